@@ -1,0 +1,68 @@
+# shellcheck shell=bash
+# What tests/lab needs.
+
+KUBERNETES_VERSION=1.34.3
+KUBERNETES_PROGRAMS=(kube-apiserver kube-controller-manager kube-scheduler kubeadm kubectl kubelet)
+ETCD_RELEASE=v3.5.16
+
+set_up_lab() {
+  [[ $(uname -s) == Linux ]] || die "the lab needs Linux"
+  ((EUID == 0)) || die "the lab needs root"
+  need_commands ip:iproute2 nft:nftables tmux:tmux unshare:util-linux curl:curl openssl:openssl \
+    python3:python3 ssh-keygen:openssh-client
+
+  build_once etcd "$ETCD_RELEASE" build_etcd
+  publish "$PART" "$CACHE/lab/etcd"
+
+  build_once kubernetes "$KUBERNETES_VERSION ${KUBERNETES_PROGRAMS[*]}" build_kubernetes
+  publish "$PART" "$CACHE/lab/kubernetes"
+
+  build_once host-root "$KUBERNETES_VERSION $(host_root_recipe)" build_host_root
+  publish "$PART" "$CACHE/lab/host-root"
+  remove_outdated_host_roots "$PART"
+}
+
+build_etcd() {
+  unpack_from_trixie etcd-server usr/bin/etcd "$1" ||
+    unpack_from_github etcd-io/etcd "$ETCD_RELEASE" etcd "$1"
+}
+
+build_kubernetes() {
+  local folder=$1 program platform url
+  if have micromamba && micromamba create --quiet --yes --prefix "$SCRATCH/kubernetes" \
+    --override-channels --channel conda-forge kubernetes-{server,node,client}="$KUBERNETES_VERSION"; then
+    for program in "${KUBERNETES_PROGRAMS[@]}"; do
+      install -m 755 "$SCRATCH/kubernetes/bin/$program" "$folder/"
+    done
+    return
+  fi
+  platform=$(go_platform)
+  for program in "${KUBERNETES_PROGRAMS[@]}"; do
+    url=https://dl.k8s.io/release/v$KUBERNETES_VERSION/bin/${platform/-//}/$program
+    download_verified "$url" "$url.sha256" "$folder/$program"
+    chmod +x "$folder/$program"
+  done
+}
+
+host_root_recipe() {
+  (cd "$REPO/tests/lab" && find host-root libexec/pack-image -type f -exec sha256sum {} + | LC_ALL=C sort)
+}
+
+build_host_root() {
+  need_commands mmdebstrap:mmdebstrap
+  [[ -e /usr/share/keyrings/debian-archive-keyring.gpg ]] || install_packages debian-archive-keyring
+  # In its own namespaces, an interrupted build leaves no process and no mount behind.
+  setpriv --pdeathsig KILL unshare --mount --pid --mount-proc --kill-child \
+    "$REPO/tests/lab/host-root/build" "$1/root" "$CACHE/lab/kubernetes" "$(debian_mirror)"
+}
+
+# Each takes most of a gigabyte. A running lab links to the one it booted from.
+remove_outdated_host_roots() {
+  local current=$1 root in_use
+  in_use=$(readlink "$CACHE"/labs/*/parts/host-root || true)
+  for root in "$CACHE"/parts/host-root-*; do
+    [[ $root -ef $current || $in_use == *"${root##*/}"* ]] && continue
+    rm -f "$root/.complete"
+    rm -rf --one-file-system "$root"
+  done
+}
