@@ -1,0 +1,91 @@
+# shellcheck shell=bash
+# Files that users would download: KubeEdge's release archive and container images.
+
+KUBEEDGE_VERSION=v1.23.1
+
+# Prints the folder with the real KubeEdge programs.
+real_kubeedge() {
+  local name
+  for name in keadm cloudcore edgecore crds; do
+    [[ -e $MUSTER_KUBEEDGE_DIR/$name ]] || die "MUSTER_KUBEEDGE_DIR holds no $name"
+  done
+  readlink -f "$MUSTER_KUBEEDGE_DIR"
+}
+
+# cached_artifact NAME SOURCE BUILDER...: prints a file that `BUILDER... FILE` wrote, and writes
+# it again when the file SOURCE has changed.
+cached_artifact() {
+  local folder=$CACHE/artifacts/$1 stamp
+  stamp=$(stat -L -c '%d-%i-%s-%Y' "$2")
+  mkdir -p "$folder"
+  exclusively "$folder.lock" build_artifact "$folder/$stamp" "${@:3}"
+  echo "$folder/$stamp"
+}
+
+build_artifact() {
+  [[ ! -e $1 ]] || return 0
+  rm -f "${1%/*}"/*
+  "${@:2}" "$1.partial"
+  mv "$1.partial" "$1"
+}
+
+# put_in_place FILE WRITER...: FILE appears whole or not at all.
+put_in_place() {
+  "${@:2}" "$1.$$.partial"
+  mv "$1.$$.partial" "$1"
+}
+
+write_pause_image() {
+  local root
+  root=$(part host-root)
+  put_in_place "$1" cp "$root/root/usr/lib/lab/pause.tar"
+}
+
+write_edge_image() { put_in_place "$1" pack_edge_image; }
+
+pack_edge_image() {
+  local root programs=()
+  root=$(part host-root)
+  if [[ ${MUSTER_KUBEEDGE_DIR:-} ]]; then programs=("$(real_kubeedge)/edgecore"); fi
+  "$LAB_SOURCE/libexec/pack-image" "$1" "docker.io/kubeedge/installation-package:$KUBEEDGE_VERSION" \
+    "$root/root/bin/busybox" "${programs[@]}"
+}
+
+# write_keadm_release FOLDER [VERSION] [ARCH]
+write_keadm_release() {
+  local folder=$1 version=${2:-$KUBEEDGE_VERSION} cpu=${3:-} name keadm cached
+  [[ $version =~ ^v?1\.(1[0-9]|2[0-3])\.[0-9]+$ ]] || die "the keadm stand-in plays v1.10.0 to v1.23.x, not '$version'"
+  version=v${version#v}
+  [[ $cpu ]] || cpu=$(uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/')
+  check_name "$cpu"
+  name=keadm-$version-linux-$cpu
+  mkdir -p "$folder"
+
+  if [[ ${MUSTER_KUBEEDGE_DIR:-} && -z ${2:-} ]]; then
+    keadm=$(real_kubeedge)/keadm
+    cached=$(cached_artifact "$name" "$keadm" pack_keadm_release "$name" "$version" "$keadm")
+    put_in_place "$folder/$name.tar.gz" cp --reflink=auto "$cached"
+  else
+    put_in_place "$folder/$name.tar.gz" pack_keadm_release "$name" "$version" ''
+  fi
+  put_in_place "$folder/checksum_$name.tar.gz.txt" write_checksum "$folder/$name.tar.gz"
+  echo "$version"
+}
+
+write_checksum() { sha512sum <"$1" | cut -d' ' -f1 >"$2"; }
+
+# pack_keadm_release NAME VERSION KEADM ARCHIVE: an empty KEADM means the stand-in.
+pack_keadm_release() (
+  name=$1 version=$2 keadm=$3 archive=$4
+  umask 022
+  work=$(mktemp -d)
+  trap 'rm -rf "$work"' EXIT
+  mkdir -p "$work/$name/keadm"
+  echo "$version" >"$work/$name/version"
+  if [[ $keadm ]]; then
+    install -m 755 "$keadm" "$work/$name/keadm/keadm"
+  else
+    "$LAB_SOURCE/stand-ins/pack_keadm.py" "$version" "${name##*-}" "$work/$name/keadm/keadm"
+  fi
+  tar -C "$work" --sort=name --mtime=@0 --owner=0 --group=0 --numeric-owner -c "$name" | gzip -1 >"$archive"
+)

@@ -1,0 +1,138 @@
+# shellcheck shell=bash
+# Control planes: kubeadm's certificates and objects, with the servers as plain processes.
+
+kubeconfig_of() { echo "$MUSTER_LAB/clusters/$1/admin.conf"; }
+
+# ensure_cluster NAME: sets CLUSTER (its folder) and CLUSTER_ADDRESS.
+ensure_cluster() {
+  check_name "$1"
+  take_turn "cluster-$1"
+  CLUSTER=$MUSTER_LAB/clusters/$1
+  if [[ ! -e $CLUSTER/ready ]]; then
+    [[ ! -e $CLUSTER ]] || die "cluster $1 failed to start earlier; its logs are in $CLUSTER"
+    mkdir "$CLUSTER"
+    connect_cluster "$1"
+    start_control_plane "$1"
+    touch "$CLUSTER/ready"
+  fi
+  CLUSTER_ADDRESS=$(<"$CLUSTER/address")
+}
+
+# Only main shares the lab's own network namespace: cloudcore listens on every address it has.
+connect_cluster() {
+  local octet=1
+  if [[ $1 == main ]]; then
+    ln -s /proc/1/ns/net "$CLUSTER/net"
+  else
+    octet=$(claim_octet "cluster $1")
+    plug_in "cluster:$1" "$octet"
+    ln -s "/run/netns/cluster:$1" "$CLUSTER/net"
+  fi
+  CLUSTER_ADDRESS=$SUBNET.$octet
+  echo "$CLUSTER_ADDRESS" >"$CLUSTER/address"
+}
+
+# start_server NAME CMD...
+start_server() {
+  start_daemon "$CLUSTER/$1.log" nsenter --net="$CLUSTER/net" env --chdir="$CLUSTER" "${@:2}"
+}
+
+cluster_kubectl() { kubectl --kubeconfig "$CLUSTER/super-admin.conf" "$@"; }
+
+# api_get PATH: much cheaper to poll than kubectl.
+api_get() {
+  curl --disable --silent --fail --max-time 5 --cacert "$CLUSTER/pki/ca.crt" --cert "$CLUSTER/super-admin.pem" \
+    "https://$CLUSTER_ADDRESS:6443$1"
+}
+
+api_has() { [[ $(api_get "$1") == *"$2"* ]]; }
+
+# kubeadm_config CLUSTER_NAME CERTIFICATES_FOLDER
+kubeadm_config() {
+  cat <<END
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: ClusterConfiguration
+clusterName: "$1"
+certificatesDir: "$2"
+kubernetesVersion: $(kubeadm version -o short)
+encryptionAlgorithm: ECDSA-P256
+---
+apiVersion: kubeadm.k8s.io/v1beta4
+kind: InitConfiguration
+localAPIEndpoint:
+  advertiseAddress: $CLUSTER_ADDRESS
+nodeRegistration:
+  name: control-plane
+  criSocket: unix:///run/containerd/containerd.sock
+---
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+cgroupDriver: systemd
+serverTLSBootstrap: true
+# Hosts see the machine's swap.
+failSwapOn: false
+END
+}
+
+kubeadm_phase() {
+  kubeadm init phase "$@" >>"$CLUSTER/kubeadm.log" 2>&1 || die_with_log "$CLUSTER/kubeadm.log" "kubeadm $1 failed"
+}
+
+start_control_plane() {
+  local name=$1 admin=$CLUSTER/super-admin.conf
+  kubeadm_config "$name" "$CLUSTER/pki" >"$CLUSTER/kubeadm.yaml"
+  kubeadm_phase certs all --config "$CLUSTER/kubeadm.yaml"
+  kubeadm_phase kubeconfig all --config "$CLUSTER/kubeadm.yaml" --kubeconfig-dir "$CLUSTER"
+  awk '/client-(certificate|key)-data:/ { print $2 }' "$admin" | base64 -d >"$CLUSTER/super-admin.pem"
+
+  start_api_server
+  wait_until 120 api_has /readyz ok || die_with_log "$CLUSTER/kube-apiserver.log" "cluster $name did not start"
+  start_controllers
+
+  cluster_kubectl create -f "$LAB_SOURCE/manifests/admin-bindings.yaml" >/dev/null
+  # A joining host takes the certificates folder from the stored configuration.
+  kubeadm_config "$name" /etc/kubernetes/pki >"$CLUSTER/kubeadm-stored.yaml"
+  kubeadm_phase upload-config all --config "$CLUSTER/kubeadm-stored.yaml" --kubeconfig "$admin"
+  kubeadm_phase bootstrap-token --config "$CLUSTER/kubeadm.yaml" --kubeconfig "$admin" --skip-token-print
+  wait_until 120 api_has /api/v1/namespaces/kube-public/configmaps/cluster-info jws-kubeconfig- ||
+    die_with_log "$CLUSTER/kube-controller-manager.log" "the controllers of cluster $name did not start"
+}
+
+start_api_server() {
+  local etcd=http://127.0.0.1:2379
+  start_server etcd "$MUSTER_LAB/parts/etcd/etcd" --data-dir=etcd --unsafe-no-fsync \
+    --listen-client-urls=$etcd --advertise-client-urls=$etcd --listen-peer-urls=http://127.0.0.1:2380 \
+    --heartbeat-interval=10 --election-timeout=100
+  start_server kube-apiserver "$MUSTER_LAB/parts/kubernetes/kube-apiserver" \
+    --advertise-address="$CLUSTER_ADDRESS" \
+    --allow-privileged \
+    --authorization-mode=Node,RBAC \
+    --client-ca-file=pki/ca.crt \
+    --enable-admission-plugins=NodeRestriction \
+    --enable-bootstrap-token-auth \
+    --etcd-servers=$etcd \
+    --kubelet-client-certificate=pki/apiserver-kubelet-client.crt \
+    --kubelet-client-key=pki/apiserver-kubelet-client.key \
+    --kubelet-preferred-address-types=InternalIP,ExternalIP,Hostname \
+    --service-account-issuer=https://kubernetes.default.svc.cluster.local \
+    --service-account-key-file=pki/sa.pub \
+    --service-account-signing-key-file=pki/sa.key \
+    --service-cluster-ip-range=10.96.0.0/12 \
+    --tls-cert-file=pki/apiserver.crt \
+    --tls-private-key-file=pki/apiserver.key
+}
+
+start_controllers() {
+  local shared=(--kubeconfig=super-admin.conf --leader-elect=false --secure-port=0)
+  start_server kube-scheduler "$MUSTER_LAB/parts/kubernetes/kube-scheduler" "${shared[@]}"
+  # At the default 20 requests a second, signing tokens and certificates would pace a mass join.
+  start_server kube-controller-manager "$MUSTER_LAB/parts/kubernetes/kube-controller-manager" "${shared[@]}" \
+    --cluster-signing-cert-file=pki/ca.crt \
+    --cluster-signing-key-file=pki/ca.key \
+    --controllers='*,bootstrapsigner,tokencleaner' \
+    --flex-volume-plugin-dir="$CLUSTER/volume-plugins" \
+    --kube-api-burst=1000 \
+    --kube-api-qps=500 \
+    --root-ca-file=pki/ca.crt \
+    --service-account-private-key-file=pki/sa.key
+}

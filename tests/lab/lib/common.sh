@@ -1,0 +1,59 @@
+# shellcheck shell=bash
+# Errors, locks, waits and background processes.
+#
+# Descriptors: 7 guards the host or cluster being worked on, 8 is held by a running lab or host
+# for as long as it lives, and 9 guards short updates of shared files.
+
+die() { echo "lab: $*" >&2; exit 1; }
+
+# die_with_log LOG MESSAGE
+die_with_log() {
+  tail -n 30 "$1" >&2 || true
+  die "$2"
+}
+
+check_name() {
+  [[ $1 =~ ^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$ ]] || die "'$1' is not a usable name"
+}
+
+# take_turn NAME: waits for other commands on the same thing, and holds it until this one ends.
+take_turn() {
+  exec 7>"$MUSTER_LAB/locks/$1"
+  flock 7
+}
+
+# exclusively LOCK_FILE CMD...
+exclusively() {
+  { flock 9; "${@:2}"; } 9>"$1"
+}
+
+is_held() { [[ -e $1 ]] && ! flock --nonblock --shared 6 6<"$1"; }
+
+# wait_until SECONDS CMD...
+wait_until() {
+  local deadline=$((SECONDS + $1 * ${MUSTER_LAB_PATIENCE:-1}))
+  until "${@:2}"; do
+    ((SECONDS < deadline)) || return 1
+    sleep 0.1
+  done
+}
+
+# start_daemon LOG CMD...: the process outlives the caller, and keeps none of its pipes or turns.
+start_daemon() {
+  setsid --fork "${@:2}" </dev/null >>"$1" 2>&1 7>&- 9>&-
+}
+
+# Prints the folder of something that scripts/setup installed. A lab keeps the ones it started with.
+part() {
+  local folder=$CACHE/lab/$1
+  [[ ${MUSTER_LAB:-} ]] && folder=$MUSTER_LAB/parts/$1
+  [[ -e $folder/.complete ]] || die "$1 is not installed; run scripts/setup lab"
+  readlink -f "$folder"
+}
+
+# For scripts that become process 1 of a new namespace, while /proc is still the outer one.
+record_outer_pid() {
+  local pid
+  read -r pid _ </proc/self/stat
+  echo "$pid" >"$1"
+}

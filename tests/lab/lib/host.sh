@@ -1,0 +1,179 @@
+# shellcheck shell=bash
+# Hosts: a disk, a place on the network, and power. libexec/boot-host is the firmware.
+
+HOST_DISK_SIZE=8g
+# With these, root on a host would change the machine's kernel, clock or devices.
+WITHHELD_CAPABILITIES=-sys_module,-sys_time,-sys_rawio,-syslog,-audit_control,-audit_read
+
+# select_host NAME: sets HOST (its folder) and HOST_NAME.
+select_host() {
+  check_name "$1"
+  HOST_NAME=$1
+  HOST=$MUSTER_LAB/hosts/$1
+}
+
+require_host() { [[ -d $HOST ]] || die "there is no host $HOST_NAME"; }
+
+add_host() {
+  local kind=full user_data='' octet
+  select_host "$1"
+  shift
+  while (($#)); do
+    case $1 in
+      --light) kind=light ;;
+      --user-data) user_data=${2:-}; shift || usage; [[ -r $user_data ]] || die "cannot read '$user_data'" ;;
+      *) usage ;;
+    esac
+    shift
+  done
+  [[ $kind == full || -z $user_data ]] || die "a light host does not run cloud-init"
+
+  take_turn "host-$HOST_NAME"
+  [[ ! -e $HOST ]] || die "host $HOST_NAME already exists"
+  mkdir "$HOST"
+  trap remove_host EXIT
+  echo $kind >"$HOST/kind"
+  octet=$(claim_octet "host $HOST_NAME")
+  echo "$octet" >"$HOST/octet"
+  plug_in "$HOST_NAME" "$octet"
+  make_disk
+  give_identity "$octet"
+  configure_pod_network "$octet"
+  seed_cloud_init "$user_data"
+  power_on
+  trap - EXIT
+  echo "$SUBNET.$octet"
+}
+
+# In memory, so that a kubelet's eviction and image collection ignore how full the machine's disk is.
+make_disk() {
+  local disk=$HOST/disk
+  mkdir "$disk" "$HOST/root"
+  mount -t tmpfs -o size=$HOST_DISK_SIZE,mode=755 disk "$disk"
+  mkdir "$disk"/{changes,work,containerd}
+  mount -t overlay root "$HOST/root" \
+    -o "lowerdir=$MUSTER_LAB/parts/host-root/root,upperdir=$disk/changes,workdir=$disk/work"
+}
+
+give_identity() {
+  local octet=$1 root=$HOST/root machine_id type key
+  echo "$HOST_NAME" >"$root/etc/hostname"
+  printf '127.0.0.1 localhost\n::1 localhost\n%s %s\n' "$SUBNET.$octet" "$HOST_NAME" >"$root/etc/hosts"
+  machine_id=$(</proc/sys/kernel/random/uuid)
+  echo "${machine_id//-/}" >"$root/etc/machine-id"
+  install -d -m 700 "$root/root/.ssh"
+  install -m 600 "$MUSTER_LAB/id.pub" "$root/root/.ssh/authorized_keys"
+
+  ssh-keygen -q -t ed25519 -N '' -C "$HOST_NAME" -f "$root/etc/ssh/ssh_host_ed25519_key"
+  read -r type key _ <"$root/etc/ssh/ssh_host_ed25519_key.pub"
+  exclusively "$MUSTER_LAB/locks/known_hosts" set_known_host "$octet" "$type $key"
+}
+
+# set_known_host OCTET [KEY]: replaces the file in one step, as tests read it at any time.
+set_known_host() {
+  local file=$MUSTER_LAB/known_hosts ipv4=$SUBNET.$1 ipv6=$SUBNET6:$1 key=${2:-}
+  {
+    awk -v ipv4="$ipv4" -v ipv6="$ipv6" '$1 != ipv4 && $1 != ipv6' "$file"
+    [[ -z $key ]] || printf '%s %s\n' "$ipv4" "$key" "$ipv6" "$key"
+  } >"$file.new"
+  mv "$file.new" "$file"
+}
+
+configure_pod_network() {
+  mkdir -p "$HOST/root/etc/cni/net.d"
+  cat >"$HOST/root/etc/cni/net.d/10-pods.conflist" <<END
+{
+  "name": "pods",
+  "cniVersion": "1.0.0",
+  "plugins": [{
+    "type": "ptp",
+    "ipam": {"type": "host-local", "ranges": [[{"subnet": "10.244.$1.0/24"}]], "routes": [{"dst": "0.0.0.0/0"}]}
+  }]
+}
+END
+}
+
+seed_cloud_init() {
+  local user_data=$1 seed=$HOST/root/var/lib/cloud/seed/nocloud
+  if [[ $user_data ]]; then
+    install -D -m 600 "$user_data" "$seed/user-data"
+    printf 'instance-id: "%s"\nlocal-hostname: "%s"\n' "$HOST_NAME" "$HOST_NAME" >"$seed/meta-data"
+  else
+    touch "$HOST/root/etc/cloud/cloud-init.disabled"
+  fi
+}
+
+is_powered() { is_held "$HOST/alive"; }
+is_off() { ! is_powered; }
+
+# Looks from the outside, so that sshd's log holds only the tests' connections.
+has_booted() {
+  local init
+  [[ -s $HOST/init.pid ]] || return 1
+  init=/proc/$(<"$HOST/init.pid")
+  if [[ $(<"$HOST/kind") == light ]]; then
+    grep -qsE ':[0-9A-F]{4} 0+:0000 0A ' "$init/net/tcp"
+  else
+    [[ -e $init/root/run/lab-ready ]]
+  fi
+}
+
+has_booted_or_died() { has_booted || is_off; }
+
+power_on() {
+  rm -f "$HOST/init.pid"
+  {
+    flock 8
+    start_daemon "$HOST/console.log" "$LAB_SOURCE/libexec/boot-host" "$HOST_NAME"
+  } 8>"$HOST/alive"
+  wait_until 120 has_booted_or_died || true
+  has_booted && return
+  if is_powered; then (run_on_host "$HOST_NAME" journalctl --boot --lines 30 --no-pager) >&2 || true; fi
+  die_with_log "$HOST/console.log" "host $HOST_NAME did not boot"
+}
+
+has_init_or_died() { [[ -s $HOST/init.pid ]] || is_off; }
+
+power_off() {
+  wait_until 30 has_init_or_died
+  if is_powered; then kill -KILL "$(<"$HOST/init.pid")" 2>/dev/null || true; fi
+  wait_until 60 is_off || die "host $HOST_NAME did not stop"
+  wait_until 10 remove_cgroups "$MUSTER_LAB" "$HOST_NAME" || die "the cgroups of host $HOST_NAME are busy"
+}
+
+remove_host() {
+  local octet
+  power_off
+  if [[ -s $HOST/octet ]]; then
+    octet=$(<"$HOST/octet")
+    exclusively "$MUSTER_LAB/locks/known_hosts" set_known_host "$octet"
+    unplug "$HOST_NAME" "$octet"
+  fi
+  umount --lazy --quiet "$HOST/root" "$HOST/disk" 2>/dev/null || true
+  rm -rf --one-file-system "$HOST"
+}
+
+drop_host() {
+  select_host "$1"
+  take_turn "host-$1"
+  require_host
+  remove_host
+}
+
+reboot_host() {
+  select_host "$1"
+  take_turn "host-$1"
+  require_host
+  power_off
+  power_on
+}
+
+# run_on_host NAME CMD...: replaces this process.
+run_on_host() {
+  select_host "$1"
+  require_host
+  is_powered || die "host $1 is off"
+  exec nsenter --target "$(<"$HOST/init.pid")" --mount --pid --net --uts --ipc --cgroup --root --wd \
+    /usr/bin/env -i PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin HOME=/root USER=root \
+    ${TERM:+"TERM=$TERM"} setpriv --bounding-set="$WITHHELD_CAPABILITIES" -- "${@:2}" 7>&-
+}
