@@ -1,0 +1,64 @@
+//! The event stream.
+
+use async_nats::jetstream::consumer::pull::OrderedConfig;
+use async_nats::jetstream::message::PublishMessage;
+use async_nats::jetstream::stream::{self, RawMessageErrorKind};
+use futures::{Stream, StreamExt};
+use muster_messages::event::Event;
+use muster_messages::value::{ClusterName, JobId};
+use muster_messages::{subject, wire};
+
+use crate::{Bus, During, Error};
+
+const STREAM: &str = "MUSTER_EVENTS";
+
+impl Bus {
+    /// Makes the stream of events, if it is not there.
+    pub async fn ensure_event_stream(&self) -> Result<(), Error> {
+        let config = stream::Config {
+            name: STREAM.to_owned(),
+            subjects: vec![subject::EVENTS.to_owned()],
+            discard: stream::DiscardPolicy::New,
+            max_consumers: 100_000,
+            ..stream::Config::default()
+        };
+        self.jetstream().get_or_create_stream(config).await.map(drop).during(format!("make the stream {STREAM}"))
+    }
+
+    /// Publishes an event and waits until it is stored. The stream drops a repeat that comes within two minutes.
+    pub async fn publish_event(&self, event: &Event) -> Result<(), Error> {
+        let message = PublishMessage::build().payload(wire::json(event).into()).message_id(&event.id);
+        let stored = async { self.jetstream().send_publish(subject::event(event), message).await?.await };
+        stored.await.map(drop).during(format!("publish the event {}", event.id))
+    }
+
+    /// Replays a job's events from the first, then follows them. Events that this build can't read are skipped.
+    pub async fn follow_events(
+        &self,
+        cluster: &ClusterName,
+        job: &JobId,
+    ) -> Result<impl Stream<Item = Result<Event, Error>> + use<>, Error> {
+        const OPERATION: &str = "follow the job's events";
+        let config = OrderedConfig { filter_subject: subject::job_events(cluster, job), ..OrderedConfig::default() };
+        let consumer = self.event_stream().await?.create_consumer(config).await.during(OPERATION)?;
+        let messages = consumer.messages().await.during(OPERATION)?;
+        Ok(messages.filter_map(|message| {
+            std::future::ready(message.during(OPERATION).map(|message| serde_json::from_slice(&message.payload).ok()).transpose())
+        }))
+    }
+
+    /// A job's first event at or after the stream position `from`, with its own position.
+    pub async fn next_event(&self, cluster: &ClusterName, job: &JobId, from: u64) -> Result<Option<(u64, Event)>, Error> {
+        const OPERATION: &str = "read the job's events";
+        let subject = subject::job_events(cluster, job);
+        match self.event_stream().await?.get_first_raw_message_by_subject(subject, from.max(1)).await {
+            Ok(message) => Ok(Some((message.sequence, serde_json::from_slice(&message.payload).during(OPERATION)?))),
+            Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => Ok(None),
+            Err(error) => Err(error).during(OPERATION),
+        }
+    }
+
+    async fn event_stream(&self) -> Result<stream::Stream<()>, Error> {
+        self.jetstream().get_stream_no_info(STREAM).await.during(format!("open the stream {STREAM}"))
+    }
+}

@@ -1,0 +1,116 @@
+//! What `kubeadm join` needs of a cluster: its address, its CA, and a token.
+
+use std::time::Duration;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::api::{DeleteParams, ObjectMeta, PostParams};
+use kube::config::Kubeconfig;
+use kube::Api;
+use rand::seq::IndexedRandom;
+use ring::digest::{SHA256, digest};
+use secrecy::SecretString;
+
+use crate::Cluster;
+use crate::certificate::Certificate;
+use crate::error::{Error, request};
+
+const ALPHABET: &[u8] = b"0123456789abcdefghijklmnopqrstuvwxyz";
+const SIGNING_LIMIT: Duration = Duration::from_secs(20);
+
+/// The cluster as its public cluster-info ConfigMap presents it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct ClusterInfo {
+    /// The API server's URL.
+    pub server: String,
+    /// The certificate authorities.
+    pub authorities: Vec<Certificate>,
+}
+
+impl Cluster {
+    /// Reads cluster-info; `None` if kubeadm did not set this cluster up.
+    pub async fn kubeadm_info(&self) -> Result<Option<ClusterInfo>, Error> {
+        let (info, config) = futures::try_join!(
+            self.get::<ConfigMap>("kube-public", "cluster-info"),
+            self.get::<ConfigMap>("kube-system", "kubeadm-config"),
+        )?;
+        let Some((info, _)) = info.zip(config) else { return Ok(None) };
+        let unusable = || Error::Bootstrap("kube-public/cluster-info holds no server address and CA".to_owned());
+        parse_info(&info).map(Some).ok_or_else(unusable)
+    }
+
+    /// Makes the token of `owner`, in place of any that it had, and waits until kubeadm can use it.
+    pub async fn mint_token(&self, owner: &str, expires: Timestamp) -> Result<SecretString, Error> {
+        let id = token_id(owner);
+        let secret: String = (0..16).filter_map(|_| ALPHABET.choose(&mut rand::rng())).map(|&c| char::from(c)).collect();
+        let data = [
+            ("token-id", id.clone()),
+            ("token-secret", secret.clone()),
+            ("expiration", expires.strftime("%Y-%m-%dT%H:%M:%SZ").to_string()),
+            ("description", format!("Muster, for the task {owner}")),
+            ("usage-bootstrap-authentication", "true".to_owned()),
+            ("usage-bootstrap-signing", "true".to_owned()),
+            ("auth-extra-groups", "system:bootstrappers:kubeadm:default-node-token".to_owned()),
+        ];
+        let object = Secret {
+            metadata: ObjectMeta {
+                name: Some(format!("bootstrap-token-{id}")),
+                labels: Some([("app.kubernetes.io/managed-by".to_owned(), "muster".to_owned())].into()),
+                ..ObjectMeta::default()
+            },
+            type_: Some("bootstrap.kubernetes.io/token".to_owned()),
+            string_data: Some(data.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()),
+            ..Secret::default()
+        };
+        self.delete_token(owner).await?;
+        request("create a bootstrap token", self.tokens().create(&PostParams::default(), &object)).await?;
+        self.await_signature(&id).await?;
+        Ok(format!("{id}.{secret}").into())
+    }
+
+    /// Deletes the token of `owner`, if there is one.
+    pub async fn delete_token(&self, owner: &str) -> Result<(), Error> {
+        let name = format!("bootstrap-token-{}", token_id(owner));
+        request("delete a bootstrap token", async {
+            match self.tokens().delete(&name, &DeleteParams::default()).await {
+                Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
+                other => other.map(drop),
+            }
+        })
+        .await
+    }
+
+    /// kubeadm sleeps five seconds if it looks before the controller manager has signed cluster-info.
+    async fn await_signature(&self, id: &str) -> Result<(), Error> {
+        let started = tokio::time::Instant::now();
+        let key = format!("jws-kubeconfig-{id}");
+        while started.elapsed() < SIGNING_LIMIT {
+            tokio::time::sleep(Duration::from_millis(20) + started.elapsed() / 2).await;
+            let info = self.get::<ConfigMap>("kube-public", "cluster-info").await?;
+            if info.and_then(|info| info.data).is_some_and(|data| data.contains_key(&key)) {
+                return Ok(());
+            }
+        }
+        Err(Error::Bootstrap("the controller manager's bootstrapsigner did not sign cluster-info for the token".to_owned()))
+    }
+
+    fn tokens(&self) -> Api<Secret> {
+        Api::namespaced(self.client.clone(), "kube-system")
+    }
+}
+
+/// A token's public half follows from its owner, so that it can be deleted with no right to list Secrets.
+fn token_id(owner: &str) -> String {
+    let hash = digest(&SHA256, owner.as_bytes());
+    hash.as_ref().iter().take(6).map(|&byte| char::from(ALPHABET[usize::from(byte) % ALPHABET.len()])).collect()
+}
+
+fn parse_info(info: &ConfigMap) -> Option<ClusterInfo> {
+    let kubeconfig = Kubeconfig::from_yaml(info.data.as_ref()?.get("kubeconfig")?).ok()?;
+    let cluster = kubeconfig.clusters.into_iter().next()?.cluster?;
+    let authorities = Certificate::all_in(&BASE64_STANDARD.decode(cluster.certificate_authority_data?).ok()?);
+    (!authorities.is_empty()).then_some(ClusterInfo { server: cluster.server?, authorities })
+}

@@ -1,0 +1,57 @@
+//! What can go wrong, by what the user has to do about it.
+
+use std::io;
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// An SSH operation that failed. No variant holds a secret.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's message says what it is")]
+pub enum Error {
+    #[error("could not reach {place}")]
+    Unreachable { place: String, source: io::Error },
+    #[error("{address} is outside the allowed address ranges")]
+    NotAllowed { address: IpAddr },
+    #[error("no SSH handshake with {place}")]
+    Handshake { place: String, source: russh::Error },
+    #[error("the host key of {place} is not known: {offered}")]
+    HostKeyUnknown { place: String, offered: String },
+    #[error("the host key of {place} has changed: it offers {offered}, which is not the one in {expected_by}")]
+    HostKeyChanged { place: String, offered: String, expected_by: String },
+    #[error("the host key of {place} is revoked in {revoked_by}")]
+    HostKeyRevoked { place: String, revoked_by: String },
+    #[error("could not use {}", path.display())]
+    File { path: PathBuf, source: io::Error },
+    #[error("could not read the key {origin}: {reason}")]
+    Key { origin: String, reason: String },
+    #[error("{user}@{place} refused the login; tried {tried}, and the server takes {accepted}")]
+    Denied { user: String, place: String, tried: String, accepted: String },
+    #[error("{user} can't become root: {reason}")]
+    Sudo { user: String, reason: String },
+    #[error("the connection was lost while trying to {operation}")]
+    Lost { operation: &'static str },
+    #[error("no answer for {}s while trying to {operation}", limit.as_secs())]
+    TimedOut { operation: &'static str, limit: Duration },
+    #[error("the account can't run commands: {reason}")]
+    NoShell { reason: String },
+    #[error("could not write {path} on the host: {reason}")]
+    Upload { path: String, reason: String },
+}
+
+impl Error {
+    /// Whether the link is at fault, so that a new connection may do better.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Unreachable { .. } | Self::Handshake { .. } | Self::Lost { .. } | Self::TimedOut { .. })
+    }
+}
+
+/// Puts a deadline on `work`.
+pub(crate) async fn within<T>(
+    limit: Duration,
+    operation: &'static str,
+    work: impl Future<Output = Result<T, Error>>,
+) -> Result<T, Error> {
+    tokio::time::timeout(limit, work).await.unwrap_or(Err(Error::TimedOut { operation, limit }))
+}

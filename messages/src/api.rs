@@ -1,0 +1,220 @@
+//! Requests and replies on `muster.v1.api.*`: YAML or JSON in, JSON out.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::document::{Field, Problem, Read};
+use crate::event::{Event, JobState, Step, TaskState};
+use crate::failure::{Code, Failure};
+use crate::job::Kind;
+use crate::task::Role;
+use crate::value::{ClusterName, JobId, NodeName, Period, SiteName};
+
+/// A header on `submit` that does what the job's `idempotencyKey` does, and yields to it.
+pub const IDEMPOTENCY_HEADER: &str = "Muster-Idempotency-Key";
+/// A header on `submit` by which an embedded command keeps the job to its own agent.
+pub const LANE_HEADER: &str = "Muster-Lane";
+
+/// A reply that reports an error.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ErrorReply {
+    /// The error.
+    pub error: ApiError,
+}
+
+/// Why a request was refused.
+#[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+#[non_exhaustive]
+pub struct ApiError {
+    /// The stable code.
+    pub code: Code,
+    /// The cause and the fix.
+    pub message: String,
+    /// For `request.invalid`: each problem.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub problems: Vec<Problem>,
+}
+
+impl ApiError {
+    /// An error with no list of problems.
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
+        Self { code, message: message.into(), problems: Vec::new() }
+    }
+}
+
+impl From<Vec<Problem>> for ApiError {
+    fn from(mut problems: Vec<Problem>) -> Self {
+        // The reply must fit one NATS message.
+        const LISTED: usize = 1000;
+        let message = match &problems[..] {
+            [only] => only.to_string(),
+            all if all.len() > LISTED => format!("{} problems, of which the first {LISTED} are listed", all.len()),
+            all => format!("{} problems", all.len()),
+        };
+        problems.truncate(LISTED);
+        Self { code: Code::REQUEST_INVALID, message, problems }
+    }
+}
+
+/// The reply to `submit`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Submitted {
+    /// The job, now stored.
+    pub job: JobId,
+    /// Set when this submission matched a job that was stored before.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub repeated: bool,
+}
+
+/// A request about one job: `status`, `watch` or `cancel`.
+#[derive(Clone, Debug, Serialize)]
+pub struct JobRequest {
+    /// The job.
+    pub job: JobId,
+    /// How long to wait: `status` for the job's end, `watch` for an event.
+    pub wait: Option<Period>,
+    /// The `next` of the reply before, to go on from there.
+    pub from: u64,
+}
+
+impl Read for JobRequest {
+    fn read(field: Field<'_>) -> Option<Self> {
+        field.record(|fields| {
+            let (job, wait, from) = (fields.required("job"), fields.optional("wait"), fields.or_default("from"));
+            Some(Self { job: job?, wait, from })
+        })
+    }
+}
+
+/// A request for a list, whose body may be empty.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct ListRequest {
+    /// The `next` of the reply before, to go on from there.
+    pub from: u64,
+}
+
+impl Read for ListRequest {
+    fn read(field: Field<'_>) -> Option<Self> {
+        field.record(|fields| Some(Self { from: fields.or_default("from") }))
+    }
+}
+
+/// As much of a list as fits one message.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Page<T> {
+    /// The entries.
+    pub items: Vec<T>,
+    /// Set when there is more: send it as `from`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next: Option<u64>,
+}
+
+/// A job in brief.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JobSummary {
+    /// Its id.
+    pub job: JobId,
+    /// Its kind.
+    pub kind: Kind,
+    /// Its cluster.
+    pub cluster: ClusterName,
+    /// Where it stands.
+    pub state: JobState,
+    /// When it was accepted.
+    pub created: Timestamp,
+    /// When its last task ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ended: Option<Timestamp>,
+    /// How many targets it has.
+    pub targets: usize,
+    /// How many of them are in each state.
+    pub counts: BTreeMap<TaskState, usize>,
+}
+
+/// The reply to `status`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct JobStatus {
+    /// The job in brief.
+    #[serde(flatten)]
+    pub summary: JobSummary,
+    /// Its tasks, in the job's order.
+    pub tasks: Vec<TaskStatus>,
+    /// Set when there are more tasks: send it as `from`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub next: Option<u64>,
+}
+
+/// Where one target stands.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TaskStatus {
+    /// The target's name, else its address.
+    pub target: String,
+    /// Its position in the job, from 0.
+    pub index: usize,
+    /// Its site.
+    pub site: SiteName,
+    /// The task's state.
+    pub state: TaskState,
+    /// Counts tries from 1.
+    pub attempt: u32,
+    /// The step that it is at, or ended at.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step: Option<Step>,
+    /// The same in words.
+    pub message: String,
+    /// The Node's name, once it is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<NodeName>,
+    /// Whether the task has changed the host.
+    pub changed: bool,
+    /// When an agent first took it up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub started: Option<Timestamp>,
+    /// When it ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ended: Option<Timestamp>,
+    /// Why it did not succeed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<Failure>,
+}
+
+/// The reply to `watch`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct EventPage {
+    /// The job's events, oldest first.
+    pub events: Vec<Event>,
+    /// Send it as `from` for the events after these.
+    pub next: u64,
+    /// Whether the job has ended and no event is left.
+    pub ended: bool,
+}
+
+/// One role of one agent.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AgentStatus {
+    /// The agent's name.
+    pub agent: String,
+    /// The role.
+    #[serde(flatten)]
+    pub role: Role,
+    /// Whether its heartbeats are arriving.
+    pub online: bool,
+    /// Whether it is part of one command, and runs only that command's job.
+    pub embedded: bool,
+    /// When its last heartbeat came.
+    pub last_seen: Timestamp,
+    /// How many tasks it has in hand.
+    pub tasks: usize,
+    /// Its version.
+    pub version: String,
+    /// For the cluster role: the UID of kube-system.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster_uid: Option<String>,
+    /// For the site role: the key to which credentials are encrypted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sealing_key: Option<String>,
+}

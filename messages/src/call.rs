@@ -1,0 +1,160 @@
+//! What agents say to the coordinator, and its answers. Every call may be repeated.
+
+use serde::{Deserialize, Serialize};
+
+use crate::event::Step;
+use crate::failure::Failure;
+use crate::host::{HostRecord, Machine, NodeState};
+use crate::task::{Attempt, Queue, Task};
+use crate::value::Period;
+
+/// How long a claim lasts without word from its holder.
+pub const LEASE: Period = Period::seconds(30);
+/// The longest that the coordinator keeps a [`Say::Hold`] waiting.
+pub const HOLD: Period = Period::seconds(8);
+/// How often an agent says that it is there.
+pub const HEARTBEAT: Period = Period::seconds(5);
+
+/// A call about one attempt.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Call {
+    /// The attempt.
+    pub attempt: Attempt,
+    /// A public key that the caller made for this attempt. It marks the claim as the caller's, and tickets are
+    /// encrypted to it. The cluster role has no claim, and no key.
+    pub holder: Option<String>,
+    /// What the caller has to say.
+    pub say: Say,
+}
+
+/// The content of a [`Call`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Say {
+    /// Asks for the sole right to act.
+    Claim {
+        /// The agent's name.
+        agent: String,
+    },
+    /// Renews the claim, if the caller has one, and waits for the standing to differ from this one.
+    Hold(Standing),
+    /// From the claim's holder.
+    Report(Report),
+    /// From the watch: the Node, or `None` while there is none.
+    Observe(Option<NodeState>),
+    /// From the cluster role: asks for a signed [`Grant`].
+    Vouch,
+}
+
+/// What the holder of a claim has done.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Report {
+    /// A step begins. [`Step::Join`] must be stored before the host is given a token.
+    Step {
+        /// The step.
+        step: Step,
+        /// What it does, for people.
+        message: String,
+    },
+    /// Asks that the Node name be bound to this machine. It starts the watch.
+    Reserve {
+        /// The machine.
+        machine: Machine,
+        /// What the site means to do with it.
+        intent: Intent,
+    },
+    /// The site's part is done; the watch decides.
+    Verify,
+    /// The Node's time is up.
+    TimedOut {
+        /// The host's journal.
+        evidence: Vec<String>,
+    },
+    /// The attempt failed, and another would too.
+    Failed(Failure),
+    /// The agent is stopping; another may carry on.
+    Release,
+}
+
+/// What a site means to do with a host that it has read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Intent {
+    /// Join it: it is clean.
+    Join,
+    /// Clear what an earlier attempt left, then join it.
+    Retry,
+    /// Leave it alone: it is a member.
+    Keep,
+}
+
+/// Where an attempt stands, as far as its agents need to know.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Standing {
+    /// It may not be claimed yet.
+    Deferred,
+    /// The site is at work.
+    Working,
+    /// A Ready Node would now end the task.
+    Verifying,
+    /// The task has succeeded.
+    Succeeded,
+    /// The task has ended otherwise.
+    Ended,
+    /// The task is in other hands.
+    Superseded,
+}
+
+impl Standing {
+    /// Whether the caller should go on.
+    pub fn is_live(self) -> bool {
+        matches!(self, Self::Working | Self::Verifying)
+    }
+}
+
+/// The coordinator's answer to a [`Call`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Answer {
+    /// Where the attempt stands after the call.
+    pub standing: Standing,
+    /// After a claim: the record of the target's name, if it has one.
+    pub record: Option<HostRecord>,
+    /// After [`Say::Vouch`], if the claim is live: a signed [`Grant`].
+    #[serde(default, with = "serde_bytes")]
+    pub grant: Option<Vec<u8>>,
+}
+
+/// The coordinator's word that an attempt is claimed and live.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Grant {
+    /// The task as the site got it. It expires with the claim.
+    pub task: Task,
+    /// The key of the claim's holder.
+    pub holder: String,
+    /// The machine, once the site has reported that it is about to join it.
+    pub joining: Option<Machine>,
+}
+
+/// An agent's sign of life for one of its roles.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Heartbeat {
+    /// The agent's name.
+    pub agent: String,
+    /// Its version.
+    pub version: String,
+    /// The queue that it pulls from.
+    pub queue: Queue,
+    /// For the cluster role: the UID of kube-system.
+    pub cluster_uid: Option<String>,
+    /// For the site role: the key to which credentials are encrypted.
+    pub sealing_key: Option<String>,
+    /// How many tasks it has in hand.
+    pub tasks: usize,
+    /// Set on the last heartbeat of an agent that is stopping.
+    pub leaving: bool,
+}

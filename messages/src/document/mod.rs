@@ -1,0 +1,64 @@
+//! Reads YAML and JSON that people wrote, and reports every problem with its line and field.
+//!
+//! serde stops at the first error, and turns `1.20` or `007` into a number before a type sees it. Here each scalar
+//! stays text until its field's type parses it.
+
+mod field;
+mod tree;
+
+use std::borrow::Cow;
+use std::cell::RefCell;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+pub use field::{Field, Fields, Read};
+
+/// One thing that is wrong with a document.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Problem {
+    /// The line, from 1. Input that came from flags has none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub line: Option<usize>,
+    /// The field's path, such as `hosts[2].address`; empty for the document as a whole.
+    pub field: String,
+    /// The cause and the fix.
+    pub message: String,
+}
+
+impl Problem {
+    /// A problem with a field, on no particular line.
+    pub fn new(field: impl Into<String>, message: impl Into<String>) -> Self {
+        Self { line: None, field: field.into(), message: message.into() }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(line) = self.line {
+            write!(f, "line {line}: ")?;
+        }
+        if !self.field.is_empty() {
+            write!(f, "{}: ", self.field)?;
+        }
+        f.write_str(&self.message)
+    }
+}
+
+/// Reads a document, or lists all its problems in the order of their lines.
+pub fn read<T: Read>(bytes: &[u8]) -> Result<T, Vec<Problem>> {
+    let root = tree::parse(&decode(bytes)).map_err(|problem| vec![problem])?;
+    let problems = RefCell::default();
+    let value = T::read(Field::root(&root, &problems));
+    let mut problems: Vec<Problem> = problems.into_inner();
+    problems.sort_by_key(|problem| problem.line);
+    value.filter(|_| problems.is_empty()).ok_or(problems)
+}
+
+/// Decodes text as editors save it: UTF-8, UTF-16 with a byte order mark, or else Windows-1252.
+pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    match encoding_rs::UTF_8.decode(bytes) {
+        (_, encoding, true) if encoding == encoding_rs::UTF_8 => encoding_rs::WINDOWS_1252.decode(bytes).0,
+        (text, ..) => text,
+    }
+}

@@ -1,0 +1,187 @@
+//! Events, as subscribers get them: CloudEvents 1.0 in JSON.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::api::{JobSummary, TaskStatus};
+use crate::value::{ClusterName, JobId};
+
+/// Shows a unit variant as serde spells it.
+macro_rules! display_as_serialized {
+    ($name:ty) => {
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.serialize(f)
+            }
+        }
+    };
+}
+
+/// Where a task stands.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum TaskState {
+    /// Held back by the job's concurrency.
+    #[default]
+    Pending,
+    /// Its site or cluster has no agent online.
+    Waiting,
+    /// Offered to its site's agents.
+    Queued,
+    /// An agent is working on the host.
+    Running,
+    /// The host's part is done, and its Node is awaited.
+    Verifying,
+    /// It did what it was for.
+    Succeeded,
+    /// It did not, and the cause is known.
+    Failed,
+    /// The job was cancelled first.
+    Cancelled,
+    /// The job's timeout passed before the host was changed.
+    Expired,
+    /// The host was changed, and Muster could not see how that ended.
+    Unknown,
+}
+
+impl TaskState {
+    /// Whether the task will never change again.
+    pub fn has_ended(self) -> bool {
+        self >= Self::Succeeded
+    }
+}
+
+display_as_serialized!(TaskState);
+
+/// What a task is doing, or was doing when it ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Step {
+    /// Logging in.
+    Connect,
+    /// Reading the host and the cluster.
+    Check,
+    /// Getting keadm onto the host.
+    Upload,
+    /// Running kubeadm or keadm.
+    Join,
+    /// Waiting for the Node.
+    Verify,
+    /// A step that a newer agent knows.
+    #[serde(other)]
+    Other,
+}
+
+display_as_serialized!(Step);
+
+/// Where a job stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum JobState {
+    /// Some task has not ended.
+    Running,
+    /// Every task succeeded.
+    Succeeded,
+    /// Some task did not succeed.
+    Failed,
+    /// It was cancelled before every task had ended.
+    Cancelled,
+}
+
+display_as_serialized!(JobState);
+
+/// Something that happened to a job or to one of its targets.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Event {
+    /// Always `1.0`.
+    pub specversion: String,
+    /// The same each time that this event is published.
+    pub id: String,
+    /// `/muster/clusters/CLUSTER/jobs/JOB`.
+    pub source: String,
+    /// The target, for a task's event.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subject: Option<String>,
+    /// When it happened.
+    pub time: Timestamp,
+    /// Always `application/json`.
+    pub datacontenttype: String,
+    /// The `type` and the `data`.
+    #[serde(flatten)]
+    pub body: Body,
+}
+
+/// An event's type and data.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "type", content = "data")]
+#[non_exhaustive]
+pub enum Body {
+    /// The job is stored. This is its first event.
+    #[serde(rename = "muster.v1.job.accepted")]
+    JobAccepted(JobSummary),
+    /// A task has moved on.
+    #[serde(rename = "muster.v1.task.changed")]
+    TaskChanged(TaskEvent),
+    /// Every task has ended. This is the job's last event.
+    #[serde(rename = "muster.v1.job.ended")]
+    JobEnded(JobSummary),
+}
+
+/// A task just after a change.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TaskEvent {
+    /// The job.
+    pub job: JobId,
+    /// The cluster.
+    pub cluster: ClusterName,
+    /// Counts the task's events from 1.
+    pub sequence: u32,
+    /// Marks the last event of an attempt.
+    #[serde(rename = "final")]
+    pub is_final: bool,
+    /// The task.
+    #[serde(flatten)]
+    pub status: TaskStatus,
+}
+
+impl Event {
+    /// Wraps `body` in its CloudEvents attributes.
+    pub fn new(time: Timestamp, body: Body) -> Self {
+        let (cluster, job) = body.origin();
+        let (id, subject) = match &body {
+            Body::JobAccepted(_) => (format!("{job}.accepted"), None),
+            Body::JobEnded(_) => (format!("{job}.ended"), None),
+            Body::TaskChanged(TaskEvent { status, sequence, .. }) => {
+                (format!("{job}.{}.{}.{sequence}", status.index, status.attempt), Some(status.target.clone()))
+            }
+        };
+        let source = format!("/muster/clusters/{cluster}/jobs/{job}");
+        Self { specversion: "1.0".into(), id, source, subject, time, datacontenttype: "application/json".into(), body }
+    }
+}
+
+impl Body {
+    pub(crate) fn origin(&self) -> (&ClusterName, &JobId) {
+        match self {
+            Self::JobAccepted(summary) | Self::JobEnded(summary) => (&summary.cluster, &summary.job),
+            Self::TaskChanged(event) => (&event.cluster, &event.job),
+        }
+    }
+}
+
+/// How far an upload has got. It travels on core NATS and is never stored.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Progress {
+    /// The target's position in the job.
+    pub index: usize,
+    /// Bytes sent.
+    pub sent: u64,
+    /// Bytes in all.
+    pub total: u64,
+}

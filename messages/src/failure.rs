@@ -1,0 +1,109 @@
+//! Why something failed, in a form that both people and programs can act on.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// A stable name for a cause of failure. Later releases may add more.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Code(Cow<'static, str>);
+
+macro_rules! codes {
+    ($($name:ident = $code:literal, $meaning:literal;)+) => {
+        impl Code {
+            $(#[doc = $meaning] pub const $name: Self = Self(Cow::Borrowed($code));)+
+
+            /// Every code that this build can give, with its meaning.
+            pub const ALL: &[(Self, &str)] = &[$((Self::$name, $meaning)),+];
+        }
+    };
+}
+
+codes! {
+    REQUEST_INVALID = "request.invalid", "The request or job is malformed; `problems` lists why.";
+    REQUEST_CONFLICT = "request.conflict", "The idempotency key was used for a different job.";
+    REQUEST_NOT_FOUND = "request.not_found", "No such job is stored.";
+    STORE_UNAVAILABLE = "store.unavailable", "JetStream did not answer or refused a write.";
+    TASK_CANCELLED = "task.cancelled", "The job was cancelled.";
+    TASK_EXPIRED = "task.expired", "The job's timeout passed.";
+    TASK_ABANDONED = "task.abandoned", "Agents kept falling silent in the middle of the task.";
+    TASK_UNSUPPORTED = "task.unsupported", "The agent, the method or its version can't do what the job asks.";
+    CLUSTER_MISMATCH = "cluster.mismatch", "The agent's cluster is not the one that the job is pinned to.";
+    CLUSTER_UNREACHABLE = "cluster.unreachable", "The API server or the cluster's agent did not answer.";
+    CLUSTER_FORBIDDEN = "cluster.forbidden", "The agent's kubeconfig lacks a permission.";
+    CLUSTER_METHOD = "cluster.method", "The cluster allows neither method, both, or not the one asked for.";
+    CLUSTER_BOOTSTRAP = "cluster.bootstrap", "The cluster's cluster-info ConfigMap is unusable or is not being signed.";
+    CLOUDCORE_ADDRESS = "cloudcore.address", "No address of cloudcore was found that hosts could reach.";
+    CLOUDCORE_VERSION = "cloudcore.version", "cloudcore's version could not be read.";
+    CLOUDCORE_TOKEN = "cloudcore.token", "cloudcore's token is missing, malformed or expired.";
+    SITE_ADDRESS_REFUSED = "site.address_refused", "The address is outside the ranges that the agent allows.";
+    SITE_CREDENTIAL = "site.credential", "The credential is unknown to the agent, or can't be read.";
+    SSH_UNREACHABLE = "ssh.unreachable", "No SSH server answered at the address.";
+    SSH_HOST_KEY_UNKNOWN = "ssh.host_key_unknown", "The host's key is not known.";
+    SSH_HOST_KEY_MISMATCH = "ssh.host_key_mismatch", "The host's key is not the expected one, or is revoked.";
+    SSH_AUTH = "ssh.auth", "The host refused the login.";
+    SSH_SUDO = "ssh.sudo", "The user could not become root.";
+    SSH_LOST = "ssh.lost", "The connection broke or went silent.";
+    HOST_COMMAND = "host.command", "One of Muster's own commands failed on the host.";
+    HOST_NAME = "host.name", "The host's own name can't be a Node's name.";
+    HOST_MACHINE_ID = "host.machine_id", "The host has no machine id.";
+    HOST_CPU = "host.cpu", "keadm is not built for the host's CPU.";
+    HOST_TOOL_MISSING = "host.tool_missing", "A program that the join needs is not installed.";
+    HOST_OTHER_CLUSTER = "host.other_cluster", "The host belongs to another cluster.";
+    HOST_OTHER_NAME = "host.other_name", "The host has joined this cluster under another name.";
+    HOST_LEFTOVERS = "host.leftovers", "Files of a join that Muster did not start are in the way.";
+    HOST_NODE_GONE = "host.node_gone", "The host had joined, but its Node has been deleted.";
+    HOST_SERVICE_DOWN = "host.service_down", "The host has joined, but its kubelet or edgecore is not running.";
+    KEADM_DOWNLOAD = "keadm.download", "The keadm archive or its checksum could not be fetched.";
+    KEADM_CHECKSUM = "keadm.checksum", "The keadm archive does not match its checksum, or holds no keadm.";
+    KEADM_UPLOAD = "keadm.upload", "keadm did not arrive whole on the host, or does not run there.";
+    JOIN_FAILED = "join.failed", "kubeadm or keadm failed, or was cut short.";
+    NODE_NAME_TAKEN = "node.name_taken", "Another machine has this Node name.";
+    NODE_STALE = "node.stale", "A Node is left from this machine's earlier membership.";
+    NODE_NEVER_REGISTERED = "node.never_registered", "The join command succeeded, but no Node appeared.";
+    NODE_NOT_READY = "node.not_ready", "The Node exists, but did not become Ready in time.";
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+/// A failure, with what to do next.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message} ({code})")]
+#[non_exhaustive]
+pub struct Failure {
+    /// The stable code.
+    pub code: Code,
+    /// The cause.
+    pub message: String,
+    /// What to do next.
+    pub fix: String,
+    /// Redacted lines of output or of the journal.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub evidence: Vec<String>,
+}
+
+impl Failure {
+    /// A failure without evidence.
+    pub fn new(code: Code, message: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { code, message: message.into(), fix: fix.into(), evidence: Vec::new() }
+    }
+
+    /// Adds lines of evidence.
+    #[must_use]
+    pub fn with_evidence(mut self, lines: impl IntoIterator<Item = String>) -> Self {
+        self.evidence.extend(lines);
+        self
+    }
+}
+
+/// An error and its causes, as one line. A cause that its parent already quotes is left out.
+pub fn describe(error: &dyn std::error::Error) -> String {
+    let causes = std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string);
+    causes.fold(error.to_string(), |line, cause| if line.contains(&cause) { line } else { format!("{line}: {cause}") })
+}

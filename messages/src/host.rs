@@ -1,0 +1,92 @@
+//! What is known of a machine and of its Node.
+
+use std::num::NonZeroU16;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::job::Method;
+use crate::task::TaskId;
+use crate::value::{Address, ClusterName, CredentialName, HostKey, NodeName, SiteName, UserName};
+
+/// What a site's agent found on a host, over a verified connection.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Machine {
+    /// The name that its Node has or will have.
+    pub name: NodeName,
+    /// The content of /etc/machine-id, which its Node also reports.
+    pub machine_id: String,
+    /// The SSH key that it proved to hold.
+    pub host_key: HostKey,
+    /// Its own IP addresses.
+    pub addresses: Vec<String>,
+    /// How it is joined.
+    pub method: Method,
+    /// The version of keadm or kubeadm.
+    pub version: String,
+}
+
+/// How a host is reached. Sites reuse addresses, so this is not an identity.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Route {
+    /// The site whose agents reach it.
+    pub site: SiteName,
+    /// Its address there.
+    pub address: Address,
+    /// Its SSH port, if the job gave one.
+    pub port: Option<NonZeroU16>,
+    /// Its SSH user, if the job gave one.
+    pub user: Option<UserName>,
+    /// The credential's name, if the job gave one.
+    pub credential: Option<CredentialName>,
+}
+
+/// Binds a Node name in one cluster to one machine.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HostRecord {
+    /// The cluster's name.
+    pub cluster: ClusterName,
+    /// The UID of the cluster's kube-system namespace.
+    pub cluster_uid: String,
+    /// The machine.
+    #[serde(flatten)]
+    pub machine: Machine,
+    /// How it is reached.
+    #[serde(flatten)]
+    pub route: Route,
+    /// The task that reserved the name.
+    pub reserved_by: TaskId,
+    /// Set once its Node has been Ready.
+    pub joined: Option<Joined>,
+}
+
+/// Proof that a host's Node has been Ready.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Joined {
+    /// The Node's UID.
+    pub node_uid: String,
+    /// When it was first seen Ready.
+    pub at: Timestamp,
+}
+
+/// A Node as the API server has it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeState {
+    /// Its UID.
+    pub uid: String,
+    /// The machine id that it reports; empty until it does.
+    pub machine_id: String,
+    /// Why it is not Ready; `None` when it is.
+    pub not_ready: Option<String>,
+}
+
+impl NodeState {
+    /// Whether this is the Node of the machine with this id.
+    pub fn is_of(&self, machine_id: &str) -> bool {
+        !machine_id.is_empty() && self.machine_id == machine_id
+    }
+}

@@ -1,0 +1,158 @@
+//! Jobs: what a user submits. Flags and files reach the same types.
+
+mod join;
+mod read;
+mod rules;
+mod target;
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU16;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use join::{CgroupDriver, Join, JoinSettings, Keadm, Kubeadm, Method};
+pub use target::{Host, HostSettings, Target};
+
+use crate::document::{self, Problem};
+use crate::value::{ClusterName, IdempotencyKey, Period, SiteName, choice};
+
+choice!(
+    /// The version of the job format.
+    ApiVersion, "a version of the job format" {
+        /// The first version.
+        V1 = "muster/v1",
+    }
+);
+
+choice!(
+    /// What a job does.
+    Kind, "a kind of job" {
+        /// Joins hosts to a cluster.
+        Join = "Join",
+    }
+);
+
+/// A job for Muster.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "kind")]
+#[schemars(deny_unknown_fields)]
+#[non_exhaustive]
+pub enum Job {
+    /// Joins hosts over SSH and waits until their Nodes are Ready.
+    Join(Join),
+}
+
+/// The fields that every kind of job has.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Common {
+    /// The version of this format.
+    pub api_version: ApiVersion,
+    /// The cluster's name, as its agents were started with. The default is `default`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster: Option<ClusterName>,
+    /// The UID of the cluster's kube-system namespace. The default is what the cluster's agents report.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cluster_uid: Option<String>,
+    /// A repeated submission with this key gives the same job; one with another body is refused.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub idempotency_key: Option<IdempotencyKey>,
+    /// How long the whole job may take, with any wait for an agent. The default is 24h.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<Period>,
+    /// How many targets are worked on at once. The default is 50.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub concurrency: Option<NonZeroU16>,
+    /// SSH credentials that the CLI has encrypted, each to its site's key.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub sealed_credentials: BTreeMap<SiteName, String>,
+}
+
+impl Default for Common {
+    fn default() -> Self {
+        Self {
+            api_version: ApiVersion::V1,
+            cluster: None,
+            cluster_uid: None,
+            idempotency_key: None,
+            timeout: None,
+            concurrency: None,
+            sealed_credentials: BTreeMap::new(),
+        }
+    }
+}
+
+impl Job {
+    /// Reads and checks a job in YAML or JSON.
+    pub fn parse(bytes: &[u8]) -> Result<Self, Vec<Problem>> {
+        document::read(bytes)
+    }
+
+    /// The JSON Schema of a job file.
+    pub fn schema() -> serde_json::Value {
+        schemars::schema_for!(Job).to_value()
+    }
+
+    /// What is wrong between the job's fields. [`Job::parse`] has checked this already.
+    pub fn problems(&self) -> Vec<Problem> {
+        match self {
+            Self::Join(join) => rules::check(join, &(0..join.hosts.len()).collect::<Vec<_>>()),
+        }
+    }
+
+    /// The job's kind.
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Join(_) => Kind::Join,
+        }
+    }
+
+    /// The fields that every kind has.
+    pub fn common(&self) -> &Common {
+        match self {
+            Self::Join(join) => &join.common,
+        }
+    }
+
+    /// The fields that every kind has, to change.
+    pub fn common_mut(&mut self) -> &mut Common {
+        match self {
+            Self::Join(join) => &mut join.common,
+        }
+    }
+
+    /// The cluster's name.
+    pub fn cluster(&self) -> ClusterName {
+        self.common().cluster.clone().unwrap_or_default()
+    }
+
+    /// How long the whole job may take.
+    pub fn timeout(&self) -> Period {
+        self.common().timeout.unwrap_or(Period::minutes(24 * 60))
+    }
+
+    /// How many targets are worked on at once.
+    pub fn concurrency(&self) -> usize {
+        self.common().concurrency.map_or(50, |limit| limit.get().into())
+    }
+
+    /// What the job works on, with the defaults filled in. A task's number is its target's position here.
+    pub fn targets(&self) -> Vec<Target> {
+        match self {
+            Self::Join(join) => join.targets(),
+        }
+    }
+
+    /// A hash of what the job asks for, which its layout, key and encryption don't change.
+    pub fn digest(&self) -> String {
+        let mut job = self.clone();
+        job.common_mut().idempotency_key = None;
+        job.common_mut().sealed_credentials.clear();
+        crate::wire::sha256_hex(&crate::wire::json(&job))
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,17 @@
+//! What Muster's parts say to each other and to users: jobs, tasks, events and subjects. No I/O.
+//!
+//! A user's text enters through [`value`], whose types can only hold what is safe in a shell, a subject and a
+//! Kubernetes object.
+
+pub mod api;
+pub mod call;
+pub mod document;
+pub mod event;
+pub mod failure;
+pub mod host;
+pub mod job;
+pub mod subject;
+pub mod task;
+pub mod ticket;
+pub mod value;
+pub mod wire;

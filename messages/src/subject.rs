@@ -1,0 +1,90 @@
+//! Every NATS subject that Muster uses.
+
+use crate::event::Event;
+use crate::task::{Attempt, Lane, Queue, Role};
+use crate::value::{ClusterName, JobId};
+
+/// Users' requests go to this prefix, a dot and the request's name.
+pub const API: &str = "muster.v1.api";
+/// All events.
+pub const EVENTS: &str = "muster.v1.events.>";
+/// All tasks.
+pub const TASKS: &str = "muster.v1.tasks.>";
+/// All calls from agents.
+pub const CALLS: &str = "muster.v1.calls.*.*";
+/// All heartbeats.
+pub const HEARTBEATS: &str = "muster.v1.heartbeats.*.*";
+/// A coordinator that has just started asks here for heartbeats.
+pub const ROLL_CALL: &str = "muster.v1.rollcall";
+
+/// Where an event is published: `muster.v1.events.CLUSTER.JOB.TARGET`, with `_job` for the job's own.
+pub fn event(event: &Event) -> String {
+    let (cluster, job) = event.body.origin();
+    let target = event.subject.as_deref().map_or_else(|| "_job".to_owned(), token);
+    format!("muster.v1.events.{cluster}.{job}.{target}")
+}
+
+/// All events of one job.
+pub fn job_events(cluster: &ClusterName, job: &JobId) -> String {
+    format!("muster.v1.events.{cluster}.{job}.*")
+}
+
+/// Where the progress of a job's uploads is published.
+pub fn progress(cluster: &ClusterName, job: &JobId) -> String {
+    format!("muster.v1.progress.{cluster}.{job}")
+}
+
+/// Where an attempt waits in a queue. Having its own subject lets the stream refuse a second copy.
+pub fn task(queue: &Queue, attempt: &Attempt) -> String {
+    format!("{}.{attempt}", queue_prefix(queue))
+}
+
+/// All tasks of one queue.
+pub fn queue(queue: &Queue) -> String {
+    format!("{}.>", queue_prefix(queue))
+}
+
+/// The name of a queue's consumer.
+pub fn consumer(queue: &Queue) -> String {
+    format!("{}_{}", queue.lane, role_tokens(&queue.role).replace('.', "_"))
+}
+
+/// Where agents in this role call the coordinator.
+pub fn calls(role: &Role) -> String {
+    format!("muster.v1.calls.{}", role_tokens(role))
+}
+
+/// Where agents in this role send heartbeats.
+pub fn heartbeats(role: &Role) -> String {
+    format!("muster.v1.heartbeats.{}", role_tokens(role))
+}
+
+/// Where sites ask a cluster's agents for briefings and tickets.
+pub fn tickets(lane: &Lane, cluster: &ClusterName) -> String {
+    format!("muster.v1.tickets.{cluster}.{lane}")
+}
+
+fn queue_prefix(queue: &Queue) -> String {
+    format!("muster.v1.tasks.{}.{}", role_tokens(&queue.role), queue.lane)
+}
+
+fn role_tokens(role: &Role) -> String {
+    match role {
+        Role::Cluster(name) => format!("cluster.{name}"),
+        Role::Site(name) => format!("site.{name}"),
+    }
+}
+
+/// Names and addresses hold dots and colons, which would split a subject or break other clients.
+fn token(text: &str) -> String {
+    text.chars().take(128).map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_target_is_one_token() {
+        assert_eq!(super::token("shop-1/[fd00::1]:22"), "shop-1__fd00__1__22");
+        assert_eq!(super::token("10.0.0.1 *>"), "10_0_0_1___");
+    }
+}

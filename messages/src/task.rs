@@ -1,0 +1,150 @@
+//! Tasks: one target's share of a job, as an agent gets it.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::job::{JoinSettings, Target};
+use crate::value::{ClusterName, JobId, NodeName, SiteName};
+
+/// Identifies a task.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct TaskId {
+    /// The job.
+    pub job: JobId,
+    /// The target's position in the job.
+    pub target: usize,
+}
+
+impl fmt::Display for TaskId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.job, self.target)
+    }
+}
+
+/// Identifies one try at a task.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Attempt {
+    /// The task.
+    pub task: TaskId,
+    /// Counts from 1.
+    pub number: u32,
+}
+
+impl fmt::Display for Attempt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.task, self.number)
+    }
+}
+
+/// A duty that an agent takes on. Several agents may have the same one.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(tag = "role", content = "name", rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Role {
+    /// Holds a cluster's kubeconfig.
+    Cluster(ClusterName),
+    /// Holds a site's SSH credentials.
+    Site(SiteName),
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cluster(name) => write!(f, "cluster {name}"),
+            Self::Site(name) => write!(f, "site {name}"),
+        }
+    }
+}
+
+/// Keeps a job to one group of agents. A service's agents share one lane; an embedded command has its own.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Lane(String);
+
+impl Lane {
+    /// The lane of every agent that runs as a service.
+    pub fn shared() -> Self {
+        Self("shared".to_owned())
+    }
+
+    /// The lane for one job alone. The same job on the same cluster gets the same lane.
+    pub fn private(job: &crate::job::Job) -> Self {
+        Self(job.digest()[..16].to_owned())
+    }
+
+    /// Whether this is [`Lane::shared`].
+    pub fn is_shared(&self) -> bool {
+        *self == Self::shared()
+    }
+}
+
+impl TryFrom<String> for Lane {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let accepted = (1..=32).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric());
+        if accepted { Ok(Self(text)) } else { Err("a lane's name is up to 32 letters and digits") }
+    }
+}
+
+impl fmt::Display for Lane {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+/// Where tasks wait for agents. Each queue is one JetStream consumer.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Queue {
+    /// The lane.
+    pub lane: Lane,
+    /// The role whose agents pull from it. A site's queue holds work, and a cluster's holds watches.
+    pub role: Role,
+}
+
+/// What the coordinator signs and an agent runs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Task {
+    /// Which task and which try.
+    pub attempt: Attempt,
+    /// Whom it is for.
+    pub queue: Queue,
+    /// When it stops being valid.
+    pub expires: Timestamp,
+    /// The cluster's name.
+    pub cluster: ClusterName,
+    /// The UID of the cluster's kube-system namespace.
+    pub cluster_uid: String,
+    /// What to do.
+    pub work: Work,
+}
+
+/// What a task asks for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Work {
+    /// For a site: join a host.
+    Join(Box<JoinOrder>),
+    /// For a cluster: report on a Node until the task ends, then delete the task's tokens.
+    Watch {
+        /// The Node.
+        node: NodeName,
+    },
+    /// A kind that a newer coordinator knows.
+    #[serde(other)]
+    Unknown,
+}
+
+/// All that a site needs to join one host.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JoinOrder {
+    /// The host.
+    pub target: Target,
+    /// How to join it.
+    pub settings: JoinSettings,
+    /// A credential that the CLI encrypted to the site's key.
+    pub sealed_credential: Option<String>,
+}
