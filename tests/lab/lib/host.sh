@@ -39,6 +39,7 @@ add_host() {
   make_disk
   give_identity "$octet"
   configure_pod_network "$octet"
+  copy_kernel_config
   seed_cloud_init "$user_data"
   power_on
   trap - EXIT
@@ -91,6 +92,17 @@ configure_pod_network() {
   }]
 }
 END
+}
+
+# kubeadm's preflight fails without it, and most kernels have no /proc/config.gz.
+copy_kernel_config() {
+  local release file
+  release=$(</proc/sys/kernel/osrelease)
+  for file in "/boot/config-$release" "/lib/modules/$release"/{config,build/.config}; do
+    [[ -r $file ]] || continue
+    install -D -m 644 "$file" "$HOST/root/boot/config-$release"
+    return
+  done
 }
 
 seed_cloud_init() {
