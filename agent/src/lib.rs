@@ -1,1 +1,96 @@
-//! x
+//! Pulls Muster's tasks and runs them.
+//!
+//! The `site` role holds SSH credentials and works on hosts; the `cluster` role holds the kubeconfig. They talk to
+//! each other over NATS, whether they share a process or not.
+
+mod cluster;
+mod heartbeat;
+mod host;
+mod join;
+mod line;
+mod pull;
+mod site;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use muster_bus::{Bus, Error, Verifier};
+use muster_cluster::Cluster;
+use muster_messages::task::Lane;
+use muster_messages::value::ClusterName;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+pub use join::KeadmSource;
+pub use site::{Access, Account, SiteConfig};
+
+/// What an agent is and does.
+pub struct Config {
+    /// Its name in events and in `muster agents`.
+    pub name: String,
+    /// The jobs that it may take.
+    pub lane: Lane,
+    /// The coordinator's public key.
+    pub coordinator: Verifier,
+    /// The cluster role, if it has it.
+    pub cluster: Option<(ClusterName, Cluster)>,
+    /// The site role, if it has it.
+    pub site: Option<SiteConfig>,
+}
+
+/// A running agent.
+pub struct Agent(Arc<Shared>);
+
+/// What an agent's roles have in common.
+struct Shared {
+    bus: Bus,
+    name: String,
+    lane: Lane,
+    coordinator: Verifier,
+    /// No more tasks are pulled.
+    draining: CancellationToken,
+    /// The tasks in hand are given back.
+    stopping: CancellationToken,
+    tasks: TaskTracker,
+    duties: TaskTracker,
+}
+
+impl Agent {
+    /// Announces the agent and starts to pull tasks. No coordinator has to be running yet.
+    pub async fn start(bus: Bus, config: Config) -> Result<Self, Error> {
+        let Config { name, lane, coordinator, cluster, site } = config;
+        let stopping = CancellationToken::new();
+        let shared = Arc::new(Shared {
+            bus,
+            name,
+            lane,
+            coordinator,
+            draining: stopping.child_token(),
+            stopping,
+            tasks: TaskTracker::new(),
+            duties: TaskTracker::new(),
+        });
+        let mut heartbeats = Vec::new();
+        if let Some((name, cluster)) = cluster {
+            heartbeats.push(cluster::start(&shared, name, cluster).await?);
+        }
+        if let Some(config) = site {
+            heartbeats.extend(site::start(&shared, config));
+        }
+        heartbeat::start(&shared, heartbeats).await?;
+        Ok(Self(shared))
+    }
+
+    /// Lets the tasks in hand finish for up to `grace`, and gives the rest back. A join on a host goes on regardless.
+    pub async fn stop(self, grace: Duration) {
+        const TO_GIVE_BACK: Duration = Duration::from_secs(3);
+        let Shared { draining, stopping, tasks, duties, bus, .. } = &*self.0;
+        draining.cancel();
+        tasks.close();
+        duties.close();
+        let _ = tokio::time::timeout(grace, tasks.wait()).await;
+        stopping.cancel();
+        let _ = tokio::time::timeout(TO_GIVE_BACK, futures::future::join(tasks.wait(), duties.wait())).await;
+        bus.flush().await;
+    }
+}

@@ -1,1 +1,79 @@
-//! x
+//! Admits jobs, decides what runs next and records what happened.
+//!
+//! Every decision is in `decide`, as a pure function. The rest reads the store, applies a decision by
+//! compare-and-set, and publishes what follows from it. Any number of coordinators may run at once.
+
+mod admit;
+mod api;
+mod calls;
+mod decide;
+mod driver;
+mod hosts;
+mod jobs;
+mod presence;
+mod store;
+
+use std::sync::Arc;
+
+use muster_bus::{Bus, Error, Signer};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::jobs::Jobs;
+use crate::presence::Presence;
+use crate::store::Store;
+
+/// A running coordinator.
+pub struct Coordinator(Arc<Shared>);
+
+/// What the coordinator's parts have in common.
+struct Shared {
+    bus: Bus,
+    signer: Signer,
+    store: Store,
+    jobs: Jobs,
+    presence: Presence,
+    stopping: CancellationToken,
+    running: TaskTracker,
+}
+
+impl Coordinator {
+    /// Makes the streams, takes up the jobs that have not ended, and starts to answer.
+    pub async fn start(bus: Bus, signer: Signer) -> Result<Self, Error> {
+        let (store, (), ()) = futures::try_join!(Store::open(&bus), bus.ensure_task_stream(), bus.ensure_event_stream())?;
+        let shared = Arc::new(Shared {
+            bus,
+            signer,
+            store,
+            jobs: Jobs::default(),
+            presence: Presence::default(),
+            stopping: CancellationToken::new(),
+            running: TaskTracker::new(),
+        });
+        presence::listen(&shared).await?;
+        jobs::follow(&shared).await?;
+        calls::serve(&shared).await?;
+        api::serve(&shared).await?;
+        Ok(Self(shared))
+    }
+
+    /// Answers the requests in hand, then stops. All state is in the store, so nothing else needs saving.
+    pub async fn stop(self) {
+        self.0.stopping.cancel();
+        self.0.running.close();
+        self.0.running.wait().await;
+        self.0.bus.flush().await;
+    }
+}
+
+impl Shared {
+    /// Runs `work` until it ends or the coordinator stops.
+    fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
+        self.running.spawn(self.stopping.clone().run_until_cancelled_owned(work));
+    }
+
+    /// Waits for `event`, but no longer than `limit` or than the coordinator runs.
+    async fn wait(&self, limit: std::time::Duration, event: impl Future) {
+        self.stopping.run_until_cancelled(tokio::time::timeout(limit, event)).await;
+    }
+}

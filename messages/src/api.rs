@@ -168,7 +168,7 @@ pub struct TaskStatus {
     /// The Node's name, once it is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node: Option<NodeName>,
-    /// Whether the task has changed the host.
+    /// Whether the task has started a join command on the host.
     pub changed: bool,
     /// When an agent first took it up.
     #[serde(default, skip_serializing_if = "Option::is_none")]

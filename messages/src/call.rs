@@ -52,7 +52,7 @@ pub enum Say {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Report {
-    /// A step begins. [`Step::Join`] must be stored before the host is given a token.
+    /// A step begins. [`Step::Join`] is stored before the join command starts.
     Step {
         /// The step.
         step: Step,
@@ -75,8 +75,8 @@ pub enum Report {
     },
     /// The attempt failed, and another would too.
     Failed(Failure),
-    /// The agent is stopping; another may carry on.
-    Release,
+    /// The agent gives the task back for another attempt. The text completes "The agent …".
+    Release(String),
 }
 
 /// What a site means to do with a host that it has read.
@@ -136,7 +136,7 @@ pub struct Grant {
     pub task: Task,
     /// The key of the claim's holder.
     pub holder: String,
-    /// The machine, once the site has reported that it is about to join it.
+    /// The machine, once the site has reserved a name to join it under.
     pub joining: Option<Machine>,
 }
 

@@ -66,6 +66,13 @@ codes! {
     NODE_NOT_READY = "node.not_ready", "The Node exists, but did not become Ready in time.";
 }
 
+impl Code {
+    /// The part before the dot, which says where the fault lies.
+    pub fn area(&self) -> &str {
+        self.0.split('.').next().unwrap_or_default()
+    }
+}
+
 impl fmt::Display for Code {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&self.0)

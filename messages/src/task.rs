@@ -132,6 +132,8 @@ pub enum Work {
     Watch {
         /// The Node.
         node: NodeName,
+        /// Whether the task may have been given bootstrap tokens.
+        tokens: bool,
     },
     /// A kind that a newer coordinator knows.
     #[serde(other)]

@@ -22,6 +22,16 @@ choice!(
     }
 );
 
+impl Method {
+    /// The systemd service that keeps such a node in its cluster.
+    pub fn service(self) -> &'static str {
+        match self {
+            Self::Keadm => "edgecore",
+            Self::Kubeadm => "kubelet",
+        }
+    }
+}
+
 choice!(
     /// How a container runtime manages cgroups.
     CgroupDriver, "a cgroup driver" {

@@ -1,0 +1,64 @@
+//! The cluster role: answers sites' questions, gives out tickets, and watches Nodes.
+
+mod entrance;
+mod ticket;
+mod watch;
+
+use std::sync::Arc;
+
+use muster_cluster::nodes::{NodeSummary, NodeWatch};
+use muster_cluster::{Cluster, Error};
+use muster_messages::call::Heartbeat;
+use muster_messages::failure::{Code, Failure, describe};
+use muster_messages::host::NodeState;
+use muster_messages::task::{Attempt, Role, Task};
+use muster_messages::value::ClusterName;
+
+use crate::line::Line;
+use crate::{Shared, pull};
+
+/// A watch costs a little memory and no working slot.
+const WATCH_CAPACITY: usize = 100_000;
+
+struct ClusterRole {
+    shared: Arc<Shared>,
+    name: ClusterName,
+    cluster: Cluster,
+    nodes: NodeWatch,
+}
+
+pub(crate) async fn start(shared: &Arc<Shared>, name: ClusterName, cluster: Cluster) -> Result<Heartbeat, muster_bus::Error> {
+    let heartbeat = Heartbeat { cluster_uid: Some(cluster.uid().to_owned()), ..shared.heartbeat(Role::Cluster(name.clone())) };
+    let role = Arc::new(ClusterRole { shared: shared.clone(), name, nodes: cluster.watch_nodes(), cluster });
+    ticket::serve(&role).await?;
+    pull::start(shared, heartbeat.queue.clone(), WATCH_CAPACITY, role);
+    Ok(heartbeat)
+}
+
+impl ClusterRole {
+    fn line(&self, attempt: Attempt) -> Line {
+        Line { bus: self.shared.bus.clone(), role: Role::Cluster(self.name.clone()), attempt, holder: None }
+    }
+
+    fn check_pin(&self, task: &Task) -> Result<(), Failure> {
+        if task.cluster_uid == self.cluster.uid() {
+            return Ok(());
+        }
+        let (agent, uid) = (&self.shared.name, self.cluster.uid());
+        let message = format!("the job is for the cluster {}, but the agent {agent} has {uid}", task.cluster_uid);
+        Err(Failure::new(Code::CLUSTER_MISMATCH, message, format!("check the kubeconfig of every agent of {}", self.name)))
+    }
+}
+
+fn node_state(NodeSummary { uid, machine_id, not_ready, .. }: NodeSummary) -> NodeState {
+    NodeState { uid, machine_id, not_ready }
+}
+
+fn failure(error: Error) -> Failure {
+    let (code, fix) = match error {
+        Error::Forbidden { .. } => (Code::CLUSTER_FORBIDDEN, "grant that permission to the kubeconfig's user"),
+        Error::Bootstrap(_) => (Code::CLUSTER_BOOTSTRAP, "check kube-controller-manager, or run `kubeadm init phase bootstrap-token`"),
+        _ => (Code::CLUSTER_UNREACHABLE, "check the API server, then run the job again"),
+    };
+    Failure::new(code, describe(&error), fix)
+}

@@ -1,0 +1,3 @@
+# shellcheck shell=sh disable=SC2154
+# In: service.
+journalctl --unit="$service" --boot --lines=400 --output=cat --no-pager --quiet | cut -c 1-2000 | say_lines line

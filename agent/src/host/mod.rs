@@ -1,0 +1,17 @@
+//! A host at the other end of an SSH connection: reading it, and running a command on it that outlives the link.
+
+mod detached;
+mod facts;
+mod journal;
+mod redact;
+mod remote;
+mod script;
+mod ssh_failure;
+mod stage;
+
+pub(crate) use detached::{Detached, Launch, Marker};
+pub(crate) use facts::{Facts, Membership, Runtime};
+pub(crate) use redact::Redactor;
+pub(crate) use remote::Remote;
+pub(crate) use script::Script;
+pub(crate) use stage::Payload;

@@ -1,0 +1,12 @@
+# shellcheck shell=sh disable=SC2034
+# Runs ahead of every script.
+state=/var/lib/muster
+edge_config=/etc/kubeedge/config/edgecore.yaml
+
+say() { printf '%s=%s\n' "$1" "$2"; }
+say_lines() { while IFS= read -r line || [ -n "$line" ]; do say "$1" "$line"; done; }
+has() { command -v "$1" >/dev/null 2>&1; }
+content() { cat "$1" 2>/dev/null || true; }
+
+# edge_setting KEY: its first value in edgecore.yaml.
+edge_setting() { content "$edge_config" | sed -n "s/^ *$1: *//p" | head -n 1 | tr -d "\"'"; }

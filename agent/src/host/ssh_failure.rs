@@ -1,0 +1,31 @@
+//! What a user should do about each SSH error.
+
+use muster_messages::failure::{Code, Failure, describe};
+use muster_ssh::Error;
+
+pub(super) fn failure(error: Error) -> Failure {
+    let (code, fix) = match &error {
+        Error::Unreachable { .. } | Error::Handshake { .. } => {
+            (Code::SSH_UNREACHABLE, "check the address and port, and that the host is up and runs sshd")
+        }
+        Error::NotAllowed { .. } => (Code::SITE_ADDRESS_REFUSED, "correct the address, or widen the agent's --allow"),
+        Error::HostKeyUnknown { .. } => (
+            Code::SSH_HOST_KEY_UNKNOWN,
+            "check the fingerprint on the host, then add it to known_hosts or to the job's hostKey; \
+             --accept-new-host-keys trusts it unchecked",
+        ),
+        Error::HostKeyChanged { .. } | Error::HostKeyRevoked { .. } => (
+            Code::SSH_HOST_KEY_MISMATCH,
+            "this may be another machine, or an attack; if the host has a new key, replace the old one there",
+        ),
+        Error::File { .. } | Error::Key { .. } => (Code::SITE_CREDENTIAL, "mend that file where the agent runs"),
+        Error::Denied { .. } => (Code::SSH_AUTH, "check the user, and the key (--identity) or password (--ask-password)"),
+        Error::Sudo { .. } => {
+            (Code::SSH_SUDO, "log in as root, or as a user with sudo, giving its password with --ask-password if it needs one")
+        }
+        Error::NoShell { .. } => (Code::SSH_AUTH, "log in as a user that has a shell and a password that has not expired"),
+        Error::Upload { .. } => (Code::HOST_COMMAND, "check the host's free space under /var/lib"),
+        _ => (Code::SSH_LOST, "check the link to the host, then run the job again"),
+    };
+    Failure::new(code, describe(&error), fix)
+}

@@ -1,0 +1,154 @@
+//! keadm's release archives, each fetched and verified once however many hosts ask.
+
+use std::collections::HashMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use muster_fetch::{Hasher, SHA256, SHA512};
+use muster_messages::failure::{Code, Failure, describe};
+use muster_messages::value::KeadmVersion;
+use muster_messages::wire::sha256_hex;
+use tempfile::NamedTempFile;
+
+/// The hosts that waited for a fetch share its failure, instead of each trying in turn.
+const FAILURE_MEMORY: Duration = Duration::from_secs(1);
+
+/// Where keadm's release archives and their checksum files are.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum KeadmSource {
+    /// At `URL/VERSION/FILE`, else at `URL/FILE`.
+    Url(String),
+    /// At `FOLDER/VERSION/FILE`, else at `FOLDER/FILE`.
+    Folder(PathBuf),
+}
+
+impl Default for KeadmSource {
+    fn default() -> Self {
+        Self::Url("https://github.com/kubeedge/kubeedge/releases/download".to_owned())
+    }
+}
+
+/// A verified archive in the cache.
+pub(crate) struct Release {
+    pub(super) archive: PathBuf,
+    pub(super) size: u64,
+    /// keadm's path inside the archive.
+    pub(super) member: String,
+    /// Of keadm itself.
+    pub(super) sha256: String,
+}
+
+type Fetched = Option<(Instant, Result<Arc<Release>, Failure>)>;
+
+pub(crate) struct KeadmCache {
+    default_source: KeadmSource,
+    folder: PathBuf,
+    fetches: Mutex<HashMap<PathBuf, Arc<tokio::sync::Mutex<Fetched>>>>,
+}
+
+impl KeadmCache {
+    pub(crate) fn new(default_source: KeadmSource, folder: PathBuf) -> Self {
+        Self { default_source, folder, fetches: Mutex::default() }
+    }
+
+    pub(super) async fn get(&self, mirror: Option<&str>, version: &KeadmVersion, arch: &str) -> Result<Arc<Release>, Failure> {
+        let source = mirror.map_or_else(|| self.default_source.clone(), |url| KeadmSource::Url(url.to_owned()));
+        let origin = match &source {
+            KeadmSource::Url(url) => url.as_bytes(),
+            KeadmSource::Folder(path) => path.as_os_str().as_encoded_bytes(),
+        };
+        // Each source has its own folder, so that one job's mirror can't supply another job's keadm.
+        let folder = self.folder.join("keadm").join(&sha256_hex(origin)[..16]);
+        let fetch = Fetch { source, version, name: format!("keadm-{version}-linux-{arch}.tar.gz"), folder };
+
+        let key = fetch.folder.join(&fetch.name);
+        let cell = self.fetches.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone();
+        let mut fetched = cell.lock().await;
+        match &*fetched {
+            Some((_, Ok(release))) if release.archive.exists() => Ok(release.clone()),
+            Some((at, Err(failure))) if at.elapsed() < FAILURE_MEMORY => Err(failure.clone()),
+            _ => {
+                let result = fetch.run().await.map(Arc::new);
+                fetched.insert((Instant::now(), result)).1.clone()
+            }
+        }
+    }
+}
+
+struct Fetch<'a> {
+    source: KeadmSource,
+    version: &'a KeadmVersion,
+    name: String,
+    folder: PathBuf,
+}
+
+impl Fetch<'_> {
+    async fn run(&self) -> Result<Release, Failure> {
+        let checksum_name = format!("checksum_{}.txt", self.name);
+        let (archive, checksum) = (self.folder.join(&self.name), self.folder.join(&checksum_name));
+        // A published release never changes, but a folder's content may.
+        if matches!(self.source, KeadmSource::Url(_))
+            && let Ok(release) = verify(archive.clone(), checksum.clone()).await
+        {
+            return Ok(release);
+        }
+        let not_cached = |error: io::Error| self.unavailable(format!("could not write to {}: {error}", self.folder.display()));
+        std::fs::create_dir_all(&self.folder).map_err(not_cached)?;
+        let (new_checksum, new_archive) = (self.copy(&checksum_name).await?, self.copy(&self.name).await?);
+        let release = verify(new_archive.path().into(), new_checksum.path().into()).await.map_err(|cause| {
+            let fix = "replace the archive and its checksum file with those of KubeEdge's release";
+            Failure::new(Code::KEADM_CHECKSUM, format!("{} can't be used: {cause}", self.name), fix)
+        })?;
+        new_archive.persist(&archive).and_then(|_| new_checksum.persist(checksum)).map_err(|failed| not_cached(failed.error))?;
+        Ok(Release { archive, ..release })
+    }
+
+    async fn copy(&self, name: &str) -> Result<NamedTempFile, Failure> {
+        match &self.source {
+            KeadmSource::Url(base) => {
+                let base = base.trim_end_matches('/');
+                match muster_fetch::download(&format!("{base}/{}/{name}", self.version), &self.folder).await {
+                    Ok(file) => Ok(file),
+                    Err(first) => {
+                        let flat = muster_fetch::download(&format!("{base}/{name}"), &self.folder).await;
+                        flat.map_err(|_| self.unavailable(describe(&first)))
+                    }
+                }
+            }
+            KeadmSource::Folder(base) => {
+                let path = Some(base.join(&**self.version).join(name)).filter(|path| path.exists()).unwrap_or(base.join(name));
+                let copied = async {
+                    let file = NamedTempFile::new_in(&self.folder)?;
+                    tokio::fs::copy(&path, file.path()).await.map(|_| file)
+                };
+                copied.await.map_err(|error| self.unavailable(format!("could not read {}: {error}", path.display())))
+            }
+        }
+    }
+
+    fn unavailable(&self, cause: String) -> Failure {
+        let fix = format!("check the version, or give --keadm-from a folder or URL that has {} and its checksum file", self.name);
+        Failure::new(Code::KEADM_DOWNLOAD, cause, fix)
+    }
+}
+
+async fn verify(archive: PathBuf, checksum: PathBuf) -> io::Result<Release> {
+    tokio::task::spawn_blocking(move || {
+        if Hasher::of_file(&SHA512, &archive)? != expected_sha512(&checksum)? {
+            return Err(io::Error::other("its SHA-512 is not the one in its checksum file"));
+        }
+        let mut keadm = Hasher::new(&SHA256);
+        let member = muster_fetch::read_member(&archive, "keadm/keadm", &mut keadm)?.to_string_lossy().into_owned();
+        Ok(Release { size: archive.metadata()?.len(), archive, member, sha256: keadm.hex() })
+    })
+    .await?
+}
+
+/// KubeEdge writes the hash alone; `sha512sum` adds the file's name.
+fn expected_sha512(path: &Path) -> io::Result<String> {
+    let text = muster_messages::document::decode(&std::fs::read(path)?).to_lowercase();
+    let hash = text.split_whitespace().next().filter(|hash| hash.len() == 128);
+    hash.map(str::to_owned).ok_or_else(|| io::Error::other("its checksum file holds no SHA-512"))
+}

@@ -1,0 +1,128 @@
+//! keadm's command line, which differs from release to release.
+
+use std::collections::BTreeMap;
+
+use muster_messages::job::{CgroupDriver, Host, JoinSettings};
+use muster_messages::ticket::KeadmEntrance;
+use muster_ssh::quote;
+
+use crate::host::{Facts, Runtime, Script};
+use crate::join::plan::Plan;
+
+pub(in crate::join) fn join(plan: &Plan, entrance: &KeadmEntrance, host: &Host, settings: &JoinSettings, token: &str) -> Script {
+    let mut arguments = arguments(&plan.facts, &plan.name, entrance, host, settings);
+    // keadm takes its token in no other way.
+    arguments.push(format!("--token={token}"));
+    let words: Vec<String> = arguments.iter().map(|argument| quote(argument)).collect();
+    Script::new("join with keadm", include_str!("join.sh")).with("arguments", &words.join(" "))
+}
+
+/// `keadm reset` is no use here: before v1.20 it does nothing unless edgecore is running.
+pub(in crate::join) fn clear() -> Script {
+    Script::new("clear what keadm left", include_str!("clear.sh"))
+}
+
+fn arguments(facts: &Facts, name: &str, entrance: &KeadmEntrance, host: &Host, settings: &JoinSettings) -> Vec<String> {
+    let (minor, keadm) = (entrance.version.minor(), &settings.keadm);
+    let runtime = runtime(facts, settings, minor);
+    let driver = keadm.cgroup_driver.or(runtime.and_then(|runtime| runtime.cgroup_driver)).unwrap_or(CgroupDriver::Cgroupfs);
+    let endpoint = settings.runtime_endpoint.as_ref().map(ToString::to_string).or_else(|| {
+        runtime.filter(|runtime| runtime.name != "docker").map(|runtime| format!("unix://{}", runtime.socket))
+    });
+    let labels = host.settings.labels.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
+    let flags = [
+        ("cloudcore-ipport", Some(entrance.cloudcore.to_string())),
+        ("certport", Some(entrance.cert_port.to_string())),
+        ("edgenode-name", Some(name.to_owned())),
+        // Without it keadm asks the internet for the latest release.
+        ("kubeedge-version", Some(entrance.version.to_string())),
+        ("cgroupdriver", Some(driver.to_string())),
+        ("runtimetype", (minor <= 15 && endpoint.is_some()).then(|| "remote".to_owned())),
+        ("remote-runtime-endpoint", endpoint),
+        ("image-repository", keadm.image_repository.as_ref().map(ToString::to_string)),
+        ("labels", pairs(&labels)),
+        // One flag for all: in some releases only the last --set counts.
+        ("set", pairs(&edgecore_settings(entrance, settings)).filter(|_| minor >= 18)),
+    ];
+    let command: &[&str] = if minor == 10 { &["beta", "join"] } else { &["join"] };
+    let flags = flags.into_iter().filter_map(|(flag, value)| Some(format!("--{flag}={}", value?)));
+    command.iter().map(|&word| word.to_owned()).chain(flags).collect()
+}
+
+/// The runtime that edgecore will use. Before v1.13 that is Docker wherever there is one.
+pub(in crate::join) fn runtime<'a>(facts: &'a Facts, settings: &JoinSettings, minor: u32) -> Option<&'a Runtime> {
+    let mut runtimes = facts.runtimes.iter();
+    match &settings.runtime_endpoint {
+        Some(endpoint) => runtimes.find(|runtime| endpoint.ends_with(runtime.socket.trim_start_matches("/var"))),
+        None if minor < 13 => runtimes.min_by_key(|runtime| runtime.name != "docker"),
+        None => runtimes.find(|runtime| runtime.name != "docker"),
+    }
+}
+
+fn edgecore_settings(entrance: &KeadmEntrance, settings: &JoinSettings) -> BTreeMap<String, String> {
+    let mut values = BTreeMap::new();
+    // keadm accepts --certPath and then ignores it.
+    if let Some(folder) = &settings.keadm.cert_path {
+        for (module, prefix) in [("edgeHub", "tls"), ("edgeStream", "tlsTunnel")] {
+            values.insert(format!("modules.{module}.{prefix}CertFile"), format!("{folder}/server.crt"));
+            values.insert(format!("modules.{module}.{prefix}PrivateKeyFile"), format!("{folder}/server.key"));
+        }
+    }
+    // keadm always writes port 10004.
+    if let Some(port) = entrance.tunnel_port.filter(|port| port.get() != 10004) {
+        let tunnel = muster_messages::value::HostPort { host: entrance.cloudcore.host.clone(), port };
+        values.insert("modules.edgeStream.server".to_owned(), tunnel.to_string());
+    }
+    values.extend(settings.keadm.set.iter().map(|(key, value)| (key.to_string(), value.to_string())));
+    values
+}
+
+fn pairs(values: &BTreeMap<String, String>) -> Option<String> {
+    (!values.is_empty()).then(|| values.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(","))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn command_line(version: &str, runtimes: &[&str], settings: &JoinSettings) -> String {
+        let runtime = |&name: &&str| Runtime {
+            name: name.into(),
+            socket: format!("/run/{name}.sock"),
+            cgroup_driver: Some(if name == "docker" { CgroupDriver::Cgroupfs } else { CgroupDriver::Systemd }),
+        };
+        let facts = Facts { runtimes: runtimes.iter().map(runtime).collect(), ..Facts::default() };
+        let entrance = KeadmEntrance {
+            cloudcore: "[fd00::1]:30000".parse().unwrap(),
+            cert_port: 30002.try_into().unwrap(),
+            tunnel_port: 30004.try_into().ok(),
+            ca_hash: String::new(),
+            version: version.parse().unwrap(),
+        };
+        let line = arguments(&facts, "n", &entrance, &"h".parse().unwrap(), settings).join(" ");
+        line.replace(&format!("--cloudcore-ipport=[fd00::1]:30000 --certport=30002 --edgenode-name=n --kubeedge-version={version}"), "…")
+    }
+
+    #[test]
+    fn each_release_gets_only_the_flags_that_it_has() {
+        let line = |version, runtimes| command_line(version, runtimes, &JoinSettings::default());
+        let remote = "--remote-runtime-endpoint=unix:///run/containerd.sock";
+        let (both, one) = (&["containerd", "docker"][..], &["containerd"][..]);
+        assert_eq!(line("v1.10.3", both), "beta join … --cgroupdriver=cgroupfs");
+        assert_eq!(line("v1.12.6", both), "join … --cgroupdriver=cgroupfs");
+        assert_eq!(line("v1.12.6", one), format!("join … --cgroupdriver=systemd --runtimetype=remote {remote}"));
+        assert_eq!(line("v1.15.2", both), format!("join … --cgroupdriver=systemd --runtimetype=remote {remote}"));
+        assert_eq!(line("v1.16.0", both), format!("join … --cgroupdriver=systemd {remote}"));
+    }
+
+    #[test]
+    fn settings_share_one_flag_and_the_users_win() {
+        let mut settings = JoinSettings::default();
+        settings.keadm.cert_path = "/c".parse().ok();
+        settings.keadm.set.insert("modules.edgeHub.tlsCertFile".parse().unwrap(), "/own".parse().unwrap());
+        let expected = "join … --cgroupdriver=cgroupfs --set=modules.edgeHub.tlsCertFile=/own,\
+            modules.edgeHub.tlsPrivateKeyFile=/c/server.key,modules.edgeStream.server=[fd00::1]:30004,\
+            modules.edgeStream.tlsTunnelCertFile=/c/server.crt,modules.edgeStream.tlsTunnelPrivateKeyFile=/c/server.key";
+        assert_eq!(command_line("v1.18.0", &[], &settings), expected);
+    }
+}

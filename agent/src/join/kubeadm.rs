@@ -1,0 +1,85 @@
+//! kubeadm's commands.
+
+use muster_messages::job::{Host, JoinSettings};
+use muster_messages::ticket::KubeadmEntrance;
+use serde_json::{Value, json};
+
+use super::plan::Plan;
+use crate::host::{Facts, Script};
+
+pub(super) fn join(plan: &Plan, entrance: &KubeadmEntrance, host: &Host, settings: &JoinSettings, token: &str) -> Script {
+    let configuration = configuration(plan, entrance, host, settings, token);
+    Script::new("join with kubeadm", include_str!("kubeadm_join.sh")).with("configuration", &configuration.to_string())
+}
+
+pub(super) fn reset(facts: &Facts, settings: &JoinSettings) -> Script {
+    Script::new("reset kubeadm", include_str!("kubeadm_reset.sh")).with("socket", &cri_socket(facts, settings).unwrap_or_default())
+}
+
+/// kubeadm refuses to choose between several sockets, and Docker's is not one that it can use.
+fn cri_socket(facts: &Facts, settings: &JoinSettings) -> Option<String> {
+    let found = || facts.runtimes.iter().find(|runtime| runtime.name != "docker").map(|runtime| format!("unix://{}", runtime.socket));
+    settings.runtime_endpoint.as_ref().map(ToString::to_string).or_else(found)
+}
+
+/// A JoinConfiguration in the version that the host's kubeadm reads. JSON is YAML, and needs no care with quoting.
+fn configuration(plan: &Plan, entrance: &KubeadmEntrance, host: &Host, settings: &JoinSettings, token: &str) -> Value {
+    let minor = plan.facts.kubeadm_version.split('.').nth(1).and_then(|minor| minor.parse().ok()).unwrap_or(u32::MAX);
+    let version = match minor {
+        ..22 => "v1beta2",
+        22..31 => "v1beta3",
+        31.. => "v1beta4",
+    };
+    let taints = host.settings.taints.iter().map(|taint| json!({"key": taint.key, "value": taint.value, "effect": taint.effect}));
+    let mut registration = json!({"name": plan.name, "taints": taints.collect::<Vec<_>>()});
+    if let Some(socket) = cri_socket(&plan.facts, settings) {
+        registration["criSocket"] = socket.into();
+    }
+    if !host.settings.labels.is_empty() {
+        let labels = host.settings.labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",");
+        registration["kubeletExtraArgs"] = match version {
+            "v1beta4" => json!([{"name": "node-labels", "value": labels}]),
+            _ => json!({"node-labels": labels}),
+        };
+    }
+    let pins: Vec<_> = entrance.ca_key_hashes.iter().map(|hash| format!("sha256:{hash}")).collect();
+    json!({
+        "apiVersion": format!("kubeadm.k8s.io/{version}"),
+        "kind": "JoinConfiguration",
+        "discovery": {"bootstrapToken": {"apiServerEndpoint": entrance.api_server, "token": token, "caCertHashes": pins}},
+        "nodeRegistration": registration,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use muster_messages::call::Intent;
+    use muster_messages::job::Method;
+    use muster_messages::ticket::Entrance;
+
+    use super::*;
+
+    #[test]
+    fn the_configuration_follows_the_hosts_kubeadm() {
+        let entrance = KubeadmEntrance { api_server: "a:6443".parse().unwrap(), ca_key_hashes: vec!["ab".into()] };
+        let mut host: Host = "h".parse().unwrap();
+        host.settings.labels.insert("k".parse().unwrap(), "v".parse().unwrap());
+        for (kubeadm, api, arguments) in [
+            ("v1.21.14", "kubeadm.k8s.io/v1beta2", json!({"node-labels": "k=v"})),
+            ("v1.22.0", "kubeadm.k8s.io/v1beta3", json!({"node-labels": "k=v"})),
+            ("v1.30.9", "kubeadm.k8s.io/v1beta3", json!({"node-labels": "k=v"})),
+            ("v1.31.0", "kubeadm.k8s.io/v1beta4", json!([{"name": "node-labels", "value": "k=v"}])),
+        ] {
+            let plan = Plan {
+                intent: Intent::Join,
+                name: "n".parse().unwrap(),
+                method: Method::Kubeadm,
+                entrance: Entrance::Kubeadm(entrance.clone()),
+                facts: Facts { kubeadm_version: kubeadm.into(), ..Facts::default() },
+            };
+            let written = configuration(&plan, &entrance, &host, &JoinSettings::default(), "t");
+            assert_eq!((&written["apiVersion"], &written["nodeRegistration"]["kubeletExtraArgs"]), (&json!(api), &arguments));
+            assert_eq!(written["discovery"]["bootstrapToken"]["caCertHashes"], json!(["sha256:ab"]));
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! Calls to the coordinator about one attempt.
+
+use std::time::Duration;
+
+use backon::{ExponentialBuilder, Retryable};
+use muster_bus::Bus;
+use muster_messages::call::{Answer, Call, HOLD, Say, Standing};
+use muster_messages::failure::describe;
+use muster_messages::subject;
+use muster_messages::task::{Attempt, Role};
+
+const ANSWER_LIMIT: Duration = Duration::from_secs(5);
+
+/// Retries without end, soon at first. The caller bounds the wait.
+pub(crate) fn patiently() -> ExponentialBuilder {
+    let pauses = ExponentialBuilder::new().with_min_delay(Duration::from_millis(10)).with_max_delay(Duration::from_secs(2));
+    pauses.with_jitter().without_max_times()
+}
+
+pub(crate) struct Line {
+    pub(crate) bus: Bus,
+    pub(crate) role: Role,
+    pub(crate) attempt: Attempt,
+    pub(crate) holder: Option<String>,
+}
+
+impl Line {
+    /// Calls until some coordinator answers.
+    pub(crate) async fn say(&self, say: Say) -> Answer {
+        let limit = if matches!(say, Say::Hold(_)) { HOLD.duration() + ANSWER_LIMIT } else { ANSWER_LIMIT };
+        let call = Call { attempt: self.attempt.clone(), holder: self.holder.clone(), say };
+        loop {
+            let request = || self.bus.request(subject::calls(&self.role), &call, limit);
+            if let Ok(answer) = request.retry(patiently()).notify(|error, _| tracing::debug!("{}", describe(error))).await {
+                return answer;
+            }
+        }
+    }
+
+    /// Waits until the standing is no longer `known`, renewing the claim meanwhile.
+    pub(crate) async fn change_from(&self, known: Standing) -> Standing {
+        loop {
+            let standing = self.say(Say::Hold(known)).await.standing;
+            if standing != known {
+                return standing;
+            }
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! Takes tasks from a queue, as many as there is room for, and lets through only those that are genuine.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use backon::Retryable;
+use futures::StreamExt;
+use muster_bus::{Delivery, Error, Puller};
+use muster_messages::failure::describe;
+use muster_messages::task::{Queue, Task};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tracing::Instrument;
+
+use crate::Shared;
+use crate::line::patiently;
+
+const LARGEST_BATCH: usize = 256;
+
+/// What becomes of a task's place in the queue.
+pub(crate) enum Disposal {
+    Finished,
+    /// It is delivered again after this long.
+    GiveBack(Duration),
+}
+
+/// A task's share of the agent's capacity. Dropping it makes room for another.
+pub(crate) type Slot = OwnedSemaphorePermit;
+
+pub(crate) trait Handler: Send + Sync + 'static {
+    fn handle(&self, task: Task, slot: Slot) -> impl Future<Output = Disposal> + Send;
+}
+
+pub(crate) fn start(shared: &Arc<Shared>, queue: Queue, capacity: usize, handler: Arc<impl Handler>) {
+    let (this, slots) = (shared.clone(), Arc::new(Semaphore::new(capacity)));
+    shared.duties.spawn(shared.draining.clone().run_until_cancelled_owned(async move {
+        loop {
+            // The coordinator makes the queue when it hears this agent's heartbeat.
+            let Ok(puller) = (|| this.bus.puller(&queue)).retry(patiently()).await else { continue };
+            let Err(error) = pull(&this, &puller, &queue, &slots, &handler).await;
+            tracing::debug!("{}", describe(&error));
+            tokio::time::sleep(Duration::from_millis(500)).await;
+        }
+    }));
+}
+
+async fn pull(
+    shared: &Arc<Shared>,
+    puller: &Puller,
+    queue: &Queue,
+    slots: &Arc<Semaphore>,
+    handler: &Arc<impl Handler>,
+) -> Result<std::convert::Infallible, Error> {
+    loop {
+        drop(slots.acquire().await);
+        let mut batch = std::pin::pin!(puller.pull(slots.available_permits().clamp(1, LARGEST_BATCH)).await?);
+        while let Some(delivery) = batch.next().await.transpose()? {
+            let Ok(slot) = slots.clone().acquire_owned().await else { continue };
+            let Some(task) = admit(shared, queue, &delivery) else {
+                delivery.finish().await;
+                continue;
+            };
+            let (handler, span) = (handler.clone(), tracing::info_span!("task", attempt = %task.attempt));
+            shared.tasks.spawn(
+                async move {
+                    match delivery.hold(handler.handle(task, slot)).await {
+                        Disposal::Finished => delivery.finish().await,
+                        Disposal::GiveBack(delay) => delivery.give_back(delay).await,
+                    }
+                }
+                .instrument(span),
+            );
+        }
+    }
+}
+
+/// A refused message leaves the queue, so that it blocks nothing. The coordinator offers a genuine task again.
+fn admit(shared: &Shared, queue: &Queue, delivery: &Delivery) -> Option<Task> {
+    let refusal = match shared.coordinator.verify::<Task>(delivery.payload()) {
+        Ok(task) if task.queue == *queue => return Some(task),
+        Ok(task) => format!("it is addressed to {}", task.queue.role),
+        Err(error) => format!("{error} (this agent trusts {})", shared.coordinator),
+    };
+    tracing::warn!("refused a task for {}: {refusal}", queue.role);
+    None
+}

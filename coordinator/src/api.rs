@@ -1,0 +1,150 @@
+//! Users' requests, served as a NATS service.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_nats::HeaderMap;
+use async_nats::service::{NATS_SERVICE_ERROR, NATS_SERVICE_ERROR_CODE, Request, ServiceExt};
+use futures::{StreamExt, TryStreamExt, stream};
+use muster_bus::{During, Error};
+use muster_messages::api::{ApiError, ErrorReply, EventPage, JobRequest, JobStatus, JobSummary, ListRequest, Page};
+use muster_messages::document::{self, Read};
+use muster_messages::failure::{Code, describe};
+use muster_messages::value::Period;
+use muster_messages::{subject, wire};
+use serde::Serialize;
+use tokio::time::Instant;
+
+use crate::jobs::JobView;
+use crate::{Shared, admit};
+
+const ENDPOINTS: [&str; 6] = ["submit", "status", "watch", "cancel", "jobs", "agents"];
+const PAGE_ITEMS: usize = 500;
+const PAGE_BYTES: usize = 512 * 1024;
+
+pub(crate) async fn serve(shared: &Arc<Shared>) -> Result<(), Error> {
+    const OPERATION: &str = "start the NATS service";
+    let builder = shared.bus.client().service_builder().description("Brings machines into Kubernetes clusters");
+    let service = builder.start("muster", env!("CARGO_PKG_VERSION")).await.during(OPERATION)?;
+    let mut endpoints = Vec::new();
+    for name in ENDPOINTS {
+        let endpoint = service.endpoint_builder().name(name).add(format!("{}.{name}", subject::API));
+        endpoints.push(endpoint.await.during(OPERATION)?.map(move |request| (name, request)));
+    }
+    let (this, mut requests) = (shared.clone(), stream::select_all(endpoints));
+    shared.running.spawn(async move {
+        while let Some(Some((name, request))) = this.stopping.run_until_cancelled(requests.next()).await {
+            this.running.spawn(respond(this.clone(), name, request));
+        }
+        let _ = service.stop().await;
+    });
+    Ok(())
+}
+
+async fn respond(shared: Arc<Shared>, name: &'static str, request: Request) {
+    let mut headers = HeaderMap::new();
+    let body = answer(&shared, name, &request.message).await.unwrap_or_else(|error| {
+        headers.insert(NATS_SERVICE_ERROR, error.code.to_string());
+        headers.insert(NATS_SERVICE_ERROR_CODE, http_status(&error.code));
+        wire::json(&ErrorReply { error })
+    });
+    if request.message.reply.is_some()
+        && let Err(error) = request.respond_with_headers(Ok(body.into()), headers).await
+    {
+        tracing::warn!(%error, "could not answer a request for {name}");
+    }
+}
+
+fn http_status(code: &Code) -> &'static str {
+    let statuses = [(Code::REQUEST_INVALID, "400"), (Code::REQUEST_NOT_FOUND, "404"), (Code::REQUEST_CONFLICT, "409")];
+    statuses.into_iter().find(|(known, _)| known == code).map_or("503", |(_, status)| status)
+}
+
+async fn answer(shared: &Arc<Shared>, name: &str, message: &async_nats::Message) -> Result<Vec<u8>, ApiError> {
+    let body = &*message.payload;
+    Ok(match name {
+        "submit" => wire::json(&admit::submit(shared, body, message.headers.as_ref()).await?),
+        "status" => wire::json(&status(shared, read(body)?).await?),
+        "watch" => wire::json(&watch(shared, read(body)?).await?),
+        "cancel" => wire::json(&cancel(shared, read(body)?).await?),
+        "jobs" => wire::json(&list(shared.jobs.summaries(), &read(body)?)),
+        _ => wire::json(&list(shared.presence.list(), &read(body)?)),
+    })
+}
+
+fn read<T: Read>(body: &[u8]) -> Result<T, ApiError> {
+    Ok(document::read(if body.trim_ascii().is_empty() { b"{}" } else { body })?)
+}
+
+pub(crate) fn unavailable(error: Error) -> ApiError {
+    ApiError::new(Code::STORE_UNAVAILABLE, format!("{}; check nats-server, then try again", describe(&error)))
+}
+
+async fn find(shared: &Arc<Shared>, request: &JobRequest) -> Result<Arc<JobView>, ApiError> {
+    let missing = || ApiError::new(Code::REQUEST_NOT_FOUND, format!("there is no job {}; `muster jobs` lists them", request.job));
+    shared.job(&request.job).await.map_err(unavailable)?.ok_or_else(missing)
+}
+
+fn patience(request: &JobRequest) -> Duration {
+    request.wait.map_or(Duration::ZERO, Period::duration)
+}
+
+async fn status(shared: &Arc<Shared>, request: JobRequest) -> Result<JobStatus, ApiError> {
+    let view = find(shared, &request).await?;
+    shared.wait(patience(&request), view.ended()).await;
+    let view = &*view;
+    let indices = (0..view.targets.len()).skip(request.from as usize).take(PAGE_ITEMS);
+    let reads = stream::iter(indices).map(|index| async move { shared.task(view, index).await.map(|task| task.status) });
+    // Read before the tasks, so that a job shown as ended never has a task shown as running.
+    let outcome = view.record().outcome.clone();
+    let tasks = reads.buffered(64).try_collect().await.map_err(unavailable)?;
+    let Page { items, next } = page(tasks, request.from, view.targets.len());
+    Ok(JobStatus { summary: outcome.unwrap_or_else(|| view.summary()), tasks: items, next })
+}
+
+async fn watch(shared: &Arc<Shared>, request: JobRequest) -> Result<EventPage, ApiError> {
+    const POLL: Duration = Duration::from_millis(100);
+    let view = find(shared, &request).await?;
+    let (cluster, started) = (view.record().job.cluster(), Instant::now());
+    let (mut page, mut bytes) = (EventPage { events: Vec::new(), next: request.from, ended: false }, 0);
+    while page.events.len() < PAGE_ITEMS && bytes < PAGE_BYTES {
+        let had_ended = view.record().outcome.is_some();
+        let Some((position, event)) = shared.bus.next_event(&cluster, &view.id, page.next).await.map_err(unavailable)? else {
+            page.ended = had_ended;
+            if had_ended || !page.events.is_empty() || started.elapsed() >= patience(&request) || shared.stopping.is_cancelled() {
+                break;
+            }
+            tokio::time::sleep(POLL).await;
+            continue;
+        };
+        bytes += wire::json(&event).len();
+        page.events.push(event);
+        page.next = position + 1;
+    }
+    Ok(page)
+}
+
+async fn cancel(shared: &Arc<Shared>, request: JobRequest) -> Result<JobSummary, ApiError> {
+    let view = find(shared, &request).await?;
+    shared.change_job(&view.id, |job| job.cancelled = true).await.map_err(unavailable)?;
+    // Short enough for a client's usual five seconds.
+    shared.wait(patience(&request).max(Duration::from_secs(3)), view.ended()).await;
+    Ok(view.summary())
+}
+
+pub(crate) fn list<T: Serialize>(all: Vec<T>, request: &ListRequest) -> Page<T> {
+    let total = all.len();
+    page(all.into_iter().skip(request.from as usize).take(PAGE_ITEMS).collect(), request.from, total)
+}
+
+/// Cuts `items`, which start at position `from` of `total`, to what fits one message.
+fn page<T: Serialize>(mut items: Vec<T>, from: u64, total: usize) -> Page<T> {
+    let mut bytes = 0;
+    items.retain(|item| {
+        let fits = bytes < PAGE_BYTES;
+        bytes += wire::json(item).len();
+        fits
+    });
+    let end = from.saturating_add(items.len() as u64);
+    Page { items, next: (end < total as u64).then_some(end) }
+}

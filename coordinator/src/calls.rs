@@ -1,0 +1,144 @@
+//! Answers agents' calls.
+
+use std::sync::Arc;
+
+use futures::StreamExt;
+use jiff::Timestamp;
+use muster_bus::{During, Error};
+use muster_messages::call::{Answer, Call, Grant, HOLD, Report, Say, Standing};
+use muster_messages::failure::describe;
+use muster_messages::host::NodeState;
+use muster_messages::task::{Role, Task};
+use muster_messages::{subject, wire};
+
+use crate::Shared;
+use crate::decide::{Caller, Input, TaskRecord};
+use crate::jobs::JobView;
+
+pub(crate) async fn serve(shared: &Arc<Shared>) -> Result<(), Error> {
+    let subscription = shared.bus.client().queue_subscribe(subject::CALLS, "coordinators".to_owned());
+    let mut messages = subscription.await.during("listen for agents")?;
+    let this = shared.clone();
+    shared.running.spawn(async move {
+        while let Some(Some(message)) = this.stopping.run_until_cancelled(messages.next()).await {
+            this.running.spawn(respond(this.clone(), message));
+        }
+        // Another coordinator may go on, so calls that were already routed here are not left to time out.
+        let _ = messages.drain().await;
+        let rest = messages.for_each_concurrent(None, |message| respond(this.clone(), message));
+        let _ = tokio::time::timeout(std::time::Duration::from_secs(1), rest).await;
+    });
+    Ok(())
+}
+
+/// A call that can't be answered now gets no answer, and its agent calls again.
+async fn respond(shared: Arc<Shared>, message: async_nats::Message) {
+    let call = match wire::decode::<Call>(&message.payload) {
+        Ok(call) => call,
+        Err(error) => return tracing::warn!(%error, "ignoring a call on {}", message.subject),
+    };
+    match answer(&shared, &message.subject, call).await {
+        Ok(answer) => shared.bus.reply(&message, &answer).await,
+        Err(error) => tracing::warn!("{}", describe(&error)),
+    }
+}
+
+async fn answer(shared: &Arc<Shared>, subject: &str, Call { attempt, holder, say }: Call) -> Result<Answer, Error> {
+    let index = attempt.task.target;
+    let Some(view) = shared.job(&attempt.task.job).await?.filter(|view| index < view.targets.len()) else {
+        return Ok(plain(Standing::Ended));
+    };
+    // NATS permissions go by subject, so an agent speaks only for the role in the subject.
+    let role = match holder {
+        Some(_) => Role::Site(view.targets[index].site.clone()),
+        None => Role::Cluster(view.record().job.cluster()),
+    };
+    if subject != subject::calls(&role) {
+        return Ok(plain(Standing::Superseded));
+    }
+    let about = About { shared, view: &view, index, caller: Caller { attempt: attempt.number, holder } };
+    match say {
+        Say::Claim { agent } => about.claim(agent).await,
+        Say::Hold(known) => about.hold(known).await.map(plain),
+        Say::Report(report) => about.report(report).await.map(plain),
+        Say::Observe(node) => about.observe(node).await.map(plain),
+        Say::Vouch => about.vouch().await,
+        _ => Ok(plain(Standing::Superseded)),
+    }
+}
+
+fn plain(standing: Standing) -> Answer {
+    Answer { standing, record: None, grant: None }
+}
+
+/// One caller and the task that it calls about.
+struct About<'a> {
+    shared: &'a Arc<Shared>,
+    view: &'a JobView,
+    index: usize,
+    caller: Caller,
+}
+
+impl About<'_> {
+    async fn claim(&self, agent: String) -> Result<Answer, Error> {
+        let standing = self.apply(Input::Claim(self.caller.clone(), agent)).await?;
+        let record = match &self.view.targets[self.index].host.name {
+            Some(name) if standing.is_live() => self.shared.host(&self.view.record(), name).await?,
+            _ => None,
+        };
+        Ok(Answer { record, ..plain(standing) })
+    }
+
+    async fn hold(&self, known: Standing) -> Result<Standing, Error> {
+        // This also brings the view up to date with the store.
+        self.apply(Input::Renew(self.caller.clone())).await?;
+        let mut task = self.view.slots[self.index].task.subscribe();
+        let change = async { drop(task.wait_for(|task| task.value.standing(&self.caller) != known).await) };
+        self.shared.wait(HOLD.duration(), change).await;
+        Ok(task.borrow().value.standing(&self.caller))
+    }
+
+    async fn report(&self, mut report: Report) -> Result<Standing, Error> {
+        if let Report::Reserve { machine, intent } = &report
+            && self.caller.holder.is_some()
+            && self.task().await?.standing(&self.caller) == Standing::Working
+            && let Err(refusal) = self.shared.reserve(self.view, self.index, machine, *intent).await?
+        {
+            report = Report::Failed(refusal);
+        }
+        self.apply(Input::Report(self.caller.clone(), Box::new(report))).await
+    }
+
+    async fn observe(&self, node: Option<NodeState>) -> Result<Standing, Error> {
+        // The record comes first: a task that has succeeded always has one that says so.
+        if let Some(ready) = node.as_ref().filter(|node| node.not_ready.is_none() && self.caller.holder.is_none())
+            && let Some(watch) = self.task().await?.watch
+        {
+            self.shared.mark_joined(&self.view.record(), &watch.machine.name, ready).await?;
+        }
+        self.apply(Input::Observe(self.caller.clone(), node)).await
+    }
+
+    async fn vouch(&self) -> Result<Answer, Error> {
+        let (job, task) = (self.view.record(), self.task().await?);
+        let is_current = task.status.attempt == self.caller.attempt && !job.cancelled;
+        let claim = task.claim.as_ref().filter(|claim| is_current && claim.until > Timestamp::now());
+        let Some((claim, work)) = claim.zip(job.work(&self.view.targets[self.index], &task)) else {
+            return Ok(plain(Standing::Superseded));
+        };
+        let grant = Grant {
+            task: Task { expires: claim.until, ..work },
+            holder: claim.holder.clone(),
+            joining: task.joining().cloned(),
+        };
+        Ok(Answer { grant: Some(self.shared.signer.sign(&grant)), ..plain(Standing::Working) })
+    }
+
+    async fn task(&self) -> Result<TaskRecord, Error> {
+        self.shared.task(self.view, self.index).await
+    }
+
+    async fn apply(&self, input: Input) -> Result<Standing, Error> {
+        Ok(self.shared.apply(self.view, self.index, &input).await?.standing(&self.caller))
+    }
+}

@@ -1,0 +1,174 @@
+//! The reconcile loop of one job: it applies what is due, and publishes what the stored state implies.
+//!
+//! It remembers only what it has published, to spare repeats. After a crash it publishes the same things again.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
+use muster_bus::Error;
+use muster_messages::event::{Body, Event, TaskState};
+use muster_messages::failure::describe;
+use muster_messages::task::Role;
+use tokio::time::Instant;
+
+use crate::Shared;
+use crate::decide::{self, Circumstances, JobRecord, TaskRecord};
+use crate::jobs::JobView;
+
+const TICK: Duration = Duration::from_millis(500);
+/// How long agents have to answer the roll call before they count as offline.
+const SETTLING: Duration = Duration::from_secs(2);
+/// An agent that can't verify a task drops it, so one that stays unclaimed is offered again.
+const REOFFER: Duration = Duration::from_secs(30);
+/// Each write waits for the disk, so many are kept in flight.
+const OVERLAP: usize = 64;
+
+/// What this coordinator has put in the queues for one task.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Offers {
+    work: Option<(u32, Instant)>,
+    watch: Option<u32>,
+}
+
+struct Driver {
+    shared: Arc<Shared>,
+    view: Arc<JobView>,
+    started: Instant,
+    offers: Vec<Offers>,
+}
+
+pub(crate) async fn drive(shared: Arc<Shared>, view: Arc<JobView>) {
+    let offers = vec![Offers::default(); view.slots.len()];
+    let mut driver = Driver { shared, view, started: Instant::now(), offers };
+    while driver.view.record().outcome.is_none() {
+        if let Err(error) = driver.run().await {
+            tracing::warn!(job = %driver.view.id, "{}; retrying", describe(&error));
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
+    }
+}
+
+impl Driver {
+    /// Returns when the job has ended or the watch on its tasks has.
+    async fn run(&mut self) -> Result<(), Error> {
+        let view = self.view.clone();
+        let (present, mut later) = self.shared.store.watch(&view.task_key("*")).await?;
+        // No task is stored before this event is, so a job that has tasks has had it.
+        if present.is_empty() {
+            let accepted = Event::new(view.record().created, Body::JobAccepted(view.summary()));
+            self.shared.bus.publish_event(&accepted).await?;
+        }
+        present.into_iter().for_each(|task| view.note_task(task));
+        let mirror = async {
+            while let Some(task) = later.next().await {
+                view.note_task(task);
+            }
+            Ok(())
+        };
+        let rounds = async {
+            while view.record().outcome.is_none() {
+                self.round().await?;
+                let _ = tokio::time::timeout(TICK, view.changed.notified()).await;
+            }
+            Ok(())
+        };
+        tokio::select! {
+            result = mirror => result,
+            result = rounds => result,
+        }
+    }
+
+    async fn round(&mut self) -> Result<(), Error> {
+        self.pin().await?;
+        self.apply_what_is_due().await?;
+        let (job, tasks) = (self.view.record(), self.view.tasks());
+        self.publish(&job, &tasks).await?;
+        let summary = job.summarize(&tasks);
+        if let Some(ended) = summary.ended {
+            self.shared.bus.publish_event(&Event::new(ended, Body::JobEnded(summary.clone()))).await?;
+            self.shared.change_job(&job.id, |job| job.outcome = Some(summary.clone())).await?;
+            tracing::info!(job = %job.id, state = %summary.state, "job ended");
+        }
+        Ok(())
+    }
+
+    async fn pin(&self) -> Result<(), Error> {
+        let job = self.view.record();
+        if job.cluster_uid.is_none()
+            && let Some(uid) = self.shared.presence.cluster_uid(&job.queue(Role::Cluster(job.job.cluster())))
+        {
+            self.shared.change_job(&job.id, |job| _ = job.cluster_uid.get_or_insert_with(|| uid.clone())).await?;
+        }
+        Ok(())
+    }
+
+    async fn apply_what_is_due(&self) -> Result<(), Error> {
+        let job = self.view.record();
+        let online = self.shared.presence.online(&job.lane);
+        let settled = self.started.elapsed() > SETTLING;
+        let due = {
+            let around = Circumstances { now: Timestamp::now(), is_online: &|role| online.contains(role), settled };
+            decide::schedule(&job, &self.view.tasks(), &around)
+        };
+        let apply = |(index, input)| async move { self.shared.apply(&self.view, index, &input).await.map(drop) };
+        stream::iter(due).map(Ok).try_for_each_concurrent(OVERLAP, apply).await
+    }
+
+    async fn publish(&mut self, job: &JobRecord, tasks: &[Arc<TaskRecord>]) -> Result<(), Error> {
+        let (shared, view) = (&*self.shared, &*self.view);
+        let mut behind = Vec::new();
+        for ((task, offers), slot) in tasks.iter().zip(&mut self.offers).zip(&view.slots) {
+            let published = slot.published.load(Ordering::Relaxed);
+            let unpublished = task.outbox.last().is_some_and(|last| TaskRecord::sequence_of(last) > published);
+            if unpublished || offers.lacks_work(task) || offers.lacks_watch(task) {
+                behind.push(async move {
+                    futures::try_join!(announce(shared, view, task), offer(shared, view, job, task, offers)).map(drop)
+                });
+            }
+        }
+        stream::iter(behind).buffer_unordered(OVERLAP).try_collect().await
+    }
+}
+
+impl Offers {
+    fn lacks_work(&self, task: &TaskRecord) -> bool {
+        let fresh = self.work.is_some_and(|(attempt, at)| attempt == task.status.attempt && at.elapsed() < REOFFER);
+        task.status.state == TaskState::Queued && !fresh
+    }
+
+    /// A task that has failed still needs its watch, which deletes its tokens.
+    fn lacks_watch(&self, task: &TaskRecord) -> bool {
+        task.status.state != TaskState::Succeeded && self.watch != task.watch.as_ref().map(|watch| watch.attempt)
+    }
+}
+
+async fn announce(shared: &Shared, view: &JobView, task: &TaskRecord) -> Result<(), Error> {
+    let published = &view.slots[task.status.index].published;
+    for event in &task.outbox {
+        let sequence = TaskRecord::sequence_of(event);
+        if sequence > published.load(Ordering::Relaxed) {
+            shared.bus.publish_event(event).await?;
+            published.store(sequence, Ordering::Relaxed);
+        }
+    }
+    Ok(())
+}
+
+async fn offer(shared: &Shared, view: &JobView, job: &JobRecord, task: &TaskRecord, offers: &mut Offers) -> Result<(), Error> {
+    if offers.lacks_work(task)
+        && let Some(work) = job.work(&view.targets[task.status.index], task)
+    {
+        shared.bus.offer(&work, &shared.signer).await?;
+        offers.work = Some((work.attempt.number, Instant::now()));
+    }
+    if offers.lacks_watch(task)
+        && let Some(watch) = job.watch(task)
+    {
+        shared.bus.offer(&watch, &shared.signer).await?;
+        offers.watch = Some(watch.attempt.number);
+    }
+    Ok(())
+}

@@ -1,0 +1,98 @@
+//! The JetStream bucket that holds all state. Every write is a compare-and-set.
+
+use async_nats::jetstream::kv::{self, UpdateErrorKind};
+use async_nats::jetstream::stream::LastRawMessageErrorKind;
+use futures::{Stream, StreamExt};
+use muster_bus::{Bus, During, Error};
+use muster_messages::wire;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+const BUCKET: &str = "MUSTER_STATE";
+
+pub(crate) struct Store(kv::Store);
+
+/// A stored value with its revision, which grows with each write.
+#[derive(Clone)]
+pub(crate) struct Stored<T> {
+    pub(crate) value: T,
+    pub(crate) revision: u64,
+}
+
+impl Store {
+    pub(crate) async fn open(bus: &Bus) -> Result<Self, Error> {
+        if let Ok(bucket) = bus.jetstream().get_key_value(BUCKET).await {
+            return Ok(Self(bucket));
+        }
+        let config = kv::Config { bucket: BUCKET.to_owned(), history: 1, ..kv::Config::default() };
+        let made = bus.jetstream().create_key_value(config).await;
+        made.map(Self).during(format!("make the bucket {BUCKET}; is JetStream enabled for this account?"))
+    }
+
+    /// Asks the stream's leader, since a replica's answer may be stale. An absent key has revision 0.
+    pub(crate) async fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Stored<Option<T>>, Error> {
+        let operation = format!("read {key} from the store");
+        match self.0.stream.get_last_raw_message_by_subject(&format!("{}{key}", self.0.prefix)).await {
+            // A deleted key leaves an empty marker.
+            Ok(message) if message.payload.is_empty() => Ok(Stored { value: None, revision: message.sequence }),
+            Ok(message) => Ok(Stored { value: Some(wire::decode(&message.payload).during(operation)?), revision: message.sequence }),
+            Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => Ok(Stored { value: None, revision: 0 }),
+            Err(error) => Err(error).during(operation),
+        }
+    }
+
+    /// Writes over `revision`, and returns the new one; `None` if another write came first.
+    pub(crate) async fn swap(&self, key: &str, revision: u64, value: &impl Serialize) -> Result<Option<u64>, Error> {
+        match self.0.update(key, wire::encode(value).into(), revision).await {
+            Err(error) if error.kind() == UpdateErrorKind::WrongLastRevision => Ok(None),
+            written => written.map(Some).during(format!("write {key} to the store")),
+        }
+    }
+
+    /// Stores what `change` makes of the current value, again if another write comes between. `None` writes nothing.
+    pub(crate) async fn modify<T: Serialize + DeserializeOwned>(
+        &self,
+        key: &str,
+        change: impl Fn(Option<&T>) -> Option<T>,
+    ) -> Result<Stored<Option<T>>, Error> {
+        loop {
+            let current = self.get(key).await?;
+            let Some(next) = change(current.value.as_ref()) else { return Ok(current) };
+            if let Some(revision) = self.swap(key, current.revision, &next).await? {
+                return Ok(Stored { value: Some(next), revision });
+            }
+        }
+    }
+
+    /// The values under `pattern` now, and those written from now on. It ends if the watch breaks.
+    pub(crate) async fn watch<T: DeserializeOwned>(
+        &self,
+        pattern: &str,
+    ) -> Result<(Vec<Stored<T>>, impl Stream<Item = Stored<T>> + Unpin + use<T>), Error> {
+        let operation = format!("watch {pattern} in the store");
+        let config = async_nats::jetstream::consumer::pull::OrderedConfig {
+            filter_subject: format!("{}{pattern}", self.0.prefix),
+            ..Default::default()
+        };
+        let consumer = self.0.stream.create_consumer(config).await.during(&operation)?;
+        let mut caught_up = consumer.cached_info().num_pending == 0;
+        let mut messages = consumer.messages().await.during(&operation)?;
+        let mut present = Vec::new();
+        while !caught_up {
+            let next = tokio::time::timeout(std::time::Duration::from_secs(15), messages.next()).await.during(&operation)?;
+            let message = next.ok_or("it ended").during(&operation)?.during(&operation)?;
+            caught_up = message.info().during(&operation)?.pending == 0;
+            present.extend(decode(&message));
+        }
+        let later = messages.filter_map(|message| std::future::ready(message.ok().as_ref().and_then(decode)));
+        Ok((present, later))
+    }
+}
+
+fn decode<T: DeserializeOwned>(message: &async_nats::jetstream::Message) -> Option<Stored<T>> {
+    if message.payload.is_empty() {
+        return None;
+    }
+    let value = wire::decode(&message.payload).inspect_err(|error| tracing::warn!(%error, "skipping {}", message.subject));
+    Some(Stored { value: value.ok()?, revision: message.info().ok()?.stream_sequence })
+}

@@ -1,0 +1,96 @@
+//! Downloads release archives, hashes them and reads their files.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+pub use ring::digest::{SHA256, SHA512};
+use tempfile::NamedTempFile;
+use tokio::io::AsyncWriteExt;
+
+/// No release comes near this, packed or unpacked.
+const SIZE_LIMIT: u64 = 2 << 30;
+
+/// A download that failed. It never shows a URL's password or query.
+#[derive(Debug, thiserror::Error)]
+#[error("could not download {url}")]
+pub struct DownloadError {
+    url: String,
+    source: Box<dyn std::error::Error + Send + Sync>,
+}
+
+/// Downloads to a temporary file in `folder`, which the caller verifies and then persists.
+pub async fn download(url: &str, folder: &Path) -> Result<NamedTempFile, DownloadError> {
+    save(url, folder).await.map_err(|source| {
+        let source = match source.downcast::<reqwest::Error>() {
+            Ok(error) => error.without_url().into(),
+            Err(other) => other,
+        };
+        let shown = reqwest::Url::parse(url).map(|url| format!("{}{}", url.origin().ascii_serialization(), url.path()));
+        DownloadError { url: shown.unwrap_or_else(|_| "from a malformed URL".to_owned()), source }
+    })
+}
+
+async fn save(url: &str, folder: &Path) -> Result<NamedTempFile, Box<dyn std::error::Error + Send + Sync>> {
+    let client = reqwest::Client::builder().connect_timeout(Duration::from_secs(15)).read_timeout(Duration::from_secs(60));
+    let mut response = client.build()?.get(url).send().await?.error_for_status()?;
+    let saved = NamedTempFile::new_in(folder)?;
+    let (mut file, mut size) = (tokio::fs::File::from_std(saved.reopen()?), 0);
+    while let Some(chunk) = response.chunk().await? {
+        size += chunk.len() as u64;
+        if size > SIZE_LIMIT {
+            return Err("it is larger than 2 GiB".into());
+        }
+        file.write_all(&chunk).await?;
+    }
+    file.flush().await?;
+    Ok(saved)
+}
+
+/// A hash of all that is written to it.
+pub struct Hasher(ring::digest::Context);
+
+impl Hasher {
+    /// An empty hash.
+    pub fn new(algorithm: &'static ring::digest::Algorithm) -> Self {
+        Self(ring::digest::Context::new(algorithm))
+    }
+
+    /// The hash of a file, in hex. It blocks.
+    pub fn of_file(algorithm: &'static ring::digest::Algorithm, path: &Path) -> io::Result<String> {
+        let mut hasher = Self::new(algorithm);
+        io::copy(&mut io::BufReader::with_capacity(1 << 16, File::open(path)?), &mut hasher)?;
+        Ok(hasher.hex())
+    }
+
+    /// The hash, in hex.
+    pub fn hex(self) -> String {
+        hex::encode(self.0.finish())
+    }
+}
+
+impl Write for Hasher {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.update(bytes);
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Copies out of a .tar.gz the first regular file whose path ends with `name`, and returns that path. It blocks.
+pub fn read_member(archive: &Path, name: &str, sink: &mut impl Write) -> io::Result<PathBuf> {
+    let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(File::open(archive)?).take(SIZE_LIMIT));
+    for entry in archive.entries()? {
+        let mut entry = entry?;
+        let path = entry.path()?.into_owned();
+        if entry.header().entry_type().is_file() && path.ends_with(name) {
+            io::copy(&mut entry, sink)?;
+            return Ok(path);
+        }
+    }
+    Err(io::Error::other(format!("it holds no {name}")))
+}
