@@ -39,7 +39,8 @@ pub(crate) async fn start(shared: &Arc<Shared>, heartbeats: Vec<Heartbeat>) -> R
 
 async fn beat(shared: &Shared, heartbeats: &[Heartbeat]) {
     for heartbeat in heartbeats {
-        let current = Heartbeat { tasks: shared.tasks.len(), leaving: shared.stopping.is_cancelled(), ..heartbeat.clone() };
+        let current =
+            Heartbeat { tasks: shared.tasks.len(), leaving: shared.stopping.is_cancelled(), ..heartbeat.clone() };
         let sent = shared.bus.client().publish(subject::heartbeats(&current.queue.role), wire::encode(&current).into());
         if let Err(error) = sent.await {
             tracing::debug!(%error, "could not send a heartbeat");

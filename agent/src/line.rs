@@ -13,7 +13,8 @@ const ANSWER_LIMIT: Duration = Duration::from_secs(5);
 
 /// Retries without end, soon at first. The caller bounds the wait.
 pub(crate) fn patiently() -> ExponentialBuilder {
-    let pauses = ExponentialBuilder::new().with_min_delay(Duration::from_millis(10)).with_max_delay(Duration::from_secs(2));
+    let pauses =
+        ExponentialBuilder::new().with_min_delay(Duration::from_millis(10)).with_max_delay(Duration::from_secs(2));
     pauses.with_jitter().without_max_times()
 }
 
@@ -31,7 +32,9 @@ impl Line {
         let call = Call { attempt: self.attempt.clone(), holder: self.holder.clone(), say };
         loop {
             let request = || self.bus.request(subject::calls(&self.role), &call, limit);
-            if let Ok(answer) = request.retry(patiently()).notify(|error, _| tracing::debug!("{}", describe(error))).await {
+            if let Ok(answer) =
+                request.retry(patiently()).notify(|error, _| tracing::debug!("{}", describe(error))).await
+            {
                 return answer;
             }
         }

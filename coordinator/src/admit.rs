@@ -21,11 +21,17 @@ use crate::store::Stored;
 /// Room in the job's one NATS message for its headers and its outcome.
 const RECORD_MARGIN: usize = 4096;
 
-pub(crate) async fn submit(shared: &Arc<Shared>, body: &[u8], headers: Option<&HeaderMap>) -> Result<Submitted, ApiError> {
+pub(crate) async fn submit(
+    shared: &Arc<Shared>,
+    body: &[u8],
+    headers: Option<&HeaderMap>,
+) -> Result<Submitted, ApiError> {
     let job = Job::parse(body)?;
     let header = |name| headers.and_then(|headers| headers.get(name)).map(|value| value.as_str().to_owned());
     let invalid = |name: &str, message: String| ApiError::from(vec![Problem::new(name, message)]);
-    let lane = header(LANE_HEADER).map_or(Ok(Lane::shared()), Lane::try_from).map_err(|fix| invalid(LANE_HEADER, fix.into()))?;
+    let lane = header(LANE_HEADER)
+        .map_or(Ok(Lane::shared()), Lane::try_from)
+        .map_err(|fix| invalid(LANE_HEADER, fix.into()))?;
     let key: IdempotencyKey = match &job.common().idempotency_key {
         Some(key) => key.clone(),
         None => {
@@ -58,7 +64,8 @@ async fn store(shared: &Arc<Shared>, record: JobRecord, key: &IdempotencyKey) ->
     match shared.job(&job).await.map_err(unavailable)? {
         Some(earlier) if earlier.record().job.digest() == record.job.digest() => Ok(Submitted { job, repeated: true }),
         _ => {
-            let message = format!("the key {key} belongs to the job {job}, which asks for something else; use a new key");
+            let message =
+                format!("the key {key} belongs to the job {job}, which asks for something else; use a new key");
             Err(ApiError::new(Code::REQUEST_CONFLICT, message))
         }
     }

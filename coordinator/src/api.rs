@@ -81,7 +81,8 @@ pub(crate) fn unavailable(error: Error) -> ApiError {
 }
 
 async fn find(shared: &Arc<Shared>, request: &JobRequest) -> Result<Arc<JobView>, ApiError> {
-    let missing = || ApiError::new(Code::REQUEST_NOT_FOUND, format!("there is no job {}; `muster jobs` lists them", request.job));
+    let missing =
+        || ApiError::new(Code::REQUEST_NOT_FOUND, format!("there is no job {}; `muster jobs` lists them", request.job));
     shared.job(&request.job).await.map_err(unavailable)?.ok_or_else(missing)
 }
 
@@ -94,7 +95,8 @@ async fn status(shared: &Arc<Shared>, request: JobRequest) -> Result<JobStatus, 
     shared.wait(patience(&request), view.ended()).await;
     let view = &*view;
     let indices = (0..view.targets.len()).skip(request.from as usize).take(PAGE_ITEMS);
-    let reads = stream::iter(indices).map(|index| async move { shared.task(view, index).await.map(|task| task.status) });
+    let reads =
+        stream::iter(indices).map(|index| async move { shared.task(view, index).await.map(|task| task.status) });
     // Read before the tasks, so that a job shown as ended never has a task shown as running.
     let outcome = view.record().outcome.clone();
     let tasks = reads.buffered(64).try_collect().await.map_err(unavailable)?;
@@ -109,9 +111,15 @@ async fn watch(shared: &Arc<Shared>, request: JobRequest) -> Result<EventPage, A
     let (mut page, mut bytes) = (EventPage { events: Vec::new(), next: request.from, ended: false }, 0);
     while page.events.len() < PAGE_ITEMS && bytes < PAGE_BYTES {
         let had_ended = view.record().outcome.is_some();
-        let Some((position, event)) = shared.bus.next_event(&cluster, &view.id, page.next).await.map_err(unavailable)? else {
+        let Some((position, event)) =
+            shared.bus.next_event(&cluster, &view.id, page.next).await.map_err(unavailable)?
+        else {
             page.ended = had_ended;
-            if had_ended || !page.events.is_empty() || started.elapsed() >= patience(&request) || shared.stopping.is_cancelled() {
+            if had_ended
+                || !page.events.is_empty()
+                || started.elapsed() >= patience(&request)
+                || shared.stopping.is_cancelled()
+            {
                 break;
             }
             tokio::time::sleep(POLL).await;

@@ -157,7 +157,13 @@ async fn announce(shared: &Shared, view: &JobView, task: &TaskRecord) -> Result<
     Ok(())
 }
 
-async fn offer(shared: &Shared, view: &JobView, job: &JobRecord, task: &TaskRecord, offers: &mut Offers) -> Result<(), Error> {
+async fn offer(
+    shared: &Shared,
+    view: &JobView,
+    job: &JobRecord,
+    task: &TaskRecord,
+    offers: &mut Offers,
+) -> Result<(), Error> {
     if offers.lacks_work(task)
         && let Some(work) = job.work(&view.targets[task.status.index], task)
     {

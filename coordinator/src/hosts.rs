@@ -10,9 +10,9 @@ use muster_messages::host::{HostRecord, Joined, Machine, NodeState, Route};
 use muster_messages::task::TaskId;
 use muster_messages::value::NodeName;
 
+use crate::Shared;
 use crate::decide::{self, JobRecord};
 use crate::jobs::JobView;
-use crate::Shared;
 
 fn key(job: &JobRecord, name: &NodeName) -> String {
     format!("host.{}.{name}", job.cluster_uid.as_deref().unwrap_or("none"))
@@ -58,7 +58,9 @@ impl Shared {
                 Ok(record) => record,
                 Err(refusal) => return Ok(Err(refusal)),
             };
-            if existing.value.as_ref() == Some(&record) || self.store.swap(&key, existing.revision, &record).await?.is_some() {
+            if existing.value.as_ref() == Some(&record)
+                || self.store.swap(&key, existing.revision, &record).await?.is_some()
+            {
                 return Ok(Ok(()));
             }
         }
@@ -76,7 +78,9 @@ impl Shared {
     }
 
     async fn is_open(self: &Arc<Self>, task: &TaskId) -> Result<bool, Error> {
-        let Some(view) = self.job(&task.job).await?.filter(|view| task.target < view.targets.len()) else { return Ok(false) };
+        let Some(view) = self.job(&task.job).await?.filter(|view| task.target < view.targets.len()) else {
+            return Ok(false);
+        };
         Ok(!self.task(&view, task.target).await?.status.state.has_ended())
     }
 }

@@ -49,7 +49,10 @@ pub(crate) struct Slot {
 
 impl Jobs {
     pub(crate) fn running(&self) -> Vec<Arc<JobView>> {
-        self.lock().values().filter_map(|known| if let Known::Running(view) = known { Some(view.clone()) } else { None }).collect()
+        self.lock()
+            .values()
+            .filter_map(|known| if let Known::Running(view) = known { Some(view.clone()) } else { None })
+            .collect()
     }
 
     /// Newest first.

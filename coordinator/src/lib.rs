@@ -40,7 +40,8 @@ struct Shared {
 impl Coordinator {
     /// Makes the streams, takes up the jobs that have not ended, and starts to answer.
     pub async fn start(bus: Bus, signer: Signer) -> Result<Self, Error> {
-        let (store, (), ()) = futures::try_join!(Store::open(&bus), bus.ensure_task_stream(), bus.ensure_event_stream())?;
+        let (store, (), ()) =
+            futures::try_join!(Store::open(&bus), bus.ensure_task_stream(), bus.ensure_event_stream())?;
         let shared = Arc::new(Shared {
             bus,
             signer,

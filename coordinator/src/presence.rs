@@ -55,9 +55,20 @@ impl Presence {
         let status = |heard: &Heard| {
             let Heartbeat { agent, version, queue, cluster_uid, sealing_key, tasks, .. } = heard.heartbeat.clone();
             let (online, embedded, last_seen) = (heard.is_online(), !queue.lane.is_shared(), heard.time);
-            AgentStatus { agent, role: queue.role, online, embedded, last_seen, tasks, version, cluster_uid, sealing_key }
+            AgentStatus {
+                agent,
+                role: queue.role,
+                online,
+                embedded,
+                last_seen,
+                tasks,
+                version,
+                cluster_uid,
+                sealing_key,
+            }
         };
-        let mut agents: Vec<_> = self.lock().values().map(status).filter(|agent| agent.online || !agent.embedded).collect();
+        let mut agents: Vec<_> =
+            self.lock().values().map(status).filter(|agent| agent.online || !agent.embedded).collect();
         agents.sort_by(|a, b| (&a.role, &a.agent).cmp(&(&b.role, &b.agent)));
         agents
     }
@@ -93,7 +104,8 @@ pub(crate) async fn listen(shared: &Arc<Shared>) -> Result<(), Error> {
         while let Some(message) = messages.next().await {
             // NATS permissions go by subject, so an agent speaks only for the role in the subject.
             let heartbeat = wire::decode::<Heartbeat>(&message.payload).ok();
-            let Some(heartbeat) = heartbeat.filter(|beat| subject::heartbeats(&beat.queue.role) == *message.subject) else {
+            let Some(heartbeat) = heartbeat.filter(|beat| subject::heartbeats(&beat.queue.role) == *message.subject)
+            else {
                 continue;
             };
             let (agent, queue) = (heartbeat.agent.clone(), heartbeat.queue.clone());

@@ -35,8 +35,13 @@ impl Store {
         match self.0.stream.get_last_raw_message_by_subject(&format!("{}{key}", self.0.prefix)).await {
             // A deleted key leaves an empty marker.
             Ok(message) if message.payload.is_empty() => Ok(Stored { value: None, revision: message.sequence }),
-            Ok(message) => Ok(Stored { value: Some(wire::decode(&message.payload).during(operation)?), revision: message.sequence }),
-            Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => Ok(Stored { value: None, revision: 0 }),
+            Ok(message) => Ok(Stored {
+                value: Some(wire::decode(&message.payload).during(operation)?),
+                revision: message.sequence,
+            }),
+            Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => {
+                Ok(Stored { value: None, revision: 0 })
+            }
             Err(error) => Err(error).during(operation),
         }
     }
@@ -79,7 +84,8 @@ impl Store {
         let mut messages = consumer.messages().await.during(&operation)?;
         let mut present = Vec::new();
         while !caught_up {
-            let next = tokio::time::timeout(std::time::Duration::from_secs(15), messages.next()).await.during(&operation)?;
+            let next =
+                tokio::time::timeout(std::time::Duration::from_secs(15), messages.next()).await.during(&operation)?;
             let message = next.ok_or("it ended").during(&operation)?.during(&operation)?;
             caught_up = message.info().during(&operation)?.pending == 0;
             present.extend(decode(&message));
@@ -93,6 +99,7 @@ fn decode<T: DeserializeOwned>(message: &async_nats::jetstream::Message) -> Opti
     if message.payload.is_empty() {
         return None;
     }
-    let value = wire::decode(&message.payload).inspect_err(|error| tracing::warn!(%error, "skipping {}", message.subject));
+    let value =
+        wire::decode(&message.payload).inspect_err(|error| tracing::warn!(%error, "skipping {}", message.subject));
     Some(Stored { value: value.ok()?, revision: message.info().ok()?.stream_sequence })
 }

@@ -25,6 +25,7 @@ codes! {
     REQUEST_INVALID = "request.invalid", "The request or job is malformed; `problems` lists why.";
     REQUEST_CONFLICT = "request.conflict", "The idempotency key was used for a different job.";
     REQUEST_NOT_FOUND = "request.not_found", "No such job is stored.";
+    SERVICE_UNREACHABLE = "service.unreachable", "The CLI got no answer from NATS or from a coordinator.";
     STORE_UNAVAILABLE = "store.unavailable", "JetStream did not answer or refused a write.";
     TASK_CANCELLED = "task.cancelled", "The job was cancelled.";
     TASK_EXPIRED = "task.expired", "The job's timeout passed.";

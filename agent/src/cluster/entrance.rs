@@ -24,7 +24,9 @@ pub(super) async fn find(cluster: &Cluster, settings: &JoinSettings) -> Result<(
         None => only_method(cluster, namespace).await?,
     };
     match method {
-        Method::Kubeadm => Ok((Entrance::Kubeadm(kubeadm(cluster.kubeadm_info().await.map_err(failure)?, &settings.kubeadm)?), None)),
+        Method::Kubeadm => {
+            Ok((Entrance::Kubeadm(kubeadm(cluster.kubeadm_info().await.map_err(failure)?, &settings.kubeadm)?), None))
+        }
         Method::Keadm => {
             let cloudcore = cluster.cloudcore(namespace).await.map_err(failure)?;
             let token = usable(cloudcore.token(), namespace, Timestamp::now())?;
@@ -66,10 +68,13 @@ fn host_and_port(url: &str) -> Option<HostPort> {
 }
 
 fn usable(token: Result<Token, TokenError>, namespace: &str, now: Timestamp) -> Result<Token, Failure> {
-    let restart = format!("restart cloudcore, which makes a new one: kubectl -n {namespace} rollout restart deploy/cloudcore");
+    let restart =
+        format!("restart cloudcore, which makes a new one: kubectl -n {namespace} rollout restart deploy/cloudcore");
     let (problem, fix) = match token {
         Ok(token) if token.expires > TOKEN_MARGIN.after(now) => return Ok(token),
-        Ok(token) if token.expires > now => (format!("cloudcore's token expires at {}, too soon", token.expires), restart),
+        Ok(token) if token.expires > now => {
+            (format!("cloudcore's token expires at {}, too soon", token.expires), restart)
+        }
         Ok(token) => (format!("cloudcore's token expired at {}", token.expires), restart),
         Err(error @ TokenError::Absent) => {
             (error.to_string(), "start cloudcore, or name its namespace with --kubeedge-namespace".to_owned())
@@ -86,7 +91,9 @@ fn keadm(cloudcore: &Cloudcore, token: &Token, settings: &Keadm) -> Result<Keadm
     };
     let (host, ports) = match &settings.cloudcore {
         Some(given) => (given.host.clone(), cloudcore.ports_beside(given.port.get())),
-        None => cloudcore.address().and_then(|(host, ports)| Some((host.parse().ok()?, ports))).ok_or_else(no_address)?,
+        None => {
+            cloudcore.address().and_then(|(host, ports)| Some((host.parse().ok()?, ports))).ok_or_else(no_address)?
+        }
     };
     let tag = cloudcore.image_tag();
     let version = settings.version.clone().or_else(|| tag?.parse().ok()).ok_or_else(|| {
@@ -114,7 +121,9 @@ mod tests {
         // The claims are {"exp":1000}.
         let at = |second| {
             let token = format!("{}.h.eyJleHAiOjEwMDB9.s", "0".repeat(64)).parse();
-            usable(token, "kubeedge", Timestamp::from_second(second).unwrap()).map(drop).map_err(|failure| failure.message)
+            usable(token, "kubeedge", Timestamp::from_second(second).unwrap())
+                .map(drop)
+                .map_err(|failure| failure.message)
         };
         assert_eq!(at(699), Ok(()));
         assert!(at(700).unwrap_err().contains("too soon"));

@@ -27,8 +27,13 @@ struct ClusterRole {
     nodes: NodeWatch,
 }
 
-pub(crate) async fn start(shared: &Arc<Shared>, name: ClusterName, cluster: Cluster) -> Result<Heartbeat, muster_bus::Error> {
-    let heartbeat = Heartbeat { cluster_uid: Some(cluster.uid().to_owned()), ..shared.heartbeat(Role::Cluster(name.clone())) };
+pub(crate) async fn start(
+    shared: &Arc<Shared>,
+    name: ClusterName,
+    cluster: Cluster,
+) -> Result<Heartbeat, muster_bus::Error> {
+    let heartbeat =
+        Heartbeat { cluster_uid: Some(cluster.uid().to_owned()), ..shared.heartbeat(Role::Cluster(name.clone())) };
     let role = Arc::new(ClusterRole { shared: shared.clone(), name, nodes: cluster.watch_nodes(), cluster });
     ticket::serve(&role).await?;
     pull::start(shared, heartbeat.queue.clone(), WATCH_CAPACITY, role);
@@ -46,7 +51,11 @@ impl ClusterRole {
         }
         let (agent, uid) = (&self.shared.name, self.cluster.uid());
         let message = format!("the job is for the cluster {}, but the agent {agent} has {uid}", task.cluster_uid);
-        Err(Failure::new(Code::CLUSTER_MISMATCH, message, format!("check the kubeconfig of every agent of {}", self.name)))
+        Err(Failure::new(
+            Code::CLUSTER_MISMATCH,
+            message,
+            format!("check the kubeconfig of every agent of {}", self.name),
+        ))
     }
 }
 
@@ -57,7 +66,9 @@ fn node_state(NodeSummary { uid, machine_id, not_ready, .. }: NodeSummary) -> No
 fn failure(error: Error) -> Failure {
     let (code, fix) = match error {
         Error::Forbidden { .. } => (Code::CLUSTER_FORBIDDEN, "grant that permission to the kubeconfig's user"),
-        Error::Bootstrap(_) => (Code::CLUSTER_BOOTSTRAP, "check kube-controller-manager, or run `kubeadm init phase bootstrap-token`"),
+        Error::Bootstrap(_) => {
+            (Code::CLUSTER_BOOTSTRAP, "check kube-controller-manager, or run `kubeadm init phase bootstrap-token`")
+        }
         _ => (Code::CLUSTER_UNREACHABLE, "check the API server, then run the job again"),
     };
     Failure::new(code, describe(&error), fix)

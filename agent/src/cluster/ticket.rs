@@ -23,7 +23,8 @@ const VOUCH_LIMIT: Duration = Duration::from_secs(10);
 
 pub(super) async fn serve(role: &Arc<ClusterRole>) -> Result<(), Error> {
     let shared = &role.shared;
-    let subscription = shared.bus.client().queue_subscribe(subject::tickets(&shared.lane, &role.name), "agents".to_owned());
+    let subscription =
+        shared.bus.client().queue_subscribe(subject::tickets(&shared.lane, &role.name), "agents".to_owned());
     let (mut messages, role) = (subscription.await.during("listen for sites")?, role.clone());
     shared.duties.spawn(async move {
         while let Some(Some(message)) = role.shared.stopping.run_until_cancelled(messages.next()).await {
@@ -43,7 +44,9 @@ impl ClusterRole {
     async fn answer(&self, Ask { attempt, want }: Ask) -> Option<String> {
         let grant = self.grant(&attempt).await?;
         let sealed = match want {
-            Want::Briefing(node) => muster_bus::seal(&grant.holder, &self.brief(&grant, &node).await.map(|(briefing, _)| briefing)),
+            Want::Briefing(node) => {
+                muster_bus::seal(&grant.holder, &self.brief(&grant, &node).await.map(|(briefing, _)| briefing))
+            }
             Want::Ticket => muster_bus::seal(&grant.holder, &self.ticket(&grant, &grant.joining.as_ref()?.name).await?),
             _ => muster_bus::seal(&grant.holder, &Err::<(), _>(unsupported())),
         };

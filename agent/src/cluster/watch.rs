@@ -66,7 +66,8 @@ impl Watch<'_> {
         if !is_ready(&cached) {
             return Ok(cached);
         }
-        let node = self.role.cluster.node(self.node).await.inspect_err(|error| tracing::warn!("{}", describe(error)))?;
+        let node =
+            self.role.cluster.node(self.node).await.inspect_err(|error| tracing::warn!("{}", describe(error)))?;
         if is_ready(&node) {
             // Now, so that no token outlives the report of success. A failure here is retried at the end.
             let _ = self.delete_tokens().await;

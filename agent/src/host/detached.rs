@@ -18,7 +18,11 @@ pub(crate) struct Marker {
 impl Marker {
     pub(super) fn parse(text: &str) -> Option<Self> {
         let field = |key: &str| text.split_whitespace().find_map(|pair| pair.strip_prefix(key));
-        Some(Self { cluster_uid: field("cluster=")?.into(), attempt: field("attempt=")?.into(), method: field("method=")?.parse().ok()? })
+        Some(Self {
+            cluster_uid: field("cluster=")?.into(),
+            attempt: field("attempt=")?.into(),
+            method: field("method=")?.parse().ok()?,
+        })
     }
 }
 
@@ -38,7 +42,10 @@ pub(crate) struct Launch<'a> {
 
 /// How a detached command ended.
 pub(crate) enum Detached {
-    Exited { status: u32, output: Vec<String> },
+    Exited {
+        status: u32,
+        output: Vec<String>,
+    },
     /// Another task got to the host first.
     Forestalled,
     /// It died without a result, as in a power cut.

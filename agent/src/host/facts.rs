@@ -64,7 +64,8 @@ impl Facts {
 
 impl From<&Reply> for Facts {
     fn from(reply: &Reply) -> Self {
-        let traces = |method: Method| reply.list(&format!("{method}_trace")).into_iter().map(move |trace| (method, trace));
+        let traces =
+            |method: Method| reply.list(&format!("{method}_trace")).into_iter().map(move |trace| (method, trace));
         Self {
             hostname: reply.text("hostname"),
             machine_id: reply.text("machine_id"),

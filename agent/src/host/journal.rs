@@ -52,7 +52,11 @@ fn is_complaint(line: &str) -> bool {
 mod tests {
     #[test]
     fn a_crash_loop_gives_its_cause_once() {
-        let run = |pid| format!("I0102 {pid} no error yet\nF0102 {pid} no memory cgroup\ngoroutine a\nmain.go b\nmain.go c\nStopped");
+        let run = |pid| {
+            format!(
+                "I0102 {pid} no error yet\nF0102 {pid} no memory cgroup\ngoroutine a\nmain.go b\nmain.go c\nStopped"
+            )
+        };
         let lines: Vec<String> = format!("{}\n{}", run(9), run(10)).lines().map(Into::into).collect();
         assert_eq!(super::relevant(&lines), ["F0102 10 no memory cgroup", "main.go b", "main.go c", "Stopped"]);
     }

@@ -52,7 +52,12 @@ impl Redactor {
     fn line(&self, text: &str) -> String {
         let secrets = self.secrets.lock().unwrap_or_else(PoisonError::into_inner);
         let text = secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, HIDDEN));
-        TOKEN.replace_all(&text, HIDDEN).chars().take(LONGEST_LINE).map(|c| if c.is_control() { ' ' } else { c }).collect()
+        TOKEN
+            .replace_all(&text, HIDDEN)
+            .chars()
+            .take(LONGEST_LINE)
+            .map(|c| if c.is_control() { ' ' } else { c })
+            .collect()
     }
 }
 
@@ -66,7 +71,8 @@ mod tests {
         redactor.hide("hunter2");
         redactor.hide("abc.0123456789ABCDEF");
         let edge = format!("{}.eyJhbGciOiJIUzI1NiJ9.eyJleHAiOjF9.c2ln", "f".repeat(64));
-        let line = format!("a hunter2 b token=abcdef.0123456789abcdef c \"{edge}\" d 0123456789ABCDEF\x1b[0m e.service");
+        let line =
+            format!("a hunter2 b token=abcdef.0123456789abcdef c \"{edge}\" d 0123456789ABCDEF\x1b[0m e.service");
         assert_eq!(redactor.line(&line), "a [redacted] b token=[redacted] c \"[redacted]\" d [redacted] [0m e.service");
     }
 

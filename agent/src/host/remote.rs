@@ -19,7 +19,10 @@ pub(crate) struct Remote {
 }
 
 fn pauses() -> ExponentialBuilder {
-    ExponentialBuilder::new().with_min_delay(Duration::from_millis(250)).with_max_delay(Duration::from_secs(8)).with_jitter()
+    ExponentialBuilder::new()
+        .with_min_delay(Duration::from_millis(250))
+        .with_max_delay(Duration::from_secs(8))
+        .with_jitter()
 }
 
 impl Remote {
@@ -46,7 +49,8 @@ impl Remote {
         };
         if output.status != 0 {
             let message = format!("could not {} (exit status {})", script.purpose, output.status);
-            let failure = Failure::new(Code::HOST_COMMAND, message, "mend what the host reports, then run the job again");
+            let failure =
+                Failure::new(Code::HOST_COMMAND, message, "mend what the host reports, then run the job again");
             return Err(failure.with_evidence(output.stderr.lines().map(str::to_owned)));
         }
         Ok(Reply(output.stdout))

@@ -19,11 +19,16 @@ pub(super) fn failure(error: Error) -> Failure {
             "this may be another machine, or an attack; if the host has a new key, replace the old one there",
         ),
         Error::File { .. } | Error::Key { .. } => (Code::SITE_CREDENTIAL, "mend that file where the agent runs"),
-        Error::Denied { .. } => (Code::SSH_AUTH, "check the user, and the key (--identity) or password (--ask-password)"),
-        Error::Sudo { .. } => {
-            (Code::SSH_SUDO, "log in as root, or as a user with sudo, giving its password with --ask-password if it needs one")
+        Error::Denied { .. } => {
+            (Code::SSH_AUTH, "check the user, and the key (--identity) or password (--ask-password)")
         }
-        Error::NoShell { .. } => (Code::SSH_AUTH, "log in as a user that has a shell and a password that has not expired"),
+        Error::Sudo { .. } => (
+            Code::SSH_SUDO,
+            "log in as root, or as a user with sudo, giving its password with --ask-password if it needs one",
+        ),
+        Error::NoShell { .. } => {
+            (Code::SSH_AUTH, "log in as a user that has a shell and a password that has not expired")
+        }
         Error::Upload { .. } => (Code::HOST_COMMAND, "check the host's free space under /var/lib"),
         _ => (Code::SSH_LOST, "check the link to the host, then run the job again"),
     };

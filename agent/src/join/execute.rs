@@ -31,13 +31,19 @@ impl Join<'_> {
         self.claim.step(Step::Join, format!("{preface}running {} join", plan.method)).await?;
         let task = &self.claim.task;
         let launch = Launch {
-            marker: Marker { cluster_uid: task.cluster_uid.clone(), attempt: task.attempt.to_string(), method: plan.method },
+            marker: Marker {
+                cluster_uid: task.cluster_uid.clone(),
+                attempt: task.attempt.to_string(),
+                method: plan.method,
+            },
             replaces: &plan.facts.marker,
             commands: format!("(\n:\n{}\n) || exit\n{}", clearing.unwrap_or_default(), join.text()),
         };
         match self.host.run_detached(&launch).await {
             Ok(Detached::Exited { status: 0, .. }) => Ok(()),
-            Ok(Detached::Exited { status, output }) => Err(self.with_journal(failed(plan.method, status, output)).await.into()),
+            Ok(Detached::Exited { status, output }) => {
+                Err(self.with_journal(failed(plan.method, status, output)).await.into())
+            }
             Ok(Detached::Forestalled) => Err(try_again("found another task at work on the host")),
             Ok(Detached::Vanished) => Err(try_again("found the join cut short, as by a reboot")),
             Err(failure) if failure.code.area() == "ssh" => Err(self.verify_out_of_touch(failure).await),
@@ -65,6 +71,7 @@ fn failed(method: Method, status: u32, output: Vec<String>) -> Failure {
         Some(cause) => format!("{method} join failed: {}", cause.trim()),
         None => format!("{method} join failed with exit status {status}"),
     };
-    let failure = Failure::new(Code::JOIN_FAILED, message, "mend the cause and run the job again; it clears this attempt first");
+    let failure =
+        Failure::new(Code::JOIN_FAILED, message, "mend the cause and run the job again; it clears this attempt first");
     failure.with_evidence(output.into_iter().map(|line| format!("{method}: {line}")))
 }

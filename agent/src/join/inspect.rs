@@ -25,7 +25,9 @@ impl Join<'_> {
         self.method = Some(briefing.entrance.method());
         let plan = match plan::plan(facts, briefing, &self.order.target.host, &self.claim.task.cluster_uid) {
             Ok(plan) => plan,
-            Err(failure) if failure.code == Code::HOST_SERVICE_DOWN => return Err(self.with_journal(failure).await.into()),
+            Err(failure) if failure.code == Code::HOST_SERVICE_DOWN => {
+                return Err(self.with_journal(failure).await.into());
+            }
             Err(failure) => return Err(failure.into()),
         };
         self.method = Some(plan.method);

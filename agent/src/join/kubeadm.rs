@@ -7,18 +7,31 @@ use serde_json::{Value, json};
 use super::plan::Plan;
 use crate::host::{Facts, Script};
 
-pub(super) fn join(plan: &Plan, entrance: &KubeadmEntrance, host: &Host, settings: &JoinSettings, token: &str) -> Script {
+pub(super) fn join(
+    plan: &Plan,
+    entrance: &KubeadmEntrance,
+    host: &Host,
+    settings: &JoinSettings,
+    token: &str,
+) -> Script {
     let configuration = configuration(plan, entrance, host, settings, token);
     Script::new("join with kubeadm", include_str!("kubeadm_join.sh")).with("configuration", &configuration.to_string())
 }
 
 pub(super) fn reset(facts: &Facts, settings: &JoinSettings) -> Script {
-    Script::new("reset kubeadm", include_str!("kubeadm_reset.sh")).with("socket", &cri_socket(facts, settings).unwrap_or_default())
+    Script::new("reset kubeadm", include_str!("kubeadm_reset.sh"))
+        .with("socket", &cri_socket(facts, settings).unwrap_or_default())
 }
 
 /// kubeadm refuses to choose between several sockets, and Docker's is not one that it can use.
 fn cri_socket(facts: &Facts, settings: &JoinSettings) -> Option<String> {
-    let found = || facts.runtimes.iter().find(|runtime| runtime.name != "docker").map(|runtime| format!("unix://{}", runtime.socket));
+    let found = || {
+        facts
+            .runtimes
+            .iter()
+            .find(|runtime| runtime.name != "docker")
+            .map(|runtime| format!("unix://{}", runtime.socket))
+    };
     settings.runtime_endpoint.as_ref().map(ToString::to_string).or_else(found)
 }
 
@@ -30,13 +43,18 @@ fn configuration(plan: &Plan, entrance: &KubeadmEntrance, host: &Host, settings:
         22..31 => "v1beta3",
         31.. => "v1beta4",
     };
-    let taints = host.settings.taints.iter().map(|taint| json!({"key": taint.key, "value": taint.value, "effect": taint.effect}));
+    let taints = host
+        .settings
+        .taints
+        .iter()
+        .map(|taint| json!({"key": taint.key, "value": taint.value, "effect": taint.effect}));
     let mut registration = json!({"name": plan.name, "taints": taints.collect::<Vec<_>>()});
     if let Some(socket) = cri_socket(&plan.facts, settings) {
         registration["criSocket"] = socket.into();
     }
     if !host.settings.labels.is_empty() {
-        let labels = host.settings.labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",");
+        let labels =
+            host.settings.labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",");
         registration["kubeletExtraArgs"] = match version {
             "v1beta4" => json!([{"name": "node-labels", "value": labels}]),
             _ => json!({"node-labels": labels}),
@@ -78,7 +96,10 @@ mod tests {
                 facts: Facts { kubeadm_version: kubeadm.into(), ..Facts::default() },
             };
             let written = configuration(&plan, &entrance, &host, &JoinSettings::default(), "t");
-            assert_eq!((&written["apiVersion"], &written["nodeRegistration"]["kubeletExtraArgs"]), (&json!(api), &arguments));
+            assert_eq!(
+                (&written["apiVersion"], &written["nodeRegistration"]["kubeletExtraArgs"]),
+                (&json!(api), &arguments)
+            );
             assert_eq!(written["discovery"]["bootstrapToken"]["caCertHashes"], json!(["sha256:ab"]));
         }
     }

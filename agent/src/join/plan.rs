@@ -46,22 +46,38 @@ pub(super) fn plan(facts: Facts, briefing: Briefing, host: &Host, cluster_uid: &
     Ok(Plan { intent, name, method, entrance: briefing.entrance, facts })
 }
 
-fn for_member(facts: &Facts, member: &Membership, briefing: &Briefing, host: &Host, cluster_uid: &str) -> Result<Intent, Failure> {
+fn for_member(
+    facts: &Facts,
+    member: &Membership,
+    briefing: &Briefing,
+    host: &Host,
+    cluster_uid: &str,
+) -> Result<Intent, Failure> {
     let Membership { name, method, service_state, .. } = member;
     let belongs_here = match (&briefing.entrance, method) {
-        (Entrance::Kubeadm(entrance), Method::Kubeadm) => member.ca_hashes.iter().any(|ca| entrance.ca_key_hashes.contains(ca)),
+        (Entrance::Kubeadm(entrance), Method::Kubeadm) => {
+            member.ca_hashes.iter().any(|ca| entrance.ca_key_hashes.contains(ca))
+        }
         (Entrance::Keadm(entrance), Method::Keadm) => member.ca_hashes.contains(&entrance.ca_hash),
         _ => briefing.node.as_ref().is_some_and(|node| node.is_of(&facts.machine_id)),
     };
     if !belongs_here {
         let message = format!("the host has joined another cluster, as {name}, with {method}");
-        return Err(Failure::new(Code::HOST_OTHER_CLUSTER, message, "check the kubeconfig, or take the host out of that cluster first"));
+        return Err(Failure::new(
+            Code::HOST_OTHER_CLUSTER,
+            message,
+            "check the kubeconfig, or take the host out of that cluster first",
+        ));
     }
     match &briefing.node {
         None if facts.unfinished_attempt().is_some_and(|own| own.cluster_uid == cluster_uid) => own_leftovers(facts),
         None => {
             let fix = format!("restart {} on the host to register it again, or reset the host", method.service());
-            Err(Failure::new(Code::HOST_NODE_GONE, format!("the host has joined as {name}, but that Node is gone"), fix))
+            Err(Failure::new(
+                Code::HOST_NODE_GONE,
+                format!("the host has joined as {name}, but that Node is gone"),
+                fix,
+            ))
         }
         Some(node) if !node.machine_id.is_empty() && !node.is_of(&facts.machine_id) => Err(name_taken(name)),
         Some(_) if host.name.as_ref().is_some_and(|given| given != name) => Err(Failure::new(
@@ -83,7 +99,9 @@ fn for_outsider(facts: &Facts, node: Option<&NodeState>, name: &NodeName) -> Res
     match node {
         Some(node) if node.is_of(&facts.machine_id) => Err(Failure::new(
             Code::NODE_STALE,
-            format!("a Node {name} has this machine's id, but the host has no credentials for it: it was reset, or is a clone"),
+            format!(
+                "a Node {name} has this machine's id, but the host has no credentials for it: it was reset, or is a clone"
+            ),
             format!("if it was reset, run `kubectl delete node {name}`; a clone needs its own name and machine id"),
         )),
         Some(_) => Err(name_taken(name)),

@@ -35,6 +35,10 @@ fn tools(plan: &Plan) -> Option<Failure> {
     let needed = ["flock", "setsid", "systemctl", "timeout"].iter().chain(own).copied();
     let missing: Vec<&str> = needed.filter(|tool| !plan.facts.tools.iter().any(|found| found == tool)).collect();
     (!missing.is_empty()).then(|| {
-        Failure::new(Code::HOST_TOOL_MISSING, format!("the host lacks {}", missing.join(", ")), "install what is missing")
+        Failure::new(
+            Code::HOST_TOOL_MISSING,
+            format!("the host lacks {}", missing.join(", ")),
+            "install what is missing",
+        )
     })
 }

@@ -74,7 +74,11 @@ impl Access {
         self.named.get(name).or(self.any_name.then_some(&self.default)).cloned().ok_or_else(|| {
             let known: Vec<&str> = self.named.keys().map(|name| &**name).collect();
             let message = format!("the agent has no credential named {name}; it has [{}]", known.join(", "));
-            Failure::new(Code::SITE_CREDENTIAL, message, "add it to the agent's --ssh-credentials file, or correct the job")
+            Failure::new(
+                Code::SITE_CREDENTIAL,
+                message,
+                "add it to the agent's --ssh-credentials file, or correct the job",
+            )
         })
     }
 }

@@ -113,7 +113,8 @@ impl Claim {
     pub(crate) async fn ask<T: DeserializeOwned>(&self, want: Want) -> Result<T, Failure> {
         let ask = Ask { attempt: self.task.attempt.clone(), want };
         let started = tokio::time::Instant::now();
-        let may_pass = |failure: &Failure| failure.code == Code::CLUSTER_UNREACHABLE && started.elapsed() < ASK_PATIENCE;
+        let may_pass =
+            |failure: &Failure| failure.code == Code::CLUSTER_UNREACHABLE && started.elapsed() < ASK_PATIENCE;
         (|| self.ask_once(&ask)).retry(patiently()).when(may_pass).await
     }
 
@@ -123,14 +124,19 @@ impl Claim {
             let message = format!("no agent of cluster {cluster} answered: {cause}");
             Failure::new(Code::CLUSTER_UNREACHABLE, message, "check that agent and its log, then run the job again")
         };
-        let answer = self.line.bus.request::<Option<String>>(subject::tickets(&self.task.queue.lane, cluster), ask, ASK_LIMIT);
+        let answer =
+            self.line.bus.request::<Option<String>>(subject::tickets(&self.task.queue.lane, cluster), ask, ASK_LIMIT);
         let sealed = answer.await.map_err(|error| silent(describe(&error)))?;
         let sealed = sealed.ok_or_else(|| silent("it could not verify this task's claim".to_owned()))?;
         self.key.open::<Result<T, Failure>>(&sealed).map_err(|error| silent(error.to_string()))?
     }
 
     /// Publishes an upload's position a few times a second, for as long as it is awaited.
-    pub(crate) async fn show_progress(&self, mut position: watch::Receiver<u64>, total: u64) -> std::convert::Infallible {
+    pub(crate) async fn show_progress(
+        &self,
+        mut position: watch::Receiver<u64>,
+        total: u64,
+    ) -> std::convert::Infallible {
         let task = &self.task.attempt.task;
         while position.changed().await.is_ok() {
             let progress = Progress { index: task.target, sent: *position.borrow_and_update(), total };

@@ -17,9 +17,9 @@ use muster_messages::value::SiteName;
 pub use access::{Access, Account};
 pub(crate) use claim::{Claim, Stop};
 
+use crate::Shared;
 use crate::join::{self, KeadmCache, KeadmSource};
 use crate::pull::{self, Disposal, Handler, Slot};
-use crate::Shared;
 
 /// The site role's configuration.
 pub struct SiteConfig {
@@ -46,9 +46,11 @@ pub(crate) struct SiteRole {
 
 pub(crate) fn start(shared: &Arc<Shared>, config: SiteConfig) -> Vec<Heartbeat> {
     let SiteConfig { sites, access, sealing_key, keadm_from, cache, capacity } = config;
-    let role = Arc::new(SiteRole { shared: shared.clone(), access, sealing_key, keadm: KeadmCache::new(keadm_from, cache) });
+    let role =
+        Arc::new(SiteRole { shared: shared.clone(), access, sealing_key, keadm: KeadmCache::new(keadm_from, cache) });
     let serve = |site| {
-        let heartbeat = Heartbeat { sealing_key: Some(role.sealing_key.public()), ..shared.heartbeat(Role::Site(site)) };
+        let heartbeat =
+            Heartbeat { sealing_key: Some(role.sealing_key.public()), ..shared.heartbeat(Role::Site(site)) };
         pull::start(shared, heartbeat.queue.clone(), capacity, role.clone());
         heartbeat
     };

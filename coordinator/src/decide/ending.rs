@@ -11,7 +11,11 @@ const RUN_AGAIN: &str = "run the job again: it takes up a join that is under way
 
 pub(super) fn cancelled(task: &TaskRecord) -> (TaskState, Failure) {
     let failure = if task.status.changed {
-        Failure::new(Code::TASK_CANCELLED, "cancelled after work on the host had begun, which may still finish", RUN_AGAIN)
+        Failure::new(
+            Code::TASK_CANCELLED,
+            "cancelled after work on the host had begun, which may still finish",
+            RUN_AGAIN,
+        )
     } else {
         Failure::new(Code::TASK_CANCELLED, "cancelled before the host was changed", "submit the job again to go on")
     };
@@ -33,7 +37,9 @@ pub(super) fn expired(task: &TaskRecord, job: &JobRecord) -> (TaskState, Failure
     let message = format!("the job's timeout of {} passed; last: {}", job.job.timeout(), status.message);
     let (state, fix) = match status.state {
         _ if status.changed => (TaskState::Unknown, RUN_AGAIN),
-        TaskState::Waiting => (TaskState::Expired, "start that agent (`muster agents` lists them), and submit the job again"),
+        TaskState::Waiting => {
+            (TaskState::Expired, "start that agent (`muster agents` lists them), and submit the job again")
+        }
         _ => (TaskState::Expired, "submit the job again with a longer timeout"),
     };
     (state, Failure::new(Code::TASK_EXPIRED, message, fix))
@@ -43,7 +49,9 @@ fn without_ready_node(watch: &Watch) -> (TaskState, Failure) {
     let (name, method) = (&watch.machine.name, watch.machine.method);
     let fix = format!("mend what `journalctl -u {}` shows on the host, then run the job again", method.service());
     let failure = match &watch.sighting {
-        Sighting::NoNode => Failure::new(Code::NODE_NEVER_REGISTERED, format!("{method} ended, but no Node {name} appeared"), fix),
+        Sighting::NoNode => {
+            Failure::new(Code::NODE_NEVER_REGISTERED, format!("{method} ended, but no Node {name} appeared"), fix)
+        }
         Sighting::Node(node) if !node.machine_id.is_empty() && !node.is_of(&watch.machine.machine_id) => Failure::new(
             Code::NODE_NAME_TAKEN,
             format!("the Node {name} reports the machine id {}, which is not this host's", node.machine_id),

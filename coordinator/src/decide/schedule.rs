@@ -56,7 +56,9 @@ fn obstacle(job: &JobRecord, task: &TaskRecord, around: &Circumstances<'_>) -> O
     let roles = [Role::Cluster(job.job.cluster()), Role::Site(task.status.site.clone())];
     match roles.iter().find(|role| !(around.is_online)(role)) {
         Some(offline) => Some(format!("waiting for an agent of {offline}")),
-        None if job.cluster_uid.is_none() => Some(format!("waiting for the agents of {} to agree on which it is", roles[0])),
+        None if job.cluster_uid.is_none() => {
+            Some(format!("waiting for the agents of {} to agree on which it is", roles[0]))
+        }
         None => None,
     }
 }

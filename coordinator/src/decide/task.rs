@@ -102,7 +102,9 @@ impl TaskRecord {
     pub(crate) fn standing(&self, caller: &Caller) -> Standing {
         let TaskStatus { state, attempt, changed, .. } = self.status;
         let in_hand = match &caller.holder {
-            Some(holder) => caller.attempt == attempt && self.claim.as_ref().is_some_and(|claim| claim.holder == *holder),
+            Some(holder) => {
+                caller.attempt == attempt && self.claim.as_ref().is_some_and(|claim| claim.holder == *holder)
+            }
             None => self.watch.as_ref().is_some_and(|watch| watch.attempt == caller.attempt),
         };
         let unclaimed = self.claim.is_none();
@@ -158,7 +160,9 @@ impl Change<'_> {
             Input::Queue if unclaimed => self.queue(),
             Input::Wait(reason) if unclaimed => self.enter(TaskState::Waiting, None, reason),
             Input::Defer if unclaimed => self.enter(TaskState::Pending, None, "waiting for its turn"),
-            Input::Lapse if task.claim.as_ref().is_some_and(|claim| claim.until <= self.now) => self.retry("fell silent"),
+            Input::Lapse if task.claim.as_ref().is_some_and(|claim| claim.until <= self.now) => {
+                self.retry("fell silent")
+            }
             Input::Restart if task.offered => self.retry("was interrupted"),
             Input::Cancel => self.end(ending::cancelled(task)),
             Input::Expire => self.end(ending::expired(task, self.job)),
@@ -202,7 +206,8 @@ impl Change<'_> {
             Report::Reserve { machine, intent } if running && !reserved => {
                 let attempt = self.task.status.attempt;
                 self.task.status.node = Some(machine.name.clone());
-                self.task.watch = Some(Watch { attempt, machine: machine.clone(), intent: *intent, sighting: Sighting::NotLooked });
+                self.task.watch =
+                    Some(Watch { attempt, machine: machine.clone(), intent: *intent, sighting: Sighting::NotLooked });
             }
             Report::Verify if running && reserved => self.verify(),
             Report::TimedOut { evidence } => {
@@ -236,7 +241,9 @@ impl Change<'_> {
 
     fn verify(&mut self) {
         let message = match self.task.watch.as_ref().map(|watch| &watch.sighting) {
-            Some(Sighting::Node(NodeState { not_ready: Some(reason), .. })) => format!("the Node is not Ready: {reason}"),
+            Some(Sighting::Node(NodeState { not_ready: Some(reason), .. })) => {
+                format!("the Node is not Ready: {reason}")
+            }
             _ => "waiting for the Node".to_owned(),
         };
         self.enter(TaskState::Verifying, Some(Step::Verify), &message);
@@ -279,7 +286,8 @@ impl Change<'_> {
     fn announce(&mut self, is_final: bool) {
         self.task.sequence += 1;
         let (job, cluster) = (self.job.id.clone(), self.job.job.cluster());
-        let event = TaskEvent { job, cluster, sequence: self.task.sequence, is_final, status: self.task.status.clone() };
+        let event =
+            TaskEvent { job, cluster, sequence: self.task.sequence, is_final, status: self.task.status.clone() };
         self.task.outbox.push(Event::new(self.now, Body::TaskChanged(event)));
     }
 }

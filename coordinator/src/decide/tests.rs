@@ -75,9 +75,11 @@ fn outcome(task: &TaskRecord) -> (TaskState, Option<Code>) {
 fn only_this_machines_ready_node_after_the_join_is_success() {
     let early = then(joining(), 1, &[sees("m", None)]);
     assert_eq!(early.status.state, TaskState::Running);
-    let verifying = then(early, 1, &[says(Report::Verify), sees("other", None), sees("", None), sees("m", Some("no CNI"))]);
+    let verifying =
+        then(early, 1, &[says(Report::Verify), sees("other", None), sees("", None), sees("m", Some("no CNI"))]);
     assert_eq!(verifying.status.state, TaskState::Verifying);
-    let from_the_site = Input::Observe(site(1, "a"), Some(NodeState { uid: "u".into(), machine_id: "m".into(), not_ready: None }));
+    let from_the_site =
+        Input::Observe(site(1, "a"), Some(NodeState { uid: "u".into(), machine_id: "m".into(), not_ready: None }));
     assert_eq!(verifying.apply(&job(), &from_the_site, at(2)), None);
     assert_eq!(outcome(&then(verifying, 2, &[sees("m", None)])), (TaskState::Succeeded, None));
 }
@@ -110,7 +112,8 @@ fn a_lapsed_attempt_loses_its_say_and_its_ticket_but_the_watch_can_finish() {
 
     let ended = then(lapsed, 52, &[sees("m", None)]);
     assert_eq!(ended.status.state, TaskState::Succeeded);
-    let finals = ended.outbox.iter().filter(|event| matches!(&event.body, Body::TaskChanged(change) if change.is_final));
+    let finals =
+        ended.outbox.iter().filter(|event| matches!(&event.body, Body::TaskChanged(change) if change.is_final));
     assert_eq!(finals.map(|event| &*event.id).collect::<Vec<_>>(), ["j1.1.1.4", "j1.1.2.5"]);
 }
 
@@ -133,8 +136,13 @@ fn time_running_out_is_told_apart_by_what_is_known() {
 #[test]
 fn an_offline_site_waits_and_takes_no_room() {
     let job = job();
-    let mut tasks: Vec<_> =
-        job.job.targets().iter().enumerate().map(|(index, target)| Arc::new(TaskRecord::pending(index, target))).collect();
+    let mut tasks: Vec<_> = job
+        .job
+        .targets()
+        .iter()
+        .enumerate()
+        .map(|(index, target)| Arc::new(TaskRecord::pending(index, target)))
+        .collect();
     let is_online = |role: &Role| *role != Role::Site("off".parse().unwrap());
     let due = |tasks: &[Arc<TaskRecord>], second| {
         format!("{:?}", schedule(&job, tasks, &Circumstances { now: at(second), is_online: &is_online, settled: true }))
@@ -155,7 +163,13 @@ fn a_name_stays_with_its_machine() {
         cluster: Default::default(),
         cluster_uid: "u".into(),
         machine: Machine { addresses: vec![address.into()], ..machine(id) },
-        route: Route { site: "s".parse().unwrap(), address: address.parse().unwrap(), port: None, user: None, credential: None },
+        route: Route {
+            site: "s".parse().unwrap(),
+            address: address.parse().unwrap(),
+            port: None,
+            user: None,
+            credential: None,
+        },
         reserved_by: TaskId { job: "j1".parse().unwrap(), target: 0 },
         joined: joined.then(|| Joined { node_uid: "u".into(), at: at(0) }),
     };

@@ -1,6 +1,8 @@
 //! Connecting, and plain requests.
 
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_nats::{Client, ConnectOptions, Event, Request, ServerAddr, jetstream};
@@ -35,16 +37,24 @@ impl std::fmt::Display for Endpoint {
 pub struct Bus {
     client: Client,
     jetstream: jetstream::Context,
+    closed: Arc<AtomicBool>,
 }
 
 impl Bus {
     /// Connects once; `name` is what the server's monitoring shows.
     pub async fn connect(endpoint: &Endpoint, name: &str) -> Result<Self, Error> {
+        let closed = Arc::new(AtomicBool::new(false));
+        let was_closed = closed.clone();
         let mut options = ConnectOptions::new()
             .name(name)
             .ping_interval(Duration::from_secs(10))
             .connection_timeout(Duration::from_secs(5))
-            .event_callback(|event| async move { log(&event) });
+            .event_callback(move |event| {
+                if !was_closed.load(Ordering::Relaxed) {
+                    log(&event);
+                }
+                std::future::ready(())
+            });
         if let Some(path) = &endpoint.creds {
             options = options.credentials_file(path).await.during(format!("read {}", path.display()))?;
         }
@@ -54,7 +64,7 @@ impl Bus {
             _ => options,
         };
         let client = options.connect(&endpoint.servers).await.during(format!("connect to NATS at {endpoint}"))?;
-        Ok(Self { jetstream: jetstream::new(client.clone()), client })
+        Ok(Self { jetstream: jetstream::new(client.clone()), client, closed })
     }
 
     /// The core NATS client.
@@ -100,6 +110,12 @@ impl Bus {
     /// Sends what is buffered, for a process that is about to exit. It does not wait for a server that is gone.
     pub async fn flush(&self) {
         let _ = tokio::time::timeout(Duration::from_secs(1), self.client.flush()).await;
+    }
+
+    /// Flushes, and expects the server to go away.
+    pub async fn close(self) {
+        self.flush().await;
+        self.closed.store(true, Ordering::Relaxed);
     }
 }
 

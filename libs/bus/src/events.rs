@@ -43,12 +43,19 @@ impl Bus {
         let consumer = self.event_stream().await?.create_consumer(config).await.during(OPERATION)?;
         let messages = consumer.messages().await.during(OPERATION)?;
         Ok(messages.filter_map(|message| {
-            std::future::ready(message.during(OPERATION).map(|message| serde_json::from_slice(&message.payload).ok()).transpose())
+            std::future::ready(
+                message.during(OPERATION).map(|message| serde_json::from_slice(&message.payload).ok()).transpose(),
+            )
         }))
     }
 
     /// A job's first event at or after the stream position `from`, with its own position.
-    pub async fn next_event(&self, cluster: &ClusterName, job: &JobId, from: u64) -> Result<Option<(u64, Event)>, Error> {
+    pub async fn next_event(
+        &self,
+        cluster: &ClusterName,
+        job: &JobId,
+        from: u64,
+    ) -> Result<Option<(u64, Event)>, Error> {
         const OPERATION: &str = "read the job's events";
         let subject = subject::job_events(cluster, job);
         match self.event_stream().await?.get_first_raw_message_by_subject(subject, from.max(1)).await {

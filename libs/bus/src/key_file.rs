@@ -25,7 +25,10 @@ pub enum KeyError {
 }
 
 /// Reads a key, first making the file with `generate` if there is none. Of two processes that race, one wins.
-pub fn read_or_create<K: std::str::FromStr<Err = KeyError>>(path: &Path, generate: fn() -> String) -> Result<K, KeyError> {
+pub fn read_or_create<K: std::str::FromStr<Err = KeyError>>(
+    path: &Path,
+    generate: fn() -> String,
+) -> Result<K, KeyError> {
     let in_file = |error| KeyError::File(path.to_owned(), error);
     if !path.exists() {
         match staged(path, generate().as_bytes()).map_err(in_file)?.persist_noclobber(path) {

@@ -46,13 +46,18 @@ impl Bus {
             inactive_threshold: if queue.lane.is_shared() { Duration::ZERO } else { Duration::from_secs(600) },
             ..pull::Config::default()
         };
-        self.jetstream().create_consumer_on_stream(config, STREAM).await.map(drop).during(format!("make the queue {name}"))
+        self.jetstream()
+            .create_consumer_on_stream(config, STREAM)
+            .await
+            .map(drop)
+            .during(format!("make the queue {name}"))
     }
 
     /// Puts a signed task in its queue, unless it is there already.
     pub async fn offer(&self, task: &Task, signer: &Signer) -> Result<(), Error> {
         let message = PublishMessage::build().payload(signer.sign(task).into()).expected_last_subject_sequence(0);
-        let stored = async { self.jetstream().send_publish(subject::task(&task.queue, &task.attempt), message).await?.await };
+        let stored =
+            async { self.jetstream().send_publish(subject::task(&task.queue, &task.attempt), message).await?.await };
         match stored.await {
             Err(error) if error.kind() == PublishErrorKind::WrongLastSequence => Ok(()),
             other => other.map(drop).during(format!("queue the task {}", task.attempt)),
@@ -62,7 +67,11 @@ impl Bus {
     /// Opens a queue that the coordinator has made.
     pub async fn puller(&self, queue: &Queue) -> Result<Puller, Error> {
         let name = subject::consumer(queue);
-        self.jetstream().get_consumer_from_stream(&name, STREAM).await.map(Puller).during(format!("open the queue {name}"))
+        self.jetstream()
+            .get_consumer_from_stream(&name, STREAM)
+            .await
+            .map(Puller)
+            .during(format!("open the queue {name}"))
     }
 }
 

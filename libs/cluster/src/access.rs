@@ -25,14 +25,15 @@ impl Source {
         let failed = |error: kube::config::KubeconfigError| {
             // A parser's message quotes the file, which holds keys.
             let message = error.to_string();
-            let source = if message.contains("YAML") { "it is not a kubeconfig in YAML".into() } else { message.into() };
+            let source =
+                if message.contains("YAML") { "it is not a kubeconfig in YAML".into() } else { message.into() };
             Error::Config { origin: origin.clone(), source }
         };
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
         match &self.kubeconfig {
-            Some(path) => {
-                Config::from_custom_kubeconfig(Kubeconfig::read_from(path).map_err(failed)?, &options).await.map_err(failed)
-            }
+            Some(path) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path).map_err(failed)?, &options)
+                .await
+                .map_err(failed),
             None => match Config::from_kubeconfig(&options).await {
                 Err(error) if self.context.is_none() => Config::incluster().map_err(|_| failed(error)),
                 loaded => loaded.map_err(failed),
@@ -59,7 +60,8 @@ impl Cluster {
         let client = Client::try_from(config)
             .map_err(|error| Error::Config { origin: format!("the credentials for {server}"), source: error.into() })?;
         let namespaces = Api::<Namespace>::all(client.clone());
-        let system = request(format!("read the namespace kube-system at {server}"), namespaces.get("kube-system")).await?;
+        let system =
+            request(format!("read the namespace kube-system at {server}"), namespaces.get("kube-system")).await?;
         Ok(Self { client, uid: system.metadata.uid.unwrap_or_default() })
     }
 

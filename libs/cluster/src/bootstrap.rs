@@ -6,9 +6,9 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::Api;
 use kube::api::{DeleteParams, ObjectMeta, PostParams};
 use kube::config::Kubeconfig;
-use kube::Api;
 use rand::seq::IndexedRandom;
 use ring::digest::{SHA256, digest};
 use secrecy::SecretString;
@@ -45,7 +45,8 @@ impl Cluster {
     /// Makes the token of `owner`, in place of any that it had, and waits until kubeadm can use it.
     pub async fn mint_token(&self, owner: &str, expires: Timestamp) -> Result<SecretString, Error> {
         let id = token_id(owner);
-        let secret: String = (0..16).filter_map(|_| ALPHABET.choose(&mut rand::rng())).map(|&c| char::from(c)).collect();
+        let secret: String =
+            (0..16).filter_map(|_| ALPHABET.choose(&mut rand::rng())).map(|&c| char::from(c)).collect();
         let data = [
             ("token-id", id.clone()),
             ("token-secret", secret.clone()),
@@ -94,7 +95,9 @@ impl Cluster {
                 return Ok(());
             }
         }
-        Err(Error::Bootstrap("the controller manager's bootstrapsigner did not sign cluster-info for the token".to_owned()))
+        Err(Error::Bootstrap(
+            "the controller manager's bootstrapsigner did not sign cluster-info for the token".to_owned(),
+        ))
     }
 
     fn tokens(&self) -> Api<Secret> {

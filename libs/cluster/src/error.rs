@@ -37,7 +37,9 @@ impl Error {
     pub(crate) fn of(operation: impl Into<String>, error: kube::Error) -> Self {
         let operation = operation.into();
         match error {
-            kube::Error::Api(status) if [401, 403].contains(&status.code) => Self::Forbidden { operation, reason: status.message },
+            kube::Error::Api(status) if [401, 403].contains(&status.code) => {
+                Self::Forbidden { operation, reason: status.message }
+            }
             kube::Error::Api(status) => Self::Unavailable { operation, source: status.message.into() },
             other => Self::Unavailable { operation, source: other.into() },
         }

@@ -96,7 +96,9 @@ async fn follow(api: Api<Node>, view: watch::Sender<View>) {
         match event {
             Ok(watcher::Event::Init) => relisted.clear(),
             Ok(watcher::Event::InitApply(node)) => drop(relisted.insert(node.name_any(), node.into())),
-            Ok(watcher::Event::InitDone) => drop(view.send_replace(View { nodes: Some(std::mem::take(&mut relisted)), refusal: None })),
+            Ok(watcher::Event::InitDone) => {
+                drop(view.send_replace(View { nodes: Some(std::mem::take(&mut relisted)), refusal: None }))
+            }
             Ok(watcher::Event::Apply(node)) => update(&view, node.name_any(), Some(node.into())),
             Ok(watcher::Event::Delete(node)) => update(&view, node.name_any(), None),
             Err(error) => {

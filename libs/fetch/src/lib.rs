@@ -33,7 +33,8 @@ pub async fn download(url: &str, folder: &Path) -> Result<NamedTempFile, Downloa
 }
 
 async fn save(url: &str, folder: &Path) -> Result<NamedTempFile, Box<dyn std::error::Error + Send + Sync>> {
-    let client = reqwest::Client::builder().connect_timeout(Duration::from_secs(15)).read_timeout(Duration::from_secs(60));
+    let client =
+        reqwest::Client::builder().connect_timeout(Duration::from_secs(15)).read_timeout(Duration::from_secs(60));
     let mut response = client.build()?.get(url).send().await?.error_for_status()?;
     let saved = NamedTempFile::new_in(folder)?;
     let (mut file, mut size) = (tokio::fs::File::from_std(saved.reopen()?), 0);

@@ -40,7 +40,8 @@ impl Key {
     /// The key as [`Key::parse`] takes it.
     pub fn export(&self) -> Result<SecretString, Error> {
         let text = self.private.to_openssh(russh::keys::ssh_key::LineEnding::LF);
-        text.map(|text| text.as_str().into()).map_err(|error| Error::Key { origin: self.origin.clone(), reason: error.to_string() })
+        text.map(|text| text.as_str().into())
+            .map_err(|error| Error::Key { origin: self.origin.clone(), reason: error.to_string() })
     }
 }
 

@@ -30,7 +30,8 @@ pub(crate) struct Expectation {
 impl Expectation {
     pub(crate) fn new(policy: &HostKeyPolicy, host: &str, port: u16) -> Result<Self, Error> {
         let name = known_hosts::name(host, port);
-        let portless = if port == 22 { Vec::new() } else { policy.known_hosts.entries(&known_hosts::name(host, 22))? };
+        let portless =
+            if port == 22 { Vec::new() } else { policy.known_hosts.entries(&known_hosts::name(host, 22))? };
         Ok(Self { entries: policy.known_hosts.entries(&name)?, portless, policy: policy.clone(), name })
     }
 

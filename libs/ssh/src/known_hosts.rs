@@ -126,7 +126,8 @@ mod tests {
 
     #[test]
     fn lines_apply_by_name_port_and_pattern() {
-        let text = format!("# note\nA,b\t{KEY} c\r\n[a]:2 {KEY}\n*.x,!no.x {KEY}\n@revoked * {KEY}\na ssh-rsa broken\n");
+        let text =
+            format!("# note\nA,b\t{KEY} c\r\n[a]:2 {KEY}\n*.x,!no.x {KEY}\n@revoked * {KEY}\na ssh-rsa broken\n");
         let lines = |name| parse(&text, name, Path::new("f")).into_iter().map(|entry| entry.origin).collect::<Vec<_>>();
         assert_eq!(lines("a"), ["f:2", "f:5"]);
         assert_eq!(lines("[a]:2"), ["f:3", "f:5"]);

@@ -30,7 +30,8 @@ impl Session {
     ) -> Result<(), Error> {
         let source = Source { path: local, offset, progress };
         let failed = |reason: String| self.upload_error(remote, reason);
-        let sftp = within(STALL_LIMIT, OPERATION, self.sftp()).await?.ok_or_else(|| failed("it has no SFTP".to_owned()))?;
+        let sftp =
+            within(STALL_LIMIT, OPERATION, self.sftp()).await?.ok_or_else(|| failed("it has no SFTP".to_owned()))?;
         let opened = sftp.open_with_flags(remote, OpenFlags::CREATE | OpenFlags::WRITE).await;
         let mut file = opened.map_err(|error| failed(error.to_string()))?;
         file.seek(SeekFrom::Start(offset)).await.map_err(|error| failed(error.to_string()))?;
@@ -57,7 +58,11 @@ impl Session {
     }
 
     fn upload_error(&self, path: &str, reason: String) -> Error {
-        if self.handle.is_closed() { Error::Lost { operation: OPERATION } } else { Error::Upload { path: path.to_owned(), reason } }
+        if self.handle.is_closed() {
+            Error::Lost { operation: OPERATION }
+        } else {
+            Error::Upload { path: path.to_owned(), reason }
+        }
     }
 }
 
@@ -68,7 +73,11 @@ struct Source<'a> {
 }
 
 impl Source<'_> {
-    async fn send(&self, sink: &mut (impl AsyncWrite + Unpin), failed: &(dyn Fn(String) -> Error + Sync)) -> Result<(), Error> {
+    async fn send(
+        &self,
+        sink: &mut (impl AsyncWrite + Unpin),
+        failed: &(dyn Fn(String) -> Error + Sync),
+    ) -> Result<(), Error> {
         let unreadable = |source| Error::File { path: self.path.to_owned(), source };
         let mut file = tokio::fs::File::open(self.path).await.map_err(unreadable)?;
         let mut position = file.seek(SeekFrom::Start(self.offset)).await.map_err(unreadable)?;

@@ -85,7 +85,8 @@ impl<'a> Field<'a> {
 fn unknown_field(key: &str, known: &[&str]) -> String {
     let key = key.to_lowercase();
     if ["password", "passphrase", "privatekey", "token"].iter().any(|secret| key == *secret) {
-        return "unknown field; secrets are never written here, but read from a file, a variable or a prompt".to_owned();
+        return "unknown field; secrets are never written here, but read from a file, a variable or a prompt"
+            .to_owned();
     }
     let closest = known.iter().map(|name| (strsim::osa_distance(&key, &name.to_lowercase()), name)).min();
     match closest {

@@ -35,9 +35,10 @@ impl Node {
     pub(super) fn line_of(&self, path: &str) -> usize {
         let path = path.trim_start_matches('.');
         let inner = match &self.content {
-            Content::List(items) => path.strip_prefix('[').and_then(|rest| rest.split_once(']')).and_then(|(index, rest)| {
-                Some(items.get(index.parse::<usize>().ok()?)?.line_of(rest))
-            }),
+            Content::List(items) => path
+                .strip_prefix('[')
+                .and_then(|rest| rest.split_once(']'))
+                .and_then(|(index, rest)| Some(items.get(index.parse::<usize>().ok()?)?.line_of(rest))),
             Content::Map(entries) => entries.iter().find_map(|entry| match path.strip_prefix(&entry.key)? {
                 "" => Some(entry.line),
                 rest => rest.starts_with(['.', '[']).then(|| entry.value.line_of(rest)),

@@ -54,7 +54,8 @@ fn unused_settings(settings: &JoinSettings, method: Method) -> Option<Problem> {
         Method::Keadm => (Method::Kubeadm, is_default(&settings.kubeadm)),
         Method::Kubeadm => (Method::Keadm, is_default(&settings.keadm)),
     };
-    (!unset).then(|| Problem::new(other.to_string(), format!("the method is {method}; remove the settings for {other}")))
+    (!unset)
+        .then(|| Problem::new(other.to_string(), format!("the method is {method}; remove the settings for {other}")))
 }
 
 impl HostSettings {
@@ -82,7 +83,9 @@ impl Keadm {
         ];
         let too_new = needs.into_iter().filter(|&(_, used, since)| used && version.minor() < since);
         too_new
-            .map(|(field, _, since)| Problem::new(field, format!("keadm {version} lacks this; use v1.{since} or later")))
+            .map(|(field, _, since)| {
+                Problem::new(field, format!("keadm {version} lacks this; use v1.{since} or later"))
+            })
             .collect()
     }
 }

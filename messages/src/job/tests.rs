@@ -76,7 +76,8 @@ fn a_host_overrides_defaults_and_merges() {
 
 #[test]
 fn a_method_refuses_what_it_cannot_do() {
-    let labels = "method: kubeadm\nkeadm: {certPort: 1}\nhosts:\n- address: h\n  labels:\n    node-role.kubernetes.io/x: ''";
+    let labels =
+        "method: kubeadm\nkeadm: {certPort: 1}\nhosts:\n- address: h\n  labels:\n    node-role.kubernetes.io/x: ''";
     assert_eq!(places(&parse(labels).unwrap_err()), [(4, "keadm"), (8, "hosts[0].labels.node-role.kubernetes.io/x")]);
     let taints = "method: keadm\ndefaults: {taints: ['a:NoExecute']}\nhosts: [{address: h}]";
     assert_eq!(places(&parse(taints).unwrap_err()), [(4, "defaults.taints")]);
@@ -112,7 +113,10 @@ fn documents_that_are_not_one_job_are_refused() {
 #[test]
 fn the_digest_follows_the_request_and_not_its_layout() {
     let digest = |body| parse(body).unwrap().digest();
-    assert_eq!(digest("timeout: 60s\nhosts: [{address: h}]"), digest("idempotencyKey: k\nhosts:\n- address: h\ntimeout: 1m"));
+    assert_eq!(
+        digest("timeout: 60s\nhosts: [{address: h}]"),
+        digest("idempotencyKey: k\nhosts:\n- address: h\ntimeout: 1m")
+    );
     assert_ne!(digest("hosts: [{address: h}]"), digest("hosts: [{address: g}]"));
 }
 

@@ -53,7 +53,12 @@ impl KeadmCache {
         Self { default_source, folder, fetches: Mutex::default() }
     }
 
-    pub(super) async fn get(&self, mirror: Option<&str>, version: &KeadmVersion, arch: &str) -> Result<Arc<Release>, Failure> {
+    pub(super) async fn get(
+        &self,
+        mirror: Option<&str>,
+        version: &KeadmVersion,
+        arch: &str,
+    ) -> Result<Arc<Release>, Failure> {
         let source = mirror.map_or_else(|| self.default_source.clone(), |url| KeadmSource::Url(url.to_owned()));
         let origin = match &source {
             KeadmSource::Url(url) => url.as_bytes(),
@@ -94,14 +99,18 @@ impl Fetch<'_> {
         {
             return Ok(release);
         }
-        let not_cached = |error: io::Error| self.unavailable(format!("could not write to {}: {error}", self.folder.display()));
+        let not_cached =
+            |error: io::Error| self.unavailable(format!("could not write to {}: {error}", self.folder.display()));
         std::fs::create_dir_all(&self.folder).map_err(not_cached)?;
         let (new_checksum, new_archive) = (self.copy(&checksum_name).await?, self.copy(&self.name).await?);
         let release = verify(new_archive.path().into(), new_checksum.path().into()).await.map_err(|cause| {
             let fix = "replace the archive and its checksum file with those of KubeEdge's release";
             Failure::new(Code::KEADM_CHECKSUM, format!("{} can't be used: {cause}", self.name), fix)
         })?;
-        new_archive.persist(&archive).and_then(|_| new_checksum.persist(checksum)).map_err(|failed| not_cached(failed.error))?;
+        new_archive
+            .persist(&archive)
+            .and_then(|_| new_checksum.persist(checksum))
+            .map_err(|failed| not_cached(failed.error))?;
         Ok(Release { archive, ..release })
     }
 
@@ -118,7 +127,8 @@ impl Fetch<'_> {
                 }
             }
             KeadmSource::Folder(base) => {
-                let path = Some(base.join(&**self.version).join(name)).filter(|path| path.exists()).unwrap_or(base.join(name));
+                let path =
+                    Some(base.join(&**self.version).join(name)).filter(|path| path.exists()).unwrap_or(base.join(name));
                 let copied = async {
                     let file = NamedTempFile::new_in(&self.folder)?;
                     tokio::fs::copy(&path, file.path()).await.map(|_| file)
@@ -129,7 +139,10 @@ impl Fetch<'_> {
     }
 
     fn unavailable(&self, cause: String) -> Failure {
-        let fix = format!("check the version, or give --keadm-from a folder or URL that has {} and its checksum file", self.name);
+        let fix = format!(
+            "check the version, or give --keadm-from a folder or URL that has {} and its checksum file",
+            self.name
+        );
         Failure::new(Code::KEADM_DOWNLOAD, cause, fix)
     }
 }

@@ -9,7 +9,13 @@ use muster_ssh::quote;
 use crate::host::{Facts, Runtime, Script};
 use crate::join::plan::Plan;
 
-pub(in crate::join) fn join(plan: &Plan, entrance: &KeadmEntrance, host: &Host, settings: &JoinSettings, token: &str) -> Script {
+pub(in crate::join) fn join(
+    plan: &Plan,
+    entrance: &KeadmEntrance,
+    host: &Host,
+    settings: &JoinSettings,
+    token: &str,
+) -> Script {
     let mut arguments = arguments(&plan.facts, &plan.name, entrance, host, settings);
     // keadm takes its token in no other way.
     arguments.push(format!("--token={token}"));
@@ -25,7 +31,8 @@ pub(in crate::join) fn clear() -> Script {
 fn arguments(facts: &Facts, name: &str, entrance: &KeadmEntrance, host: &Host, settings: &JoinSettings) -> Vec<String> {
     let (minor, keadm) = (entrance.version.minor(), &settings.keadm);
     let runtime = runtime(facts, settings, minor);
-    let driver = keadm.cgroup_driver.or(runtime.and_then(|runtime| runtime.cgroup_driver)).unwrap_or(CgroupDriver::Cgroupfs);
+    let driver =
+        keadm.cgroup_driver.or(runtime.and_then(|runtime| runtime.cgroup_driver)).unwrap_or(CgroupDriver::Cgroupfs);
     let endpoint = settings.runtime_endpoint.as_ref().map(ToString::to_string).or_else(|| {
         runtime.filter(|runtime| runtime.name != "docker").map(|runtime| format!("unix://{}", runtime.socket))
     });
@@ -78,7 +85,8 @@ fn edgecore_settings(entrance: &KeadmEntrance, settings: &JoinSettings) -> BTree
 }
 
 fn pairs(values: &BTreeMap<String, String>) -> Option<String> {
-    (!values.is_empty()).then(|| values.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(","))
+    (!values.is_empty())
+        .then(|| values.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(","))
 }
 
 #[cfg(test)]
@@ -100,7 +108,12 @@ mod tests {
             version: version.parse().unwrap(),
         };
         let line = arguments(&facts, "n", &entrance, &"h".parse().unwrap(), settings).join(" ");
-        line.replace(&format!("--cloudcore-ipport=[fd00::1]:30000 --certport=30002 --edgenode-name=n --kubeedge-version={version}"), "…")
+        line.replace(
+            &format!(
+                "--cloudcore-ipport=[fd00::1]:30000 --certport=30002 --edgenode-name=n --kubeedge-version={version}"
+            ),
+            "…",
+        )
     }
 
     #[test]

@@ -38,8 +38,12 @@ impl Join<'_> {
         }
         let (message, fix) = match (reply.get("installed"), reply.get("runs")) {
             (Some(_), Some(_)) => return Ok(()),
-            (Some(_), None) => ("keadm does not run on the host", "check that it uses glibc, and may run programs in /usr/local/bin"),
-            (None, _) => ("keadm did not arrive whole on the host", "check the host's disk, and its free space under /usr/local"),
+            (Some(_), None) => {
+                ("keadm does not run on the host", "check that it uses glibc, and may run programs in /usr/local/bin")
+            }
+            (None, _) => {
+                ("keadm did not arrive whole on the host", "check the host's disk, and its free space under /usr/local")
+            }
         };
         Err(Failure::new(Code::KEADM_UPLOAD, message, fix).with_evidence(reply.list("complaint")).into())
     }

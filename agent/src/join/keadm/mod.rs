@@ -32,7 +32,9 @@ mod tests {
 
     #[test]
     fn the_build_follows_the_hosts_cpu_and_userland() {
-        let build = |cpu: &str, has_32_bit_userland| architecture(&Facts { cpu: cpu.into(), has_32_bit_userland, ..Facts::default() }).ok();
+        let build = |cpu: &str, has_32_bit_userland| {
+            architecture(&Facts { cpu: cpu.into(), has_32_bit_userland, ..Facts::default() }).ok()
+        };
         assert_eq!([build("x86_64", false), build("aarch64", false)], [Some("amd64"), Some("arm64")]);
         assert_eq!([build("aarch64", true), build("armv7l", true)], [Some("arm"); 2]);
         assert_eq!([build("armv6l", true), build("x86_64", true), build("riscv64", false)], [None; 3]);

@@ -21,7 +21,8 @@ impl Cloudcore {
     pub fn address(&self) -> Option<(String, Ports)> {
         let hub = &self.modules.cloud_hub;
         let advertised = [&hub.advertise_address, &hub.dns_names].into_iter().flatten().flatten().flatten();
-        let host = advertised.cloned().chain(self.services.iter().flat_map(public_addresses)).find(|host| !host.is_empty())?;
+        let host =
+            advertised.cloned().chain(self.services.iter().flat_map(public_addresses)).find(|host| !host.is_empty())?;
         let by_own_address = self.services.iter().find(|service| public_addresses(service).contains(&host));
         let ports = by_own_address
             .and_then(|service| self.through(service, |port| Some(port.port)))
@@ -33,7 +34,8 @@ impl Cloudcore {
     /// The ports that go with a WebSocket port that the user gave.
     pub fn ports_beside(&self, hub: u16) -> Ports {
         let exposed = self.services.iter().filter_map(|service| self.through(service, |port| Some(port.port)));
-        let found = self.node_ports().into_iter().chain([self.own_ports()]).chain(exposed).find(|ports| ports.hub == hub);
+        let found =
+            self.node_ports().into_iter().chain([self.own_ports()]).chain(exposed).find(|ports| ports.hub == hub);
         found.unwrap_or(Ports { hub, ..self.own_ports() })
     }
 
@@ -47,7 +49,8 @@ impl Cloudcore {
     }
 
     fn node_ports(&self) -> Option<Ports> {
-        let is_node_port = |service: &&Service| service.spec.as_ref().is_some_and(|spec| spec.type_.as_deref() == Some("NodePort"));
+        let is_node_port =
+            |service: &&Service| service.spec.as_ref().is_some_and(|spec| spec.type_.as_deref() == Some("NodePort"));
         self.services.iter().filter(is_node_port).find_map(|service| self.through(service, |port| port.node_port))
     }
 

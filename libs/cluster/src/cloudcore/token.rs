@@ -60,7 +60,9 @@ mod tests {
         let claims = BASE64_URL_SAFE_NO_PAD.encode(r#"{"exp":1700000000}"#);
         let token: Token = format!("{hash}.h.{claims}.s\n").parse().unwrap();
         assert_eq!((token.ca_hash, token.expires.as_second()), (hash.clone(), 1_700_000_000));
-        for bad in [String::new(), format!("ab.h.{claims}.s"), format!("{hash}.h.e30.s"), format!("{hash}.$(x).{claims}.s")] {
+        for bad in
+            [String::new(), format!("ab.h.{claims}.s"), format!("{hash}.h.e30.s"), format!("{hash}.$(x).{claims}.s")]
+        {
             assert_eq!(bad.parse::<Token>().unwrap_err(), TokenError::Malformed, "{bad}");
         }
     }

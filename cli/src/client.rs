@@ -1,0 +1,101 @@
+//! The CLI's side of `muster.v1.api.*`. It uses nothing that another client couldn't.
+
+use std::time::{Duration, Instant};
+
+use async_nats::{HeaderMap, Request, RequestErrorKind};
+use muster_bus::Bus;
+use muster_messages::api::{
+    ErrorReply, IDEMPOTENCY_HEADER, JobRequest, JobStatus, JobSummary, LANE_HEADER, ListRequest, Page, Submitted,
+};
+use muster_messages::job::Job;
+use muster_messages::task::Lane;
+use muster_messages::value::{JobId, Period};
+use muster_messages::{subject, wire};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::error::{Error, Result};
+
+const ANSWER_LIMIT: Duration = Duration::from_secs(5);
+/// Long enough for a coordinator to be restarted.
+const PATIENCE: Duration = Duration::from_secs(6);
+
+pub(crate) struct Client(pub(crate) Bus);
+
+impl Client {
+    pub(crate) async fn submit(&self, job: &Job, lane: &Lane) -> Result<Submitted> {
+        let mut headers = HeaderMap::new();
+        // With a key, asking again after a lost reply can't make a second job.
+        headers.insert(IDEMPOTENCY_HEADER, uuid::Uuid::now_v7().to_string());
+        headers.insert(LANE_HEADER, lane.to_string());
+        self.request("submit", job, headers, None).await
+    }
+
+    /// The job with all its tasks, after waiting up to `wait` for its end.
+    pub(crate) async fn status(&self, job: &JobId, wait: Option<Period>) -> Result<JobStatus> {
+        let mut status: JobStatus = self.about("status", JobRequest { job: job.clone(), wait, from: 0 }).await?;
+        while let Some(from) = status.next {
+            let more: JobStatus = self.about("status", JobRequest { job: job.clone(), wait: None, from }).await?;
+            status.tasks.extend(more.tasks);
+            status.next = more.next;
+        }
+        Ok(status)
+    }
+
+    pub(crate) async fn cancel(&self, job: &JobId) -> Result<JobSummary> {
+        self.about("cancel", JobRequest { job: job.clone(), wait: Some(Period::seconds(10)), from: 0 }).await
+    }
+
+    pub(crate) async fn list<T: DeserializeOwned>(&self, name: &str) -> Result<Vec<T>> {
+        let (mut all, mut next) = (Vec::new(), Some(0));
+        while let Some(from) = next {
+            let page: Page<T> = self.request(name, &ListRequest { from }, HeaderMap::new(), None).await?;
+            all.extend(page.items);
+            next = page.next;
+        }
+        Ok(all)
+    }
+
+    async fn about<T: DeserializeOwned>(&self, name: &str, request: JobRequest) -> Result<T> {
+        self.request(name, &request, HeaderMap::new(), request.wait).await
+    }
+
+    async fn request<T: DeserializeOwned>(
+        &self,
+        name: &str,
+        body: &impl Serialize,
+        headers: HeaderMap,
+        wait: Option<Period>,
+    ) -> Result<T> {
+        let (subject, body) = (format!("{}.{name}", subject::API), wire::json(body));
+        let waited = wait.map_or(Duration::ZERO, Period::duration);
+        let mut first_failure = None;
+        let reply = loop {
+            let request = Request::new()
+                .payload(body.clone().into())
+                .headers(headers.clone())
+                .timeout(Some(waited + ANSWER_LIMIT));
+            match self.0.client().send_request(subject.clone(), request).await {
+                Ok(reply) => break reply.payload,
+                Err(error) if error.kind() == RequestErrorKind::MaxPayloadExceeded => {
+                    return Err(Error::bad_input(format!(
+                        "at {} bytes the job does not fit a NATS message; split it",
+                        body.len()
+                    )));
+                }
+                Err(error) if first_failure.get_or_insert_with(Instant::now).elapsed() > PATIENCE => {
+                    return Err(Error::unreachable(format!(
+                        "no coordinator answers on {subject} ({error}); start `muster coordinator`"
+                    )));
+                }
+                Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+            }
+        };
+        if let Ok(ErrorReply { error }) = serde_json::from_slice(&reply) {
+            return Err(error.into());
+        }
+        serde_json::from_slice(&reply).map_err(|error| {
+            Error::unreachable(format!("the reply on {subject} can't be read ({error}); upgrade this CLI"))
+        })
+    }
+}

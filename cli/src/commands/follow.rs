@@ -1,0 +1,107 @@
+//! Following a job to its end.
+
+use std::collections::HashSet;
+use std::time::Duration;
+
+use async_nats::connection::State;
+use futures::StreamExt;
+use muster_bus::During;
+use muster_messages::api::JobSummary;
+use muster_messages::event::{Body, JobState};
+use muster_messages::subject;
+use muster_messages::value::{JobId, Period};
+
+use super::interruption;
+use crate::client::Client;
+use crate::display::{self, Progress};
+use crate::error::{Error, Result, Status};
+use crate::flags::{Common, Format};
+use crate::service::Service;
+
+const FRAME: Duration = Duration::from_millis(100);
+const OUTAGE_LIMIT: Duration = Duration::from_secs(60);
+
+pub(super) enum Ending {
+    Ended(Status),
+    Interrupted,
+    OutOfTime,
+}
+
+pub(super) async fn watch(job: Option<JobId>, common: &Common) -> Result<Status> {
+    Service::with(common, async |client| {
+        let job = match job {
+            Some(job) => job,
+            None => latest(client).await?,
+        };
+        Ok(match follow(client, &job, common.output, common.timeout.unwrap_or(Period::MAX).duration()).await? {
+            Ending::Ended(status) => status,
+            Ending::Interrupted => Status::Interrupted,
+            Ending::OutOfTime => {
+                display::note(&format!("the job {job} is still running"));
+                Status::Failure
+            }
+        })
+    })
+    .await
+}
+
+async fn latest(client: &Client) -> Result<JobId> {
+    let jobs: Vec<JobSummary> = client.list("jobs").await?;
+    jobs.into_iter().next().map(|summary| summary.job).ok_or_else(|| Error::bad_input("there are no jobs to watch"))
+}
+
+/// Shows a job's events from the first, and then its results.
+pub(super) async fn follow(client: &Client, job: &JobId, format: Format, limit: Duration) -> Result<Ending> {
+    tokio::select! {
+        followed = show_events(client, job, format) => followed?,
+        () = interruption() => return Ok(Ending::Interrupted),
+        () = tokio::time::sleep(limit) => return Ok(Ending::OutOfTime),
+    }
+    // The last event is published just before the job is stored as ended.
+    let status = client.status(job, Some(Period::seconds(10))).await?;
+    if format != Format::Jsonl {
+        display::job(format, &status);
+    }
+    Ok(Ending::Ended(if status.summary.state == JobState::Succeeded { Status::Success } else { Status::Failure }))
+}
+
+async fn show_events(client: &Client, job: &JobId, format: Format) -> Result<()> {
+    let (bus, status) = (&client.0, client.status(job, None).await?);
+    let cluster = status.summary.cluster.clone();
+    let mut uploads = bus.client().subscribe(subject::progress(&cluster, job)).await.during("follow uploads")?;
+    let mut events = bus.follow_events(&cluster, job).await?.boxed();
+    let mut progress = Progress::new(format, status);
+    let (mut seen, mut frames, mut connected_at) =
+        (HashSet::new(), tokio::time::interval(FRAME), std::time::Instant::now());
+    loop {
+        tokio::select! {
+            event = events.next() => match event {
+                Some(Ok(event)) if seen.insert(event.id.clone()) => {
+                    progress.event(&event);
+                    if matches!(event.body, Body::JobEnded(_)) {
+                        return Ok(());
+                    }
+                }
+                Some(Ok(_repeated)) => {}
+                // Starting over is safe, since repeats are dropped.
+                Some(Err(_)) | None => match bus.follow_events(&cluster, job).await {
+                    Ok(replay) => events = replay.boxed(),
+                    Err(_) => tokio::time::sleep(Duration::from_secs(1)).await,
+                },
+            },
+            Some(message) = uploads.next() => {
+                if let Ok(upload) = serde_json::from_slice(&message.payload) {
+                    progress.upload(upload);
+                }
+            }
+            _ = frames.tick() => progress.draw(),
+        }
+        if bus.client().connection_state() == State::Connected {
+            connected_at = std::time::Instant::now();
+        } else if connected_at.elapsed() > OUTAGE_LIMIT {
+            return Err(Error::unreachable(format!(
+                "NATS has been away for a minute; `muster watch {job}` picks the job up again"
+            )));
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! The commands.
+
+mod follow;
+mod join;
+mod list;
+mod offline;
+mod serve;
+mod submit;
+
+use std::path::PathBuf;
+
+use clap::Subcommand;
+use muster_messages::value::JobId;
+
+use crate::error::{Error, Result, Status};
+use crate::flags::Common;
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Join hosts over SSH, and wait until their Nodes are Ready
+    Join(Box<join::Args>),
+    /// Submit a job file, and follow the job
+    Submit(submit::Args),
+    /// Check a job file, offline
+    Validate(offline::JobFile),
+    /// Print the JSON Schema of job files
+    Schema,
+    /// List jobs, or show one job's targets
+    Jobs {
+        /// The job to show
+        job: Option<JobId>,
+    },
+    /// Replay a job's events from the start, then follow them
+    Watch {
+        /// The job [default: the latest]
+        job: Option<JobId>,
+    },
+    /// Cancel a job; a join that has started on a host runs to its end
+    Cancel {
+        /// The job
+        job: JobId,
+    },
+    /// List agents
+    Agents,
+    /// Run a broker, a coordinator and an agent as one service
+    Up(serve::UpArgs),
+    /// Run a coordinator
+    Coordinator,
+    /// Run an agent
+    Agent(serve::AgentArgs),
+    /// Print a shell's completion script
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    #[command(hide = true)]
+    KeepBroker { program: PathBuf },
+}
+
+impl Command {
+    pub(crate) fn is_service(&self) -> bool {
+        matches!(self, Self::Up(_) | Self::Coordinator | Self::Agent(_))
+    }
+
+    pub(crate) async fn run(self, common: &Common) -> Result<Status> {
+        match self {
+            Self::Join(args) => join::run(*args, common).await,
+            Self::Submit(args) => submit::run(&args, common).await,
+            Self::Validate(file) => offline::validate(&file, common),
+            Self::Schema => Ok(offline::schema()),
+            Self::Jobs { job: None } => list::jobs(common).await,
+            Self::Jobs { job: Some(job) } => list::job(&job, common).await,
+            Self::Watch { job } => follow::watch(job, common).await,
+            Self::Cancel { job } => list::cancel(&job, common).await,
+            Self::Agents => list::agents(common).await,
+            Self::Up(args) => serve::up(&args, common).await,
+            Self::Coordinator => serve::coordinator(common).await,
+            Self::Agent(args) => serve::agent(&args, common).await,
+            Self::Completions { shell } => Ok(offline::completions(shell)),
+            Self::KeepBroker { program } => match crate::broker::keeper::run(&program) {
+                Ok(()) => Ok(Status::Success),
+                Err(error) => Err(Error::unreachable(format!("could not run {}: {error}", program.display()))),
+            },
+        }
+    }
+}
+
+/// Resolves on Ctrl-C or SIGTERM, counting from this call.
+fn interruption() -> impl Future<Output = ()> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let signals = (signal(SignalKind::interrupt()), signal(SignalKind::terminate()));
+    async {
+        match signals {
+            (Ok(mut interrupt), Ok(mut terminate)) => {
+                tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+            }
+            _ => std::future::pending().await,
+        }
+    }
+}
+
+/// Tells this process from others on any machine.
+fn process_name() -> String {
+    format!("{}-{}", rustix::system::uname().nodename().to_string_lossy(), std::process::id())
+}

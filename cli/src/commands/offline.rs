@@ -1,0 +1,59 @@
+//! Commands that need no service.
+
+use std::io::Read;
+use std::path::PathBuf;
+
+use clap::CommandFactory;
+use muster_messages::job::Job;
+
+use crate::display;
+use crate::error::{Error, Result, Status, with_file};
+use crate::flags::{Common, Format};
+
+/// Far more than any job that a NATS message can carry.
+const LARGEST_FILE: u64 = 64 << 20;
+
+#[derive(clap::Args)]
+pub(crate) struct JobFile {
+    /// The job, in YAML or JSON; - reads standard input
+    #[arg(short, long, value_name = "JOB")]
+    file: PathBuf,
+}
+
+impl JobFile {
+    pub(super) fn read(&self) -> Result<Job> {
+        let source: Box<dyn Read> = match self.file.to_str() {
+            Some("-") => Box::new(std::io::stdin()),
+            _ => Box::new(std::fs::File::open(&self.file).map_err(with_file(&self.file))?),
+        };
+        let mut bytes = Vec::new();
+        if source.take(LARGEST_FILE).read_to_end(&mut bytes).map_err(with_file(&self.file))? as u64 == LARGEST_FILE {
+            return Err(Error::bad_input(format!("{} is 64 MiB or more, too large for a job", self.file.display())));
+        }
+        Job::parse(&bytes).map_err(|problems| Error::in_file(&self.file, problems))
+    }
+}
+
+pub(super) fn validate(file: &JobFile, common: &Common) -> Result<Status> {
+    let job = file.read()?;
+    match common.output {
+        Format::Table => {
+            let targets = display::count(job.targets().len(), "target");
+            display::result(&format!("valid: a {} job with {targets}, for cluster {}", job.kind(), job.cluster()));
+        }
+        format => display::document(format, &job),
+    }
+    Ok(Status::Success)
+}
+
+pub(super) fn schema() -> Status {
+    display::json(&Job::schema());
+    Status::Success
+}
+
+pub(super) fn completions(shell: clap_complete::Shell) -> Status {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut crate::Cli::command(), "muster", &mut script);
+    display::result(&String::from_utf8_lossy(&script));
+    Status::Success
+}

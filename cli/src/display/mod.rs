@@ -1,0 +1,99 @@
+//! All that the CLI prints. Results go to standard output; progress and logs go to standard error.
+
+mod live;
+mod progress;
+mod results;
+
+use std::collections::BTreeMap;
+use std::io::{IsTerminal, Write};
+use std::sync::LazyLock;
+
+use indicatif::MultiProgress;
+use jiff::Timestamp;
+use muster_messages::event::TaskState;
+use serde::Serialize;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+pub(crate) use progress::Progress;
+pub(crate) use results::{headline, job, list};
+
+use crate::flags::Format;
+
+/// Whatever is written to standard error steps around the live display.
+static TERMINAL: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+struct Stderr;
+
+impl Write for Stderr {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        TERMINAL.suspend(|| std::io::stderr().write_all(bytes)).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
+}
+
+pub(crate) fn start_logging(is_service: bool) {
+    let default = if is_service { LevelFilter::INFO } else { LevelFilter::WARN };
+    let level = std::env::var("MUSTER_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(default);
+    // Other crates stay silent at any level, since their debug logs hold what crosses the wire.
+    let logs = tracing_subscriber::registry().with(Targets::new().with_target("muster", level));
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(|| Stderr)
+        .with_ansi(std::io::stderr().is_terminal())
+        .with_target(false);
+    if is_service { logs.with(lines).init() } else { logs.with(lines.without_time()).init() }
+}
+
+/// A line for standard error.
+pub(crate) fn note(line: &str) {
+    let _ = Stderr.write_all(format!("{line}\n").as_bytes());
+}
+
+/// Text for standard output. A reader that has gone, as `head` does, must not stop a job.
+pub(crate) fn result(text: &str) {
+    let _ = writeln!(std::io::stdout(), "{text}");
+}
+
+pub(crate) fn json(value: &impl Serialize) {
+    document(Format::Json, value);
+}
+
+pub(crate) fn document(format: Format, value: &impl Serialize) {
+    let text = if format == Format::Jsonl { serde_json::to_string(value) } else { serde_json::to_string_pretty(value) };
+    result(&text.expect("Muster's messages are plain data"));
+}
+
+/// Text from a host or a Node must not be able to drive the terminal.
+pub(crate) fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
+pub(crate) fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+pub(crate) fn tally(counts: &BTreeMap<TaskState, usize>) -> String {
+    counts.iter().map(|(state, number)| format!("{number} {state}")).collect::<Vec<_>>().join(", ")
+}
+
+pub(crate) fn elapsed(from: Timestamp, to: Timestamp) -> String {
+    let time = to.duration_since(from).max(jiff::SignedDuration::ZERO);
+    match time.as_secs() {
+        ..60 => format!("{:.1}s", time.as_secs_f64()),
+        seconds @ ..3600 => format!("{}m{:02}s", seconds / 60, seconds % 60),
+        seconds @ ..86_400 => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
+        seconds => format!("{}d{:02}h", seconds / 86_400, seconds / 3600 % 24),
+    }
+}
+
+/// A task's step while it is at work, and else its state.
+fn stage(task: &muster_messages::api::TaskStatus) -> String {
+    match (task.state, task.step) {
+        (TaskState::Running | TaskState::Verifying, Some(step)) => step.to_string(),
+        (state, _) => state.to_string(),
+    }
+}

@@ -1,0 +1,96 @@
+//! Flags that several commands share, and what they turn into.
+
+mod credentials;
+mod site;
+
+use std::path::PathBuf;
+
+use clap::{Args, ValueEnum};
+use muster_bus::Endpoint;
+use muster_cluster::{Cluster, Source};
+use muster_messages::value::{ClusterName, Period};
+
+pub(crate) use site::SiteFlags;
+
+use crate::error::{Error, Result, with_file};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Format {
+    /// For people
+    Table,
+    /// One document
+    Json,
+    /// One document a line; for a job, its events
+    Jsonl,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Common options", next_display_order = 1000)]
+pub(crate) struct Common {
+    /// The NATS server of a running Muster service
+    #[arg(long, global = true, env = "NATS_URL", hide_env_values = true, value_name = "URL")]
+    nats: Option<String>,
+    /// The credentials file for that server
+    #[arg(long, global = true, env = "NATS_CREDS", value_name = "FILE")]
+    creds: Option<PathBuf>,
+    /// The cluster's name [default: the service's only cluster, else "default"]
+    #[arg(long, global = true, value_name = "NAME")]
+    pub(crate) cluster: Option<ClusterName>,
+    /// The kubeconfig [default: $KUBECONFIG, else ~/.kube/config]
+    #[arg(long, global = true, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context
+    #[arg(long, global = true, value_name = "NAME")]
+    context: Option<String>,
+    /// The folder for keys, stored jobs and downloads [default: ~/.local/state/muster]
+    #[arg(long, global = true, env = "MUSTER_STATE_DIR", value_name = "FOLDER")]
+    pub(crate) state_dir: Option<PathBuf>,
+    /// How long the job may take, such as 90s [default: 24h]; for watch, how long to follow it
+    #[arg(long, global = true, value_name = "TIME")]
+    pub(crate) timeout: Option<Period>,
+    /// The form of the results
+    #[arg(short, long, global = true, value_name = "FORMAT", default_value = "table")]
+    pub(crate) output: Format,
+}
+
+impl Common {
+    /// The service's address; `None` means embedded.
+    pub(crate) fn endpoint(&self) -> Result<Option<Endpoint>> {
+        let Some(urls) = self.nats.as_deref().filter(|urls| !urls.trim().is_empty()) else { return Ok(None) };
+        // The URL may hold a password, so the message does not repeat it.
+        let malformed = |_| Error::bad_input("--nats (NATS_URL) is not a NATS address; write it as nats://HOST:4222");
+        let servers =
+            urls.split(',').map(|url| url.trim().parse()).collect::<std::result::Result<_, _>>().map_err(malformed)?;
+        if let Some(creds) = &self.creds {
+            std::fs::File::open(creds).map_err(with_file(creds))?;
+        }
+        Ok(Some(Endpoint { servers, creds: self.creds.clone() }))
+    }
+
+    pub(crate) async fn connect_cluster(&self) -> Result<Cluster> {
+        Ok(Cluster::connect(&Source { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() }).await?)
+    }
+
+    /// For wherever a kubeconfig would go unused.
+    pub(crate) fn refuse_kubeconfig(&self) -> Result<()> {
+        if self.kubeconfig.is_none() && self.context.is_none() {
+            return Ok(());
+        }
+        Err(Error::bad_input(
+            "--kubeconfig and --context belong to the agent that has the cluster role; here, name its cluster with --cluster",
+        ))
+    }
+}
+
+/// Reads `KEY=VALUE`.
+pub(crate) fn pair<K, V>(text: &str) -> std::result::Result<(K, V), String>
+where
+    K: std::str::FromStr<Err: ToString>,
+    V: std::str::FromStr<Err: ToString>,
+{
+    let (key, value) = text.split_once('=').ok_or("write it as KEY=VALUE")?;
+    Ok((
+        key.parse().map_err(|error: K::Err| error.to_string())?,
+        value.parse().map_err(|error: V::Err| error.to_string())?,
+    ))
+}
