@@ -1,1 +1,17 @@
-//! x
+//! Muster, run as a user would run it. `scripts/test` runs these inside the lab.
+#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
+
+#[macro_use]
+mod support;
+
+mod api;
+mod docs;
+mod install;
+mod job_files;
+mod keadm;
+mod kubeadm;
+mod recovery;
+mod refusals;
+mod secrets;
+mod services;
+mod terminal;

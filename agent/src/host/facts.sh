@@ -47,9 +47,9 @@ fi
 [ -n "$(ls -A /etc/kubeedge 2>/dev/null)" ] && say keadm_trace /etc/kubeedge
 pidof edgecore >/dev/null 2>&1 && say keadm_trace "a running edgecore"
 if [ -e "$edge_config" ]; then
-  certificates keadm_ca "$(edge_setting tlsCaFile)"
-  certificates keadm_own "$(edge_setting tlsCertFile)"
-  say keadm_name "$(edge_setting hostnameOverride)"
+  certificates keadm_ca "$(edge_setting edgeHub tlsCaFile)"
+  certificates keadm_own "$(edge_setting edgeHub tlsCertFile)"
+  say keadm_name "$(edge_setting edged hostnameOverride)"
 fi
 
 # A join that started meanwhile may have left some of the above.

@@ -8,5 +8,5 @@ say_lines() { while IFS= read -r line || [ -n "$line" ]; do say "$1" "$line"; do
 has() { command -v "$1" >/dev/null 2>&1; }
 content() { cat "$1" 2>/dev/null || true; }
 
-# edge_setting KEY: its first value in edgecore.yaml.
-edge_setting() { content "$edge_config" | sed -n "s/^ *$1: *//p" | head -n 1 | tr -d "\"'"; }
+# edge_setting MODULE KEY: a value in edgecore.yaml, where several modules have keys of one name.
+edge_setting() { content "$edge_config" | sed -n "/^ *$1:/,\$ s/^ *$2: *//p" | head -n 1 | tr -d "\"'"; }

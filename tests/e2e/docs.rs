@@ -1,0 +1,39 @@
+//! The manual agrees with the program.
+
+use std::process::Command;
+
+use muster_messages::failure::Code;
+
+use crate::support::{Muster, output_of, repository};
+
+fn page(name: &str) -> String {
+    std::fs::read_to_string(repository().join(name)).unwrap()
+}
+
+#[test]
+fn every_code_is_listed_with_its_meaning() {
+    let rows: String = Code::ALL.iter().map(|(code, meaning)| format!("| `{code}` | {meaning} |\n")).collect();
+    assert!(page("docs/failures.md").contains(&format!("|---|---|\n{rows}")), "docs/failures.md should list:\n{rows}");
+}
+
+#[test]
+fn the_manuals_jobs_pass_both_validate_and_the_schema() {
+    needs_lab!();
+    let muster = Muster::new();
+    let schema = muster.write("schema.json", &muster.run("schema").exits(0).stdout);
+    let fits_schema = |file: &str| {
+        let check = "import json, jsonschema, sys, yaml
+print(jsonschema.Draft202012Validator(json.load(open(sys.argv[1]))).is_valid(yaml.safe_load(open(sys.argv[2]))))";
+        output_of(Command::new("python").args(["-c", check, &schema, file])) == "True"
+    };
+    let manual = ["docs/jobs.md", "docs/nats-api.md"].map(page).concat();
+    let blocks = manual.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next());
+    let jobs: Vec<&str> = blocks.filter(|block| block.starts_with("apiVersion")).collect();
+    assert!(jobs.len() >= 2);
+    for job in jobs {
+        let file = muster.write("job.yaml", job);
+        muster.run("validate -f job.yaml").exits(0);
+        assert!(fits_schema(&file), "{job}");
+        assert!(!fits_schema(&muster.write("job.yaml", &format!("{job}unknown: 1\n"))), "{job}");
+    }
+}

@@ -1,0 +1,98 @@
+//! Joining with keadm, embedded. With `MUSTER_KUBEEDGE_DIR`, those on `Cluster::edge` meet the real programs.
+
+use crate::support::{Cluster, Host, Muster, Process, assert_has, keadm_release, sh};
+
+#[test]
+fn hosts_share_one_download_and_a_second_run_uploads_nothing() {
+    needs_lab!();
+    let (cluster, release) = (Cluster::edge(), keadm_release(None));
+    let hosts = ["edge-1", "edge-2"].map(Host::edge);
+    hosts[0].sh("echo another program >/usr/local/bin/keadm; chmod +x /usr/local/bin/keadm");
+    let muster = Muster::on(&cluster);
+    let folder = release.path().display();
+    sh(&format!("cd {folder}; mkdir v1.23.1; mv *keadm* v1.23.1"));
+    let serve = format!("exec python -u -m http.server --bind 127.0.0.1 --directory {folder} 0 >&2");
+    let mirror = Process::start(&mut muster.shell(&serve)).until_it_says("(http://");
+    let url = mirror.stderr().split(['(', ')']).nth(1).unwrap().to_owned();
+    let arguments = format!(
+        "{} {} --keadm-from {url} --label shop=17 --cert-path /etc/edge-certs --set modules.edged.tailoredKubeletConfig.maxPods=42",
+        hosts[0].arg(),
+        hosts[1].arg()
+    );
+
+    assert_has(&muster.join(&arguments).exits(0).stderr, "uploading keadm v1.23.1");
+    for host in &hosts {
+        let labels = cluster.assert_joined(host)["metadata"]["labels"].take();
+        assert_eq!((&labels["shop"], &labels["node-role.kubernetes.io/edge"]), (&"17".into(), &"".into()));
+        assert_has(&host.sh("cat /etc/kubeedge/config/edgecore.yaml"), "maxPods: 42");
+        assert!(
+            host.has("/etc/edge-certs/server.key") && !host.has("/var/lib/muster/upload") && !host.has("/run/muster")
+        );
+    }
+    assert_eq!(mirror.stderr().matches("GET /v1.23.1/keadm-").count(), 1);
+
+    let (before, requests) = (hosts.each_ref().map(Host::fingerprint), mirror.stderr());
+    assert!(!muster.join(&arguments).exits(0).stderr.contains("upload"));
+    assert_eq!((hosts.each_ref().map(Host::fingerprint), mirror.stderr()), (before, requests));
+}
+
+#[test]
+fn exit_0_without_a_node_fails_with_the_journal_and_the_next_run_clears_it() {
+    needs_lab!();
+    let (cluster, release, host) = (Cluster::edge(), keadm_release(None), Host::edge("no-node"));
+    host.sh("mv /dev/kmsg /dev/kmsg.away");
+    let (muster, arguments) =
+        (Muster::on(&cluster), format!("{} --keadm-from {}", host.arg(), release.path().display()));
+
+    let failure = muster.join(&format!("{arguments} --ready-timeout 8s")).fails_with("node.never_registered");
+    assert_has(&failure, "edgecore: ");
+    assert_has(&failure, "/dev/kmsg");
+    assert_eq!(host.sh("cat /var/lib/muster/status"), "0");
+
+    host.sh("systemctl stop edgecore; mv /dev/kmsg.away /dev/kmsg");
+    let retry = muster.join(&arguments).exits(0);
+    assert_has(&retry.stderr, "clearing an earlier attempt");
+    assert!(!retry.stderr.contains("upload"), "the right keadm was there already");
+    cluster.assert_joined(&host);
+}
+
+#[test]
+fn each_release_is_joined_with_its_own_command() {
+    needs_lab!();
+    let cluster = Cluster::with_stand_in();
+    for version in ["v1.10.3", "v1.12.6", "v1.15.2", "v1.16.0", "v1.18.0", "v1.20.0"] {
+        let (release, host) = (keadm_release(Some(version)), Host::new(&version.replace('.', "-")));
+        let mut arguments = format!(
+            "{} --keadm-version {version} --keadm-from {} --label a=1 --label b=2",
+            host.arg(),
+            release.path().display()
+        );
+        if version == "v1.10.3" {
+            // Stands in for Docker, which that release needs.
+            host.sh("ln -s /run/containerd/containerd.sock /var/run/docker.sock");
+            arguments.push_str(" --cgroup-driver systemd");
+        }
+        Muster::on(&cluster).join(&arguments).exits(0);
+        assert_eq!(cluster.assert_joined(&host)["metadata"]["labels"]["b"], "2");
+    }
+}
+
+#[test]
+fn a_bad_archive_or_token_stops_the_join_before_the_host_is_touched() {
+    needs_lab!();
+    let (cluster, release, host) = (Cluster::with_stand_in(), keadm_release(Some("v1.23.1")), Host::new("untouched"));
+    let (muster, before) = (Muster::on(&cluster), host.fingerprint());
+    let join = |more: &str| muster.join(&format!("{} --keadm-from {} {more}", host.arg(), release.path().display()));
+
+    assert_has(&muster.join(&host.arg()).fails_with("cluster.method"), "--method");
+    assert_has(&join("--keadm-version v1.22.0").fails_with("keadm.download"), "keadm-v1.22.0-linux-");
+    sh(&format!("for archive in {}/keadm-*.tar.gz; do echo more >>$archive; done", release.path().display()));
+    assert_has(&join("").fails_with("keadm.checksum"), "SHA-512");
+
+    assert_has(&join("--kubeedge-namespace expired").fails_with("cloudcore.token"), "no Secret");
+    // The claims are {"exp":1000}.
+    let token = format!("{}.h.eyJleHAiOjEwMDB9.s", "0".repeat(64));
+    cluster.kubectl(&format!("create namespace expired; kubectl -n expired create secret generic tokensecret --from-literal=tokendata={token}"));
+    assert_has(&join("--kubeedge-namespace expired").fails_with("cloudcore.token"), "expired at 1970");
+    assert_eq!(host.fingerprint(), before);
+}

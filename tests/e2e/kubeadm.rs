@@ -1,0 +1,107 @@
+//! Joining with kubeadm, embedded.
+
+use serde_json::json;
+
+use crate::support::{Cluster, DEAD_ADDRESS, Host, Muster, assert_has, lab_file, sh};
+
+#[test]
+fn a_host_joins_over_one_connection_and_a_second_run_changes_nothing() {
+    needs_lab!();
+    let (cluster, host) = (Cluster::main(), Host::new("plain"));
+    host.sh("hostname PLAIN");
+    let (muster, logins) = (Muster::on(&cluster), host.logins());
+    let arguments = format!("root@{} --label ring=canary --taint dedicated=till:NoSchedule", host.address);
+
+    let first = muster.join(&arguments).exits(0);
+    let node = cluster.assert_joined(&host);
+    assert_eq!(node["metadata"]["labels"]["ring"], "canary");
+    assert!(
+        node["spec"]["taints"]
+            .as_array()
+            .unwrap()
+            .contains(&json!({"key": "dedicated", "value": "till", "effect": "NoSchedule"}))
+    );
+    assert_eq!((host.logins() - logins, cluster.tokens_of(&first.job())), (1, 0));
+    assert_eq!(first.json()["tasks"][0]["changed"], true);
+
+    let before = host.fingerprint();
+    for user in [&muster, &Muster::on(&cluster)] {
+        assert_eq!(user.join(&arguments).exits(0).json()["tasks"][0]["changed"], false);
+    }
+    assert_eq!(host.fingerprint(), before);
+    assert_eq!(cluster.assert_joined(&host)["metadata"]["uid"], node["metadata"]["uid"]);
+}
+
+#[test]
+fn two_bad_hosts_of_five_stop_nobody_else() {
+    needs_lab!();
+    let cluster = Cluster::main();
+    let good = ["five-1", "five-2", "five-3"].map(Host::new);
+    let impostor = Host::light("five-4");
+    let muster = Muster::on(&cluster);
+    let (known_hosts, id) = (lab_file("known_hosts"), lab_file("id"));
+    let others = sh(&format!("grep -vwF {} {known_hosts}", impostor.address));
+    let wrong =
+        muster.write("known_hosts", &format!("{others}\n{} {}", impostor.address, sh(&format!("ssh-keygen -yf {id}"))));
+
+    let hosts = good.iter().chain([&impostor]).map(Host::arg).collect::<Vec<_>>().join(" ");
+    let run = muster
+        .run(&format!("join --identity {id} --known-hosts {wrong} --concurrency 2 dead=root@{DEAD_ADDRESS} {hosts}"))
+        .exits(1);
+    good.iter().for_each(|host| drop(cluster.assert_joined(host)));
+    assert_has(&run.stdout, "3 succeeded, 2 failed");
+    assert_has(&run.stdout, &format!("dead: could not reach {DEAD_ADDRESS}:22"));
+    assert_has(&run.stdout, &format!("five-4: the host key of {} has changed", impostor.address));
+    assert!(!run.text().contains('\x1b'), "piped output is plain");
+
+    let (mut working, mut most) = (std::collections::HashSet::new(), 0);
+    for line in muster.run("watch -o jsonl").exits(1).stdout.lines() {
+        let data = serde_json::from_str::<serde_json::Value>(line).unwrap()["data"].take();
+        if data["state"] == "running" && data["target"].is_string() {
+            working.insert(data["target"].to_string());
+        } else {
+            working.remove(&data["target"].to_string());
+        }
+        most = most.max(working.len());
+    }
+    assert_eq!(most, 2);
+}
+
+#[test]
+fn two_commands_on_one_state_folder_each_join_their_own_cluster() {
+    needs_lab!();
+    let clusters = [Cluster::main(), Cluster::edge()];
+    let hosts = ["pair-1", "pair-2"].map(Host::new);
+    hosts.iter().for_each(Host::hold_join);
+    let muster = Muster::new();
+    let start = |n: usize| {
+        muster.start_join(&format!("{} --method kubeadm --kubeconfig {}", hosts[n].arg(), clusters[n].kubeconfig))
+    };
+    let commands = [0, 1].map(start);
+    hosts.iter().for_each(Host::wait_for_join);
+
+    for (n, command) in commands.into_iter().enumerate() {
+        hosts[n].release_join();
+        command.wait().exits(0);
+        clusters[n].assert_joined(&hosts[n]);
+        assert_eq!(clusters[1 - n].node(&hosts[n].name), None);
+    }
+    assert_eq!(muster.run("jobs -o jsonl").exits(0).stdout.lines().count(), 2);
+    let broker_is_gone = format!("flock --wait 60 {} true", muster.path("state/broker/alive.lock"));
+    sh(&broker_is_gone);
+}
+
+#[test]
+fn a_node_that_is_not_ready_is_no_success_until_it_is() {
+    needs_lab!();
+    let (cluster, host) = (Cluster::main(), Host::new("no-cni"));
+    host.sh("mv /etc/cni/net.d/* /root/ && systemctl restart containerd");
+    host.before_kubeadm_join(":");
+    let muster = Muster::on(&cluster);
+    assert_has(&muster.join(&format!("{} --ready-timeout 12s", host.arg())).fails_with("node.not_ready"), "cni");
+
+    host.sh("cp /root/*.conflist /etc/cni/net.d/");
+    muster.join(&host.arg()).exits(0);
+    cluster.assert_joined(&host);
+    assert_eq!(host.kubeadm_runs(), "join");
+}

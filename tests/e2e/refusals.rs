@@ -1,0 +1,65 @@
+//! Hosts that must be left as they are.
+
+use crate::support::{Cluster, Host, Muster, assert_has, sh};
+
+#[test]
+fn a_member_is_never_joined_twice_and_an_old_ready_node_is_no_success() {
+    needs_lab!();
+    let (cluster, other, host) = (Cluster::main(), Cluster::edge(), Host::new("member"));
+    let by_hand = sh(&format!("kubeadm --kubeconfig {} token create --print-join-command", cluster.kubeconfig));
+    host.sh(&by_hand);
+    let muster = Muster::on(&cluster);
+    assert_eq!(muster.join(&host.arg()).exits(0).json()["tasks"][0]["changed"], false);
+
+    let before = host.fingerprint();
+    for method in ["kubeadm", "keadm"] {
+        Muster::on(&other).join(&format!("{} --method {method}", host.arg())).fails_with("host.other_cluster");
+    }
+    muster.join(&format!("another=root@{}", host.address)).fails_with("host.other_name");
+    let rival = Host::new("rival");
+    Muster::on(&cluster).join(&format!("member=root@{}", rival.address)).fails_with("node.name_taken");
+    assert_has(
+        &muster.join(&format!("member=root@{}", rival.address)).fails_with("ssh.host_key_mismatch"),
+        "host record",
+    );
+    assert_eq!(host.fingerprint(), before);
+
+    host.sh("systemctl stop kubelet");
+    muster.join(&host.arg()).fails_with("host.service_down");
+    host.sh("kubeadm reset --force >/dev/null 2>&1");
+    assert!(cluster.is_ready("member"), "the old Node still shows Ready");
+    assert_has(&muster.join(&host.arg()).fails_with("node.stale"), "kubectl delete node member");
+
+    cluster.kubectl("delete node member");
+    assert_eq!(muster.join(&host.arg()).exits(0).json()["tasks"][0]["changed"], true);
+    cluster.kubectl("delete node member");
+    let before = host.fingerprint();
+    muster.join(&host.arg()).fails_with("host.node_gone");
+    assert_eq!(host.fingerprint(), before);
+}
+
+#[test]
+fn leftovers_of_others_are_reported_and_left() {
+    needs_lab!();
+    let host = Host::new("dirty");
+    host.sh("mkdir -p /etc/kubeedge/config");
+    host.write("/etc/kubernetes/pki/ca.crt", "someone's");
+    let before = host.fingerprint();
+    let failure = Muster::on(&Cluster::main()).join(&host.arg()).fails_with("host.leftovers");
+    assert_has(&failure, "/etc/kubernetes/pki/ca.crt, /etc/kubeedge");
+    assert_eq!(host.fingerprint(), before);
+}
+
+#[test]
+fn an_unknown_host_key_is_trusted_only_when_asked() {
+    needs_lab!();
+    let (host, muster) = (Host::light("stranger"), Muster::on(&Cluster::main()));
+    let join = |more: &str| {
+        muster.run(&format!("join -o json --identity {} {} {more}", crate::support::lab_file("id"), host.arg()))
+    };
+    let fingerprint = host.sh("ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key | cut -d' ' -f2");
+    assert_has(&join("").fails_with("ssh.host_key_unknown"), &fingerprint);
+
+    assert_has(&join("--accept-new-host-keys").stderr, "trusting the new host key");
+    assert_has(&sh(&format!("ssh-keygen -lF {} -f {}", host.address, muster.path(".ssh/known_hosts"))), &fingerprint);
+}

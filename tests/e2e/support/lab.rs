@@ -1,0 +1,173 @@
+//! The lab's clusters and hosts.
+
+use std::process::Command;
+
+use serde_json::Value;
+
+use super::{eventually, output_of};
+
+/// On the lab's network, and never given to a host.
+pub(crate) const DEAD_ADDRESS: &str = "10.77.0.250";
+
+#[track_caller]
+fn lab(arguments: &[&str]) -> String {
+    output_of(Command::new("lab").args(arguments))
+}
+
+pub(crate) fn lab_file(name: &str) -> String {
+    format!("{}/{name}", std::env::var("MUSTER_LAB").unwrap())
+}
+
+/// A folder with one release of keadm: the stand-in for a `version`, and else the real one if the lab has it.
+pub(crate) fn keadm_release(version: Option<&str>) -> tempfile::TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    lab(&["keadm-release", folder.path().to_str().unwrap()].into_iter().chain(version).collect::<Vec<_>>());
+    folder
+}
+
+#[derive(Clone)]
+pub(crate) struct Cluster {
+    pub(crate) kubeconfig: String,
+}
+
+impl Cluster {
+    /// Allows kubeadm alone.
+    pub(crate) fn main() -> Self {
+        Self { kubeconfig: lab(&["cluster", "main"]) }
+    }
+
+    /// Allows both methods. Its cloudcore is the real one if the lab has it.
+    pub(crate) fn edge() -> Self {
+        Self { kubeconfig: lab(&["kubeedge", "edge"]) }
+    }
+
+    /// Its cloudcore is always the stand-in, for the releases of keadm that only the stand-in can play.
+    pub(crate) fn with_stand_in() -> Self {
+        Self { kubeconfig: lab(&["kubeedge", "played", "--stand-in"]) }
+    }
+
+    #[track_caller]
+    pub(crate) fn kubectl(&self, arguments: &str) -> String {
+        super::sh(&format!("export KUBECONFIG={}; kubectl {arguments}", self.kubeconfig))
+    }
+
+    pub(crate) fn node(&self, name: &str) -> Option<Value> {
+        serde_json::from_str(&self.kubectl(&format!("get node {name} --ignore-not-found -o json"))).ok()
+    }
+
+    pub(crate) fn is_ready(&self, name: &str) -> bool {
+        let conditions = self.node(name).and_then(|node| node["status"]["conditions"].as_array().cloned());
+        conditions.into_iter().flatten().any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
+    }
+
+    /// Asks the cluster, not Muster, whether this very machine is a Ready Node.
+    #[track_caller]
+    pub(crate) fn assert_joined(&self, host: &Host) -> Value {
+        assert!(self.is_ready(&host.name), "{} is not Ready", host.name);
+        let node = self.node(&host.name).unwrap();
+        assert_eq!(node["status"]["nodeInfo"]["machineID"], host.sh("cat /etc/machine-id"));
+        node
+    }
+
+    pub(crate) fn tokens_of(&self, job: &str) -> usize {
+        let template = r#"{{range .items}}{{.data.description | base64decode}}{{"\n"}}{{end}}"#;
+        let selector = "-l app.kubernetes.io/managed-by=muster";
+        self.kubectl(&format!("-n kube-system get secrets {selector} -o go-template='{template}'")).matches(job).count()
+    }
+}
+
+pub(crate) struct Host {
+    pub(crate) name: String,
+    pub(crate) address: String,
+}
+
+impl Host {
+    pub(crate) fn new(name: &str) -> Self {
+        Self { name: name.into(), address: lab(&["host", name]) }
+    }
+
+    /// With KubeEdge's installation image.
+    pub(crate) fn edge(name: &str) -> Self {
+        Self { name: name.into(), address: lab(&["edge-host", name]) }
+    }
+
+    /// Runs only sshd.
+    pub(crate) fn light(name: &str) -> Self {
+        Self { name: name.into(), address: lab(&["host", name, "--light"]) }
+    }
+
+    /// As an argument of `muster join`.
+    pub(crate) fn arg(&self) -> String {
+        format!("{}=root@{}", self.name, self.address)
+    }
+
+    /// Runs a script as root, unseen by sshd.
+    #[track_caller]
+    pub(crate) fn sh(&self, script: &str) -> String {
+        lab(&["on", &self.name, "bash", "-euc", script])
+    }
+
+    pub(crate) fn has(&self, path: &str) -> bool {
+        self.sh(&format!("if [ -e {path} ]; then echo yes; fi")) == "yes"
+    }
+
+    pub(crate) fn write(&self, path: &str, content: &str) {
+        lab(&[
+            "on",
+            &self.name,
+            "sh",
+            "-c",
+            r#"mkdir -p "$(dirname "$0")" && printf '%s\n' "$1" >"$0""#,
+            path,
+            content,
+        ]);
+    }
+
+    /// Has `script` run ahead of each `kubeadm join`, and logs every join and reset to /var/log/kubeadm-runs.
+    pub(crate) fn before_kubeadm_join(&self, script: &str) {
+        let wrapper = format!(
+            "#!/bin/bash\ncase $1 in join | reset) echo \"$*\" >>/var/log/kubeadm-runs ;; esac\n\
+             if [ \"$1\" = join ]; then\n{script}\nfi\nexec /usr/bin/kubeadm \"$@\""
+        );
+        self.write("/usr/local/bin/kubeadm", &wrapper);
+        self.sh("chmod +x /usr/local/bin/kubeadm");
+    }
+
+    /// Makes `kubeadm join` stop at its start until [`Host::release_join`].
+    pub(crate) fn hold_join(&self) {
+        self.before_kubeadm_join("until [ -e /run/go-on ]; do sleep 0.1; done");
+    }
+
+    pub(crate) fn wait_for_join(&self) {
+        eventually("the join starts", || self.has("/var/log/kubeadm-runs"));
+    }
+
+    pub(crate) fn release_join(&self) {
+        self.sh("touch /run/go-on");
+    }
+
+    /// `join` or `reset`, for each time that kubeadm ran.
+    pub(crate) fn kubeadm_runs(&self) -> String {
+        self.sh("cut -d' ' -f1 /var/log/kubeadm-runs | xargs")
+    }
+
+    /// Differs if a file of the join or of Muster was touched, or the node's service restarted.
+    pub(crate) fn fingerprint(&self) -> String {
+        self.sh("find /etc/kubernetes /etc/kubeedge /usr/local/bin /var/lib/muster -printf '%p %s %C@\\n' 2>/dev/null | sort
+                 systemctl show kubelet edgecore -p MainPID")
+    }
+
+    pub(crate) fn logins(&self) -> usize {
+        self.sh("journalctl --sync; journalctl -t sshd -o cat").matches("Accepted ").count()
+    }
+
+    pub(crate) fn reboot(&self) {
+        lab(&["reboot", &self.name]);
+    }
+}
+
+impl Drop for Host {
+    fn drop(&mut self) {
+        let _ = Command::new("lab").args(["drop", &self.name]).output();
+    }
+}

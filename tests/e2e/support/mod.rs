@@ -1,0 +1,67 @@
+//! What the tests share: the lab, the `muster` binary, and services.
+
+mod cli;
+mod lab;
+mod service;
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+pub(crate) use cli::{Muster, Process, binary};
+pub(crate) use lab::{Cluster, DEAD_ADDRESS, Host, keadm_release, lab_file};
+pub(crate) use service::Fleet;
+
+/// Ends a test that can't run here, and says so.
+macro_rules! needs_lab {
+    () => {
+        if !$crate::support::is_in_lab() {
+            return;
+        }
+    };
+}
+
+pub(crate) fn is_in_lab() -> bool {
+    if std::env::var_os("MUSTER_LAB").is_some() {
+        return true;
+    }
+    assert_ne!(std::env::var("CI").as_deref(), Ok("true"), "CI must run every test, and this one needs the lab");
+    // Written directly, since the test runner hides what a passing test prints.
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    let notice = format!("SKIPPED {test}: it needs the lab; run scripts/test as root on Linux\n");
+    std::io::stderr().write_all(notice.as_bytes()).unwrap();
+    false
+}
+
+pub(crate) fn repository() -> PathBuf {
+    PathBuf::from(std::env::var_os("CARGO_MANIFEST_DIR").unwrap()).parent().unwrap().to_owned()
+}
+
+/// Runs a command that must succeed, and returns what it printed.
+#[track_caller]
+pub(crate) fn output_of(command: &mut Command) -> String {
+    let output = command.output().unwrap();
+    assert!(output.status.success(), "{command:?}: {}\n{}", output.status, String::from_utf8_lossy(&output.stderr));
+    String::from_utf8_lossy(&output.stdout).trim().to_owned()
+}
+
+#[track_caller]
+pub(crate) fn sh(script: &str) -> String {
+    output_of(Command::new("bash").args(["-euo", "pipefail", "-c", script]))
+}
+
+/// The limit only keeps a broken test from hanging; no test is about speed.
+#[track_caller]
+pub(crate) fn eventually(what: &str, mut happened: impl FnMut() -> bool) {
+    let started = Instant::now();
+    while !happened() {
+        assert!(started.elapsed() < Duration::from_secs(180), "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(200));
+    }
+}
+
+#[track_caller]
+pub(crate) fn assert_has(text: &str, part: &str) {
+    assert!(text.contains(part), "expected {part:?} in:\n{text}");
+}
