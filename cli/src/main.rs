@@ -6,6 +6,7 @@ mod commands;
 mod display;
 mod error;
 mod flags;
+mod prompt;
 mod service;
 mod state;
 

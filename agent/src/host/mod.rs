@@ -14,4 +14,5 @@ pub(crate) use facts::{Facts, Membership, Runtime};
 pub(crate) use redact::Redactor;
 pub(crate) use remote::Remote;
 pub(crate) use script::Script;
+pub(crate) use ssh_failure::failure as ssh_failure;
 pub(crate) use stage::Payload;

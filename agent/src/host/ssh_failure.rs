@@ -3,24 +3,30 @@
 use muster_messages::failure::{Code, Failure, describe};
 use muster_ssh::Error;
 
-pub(super) fn failure(error: Error) -> Failure {
-    let (code, fix) = match &error {
+pub(crate) fn failure(error: Error) -> Failure {
+    let (code, fix) = match error.cause() {
         Error::Unreachable { .. } | Error::Handshake { .. } => {
             (Code::SSH_UNREACHABLE, "check the address and port, and that the host is up and runs sshd")
         }
         Error::NotAllowed { .. } => (Code::SITE_ADDRESS_REFUSED, "correct the address, or widen the agent's --allow"),
-        Error::HostKeyUnknown { .. } => (
+        Error::HostKeyUnknown(_) => (
             Code::SSH_HOST_KEY_UNKNOWN,
             "check the fingerprint on the host, then add it to known_hosts or to the job's hostKey; \
              --accept-new-host-keys trusts it unchecked",
+        ),
+        Error::HostKeyChanged { expected_by, .. } if expected_by.contains("host record") => (
+            Code::SSH_HOST_KEY_MISMATCH,
+            "this may be another machine, or an attack; after a reinstall or a swap, run `muster hosts pin NAME KEY`",
         ),
         Error::HostKeyChanged { .. } | Error::HostKeyRevoked { .. } => (
             Code::SSH_HOST_KEY_MISMATCH,
             "this may be another machine, or an attack; if the host has a new key, replace the old one there",
         ),
-        Error::File { .. } | Error::Key { .. } => (Code::SITE_CREDENTIAL, "mend that file where the agent runs"),
+        Error::File { .. } | Error::Key { .. } | Error::Config { .. } => {
+            (Code::SITE_CREDENTIAL, "mend that file where the agent runs")
+        }
         Error::Denied { .. } => {
-            (Code::SSH_AUTH, "check the user, and the key (--identity) or password (--ask-password)")
+            (Code::SSH_AUTH, "check the user, and the key (--identity, --passphrase-file) or password (--ask-password)")
         }
         Error::Sudo { .. } => (
             Code::SSH_SUDO,

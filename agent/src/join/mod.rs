@@ -31,9 +31,11 @@ struct Join<'a> {
 
 pub(crate) async fn run(site: &SiteRole, claim: &Claim, order: &JoinOrder) -> Result<(), Stop> {
     let sealed = order.sealed_credential.as_deref().map(|sealed| (sealed, &site.sealing_key));
-    let login =
-        site.access.login(&order.target.host, claim.record.as_ref(), sealed, order.settings.accept_new_host_keys)?;
-    if let Some(password) = &login.credential.password {
+    let mut login = site.access.login(&order.target.host, claim.record.as_ref(), sealed)?;
+    if order.settings.accept_new_host_keys {
+        login.accept_new_host_key();
+    }
+    if let Some(password) = login.password() {
         claim.redactor.hide(password.expose_secret());
     }
     let connected = tokio::time::timeout(claim.time_left(), Remote::connect(login)).await;

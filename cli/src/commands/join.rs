@@ -88,7 +88,7 @@ pub(super) async fn run(args: Args, common: &Common) -> Result<Status> {
     defaults.taints = args.taints;
 
     let settings = &mut join.settings;
-    settings.method = args.method.or(args.run.site.keadm_from.is_some().then_some(Method::Keadm));
+    settings.method = args.method.or(args.run.site.sources.keadm_from.is_some().then_some(Method::Keadm));
     settings.ready_timeout = args.ready_timeout;
     settings.runtime_endpoint = args.runtime_endpoint;
     settings.kubeadm.api_server = args.api_server;

@@ -136,12 +136,12 @@ impl AgentFlags {
         let name = common.cluster.clone().unwrap_or_default();
         let site = if self.roles.contains(&RoleName::Site) {
             let sites = if self.sites.is_empty() { vec![(&name).into()] } else { self.sites.clone() };
-            if self.site.accept_new_host_keys {
+            if self.site.ssh.accept_new_host_keys {
                 tracing::warn!("any host whose key is not known yet will be trusted unchecked");
             }
-            Some(self.site.config(
+            Some(self.site.sources.config(
                 state,
-                self.site.access(Some(self.allow.clone()))?,
+                self.site.ssh.access(Some(self.allow.clone()))?,
                 sites,
                 self.capacity.get().into(),
             )?)

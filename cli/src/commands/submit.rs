@@ -58,7 +58,11 @@ pub(super) async fn carry_out(mut job: Job, flags: &RunFlags, common: &Common) -
     fields.timeout = common.timeout.or(fields.timeout);
     fields.concurrency = flags.concurrency.or(fields.concurrency);
     fields.idempotency_key = flags.idempotency_key.clone().or(fields.idempotency_key.take());
-    if flags.site.accept_new_host_keys || matches!(&job, Job::Join(join) if join.settings.accept_new_host_keys) {
+    if let Job::Join(join) = &mut job {
+        join.defaults.user = flags.site.ssh.user.clone().or(join.defaults.user.take());
+        join.settings.keadm.from.take_if(|_| flags.site.sources.keadm_from.is_some());
+    }
+    if flags.site.ssh.accept_new_host_keys || matches!(&job, Job::Join(join) if join.settings.accept_new_host_keys) {
         display::note("warning: a host whose key is not known yet will be trusted unchecked");
     }
     match common.endpoint()? {
@@ -75,7 +79,8 @@ async fn through_service(mut job: Job, client: &Client, flags: &RunFlags, common
     if job.common().cluster.is_none() {
         job.common_mut().cluster = only_cluster(&agents)?;
     }
-    flags.site.carry_in(&mut job, &agents)?;
+    flags.site.sources.carry_in(&mut job)?;
+    flags.site.ssh.carry_in(&mut job, &agents)?;
     let submitted = client.submit(&job, &Lane::shared()).await?;
     if flags.detach {
         match common.output {
@@ -103,11 +108,12 @@ fn only_cluster(agents: &[AgentStatus]) -> Result<Option<ClusterName>> {
 }
 
 async fn embedded(mut job: Job, flags: &RunFlags, common: &Common) -> Result<Status> {
-    let access = flags.site.access(None)?;
-    flags.site.keadm_source()?;
+    let access = flags.site.ssh.access(None)?;
     let cluster = common.connect_cluster().await?;
     job.common_mut().cluster_uid.get_or_insert_with(|| cluster.uid().to_owned());
 
+    let hosts: Vec<_> = job.targets().into_iter().map(|target| target.host).collect();
+    crate::prompt::prepare_logins(&access, &hosts).await?;
     let state = StateDir::open(common)?;
     let sites: BTreeSet<_> = job.targets().into_iter().map(|target| target.site).collect();
     let config = Config {
@@ -115,7 +121,7 @@ async fn embedded(mut job: Job, flags: &RunFlags, common: &Common) -> Result<Sta
         lane: Lane::private(&job),
         coordinator: state.signer()?.verifier(),
         cluster: Some((job.cluster(), cluster)),
-        site: Some(flags.site.config(&state, access, sites.into_iter().collect(), job.concurrency())?),
+        site: Some(flags.site.sources.config(&state, access, sites.into_iter().collect(), job.concurrency())?),
     };
     let service = Service::embed(&state, Listen::Prefer(0)).await?;
     let result = with_own_agent(&job, config, &service.client, common).await;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use muster_agent::Account;
 use muster_messages::document::{self, Field, Read};
 use muster_messages::value::{CredentialName, UserName};
-use muster_ssh::{Credential, Key};
+use muster_ssh::{Credential, Keyring};
 use secrecy::SecretString;
 
 use crate::error::{Error, Result, with_file};
@@ -14,6 +14,7 @@ use crate::error::{Error, Result, with_file};
 struct Entry {
     user: Option<UserName>,
     identity: Option<String>,
+    passphrase_file: Option<String>,
     password_file: Option<String>,
     password_env: Option<String>,
 }
@@ -24,6 +25,7 @@ impl Read for Entry {
             Some(Self {
                 user: fields.optional("user"),
                 identity: fields.optional("identity"),
+                passphrase_file: fields.optional("passphraseFile"),
                 password_file: fields.optional("passwordFile"),
                 password_env: fields.optional("passwordEnv"),
             })
@@ -36,16 +38,16 @@ impl Read for Entry {
     }
 }
 
-pub(super) fn read(path: &Path) -> Result<BTreeMap<CredentialName, Account>> {
+pub(super) fn read(path: &Path, keyring: &Keyring) -> Result<BTreeMap<CredentialName, Account>> {
     let bytes = std::fs::read(path).map_err(with_file(path))?;
     let entries: BTreeMap<CredentialName, Entry> =
         document::read(&bytes).map_err(|problems| Error::in_file(path, problems))?;
     let folder = path.parent().unwrap_or(Path::new(""));
-    entries.into_iter().map(|(name, entry)| Ok((name, entry.load(folder)?))).collect()
+    entries.into_iter().map(|(name, entry)| Ok((name, entry.load(folder, keyring)?))).collect()
 }
 
 impl Entry {
-    fn load(self, folder: &Path) -> Result<Account> {
+    fn load(self, folder: &Path, keyring: &Keyring) -> Result<Account> {
         let locate = |path: &str| -> PathBuf {
             path.strip_prefix("~/")
                 .and_then(|rest| Some(std::env::home_dir()?.join(rest)))
@@ -58,8 +60,10 @@ impl Entry {
             }
             (None, None) => None,
         };
-        let keys = self.identity.iter().map(|path| Key::read(&locate(path))).collect::<std::result::Result<_, _>>()?;
-        Ok(Account { user: self.user.map(|user| user.to_string()), credential: Credential { keys, password } })
+        let passphrase = self.passphrase_file.map(|file| first_line(&locate(&file))).transpose()?;
+        let key = self.identity.map(|path| keyring.read_unlocked(&locate(&path), passphrase.as_ref())).transpose()?;
+        let credential = Credential { keys: key.into_iter().collect(), password, is_exact: true };
+        Ok(Account { user: self.user.map(|user| user.to_string()), credential })
     }
 }
 

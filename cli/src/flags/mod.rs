@@ -1,7 +1,9 @@
 //! Flags that several commands share, and what they turn into.
 
+mod carry;
 mod credentials;
 mod site;
+mod ssh;
 
 use std::path::PathBuf;
 
@@ -10,7 +12,8 @@ use muster_bus::Endpoint;
 use muster_cluster::{Cluster, Source};
 use muster_messages::value::{ClusterName, Period};
 
-pub(crate) use site::SiteFlags;
+pub(crate) use site::{SiteFlags, SourceFlags};
+pub(crate) use ssh::SshFlags;
 
 use crate::error::{Error, Result, with_file};
 

@@ -1,112 +1,233 @@
-//! Logging in.
+//! Logging in: the keys that were named, then the agent's others, then the password.
 
-use std::path::Path;
+use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
-use russh::client::AuthResult;
-use russh::keys::{PrivateKey, PrivateKeyWithHashAlg};
+use russh::client::{AuthResult, KeyboardInteractiveAuthResponse as Challenge};
+use russh::keys::agent::AgentIdentity;
+use russh::keys::agent::client::AgentClient;
+use russh::keys::ssh_key::public::KeyData;
+use russh::keys::{Certificate, PrivateKey, PrivateKeyWithHashAlg};
 use russh::{MethodKind, MethodSet};
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::ExposeSecret;
+use tokio::net::UnixStream;
 
 use crate::connect::Handle;
 use crate::{Error, Login};
 
-/// A private key.
+/// A key to offer, or its certificate.
 #[derive(Clone)]
-pub struct Key {
-    private: Arc<PrivateKey>,
-    origin: String,
+struct Offer {
+    name: String,
+    public: KeyData,
+    certificate: Option<Certificate>,
+    /// `None` when the agent signs.
+    private: Option<Arc<PrivateKey>>,
 }
 
-impl Key {
-    /// Reads a key file.
-    pub fn read(path: &Path) -> Result<Self, Error> {
-        let text = std::fs::read_to_string(path).map_err(|source| Error::File { path: path.to_owned(), source })?;
-        Self::parse(&text, &path.display().to_string())
-    }
-
-    /// Reads a key's text. Errors call it `origin`.
-    pub fn parse(text: &str, origin: &str) -> Result<Self, Error> {
-        let origin = origin.to_owned();
-        let reason = match russh::keys::decode_secret_key(text, None) {
-            Ok(private) => return Ok(Self { private: Arc::new(private), origin }),
-            Err(russh::keys::Error::KeyIsEncrypted) => "it has a passphrase".to_owned(),
-            Err(_) if text.starts_with("ssh-") || text.starts_with("ecdsa-") => "it is the public half".to_owned(),
-            Err(error) => format!("it is not a private key in a known format ({error})"),
-        };
-        Err(Error::Key { origin, reason })
-    }
-
-    /// The key as [`Key::parse`] takes it.
-    pub fn export(&self) -> Result<SecretString, Error> {
-        let text = self.private.to_openssh(russh::keys::ssh_key::LineEnding::LF);
-        text.map(|text| text.as_str().into())
-            .map_err(|error| Error::Key { origin: self.origin.clone(), reason: error.to_string() })
-    }
-}
-
-/// What a user proves itself with.
-#[derive(Clone, Default)]
-pub struct Credential {
-    /// Offered first, in order.
-    pub keys: Vec<Key>,
-    /// For the login, and for sudo.
-    pub password: Option<SecretString>,
-}
-
-/// The state of one login: what has been tried, and what the server would still take.
-struct Attempts {
-    accepted: MethodSet,
+/// One login, which may take several connections.
+pub(crate) struct Attempts<'a> {
+    login: &'a Login,
+    agent: Option<AgentClient<UnixStream>>,
+    offers: VecDeque<Offer>,
     tried: Vec<String>,
+    /// What the server would take next.
+    accepted: MethodSet,
+    hung_up: bool,
+    password_refused: bool,
 }
 
-impl Attempts {
-    fn allows(&self, method: MethodKind) -> bool {
-        self.accepted.contains(&method)
+impl<'a> Attempts<'a> {
+    pub(crate) async fn prepare(login: &'a Login) -> Self {
+        let (agent, in_agent) = open_agent(login).await.unzip();
+        let offers =
+            if allows(login, "publickey") { offers(login, &in_agent.unwrap_or_default()) } else { VecDeque::new() };
+        Self {
+            login,
+            agent,
+            offers,
+            tried: Vec::new(),
+            accepted: MethodSet::empty(),
+            hung_up: false,
+            password_refused: false,
+        }
     }
 
-    fn succeeded(&mut self, what: impl Into<String>, result: AuthResult) -> bool {
-        self.tried.push(what.into());
+    /// Goes on with what has not been tried. Returns whether the user is logged in.
+    pub(crate) async fn run(&mut self, handle: &mut Handle) -> Result<bool, Error> {
+        let user = &self.login.settings.user;
+        self.hung_up = false;
+        let first = handle.authenticate_none(user).await.ok();
+        if self.note(first) {
+            return Ok(true);
+        }
+        if self.hung_up {
+            return Err(Error::Lost { operation: "log in" });
+        }
+        // A server may want a key and a password, in either order.
+        while !self.hung_up {
+            let result = match self.offers.pop_front_if(|_| self.accepted.contains(&MethodKind::PublicKey)) {
+                Some(offer) => self.try_key(handle, offer).await,
+                None if self.may_try_password() => self.try_password(handle).await,
+                None => break,
+            };
+            if self.note(result) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    pub(crate) fn were_cut_short(&self) -> bool {
+        self.hung_up && (!self.offers.is_empty() || self.may_try_password())
+    }
+
+    pub(crate) fn denial(&self) -> Error {
+        let locked = self.login.credential.keys.iter().filter(|key| key.is_locked());
+        let locked: String =
+            locked.map(|key| format!("; {} is locked by a passphrase", key.origin.display())).collect();
+        Error::Denied {
+            user: self.login.settings.user.clone(),
+            place: self.login.place(),
+            tried: if self.tried.is_empty() { "nothing".to_owned() } else { self.tried.join(", ") },
+            accepted: self.accepted.iter().map(<&str>::from).collect::<Vec<_>>().join(", ") + &locked,
+        }
+    }
+
+    fn note(&mut self, result: Option<AuthResult>) -> bool {
         match result {
-            AuthResult::Success => return true,
-            // Empty when the server has hung up, and then the last list is the more useful.
-            AuthResult::Failure { remaining_methods, .. } if remaining_methods.is_empty() => {}
-            AuthResult::Failure { remaining_methods, .. } => self.accepted = remaining_methods,
+            Some(AuthResult::Success) => return true,
+            Some(AuthResult::Failure { remaining_methods, .. }) if !remaining_methods.is_empty() => {
+                self.accepted = remaining_methods
+            }
+            _ => self.hung_up = true,
         }
         false
     }
+
+    async fn try_key(
+        &mut self,
+        handle: &mut Handle,
+        Offer { name, public, certificate, private }: Offer,
+    ) -> Option<AuthResult> {
+        let user = &self.login.settings.user;
+        let hash = if public.is_rsa() { handle.best_supported_rsa_hash().await.ok()?.flatten() } else { None };
+        self.tried.push(name);
+        match (private.map(|private| PrivateKeyWithHashAlg::new(private, hash)), certificate) {
+            (Some(key), None) => handle.authenticate_publickey(user, key).await.ok(),
+            (Some(key), Some(certificate)) => handle.authenticate_openssh_cert(user, key, certificate).await.ok(),
+            (None, None) => {
+                handle.authenticate_publickey_with(user, public.into(), hash, self.agent.as_mut()?).await.ok()
+            }
+            (None, Some(certificate)) => {
+                handle.authenticate_certificate_with(user, certificate, hash, self.agent.as_mut()?).await.ok()
+            }
+        }
+    }
+
+    fn takes(&self, method: MethodKind) -> bool {
+        self.accepted.contains(&method) && allows(self.login, (&method).into())
+    }
+
+    fn may_try_password(&self) -> bool {
+        let has_a_way = self.takes(MethodKind::Password) || self.takes(MethodKind::KeyboardInteractive);
+        self.login.password().is_some() && !self.password_refused && has_a_way
+    }
+
+    /// Only once, by either method: each wrong try costs seconds, and counts towards a lock-out.
+    async fn try_password(&mut self, handle: &mut Handle) -> Option<AuthResult> {
+        let (user, password) = (&self.login.settings.user, self.login.password()?.expose_secret());
+        self.password_refused = true;
+        self.tried.push("the password".to_owned());
+        if self.takes(MethodKind::Password) {
+            return handle.authenticate_password(user, password).await.ok();
+        }
+        let (mut challenge, mut unused) =
+            (handle.authenticate_keyboard_interactive_start(user, None).await.ok()?, Some(password));
+        loop {
+            let prompts = match challenge {
+                Challenge::Success => return Some(AuthResult::Success),
+                Challenge::Failure { remaining_methods, partial_success } => {
+                    return Some(AuthResult::Failure { remaining_methods, partial_success });
+                }
+                Challenge::InfoRequest { prompts, .. } => prompts,
+            };
+            let mut answers = Vec::new();
+            for prompt in prompts {
+                let Some(answer) = unused.take_if(|_| !prompt.echo) else {
+                    self.tried.push(format!("but could not answer {:?}", prompt.prompt.trim()));
+                    return None;
+                };
+                answers.push(answer.to_owned());
+            }
+            challenge = handle.authenticate_keyboard_interactive_respond(answers).await.ok()?;
+        }
+    }
 }
 
-pub(crate) async fn log_in(handle: &mut Handle, login: &Login) -> Result<(), Error> {
-    let lost = |_| Error::Lost { operation: "log in" };
-    let Login { user, credential, .. } = login;
-    let mut attempts = match handle.authenticate_none(user).await.map_err(lost)? {
-        AuthResult::Success => return Ok(()),
-        AuthResult::Failure { remaining_methods, .. } => Attempts { accepted: remaining_methods, tried: Vec::new() },
+fn allows(login: &Login, method: &str) -> bool {
+    login.settings.authentications.contains(&method)
+}
+
+fn offers(login: &Login, in_agent: &[AgentIdentity]) -> VecDeque<Offer> {
+    let from_files = login.settings.certificate_files.iter().filter_map(|path| Certificate::read_file(path).ok());
+    let beside_keys = login.credential.keys.iter().filter_map(|key| key.certificate());
+    let in_agent: Vec<_> = in_agent.iter().map(parts).collect();
+    let certificates: Vec<_> =
+        from_files.chain(beside_keys).chain(in_agent.iter().filter_map(|(.., held)| held.clone())).collect();
+
+    let named = login.credential.keys.iter().filter_map(|key| {
+        let public = key.public.as_ref()?.key_data().clone();
+        let can_sign = key.private.is_some() || in_agent.iter().any(|(_, held, _)| *held == public);
+        can_sign.then(|| (format!("the key {}", key.origin.display()), public, key.private.clone()))
+    });
+    let others = in_agent.iter().filter(|_| !login.settings.identities_only);
+    let others = others.map(|(comment, public, _)| (format!("the agent's key {comment:?}"), public.clone(), None));
+
+    let mut offers = VecDeque::<Offer>::new();
+    for (name, public, private) in named.chain(others) {
+        for certificate in
+            certificates.iter().filter(|certificate| *certificate.public_key() == public).map(Some).chain([None])
+        {
+            if !offers.iter().any(|offer| offer.public == public && offer.certificate.as_ref() == certificate) {
+                let name = if certificate.is_some() { format!("the certificate of {name}") } else { name.clone() };
+                offers.push_back(Offer {
+                    name,
+                    public: public.clone(),
+                    certificate: certificate.cloned(),
+                    private: private.clone(),
+                });
+            }
+        }
+    }
+    offers
+}
+
+fn parts(identity: &AgentIdentity) -> (String, KeyData, Option<Certificate>) {
+    match identity {
+        AgentIdentity::PublicKey { key, comment } => (comment.clone(), key.key_data().clone(), None),
+        AgentIdentity::Certificate { certificate, comment } => {
+            (comment.clone(), certificate.public_key().clone(), Some(certificate.clone()))
+        }
+    }
+}
+
+/// As for `ssh`, an agent that does not answer is no agent.
+async fn open_agent(login: &Login) -> Option<(AgentClient<UnixStream>, Vec<AgentIdentity>)> {
+    let socket = login.settings.identity_agent.as_ref().filter(|_| !login.credential.is_exact)?;
+    let listing = async {
+        let mut agent = AgentClient::connect_uds(socket).await.ok()?;
+        agent.request_identities().await.ok().map(|identities| (agent, identities))
     };
-    for key in &credential.keys {
-        if !attempts.allows(MethodKind::PublicKey) {
-            break;
-        }
-        let is_rsa = key.private.algorithm().is_rsa();
-        let hash = if is_rsa { handle.best_supported_rsa_hash().await.map_err(lost)?.flatten() } else { None };
-        let result = handle.authenticate_publickey(user, PrivateKeyWithHashAlg::new(key.private.clone(), hash)).await;
-        if attempts.succeeded(format!("the key {}", key.origin), result.map_err(lost)?) {
-            return Ok(());
-        }
-    }
-    if let Some(password) = &credential.password
-        && attempts.allows(MethodKind::Password)
-    {
-        let result = handle.authenticate_password(user, password.expose_secret()).await;
-        if attempts.succeeded("the password", result.map_err(lost)?) {
-            return Ok(());
-        }
-    }
-    Err(Error::Denied {
-        user: user.clone(),
-        place: login.place(),
-        tried: if attempts.tried.is_empty() { "nothing".to_owned() } else { attempts.tried.join(", ") },
-        accepted: attempts.accepted.iter().map(<&str>::from).collect::<Vec<_>>().join(", "),
-    })
+    tokio::time::timeout(Duration::from_secs(5), listing).await.ok()?
+}
+
+pub(crate) async fn agent_keys(login: &Login) -> Vec<KeyData> {
+    open_agent(login)
+        .await
+        .into_iter()
+        .flat_map(|(_, identities)| identities)
+        .map(|identity| parts(&identity).1)
+        .collect()
 }

@@ -1,53 +1,24 @@
 //! Opening a verified, authenticated connection.
 
-use std::io;
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ipnet::IpNet;
 use russh::client;
 use russh::keys::ssh_key::public::KeyData;
 use russh::keys::{Algorithm, PublicKeyOrCertificate};
-use tokio::net::TcpStream;
 use tokio::sync::mpsc;
 
+use crate::auth::Attempts;
 use crate::error::within;
 use crate::host_key::{self, Expectation};
 use crate::root::Elevation;
-use crate::{Credential, Error, HostKeyPolicy, auth, known_hosts};
+use crate::{Error, Login, UnknownKey, known_hosts, transport};
 
-const DIAL_LIMIT: Duration = Duration::from_secs(10);
 const LOGIN_LIMIT: Duration = Duration::from_secs(30);
+/// sshd hangs up after six keys by default, and an agent may hold more.
+const MAX_CONNECTIONS: usize = 4;
 
 pub(crate) type Handle = client::Handle<Verifier>;
-
-/// Where to connect, as whom, and whom to trust.
-#[derive(Clone)]
-pub struct Login {
-    /// An IP address or a host name.
-    pub host: String,
-    /// The SSH port.
-    pub port: u16,
-    /// The login name.
-    pub user: String,
-    /// The user's keys and password.
-    pub credential: Credential,
-    /// How the host's key is verified.
-    pub host_key: HostKeyPolicy,
-    /// The ranges that may be dialled; `None` allows any.
-    pub allowed: Option<Vec<IpNet>>,
-}
-
-impl Login {
-    pub(crate) fn place(&self) -> String {
-        if self.host.contains(':') {
-            format!("[{}]:{}", self.host, self.port)
-        } else {
-            format!("{}:{}", self.host, self.port)
-        }
-    }
-}
 
 /// One connection to one host, on which the user can be root.
 pub struct Session {
@@ -59,8 +30,7 @@ pub struct Session {
 impl Session {
     /// Connects, verifies the host, logs in and finds the way to root.
     pub async fn connect(login: &Login) -> Result<Self, Error> {
-        let (mut handle, key) = verified(login).await?;
-        within(LOGIN_LIMIT, "log in", auth::log_in(&mut handle, login)).await?;
+        let (handle, key) = authenticated(login).await?;
         let mut session = Self { handle, elevation: Elevation::None, host_key: known_hosts::openssh(&key) };
         session.elevation = session.find_elevation(login).await?;
         Ok(session)
@@ -76,6 +46,33 @@ impl Session {
         let goodbye = self.handle.disconnect(russh::Disconnect::ByApplication, "", "");
         let _ = tokio::time::timeout(Duration::from_secs(1), goodbye).await;
     }
+}
+
+impl Login {
+    /// The first key on the way to the host that a user should be asked about. It connects only if there may be one.
+    pub async fn unknown_key(&self) -> Option<UnknownKey> {
+        let may_ask = |hop: &&Login| !hop.accept_new && hop.settings.strict_host_key_checking.is_none();
+        let is_new = |hop: &&Login| Expectation::new(hop).is_ok_and(|expected| expected.is_open());
+        let nearest = self.hops().filter(may_ask).filter(is_new).last()?;
+        match verified(nearest).await {
+            Err(Error::HostKeyUnknown(unknown)) => Some(*unknown),
+            _ => None,
+        }
+    }
+}
+
+pub(crate) async fn authenticated(login: &Login) -> Result<(Handle, KeyData), Error> {
+    let mut attempts = Attempts::prepare(login).await;
+    for _ in 0..MAX_CONNECTIONS {
+        let (mut handle, key) = verified(login).await?;
+        if within(LOGIN_LIMIT, "log in", attempts.run(&mut handle)).await? {
+            return Ok((handle, key));
+        }
+        if !attempts.were_cut_short() {
+            break;
+        }
+    }
+    Err(attempts.denial())
 }
 
 /// Checks the server's key, and passes on the key's type and the verdict.
@@ -96,13 +93,14 @@ impl client::Handler for Verifier {
 }
 
 async fn verified(login: &Login) -> Result<(Handle, KeyData), Error> {
-    let expectation = Expectation::new(&login.host_key, &login.host, login.port)?;
+    let expectation = Expectation::new(login)?;
     let mut algorithms = expectation.algorithms();
     let mut first_refusal = None;
     loop {
         let (verdicts, mut verdict) = mpsc::unbounded_channel();
         let verifier = Verifier { expectation: expectation.clone(), verdicts };
-        let handshake = client::connect_stream(config(algorithms.clone()), dial(login).await?, verifier);
+        let config = config(&algorithms, expectation.trusts_an_authority());
+        let handshake = client::connect_stream(config, transport::open(login).await?, verifier);
         let handle = within(LOGIN_LIMIT, "shake hands", async { Ok(handshake.await) }).await?;
         match (handle, verdict.try_recv().ok()) {
             (Ok(handle), Some((_, Ok(key)))) => return Ok((handle, key)),
@@ -122,36 +120,16 @@ async fn verified(login: &Login) -> Result<(Handle, KeyData), Error> {
     }
 }
 
-fn config(host_key_algorithms: Vec<Algorithm>) -> Arc<client::Config> {
+fn config(algorithms: &[Algorithm], with_certificates: bool) -> Arc<client::Config> {
+    let host_key_certificates = if with_certificates { algorithms } else { &[] }.to_vec().into();
     Arc::new(client::Config {
-        preferred: russh::Preferred { key: host_key_algorithms.into(), ..russh::Preferred::DEFAULT },
+        preferred: russh::Preferred {
+            key: algorithms.to_vec().into(),
+            host_key_certificates,
+            ..russh::Preferred::DEFAULT
+        },
         keepalive_interval: Some(Duration::from_secs(10)),
         keepalive_max: 3,
         ..client::Config::default()
     })
-}
-
-/// Dials the very addresses that were checked, so that a second look-up can't give another.
-async fn dial(login: &Login) -> Result<TcpStream, Error> {
-    let unreachable = |source| Error::Unreachable { place: login.place(), source };
-    let lookup = in_time(tokio::net::lookup_host((login.host.as_str(), login.port))).await;
-    let addresses: Vec<SocketAddr> = lookup.map_err(unreachable)?.collect();
-    let mut failure = unreachable(io::Error::other("the name has no address"));
-    for address in addresses {
-        let ip = address.ip().to_canonical();
-        if login.allowed.as_ref().is_some_and(|ranges| !ranges.iter().any(|range| range.contains(&ip))) {
-            failure = Error::NotAllowed { address: ip };
-            continue;
-        }
-        match in_time(TcpStream::connect(address)).await.and_then(|stream| stream.set_nodelay(true).map(|()| stream)) {
-            Ok(stream) => return Ok(stream),
-            Err(source) => failure = unreachable(source),
-        }
-    }
-    Err(failure)
-}
-
-async fn in_time<T>(work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
-    let timed_out = |_| io::Error::new(io::ErrorKind::TimedOut, format!("no answer in {}s", DIAL_LIMIT.as_secs()));
-    tokio::time::timeout(DIAL_LIMIT, work).await.map_err(timed_out)?
 }

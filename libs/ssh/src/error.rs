@@ -3,7 +3,10 @@
 use std::io;
 use std::net::IpAddr;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
+
+use crate::UnknownKey;
 
 /// An SSH operation that failed. No variant holds a secret.
 #[derive(Debug, thiserror::Error)]
@@ -16,14 +19,18 @@ pub enum Error {
     NotAllowed { address: IpAddr },
     #[error("no SSH handshake with {place}")]
     Handshake { place: String, source: russh::Error },
-    #[error("the host key of {place} is not known: {offered}")]
-    HostKeyUnknown { place: String, offered: String },
+    #[error("this host key is not known: {0}")]
+    HostKeyUnknown(Box<UnknownKey>),
     #[error("the host key of {place} has changed: it offers {offered}, which is not the one in {expected_by}")]
     HostKeyChanged { place: String, offered: String, expected_by: String },
     #[error("the host key of {place} is revoked in {revoked_by}")]
     HostKeyRevoked { place: String, revoked_by: String },
     #[error("could not use {}", path.display())]
     File { path: PathBuf, source: io::Error },
+    #[error("{place}: {problem}")]
+    Config { place: String, problem: String },
+    #[error("at the jump host {place}")]
+    Jump { place: String, source: Arc<Error> },
     #[error("could not read the key {origin}: {reason}")]
     Key { origin: String, reason: String },
     #[error("{user}@{place} refused the login; tried {tried}, and the server takes {accepted}")]
@@ -43,7 +50,13 @@ pub enum Error {
 impl Error {
     /// Whether the link is at fault, so that a new connection may do better.
     pub fn is_transient(&self) -> bool {
-        matches!(self, Self::Unreachable { .. } | Self::Handshake { .. } | Self::Lost { .. } | Self::TimedOut { .. })
+        use Error::{Handshake, Lost, TimedOut, Unreachable};
+        matches!(self.cause(), Unreachable { .. } | Handshake { .. } | Lost { .. } | TimedOut { .. })
+    }
+
+    /// The error itself, or the one at the jump host that it came from.
+    pub fn cause(&self) -> &Self {
+        if let Self::Jump { source, .. } = self { source.cause() } else { self }
     }
 }
 

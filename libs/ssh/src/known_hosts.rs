@@ -30,9 +30,19 @@ pub(crate) struct Entry {
 
 /// The known_hosts files in force. They are read at each connection, so edits take effect at once.
 #[derive(Clone, Debug, Default)]
-pub struct KnownHosts(pub Vec<PathBuf>);
+pub struct KnownHosts {
+    /// New keys go to the first of these.
+    pub(crate) own: Vec<PathBuf>,
+    pub(crate) system: Vec<PathBuf>,
+    pub(crate) hashes_new: bool,
+}
 
 impl KnownHosts {
+    /// These files alone.
+    pub fn new(files: Vec<PathBuf>) -> Self {
+        Self { own: files, ..Self::default() }
+    }
+
     /// The host's plain keys that are not revoked, in OpenSSH's form.
     pub fn keys_of(&self, host: &str, port: u16) -> Result<Vec<String>, Error> {
         let entries = self.entries(&name(host, port))?;
@@ -43,9 +53,9 @@ impl KnownHosts {
 
     pub(crate) fn entries(&self, name: &str) -> Result<Vec<Entry>, Error> {
         let mut entries = Vec::new();
-        for path in &self.0 {
+        for path in self.own.iter().chain(&self.system) {
             match std::fs::read(path) {
-                Ok(bytes) => entries.extend(parse(&String::from_utf8_lossy(&bytes), name, path)),
+                Ok(bytes) => entries.extend(parse(&decode(&bytes), name, path)),
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
                 // Taking an unreadable file for an empty one would turn a changed key into a new one.
                 Err(source) => return Err(Error::File { path: path.clone(), source }),
@@ -56,7 +66,8 @@ impl KnownHosts {
 
     /// Adds a key to the first file.
     pub(crate) fn add(&self, name: &str, key: &KeyData) -> Result<(), Error> {
-        let Some(path) = self.0.first() else { return Ok(()) };
+        let Some(path) = self.own.first() else { return Ok(()) };
+        let name = if self.hashes_new { &hashed(name) } else { name };
         let append = || {
             path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
             let mut file = std::fs::OpenOptions::new().create(true).append(true).open(path)?;
@@ -94,7 +105,7 @@ fn parse(text: &str, name: &str, path: &Path) -> Vec<Entry> {
         let key = PublicKey::from_openssh(&format!("{} {}", words.next()?, words.next()?)).ok()?;
         Some(Entry { marker, key: key.key_data().clone(), origin: format!("{}:{}", path.display(), index + 1) })
     };
-    text.trim_start_matches('\u{feff}').lines().enumerate().filter_map(entry).collect()
+    text.lines().enumerate().filter_map(entry).collect()
 }
 
 fn applies(hosts: &str, name: &str) -> bool {
@@ -102,7 +113,21 @@ fn applies(hosts: &str, name: &str) -> bool {
         return matches_patterns(hosts.to_lowercase().split(','), name);
     };
     let (Ok(salt), Ok(hash)) = (BASE64_STANDARD.decode(salt), BASE64_STANDARD.decode(hash)) else { return false };
-    hmac::verify(&hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, &salt), name.as_bytes(), &hash).is_ok()
+    salted_hash(&salt, name).as_ref() == hash
+}
+
+fn hashed(name: &str) -> String {
+    let salt: [u8; 20] = rand::random();
+    format!("|1|{}|{}", BASE64_STANDARD.encode(salt), BASE64_STANDARD.encode(salted_hash(&salt, name)))
+}
+
+fn salted_hash(salt: &[u8], name: &str) -> hmac::Tag {
+    hmac::sign(&hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, salt), name.as_bytes())
+}
+
+/// Text as an editor or PowerShell saved it, with or without a byte order mark.
+pub(crate) fn decode(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
 }
 
 /// OpenSSH's pattern lists: some pattern matches, and none that starts with `!` does.
@@ -139,7 +164,7 @@ mod tests {
     fn a_new_key_starts_its_own_line() {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, format!("a {KEY}")).unwrap();
-        let known = KnownHosts(vec![file.path().into()]);
+        let known = KnownHosts::new(vec![file.path().into()]);
         known.add(&name("B", 2), PublicKey::from_openssh(KEY).unwrap().key_data()).unwrap();
         assert_eq!(std::fs::read_to_string(&file).unwrap(), format!("a {KEY}\n[b]:2 {KEY}\n"));
     }

@@ -1,17 +1,23 @@
-//! Connect to a host, run scripts on it as root, and upload files. Every wait has a deadline.
+//! Connect to a host as OpenSSH would, run scripts on it as root, and upload files. Every wait has a deadline.
 
 mod auth;
+mod config;
 mod connect;
 mod error;
 mod exec;
 mod host_key;
+mod key;
 mod known_hosts;
+mod login;
 mod root;
+mod transport;
 mod upload;
 
-pub use auth::{Credential, Key};
-pub use connect::{Login, Session};
+pub use config::{Destination, Settings, SshConfig};
+pub use connect::Session;
 pub use error::Error;
 pub use exec::{Output, quote};
-pub use host_key::HostKeyPolicy;
+pub use host_key::UnknownKey;
+pub use key::{Credential, Key, Keyring};
 pub use known_hosts::KnownHosts;
+pub use login::{Login, Setup};

@@ -33,10 +33,10 @@ impl Elevation {
 
 impl Session {
     pub(crate) async fn find_elevation(&self, login: &Login) -> Result<Elevation, Error> {
-        if login.user == "root" {
+        if login.settings.user == "root" {
             return Ok(Elevation::None);
         }
-        let refused = |reason: &str| Err(Error::Sudo { user: login.user.clone(), reason: reason.to_owned() });
+        let refused = |reason: &str| Err(Error::Sudo { user: login.settings.user.clone(), reason: reason.to_owned() });
         let script = format!(
             "if [ \"$(id -u)\" = 0 ]; then echo root; elif command -v sudo >/dev/null; then {WITHOUT_PASSWORD}; \
              else echo absent; fi"
@@ -50,7 +50,7 @@ impl Session {
             _ if !plain.stderr.contains("is required") => return refused(&plain.last_words()),
             _ => {}
         }
-        let Some(password) = &login.credential.password else {
+        let Some(password) = login.password() else {
             return refused("sudo wants a password, and none was given");
         };
         // Alone first: after a wrong password, sudo would take a script's lines for more guesses.

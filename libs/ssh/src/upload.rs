@@ -10,6 +10,7 @@ use russh_sftp::protocol::OpenFlags;
 use tokio::io::{AsyncReadExt, AsyncSeekExt, AsyncWrite, AsyncWriteExt};
 
 use crate::error::within;
+use crate::exec::finish;
 use crate::{Error, Session};
 
 const OPERATION: &str = "upload a file";
@@ -30,16 +31,35 @@ impl Session {
     ) -> Result<(), Error> {
         let source = Source { path: local, offset, progress };
         let failed = |reason: String| self.upload_error(remote, reason);
-        let sftp =
-            within(STALL_LIMIT, OPERATION, self.sftp()).await?.ok_or_else(|| failed("it has no SFTP".to_owned()))?;
-        let opened = sftp.open_with_flags(remote, OpenFlags::CREATE | OpenFlags::WRITE).await;
-        let mut file = opened.map_err(|error| failed(error.to_string()))?;
+        let Some(sftp) = within(STALL_LIMIT, OPERATION, self.sftp()).await? else {
+            return self.upload_by_command(&source, remote, &failed).await;
+        };
+        // A server may confine SFTP to another part of its disk.
+        let Ok(mut file) = sftp.open_with_flags(remote, OpenFlags::CREATE | OpenFlags::WRITE).await else {
+            return self.upload_by_command(&source, remote, &failed).await;
+        };
         file.seek(SeekFrom::Start(offset)).await.map_err(|error| failed(error.to_string()))?;
         source.send(&mut file, &failed).await?;
         // Writes are pipelined, and only closing reports their errors.
         within(STALL_LIMIT, OPERATION, async { file.close().await.map_err(|error| failed(error.to_string())) }).await
     }
 
+    async fn upload_by_command(&self, source: &Source<'_>, remote: &str, failed: &Failed<'_>) -> Result<(), Error> {
+        // The login shell parses this, whichever it is. Every shell reads single quotes alike.
+        let command = format!(
+            "dd 'of={}' bs=65536 seek={} oflag=seek_bytes conv=notrunc",
+            remote.replace('\'', ""),
+            source.offset
+        );
+        let mut channel = within(STALL_LIMIT, OPERATION, self.start(&command)).await?;
+        let sent = source.send(&mut Box::pin(channel.make_writer()), failed).await;
+        match within(STALL_LIMIT, OPERATION, finish(&mut channel)).await? {
+            output if output.status != 0 => Err(failed(output.last_words())),
+            _ => sent,
+        }
+    }
+
+    /// `None` if the server has no SFTP, or if a login script that prints something has garbled it.
     async fn sftp(&self) -> Result<Option<SftpSession>, Error> {
         let lost = |_| Error::Lost { operation: OPERATION };
         let mut channel = self.handle.channel_open_session().await.map_err(lost)?;
@@ -66,6 +86,8 @@ impl Session {
     }
 }
 
+type Failed<'a> = dyn Fn(String) -> Error + Sync + 'a;
+
 struct Source<'a> {
     path: &'a Path,
     offset: u64,
@@ -73,11 +95,7 @@ struct Source<'a> {
 }
 
 impl Source<'_> {
-    async fn send(
-        &self,
-        sink: &mut (impl AsyncWrite + Unpin),
-        failed: &(dyn Fn(String) -> Error + Sync),
-    ) -> Result<(), Error> {
+    async fn send(&self, sink: &mut (impl AsyncWrite + Unpin), failed: &Failed<'_>) -> Result<(), Error> {
         let unreadable = |source| Error::File { path: self.path.to_owned(), source };
         let mut file = tokio::fs::File::open(self.path).await.map_err(unreadable)?;
         let mut position = file.seek(SeekFrom::Start(self.offset)).await.map_err(unreadable)?;

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-pub(crate) use cli::{Muster, Process, binary};
+pub(crate) use cli::{Muster, Process};
 pub(crate) use lab::{Cluster, DEAD_ADDRESS, Host, keadm_release, lab_file};
 pub(crate) use service::Fleet;
 

@@ -1,0 +1,76 @@
+//! Writes a user's flags into a job for a service's agents, which can't see the user's machine.
+
+use std::collections::BTreeSet;
+
+use muster_messages::api::AgentStatus;
+use muster_messages::job::Job;
+use muster_messages::task::Role;
+use muster_messages::ticket::{SealedCredential, Secret};
+use muster_messages::value::SiteName;
+use secrecy::{ExposeSecret, SecretString};
+
+use super::{SourceFlags, SshFlags};
+use crate::error::{Error, Result};
+
+impl SourceFlags {
+    pub(crate) fn carry_in(&self, job: &mut Job) -> Result<()> {
+        if let (Job::Join(join), Some(source)) = (job, &self.keadm_from) {
+            let fix = "with --nats, --keadm-from must be a URL with no password; a folder belongs to the site's agent";
+            join.settings.keadm.from = Some(source.parse().map_err(|_| Error::bad_input(fix))?);
+        }
+        Ok(())
+    }
+}
+
+impl SshFlags {
+    pub(crate) fn carry_in(&self, job: &mut Job, agents: &[AgentStatus]) -> Result<()> {
+        if let Some(flag) = self.agents_own() {
+            return Err(Error::bad_input(format!("with --nats, {flag} belongs to the site's agent")));
+        }
+        self.seal_credential(job, agents)?;
+        let Job::Join(join) = job else { return Ok(()) };
+        join.settings.accept_new_host_keys |= self.accept_new_host_keys;
+        if let Some(known_hosts) = self.known_hosts()? {
+            for host in join.hosts.iter_mut().filter(|host| host.host_key.is_none()) {
+                let port = host.settings.port.or(join.defaults.port).map_or(22, u16::from);
+                let mut keys = known_hosts.keys_of(&host.address, port)?;
+                keys.sort_by_key(|key| !key.starts_with("ssh-ed25519"));
+                host.host_key = keys.first().and_then(|key| key.parse().ok());
+            }
+        }
+        Ok(())
+    }
+
+    /// Only what the user named leaves this machine, never the usual keys in ~/.ssh.
+    fn seal_credential(&self, job: &mut Job, agents: &[AgentStatus]) -> Result<()> {
+        let (keys, password) = (self.unlocked_keys()?, self.password()?);
+        if keys.is_empty() && password.is_none() {
+            return Ok(());
+        }
+        let secret = |text: SecretString| Secret::new(text.expose_secret());
+        let keys = keys.iter().map(|key| key.export().map(secret)).collect::<std::result::Result<_, _>>()?;
+        let credential = SealedCredential { keys, password: password.map(secret) };
+        let needing = job.targets().into_iter().filter(|target| target.host.settings.credential.is_none());
+        for site in needing.map(|target| target.site).collect::<BTreeSet<_>>() {
+            let sealed = muster_bus::seal(sealing_key(&site, agents)?, &credential)?;
+            job.common_mut().sealed_credentials.insert(site, sealed);
+        }
+        Ok(())
+    }
+}
+
+fn sealing_key<'a>(site: &SiteName, agents: &'a [AgentStatus]) -> Result<&'a str> {
+    let serving = agents.iter().filter(|agent| agent.role == Role::Site(site.clone()) && !agent.embedded);
+    let any_online = serving.clone().any(|agent| agent.online);
+    let keys: BTreeSet<&str> =
+        serving.filter(|agent| agent.online == any_online).filter_map(|agent| agent.sealing_key.as_deref()).collect();
+    match keys.into_iter().collect::<Vec<_>>()[..] {
+        [key] => Ok(key),
+        [] => Err(Error::unreachable(format!(
+            "no agent of site {site} is known, so the credential can't be encrypted to it"
+        ))),
+        _ => Err(Error::bad_input(format!(
+            "the agents of site {site} have different keys; give them all the same site.key"
+        ))),
+    }
+}

@@ -1,0 +1,129 @@
+//! The flags that say how hosts are reached.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::Args;
+use ipnet::IpNet;
+use muster_agent::Access;
+use muster_messages::value::UserName;
+use muster_ssh::{Credential, Destination, Key, Keyring, KnownHosts, Setup, SshConfig};
+use secrecy::SecretString;
+
+use super::credentials;
+use crate::error::{Error, Result, with_file};
+use crate::prompt;
+
+#[derive(Args)]
+#[command(next_help_heading = "Reaching hosts")]
+pub(crate) struct SshFlags {
+    /// The SSH user for hosts that name none [default: as in ssh_config, else your own]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) user: Option<UserName>,
+    /// A private key; may be repeated [default: as for ssh]
+    #[arg(long, value_name = "FILE")]
+    identity: Vec<PathBuf>,
+    /// Read the keys' passphrase from this file [env: MUSTER_SSH_PASSPHRASE holds the passphrase itself]
+    #[arg(long, value_name = "FILE")]
+    passphrase_file: Option<PathBuf>,
+    /// Read the password for SSH and sudo from this file [env: MUSTER_SSH_PASSWORD holds the password itself]
+    #[arg(long, value_name = "FILE")]
+    password_file: Option<PathBuf>,
+    /// Ask for that password on the terminal
+    #[arg(long, conflicts_with = "password_file")]
+    ask_password: bool,
+    /// The credentials that jobs may name
+    #[arg(long, value_name = "FILE")]
+    ssh_credentials: Option<PathBuf>,
+    /// An ssh_config file, or none [default: ~/.ssh/config and the system's]
+    #[arg(long, value_name = "FILE")]
+    ssh_config: Option<PathBuf>,
+    /// Jump hosts, nearest first, as for ssh -J
+    #[arg(long, value_name = "[USER@]HOST[:PORT],...")]
+    jump: Option<String>,
+    /// Trusted host keys; may be repeated [default: as for ssh]
+    #[arg(long, value_name = "FILE")]
+    known_hosts: Vec<PathBuf>,
+    /// Trust and save the key of a host that is not known yet; a changed key is still refused
+    #[arg(long)]
+    pub(crate) accept_new_host_keys: bool,
+}
+
+impl SshFlags {
+    /// An agent's access as these flags describe it. `allowed` is `None` when the user runs the job in person.
+    pub(crate) fn access(&self, allowed: Option<Vec<IpNet>>) -> Result<Access> {
+        let keyring = self.keyring()?;
+        for hop in self.jump.iter().flat_map(|hops| hops.split(',')) {
+            hop.parse::<Destination>()?;
+        }
+        let keys = self.identity.iter().map(|path| keyring.read(path)).collect::<std::result::Result<_, _>>()?;
+        let config = match &self.ssh_config {
+            Some(path) if path.as_os_str() == "none" => SshConfig::default(),
+            Some(path) => SshConfig::read(path)?,
+            None => SshConfig::read_usual()?,
+        };
+        let named = self.ssh_credentials.as_deref().map(|path| credentials::read(path, &keyring)).transpose()?;
+        Ok(Access {
+            user: self.user.as_ref().map(ToString::to_string),
+            any_name: allowed.is_none() && named.is_none(),
+            named: named.unwrap_or_default(),
+            setup: Setup {
+                config: Arc::new(config),
+                local_user: local_user(),
+                credential: Credential { keys, password: self.password()?, is_exact: false },
+                known_hosts: self.known_hosts()?,
+                accept_new_host_keys: self.accept_new_host_keys,
+                jump: self.jump.clone(),
+                keyring,
+                allowed,
+                ..Setup::default()
+            },
+        })
+    }
+
+    /// A flag that names something which only an agent's own machine can use.
+    pub(super) fn agents_own(&self) -> Option<&'static str> {
+        let given = [
+            ("--ssh-credentials", self.ssh_credentials.is_some()),
+            ("--ssh-config", self.ssh_config.is_some()),
+            ("--jump", self.jump.is_some()),
+        ];
+        given.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag))
+    }
+
+    /// The keys of --identity, ready to sign without an agent.
+    pub(super) fn unlocked_keys(&self) -> Result<Vec<Key>> {
+        let keyring = self.keyring()?;
+        let unlocked = |path: &PathBuf| match keyring.read_unlocked(path, None) {
+            Err(_) if prompt::is_possible() && keyring.read(path).is_ok() => prompt::unlock(&keyring, path),
+            read => Ok(read?),
+        };
+        self.identity.iter().map(unlocked).collect()
+    }
+
+    pub(super) fn password(&self) -> Result<Option<SecretString>> {
+        match &self.password_file {
+            Some(path) => credentials::first_line(path).map(Some),
+            None if self.ask_password => prompt::secret("Password for SSH and sudo: ").map(Some).map_err(|error| {
+                Error::bad_input(format!("could not ask on a terminal ({error}); use --password-file"))
+            }),
+            None => Ok(credentials::variable("MUSTER_SSH_PASSWORD")),
+        }
+    }
+
+    pub(super) fn known_hosts(&self) -> Result<Option<KnownHosts>> {
+        for path in self.known_hosts.iter().filter(|_| !self.accept_new_host_keys) {
+            std::fs::File::open(path).map_err(with_file(path))?;
+        }
+        Ok((!self.known_hosts.is_empty()).then(|| KnownHosts::new(self.known_hosts.clone())))
+    }
+
+    fn keyring(&self) -> Result<Keyring> {
+        let from_file = self.passphrase_file.as_deref().map(credentials::first_line).transpose()?;
+        Ok(Keyring::new(from_file.or_else(|| credentials::variable("MUSTER_SSH_PASSPHRASE"))))
+    }
+}
+
+fn local_user() -> String {
+    ["USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok()).unwrap_or("root".into())
+}

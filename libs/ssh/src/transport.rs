@@ -1,0 +1,120 @@
+//! A byte stream to an SSH server: direct, through jump hosts, or through a command.
+
+use std::collections::HashMap;
+use std::io;
+use std::net::{IpAddr, SocketAddr};
+use std::process::Stdio;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+
+use crate::connect::{Handle, authenticated};
+use crate::{Error, Login};
+
+const DIAL_LIMIT: Duration = Duration::from_secs(10);
+/// Hosts that waited for a jump host share its refusal, instead of each trying the same password on it.
+const REFUSAL_MEMORY: Duration = Duration::from_secs(2);
+
+pub(crate) trait Transport: AsyncRead + AsyncWrite + Unpin + Send {}
+impl<T: AsyncRead + AsyncWrite + Unpin + Send> Transport for T {}
+
+type Connected = Option<Result<Arc<Handle>, (Instant, Arc<Error>)>>;
+
+/// The one connection to each jump host. Many handshakes at once would run into its `MaxStartups`.
+#[derive(Clone, Default)]
+pub struct Jumps(Arc<Mutex<HashMap<String, Arc<tokio::sync::Mutex<Connected>>>>>);
+
+impl Jumps {
+    async fn connection(&self, jump: &Login) -> Result<Arc<Handle>, Error> {
+        let key = jump.hops().map(|hop| format!("{}@{} ", hop.settings.user, hop.place())).collect();
+        let cell = self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone();
+        let mut connected = cell.lock().await;
+        let result = match connected.take() {
+            Some(Ok(handle)) if !handle.is_closed() => Ok(handle),
+            // The user is about to be asked, and the answer must count at once.
+            Some(Err((at, error)))
+                if at.elapsed() < REFUSAL_MEMORY && !matches!(error.cause(), Error::HostKeyUnknown(_)) =>
+            {
+                Err((at, error))
+            }
+            _ => match Box::pin(authenticated(jump)).await {
+                Ok((handle, _)) => Ok(Arc::new(handle)),
+                Err(error) => Err((Instant::now(), Arc::new(error))),
+            },
+        };
+        connected.insert(result).clone().map_err(|(_, source)| Error::Jump { place: jump.place(), source })
+    }
+}
+
+pub(crate) async fn open(login: &Login) -> Result<Box<dyn Transport>, Error> {
+    let unreachable = |source| Error::Unreachable { place: login.place(), source };
+    match (&login.via, &login.settings.proxy_command) {
+        (Some(jump), _) => {
+            let host = checked_name(login).await?;
+            let handle = login.jumps.connection(jump).await?;
+            let forward = async {
+                let channel = handle.channel_open_direct_tcpip(host, login.settings.port.into(), "127.0.0.1", 0).await;
+                channel.map_err(|error| {
+                    io::Error::other(format!("{} did not forward the connection: {error}", jump.place()))
+                })
+            };
+            Ok(Box::new(in_time(login, forward).await.map_err(unreachable)?.into_stream()))
+        }
+        (None, Some(command)) => {
+            checked_name(login).await?;
+            through_command(command).map_err(unreachable)
+        }
+        (None, None) => {
+            let mut failure = io::Error::other("the name has no address");
+            for address in addresses(login).await? {
+                match in_time(login, TcpStream::connect(address))
+                    .await
+                    .and_then(|stream| stream.set_nodelay(true).map(|()| stream))
+                {
+                    Ok(stream) => return Ok(Box::new(stream)),
+                    Err(error) => failure = error,
+                }
+            }
+            Err(unreachable(failure))
+        }
+    }
+}
+
+/// The command ends when its input does, as it would under `ssh`.
+fn through_command(command: &str) -> io::Result<Box<dyn Transport>> {
+    let mut shell = tokio::process::Command::new("sh");
+    shell.arg("-c").arg(format!("exec {command}")).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+    let mut child = shell.spawn()?;
+    let (output, input) = child.stdout.take().zip(child.stdin.take()).ok_or(io::ErrorKind::BrokenPipe)?;
+    Ok(Box::new(tokio::io::join(output, input)))
+}
+
+/// What to ask a proxy for. Where ranges are set, that is an address checked here, not a name that it would look up.
+async fn checked_name(login: &Login) -> Result<String, Error> {
+    let checked = if login.allowed.is_some() { addresses(login).await?.first().copied() } else { None };
+    Ok(checked.map_or_else(|| login.settings.host_name.clone(), |address| address.ip().to_string()))
+}
+
+/// The host's addresses that may be dialled.
+async fn addresses(login: &Login) -> Result<Vec<SocketAddr>, Error> {
+    let settings = &login.settings;
+    let found = in_time(login, tokio::net::lookup_host((settings.host_name.as_str(), settings.port))).await;
+    let found = found.map_err(|source| Error::Unreachable { place: login.place(), source })?;
+    let in_family = |address: &SocketAddr| settings.address_family != if address.is_ipv4() { "inet6" } else { "inet" };
+    let is_allowed =
+        |ip: IpAddr| login.allowed.as_ref().is_none_or(|ranges| ranges.iter().any(|range| range.contains(&ip)));
+    let (allowed, refused): (Vec<_>, Vec<_>) =
+        found.filter(in_family).partition(|address| is_allowed(address.ip().to_canonical()));
+    match refused.first() {
+        Some(address) if allowed.is_empty() => Err(Error::NotAllowed { address: address.ip() }),
+        _ => Ok(allowed),
+    }
+}
+
+async fn in_time<T>(login: &Login, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    let limit = login.settings.connect_timeout.map_or(DIAL_LIMIT, |seconds| Duration::from_secs(seconds.into()));
+    let timed_out = |_| io::Error::new(io::ErrorKind::TimedOut, format!("no answer in {}s", limit.as_secs()));
+    tokio::time::timeout(limit, work).await.map_err(timed_out)?
+}
