@@ -3,13 +3,16 @@
 //! The `site` role holds SSH credentials and works on hosts; the `cluster` role holds the kubeconfig. They talk to
 //! each other over NATS, whether they share a process or not.
 
+mod claim;
 mod cluster;
 mod heartbeat;
 mod host;
 mod join;
+mod leave;
 mod line;
 mod pull;
 mod site;
+mod version;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -1,12 +1,16 @@
 //! The CLI's side of `muster.v1.api.*`. It uses nothing that another client couldn't.
 
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use async_nats::{HeaderMap, Request, RequestErrorKind};
 use muster_bus::Bus;
 use muster_messages::api::{
-    ErrorReply, IDEMPOTENCY_HEADER, JobRequest, JobStatus, JobSummary, LANE_HEADER, ListRequest, Page, Submitted,
+    Diagnosis, DoctorRequest, ErrorReply, EventPage, IDEMPOTENCY_HEADER, JobRequest, JobStatus, JobSummary,
+    LANE_HEADER, ListRequest, Page, PinRequest, Submitted,
 };
+use muster_messages::event::Event;
+use muster_messages::host::HostRecord;
 use muster_messages::job::Job;
 use muster_messages::task::Lane;
 use muster_messages::value::{JobId, Period};
@@ -44,6 +48,29 @@ impl Client {
 
     pub(crate) async fn cancel(&self, job: &JobId) -> Result<JobSummary> {
         self.about("cancel", JobRequest { job: job.clone(), wait: Some(Period::seconds(10)), from: 0 }).await
+    }
+
+    /// The job's events so far, each once.
+    pub(crate) async fn events(&self, job: &JobId) -> Result<Vec<Event>> {
+        let (mut events, mut seen, mut from) = (Vec::new(), HashSet::new(), 0);
+        loop {
+            let page: EventPage = self.about("watch", JobRequest { job: job.clone(), wait: None, from }).await?;
+            if page.events.is_empty() {
+                return Ok(events);
+            }
+            events.extend(page.events.into_iter().filter(|event| seen.insert(event.id.clone())));
+            from = page.next;
+        }
+    }
+
+    pub(crate) async fn pin(&self, request: &PinRequest) -> Result<HostRecord> {
+        self.request("pin", request, HeaderMap::new(), None).await
+    }
+
+    pub(crate) async fn doctor(&self, request: &DoctorRequest, lane: &Lane) -> Result<Vec<Diagnosis>> {
+        let mut headers = HeaderMap::new();
+        headers.insert(LANE_HEADER, lane.to_string());
+        self.request::<Page<_>>("doctor", request, headers, Some(Period::seconds(45))).await.map(|page| page.items)
     }
 
     pub(crate) async fn list<T: DeserializeOwned>(&self, name: &str) -> Result<Vec<T>> {

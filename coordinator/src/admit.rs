@@ -1,15 +1,17 @@
 //! Accepting a job. It is accepted once it is stored, and not before.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use async_nats::HeaderMap;
+use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use muster_messages::api::{ApiError, IDEMPOTENCY_HEADER, LANE_HEADER, Submitted};
 use muster_messages::document::Problem;
 use muster_messages::failure::Code;
 use muster_messages::job::Job;
 use muster_messages::task::{Lane, Role};
-use muster_messages::value::{IdempotencyKey, JobId};
+use muster_messages::value::{IdempotencyKey, JobId, NodeName, SiteName};
 use muster_messages::wire;
 
 use crate::Shared;
@@ -27,15 +29,14 @@ pub(crate) async fn submit(
     headers: Option<&HeaderMap>,
 ) -> Result<Submitted, ApiError> {
     let job = Job::parse(body)?;
-    let header = |name| headers.and_then(|headers| headers.get(name)).map(|value| value.as_str().to_owned());
-    let invalid = |name: &str, message: String| ApiError::from(vec![Problem::new(name, message)]);
-    let lane = header(LANE_HEADER)
-        .map_or(Ok(Lane::shared()), Lane::try_from)
-        .map_err(|fix| invalid(LANE_HEADER, fix.into()))?;
-    let key: IdempotencyKey = match &job.common().idempotency_key {
+    let lane = lane(headers)?;
+    // A dry run must not use up the key of the real one.
+    let key: IdempotencyKey = match job.common().idempotency_key.as_ref().filter(|_| !job.common().dry_run) {
         Some(key) => key.clone(),
         None => {
-            let text = header(IDEMPOTENCY_HEADER).unwrap_or_else(|| uuid::Uuid::now_v7().to_string());
+            let text = header(headers, IDEMPOTENCY_HEADER)
+                .filter(|_| !job.common().dry_run)
+                .unwrap_or_else(|| uuid::Uuid::now_v7().to_string());
             text.parse().map_err(|error| invalid(IDEMPOTENCY_HEADER, format!("{error}")))?
         }
     };
@@ -47,11 +48,39 @@ pub(crate) async fn submit(
     let mut record = JobRecord::new(JobId::for_key(&key), job, lane, Timestamp::now());
     let cluster = record.queue(Role::Cluster(record.job.cluster()));
     record.cluster_uid = record.cluster_uid.or_else(|| shared.presence.cluster_uid(&cluster));
+    record.recorded_sites = recorded_sites(shared, &record).await?;
     let limit = shared.bus.client().server_info().max_payload;
     if wire::encode(&record).len() + RECORD_MARGIN > limit {
         return Err(invalid("", format!("the job does not fit a NATS message of {limit} bytes; split it")));
     }
     store(shared, record, &key).await
+}
+
+fn header(headers: Option<&HeaderMap>, name: &str) -> Option<String> {
+    Some(headers?.get(name)?.as_str().to_owned())
+}
+
+pub(crate) fn lane(headers: Option<&HeaderMap>) -> Result<Lane, ApiError> {
+    header(headers, LANE_HEADER)
+        .map_or(Ok(Lane::shared()), Lane::try_from)
+        .map_err(|fix| invalid(LANE_HEADER, fix.into()))
+}
+
+fn invalid(field: &str, message: String) -> ApiError {
+    vec![Problem::new(field, message)].into()
+}
+
+/// Fixed now, since a task's site must not change when its node's record goes.
+async fn recorded_sites(shared: &Shared, record: &JobRecord) -> Result<BTreeMap<NodeName, SiteName>, ApiError> {
+    let Job::Leave(leave) = &record.job else { return Ok(BTreeMap::new()) };
+    if record.cluster_uid.is_none() {
+        let message =
+            format!("no agent of cluster {} is online to say which cluster that is; start one", record.job.cluster());
+        return Err(ApiError::new(Code::AGENT_OFFLINE, message));
+    }
+    let reads: Vec<_> = leave.nodes.iter().map(|member| shared.host(record, &member.name)).collect();
+    let hosts: Vec<_> = stream::iter(reads).buffered(64).try_collect().await.map_err(unavailable)?;
+    Ok(hosts.into_iter().flatten().map(|host| (host.machine.name, host.route.site)).collect())
 }
 
 async fn store(shared: &Arc<Shared>, record: JobRecord, key: &IdempotencyKey) -> Result<Submitted, ApiError> {

@@ -16,10 +16,11 @@ use serde::Serialize;
 use tokio::time::Instant;
 
 use crate::jobs::JobView;
-use crate::{Shared, admit};
+use crate::{Shared, admit, doctor};
 
-const ENDPOINTS: [&str; 6] = ["submit", "status", "watch", "cancel", "jobs", "agents"];
+const ENDPOINTS: [&str; 9] = ["submit", "status", "watch", "cancel", "jobs", "agents", "hosts", "pin", "doctor"];
 const PAGE_ITEMS: usize = 500;
+const PAGE_HOSTS: usize = 200;
 const PAGE_BYTES: usize = 512 * 1024;
 
 pub(crate) async fn serve(shared: &Arc<Shared>) -> Result<(), Error> {
@@ -68,6 +69,12 @@ async fn answer(shared: &Arc<Shared>, name: &str, message: &async_nats::Message)
         "watch" => wire::json(&watch(shared, read(body)?).await?),
         "cancel" => wire::json(&cancel(shared, read(body)?).await?),
         "jobs" => wire::json(&list(shared.jobs.summaries(), &read(body)?)),
+        "hosts" => {
+            let ListRequest { from } = read(body)?;
+            wire::json(&shared.hosts(None, from, PAGE_HOSTS).await.map_err(unavailable)?)
+        }
+        "pin" => wire::json(&shared.pin(&read(body)?).await?),
+        "doctor" => wire::json(&doctor::examine(shared, &admit::lane(message.headers.as_ref())?, read(body)?).await),
         _ => wire::json(&list(shared.presence.list(), &read(body)?)),
     })
 }

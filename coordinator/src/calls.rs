@@ -5,9 +5,10 @@ use std::sync::Arc;
 use futures::StreamExt;
 use jiff::Timestamp;
 use muster_bus::{During, Error};
-use muster_messages::call::{Answer, Call, Grant, HOLD, Report, Say, Standing};
-use muster_messages::failure::describe;
-use muster_messages::host::NodeState;
+use muster_messages::call::{Answer, Call, Grant, HOLD, Intent, Report, Say, Standing};
+use muster_messages::failure::{Code, Failure, describe};
+use muster_messages::host::{Machine, NodeState};
+use muster_messages::job::Kind;
 use muster_messages::task::{Role, Task};
 use muster_messages::{subject, wire};
 
@@ -50,7 +51,7 @@ async fn answer(shared: &Arc<Shared>, subject: &str, Call { attempt, holder, say
     };
     // NATS permissions go by subject, so an agent speaks only for the role in the subject.
     let role = match holder {
-        Some(_) => Role::Site(view.targets[index].site.clone()),
+        Some(_) => view.record().worker(&view.targets[index].site),
         None => Role::Cluster(view.record().job.cluster()),
     };
     if subject != subject::calls(&role) {
@@ -60,6 +61,7 @@ async fn answer(shared: &Arc<Shared>, subject: &str, Call { attempt, holder, say
     match say {
         Say::Claim { agent } => about.claim(agent).await,
         Say::Hold(known) => about.hold(known).await.map(plain),
+        Say::Vet(machine, intent) => about.vet(&machine, intent).await,
         Say::Report(report) => about.report(report).await.map(plain),
         Say::Observe(node) => about.observe(node).await.map(plain),
         Say::Vouch => about.vouch().await,
@@ -68,7 +70,7 @@ async fn answer(shared: &Arc<Shared>, subject: &str, Call { attempt, holder, say
 }
 
 fn plain(standing: Standing) -> Answer {
-    Answer { standing, record: None, grant: None }
+    Answer { standing, record: None, objections: Vec::new(), grant: None }
 }
 
 /// One caller and the task that it calls about.
@@ -82,11 +84,33 @@ struct About<'a> {
 impl About<'_> {
     async fn claim(&self, agent: String) -> Result<Answer, Error> {
         let standing = self.apply(Input::Claim(self.caller.clone(), agent)).await?;
-        let record = match &self.view.targets[self.index].host.name {
+        let record = match &self.view.targets[self.index].node {
             Some(name) if standing.is_live() => self.shared.host(&self.view.record(), name).await?,
             _ => None,
         };
-        Ok(Answer { record, ..plain(standing) })
+        let mut objections = Vec::new();
+        if let Some(record) = record.as_ref().filter(|_| self.view.record().job.kind() == Kind::Leave)
+            && self.shared.is_being_joined(record).await?
+        {
+            let job = &record.reserved_by.job;
+            let fix = format!("wait for that job, or run `muster cancel {job}`");
+            objections.push(Failure::new(
+                Code::NODE_BUSY,
+                format!("the job {job} is joining {}", record.machine.name),
+                fix,
+            ));
+        }
+        Ok(Answer { record, objections, ..plain(standing) })
+    }
+
+    async fn vet(&self, machine: &Machine, intent: Intent) -> Result<Answer, Error> {
+        if !self.is_at_work().await? {
+            return Ok(plain(Standing::Superseded));
+        }
+        Ok(Answer {
+            objections: self.shared.vet(self.view, self.index, machine, intent).await?,
+            ..plain(Standing::Working)
+        })
     }
 
     async fn hold(&self, known: Standing) -> Result<Standing, Error> {
@@ -99,12 +123,18 @@ impl About<'_> {
     }
 
     async fn report(&self, mut report: Report) -> Result<Standing, Error> {
-        if let Report::Reserve { machine, intent } = &report
-            && self.caller.holder.is_some()
-            && self.task().await?.standing(&self.caller) == Standing::Working
-            && let Err(refusal) = self.shared.reserve(self.view, self.index, machine, *intent).await?
-        {
-            report = Report::Failed(refusal);
+        let job = self.view.record();
+        match (&report, &self.view.targets[self.index].node) {
+            _ if job.is_dry_run() => {}
+            (Report::Reserve { machine, intent }, _) if self.is_at_work().await? => {
+                if let Err(refusal) = self.shared.reserve(self.view, self.index, machine, *intent).await? {
+                    report = Report::Failed(refusal);
+                }
+            }
+            (Report::Left(_), Some(name)) if job.job.kind() == Kind::Leave && self.is_at_work().await? => {
+                self.shared.forget_host(&job, name).await?;
+            }
+            _ => {}
         }
         self.apply(Input::Report(self.caller.clone(), Box::new(report))).await
     }
@@ -123,7 +153,7 @@ impl About<'_> {
         let (job, task) = (self.view.record(), self.task().await?);
         let is_current = task.status.attempt == self.caller.attempt && !job.cancelled;
         let claim = task.claim.as_ref().filter(|claim| is_current && claim.until > Timestamp::now());
-        let Some((claim, work)) = claim.zip(job.work(&self.view.targets[self.index], &task)) else {
+        let Some((claim, work)) = claim.zip(job.work(&task)) else {
             return Ok(plain(Standing::Superseded));
         };
         let grant = Grant {
@@ -132,6 +162,10 @@ impl About<'_> {
             joining: task.joining().cloned(),
         };
         Ok(Answer { grant: Some(self.shared.signer.sign(&grant)), ..plain(Standing::Working) })
+    }
+
+    async fn is_at_work(&self) -> Result<bool, Error> {
+        Ok(self.caller.holder.is_some() && self.task().await?.standing(&self.caller) == Standing::Working)
     }
 
     async fn task(&self) -> Result<TaskRecord, Error> {

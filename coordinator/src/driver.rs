@@ -125,7 +125,7 @@ impl Driver {
             let unpublished = task.outbox.last().is_some_and(|last| TaskRecord::sequence_of(last) > published);
             if unpublished || offers.lacks_work(task) || offers.lacks_watch(task) {
                 behind.push(async move {
-                    futures::try_join!(announce(shared, view, task), offer(shared, view, job, task, offers)).map(drop)
+                    futures::try_join!(announce(shared, view, task), offer(shared, job, task, offers)).map(drop)
                 });
             }
         }
@@ -157,15 +157,9 @@ async fn announce(shared: &Shared, view: &JobView, task: &TaskRecord) -> Result<
     Ok(())
 }
 
-async fn offer(
-    shared: &Shared,
-    view: &JobView,
-    job: &JobRecord,
-    task: &TaskRecord,
-    offers: &mut Offers,
-) -> Result<(), Error> {
+async fn offer(shared: &Shared, job: &JobRecord, task: &TaskRecord, offers: &mut Offers) -> Result<(), Error> {
     if offers.lacks_work(task)
-        && let Some(work) = job.work(&view.targets[task.status.index], task)
+        && let Some(work) = job.work(task)
     {
         shared.bus.offer(&work, &shared.signer).await?;
         offers.work = Some((work.attempt.number, Instant::now()));

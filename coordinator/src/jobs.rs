@@ -13,7 +13,7 @@ use muster_messages::job::Target;
 use muster_messages::value::JobId;
 use tokio::sync::{Notify, watch};
 
-use crate::decide::{Input, JobRecord, TaskRecord};
+use crate::decide::{Input, JobRecord, Siblings, TaskRecord};
 use crate::store::Stored;
 use crate::{Shared, driver};
 
@@ -39,6 +39,7 @@ pub(crate) struct JobView {
     pub(crate) slots: Vec<Slot>,
     /// Wakes the job's driver.
     pub(crate) changed: Notify,
+    pub(crate) siblings: Mutex<Siblings>,
 }
 
 pub(crate) struct Slot {
@@ -73,13 +74,20 @@ impl Jobs {
 
 impl JobView {
     fn new(record: Stored<Arc<JobRecord>>) -> Self {
-        let targets = record.value.job.targets();
+        let targets = record.value.targets();
         let slot = |(index, target)| Slot {
             task: watch::Sender::new(Stored { value: Arc::new(TaskRecord::pending(index, target)), revision: 0 }),
             published: AtomicU32::new(0),
         };
         let slots = targets.iter().enumerate().map(slot).collect();
-        Self { id: record.value.id.clone(), targets, record: watch::Sender::new(record), slots, changed: Notify::new() }
+        Self {
+            id: record.value.id.clone(),
+            targets,
+            record: watch::Sender::new(record),
+            slots,
+            changed: Notify::new(),
+            siblings: Mutex::default(),
+        }
     }
 
     pub(crate) fn record(&self) -> Arc<JobRecord> {

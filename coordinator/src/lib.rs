@@ -7,6 +7,7 @@ mod admit;
 mod api;
 mod calls;
 mod decide;
+mod doctor;
 mod driver;
 mod hosts;
 mod jobs;

@@ -52,6 +52,14 @@ impl Presence {
     }
 
     pub(crate) fn list(&self) -> Vec<AgentStatus> {
+        self.list_where(|_| true)
+    }
+
+    pub(crate) fn list_in(&self, lane: &Lane) -> Vec<AgentStatus> {
+        self.list_where(|heard| heard.heartbeat.queue.lane == *lane)
+    }
+
+    fn list_where(&self, wanted: impl Fn(&&Heard) -> bool) -> Vec<AgentStatus> {
         let status = |heard: &Heard| {
             let Heartbeat { agent, version, queue, cluster_uid, sealing_key, tasks, .. } = heard.heartbeat.clone();
             let (online, embedded, last_seen) = (heard.is_online(), !queue.lane.is_shared(), heard.time);
@@ -68,7 +76,7 @@ impl Presence {
             }
         };
         let mut agents: Vec<_> =
-            self.lock().values().map(status).filter(|agent| agent.online || !agent.embedded).collect();
+            self.lock().values().filter(wanted).map(status).filter(|agent| agent.online || !agent.embedded).collect();
         agents.sort_by(|a, b| (&a.role, &a.agent).cmp(&(&b.role, &b.agent)));
         agents
     }

@@ -1,9 +1,10 @@
 //! The JetStream bucket that holds all state. Every write is a compare-and-set.
 
 use async_nats::jetstream::kv::{self, UpdateErrorKind};
-use async_nats::jetstream::stream::LastRawMessageErrorKind;
+use async_nats::jetstream::stream::{LastRawMessageErrorKind, RawMessageErrorKind};
 use futures::{Stream, StreamExt};
 use muster_bus::{Bus, During, Error};
+use muster_messages::api::Page;
 use muster_messages::wire;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -52,6 +53,38 @@ impl Store {
             Err(error) if error.kind() == UpdateErrorKind::WrongLastRevision => Ok(None),
             written => written.map(Some).during(format!("write {key} to the store")),
         }
+    }
+
+    /// Deletes `revision`, and returns whether it was still the last.
+    pub(crate) async fn delete(&self, key: &str, revision: u64) -> Result<bool, Error> {
+        match self.0.delete_expect_revision(key, Some(revision)).await {
+            Err(error) if error.kind() == UpdateErrorKind::WrongLastRevision => Ok(false),
+            deleted => deleted.map(|()| true).during(format!("delete {key} from the store")),
+        }
+    }
+
+    /// Up to `limit` values under `pattern`, in the order of their revisions, starting at `from`.
+    pub(crate) async fn page<T: DeserializeOwned>(
+        &self,
+        pattern: &str,
+        from: u64,
+        limit: usize,
+    ) -> Result<Page<T>, Error> {
+        let (subject, operation) = (format!("{}{pattern}", self.0.prefix), format!("list {pattern} in the store"));
+        let (mut items, mut next) = (Vec::new(), from.max(1));
+        while items.len() < limit {
+            let message = match self.0.stream.get_first_raw_message_by_subject(&subject, next).await {
+                Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => {
+                    return Ok(Page { items, next: None });
+                }
+                found => found.during(&operation)?,
+            };
+            if !message.payload.is_empty() {
+                items.push(wire::decode(&message.payload).during(&operation)?);
+            }
+            next = message.sequence + 1;
+        }
+        Ok(Page { items, next: Some(next) })
     }
 
     /// Stores what `change` makes of the current value, again if another write comes between. `None` writes nothing.

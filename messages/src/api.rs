@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::check::Check;
 use crate::document::{Field, Problem, Read};
 use crate::event::{Event, JobState, Step, TaskState};
 use crate::failure::{Code, Failure};
-use crate::job::Kind;
+use crate::job::{JoinSettings, Kind};
 use crate::task::Role;
-use crate::value::{ClusterName, JobId, NodeName, Period, SiteName};
+use crate::value::{ClusterName, HostKey, JobId, NodeName, Period, SiteName};
 
 /// A header on `submit` that does what the job's `idempotencyKey` does, and yields to it.
 pub const IDEMPOTENCY_HEADER: &str = "Muster-Idempotency-Key";
@@ -102,6 +103,61 @@ impl Read for ListRequest {
     }
 }
 
+/// A request to give a host record a new SSH key.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PinRequest {
+    /// The Node's name.
+    pub name: NodeName,
+    /// The key of the machine that is to have that name.
+    pub host_key: HostKey,
+    /// The cluster's name; needed only where several clusters have such a record.
+    pub cluster: Option<ClusterName>,
+    /// The cluster's UID; needed only where those clusters share their name.
+    pub cluster_uid: Option<String>,
+}
+
+impl Read for PinRequest {
+    fn read(field: Field<'_>) -> Option<Self> {
+        field.record(|fields| {
+            let (name, host_key) = (fields.required("name"), fields.required("hostKey"));
+            let (cluster, cluster_uid) = (fields.optional("cluster"), fields.optional("clusterUid"));
+            Some(Self { name: name?, host_key: host_key?, cluster, cluster_uid })
+        })
+    }
+}
+
+/// A request to check the broker, the agents and a cluster.
+#[derive(Clone, Debug, Serialize)]
+pub struct DoctorRequest {
+    /// The cluster's name. The default is every cluster that has an agent.
+    pub cluster: Option<ClusterName>,
+    /// How many hosts are to join.
+    pub hosts: u64,
+    /// `method`, `keadm` and `kubeadm`, as a job has them.
+    #[serde(flatten)]
+    pub settings: JoinSettings,
+}
+
+impl Read for DoctorRequest {
+    fn read(field: Field<'_>) -> Option<Self> {
+        field.record(|fields| {
+            let (cluster, hosts) = (fields.optional("cluster"), fields.or_default("hosts"));
+            Some(Self { cluster, hosts, settings: JoinSettings::read_entrance(fields) })
+        })
+    }
+}
+
+/// One line of the reply to `doctor`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Diagnosis {
+    /// What was checked, such as `broker` or `cluster prod`.
+    pub part: String,
+    /// What was found.
+    #[serde(flatten)]
+    pub check: Check,
+}
+
 /// As much of a list as fits one message.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Page<T> {
@@ -121,6 +177,9 @@ pub struct JobSummary {
     pub kind: Kind,
     /// Its cluster.
     pub cluster: ClusterName,
+    /// Whether it only checks and plans.
+    #[serde(default, rename = "dryRun", skip_serializing_if = "std::ops::Not::not")]
+    pub dry_run: bool,
     /// Where it stands.
     pub state: JobState,
     /// When it was accepted.
@@ -168,7 +227,7 @@ pub struct TaskStatus {
     /// The Node's name, once it is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub node: Option<NodeName>,
-    /// Whether the task has started a join command on the host.
+    /// Whether the task has begun to change the host or its Node.
     pub changed: bool,
     /// When an agent first took it up.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -179,6 +238,12 @@ pub struct TaskStatus {
     /// Why it did not succeed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<Failure>,
+    /// The checks that did not pass; in a dry run, all of them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub checks: Vec<Check>,
+    /// In a dry run: what a real one would do.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub plan: Vec<String>,
 }
 
 /// The reply to `watch`.

@@ -2,11 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::check::Check;
 use crate::event::Step;
 use crate::failure::Failure;
 use crate::host::{HostRecord, Machine, NodeState};
 use crate::task::{Attempt, Queue, Task};
-use crate::value::Period;
+use crate::value::{NodeName, Period};
 
 /// How long a claim lasts without word from its holder.
 pub const LEASE: Period = Period::seconds(30);
@@ -21,7 +22,7 @@ pub struct Call {
     /// The attempt.
     pub attempt: Attempt,
     /// A public key that the caller made for this attempt. It marks the claim as the caller's, and tickets are
-    /// encrypted to it. The cluster role has no claim, and no key.
+    /// encrypted to it. A watch has no claim, and no key.
     pub holder: Option<String>,
     /// What the caller has to say.
     pub say: Say,
@@ -39,6 +40,8 @@ pub enum Say {
     },
     /// Renews the claim, if the caller has one, and waits for the standing to differ from this one.
     Hold(Standing),
+    /// From the claim's holder: asks what the host records and the job's other hosts have against this machine.
+    Vet(Box<Machine>, Intent),
     /// From the claim's holder.
     Report(Report),
     /// From the watch: the Node, or `None` while there is none.
@@ -52,13 +55,24 @@ pub enum Say {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Report {
-    /// A step begins. [`Step::Join`] is stored before the join command starts.
+    /// A step begins. One that changes the host or its Node is stored before it starts.
     Step {
         /// The step.
         step: Step,
         /// What it does, for people.
         message: String,
     },
+    /// What the checks found.
+    Checked {
+        /// The Node's name, if it could be told.
+        node: Option<NodeName>,
+        /// All of them in a dry run, and else those that did not pass.
+        checks: Vec<Check>,
+    },
+    /// Ends a dry run, with what a real one would do.
+    Planned(Vec<String>),
+    /// The node has left: its host record may go. The text says so to people.
+    Left(String),
     /// Asks that the Node name be bound to this machine. It starts the watch.
     Reserve {
         /// The machine.
@@ -124,6 +138,9 @@ pub struct Answer {
     pub standing: Standing,
     /// After a claim: the record of the target's name, if it has one.
     pub record: Option<HostRecord>,
+    /// After [`Say::Vet`], and after the claim of a leaving node: what speaks against going on.
+    #[serde(default)]
+    pub objections: Vec<Failure>,
     /// After [`Say::Vouch`], if the claim is live: a signed [`Grant`].
     #[serde(default, with = "serde_bytes")]
     pub grant: Option<Vec<u8>>,

@@ -1,7 +1,5 @@
 //! Events, as subscribers get them: CloudEvents 1.0 in JSON.
 
-use std::fmt;
-
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -11,13 +9,15 @@ use crate::value::{ClusterName, JobId};
 /// Shows a unit variant as serde spells it.
 macro_rules! display_as_serialized {
     ($name:ty) => {
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 self.serialize(f)
             }
         }
     };
 }
+
+pub(crate) use display_as_serialized;
 
 /// Where a task stands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -37,7 +37,9 @@ pub enum TaskState {
     Verifying,
     /// It did what it was for.
     Succeeded,
-    /// It did not, and the cause is known.
+    /// It is part of a dry run, and its checks passed.
+    Planned,
+    /// It did not succeed, and the cause is known.
     Failed,
     /// The job was cancelled first.
     Cancelled,
@@ -52,6 +54,11 @@ impl TaskState {
     pub fn has_ended(self) -> bool {
         self >= Self::Succeeded
     }
+
+    /// Whether the task has ended as it should.
+    pub fn went_well(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Planned)
+    }
 }
 
 display_as_serialized!(TaskState);
@@ -65,12 +72,18 @@ pub enum Step {
     Connect,
     /// Reading the host and the cluster.
     Check,
-    /// Getting keadm onto the host.
+    /// Getting keadm or images onto the host.
     Upload,
     /// Running kubeadm or keadm.
     Join,
     /// Waiting for the Node.
     Verify,
+    /// Cordoning the Node and evicting its pods.
+    Drain,
+    /// Taking the node's software off duty.
+    Reset,
+    /// Deleting the Node.
+    Remove,
     /// A step that a newer agent knows.
     #[serde(other)]
     Other,
@@ -85,7 +98,7 @@ display_as_serialized!(Step);
 pub enum JobState {
     /// Some task has not ended.
     Running,
-    /// Every task succeeded.
+    /// Every task succeeded, or was planned.
     Succeeded,
     /// Some task did not succeed.
     Failed,

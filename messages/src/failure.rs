@@ -24,9 +24,12 @@ macro_rules! codes {
 codes! {
     REQUEST_INVALID = "request.invalid", "The request or job is malformed; `problems` lists why.";
     REQUEST_CONFLICT = "request.conflict", "The idempotency key was used for a different job.";
-    REQUEST_NOT_FOUND = "request.not_found", "No such job is stored.";
+    REQUEST_NOT_FOUND = "request.not_found", "No such job, target or host record is stored.";
     SERVICE_UNREACHABLE = "service.unreachable", "The CLI got no answer from NATS or from a coordinator.";
     STORE_UNAVAILABLE = "store.unavailable", "JetStream did not answer or refused a write.";
+    BROKER_VERSION = "broker.version", "nats-server is older than 2.10.";
+    AGENT_OFFLINE = "agent.offline", "A cluster or site has no agent online.";
+    AGENT_VERSION = "agent.version", "An agent's version is not the coordinator's.";
     TASK_CANCELLED = "task.cancelled", "The job was cancelled.";
     TASK_EXPIRED = "task.expired", "The job's timeout passed.";
     TASK_ABANDONED = "task.abandoned", "Agents kept falling silent in the middle of the task.";
@@ -36,9 +39,13 @@ codes! {
     CLUSTER_FORBIDDEN = "cluster.forbidden", "The agent's kubeconfig lacks a permission.";
     CLUSTER_METHOD = "cluster.method", "The cluster allows neither method, both, or not the one asked for.";
     CLUSTER_BOOTSTRAP = "cluster.bootstrap", "The cluster's cluster-info ConfigMap is unusable or is not being signed.";
+    CLOUDCORE_ABSENT = "cloudcore.absent", "cloudcore is not installed, or is not running.";
     CLOUDCORE_ADDRESS = "cloudcore.address", "No address of cloudcore was found that hosts could reach.";
     CLOUDCORE_VERSION = "cloudcore.version", "cloudcore's version could not be read.";
     CLOUDCORE_TOKEN = "cloudcore.token", "cloudcore's token is missing, malformed or expired.";
+    CLOUDCORE_CERTIFICATE = "cloudcore.certificate", "cloudcore's certificate lacks the address that hosts dial, or has another CA than its token.";
+    CLOUDCORE_NODE_LIMIT = "cloudcore.node_limit", "cloudcore's `nodeLimit` leaves no room for the job's hosts.";
+    VERSION_SKEW = "version.skew", "The node's version is too far from the cluster's.";
     SITE_ADDRESS_REFUSED = "site.address_refused", "The address is outside the ranges that the agent allows.";
     SITE_CREDENTIAL = "site.credential", "The credential is unknown to the agent, or can't be read.";
     SSH_UNREACHABLE = "ssh.unreachable", "No SSH server answered at the address.";
@@ -50,8 +57,22 @@ codes! {
     HOST_COMMAND = "host.command", "One of Muster's own commands failed on the host.";
     HOST_NAME = "host.name", "The host's own name can't be a Node's name.";
     HOST_MACHINE_ID = "host.machine_id", "The host has no machine id.";
+    HOST_MACHINE_ID_TAKEN = "host.machine_id_taken", "Another Node, or another host of the job, has the same machine id.";
     HOST_CPU = "host.cpu", "keadm is not built for the host's CPU.";
     HOST_TOOL_MISSING = "host.tool_missing", "A program that the join needs is not installed.";
+    HOST_USERLAND = "host.userland", "The host lacks glibc, which keadm and edgecore need.";
+    HOST_RUNTIME = "host.runtime", "No container runtime that the node can use is running.";
+    HOST_CRI = "host.cri", "The container runtime does not serve CRI.";
+    HOST_CNI = "host.cni", "The host has no CNI configuration, or lacks a plugin that it names.";
+    HOST_CGROUPS = "host.cgroups", "A cgroup controller that the node needs is off.";
+    HOST_CGROUP_DRIVER = "host.cgroup_driver", "The node and the container runtime would use different cgroup drivers.";
+    HOST_KUBELET_RUNNING = "host.kubelet_running", "Some other kubelet or kube-proxy is running on the host.";
+    HOST_CLOCK = "host.clock", "The host's clock is more than 30 s from the agent's.";
+    HOST_DISK = "host.disk", "The host has too little free disk space.";
+    HOST_SWAP = "host.swap", "Swap is on, which a kubelet refuses by default.";
+    HOST_IP_FORWARD = "host.ip_forward", "IP forwarding is off, which kubeadm refuses.";
+    HOST_CLOUD_UNREACHABLE = "host.cloud_unreachable", "The host can't open a connection to the API server or to cloudcore.";
+    HOST_MISMATCH = "host.mismatch", "The host at that address is not the Node's machine.";
     HOST_OTHER_CLUSTER = "host.other_cluster", "The host belongs to another cluster.";
     HOST_OTHER_NAME = "host.other_name", "The host has joined this cluster under another name.";
     HOST_LEFTOVERS = "host.leftovers", "Files of a join that Muster did not start are in the way.";
@@ -60,11 +81,20 @@ codes! {
     KEADM_DOWNLOAD = "keadm.download", "The keadm archive or its checksum could not be fetched.";
     KEADM_CHECKSUM = "keadm.checksum", "The keadm archive does not match its checksum, or holds no keadm.";
     KEADM_UPLOAD = "keadm.upload", "keadm did not arrive whole on the host, or does not run there.";
+    IMAGES_ARCHIVE = "images.archive", "An image archive is unreadable, has no checksum, or does not match it.";
+    IMAGES_IMPORT = "images.import", "The host's container runtime did not take an image archive.";
     JOIN_FAILED = "join.failed", "kubeadm or keadm failed, or was cut short.";
     NODE_NAME_TAKEN = "node.name_taken", "Another machine has this Node name.";
     NODE_STALE = "node.stale", "A Node is left from this machine's earlier membership.";
     NODE_NEVER_REGISTERED = "node.never_registered", "The join command succeeded, but no Node appeared.";
     NODE_NOT_READY = "node.not_ready", "The Node exists, but did not become Ready in time.";
+    NODE_NOT_FOUND = "node.not_found", "There is no Node and no host record of that name.";
+    NODE_CONTROL_PLANE = "node.control_plane", "The Node is part of the control plane.";
+    NODE_ALIVE = "node.alive", "The Node is Ready, though the job calls its host unreachable.";
+    NODE_BUSY = "node.busy", "Another job is joining a host under that name.";
+    DRAIN_DATA_LOSS = "drain.data_loss", "The drain removes pods that no controller will replace, or that have emptyDir volumes.";
+    DRAIN_BLOCKED = "drain.blocked", "A disruption budget refused an eviction, or a pod did not stop in time.";
+    RESET_FAILED = "reset.failed", "The host still holds the node's credentials or service after its reset.";
 }
 
 impl Code {

@@ -5,6 +5,7 @@ use std::num::NonZeroU16;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::failure::{Code, Failure};
 use crate::job::Method;
 use crate::task::TaskId;
 use crate::value::{Address, ClusterName, CredentialName, HostKey, NodeName, SiteName, UserName};
@@ -15,7 +16,7 @@ use crate::value::{Address, ClusterName, CredentialName, HostKey, NodeName, Site
 pub struct Machine {
     /// The name that its Node has or will have.
     pub name: NodeName,
-    /// The content of /etc/machine-id, which its Node also reports.
+    /// The content of /etc/machine-id, which its Node also reports. Empty in a record just pinned to a new key.
     pub machine_id: String,
     /// The SSH key that it proved to hold.
     pub host_key: HostKey,
@@ -25,6 +26,17 @@ pub struct Machine {
     pub method: Method,
     /// The version of keadm or kubeadm.
     pub version: String,
+}
+
+impl Machine {
+    /// The failure for a machine whose id `holder` has too.
+    pub fn id_is_held_by(&self, holder: &str) -> Failure {
+        Failure::new(
+            Code::HOST_MACHINE_ID_TAKEN,
+            format!("{holder} has the same machine id, {}: this is the same host, or a clone", self.machine_id),
+            "on a clone, run `rm -f /etc/machine-id /var/lib/dbus/machine-id && systemd-machine-id-setup`",
+        )
+    }
 }
 
 /// How a host is reached. Sites reuse addresses, so this is not an identity.
@@ -60,6 +72,13 @@ pub struct HostRecord {
     pub reserved_by: TaskId,
     /// Set once its Node has been Ready.
     pub joined: Option<Joined>,
+}
+
+impl HostRecord {
+    /// The key that the host must show. A record that a failed join left binds nobody.
+    pub fn pinned_key(&self) -> Option<&HostKey> {
+        (self.joined.is_some() || self.machine.machine_id.is_empty()).then_some(&self.machine.host_key)
+    }
 }
 
 /// Proof that a host's Node has been Ready.

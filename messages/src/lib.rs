@@ -5,6 +5,7 @@
 
 pub mod api;
 pub mod call;
+pub mod check;
 pub mod document;
 pub mod event;
 pub mod failure;

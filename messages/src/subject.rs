@@ -59,9 +59,14 @@ pub fn heartbeats(role: &Role) -> String {
     format!("muster.v1.heartbeats.{}", role_tokens(role))
 }
 
-/// Where sites ask a cluster's agents for briefings and tickets.
+/// Where sites ask a cluster's agents about the cluster, and for tickets.
 pub fn tickets(lane: &Lane, cluster: &ClusterName) -> String {
     format!("muster.v1.tickets.{cluster}.{lane}")
+}
+
+/// Where the coordinator asks a cluster's agents for their checks.
+pub fn examinations(lane: &Lane, cluster: &ClusterName) -> String {
+    format!("muster.v1.examinations.{cluster}.{lane}")
 }
 
 fn queue_prefix(queue: &Queue) -> String {

@@ -5,7 +5,8 @@ use std::fmt;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::job::{JoinSettings, Target};
+use crate::check::Waiver;
+use crate::job::{Host, JoinSettings, LeaveSettings, Member};
 use crate::value::{ClusterName, JobId, NodeName, SiteName};
 
 /// Identifies a task.
@@ -74,6 +75,11 @@ impl Lane {
         Self(job.digest()[..16].to_owned())
     }
 
+    /// The lane that follows from a random number.
+    pub fn numbered(number: u128) -> Self {
+        Self(format!("{number:x}"))
+    }
+
     /// Whether this is [`Lane::shared`].
     pub fn is_shared(&self) -> bool {
         *self == Self::shared()
@@ -100,7 +106,7 @@ impl fmt::Display for Lane {
 pub struct Queue {
     /// The lane.
     pub lane: Lane,
-    /// The role whose agents pull from it. A site's queue holds work, and a cluster's holds watches.
+    /// The role whose agents pull from it.
     pub role: Role,
 }
 
@@ -117,6 +123,12 @@ pub struct Task {
     pub cluster: ClusterName,
     /// The UID of the cluster's kube-system namespace.
     pub cluster_uid: String,
+    /// Whether it must change nothing.
+    pub dry_run: bool,
+    /// The checks that may fail.
+    pub waive: Vec<Waiver>,
+    /// A credential that the CLI encrypted to the site's key.
+    pub sealed_credential: Option<String>,
     /// What to do.
     pub work: Work,
 }
@@ -128,6 +140,8 @@ pub struct Task {
 pub enum Work {
     /// For a site: join a host.
     Join(Box<JoinOrder>),
+    /// For a site, or for a cluster if the host is unreachable: take a node out.
+    Leave(Box<LeaveOrder>),
     /// For a cluster: report on a Node until the task ends, then delete the task's tokens.
     Watch {
         /// The Node.
@@ -144,9 +158,31 @@ pub enum Work {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct JoinOrder {
     /// The host.
-    pub target: Target,
+    pub host: Host,
     /// How to join it.
     pub settings: JoinSettings,
-    /// A credential that the CLI encrypted to the site's key.
-    pub sealed_credential: Option<String>,
+    /// How many hosts the job has.
+    pub hosts: usize,
+}
+
+/// All that an agent needs to take one node out.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LeaveOrder {
+    /// The node.
+    pub member: Member,
+    /// How it leaves.
+    pub settings: LeaveSettings,
+}
+
+/// Asks a cluster's agent for its checks, outside any job. The coordinator signs it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Examination {
+    /// The cluster's name.
+    pub cluster: ClusterName,
+    /// When it stops being valid.
+    pub expires: Timestamp,
+    /// How hosts would be joined.
+    pub settings: JoinSettings,
+    /// How many.
+    pub hosts: usize,
 }

@@ -5,10 +5,11 @@ use std::num::NonZeroU16;
 
 use serde::{Deserialize, Serialize};
 
+use crate::check::Check;
 use crate::host::NodeState;
 use crate::job::Method;
 use crate::task::Attempt;
-use crate::value::{HostPort, KeadmVersion, NodeName};
+use crate::value::{Address, HostPort, KeadmVersion, NodeName};
 
 /// A site's question.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -24,19 +25,69 @@ pub struct Ask {
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Want {
-    /// A [`Briefing`] on this Node name. It changes nothing.
-    Briefing(NodeName),
+    /// A [`Survey`], for this method if the job leaves it open. It changes nothing.
+    Survey(Option<Method>),
+    /// A [`Lookup`]. It changes nothing.
+    Lookup {
+        /// The Node's name.
+        name: NodeName,
+        /// The machine id of the host that has the name, or wants it.
+        machine_id: String,
+    },
     /// A [`Ticket`] for the Node name that the task has reserved.
     Ticket,
+    /// The leaving node's [`NodeDetail`], if it has a Node. It changes nothing.
+    Leaver,
+    /// That the leaving Node, which has this UID, be cordoned and its pods evicted. The answer is a [`Drain`].
+    Drain(String),
+    /// That the leaving Node, which has this UID, be deleted.
+    Removal(String),
 }
 
 /// What a site must know of the cluster to plan a join.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Briefing {
-    /// Where and how hosts enter.
-    pub entrance: Entrance,
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Survey {
+    /// `None` when the job leaves it open and the cluster does not settle it.
+    pub method: Option<Method>,
+    /// `None` when one of the checks says why hosts can't enter.
+    pub entrance: Option<Entrance>,
+    /// The cluster's own checks.
+    pub checks: Vec<Check>,
+    /// The API server's version.
+    pub kubernetes: String,
+    /// The DaemonSets that install a CNI configuration on nodes; `None` if they may not be listed.
+    pub cni_installers: Option<Vec<String>>,
+}
+
+/// The Nodes that bear on one host.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Lookup {
     /// The Node of the name asked about.
     pub node: Option<NodeState>,
+    /// The name of another Node with the machine id asked about.
+    pub twin: Option<String>,
+}
+
+/// A Node that is to leave.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NodeDetail {
+    /// Its identity and health.
+    pub state: NodeState,
+    /// Its InternalIP.
+    pub address: Option<Address>,
+    /// How many pods a drain would evict.
+    pub pods: usize,
+    /// Some of them that no controller would replace, or that would lose an emptyDir.
+    pub at_risk: Vec<String>,
+}
+
+/// How far a drain has got.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Drain {
+    /// The pods whose eviction was refused, each with the reason.
+    pub refused: Vec<String>,
+    /// The pods that are evicted and have yet to stop.
+    pub stopping: Vec<String>,
 }
 
 /// Where and how hosts enter a cluster.
@@ -86,8 +137,8 @@ pub struct KeadmEntrance {
 /// Leave to join, fetched at the last moment.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Ticket {
-    /// The state of things now.
-    pub briefing: Briefing,
+    /// Where and how hosts enter now.
+    pub entrance: Entrance,
     /// The token. None is given while a Node has the name.
     pub token: Option<Secret>,
 }

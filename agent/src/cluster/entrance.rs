@@ -16,36 +16,42 @@ use super::failure;
 /// keadm pulls an image before it uses the token.
 const TOKEN_MARGIN: Period = Period::minutes(5);
 
-/// The entrance, with cloudcore's token if it is keadm's.
-pub(super) async fn find(cluster: &Cluster, settings: &JoinSettings) -> Result<(Entrance, Option<Token>), Failure> {
-    let namespace = settings.keadm.namespace.as_deref().unwrap_or("kubeedge");
-    let method = match settings.chosen_method() {
-        Some(method) => method,
-        None => only_method(cluster, namespace).await?,
-    };
+pub(super) struct Found {
+    pub(super) entrance: Entrance,
+    /// For keadm. The token may have expired.
+    pub(super) edge: Option<(Cloudcore, Token)>,
+}
+
+pub(super) async fn find(cluster: &Cluster, settings: &JoinSettings, method: Method) -> Result<Found, Failure> {
+    let namespace = settings.kubeedge_namespace();
     match method {
         Method::Kubeadm => {
-            Ok((Entrance::Kubeadm(kubeadm(cluster.kubeadm_info().await.map_err(failure)?, &settings.kubeadm)?), None))
+            let info = cluster.kubeadm_info().await.map_err(failure)?;
+            Ok(Found { entrance: Entrance::Kubeadm(kubeadm(info, &settings.kubeadm)?), edge: None })
         }
         Method::Keadm => {
             let cloudcore = cluster.cloudcore(namespace).await.map_err(failure)?;
-            let token = usable(cloudcore.token(), namespace, Timestamp::now())?;
-            Ok((Entrance::Keadm(keadm(&cloudcore, &token, &settings.keadm)?), Some(token)))
+            let token = cloudcore.token().map_err(|error| no_token(&error, namespace))?;
+            Ok(Found {
+                entrance: Entrance::Keadm(keadm(&cloudcore, &token, &settings.keadm)?),
+                edge: Some((cloudcore, token)),
+            })
         }
     }
 }
 
-async fn only_method(cluster: &Cluster, namespace: &str) -> Result<Method, Failure> {
+/// The methods that the cluster allows, which are at least one.
+pub(super) async fn methods(cluster: &Cluster, namespace: &str) -> Result<Vec<Method>, Failure> {
     let (edge, kubeadm) = futures::join!(cluster.has_cloudcore(namespace), cluster.kubeadm_info());
-    let refuse = |message: &str, fix| Err(Failure::new(Code::CLUSTER_METHOD, message, fix));
     match (edge, kubeadm.map(|info| info.is_some())) {
-        (Ok(true), Ok(true)) => refuse("the cluster allows both keadm and kubeadm", "choose one with --method"),
-        (Ok(true), Ok(false) | Err(Error::Forbidden { .. })) => Ok(Method::Keadm),
-        (Ok(false) | Err(Error::Forbidden { .. }), Ok(true)) => Ok(Method::Kubeadm),
-        (Ok(false), Ok(false)) => refuse(
+        (Ok(true), Ok(true)) => Ok(vec![Method::Keadm, Method::Kubeadm]),
+        (Ok(true), Ok(false) | Err(Error::Forbidden { .. })) => Ok(vec![Method::Keadm]),
+        (Ok(false) | Err(Error::Forbidden { .. }), Ok(true)) => Ok(vec![Method::Kubeadm]),
+        (Ok(false), Ok(false)) => Err(Failure::new(
+            Code::CLUSTER_METHOD,
             "the cluster was not set up by kubeadm, and has no KubeEdge",
             "install cloudcore, or name its namespace with --kubeedge-namespace",
-        ),
+        )),
         (Err(error), _) | (_, Err(error)) => Err(failure(error)),
     }
 }
@@ -67,21 +73,26 @@ fn host_and_port(url: &str) -> Option<HostPort> {
     Some(HostPort { host, port: port.or(NonZeroU16::new(443))? })
 }
 
-fn usable(token: Result<Token, TokenError>, namespace: &str, now: Timestamp) -> Result<Token, Failure> {
-    let restart =
+fn no_token(error: &TokenError, namespace: &str) -> Failure {
+    if *error != TokenError::Absent {
+        return bad_token(&error.to_string(), namespace);
+    }
+    let message = format!("cloudcore has never run in the namespace {namespace}: {error}");
+    Failure::new(Code::CLOUDCORE_ABSENT, message, "install cloudcore, or name its namespace with --kubeedge-namespace")
+}
+
+pub(super) fn check_expiry(token: &Token, namespace: &str, now: Timestamp) -> Result<(), Failure> {
+    match token.expires {
+        at if at > TOKEN_MARGIN.after(now) => Ok(()),
+        at if at > now => Err(bad_token(&format!("cloudcore's token expires at {at}, too soon"), namespace)),
+        at => Err(bad_token(&format!("cloudcore's token expired at {at}"), namespace)),
+    }
+}
+
+fn bad_token(problem: &str, namespace: &str) -> Failure {
+    let fix =
         format!("restart cloudcore, which makes a new one: kubectl -n {namespace} rollout restart deploy/cloudcore");
-    let (problem, fix) = match token {
-        Ok(token) if token.expires > TOKEN_MARGIN.after(now) => return Ok(token),
-        Ok(token) if token.expires > now => {
-            (format!("cloudcore's token expires at {}, too soon", token.expires), restart)
-        }
-        Ok(token) => (format!("cloudcore's token expired at {}", token.expires), restart),
-        Err(error @ TokenError::Absent) => {
-            (error.to_string(), "start cloudcore, or name its namespace with --kubeedge-namespace".to_owned())
-        }
-        Err(error) => (error.to_string(), restart),
-    };
-    Err(Failure::new(Code::CLOUDCORE_TOKEN, format!("in the namespace {namespace}, {problem}"), fix))
+    Failure::new(Code::CLOUDCORE_TOKEN, format!("in the namespace {namespace}, {problem}"), fix)
 }
 
 fn keadm(cloudcore: &Cloudcore, token: &Token, settings: &Keadm) -> Result<KeadmEntrance, Failure> {
@@ -120,10 +131,8 @@ mod tests {
     fn a_token_must_outlast_the_join() {
         // The claims are {"exp":1000}.
         let at = |second| {
-            let token = format!("{}.h.eyJleHAiOjEwMDB9.s", "0".repeat(64)).parse();
-            usable(token, "kubeedge", Timestamp::from_second(second).unwrap())
-                .map(drop)
-                .map_err(|failure| failure.message)
+            let token = format!("{}.h.eyJleHAiOjEwMDB9.s", "0".repeat(64)).parse().unwrap();
+            check_expiry(&token, "kubeedge", Timestamp::from_second(second).unwrap()).map_err(|failure| failure.message)
         };
         assert_eq!(at(699), Ok(()));
         assert!(at(700).unwrap_err().contains("too soon"));

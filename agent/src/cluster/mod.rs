@@ -1,6 +1,10 @@
 //! The cluster role: answers sites' questions, gives out tickets, and watches Nodes.
 
+mod answer;
+mod cloudcore;
+mod departure;
 mod entrance;
+mod survey;
 mod ticket;
 mod watch;
 
@@ -11,11 +15,13 @@ use muster_cluster::{Cluster, Error};
 use muster_messages::call::Heartbeat;
 use muster_messages::failure::{Code, Failure, describe};
 use muster_messages::host::NodeState;
-use muster_messages::task::{Attempt, Role, Task};
+use muster_messages::task::{Attempt, Role, Task, Work};
 use muster_messages::value::ClusterName;
 
+use crate::claim::{self, Claim, Procedures, Stop};
 use crate::line::Line;
-use crate::{Shared, pull};
+use crate::pull::{self, Disposal, Handler, Slot};
+use crate::{Shared, leave};
 
 /// A watch costs a little memory and no working slot.
 const WATCH_CAPACITY: usize = 100_000;
@@ -25,6 +31,7 @@ struct ClusterRole {
     name: ClusterName,
     cluster: Cluster,
     nodes: NodeWatch,
+    surveys: survey::Surveys,
 }
 
 pub(crate) async fn start(
@@ -34,10 +41,34 @@ pub(crate) async fn start(
 ) -> Result<Heartbeat, muster_bus::Error> {
     let heartbeat =
         Heartbeat { cluster_uid: Some(cluster.uid().to_owned()), ..shared.heartbeat(Role::Cluster(name.clone())) };
-    let role = Arc::new(ClusterRole { shared: shared.clone(), name, nodes: cluster.watch_nodes(), cluster });
-    ticket::serve(&role).await?;
+    let role = Arc::new(ClusterRole {
+        shared: shared.clone(),
+        name,
+        nodes: cluster.watch_nodes(),
+        cluster,
+        surveys: Default::default(),
+    });
+    answer::serve(&role).await?;
     pull::start(shared, heartbeat.queue.clone(), WATCH_CAPACITY, role);
     Ok(heartbeat)
+}
+
+impl Handler for ClusterRole {
+    async fn handle(&self, task: Task, slot: Slot) -> Disposal {
+        match task.work {
+            Work::Watch { .. } => self.watch(task).await,
+            _ => claim::attend(&self.shared, self, task, slot).await,
+        }
+    }
+}
+
+impl Procedures for ClusterRole {
+    async fn run(&self, claim: &Claim) -> Result<(), Stop> {
+        match &claim.task.work {
+            Work::Leave(order) if order.settings.unreachable => leave::run(None, claim, order).await,
+            _ => Err(claim::unsupported().into()),
+        }
+    }
 }
 
 impl ClusterRole {

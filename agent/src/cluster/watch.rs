@@ -11,15 +11,15 @@ use muster_messages::task::{Attempt, Task, Work};
 
 use super::{ClusterRole, node_state};
 use crate::line::Line;
-use crate::pull::{Disposal, Handler, Slot};
+use crate::pull::Disposal;
 
 const RETRY: Duration = Duration::from_secs(5);
 
-impl Handler for ClusterRole {
-    async fn handle(&self, task: Task, _slot: Slot) -> Disposal {
+impl ClusterRole {
+    pub(super) async fn watch(&self, task: Task) -> Disposal {
         let expired = task.expires <= Timestamp::now();
         let (Work::Watch { node, tokens }, Ok(())) = (&task.work, self.check_pin(&task)) else {
-            tracing::warn!("refused a task that is for another cluster, or of an unknown kind");
+            tracing::warn!("refused a task that is for another cluster");
             return if expired { Disposal::Finished } else { Disposal::GiveBack(RETRY) };
         };
         let mut watch = Watch { role: self, line: self.line(task.attempt.clone()), node, has_tokens: *tokens };

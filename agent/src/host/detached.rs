@@ -33,7 +33,8 @@ impl fmt::Display for Marker {
 }
 
 pub(crate) struct Launch<'a> {
-    pub(crate) marker: Marker,
+    /// A [`Marker`] for a join. Any other text leaves nothing that a later join may clear.
+    pub(crate) marker: String,
     /// The marker that was there when the host was read. If it has changed, so has the host.
     pub(crate) replaces: &'a str,
     /// A shell script. It is kept in memory-backed storage, and only while it runs.
@@ -55,9 +56,9 @@ pub(crate) enum Detached {
 impl Remote {
     /// Starts the command unless it has been started, and waits for it.
     pub(crate) async fn run_detached(&mut self, launch: &Launch<'_>) -> Result<Detached, Failure> {
-        let marker = launch.marker.to_string();
+        let marker = &launch.marker;
         let script = Script::new("start the command", include_str!("launch.sh"))
-            .with("marker", &marker)
+            .with("marker", marker)
             .with("replaces", launch.replaces)
             .with("commands", &launch.commands);
         if self.run(&script).await?.get("started").is_none() {
@@ -65,7 +66,7 @@ impl Remote {
         }
         let reply = self.wait_until_idle().await?;
         Ok(match reply.get("status").and_then(|status| status.parse().ok()) {
-            _ if reply.text("marker") != marker => Detached::Forestalled,
+            _ if reply.text("marker") != *marker => Detached::Forestalled,
             Some(status) => Detached::Exited { status, output: reply.list("output") },
             None => Detached::Vanished,
         })

@@ -1,23 +1,23 @@
 //! What a host is, read in one round trip.
 
+use jiff::Timestamp;
 use muster_cluster::certificate::Certificate;
+use muster_messages::event::Step;
 use muster_messages::failure::Failure;
 use muster_messages::job::{CgroupDriver, Method};
-use muster_messages::value::NodeName;
+use muster_messages::ticket::Entrance;
+use muster_messages::value::{HostPort, NodeName};
 
 use super::script::Reply;
-use super::{Marker, Remote, Script};
+use super::{Marker, Remote, Script, System};
+use crate::claim::{Claim, Stop};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Facts {
     pub(crate) hostname: String,
     pub(crate) machine_id: String,
-    /// As `uname -m` gives it.
-    pub(crate) cpu: String,
-    pub(crate) has_32_bit_userland: bool,
+    pub(crate) system: System,
     pub(crate) addresses: Vec<String>,
-    pub(crate) tools: Vec<String>,
-    pub(crate) kubeadm_version: String,
     /// The most likely to be meant comes first.
     pub(crate) runtimes: Vec<Runtime>,
     /// The cluster credentials that it holds.
@@ -26,8 +26,8 @@ pub(crate) struct Facts {
     pub(crate) traces: Vec<(Method, String)>,
     /// The text of the marker of Muster's last command here.
     pub(crate) marker: String,
-    /// Whether Muster has seen it Ready since then.
-    pub(crate) was_ready: bool,
+    /// Whether it has registered since then, or has been joined by other means.
+    pub(crate) was_member: bool,
     /// Whether that command is still running.
     pub(crate) busy: bool,
 }
@@ -50,15 +50,52 @@ pub(crate) struct Membership {
 }
 
 impl Remote {
-    pub(crate) async fn facts(&mut self) -> Result<Facts, Failure> {
-        Ok(Facts::from(&self.run(&Script::new("read the host", include_str!("facts.sh"))).await?))
+    /// Has the host dial `places`, and look for the runtime's `socket`.
+    async fn facts(&mut self, places: &[HostPort], socket: &str) -> Result<Facts, Failure> {
+        let places: Vec<_> = places.iter().map(|place| format!("{} {}", place.host, place.port)).collect();
+        let script = Script::new("read the host", include_str!("facts.sh"))
+            .with("places", &places.join("\n"))
+            .with("socket", socket.trim_start_matches("unix://"));
+        let asked = Timestamp::now();
+        let reply = self.run(&script).await?;
+        Ok(Facts { system: System::read(&reply, asked..=Timestamp::now()), ..Facts::from(&reply) })
+    }
+
+    /// Attaches to a command that is running, by waiting for it: what it leaves is then judged like anything else.
+    pub(crate) async fn settled_facts(
+        &mut self,
+        claim: &Claim,
+        places: &[HostPort],
+        socket: &str,
+    ) -> Result<Facts, Stop> {
+        loop {
+            let facts = self.facts(places, socket).await?;
+            if !facts.busy {
+                return Ok(facts);
+            }
+            claim.step(Step::Check, "waiting for a command that is already running on the host").await?;
+            self.wait_until_idle().await?;
+        }
+    }
+}
+
+impl Membership {
+    /// Whether it trusts the CA of this entrance; `None` if that is another method's.
+    pub(crate) fn came_through(&self, entrance: &Entrance) -> Option<bool> {
+        match (entrance, self.method) {
+            (Entrance::Kubeadm(entrance), Method::Kubeadm) => {
+                Some(self.ca_hashes.iter().any(|ca| entrance.ca_key_hashes.contains(ca)))
+            }
+            (Entrance::Keadm(entrance), Method::Keadm) => Some(self.ca_hashes.contains(&entrance.ca_hash)),
+            _ => None,
+        }
     }
 }
 
 impl Facts {
-    /// Muster's marker, if the host has not been Ready since it was left.
+    /// Muster's marker, if the host has not been a member since it was left.
     pub(crate) fn unfinished_attempt(&self) -> Option<Marker> {
-        Marker::parse(&self.marker).filter(|_| !self.was_ready)
+        Marker::parse(&self.marker).filter(|_| !self.was_member)
     }
 }
 
@@ -69,16 +106,13 @@ impl From<&Reply> for Facts {
         Self {
             hostname: reply.text("hostname"),
             machine_id: reply.text("machine_id"),
-            cpu: reply.text("cpu"),
-            has_32_bit_userland: reply.get("word_size") == Some("32"),
+            system: System::default(),
             addresses: reply.list("address"),
-            tools: reply.list("tool"),
-            kubeadm_version: reply.text("kubeadm_version"),
             runtimes: reply.all("runtime").filter_map(runtime).collect(),
             membership: membership(reply, Method::Kubeadm).or_else(|| membership(reply, Method::Keadm)),
             traces: traces(Method::Kubeadm).chain(traces(Method::Keadm)).collect(),
             marker: reply.text("marker"),
-            was_ready: reply.get("was_ready").is_some(),
+            was_member: reply.get("was_member").is_some(),
             busy: reply.get("busy").is_some(),
         }
     }

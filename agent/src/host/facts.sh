@@ -1,24 +1,66 @@
 # shellcheck shell=sh disable=SC2154
+# In: places, a line of HOST PORT for each to dial; socket, the runtime's if the job gives one.
 # Reads the host and changes nothing.
+
+dial() {
+  # shellcheck disable=SC2016
+  if has bash; then timeout 5 bash -c ': </dev/tcp/$0/$1' "$1" "$2"; else timeout 5 nc -z "$1" "$2"; fi
+}
+if has timeout && { has bash || has nc; }; then
+  printf '%s\n' "$places" | {
+    while read -r host port && [ -n "$host" ]; do
+      { answer=$(dial "$host" "$port" 2>&1 </dev/null); say dialled "$port $? ${answer##*: }"; } &
+    done
+    wait
+  } &
+fi
 
 marker=$(content "$state/marker")
 say marker "$marker"
-[ -e "$state/ready" ] && say was_ready yes
 [ -e "$state/lock" ] && { flock --shared --nonblock "$state/lock" true || say busy yes; }
+# What is here is no longer a failed join of Muster's once it has registered, or someone has joined over it.
+if [ -e "$state/ready" ]; then
+  say was_member yes
+elif [ -n "$marker" ]; then
+  [ -n "$(find /etc/kubernetes/kubelet.conf "$edge_config" -newer "$state/status" 2>/dev/null)" ] && say was_member yes
+  timeout 20 journalctl --unit=kubelet --unit=edgecore --since="@$(stat -c %Y "$state/marker")" --output=cat --quiet 2>/dev/null |
+    grep -q 'Successfully registered node' && say was_member yes
+fi
 
 say hostname "$(uname -n)"
 say machine_id "$(content /etc/machine-id)"
 say machine_id "$(content /var/lib/dbus/machine-id)"
 say cpu "$(uname -m)"
 say word_size "$(getconf LONG_BIT 2>/dev/null)"
+say libc "$(getconf GNU_LIBC_VERSION 2>/dev/null)"
+say clock "$(date +%s)"
+say ip_forward "$(content /proc/sys/net/ipv4/ip_forward)"
+say swap "$(content /proc/swaps | sed -n '2s/ .*//p')"
 ip -o address show scope global 2>/dev/null | sed -n 's|.* inet6\{0,1\} \([^/ ]*\).*|\1|p' | say_lines address
+for folder in /var/lib /var/lib/containerd /usr/local; do
+  [ -d "$folder" ] && say free "$folder $(df -Pk "$folder" | awk 'NR == 2 { print $4 }')"
+done
+if [ -e /sys/fs/cgroup/cgroup.controllers ]; then
+  say cgroup_v2 yes
+  tr ' ' '\n' </sys/fs/cgroup/cgroup.controllers | say_lines controller
+else
+  for controller in cpu cpuacct cpuset memory pids; do
+    [ -e "/sys/fs/cgroup/$controller/tasks" ] && say controller "$controller"
+  done
+fi
+
 for tool in bash flock gzip kubeadm kubelet pidof setsid sha256sum sudo systemctl tar timeout; do
   has "$tool" && say tool "$tool"
 done
 has kubeadm && say kubeadm_version "$(kubeadm version -o short 2>/dev/null)"
+has kubelet && say kubelet_version "$(kubelet --version 2>/dev/null | cut -d' ' -f2)"
 for service in kubelet edgecore; do
   say "$service" "$(systemctl is-active "$service" 2>/dev/null)"
 done
+for program in kubelet kube-proxy cloudcore; do
+  pidof "$program" >/dev/null 2>&1 && say running "$program"
+done
+grep -qsE ':280A 0+:0000 0A ' /proc/net/tcp /proc/net/tcp6 && say running "a listener on port 10250"
 
 # Each runtime, as its name, its socket and its cgroup driver.
 docker_driver() { timeout 10 docker info --format '{{.CgroupDriver}}' 2>/dev/null; }
@@ -27,11 +69,31 @@ if [ -S /run/crio/crio.sock ]; then
   say runtime "crio /run/crio/crio.sock $driver"
 fi
 [ -S /run/cri-dockerd.sock ] && say runtime "cri-dockerd /run/cri-dockerd.sock $(docker_driver)"
+containerd_config=
 if [ -S /run/containerd/containerd.sock ]; then
-  if containerd config dump 2>/dev/null | grep -Eq '^ *(SystemdCgroup|systemd_cgroup) *= *true'; then driver=systemd; else driver=cgroupfs; fi
+  containerd_config=$(containerd config dump 2>/dev/null)
+  if echo "$containerd_config" | grep -Eq '^ *(SystemdCgroup|systemd_cgroup) *= *true'; then driver=systemd; else driver=cgroupfs; fi
   say runtime "containerd /run/containerd/containerd.sock $driver"
+  if has ctr; then
+    plugins=$(timeout 10 ctr --connect-timeout 5s plugins ls 2>&1) || say containerd_cri silent
+    say containerd_cri "$(echo "$plugins" | awk '$1 ~ /grpc/ && $2 == "cri" { print $NF }')"
+    say containerd_cri disabled
+  fi
 fi
 [ -S /var/run/docker.sock ] && say runtime "docker /var/run/docker.sock $(docker_driver)"
+[ -S "$socket" ] && say given_socket yes
+
+# A runtime uses the first CNI configuration by name.
+containerd_paths() { echo "$containerd_config" | sed -n "s/^ *$1 *= *//p" | tr -d "\"'[]" | tr ',' ' '; }
+cni_folder=$(containerd_paths conf_dir | head -n 1)
+for file in "${cni_folder:-/etc/cni/net.d}"/*; do
+  case $file in *.conf | *.conflist | *.json) say cni_file "$file" && content "$file" | say_lines cni_config && break ;; esac
+done
+cni_folders=$(containerd_paths 'bin_dirs\{0,1\}' | xargs)
+for folder in ${cni_folders:-/opt/cni/bin /usr/libexec/cni /usr/lib/cni}; do
+  say cni_folder "$folder"
+  for file in "$folder"/*; do [ -x "$file" ] && say cni_plugin "${file##*/}"; done
+done
 
 # A file may hold a private key too, which must stay here.
 certificates() { content "$2" | sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' | say_lines "$1"; }
@@ -52,6 +114,7 @@ if [ -e "$edge_config" ]; then
   say keadm_name "$(edge_setting edged hostnameOverride)"
 fi
 
+wait
 # A join that started meanwhile may have left some of the above.
 [ "$marker" = "$(content "$state/marker")" ] || say busy yes
 true

@@ -8,6 +8,7 @@ mod remote;
 mod script;
 mod ssh_failure;
 mod stage;
+mod system;
 
 pub(crate) use detached::{Detached, Launch, Marker};
 pub(crate) use facts::{Facts, Membership, Runtime};
@@ -16,3 +17,4 @@ pub(crate) use remote::Remote;
 pub(crate) use script::Script;
 pub(crate) use ssh_failure::failure as ssh_failure;
 pub(crate) use stage::Payload;
+pub(crate) use system::System;

@@ -34,6 +34,10 @@ impl Redactor {
             Report::Step { step, message } => Report::Step { step, message: self.line(&message) },
             Report::TimedOut { evidence } => Report::TimedOut { evidence: self.lines(&evidence) },
             Report::Failed(failure) => Report::Failed(self.failure(failure)),
+            Report::Checked { node, mut checks } => {
+                checks.iter_mut().for_each(|check| check.message = self.line(&check.message));
+                Report::Checked { node, checks }
+            }
             other => other,
         }
     }

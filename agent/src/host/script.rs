@@ -9,6 +9,7 @@ use muster_ssh::quote;
 
 const PRELUDE: &str = include_str!("prelude.sh");
 
+#[derive(Clone)]
 pub(crate) struct Script {
     /// Completes "could not …".
     pub(super) purpose: &'static str,

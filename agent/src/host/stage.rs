@@ -7,7 +7,7 @@ use tokio::sync::watch;
 
 use super::remote::Outage;
 use super::{Remote, Script};
-use crate::site::Claim;
+use crate::claim::Claim;
 
 pub(crate) struct Payload<'a> {
     pub(crate) path: &'a Path,

@@ -8,19 +8,19 @@ use muster_messages::ticket::{Entrance, Ticket, Want};
 
 use super::plan::Plan;
 use super::{Join, keadm, kubeadm};
+use crate::claim::Stop;
 use crate::host::{Detached, Launch, Marker, Script};
-use crate::site::Stop;
 
 /// The exit statuses of `timeout`.
 const TIMED_OUT: [u32; 2] = [124, 137];
 
 impl Join<'_> {
     pub(super) async fn execute(&mut self, plan: &Plan) -> Result<(), Stop> {
-        let Ticket { briefing, token } = self.claim.ask(Want::Ticket).await?;
+        let Ticket { entrance, token } = self.claim.ask(Want::Ticket).await?;
         let token = token.ok_or_else(|| try_again("found that a Node had taken the name meanwhile"))?;
         self.claim.redactor.hide(token.expose());
-        let (host, settings) = (&self.order.target.host, &self.order.settings);
-        let join = match &briefing.entrance {
+        let (host, settings) = (&self.order.host, &self.order.settings);
+        let join = match &entrance {
             Entrance::Kubeadm(entrance) => kubeadm::join(plan, entrance, host, settings, token.expose()),
             Entrance::Keadm(entrance) => keadm::join(plan, entrance, host, settings, token.expose()),
         };
@@ -35,7 +35,8 @@ impl Join<'_> {
                 cluster_uid: task.cluster_uid.clone(),
                 attempt: task.attempt.to_string(),
                 method: plan.method,
-            },
+            }
+            .to_string(),
             replaces: &plan.facts.marker,
             commands: format!("(\n:\n{}\n) || exit\n{}", clearing.unwrap_or_default(), join.text()),
         };
@@ -54,7 +55,7 @@ impl Join<'_> {
     fn clearing(&self, plan: &Plan, method: Method) -> Script {
         match method {
             Method::Kubeadm => kubeadm::reset(&plan.facts, &self.order.settings),
-            Method::Keadm => keadm::clear(),
+            Method::Keadm => keadm::clear(&[]),
         }
     }
 }
@@ -71,7 +72,13 @@ fn failed(method: Method, status: u32, output: Vec<String>) -> Failure {
         Some(cause) => format!("{method} join failed: {}", cause.trim()),
         None => format!("{method} join failed with exit status {status}"),
     };
+    let lacks_image = ["pull image", "sandbox image"].iter().any(|words| message.to_lowercase().contains(words));
+    let mend = if lacks_image {
+        "give the host its images with --images-from or --image-repository,"
+    } else {
+        "mend the cause"
+    };
     let failure =
-        Failure::new(Code::JOIN_FAILED, message, "mend the cause and run the job again; it clears this attempt first");
+        Failure::new(Code::JOIN_FAILED, message, format!("{mend} and run the job again; it clears this attempt first"));
     failure.with_evidence(output.into_iter().map(|line| format!("{method}: {line}")))
 }

@@ -3,16 +3,19 @@
 use std::time::Duration;
 
 use muster_messages::call::{Intent, Report};
+use muster_messages::check::{Check, Outcome};
 use muster_messages::event::Step;
 use muster_messages::failure::{Code, Failure};
 use muster_messages::host::Machine;
-use muster_messages::ticket::{Briefing, Entrance, Want};
+use muster_messages::job::Method;
+use muster_messages::ticket::{Entrance, Lookup, Survey, Want};
 use tokio::time::Instant;
 
+use super::Join;
 use super::plan::{self, Plan};
-use super::{Join, preflight};
+use super::preflight::{self, Candidate};
+use crate::claim::Stop;
 use crate::host::Facts;
-use crate::site::Stop;
 
 /// How long a host that holds credentials has to register before its join counts as failed.
 const REGISTRATION: Duration = Duration::from_secs(20);
@@ -20,67 +23,115 @@ const REGISTRATION: Duration = Duration::from_secs(20);
 impl Join<'_> {
     pub(super) async fn inspect(&mut self) -> Result<Plan, Stop> {
         self.claim.step(Step::Check, "checking the host and the cluster").await?;
-        let facts = self.settled_facts().await?;
-        let briefing = self.settled_briefing(&facts).await?;
-        self.method = Some(briefing.entrance.method());
-        let plan = match plan::plan(facts, briefing, &self.order.target.host, &self.claim.task.cluster_uid) {
-            Ok(plan) => plan,
+        let (mut survey, mut facts) = self.read(None).await?;
+        // Where the cluster allows both methods, a member has made its choice.
+        if let (None, Some(member)) = (survey.method, &facts.membership) {
+            (survey, facts) = self.read(Some(member.method)).await?;
+        }
+        self.method = facts.membership.as_ref().map(|member| member.method).or(survey.method);
+
+        let (plan, mut checks) = match self.decide(&survey, &facts).await {
+            Ok((plan, objections)) => (plan, objections),
             Err(failure) if failure.code == Code::HOST_SERVICE_DOWN => {
                 return Err(self.with_journal(failure).await.into());
             }
-            Err(failure) => return Err(failure.into()),
+            Err(failure) => (None, vec![failure.into()]),
         };
+        checks.extend(self.preflight(&survey, &facts, plan.as_ref()).await?);
+        let name = plan.as_ref().map(|plan| plan.name.clone());
+        // What leaves no plan can't be waived.
+        let obstacle = checks.iter().find_map(Check::failure);
+        self.claim.conclude(name, checks).await?;
+        let plan = plan.ok_or_else(|| obstacle.unwrap_or_else(crate::claim::unsupported))?;
         self.method = Some(plan.method);
-        match preflight::check(&plan, self.order).into_iter().next() {
-            Some(failure) => Err(failure.into()),
-            None => Ok(plan),
-        }
+        Ok(plan)
     }
 
-    /// Attaches to a join that is running, by waiting for it: what it leaves is then judged like anything else.
-    async fn settled_facts(&mut self) -> Result<Facts, Stop> {
-        loop {
-            let facts = self.host.facts().await?;
-            if !facts.busy {
-                return Ok(facts);
-            }
-            self.claim.step(Step::Check, "waiting for a command that is already running on the host").await?;
-            self.host.wait_until_idle().await?;
-        }
+    async fn read(&mut self, method: Option<Method>) -> Result<(Survey, Facts), Stop> {
+        let survey: Survey = self.claim.ask(Want::Survey(method)).await?;
+        let places = survey.entrance.as_ref().map(preflight::places).unwrap_or_default();
+        let socket = self.order.settings.runtime_endpoint.as_deref().unwrap_or_default();
+        Ok((survey, self.host.settled_facts(self.claim, &places, socket).await?))
+    }
+
+    /// The plan, if the cluster has an entrance, and what other machines have against it.
+    async fn decide(&self, survey: &Survey, facts: &Facts) -> Result<(Option<Plan>, Vec<Check>), Failure> {
+        let Some(entrance) = &survey.entrance else { return Ok((None, Vec::new())) };
+        let Lookup { node, twin } = self.settled_lookup(facts).await?;
+        let plan = plan::plan(facts, entrance, node.as_ref(), &self.order.host, &self.claim.task.cluster_uid)?;
+        let machine = self.machine(&plan)?;
+        let mut objections = self.claim.vet(machine.clone(), plan.intent).await;
+        objections.extend(
+            twin.filter(|_| plan.intent != Intent::Keep).map(|twin| machine.id_is_held_by(&format!("the Node {twin}"))),
+        );
+        objections.sort_by(|a, b| b.code.cmp(&a.code));
+        objections.dedup_by(|a, b| a.code == b.code);
+        let free = Check::passed(
+            Code::NODE_NAME_TAKEN,
+            format!("no other machine has the name {} or this machine id", plan.name),
+        );
+        let checks = if objections.is_empty() { vec![free] } else { objections.into_iter().map(Check::from).collect() };
+        Ok((Some(plan), checks))
     }
 
     /// A join that has only just ended has no Node yet, and must not be taken for a failed one.
-    async fn settled_briefing(&self, facts: &Facts) -> Result<Briefing, Failure> {
-        let name = plan::name_to_ask_about(facts, &self.order.target.host)?;
+    async fn settled_lookup(&self, facts: &Facts) -> Result<Lookup, Failure> {
+        let name = plan::name_to_ask_about(facts, &self.order.host)?;
         let is_running = facts.membership.as_ref().is_some_and(|member| member.service_state == "active");
         let (may_register, started) = (is_running && facts.unfinished_attempt().is_some(), Instant::now());
         loop {
-            let briefing: Briefing = self.claim.ask(Want::Briefing(name.clone())).await?;
-            if briefing.node.is_some() || !may_register || started.elapsed() > REGISTRATION {
-                return Ok(briefing);
+            let lookup: Lookup =
+                self.claim.ask(Want::Lookup { name: name.clone(), machine_id: facts.machine_id.clone() }).await?;
+            if lookup.node.is_some() || !may_register || started.elapsed() > REGISTRATION {
+                return Ok(lookup);
             }
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
     }
 
+    async fn preflight(&self, survey: &Survey, facts: &Facts, plan: Option<&Plan>) -> Result<Vec<Check>, Stop> {
+        let Some(method) = survey.method else { return Ok(survey.checks.clone()) };
+        let candidate = Candidate { method, survey, facts, order: self.order };
+        match (plan.map(|plan| plan.intent), &facts.membership) {
+            // A Node shows Ready for most of a minute after its host has been cut off.
+            (Some(Intent::Keep), Some(member)) if member.method == method => Ok(candidate.connection()),
+            (Some(Intent::Keep), _) => Ok(Vec::new()),
+            (None, Some(_)) => {
+                Ok(survey.checks.iter().filter(|check| check.outcome != Outcome::Passed).cloned().collect())
+            }
+            _ => Ok([survey.checks.clone(), candidate.checks(), self.check_software(survey, facts).await?].concat()),
+        }
+    }
+
+    async fn check_software(&self, survey: &Survey, facts: &Facts) -> Result<Vec<Check>, Stop> {
+        let keadm = match &survey.entrance {
+            Some(Entrance::Keadm(entrance)) => self.check_keadm(entrance, facts).await?,
+            _ => None,
+        };
+        Ok(keadm.into_iter().chain(self.check_images(facts).await).collect())
+    }
+
     pub(super) async fn reserve(&self, plan: &Plan) -> Result<(), Stop> {
+        self.claim.report(Report::Reserve { machine: self.machine(plan)?, intent: plan.intent }).await
+    }
+
+    fn machine(&self, plan: &Plan) -> Result<Machine, Failure> {
         let recorded = self.claim.record.as_ref().filter(|_| plan.intent == Intent::Keep);
         let version = match (recorded, &plan.entrance) {
             (Some(record), _) => record.machine.version.clone(),
-            (None, Entrance::Keadm(entrance)) => entrance.version.to_string(),
-            (None, Entrance::Kubeadm(_)) => plan.facts.kubeadm_version.clone(),
+            (None, Entrance::Keadm(entrance)) if plan.method == Method::Keadm => entrance.version.to_string(),
+            (None, _) => plan.facts.system.kubeadm_version.clone(),
         };
         let host_key = self.host.host_key().parse().map_err(|error| {
             Failure::new(Code::SSH_HOST_KEY_UNKNOWN, format!("{error}"), "give the host an Ed25519 key")
         })?;
-        let machine = Machine {
+        Ok(Machine {
             name: plan.name.clone(),
             machine_id: plan.facts.machine_id.clone(),
             host_key,
             addresses: plan.facts.addresses.clone(),
             method: plan.method,
             version,
-        };
-        self.claim.report(Report::Reserve { machine, intent: plan.intent }).await
+        })
     }
 }

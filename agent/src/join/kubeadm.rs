@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::plan::Plan;
 use crate::host::{Facts, Script};
+use crate::version;
 
 pub(super) fn join(
     plan: &Plan,
@@ -18,7 +19,7 @@ pub(super) fn join(
     Script::new("join with kubeadm", include_str!("kubeadm_join.sh")).with("configuration", &configuration.to_string())
 }
 
-pub(super) fn reset(facts: &Facts, settings: &JoinSettings) -> Script {
+pub(crate) fn reset(facts: &Facts, settings: &JoinSettings) -> Script {
     Script::new("reset kubeadm", include_str!("kubeadm_reset.sh"))
         .with("socket", &cri_socket(facts, settings).unwrap_or_default())
 }
@@ -37,7 +38,7 @@ fn cri_socket(facts: &Facts, settings: &JoinSettings) -> Option<String> {
 
 /// A JoinConfiguration in the version that the host's kubeadm reads. JSON is YAML, and needs no care with quoting.
 fn configuration(plan: &Plan, entrance: &KubeadmEntrance, host: &Host, settings: &JoinSettings, token: &str) -> Value {
-    let minor = plan.facts.kubeadm_version.split('.').nth(1).and_then(|minor| minor.parse().ok()).unwrap_or(u32::MAX);
+    let minor = version::minor(&plan.facts.system.kubeadm_version).unwrap_or(u32::MAX);
     let version = match minor {
         ..22 => "v1beta2",
         22..31 => "v1beta3",
@@ -76,6 +77,7 @@ mod tests {
     use muster_messages::ticket::Entrance;
 
     use super::*;
+    use crate::host::System;
 
     #[test]
     fn the_configuration_follows_the_hosts_kubeadm() {
@@ -93,7 +95,10 @@ mod tests {
                 name: "n".parse().unwrap(),
                 method: Method::Kubeadm,
                 entrance: Entrance::Kubeadm(entrance.clone()),
-                facts: Facts { kubeadm_version: kubeadm.into(), ..Facts::default() },
+                facts: Facts {
+                    system: System { kubeadm_version: kubeadm.into(), ..System::default() },
+                    ..Facts::default()
+                },
             };
             let written = configuration(&plan, &entrance, &host, &JoinSettings::default(), "t");
             assert_eq!(

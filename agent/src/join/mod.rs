@@ -1,9 +1,11 @@
 //! Joins one host. Each step checks before it acts, so any attempt may follow any other.
 
+mod describe;
 mod execute;
+mod images;
 mod inspect;
-mod keadm;
-mod kubeadm;
+pub(crate) mod keadm;
+pub(crate) mod kubeadm;
 mod plan;
 mod preflight;
 mod verify;
@@ -11,13 +13,14 @@ mod verify;
 use muster_messages::call::{Intent, Report};
 use muster_messages::job::Method;
 use muster_messages::task::JoinOrder;
-use secrecy::ExposeSecret;
 
+pub(crate) use images::ImageFolder;
 pub(crate) use keadm::KeadmCache;
 pub use keadm::KeadmSource;
 
+use crate::claim::{Claim, Stop};
 use crate::host::Remote;
-use crate::site::{Claim, SiteRole, Stop};
+use crate::site::SiteRole;
 
 /// One attempt at one host.
 struct Join<'a> {
@@ -30,17 +33,7 @@ struct Join<'a> {
 }
 
 pub(crate) async fn run(site: &SiteRole, claim: &Claim, order: &JoinOrder) -> Result<(), Stop> {
-    let sealed = order.sealed_credential.as_deref().map(|sealed| (sealed, &site.sealing_key));
-    let mut login = site.access.login(&order.target.host, claim.record.as_ref(), sealed)?;
-    if order.settings.accept_new_host_keys {
-        login.accept_new_host_key();
-    }
-    if let Some(password) = login.password() {
-        claim.redactor.hide(password.expose_secret());
-    }
-    let connected = tokio::time::timeout(claim.time_left(), Remote::connect(login)).await;
-    let host = connected.map_err(|_| Report::TimedOut { evidence: Vec::new() })??;
-
+    let host = site.connect(claim, &order.host, order.settings.accept_new_host_keys).await?;
     let mut join = Join { site, claim, order, host, method: None };
     let result = match tokio::time::timeout(claim.time_left(), join.steps()).await {
         Ok(result) => result,
@@ -53,9 +46,13 @@ pub(crate) async fn run(site: &SiteRole, claim: &Claim, order: &JoinOrder) -> Re
 impl Join<'_> {
     async fn steps(&mut self) -> Result<(), Stop> {
         let plan = self.inspect().await?;
+        if self.claim.task.dry_run {
+            return Err(Report::Planned(self.describe(&plan).await?).into());
+        }
         self.reserve(&plan).await?;
         if plan.intent != Intent::Keep {
             self.install_keadm(&plan).await?;
+            self.import_images(&plan).await?;
             self.execute(&plan).await?;
         }
         self.verify().await

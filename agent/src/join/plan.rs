@@ -4,7 +4,7 @@ use muster_messages::call::Intent;
 use muster_messages::failure::{Code, Failure};
 use muster_messages::host::NodeState;
 use muster_messages::job::{Host, Method};
-use muster_messages::ticket::{Briefing, Entrance};
+use muster_messages::ticket::Entrance;
 use muster_messages::value::NodeName;
 
 use crate::host::{Facts, Membership};
@@ -30,49 +30,53 @@ fn name_to_join_as(facts: &Facts, host: &Host) -> Result<NodeName, Failure> {
     })
 }
 
-pub(super) fn plan(facts: Facts, briefing: Briefing, host: &Host, cluster_uid: &str) -> Result<Plan, Failure> {
+pub(super) fn plan(
+    facts: &Facts,
+    entrance: &Entrance,
+    node: Option<&NodeState>,
+    host: &Host,
+    cluster_uid: &str,
+) -> Result<Plan, Failure> {
     if facts.machine_id.is_empty() {
         let message = "the host has no machine id, so its Node could not be told from another's";
         return Err(Failure::new(Code::HOST_MACHINE_ID, message, "run systemd-machine-id-setup on it"));
     }
     let intent = match &facts.membership {
-        Some(member) => for_member(&facts, member, &briefing, host, cluster_uid)?,
-        None => for_outsider(&facts, briefing.node.as_ref(), &name_to_join_as(&facts, host)?)?,
+        Some(member) => for_member(facts, member, entrance, node, host, cluster_uid)?,
+        None => for_outsider(facts, node, &name_to_join_as(facts, host)?)?,
     };
     let (name, method) = match &facts.membership {
         Some(member) if intent == Intent::Keep => (member.name.clone(), member.method),
-        _ => (name_to_join_as(&facts, host)?, briefing.entrance.method()),
+        _ => (name_to_join_as(facts, host)?, entrance.method()),
     };
-    Ok(Plan { intent, name, method, entrance: briefing.entrance, facts })
+    Ok(Plan { intent, name, method, entrance: entrance.clone(), facts: facts.clone() })
 }
 
 fn for_member(
     facts: &Facts,
     member: &Membership,
-    briefing: &Briefing,
+    entrance: &Entrance,
+    node: Option<&NodeState>,
     host: &Host,
     cluster_uid: &str,
 ) -> Result<Intent, Failure> {
     let Membership { name, method, service_state, .. } = member;
-    let belongs_here = match (&briefing.entrance, method) {
-        (Entrance::Kubeadm(entrance), Method::Kubeadm) => {
-            member.ca_hashes.iter().any(|ca| entrance.ca_key_hashes.contains(ca))
-        }
-        (Entrance::Keadm(entrance), Method::Keadm) => member.ca_hashes.contains(&entrance.ca_hash),
-        _ => briefing.node.as_ref().is_some_and(|node| node.is_of(&facts.machine_id)),
-    };
+    let belongs_here = member.came_through(entrance).unwrap_or(node.is_some_and(|node| node.is_of(&facts.machine_id)));
     if !belongs_here {
         let message = format!("the host has joined another cluster, as {name}, with {method}");
         return Err(Failure::new(
             Code::HOST_OTHER_CLUSTER,
             message,
-            "check the kubeconfig, or take the host out of that cluster first",
+            "check the kubeconfig, or run `muster leave` on that cluster first",
         ));
     }
-    match &briefing.node {
+    match node {
         None if facts.unfinished_attempt().is_some_and(|own| own.cluster_uid == cluster_uid) => own_leftovers(facts),
         None => {
-            let fix = format!("restart {} on the host to register it again, or reset the host", method.service());
+            let fix = format!(
+                "restart {} on the host to register it again, or run `muster leave {name}` and join it anew",
+                method.service()
+            );
             Err(Failure::new(
                 Code::HOST_NODE_GONE,
                 format!("the host has joined as {name}, but that Node is gone"),
@@ -83,7 +87,7 @@ fn for_member(
         Some(_) if host.name.as_ref().is_some_and(|given| given != name) => Err(Failure::new(
             Code::HOST_OTHER_NAME,
             format!("the host has already joined this cluster as {name}"),
-            "use that name, or take the host out of the cluster first",
+            format!("use that name, or run `muster leave {name}` first"),
         )),
         // A Node goes on showing Ready for most of a minute after its machine has gone quiet.
         Some(_) if service_state != "active" => Err(Failure::new(
@@ -102,7 +106,7 @@ fn for_outsider(facts: &Facts, node: Option<&NodeState>, name: &NodeName) -> Res
             format!(
                 "a Node {name} has this machine's id, but the host has no credentials for it: it was reset, or is a clone"
             ),
-            format!("if it was reset, run `kubectl delete node {name}`; a clone needs its own name and machine id"),
+            format!("if it was reset, run `muster leave {name}`; a clone needs its own name and machine id"),
         )),
         Some(_) => Err(name_taken(name)),
         None if facts.traces.is_empty() => Ok(Intent::Join),
@@ -121,7 +125,9 @@ fn own_leftovers(facts: &Facts) -> Result<Intent, Failure> {
 }
 
 fn name_taken(name: &NodeName) -> Failure {
-    let fix = format!("give this host another name, as NAME=HOST, or delete the Node {name} if its machine is gone");
+    let fix = format!(
+        "give this host another name, as NAME=HOST, or, if that machine is gone, run `muster leave --unreachable {name}`"
+    );
     Failure::new(Code::NODE_NAME_TAKEN, format!("the Node {name} belongs to another machine"), fix)
 }
 

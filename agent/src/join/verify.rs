@@ -4,7 +4,7 @@ use muster_messages::call::Report;
 use muster_messages::failure::Failure;
 
 use super::Join;
-use crate::site::Stop;
+use crate::claim::Stop;
 
 impl Join<'_> {
     pub(super) async fn verify(&mut self) -> Result<(), Stop> {

@@ -47,7 +47,7 @@ impl Access {
         record: Option<&HostRecord>,
         sealed: Option<(&str, &SealingKey)>,
     ) -> Result<Login, Failure> {
-        let account = match (&host.settings.credential, sealed) {
+        let account = match (&host.settings.reach.credential, sealed) {
             (Some(name), _) => self.named(name)?,
             (None, Some((sealed, key))) => Some(Account { user: None, credential: self.unseal(sealed, key)? }),
             (None, None) => None,
@@ -55,13 +55,13 @@ impl Access {
         let (user, credential) = account.map_or((None, None), |account| (account.user, Some(account.credential)));
         let destination = Destination {
             host: host.address.to_string(),
-            user: host.settings.user.as_ref().map(ToString::to_string).or(user).or_else(|| self.user.clone()),
-            port: host.settings.port.map(u16::from),
+            user: host.settings.reach.user.as_ref().map(ToString::to_string).or(user).or_else(|| self.user.clone()),
+            port: host.settings.reach.port.map(u16::from),
         };
         let mut login = self.setup.login(&destination, credential.as_ref()).map_err(ssh_failure)?;
-        match (&host.host_key, record.filter(|record| record.joined.is_some())) {
+        match (&host.host_key, record.and_then(HostRecord::pinned_key)) {
             (Some(key), _) => login.pin(key, "the job"),
-            (None, Some(record)) => login.pin(&record.machine.host_key, "the host record of that name"),
+            (None, Some(key)) => login.pin(key, "the host record of that name"),
             (None, None) => {}
         }
         Ok(login)

@@ -1,25 +1,24 @@
 //! The site role: claims tasks and runs them on hosts.
 
 mod access;
-mod claim;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
-use jiff::Timestamp;
 use muster_bus::SealingKey;
-use muster_messages::call::{Heartbeat, LEASE, Report, Standing};
-use muster_messages::failure::{Code, Failure};
+use muster_messages::call::Heartbeat;
+use muster_messages::job::Host;
 use muster_messages::task::{Role, Task, Work};
 use muster_messages::value::SiteName;
+use secrecy::ExposeSecret;
 
 pub use access::{Access, Account};
-pub(crate) use claim::{Claim, Stop};
 
-use crate::Shared;
-use crate::join::{self, KeadmCache, KeadmSource};
+use crate::claim::{self, Claim, Procedures, Stop};
+use crate::host::Remote;
+use crate::join::{self, ImageFolder, KeadmCache, KeadmSource};
 use crate::pull::{self, Disposal, Handler, Slot};
+use crate::{Shared, leave};
 
 /// The site role's configuration.
 pub struct SiteConfig {
@@ -31,6 +30,8 @@ pub struct SiteConfig {
     pub sealing_key: SealingKey,
     /// Where keadm comes from, unless a job names a mirror.
     pub keadm_from: KeadmSource,
+    /// A folder of image archives for hosts to import.
+    pub images_from: Option<PathBuf>,
     /// A folder for downloads.
     pub cache: PathBuf,
     /// How many hosts of each site it works on at once.
@@ -39,15 +40,21 @@ pub struct SiteConfig {
 
 pub(crate) struct SiteRole {
     shared: Arc<Shared>,
-    pub(crate) access: Access,
-    pub(crate) sealing_key: SealingKey,
+    access: Access,
+    sealing_key: SealingKey,
     pub(crate) keadm: KeadmCache,
+    pub(crate) images: Option<ImageFolder>,
 }
 
 pub(crate) fn start(shared: &Arc<Shared>, config: SiteConfig) -> Vec<Heartbeat> {
-    let SiteConfig { sites, access, sealing_key, keadm_from, cache, capacity } = config;
-    let role =
-        Arc::new(SiteRole { shared: shared.clone(), access, sealing_key, keadm: KeadmCache::new(keadm_from, cache) });
+    let SiteConfig { sites, access, sealing_key, keadm_from, images_from, cache, capacity } = config;
+    let role = Arc::new(SiteRole {
+        shared: shared.clone(),
+        access,
+        sealing_key,
+        keadm: KeadmCache::new(keadm_from, cache),
+        images: images_from.map(ImageFolder::new),
+    });
     let serve = |site| {
         let heartbeat =
             Heartbeat { sealing_key: Some(role.sealing_key.public()), ..shared.heartbeat(Role::Site(site)) };
@@ -59,37 +66,30 @@ pub(crate) fn start(shared: &Arc<Shared>, config: SiteConfig) -> Vec<Heartbeat> 
 
 impl Handler for SiteRole {
     async fn handle(&self, task: Task, slot: Slot) -> Disposal {
-        if task.expires <= Timestamp::now() {
-            tracing::warn!("refused a task that expired at {}", task.expires);
-            return Disposal::Finished;
+        claim::attend(&self.shared, self, task, slot).await
+    }
+}
+
+impl Procedures for SiteRole {
+    async fn run(&self, claim: &Claim) -> Result<(), Stop> {
+        match &claim.task.work {
+            Work::Join(order) => join::run(self, claim, order).await,
+            Work::Leave(order) => leave::run(Some(self), claim, order).await,
+            _ => Err(claim::unsupported().into()),
         }
-        let stopping = &self.shared.stopping;
-        let claim = match stopping.run_until_cancelled(Claim::take(&self.shared, task, slot)).await {
-            Some(Ok(claim)) => claim,
-            Some(Err(Standing::Deferred)) | None => return Disposal::GiveBack(Duration::from_secs(1)),
-            Some(Err(_)) => return Disposal::Finished,
-        };
-        let ending = tokio::select! {
-            result = self.run(&claim) => result.err(),
-            () = claim.keep() => None,
-            () = stopping.cancelled() => Some(Stop::Report(Box::new(Report::Release("stopped".to_owned())))),
-        };
-        if let Some(Stop::Report(report)) = ending {
-            // A report that never arrives costs one more attempt, when the lease runs out.
-            let _ = tokio::time::timeout(LEASE.duration(), claim.report(*report)).await;
-        }
-        Disposal::Finished
     }
 }
 
 impl SiteRole {
-    async fn run(&self, claim: &Claim) -> Result<(), Stop> {
-        match &claim.task.work {
-            Work::Join(order) => join::run(self, claim, order).await,
-            _ => {
-                let message = format!("the agent {} does not know this kind of task", self.shared.name);
-                Err(Failure::new(Code::TASK_UNSUPPORTED, message, "upgrade that agent").into())
-            }
+    pub(crate) async fn connect(&self, claim: &Claim, host: &Host, accept_new_key: bool) -> Result<Remote, Stop> {
+        let sealed = claim.task.sealed_credential.as_deref().map(|sealed| (sealed, &self.sealing_key));
+        let mut login = self.access.login(host, claim.record.as_ref(), sealed)?;
+        if accept_new_key {
+            login.accept_new_host_key();
         }
+        if let Some(password) = login.password() {
+            claim.redactor.hide(password.expose_secret());
+        }
+        claim.in_time(async { Ok(Remote::connect(login).await?) }).await
     }
 }

@@ -33,6 +33,9 @@ pub(super) async fn watch(job: Option<JobId>, common: &Common) -> Result<Status>
             Some(job) => job,
             None => latest(client).await?,
         };
+        if common.endpoint()?.is_none() && client.status(&job, None).await?.summary.ended.is_none() {
+            display::note("an embedded job moves only while its own command runs; if that has stopped, run it again");
+        }
         Ok(match follow(client, &job, common.output, common.timeout.unwrap_or(Period::MAX).duration()).await? {
             Ending::Ended(status) => status,
             Ending::Interrupted => Status::Interrupted,

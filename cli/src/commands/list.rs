@@ -2,6 +2,8 @@
 
 use jiff::Timestamp;
 use muster_messages::api::{AgentStatus, JobSummary};
+use muster_messages::event::JobState;
+use muster_messages::job::Kind;
 use muster_messages::task::Role;
 use muster_messages::value::JobId;
 
@@ -34,6 +36,11 @@ pub(super) async fn job(job: &JobId, common: &Common) -> Result<Status> {
 
 pub(super) async fn cancel(job: &JobId, common: &Common) -> Result<Status> {
     let summary = Service::with(common, async |client| client.cancel(job).await).await?;
+    if common.endpoint()?.is_none() && summary.kind == Kind::Join && summary.state == JobState::Cancelled {
+        display::note(
+            "if the job's own command has stopped, any bootstrap token of its lasts up to 15 minutes more; `kubeadm token list` shows them",
+        );
+    }
     match common.output {
         Format::Table => display::result(&display::headline(&summary)),
         format => display::document(format, &summary),

@@ -1,7 +1,12 @@
 //! The commands.
 
+mod doctor;
+mod embedded;
+mod explain;
 mod follow;
+mod hosts;
 mod join;
+mod leave;
 mod list;
 mod offline;
 mod serve;
@@ -19,8 +24,10 @@ use crate::flags::Common;
 pub(crate) enum Command {
     /// Join hosts over SSH, and wait until their Nodes are Ready
     Join(Box<join::Args>),
+    /// Drain nodes, reset their hosts, and remove them from the cluster
+    Leave(Box<leave::Args>),
     /// Submit a job file, and follow the job
-    Submit(submit::Args),
+    Submit(Box<submit::Args>),
     /// Check a job file, offline
     Validate(offline::JobFile),
     /// Print the JSON Schema of job files
@@ -35,6 +42,13 @@ pub(crate) enum Command {
         /// The job [default: the latest]
         job: Option<JobId>,
     },
+    /// Show a job's timeline, with the cause, the evidence and the fix for what failed
+    Explain {
+        /// The job
+        job: JobId,
+        /// A target or a Node's name [default: those that did not succeed]
+        target: Option<String>,
+    },
     /// Cancel a job; a join that has started on a host runs to its end
     Cancel {
         /// The job
@@ -42,6 +56,13 @@ pub(crate) enum Command {
     },
     /// List agents
     Agents,
+    /// List host records, or pin one to a new key
+    Hosts {
+        #[command(subcommand)]
+        action: Option<hosts::Action>,
+    },
+    /// Check the broker, the agents and the cluster
+    Doctor(doctor::Args),
     /// Run a broker, a coordinator and an agent as one service
     Up(serve::UpArgs),
     /// Run a coordinator
@@ -65,6 +86,7 @@ impl Command {
     pub(crate) async fn run(self, common: &Common) -> Result<Status> {
         match self {
             Self::Join(args) => join::run(*args, common).await,
+            Self::Leave(args) => leave::run(*args, common).await,
             Self::Submit(args) => submit::run(&args, common).await,
             Self::Validate(file) => offline::validate(&file, common),
             Self::Schema => Ok(offline::schema()),
@@ -73,6 +95,9 @@ impl Command {
             Self::Watch { job } => follow::watch(job, common).await,
             Self::Cancel { job } => list::cancel(&job, common).await,
             Self::Agents => list::agents(common).await,
+            Self::Explain { job, target } => explain::run(&job, target.as_deref(), common).await,
+            Self::Hosts { action } => hosts::run(action, common).await,
+            Self::Doctor(args) => doctor::run(args, common).await,
             Self::Up(args) => serve::up(&args, common).await,
             Self::Coordinator => serve::coordinator(common).await,
             Self::Agent(args) => serve::agent(&args, common).await,

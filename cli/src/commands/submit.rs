@@ -1,28 +1,23 @@
-//! Submitting a job and seeing it through, with a service's agents or with one of this command's own.
+//! Submitting a job and seeing it through.
 
 use std::collections::BTreeSet;
 use std::num::NonZeroU16;
 use std::time::Duration;
 
-use muster_agent::{Agent, Config};
-use muster_messages::api::{AgentStatus, Submitted};
+use muster_messages::api::{AgentStatus, ApiError, Submitted};
+use muster_messages::check::Waiver;
 use muster_messages::job::Job;
 use muster_messages::task::{Lane, Role};
 use muster_messages::value::{ClusterName, IdempotencyKey};
 
 use super::follow::{self, Ending};
 use super::offline::JobFile;
-use super::process_name;
-use crate::broker::Listen;
+use super::{embedded, hosts};
 use crate::client::Client;
 use crate::display;
 use crate::error::{Error, Result, Status};
-use crate::flags::{Common, Format, SiteFlags};
+use crate::flags::{Common, Format, SourceFlags, SshFlags};
 use crate::service::Service;
-use crate::state::StateDir;
-
-/// For the agent's last acts after a job has ended: deleting tokens and marking hosts.
-const TIDYING: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -30,12 +25,20 @@ pub(crate) struct Args {
     file: JobFile,
     #[command(flatten)]
     run: RunFlags,
+    #[command(flatten)]
+    sources: SourceFlags,
 }
 
 /// Flags for every command that makes a job. They override the job file.
 #[derive(clap::Args)]
 pub(super) struct RunFlags {
-    /// How many hosts are worked on at once [default: 50]
+    /// Print the checks and the plan, and change nothing
+    #[arg(long)]
+    pub(super) dry_run: bool,
+    /// Go on although the check with this code fails; may be repeated
+    #[arg(long, value_name = "CODE", value_delimiter = ',')]
+    waive: Vec<Waiver>,
+    /// How many hosts are worked on at once [default: 50; to leave, 1]
     #[arg(long, value_name = "N")]
     concurrency: Option<NonZeroU16>,
     /// Repeating the command with this key gives the same job
@@ -45,42 +48,65 @@ pub(super) struct RunFlags {
     #[arg(long)]
     detach: bool,
     #[command(flatten)]
-    pub(super) site: SiteFlags,
+    pub(super) ssh: SshFlags,
 }
 
 pub(super) async fn run(args: &Args, common: &Common) -> Result<Status> {
-    carry_out(args.file.read()?, &args.run, common).await
+    carry_out(args.file.read()?, &args.run, &args.sources, common).await
 }
 
-pub(super) async fn carry_out(mut job: Job, flags: &RunFlags, common: &Common) -> Result<Status> {
-    let fields = job.common_mut();
-    fields.cluster = common.cluster.clone().or(fields.cluster.take());
-    fields.timeout = common.timeout.or(fields.timeout);
-    fields.concurrency = flags.concurrency.or(fields.concurrency);
-    fields.idempotency_key = flags.idempotency_key.clone().or(fields.idempotency_key.take());
-    if let Job::Join(join) = &mut job {
-        join.defaults.user = flags.site.ssh.user.clone().or(join.defaults.user.take());
-        join.settings.keadm.from.take_if(|_| flags.site.sources.keadm_from.is_some());
-    }
-    if flags.site.ssh.accept_new_host_keys || matches!(&job, Job::Join(join) if join.settings.accept_new_host_keys) {
-        display::note("warning: a host whose key is not known yet will be trusted unchecked");
+pub(super) async fn carry_out(
+    mut job: Job,
+    flags: &RunFlags,
+    sources: &SourceFlags,
+    common: &Common,
+) -> Result<Status> {
+    flags.apply_to(&mut job, sources, common);
+    let problems = job.problems();
+    if !problems.is_empty() {
+        return Err(ApiError::from(problems).into());
     }
     match common.endpoint()? {
-        Some(_) => Service::with(common, async |client| through_service(job, client, flags, common).await).await,
+        Some(_) => {
+            sources.carry_in(&mut job)?;
+            Service::with(common, async |client| through_service(job, client, flags, common).await).await
+        }
         None if flags.detach => {
             Err(Error::bad_input("--detach needs a service to leave the job to; run `muster up`, and give --nats"))
         }
-        None => embedded(job, flags, common).await,
+        None => embedded::run(job, &flags.ssh, sources, common).await,
+    }
+}
+
+impl RunFlags {
+    fn apply_to(&self, job: &mut Job, sources: &SourceFlags, common: &Common) {
+        let fields = job.common_mut();
+        fields.cluster = common.cluster.clone().or(fields.cluster.take());
+        fields.timeout = common.timeout.or(fields.timeout);
+        fields.concurrency = self.concurrency.or(fields.concurrency);
+        fields.idempotency_key = self.idempotency_key.clone().or(fields.idempotency_key.take());
+        fields.dry_run |= self.dry_run;
+        fields.waive.extend(self.waive.clone());
+        let (defaults, accepts_new_keys) = match job {
+            Job::Join(join) => {
+                join.settings.keadm.from.take_if(|_| sources.keadm_from.is_some());
+                (&mut join.defaults.reach, join.settings.accept_new_host_keys)
+            }
+            Job::Leave(leave) => (&mut leave.defaults, leave.settings.accept_new_host_keys),
+            _ => return,
+        };
+        defaults.user = self.ssh.user.clone().or(defaults.user.take());
+        if accepts_new_keys || self.ssh.accept_new_host_keys {
+            display::note("warning: a host whose key is not known yet will be trusted unchecked");
+        }
     }
 }
 
 async fn through_service(mut job: Job, client: &Client, flags: &RunFlags, common: &Common) -> Result<Status> {
     let agents: Vec<AgentStatus> = client.list("agents").await?;
-    if job.common().cluster.is_none() {
-        job.common_mut().cluster = only_cluster(&agents)?;
-    }
-    flags.site.sources.carry_in(&mut job)?;
-    flags.site.ssh.carry_in(&mut job, &agents)?;
+    job.common_mut().cluster = choose_cluster(job.common().cluster.clone(), &agents)?;
+    let hosts = hosts::of(&job, client).await?;
+    flags.ssh.carry_in(&mut job, &hosts, &agents)?;
     let submitted = client.submit(&job, &Lane::shared()).await?;
     if flags.detach {
         match common.output {
@@ -94,55 +120,32 @@ async fn through_service(mut job: Job, client: &Client, flags: &RunFlags, common
     see_through(client, &job, &submitted, common, &hint).await
 }
 
-fn only_cluster(agents: &[AgentStatus]) -> Result<Option<ClusterName>> {
+/// The cluster that was named, else the service's only one.
+fn choose_cluster(named: Option<ClusterName>, agents: &[AgentStatus]) -> Result<Option<ClusterName>> {
     let cluster = |agent: &AgentStatus| if let Role::Cluster(name) = &agent.role { Some(name.clone()) } else { None };
     let mut clusters: BTreeSet<_> = agents.iter().filter(|agent| !agent.embedded).filter_map(cluster).collect();
-    if clusters.len() > 1 && !clusters.contains(&ClusterName::default()) {
-        let names: Vec<&str> = clusters.iter().map(|name| &**name).collect();
-        return Err(Error::bad_input(format!(
-            "the service has the clusters {}; choose one with --cluster",
-            names.join(", ")
-        )));
+    let list = clusters.iter().map(|name| &**name).collect::<Vec<_>>().join(", ");
+    match named {
+        Some(name) if !clusters.contains(&name) => {
+            display::note(&format!("warning: no agent of cluster {name} is known; the service has [{list}]"));
+            Ok(Some(name))
+        }
+        Some(name) => Ok(Some(name)),
+        None if clusters.contains(&ClusterName::default()) => Ok(None),
+        None if clusters.len() > 1 => {
+            Err(Error::bad_input(format!("the service has the clusters {list}; choose one with --cluster")))
+        }
+        None => Ok(clusters.pop_first()),
     }
-    Ok(clusters.pop_first().filter(|name| clusters.is_empty() && *name != ClusterName::default()))
 }
 
-async fn embedded(mut job: Job, flags: &RunFlags, common: &Common) -> Result<Status> {
-    let access = flags.site.ssh.access(None)?;
-    let cluster = common.connect_cluster().await?;
-    job.common_mut().cluster_uid.get_or_insert_with(|| cluster.uid().to_owned());
-
-    let hosts: Vec<_> = job.targets().into_iter().map(|target| target.host).collect();
-    crate::prompt::prepare_logins(&access, &hosts).await?;
-    let state = StateDir::open(common)?;
-    let sites: BTreeSet<_> = job.targets().into_iter().map(|target| target.site).collect();
-    let config = Config {
-        name: process_name(),
-        lane: Lane::private(&job),
-        coordinator: state.signer()?.verifier(),
-        cluster: Some((job.cluster(), cluster)),
-        site: Some(flags.site.sources.config(&state, access, sites.into_iter().collect(), job.concurrency())?),
-    };
-    let service = Service::embed(&state, Listen::Prefer(0)).await?;
-    let result = with_own_agent(&job, config, &service.client, common).await;
-    service.close().await;
-    result
-}
-
-async fn with_own_agent(job: &Job, config: Config, client: &Client, common: &Common) -> Result<Status> {
-    let lane = config.lane.clone();
-    let agent = Agent::start(client.0.clone(), config).await?;
-    let result = async {
-        let submitted = client.submit(job, &lane).await?;
-        let hint = format!("run the same command again to go on, or `muster cancel {}` to drop the job", submitted.job);
-        see_through(client, job, &submitted, common, &hint).await
-    };
-    let result = result.await;
-    agent.stop(if matches!(result, Ok(Status::Success | Status::Failure)) { TIDYING } else { Duration::ZERO }).await;
-    result
-}
-
-async fn see_through(client: &Client, job: &Job, submitted: &Submitted, common: &Common, hint: &str) -> Result<Status> {
+pub(super) async fn see_through(
+    client: &Client,
+    job: &Job,
+    submitted: &Submitted,
+    common: &Common,
+    hint: &str,
+) -> Result<Status> {
     /// A coordinator that is there ends the job well within this of its timeout.
     const OVERDUE: Duration = Duration::from_secs(60);
     if submitted.repeated {

@@ -64,7 +64,7 @@ impl Live {
 
     fn line(&self, task: &TaskStatus, now: Timestamp) -> String {
         let mark = match task.state {
-            TaskState::Succeeded => style("✓").green(),
+            state if state.went_well() => style("✓").green(),
             state if state.has_ended() => style("✗").red(),
             TaskState::Running | TaskState::Verifying => style(SPINNER[self.frame % SPINNER.len()]).cyan(),
             _ => style("·").dim(),
@@ -88,7 +88,7 @@ impl Drop for Live {
 fn interest(state: TaskState) -> u8 {
     match state {
         TaskState::Running | TaskState::Verifying => 0,
-        TaskState::Succeeded => 3,
+        state if state.went_well() => 3,
         state if state.has_ended() => 1,
         _ => 2,
     }

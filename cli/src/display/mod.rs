@@ -1,5 +1,6 @@
 //! All that the CLI prints. Results go to standard output; progress and logs go to standard error.
 
+mod findings;
 mod live;
 mod progress;
 mod results;
@@ -10,12 +11,13 @@ use std::sync::LazyLock;
 
 use indicatif::MultiProgress;
 use jiff::Timestamp;
-use muster_messages::event::TaskState;
+use muster_messages::event::{Step, TaskState};
 use serde::Serialize;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
+pub(crate) use findings::{diagnoses, findings};
 pub(crate) use progress::Progress;
 pub(crate) use results::{headline, job, list};
 
@@ -90,9 +92,13 @@ pub(crate) fn elapsed(from: Timestamp, to: Timestamp) -> String {
     }
 }
 
-/// A task's step while it is at work, and else its state.
 fn stage(task: &muster_messages::api::TaskStatus) -> String {
-    match (task.state, task.step) {
+    stage_of(task.state, task.step)
+}
+
+/// A task's step while it is at work, and else its state.
+pub(crate) fn stage_of(state: TaskState, step: Option<Step>) -> String {
+    match (state, step) {
         (TaskState::Running | TaskState::Verifying, Some(step)) => step.to_string(),
         (state, _) => state.to_string(),
     }

@@ -1,12 +1,15 @@
 //! Results, as tables or as JSON.
 
+use std::collections::HashMap;
+
 use comfy_table::{Table, presets};
 use jiff::Timestamp;
 use muster_messages::api::{JobStatus, JobSummary, TaskStatus};
+use muster_messages::check::Check;
 use muster_messages::failure::Failure;
 use serde::Serialize;
 
-use super::{document, elapsed, printable, result, stage, tally};
+use super::{document, elapsed, findings, printable, result, stage, tally};
 use crate::flags::Format;
 
 pub(crate) fn list<T: Serialize, const N: usize>(
@@ -31,7 +34,8 @@ pub(crate) fn list<T: Serialize, const N: usize>(
 pub(crate) fn headline(job: &JobSummary) -> String {
     let time = elapsed(job.created, job.ended.unwrap_or_else(Timestamp::now));
     let how_long = if job.ended.is_some() { "after" } else { "for" };
-    format!("job {} {} {how_long} {time}: {}", job.job, job.state, tally(&job.counts))
+    let what = if job.dry_run { "dry run" } else { "job" };
+    format!("{what} {} {} {how_long} {time}: {}", job.job, job.state, tally(&job.counts))
 }
 
 pub(crate) fn job(format: Format, status: &JobStatus) {
@@ -39,10 +43,17 @@ pub(crate) fn job(format: Format, status: &JobStatus) {
         return document(format, status);
     }
     list(format, &status.tasks, ["TARGET", "NODE", "STATE", "TIME", "DETAIL"], row);
-    for task in &status.tasks {
-        if let Some(failure) = &task.failure {
-            result(&format!("\n{}", explanation(&task.target, failure)));
-        }
+    // A fleet's hosts mostly have the same to say, which is then said once.
+    let mut groups: Vec<(Vec<String>, Vec<&str>)> = Vec::new();
+    let mut positions = HashMap::new();
+    for (task, lines) in status.tasks.iter().map(|task| (task, findings(task))).filter(|(_, lines)| !lines.is_empty()) {
+        let position = *positions.entry(lines.clone()).or_insert(groups.len());
+        groups.extend((position == groups.len()).then(|| (lines, Vec::new())));
+        groups[position].1.push(&task.target);
+    }
+    for (lines, targets) in groups {
+        result(&format!("\n{}:", targets.join(", ")));
+        lines.iter().for_each(|line| result(&printable(line)));
     }
     result(&format!("\n{}", headline(&status.summary)));
 }
@@ -54,15 +65,16 @@ fn row(task: &TaskStatus) -> [String; 5] {
         task.node.as_ref().map_or_else(dash, ToString::to_string),
         stage(task),
         task.started.map_or_else(dash, |started| elapsed(started, task.ended.unwrap_or_else(Timestamp::now))),
-        task.failure.as_ref().map_or_else(|| task.message.clone(), |failure| failure.code.to_string()),
+        task.failure.as_ref().map_or_else(|| task.message.clone(), |failure| codes(task, failure)),
     ]
 }
 
-fn explanation(target: &str, failure: &Failure) -> String {
-    let evidence = failure.evidence.iter().map(|line| format!("  | {line}"));
-    let lines = [format!("{target}: {}", failure.message)]
+fn codes(task: &TaskStatus, failure: &Failure) -> String {
+    let mut codes: Vec<_> = [failure.clone()]
         .into_iter()
-        .chain(evidence)
-        .chain([format!("  fix: {}", failure.fix)]);
-    lines.map(|line| printable(&line)).collect::<Vec<_>>().join("\n")
+        .chain(task.checks.iter().filter_map(Check::failure))
+        .map(|failure| failure.code.to_string())
+        .collect();
+    codes.dedup();
+    codes.join(", ")
 }

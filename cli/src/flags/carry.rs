@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use muster_messages::api::AgentStatus;
-use muster_messages::job::Job;
+use muster_messages::job::{Host, Job};
 use muster_messages::task::Role;
 use muster_messages::ticket::{SealedCredential, Secret};
 use muster_messages::value::SiteName;
@@ -14,6 +14,9 @@ use crate::error::{Error, Result};
 
 impl SourceFlags {
     pub(crate) fn carry_in(&self, job: &mut Job) -> Result<()> {
+        if self.images_from.is_some() {
+            return Err(agents_own("--images-from"));
+        }
         if let (Job::Join(join), Some(source)) = (job, &self.keadm_from) {
             let fix = "with --nats, --keadm-from must be a URL with no password; a folder belongs to the site's agent";
             join.settings.keadm.from = Some(source.parse().map_err(|_| Error::bad_input(fix))?);
@@ -23,26 +26,42 @@ impl SourceFlags {
 }
 
 impl SshFlags {
-    pub(crate) fn carry_in(&self, job: &mut Job, agents: &[AgentStatus]) -> Result<()> {
+    /// `hosts` are the job's, with their sites filled in.
+    pub(crate) fn carry_in(
+        &self,
+        job: &mut Job,
+        hosts: &[(SiteName, Option<Host>)],
+        agents: &[AgentStatus],
+    ) -> Result<()> {
         if let Some(flag) = self.agents_own() {
-            return Err(Error::bad_input(format!("with --nats, {flag} belongs to the site's agent")));
+            return Err(agents_own(flag));
         }
-        self.seal_credential(job, agents)?;
-        let Job::Join(join) = job else { return Ok(()) };
-        join.settings.accept_new_host_keys |= self.accept_new_host_keys;
-        if let Some(known_hosts) = self.known_hosts()? {
-            for host in join.hosts.iter_mut().filter(|host| host.host_key.is_none()) {
-                let port = host.settings.port.or(join.defaults.port).map_or(22, u16::from);
-                let mut keys = known_hosts.keys_of(&host.address, port)?;
-                keys.sort_by_key(|key| !key.starts_with("ssh-ed25519"));
-                host.host_key = keys.first().and_then(|key| key.parse().ok());
+        self.seal_credential(job, hosts, agents)?;
+        let (accept_new, keys): (_, Vec<_>) = match job {
+            Job::Join(join) => (
+                &mut join.settings.accept_new_host_keys,
+                join.hosts.iter_mut().map(|host| &mut host.host_key).collect(),
+            ),
+            Job::Leave(leave) => (
+                &mut leave.settings.accept_new_host_keys,
+                leave.nodes.iter_mut().map(|node| &mut node.host_key).collect(),
+            ),
+            _ => return Ok(()),
+        };
+        *accept_new |= self.accept_new_host_keys;
+        let Some(known_hosts) = self.known_hosts()? else { return Ok(()) };
+        for (key, (_, host)) in keys.into_iter().zip(hosts) {
+            if let (None, Some(host)) = (&key, host) {
+                let mut known = known_hosts.keys_of(&host.address, host.settings.reach.port.map_or(22, u16::from))?;
+                known.sort_by_key(|key| !key.starts_with("ssh-ed25519"));
+                *key = known.first().and_then(|key| key.parse().ok());
             }
         }
         Ok(())
     }
 
     /// Only what the user named leaves this machine, never the usual keys in ~/.ssh.
-    fn seal_credential(&self, job: &mut Job, agents: &[AgentStatus]) -> Result<()> {
+    fn seal_credential(&self, job: &mut Job, hosts: &[(SiteName, Option<Host>)], agents: &[AgentStatus]) -> Result<()> {
         let (keys, password) = (self.unlocked_keys()?, self.password()?);
         if keys.is_empty() && password.is_none() {
             return Ok(());
@@ -50,13 +69,18 @@ impl SshFlags {
         let secret = |text: SecretString| Secret::new(text.expose_secret());
         let keys = keys.iter().map(|key| key.export().map(secret)).collect::<std::result::Result<_, _>>()?;
         let credential = SealedCredential { keys, password: password.map(secret) };
-        let needing = job.targets().into_iter().filter(|target| target.host.settings.credential.is_none());
-        for site in needing.map(|target| target.site).collect::<BTreeSet<_>>() {
+        let needing =
+            hosts.iter().filter(|(_, host)| host.as_ref().is_none_or(|host| host.settings.reach.credential.is_none()));
+        for site in needing.map(|(site, _)| site.clone()).collect::<BTreeSet<_>>() {
             let sealed = muster_bus::seal(sealing_key(&site, agents)?, &credential)?;
             job.common_mut().sealed_credentials.insert(site, sealed);
         }
         Ok(())
     }
+}
+
+fn agents_own(flag: &str) -> Error {
+    Error::bad_input(format!("with --nats, {flag} belongs to the site's agent"))
 }
 
 fn sealing_key<'a>(site: &SiteName, agents: &'a [AgentStatus]) -> Result<&'a str> {

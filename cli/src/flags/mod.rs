@@ -2,6 +2,7 @@
 
 mod carry;
 mod credentials;
+mod entrance;
 mod site;
 mod ssh;
 
@@ -10,8 +11,11 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum};
 use muster_bus::Endpoint;
 use muster_cluster::{Cluster, Source};
+use muster_messages::api::ApiError;
+use muster_messages::document::Problem;
 use muster_messages::value::{ClusterName, Period};
 
+pub(crate) use entrance::EntranceFlags;
 pub(crate) use site::{SiteFlags, SourceFlags};
 pub(crate) use ssh::SshFlags;
 
@@ -82,6 +86,15 @@ impl Common {
         Err(Error::bad_input(
             "--kubeconfig and --context belong to the agent that has the cluster role; here, name its cluster with --cluster",
         ))
+    }
+}
+
+/// Reads arguments that clap must not quote in an error, since people put passwords in them.
+pub(crate) fn targets<T: std::str::FromStr<Err: ToString>>(arguments: &[String]) -> Result<Vec<T>> {
+    let problems = arguments.iter().filter_map(|text| Some(Problem::new("", text.parse::<T>().err()?.to_string())));
+    match problems.collect::<Vec<_>>() {
+        none if none.is_empty() => Ok(arguments.iter().filter_map(|text| text.parse().ok()).collect()),
+        problems => Err(ApiError::from(problems).into()),
     }
 }
 

@@ -1,11 +1,13 @@
 //! The flags that configure the site role: how hosts are reached, and where their software comes from.
 
+use std::path::PathBuf;
+
 use clap::Args;
 use muster_agent::{Access, KeadmSource, SiteConfig};
 use muster_messages::value::SiteName;
 
 use super::SshFlags;
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, with_file};
 use crate::state::StateDir;
 
 #[derive(Args)]
@@ -22,6 +24,9 @@ pub(crate) struct SourceFlags {
     /// Where keadm's release archives and checksum files are [default: KubeEdge's releases on GitHub]
     #[arg(long, value_name = "FOLDER|URL")]
     pub(crate) keadm_from: Option<String>,
+    /// Image archives, with checksum files, to import on hosts that reach no registry
+    #[arg(long, value_name = "FOLDER")]
+    pub(super) images_from: Option<PathBuf>,
 }
 
 impl SourceFlags {
@@ -44,6 +49,17 @@ impl SourceFlags {
         capacity: usize,
     ) -> Result<SiteConfig> {
         let (sealing_key, cache) = (state.site_key()?, state.folder("cache")?);
-        Ok(SiteConfig { sites, access, sealing_key, keadm_from: self.keadm()?, cache, capacity })
+        if let Some(folder) = &self.images_from {
+            folder.read_dir().map_err(with_file(folder))?;
+        }
+        Ok(SiteConfig {
+            sites,
+            access,
+            sealing_key,
+            keadm_from: self.keadm()?,
+            images_from: self.images_from.clone(),
+            cache,
+            capacity,
+        })
     }
 }

@@ -7,13 +7,13 @@ use muster_messages::host::NodeState;
 use super::task::{Sighting, Watch};
 use super::{JobRecord, TaskRecord};
 
-const RUN_AGAIN: &str = "run the job again: it takes up a join that is under way, and never repeats one";
+const RUN_AGAIN: &str = "run the job again: it takes up work that is under way, and never repeats it";
 
 pub(super) fn cancelled(task: &TaskRecord) -> (TaskState, Failure) {
     let failure = if task.status.changed {
         Failure::new(
             Code::TASK_CANCELLED,
-            "cancelled after work on the host had begun, which may still finish",
+            "cancelled after work on the host or its Node had begun, which may still finish",
             RUN_AGAIN,
         )
     } else {

@@ -7,9 +7,10 @@ use jiff::Timestamp;
 use muster_messages::api::JobSummary;
 use muster_messages::call::Intent;
 use muster_messages::event::{JobState, TaskState};
-use muster_messages::job::{Job, Method, Target};
-use muster_messages::task::{Attempt, JoinOrder, Lane, Queue, Role, Task, TaskId, Work};
-use muster_messages::value::JobId;
+use muster_messages::host::{HostRecord, Machine, Route};
+use muster_messages::job::{Job, Method, Reach, Target};
+use muster_messages::task::{Attempt, JoinOrder, Lane, LeaveOrder, Queue, Role, Task, TaskId, Work};
+use muster_messages::value::{JobId, NodeName, SiteName};
 use serde::{Deserialize, Serialize};
 
 use super::TaskRecord;
@@ -23,6 +24,8 @@ pub(crate) struct JobRecord {
     pub(crate) deadline: Timestamp,
     /// The cluster that the job is pinned to; `None` until one of its agents has been heard from.
     pub(crate) cluster_uid: Option<String>,
+    /// The sites that host records named for the job's nodes when it was accepted.
+    pub(crate) recorded_sites: BTreeMap<NodeName, SiteName>,
     pub(crate) cancelled: bool,
     /// Set once every task has ended and every event is published.
     pub(crate) outcome: Option<JobSummary>,
@@ -31,7 +34,24 @@ pub(crate) struct JobRecord {
 impl JobRecord {
     pub(crate) fn new(id: JobId, job: Job, lane: Lane, now: Timestamp) -> Self {
         let (deadline, cluster_uid) = (job.timeout().after(now), job.common().cluster_uid.clone());
-        Self { id, job, lane, created: now, deadline, cluster_uid, cancelled: false, outcome: None }
+        let recorded_sites = BTreeMap::new();
+        Self { id, job, lane, created: now, deadline, cluster_uid, recorded_sites, cancelled: false, outcome: None }
+    }
+
+    pub(crate) fn targets(&self) -> Vec<Target> {
+        self.job.targets_with(&self.recorded_sites)
+    }
+
+    pub(crate) fn is_dry_run(&self) -> bool {
+        self.job.common().dry_run
+    }
+
+    /// Who claims the tasks of a site's targets. A dead host may have taken its site's agent with it.
+    pub(crate) fn worker(&self, site: &SiteName) -> Role {
+        match &self.job {
+            Job::Leave(leave) if leave.settings.unreachable => Role::Cluster(self.job.cluster()),
+            _ => Role::Site(site.clone()),
+        }
     }
 
     pub(crate) fn summarize(&self, tasks: &[Arc<TaskRecord>]) -> JobSummary {
@@ -42,13 +62,14 @@ impl JobRecord {
         let state = match () {
             () if !counts.keys().all(|state| state.has_ended()) => JobState::Running,
             () if counts.contains_key(&TaskState::Cancelled) => JobState::Cancelled,
-            () if counts.keys().all(|&state| state == TaskState::Succeeded) => JobState::Succeeded,
+            () if counts.keys().all(|state| state.went_well()) => JobState::Succeeded,
             () => JobState::Failed,
         };
         JobSummary {
             job: self.id.clone(),
             kind: self.job.kind(),
             cluster: self.job.cluster(),
+            dry_run: self.is_dry_run(),
             state,
             created: self.created,
             ended: tasks.iter().filter_map(|task| task.status.ended).max().filter(|_| state != JobState::Running),
@@ -61,12 +82,22 @@ impl JobRecord {
         Queue { lane: self.lane.clone(), role }
     }
 
-    /// What the site is to do in the task's current attempt.
-    pub(crate) fn work(&self, target: &Target, task: &TaskRecord) -> Option<Task> {
-        let Job::Join(join) = &self.job else { return None };
-        let sealed_credential = join.common.sealed_credentials.get(&target.site).cloned();
-        let order = JoinOrder { target: target.clone(), settings: join.settings.clone(), sealed_credential };
-        self.task(task.status.index, task.status.attempt, Role::Site(target.site.clone()), Work::Join(Box::new(order)))
+    /// What is to be done in the task's current attempt.
+    pub(crate) fn work(&self, task: &TaskRecord) -> Option<Task> {
+        let (index, site) = (task.status.index, &task.status.site);
+        let work = match &self.job {
+            Job::Join(join) => Work::Join(Box::new(JoinOrder {
+                host: join.host(index)?,
+                settings: join.settings.clone(),
+                hosts: join.hosts.len(),
+            })),
+            Job::Leave(leave) => {
+                Work::Leave(Box::new(LeaveOrder { member: leave.member(index)?, settings: leave.settings.clone() }))
+            }
+            _ => return None,
+        };
+        let sealed_credential = self.job.common().sealed_credentials.get(site).cloned();
+        Some(Task { sealed_credential, ..self.task(index, task.status.attempt, self.worker(site), work)? })
     }
 
     /// What the cluster role is to watch, once the site has reserved a Node name.
@@ -77,6 +108,21 @@ impl JobRecord {
         self.task(task.status.index, watch.attempt, Role::Cluster(self.job.cluster()), work)
     }
 
+    /// The record that the join at `index` wants for the machine that it found.
+    pub(crate) fn host_record(&self, index: usize, site: &SiteName, machine: &Machine) -> Option<HostRecord> {
+        let Job::Join(join) = &self.job else { return None };
+        let host = join.host(index)?;
+        let Reach { user, port, credential, .. } = host.settings.reach;
+        Some(HostRecord {
+            cluster: self.job.cluster(),
+            cluster_uid: self.cluster_uid.clone()?,
+            machine: machine.clone(),
+            route: Route { site: site.clone(), address: host.address, port, user, credential },
+            reserved_by: TaskId { job: self.id.clone(), target: index },
+            joined: None,
+        })
+    }
+
     fn task(&self, target: usize, number: u32, role: Role, work: Work) -> Option<Task> {
         Some(Task {
             attempt: Attempt { task: TaskId { job: self.id.clone(), target }, number },
@@ -84,6 +130,9 @@ impl JobRecord {
             expires: self.deadline,
             cluster: self.job.cluster(),
             cluster_uid: self.cluster_uid.clone()?,
+            dry_run: self.is_dry_run(),
+            waive: self.job.common().waive.clone(),
+            sealed_credential: None,
             work,
         })
     }

@@ -53,7 +53,7 @@ fn next(job: &JobRecord, task: &TaskRecord, around: &Circumstances<'_>, room: &m
 }
 
 fn obstacle(job: &JobRecord, task: &TaskRecord, around: &Circumstances<'_>) -> Option<String> {
-    let roles = [Role::Cluster(job.job.cluster()), Role::Site(task.status.site.clone())];
+    let roles = [Role::Cluster(job.job.cluster()), job.worker(&task.status.site)];
     match roles.iter().find(|role| !(around.is_online)(role)) {
         Some(offline) => Some(format!("waiting for an agent of {offline}")),
         None if job.cluster_uid.is_none() => {

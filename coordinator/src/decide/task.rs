@@ -6,7 +6,7 @@ use muster_messages::call::{Intent, LEASE, Report, Standing};
 use muster_messages::event::{Body, Event, Step, TaskEvent, TaskState};
 use muster_messages::failure::Failure;
 use muster_messages::host::{Machine, NodeState};
-use muster_messages::job::Target;
+use muster_messages::job::{Kind, Target};
 use muster_messages::value::Period;
 use serde::{Deserialize, Serialize};
 
@@ -90,11 +90,13 @@ impl TaskRecord {
             attempt: 1,
             step: None,
             message: "waiting for its turn".to_owned(),
-            node: target.host.name.clone(),
+            node: target.node.clone(),
             changed: false,
             started: None,
             ended: None,
             failure: None,
+            checks: Vec::new(),
+            plan: Vec::new(),
         };
         Self { status, offered: false, claim: None, watch: None, sequence: 0, outbox: Vec::new() }
     }
@@ -176,7 +178,7 @@ impl Change<'_> {
 
     fn queue(&mut self) {
         self.task.offered = true;
-        self.enter(TaskState::Queued, None, &format!("queued for site {}", self.task.status.site));
+        self.enter(TaskState::Queued, None, &format!("queued for {}", self.job.worker(&self.task.status.site)));
     }
 
     fn claim(&mut self, caller: &Caller, agent: &str) {
@@ -184,8 +186,12 @@ impl Change<'_> {
         let status = &mut self.task.status;
         if status.state == TaskState::Queued && status.attempt == caller.attempt && !self.job.cancelled {
             status.started.get_or_insert(self.now);
+            status.checks.clear();
             self.task.claim = Some(Claim { holder, agent: agent.to_owned(), until: LEASE.after(self.now) });
-            self.enter(TaskState::Running, Some(Step::Connect), &format!("connecting from {agent}"));
+            match self.job.job.kind() {
+                Kind::Join => self.enter(TaskState::Running, Some(Step::Connect), &format!("connecting from {agent}")),
+                Kind::Leave => self.enter(TaskState::Running, Some(Step::Check), &format!("taken up by {agent}")),
+            }
         }
     }
 
@@ -198,12 +204,26 @@ impl Change<'_> {
     fn report(&mut self, report: &Report) {
         let running = self.task.status.state == TaskState::Running;
         let reserved = self.task.watch.as_ref().is_some_and(|watch| watch.attempt == self.task.status.attempt);
+        let may_change = running && !self.job.is_dry_run();
         match report {
             Report::Step { step, message } if running => {
-                self.task.status.changed |= *step == Step::Join;
+                self.task.status.changed |= matches!(step, Step::Join | Step::Drain | Step::Reset | Step::Remove);
                 self.enter(TaskState::Running, Some(*step), message);
             }
-            Report::Reserve { machine, intent } if running && !reserved => {
+            Report::Checked { node, checks } if running => {
+                self.task.status.node = node.clone().or(self.task.status.node.take());
+                self.task.status.checks.clone_from(checks);
+            }
+            Report::Planned(plan) if running && self.job.is_dry_run() => {
+                self.task.status.plan.clone_from(plan);
+                self.task.status.message = "the checks passed; nothing was changed".to_owned();
+                self.finish(TaskState::Planned);
+            }
+            Report::Left(message) if may_change && self.job.job.kind() == Kind::Leave => {
+                self.task.status.message.clone_from(message);
+                self.finish(TaskState::Succeeded);
+            }
+            Report::Reserve { machine, intent } if may_change && !reserved => {
                 let attempt = self.task.status.attempt;
                 self.task.status.node = Some(machine.name.clone());
                 self.task.watch =
@@ -214,7 +234,7 @@ impl Change<'_> {
                 let (state, failure) = ending::expired(&self.task, self.job);
                 self.end((state, failure.with_evidence(evidence.clone())));
             }
-            // Out of touch with a host whose join has started, nobody knows how the join ended.
+            // Out of touch with a host whose command has started, nobody knows how it ended.
             Report::Failed(failure) if self.task.status.changed && failure.code.area() == "ssh" => {
                 self.end((TaskState::Unknown, failure.clone()));
             }

@@ -52,7 +52,9 @@ pub struct Cluster {
 impl Cluster {
     /// Loads the configuration and asks the cluster who it is.
     pub async fn connect(source: &Source) -> Result<Self, Error> {
-        let config = source.load().await?;
+        let mut config = source.load().await?;
+        // kube would retry a 429, which is how a disruption budget says no. Callers retry instead.
+        config.default_retry = false;
         let server = config.cluster_url.to_string();
         if config.accept_invalid_certs {
             tracing::warn!("the kubeconfig turns off TLS verification for {server}");

@@ -1,6 +1,9 @@
 //! The parts of an X.509 certificate by which clusters and nodes are recognised.
 
+use std::net::IpAddr;
+
 use ring::digest::{SHA256, digest};
+use x509_parser::extensions::GeneralName;
 use x509_parser::pem::Pem;
 
 /// A certificate, in brief.
@@ -13,6 +16,8 @@ pub struct Certificate {
     pub key_hash: String,
     /// The subject's common name.
     pub common_name: Option<String>,
+    /// The DNS names and IP addresses that it is for.
+    pub names: Vec<String>,
 }
 
 impl Certificate {
@@ -21,13 +26,38 @@ impl Certificate {
         Pem::iter_from_buffer(pem).map_while(Result::ok).filter_map(|block| Self::from_der(&block.contents)).collect()
     }
 
-    fn from_der(der: &[u8]) -> Option<Self> {
+    /// Whether it is valid for this host name or IP address.
+    pub fn covers(&self, host: &str) -> bool {
+        let host = host.trim_end_matches('.');
+        let wildcard =
+            host.split_once('.').filter(|_| host.parse::<IpAddr>().is_err()).map(|(_, parent)| format!("*.{parent}"));
+        self.names.iter().any(|name| {
+            name.eq_ignore_ascii_case(host) || wildcard.as_ref().is_some_and(|any| name.eq_ignore_ascii_case(any))
+        })
+    }
+
+    pub(crate) fn from_der(der: &[u8]) -> Option<Self> {
         let (_, parsed) = x509_parser::parse_x509_certificate(der).ok()?;
         let common_name = parsed.subject().iter_common_name().next().and_then(|name| name.as_str().ok());
+        let alternatives = parsed.subject_alternative_name().ok().flatten();
         Some(Self {
             hash: hex::encode(digest(&SHA256, der)),
             key_hash: hex::encode(digest(&SHA256, parsed.public_key().raw)),
             common_name: common_name.map(str::to_owned),
+            names: alternatives.iter().flat_map(|names| &names.value.general_names).filter_map(host).collect(),
         })
+    }
+}
+
+/// A DNS name or an IP address, as text.
+pub(crate) fn host(name: &GeneralName<'_>) -> Option<String> {
+    match *name {
+        GeneralName::DNSName(name) => Some(name.to_owned()),
+        GeneralName::IPAddress(bytes) => {
+            let ip =
+                <[u8; 4]>::try_from(bytes).map(IpAddr::from).or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from));
+            Some(ip.ok()?.to_canonical().to_string())
+        }
+        _ => None,
     }
 }

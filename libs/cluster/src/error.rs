@@ -56,3 +56,11 @@ pub(crate) async fn request<T>(
         Err(_) => Err(Error::Unavailable { operation: operation.into(), source: "no answer in 15s".into() }),
     }
 }
+
+/// Takes what may not be read for absent.
+pub(crate) async fn if_permitted<T>(read: impl Future<Output = Result<Option<T>, Error>>) -> Result<Option<T>, Error> {
+    match read.await {
+        Err(Error::Forbidden { .. }) => Ok(None),
+        other => other,
+    }
+}

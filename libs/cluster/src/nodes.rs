@@ -1,6 +1,7 @@
 //! Nodes, followed by one watch however many callers there are.
 
 use std::collections::HashMap;
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use futures::StreamExt;
@@ -23,11 +24,22 @@ pub struct NodeSummary {
     pub machine_id: String,
     /// Why it is not Ready; `None` when it is.
     pub not_ready: Option<String>,
+    /// Its InternalIPs, then its ExternalIPs.
+    pub addresses: Vec<IpAddr>,
+    /// Whether it has a control plane's label.
+    pub is_control_plane: bool,
+    /// Whether it has KubeEdge's label.
+    pub is_edge: bool,
 }
 
 impl From<Node> for NodeSummary {
     fn from(node: Node) -> Self {
+        let has_role = |role: &str| node.labels().contains_key(&format!("node-role.kubernetes.io/{role}"));
+        let (is_control_plane, is_edge) = (has_role("control-plane") || has_role("master"), has_role("edge"));
         let status = node.status.unwrap_or_default();
+        let of_type = |kind| status.addresses.iter().flatten().filter(move |address| address.type_ == kind);
+        let addresses =
+            of_type("InternalIP").chain(of_type("ExternalIP")).filter_map(|ip| ip.address.parse().ok()).collect();
         let ready = status.conditions.into_iter().flatten().find(|condition| condition.type_ == "Ready");
         let not_ready = match ready {
             _ if node.metadata.deletion_timestamp.is_some() => Some("it is being deleted".to_owned()),
@@ -36,7 +48,7 @@ impl From<Node> for NodeSummary {
             None => Some("it has not reported its state".to_owned()),
         };
         let machine_id = status.node_info.map(|info| info.machine_id).unwrap_or_default();
-        Self { uid: node.metadata.uid.unwrap_or_default(), machine_id, not_ready }
+        Self { uid: node.metadata.uid.unwrap_or_default(), machine_id, not_ready, addresses, is_control_plane, is_edge }
     }
 }
 
@@ -79,6 +91,12 @@ impl NodeWatch {
             Some(reason) => Err(Error::Forbidden { operation: "watch Nodes".to_owned(), reason }),
             None => Ok(()),
         }
+    }
+
+    /// The names of the Nodes that `wanted` accepts.
+    pub fn names(&self, wanted: impl Fn(&NodeSummary) -> bool) -> Vec<String> {
+        let view = self.view.borrow();
+        view.nodes.iter().flatten().filter(|(_, node)| wanted(node)).map(|(name, _)| name.clone()).collect()
     }
 
     /// Waits until `wanted` accepts the state of a Node, which is `None` while there is no such Node.

@@ -1,7 +1,7 @@
 //! Downloads release archives, hashes them and reads their files.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, BufRead, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -82,14 +82,19 @@ impl Write for Hasher {
     }
 }
 
-/// Copies out of a .tar.gz the first regular file whose path ends with `name`, and returns that path. It blocks.
+/// Copies out of a .tar or .tar.gz the first regular file whose path ends with `name`, and returns that path. It blocks.
 pub fn read_member(archive: &Path, name: &str, sink: &mut impl Write) -> io::Result<PathBuf> {
-    let mut archive = tar::Archive::new(flate2::read::GzDecoder::new(File::open(archive)?).take(SIZE_LIMIT));
+    const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
+    let mut file = io::BufReader::new(File::open(archive)?);
+    let is_packed = file.fill_buf()?.starts_with(&GZIP_MAGIC);
+    let unpacked: Box<dyn Read> =
+        if is_packed { Box::new(flate2::bufread::MultiGzDecoder::new(file)) } else { Box::new(file) };
+    let mut archive = tar::Archive::new(unpacked);
     for entry in archive.entries()? {
-        let mut entry = entry?;
+        let entry = entry?;
         let path = entry.path()?.into_owned();
         if entry.header().entry_type().is_file() && path.ends_with(name) {
-            io::copy(&mut entry, sink)?;
+            io::copy(&mut entry.take(SIZE_LIMIT), sink)?;
             return Ok(path);
         }
     }

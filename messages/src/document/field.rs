@@ -183,7 +183,9 @@ impl Read for bool {
 impl Read for NonZeroU16 {
     fn read(field: Field<'_>) -> Option<Self> {
         let text = field.parse::<String>()?;
-        text.trim().parse().ok().or_else(|| field.refuse(format!("{text:?} is not a whole number from 1 to 65535")))
+        // Spreadsheets and JSON writers turn 22 into 22.0.
+        let number = text.trim().strip_suffix(".0").unwrap_or(text.trim());
+        number.parse().ok().or_else(|| field.refuse(format!("{text:?} is not a whole number from 1 to 65535")))
     }
 }
 

@@ -47,12 +47,28 @@ impl fmt::Display for Problem {
 
 /// Reads a document, or lists all its problems in the order of their lines.
 pub fn read<T: Read>(bytes: &[u8]) -> Result<T, Vec<Problem>> {
-    let root = tree::parse(&decode(bytes)).map_err(|problem| vec![problem])?;
+    let text = decode(bytes);
+    let root = tree::parse(&text).map_err(|problem| vec![with_hint(problem, &text)])?;
     let problems = RefCell::default();
     let value = T::read(Field::root(&root, &problems));
     let mut problems: Vec<Problem> = problems.into_inner();
     problems.sort_by_key(|problem| problem.line);
     value.filter(|_| problems.is_empty()).ok_or(problems)
+}
+
+/// Adds the likely cause of a syntax error, which is hard to see and which the parser notices a line late.
+fn with_hint(mut problem: Problem, text: &str) -> Problem {
+    let hint = |line: &str| match line.trim_start_matches(' ') {
+        rest if rest.starts_with('\t') => Some("is indented with a tab; use spaces"),
+        rest if rest.contains('\u{a0}') => Some("has a no-break space, as pasted from a web page; use a plain one"),
+        rest if rest.starts_with("//") => Some("has //, but a comment starts with #"),
+        _ => None,
+    };
+    let near = text.lines().zip(1..).take(problem.line.unwrap_or_default());
+    if let Some((number, hint)) = near.filter_map(|(line, number)| Some((number, hint(line)?))).last() {
+        problem.message += &format!("; line {number} {hint}");
+    }
+    problem
 }
 
 /// Decodes text as editors save it: UTF-8, UTF-16 with a byte order mark, or else Windows-1252.

@@ -6,7 +6,7 @@ use std::num::NonZeroU16;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Common, Host, HostSettings, Target};
+use super::{Common, Host, HostSettings, Target, is_default};
 use crate::value::{
     HostPath, HostPort, ImageRepository, KeadmVersion, MirrorUrl, Namespace, Period, RuntimeEndpoint, SettingKey,
     SettingValue, choice,
@@ -62,9 +62,17 @@ pub struct Join {
 }
 
 impl Join {
+    /// The host at this position, with the defaults filled in.
+    pub fn host(&self, index: usize) -> Option<Host> {
+        self.hosts.get(index).map(|host| Host { settings: host.settings.or(&self.defaults), ..host.clone() })
+    }
+
     pub(super) fn targets(&self) -> Vec<Target> {
-        let cluster = self.common.cluster.clone().unwrap_or_default();
-        self.hosts.iter().map(|host| Target::new(host, &self.defaults, (&cluster).into())).collect()
+        let site = self.common.default_site();
+        let target = |host: &Host| {
+            Target::at(&host.address, host.name.as_ref(), &host.settings.reach.or(&self.defaults.reach), &site)
+        };
+        self.hosts.iter().map(target).collect()
     }
 }
 
@@ -98,6 +106,11 @@ impl JoinSettings {
     pub fn chosen_method(&self) -> Option<Method> {
         let implied = [(Method::Keadm, is_default(&self.keadm)), (Method::Kubeadm, is_default(&self.kubeadm))];
         self.method.or_else(|| implied.into_iter().find_map(|(method, unset)| (!unset).then_some(method)))
+    }
+
+    /// cloudcore's namespace.
+    pub fn kubeedge_namespace(&self) -> &str {
+        self.keadm.namespace.as_deref().unwrap_or("kubeedge")
     }
 
     /// How long a Node has to become Ready once the join command has ended.
@@ -150,8 +163,4 @@ pub struct Kubeadm {
     /// HOST:PORT at which hosts first reach the API server. The default is the one in the cluster-info ConfigMap.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub api_server: Option<HostPort>,
-}
-
-pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }

@@ -1,6 +1,7 @@
 //! Jobs: what a user submits. Flags and files reach the same types.
 
 mod join;
+mod leave;
 mod read;
 mod rules;
 mod target;
@@ -12,10 +13,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use join::{CgroupDriver, Join, JoinSettings, Keadm, Kubeadm, Method};
-pub use target::{Host, HostSettings, Target};
+pub use leave::{Leave, LeaveSettings, Member};
+pub use target::{Host, HostSettings, Reach, Target};
 
+use crate::check::Waiver;
 use crate::document::{self, Problem};
-use crate::value::{ClusterName, IdempotencyKey, Period, SiteName, choice};
+use crate::value::{ClusterName, IdempotencyKey, NodeName, Period, SiteName, choice};
 
 choice!(
     /// The version of the job format.
@@ -30,6 +33,8 @@ choice!(
     Kind, "a kind of job" {
         /// Joins hosts to a cluster.
         Join = "Join",
+        /// Takes nodes out of a cluster.
+        Leave = "Leave",
     }
 );
 
@@ -41,6 +46,8 @@ choice!(
 pub enum Job {
     /// Joins hosts over SSH and waits until their Nodes are Ready.
     Join(Join),
+    /// Drains nodes, resets their hosts, and removes their Nodes and host records.
+    Leave(Leave),
 }
 
 /// The fields that every kind of job has.
@@ -62,9 +69,15 @@ pub struct Common {
     /// How long the whole job may take, with any wait for an agent. The default is 24h.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Period>,
-    /// How many targets are worked on at once. The default is 50.
+    /// How many targets are worked on at once. The default is 50, and 1 for a Leave.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub concurrency: Option<NonZeroU16>,
+    /// Runs the checks and gives the plan, but changes nothing.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dry_run: bool,
+    /// The codes of checks that may fail.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub waive: Vec<Waiver>,
     /// SSH credentials that the CLI has encrypted, each to its site's key.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub sealed_credentials: BTreeMap<SiteName, String>,
@@ -79,8 +92,16 @@ impl Default for Common {
             idempotency_key: None,
             timeout: None,
             concurrency: None,
+            dry_run: false,
+            waive: Vec::new(),
             sealed_credentials: BTreeMap::new(),
         }
+    }
+}
+
+impl Common {
+    fn default_site(&self) -> SiteName {
+        (&self.cluster.clone().unwrap_or_default()).into()
     }
 }
 
@@ -98,7 +119,8 @@ impl Job {
     /// What is wrong between the job's fields. [`Job::parse`] has checked this already.
     pub fn problems(&self) -> Vec<Problem> {
         match self {
-            Self::Join(join) => rules::check(join, &(0..join.hosts.len()).collect::<Vec<_>>()),
+            Self::Join(join) => rules::join(join, &(0..join.hosts.len()).collect::<Vec<_>>()),
+            Self::Leave(leave) => rules::leave(leave, &(0..leave.nodes.len()).collect::<Vec<_>>()),
         }
     }
 
@@ -106,6 +128,7 @@ impl Job {
     pub fn kind(&self) -> Kind {
         match self {
             Self::Join(_) => Kind::Join,
+            Self::Leave(_) => Kind::Leave,
         }
     }
 
@@ -113,6 +136,7 @@ impl Job {
     pub fn common(&self) -> &Common {
         match self {
             Self::Join(join) => &join.common,
+            Self::Leave(leave) => &leave.common,
         }
     }
 
@@ -120,6 +144,7 @@ impl Job {
     pub fn common_mut(&mut self) -> &mut Common {
         match self {
             Self::Join(join) => &mut join.common,
+            Self::Leave(leave) => &mut leave.common,
         }
     }
 
@@ -135,13 +160,21 @@ impl Job {
 
     /// How many targets are worked on at once.
     pub fn concurrency(&self) -> usize {
-        self.common().concurrency.map_or(50, |limit| limit.get().into())
+        // Nodes that drain together evict pods onto each other.
+        let default = if self.kind() == Kind::Leave { 1 } else { 50 };
+        self.common().concurrency.map_or(default, |limit| limit.get().into())
     }
 
-    /// What the job works on, with the defaults filled in. A task's number is its target's position here.
+    /// What the job works on. A task's number is its target's position here.
     pub fn targets(&self) -> Vec<Target> {
+        self.targets_with(&BTreeMap::new())
+    }
+
+    /// The same, given the sites that host records name for the cluster's nodes.
+    pub fn targets_with(&self, recorded: &BTreeMap<NodeName, SiteName>) -> Vec<Target> {
         match self {
             Self::Join(join) => join.targets(),
+            Self::Leave(leave) => leave.targets(recorded),
         }
     }
 
@@ -152,6 +185,10 @@ impl Job {
         job.common_mut().sealed_credentials.clear();
         crate::wire::sha256_hex(&crate::wire::json(&job))
     }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 #[cfg(test)]

@@ -1,7 +1,10 @@
 //! Reads a job file into its types.
 
-use super::{ApiVersion, Common, Host, HostSettings, Job, Join, JoinSettings, Keadm, Kind, Kubeadm, rules};
-use crate::document::{Field, Fields, Read};
+use super::{
+    ApiVersion, Common, Host, HostSettings, Job, Join, JoinSettings, Keadm, Kind, Kubeadm, Leave, LeaveSettings,
+    Member, Reach, rules,
+};
+use crate::document::{Field, Fields, Problem, Read};
 
 impl Read for Job {
     fn read(field: Field<'_>) -> Option<Self> {
@@ -9,6 +12,7 @@ impl Read for Job {
             let common = common(fields);
             match fields.required("kind") {
                 Some(Kind::Join) => join(&field, fields, common).map(Self::Join),
+                Some(Kind::Leave) => leave(&field, fields, common).map(Self::Leave),
                 None => {
                     fields.skip_rest();
                     None
@@ -26,31 +30,55 @@ fn common(fields: &mut Fields<'_>) -> Common {
         idempotency_key: fields.optional("idempotencyKey"),
         timeout: fields.optional("timeout"),
         concurrency: fields.optional("concurrency"),
+        dry_run: fields.or_default("dryRun"),
+        waive: fields.or_default("waive"),
         sealed_credentials: fields.or_default("sealedCredentials"),
     }
 }
 
 fn join(job: &Field<'_>, fields: &mut Fields<'_>, common: Common) -> Option<Join> {
     let settings = JoinSettings {
-        method: fields.optional("method"),
         ready_timeout: fields.optional("readyTimeout"),
         accept_new_host_keys: fields.or_default("acceptNewHostKeys"),
         runtime_endpoint: fields.optional("runtimeEndpoint"),
-        keadm: fields.or_default("keadm"),
-        kubeadm: fields.or_default("kubeadm"),
+        ..JoinSettings::read_entrance(fields)
     };
     let defaults = fields.or_default("defaults");
-    let listed: Vec<Option<Host>> = fields.required("hosts")?;
-    let none_readable = !listed.is_empty() && listed.iter().all(Option::is_none);
-    let (positions, hosts): (Vec<usize>, _) =
-        listed.into_iter().enumerate().filter_map(|(position, host)| Some((position, host?))).unzip();
+    let (positions, hosts) = targets(job, fields, "hosts")?;
     let join = Join { common, settings, defaults, hosts };
-    for problem in rules::check(&join, &positions) {
-        if !(none_readable && problem.field == "hosts") {
-            job.note(problem);
-        }
-    }
+    rules::join(&join, &positions).into_iter().for_each(|problem| job.note(problem));
     Some(join)
+}
+
+fn leave(job: &Field<'_>, fields: &mut Fields<'_>, common: Common) -> Option<Leave> {
+    let settings = LeaveSettings {
+        unreachable: fields.or_default("unreachable"),
+        drain_timeout: fields.optional("drainTimeout"),
+        accept_new_host_keys: fields.or_default("acceptNewHostKeys"),
+    };
+    let defaults = fields.or_default("defaults");
+    let (positions, nodes) = targets(job, fields, "nodes")?;
+    let leave = Leave { common, settings, defaults, nodes };
+    rules::leave(&leave, &positions).into_iter().for_each(|problem| job.note(problem));
+    Some(leave)
+}
+
+/// The readable items of a list that may not be empty, each with its position.
+fn targets<T: Read>(job: &Field<'_>, fields: &mut Fields<'_>, key: &'static str) -> Option<(Vec<usize>, Vec<T>)> {
+    let listed: Vec<Option<T>> = fields.required(key)?;
+    if listed.is_empty() {
+        job.note(Problem::new(key, format!("list at least one {}", key.trim_end_matches('s'))));
+    }
+    Some(listed.into_iter().enumerate().filter_map(|(position, item)| Some((position, item?))).unzip())
+}
+
+impl JoinSettings {
+    /// Reads the settings that say where and how hosts enter the cluster.
+    pub(crate) fn read_entrance(fields: &mut Fields<'_>) -> Self {
+        let (method, keadm, kubeadm) =
+            (fields.optional("method"), fields.or_default("keadm"), fields.or_default("kubeadm"));
+        Self { method, keadm, kubeadm, ..Self::default() }
+    }
 }
 
 impl Read for Keadm {
@@ -93,13 +121,31 @@ impl Read for HostSettings {
     }
 }
 
+impl Read for Member {
+    fn read(field: Field<'_>) -> Option<Self> {
+        field.record(|fields| {
+            let (name, address) = (fields.required("name"), fields.optional("address"));
+            let (host_key, reach) = (fields.optional("hostKey"), reach(fields));
+            Some(Self { name: name?, address, host_key, reach })
+        })
+    }
+}
+
+impl Read for Reach {
+    fn read(field: Field<'_>) -> Option<Self> {
+        field.record(|fields| Some(reach(fields)))
+    }
+}
+
 fn host_settings(fields: &mut Fields<'_>) -> HostSettings {
-    HostSettings {
+    HostSettings { reach: reach(fields), labels: fields.or_default("labels"), taints: fields.or_default("taints") }
+}
+
+fn reach(fields: &mut Fields<'_>) -> Reach {
+    Reach {
         site: fields.optional("site"),
         user: fields.optional("user"),
         port: fields.optional("port"),
         credential: fields.optional("credential"),
-        labels: fields.or_default("labels"),
-        taints: fields.or_default("taints"),
     }
 }

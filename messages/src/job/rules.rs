@@ -1,18 +1,15 @@
 //! What must hold between a job's fields.
 
 use std::collections::HashMap;
+use std::hash::Hash;
 
-use super::join::is_default;
-use super::{HostSettings, Join, JoinSettings, Keadm, Method};
+use super::{Host, HostSettings, Join, JoinSettings, Keadm, Leave, Method, Reach, is_default};
 use crate::document::Problem;
 use crate::value::KeadmVersion;
 
 /// `positions` gives each host's place in the file, which may also list hosts that could not be read.
-pub(super) fn check(join: &Join, positions: &[usize]) -> Vec<Problem> {
+pub(super) fn join(join: &Join, positions: &[usize]) -> Vec<Problem> {
     let mut problems = repeated_hosts(join, positions);
-    if join.hosts.is_empty() {
-        problems.push(Problem::new("hosts", "list at least one host"));
-    }
     if let Some(method) = join.settings.chosen_method() {
         problems.extend(unused_settings(&join.settings, method));
         problems.extend(under("defaults", join.defaults.problems_with(method)));
@@ -30,23 +27,46 @@ fn under(parent: &str, problems: Vec<Problem>) -> Vec<Problem> {
     problems.into_iter().map(|problem| Problem::new(format!("{parent}.{}", problem.field), problem.message)).collect()
 }
 
+pub(super) fn leave(leave: &Leave, positions: &[usize]) -> Vec<Problem> {
+    let names = repeats(leave.nodes.iter().map(|member| Some(&member.name)), positions);
+    names
+        .map(|(first, again, name)| {
+            Problem::new(format!("nodes[{again}].name"), format!("nodes[{first}] is also {name}; remove one"))
+        })
+        .collect()
+}
+
+/// Each key that came before: where it did, where it does again, and the key.
+fn repeats<K: Clone + Eq + Hash>(
+    keys: impl Iterator<Item = Option<K>>,
+    positions: &[usize],
+) -> impl Iterator<Item = (usize, usize, K)> {
+    let mut seen = HashMap::new();
+    keys.zip(positions).filter_map(move |(key, &position)| Some((seen.insert(key.clone()?, position)?, position, key?)))
+}
+
 fn repeated_hosts(join: &Join, positions: &[usize]) -> Vec<Problem> {
-    let (mut names, mut places, mut problems) = (HashMap::new(), HashMap::new(), Vec::new());
-    for (target, &position) in join.targets().into_iter().zip(positions) {
-        let host = target.host;
-        if let Some(name) = host.name
-            && let Some(first) = names.insert(name.clone(), position)
-        {
-            let message = format!("hosts[{first}] is also named {name}; give each host its own name");
-            problems.push(Problem::new(format!("hosts[{position}].name"), message));
-        }
-        let place = (target.site, host.address.to_lowercase(), host.settings.port.map_or(22, u16::from));
-        if let Some(first) = places.insert(place, position) {
-            let message = format!("hosts[{first}] is also at {}; remove one, or give each its site", host.address);
-            problems.push(Problem::new(format!("hosts[{position}].address"), message));
-        }
-    }
-    problems
+    let names = repeats(join.hosts.iter().map(|host| host.name.as_ref()), positions).map(|(first, again, name)| {
+        Problem::new(
+            format!("hosts[{again}].name"),
+            format!("hosts[{first}] is also named {name}; give each host its own name"),
+        )
+    });
+    let place = |host: &Host| {
+        let Reach { site, port, .. } = host.settings.reach.or(&join.defaults.reach);
+        Some((
+            site.unwrap_or_else(|| join.common.default_site()),
+            host.address.to_lowercase(),
+            port.map_or(22, u16::from),
+        ))
+    };
+    let places = repeats(join.hosts.iter().map(place), positions).map(|(first, again, (_, address, _))| {
+        Problem::new(
+            format!("hosts[{again}].address"),
+            format!("hosts[{first}] is also at {address}; remove one, or give each its site"),
+        )
+    });
+    names.chain(places).collect()
 }
 
 fn unused_settings(settings: &JoinSettings, method: Method) -> Option<Problem> {

@@ -1,17 +1,17 @@
-//! Hosts as a job lists them, and as tasks get them.
+//! Hosts as a job lists them, and the targets that they make.
 
 use std::num::NonZeroU16;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::value::{Address, CredentialName, HostKey, HostPort, Labels, NodeName, SiteName, Taint, UserName};
+use crate::value::{Address, CredentialName, HostKey, HostPort, Invalid, Labels, NodeName, SiteName, Taint, UserName};
 
-/// What a host can have of its own or take from `defaults`.
+/// How a host is reached, apart from its address.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[schemars(deny_unknown_fields)]
 #[non_exhaustive]
-pub struct HostSettings {
+pub struct Reach {
     /// The site whose agents reach the host. The default is named after the cluster.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub site: Option<SiteName>,
@@ -24,12 +24,45 @@ pub struct HostSettings {
     /// A credential in the configuration of the site's agents. The default is the one that their flags give.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub credential: Option<CredentialName>,
+}
+
+impl Reach {
+    pub(super) fn or(&self, defaults: &Self) -> Self {
+        Self {
+            site: self.site.as_ref().or(defaults.site.as_ref()).cloned(),
+            user: self.user.as_ref().or(defaults.user.as_ref()).cloned(),
+            port: self.port.or(defaults.port),
+            credential: self.credential.as_ref().or(defaults.credential.as_ref()).cloned(),
+        }
+    }
+}
+
+/// What a host can have of its own or take from `defaults`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct HostSettings {
+    /// How the host is reached.
+    #[serde(flatten)]
+    pub reach: Reach,
     /// The Node's labels. A host's are added to the defaults.
     #[serde(default, skip_serializing_if = "Labels::is_empty")]
     pub labels: Labels,
     /// The Node's taints, as KEY=VALUE:EFFECT; kubeadm only. A host's are added to the defaults.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub taints: Vec<Taint>,
+}
+
+impl HostSettings {
+    pub(super) fn or(&self, defaults: &Self) -> Self {
+        let is_kept =
+            |taint: &&Taint| !self.taints.iter().any(|own| own.key == taint.key && own.effect == taint.effect);
+        Self {
+            reach: self.reach.or(&defaults.reach),
+            labels: defaults.labels.clone().into_iter().chain(self.labels.clone()).collect(),
+            taints: defaults.taints.iter().filter(is_kept).chain(&self.taints).cloned().collect(),
+        }
+    }
 }
 
 /// A machine to reach over SSH.
@@ -52,53 +85,47 @@ pub struct Host {
 }
 
 impl std::str::FromStr for Host {
-    type Err = crate::value::Invalid;
+    type Err = Invalid;
 
     /// Reads `[NAME=][USER@]HOST[:PORT]`.
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        if text.rsplit_once('@').is_some_and(|(login, _)| login.contains(':')) {
+            return Err(Invalid::new(text, "a host", "write USER@HOST, and give the password with --ask-password"));
+        }
         let (name, rest) = text.split_once('=').map_or((None, text), |(name, rest)| (Some(name), rest));
         let (user, rest) = rest.rsplit_once('@').map_or((None, rest), |(user, rest)| (Some(user), rest));
         let (address, port) = HostPort::split(rest)?;
-        let settings = HostSettings { user: user.map(str::parse).transpose()?, port, ..HostSettings::default() };
+        let reach = Reach { user: user.map(str::parse).transpose()?, port, ..Reach::default() };
+        let settings = HostSettings { reach, ..HostSettings::default() };
         Ok(Self { name: name.map(str::parse).transpose()?, address, host_key: None, settings })
     }
 }
 
-/// A host with the job's defaults filled in.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// What one task of a job is about.
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Target {
     /// What events and results call it: its name, else its address.
     pub title: String,
     /// The site whose agents reach it.
     pub site: SiteName,
-    /// The host, with all its settings.
-    pub host: Host,
+    /// Its Node's name, if the job gives one.
+    pub node: Option<NodeName>,
 }
 
 impl Target {
-    pub(super) fn new(host: &Host, defaults: &HostSettings, default_site: SiteName) -> Self {
-        let (own, defaults) = (host.settings.clone(), defaults.clone());
-        let mut taints = defaults.taints;
-        taints.retain(|taint| !own.taints.iter().any(|other| other.key == taint.key && other.effect == taint.effect));
-        taints.extend(own.taints);
-        let settings = HostSettings {
-            site: own.site.or(defaults.site),
-            user: own.user.or(defaults.user),
-            port: own.port.or(defaults.port),
-            credential: own.credential.or(defaults.credential),
-            labels: defaults.labels.into_iter().chain(own.labels).collect(),
-            taints,
-        };
-        let place = match settings.port {
-            Some(port) => HostPort { host: host.address.clone(), port }.to_string(),
-            None => host.address.to_string(),
-        };
-        let title = match (&host.name, &settings.site) {
-            (Some(name), _) => name.to_string(),
-            (None, Some(site)) => format!("{site}/{place}"),
-            (None, None) => place,
-        };
-        Self { title, site: settings.site.clone().unwrap_or(default_site), host: Host { settings, ..host.clone() } }
+    pub(super) fn named(name: &NodeName, site: SiteName) -> Self {
+        Self { title: name.to_string(), site, node: Some(name.clone()) }
+    }
+
+    pub(super) fn at(address: &Address, name: Option<&NodeName>, reach: &Reach, default_site: &SiteName) -> Self {
+        let site = reach.site.as_ref().unwrap_or(default_site).clone();
+        if let Some(name) = name {
+            return Self::named(name, site);
+        }
+        let place =
+            reach.port.map_or_else(|| address.to_string(), |port| HostPort { host: address.clone(), port }.to_string());
+        let title = if reach.site.is_some() { format!("{site}/{place}") } else { place };
+        Self { title, site, node: None }
     }
 }

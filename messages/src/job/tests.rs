@@ -9,6 +9,11 @@ fn parse(body: &str) -> Result<Job, Vec<Problem>> {
     Job::parse(format!("{HEAD}{body}").as_bytes())
 }
 
+fn host(job: &Job, index: usize) -> Host {
+    let Job::Join(join) = job else { panic!("expected a Join") };
+    join.host(index).unwrap()
+}
+
 fn places(problems: &[Problem]) -> Vec<(usize, &str)> {
     problems.iter().map(|problem| (problem.line.unwrap(), problem.field.as_str())).collect()
 }
@@ -17,6 +22,7 @@ fn places(problems: &[Problem]) -> Vec<(usize, &str)> {
 fn every_field_survives_json_and_the_wire() {
     let job = parse(
         "cluster: prod\nclusterUid: u\nidempotencyKey: k\ntimeout: 2h\nconcurrency: 3\nsealedCredentials: {a: b}\n\
+         dryRun: true\nwaive: [host.cni]\n\
          method: keadm\nreadyTimeout: 1m\nacceptNewHostKeys: true\nruntimeEndpoint: /run/crio/crio.sock\n\
          keadm: {version: 1.20.0, from: 'https://m.example/', cloudcore: '[fd00::1]:10000', certPort: 30002,\n  \
          certPath: /etc/c, namespace: edge, cgroupDriver: systemd, imageRepository: r.example/k, set: {a.b: true}}\n\
@@ -53,8 +59,7 @@ fn all_problems_come_with_line_and_field() {
 
 #[test]
 fn scalars_keep_their_spelling() {
-    let job = parse("hosts: [{name: 007, address: h, labels: {v: 1.10, on: yes, e: }}]").unwrap();
-    let host = &job.targets()[0].host;
+    let host = host(&parse("hosts: [{name: 007, address: h, labels: {v: 1.10, on: yes, e: }}]").unwrap(), 0);
     assert_eq!(host.name.as_deref(), Some("007"));
     assert_eq!(serde_json::json!(host.settings.labels), serde_json::json!({"e": "", "on": "yes", "v": "1.10"}));
 }
@@ -71,7 +76,7 @@ fn a_host_overrides_defaults_and_merges() {
     let expected = serde_json::json!({
         "site": "s", "user": "b", "port": 2, "labels": {"x": "1", "y": "2"}, "taints": ["t=2:NoSchedule"]
     });
-    assert_eq!(serde_json::json!(second.host.settings), expected);
+    assert_eq!(serde_json::json!(host(&job, 1).settings), expected);
 }
 
 #[test]
@@ -125,6 +130,49 @@ fn a_host_argument_has_four_parts() {
     let host: Host = "n1=me@corp@[fd00::1]:2222".parse().unwrap();
     let expected = serde_json::json!({"name": "n1", "address": "fd00::1", "user": "me@corp", "port": 2222});
     assert_eq!(serde_json::json!(host), expected);
+}
+
+#[test]
+fn a_password_in_an_address_or_url_is_not_repeated() {
+    let from_flag = "n=root:hun=ter2@h".parse::<Host>().unwrap_err().to_string();
+    let from_file = parse("keadm: {from: 'https://me:hunter2@m'}\nhosts: [{address: 'root:hunter2@h'}]").unwrap_err();
+    let text = format!("{from_flag} {from_file:?}");
+    assert!(text.matches("[redacted]@").count() == 3 && !text.contains("ter2"), "{text}");
+}
+
+#[test]
+fn only_checks_that_guard_no_promise_can_be_waived() {
+    let problems = parse("waive:\n- host.cni\n- host.other_cluster\n- cni\nhosts: [{address: h}]").unwrap_err();
+    assert_eq!(places(&problems), [(5, "waive[1]"), (6, "waive[2]")]);
+}
+
+#[test]
+fn a_leaving_node_is_reached_as_the_job_says_else_as_recorded() {
+    let text = "{apiVersion: muster/v1, kind: Leave, defaults: {user: new}, nodes: [{name: a}, {name: b, site: own}, {name: c}]}";
+    let job = Job::parse(text.as_bytes()).unwrap();
+    assert_eq!(crate::wire::decode::<Job>(&crate::wire::encode(&job)).unwrap(), job);
+    let recorded = ["a", "b"].map(|name| (name.parse().unwrap(), "old".parse().unwrap())).into();
+    let sites: Vec<_> = job.targets_with(&recorded).iter().map(|target| target.site.to_string()).collect();
+    assert_eq!(sites, ["old", "own", "default"]);
+
+    let Job::Leave(leave) = job else { panic!("expected a Leave") };
+    let route = serde_json::from_str(r#"{"site": "old", "address": "h", "port": 2, "user": "old"}"#).unwrap();
+    let host = leave.member(0).unwrap().host(Some(&route), "reported".parse().ok().as_ref());
+    let expected = serde_json::json!({"name": "a", "address": "h", "site": "old", "user": "new", "port": 2});
+    assert_eq!(serde_json::json!(host), expected);
+    assert_eq!(places(&Job::parse(text.replace("name: c", "name: a").as_bytes()).unwrap_err()), [(1, "nodes[2].name")]);
+}
+
+#[test]
+fn a_syntax_error_names_the_usual_slip_on_its_line() {
+    for (body, hint) in [
+        ("hosts:\n\t- address: h\n", "tab"),
+        ("hosts:\n\u{a0}\u{a0}- address: h\n  - address: g", "no-break space"),
+        ("// shops\nhosts: [{address: h}]", "comment starts with #"),
+    ] {
+        let problems = parse(body).unwrap_err();
+        assert!(problems.iter().any(|problem| problem.message.contains(hint)), "{problems:?}");
+    }
 }
 
 proptest! {

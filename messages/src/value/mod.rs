@@ -24,8 +24,18 @@ pub struct Invalid {
 impl Invalid {
     pub(crate) fn new(text: &str, what: &'static str, fix: impl Into<String>) -> Self {
         const SHOWN: usize = 80;
+        let text = without_password(text);
         let ellipsis = text.chars().nth(SHOWN).map(|_| '…');
         Self { text: text.chars().take(SHOWN).chain(ellipsis).collect(), what, fix: fix.into() }
+    }
+}
+
+/// People type `USER:PASSWORD@HOST` where an address or a URL goes.
+fn without_password(text: &str) -> String {
+    let start = text.find("://").map_or(0, |scheme| scheme + 3);
+    match text[start..].rsplit_once('@').and_then(|(login, place)| Some((login.split_once(':')?.0, place))) {
+        Some((user, place)) => format!("{}{user}:[redacted]@{place}", &text[..start]),
+        None => text.to_owned(),
     }
 }
 

@@ -41,7 +41,7 @@ impl HostPort {
     /// Reads an address that may have a port. A bare IPv6 address has none.
     pub fn split(text: &str) -> Result<(Address, Option<NonZeroU16>), Invalid> {
         match text.trim().rsplit_once(':') {
-            Some((host, port)) if !host.contains(':') || host.ends_with(']') => {
+            Some((host, port)) if !text.contains('@') && (!host.contains(':') || host.ends_with(']')) => {
                 let port = port.parse().map_err(|_| Invalid::new(port, "a port", "use a number from 1 to 65535"))?;
                 Ok((host.parse()?, Some(port)))
             }

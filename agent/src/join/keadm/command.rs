@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use muster_messages::job::{CgroupDriver, Host, JoinSettings};
 use muster_messages::ticket::KeadmEntrance;
+use muster_messages::value::HostPort;
 use muster_ssh::quote;
 
 use crate::host::{Facts, Runtime, Script};
@@ -19,16 +20,33 @@ pub(in crate::join) fn join(
     let mut arguments = arguments(&plan.facts, &plan.name, entrance, host, settings);
     // keadm takes its token in no other way.
     arguments.push(format!("--token={token}"));
-    let words: Vec<String> = arguments.iter().map(|argument| quote(argument)).collect();
-    Script::new("join with keadm", include_str!("join.sh")).with("arguments", &words.join(" "))
+    let tunnel = tunnel(entrance).filter(|_| entrance.version.minor() < 18).map(|place| place.to_string());
+    let script = Script::new("join with keadm", include_str!("join.sh"));
+    script.with("arguments", &quoted(&arguments)).with("tunnel", &tunnel.unwrap_or_default())
 }
 
-/// `keadm reset` is no use here: before v1.20 it does nothing unless edgecore is running.
-pub(in crate::join) fn clear() -> Script {
-    Script::new("clear what keadm left", include_str!("clear.sh"))
+/// Runs keadm with the arguments of `reset`, if there are any, and removes what that leaves.
+///
+/// `keadm reset` alone is not enough: before v1.20 it does nothing unless edgecore is running.
+pub(crate) fn clear(reset: &[String]) -> Script {
+    Script::new("clear what keadm left", include_str!("clear.sh")).with("arguments", &quoted(reset))
 }
 
-fn arguments(facts: &Facts, name: &str, entrance: &KeadmEntrance, host: &Host, settings: &JoinSettings) -> Vec<String> {
+fn quoted(arguments: &[String]) -> String {
+    arguments.iter().map(|argument| quote(argument)).collect::<Vec<_>>().join(" ")
+}
+
+fn tunnel(entrance: &KeadmEntrance) -> Option<HostPort> {
+    entrance.tunnel_port.map(|port| HostPort { host: entrance.cloudcore.host.clone(), port })
+}
+
+pub(in crate::join) fn arguments(
+    facts: &Facts,
+    name: &str,
+    entrance: &KeadmEntrance,
+    host: &Host,
+    settings: &JoinSettings,
+) -> Vec<String> {
     let (minor, keadm) = (entrance.version.minor(), &settings.keadm);
     let runtime = runtime(facts, settings, minor);
     let driver =
@@ -75,10 +93,11 @@ fn edgecore_settings(entrance: &KeadmEntrance, settings: &JoinSettings) -> BTree
             values.insert(format!("modules.{module}.{prefix}PrivateKeyFile"), format!("{folder}/server.key"));
         }
     }
-    // keadm always writes port 10004.
-    if let Some(port) = entrance.tunnel_port.filter(|port| port.get() != 10004) {
-        let tunnel = muster_messages::value::HostPort { host: entrance.cloudcore.host.clone(), port };
-        values.insert("modules.edgeStream.server".to_owned(), tunnel.to_string());
+    if let Some(tunnel) = tunnel(entrance) {
+        values.insert("modules.edgeStream.enable".to_owned(), "true".to_owned());
+        // keadm always writes port 10004.
+        values
+            .extend((tunnel.port.get() != 10004).then(|| ("modules.edgeStream.server".to_owned(), tunnel.to_string())));
     }
     values.extend(settings.keadm.set.iter().map(|(key, value)| (key.to_string(), value.to_string())));
     values
@@ -134,7 +153,7 @@ mod tests {
         settings.keadm.cert_path = "/c".parse().ok();
         settings.keadm.set.insert("modules.edgeHub.tlsCertFile".parse().unwrap(), "/own".parse().unwrap());
         let expected = "join … --cgroupdriver=cgroupfs --set=modules.edgeHub.tlsCertFile=/own,\
-            modules.edgeHub.tlsPrivateKeyFile=/c/server.key,modules.edgeStream.server=[fd00::1]:30004,\
+            modules.edgeHub.tlsPrivateKeyFile=/c/server.key,modules.edgeStream.enable=true,modules.edgeStream.server=[fd00::1]:30004,\
             modules.edgeStream.tlsTunnelCertFile=/c/server.crt,modules.edgeStream.tlsTunnelPrivateKeyFile=/c/server.key";
         assert_eq!(command_line("v1.18.0", &[], &settings), expected);
     }

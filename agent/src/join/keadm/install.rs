@@ -1,25 +1,44 @@
 //! Puts the right keadm on the host. The release archive travels as it is, already compressed.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use muster_messages::check::Check;
 use muster_messages::event::Step;
 use muster_messages::failure::{Code, Failure};
-use muster_messages::ticket::Entrance;
+use muster_messages::ticket::{Entrance, KeadmEntrance};
 
-use crate::host::{Payload, Script};
+use super::cache::Release;
+use crate::claim::Stop;
+use crate::host::{Facts, Payload, Script};
 use crate::join::Join;
 use crate::join::plan::Plan;
-use crate::site::Stop;
 
 /// For a small board to unpack and hash 100 MB.
 const INSTALL_LIMIT: Duration = Duration::from_secs(300);
 
 impl Join<'_> {
+    /// Gets the release to the agent. `None` for a CPU that has none, which another check reports.
+    pub(in crate::join) async fn check_keadm(
+        &self,
+        entrance: &KeadmEntrance,
+        facts: &Facts,
+    ) -> Result<Option<Check>, Stop> {
+        let Ok(arch) = super::architecture(&facts.system) else { return Ok(None) };
+        let what = format!("keadm {} for {arch}", entrance.version);
+        self.claim.step(Step::Check, format!("getting {what}")).await?;
+        let passed = |_| Check::passed(Code::KEADM_CHECKSUM, format!("the agent has {what}, and its SHA-512 is right"));
+        Ok(Some(self.release(entrance, arch).await.map_or_else(Check::from, passed)))
+    }
+
+    async fn release(&self, entrance: &KeadmEntrance, arch: &str) -> Result<Arc<Release>, Failure> {
+        self.site.keadm.get(self.order.settings.keadm.from.as_deref(), &entrance.version, arch).await
+    }
+
     pub(in crate::join) async fn install_keadm(&mut self, plan: &Plan) -> Result<(), Stop> {
         let Entrance::Keadm(entrance) = &plan.entrance else { return Ok(()) };
-        let (version, arch) = (&entrance.version, super::architecture(&plan.facts)?);
-        self.claim.step(Step::Check, format!("getting keadm {version} for {arch}")).await?;
-        let release = self.site.keadm.get(self.order.settings.keadm.from.as_deref(), version, arch).await?;
+        let version = &entrance.version;
+        let release = self.release(entrance, super::architecture(&plan.facts.system)?).await?;
         let install = |archive: &str| {
             let script = Script::new("install keadm", include_str!("install.sh")).within(INSTALL_LIMIT);
             script.with("sha256", &release.sha256).with("member", &release.member).with("archive", archive)

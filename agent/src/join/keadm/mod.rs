@@ -8,13 +8,14 @@ use muster_messages::failure::{Code, Failure};
 
 pub(crate) use cache::KeadmCache;
 pub use cache::KeadmSource;
-pub(super) use command::{clear, join};
+pub(crate) use command::clear;
+pub(super) use command::{arguments, join, runtime};
 
-use crate::host::Facts;
+use crate::host::System;
 
 /// The name in KubeEdge's releases for the host's CPU and userland.
-pub(super) fn architecture(facts: &Facts) -> Result<&'static str, Failure> {
-    match (facts.cpu.as_str(), facts.has_32_bit_userland) {
+pub(super) fn architecture(system: &System) -> Result<&'static str, Failure> {
+    match (system.cpu.as_str(), system.has_32_bit_userland) {
         ("x86_64" | "amd64", false) => Ok("amd64"),
         ("aarch64" | "arm64", false) => Ok("arm64"),
         // The ARM build is for ARMv7, so an armv6l board can't run it.
@@ -33,7 +34,7 @@ mod tests {
     #[test]
     fn the_build_follows_the_hosts_cpu_and_userland() {
         let build = |cpu: &str, has_32_bit_userland| {
-            architecture(&Facts { cpu: cpu.into(), has_32_bit_userland, ..Facts::default() }).ok()
+            architecture(&System { cpu: cpu.into(), has_32_bit_userland, ..System::default() }).ok()
         };
         assert_eq!([build("x86_64", false), build("aarch64", false)], [Some("amd64"), Some("arm64")]);
         assert_eq!([build("aarch64", true), build("armv7l", true)], [Some("arm"); 2]);

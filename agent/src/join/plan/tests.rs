@@ -22,7 +22,7 @@ fn decide(facts: Facts, host: &str, node_of: Option<&str>) -> String {
     let entrance =
         Entrance::Kubeadm(KubeadmEntrance { api_server: "a:1".parse().unwrap(), ca_key_hashes: vec!["ca".into()] });
     let node = node_of.map(|id| NodeState { uid: "u".into(), machine_id: id.into(), not_ready: None });
-    match plan(facts, Briefing { entrance, node }, &host.parse().unwrap(), "here") {
+    match plan(&facts, &entrance, node.as_ref(), &host.parse().unwrap(), "here") {
         Ok(plan) => format!("{:?} {}", plan.intent, plan.name),
         Err(failure) => failure.code.to_string(),
     }
@@ -44,8 +44,8 @@ fn only_our_own_leftovers_on_a_host_that_was_never_ready_are_cleared() {
     assert_eq!(decide(member("ca", "failed", OURS), "h", None), "Retry till-1");
     assert_eq!(decide(dirty(Method::Kubeadm, ""), "h", None), "host.leftovers");
     assert_eq!(decide(dirty(Method::Keadm, OURS), "h", None), "host.leftovers");
-    assert_eq!(decide(Facts { was_ready: true, ..dirty(Method::Kubeadm, OURS) }, "h", None), "host.leftovers");
-    assert_eq!(decide(Facts { was_ready: true, ..member("ca", "active", OURS) }, "h", None), "host.node_gone");
+    assert_eq!(decide(Facts { was_member: true, ..dirty(Method::Kubeadm, OURS) }, "h", None), "host.leftovers");
+    assert_eq!(decide(Facts { was_member: true, ..member("ca", "active", OURS) }, "h", None), "host.node_gone");
     assert_eq!(decide(member("ca", "active", ""), "h", None), "host.node_gone");
     assert_eq!(decide(member("elsewhere", "failed", OURS), "h", None), "host.other_cluster");
 }

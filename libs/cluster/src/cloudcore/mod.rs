@@ -1,6 +1,7 @@
 //! KubeEdge's cloud side, as the cluster's objects describe it.
 
 mod address;
+mod probe;
 mod token;
 
 use k8s_openapi::api::apps::v1::Deployment;
@@ -8,8 +9,10 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret, Service};
 use serde::Deserialize;
 
 pub use address::Ports;
+pub use probe::probe;
 pub use token::{Token, TokenError};
 
+use crate::error::if_permitted;
 use crate::{Cluster, Error};
 
 /// All that the cluster says of cloudcore. Any part may be absent: it can run outside the cluster.
@@ -40,6 +43,7 @@ struct Modules {
 struct CloudHub {
     advertise_address: Option<Vec<Option<String>>>,
     dns_names: Option<Vec<Option<String>>>,
+    node_limit: Option<usize>,
     websocket: Listener,
     https: Listener,
 }
@@ -77,13 +81,6 @@ impl Cluster {
     }
 }
 
-async fn if_permitted<T>(read: impl Future<Output = Result<Option<T>, Error>>) -> Result<Option<T>, Error> {
-    match read.await {
-        Err(Error::Forbidden { .. }) => Ok(None),
-        other => other,
-    }
-}
-
 fn modules(config: &str) -> Modules {
     let parsed = serde_saphyr::from_str::<Config>(config);
     parsed.inspect_err(|_| tracing::warn!("ignoring cloudcore.yaml, which can't be parsed")).unwrap_or_default().modules
@@ -95,6 +92,18 @@ impl Cloudcore {
         let secret = self.token.as_ref().ok_or(TokenError::Absent)?;
         let data = secret.data.as_ref().and_then(|data| data.get("tokendata")).ok_or(TokenError::Malformed)?;
         String::from_utf8_lossy(&data.0).parse()
+    }
+
+    /// How many of its Deployment's pods are ready; `None` if there is no Deployment to read.
+    pub fn ready_replicas(&self) -> Option<i32> {
+        Some(self.deployment.as_ref()?.status.as_ref().and_then(|status| status.ready_replicas).unwrap_or_default())
+    }
+
+    /// How many edge nodes all its replicas take, if its configuration says.
+    pub fn capacity(&self) -> Option<usize> {
+        let replicas =
+            self.deployment.as_ref().and_then(|deployment| deployment.spec.as_ref()?.replicas?.try_into().ok());
+        Some(self.modules.cloud_hub.node_limit?.saturating_mul(replicas.unwrap_or(1).max(1)))
     }
 
     /// The tag of cloudcore's image.

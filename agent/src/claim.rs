@@ -6,12 +6,14 @@ use std::time::Duration;
 use backon::Retryable;
 use jiff::Timestamp;
 use muster_bus::SealingKey;
-use muster_messages::call::{Report, Say, Standing};
+use muster_messages::call::{Intent, LEASE, Report, Say, Standing};
+use muster_messages::check::{Check, Outcome};
 use muster_messages::event::{Progress, Step};
 use muster_messages::failure::{Code, Failure, describe};
-use muster_messages::host::HostRecord;
+use muster_messages::host::{HostRecord, Machine};
 use muster_messages::task::Task;
 use muster_messages::ticket::{Ask, Want};
+use muster_messages::value::NodeName;
 use muster_messages::{subject, wire};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
@@ -19,14 +21,14 @@ use tokio::sync::watch;
 use crate::Shared;
 use crate::host::Redactor;
 use crate::line::{Line, patiently};
-use crate::pull::Slot;
+use crate::pull::{Disposal, Slot};
 
 /// Long enough to mint a token.
 const ASK_LIMIT: Duration = Duration::from_secs(45);
 /// Long enough to sit out a restart of the API server or of its agent.
 const ASK_PATIENCE: Duration = Duration::from_secs(60);
 
-/// Why a procedure did not run to its end.
+/// How a procedure ends, unless the watch ends it.
 pub(crate) enum Stop {
     /// It has this to tell the coordinator.
     Report(Box<Report>),
@@ -50,6 +52,8 @@ pub(crate) struct Claim {
     pub(crate) task: Task,
     /// The record of the target's name, if the job gave a name and it has one.
     pub(crate) record: Option<HostRecord>,
+    /// What the coordinator has against the task.
+    pub(crate) objections: Vec<Failure>,
     /// Every report passes through it.
     pub(crate) redactor: Redactor,
     line: Line,
@@ -58,8 +62,45 @@ pub(crate) struct Claim {
     slot: Mutex<Option<Slot>>,
 }
 
+/// A claim's procedure, by the kind of its task.
+pub(crate) trait Procedures: Sync {
+    fn run(&self, claim: &Claim) -> impl Future<Output = Result<(), Stop>> + Send;
+}
+
+/// Claims a task and runs it for as long as the claim lasts.
+pub(crate) async fn attend(shared: &Shared, procedures: &impl Procedures, task: Task, slot: Slot) -> Disposal {
+    if task.expires <= Timestamp::now() {
+        tracing::warn!("refused a task that expired at {}", task.expires);
+        return Disposal::Finished;
+    }
+    let claim = match shared.stopping.run_until_cancelled(Claim::take(shared, task, slot)).await {
+        Some(Ok(claim)) => claim,
+        Some(Err(Standing::Deferred)) | None => return Disposal::GiveBack(Duration::from_secs(1)),
+        Some(Err(_)) => return Disposal::Finished,
+    };
+    let ending = tokio::select! {
+        biased;
+        result = procedures.run(&claim) => result.err(),
+        () = claim.keep() => None,
+        () = shared.stopping.cancelled() => Some(Report::Release("stopped".to_owned()).into()),
+    };
+    if let Some(Stop::Report(report)) = ending {
+        // A report that never arrives costs one more attempt, when the lease runs out.
+        let _ = tokio::time::timeout(LEASE.duration(), claim.report(*report)).await;
+    }
+    Disposal::Finished
+}
+
+pub(crate) fn unsupported() -> Failure {
+    Failure::new(
+        Code::TASK_UNSUPPORTED,
+        "an agent does not know this kind of task",
+        "`muster doctor` shows which to upgrade",
+    )
+}
+
 impl Claim {
-    pub(super) async fn take(shared: &Shared, task: Task, slot: Slot) -> Result<Self, Standing> {
+    async fn take(shared: &Shared, task: Task, slot: Slot) -> Result<Self, Standing> {
         let key = SealingKey::ephemeral();
         let (role, attempt) = (task.queue.role.clone(), task.attempt.clone());
         let line = Line { bus: shared.bus.clone(), role, attempt, holder: Some(key.public()) };
@@ -68,11 +109,20 @@ impl Claim {
             return Err(answer.standing);
         }
         let (standing, slot) = (watch::Sender::new(answer.standing), Mutex::new(Some(slot)));
-        Ok(Self { task, record: answer.record, redactor: Redactor::default(), line, key, standing, slot })
+        Ok(Self {
+            task,
+            record: answer.record,
+            objections: answer.objections,
+            redactor: Redactor::default(),
+            line,
+            key,
+            standing,
+            slot,
+        })
     }
 
     /// Renews the lease, and returns when the claim is lost. After a success it leaves the procedure to finish.
-    pub(super) async fn keep(&self) {
+    async fn keep(&self) {
         let mut standing = Standing::Working;
         while standing.is_live() {
             standing = self.line.change_from(standing).await;
@@ -99,6 +149,27 @@ impl Claim {
             standing if standing.is_live() => Ok(()),
             _ => Err(Stop::Outvoted),
         }
+    }
+
+    /// What the host records and the job's other hosts have against this machine.
+    pub(crate) async fn vet(&self, machine: Machine, intent: Intent) -> Vec<Failure> {
+        self.line.say(Say::Vet(Box::new(machine), intent)).await.objections
+    }
+
+    /// Reports the checks, and stops at the first that failed and that the job does not waive.
+    pub(crate) async fn conclude(&self, node: Option<NodeName>, mut checks: Vec<Check>) -> Result<(), Stop> {
+        checks.iter_mut().for_each(|check| check.waive(&self.task.waive));
+        checks.retain(|check| self.task.dry_run || check.outcome != Outcome::Passed);
+        let failure = checks.iter().find_map(Check::failure);
+        if !checks.is_empty() {
+            self.report(Report::Checked { node, checks }).await?;
+        }
+        failure.map_or(Ok(()), |failure| Err(failure.into()))
+    }
+
+    /// Runs `work` for as long as the job's timeout allows.
+    pub(crate) async fn in_time<T>(&self, work: impl Future<Output = Result<T, Stop>>) -> Result<T, Stop> {
+        tokio::time::timeout(self.time_left(), work).await.map_err(|_| Report::TimedOut { evidence: Vec::new() })?
     }
 
     /// Hands over to the watch, frees the slot, and waits for the task to succeed.

@@ -1,0 +1,103 @@
+//! Answers a site, if the coordinator vouches for its claim. Only the claim's holder can read the answer.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_nats::Message;
+use futures::StreamExt;
+use jiff::Timestamp;
+use muster_bus::{During, Error};
+use muster_messages::call::{Grant, Say};
+use muster_messages::check::Check;
+use muster_messages::failure::{Code, Failure};
+use muster_messages::task::{Attempt, Examination, Work};
+use muster_messages::ticket::{Ask, Lookup, Want};
+use muster_messages::{subject, wire};
+use serde::Serialize;
+
+use super::{ClusterRole, failure, node_state};
+use crate::claim::unsupported;
+
+const VOUCH_LIMIT: Duration = Duration::from_secs(10);
+
+pub(super) async fn serve(role: &Arc<ClusterRole>) -> Result<(), Error> {
+    let shared = &role.shared;
+    let subscribe = |subject| shared.bus.client().queue_subscribe(subject, "agents".to_owned());
+    let asks = subscribe(subject::tickets(&shared.lane, &role.name)).await.during("listen for sites")?;
+    let examinations =
+        subscribe(subject::examinations(&shared.lane, &role.name)).await.during("listen for coordinators")?;
+    let (mut messages, role) = (futures::stream::select(asks, examinations), role.clone());
+    shared.duties.spawn(async move {
+        while let Some(Some(message)) = role.shared.stopping.run_until_cancelled(messages.next()).await {
+            role.shared.tasks.spawn(role.clone().respond(message));
+        }
+    });
+    Ok(())
+}
+
+impl ClusterRole {
+    async fn respond(self: Arc<Self>, message: Message) {
+        let bus = &self.shared.bus;
+        if *message.subject == subject::examinations(&self.shared.lane, &self.name) {
+            bus.reply(&message, &self.examine_if_signed(&message.payload).await).await;
+        } else if let Ok(ask) = wire::decode(&message.payload) {
+            bus.reply(&message, &self.answer(ask).await).await;
+        }
+    }
+
+    async fn examine_if_signed(&self, payload: &[u8]) -> Vec<Check> {
+        let signed = wire::decode::<Vec<u8>>(payload).unwrap_or_default();
+        let (cause, fix) = match self.shared.coordinator.verify::<Examination>(&signed) {
+            Ok(asked) if asked.cluster == self.name && asked.expires > Timestamp::now() => {
+                return self.examine(&asked).await;
+            }
+            Ok(_) => ("takes the request for expired", "check its clock and the coordinator's"),
+            Err(_) => ("does not trust this coordinator's key", "give it the right --coordinator-key"),
+        };
+        vec![Check::failed(Code::AGENT_OFFLINE, format!("the agent {} {cause}", self.shared.name), fix)]
+    }
+
+    /// The sealed answer; `None` for an attempt with no live claim.
+    async fn answer(&self, Ask { attempt, want }: Ask) -> Option<String> {
+        let grant = self.grant(&attempt).await?;
+        let task = &grant.task;
+        if let Err(mismatch) = self.check_pin(task) {
+            return seal::<()>(&grant, Err(mismatch));
+        }
+        match (want, &task.work) {
+            (Want::Survey(method), _) => seal(&grant, self.survey_for(task, method).await),
+            (Want::Lookup { name, machine_id }, Work::Join(_)) => seal(&grant, self.look_up(&name, &machine_id).await),
+            (Want::Ticket, Work::Join(order)) => {
+                seal(&grant, self.ticket(&attempt, order, grant.joining.as_ref()?).await?)
+            }
+            (Want::Leaver, Work::Leave(order)) => seal(&grant, self.leaver(&order.member.name).await),
+            (Want::Drain(uid), Work::Leave(order)) => {
+                seal(&grant, self.drain(&order.member.name, &uid, task.dry_run).await)
+            }
+            (Want::Removal(uid), Work::Leave(order)) if !task.dry_run => {
+                seal(&grant, self.remove(&order.member.name, &uid).await)
+            }
+            _ => seal::<()>(&grant, Err(unsupported())),
+        }
+    }
+
+    pub(super) async fn grant(&self, attempt: &Attempt) -> Option<Grant> {
+        let answer = tokio::time::timeout(VOUCH_LIMIT, self.line(attempt.clone()).say(Say::Vouch)).await.ok()?;
+        let verified = self.shared.coordinator.verify::<Grant>(&answer.grant?);
+        let grant = verified.inspect_err(|error| tracing::warn!("refused a ticket: {error}")).ok()?;
+        let task = &grant.task;
+        (task.attempt == *attempt && task.cluster == self.name && task.expires > Timestamp::now()).then_some(grant)
+    }
+
+    async fn look_up(&self, name: &str, machine_id: &str) -> Result<Lookup, Failure> {
+        // A join that could not be watched must not start.
+        self.nodes.synced().await.map_err(failure)?;
+        let node = self.cluster.node(name).await.map_err(failure)?.map(node_state);
+        let same_id = self.nodes.names(|other| !machine_id.is_empty() && other.machine_id == machine_id);
+        Ok(Lookup { node, twin: same_id.into_iter().find(|other| other != name) })
+    }
+}
+
+fn seal<T: Serialize>(grant: &Grant, answer: Result<T, Failure>) -> Option<String> {
+    muster_bus::seal(&grant.holder, &answer).ok()
+}

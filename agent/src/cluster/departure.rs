@@ -1,0 +1,66 @@
+//! The cluster's side of a leave. Whatever a site asks, a control plane's Node is not touched.
+
+use futures::{StreamExt, TryStreamExt, stream};
+use muster_cluster::nodes::NodeSummary;
+use muster_cluster::survey::Permission;
+use muster_messages::failure::{Code, Failure};
+use muster_messages::ticket::{Drain, NodeDetail};
+
+use super::{ClusterRole, failure, node_state};
+
+const EVICTIONS_AT_ONCE: usize = 16;
+
+impl ClusterRole {
+    pub(super) async fn leaver(&self, name: &str) -> Result<Option<NodeDetail>, Failure> {
+        let Some(node) = self.worker(name).await? else { return Ok(None) };
+        let needed = [("patch", "nodes"), ("delete", "nodes"), ("list", "pods"), ("create", "pods/eviction")];
+        let permitted =
+            self.permits("remove a node", needed.map(|(verb, what)| Permission::new(verb, what)).into()).await?;
+        permitted.failure().map_or(Ok(()), Err)?;
+        let tenants = self.cluster.tenants(name).await.map_err(failure)?;
+        Ok(Some(NodeDetail {
+            address: node.addresses.first().and_then(|ip| ip.to_string().parse().ok()),
+            state: node_state(node),
+            pods: tenants.len(),
+            at_risk: tenants.iter().filter(|pod| pod.is_at_risk && !pod.is_stopping).map(ToString::to_string).collect(),
+        }))
+    }
+
+    /// One round of evictions. The site asks again until nothing is left.
+    pub(super) async fn drain(&self, name: &str, uid: &str, dry_run: bool) -> Result<Drain, Failure> {
+        let mut drain = Drain::default();
+        let Some(node) = self.worker(name).await?.filter(|node| node.uid == uid) else { return Ok(drain) };
+        if !dry_run {
+            self.cluster.cordon(name, uid).await.map_err(failure)?;
+        }
+        let evictions = stream::iter(self.cluster.tenants(name).await.map_err(failure)?).map(|pod| async move {
+            let refusal = if pod.is_stopping { None } else { self.cluster.evict(&pod, dry_run).await? };
+            Ok((pod, refusal))
+        });
+        for (pod, refusal) in evictions.buffered(EVICTIONS_AT_ONCE).try_collect::<Vec<_>>().await.map_err(failure)? {
+            match refusal {
+                Some(reason) => drain.refused.push(format!("{pod}: {reason}")),
+                // Only a working kubelet confirms that a pod has stopped.
+                None if node.not_ready.is_none() => drain.stopping.push(pod.to_string()),
+                None => {}
+            }
+        }
+        Ok(drain)
+    }
+
+    pub(super) async fn remove(&self, name: &str, uid: &str) -> Result<(), Failure> {
+        self.worker(name).await?;
+        self.cluster.delete_node(name, uid).await.map_err(failure)
+    }
+
+    async fn worker(&self, name: &str) -> Result<Option<NodeSummary>, Failure> {
+        match self.cluster.node(name).await.map_err(failure)? {
+            Some(node) if node.is_control_plane => Err(Failure::new(
+                Code::NODE_CONTROL_PLANE,
+                format!("{name} is a control-plane node"),
+                "remove it with the tool that set the cluster up, which also takes it out of etcd",
+            )),
+            node => Ok(node),
+        }
+    }
+}

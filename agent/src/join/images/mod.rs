@@ -1,0 +1,74 @@
+//! Gives images to a host that reaches no registry.
+
+mod folder;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use muster_messages::check::Check;
+use muster_messages::event::Step;
+use muster_messages::failure::{Code, Failure};
+use muster_messages::ticket::Entrance;
+
+use folder::Archive;
+pub(crate) use folder::ImageFolder;
+
+use super::plan::Plan;
+use super::{Join, keadm};
+use crate::claim::Stop;
+use crate::host::{Facts, Payload, Script};
+
+/// For a small board to hash and unpack some hundred MB.
+const IMPORT_LIMIT: Duration = Duration::from_secs(900);
+
+impl Join<'_> {
+    pub(super) async fn archives(&self, facts: &Facts) -> Result<Vec<Arc<Archive>>, Failure> {
+        let Some(folder) = &self.site.images else { return Ok(Vec::new()) };
+        folder.archives(keadm::architecture(&facts.system).unwrap_or(&facts.system.cpu)).await
+    }
+
+    pub(super) async fn check_images(&self, facts: &Facts) -> Option<Check> {
+        self.site.images.as_ref()?;
+        Some(self.archives(facts).await.map_or_else(Check::from, |archives| {
+            let names: Vec<&str> = archives.iter().map(|archive| archive.name.as_str()).collect();
+            Check::passed(Code::IMAGES_ARCHIVE, format!("the checksums of {} are right", names.join(", ")))
+        }))
+    }
+
+    pub(super) async fn import_images(&mut self, plan: &Plan) -> Result<(), Stop> {
+        let minor = if let Entrance::Keadm(entrance) = &plan.entrance { entrance.version.minor() } else { u32::MAX };
+        let settings = &self.order.settings;
+        let runtime = keadm::runtime(&plan.facts, settings, minor);
+        let given = settings.runtime_endpoint.as_deref().map(|endpoint| endpoint.trim_start_matches("unix://"));
+        let socket = given.or(runtime.map(|runtime| runtime.socket.as_str())).unwrap_or_default();
+        let script = Script::new("import images", include_str!("import.sh"))
+            .within(IMPORT_LIMIT)
+            .with("runtime", runtime.map_or("containerd", |runtime| &runtime.name))
+            .with("socket", socket);
+        for archive in self.archives(&plan.facts).await? {
+            self.import(&archive, script.clone().with("sha256", &archive.sha256)).await?;
+        }
+        Ok(())
+    }
+
+    async fn import(&mut self, archive: &Archive, script: Script) -> Result<(), Stop> {
+        let mut reply = self.host.run(&script.clone().with("archive", "")).await?;
+        // A second try starts from nothing, in case the first went on from a damaged part.
+        for _ in 0..2 {
+            if archive.is_among(&reply.list("image")) || reply.get("complaint").is_some() {
+                break;
+            }
+            self.claim.step(Step::Upload, format!("uploading {}", archive.name)).await?;
+            let payload = Payload { path: &archive.path, size: archive.size, hash: &archive.sha256 };
+            let staged = self.host.stage(self.claim, &payload).await?;
+            reply = self.host.run(&script.clone().with("archive", &staged)).await?;
+        }
+        if archive.is_among(&reply.list("image")) {
+            return Ok(());
+        }
+        let message =
+            format!("the host's runtime lacks {} after the import of {}", archive.images.join(", "), archive.name);
+        let fix = "check that the archive is for the host's CPU, and that the host has ctr, docker or podman";
+        Err(Failure::new(Code::IMAGES_IMPORT, message, fix).with_evidence(reply.list("complaint")).into())
+    }
+}

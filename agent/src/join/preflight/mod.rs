@@ -1,0 +1,73 @@
+//! Judges from a host's facts whether its join can work. Nothing here does I/O.
+
+mod network;
+mod runtime;
+mod system;
+mod versions;
+
+use muster_messages::check::Check;
+use muster_messages::failure::Code;
+use muster_messages::job::Method;
+use muster_messages::task::JoinOrder;
+use muster_messages::ticket::{Entrance, KeadmEntrance, Survey};
+
+pub(super) use network::places;
+
+use crate::host::Facts;
+
+/// A host that is to be joined.
+pub(super) struct Candidate<'a> {
+    pub(super) method: Method,
+    pub(super) survey: &'a Survey,
+    pub(super) facts: &'a Facts,
+    pub(super) order: &'a JoinOrder,
+}
+
+impl Candidate<'_> {
+    /// A check that does not apply to this host or method gives nothing.
+    pub(super) fn checks(&self) -> Vec<Check> {
+        let checks = [
+            self.tools(),
+            self.cpu(),
+            self.userland(),
+            self.kubernetes_skew(),
+            self.container_runtime(),
+            self.cri(),
+            self.cgroup_driver(),
+            self.cni(),
+            self.cgroups(),
+            self.other_kubelet(),
+            self.clock(),
+            self.disk(),
+            self.swap(),
+            self.ip_forward(),
+        ];
+        self.settings().into_iter().chain(checks.into_iter().flatten()).chain(self.connection()).collect()
+    }
+
+    /// A job that leaves the method or the version open could not be checked against them when it was accepted.
+    fn settings(&self) -> Vec<Check> {
+        let mut problems = self.order.host.settings.problems_with(self.method);
+        problems
+            .extend(self.edge().into_iter().flat_map(|edge| self.order.settings.keadm.problems_with(&edge.version)));
+        problems
+            .iter()
+            .map(|problem| Check::failed(Code::TASK_UNSUPPORTED, problem.to_string(), "change the job"))
+            .collect()
+    }
+
+    fn edge(&self) -> Option<&KeadmEntrance> {
+        if let Some(Entrance::Keadm(entrance)) = &self.survey.entrance { Some(entrance) } else { None }
+    }
+
+    /// `Some` for the checks of one method.
+    fn only_for(&self, method: Method) -> Option<()> {
+        (self.method == method).then_some(())
+    }
+}
+
+/// Those of `needed` that are not in `present`, as a list; `None` if all are.
+fn missing(needed: &[&str], present: &[String]) -> Option<String> {
+    let absent: Vec<&str> = needed.iter().copied().filter(|name| !present.iter().any(|found| found == name)).collect();
+    (!absent.is_empty()).then(|| absent.join(", "))
+}

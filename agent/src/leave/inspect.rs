@@ -1,0 +1,102 @@
+//! Reads the Node and its host, and checks that they belong together.
+
+use muster_messages::check::Check;
+use muster_messages::event::Step;
+use muster_messages::failure::{Code, Failure};
+use muster_messages::ticket::{Drain, NodeDetail, Survey, Want};
+
+use super::judge::{self, Identity};
+use super::reset::Reset;
+use super::{Leave, drain};
+use crate::claim::Stop;
+use crate::site::SiteRole;
+
+impl Leave<'_> {
+    pub(super) async fn inspect(&mut self, site: Option<&SiteRole>) -> Result<Option<Reset>, Stop> {
+        if let Some(objection) = self.claim.objections.first() {
+            return Err(objection.clone().into());
+        }
+        self.node = self.claim.ask(Want::Leaver).await?;
+        let (name, record) = (&self.order.member.name, self.claim.record.as_ref());
+        let reset = match site {
+            Some(site) => self.inspect_host(site).await?,
+            None => None,
+        };
+        // A later attempt may find that an earlier one did it all.
+        if self.node.is_none() && record.is_none() && reset.is_none() && self.claim.task.attempt.number == 1 {
+            let fix = format!("check the name and the cluster; to reset a host whose Node is gone, write {name}=HOST");
+            return Err(Failure::new(
+                Code::NODE_NOT_FOUND,
+                format!("there is no Node or host record named {name}"),
+                fix,
+            )
+            .into());
+        }
+        let checks = match &self.node {
+            Some(node) => self.checks(node).await?,
+            None => Vec::new(),
+        };
+        self.claim.conclude(Some(name.clone()), checks).await.map(|()| reset)
+    }
+
+    async fn inspect_host(&mut self, site: &SiteRole) -> Result<Option<Reset>, Stop> {
+        let (member, record) = (&self.order.member, self.claim.record.as_ref());
+        let reported = self.node.as_ref().and_then(|node| node.address.as_ref());
+        let Some(host) = member.host(record.map(|record| &record.route), reported) else {
+            return if self.node.is_some() { Err(no_address(&member.name).into()) } else { Ok(None) };
+        };
+        self.claim.step(Step::Connect, format!("connecting to {}", host.address)).await?;
+        let connected = site.connect(self.claim, &host, self.order.settings.accept_new_host_keys).await;
+        let facts = self.host.insert(connected.map_err(or_call_it_dead)?).settled_facts(self.claim, &[], "").await?;
+        let entrance = match &facts.membership {
+            Some(membership) => self.claim.ask::<Survey>(Want::Survey(Some(membership.method))).await?.entrance,
+            None => None,
+        };
+        let ids =
+            [self.node.as_ref().map(|node| &node.state.machine_id), record.map(|record| &record.machine.machine_id)];
+        let machine_id = ids.into_iter().flatten().find(|id| !id.is_empty()).map(String::as_str);
+        let methods =
+            judge::to_reset(&facts, &Identity { name: &member.name, machine_id, entrance: entrance.as_ref() })?;
+        self.plan_reset(methods, facts).await
+    }
+
+    async fn checks(&self, node: &NodeDetail) -> Result<Vec<Check>, Failure> {
+        let mut checks = Vec::new();
+        if self.order.settings.unreachable && node.state.not_ready.is_none() {
+            let fix = "leave out --unreachable; if the host has only just died, wait a minute for the Node to show it";
+            checks.push(Check::failed(Code::NODE_ALIVE, "the Node is Ready, so its host seems to be up", fix));
+        }
+        if !node.at_risk.is_empty() {
+            let message =
+                format!("these pods have no controller, or lose an emptyDir: {}", drain::some_of(&node.at_risk));
+            checks.push(Check::warning(Code::DRAIN_DATA_LOSS, message, "save what they hold before the node leaves"));
+        }
+        if self.claim.task.dry_run {
+            let Drain { refused, .. } = self.claim.ask(Want::Drain(node.state.uid.clone())).await?;
+            checks.push(match refused.first() {
+                Some(first) => Check::failed(
+                    Code::DRAIN_BLOCKED,
+                    format!("an eviction would be refused: {first}"),
+                    drain::MAKE_ROOM,
+                ),
+                None => Check::passed(Code::DRAIN_BLOCKED, "no disruption budget refuses any one eviction"),
+            });
+        }
+        Ok(checks)
+    }
+}
+
+fn no_address(name: &str) -> Failure {
+    let message = "the Node reports no address, and has no host record";
+    Failure::new(Code::SSH_UNREACHABLE, message, format!("write it as {name}=HOST; for a dead host, add --unreachable"))
+}
+
+fn or_call_it_dead(mut stop: Stop) -> Stop {
+    if let Stop::Report(report) = &mut stop
+        && let muster_messages::call::Report::Failed(failure) = &mut **report
+        && [Code::SSH_UNREACHABLE, Code::SSH_HOST_KEY_MISMATCH].contains(&failure.code)
+    {
+        failure.fix += "; if the node's machine is gone, add --unreachable";
+    }
+    stop
+}

@@ -1,0 +1,71 @@
+//! Takes one node out. Each step checks before it acts, so any attempt may follow any other.
+
+mod drain;
+mod inspect;
+mod judge;
+mod reset;
+
+use muster_messages::call::Report;
+use muster_messages::event::Step;
+use muster_messages::task::LeaveOrder;
+use muster_messages::ticket::{NodeDetail, Want};
+
+use crate::claim::{Claim, Stop};
+use crate::host::Remote;
+use crate::site::SiteRole;
+
+/// One attempt at one node.
+struct Leave<'a> {
+    claim: &'a Claim,
+    order: &'a LeaveOrder,
+    node: Option<NodeDetail>,
+    /// `None` when there is no host to reset.
+    host: Option<Remote>,
+}
+
+/// With no `site`, the host is left alone.
+pub(crate) async fn run(site: Option<&SiteRole>, claim: &Claim, order: &LeaveOrder) -> Result<(), Stop> {
+    let mut leave = Leave { claim, order, node: None, host: None };
+    let result = claim.in_time(leave.steps(site)).await;
+    if let Some(host) = leave.host {
+        host.close().await;
+    }
+    Err(result?.into())
+}
+
+impl Leave<'_> {
+    async fn steps(&mut self, site: Option<&SiteRole>) -> Result<Report, Stop> {
+        let reset = self.inspect(site).await?;
+        if self.claim.task.dry_run {
+            return Ok(Report::Planned(self.describe(reset.as_ref())));
+        }
+        self.drain().await?;
+        if let Some(reset) = &reset {
+            self.reset(reset).await?;
+        }
+        self.remove().await?;
+        let host = match (&reset, site) {
+            (Some(_), _) => "the host is reset",
+            (None, Some(_)) => "the host needed no reset",
+            (None, None) => "the host was not contacted",
+        };
+        Ok(Report::Left(format!("left; {host}")))
+    }
+
+    async fn remove(&self) -> Result<(), Stop> {
+        let Some(node) = &self.node else { return Ok(()) };
+        self.claim.step(Step::Remove, "deleting the Node").await?;
+        Ok(self.claim.ask(Want::Removal(node.state.uid.clone())).await?)
+    }
+
+    fn describe(&self, reset: Option<&reset::Reset>) -> Vec<String> {
+        let name = &self.order.member.name;
+        let steps = [
+            self.node.as_ref().map(|node| format!("cordon {name}, and evict its pods: {}", node.pods)),
+            reset.map(|reset| format!("on the host, {reset}")),
+            self.node.as_ref().map(|_| format!("delete the Node {name}")),
+            self.claim.record.as_ref().map(|_| "delete its host record".to_owned()),
+        ];
+        steps.into_iter().flatten().collect()
+    }
+}

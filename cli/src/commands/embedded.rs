@@ -1,0 +1,76 @@
+//! Running a job with an agent of this command's own.
+
+use std::collections::BTreeSet;
+use std::fs::{File, TryLockError};
+use std::time::Duration;
+
+use muster_agent::{Agent, Config};
+use muster_messages::job::Job;
+use muster_messages::task::Lane;
+
+use super::{hosts, process_name, submit};
+use crate::broker::Listen;
+use crate::client::Client;
+use crate::error::{Result, Status, with_file};
+use crate::flags::{Common, SourceFlags, SshFlags};
+use crate::service::Service;
+use crate::state::StateDir;
+use crate::{display, prompt};
+
+/// For the agent's last acts after a job has ended: deleting tokens and marking hosts.
+const TIDYING: Duration = Duration::from_secs(15);
+
+pub(super) async fn run(mut job: Job, ssh: &SshFlags, sources: &SourceFlags, common: &Common) -> Result<Status> {
+    let access = ssh.access(None)?;
+    let cluster = common.connect_cluster().await?;
+    job.common_mut().cluster_uid.get_or_insert_with(|| cluster.uid().to_owned());
+
+    let state = StateDir::open(common)?;
+    let config = Config {
+        name: process_name(),
+        lane: Lane::private(&job),
+        coordinator: state.signer()?.verifier(),
+        cluster: Some((job.cluster(), cluster)),
+        site: Some(sources.config(&state, access, Vec::new(), job.concurrency())?),
+    };
+    let _turn = take_turn(&state, &config.lane).await?;
+    let service = Service::embed(&state, Listen::Prefer(0)).await?;
+    let result = with_own_agent(&job, config, &service.client, common).await;
+    service.close().await;
+    result
+}
+
+/// The same command twice at once would take the other's running job for an interrupted one.
+async fn take_turn(state: &StateDir, lane: &Lane) -> Result<File> {
+    let path = state.folder("lanes")?.join(lane.to_string());
+    let lock = File::create(&path).map_err(with_file(&path))?;
+    for waited in 0.. {
+        match lock.try_lock() {
+            Ok(()) => break,
+            Err(TryLockError::Error(error)) => return Err(with_file(&path)(error)),
+            Err(TryLockError::WouldBlock) if waited == 0 => {
+                display::note("the same command is running; waiting for it")
+            }
+            Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(200)).await,
+        }
+    }
+    Ok(lock)
+}
+
+async fn with_own_agent(job: &Job, mut config: Config, client: &Client, common: &Common) -> Result<Status> {
+    if let Some(site) = &config.site {
+        let hosts: Vec<_> = hosts::of(job, client).await?.into_iter().filter_map(|(_, host)| host).collect();
+        prompt::prepare_logins(&site.access, &hosts).await?;
+    }
+    let submitted = client.submit(job, &config.lane).await?;
+    // The coordinator has the last word on sites, since host records name some.
+    let sites: BTreeSet<_> =
+        client.status(&submitted.job, None).await?.tasks.into_iter().map(|task| task.site).collect();
+    config.site.iter_mut().for_each(|site| site.sites.extend(sites.clone()));
+
+    let agent = Agent::start(client.0.clone(), config).await?;
+    let hint = format!("run the same command again to go on, or `muster cancel {}` to drop the job", submitted.job);
+    let result = submit::see_through(client, job, &submitted, common, &hint).await;
+    agent.stop(if matches!(result, Ok(Status::Success | Status::Failure)) { TIDYING } else { Duration::ZERO }).await;
+    result
+}
