@@ -2,6 +2,7 @@
 
 use std::process::Command;
 
+use muster_messages::check::Waiver;
 use muster_messages::failure::Code;
 
 use crate::support::{Muster, output_of, repository};
@@ -17,6 +18,18 @@ fn every_code_is_listed_with_its_meaning() {
 }
 
 #[test]
+fn the_preflight_page_marks_the_checks_that_cannot_be_waived() {
+    let manual = page("docs/preflight.md");
+    let rows: Vec<&str> = manual.lines().filter_map(|line| line.strip_prefix("| `")?.split(" |").next()).collect();
+    assert!(rows.len() > 20);
+    for row in rows {
+        for code in row.split('`').step_by(2).filter(|code| code.contains('.')) {
+            assert_eq!(code.parse::<Waiver>().is_err(), row.contains('✗'), "{code}");
+        }
+    }
+}
+
+#[test]
 fn the_manuals_jobs_pass_both_validate_and_the_schema() {
     needs_lab!();
     let muster = Muster::new();
@@ -26,7 +39,7 @@ fn the_manuals_jobs_pass_both_validate_and_the_schema() {
 print(jsonschema.Draft202012Validator(json.load(open(sys.argv[1]))).is_valid(yaml.safe_load(open(sys.argv[2]))))";
         output_of(Command::new("python").args(["-c", check, &schema, file])) == "True"
     };
-    let manual = ["docs/jobs.md", "docs/nats-api.md"].map(page).concat();
+    let manual = ["docs/jobs.md", "docs/leave.md", "docs/nats-api.md"].map(page).concat();
     let blocks = manual.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next());
     let jobs: Vec<&str> = blocks.filter(|block| block.starts_with("apiVersion")).collect();
     assert!(jobs.len() >= 2);

@@ -33,6 +33,7 @@ fn hosts_share_one_download_and_a_second_run_uploads_nothing() {
 
     let (before, requests) = (hosts.each_ref().map(Host::fingerprint), mirror.stderr());
     assert!(!muster.join(&arguments).exits(0).stderr.contains("upload"));
+    muster.join(&hosts[0].arg()).exits(0);
     assert_eq!((hosts.each_ref().map(Host::fingerprint), mirror.stderr()), (before, requests));
 }
 
@@ -57,10 +58,17 @@ fn exit_0_without_a_node_fails_with_the_journal_and_the_next_run_clears_it() {
 }
 
 #[test]
-fn each_release_is_joined_with_its_own_command() {
+fn each_release_joins_and_leaves_with_its_own_commands() {
     needs_lab!();
     let cluster = Cluster::with_stand_in();
-    for version in ["v1.10.3", "v1.12.6", "v1.15.2", "v1.16.0", "v1.18.0", "v1.20.0"] {
+    for (version, reset) in [
+        ("v1.10.3", "reset --force"),
+        ("v1.12.6", "reset --force --kube-config=/nonexistent"),
+        ("v1.15.2", "reset --force --kube-config=/nonexistent"),
+        ("v1.16.0", "reset --force --cloudcore-ipport=/nonexistent"),
+        ("v1.18.0", "reset edge --force"),
+        ("v1.20.0", "reset edge --force"),
+    ] {
         let (release, host) = (keadm_release(Some(version)), Host::new(&version.replace('.', "-")));
         let mut arguments = format!(
             "{} --keadm-version {version} --keadm-from {} --label a=1 --label b=2",
@@ -74,11 +82,23 @@ fn each_release_is_joined_with_its_own_command() {
         }
         Muster::on(&cluster).join(&arguments).exits(0);
         assert_eq!(cluster.assert_joined(&host)["metadata"]["labels"]["b"], "2");
+        let stream =
+            "import yaml; print(yaml.safe_load(open('/etc/kubeedge/config/edgecore.yaml'))['modules']['edgeStream'])";
+        assert_eq!(
+            host.sh(&format!("python3 -c \"{stream}\"")),
+            format!("{{'enable': True, 'server': '{}:10004'}}", cluster.address())
+        );
+
+        // With this, a bare reset would delete the cluster's kubeedge namespace.
+        host.write("/root/.kube/config", "a kubeconfig");
+        Muster::on(&cluster).leave(&host.name).exits(0);
+        assert_eq!(host.sh("tail -n 1 /var/log/keadm-stand-in.log | tr -d '\"[],' | sed 's/^[^ ]*keadm //'"), reset);
+        assert!(!host.has("/etc/kubeedge") && cluster.node(&host.name).is_none());
     }
 }
 
 #[test]
-fn a_bad_archive_or_token_stops_the_join_before_the_host_is_touched() {
+fn a_bad_archive_stops_the_join_before_the_host_is_touched() {
     needs_lab!();
     let (cluster, release, host) = (Cluster::with_stand_in(), keadm_release(Some("v1.23.1")), Host::new("untouched"));
     let (muster, before) = (Muster::on(&cluster), host.fingerprint());
@@ -88,11 +108,5 @@ fn a_bad_archive_or_token_stops_the_join_before_the_host_is_touched() {
     assert_has(&join("--keadm-version v1.22.0").fails_with("keadm.download"), "keadm-v1.22.0-linux-");
     sh(&format!("for archive in {}/keadm-*.tar.gz; do echo more >>$archive; done", release.path().display()));
     assert_has(&join("").fails_with("keadm.checksum"), "SHA-512");
-
-    assert_has(&join("--kubeedge-namespace expired").fails_with("cloudcore.token"), "no Secret");
-    // The claims are {"exp":1000}.
-    let token = format!("{}.h.eyJleHAiOjEwMDB9.s", "0".repeat(64));
-    cluster.kubectl(&format!("create namespace expired; kubectl -n expired create secret generic tokensecret --from-literal=tokendata={token}"));
-    assert_has(&join("--kubeedge-namespace expired").fails_with("cloudcore.token"), "expired at 1970");
     assert_eq!(host.fingerprint(), before);
 }

@@ -50,9 +50,15 @@ fn two_bad_hosts_of_five_stop_nobody_else() {
         .exits(1);
     good.iter().for_each(|host| drop(cluster.assert_joined(host)));
     assert_has(&run.stdout, "3 succeeded, 2 failed");
-    assert_has(&run.stdout, &format!("dead: could not reach {DEAD_ADDRESS}:22"));
-    assert_has(&run.stdout, &format!("five-4: the host key of {} has changed", impostor.address));
+    assert_has(&run.stdout, &format!("dead:\n  cause: could not reach {DEAD_ADDRESS}:22"));
+    assert_has(&run.stdout, &format!("five-4:\n  cause: the host key of {} has changed", impostor.address));
     assert!(!run.text().contains('\x1b'), "piped output is plain");
+
+    let story = muster.run(&format!("explain {} dead", muster.run("jobs -o jsonl").job())).exits(0).stdout;
+    for part in ["dead (site default): failed", "queued", "connect", "(ssh.unreachable)", "fix: check the address"] {
+        assert_has(&story, part);
+    }
+    assert!(!story.contains("five-"), "{story}");
 
     let (mut working, mut most) = (std::collections::HashSet::new(), 0);
     for line in muster.run("watch -o jsonl").exits(1).stdout.lines() {
@@ -65,6 +71,27 @@ fn two_bad_hosts_of_five_stop_nobody_else() {
         most = most.max(working.len());
     }
     assert_eq!(most, 2);
+}
+
+#[test]
+fn of_ten_hosts_one_offline_and_one_broken_eight_join() {
+    needs_lab!();
+    let cluster = Cluster::main();
+    let hosts: Vec<_> = (0..9).map(|n| Host::new(&format!("ten-{n}"))).collect();
+    hosts[0].before_kubeadm_join("echo 'error: broken'; exit 1");
+    let muster = Muster::on(&cluster);
+    let run = muster
+        .join(&format!("root@{DEAD_ADDRESS} {}", hosts.iter().map(Host::arg).collect::<Vec<_>>().join(" ")))
+        .exits(1);
+    assert_eq!(run.json()["counts"], json!({"succeeded": 8, "failed": 2}));
+    hosts[1..].iter().for_each(|host| drop(cluster.assert_joined(host)));
+
+    let stories = muster.run(&format!("explain {} -o json", run.job())).exits(0).json()["tasks"].take();
+    let steps: Vec<_> =
+        stories[1]["timeline"].as_array().unwrap().iter().filter_map(|moment| moment["step"].as_str()).collect();
+    assert_eq!((stories.as_array().unwrap().len(), steps), (2, vec!["connect", "check", "join", "join"]));
+    assert_eq!(stories[1]["failure"]["evidence"][0], "kubeadm: error: broken");
+    assert_has(&muster.run(&format!("explain {} nobody", run.job())).exits(2).stderr, "no target nobody");
 }
 
 #[test]
@@ -98,7 +125,10 @@ fn a_node_that_is_not_ready_is_no_success_until_it_is() {
     host.sh("mv /etc/cni/net.d/* /root/ && systemctl restart containerd");
     host.before_kubeadm_join(":");
     let muster = Muster::on(&cluster);
-    assert_has(&muster.join(&format!("{} --ready-timeout 12s", host.arg())).fails_with("node.not_ready"), "cni");
+    assert_has(
+        &muster.join(&format!("{} --waive host.cni --ready-timeout 12s", host.arg())).fails_with("node.not_ready"),
+        "cni",
+    );
 
     host.sh("cp /root/*.conflist /etc/cni/net.d/");
     muster.join(&host.arg()).exits(0);

@@ -5,11 +5,15 @@
 mod support;
 
 mod api;
+mod cloud_side;
 mod docs;
+mod edge;
 mod install;
 mod job_files;
 mod keadm;
 mod kubeadm;
+mod leave;
+mod preflight;
 mod recovery;
 mod refusals;
 mod secrets;

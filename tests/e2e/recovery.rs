@@ -23,6 +23,21 @@ fn the_same_command_takes_up_the_job_of_one_that_was_killed() {
 }
 
 #[test]
+fn the_same_command_twice_at_once_waits_its_turn() {
+    needs_lab!();
+    let (cluster, host) = (Cluster::main(), Host::new("doubled"));
+    host.hold_join();
+    let muster = Muster::on(&cluster);
+    let first = muster.start_join(&host.arg());
+    host.wait_for_join();
+    let second = muster.start_join(&host.arg()).until_it_says("the same command is running");
+    muster.leave("doubled").fails_with("node.busy");
+    host.release_join();
+    assert_eq!(first.wait().exits(0).json()["tasks"][0]["attempt"], 1);
+    assert_eq!(second.wait().exits(0).json()["tasks"][0]["changed"], false);
+}
+
+#[test]
 fn two_users_at_once_join_a_host_once() {
     needs_lab!();
     let (cluster, host) = (Cluster::main(), Host::new("contested"));

@@ -24,18 +24,42 @@ fn a_member_is_never_joined_twice_and_an_old_ready_node_is_no_success() {
     );
     assert_eq!(host.fingerprint(), before);
 
-    host.sh("systemctl stop kubelet");
+    host.sh("iptables -A OUTPUT -p tcp --dport 6443 -j REJECT");
+    muster.join(&host.arg()).fails_with("host.cloud_unreachable");
+    host.sh("iptables -F OUTPUT; systemctl stop kubelet");
     muster.join(&host.arg()).fails_with("host.service_down");
     host.sh("kubeadm reset --force >/dev/null 2>&1");
     assert!(cluster.is_ready("member"), "the old Node still shows Ready");
-    assert_has(&muster.join(&host.arg()).fails_with("node.stale"), "kubectl delete node member");
+    assert_has(&muster.join(&host.arg()).fails_with("node.stale"), "muster leave member");
 
-    cluster.kubectl("delete node member");
+    muster.leave("member").exits(0);
     assert_eq!(muster.join(&host.arg()).exits(0).json()["tasks"][0]["changed"], true);
     cluster.kubectl("delete node member");
     let before = host.fingerprint();
     muster.join(&host.arg()).fails_with("host.node_gone");
     assert_eq!(host.fingerprint(), before);
+}
+
+#[test]
+fn a_failed_attempt_gives_no_right_to_reset_a_host_that_was_joined_afterwards() {
+    needs_lab!();
+    let (cluster, host) = (Cluster::main(), Host::new("mended"));
+    host.before_kubeadm_join("exit 1");
+    let muster = Muster::on(&cluster);
+    muster.join(&host.arg()).fails_with("join.failed");
+    let by_hand = sh(&format!("kubeadm --kubeconfig {} token create --print-join-command", cluster.kubeconfig));
+    host.sh(&format!("/usr/bin/{by_hand}"));
+    cluster.kubectl("wait --for=create node/mended; kubectl delete node mended");
+
+    muster.join(&host.arg()).fails_with("host.node_gone");
+    assert_eq!(host.kubeadm_runs(), "join");
+}
+
+#[test]
+fn an_empty_key_file_in_the_state_folder_is_named() {
+    let muster = Muster::new();
+    let key = muster.write("state/coordinator.key", "");
+    assert_has(&muster.run("jobs").exits(2).stderr, &key);
 }
 
 #[test]

@@ -61,15 +61,11 @@ fn cloudcores_token_is_redacted_from_the_journal() {
     needs_lab!();
     let (cluster, release, host) = (Cluster::with_stand_in(), keadm_release(Some("v1.23.1")), Host::new("bad-token"));
     add_sudoer(&host);
-    let real =
-        cluster.kubectl("-n kubeedge get secret tokensecret -o go-template='{{.data.tokendata | base64decode}}'");
+    let real = cluster.edge_token();
     let marker = "MARKERsignatureThatCloudcoreRefuses";
     let forged = format!("{}.{marker}", real.rsplit_once('.').unwrap().0);
-    cluster.kubectl(&format!(
-        "create namespace forged; kubectl -n forged create secret generic tokensecret --from-literal=tokendata={forged}"
-    ));
-    let address =
-        cluster.kubectl("config view -o jsonpath='{.clusters[0].cluster.server}' | cut -d/ -f3 | cut -d: -f1");
+    cluster.add_edge_namespace("forged", &forged);
+    let address = cluster.address();
 
     let muster = Muster::on(&cluster).with("MUSTER_SSH_PASSWORD", PASSWORD).with("MUSTER_LOG", "trace");
     let run = muster.run(&format!(

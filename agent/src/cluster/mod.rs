@@ -65,7 +65,7 @@ impl Handler for ClusterRole {
 impl Procedures for ClusterRole {
     async fn run(&self, claim: &Claim) -> Result<(), Stop> {
         match &claim.task.work {
-            Work::Leave(order) if order.settings.unreachable => leave::run(None, claim, order).await,
+            Work::Leave(order) if order.settings.unreachable => Box::pin(leave::run(None, claim, order)).await,
             _ => Err(claim::unsupported().into()),
         }
     }

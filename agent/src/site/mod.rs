@@ -72,9 +72,10 @@ impl Handler for SiteRole {
 
 impl Procedures for SiteRole {
     async fn run(&self, claim: &Claim) -> Result<(), Stop> {
+        // Boxed, since an unoptimised build copies a future on the stack at each level that wraps it.
         match &claim.task.work {
-            Work::Join(order) => join::run(self, claim, order).await,
-            Work::Leave(order) => leave::run(Some(self), claim, order).await,
+            Work::Join(order) => Box::pin(join::run(self, claim, order)).await,
+            Work::Leave(order) => Box::pin(leave::run(Some(self), claim, order)).await,
             _ => Err(claim::unsupported().into()),
         }
     }
@@ -90,6 +91,6 @@ impl SiteRole {
         if let Some(password) = login.password() {
             claim.redactor.hide(password.expose_secret());
         }
-        claim.in_time(async { Ok(Remote::connect(login).await?) }).await
+        claim.in_time(async { Ok(Box::pin(Remote::connect(login)).await?) }).await
     }
 }

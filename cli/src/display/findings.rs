@@ -8,8 +8,7 @@ use crate::flags::Format;
 
 /// A task's checks, its failure unless that is one of them, and its plan, as indented lines.
 pub(crate) fn findings(task: &TaskStatus) -> Vec<String> {
-    let width = task.checks.iter().map(|check| check.code.to_string().len()).max().unwrap_or_default();
-    let mut lines: Vec<_> = task.checks.iter().flat_map(|check| check_lines(check, width, true)).collect();
+    let mut lines: Vec<_> = task.checks.iter().flat_map(|check| check_lines(check, true)).collect();
     if let Some(failure) = task.failure.as_ref().filter(|failure| !task.checks.contains(&(*failure).clone().into())) {
         lines.push(format!("  cause: {} ({})", failure.message, failure.code));
         lines.extend(failure.evidence.iter().map(|line| format!("  | {line}")));
@@ -19,24 +18,25 @@ pub(crate) fn findings(task: &TaskStatus) -> Vec<String> {
     lines
 }
 
-fn check_lines(check: &Check, width: usize, in_job: bool) -> Vec<String> {
+fn check_lines(check: &Check, in_job: bool) -> Vec<String> {
     let Check { code, outcome, message, fix, .. } = check;
     let may_waive = in_job && *outcome == Outcome::Failed && WAIVABLE.contains(code);
     let waiver = if may_waive { format!(" (or --waive {code})") } else { String::new() };
     let advice =
         matches!(outcome, Outcome::Failed | Outcome::Warning).then(|| format!("  {:7}  fix: {fix}{waiver}", ""));
-    [format!("  {:7}  {code:width$}  {message}", outcome.to_string())].into_iter().chain(advice).collect()
+    // A code names the problem, so beside a pass it would mislead.
+    let code = if *outcome == Outcome::Passed { String::new() } else { format!(" ({code})") };
+    [format!("  {:7}  {message}{code}", outcome.to_string())].into_iter().chain(advice).collect()
 }
 
 pub(crate) fn diagnoses(format: Format, diagnoses: &[Diagnosis]) {
     if format != Format::Table {
         return list(format, diagnoses, [], |_| []);
     }
-    let width = diagnoses.iter().map(|diagnosis| diagnosis.check.code.to_string().len()).max().unwrap_or_default();
     for part in diagnoses.chunk_by(|a, b| a.part == b.part) {
         result(&printable(&part[0].part));
         part.iter()
-            .flat_map(|diagnosis| check_lines(&diagnosis.check, width, false))
+            .flat_map(|diagnosis| check_lines(&diagnosis.check, false))
             .for_each(|line| result(&printable(&line)));
     }
 }

@@ -21,12 +21,12 @@ pub struct Tenant {
 }
 
 impl Tenant {
-    /// `None` for a DaemonSet's pod, which would come back, a static one, which can't be evicted, and a finished one.
+    /// `None` for a DaemonSet's pod, which would come back, and for a static one, which can't be evicted.
     fn of(pod: &Pod) -> Option<Self> {
         let controller = pod.owner_references().iter().find(|owner| owner.controller == Some(true));
         let stays = controller.is_some_and(|owner| owner.kind == "DaemonSet")
-            || pod.annotations().contains_key("kubernetes.io/config.mirror")
-            || matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"));
+            || pod.annotations().contains_key("kubernetes.io/config.mirror");
+        let has_finished = matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"));
         let mut volumes = pod.spec.iter().filter_map(|spec| spec.volumes.as_ref()).flatten();
         let has_local_data =
             volumes.any(|volume| volume.empty_dir.as_ref().is_some_and(|dir| dir.medium.as_deref() != Some("Memory")));
@@ -35,7 +35,7 @@ impl Tenant {
             name: pod.name_any(),
             uid: pod.uid(),
             is_stopping: pod.metadata.deletion_timestamp.is_some(),
-            is_at_risk: controller.is_none() || has_local_data,
+            is_at_risk: !has_finished && (controller.is_none() || has_local_data),
         })
     }
 }

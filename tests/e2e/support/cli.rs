@@ -14,7 +14,14 @@ use super::{Cluster, eventually, lab_file, output_of};
 pub(crate) fn binary() -> &'static Path {
     static BINARY: LazyLock<PathBuf> = LazyLock::new(|| {
         // `cargo test` does not build another package's binary. After `scripts/test` has, this does nothing.
-        output_of(Command::new(env!("CARGO")).args(["build", "--workspace", "--all-targets", "--offline", "--quiet"]));
+        let mut cargo = Command::new(env!("CARGO"));
+        // Build scripts watch the variables that describe this package, and would run again.
+        for (name, _) in
+            std::env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
+        {
+            cargo.env_remove(name);
+        }
+        output_of(cargo.args(["build", "--workspace", "--all-targets", "--offline", "--quiet"]));
         std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("muster")
     });
     &BINARY
@@ -81,6 +88,10 @@ impl Muster {
 
     pub(crate) fn join(&self, arguments: &str) -> Run {
         self.start_join(arguments).wait()
+    }
+
+    pub(crate) fn leave(&self, arguments: &str) -> Run {
+        self.run(&format!("leave --yes -o json {} {arguments}", Self::ssh_flags()))
     }
 }
 
@@ -163,6 +174,16 @@ impl Run {
 
     pub(crate) fn job(&self) -> String {
         self.json()["job"].as_str().unwrap().to_owned()
+    }
+
+    /// The codes of one target's checks that had this outcome.
+    pub(crate) fn checks(&self, target: usize, outcome: &str) -> Vec<String> {
+        let checks = self.json()["tasks"][target]["checks"].as_array().cloned().unwrap_or_default();
+        checks
+            .iter()
+            .filter(|check| check["outcome"] == outcome)
+            .map(|check| check["code"].as_str().unwrap().to_owned())
+            .collect()
     }
 
     /// The only target's failure, which must have this code.

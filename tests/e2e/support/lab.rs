@@ -36,6 +36,11 @@ impl Cluster {
         Self { kubeconfig: lab(&["cluster", "main"]) }
     }
 
+    /// Allows kubeadm alone, for a test that needs the whole cluster to itself.
+    pub(crate) fn own(name: &str) -> Self {
+        Self { kubeconfig: lab(&["cluster", name]) }
+    }
+
     /// Allows both methods. Its cloudcore is the real one if the lab has it.
     pub(crate) fn edge() -> Self {
         Self { kubeconfig: lab(&["kubeedge", "edge"]) }
@@ -49,6 +54,37 @@ impl Cluster {
     #[track_caller]
     pub(crate) fn kubectl(&self, arguments: &str) -> String {
         super::sh(&format!("export KUBECONFIG={}; kubectl {arguments}", self.kubeconfig))
+    }
+
+    pub(crate) fn apply(&self, manifest: &str) {
+        self.kubectl(&format!("apply -f - <<'END'\n{manifest}\nEND"));
+    }
+
+    /// Where its API server and its cloudcore listen.
+    pub(crate) fn address(&self) -> String {
+        self.kubectl("config view -o jsonpath='{.clusters[0].cluster.server}' | cut -d/ -f3 | cut -d: -f1")
+    }
+
+    pub(crate) fn edge_token(&self) -> String {
+        self.kubectl("-n kubeedge get secret tokensecret -o go-template='{{.data.tokendata | base64decode}}'")
+    }
+
+    /// A namespace that looks like cloudcore's, with this token.
+    pub(crate) fn add_edge_namespace(&self, name: &str, token: &str) {
+        self.kubectl(&format!("create namespace {name}; kubectl -n {name} create secret generic tokensecret --from-literal=tokendata={token}"));
+    }
+
+    /// The same cluster as a service account that has no role.
+    pub(crate) fn as_nobody(&self, name: &str, folder: &str) -> Self {
+        let kubeconfig = format!("{folder}/{name}.yaml");
+        self.kubectl(&format!(
+            "create serviceaccount {name}
+             kubectl create clusterrole {name} --verb get --resource namespaces
+             kubectl create clusterrolebinding {name} --clusterrole {name} --serviceaccount default:{name}
+             token=$(kubectl create token {name}); kubectl config view --raw >{kubeconfig}; export KUBECONFIG={kubeconfig}
+             kubectl config set-credentials {name} --token $token; kubectl config set-context --current --user {name}"
+        ));
+        Self { kubeconfig }
     }
 
     pub(crate) fn node(&self, name: &str) -> Option<Value> {
@@ -121,6 +157,13 @@ impl Host {
             path,
             content,
         ]);
+    }
+
+    /// Stands in for a program, for what a lab host can't really be: another CPU, or a machine with its own clock.
+    pub(crate) fn fake(&self, program: &str, script: &str) {
+        let path = format!("/usr/local/bin/{program}");
+        self.write(&path, &format!("#!/bin/sh\n{script}\nexec /usr/bin/{program} \"$@\""));
+        self.sh(&format!("chmod +x {path}"));
     }
 
     /// Has `script` run ahead of each `kubeadm join`, and logs every join and reset to /var/log/kubeadm-runs.
