@@ -26,7 +26,8 @@ impl Tenant {
         let controller = pod.owner_references().iter().find(|owner| owner.controller == Some(true));
         let stays = controller.is_some_and(|owner| owner.kind == "DaemonSet")
             || pod.annotations().contains_key("kubernetes.io/config.mirror");
-        let has_finished = matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"));
+        let has_finished =
+            matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"));
         let mut volumes = pod.spec.iter().filter_map(|spec| spec.volumes.as_ref()).flatten();
         let has_local_data =
             volumes.any(|volume| volume.empty_dir.as_ref().is_some_and(|dir| dir.medium.as_deref() != Some("Memory")));
