@@ -8,7 +8,7 @@ use futures::{StreamExt, stream};
 use muster_agent::Access;
 use muster_messages::job::Host;
 use muster_ssh::{Key, Keyring, Login, UnknownKey};
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 
 use crate::display;
 use crate::error::{Error, Result};
@@ -31,16 +31,20 @@ pub(crate) fn confirm(question: &str) -> bool {
     io::stdin().read_line(&mut answer).is_ok() && ["y", "yes"].contains(&answer.trim().to_lowercase().as_str())
 }
 
-pub(crate) fn unlock(keyring: &Keyring, path: &Path) -> Result<Key> {
+/// `None` if the answer is empty, which passes the key over.
+pub(crate) fn unlock(keyring: &Keyring, path: &Path) -> Result<Option<Key>> {
     let mut tries_left = PASSPHRASE_TRIES;
     loop {
         let passphrase = secret(&format!("Passphrase for {}: ", path.display())).map_err(|error| {
             Error::bad_input(format!("could not ask on a terminal ({error}); use --passphrase-file"))
         })?;
+        if passphrase.expose_secret().is_empty() {
+            return Ok(None);
+        }
         tries_left -= 1;
         match keyring.read_unlocked(path, Some(&passphrase)) {
             Err(error) if tries_left > 0 => display::note(&error.to_string()),
-            unlocked => return Ok(unlocked?),
+            unlocked => return Ok(Some(unlocked?)),
         }
     }
 }

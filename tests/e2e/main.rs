@@ -14,4 +14,5 @@ mod recovery;
 mod refusals;
 mod secrets;
 mod services;
+mod ssh;
 mod terminal;

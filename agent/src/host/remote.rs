@@ -28,7 +28,8 @@ fn pauses() -> ExponentialBuilder {
 impl Remote {
     /// A host that does not answer fails at once. One that hangs up, as a busy sshd does, gets a few more tries.
     pub(crate) async fn connect(mut login: Login) -> Result<Self, Failure> {
-        let hung_up = |error: &Error| matches!(error.cause(), Error::Handshake { .. } | Error::Lost { .. });
+        let hung_up =
+            |error: &Error| matches!(error.cause(), Error::Handshake { .. } | Error::Proxy { .. } | Error::Lost { .. });
         let session = (|| Session::connect(&login)).retry(pauses()).when(hung_up).await.map_err(failure)?;
         login.pin(session.host_key(), "this task's first connection");
         Ok(Self { login, session })

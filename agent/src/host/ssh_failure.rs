@@ -8,6 +8,7 @@ pub(crate) fn failure(error: Error) -> Failure {
         Error::Unreachable { .. } | Error::Handshake { .. } => {
             (Code::SSH_UNREACHABLE, "check the address and port, and that the host is up and runs sshd")
         }
+        Error::Proxy { .. } => (Code::SSH_UNREACHABLE, "check that `ssh` reaches the host with the same ssh_config"),
         Error::NotAllowed { .. } => (Code::SITE_ADDRESS_REFUSED, "correct the address, or widen the agent's --allow"),
         Error::HostKeyUnknown(_) => (
             Code::SSH_HOST_KEY_UNKNOWN,

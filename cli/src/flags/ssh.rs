@@ -95,7 +95,9 @@ impl SshFlags {
     pub(super) fn unlocked_keys(&self) -> Result<Vec<Key>> {
         let keyring = self.keyring()?;
         let unlocked = |path: &PathBuf| match keyring.read_unlocked(path, None) {
-            Err(_) if prompt::is_possible() && keyring.read(path).is_ok() => prompt::unlock(&keyring, path),
+            Err(locked) if prompt::is_possible() && keyring.read(path).is_ok() => {
+                prompt::unlock(&keyring, path)?.ok_or_else(|| locked.into())
+            }
             read => Ok(read?),
         };
         self.identity.iter().map(unlocked).collect()
@@ -124,6 +126,9 @@ impl SshFlags {
     }
 }
 
+/// Containers and cron often set neither variable.
 fn local_user() -> String {
-    ["USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok()).unwrap_or("root".into())
+    let from_id = || String::from_utf8(std::process::Command::new("id").arg("-un").output().ok()?.stdout).ok();
+    let name = ["USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok()).or_else(from_id);
+    name.map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).unwrap_or("root".into())
 }

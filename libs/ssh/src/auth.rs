@@ -2,17 +2,17 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::SystemTime;
 
 use russh::client::{AuthResult, KeyboardInteractiveAuthResponse as Challenge};
 use russh::keys::agent::AgentIdentity;
-use russh::keys::agent::client::AgentClient;
 use russh::keys::ssh_key::public::KeyData;
 use russh::keys::{Certificate, PrivateKey, PrivateKeyWithHashAlg};
 use russh::{MethodKind, MethodSet};
 use secrecy::ExposeSecret;
-use tokio::net::UnixStream;
+use tokio::sync::watch;
 
+use crate::agent::{Agent, parts};
 use crate::connect::Handle;
 use crate::{Error, Login};
 
@@ -29,7 +29,9 @@ struct Offer {
 /// One login, which may take several connections.
 pub(crate) struct Attempts<'a> {
     login: &'a Login,
-    agent: Option<AgentClient<UnixStream>>,
+    agent: Option<Agent>,
+    /// The last one that the server sent. PAM gives its reasons this way.
+    pub(crate) banner: watch::Sender<String>,
     offers: VecDeque<Offer>,
     tried: Vec<String>,
     /// What the server would take next.
@@ -40,12 +42,13 @@ pub(crate) struct Attempts<'a> {
 
 impl<'a> Attempts<'a> {
     pub(crate) async fn prepare(login: &'a Login) -> Self {
-        let (agent, in_agent) = open_agent(login).await.unzip();
-        let offers =
-            if allows(login, "publickey") { offers(login, &in_agent.unwrap_or_default()) } else { VecDeque::new() };
+        let agent = Agent::open(login).await;
+        let in_agent = agent.as_ref().map(|agent| &agent.identities[..]).unwrap_or_default();
+        let offers = if allows(login, "publickey") { offers(login, in_agent) } else { VecDeque::new() };
         Self {
             login,
             agent,
+            banner: watch::Sender::default(),
             offers,
             tried: Vec::new(),
             accepted: MethodSet::empty(),
@@ -65,6 +68,8 @@ impl<'a> Attempts<'a> {
         if self.hung_up {
             return Err(Error::Lost { operation: "log in" });
         }
+        // So far it is only the notice that everyone gets.
+        self.banner.send_replace(String::new());
         // A server may want a key and a password, in either order.
         while !self.hung_up {
             let result = match self.offers.pop_front_if(|_| self.accepted.contains(&MethodKind::PublicKey)) {
@@ -84,14 +89,20 @@ impl<'a> Attempts<'a> {
     }
 
     pub(crate) fn denial(&self) -> Error {
-        let locked = self.login.credential.keys.iter().filter(|key| key.is_locked());
-        let locked: String =
-            locked.map(|key| format!("; {} is locked by a passphrase", key.origin.display())).collect();
+        let tried = if self.tried.is_empty() { "nothing".to_owned() } else { self.tried.join(", ") };
+        let accepted = self.accepted.iter().map(<&str>::from).collect::<Vec<_>>().join(", ");
+        let mut account = format!("tried {tried}, and the server takes {accepted}");
+        if let Some(words) = self.banner.borrow().lines().find(|line| !line.trim().is_empty()) {
+            account += &format!("; it said {:?}", words.trim());
+        }
+        for key in self.login.credential.keys.iter().filter(|key| key.is_locked()) {
+            account += &format!("; {} is locked: {}", key.origin.display(), key.obstacle);
+        }
         Error::Denied {
             user: self.login.settings.user.clone(),
             place: self.login.place(),
-            tried: if self.tried.is_empty() { "nothing".to_owned() } else { self.tried.join(", ") },
-            accepted: self.accepted.iter().map(<&str>::from).collect::<Vec<_>>().join(", ") + &locked,
+            account,
+            hung_up: self.hung_up,
         }
     }
 
@@ -191,7 +202,10 @@ fn offers(login: &Login, in_agent: &[AgentIdentity]) -> VecDeque<Offer> {
             certificates.iter().filter(|certificate| *certificate.public_key() == public).map(Some).chain([None])
         {
             if !offers.iter().any(|offer| offer.public == public && offer.certificate.as_ref() == certificate) {
-                let name = if certificate.is_some() { format!("the certificate of {name}") } else { name.clone() };
+                let name = certificate.map_or_else(
+                    || name.clone(),
+                    |certificate| format!("the certificate of {name}{}", flaw(certificate, &login.settings.user)),
+                );
                 offers.push_back(Offer {
                     name,
                     public: public.clone(),
@@ -204,30 +218,13 @@ fn offers(login: &Login, in_agent: &[AgentIdentity]) -> VecDeque<Offer> {
     offers
 }
 
-fn parts(identity: &AgentIdentity) -> (String, KeyData, Option<Certificate>) {
-    match identity {
-        AgentIdentity::PublicKey { key, comment } => (comment.clone(), key.key_data().clone(), None),
-        AgentIdentity::Certificate { certificate, comment } => {
-            (comment.clone(), certificate.public_key().clone(), Some(certificate.clone()))
-        }
+/// What may be wrong with a certificate. It is offered anyway, since the server's clock and principals decide.
+fn flaw(certificate: &Certificate, user: &str) -> String {
+    let now = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_secs());
+    match certificate.valid_principals() {
+        _ if certificate.valid_before() <= now => " (which has expired)".to_owned(),
+        _ if certificate.valid_after() > now => " (which is not valid yet)".to_owned(),
+        names if names.is_empty() || names.iter().any(|name| name == user) => String::new(),
+        names => format!(" (which is for {})", names.join(", ")),
     }
-}
-
-/// As for `ssh`, an agent that does not answer is no agent.
-async fn open_agent(login: &Login) -> Option<(AgentClient<UnixStream>, Vec<AgentIdentity>)> {
-    let socket = login.settings.identity_agent.as_ref().filter(|_| !login.credential.is_exact)?;
-    let listing = async {
-        let mut agent = AgentClient::connect_uds(socket).await.ok()?;
-        agent.request_identities().await.ok().map(|identities| (agent, identities))
-    };
-    tokio::time::timeout(Duration::from_secs(5), listing).await.ok()?
-}
-
-pub(crate) async fn agent_keys(login: &Login) -> Vec<KeyData> {
-    open_agent(login)
-        .await
-        .into_iter()
-        .flat_map(|(_, identities)| identities)
-        .map(|identity| parts(&identity).1)
-        .collect()
 }

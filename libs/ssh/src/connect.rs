@@ -6,15 +6,18 @@ use std::time::Duration;
 use russh::client;
 use russh::keys::ssh_key::public::KeyData;
 use russh::keys::{Algorithm, PublicKeyOrCertificate};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
 use crate::auth::Attempts;
 use crate::error::within;
 use crate::host_key::{self, Expectation};
-use crate::root::Elevation;
-use crate::{Error, Login, UnknownKey, known_hosts, transport};
+use crate::proxy_command::ProxyCommand;
+use crate::root::Sudo;
+use crate::stall::StallGuard;
+use crate::{Error, Login, Settings, UnknownKey, known_hosts, transport};
 
 const LOGIN_LIMIT: Duration = Duration::from_secs(30);
+const KEEPALIVE_SECONDS: u32 = 10;
 /// sshd hangs up after six keys by default, and an agent may hold more.
 const MAX_CONNECTIONS: usize = 4;
 
@@ -23,7 +26,7 @@ pub(crate) type Handle = client::Handle<Verifier>;
 /// One connection to one host, on which the user can be root.
 pub struct Session {
     pub(crate) handle: Handle,
-    pub(crate) elevation: Elevation,
+    pub(crate) sudo: Option<Sudo>,
     host_key: String,
 }
 
@@ -31,8 +34,8 @@ impl Session {
     /// Connects, verifies the host, logs in and finds the way to root.
     pub async fn connect(login: &Login) -> Result<Self, Error> {
         let (handle, key) = authenticated(login).await?;
-        let mut session = Self { handle, elevation: Elevation::None, host_key: known_hosts::openssh(&key) };
-        session.elevation = session.find_elevation(login).await?;
+        let mut session = Self { handle, sudo: None, host_key: known_hosts::openssh(&key) };
+        session.sudo = session.find_sudo(login).await?;
         Ok(session)
     }
 
@@ -54,7 +57,7 @@ impl Login {
         let may_ask = |hop: &&Login| !hop.accept_new && hop.settings.strict_host_key_checking.is_none();
         let is_new = |hop: &&Login| Expectation::new(hop).is_ok_and(|expected| expected.is_open());
         let nearest = self.hops().filter(may_ask).filter(is_new).last()?;
-        match verified(nearest).await {
+        match verified(nearest, &watch::Sender::default()).await {
             Err(Error::HostKeyUnknown(unknown)) => Some(*unknown),
             _ => None,
         }
@@ -64,7 +67,7 @@ impl Login {
 pub(crate) async fn authenticated(login: &Login) -> Result<(Handle, KeyData), Error> {
     let mut attempts = Attempts::prepare(login).await;
     for _ in 0..MAX_CONNECTIONS {
-        let (mut handle, key) = verified(login).await?;
+        let (mut handle, key) = verified(login, &attempts.banner).await?;
         if within(LOGIN_LIMIT, "log in", attempts.run(&mut handle)).await? {
             return Ok((handle, key));
         }
@@ -79,6 +82,9 @@ pub(crate) async fn authenticated(login: &Login) -> Result<(Handle, KeyData), Er
 pub(crate) struct Verifier {
     expectation: Expectation,
     verdicts: mpsc::UnboundedSender<(Algorithm, Result<KeyData, Error>)>,
+    banner: watch::Sender<String>,
+    /// Here because russh drops its handler when the connection ends.
+    _proxy: Option<ProxyCommand>,
 }
 
 impl client::Handler for Verifier {
@@ -90,17 +96,26 @@ impl client::Handler for Verifier {
         let _ = self.verdicts.send((host_key::key_of(shown).algorithm(), verdict));
         Ok(trusted)
     }
+
+    async fn auth_banner(&mut self, banner: &str, _: &mut client::Session) -> Result<(), russh::Error> {
+        self.banner.send_replace(banner.to_owned());
+        Ok(())
+    }
 }
 
-async fn verified(login: &Login) -> Result<(Handle, KeyData), Error> {
+async fn verified(login: &Login, banner: &watch::Sender<String>) -> Result<(Handle, KeyData), Error> {
     let expectation = Expectation::new(login)?;
     let mut algorithms = expectation.algorithms();
     let mut first_refusal = None;
     loop {
         let (verdicts, mut verdict) = mpsc::unbounded_channel();
-        let verifier = Verifier { expectation: expectation.clone(), verdicts };
-        let config = config(&algorithms, expectation.trusts_an_authority());
-        let handshake = client::connect_stream(config, transport::open(login).await?, verifier);
+        let (stream, proxy) = transport::open(login).await?;
+        let last_words = proxy.as_ref().map(ProxyCommand::last_words);
+        let verifier = Verifier { expectation: expectation.clone(), verdicts, banner: banner.clone(), _proxy: proxy };
+        let config = config(&login.settings, &algorithms, expectation.trusts_an_authority());
+        let (interval, count) = keepalive(&login.settings);
+        let handshake =
+            client::connect_stream(config, StallGuard::new(stream, interval * (u32::from(count) + 1)), verifier);
         let handle = within(LOGIN_LIMIT, "shake hands", async { Ok(handshake.await) }).await?;
         match (handle, verdict.try_recv().ok()) {
             (Ok(handle), Some((_, Ok(key)))) => return Ok((handle, key)),
@@ -113,14 +128,28 @@ async fn verified(login: &Login) -> Result<(Handle, KeyData), Error> {
                 first_refusal = Some(refusal);
             }
             (handle, _) => {
-                let source = handle.err().unwrap_or(russh::Error::UnknownKey);
-                return Err(first_refusal.unwrap_or(Error::Handshake { place: login.place(), source }));
+                let (place, source) = (login.place(), handle.err().unwrap_or(russh::Error::UnknownKey));
+                let said = if let Some(last_words) = last_words { last_words.await } else { None };
+                return Err(match (first_refusal, said) {
+                    (Some(refusal), _) => refusal,
+                    (None, Some(said)) if matches!(source, russh::Error::Disconnect | russh::Error::IO(_)) => {
+                        Error::Proxy { place, said }
+                    }
+                    (None, _) => Error::Handshake { place, source },
+                });
             }
         }
     }
 }
 
-fn config(algorithms: &[Algorithm], with_certificates: bool) -> Arc<client::Config> {
+/// How often to ask, and how many answers may be missing. Unlike in `ssh`, it can't be turned off.
+fn keepalive(settings: &Settings) -> (Duration, u16) {
+    let seconds = settings.server_alive_interval.unwrap_or(KEEPALIVE_SECONDS);
+    (Duration::from_secs(seconds.into()), settings.server_alive_count_max.max(1))
+}
+
+fn config(settings: &Settings, algorithms: &[Algorithm], with_certificates: bool) -> Arc<client::Config> {
+    let (interval, count) = keepalive(settings);
     let host_key_certificates = if with_certificates { algorithms } else { &[] }.to_vec().into();
     Arc::new(client::Config {
         preferred: russh::Preferred {
@@ -128,8 +157,8 @@ fn config(algorithms: &[Algorithm], with_certificates: bool) -> Arc<client::Conf
             host_key_certificates,
             ..russh::Preferred::DEFAULT
         },
-        keepalive_interval: Some(Duration::from_secs(10)),
-        keepalive_max: 3,
+        keepalive_interval: Some(interval),
+        keepalive_max: count.into(),
         ..client::Config::default()
     })
 }

@@ -19,6 +19,8 @@ pub enum Error {
     NotAllowed { address: IpAddr },
     #[error("no SSH handshake with {place}")]
     Handshake { place: String, source: russh::Error },
+    #[error("the ProxyCommand for {place} failed: {said}")]
+    Proxy { place: String, said: String },
     #[error("this host key is not known: {0}")]
     HostKeyUnknown(Box<UnknownKey>),
     #[error("the host key of {place} has changed: it offers {offered}, which is not the one in {expected_by}")]
@@ -33,8 +35,8 @@ pub enum Error {
     Jump { place: String, source: Arc<Error> },
     #[error("could not read the key {origin}: {reason}")]
     Key { origin: String, reason: String },
-    #[error("{user}@{place} refused the login; tried {tried}, and the server takes {accepted}")]
-    Denied { user: String, place: String, tried: String, accepted: String },
+    #[error("{user}@{place} refused the login; {account}")]
+    Denied { user: String, place: String, account: String, hung_up: bool },
     #[error("{user} can't become root: {reason}")]
     Sudo { user: String, reason: String },
     #[error("the connection was lost while trying to {operation}")]
@@ -48,10 +50,18 @@ pub enum Error {
 }
 
 impl Error {
-    /// Whether the link is at fault, so that a new connection may do better.
+    /// Whether the link may be at fault, so that a login which has worked before is worth another try.
     pub fn is_transient(&self) -> bool {
-        use Error::{Handshake, Lost, TimedOut, Unreachable};
-        matches!(self.cause(), Unreachable { .. } | Handshake { .. } | Lost { .. } | TimedOut { .. })
+        use Error::{Denied, Handshake, Lost, Proxy, TimedOut, Unreachable};
+        matches!(
+            self.cause(),
+            Unreachable { .. }
+                | Proxy { .. }
+                | Handshake { .. }
+                | Lost { .. }
+                | TimedOut { .. }
+                | Denied { hung_up: true, .. }
+        )
     }
 
     /// The error itself, or the one at the jump host that it came from.

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use russh::{Channel, ChannelMsg, client};
+use russh::{Channel, ChannelMsg, ChannelReadHalf, client};
 
 use crate::error::within;
 use crate::{Error, Session};
@@ -11,6 +11,7 @@ use crate::{Error, Session};
 const OUTPUT_LIMIT: usize = 1 << 20;
 /// Parts a script's output from whatever the login shell printed before it.
 const START: &str = "--muster-output--\n";
+const OPEN_TRIES: u32 = 5;
 
 /// How a command ended.
 #[derive(Clone, Debug)]
@@ -39,8 +40,9 @@ pub fn quote(text: &str) -> String {
 impl Session {
     /// Runs a POSIX shell script as root.
     pub async fn run(&self, script: &str, limit: Duration) -> Result<Output, Error> {
-        let (command, preamble) = self.elevation.shell();
-        self.run_in(command, &preamble, script, limit).await
+        let Some(sudo) = &self.sudo else { return self.run_as_user(script, limit).await };
+        let (command, preamble) = sudo.shell();
+        self.run_in(&command, &preamble, script, limit).await
     }
 
     /// Runs a POSIX shell script as the user who logged in.
@@ -52,37 +54,57 @@ impl Session {
         // The braces make sh read all of it first: half a script never runs, and no command can eat the rest.
         let input = format!(
             "{preamble}{{\nexport LC_ALL=C PATH=\"/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:$PATH\"\n\
-             printf %s '{START}'\n{script}\n}} </dev/null\n"
+             printf %s '{START}'; printf %s '{START}' >&2\n{script}\n}} </dev/null\n"
         );
         let output = self.exec(command, &input, limit).await?;
-        match output.stdout.split_once(START) {
-            Some((_, own)) => Ok(Output { stdout: own.to_owned(), ..output }),
+        let own = |text: &str| text.split_once(START).map(|(_, own)| own.to_owned());
+        match own(&output.stdout) {
+            Some(stdout) => Ok(Output { stdout, stderr: own(&output.stderr).unwrap_or(output.stderr), ..output }),
             None => Err(Error::NoShell { reason: output.last_words() }),
         }
     }
 
     /// Runs a command line, which must mean the same in every login shell.
-    pub(crate) async fn exec(&self, command: &str, input: &str, limit: Duration) -> Result<Output, Error> {
+    async fn exec(&self, command: &str, input: &str, limit: Duration) -> Result<Output, Error> {
         within(limit, "run a command", async {
-            let mut channel = self.start(command).await?;
-            // A command may exit without reading its input, and then its output tells why.
-            let _ = channel.data(input.as_bytes()).await;
-            finish(&mut channel).await
+            let (mut replies, requests) = self.start(command).await?.split();
+            let feed = async {
+                // A command may exit without reading its input, and then its output tells why.
+                let _ = requests.data(input.as_bytes()).await;
+                let _ = requests.eof().await;
+                std::future::pending().await
+            };
+            tokio::select! {
+                output = finish(&mut replies) => output,
+                never = feed => never,
+            }
         })
         .await
     }
 
     pub(crate) async fn start(&self, command: &str) -> Result<Channel<client::Msg>, Error> {
-        let lost = |_| Error::Lost { operation: "start a command" };
-        let channel = self.handle.channel_open_session().await.map_err(lost)?;
-        channel.exec(true, command).await.map_err(lost)?;
+        let channel = self.channel().await?;
+        channel.exec(true, command).await.map_err(|_| Error::Lost { operation: "start a command" })?;
         Ok(channel)
+    }
+
+    /// A server with `MaxSessions 1` refuses a channel until it has cleared away the one before.
+    pub(crate) async fn channel(&self) -> Result<Channel<client::Msg>, Error> {
+        for refusals in 1..=OPEN_TRIES {
+            match self.handle.channel_open_session().await {
+                Ok(channel) => return Ok(channel),
+                Err(russh::Error::ChannelOpenFailure(_)) => {
+                    tokio::time::sleep(Duration::from_millis(10 << refusals)).await
+                }
+                Err(_) => return Err(Error::Lost { operation: "start a command" }),
+            }
+        }
+        Err(Error::NoShell { reason: "the server opens no session (MaxSessions)".to_owned() })
     }
 }
 
-/// Ends a command's input and waits for it to exit.
-pub(crate) async fn finish(channel: &mut Channel<client::Msg>) -> Result<Output, Error> {
-    let _ = channel.eof().await;
+/// Waits for a command to exit. Its input is best written meanwhile: a blocked write never learns of the end.
+pub(crate) async fn finish(channel: &mut ChannelReadHalf) -> Result<Output, Error> {
     let (mut stdout, mut stderr, mut status, mut at_end) = (Vec::new(), Vec::new(), None, false);
     let keep = |kept: &mut Vec<u8>, data: &[u8]| kept.extend(data.iter().take(OUTPUT_LIMIT - kept.len()));
     while !(at_end && status.is_some())

@@ -8,7 +8,9 @@ use russh::keys::ssh_key::LineEnding;
 use russh::keys::{Certificate, PrivateKey, PublicKey};
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::Error;
+use crate::{Error, pem};
+
+const NO_PASSPHRASE: &str = "it has a passphrase, and none was given";
 
 /// What a user proves itself with.
 #[derive(Clone, Default)]
@@ -29,6 +31,8 @@ pub struct Key {
     /// One that came with the key's text.
     certificate: Option<Certificate>,
     pub(crate) origin: PathBuf,
+    /// Why it is locked.
+    pub(crate) obstacle: String,
 }
 
 impl Key {
@@ -66,12 +70,27 @@ impl Key {
     }
 
     fn parse(text: &str, origin: &Path, passphrase: Option<&SecretString>) -> Result<Self, Error> {
-        let key = Self { private: None, public: None, certificate: None, origin: origin.to_owned() };
+        let key = Self {
+            private: None,
+            public: None,
+            certificate: None,
+            origin: origin.to_owned(),
+            obstacle: NO_PASSPHRASE.to_owned(),
+        };
         if let Ok(public) = PublicKey::from_openssh(text.trim()) {
             return Ok(Self { public: Some(public), ..key });
         }
-        let is_encrypted = text.contains("ENCRYPTED");
-        match russh::keys::decode_secret_key(text, passphrase.map(ExposeSecret::expose_secret)) {
+        if let Some((cipher, _)) = pem::cipher(text).filter(|_| passphrase.is_some())
+            && !pem::is_supported(cipher)
+        {
+            return Err(key.error(format!("{cipher} is not supported; `ssh-keygen -p -f FILE` converts it")));
+        }
+        let (is_encrypted, phrase) = (text.contains("ENCRYPTED"), passphrase.map(ExposeSecret::expose_secret));
+        let decoded = match phrase.and_then(|phrase| pem::decrypt(text, phrase)) {
+            Some(plain) => russh::keys::decode_secret_key(plain.expose_secret(), None),
+            None => russh::keys::decode_secret_key(text, phrase),
+        };
+        match decoded {
             Ok(private) => {
                 Ok(Self { public: Some(private.public_key().clone()), private: Some(Arc::new(private)), ..key })
             }
@@ -110,7 +129,11 @@ impl Keyring {
         }
         let mut key = Key::parse(&text_of(path)?, path, None)?;
         if let Some(passphrase) = self.passphrase.as_ref().filter(|_| key.is_locked()) {
-            key = self.unlock(path, passphrase).unwrap_or(key);
+            match self.unlock(path, passphrase) {
+                Ok(unlocked) => key = unlocked,
+                Err(Error::Key { reason, .. }) => key.obstacle = reason,
+                Err(error) => return Err(error),
+            }
         }
         self.lock().insert(path.to_owned(), key.clone());
         Ok(key)
@@ -120,7 +143,7 @@ impl Keyring {
     pub fn read_unlocked(&self, path: &Path, passphrase: Option<&SecretString>) -> Result<Key, Error> {
         match (self.read(path)?, passphrase.or(self.passphrase.as_ref())) {
             (key, Some(passphrase)) if key.is_locked() => self.unlock(path, passphrase),
-            (key, None) if key.is_locked() => Err(key.error("it has a passphrase, and none was given")),
+            (key, None) if key.is_locked() => Err(key.error(NO_PASSPHRASE)),
             (key, _) => Ok(key),
         }
     }

@@ -43,11 +43,16 @@ impl KnownHosts {
         Self { own: files, ..Self::default() }
     }
 
-    /// The host's plain keys that are not revoked, in OpenSSH's form.
+    /// The host's plain keys that are not revoked, in OpenSSH's form. With none for its port, those for port 22.
     pub fn keys_of(&self, host: &str, port: u16) -> Result<Vec<String>, Error> {
-        let entries = self.entries(&name(host, port))?;
-        let is_revoked = |key| entries.iter().any(|entry| entry.marker == Marker::Revoked && entry.key == key);
-        let trusted = entries.iter().filter(|entry| entry.marker == Marker::None && !is_revoked(entry.key.clone()));
+        let host = crate::config::canonical(host);
+        let (own, portless) = (self.entries(&name(&host, port))?, self.entries(&name(&host, 22))?);
+        let is_plain = |entry: &&Entry| entry.marker == Marker::None;
+        let is_revoked = |key: &KeyData| {
+            own.iter().chain(&portless).any(|entry| entry.marker == Marker::Revoked && entry.key == *key)
+        };
+        let entries = if own.iter().any(|entry| is_plain(&entry)) { &own } else { &portless };
+        let trusted = entries.iter().filter(is_plain).filter(|entry| !is_revoked(&entry.key));
         Ok(trusted.map(|entry| openssh(&entry.key)).collect())
     }
 

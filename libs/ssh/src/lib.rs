@@ -1,5 +1,6 @@
 //! Connect to a host as OpenSSH would, run scripts on it as root, and upload files. Every wait has a deadline.
 
+mod agent;
 mod auth;
 mod config;
 mod connect;
@@ -9,7 +10,10 @@ mod host_key;
 mod key;
 mod known_hosts;
 mod login;
+mod pem;
+mod proxy_command;
 mod root;
+mod stall;
 mod transport;
 mod upload;
 

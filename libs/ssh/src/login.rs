@@ -1,12 +1,12 @@
 //! From a user's SSH set-up and a destination to all that one connection needs.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ipnet::IpNet;
 
 use crate::transport::Jumps;
-use crate::{Credential, Destination, Error, Keyring, KnownHosts, Settings, SshConfig};
+use crate::{Credential, Destination, Error, Key, Keyring, KnownHosts, Settings, SshConfig};
 
 const USUAL_KEYS: [&str; 3] = ["id_ed25519", "id_ecdsa", "id_rsa"];
 const MAX_HOPS: usize = 8;
@@ -104,14 +104,19 @@ impl Setup {
             keys = keys.into_iter().map(|key| self.keyring.read(&key.origin).unwrap_or(key)).collect();
             let others =
                 settings.identity_files.iter().filter(|path| !credential.keys.iter().any(|key| key.origin == **path));
-            keys.extend(others.filter_map(|path| self.keyring.read(path).ok()));
+            keys.extend(others.filter_map(|path| self.key_or_public_half(path)));
         }
         let named = keys.len();
-        if !credential.is_exact && named == 0 && settings.identity_files.is_empty() {
+        if !credential.is_exact && named == 0 && settings.uses_usual_keys {
             let folder = std::env::home_dir().unwrap_or_default().join(".ssh");
             keys.extend(USUAL_KEYS.iter().filter_map(|name| self.keyring.read(&folder.join(name)).ok()));
         }
         (Credential { keys, ..credential.clone() }, named)
+    }
+
+    /// The public half is enough to pick a key from an agent, such as one on a hardware token.
+    fn key_or_public_half(&self, path: &Path) -> Option<Key> {
+        self.keyring.read(path).or_else(|_| self.keyring.read(&path.with_added_extension("pub"))).ok()
     }
 }
 
@@ -135,12 +140,12 @@ impl Login {
     pub async fn keys_to_unlock(&self) -> Vec<PathBuf> {
         let mut wanted = Vec::new();
         for login in self.hops().filter(|login| login.credential.keys.iter().any(|key| key.is_locked())) {
-            let (keys, in_agent) = (&login.credential.keys, crate::auth::agent_keys(login).await);
+            let (keys, in_agent) = (&login.credential.keys, crate::agent::keys(login).await);
             let has_other_means =
                 login.password().is_some() || !in_agent.is_empty() || keys.iter().any(|key| key.private.is_some());
             let candidates = keys.iter().take(if has_other_means { login.named_keys } else { keys.len() });
             let is_in_agent =
-                |key: &crate::Key| key.public.as_ref().is_some_and(|public| in_agent.contains(public.key_data()));
+                |key: &Key| key.public.as_ref().is_some_and(|public| in_agent.contains(public.key_data()));
             wanted.extend(candidates.filter(|key| key.is_locked() && !is_in_agent(key)).map(|key| key.origin.clone()));
         }
         wanted

@@ -4,61 +4,83 @@ use std::time::Duration;
 
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::{Error, Login, Session};
+use crate::{Error, Login, Output, Session, quote};
 
 const LIMIT: Duration = Duration::from_secs(30);
 
-// -k ignores a remembered password, so that sudo always does the same: a password that it did not ask for would
-// reach the shell as a command.
-const WITHOUT_PASSWORD: &str = "env LC_ALL=C sudo -n -k sh -s";
-const WITH_PASSWORD: &str = "env LC_ALL=C sudo -S -k -p '' sh -s";
-const TEST_PASSWORD: &str = "env LC_ALL=C sudo -S -k -p '' sh -c true";
-
-pub(crate) enum Elevation {
-    None,
-    Sudo,
-    SudoWith(SecretString),
+/// How a user who is not root runs sudo.
+#[derive(Default)]
+pub(crate) struct Sudo {
+    password: Option<SecretString>,
+    needs_terminal: bool,
 }
 
-impl Elevation {
+impl Sudo {
     /// The command that starts a root shell, and what to send ahead of the script.
-    pub(crate) fn shell(&self) -> (&'static str, String) {
-        match self {
-            Self::None => ("sh -s", String::new()),
-            Self::Sudo => (WITHOUT_PASSWORD, String::new()),
-            Self::SudoWith(password) => (WITH_PASSWORD, format!("{}\n", password.expose_secret())),
+    pub(crate) fn shell(&self) -> (String, String) {
+        // The terminal hangs up when the shell ends, which must not end what the script has detached.
+        let guard = if self.needs_terminal { "trap '' HUP\n" } else { "" };
+        (self.command("sh -s"), self.input() + guard)
+    }
+
+    fn command(&self, program: &str) -> String {
+        // -k ignores a remembered password, so that sudo always does the same: a password that it did not ask for
+        // would reach the shell as a command.
+        let flags = if self.password.is_some() { "-S -k --prompt=" } else { "-n -k" };
+        let sudo = format!("env LC_ALL=C sudo {flags} {program}");
+        if !self.needs_terminal {
+            return sudo;
         }
+        // All three streams go around the terminal that script(1) makes, so it can't echo or alter anything.
+        format!(
+            "sh -c 'SHELL=/bin/sh script -qec \"{sudo} <&3 >&4 2>&5\" /dev/null 3<&0 4>&1 5>&2 </dev/null >/dev/null'"
+        )
+    }
+
+    fn input(&self) -> String {
+        self.password.as_ref().map(|password| format!("{}\n", password.expose_secret())).unwrap_or_default()
     }
 }
 
 impl Session {
-    pub(crate) async fn find_elevation(&self, login: &Login) -> Result<Elevation, Error> {
+    /// `None` if the user is root already.
+    pub(crate) async fn find_sudo(&self, login: &Login) -> Result<Option<Sudo>, Error> {
         if login.settings.user == "root" {
-            return Ok(Elevation::None);
+            return Ok(None);
         }
         let refused = |reason: &str| Err(Error::Sudo { user: login.settings.user.clone(), reason: reason.to_owned() });
+        let mut sudo = Sudo::default();
+        loop {
+            let tried = self.try_sudo(&sudo).await?;
+            let says = |words: &str| tried.stderr.contains(words);
+            match (tried.stdout.trim(), tried.status) {
+                ("root", _) => return Ok(None),
+                ("no sudo", _) => return refused("sudo is not installed"),
+                ("no script", _) => {
+                    return refused("sudo insists on a terminal (requiretty), and script is not installed to make one");
+                }
+                (_, 0) => return Ok(Some(sudo)),
+                _ if says("must have a tty") && !sudo.needs_terminal => sudo.needs_terminal = true,
+                _ if says("try again") => return refused("sudo did not accept the password"),
+                _ if says("is required") && sudo.password.is_none() => match login.password() {
+                    Some(password) => sudo.password = Some(password.clone()),
+                    None => return refused("sudo wants a password, and none was given"),
+                },
+                _ => return refused(&tried.last_words()),
+            }
+        }
+    }
+
+    /// The password goes alone: after a wrong one, sudo would take a script's lines for more guesses.
+    async fn try_sudo(&self, sudo: &Sudo) -> Result<Output, Error> {
         let script = format!(
-            "if [ \"$(id -u)\" = 0 ]; then echo root; elif command -v sudo >/dev/null; then {WITHOUT_PASSWORD}; \
-             else echo absent; fi"
+            "[ \"$(id -u)\" != 0 ] || {{ echo root; exit; }}\n\
+             for tool in sudo {}; do command -v $tool >/dev/null || {{ echo no $tool; exit; }}; done\n\
+             printf %s {} | {}",
+            if sudo.needs_terminal { "script" } else { "" },
+            quote(&sudo.input()),
+            sudo.command(if sudo.password.is_some() { "sh -c true" } else { "sh -s" })
         );
-        let plain = self.run_as_user(&script, LIMIT).await?;
-        match (plain.stdout.trim(), plain.status) {
-            ("root", _) => return Ok(Elevation::None),
-            ("absent", _) => return refused("sudo is not installed"),
-            (_, 0) => return Ok(Elevation::Sudo),
-            _ if plain.stderr.contains("tty") => return refused("sudo insists on a terminal (requiretty)"),
-            _ if !plain.stderr.contains("is required") => return refused(&plain.last_words()),
-            _ => {}
-        }
-        let Some(password) = login.password() else {
-            return refused("sudo wants a password, and none was given");
-        };
-        // Alone first: after a wrong password, sudo would take a script's lines for more guesses.
-        let tested = self.exec(TEST_PASSWORD, &format!("{}\n", password.expose_secret()), LIMIT).await?;
-        match tested.status {
-            0 => Ok(Elevation::SudoWith(password.clone())),
-            _ if tested.stderr.contains("try again") => refused("sudo did not accept the password"),
-            _ => refused(&tested.last_words()),
-        }
+        self.run_as_user(&script, LIMIT).await
     }
 }

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::io;
 use std::net::{IpAddr, SocketAddr};
-use std::process::Stdio;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -11,34 +10,30 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 
 use crate::connect::{Handle, authenticated};
-use crate::{Error, Login};
+use crate::proxy_command::ProxyCommand;
+use crate::{Error, Login, Settings};
 
 const DIAL_LIMIT: Duration = Duration::from_secs(10);
-/// Hosts that waited for a jump host share its refusal, instead of each trying the same password on it.
-const REFUSAL_MEMORY: Duration = Duration::from_secs(2);
 
 pub(crate) trait Transport: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Transport for T {}
 
+/// All of each hop's settings, since two sites' jump hosts may differ in nothing but the command that leads to them.
+type Route = Vec<Settings>;
 type Connected = Option<Result<Arc<Handle>, (Instant, Arc<Error>)>>;
 
 /// The one connection to each jump host. Many handshakes at once would run into its `MaxStartups`.
 #[derive(Clone, Default)]
-pub struct Jumps(Arc<Mutex<HashMap<String, Arc<tokio::sync::Mutex<Connected>>>>>);
+pub struct Jumps(Arc<Mutex<HashMap<Route, Arc<tokio::sync::Mutex<Connected>>>>>);
 
 impl Jumps {
     async fn connection(&self, jump: &Login) -> Result<Arc<Handle>, Error> {
-        let key = jump.hops().map(|hop| format!("{}@{} ", hop.settings.user, hop.place())).collect();
+        let key = jump.hops().map(|hop| hop.settings.clone()).collect();
         let cell = self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone();
         let mut connected = cell.lock().await;
         let result = match connected.take() {
             Some(Ok(handle)) if !handle.is_closed() => Ok(handle),
-            // The user is about to be asked, and the answer must count at once.
-            Some(Err((at, error)))
-                if at.elapsed() < REFUSAL_MEMORY && !matches!(error.cause(), Error::HostKeyUnknown(_)) =>
-            {
-                Err((at, error))
-            }
+            Some(Err((at, error))) if at.elapsed() < memory_of(&error, jump) => Err((at, error)),
             _ => match Box::pin(authenticated(jump)).await {
                 Ok((handle, _)) => Ok(Arc::new(handle)),
                 Err(error) => Err((Instant::now(), Arc::new(error))),
@@ -48,23 +43,38 @@ impl Jumps {
     }
 }
 
-pub(crate) async fn open(login: &Login) -> Result<Box<dyn Transport>, Error> {
+/// For how long hosts share a jump host's failure, instead of each trying for itself.
+fn memory_of(error: &Error, jump: &Login) -> Duration {
+    match error.cause() {
+        // The user is about to be asked, and the answer must count at once.
+        Error::HostKeyUnknown(_) => Duration::ZERO,
+        // A wrong password, tried for host after host, would get the account locked.
+        Error::Denied { hung_up: false, .. } if jump.password().is_some() => Duration::from_secs(60),
+        _ => Duration::from_secs(2),
+    }
+}
+
+pub(crate) async fn open(login: &Login) -> Result<(Box<dyn Transport>, Option<ProxyCommand>), Error> {
     let unreachable = |source| Error::Unreachable { place: login.place(), source };
     match (&login.via, &login.settings.proxy_command) {
         (Some(jump), _) => {
             let host = checked_name(login).await?;
             let handle = login.jumps.connection(jump).await?;
-            let forward = async {
-                let channel = handle.channel_open_direct_tcpip(host, login.settings.port.into(), "127.0.0.1", 0).await;
-                channel.map_err(|error| {
-                    io::Error::other(format!("{} did not forward the connection: {error}", jump.place()))
-                })
-            };
-            Ok(Box::new(in_time(login, forward).await.map_err(unreachable)?.into_stream()))
+            let forward =
+                async { Ok(handle.channel_open_direct_tcpip(host, login.settings.port.into(), "127.0.0.1", 0).await) };
+            match in_time(login, forward).await.map_err(unreachable)? {
+                Ok(channel) => Ok((Box::new(channel.into_stream()), None)),
+                Err(russh::Error::ChannelOpenFailure(reason)) => Err(unreachable(io::Error::other(format!(
+                    "{} did not forward the connection ({reason:?})",
+                    jump.place()
+                )))),
+                Err(_) => Err(Error::Lost { operation: "pass a jump host" }),
+            }
         }
         (None, Some(command)) => {
             checked_name(login).await?;
-            through_command(command).map_err(unreachable)
+            let (stream, command) = ProxyCommand::start(command).map_err(unreachable)?;
+            Ok((stream, Some(command)))
         }
         (None, None) => {
             let mut failure = io::Error::other("the name has no address");
@@ -73,22 +83,13 @@ pub(crate) async fn open(login: &Login) -> Result<Box<dyn Transport>, Error> {
                     .await
                     .and_then(|stream| stream.set_nodelay(true).map(|()| stream))
                 {
-                    Ok(stream) => return Ok(Box::new(stream)),
+                    Ok(stream) => return Ok((Box::new(stream), None)),
                     Err(error) => failure = error,
                 }
             }
             Err(unreachable(failure))
         }
     }
-}
-
-/// The command ends when its input does, as it would under `ssh`.
-fn through_command(command: &str) -> io::Result<Box<dyn Transport>> {
-    let mut shell = tokio::process::Command::new("sh");
-    shell.arg("-c").arg(format!("exec {command}")).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
-    let mut child = shell.spawn()?;
-    let (output, input) = child.stdout.take().zip(child.stdin.take()).ok_or(io::ErrorKind::BrokenPipe)?;
-    Ok(Box::new(tokio::io::join(output, input)))
 }
 
 /// What to ask a proxy for. Where ranges are set, that is an address checked here, not a name that it would look up.

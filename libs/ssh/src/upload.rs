@@ -2,6 +2,7 @@
 
 use std::io::SeekFrom;
 use std::path::Path;
+use std::pin::pin;
 use std::time::Duration;
 
 use russh::ChannelMsg;
@@ -11,11 +12,12 @@ use tokio::io::{AsyncReadExt, AsyncSeekExt, AsyncWrite, AsyncWriteExt};
 
 use crate::error::within;
 use crate::exec::finish;
-use crate::{Error, Session};
+use crate::{Error, Output, Session};
 
 const OPERATION: &str = "upload a file";
 /// An upload may take any time, so long as it moves.
 const STALL_LIMIT: Duration = Duration::from_secs(120);
+const PING_LIMIT: Duration = Duration::from_secs(10);
 const CHUNK: usize = 128 * 1024;
 
 impl Session {
@@ -30,15 +32,23 @@ impl Session {
         progress: &(dyn Fn(u64) + Sync),
     ) -> Result<(), Error> {
         let source = Source { path: local, offset, progress };
-        let failed = |reason: String| self.upload_error(remote, reason);
+        match self.upload_by_any_means(&source, remote).await {
+            Err(Error::Upload { .. }) if !self.is_alive().await => Err(Error::Lost { operation: OPERATION }),
+            result => result,
+        }
+    }
+
+    async fn upload_by_any_means(&self, source: &Source<'_>, remote: &str) -> Result<(), Error> {
+        let failed = |reason: String| Error::Upload { path: remote.to_owned(), reason };
         let Some(sftp) = within(STALL_LIMIT, OPERATION, self.sftp()).await? else {
-            return self.upload_by_command(&source, remote, &failed).await;
+            return self.upload_by_command(source, remote, &failed).await;
         };
         // A server may confine SFTP to another part of its disk.
         let Ok(mut file) = sftp.open_with_flags(remote, OpenFlags::CREATE | OpenFlags::WRITE).await else {
-            return self.upload_by_command(&source, remote, &failed).await;
+            drop(sftp);
+            return self.upload_by_command(source, remote, &failed).await;
         };
-        file.seek(SeekFrom::Start(offset)).await.map_err(|error| failed(error.to_string()))?;
+        file.seek(SeekFrom::Start(source.offset)).await.map_err(|error| failed(error.to_string()))?;
         source.send(&mut file, &failed).await?;
         // Writes are pipelined, and only closing reports their errors.
         within(STALL_LIMIT, OPERATION, async { file.close().await.map_err(|error| failed(error.to_string())) }).await
@@ -51,23 +61,31 @@ impl Session {
             remote.replace('\'', ""),
             source.offset
         );
-        let mut channel = within(STALL_LIMIT, OPERATION, self.start(&command)).await?;
-        let sent = source.send(&mut Box::pin(channel.make_writer()), failed).await;
-        match within(STALL_LIMIT, OPERATION, finish(&mut channel)).await? {
-            output if output.status != 0 => Err(failed(output.last_words())),
-            _ => sent,
-        }
+        let (mut replies, requests) = within(STALL_LIMIT, OPERATION, self.start(&command)).await?.split();
+        let mut exit = pin!(finish(&mut replies));
+        let mut input = Box::pin(requests.make_writer());
+        let output = tokio::select! {
+            early = &mut exit => return Err(failed(complaint(&early?))),
+            sent = source.send(&mut input, failed) => {
+                sent?;
+                within(STALL_LIMIT, OPERATION, async {
+                    let _ = requests.eof().await;
+                    exit.await
+                }).await?
+            }
+        };
+        if output.status == 0 { Ok(()) } else { Err(failed(complaint(&output))) }
     }
 
     /// `None` if the server has no SFTP, or if a login script that prints something has garbled it.
     async fn sftp(&self) -> Result<Option<SftpSession>, Error> {
         let lost = |_| Error::Lost { operation: OPERATION };
-        let mut channel = self.handle.channel_open_session().await.map_err(lost)?;
+        let mut channel = self.channel().await?;
         channel.request_subsystem(true, "sftp").await.map_err(lost)?;
         loop {
             match channel.wait().await {
                 Some(ChannelMsg::Success) => break,
-                Some(ChannelMsg::Failure) | None => return Ok(None),
+                Some(ChannelMsg::Failure) | None => return channel.close().await.map(|()| None).map_err(lost),
                 Some(_) => {}
             }
         }
@@ -77,13 +95,15 @@ impl Session {
         Ok(sftp.inspect(|sftp| sftp.set_timeout(STALL_LIMIT.as_secs())))
     }
 
-    fn upload_error(&self, path: &str, reason: String) -> Error {
-        if self.handle.is_closed() {
-            Error::Lost { operation: OPERATION }
-        } else {
-            Error::Upload { path: path.to_owned(), reason }
-        }
+    /// SFTP's errors don't tell a full disk from a broken link.
+    async fn is_alive(&self) -> bool {
+        tokio::time::timeout(PING_LIMIT, self.handle.send_ping()).await.is_ok() && !self.handle.is_closed()
     }
+}
+
+/// dd prints its statistics after its error.
+fn complaint(output: &Output) -> String {
+    output.stderr.lines().rfind(|line| line.starts_with("dd: ")).map_or_else(|| output.last_words(), str::to_owned)
 }
 
 type Failed<'a> = dyn Fn(String) -> Error + Sync + 'a;

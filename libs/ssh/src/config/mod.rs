@@ -2,11 +2,14 @@
 
 mod parse;
 mod resolve;
+mod settings;
+mod tokens;
 
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-pub use resolve::Settings;
+pub(crate) use resolve::canonical;
+pub use settings::Settings;
 
 use crate::Error;
 

@@ -1,62 +1,37 @@
 //! Works out one host's settings. As in OpenSSH, the first value found for a keyword wins.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::net::IpAddr;
 use std::process::{Command, Stdio};
 
 use super::parse::Line;
-use super::{Destination, SshConfig, expand_home, home};
+use super::{Destination, Settings, SshConfig};
 use crate::Error;
 use crate::known_hosts::matches_patterns;
 
-/// What the configuration says of one host, with `~` and `%` tokens expanded.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-#[allow(missing_docs, reason = "each field is the ssh_config keyword of that name")]
-pub struct Settings {
-    pub host_name: String,
-    pub user: String,
-    pub port: u16,
-    /// Empty when the usual keys apply.
-    pub identity_files: Vec<PathBuf>,
-    pub certificate_files: Vec<PathBuf>,
-    pub identities_only: bool,
-    /// The agent's socket, from the configuration or from `SSH_AUTH_SOCK`.
-    pub identity_agent: Option<PathBuf>,
-    pub proxy_jump: Option<String>,
-    pub proxy_command: Option<String>,
-    pub host_key_alias: Option<String>,
-    pub user_known_hosts_files: Vec<PathBuf>,
-    pub global_known_hosts_files: Vec<PathBuf>,
-    /// `Some(true)` for `yes`, `Some(false)` for `no` and `accept-new`, and `None` for `ask`.
-    pub strict_host_key_checking: Option<bool>,
-    pub hash_known_hosts: bool,
-    pub connect_timeout: Option<u16>,
-    pub address_family: String,
-    /// What `PreferredAuthentications` and the three `…Authentication` keywords leave on.
-    pub authentications: Vec<&'static str>,
-}
-
-const METHODS: [(&str, &str); 3] = [
-    ("publickey", "pubkeyauthentication"),
-    ("keyboard-interactive", "kbdinteractiveauthentication"),
-    ("password", "passwordauthentication"),
-];
-
-struct Resolver<'a> {
-    destination: &'a Destination,
-    local_user: &'a str,
+pub(super) struct Resolver<'a> {
+    pub(super) destination: &'a Destination,
+    pub(super) local_user: &'a str,
     values: HashMap<&'a str, Vec<&'a Line>>,
     wants_final_pass: bool,
+    /// The host name as the first pass left it.
+    settled_name: Option<String>,
     is_final_pass: bool,
 }
 
 impl SshConfig {
     /// The settings that `ssh -G` would print. It runs the commands of any `Match exec` that it reaches.
     pub fn resolve(&self, destination: &Destination, local_user: &str) -> Result<Settings, Error> {
-        let values = HashMap::new();
-        let mut resolver = Resolver { destination, local_user, values, wants_final_pass: false, is_final_pass: false };
+        let mut resolver = Resolver {
+            destination,
+            local_user,
+            values: HashMap::new(),
+            wants_final_pass: false,
+            settled_name: None,
+            is_final_pass: false,
+        };
         self.files.iter().try_for_each(|lines| resolver.walk(lines))?;
+        resolver.settled_name = Some(canonical(&resolver.host_name()));
         if resolver.wants_final_pass {
             resolver.is_final_pass = true;
             self.files.iter().try_for_each(|lines| resolver.walk(lines))?;
@@ -83,8 +58,6 @@ impl<'a> Resolver<'a> {
                 "match" => applies = self.matches(line)?,
                 _ if !applies => {}
                 "include" => line.included.iter().try_for_each(|lines| self.walk(lines))?,
-                // The final pass matches against the host name, which is therefore fixed by then.
-                "hostname" if self.is_final_pass => {}
                 _ => self.values.entry(keyword).or_default().push(line),
             }
         }
@@ -108,7 +81,7 @@ impl<'a> Resolver<'a> {
                     self.wants_final_pass |= criterion == "final";
                     self.is_final_pass
                 }
-                "host" => matches_patterns(argument()?.to_lowercase().split(','), &self.host_name()),
+                "host" => matches_patterns(argument()?.to_lowercase().split(','), &self.host_name().to_lowercase()),
                 "originalhost" => {
                     matches_patterns(argument()?.to_lowercase().split(','), &self.destination.host.to_lowercase())
                 }
@@ -118,135 +91,46 @@ impl<'a> Resolver<'a> {
                     let command = self.expand(argument()?, line)?;
                     all_hold && succeeds(&command)
                 }
-                // Newer criteria, such as tagged and localnetwork, have nothing to match here.
-                _ => argument().map(|_| false)?,
+                "tagged" => matches_patterns(argument()?.split(','), self.word("tag").unwrap_or_default()),
+                "localnetwork" | "version" | "command" | "sessiontype" => argument().map(|_| false)?,
+                _ => return Err(line.error(format!("Match has no criterion {criterion}"))),
             };
             all_hold &= holds != word.starts_with('!');
         }
         Ok(all_hold)
     }
 
-    fn first(&self, keyword: &str) -> Option<&'a Line> {
-        self.values.get(keyword)?.first().copied()
+    pub(super) fn every(&self, keyword: &str) -> impl Iterator<Item = &'a Line> {
+        self.values.get(keyword).into_iter().flatten().copied()
     }
 
-    fn word(&self, keyword: &str) -> Option<&'a str> {
+    pub(super) fn first(&self, keyword: &str) -> Option<&'a Line> {
+        self.every(keyword).next()
+    }
+
+    pub(super) fn word(&self, keyword: &str) -> Option<&'a str> {
         self.first(keyword).map(|line| line.arguments[0].as_str())
     }
 
-    fn flag(&self, keyword: &str) -> Option<bool> {
-        match self.word(keyword)?.to_lowercase().as_str() {
-            "yes" | "true" => Some(true),
-            "no" | "false" | "off" | "accept-new" => Some(false),
-            _ => None,
+    pub(super) fn host_name(&self) -> String {
+        match (&self.settled_name, self.word("hostname")) {
+            (Some(name), _) => name.clone(),
+            (None, Some(name)) => name.replace("%h", &self.destination.host).replace("%%", "%"),
+            (None, None) => self.destination.host.clone(),
         }
     }
 
-    fn number(&self, keyword: &str) -> Result<Option<u16>, Error> {
-        let parse =
-            |line: &Line| line.arguments[0].parse().map_err(|_| line.error(format!("{} is not a number", line.raw)));
-        self.first(keyword).map(parse).transpose()
-    }
-
-    fn host_name(&self) -> String {
-        let given = &self.destination.host;
-        let name =
-            self.word("hostname").map_or_else(|| given.clone(), |name| name.replace("%h", given).replace("%%", "%"));
-        name.to_lowercase()
-    }
-
-    fn user(&self) -> String {
+    pub(super) fn user(&self) -> String {
         self.destination.user.as_deref().or(self.word("user")).unwrap_or(self.local_user).to_owned()
     }
+}
 
-    fn port(&self) -> Result<u16, Error> {
-        Ok(self.destination.port.or(self.number("port")?).unwrap_or(22))
-    }
-
-    fn expand(&self, text: &str, line: &Line) -> Result<String, Error> {
-        let (mut expanded, mut characters) = (String::new(), text.chars());
-        while let Some(c) = characters.next() {
-            expanded += &match (c, (c == '%').then(|| characters.next()).flatten()) {
-                ('%', Some('%')) => "%".to_owned(),
-                ('%', Some('h')) => self.host_name(),
-                ('%', Some('n')) => self.destination.host.clone(),
-                ('%', Some('k')) => self.word("hostkeyalias").unwrap_or(&self.destination.host).to_owned(),
-                ('%', Some('p')) => self.port()?.to_string(),
-                ('%', Some('r')) => self.user(),
-                ('%', Some('u')) => self.local_user.to_owned(),
-                ('%', Some('d')) => home().display().to_string(),
-                ('%', other) => return Err(line.error(format!("Muster does not expand %{}", other.unwrap_or(' ')))),
-                (plain, _) => plain.to_string(),
-            };
-        }
-        Ok(expanded)
-    }
-
-    fn path(&self, text: &str, line: &Line) -> Result<PathBuf, Error> {
-        let mut parts = text.split("${");
-        let mut path = self.expand(parts.next().unwrap_or_default(), line)?;
-        for part in parts {
-            let (name, rest) = part.split_once('}').ok_or_else(|| line.error("a ${ is not closed"))?;
-            path += &std::env::var(name).map_err(|_| line.error(format!("the variable {name} is not set")))?;
-            path += &self.expand(rest, line)?;
-        }
-        Ok(expand_home(&path))
-    }
-
-    fn paths(&self, lines: impl IntoIterator<Item = &'a Line>) -> Result<Vec<PathBuf>, Error> {
-        let mut paths = Vec::new();
-        for line in lines {
-            for text in line.arguments.iter().filter(|text| *text != "none") {
-                paths.extend(Some(self.path(text, line)?).filter(|path| !paths.contains(path)));
-            }
-        }
-        Ok(paths)
-    }
-
-    fn identity_agent(&self) -> Result<Option<PathBuf>, Error> {
-        let from_variable = |name: &str| Ok(std::env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from));
-        match self.word("identityagent") {
-            None | Some("SSH_AUTH_SOCK") => from_variable("SSH_AUTH_SOCK"),
-            Some(name) if name.starts_with('$') && !name.starts_with("${") => from_variable(&name[1..]),
-            Some(_) => Ok(self.paths(self.first("identityagent"))?.pop()),
-        }
-    }
-
-    fn settings(&self) -> Result<Settings, Error> {
-        let every = |keyword| self.paths(self.values.get(keyword).into_iter().flatten().copied());
-        let files_or = |keyword, usual: [&str; 2]| match self.first(keyword) {
-            Some(line) => self.paths([line]),
-            None => Ok(usual.map(expand_home).to_vec()),
-        };
-        let proxy = |keyword| self.first("proxy").filter(|line| line.keyword == keyword && line.arguments[0] != "none");
-        let preferred = |method| {
-            self.word("preferredauthentications").is_none_or(|list| list.split(',').any(|name| name == method))
-        };
-        let methods =
-            METHODS.into_iter().filter(|&(method, keyword)| preferred(method) && self.flag(keyword) != Some(false));
-        Ok(Settings {
-            host_name: self.host_name(),
-            user: self.user(),
-            port: self.port()?,
-            identity_files: every("identityfile")?,
-            certificate_files: every("certificatefile")?,
-            identities_only: self.flag("identitiesonly").unwrap_or(false),
-            identity_agent: self.identity_agent()?,
-            proxy_jump: proxy("proxyjump").map(|line| self.expand(&line.arguments[0], line)).transpose()?,
-            proxy_command: proxy("proxycommand").map(|line| self.expand(&line.raw, line)).transpose()?,
-            host_key_alias: self.word("hostkeyalias").map(str::to_lowercase),
-            user_known_hosts_files: files_or("userknownhostsfile", ["~/.ssh/known_hosts", "~/.ssh/known_hosts2"])?,
-            global_known_hosts_files: files_or(
-                "globalknownhostsfile",
-                ["/etc/ssh/ssh_known_hosts", "/etc/ssh/ssh_known_hosts2"],
-            )?,
-            strict_host_key_checking: self.flag("stricthostkeychecking"),
-            hash_known_hosts: self.flag("hashknownhosts").unwrap_or(false),
-            // OpenSSH also takes units and "none" here, which leave Muster's own limit in force.
-            connect_timeout: self.number("connecttimeout").ok().flatten().filter(|&seconds| seconds > 0),
-            address_family: self.word("addressfamily").unwrap_or("any").to_lowercase(),
-            authentications: methods.map(|(method, _)| method).collect(),
-        })
+/// The one spelling under which known_hosts has the host. An IPv6 address may end in an interface's name.
+pub(crate) fn canonical(name: &str) -> String {
+    match name.parse::<IpAddr>() {
+        Ok(address) => address.to_string(),
+        Err(_) if name.contains(':') => name.to_owned(),
+        Err(_) => name.to_lowercase(),
     }
 }
 
