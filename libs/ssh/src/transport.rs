@@ -6,14 +6,18 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::io::{AsyncRead, AsyncWrite, BufReader, DuplexStream};
 use tokio::net::TcpStream;
 
 use crate::connect::{Handle, authenticated};
 use crate::proxy_command::ProxyCommand;
+use crate::stall::StallGuard;
 use crate::{Error, Login, Settings};
 
 const DIAL_LIMIT: Duration = Duration::from_secs(10);
+const RELAY_BUFFER: usize = 128 * 1024;
+/// Frees the channel to a host that went silent on a jump host that lives on.
+const RELAY_STALL_LIMIT: Duration = Duration::from_secs(120);
 
 pub(crate) trait Transport: AsyncRead + AsyncWrite + Unpin + Send {}
 impl<T: AsyncRead + AsyncWrite + Unpin + Send> Transport for T {}
@@ -63,7 +67,7 @@ pub(crate) async fn open(login: &Login) -> Result<(Box<dyn Transport>, Option<Pr
             let forward =
                 async { Ok(handle.channel_open_direct_tcpip(host, login.settings.port.into(), "127.0.0.1", 0).await) };
             match in_time(login, forward).await.map_err(unreachable)? {
-                Ok(channel) => Ok((Box::new(channel.into_stream()), None)),
+                Ok(channel) => Ok((Box::new(relayed(channel.into_stream())), None)),
                 Err(russh::Error::ChannelOpenFailure(reason)) => Err(unreachable(io::Error::other(format!(
                     "{} did not forward the connection ({reason:?})",
                     jump.place()
@@ -90,6 +94,21 @@ pub(crate) async fn open(login: &Login) -> Result<(Box<dyn Transport>, Option<Pr
             Err(unreachable(failure))
         }
     }
+}
+
+/// A write that waits on a channel never learns that the channel has ended. Only reading tells, so a task does both.
+fn relayed(channel: impl Transport + 'static) -> DuplexStream {
+    let (near, far) = tokio::io::duplex(RELAY_BUFFER);
+    tokio::spawn(async move {
+        let (mut from_host, mut to_host) = tokio::io::split(StallGuard::new(channel, RELAY_STALL_LIMIT));
+        let (from_here, mut to_here) = tokio::io::split(far);
+        let mut from_here = BufReader::with_capacity(RELAY_BUFFER, from_here);
+        tokio::select! {
+            _ = tokio::io::copy(&mut from_host, &mut to_here) => {}
+            _ = tokio::io::copy_buf(&mut from_here, &mut to_host) => {}
+        }
+    });
+    near
 }
 
 /// What to ask a proxy for. Where ranges are set, that is an address checked here, not a name that it would look up.

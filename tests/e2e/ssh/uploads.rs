@@ -127,7 +127,8 @@ fn an_upload_resumes_through_a_jump_host_although_a_banner_garbles_sftp() {
     let user = logging_user(&cluster);
     let link = BadLink::to(format!("{}:22", gate.address));
     let config = format!("Host gate\nHostName 127.0.0.1\nHostKeyAlias {}\nServerAliveInterval 2", gate.address);
-    user.write(".ssh/config", &config);
+    // The host's own keepalives are too rare to help: it has to learn of the break from the jump host's connection.
+    user.write(".ssh/config", &format!("{config}\nHost *\nServerAliveInterval 10m"));
 
     let release = big_release();
     let said = user.joins(&format!("ops@{} --jump root@gate:{} {}", host.address, link.port, flags(&release)));
