@@ -18,4 +18,5 @@ mod recovery;
 mod refusals;
 mod secrets;
 mod services;
+mod ssh;
 mod terminal;
