@@ -49,7 +49,7 @@ else
   done
 fi
 
-for tool in bash flock gzip kubeadm kubelet pidof setsid sha256sum sudo systemctl tar timeout; do
+for tool in bash flock gzip kubeadm kubelet pidof setsid sha256sum systemctl tar timeout; do
   has "$tool" && say tool "$tool"
 done
 has kubeadm && say kubeadm_version "$(kubeadm version -o short 2>/dev/null)"

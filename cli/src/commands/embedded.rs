@@ -60,7 +60,9 @@ async fn take_turn(state: &StateDir, lane: &Lane) -> Result<File> {
 async fn with_own_agent(job: &Job, mut config: Config, client: &Client, common: &Common) -> Result<Status> {
     if let Some(site) = &config.site {
         let hosts: Vec<_> = hosts::of(job, client).await?.into_iter().filter_map(|(_, host)| host).collect();
-        prompt::prepare_logins(&site.access, &hosts).await?;
+        let mut access = site.access.clone();
+        access.setup.accept_new_host_keys |= job.accepts_new_host_keys();
+        prompt::prepare_logins(&access, &hosts).await?;
     }
     let submitted = client.submit(job, &config.lane).await?;
     // The coordinator has the last word on sites, since host records name some.

@@ -87,16 +87,16 @@ impl RunFlags {
         fields.idempotency_key = self.idempotency_key.clone().or(fields.idempotency_key.take());
         fields.dry_run |= self.dry_run;
         fields.waive.extend(self.waive.clone());
-        let (defaults, accepts_new_keys) = match job {
+        let defaults = match job {
             Job::Join(join) => {
                 join.settings.keadm.from.take_if(|_| sources.keadm_from.is_some());
-                (&mut join.defaults.reach, join.settings.accept_new_host_keys)
+                &mut join.defaults.reach
             }
-            Job::Leave(leave) => (&mut leave.defaults, leave.settings.accept_new_host_keys),
+            Job::Leave(leave) => &mut leave.defaults,
             _ => return,
         };
         defaults.user = self.ssh.user.clone().or(defaults.user.take());
-        if accepts_new_keys || self.ssh.accept_new_host_keys {
+        if job.accepts_new_host_keys() || self.ssh.accept_new_host_keys {
             display::note("warning: a host whose key is not known yet will be trusted unchecked");
         }
     }

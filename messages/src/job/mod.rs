@@ -165,6 +165,12 @@ impl Job {
         self.common().concurrency.map_or(default, |limit| limit.get().into())
     }
 
+    /// Whether it trusts a host whose key is not known yet.
+    pub fn accepts_new_host_keys(&self) -> bool {
+        matches!(self, Self::Join(join) if join.settings.accept_new_host_keys)
+            || matches!(self, Self::Leave(leave) if leave.settings.accept_new_host_keys)
+    }
+
     /// What the job works on. A task's number is its target's position here.
     pub fn targets(&self) -> Vec<Target> {
         self.targets_with(&BTreeMap::new())

@@ -123,7 +123,7 @@ fn an_upload_resumes_through_a_jump_host_although_a_banner_garbles_sftp() {
     let (cluster, host, gate) = (Cluster::with_stand_in(), Host::new("ssh-garbled"), Host::light("ssh-far-gate"));
     host.add_user("ops", "-G sudo -s /bin/bash");
     host.write("/home/ops/.bashrc", "echo Welcome to the shop");
-    host.write("/etc/sudoers.d/terminal", "Defaults:ops requiretty");
+    host.write("/etc/sudoers.d/terminal", "Defaults requiretty");
     let user = logging_user(&cluster);
     let link = BadLink::to(format!("{}:22", gate.address));
     let config = format!("Host gate\nHostName 127.0.0.1\nHostKeyAlias {}\nServerAliveInterval 2", gate.address);

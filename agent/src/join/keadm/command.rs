@@ -21,7 +21,7 @@ pub(in crate::join) fn join(
     // keadm takes its token in no other way.
     arguments.push(format!("--token={token}"));
     let tunnel = tunnel(entrance).filter(|_| entrance.version.minor() < 18).map(|place| place.to_string());
-    let script = Script::new("join with keadm", include_str!("join.sh"));
+    let script = Script::new("join with keadm", concat!(include_str!("no_sudo.sh"), include_str!("join.sh")));
     script.with("arguments", &quoted(&arguments)).with("tunnel", &tunnel.unwrap_or_default())
 }
 
@@ -29,7 +29,8 @@ pub(in crate::join) fn join(
 ///
 /// `keadm reset` alone is not enough: before v1.20 it does nothing unless edgecore is running.
 pub(crate) fn clear(reset: &[String]) -> Script {
-    Script::new("clear what keadm left", include_str!("clear.sh")).with("arguments", &quoted(reset))
+    Script::new("clear what keadm left", concat!(include_str!("no_sudo.sh"), include_str!("clear.sh")))
+        .with("arguments", &quoted(reset))
 }
 
 fn quoted(arguments: &[String]) -> String {

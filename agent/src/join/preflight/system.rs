@@ -17,8 +17,8 @@ const PROGRAMS_MIB: u64 = 400;
 impl Candidate<'_> {
     pub(super) fn tools(&self) -> Option<Check> {
         let own: &[&str] = match self.method {
-            // keadm itself calls bash, pidof and sudo, even as root.
-            Method::Keadm => &["bash", "gzip", "pidof", "sha256sum", "sudo", "tar"],
+            // keadm itself calls bash and pidof.
+            Method::Keadm => &["bash", "gzip", "pidof", "sha256sum", "tar"],
             Method::Kubeadm => &["kubeadm", "kubelet"],
         };
         Some(match missing(&[&["flock", "setsid", "systemctl", "timeout"], own].concat(), &self.facts.system.tools) {

@@ -19,9 +19,7 @@ def main(cluster_folder: Path, address: str) -> None:
         Server(address, 10002, EnrolmentHandler, authority, kube, nodes_only=False),
         Server(address, 10004, Handler, authority, kube, nodes_only=True),
     ]
-    kube.create_secret(
-        "casecret", {"cadata": authority.ca_der, "cakeydata": authority.key_der}
-    )
+    kube.create_secret("casecret", {"cadata": authority.ca_der, "cakeydata": authority.key_der})
     kube.create_secret("tokensecret", {"tokendata": authority.mint_token().encode()})
     for server in servers:
         threading.Thread(target=server.serve_forever).start()

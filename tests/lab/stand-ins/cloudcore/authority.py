@@ -31,18 +31,13 @@ class Authority:
         for key in ("ca.key", "server.key"):
             self._openssl(f"ecparam -name prime256v1 -genkey -noout -out {key}")
         self._openssl(
-            "req -config openssl.cnf -new -x509 -extensions ca -days 3650 "
-            "-key ca.key -subj /CN=KubeEdge -out ca.crt"
+            "req -config openssl.cnf -new -x509 -extensions ca -days 3650 -key ca.key -subj /CN=KubeEdge -out ca.crt"
         )
         self.ca_der = self._openssl("x509 -in ca.crt -outform DER")
         self.key_der = self._openssl("ec -in ca.key -outform DER")
 
-        request = self._openssl(
-            "req -config openssl.cnf -new -key server.key -subj /CN=cloudcore"
-        )
-        self.server_certificate.write_bytes(
-            self._sign(request, "server", "/O=KubeEdge/CN=cloudcore", "PEM")
-        )
+        request = self._openssl("req -config openssl.cnf -new -key server.key -subj /CN=cloudcore")
+        self.server_certificate.write_bytes(self._sign(request, "server", "/O=KubeEdge/CN=cloudcore", "PEM"))
 
     def sign_node(self, request: bytes, name: str) -> bytes:
         subject = f"/O=system:nodes/CN=system:node:{name}"

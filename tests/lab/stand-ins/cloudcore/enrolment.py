@@ -25,6 +25,4 @@ class EnrolmentHandler(Handler):
         elif not signing_request or "NodeName" not in self.headers:
             self.reply(400, b"a signing request and a NodeName header are needed")
         else:
-            self.reply(
-                200, authority.sign_node(signing_request, self.headers["NodeName"])
-            )
+            self.reply(200, authority.sign_node(signing_request, self.headers["NodeName"]))

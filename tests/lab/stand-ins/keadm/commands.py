@@ -65,10 +65,7 @@ def _beta_join(options: Options) -> None:
 
 
 def _tarball_join(_options: Options) -> None:
-    raise Failure(
-        f"failed to download kubeedge-{TAG}-linux-{ARCH}.tar.gz: "
-        "unable to resolve host address 'github.com'"
-    )
+    raise Failure(f"failed to download kubeedge-{TAG}-linux-{ARCH}.tar.gz: unable to resolve host address 'github.com'")
 
 
 def _print_version(form: str) -> None:

@@ -28,8 +28,7 @@ def run() -> NoReturn:
     try:
         if host.is_running("kubelet"):
             raise Failure(
-                "Failed to check the running environment: "
-                "kubelet should not running on edge node when running edgecore"
+                "Failed to check the running environment: kubelet should not running on edge node when running edgecore"
             )
         settings = config.load()
         if not all(file.exists() for file in config.tls_files(settings)):
@@ -47,9 +46,7 @@ def _enrol(settings: config.Config) -> None:
         _fetch_certificates(settings)
     except Failure as failure:
         # The real one echoes only a malformed token. This tests redaction harder.
-        raise Failure(
-            f"failed to apply the edge certs with token {hub['token']}, err: {failure}"
-        ) from None
+        raise Failure(f"failed to apply the edge certs with token {hub['token']}, err: {failure}") from None
     if MINOR >= 13:
         hub["token"] = ""
         config.save(settings)
@@ -69,9 +66,7 @@ def _fetch_certificates(settings: config.Config) -> None:
     _write_private(ca_file, ssl.DER_cert_to_PEM_cert(ca))
 
     key = _openssl("ecparam", "-name", "prime256v1", "-genkey", "-noout")
-    signing_request = _openssl(
-        "req", "-new", "-key", "/dev/stdin", "-subj", "/O=system:nodes", stdin=key
-    )
+    signing_request = _openssl("req", "-new", "-key", "/dev/stdin", "-subj", "/O=system:nodes", stdin=key)
     status, body = cloud.request(
         "GET",
         hub["httpServer"] + "/edge.crt",

@@ -77,8 +77,7 @@ def _boolean(flag: Flag, value: str | None) -> bool:
 
 def _csv_record(value: str) -> list[str]:
     problem = Failure(
-        f'invalid argument "{value}" for "-l, --labels" flag: '
-        'parse error on line 1: bare " in non-quoted-field'
+        f'invalid argument "{value}" for "-l, --labels" flag: parse error on line 1: bare " in non-quoted-field'
     )
     try:
         fields = next(csv.reader([value], strict=True), [])

@@ -52,16 +52,11 @@ def join(options: Options) -> None:
 def _check_host() -> None:
     step("Check KubeEdge edgecore process status")
     if host.is_running("edgecore"):
-        raise Failure(
-            "EdgeCore is already running on this node, "
-            "please run reset to clean up first"
-        )
+        raise Failure("EdgeCore is already running on this node, please run reset to clean up first")
     step("Check if the management directory is clean")
     folder = host.MANAGEMENT_FOLDER
     if folder.exists() and any(folder.iterdir()):
-        raise Failure(
-            f"the management directory {folder} is not clean, please remove it first"
-        )
+        raise Failure(f"the management directory {folder} is not clean, please remove it first")
 
 
 def _check_node_is_new(options: Options) -> None:
@@ -72,9 +67,7 @@ def _check_node_is_new(options: Options) -> None:
     except Failure as failure:
         raise Failure(f"error making request: {failure}") from None
     if status != 404:
-        raise Failure(
-            "node already exists or internal error occurred, cannot register again"
-        )
+        raise Failure("node already exists or internal error occurred, cannot register again")
 
 
 def _install(options: Options) -> None:
@@ -128,9 +121,7 @@ def _reach_runtime(runtime: str, endpoint: str) -> None:
 
 def _check_sandbox_would_start(driver: str) -> None:
     systemd_works = has_fix((1, 12, 5), (1, 13, 3), (1, 14, 3))
-    if (
-        driver == "systemd" and systemd_works
-    ) or not host.runtime_uses_systemd_cgroups():
+    if (driver == "systemd" and systemd_works) or not host.runtime_uses_systemd_cgroups():
         return
     raise Failure(
         "copy resources failed: runc create failed: expected cgroupsPath to be of "
@@ -143,10 +134,7 @@ def _start_edgecore() -> None:
     result = host.run("sudo", "systemctl", "enable", "--now", "edgecore")
     if result.returncode != 0:
         raise Failure(f"start edgecore failed: {result.stderr.strip()}")
-    log(
-        "KubeEdge edgecore is running, "
-        "For logs visit: journalctl -u edgecore.service -xe"
-    )
+    log("KubeEdge edgecore is running, For logs visit: journalctl -u edgecore.service -xe")
 
 
 def _wait_for_certificates(settings: config.Config) -> None:
