@@ -93,7 +93,9 @@ impl About<'_> {
             && self.shared.is_being_joined(record).await?
         {
             let job = &record.reserved_by.job;
-            let fix = format!("wait for that job, or run `muster cancel {job}`");
+            let fix = format!(
+                "let that job end, running its command again if that has stopped, or run `muster cancel {job}`"
+            );
             objections.push(Failure::new(
                 Code::NODE_BUSY,
                 format!("the job {job} is joining {}", record.machine.name),

@@ -8,7 +8,7 @@ use muster_messages::check::Check;
 use muster_messages::failure::{Code, describe};
 use muster_messages::subject;
 use muster_messages::task::{Examination, Lane, Role};
-use muster_messages::value::{ClusterName, Period};
+use muster_messages::value::{ClusterName, Period, SiteName};
 
 use crate::Shared;
 
@@ -20,6 +20,11 @@ pub(crate) async fn examine(shared: &Shared, lane: &Lane, request: DoctorRequest
     let mut roles = BTreeMap::<Role, Vec<AgentStatus>>::new();
     for agent in shared.presence.list_in(lane) {
         roles.entry(agent.role.clone()).or_default().push(agent);
+    }
+    if lane.is_shared() {
+        for site in sites_in_use(shared, request.cluster.as_ref()).await {
+            roles.entry(Role::Site(site)).or_default();
+        }
     }
     match &request.cluster {
         Some(wanted) => {
@@ -43,6 +48,23 @@ pub(crate) async fn examine(shared: &Shared, lane: &Lane, request: DoctorRequest
     });
     let (broker, parts) = futures::join!(broker(shared), futures::future::join_all(parts));
     Page { items: under("broker", broker).into_iter().chain(parts.concat()).collect(), next: None }
+}
+
+/// An agent that has stopped, or has been silent since before this coordinator started, is in no list.
+async fn sites_in_use(shared: &Shared, cluster: Option<&ClusterName>) -> BTreeSet<SiteName> {
+    let is_wanted = |name: &ClusterName| cluster.is_none_or(|wanted| wanted == name);
+    let records = shared.hosts(None, 0, usize::MAX).await.map(|page| page.items).unwrap_or_default();
+    let mut sites: BTreeSet<_> =
+        records.into_iter().filter(|record| is_wanted(&record.cluster)).map(|record| record.route.site).collect();
+    for view in shared
+        .jobs
+        .running()
+        .iter()
+        .filter(|view| view.record().lane.is_shared() && is_wanted(&view.record().job.cluster()))
+    {
+        sites.extend(view.targets.iter().map(|target| target.site.clone()));
+    }
+    sites
 }
 
 fn under(part: &str, checks: Vec<Check>) -> Vec<Diagnosis> {

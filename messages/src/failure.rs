@@ -89,8 +89,9 @@ codes! {
     NODE_NEVER_REGISTERED = "node.never_registered", "The join command succeeded, but no Node appeared.";
     NODE_NOT_READY = "node.not_ready", "The Node exists, but did not become Ready in time.";
     NODE_NOT_FOUND = "node.not_found", "There is no Node and no host record of that name.";
-    NODE_CONTROL_PLANE = "node.control_plane", "The Node is part of the control plane.";
-    NODE_ALIVE = "node.alive", "The Node is Ready, though the job calls its host unreachable.";
+    NODE_CONTROL_PLANE = "node.control_plane", "The Node is part of the control plane, or its host runs cloudcore.";
+    NODE_ALIVE = "node.alive", "The Node is Ready, though its host is called unreachable or has no credentials.";
+    NODE_REPLACED = "node.replaced", "The node has joined since the job that removes it was accepted.";
     NODE_BUSY = "node.busy", "Another job is joining a host under that name.";
     DRAIN_DATA_LOSS = "drain.data_loss", "The drain removes pods that no controller will replace, or that have emptyDir volumes.";
     DRAIN_BLOCKED = "drain.blocked", "A disruption budget refused an eviction, or a pod did not stop in time.";

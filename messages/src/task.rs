@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::check::Waiver;
+use crate::failure::{Code, Failure};
 use crate::job::{Host, JoinSettings, LeaveSettings, Member};
 use crate::value::{ClusterName, JobId, NodeName, SiteName};
 
@@ -172,6 +173,16 @@ pub struct LeaveOrder {
     pub member: Member,
     /// How it leaves.
     pub settings: LeaveSettings,
+    /// When the job was accepted.
+    pub since: Timestamp,
+}
+
+impl LeaveOrder {
+    /// The refusal for a node that has the name now, but did not when the job was accepted.
+    pub fn replaced(name: &str) -> Failure {
+        let fix = "if the new node is to leave too, submit a new job";
+        Failure::new(Code::NODE_REPLACED, format!("{name} has joined since this job was accepted"), fix)
+    }
 }
 
 /// Asks a cluster's agent for its checks, outside any job. The coordinator signs it.

@@ -55,7 +55,7 @@ pub struct Survey {
     pub checks: Vec<Check>,
     /// The API server's version.
     pub kubernetes: String,
-    /// The DaemonSets that install a CNI configuration on nodes; `None` if they may not be listed.
+    /// The DaemonSets that install a CNI configuration on nodes; `None` if that can't be told.
     pub cni_installers: Option<Vec<String>>,
 }
 

@@ -1,5 +1,6 @@
 //! Taking nodes out.
 
+use rustix::process::Signal;
 use serde_json::json;
 
 use crate::support::{Cluster, Fleet, Host, Muster, assert_has, eventually, keadm_release, sh};
@@ -33,10 +34,12 @@ fn a_budget_blocks_a_leave_and_without_it_the_host_leaves_and_joins_again() {
     assert_eq!(rehearsal.checks(0, "warning"), ["drain.data_loss"]);
     rehearsal.fails_with("drain.blocked");
     assert_eq!(cluster.node("leaver").unwrap()["spec"]["unschedulable"], json!(null));
-    assert_has(
-        &muster.leave("leaver --drain-timeout 2s").fails_with("drain.blocked"),
-        "default/leaver: The disruption budget leaver",
+    let blocked = muster.leave("leaver next-in-line --drain-timeout 2s");
+    assert_eq!(
+        (&blocked.json()["state"], &blocked.json()["tasks"][1]["state"]),
+        (&json!("failed"), &json!("cancelled"))
     );
+    assert_has(&blocked.fails_with("drain.blocked"), "default/leaver: The disruption budget leaver");
     assert_eq!(
         (cluster.assert_joined(&host)["spec"]["unschedulable"].take(), host.fingerprint()),
         (json!(true), before)
@@ -66,12 +69,15 @@ fn an_edge_node_leaves_through_its_recorded_site_and_joins_again() {
     );
     let (user, join) = (fleet.user(), format!("join {} --site shop --method keadm --cert-path /etc/own", host.arg()));
     user.run(&join).exits(0);
+    host.write("/srv/data/sales.db", "precious");
+    host.sh("mkdir -p '/var/lib/kubelet/volume-subpaths/a b'; mount --bind /srv/data '/var/lib/kubelet/volume-subpaths/a b'");
     host.write("/root/.kube/config", &std::fs::read_to_string(&cluster.kubeconfig).unwrap());
 
     let job = "{apiVersion: muster/v1, kind: Leave, cluster: prod, nodes: [{name: edge-leaver}]}";
     let job = Fleet::foreign_client(&fleet.url, &["request", "muster.v1.api.submit", job])["body"]["job"].take();
     assert_has(&user.run(&format!("watch {job}")).exits(0).stderr, "keadm reset edge --force");
     assert!(cluster.node(&host.name).is_none() && !host.has("/etc/kubeedge") && !host.has("/etc/own/server.key"));
+    assert_eq!(host.sh("cat /srv/data/sales.db; grep /var/lib/kubelet/ /proc/mounts || true"), "precious");
     assert_eq!(cluster.kubectl("get namespace kubeedge -o jsonpath={.status.phase}"), "Active");
 
     user.run(&join).exits(0);
@@ -91,13 +97,22 @@ fn a_dead_host_leaves_only_as_unreachable_and_needs_no_site() {
 
     host.sh("ip address flush scope global");
     assert_has(&leave("").fails_with("ssh.unreachable"), "--unreachable");
-    drop(site_agent);
+    site_agent.0.signal(Signal::TERM);
+    assert_has(&user.run("doctor").exits(0).stdout, "site prod\n  warning  no agent is online");
+    let stale = leave("--detach").exits(0).job();
     leave("--unreachable --waive node.alive --drain-timeout 1s").fails_with("drain.blocked");
     assert!(cluster.node("dead-box").is_some());
 
     cluster.kubectl("delete pdb dead-box");
     assert_has(&leave("--unreachable --waive node.alive").exits(0).stdout, "not contacted");
     assert_eq!((cluster.node("dead-box"), user.run("hosts -o jsonl").stdout), (None, String::new()));
+
+    let heir = Host::new("dead-box-heir");
+    let _other_site = fleet.site_agent("other", "");
+    user.run(&format!("join --site other dead-box=root@{}", heir.address)).exits(0);
+    let (before, _site_agent) = (heir.fingerprint(), fleet.site_agent("prod", ""));
+    user.run(&format!("watch -o json {stale}")).fails_with("node.replaced");
+    assert!(cluster.is_ready("dead-box") && heir.fingerprint() == before);
 }
 
 #[test]
@@ -115,6 +130,9 @@ fn leave_asks_first_and_spares_control_planes_and_other_machines() {
 
     assert_has(&muster.run("leave by-hand").exits(2).stderr, "--yes");
     muster.leave(&format!("by-hand=root@{}", bystander.address)).fails_with("host.mismatch");
+    let clone = Host::light("by-hand-clone");
+    clone.write("/etc/machine-id", &host.sh("cat /etc/machine-id"));
+    muster.leave(&format!("by-hand=root@{}", clone.address)).fails_with("node.alive");
     cluster.kubectl("label node by-hand node-role.kubernetes.io/control-plane=");
     for more in ["", "--unreachable --waive node.alive"] {
         muster.leave(&format!("by-hand {more}")).fails_with("node.control_plane");

@@ -79,6 +79,13 @@ fn each_check_for_kubeadm_has_a_host_that_fails_it() {
 
     host.sh("printf 'Filename\\n/swapfile file\\n' >/root/swaps; mount --bind /root/swaps /proc/swaps");
     assert_eq!(muster.join(&format!("--dry-run {}", host.arg())).exits(0).checks(0, "warning"), ["host.swap"]);
+    host.sh("umount /proc/swaps; sed -i 's/SystemdCgroup = true/SystemdCgroup = false/' /etc/containerd/config.toml");
+    for (change, words) in
+        [("true", "has changed since it started"), ("systemctl restart containerd", "kubeadm's default of systemd")]
+    {
+        host.sh(change);
+        assert_has(&muster.join(&format!("--dry-run {}", host.arg())).exits(0).stdout, words);
+    }
     let run = muster.join(&format!("--dry-run {} --runtime-endpoint /run/none.sock", host.arg()));
     assert_has(&run.fails_with("host.runtime"), "no socket at unix:///run/none.sock");
 }
@@ -208,4 +215,6 @@ fn a_dry_run_changes_neither_the_host_nor_the_cluster() {
         &muster.join(&format!("--dry-run --idempotency-key k {}", host.arg())).exits(0).stdout,
         "DaemonSet add-on installs CNI",
     );
+    cluster.kubectl(r#"patch daemonset add-on -p '{"spec": {"template": {"spec": {"nodeSelector": {"kubernetes.io/os": "windows"}}}}}'"#);
+    muster.join(&format!("--dry-run {}", host.arg())).fails_with("host.cni");
 }

@@ -32,7 +32,7 @@ fn a_member_is_never_joined_twice_and_an_old_ready_node_is_no_success() {
     assert!(cluster.is_ready("member"), "the old Node still shows Ready");
     assert_has(&muster.join(&host.arg()).fails_with("node.stale"), "muster leave member");
 
-    muster.leave("member").exits(0);
+    muster.leave("member --waive node.alive").exits(0);
     assert_eq!(muster.join(&host.arg()).exits(0).json()["tasks"][0]["changed"], true);
     cluster.kubectl("delete node member");
     let before = host.fingerprint();

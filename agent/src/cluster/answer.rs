@@ -70,7 +70,7 @@ impl ClusterRole {
             (Want::Ticket, Work::Join(order)) => {
                 seal(&grant, self.ticket(&attempt, order, grant.joining.as_ref()?).await?)
             }
-            (Want::Leaver, Work::Leave(order)) => seal(&grant, self.leaver(&order.member.name).await),
+            (Want::Leaver, Work::Leave(order)) => seal(&grant, self.leaver(order).await),
             (Want::Drain(uid), Work::Leave(order)) => {
                 seal(&grant, self.drain(&order.member.name, &uid, task.dry_run).await)
             }

@@ -4,6 +4,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use muster_cluster::nodes::NodeSummary;
 use muster_cluster::survey::Permission;
 use muster_messages::failure::{Code, Failure};
+use muster_messages::task::LeaveOrder;
 use muster_messages::ticket::{Drain, NodeDetail};
 
 use super::{ClusterRole, failure, node_state};
@@ -11,8 +12,13 @@ use super::{ClusterRole, failure, node_state};
 const EVICTIONS_AT_ONCE: usize = 16;
 
 impl ClusterRole {
-    pub(super) async fn leaver(&self, name: &str) -> Result<Option<NodeDetail>, Failure> {
+    pub(super) async fn leaver(&self, order: &LeaveOrder) -> Result<Option<NodeDetail>, Failure> {
+        let name = &*order.member.name;
         let Some(node) = self.worker(name).await? else { return Ok(None) };
+        // A job may wait for a day, and another machine may take the name meanwhile.
+        if node.created > order.since {
+            return Err(LeaveOrder::replaced(name));
+        }
         let needed = [("patch", "nodes"), ("delete", "nodes"), ("list", "pods"), ("create", "pods/eviction")];
         let permitted =
             self.permits("remove a node", needed.map(|(verb, what)| Permission::new(verb, what)).into()).await?;

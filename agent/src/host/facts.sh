@@ -74,6 +74,7 @@ if [ -S /run/containerd/containerd.sock ]; then
   containerd_config=$(containerd config dump 2>/dev/null)
   if echo "$containerd_config" | grep -Eq '^ *(SystemdCgroup|systemd_cgroup) *= *true'; then driver=systemd; else driver=cgroupfs; fi
   say runtime "containerd /run/containerd/containerd.sock $driver"
+  [ -n "$(find /etc/containerd -name '*.toml' -newer /run/containerd/containerd.sock 2>/dev/null)" ] && say containerd_stale yes
   if has ctr; then
     plugins=$(timeout 10 ctr --connect-timeout 5s plugins ls 2>&1) || say containerd_cri silent
     say containerd_cri "$(echo "$plugins" | awk '$1 ~ /grpc/ && $2 == "cri" { print $NF }')"
@@ -83,7 +84,8 @@ fi
 [ -S /var/run/docker.sock ] && say runtime "docker /var/run/docker.sock $(docker_driver)"
 [ -S "$socket" ] && say given_socket yes
 
-# A runtime uses the first CNI configuration by name.
+# A runtime uses the first CNI configuration by name. Where there are both, the node uses CRI-O.
+[ -S /run/crio/crio.sock ] && [ "${socket##*/}" != containerd.sock ] && containerd_config=
 containerd_paths() { echo "$containerd_config" | sed -n "s/^ *$1 *= *//p" | tr -d "\"'[]" | tr ',' ' '; }
 cni_folder=$(containerd_paths conf_dir | head -n 1)
 for file in "${cni_folder:-/etc/cni/net.d}"/*; do

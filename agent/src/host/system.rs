@@ -29,6 +29,8 @@ pub(crate) struct System {
     pub(crate) running: Vec<String>,
     /// What containerd says of its CRI plugin; `None` without `ctr`.
     pub(crate) containerd_cri: Option<String>,
+    /// Whether containerd's configuration has changed since it started.
+    pub(crate) is_containerd_stale: bool,
     /// Whether the socket that the job names is there.
     pub(crate) has_given_socket: bool,
     pub(crate) cni: Cni,
@@ -68,6 +70,7 @@ impl System {
             kubelet_version: reply.text("kubelet_version"),
             running: reply.list("running"),
             containerd_cri: optional("containerd_cri"),
+            is_containerd_stale: reply.get("containerd_stale").is_some(),
             has_given_socket: reply.get("given_socket").is_some(),
             cni: Cni {
                 file: optional("cni_file"),

@@ -74,7 +74,7 @@ fn for_member(
         None if facts.unfinished_attempt().is_some_and(|own| own.cluster_uid == cluster_uid) => own_leftovers(facts),
         None => {
             let fix = format!(
-                "restart {} on the host to register it again, or run `muster leave {name}` and join it anew",
+                "restart {} on the host to register it again, or run `muster leave {name}=HOST` and join it anew",
                 method.service()
             );
             Err(Failure::new(

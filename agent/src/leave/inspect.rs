@@ -7,7 +7,7 @@ use muster_messages::ticket::{Drain, NodeDetail, Survey, Want};
 
 use super::judge::{self, Identity};
 use super::reset::Reset;
-use super::{Leave, drain};
+use super::{Found, Leave, drain};
 use crate::claim::Stop;
 use crate::site::SiteRole;
 
@@ -57,6 +57,11 @@ impl Leave<'_> {
         let machine_id = ids.into_iter().flatten().find(|id| !id.is_empty()).map(String::as_str);
         let methods =
             judge::to_reset(&facts, &Identity { name: &member.name, machine_id, entrance: entrance.as_ref() })?;
+        self.found = match &facts.membership {
+            Some(_) => Found::Member,
+            None if facts.marker.starts_with(super::reset::MARKER) => Found::Reset,
+            None => Found::Outsider,
+        };
         self.plan_reset(methods, facts).await
     }
 
@@ -66,10 +71,22 @@ impl Leave<'_> {
             let fix = "leave out --unreachable; if the host has only just died, wait a minute for the Node to show it";
             checks.push(Check::failed(Code::NODE_ALIVE, "the Node is Ready, so its host seems to be up", fix));
         }
+        if self.found == Found::Outsider && node.state.not_ready.is_none() {
+            let message = "the Node is Ready, but this host has no credentials for it: it may be a clone of the node's";
+            checks.push(Check::failed(
+                Code::NODE_ALIVE,
+                message,
+                "check the address; if the host has only just been reset, wait a minute",
+            ));
+        }
         if !node.at_risk.is_empty() {
             let message =
                 format!("these pods have no controller, or lose an emptyDir: {}", drain::some_of(&node.at_risk));
-            checks.push(Check::warning(Code::DRAIN_DATA_LOSS, message, "save what they hold before the node leaves"));
+            checks.push(Check::warning(
+                Code::DRAIN_DATA_LOSS,
+                message,
+                "`muster leave --dry-run` shows this beforehand, in time to save what they hold",
+            ));
         }
         if self.claim.task.dry_run {
             let Drain { refused, .. } = self.claim.ask(Want::Drain(node.state.uid.clone())).await?;

@@ -28,6 +28,14 @@ pub(super) fn to_reset(
         let fix = "remove it with the tool that set the cluster up";
         return Err(Failure::new(Code::NODE_CONTROL_PLANE, "the host runs a control plane's static pods", fix));
     }
+    if facts.system.runs("cloudcore") && facts.traces.iter().any(|(method, _)| *method == Method::Keadm) {
+        let fix = "move cloudcore first, or stop edgecore by hand and use --unreachable";
+        return Err(Failure::new(
+            Code::NODE_CONTROL_PLANE,
+            "the host runs cloudcore, whose files a reset would remove",
+            fix,
+        ));
+    }
     let Some(member) = &facts.membership else {
         let has_traces = |method: &Method| machine_id.is_some() && facts.traces.iter().any(|(of, _)| of == method);
         return Ok([Method::Keadm, Method::Kubeadm].into_iter().filter(has_traces).collect());
@@ -83,6 +91,9 @@ mod tests {
         assert_eq!(judge(host(Some(("clone", "ca")), "f"), Some("id"), true), "host.mismatch");
         assert_eq!(judge(host(Some(("n", "elsewhere")), "f"), Some("id"), true), "host.other_cluster");
         assert_eq!(judge(host(None, "f"), None, true), "[]");
+        let mut cloud_side = Facts { traces: vec![(Method::Keadm, "/etc/kubeedge".into())], ..host(None, "") };
+        cloud_side.system.running.push("cloudcore".into());
+        assert_eq!(judge(cloud_side, Some("id"), true), "node.control_plane");
         assert_eq!(
             judge(host(Some(("n", "ca")), "/etc/kubernetes/manifests/etcd.yaml"), Some("id"), true),
             "node.control_plane"

@@ -21,11 +21,23 @@ struct Leave<'a> {
     node: Option<NodeDetail>,
     /// `None` when there is no host to reset.
     host: Option<Remote>,
+    found: Found,
+}
+
+/// What the host turned out to be.
+#[derive(Clone, Copy, PartialEq)]
+enum Found {
+    Nothing,
+    Member,
+    /// An earlier attempt or job has reset it.
+    Reset,
+    /// It has the Node's machine id, but no credentials.
+    Outsider,
 }
 
 /// With no `site`, the host is left alone.
 pub(crate) async fn run(site: Option<&SiteRole>, claim: &Claim, order: &LeaveOrder) -> Result<(), Stop> {
-    let mut leave = Leave { claim, order, node: None, host: None };
+    let mut leave = Leave { claim, order, node: None, host: None, found: Found::Nothing };
     let result = claim.in_time(leave.steps(site)).await;
     if let Some(host) = leave.host {
         host.close().await;
@@ -44,10 +56,10 @@ impl Leave<'_> {
             self.reset(reset).await?;
         }
         self.remove().await?;
-        let host = match (&reset, site) {
-            (Some(_), _) => "the host is reset",
-            (None, Some(_)) => "the host needed no reset",
-            (None, None) => "the host was not contacted",
+        let host = match (&reset, self.found) {
+            (Some(_), _) | (_, Found::Reset) => "the host is reset",
+            (None, Found::Nothing) => "the host was not contacted",
+            (None, _) => "the host needed no reset",
         };
         Ok(Report::Left(format!("left; {host}")))
     }

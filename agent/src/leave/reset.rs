@@ -13,6 +13,9 @@ use crate::host::{Detached, Facts, Launch, Script};
 use crate::join::{keadm, kubeadm};
 use crate::version::minor_and_patch;
 
+/// Starts the marker that a reset leaves on its host.
+pub(super) const MARKER: &str = "left";
+
 pub(super) struct Reset {
     methods: Vec<Method>,
     /// Empty when keadm is not to run.
@@ -50,7 +53,7 @@ impl Leave<'_> {
             Method::Kubeadm => kubeadm::reset(&reset.facts, &JoinSettings::default()),
         };
         let launch = Launch {
-            marker: format!("left attempt={}", self.claim.task.attempt),
+            marker: format!("{MARKER} attempt={}", self.claim.task.attempt),
             replaces: &reset.facts.marker,
             commands: reset.methods.iter().map(|method| format!("(\n{}\n)\n", script(method).text())).collect(),
         };
@@ -83,8 +86,8 @@ impl Leave<'_> {
 
 /// A bare `keadm reset` deletes the cluster's kubeedge namespace if root has a kubeconfig.
 fn safe_form(version: &str, facts: &Facts) -> Vec<String> {
-    // Every form removes all of Kubernetes' containers on the host, and old ones take down a cloudcore there.
-    let is_shared = facts.system.runs("kubelet") || facts.system.runs("cloudcore");
+    // Every form removes all of Kubernetes' containers on the host.
+    let is_shared = facts.system.runs("kubelet");
     let form = match minor_and_patch(version).filter(|_| !is_shared) {
         None => "",
         Some((..=10, _)) => "reset --force",

@@ -33,9 +33,10 @@ pub(super) async fn run(action: Option<Action>, common: &Common) -> Result<Statu
     let request = PinRequest { name, host_key: key, cluster: common.cluster.clone(), cluster_uid };
     let record = Service::with(common, async |client| client.pin(&request).await).await?;
     match common.output {
-        Format::Table => {
-            display::result(&format!("{} now belongs to the host with that key; join it next", request.name))
-        }
+        Format::Table => display::result(&format!(
+            "{} now belongs to the host with that key; if that is a new machine, delete the old Node and join it",
+            request.name
+        )),
         format => display::document(format, &record),
     }
     Ok(Status::Success)

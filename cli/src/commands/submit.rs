@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use muster_messages::api::{AgentStatus, ApiError, Submitted};
 use muster_messages::check::Waiver;
-use muster_messages::job::Job;
+use muster_messages::job::{Job, Kind};
 use muster_messages::task::{Lane, Role};
 use muster_messages::value::{ClusterName, IdempotencyKey};
 
@@ -157,7 +157,8 @@ pub(super) async fn see_through(
             Err(Error::unreachable(format!("no coordinator has ended the job, whose time is up; {hint}")))
         }
         Ending::Interrupted => {
-            display::note(&format!("interrupted; {hint}"));
+            let cordon = if job.kind() == Kind::Leave { "; a Node that was being drained is cordoned" } else { "" };
+            display::note(&format!("interrupted{cordon}; {hint}"));
             Ok(Status::Interrupted)
         }
     }

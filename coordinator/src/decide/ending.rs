@@ -22,6 +22,11 @@ pub(super) fn cancelled(task: &TaskRecord) -> (TaskState, Failure) {
     (TaskState::Cancelled, failure)
 }
 
+pub(super) fn spared(blocked: &str) -> (TaskState, Failure) {
+    let message = format!("not started, since the drain of {blocked} failed");
+    (TaskState::Cancelled, Failure::new(Code::TASK_CANCELLED, message, "mend that, and run the job again"))
+}
+
 pub(super) fn abandoned(task: &TaskRecord) -> (TaskState, Failure) {
     let message = format!("{} attempts were cut short by agents that stopped", task.status.attempt);
     let fix = format!("read the logs of the agents of site {}, then {RUN_AGAIN}", task.status.site);

@@ -61,7 +61,7 @@ impl JobRecord {
         }
         let state = match () {
             () if !counts.keys().all(|state| state.has_ended()) => JobState::Running,
-            () if counts.contains_key(&TaskState::Cancelled) => JobState::Cancelled,
+            () if self.cancelled && counts.contains_key(&TaskState::Cancelled) => JobState::Cancelled,
             () if counts.keys().all(|state| state.went_well()) => JobState::Succeeded,
             () => JobState::Failed,
         };
@@ -91,9 +91,11 @@ impl JobRecord {
                 settings: join.settings.clone(),
                 hosts: join.hosts.len(),
             })),
-            Job::Leave(leave) => {
-                Work::Leave(Box::new(LeaveOrder { member: leave.member(index)?, settings: leave.settings.clone() }))
-            }
+            Job::Leave(leave) => Work::Leave(Box::new(LeaveOrder {
+                member: leave.member(index)?,
+                settings: leave.settings.clone(),
+                since: self.created,
+            })),
             _ => return None,
         };
         let sealed_credential = self.job.common().sealed_credentials.get(site).cloned();

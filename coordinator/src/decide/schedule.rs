@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use muster_messages::event::TaskState;
+use muster_messages::failure::Code;
 use muster_messages::task::Role;
 use muster_messages::value::Period;
 
@@ -25,7 +26,18 @@ pub(crate) fn schedule(job: &JobRecord, tasks: &[Arc<TaskRecord>], around: &Circ
     let working = tasks.iter().filter(|task| matches!(task.status.state, TaskState::Queued | TaskState::Running));
     let mut room = job.job.concurrency().saturating_sub(working.count());
     let open = tasks.iter().enumerate().filter(|(_, task)| !task.status.state.has_ended());
-    open.filter_map(|(index, task)| Some((index, next(job, task, around, &mut room)?))).collect()
+    // Going on would cordon every node, and leave no room for the pods that are in the way.
+    let is_blocked = |task: &&Arc<TaskRecord>| {
+        task.status.failure.as_ref().is_some_and(|failure| failure.code == Code::DRAIN_BLOCKED)
+    };
+    let blocked = tasks.iter().find(is_blocked).filter(|_| !job.is_dry_run());
+    let mut due = |task: &TaskRecord| match blocked {
+        Some(blocked) if task.claim.is_none() && !task.status.changed => {
+            Some(Input::Spare(blocked.status.target.clone()))
+        }
+        _ => next(job, task, around, &mut room),
+    };
+    open.filter_map(|(index, task)| Some((index, due(task)?))).collect()
 }
 
 fn next(job: &JobRecord, task: &TaskRecord, around: &Circumstances<'_>, room: &mut usize) -> Option<Input> {

@@ -73,6 +73,8 @@ pub(crate) enum Input {
     /// The embedded command that ran it has been given again.
     Restart,
     Cancel,
+    /// The drain of this other target has failed.
+    Spare(String),
     Expire,
     Claim(Caller, String),
     Renew(Caller),
@@ -167,6 +169,7 @@ impl Change<'_> {
             }
             Input::Restart if task.offered => self.retry("was interrupted"),
             Input::Cancel => self.end(ending::cancelled(task)),
+            Input::Spare(blocked) if unclaimed => self.end(ending::spared(blocked)),
             Input::Expire => self.end(ending::expired(task, self.job)),
             Input::Claim(caller, agent) => self.claim(caller, agent),
             Input::Renew(caller) if holds(caller) => self.renew(),

@@ -47,6 +47,7 @@ impl Source {
 pub struct Cluster {
     pub(crate) client: Client,
     uid: String,
+    server: String,
 }
 
 impl Cluster {
@@ -64,12 +65,17 @@ impl Cluster {
         let namespaces = Api::<Namespace>::all(client.clone());
         let system =
             request(format!("read the namespace kube-system at {server}"), namespaces.get("kube-system")).await?;
-        Ok(Self { client, uid: system.metadata.uid.unwrap_or_default() })
+        Ok(Self { client, uid: system.metadata.uid.unwrap_or_default(), server })
     }
 
     /// The UID of kube-system, which tells this cluster from any other.
     pub fn uid(&self) -> &str {
         &self.uid
+    }
+
+    /// The API server's URL.
+    pub fn server(&self) -> &str {
+        &self.server
     }
 
     /// Reads one object, if it exists.

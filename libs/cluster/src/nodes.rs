@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use futures::StreamExt;
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Node;
 use kube::runtime::{WatchStreamExt, watcher};
 use kube::{Api, ResourceExt};
@@ -20,6 +21,8 @@ use crate::error::{Error, request};
 pub struct NodeSummary {
     /// Its UID.
     pub uid: String,
+    /// When it was made.
+    pub created: Timestamp,
     /// The machine id that it reports; empty until it does.
     pub machine_id: String,
     /// Why it is not Ready; `None` when it is.
@@ -47,8 +50,17 @@ impl From<Node> for NodeSummary {
             Some(condition) => Some(condition.message.or(condition.reason).unwrap_or(condition.status)),
             None => Some("it has not reported its state".to_owned()),
         };
+        let created = node.metadata.creation_timestamp.map(|time| time.0).unwrap_or_default();
         let machine_id = status.node_info.map(|info| info.machine_id).unwrap_or_default();
-        Self { uid: node.metadata.uid.unwrap_or_default(), machine_id, not_ready, addresses, is_control_plane, is_edge }
+        Self {
+            uid: node.metadata.uid.unwrap_or_default(),
+            created,
+            machine_id,
+            not_ready,
+            addresses,
+            is_control_plane,
+            is_edge,
+        }
     }
 }
 

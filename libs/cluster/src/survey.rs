@@ -2,6 +2,7 @@
 
 use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec};
+use k8s_openapi::api::core::v1::PodSpec;
 use kube::api::{ListParams, PostParams};
 use kube::{Api, ResourceExt};
 
@@ -69,17 +70,34 @@ impl Cluster {
         Ok(request("read the API server's version", self.client.apiserver_version()).await?.git_version)
     }
 
-    /// The DaemonSets that mount a host's CNI configuration folder; `None` if they may not be listed.
+    /// The DaemonSets that give every Linux node a CNI configuration; `None` if that can't be told.
     pub async fn cni_installers(&self) -> Result<Option<Vec<String>>, Error> {
         let api = Api::<DaemonSet>::all(self.client.clone());
         let listed = async { request("list DaemonSets", api.list(&ListParams::default())).await.map(Some) };
-        let installers =
-            |all: Vec<DaemonSet>| all.iter().filter(|set| mounts_cni(set)).map(ResourceExt::name_any).collect();
-        Ok(if_permitted(listed).await?.map(|list| installers(list.items)))
+        let Some(all) = if_permitted(listed).await? else { return Ok(None) };
+        let (sure, selective): (Vec<_>, Vec<_>) =
+            all.iter().filter(|set| installs_cni(set)).partition(|set| !is_selective(set));
+        Ok((!sure.is_empty() || selective.is_empty()).then(|| sure.into_iter().map(ResourceExt::name_any).collect()))
     }
 }
 
-fn mounts_cni(set: &DaemonSet) -> bool {
-    let volumes = set.spec.iter().filter_map(|spec| spec.template.spec.as_ref()?.volumes.as_ref()).flatten();
+fn pod(set: &DaemonSet) -> Option<&PodSpec> {
+    set.spec.as_ref()?.template.spec.as_ref()
+}
+
+fn selectors(set: &DaemonSet) -> impl Iterator<Item = (&String, &String)> {
+    pod(set).into_iter().filter_map(|pod| pod.node_selector.as_ref()).flatten()
+}
+
+fn installs_cni(set: &DaemonSet) -> bool {
+    /// These only add to another plugin's configuration.
+    const ADD_ONS: [&str; 4] = ["multus", "istio", "linkerd", "whereabouts"];
+    let volumes = pod(set).into_iter().filter_map(|pod| pod.volumes.as_ref()).flatten();
     volumes.filter_map(|volume| volume.host_path.as_ref()).any(|mounted| mounted.path.contains("/etc/cni"))
+        && !ADD_ONS.iter().any(|name| set.name_any().contains(name))
+        && !selectors(set).any(|(key, value)| key.ends_with("kubernetes.io/os") && value != "linux")
+}
+
+fn is_selective(set: &DaemonSet) -> bool {
+    selectors(set).any(|(key, _)| !key.ends_with("kubernetes.io/os"))
 }

@@ -80,6 +80,11 @@ impl Candidate<'_> {
             ));
         };
         Some(match missing(&plugins.iter().map(String::as_str).collect::<Vec<_>>(), &cni.plugins) {
+            Some(absent) if self.survey.cni_installers.as_ref().is_some_and(|sets| !sets.is_empty()) => Check::warning(
+                Code::HOST_CNI,
+                format!("{file} needs CNI plugins that the host lacks, unless a DaemonSet installs them: {absent}"),
+                "remove that file if an earlier cluster left it",
+            ),
             Some(absent) => Check::failed(
                 Code::HOST_CNI,
                 format!("{file} needs CNI plugins that are not in {}: {absent}", cni.folders.join(" or ")),

@@ -2,7 +2,7 @@
 
 use muster_messages::check::Check;
 use muster_messages::failure::Code;
-use muster_messages::job::CgroupDriver;
+use muster_messages::job::{CgroupDriver, Method};
 
 use super::Candidate;
 use crate::host::Runtime;
@@ -55,8 +55,24 @@ impl Candidate<'_> {
     }
 
     pub(super) fn cgroup_driver(&self) -> Option<Check> {
-        let (edge, runtime) = (self.edge()?, self.runtime()?);
+        let runtime = self.runtime()?;
         let (name, driver) = (&runtime.name, runtime.cgroup_driver?);
+        if name == "containerd" && self.facts.system.is_containerd_stale {
+            let message =
+                format!("containerd's configuration has the cgroup driver {driver}, but has changed since it started");
+            return Some(Check::warning(Code::HOST_CGROUP_DRIVER, message, "restart containerd"));
+        }
+        if self.method == Method::Kubeadm && driver == CgroupDriver::Cgroupfs {
+            let message = format!(
+                "{name} uses the cgroup driver cgroupfs; with kubeadm's default of systemd, pods may keep restarting"
+            );
+            return Some(Check::warning(
+                Code::HOST_CGROUP_DRIVER,
+                message,
+                "switch it to systemd; in containerd, SystemdCgroup = true",
+            ));
+        }
+        let edge = self.edge()?;
         if let Some(given) = self.order.settings.keadm.cgroup_driver.filter(|given| *given != driver) {
             let message = format!("the job gives the cgroup driver {given}, but {name} uses {driver}");
             return Some(Check::failed(Code::HOST_CGROUP_DRIVER, message, "leave out --cgroup-driver"));
