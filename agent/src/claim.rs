@@ -3,30 +3,25 @@
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
-use backon::Retryable;
 use jiff::Timestamp;
 use muster_bus::SealingKey;
 use muster_messages::call::{Intent, LEASE, Report, Say, Standing};
 use muster_messages::check::{Check, Outcome};
 use muster_messages::event::{Progress, Step};
-use muster_messages::failure::{Code, Failure, describe};
+use muster_messages::failure::{Code, Failure};
 use muster_messages::host::{HostRecord, Machine};
 use muster_messages::task::Task;
-use muster_messages::ticket::{Ask, Want};
+use muster_messages::ticket::Want;
 use muster_messages::value::NodeName;
 use muster_messages::{subject, wire};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
 use crate::Shared;
+use crate::ask::Asker;
 use crate::host::Redactor;
-use crate::line::{Line, patiently};
+use crate::line::Line;
 use crate::pull::{Disposal, Slot};
-
-/// Long enough to mint a token.
-const ASK_LIMIT: Duration = Duration::from_secs(45);
-/// Long enough to sit out a restart of the API server or of its agent.
-const ASK_PATIENCE: Duration = Duration::from_secs(60);
 
 /// How a procedure ends, unless the watch ends it.
 pub(crate) enum Stop {
@@ -180,26 +175,8 @@ impl Claim {
         standing.wait_for(|standing| *standing == Standing::Succeeded).await.map(drop).map_err(|_| Stop::Outvoted)
     }
 
-    /// Asks the cluster role.
     pub(crate) async fn ask<T: DeserializeOwned>(&self, want: Want) -> Result<T, Failure> {
-        let ask = Ask { attempt: self.task.attempt.clone(), want };
-        let started = tokio::time::Instant::now();
-        let may_pass =
-            |failure: &Failure| failure.code == Code::CLUSTER_UNREACHABLE && started.elapsed() < ASK_PATIENCE;
-        (|| self.ask_once(&ask)).retry(patiently()).when(may_pass).await
-    }
-
-    async fn ask_once<T: DeserializeOwned>(&self, ask: &Ask) -> Result<T, Failure> {
-        let cluster = &self.task.cluster;
-        let silent = |cause: String| {
-            let message = format!("no agent of cluster {cluster} answered: {cause}");
-            Failure::new(Code::CLUSTER_UNREACHABLE, message, "check that agent and its log, then run the job again")
-        };
-        let answer =
-            self.line.bus.request::<Option<String>>(subject::tickets(&self.task.queue.lane, cluster), ask, ASK_LIMIT);
-        let sealed = answer.await.map_err(|error| silent(describe(&error)))?;
-        let sealed = sealed.ok_or_else(|| silent("it could not verify this task's claim".to_owned()))?;
-        self.key.open::<Result<T, Failure>>(&sealed).map_err(|error| silent(error.to_string()))?
+        Asker { bus: &self.line.bus, task: &self.task, key: &self.key }.ask(want).await
     }
 
     /// Publishes an upload's position a few times a second, for as long as it is awaited.

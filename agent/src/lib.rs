@@ -3,6 +3,7 @@
 //! The `site` role holds SSH credentials and works on hosts; the `cluster` role holds the kubeconfig. They talk to
 //! each other over NATS, whether they share a process or not.
 
+mod ask;
 mod claim;
 mod cluster;
 mod heartbeat;
@@ -10,6 +11,7 @@ mod host;
 mod join;
 mod leave;
 mod line;
+mod probe;
 mod pull;
 mod site;
 mod version;

@@ -28,7 +28,8 @@ pub(crate) struct Line {
 impl Line {
     /// Calls until some coordinator answers.
     pub(crate) async fn say(&self, say: Say) -> Answer {
-        let limit = if matches!(say, Say::Hold(_)) { HOLD.duration() + ANSWER_LIMIT } else { ANSWER_LIMIT };
+        let limit =
+            if matches!(say, Say::Hold(_) | Say::Await(..)) { HOLD.duration() + ANSWER_LIMIT } else { ANSWER_LIMIT };
         let call = Call { attempt: self.attempt.clone(), holder: self.holder.clone(), say };
         loop {
             let request = || self.bus.request(subject::calls(&self.role), &call, limit);

@@ -6,14 +6,15 @@ use std::time::{Duration, Instant};
 use async_nats::{HeaderMap, Request, RequestErrorKind};
 use muster_bus::Bus;
 use muster_messages::api::{
-    Diagnosis, DoctorRequest, ErrorReply, EventPage, IDEMPOTENCY_HEADER, JobRequest, JobStatus, JobSummary,
-    LANE_HEADER, ListRequest, Page, PinRequest, Submitted,
+    CsrsRequest, Diagnosis, DoctorRequest, ErrorReply, EventPage, IDEMPOTENCY_HEADER, JobRequest, JobStatus,
+    JobSummary, LANE_HEADER, ListRequest, Page, PinRequest, Submitted,
 };
 use muster_messages::event::Event;
 use muster_messages::host::HostRecord;
 use muster_messages::job::Job;
+use muster_messages::stage::Csr;
 use muster_messages::task::Lane;
-use muster_messages::value::{JobId, Period};
+use muster_messages::value::{ClusterName, JobId, Period};
 use muster_messages::{subject, wire};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -68,15 +69,29 @@ impl Client {
     }
 
     pub(crate) async fn doctor(&self, request: &DoctorRequest, lane: &Lane) -> Result<Vec<Diagnosis>> {
-        let mut headers = HeaderMap::new();
-        headers.insert(LANE_HEADER, lane.to_string());
-        self.request::<Page<_>>("doctor", request, headers, Some(Period::seconds(45))).await.map(|page| page.items)
+        self.pages("doctor", |_| request, Some(lane)).await
+    }
+
+    pub(crate) async fn csrs(&self, cluster: &ClusterName, lane: &Lane) -> Result<Vec<Csr>> {
+        self.pages("csrs", |from| CsrsRequest { cluster: cluster.clone(), from }, Some(lane)).await
     }
 
     pub(crate) async fn list<T: DeserializeOwned>(&self, name: &str) -> Result<Vec<T>> {
-        let (mut all, mut next) = (Vec::new(), Some(0));
+        self.pages(name, |from| ListRequest { from }, None).await
+    }
+
+    /// `lane` is for a request that the coordinator passes on to an agent, which takes longer.
+    async fn pages<T: DeserializeOwned, R: Serialize>(
+        &self,
+        name: &str,
+        request: impl Fn(u64) -> R,
+        lane: Option<&Lane>,
+    ) -> Result<Vec<T>> {
+        let (mut all, mut next, mut headers) = (Vec::new(), Some(0), HeaderMap::new());
+        lane.iter().for_each(|lane| headers.insert(LANE_HEADER, lane.to_string()));
         while let Some(from) = next {
-            let page: Page<T> = self.request(name, &ListRequest { from }, HeaderMap::new(), None).await?;
+            let page: Page<T> =
+                self.request(name, &request(from), headers.clone(), lane.map(|_| Period::seconds(45))).await?;
             all.extend(page.items);
             next = page.next;
         }

@@ -16,9 +16,10 @@ use serde::Serialize;
 use tokio::time::Instant;
 
 use crate::jobs::JobView;
-use crate::{Shared, admit, doctor};
+use crate::{Shared, admit, csrs, doctor};
 
-const ENDPOINTS: [&str; 9] = ["submit", "status", "watch", "cancel", "jobs", "agents", "hosts", "pin", "doctor"];
+const ENDPOINTS: [&str; 10] =
+    ["submit", "status", "watch", "cancel", "jobs", "agents", "hosts", "pin", "doctor", "csrs"];
 const PAGE_ITEMS: usize = 500;
 const PAGE_HOSTS: usize = 200;
 const PAGE_BYTES: usize = 512 * 1024;
@@ -73,6 +74,7 @@ async fn answer(shared: &Arc<Shared>, name: &str, message: &async_nats::Message)
             let ListRequest { from } = read(body)?;
             wire::json(&shared.hosts(None, from, PAGE_HOSTS).await.map_err(unavailable)?)
         }
+        "csrs" => wire::json(&csrs::pending(shared, &admit::lane(message.headers.as_ref())?, read(body)?).await?),
         "pin" => wire::json(&shared.pin(&read(body)?).await?),
         "doctor" => wire::json(&doctor::examine(shared, &admit::lane(message.headers.as_ref())?, read(body)?).await),
         _ => wire::json(&list(shared.presence.list(), &read(body)?)),

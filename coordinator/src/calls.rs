@@ -5,11 +5,12 @@ use std::sync::Arc;
 use futures::StreamExt;
 use jiff::Timestamp;
 use muster_bus::{During, Error};
-use muster_messages::call::{Answer, Call, Grant, HOLD, Intent, Report, Say, Standing};
+use muster_messages::call::{Answer, Call, Grant, HOLD, Intent, LEASE, Report, Say, Standing};
 use muster_messages::failure::{Code, Failure, describe};
-use muster_messages::host::{Machine, NodeState};
+use muster_messages::host::Machine;
 use muster_messages::job::Kind;
 use muster_messages::task::{Role, Task};
+use muster_messages::watch::{Clues, Observation, Sighting};
 use muster_messages::{subject, wire};
 
 use crate::Shared;
@@ -51,7 +52,7 @@ async fn answer(shared: &Arc<Shared>, subject: &str, Call { attempt, holder, say
     };
     // NATS permissions go by subject, so an agent speaks only for the role in the subject.
     let role = match holder {
-        Some(_) => view.record().worker(&view.targets[index].site),
+        Some(_) => view.record().caller_role(&view.targets[index].site),
         None => Role::Cluster(view.record().job.cluster()),
     };
     if subject != subject::calls(&role) {
@@ -60,17 +61,18 @@ async fn answer(shared: &Arc<Shared>, subject: &str, Call { attempt, holder, say
     let about = About { shared, view: &view, index, caller: Caller { attempt: attempt.number, holder } };
     match say {
         Say::Claim { agent } => about.claim(agent).await,
-        Say::Hold(known) => about.hold(known).await.map(plain),
+        Say::Hold(known) => about.hold(known, |_| false).await.map(plain),
+        Say::Await(known, clues) => about.await_clues(known, clues.as_deref()).await,
         Say::Vet(machine, intent) => about.vet(&machine, intent).await,
         Say::Report(report) => about.report(report).await.map(plain),
-        Say::Observe(node) => about.observe(node).await.map(plain),
+        Say::Observe(seen) => about.observe(seen).await.map(plain),
         Say::Vouch => about.vouch().await,
         _ => Ok(plain(Standing::Superseded)),
     }
 }
 
 fn plain(standing: Standing) -> Answer {
-    Answer { standing, record: None, objections: Vec::new(), grant: None }
+    Answer { standing, record: None, objections: Vec::new(), clues: Clues::default(), grant: None }
 }
 
 /// One caller and the task that it calls about.
@@ -115,11 +117,20 @@ impl About<'_> {
         })
     }
 
-    async fn hold(&self, known: Standing) -> Result<Standing, Error> {
-        // This also brings the view up to date with the store.
-        self.apply(Input::Renew(self.caller.clone())).await?;
+    async fn await_clues(&self, known: Standing, clues: Option<&Clues>) -> Result<Answer, Error> {
+        let standing = self.hold(known, |task| clues != Some(&task.trail.clues)).await?;
+        Ok(Answer { clues: self.view.slots[self.index].task.borrow().value.trail.clues.clone(), ..plain(standing) })
+    }
+
+    async fn hold(&self, known: Standing, has_news: impl Fn(&TaskRecord) -> bool + Sync) -> Result<Standing, Error> {
         let mut task = self.view.slots[self.index].task.subscribe();
-        let change = async { drop(task.wait_for(|task| task.value.standing(&self.caller) != known).await) };
+        let is_over = |task: &TaskRecord| task.standing(&self.caller) != known || has_news(task);
+        // The view may lag, so it is brought up to date before it ends a wait. A claim is renewed by the same read.
+        let seen = task.borrow().value.clone();
+        if !seen.trail.is_monitored || is_over(&seen) {
+            self.apply(Input::Renew(self.caller.clone())).await?;
+        }
+        let change = async { drop(task.wait_for(|task| is_over(&task.value)).await) };
         self.shared.wait(HOLD.duration(), change).await;
         Ok(task.borrow().value.standing(&self.caller))
     }
@@ -128,7 +139,7 @@ impl About<'_> {
         let job = self.view.record();
         match (&report, &self.view.targets[self.index].node) {
             _ if job.is_dry_run() => {}
-            (Report::Reserve { machine, intent }, _) if self.is_at_work().await? => {
+            (Report::Reserve { machine, intent, .. }, _) if self.is_at_work().await? => {
                 if let Err(refusal) = self.shared.reserve(self.view, self.index, machine, *intent).await? {
                     report = Report::Failed(refusal);
                 }
@@ -141,28 +152,31 @@ impl About<'_> {
         self.apply(Input::Report(self.caller.clone(), Box::new(report))).await
     }
 
-    async fn observe(&self, node: Option<NodeState>) -> Result<Standing, Error> {
+    async fn observe(&self, seen: Observation) -> Result<Standing, Error> {
         // The record comes first: a task that has succeeded always has one that says so.
-        if let Some(ready) = node.as_ref().filter(|node| node.not_ready.is_none() && self.caller.holder.is_none())
+        if let Observation::Seen(Sighting { node: Some(ready), .. }) = &seen
+            && ready.not_ready.is_none()
+            && self.caller.holder.is_none()
+            && self.view.record().job.kind() == Kind::Join
             && let Some(watch) = self.task().await?.watch
         {
             self.shared.mark_joined(&self.view.record(), &watch.machine.name, ready).await?;
         }
-        self.apply(Input::Observe(self.caller.clone(), node)).await
+        self.apply(Input::Observe(self.caller.clone(), seen)).await
     }
 
     async fn vouch(&self) -> Result<Answer, Error> {
         let (job, task) = (self.view.record(), self.task().await?);
         let is_current = task.status.attempt == self.caller.attempt && !job.cancelled;
         let claim = task.claim.as_ref().filter(|claim| is_current && claim.until > Timestamp::now());
-        let Some((claim, work)) = claim.zip(job.work(&task)) else {
+        let listener = task.trail.listener.clone().filter(|_| is_current && task.wanted_probe().is_some());
+        let holder = claim
+            .map(|claim| (claim.holder.clone(), claim.until))
+            .or(listener.map(|key| (key, LEASE.after(Timestamp::now()))));
+        let Some(((holder, expires), work)) = holder.zip(job.work(&task)) else {
             return Ok(plain(Standing::Superseded));
         };
-        let grant = Grant {
-            task: Task { expires: claim.until, ..work },
-            holder: claim.holder.clone(),
-            joining: task.joining().cloned(),
-        };
+        let grant = Grant { task: Task { expires, ..work }, holder, joining: task.joining().cloned() };
         Ok(Answer { grant: Some(self.shared.signer.sign(&grant)), ..plain(Standing::Working) })
     }
 

@@ -6,14 +6,11 @@ use jiff::Timestamp;
 use muster_messages::api::{AgentStatus, Diagnosis, DoctorRequest, Page};
 use muster_messages::check::Check;
 use muster_messages::failure::{Code, describe};
-use muster_messages::subject;
-use muster_messages::task::{Examination, Lane, Role};
-use muster_messages::value::{ClusterName, Period, SiteName};
+use muster_messages::task::{Lane, Question, Role};
+use muster_messages::value::{ClusterName, SiteName};
 
 use crate::Shared;
 
-/// Longer than the cluster's agent waits for its API server.
-const ANSWER_LIMIT: Period = Period::seconds(40);
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 pub(crate) async fn examine(shared: &Shared, lane: &Lane, request: DoctorRequest) -> Page<Diagnosis> {
@@ -116,15 +113,6 @@ fn agents_of(role: &Role, agents: &[AgentStatus]) -> Vec<Check> {
 }
 
 async fn cluster(shared: &Shared, lane: &Lane, name: &ClusterName, request: &DoctorRequest) -> Vec<Check> {
-    let examination = Examination {
-        cluster: name.clone(),
-        expires: ANSWER_LIMIT.after(Timestamp::now()),
-        settings: request.settings.clone(),
-        hosts: request.hosts.try_into().unwrap_or(usize::MAX),
-    };
-    let signed = shared.signer.sign(&examination);
-    let answer = shared.bus.request(subject::examinations(lane, name), &signed, ANSWER_LIMIT.duration()).await;
-    answer.unwrap_or_else(|error| {
-        vec![Check::failed(Code::CLUSTER_UNREACHABLE, describe(&error), "read that agent's log")]
-    })
+    let question = Question::Checks(Box::new(request.settings.clone()), request.hosts.try_into().unwrap_or(usize::MAX));
+    shared.ask(lane, name, question).await.unwrap_or_else(|failure| vec![failure.into()])
 }

@@ -21,7 +21,7 @@ use crate::jobs::JobView;
 const TICK: Duration = Duration::from_millis(500);
 /// How long agents have to answer the roll call before they count as offline.
 const SETTLING: Duration = Duration::from_secs(2);
-/// An agent that can't verify a task drops it, so one that stays unclaimed is offered again.
+/// An agent that can't verify a task drops it, so one that nobody takes up is offered again.
 const REOFFER: Duration = Duration::from_secs(30);
 /// Each write waits for the disk, so many are kept in flight.
 const OVERLAP: usize = 64;
@@ -30,7 +30,8 @@ const OVERLAP: usize = 64;
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Offers {
     work: Option<(u32, Instant)>,
-    watch: Option<u32>,
+    watch: Option<(u32, Instant)>,
+    probe: Option<u32>,
 }
 
 struct Driver {
@@ -119,13 +120,17 @@ impl Driver {
 
     async fn publish(&mut self, job: &JobRecord, tasks: &[Arc<TaskRecord>]) -> Result<(), Error> {
         let (shared, view) = (&*self.shared, &*self.view);
-        let mut behind = Vec::new();
+        let (online, mut behind) = (shared.presence.online(&job.lane), Vec::new());
         for ((task, offers), slot) in tasks.iter().zip(&mut self.offers).zip(&view.slots) {
             let published = slot.published.load(Ordering::Relaxed);
             let unpublished = task.outbox.last().is_some_and(|last| TaskRecord::sequence_of(last) > published);
-            if unpublished || offers.lacks_work(task) || offers.lacks_watch(task) {
+            // A probe is left out while its site is offline, since the task may well end without it.
+            let probe = task.wanted_probe().filter(|&attempt| {
+                offers.probe != Some(attempt) && online.contains(&Role::Site(task.status.site.clone()))
+            });
+            if unpublished || probe.is_some() || offers.lacks_work(task) || offers.lacks_watch(task) {
                 behind.push(async move {
-                    futures::try_join!(announce(shared, view, task), offer(shared, job, task, offers)).map(drop)
+                    futures::try_join!(announce(shared, view, task), offer(shared, job, task, offers, probe)).map(drop)
                 });
             }
         }
@@ -139,9 +144,12 @@ impl Offers {
         task.status.state == TaskState::Queued && !fresh
     }
 
-    /// A task that has failed still needs its watch, which deletes its tokens.
     fn lacks_watch(&self, task: &TaskRecord) -> bool {
-        task.status.state != TaskState::Succeeded && self.watch != task.watch.as_ref().map(|watch| watch.attempt)
+        let is_unheard = task.trail.sighting.is_none() && !task.status.state.has_ended();
+        let is_offered = |wanted| {
+            self.watch.is_some_and(|(attempt, at)| attempt == wanted && !(is_unheard && at.elapsed() > REOFFER))
+        };
+        task.wanted_watch().is_some_and(|wanted| !is_offered(wanted))
     }
 }
 
@@ -157,18 +165,25 @@ async fn announce(shared: &Shared, view: &JobView, task: &TaskRecord) -> Result<
     Ok(())
 }
 
-async fn offer(shared: &Shared, job: &JobRecord, task: &TaskRecord, offers: &mut Offers) -> Result<(), Error> {
-    if offers.lacks_work(task)
+async fn offer(
+    shared: &Shared,
+    job: &JobRecord,
+    task: &TaskRecord,
+    offers: &mut Offers,
+    probe: Option<u32>,
+) -> Result<(), Error> {
+    if (offers.lacks_work(task) || probe.is_some())
         && let Some(work) = job.work(task)
     {
         shared.bus.offer(&work, &shared.signer).await?;
         offers.work = Some((work.attempt.number, Instant::now()));
+        offers.probe = probe;
     }
     if offers.lacks_watch(task)
         && let Some(watch) = job.watch(task)
     {
         shared.bus.offer(&watch, &shared.signer).await?;
-        offers.watch = Some(watch.attempt.number);
+        offers.watch = Some((watch.attempt.number, Instant::now()));
     }
     Ok(())
 }

@@ -30,6 +30,10 @@ impl Shared {
         Ok(self.store.get(&key(job, name)).await?.value)
     }
 
+    pub(crate) async fn host_in(&self, cluster_uid: &str, name: &NodeName) -> Result<Option<HostRecord>, Error> {
+        Ok(self.store.get(&key_in(cluster_uid, name)).await?.value)
+    }
+
     /// Binds the machine's Node name to it, or says why that can't be.
     pub(crate) async fn reserve(
         self: &Arc<Self>,

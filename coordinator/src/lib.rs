@@ -6,10 +6,12 @@
 mod admit;
 mod api;
 mod calls;
+mod csrs;
 mod decide;
 mod doctor;
 mod driver;
 mod hosts;
+mod inquiry;
 mod jobs;
 mod presence;
 mod store;
@@ -55,6 +57,7 @@ impl Coordinator {
         presence::listen(&shared).await?;
         jobs::follow(&shared).await?;
         calls::serve(&shared).await?;
+        csrs::serve_renewals(&shared).await?;
         api::serve(&shared).await?;
         Ok(Self(shared))
     }

@@ -10,6 +10,7 @@ use crate::document::{Field, Problem, Read};
 use crate::event::{Event, JobState, Step, TaskState};
 use crate::failure::{Code, Failure};
 use crate::job::{JoinSettings, Kind};
+use crate::stage::Stage;
 use crate::task::Role;
 use crate::value::{ClusterName, HostKey, JobId, NodeName, Period, SiteName};
 
@@ -148,6 +149,21 @@ impl Read for DoctorRequest {
     }
 }
 
+/// A request for a cluster's pending CSRs.
+#[derive(Clone, Debug, Serialize)]
+pub struct CsrsRequest {
+    /// The cluster's name. The default is `default`.
+    pub cluster: ClusterName,
+    /// The `next` of the reply before, to go on from there.
+    pub from: u64,
+}
+
+impl Read for CsrsRequest {
+    fn read(field: Field<'_>) -> Option<Self> {
+        field.record(|fields| Some(Self { cluster: fields.or_default("cluster"), from: fields.or_default("from") }))
+    }
+}
+
 /// One line of the reply to `doctor`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Diagnosis {
@@ -222,7 +238,10 @@ pub struct TaskStatus {
     /// The step that it is at, or ended at.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub step: Option<Step>,
-    /// The same in words.
+    /// The furthest stage that its machine has been seen at.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stage: Option<Stage>,
+    /// What is going on, in words.
     pub message: String,
     /// The Node's name, once it is known.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -5,9 +5,10 @@ use serde::{Deserialize, Serialize};
 use crate::check::Check;
 use crate::event::Step;
 use crate::failure::Failure;
-use crate::host::{HostRecord, Machine, NodeState};
+use crate::host::{HostRecord, Machine};
 use crate::task::{Attempt, Queue, Task};
 use crate::value::{NodeName, Period};
+use crate::watch::{Clues, Observation, Probed};
 
 /// How long a claim lasts without word from its holder.
 pub const LEASE: Period = Period::seconds(30);
@@ -44,8 +45,10 @@ pub enum Say {
     Vet(Box<Machine>, Intent),
     /// From the claim's holder.
     Report(Report),
-    /// From the watch: the Node, or `None` while there is none.
-    Observe(Option<NodeState>),
+    /// From the watch.
+    Observe(Observation),
+    /// From the watch or a probe: as [`Say::Hold`], but also ends when the clues differ from these.
+    Await(Standing, Option<Box<Clues>>),
     /// From the cluster role: asks for a signed [`Grant`].
     Vouch,
 }
@@ -69,6 +72,10 @@ pub enum Report {
         /// All of them in a dry run, and else those that did not pass.
         checks: Vec<Check>,
     },
+    /// From a probe.
+    Probed(Box<Probed>),
+    /// From a probe: has answers from the cluster role encrypted to its key.
+    Listen,
     /// Ends a dry run, with what a real one would do.
     Planned(Vec<String>),
     /// The node has left: its host record may go. The text says so to people.
@@ -79,6 +86,8 @@ pub enum Report {
         machine: Machine,
         /// What the site means to do with it.
         intent: Intent,
+        /// Whether its kubelet is going to ask for a serving certificate that the job is to approve.
+        awaits_serving: bool,
     },
     /// The site's part is done; the watch decides.
     Verify,
@@ -141,6 +150,9 @@ pub struct Answer {
     /// After [`Say::Vet`], and after the claim of a leaving node: what speaks against going on.
     #[serde(default)]
     pub objections: Vec<Failure>,
+    /// After [`Say::Await`].
+    #[serde(default)]
+    pub clues: Clues,
     /// After [`Say::Vouch`], if the claim is live: a signed [`Grant`].
     #[serde(default, with = "serde_bytes")]
     pub grant: Option<Vec<u8>>,

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::api::{JobSummary, TaskStatus};
+use crate::stage::{Csr, Milestone};
 use crate::value::{ClusterName, JobId};
 
 /// Shows a unit variant as serde spells it.
@@ -140,10 +141,23 @@ pub enum Body {
     JobAccepted(JobSummary),
     /// A task has moved on.
     #[serde(rename = "muster.v1.task.changed")]
-    TaskChanged(TaskEvent),
+    TaskChanged(Box<TaskEvent>),
     /// Every task has ended. This is the job's last event.
     #[serde(rename = "muster.v1.job.ended")]
     JobEnded(JobSummary),
+    /// A joined host's CSR has been approved, or is left pending. It belongs to no job.
+    #[serde(rename = "muster.v1.csr.judged")]
+    CsrJudged(CsrEvent),
+}
+
+/// A CSR that belongs to no job.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CsrEvent {
+    /// The cluster.
+    pub cluster: ClusterName,
+    /// The CSR, just after it was judged.
+    #[serde(flatten)]
+    pub csr: Csr,
 }
 
 /// A task just after a change.
@@ -158,6 +172,9 @@ pub struct TaskEvent {
     /// Marks the last event of an attempt.
     #[serde(rename = "final")]
     pub is_final: bool,
+    /// What has just been seen, if the event is about that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reached: Option<Milestone>,
     /// The task.
     #[serde(flatten)]
     pub status: TaskStatus,
@@ -170,8 +187,14 @@ impl Event {
         let (id, subject) = match &body {
             Body::JobAccepted(_) => (format!("{job}.accepted"), None),
             Body::JobEnded(_) => (format!("{job}.ended"), None),
-            Body::TaskChanged(TaskEvent { status, sequence, .. }) => {
+            Body::TaskChanged(change) => {
+                let TaskEvent { status, sequence, .. } = &**change;
                 (format!("{job}.{}.{}.{sequence}", status.index, status.attempt), Some(status.target.clone()))
+            }
+            Body::CsrJudged(CsrEvent { csr, .. }) => {
+                // Whoever made the CSR chose its name, and an id goes in a header.
+                let digest = crate::wire::sha256_hex(&crate::wire::json(&(cluster, csr)));
+                (format!("csr.{}", &digest[..32]), csr.node.clone())
             }
         };
         let source = format!("/muster/clusters/{cluster}/jobs/{job}");
@@ -180,10 +203,11 @@ impl Event {
 }
 
 impl Body {
-    pub(crate) fn origin(&self) -> (&ClusterName, &JobId) {
+    pub(crate) fn origin(&self) -> (&ClusterName, &str) {
         match self {
             Self::JobAccepted(summary) | Self::JobEnded(summary) => (&summary.cluster, &summary.job),
             Self::TaskChanged(event) => (&event.cluster, &event.job),
+            Self::CsrJudged(event) => (&event.cluster, "_csrs"),
         }
     }
 }

@@ -93,6 +93,11 @@ codes! {
     NODE_ALIVE = "node.alive", "The Node is Ready, though its host is called unreachable or has no credentials.";
     NODE_REPLACED = "node.replaced", "The node has joined since the job that removes it was accepted.";
     NODE_BUSY = "node.busy", "Another job is joining a host under that name.";
+    NODE_AMBIGUOUS = "node.ambiguous", "Several Nodes have the machine's address, or its name and its address lead to different ones.";
+    NODE_PREEXISTING = "node.preexisting", "The Node is older than the job, so it may be that of an earlier machine.";
+    CSR_NOT_ISSUED = "csr.not_issued", "The Node is Ready, but its kubelet got no serving certificate.";
+    ASSISTED_UNAUTHORIZED = "assisted.unauthorized", "The machine's assisted service is up, and refuses the token.";
+    ASSISTED_FAILED = "assisted.failed", "The machine's assisted service says that the installation has failed.";
     DRAIN_DATA_LOSS = "drain.data_loss", "The drain removes pods that no controller will replace, or that have emptyDir volumes.";
     DRAIN_BLOCKED = "drain.blocked", "A disruption budget refused an eviction, or a pod did not stop in time.";
     RESET_FAILED = "reset.failed", "The host still holds the node's credentials or service after its reset.";

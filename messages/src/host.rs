@@ -20,6 +20,8 @@ pub struct Machine {
     pub machine_id: String,
     /// The SSH key that it proved to hold.
     pub host_key: HostKey,
+    /// Its own name, in lower case.
+    pub hostname: String,
     /// Its own IP addresses.
     pub addresses: Vec<String>,
     /// How it is joined.
@@ -29,6 +31,14 @@ pub struct Machine {
 }
 
 impl Machine {
+    /// What its serving certificate may name: what was read over SSH, and what the user gave.
+    pub fn certifiable(&self, given: &Address) -> Vec<String> {
+        [self.name.to_string(), self.hostname.clone(), given.to_string()]
+            .into_iter()
+            .chain(self.addresses.clone())
+            .collect()
+    }
+
     /// The failure for a machine whose id `holder` has too.
     pub fn id_is_held_by(&self, holder: &str) -> Failure {
         Failure::new(
@@ -68,6 +78,8 @@ pub struct HostRecord {
     /// How it is reached.
     #[serde(flatten)]
     pub route: Route,
+    /// Whether its CSRs are approved, also after its join.
+    pub approves_csrs: bool,
     /// The task that reserved the name.
     pub reserved_by: TaskId,
     /// Set once its Node has been Ready.
@@ -95,6 +107,10 @@ pub struct Joined {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeState {
+    /// Its name.
+    pub name: String,
+    /// Whether it is a KubeEdge node, which makes no CSRs.
+    pub is_edge: bool,
     /// Its UID.
     pub uid: String,
     /// The machine id that it reports; empty until it does.

@@ -14,6 +14,8 @@ pub const TASKS: &str = "muster.v1.tasks.>";
 pub const CALLS: &str = "muster.v1.calls.*.*";
 /// All heartbeats.
 pub const HEARTBEATS: &str = "muster.v1.heartbeats.*.*";
+/// All calls about CSRs that belong to no job.
+pub const RENEWALS: &str = "muster.v1.renewals.*";
 /// A coordinator that has just started asks here for heartbeats.
 pub const ROLL_CALL: &str = "muster.v1.rollcall";
 
@@ -64,9 +66,14 @@ pub fn tickets(lane: &Lane, cluster: &ClusterName) -> String {
     format!("muster.v1.tickets.{cluster}.{lane}")
 }
 
-/// Where the coordinator asks a cluster's agents for their checks.
+/// Where the coordinator asks a cluster's agents a question.
 pub fn examinations(lane: &Lane, cluster: &ClusterName) -> String {
     format!("muster.v1.examinations.{cluster}.{lane}")
+}
+
+/// Where a cluster's agents call about CSRs that belong to no job.
+pub fn renewals(cluster: &ClusterName) -> String {
+    format!("muster.v1.renewals.{cluster}")
 }
 
 fn queue_prefix(queue: &Queue) -> String {

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::check::Waiver;
 use crate::failure::{Code, Failure};
 use crate::job::{Host, JoinSettings, LeaveSettings, Member};
-use crate::value::{ClusterName, JobId, NodeName, SiteName};
+use crate::value::{ClusterName, Ip, JobId, SiteName};
+use crate::watch::WatchOrder;
 
 /// Identifies a task.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -143,12 +144,12 @@ pub enum Work {
     Join(Box<JoinOrder>),
     /// For a site, or for a cluster if the host is unreachable: take a node out.
     Leave(Box<LeaveOrder>),
-    /// For a cluster: report on a Node until the task ends, then delete the task's tokens.
-    Watch {
-        /// The Node.
-        node: NodeName,
-        /// Whether the task may have been given bootstrap tokens.
-        tokens: bool,
+    /// For a cluster: report on a machine's Node and CSRs. It takes no claim.
+    Watch(Box<WatchOrder>),
+    /// For a site: probe a machine until it has joined. It takes no claim.
+    Probe {
+        /// The machine's address.
+        address: Ip,
     },
     /// A kind that a newer coordinator knows.
     #[serde(other)]
@@ -185,15 +186,23 @@ impl LeaveOrder {
     }
 }
 
-/// Asks a cluster's agent for its checks, outside any job. The coordinator signs it.
+/// Asks a cluster's agent a question, outside any job. The coordinator signs it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Examination {
     /// The cluster's name.
     pub cluster: ClusterName,
     /// When it stops being valid.
     pub expires: Timestamp,
-    /// How hosts would be joined.
-    pub settings: JoinSettings,
-    /// How many.
-    pub hosts: usize,
+    /// The question.
+    pub question: Question,
+}
+
+/// The content of an [`Examination`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Question {
+    /// The cluster's checks, for a join of this many hosts with these settings.
+    Checks(Box<JoinSettings>, usize),
+    /// A page of the kubelets' pending CSRs, from this position.
+    PendingCsrs(u64),
 }

@@ -36,6 +36,8 @@ pub enum Want {
     },
     /// A [`Ticket`] for the Node name that the task has reserved.
     Ticket,
+    /// The [`Secret`] that a machine's assisted service takes, if the cluster has one.
+    AssistedToken,
     /// The leaving node's [`NodeDetail`], if it has a Node. It changes nothing.
     Leaver,
     /// That the leaving Node, which has this UID, be cordoned and its pods evicted. The answer is a [`Drain`].

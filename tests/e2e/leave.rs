@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::support::{Cluster, Fleet, Host, Muster, assert_has, eventually, keadm_release, sh};
+use crate::support::{Cluster, Fleet, Host, Muster, assert_has, eventually, keadm_release};
 use crate::terminal::Terminal;
 
 /// A pod on the node, under a budget that lets no pod go.
@@ -119,7 +119,7 @@ fn a_dead_host_leaves_only_as_unreachable_and_needs_no_site() {
 fn leave_asks_first_and_spares_control_planes_and_other_machines() {
     needs_lab!();
     let (cluster, host, bystander) = (Cluster::main(), Host::new("by-hand"), Host::new("bystander"));
-    host.sh(&sh(&format!("kubeadm --kubeconfig {} token create --print-join-command", cluster.kubeconfig)));
+    host.sh(&cluster.join_command());
     let muster = Muster::on(&cluster);
     muster.join(&bystander.arg()).exits(0);
     eventually("the Node is Ready", || cluster.is_ready("by-hand"));

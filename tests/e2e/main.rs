@@ -13,6 +13,7 @@ mod job_files;
 mod keadm;
 mod kubeadm;
 mod leave;
+mod monitor;
 mod preflight;
 mod recovery;
 mod refusals;

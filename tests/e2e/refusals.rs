@@ -6,7 +6,7 @@ use crate::support::{Cluster, Host, Muster, assert_has, sh};
 fn a_member_is_never_joined_twice_and_an_old_ready_node_is_no_success() {
     needs_lab!();
     let (cluster, other, host) = (Cluster::main(), Cluster::edge(), Host::new("member"));
-    let by_hand = sh(&format!("kubeadm --kubeconfig {} token create --print-join-command", cluster.kubeconfig));
+    let by_hand = cluster.join_command();
     host.sh(&by_hand);
     let muster = Muster::on(&cluster);
     assert_eq!(muster.join(&host.arg()).exits(0).json()["tasks"][0]["changed"], false);
@@ -47,7 +47,7 @@ fn a_failed_attempt_gives_no_right_to_reset_a_host_that_was_joined_afterwards() 
     host.before_kubeadm_join("exit 1");
     let muster = Muster::on(&cluster);
     muster.join(&host.arg()).fails_with("join.failed");
-    let by_hand = sh(&format!("kubeadm --kubeconfig {} token create --print-join-command", cluster.kubeconfig));
+    let by_hand = cluster.join_command();
     host.sh(&format!("/usr/bin/{by_hand}"));
     cluster.kubectl("wait --for=create node/mended; kubectl delete node mended");
 

@@ -7,12 +7,13 @@ use async_nats::Message;
 use futures::StreamExt;
 use jiff::Timestamp;
 use muster_bus::{During, Error};
+use muster_cluster::nodes::NodeSummary;
 use muster_messages::call::{Grant, Say};
-use muster_messages::check::Check;
 use muster_messages::failure::{Code, Failure};
-use muster_messages::task::{Attempt, Examination, Work};
-use muster_messages::ticket::{Ask, Lookup, Want};
+use muster_messages::task::{Attempt, Examination, Question, Work};
+use muster_messages::ticket::{Ask, Lookup, Secret, Want};
 use muster_messages::{subject, wire};
+use secrecy::ExposeSecret;
 use serde::Serialize;
 
 use super::{ClusterRole, failure, node_state};
@@ -39,22 +40,26 @@ impl ClusterRole {
     async fn respond(self: Arc<Self>, message: Message) {
         let bus = &self.shared.bus;
         if *message.subject == subject::examinations(&self.shared.lane, &self.name) {
-            bus.reply(&message, &self.examine_if_signed(&message.payload).await).await;
+            match self.question_in(&message.payload) {
+                Ok(Question::Checks(settings, hosts)) => {
+                    bus.reply(&message, &Ok::<_, Failure>(self.examine(&settings, hosts).await)).await
+                }
+                Ok(Question::PendingCsrs(from)) => bus.reply(&message, &self.pending_csrs(from).await).await,
+                Err(refusal) => bus.reply(&message, &Err::<(), _>(refusal)).await,
+            }
         } else if let Ok(ask) = wire::decode(&message.payload) {
             bus.reply(&message, &self.answer(ask).await).await;
         }
     }
 
-    async fn examine_if_signed(&self, payload: &[u8]) -> Vec<Check> {
+    fn question_in(&self, payload: &[u8]) -> Result<Question, Failure> {
         let signed = wire::decode::<Vec<u8>>(payload).unwrap_or_default();
         let (cause, fix) = match self.shared.coordinator.verify::<Examination>(&signed) {
-            Ok(asked) if asked.cluster == self.name && asked.expires > Timestamp::now() => {
-                return self.examine(&asked).await;
-            }
+            Ok(asked) if asked.cluster == self.name && asked.expires > Timestamp::now() => return Ok(asked.question),
             Ok(_) => ("takes the request for expired", "check its clock and the coordinator's"),
             Err(_) => ("does not trust this coordinator's key", "give it the right --coordinator-key"),
         };
-        vec![Check::failed(Code::AGENT_OFFLINE, format!("the agent {} {cause}", self.shared.name), fix)]
+        Err(Failure::new(Code::AGENT_OFFLINE, format!("the agent {} {cause}", self.shared.name), fix))
     }
 
     /// The sealed answer; `None` for an attempt with no live claim.
@@ -65,11 +70,12 @@ impl ClusterRole {
             return seal::<()>(&grant, Err(mismatch));
         }
         match (want, &task.work) {
-            (Want::Survey(method), _) => seal(&grant, self.survey_for(task, method).await),
+            (Want::Survey(method), Work::Join(_) | Work::Leave(_)) => seal(&grant, self.survey_for(task, method).await),
             (Want::Lookup { name, machine_id }, Work::Join(_)) => seal(&grant, self.look_up(&name, &machine_id).await),
             (Want::Ticket, Work::Join(order)) => {
                 seal(&grant, self.ticket(&attempt, order, grant.joining.as_ref()?).await?)
             }
+            (Want::AssistedToken, Work::Probe { .. }) => seal(&grant, self.assisted_token().await),
             (Want::Leaver, Work::Leave(order)) => seal(&grant, self.leaver(order).await),
             (Want::Drain(uid), Work::Leave(order)) => {
                 seal(&grant, self.drain(&order.member.name, &uid, task.dry_run).await)
@@ -90,11 +96,16 @@ impl ClusterRole {
     }
 
     async fn look_up(&self, name: &str, machine_id: &str) -> Result<Lookup, Failure> {
-        // A join that could not be watched must not start.
-        self.nodes.synced().await.map_err(failure)?;
-        let node = self.cluster.node(name).await.map_err(failure)?.map(node_state);
-        let same_id = self.nodes.names(|other| !machine_id.is_empty() && other.machine_id == machine_id);
-        Ok(Lookup { node, twin: same_id.into_iter().find(|other| other != name) })
+        let is_twin =
+            |other: &&NodeSummary| !machine_id.is_empty() && other.machine_id == machine_id && other.name != name;
+        // This also keeps a join that could not be watched from starting.
+        let twin =
+            self.mirror.read(|view| view.nodes().find(is_twin).map(|twin| twin.name.clone())).await.map_err(failure)?;
+        Ok(Lookup { node: self.cluster.node(name).await.map_err(failure)?.map(node_state), twin })
+    }
+
+    async fn assisted_token(&self) -> Result<Option<Secret>, Failure> {
+        Ok(self.cluster.assisted_token().await.map_err(failure)?.map(|token| Secret::new(token.expose_secret())))
     }
 }
 

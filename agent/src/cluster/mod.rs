@@ -1,16 +1,20 @@
 //! The cluster role: answers sites' questions, gives out tickets, and watches Nodes.
 
 mod answer;
+mod approval;
 mod cloudcore;
 mod departure;
 mod entrance;
+mod matching;
+mod renewal;
 mod survey;
 mod ticket;
 mod watch;
 
 use std::sync::Arc;
 
-use muster_cluster::nodes::{NodeSummary, NodeWatch};
+use muster_cluster::mirror::Mirror;
+use muster_cluster::nodes::NodeSummary;
 use muster_cluster::{Cluster, Error};
 use muster_messages::call::Heartbeat;
 use muster_messages::failure::{Code, Failure, describe};
@@ -30,7 +34,7 @@ struct ClusterRole {
     shared: Arc<Shared>,
     name: ClusterName,
     cluster: Cluster,
-    nodes: NodeWatch,
+    mirror: Mirror,
     surveys: survey::Surveys,
 }
 
@@ -44,11 +48,15 @@ pub(crate) async fn start(
     let role = Arc::new(ClusterRole {
         shared: shared.clone(),
         name,
-        nodes: cluster.watch_nodes(),
+        mirror: cluster.mirror(),
         cluster,
         surveys: Default::default(),
     });
     answer::serve(&role).await?;
+    // An embedded agent acts only for its own command.
+    if shared.lane.is_shared() {
+        shared.duties.spawn(shared.draining.clone().run_until_cancelled_owned(role.clone().approve_renewals()));
+    }
     pull::start(shared, heartbeat.queue.clone(), WATCH_CAPACITY, role);
     Ok(heartbeat)
 }
@@ -56,7 +64,7 @@ pub(crate) async fn start(
 impl Handler for ClusterRole {
     async fn handle(&self, task: Task, slot: Slot) -> Disposal {
         match task.work {
-            Work::Watch { .. } => self.watch(task).await,
+            Work::Watch(_) => self.watch(task).await,
             _ => claim::attend(&self.shared, self, task, slot).await,
         }
     }
@@ -90,8 +98,8 @@ impl ClusterRole {
     }
 }
 
-fn node_state(NodeSummary { uid, machine_id, not_ready, .. }: NodeSummary) -> NodeState {
-    NodeState { uid, machine_id, not_ready }
+fn node_state(NodeSummary { name, is_edge, uid, machine_id, not_ready, .. }: NodeSummary) -> NodeState {
+    NodeState { name, is_edge, uid, machine_id, not_ready }
 }
 
 fn failure(error: Error) -> Failure {

@@ -8,12 +8,12 @@ use muster_cluster::survey::Permission;
 use muster_messages::check::Check;
 use muster_messages::failure::{Code, Failure};
 use muster_messages::job::{JoinSettings, Method};
-use muster_messages::task::{Examination, Task, Work};
+use muster_messages::task::{Task, Work};
 use muster_messages::ticket::{Entrance, Survey};
 use muster_messages::value::JobId;
 use tokio::sync::OnceCell;
 
-use super::{ClusterRole, cloudcore, entrance, failure};
+use super::{ClusterRole, approval, cloudcore, entrance, failure};
 
 /// A job's hosts share one survey for this long.
 const FRESH: Duration = Duration::from_secs(10);
@@ -43,7 +43,7 @@ impl ClusterRole {
     }
 
     /// The checks for the method asked about, else for each that the cluster allows.
-    pub(super) async fn examine(&self, Examination { settings, hosts, .. }: &Examination) -> Vec<Check> {
+    pub(super) async fn examine(&self, settings: &JoinSettings, hosts: usize) -> Vec<Check> {
         let mut checks = Vec::new();
         let examined = async {
             let version = self.cluster.version().await.map_err(failure)?;
@@ -53,7 +53,7 @@ impl ClusterRole {
                 None => entrance::methods(&self.cluster, settings.kubeedge_namespace()).await?,
             };
             for method in methods {
-                checks.extend(self.survey(settings, Some(method), *hosts).await?.checks);
+                checks.extend(self.survey(settings, Some(method), hosts).await?.checks);
             }
             Ok::<_, Failure>(())
         };
@@ -91,15 +91,17 @@ impl ClusterRole {
         survey.method = Some(method);
         let purpose = format!("join with {method}");
         let (permitted, found) = futures::join!(
-            self.permits(&purpose, needs(method, namespace)),
+            self.permits(&purpose, needs(method, settings)),
             entrance::find(&self.cluster, settings, method)
         );
         survey.checks.push(permitted?);
         let entrance::Found { entrance, edge } = found?;
         match (&entrance, edge) {
             (Entrance::Keadm(entrance), Some((cloudcore, token))) => {
-                let _ = self.nodes.synced().await;
-                let connected = self.nodes.names(|node| node.is_edge && node.not_ready.is_none()).len();
+                let connected = self
+                    .mirror
+                    .read(|view| view.nodes().filter(|node| node.is_edge && node.not_ready.is_none()).count());
+                let connected = connected.await.unwrap_or_default();
                 let side = cloudcore::CloudSide { cloudcore, token, entrance, namespace };
                 survey.checks.extend(side.checks(connected, hosts).await);
             }
@@ -139,9 +141,11 @@ fn only(methods: &[Method]) -> Result<Method, Failure> {
     }
 }
 
-fn needs(method: Method, namespace: &str) -> Vec<Permission> {
+fn needs(method: Method, settings: &JoinSettings) -> Vec<Permission> {
     let own = match method {
-        Method::Keadm => vec![Permission::new("get", "secrets").within(namespace).named("tokensecret")],
+        Method::Keadm => {
+            vec![Permission::new("get", "secrets").within(settings.kubeedge_namespace()).named("tokensecret")]
+        }
         Method::Kubeadm => vec![
             Permission::new("get", "configmaps").within("kube-public").named("cluster-info"),
             Permission::new("get", "configmaps").within("kube-system").named("kubeadm-config"),
@@ -149,5 +153,11 @@ fn needs(method: Method, namespace: &str) -> Vec<Permission> {
             Permission::new("delete", "secrets").within("kube-system"),
         ],
     };
-    ["get", "list", "watch"].into_iter().map(|verb| Permission::new(verb, "nodes")).chain(own).collect()
+    let approving = (settings.approve_csrs && method == Method::Kubeadm).then(approval::permissions);
+    ["get", "list", "watch"]
+        .into_iter()
+        .map(|verb| Permission::new(verb, "nodes"))
+        .chain(own)
+        .chain(approving.into_iter().flatten())
+        .collect()
 }

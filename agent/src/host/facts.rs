@@ -22,6 +22,7 @@ pub(crate) struct Facts {
     pub(crate) runtimes: Vec<Runtime>,
     /// The cluster credentials that it holds.
     pub(crate) membership: Option<Membership>,
+    pub(crate) serving: Serving,
     /// What any join, finished or not, has left.
     pub(crate) traces: Vec<(Method, String)>,
     /// The text of the marker of Muster's last command here.
@@ -30,6 +31,16 @@ pub(crate) struct Facts {
     pub(crate) was_member: bool,
     /// Whether that command is still running.
     pub(crate) busy: bool,
+}
+
+/// Where a kubelet's serving certificate comes from.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) enum Serving {
+    #[default]
+    SelfSigned,
+    /// It asks the cluster, and has none yet.
+    Awaited,
+    Issued,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -110,6 +121,11 @@ impl From<&Reply> for Facts {
             addresses: reply.list("address"),
             runtimes: reply.all("runtime").filter_map(runtime).collect(),
             membership: membership(reply, Method::Kubeadm).or_else(|| membership(reply, Method::Keadm)),
+            serving: match reply.get("serving") {
+                Some("issued") => Serving::Issued,
+                Some(_) => Serving::Awaited,
+                None => Serving::SelfSigned,
+            },
             traces: traces(Method::Kubeadm).chain(traces(Method::Keadm)).collect(),
             marker: reply.text("marker"),
             was_member: reply.get("was_member").is_some(),

@@ -106,6 +106,9 @@ done
 if [ -e /etc/kubernetes/kubelet.conf ]; then
   certificates kubeadm_ca /etc/kubernetes/pki/ca.crt
   certificates kubeadm_own /var/lib/kubelet/pki/kubelet-client-current.pem
+  if grep -qsE '^serverTLSBootstrap: *true|rotate-server-certificates=true' /var/lib/kubelet/config.yaml /var/lib/kubelet/kubeadm-flags.env; then
+    if [ -e /var/lib/kubelet/pki/kubelet-server-current.pem ]; then say serving issued; else say serving awaited; fi
+  fi
 fi
 
 [ -n "$(ls -A /etc/kubeedge 2>/dev/null)" ] && say keadm_trace /etc/kubeedge

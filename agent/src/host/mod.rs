@@ -11,7 +11,7 @@ mod stage;
 mod system;
 
 pub(crate) use detached::{Detached, Launch, Marker};
-pub(crate) use facts::{Facts, Membership, Runtime};
+pub(crate) use facts::{Facts, Membership, Runtime, Serving};
 pub(crate) use redact::Redactor;
 pub(crate) use remote::Remote;
 pub(crate) use script::Script;

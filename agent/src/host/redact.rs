@@ -38,6 +38,10 @@ impl Redactor {
                 checks.iter_mut().for_each(|check| check.message = self.line(&check.message));
                 Report::Checked { node, checks }
             }
+            Report::Probed(mut probed) => {
+                probed.notes.iter_mut().for_each(|note| note.message = self.line(&note.message));
+                Report::Probed(probed)
+            }
             other => other,
         }
     }

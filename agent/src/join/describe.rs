@@ -10,7 +10,8 @@ use super::{Join, keadm};
 impl Join<'_> {
     pub(super) async fn describe(&self, plan: &Plan) -> Result<Vec<String>, Failure> {
         let (host, settings, name) = (&self.order.host, &self.order.settings, &plan.name);
-        let wait = format!("wait up to {} for the Node {name} to be Ready", settings.ready_timeout());
+        let approving = if settings.approve_csrs { ", approving its CSRs that pass the rules" } else { "" };
+        let wait = format!("wait up to {} for the Node {name} to be Ready{approving}", settings.ready_timeout());
         if plan.intent == Intent::Keep {
             return Ok(vec![format!("change nothing: the host has joined with {}", plan.method), wait]);
         }

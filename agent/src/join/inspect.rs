@@ -15,7 +15,7 @@ use super::Join;
 use super::plan::{self, Plan};
 use super::preflight::{self, Candidate};
 use crate::claim::Stop;
-use crate::host::Facts;
+use crate::host::{Facts, Serving};
 
 /// How long a host that holds credentials has to register before its join counts as failed.
 const REGISTRATION: Duration = Duration::from_secs(20);
@@ -94,7 +94,9 @@ impl Join<'_> {
         let candidate = Candidate { method, survey, facts, order: self.order };
         match (plan.map(|plan| plan.intent), &facts.membership) {
             // A Node shows Ready for most of a minute after its host has been cut off.
-            (Some(Intent::Keep), Some(member)) if member.method == method => Ok(candidate.connection()),
+            (Some(Intent::Keep), Some(member)) if member.method == method => {
+                Ok(candidate.connection().into_iter().chain(candidate.self_signed()).collect())
+            }
             (Some(Intent::Keep), _) => Ok(Vec::new()),
             (None, Some(_)) => {
                 Ok(survey.checks.iter().filter(|check| check.outcome != Outcome::Passed).cloned().collect())
@@ -112,7 +114,9 @@ impl Join<'_> {
     }
 
     pub(super) async fn reserve(&self, plan: &Plan) -> Result<(), Stop> {
-        self.claim.report(Report::Reserve { machine: self.machine(plan)?, intent: plan.intent }).await
+        let will_ask = plan.intent != Intent::Keep || plan.facts.serving == Serving::Awaited;
+        let awaits_serving = self.order.settings.approve_csrs && plan.method == Method::Kubeadm && will_ask;
+        self.claim.report(Report::Reserve { machine: self.machine(plan)?, intent: plan.intent, awaits_serving }).await
     }
 
     fn machine(&self, plan: &Plan) -> Result<Machine, Failure> {
@@ -129,6 +133,7 @@ impl Join<'_> {
             name: plan.name.clone(),
             machine_id: plan.facts.machine_id.clone(),
             host_key,
+            hostname: plan.facts.hostname.to_lowercase(),
             addresses: plan.facts.addresses.clone(),
             method: plan.method,
             version,

@@ -53,14 +53,17 @@ fn configuration(plan: &Plan, entrance: &KubeadmEntrance, host: &Host, settings:
     if let Some(socket) = cri_socket(&plan.facts, settings) {
         registration["criSocket"] = socket.into();
     }
-    if !host.settings.labels.is_empty() {
-        let labels =
-            host.settings.labels.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(",");
-        registration["kubeletExtraArgs"] = match version {
-            "v1beta4" => json!([{"name": "node-labels", "value": labels}]),
-            _ => json!({"node-labels": labels}),
-        };
-    }
+    let labels: Vec<_> = host.settings.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+    let arguments = [
+        (!labels.is_empty()).then(|| ("node-labels", labels.join(","))),
+        // Without it, a kubelet signs its own serving certificate unless the cluster's configuration says otherwise.
+        settings.approve_csrs.then(|| ("rotate-server-certificates", "true".to_owned())),
+    ];
+    let arguments = arguments.into_iter().flatten();
+    registration["kubeletExtraArgs"] = match version {
+        "v1beta4" => arguments.map(|(name, value)| json!({"name": name, "value": value})).collect(),
+        _ => arguments.collect(),
+    };
     let pins: Vec<_> = entrance.ca_key_hashes.iter().map(|hash| format!("sha256:{hash}")).collect();
     json!({
         "apiVersion": format!("kubeadm.k8s.io/{version}"),

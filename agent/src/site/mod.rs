@@ -4,6 +4,7 @@ mod access;
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use muster_bus::SealingKey;
 use muster_messages::call::Heartbeat;
@@ -18,7 +19,7 @@ use crate::claim::{self, Claim, Procedures, Stop};
 use crate::host::Remote;
 use crate::join::{self, ImageFolder, KeadmCache, KeadmSource};
 use crate::pull::{self, Disposal, Handler, Slot};
-use crate::{Shared, leave};
+use crate::{Shared, leave, probe};
 
 /// The site role's configuration.
 pub struct SiteConfig {
@@ -66,7 +67,12 @@ pub(crate) fn start(shared: &Arc<Shared>, config: SiteConfig) -> Vec<Heartbeat> 
 
 impl Handler for SiteRole {
     async fn handle(&self, task: Task, slot: Slot) -> Disposal {
-        claim::attend(&self.shared, self, task, slot).await
+        let Work::Probe { address } = task.work else { return claim::attend(&self.shared, self, task, slot).await };
+        // A probe mostly waits, and takes no working slot.
+        drop(slot);
+        let probe = probe::run(&self.shared.bus, &task, address.0, self.access.setup.allowed.as_deref());
+        let ended = self.shared.draining.run_until_cancelled(Box::pin(probe)).await;
+        ended.map_or(Disposal::GiveBack(Duration::ZERO), |()| Disposal::Finished)
     }
 }
 

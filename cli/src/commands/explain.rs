@@ -4,10 +4,11 @@ use jiff::Timestamp;
 use muster_messages::api::{ApiError, JobSummary, TaskStatus};
 use muster_messages::event::{Body, Event, Step, TaskState};
 use muster_messages::failure::Code;
+use muster_messages::stage::Milestone;
 use muster_messages::value::JobId;
 use serde::Serialize;
 
-use crate::display;
+use crate::display::{self, STAGE_WIDTH};
 use crate::error::{Result, Status};
 use crate::flags::{Common, Format};
 use crate::service::Service;
@@ -36,7 +37,11 @@ struct Moment {
     state: TaskState,
     #[serde(skip_serializing_if = "Option::is_none")]
     step: Option<Step>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reached: Option<Milestone>,
     message: String,
+    #[serde(skip)]
+    word: String,
 }
 
 pub(super) async fn run(job: &JobId, target: Option<&str>, common: &Common) -> Result<Status> {
@@ -53,8 +58,17 @@ pub(super) async fn run(job: &JobId, target: Option<&str>, common: &Common) -> R
         if let Body::TaskChanged(change) = body
             && let Ok(position) = tasks.binary_search_by_key(&change.status.index, |story| story.task.index)
         {
-            let TaskStatus { attempt, state, step, message, .. } = change.status;
-            tasks[position].timeline.push(Moment { time, attempt, state, step, message });
+            let ((word, message), TaskStatus { attempt, state, step, .. }) = (display::moment(&change), &change.status);
+            let (reached, message) = (change.reached.clone(), message.to_owned());
+            tasks[position].timeline.push(Moment {
+                time,
+                attempt: *attempt,
+                state: *state,
+                step: *step,
+                reached,
+                message,
+                word,
+            });
         }
     }
     let explanation = Explanation { summary: status.summary, tasks };
@@ -82,12 +96,11 @@ impl Explanation {
             vec![display::headline(&self.summary), format!("a {kind} on cluster {cluster}, accepted at {created:.0}")];
         for Story { task, timeline } in &self.tasks {
             lines.extend([String::new(), format!("{} (site {}): {}", task.target, task.site, task.state)]);
-            for Moment { time, attempt, state, step, message } in timeline {
+            for Moment { time, attempt, word, message, .. } in timeline {
                 let attempt = if task.attempt > 1 { format!("#{attempt} ") } else { String::new() };
                 lines.push(format!(
-                    "  {:>7}  {attempt}{:9}  {message}",
-                    display::elapsed(*created, *time),
-                    display::stage_of(*state, *step)
+                    "  {:>7}  {attempt}{word:STAGE_WIDTH$}  {message}",
+                    display::elapsed(*created, *time)
                 ));
             }
             lines.extend(display::findings(task));

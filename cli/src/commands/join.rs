@@ -30,6 +30,9 @@ pub(crate) struct Args {
     /// How long a Node has to become Ready after the join command [default: 5m]
     #[arg(long, value_name = "TIME")]
     ready_timeout: Option<Period>,
+    /// Approve the kubelets' CSRs that pass every rule, now and when they renew; wait for the serving certificate
+    #[arg(long)]
+    approve_csrs: bool,
     /// The container runtime's socket [default: the one found on the host]
     #[arg(long, value_name = "SOCKET")]
     runtime_endpoint: Option<RuntimeEndpoint>,
@@ -74,6 +77,7 @@ pub(super) async fn run(args: Args, common: &Common) -> Result<Status> {
     let settings = &mut join.settings;
     settings.method = settings.method.or(args.sources.keadm_from.is_some().then_some(Method::Keadm));
     settings.ready_timeout = args.ready_timeout;
+    settings.approve_csrs = args.approve_csrs;
     settings.runtime_endpoint = args.runtime_endpoint;
 
     let (keadm, flags) = (&mut settings.keadm, args.keadm);

@@ -1,13 +1,16 @@
 //! The commands.
 
+mod csrs;
 mod doctor;
 mod embedded;
 mod explain;
 mod follow;
 mod hosts;
+mod inquiry;
 mod join;
 mod leave;
 mod list;
+mod monitor;
 mod offline;
 mod serve;
 mod submit;
@@ -24,6 +27,8 @@ use crate::flags::Common;
 pub(crate) enum Command {
     /// Join hosts over SSH, and wait until their Nodes are Ready
     Join(Box<join::Args>),
+    /// Follow machines that join by other means, until their Nodes are Ready
+    Monitor(monitor::Args),
     /// Drain nodes, reset their hosts, and remove them from the cluster
     Leave(Box<leave::Args>),
     /// Submit a job file, and follow the job
@@ -61,6 +66,8 @@ pub(crate) enum Command {
         #[command(subcommand)]
         action: Option<hosts::Action>,
     },
+    /// List the kubelets' pending CSRs, and why each is pending
+    Csrs,
     /// Check the broker, the agents and the cluster
     Doctor(doctor::Args),
     /// Run a broker, a coordinator and an agent as one service
@@ -86,6 +93,8 @@ impl Command {
     pub(crate) async fn run(self, common: &Common) -> Result<Status> {
         match self {
             Self::Join(args) => join::run(*args, common).await,
+            Self::Monitor(args) => monitor::run(args, common).await,
+            Self::Csrs => csrs::run(common).await,
             Self::Leave(args) => leave::run(*args, common).await,
             Self::Submit(args) => submit::run(&args, common).await,
             Self::Validate(file) => offline::validate(&file, common),

@@ -29,7 +29,7 @@ pub(crate) struct Args {
     sources: SourceFlags,
 }
 
-/// Flags for every command that makes a job. They override the job file.
+/// Flags for the commands that change hosts. They override the job file.
 #[derive(clap::Args)]
 pub(super) struct RunFlags {
     /// Print the checks and the plan, and change nothing
@@ -41,14 +41,27 @@ pub(super) struct RunFlags {
     /// How many hosts are worked on at once [default: 50; to leave, 1]
     #[arg(long, value_name = "N")]
     concurrency: Option<NonZeroU16>,
+    #[command(flatten)]
+    job: JobFlags,
+    #[command(flatten)]
+    pub(super) ssh: SshFlags,
+}
+
+/// Flags for every command that makes a job.
+#[derive(clap::Args)]
+pub(super) struct JobFlags {
     /// Repeating the command with this key gives the same job
     #[arg(long, value_name = "KEY")]
     idempotency_key: Option<IdempotencyKey>,
     /// Print the job's id and leave it to the service
     #[arg(long)]
     detach: bool,
-    #[command(flatten)]
-    pub(super) ssh: SshFlags,
+}
+
+impl From<JobFlags> for RunFlags {
+    fn from(job: JobFlags) -> Self {
+        Self { job, dry_run: false, waive: Vec::new(), concurrency: None, ssh: SshFlags::default() }
+    }
 }
 
 pub(super) async fn run(args: &Args, common: &Common) -> Result<Status> {
@@ -71,7 +84,7 @@ pub(super) async fn carry_out(
             sources.carry_in(&mut job)?;
             Service::with(common, async |client| through_service(job, client, flags, common).await).await
         }
-        None if flags.detach => {
+        None if flags.job.detach => {
             Err(Error::bad_input("--detach needs a service to leave the job to; run `muster up`, and give --nats"))
         }
         None => embedded::run(job, &flags.ssh, sources, common).await,
@@ -84,7 +97,7 @@ impl RunFlags {
         fields.cluster = common.cluster.clone().or(fields.cluster.take());
         fields.timeout = common.timeout.or(fields.timeout);
         fields.concurrency = self.concurrency.or(fields.concurrency);
-        fields.idempotency_key = self.idempotency_key.clone().or(fields.idempotency_key.take());
+        fields.idempotency_key = self.job.idempotency_key.clone().or(fields.idempotency_key.take());
         fields.dry_run |= self.dry_run;
         fields.waive.extend(self.waive.clone());
         let defaults = match job {
@@ -106,9 +119,11 @@ async fn through_service(mut job: Job, client: &Client, flags: &RunFlags, common
     let agents: Vec<AgentStatus> = client.list("agents").await?;
     job.common_mut().cluster = choose_cluster(job.common().cluster.clone(), &agents)?;
     let hosts = hosts::of(&job, client).await?;
-    flags.ssh.carry_in(&mut job, &hosts, &agents)?;
+    if !hosts.is_empty() {
+        flags.ssh.carry_in(&mut job, &hosts, &agents)?;
+    }
     let submitted = client.submit(&job, &Lane::shared()).await?;
-    if flags.detach {
+    if flags.job.detach {
         match common.output {
             Format::Table => display::result(&submitted.job),
             format => display::document(format, &submitted),
@@ -121,7 +136,7 @@ async fn through_service(mut job: Job, client: &Client, flags: &RunFlags, common
 }
 
 /// The cluster that was named, else the service's only one.
-fn choose_cluster(named: Option<ClusterName>, agents: &[AgentStatus]) -> Result<Option<ClusterName>> {
+pub(super) fn choose_cluster(named: Option<ClusterName>, agents: &[AgentStatus]) -> Result<Option<ClusterName>> {
     let cluster = |agent: &AgentStatus| if let Role::Cluster(name) = &agent.role { Some(name.clone()) } else { None };
     let mut clusters: BTreeSet<_> = agents.iter().filter(|agent| !agent.embedded).filter_map(cluster).collect();
     let list = clusters.iter().map(|name| &**name).collect::<Vec<_>>().join(", ");

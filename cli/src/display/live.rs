@@ -7,8 +7,9 @@ use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 use jiff::Timestamp;
 use muster_messages::api::{JobStatus, TaskStatus};
 use muster_messages::event::{Progress, Step, TaskState};
+use muster_messages::job::Kind;
 
-use super::{TERMINAL, elapsed, printable, stage, tally};
+use super::{STAGE_WIDTH, TERMINAL, elapsed, printable, stage, tally};
 
 const SPINNER: [&str; 8] = ["⠋", "⠙", "⠹", "⠸", "⠴", "⠦", "⠧", "⠇"];
 const BAR_WIDTH: u64 = 16;
@@ -73,8 +74,9 @@ impl Live {
         let is_uploading = (task.state, task.step) == (TaskState::Running, Some(Step::Upload));
         let detail =
             self.uploads.get(&task.index).filter(|_| is_uploading).map_or_else(|| printable(&task.message), bar);
+        let stage_width = if self.status.summary.kind == Kind::Monitor { STAGE_WIDTH } else { 9 };
         let name = console::pad_str(&task.target, self.name_width, console::Alignment::Left, Some("…"));
-        format!("{} {name}  {:9} {time:>6}  {detail}", mark.for_stderr(), stage(task))
+        format!("{} {name}  {:stage_width$} {time:>6}  {detail}", mark.for_stderr(), stage(task))
     }
 }
 

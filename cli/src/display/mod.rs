@@ -11,7 +11,7 @@ use std::sync::LazyLock;
 
 use indicatif::MultiProgress;
 use jiff::Timestamp;
-use muster_messages::event::{Step, TaskState};
+use muster_messages::event::{Step, TaskEvent, TaskState};
 use serde::Serialize;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
@@ -22,6 +22,9 @@ pub(crate) use progress::Progress;
 pub(crate) use results::{headline, job, list};
 
 use crate::flags::Format;
+
+/// Of the longest stage's name.
+pub(crate) const STAGE_WIDTH: usize = 19;
 
 /// Whatever is written to standard error steps around the live display.
 static TERMINAL: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
@@ -93,11 +96,22 @@ pub(crate) fn elapsed(from: Timestamp, to: Timestamp) -> String {
 }
 
 fn stage(task: &muster_messages::api::TaskStatus) -> String {
-    stage_of(task.state, task.step)
+    match (task.state, task.step, task.stage) {
+        (TaskState::Running, None, Some(stage)) => stage.to_string(),
+        (state, step, _) => stage_of(state, step),
+    }
+}
+
+/// A word for what an event is about, and its message.
+pub(crate) fn moment(event: &TaskEvent) -> (String, &str) {
+    match &event.reached {
+        Some(reached) => (reached.stage.to_string(), &reached.message),
+        None => (stage_of(event.status.state, event.status.step), &event.status.message),
+    }
 }
 
 /// A task's step while it is at work, and else its state.
-pub(crate) fn stage_of(state: TaskState, step: Option<Step>) -> String {
+fn stage_of(state: TaskState, step: Option<Step>) -> String {
     match (state, step) {
         (TaskState::Running | TaskState::Verifying, Some(step)) => step.to_string(),
         (state, _) => state.to_string(),

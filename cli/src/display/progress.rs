@@ -4,11 +4,15 @@ use std::io::IsTerminal;
 
 use jiff::Timestamp;
 use muster_messages::api::JobStatus;
-use muster_messages::event::{self, Body, Event, TaskEvent};
+use muster_messages::event::{self, Body, Event};
+use muster_messages::stage::Stage;
 
 use super::live::Live;
-use super::{count, document, elapsed, note, printable, stage};
+use super::{STAGE_WIDTH, count, document, elapsed, moment, note, printable};
 use crate::flags::Format;
+
+const LASTING: [Stage; 5] =
+    [Stage::AssistedInfo, Stage::AssistedWarning, Stage::CsrHeld, Stage::CsrDenied, Stage::CsrFailed];
 
 pub(crate) enum Progress {
     Live(Box<Live>),
@@ -30,7 +34,13 @@ impl Progress {
     pub(crate) fn event(&mut self, event: &Event) {
         match (self, &event.body) {
             (Self::Events, _) => document(Format::Jsonl, event),
-            (Self::Live(live), Body::TaskChanged(change)) => live.update(change.status.clone()),
+            (Self::Live(live), Body::TaskChanged(change)) => {
+                // What may need the user's hand, or has no other place, stays on the screen above the live lines.
+                if let Some(reached) = change.reached.as_ref().filter(|reached| LASTING.contains(&reached.stage)) {
+                    note(&printable(&format!("{}: {}", change.status.target, reached.message)));
+                }
+                live.update(change.status.clone());
+            }
             (Self::Plain { .. }, Body::JobAccepted(job)) => {
                 note(&format!(
                     "job {}: {} of {}, cluster {}",
@@ -40,9 +50,10 @@ impl Progress {
                     job.cluster
                 ));
             }
-            (Self::Plain { created, width }, Body::TaskChanged(TaskEvent { status, .. })) => {
-                let (time, target, stage) = (elapsed(*created, event.time), &status.target, stage(status));
-                note(&printable(&format!("{time:>7}  {target:width$}  {stage:9}  {}", status.message)));
+            (Self::Plain { created, width }, Body::TaskChanged(change)) => {
+                let (time, target, (stage, message)) =
+                    (elapsed(*created, event.time), &change.status.target, moment(change));
+                note(&printable(&format!("{time:>7}  {target:width$}  {stage:STAGE_WIDTH$}  {message}")));
             }
             _ => {}
         }

@@ -52,7 +52,7 @@ pub(crate) struct Common {
     /// The folder for keys, stored jobs and downloads [default: ~/.local/state/muster]
     #[arg(long, global = true, env = "MUSTER_STATE_DIR", value_name = "FOLDER")]
     pub(crate) state_dir: Option<PathBuf>,
-    /// How long the job may take, such as 90s [default: 24h]; for watch, how long to follow it
+    /// How long the job may take, such as 90s [default: 24h; for monitor, 90m]; for watch, how long to follow it
     #[arg(long, global = true, value_name = "TIME")]
     pub(crate) timeout: Option<Period>,
     /// The form of the results

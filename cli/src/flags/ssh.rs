@@ -14,7 +14,7 @@ use super::credentials;
 use crate::error::{Error, Result, with_file};
 use crate::prompt;
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(next_help_heading = "Reaching hosts")]
 pub(crate) struct SshFlags {
     /// The SSH user for hosts that name none [default: as in ssh_config, else your own]

@@ -1,15 +1,14 @@
-//! A job as it is stored, and the tasks that follow from it.
+//! A job as it is stored.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use muster_messages::api::JobSummary;
-use muster_messages::call::Intent;
 use muster_messages::event::{JobState, TaskState};
 use muster_messages::host::{HostRecord, Machine, Route};
-use muster_messages::job::{Job, Method, Reach, Target};
-use muster_messages::task::{Attempt, JoinOrder, Lane, LeaveOrder, Queue, Role, Task, TaskId, Work};
+use muster_messages::job::{Job, Reach, Target};
+use muster_messages::task::{Lane, Queue, Role, TaskId};
 use muster_messages::value::{JobId, NodeName, SiteName};
 use serde::{Deserialize, Serialize};
 
@@ -46,8 +45,13 @@ impl JobRecord {
         self.job.common().dry_run
     }
 
-    /// Who claims the tasks of a site's targets. A dead host may have taken its site's agent with it.
+    /// Without whom the tasks of a site's targets can't go on. A monitor only lacks its probes.
     pub(crate) fn worker(&self, site: &SiteName) -> Role {
+        if let Job::Monitor(_) = self.job { Role::Cluster(self.job.cluster()) } else { self.caller_role(site) }
+    }
+
+    /// Who claims or probes a site's targets. A dead host may have taken its site's agent with it.
+    pub(crate) fn caller_role(&self, site: &SiteName) -> Role {
         match &self.job {
             Job::Leave(leave) if leave.settings.unreachable => Role::Cluster(self.job.cluster()),
             _ => Role::Site(site.clone()),
@@ -82,34 +86,6 @@ impl JobRecord {
         Queue { lane: self.lane.clone(), role }
     }
 
-    /// What is to be done in the task's current attempt.
-    pub(crate) fn work(&self, task: &TaskRecord) -> Option<Task> {
-        let (index, site) = (task.status.index, &task.status.site);
-        let work = match &self.job {
-            Job::Join(join) => Work::Join(Box::new(JoinOrder {
-                host: join.host(index)?,
-                settings: join.settings.clone(),
-                hosts: join.hosts.len(),
-            })),
-            Job::Leave(leave) => Work::Leave(Box::new(LeaveOrder {
-                member: leave.member(index)?,
-                settings: leave.settings.clone(),
-                since: self.created,
-            })),
-            _ => return None,
-        };
-        let sealed_credential = self.job.common().sealed_credentials.get(site).cloned();
-        Some(Task { sealed_credential, ..self.task(index, task.status.attempt, self.worker(site), work)? })
-    }
-
-    /// What the cluster role is to watch, once the site has reserved a Node name.
-    pub(crate) fn watch(&self, task: &TaskRecord) -> Option<Task> {
-        let watch = task.watch.as_ref()?;
-        let tokens = watch.machine.method == Method::Kubeadm && (watch.intent != Intent::Keep || watch.attempt > 1);
-        let work = Work::Watch { node: watch.machine.name.clone(), tokens };
-        self.task(task.status.index, watch.attempt, Role::Cluster(self.job.cluster()), work)
-    }
-
     /// The record that the join at `index` wants for the machine that it found.
     pub(crate) fn host_record(&self, index: usize, site: &SiteName, machine: &Machine) -> Option<HostRecord> {
         let Job::Join(join) = &self.job else { return None };
@@ -121,21 +97,8 @@ impl JobRecord {
             machine: machine.clone(),
             route: Route { site: site.clone(), address: host.address, port, user, credential },
             reserved_by: TaskId { job: self.id.clone(), target: index },
+            approves_csrs: join.settings.approve_csrs,
             joined: None,
-        })
-    }
-
-    fn task(&self, target: usize, number: u32, role: Role, work: Work) -> Option<Task> {
-        Some(Task {
-            attempt: Attempt { task: TaskId { job: self.id.clone(), target }, number },
-            queue: self.queue(role),
-            expires: self.deadline,
-            cluster: self.job.cluster(),
-            cluster_uid: self.cluster_uid.clone()?,
-            dry_run: self.is_dry_run(),
-            waive: self.job.common().waive.clone(),
-            sealed_credential: None,
-            work,
         })
     }
 }

@@ -40,7 +40,14 @@ pub(crate) fn reserve(
             "restart its kubelet or edgecore, or run `muster leave` and join it anew",
         )),
         (Some(joined), Intent::Keep) if same_id => {
-            Ok(HostRecord { joined: Some(joined.clone()), reserved_by: existing.reserved_by.clone(), ..wanted })
+            // A second run that forgets the option must not let the host's certificates run out.
+            let approves_csrs = existing.approves_csrs || wanted.approves_csrs;
+            Ok(HostRecord {
+                joined: Some(joined.clone()),
+                approves_csrs,
+                reserved_by: existing.reserved_by.clone(),
+                ..wanted
+            })
         }
         _ => Ok(wanted),
     }

@@ -55,7 +55,7 @@ fn next(job: &JobRecord, task: &TaskRecord, around: &Circumstances<'_>, room: &m
     }
     match (obstacle(job, task, around), task.status.state) {
         (Some(reason), _) => (around.settled && task.status.message != reason).then_some(Input::Wait(reason)),
-        (None, TaskState::Queued) => None,
+        (None, TaskState::Queued | TaskState::Running) => None,
         (None, _) if *room > 0 => {
             *room -= 1;
             Some(Input::Queue)

@@ -6,7 +6,9 @@ use muster_messages::event::{Body, Step, TaskState};
 use muster_messages::failure::Code;
 use muster_messages::host::{HostRecord, Joined, Machine, NodeState, Route};
 use muster_messages::job::{Job, Method};
-use muster_messages::task::{Lane, Role, TaskId};
+use muster_messages::task::{Lane, Role, Task, TaskId};
+use muster_messages::watch::{Observation, Sighting};
+use muster_messages::wire;
 
 use super::*;
 
@@ -25,6 +27,7 @@ fn machine(id: &str) -> Machine {
         name: "n".parse().unwrap(),
         machine_id: id.into(),
         host_key: "ssh-ed25519 AAAA".parse().unwrap(),
+        hostname: "n".into(),
         addresses: Vec::new(),
         method: Method::Kubeadm,
         version: "v1.34.0".into(),
@@ -42,15 +45,20 @@ fn says(report: Report) -> Input {
 }
 
 fn sees(machine_id: &str, not_ready: Option<&str>) -> Input {
-    let node = NodeState { uid: "u".into(), machine_id: machine_id.into(), not_ready: not_ready.map(Into::into) };
-    Input::Observe(WATCH, Some(node))
+    Input::Observe(WATCH, node_of(machine_id, not_ready))
+}
+
+fn node_of(machine_id: &str, not_ready: Option<&str>) -> Observation {
+    let (machine_id, not_ready) = (machine_id.into(), not_ready.map(Into::into));
+    let node = NodeState { name: "n".into(), is_edge: false, uid: "u".into(), machine_id, not_ready };
+    Observation::Seen(Sighting { node: Some(node), ..Sighting::default() })
 }
 
 fn until_joining() -> Vec<Input> {
     vec![
         Input::Queue,
         Input::Claim(site(1, "a"), "agent".into()),
-        says(Report::Reserve { machine: machine("m"), intent: Intent::Join }),
+        says(Report::Reserve { machine: machine("m"), intent: Intent::Join, awaits_serving: false }),
         says(Report::Step { step: Step::Join, message: "joining".into() }),
     ]
 }
@@ -78,8 +86,7 @@ fn only_this_machines_ready_node_after_the_join_is_success() {
     let verifying =
         then(early, 1, &[says(Report::Verify), sees("other", None), sees("", None), sees("m", Some("no CNI"))]);
     assert_eq!(verifying.status.state, TaskState::Verifying);
-    let from_the_site =
-        Input::Observe(site(1, "a"), Some(NodeState { uid: "u".into(), machine_id: "m".into(), not_ready: None }));
+    let from_the_site = Input::Observe(site(1, "a"), node_of("m", None));
     assert_eq!(verifying.apply(&job(), &from_the_site, at(2)), None);
     assert_eq!(outcome(&then(verifying, 2, &[sees("m", None)])), (TaskState::Succeeded, None));
 }
@@ -90,6 +97,18 @@ fn repeating_any_input_changes_nothing() {
     for input in until_joining().into_iter().chain([says(Report::Verify), sees("m", Some("soon")), sees("m", None)]) {
         task = task.apply(&job(), &input, at(1)).unwrap();
         assert_eq!(task.apply(&job(), &input, at(1)), None, "{input:?}");
+    }
+}
+
+#[test]
+fn every_kind_of_task_survives_the_wire() {
+    let monitor = "{apiVersion: muster/v1, kind: Monitor, clusterUid: u, approveCsrs: true, machines: [{name: n, address: 'fd00::1'}]}";
+    let monitor = JobRecord::new("j2".parse().unwrap(), Job::parse(monitor.as_bytes()).unwrap(), Lane::shared(), at(0));
+    let following = TaskRecord::pending(0, &monitor.targets()[0]).apply(&monitor, &Input::Queue, at(0)).unwrap();
+    for (job, task) in [(job(), joining()), (monitor, following)] {
+        for order in [job.work(&task).unwrap(), job.watch(&task).unwrap()] {
+            assert_eq!(wire::decode::<Task>(&wire::encode(&order)).unwrap(), order);
+        }
     }
 }
 
@@ -114,7 +133,7 @@ fn a_lapsed_attempt_loses_its_say_and_its_ticket_but_the_watch_can_finish() {
     assert_eq!(ended.status.state, TaskState::Succeeded);
     let finals =
         ended.outbox.iter().filter(|event| matches!(&event.body, Body::TaskChanged(change) if change.is_final));
-    assert_eq!(finals.map(|event| &*event.id).collect::<Vec<_>>(), ["j1.1.1.4", "j1.1.2.5"]);
+    assert_eq!(finals.map(|event| &*event.id).collect::<Vec<_>>(), ["j1.1.1.4", "j1.1.2.7"]);
 }
 
 #[test]
@@ -124,7 +143,11 @@ fn time_running_out_is_told_apart_by_what_is_known() {
         (pending(), TaskState::Expired, Code::TASK_EXPIRED),
         (joining(), TaskState::Unknown, Code::TASK_EXPIRED),
         (verifying(), TaskState::Unknown, Code::CLUSTER_UNREACHABLE),
-        (then(verifying(), 1, &[Input::Observe(WATCH, None)]), TaskState::Failed, Code::NODE_NEVER_REGISTERED),
+        (
+            then(verifying(), 1, &[Input::Observe(WATCH, Observation::Seen(Sighting::default()))]),
+            TaskState::Failed,
+            Code::NODE_NEVER_REGISTERED,
+        ),
         (then(verifying(), 1, &[sees("m", Some("no CNI"))]), TaskState::Failed, Code::NODE_NOT_READY),
         (then(verifying(), 1, &[sees("other", None)]), TaskState::Failed, Code::NODE_NAME_TAKEN),
     ];
@@ -171,6 +194,7 @@ fn a_name_stays_with_its_machine() {
             credential: None,
         },
         reserved_by: TaskId { job: "j1".parse().unwrap(), target: 0 },
+        approves_csrs: false,
         joined: joined.then(|| Joined { node_uid: "u".into(), at: at(0) }),
     };
     let verdict = |joined, contested, id, address, intent| {

@@ -4,6 +4,7 @@ use std::str::FromStr;
 
 use muster_messages::call::Grant;
 use muster_messages::task::{Examination, Task};
+use muster_messages::watch::Mandate;
 use muster_messages::wire;
 use nkeys::KeyPair;
 use serde::de::DeserializeOwned;
@@ -23,6 +24,10 @@ impl Signable for Task {
 
 impl Signable for Grant {
     const PURPOSE: &str = "muster grant\0";
+}
+
+impl Signable for Mandate {
+    const PURPOSE: &str = "muster mandate\0";
 }
 
 impl Signable for Examination {

@@ -1,4 +1,4 @@
-//! What `kubeadm join` needs of a cluster: its address, its CA, and a token.
+//! What a joining node needs of a cluster: its address, its CA, and a token.
 
 use std::time::Duration;
 
@@ -40,6 +40,13 @@ impl Cluster {
         let Some((info, _)) = info.zip(config) else { return Ok(None) };
         let unusable = || Error::Bootstrap("kube-public/cluster-info holds no server address and CA".to_owned());
         parse_info(&info).map(Some).ok_or_else(unusable)
+    }
+
+    /// The token with which the assisted service on OpenShift's new nodes may be read, if the cluster has one.
+    pub async fn assisted_token(&self) -> Result<Option<SecretString>, Error> {
+        let data = self.get::<Secret>("openshift-config", "agent-auth-token").await?.and_then(|secret| secret.data);
+        let token = ["watcherAuthToken", "agentAuthToken"].into_iter().find_map(|key| data.as_ref()?.get(key));
+        Ok(token.map(|token| String::from_utf8_lossy(&token.0).trim().into()))
     }
 
     /// Makes the token of `owner`, in place of any that it had, and waits until kubeadm can use it.
@@ -103,6 +110,11 @@ impl Cluster {
     fn tokens(&self) -> Api<Secret> {
         Api::namespaced(self.client.clone(), "kube-system")
     }
+}
+
+/// The user as whom the token of `owner` signs in.
+pub fn token_user(owner: &str) -> String {
+    format!("system:bootstrap:{}", token_id(owner))
 }
 
 /// A token's public half follows from its owner, so that it can be deleted with no right to list Secrets.

@@ -1,11 +1,13 @@
-//! Kubernetes access: kubeconfigs, Nodes, drains, kubeadm's bootstrap tokens and KubeEdge's cloud side.
+//! Kubernetes access: kubeconfigs, Nodes, CSRs, drains, kubeadm's bootstrap tokens and KubeEdge's cloud side.
 
 mod access;
 pub mod bootstrap;
 pub mod certificate;
 pub mod cloudcore;
+pub mod csr;
 pub mod drain;
 mod error;
+pub mod mirror;
 pub mod nodes;
 pub mod survey;
 

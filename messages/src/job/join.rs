@@ -90,6 +90,9 @@ pub struct JoinSettings {
     /// Trusts a host whose key is not known yet. A changed key is still refused.
     #[serde(default, skip_serializing_if = "is_default")]
     pub accept_new_host_keys: bool,
+    /// Approves the hosts' CSRs that pass every rule, and later their renewals; kubeadm only.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub approve_csrs: bool,
     /// The container runtime's CRI socket. The default is the one found on the host.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub runtime_endpoint: Option<RuntimeEndpoint>,

@@ -2,6 +2,7 @@
 
 mod join;
 mod leave;
+mod monitor;
 mod read;
 mod rules;
 mod target;
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub use join::{CgroupDriver, Join, JoinSettings, Keadm, Kubeadm, Method};
 pub use leave::{Leave, LeaveSettings, Member};
+pub use monitor::{Monitor, Newcomer, Until};
 pub use target::{Host, HostSettings, Reach, Target};
 
 use crate::check::Waiver;
@@ -35,6 +37,8 @@ choice!(
         Join = "Join",
         /// Takes nodes out of a cluster.
         Leave = "Leave",
+        /// Follows machines that join by other means.
+        Monitor = "Monitor",
     }
 );
 
@@ -48,6 +52,8 @@ pub enum Job {
     Join(Join),
     /// Drains nodes, resets their hosts, and removes their Nodes and host records.
     Leave(Leave),
+    /// Follows machines that join by other means.
+    Monitor(Monitor),
 }
 
 /// The fields that every kind of job has.
@@ -66,7 +72,7 @@ pub struct Common {
     /// A repeated submission with this key gives the same job; one with another body is refused.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub idempotency_key: Option<IdempotencyKey>,
-    /// How long the whole job may take, with any wait for an agent. The default is 24h.
+    /// How long the whole job may take, with any wait for an agent. The default is 24h, and 90m for a Monitor.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timeout: Option<Period>,
     /// How many targets are worked on at once. The default is 50, and 1 for a Leave.
@@ -121,6 +127,7 @@ impl Job {
         match self {
             Self::Join(join) => rules::join(join, &(0..join.hosts.len()).collect::<Vec<_>>()),
             Self::Leave(leave) => rules::leave(leave, &(0..leave.nodes.len()).collect::<Vec<_>>()),
+            Self::Monitor(monitor) => rules::monitor(monitor, &(0..monitor.machines.len()).collect::<Vec<_>>()),
         }
     }
 
@@ -129,6 +136,7 @@ impl Job {
         match self {
             Self::Join(_) => Kind::Join,
             Self::Leave(_) => Kind::Leave,
+            Self::Monitor(_) => Kind::Monitor,
         }
     }
 
@@ -137,6 +145,7 @@ impl Job {
         match self {
             Self::Join(join) => &join.common,
             Self::Leave(leave) => &leave.common,
+            Self::Monitor(monitor) => &monitor.common,
         }
     }
 
@@ -145,6 +154,7 @@ impl Job {
         match self {
             Self::Join(join) => &mut join.common,
             Self::Leave(leave) => &mut leave.common,
+            Self::Monitor(monitor) => &mut monitor.common,
         }
     }
 
@@ -155,13 +165,17 @@ impl Job {
 
     /// How long the whole job may take.
     pub fn timeout(&self) -> Period {
-        self.common().timeout.unwrap_or(Period::minutes(24 * 60))
+        self.common().timeout.unwrap_or(Period::minutes(if self.kind() == Kind::Monitor { 90 } else { 24 * 60 }))
     }
 
     /// How many targets are worked on at once.
     pub fn concurrency(&self) -> usize {
-        // Nodes that drain together evict pods onto each other.
-        let default = if self.kind() == Kind::Leave { 1 } else { 50 };
+        let default = match self {
+            Self::Join(_) => 50,
+            // Nodes that drain together evict pods onto each other.
+            Self::Leave(_) => 1,
+            Self::Monitor(monitor) => monitor.machines.len(),
+        };
         self.common().concurrency.map_or(default, |limit| limit.get().into())
     }
 
@@ -181,6 +195,7 @@ impl Job {
         match self {
             Self::Join(join) => join.targets(),
             Self::Leave(leave) => leave.targets(recorded),
+            Self::Monitor(monitor) => monitor.targets(),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::{
     ApiVersion, Common, Host, HostSettings, Job, Join, JoinSettings, Keadm, Kind, Kubeadm, Leave, LeaveSettings,
-    Member, Reach, rules,
+    Member, Monitor, Newcomer, Reach, rules,
 };
 use crate::document::{Field, Fields, Problem, Read};
 
@@ -13,6 +13,7 @@ impl Read for Job {
             match fields.required("kind") {
                 Some(Kind::Join) => join(&field, fields, common).map(Self::Join),
                 Some(Kind::Leave) => leave(&field, fields, common).map(Self::Leave),
+                Some(Kind::Monitor) => monitor(&field, fields, common).map(Self::Monitor),
                 None => {
                     fields.skip_rest();
                     None
@@ -40,6 +41,7 @@ fn join(job: &Field<'_>, fields: &mut Fields<'_>, common: Common) -> Option<Join
     let settings = JoinSettings {
         ready_timeout: fields.optional("readyTimeout"),
         accept_new_host_keys: fields.or_default("acceptNewHostKeys"),
+        approve_csrs: fields.or_default("approveCsrs"),
         runtime_endpoint: fields.optional("runtimeEndpoint"),
         ..JoinSettings::read_entrance(fields)
     };
@@ -61,6 +63,15 @@ fn leave(job: &Field<'_>, fields: &mut Fields<'_>, common: Common) -> Option<Lea
     let leave = Leave { common, settings, defaults, nodes };
     rules::leave(&leave, &positions).into_iter().for_each(|problem| job.note(problem));
     Some(leave)
+}
+
+fn monitor(job: &Field<'_>, fields: &mut Fields<'_>, common: Common) -> Option<Monitor> {
+    let (until, approve_csrs) = (fields.or_default("until"), fields.or_default("approveCsrs"));
+    let (bootstrapper, site) = (fields.optional("bootstrapper"), fields.optional("site"));
+    let (positions, machines) = targets(job, fields, "machines")?;
+    let monitor = Monitor { common, until, approve_csrs, bootstrapper, site, machines };
+    rules::monitor(&monitor, &positions).into_iter().for_each(|problem| job.note(problem));
+    Some(monitor)
 }
 
 /// The readable items of a list that may not be empty, each with its position.
@@ -127,6 +138,16 @@ impl Read for Member {
             let (name, address) = (fields.required("name"), fields.optional("address"));
             let (host_key, reach) = (fields.optional("hostKey"), reach(fields));
             Some(Self { name: name?, address, host_key, reach })
+        })
+    }
+}
+
+impl Read for Newcomer {
+    fn read(field: Field<'_>) -> Option<Self> {
+        field.record(|fields| {
+            let (name, address) = (fields.optional("name"), fields.required("address"));
+            let (other_addresses, site) = (fields.or_default("otherAddresses"), fields.optional("site"));
+            Some(Self { name, address: address?, other_addresses, site })
         })
     }
 }

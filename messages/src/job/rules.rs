@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
-use super::{Host, HostSettings, Join, JoinSettings, Keadm, Leave, Method, Reach, is_default};
+use super::{Host, HostSettings, Join, JoinSettings, Keadm, Leave, Method, Monitor, Reach, is_default};
 use crate::document::Problem;
-use crate::value::KeadmVersion;
+use crate::value::{KeadmVersion, NodeName, SiteName};
 
 /// `positions` gives each host's place in the file, which may also list hosts that could not be read.
 pub(super) fn join(join: &Join, positions: &[usize]) -> Vec<Problem> {
@@ -28,12 +28,34 @@ fn under(parent: &str, problems: Vec<Problem>) -> Vec<Problem> {
 }
 
 pub(super) fn leave(leave: &Leave, positions: &[usize]) -> Vec<Problem> {
-    let names = repeats(leave.nodes.iter().map(|member| Some(&member.name)), positions);
-    names
-        .map(|(first, again, name)| {
-            Problem::new(format!("nodes[{again}].name"), format!("nodes[{first}] is also {name}; remove one"))
-        })
-        .collect()
+    repeated_names("nodes", leave.nodes.iter().map(|member| Some(&member.name)), positions)
+}
+
+pub(super) fn monitor(monitor: &Monitor, positions: &[usize]) -> Vec<Problem> {
+    let Monitor { common, machines, approve_csrs, bootstrapper, .. } = monitor;
+    let unusable = [
+        ("concurrency", common.concurrency.is_some(), "all machines are followed at once; remove this"),
+        ("dryRun", common.dry_run, "a Monitor has no dry run; without approveCsrs it changes nothing"),
+        (
+            "bootstrapper",
+            bootstrapper.is_some() && !approve_csrs,
+            "this is used only to approve CSRs; turn that on too",
+        ),
+    ];
+    let mut problems: Vec<_> =
+        unusable.into_iter().filter(|&(_, is_set, _)| is_set).map(|(field, _, fix)| Problem::new(field, fix)).collect();
+    for (_, position) in machines.iter().zip(positions).filter(|(machine, _)| *approve_csrs && machine.name.is_none()) {
+        let message = "a CSR is approved only for a name that you give; write NAME=IP, or add name";
+        problems.push(Problem::new(format!("machines[{position}].name"), message));
+    }
+    let places = monitor
+        .targets()
+        .into_iter()
+        .zip(machines)
+        .map(|(target, machine)| (target.site, machine.address.to_string(), 0));
+    problems.extend(repeated_names("machines", machines.iter().map(|machine| machine.name.as_ref()), positions));
+    problems.extend(repeated_places("machines", places, positions));
+    problems
 }
 
 /// Each key that came before: where it did, where it does again, and the key.
@@ -45,28 +67,42 @@ fn repeats<K: Clone + Eq + Hash>(
     keys.zip(positions).filter_map(move |(key, &position)| Some((seen.insert(key.clone()?, position)?, position, key?)))
 }
 
-fn repeated_hosts(join: &Join, positions: &[usize]) -> Vec<Problem> {
-    let names = repeats(join.hosts.iter().map(|host| host.name.as_ref()), positions).map(|(first, again, name)| {
+fn repeated_names<'a>(
+    list: &str,
+    names: impl Iterator<Item = Option<&'a NodeName>>,
+    positions: &[usize],
+) -> Vec<Problem> {
+    let problem = |(first, again, name)| {
         Problem::new(
-            format!("hosts[{again}].name"),
-            format!("hosts[{first}] is also named {name}; give each host its own name"),
+            format!("{list}[{again}].name"),
+            format!("{list}[{first}] is also named {name}; give each name once"),
         )
-    });
+    };
+    repeats(names, positions).map(problem).collect()
+}
+
+/// A place is a site, an address and a port.
+fn repeated_places(
+    list: &str,
+    places: impl Iterator<Item = (SiteName, String, u16)>,
+    positions: &[usize],
+) -> Vec<Problem> {
+    let problem = |(first, again, (_, address, _))| {
+        Problem::new(
+            format!("{list}[{again}].address"),
+            format!("{list}[{first}] is also at {address}; remove one, or give each its site"),
+        )
+    };
+    repeats(places.map(Some), positions).map(problem).collect()
+}
+
+fn repeated_hosts(join: &Join, positions: &[usize]) -> Vec<Problem> {
     let place = |host: &Host| {
         let Reach { site, port, .. } = host.settings.reach.or(&join.defaults.reach);
-        Some((
-            site.unwrap_or_else(|| join.common.default_site()),
-            host.address.to_lowercase(),
-            port.map_or(22, u16::from),
-        ))
+        (site.unwrap_or_else(|| join.common.default_site()), host.address.to_lowercase(), port.map_or(22, u16::from))
     };
-    let places = repeats(join.hosts.iter().map(place), positions).map(|(first, again, (_, address, _))| {
-        Problem::new(
-            format!("hosts[{again}].address"),
-            format!("hosts[{first}] is also at {address}; remove one, or give each its site"),
-        )
-    });
-    names.chain(places).collect()
+    let names = repeated_names("hosts", join.hosts.iter().map(|host| host.name.as_ref()), positions);
+    [names, repeated_places("hosts", join.hosts.iter().map(place), positions)].concat()
 }
 
 fn unused_settings(settings: &JoinSettings, method: Method) -> Option<Problem> {

@@ -164,6 +164,21 @@ fn a_leaving_node_is_reached_as_the_job_says_else_as_recorded() {
 }
 
 #[test]
+fn a_monitor_takes_each_address_once_and_approves_only_named_machines() {
+    let parse = |body: &str| Job::parse(format!("apiVersion: muster/v1\nkind: Monitor\n{body}").as_bytes());
+    let job = parse("machines: [{address: 'fd00:0::5'}, {address: 'fd00::5', site: b, otherAddresses: [a.example]}]")
+        .unwrap();
+    assert_eq!(crate::wire::decode::<Job>(&crate::wire::encode(&job)).unwrap(), job);
+    assert_eq!((job.timeout().to_string(), &*job.targets()[0].title), ("1h30m".to_owned(), "fd00::5"));
+
+    let bad = "approveCsrs: true\nmachines:\n- {name: a, address: 10.0.0.5}\n- {address: '::ffff:10.0.0.5'}\n- {name: c, address: h}";
+    assert_eq!(
+        places(&parse(bad).unwrap_err()),
+        [(6, "machines[1].name"), (6, "machines[1].address"), (7, "machines[2].address")]
+    );
+}
+
+#[test]
 fn a_syntax_error_names_the_usual_slip_on_its_line() {
     for (body, hint) in [
         ("hosts:\n\t- address: h\n", "tab"),

@@ -8,8 +8,8 @@ mod period;
 
 pub use keadm::{HostPath, ImageRepository, KeadmVersion, RuntimeEndpoint, SettingKey, SettingValue};
 pub use label::{Effect, LabelKey, LabelValue, Labels, Taint};
-pub use name::{ClusterName, CredentialName, IdempotencyKey, JobId, Namespace, NodeName, SiteName, UserName};
-pub use net::{Address, HostKey, HostPort, MirrorUrl};
+pub use name::{ClusterName, CredentialName, IdempotencyKey, JobId, KubeUser, Namespace, NodeName, SiteName, UserName};
+pub use net::{Address, HostKey, HostPort, Ip, MirrorUrl};
 pub use period::Period;
 
 /// Text that a rule refused.

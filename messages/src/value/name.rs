@@ -47,6 +47,12 @@ checked_text!(
 );
 
 checked_text!(
+    /// A user, as the API server knows it.
+    KubeUser, "a Kubernetes user",
+    |text| keep_if(is_made_of(text, "-_.:@/#+=", 512), text, "write it as in system:bootstrap:abcdef, with no wildcard")
+);
+
+checked_text!(
     /// Makes a repeated submission give the same job.
     IdempotencyKey, "an idempotency key",
     |text| keep_if(is_made_of(text, "-_.:/@+=", 200), text, "use up to 200 letters, digits and any of - _ . : / @ + ="),

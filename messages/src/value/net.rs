@@ -28,6 +28,39 @@ fn address(text: &str) -> Result<String, &'static str> {
     Err("give an IP address or a host name, with no user or port")
 }
 
+/// An IP address, in the one form that all its spellings share.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Ip(pub IpAddr);
+
+impl FromStr for Ip {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        match text.trim().trim_matches(['[', ']']).parse::<IpAddr>().map(|ip| ip.to_canonical()) {
+            Ok(ip) if !ip.is_unspecified() && !ip.is_multicast() => Ok(Self(ip)),
+            _ => Err(Invalid::new(
+                text,
+                "a machine's IP address",
+                "write it as in 192.168.1.21 or fd00::21, with no port",
+            )),
+        }
+    }
+}
+
+impl fmt::Display for Ip {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+as_text!(Ip, "string");
+
+impl From<&Ip> for Address {
+    fn from(ip: &Ip) -> Self {
+        Self(ip.to_string())
+    }
+}
+
 /// An address with a port, written `HOST:PORT` or `[IPV6]:PORT`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct HostPort {

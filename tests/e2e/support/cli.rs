@@ -129,8 +129,12 @@ impl Process {
         self
     }
 
-    pub(crate) fn signal(self, signal: Signal) -> Run {
+    pub(crate) fn send(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    pub(crate) fn signal(self, signal: Signal) -> Run {
+        self.send(signal);
         self.wait()
     }
 

@@ -41,6 +41,25 @@ impl Cluster {
         Self { kubeconfig: lab(&["cluster", name]) }
     }
 
+    /// Approves no CSR by itself.
+    pub(crate) fn strict(name: &str) -> Self {
+        let cluster = Self::own(name);
+        cluster.kubectl(
+            "delete --ignore-not-found clusterrolebinding kubeadm:node-autoapprove-{bootstrap,certificate-rotation}",
+        );
+        cluster
+    }
+
+    /// `stop` or `start`.
+    pub(crate) fn api_server(&self, action: &str) {
+        lab(&["api", self.kubeconfig.rsplit('/').nth(1).unwrap(), action]);
+    }
+
+    /// A `kubeadm join` for a person to run, with a token of its own.
+    pub(crate) fn join_command(&self) -> String {
+        super::sh(&format!("kubeadm --kubeconfig {} token create --print-join-command", self.kubeconfig))
+    }
+
     /// Allows both methods. Its cloudcore is the real one if the lab has it.
     pub(crate) fn edge() -> Self {
         Self { kubeconfig: lab(&["kubeedge", "edge"]) }

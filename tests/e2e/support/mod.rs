@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-pub(crate) use cli::{Muster, Process};
+pub(crate) use cli::{Muster, Process, Run};
 pub(crate) use lab::{Cluster, DEAD_ADDRESS, Host, keadm_release, lab_file};
 pub(crate) use service::Fleet;
 
@@ -27,11 +27,23 @@ pub(crate) fn is_in_lab() -> bool {
         return true;
     }
     assert_ne!(std::env::var("CI").as_deref(), Ok("true"), "CI must run every test, and this one needs the lab");
-    // Written directly, since the test runner hides what a passing test prints.
-    let test = std::thread::current().name().unwrap_or_default().to_owned();
-    let notice = format!("SKIPPED {test}: it needs the lab; run scripts/test as root on Linux\n");
-    std::io::stderr().write_all(notice.as_bytes()).unwrap();
+    skip("it needs the lab; run scripts/test as root on Linux");
     false
+}
+
+/// Writes directly, since the test runner hides what a passing test prints.
+fn skip(why: &str) {
+    let notice = format!("SKIPPED {}: {why}\n", std::thread::current().name().unwrap_or_default());
+    std::io::stderr().write_all(notice.as_bytes()).unwrap();
+}
+
+/// A file that other projects have published, and that this one does not carry.
+pub(crate) fn public_file(name: &str) -> Option<String> {
+    let folder =
+        std::env::var_os("MUSTER_TEST_DATA").map_or_else(|| repository().join("../shared/data"), PathBuf::from);
+    std::fs::read_to_string(folder.join(name))
+        .inspect_err(|_| skip(&format!("it needs {name} in MUSTER_TEST_DATA")))
+        .ok()
 }
 
 pub(crate) fn repository() -> PathBuf {

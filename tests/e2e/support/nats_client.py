@@ -1,10 +1,12 @@
 """A NATS client that shares no code with Muster.
 
 nats_client.py URL[#CREDS] request SUBJECT BODY [HEADER VALUE]   prints the reply and its headers
+nats_client.py URL[#CREDS] replay SUBJECT                        prints the stored events
 nats_client.py URL[#CREDS] run JOB                               submits, and prints the events and the status
 """
 
 import asyncio
+import contextlib
 import json
 import sys
 from typing import Any
@@ -29,10 +31,19 @@ async def run(client: nats.NATS, job: str) -> dict[str, Any]:
     return {"events": events, "status": status["body"]}
 
 
+async def replay(client: nats.NATS, subject: str) -> list[Any]:
+    subscription = await client.jetstream().subscribe(subject, ordered_consumer=True)
+    events = []
+    with contextlib.suppress(TimeoutError):
+        while True:
+            events.append(json.loads((await subscription.next_msg(timeout=1)).data))
+    return events
+
+
 async def main(server: str, command: str, *arguments: str) -> None:
     url, _, creds = server.partition("#")
     client = await nats.connect(url, user_credentials=creds or None, allow_reconnect=False)
-    print(json.dumps(await {"request": request, "run": run}[command](client, *arguments)))
+    print(json.dumps(await {"request": request, "run": run, "replay": replay}[command](client, *arguments)))
     await client.close()
 
 

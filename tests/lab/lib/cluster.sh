@@ -1,6 +1,8 @@
 # shellcheck shell=bash
 # Control planes: kubeadm's certificates and objects, with the servers as plain processes.
 
+ETCD=http://127.0.0.1:2379
+
 kubeconfig_of() { echo "$MUSTER_LAB/clusters/$1/admin.conf"; }
 
 # ensure_cluster NAME: sets CLUSTER (its folder) and CLUSTER_ADDRESS.
@@ -33,8 +35,10 @@ connect_cluster() {
 }
 
 # start_server NAME CMD...
+# shellcheck disable=SC2016
 start_server() {
-  start_daemon "$CLUSTER/$1.log" nsenter --net="$CLUSTER/net" env --chdir="$CLUSTER" "${@:2}"
+  start_daemon "$CLUSTER/$1.log" nsenter --net="$CLUSTER/net" env --chdir="$CLUSTER" \
+    sh -c 'echo $$ >"$0.pid" && exec "$@"' "$@"
 }
 
 cluster_kubectl() { kubectl --kubeconfig "$CLUSTER/super-admin.conf" "$@"; }
@@ -85,8 +89,8 @@ start_control_plane() {
   kubeadm_phase kubeconfig all --config "$CLUSTER/kubeadm.yaml" --kubeconfig-dir "$CLUSTER"
   awk '/client-(certificate|key)-data:/ { print $2 }' "$admin" | base64 -d >"$CLUSTER/super-admin.pem"
 
+  start_etcd
   start_api_server
-  wait_until 120 api_has /readyz ok || die_with_log "$CLUSTER/kube-apiserver.log" "cluster $name did not start"
   start_controllers
 
   cluster_kubectl create -f "$LAB_SOURCE/manifests/admin-bindings.yaml" >/dev/null
@@ -98,11 +102,13 @@ start_control_plane() {
     die_with_log "$CLUSTER/kube-controller-manager.log" "the controllers of cluster $name did not start"
 }
 
-start_api_server() {
-  local etcd=http://127.0.0.1:2379
+start_etcd() {
   start_server etcd "$MUSTER_LAB/parts/etcd/etcd" --data-dir=etcd --unsafe-no-fsync \
-    --listen-client-urls=$etcd --advertise-client-urls=$etcd --listen-peer-urls=http://127.0.0.1:2380 \
+    --listen-client-urls=$ETCD --advertise-client-urls=$ETCD --listen-peer-urls=http://127.0.0.1:2380 \
     --heartbeat-interval=10 --election-timeout=100
+}
+
+start_api_server() {
   start_server kube-apiserver "$MUSTER_LAB/parts/kubernetes/kube-apiserver" \
     --advertise-address="$CLUSTER_ADDRESS" \
     --allow-privileged \
@@ -110,7 +116,7 @@ start_api_server() {
     --client-ca-file=pki/ca.crt \
     --enable-admission-plugins=NodeRestriction \
     --enable-bootstrap-token-auth \
-    --etcd-servers=$etcd \
+    --etcd-servers=$ETCD \
     --kubelet-client-certificate=pki/apiserver-kubelet-client.crt \
     --kubelet-client-key=pki/apiserver-kubelet-client.key \
     --kubelet-preferred-address-types=InternalIP,ExternalIP,Hostname \
@@ -120,6 +126,17 @@ start_api_server() {
     --service-cluster-ip-range=10.96.0.0/12 \
     --tls-cert-file=pki/apiserver.crt \
     --tls-private-key-file=pki/apiserver.key
+  wait_until 120 api_has /readyz ok || die_with_log "$CLUSTER/kube-apiserver.log" "the API server did not start"
+}
+
+# switch_api_server CLUSTER stop|start
+switch_api_server() {
+  ensure_cluster "$1"
+  case $2 in
+    stop) kill -KILL "$(<"$CLUSTER/kube-apiserver.pid")" ;;
+    start) start_api_server ;;
+    *) usage ;;
+  esac
 }
 
 start_controllers() {

@@ -21,7 +21,13 @@ fn member(ca: &str, service_state: &str, marker: &str) -> Facts {
 fn decide(facts: Facts, host: &str, node_of: Option<&str>) -> String {
     let entrance =
         Entrance::Kubeadm(KubeadmEntrance { api_server: "a:1".parse().unwrap(), ca_key_hashes: vec!["ca".into()] });
-    let node = node_of.map(|id| NodeState { uid: "u".into(), machine_id: id.into(), not_ready: None });
+    let node = node_of.map(|id| NodeState {
+        name: "n".into(),
+        is_edge: false,
+        uid: "u".into(),
+        machine_id: id.into(),
+        not_ready: None,
+    });
     match plan(&facts, &entrance, node.as_ref(), &host.parse().unwrap(), "here") {
         Ok(plan) => format!("{:?} {}", plan.intent, plan.name),
         Err(failure) => failure.code.to_string(),

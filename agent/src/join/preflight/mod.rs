@@ -13,7 +13,7 @@ use muster_messages::ticket::{Entrance, KeadmEntrance, Survey};
 
 pub(super) use network::places;
 
-use crate::host::Facts;
+use crate::host::{Facts, Serving};
 
 /// A host that is to be joined.
 pub(super) struct Candidate<'a> {
@@ -54,6 +54,18 @@ impl Candidate<'_> {
             .iter()
             .map(|problem| Check::failed(Code::TASK_UNSUPPORTED, problem.to_string(), "change the job"))
             .collect()
+    }
+
+    /// For a member, whose kubelet Muster does not configure again.
+    pub(super) fn self_signed(&self) -> Option<Check> {
+        self.only_for(Method::Kubeadm)
+            .filter(|()| self.order.settings.approve_csrs && self.facts.serving == Serving::SelfSigned)?;
+        let fix = "set serverTLSBootstrap: true in /var/lib/kubelet/config.yaml, restart the kubelet, and join again";
+        Some(Check::warning(
+            Code::CSR_NOT_ISSUED,
+            "the kubelet signs its own serving certificate, and asks for none",
+            fix,
+        ))
     }
 
     fn edge(&self) -> Option<&KeadmEntrance> {

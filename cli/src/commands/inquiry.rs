@@ -1,0 +1,51 @@
+//! Asking a cluster's agent, outside any job.
+
+use std::time::Duration;
+
+use muster_agent::{Agent, Config};
+use muster_messages::api::AgentStatus;
+use muster_messages::task::Lane;
+
+use super::process_name;
+use crate::client::Client;
+use crate::error::Result;
+use crate::flags::Common;
+use crate::service::Service;
+use crate::state::StateDir;
+
+/// Runs `ask` with the lane of the service's agents, or of one that this command starts.
+pub(super) async fn with_cluster_agent<T>(
+    common: &Common,
+    ask: impl AsyncFnOnce(&Client, &Lane) -> Result<T>,
+) -> Result<T> {
+    Service::with(common, async |client| {
+        if common.endpoint()?.is_some() {
+            return ask(client, &Lane::shared()).await;
+        }
+        let lane = Lane::numbered(uuid::Uuid::now_v7().as_u128());
+        let agent = start_agent(client, &lane, common).await?;
+        let answer = ask(client, &lane).await;
+        agent.stop(Duration::ZERO).await;
+        answer
+    })
+    .await
+}
+
+async fn start_agent(client: &Client, lane: &Lane, common: &Common) -> Result<Agent> {
+    let name = process_name();
+    let config = Config {
+        name: name.clone(),
+        lane: lane.clone(),
+        coordinator: StateDir::open(common)?.signer()?.verifier(),
+        cluster: Some((common.cluster.clone().unwrap_or_default(), common.connect_cluster().await?)),
+        site: None,
+    };
+    let agent = Agent::start(client.0.clone(), config).await?;
+    for _ in 0..100 {
+        if client.list::<AgentStatus>("agents").await?.iter().any(|heard| heard.agent == name) {
+            break;
+        }
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+    Ok(agent)
+}

@@ -1,0 +1,172 @@
+//! One step of a task's state machine.
+
+use jiff::Timestamp;
+use muster_messages::call::{LEASE, Report};
+use muster_messages::event::{Body, Event, Step, TaskEvent, TaskState};
+use muster_messages::failure::Failure;
+use muster_messages::job::Kind;
+use muster_messages::stage::Milestone;
+use muster_messages::value::Period;
+
+use super::task::{Claim, Watch};
+use super::{Caller, Input, JobRecord, TaskRecord, ending};
+
+const MAX_ATTEMPTS: u32 = 10;
+/// A lease is rewritten only when less than this is left, since each write waits for the disk.
+const RENEW_WITHIN: Period = Period::seconds(20);
+
+pub(super) struct Change<'a> {
+    pub(super) task: TaskRecord,
+    pub(super) job: &'a JobRecord,
+    pub(super) now: Timestamp,
+}
+
+impl Change<'_> {
+    pub(super) fn accept(&mut self, input: &Input) {
+        let task = &self.task;
+        let unclaimed = task.claim.is_none();
+        let holds = |caller: &Caller| caller.holder.is_some() && task.standing(caller).is_live();
+        match input {
+            Input::Queue if self.job.job.kind() == Kind::Monitor => self.start_following(),
+            Input::Queue if unclaimed => self.queue(),
+            Input::Wait(reason) if unclaimed => self.enter(TaskState::Waiting, None, reason),
+            Input::Defer if unclaimed => self.enter(TaskState::Pending, None, "waiting for its turn"),
+            Input::Lapse if task.claim.as_ref().is_some_and(|claim| claim.until <= self.now) => {
+                self.retry("fell silent")
+            }
+            Input::Restart if task.offered => self.retry("was interrupted"),
+            Input::Cancel => self.end(ending::cancelled(task)),
+            Input::Spare(blocked) if unclaimed => self.end(ending::spared(blocked)),
+            Input::Expire => self.end(ending::expired(task, self.job, self.now)),
+            Input::Claim(caller, agent) => self.claim(caller, agent),
+            Input::Renew(caller) if holds(caller) => self.renew(),
+            Input::Report(caller, report) if holds(caller) && task.trail.is_monitored => self.probed(caller, report),
+            Input::Report(caller, report) if holds(caller) => self.report(report),
+            Input::Observe(caller, seen) if caller.holder.is_none() => self.observe(task.standing(caller), seen),
+            _ => {}
+        }
+    }
+
+    fn queue(&mut self) {
+        self.task.offered = true;
+        self.enter(TaskState::Queued, None, &format!("queued for {}", self.job.worker(&self.task.status.site)));
+    }
+
+    fn claim(&mut self, caller: &Caller, agent: &str) {
+        let Some(holder) = caller.holder.clone() else { return };
+        let status = &mut self.task.status;
+        if status.state == TaskState::Queued && status.attempt == caller.attempt && !self.job.cancelled {
+            status.started.get_or_insert(self.now);
+            status.checks.clear();
+            self.task.claim = Some(Claim { holder, agent: agent.to_owned(), until: LEASE.after(self.now) });
+            match self.job.job.kind() {
+                Kind::Join => self.enter(TaskState::Running, Some(Step::Connect), &format!("connecting from {agent}")),
+                Kind::Leave | Kind::Monitor => {
+                    self.enter(TaskState::Running, Some(Step::Check), &format!("taken up by {agent}"))
+                }
+            }
+        }
+    }
+
+    fn renew(&mut self) {
+        if let Some(claim) = self.task.claim.as_mut().filter(|claim| claim.until < RENEW_WITHIN.after(self.now)) {
+            claim.until = LEASE.after(self.now);
+        }
+    }
+
+    fn report(&mut self, report: &Report) {
+        let running = self.task.status.state == TaskState::Running;
+        let reserved = self.task.watch.as_ref().is_some_and(|watch| watch.attempt == self.task.status.attempt);
+        let may_change = running && !self.job.is_dry_run();
+        match report {
+            Report::Step { step, message } if running => {
+                self.task.status.changed |= matches!(step, Step::Join | Step::Drain | Step::Reset | Step::Remove);
+                self.enter(TaskState::Running, Some(*step), message);
+            }
+            Report::Checked { node, checks } if running => {
+                self.task.status.node = node.clone().or(self.task.status.node.take());
+                self.task.status.checks.clone_from(checks);
+            }
+            Report::Planned(plan) if running && self.job.is_dry_run() => {
+                self.task.status.plan.clone_from(plan);
+                self.task.status.message = "the checks passed; nothing was changed".to_owned();
+                self.finish(TaskState::Planned);
+            }
+            Report::Left(message) if may_change && self.job.job.kind() == Kind::Leave => {
+                self.task.status.message.clone_from(message);
+                self.finish(TaskState::Succeeded);
+            }
+            Report::Reserve { machine, intent, awaits_serving } if may_change && !reserved => {
+                let attempt = self.task.status.attempt;
+                self.task.status.node = Some(machine.name.clone());
+                self.task.watch =
+                    Some(Watch { attempt, machine: machine.clone(), intent: *intent, awaits_serving: *awaits_serving });
+                self.task.trail.sighting = None;
+            }
+            Report::Verify if running && reserved => self.verify(),
+            Report::TimedOut { evidence } => {
+                let (state, failure) = ending::expired(&self.task, self.job, self.now);
+                self.end((state, failure.with_evidence(evidence.clone())));
+            }
+            // Out of touch with a host whose command has started, nobody knows how it ended.
+            Report::Failed(failure) if self.task.status.changed && failure.code.area() == "ssh" => {
+                self.end((TaskState::Unknown, failure.clone()));
+            }
+            Report::Failed(failure) => self.end((TaskState::Failed, failure.clone())),
+            Report::Release(reason) => self.retry(reason),
+            _ => {}
+        }
+    }
+
+    /// Ends the attempt and opens the next, which the scheduler will queue.
+    fn retry(&mut self, what_happened: &str) {
+        if self.task.status.attempt >= MAX_ATTEMPTS {
+            return self.end(ending::abandoned(&self.task));
+        }
+        let agent = self.task.claim.take().map_or_else(|| "its agent".to_owned(), |claim| claim.agent);
+        self.task.offered = false;
+        self.task.status.state = TaskState::Pending;
+        self.task.status.message = format!("{agent} {what_happened}; another attempt follows");
+        self.announce(true);
+        self.task.status.attempt += 1;
+    }
+
+    pub(super) fn end(&mut self, (state, failure): (TaskState, Failure)) {
+        self.task.status.message.clone_from(&failure.message);
+        self.task.status.failure = Some(failure);
+        self.finish(state);
+    }
+
+    pub(super) fn finish(&mut self, state: TaskState) {
+        self.task.claim = None;
+        self.task.status.state = state;
+        self.task.status.ended = Some(self.now);
+        self.announce(true);
+    }
+
+    pub(super) fn enter(&mut self, state: TaskState, step: Option<Step>, message: &str) {
+        let status = &mut self.task.status;
+        if (status.state, status.step, status.message.as_str()) != (state, step, message) {
+            (status.state, status.step, status.message) = (state, step, message.to_owned());
+            self.announce(false);
+        }
+    }
+
+    fn announce(&mut self, is_final: bool) {
+        self.emit(is_final, None);
+    }
+
+    pub(super) fn emit(&mut self, is_final: bool, reached: Option<Milestone>) {
+        self.task.sequence += 1;
+        let (job, cluster) = (self.job.id.clone(), self.job.job.cluster());
+        let event = TaskEvent {
+            job,
+            cluster,
+            sequence: self.task.sequence,
+            is_final,
+            reached,
+            status: self.task.status.clone(),
+        };
+        self.task.outbox.push(Event::new(self.now, Body::TaskChanged(Box::new(event))));
+    }
+}

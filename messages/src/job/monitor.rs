@@ -1,0 +1,90 @@
+//! The `Monitor` job.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Common, Reach, Target, is_default};
+use crate::value::{Address, Invalid, Ip, KubeUser, NodeName, SiteName, choice};
+
+choice!(
+    /// How far a machine is followed.
+    #[derive(Default)]
+    Until, "a stage to wait for" {
+        /// Until its Node is Ready.
+        #[default]
+        Ready = "ready",
+        /// Until it also has its serving certificate.
+        Serving = "serving",
+    }
+);
+
+/// Follows machines that join by other means.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Monitor {
+    /// The fields that every job has.
+    #[serde(flatten)]
+    pub common: Common,
+    /// How far each machine is followed. The default is ready.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub until: Until,
+    /// Approves the machines' CSRs that pass every rule. Each machine then needs its name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub approve_csrs: bool,
+    /// The user who asks for the machines' first client certificates. Without it, only serving CSRs are approved.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bootstrapper: Option<KubeUser>,
+    /// The site whose agents probe a machine that names none. The default is named after the cluster.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub site: Option<SiteName>,
+    /// The machines to follow.
+    #[schemars(length(min = 1))]
+    pub machines: Vec<Newcomer>,
+}
+
+impl Monitor {
+    pub(super) fn targets(&self) -> Vec<Target> {
+        let default = self.site.clone().unwrap_or_else(|| self.common.default_site());
+        let target = |Newcomer { name, address, site, .. }: &Newcomer| {
+            Target::at(&address.into(), name.as_ref(), &Reach { site: site.clone(), ..Reach::default() }, &default)
+        };
+        self.machines.iter().map(target).collect()
+    }
+}
+
+/// A machine that is joining.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Newcomer {
+    /// Its Node's name. The default is that of the Node with its address.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<NodeName>,
+    /// Its IP address.
+    pub address: Ip,
+    /// Further IP addresses and DNS names that its serving certificate may have.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub other_addresses: Vec<Address>,
+    /// The site whose agents probe it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub site: Option<SiteName>,
+}
+
+impl std::str::FromStr for Newcomer {
+    type Err = Invalid;
+
+    /// Reads `[NAME=]IP[,ADDRESS]...`.
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let (name, rest) = text.split_once('=').map_or((None, text), |(name, rest)| (Some(name), rest));
+        let mut addresses = rest.split(',');
+        Ok(Self {
+            name: name.map(str::parse).transpose()?,
+            address: addresses.next().unwrap_or_default().parse()?,
+            other_addresses: addresses.map(str::parse).collect::<Result<_, _>>()?,
+            site: None,
+        })
+    }
+}

@@ -1,0 +1,131 @@
+//! A machine that OpenShift's assisted service installs. The service is a stand-in.
+
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use super::{Csr, detach, until_told};
+use crate::support::{Cluster, Fleet, Host, Muster, assert_has, public_file, sh};
+
+const TOKEN: &str = "marker-token-for-the-assisted-service";
+
+struct Service {
+    host: Host,
+    state: Value,
+}
+
+impl Service {
+    fn start(name: &str, header: &str, cluster: Value, infra_env: Value) -> Self {
+        let state = json!({"header": header, "token": TOKEN, "cluster": cluster, "infra_env": infra_env, "events": []});
+        let mut service = Self { host: Host::new(name), state };
+        service.change(|_| ());
+        service.host.write("/root/service.py", include_str!("assisted_service.py"));
+        service.host.sh("systemd-run -q python3 /root/service.py");
+        service
+    }
+
+    fn change(&mut self, change: impl FnOnce(&mut Value)) {
+        change(&mut self.state);
+        let path = crate::support::lab_file(&format!("hosts/{}/root/root/assisted.json", self.host.name));
+        std::fs::write(format!("{path}.new"), self.state.to_string()).unwrap();
+        std::fs::rename(format!("{path}.new"), path).unwrap();
+    }
+}
+
+fn store_token(cluster: &Cluster, key: &str) {
+    cluster.apply("{apiVersion: v1, kind: Namespace, metadata: {name: openshift-config}}");
+    cluster.apply(&format!("{{apiVersion: v1, kind: Secret, metadata: {{name: agent-auth-token, namespace: openshift-config}}, stringData: {{{key}: {TOKEN}}}}}"));
+}
+
+fn validation(status: &str, message: &str) -> Value {
+    json!({"network": [{"id": "ntp-synced", "status": status, "message": message}]}).to_string().into()
+}
+
+#[test]
+fn status_validations_progress_and_every_event_come_once_across_a_restart() {
+    needs_lab!();
+    let (cluster, fleet) = (Cluster::strict("strict"), Fleet::start());
+    let host = json!({"status": "insufficient", "requested_hostname": "Day2-0", "validations_info": validation("failure", "no NTP")});
+    let objects = json!({"id": "c1", "status": "adding-hosts", "validations_info": "", "hosts": [host]});
+    let mut service = Service::start("assisted", "Watcher-Authorization", objects, json!({"id": "e1"}));
+    let (_cluster_agent, (site_agent, _), user) =
+        (fleet.cluster_agent(&cluster, "prod"), fleet.site_agent("prod", ""), fleet.user());
+    let job = detach(&user, &format!("--cluster prod {}", service.host.address));
+    let refused = until_told(&user, &job, "is up, but answers 401 to no token, and the cluster has none");
+    assert!(!refused.contains("assisted_available"), "{refused}");
+
+    store_token(&cluster, "watcherAuthToken");
+    site_agent.signal(Signal::TERM).exits(0);
+    let (site_agent, _) = fleet.site_agent("prod", "");
+    until_told(&user, &job, "the host's validation ntp-synced fails: no NTP");
+    let event = |severity, message: &str| json!({"severity": severity, "message": message, "event_time": "2026-01-01T00:00:00Z"});
+    service.change(|state| {
+        state["events"] = json!([
+            event("info", "first news"),
+            event("error", "second news"),
+            event("info", &format!("third news {TOKEN}"))
+        ]);
+        state["cluster"]["hosts"][0]["validations_info"] = validation("success", "in sync");
+    });
+    until_told(&user, &job, "third news [redacted]");
+
+    site_agent.signal(Signal::TERM).exits(0);
+    let _site_agent = fleet.site_agent("prod", "");
+    service.change(|state| {
+        state["cluster"]["hosts"][0]["progress"] =
+            json!({"current_stage": "Writing image to disk", "installation_percentage": 42})
+    });
+    until_told(&user, &job, "at 42%: Writing image to disk");
+    Csr::client("day2-0", "boot").create(&cluster, "by-inventory");
+    until_told(&user, &job, "by-inventory is pending");
+    cluster.put_node("day2-0", &[("InternalIP", &service.host.address)], Ok(()));
+
+    let story = user.run(&format!("watch {job}")).exits(0).stderr;
+    for once in [
+        "assisted_available",
+        "is adding-hosts",
+        "no NTP",
+        "now passes: in sync",
+        "first news",
+        "assisted_warning     second news",
+        "third news",
+    ] {
+        assert_eq!(story.matches(once).count(), 1, "{once} in:\n{story}");
+    }
+    assert_eq!(sh(&format!("grep -rlF {TOKEN} {} || true", fleet.office.path(""))), "");
+}
+
+#[test]
+fn a_failed_host_ends_the_wait_early() {
+    needs_lab!();
+    let objects = json!({"id": "c1", "status": "adding-hosts", "hosts": [{"status": "error", "status_info": "the disk is too slow"}]});
+    let (cluster, service) = (Cluster::main(), Service::start("doomed", "Authorization", objects, json!({"id": "e1"})));
+    store_token(&cluster, "agentAuthToken");
+    let run = Muster::on(&cluster)
+        .with("HTTP_PROXY", "http://10.77.0.250:1")
+        .run(&format!("monitor -o json {}", service.host.address));
+    assert_has(&run.fails_with("assisted.failed"), "the disk is too slow");
+}
+
+#[test]
+fn the_real_services_published_objects_are_understood() {
+    needs_lab!();
+    let read = |name: &str| public_file(&format!("assisted/{name}.json"));
+    let Some(((objects, hosts), infra_env)) = read("cluster").zip(read("hosts")).zip(read("infra_env")) else { return };
+    let parse = |text: &str| serde_json::from_str::<Value>(text).unwrap();
+    let (cluster, mut service) =
+        (Cluster::edge(), Service::start("published", "Authorization", parse(&objects), parse(&infra_env)));
+    let (address, name) = (service.host.address.clone(), "test-infra-cluster-09987558-master-1");
+    service
+        .change(|state| state["cluster"]["hosts"] = parse(&hosts.replace("192.168.128.11/", &format!("{address}/"))));
+    store_token(&cluster, "agentAuthToken");
+    Csr::client(name, "boot").create(&cluster, "published");
+
+    let muster = Muster::on(&cluster);
+    let said = [
+        "the cluster is pending-for-input: User input required",
+        "validation sufficient-masters-count fails",
+        "the host is known",
+        "CSR published is pending",
+    ];
+    said.into_iter().fold(muster.start(&format!("monitor {address}")), crate::support::Process::until_it_says);
+}
