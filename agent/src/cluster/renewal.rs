@@ -129,7 +129,10 @@ impl ClusterRole {
             Ok(Some(Ok(()))) => {
                 "it passes every rule, and waits for a service's agent or a join with --approve-csrs".to_owned()
             }
-            Ok(None) => "nothing asks for its approval: its host was not joined with --approve-csrs".to_owned(),
+            Ok(None) => format!(
+                "nothing asks for its approval; if it is honest, run `kubectl certificate approve {}`",
+                pending.0.name
+            ),
             Err(error) => describe(&error),
         };
         Csr { reason: Some(reason), ..approval::describe(&pending.0, None) }

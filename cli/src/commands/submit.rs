@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use muster_messages::api::{AgentStatus, ApiError, Submitted};
 use muster_messages::check::Waiver;
-use muster_messages::job::{Job, Kind};
+use muster_messages::job::{Job, Kind, Monitor};
 use muster_messages::task::{Lane, Role};
 use muster_messages::value::{ClusterName, IdempotencyKey};
 
@@ -119,6 +119,11 @@ async fn through_service(mut job: Job, client: &Client, flags: &RunFlags, common
     let agents: Vec<AgentStatus> = client.list("agents").await?;
     job.common_mut().cluster = choose_cluster(job.common().cluster.clone(), &agents)?;
     let hosts = hosts::of(&job, client).await?;
+    if let Job::Monitor(Monitor { site: Some(site), .. }) = &job
+        && !agents.iter().any(|agent| agent.online && agent.role == Role::Site(site.clone()))
+    {
+        display::note(&format!("warning: site {site} has no agent online, so nothing is probed for now"));
+    }
     if !hosts.is_empty() {
         flags.ssh.carry_in(&mut job, &hosts, &agents)?;
     }

@@ -101,7 +101,7 @@ fn held_up_by(sighting: &Sighting) -> Option<(String, String)> {
     let (what, fix) = match (state, rule) {
         (CsrState::Issued, _) => return None,
         (CsrState::Pending, Some(rule)) => (format!("breaks the rule {rule}: {reason}"), by_hand),
-        (CsrState::Pending, None) => ("is pending".to_owned(), format!("{by_hand}, or use --approve-csrs")),
+        (CsrState::Pending, None) => ("is pending".to_owned(), by_hand),
         (CsrState::Approved, _) => {
             ("is approved, but not issued".to_owned(), "check kube-controller-manager's signer".to_owned())
         }

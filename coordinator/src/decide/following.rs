@@ -4,7 +4,7 @@ use muster_messages::call::{Report, Standing};
 use muster_messages::check::Check;
 use muster_messages::event::{Step, TaskState};
 use muster_messages::host::NodeState;
-use muster_messages::stage::{CsrState, Milestone, Purpose, Stage};
+use muster_messages::stage::{Csr, CsrState, Milestone, Purpose, Stage};
 use muster_messages::watch::{Observation, Probed, Sighting};
 
 use super::Caller;
@@ -49,16 +49,22 @@ impl Change<'_> {
     }
 
     fn see(&mut self, sighting: &Sighting, may_succeed: bool) {
+        let earlier = self.own_node().cloned();
         let before = self.task.trail.sighting.replace(sighting.clone());
         let (node, csrs) = (self.own_node().cloned(), sighting.csrs.as_deref());
+        if let Some(earlier) = earlier.filter(|earlier| node.as_ref().is_none_or(|node| node.uid != earlier.uid)) {
+            self.lose(&earlier);
+        }
         self.task.status.node = node.as_ref().and_then(|node| node.name.parse().ok()).or(self.task.status.node.take());
         self.note_doubts();
         for milestone in self.task.trail.advance(csrs, node.as_ref(), may_succeed) {
             self.reach(milestone);
         }
-        let is_served =
-            csrs.into_iter().flatten().any(|csr| (csr.purpose, csr.state) == (Purpose::Serving, CsrState::Issued));
-        match node.filter(|node| may_succeed && node.not_ready.is_none()) {
+        let is_served = is_served(csrs.unwrap_or_default());
+        // The watch approves only once it hears that the task goes on.
+        let is_approving = self.job.approves_csrs()
+            && csrs.into_iter().flatten().any(|csr| csr.state == CsrState::Pending && csr.rule.is_none());
+        match node.filter(|node| may_succeed && !is_approving && node.not_ready.is_none()) {
             Some(node) if is_served || node.is_edge || !self.job.awaits_serving(&self.task) => {
                 self.succeed(&readiness(&node, csrs))
             }
@@ -70,6 +76,15 @@ impl Change<'_> {
                 None => {}
             },
         }
+    }
+
+    /// The Node was deleted, or has turned out to be another machine's.
+    fn lose(&mut self, node: &NodeState) {
+        self.task.trail.forget_node();
+        let clues = &self.task.trail.clues;
+        let probed = [(clues.has_kubelet, Stage::KubeletRunning), (clues.is_installing, Stage::AssistedAvailable)];
+        self.task.status.stage = probed.into_iter().find_map(|(is_seen, stage)| is_seen.then_some(stage));
+        self.say(&format!("the Node {} is gone, or is not this machine's", node.name));
     }
 
     fn succeed(&mut self, readiness: &Milestone) {
@@ -151,4 +166,11 @@ impl Change<'_> {
         }
         self.note_doubts();
     }
+}
+
+/// An older certificate says nothing of a kubelet that has since asked for another.
+fn is_served(csrs: &[Csr]) -> bool {
+    let serving = || csrs.iter().filter(|csr| csr.purpose == Purpose::Serving);
+    let latest = serving().map(|csr| csr.created).max();
+    serving().any(|csr| Some(csr.created) == latest && csr.state == CsrState::Issued)
 }

@@ -61,10 +61,15 @@ impl JobRecord {
         self.task(index, task.wanted_watch()?, Role::Cluster(self.job.cluster()), Work::Watch(Box::new(order)))
     }
 
+    pub(super) fn approves_csrs(&self) -> bool {
+        matches!(&self.job, Job::Join(join) if join.settings.approve_csrs)
+            || matches!(&self.job, Job::Monitor(monitor) if monitor.approve_csrs)
+    }
+
     /// Whether a Ready Node is not enough.
     pub(super) fn awaits_serving(&self, task: &TaskRecord) -> bool {
         match &self.job {
-            Job::Monitor(monitor) => monitor.until == Until::Serving,
+            Job::Monitor(monitor) => monitor.until() == Until::Serving,
             _ => task.watch.as_ref().is_some_and(|watch| watch.awaits_serving),
         }
     }

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use muster_messages::api::TaskStatus;
 use muster_messages::call::{Intent, Report, Standing};
 use muster_messages::event::{Body, Event, TaskState};
+use muster_messages::failure::Code;
 use muster_messages::host::Machine;
 use muster_messages::job::Target;
 use muster_messages::stage::Stage;
@@ -131,9 +132,15 @@ impl TaskRecord {
         match caller.holder {
             _ if caller.attempt != self.status.attempt => Standing::Superseded,
             None => Standing::Verifying,
-            Some(_) if self.status.stage < Some(Stage::Joined) => Standing::Working,
+            Some(_) if self.needs_probing() => Standing::Working,
             Some(_) => Standing::Superseded,
         }
+    }
+
+    /// A Node from before the job may be that of the machine's former self, which only a probe can show.
+    fn needs_probing(&self) -> bool {
+        self.status.stage < Some(Stage::Joined)
+            || self.status.checks.iter().any(|check| check.code == Code::NODE_PREEXISTING)
     }
 
     /// The attempt whose watch should be in the cluster's queue. A join that failed needs it to delete its tokens.
@@ -147,7 +154,7 @@ impl TaskRecord {
 
     /// The attempt whose probe should be in the site's queue.
     pub(crate) fn wanted_probe(&self) -> Option<u32> {
-        self.wanted_watch().filter(|_| self.trail.is_monitored && self.status.stage < Some(Stage::Joined))
+        self.wanted_watch().filter(|_| self.trail.is_monitored && self.needs_probing())
     }
 
     /// The machine, while the holder of the claim has leave to join it.

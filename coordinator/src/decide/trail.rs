@@ -23,6 +23,11 @@ pub(crate) struct Trail {
 }
 
 impl Trail {
+    /// Another Node's stages are news again.
+    pub(super) fn forget_node(&mut self) {
+        self.announced.retain(|key| key.contains(' '));
+    }
+
     /// The stages that have not been announced. `node` is the machine's own, and counts as Ready only if `may_be_ready`.
     pub(super) fn advance(
         &mut self,

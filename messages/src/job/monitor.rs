@@ -8,10 +8,8 @@ use crate::value::{Address, Invalid, Ip, KubeUser, NodeName, SiteName, choice};
 
 choice!(
     /// How far a machine is followed.
-    #[derive(Default)]
     Until, "a stage to wait for" {
         /// Until its Node is Ready.
-        #[default]
         Ready = "ready",
         /// Until it also has its serving certificate.
         Serving = "serving",
@@ -27,9 +25,9 @@ pub struct Monitor {
     /// The fields that every job has.
     #[serde(flatten)]
     pub common: Common,
-    /// How far each machine is followed. The default is ready.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub until: Until,
+    /// How far each machine is followed. The default is ready, and with approveCsrs serving.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub until: Option<Until>,
     /// Approves the machines' CSRs that pass every rule. Each machine then needs its name.
     #[serde(default, skip_serializing_if = "is_default")]
     pub approve_csrs: bool,
@@ -45,6 +43,11 @@ pub struct Monitor {
 }
 
 impl Monitor {
+    /// A kubelet asks for its serving certificate at about the time that it turns Ready, so approval waits for that.
+    pub fn until(&self) -> Until {
+        self.until.unwrap_or(if self.approve_csrs { Until::Serving } else { Until::Ready })
+    }
+
     pub(super) fn targets(&self) -> Vec<Target> {
         let default = self.site.clone().unwrap_or_else(|| self.common.default_site());
         let target = |Newcomer { name, address, site, .. }: &Newcomer| {

@@ -66,7 +66,7 @@ fn leave(job: &Field<'_>, fields: &mut Fields<'_>, common: Common) -> Option<Lea
 }
 
 fn monitor(job: &Field<'_>, fields: &mut Fields<'_>, common: Common) -> Option<Monitor> {
-    let (until, approve_csrs) = (fields.or_default("until"), fields.or_default("approveCsrs"));
+    let (until, approve_csrs) = (fields.optional("until"), fields.or_default("approveCsrs"));
     let (bootstrapper, site) = (fields.optional("bootstrapper"), fields.optional("site"));
     let (positions, machines) = targets(job, fields, "machines")?;
     let monitor = Monitor { common, until, approve_csrs, bootstrapper, site, machines };

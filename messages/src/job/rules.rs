@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
-use super::{Host, HostSettings, Join, JoinSettings, Keadm, Leave, Method, Monitor, Reach, is_default};
+use super::{Host, HostSettings, Join, JoinSettings, Keadm, Leave, Method, Monitor, Newcomer, Reach, is_default};
 use crate::document::Problem;
 use crate::value::{KeadmVersion, NodeName, SiteName};
 
@@ -55,6 +55,24 @@ pub(super) fn monitor(monitor: &Monitor, positions: &[usize]) -> Vec<Problem> {
         .map(|(target, machine)| (target.site, machine.address.to_string(), 0));
     problems.extend(repeated_names("machines", machines.iter().map(|machine| machine.name.as_ref()), positions));
     problems.extend(repeated_places("machines", places, positions));
+    // Sites reuse addresses, and a Node does not say which site it is in.
+    let mut sharing = HashMap::<_, Vec<_>>::new();
+    machines
+        .iter()
+        .zip(positions)
+        .for_each(|(machine, position)| sharing.entry(machine.address).or_default().push((machine, position)));
+    let across_sites = |group: &Vec<(&Newcomer, _)>| group.iter().any(|(machine, _)| machine.site != group[0].0.site);
+    for (_, position) in sharing
+        .into_values()
+        .filter(across_sites)
+        .flatten()
+        .filter(|(machine, _)| !approve_csrs && machine.name.is_none())
+    {
+        problems.push(Problem::new(
+            format!("machines[{position}].name"),
+            "a machine of another site has the same address; give this one's name",
+        ));
+    }
     problems
 }
 

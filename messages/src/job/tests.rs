@@ -166,10 +166,19 @@ fn a_leaving_node_is_reached_as_the_job_says_else_as_recorded() {
 #[test]
 fn a_monitor_takes_each_address_once_and_approves_only_named_machines() {
     let parse = |body: &str| Job::parse(format!("apiVersion: muster/v1\nkind: Monitor\n{body}").as_bytes());
-    let job = parse("machines: [{address: 'fd00:0::5'}, {address: 'fd00::5', site: b, otherAddresses: [a.example]}]")
-        .unwrap();
+    let job = parse(
+        "machines: [{address: 'fd00:0::5'}, {name: b, address: 'fd00::6', site: b, otherAddresses: [a.example]}]",
+    )
+    .unwrap();
     assert_eq!(crate::wire::decode::<Job>(&crate::wire::encode(&job)).unwrap(), job);
     assert_eq!((job.timeout().to_string(), &*job.targets()[0].title), ("1h30m".to_owned(), "fd00::5"));
+
+    let shops = parse("machines:\n- {address: 10.0.0.5, site: a}\n- {name: b, address: 10.0.0.5, site: b}");
+    assert_eq!(places(&shops.unwrap_err()), [(4, "machines[0].name")]);
+    let token =
+        parse("approveCsrs: true\nbootstrapper: abcdef.0123456789abcdef\nmachines: [{name: a, address: 10.0.0.5}]")
+            .unwrap_err();
+    assert!(token[0].field == "bootstrapper" && !token[0].message.contains("0123"), "{token:?}");
 
     let bad = "approveCsrs: true\nmachines:\n- {name: a, address: 10.0.0.5}\n- {address: '::ffff:10.0.0.5'}\n- {name: c, address: h}";
     assert_eq!(

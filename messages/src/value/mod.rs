@@ -24,10 +24,18 @@ pub struct Invalid {
 impl Invalid {
     pub(crate) fn new(text: &str, what: &'static str, fix: impl Into<String>) -> Self {
         const SHOWN: usize = 80;
-        let text = without_password(text);
+        let text = if ends_with_token(text) { "[redacted]".to_owned() } else { without_password(text) };
         let ellipsis = text.chars().nth(SHOWN).map(|_| '…');
         Self { text: text.chars().take(SHOWN).chain(ellipsis).collect(), what, fix: fix.into() }
     }
+}
+
+/// Whether it ends with a whole bootstrap token.
+fn ends_with_token(text: &str) -> bool {
+    let parts = text.trim().rsplit(':').next().and_then(|last| last.split_once('.'));
+    parts.is_some_and(|(id, secret)| {
+        (id.len(), secret.len()) == (6, 16) && is_made_of(id, "", 6) && is_made_of(secret, "", 16)
+    })
 }
 
 /// People type `USER:PASSWORD@HOST` where an address or a URL goes.

@@ -49,7 +49,10 @@ checked_text!(
 checked_text!(
     /// A user, as the API server knows it.
     KubeUser, "a Kubernetes user",
-    |text| keep_if(is_made_of(text, "-_.:@/#+=", 512), text, "write it as in system:bootstrap:abcdef, with no wildcard")
+    |text| {
+        let accepted = is_made_of(text, "-_.:@/#+=", 512) && !super::ends_with_token(text);
+        keep_if(accepted, text, "write system:bootstrap:ID with the token's first six characters, or another user's whole name")
+    }
 );
 
 checked_text!(

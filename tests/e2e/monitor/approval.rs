@@ -145,4 +145,17 @@ fn nothing_is_approved_unasked_or_after_a_cancel() {
         false
     );
     assert_eq!(cluster.csr_state(&pending), "Approved,Issued");
+
+    // The certificate that was issued before does not count, and Ready does not end a job that has a CSR to approve.
+    for command in
+        ["join --approve-csrs {flags} unasked=root@{address}", "monitor --approve-csrs --until ready unasked={address}"]
+    {
+        host.sh("sleep 1; rm /var/lib/kubelet/pki/kubelet-server-*; systemctl restart kubelet");
+        let pending = cluster.pending_csr_of("system:node:unasked");
+        Muster::on(&cluster)
+            .run(&command.replace("{flags}", &Muster::ssh_flags()).replace("{address}", &host.address))
+            .exits(0);
+        assert_has(&cluster.csr_state(&pending), "Approved");
+        eventually("the kubelet has it", || host.has("/var/lib/kubelet/pki/kubelet-server-current.pem"));
+    }
 }

@@ -107,6 +107,26 @@ fn a_failed_host_ends_the_wait_early() {
 }
 
 #[test]
+fn the_old_node_of_a_machine_that_is_being_reinstalled_stops_counting() {
+    needs_lab!();
+    let objects = json!({"id": "c1", "status": "adding-hosts", "hosts": []});
+    let (cluster, service) =
+        (Cluster::edge(), Service::start("reimaged", "Authorization", objects, json!({"id": "e1"})));
+    let (muster, addresses) = (Muster::on(&cluster), [("InternalIP", &*service.host.address)]);
+    store_token(&cluster, "agentAuthToken");
+    service.host.sh("iptables -A INPUT -p tcp --dport 8090 -j REJECT");
+    cluster.put_node("reimaged", &addresses, Err("gone quiet"));
+    std::thread::sleep(std::time::Duration::from_secs(12));
+    let monitor = muster.start(&format!("monitor {}", service.host.address)).until_it_says("before this job");
+
+    service.host.sh("iptables -F INPUT");
+    let monitor = monitor.until_it_says("the Node reimaged is gone, or is not this machine's");
+    cluster.kubectl("delete node reimaged");
+    cluster.put_node("reimaged", &addresses, Ok(()));
+    assert_eq!(monitor.wait().exits(0).stderr.matches("has joined").count(), 2);
+}
+
+#[test]
 fn the_real_services_published_objects_are_understood() {
     needs_lab!();
     let read = |name: &str| public_file(&format!("assisted/{name}.json"));

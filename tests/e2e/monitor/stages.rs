@@ -86,6 +86,17 @@ fn a_restarted_api_server_and_a_restarted_agent_lose_no_stage() {
     cluster.kubectl(&format!("certificate approve {second}"));
     let _agent = fleet.cluster_agent(&cluster, "prod");
     assert_whole(&stages_in(&events_of(&user.run(&format!("watch {job} -o jsonl")).exits(0))));
+
+    // A server that is starting refuses everyone for a moment, which is no missing permission.
+    let users = [(); 4].map(|()| Muster::on(&cluster));
+    let monitors =
+        users.each_ref().map(|user| user.start("monitor 10.77.0.251").until_it_says("waiting for the machine"));
+    for _ in 0..2 {
+        cluster.api_server("stop");
+        cluster.api_server("start");
+    }
+    cluster.put_node("after-restarts", &[("InternalIP", "10.77.0.251")], Ok(()));
+    monitors.into_iter().for_each(|monitor| drop(monitor.wait().exits(0)));
     cluster.api_server("stop");
 }
 

@@ -92,16 +92,16 @@ impl Search<'_> {
                 ),
             ),
             // Behind NAT, a Node reports another address than the one at which its machine is reached.
-            ([], Some(node)) if !self.predates_job(node) => (Some(node), None),
-            ([], Some(node)) => (
+            ([], Some(node)) if all_here.is_empty() && !self.predates_job(node) => (Some(node), None),
+            ([], Some(node)) if all_here.is_empty() => (
                 None,
                 unsure(
                     format!("the Node {} is older than the job, and lacks {address}", node.name),
-                    "correct the address, or delete that Node",
+                    "give first an address that the Node reports; if it is an earlier machine's, delete it",
                 ),
             ),
             ([], None) if all_here.is_empty() => (None, None),
-            ([], None) => (
+            ([], _) => (
                 None,
                 unsure(
                     format!("{address} belongs to {all_here}, and to no Node of this name"),

@@ -106,6 +106,7 @@ fn an_older_node_is_flagged_or_ruled_out() {
     assert!(find(None, &Clues { is_installing: true, ..Clues::default() }, &earlier, &[]).is_empty());
     assert_eq!(find(Some("a"), &none, &[old(node("a", "10.0.0.6"))], &[]), ["node.ambiguous"]);
     assert_eq!(find(Some("a"), &none, &[node("a", "10.0.0.6")], &[]), ["a"]);
+    assert_eq!(find(Some("a"), &none, &[node("a", "10.0.0.6"), node("b", "10.0.0.5")], &[]), ["node.ambiguous"]);
 }
 
 #[test]

@@ -16,6 +16,7 @@ use crate::csr::Request;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const LONGEST_START: Duration = Duration::from_secs(30);
 /// How often a refused watch on CSRs is tried again. Joins work without it.
 const AFTER_REFUSAL: Duration = Duration::from_secs(30);
 
@@ -32,6 +33,8 @@ pub(super) async fn run(client: Client, state: SharedState) {
             if let (Gap::Outage(cause), None) = (&gap, &state.trouble) {
                 tracing::warn!("lost the watch on Nodes and CSRs: {cause}; retrying");
             }
+            // Only refusals in a row count towards believing one.
+            state.doubted_since.take_if(|_| !matches!(&gap, Gap::Forbidden(_)) && gap != starting());
             (state.nodes, state.requests, state.trouble) = (None, None, Some(gap));
             state.wake_all();
         }
@@ -93,29 +96,29 @@ where
             }
             Ok(Event::Apply(object)) => put(object.name_any(), summarize(object)),
             Ok(Event::Delete(object)) => put(object.name_any(), None),
-            Err(error) => return unless_starting(client, gap(&error), was_ready).await,
+            Err(error) => return unless_starting(client, state, gap(&error), was_ready).await,
         }
     }
     Gap::Listing
 }
 
 /// An API server that is starting refuses everyone until it has read its roles.
-async fn unless_starting(client: &Client, gap: Gap, was_ready: bool) -> Gap {
-    match gap {
-        Gap::Forbidden(_) if !was_ready || !is_ready(client).await => {
-            Gap::Outage("the API server is starting".to_owned())
-        }
-        gap => gap,
+async fn unless_starting(client: &Client, state: &SharedState, gap: Gap, was_ready: bool) -> Gap {
+    if !matches!(gap, Gap::Forbidden(_)) || (was_ready && is_ready(client).await) {
+        return gap;
     }
+    // A cluster that hides /readyz would otherwise seem to be starting for ever.
+    let doubted_for = lock(state).doubted_since.get_or_insert_with(Instant::now).elapsed();
+    if doubted_for > LONGEST_START { gap } else { starting() }
 }
 
-/// Everyone may read /readyz. A proxy that does not pass it on must not make a refusal look like a start.
+fn starting() -> Gap {
+    Gap::Outage("the API server is starting".to_owned())
+}
+
 async fn is_ready(client: &Client) -> bool {
     let Ok(question) = kube::core::Request::new("").get("readyz", &Default::default()) else { return true };
-    match tokio::time::timeout(LONGEST_PAUSE, client.request_text(question)).await {
-        Ok(Err(kube::Error::Api(status))) => status.code < 500,
-        answer => matches!(answer, Ok(Ok(_))),
-    }
+    matches!(tokio::time::timeout(LONGEST_PAUSE, client.request_text(question)).await, Ok(Ok(_)))
 }
 
 fn gap(error: &watcher::Error) -> Gap {

@@ -35,6 +35,8 @@ struct State {
     /// An error is the API server's refusal.
     requests: Option<Result<Table<Request>, String>>,
     trouble: Option<Gap>,
+    /// Since when refusals have been put down to a server that is starting.
+    doubted_since: Option<tokio::time::Instant>,
     /// Who is woken by a change under each key.
     readers: HashMap<String, Vec<Arc<Notify>>>,
 }
