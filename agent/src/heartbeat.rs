@@ -17,7 +17,7 @@ impl Shared {
             version: env!("CARGO_PKG_VERSION").to_owned(),
             queue: Queue { lane: self.lane.clone(), role },
             cluster_uid: None,
-            sealing_key: None,
+            sealing_key: Some(self.sealing_key.public()),
             tasks: 0,
             leaving: false,
         }

@@ -11,6 +11,7 @@ mod host;
 mod join;
 mod leave;
 mod line;
+mod press;
 mod probe;
 mod pull;
 mod site;
@@ -19,7 +20,7 @@ mod version;
 use std::sync::Arc;
 use std::time::Duration;
 
-use muster_bus::{Bus, Error, Verifier};
+use muster_bus::{Bus, Error, SealingKey, Verifier};
 use muster_cluster::Cluster;
 use muster_messages::task::Lane;
 use muster_messages::value::ClusterName;
@@ -27,6 +28,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use join::KeadmSource;
+pub use press::Press;
 pub use site::{Access, Account, SiteConfig};
 
 /// What an agent is and does.
@@ -37,6 +39,8 @@ pub struct Config {
     pub lane: Lane,
     /// The coordinator's public key.
     pub coordinator: Verifier,
+    /// Opens the credentials and inputs that jobs carry for it.
+    pub sealing_key: SealingKey,
     /// The cluster role, if it has it.
     pub cluster: Option<(ClusterName, Cluster)>,
     /// The site role, if it has it.
@@ -52,6 +56,7 @@ struct Shared {
     name: String,
     lane: Lane,
     coordinator: Verifier,
+    sealing_key: SealingKey,
     /// No more tasks are pulled.
     draining: CancellationToken,
     /// The tasks in hand are given back.
@@ -63,13 +68,14 @@ struct Shared {
 impl Agent {
     /// Announces the agent and starts to pull tasks. No coordinator has to be running yet.
     pub async fn start(bus: Bus, config: Config) -> Result<Self, Error> {
-        let Config { name, lane, coordinator, cluster, site } = config;
+        let Config { name, lane, coordinator, sealing_key, cluster, site } = config;
         let stopping = CancellationToken::new();
         let shared = Arc::new(Shared {
             bus,
             name,
             lane,
             coordinator,
+            sealing_key,
             draining: stopping.child_token(),
             stopping,
             tasks: TaskTracker::new(),

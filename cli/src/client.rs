@@ -7,7 +7,7 @@ use async_nats::{HeaderMap, Request, RequestErrorKind};
 use muster_bus::Bus;
 use muster_messages::api::{
     CsrsRequest, Diagnosis, DoctorRequest, ErrorReply, EventPage, IDEMPOTENCY_HEADER, JobRequest, JobStatus,
-    JobSummary, LANE_HEADER, ListRequest, Page, PinRequest, Submitted,
+    JobSummary, LANE_HEADER, ListRequest, Page, PinRequest, SealedUserData, Submitted,
 };
 use muster_messages::event::Event;
 use muster_messages::host::HostRecord;
@@ -74,6 +74,10 @@ impl Client {
 
     pub(crate) async fn csrs(&self, cluster: &ClusterName, lane: &Lane) -> Result<Vec<Csr>> {
         self.pages("csrs", |from| CsrsRequest { cluster: cluster.clone(), from }, Some(lane)).await
+    }
+
+    pub(crate) async fn user_data(&self, job: &JobId) -> Result<Vec<SealedUserData>> {
+        self.pages("userdata", |from| JobRequest { job: job.clone(), wait: None, from }, None).await
     }
 
     pub(crate) async fn list<T: DeserializeOwned>(&self, name: &str) -> Result<Vec<T>> {

@@ -2,7 +2,7 @@
 
 use muster_messages::api::{ApiError, ErrorReply};
 use muster_messages::document::Problem;
-use muster_messages::failure::{Code, describe};
+use muster_messages::failure::{Code, Failure, describe};
 
 use crate::display::{self, printable};
 use crate::flags::Format;
@@ -63,6 +63,13 @@ impl Error {
 impl From<ApiError> for Error {
     fn from(error: ApiError) -> Self {
         Self { error, file: None }
+    }
+}
+
+/// For what is found wrong before there is a job.
+impl From<Failure> for Error {
+    fn from(Failure { code, message, fix, .. }: Failure) -> Self {
+        Self::bad_input(format!("{message}; {fix} ({code})"))
     }
 }
 

@@ -7,7 +7,9 @@ use async_nats::HeaderMap;
 use async_nats::service::{NATS_SERVICE_ERROR, NATS_SERVICE_ERROR_CODE, Request, ServiceExt};
 use futures::{StreamExt, TryStreamExt, stream};
 use muster_bus::{During, Error};
-use muster_messages::api::{ApiError, ErrorReply, EventPage, JobRequest, JobStatus, JobSummary, ListRequest, Page};
+use muster_messages::api::{
+    ApiError, ErrorReply, EventPage, JobRequest, JobStatus, JobSummary, ListRequest, Page, SealedUserData,
+};
 use muster_messages::document::{self, Read};
 use muster_messages::failure::{Code, describe};
 use muster_messages::value::Period;
@@ -18,8 +20,8 @@ use tokio::time::Instant;
 use crate::jobs::JobView;
 use crate::{Shared, admit, csrs, doctor};
 
-const ENDPOINTS: [&str; 10] =
-    ["submit", "status", "watch", "cancel", "jobs", "agents", "hosts", "pin", "doctor", "csrs"];
+const ENDPOINTS: [&str; 11] =
+    ["submit", "status", "watch", "cancel", "jobs", "agents", "hosts", "pin", "doctor", "csrs", "userdata"];
 const PAGE_ITEMS: usize = 500;
 const PAGE_HOSTS: usize = 200;
 const PAGE_BYTES: usize = 512 * 1024;
@@ -68,6 +70,7 @@ async fn answer(shared: &Arc<Shared>, name: &str, message: &async_nats::Message)
         "submit" => wire::json(&admit::submit(shared, body, message.headers.as_ref()).await?),
         "status" => wire::json(&status(shared, read(body)?).await?),
         "watch" => wire::json(&watch(shared, read(body)?).await?),
+        "userdata" => wire::json(&user_data(shared, read(body)?).await?),
         "cancel" => wire::json(&cancel(shared, read(body)?).await?),
         "jobs" => wire::json(&list(shared.jobs.summaries(), &read(body)?)),
         "hosts" => {
@@ -111,6 +114,20 @@ async fn status(shared: &Arc<Shared>, request: JobRequest) -> Result<JobStatus, 
     let tasks = reads.buffered(64).try_collect().await.map_err(unavailable)?;
     let Page { items, next } = page(tasks, request.from, view.targets.len());
     Ok(JobStatus { summary: outcome.unwrap_or_else(|| view.summary()), tasks: items, next })
+}
+
+async fn user_data(shared: &Arc<Shared>, request: JobRequest) -> Result<Page<SealedUserData>, ApiError> {
+    let view = find(shared, &request).await?;
+    let (mut items, mut bytes) = (Vec::new(), 0);
+    for index in (0..view.targets.len()).skip(request.from as usize) {
+        let Some(sealed) = shared.task(&view, index).await.map_err(unavailable)?.user_data else { continue };
+        bytes += sealed.len();
+        if bytes > PAGE_BYTES && !items.is_empty() {
+            return Ok(Page { items, next: Some(index as u64) });
+        }
+        items.push(SealedUserData { index, sealed });
+    }
+    Ok(Page { items, next: None })
 }
 
 async fn watch(shared: &Arc<Shared>, request: JobRequest) -> Result<EventPage, ApiError> {

@@ -106,7 +106,7 @@ fn agents_of(role: &Role, agents: &[AgentStatus]) -> Vec<Check> {
         checks.push(Check::failed(Code::CLUSTER_MISMATCH, message, "give each cluster its own --cluster name"));
     }
     if differ(|agent| &agent.sealing_key) {
-        let message = "its agents have different keys, so a job can't carry a credential to them";
+        let message = "its agents have different keys, so a job can't carry a secret to them";
         checks.push(Check::warning(Code::SITE_CREDENTIAL, message, "give them all the same site.key"));
     }
     checks

@@ -177,8 +177,9 @@ async fn offer(
     {
         shared.bus.offer(&work, &shared.signer).await?;
         offers.work = Some((work.attempt.number, Instant::now()));
-        offers.probe = probe;
     }
+    // A machine with no address has no probe, which must not look due for ever.
+    offers.probe = probe.or(offers.probe);
     if offers.lacks_watch(task)
         && let Some(watch) = job.watch(task)
     {

@@ -276,6 +276,15 @@ pub struct EventPage {
     pub ended: bool,
 }
 
+/// One item of the reply to `userdata`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SealedUserData {
+    /// The machine's position in the job.
+    pub index: usize,
+    /// Its user-data, encrypted to the job's recipient.
+    pub sealed: String,
+}
+
 /// One role of one agent.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -298,7 +307,7 @@ pub struct AgentStatus {
     /// For the cluster role: the UID of kube-system.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster_uid: Option<String>,
-    /// For the site role: the key to which credentials are encrypted.
+    /// The key to which credentials and inputs for this role are encrypted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sealing_key: Option<String>,
 }

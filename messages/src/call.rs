@@ -78,6 +78,13 @@ pub enum Report {
     Listen,
     /// Ends a dry run, with what a real one would do.
     Planned(Vec<String>),
+    /// A machine's user-data is made.
+    Rendered {
+        /// Where it went, and when its token expires, for people.
+        message: String,
+        /// The user-data, encrypted to the job's recipient.
+        sealed: Option<String>,
+    },
     /// The node has left: its host record may go. The text says so to people.
     Left(String),
     /// Asks that the Node name be bound to this machine. It starts the watch.
@@ -180,7 +187,7 @@ pub struct Heartbeat {
     pub queue: Queue,
     /// For the cluster role: the UID of kube-system.
     pub cluster_uid: Option<String>,
-    /// For the site role: the key to which credentials are encrypted.
+    /// The key to which credentials and inputs for this role are encrypted.
     pub sealing_key: Option<String>,
     /// How many tasks it has in hand.
     pub tasks: usize,

@@ -75,6 +75,8 @@ pub enum Step {
     Check,
     /// Getting keadm or images onto the host.
     Upload,
+    /// Installing and configuring what the host lacks.
+    Install,
     /// Running kubeadm or keadm.
     Join,
     /// Waiting for the Node.

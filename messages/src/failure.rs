@@ -83,6 +83,11 @@ codes! {
     KEADM_UPLOAD = "keadm.upload", "keadm did not arrive whole on the host, or does not run there.";
     IMAGES_ARCHIVE = "images.archive", "An image archive is unreadable, has no checksum, or does not match it.";
     IMAGES_IMPORT = "images.import", "The host's container runtime did not take an image archive.";
+    INSTALL_FAILED = "install.failed", "Installing or configuring the host's packages failed.";
+    RENDER_INPUT = "render.input", "An input of the user-data is missing, malformed or doubtful.";
+    RENDER_TEMPLATE = "render.template", "The template has a mistake.";
+    RENDER_TOO_LARGE = "render.too_large", "The user-data is over the cloud's limit.";
+    RENDER_SECRET = "render.secret", "A Secret that Muster did not make has the machine's name.";
     JOIN_FAILED = "join.failed", "kubeadm or keadm failed, or was cut short.";
     NODE_NAME_TAKEN = "node.name_taken", "Another machine has this Node name.";
     NODE_STALE = "node.stale", "A Node is left from this machine's earlier membership.";

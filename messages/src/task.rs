@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::check::Waiver;
 use crate::failure::{Code, Failure};
-use crate::job::{Host, JoinSettings, LeaveSettings, Member};
+use crate::job::{Blank, Host, JoinSettings, LeaveSettings, Member, RenderSettings};
 use crate::value::{ClusterName, Ip, JobId, SiteName};
 use crate::watch::WatchOrder;
 
@@ -146,6 +146,8 @@ pub enum Work {
     Leave(Box<LeaveOrder>),
     /// For a cluster: report on a machine's Node and CSRs. It takes no claim.
     Watch(Box<WatchOrder>),
+    /// For a cluster: make a machine's user-data.
+    Render(Box<RenderOrder>),
     /// For a site: probe a machine until it has joined. It takes no claim.
     Probe {
         /// The machine's address.
@@ -165,6 +167,15 @@ pub struct JoinOrder {
     pub settings: JoinSettings,
     /// How many hosts the job has.
     pub hosts: usize,
+}
+
+/// All that a cluster's agent needs for one machine's user-data.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RenderOrder {
+    /// The machine.
+    pub machine: Blank,
+    /// What it has in common with the job's others.
+    pub settings: RenderSettings,
 }
 
 /// All that an agent needs to take one node out.

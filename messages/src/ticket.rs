@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::check::Check;
 use crate::host::NodeState;
-use crate::job::Method;
+use crate::job::{ExtraFile, Method};
 use crate::task::Attempt;
 use crate::value::{Address, HostPort, KeadmVersion, NodeName};
 
@@ -152,6 +152,21 @@ pub struct SealedCredential {
     pub keys: Vec<Secret>,
     /// The password for the login and for sudo.
     pub password: Option<Secret>,
+}
+
+/// What a render needs that may be secret, as the CLI encrypts it to a cluster's key.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct RenderInputs {
+    /// Further files.
+    pub files: Vec<ExtraFile>,
+    /// For openshift-legacy: the cloud provider's configuration.
+    pub cloud_config: Option<String>,
+    /// For openshift-legacy: the kubelet's first kubeconfig, with no reference to another file.
+    pub kubeconfig: Option<String>,
+    /// The CA of that kubeconfig's cluster, or for openshift of the machine-config server.
+    pub ca: Option<String>,
+    /// For openshift-legacy: the registries' credentials.
+    pub pull_secret: Option<String>,
 }
 
 /// Text that must not be logged.

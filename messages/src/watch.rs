@@ -37,8 +37,8 @@ pub enum Subject {
     },
     /// It joins by other means.
     Described {
-        /// Its address.
-        address: Ip,
+        /// Its address, if the user gave one.
+        address: Option<Ip>,
         /// Its name, if the user gave one.
         name: Option<NodeName>,
     },

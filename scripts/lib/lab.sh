@@ -49,7 +49,7 @@ host_root_recipe() {
 }
 
 build_host_root() {
-  need_commands mmdebstrap:mmdebstrap
+  need_commands mmdebstrap:mmdebstrap gpg:gpg gpg-agent:gpg-agent
   [[ -e /usr/share/keyrings/debian-archive-keyring.gpg ]] || install_packages debian-archive-keyring
   # In its own namespaces, an interrupted build leaves no process and no mount behind.
   setpriv --pdeathsig KILL unshare --mount --pid --mount-proc --kill-child \

@@ -39,7 +39,8 @@ fn the_manuals_jobs_pass_both_validate_and_the_schema() {
 print(jsonschema.Draft202012Validator(json.load(open(sys.argv[1]))).is_valid(yaml.safe_load(open(sys.argv[2]))))";
         output_of(Command::new("python").args(["-c", check, &schema, file])) == "True"
     };
-    let manual = ["docs/jobs.md", "docs/leave.md", "docs/monitor.md", "docs/nats-api.md"].map(page).concat();
+    let manual =
+        ["docs/jobs.md", "docs/leave.md", "docs/monitor.md", "docs/nats-api.md", "docs/render.md"].map(page).concat();
     let blocks = manual.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next());
     let jobs: Vec<&str> = blocks.filter(|block| block.starts_with("apiVersion")).collect();
     assert!(jobs.len() >= 2);

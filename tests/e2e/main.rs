@@ -17,6 +17,7 @@ mod monitor;
 mod preflight;
 mod recovery;
 mod refusals;
+mod render;
 mod secrets;
 mod services;
 mod ssh;

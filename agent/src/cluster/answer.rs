@@ -105,7 +105,9 @@ impl ClusterRole {
     }
 
     async fn assisted_token(&self) -> Result<Option<Secret>, Failure> {
-        Ok(self.cluster.assisted_token().await.map_err(failure)?.map(|token| Secret::new(token.expose_secret())))
+        let token =
+            self.cluster.secret_text("openshift-config", "agent-auth-token", &["watcherAuthToken", "agentAuthToken"]);
+        Ok(token.await.map_err(failure)?.map(|token| Secret::new(token.expose_secret().trim())))
     }
 }
 

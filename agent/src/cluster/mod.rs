@@ -6,6 +6,7 @@ mod cloudcore;
 mod departure;
 mod entrance;
 mod matching;
+mod render;
 mod renewal;
 mod survey;
 mod ticket;
@@ -36,6 +37,7 @@ struct ClusterRole {
     cluster: Cluster,
     mirror: Mirror,
     surveys: survey::Surveys,
+    checksums: render::Checksums,
 }
 
 pub(crate) async fn start(
@@ -51,6 +53,7 @@ pub(crate) async fn start(
         mirror: cluster.mirror(),
         cluster,
         surveys: Default::default(),
+        checksums: Default::default(),
     });
     answer::serve(&role).await?;
     // An embedded agent acts only for its own command.
@@ -74,6 +77,7 @@ impl Procedures for ClusterRole {
     async fn run(&self, claim: &Claim) -> Result<(), Stop> {
         match &claim.task.work {
             Work::Leave(order) if order.settings.unreachable => Box::pin(leave::run(None, claim, order)).await,
+            Work::Render(order) => Box::pin(render::run(self, claim, order)).await,
             _ => Err(claim::unsupported().into()),
         }
     }

@@ -20,18 +20,21 @@ impl Join<'_> {
                 Some(format!("upload keadm {} to /usr/local/bin, unless it is there", entrance.version)),
                 format!(
                     "run keadm {} --token=…",
-                    keadm::arguments(&plan.facts, name, entrance, host, settings).join(" ")
+                    keadm::arguments(&plan.facts, name, entrance, &host.settings, settings).join(" ")
                 ),
             ),
             Entrance::Kubeadm(entrance) => {
                 (None, format!("mint a bootstrap token, and run kubeadm join for {name} at {}", entrance.api_server))
             }
         };
+        let preparing = settings
+            .install
+            .then(|| format!("install and configure containerd and what {} needs", plan.method.service()));
         let archives = self.archives(&plan.facts).await?;
         let imports = archives
             .iter()
             .map(|archive| format!("import {}, unless the host has {}", archive.name, archive.images.join(", ")));
         let clearing = (plan.intent == Intent::Retry).then(|| "clear what Muster's earlier attempt left".to_owned());
-        Ok(install.into_iter().chain(imports).chain(clearing).chain([command, wait]).collect())
+        Ok(preparing.into_iter().chain(install).chain(imports).chain(clearing).chain([command, wait]).collect())
     }
 }

@@ -3,7 +3,7 @@
 use muster_messages::call::{Intent, Report};
 use muster_messages::event::Step;
 use muster_messages::failure::{Code, Failure};
-use muster_messages::job::Method;
+use muster_messages::job::{HostSettings, JoinSettings, Method};
 use muster_messages::ticket::{Entrance, Ticket, Want};
 
 use super::plan::Plan;
@@ -19,13 +19,9 @@ impl Join<'_> {
         let Ticket { entrance, token } = self.claim.ask(Want::Ticket).await?;
         let token = token.ok_or_else(|| try_again("found that a Node had taken the name meanwhile"))?;
         self.claim.redactor.hide(token.expose());
-        let (host, settings) = (&self.order.host, &self.order.settings);
-        let join = match &entrance {
-            Entrance::Kubeadm(entrance) => kubeadm::join(plan, entrance, host, settings, token.expose()),
-            Entrance::Keadm(entrance) => keadm::join(plan, entrance, host, settings, token.expose()),
-        };
+        let join = joining(plan, &entrance, &self.order.host.settings, &self.order.settings, token.expose());
         let leftovers = plan.facts.unfinished_attempt().filter(|_| plan.intent == Intent::Retry);
-        let clearing = leftovers.map(|earlier| self.clearing(plan, earlier.method).text());
+        let clearing = leftovers.map(|earlier| clearing(plan, &self.order.settings, earlier.method).text());
 
         let preface = if clearing.is_some() { "clearing an earlier attempt, then " } else { "" };
         self.claim.step(Step::Join, format!("{preface}running {} join", plan.method)).await?;
@@ -51,17 +47,30 @@ impl Join<'_> {
             Err(failure) => Err(failure.into()),
         }
     }
+}
 
-    fn clearing(&self, plan: &Plan, method: Method) -> Script {
-        match method {
-            Method::Kubeadm => kubeadm::reset(&plan.facts, &self.order.settings),
-            Method::Keadm => keadm::clear(&[]),
-        }
+pub(super) fn joining(
+    plan: &Plan,
+    entrance: &Entrance,
+    host: &HostSettings,
+    settings: &JoinSettings,
+    token: &str,
+) -> Script {
+    match entrance {
+        Entrance::Kubeadm(entrance) => kubeadm::join(plan, entrance, host, settings, token),
+        Entrance::Keadm(entrance) => keadm::join(plan, entrance, host, settings, token),
+    }
+}
+
+pub(super) fn clearing(plan: &Plan, settings: &JoinSettings, method: Method) -> Script {
+    match method {
+        Method::Kubeadm => kubeadm::reset(&plan.facts, settings),
+        Method::Keadm => keadm::clear(&[]),
     }
 }
 
 /// The plan no longer fits the facts. A new attempt reads them afresh.
-fn try_again(what_happened: &str) -> Stop {
+pub(super) fn try_again(what_happened: &str) -> Stop {
     Report::Release(what_happened.to_owned()).into()
 }
 

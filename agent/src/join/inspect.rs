@@ -29,6 +29,7 @@ impl Join<'_> {
             (survey, facts) = self.read(Some(member.method)).await?;
         }
         self.method = facts.membership.as_ref().map(|member| member.method).or(survey.method);
+        self.kubernetes.clone_from(&survey.kubernetes);
 
         let (plan, mut checks) = match self.decide(&survey, &facts).await {
             Ok((plan, objections)) => (plan, objections),
@@ -101,7 +102,10 @@ impl Join<'_> {
             (None, Some(_)) => {
                 Ok(survey.checks.iter().filter(|check| check.outcome != Outcome::Passed).cloned().collect())
             }
-            _ => Ok([survey.checks.clone(), candidate.checks(), self.check_software(survey, facts).await?].concat()),
+            _ => {
+                let own = if self.will_install { candidate.checks_before_install() } else { candidate.checks() };
+                Ok([survey.checks.clone(), own, self.check_software(survey, facts).await?].concat())
+            }
         }
     }
 

@@ -1,6 +1,6 @@
 //! kubeadm's commands.
 
-use muster_messages::job::{Host, JoinSettings};
+use muster_messages::job::{HostSettings, JoinSettings};
 use muster_messages::ticket::KubeadmEntrance;
 use serde_json::{Value, json};
 
@@ -11,7 +11,7 @@ use crate::version;
 pub(super) fn join(
     plan: &Plan,
     entrance: &KubeadmEntrance,
-    host: &Host,
+    host: &HostSettings,
     settings: &JoinSettings,
     token: &str,
 ) -> Script {
@@ -37,23 +37,26 @@ fn cri_socket(facts: &Facts, settings: &JoinSettings) -> Option<String> {
 }
 
 /// A JoinConfiguration in the version that the host's kubeadm reads. JSON is YAML, and needs no care with quoting.
-fn configuration(plan: &Plan, entrance: &KubeadmEntrance, host: &Host, settings: &JoinSettings, token: &str) -> Value {
+fn configuration(
+    plan: &Plan,
+    entrance: &KubeadmEntrance,
+    host: &HostSettings,
+    settings: &JoinSettings,
+    token: &str,
+) -> Value {
     let minor = version::minor(&plan.facts.system.kubeadm_version).unwrap_or(u32::MAX);
     let version = match minor {
         ..22 => "v1beta2",
         22..31 => "v1beta3",
         31.. => "v1beta4",
     };
-    let taints = host
-        .settings
-        .taints
-        .iter()
-        .map(|taint| json!({"key": taint.key, "value": taint.value, "effect": taint.effect}));
+    let taints =
+        host.taints.iter().map(|taint| json!({"key": taint.key, "value": taint.value, "effect": taint.effect}));
     let mut registration = json!({"name": plan.name, "taints": taints.collect::<Vec<_>>()});
     if let Some(socket) = cri_socket(&plan.facts, settings) {
         registration["criSocket"] = socket.into();
     }
-    let labels: Vec<_> = host.settings.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
+    let labels: Vec<_> = host.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();
     let arguments = [
         (!labels.is_empty()).then(|| ("node-labels", labels.join(","))),
         // Without it, a kubelet signs its own serving certificate unless the cluster's configuration says otherwise.
@@ -85,8 +88,8 @@ mod tests {
     #[test]
     fn the_configuration_follows_the_hosts_kubeadm() {
         let entrance = KubeadmEntrance { api_server: "a:6443".parse().unwrap(), ca_key_hashes: vec!["ab".into()] };
-        let mut host: Host = "h".parse().unwrap();
-        host.settings.labels.insert("k".parse().unwrap(), "v".parse().unwrap());
+        let mut host = HostSettings::default();
+        host.labels.insert("k".parse().unwrap(), "v".parse().unwrap());
         for (kubeadm, api, arguments) in [
             ("v1.21.14", "kubeadm.k8s.io/v1beta2", json!({"node-labels": "k=v"})),
             ("v1.22.0", "kubeadm.k8s.io/v1beta3", json!({"node-labels": "k=v"})),

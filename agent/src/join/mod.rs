@@ -1,5 +1,6 @@
 //! Joins one host. Each step checks before it acts, so any attempt may follow any other.
 
+mod boot;
 mod describe;
 mod execute;
 mod images;
@@ -8,12 +9,14 @@ pub(crate) mod keadm;
 pub(crate) mod kubeadm;
 mod plan;
 mod preflight;
+mod prepare;
 mod verify;
 
 use muster_messages::call::{Intent, Report};
 use muster_messages::job::Method;
 use muster_messages::task::JoinOrder;
 
+pub(crate) use boot::FirstBoot;
 pub(crate) use images::ImageFolder;
 pub(crate) use keadm::KeadmCache;
 pub use keadm::KeadmSource;
@@ -30,11 +33,23 @@ struct Join<'a> {
     host: Remote,
     /// Known once the host has been inspected.
     method: Option<Method>,
+    /// The API server's version, likewise.
+    kubernetes: String,
+    /// Whether what the host lacks is yet to be installed.
+    will_install: bool,
 }
 
 pub(crate) async fn run(site: &SiteRole, claim: &Claim, order: &JoinOrder) -> Result<(), Stop> {
     let host = site.connect(claim, &order.host, order.settings.accept_new_host_keys).await?;
-    let mut join = Join { site, claim, order, host, method: None };
+    let mut join = Join {
+        site,
+        claim,
+        order,
+        host,
+        method: None,
+        kubernetes: String::new(),
+        will_install: order.settings.install,
+    };
     let result = match tokio::time::timeout(claim.time_left(), join.steps()).await {
         Ok(result) => result,
         Err(_) => Err(join.timed_out().await),
@@ -45,9 +60,14 @@ pub(crate) async fn run(site: &SiteRole, claim: &Claim, order: &JoinOrder) -> Re
 
 impl Join<'_> {
     async fn steps(&mut self) -> Result<(), Stop> {
-        let plan = self.inspect().await?;
+        let mut plan = self.inspect().await?;
         if self.claim.task.dry_run {
             return Err(Report::Planned(self.describe(&plan).await?).into());
+        }
+        if self.will_install && plan.intent != Intent::Keep {
+            self.prepare(&plan).await?;
+            self.will_install = false;
+            plan = self.inspect().await?;
         }
         self.reserve(&plan).await?;
         if plan.intent != Intent::Keep {

@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use muster_bus::SealingKey;
 use muster_messages::call::Heartbeat;
 use muster_messages::job::Host;
 use muster_messages::task::{Role, Task, Work};
@@ -27,8 +26,6 @@ pub struct SiteConfig {
     pub sites: Vec<SiteName>,
     /// How it reaches their hosts.
     pub access: Access,
-    /// Opens the credentials that jobs carry for these sites.
-    pub sealing_key: SealingKey,
     /// Where keadm comes from, unless a job names a mirror.
     pub keadm_from: KeadmSource,
     /// A folder of image archives for hosts to import.
@@ -42,23 +39,20 @@ pub struct SiteConfig {
 pub(crate) struct SiteRole {
     shared: Arc<Shared>,
     access: Access,
-    sealing_key: SealingKey,
     pub(crate) keadm: KeadmCache,
     pub(crate) images: Option<ImageFolder>,
 }
 
 pub(crate) fn start(shared: &Arc<Shared>, config: SiteConfig) -> Vec<Heartbeat> {
-    let SiteConfig { sites, access, sealing_key, keadm_from, images_from, cache, capacity } = config;
+    let SiteConfig { sites, access, keadm_from, images_from, cache, capacity } = config;
     let role = Arc::new(SiteRole {
         shared: shared.clone(),
         access,
-        sealing_key,
         keadm: KeadmCache::new(keadm_from, cache),
         images: images_from.map(ImageFolder::new),
     });
     let serve = |site| {
-        let heartbeat =
-            Heartbeat { sealing_key: Some(role.sealing_key.public()), ..shared.heartbeat(Role::Site(site)) };
+        let heartbeat = shared.heartbeat(Role::Site(site));
         pull::start(shared, heartbeat.queue.clone(), capacity, role.clone());
         heartbeat
     };
@@ -89,7 +83,7 @@ impl Procedures for SiteRole {
 
 impl SiteRole {
     pub(crate) async fn connect(&self, claim: &Claim, host: &Host, accept_new_key: bool) -> Result<Remote, Stop> {
-        let sealed = claim.task.sealed_credential.as_deref().map(|sealed| (sealed, &self.sealing_key));
+        let sealed = claim.task.sealed_credential.as_deref().map(|sealed| (sealed, &self.shared.sealing_key));
         let mut login = self.access.login(host, claim.record.as_ref(), sealed)?;
         if accept_new_key {
             login.accept_new_host_key();

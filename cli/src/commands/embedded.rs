@@ -30,6 +30,7 @@ pub(super) async fn run(mut job: Job, ssh: &SshFlags, sources: &SourceFlags, com
         name: process_name(),
         lane: Lane::private(&job),
         coordinator: state.signer()?.verifier(),
+        sealing_key: state.site_key()?,
         cluster: Some((job.cluster(), cluster)),
         site: Some(sources.config(&state, access, Vec::new(), job.concurrency())?),
     };

@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_nats::connection::State;
 use futures::StreamExt;
 use muster_bus::During;
-use muster_messages::api::JobSummary;
+use muster_messages::api::{JobStatus, JobSummary};
 use muster_messages::event::{Body, JobState};
 use muster_messages::subject;
 use muster_messages::value::{JobId, Period};
@@ -55,17 +55,31 @@ async fn latest(client: &Client) -> Result<JobId> {
 
 /// Shows a job's events from the first, and then its results.
 pub(super) async fn follow(client: &Client, job: &JobId, format: Format, limit: Duration) -> Result<Ending> {
+    let Ok(ended) = tokio::time::timeout(limit, to_its_end(client, job, format)).await else {
+        return Ok(Ending::OutOfTime);
+    };
+    Ok(ended?.map_or(Ending::Interrupted, |status| Ending::Ended(conclude(format, &status))))
+}
+
+/// Shows a job's events from the first. `None` if the user interrupts that.
+pub(super) async fn to_its_end(client: &Client, job: &JobId, format: Format) -> Result<Option<JobStatus>> {
     tokio::select! {
         followed = show_events(client, job, format) => followed?,
-        () = interruption() => return Ok(Ending::Interrupted),
-        () = tokio::time::sleep(limit) => return Ok(Ending::OutOfTime),
+        () = interruption() => return Ok(None),
     }
     // The last event is published just before the job is stored as ended.
-    let status = client.status(job, Some(Period::seconds(10))).await?;
+    client.status(job, Some(Period::seconds(10))).await.map(Some)
+}
+
+pub(super) fn conclude(format: Format, status: &JobStatus) -> Status {
     if format != Format::Jsonl {
-        display::job(format, &status);
+        display::job(format, status);
     }
-    Ok(Ending::Ended(if status.summary.state == JobState::Succeeded { Status::Success } else { Status::Failure }))
+    verdict(status)
+}
+
+pub(super) fn verdict(status: &JobStatus) -> Status {
+    if status.summary.state == JobState::Succeeded { Status::Success } else { Status::Failure }
 }
 
 async fn show_events(client: &Client, job: &JobId, format: Format) -> Result<()> {

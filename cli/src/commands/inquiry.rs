@@ -32,11 +32,12 @@ pub(super) async fn with_cluster_agent<T>(
 }
 
 async fn start_agent(client: &Client, lane: &Lane, common: &Common) -> Result<Agent> {
-    let name = process_name();
+    let (name, state) = (process_name(), StateDir::open(common)?);
     let config = Config {
         name: name.clone(),
         lane: lane.clone(),
-        coordinator: StateDir::open(common)?.signer()?.verifier(),
+        coordinator: state.signer()?.verifier(),
+        sealing_key: state.site_key()?,
         cluster: Some((common.cluster.clone().unwrap_or_default(), common.connect_cluster().await?)),
         site: None,
     };

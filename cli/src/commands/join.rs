@@ -1,14 +1,11 @@
 //! `muster join`: a `Join` job, from flags.
 
-use muster_messages::job::{CgroupDriver, Job, Join, Method};
-use muster_messages::value::{
-    CredentialName, HostPath, ImageRepository, LabelKey, LabelValue, Period, RuntimeEndpoint, SettingKey, SettingValue,
-    SiteName, Taint,
-};
+use muster_messages::job::{Job, Join, Method};
+use muster_messages::value::{CredentialName, LabelKey, LabelValue, Period, RuntimeEndpoint, SiteName, Taint};
 
 use super::submit::{self, RunFlags};
 use crate::error::{Result, Status};
-use crate::flags::{self, Common, EntranceFlags, SourceFlags, pair};
+use crate::flags::{self, Common, EntranceFlags, KeadmFlags, PreparationFlags, SourceFlags, pair};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -36,6 +33,9 @@ pub(crate) struct Args {
     /// The container runtime's socket [default: the one found on the host]
     #[arg(long, value_name = "SOCKET")]
     runtime_endpoint: Option<RuntimeEndpoint>,
+    /// Install and configure what a host lacks: containerd, and the kubelet or what edgecore needs
+    #[arg(long)]
+    install: bool,
     #[command(flatten)]
     run: RunFlags,
     #[command(flatten)]
@@ -44,23 +44,8 @@ pub(crate) struct Args {
     sources: SourceFlags,
     #[command(flatten)]
     keadm: KeadmFlags,
-}
-
-#[derive(clap::Args)]
-#[command(next_help_heading = "keadm")]
-struct KeadmFlags {
-    /// The folder on the host for edgecore's certificate and key
-    #[arg(long, value_name = "FOLDER")]
-    cert_path: Option<HostPath>,
-    /// [default: the container runtime's]
-    #[arg(long, value_name = "systemd|cgroupfs")]
-    cgroup_driver: Option<CgroupDriver>,
-    /// Where hosts pull KubeEdge's images from
-    #[arg(long, value_name = "REPOSITORY")]
-    image_repository: Option<ImageRepository>,
-    /// A value for edgecore.yaml; may be repeated
-    #[arg(long, value_name = "PATH=VALUE", value_parser = pair::<SettingKey, SettingValue>)]
-    set: Vec<(SettingKey, SettingValue)>,
+    #[command(flatten)]
+    preparation: PreparationFlags,
 }
 
 pub(super) async fn run(args: Args, common: &Common) -> Result<Status> {
@@ -80,11 +65,9 @@ pub(super) async fn run(args: Args, common: &Common) -> Result<Status> {
     settings.approve_csrs = args.approve_csrs;
     settings.runtime_endpoint = args.runtime_endpoint;
 
-    let (keadm, flags) = (&mut settings.keadm, args.keadm);
-    keadm.cert_path = flags.cert_path;
-    keadm.cgroup_driver = flags.cgroup_driver;
-    keadm.image_repository = flags.image_repository;
-    keadm.set = flags.set.into_iter().collect();
+    settings.install = args.install;
+    settings.preparation = args.preparation.read()?;
+    args.keadm.apply_to(&mut settings.keadm);
 
     submit::carry_out(Job::Join(join), &args.run, &args.sources, common).await
 }

@@ -12,6 +12,7 @@ mod leave;
 mod list;
 mod monitor;
 mod offline;
+mod render;
 mod serve;
 mod submit;
 
@@ -29,6 +30,9 @@ pub(crate) enum Command {
     Join(Box<join::Args>),
     /// Follow machines that join by other means, until their Nodes are Ready
     Monitor(monitor::Args),
+    /// Make machines' first-boot user-data
+    #[command(disable_version_flag = true)]
+    Render(Box<render::Args>),
     /// Drain nodes, reset their hosts, and remove them from the cluster
     Leave(Box<leave::Args>),
     /// Submit a job file, and follow the job
@@ -94,6 +98,7 @@ impl Command {
         match self {
             Self::Join(args) => join::run(*args, common).await,
             Self::Monitor(args) => monitor::run(args, common).await,
+            Self::Render(args) => render::run(*args, common).await,
             Self::Csrs => csrs::run(common).await,
             Self::Leave(args) => leave::run(*args, common).await,
             Self::Submit(args) => submit::run(&args, common).await,

@@ -9,7 +9,7 @@ use crate::flags::{self, Common, SourceFlags};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The machines. NAME is the Node's name; each further ADDRESS may be in its serving certificate
+    /// The machines. NAME is the Node's name, and NAME= needs no address; each further ADDRESS may be in its serving certificate
     #[arg(required = true, value_name = "[NAME=]IP[,ADDRESS]...")]
     machines: Vec<String>,
     /// Wait until the Node is Ready, or until its kubelet also has its serving certificate [default: ready; with --approve-csrs, serving]

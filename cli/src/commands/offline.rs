@@ -1,7 +1,7 @@
 //! Commands that need no service.
 
 use std::io::Read;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::CommandFactory;
 use muster_messages::job::Job;
@@ -22,16 +22,20 @@ pub(crate) struct JobFile {
 
 impl JobFile {
     pub(super) fn read(&self) -> Result<Job> {
-        let source: Box<dyn Read> = match self.file.to_str() {
-            Some("-") => Box::new(std::io::stdin()),
-            _ => Box::new(std::fs::File::open(&self.file).map_err(with_file(&self.file))?),
-        };
-        let mut bytes = Vec::new();
-        if source.take(LARGEST_FILE).read_to_end(&mut bytes).map_err(with_file(&self.file))? as u64 == LARGEST_FILE {
-            return Err(Error::bad_input(format!("{} is 64 MiB or more, too large for a job", self.file.display())));
-        }
-        Job::parse(&bytes).map_err(|problems| Error::in_file(&self.file, problems))
+        read_job(&self.file)
     }
+}
+
+pub(super) fn read_job(file: &Path) -> Result<Job> {
+    let source: Box<dyn Read> = match file.to_str() {
+        Some("-") => Box::new(std::io::stdin()),
+        _ => Box::new(std::fs::File::open(file).map_err(with_file(file))?),
+    };
+    let mut bytes = Vec::new();
+    if source.take(LARGEST_FILE).read_to_end(&mut bytes).map_err(with_file(file))? as u64 == LARGEST_FILE {
+        return Err(Error::bad_input(format!("{} is 64 MiB or more, too large for a job", file.display())));
+    }
+    Job::parse(&bytes).map_err(|problems| Error::in_file(file, problems))
 }
 
 pub(super) fn validate(file: &JobFile, common: &Common) -> Result<Status> {

@@ -157,6 +157,7 @@ impl AgentFlags {
             name: self.name.clone().unwrap_or_else(process_name),
             lane: Lane::shared(),
             coordinator,
+            sealing_key: state.site_key()?,
             cluster,
             site,
         })

@@ -48,7 +48,7 @@ pub(super) struct RunFlags {
 }
 
 /// Flags for every command that makes a job.
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 pub(super) struct JobFlags {
     /// Repeating the command with this key gives the same job
     #[arg(long, value_name = "KEY")]

@@ -72,7 +72,10 @@ impl SshFlags {
         let needing =
             hosts.iter().filter(|(_, host)| host.as_ref().is_none_or(|host| host.settings.reach.credential.is_none()));
         for site in needing.map(|(site, _)| site.clone()).collect::<BTreeSet<_>>() {
-            let sealed = muster_bus::seal(sealing_key(&site, agents)?, &credential)?;
+            let sealed = muster_bus::seal(
+                sealing_key(&Role::Site(site.clone()), agents.iter().filter(|agent| !agent.embedded))?,
+                &credential,
+            )?;
             job.common_mut().sealed_credentials.insert(site, sealed);
         }
         Ok(())
@@ -83,18 +86,16 @@ fn agents_own(flag: &str) -> Error {
     Error::bad_input(format!("with --nats, {flag} belongs to the site's agent"))
 }
 
-fn sealing_key<'a>(site: &SiteName, agents: &'a [AgentStatus]) -> Result<&'a str> {
-    let serving = agents.iter().filter(|agent| agent.role == Role::Site(site.clone()) && !agent.embedded);
+pub(crate) fn sealing_key<'a>(role: &Role, agents: impl Iterator<Item = &'a AgentStatus> + Clone) -> Result<&'a str> {
+    let serving = agents.filter(|agent| agent.role == *role);
     let any_online = serving.clone().any(|agent| agent.online);
     let keys: BTreeSet<&str> =
         serving.filter(|agent| agent.online == any_online).filter_map(|agent| agent.sealing_key.as_deref()).collect();
     match keys.into_iter().collect::<Vec<_>>()[..] {
         [key] => Ok(key),
-        [] => Err(Error::unreachable(format!(
-            "no agent of site {site} is known, so the credential can't be encrypted to it"
-        ))),
-        _ => Err(Error::bad_input(format!(
-            "the agents of site {site} have different keys; give them all the same site.key"
-        ))),
+        [] => Err(Error::unreachable(format!("no agent of {role} is known, so a secret can't be encrypted to it"))),
+        _ => {
+            Err(Error::bad_input(format!("the agents of {role} have different keys; give them all the same site.key")))
+        }
     }
 }

@@ -2,8 +2,10 @@
 
 use std::num::NonZeroU16;
 
-use muster_messages::job::{JoinSettings, Method};
-use muster_messages::value::{HostPort, KeadmVersion, Namespace};
+use muster_messages::job::{CgroupDriver, JoinSettings, Keadm, Method};
+use muster_messages::value::{HostPath, HostPort, ImageRepository, KeadmVersion, Namespace, SettingKey, SettingValue};
+
+use super::pair;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Entering the cluster")]
@@ -38,5 +40,31 @@ impl From<EntranceFlags> for JoinSettings {
         settings.keadm.cert_port = flags.cert_port;
         settings.keadm.namespace = flags.kubeedge_namespace;
         settings
+    }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "keadm")]
+pub(crate) struct KeadmFlags {
+    /// The folder on the host for edgecore's certificate and key
+    #[arg(long, value_name = "FOLDER")]
+    cert_path: Option<HostPath>,
+    /// [default: the container runtime's]
+    #[arg(long, value_name = "systemd|cgroupfs")]
+    cgroup_driver: Option<CgroupDriver>,
+    /// Where hosts pull KubeEdge's images from
+    #[arg(long, value_name = "REPOSITORY")]
+    image_repository: Option<ImageRepository>,
+    /// A value for edgecore.yaml; may be repeated
+    #[arg(long, value_name = "PATH=VALUE", value_parser = pair::<SettingKey, SettingValue>)]
+    set: Vec<(SettingKey, SettingValue)>,
+}
+
+impl KeadmFlags {
+    pub(crate) fn apply_to(self, keadm: &mut Keadm) {
+        keadm.cert_path = self.cert_path;
+        keadm.cgroup_driver = self.cgroup_driver;
+        keadm.image_repository = self.image_repository;
+        keadm.set = self.set.into_iter().collect();
     }
 }

@@ -3,6 +3,7 @@
 mod carry;
 mod credentials;
 mod entrance;
+mod preparation;
 mod site;
 mod ssh;
 
@@ -15,7 +16,9 @@ use muster_messages::api::ApiError;
 use muster_messages::document::Problem;
 use muster_messages::value::{ClusterName, Period};
 
-pub(crate) use entrance::EntranceFlags;
+pub(crate) use carry::sealing_key;
+pub(crate) use entrance::{EntranceFlags, KeadmFlags};
+pub(crate) use preparation::PreparationFlags;
 pub(crate) use site::{SiteFlags, SourceFlags};
 pub(crate) use ssh::SshFlags;
 

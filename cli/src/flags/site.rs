@@ -48,14 +48,13 @@ impl SourceFlags {
         sites: Vec<SiteName>,
         capacity: usize,
     ) -> Result<SiteConfig> {
-        let (sealing_key, cache) = (state.site_key()?, state.folder("cache")?);
+        let cache = state.folder("cache")?;
         if let Some(folder) = &self.images_from {
             folder.read_dir().map_err(with_file(folder))?;
         }
         Ok(SiteConfig {
             sites,
             access,
-            sealing_key,
             keadm_from: self.keadm()?,
             images_from: self.images_from.clone(),
             cache,

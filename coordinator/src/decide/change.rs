@@ -61,9 +61,7 @@ impl Change<'_> {
             self.task.claim = Some(Claim { holder, agent: agent.to_owned(), until: LEASE.after(self.now) });
             match self.job.job.kind() {
                 Kind::Join => self.enter(TaskState::Running, Some(Step::Connect), &format!("connecting from {agent}")),
-                Kind::Leave | Kind::Monitor => {
-                    self.enter(TaskState::Running, Some(Step::Check), &format!("taken up by {agent}"))
-                }
+                _ => self.enter(TaskState::Running, Some(Step::Check), &format!("taken up by {agent}")),
             }
         }
     }
@@ -80,7 +78,8 @@ impl Change<'_> {
         let may_change = running && !self.job.is_dry_run();
         match report {
             Report::Step { step, message } if running => {
-                self.task.status.changed |= matches!(step, Step::Join | Step::Drain | Step::Reset | Step::Remove);
+                self.task.status.changed |=
+                    matches!(step, Step::Install | Step::Join | Step::Drain | Step::Reset | Step::Remove);
                 self.enter(TaskState::Running, Some(*step), message);
             }
             Report::Checked { node, checks } if running => {
@@ -91,6 +90,10 @@ impl Change<'_> {
                 self.task.status.plan.clone_from(plan);
                 self.task.status.message = "the checks passed; nothing was changed".to_owned();
                 self.finish(TaskState::Planned);
+            }
+            Report::Rendered { message, sealed } if running && self.job.job.kind() == Kind::Render => {
+                (self.task.status.message, self.task.user_data) = (message.clone(), sealed.clone());
+                self.finish(TaskState::Succeeded);
             }
             Report::Left(message) if may_change && self.job.job.kind() == Kind::Leave => {
                 self.task.status.message.clone_from(message);

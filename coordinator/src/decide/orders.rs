@@ -2,7 +2,7 @@
 
 use muster_messages::call::Intent;
 use muster_messages::job::{Job, Method, Newcomer, Until};
-use muster_messages::task::{Attempt, JoinOrder, LeaveOrder, Role, Task, TaskId, Work};
+use muster_messages::task::{Attempt, JoinOrder, LeaveOrder, RenderOrder, Role, Task, TaskId, Work};
 use muster_messages::watch::{Approval, Subject, WatchOrder};
 
 use super::{JobRecord, TaskRecord};
@@ -22,7 +22,11 @@ impl JobRecord {
                 settings: leave.settings.clone(),
                 since: self.created,
             })),
-            Job::Monitor(monitor) => Work::Probe { address: monitor.machines.get(index)?.address },
+            Job::Monitor(monitor) => Work::Probe { address: monitor.machines.get(index)?.address? },
+            Job::Render(render) => Work::Render(Box::new(RenderOrder {
+                machine: render.machines.get(index)?.clone(),
+                settings: render.settings.clone(),
+            })),
             _ => return None,
         };
         let sealed_credential = self.job.common().sealed_credentials.get(site).cloned();
@@ -46,7 +50,12 @@ impl JobRecord {
             Job::Monitor(monitor) => {
                 let Newcomer { name, address, other_addresses, .. } = monitor.machines.get(index)?;
                 let others = other_addresses.iter().map(ToString::to_string);
-                let hosts = name.iter().map(ToString::to_string).chain([address.to_string()]).chain(others).collect();
+                let hosts = name
+                    .iter()
+                    .map(ToString::to_string)
+                    .chain(address.iter().map(ToString::to_string))
+                    .chain(others)
+                    .collect();
                 let approval = Approval { bootstrapper: monitor.bootstrapper.as_ref().map(ToString::to_string), hosts };
                 (
                     Subject::Described { address: *address, name: name.clone() },

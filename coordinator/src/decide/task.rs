@@ -24,6 +24,8 @@ pub(crate) struct TaskRecord {
     pub(crate) claim: Option<Claim>,
     pub(crate) watch: Option<Watch>,
     pub(crate) trail: Trail,
+    /// Encrypted to a key that only the command which asked for it ever had.
+    pub(crate) user_data: Option<String>,
     pub(super) sequence: u32,
     /// Events are stored with the change that caused them, and stay until they are known to be published.
     pub(crate) outbox: Vec<Event>,
@@ -100,6 +102,7 @@ impl TaskRecord {
             claim: None,
             watch: None,
             trail: Trail::default(),
+            user_data: None,
             sequence: 0,
             outbox: Vec::new(),
         }

@@ -7,7 +7,7 @@ use base64::prelude::BASE64_STANDARD;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::Api;
-use kube::api::{DeleteParams, ObjectMeta, PostParams};
+use kube::api::{DeleteParams, ObjectMeta};
 use kube::config::Kubeconfig;
 use rand::seq::IndexedRandom;
 use ring::digest::{SHA256, digest};
@@ -26,7 +26,9 @@ const SIGNING_LIMIT: Duration = Duration::from_secs(20);
 pub struct ClusterInfo {
     /// The API server's URL.
     pub server: String,
-    /// The certificate authorities.
+    /// The certificate authorities, in PEM.
+    pub pem: String,
+    /// The same, in brief.
     pub authorities: Vec<Certificate>,
 }
 
@@ -42,15 +44,25 @@ impl Cluster {
         parse_info(&info).map(Some).ok_or_else(unusable)
     }
 
-    /// The token with which the assisted service on OpenShift's new nodes may be read, if the cluster has one.
-    pub async fn assisted_token(&self) -> Result<Option<SecretString>, Error> {
-        let data = self.get::<Secret>("openshift-config", "agent-auth-token").await?.and_then(|secret| secret.data);
-        let token = ["watcherAuthToken", "agentAuthToken"].into_iter().find_map(|key| data.as_ref()?.get(key));
-        Ok(token.map(|token| String::from_utf8_lossy(&token.0).trim().into()))
-    }
-
     /// Makes the token of `owner`, in place of any that it had, and waits until kubeadm can use it.
     pub async fn mint_token(&self, owner: &str, expires: Timestamp) -> Result<SecretString, Error> {
+        self.delete_token(owner).await?;
+        let taken = || Error::Bootstrap("a bootstrap token with the same id exists".to_owned());
+        self.create_token(owner, expires).await?.ok_or_else(taken)
+    }
+
+    /// Makes a token that is left to expire. Among thousands, two ids may be the same, so none is ever replaced.
+    pub async fn mint_lasting_token(&self, owner: &str, expires: Timestamp) -> Result<SecretString, Error> {
+        loop {
+            if let Some(token) = self.create_token(&format!("{owner} ({:08x})", rand::random::<u32>()), expires).await?
+            {
+                return Ok(token);
+            }
+        }
+    }
+
+    /// `None` if its id is taken.
+    async fn create_token(&self, owner: &str, expires: Timestamp) -> Result<Option<SecretString>, Error> {
         let id = token_id(owner);
         let secret: String =
             (0..16).filter_map(|_| ALPHABET.choose(&mut rand::rng())).map(|&c| char::from(c)).collect();
@@ -66,22 +78,28 @@ impl Cluster {
         let object = Secret {
             metadata: ObjectMeta {
                 name: Some(format!("bootstrap-token-{id}")),
-                labels: Some([("app.kubernetes.io/managed-by".to_owned(), "muster".to_owned())].into()),
+                labels: Some([crate::secrets::own_label()].into()),
                 ..ObjectMeta::default()
             },
             type_: Some("bootstrap.kubernetes.io/token".to_owned()),
             string_data: Some(data.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()),
             ..Secret::default()
         };
-        self.delete_token(owner).await?;
-        request("create a bootstrap token", self.tokens().create(&PostParams::default(), &object)).await?;
+        if !self.create_secret("kube-system", &object).await? {
+            return Ok(None);
+        }
         self.await_signature(&id).await?;
-        Ok(format!("{id}.{secret}").into())
+        Ok(Some(format!("{id}.{secret}").into()))
     }
 
     /// Deletes the token of `owner`, if there is one.
     pub async fn delete_token(&self, owner: &str) -> Result<(), Error> {
-        let name = format!("bootstrap-token-{}", token_id(owner));
+        self.revoke_token(&token_id(owner)).await
+    }
+
+    /// Deletes a token, given whole or by its id.
+    pub async fn revoke_token(&self, token: &str) -> Result<(), Error> {
+        let name = format!("bootstrap-token-{}", token.split('.').next().unwrap_or_default());
         request("delete a bootstrap token", async {
             match self.tokens().delete(&name, &DeleteParams::default()).await {
                 Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
@@ -126,6 +144,7 @@ fn token_id(owner: &str) -> String {
 fn parse_info(info: &ConfigMap) -> Option<ClusterInfo> {
     let kubeconfig = Kubeconfig::from_yaml(info.data.as_ref()?.get("kubeconfig")?).ok()?;
     let cluster = kubeconfig.clusters.into_iter().next()?.cluster?;
-    let authorities = Certificate::all_in(&BASE64_STANDARD.decode(cluster.certificate_authority_data?).ok()?);
-    (!authorities.is_empty()).then_some(ClusterInfo { server: cluster.server?, authorities })
+    let pem = String::from_utf8(BASE64_STANDARD.decode(cluster.certificate_authority_data?).ok()?).ok()?;
+    let authorities = Certificate::all_in(pem.as_bytes());
+    (!authorities.is_empty()).then_some(ClusterInfo { server: cluster.server?, pem, authorities })
 }

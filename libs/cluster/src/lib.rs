@@ -7,8 +7,10 @@ pub mod cloudcore;
 pub mod csr;
 pub mod drain;
 mod error;
+pub mod kubeconfig;
 pub mod mirror;
 pub mod nodes;
+mod secrets;
 pub mod survey;
 
 pub use access::{Cluster, Source};

@@ -48,12 +48,21 @@ impl fmt::Display for Problem {
 /// Reads a document, or lists all its problems in the order of their lines.
 pub fn read<T: Read>(bytes: &[u8]) -> Result<T, Vec<Problem>> {
     let text = decode(bytes);
-    let root = tree::parse(&text).map_err(|problem| vec![with_hint(problem, &text)])?;
+    let root = tree::parse(&json_as_yaml(&text)).map_err(|problem| vec![with_hint(problem, &text)])?;
     let problems = RefCell::default();
     let value = T::read(Field::root(&root, &problems));
     let mut problems: Vec<Problem> = problems.into_inner();
     problems.sort_by_key(|problem| problem.line);
     value.filter(|_| problems.is_empty()).ok_or(problems)
+}
+
+/// JSON's strings may hold characters that YAML takes only as escapes.
+fn json_as_yaml(text: &str) -> Cow<'_, str> {
+    let is_barred = |c: char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
+    if !text.contains(is_barred) || serde_json::from_str::<serde::de::IgnoredAny>(text).is_err() {
+        return text.into();
+    }
+    text.chars().map(|c| if is_barred(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() }).collect()
 }
 
 /// Adds the likely cause of a syntax error, which is hard to see and which the parser notices a line late.
@@ -76,5 +85,14 @@ pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     match encoding_rs::UTF_8.decode(bytes) {
         (_, encoding, true) if encoding == encoding_rs::UTF_8 => encoding_rs::WINDOWS_1252.decode(bytes).0,
         (text, ..) => text,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn json_is_read_as_json() {
+        let json = "[\"\u{7f}\u{85}\u{2028}\u{ffff}\", \"\\ud83d\\ude00\\/\"]";
+        assert_eq!(super::read::<Vec<String>>(json.as_bytes()).unwrap(), ["\u{7f}\u{85}\u{2028}\u{ffff}", "😀/"]);
     }
 }

@@ -6,7 +6,7 @@ use std::num::NonZeroU16;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Common, Host, HostSettings, Target, is_default};
+use super::{Common, Host, HostSettings, Preparation, Target, is_default};
 use crate::value::{
     HostPath, HostPort, ImageRepository, KeadmVersion, MirrorUrl, Namespace, Period, RuntimeEndpoint, SettingKey,
     SettingValue, choice,
@@ -96,6 +96,12 @@ pub struct JoinSettings {
     /// The container runtime's CRI socket. The default is the one found on the host.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub runtime_endpoint: Option<RuntimeEndpoint>,
+    /// Installs and configures what the host lacks: containerd, and the kubelet or what edgecore needs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub install: bool,
+    /// Proxies and mirrors for that.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub preparation: Preparation,
     /// Settings for keadm.
     #[serde(default, skip_serializing_if = "is_default")]
     pub keadm: Keadm,

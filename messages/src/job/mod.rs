@@ -3,7 +3,9 @@
 mod join;
 mod leave;
 mod monitor;
+mod preparation;
 mod read;
+mod render;
 mod rules;
 mod target;
 
@@ -16,6 +18,8 @@ use serde::{Deserialize, Serialize};
 pub use join::{CgroupDriver, Join, JoinSettings, Keadm, Kubeadm, Method};
 pub use leave::{Leave, LeaveSettings, Member};
 pub use monitor::{Monitor, Newcomer, Until};
+pub use preparation::Preparation;
+pub use render::{Blank, Cloud, ExtraFile, Network, Openshift, Profile, Render, RenderSettings};
 pub use target::{Host, HostSettings, Reach, Target};
 
 use crate::check::Waiver;
@@ -39,6 +43,8 @@ choice!(
         Leave = "Leave",
         /// Follows machines that join by other means.
         Monitor = "Monitor",
+        /// Makes machines' user-data.
+        Render = "Render",
     }
 );
 
@@ -54,6 +60,8 @@ pub enum Job {
     Leave(Leave),
     /// Follows machines that join by other means.
     Monitor(Monitor),
+    /// Makes machines' first-boot user-data, and stores each in a Secret named after its machine.
+    Render(Box<Render>),
 }
 
 /// The fields that every kind of job has.
@@ -128,6 +136,7 @@ impl Job {
             Self::Join(join) => rules::join(join, &(0..join.hosts.len()).collect::<Vec<_>>()),
             Self::Leave(leave) => rules::leave(leave, &(0..leave.nodes.len()).collect::<Vec<_>>()),
             Self::Monitor(monitor) => rules::monitor(monitor, &(0..monitor.machines.len()).collect::<Vec<_>>()),
+            Self::Render(job) => render::check(job, &(0..job.machines.len()).collect::<Vec<_>>()),
         }
     }
 
@@ -137,6 +146,7 @@ impl Job {
             Self::Join(_) => Kind::Join,
             Self::Leave(_) => Kind::Leave,
             Self::Monitor(_) => Kind::Monitor,
+            Self::Render(_) => Kind::Render,
         }
     }
 
@@ -146,6 +156,7 @@ impl Job {
             Self::Join(join) => &join.common,
             Self::Leave(leave) => &leave.common,
             Self::Monitor(monitor) => &monitor.common,
+            Self::Render(render) => &render.common,
         }
     }
 
@@ -155,6 +166,7 @@ impl Job {
             Self::Join(join) => &mut join.common,
             Self::Leave(leave) => &mut leave.common,
             Self::Monitor(monitor) => &mut monitor.common,
+            Self::Render(render) => &mut render.common,
         }
     }
 
@@ -171,7 +183,7 @@ impl Job {
     /// How many targets are worked on at once.
     pub fn concurrency(&self) -> usize {
         let default = match self {
-            Self::Join(_) => 50,
+            Self::Join(_) | Self::Render(_) => 50,
             // Nodes that drain together evict pods onto each other.
             Self::Leave(_) => 1,
             Self::Monitor(monitor) => monitor.machines.len(),
@@ -196,6 +208,7 @@ impl Job {
             Self::Join(join) => join.targets(),
             Self::Leave(leave) => leave.targets(recorded),
             Self::Monitor(monitor) => monitor.targets(),
+            Self::Render(render) => render.targets(),
         }
     }
 

@@ -1,5 +1,7 @@
 //! The `Monitor` job.
 
+use std::net::Ipv4Addr;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -51,7 +53,8 @@ impl Monitor {
     pub(super) fn targets(&self) -> Vec<Target> {
         let default = self.site.clone().unwrap_or_else(|| self.common.default_site());
         let target = |Newcomer { name, address, site, .. }: &Newcomer| {
-            Target::at(&address.into(), name.as_ref(), &Reach { site: site.clone(), ..Reach::default() }, &default)
+            let address = address.unwrap_or(Ip(Ipv4Addr::UNSPECIFIED.into()));
+            Target::at(&(&address).into(), name.as_ref(), &Reach { site: site.clone(), ..Reach::default() }, &default)
         };
         self.machines.iter().map(target).collect()
     }
@@ -66,8 +69,9 @@ pub struct Newcomer {
     /// Its Node's name. The default is that of the Node with its address.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<NodeName>,
-    /// Its IP address.
-    pub address: Ip,
+    /// Its IP address. Without one it is not probed, and only a Node that is newer than the job counts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub address: Option<Ip>,
     /// Further IP addresses and DNS names that its serving certificate may have.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub other_addresses: Vec<Address>,
@@ -76,16 +80,23 @@ pub struct Newcomer {
     pub site: Option<SiteName>,
 }
 
+impl Newcomer {
+    /// A machine that is known by its name, and perhaps by its address.
+    pub fn named(name: NodeName, address: Option<Ip>) -> Self {
+        Self { name: Some(name), address, other_addresses: Vec::new(), site: None }
+    }
+}
+
 impl std::str::FromStr for Newcomer {
     type Err = Invalid;
 
-    /// Reads `[NAME=]IP[,ADDRESS]...`.
+    /// Reads `[NAME=]IP[,ADDRESS]...`, or `NAME=` alone.
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let (name, rest) = text.split_once('=').map_or((None, text), |(name, rest)| (Some(name), rest));
         let mut addresses = rest.split(',');
         Ok(Self {
             name: name.map(str::parse).transpose()?,
-            address: addresses.next().unwrap_or_default().parse()?,
+            address: addresses.next().filter(|_| name.is_none() || !rest.is_empty()).map(str::parse).transpose()?,
             other_addresses: addresses.map(str::parse).collect::<Result<_, _>>()?,
             site: None,
         })

@@ -14,6 +14,9 @@ impl Read for Job {
                 Some(Kind::Join) => join(&field, fields, common).map(Self::Join),
                 Some(Kind::Leave) => leave(&field, fields, common).map(Self::Leave),
                 Some(Kind::Monitor) => monitor(&field, fields, common).map(Self::Monitor),
+                Some(Kind::Render) => {
+                    super::render::read(&field, fields, common).map(|render| Self::Render(Box::new(render)))
+                }
                 None => {
                     fields.skip_rest();
                     None
@@ -42,6 +45,8 @@ fn join(job: &Field<'_>, fields: &mut Fields<'_>, common: Common) -> Option<Join
         ready_timeout: fields.optional("readyTimeout"),
         accept_new_host_keys: fields.or_default("acceptNewHostKeys"),
         approve_csrs: fields.or_default("approveCsrs"),
+        install: fields.or_default("install"),
+        preparation: fields.or_default("preparation"),
         runtime_endpoint: fields.optional("runtimeEndpoint"),
         ..JoinSettings::read_entrance(fields)
     };
@@ -75,7 +80,11 @@ fn monitor(job: &Field<'_>, fields: &mut Fields<'_>, common: Common) -> Option<M
 }
 
 /// The readable items of a list that may not be empty, each with its position.
-fn targets<T: Read>(job: &Field<'_>, fields: &mut Fields<'_>, key: &'static str) -> Option<(Vec<usize>, Vec<T>)> {
+pub(super) fn targets<T: Read>(
+    job: &Field<'_>,
+    fields: &mut Fields<'_>,
+    key: &'static str,
+) -> Option<(Vec<usize>, Vec<T>)> {
     let listed: Vec<Option<T>> = fields.required(key)?;
     if listed.is_empty() {
         job.note(Problem::new(key, format!("list at least one {}", key.trim_end_matches('s'))));
@@ -145,9 +154,9 @@ impl Read for Member {
 impl Read for Newcomer {
     fn read(field: Field<'_>) -> Option<Self> {
         field.record(|fields| {
-            let (name, address) = (fields.optional("name"), fields.required("address"));
+            let (name, address) = (fields.optional("name"), fields.optional("address"));
             let (other_addresses, site) = (fields.or_default("otherAddresses"), fields.optional("site"));
-            Some(Self { name, address: address?, other_addresses, site })
+            Some(Self { name, address, other_addresses, site })
         })
     }
 }

@@ -17,13 +17,16 @@ pub(super) fn join(join: &Join, positions: &[usize]) -> Vec<Problem> {
             problems.extend(under(&format!("hosts[{position}]"), host.settings.problems_with(method)));
         }
     }
+    if !join.settings.install && !is_default(&join.settings.preparation) {
+        problems.push(Problem::new("preparation", "this is used only to install; turn that on too"));
+    }
     if let Some(version) = &join.settings.keadm.version {
         problems.extend(join.settings.keadm.problems_with(version));
     }
     problems
 }
 
-fn under(parent: &str, problems: Vec<Problem>) -> Vec<Problem> {
+pub(super) fn under(parent: &str, problems: Vec<Problem>) -> Vec<Problem> {
     problems.into_iter().map(|problem| Problem::new(format!("{parent}.{}", problem.field), problem.message)).collect()
 }
 
@@ -48,11 +51,15 @@ pub(super) fn monitor(monitor: &Monitor, positions: &[usize]) -> Vec<Problem> {
         let message = "a CSR is approved only for a name that you give; write NAME=IP, or add name";
         problems.push(Problem::new(format!("machines[{position}].name"), message));
     }
-    let places = monitor
-        .targets()
-        .into_iter()
-        .zip(machines)
-        .map(|(target, machine)| (target.site, machine.address.to_string(), 0));
+    for (_, position) in
+        machines.iter().zip(positions).filter(|(machine, _)| machine.name.is_none() && machine.address.is_none())
+    {
+        problems.push(Problem::new(format!("machines[{position}]"), "give its address, its name or both"));
+    }
+    let places =
+        monitor.targets().into_iter().zip(machines).map(|(target, machine)| {
+            (target.site, machine.address.map_or(target.title, |address| address.to_string()), 0)
+        });
     problems.extend(repeated_names("machines", machines.iter().map(|machine| machine.name.as_ref()), positions));
     problems.extend(repeated_places("machines", places, positions));
     // Sites reuse addresses, and a Node does not say which site it is in.
@@ -85,7 +92,7 @@ fn repeats<K: Clone + Eq + Hash>(
     keys.zip(positions).filter_map(move |(key, &position)| Some((seen.insert(key.clone()?, position)?, position, key?)))
 }
 
-fn repeated_names<'a>(
+pub(super) fn repeated_names<'a>(
     list: &str,
     names: impl Iterator<Item = Option<&'a NodeName>>,
     positions: &[usize],

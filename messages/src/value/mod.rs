@@ -1,11 +1,13 @@
 //! Checked text. Each type is parsed by one rule, whether it comes from a flag, a file or the wire.
 
+mod boot;
 mod keadm;
 mod label;
 mod name;
 mod net;
 mod period;
 
+pub use boot::{Cidr, FileMode, Image, Interface, ProxyException, Registry, Release, ShellCommand, SshKey};
 pub use keadm::{HostPath, ImageRepository, KeadmVersion, RuntimeEndpoint, SettingKey, SettingValue};
 pub use label::{Effect, LabelKey, LabelValue, Labels, Taint};
 pub use name::{ClusterName, CredentialName, IdempotencyKey, JobId, KubeUser, Namespace, NodeName, SiteName, UserName};
@@ -24,7 +26,8 @@ pub struct Invalid {
 impl Invalid {
     pub(crate) fn new(text: &str, what: &'static str, fix: impl Into<String>) -> Self {
         const SHOWN: usize = 80;
-        let text = if ends_with_token(text) { "[redacted]".to_owned() } else { without_password(text) };
+        let is_secret = ends_with_token(text) || text.contains("PRIVATE KEY");
+        let text = if is_secret { "[redacted]".to_owned() } else { without_password(text) };
         let ellipsis = text.chars().nth(SHOWN).map(|_| '…');
         Self { text: text.chars().take(SHOWN).chain(ellipsis).collect(), what, fix: fix.into() }
     }

@@ -123,13 +123,15 @@ fn host_key(text: &str) -> Result<String, &'static str> {
 }
 
 checked_text!(
-    /// The base URL of a release mirror.
-    MirrorUrl, "a mirror's URL",
+    /// The base URL of a mirror or a proxy.
+    MirrorUrl, "a usable URL",
     |text| match url::Url::parse(text) {
         Ok(url) if !url.username().is_empty() || url.password().is_some() || url.query().is_some() => {
-            Err("a job can't carry a password or a query; give such a URL to the agent's --keadm-from")
+            Err("a job can't carry a password or a query; only an agent's own --keadm-from may have one")
         }
+        // A URL may hold these, but a line of sources.list or a unit file may not.
+        Ok(url) if url.as_str().contains(['\'', '$', '\\', '#', '|']) => Err("leave out quotes, '$', '#' and '|'"),
         Ok(url) if ["http", "https"].contains(&url.scheme()) => Ok(url.as_str().trim_end_matches('/').to_owned()),
-        _ => Err("use http:// or https://; a folder is given with --keadm-from, where the agent runs"),
+        _ => Err("use http:// or https://"),
     }
 );

@@ -25,6 +25,11 @@ pub(crate) fn keadm_release(version: Option<&str>) -> tempfile::TempDir {
     folder
 }
 
+/// The URL of the lab's packages, images and proxy.
+pub(crate) fn mirror() -> String {
+    lab(&["mirror"])
+}
+
 #[derive(Clone)]
 pub(crate) struct Cluster {
     pub(crate) kubeconfig: String,
@@ -144,6 +149,15 @@ impl Host {
     /// With KubeEdge's installation image.
     pub(crate) fn edge(name: &str) -> Self {
         Self { name: name.into(), address: lab(&["edge-host", name]) }
+    }
+
+    /// With no runtime and no Kubernetes.
+    pub(crate) fn bare(name: &str) -> Self {
+        Self::with_flags(name, &["--bare"])
+    }
+
+    pub(crate) fn with_flags(name: &str, flags: &[&str]) -> Self {
+        Self { name: name.into(), address: lab(&[&["host", name], flags].concat()) }
     }
 
     /// Runs only sshd.

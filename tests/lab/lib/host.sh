@@ -20,13 +20,13 @@ add_host() {
   shift
   while (($#)); do
     case $1 in
-      --light) kind=light ;;
+      --light | --bare) kind=${1#--} ;;
       --user-data) user_data=${2:-}; shift || usage; [[ -r $user_data ]] || die "cannot read '$user_data'" ;;
       *) usage ;;
     esac
     shift
   done
-  [[ $kind == full || -z $user_data ]] || die "a light host does not run cloud-init"
+  [[ $kind != light || -z $user_data ]] || die "a light host does not run cloud-init"
 
   take_turn "host-$HOST_NAME"
   [[ ! -e $HOST ]] || die "host $HOST_NAME already exists"
@@ -37,6 +37,7 @@ add_host() {
   echo "$octet" >"$HOST/octet"
   plug_in "$HOST_NAME" "$octet"
   make_disk
+  [[ $kind != bare ]] || strip_host
   give_identity "$octet"
   configure_pod_network "$octet"
   copy_kernel_config

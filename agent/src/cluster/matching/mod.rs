@@ -52,7 +52,8 @@ impl Search<'_> {
         requests.dedup();
         let (node, doubt) = match self.subject {
             Subject::Probed { name, .. } => (nodes.iter().copied().find(|node| node.name == **name), None),
-            Subject::Described { address, .. } => self.node_at(address.0, &nodes),
+            Subject::Described { address: Some(address), .. } => self.node_at(address.0, &nodes),
+            Subject::Described { address: None, .. } => self.node_named(&nodes),
         };
         let names = self.names(node, &nodes, &requests);
         let is_exact = node.is_some() || matches!(self.subject, Subject::Probed { .. });
@@ -66,6 +67,23 @@ impl Search<'_> {
             is_name_taken,
             requests: own.map(|request| (*request).clone()).collect(),
             doubts: doubt.into_iter().collect(),
+        }
+    }
+
+    fn node_named<'n>(&self, nodes: &[&'n NodeSummary]) -> (Option<&'n NodeSummary>, Option<Check>) {
+        match nodes.iter().find(|node| Some(node.name.as_str()) == self.given_name()) {
+            Some(node) if self.predates_job(node) => {
+                let message = format!("the Node {} is older than the job", node.name);
+                (
+                    None,
+                    Some(Check::warning(
+                        Code::NODE_AMBIGUOUS,
+                        message,
+                        "give the machine's address too, or delete that Node",
+                    )),
+                )
+            }
+            node => (node.copied(), None),
         }
     }
 
@@ -155,7 +173,7 @@ impl Search<'_> {
     }
 
     fn address(&self) -> Option<IpAddr> {
-        if let Subject::Described { address, .. } = self.subject { Some(address.0) } else { None }
+        if let Subject::Described { address, .. } = self.subject { address.map(|address| address.0) } else { None }
     }
 }
 

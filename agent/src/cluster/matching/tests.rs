@@ -43,8 +43,7 @@ fn clues(names: &[&str]) -> Clues {
 
 /// The names of the Node and the requests that match, then the codes of the doubts.
 fn find(name: Option<&str>, clues: &Clues, nodes: &[NodeSummary], requests: &[Request]) -> Vec<String> {
-    let subject =
-        Subject::Described { address: "10.0.0.5".parse().unwrap(), name: name.map(|name| name.parse().unwrap()) };
+    let subject = Subject::Described { address: "10.0.0.5".parse().ok(), name: name.map(|name| name.parse().unwrap()) };
     let found =
         Search { subject: &subject, clues, since: at(1000) }.among(nodes.iter().collect(), requests.iter().collect());
     let names =

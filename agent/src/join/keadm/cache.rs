@@ -24,9 +24,11 @@ pub enum KeadmSource {
     Folder(PathBuf),
 }
 
+pub(super) const RELEASES: &str = "https://github.com/kubeedge/kubeedge/releases/download";
+
 impl Default for KeadmSource {
     fn default() -> Self {
-        Self::Url("https://github.com/kubeedge/kubeedge/releases/download".to_owned())
+        Self::Url(RELEASES.to_owned())
     }
 }
 
@@ -160,8 +162,9 @@ async fn verify(archive: PathBuf, checksum: PathBuf) -> io::Result<Release> {
 }
 
 /// KubeEdge writes the hash alone; `sha512sum` adds the file's name.
-fn expected_sha512(path: &Path) -> io::Result<String> {
+pub(super) fn expected_sha512(path: &Path) -> io::Result<String> {
     let text = muster_messages::document::decode(&std::fs::read(path)?).to_lowercase();
-    let hash = text.split_whitespace().next().filter(|hash| hash.len() == 128);
+    let hash =
+        text.split_whitespace().next().filter(|hash| hash.len() == 128 && hash.chars().all(|c| c.is_ascii_hexdigit()));
     hash.map(str::to_owned).ok_or_else(|| io::Error::other("its checksum file holds no SHA-512"))
 }

@@ -1,9 +1,10 @@
-# shellcheck shell=sh disable=SC2154,SC2016
+# shellcheck shell=sh disable=SC2154
 # In: arguments, for keadm, as quoted words.
 # The certificate and its key may have been put outside /etc/kubeedge.
 certificate=$(edge_setting edgeHub tlsCertFile)
 key=$(edge_setting edgeHub tlsPrivateKeyFile)
 
+# shellcheck disable=SC2016
 unmount_volumes='
   volumes() { cut -d" " -f2 /proc/self/mounts | grep -e "^$(readlink -m /var/lib/kubelet)/" -e "^$(readlink -m /var/lib/edged)/"; }
   volumes | sort -r | while read -r volume; do umount --lazy "$(printf %b "$volume")"; done

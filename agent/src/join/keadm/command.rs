@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use muster_messages::job::{CgroupDriver, Host, JoinSettings};
+use muster_messages::job::{CgroupDriver, HostSettings, JoinSettings};
 use muster_messages::ticket::KeadmEntrance;
 use muster_messages::value::HostPort;
 use muster_ssh::quote;
@@ -13,7 +13,7 @@ use crate::join::plan::Plan;
 pub(in crate::join) fn join(
     plan: &Plan,
     entrance: &KeadmEntrance,
-    host: &Host,
+    host: &HostSettings,
     settings: &JoinSettings,
     token: &str,
 ) -> Script {
@@ -45,7 +45,7 @@ pub(in crate::join) fn arguments(
     facts: &Facts,
     name: &str,
     entrance: &KeadmEntrance,
-    host: &Host,
+    host: &HostSettings,
     settings: &JoinSettings,
 ) -> Vec<String> {
     let (minor, keadm) = (entrance.version.minor(), &settings.keadm);
@@ -55,7 +55,7 @@ pub(in crate::join) fn arguments(
     let endpoint = settings.runtime_endpoint.as_ref().map(ToString::to_string).or_else(|| {
         runtime.filter(|runtime| runtime.name != "docker").map(|runtime| format!("unix://{}", runtime.socket))
     });
-    let labels = host.settings.labels.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
+    let labels = host.labels.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
     let flags = [
         ("cloudcore-ipport", Some(entrance.cloudcore.to_string())),
         ("certport", Some(entrance.cert_port.to_string())),
@@ -127,7 +127,7 @@ mod tests {
             ca_hash: String::new(),
             version: version.parse().unwrap(),
         };
-        let line = arguments(&facts, "n", &entrance, &"h".parse().unwrap(), settings).join(" ");
+        let line = arguments(&facts, "n", &entrance, &HostSettings::default(), settings).join(" ");
         line.replace(
             &format!(
                 "--cloudcore-ipport=[fd00::1]:30000 --certport=30002 --edgenode-name=n --kubeedge-version={version}"

@@ -3,6 +3,7 @@
 mod cache;
 mod command;
 mod install;
+mod published;
 
 use muster_messages::failure::{Code, Failure};
 
@@ -10,6 +11,7 @@ pub(crate) use cache::KeadmCache;
 pub use cache::KeadmSource;
 pub(crate) use command::clear;
 pub(super) use command::{arguments, join, runtime};
+pub(crate) use published::published;
 
 use crate::host::System;
 

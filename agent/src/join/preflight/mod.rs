@@ -5,7 +5,7 @@ mod runtime;
 mod system;
 mod versions;
 
-use muster_messages::check::Check;
+use muster_messages::check::{Check, Outcome};
 use muster_messages::failure::Code;
 use muster_messages::job::Method;
 use muster_messages::task::JoinOrder;
@@ -43,6 +43,35 @@ impl Candidate<'_> {
             self.ip_forward(),
         ];
         self.settings().into_iter().chain(checks.into_iter().flatten()).chain(self.connection()).collect()
+    }
+
+    /// The same, but for what the installation mends. They all run again after it.
+    pub(super) fn checks_before_install(&self) -> Vec<Check> {
+        let settings = &self.order.settings;
+        let mut mended = vec![
+            Code::HOST_TOOL_MISSING,
+            Code::VERSION_SKEW,
+            Code::HOST_CRI,
+            Code::HOST_CGROUP_DRIVER,
+            Code::HOST_IP_FORWARD,
+            Code::HOST_SWAP,
+        ];
+        mended.extend(settings.runtime_endpoint.is_none().then_some(Code::HOST_RUNTIME));
+        mended.extend((self.method == Method::Keadm || self.facts.system.cni.file.is_some()).then_some(Code::HOST_CNI));
+        mended.extend(settings.preparation.reboot.then_some(Code::HOST_CGROUPS));
+        let judge = |check: Check| match check.outcome {
+            Outcome::Passed => check,
+            _ if mended.contains(&check.code) => {
+                Check::passed(check.code, format!("left to the installation: {}", check.message))
+            }
+            _ if check.code == Code::HOST_CGROUPS => Check::failed(
+                check.code,
+                check.message,
+                "add --reboot, to let Muster turn on a Raspberry Pi's memory cgroup",
+            ),
+            _ => check,
+        };
+        self.checks().into_iter().map(judge).collect()
     }
 
     /// A job that leaves the method or the version open could not be checked against them when it was accepted.

@@ -16,7 +16,7 @@ impl Candidate<'_> {
     }
 
     pub(super) fn container_runtime(&self) -> Option<Check> {
-        let install = "install and start containerd, or give its socket with --runtime-endpoint";
+        let install = "add --install, start a runtime, or give its socket with --runtime-endpoint";
         let needs_docker = self.edge().is_some_and(|edge| edge.version.minor() == 10);
         let (problem, fix) = match (&self.order.settings.runtime_endpoint, self.runtime()) {
             (_, runtime) if needs_docker && runtime.is_none_or(|runtime| runtime.name != "docker") => (

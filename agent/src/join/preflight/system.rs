@@ -22,9 +22,11 @@ impl Candidate<'_> {
             Method::Kubeadm => &["kubeadm", "kubelet"],
         };
         Some(match missing(&[&["flock", "setsid", "systemctl", "timeout"], own].concat(), &self.facts.system.tools) {
-            Some(tools) => {
-                Check::failed(Code::HOST_TOOL_MISSING, format!("the host lacks {tools}"), "install what is missing")
-            }
+            Some(tools) => Check::failed(
+                Code::HOST_TOOL_MISSING,
+                format!("the host lacks {tools}"),
+                "add --install, or install what is missing",
+            ),
             None => Check::passed(Code::HOST_TOOL_MISSING, format!("the host has {}", own.join(", "))),
         })
     }

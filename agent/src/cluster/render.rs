@@ -1,0 +1,230 @@
+//! Makes one machine's user-data, from what the cluster has and a token of its own.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use muster_cluster::kubeconfig::Standalone;
+use muster_messages::call::Report;
+use muster_messages::check::Check;
+use muster_messages::failure::{Code, Failure};
+use muster_messages::job::{JoinSettings, Method, Profile as Wanted};
+use muster_messages::task::RenderOrder;
+use muster_messages::ticket::{Entrance, RenderInputs};
+use muster_messages::value::{KeadmVersion, Period};
+use muster_render::{KeadmDownload, Pointer, Profile};
+use secrecy::{ExposeSecret, SecretString};
+use serde_bytes::Bytes;
+use serde_json::Value;
+use tokio::sync::OnceCell;
+
+use super::{ClusterRole, entrance, failure};
+use crate::Press;
+use crate::claim::{Claim, Stop};
+use crate::join::{FirstBoot, keadm};
+
+const TOKEN_LIFE: Period = Period::minutes(24 * 60);
+/// Encrypted and in base64, it must fit one NATS message.
+const LARGEST: usize = 600 * 1024;
+/// A job's machines share one reading of keadm's checksums for this long.
+const FRESH: Duration = Duration::from_secs(10);
+
+type Reading = (Instant, Arc<OnceCell<Result<KeadmDownload, Failure>>>);
+
+#[derive(Default)]
+pub(super) struct Checksums(Mutex<HashMap<(Option<String>, KeadmVersion), Reading>>);
+
+impl Checksums {
+    async fn of(&self, mirror: Option<&str>, version: &KeadmVersion) -> Result<KeadmDownload, Failure> {
+        let cell = {
+            let mut readings = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            readings.retain(|_, (at, _)| at.elapsed() < FRESH);
+            readings
+                .entry((mirror.map(str::to_owned), version.clone()))
+                .or_insert_with(|| (Instant::now(), Arc::default()))
+                .1
+                .clone()
+        };
+        cell.get_or_init(|| keadm::published(mirror, version)).await.clone()
+    }
+}
+
+/// One attempt at one machine.
+struct Render<'a> {
+    role: &'a ClusterRole,
+    claim: &'a Claim,
+    order: &'a RenderOrder,
+    checks: Vec<Check>,
+    /// The token that this attempt made.
+    minted: Option<SecretString>,
+    expires: Option<Timestamp>,
+}
+
+pub(super) async fn run(role: &ClusterRole, claim: &Claim, order: &RenderOrder) -> Result<(), Stop> {
+    role.check_pin(&claim.task)?;
+    let mut render = Render { role, claim, order, checks: Vec::new(), minted: None, expires: None };
+    let result = claim.in_time(render.steps()).await;
+    if let (Err(_), Some(unused)) = (&result, &render.minted) {
+        let _ = role.cluster.revoke_token(unused.expose_secret()).await;
+    }
+    Err(result?.into())
+}
+
+impl Render<'_> {
+    async fn steps(&mut self) -> Result<Report, Stop> {
+        let RenderOrder { machine, settings } = self.order;
+        let press = Press::new(settings, self.inputs()?)?;
+        let profile = self.profile(&press).await?;
+        let user_data = press.print(machine, &profile)?;
+        if user_data.len() > LARGEST {
+            return Err(Failure::new(
+                Code::RENDER_TOO_LARGE,
+                "the user-data has over 600 KiB",
+                "fetch large files with a --command",
+            )
+            .into());
+        }
+        if self.role.cluster.node(&machine.name).await.is_ok_and(|node| node.is_some()) {
+            let (name, fix) = (&machine.name, "take that node out with `muster leave` before the machine boots");
+            self.checks.push(Check::warning(
+                Code::NODE_NAME_TAKEN,
+                format!("a Node {name} exists, so this machine could not join"),
+                fix,
+            ));
+        }
+        self.claim.conclude(None, std::mem::take(&mut self.checks)).await?;
+        let (whereabouts, sealed) = self.deliver(&user_data).await?;
+        let expiry = self.expires.map(|at| format!("; its token expires at {at:.0}")).unwrap_or_default();
+        Ok(Report::Rendered { message: format!("{} bytes{whereabouts}{expiry}", user_data.len()), sealed })
+    }
+
+    fn inputs(&self) -> Result<RenderInputs, Failure> {
+        let Some(sealed) = &self.order.settings.sealed_inputs else { return Ok(RenderInputs::default()) };
+        self.role.shared.sealing_key.open(sealed).map_err(|error| {
+            Failure::new(
+                Code::RENDER_INPUT,
+                format!("the job's inputs can't be read: {error}"),
+                "give every agent of the cluster the same site.key",
+            )
+        })
+    }
+
+    async fn profile(&mut self, press: &Press<'_>) -> Result<Profile, Failure> {
+        let (profile, doubts) = match (press.offline_profile()?, self.order.settings.as_join()) {
+            (Some(settled), _) => settled,
+            (None, Some(settings)) => (self.node(&settings).await?, Vec::new()),
+            (None, None) if self.order.settings.profile == Wanted::Openshift => {
+                (press.pointer(self.pointer(press.pool()).await?), Vec::new())
+            }
+            (None, None) => self.legacy(press).await?,
+        };
+        self.checks.extend(doubts);
+        Ok(profile)
+    }
+
+    async fn node(&mut self, settings: &JoinSettings) -> Result<Profile, Failure> {
+        let (cluster, machine) = (&self.role.cluster, &self.order.machine);
+        let entrance::Found { entrance, edge } =
+            entrance::find(cluster, settings, settings.method.unwrap_or(Method::Kubeadm)).await?;
+        let keadm = match &entrance {
+            Entrance::Keadm(edge) => {
+                if let Some(problem) = settings.keadm.problems_with(&edge.version).first() {
+                    return Err(Failure::new(Code::TASK_UNSUPPORTED, problem.to_string(), "change the job"));
+                }
+                Some(self.role.checksums.of(settings.keadm.from.as_deref(), &edge.version).await?)
+            }
+            Entrance::Kubeadm(_) => None,
+        };
+        let kubernetes = cluster.version().await.map_err(failure)?;
+        let (token, expires) = match edge {
+            Some((_, token)) => entrance::check_expiry(&token, settings.kubeedge_namespace(), Timestamp::now())
+                .map(|()| (token.text, token.expires))?,
+            None => self.mint().await?,
+        };
+        self.claim.redactor.hide(token.expose_secret());
+        self.expires = Some(expires);
+        let boot = FirstBoot {
+            name: &machine.name,
+            host: self.order.settings.host_settings(machine),
+            settings,
+            entrance,
+            kubernetes,
+            keadm,
+        };
+        Ok(Profile::Node(Box::new(boot.node(token.expose_secret(), expires)?)))
+    }
+
+    async fn mint(&mut self) -> Result<(SecretString, Timestamp), Failure> {
+        let expires = self.order.settings.token_ttl.unwrap_or(TOKEN_LIFE).after(Timestamp::now());
+        let owner = format!("{}, the user-data of {}", self.claim.task.attempt, self.order.machine.name);
+        let token = self.role.cluster.mint_lasting_token(&owner, expires).await.map_err(failure)?;
+        (self.minted, self.expires) = (Some(token.clone()), Some(expires));
+        Ok((token, expires))
+    }
+
+    /// From the pointer that OpenShift keeps for the pool, which may be in an older version of Ignition.
+    async fn pointer(&self, pool: &str) -> Result<Pointer, Failure> {
+        for name in [format!("{pool}-user-data-managed"), format!("{pool}-user-data")] {
+            let Some(text) = self.secret("openshift-machine-api", &name, "userData").await? else { continue };
+            let ignition = serde_json::from_str::<Value>(text.expose_secret()).unwrap_or_default()["ignition"].take();
+            let source = ["merge", "append"].into_iter().find_map(|key| ignition["config"][key][0]["source"].as_str());
+            if let Some((source, ca_url)) =
+                source.zip(ignition["security"]["tls"]["certificateAuthorities"][0]["source"].as_str())
+            {
+                return Ok(Pointer { source: source.to_owned(), ca_url: ca_url.to_owned() });
+            }
+        }
+        let message = format!("the cluster has no usable Secret openshift-machine-api/{pool}-user-data");
+        Err(Failure::new(Code::RENDER_INPUT, message, "check --pool, or give --config-server and --config-server-ca"))
+    }
+
+    async fn legacy(&mut self, press: &Press<'_>) -> Result<(Profile, Vec<Check>), Failure> {
+        const BOOTSTRAPPER: (&str, &str) = ("openshift-machine-config-operator", "node-bootstrapper-token");
+        let cluster = &self.role.cluster;
+        let pull_secret = match std::env::var("OPENSHIFT_DOCKER_CFG") {
+            Ok(text) => Some(text.into()),
+            Err(_) => self.secret("openshift-config", "pull-secret", ".dockerconfigjson").await?,
+        };
+        let own = self
+            .secret(BOOTSTRAPPER.0, BOOTSTRAPPER.1, "token")
+            .await?
+            .zip(self.secret(BOOTSTRAPPER.0, BOOTSTRAPPER.1, "ca.crt").await?);
+        let (server, ca, token) = match (own, cluster.kubeadm_info().await) {
+            (Some((token, ca)), _) => (cluster.server().to_owned(), ca.expose_secret().to_owned(), token),
+            (None, Ok(Some(info))) => (info.server, info.pem, self.mint().await?.0),
+            (None, Ok(None)) => {
+                return Err(Failure::new(
+                    Code::RENDER_INPUT,
+                    "the cluster has no bootstrap credential to offer",
+                    "give --bootstrap-kubeconfig",
+                ));
+            }
+            (None, Err(error)) => return Err(failure(error)),
+        };
+        let server = self.order.settings.kubeadm.api_server.as_ref().map_or(server, |given| format!("https://{given}"));
+        let Standalone { text, ca, .. } = Standalone::with_token(&server, &ca, token.expose_secret());
+        press.legacy(&text, &ca, pull_secret.as_ref().map(ExposeSecret::expose_secret))
+    }
+
+    async fn secret(&self, namespace: &str, name: &str, key: &str) -> Result<Option<SecretString>, Failure> {
+        self.role.cluster.secret_text(namespace, name, &[key]).await.map_err(failure)
+    }
+
+    /// Returns words for where it went, and its encrypted form if that is to the CLI.
+    async fn deliver(&self, user_data: &[u8]) -> Result<(String, Option<String>), Failure> {
+        let RenderOrder { machine, settings } = self.order;
+        if let Some(recipient) = &settings.recipient {
+            let unusable = |error| {
+                Failure::new(Code::RENDER_INPUT, format!("the recipient: {error}"), "leave it out, to get a Secret")
+            };
+            return Ok((String::new(), Some(muster_bus::seal(recipient, &Bytes::new(user_data)).map_err(unusable)?)));
+        }
+        let (namespace, name) = (settings.namespace.as_deref().unwrap_or("default"), &machine.name);
+        if !self.role.cluster.store_user_data(namespace, name, &self.role.name, user_data).await.map_err(failure)? {
+            let message = format!("the Secret {namespace}/{name} exists, and is not Muster's user-data");
+            return Err(Failure::new(Code::RENDER_SECRET, message, "use another name or --namespace"));
+        }
+        Ok((format!(" in the Secret {namespace}/{name}"), None))
+    }
+}

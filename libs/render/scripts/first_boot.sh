@@ -1,0 +1,36 @@
+# shellcheck shell=sh disable=SC2154
+cd /var/lib/muster/first-boot || exit
+finish() { echo "muster: $1" | tee result && sync; }
+give_up() {
+  finish "GAVE UP: $1. Mend that, delete $PWD/result and restart muster-first-boot."
+  exit 1
+}
+
+join() {
+  # A join that got its credentials is not undone, whatever cut it short.
+  [ ! -e "$credential" ] || return 0
+  [ ! -e network.sh ] || sh network.sh || return
+  sh prepare.sh || return
+  [ ! -e started ] || sh clear.sh || return
+  : >started && sync && mkdir -p /run/muster && timeout 900 sh join.sh
+}
+
+[ -e started ] || [ ! -e "$credential" ] || give_up "this machine is a node already"
+# A join over SSH takes the same lock.
+exec 9>>../lock && flock 9
+for pause in ${MUSTER_PAUSES:-5 10 20 40 80 160 300 300} last; do
+  status=0
+  join 9>&- || status=$?
+  rm -rf /run/muster
+  if [ "$status" = 0 ]; then
+    rm -f join.sh
+    finish "the join has ended, and the Node should soon be Ready"
+    exit
+  elif [ "$status" = "$reboot_status" ]; then
+    [ -n "$may_reboot" ] || give_up "the set-up needs a reboot"
+    exec systemctl reboot
+  fi
+  [ "$pause" != last ] || give_up "the last try failed with status $status; see journalctl -u muster-first-boot"
+  echo "muster: the set-up failed with status $status; trying again in $pause s"
+  sleep "$pause"
+done

@@ -1,0 +1,79 @@
+# shellcheck shell=sh disable=SC2154
+set -e
+has() { command -v "$1" >/dev/null; }
+fail() { echo "error: $*" >&2 && exit 1; }
+put() { mkdir -p "${1%/*}" && cat >"$1"; }
+has_cni() { [ -n "$(find /etc/cni/net.d -name '*.conf' -o -name '*.conflist' -o -name '*.json' 2>/dev/null)" ]; }
+get() { curl -fsSL --connect-timeout 20 --speed-time 60 --speed-limit 100 -o "$2" "$1"; }
+[ -z "$proxy" ] || export http_proxy="$proxy" https_proxy="$proxy" no_proxy="$direct"
+
+apt_get() { DEBIAN_FRONTEND=noninteractive apt-get -qy -o DPkg::Lock::Timeout=300 -o Dpkg::Options::=--force-confold "$@"; }
+# add DEBIAN_PACKAGES RPM_PACKAGES
+# shellcheck disable=SC2086
+add() {
+  if has apt-get; then
+    apt_get update || true
+    apt_get install --no-install-recommends --allow-change-held-packages $1
+  else
+    has dnf || fail "the host has neither apt nor dnf"
+    dnf install -y --disableexcludes=all $2
+  fi
+}
+yum_repo() { printf '[%s]\nname=%s\nbaseurl=%s\ngpgcheck=1\ngpgkey=%s\nexclude=%s\n' "$1" "$1" "$2" "$3" "$4" | put "/etc/yum.repos.d/$1.repo"; }
+
+memory_cgroup() {
+  if grep -qsw memory /sys/fs/cgroup/cgroup.controllers || [ -e /sys/fs/cgroup/memory/tasks ]; then return; fi
+  grep -q cgroup_enable=memory /proc/cmdline && fail "this kernel has no memory cgroup"
+  for file in /boot/firmware/cmdline.txt /boot/cmdline.txt; do
+    [ -e $file ] || continue
+    grep -q cgroup_enable=memory $file || sed -i '1s/\r\?$/ cgroup_enable=memory cgroup_memory=1/' $file
+    sync
+    exit "$reboot_status"
+  done
+  fail "the memory cgroup is off; add cgroup_enable=memory to the kernel's command line"
+}
+
+kernel() {
+  printf 'overlay\nbr_netfilter\n' | put /etc/modules-load.d/muster.conf
+  modprobe -a overlay br_netfilter || true
+  printf 'net.%s=1\n' ipv4.ip_forward bridge.bridge-nf-call-iptables bridge.bridge-nf-call-ip6tables | put /etc/sysctl.d/90-muster.conf
+  sysctl -qep /etc/sysctl.d/90-muster.conf
+}
+
+set_up_containerd() {
+  [ -n "$has_containerd" ] || return 0
+  if [ -n "$install" ] && ! has containerd; then
+    # shellcheck disable=SC2016
+    has apt-get || yum_repo containerd "$containerd_mirror"'/linux/rhel/$releasever/$basearch/stable' "$containerd_mirror/linux/rhel/gpg" ''
+    add containerd containerd.io
+  fi
+  # The dump has every setting, under the names of whichever version this is.
+  before=$(containerd config dump | sed '/^imports = /d')
+  edits='/^disabled_plugins/ s/["'\''][a-z0-9.]*cri["'\''],\? *//g; s/\(SystemdCgroup = \).*/\1'$systemd_cgroup/
+  echo "$before" | grep -q SystemdCgroup || edits="$edits; s/runc\.options\]/&\nSystemdCgroup = $systemd_cgroup/"
+  [ -z "$pause_image" ] || edits="$edits; s|\(^ *sandbox\(_image\)\? = \).*|\1\"$pause_image\"|"
+  [ -z "$mirrors" ] || edits="$edits; /\.registry\]/,/config_path/ s|\(config_path = \).*|\1\"/etc/containerd/certs.d\"|"
+  # Debian's containerd looks in /usr/lib/cni, but network add-ons install to /opt/cni/bin.
+  if [ ! -e /usr/lib/cni/loopback ] || ! has_cni; then
+    edits="$edits; /bin_dir/ s|/usr/lib/cni|/opt/cni/bin|"
+  fi
+  echo "$mirrors" | while read -r registry url && [ -n "$url" ]; do
+    printf '[host."%s"]\ncapabilities = ["pull", "resolve"]\n' "$url" | put "/etc/containerd/certs.d/$registry/hosts.toml"
+  done
+  after=$(echo "$before" | sed "$edits")
+  if [ "$after" != "$before" ]; then
+    [ ! -e /etc/containerd/config.toml ] || cp -n /etc/containerd/config.toml /etc/containerd/config.toml.before-muster || true
+    echo "$after" | put /etc/containerd/config.toml
+  fi
+  [ -z "$proxy" ] || printf '[Service]\nEnvironment="HTTP_PROXY=%s" "HTTPS_PROXY=%s" "NO_PROXY=%s"\n' "$proxy" "$proxy" "$direct" |
+    sed 's/%/%%/g' | put /etc/systemd/system/containerd.service.d/muster.conf
+  systemctl daemon-reload
+  systemctl enable containerd
+  systemctl restart containerd
+}
+
+memory_cgroup
+if [ -n "$install" ] && ! { has curl && has iptables && has tar && has gzip && has sysctl && has pidof && has ip; }; then
+  add 'ca-certificates curl gzip iproute2 iptables procps tar' 'ca-certificates /usr/bin/curl gzip iproute iptables procps-ng tar'
+fi
+kernel

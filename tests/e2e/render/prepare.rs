@@ -1,0 +1,50 @@
+//! `join --install`.
+
+use super::{keadm_from, mirrors};
+use crate::support::{Cluster, Host, Muster, assert_has, eventually, mirror, sh};
+
+#[test]
+fn one_command_takes_a_bare_host_to_ready() {
+    needs_lab!();
+    let (cluster, host) = (Cluster::main(), Host::bare("prepared"));
+    let muster = Muster::on(&cluster);
+    let join = |flags: &str| muster.join(&format!("{} {flags}", host.arg()));
+
+    assert_has(&join("").exits(1).stdout, "--install");
+    assert_has(&join("--install --dry-run").exits(0).stdout, "install");
+    assert!(!host.has("/usr/bin/containerd"));
+    assert_has(&join(&format!("--install --package-mirror {}/none", mirror())).fails_with("install.failed"), "404");
+
+    join(&format!("--install {}", mirrors())).exits(0);
+    cluster.assert_joined(&host);
+    cluster.run_pod_on(&host);
+    let before = host.fingerprint();
+    assert_eq!(join(&format!("--install {}", mirrors())).exits(0).json()["tasks"][0]["changed"], false);
+    assert_eq!(host.fingerprint(), before);
+}
+
+/// The lab mounts the controller again at the next boot, as a Raspberry Pi's kernel would after that change.
+#[test]
+fn an_edge_host_gets_a_bridge_and_its_memory_cgroup_but_reboots_only_when_allowed() {
+    needs_lab!();
+    let (cluster, host) = (Cluster::edge(), Host::bare("raspberry"));
+    host.sh("rm /etc/cni/net.d/*");
+    host.write("/boot/firmware/cmdline.txt", "console=tty1 rootwait");
+    host.sh("if [ -e /sys/fs/cgroup/memory/tasks ]; then umount /sys/fs/cgroup/memory
+             else grep -o '[a-z]*' /sys/fs/cgroup/cgroup.controllers | grep -vx memory | xargs >/run/controllers
+                  mount --bind /run/controllers /sys/fs/cgroup/cgroup.controllers; fi");
+    let (muster, flags) =
+        (Muster::on(&cluster), format!("{} --install {} {}", host.arg(), mirrors(), keadm_from("for-ssh")));
+
+    assert_has(&muster.join(&flags).fails_with("host.cgroups"), "--reboot");
+    assert_eq!(host.sh("cat /boot/firmware/cmdline.txt"), "console=tty1 rootwait");
+
+    let join = muster.start_join(&format!("{flags} --reboot")).until_it_says("rebooting");
+    eventually("the host goes down", || sh(&format!("lab on {} echo up 2>/dev/null || true", host.name)).is_empty());
+    host.reboot();
+    join.wait().exits(0);
+    cluster.assert_joined(&host);
+    assert_eq!(host.sh("cat /boot/firmware/cmdline.txt"), "console=tty1 rootwait cgroup_enable=memory cgroup_memory=1");
+    cluster.run_pod_on(&host);
+    assert_has(&host.sh("ip -4 address show cni0"), "10.88.0.1/16");
+}

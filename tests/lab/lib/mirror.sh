@@ -1,0 +1,38 @@
+# shellcheck shell=bash
+# Hosts that lack a node's software, and the mirror from which they get it.
+
+MIRROR=http://$GATEWAY:8080
+
+mirror_is_up() { curl --disable --silent --fail --max-time 5 --output /dev/null "$MIRROR/v2/"; }
+
+ensure_mirror() { exclusively "$MUSTER_LAB/locks/mirror" start_mirror; }
+
+start_mirror() {
+  local folder=$MUSTER_LAB/mirror
+  [[ ! -e $folder ]] || return 0
+  mkdir -p "$folder/images"
+  ln -s "$(part host-root)"/repositories/* "$folder/"
+  write_pause_image "$folder/images/pause.tar"
+  write_edge_image "$folder/images/installation-package.tar"
+  start_daemon "$folder.log" python3 -B "$LAB_SOURCE/stand-ins/mirror.py" "$folder" "$GATEWAY" "${MIRROR##*:}"
+  wait_until 30 mirror_is_up || die_with_log "$folder.log" "the mirror did not start"
+}
+
+# Takes away the runtime, the CNI plugins and Kubernetes. The pod network's configuration stays, as an add-on's would.
+strip_host() {
+  local root=$HOST/root
+  ensure_mirror
+  chroot "$root" systemctl --quiet disable kubelet.service
+  rm "$root"/usr/bin/kube{adm,let} "$root/usr/lib/systemd/system/kubelet.service"
+  chroot "$root" dpkg --purge conntrack containerd containernetworking-plugins runc >"$HOST/strip.log" 2>&1 ||
+    die_with_log "$HOST/strip.log" "could not strip host $HOST_NAME"
+  touch "$root/var/lib/lab-pause-image-loaded"
+  cp "$MUSTER_LAB/mirror/debian/Release.key" "$root/etc/apt/trusted.gpg.d/lab.asc"
+  rm -f "$root"/etc/apt/sources.list.d/*
+  echo "deb $MIRROR/debian/ /" >"$root/etc/apt/sources.list"
+  # Lowering the score takes CAP_SYS_RESOURCE, which sandboxed machines withhold.
+  install -D -m 644 /dev/stdin "$root/etc/systemd/system/containerd.service.d/lab.conf" <<'END'
+[Service]
+ExecStartPre=-/usr/bin/sed -i "/restrict_oom_score_adj/ s/false/true/" /etc/containerd/config.toml
+END
+}
