@@ -20,6 +20,15 @@ pub struct Press<'a> {
 impl<'a> Press<'a> {
     /// Fails if the job's template has a mistake.
     pub fn new(settings: &'a RenderSettings, inputs: RenderInputs) -> Result<Self, Failure> {
+        if let Some(file) =
+            settings.files.iter().chain(&inputs.files).find(|file| file.path.starts_with("/var/lib/muster/"))
+        {
+            return Err(Failure::new(
+                Code::RENDER_INPUT,
+                format!("{} is in Muster's own folder", file.path),
+                "choose another path",
+            ));
+        }
         Ok(Self { renderer: Renderer::new(settings.template.as_deref()).map_err(failure)?, settings, inputs })
     }
 

@@ -176,7 +176,11 @@ impl Render<'_> {
             }
         }
         let message = format!("the cluster has no usable Secret openshift-machine-api/{pool}-user-data");
-        Err(Failure::new(Code::RENDER_INPUT, message, "check --pool, or give --config-server and --config-server-ca"))
+        let fix = match self.order.settings.openshift.config_server {
+            Some(_) => "give the server's CA with --config-server-ca",
+            None => "check --pool, or give --config-server and --config-server-ca",
+        };
+        Err(Failure::new(Code::RENDER_INPUT, message, fix))
     }
 
     async fn legacy(&mut self, press: &Press<'_>) -> Result<(Profile, Vec<Check>), Failure> {
@@ -221,7 +225,13 @@ impl Render<'_> {
             return Ok((String::new(), Some(muster_bus::seal(recipient, &Bytes::new(user_data)).map_err(unusable)?)));
         }
         let (namespace, name) = (settings.namespace.as_deref().unwrap_or("default"), &machine.name);
-        if !self.role.cluster.store_user_data(namespace, name, &self.role.name, user_data).await.map_err(failure)? {
+        let unstored = |error| match failure(error) {
+            absent if absent.message.ends_with(&format!("namespaces \"{namespace}\" not found")) => {
+                Failure::new(Code::RENDER_SECRET, absent.message, "create the namespace, or name another")
+            }
+            other => other,
+        };
+        if !self.role.cluster.store_user_data(namespace, name, &self.role.name, user_data).await.map_err(unstored)? {
             let message = format!("the Secret {namespace}/{name} exists, and is not Muster's user-data");
             return Err(Failure::new(Code::RENDER_SECRET, message, "use another name or --namespace"));
         }

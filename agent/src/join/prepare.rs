@@ -40,7 +40,7 @@ pub(super) fn preparation(
         }
     };
     let has_containerd = match &settings.runtime_endpoint {
-        Some(endpoint) => endpoint.ends_with("/run/containerd/containerd.sock"),
+        Some(endpoint) => endpoint.is_containerd(),
         None => {
             plan.facts.runtimes.first().is_none_or(|runtime| ["containerd", "docker"].contains(&runtime.name.as_str()))
         }

@@ -11,20 +11,28 @@ join() {
   [ ! -e "$credential" ] || return 0
   [ ! -e network.sh ] || sh network.sh || return
   sh prepare.sh || return
-  [ ! -e started ] || sh clear.sh || return
+  if [ -e started ]; then
+    sh clear.sh && tar -xf kept.tar -C / || return
+  else
+    # Clearing a failed join also deletes what the image or the user put in these.
+    (umask 077 && tar -cf kept.tar -C / --ignore-failed-read etc/kubernetes etc/kubeedge var/lib/kubelet 2>/dev/null)
+  fi
   : >started && sync && mkdir -p /run/muster && timeout 900 sh join.sh
 }
 
-[ -e started ] || [ ! -e "$credential" ] || give_up "this machine is a node already"
 # A join over SSH takes the same lock.
 exec 9>>../lock && flock 9
+for trace in /etc/kubernetes/kubelet.conf /etc/kubeedge/config/edgecore.yaml /var/lib/rancher/*/agent "$credential"; do
+  case $trace in "$own_config" | "$credential") [ ! -e started ] || continue ;; esac
+  [ ! -e "$trace" ] || give_up "this machine is a node already, since it has $trace"
+done
 for pause in ${MUSTER_PAUSES:-5 10 20 40 80 160 300 300} last; do
   status=0
   join 9>&- || status=$?
   rm -rf /run/muster
   if [ "$status" = 0 ]; then
-    rm -f join.sh
     finish "the join has ended, and the Node should soon be Ready"
+    rm -f join.sh kept.tar started
     exit
   elif [ "$status" = "$reboot_status" ]; then
     [ -n "$may_reboot" ] || give_up "the set-up needs a reboot"

@@ -3,17 +3,17 @@ set -e
 [ -n "$interface" ] || interface=$(ip -o link | awk -F'[:@] *' '/link\/ether/ { print $2; exit }')
 of_family() { for address in $2; do case $1$address in 6*:*) echo "$address" ;; 4*:*) ;; 4*) echo "$address" ;; esac; done | paste -sd,; }
 list() { echo "$1" | sed 's/[^ ][^ ]*/"&"/g; s/ /, /g'; }
-mkdir -p /etc/cloud/cloud.cfg.d
-echo 'network: {config: disabled}' >/etc/cloud/cloud.cfg.d/90-muster.cfg
+ip link show dev "$interface" >/dev/null
 
 if command -v netplan >/dev/null; then
   case $gateway in *:*) everywhere=::/0 ;; *) everywhere=0.0.0.0/0 ;; esac
-  rm -f /etc/netplan/50-cloud-init.yaml
+  # This merges into cloud-init's file, which keeps the interface's name and the other interfaces.
   (umask 077 && cat >/etc/netplan/90-muster.yaml) <<END
 network:
   version: 2
   ethernets:
     "$interface":
+      dhcp4: false
       addresses: [$(list "$addresses")]
       routes: [${gateway:+"{to: '$everywhere', via: '$gateway'}"}]
       nameservers: {addresses: [$(list "$dns")]}
@@ -27,11 +27,12 @@ elif systemctl -q is-active NetworkManager; then
       "ipv$family.gateway" "$(of_family $family "$gateway")" "ipv$family.dns" "$(of_family $family "$dns")"
   done
   nmcli connection delete muster 2>/dev/null || true
-  nmcli connection add type ethernet con-name muster ifname "$interface" connection.autoconnect-priority 100 "$@"
+  nmcli connection add type ethernet con-name muster ifname "$interface" connection.autoconnect-priority 999 "$@"
   nmcli connection up muster
 else
-  mkdir -p /etc/systemd/network
-  rm -f /etc/network/interfaces.d/50-cloud-init*
+  mkdir -p /etc/systemd/network /etc/cloud/cloud.cfg.d
+  echo 'network: {config: disabled}' >/etc/cloud/cloud.cfg.d/90-muster.cfg
+  sed -i "s/^\(iface $interface inet\) dhcp/\1 manual/" /etc/network/interfaces.d/50-cloud-init* 2>/dev/null || true
   {
     printf '[Match]\nName=%s\n[Network]\nGateway=%s\nDNS=%s\n' "$interface" "$gateway" "$dns"
     for address in $addresses; do echo "Address=$address"; done

@@ -12,7 +12,12 @@ apt_get() { DEBIAN_FRONTEND=noninteractive apt-get -qy -o DPkg::Lock::Timeout=30
 # shellcheck disable=SC2086
 add() {
   if has apt-get; then
-    apt_get update || true
+    # apt does not wait for the lock on its lists, which a first boot's own updates hold.
+    for _ in $(seq 60); do
+      said=$(LC_ALL=C apt_get update 2>&1) || true
+      case $said in *"Could not get lock"*) sleep 5 ;; *) break ;; esac
+    done
+    echo "$said"
     apt_get install --no-install-recommends --allow-change-held-packages $1
   else
     has dnf || fail "the host has neither apt nor dnf"
@@ -40,6 +45,28 @@ kernel() {
   sysctl -qep /etc/sysctl.d/90-muster.conf
 }
 
+# A dump has every setting under the names of whichever version this is, but none of a plugin that is disabled.
+edited_containerd_config() {
+  edits='/^imports = /d; s/\(SystemdCgroup = \).*/\1'$systemd_cgroup/
+  draft=$(mktemp)
+  echo "$before" | sed '/^imports = /d; /^disabled_plugins/ s/["'\''][a-z0-9.]*cri["'\''],\? *//g' >"$draft"
+  settings=$(containerd --config "$draft" config dump)
+  rm "$draft"
+  echo "$settings" | grep -q SystemdCgroup || edits="$edits; s/runc\.options\]/&\nSystemdCgroup = $systemd_cgroup/"
+  [ -z "$pause_image" ] || edits="$edits; s|\(^ *sandbox\(_image\)\? = \).*|\1\"$pause_image\"|"
+  [ -z "$mirrors" ] || edits="$edits; /\.registry\]/,/config_path/ s|\(config_path = \).*|\1\"/etc/containerd/certs.d\"|"
+  # Debian's containerd looks in /usr/lib/cni, but network add-ons install to /opt/cni/bin.
+  if [ ! -e /usr/lib/cni/loopback ] || ! has_cni; then
+    edits="$edits; /bin_dir/ s|/usr/lib/cni|/opt/cni/bin|"
+  fi
+  echo "$settings" | sed "$edits"
+}
+
+containerd_is_right() {
+  ctr plugins ls | grep -q '^io.containerd.grpc.v1  *cri .* ok *$' &&
+    containerd config dump | grep -q "SystemdCgroup = $systemd_cgroup"
+}
+
 set_up_containerd() {
   [ -n "$has_containerd" ] || return 0
   if [ -n "$install" ] && ! has containerd; then
@@ -47,29 +74,30 @@ set_up_containerd() {
     has apt-get || yum_repo containerd "$containerd_mirror"'/linux/rhel/$releasever/$basearch/stable' "$containerd_mirror/linux/rhel/gpg" ''
     add containerd containerd.io
   fi
-  # The dump has every setting, under the names of whichever version this is.
-  before=$(containerd config dump | sed '/^imports = /d')
-  edits='/^disabled_plugins/ s/["'\''][a-z0-9.]*cri["'\''],\? *//g; s/\(SystemdCgroup = \).*/\1'$systemd_cgroup/
-  echo "$before" | grep -q SystemdCgroup || edits="$edits; s/runc\.options\]/&\nSystemdCgroup = $systemd_cgroup/"
-  [ -z "$pause_image" ] || edits="$edits; s|\(^ *sandbox\(_image\)\? = \).*|\1\"$pause_image\"|"
-  [ -z "$mirrors" ] || edits="$edits; /\.registry\]/,/config_path/ s|\(config_path = \).*|\1\"/etc/containerd/certs.d\"|"
-  # Debian's containerd looks in /usr/lib/cni, but network add-ons install to /opt/cni/bin.
-  if [ ! -e /usr/lib/cni/loopback ] || ! has_cni; then
-    edits="$edits; /bin_dir/ s|/usr/lib/cni|/opt/cni/bin|"
-  fi
+  config=/etc/containerd/config.toml
+  before=$(containerd config dump)
+  after=$(edited_containerd_config)
   echo "$mirrors" | while read -r registry url && [ -n "$url" ]; do
     printf '[host."%s"]\ncapabilities = ["pull", "resolve"]\n' "$url" | put "/etc/containerd/certs.d/$registry/hosts.toml"
   done
-  after=$(echo "$before" | sed "$edits")
-  if [ "$after" != "$before" ]; then
-    [ ! -e /etc/containerd/config.toml ] || cp -n /etc/containerd/config.toml /etc/containerd/config.toml.before-muster || true
-    echo "$after" | put /etc/containerd/config.toml
+  mkdir -p ${config%/*} && touch $config && cp -p $config $config.last
+  if [ "$after" != "$(echo "$before" | sed '/^imports = /d')" ]; then
+    [ -e $config.before-muster ] || cp -p $config $config.before-muster
+    # It now holds what imported files have, which may be passwords.
+    chmod 600 $config
+    { sed -n '/^imports *=/ { :more; /]/ !{ N; b more; }; p; }' $config.last && echo "$after"; } >$config
   fi
   [ -z "$proxy" ] || printf '[Service]\nEnvironment="HTTP_PROXY=%s" "HTTPS_PROXY=%s" "NO_PROXY=%s"\n' "$proxy" "$proxy" "$direct" |
     sed 's/%/%%/g' | put /etc/systemd/system/containerd.service.d/muster.conf
   systemctl daemon-reload
   systemctl enable containerd
-  systemctl restart containerd
+  if ! systemctl restart containerd || ! containerd_is_right; then
+    journalctl -u containerd -n 300 -o cat | grep -i 'failed to load plugin.*cri' | tail -n 1
+    mv $config.last $config
+    systemctl restart containerd
+    fail "containerd's CRI did not take the new settings, so its old ones are back; check its imports and registry.mirrors"
+  fi
+  rm $config.last
 }
 
 memory_cgroup

@@ -17,6 +17,8 @@ set_up_containerd
 swapoff -a || true
 [ ! -e /etc/fstab ] || sed -i '/^[^#].*\sswap\s/ s/^/#/' /etc/fstab
 systemctl -q disable dphys-swapfile 2>/dev/null || true
+printf '[Unit]\nAfter=swap.target\n[Service]\nExecStartPre=-/sbin/swapoff -a\n' | put /etc/systemd/system/kubelet.service.d/muster.conf
+systemctl daemon-reload
 if [ -e /etc/selinux/config ]; then
   setenforce 0 || true
   sed -i 's/^SELINUX=enforcing/SELINUX=permissive/' /etc/selinux/config

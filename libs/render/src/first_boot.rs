@@ -1,7 +1,7 @@
 //! The files that set a machine up on its first boot.
 
 use crate::quote::script;
-use crate::{File, Legacy, Machine, Network, Node, REBOOT_STATUS};
+use crate::{File, Legacy, Machine, Network, Node, REBOOT_STATUS, Software};
 
 /// It does not wait, so that a slow set-up does not hold up cloud-init.
 pub(crate) const START: &str = "systemctl enable --now --no-block muster-first-boot.service";
@@ -9,7 +9,16 @@ const FOLDER: &str = "/var/lib/muster/first-boot";
 
 pub(crate) fn files(machine: &Machine, node: &Node) -> Vec<File> {
     let (reboot_status, may_reboot) = (REBOOT_STATUS.to_string(), flag(node.may_reboot));
-    let inputs = [("credential", &*node.credential), ("reboot_status", &reboot_status), ("may_reboot", may_reboot)];
+    let own_config = match node.preparation.software {
+        Software::Kubelet(_) => "/etc/kubernetes/kubelet.conf",
+        Software::Edgecore(_) => "/etc/kubeedge/config/edgecore.yaml",
+    };
+    let inputs = [
+        ("credential", &*node.credential),
+        ("own_config", own_config),
+        ("reboot_status", &reboot_status),
+        ("may_reboot", may_reboot),
+    ];
     let scripts = [
         Some(("run", script(include_str!("../scripts/first_boot.sh"), &inputs))),
         machine.network.as_ref().map(|network| ("network", static_addresses(network))),

@@ -6,8 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::is_default;
-use crate::document::{Field, Read};
-use crate::value::{Image, MirrorUrl, ProxyException, Registry};
+use crate::document::{Field, Problem, Read};
+use crate::value::{Image, MirrorUrl, ProxyException, Registry, RuntimeEndpoint};
 
 /// How a bare host is made fit to join.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -36,6 +36,29 @@ pub struct Preparation {
     /// The pause image, in place of containerd's own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pause_image: Option<Image>,
+}
+
+impl Preparation {
+    /// The settings that would do nothing, with no installation or with another runtime.
+    pub(super) fn unused(&self, installs: bool, runtime: Option<&RuntimeEndpoint>) -> Vec<Problem> {
+        let is_containerd = runtime.is_none_or(RuntimeEndpoint::is_containerd);
+        let (packages, images) = ("nothing is installed; remove it", "it is for containerd, not for this runtime");
+        let unused = [
+            ("packageMirror", self.package_mirror.is_some() && !installs, packages),
+            ("containerdMirror", self.containerd_mirror.is_some() && !installs, packages),
+            ("registryMirrors", !self.registry_mirrors.is_empty() && !is_containerd, images),
+            ("pauseImage", self.pause_image.is_some() && !is_containerd, images),
+        ];
+        let unused = unused.into_iter().filter(|(_, is_unused, _)| *is_unused);
+        unused.map(|(field, _, why)| Problem::new(format!("preparation.{field}"), why)).collect()
+    }
+}
+
+impl RuntimeEndpoint {
+    /// Whether it is the socket of the system's own containerd.
+    pub fn is_containerd(&self) -> bool {
+        self.ends_with("/run/containerd/containerd.sock")
+    }
 }
 
 impl Read for Preparation {

@@ -20,6 +20,7 @@ pub(super) fn join(join: &Join, positions: &[usize]) -> Vec<Problem> {
     if !join.settings.install && !is_default(&join.settings.preparation) {
         problems.push(Problem::new("preparation", "this is used only to install; turn that on too"));
     }
+    problems.extend(join.settings.preparation.unused(true, join.settings.runtime_endpoint.as_ref()));
     if let Some(version) = &join.settings.keadm.version {
         problems.extend(join.settings.keadm.problems_with(version));
     }

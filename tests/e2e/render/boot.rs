@@ -110,3 +110,33 @@ fn an_edge_node_refuses_a_damaged_keadm_gives_up_and_joins_once_that_is_mended()
     host.sh(&format!("rm {FOLDER}/result; systemctl restart muster-first-boot"));
     assert_eq!(host.assert_set_up(&cluster)["metadata"]["labels"]["ring"], "on");
 }
+
+#[test]
+fn a_second_try_keeps_the_users_files_and_a_node_is_not_joined_again() {
+    needs_lab!();
+    let cluster = Cluster::main();
+    let muster = Muster::on(&cluster);
+    muster.write("pull.json", "{}");
+    muster.write("kubeadm", "#!/bin/sh\n[ $1 != join ] || ! mkdir /root/failed || exit 1\necho $1 >>/root/runs; exec /usr/bin/kubeadm \"$@\"");
+    let files = "--file /var/lib/kubelet/config.json=pull.json --file /usr/local/bin/kubeadm=kubeadm";
+    muster
+        .run(&format!(
+            "render --name retried --no-install --out out {files} --command 'chmod +x /usr/local/bin/kubeadm'"
+        ))
+        .exits(0);
+    let host = boot(&muster, "retried", &[]);
+    host.assert_set_up(&cluster);
+    assert_eq!(host.sh("cat /root/runs /var/lib/kubelet/config.json | xargs"), "reset join {}");
+
+    muster
+        .run(&format!(
+            "render --name again --profile keadm --out out {} --kubeconfig {}",
+            keadm_from("for-again"),
+            Cluster::edge().kubeconfig
+        ))
+        .exits(0);
+    let other = super::parsed(&muster.path("out/again.yaml"));
+    host.write(&format!("{FOLDER}/run.sh"), &super::text_in(&other, "run.sh"));
+    host.sh(&format!("rm {FOLDER}/result; systemctl restart muster-first-boot || true"));
+    assert_has(&host.first_boot_result(), "a node already, since it has /etc/kubernetes/kubelet.conf");
+}

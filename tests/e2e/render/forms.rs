@@ -101,3 +101,18 @@ fn a_template_has_the_values_and_filters_and_nothing_else() {
         assert!(!run.text().contains("not-for-templates"));
     }
 }
+
+#[test]
+fn a_setting_that_would_do_nothing_or_do_harm_is_refused() {
+    let muster = Muster::new();
+    muster.write("mine", "");
+    for (flags, words) in [
+        ("--profile kubeadm --method keadm", "does not fit the profile"),
+        ("--no-install --package-mirror http://m", "nothing is installed"),
+        ("--runtime-endpoint /run/crio/crio.sock --registry-mirror docker.io=http://m", "it is for containerd"),
+        ("--address 10.0.0.2/8 --gateway fd00::1", "no address of this IP version"),
+        ("--file /var/lib/muster/first-boot/run.sh=mine", "Muster's own folder"),
+    ] {
+        assert_has(&muster.run(&format!("render --name a {flags}")).exits(2).stderr, words);
+    }
+}

@@ -23,6 +23,27 @@ fn one_command_takes_a_bare_host_to_ready() {
     assert_eq!(host.fingerprint(), before);
 }
 
+#[test]
+fn containerd_gets_its_cri_and_keeps_its_imports_or_is_put_back() {
+    needs_lab!();
+    let (cluster, host) = (Cluster::main(), Host::new("had-docker"));
+    let (muster, config) = (Muster::on(&cluster), "/etc/containerd/config.toml");
+    let join = || muster.join(&format!("{} --install {}", host.arg(), mirrors()));
+    let old_mirrors =
+        "version = 2\n[plugins.'io.containerd.grpc.v1.cri'.registry.mirrors.'docker.io']\nendpoint = ['http://a']";
+    host.write(config, old_mirrors);
+    assert_has(&join().fails_with("install.failed"), "`mirrors` cannot be set");
+    assert_eq!(host.sh(&format!("cat {config}")), old_mirrors);
+
+    host.write(config, "disabled_plugins = ['cri']\nimports = [\n  '/etc/containerd/conf.d/*.toml',\n]");
+    host.sh("mkdir -p /opt/cni; ln -s /usr/lib/cni /opt/cni/bin; systemctl restart containerd");
+    join().exits(0);
+    cluster.assert_joined(&host);
+    let written = host.sh(&format!("stat -c %a {config}; cat {config}"));
+    assert!(written.starts_with("600\nimports = [\n  '/etc/containerd/conf.d/*.toml',\n]\n"), "{written}");
+    assert!(written.contains("SystemdCgroup = true") && written.contains("certs.d"), "{written}");
+}
+
 /// The lab mounts the controller again at the next boot, as a Raspberry Pi's kernel would after that change.
 #[test]
 fn an_edge_host_gets_a_bridge_and_its_memory_cgroup_but_reboots_only_when_allowed() {

@@ -130,6 +130,14 @@ impl RenderFlags {
         settings.keadm.from = flags::targets(self.keadm_from.as_slice())?.pop();
         settings.profile =
             self.profile.or((join.method == Some(Method::Keadm)).then_some(Profile::Keadm)).unwrap_or_default();
+        if join.method.is_some_and(|method| method.to_string() != settings.profile.to_string())
+            && settings.profile != Profile::OpenshiftLegacy
+        {
+            return Err(Error::bad_input(format!(
+                "--method, or a flag of that method, does not fit the profile {}",
+                settings.profile
+            )));
+        }
         settings.cloud_provider = self.cloud_provider;
         settings.ssh_keys = self.ssh_key.iter().map(|given| ssh_keys(given)).collect::<Result<Vec<_>>>()?.concat();
         settings.upgrade = self.upgrade;

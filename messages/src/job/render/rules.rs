@@ -5,6 +5,7 @@ use super::{Blank, Render, RenderSettings, marks};
 use crate::document::Problem;
 use crate::job::is_default;
 use crate::job::rules::{repeated_names, under};
+use crate::value::Ip;
 
 const NODES: &[Profile] = &[Kubeadm, Keadm];
 const CLOUD_INIT: &[Profile] = &[Kubeadm, Keadm, OpenshiftLegacy];
@@ -81,6 +82,7 @@ fn conflicts(settings: &RenderSettings) -> Vec<Problem> {
     ];
     let mut problems: Vec<_> =
         conflicts.into_iter().filter(|(_, holds, _)| *holds).map(|(field, _, fix)| Problem::new(field, fix)).collect();
+    problems.extend(settings.preparation.unused(!settings.no_install, settings.runtime_endpoint.as_ref()));
     let malformed = settings.files.iter().enumerate().filter(|(_, file)| file.base64 && !is_base64(&file.content));
     problems.extend(malformed.map(|(index, _)| Problem::new(format!("files[{index}].content"), "this is not base64")));
     problems.extend(
@@ -105,6 +107,11 @@ fn of_machine(Blank { labels, taints, network, .. }: &Blank, settings: &RenderSe
         ("network", !is_default(network), NODES),
     ];
     let mut problems = not_for(settings, &fields);
+    let has_family =
+        |gateway: &Ip| network.addresses.iter().any(|own| own.contains(':') == gateway.to_string().contains(':'));
+    if !network.addresses.is_empty() && network.gateway.is_some_and(|gateway| !has_family(&gateway)) {
+        problems.push(Problem::new("network.gateway", "the machine has no address of this IP version"));
+    }
     if !is_default(network) && network.addresses.is_empty() {
         problems.push(Problem::new("network.addresses", "missing; give the machine's address, as in 192.168.1.21/24"));
     }
