@@ -1,7 +1,7 @@
 //! Pulls Muster's tasks and runs them.
 //!
 //! The `site` role holds SSH credentials and works on hosts; the `cluster` role holds the kubeconfig. They talk to
-//! each other over NATS, whether they share a process or not.
+//! each other over NATS, whether they share a process or not. The `node` role only reads its own kubelet.
 
 mod ask;
 mod claim;
@@ -15,21 +15,22 @@ mod press;
 mod probe;
 mod pull;
 mod site;
+mod stats;
 mod version;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use muster_bus::{Bus, Error, SealingKey, Verifier};
-use muster_cluster::Cluster;
 use muster_messages::task::Lane;
-use muster_messages::value::ClusterName;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub use cluster::ClusterConfig;
 pub use join::KeadmSource;
 pub use press::Press;
 pub use site::{Access, Account, SiteConfig};
+pub use stats::{NodeRole, StatsConfig};
 
 /// What an agent is and does.
 pub struct Config {
@@ -42,7 +43,7 @@ pub struct Config {
     /// Opens the credentials and inputs that jobs carry for it.
     pub sealing_key: SealingKey,
     /// The cluster role, if it has it.
-    pub cluster: Option<(ClusterName, Cluster)>,
+    pub cluster: Option<ClusterConfig>,
     /// The site role, if it has it.
     pub site: Option<SiteConfig>,
 }
@@ -82,14 +83,22 @@ impl Agent {
             duties: TaskTracker::new(),
         });
         let mut heartbeats = Vec::new();
-        if let Some((name, cluster)) = cluster {
-            heartbeats.push(cluster::start(&shared, name, cluster).await?);
+        if let Some(config) = cluster {
+            heartbeats.push(cluster::start(&shared, config).await?);
         }
         if let Some(config) = site {
             heartbeats.extend(site::start(&shared, config));
         }
         heartbeat::start(&shared, heartbeats).await?;
         Ok(Self(shared))
+    }
+
+    /// Adds this agent's gauges to a page, each time that it is called.
+    pub fn gauges(&self) -> impl Fn(&mut muster_metrics::Page) + use<> {
+        let tasks = self.0.tasks.clone();
+        move |page| {
+            page.gauge("muster_agent_tasks", "The tasks that this agent has in hand.", [([], tasks.len() as f64)])
+        }
     }
 
     /// Lets the tasks in hand finish for up to `grace`, and gives the rest back. A join on a host goes on regardless.

@@ -12,6 +12,7 @@ use muster_messages::api::{
 use muster_messages::event::Event;
 use muster_messages::host::HostRecord;
 use muster_messages::job::Job;
+use muster_messages::nodes::{NodeList, NodesRequest};
 use muster_messages::stage::Csr;
 use muster_messages::task::Lane;
 use muster_messages::value::{ClusterName, JobId, Period};
@@ -76,6 +77,17 @@ impl Client {
         self.pages("csrs", |from| CsrsRequest { cluster: cluster.clone(), from }, Some(lane)).await
     }
 
+    pub(crate) async fn nodes(&self, request: &NodesRequest, lane: &Lane) -> Result<NodeList> {
+        let mut list: NodeList = self.page("nodes", request, Some(lane)).await?;
+        while list.next.is_some() {
+            let more: NodeList =
+                self.page("nodes", &NodesRequest { from: list.next, ..request.clone() }, Some(lane)).await?;
+            list.nodes.extend(more.nodes);
+            list.next = more.next;
+        }
+        Ok(list)
+    }
+
     pub(crate) async fn user_data(&self, job: &JobId) -> Result<Vec<SealedUserData>> {
         self.pages("userdata", |from| JobRequest { job: job.clone(), wait: None, from }, None).await
     }
@@ -84,22 +96,26 @@ impl Client {
         self.pages(name, |from| ListRequest { from }, None).await
     }
 
-    /// `lane` is for a request that the coordinator passes on to an agent, which takes longer.
     async fn pages<T: DeserializeOwned, R: Serialize>(
         &self,
         name: &str,
         request: impl Fn(u64) -> R,
         lane: Option<&Lane>,
     ) -> Result<Vec<T>> {
-        let (mut all, mut next, mut headers) = (Vec::new(), Some(0), HeaderMap::new());
-        lane.iter().for_each(|lane| headers.insert(LANE_HEADER, lane.to_string()));
+        let (mut all, mut next) = (Vec::new(), Some(0));
         while let Some(from) = next {
-            let page: Page<T> =
-                self.request(name, &request(from), headers.clone(), lane.map(|_| Period::seconds(45))).await?;
+            let page: Page<T> = self.page(name, &request(from), lane).await?;
             all.extend(page.items);
             next = page.next;
         }
         Ok(all)
+    }
+
+    /// `lane` is for a request that the coordinator passes on to an agent, which takes longer.
+    async fn page<T: DeserializeOwned>(&self, name: &str, request: &impl Serialize, lane: Option<&Lane>) -> Result<T> {
+        let mut headers = HeaderMap::new();
+        lane.iter().for_each(|lane| headers.insert(LANE_HEADER, lane.to_string()));
+        self.request(name, request, headers, lane.map(|_| Period::seconds(45))).await
     }
 
     async fn about<T: DeserializeOwned>(&self, name: &str, request: JobRequest) -> Result<T> {

@@ -31,10 +31,19 @@ struct Cli {
 async fn main() {
     let Cli { command, common } = Cli::parse();
     choose_tls_provider();
-    display::start_logging(command.is_service());
+    allow_many_connections();
+    display::start_logging(command.is_service(), common.log_format);
     let status = command.run(&common).await.unwrap_or_else(|error| error.report(common.output));
     // Exits here, since returning would wait for any name look-up that is still blocked.
     std::process::exit(status as i32)
+}
+
+/// An agent keeps a connection to each kubelet, and the usual soft limit is 1,024 files.
+fn allow_many_connections() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = current.map(|current| current.max(maximum.unwrap_or(u64::MAX).min(1 << 16)));
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: wanted, maximum });
 }
 
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds anywhere with only a C compiler")]

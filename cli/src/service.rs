@@ -36,6 +36,10 @@ impl Service {
         Ok(Self { client: Client(bus), embedded: Some((coordinator, broker)) })
     }
 
+    pub(crate) fn coordinator(&self) -> Option<&Coordinator> {
+        self.embedded.as_ref().map(|(coordinator, _)| coordinator)
+    }
+
     pub(crate) fn broker(&self) -> Option<&Broker> {
         self.embedded.as_ref().map(|(_, broker)| broker)
     }

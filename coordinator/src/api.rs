@@ -20,8 +20,8 @@ use tokio::time::Instant;
 use crate::jobs::JobView;
 use crate::{Shared, admit, csrs, doctor};
 
-const ENDPOINTS: [&str; 11] =
-    ["submit", "status", "watch", "cancel", "jobs", "agents", "hosts", "pin", "doctor", "csrs", "userdata"];
+const ENDPOINTS: [&str; 12] =
+    ["submit", "status", "watch", "cancel", "jobs", "agents", "hosts", "pin", "doctor", "csrs", "nodes", "userdata"];
 const PAGE_ITEMS: usize = 500;
 const PAGE_HOSTS: usize = 200;
 const PAGE_BYTES: usize = 512 * 1024;
@@ -78,6 +78,7 @@ async fn answer(shared: &Arc<Shared>, name: &str, message: &async_nats::Message)
             wire::json(&shared.hosts(None, from, PAGE_HOSTS).await.map_err(unavailable)?)
         }
         "csrs" => wire::json(&csrs::pending(shared, &admit::lane(message.headers.as_ref())?, read(body)?).await?),
+        "nodes" => wire::json(&shared.nodes(&admit::lane(message.headers.as_ref())?, read(body)?).await?),
         "pin" => wire::json(&shared.pin(&read(body)?).await?),
         "doctor" => wire::json(&doctor::examine(shared, &admit::lane(message.headers.as_ref())?, read(body)?).await),
         _ => wire::json(&list(shared.presence.list(), &read(body)?)),

@@ -1,7 +1,9 @@
 //! Questions for a cluster's agent, outside any job.
 
 use jiff::Timestamp;
+use muster_messages::api::ApiError;
 use muster_messages::failure::{Code, Failure, describe};
+use muster_messages::nodes::{NodeList, NodesRequest};
 use muster_messages::subject;
 use muster_messages::task::{Examination, Lane, Question};
 use muster_messages::value::{ClusterName, Period};
@@ -13,6 +15,10 @@ use crate::Shared;
 const ANSWER_LIMIT: Period = Period::seconds(40);
 
 impl Shared {
+    pub(crate) async fn nodes(&self, lane: &Lane, request: NodesRequest) -> Result<NodeList, ApiError> {
+        Ok(self.ask(lane, &request.cluster.clone(), Question::Nodes(request)).await?)
+    }
+
     pub(crate) async fn ask<T: DeserializeOwned>(
         &self,
         lane: &Lane,

@@ -15,7 +15,7 @@ use tokio::sync::{Notify, watch};
 
 use crate::decide::{Input, JobRecord, Siblings, TaskRecord};
 use crate::store::Stored;
-use crate::{Shared, driver};
+use crate::{Shared, driver, metrics};
 
 const ALL_JOBS: &str = "job.*";
 
@@ -168,14 +168,18 @@ impl Shared {
 
     /// Changes a job that has not ended.
     pub(crate) async fn change_job(self: &Arc<Self>, id: &JobId, change: impl Fn(&mut JobRecord)) -> Result<(), Error> {
+        let mut ending = None;
         let changed = |current: Option<&JobRecord>| {
+            ending = None;
             let mut next = current.filter(|record| record.outcome.is_none())?.clone();
             change(&mut next);
+            ending.clone_from(&next.outcome);
             (Some(&next) != current).then_some(next)
         };
         if let Stored { value: Some(value), revision } = self.store.modify(&job_key(id), changed).await? {
             self.note_job(Stored { value, revision });
         }
+        ending.iter().for_each(metrics::count_job);
         Ok(())
     }
 
@@ -201,8 +205,15 @@ impl Shared {
         change: impl Fn(&TaskRecord) -> Option<TaskRecord>,
     ) -> Result<TaskRecord, Error> {
         let pending = TaskRecord::pending(index, &view.targets[index]);
-        let stored = self.store.modify(&view.task_key(index), |task| change(task.unwrap_or(&pending))).await?;
+        let mut replaced = None;
+        let changed = |task: Option<&TaskRecord>| {
+            let (task, next) = (task.unwrap_or(&pending), change(task.unwrap_or(&pending)));
+            replaced = next.as_ref().map(|_| metrics::Phase::of(task));
+            next
+        };
+        let stored = self.store.modify(&view.task_key(index), changed).await?;
         let task = stored.value.unwrap_or(pending);
+        replaced.iter().for_each(|before| metrics::count_task(&view.record().job, before, &task));
         view.note_task(Stored { value: task.clone(), revision: stored.revision });
         Ok(task)
     }

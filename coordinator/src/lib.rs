@@ -13,6 +13,7 @@ mod driver;
 mod hosts;
 mod inquiry;
 mod jobs;
+mod metrics;
 mod presence;
 mod store;
 
@@ -60,6 +61,11 @@ impl Coordinator {
         csrs::serve_renewals(&shared).await?;
         api::serve(&shared).await?;
         Ok(Self(shared))
+    }
+
+    /// Starts to listen for samples. The result adds the whole fleet's gauges to a page, each time that it is called.
+    pub async fn gauges(&self) -> Result<impl Fn(&mut muster_metrics::Page) + use<>, Error> {
+        metrics::gauges(&self.0).await
     }
 
     /// Answers the requests in hand, then stops. All state is in the store, so nothing else needs saving.

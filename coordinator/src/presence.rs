@@ -1,6 +1,6 @@
 //! Which agents are online. It comes from heartbeats alone, and is never stored.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -19,9 +19,21 @@ use crate::Shared;
 const MISSED_HEARTBEATS: u32 = 3;
 /// How long a service's silent agent stays in the list.
 const REMEMBERED: Duration = Duration::from_secs(24 * 3600);
+/// How long a role with no agent stays in the metrics, and so keeps its alert.
+const MISSED: Duration = Duration::from_secs(7 * 24 * 3600);
 
 #[derive(Default)]
-pub(crate) struct Presence(Mutex<HashMap<(Queue, String), Heard>>);
+pub(crate) struct Presence {
+    agents: Mutex<HashMap<(Queue, String), Heard>>,
+    /// When each of the service's roles was last heard, also from an agent that has left.
+    roles: Mutex<BTreeMap<Role, Timestamp>>,
+}
+
+/// How one role is served.
+pub(crate) struct Attendance {
+    pub(crate) online: usize,
+    pub(crate) last_heard: Timestamp,
+}
 
 struct Heard {
     heartbeat: Heartbeat,
@@ -49,6 +61,18 @@ impl Presence {
         let mut uids = online.filter_map(|heard| heard.heartbeat.cluster_uid.as_ref());
         let first = uids.next()?;
         uids.all(|uid| uid == first).then(|| first.clone())
+    }
+
+    pub(crate) fn roles(&self) -> BTreeMap<Role, Attendance> {
+        let mut heard = self.roles.lock().unwrap_or_else(PoisonError::into_inner);
+        heard.retain(|_, time| Timestamp::now().duration_since(*time).unsigned_abs() < MISSED);
+        let mut roles: BTreeMap<_, _> =
+            heard.iter().map(|(role, time)| (role.clone(), Attendance { online: 0, last_heard: *time })).collect();
+        drop(heard);
+        for agent in self.list_in(&Lane::shared()).iter().filter(|agent| agent.online) {
+            roles.entry(agent.role.clone()).and_modify(|attendance| attendance.online += 1);
+        }
+        roles
     }
 
     pub(crate) fn list(&self) -> Vec<AgentStatus> {
@@ -84,6 +108,12 @@ impl Presence {
     /// Returns whether the agent has just come online.
     fn note(&self, heartbeat: Heartbeat) -> bool {
         let key = (heartbeat.queue.clone(), heartbeat.agent.clone());
+        if heartbeat.queue.lane.is_shared() {
+            self.roles
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .insert(heartbeat.queue.role.clone(), Timestamp::now());
+        }
         let mut agents = self.lock();
         if heartbeat.leaving {
             agents.remove(&key);
@@ -98,7 +128,7 @@ impl Presence {
     }
 
     fn lock(&self) -> MutexGuard<'_, HashMap<(Queue, String), Heard>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.agents.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -127,6 +157,9 @@ pub(crate) async fn listen(shared: &Arc<Shared>) -> Result<(), Error> {
 }
 
 async fn welcome(shared: Arc<Shared>, queue: Queue) {
+    if let Role::Cluster(name) = &queue.role {
+        crate::metrics::start_counting(name);
+    }
     while let Err(error) = shared.bus.ensure_queue(&queue).await {
         tracing::warn!("{}; retrying", describe(&error));
         tokio::time::sleep(HEARTBEAT.duration()).await;

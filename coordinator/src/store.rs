@@ -91,7 +91,7 @@ impl Store {
     pub(crate) async fn modify<T: Serialize + DeserializeOwned>(
         &self,
         key: &str,
-        change: impl Fn(Option<&T>) -> Option<T>,
+        mut change: impl FnMut(Option<&T>) -> Option<T>,
     ) -> Result<Stored<Option<T>>, Error> {
         loop {
             let current = self.get(key).await?;
@@ -99,6 +99,16 @@ impl Store {
             if let Some(revision) = self.swap(key, current.revision, &next).await? {
                 return Ok(Stored { value: Some(next), revision });
             }
+        }
+    }
+
+    /// Notes every value under `pattern`, now and from now on. After a break it notes them all again.
+    pub(crate) async fn follow<T: DeserializeOwned>(&self, pattern: &str, note: impl Fn(Stored<T>)) {
+        loop {
+            if let Ok((present, later)) = self.watch(pattern).await {
+                futures::stream::iter(present).chain(later).map(&note).collect::<()>().await;
+            }
+            tokio::time::sleep(std::time::Duration::from_secs(1)).await;
         }
     }
 

@@ -10,6 +10,7 @@ use crate::document::{Field, Problem, Read};
 use crate::event::{Event, JobState, Step, TaskState};
 use crate::failure::{Code, Failure};
 use crate::job::{JoinSettings, Kind};
+use crate::nodes::NodeList;
 use crate::stage::Stage;
 use crate::task::Role;
 use crate::value::{ClusterName, HostKey, JobId, NodeName, Period, SiteName};
@@ -44,6 +45,12 @@ impl ApiError {
     /// An error with no list of problems.
     pub fn new(code: Code, message: impl Into<String>) -> Self {
         Self { code, message: message.into(), problems: Vec::new() }
+    }
+}
+
+impl From<Failure> for ApiError {
+    fn from(Failure { code, message, fix, .. }: Failure) -> Self {
+        Self::new(code, format!("{message}; {fix}"))
     }
 }
 
@@ -263,6 +270,9 @@ pub struct TaskStatus {
     /// In a dry run: what a real one would do.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub plan: Vec<String>,
+    /// The result of a `Nodes` job.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub list: Option<Box<NodeList>>,
 }
 
 /// The reply to `watch`.

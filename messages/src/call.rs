@@ -6,6 +6,7 @@ use crate::check::Check;
 use crate::event::Step;
 use crate::failure::Failure;
 use crate::host::{HostRecord, Machine};
+use crate::nodes::NodeList;
 use crate::task::{Attempt, Queue, Task};
 use crate::value::{NodeName, Period};
 use crate::watch::{Clues, Observation, Probed};
@@ -85,6 +86,8 @@ pub enum Report {
         /// The user-data, encrypted to the job's recipient.
         sealed: Option<String>,
     },
+    /// The nodes are listed.
+    Listed(Box<NodeList>),
     /// The node has left: its host record may go. The text says so to people.
     Left(String),
     /// Asks that the Node name be bound to this machine. It starts the watch.

@@ -11,6 +11,8 @@ pub mod event;
 pub mod failure;
 pub mod host;
 pub mod job;
+pub mod nodes;
+pub mod sample;
 pub mod stage;
 pub mod subject;
 pub mod task;

@@ -1,6 +1,7 @@
 //! Every NATS subject that Muster uses.
 
 use crate::event::Event;
+use crate::sample::{About, Sample};
 use crate::task::{Attempt, Lane, Queue, Role};
 use crate::value::{ClusterName, JobId};
 
@@ -16,6 +17,8 @@ pub const CALLS: &str = "muster.v1.calls.*.*";
 pub const HEARTBEATS: &str = "muster.v1.heartbeats.*.*";
 /// All calls about CSRs that belong to no job.
 pub const RENEWALS: &str = "muster.v1.renewals.*";
+/// All samples.
+pub const SAMPLES: &str = "muster.v1.metrics.*.*";
 /// A coordinator that has just started asks here for heartbeats.
 pub const ROLL_CALL: &str = "muster.v1.rollcall";
 
@@ -34,6 +37,19 @@ pub fn job_events(cluster: &ClusterName, job: &JobId) -> String {
 /// Where the progress of a job's uploads is published.
 pub fn progress(cluster: &ClusterName, job: &JobId) -> String {
     format!("muster.v1.progress.{cluster}.{job}")
+}
+
+/// Where a sample is published: `muster.v1.metrics.CLUSTER.NODE`, with `_cluster` for the cluster's own.
+pub fn sample(Sample { cluster, about, .. }: &Sample) -> String {
+    match about {
+        About::Node(sample) => format!("muster.v1.metrics.{cluster}.{}", token(&sample.node)),
+        About::Cluster(_) => format!("muster.v1.metrics.{cluster}._cluster"),
+    }
+}
+
+/// All samples of one cluster.
+pub fn samples(cluster: &ClusterName) -> String {
+    format!("muster.v1.metrics.{cluster}.*")
 }
 
 /// Where an attempt waits in a queue. Having its own subject lets the stream refuse a second copy.

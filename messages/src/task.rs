@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::check::Waiver;
 use crate::failure::{Code, Failure};
 use crate::job::{Blank, Host, JoinSettings, LeaveSettings, Member, RenderSettings};
-use crate::value::{ClusterName, Ip, JobId, SiteName};
+use crate::nodes::NodesRequest;
+use crate::value::{ClusterName, Ip, JobId, Selector, SiteName};
 use crate::watch::WatchOrder;
 
 /// Identifies a task.
@@ -148,6 +149,11 @@ pub enum Work {
     Watch(Box<WatchOrder>),
     /// For a cluster: make a machine's user-data.
     Render(Box<RenderOrder>),
+    /// For a cluster: list its nodes.
+    Nodes {
+        /// Which of them.
+        selector: Selector,
+    },
     /// For a site: probe a machine until it has joined. It takes no claim.
     Probe {
         /// The machine's address.
@@ -216,4 +222,6 @@ pub enum Question {
     Checks(Box<JoinSettings>, usize),
     /// A page of the kubelets' pending CSRs, from this position.
     PendingCsrs(u64),
+    /// A page of the nodes.
+    Nodes(NodesRequest),
 }

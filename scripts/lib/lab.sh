@@ -4,6 +4,7 @@
 KUBERNETES_VERSION=1.34.3
 KUBERNETES_PROGRAMS=(kube-apiserver kube-controller-manager kube-scheduler kubeadm kubectl kubelet)
 ETCD_RELEASE=v3.5.16
+PROMETHEUS_VERSION=2.53.3
 
 set_up_lab() {
   [[ $(uname -s) == Linux ]] || die "the lab needs Linux"
@@ -13,6 +14,10 @@ set_up_lab() {
 
   build_once etcd "$ETCD_RELEASE" build_etcd
   publish "$PART" "$CACHE/lab/etcd"
+
+  build_once prometheus "$PROMETHEUS_VERSION" build_prometheus
+  publish "$PART/prometheus" "$CACHE/bin/prometheus"
+  publish "$PART/promtool" "$CACHE/bin/promtool"
 
   build_once kubernetes "$KUBERNETES_VERSION ${KUBERNETES_PROGRAMS[*]}" build_kubernetes
   publish "$PART" "$CACHE/lab/kubernetes"
@@ -25,6 +30,14 @@ set_up_lab() {
 build_etcd() {
   unpack_from_trixie etcd-server usr/bin/etcd "$1" ||
     unpack_from_github etcd-io/etcd "$ETCD_RELEASE" etcd "$1"
+}
+
+build_prometheus() {
+  local base=https://github.com/prometheus/prometheus/releases/download/v$PROMETHEUS_VERSION name
+  unpack_from_trixie prometheus usr/bin/prometheus "$1" && unpack_from_trixie promtool usr/bin/promtool "$1" && return
+  name=prometheus-$PROMETHEUS_VERSION.$(go_platform)
+  download_verified "$base/$name.tar.gz" "$base/sha256sums.txt" "$SCRATCH/$name.tar.gz"
+  tar -C "$1" --strip-components 1 -xzf "$SCRATCH/$name.tar.gz" "$name"/prom{etheus,tool}
 }
 
 build_kubernetes() {

@@ -100,7 +100,8 @@ async def measure(count: int, kubeconfig: str) -> str:
     requests_before = api.musters_requests()
     # On the machine's disk, since the broker syncs each write.
     with tempfile.TemporaryDirectory(dir=os.environ["CARGO_TARGET_DIR"]) as state:
-        muster = await start("muster", "up", "--state-dir", state, "--kubeconfig", kubeconfig, "--allow", "127.0.0.0/8")
+        flags = ["--state-dir", state, "--kubeconfig", kubeconfig, "--allow", "127.0.0.0/8", "--stats-via", "off"]
+        muster = await start("muster", "up", *flags)
         url, creds = [(await muster.stdout.readline()).decode().strip().split("=", 1)[1] for _ in range(2)]
         client = await nats.connect(url, user_credentials=creds)
 

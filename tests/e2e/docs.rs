@@ -40,7 +40,9 @@ print(jsonschema.Draft202012Validator(json.load(open(sys.argv[1]))).is_valid(yam
         output_of(Command::new("python").args(["-c", check, &schema, file])) == "True"
     };
     let manual =
-        ["docs/jobs.md", "docs/leave.md", "docs/monitor.md", "docs/nats-api.md", "docs/render.md"].map(page).concat();
+        ["docs/jobs.md", "docs/leave.md", "docs/monitor.md", "docs/nats-api.md", "docs/nodes.md", "docs/render.md"]
+            .map(page)
+            .concat();
     let blocks = manual.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next());
     let jobs: Vec<&str> = blocks.filter(|block| block.starts_with("apiVersion")).collect();
     assert!(jobs.len() >= 2);

@@ -21,4 +21,5 @@ mod render;
 mod secrets;
 mod services;
 mod ssh;
+mod stats;
 mod terminal;

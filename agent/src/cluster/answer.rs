@@ -45,6 +45,7 @@ impl ClusterRole {
                     bus.reply(&message, &Ok::<_, Failure>(self.examine(&settings, hosts).await)).await
                 }
                 Ok(Question::PendingCsrs(from)) => bus.reply(&message, &self.pending_csrs(from).await).await,
+                Ok(Question::Nodes(request)) => bus.reply(&message, &self.list(&request).await).await,
                 Err(refusal) => bus.reply(&message, &Err::<(), _>(refusal)).await,
             }
         } else if let Ok(ask) = wire::decode(&message.payload) {

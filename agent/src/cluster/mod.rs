@@ -8,6 +8,7 @@ mod entrance;
 mod matching;
 mod render;
 mod renewal;
+mod stats;
 mod survey;
 mod ticket;
 mod watch;
@@ -20,13 +21,14 @@ use muster_cluster::{Cluster, Error};
 use muster_messages::call::Heartbeat;
 use muster_messages::failure::{Code, Failure, describe};
 use muster_messages::host::NodeState;
+use muster_messages::sample::Via;
 use muster_messages::task::{Attempt, Role, Task, Work};
 use muster_messages::value::ClusterName;
 
 use crate::claim::{self, Claim, Procedures, Stop};
 use crate::line::Line;
 use crate::pull::{self, Disposal, Handler, Slot};
-use crate::{Shared, leave};
+use crate::{Shared, StatsConfig, leave};
 
 /// A watch costs a little memory and no working slot.
 const WATCH_CAPACITY: usize = 100_000;
@@ -38,13 +40,26 @@ struct ClusterRole {
     mirror: Mirror,
     surveys: survey::Surveys,
     checksums: render::Checksums,
+    stats: stats::Stats,
 }
 
-pub(crate) async fn start(
-    shared: &Arc<Shared>,
+/// The cluster role's configuration.
+pub struct ClusterConfig {
     name: ClusterName,
     cluster: Cluster,
-) -> Result<Heartbeat, muster_bus::Error> {
+    stats: stats::Stats,
+}
+
+impl ClusterConfig {
+    /// Fails if the credentials for kubelets can't be put together.
+    pub fn new(name: ClusterName, cluster: Cluster, stats: StatsConfig) -> Result<Self, Error> {
+        let credentials = stats.routes.contains(&Via::Direct).then(|| cluster.kubelet_credentials(&stats.trust));
+        Ok(Self { name, stats: stats::Stats::new(stats, credentials.transpose()?), cluster })
+    }
+}
+
+pub(crate) async fn start(shared: &Arc<Shared>, config: ClusterConfig) -> Result<Heartbeat, muster_bus::Error> {
+    let ClusterConfig { name, cluster, stats } = config;
     let heartbeat =
         Heartbeat { cluster_uid: Some(cluster.uid().to_owned()), ..shared.heartbeat(Role::Cluster(name.clone())) };
     let role = Arc::new(ClusterRole {
@@ -54,11 +69,13 @@ pub(crate) async fn start(
         cluster,
         surveys: Default::default(),
         checksums: Default::default(),
+        stats,
     });
     answer::serve(&role).await?;
     // An embedded agent acts only for its own command.
     if shared.lane.is_shared() {
         shared.duties.spawn(shared.draining.clone().run_until_cancelled_owned(role.clone().approve_renewals()));
+        stats::start(&role).await?;
     }
     pull::start(shared, heartbeat.queue.clone(), WATCH_CAPACITY, role);
     Ok(heartbeat)
@@ -78,6 +95,7 @@ impl Procedures for ClusterRole {
         match &claim.task.work {
             Work::Leave(order) if order.settings.unreachable => Box::pin(leave::run(None, claim, order)).await,
             Work::Render(order) => Box::pin(render::run(self, claim, order)).await,
+            Work::Nodes { selector } => Box::pin(stats::run(self, claim, selector)).await,
             _ => Err(claim::unsupported().into()),
         }
     }

@@ -2,17 +2,14 @@
 
 use jiff::Timestamp;
 
-use super::{inquiry, submit};
+use super::inquiry;
 use crate::display::{self, elapsed};
 use crate::error::{Result, Status};
 use crate::flags::Common;
 
 pub(super) async fn run(common: &Common) -> Result<Status> {
     let csrs = inquiry::with_cluster_agent(common, async |client, lane| {
-        let named = common.cluster.clone();
-        let cluster =
-            if lane.is_shared() { submit::choose_cluster(named, &client.list("agents").await?)? } else { named };
-        client.csrs(&cluster.unwrap_or_default(), lane).await
+        client.csrs(&inquiry::cluster(client, lane, common).await?, lane).await
     })
     .await?;
     display::list(common.output, &csrs, ["CSR", "NODE", "PURPOSE", "REQUESTER", "AGE", "RULE", "WHY"], |csr| {

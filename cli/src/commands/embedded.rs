@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs::{File, TryLockError};
 use std::time::Duration;
 
-use muster_agent::{Agent, Config};
+use muster_agent::{Agent, ClusterConfig, Config, StatsConfig};
 use muster_messages::job::Job;
 use muster_messages::task::Lane;
 
@@ -31,7 +31,7 @@ pub(super) async fn run(mut job: Job, ssh: &SshFlags, sources: &SourceFlags, com
         lane: Lane::private(&job),
         coordinator: state.signer()?.verifier(),
         sealing_key: state.site_key()?,
-        cluster: Some((job.cluster(), cluster)),
+        cluster: Some(ClusterConfig::new(job.cluster(), cluster, StatsConfig::default())?),
         site: Some(sources.config(&state, access, Vec::new(), job.concurrency())?),
     };
     let _turn = take_turn(&state, &config.lane).await?;

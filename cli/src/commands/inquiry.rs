@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use muster_agent::{Agent, Config};
+use muster_agent::{Agent, Config, StatsConfig};
 use muster_messages::api::AgentStatus;
 use muster_messages::task::Lane;
+use muster_messages::value::ClusterName;
 
-use super::process_name;
+use super::{process_name, submit};
 use crate::client::Client;
 use crate::error::Result;
 use crate::flags::Common;
@@ -18,12 +19,21 @@ pub(super) async fn with_cluster_agent<T>(
     common: &Common,
     ask: impl AsyncFnOnce(&Client, &Lane) -> Result<T>,
 ) -> Result<T> {
+    with_stats(common, StatsConfig { routes: Vec::new(), ..StatsConfig::default() }, ask).await
+}
+
+/// The same, where an agent of this command's reads kubelets.
+pub(super) async fn with_stats<T>(
+    common: &Common,
+    stats: StatsConfig,
+    ask: impl AsyncFnOnce(&Client, &Lane) -> Result<T>,
+) -> Result<T> {
     Service::with(common, async |client| {
         if common.endpoint()?.is_some() {
             return ask(client, &Lane::shared()).await;
         }
         let lane = Lane::numbered(uuid::Uuid::now_v7().as_u128());
-        let agent = start_agent(client, &lane, common).await?;
+        let agent = start_agent(client, &lane, stats, common).await?;
         let answer = ask(client, &lane).await;
         agent.stop(Duration::ZERO).await;
         answer
@@ -31,14 +41,21 @@ pub(super) async fn with_cluster_agent<T>(
     .await
 }
 
-async fn start_agent(client: &Client, lane: &Lane, common: &Common) -> Result<Agent> {
+/// The cluster to ask about.
+pub(super) async fn cluster(client: &Client, lane: &Lane, common: &Common) -> Result<ClusterName> {
+    let named = common.cluster.clone();
+    let chosen = if lane.is_shared() { submit::choose_cluster(named, &client.list("agents").await?)? } else { named };
+    Ok(chosen.unwrap_or_default())
+}
+
+async fn start_agent(client: &Client, lane: &Lane, stats: StatsConfig, common: &Common) -> Result<Agent> {
     let (name, state) = (process_name(), StateDir::open(common)?);
     let config = Config {
         name: name.clone(),
         lane: lane.clone(),
         coordinator: state.signer()?.verifier(),
         sealing_key: state.site_key()?,
-        cluster: Some((common.cluster.clone().unwrap_or_default(), common.connect_cluster().await?)),
+        cluster: Some(common.cluster_role(stats).await?),
         site: None,
     };
     let agent = Agent::start(client.0.clone(), config).await?;

@@ -11,6 +11,7 @@ mod join;
 mod leave;
 mod list;
 mod monitor;
+mod nodes;
 mod offline;
 mod render;
 mod serve;
@@ -22,7 +23,7 @@ use clap::Subcommand;
 use muster_messages::value::JobId;
 
 use crate::error::{Error, Result, Status};
-use crate::flags::Common;
+use crate::flags::{Common, Format};
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -33,6 +34,8 @@ pub(crate) enum Command {
     /// Make machines' first-boot user-data
     #[command(disable_version_flag = true)]
     Render(Box<render::Args>),
+    /// List nodes, with their capacity and use
+    Nodes(nodes::Args),
     /// Drain nodes, reset their hosts, and remove them from the cluster
     Leave(Box<leave::Args>),
     /// Submit a job file, and follow the job
@@ -75,11 +78,11 @@ pub(crate) enum Command {
     /// Check the broker, the agents and the cluster
     Doctor(doctor::Args),
     /// Run a broker, a coordinator and an agent as one service
-    Up(serve::UpArgs),
+    Up(Box<serve::UpArgs>),
     /// Run a coordinator
-    Coordinator,
+    Coordinator(serve::ListenFlags),
     /// Run an agent
-    Agent(serve::AgentArgs),
+    Agent(Box<serve::AgentArgs>),
     /// Print a shell's completion script
     Completions {
         /// The shell
@@ -91,11 +94,13 @@ pub(crate) enum Command {
 
 impl Command {
     pub(crate) fn is_service(&self) -> bool {
-        matches!(self, Self::Up(_) | Self::Coordinator | Self::Agent(_))
+        matches!(self, Self::Up(_) | Self::Coordinator(_) | Self::Agent(_))
     }
 
     pub(crate) async fn run(self, common: &Common) -> Result<Status> {
         match self {
+            Self::Nodes(args) => nodes::run(args, common).await,
+            _ if common.output == Format::Kurl => Err(Error::bad_input("-o kurl is only for `muster nodes`")),
             Self::Join(args) => join::run(*args, common).await,
             Self::Monitor(args) => monitor::run(args, common).await,
             Self::Render(args) => render::run(*args, common).await,
@@ -113,7 +118,7 @@ impl Command {
             Self::Hosts { action } => hosts::run(action, common).await,
             Self::Doctor(args) => doctor::run(args, common).await,
             Self::Up(args) => serve::up(&args, common).await,
-            Self::Coordinator => serve::coordinator(common).await,
+            Self::Coordinator(flags) => serve::coordinator(&flags, common).await,
             Self::Agent(args) => serve::agent(&args, common).await,
             Self::Completions { shell } => Ok(offline::completions(shell)),
             Self::KeepBroker { program } => match crate::broker::keeper::run(&program) {

@@ -2,12 +2,14 @@
 
 mod findings;
 mod live;
+mod nodes;
 mod progress;
 mod results;
 
 use std::collections::BTreeMap;
 use std::io::{IsTerminal, Write};
 use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use indicatif::MultiProgress;
 use jiff::Timestamp;
@@ -18,16 +20,19 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 pub(crate) use findings::{diagnoses, findings};
+pub(crate) use nodes::{fullness, nodes};
 pub(crate) use progress::Progress;
 pub(crate) use results::{headline, job, list};
 
-use crate::flags::Format;
+use crate::flags::{Format, LogFormat};
 
 /// Of the longest stage's name.
 pub(crate) const STAGE_WIDTH: usize = 19;
 
 /// Whatever is written to standard error steps around the live display.
 static TERMINAL: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+static IS_UNREAD: AtomicBool = AtomicBool::new(false);
 
 struct Stderr;
 
@@ -41,7 +46,7 @@ impl Write for Stderr {
     }
 }
 
-pub(crate) fn start_logging(is_service: bool) {
+pub(crate) fn start_logging(is_service: bool, format: LogFormat) {
     let default = if is_service { LevelFilter::INFO } else { LevelFilter::WARN };
     let level = std::env::var("MUSTER_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(default);
     // Other crates stay silent at any level, since their debug logs hold what crosses the wire.
@@ -50,7 +55,11 @@ pub(crate) fn start_logging(is_service: bool) {
         .with_writer(|| Stderr)
         .with_ansi(std::io::stderr().is_terminal())
         .with_target(false);
-    if is_service { logs.with(lines).init() } else { logs.with(lines.without_time()).init() }
+    match format {
+        LogFormat::Json => logs.with(lines.json().flatten_event(true)).init(),
+        LogFormat::Text if is_service => logs.with(lines).init(),
+        LogFormat::Text => logs.with(lines.without_time()).init(),
+    }
 }
 
 /// A line for standard error.
@@ -60,7 +69,14 @@ pub(crate) fn note(line: &str) {
 
 /// Text for standard output. A reader that has gone, as `head` does, must not stop a job.
 pub(crate) fn result(text: &str) {
-    let _ = writeln!(std::io::stdout(), "{text}");
+    if writeln!(std::io::stdout(), "{text}").is_err() {
+        IS_UNREAD.store(true, Ordering::Relaxed);
+    }
+}
+
+/// Whether that reader has gone.
+pub(crate) fn is_unread() -> bool {
+    IS_UNREAD.load(Ordering::Relaxed)
 }
 
 pub(crate) fn json(value: &impl Serialize) {

@@ -19,16 +19,18 @@ pub(crate) fn list<T: Serialize, const N: usize>(
     row: impl Fn(&T) -> [String; N],
 ) {
     match format {
-        Format::Json => document(format, &items),
+        Format::Json | Format::Kurl => document(format, &items),
         Format::Jsonl => items.iter().for_each(|item| document(format, item)),
-        Format::Table => {
-            let mut table = Table::new();
-            table.load_style(presets::NOTHING).set_header(header);
-            table.add_rows(items.iter().map(|item| row(item).map(|cell| printable(&cell))));
-            table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
-            result(&table.trim_fmt());
-        }
+        Format::Table => table(&header, items.iter().map(row)),
     }
+}
+
+pub(super) fn table(header: &[&str], rows: impl Iterator<Item: IntoIterator<Item = String>>) {
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(header);
+    table.add_rows(rows.map(|row| row.into_iter().map(|cell| printable(&cell))));
+    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    result(&table.trim_fmt());
 }
 
 pub(crate) fn headline(job: &JobSummary) -> String {
@@ -42,6 +44,7 @@ pub(crate) fn job(format: Format, status: &JobStatus) {
     if format != Format::Table {
         return document(format, status);
     }
+    status.tasks.iter().flat_map(|task| &task.list).for_each(|list| super::nodes(format, list, false));
     list(format, &status.tasks, ["TARGET", "NODE", "STATE", "TIME", "DETAIL"], row);
     // A fleet's hosts mostly have the same to say, which is then said once.
     let mut groups: Vec<(Vec<String>, Vec<&str>)> = Vec::new();

@@ -6,10 +6,12 @@ mod entrance;
 mod preparation;
 mod site;
 mod ssh;
+mod stats;
 
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
+use muster_agent::{ClusterConfig, StatsConfig};
 use muster_bus::Endpoint;
 use muster_cluster::{Cluster, Source};
 use muster_messages::api::ApiError;
@@ -21,6 +23,7 @@ pub(crate) use entrance::{EntranceFlags, KeadmFlags};
 pub(crate) use preparation::PreparationFlags;
 pub(crate) use site::{SiteFlags, SourceFlags};
 pub(crate) use ssh::SshFlags;
+pub(crate) use stats::KubeletFlags;
 
 use crate::error::{Error, Result, with_file};
 
@@ -32,6 +35,14 @@ pub(crate) enum Format {
     Json,
     /// One document a line; for a job, its events
     Jsonl,
+    /// For `muster nodes`: kURL's JSON
+    Kurl,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub(crate) enum LogFormat {
+    Text,
+    Json,
 }
 
 #[derive(Args)]
@@ -55,12 +66,15 @@ pub(crate) struct Common {
     /// The folder for keys, stored jobs and downloads [default: ~/.local/state/muster]
     #[arg(long, global = true, env = "MUSTER_STATE_DIR", value_name = "FOLDER")]
     pub(crate) state_dir: Option<PathBuf>,
-    /// How long the job may take, such as 90s [default: 24h; for monitor, 90m]; for watch, how long to follow it
+    /// How long the job may take, such as 90s [default: 24h; for monitor, 90m]; for watch, how long to follow it; for nodes, how long kubelets have [5s]
     #[arg(long, global = true, value_name = "TIME")]
     pub(crate) timeout: Option<Period>,
     /// The form of the results
     #[arg(short, long, global = true, value_name = "FORMAT", default_value = "table")]
     pub(crate) output: Format,
+    /// The form of the log
+    #[arg(long, global = true, env = "MUSTER_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    pub(crate) log_format: LogFormat,
 }
 
 impl Common {
@@ -77,8 +91,16 @@ impl Common {
         Ok(Some(Endpoint { servers, creds: self.creds.clone() }))
     }
 
+    pub(crate) fn source(&self) -> Source {
+        Source { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() }
+    }
+
     pub(crate) async fn connect_cluster(&self) -> Result<Cluster> {
-        Ok(Cluster::connect(&Source { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() }).await?)
+        Ok(Cluster::connect(&self.source()).await?)
+    }
+
+    pub(crate) async fn cluster_role(&self, stats: StatsConfig) -> Result<ClusterConfig> {
+        Ok(ClusterConfig::new(self.cluster.clone().unwrap_or_default(), self.connect_cluster().await?, stats)?)
     }
 
     /// For wherever a kubeconfig would go unused.

@@ -95,6 +95,13 @@ impl Change<'_> {
                 (self.task.status.message, self.task.user_data) = (message.clone(), sealed.clone());
                 self.finish(TaskState::Succeeded);
             }
+            Report::Listed(list) if running && self.job.job.kind() == Kind::Nodes => {
+                let ready = list.nodes.iter().filter(|node| node.ready).count();
+                let rest = if list.next.is_some() { "; the request `nodes` gives the rest" } else { "" };
+                self.task.status.message = format!("{ready} of {} nodes are Ready{rest}", list.nodes.len());
+                self.task.status.list = Some(list.clone());
+                self.finish(TaskState::Succeeded);
+            }
             Report::Left(message) if may_change && self.job.job.kind() == Kind::Leave => {
                 self.task.status.message.clone_from(message);
                 self.finish(TaskState::Succeeded);

@@ -54,7 +54,7 @@ impl JobRecord {
     pub(crate) fn caller_role(&self, site: &SiteName) -> Role {
         match &self.job {
             Job::Leave(leave) if leave.settings.unreachable => Role::Cluster(self.job.cluster()),
-            Job::Render(_) => Role::Cluster(self.job.cluster()),
+            Job::Render(_) | Job::Nodes(_) => Role::Cluster(self.job.cluster()),
             _ => Role::Site(site.clone()),
         }
     }

@@ -27,6 +27,7 @@ impl JobRecord {
                 machine: render.machines.get(index)?.clone(),
                 settings: render.settings.clone(),
             })),
+            Job::Nodes(nodes) => Work::Nodes { selector: nodes.selector.clone() },
             _ => return None,
         };
         let sealed_credential = self.job.common().sealed_credentials.get(site).cloned();

@@ -26,6 +26,8 @@ pub(crate) struct TaskRecord {
     pub(crate) trail: Trail,
     /// Encrypted to a key that only the command which asked for it ever had.
     pub(crate) user_data: Option<String>,
+    /// When its state or step last changed.
+    pub(crate) since: Option<Timestamp>,
     pub(super) sequence: u32,
     /// Events are stored with the change that caused them, and stay until they are known to be published.
     pub(crate) outbox: Vec<Event>,
@@ -95,6 +97,7 @@ impl TaskRecord {
             failure: None,
             checks: Vec::new(),
             plan: Vec::new(),
+            list: None,
         };
         Self {
             status,
@@ -103,6 +106,7 @@ impl TaskRecord {
             watch: None,
             trail: Trail::default(),
             user_data: None,
+            since: None,
             sequence: 0,
             outbox: Vec::new(),
         }
@@ -173,6 +177,9 @@ impl TaskRecord {
         }
         let mut change = Change { task: self.clone(), job, now };
         change.accept(input);
+        if (change.task.status.state, change.task.status.step) != (self.status.state, self.status.step) {
+            change.task.since = Some(now);
+        }
         (change.task != *self).then_some(change.task)
     }
 

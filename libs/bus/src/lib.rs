@@ -4,6 +4,7 @@ mod connection;
 mod events;
 mod key_file;
 mod queue;
+mod samples;
 mod sealing;
 mod signing;
 

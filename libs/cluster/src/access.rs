@@ -1,6 +1,7 @@
 //! Reaching a cluster.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use k8s_openapi::NamespaceResourceScope;
 use k8s_openapi::api::core::v1::Namespace;
@@ -20,7 +21,7 @@ pub struct Source {
 }
 
 impl Source {
-    async fn load(&self) -> Result<Config, Error> {
+    pub(crate) async fn load(&self) -> Result<Config, Error> {
         let origin = self.kubeconfig.as_ref().map_or("a kubeconfig".to_owned(), |path| path.display().to_string());
         let failed = |error: kube::config::KubeconfigError| {
             // A parser's message quotes the file, which holds keys.
@@ -46,6 +47,7 @@ impl Source {
 #[derive(Clone)]
 pub struct Cluster {
     pub(crate) client: Client,
+    pub(crate) config: Arc<Config>,
     uid: String,
     server: String,
 }
@@ -60,12 +62,12 @@ impl Cluster {
         if config.accept_invalid_certs {
             tracing::warn!("the kubeconfig turns off TLS verification for {server}");
         }
-        let client = Client::try_from(config)
+        let client = Client::try_from(config.clone())
             .map_err(|error| Error::Config { origin: format!("the credentials for {server}"), source: error.into() })?;
         let namespaces = Api::<Namespace>::all(client.clone());
         let system =
             request(format!("read the namespace kube-system at {server}"), namespaces.get("kube-system")).await?;
-        Ok(Self { client, uid: system.metadata.uid.unwrap_or_default(), server })
+        Ok(Self { client, config: Arc::new(config), uid: system.metadata.uid.unwrap_or_default(), server })
     }
 
     /// The UID of kube-system, which tells this cluster from any other.

@@ -2,6 +2,9 @@
 
 use std::net::IpAddr;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use jiff::Timestamp;
 use ring::digest::{SHA256, digest};
 use x509_parser::extensions::GeneralName;
 use x509_parser::pem::Pem;
@@ -18,6 +21,8 @@ pub struct Certificate {
     pub common_name: Option<String>,
     /// The DNS names and IP addresses that it is for.
     pub names: Vec<String>,
+    /// When it expires.
+    pub expires: Timestamp,
 }
 
 impl Certificate {
@@ -43,9 +48,21 @@ impl Certificate {
         Some(Self {
             hash: hex::encode(digest(&SHA256, der)),
             key_hash: hex::encode(digest(&SHA256, parsed.public_key().raw)),
+            expires: Timestamp::from_second(parsed.validity().not_after.timestamp()).unwrap_or(Timestamp::MAX),
             common_name: common_name.map(str::to_owned),
             names: alternatives.iter().flat_map(|names| &names.value.general_names).filter_map(host).collect(),
         })
+    }
+}
+
+impl crate::Cluster {
+    /// When the last of the cluster's CAs expires, and when this client's certificate does, as loaded at the start.
+    pub fn expiries(&self) -> [Option<Timestamp>; 2] {
+        let authorities = self.config.root_cert.iter().flatten().filter_map(|der| Certificate::from_der(der));
+        let user = &self.config.auth_info;
+        let inline = user.client_certificate_data.as_ref().and_then(|data| BASE64_STANDARD.decode(data).ok());
+        let own = inline.or_else(|| std::fs::read(user.client_certificate.as_ref()?).ok()).unwrap_or_default();
+        [authorities.map(|ca| ca.expires).max(), Certificate::all_in(&own).first().map(|own| own.expires)]
     }
 }
 

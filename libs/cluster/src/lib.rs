@@ -1,4 +1,4 @@
-//! Kubernetes access: kubeconfigs, Nodes, CSRs, drains, kubeadm's bootstrap tokens and KubeEdge's cloud side.
+//! Kubernetes access: kubeconfigs, Nodes, CSRs, drains, kubelets' stats, kubeadm's bootstrap tokens and KubeEdge's cloud side.
 
 mod access;
 pub mod bootstrap;
@@ -8,8 +8,12 @@ pub mod csr;
 pub mod drain;
 mod error;
 pub mod kubeconfig;
+pub mod kubelet;
+pub mod kurl;
 pub mod mirror;
 pub mod nodes;
+pub mod pods;
+mod quantity;
 mod secrets;
 pub mod survey;
 

@@ -3,6 +3,7 @@
 mod join;
 mod leave;
 mod monitor;
+mod nodes;
 mod preparation;
 mod read;
 mod render;
@@ -18,6 +19,7 @@ use serde::{Deserialize, Serialize};
 pub use join::{CgroupDriver, Join, JoinSettings, Keadm, Kubeadm, Method};
 pub use leave::{Leave, LeaveSettings, Member};
 pub use monitor::{Monitor, Newcomer, Until};
+pub use nodes::Nodes;
 pub use preparation::Preparation;
 pub use render::{Blank, Cloud, ExtraFile, Network, Openshift, Profile, Render, RenderSettings};
 pub use target::{Host, HostSettings, Reach, Target};
@@ -45,6 +47,8 @@ choice!(
         Monitor = "Monitor",
         /// Makes machines' user-data.
         Render = "Render",
+        /// Lists a cluster's nodes.
+        Nodes = "Nodes",
     }
 );
 
@@ -62,6 +66,8 @@ pub enum Job {
     Monitor(Monitor),
     /// Makes machines' first-boot user-data, and stores each in a Secret named after its machine.
     Render(Box<Render>),
+    /// Lists a cluster's nodes, with their capacity and use.
+    Nodes(Nodes),
 }
 
 /// The fields that every kind of job has.
@@ -136,6 +142,7 @@ impl Job {
             Self::Join(join) => rules::join(join, &(0..join.hosts.len()).collect::<Vec<_>>()),
             Self::Leave(leave) => rules::leave(leave, &(0..leave.nodes.len()).collect::<Vec<_>>()),
             Self::Monitor(monitor) => rules::monitor(monitor, &(0..monitor.machines.len()).collect::<Vec<_>>()),
+            Self::Nodes(nodes) => nodes.problems(),
             Self::Render(job) => render::check(job, &(0..job.machines.len()).collect::<Vec<_>>()),
         }
     }
@@ -147,6 +154,7 @@ impl Job {
             Self::Leave(_) => Kind::Leave,
             Self::Monitor(_) => Kind::Monitor,
             Self::Render(_) => Kind::Render,
+            Self::Nodes(_) => Kind::Nodes,
         }
     }
 
@@ -157,6 +165,7 @@ impl Job {
             Self::Leave(leave) => &leave.common,
             Self::Monitor(monitor) => &monitor.common,
             Self::Render(render) => &render.common,
+            Self::Nodes(nodes) => &nodes.common,
         }
     }
 
@@ -167,6 +176,7 @@ impl Job {
             Self::Leave(leave) => &mut leave.common,
             Self::Monitor(monitor) => &mut monitor.common,
             Self::Render(render) => &mut render.common,
+            Self::Nodes(nodes) => &mut nodes.common,
         }
     }
 
@@ -185,7 +195,7 @@ impl Job {
         let default = match self {
             Self::Join(_) | Self::Render(_) => 50,
             // Nodes that drain together evict pods onto each other.
-            Self::Leave(_) => 1,
+            Self::Leave(_) | Self::Nodes(_) => 1,
             Self::Monitor(monitor) => monitor.machines.len(),
         };
         self.common().concurrency.map_or(default, |limit| limit.get().into())
@@ -209,6 +219,7 @@ impl Job {
             Self::Leave(leave) => leave.targets(recorded),
             Self::Monitor(monitor) => monitor.targets(),
             Self::Render(render) => render.targets(),
+            Self::Nodes(nodes) => nodes.targets(),
         }
     }
 

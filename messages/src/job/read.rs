@@ -2,7 +2,7 @@
 
 use super::{
     ApiVersion, Common, Host, HostSettings, Job, Join, JoinSettings, Keadm, Kind, Kubeadm, Leave, LeaveSettings,
-    Member, Monitor, Newcomer, Reach, rules,
+    Member, Monitor, Newcomer, Nodes, Reach, rules,
 };
 use crate::document::{Field, Fields, Problem, Read};
 
@@ -16,6 +16,11 @@ impl Read for Job {
                 Some(Kind::Monitor) => monitor(&field, fields, common).map(Self::Monitor),
                 Some(Kind::Render) => {
                     super::render::read(&field, fields, common).map(|render| Self::Render(Box::new(render)))
+                }
+                Some(Kind::Nodes) => {
+                    let nodes = Nodes { common, selector: fields.or_default("selector") };
+                    nodes.problems().into_iter().for_each(|problem| field.note(problem));
+                    Some(Self::Nodes(nodes))
                 }
                 None => {
                     fields.skip_rest();

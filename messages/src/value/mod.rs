@@ -6,6 +6,7 @@ mod label;
 mod name;
 mod net;
 mod period;
+mod selector;
 
 pub use boot::{Cidr, FileMode, Image, Interface, ProxyException, Registry, Release, ShellCommand, SshKey};
 pub use keadm::{HostPath, ImageRepository, KeadmVersion, RuntimeEndpoint, SettingKey, SettingValue};
@@ -13,6 +14,7 @@ pub use label::{Effect, LabelKey, LabelValue, Labels, Taint};
 pub use name::{ClusterName, CredentialName, IdempotencyKey, JobId, KubeUser, Namespace, NodeName, SiteName, UserName};
 pub use net::{Address, HostKey, HostPort, Ip, MirrorUrl};
 pub use period::Period;
+pub use selector::Selector;
 
 /// Text that a rule refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -2,6 +2,7 @@
 
 nats_client.py URL[#CREDS] request SUBJECT BODY [HEADER VALUE]   prints the reply and its headers
 nats_client.py URL[#CREDS] replay SUBJECT                        prints the stored events
+nats_client.py URL[#CREDS] next SUBJECT                          prints the body of the next message
 nats_client.py URL[#CREDS] run JOB                               submits, and prints the events and the status
 """
 
@@ -31,6 +32,10 @@ async def run(client: nats.NATS, job: str) -> dict[str, Any]:
     return {"events": events, "status": status["body"]}
 
 
+async def next_body(client: nats.NATS, subject: str) -> str:
+    return (await (await client.subscribe(subject)).next_msg(timeout=170)).data.decode()
+
+
 async def replay(client: nats.NATS, subject: str) -> list[Any]:
     subscription = await client.jetstream().subscribe(subject, ordered_consumer=True)
     events = []
@@ -43,7 +48,8 @@ async def replay(client: nats.NATS, subject: str) -> list[Any]:
 async def main(server: str, command: str, *arguments: str) -> None:
     url, _, creds = server.partition("#")
     client = await nats.connect(url, user_credentials=creds or None, allow_reconnect=False)
-    print(json.dumps(await {"request": request, "run": run, "replay": replay}[command](client, *arguments)))
+    commands = {"request": request, "run": run, "replay": replay, "next": next_body}
+    print(json.dumps(await commands[command](client, *arguments)))
     await client.close()
 
 

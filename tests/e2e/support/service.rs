@@ -17,8 +17,13 @@ pub(crate) struct Fleet {
 
 impl Fleet {
     pub(crate) fn start() -> Self {
-        let office = Muster::new();
-        office.write("nats.conf", "listen: \"127.0.0.1:-1\"\njetstream { store_dir: \".\", sync_interval: always }");
+        // The lab's hosts reach it too, and nothing else can.
+        let (office, address) =
+            (Muster::new(), if std::env::var_os("MUSTER_LAB").is_some() { "10.77.0.1" } else { "127.0.0.1" });
+        office.write(
+            "nats.conf",
+            &format!("listen: '{address}:-1'\njetstream {{ store_dir: '.', sync_interval: always }}"),
+        );
         let server =
             Process::start(&mut office.shell("exec nats-server --config nats.conf")).until_it_says("Server is ready");
         let log = server.stderr();

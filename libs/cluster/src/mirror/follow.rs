@@ -121,7 +121,7 @@ async fn is_ready(client: &Client) -> bool {
     matches!(tokio::time::timeout(LONGEST_PAUSE, client.request_text(question)).await, Ok(Ok(_)))
 }
 
-fn gap(error: &watcher::Error) -> Gap {
+pub(crate) fn gap(error: &watcher::Error) -> Gap {
     use watcher::Error::{InitialListFailed, WatchError, WatchFailed, WatchStartFailed};
     match error {
         InitialListFailed(kube::Error::Api(status))

@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::sync::Notify;
 use tokio_util::task::AbortOnDropHandle;
 
+pub(crate) use self::follow::gap;
 use self::table::{Keyed, Table, key_of};
 use crate::Cluster;
 use crate::csr::Request;
@@ -18,13 +19,16 @@ use crate::error::{Error, request};
 use crate::nodes::NodeSummary;
 
 /// Why the copy can't be read.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Gap {
     /// It is being listed, and nothing has gone wrong.
+    #[error("it is being listed")]
     Listing,
     /// The API server does not answer.
+    #[error("{0}")]
     Outage(String),
     /// The API server does not let this client watch Nodes.
+    #[error("{0}")]
     Forbidden(String),
 }
 

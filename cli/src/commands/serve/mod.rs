@@ -1,0 +1,143 @@
+//! The long-running commands: `up`, `coordinator` and `agent`.
+
+mod listen;
+mod roles;
+
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
+use muster_bus::{Bus, Verifier};
+use muster_messages::failure::describe;
+use muster_metrics::{Page, Server};
+
+pub(crate) use self::listen::ListenFlags;
+use self::roles::{AgentFlags, Roles};
+use super::interruption;
+use crate::broker::Listen;
+use crate::display;
+use crate::error::{Error, Result, Status};
+use crate::flags::{Common, Format};
+use crate::service::{Service, start_coordinator};
+use crate::state::StateDir;
+
+/// How long a service waits for the parts that may be starting beside it.
+const START_UP: Duration = Duration::from_secs(10);
+const COORDINATOR_PORT: u16 = 9464;
+const AGENT_PORT: u16 = 9465;
+
+#[derive(clap::Args)]
+pub(crate) struct AgentArgs {
+    /// The coordinator's public key, or a file with it [default: coordinator.pub in the state folder]
+    #[arg(long, env = "MUSTER_COORDINATOR_KEY", value_name = "KEY|FILE")]
+    coordinator_key: Option<String>,
+    #[command(flatten)]
+    metrics: ListenFlags,
+    #[command(flatten)]
+    agent: AgentFlags,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct UpArgs {
+    /// Where the broker listens [default: 127.0.0.1:4222, or a free port]
+    #[arg(long, value_name = "IP:PORT")]
+    listen: Option<SocketAddr>,
+    #[command(flatten)]
+    metrics: ListenFlags,
+    #[command(flatten)]
+    agent: AgentFlags,
+}
+
+pub(super) async fn up(args: &UpArgs, common: &Common) -> Result<Status> {
+    if common.endpoint()?.is_some() {
+        let fix = "unset it, or run `muster coordinator` and `muster agent` on that server";
+        return Err(Error::bad_input(format!("`muster up` runs its own broker, but --nats (NATS_URL) is set; {fix}")));
+    }
+    let (stop, state) = (interruption(), StateDir::open(common)?);
+    let server = args.metrics.serve(COORDINATOR_PORT).await?;
+    let plan = args.agent.plan(common, async |state| Ok(state.signer()?.verifier())).await?;
+    if args.listen.is_some_and(|address| !address.ip().is_loopback()) {
+        tracing::warn!("the broker listens beyond loopback without TLS; keep it on a network that you trust");
+    }
+    let service = Service::embed(&state, args.listen.map_or(Listen::Prefer(4222), Listen::Exactly)).await?;
+    let fleet = futures::future::OptionFuture::from(service.coordinator().map(|own| own.gauges())).await.transpose()?;
+    let roles = Roles::start(&service.client.0, plan).await?;
+    if let Some(endpoint) = service.broker().map(|broker| &broker.endpoint) {
+        let creds = endpoint.creds.as_deref().map(|path| path.display().to_string()).unwrap_or_default();
+        match common.output {
+            Format::Table => {
+                display::result(&format!("export NATS_URL={endpoint}\nexport NATS_CREDS={}", muster_ssh::quote(&creds)))
+            }
+            _ => display::document(Format::Jsonl, &serde_json::json!({"url": endpoint.to_string(), "creds": creds})),
+        }
+    }
+    let own = roles.gauges();
+    let gauges = move |page: &mut Page| {
+        own(page);
+        fleet.iter().for_each(|fleet| fleet(page));
+    };
+    serve(&server, &service.client.0, gauges, stop).await;
+    roles.stop().await;
+    service.close().await;
+    Ok(Status::Success)
+}
+
+pub(super) async fn coordinator(flags: &ListenFlags, common: &Common) -> Result<Status> {
+    common.refuse_kubeconfig()?;
+    let (server, signer) = (flags.serve(COORDINATOR_PORT).await?, StateDir::open(common)?.signer()?);
+    tracing::info!("agents take --coordinator-key {}", signer.verifier());
+    let bus = connect(common, "muster coordinator").await?;
+    let (stop, coordinator) = (interruption(), start_coordinator(&bus, signer).await?);
+    serve(&server, &bus, coordinator.gauges().await?, stop).await;
+    coordinator.stop().await;
+    Ok(Status::Success)
+}
+
+pub(super) async fn agent(args: &AgentArgs, common: &Common) -> Result<Status> {
+    let (server, bus) = (args.metrics.serve(AGENT_PORT).await?, connect(common, "muster agent").await?);
+    let plan =
+        args.agent.plan(common, async |state| coordinator_key(args.coordinator_key.as_deref(), state).await).await?;
+    let (stop, roles) = (interruption(), Roles::start(&bus, plan).await?);
+    serve(&server, &bus, roles.gauges(), stop).await;
+    roles.stop().await;
+    Ok(Status::Success)
+}
+
+async fn serve(server: &Server, bus: &Bus, gauges: impl Fn(&mut Page) + Send + Sync + 'static, stop: impl Future) {
+    let bus = bus.clone();
+    server.show(move || bus.is_connected(), gauges);
+    tracing::info!("ready");
+    stop.await;
+    tracing::info!("stopping");
+    server.withdraw();
+}
+
+async fn connect(common: &Common, name: &str) -> Result<Bus> {
+    let endpoint = common.endpoint()?;
+    let endpoint = endpoint
+        .ok_or_else(|| Error::bad_input(format!("`{name}` needs --nats; `muster up` brings its own broker")))?;
+    let started = Instant::now();
+    loop {
+        match Bus::connect(&endpoint, name).await {
+            Err(error) if started.elapsed() < START_UP => tracing::debug!("{}", describe(&error)),
+            connected => return Ok(connected?),
+        }
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
+}
+
+async fn coordinator_key(given: Option<&str>, state: &StateDir) -> Result<Verifier> {
+    if let Some(given) = given {
+        let text = std::fs::read_to_string(given).unwrap_or_else(|_| given.to_owned());
+        let neither =
+            |_| Error::bad_input("--coordinator-key is neither a coordinator's public key nor a file with one");
+        return text.parse().map_err(neither);
+    }
+    let (path, started) = (state.coordinator_public_key(), Instant::now());
+    while !path.exists() && started.elapsed() < START_UP / 2 {
+        tokio::time::sleep(Duration::from_millis(50)).await;
+    }
+    let missing = |_| {
+        Error::bad_input("the agent needs the coordinator's public key: give --coordinator-key its coordinator.pub")
+    };
+    Ok(std::fs::read_to_string(&path).map_err(missing)?.parse()?)
+}

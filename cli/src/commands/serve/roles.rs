@@ -1,0 +1,194 @@
+//! An agent's roles: from flags to running.
+
+use std::net::IpAddr;
+use std::num::NonZeroU16;
+use std::time::Duration;
+
+use clap::ValueEnum;
+use ipnet::IpNet;
+use muster_agent::{Agent, Config, NodeRole, SiteConfig, StatsConfig};
+use muster_bus::{Bus, Verifier};
+use muster_cluster::kubelet::{Credentials, Endpoint, Trust};
+use muster_messages::sample::Sample;
+use muster_messages::task::Lane;
+use muster_messages::value::{NodeName, Period, SiteName};
+use muster_metrics::Page;
+use tokio::task::JoinHandle;
+
+use crate::commands::{interruption, process_name};
+use crate::error::{Error, Result};
+use crate::flags::{Common, KubeletFlags, SiteFlags};
+use crate::state::StateDir;
+
+/// How long a stopping agent lets its tasks finish before it gives them back.
+const DRAIN: Duration = Duration::from_secs(20);
+/// Loopback and link-local are left out: they lead to the agent's own machine and to clouds' metadata services.
+const PRIVATE_RANGES: [&str; 5] = ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7"];
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum RoleName {
+    /// Holds the kubeconfig
+    Cluster,
+    /// Holds SSH credentials and reaches the hosts
+    Site,
+    /// Reads the kubelet beside it
+    Node,
+}
+
+#[derive(clap::Args)]
+pub(super) struct AgentFlags {
+    /// The agent's roles
+    #[arg(long = "role", value_name = "ROLE", value_delimiter = ',', default_value = "cluster,site")]
+    roles: Vec<RoleName>,
+    /// A site to serve; may be repeated [default: named after the cluster]
+    #[arg(long = "site", value_name = "NAME")]
+    sites: Vec<SiteName>,
+    /// An address range that the agent may connect to; may be repeated
+    #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = range, default_values = PRIVATE_RANGES)]
+    allow: Vec<IpNet>,
+    /// How many hosts of each site it works on at once
+    #[arg(long, value_name = "N", default_value = "200")]
+    capacity: NonZeroU16,
+    /// Its name in events and listings [default: this machine's name and the process id]
+    #[arg(long)]
+    name: Option<String>,
+    /// For the node role: its Node's name [default: this machine's name]
+    #[arg(long, env = "MUSTER_NODE_NAME", value_name = "NAME")]
+    node: Option<NodeName>,
+    /// For the node role: its kubelet [default: https://127.0.0.1:10250, else http://127.0.0.1:10350]
+    #[arg(long, value_name = "URL")]
+    kubelet: Option<Endpoint>,
+    /// How often each kubelet is read
+    #[arg(long, value_name = "TIME", default_value = "15s", value_parser = interval)]
+    stats_interval: Period,
+    /// How long it has to answer
+    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = interval)]
+    stats_timeout: Period,
+    #[command(flatten)]
+    kubelets: KubeletFlags,
+    #[command(flatten)]
+    site: SiteFlags,
+}
+
+/// Roles that are ready to start.
+pub(super) struct Plan {
+    tasks: Option<Config>,
+    node: Option<NodeRole>,
+}
+
+impl AgentFlags {
+    /// The node role alone takes no task, and so needs neither a key nor a state folder.
+    pub(super) async fn plan(
+        &self,
+        common: &Common,
+        coordinator: impl AsyncFnOnce(&StateDir) -> Result<Verifier>,
+    ) -> Result<Plan> {
+        let [is_cluster, is_site, is_node] =
+            [RoleName::Cluster, RoleName::Site, RoleName::Node].map(|role| self.roles.contains(&role));
+        let stats =
+            StatsConfig { interval: self.stats_interval, timeout: self.stats_timeout, ..self.kubelets.config() };
+        let name = self.name.clone().unwrap_or_else(process_name);
+        if !is_cluster && !is_node {
+            common.refuse_kubeconfig()?;
+        }
+        if !is_node && self.kubelet.is_some() {
+            return Err(Error::bad_input("--kubelet is for the node role; add --role node"));
+        }
+        let node = if is_node { Some(self.node_role(&name, &stats, common).await?) } else { None };
+        if !is_cluster && !is_site {
+            return Ok(Plan { tasks: None, node });
+        }
+        let state = StateDir::open(common)?;
+        let tasks = Config {
+            name,
+            lane: Lane::shared(),
+            coordinator: coordinator(&state).await?,
+            sealing_key: state.site_key()?,
+            site: is_site.then(|| self.site_role(&state, common)).transpose()?,
+            cluster: if is_cluster { Some(common.cluster_role(stats).await?) } else { None },
+        };
+        Ok(Plan { tasks: Some(tasks), node })
+    }
+
+    fn sites(&self, common: &Common) -> Vec<SiteName> {
+        if self.sites.is_empty() {
+            vec![(&common.cluster.clone().unwrap_or_default()).into()]
+        } else {
+            self.sites.clone()
+        }
+    }
+
+    fn site_role(&self, state: &StateDir, common: &Common) -> Result<SiteConfig> {
+        if self.site.ssh.accept_new_host_keys {
+            tracing::warn!("any host whose key is not known yet will be trusted unchecked");
+        }
+        let access = self.site.ssh.access(Some(self.allow.clone()))?;
+        self.site.sources.config(state, access, self.sites(common), self.capacity.get().into())
+    }
+
+    async fn node_role(&self, agent: &str, stats: &StatsConfig, common: &Common) -> Result<NodeRole> {
+        let own_name = || rustix::system::uname().nodename().to_string_lossy().to_lowercase().parse();
+        let node = self
+            .node
+            .clone()
+            .map_or_else(own_name, Ok)
+            .map_err(|error| Error::bad_input(format!("{error}; give --node")))?;
+        // edgecore asks for no credentials, so none is missed unless the user has named some.
+        let is_optional = common.refuse_kubeconfig().is_ok() && !matches!(stats.trust, Trust::File(_));
+        let credentials = match Credentials::load(&common.source(), &stats.trust).await {
+            Err(_) if is_optional => None,
+            loaded => Some(loaded?),
+        };
+        Ok(NodeRole {
+            agent: agent.to_owned(),
+            cluster: common.cluster.clone().unwrap_or_default(),
+            site: self.sites(common).swap_remove(0),
+            kubelet: self.kubelet.clone(),
+            stats: stats.clone(),
+            node,
+            credentials,
+        })
+    }
+}
+
+/// Roles that are running.
+pub(super) struct Roles {
+    agent: Option<Agent>,
+    node: Option<JoinHandle<()>>,
+}
+
+impl Roles {
+    pub(super) async fn start(bus: &Bus, Plan { tasks, node }: Plan) -> Result<Self> {
+        let agent = match tasks {
+            Some(config) => Some(Agent::start(bus.clone(), config).await?),
+            None => None,
+        };
+        Ok(Self { agent, node: node.map(|role| tokio::spawn(role.run(bus.clone()))) })
+    }
+
+    pub(super) fn gauges(&self) -> impl Fn(&mut Page) + use<> {
+        let gauges = self.agent.as_ref().map(Agent::gauges);
+        move |page| gauges.iter().for_each(|gauges| gauges(page))
+    }
+
+    /// A second signal ends the wait; the tasks' leases then run out.
+    pub(super) async fn stop(self) {
+        self.node.iter().for_each(JoinHandle::abort);
+        if let Some(agent) = self.agent {
+            tokio::select! { () = agent.stop(DRAIN) => {}, () = interruption() => {} }
+        }
+    }
+}
+
+fn interval(text: &str) -> std::result::Result<Period, String> {
+    let period = text.parse::<Period>().map_err(|error| error.to_string())?;
+    if period > Sample::LONGEST_INTERVAL {
+        Err(format!("use at most {}", Sample::LONGEST_INTERVAL))
+    } else {
+        Ok(period)
+    }
+}
+
+fn range(text: &str) -> std::result::Result<IpNet, &'static str> {
+    text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)).map_err(|_| "write it as in 192.168.0.0/24")
+}

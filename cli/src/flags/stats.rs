@@ -1,0 +1,50 @@
+//! The flags that say how kubelets are read.
+
+use std::path::PathBuf;
+
+use clap::ValueEnum;
+use muster_agent::StatsConfig;
+use muster_cluster::kubelet::Trust;
+use muster_messages::sample::Via;
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+enum Routes {
+    /// Directly, and through the API server where that fails
+    Auto,
+    /// Only directly, which takes get on nodes/stats
+    Direct,
+    /// Only through the API server, which takes get on nodes/proxy
+    Proxy,
+    /// Not at all; nodes may still report for themselves
+    Off,
+}
+
+#[derive(clap::Args, Default, PartialEq)]
+#[command(next_help_heading = "Reading kubelets")]
+pub(crate) struct KubeletFlags {
+    /// How the cluster role reaches kubelets [default: auto]
+    #[arg(long, value_name = "ROUTE")]
+    stats_via: Option<Routes>,
+    /// The certificates by which kubelets are verified [default: the cluster's CA]
+    #[arg(long, value_name = "FILE")]
+    kubelet_ca: Option<PathBuf>,
+    /// Do not verify kubelets, so that anyone on the way can take a token
+    #[arg(long, conflicts_with = "kubelet_ca")]
+    kubelet_insecure_tls: bool,
+}
+
+impl KubeletFlags {
+    pub(crate) fn config(&self) -> StatsConfig {
+        let routes = match self.stats_via.unwrap_or(Routes::Auto) {
+            Routes::Auto => vec![Via::Direct, Via::Proxy],
+            Routes::Direct => vec![Via::Direct],
+            Routes::Proxy => vec![Via::Proxy],
+            Routes::Off => Vec::new(),
+        };
+        if self.kubelet_insecure_tls {
+            tracing::warn!("kubelets' certificates are not verified");
+        }
+        let otherwise = if self.kubelet_insecure_tls { Trust::Anyone } else { Trust::Cluster };
+        StatsConfig { routes, trust: self.kubelet_ca.clone().map_or(otherwise, Trust::File), ..StatsConfig::default() }
+    }
+}

@@ -1,0 +1,90 @@
+# promtool test rules rules.test.yaml
+rule_files: [rules.yaml]
+tests:
+  - name: an offline site raises one alert, and so does a lone node, whichever coordinators show them
+    input_series:
+      - {series: 'muster_agents_online{instance="a",role="cluster",cluster="c"}', values: 1x60}
+      - {series: 'muster_agents_online{instance="a",role="site",site="shop-1"}', values: 1x3 0x56}
+      - {series: 'muster_agents_online{instance="b",role="site",site="shop-1"}', values: 1x3 0x56}
+      - {series: 'muster_node_ready{instance="a",cluster="c",site="shop-1",node="till-1"}', values: 1x4 0x55}
+      - {series: 'muster_node_ready{instance="b",cluster="c",site="shop-1",node="till-1"}', values: 1x4 0x55}
+      - {series: 'muster_node_connected{instance="a",cluster="c",site="shop-1",node="till-1"}', values: 1x4 0x55}
+      - {series: 'muster_node_connected{instance="b",cluster="c",site="shop-1",node="till-1"}', values: 1x4 0x55}
+      - {series: 'muster_node_ready{instance="a",cluster="c",site="shop-1",node="till-2"}', values: 1x4 0x55}
+      - {series: 'muster_node_ready{instance="b",cluster="c",site="shop-1",node="till-2"}', values: 1x4 0x55}
+      - {series: 'muster_node_connected{instance="a",cluster="c",site="shop-1",node="till-2"}', values: 1x4 0x55}
+      - {series: 'muster_node_connected{instance="b",cluster="c",site="shop-1",node="till-2"}', values: 1x4 0x55}
+      - {series: 'muster_node_scrape_up{instance="a",cluster="c",site="shop-1",node="till-1"}', values: 1x3 0x56}
+      - {series: 'muster_node_ready{instance="a",cluster="c",site="shop-2",node="till-3"}', values: 1x4 0x55}
+      - {series: 'muster_node_ready{instance="b",cluster="c",site="shop-2",node="till-3"}', values: 1x4 0x55}
+      - {series: 'muster_node_connected{instance="a",cluster="c",site="shop-2",node="till-3"}', values: 1x4 0x55}
+      - {series: 'muster_node_connected{instance="b",cluster="c",site="shop-2",node="till-3"}', values: 1x4 0x55}
+      - {series: 'muster_node_connected{instance="a",cluster="c",site="shop-2",node="till-4"}', values: 1x60}
+    promql_expr_test:
+      - expr: count by (alertname, site, node) (ALERTS{alertstate="firing"})
+        eval_time: 4m
+        exp_samples: []
+      - expr: count by (alertname, site, node) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="MusterSiteOffline",site="shop-1"}', value: 1}
+          - {labels: '{alertname="MusterNodeNotReady",site="shop-2",node="till-3"}', value: 1}
+
+  - name: a stalled rollout alerts, and a monitor that waits does not
+    input_series:
+      - {series: 'muster_agents_online{instance="a",role="cluster",cluster="c"}', values: 1x60}
+      - {series: 'muster_job_idle_seconds{instance="a",cluster="c",kind="Join"}', values: 0+60x60}
+      - {series: 'muster_job_idle_seconds{instance="b",cluster="c",kind="Join"}', values: 0+60x60}
+      - {series: 'muster_job_idle_seconds{instance="a",cluster="c",kind="Monitor"}', values: 0+60x60}
+    promql_expr_test:
+      - expr: count by (alertname, site, node) (ALERTS{alertstate="firing"})
+        eval_time: 19m
+        exp_samples: []
+      - expr: count by (alertname, site, node) (ALERTS{alertstate="firing"})
+        eval_time: 25m
+        exp_samples:
+          - {labels: '{alertname="MusterRolloutStalled"}', value: 1}
+
+  - name: certificates that expire soon, and requests for new ones
+    input_series:
+      - {series: 'muster_agents_online{instance="a",role="cluster",cluster="c"}', values: 1x60}
+      - {series: 'muster_node_certificate_expiry_timestamp_seconds{instance="a",cluster="c",site="s",node="soon"}', values: 1200000x60}
+      - {series: 'muster_node_certificate_expiry_timestamp_seconds{instance="b",cluster="c",site="s",node="soon"}', values: 1200000x60}
+      - {series: 'muster_node_certificate_expiry_timestamp_seconds{instance="a",cluster="c",site="s",node="later"}', values: 1300000x60}
+      - {series: 'muster_cluster_certificate_expiry_timestamp_seconds{cluster="c",certificate="agent_client"}', values: 2500000x60}
+      - {series: 'muster_cluster_certificate_expiry_timestamp_seconds{cluster="c",certificate="cluster_ca"}', values: 2700000x60}
+      - {series: 'muster_cluster_pending_csrs{cluster="c"}', values: 2x60}
+    promql_expr_test:
+      - expr: count by (alertname, site, node) (ALERTS{alertstate="firing"})
+        eval_time: 40m
+        exp_samples:
+          - {labels: '{alertname="MusterNodeCertificateExpiring",site="s",node="soon"}', value: 1}
+          - {labels: '{alertname="MusterClusterCertificateExpiring"}', value: 1}
+          - {labels: '{alertname="MusterCsrsPending"}', value: 1}
+
+  - name: a full disk, an unread kubelet and an API server that is away
+    input_series:
+      - {series: 'muster_agents_online{instance="a",role="cluster",cluster="c"}', values: 1x60}
+      - {series: 'muster_cluster_up{cluster="c"}', values: 0x60}
+      - {series: 'muster_node_disk_available_bytes{instance="a",cluster="c",site="s",node="full"}', values: 11x60}
+      - {series: 'muster_node_disk_available_bytes{instance="b",cluster="c",site="s",node="full"}', values: 11x60}
+      - {series: 'muster_node_disk_capacity_bytes{instance="a",cluster="c",site="s",node="full"}', values: 100x60}
+      - {series: 'muster_node_disk_capacity_bytes{instance="b",cluster="c",site="s",node="full"}', values: 100x60}
+      - {series: 'muster_node_ready{instance="a",cluster="c",site="s",node="mute"}', values: 1x60}
+      - {series: 'muster_node_ready{instance="b",cluster="c",site="s",node="mute"}', values: 1x60}
+      - {series: 'muster_node_scrape_up{instance="a",cluster="c",site="s",node="mute"}', values: 0x60}
+      - {series: 'muster_node_scrape_up{instance="b",cluster="c",site="s",node="mute"}', values: 0x60}
+    promql_expr_test:
+      - expr: count by (alertname, site, node) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="MusterNodeDiskFull",site="s",node="full"}', value: 1}
+          - {labels: '{alertname="MusterKubeletsUnread"}', value: 1}
+          - {labels: '{alertname="MusterClusterUnseen"}', value: 1}
+
+  - name: no data at all
+    promql_expr_test:
+      - expr: count by (alertname, site, node) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{alertname="MusterSilent"}', value: 1}

@@ -1,0 +1,151 @@
+"""What it costs to keep the stats of a fleet, and what a node agent weighs.
+
+stats.py [NODES]   The kubelets are stand-ins that replay a real one with 30 pods, with changing figures.
+The peer is Prometheus, which scrapes their /metrics/resource and also stores it.
+"""
+
+import contextlib
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+NODES = int(sys.argv[1]) if sys.argv[1:] else 5000
+INTERVAL, ROUNDS, FIRST_PORT = 15, 8, 20_000
+CLUSTER = Path(os.environ["MUSTER_LAB"], "clusters/main")
+STAND_INS = Path(__file__).resolve().parents[1] / "lab/stand-ins/kubelets.py"
+FLEET, PEER = "http://127.0.0.1:9464/metrics", "http://127.0.0.1:9090"
+REAL_NODE = """
+unset NATS_URL
+muster join real=root@$(lab host real) --identity $MUSTER_LAB/id --known-hosts $MUSTER_LAB/known_hosts --approve-csrs
+kubectl create deployment a-usual-workload --image lab.invalid/pause:stand-in --replicas 30
+kubectl rollout status deployment a-usual-workload
+sleep 90
+"""
+
+
+def sh(script: str) -> str:
+    return subprocess.run(["bash", "-ec", script], check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def get(url: str) -> str:
+    with contextlib.suppress(OSError), urllib.request.urlopen(url) as response:
+        return response.read().decode()
+    return ""
+
+
+@contextlib.contextmanager
+def running(command: str) -> Iterator[int]:
+    with (
+        open("log", "a") as log,
+        subprocess.Popen(["bash", "-c", f"exec {command}"], stdout=log, stderr=log) as process,
+    ):
+        try:
+            yield process.pid
+        finally:
+            process.kill()
+
+
+def wait_until(holds: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + 600
+    while not holds():
+        assert time.monotonic() < deadline, Path("log").read_text()[-3000:]
+        time.sleep(3)
+
+
+def megabytes(pid: int) -> float:
+    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024 / 1e6
+
+
+def cpu_seconds(pid: int) -> float:
+    return sum(map(int, Path(f"/proc/{pid}/stat").read_text().split()[13:15])) / os.sysconf("SC_CLK_TCK")
+
+
+def measure(pids: dict[str, int], each_round: Callable[[], int]) -> None:
+    """`each_round` returns how many kubelets were last read well."""
+    started, before, fewest = time.monotonic(), {name: cpu_seconds(pid) for name, pid in pids.items()}, NODES
+    for number in range(1, ROUNDS + 1):
+        fewest = min(fewest, each_round())
+        time.sleep(max(0, started + number * INTERVAL - time.monotonic()))
+    for name, pid in pids.items():
+        millicores = (cpu_seconds(pid) - before[name]) / (time.monotonic() - started) * 1000
+        print(f"| {name} | {millicores / NODES:.4f} | {megabytes(pid) / NODES:.3f} | {fewest} |", flush=True)
+
+
+def capture() -> dict[str, str]:
+    sh(REAL_NODE)
+    summary, resource = (
+        sh(f"kubectl get --raw /api/v1/nodes/real/proxy/{path}") for path in ("stats/summary", "metrics/resource")
+    )
+    assert len(json.loads(summary)["pods"]) == 30
+    with running("muster agent --role node --node real --kubelet https://10.77.0.2:10250") as pid:
+        time.sleep(4 * INTERVAL)
+        assert 'outcome="ok"' in get("http://127.0.0.1:9465/metrics")
+        print(f"A node agent: {megabytes(pid):.1f} MB. Replies: {len(summary)} and {len(resource)} bytes.", flush=True)
+    sh("kubectl delete deployment a-usual-workload; lab drop real; kubectl delete node real")
+    summary = re.sub(r'("time": ?")[^"]*', r"\1@TIME@", summary.replace('"real"', '"@NAME@"'))
+    summary = re.sub(r'("(?:usageNanoCores|workingSetBytes)": ?)\d+', r"\1@RISING@", summary)
+    return {"summary": summary, "resource": re.sub(r" \S+ \d{13}$", " @RISING@ @MILLIS@", resource, flags=re.MULTILINE)}
+
+
+def make_fleet(texts: dict[str, str]) -> None:
+    replies = {"/stats/summary": "summary", "/metrics/resource": "resource"}
+    kubelets = [{"name": f"node-{n}", "port": FIRST_PORT + n, "replies": replies} for n in range(NODES)]
+    Path("plan.json").write_text(json.dumps({"texts": texts, "kubelets": kubelets}))
+    size = {"cpu": "8", "memory": "32Gi", "pods": "110", "ephemeral-storage": "100Gi"}
+    status = {"addresses": [{"type": "InternalIP", "address": "10.77.0.1"}], "capacity": size, "allocatable": size}
+    status["conditions"] = [{"type": "Ready", "status": "True"}]
+    nodes = [
+        {
+            "apiVersion": "v1",
+            "kind": "Node",
+            "metadata": {"name": kubelet["name"]},
+            "status": {**status, "daemonEndpoints": {"kubeletEndpoint": {"Port": kubelet["port"]}}},
+        }
+        for kubelet in kubelets
+    ]
+    Path("nodes.json").write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": nodes}))
+    # With no kubelet to renew their leases, it would mark them all as lost.
+    sh(f"kill $(cat {CLUSTER}/kube-controller-manager.pid); kubectl create --validate=false -f nodes.json")
+
+
+def read_by_muster() -> int:
+    return len(re.findall(r"^muster_node_scrape_up\{.* 1$", get(FLEET), re.MULTILINE))
+
+
+def read_by_prometheus() -> int:
+    found = re.search(r'"value":\[[\d.]+,"(\d+)"', get(f"{PEER}/api/v1/query?query=sum(up)"))
+    return int(found[1]) if found else 0
+
+
+def prometheus_config() -> str:
+    tls = {"ca_file": str(CLUSTER / "pki/ca.crt")} | dict.fromkeys(
+        ["cert_file", "key_file"], str(CLUSTER / "super-admin.pem")
+    )
+    job = {"job_name": "kubelets", "scheme": "https", "metrics_path": "/metrics/resource", "tls_config": tls}
+    job["static_configs"] = [{"targets": [f"10.77.0.1:{FIRST_PORT + n}" for n in range(NODES)]}]
+    return json.dumps({"global": {"scrape_interval": f"{INTERVAL}s"}, "scrape_configs": [job]})
+
+
+with tempfile.TemporaryDirectory(dir=os.environ["CARGO_TARGET_DIR"]) as folder, contextlib.ExitStack() as stack:
+    os.chdir(folder)
+    os.environ["MUSTER_STATE_DIR"] = folder
+    broker = stack.enter_context(running("nats-server -js -sd . -a 127.0.0.1 -p 4333"))
+    os.environ["NATS_URL"] = "127.0.0.1:4333"
+    make_fleet(capture())
+    stack.enter_context(running(f"python -B {STAND_INS} {CLUSTER} plan.json"))
+    wait_until(lambda: "listening" in Path("log").read_text().split())
+    print("| Process | Millicores a node | Peak MB a node | Fewest read in a round |\n|---|---|---|---|")
+    with running("muster coordinator") as coordinator, running("muster agent --role cluster") as agent:
+        wait_until(lambda: read_by_muster() == NODES)
+        measure({"Agent": agent, "Coordinator": coordinator, "nats-server": broker}, read_by_muster)
+    Path("prometheus.yml").write_text(prometheus_config())
+    with running("prometheus --config.file prometheus.yml --storage.tsdb.path data") as prometheus:
+        wait_until(lambda: read_by_prometheus() == NODES)
+        measure({"Prometheus": prometheus}, read_by_prometheus)

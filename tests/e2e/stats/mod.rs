@@ -1,0 +1,112 @@
+//! Nodes' stats, and the fleet's metrics.
+
+mod fleet;
+mod list;
+mod routes;
+
+use std::sync::atomic::{AtomicU16, Ordering};
+
+use serde_json::{Value, json};
+
+use crate::support::{Cluster, Muster, Process, eventually, repository, sh};
+
+/// A summary with a quarter of a core, 1 GiB, 10 GiB of disk and two pods in use.
+const SUMMARY: &str = r#"{"node": {"nodeName": "@NAME@", "cpu": {"time": "@TIME@", "usageNanoCores": 250000000},
+  "memory": {"time": "@TIME@", "workingSetBytes": 1073741824, "availableBytes": 7516192768},
+  "fs": {"time": "@TIME@", "usedBytes": 10737418240, "capacityBytes": 53687091200, "availableBytes": 32212254720}},
+  "pods": [{}, {}]}"#;
+
+/// Stand-ins for kubelets, each with a Node.
+struct StandIns {
+    folder: Muster,
+    texts: Value,
+    kubelets: Vec<Value>,
+    nodes: Vec<Value>,
+    server: Option<Process>,
+}
+
+impl StandIns {
+    fn new() -> Self {
+        Self { folder: Muster::new(), texts: json!({}), kubelets: Vec::new(), nodes: Vec::new(), server: None }
+    }
+
+    /// With no `reply` it stays silent. Returns its Node, to be changed.
+    fn add(&mut self, name: &str, reply: Option<(u16, &str)>) -> &mut Value {
+        static NEXT_PORT: AtomicU16 = AtomicU16::new(20_000);
+        let port = NEXT_PORT.fetch_add(1, Ordering::Relaxed);
+        if let Some((_, text)) = reply {
+            self.texts[name] = text.into();
+        }
+        self.kubelets.push(json!({"name": name, "port": port, "status": reply.unwrap_or_default().0, "replies": {"/stats/summary": name}}));
+        let status = json!({
+            "addresses": [{"type": "InternalIP", "address": "10.77.0.1"}],
+            "daemonEndpoints": {"kubeletEndpoint": {"Port": port}},
+            "capacity": {"cpu": "4", "memory": "8Gi", "pods": "110"},
+            "allocatable": {"cpu": "3500m", "memory": "7Gi", "pods": "100"},
+            "conditions": [{"type": "Ready", "status": "True"}],
+        });
+        self.nodes.push(json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}, "status": status}));
+        self.nodes.last_mut().unwrap()
+    }
+
+    fn start(&mut self, cluster: &Cluster) {
+        self.folder.write("plan.json", &json!({"texts": self.texts, "kubelets": self.kubelets}).to_string());
+        let (program, home) =
+            (repository().join("tests/lab/stand-ins/kubelets.py"), cluster.kubeconfig.rsplit_once('/').unwrap().0);
+        let command = format!("exec python -B {} {home} plan.json log", program.display());
+        self.server = Some(Process::start(&mut self.folder.shell(&command)).until_it_says("listening"));
+        let list = json!({"apiVersion": "v1", "kind": "List", "items": self.nodes}).to_string();
+        cluster.kubectl(&format!("create -f {}", self.folder.write("nodes.json", &list)));
+    }
+
+    /// When this one was asked, in seconds.
+    fn requests_to(&self, name: &str) -> Vec<f64> {
+        let log = std::fs::read_to_string(self.folder.path("log")).unwrap_or_default();
+        log.lines().filter_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok()).collect()
+    }
+}
+
+#[track_caller]
+fn named<'a>(list: &'a Value, name: &str) -> &'a Value {
+    list["nodes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|node| node["name"] == name)
+        .unwrap_or_else(|| panic!("{name} is not in {list}"))
+}
+
+impl Process {
+    /// `HOST:PORT`.
+    fn metrics_address(&self) -> String {
+        self.stderr().split("metrics at http://").nth(1).unwrap().split('/').next().unwrap().to_owned()
+    }
+
+    fn page(&self) -> String {
+        sh(&format!("curl -fsS http://{}/metrics", self.metrics_address()))
+    }
+
+    #[track_caller]
+    fn until_it_shows(&self, series: &str) -> String {
+        let mut page = String::new();
+        eventually(&format!("the metrics have {series}"), || {
+            page = self.page();
+            page.contains(series)
+        });
+        page
+    }
+}
+
+/// The value of the first series that starts so.
+#[track_caller]
+fn value_in(page: &str, series: &str) -> f64 {
+    let line =
+        page.lines().find(|line| line.starts_with(series)).unwrap_or_else(|| panic!("{series} is not in {page}"));
+    line.rsplit(' ').next().unwrap().parse().unwrap()
+}
+
+#[track_caller]
+fn assert_promtool_passes(page: &str) {
+    let folder = Muster::new();
+    sh(&format!("promtool check metrics <{} >&2", folder.write("page", &format!("{}\n", page.trim_end()))));
+}

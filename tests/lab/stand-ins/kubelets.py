@@ -1,0 +1,74 @@
+"""kubelets.py CLUSTER_FOLDER PLAN [LOG]: stand-ins for any number of kubelets, at 10.77.0.1 with a port each.
+
+Their certificate is the cluster's, and they ask for a client's. PLAN is JSON: `texts` by name, and `kubelets`, each with
+`port`, `name`, the text for each path in `replies`, and perhaps `status`. One with no reply stays silent.
+In a text, @NAME@ is the kubelet's name, @TIME@ and @MILLIS@ the time, and @RISING@ a number that grows.
+"""
+
+import asyncio
+import json
+import resource
+import ssl
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+ADDRESS = "10.77.0.1"
+PKI = Path(sys.argv[1], "pki")
+PLAN = json.loads(Path(sys.argv[2]).read_text())
+# Every other piece is a placeholder.
+TEXTS = {name: text.encode().split(b"@") for name, text in PLAN["texts"].items()}
+
+
+def tls() -> ssl.SSLContext:
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=PKI / "ca.crt")
+    context.verify_mode = ssl.CERT_REQUIRED
+    with tempfile.NamedTemporaryFile() as both:
+        request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 9 -subj /CN=stand-in -keyout -"
+        extensions = ["-addext", f"subjectAltName=IP:{ADDRESS}", "-addext", "basicConstraints=CA:FALSE"]
+        signer = ["-CA", PKI / "ca.crt", "-CAkey", PKI / "ca.key"]
+        subprocess.run(["openssl", *request.split(), *extensions, *signer], stdout=both, stderr=subprocess.DEVNULL)
+        context.load_cert_chain(both.name)
+    return context
+
+
+class Kubelet(asyncio.Protocol):
+    def __init__(self, plan: dict[str, Any]) -> None:
+        self.plan = plan
+
+    def connection_made(self, transport: Any) -> None:
+        self.transport = transport
+
+    def data_received(self, request: bytes) -> None:
+        for log in sys.argv[3:]:
+            with open(log, "a") as file:
+                print(self.plan["name"], time.time(), file=file)
+        pieces = list(TEXTS.get(self.plan["replies"].get(request.split()[1].decode()), []))
+        if not pieces:
+            return
+        now = time.time()
+        values = {
+            b"NAME": self.plan["name"].encode(),
+            b"TIME": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(now)).encode(),
+            b"MILLIS": b"%d" % (now * 1000),
+            b"RISING": b"%d" % (now % 1e6 * 100 + self.plan["port"]),
+        }
+        pieces[1::2] = map(values.__getitem__, pieces[1::2])
+        body = b"".join(pieces)
+        head = b"HTTP/1.1 %d \r\nContent-Type: text/plain\r\nContent-Length: %d\r\n\r\n"
+        self.transport.write(head % (self.plan.get("status", 200), len(body)) + body)
+
+
+async def main() -> None:
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    loop, context = asyncio.get_running_loop(), tls()
+    for plan in PLAN["kubelets"]:
+        await loop.create_server(lambda plan=plan: Kubelet(plan), ADDRESS, plan["port"], ssl=context)
+    print("listening", file=sys.stderr, flush=True)
+    await asyncio.Future()
+
+
+asyncio.run(main())
