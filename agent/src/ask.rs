@@ -38,8 +38,7 @@ impl Asker<'_> {
             let message = format!("no agent of cluster {cluster} answered: {cause}");
             Failure::new(Code::CLUSTER_UNREACHABLE, message, "check that agent and its log, then run the job again")
         };
-        let answer =
-            self.bus.request::<Option<String>>(subject::tickets(&self.task.queue.lane, cluster), ask, ANSWER_LIMIT);
+        let answer = self.bus.request::<Option<String>>(subject::tickets(cluster, &self.task.queue), ask, ANSWER_LIMIT);
         let sealed = answer.await.map_err(|error| silent(describe(&error)))?;
         let sealed = sealed.ok_or_else(|| silent("it could not verify this task's claim".to_owned()))?;
         self.key.open::<Result<T, Failure>>(&sealed).map_err(|error| silent(error.to_string()))?

@@ -71,7 +71,10 @@ pub(crate) async fn attend(shared: &Shared, procedures: &impl Procedures, task: 
     let claim = match shared.stopping.run_until_cancelled(Claim::take(shared, task, slot)).await {
         Some(Ok(claim)) => claim,
         Some(Err(Standing::Deferred)) | None => return Disposal::GiveBack(Duration::from_secs(1)),
-        Some(Err(_)) => return Disposal::Finished,
+        Some(Err(_)) => {
+            tracing::info!("refused a task that is cancelled, has ended or is in other hands");
+            return Disposal::Finished;
+        }
     };
     let ending = tokio::select! {
         biased;

@@ -1,7 +1,7 @@
 //! Takes tasks from a queue, as many as there is room for, and lets through only those that are genuine.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use backon::Retryable;
 use futures::StreamExt;
@@ -15,6 +15,7 @@ use crate::Shared;
 use crate::line::patiently;
 
 const LARGEST_BATCH: usize = 256;
+const WORTH_A_WARNING: Duration = Duration::from_secs(30);
 
 /// What becomes of a task's place in the queue.
 pub(crate) enum Disposal {
@@ -35,7 +36,13 @@ pub(crate) fn start(shared: &Arc<Shared>, queue: Queue, capacity: usize, handler
     shared.duties.spawn(shared.draining.clone().run_until_cancelled_owned(async move {
         loop {
             // The coordinator makes the queue when it hears this agent's heartbeat.
-            let Ok(puller) = (|| this.bus.puller(&queue)).retry(patiently()).await else { continue };
+            let mut since = Some(Instant::now());
+            let complain = |error: &Error, _| {
+                if since.take_if(|since| since.elapsed() > WORTH_A_WARNING).is_some() {
+                    tracing::warn!("{}; check that a coordinator runs, and NATS's permissions", describe(error));
+                }
+            };
+            let Ok(puller) = (|| this.bus.puller(&queue)).retry(patiently()).notify(complain).await else { continue };
             let Err(error) = pull(&this, &puller, &queue, &slots, &handler).await;
             tracing::debug!("{}", describe(&error));
             tokio::time::sleep(Duration::from_millis(500)).await;

@@ -4,6 +4,8 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use async_nats::{HeaderMap, Request, RequestErrorKind};
+use futures::stream::{self, LocalBoxStream};
+use futures::{StreamExt, TryStreamExt};
 use muster_bus::Bus;
 use muster_messages::api::{
     CsrsRequest, Diagnosis, DoctorRequest, ErrorReply, EventPage, IDEMPOTENCY_HEADER, JobRequest, JobStatus,
@@ -26,7 +28,11 @@ const ANSWER_LIMIT: Duration = Duration::from_secs(5);
 /// Long enough for a coordinator to be restarted.
 const PATIENCE: Duration = Duration::from_secs(6);
 
-pub(crate) struct Client(pub(crate) Bus);
+pub(crate) struct Client {
+    pub(crate) bus: Bus,
+    /// Whether the credentials are known to be a subscriber's. NATS would refuse the rest only by silence.
+    pub(crate) is_read_only: bool,
+}
 
 impl Client {
     pub(crate) async fn submit(&self, job: &Job, lane: &Lane) -> Result<Submitted> {
@@ -63,6 +69,23 @@ impl Client {
             events.extend(page.events.into_iter().filter(|event| seen.insert(event.id.clone())));
             from = page.next;
         }
+    }
+
+    /// The job's events from the first. A subscriber may make no consumer, and so asks for them.
+    pub(crate) async fn follow_events(
+        &self,
+        cluster: &ClusterName,
+        job: &JobId,
+    ) -> Result<LocalBoxStream<'_, Result<Event>>> {
+        if !self.is_read_only {
+            return Ok(self.bus.follow_events(cluster, job).await?.err_into().boxed_local());
+        }
+        let first = JobRequest { job: job.clone(), wait: Some(Period::seconds(10)), from: 0 };
+        let pages = stream::try_unfold(first, async |request| {
+            let page: EventPage = self.about("watch", request.clone()).await?;
+            Ok::<_, Error>(Some((stream::iter(page.events).map(Ok), JobRequest { from: page.next, ..request })))
+        });
+        Ok(pages.try_flatten().boxed_local())
     }
 
     pub(crate) async fn pin(&self, request: &PinRequest) -> Result<HostRecord> {
@@ -129,6 +152,11 @@ impl Client {
         headers: HeaderMap,
         wait: Option<Period>,
     ) -> Result<T> {
+        if self.is_read_only && !muster_messages::permission::READS.contains(&name) {
+            return Err(Error::bad_input(format!(
+                "a subscriber's credentials do not allow the request {name}; use an operator's"
+            )));
+        }
         let (subject, body) = (format!("{}.{name}", subject::API), wire::json(body));
         let waited = wait.map_or(Duration::ZERO, Period::duration);
         let mut first_failure = None;
@@ -137,7 +165,7 @@ impl Client {
                 .payload(body.clone().into())
                 .headers(headers.clone())
                 .timeout(Some(waited + ANSWER_LIMIT));
-            match self.0.client().send_request(subject.clone(), request).await {
+            match self.bus.client().send_request(subject.clone(), request).await {
                 Ok(reply) => break reply.payload,
                 Err(error) if error.kind() == RequestErrorKind::MaxPayloadExceeded => {
                     return Err(Error::bad_input(format!(

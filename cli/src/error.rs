@@ -95,6 +95,9 @@ impl From<muster_cluster::Error> for Error {
     fn from(error: muster_cluster::Error) -> Self {
         let cause = describe(&error);
         match error {
+            muster_cluster::Error::Config { origin, .. } if origin.starts_with("the kubelets'") => {
+                Self::bad_input(cause)
+            }
             muster_cluster::Error::Config { .. } => {
                 Self::bad_input(format!("{cause}; check --kubeconfig and --context"))
             }

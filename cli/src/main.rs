@@ -3,9 +3,11 @@
 mod broker;
 mod client;
 mod commands;
+mod deployment;
 mod display;
 mod error;
 mod flags;
+mod jwt;
 mod prompt;
 mod service;
 mod state;

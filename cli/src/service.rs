@@ -1,11 +1,12 @@
 //! The service that a command talks to: the one at --nats, or else its own.
 
-use muster_bus::Bus;
+use muster_bus::{Bus, Signer, Storage};
 use muster_coordinator::Coordinator;
+use muster_messages::permission::Party;
 
 use crate::broker::{Broker, Listen};
 use crate::client::Client;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::flags::Common;
 use crate::state::StateDir;
 
@@ -20,7 +21,14 @@ impl Service {
         let service = match common.endpoint()? {
             Some(endpoint) => {
                 common.refuse_kubeconfig()?;
-                Self { client: Client(Bus::connect(&endpoint, "muster").await?), embedded: None }
+                let parties = common.nats.enrolment()?.map(|enrolment| enrolment.parties).unwrap_or_default();
+                if let Some(party) =
+                    parties.iter().find(|party| !matches!(party, Party::Operator(_) | Party::Subscriber(_)))
+                {
+                    return Err(Error::bad_input(format!("these credentials are for {party}; use an operator's")));
+                }
+                let is_read_only = matches!(parties[..], [Party::Subscriber(_)]);
+                Self { client: Client { bus: Bus::connect(&endpoint, "muster").await?, is_read_only }, embedded: None }
             }
             None => Self::embed(&StateDir::open(common)?, Listen::Prefer(0)).await?,
         };
@@ -32,8 +40,8 @@ impl Service {
     pub(crate) async fn embed(state: &StateDir, listen: Listen) -> Result<Self> {
         let signer = state.signer()?;
         let (broker, bus) = Broker::join(state, listen).await?;
-        let coordinator = start_coordinator(&bus, signer).await?;
-        Ok(Self { client: Client(bus), embedded: Some((coordinator, broker)) })
+        let coordinator = start_coordinator(&bus, signer, Storage::default()).await?;
+        Ok(Self { client: Client { bus, is_read_only: false }, embedded: Some((coordinator, broker)) })
     }
 
     pub(crate) fn coordinator(&self) -> Option<&Coordinator> {
@@ -47,15 +55,15 @@ impl Service {
     pub(crate) async fn close(self) {
         if let Some((coordinator, broker)) = self.embedded {
             coordinator.stop().await;
-            self.client.0.close().await;
+            self.client.bus.close().await;
             broker.leave().await;
         }
     }
 }
 
-pub(crate) async fn start_coordinator(bus: &Bus, signer: muster_bus::Signer) -> Result<Coordinator> {
+pub(crate) async fn start_coordinator(bus: &Bus, signer: Signer, storage: Storage) -> Result<Coordinator> {
     if let Some(warning) = bus.version_warning() {
         tracing::warn!("{warning}");
     }
-    Ok(Coordinator::start(bus.clone(), signer).await?)
+    Ok(Coordinator::start(bus.clone(), signer, storage).await?)
 }

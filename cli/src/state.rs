@@ -48,6 +48,6 @@ impl StateDir {
     }
 }
 
-fn make_private(path: &Path) -> Result<()> {
+pub(crate) fn make_private(path: &Path) -> Result<()> {
     std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(with_file(path))
 }

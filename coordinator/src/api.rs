@@ -46,6 +46,11 @@ pub(crate) async fn serve(shared: &Arc<Shared>) -> Result<(), Error> {
 }
 
 async fn respond(shared: Arc<Shared>, name: &'static str, request: Request) {
+    if request.message.reply.as_ref().is_some_and(|inbox| !subject::is_for_answers(inbox)) {
+        return tracing::warn!(
+            "ignoring a request for {name} that wants its answer on a subject of Muster's or NATS's"
+        );
+    }
     let mut headers = HeaderMap::new();
     let body = answer(&shared, name, &request.message).await.unwrap_or_else(|error| {
         headers.insert(NATS_SERVICE_ERROR, error.code.to_string());

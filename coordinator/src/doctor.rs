@@ -82,7 +82,7 @@ async fn broker(shared: &Shared) -> Vec<Check> {
             Check::failed(Code::STORE_UNAVAILABLE, describe(&error), "read nats-server's log, and check its disk")
         }
     };
-    vec![version, store]
+    [vec![version, store], shared.bus.weaknesses(), shared.bus.storage_weaknesses().await].concat()
 }
 
 fn agents_of(role: &Role, agents: &[AgentStatus]) -> Vec<Check> {

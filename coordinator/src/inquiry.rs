@@ -32,7 +32,8 @@ impl Shared {
         });
         let answer = self.bus.request(subject::examinations(lane, cluster), &signed, ANSWER_LIMIT.duration()).await;
         answer.map_err(|error| {
-            let message = format!("no agent of cluster {cluster} answered: {}", describe(&error));
+            tracing::debug!("{}", describe(&error));
+            let message = format!("no agent of cluster {cluster} answered");
             Failure::new(Code::CLUSTER_UNREACHABLE, message, "`muster agents` lists the clusters and their agents")
         })?
     }

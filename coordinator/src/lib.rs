@@ -19,7 +19,7 @@ mod store;
 
 use std::sync::Arc;
 
-use muster_bus::{Bus, Error, Signer};
+use muster_bus::{Bus, Error, Signer, Storage};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -43,9 +43,12 @@ struct Shared {
 
 impl Coordinator {
     /// Makes the streams, takes up the jobs that have not ended, and starts to answer.
-    pub async fn start(bus: Bus, signer: Signer) -> Result<Self, Error> {
-        let (store, (), ()) =
-            futures::try_join!(Store::open(&bus), bus.ensure_task_stream(), bus.ensure_event_stream())?;
+    pub async fn start(bus: Bus, signer: Signer, storage: Storage) -> Result<Self, Error> {
+        let (store, (), ()) = futures::try_join!(
+            Store::open(&bus, storage),
+            bus.ensure_task_stream(storage),
+            bus.ensure_event_stream(storage)
+        )?;
         let shared = Arc::new(Shared {
             bus,
             signer,

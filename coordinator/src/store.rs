@@ -1,15 +1,15 @@
 //! The JetStream bucket that holds all state. Every write is a compare-and-set.
 
 use async_nats::jetstream::kv::{self, UpdateErrorKind};
-use async_nats::jetstream::stream::{LastRawMessageErrorKind, RawMessageErrorKind};
+use async_nats::jetstream::stream::{self, LastRawMessageErrorKind, RawMessageErrorKind};
 use futures::{Stream, StreamExt};
-use muster_bus::{Bus, During, Error};
+use muster_bus::{Bus, During, Error, Storage};
 use muster_messages::api::Page;
 use muster_messages::wire;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-const BUCKET: &str = "MUSTER_STATE";
+const BUCKET: &str = muster_messages::subject::STATE_BUCKET;
 
 pub(crate) struct Store(kv::Store);
 
@@ -21,13 +21,21 @@ pub(crate) struct Stored<T> {
 }
 
 impl Store {
-    pub(crate) async fn open(bus: &Bus) -> Result<Self, Error> {
-        if let Ok(bucket) = bus.jetstream().get_key_value(BUCKET).await {
-            return Ok(Self(bucket));
-        }
-        let config = kv::Config { bucket: BUCKET.to_owned(), history: 1, ..kv::Config::default() };
-        let made = bus.jetstream().create_key_value(config).await;
-        made.map(Self).during(format!("make the bucket {BUCKET}; is JetStream enabled for this account?"))
+    pub(crate) async fn open(bus: &Bus, storage: Storage) -> Result<Self, Error> {
+        // A bucket is a stream of this shape. Made as one, it is resized as the others are.
+        let config = stream::Config {
+            name: format!("KV_{BUCKET}"),
+            subjects: vec![format!("$KV.{BUCKET}.>")],
+            max_messages_per_subject: 1,
+            discard: stream::DiscardPolicy::New,
+            allow_rollup: true,
+            allow_direct: true,
+            deny_delete: true,
+            max_consumers: 100_000,
+            ..stream::Config::default()
+        };
+        bus.ensure_stream(config, storage).await?;
+        bus.jetstream().get_key_value(BUCKET).await.map(Self).during(format!("open the bucket {BUCKET}"))
     }
 
     /// Asks the stream's leader, since a replica's answer may be stale. An absent key has revision 0.
@@ -99,16 +107,6 @@ impl Store {
             if let Some(revision) = self.swap(key, current.revision, &next).await? {
                 return Ok(Stored { value: Some(next), revision });
             }
-        }
-    }
-
-    /// Notes every value under `pattern`, now and from now on. After a break it notes them all again.
-    pub(crate) async fn follow<T: DeserializeOwned>(&self, pattern: &str, note: impl Fn(Stored<T>)) {
-        loop {
-            if let Ok((present, later)) = self.watch(pattern).await {
-                futures::stream::iter(present).chain(later).map(&note).collect::<()>().await;
-            }
-            tokio::time::sleep(std::time::Duration::from_secs(1)).await;
         }
     }
 

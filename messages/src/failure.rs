@@ -28,6 +28,7 @@ codes! {
     SERVICE_UNREACHABLE = "service.unreachable", "The CLI got no answer from NATS or from a coordinator.";
     STORE_UNAVAILABLE = "store.unavailable", "JetStream did not answer or refused a write.";
     BROKER_VERSION = "broker.version", "nats-server is older than 2.10.";
+    BROKER_WEAK = "broker.weak", "NATS has no TLS, no login, or storage that can lose jobs.";
     AGENT_OFFLINE = "agent.offline", "A cluster or site has no agent online.";
     AGENT_VERSION = "agent.version", "An agent's version is not the coordinator's.";
     TASK_CANCELLED = "task.cancelled", "The job was cancelled.";

@@ -12,6 +12,7 @@ pub mod failure;
 pub mod host;
 pub mod job;
 pub mod nodes;
+pub mod permission;
 pub mod sample;
 pub mod stage;
 pub mod subject;

@@ -5,6 +5,12 @@ use crate::sample::{About, Sample};
 use crate::task::{Attempt, Lane, Queue, Role};
 use crate::value::{ClusterName, JobId};
 
+/// The stream of tasks.
+pub const TASK_STREAM: &str = "MUSTER_TASKS";
+/// The stream of events.
+pub const EVENT_STREAM: &str = "MUSTER_EVENTS";
+/// The bucket that holds all state.
+pub const STATE_BUCKET: &str = "MUSTER_STATE";
 /// Users' requests go to this prefix, a dot and the request's name.
 pub const API: &str = "muster.v1.api";
 /// All events.
@@ -19,6 +25,10 @@ pub const HEARTBEATS: &str = "muster.v1.heartbeats.*.*";
 pub const RENEWALS: &str = "muster.v1.renewals.*";
 /// All samples.
 pub const SAMPLES: &str = "muster.v1.metrics.*.*";
+/// All progress of uploads.
+pub const PROGRESS: &str = "muster.v1.progress.*.*";
+/// All questions from coordinators.
+pub const EXAMINATIONS: &str = "muster.v1.examinations.*.*";
 /// A coordinator that has just started asks here for heartbeats.
 pub const ROLL_CALL: &str = "muster.v1.rollcall";
 
@@ -77,9 +87,26 @@ pub fn heartbeats(role: &Role) -> String {
     format!("muster.v1.heartbeats.{}", role_tokens(role))
 }
 
-/// Where sites ask a cluster's agents about the cluster, and for tickets.
-pub fn tickets(lane: &Lane, cluster: &ClusterName) -> String {
-    format!("muster.v1.tickets.{cluster}.{lane}")
+/// Where a queue's agents ask a cluster's agents about the cluster, and for tickets. A `cluster` of `*` is any.
+pub fn tickets(cluster: &str, asker: &Queue) -> String {
+    format!("muster.v1.tickets.{cluster}.{}.{}", asker.lane, role_tokens(&asker.role))
+}
+
+/// All such questions for one cluster.
+pub fn all_tickets(lane: &Lane, cluster: &ClusterName) -> String {
+    format!("muster.v1.tickets.{cluster}.{lane}.*.*")
+}
+
+/// The prefix of the answers for agents in this role; for `None`, the coordinators.
+pub fn inbox(role: Option<&Role>) -> String {
+    format!("{INBOXES}.{}", role.map_or_else(|| "coordinator".to_owned(), role_tokens))
+}
+
+pub(crate) const INBOXES: &str = "_MUSTER";
+
+/// Whether an answer may go there. NATS lets an asker name any subject, even one that only the answerer may use.
+pub fn is_for_answers(subject: &str) -> bool {
+    !subject.starts_with('$') && !subject.starts_with("muster.")
 }
 
 /// Where the coordinator asks a cluster's agents a question.

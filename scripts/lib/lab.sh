@@ -5,12 +5,13 @@ KUBERNETES_VERSION=1.34.3
 KUBERNETES_PROGRAMS=(kube-apiserver kube-controller-manager kube-scheduler kubeadm kubectl kubelet)
 ETCD_RELEASE=v3.5.16
 PROMETHEUS_VERSION=2.53.3
+HELM_VERSION=4.2.0
 
 set_up_lab() {
   [[ $(uname -s) == Linux ]] || die "the lab needs Linux"
   ((EUID == 0)) || die "the lab needs root"
   need_commands ip:iproute2 nft:nftables tmux:tmux unshare:util-linux curl:curl openssl:openssl \
-    python3:python3 ssh-keygen:openssh-client
+    python3:python3 ssh-keygen:openssh-client socat:socat
 
   build_once etcd "$ETCD_RELEASE" build_etcd
   publish "$PART" "$CACHE/lab/etcd"
@@ -18,6 +19,9 @@ set_up_lab() {
   build_once prometheus "$PROMETHEUS_VERSION" build_prometheus
   publish "$PART/prometheus" "$CACHE/bin/prometheus"
   publish "$PART/promtool" "$CACHE/bin/promtool"
+
+  build_once helm "$HELM_VERSION" build_helm
+  publish "$PART/helm" "$CACHE/bin/helm"
 
   build_once kubernetes "$KUBERNETES_VERSION ${KUBERNETES_PROGRAMS[*]}" build_kubernetes
   publish "$PART" "$CACHE/lab/kubernetes"
@@ -38,6 +42,19 @@ build_prometheus() {
   name=prometheus-$PROMETHEUS_VERSION.$(go_platform)
   download_verified "$base/$name.tar.gz" "$base/sha256sums.txt" "$SCRATCH/$name.tar.gz"
   tar -C "$1" --strip-components 1 -xzf "$SCRATCH/$name.tar.gz" "$name"/prom{etheus,tool}
+}
+
+build_helm() {
+  local platform url
+  if have micromamba && micromamba create --quiet --yes --prefix "$SCRATCH/helm" \
+    --override-channels --channel conda-forge kubernetes-helm="$HELM_VERSION"; then
+    install -m 755 "$SCRATCH/helm/bin/helm" "$1/"
+    return
+  fi
+  platform=$(go_platform)
+  url=https://get.helm.sh/helm-v$HELM_VERSION-$platform.tar.gz
+  download_verified "$url" "$url.sha256sum" "$SCRATCH/helm.tar.gz"
+  tar -C "$1" --strip-components 1 -xzf "$SCRATCH/helm.tar.gz" "$platform/helm"
 }
 
 build_kubernetes() {

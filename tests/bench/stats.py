@@ -23,7 +23,7 @@ STAND_INS = Path(__file__).resolve().parents[1] / "lab/stand-ins/kubelets.py"
 FLEET, PEER = "http://127.0.0.1:9464/metrics", "http://127.0.0.1:9090"
 REAL_NODE = """
 unset NATS_URL
-muster join real=root@$(lab host real) --identity $MUSTER_LAB/id --known-hosts $MUSTER_LAB/known_hosts --approve-csrs
+muster join real=root@$(lab host real) --identity $MUSTER_LAB/id --known-hosts $MUSTER_LAB/known_hosts --approve-csrs 2>log
 kubectl create deployment a-usual-workload --image lab.invalid/pause:stand-in --replicas 30
 kubectl rollout status deployment a-usual-workload
 sleep 90
@@ -53,7 +53,7 @@ def running(command: str) -> Iterator[int]:
 
 
 def wait_until(holds: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + 600
+    deadline = time.monotonic() + 240
     while not holds():
         assert time.monotonic() < deadline, Path("log").read_text()[-3000:]
         time.sleep(3)
@@ -142,7 +142,10 @@ with tempfile.TemporaryDirectory(dir=os.environ["CARGO_TARGET_DIR"]) as folder, 
     stack.enter_context(running(f"python -B {STAND_INS} {CLUSTER} plan.json"))
     wait_until(lambda: "listening" in Path("log").read_text().split())
     print("| Process | Millicores a node | Peak MB a node | Fewest read in a round |\n|---|---|---|---|")
-    with running("muster coordinator") as coordinator, running("muster agent --role cluster") as agent:
+    with (
+        running("muster coordinator") as coordinator,
+        running("muster agent --role cluster --stats-via direct") as agent,
+    ):
         wait_until(lambda: read_by_muster() == NODES)
         measure({"Agent": agent, "Coordinator": coordinator, "nats-server": broker}, read_by_muster)
     Path("prometheus.yml").write_text(prometheus_config())

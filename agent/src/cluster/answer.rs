@@ -24,7 +24,7 @@ const VOUCH_LIMIT: Duration = Duration::from_secs(10);
 pub(super) async fn serve(role: &Arc<ClusterRole>) -> Result<(), Error> {
     let shared = &role.shared;
     let subscribe = |subject| shared.bus.client().queue_subscribe(subject, "agents".to_owned());
-    let asks = subscribe(subject::tickets(&shared.lane, &role.name)).await.during("listen for sites")?;
+    let asks = subscribe(subject::all_tickets(&shared.lane, &role.name)).await.during("listen for sites")?;
     let examinations =
         subscribe(subject::examinations(&shared.lane, &role.name)).await.during("listen for coordinators")?;
     let (mut messages, role) = (futures::stream::select(asks, examinations), role.clone());
@@ -49,7 +49,7 @@ impl ClusterRole {
                 Err(refusal) => bus.reply(&message, &Err::<(), _>(refusal)).await,
             }
         } else if let Ok(ask) = wire::decode(&message.payload) {
-            bus.reply(&message, &self.answer(ask).await).await;
+            bus.reply(&message, &self.answer(&message.subject, ask).await).await;
         }
     }
 
@@ -63,9 +63,10 @@ impl ClusterRole {
         Err(Failure::new(Code::AGENT_OFFLINE, format!("the agent {} {cause}", self.shared.name), fix))
     }
 
-    /// The sealed answer; `None` for an attempt with no live claim.
-    async fn answer(&self, Ask { attempt, want }: Ask) -> Option<String> {
-        let grant = self.grant(&attempt).await?;
+    /// The sealed answer; `None` for an attempt with no live claim, or another site's.
+    async fn answer(&self, asked_on: &str, Ask { attempt, want }: Ask) -> Option<String> {
+        let grant =
+            self.grant(&attempt).await.filter(|grant| subject::tickets(&self.name, &grant.task.queue) == asked_on)?;
         let task = &grant.task;
         if let Err(mismatch) = self.check_pin(task) {
             return seal::<()>(&grant, Err(mismatch));

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use muster_bus::Bus;
-use muster_cluster::kubelet::{Error, Summary, Trust};
+use muster_cluster::kubelet::{Error, Link, Summary, Trust};
 use muster_messages::sample::{Reading, Reason, Sample, Trouble, Via};
 use muster_messages::value::Period;
 use muster_metrics::Page;
@@ -49,8 +49,8 @@ pub(crate) async fn publish(bus: &Bus, sample: &Sample) {
 }
 
 /// Judges and counts one try at `node`'s kubelet.
-pub(crate) fn reading(node: &str, via: Via, took: Duration, answer: Result<Summary, Trouble>) -> Reading {
-    let certificate_expires = answer.as_ref().ok().and_then(|summary| summary.certificate_expires);
+pub(crate) fn reading(node: &str, via: Via, took: Duration, link: &Link, answer: Result<Summary, Trouble>) -> Reading {
+    let certificate_expires = link.certificate_expires();
     let outcome = answer.and_then(|summary| usage::of(node, &summary));
     let (route, word) =
         (via.to_string(), outcome.as_ref().map_or_else(|trouble| trouble.reason.to_string(), |_| "ok".to_owned()));
@@ -62,6 +62,10 @@ pub(crate) fn reading(node: &str, via: Via, took: Duration, answer: Result<Summa
 pub(crate) fn trouble(via: Via, error: Error) -> Trouble {
     let (reason, fix) = match (&error, via) {
         (Error::Tls(_), Via::Proxy) => (Reason::Tls, "; its serving CSR may be pending, see `muster csrs`"),
+        (Error::Tls(cause), Via::Node) if cause.contains("not valid for name") => {
+            (Reason::Tls, "; check --node and --kubelet")
+        }
+        (Error::NoCredentials, _) => (Reason::Forbidden, "; give --kubeconfig"),
         (Error::Tls(_), _) => (Reason::Tls, "; approve its serving CSR, or give --kubelet-ca"),
         (Error::Forbidden(_), Via::Proxy) => (Reason::Forbidden, "; grant get on nodes/proxy"),
         (Error::Forbidden(_), _) => (Reason::Forbidden, "; grant get on nodes/stats"),

@@ -1,4 +1,4 @@
-//! The node role: reads the kubelet beside it. It only publishes, and needs neither a coordinator nor an API server.
+//! The node role: reads the kubelet beside it. It only publishes, and asks neither a coordinator nor an API server.
 
 use muster_bus::Bus;
 use muster_cluster::kubelet::{Credentials, Endpoint, Link};
@@ -35,8 +35,12 @@ impl NodeRole {
         let Self { agent, cluster, site, node, kubelet, credentials, stats } = self;
         let local = |port, tls_name| Endpoint { host: "127.0.0.1".to_owned(), port, tls_name };
         // A kubelet's certificate has its node's name, but not the loopback address.
+        let named = |given: Endpoint| match given.host.parse::<std::net::IpAddr>() {
+            Ok(ip) if ip.is_loopback() => Endpoint { tls_name: given.tls_name.map(|_| node.to_string()), ..given },
+            _ => given,
+        };
         let usual = || vec![local(KUBELET_PORT, Some(node.to_string())), local(EDGECORE_PORT, None)];
-        let (endpoints, mut link) = (kubelet.map_or_else(usual, |given| vec![given]), Link::default());
+        let (endpoints, mut link) = (kubelet.map_or_else(usual, |given| vec![named(given)]), Link::default());
         let (mut ticks, mut complaint) = (tokio::time::interval(stats.interval.duration()), None);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
@@ -49,7 +53,7 @@ impl NodeRole {
                     Ok(answer) => answer.map_err(|error| trouble(Via::Node, error)),
                     Err(_) => Err(silence(stats.timeout)),
                 };
-            let reading = reading(&node, Via::Node, started.elapsed(), answer);
+            let reading = reading(&node, Via::Node, started.elapsed(), &link, answer);
             let now = reading.outcome.as_ref().err();
             if let Some(trouble) = now.filter(|trouble| complaint != Some(trouble.reason)) {
                 tracing::warn!("could not read the kubelet: {}", trouble.message);

@@ -136,7 +136,7 @@ fn endpoint(folder: &Path, listen: Listen) -> Result<Endpoint> {
         address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
     }
     let server = format!("nats://{address}").parse().map_err(with_file(&path))?;
-    Ok(Endpoint { servers: vec![server], creds: Some(folder.join(accounts::CREDS)) })
+    Ok(Endpoint { servers: vec![server], creds: Some(folder.join(accounts::CREDS)), ..Endpoint::default() })
 }
 
 fn failed_to_start(folder: &Path, cause: &str) -> Error {

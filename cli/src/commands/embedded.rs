@@ -71,7 +71,7 @@ async fn with_own_agent(job: &Job, mut config: Config, client: &Client, common: 
         client.status(&submitted.job, None).await?.tasks.into_iter().map(|task| task.site).collect();
     config.site.iter_mut().for_each(|site| site.sites.extend(sites.clone()));
 
-    let agent = Agent::start(client.0.clone(), config).await?;
+    let agent = Agent::start(client.bus.clone(), config).await?;
     let hint = format!("run the same command again to go on, or `muster cancel {}` to drop the job", submitted.job);
     let result = submit::see_through(client, job, &submitted, common, &hint).await;
     agent.stop(if matches!(result, Ok(Status::Success | Status::Failure)) { TIDYING } else { Duration::ZERO }).await;

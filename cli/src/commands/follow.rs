@@ -83,10 +83,10 @@ pub(super) fn verdict(status: &JobStatus) -> Status {
 }
 
 async fn show_events(client: &Client, job: &JobId, format: Format) -> Result<()> {
-    let (bus, status) = (&client.0, client.status(job, None).await?);
+    let (bus, status) = (&client.bus, client.status(job, None).await?);
     let cluster = status.summary.cluster.clone();
     let mut uploads = bus.client().subscribe(subject::progress(&cluster, job)).await.during("follow uploads")?;
-    let mut events = bus.follow_events(&cluster, job).await?.boxed();
+    let mut events = client.follow_events(&cluster, job).await?;
     let mut progress = Progress::new(format, status);
     let (mut seen, mut frames, mut connected_at) =
         (HashSet::new(), tokio::time::interval(FRAME), std::time::Instant::now());
@@ -101,8 +101,8 @@ async fn show_events(client: &Client, job: &JobId, format: Format) -> Result<()>
                 }
                 Some(Ok(_repeated)) => {}
                 // Starting over is safe, since repeats are dropped.
-                Some(Err(_)) | None => match bus.follow_events(&cluster, job).await {
-                    Ok(replay) => events = replay.boxed(),
+                Some(Err(_)) | None => match client.follow_events(&cluster, job).await {
+                    Ok(replay) => events = replay,
                     Err(_) => tokio::time::sleep(Duration::from_secs(1)).await,
                 },
             },

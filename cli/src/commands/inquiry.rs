@@ -55,10 +55,10 @@ async fn start_agent(client: &Client, lane: &Lane, stats: StatsConfig, common: &
         lane: lane.clone(),
         coordinator: state.signer()?.verifier(),
         sealing_key: state.site_key()?,
-        cluster: Some(common.cluster_role(stats).await?),
+        cluster: Some(common.cluster_role(common.cluster.clone().unwrap_or_default(), stats).await?),
         site: None,
     };
-    let agent = Agent::start(client.0.clone(), config).await?;
+    let agent = Agent::start(client.bus.clone(), config).await?;
     for _ in 0..100 {
         if client.list::<AgentStatus>("agents").await?.iter().any(|heard| heard.agent == name) {
             break;

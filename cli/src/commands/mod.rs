@@ -3,9 +3,11 @@
 mod csrs;
 mod doctor;
 mod embedded;
+mod enroll;
 mod explain;
 mod follow;
 mod hosts;
+mod init;
 mod inquiry;
 mod join;
 mod leave;
@@ -80,9 +82,15 @@ pub(crate) enum Command {
     /// Run a broker, a coordinator and an agent as one service
     Up(Box<serve::UpArgs>),
     /// Run a coordinator
-    Coordinator(serve::ListenFlags),
+    Coordinator(serve::CoordinatorArgs),
     /// Run an agent
     Agent(Box<serve::AgentArgs>),
+    /// Make a deployment: NATS's configuration, keys and the first credentials
+    Init(init::Args),
+    /// Make the credentials of a cluster's, a site's or the node agents, or of a person
+    Enroll(enroll::EnrollArgs),
+    /// Cut such credentials off
+    Revoke(enroll::RevokeArgs),
     /// Print a shell's completion script
     Completions {
         /// The shell
@@ -120,6 +128,9 @@ impl Command {
             Self::Up(args) => serve::up(&args, common).await,
             Self::Coordinator(flags) => serve::coordinator(&flags, common).await,
             Self::Agent(args) => serve::agent(&args, common).await,
+            Self::Init(args) => init::run(&args, common),
+            Self::Enroll(args) => enroll::enroll(&args, common),
+            Self::Revoke(args) => enroll::revoke(&args, common).await,
             Self::Completions { shell } => Ok(offline::completions(shell)),
             Self::KeepBroker { program } => match crate::broker::keeper::run(&program) {
                 Ok(()) => Ok(Status::Success),

@@ -53,6 +53,12 @@ pub(super) async fn run(args: Args, common: &Common) -> Result<Status> {
             "--stats-via and the --kubelet flags belong to the agent that has the cluster role",
         ));
     }
+    if common.timeout > Some(NodesRequest::LONGEST) {
+        return Err(Error::bad_input(format!(
+            "--timeout is how long kubelets have; use at most {}",
+            NodesRequest::LONGEST
+        )));
+    }
     let show = async |client: &Client, lane: &Lane| {
         let cluster = inquiry::cluster(client, lane, common).await?;
         let request = NodesRequest { cluster, selector: args.selector.clone(), timeout: common.timeout, from: None };
@@ -81,7 +87,7 @@ async fn watch(mut shown: NodeList, list: impl AsyncFn() -> Result<NodeList>, fo
             tokio::time::sleep(REFRESH).await;
             match list().await {
                 _ if display::is_unread() => return,
-                Ok(latest) if latest != shown => break latest,
+                Ok(latest) if display::looks(format, &latest) != display::looks(format, &shown) => break latest,
                 Ok(_) => {}
                 Err(error) => _ = error.report(Format::Table),
             }

@@ -20,7 +20,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 pub(crate) use findings::{diagnoses, findings};
-pub(crate) use nodes::{fullness, nodes};
+pub(crate) use nodes::{fullness, looks, nodes};
 pub(crate) use progress::Progress;
 pub(crate) use results::{headline, job, list};
 

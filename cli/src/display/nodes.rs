@@ -34,6 +34,14 @@ pub(crate) fn nodes(format: Format, list: &NodeList, show_labels: bool) {
     }
 }
 
+/// Equal for two lists that a reader could not tell apart.
+pub(crate) fn looks(format: Format, list: &NodeList) -> Value {
+    match format {
+        Format::Table => json!([list.nodes.iter().map(row).collect::<Vec<_>>(), unknowns(list).collect::<Vec<_>>()]),
+        _ => json!(list),
+    }
+}
+
 /// The share in use of all that could be.
 pub(crate) fn fullness(figure: &Figure) -> Option<f64> {
     Some(figure.used? / total(figure).filter(|total| *total > 0.0)?)

@@ -3,6 +3,7 @@
 mod carry;
 mod credentials;
 mod entrance;
+mod nats;
 mod preparation;
 mod site;
 mod ssh;
@@ -25,7 +26,8 @@ pub(crate) use site::{SiteFlags, SourceFlags};
 pub(crate) use ssh::SshFlags;
 pub(crate) use stats::KubeletFlags;
 
-use crate::error::{Error, Result, with_file};
+use self::nats::NatsFlags;
+use crate::error::{Error, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Format {
@@ -48,12 +50,8 @@ pub(crate) enum LogFormat {
 #[derive(Args)]
 #[command(next_help_heading = "Common options", next_display_order = 1000)]
 pub(crate) struct Common {
-    /// The NATS server of a running Muster service
-    #[arg(long, global = true, env = "NATS_URL", hide_env_values = true, value_name = "URL")]
-    nats: Option<String>,
-    /// The credentials file for that server
-    #[arg(long, global = true, env = "NATS_CREDS", value_name = "FILE")]
-    creds: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) nats: NatsFlags,
     /// The cluster's name [default: the service's only cluster, else "default"]
     #[arg(long, global = true, value_name = "NAME")]
     pub(crate) cluster: Option<ClusterName>,
@@ -80,15 +78,7 @@ pub(crate) struct Common {
 impl Common {
     /// The service's address; `None` means embedded.
     pub(crate) fn endpoint(&self) -> Result<Option<Endpoint>> {
-        let Some(urls) = self.nats.as_deref().filter(|urls| !urls.trim().is_empty()) else { return Ok(None) };
-        // The URL may hold a password, so the message does not repeat it.
-        let malformed = |_| Error::bad_input("--nats (NATS_URL) is not a NATS address; write it as nats://HOST:4222");
-        let servers =
-            urls.split(',').map(|url| url.trim().parse()).collect::<std::result::Result<_, _>>().map_err(malformed)?;
-        if let Some(creds) = &self.creds {
-            std::fs::File::open(creds).map_err(with_file(creds))?;
-        }
-        Ok(Some(Endpoint { servers, creds: self.creds.clone() }))
+        self.nats.endpoint()
     }
 
     pub(crate) fn source(&self) -> Source {
@@ -99,8 +89,8 @@ impl Common {
         Ok(Cluster::connect(&self.source()).await?)
     }
 
-    pub(crate) async fn cluster_role(&self, stats: StatsConfig) -> Result<ClusterConfig> {
-        Ok(ClusterConfig::new(self.cluster.clone().unwrap_or_default(), self.connect_cluster().await?, stats)?)
+    pub(crate) async fn cluster_role(&self, name: ClusterName, stats: StatsConfig) -> Result<ClusterConfig> {
+        Ok(ClusterConfig::new(name, self.connect_cluster().await?, stats)?)
     }
 
     /// For wherever a kubeconfig would go unused.
@@ -134,4 +124,11 @@ where
         key.parse().map_err(|error: K::Err| error.to_string())?,
         value.parse().map_err(|error: V::Err| error.to_string())?,
     ))
+}
+
+/// Reads an address range, or one address.
+pub(crate) fn range(text: &str) -> std::result::Result<ipnet::IpNet, &'static str> {
+    text.parse()
+        .or_else(|_| text.parse::<std::net::IpAddr>().map(ipnet::IpNet::from))
+        .map_err(|_| "write it as in 192.168.0.0/24")
 }

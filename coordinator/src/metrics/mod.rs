@@ -18,6 +18,10 @@ use crate::Shared;
 pub(crate) async fn gauges(shared: &Arc<Shared>) -> Result<impl Fn(&mut Page) + use<>, Error> {
     let (samples, shared) = (samples::listen(shared).await?, shared.clone());
     Ok(move |page: &mut Page| {
+        // Cut off, it would take every agent for offline and every job for stalled.
+        if !shared.bus.is_connected() {
+            return;
+        }
         work::agents(page, &shared.presence.roles());
         work::jobs(page, &shared.jobs.running());
         samples.show(page);

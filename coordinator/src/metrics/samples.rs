@@ -18,7 +18,7 @@ use crate::store::Stored;
 
 /// A node agent can make up names, which must not fill the memory.
 const MOST_NODES: usize = 200_000;
-const SWEEP: Duration = Duration::from_secs(60);
+const SWEEP: Duration = Duration::from_secs(300);
 
 type Key = (ClusterName, String);
 
@@ -33,11 +33,19 @@ struct State {
     sites: HashMap<Key, SiteName>,
 }
 
-#[derive(Clone)]
+/// Each part with the site that its sender gave.
+#[derive(Clone, Default)]
 struct Latest {
-    site: SiteName,
-    facts: Option<Lapsing<Facts>>,
-    reading: Option<Lapsing<Reading>>,
+    facts: Option<Lapsing<(Facts, SiteName)>>,
+    reading: Option<Lapsing<(Reading, SiteName)>>,
+}
+
+impl Latest {
+    /// It depends on nothing that one coordinator could remember and another not.
+    fn site(&self, cluster: &ClusterName) -> SiteName {
+        let given = [self.facts.as_ref().map(|it| &it.value.1), self.reading.as_ref().map(|it| &it.value.1)];
+        given.into_iter().flatten().find(|site| ***site != **cluster).cloned().unwrap_or_else(|| cluster.into())
+    }
 }
 
 #[derive(Clone)]
@@ -67,23 +75,23 @@ impl State {
         NodeSample { node, site, facts, reading }: NodeSample,
         until: Instant,
     ) {
-        let is_default_site = *site == *cluster;
         let key = (cluster, node);
         if self.nodes.len() >= MOST_NODES && !self.nodes.contains_key(&key) {
             return;
         }
-        let latest = self.nodes.entry(key).or_insert_with(|| Latest { site: site.clone(), facts: None, reading: None });
-        // The cluster role always gives the default, where a node's own agent may know better.
-        if !is_default_site {
-            latest.site = site;
-        }
+        let latest = self.nodes.entry(key).or_default();
         if let Some(facts) = facts {
-            latest.facts = Some(Lapsing { value: facts.into(), until });
+            latest.facts = Some(Lapsing { value: (facts, site.clone()).into(), until });
         }
         let current = latest.reading.as_ref().and_then(Lapsing::get);
-        if let Some(reading) = reading.filter(|new| current.is_none_or(|current| new.replaces(current))) {
-            latest.reading = Some(Lapsing { value: reading.into(), until });
+        if let Some(reading) = reading.filter(|new| current.is_none_or(|(current, _)| new.replaces(current))) {
+            latest.reading = Some(Lapsing { value: (reading, site).into(), until });
         }
+    }
+
+    /// An agent may go on after its Node is deleted, or may have the wrong name.
+    fn is_real(&self, (cluster, _): &Key, latest: &Latest) -> bool {
+        latest.facts.is_some() || !self.clusters.get(cluster).is_some_and(|sample| sample.value.is_up)
     }
 
     fn sweep(&mut self) {
@@ -102,20 +110,37 @@ impl Samples {
         let (nodes, clusters) = {
             let mut state = self.lock();
             state.sweep();
-            let placed = |(key, latest): (&Key, &Latest)| {
-                (key.clone(), Latest { site: state.sites.get(key).unwrap_or(&latest.site).clone(), ..latest.clone() })
-            };
-            (state.nodes.iter().map(placed).collect::<Vec<_>>(), state.clusters.clone())
+            let real = state.nodes.iter().filter(|(key, latest)| state.is_real(key, latest));
+            let placed = real.map(|(key, latest)| {
+                (key.clone(), state.sites.get(key).cloned().unwrap_or_else(|| latest.site(&key.0)), latest.clone())
+            });
+            (placed.collect::<Vec<_>>(), state.clusters.clone())
         };
         page.clusters(&clusters.iter().map(|(name, sample)| (&**name, &*sample.value)).collect::<Vec<_>>());
-        let nodes = nodes.iter().map(|((cluster, node), Latest { site, facts, reading })| {
-            Node::new([cluster, site, node], facts.as_ref().map(|it| &*it.value), reading.as_ref().map(|it| &*it.value))
+        let nodes = nodes.iter().map(|((cluster, node), site, Latest { facts, reading })| {
+            Node::new(
+                [cluster, site, node],
+                facts.as_ref().map(|it| &it.value.0),
+                reading.as_ref().map(|it| &it.value.0),
+            )
         });
         page.nodes(&nodes.collect::<Vec<_>>());
     }
 
-    fn note_record(&self, Stored { value: HostRecord { cluster, machine, route, .. }, .. }: Stored<HostRecord>) {
-        self.lock().sites.insert((cluster, machine.name.to_string()), route.site);
+    /// A watch does not show a deleted record, so all are read again from time to time.
+    async fn follow_records(&self, shared: &Shared) {
+        let entry = |Stored { value: HostRecord { cluster, machine, route, .. }, .. }| {
+            ((cluster, machine.name.to_string()), route.site)
+        };
+        loop {
+            if let Ok((present, later)) = shared.store.watch("host.>").await {
+                self.lock().sites = present.into_iter().map(entry).collect();
+                let changes = later.map(|record| self.lock().sites.extend([entry(record)])).collect::<()>();
+                let _ = tokio::time::timeout(SWEEP, changes).await;
+            }
+            self.lock().sweep();
+            tokio::time::sleep(Duration::from_secs(1)).await;
+        }
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -127,14 +152,7 @@ pub(super) async fn listen(shared: &Arc<Shared>) -> Result<Arc<Samples>, Error> 
     let (samples, arriving) = (Arc::new(Samples::default()), shared.bus.samples(subject::SAMPLES.to_owned()).await?);
     let (this, kept) = (shared.clone(), samples.clone());
     shared.spawn(async move {
-        let records = this.store.follow("host.>", |record| kept.note_record(record));
-        let sweeps = async {
-            loop {
-                tokio::time::sleep(SWEEP).await;
-                kept.lock().sweep();
-            }
-        };
-        tokio::join!(arriving.map(|sample| kept.lock().note(sample)).collect::<()>(), records, sweeps);
+        tokio::join!(arriving.map(|sample| kept.lock().note(sample)).collect::<()>(), kept.follow_records(&this));
     });
     Ok(samples)
 }

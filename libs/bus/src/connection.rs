@@ -1,36 +1,17 @@
 //! Connecting, and plain requests.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use async_nats::{Client, ConnectOptions, Event, Request, ServerAddr, jetstream};
-use muster_messages::wire;
+use async_nats::{Client, ConnectOptions, Event, Request, jetstream};
+use muster_messages::check::Check;
+use muster_messages::failure::Code;
+use muster_messages::{subject, wire};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{During, Error};
-
-/// Where NATS is, and how to log in.
-#[derive(Clone)]
-pub struct Endpoint {
-    /// One or more servers of the same cluster. A URL may hold a user and password, or a token.
-    pub servers: Vec<ServerAddr>,
-    /// A credentials file.
-    pub creds: Option<PathBuf>,
-}
-
-impl std::fmt::Display for Endpoint {
-    /// Leaves out any password.
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let shown = |server: &ServerAddr| match server.host() {
-            host if host.contains(':') => format!("{}://[{host}]:{}", server.scheme(), server.port()),
-            host => format!("{}://{host}:{}", server.scheme(), server.port()),
-        };
-        f.write_str(&self.servers.iter().map(shown).collect::<Vec<_>>().join(","))
-    }
-}
+use crate::{During, Endpoint, Error};
 
 /// A connection to NATS. Clones share it, and it reconnects by itself.
 #[derive(Clone)]
@@ -38,6 +19,7 @@ pub struct Bus {
     client: Client,
     jetstream: jetstream::Context,
     closed: Arc<AtomicBool>,
+    endpoint: Arc<Endpoint>,
 }
 
 impl Bus {
@@ -45,7 +27,7 @@ impl Bus {
     pub async fn connect(endpoint: &Endpoint, name: &str) -> Result<Self, Error> {
         let closed = Arc::new(AtomicBool::new(false));
         let was_closed = closed.clone();
-        let mut options = ConnectOptions::new()
+        let options = ConnectOptions::new()
             .name(name)
             .ping_interval(Duration::from_secs(10))
             .connection_timeout(Duration::from_secs(5))
@@ -55,16 +37,37 @@ impl Bus {
                 }
                 std::future::ready(())
             });
-        if let Some(path) = &endpoint.creds {
-            options = options.credentials_file(path).await.during(format!("read {}", path.display()))?;
-        }
-        options = match endpoint.servers.first().map(|server| (server.username(), server.password())) {
-            Some((Some(user), Some(password))) => options.user_and_password(user.into(), password.into()),
-            Some((Some(token), None)) => options.token(token.into()),
-            _ => options,
+        let connecting = endpoint.log_in(options).await?.connect(&endpoint.servers);
+        let client = connecting.await.during(format!("connect to NATS at {endpoint}"))?;
+        let jetstream = match &endpoint.domain {
+            Some(domain) => jetstream::with_domain(client.clone(), domain),
+            None => jetstream::new(client.clone()),
         };
-        let client = options.connect(&endpoint.servers).await.during(format!("connect to NATS at {endpoint}"))?;
-        Ok(Self { jetstream: jetstream::new(client.clone()), client, closed })
+        Ok(Self { jetstream, client, closed, endpoint: Arc::new(endpoint.clone()) })
+    }
+
+    /// How this connection is weaker than one that `muster init` sets up.
+    pub fn weaknesses(&self) -> Vec<Check> {
+        let (server, is_remote) = (self.client.server_info(), !self.endpoint.is_local());
+        let weaknesses = [
+            (
+                !server.auth_required,
+                "NATS asks for no login, so whoever reaches it can run commands as root on hosts",
+                "see `muster init --existing-nats`",
+            ),
+            (
+                is_remote && !server.tls_required && !self.endpoint.requires_tls(),
+                "the connection to NATS is not encrypted",
+                "turn TLS on, and use tls://",
+            ),
+            (
+                is_remote && server.tls_required && !self.endpoint.requires_tls(),
+                "an impostor could turn TLS off",
+                "write the address as tls://",
+            ),
+        ];
+        let holding = weaknesses.into_iter().filter(|(holds, ..)| *holds);
+        holding.map(|(_, weakness, fix)| Check::warning(Code::BROKER_WEAK, weakness, fix)).collect()
     }
 
     /// The core NATS client.
@@ -100,7 +103,7 @@ impl Bus {
 
     /// Answers a request made with [`Bus::request`]. An asker that hears nothing asks again.
     pub async fn reply(&self, request: &async_nats::Message, answer: &impl Serialize) {
-        if let Some(inbox) = request.reply.clone()
+        if let Some(inbox) = request.reply.clone().filter(|inbox| subject::is_for_answers(inbox))
             && let Err(error) = self.client.publish(inbox, wire::encode(answer).into()).await
         {
             tracing::warn!(%error, "could not answer a request on {}", request.subject);

@@ -8,13 +8,13 @@ use muster_messages::event::Event;
 use muster_messages::value::{ClusterName, JobId};
 use muster_messages::{subject, wire};
 
-use crate::{Bus, During, Error};
+use crate::{Bus, During, Error, Storage};
 
-const STREAM: &str = "MUSTER_EVENTS";
+const STREAM: &str = subject::EVENT_STREAM;
 
 impl Bus {
     /// Makes the stream of events, if it is not there.
-    pub async fn ensure_event_stream(&self) -> Result<(), Error> {
+    pub async fn ensure_event_stream(&self, storage: Storage) -> Result<(), Error> {
         let config = stream::Config {
             name: STREAM.to_owned(),
             subjects: vec![subject::EVENTS.to_owned()],
@@ -22,7 +22,7 @@ impl Bus {
             max_consumers: 100_000,
             ..stream::Config::default()
         };
-        self.jetstream().get_or_create_stream(config).await.map(drop).during(format!("make the stream {STREAM}"))
+        self.ensure_stream(config, storage).await
     }
 
     /// Publishes an event and waits until it is stored. The stream drops a repeat that comes within two minutes.

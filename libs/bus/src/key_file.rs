@@ -16,6 +16,9 @@ pub enum KeyError {
     /// The message was not signed by the trusted key, or was altered.
     #[error("the signature is not the coordinator's")]
     Signature,
+    /// The message was signed by a key whose time is up.
+    #[error("the coordinator's key expired at {0}; give it a new one with `muster enroll --coordinator`")]
+    Expired(jiff::Timestamp),
     /// The message was not encrypted to this key, or was altered.
     #[error("the message was encrypted to another key")]
     Sealed,

@@ -1,18 +1,24 @@
 //! Muster's use of NATS: the connection, the streams, and the keys that sign and encrypt what crosses them.
 
 mod connection;
+mod endpoint;
+mod enrolment;
 mod events;
 mod key_file;
 mod queue;
 mod samples;
 mod sealing;
 mod signing;
+mod storage;
 
-pub use connection::{Bus, Endpoint};
+pub use connection::Bus;
+pub use endpoint::Endpoint;
+pub use enrolment::Enrolment;
 pub use key_file::{KeyError, read_or_create, write_private};
 pub use queue::{Delivery, Puller};
 pub use sealing::{SealingKey, seal};
 pub use signing::{Signable, Signer, Verifier};
+pub use storage::Storage;
 
 type Cause = Box<dyn std::error::Error + Send + Sync>;
 

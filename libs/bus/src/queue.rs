@@ -11,15 +11,15 @@ use muster_messages::subject;
 use muster_messages::task::{Queue, Task};
 use muster_messages::value::Period;
 
-use crate::{Bus, During, Error, Signer};
+use crate::{Bus, During, Error, Signer, Storage};
 
-const STREAM: &str = "MUSTER_TASKS";
+const STREAM: &str = subject::TASK_STREAM;
 const ACK_WAIT: Duration = Duration::from_secs(15);
 const PULL_WAIT: Duration = Duration::from_secs(5);
 
 impl Bus {
     /// Makes the stream of tasks, if it is not there.
-    pub async fn ensure_task_stream(&self) -> Result<(), Error> {
+    pub async fn ensure_task_stream(&self, storage: Storage) -> Result<(), Error> {
         let config = stream::Config {
             name: STREAM.to_owned(),
             subjects: vec![subject::TASKS.to_owned()],
@@ -31,7 +31,7 @@ impl Bus {
             max_consumers: 100_000,
             ..stream::Config::default()
         };
-        self.jetstream().get_or_create_stream(config).await.map(drop).during(format!("make the stream {STREAM}"))
+        self.ensure_stream(config, storage).await
     }
 
     /// Makes a queue's consumer, if it is not there. Tasks offered before that are kept for it.

@@ -150,7 +150,12 @@ fn agents_share_the_nodes_take_over_from_each_other_and_forget_a_removed_one() {
 
     own.signal(Signal::KILL);
     two.signal(Signal::KILL);
-    cluster.kubectl("delete node n23");
+    let _ghost = fleet.agent(&format!(
+        "--role node --node n23 --kubelet https://10.77.0.1:{} {flags}",
+        stand_ins.kubelets[23]["port"]
+    ));
+    cluster.kubectl("delete node n23; kubectl label node n1 muster/site=shop-9");
+    coordinator.until_it_shows(r#"muster_node_ready{cluster="default",site="shop-9",node="n1"}"#);
     coordinator.until_it_shows(r#"node="n0",via="direct"} 1"#);
     eventually("the removed node's series are gone", || !coordinator.page().contains("n23"));
     eventually("one agent reads the rest", || coordinator.page().matches(r#"via="direct"} 1"#).count() == 23);

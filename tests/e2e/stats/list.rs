@@ -78,6 +78,8 @@ fn no_bad_node_fails_the_list_and_each_says_why_it_is_unknown() {
     good["metadata"]["labels"] = json!({"z": "1", "a": ""});
     good["status"]["addresses"] =
         json!([{"type": "InternalIP", "address": "127.0.0.9"}, {"type": "ExternalIP", "address": "10.77.0.1"}]);
+    let dropped = json!([{"type": "InternalIP", "address": crate::support::DEAD_ADDRESS}, {"type": "InternalIP", "address": "10.77.0.1"}]);
+    stand_ins.add("two-homed", Some((200, SUMMARY)))["status"]["addresses"] = dropped;
     stand_ins.add("overloaded", Some((200, &changed("250000000", "4100000000"))));
     let lost = stand_ins.add("lost-primary", None);
     lost["metadata"]["labels"] = json!({"node-role.kubernetes.io/master": ""});
@@ -110,6 +112,7 @@ fn no_bad_node_fails_the_list_and_each_says_why_it_is_unknown() {
         named(&list, "well")["cpu"],
         json!({"capacity": 4.0, "allocatable": 3.5, "used": 0.25, "available": 3.25, "free": 3.75})
     );
+    assert_eq!(named(&list, "two-homed")["cpu"]["used"], 0.25);
     assert_eq!(named(&list, "overloaded")["cpu"]["available"], 0.0);
     assert_eq!(
         (&named(&list, "well")["pods"]["used"], &named(&list, "refusing")["pods"]["used"]),

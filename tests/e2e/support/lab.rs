@@ -67,7 +67,11 @@ impl Cluster {
 
     /// Allows both methods. Its cloudcore is the real one if the lab has it.
     pub(crate) fn edge() -> Self {
-        Self { kubeconfig: lab(&["kubeedge", "edge"]) }
+        Self::own_edge("edge")
+    }
+
+    pub(crate) fn own_edge(name: &str) -> Self {
+        Self { kubeconfig: lab(&["kubeedge", name]) }
     }
 
     /// Its cloudcore is always the stand-in, for the releases of keadm that only the stand-in can play.

@@ -32,7 +32,7 @@ pub(crate) fn is_in_lab() -> bool {
 }
 
 /// Writes directly, since the test runner hides what a passing test prints.
-fn skip(why: &str) {
+pub(crate) fn skip(why: &str) {
     let notice = format!("SKIPPED {}: {why}\n", std::thread::current().name().unwrap_or_default());
     std::io::stderr().write_all(notice.as_bytes()).unwrap();
 }

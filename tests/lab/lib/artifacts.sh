@@ -41,6 +41,13 @@ write_pause_image() {
   put_in_place "$1" cp "$root/root/usr/lib/lab/pause.tar"
 }
 
+# write_image FILE TAG [PROGRAM...]
+write_image() {
+  local root
+  root=$(part host-root)
+  "$LAB_SOURCE/libexec/pack-image" "$1" "$2" "$root/root/bin/busybox" "${@:3}"
+}
+
 write_edge_image() { put_in_place "$1" pack_edge_image; }
 
 pack_edge_image() {

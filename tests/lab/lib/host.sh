@@ -32,7 +32,7 @@ add_host() {
   [[ ! -e $HOST ]] || die "host $HOST_NAME already exists"
   mkdir "$HOST"
   trap remove_host EXIT
-  echo $kind >"$HOST/kind"
+  echo "$kind" >"$HOST/kind"
   octet=$(claim_octet "host $HOST_NAME")
   echo "$octet" >"$HOST/octet"
   plug_in "$HOST_NAME" "$octet"

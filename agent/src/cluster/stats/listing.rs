@@ -3,9 +3,10 @@
 use std::time::Duration;
 
 use futures::future::join_all;
+use muster_cluster::mirror::Gap;
 use muster_cluster::nodes::NodeSummary;
 use muster_messages::call::Report;
-use muster_messages::failure::{Failure, describe};
+use muster_messages::failure::{Code, Failure, describe};
 use muster_messages::nodes::{NodeList, NodeStatus, NodesRequest};
 use muster_messages::sample::{Resources, Via};
 use muster_messages::value::{Period, Selector};
@@ -32,6 +33,13 @@ impl ClusterRole {
         let is_wanted = |node: &&NodeSummary| {
             request.selector.matches(&node.detail.labels) && request.from.as_ref().is_none_or(|from| node.name >= *from)
         };
+        if let Err(Gap::Outage(cause)) = self.mirror.reader().read(|_| ()) {
+            return Err(Failure::new(
+                Code::CLUSTER_UNREACHABLE,
+                format!("could not list Nodes: {cause}"),
+                "check the API server",
+            ));
+        }
         let read = self.mirror.read(|view| {
             let has_primary = view.nodes().any(|node| node.is_control_plane && node.not_ready.is_none());
             (view.nodes().filter(is_wanted).cloned().collect::<Vec<_>>(), has_primary)

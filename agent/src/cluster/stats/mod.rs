@@ -24,6 +24,8 @@ use self::route::Route;
 use super::ClusterRole;
 use crate::StatsConfig;
 
+/// For a node that has no host record.
+const SITE_LABEL: &str = "muster/site";
 /// Bounds the load on the API server and the summaries in memory.
 const AT_ONCE: usize = 64;
 /// A slower kubelet gives up its slot, so that silent ones do not hold up the rest.
@@ -122,7 +124,13 @@ impl ClusterRole {
     }
 
     fn about(&self, node: &NodeSummary, facts: Option<Facts>, reading: Option<Reading>) -> About {
-        About::Node(Box::new(NodeSample { node: node.name.clone(), site: (&self.name).into(), facts, reading }))
+        let site = node
+            .detail
+            .labels
+            .get(SITE_LABEL)
+            .and_then(|site| site.parse().ok())
+            .unwrap_or_else(|| (&self.name).into());
+        About::Node(Box::new(NodeSample { node: node.name.clone(), site, facts, reading }))
     }
 
     /// Reads a kubelet, unless the latest reading `will_do`. The wait for a slot counts against the timeout.
@@ -146,7 +154,7 @@ impl ClusterRole {
         let (via, answer) = tokio::time::timeout_at(deadline, in_turn)
             .await
             .unwrap_or_else(|_| (first, Err(crate::stats::silence(timeout))));
-        let reading = crate::stats::reading(&node.name, via, started.elapsed(), answer);
+        let reading = crate::stats::reading(&node.name, via, started.elapsed(), &route.link, answer);
         kubelet.note(&reading, started, Sample::currency_of(self.stats.config.interval).max(timeout.duration() * 2));
         Some(reading)
     }

@@ -18,7 +18,7 @@ const USUAL_PORT: u16 = 10250;
 
 #[derive(Default)]
 pub(super) struct Route {
-    link: Link,
+    pub(super) link: Link,
     detour_since: Option<Instant>,
 }
 

@@ -8,9 +8,9 @@ use tokio::net::TcpListener;
 use crate::error::{Error, Result};
 
 #[derive(clap::Args)]
-pub(crate) struct ListenFlags {
+pub(super) struct ListenFlags {
     /// Where /metrics, /healthz and /readyz are served [default: 127.0.0.1:9464, for an agent 9465, or a free port]
-    #[arg(long, env = "MUSTER_METRICS_LISTEN", value_name = "IP:PORT")]
+    #[arg(long, env = "MUSTER_METRICS_LISTEN", value_name = "IP:PORT", value_parser = address)]
     metrics_listen: Option<SocketAddr>,
 }
 
@@ -24,4 +24,9 @@ impl ListenFlags {
         tracing::info!("metrics at http://{}/metrics", listener.local_addr().map_err(unusable)?);
         Ok(Server::start(listener))
     }
+}
+
+/// A pod's spec can't know whether its address needs brackets, so IPv4 may have them too.
+fn address(text: &str) -> std::result::Result<SocketAddr, &'static str> {
+    text.parse().or_else(|_| text.replace(['[', ']'], "").parse()).map_err(|_| "write it as in 0.0.0.0:9464")
 }

@@ -6,11 +6,13 @@ mod roles;
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use muster_bus::{Bus, Verifier};
+use muster_bus::{Bus, Endpoint, Storage, Verifier};
+use muster_messages::check::Check;
 use muster_messages::failure::describe;
+use muster_messages::subject;
 use muster_metrics::{Page, Server};
 
-pub(crate) use self::listen::ListenFlags;
+use self::listen::ListenFlags;
 use self::roles::{AgentFlags, Roles};
 use super::interruption;
 use crate::broker::Listen;
@@ -26,8 +28,20 @@ const COORDINATOR_PORT: u16 = 9464;
 const AGENT_PORT: u16 = 9465;
 
 #[derive(clap::Args)]
+pub(crate) struct CoordinatorArgs {
+    /// How many of NATS's servers hold each stream [default: 1, or as it is]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=5))]
+    replicas: Option<u8>,
+    /// The size of each of the three streams, such as 2GiB [default: no limit, or as it is]
+    #[arg(long, value_name = "SIZE")]
+    max_bytes: Option<bytesize::ByteSize>,
+    #[command(flatten)]
+    metrics: ListenFlags,
+}
+
+#[derive(clap::Args)]
 pub(crate) struct AgentArgs {
-    /// The coordinator's public key, or a file with it [default: coordinator.pub in the state folder]
+    /// The coordinator's public keys, or a file with them [default: as in --creds, else coordinator.pub in the state folder]
     #[arg(long, env = "MUSTER_COORDINATOR_KEY", value_name = "KEY|FILE")]
     coordinator_key: Option<String>,
     #[command(flatten)]
@@ -50,17 +64,19 @@ pub(crate) struct UpArgs {
 pub(super) async fn up(args: &UpArgs, common: &Common) -> Result<Status> {
     if common.endpoint()?.is_some() {
         let fix = "unset it, or run `muster coordinator` and `muster agent` on that server";
-        return Err(Error::bad_input(format!("`muster up` runs its own broker, but --nats (NATS_URL) is set; {fix}")));
+        return Err(Error::bad_input(format!(
+            "`muster up` runs its own broker, but --nats (NATS_URL) or --creds is set; {fix}"
+        )));
     }
     let (stop, state) = (interruption(), StateDir::open(common)?);
     let server = args.metrics.serve(COORDINATOR_PORT).await?;
-    let plan = args.agent.plan(common, async |state| Ok(state.signer()?.verifier())).await?;
+    let plan = args.agent.plan(common, None, async |state| Ok(state.signer()?.verifier())).await?;
     if args.listen.is_some_and(|address| !address.ip().is_loopback()) {
         tracing::warn!("the broker listens beyond loopback without TLS; keep it on a network that you trust");
     }
     let service = Service::embed(&state, args.listen.map_or(Listen::Prefer(4222), Listen::Exactly)).await?;
     let fleet = futures::future::OptionFuture::from(service.coordinator().map(|own| own.gauges())).await.transpose()?;
-    let roles = Roles::start(&service.client.0, plan).await?;
+    let roles = Roles::start(&service.client.bus, plan).await?;
     if let Some(endpoint) = service.broker().map(|broker| &broker.endpoint) {
         let creds = endpoint.creds.as_deref().map(|path| path.display().to_string()).unwrap_or_default();
         match common.output {
@@ -75,31 +91,54 @@ pub(super) async fn up(args: &UpArgs, common: &Common) -> Result<Status> {
         own(page);
         fleet.iter().for_each(|fleet| fleet(page));
     };
-    serve(&server, &service.client.0, gauges, stop).await;
+    serve(&server, &service.client.bus, gauges, stop).await;
     roles.stop().await;
     service.close().await;
     Ok(Status::Success)
 }
 
-pub(super) async fn coordinator(flags: &ListenFlags, common: &Common) -> Result<Status> {
+pub(super) async fn coordinator(args: &CoordinatorArgs, common: &Common) -> Result<Status> {
     common.refuse_kubeconfig()?;
-    let (server, signer) = (flags.serve(COORDINATOR_PORT).await?, StateDir::open(common)?.signer()?);
-    tracing::info!("agents take --coordinator-key {}", signer.verifier());
-    let bus = connect(common, "muster coordinator").await?;
-    let (stop, coordinator) = (interruption(), start_coordinator(&bus, signer).await?);
+    let server = args.metrics.serve(COORDINATOR_PORT).await?;
+    let signer = match common.nats.enrolment()? {
+        Some(enrolment) => enrolment
+            .signing_key
+            .ok_or_else(|| Error::bad_input("these credentials are not a coordinator's"))?
+            .parse()?,
+        None => {
+            let signer = StateDir::open(common)?.signer()?;
+            tracing::info!("agents take --coordinator-key {}", signer.verifier());
+            signer
+        }
+    };
+    let bus = connect(common, "muster coordinator", Some(subject::inbox(None))).await?;
+    let max_bytes = args.max_bytes.map(|size| size.as_u64().try_into().unwrap_or(i64::MAX));
+    let storage = Storage { replicas: args.replicas.map(usize::from), max_bytes };
+    let (stop, coordinator) = (interruption(), start_coordinator(&bus, signer, storage).await?);
+    warn_of(bus.storage_weaknesses().await);
     serve(&server, &bus, coordinator.gauges().await?, stop).await;
     coordinator.stop().await;
     Ok(Status::Success)
 }
 
 pub(super) async fn agent(args: &AgentArgs, common: &Common) -> Result<Status> {
-    let (server, bus) = (args.metrics.serve(AGENT_PORT).await?, connect(common, "muster agent").await?);
-    let plan =
-        args.agent.plan(common, async |state| coordinator_key(args.coordinator_key.as_deref(), state).await).await?;
+    let (server, enrolment) = (args.metrics.serve(AGENT_PORT).await?, common.nats.enrolment()?);
+    let inbox = args.agent.duties(common, enrolment.as_ref())?.inbox();
+    let bus = connect(common, "muster agent", inbox).await?;
+    let key =
+        args.coordinator_key.as_ref().or(enrolment.as_ref().and_then(|enrolment| enrolment.coordinator_key.as_ref()));
+    let plan = args
+        .agent
+        .plan(common, enrolment.as_ref(), async |state| coordinator_key(key.map(String::as_str), state).await)
+        .await?;
     let (stop, roles) = (interruption(), Roles::start(&bus, plan).await?);
     serve(&server, &bus, roles.gauges(), stop).await;
     roles.stop().await;
     Ok(Status::Success)
+}
+
+fn warn_of(weaknesses: Vec<Check>) {
+    weaknesses.iter().for_each(|weakness| tracing::warn!("{}; {}", weakness.message, weakness.fix));
 }
 
 async fn serve(server: &Server, bus: &Bus, gauges: impl Fn(&mut Page) + Send + Sync + 'static, stop: impl Future) {
@@ -111,15 +150,22 @@ async fn serve(server: &Server, bus: &Bus, gauges: impl Fn(&mut Page) + Send + S
     server.withdraw();
 }
 
-async fn connect(common: &Common, name: &str) -> Result<Bus> {
+async fn connect(common: &Common, name: &str, inbox: Option<String>) -> Result<Bus> {
     let endpoint = common.endpoint()?;
-    let endpoint = endpoint
-        .ok_or_else(|| Error::bad_input(format!("`{name}` needs --nats; `muster up` brings its own broker")))?;
-    let started = Instant::now();
+    let endpoint = endpoint.ok_or_else(|| {
+        Error::bad_input(format!(
+            "`{name}` needs --nats, or --creds from `muster init`; `muster up` brings its own broker"
+        ))
+    })?;
+    let (endpoint, started) = (Endpoint { inbox, ..endpoint }, Instant::now());
+    let is_near = |expires: &jiff::Timestamp| expires.duration_since(jiff::Timestamp::now()).as_hours() < 30 * 24;
+    if let Some(expires) = common.nats.enrolment()?.map(|enrolment| enrolment.expires).filter(is_near) {
+        tracing::warn!("these credentials expire at {expires}; `muster enroll` makes new ones");
+    }
     loop {
         match Bus::connect(&endpoint, name).await {
             Err(error) if started.elapsed() < START_UP => tracing::debug!("{}", describe(&error)),
-            connected => return Ok(connected?),
+            connected => return Ok(connected.inspect(|bus| warn_of(bus.weaknesses()))?),
         }
         tokio::time::sleep(Duration::from_millis(200)).await;
     }

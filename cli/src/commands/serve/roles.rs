@@ -1,23 +1,24 @@
 //! An agent's roles: from flags to running.
 
-use std::net::IpAddr;
 use std::num::NonZeroU16;
 use std::time::Duration;
 
 use clap::ValueEnum;
 use ipnet::IpNet;
 use muster_agent::{Agent, Config, NodeRole, SiteConfig, StatsConfig};
-use muster_bus::{Bus, Verifier};
+use muster_bus::{Bus, Enrolment, Verifier};
 use muster_cluster::kubelet::{Credentials, Endpoint, Trust};
+use muster_messages::permission::Party;
 use muster_messages::sample::Sample;
+use muster_messages::subject;
 use muster_messages::task::Lane;
-use muster_messages::value::{NodeName, Period, SiteName};
+use muster_messages::value::{ClusterName, NodeName, Period, SiteName};
 use muster_metrics::Page;
 use tokio::task::JoinHandle;
 
 use crate::commands::{interruption, process_name};
 use crate::error::{Error, Result};
-use crate::flags::{Common, KubeletFlags, SiteFlags};
+use crate::flags::{Common, KubeletFlags, SiteFlags, range};
 use crate::state::StateDir;
 
 /// How long a stopping agent lets its tasks finish before it gives them back.
@@ -37,14 +38,14 @@ enum RoleName {
 
 #[derive(clap::Args)]
 pub(super) struct AgentFlags {
-    /// The agent's roles
-    #[arg(long = "role", value_name = "ROLE", value_delimiter = ',', default_value = "cluster,site")]
+    /// The agent's roles [default: as in --creds, else cluster,site]
+    #[arg(long = "role", value_name = "ROLE", value_delimiter = ',')]
     roles: Vec<RoleName>,
-    /// A site to serve; may be repeated [default: named after the cluster]
+    /// A site to serve; may be repeated [default: as in --creds, else named after the cluster]
     #[arg(long = "site", value_name = "NAME")]
     sites: Vec<SiteName>,
-    /// An address range that the agent may connect to; may be repeated
-    #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = range, default_values = PRIVATE_RANGES)]
+    /// An address range that the agent may connect to; may be repeated [default: as in --creds, else the private ones]
+    #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = range)]
     allow: Vec<IpNet>,
     /// How many hosts of each site it works on at once
     #[arg(long, value_name = "N", default_value = "200")]
@@ -76,15 +77,76 @@ pub(super) struct Plan {
     node: Option<NodeRole>,
 }
 
+/// Whom an agent serves.
+pub(super) struct Duties(Vec<Party>);
+
+impl Duties {
+    /// The permissions of each role allow its own.
+    pub(super) fn inbox(&self) -> Option<String> {
+        self.0.iter().find_map(Party::role).map(|role| subject::inbox(Some(&role)))
+    }
+}
+
+fn cluster_in(parties: &[Party]) -> Option<ClusterName> {
+    parties
+        .iter()
+        .find_map(|party| if let Party::Cluster(name) | Party::Nodes(name) = party { Some(name.clone()) } else { None })
+}
+
+fn sites_in(parties: &[Party]) -> Vec<SiteName> {
+    parties.iter().filter_map(|party| if let Party::Site(name) = party { Some(name.clone()) } else { None }).collect()
+}
+
 impl AgentFlags {
+    /// What the flags leave open, the credentials settle.
+    pub(super) fn duties(&self, common: &Common, enrolment: Option<&Enrolment>) -> Result<Duties> {
+        let enrolled = enrolment.map_or(&[][..], |enrolment| &enrolment.parties);
+        let cluster = common.cluster.clone().or(cluster_in(enrolled)).unwrap_or_default();
+        let sites = [self.sites.clone(), sites_in(enrolled), vec![(&cluster).into()]]
+            .into_iter()
+            .find(|sites| !sites.is_empty());
+        let has = |role, is_usual, is_its: fn(&Party) -> bool| match (&self.roles[..], enrolment) {
+            ([], Some(_)) => enrolled.iter().any(is_its),
+            ([], None) => is_usual,
+            (given, _) => given.contains(&role),
+        };
+        let mut parties = Vec::new();
+        parties.extend(
+            has(RoleName::Cluster, true, |party| matches!(party, Party::Cluster(_)))
+                .then(|| Party::Cluster(cluster.clone())),
+        );
+        parties.extend(
+            sites
+                .filter(|_| has(RoleName::Site, true, |party| matches!(party, Party::Site(_))))
+                .into_iter()
+                .flatten()
+                .map(Party::Site),
+        );
+        parties.extend(
+            has(RoleName::Node, false, |party| matches!(party, Party::Nodes(_))).then_some(Party::Nodes(cluster)),
+        );
+        let foreign = parties.iter().find(|party| !enrolled.contains(party)).map(ToString::to_string);
+        if let (Some(_), Some(wanted)) = (enrolment, foreign.or(parties.is_empty().then(|| "an agent".to_owned()))) {
+            let held: Vec<_> = enrolled.iter().map(ToString::to_string).collect();
+            return Err(Error::bad_input(format!(
+                "these credentials are for {}, not for {wanted}; see `muster enroll`",
+                held.join(" and ")
+            )));
+        }
+        Ok(Duties(parties))
+    }
+
     /// The node role alone takes no task, and so needs neither a key nor a state folder.
     pub(super) async fn plan(
         &self,
         common: &Common,
+        enrolment: Option<&Enrolment>,
         coordinator: impl AsyncFnOnce(&StateDir) -> Result<Verifier>,
     ) -> Result<Plan> {
-        let [is_cluster, is_site, is_node] =
-            [RoleName::Cluster, RoleName::Site, RoleName::Node].map(|role| self.roles.contains(&role));
+        let Duties(parties) = self.duties(common, enrolment)?;
+        let (cluster, sites) = (cluster_in(&parties).unwrap_or_default(), sites_in(&parties));
+        let [is_cluster, is_node] =
+            [Party::Cluster, Party::Nodes].map(|party| parties.contains(&party(cluster.clone())));
         let stats =
             StatsConfig { interval: self.stats_interval, timeout: self.stats_timeout, ..self.kubelets.config() };
         let name = self.name.clone().unwrap_or_else(process_name);
@@ -94,39 +156,46 @@ impl AgentFlags {
         if !is_node && self.kubelet.is_some() {
             return Err(Error::bad_input("--kubelet is for the node role; add --role node"));
         }
-        let node = if is_node { Some(self.node_role(&name, &stats, common).await?) } else { None };
-        if !is_cluster && !is_site {
+        let site = self.sites.iter().chain(&sites).next().cloned().unwrap_or_else(|| (&cluster).into());
+        let node =
+            if is_node { Some(self.node_role(&name, (cluster.clone(), site), &stats, common).await?) } else { None };
+        if !is_cluster && sites.is_empty() {
             return Ok(Plan { tasks: None, node });
         }
-        let state = StateDir::open(common)?;
+        let (state, enrolled_key) =
+            (StateDir::open(common)?, enrolment.and_then(|enrolment| enrolment.sealing_key.as_ref()));
         let tasks = Config {
             name,
             lane: Lane::shared(),
             coordinator: coordinator(&state).await?,
-            sealing_key: state.site_key()?,
-            site: is_site.then(|| self.site_role(&state, common)).transpose()?,
-            cluster: if is_cluster { Some(common.cluster_role(stats).await?) } else { None },
+            sealing_key: enrolled_key.map_or_else(|| state.site_key(), |key| Ok(key.parse()?))?,
+            site: (!sites.is_empty()).then(|| self.site_role(sites, enrolment, &state)).transpose()?,
+            cluster: if is_cluster { Some(common.cluster_role(cluster, stats).await?) } else { None },
         };
         Ok(Plan { tasks: Some(tasks), node })
     }
 
-    fn sites(&self, common: &Common) -> Vec<SiteName> {
-        if self.sites.is_empty() {
-            vec![(&common.cluster.clone().unwrap_or_default()).into()]
-        } else {
-            self.sites.clone()
-        }
-    }
-
-    fn site_role(&self, state: &StateDir, common: &Common) -> Result<SiteConfig> {
+    fn site_role(&self, sites: Vec<SiteName>, enrolment: Option<&Enrolment>, state: &StateDir) -> Result<SiteConfig> {
         if self.site.ssh.accept_new_host_keys {
             tracing::warn!("any host whose key is not known yet will be trusted unchecked");
         }
-        let access = self.site.ssh.access(Some(self.allow.clone()))?;
-        self.site.sources.config(state, access, self.sites(common), self.capacity.get().into())
+        let written: Vec<&str> = match enrolment.filter(|enrolment| !enrolment.allow.is_empty()) {
+            Some(enrolment) => enrolment.allow.iter().map(String::as_str).collect(),
+            None => PRIVATE_RANGES.into(),
+        };
+        let otherwise =
+            written.into_iter().map(range).collect::<std::result::Result<_, _>>().map_err(Error::bad_input)?;
+        let access = self.site.ssh.access(Some(if self.allow.is_empty() { otherwise } else { self.allow.clone() }))?;
+        self.site.sources.config(state, access, sites, self.capacity.get().into())
     }
 
-    async fn node_role(&self, agent: &str, stats: &StatsConfig, common: &Common) -> Result<NodeRole> {
+    async fn node_role(
+        &self,
+        agent: &str,
+        (cluster, site): (ClusterName, SiteName),
+        stats: &StatsConfig,
+        common: &Common,
+    ) -> Result<NodeRole> {
         let own_name = || rustix::system::uname().nodename().to_string_lossy().to_lowercase().parse();
         let node = self
             .node
@@ -141,8 +210,8 @@ impl AgentFlags {
         };
         Ok(NodeRole {
             agent: agent.to_owned(),
-            cluster: common.cluster.clone().unwrap_or_default(),
-            site: self.sites(common).swap_remove(0),
+            cluster,
+            site,
             kubelet: self.kubelet.clone(),
             stats: stats.clone(),
             node,
@@ -187,8 +256,4 @@ fn interval(text: &str) -> std::result::Result<Period, String> {
     } else {
         Ok(period)
     }
-}
-
-fn range(text: &str) -> std::result::Result<IpNet, &'static str> {
-    text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)).map_err(|_| "write it as in 192.168.0.0/24")
 }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use http::{HeaderMap, Request, Response, Uri, header};
 use http_body_util::Empty;
@@ -26,6 +27,8 @@ use crate::{Cluster, Source};
 
 /// Each kept connection holds on to its buffer, which would otherwise grow to a whole summary.
 const BUFFER: usize = 16 * 1024;
+/// How long an address has to accept a connection, if there is another.
+const BEFORE_THE_NEXT: Duration = Duration::from_secs(2);
 
 /// Whose word is taken for a kubelet's certificate.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -56,7 +59,8 @@ impl Credentials {
     fn new(mut config: Config, trust: &Trust) -> Result<Self, crate::Error> {
         config.accept_invalid_certs = *trust == Trust::Anyone;
         if let Trust::File(path) = trust {
-            let unusable = |source| crate::Error::Config { origin: path.display().to_string(), source };
+            let unusable =
+                |source| crate::Error::Config { origin: format!("the kubelets' CA {}", path.display()), source };
             let all = CertificateDer::pem_file_iter(path).map_err(|error| unusable(error.into()))?;
             let roots: Vec<_> = all.flatten().map(|certificate| certificate.to_vec()).collect();
             roots.first().ok_or_else(|| unusable("it holds no certificate in PEM".into()))?;
@@ -124,7 +128,10 @@ impl std::str::FromStr for Endpoint {
 
 /// Keeps the connection between readings, since a handshake costs more than a summary.
 #[derive(Default)]
-pub struct Link(Option<Connection>);
+pub struct Link {
+    kept: Option<Connection>,
+    certificate_expires: Option<Timestamp>,
+}
 
 struct Connection {
     endpoint: Endpoint,
@@ -134,6 +141,11 @@ struct Connection {
 }
 
 impl Link {
+    /// When the last certificate that was seen expires. It is still known once that has happened.
+    pub fn certificate_expires(&self) -> Option<Timestamp> {
+        self.certificate_expires
+    }
+
     /// Tries the endpoint that answered last, then each in turn. It fails with the most telling error.
     pub async fn summary(
         &mut self,
@@ -141,22 +153,26 @@ impl Link {
         credentials: Option<&Credentials>,
     ) -> Result<Summary, Error> {
         // A kubelet renews its certificate long before that expires, and only a new connection shows it.
-        let kept = self.0.take().filter(|kept| endpoints.contains(&kept.endpoint) && !rand::random_ratio(1, 240));
+        let kept = self.kept.take().filter(|kept| endpoints.contains(&kept.endpoint) && !rand::random_ratio(1, 240));
         if let Some(mut kept) = kept {
             match kept.summary(credentials).await {
                 Err(Error::Unreachable(_)) => {}
-                answered => return answered.inspect(|_| self.0 = Some(kept)),
+                answered => return answered.inspect(|_| self.kept = Some(kept)),
             }
         }
         let mut failures = Vec::new();
         for endpoint in endpoints {
             let attempt = async {
-                let mut connection = Connection::open(endpoint, credentials).await?;
+                let limit = if endpoints.last() == Some(endpoint) { Duration::MAX } else { BEFORE_THE_NEXT };
+                let mut connection = tokio::time::timeout(limit, Connection::open(endpoint, credentials))
+                    .await
+                    .map_err(|_| Error::Unreachable("no answer".to_owned()))??;
+                self.certificate_expires = connection.certificate_expires;
                 Ok((connection.summary(credentials).await?, connection))
             };
             match attempt.await {
                 Ok((summary, connection)) => {
-                    self.0 = Some(connection);
+                    self.kept = Some(connection);
                     return Ok(summary);
                 }
                 Err(Error::Unreachable(cause)) => failures.push(Error::Unreachable(format!("{endpoint}: {cause}"))),
@@ -173,10 +189,12 @@ impl Connection {
         let tcp = TcpStream::connect((&*endpoint.host, endpoint.port)).await.map_err(unreachable)?;
         let _ = tcp.set_nodelay(true);
         let Some(name) = &endpoint.tls_name else { return Self::over(tcp, endpoint, None).await };
-        let credentials =
-            credentials.ok_or_else(|| Error::Forbidden("there is no kubeconfig or service account".to_owned()))?;
+        let credentials = credentials.ok_or_else(|| Error::NoCredentials)?;
         let name = ServerName::try_from(name.clone()).map_err(|error| Error::Tls(error.to_string()))?;
-        let tls = credentials.tls.connect(name, tcp).await.map_err(|error| Error::Tls(error.to_string()))?;
+        let tls = credentials.tls.connect(name, tcp).await.map_err(|error| match error.kind() {
+            std::io::ErrorKind::InvalidData => Error::Tls(error.to_string()),
+            _ => unreachable(error),
+        })?;
         let leaf = tls.get_ref().1.peer_certificates().and_then(|chain| Certificate::from_der(chain.first()?));
         Self::over(tls, endpoint, leaf.map(|leaf| leaf.expires)).await
     }
@@ -206,7 +224,6 @@ impl Connection {
                 .extend(headers.map_err(|error| Error::Forbidden(format!("no token: {error}")))?.into_body());
         }
         self.sender.ready().await.map_err(unreachable)?;
-        let summary = read(self.sender.send_request(request).await.map_err(unreachable)?).await?;
-        Ok(Summary { certificate_expires: self.certificate_expires, ..summary })
+        read(self.sender.send_request(request).await.map_err(unreachable)?).await
     }
 }

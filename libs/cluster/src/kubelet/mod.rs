@@ -30,6 +30,9 @@ pub enum Error {
     /// The credentials were refused.
     #[error("{0}")]
     Forbidden(String),
+    /// It wants credentials, and there are none.
+    #[error("there is no kubeconfig or service account")]
+    NoCredentials,
     /// The answer is an error, or is not a summary.
     #[error("{0}")]
     BadReply(String),

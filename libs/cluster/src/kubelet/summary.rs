@@ -23,9 +23,6 @@ pub struct Summary {
     /// When it answered, by its own clock, so that a figure's age does not depend on ours.
     #[serde(skip)]
     pub answered: Timestamp,
-    /// When its serving certificate expires, if that was seen.
-    #[serde(skip)]
-    pub certificate_expires: Option<Timestamp>,
 }
 
 /// The `cpu` of a [`Summary`].

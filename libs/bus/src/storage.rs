@@ -1,0 +1,61 @@
+//! How Muster's streams are stored.
+
+use async_nats::jetstream::stream::{self, DiscardPolicy, StorageType};
+use muster_messages::check::Check;
+use muster_messages::failure::Code;
+use muster_messages::subject::{EVENT_STREAM, STATE_BUCKET, TASK_STREAM};
+
+use crate::{Bus, During, Error};
+
+/// Settings for each of the three streams. One that is `None` stays as it is.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Storage {
+    /// How many servers hold it.
+    pub replicas: Option<usize>,
+    /// Its size.
+    pub max_bytes: Option<i64>,
+}
+
+impl Storage {
+    fn applied_to(self, config: stream::Config) -> stream::Config {
+        let num_replicas = self.replicas.unwrap_or(config.num_replicas);
+        stream::Config { num_replicas, max_bytes: self.max_bytes.unwrap_or(config.max_bytes), ..config }
+    }
+}
+
+impl Bus {
+    /// Makes a stream if it is not there, and gives it this storage if it is.
+    pub async fn ensure_stream(&self, config: stream::Config, storage: Storage) -> Result<(), Error> {
+        let name = config.name.clone();
+        let making = format!("make the stream {name}; does this account have JetStream, and room for it?");
+        let stream = self.jetstream().get_or_create_stream(storage.applied_to(config)).await.during(making)?;
+        let (present, wanted) = (&stream.cached_info().config, storage.applied_to(stream.cached_info().config.clone()));
+        if *present != wanted {
+            self.jetstream().update_stream(wanted).await.during(format!("change the stream {name}"))?;
+        }
+        Ok(())
+    }
+
+    /// How the streams could lose what they have accepted. Whether the server syncs its writes can't be seen.
+    pub async fn storage_weaknesses(&self) -> Vec<Check> {
+        let (is_clustered, mut checks) = (self.client().server_info().cluster.is_some(), Vec::new());
+        for name in [TASK_STREAM, EVENT_STREAM, &format!("KV_{STATE_BUCKET}")] {
+            let Ok(stream) = self.jetstream().get_stream(name).await else { continue };
+            let config = &stream.cached_info().config;
+            let weaknesses = [
+                (config.storage == StorageType::Memory, "is only in memory", "make it again on disk"),
+                (config.discard == DiscardPolicy::Old, "drops what it has when it is full", "set it to discard new"),
+                (
+                    is_clustered && config.num_replicas < 3,
+                    "stops with one server of the cluster",
+                    "give the coordinator --replicas 3",
+                ),
+            ];
+            let holding = weaknesses.into_iter().filter(|(holds, ..)| *holds);
+            checks.extend(
+                holding.map(|(_, weakness, fix)| Check::warning(Code::BROKER_WEAK, format!("{name} {weakness}"), fix)),
+            );
+        }
+        checks
+    }
+}

@@ -1,0 +1,101 @@
+//! docker-compose.yml, on a Docker engine with no registry.
+//!
+//! Every image is made here. The one that builds Muster is a stand-in, whose cargo hands over the tests' own build.
+
+use std::process::Command;
+
+use crate::support::{Cluster, Muster, Process, assert_has, eventually, lab_file, output_of, repository, skip};
+
+const IMAGES: &str = r#"
+    set -e
+    lab image tools.tar "$MUSTER_BASE_IMAGE" $(command -v nats-server prometheus socat apt-get)
+    docker load -qi tools.tar
+    derive() { printf 'FROM %s\n%s\n' "$MUSTER_BASE_IMAGE" "$2" >stand-in/Dockerfile; docker build -qt "$1" stand-in; }
+    mkdir stand-in
+    derive "$MUSTER_NATS_IMAGE" 'ENTRYPOINT ["nats-server"]'
+    derive "$MUSTER_PROMETHEUS_IMAGE" 'RUN mkdir -m 777 /prometheus
+    ENTRYPOINT ["prometheus"]'
+    cp "$(command -v muster)" stand-in/
+    printf '#!/bin/sh\n[ -e $4/Cargo.toml ] && [ ! -e $4/../deployment ] && mkdir -p $6/bin && cp /muster $6/bin/' >stand-in/cargo
+    chmod +x stand-in/cargo
+    derive "$MUSTER_BUILDER_IMAGE" 'COPY muster /
+    COPY cargo /bin/'
+"#;
+
+/// A copy of the project. It takes its containers and images with it.
+struct Stack(Muster);
+
+impl Stack {
+    fn compose(&self, arguments: &str) -> Command {
+        let either =
+            r#"if docker compose version &>/dev/null; then compose='docker compose'; else compose=docker-compose; fi"#;
+        self.0.shell(&format!("{either}; $compose -f docker-compose.yml -f compose-override.yml {arguments}"))
+    }
+}
+
+impl Drop for Stack {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("{}", String::from_utf8_lossy(&self.compose("logs --tail 15").output().unwrap().stdout));
+        }
+        let _ = self.compose("down --volumes --timeout 2").output();
+        let _ = self.0.shell("docker rmi $MUSTER_IMAGE $MUSTER_{BUILDER,NATS,PROMETHEUS,BASE}_IMAGE").output();
+    }
+}
+
+#[test]
+fn the_stack_comes_up_runs_a_job_and_shows_it_in_prometheus() {
+    needs_lab!();
+    let has_engine = "docker info && { docker compose version || docker-compose version; }";
+    if !Muster::new().shell(has_engine).output().unwrap().status.success() {
+        return skip("it needs a Docker engine, and Compose");
+    }
+    let (cluster, home) = (Cluster::main(), Muster::new());
+    let id = format!("muster-test-{}", home.path("").to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), ""));
+    let images = ["", "_BASE", "_BUILDER", "_NATS", "_PROMETHEUS"].into_iter();
+    let home = images.fold(home, |home, part| home.with(&format!("MUSTER{part}_IMAGE"), &format!("{id}:x{part}")));
+    // Other stacks may be running on this machine.
+    let port = 20_000 + id.bytes().fold(0, |hash, byte| (hash * 31 + u32::from(byte)) % 10_000);
+    let home = home.with("MUSTER_NATS_PORT", &port.to_string()).with("MUSTER_PROMETHEUS_PORT", &(port + 1).to_string());
+    let stack = Stack(
+        home.with("COMPOSE_PROJECT_NAME", &id).with("MUSTER_KUBECONFIG", "./kubeconfig").with("DOCKER_BUILDKIT", "0"),
+    );
+    let copy = format!(
+        "set -e; (cd {0}; tar -c .dockerignore cli deploy docker-compose.yml -C tests/e2e/deploy compose-override.yml) | tar -x; mkdir relay deployment
+         sed s/10.77.0.1/kubernetes/ {1} >kubeconfig; chmod 600 kubeconfig; chown 1000 kubeconfig",
+        repository().display(),
+        cluster.kubeconfig
+    );
+    output_of(stack.0.shell(&(copy + IMAGES)).env("MUSTER_LAB", lab_file("")));
+    let _relay = Process::start(&mut stack.0.shell("exec socat UNIX-LISTEN:relay/api,fork TCP:10.77.0.1:6443"));
+    output_of(&mut stack.compose("build init"));
+    output_of(&mut stack.compose("up --detach kubernetes nats coordinator agent prometheus"));
+
+    let muster = |arguments: &str| {
+        let run = r#"docker run --rm -i --network ${COMPOSE_PROJECT_NAME}_default --user 1000 -v "$PWD/deployment/users:/users" $MUSTER_IMAGE"#;
+        stack.0.shell(&format!("{run} --nats tls://nats:{port} --creds /users/operator.creds {arguments}"))
+    };
+    eventually("the agent is online", || {
+        String::from_utf8_lossy(&muster("agents").output().unwrap().stdout).contains(" online ")
+    });
+    assert_has(
+        &output_of(&mut muster("submit -f - <<<'{apiVersion: muster/v1, kind: Nodes, selector: none}'")),
+        "succeeded",
+    );
+    let ask = |path: &str| {
+        let output = stack
+            .compose(&format!("exec -T prometheus wget -qO- 'http://127.0.0.1:9090/api/v1/{path}'"))
+            .output()
+            .unwrap();
+        String::from_utf8(output.stdout).unwrap()
+    };
+    eventually("Prometheus shows the job", || {
+        ask("query?query=muster_jobs_total%3E0").contains(r#""kind":"Nodes","outcome":"succeeded""#)
+    });
+    assert_has(&ask("rules"), "MusterSiteOffline");
+    let facts = output_of(&mut stack.0.shell("docker inspect -f '{{.Config.User}}' $MUSTER_IMAGE; docker ps -f name=$COMPOSE_PROJECT_NAME --format '{{.Ports}}'"));
+    assert!(
+        facts.starts_with("65532:65532") && facts.matches("127.0.0.1:").count() == 2 && !facts.contains("0.0.0.0"),
+        "{facts}"
+    );
+}

@@ -1,0 +1,97 @@
+//! Credentials, and what is in deploy/.
+
+mod chart;
+mod compose;
+mod confinement;
+mod existing;
+mod forged_tasks;
+
+use std::sync::atomic::{AtomicU16, Ordering};
+
+use crate::support::{Cluster, Host, Muster, Process, assert_has, eventually, lab_file, repository, sh};
+
+/// What `muster init` makes, with its nats-server running.
+struct Deployment {
+    admin: Muster,
+    url: String,
+    server: Option<Process>,
+}
+
+impl Deployment {
+    fn start() -> Self {
+        static NEXT_PORT: AtomicU16 = AtomicU16::new(14_222);
+        let (admin, port) = (Muster::new(), NEXT_PORT.fetch_add(1, Ordering::Relaxed));
+        admin.run(&format!("init --host 10.77.0.1 --port {port}")).exits(0);
+        let mut deployment = Self { admin, url: format!("tls://10.77.0.1:{port}"), server: None };
+        deployment.restart_server();
+        deployment
+    }
+
+    fn restart_server(&mut self) {
+        self.server = None;
+        let mut command = self.admin.shell("exec nats-server --config deployment/nats/nats.conf");
+        self.server = Some(Process::start(&mut command).until_it_says("Server is ready"));
+    }
+
+    fn file(&self, name: &str) -> String {
+        self.admin.path(&format!("deployment/{name}"))
+    }
+
+    /// Returns the file.
+    fn enroll(&self, flags: &str) -> String {
+        self.admin.run(&format!("enroll {flags}")).exits(0).stdout.trim().to_owned()
+    }
+
+    fn operator(&self) -> Muster {
+        holder_of(&self.file("users/operator.creds"))
+    }
+
+    fn coordinator(&self) -> (Process, Muster) {
+        serve(&self.file("coordinator/coordinator.creds"), "coordinator")
+    }
+
+    fn wait_for_agents(&self, count: usize) {
+        eventually("the agents are online", || {
+            self.operator().run("agents").stdout.matches(" online ").count() == count
+        });
+    }
+}
+
+/// Someone on another machine, with nothing but this file.
+fn holder_of(creds: &str) -> Muster {
+    Muster::new().with("NATS_CREDS", creds)
+}
+
+fn serve(creds: &str, command: &str) -> (Process, Muster) {
+    let machine = holder_of(creds);
+    (machine.start(command).until_it_says("ready"), machine)
+}
+
+#[test]
+fn the_systemd_units_join_a_host() {
+    needs_lab!();
+    let (cluster, deployment, office, host) =
+        (Cluster::main(), Deployment::start(), Host::new("office"), Host::new("by-unit"));
+    let (root, agent) = (lab_file("hosts/office/root"), deployment.enroll("--cluster prod --site prod"));
+    sh(&format!(
+        "cp {} {root}/usr/local/bin/; cp {}/deploy/systemd/* {root}/etc/systemd/system/; cd {root}/etc; mkdir -pm700 muster/agent
+         cp {} muster/; cp {agent} muster/agent/muster.creds; cp {} {} {} muster/agent/",
+        deployment.admin.program.display(),
+        repository().display(),
+        deployment.file("coordinator/coordinator.creds"),
+        cluster.kubeconfig,
+        lab_file("id"),
+        lab_file("known_hosts"),
+    ));
+    let files = "/run/credentials/muster-agent.service/file_";
+    office.write(
+        "/etc/default/muster-agent",
+        &format!("MUSTER_FLAGS=--kubeconfig {files}admin.conf --identity {files}id --known-hosts {files}known_hosts"),
+    );
+    assert_eq!(office.sh("systemd-analyze verify /etc/systemd/system/muster-*.service 2>&1"), "");
+    office.sh("systemctl enable --now muster-coordinator muster-agent");
+    deployment.wait_for_agents(2);
+    deployment.operator().run(&format!("join {}", host.arg())).exits(0);
+    cluster.assert_joined(&host);
+    assert_has(&office.sh("ps -o user:20= -C muster"), "muster-agent");
+}
