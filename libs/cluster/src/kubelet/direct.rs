@@ -189,7 +189,7 @@ impl Connection {
         let tcp = TcpStream::connect((&*endpoint.host, endpoint.port)).await.map_err(unreachable)?;
         let _ = tcp.set_nodelay(true);
         let Some(name) = &endpoint.tls_name else { return Self::over(tcp, endpoint, None).await };
-        let credentials = credentials.ok_or_else(|| Error::NoCredentials)?;
+        let credentials = credentials.ok_or(Error::NoCredentials)?;
         let name = ServerName::try_from(name.clone()).map_err(|error| Error::Tls(error.to_string()))?;
         let tls = credentials.tls.connect(name, tcp).await.map_err(|error| match error.kind() {
             std::io::ErrorKind::InvalidData => Error::Tls(error.to_string()),
