@@ -95,7 +95,8 @@ impl Authority {
         let issued = Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default();
         let expires = issued.checked_add(SignedDuration::from_hours(i64::from(days) * 24)).unwrap_or(Timestamp::MAX);
         let (user, root) = (KeyPair::new_user(), self.root_key.parse::<Signer>()?);
-        let Permissions { publish, subscribe } = Permissions::of(&parties, Some(DOMAIN));
+        let is_agent = parties.iter().any(|party| party.role().is_some());
+        let Permissions { publish, subscribe } = Permissions::of(&parties, is_agent.then_some(DOMAIN));
         let mut nats = jwt::user_limits();
         // An empty list would allow everything.
         nats["sub"] = if subscribe.is_empty() { json!({"deny": [">"]}) } else { json!({"allow": subscribe}) };
@@ -104,7 +105,6 @@ impl Authority {
             json!({"name": name_of(&parties), "iat": issued.as_second(), "exp": expires.as_second(), "nats": nats});
         let creds = jwt::creds(self.account(parties.iter().all(Party::is_trusted)), &user, claims);
 
-        let is_agent = parties.iter().any(|party| party.role().is_some());
         let last = self.issued.iter().rfind(|earlier| earlier.parties == parties);
         let kept_key = last.filter(|last| !last.revoked).and_then(|last| last.sealing_key.clone());
         let enrolment = Enrolment {

@@ -73,7 +73,8 @@ impl Deployment {
         let [pem, store, accounts] =
             ["server.pem", "store", "accounts"].map(|name| Value::from(self.path("nats").join(name).to_string_lossy()));
         let conf = format!(
-            "# If this folder is moved, change the paths.\nport: {port}\ntls {{\n  cert_file: {pem}\n  key_file: {pem}\n  timeout: 10\n}}\n\
+            "# If this folder is moved, change the paths.\nport: {port}\n\
+            # A login carries its permissions.\nmax_control_line: 65536\ntls {{\n  cert_file: {pem}\n  key_file: {pem}\n  timeout: 10\n}}\n\
              jetstream {{\n  store_dir: {store}\n  sync_interval: always\n}}\nresolver {{\n  type: full\n  dir: {accounts}\n}}\n\
              include \"accounts.conf\"\n"
         );

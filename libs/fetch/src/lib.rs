@@ -33,9 +33,13 @@ pub async fn download(url: &str, folder: &Path) -> Result<NamedTempFile, Downloa
 }
 
 async fn save(url: &str, folder: &Path) -> Result<NamedTempFile, Box<dyn std::error::Error + Send + Sync>> {
-    let client =
-        reqwest::Client::builder().connect_timeout(Duration::from_secs(15)).read_timeout(Duration::from_secs(60));
-    let mut response = client.build()?.get(url).send().await?.error_for_status()?;
+    let builder =
+        || reqwest::Client::builder().connect_timeout(Duration::from_secs(15)).read_timeout(Duration::from_secs(60));
+    // A machine with no CA certificates can still use plain HTTP.
+    let client = builder()
+        .build()
+        .or_else(|error| if url.starts_with("http://") { builder().tls_certs_only([]).build() } else { Err(error) })?;
+    let mut response = client.get(url).send().await?.error_for_status()?;
     let saved = NamedTempFile::new_in(folder)?;
     let (mut file, mut size) = (tokio::fs::File::from_std(saved.reopen()?), 0);
     while let Some(chunk) = response.chunk().await? {

@@ -8,7 +8,7 @@ mod forged_tasks;
 
 use std::sync::atomic::{AtomicU16, Ordering};
 
-use crate::support::{Cluster, Host, Muster, Process, assert_has, eventually, lab_file, repository, sh};
+use crate::support::{Cluster, Host, Muster, Process, eventually, lab_file, repository, sh};
 
 /// What `muster init` makes, with its nats-server running.
 struct Deployment {
@@ -93,5 +93,5 @@ fn the_systemd_units_join_a_host() {
     deployment.wait_for_agents(2);
     deployment.operator().run(&format!("join {}", host.arg())).exits(0);
     cluster.assert_joined(&host);
-    assert_has(&office.sh("ps -o user:20= -C muster"), "muster-agent");
+    assert_eq!(office.sh("ps -o uid= -C muster | sort -u | grep -cvw 0"), "2", "each has a user of its own");
 }
