@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use muster_bus::SealingKey;
-use muster_messages::call::{Intent, LEASE, Report, Say, Standing};
+use muster_messages::call::{Answer, Intent, LEASE, Report, Say, Standing};
 use muster_messages::check::{Check, Outcome};
 use muster_messages::event::{Progress, Step};
 use muster_messages::failure::{Code, Failure};
@@ -147,6 +147,10 @@ impl Claim {
             standing if standing.is_live() => Ok(()),
             _ => Err(Stop::Outvoted),
         }
+    }
+
+    pub(crate) async fn say(&self, say: Say) -> Result<Answer, Stop> {
+        Some(self.line.say(say).await).filter(|answer| answer.standing.is_live()).ok_or(Stop::Outvoted)
     }
 
     /// What the host records and the job's other hosts have against this machine.

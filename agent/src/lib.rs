@@ -11,11 +11,13 @@ mod host;
 mod join;
 mod leave;
 mod line;
+mod logs;
 mod press;
 mod probe;
 mod pull;
 mod site;
 mod stats;
+mod transfer;
 mod version;
 
 use std::sync::Arc;
@@ -26,7 +28,7 @@ use muster_messages::task::Lane;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub use cluster::ClusterConfig;
+pub use cluster::{ClusterConfig, failure as cluster_failure, reach};
 pub use join::KeadmSource;
 pub use press::Press;
 pub use site::{Access, Account, SiteConfig};
@@ -42,8 +44,8 @@ pub struct Config {
     pub coordinator: Verifier,
     /// Opens the credentials and inputs that jobs carry for it.
     pub sealing_key: SealingKey,
-    /// The cluster role, if it has it.
-    pub cluster: Option<ClusterConfig>,
+    /// The cluster role, once for each cluster.
+    pub clusters: Vec<ClusterConfig>,
     /// The site role, if it has it.
     pub site: Option<SiteConfig>,
 }
@@ -69,7 +71,7 @@ struct Shared {
 impl Agent {
     /// Announces the agent and starts to pull tasks. No coordinator has to be running yet.
     pub async fn start(bus: Bus, config: Config) -> Result<Self, Error> {
-        let Config { name, lane, coordinator, sealing_key, cluster, site } = config;
+        let Config { name, lane, coordinator, sealing_key, clusters, site } = config;
         let stopping = CancellationToken::new();
         let shared = Arc::new(Shared {
             bus,
@@ -83,7 +85,7 @@ impl Agent {
             duties: TaskTracker::new(),
         });
         let mut heartbeats = Vec::new();
-        if let Some(config) = cluster {
+        for config in clusters {
             heartbeats.push(cluster::start(&shared, config).await?);
         }
         if let Some(config) = site {

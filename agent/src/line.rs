@@ -10,6 +10,8 @@ use muster_messages::subject;
 use muster_messages::task::{Attempt, Role};
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(5);
+/// A part may have to cross a slow link.
+const PART_LIMIT: Duration = Duration::from_secs(45);
 
 /// Retries without end, soon at first. The caller bounds the wait.
 pub(crate) fn patiently() -> ExponentialBuilder {
@@ -28,8 +30,11 @@ pub(crate) struct Line {
 impl Line {
     /// Calls until some coordinator answers.
     pub(crate) async fn say(&self, say: Say) -> Answer {
-        let limit =
-            if matches!(say, Say::Hold(_) | Say::Await(..)) { HOLD.duration() + ANSWER_LIMIT } else { ANSWER_LIMIT };
+        let limit = match say {
+            Say::Hold(_) | Say::Await(..) => HOLD.duration() + ANSWER_LIMIT,
+            Say::Fetch(_) | Say::Keep(..) => PART_LIMIT,
+            _ => ANSWER_LIMIT,
+        };
         let call = Call { attempt: self.attempt.clone(), holder: self.holder.clone(), say };
         loop {
             let request = || self.bus.request(subject::calls(&self.role), &call, limit);

@@ -8,16 +8,19 @@ use futures::stream::{self, LocalBoxStream};
 use futures::{StreamExt, TryStreamExt};
 use muster_bus::Bus;
 use muster_messages::api::{
-    CsrsRequest, Diagnosis, DoctorRequest, ErrorReply, EventPage, IDEMPOTENCY_HEADER, JobRequest, JobStatus,
-    JobSummary, LANE_HEADER, ListRequest, Page, PinRequest, SealedUserData, Submitted,
+    ApiError, CsrsRequest, Diagnosis, DoctorRequest, ErrorReply, EventPage, IDEMPOTENCY_HEADER, JobRequest, JobStatus,
+    JobSummary, LANE_HEADER, ListRequest, PART_HEADER, Page, PinRequest, SealedUserData, Submitted,
 };
+use muster_messages::clusters::{ClusterStatus, ClustersRequest};
 use muster_messages::event::Event;
+use muster_messages::failure::Code;
 use muster_messages::host::HostRecord;
-use muster_messages::job::Job;
+use muster_messages::job::{Job, LogSource};
 use muster_messages::nodes::{NodeList, NodesRequest};
 use muster_messages::stage::Csr;
 use muster_messages::task::Lane;
-use muster_messages::value::{ClusterName, JobId, Period};
+use muster_messages::transfer::{Part, Transfer, Unpacker};
+use muster_messages::value::{ClusterName, JobId, Managed, Period};
 use muster_messages::{subject, wire};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -25,6 +28,8 @@ use serde::de::DeserializeOwned;
 use crate::error::{Error, Result};
 
 const ANSWER_LIMIT: Duration = Duration::from_secs(5);
+/// For what involves an agent, or a large message.
+const AGENT_LIMIT: Period = Period::seconds(45);
 /// Long enough for a coordinator to be restarted.
 const PATIENCE: Duration = Duration::from_secs(6);
 
@@ -40,7 +45,8 @@ impl Client {
         // With a key, asking again after a lost reply can't make a second job.
         headers.insert(IDEMPOTENCY_HEADER, uuid::Uuid::now_v7().to_string());
         headers.insert(LANE_HEADER, lane.to_string());
-        self.request("submit", job, headers, None).await
+        // The coordinator may have to ask the cluster's agent first.
+        self.request("submit", job, headers, job.pinned_within().map(|_| AGENT_LIMIT)).await
     }
 
     /// The job with all its tasks, after waiting up to `wait` for its end.
@@ -96,8 +102,9 @@ impl Client {
         self.pages("doctor", |_| request, Some(lane)).await
     }
 
-    pub(crate) async fn csrs(&self, cluster: &ClusterName, lane: &Lane) -> Result<Vec<Csr>> {
-        self.pages("csrs", |from| CsrsRequest { cluster: cluster.clone(), from }, Some(lane)).await
+    pub(crate) async fn csrs(&self, cluster: &ClusterName, managed: Option<Managed>, lane: &Lane) -> Result<Vec<Csr>> {
+        self.pages("csrs", |from| CsrsRequest { cluster: cluster.clone(), managed: managed.clone(), from }, Some(lane))
+            .await
     }
 
     pub(crate) async fn nodes(&self, request: &NodesRequest, lane: &Lane) -> Result<NodeList> {
@@ -109,6 +116,35 @@ impl Client {
             list.next = more.next;
         }
         Ok(list)
+    }
+
+    pub(crate) async fn clusters(&self, request: &ClustersRequest, lane: &Lane) -> Result<Vec<ClusterStatus>> {
+        self.pages("clusters", |_| request, Some(lane)).await
+    }
+
+    pub(crate) async fn sources(&self, job: &Job, lane: &Lane) -> Result<Vec<LogSource>> {
+        self.pages("sources", |_| job, Some(lane)).await
+    }
+
+    pub(crate) async fn upload(&self, (id, bytes): Part) -> Result<()> {
+        let mut headers = HeaderMap::new();
+        headers.insert(PART_HEADER, serde_json::json!(id).to_string());
+        self.exchange("upload", bytes, headers, Some(AGENT_LIMIT)).await.map(drop)
+    }
+
+    /// Hands over a transfer's records as they come.
+    pub(crate) async fn download<T: DeserializeOwned>(
+        &self,
+        whole: &Transfer,
+        mut take: impl FnMut(T) -> Result<()>,
+    ) -> Result<()> {
+        let damaged = |damage| ApiError::new(Code::TRANSFER_LOST, format!("{damage}; run the job again"));
+        let ask = |id| self.exchange("download", wire::json(&id), HeaderMap::new(), Some(AGENT_LIMIT));
+        let (mut parts, mut unpacker) = (stream::iter(whole.part_ids()).map(ask).buffered(4), Unpacker::default());
+        while let Some(part) = parts.try_next().await? {
+            unpacker.feed(&part).map_err(damaged)?.into_iter().try_for_each(&mut take)?;
+        }
+        Ok(unpacker.verify(whole).map_err(damaged)?)
     }
 
     pub(crate) async fn user_data(&self, job: &JobId) -> Result<Vec<SealedUserData>> {
@@ -138,7 +174,7 @@ impl Client {
     async fn page<T: DeserializeOwned>(&self, name: &str, request: &impl Serialize, lane: Option<&Lane>) -> Result<T> {
         let mut headers = HeaderMap::new();
         lane.iter().for_each(|lane| headers.insert(LANE_HEADER, lane.to_string()));
-        self.request(name, request, headers, lane.map(|_| Period::seconds(45))).await
+        self.request(name, request, headers, lane.map(|_| AGENT_LIMIT)).await
     }
 
     async fn about<T: DeserializeOwned>(&self, name: &str, request: JobRequest) -> Result<T> {
@@ -152,12 +188,18 @@ impl Client {
         headers: HeaderMap,
         wait: Option<Period>,
     ) -> Result<T> {
+        serde_json::from_slice(&self.exchange(name, wire::json(body), headers, wait).await?).map_err(|error| {
+            Error::unreachable(format!("the reply to {name} can't be read ({error}); upgrade this CLI"))
+        })
+    }
+
+    async fn exchange(&self, name: &str, body: Vec<u8>, headers: HeaderMap, wait: Option<Period>) -> Result<Vec<u8>> {
         if self.is_read_only && !muster_messages::permission::READS.contains(&name) {
             return Err(Error::bad_input(format!(
                 "a subscriber's credentials do not allow the request {name}; use an operator's"
             )));
         }
-        let (subject, body) = (format!("{}.{name}", subject::API), wire::json(body));
+        let subject = format!("{}.{name}", subject::API);
         let waited = wait.map_or(Duration::ZERO, Period::duration);
         let mut first_failure = None;
         let reply = loop {
@@ -184,8 +226,6 @@ impl Client {
         if let Ok(ErrorReply { error }) = serde_json::from_slice(&reply) {
             return Err(error.into());
         }
-        serde_json::from_slice(&reply).map_err(|error| {
-            Error::unreachable(format!("the reply on {subject} can't be read ({error}); upgrade this CLI"))
-        })
+        Ok(reply.into())
     }
 }

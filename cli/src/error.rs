@@ -43,6 +43,14 @@ impl Error {
         Self { error: problems.into(), file: Some(file.display().to_string()) }
     }
 
+    pub(crate) fn is_unreachable_cluster(&self) -> bool {
+        self.error.code == Code::CLUSTER_UNREACHABLE
+    }
+
+    pub(crate) fn message(&self) -> &str {
+        &self.error.message
+    }
+
     pub(crate) fn report(self, format: Format) -> Status {
         let Self { error, file } = self;
         let place = file.map(|file| format!("{file}: ")).unwrap_or_default();
@@ -52,7 +60,9 @@ impl Error {
         if error.problems.len() != 1 {
             display::note(&printable(&format!("error: {}", error.message)));
         }
-        let status = if error.code.area() == "request" { Status::BadInput } else { Status::Unreachable };
+        let is_input =
+            error.code.area() == "request" || [Code::CLUSTER_NOT_FOUND, Code::CLUSTER_CONFIG].contains(&error.code);
+        let status = if is_input { Status::BadInput } else { Status::Unreachable };
         if format == Format::Json {
             display::json(&ErrorReply { error });
         }
@@ -98,11 +108,12 @@ impl From<muster_cluster::Error> for Error {
             muster_cluster::Error::Config { origin, .. } if origin.starts_with("the kubelets'") => {
                 Self::bad_input(cause)
             }
-            muster_cluster::Error::Config { .. } => {
+            muster_cluster::Error::Config { ref origin, .. }
+                if origin.starts_with("the kubeconfig") || origin.starts_with("the credentials") =>
+            {
                 Self::bad_input(format!("{cause}; check --kubeconfig and --context"))
             }
-            muster_cluster::Error::Forbidden { .. } => ApiError::new(Code::CLUSTER_FORBIDDEN, cause).into(),
-            _ => ApiError::new(Code::CLUSTER_UNREACHABLE, cause).into(),
+            other => ApiError::from(muster_agent::cluster_failure(other)).into(),
         }
     }
 }

@@ -20,7 +20,7 @@ impl Service {
     pub(crate) async fn with<T>(common: &Common, command: impl AsyncFnOnce(&Client) -> Result<T>) -> Result<T> {
         let service = match common.endpoint()? {
             Some(endpoint) => {
-                common.refuse_kubeconfig()?;
+                common.place.refuse_kubeconfig()?;
                 let parties = common.nats.enrolment()?.map(|enrolment| enrolment.parties).unwrap_or_default();
                 if let Some(party) =
                     parties.iter().find(|party| !matches!(party, Party::Operator(_) | Party::Subscriber(_)))

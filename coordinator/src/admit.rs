@@ -10,7 +10,7 @@ use muster_messages::api::{ApiError, IDEMPOTENCY_HEADER, LANE_HEADER, Submitted}
 use muster_messages::document::Problem;
 use muster_messages::failure::Code;
 use muster_messages::job::Job;
-use muster_messages::task::{Lane, Role};
+use muster_messages::task::{Lane, Question, Role};
 use muster_messages::value::{IdempotencyKey, JobId, NodeName, SiteName};
 use muster_messages::wire;
 
@@ -28,7 +28,7 @@ pub(crate) async fn submit(
     body: &[u8],
     headers: Option<&HeaderMap>,
 ) -> Result<Submitted, ApiError> {
-    let job = Job::parse(body)?;
+    let mut job = Job::parse(body)?;
     let lane = lane(headers)?;
     // A dry run must not use up the key of the real one.
     let key: IdempotencyKey = match job.common().idempotency_key.as_ref().filter(|_| !job.common().dry_run) {
@@ -45,9 +45,14 @@ pub(crate) async fn submit(
         return Ok(Submitted { job: view.id.clone(), repeated: true });
     }
 
+    complete(shared, &mut job, &lane).await?;
     let mut record = JobRecord::new(JobId::for_key(&key), job, lane, Timestamp::now());
     let cluster = record.queue(Role::Cluster(record.job.cluster()));
-    record.cluster_uid = record.cluster_uid.or_else(|| shared.presence.cluster_uid(&cluster));
+    record.cluster_uid = match (record.cluster_uid.take(), record.job.pinned_within()) {
+        (Some(given), _) => Some(given),
+        (None, None) => shared.presence.cluster_uid(&cluster),
+        (None, managed) => Some(shared.ask(&record.lane, &record.job.cluster(), managed, Question::Identity).await?),
+    };
     record.recorded_sites = recorded_sites(shared, &record).await?;
     let limit = shared.bus.client().server_info().max_payload;
     if wire::encode(&record).len() + RECORD_MARGIN > limit {
@@ -56,7 +61,7 @@ pub(crate) async fn submit(
     store(shared, record, &key).await
 }
 
-fn header(headers: Option<&HeaderMap>, name: &str) -> Option<String> {
+pub(crate) fn header(headers: Option<&HeaderMap>, name: &str) -> Option<String> {
     Some(headers?.get(name)?.as_str().to_owned())
 }
 
@@ -68,6 +73,15 @@ pub(crate) fn lane(headers: Option<&HeaderMap>) -> Result<Lane, ApiError> {
 
 fn invalid(field: &str, message: String) -> ApiError {
     vec![Problem::new(field, message)].into()
+}
+
+async fn complete(shared: &Shared, job: &mut Job, lane: &Lane) -> Result<(), ApiError> {
+    match job {
+        Job::Apply(apply) => shared.seal_manifests(apply, lane).await?,
+        Job::Logs(logs) if logs.sources.is_empty() => logs.sources = shared.sources(lane, logs).await?,
+        _ => {}
+    }
+    Ok(())
 }
 
 /// Fixed now, since a task's site must not change when its node's record goes.

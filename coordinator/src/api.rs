@@ -12,6 +12,7 @@ use muster_messages::api::{
 };
 use muster_messages::document::{self, Read};
 use muster_messages::failure::{Code, describe};
+use muster_messages::job::Job;
 use muster_messages::value::Period;
 use muster_messages::{subject, wire};
 use serde::Serialize;
@@ -20,8 +21,10 @@ use tokio::time::Instant;
 use crate::jobs::JobView;
 use crate::{Shared, admit, csrs, doctor};
 
-const ENDPOINTS: [&str; 12] =
-    ["submit", "status", "watch", "cancel", "jobs", "agents", "hosts", "pin", "doctor", "csrs", "nodes", "userdata"];
+const ENDPOINTS: [&str; 16] = [
+    "submit", "status", "watch", "cancel", "jobs", "agents", "hosts", "pin", "doctor", "csrs", "nodes", "userdata",
+    "clusters", "sources", "upload", "download",
+];
 const PAGE_ITEMS: usize = 500;
 const PAGE_HOSTS: usize = 200;
 const PAGE_BYTES: usize = 512 * 1024;
@@ -70,7 +73,7 @@ fn http_status(code: &Code) -> &'static str {
 }
 
 async fn answer(shared: &Arc<Shared>, name: &str, message: &async_nats::Message) -> Result<Vec<u8>, ApiError> {
-    let body = &*message.payload;
+    let (body, lane) = (&*message.payload, || admit::lane(message.headers.as_ref()));
     Ok(match name {
         "submit" => wire::json(&admit::submit(shared, body, message.headers.as_ref()).await?),
         "status" => wire::json(&status(shared, read(body)?).await?),
@@ -82,10 +85,17 @@ async fn answer(shared: &Arc<Shared>, name: &str, message: &async_nats::Message)
             let ListRequest { from } = read(body)?;
             wire::json(&shared.hosts(None, from, PAGE_HOSTS).await.map_err(unavailable)?)
         }
-        "csrs" => wire::json(&csrs::pending(shared, &admit::lane(message.headers.as_ref())?, read(body)?).await?),
-        "nodes" => wire::json(&shared.nodes(&admit::lane(message.headers.as_ref())?, read(body)?).await?),
+        "csrs" => wire::json(&csrs::pending(shared, &lane()?, read(body)?).await?),
+        "nodes" => wire::json(&shared.nodes(&lane()?, read(body)?).await?),
+        "clusters" => wire::json(&shared.clusters(&lane()?, read(body)?).await),
+        "sources" => match read(body)? {
+            Job::Logs(logs) => wire::json(&Page { items: shared.sources(&lane()?, &logs).await?, next: None }),
+            _ => return Err(ApiError::new(Code::REQUEST_INVALID, "only a Logs job has sources")),
+        },
+        "upload" => shared.upload(body, message.headers.as_ref()).await?,
+        "download" => shared.download(&read(body)?).await?,
         "pin" => wire::json(&shared.pin(&read(body)?).await?),
-        "doctor" => wire::json(&doctor::examine(shared, &admit::lane(message.headers.as_ref())?, read(body)?).await),
+        "doctor" => wire::json(&doctor::examine(shared, &lane()?, read(body)?).await),
         _ => wire::json(&list(shared.presence.list(), &read(body)?)),
     })
 }

@@ -8,8 +8,9 @@ use muster_bus::{During, Error};
 use muster_messages::call::{Answer, Call, Grant, HOLD, Intent, LEASE, Report, Say, Standing};
 use muster_messages::failure::{Code, Failure, describe};
 use muster_messages::host::Machine;
-use muster_messages::job::Kind;
-use muster_messages::task::{Role, Task};
+use muster_messages::job::{Job, Kind};
+use muster_messages::task::{Attempt, Role, Task};
+use muster_messages::transfer::PartId;
 use muster_messages::watch::{Clues, Observation, Sighting};
 use muster_messages::{subject, wire};
 
@@ -52,7 +53,7 @@ async fn answer(shared: &Arc<Shared>, subject: &str, Call { attempt, holder, say
     };
     // NATS permissions go by subject, so an agent speaks only for the role in the subject.
     let role = match holder {
-        Some(_) => view.record().caller_role(&view.targets[index].site),
+        Some(_) => view.record().caller_role(index, &view.targets[index].site),
         None => Role::Cluster(view.record().job.cluster()),
     };
     if subject != subject::calls(&role) {
@@ -66,13 +67,15 @@ async fn answer(shared: &Arc<Shared>, subject: &str, Call { attempt, holder, say
         Say::Vet(machine, intent) => about.vet(&machine, intent).await,
         Say::Report(report) => about.report(report).await.map(plain),
         Say::Observe(seen) => about.observe(seen).await.map(plain),
+        Say::Fetch(id) => about.fetch(&id).await,
+        Say::Keep(part, bytes) => about.keep(&attempt, part, bytes).await,
         Say::Vouch => about.vouch().await,
         _ => Ok(plain(Standing::Superseded)),
     }
 }
 
 fn plain(standing: Standing) -> Answer {
-    Answer { standing, record: None, objections: Vec::new(), clues: Clues::default(), grant: None }
+    Answer { standing, record: None, objections: Vec::new(), clues: Clues::default(), grant: None, part: None }
 }
 
 /// One caller and the task that it calls about.
@@ -163,6 +166,23 @@ impl About<'_> {
             self.shared.mark_joined(&self.view.record(), &watch.machine.name, ready).await?;
         }
         self.apply(Input::Observe(self.caller.clone(), seen)).await
+    }
+
+    async fn fetch(&self, id: &PartId) -> Result<Answer, Error> {
+        let record = self.view.record();
+        let is_its = matches!(&record.job, Job::Apply(apply) if apply.uploads.values().flatten().any(|upload| upload.transfer == id.transfer));
+        if !is_its || !self.is_at_work().await? {
+            return Ok(plain(Standing::Superseded));
+        }
+        Ok(Answer { part: self.shared.bus.part(id).await?, ..plain(Standing::Working) })
+    }
+
+    async fn keep(&self, attempt: &Attempt, part: u64, bytes: Vec<u8>) -> Result<Answer, Error> {
+        if !self.is_at_work().await? {
+            return Ok(plain(Standing::Superseded));
+        }
+        let kept = self.shared.keep_output(&self.view.record().job, attempt, part, bytes).await;
+        Ok(Answer { objections: kept.err().into_iter().collect(), ..plain(Standing::Working) })
     }
 
     async fn vouch(&self) -> Result<Answer, Error> {

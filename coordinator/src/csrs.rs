@@ -23,7 +23,8 @@ const MANDATE_LIFE: Period = Period::minutes(1);
 
 /// The cluster's agent knows what the host records allow. The running jobs know the rest.
 pub(crate) async fn pending(shared: &Shared, lane: &Lane, request: CsrsRequest) -> Result<Page<Csr>, ApiError> {
-    let mut page: Page<Csr> = shared.ask(lane, &request.cluster, Question::PendingCsrs(request.from)).await?;
+    let mut page: Page<Csr> =
+        shared.ask(lane, &request.cluster, request.managed.as_ref(), Question::PendingCsrs(request.from)).await?;
     let jobs = shared.jobs.running().into_iter().filter(|view| view.record().job.cluster() == request.cluster);
     let tasks = jobs.flat_map(|view| view.tasks()).filter(|task| !task.status.state.has_ended());
     let seen = tasks.filter_map(|task| task.trail.sighting.as_ref()?.csrs.clone()).flatten();

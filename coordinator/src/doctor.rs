@@ -114,5 +114,5 @@ fn agents_of(role: &Role, agents: &[AgentStatus]) -> Vec<Check> {
 
 async fn cluster(shared: &Shared, lane: &Lane, name: &ClusterName, request: &DoctorRequest) -> Vec<Check> {
     let question = Question::Checks(Box::new(request.settings.clone()), request.hosts.try_into().unwrap_or(usize::MAX));
-    shared.ask(lane, name, question).await.unwrap_or_else(|failure| vec![failure.into()])
+    shared.ask(lane, name, request.managed.as_ref(), question).await.unwrap_or_else(|failure| vec![failure.into()])
 }

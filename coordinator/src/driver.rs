@@ -98,10 +98,10 @@ impl Driver {
 
     async fn pin(&self) -> Result<(), Error> {
         let job = self.view.record();
-        if job.cluster_uid.is_none()
-            && let Some(uid) = self.shared.presence.cluster_uid(&job.queue(Role::Cluster(job.job.cluster())))
-        {
-            self.shared.change_job(&job.id, |job| _ = job.cluster_uid.get_or_insert_with(|| uid.clone())).await?;
+        for cluster in job.unpinned() {
+            if let Some(uid) = self.shared.presence.cluster_uid(&job.queue(Role::Cluster(cluster.clone()))) {
+                self.shared.change_job(&job.id, |job| job.pin(&cluster, &uid)).await?;
+            }
         }
         Ok(())
     }

@@ -15,7 +15,9 @@ mod inquiry;
 mod jobs;
 mod metrics;
 mod presence;
+mod sources;
 mod store;
+mod transfers;
 
 use std::sync::Arc;
 
@@ -44,10 +46,11 @@ struct Shared {
 impl Coordinator {
     /// Makes the streams, takes up the jobs that have not ended, and starts to answer.
     pub async fn start(bus: Bus, signer: Signer, storage: Storage) -> Result<Self, Error> {
-        let (store, (), ()) = futures::try_join!(
+        let (store, (), (), ()) = futures::try_join!(
             Store::open(&bus, storage),
             bus.ensure_task_stream(storage),
-            bus.ensure_event_stream(storage)
+            bus.ensure_event_stream(storage),
+            bus.ensure_transfer_stream(storage)
         )?;
         let shared = Arc::new(Shared {
             bus,

@@ -56,11 +56,19 @@ impl Presence {
 
     /// The cluster that this queue's agents serve, if they agree.
     pub(crate) fn cluster_uid(&self, queue: &Queue) -> Option<String> {
+        self.agreed(queue, |heartbeat| heartbeat.cluster_uid.as_ref())
+    }
+
+    pub(crate) fn sealing_key(&self, queue: &Queue) -> Option<String> {
+        self.agreed(queue, |heartbeat| heartbeat.sealing_key.as_ref())
+    }
+
+    fn agreed(&self, queue: &Queue, on: fn(&Heartbeat) -> Option<&String>) -> Option<String> {
         let agents = self.lock();
         let online = agents.values().filter(|heard| heard.heartbeat.queue == *queue && heard.is_online());
-        let mut uids = online.filter_map(|heard| heard.heartbeat.cluster_uid.as_ref());
-        let first = uids.next()?;
-        uids.all(|uid| uid == first).then(|| first.clone())
+        let mut values = online.filter_map(|heard| on(&heard.heartbeat));
+        let first = values.next()?;
+        values.all(|value| value == first).then(|| first.clone())
     }
 
     pub(crate) fn roles(&self) -> BTreeMap<Role, Attendance> {

@@ -13,12 +13,18 @@ use crate::job::{JoinSettings, Kind};
 use crate::nodes::NodeList;
 use crate::stage::Stage;
 use crate::task::Role;
-use crate::value::{ClusterName, HostKey, JobId, NodeName, Period, SiteName};
+use crate::transfer::Transfer;
+use crate::value::{ClusterName, HostKey, JobId, Managed, NodeName, Period, SiteName};
 
 /// A header on `submit` that does what the job's `idempotencyKey` does, and yields to it.
 pub const IDEMPOTENCY_HEADER: &str = "Muster-Idempotency-Key";
 /// A header on `submit` by which an embedded command keeps the job to its own agent.
 pub const LANE_HEADER: &str = "Muster-Lane";
+
+/// A header on `upload`: the cluster whose agents the manifests are for. The default is `default`.
+pub const CLUSTER_HEADER: &str = "Muster-Cluster";
+/// A header on `upload` whose body is one encrypted part: the part's `PartId`, in JSON.
+pub const PART_HEADER: &str = "Muster-Part";
 
 /// A reply that reports an error.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -140,6 +146,9 @@ impl Read for PinRequest {
 pub struct DoctorRequest {
     /// The cluster's name. The default is every cluster that has an agent.
     pub cluster: Option<ClusterName>,
+    /// The cluster that is meant, if it is one that `cluster` manages.
+    #[serde(flatten)]
+    pub managed: Option<Managed>,
     /// How many hosts are to join.
     pub hosts: u64,
     /// `method`, `keadm` and `kubeadm`, as a job has them.
@@ -151,7 +160,7 @@ impl Read for DoctorRequest {
     fn read(field: Field<'_>) -> Option<Self> {
         field.record(|fields| {
             let (cluster, hosts) = (fields.optional("cluster"), fields.or_default("hosts"));
-            Some(Self { cluster, hosts, settings: JoinSettings::read_entrance(fields) })
+            Some(Self { cluster, hosts, managed: Managed::read(fields), settings: JoinSettings::read_entrance(fields) })
         })
     }
 }
@@ -161,13 +170,22 @@ impl Read for DoctorRequest {
 pub struct CsrsRequest {
     /// The cluster's name. The default is `default`.
     pub cluster: ClusterName,
+    /// The cluster that is meant, if it is one that `cluster` manages.
+    #[serde(flatten)]
+    pub managed: Option<Managed>,
     /// The `next` of the reply before, to go on from there.
     pub from: u64,
 }
 
 impl Read for CsrsRequest {
     fn read(field: Field<'_>) -> Option<Self> {
-        field.record(|fields| Some(Self { cluster: fields.or_default("cluster"), from: fields.or_default("from") }))
+        field.record(|fields| {
+            Some(Self {
+                cluster: fields.or_default("cluster"),
+                managed: Managed::read(fields),
+                from: fields.or_default("from"),
+            })
+        })
     }
 }
 
@@ -200,6 +218,9 @@ pub struct JobSummary {
     pub kind: Kind,
     /// Its cluster.
     pub cluster: ClusterName,
+    /// The cluster that is meant, if it is one that `cluster` manages.
+    #[serde(flatten)]
+    pub managed: Option<Managed>,
     /// Whether it only checks and plans.
     #[serde(default, rename = "dryRun", skip_serializing_if = "std::ops::Not::not")]
     pub dry_run: bool,
@@ -273,6 +294,9 @@ pub struct TaskStatus {
     /// The result of a `Nodes` job.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub list: Option<Box<NodeList>>,
+    /// The results of an `Apply` or a `Logs` job, for `download`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub output: Option<Transfer>,
 }
 
 /// The reply to `watch`.

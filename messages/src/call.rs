@@ -8,6 +8,7 @@ use crate::failure::Failure;
 use crate::host::{HostRecord, Machine};
 use crate::nodes::NodeList;
 use crate::task::{Attempt, Queue, Task};
+use crate::transfer::{PartId, Transfer};
 use crate::value::{NodeName, Period};
 use crate::watch::{Clues, Observation, Probed};
 
@@ -50,6 +51,10 @@ pub enum Say {
     Observe(Observation),
     /// From the watch or a probe: as [`Say::Hold`], but also ends when the clues differ from these.
     Await(Standing, Option<Box<Clues>>),
+    /// From the claim's holder: asks for a part of one of its job's uploads.
+    Fetch(PartId),
+    /// From the claim's holder: the part of its output at this position.
+    Keep(u64, #[serde(with = "serde_bytes")] Vec<u8>),
     /// From the cluster role: asks for a signed [`Grant`].
     Vouch,
 }
@@ -88,6 +93,15 @@ pub enum Report {
     },
     /// The nodes are listed.
     Listed(Box<NodeList>),
+    /// The task's output is stored.
+    Delivered {
+        /// What it holds, for people.
+        message: String,
+        /// The output.
+        output: Transfer,
+        /// Why the task has failed all the same.
+        failure: Option<Failure>,
+    },
     /// The node has left: its host record may go. The text says so to people.
     Left(String),
     /// Asks that the Node name be bound to this machine. It starts the watch.
@@ -157,7 +171,7 @@ pub struct Answer {
     pub standing: Standing,
     /// After a claim: the record of the target's name, if it has one.
     pub record: Option<HostRecord>,
-    /// After [`Say::Vet`], and after the claim of a leaving node: what speaks against going on.
+    /// After [`Say::Vet`] or [`Say::Keep`], and after the claim of a leaving node: what speaks against going on.
     #[serde(default)]
     pub objections: Vec<Failure>,
     /// After [`Say::Await`].
@@ -166,6 +180,9 @@ pub struct Answer {
     /// After [`Say::Vouch`], if the claim is live: a signed [`Grant`].
     #[serde(default, with = "serde_bytes")]
     pub grant: Option<Vec<u8>>,
+    /// After [`Say::Fetch`], unless it has expired.
+    #[serde(default, with = "serde_bytes")]
+    pub part: Option<Vec<u8>>,
 }
 
 /// The coordinator's word that an attempt is claimed and live.

@@ -87,6 +87,10 @@ pub enum Step {
     Reset,
     /// Deleting the Node.
     Remove,
+    /// Applying objects.
+    Apply,
+    /// Collecting logs.
+    Collect,
     /// A step that a newer agent knows.
     #[serde(other)]
     Other,

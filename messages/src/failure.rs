@@ -38,6 +38,9 @@ codes! {
     CLUSTER_MISMATCH = "cluster.mismatch", "The agent's cluster is not the one that the job is pinned to.";
     CLUSTER_UNREACHABLE = "cluster.unreachable", "The API server or the cluster's agent did not answer.";
     CLUSTER_FORBIDDEN = "cluster.forbidden", "The agent's kubeconfig lacks a permission.";
+    CLUSTER_NOT_FOUND = "cluster.not_found", "There is no such workload cluster or member.";
+    CLUSTER_NOT_READY = "cluster.not_ready", "Karmada does not report the member Ready, or the workload cluster has no kubeconfig yet.";
+    CLUSTER_CONFIG = "cluster.config", "The cluster's stored kubeconfig or credentials are malformed, or name a program or a file.";
     CLUSTER_METHOD = "cluster.method", "The cluster allows neither method, both, or not the one asked for.";
     CLUSTER_BOOTSTRAP = "cluster.bootstrap", "The cluster's cluster-info ConfigMap is unusable or is not being signed.";
     CLOUDCORE_ABSENT = "cloudcore.absent", "cloudcore is not installed, or is not running.";
@@ -106,6 +109,10 @@ codes! {
     ASSISTED_FAILED = "assisted.failed", "The machine's assisted service says that the installation has failed.";
     DRAIN_DATA_LOSS = "drain.data_loss", "The drain removes pods that no controller will replace, or that have emptyDir volumes.";
     DRAIN_BLOCKED = "drain.blocked", "A disruption budget refused an eviction, or a pod did not stop in time.";
+    APPLY_FAILED = "apply.failed", "An object is malformed, or the API server refused it.";
+    APPLY_CONFLICT = "apply.conflict", "Another manager owns a field that the object would change.";
+    LOGS_NONE = "logs.none", "Nothing could be collected from the target.";
+    TRANSFER_LOST = "transfer.lost", "Manifests or results have expired, are damaged, or are encrypted to another key.";
     RESET_FAILED = "reset.failed", "The host still holds the node's credentials or service after its reset.";
 }
 

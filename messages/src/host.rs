@@ -6,9 +6,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::failure::{Code, Failure};
-use crate::job::Method;
+use crate::job::{Method, Reach};
 use crate::task::TaskId;
-use crate::value::{Address, ClusterName, CredentialName, HostKey, NodeName, SiteName, UserName};
+use crate::value::{Address, ClusterName, CredentialName, HostKey, Managed, NodeName, SiteName, UserName};
 
 /// What a site's agent found on a host, over a verified connection.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -64,12 +64,23 @@ pub struct Route {
     pub credential: Option<CredentialName>,
 }
 
+impl Route {
+    /// All but the address.
+    pub fn reach(&self) -> Reach {
+        let Self { site, user, port, credential, .. } = self.clone();
+        Reach { site: Some(site), user, port, credential }
+    }
+}
+
 /// Binds a Node name in one cluster to one machine.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct HostRecord {
     /// The cluster's name.
     pub cluster: ClusterName,
+    /// The cluster that it has joined, if it is one that `cluster` manages.
+    #[serde(flatten)]
+    pub managed: Option<Managed>,
     /// The UID of the cluster's kube-system namespace.
     pub cluster_uid: String,
     /// The machine.

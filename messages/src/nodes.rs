@@ -7,13 +7,16 @@ use serde::{Deserialize, Serialize};
 
 use crate::document::{Field, Read};
 use crate::sample::{Facts, Reading, Reason, Resources, Trouble, Usage, Via};
-use crate::value::{ClusterName, Period, Selector};
+use crate::value::{ClusterName, Managed, Period, Selector};
 
 /// A request for a cluster's nodes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct NodesRequest {
     /// The cluster's name. The default is `default`.
     pub cluster: ClusterName,
+    /// The cluster that is meant, if it is one that `cluster` manages.
+    #[serde(flatten)]
+    pub managed: Option<Managed>,
     /// Which nodes.
     pub selector: Selector,
     /// How long kubelets have to answer, all together.
@@ -35,7 +38,7 @@ impl Read for NodesRequest {
             if timeout > Some(Self::LONGEST) {
                 field.note(crate::document::Problem::new("timeout", format!("use at most {}", Self::LONGEST)));
             }
-            Some(Self { cluster, selector, timeout, from: fields.optional("from") })
+            Some(Self { cluster, managed: Managed::read(fields), selector, timeout, from: fields.optional("from") })
         })
     }
 }

@@ -135,6 +135,7 @@ impl Party {
                 let own = [
                     subject::TASKS,
                     subject::EVENTS,
+                    subject::TRANSFERS,
                     subject::EXAMINATIONS,
                     subject::ROLL_CALL,
                     &store,
@@ -146,6 +147,7 @@ impl Party {
                     answers(),
                     owning(TASK_STREAM),
                     owning(EVENT_STREAM),
+                    owning(subject::TRANSFER_STREAM),
                     owning(&format!("KV_{STATE_BUCKET}")),
                 ]
                 .concat()

@@ -3,12 +3,15 @@
 use crate::event::Event;
 use crate::sample::{About, Sample};
 use crate::task::{Attempt, Lane, Queue, Role};
+use crate::transfer::PartId;
 use crate::value::{ClusterName, JobId};
 
 /// The stream of tasks.
 pub const TASK_STREAM: &str = "MUSTER_TASKS";
 /// The stream of events.
 pub const EVENT_STREAM: &str = "MUSTER_EVENTS";
+/// The stream of transfers.
+pub const TRANSFER_STREAM: &str = "MUSTER_TRANSFERS";
 /// The bucket that holds all state.
 pub const STATE_BUCKET: &str = "MUSTER_STATE";
 /// Users' requests go to this prefix, a dot and the request's name.
@@ -17,6 +20,8 @@ pub const API: &str = "muster.v1.api";
 pub const EVENTS: &str = "muster.v1.events.>";
 /// All tasks.
 pub const TASKS: &str = "muster.v1.tasks.>";
+/// All parts of transfers.
+pub const TRANSFERS: &str = "muster.v1.transfers.*.*";
 /// All calls from agents.
 pub const CALLS: &str = "muster.v1.calls.*.*";
 /// All heartbeats.
@@ -65,6 +70,11 @@ pub fn samples(cluster: &ClusterName) -> String {
 /// Where an attempt waits in a queue. Having its own subject lets the stream refuse a second copy.
 pub fn task(queue: &Queue, attempt: &Attempt) -> String {
     format!("{}.{attempt}", queue_prefix(queue))
+}
+
+/// Where a part of a transfer is stored.
+pub fn part(PartId { transfer, part }: &PartId) -> String {
+    format!("muster.v1.transfers.{transfer}.{part}")
 }
 
 /// All tasks of one queue.

@@ -7,9 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::check::Waiver;
 use crate::failure::{Code, Failure};
-use crate::job::{Blank, Host, JoinSettings, LeaveSettings, Member, RenderSettings};
+use crate::job::{
+    ApplySettings, Blank, Host, JoinSettings, LeaveSettings, LogSource, LogsSettings, Member, RenderSettings,
+};
 use crate::nodes::NodesRequest;
-use crate::value::{ClusterName, Ip, JobId, Selector, SiteName};
+use crate::transfer::Transfer;
+use crate::value::{Address, ClusterName, Ip, JobId, Managed, NodeName, Selector, SiteName};
 use crate::watch::WatchOrder;
 
 /// Identifies a task.
@@ -124,6 +127,8 @@ pub struct Task {
     pub expires: Timestamp,
     /// The cluster's name.
     pub cluster: ClusterName,
+    /// The cluster to work on, if it is one that `cluster` manages.
+    pub managed: Option<Managed>,
     /// The UID of the cluster's kube-system namespace.
     pub cluster_uid: String,
     /// Whether it must change nothing.
@@ -154,6 +159,10 @@ pub enum Work {
         /// Which of them.
         selector: Selector,
     },
+    /// For a cluster: apply objects.
+    Apply(Box<ApplyOrder>),
+    /// For a site or a cluster: collect logs.
+    Logs(Box<LogsOrder>),
     /// For a site: probe a machine until it has joined. It takes no claim.
     Probe {
         /// The machine's address.
@@ -184,6 +193,26 @@ pub struct RenderOrder {
     pub settings: RenderSettings,
 }
 
+/// All that a cluster's agent needs to apply a job's objects to one cluster.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ApplyOrder {
+    /// The objects, encrypted to its key.
+    pub uploads: Vec<Transfer>,
+    /// How they are applied.
+    pub settings: ApplySettings,
+}
+
+/// All that an agent needs to collect from one source.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LogsOrder {
+    /// The source.
+    pub source: LogSource,
+    /// How much is collected.
+    pub settings: LogsSettings,
+    /// For the API: the Nodes whose objects and events are wanted.
+    pub nodes: Vec<NodeName>,
+}
+
 /// All that an agent needs to take one node out.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct LeaveOrder {
@@ -208,6 +237,8 @@ impl LeaveOrder {
 pub struct Examination {
     /// The cluster's name.
     pub cluster: ClusterName,
+    /// The cluster that is meant, if it is one that `cluster` manages.
+    pub managed: Option<Managed>,
     /// When it stops being valid.
     pub expires: Timestamp,
     /// The question.
@@ -224,4 +255,21 @@ pub enum Question {
     PendingCsrs(u64),
     /// A page of the nodes.
     Nodes(NodesRequest),
+    /// The UID of kube-system.
+    Identity,
+    /// The health of the cluster, and of those that it manages.
+    Clusters,
+    /// The [`Whereabouts`] of these Nodes, and of a workload cluster's parts.
+    Whereabouts(Vec<NodeName>),
+}
+
+/// What a cluster knows of where logs are.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Whereabouts {
+    /// The UID of kube-system, if the cluster can be reached.
+    pub uid: Option<String>,
+    /// The Nodes' addresses.
+    pub addresses: std::collections::BTreeMap<NodeName, Address>,
+    /// A workload cluster's parts.
+    pub parts: Vec<LogSource>,
 }

@@ -11,6 +11,14 @@ fn page(name: &str) -> String {
     std::fs::read_to_string(repository().join(name)).unwrap()
 }
 
+fn whole_manual() -> String {
+    let pages = repository().join("docs").read_dir().unwrap().map(|entry| entry.unwrap().path());
+    pages
+        .filter(|path| path.extension().is_some_and(|it| it == "md"))
+        .map(|path| std::fs::read_to_string(path).unwrap())
+        .collect()
+}
+
 #[test]
 fn every_code_is_listed_with_its_meaning() {
     let rows: String = Code::ALL.iter().map(|(code, meaning)| format!("| `{code}` | {meaning} |\n")).collect();
@@ -39,10 +47,7 @@ fn the_manuals_jobs_pass_both_validate_and_the_schema() {
 print(jsonschema.Draft202012Validator(json.load(open(sys.argv[1]))).is_valid(yaml.safe_load(open(sys.argv[2]))))";
         output_of(Command::new("python").args(["-c", check, &schema, file])) == "True"
     };
-    let manual =
-        ["docs/jobs.md", "docs/leave.md", "docs/monitor.md", "docs/nats-api.md", "docs/nodes.md", "docs/render.md"]
-            .map(page)
-            .concat();
+    let manual = whole_manual();
     let blocks = manual.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next());
     let jobs: Vec<&str> = blocks.filter(|block| block.starts_with("apiVersion")).collect();
     assert!(jobs.len() >= 2);

@@ -6,6 +6,7 @@ mod support;
 
 mod api;
 mod cloud_side;
+mod clusters;
 mod deploy;
 mod docs;
 mod edge;

@@ -16,66 +16,89 @@ use muster_messages::{subject, wire};
 use secrecy::ExposeSecret;
 use serde::Serialize;
 
-use super::{ClusterRole, failure, node_state};
+use super::{ClusterRole, Estate, failure, node_state};
 use crate::claim::unsupported;
 
 const VOUCH_LIMIT: Duration = Duration::from_secs(10);
 
-pub(super) async fn serve(role: &Arc<ClusterRole>) -> Result<(), Error> {
-    let shared = &role.shared;
+pub(super) async fn serve(estate: &Arc<Estate>) -> Result<(), Error> {
+    let (role, shared) = (&estate.own, &estate.own.shared);
     let subscribe = |subject| shared.bus.client().queue_subscribe(subject, "agents".to_owned());
     let asks = subscribe(subject::all_tickets(&shared.lane, &role.name)).await.during("listen for sites")?;
     let examinations =
         subscribe(subject::examinations(&shared.lane, &role.name)).await.during("listen for coordinators")?;
-    let (mut messages, role) = (futures::stream::select(asks, examinations), role.clone());
+    let (mut messages, estate, role) = (futures::stream::select(asks, examinations), estate.clone(), role.clone());
     shared.duties.spawn(async move {
         while let Some(Some(message)) = role.shared.stopping.run_until_cancelled(messages.next()).await {
-            role.shared.tasks.spawn(role.clone().respond(message));
+            role.shared.tasks.spawn(estate.clone().respond(message));
         }
     });
     Ok(())
 }
 
-impl ClusterRole {
+impl Estate {
     async fn respond(self: Arc<Self>, message: Message) {
-        let bus = &self.shared.bus;
-        if *message.subject == subject::examinations(&self.shared.lane, &self.name) {
-            match self.question_in(&message.payload) {
-                Ok(Question::Checks(settings, hosts)) => {
-                    bus.reply(&message, &Ok::<_, Failure>(self.examine(&settings, hosts).await)).await
-                }
-                Ok(Question::PendingCsrs(from)) => bus.reply(&message, &self.pending_csrs(from).await).await,
-                Ok(Question::Nodes(request)) => bus.reply(&message, &self.list(&request).await).await,
-                Err(refusal) => bus.reply(&message, &Err::<(), _>(refusal)).await,
+        let (own, bus) = (&self.own, &self.own.shared.bus);
+        if *message.subject == subject::examinations(&own.shared.lane, &own.name) {
+            if let Err(refusal) = self.reply_to_coordinator(&message).await {
+                bus.reply(&message, &Err::<(), _>(refusal)).await;
             }
         } else if let Ok(ask) = wire::decode(&message.payload) {
             bus.reply(&message, &self.answer(&message.subject, ask).await).await;
         }
     }
 
-    fn question_in(&self, payload: &[u8]) -> Result<Question, Failure> {
+    async fn reply_to_coordinator(&self, message: &Message) -> Result<(), Failure> {
+        let Examination { managed, question, .. } = self.own.question_in(&message.payload)?;
+        let (bus, role) = (&self.own.shared.bus, self.current(managed.as_ref()));
+        match question {
+            Question::Checks(settings, hosts) => {
+                bus.reply(message, &ok(role.await?.examine(&settings, hosts).await)).await
+            }
+            Question::PendingCsrs(from) => bus.reply(message, &role.await?.pending_csrs(from).await).await,
+            Question::Nodes(request) => bus.reply(message, &role.await?.list(&request).await).await,
+            Question::Identity => bus.reply(message, &ok(role.await?.cluster.uid().to_owned())).await,
+            Question::Clusters => bus.reply(message, &ok(self.own.clusters().await)).await,
+            Question::Whereabouts(nodes) => {
+                bus.reply(message, &self.own.whereabouts(managed.as_ref(), nodes).await).await
+            }
+        }
+        Ok(())
+    }
+
+    /// The sealed answer; `None` for an attempt with no live claim, or another site's.
+    async fn answer(&self, asked_on: &str, Ask { attempt, want }: Ask) -> Option<String> {
+        let is_its = |grant: &Grant| subject::tickets(&self.own.name, &grant.task.queue) == asked_on;
+        let grant = self.own.grant(&attempt).await.filter(is_its)?;
+        match self.serving(&grant.task).await {
+            Ok(role) => role.answer(grant, want).await,
+            Err(refusal) => seal::<()>(&grant, Err(refusal)),
+        }
+    }
+}
+
+fn ok<T>(answer: T) -> Result<T, Failure> {
+    Ok(answer)
+}
+
+impl ClusterRole {
+    fn question_in(&self, payload: &[u8]) -> Result<Examination, Failure> {
         let signed = wire::decode::<Vec<u8>>(payload).unwrap_or_default();
         let (cause, fix) = match self.shared.coordinator.verify::<Examination>(&signed) {
-            Ok(asked) if asked.cluster == self.name && asked.expires > Timestamp::now() => return Ok(asked.question),
+            Ok(asked) if asked.cluster == self.name && asked.expires > Timestamp::now() => return Ok(asked),
             Ok(_) => ("takes the request for expired", "check its clock and the coordinator's"),
             Err(_) => ("does not trust this coordinator's key", "give it the right --coordinator-key"),
         };
         Err(Failure::new(Code::AGENT_OFFLINE, format!("the agent {} {cause}", self.shared.name), fix))
     }
 
-    /// The sealed answer; `None` for an attempt with no live claim, or another site's.
-    async fn answer(&self, asked_on: &str, Ask { attempt, want }: Ask) -> Option<String> {
-        let grant =
-            self.grant(&attempt).await.filter(|grant| subject::tickets(&self.name, &grant.task.queue) == asked_on)?;
+    async fn answer(&self, grant: Grant, want: Want) -> Option<String> {
         let task = &grant.task;
-        if let Err(mismatch) = self.check_pin(task) {
-            return seal::<()>(&grant, Err(mismatch));
-        }
         match (want, &task.work) {
             (Want::Survey(method), Work::Join(_) | Work::Leave(_)) => seal(&grant, self.survey_for(task, method).await),
             (Want::Lookup { name, machine_id }, Work::Join(_)) => seal(&grant, self.look_up(&name, &machine_id).await),
             (Want::Ticket, Work::Join(order)) => {
-                seal(&grant, self.ticket(&attempt, order, grant.joining.as_ref()?).await?)
+                seal(&grant, self.ticket(&task.attempt, order, grant.joining.as_ref()?).await?)
             }
             (Want::AssistedToken, Work::Probe { .. }) => seal(&grant, self.assisted_token().await),
             (Want::Leaver, Work::Leave(order)) => seal(&grant, self.leaver(order).await),

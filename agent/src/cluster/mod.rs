@@ -1,11 +1,14 @@
 //! The cluster role: answers sites' questions, gives out tickets, and watches Nodes.
 
 mod answer;
+mod apply;
 mod approval;
 mod cloudcore;
 mod departure;
 mod entrance;
+mod estate;
 mod matching;
+mod overview;
 mod render;
 mod renewal;
 mod stats;
@@ -22,13 +25,14 @@ use muster_messages::call::Heartbeat;
 use muster_messages::failure::{Code, Failure, describe};
 use muster_messages::host::NodeState;
 use muster_messages::sample::Via;
-use muster_messages::task::{Attempt, Role, Task, Work};
+use muster_messages::task::{Attempt, Role, Task};
 use muster_messages::value::ClusterName;
 
-use crate::claim::{self, Claim, Procedures, Stop};
+pub use self::estate::reach;
+
+use self::estate::Estate;
 use crate::line::Line;
-use crate::pull::{self, Disposal, Handler, Slot};
-use crate::{Shared, StatsConfig, leave};
+use crate::{Shared, StatsConfig, pull};
 
 /// A watch costs a little memory and no working slot.
 const WATCH_CAPACITY: usize = 100_000;
@@ -40,6 +44,8 @@ struct ClusterRole {
     mirror: Mirror,
     surveys: survey::Surveys,
     checksums: render::Checksums,
+    /// Whether it keeps stats and approves renewals, outside any job.
+    has_duties: bool,
     stats: stats::Stats,
 }
 
@@ -59,58 +65,41 @@ impl ClusterConfig {
 }
 
 pub(crate) async fn start(shared: &Arc<Shared>, config: ClusterConfig) -> Result<Heartbeat, muster_bus::Error> {
-    let ClusterConfig { name, cluster, stats } = config;
-    let heartbeat =
-        Heartbeat { cluster_uid: Some(cluster.uid().to_owned()), ..shared.heartbeat(Role::Cluster(name.clone())) };
-    let role = Arc::new(ClusterRole {
-        shared: shared.clone(),
-        name,
-        mirror: cluster.mirror(),
-        cluster,
-        surveys: Default::default(),
-        checksums: Default::default(),
-        stats,
-    });
-    answer::serve(&role).await?;
+    let stats = config.stats.config.clone();
     // An embedded agent acts only for its own command.
-    if shared.lane.is_shared() {
+    let role = ClusterRole::new(shared, config, shared.lane.is_shared());
+    let cluster_uid = Some(role.cluster.uid().to_owned());
+    let heartbeat = Heartbeat { cluster_uid, ..shared.heartbeat(Role::Cluster(role.name.clone())) };
+    let estate = Arc::new(Estate::new(role.clone(), stats));
+    answer::serve(&estate).await?;
+    shared.duties.spawn(shared.draining.clone().run_until_cancelled_owned(estate.clone().close_idle()));
+    if role.has_duties {
         shared.duties.spawn(shared.draining.clone().run_until_cancelled_owned(role.clone().approve_renewals()));
         stats::start(&role).await?;
     }
-    pull::start(shared, heartbeat.queue.clone(), WATCH_CAPACITY, role);
+    pull::start(shared, heartbeat.queue.clone(), WATCH_CAPACITY, estate);
     Ok(heartbeat)
 }
 
-impl Handler for ClusterRole {
-    async fn handle(&self, task: Task, slot: Slot) -> Disposal {
-        match task.work {
-            Work::Watch(_) => self.watch(task).await,
-            _ => claim::attend(&self.shared, self, task, slot).await,
-        }
-    }
-}
-
-impl Procedures for ClusterRole {
-    async fn run(&self, claim: &Claim) -> Result<(), Stop> {
-        match &claim.task.work {
-            Work::Leave(order) if order.settings.unreachable => Box::pin(leave::run(None, claim, order)).await,
-            Work::Render(order) => Box::pin(render::run(self, claim, order)).await,
-            Work::Nodes { selector } => Box::pin(stats::run(self, claim, selector)).await,
-            _ => Err(claim::unsupported().into()),
-        }
-    }
-}
-
 impl ClusterRole {
+    fn new(shared: &Arc<Shared>, ClusterConfig { name, cluster, stats }: ClusterConfig, has_duties: bool) -> Arc<Self> {
+        let ((surveys, checksums), mirror) = (Default::default(), cluster.mirror());
+        Arc::new(Self { shared: shared.clone(), name, cluster, mirror, surveys, checksums, has_duties, stats })
+    }
+
     fn line(&self, attempt: Attempt) -> Line {
         Line { bus: self.shared.bus.clone(), role: Role::Cluster(self.name.clone()), attempt, holder: None }
     }
 
     fn check_pin(&self, task: &Task) -> Result<(), Failure> {
-        if task.cluster_uid == self.cluster.uid() {
+        self.check_uid(self.cluster.uid(), task)
+    }
+
+    fn check_uid(&self, uid: &str, task: &Task) -> Result<(), Failure> {
+        if task.cluster_uid == uid {
             return Ok(());
         }
-        let (agent, uid) = (&self.shared.name, self.cluster.uid());
+        let agent = &self.shared.name;
         let message = format!("the job is for the cluster {}, but the agent {agent} has {uid}", task.cluster_uid);
         Err(Failure::new(
             Code::CLUSTER_MISMATCH,
@@ -124,9 +113,13 @@ fn node_state(NodeSummary { name, is_edge, uid, machine_id, not_ready, .. }: Nod
     NodeState { name, is_edge, uid, machine_id, not_ready }
 }
 
-fn failure(error: Error) -> Failure {
+/// A cluster's error, with its code and its fix.
+pub fn failure(error: Error) -> Failure {
     let (code, fix) = match error {
         Error::Forbidden { .. } => (Code::CLUSTER_FORBIDDEN, "grant that permission to the kubeconfig's user"),
+        Error::Absent(_) => (Code::CLUSTER_NOT_FOUND, "`muster clusters` lists them"),
+        Error::NotReady(_) => (Code::CLUSTER_NOT_READY, "try again when `muster clusters` shows it healthy"),
+        Error::Config { .. } => (Code::CLUSTER_CONFIG, "mend it in the cluster that manages this one"),
         Error::Bootstrap(_) => {
             (Code::CLUSTER_BOOTSTRAP, "check kube-controller-manager, or run `kubeadm init phase bootstrap-token`")
         }

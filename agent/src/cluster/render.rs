@@ -62,7 +62,6 @@ struct Render<'a> {
 }
 
 pub(super) async fn run(role: &ClusterRole, claim: &Claim, order: &RenderOrder) -> Result<(), Stop> {
-    role.check_pin(&claim.task)?;
     let mut render = Render { role, claim, order, checks: Vec::new(), minted: None, expires: None };
     let result = claim.in_time(render.steps()).await;
     if let (Err(_), Some(unused)) = (&result, &render.minted) {

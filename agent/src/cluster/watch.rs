@@ -28,10 +28,7 @@ const REPORTED_CSRS: usize = 20;
 impl ClusterRole {
     pub(super) async fn watch(&self, task: Task) -> Disposal {
         let expired = task.expires <= Timestamp::now();
-        let (Work::Watch(order), Ok(())) = (&task.work, self.check_pin(&task)) else {
-            tracing::warn!("refused a task that is for another cluster");
-            return if expired { Disposal::Finished } else { Disposal::GiveBack(RETRY) };
-        };
+        let Work::Watch(order) = &task.work else { return Disposal::Finished };
         let line = self.line(task.attempt.clone());
         let mut watch =
             Watch { role: self, task: &task, order, line, has_tokens: order.tokens, reader: self.mirror.reader() };

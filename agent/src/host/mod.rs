@@ -12,7 +12,7 @@ mod system;
 
 pub(crate) use detached::{Detached, Launch, Marker};
 pub(crate) use facts::{Facts, Membership, Runtime, Serving};
-pub(crate) use redact::Redactor;
+pub(crate) use redact::{HIDDEN, Redactor};
 pub(crate) use remote::Remote;
 pub(crate) use script::Script;
 pub(crate) use ssh_failure::failure as ssh_failure;

@@ -6,7 +6,7 @@ use muster_messages::call::Report;
 use muster_messages::failure::Failure;
 use regex::Regex;
 
-const HIDDEN: &str = "[redacted]";
+pub(crate) const HIDDEN: &str = "[redacted]";
 const LONGEST_LINE: usize = 500;
 const MOST_LINES: usize = 40;
 
@@ -14,6 +14,14 @@ const MOST_LINES: usize = 40;
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     let (bootstrap, jwt) = (r"(?-u:\b)[a-z0-9]{6}\.[a-z0-9]{16}(?-u:\b)", r"([0-9a-f]{64}\.)?eyJ[A-Za-z0-9_.-]{16,}");
     Regex::new(&format!("{bootstrap}|{jwt}")).expect("the pattern is fixed")
+});
+
+/// Secrets by what stands before them. "secret: " and "token: " mostly lead on to an error.
+static LABELLED: LazyLock<Regex> = LazyLock::new(|| {
+    let labels = r#"(passw(or)?d|passphrase|api[_-]?key)\\?["']? ?[=:] ?|(secret|token|_key)(=|\\?": ?)|bearer |authorization: basic |--(token|password|certificate-key)[ =]"#;
+    let value = r#"(\\?"[^"\n]+"|'[^'\n]+'|[^\s"',;&]+)"#;
+    Regex::new(&format!(r"(?<label>(?i-u:{labels})){value}|(?<login>://[^\s:/@]+:)[^\s/@]+(?<at>@)"))
+        .expect("the pattern is fixed")
 });
 
 #[derive(Default)]
@@ -34,6 +42,9 @@ impl Redactor {
             Report::Step { step, message } => Report::Step { step, message: self.line(&message) },
             Report::TimedOut { evidence } => Report::TimedOut { evidence: self.lines(&evidence) },
             Report::Failed(failure) => Report::Failed(self.failure(failure)),
+            Report::Delivered { message, output, failure } => {
+                Report::Delivered { message, output, failure: failure.map(|failure| self.failure(failure)) }
+            }
             Report::Checked { node, mut checks } => {
                 checks.iter_mut().for_each(|check| check.message = self.line(&check.message));
                 Report::Checked { node, checks }
@@ -56,16 +67,20 @@ impl Redactor {
         lines[lines.len().saturating_sub(MOST_LINES)..].iter().map(|line| self.line(line)).collect()
     }
 
+    /// Whole lines of a log, which any program may have written.
+    pub(crate) fn log(&self, text: &str) -> String {
+        LABELLED.replace_all(&self.without_tokens(text), format!("${{label}}${{login}}{HIDDEN}${{at}}")).into_owned()
+    }
+
     /// Cuts last, so that no part of a secret is left where the line ends.
-    fn line(&self, text: &str) -> String {
+    pub(crate) fn line(&self, text: &str) -> String {
+        self.without_tokens(text).chars().take(LONGEST_LINE).map(|c| if c.is_control() { ' ' } else { c }).collect()
+    }
+
+    fn without_tokens(&self, text: &str) -> String {
         let secrets = self.secrets.lock().unwrap_or_else(PoisonError::into_inner);
         let text = secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, HIDDEN));
-        TOKEN
-            .replace_all(&text, HIDDEN)
-            .chars()
-            .take(LONGEST_LINE)
-            .map(|c| if c.is_control() { ' ' } else { c })
-            .collect()
+        TOKEN.replace_all(&text, HIDDEN).into_owned()
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
 use muster_messages::failure::{Code, Failure, describe};
-use muster_ssh::{Error, Login, Session};
+use muster_ssh::{Error, Login, Session, Streaming};
 use tokio::time::Instant;
 
 use super::script::{Reply, Script};
@@ -55,6 +55,11 @@ impl Remote {
             return Err(failure.with_evidence(output.stderr.lines().map(str::to_owned)));
         }
         Ok(Reply(output.stdout))
+    }
+
+    /// Starts a script as root, once.
+    pub(crate) async fn stream(&self, script: &Script) -> Result<Streaming, Failure> {
+        self.session.stream(&script.text(), script.limit).await.map_err(failure)
     }
 
     /// Connects again after `error`, unless the link is not at fault or has been down too long.

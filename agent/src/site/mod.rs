@@ -18,7 +18,7 @@ use crate::claim::{self, Claim, Procedures, Stop};
 use crate::host::Remote;
 use crate::join::{self, ImageFolder, KeadmCache, KeadmSource};
 use crate::pull::{self, Disposal, Handler, Slot};
-use crate::{Shared, leave, probe};
+use crate::{Shared, leave, logs, probe};
 
 /// The site role's configuration.
 pub struct SiteConfig {
@@ -76,6 +76,7 @@ impl Procedures for SiteRole {
         match &claim.task.work {
             Work::Join(order) => Box::pin(join::run(self, claim, order)).await,
             Work::Leave(order) => Box::pin(leave::run(Some(self), claim, order)).await,
+            Work::Logs(order) => Box::pin(logs::over_ssh(self, claim, order)).await,
             _ => Err(claim::unsupported().into()),
         }
     }

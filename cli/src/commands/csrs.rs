@@ -9,7 +9,7 @@ use crate::flags::Common;
 
 pub(super) async fn run(common: &Common) -> Result<Status> {
     let csrs = inquiry::with_cluster_agent(common, async |client, lane| {
-        client.csrs(&inquiry::cluster(client, lane, common).await?, lane).await
+        client.csrs(&inquiry::cluster(client, lane, common).await?, common.place.managed(), lane).await
     })
     .await?;
     display::list(common.output, &csrs, ["CSR", "NODE", "PURPOSE", "REQUESTER", "AGE", "RULE", "WHY"], |csr| {

@@ -18,8 +18,12 @@ pub(crate) struct Args {
 }
 
 pub(super) async fn run(args: Args, common: &Common) -> Result<Status> {
-    let request =
-        DoctorRequest { cluster: common.cluster.clone(), hosts: args.hosts.into(), settings: args.entrance.into() };
+    let request = DoctorRequest {
+        cluster: common.cluster(),
+        managed: common.place.managed(),
+        hosts: args.hosts.into(),
+        settings: args.entrance.into(),
+    };
     let diagnoses =
         inquiry::with_cluster_agent(common, async |client, lane| client.doctor(&request, lane).await).await?;
     display::diagnoses(common.output, &diagnoses);

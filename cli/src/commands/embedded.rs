@@ -5,14 +5,15 @@ use std::fs::{File, TryLockError};
 use std::time::Duration;
 
 use muster_agent::{Agent, ClusterConfig, Config, StatsConfig};
-use muster_messages::job::Job;
+use muster_messages::job::{Job, Means};
 use muster_messages::task::Lane;
 
-use super::{hosts, process_name, submit};
+use super::submit::{self, RunFlags};
+use super::{apply, hosts, process_name};
 use crate::broker::Listen;
 use crate::client::Client;
-use crate::error::{Result, Status, with_file};
-use crate::flags::{Common, SourceFlags, SshFlags};
+use crate::error::{Error, Result, Status, with_file};
+use crate::flags::{Common, SourceFlags};
 use crate::service::Service;
 use crate::state::StateDir;
 use crate::{display, prompt};
@@ -20,10 +21,9 @@ use crate::{display, prompt};
 /// For the agent's last acts after a job has ended: deleting tokens and marking hosts.
 const TIDYING: Duration = Duration::from_secs(15);
 
-pub(super) async fn run(mut job: Job, ssh: &SshFlags, sources: &SourceFlags, common: &Common) -> Result<Status> {
-    let access = ssh.access(None)?;
-    let cluster = common.connect_cluster().await?;
-    job.common_mut().cluster_uid.get_or_insert_with(|| cluster.uid().to_owned());
+pub(super) async fn run(mut job: Job, flags: &RunFlags, sources: &SourceFlags, common: &Common) -> Result<Status> {
+    let access = flags.ssh.access(None)?;
+    let clusters = connect(&mut job, common).await?;
 
     let state = StateDir::open(common)?;
     let config = Config {
@@ -31,14 +31,41 @@ pub(super) async fn run(mut job: Job, ssh: &SshFlags, sources: &SourceFlags, com
         lane: Lane::private(&job),
         coordinator: state.signer()?.verifier(),
         sealing_key: state.site_key()?,
-        cluster: Some(ClusterConfig::new(job.cluster(), cluster, StatsConfig::default())?),
+        clusters,
         site: Some(sources.config(&state, access, Vec::new(), job.concurrency())?),
     };
     let _turn = take_turn(&state, &config.lane).await?;
     let service = Service::embed(&state, Listen::Prefer(0)).await?;
-    let result = with_own_agent(&job, config, &service.client, common).await;
+    let result = with_own_agent(job, config, &service.client, flags, common).await;
     service.close().await;
     result
+}
+
+/// Reaches the clusters that the job needs, and pins it to the first.
+async fn connect(job: &mut Job, common: &Common) -> Result<Vec<ClusterConfig>> {
+    let names = match job {
+        Job::Logs(logs) if logs.sources.iter().all(|source| source.means == Means::Ssh) => Vec::new(),
+        Job::Apply(apply) if apply.agents().len() > 1 => {
+            apply.destinations().into_iter().map(|(name, _)| name).collect()
+        }
+        _ => vec![job.cluster()],
+    };
+    let mut configs = Vec::new();
+    for name in &names {
+        let context = common.place.contexts.iter().find(|context| apply::cluster_of(context) == *name);
+        if names.len() > 1 && context.is_none() {
+            return Err(Error::bad_input(
+                "a job file for several clusters needs a service; or repeat --context in `muster apply`",
+            ));
+        }
+        let cluster = common.place.connect(context, common.patience()).await?;
+        if *name == job.cluster() && job.common().cluster_uid.is_none() {
+            job.common_mut().cluster_uid =
+                Some(muster_agent::reach(&cluster, job.pinned_within()).await?.uid().to_owned());
+        }
+        configs.push(ClusterConfig::new(name.clone(), cluster, StatsConfig::default())?);
+    }
+    Ok(configs)
 }
 
 /// The same command twice at once would take the other's running job for an interrupted one.
@@ -58,7 +85,15 @@ async fn take_turn(state: &StateDir, lane: &Lane) -> Result<File> {
     Ok(lock)
 }
 
-async fn with_own_agent(job: &Job, mut config: Config, client: &Client, common: &Common) -> Result<Status> {
+async fn with_own_agent(
+    mut job: Job,
+    mut config: Config,
+    client: &Client,
+    flags: &RunFlags,
+    common: &Common,
+) -> Result<Status> {
+    apply::upload(&mut job, client, |_| Ok(config.sealing_key.public())).await?;
+    let job = &job;
     if let Some(site) = &config.site {
         let hosts: Vec<_> = hosts::of(job, client).await?.into_iter().filter_map(|(_, host)| host).collect();
         let mut access = site.access.clone();
@@ -73,7 +108,7 @@ async fn with_own_agent(job: &Job, mut config: Config, client: &Client, common: 
 
     let agent = Agent::start(client.bus.clone(), config).await?;
     let hint = format!("run the same command again to go on, or `muster cancel {}` to drop the job", submitted.job);
-    let result = submit::see_through(client, job, &submitted, common, &hint).await;
+    let result = submit::see_through(client, job, &submitted, flags, common, &hint).await;
     agent.stop(if matches!(result, Ok(Status::Success | Status::Failure)) { TIDYING } else { Duration::ZERO }).await;
     result
 }

@@ -43,7 +43,7 @@ struct Whom {
 impl Whom {
     fn parties(&self, common: &Common) -> Result<Vec<Party>> {
         let person = self.operator.clone().map(Party::Operator).or(self.subscriber.clone().map(Party::Subscriber));
-        let first = match (self.coordinator.then_some(Party::Coordinator).or(person), common.cluster.clone()) {
+        let first = match (self.coordinator.then_some(Party::Coordinator).or(person), common.cluster()) {
             (Some(party), Some(_)) => {
                 return Err(Error::bad_input(format!("{party} is for every cluster; leave out --cluster")));
             }

@@ -1,6 +1,7 @@
 //! Following a job to its end.
 
 use std::collections::HashSet;
+use std::path::Path;
 use std::time::Duration;
 
 use async_nats::connection::State;
@@ -8,10 +9,11 @@ use futures::StreamExt;
 use muster_bus::During;
 use muster_messages::api::{JobStatus, JobSummary};
 use muster_messages::event::{Body, JobState};
+use muster_messages::job::Kind;
 use muster_messages::subject;
 use muster_messages::value::{JobId, Period};
 
-use super::interruption;
+use super::{apply, interruption, logs};
 use crate::client::Client;
 use crate::display::{self, Progress};
 use crate::error::{Error, Result, Status};
@@ -36,7 +38,7 @@ pub(super) async fn watch(job: Option<JobId>, common: &Common) -> Result<Status>
         if common.endpoint()?.is_none() && client.status(&job, None).await?.summary.ended.is_none() {
             display::note("an embedded job moves only while its own command runs; if that has stopped, run it again");
         }
-        Ok(match follow(client, &job, common.output, common.timeout.unwrap_or(Period::MAX).duration()).await? {
+        Ok(match follow(client, &job, common.output, None, common.timeout.unwrap_or(Period::MAX).duration()).await? {
             Ending::Ended(status) => status,
             Ending::Interrupted => Status::Interrupted,
             Ending::OutOfTime => {
@@ -53,12 +55,29 @@ async fn latest(client: &Client) -> Result<JobId> {
     jobs.into_iter().next().map(|summary| summary.job).ok_or_else(|| Error::bad_input("there are no jobs to watch"))
 }
 
-/// Shows a job's events from the first, and then its results.
-pub(super) async fn follow(client: &Client, job: &JobId, format: Format, limit: Duration) -> Result<Ending> {
+/// Shows a job's events from the first, and then its results. Logs go to `out`.
+pub(super) async fn follow(
+    client: &Client,
+    job: &JobId,
+    format: Format,
+    out: Option<&Path>,
+    limit: Duration,
+) -> Result<Ending> {
     let Ok(ended) = tokio::time::timeout(limit, to_its_end(client, job, format)).await else {
         return Ok(Ending::OutOfTime);
     };
-    Ok(ended?.map_or(Ending::Interrupted, |status| Ending::Ended(conclude(format, &status))))
+    let Some(status) = ended? else { return Ok(Ending::Interrupted) };
+    match (status.summary.kind, out) {
+        (Kind::Apply, _) if !client.is_read_only => apply::show(client, &status, format).await?,
+        (Kind::Logs, Some(out)) => logs::save(client, &status, out, format).await?,
+        (kind, _) => {
+            conclude(format, &status);
+            if kind == Kind::Logs {
+                display::note(&format!("`muster logs --job {job} --out FOLDER` fetches the files"));
+            }
+        }
+    }
+    Ok(Ending::Ended(verdict(&status)))
 }
 
 /// Shows a job's events from the first. `None` if the user interrupts that.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use muster_messages::api::PinRequest;
 use muster_messages::host::HostRecord;
-use muster_messages::job::{Host, Job};
+use muster_messages::job::{Host, Job, Means};
 use muster_messages::value::{HostKey, HostPort, NodeName, SiteName};
 
 use crate::client::Client;
@@ -30,7 +30,7 @@ pub(crate) enum Action {
 
 pub(super) async fn run(action: Option<Action>, common: &Common) -> Result<Status> {
     let Some(Action::Pin { name, key, cluster_uid }) = action else { return list(common).await };
-    let request = PinRequest { name, host_key: key, cluster: common.cluster.clone(), cluster_uid };
+    let request = PinRequest { name, host_key: key, cluster: common.cluster(), cluster_uid };
     let record = Service::with(common, async |client| client.pin(&request).await).await?;
     match common.output {
         Format::Table => display::result(&format!(
@@ -44,7 +44,8 @@ pub(super) async fn run(action: Option<Action>, common: &Common) -> Result<Statu
 
 async fn list(common: &Common) -> Result<Status> {
     let mut records = Service::with(common, records).await?;
-    records.retain(|record| common.cluster.as_ref().is_none_or(|cluster| record.cluster == *cluster));
+    records.retain(|record| common.place.clusters.first().is_none_or(|cluster| record.cluster == *cluster));
+    records.retain(|record| common.place.managed().is_none_or(|managed| record.managed == Some(managed)));
     display::list(
         common.output,
         &records,
@@ -62,7 +63,7 @@ async fn list(common: &Common) -> Result<Status> {
             };
             [
                 machine.name.to_string(),
-                record.cluster.to_string(),
+                display::place(&record.cluster, record.managed.as_ref()),
                 route.site.to_string(),
                 address,
                 machine.method.to_string(),
@@ -89,7 +90,7 @@ pub(super) async fn of(job: &Job, client: &Client) -> Result<Vec<(SiteName, Opti
         Job::Leave(leave) if !leave.settings.unreachable => {
             let is_of_cluster = |record: &HostRecord| match &job.common().cluster_uid {
                 Some(uid) => record.cluster_uid == *uid,
-                None => record.cluster == job.cluster(),
+                None => record.cluster == job.cluster() && record.managed == job.common().managed,
             };
             let routes: BTreeMap<_, _> = records(client)
                 .await?
@@ -102,6 +103,11 @@ pub(super) async fn of(job: &Job, client: &Client) -> Result<Vec<(SiteName, Opti
                 routes.iter().map(|(name, route)| (name.clone(), route.site.clone())).collect(),
                 (0..leave.nodes.len()).map(host).collect(),
             )
+        }
+        Job::Logs(logs) => {
+            let over_ssh =
+                job.targets().into_iter().zip(&logs.sources).filter(|(_, source)| source.means == Means::Ssh);
+            return Ok(over_ssh.map(|(target, source)| (target.site, source.host.host())).collect());
         }
         _ => return Ok(Vec::new()),
     };

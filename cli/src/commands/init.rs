@@ -63,7 +63,7 @@ pub(super) fn run(args: &Args, common: &Common) -> Result<Status> {
     authority.hosts.extend(earlier.into_iter().filter(|host| !args.hosts.contains(host)));
     deployment.save()?;
     deployment.furnish_nats()?;
-    let agent = common.cluster.as_ref().map(|name| vec![Party::Cluster(name.clone()), Party::Site(name.into())]);
+    let agent = common.place.clusters.first().map(|name| vec![Party::Cluster(name.clone()), Party::Site(name.into())]);
     for parties in firsts().into_iter().chain(agent) {
         if !deployment.authority.issued.iter().any(|issued| issued.parties == parties) {
             deployment.enroll(parties, None, Vec::new(), None)?;
@@ -93,7 +93,7 @@ pub(super) fn run(args: &Args, common: &Common) -> Result<Status> {
 }
 
 fn print_permissions(args: &Args, common: &Common) {
-    let cluster = common.cluster.clone().unwrap_or_default();
+    let cluster = common.cluster().unwrap_or_default();
     let sites = if args.sites.is_empty() { vec![(&cluster).into()] } else { args.sites.clone() };
     let agents =
         [Party::Cluster(cluster.clone()), Party::Nodes(cluster)].into_iter().chain(sites.into_iter().map(Party::Site));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use muster_agent::{Agent, Config, StatsConfig};
+use muster_agent::{Agent, ClusterConfig, Config, StatsConfig};
 use muster_messages::api::AgentStatus;
 use muster_messages::task::Lane;
 use muster_messages::value::ClusterName;
@@ -43,19 +43,21 @@ pub(super) async fn with_stats<T>(
 
 /// The cluster to ask about.
 pub(super) async fn cluster(client: &Client, lane: &Lane, common: &Common) -> Result<ClusterName> {
-    let named = common.cluster.clone();
+    let named = common.cluster();
     let chosen = if lane.is_shared() { submit::choose_cluster(named, &client.list("agents").await?)? } else { named };
     Ok(chosen.unwrap_or_default())
 }
 
 async fn start_agent(client: &Client, lane: &Lane, stats: StatsConfig, common: &Common) -> Result<Agent> {
     let (name, state) = (process_name(), StateDir::open(common)?);
+    // A question is not worth a wait.
+    let cluster = common.place.connect(None, Duration::ZERO).await?;
     let config = Config {
         name: name.clone(),
         lane: lane.clone(),
         coordinator: state.signer()?.verifier(),
         sealing_key: state.site_key()?,
-        cluster: Some(common.cluster_role(common.cluster.clone().unwrap_or_default(), stats).await?),
+        clusters: vec![ClusterConfig::new(common.cluster().unwrap_or_default(), cluster, stats)?],
         site: None,
     };
     let agent = Agent::start(client.bus.clone(), config).await?;

@@ -14,13 +14,14 @@ use crate::service::Service;
 
 pub(super) async fn jobs(common: &Common) -> Result<Status> {
     let mut jobs: Vec<JobSummary> = Service::with(common, async |client| client.list("jobs").await).await?;
-    jobs.retain(|job| common.cluster.as_ref().is_none_or(|cluster| job.cluster == *cluster));
+    jobs.retain(|job| common.place.clusters.first().is_none_or(|cluster| job.cluster == *cluster));
+    jobs.retain(|job| common.place.managed().is_none_or(|managed| job.managed == Some(managed)));
     display::list(common.output, &jobs, ["JOB", "KIND", "CLUSTER", "STATE", "AGE", "TARGETS"], |job| {
         let age = elapsed(job.created, Timestamp::now());
         [
             job.job.to_string(),
             job.kind.to_string(),
-            job.cluster.to_string(),
+            display::place(&job.cluster, job.managed.as_ref()),
             job.state.to_string(),
             age,
             display::tally(&job.counts),

@@ -1,5 +1,7 @@
 //! The commands.
 
+mod apply;
+mod clusters;
 mod csrs;
 mod doctor;
 mod embedded;
@@ -12,6 +14,7 @@ mod inquiry;
 mod join;
 mod leave;
 mod list;
+mod logs;
 mod monitor;
 mod nodes;
 mod offline;
@@ -38,6 +41,10 @@ pub(crate) enum Command {
     Render(Box<render::Args>),
     /// List nodes, with their capacity and use
     Nodes(nodes::Args),
+    /// Create or update objects, in one cluster or several
+    Apply(apply::Args),
+    /// Collect the logs of hosts, or of all of a workload cluster, into a folder
+    Logs(Box<logs::Args>),
     /// Drain nodes, reset their hosts, and remove them from the cluster
     Leave(Box<leave::Args>),
     /// Submit a job file, and follow the job
@@ -68,6 +75,8 @@ pub(crate) enum Command {
         /// The job
         job: JobId,
     },
+    /// List the clusters that can be reached, and their health
+    Clusters,
     /// List agents
     Agents,
     /// List host records, or pin one to a new key
@@ -106,12 +115,18 @@ impl Command {
     }
 
     pub(crate) async fn run(self, common: &Common) -> Result<Status> {
+        if !matches!(self, Self::Apply(_)) {
+            common.place.refuse_several()?;
+        }
         match self {
             Self::Nodes(args) => nodes::run(args, common).await,
             _ if common.output == Format::Kurl => Err(Error::bad_input("-o kurl is only for `muster nodes`")),
             Self::Join(args) => join::run(*args, common).await,
             Self::Monitor(args) => monitor::run(args, common).await,
             Self::Render(args) => render::run(*args, common).await,
+            Self::Apply(args) => apply::run(args, common).await,
+            Self::Logs(args) => logs::run(*args, common).await,
+            Self::Clusters => clusters::run(common).await,
             Self::Csrs => csrs::run(common).await,
             Self::Leave(args) => leave::run(*args, common).await,
             Self::Submit(args) => submit::run(&args, common).await,

@@ -61,7 +61,13 @@ pub(super) async fn run(args: Args, common: &Common) -> Result<Status> {
     }
     let show = async |client: &Client, lane: &Lane| {
         let cluster = inquiry::cluster(client, lane, common).await?;
-        let request = NodesRequest { cluster, selector: args.selector.clone(), timeout: common.timeout, from: None };
+        let request = NodesRequest {
+            cluster,
+            managed: common.place.managed(),
+            selector: args.selector.clone(),
+            timeout: common.timeout,
+            from: None,
+        };
         let list = async || client.nodes(&request, lane).await.map(|list| sorted(list, args.sort));
         let first = list().await?;
         if !args.watch {

@@ -27,6 +27,11 @@ impl JobFile {
 }
 
 pub(super) fn read_job(file: &Path) -> Result<Job> {
+    Job::parse(&read_bytes(file)?).map_err(|problems| Error::in_file(file, problems))
+}
+
+/// `-` is standard input.
+pub(super) fn read_bytes(file: &Path) -> Result<Vec<u8>> {
     let source: Box<dyn Read> = match file.to_str() {
         Some("-") => Box::new(std::io::stdin()),
         _ => Box::new(std::fs::File::open(file).map_err(with_file(file))?),
@@ -35,14 +40,18 @@ pub(super) fn read_job(file: &Path) -> Result<Job> {
     if source.take(LARGEST_FILE).read_to_end(&mut bytes).map_err(with_file(file))? as u64 == LARGEST_FILE {
         return Err(Error::bad_input(format!("{} is 64 MiB or more, too large for a job", file.display())));
     }
-    Job::parse(&bytes).map_err(|problems| Error::in_file(file, problems))
+    Ok(bytes)
 }
 
 pub(super) fn validate(file: &JobFile, common: &Common) -> Result<Status> {
     let job = file.read()?;
     match common.output {
         Format::Table => {
-            let targets = display::count(job.targets().len(), "target");
+            let targets = match &job {
+                Job::Logs(logs) if logs.hosts.is_empty() => "all of a workload cluster".to_owned(),
+                Job::Logs(logs) => display::count(logs.hosts.len(), "host"),
+                _ => display::count(job.targets().len(), "target"),
+            };
             display::result(&format!("valid: a {} job with {targets}, for cluster {}", job.kind(), job.cluster()));
         }
         format => display::document(format, &job),

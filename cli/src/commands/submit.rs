@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::num::NonZeroU16;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use muster_messages::api::{AgentStatus, ApiError, Submitted};
@@ -12,11 +13,11 @@ use muster_messages::value::{ClusterName, IdempotencyKey};
 
 use super::follow::{self, Ending};
 use super::offline::JobFile;
-use super::{embedded, hosts};
+use super::{apply, embedded, hosts, logs};
 use crate::client::Client;
 use crate::display;
 use crate::error::{Error, Result, Status};
-use crate::flags::{Common, Format, SourceFlags, SshFlags};
+use crate::flags::{Common, Format, SourceFlags, SshFlags, sealing_key};
 use crate::service::Service;
 
 #[derive(clap::Args)]
@@ -45,6 +46,9 @@ pub(super) struct RunFlags {
     job: JobFlags,
     #[command(flatten)]
     pub(super) ssh: SshFlags,
+    /// Where logs go.
+    #[arg(skip)]
+    pub(super) out: Option<PathBuf>,
 }
 
 /// Flags for every command that makes a job.
@@ -60,7 +64,7 @@ pub(super) struct JobFlags {
 
 impl From<JobFlags> for RunFlags {
     fn from(job: JobFlags) -> Self {
-        Self { job, dry_run: false, waive: Vec::new(), concurrency: None, ssh: SshFlags::default() }
+        Self { job, dry_run: false, waive: Vec::new(), concurrency: None, ssh: SshFlags::default(), out: None }
     }
 }
 
@@ -79,6 +83,9 @@ pub(super) async fn carry_out(
     if !problems.is_empty() {
         return Err(ApiError::from(problems).into());
     }
+    if job.kind() == Kind::Logs {
+        logs::find_sources(&mut job, common).await?;
+    }
     match common.endpoint()? {
         Some(_) => {
             sources.carry_in(&mut job)?;
@@ -87,14 +94,17 @@ pub(super) async fn carry_out(
         None if flags.job.detach => {
             Err(Error::bad_input("--detach needs a service to leave the job to; run `muster up`, and give --nats"))
         }
-        None => embedded::run(job, &flags.ssh, sources, common).await,
+        None => embedded::run(job, flags, sources, common).await,
     }
 }
 
 impl RunFlags {
     fn apply_to(&self, job: &mut Job, sources: &SourceFlags, common: &Common) {
         let fields = job.common_mut();
-        fields.cluster = common.cluster.clone().or(fields.cluster.take());
+        if common.place.refuse_several().is_ok() {
+            fields.managed = common.place.managed().or(fields.managed.take());
+        }
+        fields.cluster = common.cluster().or(fields.cluster.take());
         fields.timeout = common.timeout.or(fields.timeout);
         fields.concurrency = self.concurrency.or(fields.concurrency);
         fields.idempotency_key = self.job.idempotency_key.clone().or(fields.idempotency_key.take());
@@ -106,6 +116,7 @@ impl RunFlags {
                 &mut join.defaults.reach
             }
             Job::Leave(leave) => &mut leave.defaults,
+            Job::Logs(logs) => &mut logs.defaults,
             _ => return,
         };
         defaults.user = self.ssh.user.clone().or(defaults.user.take());
@@ -117,7 +128,14 @@ impl RunFlags {
 
 async fn through_service(mut job: Job, client: &Client, flags: &RunFlags, common: &Common) -> Result<Status> {
     let agents: Vec<AgentStatus> = client.list("agents").await?;
-    job.common_mut().cluster = choose_cluster(job.common().cluster.clone(), &agents)?;
+    let is_settled = matches!(&job, Job::Apply(apply) if !apply.clusters.is_empty());
+    job.common_mut().cluster =
+        choose_cluster(job.common().cluster.clone().or(is_settled.then(|| job.cluster())), &agents)?;
+    let service = agents.iter().filter(|agent| !agent.embedded);
+    apply::upload(&mut job, client, |cluster| {
+        sealing_key(&Role::Cluster(cluster.clone()), service.clone()).map(str::to_owned)
+    })
+    .await?;
     let hosts = hosts::of(&job, client).await?;
     if let Job::Monitor(Monitor { site: Some(site), .. }) = &job
         && !agents.iter().any(|agent| agent.online && agent.role == Role::Site(site.clone()))
@@ -137,7 +155,7 @@ async fn through_service(mut job: Job, client: &Client, flags: &RunFlags, common
     }
     let hint =
         format!("the job goes on: `muster watch {0}` follows it, and `muster cancel {0}` stops it", submitted.job);
-    see_through(client, &job, &submitted, common, &hint).await
+    see_through(client, &job, &submitted, flags, common, &hint).await
 }
 
 /// The cluster that was named, else the service's only one.
@@ -163,6 +181,7 @@ pub(super) async fn see_through(
     client: &Client,
     job: &Job,
     submitted: &Submitted,
+    flags: &RunFlags,
     common: &Common,
     hint: &str,
 ) -> Result<Status> {
@@ -171,7 +190,15 @@ pub(super) async fn see_through(
     if submitted.repeated {
         display::note(&format!("this is the job {}, submitted earlier", submitted.job));
     }
-    match follow::follow(client, &submitted.job, common.output, job.timeout().duration() + OVERDUE).await? {
+    match follow::follow(
+        client,
+        &submitted.job,
+        common.output,
+        flags.out.as_deref(),
+        job.timeout().duration() + OVERDUE,
+    )
+    .await?
+    {
         Ending::Ended(status) => Ok(status),
         Ending::OutOfTime => {
             Err(Error::unreachable(format!("no coordinator has ended the job, whose time is up; {hint}")))

@@ -14,6 +14,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use indicatif::MultiProgress;
 use jiff::Timestamp;
 use muster_messages::event::{Step, TaskEvent, TaskState};
+use muster_messages::value::{ClusterName, Managed};
 use serde::Serialize;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
@@ -22,7 +23,7 @@ use tracing_subscriber::prelude::*;
 pub(crate) use findings::{diagnoses, findings};
 pub(crate) use nodes::{fullness, looks, nodes};
 pub(crate) use progress::Progress;
-pub(crate) use results::{headline, job, list};
+pub(crate) use results::{headline, job, job_with, list};
 
 use crate::flags::{Format, LogFormat};
 
@@ -91,6 +92,11 @@ pub(crate) fn document(format: Format, value: &impl Serialize) {
 /// Text from a host or a Node must not be able to drive the terminal.
 pub(crate) fn printable(text: &str) -> String {
     text.replace(char::is_control, " ")
+}
+
+/// A cluster's name, with the one that is reached through it.
+pub(crate) fn place(cluster: &ClusterName, managed: Option<&Managed>) -> String {
+    managed.map_or_else(|| cluster.to_string(), |managed| format!("{cluster} ({managed})"))
 }
 
 pub(crate) fn count(number: usize, noun: &str) -> String {

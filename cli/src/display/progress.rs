@@ -47,7 +47,7 @@ impl Progress {
                     job.job,
                     job.kind,
                     count(job.targets, "target"),
-                    job.cluster
+                    super::place(&job.cluster, job.managed.as_ref())
                 ));
             }
             (Self::Plain { created, width }, Body::TaskChanged(change)) => {

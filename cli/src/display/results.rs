@@ -61,6 +61,19 @@ pub(crate) fn job(format: Format, status: &JobStatus) {
     result(&format!("\n{}", headline(&status.summary)));
 }
 
+/// The job, where JSON has a further list under `key` in each task.
+pub(crate) fn job_with(format: Format, status: &JobStatus, key: &str, lists: &[Vec<impl Serialize>]) {
+    match format {
+        Format::Table => job(format, status),
+        Format::Jsonl => {}
+        _ => {
+            let mut whole = serde_json::json!(status);
+            lists.iter().enumerate().for_each(|(index, list)| whole["tasks"][index][key] = serde_json::json!(list));
+            document(format, &whole);
+        }
+    }
+}
+
 fn row(task: &TaskStatus) -> [String; 5] {
     let dash = || "-".to_owned();
     [

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use muster_messages::api::AgentStatus;
-use muster_messages::job::{Host, Job};
+use muster_messages::job::{Host, Job, Means};
 use muster_messages::task::Role;
 use muster_messages::ticket::{SealedCredential, Secret};
 use muster_messages::value::SiteName;
@@ -46,6 +46,10 @@ impl SshFlags {
                 &mut leave.settings.accept_new_host_keys,
                 leave.nodes.iter_mut().map(|node| &mut node.host_key).collect(),
             ),
+            Job::Logs(logs) => {
+                let over_ssh = logs.sources.iter_mut().filter(|source| source.means == Means::Ssh);
+                (&mut logs.settings.accept_new_host_keys, over_ssh.map(|source| &mut source.host.host_key).collect())
+            }
             _ => return Ok(()),
         };
         *accept_new |= self.accept_new_host_keys;

@@ -4,17 +4,17 @@ mod carry;
 mod credentials;
 mod entrance;
 mod nats;
+mod place;
 mod preparation;
 mod site;
 mod ssh;
 mod stats;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, ValueEnum};
-use muster_agent::{ClusterConfig, StatsConfig};
 use muster_bus::Endpoint;
-use muster_cluster::{Cluster, Source};
 use muster_messages::api::ApiError;
 use muster_messages::document::Problem;
 use muster_messages::value::{ClusterName, Period};
@@ -27,7 +27,8 @@ pub(crate) use ssh::SshFlags;
 pub(crate) use stats::KubeletFlags;
 
 use self::nats::NatsFlags;
-use crate::error::{Error, Result};
+use self::place::PlaceFlags;
+use crate::error::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Format {
@@ -52,15 +53,8 @@ pub(crate) enum LogFormat {
 pub(crate) struct Common {
     #[command(flatten)]
     pub(crate) nats: NatsFlags,
-    /// The cluster's name [default: the service's only cluster, else "default"]
-    #[arg(long, global = true, value_name = "NAME")]
-    pub(crate) cluster: Option<ClusterName>,
-    /// The kubeconfig [default: $KUBECONFIG, else ~/.kube/config]
-    #[arg(long, global = true, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// The kubeconfig's context
-    #[arg(long, global = true, value_name = "NAME")]
-    context: Option<String>,
+    #[command(flatten)]
+    pub(crate) place: PlaceFlags,
     /// The folder for keys, stored jobs and downloads [default: ~/.local/state/muster]
     #[arg(long, global = true, env = "MUSTER_STATE_DIR", value_name = "FOLDER")]
     pub(crate) state_dir: Option<PathBuf>,
@@ -81,26 +75,13 @@ impl Common {
         self.nats.endpoint()
     }
 
-    pub(crate) fn source(&self) -> Source {
-        Source { kubeconfig: self.kubeconfig.clone(), context: self.context.clone() }
+    pub(crate) fn cluster(&self) -> Option<ClusterName> {
+        self.place.clusters.first().cloned()
     }
 
-    pub(crate) async fn connect_cluster(&self) -> Result<Cluster> {
-        Ok(Cluster::connect(&self.source()).await?)
-    }
-
-    pub(crate) async fn cluster_role(&self, name: ClusterName, stats: StatsConfig) -> Result<ClusterConfig> {
-        Ok(ClusterConfig::new(name, self.connect_cluster().await?, stats)?)
-    }
-
-    /// For wherever a kubeconfig would go unused.
-    pub(crate) fn refuse_kubeconfig(&self) -> Result<()> {
-        if self.kubeconfig.is_none() && self.context.is_none() {
-            return Ok(());
-        }
-        Err(Error::bad_input(
-            "--kubeconfig and --context belong to the agent that has the cluster role; here, name its cluster with --cluster",
-        ))
+    /// How long a job waits for an API server that does not answer.
+    pub(crate) fn patience(&self) -> Duration {
+        self.timeout.unwrap_or(Period::MAX).min(Period::minutes(3)).duration()
     }
 }
 

@@ -6,7 +6,9 @@ use muster_messages::event::{Body, Event, Step, TaskEvent, TaskState};
 use muster_messages::failure::Failure;
 use muster_messages::job::Kind;
 use muster_messages::stage::Milestone;
-use muster_messages::value::Period;
+use muster_messages::task::{Attempt, TaskId};
+use muster_messages::transfer::Transfer;
+use muster_messages::value::{Period, TransferId};
 
 use super::task::{Claim, Watch};
 use super::{Caller, Input, JobRecord, TaskRecord, ending};
@@ -49,7 +51,11 @@ impl Change<'_> {
 
     fn queue(&mut self) {
         self.task.offered = true;
-        self.enter(TaskState::Queued, None, &format!("queued for {}", self.job.worker(&self.task.status.site)));
+        self.enter(
+            TaskState::Queued,
+            None,
+            &format!("queued for {}", self.job.worker(self.task.status.index, &self.task.status.site)),
+        );
     }
 
     fn claim(&mut self, caller: &Caller, agent: &str) {
@@ -79,7 +85,7 @@ impl Change<'_> {
         match report {
             Report::Step { step, message } if running => {
                 self.task.status.changed |=
-                    matches!(step, Step::Install | Step::Join | Step::Drain | Step::Reset | Step::Remove);
+                    matches!(step, Step::Install | Step::Join | Step::Drain | Step::Reset | Step::Remove | Step::Apply);
                 self.enter(TaskState::Running, Some(*step), message);
             }
             Report::Checked { node, checks } if running => {
@@ -101,6 +107,11 @@ impl Change<'_> {
                 self.task.status.message = format!("{ready} of {} nodes are Ready{rest}", list.nodes.len());
                 self.task.status.list = Some(list.clone());
                 self.finish(TaskState::Succeeded);
+            }
+            Report::Delivered { message, output, failure }
+                if running && matches!(self.job.job.kind(), Kind::Apply | Kind::Logs) =>
+            {
+                self.deliver(message, output, failure.as_ref());
             }
             Report::Left(message) if may_change && self.job.job.kind() == Kind::Leave => {
                 self.task.status.message.clone_from(message);
@@ -125,6 +136,19 @@ impl Change<'_> {
             Report::Failed(failure) => self.end((TaskState::Failed, failure.clone())),
             Report::Release(reason) => self.retry(reason),
             _ => {}
+        }
+    }
+
+    fn deliver(&mut self, message: &str, output: &Transfer, failure: Option<&Failure>) {
+        let status = &mut self.task.status;
+        // An agent must not be able to point at another's transfer.
+        let attempt =
+            Attempt { task: TaskId { job: self.job.id.clone(), target: status.index }, number: status.attempt };
+        status.output = Some(Transfer { transfer: TransferId::of(attempt), ..output.clone() });
+        message.clone_into(&mut status.message);
+        match failure {
+            Some(failure) => self.end((TaskState::Failed, failure.clone())),
+            None => self.finish(if self.job.is_dry_run() { TaskState::Planned } else { TaskState::Succeeded }),
         }
     }
 

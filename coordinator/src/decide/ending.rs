@@ -16,7 +16,7 @@ pub(super) fn cancelled(task: &TaskRecord) -> (TaskState, Failure) {
     let failure = if task.status.changed {
         Failure::new(
             Code::TASK_CANCELLED,
-            "cancelled after work on the host or its Node had begun, which may still finish",
+            "cancelled after work on the host or in the cluster had begun, which may still finish",
             RUN_AGAIN,
         )
     } else if task.trail.is_monitored {

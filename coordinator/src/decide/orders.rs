@@ -1,8 +1,10 @@
 //! The tasks that agents get, as they follow from a job.
 
 use muster_messages::call::Intent;
-use muster_messages::job::{Job, Method, Newcomer, Until};
-use muster_messages::task::{Attempt, JoinOrder, LeaveOrder, RenderOrder, Role, Task, TaskId, Work};
+use muster_messages::job::{Job, Means, Method, Newcomer, Until};
+use muster_messages::task::{
+    ApplyOrder, Attempt, JoinOrder, LeaveOrder, LogsOrder, RenderOrder, Role, Task, TaskId, Work,
+};
 use muster_messages::watch::{Approval, Subject, WatchOrder};
 
 use super::{JobRecord, TaskRecord};
@@ -28,10 +30,20 @@ impl JobRecord {
                 settings: render.settings.clone(),
             })),
             Job::Nodes(nodes) => Work::Nodes { selector: nodes.selector.clone() },
+            Job::Apply(apply) => Work::Apply(Box::new(ApplyOrder {
+                uploads: apply.uploads.get(&self.destination(index)?.0)?.clone(),
+                settings: apply.settings.clone(),
+            })),
+            Job::Logs(logs) => {
+                let source = logs.sources.get(index)?.clone();
+                let concerned = logs.sources.iter().filter(|_| source.means == Means::Api);
+                let nodes = concerned.filter_map(|other| other.host.name.clone()).collect();
+                Work::Logs(Box::new(LogsOrder { source, settings: logs.settings.clone(), nodes }))
+            }
             _ => return None,
         };
         let sealed_credential = self.job.common().sealed_credentials.get(site).cloned();
-        Some(Task { sealed_credential, ..self.task(index, task.status.attempt, self.caller_role(site), work)? })
+        Some(Task { sealed_credential, ..self.task(index, task.status.attempt, self.caller_role(index, site), work)? })
     }
 
     /// What the cluster role is to watch; for a join, once the site has reserved a Node name.
@@ -85,12 +97,17 @@ impl JobRecord {
     }
 
     fn task(&self, target: usize, number: u32, role: Role, work: Work) -> Option<Task> {
+        let (cluster, managed, cluster_uid) = match self.destination(target) {
+            Some((cluster, managed)) => (cluster.clone(), managed, self.uid_of(&cluster)?.clone()),
+            None => (self.job.cluster(), None, String::new()),
+        };
         Some(Task {
             attempt: Attempt { task: TaskId { job: self.id.clone(), target }, number },
             queue: self.queue(role),
             expires: self.deadline,
-            cluster: self.job.cluster(),
-            cluster_uid: self.cluster_uid.clone()?,
+            cluster,
+            managed,
+            cluster_uid,
             dry_run: self.is_dry_run(),
             waive: self.job.common().waive.clone(),
             sealed_credential: None,

@@ -65,12 +65,12 @@ fn next(job: &JobRecord, task: &TaskRecord, around: &Circumstances<'_>, room: &m
 }
 
 fn obstacle(job: &JobRecord, task: &TaskRecord, around: &Circumstances<'_>) -> Option<String> {
-    let roles = [Role::Cluster(job.job.cluster()), job.worker(&task.status.site)];
-    match roles.iter().find(|role| !(around.is_online)(role)) {
-        Some(offline) => Some(format!("waiting for an agent of {offline}")),
-        None if job.cluster_uid.is_none() => {
-            Some(format!("waiting for the agents of {} to agree on which it is", roles[0]))
-        }
-        None => None,
+    let (index, site) = (task.status.index, &task.status.site);
+    let cluster = job.destination(index).map(|(cluster, _)| cluster);
+    let mut roles = cluster.clone().map(Role::Cluster).into_iter().chain([job.worker(index, site)]);
+    if let Some(offline) = roles.find(|role| !(around.is_online)(role)) {
+        return Some(format!("waiting for an agent of {offline}"));
     }
+    let unpinned = cluster.filter(|cluster| job.uid_of(cluster).is_none())?;
+    Some(format!("waiting for the agents of cluster {unpinned} to agree on which it is"))
 }

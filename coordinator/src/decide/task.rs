@@ -98,6 +98,7 @@ impl TaskRecord {
             checks: Vec::new(),
             plan: Vec::new(),
             list: None,
+            output: None,
         };
         Self {
             status,

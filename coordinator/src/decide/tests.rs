@@ -184,6 +184,7 @@ fn an_offline_site_waits_and_takes_no_room() {
 fn a_name_stays_with_its_machine() {
     let record = |id: &str, address: &str, joined: bool| HostRecord {
         cluster: Default::default(),
+        managed: None,
         cluster_uid: "u".into(),
         machine: Machine { addresses: vec![address.into()], ..machine(id) },
         route: Route {

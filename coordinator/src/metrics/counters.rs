@@ -27,7 +27,9 @@ static STEPS: LazyLock<HistogramVec> = LazyLock::new(|| {
 pub(crate) fn start_counting(cluster: &str) {
     use Step::{Check, Connect, Drain, Install, Join, Remove, Reset, Upload, Verify};
     use TaskState::{Cancelled, Expired, Failed, Planned, Succeeded, Unknown};
-    for kind in [Kind::Join, Kind::Leave, Kind::Monitor, Kind::Render, Kind::Nodes].map(|kind| kind.to_string()) {
+    for kind in [Kind::Join, Kind::Leave, Kind::Monitor, Kind::Render, Kind::Nodes, Kind::Apply, Kind::Logs]
+        .map(|kind| kind.to_string())
+    {
         for outcome in [JobState::Succeeded, JobState::Failed, JobState::Cancelled] {
             JOBS.with_label_values(&[cluster, &kind, &outcome.to_string()]);
         }
@@ -38,7 +40,7 @@ pub(crate) fn start_counting(cluster: &str) {
     for (code, _) in Code::ALL {
         FAILURES.with_label_values(&[cluster, &code.to_string()]);
     }
-    for step in [Connect, Check, Install, Upload, Join, Verify, Drain, Reset, Remove] {
+    for step in [Connect, Check, Install, Upload, Join, Verify, Drain, Reset, Remove, Step::Apply, Step::Collect] {
         STEPS.with_label_values(&[cluster, &step.to_string()]);
     }
 }

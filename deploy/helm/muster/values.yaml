@@ -65,6 +65,14 @@ features:
   # Reading cloudcore's token in this namespace, which must exist.
   keadmNamespace: ""
   approveCsrs: false
+  # Reaching the Cluster API clusters in these namespaces. It takes get on every Secret there.
+  workloadNamespaces: []
+  # The same for the namespaces with the Secrets of Karmada's members.
+  memberNamespaces: []
+  # Listing all pods and events, for `muster logs`.
+  logs: false
+  # Rules of a ClusterRole for `muster apply`, which needs get, create and patch on each kind.
+  applyRules: []
   # Evicting any pod and deleting any Node.
   leave: false
   # Counting pods that have not started. It takes list and watch on all pods.

@@ -10,6 +10,7 @@ mod samples;
 mod sealing;
 mod signing;
 mod storage;
+mod transfers;
 
 pub use connection::Bus;
 pub use endpoint::Endpoint;
@@ -19,6 +20,7 @@ pub use queue::{Delivery, Puller};
 pub use sealing::{SealingKey, seal};
 pub use signing::{Signable, Signer, Verifier};
 pub use storage::Storage;
+pub use transfers::seal_parts;
 
 type Cause = Box<dyn std::error::Error + Send + Sync>;
 

@@ -35,7 +35,12 @@ impl SealingKey {
     /// Decrypts and decodes a message.
     pub fn open<T: DeserializeOwned>(&self, sealed: &str) -> Result<T, KeyError> {
         let bytes = BASE64_STANDARD.decode(sealed).map_err(|_| KeyError::Sealed)?;
-        Ok(wire::decode(&self.0.unseal(&bytes).map_err(|_| KeyError::Sealed)?)?)
+        Ok(wire::decode(&self.open_bytes(&bytes)?)?)
+    }
+
+    /// Decrypts a part of a transfer.
+    pub fn open_bytes(&self, sealed: &[u8]) -> Result<Vec<u8>, KeyError> {
+        self.0.unseal(sealed).map_err(|_| KeyError::Sealed)
     }
 }
 
@@ -49,8 +54,11 @@ impl FromStr for SealingKey {
 
 /// Encodes a message and encrypts it to a public key.
 pub fn seal(public_key: &str, message: &impl Serialize) -> Result<String, KeyError> {
-    let sealed = PublicKey::from(key_bytes(public_key)?).seal(&mut OsRng, &wire::encode(message));
-    Ok(BASE64_STANDARD.encode(sealed.map_err(|_| KeyError::Sealed)?))
+    Ok(BASE64_STANDARD.encode(seal_bytes(public_key, &wire::encode(message))?))
+}
+
+pub(crate) fn seal_bytes(public_key: &str, bytes: &[u8]) -> Result<Vec<u8>, KeyError> {
+    PublicKey::from(key_bytes(public_key)?).seal(&mut OsRng, bytes).map_err(|_| KeyError::Sealed)
 }
 
 fn key_bytes(text: &str) -> Result<[u8; 32], KeyError> {

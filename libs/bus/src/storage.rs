@@ -3,23 +3,26 @@
 use async_nats::jetstream::stream::{self, DiscardPolicy, StorageType};
 use muster_messages::check::Check;
 use muster_messages::failure::Code;
-use muster_messages::subject::{EVENT_STREAM, STATE_BUCKET, TASK_STREAM};
+use muster_messages::subject::{EVENT_STREAM, STATE_BUCKET, TASK_STREAM, TRANSFER_STREAM};
 
 use crate::{Bus, During, Error};
 
-/// Settings for each of the three streams. One that is `None` stays as it is.
+/// Settings for each stream. One that is `None` stays as it is.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Storage {
     /// How many servers hold it.
     pub replicas: Option<usize>,
     /// Its size.
     pub max_bytes: Option<i64>,
+    /// How long transfers are kept.
+    pub keep_transfers: Option<std::time::Duration>,
 }
 
 impl Storage {
     fn applied_to(self, config: stream::Config) -> stream::Config {
         let num_replicas = self.replicas.unwrap_or(config.num_replicas);
-        stream::Config { num_replicas, max_bytes: self.max_bytes.unwrap_or(config.max_bytes), ..config }
+        let max_age = self.keep_transfers.filter(|_| config.name == TRANSFER_STREAM).unwrap_or(config.max_age);
+        stream::Config { num_replicas, max_age, max_bytes: self.max_bytes.unwrap_or(config.max_bytes), ..config }
     }
 }
 

@@ -56,10 +56,11 @@ impl Certificate {
 }
 
 impl crate::Cluster {
-    /// When the last of the cluster's CAs expires, and when this client's certificate does, as loaded at the start.
+    /// When the last of the cluster's CAs expires, and when this client's certificate does.
     pub fn expiries(&self) -> [Option<Timestamp>; 2] {
-        let authorities = self.config.root_cert.iter().flatten().filter_map(|der| Certificate::from_der(der));
-        let user = &self.config.auth_info;
+        let config = self.config();
+        let authorities = config.root_cert.iter().flatten().filter_map(|der| Certificate::from_der(der));
+        let user = &config.auth_info;
         let inline = user.client_certificate_data.as_ref().and_then(|data| BASE64_STANDARD.decode(data).ok());
         let own = inline.or_else(|| std::fs::read(user.client_certificate.as_ref()?).ok()).unwrap_or_default();
         [authorities.map(|ca| ca.expires).max(), Certificate::all_in(&own).first().map(|own| own.expires)]

@@ -20,7 +20,7 @@ pub enum Error {
         /// The server's words.
         reason: String,
     },
-    /// The API server did not answer, or answered with another error.
+    /// The API server did not answer, or is in trouble. This may pass.
     #[error("could not {operation}")]
     Unavailable {
         /// What was tried.
@@ -28,6 +28,25 @@ pub enum Error {
         /// Why.
         source: Box<dyn std::error::Error + Send + Sync>,
     },
+    /// The request, or the server's certificate, is at fault, and would be again.
+    #[error("could not {operation}: {reason}")]
+    Rejected {
+        /// What was tried.
+        operation: String,
+        /// Why.
+        reason: String,
+        /// The HTTP status, if there is one.
+        status: Option<u16>,
+    },
+    /// There is no such cluster, kind or collector.
+    #[error("{0}")]
+    Absent(String),
+    /// The cluster's manager does not have it ready.
+    #[error("{0}")]
+    NotReady(String),
+    /// The handle was cancelled or shut down.
+    #[error("the handle is shut down")]
+    Cancelled,
     /// The cluster's bootstrap set-up is broken.
     #[error("{0}")]
     Bootstrap(String),
@@ -40,10 +59,56 @@ impl Error {
             kube::Error::Api(status) if [401, 403].contains(&status.code) => {
                 Self::Forbidden { operation, reason: status.message }
             }
-            kube::Error::Api(status) => Self::Unavailable { operation, source: status.message.into() },
-            other => Self::Unavailable { operation, source: other.into() },
+            kube::Error::Api(status) if may_pass(&status) => {
+                Self::Unavailable { operation, source: status.message.into() }
+            }
+            kube::Error::Api(status) => Self::Rejected { operation, status: Some(status.code), reason: status.message },
+            other => {
+                let reason = in_words(&other);
+                // rustls's errors come wrapped in I/O errors, which hide their type.
+                let is_tls = ["invalid peer certificate", "corrupt message"].iter().any(|words| reason.contains(words));
+                if is_tls || !matches!(other, kube::Error::Service(_) | kube::Error::HyperError(_)) {
+                    Self::Rejected { operation, reason, status: None }
+                } else {
+                    Self::Unavailable { operation, source: reason.into() }
+                }
+            }
         }
     }
+
+    /// Whether another try may do better.
+    pub fn is_passing(&self) -> bool {
+        matches!(self, Self::Unavailable { .. })
+    }
+
+    pub(crate) fn chain(&self) -> String {
+        chain(self)
+    }
+}
+
+/// Server-side apply also answers 500 to an object that breaks its schema.
+fn may_pass(status: &kube::core::Status) -> bool {
+    let outages = ["failed calling webhook", "conversion webhook", "etcdserver", "rpc error", "deadline exceeded"];
+    matches!(status.code, 408 | 429 | 501..)
+        || status.code == 500 && outages.iter().any(|words| status.message.contains(words))
+}
+
+fn chain(error: &dyn std::error::Error) -> String {
+    let causes = std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string);
+    causes.fold(error.to_string(), |line, cause| if line.contains(&cause) { line } else { format!("{line}: {cause}") })
+}
+
+/// kube's own words for a failed plugin may quote its output, which holds secrets.
+pub(crate) fn in_words(error: &kube::Error) -> String {
+    use kube::client::AuthError;
+    let own = |error: &(dyn std::error::Error + 'static)| match error.downcast_ref()? {
+        AuthError::AuthExecRun { out, .. } => Some(format!("its exec plugin failed ({})", out.status)),
+        AuthError::AuthExecStart(cause) => Some(format!("its exec plugin could not be started: {cause}")),
+        AuthError::AuthExecParse(_) => Some("its exec plugin printed no ExecCredential".to_owned()),
+        _ => None,
+    };
+    let mut causes = std::iter::successors(Some(error as &dyn std::error::Error), |cause| cause.source());
+    causes.find_map(own).unwrap_or_else(|| chain(error))
 }
 
 /// Runs one API request with a deadline, since kube's client has none.

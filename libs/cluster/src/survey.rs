@@ -70,6 +70,23 @@ impl Cluster {
         Ok(request("read the API server's version", self.client.apiserver_version()).await?.git_version)
     }
 
+    /// Succeeds if the API server calls itself ready.
+    pub async fn readiness(&self) -> Result<(), Error> {
+        let asking = http::Request::get("/readyz").body(Vec::new()).unwrap_or_default();
+        match request("ask whether the API server is ready", self.client.request_text(asking)).await {
+            Err(Error::Rejected { reason, .. }) => {
+                let failed: Vec<_> = reason
+                    .split("\\n")
+                    .flat_map(str::lines)
+                    .filter_map(|line| line.split_once("[-]"))
+                    .map(|(_, check)| check)
+                    .collect();
+                Err(Error::NotReady(format!("the API server is not ready: {}", failed.join("; "))))
+            }
+            answered => answered.map(drop),
+        }
+    }
+
     /// The DaemonSets that give every Linux node a CNI configuration; `None` if that can't be told.
     pub async fn cni_installers(&self) -> Result<Option<Vec<String>>, Error> {
         let api = Api::<DaemonSet>::all(self.client.clone());

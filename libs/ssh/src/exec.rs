@@ -37,7 +37,48 @@ pub fn quote(text: &str) -> String {
     shlex::try_quote(&text.replace('\0', "")).unwrap_or_default().into_owned()
 }
 
+/// The braces make sh read all of it first: half a script never runs, and no command can eat the rest.
+fn enclosed(preamble: &str, script: &str) -> String {
+    format!(
+        "{preamble}{{\nexport LC_ALL=C PATH=\"/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:$PATH\"\n\
+         printf %s '{START}'; printf %s '{START}' >&2\n{script}\n}} </dev/null\n"
+    )
+}
+
+/// A script's standard output, as it comes. The host is held back while it is not read.
+pub struct Streaming(Channel<client::Msg>);
+
+impl Streaming {
+    /// The next piece, or `None` at the end. `limit` is how long the script may be silent.
+    pub async fn next(&mut self, limit: Duration) -> Result<Option<Vec<u8>>, Error> {
+        within(limit, "read a command's output", async {
+            loop {
+                match self.0.wait().await {
+                    Some(ChannelMsg::Data { data }) => return Ok(Some(data.to_vec())),
+                    Some(ChannelMsg::Eof) => return Ok(None),
+                    Some(_) => {}
+                    None => return Err(Error::Lost { operation: "read a command's output" }),
+                }
+            }
+        })
+        .await
+    }
+}
+
 impl Session {
+    /// Starts a POSIX shell script as root, whose output may be of any size. The login shell's own comes first.
+    pub async fn stream(&self, script: &str, limit: Duration) -> Result<Streaming, Error> {
+        let (command, preamble) =
+            self.sudo.as_ref().map_or_else(|| ("sh -s".to_owned(), String::new()), |sudo| sudo.shell());
+        within(limit, "start a command", async {
+            let (channel, lost) = (self.start(&command).await?, |_| Error::Lost { operation: "start a command" });
+            channel.data(enclosed(&preamble, script).as_bytes()).await.map_err(lost)?;
+            channel.eof().await.map_err(lost)?;
+            Ok(Streaming(channel))
+        })
+        .await
+    }
+
     /// Runs a POSIX shell script as root.
     pub async fn run(&self, script: &str, limit: Duration) -> Result<Output, Error> {
         let Some(sudo) = &self.sudo else { return self.run_as_user(script, limit).await };
@@ -51,12 +92,7 @@ impl Session {
     }
 
     async fn run_in(&self, command: &str, preamble: &str, script: &str, limit: Duration) -> Result<Output, Error> {
-        // The braces make sh read all of it first: half a script never runs, and no command can eat the rest.
-        let input = format!(
-            "{preamble}{{\nexport LC_ALL=C PATH=\"/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:$PATH\"\n\
-             printf %s '{START}'; printf %s '{START}' >&2\n{script}\n}} </dev/null\n"
-        );
-        let output = self.exec(command, &input, limit).await?;
+        let output = self.exec(command, &enclosed(preamble, script), limit).await?;
         let own = |text: &str| text.split_once(START).map(|(_, own)| own.to_owned());
         match own(&output.stdout) {
             Some(stdout) => Ok(Output { stdout, stderr: own(&output.stderr).unwrap_or(output.stderr), ..output }),

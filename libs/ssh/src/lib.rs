@@ -20,7 +20,7 @@ mod upload;
 pub use config::{Destination, Settings, SshConfig};
 pub use connect::Session;
 pub use error::Error;
-pub use exec::{Output, quote};
+pub use exec::{Output, Streaming, quote};
 pub use host_key::UnknownKey;
 pub use key::{Credential, Key, Keyring};
 pub use known_hosts::KnownHosts;

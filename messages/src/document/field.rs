@@ -118,6 +118,11 @@ impl<'a> Fields<'a> {
         self.find(key).or_else(|| self.missing(key)).and_then(T::read)
     }
 
+    /// Notes a problem with a field that is there.
+    pub(crate) fn refuse<T>(&mut self, key: &'static str, message: &str) -> Option<T> {
+        self.find(key)?.refuse(message)
+    }
+
     /// Accepts the remaining keys unread, for when an earlier problem leaves their meaning open.
     pub(crate) fn skip_rest(&mut self) {
         self.known.extend(self.entries.iter().map(|entry| entry.key.as_str()));

@@ -90,12 +90,7 @@ impl Member {
     /// The node's host, if the job, its record or `reported` gives an address.
     pub fn host(&self, recorded: Option<&Route>, reported: Option<&Address>) -> Option<Host> {
         let address = self.address.as_ref().or(recorded.map(|route| &route.address)).or(reported)?.clone();
-        let earlier = recorded.cloned().map(|Route { site, user, port, credential, .. }| Reach {
-            site: Some(site),
-            user,
-            port,
-            credential,
-        });
+        let earlier = recorded.map(Route::reach);
         let settings = HostSettings { reach: self.reach.or(&earlier.unwrap_or_default()), ..HostSettings::default() };
         Some(Host { name: Some(self.name.clone()), address, host_key: self.host_key.clone(), settings })
     }

@@ -1,7 +1,9 @@
 //! Jobs: what a user submits. Flags and files reach the same types.
 
+mod apply;
 mod join;
 mod leave;
+mod logs;
 mod monitor;
 mod nodes;
 mod preparation;
@@ -16,8 +18,10 @@ use std::num::NonZeroU16;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use apply::{Apply, ApplySettings};
 pub use join::{CgroupDriver, Join, JoinSettings, Keadm, Kubeadm, Method};
 pub use leave::{Leave, LeaveSettings, Member};
+pub use logs::{Excerpt, LogHost, LogSource, Logs, LogsSettings, Means};
 pub use monitor::{Monitor, Newcomer, Until};
 pub use nodes::Nodes;
 pub use preparation::Preparation;
@@ -26,7 +30,7 @@ pub use target::{Host, HostSettings, Reach, Target};
 
 use crate::check::Waiver;
 use crate::document::{self, Problem};
-use crate::value::{ClusterName, IdempotencyKey, NodeName, Period, SiteName, choice};
+use crate::value::{ClusterName, IdempotencyKey, Managed, NodeName, Period, SiteName, TransferId, choice};
 
 choice!(
     /// The version of the job format.
@@ -49,6 +53,10 @@ choice!(
         Render = "Render",
         /// Lists a cluster's nodes.
         Nodes = "Nodes",
+        /// Creates or updates objects.
+        Apply = "Apply",
+        /// Collects logs.
+        Logs = "Logs",
     }
 );
 
@@ -68,6 +76,10 @@ pub enum Job {
     Render(Box<Render>),
     /// Lists a cluster's nodes, with their capacity and use.
     Nodes(Nodes),
+    /// Creates or updates objects in one or more clusters, by server-side apply.
+    Apply(Apply),
+    /// Collects the logs of hosts, or of all of a workload cluster.
+    Logs(Logs),
 }
 
 /// The fields that every kind of job has.
@@ -80,6 +92,9 @@ pub struct Common {
     /// The cluster's name, as its agents were started with. The default is `default`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster: Option<ClusterName>,
+    /// The cluster to work on, if it is one that `cluster` manages.
+    #[serde(flatten)]
+    pub managed: Option<Managed>,
     /// The UID of the cluster's kube-system namespace. The default is what the cluster's agents report.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cluster_uid: Option<String>,
@@ -108,6 +123,7 @@ impl Default for Common {
         Self {
             api_version: ApiVersion::V1,
             cluster: None,
+            managed: None,
             cluster_uid: None,
             idempotency_key: None,
             timeout: None,
@@ -143,6 +159,8 @@ impl Job {
             Self::Leave(leave) => rules::leave(leave, &(0..leave.nodes.len()).collect::<Vec<_>>()),
             Self::Monitor(monitor) => rules::monitor(monitor, &(0..monitor.machines.len()).collect::<Vec<_>>()),
             Self::Nodes(nodes) => nodes.problems(),
+            Self::Apply(apply) => apply.problems().into_iter().chain(apply.objects().err()).collect(),
+            Self::Logs(logs) => logs.problems(),
             Self::Render(job) => render::check(job, &(0..job.machines.len()).collect::<Vec<_>>()),
         }
     }
@@ -155,6 +173,8 @@ impl Job {
             Self::Monitor(_) => Kind::Monitor,
             Self::Render(_) => Kind::Render,
             Self::Nodes(_) => Kind::Nodes,
+            Self::Apply(_) => Kind::Apply,
+            Self::Logs(_) => Kind::Logs,
         }
     }
 
@@ -166,6 +186,8 @@ impl Job {
             Self::Monitor(monitor) => &monitor.common,
             Self::Render(render) => &render.common,
             Self::Nodes(nodes) => &nodes.common,
+            Self::Apply(apply) => &apply.common,
+            Self::Logs(logs) => &logs.common,
         }
     }
 
@@ -177,12 +199,20 @@ impl Job {
             Self::Monitor(monitor) => &mut monitor.common,
             Self::Render(render) => &mut render.common,
             Self::Nodes(nodes) => &mut nodes.common,
+            Self::Apply(apply) => &mut apply.common,
+            Self::Logs(logs) => &mut logs.common,
         }
     }
 
-    /// The cluster's name.
+    /// The cluster's name; of several, the one under which the job's events are published.
     pub fn cluster(&self) -> ClusterName {
-        self.common().cluster.clone().unwrap_or_default()
+        let listed = if let Self::Apply(apply) = self { apply.clusters.first() } else { None };
+        self.common().cluster.as_ref().or(listed).cloned().unwrap_or_default()
+    }
+
+    /// The managed cluster that the job is pinned to. Apply and Logs are pinned to its manager: it may not be up.
+    pub fn pinned_within(&self) -> Option<&Managed> {
+        self.common().managed.as_ref().filter(|_| !matches!(self, Self::Apply(_) | Self::Logs(_)))
     }
 
     /// How long the whole job may take.
@@ -193,7 +223,7 @@ impl Job {
     /// How many targets are worked on at once.
     pub fn concurrency(&self) -> usize {
         let default = match self {
-            Self::Join(_) | Self::Render(_) => 50,
+            Self::Join(_) | Self::Render(_) | Self::Apply(_) | Self::Logs(_) => 50,
             // Nodes that drain together evict pods onto each other.
             Self::Leave(_) | Self::Nodes(_) => 1,
             Self::Monitor(monitor) => monitor.machines.len(),
@@ -205,6 +235,7 @@ impl Job {
     pub fn accepts_new_host_keys(&self) -> bool {
         matches!(self, Self::Join(join) if join.settings.accept_new_host_keys)
             || matches!(self, Self::Leave(leave) if leave.settings.accept_new_host_keys)
+            || matches!(self, Self::Logs(logs) if logs.settings.accept_new_host_keys)
     }
 
     /// What the job works on. A task's number is its target's position here.
@@ -220,6 +251,8 @@ impl Job {
             Self::Monitor(monitor) => monitor.targets(),
             Self::Render(render) => render.targets(),
             Self::Nodes(nodes) => nodes.targets(),
+            Self::Apply(apply) => apply.targets(),
+            Self::Logs(logs) => logs.targets(),
         }
     }
 
@@ -228,6 +261,13 @@ impl Job {
         let mut job = self.clone();
         job.common_mut().idempotency_key = None;
         job.common_mut().sealed_credentials.clear();
+        match &mut job {
+            Self::Apply(apply) => {
+                apply.uploads.values_mut().flatten().for_each(|upload| upload.transfer = TransferId::of(""))
+            }
+            Self::Logs(logs) => logs.sources.clear(),
+            _ => {}
+        }
         crate::wire::sha256_hex(&crate::wire::json(&job))
     }
 }

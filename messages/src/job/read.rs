@@ -1,10 +1,11 @@
 //! Reads a job file into its types.
 
 use super::{
-    ApiVersion, Common, Host, HostSettings, Job, Join, JoinSettings, Keadm, Kind, Kubeadm, Leave, LeaveSettings,
-    Member, Monitor, Newcomer, Nodes, Reach, rules,
+    ApiVersion, Apply, Common, Host, HostSettings, Job, Join, JoinSettings, Keadm, Kind, Kubeadm, Leave, LeaveSettings,
+    Logs, Member, Monitor, Newcomer, Nodes, Reach, rules,
 };
 use crate::document::{Field, Fields, Problem, Read};
+use crate::value::Managed;
 
 impl Read for Job {
     fn read(field: Field<'_>) -> Option<Self> {
@@ -18,10 +19,10 @@ impl Read for Job {
                     super::render::read(&field, fields, common).map(|render| Self::Render(Box::new(render)))
                 }
                 Some(Kind::Nodes) => {
-                    let nodes = Nodes { common, selector: fields.or_default("selector") };
-                    nodes.problems().into_iter().for_each(|problem| field.note(problem));
-                    Some(Self::Nodes(nodes))
+                    checked(&field, Self::Nodes(Nodes { common, selector: fields.or_default("selector") }))
                 }
+                Some(Kind::Apply) => checked(&field, Self::Apply(Apply::read(fields, common))),
+                Some(Kind::Logs) => checked(&field, Self::Logs(Logs::read(fields, common))),
                 None => {
                     fields.skip_rest();
                     None
@@ -31,10 +32,16 @@ impl Read for Job {
     }
 }
 
+fn checked(field: &Field<'_>, job: Job) -> Option<Job> {
+    job.problems().into_iter().for_each(|problem| field.note(problem));
+    Some(job)
+}
+
 fn common(fields: &mut Fields<'_>) -> Common {
     Common {
         api_version: fields.required("apiVersion").unwrap_or(ApiVersion::V1),
         cluster: fields.optional("cluster"),
+        managed: Managed::read(fields),
         cluster_uid: fields.optional("clusterUid"),
         idempotency_key: fields.optional("idempotencyKey"),
         timeout: fields.optional("timeout"),
@@ -176,7 +183,7 @@ fn host_settings(fields: &mut Fields<'_>) -> HostSettings {
     HostSettings { reach: reach(fields), labels: fields.or_default("labels"), taints: fields.or_default("taints") }
 }
 
-fn reach(fields: &mut Fields<'_>) -> Reach {
+pub(super) fn reach(fields: &mut Fields<'_>) -> Reach {
     Reach {
         site: fields.optional("site"),
         user: fields.optional("user"),

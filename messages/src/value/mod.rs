@@ -6,7 +6,9 @@ mod label;
 mod name;
 mod net;
 mod period;
+mod place;
 mod selector;
+mod size;
 
 pub use boot::{Cidr, FileMode, Image, Interface, ProxyException, Registry, Release, ShellCommand, SshKey};
 pub use keadm::{HostPath, ImageRepository, KeadmVersion, RuntimeEndpoint, SettingKey, SettingValue};
@@ -14,7 +16,9 @@ pub use label::{Effect, LabelKey, LabelValue, Labels, Taint};
 pub use name::{ClusterName, CredentialName, IdempotencyKey, JobId, KubeUser, Namespace, NodeName, SiteName, UserName};
 pub use net::{Address, HostKey, HostPort, Ip, MirrorUrl};
 pub use period::Period;
+pub use place::{Folder, Managed, MemberName, TransferId, Workload};
 pub use selector::Selector;
+pub use size::Size;
 
 /// Text that a rule refused.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -47,6 +47,7 @@ fn an_agent_refuses_a_task_that_is_unsigned_altered_expired_misaddressed_cancell
         queue: queue("shop"),
         expires: Timestamp::MAX,
         cluster: "prod".parse().unwrap(),
+        managed: None,
         cluster_uid: String::new(),
         dry_run: false,
         waive: Vec::new(),

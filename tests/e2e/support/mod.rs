@@ -39,11 +39,13 @@ pub(crate) fn skip(why: &str) {
 
 /// A file that other projects have published, and that this one does not carry.
 pub(crate) fn public_file(name: &str) -> Option<String> {
+    Some(std::fs::read_to_string(public_path(name)?).unwrap())
+}
+
+pub(crate) fn public_path(name: &str) -> Option<PathBuf> {
     let folder =
         std::env::var_os("MUSTER_TEST_DATA").map_or_else(|| repository().join("../shared/data"), PathBuf::from);
-    std::fs::read_to_string(folder.join(name))
-        .inspect_err(|_| skip(&format!("it needs {name} in MUSTER_TEST_DATA")))
-        .ok()
+    folder.join(name).canonicalize().inspect_err(|_| skip(&format!("it needs {name} in MUSTER_TEST_DATA"))).ok()
 }
 
 pub(crate) fn repository() -> PathBuf {

@@ -13,17 +13,16 @@ use muster_messages::value::{Period, Selector};
 use muster_messages::wire;
 
 use super::{ClusterRole, Heard};
-use crate::claim::{Claim, Stop};
+use crate::claim::Stop;
 use crate::cluster::failure;
 
 /// A job's record holds its list twice, and must fit one NATS message.
 const PAGE_BYTES: usize = 256 * 1024;
-/// With no duty to renew them, an embedded agent's readings are this good.
-const EMBEDDED_CURRENCY: Duration = Duration::from_secs(5);
+/// With no duty to renew them, readings are this good.
+const CURRENCY: Duration = Duration::from_secs(5);
 
 /// The task of a `Nodes` job.
-pub(in crate::cluster) async fn run(role: &ClusterRole, claim: &Claim, selector: &Selector) -> Result<(), Stop> {
-    role.check_pin(&claim.task)?;
+pub(in crate::cluster) async fn run(role: &ClusterRole, selector: &Selector) -> Result<(), Stop> {
     let request = NodesRequest { selector: selector.clone(), ..NodesRequest::default() };
     Err(Report::Listed(Box::new(role.list(&request).await?)).into())
 }
@@ -66,8 +65,7 @@ impl ClusterRole {
     async fn refresh(&self, nodes: &mut [NodeSummary], timeout: Period) {
         nodes.sort_by_key(|node| node.not_ready.is_some());
         let will_do = |Heard { reading, at, .. }: &Heard| {
-            (reading.via != Via::Node || reading.outcome.is_ok())
-                && (self.shared.lane.is_shared() || at.elapsed() < EMBEDDED_CURRENCY)
+            (reading.via != Via::Node || reading.outcome.is_ok()) && (self.has_duties || at.elapsed() < CURRENCY)
         };
         let refresh = async |node: &NodeSummary| {
             if !self.stats.kubelet(&node.name).current().as_ref().is_some_and(will_do)

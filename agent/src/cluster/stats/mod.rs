@@ -32,7 +32,7 @@ const AT_ONCE: usize = 64;
 const SLOT: Duration = Duration::from_millis(100);
 
 pub(super) struct Stats {
-    config: StatsConfig,
+    pub(super) config: StatsConfig,
     credentials: Option<Credentials>,
     /// Started when it is first needed, since a join has no use for it.
     census: OnceLock<Census>,
@@ -118,7 +118,7 @@ impl ClusterRole {
 
     /// An embedded agent's cluster is only its own command's business.
     async fn publish(&self, about: About) {
-        if self.shared.lane.is_shared() {
+        if self.has_duties {
             crate::stats::publish(&self.shared.bus, &self.sample(about)).await;
         }
     }

@@ -49,7 +49,8 @@ pub(super) async fn run(Args { monitor, render, inputs, output }: Args, common: 
     let inputs = inputs.read(render.settings.profile)?;
     output.prepare(&mut render)?;
     render.settings.recipient = (!output.secret).then(|| key.public());
-    render.common.cluster = common.cluster.clone().or(render.common.cluster);
+    render.common.cluster = common.cluster().or(render.common.cluster);
+    render.common.managed = common.place.managed().or(render.common.managed);
     let problems = Job::Render(Box::new(render.clone())).problems();
     if !problems.is_empty() {
         return Err(ApiError::from(problems).into());
@@ -90,7 +91,7 @@ async fn through_agent(
     if lane.is_shared() {
         render.common.cluster = submit::choose_cluster(render.common.cluster.take(), &agents)?;
     } else {
-        render.common.cluster.clone_from(&common.cluster);
+        render.common.cluster = common.cluster();
     }
     if *inputs != RenderInputs::default() {
         let role = Role::Cluster(render.common.cluster.clone().unwrap_or_default());
@@ -113,7 +114,7 @@ async fn through_agent(
 
 fn monitor_of(render: Render) -> Job {
     let mut monitor = Monitor::default();
-    monitor.common.cluster = render.common.cluster;
+    (monitor.common.cluster, monitor.common.managed) = (render.common.cluster, render.common.managed);
     for machine in render.machines {
         let address = machine.network.addresses.first().and_then(|cidr| cidr.split('/').next()?.parse::<Ip>().ok());
         monitor.machines.push(Newcomer::named(machine.name, address));

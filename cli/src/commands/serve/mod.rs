@@ -10,6 +10,7 @@ use muster_bus::{Bus, Endpoint, Storage, Verifier};
 use muster_messages::check::Check;
 use muster_messages::failure::describe;
 use muster_messages::subject;
+use muster_messages::value::Period;
 use muster_metrics::{Page, Server};
 
 use self::listen::ListenFlags;
@@ -32,9 +33,12 @@ pub(crate) struct CoordinatorArgs {
     /// How many of NATS's servers hold each stream [default: 1, or as it is]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=5))]
     replicas: Option<u8>,
-    /// The size of each of the three streams, such as 2GiB [default: no limit, or as it is]
+    /// The size of each of the four streams, such as 2GiB [default: no limit, or as it is]
     #[arg(long, value_name = "SIZE")]
     max_bytes: Option<bytesize::ByteSize>,
+    /// How long manifests, their results and logs stay on NATS [default: 24h, or as it is]
+    #[arg(long, value_name = "TIME")]
+    keep_transfers: Option<Period>,
     #[command(flatten)]
     metrics: ListenFlags,
 }
@@ -98,7 +102,7 @@ pub(super) async fn up(args: &UpArgs, common: &Common) -> Result<Status> {
 }
 
 pub(super) async fn coordinator(args: &CoordinatorArgs, common: &Common) -> Result<Status> {
-    common.refuse_kubeconfig()?;
+    common.place.refuse_kubeconfig()?;
     let server = args.metrics.serve(COORDINATOR_PORT).await?;
     let signer = match common.nats.enrolment()? {
         Some(enrolment) => enrolment
@@ -113,7 +117,11 @@ pub(super) async fn coordinator(args: &CoordinatorArgs, common: &Common) -> Resu
     };
     let bus = connect(common, "muster coordinator", Some(subject::inbox(None))).await?;
     let max_bytes = args.max_bytes.map(|size| size.as_u64().try_into().unwrap_or(i64::MAX));
-    let storage = Storage { replicas: args.replicas.map(usize::from), max_bytes };
+    let storage = Storage {
+        replicas: args.replicas.map(usize::from),
+        max_bytes,
+        keep_transfers: args.keep_transfers.map(Period::duration),
+    };
     let (stop, coordinator) = (interruption(), start_coordinator(&bus, signer, storage).await?);
     warn_of(bus.storage_weaknesses().await);
     serve(&server, &bus, coordinator.gauges().await?, stop).await;

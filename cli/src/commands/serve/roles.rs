@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::ValueEnum;
 use ipnet::IpNet;
-use muster_agent::{Agent, Config, NodeRole, SiteConfig, StatsConfig};
+use muster_agent::{Agent, ClusterConfig, Config, NodeRole, SiteConfig, StatsConfig};
 use muster_bus::{Bus, Enrolment, Verifier};
 use muster_cluster::kubelet::{Credentials, Endpoint, Trust};
 use muster_messages::permission::Party;
@@ -101,7 +101,7 @@ impl AgentFlags {
     /// What the flags leave open, the credentials settle.
     pub(super) fn duties(&self, common: &Common, enrolment: Option<&Enrolment>) -> Result<Duties> {
         let enrolled = enrolment.map_or(&[][..], |enrolment| &enrolment.parties);
-        let cluster = common.cluster.clone().or(cluster_in(enrolled)).unwrap_or_default();
+        let cluster = common.cluster().or(cluster_in(enrolled)).unwrap_or_default();
         let sites = [self.sites.clone(), sites_in(enrolled), vec![(&cluster).into()]]
             .into_iter()
             .find(|sites| !sites.is_empty());
@@ -151,14 +151,16 @@ impl AgentFlags {
             StatsConfig { interval: self.stats_interval, timeout: self.stats_timeout, ..self.kubelets.config() };
         let name = self.name.clone().unwrap_or_else(process_name);
         if !is_cluster && !is_node {
-            common.refuse_kubeconfig()?;
+            common.place.refuse_kubeconfig()?;
+        }
+        if !is_cluster && common.place.managed().is_some() {
+            return Err(Error::bad_input("--workload and --member are for the cluster role"));
         }
         if !is_node && self.kubelet.is_some() {
             return Err(Error::bad_input("--kubelet is for the node role; add --role node"));
         }
         let site = self.sites.iter().chain(&sites).next().cloned().unwrap_or_else(|| (&cluster).into());
-        let node =
-            if is_node { Some(self.node_role(&name, (cluster.clone(), site), &stats, common).await?) } else { None };
+        let node = if is_node { Some(self.node_role(&name, (cluster.clone(), site), &stats, common)?) } else { None };
         if !is_cluster && sites.is_empty() {
             return Ok(Plan { tasks: None, node });
         }
@@ -170,7 +172,7 @@ impl AgentFlags {
             coordinator: coordinator(&state).await?,
             sealing_key: enrolled_key.map_or_else(|| state.site_key(), |key| Ok(key.parse()?))?,
             site: (!sites.is_empty()).then(|| self.site_role(sites, enrolment, &state)).transpose()?,
-            cluster: if is_cluster { Some(common.cluster_role(cluster, stats).await?) } else { None },
+            clusters: if is_cluster { vec![cluster_role(cluster, stats, common).await?] } else { Vec::new() },
         };
         Ok(Plan { tasks: Some(tasks), node })
     }
@@ -189,7 +191,7 @@ impl AgentFlags {
         self.site.sources.config(state, access, sites, self.capacity.get().into())
     }
 
-    async fn node_role(
+    fn node_role(
         &self,
         agent: &str,
         (cluster, site): (ClusterName, SiteName),
@@ -203,8 +205,8 @@ impl AgentFlags {
             .map_or_else(own_name, Ok)
             .map_err(|error| Error::bad_input(format!("{error}; give --node")))?;
         // edgecore asks for no credentials, so none is missed unless the user has named some.
-        let is_optional = common.refuse_kubeconfig().is_ok() && !matches!(stats.trust, Trust::File(_));
-        let credentials = match Credentials::load(&common.source(), &stats.trust).await {
+        let is_optional = common.place.refuse_kubeconfig().is_ok() && !matches!(stats.trust, Trust::File(_));
+        let credentials = match Credentials::load(&common.place.source(), &stats.trust) {
             Err(_) if is_optional => None,
             loaded => Some(loaded?),
         };
@@ -218,6 +220,12 @@ impl AgentFlags {
             credentials,
         })
     }
+}
+
+/// With --workload or --member, that cluster is the agent's own.
+async fn cluster_role(name: ClusterName, stats: StatsConfig, common: &Common) -> Result<ClusterConfig> {
+    let outer = common.place.connect(None, common.patience()).await?;
+    Ok(ClusterConfig::new(name, muster_agent::reach(&outer, common.place.managed().as_ref()).await?, stats)?)
 }
 
 /// Roles that are running.

@@ -29,7 +29,26 @@
 {{- $rules = concat $rules (list
   `{apiGroups: [""], resources: [nodes/proxy], verbs: [get]}`) }}
 {{- end }}
+{{- if $features.workloadNamespaces }}
+{{- $rules = concat $rules (list
+  `{apiGroups: [cluster.x-k8s.io], resources: [clusters, machines, machinepools], verbs: [get, list]}`) }}
+{{- end }}
+{{- if $features.memberNamespaces }}
+{{- $rules = concat $rules (list
+  `{apiGroups: [cluster.karmada.io], resources: [clusters], verbs: [get, list]}`) }}
+{{- end }}
+{{- if $features.logs }}
+{{- $rules = concat $rules (list
+  `{apiGroups: [""], resources: [pods, events], verbs: [list]}`) }}
+{{- end }}
+{{- range $features.applyRules }}
+{{- $rules = append $rules (toJson .) }}
+{{- end }}
 {{- include "muster.role" (merge (dict "rules" $rules) $it) }}
+{{- range concat $features.workloadNamespaces $features.memberNamespaces | uniq }}
+{{- include "muster.role" (merge (dict "namespace" . "suffix" ":managed" "rules" (list
+  `{apiGroups: [""], resources: [secrets], verbs: [get]}`)) $it) }}
+{{- end }}
 {{- include "muster.role" (merge (dict "namespace" "kube-system" "suffix" ":kurl" "rules" (list
   `{apiGroups: [""], resources: [configmaps], resourceNames: [kurl-config], verbs: [get]}`)) $it) }}
 {{- if $features.kubeadm }}

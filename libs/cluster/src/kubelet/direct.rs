@@ -52,8 +52,8 @@ pub struct Credentials {
 
 impl Credentials {
     /// Asks the API server nothing.
-    pub async fn load(source: &Source, trust: &Trust) -> Result<Self, crate::Error> {
-        Self::new(source.load().await?, trust)
+    pub fn load(source: &Source, trust: &Trust) -> Result<Self, crate::Error> {
+        Self::new(source.load()?.1, trust)
     }
 
     fn new(mut config: Config, trust: &Trust) -> Result<Self, crate::Error> {
@@ -80,7 +80,7 @@ impl Credentials {
 impl Cluster {
     /// This client's own credentials.
     pub fn kubelet_credentials(&self, trust: &Trust) -> Result<Credentials, crate::Error> {
-        Credentials::new((*self.config).clone(), trust)
+        Credentials::new((*self.config()).clone(), trust)
     }
 }
 
