@@ -12,7 +12,7 @@ use muster_messages::failure::{Code, Failure};
 use muster_messages::host::{HostRecord, Machine};
 use muster_messages::task::Task;
 use muster_messages::ticket::Want;
-use muster_messages::value::NodeName;
+use muster_messages::value::{HostKey, NodeName};
 use muster_messages::{subject, wire};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
@@ -47,6 +47,8 @@ pub(crate) struct Claim {
     pub(crate) task: Task,
     /// The record of the target's name, if the job gave a name and it has one.
     pub(crate) record: Option<HostRecord>,
+    /// The key that is pinned to the host's place.
+    pub(crate) pinned: Option<HostKey>,
     /// What the coordinator has against the task.
     pub(crate) objections: Vec<Failure>,
     /// Every report passes through it.
@@ -110,6 +112,7 @@ impl Claim {
         Ok(Self {
             task,
             record: answer.record,
+            pinned: answer.pinned,
             objections: answer.objections,
             redactor: Redactor::default(),
             line,
@@ -186,17 +189,21 @@ impl Claim {
         Asker { bus: &self.line.bus, task: &self.task, key: &self.key }.ask(want).await
     }
 
+    pub(crate) async fn publish_progress(&self, sent: u64, total: u64) {
+        let task = &self.task.attempt.task;
+        let progress = wire::json(&Progress { index: task.target, sent, total });
+        let _ = self.line.bus.client().publish(subject::progress(&self.task.cluster, &task.job), progress.into()).await;
+    }
+
     /// Publishes an upload's position a few times a second, for as long as it is awaited.
     pub(crate) async fn show_progress(
         &self,
         mut position: watch::Receiver<u64>,
         total: u64,
     ) -> std::convert::Infallible {
-        let task = &self.task.attempt.task;
         while position.changed().await.is_ok() {
-            let progress = Progress { index: task.target, sent: *position.borrow_and_update(), total };
-            let subject = subject::progress(&self.task.cluster, &task.job);
-            let _ = self.line.bus.client().publish(subject, wire::json(&progress).into()).await;
+            let sent = *position.borrow_and_update();
+            self.publish_progress(sent, total).await;
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
         std::future::pending().await

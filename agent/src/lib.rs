@@ -6,6 +6,7 @@
 mod ask;
 mod claim;
 mod cluster;
+mod depot;
 mod heartbeat;
 mod host;
 mod join;
@@ -29,7 +30,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use cluster::{ClusterConfig, failure as cluster_failure, reach};
-pub use join::KeadmSource;
+pub use depot::{Source, Sources};
 pub use press::Press;
 pub use site::{Access, Account, SiteConfig};
 pub use stats::{NodeRole, StatsConfig};
@@ -48,6 +49,8 @@ pub struct Config {
     pub clusters: Vec<ClusterConfig>,
     /// The site role, if it has it.
     pub site: Option<SiteConfig>,
+    /// Where it gets software for hosts.
+    pub sources: Sources,
 }
 
 /// A running agent.
@@ -60,6 +63,7 @@ struct Shared {
     lane: Lane,
     coordinator: Verifier,
     sealing_key: SealingKey,
+    depot: depot::Depot,
     /// No more tasks are pulled.
     draining: CancellationToken,
     /// The tasks in hand are given back.
@@ -71,7 +75,7 @@ struct Shared {
 impl Agent {
     /// Announces the agent and starts to pull tasks. No coordinator has to be running yet.
     pub async fn start(bus: Bus, config: Config) -> Result<Self, Error> {
-        let Config { name, lane, coordinator, sealing_key, clusters, site } = config;
+        let Config { name, lane, coordinator, sealing_key, clusters, site, sources } = config;
         let stopping = CancellationToken::new();
         let shared = Arc::new(Shared {
             bus,
@@ -79,6 +83,7 @@ impl Agent {
             lane,
             coordinator,
             sealing_key,
+            depot: depot::Depot::new(sources, clusters.is_empty()),
             draining: stopping.child_token(),
             stopping,
             tasks: TaskTracker::new(),

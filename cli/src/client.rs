@@ -9,18 +9,19 @@ use futures::{StreamExt, TryStreamExt};
 use muster_bus::Bus;
 use muster_messages::api::{
     ApiError, CsrsRequest, Diagnosis, DoctorRequest, ErrorReply, EventPage, IDEMPOTENCY_HEADER, JobRequest, JobStatus,
-    JobSummary, LANE_HEADER, ListRequest, PART_HEADER, Page, PinRequest, SealedUserData, Submitted,
+    JobSummary, LANE_HEADER, ListRequest, PART_HEADER, Page, PinRequest, SealedUserData, Submitted, TRANSFER_HEADER,
+    USER_HEADER,
 };
 use muster_messages::clusters::{ClusterStatus, ClustersRequest};
-use muster_messages::event::Event;
+use muster_messages::event::{Action, Event};
 use muster_messages::failure::Code;
 use muster_messages::host::HostRecord;
 use muster_messages::job::{Job, LogSource};
 use muster_messages::nodes::{NodeList, NodesRequest};
 use muster_messages::stage::Csr;
 use muster_messages::task::Lane;
-use muster_messages::transfer::{Part, Transfer, Unpacker};
-use muster_messages::value::{ClusterName, JobId, Managed, Period};
+use muster_messages::transfer::{Packer, Part, Transfer, Unpacker};
+use muster_messages::value::{ClusterName, JobId, Managed, Period, TransferId};
 use muster_messages::{subject, wire};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -33,20 +34,52 @@ const AGENT_LIMIT: Period = Period::seconds(45);
 /// Long enough for a coordinator to be restarted.
 const PATIENCE: Duration = Duration::from_secs(6);
 
+/// Even with an RSA key each.
+const HOSTS_IN_A_MESSAGE: usize = 500;
+
 pub(crate) struct Client {
     pub(crate) bus: Bus,
     /// Whether the credentials are known to be a subscriber's. NATS would refuse the rest only by silence.
     pub(crate) is_read_only: bool,
 }
 
+/// Headers that say who asks. With a key, asking again after a lost reply can't make a second job.
+fn signed() -> HeaderMap {
+    let (mut headers, system) = (HeaderMap::new(), rustix::system::uname());
+    let user = format!("{}@{}", crate::flags::local_user(), system.nodename().to_string_lossy());
+    headers.insert(USER_HEADER, user.replace(char::is_control, ""));
+    headers.insert(IDEMPOTENCY_HEADER, uuid::Uuid::now_v7().to_string());
+    headers
+}
+
 impl Client {
     pub(crate) async fn submit(&self, job: &Job, lane: &Lane) -> Result<Submitted> {
-        let mut headers = HeaderMap::new();
-        // With a key, asking again after a lost reply can't make a second job.
-        headers.insert(IDEMPOTENCY_HEADER, uuid::Uuid::now_v7().to_string());
+        let mut headers = signed();
         headers.insert(LANE_HEADER, lane.to_string());
+        if let Some(whole) = self.upload_if_large(job).await? {
+            headers.insert(TRANSFER_HEADER, "job");
+            return self.request("submit", &whole, headers, Some(AGENT_LIMIT)).await;
+        }
         // The coordinator may have to ask the cluster's agent first.
         self.request("submit", job, headers, job.pinned_within().map(|_| AGENT_LIMIT)).await
+    }
+
+    async fn upload_if_large(&self, job: &Job) -> Result<Option<Transfer>> {
+        let mut head = job.clone();
+        let Some(hosts) = head.hosts_mut().filter(|hosts| hosts.len() > HOSTS_IN_A_MESSAGE) else { return Ok(None) };
+        let (rest, mut packer) = (hosts.split_off(1), Packer::new(TransferId::of(uuid::Uuid::now_v7())));
+        let mut parts = packer.push(&head);
+        parts.extend(rest.iter().flat_map(|host| packer.push(host)));
+        let (last, whole) = packer.finish();
+        stream::iter(parts.into_iter().chain([last]))
+            .map(Ok)
+            .try_for_each_concurrent(4, |part| self.upload(part))
+            .await?;
+        Ok(Some(whole))
+    }
+
+    pub(crate) async fn summary(&self, job: &JobId) -> Result<JobSummary> {
+        self.about("status", JobRequest { job: job.clone(), wait: None, from: u64::MAX }).await
     }
 
     /// The job with all its tasks, after waiting up to `wait` for its end.
@@ -60,8 +93,9 @@ impl Client {
         Ok(status)
     }
 
-    pub(crate) async fn cancel(&self, job: &JobId) -> Result<JobSummary> {
-        self.about("cancel", JobRequest { job: job.clone(), wait: Some(Period::seconds(10)), from: 0 }).await
+    pub(crate) async fn steer(&self, job: &JobId, action: Action) -> Result<JobSummary> {
+        let request = JobRequest { job: job.clone(), wait: Some(Period::seconds(10)), from: 0 };
+        self.request(&action.to_string(), &request, signed(), Some(AGENT_LIMIT)).await
     }
 
     /// The job's events so far, each once.

@@ -49,6 +49,12 @@ pub(crate) fn unlock(keyring: &Keyring, path: &Path) -> Result<Option<Key>> {
     }
 }
 
+/// For a job whose hosts are not at hand: asks for the passphrase of each key that was named.
+pub(crate) fn unlock_keys(access: &Access) -> Result<()> {
+    let mut locked = access.setup.credential.keys.iter().filter(|key| is_possible() && key.is_locked());
+    locked.try_for_each(|key| unlock(&access.setup.keyring, key.origin()).map(drop))
+}
+
 /// Asks what `ssh` would ask on the way to each host, but once for them all.
 pub(crate) async fn prepare_logins(access: &Access, hosts: &[Host]) -> Result<()> {
     if !is_possible() {

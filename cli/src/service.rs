@@ -1,11 +1,17 @@
 //! The service that a command talks to: the one at --nats, or else its own.
 
+use std::fs::File;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use muster_bus::{Bus, Signer, Storage};
 use muster_coordinator::Coordinator;
+use muster_messages::api::JobSummary;
 use muster_messages::permission::Party;
+use muster_messages::task::Lane;
 
 use crate::broker::{Broker, Listen};
 use crate::client::Client;
+use crate::display;
 use crate::error::{Error, Result};
 use crate::flags::Common;
 use crate::state::StateDir;
@@ -18,7 +24,48 @@ pub(crate) struct Service {
 impl Service {
     /// Runs `command` against the service, and shuts an embedded one down afterwards.
     pub(crate) async fn with<T>(common: &Common, command: impl AsyncFnOnce(&Client) -> Result<T>) -> Result<T> {
-        let service = match common.endpoint()? {
+        let service = Self::open(common).await?;
+        let result = command(&service.client).await;
+        if service.embedded.is_some() {
+            service.offer_to_resume(&StateDir::open(common)?).await;
+        }
+        service.close().await;
+        result
+    }
+
+    /// The same, with no word of jobs that are unfinished.
+    pub(crate) async fn quietly<T>(common: &Common, command: impl AsyncFnOnce(&Client) -> Result<T>) -> Result<T> {
+        let service = Self::open(common).await?;
+        let result = command(&service.client).await;
+        service.close().await;
+        result
+    }
+
+    /// Names each embedded job whose command has gone, once.
+    pub(crate) async fn offer_to_resume(&self, state: &StateDir) {
+        static HAS_OFFERED: AtomicBool = AtomicBool::new(false);
+        let Some(coordinator) = self.coordinator().filter(|_| !HAS_OFFERED.swap(true, Ordering::Relaxed)) else {
+            return;
+        };
+        let is_left = |lane: &Lane| {
+            state
+                .lane(lane)
+                .ok()
+                .and_then(|path| File::open(path).ok())
+                .is_some_and(|file| file.try_lock_shared().is_ok())
+        };
+        for JobSummary { job, kind, targets, .. } in
+            coordinator.unfinished().iter().filter(|job| job.lane.as_ref().is_some_and(is_left))
+        {
+            let targets = display::count(*targets, "target");
+            display::note(&format!(
+                "note: a {kind} of {targets} is unfinished; `muster resume {job}` goes on with it, and `muster cancel {job}` drops it"
+            ));
+        }
+    }
+
+    async fn open(common: &Common) -> Result<Self> {
+        Ok(match common.endpoint()? {
             Some(endpoint) => {
                 common.place.refuse_kubeconfig()?;
                 let parties = common.nats.enrolment()?.map(|enrolment| enrolment.parties).unwrap_or_default();
@@ -31,10 +78,7 @@ impl Service {
                 Self { client: Client { bus: Bus::connect(&endpoint, "muster").await?, is_read_only }, embedded: None }
             }
             None => Self::embed(&StateDir::open(common)?, Listen::Prefer(0)).await?,
-        };
-        let result = command(&service.client).await;
-        service.close().await;
-        result
+        })
     }
 
     pub(crate) async fn embed(state: &StateDir, listen: Listen) -> Result<Self> {

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 
 use muster_bus::{SealingKey, Signer};
 
+use muster_messages::task::Lane;
+
 use crate::error::{Error, Result, with_file};
 use crate::flags::Common;
 
@@ -27,6 +29,11 @@ impl StateDir {
     pub(crate) fn folder(&self, name: &str) -> Result<PathBuf> {
         let path = self.0.join(name);
         make_private(&path).map(|()| path)
+    }
+
+    /// The file that an embedded command keeps locked while it runs.
+    pub(crate) fn lane(&self, lane: &Lane) -> Result<PathBuf> {
+        Ok(self.folder("lanes")?.join(lane.to_string()))
     }
 
     /// The coordinator's key. Its public half is kept beside it, for agents.

@@ -6,30 +6,49 @@ use std::sync::Arc;
 use async_nats::HeaderMap;
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
-use muster_messages::api::{ApiError, IDEMPOTENCY_HEADER, LANE_HEADER, Submitted};
-use muster_messages::document::Problem;
+use muster_messages::api::{ApiError, IDEMPOTENCY_HEADER, LANE_HEADER, Submitted, TRANSFER_HEADER, USER_HEADER};
+use muster_messages::document::{self, Problem};
+use muster_messages::event::{Action, Steer};
 use muster_messages::failure::Code;
 use muster_messages::job::Job;
 use muster_messages::task::{Lane, Question, Role};
-use muster_messages::value::{IdempotencyKey, JobId, NodeName, SiteName};
+use muster_messages::value::{IdempotencyKey, JobId, NodeName, Period, SiteName};
 use muster_messages::wire;
 
 use crate::Shared;
 use crate::api::unavailable;
-use crate::decide::{Input, JobRecord};
+use crate::decide::JobRecord;
 use crate::jobs::{JobView, job_key};
 use crate::store::Stored;
 
-/// Room in the job's one NATS message for its headers and its outcome.
-const RECORD_MARGIN: usize = 4096;
+/// Room in the job's one NATS message for its headers, its steers and its outcome.
+const RECORD_MARGIN: usize = 64 * 1024;
 
 pub(crate) async fn submit(
     shared: &Arc<Shared>,
     body: &[u8],
     headers: Option<&HeaderMap>,
 ) -> Result<Submitted, ApiError> {
-    let mut job = Job::parse(body)?;
-    let lane = lane(headers)?;
+    let job = match header(headers, TRANSFER_HEADER) {
+        Some(_) => shared.uploaded_job(&document::read(body)?).await?,
+        None => Job::parse(body)?,
+    };
+    let (now, rollout) = (Timestamp::now(), &job.common().rollout);
+    if rollout.deadline.is_some_and(|end| end.0 <= now) {
+        return Err(invalid("rollout.deadline", "it has passed".into()));
+    }
+    if JobRecord::deadline_of(&job, now) > Period::MAX.after(now) {
+        return Err(invalid("rollout", format!("the job would end more than {} from now", Period::MAX)));
+    }
+    accept(shared, job, lane(headers)?, headers).await
+}
+
+pub(crate) async fn accept(
+    shared: &Arc<Shared>,
+    mut job: Job,
+    lane: Lane,
+    headers: Option<&HeaderMap>,
+) -> Result<Submitted, ApiError> {
     // A dry run must not use up the key of the real one.
     let key: IdempotencyKey = match job.common().idempotency_key.as_ref().filter(|_| !job.common().dry_run) {
         Some(key) => key.clone(),
@@ -41,7 +60,17 @@ pub(crate) async fn submit(
         }
     };
     if let Some(view) = unfinished_in(shared, &lane) {
-        resume(shared, &view).await.map_err(unavailable)?;
+        // The same command again also asks for what has paused it to be tried again.
+        let actions = if view.record().pause().is_some() { &[Action::Retry, Action::Resume][..] } else { &[] };
+        let steers: Vec<_> = actions
+            .iter()
+            .map(|&action| Steer { action, at: Timestamp::now(), by: user(headers), reason: None })
+            .collect();
+        shared
+            .change_job(&view.id, |job| steers.iter().for_each(|steer| job.steer(steer.clone())))
+            .await
+            .map_err(unavailable)?;
+        shared.take_up(&view).await.map_err(unavailable)?;
         return Ok(Submitted { job: view.id.clone(), repeated: true });
     }
 
@@ -54,15 +83,22 @@ pub(crate) async fn submit(
         (None, managed) => Some(shared.ask(&record.lane, &record.job.cluster(), managed, Question::Identity).await?),
     };
     record.recorded_sites = recorded_sites(shared, &record).await?;
+    record.by = user(headers);
+    let digest = record.job.digest();
+    shared.store_annex(&mut record).await.map_err(unavailable)?;
     let limit = shared.bus.client().server_info().max_payload;
     if wire::encode(&record).len() + RECORD_MARGIN > limit {
         return Err(invalid("", format!("the job does not fit a NATS message of {limit} bytes; split it")));
     }
-    store(shared, record, &key).await
+    store(shared, record, &key, &digest).await
 }
 
 pub(crate) fn header(headers: Option<&HeaderMap>, name: &str) -> Option<String> {
     Some(headers?.get(name)?.as_str().to_owned())
+}
+
+pub(crate) fn user(headers: Option<&HeaderMap>) -> Option<String> {
+    Some(header(headers, USER_HEADER)?.chars().filter(|c| !c.is_control()).take(100).collect())
 }
 
 pub(crate) fn lane(headers: Option<&HeaderMap>) -> Result<Lane, ApiError> {
@@ -97,15 +133,20 @@ async fn recorded_sites(shared: &Shared, record: &JobRecord) -> Result<BTreeMap<
     Ok(hosts.into_iter().flatten().map(|host| (host.machine.name, host.route.site)).collect())
 }
 
-async fn store(shared: &Arc<Shared>, record: JobRecord, key: &IdempotencyKey) -> Result<Submitted, ApiError> {
+async fn store(
+    shared: &Arc<Shared>,
+    record: JobRecord,
+    key: &IdempotencyKey,
+    digest: &str,
+) -> Result<Submitted, ApiError> {
     let job = record.id.clone();
     if let Some(revision) = shared.store.swap(&job_key(&job), 0, &record).await.map_err(unavailable)? {
         tracing::info!(%job, "job accepted");
-        shared.note_job(Stored { value: record, revision });
+        shared.note_job(Stored { value: record, revision }).await.map_err(unavailable)?;
         return Ok(Submitted { job, repeated: false });
     }
     match shared.job(&job).await.map_err(unavailable)? {
-        Some(earlier) if earlier.record().job.digest() == record.job.digest() => Ok(Submitted { job, repeated: true }),
+        Some(earlier) if earlier.record().job.digest() == digest => Ok(Submitted { job, repeated: true }),
         _ => {
             let message =
                 format!("the key {key} belongs to the job {job}, which asks for something else; use a new key");
@@ -118,13 +159,10 @@ async fn store(shared: &Arc<Shared>, record: JobRecord, key: &IdempotencyKey) ->
 fn unfinished_in(shared: &Shared, lane: &Lane) -> Option<Arc<JobView>> {
     shared.jobs.running().into_iter().find(|view| {
         let job = view.record();
-        !lane.is_shared() && job.lane == *lane && !job.cancelled && job.deadline > Timestamp::now()
+        !lane.is_shared()
+            && job.lane == *lane
+            && !job.is_cancelled()
+            && !job.is_closing
+            && job.deadline > Timestamp::now()
     })
-}
-
-/// Gives the job its time afresh, and frees its tasks without waiting for their leases.
-async fn resume(shared: &Arc<Shared>, view: &JobView) -> Result<(), muster_bus::Error> {
-    shared.change_job(&view.id, |job| job.deadline = job.job.timeout().after(Timestamp::now())).await?;
-    let restarts = (0..view.targets.len()).map(|index| shared.apply(view, index, &Input::Restart));
-    futures::future::try_join_all(restarts).await.map(drop)
 }

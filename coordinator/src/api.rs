@@ -8,9 +8,10 @@ use async_nats::service::{NATS_SERVICE_ERROR, NATS_SERVICE_ERROR_CODE, Request, 
 use futures::{StreamExt, TryStreamExt, stream};
 use muster_bus::{During, Error};
 use muster_messages::api::{
-    ApiError, ErrorReply, EventPage, JobRequest, JobStatus, JobSummary, ListRequest, Page, SealedUserData,
+    ApiError, ErrorReply, EventPage, JobRequest, JobStatus, ListRequest, Page, RoleKey, SealedUserData,
 };
 use muster_messages::document::{self, Read};
+use muster_messages::event::Action;
 use muster_messages::failure::{Code, describe};
 use muster_messages::job::Job;
 use muster_messages::value::Period;
@@ -21,9 +22,9 @@ use tokio::time::Instant;
 use crate::jobs::JobView;
 use crate::{Shared, admit, csrs, doctor};
 
-const ENDPOINTS: [&str; 16] = [
-    "submit", "status", "watch", "cancel", "jobs", "agents", "hosts", "pin", "doctor", "csrs", "nodes", "userdata",
-    "clusters", "sources", "upload", "download",
+const ENDPOINTS: [&str; 20] = [
+    "pause", "resume", "retry", "keys", "submit", "status", "watch", "cancel", "jobs", "agents", "hosts", "pin",
+    "doctor", "csrs", "nodes", "userdata", "clusters", "sources", "upload", "download",
 ];
 const PAGE_ITEMS: usize = 500;
 const PAGE_HOSTS: usize = 200;
@@ -79,7 +80,17 @@ async fn answer(shared: &Arc<Shared>, name: &str, message: &async_nats::Message)
         "status" => wire::json(&status(shared, read(body)?).await?),
         "watch" => wire::json(&watch(shared, read(body)?).await?),
         "userdata" => wire::json(&user_data(shared, read(body)?).await?),
-        "cancel" => wire::json(&cancel(shared, read(body)?).await?),
+        "cancel" => steer(shared, Action::Cancel, message).await?,
+        "pause" => steer(shared, Action::Pause, message).await?,
+        "resume" => steer(shared, Action::Resume, message).await?,
+        "retry" => steer(shared, Action::Retry, message).await?,
+        "keys" => wire::json(
+            &shared
+                .store
+                .page::<RoleKey>("role.*.*", read::<ListRequest>(body)?.from, PAGE_ITEMS)
+                .await
+                .map_err(unavailable)?,
+        ),
         "jobs" => wire::json(&list(shared.jobs.summaries(), &read(body)?)),
         "hosts" => {
             let ListRequest { from } = read(body)?;
@@ -174,12 +185,10 @@ async fn watch(shared: &Arc<Shared>, request: JobRequest) -> Result<EventPage, A
     Ok(page)
 }
 
-async fn cancel(shared: &Arc<Shared>, request: JobRequest) -> Result<JobSummary, ApiError> {
+async fn steer(shared: &Arc<Shared>, action: Action, message: &async_nats::Message) -> Result<Vec<u8>, ApiError> {
+    let request = read(&message.payload)?;
     let view = find(shared, &request).await?;
-    shared.change_job(&view.id, |job| job.cancelled = true).await.map_err(unavailable)?;
-    // Short enough for a client's usual five seconds.
-    shared.wait(patience(&request).max(Duration::from_secs(3)), view.ended()).await;
-    Ok(view.summary())
+    Ok(wire::json(&shared.steer(&view, action, patience(&request), message.headers.as_ref()).await?))
 }
 
 pub(crate) fn list<T: Serialize>(all: Vec<T>, request: &ListRequest) -> Page<T> {

@@ -75,7 +75,15 @@ async fn answer(shared: &Arc<Shared>, subject: &str, Call { attempt, holder, say
 }
 
 fn plain(standing: Standing) -> Answer {
-    Answer { standing, record: None, objections: Vec::new(), clues: Clues::default(), grant: None, part: None }
+    Answer {
+        standing,
+        record: None,
+        pinned: None,
+        objections: Vec::new(),
+        clues: Clues::default(),
+        grant: None,
+        part: None,
+    }
 }
 
 /// One caller and the task that it calls about.
@@ -107,7 +115,12 @@ impl About<'_> {
                 fix,
             ));
         }
-        Ok(Answer { record, objections, ..plain(standing) })
+        Ok(Answer {
+            record,
+            objections,
+            pinned: self.shared.pinned_key(self.view, self.index).await?,
+            ..plain(standing)
+        })
     }
 
     async fn vet(&self, machine: &Machine, intent: Intent) -> Result<Answer, Error> {
@@ -144,6 +157,11 @@ impl About<'_> {
             _ if job.is_dry_run() => {}
             (Report::Reserve { machine, intent, .. }, _) if self.is_at_work().await? => {
                 if let Err(refusal) = self.shared.reserve(self.view, self.index, machine, *intent).await? {
+                    report = Report::Failed(refusal);
+                }
+            }
+            (Report::Scanned(key), _) if self.is_at_work().await? => {
+                if let Err(refusal) = self.shared.pin_key(self.view, self.index, key).await? {
                     report = Report::Failed(refusal);
                 }
             }
@@ -187,7 +205,7 @@ impl About<'_> {
 
     async fn vouch(&self) -> Result<Answer, Error> {
         let (job, task) = (self.view.record(), self.task().await?);
-        let is_current = task.status.attempt == self.caller.attempt && !job.cancelled;
+        let is_current = task.status.attempt == self.caller.attempt && !job.is_cancelled();
         let claim = task.claim.as_ref().filter(|claim| is_current && claim.until > Timestamp::now());
         let listener = task.trail.listener.clone().filter(|_| is_current && task.wanted_probe().is_some());
         let holder = claim

@@ -9,7 +9,7 @@ use std::time::Duration;
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use muster_bus::Error;
-use muster_messages::event::{Body, Event, TaskState};
+use muster_messages::event::{Action, Body, Event, Steer, SteerEvent, TaskState};
 use muster_messages::failure::describe;
 use muster_messages::task::Role;
 use tokio::time::Instant;
@@ -39,11 +39,14 @@ struct Driver {
     view: Arc<JobView>,
     started: Instant,
     offers: Vec<Offers>,
+    has_recognised: bool,
+    /// How many of the job's steers it has published.
+    steers: usize,
 }
 
 pub(crate) async fn drive(shared: Arc<Shared>, view: Arc<JobView>) {
     let offers = vec![Offers::default(); view.slots.len()];
-    let mut driver = Driver { shared, view, started: Instant::now(), offers };
+    let mut driver = Driver { shared, view, started: Instant::now(), offers, has_recognised: false, steers: 0 };
     while driver.view.record().outcome.is_none() {
         if let Err(error) = driver.run().await {
             tracing::warn!(job = %driver.view.id, "{}; retrying", describe(&error));
@@ -86,12 +89,25 @@ impl Driver {
         self.pin().await?;
         self.apply_what_is_due().await?;
         let (job, tasks) = (self.view.record(), self.view.tasks());
+        self.announce_steers(&job).await?;
         self.publish(&job, &tasks).await?;
         let summary = job.summarize(&tasks);
-        if let Some(ended) = summary.ended {
+        if summary.ended.is_some() && !job.is_closing {
+            // A retry that has come meanwhile keeps the job open.
+            self.shared.change_job(&job.id, |now| now.is_closing |= now.steers == job.steers).await?;
+        } else if let Some(ended) = summary.ended {
             self.shared.bus.publish_event(&Event::new(ended, Body::JobEnded(summary.clone()))).await?;
             self.shared.change_job(&job.id, |job| job.outcome = Some(summary.clone())).await?;
             tracing::info!(job = %job.id, state = %summary.state, "job ended");
+        }
+        Ok(())
+    }
+
+    async fn announce_steers(&mut self, job: &JobRecord) -> Result<(), Error> {
+        for (steer, sequence) in job.steers.iter().zip(1..).skip(self.steers) {
+            let event = SteerEvent { job: job.id.clone(), cluster: job.job.cluster(), sequence, steer: steer.clone() };
+            self.shared.bus.publish_event(&Event::new(steer.at, Body::JobSteered(Box::new(event)))).await?;
+            self.steers = sequence;
         }
         Ok(())
     }
@@ -106,15 +122,35 @@ impl Driver {
         Ok(())
     }
 
-    async fn apply_what_is_due(&self) -> Result<(), Error> {
-        let job = self.view.record();
+    async fn apply_what_is_due(&mut self) -> Result<(), Error> {
+        let (job, now) = (self.view.record(), Timestamp::now());
         let online = self.shared.presence.online(&job.lane);
-        let settled = self.started.elapsed() > SETTLING;
+        let has_begun = job.job.common().rollout.start_at.is_none_or(|start| start.0 <= now);
+        if !self.has_recognised
+            && has_begun
+            && job.cluster_uid.is_some()
+            && online.contains(&Role::Cluster(job.job.cluster()))
+        {
+            self.shared.recognise(&self.view).await?;
+            self.has_recognised = true;
+        }
+        let (settled, tasks) = (self.started.elapsed() > SETTLING, self.view.tasks());
+        if let reason @ Some(_) = decide::reason_to_pause(&job, &tasks) {
+            let pause = Steer { action: Action::Pause, at: now, by: None, reason };
+            // The reason may not outlast a steer that has come meanwhile.
+            let change = |current: &mut JobRecord| {
+                if current.steers == job.steers {
+                    current.steer(pause.clone())
+                }
+            };
+            self.shared.change_job(&job.id, change).await?;
+        }
         let due = {
-            let around = Circumstances { now: Timestamp::now(), is_online: &|role| online.contains(role), settled };
-            decide::schedule(&job, &self.view.tasks(), &around)
+            let around = Circumstances { now, is_online: &|role| online.contains(role), settled };
+            decide::schedule(&job, &tasks, &around)
         };
-        let apply = |(index, input)| async move { self.shared.apply(&self.view, index, &input).await.map(drop) };
+        let (shared, view) = (&self.shared, &self.view);
+        let apply = |(index, input)| async move { shared.apply(view, index, &input).await.map(drop) };
         stream::iter(due).map(Ok).try_for_each_concurrent(OVERLAP, apply).await
     }
 

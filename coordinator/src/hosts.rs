@@ -30,6 +30,13 @@ impl Shared {
         Ok(self.store.get(&key(job, name)).await?.value)
     }
 
+    /// The records of the job's cluster, in the order of their last change.
+    pub(crate) async fn all_hosts(&self, job: &JobRecord) -> Result<Vec<HostRecord>, Error> {
+        let (present, _) =
+            self.store.watch(&format!("host.{}.>", job.cluster_uid.as_deref().unwrap_or("none"))).await?;
+        Ok(present.into_iter().map(|stored| stored.value).collect())
+    }
+
     pub(crate) async fn host_in(&self, cluster_uid: &str, name: &NodeName) -> Result<Option<HostRecord>, Error> {
         Ok(self.store.get(&key_in(cluster_uid, name)).await?.value)
     }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use futures::StreamExt;
+use futures::{Stream, StreamExt};
 use jiff::Timestamp;
 use muster_bus::Error;
 use muster_messages::api::JobSummary;
@@ -133,7 +133,18 @@ impl JobView {
 
 impl Shared {
     /// Takes in a job's record, and starts to drive the job if it is new here.
-    pub(crate) fn note_job(self: &Arc<Self>, Stored { value, revision }: Stored<JobRecord>) -> Option<Arc<JobView>> {
+    pub(crate) async fn note_job(
+        self: &Arc<Self>,
+        mut stored: Stored<JobRecord>,
+    ) -> Result<Option<Arc<JobView>>, Error> {
+        let is_running = matches!(self.jobs.lock().get(&stored.value.id), Some(Known::Running(_)));
+        if is_running || stored.value.outcome.is_none() {
+            self.load_annex(&mut stored.value).await?;
+        }
+        Ok(self.note_whole_job(stored))
+    }
+
+    fn note_whole_job(self: &Arc<Self>, Stored { value, revision }: Stored<JobRecord>) -> Option<Arc<JobView>> {
         let (id, outcome) = (value.id.clone(), value.outcome.clone());
         let record = Stored { value: Arc::new(value), revision };
         let mut jobs = self.jobs.lock();
@@ -159,14 +170,23 @@ impl Shared {
         if let Some(Known::Running(view)) = self.jobs.lock().get(id) {
             return Ok(Some(view.clone()));
         }
-        let Stored { value, revision } = self.store.get::<JobRecord>(&job_key(id)).await?;
-        Ok(value.map(|value| {
-            let running = self.note_job(Stored { value: value.clone(), revision });
-            running.unwrap_or_else(|| Arc::new(JobView::new(Stored { value: Arc::new(value), revision })))
-        }))
+        let Stored { value: Some(mut value), revision } = self.store.get::<JobRecord>(&job_key(id)).await? else {
+            return Ok(None);
+        };
+        self.load_annex(&mut value).await?;
+        let running = self.note_whole_job(Stored { value: value.clone(), revision });
+        Ok(running.or_else(|| Some(Arc::new(JobView::new(Stored { value: Arc::new(value), revision })))))
     }
 
-    /// Changes a job that has not ended.
+    /// Brings a view's tasks up to date.
+    pub(crate) async fn fill(&self, view: &JobView) -> Result<(), Error> {
+        self.store
+            .watch(&view.task_key("*"))
+            .await
+            .map(|(present, _)| present.into_iter().for_each(|task| view.note_task(task)))
+    }
+
+    /// Changes a job that has not ended. `change` may not see its hosts.
     pub(crate) async fn change_job(self: &Arc<Self>, id: &JobId, change: impl Fn(&mut JobRecord)) -> Result<(), Error> {
         let mut ending = None;
         let changed = |current: Option<&JobRecord>| {
@@ -177,7 +197,7 @@ impl Shared {
             (Some(&next) != current).then_some(next)
         };
         if let Stored { value: Some(value), revision } = self.store.modify(&job_key(id), changed).await? {
-            self.note_job(Stored { value, revision });
+            self.note_job(Stored { value, revision }).await?;
         }
         ending.iter().for_each(metrics::count_job);
         Ok(())
@@ -221,20 +241,27 @@ impl Shared {
 
 /// Loads the stored jobs, and keeps up with what other coordinators write.
 pub(crate) async fn follow(shared: &Arc<Shared>) -> Result<(), Error> {
-    let (present, mut later) = shared.store.watch(ALL_JOBS).await?;
-    present.into_iter().for_each(|job| drop(shared.note_job(job)));
-    let this = shared.clone();
+    let (mut later, this) = (catch_up(shared).await?, shared.clone());
     shared.spawn(async move {
         loop {
             while let Some(job) = later.next().await {
-                this.note_job(job);
+                if this.note_job(job).await.is_err() {
+                    break;
+                }
             }
             tokio::time::sleep(Duration::from_secs(1)).await;
-            if let Ok((present, resumed)) = this.store.watch(ALL_JOBS).await {
-                present.into_iter().for_each(|job| drop(this.note_job(job)));
+            if let Ok(resumed) = catch_up(&this).await {
                 later = resumed;
             }
         }
     });
     Ok(())
+}
+
+async fn catch_up(shared: &Arc<Shared>) -> Result<impl Stream<Item = Stored<JobRecord>> + Unpin + use<>, Error> {
+    let (present, later) = shared.store.watch(ALL_JOBS).await?;
+    for job in present {
+        shared.note_job(job).await?;
+    }
+    Ok(later)
 }

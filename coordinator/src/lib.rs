@@ -4,6 +4,7 @@
 //! compare-and-set, and publishes what follows from it. Any number of coordinators may run at once.
 
 mod admit;
+mod annex;
 mod api;
 mod calls;
 mod csrs;
@@ -14,8 +15,11 @@ mod hosts;
 mod inquiry;
 mod jobs;
 mod metrics;
+mod pins;
 mod presence;
+mod recognise;
 mod sources;
+mod steer;
 mod store;
 mod transfers;
 
@@ -72,6 +76,11 @@ impl Coordinator {
     /// Starts to listen for samples. The result adds the whole fleet's gauges to a page, each time that it is called.
     pub async fn gauges(&self) -> Result<impl Fn(&mut muster_metrics::Page) + use<>, Error> {
         metrics::gauges(&self.0).await
+    }
+
+    /// The jobs that have not ended.
+    pub fn unfinished(&self) -> Vec<muster_messages::api::JobSummary> {
+        self.0.jobs.running().iter().map(|view| view.summary()).collect()
     }
 
     /// Answers the requests in hand, then stops. All state is in the store, so nothing else needs saving.

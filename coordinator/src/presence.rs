@@ -1,4 +1,4 @@
-//! Which agents are online. It comes from heartbeats alone, and is never stored.
+//! Which agents are online. It comes from heartbeats alone, and only their keys are stored.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -7,7 +7,7 @@ use std::time::Duration;
 use futures::StreamExt;
 use jiff::Timestamp;
 use muster_bus::{During, Error};
-use muster_messages::api::AgentStatus;
+use muster_messages::api::{AgentStatus, RoleKey};
 use muster_messages::call::{HEARTBEAT, Heartbeat};
 use muster_messages::failure::describe;
 use muster_messages::task::{Lane, Queue, Role};
@@ -154,17 +154,17 @@ pub(crate) async fn listen(shared: &Arc<Shared>) -> Result<(), Error> {
             else {
                 continue;
             };
-            let (agent, queue) = (heartbeat.agent.clone(), heartbeat.queue.clone());
+            let (agent, queue, key) = (heartbeat.agent.clone(), heartbeat.queue.clone(), heartbeat.sealing_key.clone());
             if this.presence.note(heartbeat) {
                 tracing::info!(?agent, role = %queue.role, "agent online");
-                this.spawn(welcome(this.clone(), queue));
+                this.spawn(welcome(this.clone(), queue, key));
             }
         }
     });
     Ok(())
 }
 
-async fn welcome(shared: Arc<Shared>, queue: Queue) {
+async fn welcome(shared: Arc<Shared>, queue: Queue, key: Option<String>) {
     if let Role::Cluster(name) = &queue.role {
         crate::metrics::start_counting(name);
     }
@@ -173,4 +173,12 @@ async fn welcome(shared: Arc<Shared>, queue: Queue) {
         tokio::time::sleep(HEARTBEAT.duration()).await;
     }
     shared.jobs.running().iter().for_each(|view| view.changed.notify_one());
+    if let Some(key) = key.filter(|key| queue.lane.is_shared() && key.len() < 100) {
+        let (name, latest) = (format!("role.{}", queue.role).replace(' ', "."), RoleKey { role: queue.role, key });
+        let kept = shared
+            .store
+            .modify(&name, |known: Option<&RoleKey>| (known != Some(&latest)).then(|| latest.clone()))
+            .await;
+        kept.err().inspect(|error| tracing::warn!("{}", describe(error)));
+    }
 }

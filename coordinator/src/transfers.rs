@@ -5,12 +5,14 @@ use futures::{StreamExt, TryStreamExt, stream};
 use muster_messages::api::{ApiError, CLUSTER_HEADER, PART_HEADER};
 use muster_messages::document::{self, Problem};
 use muster_messages::failure::{Code, Failure, describe};
+use muster_messages::inventory::MOST_HOSTS;
 use muster_messages::job::{Apply, Job};
 use muster_messages::task::{Attempt, Lane, Queue, Role};
-use muster_messages::transfer::{PART_BYTES, PartId, Transfer};
+use muster_messages::transfer::{PART_BYTES, PartId, Transfer, Unpacker};
 use muster_messages::value::{ClusterName, TransferId};
 use muster_messages::{manifest, wire};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::Shared;
 use crate::admit::{header, lane};
@@ -33,6 +35,33 @@ impl Shared {
             ApiError::new(Code::REQUEST_NOT_FOUND, "there is no such part; it may have expired, so run the job again")
         };
         self.bus.part(id).await.map_err(unavailable)?.ok_or_else(gone)
+    }
+
+    /// Reads a job that was too large for one message.
+    pub(crate) async fn uploaded_job(&self, whole: &Transfer) -> Result<Job, ApiError> {
+        let invalid =
+            |cause: String| ApiError::new(Code::REQUEST_INVALID, format!("the uploaded job can't be read: {cause}"));
+        if whole.parts > (manifest::LARGEST / PART_BYTES) as u64 {
+            return Err(invalid("it is larger than 64 MiB".into()));
+        }
+        let (mut unpacker, mut job) = (Unpacker::default(), None::<Job>);
+        for id in whole.part_ids() {
+            for record in unpacker
+                .feed::<Box<RawValue>>(&self.download(&id).await?)
+                .map_err(|damage| invalid(damage.to_string()))?
+            {
+                match job.as_mut().map(Job::hosts_mut) {
+                    None => job = Some(Job::parse(record.get().as_bytes())?),
+                    Some(Some(hosts)) if hosts.len() < MOST_HOSTS => {
+                        hosts.push(document::read(record.get().as_bytes())?)
+                    }
+                    Some(_) => return Err(invalid("it has more hosts than it may".into())),
+                }
+            }
+        }
+        unpacker.verify(whole).map_err(|damage| invalid(damage.to_string()))?;
+        let job = job.ok_or_else(|| invalid("it is empty".into()))?;
+        Some(job.problems()).filter(|problems| !problems.is_empty()).map_or(Ok(job), |problems| Err(problems.into()))
     }
 
     /// Moves a job's own manifests into uploads.

@@ -12,7 +12,7 @@ use crate::failure::{Code, Failure};
 use crate::job::{JoinSettings, Kind};
 use crate::nodes::NodeList;
 use crate::stage::Stage;
-use crate::task::Role;
+use crate::task::{Lane, Role};
 use crate::transfer::Transfer;
 use crate::value::{ClusterName, HostKey, JobId, Managed, NodeName, Period, SiteName};
 
@@ -25,6 +25,11 @@ pub const LANE_HEADER: &str = "Muster-Lane";
 pub const CLUSTER_HEADER: &str = "Muster-Cluster";
 /// A header on `upload` whose body is one encrypted part: the part's `PartId`, in JSON.
 pub const PART_HEADER: &str = "Muster-Part";
+
+/// A header on `submit` whose body names a transfer: its records are the job with its first host, then each further host.
+pub const TRANSFER_HEADER: &str = "Muster-Transfer";
+/// A header that says who is asking, for the job's events.
+pub const USER_HEADER: &str = "Muster-User";
 
 /// A reply that reports an error.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -84,7 +89,7 @@ pub struct Submitted {
     pub repeated: bool,
 }
 
-/// A request about one job: `status`, `watch` or `cancel`.
+/// A request about one job, such as `status` or `pause`.
 #[derive(Clone, Debug, Serialize)]
 pub struct JobRequest {
     /// The job.
@@ -235,6 +240,31 @@ pub struct JobSummary {
     pub targets: usize,
     /// How many of them are in each state.
     pub counts: BTreeMap<TaskState, usize>,
+    /// Who submitted it, in their own words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
+    /// Why it is paused, while it is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub paused: Option<String>,
+    /// When its tasks expire.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<Timestamp>,
+    /// The UID of its cluster's kube-system namespace, once that is known.
+    #[serde(default, rename = "clusterUid", skip_serializing_if = "Option::is_none")]
+    pub cluster_uid: Option<String>,
+    /// Set for the job of an embedded command.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lane: Option<Lane>,
+}
+
+/// One item of the reply to `keys`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RoleKey {
+    /// The role.
+    #[serde(flatten)]
+    pub role: Role,
+    /// The key that its latest agent had, to which secrets can be encrypted while it is offline.
+    pub key: String,
 }
 
 /// The reply to `status`.
@@ -263,6 +293,9 @@ pub struct TaskStatus {
     pub state: TaskState,
     /// Counts tries from 1.
     pub attempt: u32,
+    /// In a job with waves: the one that it was taken into. The canary is 0.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wave: Option<u32>,
     /// The step that it is at, or ended at.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub step: Option<Step>,
@@ -294,6 +327,9 @@ pub struct TaskStatus {
     /// The result of a `Nodes` job.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub list: Option<Box<NodeList>>,
+    /// The result of a `HostKeys` job.
+    #[serde(default, rename = "hostKey", skip_serializing_if = "Option::is_none")]
+    pub host_key: Option<HostKey>,
     /// The results of an `Apply` or a `Logs` job, for `download`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<Transfer>,

@@ -9,7 +9,7 @@ use crate::host::{HostRecord, Machine};
 use crate::nodes::NodeList;
 use crate::task::{Attempt, Queue, Task};
 use crate::transfer::{PartId, Transfer};
-use crate::value::{NodeName, Period};
+use crate::value::{HostKey, NodeName, Period};
 use crate::watch::{Clues, Observation, Probed};
 
 /// How long a claim lasts without word from its holder.
@@ -91,6 +91,8 @@ pub enum Report {
         /// The user-data, encrypted to the job's recipient.
         sealed: Option<String>,
     },
+    /// The host has shown this SSH key.
+    Scanned(HostKey),
     /// The nodes are listed.
     Listed(Box<NodeList>),
     /// The task's output is stored.
@@ -174,6 +176,9 @@ pub struct Answer {
     /// After [`Say::Vet`] or [`Say::Keep`], and after the claim of a leaving node: what speaks against going on.
     #[serde(default)]
     pub objections: Vec<Failure>,
+    /// After a claim: the key that is pinned to the host's place.
+    #[serde(default)]
+    pub pinned: Option<HostKey>,
     /// After [`Say::Await`].
     #[serde(default)]
     pub clues: Clues,

@@ -25,7 +25,7 @@ pub(crate) use display_as_serialized;
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum TaskState {
-    /// Held back by the job's concurrency.
+    /// Held back by the job's concurrency, waves, start time or pause.
     #[default]
     Pending,
     /// Its site or cluster has no agent online.
@@ -51,9 +51,19 @@ pub enum TaskState {
 }
 
 impl TaskState {
-    /// Whether the task will never change again.
+    /// Whether the task will not change again, unless it is retried.
     pub fn has_ended(self) -> bool {
         self >= Self::Succeeded
+    }
+
+    /// Whether an agent has it, or is about to.
+    pub fn is_under_way(self) -> bool {
+        matches!(self, Self::Queued | Self::Running | Self::Verifying)
+    }
+
+    /// Whether it was tried, and did not go well.
+    pub fn went_wrong(self) -> bool {
+        matches!(self, Self::Failed | Self::Unknown)
     }
 
     /// Whether the task has ended as it should.
@@ -105,6 +115,8 @@ display_as_serialized!(Step);
 pub enum JobState {
     /// Some task has not ended.
     Running,
+    /// No further task starts until it is resumed.
+    Paused,
     /// Every task succeeded, or was planned.
     Succeeded,
     /// Some task did not succeed.
@@ -145,6 +157,9 @@ pub enum Body {
     /// The job is stored. This is its first event.
     #[serde(rename = "muster.v1.job.accepted")]
     JobAccepted(JobSummary),
+    /// The job has been paused, resumed, retried or cancelled.
+    #[serde(rename = "muster.v1.job.steered")]
+    JobSteered(Box<SteerEvent>),
     /// A task has moved on.
     #[serde(rename = "muster.v1.task.changed")]
     TaskChanged(Box<TaskEvent>),
@@ -154,6 +169,52 @@ pub enum Body {
     /// A joined host's CSR has been approved, or is left pending. It belongs to no job.
     #[serde(rename = "muster.v1.csr.judged")]
     CsrJudged(CsrEvent),
+}
+
+/// What can be asked of a job that has not ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Action {
+    /// Start no further task.
+    Pause,
+    /// Go on, with the failures so far forgiven.
+    Resume,
+    /// Run the tasks that went wrong again.
+    Retry,
+    /// End every task.
+    Cancel,
+}
+
+display_as_serialized!(Action);
+
+/// Who asked for what.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Steer {
+    /// What.
+    pub action: Action,
+    /// When.
+    pub at: Timestamp,
+    /// Who, in their own words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub by: Option<String>,
+    /// Why, if it was the coordinator.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+}
+
+/// A job that has been steered.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SteerEvent {
+    /// The job.
+    pub job: JobId,
+    /// The cluster.
+    pub cluster: ClusterName,
+    /// Counts these events of the job from 1.
+    pub sequence: usize,
+    /// What was asked.
+    #[serde(flatten)]
+    pub steer: Steer,
 }
 
 /// A CSR that belongs to no job.
@@ -193,6 +254,7 @@ impl Event {
         let (id, subject) = match &body {
             Body::JobAccepted(_) => (format!("{job}.accepted"), None),
             Body::JobEnded(_) => (format!("{job}.ended"), None),
+            Body::JobSteered(steered) => (format!("{job}.steered.{}", steered.sequence), None),
             Body::TaskChanged(change) => {
                 let TaskEvent { status, sequence, .. } = &**change;
                 (format!("{job}.{}.{}.{sequence}", status.index, status.attempt), Some(status.target.clone()))
@@ -212,6 +274,7 @@ impl Body {
     pub(crate) fn origin(&self) -> (&ClusterName, &str) {
         match self {
             Self::JobAccepted(summary) | Self::JobEnded(summary) => (&summary.cluster, &summary.job),
+            Self::JobSteered(event) => (&event.cluster, &event.job),
             Self::TaskChanged(event) => (&event.cluster, &event.job),
             Self::CsrJudged(event) => (&event.cluster, "_csrs"),
         }

@@ -11,6 +11,7 @@ pub mod document;
 pub mod event;
 pub mod failure;
 pub mod host;
+pub mod inventory;
 pub mod job;
 pub mod manifest;
 pub mod nodes;

@@ -163,6 +163,13 @@ pub enum Work {
     Apply(Box<ApplyOrder>),
     /// For a site or a cluster: collect logs.
     Logs(Box<LogsOrder>),
+    /// For a site: read a host's SSH key.
+    Scan {
+        /// The host.
+        host: Box<Host>,
+        /// Whether any key will do, even if another is expected.
+        replace: bool,
+    },
     /// For a site: probe a machine until it has joined. It takes no claim.
     Probe {
         /// The machine's address.
@@ -257,10 +264,23 @@ pub enum Question {
     Nodes(NodesRequest),
     /// The UID of kube-system.
     Identity,
+    /// The [`ReadyNode`] of each of these Nodes that is Ready, read afresh.
+    Ready(Vec<NodeName>),
     /// The health of the cluster, and of those that it manages.
     Clusters,
     /// The [`Whereabouts`] of these Nodes, and of a workload cluster's parts.
     Whereabouts(Vec<NodeName>),
+}
+
+/// A Node that is Ready.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReadyNode {
+    /// Its identity.
+    pub node: crate::host::NodeState,
+    /// The addresses that it reports.
+    pub addresses: Vec<std::net::IpAddr>,
+    /// Whether a CSR of its kubelet has no certificate, or that can't be told.
+    pub awaits_certificate: bool,
 }
 
 /// What a cluster knows of where logs are.

@@ -44,6 +44,39 @@ pub enum Want {
     Drain(String),
     /// That the leaving Node, which has this UID, be deleted.
     Removal(String),
+    /// The [`Artifact`]s of this software.
+    Listing(Software),
+    /// A [`Piece`] of its artifact with this SHA-256, from this position.
+    Piece(Software, String, u64),
+}
+
+/// What a site can get from head office, for the CPU that is named.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Software {
+    /// This release's archive, then its checksum file.
+    Keadm(KeadmVersion, String),
+    /// The image archives.
+    Images(String),
+}
+
+/// A file that head office has for sites.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Artifact {
+    /// Its name, with no folder.
+    pub name: String,
+    /// In hex.
+    pub sha256: String,
+}
+
+/// Some bytes of an [`Artifact`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Piece {
+    /// None at its end.
+    #[serde(with = "serde_bytes")]
+    pub bytes: Vec<u8>,
+    /// The length of the whole.
+    pub total: u64,
 }
 
 /// What a site must know of the cluster to plan a join.

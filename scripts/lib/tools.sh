@@ -2,7 +2,7 @@
 # What building, linting and the tests outside the lab need.
 
 NATS_RELEASE=v2.10.27
-PYTHON_PACKAGES=('nats-py[nkeys]>=2.9,<3' 'jsonschema>=4.18,<5' 'PyYAML>=6,<7' 'Jinja2>=3,<4' 'ruff>=0.14,<0.15')
+PYTHON_PACKAGES=('nats-py[nkeys]>=2.9,<3' 'jsonschema>=4.18,<5' 'PyYAML>=6,<7' 'Jinja2>=3,<4' 'ansible-core>=2.15,<3' 'ruff>=0.14,<0.15')
 
 set_up_tools() {
   need_commands cc:build-essential git:git curl:curl ssh:openssh-client ssh-keygen:openssh-client python3:python3
@@ -14,6 +14,7 @@ set_up_tools() {
   build_once python "${PYTHON_PACKAGES[*]} $(python3 --version)" build_python
   publish "$PART/python" "$CACHE/bin/python"
   publish "$PART/venv/bin/ruff" "$CACHE/bin/ruff"
+  publish "$PART/venv/bin/ansible-inventory" "$CACHE/bin/ansible-inventory"
 
   set_up_shellcheck
 }

@@ -10,6 +10,7 @@ mod clusters;
 mod deploy;
 mod docs;
 mod edge;
+mod fleet;
 mod install;
 mod job_files;
 mod keadm;

@@ -7,9 +7,13 @@ pub(crate) struct Terminal<'a>(&'a Muster);
 
 impl<'a> Terminal<'a> {
     pub(crate) fn run(muster: &'a Muster, arguments: &str) -> Self {
+        Self::as_wide_as(80, muster, arguments)
+    }
+
+    pub(crate) fn as_wide_as(columns: usize, muster: &'a Muster, arguments: &str) -> Self {
         muster.write("command", &format!("muster {arguments}; echo \"exit status $?\"; sleep 600"));
         let terminal = Self(muster);
-        terminal.tmux("new-session -d -x 80 -y 40 bash command");
+        terminal.tmux(&format!("new-session -d -x {columns} -y 40 bash command"));
         terminal
     }
 

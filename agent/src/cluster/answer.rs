@@ -4,14 +4,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_nats::Message;
-use futures::StreamExt;
+use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use muster_bus::{During, Error};
+use muster_cluster::csr::State;
+use muster_cluster::mirror::View;
 use muster_cluster::nodes::NodeSummary;
 use muster_messages::call::{Grant, Say};
 use muster_messages::failure::{Code, Failure};
-use muster_messages::task::{Attempt, Examination, Question, Work};
+use muster_messages::task::{Attempt, Examination, Question, ReadyNode, Work};
 use muster_messages::ticket::{Ask, Lookup, Secret, Want};
+use muster_messages::value::NodeName;
 use muster_messages::{subject, wire};
 use secrecy::ExposeSecret;
 use serde::Serialize;
@@ -58,6 +61,7 @@ impl Estate {
             Question::PendingCsrs(from) => bus.reply(message, &role.await?.pending_csrs(from).await).await,
             Question::Nodes(request) => bus.reply(message, &role.await?.list(&request).await).await,
             Question::Identity => bus.reply(message, &ok(role.await?.cluster.uid().to_owned())).await,
+            Question::Ready(names) => bus.reply(message, &role.await?.ready(names).await).await,
             Question::Clusters => bus.reply(message, &ok(self.own.clusters().await)).await,
             Question::Whereabouts(nodes) => {
                 bus.reply(message, &self.own.whereabouts(managed.as_ref(), nodes).await).await
@@ -93,12 +97,18 @@ impl ClusterRole {
     }
 
     async fn answer(&self, grant: Grant, want: Want) -> Option<String> {
-        let task = &grant.task;
+        let (task, depot) = (&grant.task, &self.shared.depot);
         match (want, &task.work) {
             (Want::Survey(method), Work::Join(_) | Work::Leave(_)) => seal(&grant, self.survey_for(task, method).await),
             (Want::Lookup { name, machine_id }, Work::Join(_)) => seal(&grant, self.look_up(&name, &machine_id).await),
             (Want::Ticket, Work::Join(order)) => {
                 seal(&grant, self.ticket(&task.attempt, order, grant.joining.as_ref()?).await?)
+            }
+            (Want::Listing(software), Work::Join(order)) => {
+                seal(&grant, depot.listing(order.settings.keadm.from.as_deref(), &software).await)
+            }
+            (Want::Piece(software, sha256, offset), Work::Join(order)) => {
+                seal(&grant, depot.piece(order.settings.keadm.from.as_deref(), &software, &sha256, offset).await)
             }
             (Want::AssistedToken, Work::Probe { .. }) => seal(&grant, self.assisted_token().await),
             (Want::Leaver, Work::Leave(order)) => seal(&grant, self.leaver(order).await),
@@ -127,6 +137,20 @@ impl ClusterRole {
         let twin =
             self.mirror.read(|view| view.nodes().find(is_twin).map(|twin| twin.name.clone())).await.map_err(failure)?;
         Ok(Lookup { node: self.cluster.node(name).await.map_err(failure)?.map(node_state), twin })
+    }
+
+    /// A copy can go stale unnoticed, so each Node is read from the API server.
+    async fn ready(&self, names: Vec<NodeName>) -> Result<Vec<ReadyNode>, Failure> {
+        let read = |name: NodeName| async move { self.cluster.node(&name).await };
+        let nodes: Vec<_> = stream::iter(names).map(read).buffered(32).try_collect().await.map_err(failure)?;
+        let ready: Vec<_> = nodes.into_iter().flatten().filter(|node| node.not_ready.is_none()).collect();
+        let describe = |view: &View<'_>, node: &NodeSummary| ReadyNode {
+            awaits_certificate: view.csr_refusal().is_some()
+                || view.like(&node.name).1.iter().any(|request| request.state != State::Issued),
+            addresses: node.addresses.clone(),
+            node: node_state(node.clone()),
+        };
+        self.mirror.read(|view| ready.iter().map(|node| describe(view, node)).collect()).await.map_err(failure)
     }
 
     async fn assisted_token(&self) -> Result<Option<Secret>, Failure> {

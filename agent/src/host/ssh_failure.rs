@@ -12,12 +12,16 @@ pub(crate) fn failure(error: Error) -> Failure {
         Error::NotAllowed { .. } => (Code::SITE_ADDRESS_REFUSED, "correct the address, or widen the agent's --allow"),
         Error::HostKeyUnknown(_) => (
             Code::SSH_HOST_KEY_UNKNOWN,
-            "check the fingerprint on the host, then add it to known_hosts or to the job's hostKey; \
+            "check the fingerprint on the host, then add it to known_hosts or to the job's hostKey, or run `muster hostkeys`; \
              --accept-new-host-keys trusts it unchecked",
         ),
         Error::HostKeyChanged { expected_by, .. } if expected_by.contains("host record") => (
             Code::SSH_HOST_KEY_MISMATCH,
             "this may be another machine, or an attack; after a reinstall or a swap, run `muster hosts pin NAME KEY`",
+        ),
+        Error::HostKeyChanged { expected_by, .. } if expected_by.contains("hostkeys") => (
+            Code::SSH_HOST_KEY_MISMATCH,
+            "this may be another machine, or an attack; if the host has a new key, run `muster hostkeys --replace`",
         ),
         Error::HostKeyChanged { .. } | Error::HostKeyRevoked { .. } => (
             Code::SSH_HOST_KEY_MISMATCH,

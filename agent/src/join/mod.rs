@@ -17,9 +17,6 @@ use muster_messages::job::Method;
 use muster_messages::task::JoinOrder;
 
 pub(crate) use boot::FirstBoot;
-pub(crate) use images::ImageFolder;
-pub(crate) use keadm::KeadmCache;
-pub use keadm::KeadmSource;
 
 use crate::claim::{Claim, Stop};
 use crate::host::Remote;

@@ -7,7 +7,7 @@ use muster_messages::failure::{Code, Failure};
 use muster_messages::host::HostRecord;
 use muster_messages::job::Host;
 use muster_messages::ticket::SealedCredential;
-use muster_messages::value::CredentialName;
+use muster_messages::value::{CredentialName, HostKey};
 use muster_ssh::{Credential, Destination, Key, Login, Setup};
 
 use crate::host::ssh_failure;
@@ -37,7 +37,7 @@ pub struct Access {
 impl Access {
     /// The login that the agent's own configuration gives for a host.
     pub fn own_login(&self, host: &Host) -> Result<Login, Failure> {
-        self.login(host, None, None)
+        self.login(host, None, None, None)
     }
 
     /// `sealed` is the credential that the job carries, with the key that opens it.
@@ -45,6 +45,7 @@ impl Access {
         &self,
         host: &Host,
         record: Option<&HostRecord>,
+        pinned: Option<&HostKey>,
         sealed: Option<(&str, &SealingKey)>,
     ) -> Result<Login, Failure> {
         let account = match (&host.settings.reach.credential, sealed) {
@@ -62,7 +63,7 @@ impl Access {
         match (&host.host_key, record.and_then(HostRecord::pinned_key)) {
             (Some(key), _) => login.pin(key, "the job"),
             (None, Some(key)) => login.pin(key, "the host record of that name"),
-            (None, None) => {}
+            (None, None) => pinned.iter().for_each(|key| login.pin(key, "`muster hostkeys`")),
         }
         Ok(login)
     }

@@ -2,21 +2,22 @@
 
 mod access;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use muster_messages::call::Heartbeat;
+use muster_messages::call::{Heartbeat, Report};
+use muster_messages::failure::{Code, Failure};
 use muster_messages::job::Host;
 use muster_messages::task::{Role, Task, Work};
-use muster_messages::value::SiteName;
+use muster_messages::value::{Invalid, SiteName};
+use muster_ssh::Login;
 use secrecy::ExposeSecret;
 
 pub use access::{Access, Account};
 
 use crate::claim::{self, Claim, Procedures, Stop};
-use crate::host::Remote;
-use crate::join::{self, ImageFolder, KeadmCache, KeadmSource};
+use crate::host::{Remote, ssh_failure};
+use crate::join;
 use crate::pull::{self, Disposal, Handler, Slot};
 use crate::{Shared, leave, logs, probe};
 
@@ -26,31 +27,19 @@ pub struct SiteConfig {
     pub sites: Vec<SiteName>,
     /// How it reaches their hosts.
     pub access: Access,
-    /// Where keadm comes from, unless a job names a mirror.
-    pub keadm_from: KeadmSource,
-    /// A folder of image archives for hosts to import.
-    pub images_from: Option<PathBuf>,
-    /// A folder for downloads.
-    pub cache: PathBuf,
+
     /// How many hosts of each site it works on at once.
     pub capacity: usize,
 }
 
 pub(crate) struct SiteRole {
-    shared: Arc<Shared>,
+    pub(crate) shared: Arc<Shared>,
     access: Access,
-    pub(crate) keadm: KeadmCache,
-    pub(crate) images: Option<ImageFolder>,
 }
 
 pub(crate) fn start(shared: &Arc<Shared>, config: SiteConfig) -> Vec<Heartbeat> {
-    let SiteConfig { sites, access, keadm_from, images_from, cache, capacity } = config;
-    let role = Arc::new(SiteRole {
-        shared: shared.clone(),
-        access,
-        keadm: KeadmCache::new(keadm_from, cache),
-        images: images_from.map(ImageFolder::new),
-    });
+    let SiteConfig { sites, access, capacity } = config;
+    let role = Arc::new(SiteRole { shared: shared.clone(), access });
     let serve = |site| {
         let heartbeat = shared.heartbeat(Role::Site(site));
         pull::start(shared, heartbeat.queue.clone(), capacity, role.clone());
@@ -77,15 +66,28 @@ impl Procedures for SiteRole {
             Work::Join(order) => Box::pin(join::run(self, claim, order)).await,
             Work::Leave(order) => Box::pin(leave::run(Some(self), claim, order)).await,
             Work::Logs(order) => Box::pin(logs::over_ssh(self, claim, order)).await,
+            Work::Scan { host, replace } => Box::pin(self.scan(claim, host, *replace)).await,
             _ => Err(claim::unsupported().into()),
         }
     }
 }
 
 impl SiteRole {
-    pub(crate) async fn connect(&self, claim: &Claim, host: &Host, accept_new_key: bool) -> Result<Remote, Stop> {
+    fn login(&self, claim: &Claim, host: &Host) -> Result<Login, Failure> {
         let sealed = claim.task.sealed_credential.as_deref().map(|sealed| (sealed, &self.shared.sealing_key));
-        let mut login = self.access.login(host, claim.record.as_ref(), sealed)?;
+        self.access.login(host, claim.record.as_ref(), claim.pinned.as_ref(), sealed)
+    }
+
+    async fn scan(&self, claim: &Claim, host: &Host, replace: bool) -> Result<(), Stop> {
+        let shown = self.login(claim, host)?.scan(replace && host.host_key.is_none()).await.map_err(ssh_failure)?;
+        let unusable = |error: Invalid| {
+            Failure::new(Code::SSH_HOST_KEY_UNKNOWN, error.to_string(), "give the host an Ed25519 key")
+        };
+        Err(Report::Scanned(shown.parse().map_err(unusable)?).into())
+    }
+
+    pub(crate) async fn connect(&self, claim: &Claim, host: &Host, accept_new_key: bool) -> Result<Remote, Stop> {
+        let mut login = self.login(claim, host)?;
         if accept_new_key {
             login.accept_new_host_key();
         }

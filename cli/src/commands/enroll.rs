@@ -1,17 +1,19 @@
 //! `muster enroll` and `muster revoke`.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use ipnet::IpNet;
 use jiff::Timestamp;
 use muster_messages::permission::Party;
-use muster_messages::value::{CredentialName, SiteName};
+use muster_messages::value::{Address, CredentialName, Ip, MirrorUrl, SiteName};
 use serde_json::json;
 
-use crate::deployment::{Deployment, Issued, name_of};
+use super::serve::PRIVATE_RANGES;
+use crate::deployment::{Deployment, Installer, Issued, name_of};
 use crate::display;
 use crate::error::{Error, Result, Status};
-use crate::flags::{Common, Format, range};
+use crate::flags::{Common, Format, InventoryFlags, range};
 
 #[derive(clap::Args)]
 pub(super) struct FolderFlag {
@@ -50,8 +52,7 @@ impl Whom {
             (None, cluster) if self.nodes => Some(Party::Nodes(cluster.unwrap_or_default())),
             (other, cluster) => other.or(cluster.map(Party::Cluster)),
         };
-        let parties: std::collections::BTreeSet<_> =
-            first.into_iter().chain(self.sites.iter().cloned().map(Party::Site)).collect();
+        let parties: BTreeSet<_> = first.into_iter().chain(self.sites.iter().cloned().map(Party::Site)).collect();
         if parties.is_empty() {
             return Err(Error::bad_input(
                 "say for whom, with --cluster, --site, --nodes, --coordinator, --operator or --subscriber",
@@ -62,11 +63,12 @@ impl Whom {
 }
 
 #[derive(clap::Args)]
+#[command(mut_arg("inventory", |flag| flag.conflicts_with_all(["Whom", "out"])))]
 pub(crate) struct EnrollArgs {
     #[command(flatten)]
     whom: Whom,
-    /// An address range that the site may connect to; may be repeated [default: as before, else the private ones]
-    #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = range, requires = "sites")]
+    /// An address range that the site may connect to; may be repeated [default: around its hosts in the inventory, else as before, else the private ones]
+    #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = range, conflicts_with_all = ["coordinator", "operator", "subscriber"])]
     allow: Vec<IpNet>,
     /// How long it lasts [default: 730; for a person, 365]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=7300))]
@@ -75,8 +77,19 @@ pub(crate) struct EnrollArgs {
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
     /// List all credentials, and make none
-    #[arg(long, conflicts_with_all = ["Whom", "allow", "days", "out"])]
+    #[arg(long, conflicts_with_all = ["Whom", "allow", "days", "out", "inventory"])]
     list: bool,
+    /// For installers: the muster program for the sites' machines [default: this one]
+    #[arg(long, value_name = "FILE", requires = "inventory")]
+    binary: Option<PathBuf>,
+    /// Where they can download that program. With it, each site also gets user-data for cloud-init
+    #[arg(long, value_name = "URL", requires = "inventory")]
+    binary_url: Option<MirrorUrl>,
+    /// For installers: an SSH key for the agents, with no passphrase
+    #[arg(long, value_name = "FILE", requires = "inventory")]
+    identity: Option<PathBuf>,
+    #[command(flatten)]
+    inventory: InventoryFlags,
     #[command(flatten)]
     folder: FolderFlag,
 }
@@ -86,6 +99,12 @@ pub(super) fn enroll(args: &EnrollArgs, common: &Common) -> Result<Status> {
     if args.list {
         list(&deployment.authority.issued, common.output);
         return Ok(Status::Success);
+    }
+    if args.inventory.inventory.is_some() {
+        return equip(&mut deployment, args, common);
+    }
+    if !args.allow.is_empty() && args.whom.sites.is_empty() {
+        return Err(Error::bad_input("--allow is for a site; give --site or -i"));
     }
     let (parties, allow) = (args.whom.parties(common)?, args.allow.iter().map(ToString::to_string).collect());
     let (file, expires) = deployment.enroll(parties, args.days, allow, args.out.as_deref())?;
@@ -97,6 +116,58 @@ pub(super) fn enroll(args: &EnrollArgs, common: &Common) -> Result<Status> {
         format => display::document(format, &json!({"file": file.to_string_lossy(), "expires": expires})),
     }
     Ok(Status::Success)
+}
+
+fn equip(deployment: &mut Deployment, args: &EnrollArgs, common: &Common) -> Result<Status> {
+    let (mut sites, default) =
+        (BTreeMap::<SiteName, BTreeSet<String>>::new(), SiteName::from(&common.cluster().unwrap_or_default()));
+    for host in args.inventory.hosts(&[], None)? {
+        let ranges = if args.allow.is_empty() {
+            around(&host.address)
+        } else {
+            args.allow.iter().map(ToString::to_string).collect()
+        };
+        sites.entry(host.settings.reach.site.unwrap_or_else(|| default.clone())).or_default().extend(ranges);
+    }
+    let sites: Vec<_> =
+        sites.into_iter().map(|(site, ranges)| (site, ranges.into_iter().collect::<Vec<_>>())).collect();
+    let own = || {
+        std::env::current_exe()
+            .map_err(|error| Error::bad_input(format!("could not find this program ({error}); give --binary")))
+    };
+    let installer = Installer::new(
+        deployment,
+        &args.binary.clone().map_or_else(own, Ok)?,
+        args.binary_url.clone(),
+        args.identity.as_deref(),
+    )?;
+    let folders = deployment.equip(sites.clone(), args.days, &installer)?;
+
+    let rows: Vec<_> = sites
+        .iter()
+        .zip(folders)
+        .map(|((site, allow), folder)| Equipped { site, allow, folder: folder.display().to_string() })
+        .collect();
+    display::list(common.output, &rows, ["SITE", "ALLOWED", "FOLDER"], |row| {
+        [row.site.to_string(), row.allow.join(","), row.folder.clone()]
+    });
+    display::note("copy each folder to a machine in its site, and run `sh install.sh` there as root");
+    Ok(Status::Success)
+}
+
+#[derive(serde::Serialize)]
+struct Equipped<'a> {
+    site: &'a SiteName,
+    allow: &'a [String],
+    folder: String,
+}
+
+/// A private network's other addresses are likely the site's too. A name can't be looked up from here.
+fn around(address: &Address) -> Vec<String> {
+    let Ok(Ip(ip)) = address.parse() else { return PRIVATE_RANGES.map(str::to_owned).into() };
+    let is_private = PRIVATE_RANGES.iter().flat_map(|text| range(text)).any(|range| range.contains(&ip));
+    let network = IpNet::new(ip, if ip.is_ipv4() { 24 } else { 64 }).ok().filter(|_| is_private);
+    vec![network.unwrap_or(ip.into()).trunc().to_string()]
 }
 
 fn list(issued: &[Issued], format: Format) {

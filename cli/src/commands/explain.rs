@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use muster_messages::api::{ApiError, JobSummary, TaskStatus};
-use muster_messages::event::{Body, Event, Step, TaskState};
+use muster_messages::event::{Body, Event, Steer, Step, TaskState};
 use muster_messages::failure::Code;
 use muster_messages::stage::Milestone;
 use muster_messages::value::JobId;
@@ -20,6 +20,8 @@ const WHEN_ALL_IS_WELL: usize = 10;
 struct Explanation {
     #[serde(flatten)]
     summary: JobSummary,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    steers: Vec<Steer>,
     tasks: Vec<Story>,
 }
 
@@ -54,6 +56,9 @@ pub(super) async fn run(job: &JobId, target: Option<&str>, common: &Common) -> R
         )
     })?;
     let mut tasks: Vec<_> = tasks.into_iter().map(|task| Story { task, timeline: Vec::new() }).collect();
+    let steer =
+        |event: &Event| if let Body::JobSteered(steered) = &event.body { Some(steered.steer.clone()) } else { None };
+    let steers = events.iter().filter_map(steer).collect();
     for Event { time, body, .. } in events {
         if let Body::TaskChanged(change) = body
             && let Ok(position) = tasks.binary_search_by_key(&change.status.index, |story| story.task.index)
@@ -71,7 +76,7 @@ pub(super) async fn run(job: &JobId, target: Option<&str>, common: &Common) -> R
             });
         }
     }
-    let explanation = Explanation { summary: status.summary, tasks };
+    let explanation = Explanation { summary: status.summary, steers, tasks };
     match common.output {
         Format::Table => display::result(&explanation.text()),
         format => display::document(format, &explanation),
@@ -89,11 +94,22 @@ fn choose(mut tasks: Vec<TaskStatus>, target: Option<&str>) -> std::result::Resu
     target.filter(|_| tasks.is_empty()).map_or(Ok(tasks), Err)
 }
 
+fn asker(by: Option<&str>) -> String {
+    by.map(|name| format!(" from {name}")).unwrap_or_default()
+}
+
 impl Explanation {
     fn text(&self) -> String {
         let JobSummary { kind, cluster, created, .. } = &self.summary;
-        let mut lines =
-            vec![display::headline(&self.summary), format!("a {kind} on cluster {cluster}, accepted at {created:.0}")];
+        let mut lines = vec![
+            display::headline(&self.summary),
+            format!("a {kind} on cluster {cluster}, accepted at {created:.0}{}", asker(self.summary.by.as_deref())),
+        ];
+        lines.extend(
+            self.steers
+                .iter()
+                .map(|steer| format!("  {:>7}  {}", display::elapsed(*created, steer.at), display::steer(steer))),
+        );
         for Story { task, timeline } in &self.tasks {
             lines.extend([String::new(), format!("{} (site {}): {}", task.target, task.site, task.state)]);
             for Moment { time, attempt, word, message, .. } in timeline {

@@ -2,13 +2,13 @@
 
 use std::collections::HashSet;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_nats::connection::State;
 use futures::StreamExt;
 use muster_bus::During;
 use muster_messages::api::{JobStatus, JobSummary};
-use muster_messages::event::{Body, JobState};
+use muster_messages::event::{Action, Body, JobState};
 use muster_messages::job::Kind;
 use muster_messages::subject;
 use muster_messages::value::{JobId, Period};
@@ -21,6 +21,7 @@ use crate::flags::{Common, Format};
 use crate::service::Service;
 
 const FRAME: Duration = Duration::from_millis(100);
+const QUIET: Duration = Duration::from_secs(1);
 const OUTAGE_LIMIT: Duration = Duration::from_secs(60);
 
 pub(super) enum Ending {
@@ -36,7 +37,9 @@ pub(super) async fn watch(job: Option<JobId>, common: &Common) -> Result<Status>
             None => latest(client).await?,
         };
         if common.endpoint()?.is_none() && client.status(&job, None).await?.summary.ended.is_none() {
-            display::note("an embedded job moves only while its own command runs; if that has stopped, run it again");
+            display::note(
+                "an embedded job moves only while its own command runs; if that has stopped, `muster resume` goes on",
+            );
         }
         Ok(match follow(client, &job, common.output, None, common.timeout.unwrap_or(Period::MAX).duration()).await? {
             Ending::Ended(status) => status,
@@ -77,17 +80,21 @@ pub(super) async fn follow(
             }
         }
     }
+    if let Some(reason) = &status.summary.paused {
+        let hint = format!("`muster retry {job}` runs what failed again, and `muster resume {job}` goes on");
+        display::note(&display::printable(&format!("the job is paused: {reason}; {hint}")));
+    }
     Ok(Ending::Ended(verdict(&status)))
 }
 
 /// Shows a job's events from the first. `None` if the user interrupts that.
 pub(super) async fn to_its_end(client: &Client, job: &JobId, format: Format) -> Result<Option<JobStatus>> {
-    tokio::select! {
+    let has_ended = tokio::select! {
         followed = show_events(client, job, format) => followed?,
         () = interruption() => return Ok(None),
-    }
+    };
     // The last event is published just before the job is stored as ended.
-    client.status(job, Some(Period::seconds(10))).await.map(Some)
+    client.status(job, has_ended.then_some(Period::seconds(10))).await.map(Some)
 }
 
 pub(super) fn conclude(format: Format, status: &JobStatus) -> Status {
@@ -101,21 +108,31 @@ pub(super) fn verdict(status: &JobStatus) -> Status {
     if status.summary.state == JobState::Succeeded { Status::Success } else { Status::Failure }
 }
 
-async fn show_events(client: &Client, job: &JobId, format: Format) -> Result<()> {
+async fn is_at_rest(client: &Client, job: &JobId) -> bool {
+    let is_still =
+        |summary: JobSummary| summary.paused.is_some() && !summary.counts.keys().any(|state| state.is_under_way());
+    client.summary(job).await.is_ok_and(is_still)
+}
+
+/// Returns true when the job has ended, and false when it is paused with nothing under way.
+async fn show_events(client: &Client, job: &JobId, format: Format) -> Result<bool> {
     let (bus, status) = (&client.bus, client.status(job, None).await?);
     let cluster = status.summary.cluster.clone();
     let mut uploads = bus.client().subscribe(subject::progress(&cluster, job)).await.during("follow uploads")?;
     let mut events = client.follow_events(&cluster, job).await?;
     let mut progress = Progress::new(format, status);
-    let (mut seen, mut frames, mut connected_at) =
-        (HashSet::new(), tokio::time::interval(FRAME), std::time::Instant::now());
+    let (mut seen, mut frames, mut connected_at) = (HashSet::new(), tokio::time::interval(FRAME), Instant::now());
+    let (mut was_paused, mut heard_at) = (false, Instant::now());
     loop {
         tokio::select! {
             event = events.next() => match event {
                 Some(Ok(event)) if seen.insert(event.id.clone()) => {
                     progress.event(&event);
-                    if matches!(event.body, Body::JobEnded(_)) {
-                        return Ok(());
+                    heard_at = Instant::now();
+                    match &event.body {
+                        Body::JobEnded(_) => return Ok(true),
+                        Body::JobSteered(steered) => was_paused |= steered.steer.action == Action::Pause,
+                        _ => {}
                     }
                 }
                 Some(Ok(_repeated)) => {}
@@ -132,8 +149,14 @@ async fn show_events(client: &Client, job: &JobId, format: Format) -> Result<()>
             }
             _ = frames.tick() => progress.draw(),
         }
+        if was_paused && heard_at.elapsed() > QUIET {
+            if is_at_rest(client, job).await {
+                return Ok(false);
+            }
+            heard_at = Instant::now();
+        }
         if bus.client().connection_state() == State::Connected {
-            connected_at = std::time::Instant::now();
+            connected_at = Instant::now();
         } else if connected_at.elapsed() > OUTAGE_LIMIT {
             return Err(Error::unreachable(format!(
                 "NATS has been away for a minute; `muster watch {job}` picks the job up again"

@@ -86,7 +86,7 @@ async fn records(client: &Client) -> Result<Vec<HostRecord>> {
 /// The site of each target that the job logs in to, and its host where that is known beforehand.
 pub(super) async fn of(job: &Job, client: &Client) -> Result<Vec<(SiteName, Option<Host>)>> {
     let (sites, hosts): (_, Vec<_>) = match job {
-        Job::Join(join) => (BTreeMap::new(), (0..join.hosts.len()).map(|index| join.host(index)).collect()),
+        Job::Join(join) => (BTreeMap::new(), (0..join.hosts.len()).map(|index| job.host(index)).collect()),
         Job::Leave(leave) if !leave.settings.unreachable => {
             let is_of_cluster = |record: &HostRecord| match &job.common().cluster_uid {
                 Some(uid) => record.cluster_uid == *uid,

@@ -59,6 +59,7 @@ async fn start_agent(client: &Client, lane: &Lane, stats: StatsConfig, common: &
         sealing_key: state.site_key()?,
         clusters: vec![ClusterConfig::new(common.cluster().unwrap_or_default(), cluster, stats)?],
         site: None,
+        sources: Default::default(),
     };
     let agent = Agent::start(client.bus.clone(), config).await?;
     for _ in 0..100 {

@@ -5,12 +5,16 @@ use muster_messages::value::{CredentialName, LabelKey, LabelValue, Period, Runti
 
 use super::submit::{self, RunFlags};
 use crate::error::{Result, Status};
-use crate::flags::{self, Common, EntranceFlags, KeadmFlags, PreparationFlags, SourceFlags, pair};
+use crate::flags::{Common, EntranceFlags, InventoryFlags, KeadmFlags, PreparationFlags, SourceFlags, pair};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// The hosts. NAME is the Node's name [default: the host's own, in lower case]
-    #[arg(required = true, value_name = "[NAME=][USER@]HOST[:PORT]")]
+    #[arg(
+        required_unless_present = "inventory",
+        conflicts_with = "inventory",
+        value_name = "[NAME=][USER@]HOST[:PORT]"
+    )]
     hosts: Vec<String>,
     /// A label for the Nodes; may be repeated
     #[arg(long = "label", value_name = "K=V", value_parser = pair::<LabelKey, LabelValue>)]
@@ -18,7 +22,7 @@ pub(crate) struct Args {
     /// A taint for the Nodes, with kubeadm; may be repeated
     #[arg(long = "taint", value_name = "K=V:EFFECT")]
     taints: Vec<Taint>,
-    /// The site whose agents reach the hosts [default: named after the cluster]
+    /// The site whose agents reach the hosts [default: named after the cluster]; of an inventory with sites, only this one
     #[arg(long, value_name = "NAME")]
     site: Option<SiteName>,
     /// One of the agent's --ssh-credentials
@@ -36,8 +40,13 @@ pub(crate) struct Args {
     /// Install and configure what a host lacks: containerd, and the kubelet or what edgecore needs
     #[arg(long)]
     install: bool,
+    /// Log in even to a recorded host whose Node is Ready
+    #[arg(long)]
+    recheck: bool,
     #[command(flatten)]
     run: RunFlags,
+    #[command(flatten)]
+    inventory: InventoryFlags,
     #[command(flatten)]
     entrance: EntranceFlags,
     #[command(flatten)]
@@ -50,7 +59,7 @@ pub(crate) struct Args {
 
 pub(super) async fn run(args: Args, common: &Common) -> Result<Status> {
     let mut join = Join::default();
-    join.hosts = flags::targets(&args.hosts)?;
+    join.hosts = args.inventory.hosts(&args.hosts, args.site.as_ref())?;
 
     let defaults = &mut join.defaults;
     defaults.reach.site = args.site;
@@ -65,7 +74,7 @@ pub(super) async fn run(args: Args, common: &Common) -> Result<Status> {
     settings.approve_csrs = args.approve_csrs;
     settings.runtime_endpoint = args.runtime_endpoint;
 
-    settings.install = args.install;
+    (settings.install, settings.recheck) = (args.install, args.recheck);
     settings.preparation = args.preparation.read()?;
     args.keadm.apply_to(&mut settings.keadm);
 

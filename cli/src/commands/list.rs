@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use muster_messages::api::{AgentStatus, JobSummary};
-use muster_messages::event::JobState;
+use muster_messages::event::{Action, JobState};
 use muster_messages::job::Kind;
 use muster_messages::task::Role;
 use muster_messages::value::JobId;
@@ -36,7 +36,7 @@ pub(super) async fn job(job: &JobId, common: &Common) -> Result<Status> {
 }
 
 pub(super) async fn cancel(job: &JobId, common: &Common) -> Result<Status> {
-    let summary = Service::with(common, async |client| client.cancel(job).await).await?;
+    let summary = Service::with(common, async |client| client.steer(job, Action::Cancel).await).await?;
     if common.endpoint()?.is_none() && summary.kind == Kind::Join && summary.state == JobState::Cancelled {
         display::note(
             "if the job's own command has stopped, any bootstrap token of its lasts up to 15 minutes more; `kubeadm token list` shows them",

@@ -8,9 +8,11 @@ mod embedded;
 mod enroll;
 mod explain;
 mod follow;
+mod hostkeys;
 mod hosts;
 mod init;
 mod inquiry;
+mod inventory;
 mod join;
 mod leave;
 mod list;
@@ -20,13 +22,16 @@ mod nodes;
 mod offline;
 mod render;
 mod serve;
+mod steer;
 mod submit;
 
 use std::path::PathBuf;
 
 use clap::Subcommand;
+use muster_messages::event::Action;
 use muster_messages::value::JobId;
 
+pub(crate) use self::offline::read_bytes;
 use crate::error::{Error, Result, Status};
 use crate::flags::{Common, Format};
 
@@ -51,6 +56,8 @@ pub(crate) enum Command {
     Submit(Box<submit::Args>),
     /// Check a job file, offline
     Validate(offline::JobFile),
+    /// Show an inventory as it is read, offline
+    Inventory(inventory::Args),
     /// Print the JSON Schema of job files
     Schema,
     /// List jobs, or show one job's targets
@@ -70,6 +77,15 @@ pub(crate) enum Command {
         /// A target or a Node's name [default: those that did not succeed]
         target: Option<String>,
     },
+    /// Let no further target of a job start
+    Pause {
+        /// The job
+        job: JobId,
+    },
+    /// Go on with a job that is paused, or whose embedded command has stopped
+    Resume(Box<steer::Args>),
+    /// Run a job's targets that failed again, and only those
+    Retry(Box<steer::Args>),
     /// Cancel a job; a join that has started on a host runs to its end
     Cancel {
         /// The job
@@ -84,6 +100,8 @@ pub(crate) enum Command {
         #[command(subcommand)]
         action: Option<hosts::Action>,
     },
+    /// Read hosts' SSH keys through their sites' agents, and pin them
+    Hostkeys(hostkeys::Args),
     /// List the kubelets' pending CSRs, and why each is pending
     Csrs,
     /// Check the broker, the agents and the cluster
@@ -96,7 +114,7 @@ pub(crate) enum Command {
     Agent(Box<serve::AgentArgs>),
     /// Make a deployment: NATS's configuration, keys and the first credentials
     Init(init::Args),
-    /// Make the credentials of a cluster's, a site's or the node agents, or of a person
+    /// Make the credentials of a cluster's, a site's or the node agents, or of a person; or for each site of an inventory, an installer
     Enroll(enroll::EnrollArgs),
     /// Cut such credentials off
     Revoke(enroll::RevokeArgs),
@@ -136,6 +154,11 @@ impl Command {
             Self::Jobs { job: Some(job) } => list::job(&job, common).await,
             Self::Watch { job } => follow::watch(job, common).await,
             Self::Cancel { job } => list::cancel(&job, common).await,
+            Self::Pause { job } => steer::pause(&job, common).await,
+            Self::Resume(args) => steer::go_on(Action::Resume, &args, common).await,
+            Self::Retry(args) => steer::go_on(Action::Retry, &args, common).await,
+            Self::Inventory(args) => inventory::run(&args, common),
+            Self::Hostkeys(args) => hostkeys::run(args, common).await,
             Self::Agents => list::agents(common).await,
             Self::Explain { job, target } => explain::run(&job, target.as_deref(), common).await,
             Self::Hosts { action } => hosts::run(action, common).await,

@@ -10,7 +10,7 @@ use crate::display;
 use crate::error::{Error, Result, Status, with_file};
 use crate::flags::{Common, Format};
 
-/// Far more than any job that a NATS message can carry.
+/// Far more than the largest job or inventory.
 const LARGEST_FILE: u64 = 64 << 20;
 
 #[derive(clap::Args)]
@@ -31,14 +31,14 @@ pub(super) fn read_job(file: &Path) -> Result<Job> {
 }
 
 /// `-` is standard input.
-pub(super) fn read_bytes(file: &Path) -> Result<Vec<u8>> {
+pub(crate) fn read_bytes(file: &Path) -> Result<Vec<u8>> {
     let source: Box<dyn Read> = match file.to_str() {
         Some("-") => Box::new(std::io::stdin()),
         _ => Box::new(std::fs::File::open(file).map_err(with_file(file))?),
     };
     let mut bytes = Vec::new();
     if source.take(LARGEST_FILE).read_to_end(&mut bytes).map_err(with_file(file))? as u64 == LARGEST_FILE {
-        return Err(Error::bad_input(format!("{} is 64 MiB or more, too large for a job", file.display())));
+        return Err(Error::bad_input(format!("{} is 64 MiB or more, too large to read", file.display())));
     }
     Ok(bytes)
 }

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::num::NonZeroU16;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use muster_messages::api::{AgentStatus, ApiError, Submitted};
 use muster_messages::check::Waiver;
-use muster_messages::job::{Job, Kind, Monitor};
+use muster_messages::job::{Job, Kind, Monitor, Rollout};
 use muster_messages::task::{Lane, Role};
-use muster_messages::value::{ClusterName, IdempotencyKey};
+use muster_messages::value::{ClusterName, IdempotencyKey, JobId};
 
 use super::follow::{self, Ending};
 use super::offline::JobFile;
@@ -17,7 +17,7 @@ use super::{apply, embedded, hosts, logs};
 use crate::client::Client;
 use crate::display;
 use crate::error::{Error, Result, Status};
-use crate::flags::{Common, Format, SourceFlags, SshFlags, sealing_key};
+use crate::flags::{Common, Format, RolloutFlags, SourceFlags, SshFlags, sealing_key};
 use crate::service::Service;
 
 #[derive(clap::Args)]
@@ -45,6 +45,8 @@ pub(super) struct RunFlags {
     #[command(flatten)]
     job: JobFlags,
     #[command(flatten)]
+    rollout: RolloutFlags,
+    #[command(flatten)]
     pub(super) ssh: SshFlags,
     /// Where logs go.
     #[arg(skip)]
@@ -64,7 +66,15 @@ pub(super) struct JobFlags {
 
 impl From<JobFlags> for RunFlags {
     fn from(job: JobFlags) -> Self {
-        Self { job, dry_run: false, waive: Vec::new(), concurrency: None, ssh: SshFlags::default(), out: None }
+        Self {
+            job,
+            dry_run: false,
+            waive: Vec::new(),
+            concurrency: None,
+            rollout: RolloutFlags::default(),
+            ssh: SshFlags::default(),
+            out: None,
+        }
     }
 }
 
@@ -108,6 +118,7 @@ impl RunFlags {
         fields.timeout = common.timeout.or(fields.timeout);
         fields.concurrency = self.concurrency.or(fields.concurrency);
         fields.idempotency_key = self.job.idempotency_key.clone().or(fields.idempotency_key.take());
+        fields.rollout = Rollout::from(&self.rollout).or(&fields.rollout);
         fields.dry_run |= self.dry_run;
         fields.waive.extend(self.waive.clone());
         let defaults = match job {
@@ -143,7 +154,7 @@ async fn through_service(mut job: Job, client: &Client, flags: &RunFlags, common
         display::note(&format!("warning: site {site} has no agent online, so nothing is probed for now"));
     }
     if !hosts.is_empty() {
-        flags.ssh.carry_in(&mut job, &hosts, &agents)?;
+        flags.ssh.carry_in(&mut job, &hosts, &agents, &client.list("keys").await?)?;
     }
     let submitted = client.submit(&job, &Lane::shared()).await?;
     if flags.job.detach {
@@ -155,7 +166,7 @@ async fn through_service(mut job: Job, client: &Client, flags: &RunFlags, common
     }
     let hint =
         format!("the job goes on: `muster watch {0}` follows it, and `muster cancel {0}` stops it", submitted.job);
-    see_through(client, &job, &submitted, flags, common, &hint).await
+    see_through(client, &submitted, flags, common, &hint).await
 }
 
 /// The cluster that was named, else the service's only one.
@@ -179,32 +190,39 @@ pub(super) fn choose_cluster(named: Option<ClusterName>, agents: &[AgentStatus])
 
 pub(super) async fn see_through(
     client: &Client,
-    job: &Job,
     submitted: &Submitted,
     flags: &RunFlags,
     common: &Common,
     hint: &str,
 ) -> Result<Status> {
-    /// A coordinator that is there ends the job well within this of its timeout.
-    const OVERDUE: Duration = Duration::from_secs(60);
     if submitted.repeated {
         display::note(&format!("this is the job {}, submitted earlier", submitted.job));
     }
-    match follow::follow(
-        client,
-        &submitted.job,
-        common.output,
-        flags.out.as_deref(),
-        job.timeout().duration() + OVERDUE,
-    )
-    .await?
-    {
+    until_it_rests(client, &submitted.job, flags.out.as_deref(), common, hint).await
+}
+
+/// Follows a job until it has ended, or is paused with nothing under way.
+pub(super) async fn until_it_rests(
+    client: &Client,
+    job: &JobId,
+    out: Option<&Path>,
+    common: &Common,
+    hint: &str,
+) -> Result<Status> {
+    /// A coordinator that is there ends the job well within this of its deadline.
+    const OVERDUE: Duration = Duration::from_secs(120);
+    let summary = client.summary(job).await?;
+    let left = summary
+        .deadline
+        .and_then(|end| Duration::try_from(end.duration_since(jiff::Timestamp::now())).ok())
+        .unwrap_or_default();
+    match follow::follow(client, job, common.output, out, left + OVERDUE).await? {
         Ending::Ended(status) => Ok(status),
         Ending::OutOfTime => {
             Err(Error::unreachable(format!("no coordinator has ended the job, whose time is up; {hint}")))
         }
         Ending::Interrupted => {
-            let cordon = if job.kind() == Kind::Leave { "; a Node that was being drained is cordoned" } else { "" };
+            let cordon = if summary.kind == Kind::Leave { "; a Node that was being drained is cordoned" } else { "" };
             display::note(&format!("interrupted{cordon}; {hint}"));
             Ok(Status::Interrupted)
         }

@@ -1,6 +1,7 @@
 //! The folder that `muster init` makes. Each of its sub-folders goes to another machine or person.
 
 mod authority;
+mod installer;
 mod tls;
 
 use std::fs::File;
@@ -11,10 +12,13 @@ use muster_messages::permission::Party;
 use serde_json::Value;
 
 pub(crate) use authority::{Authority, Issued, name_of};
+pub(crate) use installer::Installer;
 
 use crate::error::{Error, Result, with_file};
 use crate::state::make_private;
 
+const AGENT_DAYS: u16 = 730;
+const PERSON_DAYS: u16 = 365;
 const AUTHORITY: &str = "authority/authority.json";
 
 /// An open deployment. Only one process at a time has it.
@@ -101,7 +105,7 @@ impl Deployment {
         let (name, is_person) =
             (Self::file_of(&parties), matches!(parties[..], [Party::Operator(_) | Party::Subscriber(_)]));
         let (text, expires) =
-            self.authority.issue(parties, days.unwrap_or(if is_person { 365 } else { 730 }), allow)?;
+            self.authority.issue(parties, days.unwrap_or(if is_person { PERSON_DAYS } else { AGENT_DAYS }), allow)?;
         // The record comes first, or there could be credentials that can't be revoked.
         self.save()?;
         match out {

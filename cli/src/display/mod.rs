@@ -1,6 +1,7 @@
 //! All that the CLI prints. Results go to standard output; progress and logs go to standard error.
 
 mod findings;
+mod fleet;
 mod live;
 mod nodes;
 mod progress;
@@ -13,7 +14,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use indicatif::MultiProgress;
 use jiff::Timestamp;
-use muster_messages::event::{Step, TaskEvent, TaskState};
+use muster_messages::event::{Steer, Step, TaskEvent, TaskState};
 use muster_messages::value::{ClusterName, Managed};
 use serde::Serialize;
 use tracing::level_filters::LevelFilter;
@@ -97,6 +98,13 @@ pub(crate) fn printable(text: &str) -> String {
 /// A cluster's name, with the one that is reached through it.
 pub(crate) fn place(cluster: &ClusterName, managed: Option<&Managed>) -> String {
     managed.map_or_else(|| cluster.to_string(), |managed| format!("{cluster} ({managed})"))
+}
+
+pub(crate) fn steer(Steer { action, by, reason, .. }: &Steer) -> String {
+    printable(&match (reason, by) {
+        (Some(reason), _) => format!("{action}: {reason}"),
+        (None, by) => format!("{action}, asked by {}", by.as_deref().unwrap_or("someone")),
+    })
 }
 
 pub(crate) fn count(number: usize, noun: &str) -> String {

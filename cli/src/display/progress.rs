@@ -41,6 +41,10 @@ impl Progress {
                 }
                 live.update(change.status.clone());
             }
+            (Self::Live(live), Body::JobSteered(steered)) => live.steer(&steered.steer),
+            (Self::Plain { .. }, Body::JobSteered(steered)) => {
+                note(&format!("job {}: {}", steered.job, super::steer(&steered.steer)))
+            }
             (Self::Plain { .. }, Body::JobAccepted(job)) => {
                 note(&format!(
                     "job {}: {} of {}, cluster {}",

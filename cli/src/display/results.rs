@@ -1,16 +1,21 @@
 //! Results, as tables or as JSON.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::io::IsTerminal;
 
 use comfy_table::{Table, presets};
 use jiff::Timestamp;
 use muster_messages::api::{JobStatus, JobSummary, TaskStatus};
-use muster_messages::check::Check;
+use muster_messages::check::{Check, Outcome};
 use muster_messages::failure::Failure;
+use muster_messages::job::Kind;
 use serde::Serialize;
 
-use super::{document, elapsed, findings, printable, result, stage, tally};
+use super::{document, elapsed, findings, fleet, printable, result, stage, tally};
 use crate::flags::Format;
+
+/// With more targets than this, failures are grouped by their code.
+const FLEET: usize = 50;
 
 pub(crate) fn list<T: Serialize, const N: usize>(
     format: Format,
@@ -35,7 +40,7 @@ pub(super) fn table(header: &[&str], rows: impl Iterator<Item: IntoIterator<Item
 
 pub(crate) fn headline(job: &JobSummary) -> String {
     let time = elapsed(job.created, job.ended.unwrap_or_else(Timestamp::now));
-    let how_long = if job.ended.is_some() { "after" } else { "for" };
+    let how_long = if job.ended.is_some() || job.paused.is_some() { "after" } else { "for" };
     let what = if job.dry_run { "dry run" } else { "job" };
     format!("{what} {} {} {how_long} {time}: {}", job.job, job.state, tally(&job.counts))
 }
@@ -45,8 +50,39 @@ pub(crate) fn job(format: Format, status: &JobStatus) {
         return document(format, status);
     }
     status.tasks.iter().flat_map(|task| &task.list).for_each(|list| super::nodes(format, list, false));
-    list(format, &status.tasks, ["TARGET", "NODE", "STATE", "TIME", "DETAIL"], row);
-    // A fleet's hosts mostly have the same to say, which is then said once.
+    let is_fleet = status.tasks.len() > FLEET;
+    if is_fleet && std::io::stdout().is_terminal() && status.summary.kind != Kind::HostKeys {
+        result(&format!("`muster jobs {} | less` lists every target", status.summary.job));
+    } else {
+        list(format, &status.tasks, ["TARGET", "NODE", "STATE", "TIME", "DETAIL"], row);
+    }
+    if is_fleet {
+        by_cause(status)
+    } else {
+        by_findings(status)
+    }
+    fleet::offline(&status.tasks).iter().for_each(|line| result(&format!("\n{line}")));
+    result(&format!("\n{}", headline(&status.summary)));
+}
+
+fn by_cause(status: &JobStatus) {
+    for cause in fleet::causes(&status.tasks) {
+        result(&format!("\n{}\n  for {}:", fleet::cause_line(&cause), printable(&cause.1[0].target)));
+        findings(cause.1[0]).iter().for_each(|line| result(&printable(line)));
+    }
+    let mut warned = BTreeMap::<_, Vec<_>>::new();
+    for (check, task) in status.tasks.iter().flat_map(|task| task.checks.iter().map(move |check| (check, task))) {
+        if matches!(check.outcome, Outcome::Warning | Outcome::Waived) {
+            warned.entry(&check.code).or_default().push(&*task.target);
+        }
+    }
+    for (code, targets) in warned {
+        result(&printable(&format!("{} warned of {code}: {}", targets.len(), fleet::some(targets.into_iter(), 3))));
+    }
+}
+
+fn by_findings(status: &JobStatus) {
+    // Hosts mostly have the same to say, which is then said once.
     let mut groups: Vec<(Vec<String>, Vec<&str>)> = Vec::new();
     let mut positions = HashMap::new();
     for (task, lines) in status.tasks.iter().map(|task| (task, findings(task))).filter(|(_, lines)| !lines.is_empty()) {
@@ -58,7 +94,6 @@ pub(crate) fn job(format: Format, status: &JobStatus) {
         result(&format!("\n{}:", targets.join(", ")));
         lines.iter().for_each(|line| result(&printable(line)));
     }
-    result(&format!("\n{}", headline(&status.summary)));
 }
 
 /// The job, where JSON has a further list under `key` in each task.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use muster_messages::api::AgentStatus;
+use muster_messages::api::{AgentStatus, RoleKey};
 use muster_messages::job::{Host, Job, Means};
 use muster_messages::task::Role;
 use muster_messages::ticket::{SealedCredential, Secret};
@@ -32,11 +32,12 @@ impl SshFlags {
         job: &mut Job,
         hosts: &[(SiteName, Option<Host>)],
         agents: &[AgentStatus],
+        remembered: &[RoleKey],
     ) -> Result<()> {
         if let Some(flag) = self.agents_own() {
             return Err(agents_own(flag));
         }
-        self.seal_credential(job, hosts, agents)?;
+        self.seal_credential(job, hosts, agents, remembered)?;
         let (accept_new, keys): (_, Vec<_>) = match job {
             Job::Join(join) => (
                 &mut join.settings.accept_new_host_keys,
@@ -65,7 +66,13 @@ impl SshFlags {
     }
 
     /// Only what the user named leaves this machine, never the usual keys in ~/.ssh.
-    fn seal_credential(&self, job: &mut Job, hosts: &[(SiteName, Option<Host>)], agents: &[AgentStatus]) -> Result<()> {
+    fn seal_credential(
+        &self,
+        job: &mut Job,
+        hosts: &[(SiteName, Option<Host>)],
+        agents: &[AgentStatus],
+        remembered: &[RoleKey],
+    ) -> Result<()> {
         let (keys, password) = (self.unlocked_keys()?, self.password()?);
         if keys.is_empty() && password.is_none() {
             return Ok(());
@@ -76,10 +83,18 @@ impl SshFlags {
         let needing =
             hosts.iter().filter(|(_, host)| host.as_ref().is_none_or(|host| host.settings.reach.credential.is_none()));
         for site in needing.map(|(site, _)| site.clone()).collect::<BTreeSet<_>>() {
-            let sealed = muster_bus::seal(
-                sealing_key(&Role::Site(site.clone()), agents.iter().filter(|agent| !agent.embedded))?,
-                &credential,
-            )?;
+            let (role, service) = (Role::Site(site.clone()), agents.iter().filter(|agent| !agent.embedded));
+            let key = match remembered.iter().rfind(|known| known.role == role) {
+                _ if service.clone().any(|agent| agent.role == role) => sealing_key(&role, service)?,
+                Some(known) => &known.key,
+                None => {
+                    let fix = "leave the site out, or give its agent the key and leave out --identity";
+                    return Err(Error::unreachable(format!(
+                        "no agent of {role} is known, so a secret can't be encrypted to it; {fix}"
+                    )));
+                }
+            };
+            let sealed = muster_bus::seal(key, &credential)?;
             job.common_mut().sealed_credentials.insert(site, sealed);
         }
         Ok(())

@@ -3,9 +3,11 @@
 mod carry;
 mod credentials;
 mod entrance;
+mod inventory;
 mod nats;
 mod place;
 mod preparation;
+mod rollout;
 mod site;
 mod ssh;
 mod stats;
@@ -21,13 +23,15 @@ use muster_messages::value::{ClusterName, Period};
 
 pub(crate) use carry::sealing_key;
 pub(crate) use entrance::{EntranceFlags, KeadmFlags};
+pub(crate) use inventory::InventoryFlags;
 pub(crate) use preparation::PreparationFlags;
+pub(crate) use rollout::RolloutFlags;
 pub(crate) use site::{SiteFlags, SourceFlags};
-pub(crate) use ssh::SshFlags;
+pub(crate) use ssh::{SshFlags, local_user};
 pub(crate) use stats::KubeletFlags;
 
 use self::nats::NatsFlags;
-use self::place::PlaceFlags;
+pub(crate) use self::place::PlaceFlags;
 use crate::error::Result;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]

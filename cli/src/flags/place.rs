@@ -7,9 +7,12 @@ use clap::Args;
 use muster_cluster::{Cluster, Connector, Source};
 use muster_messages::value::{ClusterName, Managed, MemberName, Workload};
 
+use serde::{Deserialize, Serialize};
+
 use crate::error::{Error, Result};
 
-#[derive(Args)]
+#[derive(Args, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct PlaceFlags {
     /// The cluster's name [default: the service's only cluster, else "default"]
     #[arg(long = "cluster", global = true, value_name = "NAME")]
@@ -38,6 +41,12 @@ impl PlaceFlags {
 
     pub(crate) fn managed(&self) -> Option<Managed> {
         self.workloads.first().cloned().map(Managed::Workload).or(self.members.first().cloned().map(Managed::Member))
+    }
+
+    /// The same, without leaning on `KUBECONFIG` if that names one file.
+    pub(crate) fn settled(&self) -> Self {
+        let only = <[PathBuf; 1]>::try_from(self.source().files()).ok().map(|[file]| file);
+        Self { kubeconfig: only, ..self.clone() }
     }
 
     pub(crate) fn source(&self) -> Source {

@@ -9,12 +9,15 @@ use muster_agent::Access;
 use muster_messages::value::UserName;
 use muster_ssh::{Credential, Destination, Key, Keyring, KnownHosts, Setup, SshConfig};
 use secrecy::SecretString;
+use serde::{Deserialize, Serialize};
 
 use super::credentials;
 use crate::error::{Error, Result, with_file};
 use crate::prompt;
 
-#[derive(Args, Default)]
+// No secret is among them, so an embedded job saves them for `resume`.
+#[derive(Args, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 #[command(next_help_heading = "Reaching hosts")]
 pub(crate) struct SshFlags {
     /// The SSH user for hosts that name none [default: as in ssh_config, else your own]
@@ -127,7 +130,7 @@ impl SshFlags {
 }
 
 /// Containers and cron often set neither variable.
-fn local_user() -> String {
+pub(crate) fn local_user() -> String {
     let from_id = || String::from_utf8(std::process::Command::new("id").arg("-un").output().ok()?.stdout).ok();
     let name = ["USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok()).or_else(from_id);
     name.map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).unwrap_or("root".into())

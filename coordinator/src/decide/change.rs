@@ -5,10 +5,10 @@ use muster_messages::call::{LEASE, Report};
 use muster_messages::event::{Body, Event, Step, TaskEvent, TaskState};
 use muster_messages::failure::Failure;
 use muster_messages::job::Kind;
-use muster_messages::stage::Milestone;
+use muster_messages::stage::{Milestone, Stage};
 use muster_messages::task::{Attempt, TaskId};
 use muster_messages::transfer::Transfer;
-use muster_messages::value::{Period, TransferId};
+use muster_messages::value::{NodeName, Period, TransferId};
 
 use super::task::{Claim, Watch};
 use super::{Caller, Input, JobRecord, TaskRecord, ending};
@@ -29,8 +29,10 @@ impl Change<'_> {
         let unclaimed = task.claim.is_none();
         let holds = |caller: &Caller| caller.holder.is_some() && task.standing(caller).is_live();
         match input {
-            Input::Queue if self.job.job.kind() == Kind::Monitor => self.start_following(),
-            Input::Queue if unclaimed => self.queue(),
+            Input::Queue(_) if self.job.job.kind() == Kind::Monitor => self.start_following(),
+            Input::Queue(wave) if unclaimed => self.queue(*wave),
+            Input::Recognise(name) if task.status.started.is_none() && unclaimed => self.recognise(name),
+            Input::Reopen if self.job.is_to_retry(task) => self.reopen(),
             Input::Wait(reason) if unclaimed => self.enter(TaskState::Waiting, None, reason),
             Input::Defer if unclaimed => self.enter(TaskState::Pending, None, "waiting for its turn"),
             Input::Lapse if task.claim.as_ref().is_some_and(|claim| claim.until <= self.now) => {
@@ -49,7 +51,25 @@ impl Change<'_> {
         }
     }
 
-    fn queue(&mut self) {
+    fn recognise(&mut self, name: &NodeName) {
+        let status = &mut self.task.status;
+        (status.node, status.stage, status.started) = (Some(name.clone()), Some(Stage::Ready), Some(self.now));
+        status.message = format!("already joined; the Node {name} is Ready");
+        self.finish(TaskState::Succeeded);
+    }
+
+    /// Its wave and its watch stay, since the watch may have tokens to delete.
+    fn reopen(&mut self) {
+        let status = &mut self.task.status;
+        self.task.reopened = Some((status.attempt, self.now));
+        (status.attempt, status.changed, status.checks) = (status.attempt + 1, false, Vec::new());
+        (status.failure, status.started, status.ended, status.stage, status.output) = Default::default();
+        (self.task.offered, self.task.trail) = Default::default();
+        self.enter(TaskState::Pending, None, "to be retried");
+    }
+
+    fn queue(&mut self, wave: Option<u32>) {
+        self.task.status.wave = self.task.status.wave.or(wave);
         self.task.offered = true;
         self.enter(
             TaskState::Queued,
@@ -60,8 +80,9 @@ impl Change<'_> {
 
     fn claim(&mut self, caller: &Caller, agent: &str) {
         let Some(holder) = caller.holder.clone() else { return };
+        let is_barred = self.job.is_cancelled() || self.job.holds_back(&self.task);
         let status = &mut self.task.status;
-        if status.state == TaskState::Queued && status.attempt == caller.attempt && !self.job.cancelled {
+        if status.state == TaskState::Queued && status.attempt == caller.attempt && !is_barred {
             status.started.get_or_insert(self.now);
             status.checks.clear();
             self.task.claim = Some(Claim { holder, agent: agent.to_owned(), until: LEASE.after(self.now) });
@@ -100,6 +121,12 @@ impl Change<'_> {
             Report::Rendered { message, sealed } if running && self.job.job.kind() == Kind::Render => {
                 (self.task.status.message, self.task.user_data) = (message.clone(), sealed.clone());
                 self.finish(TaskState::Succeeded);
+            }
+            Report::Scanned(key) if running && self.job.job.kind() == Kind::HostKeys => {
+                self.task.status.host_key = Some(key.clone());
+                self.task.status.message =
+                    format!("{} {}", if may_change { "pinned" } else { "has" }, key.fingerprint());
+                self.finish(if may_change { TaskState::Succeeded } else { TaskState::Planned });
             }
             Report::Listed(list) if running && self.job.job.kind() == Kind::Nodes => {
                 let ready = list.nodes.iter().filter(|node| node.ready).count();
@@ -154,7 +181,7 @@ impl Change<'_> {
 
     /// Ends the attempt and opens the next, which the scheduler will queue.
     fn retry(&mut self, what_happened: &str) {
-        if self.task.status.attempt >= MAX_ATTEMPTS {
+        if self.task.status.attempt >= MAX_ATTEMPTS + self.task.reopened.map_or(0, |(attempt, _)| attempt) {
             return self.end(ending::abandoned(&self.task));
         }
         let agent = self.task.claim.take().map_or_else(|| "its agent".to_owned(), |claim| claim.agent);

@@ -51,7 +51,13 @@ pub(super) fn expired(task: &TaskRecord, job: &JobRecord, now: Timestamp) -> (Ta
     if let Some(watch) = task.watch.as_ref().filter(|_| status.state == TaskState::Verifying) {
         return without_ready_node(watch, task.trail.sighting.as_ref());
     }
-    let message = format!("the job's timeout of {} passed; last: {}", job.job.timeout(), status.message);
+    let limit = job
+        .job
+        .common()
+        .rollout
+        .deadline
+        .map_or_else(|| format!("timeout of {}", job.job.timeout()), |_| "deadline".to_owned());
+    let message = format!("the job's {limit} passed; last: {}", status.message);
     let (state, fix) = match status.state {
         _ if status.changed => (TaskState::Unknown, RUN_AGAIN),
         TaskState::Waiting => {

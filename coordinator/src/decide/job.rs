@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use muster_messages::api::JobSummary;
-use muster_messages::event::{JobState, TaskState};
+use muster_messages::event::{Action, JobState, Steer, TaskState};
 use muster_messages::host::{HostRecord, Machine, Route};
 use muster_messages::job::{Job, Means, Reach, Target};
 use muster_messages::task::{Lane, Queue, Role, TaskId};
@@ -13,6 +13,9 @@ use muster_messages::value::{ClusterName, JobId, Managed, NodeName, SiteName};
 use serde::{Deserialize, Serialize};
 
 use super::TaskRecord;
+
+/// They must fit the job's one message.
+const MOST_STEERS: usize = 250;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct JobRecord {
@@ -27,14 +30,71 @@ pub(crate) struct JobRecord {
     other_uids: BTreeMap<ClusterName, String>,
     /// The sites that host records named for the job's nodes when it was accepted.
     pub(crate) recorded_sites: BTreeMap<NodeName, SiteName>,
-    pub(crate) cancelled: bool,
-    /// Set once every task has ended and every event is published.
+    /// Set if the job's hosts are stored apart from it.
+    pub(crate) annex: Option<Annex>,
+    pub(crate) by: Option<String>,
+    /// Oldest first. Each is also an event.
+    pub(crate) steers: Vec<Steer>,
+    /// Set once every task has ended, after which the job can't be steered.
+    pub(crate) is_closing: bool,
+    /// Set once every event is published, too.
     pub(crate) outcome: Option<JobSummary>,
 }
 
+/// Names the parts that hold a job's hosts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Annex {
+    pub(crate) sha256: String,
+    pub(crate) parts: usize,
+}
+
 impl JobRecord {
+    /// For a job that is accepted, or taken up again, `now`.
+    pub(crate) fn deadline_of(job: &Job, now: Timestamp) -> Timestamp {
+        let rollout = &job.common().rollout;
+        rollout
+            .deadline
+            .map_or_else(|| job.timeout().after(rollout.start_at.map_or(now, |start| now.max(start.0))), |end| end.0)
+    }
+
+    pub(crate) fn last(&self, action: Action) -> Option<Timestamp> {
+        self.steers.iter().rfind(|steer| steer.action == action).map(|steer| steer.at)
+    }
+
+    pub(crate) fn is_cancelled(&self) -> bool {
+        self.last(Action::Cancel).is_some()
+    }
+
+    /// The pause that is in force.
+    pub(crate) fn pause(&self) -> Option<&Steer> {
+        self.steers.iter().rfind(|steer| steer.action != Action::Retry).filter(|steer| steer.action == Action::Pause)
+    }
+
+    /// What would change nothing is not recorded.
+    pub(crate) fn steer(&mut self, steer: Steer) {
+        let is_news = match steer.action {
+            _ if self.is_closing || self.is_cancelled() => false,
+            Action::Cancel => true,
+            _ if self.steers.len() >= MOST_STEERS => false,
+            Action::Pause => self.pause().is_none(),
+            Action::Resume => self.pause().is_some(),
+            _ => true,
+        };
+        self.steers.extend(is_news.then_some(steer));
+    }
+
+    /// Whether the task failed before the last request to retry.
+    pub(crate) fn is_to_retry(&self, task: &TaskRecord) -> bool {
+        task.status.state.went_wrong() && task.status.ended <= self.last(Action::Retry) && !self.is_cancelled()
+    }
+
+    /// A pause lets through what has touched its host, and what is retried during it.
+    pub(crate) fn holds_back(&self, task: &TaskRecord) -> bool {
+        self.pause().is_some_and(|pause| !task.status.changed && task.reopened.is_none_or(|(_, at)| at < pause.at))
+    }
+
     pub(crate) fn new(id: JobId, job: Job, lane: Lane, now: Timestamp) -> Self {
-        let (deadline, cluster_uid) = (job.timeout().after(now), job.common().cluster_uid.clone());
+        let (deadline, cluster_uid) = (Self::deadline_of(&job, now), job.common().cluster_uid.clone());
         let (other_uids, recorded_sites) = Default::default();
         Self {
             id,
@@ -45,7 +105,10 @@ impl JobRecord {
             cluster_uid,
             other_uids,
             recorded_sites,
-            cancelled: false,
+            annex: None,
+            by: None,
+            steers: Vec::new(),
+            is_closing: false,
             outcome: None,
         }
     }
@@ -79,6 +142,7 @@ impl JobRecord {
     pub(crate) fn destination(&self, index: usize) -> Option<(ClusterName, Option<Managed>)> {
         match &self.job {
             Job::Apply(apply) => apply.destinations().into_iter().nth(index),
+            Job::HostKeys(_) => None,
             Job::Logs(logs) if logs.sources.get(index)?.means == Means::Ssh => None,
             job => Some((job.cluster(), job.common().managed.clone())),
         }
@@ -104,9 +168,11 @@ impl JobRecord {
         for task in tasks {
             *counts.entry(task.status.state).or_default() += 1;
         }
+        let is_open = tasks.iter().any(|task| !task.status.state.has_ended() || self.is_to_retry(task));
         let state = match () {
-            () if !counts.keys().all(|state| state.has_ended()) => JobState::Running,
-            () if self.cancelled && counts.contains_key(&TaskState::Cancelled) => JobState::Cancelled,
+            () if is_open && self.pause().is_some() => JobState::Paused,
+            () if is_open => JobState::Running,
+            () if self.is_cancelled() && counts.contains_key(&TaskState::Cancelled) => JobState::Cancelled,
             () if counts.keys().all(|state| state.went_well()) => JobState::Succeeded,
             () => JobState::Failed,
         };
@@ -118,9 +184,16 @@ impl JobRecord {
             dry_run: self.is_dry_run(),
             state,
             created: self.created,
-            ended: tasks.iter().filter_map(|task| task.status.ended).max().filter(|_| state != JobState::Running),
+            ended: tasks.iter().filter_map(|task| task.status.ended).max().filter(|_| !is_open),
             targets: tasks.len(),
             counts,
+            by: self.by.clone(),
+            paused: self.pause().filter(|_| is_open).map(|Steer { by, reason, .. }| {
+                reason.clone().unwrap_or_else(|| format!("{} has paused it", by.as_deref().unwrap_or("someone")))
+            }),
+            deadline: Some(self.deadline),
+            cluster_uid: self.cluster_uid.clone(),
+            lane: Some(self.lane.clone()).filter(|lane| !lane.is_shared()),
         }
     }
 
@@ -131,7 +204,7 @@ impl JobRecord {
     /// The record that the join at `index` wants for the machine that it found.
     pub(crate) fn host_record(&self, index: usize, site: &SiteName, machine: &Machine) -> Option<HostRecord> {
         let Job::Join(join) = &self.job else { return None };
-        let host = join.host(index)?;
+        let host = self.job.host(index)?;
         let Reach { user, port, credential, .. } = host.settings.reach;
         Some(HostRecord {
             cluster: self.job.cluster(),

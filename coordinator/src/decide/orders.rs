@@ -15,7 +15,7 @@ impl JobRecord {
         let (index, site) = (task.status.index, &task.status.site);
         let work = match &self.job {
             Job::Join(join) => Work::Join(Box::new(JoinOrder {
-                host: join.host(index)?,
+                host: self.job.host(index)?,
                 settings: join.settings.clone(),
                 hosts: join.hosts.len(),
             })),
@@ -29,6 +29,7 @@ impl JobRecord {
                 machine: render.machines.get(index)?.clone(),
                 settings: render.settings.clone(),
             })),
+            Job::HostKeys(scan) => Work::Scan { host: Box::new(self.job.host(index)?), replace: scan.replace },
             Job::Nodes(nodes) => Work::Nodes { selector: nodes.selector.clone() },
             Job::Apply(apply) => Work::Apply(Box::new(ApplyOrder {
                 uploads: apply.uploads.get(&self.destination(index)?.0)?.clone(),

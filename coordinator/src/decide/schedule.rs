@@ -1,13 +1,16 @@
 //! What happens next in a job.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use muster_messages::event::TaskState;
 use muster_messages::failure::Code;
+use muster_messages::job::Kind;
 use muster_messages::task::Role;
-use muster_messages::value::Period;
+use muster_messages::value::{Period, SiteName};
 
+use super::rollout::{Wave, reason_to_pause};
 use super::{Input, JobRecord, TaskRecord};
 
 /// Past the deadline, an agent has this long to bring the host's journal.
@@ -22,46 +25,91 @@ pub(crate) struct Circumstances<'a> {
 
 /// The inputs that are due, each with its task's position.
 pub(crate) fn schedule(job: &JobRecord, tasks: &[Arc<TaskRecord>], around: &Circumstances<'_>) -> Vec<(usize, Input)> {
-    // A host that only waits for its Node costs its site nothing, and so takes no room.
-    let working = tasks.iter().filter(|task| matches!(task.status.state, TaskState::Queued | TaskState::Running));
-    let mut room = job.job.concurrency().saturating_sub(working.count());
-    let open = tasks.iter().enumerate().filter(|(_, task)| !task.status.state.has_ended());
+    let obstacles = obstacles(job, tasks, around);
+    let obstacle = |task: &TaskRecord| obstacles.get(&scope(job, &tasks[task.status.index])).and_then(Option::as_ref);
+    let mut gate = Gate::new(job, tasks, around.now, Wave::current(job, tasks, |task| obstacle(task).is_none()));
     // Going on would cordon every node, and leave no room for the pods that are in the way.
     let is_blocked = |task: &&Arc<TaskRecord>| {
         task.status.failure.as_ref().is_some_and(|failure| failure.code == Code::DRAIN_BLOCKED)
     };
-    let blocked = tasks.iter().find(is_blocked).filter(|_| !job.is_dry_run());
-    let mut due = |task: &TaskRecord| match blocked {
-        Some(blocked) if task.claim.is_none() && !task.status.changed => {
-            Some(Input::Spare(blocked.status.target.clone()))
-        }
-        _ => next(job, task, around, &mut room),
-    };
-    open.filter_map(|(index, task)| Some((index, due(task)?))).collect()
+    let blocked = tasks.iter().find(is_blocked).filter(|task| !job.is_dry_run() && !job.is_to_retry(task));
+
+    let due = tasks.iter().enumerate().filter_map(|(index, task)| {
+        let state = task.status.state;
+        let input = match (blocked, &task.claim, obstacle(task)) {
+            _ if state.has_ended() => job.is_to_retry(task).then_some(Input::Reopen),
+            _ if job.is_cancelled() => Some(Input::Cancel),
+            (Some(blocked), None, _) if !task.status.changed => Some(Input::Spare(blocked.status.target.clone())),
+            (_, Some(_), _) if around.now >= LAST_WORDS.after(job.deadline) => Some(Input::Expire),
+            (_, Some(claim), _) => (around.settled && claim.until <= around.now).then_some(Input::Lapse),
+            _ if around.now >= job.deadline => Some(Input::Expire),
+            (.., Some(reason)) => {
+                (around.settled && task.status.message != *reason).then(|| Input::Wait(reason.clone()))
+            }
+            _ if state == TaskState::Queued => job.holds_back(task).then_some(Input::Defer),
+            _ if state == TaskState::Running => None,
+            _ => gate.admit(task).or((state == TaskState::Waiting).then_some(Input::Defer)),
+        };
+        Some((index, input?))
+    });
+    due.collect()
 }
 
-fn next(job: &JobRecord, task: &TaskRecord, around: &Circumstances<'_>, room: &mut usize) -> Option<Input> {
-    if job.cancelled {
-        return Some(Input::Cancel);
-    }
-    if let Some(claim) = &task.claim {
-        if around.now >= LAST_WORDS.after(job.deadline) {
-            return Some(Input::Expire);
+/// Lets tasks start, as far as the job's limits allow.
+struct Gate<'a> {
+    job: &'a JobRecord,
+    is_shut: bool,
+    room: usize,
+    working: HashMap<&'a SiteName, usize>,
+    wave: Option<Wave<'a>>,
+}
+
+impl<'a> Gate<'a> {
+    fn new(job: &'a JobRecord, tasks: &'a [Arc<TaskRecord>], now: Timestamp, wave: Option<Wave<'a>>) -> Self {
+        let mut working = HashMap::new();
+        // A host that only waits for its Node costs its site nothing, and so takes no room.
+        for task in tasks.iter().filter(|task| matches!(task.status.state, TaskState::Queued | TaskState::Running)) {
+            *working.entry(&task.status.site).or_default() += 1;
         }
-        return (around.settled && claim.until <= around.now).then_some(Input::Lapse);
+        let is_early = job.job.common().rollout.start_at.is_some_and(|start| now < start.0 && !job.is_dry_run());
+        let room = job.job.concurrency().saturating_sub(working.values().sum());
+        Self { job, is_shut: is_early || reason_to_pause(job, tasks).is_some(), room, working, wave }
     }
-    if around.now >= job.deadline {
-        return Some(Input::Expire);
-    }
-    match (obstacle(job, task, around), task.status.state) {
-        (Some(reason), _) => (around.settled && task.status.message != reason).then_some(Input::Wait(reason)),
-        (None, TaskState::Queued | TaskState::Running) => None,
-        (None, _) if *room > 0 => {
-            *room -= 1;
-            Some(Input::Queue)
+
+    fn admit(&mut self, task: &'a TaskRecord) -> Option<Input> {
+        if self.is_shut || self.room == 0 || self.job.holds_back(task) {
+            return None;
         }
-        (None, state) => (state == TaskState::Waiting).then_some(Input::Defer),
+        let at_site = self.working.entry(&task.status.site).or_default();
+        if self.job.job.common().rollout.site_concurrency.is_some_and(|limit| *at_site >= limit.get().into()) {
+            return None;
+        }
+        let wave = match &mut self.wave {
+            Some(wave) => Some(wave.admit(task)?),
+            None => None,
+        };
+        (*at_site, self.room) = (*at_site + 1, self.room - 1);
+        Some(Input::Queue(wave))
     }
+}
+
+/// Tasks of one scope need the same agents.
+type Scope<'a> = (&'a SiteName, Option<usize>);
+
+fn scope<'a>(job: &JobRecord, task: &'a TaskRecord) -> Scope<'a> {
+    (&task.status.site, matches!(job.job.kind(), Kind::Apply | Kind::Logs).then_some(task.status.index))
+}
+
+fn obstacles<'a>(
+    job: &JobRecord,
+    tasks: &'a [Arc<TaskRecord>],
+    around: &Circumstances<'_>,
+) -> HashMap<Scope<'a>, Option<String>> {
+    let mut all = HashMap::new();
+    for task in tasks.iter().filter(|task| !task.status.state.went_well()) {
+        all.entry(scope(job, task)).or_insert_with(|| obstacle(job, task, around));
+    }
+    all
 }
 
 fn obstacle(job: &JobRecord, task: &TaskRecord, around: &Circumstances<'_>) -> Option<String> {

@@ -8,6 +8,7 @@ use muster_messages::failure::Code;
 use muster_messages::host::Machine;
 use muster_messages::job::Target;
 use muster_messages::stage::Stage;
+use muster_messages::value::NodeName;
 use muster_messages::watch::Observation;
 use serde::{Deserialize, Serialize};
 
@@ -28,6 +29,8 @@ pub(crate) struct TaskRecord {
     pub(crate) user_data: Option<String>,
     /// When its state or step last changed.
     pub(crate) since: Option<Timestamp>,
+    /// The attempt after which it was last retried, and when.
+    pub(crate) reopened: Option<(u32, Timestamp)>,
     pub(super) sequence: u32,
     /// Events are stored with the change that caused them, and stay until they are known to be published.
     pub(crate) outbox: Vec<Event>,
@@ -59,11 +62,15 @@ pub(crate) struct Caller {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Input {
-    /// There is room, and its agents are online.
-    Queue,
+    /// There is room, in this wave if the job has waves, and its agents are online.
+    Queue(Option<u32>),
+    /// Its host is recorded, and the Node of this name is Ready.
+    Recognise(NodeName),
+    /// It has gone wrong, and is to be retried.
+    Reopen,
     /// An agent that it needs is offline.
     Wait(String),
-    /// Its agents are back, but there is no room.
+    /// Its agents are back but there is no room, or the job is paused.
     Defer,
     /// Its lease has run out.
     Lapse,
@@ -87,6 +94,7 @@ impl TaskRecord {
             site: target.site.clone(),
             state: TaskState::Pending,
             attempt: 1,
+            wave: None,
             step: None,
             stage: None,
             message: "waiting for its turn".to_owned(),
@@ -98,6 +106,7 @@ impl TaskRecord {
             checks: Vec::new(),
             plan: Vec::new(),
             list: None,
+            host_key: None,
             output: None,
         };
         Self {
@@ -108,6 +117,7 @@ impl TaskRecord {
             trail: Trail::default(),
             user_data: None,
             since: None,
+            reopened: None,
             sequence: 0,
             outbox: Vec::new(),
         }
@@ -173,7 +183,7 @@ impl TaskRecord {
 
     /// The record after `input`, or `None` if it changes nothing: it is late, repeated or from the wrong caller.
     pub(crate) fn apply(&self, job: &JobRecord, input: &Input, now: Timestamp) -> Option<Self> {
-        if self.status.state.has_ended() {
+        if self.status.state.has_ended() != matches!(input, Input::Reopen) {
             return None;
         }
         let mut change = Change { task: self.clone(), job, now };

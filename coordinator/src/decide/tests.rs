@@ -12,6 +12,8 @@ use muster_messages::wire;
 
 use super::*;
 
+mod rollouts;
+
 fn at(second: i64) -> Timestamp {
     Timestamp::from_second(second).unwrap()
 }
@@ -56,7 +58,7 @@ fn node_of(machine_id: &str, not_ready: Option<&str>) -> Observation {
 
 fn until_joining() -> Vec<Input> {
     vec![
-        Input::Queue,
+        Input::Queue(None),
         Input::Claim(site(1, "a"), "agent".into()),
         says(Report::Reserve { machine: machine("m"), intent: Intent::Join, awaits_serving: false }),
         says(Report::Step { step: Step::Join, message: "joining".into() }),
@@ -104,7 +106,7 @@ fn repeating_any_input_changes_nothing() {
 fn every_kind_of_task_survives_the_wire() {
     let monitor = "{apiVersion: muster/v1, kind: Monitor, clusterUid: u, approveCsrs: true, machines: [{name: n, address: 'fd00::1'}]}";
     let monitor = JobRecord::new("j2".parse().unwrap(), Job::parse(monitor.as_bytes()).unwrap(), Lane::shared(), at(0));
-    let following = TaskRecord::pending(0, &monitor.targets()[0]).apply(&monitor, &Input::Queue, at(0)).unwrap();
+    let following = TaskRecord::pending(0, &monitor.targets()[0]).apply(&monitor, &Input::Queue(None), at(0)).unwrap();
     for (job, task) in [(job(), joining()), (monitor, following)] {
         for order in [job.work(&task).unwrap(), job.watch(&task).unwrap()] {
             assert_eq!(wire::decode::<Task>(&wire::encode(&order)).unwrap(), order);
@@ -117,7 +119,8 @@ fn an_attempt_has_one_holder() {
     let task = then(joining(), 1, &[Input::Claim(site(1, "b"), "other".into())]);
     assert_eq!((task.standing(&site(1, "a")), task.standing(&site(1, "b"))), (Standing::Working, Standing::Superseded));
     assert_eq!(pending().standing(&site(1, "a")), Standing::Deferred);
-    let cancelled = then(pending(), 0, &[Input::Queue, Input::Cancel, Input::Claim(site(1, "a"), "agent".into())]);
+    let cancelled =
+        then(pending(), 0, &[Input::Queue(None), Input::Cancel, Input::Claim(site(1, "a"), "agent".into())]);
     assert_eq!(cancelled.standing(&site(1, "a")), Standing::Ended);
 }
 
@@ -170,13 +173,16 @@ fn an_offline_site_waits_and_takes_no_room() {
     let due = |tasks: &[Arc<TaskRecord>], second| {
         format!("{:?}", schedule(&job, tasks, &Circumstances { now: at(second), is_online: &is_online, settled: true }))
     };
-    assert_eq!(due(&tasks, 0), r#"[(0, Wait("waiting for an agent of site off")), (1, Queue), (2, Queue)]"#);
+    assert_eq!(
+        due(&tasks, 0),
+        r#"[(0, Wait("waiting for an agent of site off")), (1, Queue(None)), (2, Queue(None))]"#
+    );
 
     tasks[0] = Arc::new(then(pending(), 0, &[Input::Cancel]));
     (tasks[1], tasks[2]) = (Arc::new(joining()), Arc::new(joining()));
     assert_eq!(due(&tasks, 1), "[]");
     tasks[1] = Arc::new(then(joining(), 20, &[says(Report::Verify), Input::Renew(site(1, "a"))]));
-    assert_eq!(due(&tasks, 30), "[(2, Lapse), (3, Queue)]");
+    assert_eq!(due(&tasks, 30), "[(2, Lapse), (3, Queue(None))]");
     assert_eq!(due(&tasks, 615), "[(1, Expire), (2, Expire), (3, Expire)]");
 }
 

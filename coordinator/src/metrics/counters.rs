@@ -27,8 +27,9 @@ static STEPS: LazyLock<HistogramVec> = LazyLock::new(|| {
 pub(crate) fn start_counting(cluster: &str) {
     use Step::{Check, Connect, Drain, Install, Join, Remove, Reset, Upload, Verify};
     use TaskState::{Cancelled, Expired, Failed, Planned, Succeeded, Unknown};
-    for kind in [Kind::Join, Kind::Leave, Kind::Monitor, Kind::Render, Kind::Nodes, Kind::Apply, Kind::Logs]
-        .map(|kind| kind.to_string())
+    for kind in
+        [Kind::Join, Kind::Leave, Kind::Monitor, Kind::Render, Kind::Nodes, Kind::Apply, Kind::Logs, Kind::HostKeys]
+            .map(|kind| kind.to_string())
     {
         for outcome in [JobState::Succeeded, JobState::Failed, JobState::Cancelled] {
             JOBS.with_label_values(&[cluster, &kind, &outcome.to_string()]);
@@ -60,7 +61,7 @@ impl Phase {
     }
 }
 
-/// For a change that has been stored. A task that has ended never changes again.
+/// For a change that has been stored. A task that has ended changes only by a retry.
 pub(crate) fn count_task(job: &Job, before: &Phase, task: &TaskRecord) {
     let (cluster, status) = (job.cluster(), &task.status);
     if let Some(((step, from), to)) = before.0.zip(task.since).filter(|_| *before != Phase::of(task)) {

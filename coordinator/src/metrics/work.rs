@@ -21,8 +21,15 @@ pub(super) fn jobs(page: &mut Page, running: &[Arc<JobView>]) {
         let (cluster, kind) = (("cluster", job.job.cluster().to_string()), ("kind", job.job.kind().to_string()));
         *jobs.entry(vec![cluster.clone(), kind.clone()]).or_default() += 1.0;
         // A job that only waits for offline sites has not stalled; those have an alert of their own.
-        if all.iter().any(|task| !task.status.state.has_ended() && task.status.state != TaskState::Waiting) {
-            let last_move = all.iter().filter_map(|task| task.since).max();
+        let is_held = job.pause().is_some() || job.job.common().rollout.start_at.is_some_and(|start| now < start.0);
+        if !is_held && all.iter().any(|task| !task.status.state.has_ended() && task.status.state != TaskState::Waiting)
+        {
+            let last_move = all
+                .iter()
+                .filter_map(|task| task.since)
+                .chain(job.steers.last().map(|steer| steer.at))
+                .chain(job.job.common().rollout.start_at.map(|start| start.0))
+                .max();
             keep_most(idle.entry(vec![cluster.clone(), kind.clone()]).or_default(), age(last_move));
         }
         for task in all {

@@ -52,6 +52,19 @@ impl Session {
 }
 
 impl Login {
+    /// The host's key in OpenSSH's form, without logging in. Unless `any` will do, it must not be another than expected.
+    pub async fn scan(&self, any: bool) -> Result<String, Error> {
+        let mut login = self.clone();
+        login.accept_new = false;
+        if any {
+            (login.pin, login.known_hosts) = Default::default();
+        }
+        match verified(&login, &watch::Sender::default()).await {
+            Err(Error::HostKeyUnknown(unknown)) => Ok(known_hosts::openssh(&unknown.key)),
+            other => other.map(|(_, key)| known_hosts::openssh(&key)),
+        }
+    }
+
     /// The first key on the way to the host that a user should be asked about. It connects only if there may be one.
     pub async fn unknown_key(&self) -> Option<UnknownKey> {
         let may_ask = |hop: &&Login| !hop.accept_new && hop.settings.strict_host_key_checking.is_none();

@@ -10,7 +10,7 @@ use crate::{Error, Login};
 #[derive(Clone, Debug)]
 pub struct UnknownKey {
     name: String,
-    key: KeyData,
+    pub(crate) key: KeyData,
     known_hosts: KnownHosts,
 }
 

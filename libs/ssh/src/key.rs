@@ -65,7 +65,8 @@ impl Key {
         self.certificate.clone().or_else(beside)
     }
 
-    pub(crate) fn is_locked(&self) -> bool {
+    /// Whether it has yet to be given its passphrase.
+    pub fn is_locked(&self) -> bool {
         self.private.is_none() && self.origin.extension().is_none_or(|extension| extension != "pub")
     }
 

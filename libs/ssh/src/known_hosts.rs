@@ -115,6 +115,10 @@ fn parse(text: &str, name: &str, path: &Path) -> Vec<Entry> {
 
 fn applies(hosts: &str, name: &str) -> bool {
     let Some((salt, hash)) = hosts.strip_prefix("|1|").and_then(|hashed| hashed.split_once('|')) else {
+        // A fleet's file is read for each of its hosts, so the usual line must be cheap.
+        if !hosts.contains(['*', '?', '!']) {
+            return hosts.split(',').any(|host| host.eq_ignore_ascii_case(name));
+        }
         return matches_patterns(hosts.to_lowercase().split(','), name);
     };
     let (Ok(salt), Ok(hash)) = (BASE64_STANDARD.decode(salt), BASE64_STANDARD.decode(hash)) else { return false };

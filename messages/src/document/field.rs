@@ -51,9 +51,10 @@ impl<'a> Field<'a> {
 
     /// Reads a mapping with known keys. Any key that `read` does not ask for is a problem.
     pub fn record<T>(&self, read: impl FnOnce(&mut Fields<'a>) -> Option<T>) -> Option<T> {
-        let mut fields = Fields { parent: self.clone(), entries: self.entries()?, known: Vec::new() };
+        let mut fields =
+            Fields { parent: self.clone(), entries: self.entries()?, known: Vec::new(), taken: Vec::new() };
         let value = read(&mut fields);
-        for entry in fields.entries.iter().filter(|entry| !fields.known.contains(&entry.key.as_str())) {
+        for entry in fields.entries.iter().filter(|entry| !fields.taken.contains(&entry.key.as_str())) {
             self.child(entry).refuse_at(entry.line, unknown_field(&entry.key, &fields.known));
         }
         value
@@ -82,7 +83,20 @@ impl<'a> Field<'a> {
     }
 }
 
+/// Case, `_` and `-` make no difference.
+pub(super) fn is_spelling_of(given: &str, key: &str) -> bool {
+    given
+        .trim()
+        .bytes()
+        .filter(|byte| !b"_-".contains(byte))
+        .map(|byte| byte.to_ascii_lowercase())
+        .eq(key.bytes().map(|byte| byte.to_ascii_lowercase()))
+}
+
 fn unknown_field(key: &str, known: &[&str]) -> String {
+    if let Some(name) = known.iter().find(|name| is_spelling_of(key, name)) {
+        return format!("{name} is given twice; keep one");
+    }
     let key = key.to_lowercase();
     if ["password", "passphrase", "privatekey", "token"].iter().any(|secret| key == *secret) {
         return "unknown field; secrets are never written here, but read from a file, a variable or a prompt"
@@ -100,6 +114,8 @@ pub struct Fields<'a> {
     parent: Field<'a>,
     entries: Vec<&'a Entry>,
     known: Vec<&'a str>,
+    /// The keys that have been read, as they are spelled.
+    taken: Vec<&'a str>,
 }
 
 impl<'a> Fields<'a> {
@@ -125,13 +141,23 @@ impl<'a> Fields<'a> {
 
     /// Accepts the remaining keys unread, for when an earlier problem leaves their meaning open.
     pub(crate) fn skip_rest(&mut self) {
-        self.known.extend(self.entries.iter().map(|entry| entry.key.as_str()));
+        self.taken.extend(self.entries.iter().map(|entry| entry.key.as_str()));
     }
 
     fn find(&mut self, key: &'static str) -> Option<Field<'a>> {
         self.known.push(key);
-        let entry = self.entries.iter().find(|entry| entry.key == key && !matches!(entry.value.content, Content::Null));
-        Some(self.parent.child(entry?))
+        let entry = self.entry(key)?;
+        self.taken.push(&entry.key);
+        (!matches!(entry.value.content, Content::Null)).then(|| self.parent.child(entry))
+    }
+
+    /// The first of these names for one field that is there, else the first.
+    pub(crate) fn called(&self, names: &[&'static str]) -> &'static str {
+        names.iter().find(|name| self.entry(name).is_some()).or(names.first()).copied().unwrap_or_default()
+    }
+
+    fn entry(&self, key: &str) -> Option<&'a Entry> {
+        self.entries.iter().find(|entry| is_spelling_of(&entry.key, key)).copied()
     }
 
     fn missing(&self, key: &str) -> Option<Field<'a>> {

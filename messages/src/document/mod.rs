@@ -4,7 +4,7 @@
 //! stays text until its field's type parses it.
 
 mod field;
-mod tree;
+pub(crate) mod tree;
 
 use std::borrow::Cow;
 use std::cell::RefCell;
@@ -31,6 +31,10 @@ impl Problem {
     pub fn new(field: impl Into<String>, message: impl Into<String>) -> Self {
         Self { line: None, field: field.into(), message: message.into() }
     }
+
+    pub(crate) fn at(line: usize, message: impl Into<String>) -> Self {
+        Self { line: Some(line), ..Self::new("", message) }
+    }
 }
 
 impl fmt::Display for Problem {
@@ -47,10 +51,16 @@ impl fmt::Display for Problem {
 
 /// Reads a document, or lists all its problems in the order of their lines.
 pub fn read<T: Read>(bytes: &[u8]) -> Result<T, Vec<Problem>> {
-    let text = decode(bytes);
-    let root = tree::parse(&json_as_yaml(&text)).map_err(|problem| vec![with_hint(problem, &text)])?;
+    read_tree(&*parse(&decode(bytes)).map_err(|problem| vec![problem])?)
+}
+
+pub(crate) fn parse(text: &str) -> Result<std::rc::Rc<tree::Node>, Problem> {
+    tree::parse(&json_as_yaml(text)).map_err(|problem| with_hint(problem, text))
+}
+
+pub(crate) fn read_tree<T: Read>(root: &tree::Node) -> Result<T, Vec<Problem>> {
     let problems = RefCell::default();
-    let value = T::read(Field::root(&root, &problems));
+    let value = T::read(Field::root(root, &problems));
     let mut problems: Vec<Problem> = problems.into_inner();
     problems.sort_by_key(|problem| problem.line);
     value.filter(|_| problems.is_empty()).ok_or(problems)

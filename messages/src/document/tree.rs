@@ -11,12 +11,12 @@ const MAX_DEPTH: usize = 32;
 /// Counts an alias as all that it stands for, so that a few lines can't expand without bound.
 const MAX_NODES: usize = 1_000_000;
 
-pub(super) struct Node {
-    pub(super) line: usize,
-    pub(super) content: Content,
+pub(crate) struct Node {
+    pub(crate) line: usize,
+    pub(crate) content: Content,
 }
 
-pub(super) enum Content {
+pub(crate) enum Content {
     Null,
     Text(String),
     List(Vec<Rc<Node>>),
@@ -24,15 +24,28 @@ pub(super) enum Content {
 }
 
 #[derive(Clone)]
-pub(super) struct Entry {
-    pub(super) key: String,
-    pub(super) line: usize,
-    pub(super) value: Rc<Node>,
+pub(crate) struct Entry {
+    pub(crate) key: String,
+    pub(crate) line: usize,
+    pub(crate) value: Rc<Node>,
 }
 
 impl Node {
+    /// Empty unless it is a mapping.
+    pub(crate) fn entries(&self) -> &[Entry] {
+        if let Content::Map(entries) = &self.content { entries } else { &[] }
+    }
+
+    pub(crate) fn get(&self, key: &str) -> Option<&Self> {
+        self.entries().iter().find(|entry| super::field::is_spelling_of(&entry.key, key)).map(|entry| &*entry.value)
+    }
+
+    pub(crate) fn text(&self) -> Option<&str> {
+        if let Content::Text(text) = &self.content { Some(text) } else { None }
+    }
+
     /// The line of the field at `path`, or of the nearest one above it.
-    pub(super) fn line_of(&self, path: &str) -> usize {
+    pub(crate) fn line_of(&self, path: &str) -> usize {
         let path = path.trim_start_matches('.');
         let inner = match &self.content {
             Content::List(items) => path
@@ -65,18 +78,21 @@ struct Builder {
     documents: Vec<Rc<Node>>,
 }
 
-pub(super) fn parse(text: &str) -> Result<Rc<Node>, Problem> {
+pub(crate) fn parse(text: &str) -> Result<Rc<Node>, Problem> {
     let mut builder = Builder::default();
     for event in Parser::new_from_str(text) {
-        let (event, span) =
-            event.map_err(|error| at(error.marker().line(), format!("this is not YAML or JSON: {}", error.info())))?;
+        let (event, span) = event.map_err(|error| {
+            Problem::at(error.marker().line(), format!("this is not YAML or JSON: {}", error.info()))
+        })?;
         builder.accept(event, span.start.line())?;
     }
     let mut documents = builder.documents.into_iter().filter(|root| !matches!(root.content, Content::Null));
     match (documents.next(), documents.next()) {
         (Some(root), None) => Ok(root),
-        (None, _) => Err(at(1, "the document is empty")),
-        (_, Some(second)) => Err(at(second.line, "a second document starts here; put each in a file of its own")),
+        (None, _) => Err(Problem::at(1, "the document is empty")),
+        (_, Some(second)) => {
+            Err(Problem::at(second.line, "a second document starts here; put each in a file of its own"))
+        }
     }
 }
 
@@ -91,7 +107,7 @@ impl Builder {
             }
             Event::Alias(anchor) => {
                 let (node, size) =
-                    self.anchors.get(&anchor).cloned().ok_or_else(|| at(line, "an alias refers to itself"))?;
+                    self.anchors.get(&anchor).cloned().ok_or_else(|| Problem::at(line, "an alias refers to itself"))?;
                 self.nodes += size;
                 self.add(node, 0, size);
             }
@@ -104,10 +120,13 @@ impl Builder {
             _ => {}
         }
         if self.open.len() > MAX_DEPTH {
-            return Err(at(line, format!("the document is nested more than {MAX_DEPTH} levels deep")));
+            return Err(Problem::at(line, format!("the document is nested more than {MAX_DEPTH} levels deep")));
         }
         if self.nodes > MAX_NODES {
-            return Err(at(line, format!("the document holds more than {MAX_NODES} values, counting aliases")));
+            return Err(Problem::at(
+                line,
+                format!("the document holds more than {MAX_NODES} values, counting aliases"),
+            ));
         }
         Ok(())
     }
@@ -136,17 +155,15 @@ fn entries(children: &[Rc<Node>]) -> Result<Vec<Entry>, Problem> {
             (Content::Text(text), Content::List(sources)) if text == "<<" => merged.extend(sources),
             (Content::Text(text), _) if text == "<<" => merged.push(value),
             (Content::Text(text), _) => own.push(Entry { key: text.clone(), line: key.line, value: value.clone() }),
-            _ => return Err(at(key.line, "a key must be plain text; quote a value that starts with {{")),
+            _ => return Err(Problem::at(key.line, "a key must be plain text; quote a value that starts with {{")),
         }
     }
     for source in merged {
-        let Content::Map(inherited) = &source.content else { return Err(at(source.line, "<< merges only mappings")) };
+        let Content::Map(inherited) = &source.content else {
+            return Err(Problem::at(source.line, "<< merges only mappings"));
+        };
         let taken: std::collections::HashSet<String> = own.iter().map(|entry| entry.key.clone()).collect();
         own.extend(inherited.iter().filter(|entry| !taken.contains(&entry.key)).cloned());
     }
     Ok(own)
-}
-
-fn at(line: usize, message: impl Into<String>) -> Problem {
-    Problem { line: Some(line), ..Problem::new("", message) }
 }

@@ -6,7 +6,7 @@ use std::num::NonZeroU16;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Common, Host, HostSettings, Preparation, Target, is_default};
+use super::{Common, Host, HostSettings, Preparation, Roster, is_default};
 use crate::value::{
     HostPath, HostPort, ImageRepository, KeadmVersion, MirrorUrl, Namespace, Period, RuntimeEndpoint, SettingKey,
     SettingValue, choice,
@@ -62,17 +62,8 @@ pub struct Join {
 }
 
 impl Join {
-    /// The host at this position, with the defaults filled in.
-    pub fn host(&self, index: usize) -> Option<Host> {
-        self.hosts.get(index).map(|host| Host { settings: host.settings.or(&self.defaults), ..host.clone() })
-    }
-
-    pub(super) fn targets(&self) -> Vec<Target> {
-        let site = self.common.default_site();
-        let target = |host: &Host| {
-            Target::at(&host.address, host.name.as_ref(), &host.settings.reach.or(&self.defaults.reach), &site)
-        };
-        self.hosts.iter().map(target).collect()
+    pub(super) fn roster(&self) -> Roster<'_> {
+        Roster { common: &self.common, defaults: &self.defaults, hosts: &self.hosts }
     }
 }
 
@@ -99,7 +90,10 @@ pub struct JoinSettings {
     /// Installs and configures what the host lacks: containerd, and the kubelet or what edgecore needs.
     #[serde(default, skip_serializing_if = "is_default")]
     pub install: bool,
-    /// Proxies and mirrors for that.
+    /// Logs in even to a recorded host whose Node is Ready.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub recheck: bool,
+    /// Proxies and mirrors for installing.
     #[serde(default, skip_serializing_if = "is_default")]
     pub preparation: Preparation,
     /// Settings for keadm.

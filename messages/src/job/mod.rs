@@ -1,6 +1,7 @@
 //! Jobs: what a user submits. Flags and files reach the same types.
 
 mod apply;
+mod host_keys;
 mod join;
 mod leave;
 mod logs;
@@ -9,6 +10,7 @@ mod nodes;
 mod preparation;
 mod read;
 mod render;
+mod rollout;
 mod rules;
 mod target;
 
@@ -19,6 +21,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use apply::{Apply, ApplySettings};
+pub use host_keys::HostKeys;
 pub use join::{CgroupDriver, Join, JoinSettings, Keadm, Kubeadm, Method};
 pub use leave::{Leave, LeaveSettings, Member};
 pub use logs::{Excerpt, LogHost, LogSource, Logs, LogsSettings, Means};
@@ -26,10 +29,13 @@ pub use monitor::{Monitor, Newcomer, Until};
 pub use nodes::Nodes;
 pub use preparation::Preparation;
 pub use render::{Blank, Cloud, ExtraFile, Network, Openshift, Profile, Render, RenderSettings};
+pub use rollout::Rollout;
+use target::Roster;
 pub use target::{Host, HostSettings, Reach, Target};
 
 use crate::check::Waiver;
 use crate::document::{self, Problem};
+use crate::inventory::MOST_HOSTS;
 use crate::value::{ClusterName, IdempotencyKey, Managed, NodeName, Period, SiteName, TransferId, choice};
 
 choice!(
@@ -57,6 +63,8 @@ choice!(
         Apply = "Apply",
         /// Collects logs.
         Logs = "Logs",
+        /// Reads and pins hosts' SSH keys.
+        HostKeys = "HostKeys",
     }
 );
 
@@ -80,6 +88,8 @@ pub enum Job {
     Apply(Apply),
     /// Collects the logs of hosts, or of all of a workload cluster.
     Logs(Logs),
+    /// Reads hosts' SSH keys through their sites' agents, and pins them.
+    HostKeys(HostKeys),
 }
 
 /// The fields that every kind of job has.
@@ -107,6 +117,9 @@ pub struct Common {
     /// How many targets are worked on at once. The default is 50, and 1 for a Leave.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub concurrency: Option<NonZeroU16>,
+    /// Waves, limits and times.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rollout: Rollout,
     /// Runs the checks and gives the plan, but changes nothing.
     #[serde(default, skip_serializing_if = "is_default")]
     pub dry_run: bool,
@@ -128,6 +141,7 @@ impl Default for Common {
             idempotency_key: None,
             timeout: None,
             concurrency: None,
+            rollout: Rollout::default(),
             dry_run: false,
             waive: Vec::new(),
             sealed_credentials: BTreeMap::new(),
@@ -154,7 +168,32 @@ impl Job {
 
     /// What is wrong between the job's fields. [`Job::parse`] has checked this already.
     pub fn problems(&self) -> Vec<Problem> {
+        [self.shared_problems(), self.own_problems()].concat()
+    }
+
+    fn shared_problems(&self) -> Vec<Problem> {
+        let Common { rollout, timeout, .. } = self.common();
+        let is_paced = matches!(self.kind(), Kind::Monitor | Kind::Nodes | Kind::Render) && !is_default(rollout);
+        let faults = [
+            ("rollout", is_paced, format!("a {} job has none; remove this", self.kind())),
+            ("timeout", timeout.is_some() && rollout.deadline.is_some(), "give either this or a deadline".to_owned()),
+            (
+                "hosts",
+                self.roster().is_some_and(|roster| roster.hosts.len() > MOST_HOSTS),
+                format!("there are more than {MOST_HOSTS}; split the job"),
+            ),
+        ];
+        faults
+            .into_iter()
+            .filter(|(_, holds, _)| *holds)
+            .map(|(field, _, fix)| Problem::new(field, fix))
+            .chain(rollout.problems())
+            .collect()
+    }
+
+    fn own_problems(&self) -> Vec<Problem> {
         match self {
+            Self::HostKeys(scan) => scan.roster().repeats(&(0..scan.hosts.len()).collect::<Vec<_>>()),
             Self::Join(join) => rules::join(join, &(0..join.hosts.len()).collect::<Vec<_>>()),
             Self::Leave(leave) => rules::leave(leave, &(0..leave.nodes.len()).collect::<Vec<_>>()),
             Self::Monitor(monitor) => rules::monitor(monitor, &(0..monitor.machines.len()).collect::<Vec<_>>()),
@@ -175,6 +214,7 @@ impl Job {
             Self::Nodes(_) => Kind::Nodes,
             Self::Apply(_) => Kind::Apply,
             Self::Logs(_) => Kind::Logs,
+            Self::HostKeys(_) => Kind::HostKeys,
         }
     }
 
@@ -188,6 +228,7 @@ impl Job {
             Self::Nodes(nodes) => &nodes.common,
             Self::Apply(apply) => &apply.common,
             Self::Logs(logs) => &logs.common,
+            Self::HostKeys(scan) => &scan.common,
         }
     }
 
@@ -201,6 +242,7 @@ impl Job {
             Self::Nodes(nodes) => &mut nodes.common,
             Self::Apply(apply) => &mut apply.common,
             Self::Logs(logs) => &mut logs.common,
+            Self::HostKeys(scan) => &mut scan.common,
         }
     }
 
@@ -223,7 +265,7 @@ impl Job {
     /// How many targets are worked on at once.
     pub fn concurrency(&self) -> usize {
         let default = match self {
-            Self::Join(_) | Self::Render(_) | Self::Apply(_) | Self::Logs(_) => 50,
+            Self::Join(_) | Self::Render(_) | Self::Apply(_) | Self::Logs(_) | Self::HostKeys(_) => 50,
             // Nodes that drain together evict pods onto each other.
             Self::Leave(_) | Self::Nodes(_) => 1,
             Self::Monitor(monitor) => monitor.machines.len(),
@@ -246,7 +288,8 @@ impl Job {
     /// The same, given the sites that host records name for the cluster's nodes.
     pub fn targets_with(&self, recorded: &BTreeMap<NodeName, SiteName>) -> Vec<Target> {
         match self {
-            Self::Join(join) => join.targets(),
+            Self::Join(join) => join.roster().targets(),
+            Self::HostKeys(scan) => scan.roster().targets(),
             Self::Leave(leave) => leave.targets(recorded),
             Self::Monitor(monitor) => monitor.targets(),
             Self::Render(render) => render.targets(),
@@ -254,6 +297,57 @@ impl Job {
             Self::Apply(apply) => apply.targets(),
             Self::Logs(logs) => logs.targets(),
         }
+    }
+
+    fn roster(&self) -> Option<Roster<'_>> {
+        match self {
+            Self::Join(join) => Some(join.roster()),
+            Self::HostKeys(scan) => Some(scan.roster()),
+            _ => None,
+        }
+    }
+
+    /// The host that the target at this position logs in to, where the job alone settles it.
+    pub fn host(&self, index: usize) -> Option<Host> {
+        match (self, self.roster()) {
+            (Self::Logs(logs), _) => logs.sources.get(index)?.host.host(),
+            (_, roster) => Some(roster?.hosts.get(index)?.with_defaults(roster?.defaults)),
+        }
+    }
+
+    /// The list of a job that may have a whole inventory.
+    pub fn hosts_mut(&mut self) -> Option<&mut Vec<Host>> {
+        match self {
+            Self::Join(Join { hosts, .. }) | Self::HostKeys(HostKeys { hosts, .. }) => Some(hosts),
+            _ => None,
+        }
+    }
+
+    /// The same job for the targets whose positions `is_kept` picks, as a new one that starts now.
+    pub fn again(&self, is_kept: impl Fn(usize) -> bool) -> Self {
+        fn keep<T>(list: &mut Vec<T>, first: usize, is_kept: &impl Fn(usize) -> bool) {
+            let mut positions = first..;
+            list.retain(|_| positions.next().is_some_and(is_kept));
+        }
+        let mut job = self.clone();
+        match &mut job {
+            Self::Join(Join { hosts, .. }) | Self::HostKeys(HostKeys { hosts, .. }) => keep(hosts, 0, &is_kept),
+            Self::Leave(leave) => keep(&mut leave.nodes, 0, &is_kept),
+            Self::Monitor(monitor) => keep(&mut monitor.machines, 0, &is_kept),
+            Self::Render(render) => keep(&mut render.machines, 0, &is_kept),
+            Self::Logs(logs) => keep(&mut logs.sources, 0, &is_kept),
+            Self::Apply(apply) => {
+                let managed = apply.clusters.len() + usize::from(apply.common.managed.is_some());
+                apply.common.managed.take_if(|_| !is_kept(managed - 1));
+                keep(&mut apply.members, managed + apply.workloads.len(), &is_kept);
+                keep(&mut apply.workloads, managed, &is_kept);
+                keep(&mut apply.clusters, 0, &is_kept);
+            }
+            Self::Nodes(_) => {}
+        }
+        let Common { idempotency_key, rollout, .. } = job.common_mut();
+        (*idempotency_key, rollout.start_at, rollout.deadline) = (None, None, None);
+        job
     }
 
     /// A hash of what the job asks for, which its layout, key and encryption don't change.

@@ -1,8 +1,8 @@
 //! Reads a job file into its types.
 
 use super::{
-    ApiVersion, Apply, Common, Host, HostSettings, Job, Join, JoinSettings, Keadm, Kind, Kubeadm, Leave, LeaveSettings,
-    Logs, Member, Monitor, Newcomer, Nodes, Reach, rules,
+    ApiVersion, Apply, Common, Host, HostKeys, HostSettings, Job, Join, JoinSettings, Keadm, Kind, Kubeadm, Leave,
+    LeaveSettings, Logs, Member, Monitor, Newcomer, Nodes, Reach, rules,
 };
 use crate::document::{Field, Fields, Problem, Read};
 use crate::value::Managed;
@@ -11,7 +11,7 @@ impl Read for Job {
     fn read(field: Field<'_>) -> Option<Self> {
         field.record(|fields| {
             let common = common(fields);
-            match fields.required("kind") {
+            let job = match fields.required("kind") {
                 Some(Kind::Join) => join(&field, fields, common).map(Self::Join),
                 Some(Kind::Leave) => leave(&field, fields, common).map(Self::Leave),
                 Some(Kind::Monitor) => monitor(&field, fields, common).map(Self::Monitor),
@@ -22,18 +22,20 @@ impl Read for Job {
                     checked(&field, Self::Nodes(Nodes { common, selector: fields.or_default("selector") }))
                 }
                 Some(Kind::Apply) => checked(&field, Self::Apply(Apply::read(fields, common))),
+                Some(Kind::HostKeys) => host_keys(&field, fields, common).map(Self::HostKeys),
                 Some(Kind::Logs) => checked(&field, Self::Logs(Logs::read(fields, common))),
                 None => {
                     fields.skip_rest();
                     None
                 }
-            }
+            };
+            job.inspect(|job| job.shared_problems().into_iter().for_each(|problem| field.note(problem)))
         })
     }
 }
 
 fn checked(field: &Field<'_>, job: Job) -> Option<Job> {
-    job.problems().into_iter().for_each(|problem| field.note(problem));
+    job.own_problems().into_iter().for_each(|problem| field.note(problem));
     Some(job)
 }
 
@@ -46,6 +48,7 @@ fn common(fields: &mut Fields<'_>) -> Common {
         idempotency_key: fields.optional("idempotencyKey"),
         timeout: fields.optional("timeout"),
         concurrency: fields.optional("concurrency"),
+        rollout: fields.or_default("rollout"),
         dry_run: fields.or_default("dryRun"),
         waive: fields.or_default("waive"),
         sealed_credentials: fields.or_default("sealedCredentials"),
@@ -58,6 +61,7 @@ fn join(job: &Field<'_>, fields: &mut Fields<'_>, common: Common) -> Option<Join
         accept_new_host_keys: fields.or_default("acceptNewHostKeys"),
         approve_csrs: fields.or_default("approveCsrs"),
         install: fields.or_default("install"),
+        recheck: fields.or_default("recheck"),
         preparation: fields.or_default("preparation"),
         runtime_endpoint: fields.optional("runtimeEndpoint"),
         ..JoinSettings::read_entrance(fields)
@@ -67,6 +71,14 @@ fn join(job: &Field<'_>, fields: &mut Fields<'_>, common: Common) -> Option<Join
     let join = Join { common, settings, defaults, hosts };
     rules::join(&join, &positions).into_iter().for_each(|problem| job.note(problem));
     Some(join)
+}
+
+fn host_keys(job: &Field<'_>, fields: &mut Fields<'_>, common: Common) -> Option<HostKeys> {
+    let (replace, defaults) = (fields.or_default("replace"), fields.or_default("defaults"));
+    let (positions, hosts) = targets(job, fields, "hosts")?;
+    let scan = HostKeys { common, replace, defaults, hosts };
+    scan.roster().repeats(&positions).into_iter().for_each(|problem| job.note(problem));
+    Some(scan)
 }
 
 fn leave(job: &Field<'_>, fields: &mut Fields<'_>, common: Common) -> Option<Leave> {
@@ -139,11 +151,17 @@ impl Read for Kubeadm {
 
 impl Read for Host {
     fn read(field: Field<'_>) -> Option<Self> {
-        field.record(|fields| {
-            let (name, address) = (fields.optional("name"), fields.required("address"));
-            let (host_key, settings) = (fields.optional("hostKey"), host_settings(fields));
-            Some(Self { name, address: address?, host_key, settings })
-        })
+        field.record(Self::read_from)
+    }
+}
+
+impl Host {
+    pub(crate) fn read_from(fields: &mut Fields<'_>) -> Option<Self> {
+        let address = fields.called(&["address", "ip", "ipAddress", "host", "hostname"]);
+        let name = if address == "hostname" { "name" } else { fields.called(&["name", "hostname"]) };
+        let (name, address) = (fields.optional(name), fields.required(address));
+        let (host_key, settings) = (fields.optional("hostKey"), host_settings(fields));
+        Some(Self { name, address: address?, host_key, settings })
     }
 }
 
@@ -186,7 +204,7 @@ fn host_settings(fields: &mut Fields<'_>) -> HostSettings {
 pub(super) fn reach(fields: &mut Fields<'_>) -> Reach {
     Reach {
         site: fields.optional("site"),
-        user: fields.optional("user"),
+        user: fields.optional(fields.called(&["user", "username"])),
         port: fields.optional("port"),
         credential: fields.optional("credential"),
     }

@@ -3,13 +3,15 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
-use super::{Host, HostSettings, Join, JoinSettings, Keadm, Leave, Method, Monitor, Newcomer, Reach, is_default};
+use super::{
+    Host, HostSettings, Join, JoinSettings, Keadm, Leave, Method, Monitor, Newcomer, Reach, Roster, is_default,
+};
 use crate::document::Problem;
 use crate::value::{KeadmVersion, NodeName, SiteName};
 
 /// `positions` gives each host's place in the file, which may also list hosts that could not be read.
 pub(super) fn join(join: &Join, positions: &[usize]) -> Vec<Problem> {
-    let mut problems = repeated_hosts(join, positions);
+    let mut problems = join.roster().repeats(positions);
     if let Some(method) = join.settings.chosen_method() {
         problems.extend(unused_settings(&join.settings, method));
         problems.extend(under("defaults", join.defaults.problems_with(method)));
@@ -122,13 +124,19 @@ fn repeated_places(
     repeats(places.map(Some), positions).map(problem).collect()
 }
 
-fn repeated_hosts(join: &Join, positions: &[usize]) -> Vec<Problem> {
-    let place = |host: &Host| {
-        let Reach { site, port, .. } = host.settings.reach.or(&join.defaults.reach);
-        (site.unwrap_or_else(|| join.common.default_site()), host.address.to_lowercase(), port.map_or(22, u16::from))
-    };
-    let names = repeated_names("hosts", join.hosts.iter().map(|host| host.name.as_ref()), positions);
-    [names, repeated_places("hosts", join.hosts.iter().map(place), positions)].concat()
+impl Roster<'_> {
+    pub(super) fn repeats(self, positions: &[usize]) -> Vec<Problem> {
+        let place = |host: &Host| {
+            let Reach { site, port, .. } = host.settings.reach.or(&self.defaults.reach);
+            (
+                site.unwrap_or_else(|| self.common.default_site()),
+                host.address.to_lowercase(),
+                port.map_or(22, u16::from),
+            )
+        };
+        let names = repeated_names("hosts", self.hosts.iter().map(|host| host.name.as_ref()), positions);
+        [names, repeated_places("hosts", self.hosts.iter().map(place), positions)].concat()
+    }
 }
 
 fn unused_settings(settings: &JoinSettings, method: Method) -> Option<Problem> {

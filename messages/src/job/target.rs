@@ -84,6 +84,32 @@ pub struct Host {
     pub settings: HostSettings,
 }
 
+impl Host {
+    /// The host, with what it leaves open filled in.
+    #[must_use]
+    pub fn with_defaults(&self, defaults: &HostSettings) -> Self {
+        Self { settings: self.settings.or(defaults), ..self.clone() }
+    }
+}
+
+/// The hosts of a job that lists them by address.
+#[derive(Clone, Copy)]
+pub(super) struct Roster<'a> {
+    pub(super) common: &'a super::Common,
+    pub(super) defaults: &'a HostSettings,
+    pub(super) hosts: &'a [Host],
+}
+
+impl Roster<'_> {
+    pub(super) fn targets(self) -> Vec<Target> {
+        let site = self.common.default_site();
+        let target = |host: &Host| {
+            Target::at(&host.address, host.name.as_ref(), &host.settings.reach.or(&self.defaults.reach), &site)
+        };
+        self.hosts.iter().map(target).collect()
+    }
+}
+
 impl std::str::FromStr for Host {
     type Err = Invalid;
 

@@ -11,7 +11,7 @@ fn parse(body: &str) -> Result<Job, Vec<Problem>> {
 
 fn host(job: &Job, index: usize) -> Host {
     let Job::Join(join) = job else { panic!("expected a Join") };
-    join.host(index).unwrap()
+    join.hosts[index].with_defaults(&join.defaults)
 }
 
 fn places(problems: &[Problem]) -> Vec<(usize, &str)> {

@@ -5,6 +5,7 @@ mod keadm;
 mod label;
 mod name;
 mod net;
+mod pace;
 mod period;
 mod place;
 mod selector;
@@ -15,6 +16,7 @@ pub use keadm::{HostPath, ImageRepository, KeadmVersion, RuntimeEndpoint, Settin
 pub use label::{Effect, LabelKey, LabelValue, Labels, Taint};
 pub use name::{ClusterName, CredentialName, IdempotencyKey, JobId, KubeUser, Namespace, NodeName, SiteName, UserName};
 pub use net::{Address, HostKey, HostPort, Ip, MirrorUrl};
+pub use pace::{Moment, Portion};
 pub use period::Period;
 pub use place::{Folder, Managed, MemberName, TransferId, Workload};
 pub use selector::Selector;

@@ -108,6 +108,16 @@ checked_text!(
     HostKey, "an SSH host key", host_key
 );
 
+impl HostKey {
+    /// As `ssh-keygen -l` shows it.
+    pub fn fingerprint(&self) -> String {
+        use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
+        let Some((_, key)) = self.split_once(' ') else { return self.to_string() };
+        let digest = ring::digest::digest(&ring::digest::SHA256, &BASE64_STANDARD.decode(key).unwrap_or_default());
+        format!("SHA256:{}", BASE64_STANDARD_NO_PAD.encode(digest))
+    }
+}
+
 fn host_key(text: &str) -> Result<String, &'static str> {
     let is_base64 = |text: &str| is_made_of(text, "+/=", 8192);
     if text.strip_prefix("SHA256:").is_some_and(|hash| hash.len() == 43 && is_base64(hash)) {

@@ -5,6 +5,7 @@ mod compose;
 mod confinement;
 mod existing;
 mod forged_tasks;
+mod sites;
 
 use std::sync::atomic::{AtomicU16, Ordering};
 

@@ -10,7 +10,7 @@ use super::{eventually, output_of};
 pub(crate) const DEAD_ADDRESS: &str = "10.77.0.250";
 
 #[track_caller]
-fn lab(arguments: &[&str]) -> String {
+pub(crate) fn lab(arguments: &[&str]) -> String {
     output_of(Command::new("lab").args(arguments))
 }
 

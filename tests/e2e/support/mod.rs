@@ -10,7 +10,7 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 pub(crate) use cli::{Muster, Process, Run};
-pub(crate) use lab::{Cluster, DEAD_ADDRESS, Host, keadm_release, lab_file, mirror};
+pub(crate) use lab::{Cluster, DEAD_ADDRESS, Host, keadm_release, lab, lab_file, mirror};
 pub(crate) use service::Fleet;
 
 /// Ends a test that can't run here, and says so.

@@ -15,13 +15,14 @@ select_host() {
 require_host() { [[ -d $HOST ]] || die "there is no host $HOST_NAME"; }
 
 add_host() {
-  local kind=full user_data='' octet
+  local kind=full user_data='' place='' octet address
   select_host "$1"
   shift
   while (($#)); do
     case $1 in
       --light | --bare) kind=${1#--} ;;
       --user-data) user_data=${2:-}; shift || usage; [[ -r $user_data ]] || die "cannot read '$user_data'" ;;
+      --at) place=${2:-}; shift || usage ;;
       *) usage ;;
     esac
     shift
@@ -35,16 +36,22 @@ add_host() {
   echo "$kind" >"$HOST/kind"
   octet=$(claim_octet "host $HOST_NAME")
   echo "$octet" >"$HOST/octet"
-  plug_in "$HOST_NAME" "$octet"
+  if [[ $place ]]; then
+    address=$SITE_SUBNET.${place#*:}
+    plug_into_site "$HOST_NAME" "${place%:*}" "${place#*:}"
+  else
+    address=$SUBNET.$octet
+    plug_in "$HOST_NAME" "$octet"
+  fi
   make_disk
   [[ $kind != bare ]] || strip_host
-  give_identity "$octet"
+  give_identity "$octet" "$address"
   configure_pod_network "$octet"
   copy_kernel_config
   seed_cloud_init "$user_data"
   power_on
   trap - EXIT
-  echo "$SUBNET.$octet"
+  echo "$address"
 }
 
 # In memory, so that a kubelet's eviction and image collection ignore how full the machine's disk is.
@@ -60,7 +67,7 @@ make_disk() {
 give_identity() {
   local octet=$1 root=$HOST/root machine_id type key
   echo "$HOST_NAME" >"$root/etc/hostname"
-  printf '127.0.0.1 localhost\n::1 localhost\n%s %s\n' "$SUBNET.$octet" "$HOST_NAME" >"$root/etc/hosts"
+  printf '127.0.0.1 localhost\n::1 localhost\n%s %s\n' "$2" "$HOST_NAME" >"$root/etc/hosts"
   machine_id=$(</proc/sys/kernel/random/uuid)
   echo "${machine_id//-/}" >"$root/etc/machine-id"
   install -d -m 700 "$root/root/.ssh"

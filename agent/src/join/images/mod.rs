@@ -1,7 +1,5 @@
 //! Gives images to a host that reaches no registry.
 
-mod folder;
-
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,8 +8,7 @@ use muster_messages::event::Step;
 use muster_messages::failure::{Code, Failure};
 use muster_messages::ticket::Entrance;
 
-use folder::Archive;
-pub(crate) use folder::ImageFolder;
+use crate::depot::Archive;
 
 use super::plan::Plan;
 use super::{Join, keadm};
@@ -23,13 +20,16 @@ const IMPORT_LIMIT: Duration = Duration::from_secs(900);
 
 impl Join<'_> {
     pub(super) async fn archives(&self, facts: &Facts) -> Result<Vec<Arc<Archive>>, Failure> {
-        let Some(folder) = &self.site.images else { return Ok(Vec::new()) };
-        folder.archives(keadm::architecture(&facts.system).unwrap_or(&facts.system.cpu)).await
+        self.site
+            .shared
+            .depot
+            .images(Some(self.claim), keadm::architecture(&facts.system).unwrap_or(&facts.system.cpu))
+            .await
     }
 
     pub(super) async fn check_images(&self, facts: &Facts) -> Option<Check> {
-        self.site.images.as_ref()?;
-        Some(self.archives(facts).await.map_or_else(Check::from, |archives| {
+        let archives = Some(self.archives(facts).await).filter(|found| !found.as_ref().is_ok_and(Vec::is_empty))?;
+        Some(archives.map_or_else(Check::from, |archives| {
             let names: Vec<&str> = archives.iter().map(|archive| archive.name.as_str()).collect();
             Check::passed(Code::IMAGES_ARCHIVE, format!("the checksums of {} are right", names.join(", ")))
         }))

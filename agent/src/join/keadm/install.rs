@@ -8,8 +8,8 @@ use muster_messages::event::Step;
 use muster_messages::failure::{Code, Failure};
 use muster_messages::ticket::{Entrance, KeadmEntrance};
 
-use super::cache::Release;
 use crate::claim::Stop;
+use crate::depot::Release;
 use crate::host::{Facts, Payload, Script};
 use crate::join::Join;
 use crate::join::plan::Plan;
@@ -32,7 +32,11 @@ impl Join<'_> {
     }
 
     async fn release(&self, entrance: &KeadmEntrance, arch: &str) -> Result<Arc<Release>, Failure> {
-        self.site.keadm.get(self.order.settings.keadm.from.as_deref(), &entrance.version, arch).await
+        self.site
+            .shared
+            .depot
+            .keadm(self.claim, self.order.settings.keadm.from.as_deref(), &entrance.version, arch)
+            .await
     }
 
     pub(in crate::join) async fn install_keadm(&mut self, plan: &Plan) -> Result<(), Stop> {

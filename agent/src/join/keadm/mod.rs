@@ -1,14 +1,11 @@
 //! keadm: getting it, putting it on a host, and its commands.
 
-mod cache;
 mod command;
 mod install;
 mod published;
 
 use muster_messages::failure::{Code, Failure};
 
-pub(crate) use cache::KeadmCache;
-pub use cache::KeadmSource;
 pub(crate) use command::clear;
 pub(super) use command::{arguments, join, runtime};
 pub(crate) use published::published;

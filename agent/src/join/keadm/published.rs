@@ -6,7 +6,7 @@ use muster_messages::failure::{Code, Failure, describe};
 use muster_messages::value::KeadmVersion;
 use muster_render::KeadmDownload;
 
-use super::cache::{RELEASES, expected_sha512};
+use crate::depot::{RELEASES, expected_sha512};
 
 /// Every CPU whose checksum file the mirror has. The machine's own is not known yet.
 pub(crate) async fn published(mirror: Option<&str>, version: &KeadmVersion) -> Result<KeadmDownload, Failure> {

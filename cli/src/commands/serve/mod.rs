@@ -14,6 +14,7 @@ use muster_messages::value::Period;
 use muster_metrics::{Page, Server};
 
 use self::listen::ListenFlags;
+pub(super) use self::roles::PRIVATE_RANGES;
 use self::roles::{AgentFlags, Roles};
 use super::interruption;
 use crate::broker::Listen;

@@ -24,7 +24,8 @@ use crate::state::StateDir;
 /// How long a stopping agent lets its tasks finish before it gives them back.
 const DRAIN: Duration = Duration::from_secs(20);
 /// Loopback and link-local are left out: they lead to the agent's own machine and to clouds' metadata services.
-const PRIVATE_RANGES: [&str; 5] = ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7"];
+pub(crate) const PRIVATE_RANGES: [&str; 5] =
+    ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7"];
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum RoleName {
@@ -171,13 +172,14 @@ impl AgentFlags {
             lane: Lane::shared(),
             coordinator: coordinator(&state).await?,
             sealing_key: enrolled_key.map_or_else(|| state.site_key(), |key| Ok(key.parse()?))?,
-            site: (!sites.is_empty()).then(|| self.site_role(sites, enrolment, &state)).transpose()?,
+            sources: self.site.sources.sources(&state)?,
+            site: (!sites.is_empty()).then(|| self.site_role(sites, enrolment)).transpose()?,
             clusters: if is_cluster { vec![cluster_role(cluster, stats, common).await?] } else { Vec::new() },
         };
         Ok(Plan { tasks: Some(tasks), node })
     }
 
-    fn site_role(&self, sites: Vec<SiteName>, enrolment: Option<&Enrolment>, state: &StateDir) -> Result<SiteConfig> {
+    fn site_role(&self, sites: Vec<SiteName>, enrolment: Option<&Enrolment>) -> Result<SiteConfig> {
         if self.site.ssh.accept_new_host_keys {
             tracing::warn!("any host whose key is not known yet will be trusted unchecked");
         }
@@ -188,7 +190,7 @@ impl AgentFlags {
         let otherwise =
             written.into_iter().map(range).collect::<std::result::Result<_, _>>().map_err(Error::bad_input)?;
         let access = self.site.ssh.access(Some(if self.allow.is_empty() { otherwise } else { self.allow.clone() }))?;
-        self.site.sources.config(state, access, sites, self.capacity.get().into())
+        Ok(SiteConfig { sites, access, capacity: self.capacity.get().into() })
     }
 
     fn node_role(

@@ -13,18 +13,18 @@ use serde_json::Value;
 
 const EXTENSIONS: [&str; 3] = [".tar", ".tar.gz", ".tgz"];
 
-pub(in crate::join) struct Archive {
-    pub(in crate::join) name: String,
+pub(crate) struct Archive {
+    pub(crate) name: String,
     /// With their tags. There is at least one.
-    pub(in crate::join) images: Vec<String>,
-    pub(super) path: PathBuf,
-    pub(super) size: u64,
-    pub(super) sha256: String,
+    pub(crate) images: Vec<String>,
+    pub(crate) path: PathBuf,
+    pub(crate) size: u64,
+    pub(crate) sha256: String,
     modified: SystemTime,
 }
 
 impl Archive {
-    pub(super) fn is_among(&self, present: &[String]) -> bool {
+    pub(crate) fn is_among(&self, present: &[String]) -> bool {
         self.images.iter().all(|image| present.iter().any(|other| short(other) == short(image)))
     }
 }
@@ -45,13 +45,11 @@ impl ImageFolder {
     }
 
     /// Those at the top, which are for every host, and those in the folder named after the host's CPU.
-    pub(super) async fn archives(&self, arch: &str) -> Result<Vec<Arc<Archive>>, Failure> {
+    pub(crate) async fn archives(&self, arch: &str) -> Result<Vec<Arc<Archive>>, Failure> {
         // The host named its CPU, so the name is compared, and never joined to a path.
         let own = entries(&self.path).into_iter().find(|path| path.file_name().is_some_and(|name| name == arch));
         let mut paths = [entries(&self.path), own.map(|folder| entries(&folder)).unwrap_or_default()].concat();
-        paths.retain(|path| EXTENSIONS.iter().any(|extension| file_name(path).ends_with(extension)));
-        // A site keeps keadm in the same folder, and macOS adds a hidden twin of each file.
-        paths.retain(|path| !file_name(path).starts_with("keadm-") && !file_name(path).starts_with('.'));
+        paths.retain(|path| is_archive(&file_name(path)));
         if paths.is_empty() {
             let message = format!("there is no .tar or .tar.gz in {0} or {0}/{arch}", self.path.display());
             return Err(Failure::new(
@@ -76,13 +74,21 @@ impl ImageFolder {
     }
 }
 
-fn entries(folder: &Path) -> Vec<PathBuf> {
+/// A site keeps keadm in the same folder, and macOS adds a hidden twin of each file.
+pub(super) fn is_archive(name: &str) -> bool {
+    EXTENSIONS.iter().any(|extension| name.ends_with(extension))
+        && !name.starts_with("keadm-")
+        && !name.starts_with('.')
+        && !name.contains('/')
+}
+
+pub(super) fn entries(folder: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<_> = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
     paths.sort();
     paths
 }
 
-fn file_name(path: &Path) -> String {
+pub(super) fn file_name(path: &Path) -> String {
     path.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 

@@ -12,59 +12,51 @@ use muster_messages::value::KeadmVersion;
 use muster_messages::wire::sha256_hex;
 use tempfile::NamedTempFile;
 
+use super::{Source, relay};
+use crate::claim::Claim;
+use muster_messages::ticket::{Artifact, Software, Want};
+
 /// The hosts that waited for a fetch share its failure, instead of each trying in turn.
 const FAILURE_MEMORY: Duration = Duration::from_secs(1);
 
-/// Where keadm's release archives and their checksum files are.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub enum KeadmSource {
-    /// At `URL/VERSION/FILE`, else at `URL/FILE`.
-    Url(String),
-    /// At `FOLDER/VERSION/FILE`, else at `FOLDER/FILE`.
-    Folder(PathBuf),
-}
-
-pub(super) const RELEASES: &str = "https://github.com/kubeedge/kubeedge/releases/download";
-
-impl Default for KeadmSource {
-    fn default() -> Self {
-        Self::Url(RELEASES.to_owned())
-    }
-}
+pub(crate) const RELEASES: &str = "https://github.com/kubeedge/kubeedge/releases/download";
 
 /// A verified archive in the cache.
 pub(crate) struct Release {
-    pub(super) archive: PathBuf,
-    pub(super) size: u64,
+    pub(crate) archive: PathBuf,
+    pub(crate) size: u64,
+    pub(super) archive_sha256: String,
     /// keadm's path inside the archive.
-    pub(super) member: String,
+    pub(crate) member: String,
     /// Of keadm itself.
-    pub(super) sha256: String,
+    pub(crate) sha256: String,
 }
 
 type Fetched = Option<(Instant, Result<Arc<Release>, Failure>)>;
 
 pub(crate) struct KeadmCache {
-    default_source: KeadmSource,
+    default_source: Source,
     folder: PathBuf,
     fetches: Mutex<HashMap<PathBuf, Arc<tokio::sync::Mutex<Fetched>>>>,
 }
 
 impl KeadmCache {
-    pub(crate) fn new(default_source: KeadmSource, folder: PathBuf) -> Self {
+    pub(crate) fn new(default_source: Source, folder: PathBuf) -> Self {
         Self { default_source, folder, fetches: Mutex::default() }
     }
 
-    pub(super) async fn get(
+    /// With a `relay`, what can't be downloaded is asked of head office under that claim.
+    pub(crate) async fn get(
         &self,
         mirror: Option<&str>,
         version: &KeadmVersion,
         arch: &str,
+        relay: Option<&Claim>,
     ) -> Result<Arc<Release>, Failure> {
-        let source = mirror.map_or_else(|| self.default_source.clone(), |url| KeadmSource::Url(url.to_owned()));
+        let source = mirror.map_or_else(|| self.default_source.clone(), |url| Source::Url(url.to_owned()));
         let origin = match &source {
-            KeadmSource::Url(url) => url.as_bytes(),
-            KeadmSource::Folder(path) => path.as_os_str().as_encoded_bytes(),
+            Source::Url(url) => url.as_bytes(),
+            Source::Folder(path) => path.as_os_str().as_encoded_bytes(),
         };
         // Each source has its own folder, so that one job's mirror can't supply another job's keadm.
         let folder = self.folder.join("keadm").join(&sha256_hex(origin)[..16]);
@@ -77,7 +69,19 @@ impl KeadmCache {
             Some((_, Ok(release))) if release.archive.exists() => Ok(release.clone()),
             Some((at, Err(failure))) if at.elapsed() < FAILURE_MEMORY => Err(failure.clone()),
             _ => {
-                let result = fetch.run().await.map(Arc::new);
+                let result = match (fetch.run().await, relay) {
+                    (Err(own), Some(claim)) if own.code == Code::KEADM_DOWNLOAD => {
+                        fetch.relayed(claim, arch).await.map_err(|other| {
+                            Failure::new(
+                                other.code,
+                                format!("{}; and from head office: {}", own.message, other.message),
+                                other.fix,
+                            )
+                        })
+                    }
+                    (result, _) => result,
+                };
+                let result = result.map(Arc::new);
                 fetched.insert((Instant::now(), result)).1.clone()
             }
         }
@@ -85,7 +89,7 @@ impl KeadmCache {
 }
 
 struct Fetch<'a> {
-    source: KeadmSource,
+    source: Source,
     version: &'a KeadmVersion,
     name: String,
     folder: PathBuf,
@@ -93,10 +97,10 @@ struct Fetch<'a> {
 
 impl Fetch<'_> {
     async fn run(&self) -> Result<Release, Failure> {
-        let checksum_name = format!("checksum_{}.txt", self.name);
-        let (archive, checksum) = (self.folder.join(&self.name), self.folder.join(&checksum_name));
+        let (checksum_name, archive) = (checksum_name(&self.name), self.folder.join(&self.name));
+        let checksum = self.folder.join(&checksum_name);
         // A published release never changes, but a folder's content may.
-        if matches!(self.source, KeadmSource::Url(_))
+        if matches!(self.source, Source::Url(_))
             && let Ok(release) = verify(archive.clone(), checksum.clone()).await
         {
             return Ok(release);
@@ -105,10 +109,9 @@ impl Fetch<'_> {
             |error: io::Error| self.unavailable(format!("could not write to {}: {error}", self.folder.display()));
         std::fs::create_dir_all(&self.folder).map_err(not_cached)?;
         let (new_checksum, new_archive) = (self.copy(&checksum_name).await?, self.copy(&self.name).await?);
-        let release = verify(new_archive.path().into(), new_checksum.path().into()).await.map_err(|cause| {
-            let fix = "replace the archive and its checksum file with those of KubeEdge's release";
-            Failure::new(Code::KEADM_CHECKSUM, format!("{} can't be used: {cause}", self.name), fix)
-        })?;
+        let release = verify(new_archive.path().into(), new_checksum.path().into())
+            .await
+            .map_err(|cause| self.unusable(&cause))?;
         new_archive
             .persist(&archive)
             .and_then(|_| new_checksum.persist(checksum))
@@ -116,9 +119,24 @@ impl Fetch<'_> {
         Ok(Release { archive, ..release })
     }
 
+    async fn relayed(&self, claim: &Claim, arch: &str) -> Result<Release, Failure> {
+        let software = Software::Keadm(self.version.clone(), arch.to_owned());
+        let offered: Vec<Artifact> = relay::ask(claim, Want::Listing(software.clone())).await?;
+        let [archive, checksum] = [self.name.clone(), checksum_name(&self.name)].map(|name| self.folder.join(name));
+        for (artifact, path) in offered.iter().zip([&archive, &checksum]) {
+            relay::fetch(claim, &software, artifact, path).await?;
+        }
+        verify(archive, checksum).await.map_err(|cause| self.unusable(&cause))
+    }
+
+    fn unusable(&self, cause: &io::Error) -> Failure {
+        let fix = "replace the archive and its checksum file with those of KubeEdge's release";
+        Failure::new(Code::KEADM_CHECKSUM, format!("{} can't be used: {cause}", self.name), fix)
+    }
+
     async fn copy(&self, name: &str) -> Result<NamedTempFile, Failure> {
         match &self.source {
-            KeadmSource::Url(base) => {
+            Source::Url(base) => {
                 let base = base.trim_end_matches('/');
                 match muster_fetch::download(&format!("{base}/{}/{name}", self.version), &self.folder).await {
                     Ok(file) => Ok(file),
@@ -128,7 +146,7 @@ impl Fetch<'_> {
                     }
                 }
             }
-            KeadmSource::Folder(base) => {
+            Source::Folder(base) => {
                 let path =
                     Some(base.join(&**self.version).join(name)).filter(|path| path.exists()).unwrap_or(base.join(name));
                 let copied = async {
@@ -149,20 +167,25 @@ impl Fetch<'_> {
     }
 }
 
+pub(super) fn checksum_name(archive: &str) -> String {
+    format!("checksum_{archive}.txt")
+}
+
 async fn verify(archive: PathBuf, checksum: PathBuf) -> io::Result<Release> {
     tokio::task::spawn_blocking(move || {
         if Hasher::of_file(&SHA512, &archive)? != expected_sha512(&checksum)? {
             return Err(io::Error::other("its SHA-512 is not the one in its checksum file"));
         }
+        let archive_sha256 = Hasher::of_file(&SHA256, &archive)?;
         let mut keadm = Hasher::new(&SHA256);
         let member = muster_fetch::read_member(&archive, "keadm/keadm", &mut keadm)?.to_string_lossy().into_owned();
-        Ok(Release { size: archive.metadata()?.len(), archive, member, sha256: keadm.hex() })
+        Ok(Release { size: archive.metadata()?.len(), archive, archive_sha256, member, sha256: keadm.hex() })
     })
     .await?
 }
 
 /// KubeEdge writes the hash alone; `sha512sum` adds the file's name.
-pub(super) fn expected_sha512(path: &Path) -> io::Result<String> {
+pub(crate) fn expected_sha512(path: &Path) -> io::Result<String> {
     let text = muster_messages::document::decode(&std::fs::read(path)?).to_lowercase();
     let hash =
         text.split_whitespace().next().filter(|hash| hash.len() == 128 && hash.chars().all(|c| c.is_ascii_hexdigit()));

@@ -1,0 +1,101 @@
+//! `muster pause`, `resume` and `retry`.
+
+use muster_messages::api::JobSummary;
+use muster_messages::event::Action;
+use muster_messages::value::JobId;
+
+use super::{embedded, submit};
+use crate::client::Client;
+use crate::display;
+use crate::error::{Error, Result, Status};
+use crate::flags::{Common, Format, SourceFlags, SshFlags};
+use crate::service::Service;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Embedded, the flags for hosts and for the cluster default to those that the job was started with."
+)]
+pub(crate) struct Args {
+    /// The job [default: the only one that has not ended]
+    job: Option<JobId>,
+    /// Leave it to the service
+    #[arg(long)]
+    detach: bool,
+    #[command(flatten)]
+    pub(super) ssh: SshFlags,
+    #[command(flatten)]
+    pub(super) sources: SourceFlags,
+}
+
+pub(super) async fn pause(job: &JobId, common: &Common) -> Result<Status> {
+    Ok(show(&Service::with(common, async |client| client.steer(job, Action::Pause).await).await?, common))
+}
+
+fn show(summary: &JobSummary, common: &Common) -> Status {
+    match common.output {
+        Format::Table => display::result(&display::headline(summary)),
+        format => display::document(format, summary),
+    }
+    Status::Success
+}
+
+pub(super) async fn go_on(action: Action, args: &Args, common: &Common) -> Result<Status> {
+    let has_flags = args.ssh != SshFlags::default() || args.sources != SourceFlags::default();
+    let is_embedded = common.endpoint()?.is_none();
+    if is_embedded && args.detach {
+        return Err(Error::bad_input("--detach needs a service to leave the job to"));
+    }
+    Service::quietly(common, async |client| {
+        let summary = find(client, args.job.as_ref()).await?;
+        match &summary.lane {
+            Some(lane) if is_embedded => embedded::take_up(client, (&summary, lane), action, args, common).await,
+            Some(_) => {
+                Err(Error::bad_input("that is an embedded command's job; run this without --nats, on its machine"))
+            }
+            None if has_flags => Err(Error::bad_input(
+                "a service's job keeps the credentials that it has; for others, run its command again",
+            )),
+            None if args.detach => Ok(show(&client.steer(&summary.job, action).await?, common)),
+            None => steer_and_follow(client, &summary.job, action, async || Ok(()), common).await,
+        }
+    })
+    .await
+}
+
+async fn find(client: &Client, named: Option<&JobId>) -> Result<JobSummary> {
+    if let Some(job) = named {
+        return client.summary(job).await;
+    }
+    let mut open: Vec<JobSummary> = client.list("jobs").await?;
+    open.retain(|job| job.ended.is_none());
+    let several = |open: Vec<_>| {
+        Error::bad_input(format!("{} jobs have not ended; name one, as `muster jobs` lists it", open.len()))
+    };
+    <[_; 1]>::try_from(open).map(|[only]| only).map_err(several)
+}
+
+/// A retry has done its part when what it ran has succeeded, even if the job is still paused.
+pub(super) async fn steer_and_follow(
+    client: &Client,
+    job: &JobId,
+    action: Action,
+    start: impl AsyncFnOnce() -> Result<()>,
+    common: &Common,
+) -> Result<Status> {
+    let failed: Vec<_> =
+        client.status(job, None).await?.tasks.into_iter().filter(|task| task.state.went_wrong()).collect();
+    let going = client.steer(job, action).await?.job;
+    if going != *job {
+        display::note(&format!("the job {job} has ended, so what did not succeed runs as the job {going}"));
+    }
+    start().await?;
+    let status =
+        submit::until_it_rests(client, &going, None, common, &format!("`muster resume {going}` takes it up again"))
+            .await?;
+    if action != Action::Retry || going != *job || status != Status::Failure || failed.is_empty() {
+        return Ok(status);
+    }
+    let now = client.status(job, None).await?;
+    let is_mended = now.summary.paused.is_some() && failed.iter().all(|task| now.tasks[task.index].state.went_well());
+    Ok(if is_mended { Status::Success } else { status })
+}

@@ -1,0 +1,79 @@
+//! The pace at which a job goes through its targets.
+
+use std::num::NonZeroU16;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::document::{Field, Problem, Read};
+use crate::value::{Moment, Portion};
+
+/// Waves, limits and times. Targets whose site is offline take no part in a wave or in the budget.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Rollout {
+    /// What goes first, such as 1, 1% or 1 site. Any failure there pauses the job.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub canary: Option<Portion>,
+    /// The size of each further wave, such as 50, 10% or 5 sites. The default is all the rest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wave: Option<Portion>,
+    /// How many targets of one site are worked on at once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub site_concurrency: Option<NonZeroU16>,
+    /// With more failures than this, such as 3, 2% or 1 site, the job pauses.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_failures: Option<Portion>,
+    /// Nothing starts earlier. The job's timeout counts from then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub start_at: Option<Moment>,
+    /// When the job ends, in place of its timeout.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<Moment>,
+}
+
+impl Rollout {
+    /// What this leaves open, `other` settles.
+    #[must_use]
+    pub fn or(&self, other: &Self) -> Self {
+        Self {
+            canary: self.canary.or(other.canary),
+            wave: self.wave.or(other.wave),
+            site_concurrency: self.site_concurrency.or(other.site_concurrency),
+            max_failures: self.max_failures.or(other.max_failures),
+            start_at: self.start_at.or(other.start_at),
+            deadline: self.deadline.or(other.deadline),
+        }
+    }
+
+    pub(super) fn problems(&self) -> Vec<Problem> {
+        let is_empty = |portion: Option<Portion>| portion.is_some_and(|portion| portion.of(100) == 0);
+        let faults = [
+            ("rollout.canary", is_empty(self.canary), "it can't be 0; leave it out"),
+            ("rollout.wave", is_empty(self.wave), "it can't be 0; leave it out"),
+            (
+                "rollout.deadline",
+                self.start_at.zip(self.deadline).is_some_and(|(start, end)| end.0 <= start.0),
+                "it must be after startAt",
+            ),
+        ];
+        faults.into_iter().filter(|(_, holds, _)| *holds).map(|(field, _, fix)| Problem::new(field, fix)).collect()
+    }
+}
+
+impl Read for Rollout {
+    fn read(field: Field<'_>) -> Option<Self> {
+        field.record(|fields| {
+            Some(Self {
+                canary: fields.optional("canary"),
+                wave: fields.optional("wave"),
+                site_concurrency: fields.optional("siteConcurrency"),
+                max_failures: fields.optional("maxFailures"),
+                start_at: fields.optional("startAt"),
+                deadline: fields.optional("deadline"),
+            })
+        })
+    }
+}

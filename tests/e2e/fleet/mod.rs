@@ -1,0 +1,5 @@
+//! Inventories, sites and rollouts.
+
+mod inventory;
+mod rollout;
+mod sites;
