@@ -25,12 +25,13 @@ fn a_member_is_never_joined_twice_and_an_old_ready_node_is_no_success() {
     assert_eq!(host.fingerprint(), before);
 
     host.sh("iptables -A OUTPUT -p tcp --dport 6443 -j REJECT");
-    muster.join(&host.arg()).fails_with("host.cloud_unreachable");
+    let recheck = || muster.join(&format!("--recheck {}", host.arg()));
+    recheck().fails_with("host.cloud_unreachable");
     host.sh("iptables -F OUTPUT; systemctl stop kubelet");
-    muster.join(&host.arg()).fails_with("host.service_down");
+    recheck().fails_with("host.service_down");
     host.sh("kubeadm reset --force >/dev/null 2>&1");
     assert!(cluster.is_ready("member"), "the old Node still shows Ready");
-    assert_has(&muster.join(&host.arg()).fails_with("node.stale"), "muster leave member");
+    assert_has(&recheck().fails_with("node.stale"), "muster leave member");
 
     muster.leave("member --waive node.alive").exits(0);
     assert_eq!(muster.join(&host.arg()).exits(0).json()["tasks"][0]["changed"], true);

@@ -25,6 +25,10 @@ impl<'a> Terminal<'a> {
         self.tmux(&format!("send-keys '{text}' Enter"));
     }
 
+    pub(crate) fn rows(&self) -> String {
+        self.tmux("capture-pane -p")
+    }
+
     /// The first screen that shows `text`.
     #[track_caller]
     pub(crate) fn until(&self, text: &str) -> String {

@@ -88,9 +88,7 @@ async fn fetch(client: &Client, job: &JobId, out: Option<&Path>, common: &Common
 /// The sources must be known beforehand, to find their host keys and to encrypt credentials to their sites.
 pub(super) async fn find_sources(job: &mut Job, common: &Common) -> Result<()> {
     let has_hosts = matches!(job, Job::Logs(logs) if !logs.hosts.is_empty());
-    match inquiry::with_cluster_agent(common, async |client, lane| ask_for_sources(job, client, lane).await)
-        .await
-    {
+    match inquiry::with_cluster_agent(common, async |client, lane| ask_for_sources(job, client, lane).await).await {
         Err(error) if has_hosts && (error.is_unreachable_cluster() || common.place.lacks_kubeconfig()) => {
             display::note(&printable(&format!("warning: no objects or events are collected: {}", error.message())));
             Service::with(common, async |client| ask_for_sources(job, client, &Lane::numbered(0)).await).await

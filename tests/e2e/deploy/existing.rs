@@ -45,7 +45,7 @@ fn a_host_joins_through_an_account_with_only_the_printed_permissions() {
             r#"cat {}/jetstream/ours/streams/*/meta.inf | grep -o '"max_bytes":10485760' | wc -l"#,
             admin.path("")
         )),
-        "3"
+        "4"
     );
 
     // As while one key replaces another.

@@ -8,14 +8,22 @@ fn two_sites_with_the_same_addresses_join_with_software_from_head_office_and_one
     needs_lab!();
     let (cluster, deployment, software) = (Cluster::edge(), Deployment::start(), keadm_release(None));
     let (admin, folder, releases) = (&deployment.admin, software.path().display(), format!("{}/for-sites", mirror()));
-    sh(&format!("cd {folder}; lab edge-image edge.tar; sha256sum edge.tar >SHA256SUMS; ln -s $PWD {}", lab_file("mirror/for-sites")));
+    sh(&format!(
+        "cd {folder}; lab edge-image edge.tar; sha256sum edge.tar >SHA256SUMS; ln -s $PWD {}",
+        lab_file("mirror/for-sites")
+    ));
     let head_office = format!("agent --stats-via off --kubeconfig {} --images-from {folder}", cluster.kubeconfig);
     let _running = (deployment.coordinator(), serve(&deployment.enroll("--cluster prod"), &head_office));
 
-    let sheet = admin.write("shops.csv", "Shop;Hostname;IP;User\nEast;east-till;192.168.1.21;root\nWest;west-till;192.168.1.21;root\n");
-    let sites = deployment.enroll(&format!("-i {sheet} --identity {} --binary-url http://10.77.0.1:18080/muster", lab_file("id")));
+    let sheet = admin.write(
+        "shops.csv",
+        "Shop;Hostname;IP;User\nEast;east-till;192.168.1.21;root\nWest;west-till;192.168.1.21;root\n",
+    );
+    let sites = deployment
+        .enroll(&format!("-i {sheet} --identity {} --binary-url http://10.77.0.1:18080/muster", lab_file("id")));
     assert_eq!(sites.matches("192.168.1.0/24").count(), 2, "{sites}");
-    let web = "mkdir web; ln deployment/sites/west/muster web/; exec python -um http.server -b 10.77.0.1 -d web 18080 >&2";
+    let web =
+        "mkdir web; ln deployment/sites/west/muster web/; exec python -um http.server -b 10.77.0.1 -d web 18080 >&2";
     let _web = Process::start(&mut admin.shell(web)).until_it_says("Serving");
 
     let tills = ["east", "west"].map(|site| {
@@ -25,7 +33,10 @@ fn two_sites_with_the_same_addresses_join_with_software_from_head_office_and_one
     let east = Host::with_flags("east-box", &["--at", "east:2"]);
     sh(&format!("cp -r {} {}", deployment.file("sites/east"), lab_file("hosts/east-box/root/root/")));
     east.sh("sh /root/east/install.sh");
-    let _west = Host::with_flags("west-box", &["--at", "west:2", "--user-data", &deployment.file("sites/west/cloud-init.yaml")]);
+    let _west = Host::with_flags(
+        "west-box",
+        &["--at", "west:2", "--user-data", &deployment.file("sites/west/cloud-init.yaml")],
+    );
     deployment.wait_for_agents(3);
     assert_eq!(east.sh(&format!("curl -sm 5 {releases}/SHA256SUMS || echo no route")), "no route");
 
@@ -48,6 +59,10 @@ fn two_sites_with_the_same_addresses_join_with_software_from_head_office_and_one
 
     lab(&["link", "site:west", "up"]);
     let story = operator.run(&format!("watch {job}")).exits(0).stderr;
-    assert_eq!((story.matches("fetching edge.tar from head office").count(), story.matches("fetching keadm-").count()), (2, 2), "{story}");
+    assert_eq!(
+        (story.matches("fetching edge.tar from head office").count(), story.matches("fetching keadm-").count()),
+        (2, 2),
+        "{story}"
+    );
     tills.iter().for_each(|till| drop(cluster.assert_joined(till)));
 }

@@ -35,11 +35,15 @@ fn ansible_agrees_on_hosts_addresses_ports_and_users() {
     let published = public_file("inventory/kubespray-local.ini").map(|text| ("local.ini", text));
     for (name, text) in INVENTORIES.map(|(name, text)| (name, text.to_owned())).into_iter().chain(published) {
         muster.write(name, &text);
-        let theirs: Value = serde_json::from_str(&output_of(&mut muster.shell(&format!("ansible-inventory -i {name} --list")))).unwrap();
+        let theirs: Value =
+            serde_json::from_str(&output_of(&mut muster.shell(&format!("ansible-inventory -i {name} --list"))))
+                .unwrap();
         let names = theirs.as_object().unwrap().values().filter_map(|group| group["hosts"].as_array()).flatten();
         let describe = |name: &Value| {
             let variables = &theirs["_meta"]["hostvars"][name.as_str().unwrap()];
-            let address = [&variables["ansible_host"], &variables["ansible_ssh_host"], name].into_iter().find(|value| !value.is_null());
+            let address = [&variables["ansible_host"], &variables["ansible_ssh_host"], name]
+                .into_iter()
+                .find(|value| !value.is_null());
             json!([name, address, variables["ansible_port"], variables["ansible_user"]]).to_string().replace('"', "")
         };
         let expected: std::collections::BTreeSet<_> = names.map(describe).collect();
@@ -49,7 +53,11 @@ fn ansible_agrees_on_hosts_addresses_ports_and_users() {
             let name = if host["name"].is_null() { &host["address"] } else { &host["name"] };
             json!([name, host["address"], host["port"], host["user"]]).to_string().replace('"', "")
         };
-        assert_eq!(ours.as_array().unwrap().iter().map(describe).collect::<std::collections::BTreeSet<_>>(), expected, "{name}");
+        assert_eq!(
+            ours.as_array().unwrap().iter().map(describe).collect::<std::collections::BTreeSet<_>>(),
+            expected,
+            "{name}"
+        );
     }
 }
 
@@ -58,7 +66,10 @@ fn a_password_is_never_printed_and_a_repeated_name_stops_everything() {
     let muster = Muster::new();
     muster.write("a.csv", "hostname,ip,password\nTill-1,10.0.0.1,swordfish\n");
     let run = muster.run("inventory -i a.csv -o json").exits(0);
-    assert_eq!(run.json(), json!([{"name": "till-1", "address": "10.0.0.1", "port": null, "user": null, "site": null, "labels": {}}]));
+    assert_eq!(
+        run.json(),
+        json!([{"name": "till-1", "address": "10.0.0.1", "port": null, "user": null, "site": null, "labels": {}}])
+    );
     assert!(run.stderr.contains("passwords are not read") && !run.text().contains("swordfish"));
 
     muster.write("b.csv", "hostname,ip\ntill-1,10.0.0.1\nTILL-1,10.0.0.2\n");
@@ -77,7 +88,9 @@ fn twenty_thousand_hosts_are_one_job_that_outlives_its_coordinator() {
 
     fleet.coordinator = None;
     let _coordinator = fleet.start_coordinator();
-    let page = || Fleet::foreign_client(&fleet.url, &["request", "muster.v1.api.status", &format!("{{job: {job}, from: 19999}}")]);
+    let page = || {
+        Fleet::foreign_client(&fleet.url, &["request", "muster.v1.api.status", &format!("{{job: {job}, from: 19999}}")])
+    };
     eventually("its tasks wait", || page()["body"]["counts"]["waiting"].is_number());
     let last = page()["body"].take();
     assert_eq!((&last["targets"], &last["tasks"][0]["target"]), (&json!(20_000), &json!("shop-1999-till-19999")));

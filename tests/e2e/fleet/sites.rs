@@ -28,8 +28,11 @@ fn an_image_comes_once_for_the_site_and_goes_on_from_what_had_arrived() {
     needs_lab!();
     let (cluster, fleet, hosts) = (Cluster::main(), Fleet::start(), ["supplied-1", "supplied-2"].map(Host::new));
     let (url, folder) = (format!("{}/supplies", mirror()), lab_file("mirror/supplies"));
-    sh(&format!("mkdir {folder}; cd {folder}; lab image extra.tar example.com/extra:1; sha256sum extra.tar >SHA256SUMS"));
-    let _head_office = fleet.agent(&format!("--role cluster --cluster prod --kubeconfig {} --images-from {url}", cluster.kubeconfig));
+    sh(&format!(
+        "mkdir {folder}; cd {folder}; lab image extra.tar example.com/extra:1; sha256sum extra.tar >SHA256SUMS"
+    ));
+    let _head_office =
+        fleet.agent(&format!("--role cluster --cluster prod --kubeconfig {} --images-from {url}", cluster.kubeconfig));
     let (_site, machine) = fleet.site_agent("prod", &format!("--images-from {url}-not-reached"));
     sh(&format!(
         "copy={}/$(printf %s $(dpkg --print-architecture) | sha256sum | cut -c -16); mkdir -p $copy; cd {folder}

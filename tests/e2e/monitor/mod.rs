@@ -71,7 +71,7 @@ impl Cluster {
         let mut name = String::new();
         eventually(&format!("{user} has a pending CSR"), || {
             name = self.kubectl(&format!(
-                "get csr --no-headers 2>/dev/null | awk '$4 == \"{user}\" && $NF == \"Pending\" {{ print $1; exit }}'"
+                "get csr --no-headers 2>/dev/null | awk '$4 == \"{user}\" && $NF == \"Pending\" && !found++ {{ print $1 }}'"
             ));
             !name.is_empty()
         });

@@ -41,13 +41,13 @@ impl User for Muster {
     #[track_caller]
     fn joins(&self, arguments: &str) -> String {
         eprintln!("join {arguments}");
-        self.run(&format!("join -o json {arguments}")).exits(0).text()
+        self.run(&format!("join --recheck -o json {arguments}")).exits(0).text()
     }
 
     #[track_caller]
     fn is_refused(&self, arguments: &str, code: &str, cause: &str) -> String {
         eprintln!("join {arguments}");
-        let run = self.run(&format!("join -o json {arguments}"));
+        let run = self.run(&format!("join --recheck -o json {arguments}"));
         let text = run.text();
         assert_has(&run.fails_with(code), cause);
         text

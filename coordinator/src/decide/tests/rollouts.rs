@@ -13,16 +13,26 @@ struct Rolling {
 
 impl Rolling {
     fn new(rollout: &str, sites: &str) -> Self {
-        let hosts: Vec<_> = sites.chars().enumerate().map(|(index, site)| format!("{{address: h{index}, site: {site}}}")).collect();
-        let text = format!("{{apiVersion: muster/v1, kind: Join, clusterUid: u, rollout: {{{rollout}}}, hosts: [{}]}}", hosts.join(","));
+        let hosts: Vec<_> =
+            sites.chars().enumerate().map(|(index, site)| format!("{{address: h{index}, site: {site}}}")).collect();
+        let text = format!(
+            "{{apiVersion: muster/v1, kind: Join, clusterUid: u, rollout: {{{rollout}}}, hosts: [{}]}}",
+            hosts.join(",")
+        );
         let job = JobRecord::new("j1".parse().unwrap(), Job::parse(text.as_bytes()).unwrap(), Lane::shared(), at(0));
-        let tasks = job.targets().iter().enumerate().map(|(index, target)| Arc::new(TaskRecord::pending(index, target))).collect();
+        let tasks = job
+            .targets()
+            .iter()
+            .enumerate()
+            .map(|(index, target)| Arc::new(TaskRecord::pending(index, target)))
+            .collect();
         Self { job, tasks, offline: "", second: 0 }
     }
 
     fn apply(&mut self, index: usize, input: &Input) {
         self.second += 1;
-        self.tasks[index] = self.tasks[index].apply(&self.job, input, at(self.second)).map_or(self.tasks[index].clone(), Arc::new);
+        self.tasks[index] =
+            self.tasks[index].apply(&self.job, input, at(self.second)).map_or(self.tasks[index].clone(), Arc::new);
     }
 
     fn steer(&mut self, action: Action) {
@@ -37,7 +47,11 @@ impl Rolling {
                 self.steer(Action::Pause);
             }
             let is_online = |role: &Role| !matches!(role, Role::Site(site) if self.offline.contains(&**site));
-            let due = schedule(&self.job, &self.tasks, &Circumstances { now: at(self.second), is_online: &is_online, settled: true });
+            let due = schedule(
+                &self.job,
+                &self.tasks,
+                &Circumstances { now: at(self.second), is_online: &is_online, settled: true },
+            );
             due.iter().for_each(|(index, input)| self.apply(*index, input));
         }
         self.tasks.iter().map(|task| task.status.state.to_string().remove(0)).collect()
@@ -47,14 +61,19 @@ impl Rolling {
         for &index in indices {
             let attempt = self.tasks[index].status.attempt;
             self.apply(index, &Input::Claim(site(attempt, "a"), "agent".into()));
-            reports.iter().for_each(|report| self.apply(index, &Input::Report(site(attempt, "a"), Box::new(report.clone()))));
+            reports
+                .iter()
+                .for_each(|report| self.apply(index, &Input::Report(site(attempt, "a"), Box::new(report.clone()))));
             self.apply(index, &Input::Observe(Caller { attempt, holder: None }, node_of("m", None)));
         }
         self.settle()
     }
 
     fn join(&mut self, indices: &[usize]) -> String {
-        self.run(indices, &[reserve_for(Intent::Join), Report::Step { step: Step::Join, message: String::new() }, Report::Verify])
+        self.run(
+            indices,
+            &[reserve_for(Intent::Join), Report::Step { step: Step::Join, message: String::new() }, Report::Verify],
+        )
     }
 
     fn fail(&mut self, indices: &[usize]) -> String {

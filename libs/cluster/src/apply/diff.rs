@@ -14,7 +14,9 @@ pub(super) fn is_same(before: &ObjectMeta, after: &ObjectMeta) -> bool {
         let ours = metadata.managed_fields.iter().flatten().find(|entry| entry.manager.as_deref() == Some(MANAGER));
         (metadata.generation, ours.cloned(), metadata.labels.clone(), metadata.annotations.clone())
     };
-    before.resource_version == after.resource_version || before.generation.is_some() && gist(before) == gist(after)
+    // The API server also rewrites the managers of an object in which we own nothing, such as a bare Namespace.
+    let is_gist_enough = before.generation.is_some() || gist(after).1.is_none();
+    before.resource_version == after.resource_version || is_gist_enough && gist(before) == gist(after)
 }
 
 fn essence(object: &DynamicObject) -> Value {
