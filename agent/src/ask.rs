@@ -29,7 +29,7 @@ impl Asker<'_> {
         let ask = Ask { attempt: self.task.attempt.clone(), want };
         let started = tokio::time::Instant::now();
         let may_pass = |failure: &Failure| failure.code == Code::CLUSTER_UNREACHABLE && started.elapsed() < PATIENCE;
-        (|| self.ask_once(&ask)).retry(patiently()).when(may_pass).await
+        (|| crate::fault::step(|| self.ask_once(&ask))).retry(patiently()).when(may_pass).await
     }
 
     async fn ask_once<T: DeserializeOwned>(&self, ask: &Ask) -> Result<T, Failure> {

@@ -7,6 +7,7 @@ mod ask;
 mod claim;
 mod cluster;
 mod depot;
+mod fault;
 mod heartbeat;
 mod host;
 mod join;
@@ -31,7 +32,7 @@ use tokio_util::task::TaskTracker;
 
 pub use cluster::{ClusterConfig, failure as cluster_failure, reach};
 pub use depot::{Source, Sources};
-pub use press::Press;
+pub use press::{FILL_TEMPLATE, Press, fill_template};
 pub use site::{Access, Account, SiteConfig};
 pub use stats::{NodeRole, StatsConfig};
 

@@ -30,6 +30,13 @@ pub(crate) struct Line {
 impl Line {
     /// Calls until some coordinator answers.
     pub(crate) async fn say(&self, say: Say) -> Answer {
+        match say {
+            Say::Hold(_) | Say::Await(..) | Say::Vouch => self.call(say).await,
+            _ => crate::fault::step(|| self.call(say.clone())).await,
+        }
+    }
+
+    async fn call(&self, say: Say) -> Answer {
         let limit = match say {
             Say::Hold(_) | Say::Await(..) => HOLD.duration() + ANSWER_LIMIT,
             Say::Fetch(_) | Say::Keep(..) => PART_LIMIT,

@@ -74,6 +74,10 @@ pub(crate) async fn accept(
         return Ok(Submitted { job: view.id.clone(), repeated: true });
     }
 
+    // A submission that is repeated must get its job, however things stand now.
+    if !shared.jobs.has(&JobId::for_key(&key)) {
+        make_sure_of_room(shared).await?;
+    }
     complete(shared, &mut job, &lane).await?;
     let mut record = JobRecord::new(JobId::for_key(&key), job, lane, Timestamp::now());
     let cluster = record.queue(Role::Cluster(record.job.cluster()));
@@ -91,6 +95,17 @@ pub(crate) async fn accept(
         return Err(invalid("", format!("the job does not fit a NATS message of {limit} bytes; split it")));
     }
     store(shared, record, &key, &digest).await
+}
+
+async fn make_sure_of_room(shared: &Shared) -> Result<(), ApiError> {
+    shared.throttle.admit_job(shared.jobs.running().len(), std::time::Instant::now())?;
+    let full = |name| {
+        ApiError::new(
+            Code::STORE_FULL,
+            format!("{name} is nearly full; raise the coordinator's --max-bytes, or lower its --keep-jobs"),
+        )
+    };
+    shared.bus.full_stream().await.map_err(unavailable)?.map(full).map_or(Ok(()), Err)
 }
 
 pub(crate) fn header(headers: Option<&HeaderMap>, name: &str) -> Option<String> {

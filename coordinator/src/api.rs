@@ -56,7 +56,11 @@ async fn respond(shared: Arc<Shared>, name: &'static str, request: Request) {
         );
     }
     let mut headers = HeaderMap::new();
-    let body = answer(&shared, name, &request.message).await.unwrap_or_else(|error| {
+    let answering = async {
+        let _room = shared.throttle.admit_request(request.message.payload.len())?;
+        answer(&shared, name, &request.message).await
+    };
+    let body = answering.await.unwrap_or_else(|error| {
         headers.insert(NATS_SERVICE_ERROR, error.code.to_string());
         headers.insert(NATS_SERVICE_ERROR_CODE, http_status(&error.code));
         wire::json(&ErrorReply { error })
@@ -69,7 +73,12 @@ async fn respond(shared: Arc<Shared>, name: &'static str, request: Request) {
 }
 
 fn http_status(code: &Code) -> &'static str {
-    let statuses = [(Code::REQUEST_INVALID, "400"), (Code::REQUEST_NOT_FOUND, "404"), (Code::REQUEST_CONFLICT, "409")];
+    let statuses = [
+        (Code::REQUEST_INVALID, "400"),
+        (Code::REQUEST_NOT_FOUND, "404"),
+        (Code::REQUEST_CONFLICT, "409"),
+        (Code::SERVICE_BUSY, "429"),
+    ];
     statuses.into_iter().find(|(known, _)| known == code).map_or("503", |(_, status)| status)
 }
 

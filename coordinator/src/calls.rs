@@ -9,10 +9,10 @@ use muster_messages::call::{Answer, Call, Grant, HOLD, Intent, LEASE, Report, Sa
 use muster_messages::failure::{Code, Failure, describe};
 use muster_messages::host::Machine;
 use muster_messages::job::{Job, Kind};
+use muster_messages::subject;
 use muster_messages::task::{Attempt, Role, Task};
 use muster_messages::transfer::PartId;
 use muster_messages::watch::{Clues, Observation, Sighting};
-use muster_messages::{subject, wire};
 
 use crate::Shared;
 use crate::decide::{Caller, Input, TaskRecord};
@@ -36,7 +36,7 @@ pub(crate) async fn serve(shared: &Arc<Shared>) -> Result<(), Error> {
 
 /// A call that can't be answered now gets no answer, and its agent calls again.
 async fn respond(shared: Arc<Shared>, message: async_nats::Message) {
-    let call = match wire::decode::<Call>(&message.payload) {
+    let call = match Call::read(&message.payload) {
         Ok(call) => call,
         Err(error) => return tracing::warn!(%error, "ignoring a call on {}", message.subject),
     };

@@ -56,6 +56,17 @@ impl Jobs {
             .collect()
     }
 
+    pub(crate) fn has(&self, job: &JobId) -> bool {
+        self.lock().contains_key(job)
+    }
+
+    pub(crate) fn forget(&self, job: &JobSummary) {
+        let mut jobs = self.lock();
+        if matches!(jobs.get(&job.job), Some(Known::Ended(known)) if known.created == job.created) {
+            jobs.remove(&job.job);
+        }
+    }
+
     /// Newest first.
     pub(crate) fn summaries(&self) -> Vec<JobSummary> {
         let summary = |known: &Known| match known {
@@ -148,7 +159,9 @@ impl Shared {
         let (id, outcome) = (value.id.clone(), value.outcome.clone());
         let record = Stored { value: Arc::new(value), revision };
         let mut jobs = self.jobs.lock();
-        let view = match jobs.get(&id) {
+        // Another coordinator has pruned the job whose key this one has.
+        let is_reused = matches!(jobs.get(&id), Some(Known::Ended(old)) if old.created < record.value.created);
+        let view = match jobs.get(&id).filter(|_| !is_reused) {
             Some(Known::Running(view)) => {
                 view.advance(&view.record, record);
                 Some(view.clone())

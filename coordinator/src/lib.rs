@@ -17,15 +17,18 @@ mod jobs;
 mod metrics;
 mod pins;
 mod presence;
+mod prune;
 mod recognise;
 mod sources;
 mod steer;
 mod store;
+mod throttle;
 mod transfers;
 
 use std::sync::Arc;
 
 use muster_bus::{Bus, Error, Signer, Storage};
+use muster_messages::value::Period;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -43,6 +46,7 @@ struct Shared {
     store: Store,
     jobs: Jobs,
     presence: Presence,
+    throttle: throttle::Throttle,
     stopping: CancellationToken,
     running: TaskTracker,
 }
@@ -62,6 +66,7 @@ impl Coordinator {
             store,
             jobs: Jobs::default(),
             presence: Presence::default(),
+            throttle: throttle::Throttle::new(),
             stopping: CancellationToken::new(),
             running: TaskTracker::new(),
         });
@@ -70,6 +75,7 @@ impl Coordinator {
         calls::serve(&shared).await?;
         csrs::serve_renewals(&shared).await?;
         api::serve(&shared).await?;
+        shared.spawn(prune::run(shared.clone(), storage.keep_jobs.unwrap_or(Period::MAX.duration())));
         Ok(Self(shared))
     }
 

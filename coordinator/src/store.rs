@@ -71,6 +71,11 @@ impl Store {
         }
     }
 
+    /// Removes the keys under `pattern` that were last written at `revision` or before, and leaves no marker.
+    pub(crate) async fn purge(&self, bus: &Bus, pattern: &str, revision: u64) -> Result<(), Error> {
+        bus.purge(&self.0.stream_name, &format!("{}{pattern}", self.0.prefix), revision).await
+    }
+
     /// Up to `limit` values under `pattern`, in the order of their revisions, starting at `from`.
     pub(crate) async fn page<T: DeserializeOwned>(
         &self,

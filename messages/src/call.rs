@@ -4,13 +4,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::check::Check;
 use crate::event::Step;
-use crate::failure::Failure;
+use crate::failure::{Code, Failure};
 use crate::host::{HostRecord, Machine};
 use crate::nodes::NodeList;
 use crate::task::{Attempt, Queue, Task};
 use crate::transfer::{PartId, Transfer};
 use crate::value::{HostKey, NodeName, Period};
 use crate::watch::{Clues, Observation, Probed};
+use crate::wire;
 
 /// How long a claim lasts without word from its holder.
 pub const LEASE: Period = Period::seconds(30);
@@ -29,6 +30,31 @@ pub struct Call {
     pub holder: Option<String>,
     /// What the caller has to say.
     pub say: Say,
+}
+
+impl Call {
+    /// Decodes a call. What a newer agent says that this build can't read ends its attempt, and is not left unanswered.
+    pub fn read(bytes: &[u8]) -> Result<Self, wire::DecodeError> {
+        #[derive(Deserialize)]
+        struct Envelope {
+            attempt: Attempt,
+            holder: Option<String>,
+        }
+        wire::decode(bytes).or_else(|_| {
+            let Envelope { attempt, holder } = wire::decode(bytes)?;
+            let failure = Failure::new(
+                Code::TASK_UNSUPPORTED,
+                "an agent has said what this coordinator does not know",
+                "upgrade the coordinators first",
+            );
+            let say = if holder.is_some() {
+                Say::Report(Report::Failed(failure))
+            } else {
+                Say::Observe(Observation::Refused(failure))
+            };
+            Ok(Self { attempt, holder, say })
+        })
+    }
 }
 
 /// The content of a [`Call`].

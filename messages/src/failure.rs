@@ -26,6 +26,8 @@ codes! {
     REQUEST_CONFLICT = "request.conflict", "The idempotency key was used for a different job.";
     REQUEST_NOT_FOUND = "request.not_found", "No such job, target or host record is stored.";
     SERVICE_UNREACHABLE = "service.unreachable", "The CLI got no answer from NATS or from a coordinator.";
+    SERVICE_BUSY = "service.busy", "The coordinator has too many requests or unfinished jobs.";
+    STORE_FULL = "store.full", "A stream is nearly full, so no new job is accepted.";
     STORE_UNAVAILABLE = "store.unavailable", "JetStream did not answer or refused a write.";
     BROKER_VERSION = "broker.version", "nats-server is older than 2.10.";
     BROKER_WEAK = "broker.weak", "NATS has no TLS, no login, or storage that can lose jobs.";

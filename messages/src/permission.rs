@@ -102,7 +102,8 @@ fn reading(stream: &str) -> Vec<String> {
 }
 
 fn owning(stream: &str) -> Vec<String> {
-    [reading(stream), ["CREATE", "UPDATE"].map(|request| format!("$JS.API.STREAM.{request}.{stream}")).into()].concat()
+    [reading(stream), ["CREATE", "UPDATE", "PURGE"].map(|request| format!("$JS.API.STREAM.{request}.{stream}")).into()]
+        .concat()
 }
 
 /// An agent makes no consumer, since one could read any queue.

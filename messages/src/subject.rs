@@ -72,6 +72,11 @@ pub fn task(queue: &Queue, attempt: &Attempt) -> String {
     format!("{}.{attempt}", queue_prefix(queue))
 }
 
+/// All tasks of one job.
+pub fn job_tasks(job: &JobId) -> String {
+    format!("muster.v1.tasks.*.*.*.{job}.>")
+}
+
 /// Where a part of a transfer is stored.
 pub fn part(PartId { transfer, part }: &PartId) -> String {
     format!("muster.v1.transfers.{transfer}.{part}")

@@ -20,6 +20,18 @@ pub struct Ask {
     pub want: Want,
 }
 
+impl Ask {
+    /// Decodes a question, also one from a newer agent that wants what this build does not know.
+    pub fn read(bytes: &[u8]) -> Option<Self> {
+        #[derive(Deserialize)]
+        struct Envelope {
+            attempt: Attempt,
+        }
+        let unknown = |Envelope { attempt }| Self { attempt, want: Want::Unknown };
+        crate::wire::decode(bytes).or_else(|_| crate::wire::decode(bytes).map(unknown)).ok()
+    }
+}
+
 /// The content of an [`Ask`].
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -48,6 +60,8 @@ pub enum Want {
     Listing(Software),
     /// A [`Piece`] of its artifact with this SHA-256, from this position.
     Piece(Software, String, u64),
+    /// What a newer agent knows.
+    Unknown,
 }
 
 /// What a site can get from head office, for the CPU that is named.

@@ -9,7 +9,7 @@ set_up_tools() {
   set_up_rust
 
   build_once nats-server "$NATS_RELEASE" build_nats_server
-  publish "$PART/nats-server" "$CACHE/bin/nats-server"
+  publish "${MUSTER_NATS_SERVER:-$PART/nats-server}" "$CACHE/bin/nats-server"
 
   build_once python "${PYTHON_PACKAGES[*]} $(python3 --version)" build_python
   publish "$PART/python" "$CACHE/bin/python"

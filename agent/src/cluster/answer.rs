@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_nats::Message;
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
-use muster_bus::{During, Error};
+use muster_bus::{During, Error, KeyError};
 use muster_cluster::csr::State;
 use muster_cluster::mirror::View;
 use muster_cluster::nodes::NodeSummary;
@@ -46,7 +46,7 @@ impl Estate {
             if let Err(refusal) = self.reply_to_coordinator(&message).await {
                 bus.reply(&message, &Err::<(), _>(refusal)).await;
             }
-        } else if let Ok(ask) = wire::decode(&message.payload) {
+        } else if let Some(ask) = Ask::read(&message.payload) {
             bus.reply(&message, &self.answer(&message.subject, ask).await).await;
         }
     }
@@ -91,6 +91,7 @@ impl ClusterRole {
         let (cause, fix) = match self.shared.coordinator.verify::<Examination>(&signed) {
             Ok(asked) if asked.cluster == self.name && asked.expires > Timestamp::now() => return Ok(asked),
             Ok(_) => ("takes the request for expired", "check its clock and the coordinator's"),
+            Err(KeyError::Decode(_)) => ("does not know that question", "upgrade it"),
             Err(_) => ("does not trust this coordinator's key", "give it the right --coordinator-key"),
         };
         Err(Failure::new(Code::AGENT_OFFLINE, format!("the agent {} {cause}", self.shared.name), fix))

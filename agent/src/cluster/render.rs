@@ -75,7 +75,7 @@ impl Render<'_> {
         let RenderOrder { machine, settings } = self.order;
         let press = Press::new(settings, self.inputs()?)?;
         let profile = self.profile(&press).await?;
-        let user_data = press.print(machine, &profile)?;
+        let user_data = press.print_confined(machine, &profile).await?;
         if user_data.len() > LARGEST {
             return Err(Failure::new(
                 Code::RENDER_TOO_LARGE,

@@ -11,6 +11,7 @@ use muster_messages::document::decode;
 use muster_messages::failure::{Code, Failure};
 use serde_json::Value;
 
+const LARGEST_MANIFEST: usize = 4 << 20;
 const EXTENSIONS: [&str; 3] = [".tar", ".tar.gz", ".tgz"];
 
 pub(crate) struct Archive {
@@ -108,7 +109,7 @@ fn verify(path: PathBuf, known: Option<Arc<Archive>>) -> io::Result<Arc<Archive>
 
 fn checksum(archive: &Path) -> Option<String> {
     let name = file_name(archive);
-    let read = |file: &str| Some(decode(&std::fs::read(archive.with_file_name(file)).ok()?).into_owned());
+    let read = |file: &str| Some(decode(&muster_fetch::read_small(&archive.with_file_name(file)).ok()?).into_owned());
     let own = [format!("{name}.sha256"), format!("{name}.sha512"), format!("checksum_{name}.txt")];
     let is_about_it =
         |line: &&str| line.trim_end().strip_suffix(&name).is_some_and(|rest| rest.ends_with([' ', '*', '/']));
@@ -125,9 +126,9 @@ fn checksum(archive: &Path) -> Option<String> {
 /// `docker save` and `ctr images export` write manifest.json; a plain OCI archive has only index.json.
 fn images(archive: &Path) -> io::Result<Vec<String>> {
     let json = |member| {
-        let mut bytes = Vec::new();
+        let mut bytes = io::Cursor::new(vec![0; LARGEST_MANIFEST].into_boxed_slice());
         muster_fetch::read_member(archive, member, &mut bytes).ok()?;
-        serde_json::from_slice::<Value>(&bytes).ok()
+        serde_json::from_slice::<Value>(&bytes.get_ref()[..bytes.position() as usize]).ok()
     };
     let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
     let mut names: Vec<Value> =

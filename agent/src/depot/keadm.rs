@@ -186,7 +186,7 @@ async fn verify(archive: PathBuf, checksum: PathBuf) -> io::Result<Release> {
 
 /// KubeEdge writes the hash alone; `sha512sum` adds the file's name.
 pub(crate) fn expected_sha512(path: &Path) -> io::Result<String> {
-    let text = muster_messages::document::decode(&std::fs::read(path)?).to_lowercase();
+    let text = muster_messages::document::decode(&muster_fetch::read_small(path)?).to_lowercase();
     let hash =
         text.split_whitespace().next().filter(|hash| hash.len() == 128 && hash.chars().all(|c| c.is_ascii_hexdigit()));
     hash.map(str::to_owned).ok_or_else(|| io::Error::other("its checksum file holds no SHA-512"))

@@ -59,7 +59,7 @@ async fn published(url: &str, arch: &str) -> Result<Vec<Wanted>, Failure> {
     let list = muster_fetch::download(&format!("{url}/SHA256SUMS"), &std::env::temp_dir())
         .await
         .map_err(|error| unavailable(describe(&error)))?;
-    let list = std::fs::read(list.path()).map_err(|error| unavailable(error.to_string()))?;
+    let list = muster_fetch::read_small(list.path()).map_err(|error| unavailable(error.to_string()))?;
     let wanted = |line: &str| {
         let (hash, path) = line.split_once(' ')?;
         let path = path.trim().trim_start_matches('*').trim_start_matches("./");

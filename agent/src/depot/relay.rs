@@ -84,7 +84,7 @@ impl Depot {
                     .ok_or_else(crate::claim::unsupported)?;
                 let release = self.keadm.get(mirror, version, arch, None).await?;
                 let checksum = release.archive.with_file_name(checksum_name(&file_name(&release.archive)));
-                let of_checksum = sha256_hex(&std::fs::read(&checksum).unwrap_or_default());
+                let of_checksum = sha256_hex(&muster_fetch::read_small(&checksum).unwrap_or_default());
                 Ok(vec![(release.archive.clone(), release.archive_sha256.clone()), (checksum, of_checksum)])
             }
         }

@@ -125,6 +125,8 @@ pub(crate) enum Command {
     },
     #[command(hide = true)]
     KeepBroker { program: PathBuf },
+    #[command(hide = true, name = muster_agent::FILL_TEMPLATE)]
+    FillTemplate,
 }
 
 impl Command {
@@ -170,6 +172,7 @@ impl Command {
             Self::Enroll(args) => enroll::enroll(&args, common),
             Self::Revoke(args) => enroll::revoke(&args, common).await,
             Self::Completions { shell } => Ok(offline::completions(shell)),
+            Self::FillTemplate => Ok(muster_agent::fill_template().map_or(Status::Failure, |()| Status::Success)),
             Self::KeepBroker { program } => match crate::broker::keeper::run(&program) {
                 Ok(()) => Ok(Status::Success),
                 Err(error) => Err(Error::unreachable(format!("could not run {}: {error}", program.display()))),

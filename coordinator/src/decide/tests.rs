@@ -13,6 +13,7 @@ use muster_messages::wire;
 use super::*;
 
 mod rollouts;
+mod simulation;
 
 fn at(second: i64) -> Timestamp {
     Timestamp::from_second(second).unwrap()

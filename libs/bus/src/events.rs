@@ -19,6 +19,8 @@ impl Bus {
             name: STREAM.to_owned(),
             subjects: vec![subject::EVENTS.to_owned()],
             discard: stream::DiscardPolicy::New,
+            // Longer than a job runs and is kept. It is for the events that belong to none.
+            max_age: std::time::Duration::from_secs(90 * 24 * 3600),
             max_consumers: 100_000,
             ..stream::Config::default()
         };
@@ -49,19 +51,25 @@ impl Bus {
         }))
     }
 
-    /// A job's first event at or after the stream position `from`, with its own position.
+    /// A job's first readable event at or after the stream position `from`, with its own position.
     pub async fn next_event(
         &self,
         cluster: &ClusterName,
         job: &JobId,
-        from: u64,
+        mut from: u64,
     ) -> Result<Option<(u64, Event)>, Error> {
         const OPERATION: &str = "read the job's events";
         let subject = subject::job_events(cluster, job);
-        match self.event_stream().await?.get_first_raw_message_by_subject(subject, from.max(1)).await {
-            Ok(message) => Ok(Some((message.sequence, serde_json::from_slice(&message.payload).during(OPERATION)?))),
-            Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => Ok(None),
-            Err(error) => Err(error).during(OPERATION),
+        loop {
+            let message = match self.event_stream().await?.get_first_raw_message_by_subject(&subject, from.max(1)).await
+            {
+                Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => return Ok(None),
+                found => found.during(OPERATION)?,
+            };
+            if let Ok(event) = serde_json::from_slice(&message.payload) {
+                return Ok(Some((message.sequence, event)));
+            }
+            from = message.sequence + 1;
         }
     }
 

@@ -16,6 +16,8 @@ pub struct Storage {
     pub max_bytes: Option<i64>,
     /// How long transfers are kept.
     pub keep_transfers: Option<std::time::Duration>,
+    /// How long a job that has ended is kept. The default is 30 days.
+    pub keep_jobs: Option<std::time::Duration>,
 }
 
 impl Storage {
@@ -37,6 +39,37 @@ impl Bus {
             self.jetstream().update_stream(wanted).await.during(format!("change the stream {name}"))?;
         }
         Ok(())
+    }
+
+    /// The position of a stream's last message.
+    pub async fn last_position(&self, stream: &str) -> Result<u64, Error> {
+        Ok(self
+            .jetstream()
+            .get_stream(stream)
+            .await
+            .during(format!("read the stream {stream}"))?
+            .cached_info()
+            .state
+            .last_sequence)
+    }
+
+    /// Removes the messages on `subject`, up to and with the position `last`.
+    pub async fn purge(&self, stream: &str, subject: &str, last: u64) -> Result<(), Error> {
+        let operation = format!("remove {subject}");
+        let stream = self.jetstream().get_stream_no_info(stream).await.during(&operation)?;
+        stream.purge().filter(subject).sequence(last + 1).await.map(drop).during(operation)
+    }
+
+    /// A stream whose last quarter has begun. That is kept for the jobs that have been accepted.
+    pub async fn full_stream(&self) -> Result<Option<String>, Error> {
+        let names = [TASK_STREAM.to_owned(), EVENT_STREAM.to_owned(), format!("KV_{STATE_BUCKET}")];
+        let streams = futures::future::try_join_all(names.iter().map(|name| self.jetstream().get_stream(name)))
+            .await
+            .during("read the streams")?;
+        let is_full = |info: &&stream::Info| {
+            u64::try_from(info.config.max_bytes).is_ok_and(|most| most > 0 && info.state.bytes > most / 4 * 3)
+        };
+        Ok(streams.iter().map(stream::Stream::cached_info).find(is_full).map(|info| info.config.name.clone()))
     }
 
     /// How the streams could lose what they have accepted. Whether the server syncs its writes can't be seen.

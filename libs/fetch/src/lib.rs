@@ -12,6 +12,9 @@ use tokio::io::AsyncWriteExt;
 /// No release comes near this, packed or unpacked.
 const SIZE_LIMIT: u64 = 2 << 30;
 
+/// Nor does any archive of images.
+const UNPACKED_LIMIT: u64 = 16 << 30;
+
 /// A download that failed. It never shows a URL's password or query.
 #[derive(Debug, thiserror::Error)]
 #[error("could not download {url}")]
@@ -51,6 +54,12 @@ async fn save(url: &str, folder: &Path) -> Result<NamedTempFile, Box<dyn std::er
     }
     file.flush().await?;
     Ok(saved)
+}
+
+/// The first mebibyte of a file that ought to be small, such as a list of checksums.
+pub fn read_small(path: &Path) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(1 << 20).read_to_end(&mut bytes).map(|_| bytes)
 }
 
 /// A hash of all that is written to it.
@@ -93,8 +102,9 @@ pub fn read_member(archive: &Path, name: &str, sink: &mut impl Write) -> io::Res
     let is_packed = file.fill_buf()?.starts_with(&GZIP_MAGIC);
     let unpacked: Box<dyn Read> =
         if is_packed { Box::new(flate2::bufread::MultiGzDecoder::new(file)) } else { Box::new(file) };
-    let mut archive = tar::Archive::new(unpacked);
-    for entry in archive.entries()? {
+    let mut archive = tar::Archive::new(unpacked.take(UNPACKED_LIMIT));
+    // Otherwise a long name would be read into memory, however long it is.
+    for entry in archive.entries()?.raw(true) {
         let entry = entry?;
         let path = entry.path()?.into_owned();
         if entry.header().entry_type().is_file() && path.ends_with(name) {

@@ -49,17 +49,34 @@ impl Renderer {
 
     /// One machine's user-data.
     pub fn render(&self, machine: &Machine, profile: &Profile) -> Result<String, Error> {
-        let (built_in, setup_files, setup_command) = match profile {
-            Profile::Legacy(legacy) => ("legacy", vec![first_boot::legacy_setup(machine, legacy)], ""),
-            Profile::Pointer(_) => ("pointer", Vec::new(), ""),
-            Profile::Node(node) => ("node", first_boot::files(machine, node), first_boot::START),
+        let name = match profile {
+            _ if self.0.contains_template(OWN) => OWN,
+            Profile::Legacy(_) => "legacy",
+            Profile::Pointer(_) => "pointer",
+            Profile::Node(_) => "node",
         };
-        let context =
-            Context::from_serialize(&Values { machine, profile, setup_files, setup_command }).map_err(mistake)?;
+        self.fill(name, &Self::values(machine, profile))
+    }
+
+    /// All that a template can read.
+    pub fn values<'a>(machine: &'a Machine, profile: &'a Profile) -> impl Serialize + use<'a> {
+        let (setup_files, setup_command) = match profile {
+            Profile::Legacy(legacy) => (vec![first_boot::legacy_setup(machine, legacy)], ""),
+            Profile::Pointer(_) => (Vec::new(), ""),
+            Profile::Node(node) => (first_boot::files(machine, node), first_boot::START),
+        };
+        Values { machine, profile, setup_files, setup_command }
+    }
+
+    /// Fills a user's template with [`Renderer::values`]. Nothing here bounds its time or its memory.
+    pub fn fill_own(template: &str, values: &impl Serialize) -> Result<String, Error> {
+        Self::new(Some(template))?.fill(OWN, values)
+    }
+
+    fn fill(&self, name: &str, values: &impl Serialize) -> Result<String, Error> {
+        let context = Context::from_serialize(values).map_err(mistake)?;
         let mut output = Bounded(Vec::with_capacity(16 * 1024));
-        self.0
-            .render_to(if self.0.contains_template(OWN) { OWN } else { built_in }, &context, &mut output)
-            .map_err(mistake)?;
+        self.0.render_to(name, &context, &mut output).map_err(mistake)?;
         String::from_utf8(output.0).map_err(|error| Error::Template(error.to_string()))
     }
 }

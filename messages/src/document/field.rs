@@ -9,6 +9,9 @@ use std::str::FromStr;
 use super::Problem;
 use super::tree::{Content, Entry, Node};
 
+/// Aliases can repeat one mistake a million times.
+const MOST_PROBLEMS: usize = 10_000;
+
 /// A type that a document can hold.
 pub trait Read: Sized {
     /// Reads the value. `None` means that a problem has been noted on `field`.
@@ -75,11 +78,18 @@ impl<'a> Field<'a> {
 
     fn child(&self, entry: &'a Entry) -> Self {
         let dot = if self.path.is_empty() { "" } else { "." };
-        Self { node: &entry.value, path: format!("{}{dot}{}", self.path, entry.key.escape_debug()), ..*self }
+        Self {
+            node: &entry.value,
+            path: format!("{}{dot}{}", self.path, entry.key.chars().take(400).collect::<String>().escape_debug()),
+            ..*self
+        }
     }
 
     fn refuse_at(&self, line: usize, message: impl Display) {
-        self.problems.borrow_mut().push(Problem { line: Some(line), ..Problem::new(&self.path, message.to_string()) });
+        let mut problems = self.problems.borrow_mut();
+        if problems.len() < MOST_PROBLEMS {
+            problems.push(Problem { line: Some(line), ..Problem::new(&self.path, message.to_string()) });
+        }
     }
 }
 

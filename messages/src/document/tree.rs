@@ -1,6 +1,6 @@
 //! A document as a tree of text that remembers its lines.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use granit_parser::{Event, Parser, ScalarStyle};
@@ -8,8 +8,9 @@ use granit_parser::{Event, Parser, ScalarStyle};
 use super::Problem;
 
 const MAX_DEPTH: usize = 32;
-/// Counts an alias as all that it stands for, so that a few lines can't expand without bound.
-const MAX_NODES: usize = 1_000_000;
+/// Counts an alias as all that it stands for, and long text as many, so that a few lines can't expand without bound.
+const MAX_NODES: usize = 3_000_000;
+const BYTES_OF_A_NODE: usize = 32;
 
 pub(crate) struct Node {
     pub(crate) line: usize,
@@ -101,9 +102,10 @@ impl Builder {
         match event {
             Event::Scalar(text, style, anchor, _) => {
                 let is_null = style == ScalarStyle::Plain && ["", "~", "null", "Null", "NULL"].contains(&&*text);
+                let size = 1 + text.len() / BYTES_OF_A_NODE;
                 let content = if is_null { Content::Null } else { Content::Text(text.into_owned()) };
-                self.nodes += 1;
-                self.add(Rc::new(Node { line, content }), anchor, 1);
+                self.nodes += size;
+                self.add(Rc::new(Node { line, content }), anchor, size);
             }
             Event::Alias(anchor) => {
                 let (node, size) =
@@ -158,12 +160,13 @@ fn entries(children: &[Rc<Node>]) -> Result<Vec<Entry>, Problem> {
             _ => return Err(Problem::at(key.line, "a key must be plain text; quote a value that starts with {{")),
         }
     }
+    let mut taken: HashSet<String> = own.iter().filter(|_| !merged.is_empty()).map(|entry| entry.key.clone()).collect();
     for source in merged {
         let Content::Map(inherited) = &source.content else {
             return Err(Problem::at(source.line, "<< merges only mappings"));
         };
-        let taken: std::collections::HashSet<String> = own.iter().map(|entry| entry.key.clone()).collect();
-        own.extend(inherited.iter().filter(|entry| !taken.contains(&entry.key)).cloned());
+
+        own.extend(inherited.iter().filter(|entry| taken.insert(entry.key.clone())).cloned());
     }
     Ok(own)
 }

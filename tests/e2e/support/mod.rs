@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 pub(crate) use cli::{Muster, Process, Run};
 pub(crate) use lab::{Cluster, DEAD_ADDRESS, Host, keadm_release, lab, lab_file, mirror};
-pub(crate) use service::Fleet;
+pub(crate) use service::{Fleet, sync_setting};
 
 /// Ends a test that can't run here, and says so.
 macro_rules! needs_lab {
@@ -32,9 +32,12 @@ pub(crate) fn is_in_lab() -> bool {
 }
 
 /// Writes directly, since the test runner hides what a passing test prints.
+pub(crate) fn report(line: &str) {
+    std::io::stderr().write_all(format!("{line}\n").as_bytes()).unwrap();
+}
+
 pub(crate) fn skip(why: &str) {
-    let notice = format!("SKIPPED {}: {why}\n", std::thread::current().name().unwrap_or_default());
-    std::io::stderr().write_all(notice.as_bytes()).unwrap();
+    report(&format!("SKIPPED {}: {why}", std::thread::current().name().unwrap_or_default()));
 }
 
 /// A file that other projects have published, and that this one does not carry.

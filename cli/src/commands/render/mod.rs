@@ -55,7 +55,7 @@ pub(super) async fn run(Args { monitor, render, inputs, output }: Args, common: 
     if !problems.is_empty() {
         return Err(ApiError::from(problems).into());
     }
-    let status = if offline(&render, inputs.clone(), &output)? {
+    let status = if offline(&render, inputs.clone(), &output).await? {
         Status::Success
     } else {
         let through = async |client: &Client, lane: &Lane| {
@@ -70,10 +70,14 @@ pub(super) async fn run(Args { monitor, render, inputs, output }: Args, common: 
 }
 
 /// Returns whether no cluster was needed. It also finds a template's mistakes before any job is stored.
-fn offline(render: &Render, inputs: RenderInputs, output: &OutputFlags) -> Result<bool> {
+async fn offline(render: &Render, inputs: RenderInputs, output: &OutputFlags) -> Result<bool> {
     let press = Press::new(&render.settings, inputs)?;
     let Some((profile, doubts)) = press.offline_profile()?.filter(|_| !output.secret) else { return Ok(false) };
     doubts.iter().for_each(|doubt| display::note(&format!("warning: {}; {}", doubt.message, doubt.fix)));
+    // One trial is enough here, where the user can interrupt, and a process for each machine would be slow.
+    if let Some(first) = render.machines.first() {
+        press.print_confined(first, &profile).await?;
+    }
     render.machines.iter().try_for_each(|machine| output.write(render, machine, press.print(machine, &profile)?))?;
     Ok(true)
 }

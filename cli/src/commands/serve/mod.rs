@@ -10,7 +10,7 @@ use muster_bus::{Bus, Endpoint, Storage, Verifier};
 use muster_messages::check::Check;
 use muster_messages::failure::describe;
 use muster_messages::subject;
-use muster_messages::value::Period;
+use muster_messages::value::{Invalid, Period};
 use muster_metrics::{Page, Server};
 
 use self::listen::ListenFlags;
@@ -40,6 +40,9 @@ pub(crate) struct CoordinatorArgs {
     /// How long manifests, their results and logs stay on NATS [default: 24h, or as it is]
     #[arg(long, value_name = "TIME")]
     keep_transfers: Option<Period>,
+    /// How long a job that has ended is kept, with its events
+    #[arg(long, value_name = "TIME|forever", default_value = "30d", value_parser = retention)]
+    keep_jobs: Duration,
     #[command(flatten)]
     metrics: ListenFlags,
 }
@@ -121,6 +124,7 @@ pub(super) async fn coordinator(args: &CoordinatorArgs, common: &Common) -> Resu
     let storage = Storage {
         replicas: args.replicas.map(usize::from),
         max_bytes,
+        keep_jobs: Some(args.keep_jobs),
         keep_transfers: args.keep_transfers.map(Period::duration),
     };
     let (stop, coordinator) = (interruption(), start_coordinator(&bus, signer, storage).await?);
@@ -144,6 +148,10 @@ pub(super) async fn agent(args: &AgentArgs, common: &Common) -> Result<Status> {
     serve(&server, &bus, roles.gauges(), stop).await;
     roles.stop().await;
     Ok(Status::Success)
+}
+
+fn retention(text: &str) -> std::result::Result<Duration, Invalid> {
+    if text == "forever" { Ok(Duration::MAX) } else { text.parse().map(Period::duration) }
 }
 
 fn warn_of(weaknesses: Vec<Check>) {

@@ -1,11 +1,16 @@
-//! Turns a `Render` job's settings into user-data. Nothing here does I/O, so the CLI also uses it with no cluster.
+//! Turns a `Render` job's settings into user-data. It needs no cluster, so the CLI also uses it offline.
+
+mod confined;
 
 use muster_cluster::certificate::Certificate;
 use muster_messages::check::Check;
 use muster_messages::failure::{Code, Failure};
 use muster_messages::job::{self, Blank, ExtraFile, Network, RenderSettings};
 use muster_messages::ticket::RenderInputs;
+use muster_messages::wire;
 use muster_render::{File, Legacy, Machine, Pointer, Profile, Renderer, package};
+
+pub use self::confined::{FILL_TEMPLATE, fill_template};
 
 const CRIO_RPM: &str =
     "https://cbs.centos.org/kojifiles/packages/cri-o/1.13.11/1.el7/x86_64/cri-o-1.13.11-1.el7.x86_64.rpm";
@@ -116,7 +121,18 @@ impl<'a> Press<'a> {
     /// One machine's user-data, compressed if the job says so, and within its cloud's limit.
     pub fn print(&self, blank: &Blank, profile: &Profile) -> Result<Vec<u8>, Failure> {
         let machine = self.machine(blank);
-        let plain = self.renderer.render(&machine, profile).map_err(failure)?.into_bytes();
+        self.package(self.renderer.render(&machine, profile).map_err(failure)?.into_bytes(), &machine)
+    }
+
+    /// The same, but a job's own template runs in a process whose time and memory are limited.
+    pub async fn print_confined(&self, blank: &Blank, profile: &Profile) -> Result<Vec<u8>, Failure> {
+        let Some(template) = &self.settings.template else { return self.print(blank, profile) };
+        let machine = self.machine(blank);
+        let request = wire::json(&(template, Renderer::values(&machine, profile)));
+        self.package(confined::fill(request).await?.into_bytes(), &machine)
+    }
+
+    fn package(&self, plain: Vec<u8>, machine: &Machine) -> Result<Vec<u8>, Failure> {
         let user_data = if self.settings.gzip { package::gzip(&plain) } else { plain };
         package::check_size(user_data.len(), machine.cloud_provider.as_deref().unwrap_or_default()).map_err(failure)?;
         Ok(user_data)
@@ -124,7 +140,7 @@ impl<'a> Press<'a> {
 
     /// A machine's user-data as a NoCloud seed image.
     pub fn seed_image(blank: &Blank, user_data: &[u8]) -> Result<Vec<u8>, Failure> {
-        let instance_id = format!("{}-{}", blank.name, &muster_messages::wire::sha256_hex(user_data)[..12]);
+        let instance_id = format!("{}-{}", blank.name, &wire::sha256_hex(user_data)[..12]);
         package::seed_image(user_data, &blank.name, &instance_id, network(&blank.network).as_ref()).map_err(failure)
     }
 

@@ -1,0 +1,7 @@
+//! The promise, under faults and bad input.
+
+mod bad_input;
+mod chaos;
+mod steps;
+mod store;
+mod witness;
