@@ -8,6 +8,8 @@ mod display;
 mod error;
 mod flags;
 mod jwt;
+#[cfg(test)]
+mod manual;
 mod prompt;
 mod service;
 mod state;

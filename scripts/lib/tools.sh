@@ -3,6 +3,7 @@
 
 NATS_RELEASE=v2.10.27
 PYTHON_PACKAGES=('nats-py[nkeys]>=2.9,<3' 'jsonschema>=4.18,<5' 'PyYAML>=6,<7' 'Jinja2>=3,<4' 'ansible-core>=2.15,<3' 'ruff>=0.14,<0.15')
+PEERS=('ansible-core>=2.15,<3' 'pyinfra>=3,<4')
 
 set_up_tools() {
   need_commands cc:build-essential git:git curl:curl ssh:openssh-client ssh-keygen:openssh-client python3:python3
@@ -73,3 +74,12 @@ install_rustup() {
   chmod +x "$SCRATCH/rustup-init"
   "$SCRATCH/rustup-init" -y --no-modify-path --profile minimal --component rustfmt,clippy >&2
 }
+
+# The tools that benchmarks run beside Muster.
+set_up_peers() {
+  build_once peers "${PEERS[*]} $(python3 --version)" build_peers
+  publish "$PART/bin/pyinfra" "$CACHE/bin/pyinfra"
+  publish "$PART/bin/ansible-playbook" "$CACHE/bin/ansible-playbook"
+}
+
+build_peers() { make_venv "$1" "${PEERS[@]}"; }

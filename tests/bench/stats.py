@@ -8,13 +8,13 @@ import contextlib
 import json
 import os
 import re
-import subprocess
 import sys
-import tempfile
 import time
 import urllib.request
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
+
+from common import broker, cpu_seconds, megabytes, running, scratch, sh, wait_until
 
 NODES = int(sys.argv[1]) if sys.argv[1:] else 5000
 INTERVAL, ROUNDS, FIRST_PORT = 15, 8, 20_000
@@ -30,41 +30,10 @@ sleep 90
 """
 
 
-def sh(script: str) -> str:
-    return subprocess.run(["bash", "-ec", script], check=True, stdout=subprocess.PIPE, text=True).stdout
-
-
 def get(url: str) -> str:
     with contextlib.suppress(OSError), urllib.request.urlopen(url) as response:
         return response.read().decode()
     return ""
-
-
-@contextlib.contextmanager
-def running(command: str) -> Iterator[int]:
-    with (
-        open("log", "a") as log,
-        subprocess.Popen(["bash", "-c", f"exec {command}"], stdout=log, stderr=log) as process,
-    ):
-        try:
-            yield process.pid
-        finally:
-            process.kill()
-
-
-def wait_until(holds: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + 240
-    while not holds():
-        assert time.monotonic() < deadline, Path("log").read_text()[-3000:]
-        time.sleep(3)
-
-
-def megabytes(pid: int) -> float:
-    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024 / 1e6
-
-
-def cpu_seconds(pid: int) -> float:
-    return sum(map(int, Path(f"/proc/{pid}/stat").read_text().split()[13:15])) / os.sysconf("SC_CLK_TCK")
 
 
 def measure(pids: dict[str, int], each_round: Callable[[], int]) -> None:
@@ -133,11 +102,7 @@ def prometheus_config() -> str:
     return json.dumps({"global": {"scrape_interval": f"{INTERVAL}s"}, "scrape_configs": [job]})
 
 
-with tempfile.TemporaryDirectory(dir=os.environ["CARGO_TARGET_DIR"]) as folder, contextlib.ExitStack() as stack:
-    os.chdir(folder)
-    os.environ["MUSTER_STATE_DIR"] = folder
-    broker = stack.enter_context(running("nats-server -js -sd . -a 127.0.0.1 -p 4333"))
-    os.environ["NATS_URL"] = "127.0.0.1:4333"
+with scratch(), broker() as server, contextlib.ExitStack() as stack:
     make_fleet(capture())
     stack.enter_context(running(f"python -B {STAND_INS} {CLUSTER} plan.json"))
     wait_until(lambda: "listening" in Path("log").read_text().split())
@@ -147,7 +112,7 @@ with tempfile.TemporaryDirectory(dir=os.environ["CARGO_TARGET_DIR"]) as folder, 
         running("muster agent --role cluster --stats-via direct") as agent,
     ):
         wait_until(lambda: read_by_muster() == NODES)
-        measure({"Agent": agent, "Coordinator": coordinator, "nats-server": broker}, read_by_muster)
+        measure({"Agent": agent, "Coordinator": coordinator, "nats-server": server}, read_by_muster)
     Path("prometheus.yml").write_text(prometheus_config())
     with running("prometheus --config.file prometheus.yml --storage.tsdb.path data") as prometheus:
         wait_until(lambda: read_by_prometheus() == NODES)

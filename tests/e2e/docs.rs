@@ -58,3 +58,42 @@ print(jsonschema.Draft202012Validator(json.load(open(sys.argv[1]))).is_valid(yam
         assert!(!fits_schema(&muster.write("job.yaml", &format!("{job}unknown: 1\n"))), "{job}");
     }
 }
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading() {
+    let pages = repository()
+        .join("docs")
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .chain([repository().join("README.md")]);
+    for path in pages {
+        let text = std::fs::read_to_string(&path).unwrap();
+        for link in
+            text.split("](").skip(1).filter_map(|rest| rest.split(')').next()).filter(|link| !link.contains("://"))
+        {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target =
+                std::fs::read_to_string(if file.is_empty() { path.clone() } else { path.with_file_name(file) })
+                    .expect(link);
+            let slug = |line: &str| {
+                line.trim_start_matches(['#', ' '])
+                    .to_lowercase()
+                    .replace(' ', "-")
+                    .replace(|c: char| c != '-' && !c.is_alphanumeric(), "")
+            };
+            assert!(
+                anchor.is_empty() || target.lines().any(|line| line.starts_with('#') && slug(line) == anchor),
+                "{path:?}: {link}"
+            );
+        }
+    }
+}
+
+#[test]
+fn the_inventory_in_the_manual_is_read() {
+    let muster = Muster::new();
+    muster
+        .write("shops.csv", page("docs/inventories.md").split("```csv\n").nth(1).unwrap().split("```").next().unwrap());
+    assert_eq!(muster.run("inventory -i shops.csv -o json").exits(0).json()[0]["site"], "shop-017");
+}

@@ -1,6 +1,6 @@
-//! `cargo install`, as a user without the checkout runs it.
+//! Muster as a user without the checkout gets it.
 
-use crate::support::{Cluster, Host, Muster};
+use crate::support::{Cluster, Host, Muster, repository, sh};
 
 #[test]
 fn an_installed_muster_joins_a_host() {
@@ -8,5 +8,22 @@ fn an_installed_muster_joins_a_host() {
     let program = std::env::var_os("MUSTER_INSTALLED").expect("scripts/test sets this, from tests/install-from-git");
     let (cluster, host) = (Cluster::main(), Host::new("installed"));
     Muster { program: program.into(), ..Muster::on(&cluster) }.join(&host.arg()).exits(0);
+    cluster.assert_joined(&host);
+}
+
+#[test]
+fn the_release_archive_joins_a_host_from_outside_the_checkout() {
+    needs_lab!();
+    let (cluster, host) = (Cluster::main(), Host::new("released"));
+    let muster = Muster::on(&cluster);
+    sh(&format!(
+        "cd {}; MUSTER_BINARY={} MUSTER_DIST=$PWD {}/scripts/release
+        sha256sum --check *.sha256; mkdir local; tar -xf *.tar.gz -C local --strip-components 1
+        grep -q canary local/share/man/man1/muster-join.1; bash -n local/share/bash-completion/completions/muster",
+        muster.path(""),
+        muster.program.display(),
+        repository().display()
+    ));
+    Muster { program: muster.path("local/bin/muster").into(), ..Muster::on(&cluster) }.join(&host.arg()).exits(0);
     cluster.assert_joined(&host);
 }

@@ -28,17 +28,17 @@ elif [ -n "$marker" ]; then
 fi
 
 say hostname "$(uname -n)"
-say machine_id "$(content /etc/machine-id)"
-say machine_id "$(content /var/lib/dbus/machine-id)"
+say_first machine_id /etc/machine-id
+say_first machine_id /var/lib/dbus/machine-id
 say cpu "$(uname -m)"
 say word_size "$(getconf LONG_BIT 2>/dev/null)"
 say libc "$(getconf GNU_LIBC_VERSION 2>/dev/null)"
 say clock "$(date +%s)"
 say ip_forward "$(content /proc/sys/net/ipv4/ip_forward)"
-say swap "$(content /proc/swaps | sed -n '2s/ .*//p')"
-ip -o address show scope global 2>/dev/null | sed -n 's|.* inet6\{0,1\} \([^/ ]*\).*|\1|p' | say_lines address
+{ read -r _ && read -r device _ && say swap "$device"; } 2>/dev/null </proc/swaps
+ip -o address show scope global 2>/dev/null | while read -r _ _ _ address _; do say address "${address%/*}"; done
 for folder in /var/lib /var/lib/containerd /usr/local; do
-  [ -d "$folder" ] && say free "$folder $(df -Pk "$folder" | awk 'NR == 2 { print $4 }')"
+  [ -d "$folder" ] && df -Pk "$folder" | { read -r _ && read -r _ _ _ kib _ && say free "$folder $kib"; }
 done
 if [ -e /sys/fs/cgroup/cgroup.controllers ]; then
   say cgroup_v2 yes
@@ -54,12 +54,15 @@ for tool in bash flock gzip kubeadm kubelet pidof setsid sha256sum systemctl tar
 done
 has kubeadm && say kubeadm_version "$(kubeadm version -o short 2>/dev/null)"
 has kubelet && say kubelet_version "$(kubelet --version 2>/dev/null | cut -d' ' -f2)"
-for service in kubelet edgecore; do
-  say "$service" "$(systemctl is-active "$service" 2>/dev/null)"
+systemctl is-active kubelet edgecore 2>/dev/null | for service in kubelet edgecore; do
+  read -r activity && say "$service" "$activity"
 done
-for program in kubelet kube-proxy cloudcore; do
-  pidof "$program" >/dev/null 2>&1 && say running "$program"
-done
+if pidof kubelet kube-proxy cloudcore edgecore >/dev/null 2>&1; then
+  for program in kubelet kube-proxy cloudcore; do
+    pidof "$program" >/dev/null 2>&1 && say running "$program"
+  done
+  pidof edgecore >/dev/null 2>&1 && say keadm_trace "a running edgecore"
+fi
 grep -qsE ':280A 0+:0000 0A ' /proc/net/tcp /proc/net/tcp6 && say running "a listener on port 10250"
 
 # Each runtime, as its name, its socket and its cgroup driver.
@@ -87,11 +90,11 @@ fi
 # A runtime uses the first CNI configuration by name. Where there are both, the node uses CRI-O.
 [ -S /run/crio/crio.sock ] && [ "${socket##*/}" != containerd.sock ] && containerd_config=
 containerd_paths() { echo "$containerd_config" | sed -n "s/^ *$1 *= *//p" | tr -d "\"'[]" | tr ',' ' '; }
-cni_folder=$(containerd_paths conf_dir | head -n 1)
+cni_folder=${containerd_config:+$(containerd_paths conf_dir | head -n 1)}
 for file in "${cni_folder:-/etc/cni/net.d}"/*; do
   case $file in *.conf | *.conflist | *.json) say cni_file "$file" && content "$file" | say_lines cni_config && break ;; esac
 done
-cni_folders=$(containerd_paths 'bin_dirs\{0,1\}' | xargs)
+cni_folders=${containerd_config:+$(containerd_paths 'bin_dirs\{0,1\}' | xargs)}
 for folder in ${cni_folders:-/opt/cni/bin /usr/libexec/cni /usr/lib/cni}; do
   say cni_folder "$folder"
   for file in "$folder"/*; do [ -x "$file" ] && say cni_plugin "${file##*/}"; done
@@ -111,8 +114,7 @@ if [ -e /etc/kubernetes/kubelet.conf ]; then
   fi
 fi
 
-[ -n "$(ls -A /etc/kubeedge 2>/dev/null)" ] && say keadm_trace /etc/kubeedge
-pidof edgecore >/dev/null 2>&1 && say keadm_trace "a running edgecore"
+[ -d /etc/kubeedge ] && [ -n "$(ls -A /etc/kubeedge 2>/dev/null)" ] && say keadm_trace /etc/kubeedge
 if [ -e "$edge_config" ]; then
   certificates keadm_ca "$(edge_setting edgeHub tlsCaFile)"
   certificates keadm_own "$(edge_setting edgeHub tlsCertFile)"

@@ -123,6 +123,9 @@ pub(crate) enum Command {
         /// The shell
         shell: clap_complete::Shell,
     },
+    /// Write a man page for each command
+    #[command(hide = true)]
+    Manual { folder: PathBuf },
     #[command(hide = true)]
     KeepBroker { program: PathBuf },
     #[command(hide = true, name = muster_agent::FILL_TEMPLATE)]
@@ -172,6 +175,7 @@ impl Command {
             Self::Enroll(args) => enroll::enroll(&args, common),
             Self::Revoke(args) => enroll::revoke(&args, common).await,
             Self::Completions { shell } => Ok(offline::completions(shell)),
+            Self::Manual { folder } => offline::manual(&folder),
             Self::FillTemplate => Ok(muster_agent::fill_template().map_or(Status::Failure, |()| Status::Success)),
             Self::KeepBroker { program } => match crate::broker::keeper::run(&program) {
                 Ok(()) => Ok(Status::Success),

@@ -70,3 +70,7 @@ pub(super) fn completions(shell: clap_complete::Shell) -> Status {
     display::result(&String::from_utf8_lossy(&script));
     Status::Success
 }
+
+pub(super) fn manual(folder: &Path) -> Result<Status> {
+    clap_mangen::generate_to(crate::Cli::command(), folder).map(|()| Status::Success).map_err(with_file(folder))
+}

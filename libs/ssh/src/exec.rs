@@ -9,6 +9,8 @@ use crate::{Error, Session};
 
 /// What is kept of each output stream.
 const OUTPUT_LIMIT: usize = 1 << 20;
+/// Past this, a command is given up.
+const FLOOD: usize = 16 << 20;
 /// Parts a script's output from whatever the login shell printed before it.
 const START: &str = "--muster-output--\n";
 const OPEN_TRIES: u32 = 5;
@@ -142,11 +144,18 @@ impl Session {
 /// Waits for a command to exit. Its input is best written meanwhile: a blocked write never learns of the end.
 pub(crate) async fn finish(channel: &mut ChannelReadHalf) -> Result<Output, Error> {
     let (mut stdout, mut stderr, mut status, mut at_end) = (Vec::new(), Vec::new(), None, false);
+    let mut received = 0;
     let keep = |kept: &mut Vec<u8>, data: &[u8]| kept.extend(data.iter().take(OUTPUT_LIMIT - kept.len()));
     while !(at_end && status.is_some())
         && let Some(message) = channel.wait().await
     {
+        if let ChannelMsg::Data { data } | ChannelMsg::ExtendedData { data, .. } = &message {
+            received += data.len();
+        }
         match message {
+            _ if received > FLOOD => {
+                return Err(Error::NoShell { reason: "it has printed more than 16 MiB".to_owned() });
+            }
             ChannelMsg::Data { data } => keep(&mut stdout, &data),
             ChannelMsg::ExtendedData { data, .. } => keep(&mut stderr, &data),
             ChannelMsg::ExitStatus { exit_status } => status = Some(exit_status),

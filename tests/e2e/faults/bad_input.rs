@@ -53,7 +53,7 @@ fn a_host_that_never_stops_talking() {
     capped(&muster, &format!("logs {} --out out --max-size 2MiB {}", host.arg(), Muster::ssh_flags())).exits(0);
     assert_has(&std::fs::read_to_string(muster.path("out/missing.txt")).unwrap(), "kubelet.log");
 
-    host.write("/root/.bashrc", "yes | head -c 600M");
+    host.write("/root/.bashrc", "yes");
     capped(&muster, &format!("join -o json {} {}", host.arg(), Muster::ssh_flags())).fails_with("ssh.auth");
 }
 

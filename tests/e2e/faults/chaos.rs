@@ -94,7 +94,14 @@ impl Rig {
             site,
         ]);
         let witnesses = (0..HOSTS).map(|n| Witness::new(&format!("{name}-{n}"), 3)).collect();
-        let running = commands.iter().map(|_| None).collect();
+        let mut running: Vec<_> = commands.iter().map(|_| None).collect();
+        // Servers that first start all at once may form a cluster of two.
+        for (slot, command) in running.iter_mut().zip(&commands).take(SERVERS) {
+            *slot = Some(
+                Process::start(&mut office.shell(&format!("exec {command}"))).until_it_says("Listening for route"),
+            );
+            std::thread::sleep(Duration::from_secs(2));
+        }
         Self { cluster, witnesses, office, first_url: urls(port).remove(0), commands, running, cli: None }
     }
 

@@ -1,0 +1,38 @@
+name: Release
+on:
+  push:
+    tags: ["v*"]
+
+jobs:
+  build:
+    strategy:
+      matrix:
+        include:
+          # An old glibc, so that the program runs on old systems too.
+          - {runner: ubuntu-22.04, target: x86_64-unknown-linux-gnu}
+          - {runner: ubuntu-22.04-arm, target: aarch64-unknown-linux-gnu}
+          - {runner: ubuntu-22.04, target: armv7-unknown-linux-gnueabihf, compiler: gcc-arm-linux-gnueabihf}
+          - {runner: macos-latest, target: aarch64-apple-darwin}
+          - {runner: macos-latest, target: x86_64-apple-darwin}
+    runs-on: ${{ matrix.runner }}
+    env:
+      CARGO_TARGET_ARMV7_UNKNOWN_LINUX_GNUEABIHF_LINKER: arm-linux-gnueabihf-gcc
+    steps:
+      - uses: actions/checkout@v4
+      - if: matrix.compiler
+        run: sudo apt-get update && sudo apt-get install -y ${{ matrix.compiler }}
+      - run: rustup update stable && rustup target add ${{ matrix.target }}
+      - run: scripts/release ${{ matrix.target }}
+      - uses: actions/upload-artifact@v4
+        with: {name: "${{ matrix.target }}", path: dist/}
+
+  publish:
+    needs: build
+    runs-on: ubuntu-latest
+    permissions: {contents: write}
+    steps:
+      - uses: actions/download-artifact@v4
+        with: {merge-multiple: true, path: dist}
+      - run: gh release create "$GITHUB_REF_NAME" dist/* --repo "$GITHUB_REPOSITORY" --draft --generate-notes
+        env:
+          GH_TOKEN: ${{ github.token }}

@@ -1,0 +1,79 @@
+"""What the benchmarks share."""
+
+import contextlib
+import os
+import re
+import resource
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+LAB = Path(os.environ["MUSTER_LAB"])
+SSH_FLAGS = f"--identity {LAB}/id --known-hosts {LAB}/known_hosts"
+
+
+def sh(script: str) -> str:
+    done = subprocess.run(["bash", "-ec", script], capture_output=True, text=True, check=False)
+    assert done.returncode == 0, f"{script}\n{done.stdout[-3000:]}\n{done.stderr[-3000:]}"
+    return done.stdout
+
+
+def timed(script: str) -> tuple[float, float]:
+    """The wall time, and the CPU time of the processes that it waited for."""
+    before, started = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), time.monotonic()
+    sh(script)
+    return time.monotonic() - started, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+
+
+@contextlib.contextmanager
+def scratch() -> Iterator[None]:
+    """Works in a new folder on the real disk, which is also Muster's state folder."""
+    with tempfile.TemporaryDirectory(dir=os.environ["CARGO_TARGET_DIR"]) as folder:
+        os.chdir(folder)
+        os.environ["MUSTER_STATE_DIR"] = f"{folder}/state"
+        yield
+
+
+@contextlib.contextmanager
+def running(command: str) -> Iterator[int]:
+    with (
+        open("log", "a") as log,
+        subprocess.Popen(["bash", "-c", f"exec {command}"], stdout=log, stderr=log) as process,
+    ):
+        try:
+            yield process.pid
+        finally:
+            process.kill()
+
+
+@contextlib.contextmanager
+def broker() -> Iterator[int]:
+    """A new nats-server that syncs each write."""
+    store = tempfile.mkdtemp(dir=".")
+    Path("nats.conf").write_text(f"listen: '127.0.0.1:4333'\njetstream {{store_dir: '{store}', sync_interval: always}}")
+    os.environ["NATS_URL"] = "127.0.0.1:4333"
+    with running("nats-server --config nats.conf") as pid:
+        wait_until(lambda: "4333" in sh("ss -ltn"))
+        yield pid
+    del os.environ["NATS_URL"]
+
+
+def wait_until(holds: Callable[[], bool]) -> None:
+    started = time.monotonic()
+    while not holds():
+        assert time.monotonic() < started + 240, Path("log").read_text()[-3000:]
+        time.sleep(min(3, 0.1 + time.monotonic() - started))
+
+
+def wait_for_agents(count: int) -> None:
+    wait_until(lambda: sh("muster agents || true").count(" online ") == count)
+
+
+def megabytes(pid: int) -> float:
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) * 1024 / 1e6
+
+
+def cpu_seconds(pid: int) -> float:
+    return sum(map(int, Path(f"/proc/{pid}/stat").read_text().split()[13:15])) / os.sysconf("SC_CLK_TCK")

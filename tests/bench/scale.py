@@ -1,0 +1,68 @@
+"""Many tasks over many sites, beside the synced publishes that the same server takes in sequence.
+
+scale.py [SITES [TASKS...]]   Ten real agents share the sites. Each task is a scan of an address that its agent refuses,
+so it is queued, claimed and ended with no SSH: three writes to the store, three events and one queued message.
+"""
+
+import asyncio
+import contextlib
+import json
+import sys
+import time
+from pathlib import Path
+
+import nats
+from common import broker, cpu_seconds, megabytes, running, scratch, sh, wait_for_agents
+
+SITES = int(sys.argv[1]) if sys.argv[1:] else 1000
+AGENTS = 10
+
+
+async def publishes_a_second() -> float:
+    client = await nats.connect("127.0.0.1:4333")
+    stream = client.jetstream()
+    await stream.add_stream(name="peer", subjects=["peer"])
+    started = time.monotonic()
+    for _ in range(2000):
+        await stream.publish("peer", bytes(500))
+    rate = 2000 / (time.monotonic() - started)
+    await client.close()
+    return rate
+
+
+async def outcome(job: str) -> dict[str, int]:
+    client = await nats.connect("127.0.0.1:4333")
+    request = json.dumps({"job": job, "wait": "20m", "from": 10**6}).encode()
+    reply = await client.request("muster.v1.api.status", request, timeout=1300)
+    await client.close()
+    return json.loads(reply.data)["counts"]
+
+
+print("| Tasks | A second | Publishes a second | Ratio | CPU ms a task: coordinator, nats-server | Coordinator, MB |")
+print("|---|---|---|---|---|---|")
+for tasks in map(int, sys.argv[2:] or [2000, 20_000]):
+    with scratch(), broker() as server, running("muster coordinator") as coordinator, contextlib.ExitStack() as stack:
+        peer = asyncio.run(publishes_a_second())
+        for first in range(AGENTS):
+            sites = " ".join(f"--site s{number}" for number in range(first, SITES, AGENTS))
+            stack.enter_context(running(f"muster agent --role site --allow 127.0.0.1 {sites}"))
+        wait_for_agents(SITES)
+        time.sleep(20)
+        rows = (f"n{number},192.168.1.{number // SITES + 1},s{number % SITES}\n" for number in range(tasks))
+        Path("hosts.csv").write_text("name,ip,site\n" + "".join(rows))
+        job = json.loads(sh("muster inventory -i hosts.csv -o json"))
+        Path("job.json").write_text(
+            json.dumps({"apiVersion": "muster/v1", "kind": "HostKeys", "concurrency": 1000, "hosts": job})
+        )
+
+        started, before = time.monotonic(), [cpu_seconds(pid) for pid in (coordinator, server)]
+        assert asyncio.run(outcome(sh("muster submit -f job.json --detach").strip())) == {"failed": tasks}
+        rate = tasks / (time.monotonic() - started)
+        costs = ", ".join(
+            f"{(cpu_seconds(pid) - was) / tasks * 1000:.2f}"
+            for pid, was in zip((coordinator, server), before, strict=True)
+        )
+        print(
+            f"| {tasks} | {rate:.0f} | {peer:.0f} | {rate / peer:.2f} | {costs} | {megabytes(coordinator):.0f} |",
+            flush=True,
+        )
