@@ -5,7 +5,8 @@ use muster_messages::call::{Answer, Call, Heartbeat, Report, Say};
 use muster_messages::failure::Code;
 use muster_messages::task::{Examination, Task, Work};
 use muster_messages::ticket::{Ask, Want};
-use muster_messages::wire;
+use muster_messages::transfer::{Packer, Unpacker};
+use muster_messages::{manifest, wire};
 use serde_json::Value;
 
 use crate::support::{Fleet, Muster, repository};
@@ -52,6 +53,30 @@ fn golden_messages_are_read_whole_also_with_a_field_that_is_unknown() {
         if let Ok(old) = wire::decode::<Value>(&bytes) {
             assert!(covers(&wire::decode(&again(&bytes)).unwrap(), &old), "{old}");
         }
+    }
+}
+
+#[test]
+fn no_damaged_task_is_verified_and_no_damaged_message_panics() {
+    let (verifier, mut rng): (Verifier, _) = (saved("coordinator.pub").parse().unwrap(), fastrand::Rng::with_seed(1));
+    let (part, whole) = {
+        let mut packer = Packer::new("t".parse().unwrap());
+        assert!(packer.push(&saved("answers.json")).is_empty());
+        packer.finish()
+    };
+    let manifest = std::fs::read(repository().join("deploy/helm/muster/values.yaml")).unwrap();
+    for (_, original) in
+        messages("wire.txt").iter().chain(&[(String::new(), part.1), (String::new(), manifest)]).cycle().take(2000)
+    {
+        let (mut bytes, mut unpacker) = (original.clone(), Unpacker::default());
+        bytes[rng.usize(..original.len())] ^= rng.u8(1..);
+        assert!(
+            verifier.verify::<Task>(&bytes).ok().is_none_or(|task| task == verifier.verify::<Task>(original).unwrap())
+        );
+        if let Ok(records) = unpacker.feed::<String>(&bytes) {
+            assert!(unpacker.verify(&whole).is_err() || records == [saved("answers.json")]);
+        }
+        drop((Call::read(&bytes), Ask::read(&bytes), wire::decode::<Heartbeat>(&bytes), manifest::read(&bytes)));
     }
 }
 

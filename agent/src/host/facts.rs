@@ -155,3 +155,19 @@ fn membership(reply: &Reply, method: Method) -> Option<Membership> {
     };
     Some(Membership { method, name: name.parse().ok()?, ca_hashes, service_state: reply.text(method.service()) })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    proptest::proptest! {
+        #![proptest_config(proptest::test_runner::Config { rng_seed: proptest::test_runner::RngSeed::Fixed(1), cases: 500, failure_persistence: None, ..proptest::test_runner::Config::default() })]
+
+        #[test]
+        fn no_reply_without_a_certificate_makes_a_member(text in "((clock|free|dialled|runtime|marker|keadm_own|kubeadm_own|hostname)=[-0-9 a=é]{0,22}\n){0,9}") {
+            let reply = Reply(text);
+            let facts = Facts { system: System::read(&reply, Timestamp::MIN..=Timestamp::UNIX_EPOCH), ..Facts::from(&reply) };
+            assert!(facts.membership.is_none() && facts.unfinished_attempt().is_none());
+        }
+    }
+}

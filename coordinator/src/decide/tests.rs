@@ -70,6 +70,10 @@ fn then(task: TaskRecord, second: i64, inputs: &[Input]) -> TaskRecord {
     inputs.iter().fold(task, |task, input| task.apply(&job(), input, at(second)).unwrap_or(task))
 }
 
+fn all_pending(job: &JobRecord) -> Vec<Arc<TaskRecord>> {
+    job.targets().iter().enumerate().map(|(index, target)| Arc::new(TaskRecord::pending(index, target))).collect()
+}
+
 fn pending() -> TaskRecord {
     TaskRecord::pending(1, &job().job.targets()[1])
 }
@@ -163,13 +167,7 @@ fn time_running_out_is_told_apart_by_what_is_known() {
 #[test]
 fn an_offline_site_waits_and_takes_no_room() {
     let job = job();
-    let mut tasks: Vec<_> = job
-        .job
-        .targets()
-        .iter()
-        .enumerate()
-        .map(|(index, target)| Arc::new(TaskRecord::pending(index, target)))
-        .collect();
+    let mut tasks = all_pending(&job);
     let is_online = |role: &Role| *role != Role::Site("off".parse().unwrap());
     let due = |tasks: &[Arc<TaskRecord>], second| {
         format!("{:?}", schedule(&job, tasks, &Circumstances { now: at(second), is_online: &is_online, settled: true }))

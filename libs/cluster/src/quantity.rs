@@ -38,4 +38,13 @@ mod tests {
             assert_eq!(parse(text), None, "{text}");
         }
     }
+
+    proptest::proptest! {
+        #![proptest_config(proptest::test_runner::Config { rng_seed: proptest::test_runner::RngSeed::Fixed(1), cases: 500, failure_persistence: None, ..proptest::test_runner::Config::default() })]
+
+        #[test]
+        fn any_text_gives_a_finite_amount_or_none(text in "[-+]?[0-9.]{0,4}([eE][-+]?[0-9]{1,4}|[mkMGé]i?|inf|NaN)?") {
+            assert!(parse(&text).is_none_or(f64::is_finite));
+        }
+    }
 }

@@ -177,4 +177,15 @@ mod tests {
         known.add(&name("B", 2), PublicKey::from_openssh(KEY).unwrap().key_data()).unwrap();
         assert_eq!(std::fs::read_to_string(&file).unwrap(), format!("a {KEY}\n[b]:2 {KEY}\n"));
     }
+
+    proptest::proptest! {
+        #![proptest_config(proptest::test_runner::Config { rng_seed: proptest::test_runner::RngSeed::Fixed(1), cases: 500, failure_persistence: None, ..proptest::test_runner::Config::default() })]
+
+        #[test]
+        fn a_line_counts_only_if_it_names_the_host(hosts in "(@revoked |#|\\|1\\|)?[ab,!|= é]{0,8}") {
+            let line = format!("{hosts} ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI{}", "A".repeat(43));
+            assert_eq!(parse(&format!("a {}", &line[hosts.len() + 1..]), "a", Path::new("")).len(), 1);
+            assert!(parse(&line, "a", Path::new("")).is_empty() || hosts.split([',', ' ']).any(|host| host == "a"));
+        }
+    }
 }

@@ -33,3 +33,18 @@ pub(crate) fn decrypt(text: &str, passphrase: &str) -> Option<SecretString> {
     };
     Some(format!("{}\n{}\n{}\n", frame.first()?, BASE64_STANDARD.encode(plain.ok()?), frame.last()?).into())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    proptest::proptest! {
+        #![proptest_config(proptest::test_runner::Config { rng_seed: proptest::test_runner::RngSeed::Fixed(1), cases: 500, failure_persistence: None, ..proptest::test_runner::Config::default() })]
+
+        #[test]
+        fn a_damaged_file_gives_no_key(iv in "[0-9A-Fé]{0,34}", body in "[A-Za-z0-9=\n]{0,70}") {
+            let text = format!("-----BEGIN RSA PRIVATE KEY-----\nProc-Type: 4,ENCRYPTED\nDEK-Info: AES-128-CBC,{iv}\n\n{body}\n-----END RSA PRIVATE KEY-----");
+            assert!(crate::Key::import(secrecy::ExposeSecret::expose_secret(&decrypt(&text, "phrase").unwrap_or_default()), "it").is_err());
+        }
+    }
+}

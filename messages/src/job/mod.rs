@@ -1,5 +1,6 @@
 //! Jobs: what a user submits. Flags and files reach the same types.
 
+mod again;
 mod apply;
 mod host_keys;
 mod join;
@@ -35,7 +36,6 @@ pub use target::{Host, HostSettings, Reach, Target};
 
 use crate::check::Waiver;
 use crate::document::{self, Problem};
-use crate::inventory::MOST_HOSTS;
 use crate::value::{ClusterName, IdempotencyKey, Managed, NodeName, Period, SiteName, TransferId, choice};
 
 choice!(
@@ -166,44 +166,6 @@ impl Job {
         schemars::schema_for!(Job).to_value()
     }
 
-    /// What is wrong between the job's fields. [`Job::parse`] has checked this already.
-    pub fn problems(&self) -> Vec<Problem> {
-        [self.shared_problems(), self.own_problems()].concat()
-    }
-
-    fn shared_problems(&self) -> Vec<Problem> {
-        let Common { rollout, timeout, .. } = self.common();
-        let is_paced = matches!(self.kind(), Kind::Monitor | Kind::Nodes | Kind::Render) && !is_default(rollout);
-        let faults = [
-            ("rollout", is_paced, format!("a {} job has none; remove this", self.kind())),
-            ("timeout", timeout.is_some() && rollout.deadline.is_some(), "give either this or a deadline".to_owned()),
-            (
-                "hosts",
-                self.roster().is_some_and(|roster| roster.hosts.len() > MOST_HOSTS),
-                format!("there are more than {MOST_HOSTS}; split the job"),
-            ),
-        ];
-        faults
-            .into_iter()
-            .filter(|(_, holds, _)| *holds)
-            .map(|(field, _, fix)| Problem::new(field, fix))
-            .chain(rollout.problems())
-            .collect()
-    }
-
-    fn own_problems(&self) -> Vec<Problem> {
-        match self {
-            Self::HostKeys(scan) => scan.roster().repeats(&(0..scan.hosts.len()).collect::<Vec<_>>()),
-            Self::Join(join) => rules::join(join, &(0..join.hosts.len()).collect::<Vec<_>>()),
-            Self::Leave(leave) => rules::leave(leave, &(0..leave.nodes.len()).collect::<Vec<_>>()),
-            Self::Monitor(monitor) => rules::monitor(monitor, &(0..monitor.machines.len()).collect::<Vec<_>>()),
-            Self::Nodes(nodes) => nodes.problems(),
-            Self::Apply(apply) => apply.problems().into_iter().chain(apply.objects().err()).collect(),
-            Self::Logs(logs) => logs.problems(),
-            Self::Render(job) => render::check(job, &(0..job.machines.len()).collect::<Vec<_>>()),
-        }
-    }
-
     /// The job's kind.
     pub fn kind(&self) -> Kind {
         match self {
@@ -321,33 +283,6 @@ impl Job {
             Self::Join(Join { hosts, .. }) | Self::HostKeys(HostKeys { hosts, .. }) => Some(hosts),
             _ => None,
         }
-    }
-
-    /// The same job for the targets whose positions `is_kept` picks, as a new one that starts now.
-    pub fn again(&self, is_kept: impl Fn(usize) -> bool) -> Self {
-        fn keep<T>(list: &mut Vec<T>, first: usize, is_kept: &impl Fn(usize) -> bool) {
-            let mut positions = first..;
-            list.retain(|_| positions.next().is_some_and(is_kept));
-        }
-        let mut job = self.clone();
-        match &mut job {
-            Self::Join(Join { hosts, .. }) | Self::HostKeys(HostKeys { hosts, .. }) => keep(hosts, 0, &is_kept),
-            Self::Leave(leave) => keep(&mut leave.nodes, 0, &is_kept),
-            Self::Monitor(monitor) => keep(&mut monitor.machines, 0, &is_kept),
-            Self::Render(render) => keep(&mut render.machines, 0, &is_kept),
-            Self::Logs(logs) => keep(&mut logs.sources, 0, &is_kept),
-            Self::Apply(apply) => {
-                let managed = apply.clusters.len() + usize::from(apply.common.managed.is_some());
-                apply.common.managed.take_if(|_| !is_kept(managed - 1));
-                keep(&mut apply.members, managed + apply.workloads.len(), &is_kept);
-                keep(&mut apply.workloads, managed, &is_kept);
-                keep(&mut apply.clusters, 0, &is_kept);
-            }
-            Self::Nodes(_) => {}
-        }
-        let Common { idempotency_key, rollout, .. } = job.common_mut();
-        (*idempotency_key, rollout.start_at, rollout.deadline) = (None, None, None);
-        job
     }
 
     /// A hash of what the job asks for, which its layout, key and encryption don't change.

@@ -4,10 +4,52 @@ use std::collections::HashMap;
 use std::hash::Hash;
 
 use super::{
-    Host, HostSettings, Join, JoinSettings, Keadm, Leave, Method, Monitor, Newcomer, Reach, Roster, is_default,
+    Common, Host, HostSettings, Job, Join, JoinSettings, Keadm, Kind, Leave, Method, Monitor, Newcomer, Reach, Roster,
+    is_default, render,
 };
 use crate::document::Problem;
+use crate::inventory::MOST_HOSTS;
 use crate::value::{KeadmVersion, NodeName, SiteName};
+
+impl Job {
+    /// What is wrong between the job's fields. [`Job::parse`] has checked this already.
+    pub fn problems(&self) -> Vec<Problem> {
+        [self.shared_problems(), self.own_problems()].concat()
+    }
+
+    pub(super) fn shared_problems(&self) -> Vec<Problem> {
+        let Common { rollout, timeout, .. } = self.common();
+        let is_paced = matches!(self.kind(), Kind::Monitor | Kind::Nodes | Kind::Render) && !is_default(rollout);
+        let faults = [
+            ("rollout", is_paced, format!("a {} job has none; remove this", self.kind())),
+            ("timeout", timeout.is_some() && rollout.deadline.is_some(), "give either this or a deadline".to_owned()),
+            (
+                "hosts",
+                self.roster().is_some_and(|roster| roster.hosts.len() > MOST_HOSTS),
+                format!("there are more than {MOST_HOSTS}; split the job"),
+            ),
+        ];
+        faults
+            .into_iter()
+            .filter(|(_, holds, _)| *holds)
+            .map(|(field, _, fix)| Problem::new(field, fix))
+            .chain(rollout.problems())
+            .collect()
+    }
+
+    pub(super) fn own_problems(&self) -> Vec<Problem> {
+        match self {
+            Self::HostKeys(scan) => scan.roster().repeats(&(0..scan.hosts.len()).collect::<Vec<_>>()),
+            Self::Join(job) => join(job, &(0..job.hosts.len()).collect::<Vec<_>>()),
+            Self::Leave(job) => leave(job, &(0..job.nodes.len()).collect::<Vec<_>>()),
+            Self::Monitor(job) => monitor(job, &(0..job.machines.len()).collect::<Vec<_>>()),
+            Self::Nodes(nodes) => nodes.problems(),
+            Self::Apply(apply) => apply.problems().into_iter().chain(apply.objects().err()).collect(),
+            Self::Logs(logs) => logs.problems(),
+            Self::Render(job) => render::check(job, &(0..job.machines.len()).collect::<Vec<_>>()),
+        }
+    }
+}
 
 /// `positions` gives each host's place in the file, which may also list hosts that could not be read.
 pub(super) fn join(join: &Join, positions: &[usize]) -> Vec<Problem> {

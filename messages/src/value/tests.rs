@@ -83,5 +83,15 @@ proptest! {
         check_accepted::<SettingKey>(&text);
         check_accepted::<SettingValue>(&text);
         check_accepted::<Period>(&text);
+        check_accepted::<Workload>(&text);
+        check_accepted::<Folder>(&text);
+        check_accepted::<Ip>(&text);
+    }
+
+    #[test]
+    fn amounts_and_selectors_read_back(text in "[0-9]{0,21}[ .]?(%|sites|KiB|gb|é)?|[ab!=,() ]{0,8}( in \\(a,b\\))?") {
+        for normal in [normal::<Portion>, normal::<Size>, normal::<Selector>] {
+            prop_assert!(normal(&text).is_none_or(|accepted| normal(&accepted) == Some(accepted)));
+        }
     }
 }

@@ -20,12 +20,7 @@ impl Rolling {
             hosts.join(",")
         );
         let job = JobRecord::new("j1".parse().unwrap(), Job::parse(text.as_bytes()).unwrap(), Lane::shared(), at(0));
-        let tasks = job
-            .targets()
-            .iter()
-            .enumerate()
-            .map(|(index, target)| Arc::new(TaskRecord::pending(index, target)))
-            .collect();
+        let tasks = all_pending(&job);
         Self { job, tasks, offline: "", second: 0 }
     }
 

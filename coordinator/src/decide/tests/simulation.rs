@@ -24,12 +24,7 @@ impl World {
     fn new(seed: u64) -> Self {
         let mut job = job();
         job.job.common_mut().rollout.canary = seed.is_multiple_of(2).then(|| "1".parse().unwrap());
-        let tasks = job
-            .targets()
-            .iter()
-            .enumerate()
-            .map(|(index, target)| Arc::new(TaskRecord::pending(index, target)))
-            .collect();
+        let tasks = all_pending(&job);
         Self {
             rng: Rng::with_seed(seed),
             second: 0,

@@ -66,4 +66,14 @@ mod tests {
             assert_eq!(bad.parse::<Token>().unwrap_err(), TokenError::Malformed, "{bad}");
         }
     }
+
+    proptest::proptest! {
+        #![proptest_config(proptest::test_runner::Config { rng_seed: proptest::test_runner::RngSeed::Fixed(1), cases: 500, failure_persistence: None, ..proptest::test_runner::Config::default() })]
+
+        #[test]
+        fn what_is_accepted_is_safe_on_a_command_line(expiry: f64, end in "[a-z$; .é]{0,3}") {
+            let text = format!("{}.h.{}.{end}", "ab".repeat(32), BASE64_URL_SAFE_NO_PAD.encode(format!("{{\"exp\": {}}}", expiry % 1e12)));
+            assert!(parse(&text).is_none() || !text.contains(['$', ';', ' ', 'é']));
+        }
+    }
 }

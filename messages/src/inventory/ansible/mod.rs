@@ -34,6 +34,9 @@ impl Variables {
         ];
         match USED.iter().find(|used| **used == key) {
             Some(key) => _ = self.0.insert(key, value.trim().to_owned()),
+            None if USED.contains(&&*key.to_lowercase()) => {
+                draft.note(format!("{key} is not read, as in Ansible; write it in lower case"))
+            }
             None if !key.starts_with("ansible_") => {}
             None if key.ends_with("_pass") || key.ends_with("_password") => draft.note_password(),
             None if key.ends_with("_args")
