@@ -43,6 +43,12 @@ impl Shared {
                 )),
             };
         }
+        if record.is_steered_out() && record.steers.last() != Some(&steer) {
+            let message = format!(
+                "the job {id} has been steered too often; cancel it, and `muster retry {id}` goes on as a new one"
+            );
+            return Err(ApiError::new(Code::REQUEST_CONFLICT, message));
+        }
         if action != Action::Pause && !record.lane.is_shared() {
             self.take_up(view).await.map_err(unavailable)?;
         }

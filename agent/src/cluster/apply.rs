@@ -1,6 +1,7 @@
 //! Applies a job's objects to one cluster.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use muster_cluster::Cluster;
 use muster_cluster::apply::{Identity, Options, Outcome};
@@ -13,8 +14,12 @@ use super::{ClusterRole, failure, reach};
 use crate::claim::{Claim, Stop};
 use crate::transfer::{self, Output};
 
+const PATIENCE: Duration = Duration::from_secs(180);
+
 pub(super) async fn run(role: &ClusterRole, claim: &Claim, order: &ApplyOrder) -> Result<(), Stop> {
-    let cluster = reach(&role.cluster, claim.task.managed.as_ref()).await.map_err(failure)?;
+    // The other objects' results must be in before the job's time is up.
+    let patient = role.cluster.with_patience(PATIENCE.min(claim.time_left() / 3));
+    let cluster = reach(&patient, claim.task.managed.as_ref()).await.map_err(failure)?;
     let results = apply(role, &cluster, claim, order).await?;
     let (mut output, mut counts) = (Output::new(claim), BTreeMap::<Fate, usize>::new());
     for result in &results {
@@ -58,6 +63,9 @@ fn failure_of(results: &[Applied], tally: &str) -> Option<Failure> {
     let conflicts = failed.iter().filter(|result| result.code == Some(Code::APPLY_CONFLICT)).count();
     let take_over = "leave another manager's fields out, or take them over with --force-conflicts";
     let failure = match conflicts {
+        _ if results.iter().all(|result| result.result == Fate::Skipped) => {
+            Failure::new(Code::APPLY_FAILED, "the selector matches no object", "correct it")
+        }
         _ if failed.is_empty() => return None,
         0 => Failure::new(Code::APPLY_FAILED, tally, "mend those objects, and apply again"),
         all if all == failed.len() => Failure::new(Code::APPLY_CONFLICT, tally, take_over),

@@ -18,9 +18,9 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
 
 /// Secrets by what stands before them. "secret: " and "token: " mostly lead on to an error.
 static LABELLED: LazyLock<Regex> = LazyLock::new(|| {
-    let labels = r#"(passw(or)?d|passphrase|api[_-]?key)\\?["']? ?[=:] ?|(secret|token|_key)(=|\\?": ?)|bearer |authorization: basic |--(token|password|certificate-key)[ =]"#;
-    let value = r#"(\\?"[^"\n]+"|'[^'\n]+'|[^\s"',;&]+)"#;
-    Regex::new(&format!(r"(?<label>(?i-u:{labels})){value}|(?<login>://[^\s:/@]+:)[^\s/@]+(?<at>@)"))
+    let labels = r#"(passw(or)?d|passphrase|api[_-]?key)\\?["']? ?[=:] ?|(secret|token|_key)(=|\\?": ?)|(key-data|_secret): |certificate key:\s+|bearer |authorization: basic |--(token|password|certificate-key)[ =]"#;
+    let value = r#"(\\?"[^"\n]+"|'[^'\n]+'|[^\s"',;]+)"#;
+    Regex::new(&format!(r"(?<label>(?i-u:{labels})){value}|(?<long>token: )[A-Za-z0-9+/=_.-]{{16,}}|(?<login>://[^\s:/@]+:)[^\s/@]+(?<at>@)"))
         .expect("the pattern is fixed")
 });
 
@@ -69,7 +69,9 @@ impl Redactor {
 
     /// Whole lines of a log, which any program may have written.
     pub(crate) fn log(&self, text: &str) -> String {
-        LABELLED.replace_all(&self.without_tokens(text), format!("${{label}}${{login}}{HIDDEN}${{at}}")).into_owned()
+        LABELLED
+            .replace_all(&self.without_tokens(text), format!("${{label}}${{long}}${{login}}{HIDDEN}${{at}}"))
+            .into_owned()
     }
 
     /// Cuts last, so that no part of a secret is left where the line ends.

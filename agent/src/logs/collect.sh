@@ -10,7 +10,15 @@ take() {
   printf '\n%s end %s\n' "$boundary" "$said"
 }
 
-journal() { journalctl --no-pager --quiet --output=short-precise --lines="$lines" ${minutes:+--since=-${minutes}min} "$@"; }
+# end_of COMMAND...: it runs twice, since tail would hold all that it keeps in memory.
+end_of() {
+  size=$("$@" 2>/dev/null | head -c 4294967296 | wc -c)
+  { "$@" || echo "(exit status $?)" >&2; } | tail -c "+$((size > most ? size - most + 1 : 1))"
+}
+
+# With --since, --lines would keep the oldest.
+if [ -n "$minutes" ]; then span=--since=-${minutes}min; else span=--lines=$lines; fi
+journal() { end_of journalctl --no-pager --quiet --output=short-precise "$span" "$@"; }
 briefly() { if has timeout; then timeout 20 "$@"; else "$@"; fi; }
 versions() {
   uname -a
@@ -38,7 +46,7 @@ take journal.log journal
 find -L /var/log/pods -type f ${minutes:+-mmin -$minutes} 2>/dev/null | while IFS= read -r path; do
   name=${path#/var/log/}
   case $path in
-    *.gz) take "${name%.gz}" gzip -dc "$path" ;;
+    *.gz) take "${name%.gz}" end_of gzip -dc "$path" ;;
     *) take "$name" tail -c "$most" "$path" ;;
   esac
 done

@@ -90,12 +90,24 @@ impl Collection<'_> {
     }
 }
 
-/// People put secrets in pods' variables and in a Cluster's, and kubectl copies those into an annotation.
+/// People put secrets in pods' variables and in a Cluster's, and tools copy whole objects into annotations.
 fn blank_values(value: &mut Value) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(blank_values),
+        Value::Array(items) => {
+            let mut is_secret = false;
+            for item in items {
+                let follows_a_flag = is_secret;
+                is_secret = item.as_str().is_some_and(|flag| {
+                    flag.starts_with('-')
+                        && ["password", "token", "secret", "key"].iter().any(|end| flag.ends_with(end))
+                });
+                if follows_a_flag { *item = crate::host::HIDDEN.into() } else { blank_values(item) }
+            }
+        }
         Value::Object(fields) => {
-            fields.remove("kubectl.kubernetes.io/last-applied-configuration");
+            if let Some(Value::Object(annotations)) = fields.get_mut("annotations") {
+                annotations.retain(|_, text| !text.as_str().is_some_and(|text| text.trim_start().starts_with('{')));
+            }
             if fields.contains_key("name") {
                 fields.get_mut("value").into_iter().for_each(|value| *value = crate::host::HIDDEN.into());
             }

@@ -146,9 +146,18 @@ fn cut(line: &[u8]) -> Option<usize> {
     line.get(..PIECE).map(|start| memchr::memrchr(b' ', start).filter(|space| *space > PIECE / 2).unwrap_or(PIECE - 1))
 }
 
+/// Whether words follow a key's first line, and no key.
+fn is_mention(rest: &str) -> bool {
+    rest.starts_with([' ', '"', '\''])
+        && rest.contains(char::is_alphabetic)
+        && rest.split(' ').all(|word| word.len() < 40)
+}
+
 fn without_keys(text: &str, key_left: &mut usize) -> String {
     let (mut kept, mut start) = (String::new(), 0);
     let marks = KEY_MARK.find_iter(text).map(|mark| (mark.range(), mark.as_str().contains("BEGIN")));
+    let marks =
+        marks.filter(|(mark, begins)| !begins || !is_mention(text[mark.end..].lines().next().unwrap_or_default()));
     for (mark, begins) in marks.chain([(text.len()..text.len(), false)]) {
         let between = &text[start..mark.start];
         kept += &between[between.ceil_char_boundary(*key_left)..];
@@ -197,6 +206,10 @@ mod tests {
             (r#"{"password": "hunter 2", "token":"t"}"#, r#"{"password": [redacted], "token":[redacted]}"#),
             ("Authorization: Bearer hunter2", "Authorization: Bearer [redacted]"),
             ("https://me:hunter2@proxy:3128", "https://me:[redacted]@proxy:3128"),
+            ("client-key-data: LS0tLS1CRUdJTi", "client-key-data: [redacted]"),
+            ("Using certificate key:\n0123abcd\nnext", "Using certificate key:\n[redacted]\nnext"),
+            ("client_secret: a&b token: hunter2hunter2hunter2", "client_secret: [redacted] token: [redacted]"),
+            ("expected -----BEGIN PRIVATE KEY----- header\nnext", "expected -----BEGIN PRIVATE KEY----- header\nnext"),
             ("failed to get secret: not found", "failed to get secret: not found"),
         ] {
             assert_eq!(sift(line, 5), shown);

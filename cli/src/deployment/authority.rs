@@ -142,7 +142,15 @@ impl Authority {
                 name_of(parties)
             )));
         }
-        theirs.pop_if(|_| keep_latest);
+        if let Some(kept) = theirs.pop_if(|_| keep_latest)
+            && let Some(wider) =
+                theirs.iter().find(|old| !old.revoked && old.parties.iter().any(|party| !kept.parties.contains(party)))
+        {
+            let (old, new) = (name_of(&wider.parties), name_of(&kept.parties));
+            return Err(Error::bad_input(format!(
+                "the latest credentials, for {new}, do not replace those for {old}; enroll the same roles again, or revoke those by all their roles"
+            )));
+        }
         theirs.iter_mut().for_each(|issued| issued.revoked = true);
         self.revised = Timestamp::now().as_second().max(self.revised + 1);
         Ok(theirs.len())

@@ -120,7 +120,8 @@ impl SshFlags {
         for path in self.known_hosts.iter().filter(|_| !self.accept_new_host_keys) {
             std::fs::File::open(path).map_err(with_file(path))?;
         }
-        Ok((!self.known_hosts.is_empty()).then(|| KnownHosts::new(self.known_hosts.clone())))
+        Ok((!self.known_hosts.is_empty())
+            .then(|| KnownHosts::new(self.known_hosts.iter().flat_map(std::path::absolute).collect())))
     }
 
     fn keyring(&self) -> Result<Keyring> {

@@ -62,6 +62,7 @@ impl Change<'_> {
     fn reopen(&mut self) {
         let status = &mut self.task.status;
         self.task.reopened = Some((status.attempt, self.now));
+        self.task.had_changed |= status.changed;
         (status.attempt, status.changed, status.checks) = (status.attempt + 1, false, Vec::new());
         (status.failure, status.started, status.ended, status.stage, status.output) = Default::default();
         (self.task.offered, self.task.trail) = Default::default();

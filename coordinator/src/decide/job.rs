@@ -70,12 +70,17 @@ impl JobRecord {
         self.steers.iter().rfind(|steer| steer.action != Action::Retry).filter(|steer| steer.action == Action::Pause)
     }
 
+    /// It can then only be cancelled, or paused by its budget.
+    pub(crate) fn is_steered_out(&self) -> bool {
+        self.steers.len() >= MOST_STEERS
+    }
+
     /// What would change nothing is not recorded.
     pub(crate) fn steer(&mut self, steer: Steer) {
         let is_news = match steer.action {
             _ if self.is_closing || self.is_cancelled() => false,
             Action::Cancel => true,
-            _ if self.steers.len() >= MOST_STEERS => false,
+            _ if steer.reason.is_none() && self.is_steered_out() => false,
             Action::Pause => self.pause().is_none(),
             Action::Resume => self.pause().is_some(),
             _ => true,

@@ -58,10 +58,13 @@ impl<'a> Wave<'a> {
         let mut current =
             empty(tasks.iter().filter_map(|task| task.status.wave).max().unwrap_or(u32::from(canary.is_none())));
         let is_open = |task: &TaskRecord| !task.status.state.has_ended() || job.is_to_retry(task);
-        let is_active = |task: &TaskRecord| is_open(task) && (task.claim.is_some() || can_start(task));
+        // It may be the join that has cut its site off.
+        let is_in_doubt = |task: &TaskRecord| task.status.changed && task.status.wave == Some(CANARY);
+        let is_active =
+            |task: &TaskRecord| is_open(task) && (task.claim.is_some() || is_in_doubt(task) || can_start(task));
         // A host that had joined already says nothing of how joins go.
         let counts = |task: &TaskRecord| match task.status.state {
-            TaskState::Succeeded => task.status.changed || job.job.kind() != Kind::Join || task.status.attempt > 1,
+            TaskState::Succeeded => task.status.changed || job.job.kind() != Kind::Join || task.had_changed,
             state => state.has_ended() || is_active(task),
         };
         for task in tasks.iter().filter(|task| task.status.wave == Some(current.number) && counts(task)) {
@@ -94,7 +97,7 @@ impl<'a> Wave<'a> {
     }
 }
 
-/// Only failures since the last `resume` count, and a site that keeps dropping out causes none.
+/// Only failures since the last `resume` count, and a site that keeps dropping out spends no budget.
 pub(crate) fn reason_to_pause(job: &JobRecord, tasks: &[Arc<TaskRecord>]) -> Option<String> {
     let Rollout { canary, max_failures, .. } = job.job.common().rollout;
     canary.or(max_failures).filter(|_| job.pause().is_none() && !job.is_cancelled() && !job.is_dry_run())?;
@@ -104,18 +107,17 @@ pub(crate) fn reason_to_pause(job: &JobRecord, tasks: &[Arc<TaskRecord>]) -> Opt
         .iter()
         .filter(|task| task.status.state.went_wrong() && task.status.ended > resumed && !job.is_to_retry(task))
     {
+        if task.status.wave == Some(CANARY) {
+            return Some(format!("the canary {} has failed", task.status.target));
+        }
         if task
             .status
             .failure
             .as_ref()
-            .is_some_and(|failure| [Code::TASK_ABANDONED, Code::TASK_EXPIRED].contains(&failure.code))
+            .is_none_or(|failure| ![Code::TASK_ABANDONED, Code::TASK_EXPIRED].contains(&failure.code))
         {
-            continue;
+            failures.add(task);
         }
-        if task.status.wave == Some(CANARY) {
-            return Some(format!("the canary {} has failed", task.status.target));
-        }
-        failures.add(task);
     }
     let budget = max_failures.filter(|budget| failures.in_units_of(*budget) > budget.of(tasks.len()))?;
     Some(format!("{} targets have failed, and the budget is {budget}", failures.targets))

@@ -27,7 +27,9 @@ pub(crate) struct Circumstances<'a> {
 pub(crate) fn schedule(job: &JobRecord, tasks: &[Arc<TaskRecord>], around: &Circumstances<'_>) -> Vec<(usize, Input)> {
     let obstacles = obstacles(job, tasks, around);
     let obstacle = |task: &TaskRecord| obstacles.get(&scope(job, &tasks[task.status.index])).and_then(Option::as_ref);
-    let mut gate = Gate::new(job, tasks, around.now, Wave::current(job, tasks, |task| obstacle(task).is_none()));
+    let can_start =
+        |task: &TaskRecord| obstacle(task).is_none() || !around.settled && task.status.state != TaskState::Waiting;
+    let mut gate = Gate::new(job, tasks, around.now, Wave::current(job, tasks, can_start));
     // Going on would cordon every node, and leave no room for the pods that are in the way.
     let is_blocked = |task: &&Arc<TaskRecord>| {
         task.status.failure.as_ref().is_some_and(|failure| failure.code == Code::DRAIN_BLOCKED)
@@ -67,8 +69,11 @@ struct Gate<'a> {
 impl<'a> Gate<'a> {
     fn new(job: &'a JobRecord, tasks: &'a [Arc<TaskRecord>], now: Timestamp, wave: Option<Wave<'a>>) -> Self {
         let mut working = HashMap::new();
-        // A host that only waits for its Node costs its site nothing, and so takes no room.
-        for task in tasks.iter().filter(|task| matches!(task.status.state, TaskState::Queued | TaskState::Running)) {
+        // A host that only waits for its Node costs its site nothing, but may yet spend the budget.
+        let has_budget = job.job.common().rollout.max_failures.is_some();
+        for task in tasks.iter().filter(|task| {
+            task.status.state.is_under_way() && (has_budget || task.status.state != TaskState::Verifying)
+        }) {
             *working.entry(&task.status.site).or_default() += 1;
         }
         let is_early = job.job.common().rollout.start_at.is_some_and(|start| now < start.0 && !job.is_dry_run());

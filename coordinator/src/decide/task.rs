@@ -31,6 +31,9 @@ pub(crate) struct TaskRecord {
     pub(crate) since: Option<Timestamp>,
     /// The attempt after which it was last retried, and when.
     pub(crate) reopened: Option<(u32, Timestamp)>,
+    /// Whether it had changed its host before it was retried.
+    #[serde(default)]
+    pub(super) had_changed: bool,
     pub(super) sequence: u32,
     /// Events are stored with the change that caused them, and stay until they are known to be published.
     pub(crate) outbox: Vec<Event>,
@@ -118,6 +121,7 @@ impl TaskRecord {
             user_data: None,
             since: None,
             reopened: None,
+            had_changed: false,
             sequence: 0,
             outbox: Vec::new(),
         }

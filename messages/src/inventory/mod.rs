@@ -84,7 +84,7 @@ pub fn read(bytes: &[u8], beside: &Beside<'_>) -> Result<Inventory, Vec<Problem>
         return whole("this is not text, or is UTF-16 with no byte order mark; save it as UTF-8");
     }
 
-    if let Some(layout) = table::Layout::of(&text) {
+    if let Some(layout) = table::Layout::of(&text).filter(|_| !ansible::has_sections(&text)) {
         layout.read(&text, &mut draft);
     } else if ansible::is_ini(&text) {
         ansible::read_ini(&text, beside, &mut draft);
@@ -96,6 +96,14 @@ pub fn read(bytes: &[u8], beside: &Beside<'_>) -> Result<Inventory, Vec<Problem>
 
     if draft.is_full() {
         return whole(&format!("it lists more than {MOST_HOSTS} hosts; split it"));
+    }
+    let has_site = |entry: &&Entry| entry.host.settings.reach.site.is_some();
+    let stray = draft.inventory.entries.iter().find(|entry| !has_site(entry)).map(|entry| entry.line);
+    if let Some(line) = stray.filter(|_| draft.inventory.entries.iter().any(|entry| has_site(&entry))) {
+        draft.refuse(
+            line,
+            "this host has no site, though others have; give it one, or it would be sought in another network",
+        );
     }
     let Draft { inventory, mut problems } = draft;
     problems.extend(repeats(&inventory.entries));

@@ -4,6 +4,7 @@ use csv::{ReaderBuilder, StringRecord};
 
 use super::row::words;
 use super::{Draft, Row};
+use crate::value::Ip;
 
 /// How far down a header is looked for.
 const TITLE_LINES: usize = 30;
@@ -82,26 +83,42 @@ fn cells(record: &StringRecord) -> Vec<String> {
     record.iter().map(|cell| cell.strip_prefix("=\"").unwrap_or(cell).trim_matches(is_padding).to_owned()).collect()
 }
 
+/// A plain list may well start with a host that is called `server` or `node`.
+fn is_title_alone(word: &str) -> bool {
+    Column::called(word) == Column::Address
+        || ["name", "host", "hostname"].contains(&&*word.to_lowercase().replace(' ', ""))
+}
+
 impl Layout {
-    /// The header is the line with the most known titles. A single title counts only on the first line.
+    /// The header is the first line with several cells, of which one is a title for hosts. No address comes before it.
     pub(super) fn of(text: &str) -> Option<Self> {
-        let first = super::lines(text).next()?.0 - 1;
-        let candidates = text.lines().enumerate().take(TITLE_LINES).flat_map(|(skipped, line)| {
-            b",;\t|".iter().filter_map(move |&delimiter| {
-                let titles = cells(&reader(line, delimiter).into_records().next()?.ok()?);
-                let known: Vec<_> = titles
-                    .iter()
-                    .map(|title| Column::called(title))
-                    .filter(|column| *column != Column::Other)
-                    .collect();
-                let is_alone = titles.len() == 1;
-                let is_header = known.iter().any(Column::names_a_host)
-                    && !line.contains(['{', '}'])
-                    && (!is_alone || skipped == first && !line.starts_with('-'));
-                is_header.then_some(((known.len(), titles.len()), Self { delimiter, skipped }))
-            })
-        });
-        candidates.min_by_key(|(score, _)| std::cmp::Reverse(*score)).map(|(_, layout)| layout)
+        let mut alone = None;
+        for (skipped, line) in text.lines().enumerate().take(TITLE_LINES).filter(|(_, line)| !line.contains(['{', '[']))
+        {
+            let split =
+                |&delimiter: &u8| Some((delimiter, cells(&reader(line, delimiter).into_records().next()?.ok()?)));
+            let known = |cells: &[String]| cells.iter().filter(|cell| Column::called(cell) != Column::Other).count();
+            let Some((delimiter, mut titles)) =
+                b"|\t;,".iter().filter_map(split).max_by_key(|(_, cells)| (known(cells), cells.len()))
+            else {
+                continue;
+            };
+            titles.retain(|title| !title.is_empty());
+            match &titles[..] {
+                all if all.iter().any(|cell| cell.parse::<Ip>().is_ok()) => break,
+                [only]
+                    if super::lines(text).next().is_some_and(|(first, _)| first == skipped + 1)
+                        && is_title_alone(only) =>
+                {
+                    alone = Some(Self { delimiter, skipped })
+                }
+                all @ [_, _, ..] if all.iter().any(|title| Column::called(title).names_a_host()) => {
+                    return Some(Self { delimiter, skipped });
+                }
+                _ => {}
+            }
+        }
+        alone
     }
 
     pub(super) fn read(&self, text: &str, draft: &mut Draft) {
@@ -167,11 +184,13 @@ fn row(line: usize, columns: &[Column], cells: Vec<String>, delimiter: u8) -> Re
             char::from(delimiter)
         ));
     }
-    let is_runaway = |cell: &String| {
-        cell.lines()
-            .skip(1)
-            .any(|rest| rest.bytes().filter(|byte| *byte == delimiter).count() + 1 >= columns.len().max(2))
+    let hosts_cell = columns.iter().rposition(Column::names_a_host).unwrap_or_default();
+    let is_a_row = |line: &str| {
+        let parts: Vec<_> = line.split(char::from(delimiter)).collect();
+        let is_an_address = |part: &&str| !part.trim().contains(' ') && part.contains(['.', ':']);
+        parts.len() >= columns.len().max(2) || parts.len() > 1 && parts.get(hosts_cell).is_some_and(is_an_address)
     };
+    let is_runaway = |cell: &String| cell.lines().skip(1).any(is_a_row);
     if cells.iter().any(is_runaway) {
         return Err("a quote in this row is not closed, and takes in the rows below".to_owned());
     }
@@ -179,6 +198,9 @@ fn row(line: usize, columns: &[Column], cells: Vec<String>, delimiter: u8) -> Re
     for (column, cell) in columns.iter().zip(cells).filter(|(_, cell)| !cell.is_empty()) {
         match column {
             Column::Name | Column::Either => row.name = cell,
+            Column::Address if Column::called(&cell) == Column::Address => {
+                return Err("a second table starts here; keep one header".to_owned());
+            }
             Column::Address => row.address = cell,
             Column::Port => row.port = cell,
             Column::User => row.user = cell,

@@ -47,6 +47,10 @@ fn lists_and_batch_files() {
         "-@fd00::1 t@a -@10.0.0.8 -@10.0.0.10"
     );
     assert_eq!(brief(&hosts(b"hostname\nA.example\n")), "a.example@A.example");
+    assert_eq!(brief(&hosts(b"server\nagent")), "-@server -@agent");
+    assert_eq!(brief(&hosts(b"Hostname,Role,Account\nk1,node,user\nk2,a,b")), "k1@k1 k2@k2");
+    assert_eq!(brief(&hosts(b"# name, ip, user\n[a]\nb")), "b@b");
+    assert_eq!(brief(&hosts(b"hosts:\n- address: a\n  groups: [edge, server, eu]")), "-@a");
     let batch = b"keadm: {}\nnodes:\n- nodeName: logged\n  keadmCmd: join --token=t --edgenode-name e-1 -l=a=b\n  \
         ssh: {ip: 10.0.0.1, username: root, auth: {passwordAuth: {password: swordfish}}}";
     assert_eq!((brief(&hosts(batch)).as_str(), hosts(batch)[0].settings.labels.len()), ("e-1@10.0.0.1", 1));
@@ -64,6 +68,11 @@ fn what_is_ambiguous_is_refused_with_its_line() {
         ("name,ip\na,192.168.001.021", 2, "leading zeros"),
         ("name,ip,labels\na,b,x=1,y=2", 2, "more cells"),
         ("name,ip,notes\na,b,\"x\nc,d,y", 2, "not closed"),
+        ("name,ip,notes\na,10.0.0.1,\"19 inch\nb,10.0.0.2", 2, "not closed"),
+        ("10.0.0.1,server\n10.0.0.2,agent", 1, "needs a header"),
+        ("Till,IP\na,10.0.0.1\n\nName,IP\nb,10.0.0.2", 4, "second table"),
+        ("[a]\nb site=s\nc", 3, "no site"),
+        ("all: {hosts: {a: {ansible_host: [b]}}}", 1, "not an address"),
         ("ip,port\na:22,23", 2, "another port"),
         ("a,10.0.0.1,swordfish", 1, "needs a header"),
         ("[a]\nb ansible_host='{{ ip }}'", 2, "template"),

@@ -62,7 +62,7 @@ fn one_bad_object_of_ten_leaves_nine_applied() {
     let run = muster.run("apply -f folder -n nine -o json").exits(1);
     assert_eq!(results(&run, 0), "created created created created failed created created created created created");
     assert_eq!(cluster.kubectl("-n nine get configmaps -o name | grep -c /m"), "9");
-    assert_eq!(results(&muster.run("apply -f folder/4.yaml -l app=till -o json").exits(0), 0), "skipped");
+    assert_eq!(results(&muster.run("apply -f folder/4.yaml -l app=till -o json").exits(1), 0), "skipped");
 }
 
 #[test]
@@ -84,7 +84,9 @@ fn large_manifests_with_a_secret_reach_two_clusters_and_are_never_stored_or_show
     let (_agents, user) =
         ([fleet.cluster_agent(&clusters[0], "a"), fleet.cluster_agent(&clusters[1], "b")], fleet.user());
     let secret = |value| {
-        format!("---\n{{apiVersion: v1, kind: Secret, metadata: {{name: hush}}, stringData: {{key: {value}}}}}\n")
+        format!(
+            "---\n{{apiVersion: v1, kind: Secret, metadata: {{name: hush, annotations: {{copy: {value}}}}}, stringData: {{key: {value}}}}}\n"
+        )
     };
     let noise = (0..4).map(|number| {
         config_map(&format!("big-{number}"), &sh("printf x; head -c 300000 /dev/urandom | od -An -tx1 | tr -d ' \\n'"))

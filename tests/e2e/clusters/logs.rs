@@ -29,6 +29,14 @@ fn a_workload_clusters_logs_arrive_with_one_host_down_and_no_machine_pool_crd() 
         .iter()
         .for_each(|gap| assert_has(&file("missing.txt"), gap));
     assert_eq!(sh(&format!("cd {}; echo * out/machines/*", muster.path(""))), "out state out/machines/up");
+
+    host.sh("seq -f '%0400g' 300 | systemd-cat; sleep 1; logger the-newest; journalctl --sync");
+    for span in ["", "--since 1h"] {
+        muster
+            .run(&format!("logs up=root@{} --out out --max-size 64KiB {span} {}", host.address, Muster::ssh_flags()))
+            .exits(0);
+        assert_has(&file("machines/up/journal.log"), "the-newest");
+    }
 }
 
 #[test]

@@ -124,3 +124,29 @@ fn nothing_starts_early_and_the_timeout_counts_from_the_start() {
     job.second += 1;
     assert_eq!(job.settle(), "q");
 }
+
+#[test]
+fn a_canary_is_not_passed_by_silence_by_giving_up_or_by_a_retry_that_changes_nothing() {
+    let mut cut_off = Rolling::new("canary: 1", "ab");
+    cut_off.settle();
+    cut_off.run(&[0], &[reserve_for(Intent::Join), Report::Step { step: Step::Join, message: String::new() }]);
+    (cut_off.offline, cut_off.second) = ("a", 100);
+    assert_eq!(cut_off.settle(), "wp");
+
+    let mut job = Rolling::new("canary: 1", "aaa");
+    job.settle();
+    assert_eq!((0..10).map(|_| job.run(&[0], &[Report::Release("stopped".into())])).collect::<Vec<_>>()[9], "fpp");
+    job.steer(Action::Retry);
+    job.settle();
+    job.run(&[0], &[reserve_for(Intent::Keep), Report::Verify]);
+    job.steer(Action::Resume);
+    assert_eq!(job.settle(), "sqp");
+}
+
+#[test]
+fn under_a_budget_a_host_keeps_its_place_until_its_node_is_ready() {
+    let mut job = Rolling::new("maxFailures: 0, siteConcurrency: 1", "aa");
+    job.settle();
+    until_joining().into_iter().skip(1).chain([says(Report::Verify)]).for_each(|input| job.apply(0, &input));
+    assert_eq!(job.settle(), "vp");
+}

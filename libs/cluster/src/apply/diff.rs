@@ -32,8 +32,12 @@ fn essence(object: &DynamicObject) -> Value {
 
 /// Shows which of a Secret's values change, and none of them.
 fn masked(mut secret: Value, other: &Value, when: &str) -> Value {
-    for (key, value) in secret.get_mut("data").and_then(Value::as_object_mut).into_iter().flatten() {
-        *value = if other["data"][key] == *value { "(hidden)".into() } else { format!("(hidden, {when})").into() };
+    // Tools copy the whole object into an annotation.
+    for place in ["/data", "/metadata/annotations"] {
+        for (key, value) in secret.pointer_mut(place).and_then(Value::as_object_mut).into_iter().flatten() {
+            let is_same = other.pointer(place).is_some_and(|others| others[key] == *value);
+            *value = if is_same { "(hidden)".into() } else { format!("(hidden, {when})").into() };
+        }
     }
     secret
 }

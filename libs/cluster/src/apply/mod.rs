@@ -6,7 +6,7 @@ mod send;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use futures::{StreamExt, stream};
+use futures::{FutureExt, StreamExt, stream};
 use serde_json::Value;
 
 pub use object::Identity;
@@ -83,9 +83,13 @@ impl Cluster {
                 results[index].1 = Outcome::Skipped("a later object has the same name".to_owned());
             }
             sender.look_ahead(crowded(&ready)).await;
-            let sends: Vec<_> = ready.iter().map(|(_, one)| sender.send(one)).collect();
-            let outcomes: Vec<_> = stream::iter(sends).buffered(AT_ONCE).collect().await;
-            for ((index, one), outcome) in ready.iter().zip(outcomes) {
+            let sends: Vec<_> = ready
+                .iter()
+                .enumerate()
+                .map(|(place, (_, one))| sender.send(one).map(move |outcome| (place, outcome)))
+                .collect();
+            for (place, outcome) in stream::iter(sends).buffer_unordered(AT_ONCE).collect::<Vec<_>>().await {
+                let (index, one) = &ready[place];
                 sender.note(&one.object, &outcome);
                 results[*index].1 = outcome;
             }

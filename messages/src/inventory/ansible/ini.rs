@@ -13,6 +13,10 @@ fn header(line: &str) -> Option<(&str, &str)> {
     (is_plain && is_last && !inside.is_empty()).then(|| inside.split_once(':').unwrap_or((inside, "hosts")))
 }
 
+pub(in crate::inventory) fn has_sections(text: &str) -> bool {
+    lines(text).any(|(_, line)| header(line).is_some())
+}
+
 pub(in crate::inventory) fn is_ini(text: &str) -> bool {
     let has_variables = |line: &str| line.split_whitespace().nth(1).is_some_and(|word| word.contains('='));
     let is_host = |line: &str| {
@@ -20,7 +24,7 @@ pub(in crate::inventory) fn is_ini(text: &str) -> bool {
             && line.split_whitespace().next().is_some_and(|word| !word.ends_with(':'))
     };
     let starts_well = lines(text).next().is_some_and(|(_, line)| header(line).is_some() || is_host(line));
-    starts_well && lines(text).any(|(_, line)| header(line).is_some() || has_variables(line))
+    starts_well && (has_sections(text) || lines(text).any(|(_, line)| has_variables(line)))
 }
 
 pub(in crate::inventory) fn read(text: &str, beside: &Beside<'_>, draft: &mut Draft) {

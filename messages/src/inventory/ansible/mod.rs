@@ -5,7 +5,7 @@ mod yaml;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-pub(super) use ini::{is_ini, read as read_ini};
+pub(super) use ini::{has_sections, is_ini, read as read_ini};
 pub(super) use yaml::read as read_yaml;
 
 use super::{Beside, Draft, MOST_HOSTS, Row, range};

@@ -51,7 +51,11 @@ fn variables(entries: &[Entry], draft: &mut Draft) -> Variables {
     let mut variables = Variables::default();
     for Entry { key, value, .. } in entries {
         let pair = |entry: &Entry| format!("{}={},", entry.key, entry.value.text().unwrap_or_default());
-        let text = value.text().map_or_else(|| value.entries().iter().map(pair).collect(), str::to_owned);
+        // Only labels can have the comma that this leaves.
+        let text = match &value.content {
+            Content::List(items) => items.iter().map(|item| format!("{},", item.text().unwrap_or("?"))).collect(),
+            _ => value.text().map_or_else(|| value.entries().iter().map(pair).collect(), str::to_owned),
+        };
         variables.set(key, &text, draft);
     }
     variables
