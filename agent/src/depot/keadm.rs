@@ -25,7 +25,7 @@ pub(crate) const RELEASES: &str = "https://github.com/kubeedge/kubeedge/releases
 pub(crate) struct Release {
     pub(crate) archive: PathBuf,
     pub(crate) size: u64,
-    pub(super) archive_sha256: String,
+    pub(crate) archive_sha256: String,
     /// keadm's path inside the archive.
     pub(crate) member: String,
     /// Of keadm itself.

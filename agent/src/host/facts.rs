@@ -62,9 +62,10 @@ pub(crate) struct Membership {
 
 impl Remote {
     /// Has the host dial `places`, and look for the runtime's `socket`.
-    async fn facts(&mut self, places: &[HostPort], socket: &str) -> Result<Facts, Failure> {
+    async fn facts(&mut self, places: &[HostPort], socket: &str, method: Option<Method>) -> Result<Facts, Failure> {
         let places: Vec<_> = places.iter().map(|place| format!("{} {}", place.host, place.port)).collect();
         let script = Script::new("read the host", include_str!("facts.sh"))
+            .with("method", &method.map(|method| method.to_string()).unwrap_or_default())
             .with("places", &places.join("\n"))
             .with("socket", socket.trim_start_matches("unix://"));
         let asked = Timestamp::now();
@@ -78,9 +79,10 @@ impl Remote {
         claim: &Claim,
         places: &[HostPort],
         socket: &str,
+        method: Option<Method>,
     ) -> Result<Facts, Stop> {
         loop {
-            let facts = self.facts(places, socket).await?;
+            let facts = self.facts(places, socket, method).await?;
             if !facts.busy {
                 return Ok(facts);
             }

@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2154
-# In: places, a line of HOST PORT for each to dial; socket, the runtime's if the job gives one.
+# In: places, a line of HOST PORT for each to dial; socket, the runtime's if the job gives one; method, if it is known.
 # Reads the host and changes nothing.
 
 dial() {
@@ -52,8 +52,11 @@ fi
 for tool in bash flock gzip kubeadm kubelet pidof setsid sha256sum systemctl tar timeout; do
   has "$tool" && say tool "$tool"
 done
-has kubeadm && say kubeadm_version "$(kubeadm version -o short 2>/dev/null)"
-has kubelet && say kubelet_version "$(kubelet --version 2>/dev/null | cut -d' ' -f2)"
+# These two take longer to start than all the rest.
+if [ "$method" != keadm ] || [ -e /etc/kubernetes/kubelet.conf ]; then
+  has kubeadm && say kubeadm_version "$(kubeadm version -o short 2>/dev/null)"
+  has kubelet && say kubelet_version "$(kubelet --version 2>/dev/null | cut -d' ' -f2)"
+fi
 systemctl is-active kubelet edgecore 2>/dev/null | for service in kubelet edgecore; do
   read -r activity && say "$service" "$activity"
 done

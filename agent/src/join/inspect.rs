@@ -52,7 +52,8 @@ impl Join<'_> {
         let survey: Survey = self.claim.ask(Want::Survey(method)).await?;
         let places = survey.entrance.as_ref().map(preflight::places).unwrap_or_default();
         let socket = self.order.settings.runtime_endpoint.as_deref().unwrap_or_default();
-        Ok((survey, self.host.settled_facts(self.claim, &places, socket).await?))
+        let method = survey.method;
+        Ok((survey, self.host.settled_facts(self.claim, &places, socket, method).await?))
     }
 
     /// The plan, if the cluster has an entrance, and what other machines have against it.

@@ -47,7 +47,8 @@ impl Leave<'_> {
         };
         self.claim.step(Step::Connect, format!("connecting to {}", host.address)).await?;
         let connected = site.connect(self.claim, &host, self.order.settings.accept_new_host_keys).await;
-        let facts = self.host.insert(connected.map_err(or_call_it_dead)?).settled_facts(self.claim, &[], "").await?;
+        let facts =
+            self.host.insert(connected.map_err(or_call_it_dead)?).settled_facts(self.claim, &[], "", None).await?;
         let entrance = match &facts.membership {
             Some(membership) => self.claim.ask::<Survey>(Want::Survey(Some(membership.method))).await?.entrance,
             None => None,

@@ -63,7 +63,7 @@ impl Leave<'_> {
             );
         };
         // Both programs exit with 0 after most failures, so only the host itself can tell.
-        let after = host.settled_facts(self.claim, &[], "").await?;
+        let after = host.settled_facts(self.claim, &[], "", None).await?;
         let mut left: Vec<&str> = after
             .traces
             .iter()

@@ -89,8 +89,8 @@ impl Session {
                 Some(_) => {}
             }
         }
-        // 64 writes of 32 KiB fill the 2 MiB window that OpenSSH grants.
-        let config = Config { max_concurrent_writes: 64, ..Config::default() };
+        // Writes are up to 32 KiB, and so many keep the 2 MiB window that OpenSSH grants full.
+        let config = Config { max_concurrent_writes: 128, ..Config::default() };
         let sftp = SftpSession::new_with_config(channel.into_stream(), config).await.ok();
         Ok(sftp.inspect(|sftp| sftp.set_timeout(STALL_LIMIT.as_secs())))
     }

@@ -45,7 +45,11 @@ impl Join<'_> {
         let release = self.release(entrance, super::architecture(&plan.facts.system)?).await?;
         let install = |archive: &str| {
             let script = Script::new("install keadm", include_str!("install.sh")).within(INSTALL_LIMIT);
-            script.with("sha256", &release.sha256).with("member", &release.member).with("archive", archive)
+            script
+                .with("sha256", &release.sha256)
+                .with("archive_sha256", &release.archive_sha256)
+                .with("member", &release.member)
+                .with("archive", archive)
         };
 
         let mut reply = self.host.run(&install("")).await?;
@@ -55,7 +59,7 @@ impl Join<'_> {
                 break;
             }
             self.claim.step(Step::Upload, format!("uploading keadm {version}")).await?;
-            let payload = Payload { path: &release.archive, size: release.size, hash: &release.sha256 };
+            let payload = Payload { path: &release.archive, size: release.size, hash: &release.archive_sha256 };
             let staged = self.host.stage(self.claim, &payload).await?;
             reply = self.host.run(&install(&staged)).await?;
         }
