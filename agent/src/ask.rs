@@ -28,7 +28,11 @@ impl Asker<'_> {
     pub(crate) async fn ask<T: DeserializeOwned>(&self, want: Want) -> Result<T, Failure> {
         let ask = Ask { attempt: self.task.attempt.clone(), want };
         let started = tokio::time::Instant::now();
-        let may_pass = |failure: &Failure| failure.code == Code::CLUSTER_UNREACHABLE && started.elapsed() < PATIENCE;
+        // After an outage, the controller manager takes a while to sign tokens again.
+        let is_unsigned = |code: &Code| matches!(ask.want, Want::Ticket) && *code == Code::CLUSTER_BOOTSTRAP;
+        let may_pass = |Failure { code, .. }: &Failure| {
+            (*code == Code::CLUSTER_UNREACHABLE || is_unsigned(code)) && started.elapsed() < PATIENCE
+        };
         (|| crate::fault::step(|| self.ask_once(&ask))).retry(patiently()).when(may_pass).await
     }
 

@@ -99,6 +99,10 @@ impl ClusterRole {
 
     async fn answer(&self, grant: Grant, want: Want) -> Option<String> {
         let (task, depot) = (&grant.task, &self.shared.depot);
+        let is_for_depot = matches!(want, Want::Listing(_) | Want::Piece(..));
+        if !is_for_depot && let Err(outage) = self.mirror.until_server_is_up().await {
+            return seal::<()>(&grant, Err(failure(outage)));
+        }
         match (want, &task.work) {
             (Want::Survey(method), Work::Join(_) | Work::Leave(_)) => seal(&grant, self.survey_for(task, method).await),
             (Want::Lookup { name, machine_id }, Work::Join(_)) => seal(&grant, self.look_up(&name, &machine_id).await),

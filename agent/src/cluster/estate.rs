@@ -73,6 +73,11 @@ impl Estate {
         self.opened(managed, &task.cluster_uid, connect).await
     }
 
+    async fn serving_once_up(&self, task: &Task) -> Result<Arc<ClusterRole>, Failure> {
+        let role = self.serving(task).await?;
+        role.mirror.until_server_is_up().await.map_err(failure).map(|()| role)
+    }
+
     async fn opened(
         &self,
         managed: &Managed,
@@ -124,10 +129,12 @@ impl Procedures for Estate {
         let (own, task) = (&*self.own, &claim.task);
         match &task.work {
             Work::Leave(order) if order.settings.unreachable => Box::pin(leave::run(None, claim, order)).await,
-            Work::Render(order) => Box::pin(render::run(&*self.serving(task).await?, claim, order)).await,
+            Work::Render(order) => Box::pin(render::run(&*self.serving_once_up(task).await?, claim, order)).await,
             Work::Nodes { selector } => Box::pin(stats::run(&*self.serving(task).await?, selector)).await,
             Work::Apply(order) => {
                 own.check_pin(task)?;
+                // If the outage lasts, each object says so.
+                let _ = own.mirror.until_server_is_up().await;
                 claim.in_time(Box::pin(apply::run(own, claim, order))).await
             }
             Work::Logs(order) => {

@@ -13,6 +13,8 @@ use crate::support::{Cluster, Muster, Process, eventually, lab, lab_file, report
 const FAULTS_IN_A_RUN: usize = 10;
 const SERVERS: usize = 3;
 const HOSTS: usize = 3;
+/// From a server's port for clients to its port for monitoring.
+const HEALTH: usize = 5;
 /// Positions in [`Rig::commands`], after the servers.
 const COORDINATORS: [usize; 2] = [3, 4];
 const AGENTS: [usize; 3] = [5, 6, 7];
@@ -51,6 +53,17 @@ impl Fault {
             _ => (Self::Reboot(host), 0),
         }
     }
+
+    fn may_overlap(self, other: Self) -> bool {
+        let excludes = |pair| match pair {
+            // A host does not boot from a full disk.
+            (Self::FillDisk(full), Self::Reboot(host)) => full == host,
+            // nats-server deletes its Raft state when its disk is full, and needs the others to get it back.
+            (Self::FillStore(_), Self::FillStore(_) | Self::KillServer(_) | Self::KillEveryServer) => true,
+            _ => false,
+        };
+        self != other && !excludes((self, other)) && !excludes((other, self))
+    }
 }
 
 /// Three servers of one NATS cluster, two coordinators, a cluster's agent, and two agents of one site.
@@ -58,7 +71,7 @@ struct Rig {
     cluster: Cluster,
     witnesses: Vec<Witness>,
     office: Muster,
-    first_url: String,
+    first_port: usize,
     commands: Vec<String>,
     running: Vec<Option<Process>>,
     cli: Option<Process>,
@@ -80,7 +93,7 @@ impl Rig {
                 &format!("{n}.conf"),
                 &format!("server_name: s{n}\nlisten: '127.0.0.1:{}'\n{store}\n{routes}", port + n),
             );
-            commands.push(format!("nats-server --config {n}.conf"));
+            commands.push(format!("nats-server --config {n}.conf --addr 127.0.0.1 --http_port {}", port + HEALTH + n));
         }
         sh(&format!(
             "mkdir {0}; cd {0}; lab image extra.tar example.com/extra:1 $(command -v socat); sha256sum extra.tar >SHA256SUMS",
@@ -102,7 +115,7 @@ impl Rig {
             );
             std::thread::sleep(Duration::from_secs(2));
         }
-        Self { cluster, witnesses, office, first_url: urls(port).remove(0), commands, running, cli: None }
+        Self { cluster, witnesses, office, first_port: port, commands, running, cli: None }
     }
 
     /// As systemd would, for all but those that a fault keeps down.
@@ -114,10 +127,13 @@ impl Rig {
             };
             self.running[index].take_if(Process::has_exited);
             if self.running[index].is_none() && !faults.iter().any(keeps_it_down) {
-                self.running[index] =
-                    Some(Process::start(&mut self.office.shell(&format!("exec {}", self.commands[index]))));
+                self.launch(index);
             }
         }
+    }
+
+    fn launch(&mut self, index: usize) {
+        self.running[index] = Some(Process::start(&mut self.office.shell(&format!("exec {}", self.commands[index]))));
     }
 
     fn switch(&mut self, fault: Fault, is_on: bool) {
@@ -138,6 +154,9 @@ impl Rig {
                 std::fs::remove_file(self.office.path(&format!("store-{index}/filler"))).unwrap();
                 // A server whose disk has been full turns JetStream off until it is restarted.
                 self.running[index] = None;
+                self.launch(index);
+                let health = format!("curl -s 127.0.0.1:{}/healthz || true", self.first_port + HEALTH + index);
+                eventually("the server has caught up", || sh(&health).contains("\"ok\""));
             }
             Fault::StopApiServer => self.cluster.api_server(if is_on { "stop" } else { "start" }),
             Fault::CutLink(index) => _ = lab(&["link", host(index), if is_on { "down" } else { "up" }]),
@@ -159,11 +178,7 @@ impl Rig {
         while all.len() < FAULTS_IN_A_RUN || !active.is_empty() {
             std::thread::sleep(Duration::from_millis(rng.u64(100..1800)));
             let (fault, seconds) = Fault::draw(&mut rng);
-            // A host does not boot from a full disk.
-            let is_in_the_way = |other: Fault| {
-                other == fault || matches!((other, fault), (Fault::FillDisk(a), Fault::Reboot(b)) if a == b)
-            };
-            if all.len() < FAULTS_IN_A_RUN && !active.iter().any(|(other, _)| is_in_the_way(*other)) {
+            if all.len() < FAULTS_IN_A_RUN && active.iter().all(|(other, _)| fault.may_overlap(*other)) {
                 self.switch(fault, true);
                 active.push((fault, Instant::now() + Duration::from_secs(seconds)));
                 all.push(fault);
@@ -194,7 +209,7 @@ impl Rig {
         let job = job["job"].as_str().unwrap();
         let status = self.ask(&format!("jobs {job}"), |status| status["ended"].is_string());
         self.ask(&format!("watch {job} --timeout 30s"), |status| status["ended"].is_string());
-        assert_events_in_order(&self.first_url, &status);
+        assert_events_in_order(&format!("nats://127.0.0.1:{}", self.first_port), &status);
         for task in status["tasks"].as_array().unwrap() {
             self.assert_true(task);
         }

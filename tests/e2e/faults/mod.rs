@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod chaos;
+mod outage;
 mod steps;
 mod store;
 mod witness;

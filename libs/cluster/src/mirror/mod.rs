@@ -97,6 +97,18 @@ impl Mirror {
         };
         request("list Nodes", settled).await?
     }
+
+    /// Waits out an outage. A server that is starting refuses everyone, which says nothing of their permissions.
+    pub async fn until_server_is_up(&self) -> Result<(), Error> {
+        let mut reader = self.reader();
+        let up = async {
+            while matches!(reader.read(|_| ()), Err(Gap::Outage(_))) {
+                reader.changed().await;
+            }
+            Ok(())
+        };
+        request("reach the API server", up).await
+    }
 }
 
 /// Reads the copy, and is woken only by changes to what it has read.
