@@ -1,6 +1,6 @@
 //! The sole right to act on one attempt, and all that a procedure says and asks while it has that right.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -22,6 +22,7 @@ use crate::ask::Asker;
 use crate::host::Redactor;
 use crate::line::Line;
 use crate::pull::{Disposal, Slot};
+use crate::shared_state::lock;
 
 /// How a procedure ends, unless the watch ends it.
 pub(crate) enum Stop {
@@ -134,6 +135,11 @@ impl Claim {
         }
     }
 
+    /// Names this claim on a host. The attempt alone comes again when an idempotency key is used again.
+    pub(crate) fn stamp(&self) -> String {
+        format!("{}-{}", self.task.attempt, &wire::sha256_hex(self.key.public().as_bytes())[..8])
+    }
+
     pub(crate) fn time_left(&self) -> Duration {
         self.task.expires.duration_since(Timestamp::now()).try_into().unwrap_or_default()
     }
@@ -180,7 +186,7 @@ impl Claim {
     /// Hands over to the watch, frees the slot, and waits for the task to succeed.
     pub(crate) async fn verdict(&self) -> Result<(), Stop> {
         self.report(Report::Verify).await?;
-        self.slot.lock().unwrap_or_else(PoisonError::into_inner).take();
+        lock(&self.slot).take();
         let mut standing = self.standing.subscribe();
         standing.wait_for(|standing| *standing == Standing::Succeeded).await.map(drop).map_err(|_| Stop::Outvoted)
     }

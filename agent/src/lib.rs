@@ -17,6 +17,7 @@ mod logs;
 mod press;
 mod probe;
 mod pull;
+mod shared_state;
 mod site;
 mod stats;
 mod transfer;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use backon::{ExponentialBuilder, Retryable};
+use backon::{BackoffBuilder, ExponentialBuilder};
 use muster_bus::Bus;
 use muster_messages::call::{Answer, Call, HOLD, Say, Standing};
 use muster_messages::failure::describe;
@@ -18,6 +18,20 @@ pub(crate) fn patiently() -> ExponentialBuilder {
     let pauses =
         ExponentialBuilder::new().with_min_delay(Duration::from_millis(10)).with_max_delay(Duration::from_secs(2));
     pauses.with_jitter().without_max_times()
+}
+
+pub(crate) async fn until_ok<T, E, F: Future<Output = Result<T, E>>>(
+    mut attempt: impl FnMut() -> F,
+    mut failed: impl FnMut(&E),
+) -> T {
+    let mut pauses = patiently().build();
+    loop {
+        match attempt().await {
+            Ok(value) => return value,
+            Err(error) => failed(&error),
+        }
+        tokio::time::sleep(pauses.next().unwrap_or_default()).await;
+    }
 }
 
 pub(crate) struct Line {
@@ -43,14 +57,8 @@ impl Line {
             _ => ANSWER_LIMIT,
         };
         let call = Call { attempt: self.attempt.clone(), holder: self.holder.clone(), say };
-        loop {
-            let request = || self.bus.request(subject::calls(&self.role), &call, limit);
-            if let Ok(answer) =
-                request.retry(patiently()).notify(|error, _| tracing::debug!("{}", describe(error))).await
-            {
-                return answer;
-            }
-        }
+        let request = || self.bus.request(subject::calls(&self.role), &call, limit);
+        until_ok(request, |error| tracing::debug!("{}", describe(error))).await
     }
 
     /// Waits until the standing is no longer `known`, renewing the claim meanwhile.

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use backon::Retryable;
 use futures::StreamExt;
 use muster_bus::{Delivery, Error, Puller};
 use muster_messages::failure::describe;
@@ -12,7 +11,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tracing::Instrument;
 
 use crate::Shared;
-use crate::line::patiently;
+use crate::line::until_ok;
 
 const LARGEST_BATCH: usize = 256;
 const WORTH_A_WARNING: Duration = Duration::from_secs(30);
@@ -37,12 +36,12 @@ pub(crate) fn start(shared: &Arc<Shared>, queue: Queue, capacity: usize, handler
         loop {
             // The coordinator makes the queue when it hears this agent's heartbeat.
             let mut since = Some(Instant::now());
-            let complain = |error: &Error, _| {
+            let complain = |error: &Error| {
                 if since.take_if(|since| since.elapsed() > WORTH_A_WARNING).is_some() {
                     tracing::warn!("{}; check that a coordinator runs, and NATS's permissions", describe(error));
                 }
             };
-            let Ok(puller) = (|| this.bus.puller(&queue)).retry(patiently()).notify(complain).await else { continue };
+            let puller = until_ok(|| this.bus.puller(&queue), complain).await;
             let Err(error) = pull(&this, &puller, &queue, &slots, &handler).await;
             tracing::debug!("{}", describe(&error));
             tokio::time::sleep(Duration::from_millis(500)).await;

@@ -7,8 +7,7 @@ use muster_messages::failure::{Code, Failure, describe};
 use crate::display::{self, printable};
 use crate::flags::Format;
 
-pub(crate) const EXIT_STATUSES: &str =
-    "Exit status: 0 every target succeeded; 1 some target did not; 2 bad input; 3 the service can't be reached.";
+pub(crate) const EXIT_STATUSES: &str = "Exit status: 0 every target succeeded; 1 some target did not; 2 bad input; 3 the service can't be reached; 130 interrupted.";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Status {
@@ -43,8 +42,8 @@ impl Error {
         Self { error: problems.into(), file: Some(file.display().to_string()) }
     }
 
-    pub(crate) fn is_unreachable_cluster(&self) -> bool {
-        self.error.code == Code::CLUSTER_UNREACHABLE
+    pub(crate) fn is(&self, code: &Code) -> bool {
+        self.error.code == *code
     }
 
     pub(crate) fn message(&self) -> &str {

@@ -47,3 +47,8 @@ pub(crate) fn creds(account: &KeyPair, user: &KeyPair, claims: Value) -> String 
 pub(crate) fn seed(key: &KeyPair) -> String {
     key.seed().expect("these keys are made from seeds")
 }
+
+/// A permission to use these subjects alone. To NATS, an empty list would allow everything.
+pub(crate) fn only(subjects: &std::collections::BTreeSet<String>) -> Value {
+    if subjects.is_empty() { json!({"deny": [">"]}) } else { json!({"allow": subjects}) }
+}

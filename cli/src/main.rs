@@ -7,6 +7,7 @@ mod deployment;
 mod display;
 mod error;
 mod flags;
+mod input;
 mod jwt;
 #[cfg(test)]
 mod manual;

@@ -39,10 +39,7 @@ impl StateDir {
     /// The coordinator's key. Its public half is kept beside it, for agents.
     pub(crate) fn signer(&self) -> Result<Signer> {
         let signer: Signer = muster_bus::read_or_create(&self.0.join("coordinator.key"), Signer::generate)?;
-        let (path, public) = (self.coordinator_public_key(), format!("{}\n", signer.verifier()));
-        if std::fs::read_to_string(&path).ok().as_ref() != Some(&public) {
-            muster_bus::write_private(&path, public.as_bytes()).map_err(with_file(&path))?;
-        }
+        write_if_changed(&self.coordinator_public_key(), &format!("{}\n", signer.verifier()))?;
         Ok(signer)
     }
 
@@ -53,6 +50,14 @@ impl StateDir {
     pub(crate) fn site_key(&self) -> Result<SealingKey> {
         Ok(muster_bus::read_or_create(&self.0.join("site.key"), SealingKey::generate)?)
     }
+}
+
+/// Spares the usual start a synced write.
+pub(crate) fn write_if_changed(path: &Path, text: &str) -> Result<()> {
+    if std::fs::read_to_string(path).is_ok_and(|present| present == text) {
+        return Ok(());
+    }
+    muster_bus::write_private(path, text.as_bytes()).map_err(with_file(path))
 }
 
 pub(crate) fn make_private(path: &Path) -> Result<()> {

@@ -15,11 +15,11 @@ use muster_messages::task::{Lane, Question, Role};
 use muster_messages::value::{IdempotencyKey, JobId, NodeName, Period, SiteName};
 use muster_messages::wire;
 
-use crate::Shared;
 use crate::api::unavailable;
 use crate::decide::JobRecord;
 use crate::jobs::{JobView, job_key};
 use crate::store::Stored;
+use crate::{OVERLAP, Shared};
 
 /// Room in the job's one NATS message for its headers, its steers and its outcome.
 const RECORD_MARGIN: usize = 64 * 1024;
@@ -33,6 +33,14 @@ pub(crate) async fn submit(
         Some(_) => shared.uploaded_job(&document::read(body)?).await?,
         None => Job::parse(body)?,
     };
+    let lane = lane(headers)?;
+    // A submission that is repeated must get its job, however things stand now.
+    if let Some(earlier) = shared.job(&JobId::for_key(&key(&job, headers)?)).await.map_err(unavailable)?
+        && lane.is_shared()
+        && earlier.record().job.digest() == job.digest()
+    {
+        return Ok(Submitted { job: earlier.id.clone(), repeated: true });
+    }
     let (now, rollout) = (Timestamp::now(), &job.common().rollout);
     if rollout.deadline.is_some_and(|end| end.0 <= now) {
         return Err(invalid("rollout.deadline", "it has passed".into()));
@@ -40,25 +48,17 @@ pub(crate) async fn submit(
     if JobRecord::deadline_of(&job, now) > Period::MAX.after(now) {
         return Err(invalid("rollout", format!("the job would end more than {} from now", Period::MAX)));
     }
-    accept(shared, job, lane(headers)?, headers).await
+    accept(shared, job, lane, None, headers).await
 }
 
 pub(crate) async fn accept(
     shared: &Arc<Shared>,
     mut job: Job,
     lane: Lane,
+    retry_of: Option<Timestamp>,
     headers: Option<&HeaderMap>,
 ) -> Result<Submitted, ApiError> {
-    // A dry run must not use up the key of the real one.
-    let key: IdempotencyKey = match job.common().idempotency_key.as_ref().filter(|_| !job.common().dry_run) {
-        Some(key) => key.clone(),
-        None => {
-            let text = header(headers, IDEMPOTENCY_HEADER)
-                .filter(|_| !job.common().dry_run)
-                .unwrap_or_else(|| uuid::Uuid::now_v7().to_string());
-            text.parse().map_err(|error| invalid(IDEMPOTENCY_HEADER, format!("{error}")))?
-        }
-    };
+    let key = key(&job, headers)?;
     if let Some(view) = unfinished_in(shared, &lane) {
         // The same command again also asks for what has paused it to be tried again.
         let actions = if view.record().pause().is_some() { &[Action::Retry, Action::Resume][..] } else { &[] };
@@ -74,7 +74,6 @@ pub(crate) async fn accept(
         return Ok(Submitted { job: view.id.clone(), repeated: true });
     }
 
-    // A submission that is repeated must get its job, however things stand now.
     if !shared.jobs.has(&JobId::for_key(&key)) {
         make_sure_of_room(shared).await?;
     }
@@ -87,7 +86,7 @@ pub(crate) async fn accept(
         (None, managed) => Some(shared.ask(&record.lane, &record.job.cluster(), managed, Question::Identity).await?),
     };
     record.recorded_sites = recorded_sites(shared, &record).await?;
-    record.by = user(headers);
+    (record.by, record.retry_of) = (user(headers), retry_of);
     let digest = record.job.digest();
     shared.store_annex(&mut record).await.map_err(unavailable)?;
     let limit = shared.bus.client().server_info().max_payload;
@@ -95,6 +94,13 @@ pub(crate) async fn accept(
         return Err(invalid("", format!("the job does not fit a NATS message of {limit} bytes; split it")));
     }
     store(shared, record, &key, &digest).await
+}
+
+/// A new one where none is given, and for a dry run, which must not use up the key of the real one.
+fn key(job: &Job, headers: Option<&HeaderMap>) -> Result<IdempotencyKey, ApiError> {
+    let given = job.common().idempotency_key.as_ref().map(ToString::to_string).or(header(headers, IDEMPOTENCY_HEADER));
+    let text = given.filter(|_| !job.common().dry_run).unwrap_or_else(|| uuid::Uuid::now_v7().to_string());
+    text.parse().map_err(|error| invalid(IDEMPOTENCY_HEADER, format!("{error}")))
 }
 
 async fn make_sure_of_room(shared: &Shared) -> Result<(), ApiError> {
@@ -144,7 +150,7 @@ async fn recorded_sites(shared: &Shared, record: &JobRecord) -> Result<BTreeMap<
         return Err(ApiError::new(Code::AGENT_OFFLINE, message));
     }
     let reads: Vec<_> = leave.nodes.iter().map(|member| shared.host(record, &member.name)).collect();
-    let hosts: Vec<_> = stream::iter(reads).buffered(64).try_collect().await.map_err(unavailable)?;
+    let hosts: Vec<_> = stream::iter(reads).buffered(OVERLAP).try_collect().await.map_err(unavailable)?;
     Ok(hosts.into_iter().flatten().map(|host| (host.machine.name, host.route.site)).collect())
 }
 

@@ -5,7 +5,7 @@ use muster_bus::{During, Error};
 use muster_messages::job::Host;
 use muster_messages::transfer::PART_BYTES;
 use muster_messages::wire;
-use serde_bytes::{ByteBuf, Bytes};
+use serde_bytes::ByteBuf;
 
 use crate::Shared;
 use crate::decide::{Annex, JobRecord};
@@ -26,7 +26,8 @@ impl Shared {
         };
         let annex = Annex { sha256: wire::sha256_hex(&bytes), parts: bytes.len().div_ceil(PART_BYTES) };
         for (part, bytes) in bytes.chunks(PART_BYTES).enumerate() {
-            self.store.swap(&key(record, &annex, part), 0, &Bytes::new(bytes)).await?;
+            // Even if it is there: an older job of this key may have it, and be pruned at this moment.
+            self.store.modify(&key(record, &annex, part), |_| Some(ByteBuf::from(bytes))).await?;
         }
         record.job.hosts_mut().map(std::mem::take);
         record.annex = Some(annex);

@@ -115,12 +115,8 @@ impl About<'_> {
                 fix,
             ));
         }
-        Ok(Answer {
-            record,
-            objections,
-            pinned: self.shared.pinned_key(self.view, self.index).await?,
-            ..plain(standing)
-        })
+        let pinned = self.shared.pinned_key(self.view, self.index, record.as_ref()).await?;
+        Ok(Answer { record, objections, pinned, ..plain(standing) })
     }
 
     async fn vet(&self, machine: &Machine, intent: Intent) -> Result<Answer, Error> {

@@ -59,7 +59,9 @@ async fn sites_in_use(shared: &Shared, cluster: Option<&ClusterName>) -> BTreeSe
         .iter()
         .filter(|view| view.record().lane.is_shared() && is_wanted(&view.record().job.cluster()))
     {
-        sites.extend(view.targets.iter().map(|target| target.site.clone()));
+        let (job, targets) = (view.record(), view.targets.iter().enumerate());
+        let at_sites = targets.filter(|(index, target)| matches!(job.caller_role(*index, &target.site), Role::Site(_)));
+        sites.extend(at_sites.map(|(_, target)| target.site.clone()));
     }
     sites
 }

@@ -14,17 +14,15 @@ use muster_messages::failure::describe;
 use muster_messages::task::Role;
 use tokio::time::Instant;
 
-use crate::Shared;
 use crate::decide::{self, Circumstances, JobRecord, TaskRecord};
 use crate::jobs::JobView;
+use crate::{OVERLAP, Shared};
 
 const TICK: Duration = Duration::from_millis(500);
 /// How long agents have to answer the roll call before they count as offline.
 const SETTLING: Duration = Duration::from_secs(2);
 /// An agent that can't verify a task drops it, so one that nobody takes up is offered again.
 const REOFFER: Duration = Duration::from_secs(30);
-/// Each write waits for the disk, so many are kept in flight.
-const OVERLAP: usize = 64;
 
 /// What this coordinator has put in the queues for one task.
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -149,9 +147,7 @@ impl Driver {
             let around = Circumstances { now, is_online: &|role| online.contains(role), settled };
             decide::schedule(&job, &tasks, &around)
         };
-        let (shared, view) = (&self.shared, &self.view);
-        let apply = |(index, input)| async move { shared.apply(view, index, &input).await.map(drop) };
-        stream::iter(due).map(Ok).try_for_each_concurrent(OVERLAP, apply).await
+        self.shared.apply_all(&self.view, due).await
     }
 
     async fn publish(&mut self, job: &JobRecord, tasks: &[Arc<TaskRecord>]) -> Result<(), Error> {

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use futures::{Stream, StreamExt};
+use futures::{Stream, StreamExt, TryStreamExt};
 use jiff::Timestamp;
 use muster_bus::Error;
 use muster_messages::api::JobSummary;
@@ -15,7 +15,7 @@ use tokio::sync::{Notify, watch};
 
 use crate::decide::{Input, JobRecord, Siblings, TaskRecord};
 use crate::store::Stored;
-use crate::{Shared, driver, metrics};
+use crate::{OVERLAP, Shared, driver, metrics};
 
 const ALL_JOBS: &str = "job.*";
 
@@ -219,6 +219,11 @@ impl Shared {
     /// The task as it is in the store now. `index` is one of the job's.
     pub(crate) async fn task(&self, view: &JobView, index: usize) -> Result<TaskRecord, Error> {
         self.modify_task(view, index, |_| None).await
+    }
+
+    pub(crate) async fn apply_all(&self, view: &JobView, due: Vec<(usize, Input)>) -> Result<(), Error> {
+        let apply = |(index, input)| async move { self.apply(view, index, &input).await.map(drop) };
+        futures::stream::iter(due).map(Ok).try_for_each_concurrent(OVERLAP, apply).await
     }
 
     /// Applies `input` to a task, and returns the task as it then is.

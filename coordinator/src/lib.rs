@@ -36,6 +36,9 @@ use crate::jobs::Jobs;
 use crate::presence::Presence;
 use crate::store::Store;
 
+/// How many reads or writes of the store one piece of work has in flight.
+const OVERLAP: usize = 64;
+
 /// A running coordinator.
 pub struct Coordinator(Arc<Shared>);
 

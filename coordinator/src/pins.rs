@@ -2,6 +2,7 @@
 
 use muster_bus::Error;
 use muster_messages::failure::{Code, Failure};
+use muster_messages::host::HostRecord;
 use muster_messages::job::{Host, Job};
 use muster_messages::value::{HostKey, SiteName};
 use muster_messages::wire;
@@ -10,13 +11,24 @@ use crate::Shared;
 use crate::jobs::JobView;
 
 fn key(site: &SiteName, host: &Host) -> String {
-    let place = format!("{} {}", host.address.to_lowercase(), host.settings.reach.port.map_or(22, u16::from));
-    format!("pin.{site}.{}", &wire::sha256_hex(place.as_bytes())[..32])
+    let (address, port) = host.place();
+    format!("pin.{site}.{}", &wire::sha256_hex(format!("{address} {port}").as_bytes())[..32])
 }
 
 impl Shared {
-    pub(crate) async fn pinned_key(&self, view: &JobView, index: usize) -> Result<Option<HostKey>, Error> {
-        let Some(host) = view.record().job.host(index) else { return Ok(None) };
+    pub(crate) async fn pinned_key(
+        &self,
+        view: &JobView,
+        index: usize,
+        record: Option<&HostRecord>,
+    ) -> Result<Option<HostKey>, Error> {
+        let host = match &view.record().job {
+            Job::Leave(leave) => {
+                leave.member(index).and_then(|member| member.host(record.map(|record| &record.route), None))
+            }
+            job => job.host(index),
+        };
+        let Some(host) = host else { return Ok(None) };
         Ok(self.store.get(&key(&view.targets[index].site, &host)).await?.value)
     }
 

@@ -2,18 +2,16 @@
 
 use std::collections::HashMap;
 
-use futures::{StreamExt, TryStreamExt, stream};
 use muster_bus::Error;
 use muster_messages::host::HostRecord;
 use muster_messages::job::{Host, Job, Join};
 use muster_messages::task::{Question, ReadyNode};
 
-use crate::Shared;
 use crate::decide::{self, Input, JobRecord};
 use crate::jobs::JobView;
+use crate::{OVERLAP, Shared};
 
 const NAMES_IN_A_QUESTION: usize = 500;
-const OVERLAP: usize = 64;
 
 impl Shared {
     /// A host that is not recognised is logged in to, which is always right.
@@ -39,8 +37,7 @@ impl Shared {
             });
             let due: Vec<_> =
                 joined.map(|(index, _, record)| (*index, Input::Recognise(record.machine.name.clone()))).collect();
-            let apply = |(index, input)| async move { self.apply(view, index, &input).await.map(drop) };
-            stream::iter(due).map(Ok).try_for_each_concurrent(OVERLAP, apply).await?;
+            self.apply_all(view, due).await?;
         }
         Ok(())
     }

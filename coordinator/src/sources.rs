@@ -7,8 +7,8 @@ use muster_messages::job::{LogHost, LogSource, Logs, Means};
 use muster_messages::task::{Lane, Question, Whereabouts};
 use muster_messages::value::NodeName;
 
-use crate::Shared;
 use crate::api::unavailable;
+use crate::{OVERLAP, Shared};
 
 impl Shared {
     /// Hosts that are named need no cluster: it may be what is broken.
@@ -33,7 +33,7 @@ impl Shared {
             Ok(merge(asked, part, records.into_iter().rfind(is_its), logs, &found))
         };
         let lookups: Vec<_> = wanted(logs, &found).into_iter().map(settle).collect();
-        let mut sources: Vec<_> = stream::iter(lookups).buffered(64).try_collect().await.map_err(unavailable)?;
+        let mut sources: Vec<_> = stream::iter(lookups).buffered(OVERLAP).try_collect().await.map_err(unavailable)?;
         let objects = "resources".parse().ok().filter(|_| has_agent);
         sources.extend(objects.map(|folder| LogSource { folder, means: Means::Api, host: LogHost::default() }));
         Ok(sources)

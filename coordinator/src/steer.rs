@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_nats::HeaderMap;
-use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use muster_bus::Error;
 use muster_messages::api::{ApiError, JobSummary};
@@ -68,13 +67,9 @@ impl Shared {
 
     async fn apply_to_all(&self, view: &JobView, input: &Input, is_meant: impl Fn(usize) -> bool) -> Result<(), Error> {
         self.fill(view).await?;
-        let stored: Vec<_> = (0..view.slots.len())
-            .filter(|index| view.slots[*index].task.borrow().revision > 0 && is_meant(*index))
-            .collect();
-        stream::iter(stored)
-            .map(Ok)
-            .try_for_each_concurrent(64, |index| async move { self.apply(view, index, input).await.map(drop) })
-            .await
+        let meant =
+            (0..view.slots.len()).filter(|index| view.slots[*index].task.borrow().revision > 0 && is_meant(*index));
+        self.apply_all(view, meant.map(|index| (index, input.clone())).collect()).await
     }
 
     async fn again(self: &Arc<Self>, view: &JobView, headers: Option<&HeaderMap>) -> Result<JobSummary, ApiError> {
@@ -92,7 +87,7 @@ impl Shared {
         }
         let mut job = record.job.again(|index| !tasks[index].status.state.went_well());
         job.common_mut().cluster_uid = record.cluster_uid.clone().filter(|_| job.cluster() == record.job.cluster());
-        let submitted = admit::accept(self, job, record.lane.clone(), headers).await?;
+        let submitted = admit::accept(self, job, record.lane.clone(), Some(record.first_asked()), headers).await?;
         let new = self.job(&submitted.job).await.map_err(unavailable)?;
         Ok(new.map_or_else(|| view.summary(), |new| new.summary()))
     }

@@ -24,7 +24,7 @@ impl Store {
     pub(crate) async fn open(bus: &Bus, storage: Storage) -> Result<Self, Error> {
         // A bucket is a stream of this shape. Made as one, it is resized as the others are.
         let config = stream::Config {
-            name: format!("KV_{BUCKET}"),
+            name: muster_messages::subject::STATE_STREAM.to_owned(),
             subjects: vec![format!("$KV.{BUCKET}.>")],
             max_messages_per_subject: 1,
             discard: stream::DiscardPolicy::New,

@@ -7,6 +7,9 @@ use crate::api::{JobSummary, TaskStatus};
 use crate::stage::{Csr, Milestone};
 use crate::value::{ClusterName, JobId};
 
+/// Starts the message of a task that waits for an agent, whose role follows.
+pub const WAITING_FOR: &str = "waiting for an agent of ";
+
 /// Shows a unit variant as serde spells it.
 macro_rules! display_as_serialized {
     ($name:ty) => {

@@ -23,7 +23,7 @@ macro_rules! codes {
 
 codes! {
     REQUEST_INVALID = "request.invalid", "The request or job is malformed; `problems` lists why.";
-    REQUEST_CONFLICT = "request.conflict", "The idempotency key was used for a different job.";
+    REQUEST_CONFLICT = "request.conflict", "The idempotency key belongs to another job, or the job's state does not allow this.";
     REQUEST_NOT_FOUND = "request.not_found", "No such job, target or host record is stored.";
     SERVICE_UNREACHABLE = "service.unreachable", "The CLI got no answer from NATS or from a coordinator.";
     SERVICE_BUSY = "service.busy", "The coordinator has too many requests or unfinished jobs.";

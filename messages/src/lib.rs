@@ -1,7 +1,6 @@
 //! What Muster's parts say to each other and to users: jobs, tasks, events and subjects. No I/O.
 //!
-//! A user's text enters through [`value`], whose types can only hold what is safe in a shell, a subject and a
-//! Kubernetes object.
+//! A user's text enters through [`value`], whose types are each checked for the place where they are used.
 
 pub mod api;
 pub mod call;

@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::subject::{self, EVENT_STREAM, STATE_BUCKET, TASK_STREAM};
+use crate::subject::{self, EVENT_STREAM, STATE_BUCKET, STATE_STREAM, TASK_STREAM};
 use crate::task::{Lane, Queue, Role};
 use crate::value::{ClusterName, CredentialName, SiteName};
 
@@ -149,7 +149,7 @@ impl Party {
                     owning(TASK_STREAM),
                     owning(EVENT_STREAM),
                     owning(subject::TRANSFER_STREAM),
-                    owning(&format!("KV_{STATE_BUCKET}")),
+                    owning(STATE_STREAM),
                 ]
                 .concat()
             }
@@ -191,7 +191,7 @@ impl Party {
                 ])
             }
             Self::Operator(_) | Self::Subscriber(_) => {
-                texts([USUAL_INBOX, subject::EVENTS, "muster.v1.metrics.>", "muster.v1.progress.>"])
+                texts([USUAL_INBOX, subject::EVENTS, subject::UNDER_METRICS, subject::UNDER_PROGRESS])
             }
             Self::Cluster(name) => {
                 let (lane, role) = (Lane::shared(), Role::Cluster(name.clone()));

@@ -14,6 +14,8 @@ pub const EVENT_STREAM: &str = "MUSTER_EVENTS";
 pub const TRANSFER_STREAM: &str = "MUSTER_TRANSFERS";
 /// The bucket that holds all state.
 pub const STATE_BUCKET: &str = "MUSTER_STATE";
+/// The stream under that bucket.
+pub const STATE_STREAM: &str = "KV_MUSTER_STATE";
 /// Users' requests go to this prefix, a dot and the request's name.
 pub const API: &str = "muster.v1.api";
 /// All events.
@@ -30,6 +32,8 @@ pub const HEARTBEATS: &str = "muster.v1.heartbeats.*.*";
 pub const RENEWALS: &str = "muster.v1.renewals.*";
 /// All samples.
 pub const SAMPLES: &str = "muster.v1.metrics.*.*";
+pub(crate) const UNDER_METRICS: &str = "muster.v1.metrics.>";
+pub(crate) const UNDER_PROGRESS: &str = "muster.v1.progress.>";
 /// All progress of uploads.
 pub const PROGRESS: &str = "muster.v1.progress.*.*";
 /// All questions from coordinators.

@@ -10,6 +10,8 @@ from common import LAB, sh
 RELEASE = "keadm-v1.23.1-linux-amd64"
 # Such a host has no runtime. The checks still run.
 JOIN_FLAGS = "--method keadm --keadm-from releases/amd64 --waive host.runtime,host.cni,host.cgroups"
+# One algorithm, which paramiko knows only by its older name.
+KEY_EXCHANGE = "KexAlgorithms curve25519-sha256,curve25519-sha256@libssh.org\n"
 STAND_IN = """#!/bin/sh
 [ "$1" = join ] || { echo v1.23.1; exit; }
 sleep 10
@@ -39,7 +41,7 @@ def make_hosts(count: int) -> dict[str, str]:
     """Names and addresses, also in the file `hosts`. All tools get the same key exchange."""
     hosts = {f"h{number}": sh(f"lab host h{number} --light").strip() for number in range(count)}
     for name in hosts:
-        (LAB / f"hosts/{name}/root/etc/ssh/sshd_config.d/10-bench.conf").write_text("KexAlgorithms curve25519-sha256\n")
+        (LAB / f"hosts/{name}/root/etc/ssh/sshd_config.d/10-bench.conf").write_text(KEY_EXCHANGE)
         sh(f"kill -HUP $(cat {LAB}/hosts/{name}/init.pid)")
     Path("hosts").write_text(
         "".join(f"{name} ansible_host={address} ansible_user=root\n" for name, address in hosts.items())

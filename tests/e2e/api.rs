@@ -79,6 +79,16 @@ fn a_key_gives_one_job_and_refuses_another_body() {
     assert_eq!(request(&fleet, "cancel", &[&first.to_string()])["body"]["state"], "cancelled");
     assert_eq!(request(&fleet, "agents", &[""])["body"], json!({"items": []}));
     assert_eq!(Fleet::foreign_client(&fleet.url, &["request", "$SRV.PING.muster", ""])["body"]["name"], "muster");
+
+    let deadline = jiff::Timestamp::now() + std::time::Duration::from_secs(3);
+    let hurried = job("c", &format!("idempotencyKey: k2, rollout: {{deadline: '{deadline}'}},"));
+    let first = request(&fleet, "submit", &[&hurried])["body"]["job"].take();
+    assert_eq!(request(&fleet, "status", &[&format!("{{job: {first}, wait: 20s}}")])["body"]["state"], "failed");
+    assert_eq!(request(&fleet, "submit", &[&hurried])["body"], json!({"job": first, "repeated": true}));
+    for uid in ["''", "a.b", "'*'"] {
+        let refused = request(&fleet, "submit", &[&job("d", &format!("clusterUid: {uid},"))]);
+        assert_eq!(refused["body"]["error"]["problems"][0]["field"], "clusterUid");
+    }
 }
 
 #[test]

@@ -112,6 +112,7 @@ fn a_dead_host_leaves_only_as_unreachable_and_needs_no_site() {
     user.run(&format!("join --site other dead-box=root@{}", heir.address)).exits(0);
     let (before, _site_agent) = (heir.fingerprint(), fleet.site_agent("prod", ""));
     user.run(&format!("watch -o json {stale}")).fails_with("node.replaced");
+    user.run(&format!("retry -o json {stale}")).fails_with("node.replaced");
     assert!(cluster.is_ready("dead-box") && heir.fingerprint() == before);
 }
 

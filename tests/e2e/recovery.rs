@@ -38,6 +38,18 @@ fn the_same_command_twice_at_once_waits_its_turn() {
 }
 
 #[test]
+fn a_key_that_is_used_again_with_a_new_store_gets_a_join_of_its_own() {
+    needs_lab!();
+    let (cluster, host) = (Cluster::main(), Host::new("same-key"));
+    host.before_kubeadm_join("[ -e /root/mended ] || exit 1");
+    let join = || Muster::on(&cluster).join(&format!("{} --idempotency-key again", host.arg()));
+    join().fails_with("join.failed");
+    host.sh("touch /root/mended");
+    join().exits(0);
+    cluster.assert_joined(&host);
+}
+
+#[test]
 fn two_users_at_once_join_a_host_once() {
     needs_lab!();
     let (cluster, host) = (Cluster::main(), Host::new("contested"));

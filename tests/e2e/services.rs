@@ -118,3 +118,23 @@ fn flags_that_cannot_be_honoured_and_services_that_are_not_there_are_errors() {
     let refused = Muster::new().run("jobs --nats nats://me:hunter2@127.0.0.1:1").exits(3);
     assert!(refused.stderr.contains("nats://127.0.0.1:1") && !refused.stderr.contains("hunter2"), "{}", refused.stderr);
 }
+
+#[test]
+fn up_can_be_stopped_while_it_waits_for_its_cluster() {
+    needs_lab!();
+    let office = Muster::new();
+    let away = crate::support::sh(&format!("sed 's|:6443|:1|' {}", Cluster::main().kubeconfig));
+    let waiting = office.start(&format!("up --kubeconfig {}", office.write("away", &away))).until_it_says("trying for");
+    assert_eq!(waiting.signal(Signal::TERM).status, None, "the signal ends it, not the end of its patience");
+}
+
+#[test]
+fn a_jump_host_is_never_asked_for_an_address_that_was_not_checked() {
+    needs_lab!();
+    let (fleet, gate) = (Fleet::start(), Host::light("checked-gate"));
+    let config = fleet.office.write("ssh_config", "Host fd77::*\n AddressFamily inet");
+    let _agent = fleet
+        .site_agent("default", &format!("--allow 10.77.0.0/24 --ssh-config {config} --jump root@{}", gate.address));
+    let six = format!("[fd77::{}]", &gate.address[8..]);
+    assert_has(&fleet.user().run(&format!("hostkeys -o json '{six}'")).fails_with("ssh.unreachable"), "AddressFamily");
+}

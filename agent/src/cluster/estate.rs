@@ -1,7 +1,7 @@
 //! The agent's own cluster, and those that it manages. Each task and question goes to the one that it is about.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -14,6 +14,7 @@ use tokio::sync::OnceCell;
 use super::{ClusterConfig, ClusterRole, apply, failure, render, stats};
 use crate::claim::{self, Claim, Procedures, Stop};
 use crate::pull::{Disposal, Handler, Slot};
+use crate::shared_state::lock;
 use crate::{StatsConfig, leave, logs};
 
 /// After this long out of use, a managed cluster's watches are stopped.
@@ -46,10 +47,6 @@ pub async fn reach(cluster: &Cluster, managed: Option<&Managed>) -> Result<Clust
 impl Estate {
     pub(super) fn new(own: Arc<ClusterRole>, stats: StatsConfig) -> Self {
         Self { own, stats, managed: Mutex::default() }
-    }
-
-    fn lock(&self) -> MutexGuard<'_, HashMap<(Managed, String), Opened>> {
-        self.managed.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     async fn connect(&self, managed: &Managed) -> Result<Cluster, Failure> {
@@ -85,7 +82,7 @@ impl Estate {
         connect: impl Future<Output = Result<Cluster, Failure>>,
     ) -> Result<Arc<ClusterRole>, Failure> {
         let cell = {
-            let mut all = self.lock();
+            let mut all = lock(&self.managed);
             let (cell, used) =
                 all.entry((managed.clone(), uid.to_owned())).or_insert_with(|| (Arc::default(), Instant::now()));
             *used = Instant::now();
@@ -102,7 +99,7 @@ impl Estate {
     pub(super) async fn close_idle(self: Arc<Self>) {
         loop {
             tokio::time::sleep(IDLE / 10).await;
-            self.lock().retain(|_, (cell, used)| {
+            lock(&self.managed).retain(|_, (cell, used)| {
                 used.elapsed() < IDLE || cell.get().is_some_and(|role| Arc::strong_count(role) > 1)
             });
         }

@@ -4,6 +4,7 @@ mod answer;
 mod apply;
 mod approval;
 mod cloudcore;
+mod csr_list;
 mod departure;
 mod entrance;
 mod estate;

@@ -6,30 +6,27 @@ use std::time::Duration;
 
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
-use muster_cluster::Error;
 use muster_cluster::csr::{Request, State};
 use muster_cluster::mirror::View;
 use muster_cluster::nodes::NodeSummary;
-use muster_messages::api::Page;
-use muster_messages::failure::{Failure, describe};
+use muster_messages::failure::describe;
 use muster_messages::stage::{Csr, CsrState};
 use muster_messages::subject;
 use muster_messages::watch::{Mandate, RenewalCall};
 use tokio::time::Instant;
 
+use super::ClusterRole;
 use super::approval::{self, Breach, Entitlement, Registration};
-use super::{ClusterRole, failure};
 
 /// How soon a pending request is judged again, since its host's record may have changed.
 const REVIEW: Duration = Duration::from_secs(30);
 const CALL_LIMIT: Duration = Duration::from_secs(5);
-const AT_ONCE: usize = 16;
-const PAGE: usize = 200;
+pub(super) const AT_ONCE: usize = 16;
 
 /// A pending request, with the Node that it names.
-type Pending = (Request, Option<NodeSummary>);
+pub(super) type Pending = (Request, Option<NodeSummary>);
 
-fn pending(view: &View<'_>, wanted: impl Fn(&Request) -> bool) -> Vec<Pending> {
+pub(super) fn pending(view: &View<'_>, wanted: impl Fn(&Request) -> bool) -> Vec<Pending> {
     let node = |name: &str| view.node(name).cloned();
     let all = view.requests().filter(|request| request.state == State::Pending && wanted(request));
     all.map(|request| (request.clone(), request.node().and_then(node))).collect()
@@ -78,7 +75,10 @@ impl ClusterRole {
     }
 
     /// `None` if no host record asks for its approval.
-    async fn judge(&self, (request, node): &Pending) -> Result<Option<Result<(), Breach>>, muster_bus::Error> {
+    pub(super) async fn judge(
+        &self,
+        (request, node): &Pending,
+    ) -> Result<Option<Result<(), Breach>>, muster_bus::Error> {
         let Some(name) = request.node().and_then(|name| name.parse().ok()) else { return Ok(None) };
         let signed = self.call(&RenewalCall::Mandate { cluster_uid: self.cluster.uid().to_owned(), name }).await?;
         let mandate = signed.and_then(|signed| self.shared.coordinator.verify::<Mandate>(&signed).ok());
@@ -99,42 +99,5 @@ impl ClusterRole {
 
     async fn call(&self, call: &RenewalCall) -> Result<Option<Vec<u8>>, muster_bus::Error> {
         self.shared.bus.request(subject::renewals(&self.name), call, CALL_LIMIT).await
-    }
-
-    /// Oldest first, each with why it is pending. It approves nothing.
-    pub(super) async fn pending_csrs(&self, from: u64) -> Result<Page<Csr>, Failure> {
-        let read = self.mirror.read(|view| {
-            view.csr_refusal().map_or_else(|| Ok(pending(view, |_| true)), |reason| Err(reason.to_owned()))
-        });
-        let listed = read.await.and_then(|listed| {
-            listed.map_err(|reason| Error::Forbidden { operation: "watch CSRs".to_owned(), reason })
-        });
-        let mut all = listed.map_err(failure)?;
-        all.sort_by(|(a, _), (b, _)| (a.created, &a.name).cmp(&(b.created, &b.name)));
-        let next = from.saturating_add(PAGE as u64);
-        let explained: Vec<_> =
-            all.iter().skip(from as usize).take(PAGE).map(|pending| self.explain(pending)).collect();
-        Ok(Page {
-            items: stream::iter(explained).buffered(AT_ONCE).collect().await,
-            next: (next < all.len() as u64).then_some(next),
-        })
-    }
-
-    async fn explain(&self, pending: &Pending) -> Csr {
-        if let Err(breach) = approval::readable(&pending.0) {
-            return approval::describe(&pending.0, Some(breach));
-        }
-        let reason = match self.judge(pending).await {
-            Ok(Some(Err(breach))) => return approval::describe(&pending.0, Some(breach)),
-            Ok(Some(Ok(()))) => {
-                "it passes every rule, and waits for a service's agent or a join with --approve-csrs".to_owned()
-            }
-            Ok(None) => format!(
-                "nothing asks for its approval; if it is honest, run `kubectl certificate approve {}`",
-                pending.0.name
-            ),
-            Err(error) => describe(&error),
-        };
-        Csr { reason: Some(reason), ..approval::describe(&pending.0, None) }
     }
 }

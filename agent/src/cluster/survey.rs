@@ -1,9 +1,5 @@
 //! The cluster's side of the preflight. It only reads.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant};
-
 use muster_cluster::survey::Permission;
 use muster_messages::check::Check;
 use muster_messages::failure::{Code, Failure};
@@ -11,26 +7,12 @@ use muster_messages::job::{JoinSettings, Method};
 use muster_messages::task::{Task, Work};
 use muster_messages::ticket::{Entrance, Survey};
 use muster_messages::value::JobId;
-use tokio::sync::OnceCell;
 
 use super::{ClusterRole, approval, cloudcore, entrance, failure};
+use crate::shared_state::Fresh;
 
-/// A job's hosts share one survey for this long.
-const FRESH: Duration = Duration::from_secs(10);
-
-type Shared = (Instant, Arc<OnceCell<Survey>>);
-
-#[derive(Default)]
-pub(super) struct Surveys(Mutex<HashMap<(JobId, Option<&'static str>), Shared>>);
-
-impl Surveys {
-    fn cell(&self, job: &JobId, method: Option<Method>) -> Arc<OnceCell<Survey>> {
-        let mut cells = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        cells.retain(|_, (made, _)| made.elapsed() < FRESH);
-        let key = (job.clone(), method.map(Method::service));
-        cells.entry(key).or_insert_with(|| (Instant::now(), Arc::default())).1.clone()
-    }
-}
+/// By job, and by the service of the method that was asked about.
+pub(super) type Surveys = Fresh<(JobId, Option<&'static str>), Survey>;
 
 impl ClusterRole {
     pub(super) async fn survey_for(&self, task: &Task, method: Option<Method>) -> Result<Survey, Failure> {
@@ -38,7 +20,7 @@ impl ClusterRole {
             Work::Join(order) => (&order.settings, order.hosts),
             _ => (&JoinSettings::default(), 0),
         };
-        let cell = self.surveys.cell(&task.attempt.task.job, method);
+        let cell = self.surveys.cell((task.attempt.task.job.clone(), method.map(Method::service)));
         cell.get_or_try_init(|| self.survey(settings, settings.chosen_method().or(method), hosts)).await.cloned()
     }
 

@@ -2,24 +2,24 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use muster_fetch::{Hasher, SHA256, SHA512};
 use muster_messages::failure::{Code, Failure, describe};
+use muster_messages::ticket::{Artifact, Software, Want};
 use muster_messages::value::KeadmVersion;
 use muster_messages::wire::sha256_hex;
 use tempfile::NamedTempFile;
 
+use super::published::{self, archive_name, checksum_name, expected_sha512};
 use super::{Source, relay};
 use crate::claim::Claim;
-use muster_messages::ticket::{Artifact, Software, Want};
+use crate::shared_state::lock;
 
 /// The hosts that waited for a fetch share its failure, instead of each trying in turn.
 const FAILURE_MEMORY: Duration = Duration::from_secs(1);
-
-pub(crate) const RELEASES: &str = "https://github.com/kubeedge/kubeedge/releases/download";
 
 /// A verified archive in the cache.
 pub(crate) struct Release {
@@ -60,10 +60,10 @@ impl KeadmCache {
         };
         // Each source has its own folder, so that one job's mirror can't supply another job's keadm.
         let folder = self.folder.join("keadm").join(&sha256_hex(origin)[..16]);
-        let fetch = Fetch { source, version, name: format!("keadm-{version}-linux-{arch}.tar.gz"), folder };
+        let fetch = Fetch { source, version, name: archive_name(version, arch), folder };
 
         let key = fetch.folder.join(&fetch.name);
-        let cell = self.fetches.lock().unwrap_or_else(PoisonError::into_inner).entry(key).or_default().clone();
+        let cell = lock(&self.fetches).entry(key).or_default().clone();
         let mut fetched = cell.lock().await;
         match &*fetched {
             Some((_, Ok(release))) if release.archive.exists() => Ok(release.clone()),
@@ -99,7 +99,7 @@ impl Fetch<'_> {
     async fn run(&self) -> Result<Release, Failure> {
         let (checksum_name, archive) = (checksum_name(&self.name), self.folder.join(&self.name));
         let checksum = self.folder.join(&checksum_name);
-        // A published release never changes, but a folder's content may.
+        // A published release never changes, but a folder's may have since the agent last ran.
         if matches!(self.source, Source::Url(_))
             && let Ok(release) = verify(archive.clone(), checksum.clone()).await
         {
@@ -137,14 +137,8 @@ impl Fetch<'_> {
     async fn copy(&self, name: &str) -> Result<NamedTempFile, Failure> {
         match &self.source {
             Source::Url(base) => {
-                let base = base.trim_end_matches('/');
-                match muster_fetch::download(&format!("{base}/{}/{name}", self.version), &self.folder).await {
-                    Ok(file) => Ok(file),
-                    Err(first) => {
-                        let flat = muster_fetch::download(&format!("{base}/{name}"), &self.folder).await;
-                        flat.map_err(|_| self.unavailable(describe(&first)))
-                    }
-                }
+                let found = published::download(base, self.version, name, &self.folder).await;
+                found.map(|(file, _)| file).map_err(|error| self.unavailable(describe(&error)))
             }
             Source::Folder(base) => {
                 let path =
@@ -167,10 +161,6 @@ impl Fetch<'_> {
     }
 }
 
-pub(super) fn checksum_name(archive: &str) -> String {
-    format!("checksum_{archive}.txt")
-}
-
 async fn verify(archive: PathBuf, checksum: PathBuf) -> io::Result<Release> {
     tokio::task::spawn_blocking(move || {
         if Hasher::of_file(&SHA512, &archive)? != expected_sha512(&checksum)? {
@@ -182,12 +172,4 @@ async fn verify(archive: PathBuf, checksum: PathBuf) -> io::Result<Release> {
         Ok(Release { size: archive.metadata()?.len(), archive, archive_sha256, member, sha256: keadm.hex() })
     })
     .await?
-}
-
-/// KubeEdge writes the hash alone; `sha512sum` adds the file's name.
-pub(crate) fn expected_sha512(path: &Path) -> io::Result<String> {
-    let text = muster_messages::document::decode(&muster_fetch::read_small(path)?).to_lowercase();
-    let hash =
-        text.split_whitespace().next().filter(|hash| hash.len() == 128 && hash.chars().all(|c| c.is_ascii_hexdigit()));
-    hash.map(str::to_owned).ok_or_else(|| io::Error::other("its checksum file holds no SHA-512"))
 }

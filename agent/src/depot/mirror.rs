@@ -1,5 +1,6 @@
 //! A copy of the image archives that a web server or head office has.
 
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -16,7 +17,7 @@ pub(super) struct Mirror {
     url: Option<String>,
     folder: PathBuf,
     /// By CPU. The lock keeps hosts from fetching side by side.
-    copies: tokio::sync::Mutex<std::collections::HashMap<String, ImageFolder>>,
+    copies: tokio::sync::Mutex<HashMap<String, ImageFolder>>,
 }
 
 fn unavailable(cause: impl Into<String>) -> Failure {
@@ -25,7 +26,7 @@ fn unavailable(cause: impl Into<String>) -> Failure {
 
 impl Mirror {
     pub(super) fn new(url: Option<String>, folder: PathBuf) -> Self {
-        Self { url: url.map(|url| url.trim_end_matches('/').to_owned()), folder, copies: Default::default() }
+        Self { url, folder, copies: Default::default() }
     }
 
     pub(super) async fn archives(&self, relay: Option<&Claim>, arch: &str) -> Result<Vec<Arc<Archive>>, Failure> {
@@ -46,7 +47,7 @@ impl Mirror {
         // The host named its CPU.
         let folder = self.folder.join(&sha256_hex(arch.as_bytes())[..16]);
         let mut copies = self.copies.lock().await;
-        copy(&folder, arch, &wanted, relay).await?;
+        copy(&folder, arch, &with_distinct_names(wanted), relay).await?;
         copies.entry(arch.to_owned()).or_insert_with(|| ImageFolder::new(folder)).archives(arch).await
     }
 }
@@ -54,9 +55,20 @@ impl Mirror {
 /// An archive, with its URL unless head office has it.
 type Wanted = (Artifact, Option<String>);
 
+/// One for every CPU and one for this CPU may have the same name, and their copies share a folder.
+fn with_distinct_names(mut wanted: Vec<Wanted>) -> Vec<Wanted> {
+    let mut names = HashSet::new();
+    for (Artifact { name, .. }, _) in wanted.iter_mut().filter(|(artifact, _)| is_archive(&artifact.name)) {
+        while !names.insert(name.clone()) {
+            name.insert(0, '_');
+        }
+    }
+    wanted
+}
+
 /// The archives in `URL/SHA256SUMS` that are for every CPU, or in the folder named after this one.
 async fn published(url: &str, arch: &str) -> Result<Vec<Wanted>, Failure> {
-    let list = muster_fetch::download(&format!("{url}/SHA256SUMS"), &std::env::temp_dir())
+    let list = muster_fetch::download(&muster_fetch::below(url, "SHA256SUMS"), &std::env::temp_dir())
         .await
         .map_err(|error| unavailable(describe(&error)))?;
     let list = muster_fetch::read_small(list.path()).map_err(|error| unavailable(error.to_string()))?;
@@ -64,8 +76,9 @@ async fn published(url: &str, arch: &str) -> Result<Vec<Wanted>, Failure> {
         let (hash, path) = line.split_once(' ')?;
         let path = path.trim().trim_start_matches('*').trim_start_matches("./");
         let name = path.strip_prefix(&format!("{arch}/")).unwrap_or(path);
-        is_archive(name)
-            .then(|| (Artifact { name: name.to_owned(), sha256: hash.to_lowercase() }, Some(format!("{url}/{path}"))))
+        is_archive(name).then(|| {
+            (Artifact { name: name.to_owned(), sha256: hash.to_lowercase() }, Some(muster_fetch::below(url, path)))
+        })
     };
     let all: Vec<_> = decode(&list).lines().filter_map(wanted).collect();
     if all.is_empty() { Err(unavailable(format!("SHA256SUMS lists no archive for {arch}"))) } else { Ok(all) }
@@ -98,4 +111,16 @@ async fn copy(folder: &Path, arch: &str, wanted: &[Wanted], relay: Option<&Claim
         std::fs::write(checksum, &artifact.sha256).map_err(not_written)?;
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn archives_of_one_name_get_a_copy_each() {
+        let wanted = ["a.tar", "b.tar", "a.tar"].map(|name| (Artifact { name: name.into(), sha256: "0".into() }, None));
+        let names: Vec<_> = with_distinct_names(wanted.into()).into_iter().map(|(one, _)| one.name).collect();
+        assert_eq!(names, ["a.tar", "b.tar", "_a.tar"]);
+    }
 }

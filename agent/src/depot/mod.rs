@@ -3,7 +3,9 @@
 mod images;
 mod keadm;
 mod mirror;
+mod published;
 mod relay;
+mod serve;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -15,8 +17,10 @@ use muster_messages::value::KeadmVersion;
 pub(crate) use self::images::Archive;
 use self::images::ImageFolder;
 use self::keadm::KeadmCache;
-pub(crate) use self::keadm::{RELEASES, Release, expected_sha512};
+pub(crate) use self::keadm::Release;
 use self::mirror::Mirror;
+use self::published::RELEASES;
+pub(crate) use self::published::published;
 use crate::claim::Claim;
 
 /// Where files are.

@@ -6,6 +6,7 @@ if [ "$(content "$state/marker")" = "$marker" ]; then
   exit
 fi
 
+has flock || { echo "the host lacks flock" >&2; exit 127; }
 umask 077
 mkdir -p "$state" /run/muster
 exec 9>>"$state/lock"

@@ -1,10 +1,12 @@
 //! Keeps secrets, and floods of text, out of what a site reports.
 
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex};
 
 use muster_messages::call::Report;
 use muster_messages::failure::Failure;
 use regex::Regex;
+
+use crate::shared_state::lock;
 
 pub(crate) const HIDDEN: &str = "[redacted]";
 const LONGEST_LINE: usize = 500;
@@ -31,7 +33,7 @@ pub(crate) struct Redactor {
 
 impl Redactor {
     pub(crate) fn hide(&self, secret: &str) {
-        let mut secrets = self.secrets.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut secrets = lock(&self.secrets);
         // A token's last part is its secret, and programs print it alone too.
         let tail = secret.rsplit('.').next().filter(|tail| tail.len() >= 16);
         secrets.extend([secret].into_iter().chain(tail).filter(|part| !part.is_empty()).map(str::to_owned));
@@ -80,7 +82,7 @@ impl Redactor {
     }
 
     fn without_tokens(&self, text: &str) -> String {
-        let secrets = self.secrets.lock().unwrap_or_else(PoisonError::into_inner);
+        let secrets = lock(&self.secrets);
         let text = secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, HIDDEN));
         TOKEN.replace_all(&text, HIDDEN).into_owned()
     }

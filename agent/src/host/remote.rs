@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
 use muster_messages::failure::{Code, Failure, describe};
+use muster_messages::value::{HostKey, Invalid};
 use muster_ssh::{Error, Login, Session, Streaming};
 use tokio::time::Instant;
 
@@ -85,6 +86,13 @@ impl Remote {
     pub(crate) async fn close(self) {
         self.session.close().await;
     }
+}
+
+/// A key that a host has shown, as records hold it.
+pub(crate) fn parse_key(shown: &str) -> Result<HostKey, Failure> {
+    shown.parse().map_err(|error: Invalid| {
+        Failure::new(Code::SSH_HOST_KEY_UNKNOWN, error.to_string(), "give the host an Ed25519 key")
+    })
 }
 
 /// When one operation first failed.

@@ -2,14 +2,17 @@
 
 use std::path::Path;
 
+use muster_messages::event::Step;
 use muster_messages::failure::Failure;
 use tokio::sync::watch;
 
 use super::remote::Outage;
+use super::script::Reply;
 use super::{Remote, Script};
-use crate::claim::Claim;
+use crate::claim::{Claim, Stop};
 
 pub(crate) struct Payload<'a> {
+    pub(crate) title: &'a str,
     pub(crate) path: &'a Path,
     pub(crate) size: u64,
     /// Names the staged file, so that a part of one file is never continued with another.
@@ -17,8 +20,29 @@ pub(crate) struct Payload<'a> {
 }
 
 impl Remote {
-    /// Returns the file's path on the host. Whoever uses it verifies it and deletes it.
-    pub(crate) async fn stage(&mut self, claim: &Claim, payload: &Payload<'_>) -> Result<String, Failure> {
+    /// Runs `script` with no `archive`, and then with the uploaded payload unless it is done. It verifies and deletes that.
+    pub(crate) async fn deliver(
+        &mut self,
+        claim: &Claim,
+        payload: &Payload<'_>,
+        script: &Script,
+        is_done: impl Fn(&Reply) -> bool,
+    ) -> Result<Reply, Stop> {
+        let mut reply = self.run(&script.clone().with("archive", "")).await?;
+        // A second try starts from nothing, in case the first went on from a damaged part.
+        for _ in 0..2 {
+            if is_done(&reply) {
+                break;
+            }
+            claim.step(Step::Upload, format!("uploading {}", payload.title)).await?;
+            let staged = self.stage(claim, payload).await?;
+            reply = self.run(&script.clone().with("archive", &staged)).await?;
+        }
+        Ok(reply)
+    }
+
+    /// Returns the file's path on the host.
+    async fn stage(&mut self, claim: &Claim, payload: &Payload<'_>) -> Result<String, Failure> {
         let (position, positions) = watch::channel(0);
         tokio::select! {
             staged = self.send(payload, &position) => staged,

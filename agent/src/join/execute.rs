@@ -25,11 +25,10 @@ impl Join<'_> {
 
         let preface = if clearing.is_some() { "clearing an earlier attempt, then " } else { "" };
         self.claim.step(Step::Join, format!("{preface}running {} join", plan.method)).await?;
-        let task = &self.claim.task;
         let launch = Launch {
             marker: Marker {
-                cluster_uid: task.cluster_uid.clone(),
-                attempt: task.attempt.to_string(),
+                cluster_uid: self.claim.task.cluster_uid.clone(),
+                attempt: self.claim.stamp(),
                 method: plan.method,
             }
             .to_string(),

@@ -15,7 +15,7 @@ use super::Join;
 use super::plan::{self, Plan};
 use super::preflight::{self, Candidate};
 use crate::claim::Stop;
-use crate::host::{Facts, Serving};
+use crate::host::{Facts, Serving, parse_key};
 
 /// How long a host that holds credentials has to register before its join counts as failed.
 const REGISTRATION: Duration = Duration::from_secs(20);
@@ -131,13 +131,10 @@ impl Join<'_> {
             (None, Entrance::Keadm(entrance)) if plan.method == Method::Keadm => entrance.version.to_string(),
             (None, _) => plan.facts.system.kubeadm_version.clone(),
         };
-        let host_key = self.host.host_key().parse().map_err(|error| {
-            Failure::new(Code::SSH_HOST_KEY_UNKNOWN, format!("{error}"), "give the host an Ed25519 key")
-        })?;
         Ok(Machine {
             name: plan.name.clone(),
             machine_id: plan.facts.machine_id.clone(),
-            host_key,
+            host_key: parse_key(self.host.host_key())?,
             hostname: plan.facts.hostname.to_lowercase(),
             addresses: plan.facts.addresses.clone(),
             method: plan.method,

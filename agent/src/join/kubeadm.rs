@@ -5,6 +5,7 @@ use muster_messages::ticket::KubeadmEntrance;
 use serde_json::{Value, json};
 
 use super::plan::Plan;
+use super::runtime;
 use crate::host::{Facts, Script};
 use crate::version;
 
@@ -21,19 +22,7 @@ pub(super) fn join(
 
 pub(crate) fn reset(facts: &Facts, settings: &JoinSettings) -> Script {
     Script::new("reset kubeadm", include_str!("kubeadm_reset.sh"))
-        .with("socket", &cri_socket(facts, settings).unwrap_or_default())
-}
-
-/// kubeadm refuses to choose between several sockets, and Docker's is not one that it can use.
-fn cri_socket(facts: &Facts, settings: &JoinSettings) -> Option<String> {
-    let found = || {
-        facts
-            .runtimes
-            .iter()
-            .find(|runtime| runtime.name != "docker")
-            .map(|runtime| format!("unix://{}", runtime.socket))
-    };
-    settings.runtime_endpoint.as_ref().map(ToString::to_string).or_else(found)
+        .with("socket", &runtime::endpoint(facts, settings, None).unwrap_or_default())
 }
 
 /// A JoinConfiguration in the version that the host's kubeadm reads. JSON is YAML, and needs no care with quoting.
@@ -53,7 +42,7 @@ fn configuration(
     let taints =
         host.taints.iter().map(|taint| json!({"key": taint.key, "value": taint.value, "effect": taint.effect}));
     let mut registration = json!({"name": plan.name, "taints": taints.collect::<Vec<_>>()});
-    if let Some(socket) = cri_socket(&plan.facts, settings) {
+    if let Some(socket) = runtime::endpoint(&plan.facts, settings, None) {
         registration["criSocket"] = socket.into();
     }
     let labels: Vec<_> = host.labels.iter().map(|(key, value)| format!("{key}={value}")).collect();

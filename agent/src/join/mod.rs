@@ -10,6 +10,7 @@ pub(crate) mod kubeadm;
 mod plan;
 mod preflight;
 mod prepare;
+mod runtime;
 mod verify;
 
 use muster_messages::call::{Intent, Report};

@@ -71,12 +71,13 @@ impl Join<'_> {
         let mut replaces = plan.facts.marker.clone();
         for may_reboot in [self.order.settings.preparation.reboot, false] {
             self.claim.step(Step::Install, "installing and configuring what the host lacks").await?;
+            let has_rebooted = replaces != plan.facts.marker;
             let launch =
                 Launch { marker: self.marker(plan, may_reboot), replaces: &replaces, commands: commands.clone() };
             match self.host.run_detached(&launch).await? {
                 Detached::Exited { status: 0, .. } => break,
                 Detached::Exited { status: REBOOT_STATUS, .. } if may_reboot => self.reboot().await?,
-                Detached::Exited { status, output } => return Err(failed(status, output).into()),
+                Detached::Exited { status, output } => return Err(failed(status, output, has_rebooted).into()),
                 Detached::Forestalled | Detached::Vanished => {
                     return Err(try_again("found the installation cut short, or another task at work"));
                 }
@@ -88,7 +89,7 @@ impl Join<'_> {
 
     /// A marker that is not a join's would take away the right to clear an earlier attempt.
     fn marker(&self, plan: &Plan, is_first_run: bool) -> String {
-        let attempt = format!("{}-install-{is_first_run}", self.claim.task.attempt);
+        let attempt = format!("{}-install-{is_first_run}", self.claim.stamp());
         match plan.facts.unfinished_attempt().filter(|_| plan.intent == Intent::Retry) {
             Some(earlier) => Marker { attempt, ..earlier }.to_string(),
             None => format!("prepared attempt={attempt}"),
@@ -114,9 +115,12 @@ impl Join<'_> {
     }
 }
 
-fn failed(status: u32, output: Vec<String>) -> Failure {
+fn failed(status: u32, output: Vec<String>, has_rebooted: bool) -> Failure {
     let is_error = |line: &&String| ["E: ", "error", "Error", "curl: "].iter().any(|start| line.starts_with(start));
     let (cause, fix) = match output.iter().rfind(is_error) {
+        _ if status == REBOOT_STATUS && has_rebooted => {
+            ("the memory cgroup is still off after a reboot".to_owned(), "check the kernel's command line")
+        }
         _ if status == REBOOT_STATUS => {
             ("the memory cgroup is off until a reboot".to_owned(), "reboot the host, or add --reboot")
         }

@@ -53,7 +53,7 @@ impl Leave<'_> {
             Method::Kubeadm => kubeadm::reset(&reset.facts, &JoinSettings::default()),
         };
         let launch = Launch {
-            marker: format!("{MARKER} attempt={}", self.claim.task.attempt),
+            marker: format!("{MARKER} attempt={}", self.claim.stamp()),
             replaces: &reset.facts.marker,
             commands: reset.methods.iter().map(|method| format!("(\n{}\n)\n", script(method).text())).collect(),
         };

@@ -141,7 +141,7 @@ impl<'a> Collection<'a> {
     async fn add_whole(&mut self, file: &str, content: Result<String, String>) -> Result<(), Stop> {
         let (file, redactor) = (file.to_owned(), &self.claim.redactor);
         let text = match content {
-            Ok(text) => text,
+            Ok(text) => sifter::without_keys(&text, &mut 0),
             Err(reason) => return self.add(Excerpt { file, text: None, missing: Some(redactor.line(&reason)) }).await,
         };
         for lines in text.split_inclusive('\n').collect::<Vec<_>>().chunks(1000) {

@@ -153,7 +153,8 @@ fn is_mention(rest: &str) -> bool {
         && rest.split(' ').all(|word| word.len() < 40)
 }
 
-fn without_keys(text: &str, key_left: &mut usize) -> String {
+/// `key_left` is how much of a key that began earlier may still follow.
+pub(super) fn without_keys(text: &str, key_left: &mut usize) -> String {
     let (mut kept, mut start) = (String::new(), 0);
     let marks = KEY_MARK.find_iter(text).map(|mark| (mark.range(), mark.as_str().contains("BEGIN")));
     let marks =

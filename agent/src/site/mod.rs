@@ -6,17 +6,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use muster_messages::call::{Heartbeat, Report};
-use muster_messages::failure::{Code, Failure};
 use muster_messages::job::Host;
 use muster_messages::task::{Role, Task, Work};
-use muster_messages::value::{Invalid, SiteName};
+use muster_messages::value::SiteName;
 use muster_ssh::Login;
 use secrecy::ExposeSecret;
 
 pub use access::{Access, Account};
 
 use crate::claim::{self, Claim, Procedures, Stop};
-use crate::host::{Remote, ssh_failure};
+use crate::host::{Remote, parse_key, ssh_failure};
 use crate::join;
 use crate::pull::{self, Disposal, Handler, Slot};
 use crate::{Shared, leave, logs, probe};
@@ -34,12 +33,12 @@ pub struct SiteConfig {
 
 pub(crate) struct SiteRole {
     pub(crate) shared: Arc<Shared>,
-    access: Access,
+    access: Arc<Access>,
 }
 
 pub(crate) fn start(shared: &Arc<Shared>, config: SiteConfig) -> Vec<Heartbeat> {
     let SiteConfig { sites, access, capacity } = config;
-    let role = Arc::new(SiteRole { shared: shared.clone(), access });
+    let role = Arc::new(SiteRole { shared: shared.clone(), access: Arc::new(access) });
     let serve = |site| {
         let heartbeat = shared.heartbeat(Role::Site(site));
         pull::start(shared, heartbeat.queue.clone(), capacity, role.clone());
@@ -73,21 +72,26 @@ impl Procedures for SiteRole {
 }
 
 impl SiteRole {
-    fn login(&self, claim: &Claim, host: &Host) -> Result<Login, Failure> {
-        let sealed = claim.task.sealed_credential.as_deref().map(|sealed| (sealed, &self.shared.sealing_key));
-        self.access.login(host, claim.record.as_ref(), claim.pinned.as_ref(), sealed)
+    /// On another thread, since ssh_config may run commands.
+    async fn login(&self, claim: &Claim, host: &Host) -> Result<Login, Stop> {
+        let (access, shared, host) = (self.access.clone(), self.shared.clone(), host.clone());
+        let (record, pinned, sealed) =
+            (claim.record.clone(), claim.pinned.clone(), claim.task.sealed_credential.clone());
+        let login = tokio::task::spawn_blocking(move || {
+            let sealed = sealed.as_deref().map(|sealed| (sealed, &shared.sealing_key));
+            access.login(&host, record.as_ref(), pinned.as_ref(), sealed)
+        });
+        Ok(login.await.map_err(|_| Report::Release("stopped".to_owned()))??)
     }
 
     async fn scan(&self, claim: &Claim, host: &Host, replace: bool) -> Result<(), Stop> {
-        let shown = self.login(claim, host)?.scan(replace && host.host_key.is_none()).await.map_err(ssh_failure)?;
-        let unusable = |error: Invalid| {
-            Failure::new(Code::SSH_HOST_KEY_UNKNOWN, error.to_string(), "give the host an Ed25519 key")
-        };
-        Err(Report::Scanned(shown.parse().map_err(unusable)?).into())
+        let shown =
+            self.login(claim, host).await?.scan(replace && host.host_key.is_none()).await.map_err(ssh_failure)?;
+        Err(Report::Scanned(parse_key(&shown)?).into())
     }
 
     pub(crate) async fn connect(&self, claim: &Claim, host: &Host, accept_new_key: bool) -> Result<Remote, Stop> {
-        let mut login = self.login(claim, host)?;
+        let mut login = self.login(claim, host).await?;
         if accept_new_key {
             login.accept_new_host_key();
         }

@@ -7,7 +7,7 @@ use muster_bus::KeyError;
 use nkeys::KeyPair;
 use serde_json::json;
 
-use crate::error::{Result, with_file};
+use crate::error::Result;
 use crate::jwt;
 
 pub(super) const CREDS: &str = "muster.creds";
@@ -41,10 +41,7 @@ impl FromStr for Keys {
 pub(super) fn set_up(folder: &Path) -> Result<String> {
     let Keys { operator, system, account, user } = muster_bus::read_or_create(&folder.join("keys"), Keys::generate)?;
     let creds = jwt::creds(&account, &user, json!({"name": "muster", "nats": jwt::user_limits()}));
-    let path = folder.join(CREDS);
-    if std::fs::read_to_string(&path).ok().as_ref() != Some(&creds) {
-        muster_bus::write_private(&path, creds.as_bytes()).map_err(with_file(&path))?;
-    }
+    crate::state::write_if_changed(&folder.join(CREDS), &creds)?;
     let claims = json!({"name": "muster", "nats": {"limits": jwt::account_limits(true)}});
     let preloaded = json!({
         system.public_key(): jwt::sign(&operator, &system, "account", json!({"name": "system"})),

@@ -9,12 +9,12 @@ use muster_messages::manifest::{self, Applied, Fate};
 use muster_messages::value::{ClusterName, Namespace, Selector, TransferId};
 use muster_messages::wire;
 
-use super::offline::read_bytes;
 use super::submit::{self, JobFlags, RunFlags};
 use crate::client::Client;
 use crate::display::{self, printable};
 use crate::error::{Error, Result, Status, with_file};
 use crate::flags::{Common, Format, SourceFlags};
+use crate::input::read_bytes;
 
 #[derive(clap::Args)]
 #[command(after_help = "--cluster, --context, --workload and --member may be repeated.")]
@@ -139,12 +139,16 @@ pub(super) async fn show(client: &Client, status: &JobStatus, format: Format) ->
     for task in &status.tasks {
         let mut results = Vec::<Applied>::new();
         if let Some(output) = task.output.as_ref().filter(|_| format != Format::Jsonl) {
-            client
-                .download(output, |result| {
-                    results.push(result);
-                    Ok(())
-                })
-                .await?;
+            let take = |result| {
+                results.push(result);
+                Ok(())
+            };
+            match client.download(output, take).await {
+                Err(error) if error.is(&muster_messages::failure::Code::TRANSFER_LOST) => {
+                    display::note(&format!("{}: the results of its objects are no longer stored", task.target))
+                }
+                other => other?,
+            }
         }
         let lead = if status.tasks.len() > 1 { format!("{}: ", task.target) } else { String::new() };
         results.iter().filter(|_| format == Format::Table).for_each(|result| print(&lead, result));

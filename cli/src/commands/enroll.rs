@@ -121,7 +121,7 @@ pub(super) fn enroll(args: &EnrollArgs, common: &Common) -> Result<Status> {
 fn equip(deployment: &mut Deployment, args: &EnrollArgs, common: &Common) -> Result<Status> {
     let (mut sites, default) =
         (BTreeMap::<SiteName, BTreeSet<String>>::new(), SiteName::from(&common.cluster().unwrap_or_default()));
-    for host in args.inventory.hosts(&[], None)? {
+    for host in args.inventory.whole_sites()? {
         let ranges = if args.allow.is_empty() {
             around(&host.address)
         } else {
@@ -132,6 +132,9 @@ fn equip(deployment: &mut Deployment, args: &EnrollArgs, common: &Common) -> Res
     let sites: Vec<_> =
         sites.into_iter().map(|(site, ranges)| (site, ranges.into_iter().collect::<Vec<_>>())).collect();
     let own = || {
+        if !cfg!(target_os = "linux") {
+            return Err(Error::bad_input("the sites run Linux, and this program is not for it; give --binary"));
+        }
         std::env::current_exe()
             .map_err(|error| Error::bad_input(format!("could not find this program ({error}); give --binary")))
     };

@@ -24,7 +24,7 @@ const FRAME: Duration = Duration::from_millis(100);
 const QUIET: Duration = Duration::from_secs(1);
 const OUTAGE_LIMIT: Duration = Duration::from_secs(60);
 
-pub(super) enum Ending {
+enum Ending {
     Ended(Status),
     Interrupted,
     OutOfTime,
@@ -41,16 +41,54 @@ pub(super) async fn watch(job: Option<JobId>, common: &Common) -> Result<Status>
                 "an embedded job moves only while its own command runs; if that has stopped, `muster resume` goes on",
             );
         }
-        Ok(match follow(client, &job, common.output, None, common.timeout.unwrap_or(Period::MAX).duration()).await? {
-            Ending::Ended(status) => status,
-            Ending::Interrupted => Status::Interrupted,
-            Ending::OutOfTime => {
-                display::note(&format!("the job {job} is still running"));
-                Status::Failure
-            }
-        })
+        within_timeout(client, &job, None, common).await
     })
     .await
+}
+
+/// Follows a job for as long as `--timeout` says.
+pub(super) async fn within_timeout(
+    client: &Client,
+    job: &JobId,
+    out: Option<&Path>,
+    common: &Common,
+) -> Result<Status> {
+    Ok(match follow(client, job, common.output, out, common.timeout.unwrap_or(Period::MAX).duration()).await? {
+        Ending::Ended(status) => status,
+        Ending::Interrupted => Status::Interrupted,
+        Ending::OutOfTime => {
+            display::note(&format!("the job {job} is still running"));
+            Status::Failure
+        }
+    })
+}
+
+/// Follows a job until it has ended, or is paused with nothing under way.
+pub(super) async fn until_it_rests(
+    client: &Client,
+    job: &JobId,
+    out: Option<&Path>,
+    common: &Common,
+    hint: &str,
+) -> Result<Status> {
+    /// A coordinator that is there ends the job well within this of its deadline.
+    const OVERDUE: Duration = Duration::from_secs(120);
+    let summary = client.summary(job).await?;
+    let left = summary
+        .deadline
+        .and_then(|end| Duration::try_from(end.duration_since(jiff::Timestamp::now())).ok())
+        .unwrap_or_default();
+    match follow(client, job, common.output, out, left + OVERDUE).await? {
+        Ending::Ended(status) => Ok(status),
+        Ending::OutOfTime => {
+            Err(Error::unreachable(format!("no coordinator has ended the job, whose time is up; {hint}")))
+        }
+        Ending::Interrupted => {
+            let cordon = if summary.kind == Kind::Leave { "; a Node that was being drained is cordoned" } else { "" };
+            display::note(&format!("interrupted{cordon}; {hint}"));
+            Ok(Status::Interrupted)
+        }
+    }
 }
 
 async fn latest(client: &Client) -> Result<JobId> {
@@ -59,22 +97,24 @@ async fn latest(client: &Client) -> Result<JobId> {
 }
 
 /// Shows a job's events from the first, and then its results. Logs go to `out`.
-pub(super) async fn follow(
-    client: &Client,
-    job: &JobId,
-    format: Format,
-    out: Option<&Path>,
-    limit: Duration,
-) -> Result<Ending> {
+async fn follow(client: &Client, job: &JobId, format: Format, out: Option<&Path>, limit: Duration) -> Result<Ending> {
     let Ok(ended) = tokio::time::timeout(limit, to_its_end(client, job, format)).await else {
         return Ok(Ending::OutOfTime);
     };
     let Some(status) = ended? else { return Ok(Ending::Interrupted) };
+    tokio::select! {
+        shown = show_results(client, &status, format, out) => shown.map(|()| Ending::Ended(verdict(&status))),
+        () = interruption() => Ok(Ending::Interrupted),
+    }
+}
+
+async fn show_results(client: &Client, status: &JobStatus, format: Format, out: Option<&Path>) -> Result<()> {
+    let job = &status.summary.job;
     match (status.summary.kind, out) {
-        (Kind::Apply, _) if !client.is_read_only => apply::show(client, &status, format).await?,
-        (Kind::Logs, Some(out)) => logs::save(client, &status, out, format).await?,
+        (Kind::Apply, _) if !client.is_read_only => apply::show(client, status, format).await?,
+        (Kind::Logs, Some(out)) => logs::save(client, status, out, format).await?,
         (kind, _) => {
-            conclude(format, &status);
+            conclude(format, status);
             if kind == Kind::Logs {
                 display::note(&format!("`muster logs --job {job} --out FOLDER` fetches the files"));
             }
@@ -84,7 +124,7 @@ pub(super) async fn follow(
         let hint = format!("`muster retry {job}` runs what failed again, and `muster resume {job}` goes on");
         display::note(&display::printable(&format!("the job is paused: {reason}; {hint}")));
     }
-    Ok(Ending::Ended(verdict(&status)))
+    Ok(())
 }
 
 /// Shows a job's events from the first. `None` if the user interrupts that.
@@ -137,10 +177,10 @@ async fn show_events(client: &Client, job: &JobId, format: Format) -> Result<boo
                 }
                 Some(Ok(_repeated)) => {}
                 // Starting over is safe, since repeats are dropped.
-                Some(Err(_)) | None => match client.follow_events(&cluster, job).await {
-                    Ok(replay) => events = replay,
-                    Err(_) => tokio::time::sleep(Duration::from_secs(1)).await,
-                },
+                Some(Err(_)) | None => {
+                    tokio::time::sleep(QUIET).await;
+                    events = client.follow_events(&cluster, job).await.unwrap_or(events);
+                }
             },
             Some(message) = uploads.next() => {
                 if let Ok(upload) = serde_json::from_slice(&message.payload) {

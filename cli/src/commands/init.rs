@@ -99,8 +99,7 @@ fn print_permissions(args: &Args, common: &Common) {
         [Party::Cluster(cluster.clone()), Party::Nodes(cluster)].into_iter().chain(sites.into_iter().map(Party::Site));
     let entry = |parties: Vec<Party>| {
         let Permissions { publish, subscribe } = Permissions::of(&parties, common.nats.js_domain.as_deref());
-        let subscribe = if subscribe.is_empty() { json!({"deny": [">"]}) } else { json!({"allow": subscribe}) };
-        (name_of(&parties), json!({"publish": {"allow": publish}, "subscribe": subscribe}))
+        (name_of(&parties), json!({"publish": crate::jwt::only(&publish), "subscribe": crate::jwt::only(&subscribe)}))
     };
     let all: Map<String, Value> = firsts().into_iter().chain(agents.map(|party| vec![party])).map(entry).collect();
     if common.output != Format::Table {

@@ -2,14 +2,12 @@
 
 use jiff::Timestamp;
 use muster_messages::api::{AgentStatus, JobSummary};
-use muster_messages::event::{Action, JobState};
-use muster_messages::job::Kind;
 use muster_messages::task::Role;
 use muster_messages::value::JobId;
 
 use crate::display::{self, elapsed};
 use crate::error::{Result, Status};
-use crate::flags::{Common, Format};
+use crate::flags::Common;
 use crate::service::Service;
 
 pub(super) async fn jobs(common: &Common) -> Result<Status> {
@@ -32,20 +30,6 @@ pub(super) async fn jobs(common: &Common) -> Result<Status> {
 
 pub(super) async fn job(job: &JobId, common: &Common) -> Result<Status> {
     display::job(common.output, &Service::with(common, async |client| client.status(job, None).await).await?);
-    Ok(Status::Success)
-}
-
-pub(super) async fn cancel(job: &JobId, common: &Common) -> Result<Status> {
-    let summary = Service::with(common, async |client| client.steer(job, Action::Cancel).await).await?;
-    if common.endpoint()?.is_none() && summary.kind == Kind::Join && summary.state == JobState::Cancelled {
-        display::note(
-            "if the job's own command has stopped, any bootstrap token of its lasts up to 15 minutes more; `kubeadm token list` shows them",
-        );
-    }
-    match common.output {
-        Format::Table => display::result(&display::headline(&summary)),
-        format => display::document(format, &summary),
-    }
     Ok(Status::Success)
 }
 

@@ -8,13 +8,13 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Component, Path, PathBuf};
 
 use muster_messages::api::{JobStatus, TaskStatus};
+use muster_messages::failure::Code;
 use muster_messages::job::{Excerpt, Job, Kind, Logs};
 use muster_messages::task::Lane;
 use muster_messages::value::{CredentialName, JobId, Period, SiteName, Size};
 
-use super::follow::{self, Ending};
-use super::inquiry;
 use super::submit::{self, JobFlags, RunFlags};
+use super::{follow, inquiry};
 use crate::client::Client;
 use crate::display::{self, printable};
 use crate::error::{Error, Result, Status, with_file};
@@ -76,20 +76,16 @@ async fn fetch(client: &Client, job: &JobId, out: Option<&Path>, common: &Common
     if client.status(job, None).await?.summary.kind != Kind::Logs {
         return Err(Error::bad_input(format!("the job {job} is not a Logs job; `muster jobs` lists them")));
     }
-    Ok(
-        match follow::follow(client, job, common.output, out, common.timeout.unwrap_or(Period::MAX).duration()).await? {
-            Ending::Ended(status) => status,
-            Ending::Interrupted => Status::Interrupted,
-            Ending::OutOfTime => Status::Failure,
-        },
-    )
+    follow::within_timeout(client, job, out, common).await
 }
 
 /// The sources must be known beforehand, to find their host keys and to encrypt credentials to their sites.
 pub(super) async fn find_sources(job: &mut Job, common: &Common) -> Result<()> {
     let has_hosts = matches!(job, Job::Logs(logs) if !logs.hosts.is_empty());
-    match inquiry::with_cluster_agent(common, async |client, lane| ask_for_sources(job, client, lane).await).await {
-        Err(error) if has_hosts && (error.is_unreachable_cluster() || common.place.lacks_kubeconfig()) => {
+    let (cluster, has_no_cluster) =
+        (job.common().cluster.clone(), common.endpoint()?.is_none() && common.place.lacks_kubeconfig());
+    match inquiry::with_agent_of(cluster, common, async |client, lane| ask_for_sources(job, client, lane).await).await {
+        Err(error) if has_hosts && (error.is(&Code::CLUSTER_UNREACHABLE) || has_no_cluster) => {
             display::note(&printable(&format!("warning: no objects or events are collected: {}", error.message())));
             Service::with(common, async |client| ask_for_sources(job, client, &Lane::numbered(0)).await).await
         }
@@ -100,7 +96,7 @@ pub(super) async fn find_sources(job: &mut Job, common: &Common) -> Result<()> {
 async fn ask_for_sources(job: &mut Job, client: &Client, lane: &Lane) -> Result<()> {
     let named = job.common().cluster.clone();
     if lane.is_shared() {
-        job.common_mut().cluster = submit::choose_cluster(named, &client.list("agents").await?)?;
+        job.common_mut().cluster = inquiry::choose_cluster(named, &client.list("agents").await?)?;
     }
     let sources = client.sources(job, lane).await?;
     if let Job::Logs(logs) = job {
@@ -162,7 +158,13 @@ async fn save_task(client: &Client, task: &TaskStatus, out: &Path) -> Result<Vec
         let handle = open.as_mut().filter(|(name, _)| *name == file);
         handle.map_or(Ok(()), |(_, handle)| handle.write_all(text.as_bytes()).map_err(with_file(&out.join(path))))
     };
-    client.download(output, take).await.map(|()| gaps)
+    match client.download(output, take).await {
+        Err(lost) if lost.is(&Code::TRANSFER_LOST) => {
+            gaps.push(Excerpt { file: "*".to_owned(), text: None, missing: Some(lost.message().to_owned()) })
+        }
+        other => other?,
+    }
+    Ok(gaps)
 }
 
 /// Whether a path that came from elsewhere stays below where it starts.

@@ -31,7 +31,6 @@ use clap::Subcommand;
 use muster_messages::event::Action;
 use muster_messages::value::JobId;
 
-pub(crate) use self::offline::read_bytes;
 use crate::error::{Error, Result, Status};
 use crate::flags::{Common, Format};
 
@@ -158,7 +157,7 @@ impl Command {
             Self::Jobs { job: None } => list::jobs(common).await,
             Self::Jobs { job: Some(job) } => list::job(&job, common).await,
             Self::Watch { job } => follow::watch(job, common).await,
-            Self::Cancel { job } => list::cancel(&job, common).await,
+            Self::Cancel { job } => steer::cancel(&job, common).await,
             Self::Pause { job } => steer::pause(&job, common).await,
             Self::Resume(args) => steer::go_on(Action::Resume, &args, common).await,
             Self::Retry(args) => steer::go_on(Action::Retry, &args, common).await,

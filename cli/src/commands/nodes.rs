@@ -79,7 +79,7 @@ pub(super) async fn run(args: Args, common: &Common) -> Result<Status> {
             () = interruption() => Ok(Status::Interrupted),
         }
     };
-    inquiry::with_stats(common, args.kubelets.config(), show).await
+    inquiry::with_stats(common.cluster(), common, args.kubelets.config(), show).await
 }
 
 /// An outage does not end it, but a reader that has gone does.

@@ -1,6 +1,5 @@
 //! Commands that need no service.
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use clap::CommandFactory;
@@ -9,9 +8,7 @@ use muster_messages::job::Job;
 use crate::display;
 use crate::error::{Error, Result, Status, with_file};
 use crate::flags::{Common, Format};
-
-/// Far more than the largest job or inventory.
-const LARGEST_FILE: u64 = 64 << 20;
+use crate::input::read_bytes;
 
 #[derive(clap::Args)]
 pub(crate) struct JobFile {
@@ -28,19 +25,6 @@ impl JobFile {
 
 pub(super) fn read_job(file: &Path) -> Result<Job> {
     Job::parse(&read_bytes(file)?).map_err(|problems| Error::in_file(file, problems))
-}
-
-/// `-` is standard input.
-pub(crate) fn read_bytes(file: &Path) -> Result<Vec<u8>> {
-    let source: Box<dyn Read> = match file.to_str() {
-        Some("-") => Box::new(std::io::stdin()),
-        _ => Box::new(std::fs::File::open(file).map_err(with_file(file))?),
-    };
-    let mut bytes = Vec::new();
-    if source.take(LARGEST_FILE).read_to_end(&mut bytes).map_err(with_file(file))? as u64 == LARGEST_FILE {
-        return Err(Error::bad_input(format!("{} is 64 MiB or more, too large to read", file.display())));
-    }
-    Ok(bytes)
 }
 
 pub(super) fn validate(file: &JobFile, common: &Common) -> Result<Status> {

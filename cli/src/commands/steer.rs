@@ -1,10 +1,11 @@
-//! `muster pause`, `resume` and `retry`.
+//! `muster cancel`, `pause`, `resume` and `retry`.
 
 use muster_messages::api::JobSummary;
-use muster_messages::event::Action;
+use muster_messages::event::{Action, JobState};
+use muster_messages::job::Kind;
 use muster_messages::value::JobId;
 
-use super::{embedded, submit};
+use super::{embedded, follow};
 use crate::client::Client;
 use crate::display;
 use crate::error::{Error, Result, Status};
@@ -29,6 +30,16 @@ pub(crate) struct Args {
 
 pub(super) async fn pause(job: &JobId, common: &Common) -> Result<Status> {
     Ok(show(&Service::with(common, async |client| client.steer(job, Action::Pause).await).await?, common))
+}
+
+pub(super) async fn cancel(job: &JobId, common: &Common) -> Result<Status> {
+    let summary = Service::with(common, async |client| client.steer(job, Action::Cancel).await).await?;
+    if common.endpoint()?.is_none() && summary.kind == Kind::Join && summary.state == JobState::Cancelled {
+        display::note(
+            "if the job's own command has stopped, any bootstrap token of its lasts up to 15 minutes more; `kubeadm token list` shows them",
+        );
+    }
+    Ok(show(&summary, common))
 }
 
 fn show(summary: &JobSummary, common: &Common) -> Status {
@@ -90,7 +101,7 @@ pub(super) async fn steer_and_follow(
     }
     start().await?;
     let status =
-        submit::until_it_rests(client, &going, None, common, &format!("`muster resume {going}` takes it up again"))
+        follow::until_it_rests(client, &going, None, common, &format!("`muster resume {going}` takes it up again"))
             .await?;
     if action != Action::Retry || going != *job || status != Status::Failure || failed.is_empty() {
         return Ok(status);

@@ -1,19 +1,16 @@
 //! Submitting a job and seeing it through.
 
-use std::collections::BTreeSet;
 use std::num::NonZeroU16;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::PathBuf;
 
 use muster_messages::api::{AgentStatus, ApiError, Submitted};
 use muster_messages::check::Waiver;
 use muster_messages::job::{Job, Kind, Monitor, Rollout};
 use muster_messages::task::{Lane, Role};
-use muster_messages::value::{ClusterName, IdempotencyKey, JobId};
+use muster_messages::value::IdempotencyKey;
 
-use super::follow::{self, Ending};
 use super::offline::JobFile;
-use super::{apply, embedded, hosts, logs};
+use super::{apply, embedded, follow, hosts, inquiry, logs};
 use crate::client::Client;
 use crate::display;
 use crate::error::{Error, Result, Status};
@@ -141,7 +138,7 @@ async fn through_service(mut job: Job, client: &Client, flags: &RunFlags, common
     let agents: Vec<AgentStatus> = client.list("agents").await?;
     let is_settled = matches!(&job, Job::Apply(apply) if !apply.clusters.is_empty());
     job.common_mut().cluster =
-        choose_cluster(job.common().cluster.clone().or(is_settled.then(|| job.cluster())), &agents)?;
+        inquiry::choose_cluster(job.common().cluster.clone().or(is_settled.then(|| job.cluster())), &agents)?;
     let service = agents.iter().filter(|agent| !agent.embedded);
     apply::upload(&mut job, client, |cluster| {
         sealing_key(&Role::Cluster(cluster.clone()), service.clone()).map(str::to_owned)
@@ -169,25 +166,6 @@ async fn through_service(mut job: Job, client: &Client, flags: &RunFlags, common
     see_through(client, &submitted, flags, common, &hint).await
 }
 
-/// The cluster that was named, else the service's only one.
-pub(super) fn choose_cluster(named: Option<ClusterName>, agents: &[AgentStatus]) -> Result<Option<ClusterName>> {
-    let cluster = |agent: &AgentStatus| if let Role::Cluster(name) = &agent.role { Some(name.clone()) } else { None };
-    let mut clusters: BTreeSet<_> = agents.iter().filter(|agent| !agent.embedded).filter_map(cluster).collect();
-    let list = clusters.iter().map(|name| &**name).collect::<Vec<_>>().join(", ");
-    match named {
-        Some(name) if !clusters.contains(&name) => {
-            display::note(&format!("warning: no agent of cluster {name} is known; the service has [{list}]"));
-            Ok(Some(name))
-        }
-        Some(name) => Ok(Some(name)),
-        None if clusters.contains(&ClusterName::default()) => Ok(None),
-        None if clusters.len() > 1 => {
-            Err(Error::bad_input(format!("the service has the clusters {list}; choose one with --cluster")))
-        }
-        None => Ok(clusters.pop_first()),
-    }
-}
-
 pub(super) async fn see_through(
     client: &Client,
     submitted: &Submitted,
@@ -198,33 +176,5 @@ pub(super) async fn see_through(
     if submitted.repeated {
         display::note(&format!("this is the job {}, submitted earlier", submitted.job));
     }
-    until_it_rests(client, &submitted.job, flags.out.as_deref(), common, hint).await
-}
-
-/// Follows a job until it has ended, or is paused with nothing under way.
-pub(super) async fn until_it_rests(
-    client: &Client,
-    job: &JobId,
-    out: Option<&Path>,
-    common: &Common,
-    hint: &str,
-) -> Result<Status> {
-    /// A coordinator that is there ends the job well within this of its deadline.
-    const OVERDUE: Duration = Duration::from_secs(120);
-    let summary = client.summary(job).await?;
-    let left = summary
-        .deadline
-        .and_then(|end| Duration::try_from(end.duration_since(jiff::Timestamp::now())).ok())
-        .unwrap_or_default();
-    match follow::follow(client, job, common.output, out, left + OVERDUE).await? {
-        Ending::Ended(status) => Ok(status),
-        Ending::OutOfTime => {
-            Err(Error::unreachable(format!("no coordinator has ended the job, whose time is up; {hint}")))
-        }
-        Ending::Interrupted => {
-            let cordon = if summary.kind == Kind::Leave { "; a Node that was being drained is cordoned" } else { "" };
-            display::note(&format!("interrupted{cordon}; {hint}"));
-            Ok(Status::Interrupted)
-        }
-    }
+    follow::until_it_rests(client, &submitted.job, flags.out.as_deref(), common, hint).await
 }

@@ -98,9 +98,7 @@ impl Authority {
         let is_agent = parties.iter().any(|party| party.role().is_some());
         let Permissions { publish, subscribe } = Permissions::of(&parties, is_agent.then_some(DOMAIN));
         let mut nats = jwt::user_limits();
-        // An empty list would allow everything.
-        nats["sub"] = if subscribe.is_empty() { json!({"deny": [">"]}) } else { json!({"allow": subscribe}) };
-        nats["pub"] = json!({"allow": publish});
+        (nats["pub"], nats["sub"]) = (jwt::only(&publish), jwt::only(&subscribe));
         let claims =
             json!({"name": name_of(&parties), "iat": issued.as_second(), "exp": expires.as_second(), "nats": nats});
         let creds = jwt::creds(self.account(parties.iter().all(Party::is_trusted)), &user, claims);

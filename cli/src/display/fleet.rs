@@ -69,7 +69,7 @@ fn finish(tasks: &[TaskStatus], now: Timestamp) -> Option<Timestamp> {
 pub(super) fn offline(tasks: &[TaskStatus]) -> Option<String> {
     let waiting: Vec<_> = tasks.iter().filter(|task| task.state == TaskState::Waiting).collect();
     let mut absent: Vec<_> =
-        waiting.iter().map(|task| task.message.trim_start_matches("waiting for an agent of ")).collect();
+        waiting.iter().map(|task| task.message.trim_start_matches(muster_messages::event::WAITING_FOR)).collect();
     absent.sort_unstable();
     absent.dedup();
     (!absent.is_empty()).then(|| {

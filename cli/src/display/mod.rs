@@ -1,4 +1,4 @@
-//! All that the CLI prints. Results go to standard output; progress and logs go to standard error.
+//! How the CLI prints. Results go to standard output; progress and logs go to standard error.
 
 mod findings;
 mod fleet;

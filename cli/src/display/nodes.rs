@@ -105,10 +105,9 @@ fn unknowns(list: &NodeList) -> impl Iterator<Item = String> {
             causes.entry(format!("{} unknown: {message}", resources.join(", "))).or_default().push(&node.name);
         }
     }
-    causes.into_iter().map(|(cause, names)| {
-        let more = if names.len() > NAMED { format!(" and {} more", names.len() - NAMED) } else { String::new() };
-        printable(&format!("{}{more}: {cause}", names[..names.len().min(NAMED)].join(", ")))
-    })
+    causes
+        .into_iter()
+        .map(|(cause, names)| printable(&format!("{}: {cause}", super::fleet::some(names.into_iter(), NAMED))))
 }
 
 fn labels(node: &NodeStatus, sign: char) -> Vec<String> {

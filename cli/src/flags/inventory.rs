@@ -1,14 +1,15 @@
 //! The flags that take hosts from an inventory.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use muster_messages::inventory::{self, Inventory, Selection};
 use muster_messages::job::Host;
 use muster_messages::value::{Selector, SiteName};
 
-use crate::commands::read_bytes;
 use crate::display;
 use crate::error::{Error, Result};
+use crate::input::read_bytes;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Inventory")]
@@ -28,6 +29,21 @@ impl InventoryFlags {
     /// The inventory's hosts that are selected, or with no inventory those of the `arguments`.
     pub(crate) fn hosts(&self, arguments: &[String], site: Option<&SiteName>) -> Result<Vec<Host>> {
         let Some(path) = &self.inventory else { return super::targets(arguments) };
+        self.select(Self::read(path)?, path, site)
+    }
+
+    /// All hosts of the sites in which some host is selected.
+    pub(crate) fn whole_sites(&self) -> Result<Vec<Host>> {
+        let Some(path) = &self.inventory else { return Ok(Vec::new()) };
+        let inventory = Self::read(path)?;
+        let sites: BTreeSet<_> =
+            self.select(inventory.clone(), path, None)?.into_iter().map(|host| host.settings.reach.site).collect();
+        let mut all = inventory.select(&Selection::default()).map_err(Error::bad_input)?;
+        all.retain(|host| sites.contains(&host.settings.reach.site));
+        Ok(all)
+    }
+
+    fn read(path: &Path) -> Result<Inventory> {
         let folder = path.parent().filter(|_| path.as_os_str() != "-");
         let beside = |place: &str| folder.map(|folder| variables(folder, place)).unwrap_or_default();
         let inventory: Inventory =
@@ -35,6 +51,10 @@ impl InventoryFlags {
         for note in &inventory.notes {
             display::note(&display::printable(&format!("note: {}: {note}", path.display())));
         }
+        Ok(inventory)
+    }
+
+    fn select(&self, inventory: Inventory, path: &Path, site: Option<&SiteName>) -> Result<Vec<Host>> {
         let selection = Selection {
             patterns: self.limit.clone(),
             selector: self.selector.clone().unwrap_or_default(),

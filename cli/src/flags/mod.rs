@@ -98,6 +98,10 @@ pub(crate) fn targets<T: std::str::FromStr<Err: ToString>>(arguments: &[String])
     }
 }
 
+fn absolute(path: PathBuf) -> PathBuf {
+    std::path::absolute(&path).unwrap_or(path)
+}
+
 /// Reads `KEY=VALUE`.
 pub(crate) fn pair<K, V>(text: &str) -> std::result::Result<(K, V), String>
 where

@@ -46,7 +46,13 @@ impl PlaceFlags {
     /// The same, without leaning on `KUBECONFIG` if that names one file.
     pub(crate) fn settled(&self) -> Self {
         let only = <[PathBuf; 1]>::try_from(self.source().files()).ok().map(|[file]| file);
-        Self { kubeconfig: only, ..self.clone() }
+        Self { kubeconfig: self.kubeconfig.clone().or(only).map(super::absolute), ..self.clone() }
+    }
+
+    /// These flags, with an earlier command's in place of those that are left out.
+    pub(crate) fn or(&self, earlier: Self) -> Self {
+        let contexts = if self.contexts.is_empty() { earlier.contexts } else { self.contexts.clone() };
+        Self { kubeconfig: self.kubeconfig.clone().or(earlier.kubeconfig), contexts, ..earlier }
     }
 
     pub(crate) fn source(&self) -> Source {

@@ -29,6 +29,22 @@ pub(crate) struct SourceFlags {
 }
 
 impl SourceFlags {
+    /// The same from any folder.
+    pub(crate) fn settled(&self) -> Self {
+        let settle = |text: &String| {
+            std::fs::canonicalize(text).map_or_else(|_| text.clone(), |path| path.display().to_string())
+        };
+        Self { keadm_from: self.keadm_from.as_ref().map(settle), images_from: self.images_from.as_ref().map(settle) }
+    }
+
+    /// These flags, with an earlier command's in place of those that are left out.
+    pub(crate) fn or(self, earlier: Self) -> Self {
+        Self {
+            keadm_from: self.keadm_from.or(earlier.keadm_from),
+            images_from: self.images_from.or(earlier.images_from),
+        }
+    }
+
     pub(crate) fn sources(&self, state: &StateDir) -> Result<Sources> {
         let source = |flag: &str, text: &String| match std::fs::canonicalize(text) {
             _ if text.starts_with("http://") || text.starts_with("https://") => Ok(Source::Url(text.clone())),

@@ -15,6 +15,8 @@ use super::credentials;
 use crate::error::{Error, Result, with_file};
 use crate::prompt;
 
+const NO_CONFIG: &str = "none";
+
 // No secret is among them, so an embedded job saves them for `resume`.
 #[derive(Args, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -61,7 +63,7 @@ impl SshFlags {
         }
         let keys = self.identity.iter().map(|path| keyring.read(path)).collect::<std::result::Result<_, _>>()?;
         let config = match &self.ssh_config {
-            Some(path) if path.as_os_str() == "none" => SshConfig::default(),
+            Some(path) if path.as_os_str() == NO_CONFIG => SshConfig::default(),
             Some(path) => SshConfig::read(path)?,
             None => SshConfig::read_usual()?,
         };
@@ -82,6 +84,39 @@ impl SshFlags {
                 ..Setup::default()
             },
         })
+    }
+
+    /// For a job that logs in nowhere, which a broken ssh_config must not stop.
+    pub(crate) fn none() -> Self {
+        Self { ssh_config: Some(NO_CONFIG.into()), ..Self::default() }
+    }
+
+    /// The same from any folder.
+    pub(crate) fn settled(&self) -> Self {
+        let mut flags = self.clone();
+        let config = flags.ssh_config.iter_mut().filter(|path| path.as_os_str() != NO_CONFIG);
+        let files = [&mut flags.passphrase_file, &mut flags.password_file, &mut flags.ssh_credentials];
+        for path in files.into_iter().flatten().chain(config).chain(&mut flags.identity).chain(&mut flags.known_hosts) {
+            *path = super::absolute(std::mem::take(path));
+        }
+        flags
+    }
+
+    /// These flags, with an earlier command's in place of those that are left out.
+    pub(crate) fn or(self, earlier: Self) -> Self {
+        let or = |own: Vec<PathBuf>, earlier| if own.is_empty() { earlier } else { own };
+        Self {
+            user: self.user.or(earlier.user),
+            identity: or(self.identity, earlier.identity),
+            passphrase_file: self.passphrase_file.or(earlier.passphrase_file),
+            password_file: self.password_file.or(earlier.password_file.filter(|_| !self.ask_password)),
+            ask_password: self.ask_password || earlier.ask_password,
+            ssh_credentials: self.ssh_credentials.or(earlier.ssh_credentials),
+            ssh_config: self.ssh_config.or(earlier.ssh_config),
+            jump: self.jump.or(earlier.jump),
+            known_hosts: or(self.known_hosts, earlier.known_hosts),
+            accept_new_host_keys: self.accept_new_host_keys || earlier.accept_new_host_keys,
+        }
     }
 
     /// A flag that names something which only an agent's own machine can use.

@@ -13,7 +13,7 @@ use super::{JobRecord, TaskRecord};
 const RUN_AGAIN: &str = "run the job again: it takes up work that is under way, and never repeats it";
 
 pub(super) fn cancelled(task: &TaskRecord) -> (TaskState, Failure) {
-    let failure = if task.status.changed {
+    let failure = if task.has_touched_host() {
         Failure::new(
             Code::TASK_CANCELLED,
             "cancelled after work on the host or in the cluster had begun, which may still finish",
@@ -39,7 +39,7 @@ pub(super) fn spared(blocked: &str) -> (TaskState, Failure) {
 pub(super) fn abandoned(task: &TaskRecord) -> (TaskState, Failure) {
     let message = format!("{} attempts were cut short by agents that stopped", task.status.attempt);
     let fix = format!("read the logs of the agents of site {}, then {RUN_AGAIN}", task.status.site);
-    let state = if task.status.changed { TaskState::Unknown } else { TaskState::Failed };
+    let state = if task.has_touched_host() { TaskState::Unknown } else { TaskState::Failed };
     (state, Failure::new(Code::TASK_ABANDONED, message, fix))
 }
 
@@ -59,7 +59,7 @@ pub(super) fn expired(task: &TaskRecord, job: &JobRecord, now: Timestamp) -> (Ta
         .map_or_else(|| format!("timeout of {}", job.job.timeout()), |_| "deadline".to_owned());
     let message = format!("the job's {limit} passed; last: {}", status.message);
     let (state, fix) = match status.state {
-        _ if status.changed => (TaskState::Unknown, RUN_AGAIN),
+        _ if task.has_touched_host() => (TaskState::Unknown, RUN_AGAIN),
         TaskState::Waiting => {
             (TaskState::Expired, "start that agent (`muster agents` lists them), and submit the job again")
         }

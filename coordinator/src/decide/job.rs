@@ -23,6 +23,9 @@ pub(crate) struct JobRecord {
     pub(crate) job: Job,
     pub(crate) lane: Lane,
     pub(crate) created: Timestamp,
+    /// For a retry of a job that has ended, when the first of them was created.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) retry_of: Option<Timestamp>,
     pub(crate) deadline: Timestamp,
     /// The cluster that the job is pinned to; `None` until one of its agents has been heard from.
     pub(crate) cluster_uid: Option<String>,
@@ -55,6 +58,11 @@ impl JobRecord {
         rollout
             .deadline
             .map_or_else(|| job.timeout().after(rollout.start_at.map_or(now, |start| now.max(start.0))), |end| end.0)
+    }
+
+    /// A Node that is newer than this is not the one that the user meant.
+    pub(crate) fn first_asked(&self) -> Timestamp {
+        self.retry_of.unwrap_or(self.created)
     }
 
     pub(crate) fn last(&self, action: Action) -> Option<Timestamp> {
@@ -106,6 +114,7 @@ impl JobRecord {
             job,
             lane,
             created: now,
+            retry_of: None,
             deadline,
             cluster_uid,
             other_uids,

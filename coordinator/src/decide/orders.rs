@@ -22,7 +22,7 @@ impl JobRecord {
             Job::Leave(leave) => Work::Leave(Box::new(LeaveOrder {
                 member: leave.member(index)?,
                 settings: leave.settings.clone(),
-                since: self.created,
+                since: self.first_asked(),
             })),
             Job::Monitor(monitor) => Work::Probe { address: monitor.machines.get(index)?.address? },
             Job::Render(render) => Work::Render(Box::new(RenderOrder {

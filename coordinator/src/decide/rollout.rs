@@ -64,7 +64,7 @@ impl<'a> Wave<'a> {
             |task: &TaskRecord| is_open(task) && (task.claim.is_some() || is_in_doubt(task) || can_start(task));
         // A host that had joined already says nothing of how joins go.
         let counts = |task: &TaskRecord| match task.status.state {
-            TaskState::Succeeded => task.status.changed || job.job.kind() != Kind::Join || task.had_changed,
+            TaskState::Succeeded => task.has_touched_host() || job.job.kind() != Kind::Join,
             state => state.has_ended() || is_active(task),
         };
         for task in tasks.iter().filter(|task| task.status.wave == Some(current.number) && counts(task)) {

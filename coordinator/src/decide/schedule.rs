@@ -122,7 +122,7 @@ fn obstacle(job: &JobRecord, task: &TaskRecord, around: &Circumstances<'_>) -> O
     let cluster = job.destination(index).map(|(cluster, _)| cluster);
     let mut roles = cluster.clone().map(Role::Cluster).into_iter().chain([job.worker(index, site)]);
     if let Some(offline) = roles.find(|role| !(around.is_online)(role)) {
-        return Some(format!("waiting for an agent of {offline}"));
+        return Some(format!("{}{offline}", muster_messages::event::WAITING_FOR));
     }
     let unpinned = cluster.filter(|cluster| job.uid_of(cluster).is_none())?;
     Some(format!("waiting for the agents of cluster {unpinned} to agree on which it is"))

@@ -90,6 +90,11 @@ pub(crate) enum Input {
 }
 
 impl TaskRecord {
+    /// In this run, or in one before a retry.
+    pub(super) fn has_touched_host(&self) -> bool {
+        self.status.changed || self.had_changed
+    }
+
     pub(crate) fn pending(index: usize, target: &Target) -> Self {
         let status = TaskStatus {
             target: target.title.clone(),

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use async_nats::rustls::crypto::CryptoProvider;
-use async_nats::rustls::pki_types::CertificateDer;
 use async_nats::rustls::pki_types::pem::PemObject;
+use async_nats::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use async_nats::rustls::{ClientConfig, RootCertStore};
 use async_nats::{ConnectOptions, ServerAddr};
 
@@ -60,7 +60,7 @@ impl Endpoint {
         };
         options = match (&self.ca, &self.enrolled_ca) {
             (Some(path), _) => options.add_root_certificates(path.clone()).require_tls(true),
-            (None, Some(pem)) => options.tls_client_config(trusting(pem)?).require_tls(true),
+            (None, Some(pem)) => options.tls_client_config(trusting(pem, self.identity.as_ref())?).require_tls(true),
             (None, None) => options,
         };
         if let Some((certificate, key)) = self.identity.clone() {
@@ -90,11 +90,16 @@ fn decoded(part_of_url: &str) -> String {
     percent_encoding::percent_decode_str(part_of_url).decode_utf8_lossy().into_owned()
 }
 
-fn trusting(pem: &str) -> Result<ClientConfig, Error> {
+/// With a whole configuration, async-nats ignores a client certificate that is not in it.
+fn trusting(pem: &str, identity: Option<&(PathBuf, PathBuf)>) -> Result<ClientConfig, Error> {
     const OPERATION: &str = "read the CA in the credentials file";
     let mut roots = RootCertStore::empty();
     roots.add(CertificateDer::from_pem_slice(pem.as_bytes()).during(OPERATION)?).during(OPERATION)?;
     let provider = CryptoProvider::get_default().ok_or("no TLS provider is installed").during(OPERATION)?;
     let builder = ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions();
-    Ok(builder.during(OPERATION)?.with_root_certificates(roots).with_no_client_auth())
+    let builder = builder.during(OPERATION)?.with_root_certificates(roots);
+    let Some((certificate, key)) = identity else { return Ok(builder.with_no_client_auth()) };
+    let reading = |path: &Path| format!("read {}", path.display());
+    let chain = CertificateDer::pem_file_iter(certificate).and_then(Iterator::collect).during(reading(certificate))?;
+    builder.with_client_auth_cert(chain, PrivateKeyDer::from_pem_file(key).during(reading(key))?).during(reading(key))
 }

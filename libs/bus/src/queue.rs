@@ -3,8 +3,6 @@
 use std::time::Duration;
 
 use async_nats::jetstream::consumer::{PullConsumer, pull};
-use async_nats::jetstream::context::PublishErrorKind;
-use async_nats::jetstream::message::PublishMessage;
 use async_nats::jetstream::{self, AckKind, stream};
 use futures::{Stream, StreamExt};
 use muster_messages::subject;
@@ -55,13 +53,8 @@ impl Bus {
 
     /// Puts a signed task in its queue, unless it is there already.
     pub async fn offer(&self, task: &Task, signer: &Signer) -> Result<(), Error> {
-        let message = PublishMessage::build().payload(signer.sign(task).into()).expected_last_subject_sequence(0);
-        let stored =
-            async { self.jetstream().send_publish(subject::task(&task.queue, &task.attempt), message).await?.await };
-        match stored.await {
-            Err(error) if error.kind() == PublishErrorKind::WrongLastSequence => Ok(()),
-            other => other.map(drop).during(format!("queue the task {}", task.attempt)),
-        }
+        let stored = self.publish_once(subject::task(&task.queue, &task.attempt), signer.sign(task));
+        stored.await.during(format!("queue the task {}", task.attempt))
     }
 
     /// Opens a queue that the coordinator has made.

@@ -1,11 +1,16 @@
 //! How Muster's streams are stored.
 
+use async_nats::jetstream::context::{PublishError, PublishErrorKind};
+use async_nats::jetstream::message::PublishMessage;
 use async_nats::jetstream::stream::{self, DiscardPolicy, StorageType};
 use muster_messages::check::Check;
 use muster_messages::failure::Code;
-use muster_messages::subject::{EVENT_STREAM, STATE_BUCKET, TASK_STREAM, TRANSFER_STREAM};
+use muster_messages::subject::{EVENT_STREAM, STATE_STREAM, TASK_STREAM, TRANSFER_STREAM};
 
 use crate::{Bus, During, Error};
+
+/// The streams on which accepted jobs depend.
+const LASTING: [&str; 3] = [TASK_STREAM, EVENT_STREAM, STATE_STREAM];
 
 /// Settings for each stream. One that is `None` stays as it is.
 #[derive(Clone, Copy, Debug, Default)]
@@ -41,6 +46,15 @@ impl Bus {
         Ok(())
     }
 
+    /// Stores a message, unless its subject has one.
+    pub(crate) async fn publish_once(&self, subject: String, bytes: Vec<u8>) -> Result<(), PublishError> {
+        let message = PublishMessage::build().payload(bytes.into()).expected_last_subject_sequence(0);
+        match async { self.jetstream().send_publish(subject, message).await?.await }.await {
+            Err(error) if error.kind() == PublishErrorKind::WrongLastSequence => Ok(()),
+            other => other.map(drop),
+        }
+    }
+
     /// The position of a stream's last message.
     pub async fn last_position(&self, stream: &str) -> Result<u64, Error> {
         Ok(self
@@ -62,8 +76,7 @@ impl Bus {
 
     /// A stream whose last quarter has begun. That is kept for the jobs that have been accepted.
     pub async fn full_stream(&self) -> Result<Option<String>, Error> {
-        let names = [TASK_STREAM.to_owned(), EVENT_STREAM.to_owned(), format!("KV_{STATE_BUCKET}")];
-        let streams = futures::future::try_join_all(names.iter().map(|name| self.jetstream().get_stream(name)))
+        let streams = futures::future::try_join_all(LASTING.iter().map(|name| self.jetstream().get_stream(name)))
             .await
             .during("read the streams")?;
         let is_full = |info: &&stream::Info| {
@@ -75,7 +88,7 @@ impl Bus {
     /// How the streams could lose what they have accepted. Whether the server syncs its writes can't be seen.
     pub async fn storage_weaknesses(&self) -> Vec<Check> {
         let (is_clustered, mut checks) = (self.client().server_info().cluster.is_some(), Vec::new());
-        for name in [TASK_STREAM, EVENT_STREAM, &format!("KV_{STATE_BUCKET}")] {
+        for name in LASTING {
             let Ok(stream) = self.jetstream().get_stream(name).await else { continue };
             let config = &stream.cached_info().config;
             let weaknesses = [

@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use async_nats::jetstream::context::PublishErrorKind;
-use async_nats::jetstream::message::PublishMessage;
 use async_nats::jetstream::stream::{self, LastRawMessageErrorKind};
 use muster_messages::subject::{self, TRANSFER_STREAM};
 use muster_messages::transfer::{Packer, Part, PartId, Transfer};
@@ -29,11 +27,7 @@ impl Bus {
 
     /// Stores a part, unless it is there already.
     pub async fn keep_part(&self, id: &PartId, bytes: Vec<u8>) -> Result<(), Error> {
-        let message = PublishMessage::build().payload(bytes.into()).expected_last_subject_sequence(0);
-        match async { self.jetstream().send_publish(subject::part(id), message).await?.await }.await {
-            Err(error) if error.kind() == PublishErrorKind::WrongLastSequence => Ok(()),
-            other => other.map(drop).during("store a part of a transfer"),
-        }
+        self.publish_once(subject::part(id), bytes).await.during("store a part of a transfer")
     }
 
     /// Reads a part, unless it has expired.

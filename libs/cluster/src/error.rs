@@ -98,6 +98,10 @@ fn chain(error: &dyn std::error::Error) -> String {
     causes.fold(error.to_string(), |line, cause| if line.contains(&cause) { line } else { format!("{line}: {cause}") })
 }
 
+pub(crate) fn root_cause(error: &dyn std::error::Error) -> String {
+    std::iter::successors(Some(error), |cause| cause.source()).last().map(ToString::to_string).unwrap_or_default()
+}
+
 /// kube's own words for a failed plugin may quote its output, which holds secrets.
 pub(crate) fn in_words(error: &kube::Error) -> String {
     use kube::client::AuthError;

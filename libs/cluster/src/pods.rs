@@ -14,6 +14,7 @@ use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::Cluster;
+use crate::mirror::Gap;
 
 const AFTER_FAILURE: Duration = Duration::from_secs(10);
 
@@ -101,10 +102,14 @@ async fn follow(client: Client, state: watch::Sender<State>) {
                 Ok(Event::InitDone) => drop(state.send_replace(Some(Ok(std::mem::take(&mut listing))))),
                 Ok(Event::Apply(pod)) => change(&mut |tally| tally.add(pod.clone())),
                 Ok(Event::Delete(pod)) => change(&mut |tally| tally.remove(&pod)),
-                Err(error) => {
-                    state.send_replace(Some(Err(crate::mirror::gap(&error).to_string())));
-                    break;
-                }
+                Err(error) => match crate::mirror::gap(&error) {
+                    // The watcher lists again by itself, and the tally serves meanwhile.
+                    Gap::Listing => {}
+                    gap => {
+                        state.send_replace(Some(Err(gap.to_string())));
+                        break;
+                    }
+                },
             }
         }
         tokio::time::sleep(AFTER_FAILURE).await;

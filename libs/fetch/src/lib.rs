@@ -23,6 +23,20 @@ pub struct DownloadError {
     source: Box<dyn std::error::Error + Send + Sync>,
 }
 
+impl DownloadError {
+    /// Whether the server has no such file. An object store says 403 for that.
+    pub fn is_not_found(&self) -> bool {
+        let status = self.source.downcast_ref::<reqwest::Error>().and_then(reqwest::Error::status);
+        status.is_some_and(|status| [403, 404, 410].contains(&status.as_u16()))
+    }
+}
+
+/// The URL of `path` below `base`, with any query that `base` has.
+pub fn below(base: &str, path: &str) -> String {
+    let (folder, query) = base.split_at(base.find('?').unwrap_or(base.len()));
+    format!("{}/{path}{query}", folder.trim_end_matches('/'))
+}
+
 /// Downloads to a temporary file in `folder`, which the caller verifies and then persists.
 pub async fn download(url: &str, folder: &Path) -> Result<NamedTempFile, DownloadError> {
     save(url, folder).await.map_err(|source| {
@@ -113,4 +127,13 @@ pub fn read_member(archive: &Path, name: &str, sink: &mut impl Write) -> io::Res
         }
     }
     Err(io::Error::other(format!("it holds no {name}")))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_query_stays_at_the_end() {
+        assert_eq!(super::below("https://m/x/?sig=a/b", "v1/f"), "https://m/x/v1/f?sig=a/b");
+        assert_eq!(super::below("https://m/", "f"), "https://m/f");
+    }
 }

@@ -54,7 +54,7 @@ pub struct KeadmDownload {
 impl Preparation {
     /// A script for `sh`, which may be run any number of times.
     pub fn script(&self) -> String {
-        const LOCAL: &str = "localhost,127.0.0.0/8,10.0.0.0/8,172.16.0.0/12,192.168.0.0/16,.svc,.cluster.local";
+        const LOCAL: &str = "localhost,127.0.0.0/8,10.0.0.0/8,172.16.0.0/12,192.168.0.0/16,100.64.0.0/10,::1,fc00::/7,.svc,.cluster.local";
         let no_proxy = self.no_proxy.iter().fold(LOCAL.to_owned(), |list, more| format!("{list},{more}"));
         let mirrors: Vec<_> = self.registry_mirrors.iter().map(|(registry, url)| format!("{registry} {url}")).collect();
         let common = script(

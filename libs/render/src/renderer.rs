@@ -10,7 +10,7 @@ use tera::{Context, Kwargs, State, Tera, TeraResult};
 use crate::{Error, File, Machine, Profile, first_boot, quote};
 
 const OWN: &str = "template";
-/// No cloud takes half of this.
+/// No cloud takes more than half of this.
 const LARGEST: usize = 1 << 20;
 const BUILT_IN: [(&str, &str); 4] = [
     ("head", include_str!("../templates/head.tera")),

@@ -89,7 +89,7 @@ impl Session {
     }
 
     /// Runs a POSIX shell script as the user who logged in.
-    pub async fn run_as_user(&self, script: &str, limit: Duration) -> Result<Output, Error> {
+    pub(crate) async fn run_as_user(&self, script: &str, limit: Duration) -> Result<Output, Error> {
         self.run_in("sh -s", "", script, limit).await
     }
 

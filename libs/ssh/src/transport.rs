@@ -81,7 +81,7 @@ pub(crate) async fn open(login: &Login) -> Result<(Box<dyn Transport>, Option<Pr
             Ok((stream, Some(command)))
         }
         (None, None) => {
-            let mut failure = io::Error::other("the name has no address");
+            let mut failure = no_address();
             for address in addresses(login).await? {
                 match in_time(login, TcpStream::connect(address))
                     .await
@@ -111,10 +111,17 @@ fn relayed(channel: impl Transport + 'static) -> DuplexStream {
     near
 }
 
-/// What to ask a proxy for. Where ranges are set, that is an address checked here, not a name that it would look up.
+/// What to ask a jump host for: where ranges are set, an address checked here. A ProxyCommand looks the name up again.
 async fn checked_name(login: &Login) -> Result<String, Error> {
-    let checked = if login.allowed.is_some() { addresses(login).await?.first().copied() } else { None };
-    Ok(checked.map_or_else(|| login.settings.host_name.clone(), |address| address.ip().to_string()))
+    if login.allowed.is_none() {
+        return Ok(login.settings.host_name.clone());
+    }
+    let checked = addresses(login).await?.first().map(|address| address.ip().to_string());
+    checked.ok_or_else(|| Error::Unreachable { place: login.place(), source: no_address() })
+}
+
+fn no_address() -> io::Error {
+    io::Error::other("the name has no address that AddressFamily allows")
 }
 
 /// The host's addresses that may be dialled.

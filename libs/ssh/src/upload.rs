@@ -9,6 +9,7 @@ use russh::ChannelMsg;
 use russh_sftp::client::{Config, SftpSession};
 use russh_sftp::protocol::OpenFlags;
 use tokio::io::{AsyncReadExt, AsyncSeekExt, AsyncWrite, AsyncWriteExt};
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::error::within;
 use crate::exec::finish;
@@ -18,7 +19,15 @@ const OPERATION: &str = "upload a file";
 /// An upload may take any time, so long as it moves.
 const STALL_LIMIT: Duration = Duration::from_secs(120);
 const PING_LIMIT: Duration = Duration::from_secs(10);
-const CHUNK: usize = 128 * 1024;
+/// The size of one SFTP write.
+const CHUNK: usize = 32 * 1024 - 64;
+/// How many writes every upload may have in flight.
+const OWN_WRITES: usize = 6;
+/// With so many more, it keeps the 2 MiB window that OpenSSH grants full.
+const EXTRA_WRITES: usize = 122;
+
+/// Writes in flight are held in memory, so all uploads share these.
+static SPARE_WRITES: Semaphore = Semaphore::const_new(4 * EXTRA_WRITES);
 
 impl Session {
     /// Sends `local`, from `offset` on, to the same position in `remote`, as the user who logged in.
@@ -40,7 +49,9 @@ impl Session {
 
     async fn upload_by_any_means(&self, source: &Source<'_>, remote: &str) -> Result<(), Error> {
         let failed = |reason: String| Error::Upload { path: remote.to_owned(), reason };
-        let Some(sftp) = within(STALL_LIMIT, OPERATION, self.sftp()).await? else {
+        let share = SPARE_WRITES.try_acquire_many((SPARE_WRITES.available_permits() / 4) as u32).ok();
+        let writes = OWN_WRITES + share.as_ref().map_or(0, SemaphorePermit::num_permits);
+        let Some(sftp) = within(STALL_LIMIT, OPERATION, self.sftp(writes)).await? else {
             return self.upload_by_command(source, remote, &failed).await;
         };
         // A server may confine SFTP to another part of its disk.
@@ -78,7 +89,7 @@ impl Session {
     }
 
     /// `None` if the server has no SFTP, or if a login script that prints something has garbled it.
-    async fn sftp(&self) -> Result<Option<SftpSession>, Error> {
+    async fn sftp(&self, max_concurrent_writes: usize) -> Result<Option<SftpSession>, Error> {
         let lost = |_| Error::Lost { operation: OPERATION };
         let mut channel = self.channel().await?;
         channel.request_subsystem(true, "sftp").await.map_err(lost)?;
@@ -89,8 +100,7 @@ impl Session {
                 Some(_) => {}
             }
         }
-        // Writes are up to 32 KiB, and so many keep the 2 MiB window that OpenSSH grants full.
-        let config = Config { max_concurrent_writes: 128, ..Config::default() };
+        let config = Config { max_concurrent_writes, ..Config::default() };
         let sftp = SftpSession::new_with_config(channel.into_stream(), config).await.ok();
         Ok(sftp.inspect(|sftp| sftp.set_timeout(STALL_LIMIT.as_secs())))
     }

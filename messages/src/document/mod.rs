@@ -32,6 +32,13 @@ impl Problem {
         Self { line: None, field: field.into(), message: message.into() }
     }
 
+    /// From each field, whether it has the problem, and the message.
+    pub(crate) fn those_that_hold(
+        faults: impl IntoIterator<Item = (impl Into<String>, bool, impl Into<String>)>,
+    ) -> Vec<Self> {
+        faults.into_iter().filter(|(_, holds, _)| *holds).map(|(field, _, message)| Self::new(field, message)).collect()
+    }
+
     pub(crate) fn at(line: usize, message: impl Into<String>) -> Self {
         Self { line: Some(line), ..Self::new("", message) }
     }

@@ -138,10 +138,8 @@ fn structured(root: &document::tree::Node, beside: &Beside<'_>, draft: &mut Draf
 fn repeats(entries: &[Entry]) -> Vec<Problem> {
     let (mut names, mut places) = (HashMap::new(), HashMap::new());
     let repeat = |Entry { host, line, .. }: &Entry| {
-        let reach = &host.settings.reach;
         let named = host.name.clone().and_then(|name| Some((names.insert(name.clone(), *line)?, name)));
-        let placed =
-            places.insert((reach.site.clone(), host.address.to_lowercase(), reach.port.map_or(22, u16::from)), *line);
+        let placed = places.insert((host.settings.reach.site.clone(), host.place()), *line);
         let message = match (named, placed) {
             (Some((first, name)), _) => format!("line {first} also has the name {name}; give each name once"),
             (None, first) => format!("line {} is also at {}; remove one, or give each its site", first?, host.address),

@@ -1,11 +1,14 @@
 //! The `Monitor` job.
 
+use std::collections::{HashMap, HashSet};
 use std::net::Ipv4Addr;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::rules::{repeated_names, repeated_places};
 use super::{Common, Reach, Target, is_default};
+use crate::document::Problem;
 use crate::value::{Address, Invalid, Ip, KubeUser, NodeName, SiteName, choice};
 
 choice!(
@@ -57,6 +60,48 @@ impl Monitor {
             Target::at(&(&address).into(), name.as_ref(), &Reach { site: site.clone(), ..Reach::default() }, &default)
         };
         self.machines.iter().map(target).collect()
+    }
+
+    /// `positions` gives each machine's place in the file.
+    pub(super) fn problems(&self, positions: &[usize]) -> Vec<Problem> {
+        let names = self.machines.iter().map(|machine| machine.name.as_ref());
+        let places = self.targets().into_iter().zip(&self.machines).map(|(target, machine)| {
+            (target.site, machine.address.map_or(target.title, |address| address.to_string()), 0)
+        });
+        let repeats = [repeated_names("machines", names, positions), repeated_places("machines", places, positions)];
+        [self.unused_settings(), self.lacking_names(positions), repeats.concat()].concat()
+    }
+
+    fn unused_settings(&self) -> Vec<Problem> {
+        let is_idle = self.bootstrapper.is_some() && !self.approve_csrs;
+        Problem::those_that_hold([
+            ("concurrency", self.common.concurrency.is_some(), "all machines are followed at once; remove this"),
+            ("dryRun", self.common.dry_run, "a Monitor has no dry run; without approveCsrs it changes nothing"),
+            ("bootstrapper", is_idle, "this is used only to approve CSRs; turn that on too"),
+        ])
+    }
+
+    fn lacking_names(&self, positions: &[usize]) -> Vec<Problem> {
+        let mut sites_at = HashMap::<_, HashSet<_>>::new();
+        for machine in &self.machines {
+            sites_at.entry(machine.address).or_default().insert(&machine.site);
+        }
+        let problem = |(machine, position): (&Newcomer, &usize)| {
+            let (field, message) = match machine.address {
+                _ if machine.name.is_some() => return None,
+                None => ("", "give its address, its name or both"),
+                _ if self.approve_csrs => {
+                    (".name", "a CSR is approved only for a name that you give; write NAME=IP, or add name")
+                }
+                // Sites reuse addresses, and a Node does not say which site it is in.
+                address if sites_at[&address].len() > 1 => {
+                    (".name", "a machine of another site has the same address; give this one's name")
+                }
+                _ => return None,
+            };
+            Some(Problem::new(format!("machines[{position}]{field}"), message))
+        };
+        self.machines.iter().zip(positions).filter_map(problem).collect()
     }
 }
 

@@ -49,8 +49,7 @@ impl Preparation {
             ("registryMirrors", !self.registry_mirrors.is_empty() && !is_containerd, images),
             ("pauseImage", self.pause_image.is_some() && !is_containerd, images),
         ];
-        let unused = unused.into_iter().filter(|(_, is_unused, _)| *is_unused);
-        unused.map(|(field, _, why)| Problem::new(format!("preparation.{field}"), why)).collect()
+        super::rules::under("preparation", Problem::those_that_hold(unused))
     }
 }
 

@@ -99,7 +99,7 @@ fn monitor(job: &Field<'_>, fields: &mut Fields<'_>, common: Common) -> Option<M
     let (bootstrapper, site) = (fields.optional("bootstrapper"), fields.optional("site"));
     let (positions, machines) = targets(job, fields, "machines")?;
     let monitor = Monitor { common, until, approve_csrs, bootstrapper, site, machines };
-    rules::monitor(&monitor, &positions).into_iter().for_each(|problem| job.note(problem));
+    monitor.problems(&positions).into_iter().for_each(|problem| job.note(problem));
     Some(monitor)
 }
 

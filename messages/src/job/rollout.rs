@@ -59,7 +59,7 @@ impl Rollout {
                 "it must be after startAt",
             ),
         ];
-        faults.into_iter().filter(|(_, holds, _)| *holds).map(|(field, _, fix)| Problem::new(field, fix)).collect()
+        Problem::those_that_hold(faults)
     }
 }
 

@@ -4,8 +4,7 @@ use std::collections::HashMap;
 use std::hash::Hash;
 
 use super::{
-    Common, Host, HostSettings, Job, Join, JoinSettings, Keadm, Kind, Leave, Method, Monitor, Newcomer, Reach, Roster,
-    is_default, render,
+    Common, Host, HostSettings, Job, Join, JoinSettings, Keadm, Kind, Leave, Method, Roster, is_default, render,
 };
 use crate::document::Problem;
 use crate::inventory::MOST_HOSTS;
@@ -18,9 +17,17 @@ impl Job {
     }
 
     pub(super) fn shared_problems(&self) -> Vec<Problem> {
-        let Common { rollout, timeout, .. } = self.common();
+        let Common { rollout, timeout, cluster_uid, .. } = self.common();
         let is_paced = matches!(self.kind(), Kind::Monitor | Kind::Nodes | Kind::Render) && !is_default(rollout);
+        // It becomes part of the store's keys.
+        let is_uid =
+            |uid: &String| (1..=64).contains(&uid.len()) && uid.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
         let faults = [
+            (
+                "clusterUid",
+                !cluster_uid.iter().all(is_uid),
+                "give the UID of the namespace kube-system, or leave this out".to_owned(),
+            ),
             ("rollout", is_paced, format!("a {} job has none; remove this", self.kind())),
             ("timeout", timeout.is_some() && rollout.deadline.is_some(), "give either this or a deadline".to_owned()),
             (
@@ -29,12 +36,7 @@ impl Job {
                 format!("there are more than {MOST_HOSTS}; split the job"),
             ),
         ];
-        faults
-            .into_iter()
-            .filter(|(_, holds, _)| *holds)
-            .map(|(field, _, fix)| Problem::new(field, fix))
-            .chain(rollout.problems())
-            .collect()
+        [Problem::those_that_hold(faults), rollout.problems()].concat()
     }
 
     pub(super) fn own_problems(&self) -> Vec<Problem> {
@@ -42,7 +44,7 @@ impl Job {
             Self::HostKeys(scan) => scan.roster().repeats(&(0..scan.hosts.len()).collect::<Vec<_>>()),
             Self::Join(job) => join(job, &(0..job.hosts.len()).collect::<Vec<_>>()),
             Self::Leave(job) => leave(job, &(0..job.nodes.len()).collect::<Vec<_>>()),
-            Self::Monitor(job) => monitor(job, &(0..job.machines.len()).collect::<Vec<_>>()),
+            Self::Monitor(job) => job.problems(&(0..job.machines.len()).collect::<Vec<_>>()),
             Self::Nodes(nodes) => nodes.problems(),
             Self::Apply(apply) => apply.problems().into_iter().chain(apply.objects().err()).collect(),
             Self::Logs(logs) => logs.problems(),
@@ -79,55 +81,6 @@ pub(super) fn leave(leave: &Leave, positions: &[usize]) -> Vec<Problem> {
     repeated_names("nodes", leave.nodes.iter().map(|member| Some(&member.name)), positions)
 }
 
-pub(super) fn monitor(monitor: &Monitor, positions: &[usize]) -> Vec<Problem> {
-    let Monitor { common, machines, approve_csrs, bootstrapper, .. } = monitor;
-    let unusable = [
-        ("concurrency", common.concurrency.is_some(), "all machines are followed at once; remove this"),
-        ("dryRun", common.dry_run, "a Monitor has no dry run; without approveCsrs it changes nothing"),
-        (
-            "bootstrapper",
-            bootstrapper.is_some() && !approve_csrs,
-            "this is used only to approve CSRs; turn that on too",
-        ),
-    ];
-    let mut problems: Vec<_> =
-        unusable.into_iter().filter(|&(_, is_set, _)| is_set).map(|(field, _, fix)| Problem::new(field, fix)).collect();
-    for (_, position) in machines.iter().zip(positions).filter(|(machine, _)| *approve_csrs && machine.name.is_none()) {
-        let message = "a CSR is approved only for a name that you give; write NAME=IP, or add name";
-        problems.push(Problem::new(format!("machines[{position}].name"), message));
-    }
-    for (_, position) in
-        machines.iter().zip(positions).filter(|(machine, _)| machine.name.is_none() && machine.address.is_none())
-    {
-        problems.push(Problem::new(format!("machines[{position}]"), "give its address, its name or both"));
-    }
-    let places =
-        monitor.targets().into_iter().zip(machines).map(|(target, machine)| {
-            (target.site, machine.address.map_or(target.title, |address| address.to_string()), 0)
-        });
-    problems.extend(repeated_names("machines", machines.iter().map(|machine| machine.name.as_ref()), positions));
-    problems.extend(repeated_places("machines", places, positions));
-    // Sites reuse addresses, and a Node does not say which site it is in.
-    let mut sharing = HashMap::<_, Vec<_>>::new();
-    machines
-        .iter()
-        .zip(positions)
-        .for_each(|(machine, position)| sharing.entry(machine.address).or_default().push((machine, position)));
-    let across_sites = |group: &Vec<(&Newcomer, _)>| group.iter().any(|(machine, _)| machine.site != group[0].0.site);
-    for (_, position) in sharing
-        .into_values()
-        .filter(across_sites)
-        .flatten()
-        .filter(|(machine, _)| !approve_csrs && machine.name.is_none())
-    {
-        problems.push(Problem::new(
-            format!("machines[{position}].name"),
-            "a machine of another site has the same address; give this one's name",
-        ));
-    }
-    problems
-}
-
 /// Each key that came before: where it did, where it does again, and the key.
 fn repeats<K: Clone + Eq + Hash>(
     keys: impl Iterator<Item = Option<K>>,
@@ -152,7 +105,7 @@ pub(super) fn repeated_names<'a>(
 }
 
 /// A place is a site, an address and a port.
-fn repeated_places(
+pub(super) fn repeated_places(
     list: &str,
     places: impl Iterator<Item = (SiteName, String, u16)>,
     positions: &[usize],
@@ -169,12 +122,9 @@ fn repeated_places(
 impl Roster<'_> {
     pub(super) fn repeats(self, positions: &[usize]) -> Vec<Problem> {
         let place = |host: &Host| {
-            let Reach { site, port, .. } = host.settings.reach.or(&self.defaults.reach);
-            (
-                site.unwrap_or_else(|| self.common.default_site()),
-                host.address.to_lowercase(),
-                port.map_or(22, u16::from),
-            )
+            let host = host.with_defaults(self.defaults);
+            let (address, port) = host.place();
+            (host.settings.reach.site.unwrap_or_else(|| self.common.default_site()), address, port)
         };
         let names = repeated_names("hosts", self.hosts.iter().map(|host| host.name.as_ref()), positions);
         [names, repeated_places("hosts", self.hosts.iter().map(place), positions)].concat()

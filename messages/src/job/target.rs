@@ -87,8 +87,13 @@ pub struct Host {
 impl Host {
     /// The host, with what it leaves open filled in.
     #[must_use]
-    pub fn with_defaults(&self, defaults: &HostSettings) -> Self {
+    pub(crate) fn with_defaults(&self, defaults: &HostSettings) -> Self {
         Self { settings: self.settings.or(defaults), ..self.clone() }
+    }
+
+    /// Its address and port, in the one spelling by which a site's hosts are told apart.
+    pub fn place(&self) -> (String, u16) {
+        (self.address.to_lowercase(), self.settings.reach.port.map_or(22, u16::from))
     }
 }
 

@@ -71,3 +71,19 @@ print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss // 1000)' muster logs {} --out ou
     assert_eq!(sh(&format!("sha256sum <{log}")), host.sh("sha256sum </var/log/pods/p/0.log"));
     assert!(before.iter().zip(after).all(|(before, after)| after < before + 50), "from {before:?} to {after:?} MB");
 }
+
+#[test]
+fn a_job_file_that_names_its_cluster_gets_objects_with_no_key_in_them() {
+    needs_lab!();
+    let (cluster, host) = (Cluster::main(), Host::new("keyed"));
+    let muster = Muster::on(&cluster);
+    muster.join(&host.arg()).exits(0);
+    let mark = |end| format!("-----{end} PRIVATE KEY-----");
+    let key = format!("{}\n{}\n{}", mark("BEGIN"), "QUJD".repeat(16), mark("END"));
+    cluster.kubectl(&format!("annotate node keyed 'note={key}'"));
+    muster.write("job", "{apiVersion: muster/v1, kind: Logs, cluster: prod, hosts: [{name: keyed, address: keyed}]}");
+    let job = muster.run(&format!("submit -f job -o json {}", Muster::ssh_flags())).job();
+    muster.run(&format!("logs --job {job} --out out"));
+    let objects = sh(&format!("cat {}", muster.path("out/resources/*")));
+    assert!(objects.contains("note:") && !objects.contains("QUJD"), "{objects}");
+}

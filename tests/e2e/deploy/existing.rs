@@ -79,3 +79,21 @@ fn a_weaker_server_gets_a_warning() {
         assert_has(&text, "is not encrypted");
     }
 }
+
+#[test]
+fn a_client_certificate_goes_with_enrolled_credentials() {
+    needs_lab!();
+    let mut deployment = Deployment::start();
+    let (conf, [certificate, key]) =
+        (deployment.file("nats/nats.conf"), ["own.crt", "own.key"].map(|name| deployment.file(name)));
+    sh(&format!(
+        "openssl req -x509 -newkey ed25519 -nodes -subj /CN=own -out {certificate} -keyout {key} 2>&1
+         sed -i 's|^tls *{{|& verify: true, ca_file: \"{certificate}\",|' {conf}"
+    ));
+    deployment.restart_server();
+    deployment.operator().run("jobs").exits(3);
+    let identity = format!("--tlscert {certificate} --tlskey {key}");
+    let _coordinator =
+        super::serve(&deployment.file("coordinator/coordinator.creds"), &format!("coordinator {identity}"));
+    deployment.operator().run(&format!("jobs {identity}")).exits(0);
+}

@@ -22,6 +22,9 @@ fn two_sites_with_the_same_addresses_join_with_software_from_head_office_and_one
     let sites = deployment
         .enroll(&format!("-i {sheet} --identity {} --binary-url http://10.77.0.1:18080/muster", lab_file("id")));
     assert_eq!(sites.matches("192.168.1.0/24").count(), 2, "{sites}");
+    let two = admin.write("two.csv", "site,name,ip\nnorth,a,10.1.1.1\nnorth,b,10.1.2.1\nsouth,c,10.1.3.1\n");
+    let limited = deployment.enroll(&format!("-i {two} --limit a"));
+    assert!(limited.contains("10.1.1.0/24,10.1.2.0/24") && !limited.contains("south"), "{limited}");
     let web =
         "mkdir web; ln deployment/sites/west/muster web/; exec python -um http.server -b 10.77.0.1 -d web 18080 >&2";
     let _web = Process::start(&mut admin.shell(web)).until_it_says("Serving");

@@ -24,7 +24,7 @@ fn a_bad_canary_stops_the_rest_and_after_a_fix_retry_and_resume_finish() {
     assert_eq!(muster.run(&format!("retry {job} -o json")).exits(0).json()["state"], "paused");
     assert_eq!((hosts[1].logins(), hosts[2].logins()), (0, 0));
 
-    let tasks = muster.run(&format!("resume {job} -o json")).exits(0).json()["tasks"].take();
+    let tasks = muster.run(&format!("resume {job} --user root -o json")).exits(0).json()["tasks"].take();
     assert!((0..3).all(|index| tasks[index]["wave"] == index), "{tasks}");
     let time = |value: &Value| value.as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
     assert!(time(&tasks[1]["ended"]) <= time(&tasks[2]["started"]));
@@ -74,6 +74,7 @@ fn resume_takes_up_a_killed_command_and_adding_a_host_contacts_only_that_one() {
         .with("MUSTER_STATE_DIR", &muster.path("state"))
         .run(&format!("resume --kubeconfig {}", Cluster::edge().kubeconfig))
         .exits(2);
+    assert_has(&muster.run("resume --kubeconfig mistyped").exits(2).stderr, "mistyped");
     muster.run("resume").exits(0);
 
     let logins = || (first.logins(), second.logins());

@@ -19,6 +19,9 @@ fn a_pinned_key_lets_a_job_in_and_another_key_is_refused_until_it_is_replaced() 
     host.reboot();
     assert_has(&run("logs --out out --accept-new-host-keys").fails_with("ssh.host_key_mismatch"), "--replace");
     run("hostkeys").fails_with("ssh.host_key_mismatch");
+    let _cluster_agent = fleet.cluster_agent(&Cluster::main(), "default");
+    let leave = format!("leave -y -o json --accept-new-host-keys scanned=root@{}", host.address);
+    fleet.user().run(&leave).fails_with("ssh.host_key_mismatch");
     run("hostkeys --replace").exits(0);
     run("logs --out out").exits(0);
 }

@@ -83,9 +83,9 @@ users: [{name: admin, user: {token: of-admin}}, {name: node, user: {token: of-no
 contexts: [{name: c, context: {cluster: b, user: node}}]
 current-context: c",
     );
-    muster
-        .run("render --profile openshift-legacy --name n --version 4.2.1 --bootstrap-kubeconfig kube/config --out .")
-        .exits(0);
+    let render = "render --profile openshift-legacy --name n --version 4.2.1 --bootstrap-kubeconfig kube/config";
+    let written = muster.run(&format!("{render} --out . -o json")).exits(0).json();
+    assert_eq!(written, serde_json::json!([{"name": "n", "file": "./n.yaml"}]));
     let user_data = parsed(&muster.path("n.yaml"));
     assert_eq!(text_in(&user_data, "ca.crt"), "  the CA\nof b");
     assert_eq!(text_in(&user_data, "config.json"), r#"{"auths": {}}"#);

@@ -6,7 +6,7 @@ mod peers;
 mod route;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use muster_cluster::kubelet::Credentials;
@@ -23,6 +23,7 @@ pub(super) use listing::run;
 use self::route::Route;
 use super::ClusterRole;
 use crate::StatsConfig;
+use crate::shared_state::lock;
 
 /// For a node that has no host record.
 const SITE_LABEL: &str = "muster/site";
@@ -64,10 +65,6 @@ impl Kubelet {
             *lock(&self.latest) = Some(Heard { reading: reading.clone(), at, currency });
         }
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Stats {

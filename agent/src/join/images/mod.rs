@@ -4,16 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use muster_messages::check::Check;
-use muster_messages::event::Step;
 use muster_messages::failure::{Code, Failure};
 use muster_messages::ticket::Entrance;
 
-use crate::depot::Archive;
-
 use super::plan::Plan;
-use super::{Join, keadm};
+use super::{Join, keadm, runtime};
 use crate::claim::Stop;
-use crate::host::{Facts, Payload, Script};
+use crate::depot::Archive;
+use crate::host::{Facts, Payload, Reply, Script};
 
 /// For a small board to hash and unpack some hundred MB.
 const IMPORT_LIMIT: Duration = Duration::from_secs(900);
@@ -36,9 +34,9 @@ impl Join<'_> {
     }
 
     pub(super) async fn import_images(&mut self, plan: &Plan) -> Result<(), Stop> {
-        let minor = if let Entrance::Keadm(entrance) = &plan.entrance { entrance.version.minor() } else { u32::MAX };
+        let keadm = if let Entrance::Keadm(entrance) = &plan.entrance { Some(&entrance.version) } else { None };
         let settings = &self.order.settings;
-        let runtime = keadm::runtime(&plan.facts, settings, minor);
+        let runtime = runtime::chosen(&plan.facts, settings, keadm);
         let given = settings.runtime_endpoint.as_deref().map(|endpoint| endpoint.trim_start_matches("unix://"));
         let socket = given.or(runtime.map(|runtime| runtime.socket.as_str())).unwrap_or_default();
         let script = Script::new("import images", include_str!("import.sh"))
@@ -52,17 +50,9 @@ impl Join<'_> {
     }
 
     async fn import(&mut self, archive: &Archive, script: Script) -> Result<(), Stop> {
-        let mut reply = self.host.run(&script.clone().with("archive", "")).await?;
-        // A second try starts from nothing, in case the first went on from a damaged part.
-        for _ in 0..2 {
-            if archive.is_among(&reply.list("image")) || reply.get("complaint").is_some() {
-                break;
-            }
-            self.claim.step(Step::Upload, format!("uploading {}", archive.name)).await?;
-            let payload = Payload { path: &archive.path, size: archive.size, hash: &archive.sha256 };
-            let staged = self.host.stage(self.claim, &payload).await?;
-            reply = self.host.run(&script.clone().with("archive", &staged)).await?;
-        }
+        let payload = Payload { title: &archive.name, path: &archive.path, size: archive.size, hash: &archive.sha256 };
+        let is_done = |reply: &Reply| archive.is_among(&reply.list("image")) || reply.get("complaint").is_some();
+        let reply = self.host.deliver(self.claim, &payload, &script, is_done).await?;
         if archive.is_among(&reply.list("image")) {
             return Ok(());
         }

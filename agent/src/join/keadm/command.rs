@@ -7,8 +7,9 @@ use muster_messages::ticket::KeadmEntrance;
 use muster_messages::value::HostPort;
 use muster_ssh::quote;
 
-use crate::host::{Facts, Runtime, Script};
+use crate::host::{Facts, Script};
 use crate::join::plan::Plan;
+use crate::join::runtime;
 
 pub(in crate::join) fn join(
     plan: &Plan,
@@ -49,12 +50,10 @@ pub(in crate::join) fn arguments(
     settings: &JoinSettings,
 ) -> Vec<String> {
     let (minor, keadm) = (entrance.version.minor(), &settings.keadm);
-    let runtime = runtime(facts, settings, minor);
+    let endpoint = runtime::endpoint(facts, settings, Some(&entrance.version));
+    let runtime = runtime::chosen(facts, settings, Some(&entrance.version));
     let driver =
         keadm.cgroup_driver.or(runtime.and_then(|runtime| runtime.cgroup_driver)).unwrap_or(CgroupDriver::Cgroupfs);
-    let endpoint = settings.runtime_endpoint.as_ref().map(ToString::to_string).or_else(|| {
-        runtime.filter(|runtime| runtime.name != "docker").map(|runtime| format!("unix://{}", runtime.socket))
-    });
     let labels = host.labels.iter().map(|(key, value)| (key.to_string(), value.to_string())).collect();
     let flags = [
         ("cloudcore-ipport", Some(entrance.cloudcore.to_string())),
@@ -73,16 +72,6 @@ pub(in crate::join) fn arguments(
     let command: &[&str] = if minor == 10 { &["beta", "join"] } else { &["join"] };
     let flags = flags.into_iter().filter_map(|(flag, value)| Some(format!("--{flag}={}", value?)));
     command.iter().map(|&word| word.to_owned()).chain(flags).collect()
-}
-
-/// The runtime that edgecore will use. Before v1.13 that is Docker wherever there is one.
-pub(in crate::join) fn runtime<'a>(facts: &'a Facts, settings: &JoinSettings, minor: u32) -> Option<&'a Runtime> {
-    let mut runtimes = facts.runtimes.iter();
-    match &settings.runtime_endpoint {
-        Some(endpoint) => runtimes.find(|runtime| endpoint.ends_with(runtime.socket.trim_start_matches("/var"))),
-        None if minor < 13 => runtimes.min_by_key(|runtime| runtime.name != "docker"),
-        None => runtimes.find(|runtime| runtime.name != "docker"),
-    }
 }
 
 fn edgecore_settings(entrance: &KeadmEntrance, settings: &JoinSettings) -> BTreeMap<String, String> {
@@ -112,6 +101,7 @@ fn pairs(values: &BTreeMap<String, String>) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::host::Runtime;
 
     fn command_line(version: &str, runtimes: &[&str], settings: &JoinSettings) -> String {
         let runtime = |&name: &&str| Runtime {

@@ -43,26 +43,14 @@ impl Join<'_> {
         let Entrance::Keadm(entrance) = &plan.entrance else { return Ok(()) };
         let version = &entrance.version;
         let release = self.release(entrance, super::architecture(&plan.facts.system)?).await?;
-        let install = |archive: &str| {
-            let script = Script::new("install keadm", include_str!("install.sh")).within(INSTALL_LIMIT);
-            script
-                .with("sha256", &release.sha256)
-                .with("archive_sha256", &release.archive_sha256)
-                .with("member", &release.member)
-                .with("archive", archive)
-        };
-
-        let mut reply = self.host.run(&install("")).await?;
-        // A second try starts from nothing, in case the first went on from a damaged part.
-        for _ in 0..2 {
-            if reply.get("installed").is_some() {
-                break;
-            }
-            self.claim.step(Step::Upload, format!("uploading keadm {version}")).await?;
-            let payload = Payload { path: &release.archive, size: release.size, hash: &release.archive_sha256 };
-            let staged = self.host.stage(self.claim, &payload).await?;
-            reply = self.host.run(&install(&staged)).await?;
-        }
+        let script = Script::new("install keadm", include_str!("install.sh"))
+            .within(INSTALL_LIMIT)
+            .with("sha256", &release.sha256)
+            .with("archive_sha256", &release.archive_sha256)
+            .with("member", &release.member);
+        let title = &format!("keadm {version}");
+        let payload = Payload { title, path: &release.archive, size: release.size, hash: &release.archive_sha256 };
+        let reply = self.host.deliver(self.claim, &payload, &script, |reply| reply.get("installed").is_some()).await?;
         let (message, fix) = match (reply.get("installed"), reply.get("runs")) {
             (Some(_), Some(_)) => return Ok(()),
             (Some(_), None) => {

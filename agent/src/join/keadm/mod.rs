@@ -2,13 +2,11 @@
 
 mod command;
 mod install;
-mod published;
 
 use muster_messages::failure::{Code, Failure};
 
 pub(crate) use command::clear;
-pub(super) use command::{arguments, join, runtime};
-pub(crate) use published::published;
+pub(super) use command::{arguments, join};
 
 use crate::host::System;
 

@@ -15,6 +15,9 @@ pub(super) use network::places;
 
 use crate::host::{Facts, Serving};
 
+/// The installation itself needs these.
+const LAUNCHERS: [&str; 4] = ["flock", "setsid", "systemctl", "timeout"];
+
 /// A host that is to be joined.
 pub(super) struct Candidate<'a> {
     pub(super) method: Method,
@@ -48,14 +51,9 @@ impl Candidate<'_> {
     /// The same, but for what the installation mends. They all run again after it.
     pub(super) fn checks_before_install(&self) -> Vec<Check> {
         let settings = &self.order.settings;
-        let mut mended = vec![
-            Code::HOST_TOOL_MISSING,
-            Code::VERSION_SKEW,
-            Code::HOST_CRI,
-            Code::HOST_CGROUP_DRIVER,
-            Code::HOST_IP_FORWARD,
-            Code::HOST_SWAP,
-        ];
+        let mut mended =
+            vec![Code::VERSION_SKEW, Code::HOST_CRI, Code::HOST_CGROUP_DRIVER, Code::HOST_IP_FORWARD, Code::HOST_SWAP];
+        mended.extend(missing(&LAUNCHERS, &self.facts.system.tools).is_none().then_some(Code::HOST_TOOL_MISSING));
         mended.extend(settings.runtime_endpoint.is_none().then_some(Code::HOST_RUNTIME));
         mended.extend((self.method == Method::Keadm || self.facts.system.cni.file.is_some()).then_some(Code::HOST_CNI));
         mended.extend(settings.preparation.reboot.then_some(Code::HOST_CGROUPS));

@@ -6,13 +6,13 @@ use muster_messages::job::{CgroupDriver, Method};
 
 use super::Candidate;
 use crate::host::Runtime;
-use crate::join::keadm;
+use crate::join::runtime;
 use crate::version::minor_and_patch;
 
 impl Candidate<'_> {
     /// The one that the node will use, if it is one that Muster knows.
     pub(super) fn runtime(&self) -> Option<&Runtime> {
-        keadm::runtime(self.facts, &self.order.settings, self.edge().map_or(u32::MAX, |edge| edge.version.minor()))
+        runtime::chosen(self.facts, &self.order.settings, self.edge().map(|edge| &edge.version))
     }
 
     pub(super) fn container_runtime(&self) -> Option<Check> {

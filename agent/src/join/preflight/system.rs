@@ -4,7 +4,7 @@ use muster_messages::check::Check;
 use muster_messages::failure::Code;
 use muster_messages::job::Method;
 
-use super::{Candidate, missing};
+use super::{Candidate, LAUNCHERS, missing};
 use crate::join::keadm;
 
 /// Beyond this, a fresh certificate may not be valid yet, and a Node's lease looks stale.
@@ -21,12 +21,13 @@ impl Candidate<'_> {
             Method::Keadm => &["bash", "gzip", "pidof", "sha256sum", "tar"],
             Method::Kubeadm => &["kubeadm", "kubelet"],
         };
-        Some(match missing(&[&["flock", "setsid", "systemctl", "timeout"], own].concat(), &self.facts.system.tools) {
-            Some(tools) => Check::failed(
-                Code::HOST_TOOL_MISSING,
-                format!("the host lacks {tools}"),
-                "add --install, or install what is missing",
-            ),
+        let present = &self.facts.system.tools;
+        let fix = match missing(&LAUNCHERS, present) {
+            Some(_) => "install what is missing; --install itself needs util-linux, coreutils and systemd",
+            None => "add --install, or install what is missing",
+        };
+        Some(match missing(&[&LAUNCHERS, own].concat(), present) {
+            Some(tools) => Check::failed(Code::HOST_TOOL_MISSING, format!("the host lacks {tools}"), fix),
             None => Check::passed(Code::HOST_TOOL_MISSING, format!("the host has {}", own.join(", "))),
         })
     }

@@ -12,6 +12,7 @@ use muster_messages::task::{Lane, Role};
 use muster_messages::ticket::RenderInputs;
 use muster_messages::value::{Ip, Period};
 use serde_bytes::ByteBuf;
+use serde_json::json;
 
 use self::flags::RenderFlags;
 use self::inputs::InputFlags;
@@ -55,13 +56,14 @@ pub(super) async fn run(Args { monitor, render, inputs, output }: Args, common: 
     if !problems.is_empty() {
         return Err(ApiError::from(problems).into());
     }
-    let status = if offline(&render, inputs.clone(), &output).await? {
+    let status = if offline(&render, inputs.clone(), &output, common.output).await? {
         Status::Success
     } else {
+        let cluster = render.common.cluster.clone();
         let through = async |client: &Client, lane: &Lane| {
             through_agent(&mut render, &inputs, &key, (client, lane), &output, common).await
         };
-        inquiry::with_cluster_agent(common, through).await?
+        inquiry::with_agent_of(cluster, common, through).await?
     };
     if !monitor || status != Status::Success {
         return Ok(status);
@@ -70,7 +72,7 @@ pub(super) async fn run(Args { monitor, render, inputs, output }: Args, common: 
 }
 
 /// Returns whether no cluster was needed. It also finds a template's mistakes before any job is stored.
-async fn offline(render: &Render, inputs: RenderInputs, output: &OutputFlags) -> Result<bool> {
+async fn offline(render: &Render, inputs: RenderInputs, output: &OutputFlags, format: Format) -> Result<bool> {
     let press = Press::new(&render.settings, inputs)?;
     let Some((profile, doubts)) = press.offline_profile()?.filter(|_| !output.secret) else { return Ok(false) };
     doubts.iter().for_each(|doubt| display::note(&format!("warning: {}; {}", doubt.message, doubt.fix)));
@@ -78,7 +80,19 @@ async fn offline(render: &Render, inputs: RenderInputs, output: &OutputFlags) ->
     if let Some(first) = render.machines.first() {
         press.print_confined(first, &profile).await?;
     }
-    render.machines.iter().try_for_each(|machine| output.write(render, machine, press.print(machine, &profile)?))?;
+    let mut written = Vec::new();
+    for machine in &render.machines {
+        let file = output.write(render, machine, press.print(machine, &profile)?)?;
+        written.extend(
+            (format != Format::Table)
+                .then(|| json!({"name": machine.name, "file": file.map(|file| file.display().to_string())})),
+        );
+    }
+    match format {
+        Format::Table => {}
+        Format::Jsonl => written.iter().for_each(|one| display::document(format, one)),
+        _ => display::document(format, &written),
+    }
     Ok(true)
 }
 
@@ -93,9 +107,7 @@ async fn through_agent(
     let mut agents: Vec<AgentStatus> = client.list("agents").await?;
     agents.retain(|agent| agent.embedded != lane.is_shared());
     if lane.is_shared() {
-        render.common.cluster = submit::choose_cluster(render.common.cluster.take(), &agents)?;
-    } else {
-        render.common.cluster = common.cluster();
+        render.common.cluster = inquiry::choose_cluster(render.common.cluster.take(), &agents)?;
     }
     if *inputs != RenderInputs::default() {
         let role = Role::Cluster(render.common.cluster.clone().unwrap_or_default());

@@ -1,7 +1,6 @@
 //! Where user-data goes, and in which form.
 
 use std::io::{IsTerminal, Write};
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use muster_agent::Press;
@@ -49,13 +48,7 @@ impl OutputFlags {
             _ if self.seed && settings.profile == Profile::Openshift => {
                 "Ignition reads no NoCloud seed image; leave out --seed"
             }
-            Some(folder) => {
-                return std::fs::DirBuilder::new()
-                    .recursive(true)
-                    .mode(0o700)
-                    .create(folder)
-                    .map_err(with_file(folder));
-            }
+            Some(folder) => return crate::state::make_private(folder),
             None if self.secret => return Ok(()),
             None if render.machines.len() > 1 => "standard output takes one machine's user-data; give --out FOLDER",
             None if is_binary && std::io::stdout().is_terminal() => {
@@ -66,7 +59,8 @@ impl OutputFlags {
         Err(Error::bad_input(refusal))
     }
 
-    pub(super) fn write(&self, render: &Render, machine: &Blank, user_data: Vec<u8>) -> Result<()> {
+    /// Returns the file, if there is one.
+    pub(super) fn write(&self, render: &Render, machine: &Blank, user_data: Vec<u8>) -> Result<Option<PathBuf>> {
         let kind = if render.settings.profile == Profile::Openshift { "ign" } else { "yaml" };
         let packed = if render.settings.gzip { ".gz" } else { "" };
         let (bytes, extension) = match self {
@@ -81,6 +75,7 @@ impl OutputFlags {
             return stdout
                 .write_all(&bytes)
                 .and_then(|()| stdout.flush())
+                .map(|()| None)
                 .map_err(with_file(Path::new("standard output")));
         };
         let path = folder.join(format!("{}.{extension}", machine.name));
@@ -89,6 +84,7 @@ impl OutputFlags {
             file.write_all(&bytes)?;
             Ok(file.persist(&path)?)
         });
-        written.map(drop).map_err(with_file(&path))
+        written.map_err(with_file(&path))?;
+        Ok(Some(path))
     }
 }

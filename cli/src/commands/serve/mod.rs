@@ -76,13 +76,15 @@ pub(super) async fn up(args: &UpArgs, common: &Common) -> Result<Status> {
             "`muster up` runs its own broker, but --nats (NATS_URL) or --creds is set; {fix}"
         )));
     }
-    let (stop, state) = (interruption(), StateDir::open(common)?);
+    let state = StateDir::open(common)?;
     let server = args.metrics.serve(COORDINATOR_PORT).await?;
     let plan = args.agent.plan(common, None, async |state| Ok(state.signer()?.verifier())).await?;
     if args.listen.is_some_and(|address| !address.ip().is_loopback()) {
         tracing::warn!("the broker listens beyond loopback without TLS; keep it on a network that you trust");
     }
     let service = Service::embed(&state, args.listen.map_or(Listen::Prefer(4222), Listen::Exactly)).await?;
+    // Not before the long waits above, which a signal must still end.
+    let stop = interruption();
     let fleet = futures::future::OptionFuture::from(service.coordinator().map(|own| own.gauges())).await.transpose()?;
     let roles = Roles::start(&service.client.bus, plan).await?;
     if let Some(endpoint) = service.broker().map(|broker| &broker.endpoint) {
@@ -127,7 +129,7 @@ pub(super) async fn coordinator(args: &CoordinatorArgs, common: &Common) -> Resu
         keep_jobs: Some(args.keep_jobs),
         keep_transfers: args.keep_transfers.map(Period::duration),
     };
-    let (stop, coordinator) = (interruption(), start_coordinator(&bus, signer, storage).await?);
+    let (coordinator, stop) = (start_coordinator(&bus, signer, storage).await?, interruption());
     warn_of(bus.storage_weaknesses().await);
     serve(&server, &bus, coordinator.gauges().await?, stop).await;
     coordinator.stop().await;
@@ -144,7 +146,7 @@ pub(super) async fn agent(args: &AgentArgs, common: &Common) -> Result<Status> {
         .agent
         .plan(common, enrolment.as_ref(), async |state| coordinator_key(key.map(String::as_str), state).await)
         .await?;
-    let (stop, roles) = (interruption(), Roles::start(&bus, plan).await?);
+    let (roles, stop) = (Roles::start(&bus, plan).await?, interruption());
     serve(&server, &bus, roles.gauges(), stop).await;
     roles.stop().await;
     Ok(Status::Success)

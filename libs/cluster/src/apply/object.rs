@@ -68,7 +68,7 @@ impl Object {
         labels.filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned()))).collect()
     }
 
-    /// Says what the API server must not be asked.
+    /// Makes it fit to send, or says why it must not be sent.
     pub(super) fn prepare(&mut self) -> Result<(), String> {
         let Identity { api_version, kind, name, namespace } = &self.id.clone();
         let fields = [("apiVersion", api_version), ("kind", kind), ("metadata.name", name)];

@@ -80,6 +80,5 @@ fn brief(text: &str) -> String {
 }
 
 fn unreachable(error: impl std::error::Error + 'static) -> Error {
-    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
-    Error::Unreachable(causes.last().map(ToString::to_string).unwrap_or_default())
+    Error::Unreachable(crate::error::root_cause(&error))
 }

@@ -13,6 +13,7 @@ use tokio::time::Instant;
 use super::table::{Keyed, Table};
 use super::{Gap, SharedState, State, lock};
 use crate::csr::Request;
+use crate::error::root_cause;
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
@@ -92,6 +93,9 @@ where
             Ok(Event::InitDone) => {
                 let mut state = lock(state);
                 listed(&mut state, std::mem::take(&mut listing));
+                if let (Some(_), Some(Ok(_))) = (&state.nodes, &state.requests) {
+                    state.doubted_since = None;
+                }
                 state.wake_all();
             }
             Ok(Event::Apply(object)) => put(object.name_any(), summarize(object)),
@@ -135,11 +139,6 @@ pub(crate) fn gap(error: &watcher::Error) -> Gap {
                 _ => Gap::Outage(status.message.clone()),
             }
         }
-        other => Gap::Outage(
-            std::iter::successors(Some(other as &dyn std::error::Error), |cause| cause.source())
-                .last()
-                .map(ToString::to_string)
-                .unwrap_or_default(),
-        ),
+        other => Gap::Outage(root_cause(other)),
     }
 }

@@ -3,11 +3,15 @@
 use std::collections::HashMap;
 use std::net::IpAddr;
 use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
 
 use super::parse::Line;
 use super::{Destination, Settings, SshConfig};
 use crate::Error;
 use crate::known_hosts::matches_patterns;
+
+/// For the command of a `Match exec`.
+const EXEC_LIMIT: Duration = Duration::from_secs(10);
 
 pub(super) struct Resolver<'a> {
     pub(super) destination: &'a Destination,
@@ -134,11 +138,13 @@ pub(crate) fn canonical(name: &str) -> String {
     }
 }
 
+/// A command that outlasts its limit has failed.
 fn succeeds(command: &str) -> bool {
-    Command::new("sh")
-        .args(["-c", command])
-        .stdin(Stdio::null())
-        .stdout(Stdio::null())
-        .status()
-        .is_ok_and(|status| status.success())
+    let spawned = Command::new("sh").args(["-c", command]).stdin(Stdio::null()).stdout(Stdio::null()).spawn();
+    let (Ok(mut child), started) = (spawned, Instant::now()) else { return false };
+    while matches!(child.try_wait(), Ok(None)) && started.elapsed() < EXEC_LIMIT {
+        std::thread::sleep(Duration::from_millis(1) + started.elapsed() / 10);
+    }
+    let _ = child.kill();
+    child.wait().is_ok_and(|status| status.success())
 }

@@ -80,8 +80,7 @@ fn conflicts(settings: &RenderSettings) -> Vec<Problem> {
         ("gzip", settings.gzip && settings.recipient.is_none(), "a Secret holds its user-data uncompressed"),
         ("namespace", settings.namespace.is_some() && settings.recipient.is_some(), "this is only for a Secret"),
     ];
-    let mut problems: Vec<_> =
-        conflicts.into_iter().filter(|(_, holds, _)| *holds).map(|(field, _, fix)| Problem::new(field, fix)).collect();
+    let mut problems = Problem::those_that_hold(conflicts);
     problems.extend(settings.preparation.unused(!settings.no_install, settings.runtime_endpoint.as_ref()));
     let malformed = settings.files.iter().enumerate().filter(|(_, file)| file.base64 && !is_base64(&file.content));
     problems.extend(malformed.map(|(index, _)| Problem::new(format!("files[{index}].content"), "this is not base64")));

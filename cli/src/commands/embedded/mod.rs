@@ -1,23 +1,22 @@
 //! Running a job with an agent of this command's own.
 
+mod resume;
+
 use std::collections::BTreeSet;
 use std::fs::{File, TryLockError};
-use std::path::PathBuf;
 use std::time::Duration;
 
 use muster_agent::{Agent, ClusterConfig, Config, SiteConfig, StatsConfig};
-use muster_messages::api::JobSummary;
-use muster_messages::event::Action;
 use muster_messages::job::{Job, Kind, Means};
 use muster_messages::task::Lane;
-use serde::{Deserialize, Serialize};
 
+pub(super) use self::resume::take_up;
 use super::submit::{self, RunFlags};
-use super::{apply, hosts, process_name, steer};
+use super::{apply, hosts, process_name};
 use crate::broker::Listen;
 use crate::client::Client;
 use crate::error::{Error, Result, Status, with_file};
-use crate::flags::{Common, PlaceFlags, SourceFlags, SshFlags};
+use crate::flags::{Common, SourceFlags, SshFlags};
 use crate::service::Service;
 use crate::state::StateDir;
 use crate::{display, prompt};
@@ -25,28 +24,16 @@ use crate::{display, prompt};
 /// For the agent's last acts after a job has ended: deleting tokens and marking hosts.
 const TIDYING: Duration = Duration::from_secs(15);
 
-/// How a job's command reached its hosts and its cluster.
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-struct Setup {
-    /// Where its relative paths start.
-    folder: PathBuf,
-    place: PlaceFlags,
-    ssh: SshFlags,
-    sources: SourceFlags,
-}
-
 pub(super) async fn run(mut job: Job, flags: &RunFlags, sources: &SourceFlags, common: &Common) -> Result<Status> {
-    let site = SiteConfig { sites: Vec::new(), access: flags.ssh.access(None)?, capacity: job.concurrency() };
+    let logs_in = !matches!(job.kind(), Kind::Apply | Kind::Monitor | Kind::Nodes | Kind::Render);
+    let ssh = if logs_in { flags.ssh.clone() } else { SshFlags::none() };
+    let site = SiteConfig { sites: Vec::new(), access: ssh.access(None)?, capacity: job.concurrency() };
     let clusters = connect(&mut job, common).await?;
     let state = StateDir::open(common)?;
     let config = configure(&state, Lane::private(&job), clusters, site, sources)?;
 
     let _turn = take_turn(&state, &config.lane).await?;
-    let folder = std::env::current_dir().unwrap_or_default();
-    let setup = Setup { folder, place: common.place.settled(), ssh: flags.ssh.clone(), sources: sources.clone() };
-    let path = state.lane(&config.lane)?;
-    std::fs::write(&path, serde_json::to_vec(&setup).unwrap_or_default()).map_err(with_file(&path))?;
+    resume::save_setup(&state, &config.lane, &ssh, sources, common)?;
 
     let service = Service::embed(&state, Listen::Prefer(0)).await?;
     service.offer_to_resume(&state).await;
@@ -71,64 +58,6 @@ fn configure(
         site: Some(site),
         sources: sources.sources(state)?,
     })
-}
-
-/// Resumes or retries the job of an earlier command, with that command's set-up unless others are given.
-pub(super) async fn take_up(
-    client: &Client,
-    (job, lane): (&JobSummary, &Lane),
-    action: Action,
-    args: &steer::Args,
-    common: &Common,
-) -> Result<Status> {
-    let state = StateDir::open(common)?;
-    let _turn = take_turn(&state, lane).await?;
-    let saved: Setup =
-        serde_json::from_slice(&std::fs::read(state.lane(lane)?).unwrap_or_default()).unwrap_or_default();
-    let own_place = Some(&common.place).filter(|place| place.refuse_kubeconfig().is_err()).map(PlaceFlags::settled);
-    let own_access = (args.ssh != SshFlags::default()).then(|| args.ssh.access(None)).transpose()?;
-    let own_sources = (args.sources != SourceFlags::default()).then(|| args.sources.sources(&state)).transpose()?;
-    // If the folder is gone, the files that were in it are reported missing.
-    let _ = std::env::set_current_dir(&saved.folder);
-
-    let tasks = client.status(&job.job, None).await?.tasks;
-    let sites = tasks.into_iter().map(|task| task.site).collect::<BTreeSet<_>>().into_iter().collect();
-    let site =
-        SiteConfig { sites, access: own_access.map_or_else(|| saved.ssh.access(None), Ok)?, capacity: u16::MAX.into() };
-    prompt::unlock_keys(&site.access)?;
-    let clusters = reconnect(job, &own_place.unwrap_or(saved.place), common).await?;
-    let mut config = configure(
-        &state,
-        lane.clone(),
-        clusters,
-        site,
-        &Some(saved.sources).filter(|_| own_sources.is_none()).unwrap_or_default(),
-    )?;
-    config.sources = own_sources.unwrap_or(config.sources);
-
-    let mut agent = None;
-    let start = async || {
-        Agent::start(client.bus.clone(), config).await.map(|started| agent = Some(started)).map_err(Error::from)
-    };
-    let result = steer::steer_and_follow(client, &job.job, action, start, common).await;
-    futures::future::OptionFuture::from(agent.map(|agent| agent.stop(tidying(&result)))).await;
-    result
-}
-
-async fn reconnect(job: &JobSummary, place: &PlaceFlags, common: &Common) -> Result<Vec<ClusterConfig>> {
-    let Some(uid) = &job.cluster_uid else { return Ok(Vec::new()) };
-    if place.contexts.len() > 1 {
-        return Err(Error::bad_input("that job is for several contexts; run its command again"));
-    }
-    let cluster = place.connect(None, common.patience()).await?;
-    let within = job.managed.as_ref().filter(|_| !matches!(job.kind, Kind::Apply | Kind::Logs));
-    if muster_agent::reach(&cluster, within).await?.uid() != uid {
-        return Err(Error::bad_input(format!(
-            "the job is not for the cluster at {}; give --kubeconfig or --context",
-            cluster.server()
-        )));
-    }
-    Ok(vec![ClusterConfig::new(job.cluster.clone(), cluster, StatsConfig::default())?])
 }
 
 fn tidying(result: &Result<Status>) -> Duration {

@@ -1,11 +1,8 @@
 //! Makes one machine's user-data, from what the cluster has and a token of its own.
 
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, Instant};
+mod openshift;
 
 use jiff::Timestamp;
-use muster_cluster::kubeconfig::Standalone;
 use muster_messages::call::Report;
 use muster_messages::check::Check;
 use muster_messages::failure::{Code, Failure};
@@ -13,42 +10,22 @@ use muster_messages::job::{JoinSettings, Method, Profile as Wanted};
 use muster_messages::task::RenderOrder;
 use muster_messages::ticket::{Entrance, RenderInputs};
 use muster_messages::value::{KeadmVersion, Period};
-use muster_render::{KeadmDownload, Pointer, Profile};
+use muster_render::{KeadmDownload, Profile};
 use secrecy::{ExposeSecret, SecretString};
 use serde_bytes::Bytes;
-use serde_json::Value;
-use tokio::sync::OnceCell;
 
 use super::{ClusterRole, entrance, failure};
 use crate::Press;
 use crate::claim::{Claim, Stop};
-use crate::join::{FirstBoot, keadm};
+use crate::depot::published;
+use crate::join::FirstBoot;
+use crate::shared_state::Fresh;
 
 const TOKEN_LIFE: Period = Period::minutes(24 * 60);
 /// Encrypted and in base64, it must fit one NATS message.
 const LARGEST: usize = 600 * 1024;
-/// A job's machines share one reading of keadm's checksums for this long.
-const FRESH: Duration = Duration::from_secs(10);
-
-type Reading = (Instant, Arc<OnceCell<Result<KeadmDownload, Failure>>>);
-
-#[derive(Default)]
-pub(super) struct Checksums(Mutex<HashMap<(Option<String>, KeadmVersion), Reading>>);
-
-impl Checksums {
-    async fn of(&self, mirror: Option<&str>, version: &KeadmVersion) -> Result<KeadmDownload, Failure> {
-        let cell = {
-            let mut readings = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-            readings.retain(|_, (at, _)| at.elapsed() < FRESH);
-            readings
-                .entry((mirror.map(str::to_owned), version.clone()))
-                .or_insert_with(|| (Instant::now(), Arc::default()))
-                .1
-                .clone()
-        };
-        cell.get_or_init(|| keadm::published(mirror, version)).await.clone()
-    }
-}
+/// By mirror and version.
+pub(super) type Checksums = Fresh<(Option<String>, KeadmVersion), Result<KeadmDownload, Failure>>;
 
 /// One attempt at one machine.
 struct Render<'a> {
@@ -131,7 +108,9 @@ impl Render<'_> {
                 if let Some(problem) = settings.keadm.problems_with(&edge.version).first() {
                     return Err(Failure::new(Code::TASK_UNSUPPORTED, problem.to_string(), "change the job"));
                 }
-                Some(self.role.checksums.of(settings.keadm.from.as_deref(), &edge.version).await?)
+                let mirror = settings.keadm.from.as_deref();
+                let reading = self.role.checksums.cell((mirror.map(str::to_owned), edge.version.clone()));
+                Some(reading.get_or_init(|| published(mirror, &edge.version)).await.clone()?)
             }
             Entrance::Kubeadm(_) => None,
         };
@@ -160,58 +139,6 @@ impl Render<'_> {
         let token = self.role.cluster.mint_lasting_token(&owner, expires).await.map_err(failure)?;
         (self.minted, self.expires) = (Some(token.clone()), Some(expires));
         Ok((token, expires))
-    }
-
-    /// From the pointer that OpenShift keeps for the pool, which may be in an older version of Ignition.
-    async fn pointer(&self, pool: &str) -> Result<Pointer, Failure> {
-        for name in [format!("{pool}-user-data-managed"), format!("{pool}-user-data")] {
-            let Some(text) = self.secret("openshift-machine-api", &name, "userData").await? else { continue };
-            let ignition = serde_json::from_str::<Value>(text.expose_secret()).unwrap_or_default()["ignition"].take();
-            let source = ["merge", "append"].into_iter().find_map(|key| ignition["config"][key][0]["source"].as_str());
-            if let Some((source, ca_url)) =
-                source.zip(ignition["security"]["tls"]["certificateAuthorities"][0]["source"].as_str())
-            {
-                return Ok(Pointer { source: source.to_owned(), ca_url: ca_url.to_owned() });
-            }
-        }
-        let message = format!("the cluster has no usable Secret openshift-machine-api/{pool}-user-data");
-        let fix = match self.order.settings.openshift.config_server {
-            Some(_) => "give the server's CA with --config-server-ca",
-            None => "check --pool, or give --config-server and --config-server-ca",
-        };
-        Err(Failure::new(Code::RENDER_INPUT, message, fix))
-    }
-
-    async fn legacy(&mut self, press: &Press<'_>) -> Result<(Profile, Vec<Check>), Failure> {
-        const BOOTSTRAPPER: (&str, &str) = ("openshift-machine-config-operator", "node-bootstrapper-token");
-        let cluster = &self.role.cluster;
-        let pull_secret = match std::env::var("OPENSHIFT_DOCKER_CFG") {
-            Ok(text) => Some(text.into()),
-            Err(_) => self.secret("openshift-config", "pull-secret", ".dockerconfigjson").await?,
-        };
-        let own = self
-            .secret(BOOTSTRAPPER.0, BOOTSTRAPPER.1, "token")
-            .await?
-            .zip(self.secret(BOOTSTRAPPER.0, BOOTSTRAPPER.1, "ca.crt").await?);
-        let (server, ca, token) = match (own, cluster.kubeadm_info().await) {
-            (Some((token, ca)), _) => (cluster.server().to_owned(), ca.expose_secret().to_owned(), token),
-            (None, Ok(Some(info))) => (info.server, info.pem, self.mint().await?.0),
-            (None, Ok(None)) => {
-                return Err(Failure::new(
-                    Code::RENDER_INPUT,
-                    "the cluster has no bootstrap credential to offer",
-                    "give --bootstrap-kubeconfig",
-                ));
-            }
-            (None, Err(error)) => return Err(failure(error)),
-        };
-        let server = self.order.settings.kubeadm.api_server.as_ref().map_or(server, |given| format!("https://{given}"));
-        let Standalone { text, ca, .. } = Standalone::with_token(&server, &ca, token.expose_secret());
-        press.legacy(&text, &ca, pull_secret.as_ref().map(ExposeSecret::expose_secret))
-    }
-
-    async fn secret(&self, namespace: &str, name: &str, key: &str) -> Result<Option<SecretString>, Failure> {
-        self.role.cluster.secret_text(namespace, name, &[key]).await.map_err(failure)
     }
 
     /// Returns words for where it went, and its encrypted form if that is to the CLI.

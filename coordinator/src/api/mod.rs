@@ -1,34 +1,29 @@
 //! Users' requests, served as a NATS service.
 
+mod job;
+mod page;
+
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_nats::HeaderMap;
 use async_nats::service::{NATS_SERVICE_ERROR, NATS_SERVICE_ERROR_CODE, Request, ServiceExt};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use muster_bus::{During, Error};
-use muster_messages::api::{
-    ApiError, ErrorReply, EventPage, JobRequest, JobStatus, ListRequest, Page, RoleKey, SealedUserData,
-};
+use muster_messages::api::{ApiError, ErrorReply, ListRequest, Page, RoleKey};
 use muster_messages::document::{self, Read};
 use muster_messages::event::Action;
 use muster_messages::failure::{Code, describe};
 use muster_messages::job::Job;
-use muster_messages::value::Period;
 use muster_messages::{subject, wire};
-use serde::Serialize;
-use tokio::time::Instant;
 
-use crate::jobs::JobView;
+use self::job::{status, steer, user_data, watch};
+use self::page::{PAGE_HOSTS, PAGE_ITEMS, list};
 use crate::{Shared, admit, csrs, doctor};
 
 const ENDPOINTS: [&str; 20] = [
     "pause", "resume", "retry", "keys", "submit", "status", "watch", "cancel", "jobs", "agents", "hosts", "pin",
     "doctor", "csrs", "nodes", "userdata", "clusters", "sources", "upload", "download",
 ];
-const PAGE_ITEMS: usize = 500;
-const PAGE_HOSTS: usize = 200;
-const PAGE_BYTES: usize = 512 * 1024;
 
 pub(crate) async fn serve(shared: &Arc<Shared>) -> Result<(), Error> {
     const OPERATION: &str = "start the NATS service";
@@ -116,7 +111,8 @@ async fn answer(shared: &Arc<Shared>, name: &str, message: &async_nats::Message)
         "download" => shared.download(&read(body)?).await?,
         "pin" => wire::json(&shared.pin(&read(body)?).await?),
         "doctor" => wire::json(&doctor::examine(shared, &lane()?, read(body)?).await),
-        _ => wire::json(&list(shared.presence.list(), &read(body)?)),
+        "agents" => wire::json(&list(shared.presence.list(), &read(body)?)),
+        _ => return Err(ApiError::new(Code::REQUEST_INVALID, format!("there is no request {name}"))),
     })
 }
 
@@ -126,93 +122,4 @@ fn read<T: Read>(body: &[u8]) -> Result<T, ApiError> {
 
 pub(crate) fn unavailable(error: Error) -> ApiError {
     ApiError::new(Code::STORE_UNAVAILABLE, format!("{}; check nats-server, then try again", describe(&error)))
-}
-
-async fn find(shared: &Arc<Shared>, request: &JobRequest) -> Result<Arc<JobView>, ApiError> {
-    let missing =
-        || ApiError::new(Code::REQUEST_NOT_FOUND, format!("there is no job {}; `muster jobs` lists them", request.job));
-    shared.job(&request.job).await.map_err(unavailable)?.ok_or_else(missing)
-}
-
-fn patience(request: &JobRequest) -> Duration {
-    request.wait.map_or(Duration::ZERO, Period::duration)
-}
-
-async fn status(shared: &Arc<Shared>, request: JobRequest) -> Result<JobStatus, ApiError> {
-    let view = find(shared, &request).await?;
-    shared.wait(patience(&request), view.ended()).await;
-    let view = &*view;
-    let indices = (0..view.targets.len()).skip(request.from as usize).take(PAGE_ITEMS);
-    let reads =
-        stream::iter(indices).map(|index| async move { shared.task(view, index).await.map(|task| task.status) });
-    // Read before the tasks, so that a job shown as ended never has a task shown as running.
-    let outcome = view.record().outcome.clone();
-    let tasks = reads.buffered(64).try_collect().await.map_err(unavailable)?;
-    let Page { items, next } = page(tasks, request.from, view.targets.len());
-    Ok(JobStatus { summary: outcome.unwrap_or_else(|| view.summary()), tasks: items, next })
-}
-
-async fn user_data(shared: &Arc<Shared>, request: JobRequest) -> Result<Page<SealedUserData>, ApiError> {
-    let view = find(shared, &request).await?;
-    let (mut items, mut bytes) = (Vec::new(), 0);
-    for index in (0..view.targets.len()).skip(request.from as usize) {
-        let Some(sealed) = shared.task(&view, index).await.map_err(unavailable)?.user_data else { continue };
-        bytes += sealed.len();
-        if bytes > PAGE_BYTES && !items.is_empty() {
-            return Ok(Page { items, next: Some(index as u64) });
-        }
-        items.push(SealedUserData { index, sealed });
-    }
-    Ok(Page { items, next: None })
-}
-
-async fn watch(shared: &Arc<Shared>, request: JobRequest) -> Result<EventPage, ApiError> {
-    const POLL: Duration = Duration::from_millis(100);
-    let view = find(shared, &request).await?;
-    let (cluster, started) = (view.record().job.cluster(), Instant::now());
-    let (mut page, mut bytes) = (EventPage { events: Vec::new(), next: request.from, ended: false }, 0);
-    while page.events.len() < PAGE_ITEMS && bytes < PAGE_BYTES {
-        let had_ended = view.record().outcome.is_some();
-        let Some((position, event)) =
-            shared.bus.next_event(&cluster, &view.id, page.next).await.map_err(unavailable)?
-        else {
-            page.ended = had_ended;
-            if had_ended
-                || !page.events.is_empty()
-                || started.elapsed() >= patience(&request)
-                || shared.stopping.is_cancelled()
-            {
-                break;
-            }
-            tokio::time::sleep(POLL).await;
-            continue;
-        };
-        bytes += wire::json(&event).len();
-        page.events.push(event);
-        page.next = position + 1;
-    }
-    Ok(page)
-}
-
-async fn steer(shared: &Arc<Shared>, action: Action, message: &async_nats::Message) -> Result<Vec<u8>, ApiError> {
-    let request = read(&message.payload)?;
-    let view = find(shared, &request).await?;
-    Ok(wire::json(&shared.steer(&view, action, patience(&request), message.headers.as_ref()).await?))
-}
-
-pub(crate) fn list<T: Serialize>(all: Vec<T>, request: &ListRequest) -> Page<T> {
-    let total = all.len();
-    page(all.into_iter().skip(request.from as usize).take(PAGE_ITEMS).collect(), request.from, total)
-}
-
-/// Cuts `items`, which start at position `from` of `total`, to what fits one message.
-fn page<T: Serialize>(mut items: Vec<T>, from: u64, total: usize) -> Page<T> {
-    let mut bytes = 0;
-    items.retain(|item| {
-        let fits = bytes < PAGE_BYTES;
-        bytes += wire::json(item).len();
-        fits
-    });
-    let end = from.saturating_add(items.len() as u64);
-    Page { items, next: (end < total as u64).then_some(end) }
 }
