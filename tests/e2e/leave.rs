@@ -148,6 +148,7 @@ fn leave_asks_first_and_spares_control_planes_and_other_machines() {
         terminal.until(ending);
     }
     assert!(cluster.node("by-hand").is_none() && !host.has("/etc/kubernetes/kubelet.conf"));
+    muster.leave(&host.arg()).exits(0);
 
     cluster.kubectl("delete node bystander");
     bystander.fake("kubeadm", "[ $1 != reset ] || exit 0");

@@ -22,8 +22,8 @@ impl Leave<'_> {
             Some(site) => self.inspect_host(site).await?,
             None => None,
         };
-        // A later attempt may find that an earlier one did it all.
-        if self.node.is_none() && record.is_none() && reset.is_none() && self.claim.task.attempt.number == 1 {
+        let may_have_left = self.claim.task.attempt.number > 1 || self.found == Found::Reset;
+        if self.node.is_none() && record.is_none() && reset.is_none() && !may_have_left {
             let fix = format!("check the name and the cluster; to reset a host whose Node is gone, write {name}=HOST");
             return Err(Failure::new(
                 Code::NODE_NOT_FOUND,

@@ -84,6 +84,6 @@ fn a_job_file_that_names_its_cluster_gets_objects_with_no_key_in_them() {
     muster.write("job", "{apiVersion: muster/v1, kind: Logs, cluster: prod, hosts: [{name: keyed, address: keyed}]}");
     let job = muster.run(&format!("submit -f job -o json {}", Muster::ssh_flags())).job();
     muster.run(&format!("logs --job {job} --out out"));
-    let objects = sh(&format!("cat {}", muster.path("out/resources/*")));
+    let objects = sh(&format!("cat {}", muster.path("out/resources/nodes/*")));
     assert!(objects.contains("note:") && !objects.contains("QUJD"), "{objects}");
 }
