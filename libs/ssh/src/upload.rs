@@ -22,12 +22,12 @@ const PING_LIMIT: Duration = Duration::from_secs(10);
 /// The size of one SFTP write.
 const CHUNK: usize = 32 * 1024 - 64;
 /// How many writes every upload may have in flight.
-const OWN_WRITES: usize = 6;
+const OWN_WRITES: usize = 4;
 /// With so many more, it keeps the 2 MiB window that OpenSSH grants full.
-const EXTRA_WRITES: usize = 122;
+const EXTRA_WRITES: usize = 124;
 
 /// Writes in flight are held in memory, so all uploads share these.
-static SPARE_WRITES: Semaphore = Semaphore::const_new(4 * EXTRA_WRITES);
+static SPARE_WRITES: Semaphore = Semaphore::const_new(3 * EXTRA_WRITES);
 
 impl Session {
     /// Sends `local`, from `offset` on, to the same position in `remote`, as the user who logged in.
@@ -49,7 +49,7 @@ impl Session {
 
     async fn upload_by_any_means(&self, source: &Source<'_>, remote: &str) -> Result<(), Error> {
         let failed = |reason: String| Error::Upload { path: remote.to_owned(), reason };
-        let share = SPARE_WRITES.try_acquire_many((SPARE_WRITES.available_permits() / 4) as u32).ok();
+        let share = SPARE_WRITES.try_acquire_many((SPARE_WRITES.available_permits() / 3) as u32).ok();
         let writes = OWN_WRITES + share.as_ref().map_or(0, SemaphorePermit::num_permits);
         let Some(sftp) = within(STALL_LIMIT, OPERATION, self.sftp(writes)).await? else {
             return self.upload_by_command(source, remote, &failed).await;
