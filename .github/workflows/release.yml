@@ -6,6 +6,7 @@ on:
 jobs:
   build:
     strategy:
+      fail-fast: false
       matrix:
         include:
           # An old glibc, so that the program runs on old systems too.
@@ -23,11 +24,15 @@ jobs:
         run: sudo apt-get update && sudo apt-get install -y ${{ matrix.compiler }}
       - run: rustup update stable && rustup target add ${{ matrix.target }}
       - run: scripts/release ${{ matrix.target }}
+      - name: The tag is the version
+        run: test -f "dist/muster-${GITHUB_REF_NAME#v}-${{ matrix.target }}.tar.gz"
       - uses: actions/upload-artifact@v4
         with: {name: "${{ matrix.target }}", path: dist/}
 
   publish:
     needs: build
+    # It is a draft, so one system that fails need not hold up the others.
+    if: ${{ !cancelled() }}
     runs-on: ubuntu-latest
     permissions: {contents: write}
     steps:

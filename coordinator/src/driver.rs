@@ -63,7 +63,7 @@ impl Driver {
             let accepted = Event::new(view.record().created, Body::JobAccepted(view.summary()));
             self.shared.bus.publish_event(&accepted).await?;
         }
-        present.into_iter().for_each(|task| view.note_task(task));
+        view.note_all(present);
         let mirror = async {
             while let Some(task) = later.next().await {
                 view.note_task(task);

@@ -1,7 +1,7 @@
 //! This coordinator's view of the stored jobs, and the one way to change a job or a task.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -40,6 +40,8 @@ pub(crate) struct JobView {
     /// Wakes the job's driver.
     pub(crate) changed: Notify,
     pub(crate) siblings: Mutex<Siblings>,
+    /// Until its stored tasks have been read, they all look pending.
+    is_filled: AtomicBool,
 }
 
 pub(crate) struct Slot {
@@ -98,6 +100,7 @@ impl JobView {
             slots,
             changed: Notify::new(),
             siblings: Mutex::default(),
+            is_filled: AtomicBool::new(false),
         }
     }
 
@@ -120,6 +123,11 @@ impl JobView {
 
     pub(crate) fn task_key(&self, index: impl std::fmt::Display) -> String {
         format!("task.{}.{index}", self.id)
+    }
+
+    pub(crate) fn note_all(&self, stored: Vec<Stored<TaskRecord>>) {
+        stored.into_iter().for_each(|task| self.note_task(task));
+        self.is_filled.store(true, Ordering::Release);
     }
 
     pub(crate) fn note_task(&self, Stored { value, revision }: Stored<TaskRecord>) {
@@ -193,10 +201,22 @@ impl Shared {
 
     /// Brings a view's tasks up to date.
     pub(crate) async fn fill(&self, view: &JobView) -> Result<(), Error> {
-        self.store
-            .watch(&view.task_key("*"))
-            .await
-            .map(|(present, _)| present.into_iter().for_each(|task| view.note_task(task)))
+        self.store.watch(&view.task_key("*")).await.map(|(present, _)| view.note_all(present))
+    }
+
+    /// A coordinator that has only just started may not have read the job's tasks yet.
+    pub(crate) async fn summary(&self, view: &JobView) -> Result<JobSummary, Error> {
+        if view.record().outcome.is_none() && !view.is_filled.load(Ordering::Acquire) {
+            self.fill(view).await?;
+        }
+        Ok(view.summary())
+    }
+
+    pub(crate) async fn summaries(&self) -> Result<Vec<JobSummary>, Error> {
+        for view in self.jobs.running().into_iter().filter(|view| !view.is_filled.load(Ordering::Acquire)) {
+            self.summary(&view).await?;
+        }
+        Ok(self.jobs.summaries())
     }
 
     /// Changes a job that has not ended. `change` may not see its hosts.

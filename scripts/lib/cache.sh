@@ -4,6 +4,8 @@
 CACHE=${MUSTER_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/muster}
 [[ $CACHE == /* ]] || CACHE=$PWD/$CACHE
 
+have() { command -v "$1" >/dev/null; }
+
 # Holds the cache until this process ends, and leaves an empty SCRATCH folder.
 open_cache() {
   mkdir -p "$CACHE"/{bin,lab,parts}

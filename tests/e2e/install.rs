@@ -19,7 +19,8 @@ fn the_release_archive_joins_a_host_from_outside_the_checkout() {
     sh(&format!(
         "cd {}; MUSTER_BINARY={} MUSTER_DIST=$PWD {}/scripts/release
         sha256sum --check *.sha256; mkdir local; tar -xf *.tar.gz -C local --strip-components 1
-        grep -q canary local/share/man/man1/muster-join.1; bash -n local/share/bash-completion/completions/muster",
+        grep -q canary local/share/man/man1/muster-join.1; bash -n local/share/bash-completion/completions/muster
+        grep -q 'client certificate' local/share/man/man1/muster.1; ! grep -r keep-broker local/share/bash-completion",
         muster.path(""),
         muster.program.display(),
         repository().display()

@@ -121,8 +121,12 @@ async fn show_results(client: &Client, status: &JobStatus, format: Format, out: 
         }
     }
     if let Some(reason) = &status.summary.paused {
-        let hint = format!("`muster retry {job}` runs what failed again, and `muster resume {job}` goes on");
-        display::note(&display::printable(&format!("the job is paused: {reason}; {hint}")));
+        let state = if status.tasks.iter().any(|task| task.state.went_wrong()) {
+            format!("the job is paused: {reason}; `muster retry {job}` runs what failed again, and")
+        } else {
+            format!("the job was paused ({reason}), and has no failures now;")
+        };
+        display::note(&display::printable(&format!("{state} `muster resume {job}` goes on")));
     }
     Ok(())
 }

@@ -50,11 +50,28 @@ pub(super) fn schema() -> Status {
 
 pub(super) fn completions(shell: clap_complete::Shell) -> Status {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut crate::Cli::command(), "muster", &mut script);
+    clap_complete::generate(shell, &mut documented(), "muster", &mut script);
     display::result(&String::from_utf8_lossy(&script));
     Status::Success
 }
 
 pub(super) fn manual(folder: &Path) -> Result<Status> {
-    clap_mangen::generate_to(crate::Cli::command(), folder).map(|()| Status::Success).map_err(with_file(folder))
+    let mut cli = documented().disable_help_subcommand(true);
+    cli.build();
+    for command in cli.get_subcommands().chain([&cli]) {
+        let page = clap_mangen::Man::new(command.clone()).source(concat!("muster ", env!("CARGO_PKG_VERSION")));
+        page.generate_to(folder).map_err(with_file(folder))?;
+    }
+    Ok(Status::Success)
+}
+
+/// clap's generators list hidden commands, and leave out the help that `-h` leaves out.
+fn documented() -> clap::Command {
+    let cli = crate::Cli::command();
+    clap::Command::new("muster")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about(cli.get_about().cloned().unwrap_or_default())
+        .after_help(crate::error::EXIT_STATUSES)
+        .args(cli.get_arguments().map(|flag| flag.clone().hide_short_help(false)))
+        .subcommands(cli.get_subcommands().filter(|command| !command.is_hide_set()).cloned())
 }

@@ -77,12 +77,16 @@ async fn find(client: &Client, named: Option<&JobId>) -> Result<JobSummary> {
     if let Some(job) = named {
         return client.summary(job).await;
     }
-    let mut open: Vec<JobSummary> = client.list("jobs").await?;
-    open.retain(|job| job.ended.is_none());
-    let several = |open: Vec<_>| {
-        Error::bad_input(format!("{} jobs have not ended; name one, as `muster jobs` lists it", open.len()))
-    };
-    <[_; 1]>::try_from(open).map(|[only]| only).map_err(several)
+    let (open, ended): (Vec<JobSummary>, Vec<_>) =
+        client.list("jobs").await?.into_iter().partition(|job: &JobSummary| job.ended.is_none());
+    Err(Error::bad_input(match (&open[..], ended.iter().find(|job| job.state != JobState::Succeeded)) {
+        ([only], _) => return Ok(only.clone()),
+        ([], Some(JobSummary { job, kind, .. })) => format!(
+            "every job has ended; `muster retry {job}` runs what did not succeed in the last {kind} that failed"
+        ),
+        ([], None) => "there is no job to go on with".to_owned(),
+        _ => format!("{} jobs are unfinished; name one, as `muster jobs` lists it", open.len()),
+    }))
 }
 
 /// A retry has done its part when what it ran has succeeded, even if the job is still paused.

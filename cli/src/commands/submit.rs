@@ -1,5 +1,6 @@
 //! Submitting a job and seeing it through.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroU16;
 use std::path::PathBuf;
 
@@ -7,7 +8,7 @@ use muster_messages::api::{AgentStatus, ApiError, Submitted};
 use muster_messages::check::Waiver;
 use muster_messages::job::{Job, Kind, Monitor, Rollout};
 use muster_messages::task::{Lane, Role};
-use muster_messages::value::IdempotencyKey;
+use muster_messages::value::{IdempotencyKey, SiteName};
 
 use super::offline::JobFile;
 use super::{apply, embedded, follow, hosts, inquiry, logs};
@@ -150,6 +151,7 @@ async fn through_service(mut job: Job, client: &Client, flags: &RunFlags, common
     {
         display::note(&format!("warning: site {site} has no agent online, so nothing is probed for now"));
     }
+    warn_of_unknown_sites(hosts.iter().map(|(site, _)| site).collect(), &agents);
     if !hosts.is_empty() {
         flags.ssh.carry_in(&mut job, &hosts, &agents, &client.list("keys").await?)?;
     }
@@ -164,6 +166,20 @@ async fn through_service(mut job: Job, client: &Client, flags: &RunFlags, common
     let hint =
         format!("the job goes on: `muster watch {0}` follows it, and `muster cancel {0}` stops it", submitted.job);
     see_through(client, &submitted, flags, common, &hint).await
+}
+
+/// A site that is only offline is nothing unusual.
+fn warn_of_unknown_sites(wanted: BTreeSet<&SiteName>, agents: &[AgentStatus]) {
+    let service = agents.iter().filter(|agent| !agent.embedded);
+    let known: BTreeSet<_> =
+        service.filter_map(|agent| if let Role::Site(site) = &agent.role { Some(site) } else { None }).collect();
+    let some = |sites: Vec<&&SiteName>| display::some(sites.into_iter().map(|site| &***site), 4);
+    if !wanted.is_subset(&known) {
+        let (unknown, others) = (some(wanted.difference(&known).collect()), some(known.iter().collect()));
+        display::note(&format!(
+            "warning: no agent of site {unknown} is known, so its hosts wait; the service has [{others}], and --site names one"
+        ));
+    }
 }
 
 pub(super) async fn see_through(

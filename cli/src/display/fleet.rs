@@ -19,7 +19,7 @@ pub(super) fn bar(done: u64, total: u64, width: usize) -> String {
 }
 
 /// The first few names, and how many more there are.
-pub(super) fn some<'a>(names: impl ExactSizeIterator<Item = &'a str>, most: usize) -> String {
+pub(crate) fn some<'a>(names: impl ExactSizeIterator<Item = &'a str>, most: usize) -> String {
     let rest = names.len().saturating_sub(most);
     let shown = names.take(most).collect::<Vec<_>>().join(", ");
     if rest > 0 { format!("{shown} and {rest} more") } else { shown }

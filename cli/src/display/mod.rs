@@ -22,6 +22,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 pub(crate) use findings::{diagnoses, findings};
+pub(crate) use fleet::some;
 pub(crate) use nodes::{fullness, looks, nodes};
 pub(crate) use progress::Progress;
 pub(crate) use results::{headline, job, job_with, list};

@@ -34,7 +34,7 @@ pub(super) async fn status(shared: &Arc<Shared>, request: JobRequest) -> Result<
     let reads =
         stream::iter(indices).map(|index| async move { shared.task(view, index).await.map(|task| task.status) });
     // Read before the tasks, so that a job shown as ended never has a task shown as running.
-    let summary = view.record().outcome.clone().unwrap_or_else(|| view.summary());
+    let summary = shared.summary(view).await.map_err(unavailable)?;
     let tasks = reads.buffered(OVERLAP).try_collect().await.map_err(unavailable)?;
     let Page { items, next } = page(tasks, request.from, view.targets.len());
     Ok(JobStatus { summary, tasks: items, next })

@@ -95,7 +95,7 @@ async fn answer(shared: &Arc<Shared>, name: &str, message: &async_nats::Message)
                 .await
                 .map_err(unavailable)?,
         ),
-        "jobs" => wire::json(&list(shared.jobs.summaries(), &read(body)?)),
+        "jobs" => wire::json(&list(shared.summaries().await.map_err(unavailable)?, &read(body)?)),
         "hosts" => {
             let ListRequest { from } = read(body)?;
             wire::json(&shared.hosts(None, from, PAGE_HOSTS).await.map_err(unavailable)?)

@@ -89,7 +89,11 @@ impl<'a> Attempts<'a> {
     }
 
     pub(crate) fn denial(&self) -> Error {
-        let tried = if self.tried.is_empty() { "nothing".to_owned() } else { self.tried.join(", ") };
+        let tried = if self.tried.is_empty() {
+            "nothing, for lack of a key or password that it could use".to_owned()
+        } else {
+            self.tried.join(", ")
+        };
         let accepted = self.accepted.iter().map(<&str>::from).collect::<Vec<_>>().join(", ");
         let mut account = format!("tried {tried}, and the server takes {accepted}");
         if let Some(words) = self.banner.borrow().lines().find(|line| !line.trim().is_empty()) {

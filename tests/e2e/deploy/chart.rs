@@ -30,7 +30,7 @@ fn it_renders_the_same_each_time_with_no_secret_and_the_manifests_follow_it() {
 
 #[test]
 fn its_pods_publish_samples_and_join_hosts_under_its_own_roles() {
-    needs_lab!();
+    needs_deployment!();
     let (cluster, deployment) = (Cluster::own_edge("helm"), Deployment::start());
     let (worker, edge, newcomer) = (Host::new("helm-worker"), Host::edge("helm-edge"), Host::new("helm-new"));
     Muster::on(&cluster).join(&format!("{} --method kubeadm --approve-csrs", worker.arg())).exits(0);

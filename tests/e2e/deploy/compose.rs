@@ -45,7 +45,7 @@ impl Drop for Stack {
 
 #[test]
 fn the_stack_comes_up_runs_a_job_and_shows_it_in_prometheus() {
-    needs_lab!();
+    needs_deployment!();
     let has_engine = "docker info && { docker compose version || docker-compose version; }";
     if !Muster::new().shell(has_engine).output().unwrap().status.success() {
         return skip("it needs a Docker engine, and Compose");

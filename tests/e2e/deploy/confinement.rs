@@ -54,7 +54,7 @@ const LIMIT: Duration = Duration::from_secs(60);
 
 #[test]
 fn a_site_a_subscriber_and_the_nodes_can_do_only_their_own_part() {
-    needs_lab!();
+    needs_deployment!();
     let (cluster, host, deployment) = (Cluster::main(), Host::new("confined"), Deployment::start());
     let [prod, own, other, nodes] = [
         "--cluster prod",
@@ -139,7 +139,7 @@ fn a_site_a_subscriber_and_the_nodes_can_do_only_their_own_part() {
 
 #[test]
 fn a_revoked_site_is_cut_off_for_good_and_the_signing_key_is_replaced_unnoticed() {
-    needs_lab!();
+    needs_deployment!();
     let (cluster, mut deployment) = (Cluster::main(), Deployment::start());
     let (prod, lost) = (deployment.enroll("--cluster prod"), deployment.enroll("--site lost"));
     let (old, _old_home) = deployment.coordinator();

@@ -5,7 +5,7 @@ use crate::support::{Cluster, Fleet, Host, Muster, Process, assert_has, eventual
 
 #[test]
 fn a_host_joins_through_an_account_with_only_the_printed_permissions() {
-    needs_lab!();
+    needs_deployment!();
     let (cluster, host, admin, certificates) =
         (Cluster::main(), Host::new("guest"), Muster::new(), Deployment::start());
     admin.write(
@@ -82,7 +82,7 @@ fn a_weaker_server_gets_a_warning() {
 
 #[test]
 fn a_client_certificate_goes_with_enrolled_credentials() {
-    needs_lab!();
+    needs_deployment!();
     let mut deployment = Deployment::start();
     let (conf, [certificate, key]) =
         (deployment.file("nats/nats.conf"), ["own.crt", "own.key"].map(|name| deployment.file(name)));

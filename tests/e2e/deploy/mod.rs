@@ -1,5 +1,15 @@
 //! Credentials, and what is in deploy/.
 
+/// The configuration that `init` writes syncs each write, which nats-server 2.9 can't.
+macro_rules! needs_deployment {
+    () => {
+        needs_lab!();
+        if $crate::support::sync_setting().is_empty() {
+            return $crate::support::skip("it needs nats-server 2.10");
+        }
+    };
+}
+
 mod chart;
 mod compose;
 mod confinement;
@@ -70,7 +80,7 @@ fn serve(creds: &str, command: &str) -> (Process, Muster) {
 
 #[test]
 fn the_systemd_units_join_a_host() {
-    needs_lab!();
+    needs_deployment!();
     let (cluster, deployment, office, host) =
         (Cluster::main(), Deployment::start(), Host::new("office"), Host::new("by-unit"));
     let (root, agent) = (lab_file("hosts/office/root"), deployment.enroll("--cluster prod --site prod"));

@@ -5,7 +5,7 @@ use crate::support::{Cluster, Host, Process, assert_has, eventually, keadm_relea
 
 #[test]
 fn two_sites_with_the_same_addresses_join_with_software_from_head_office_and_one_waits_until_it_is_back() {
-    needs_lab!();
+    needs_deployment!();
     let (cluster, deployment, software) = (Cluster::edge(), Deployment::start(), keadm_release(None));
     let (admin, folder, releases) = (&deployment.admin, software.path().display(), format!("{}/for-sites", mirror()));
     sh(&format!(

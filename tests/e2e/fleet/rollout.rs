@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::support::{Cluster, DEAD_ADDRESS, Fleet, Host, Muster, assert_has, eventually};
+use crate::support::{Cluster, DEAD_ADDRESS, Fleet, Host, Muster, assert_has, eventually, lab_file, sh};
 use crate::terminal::Terminal;
 
 #[test]
@@ -18,19 +18,34 @@ fn a_bad_canary_stops_the_rest_and_after_a_fix_retry_and_resume_finish() {
     let job = stopped.job();
     assert_eq!(stopped.json()["paused"], "the canary canary has failed");
     assert_has(&muster.run("jobs").exits(0).stderr, &format!("muster resume {job}"));
+    assert_has(&muster.run("jobs").stdout, "1 failed");
     muster.run("retry").exits(1);
 
     hosts[0].sh("touch /root/mended");
     assert_eq!(muster.run(&format!("retry {job} -o json")).exits(0).json()["state"], "paused");
     assert_eq!((hosts[1].logins(), hosts[2].logins()), (0, 0));
 
-    let tasks = muster.run(&format!("resume {job} --user root -o json")).exits(0).json()["tasks"].take();
+    let tasks = muster.run(&format!("resume {job} -o json")).exits(0).json()["tasks"].take();
     assert!((0..3).all(|index| tasks[index]["wave"] == index), "{tasks}");
     let time = |value: &Value| value.as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
     assert!(time(&tasks[1]["ended"]) <= time(&tasks[2]["started"]));
     hosts.iter().for_each(|host| drop(cluster.assert_joined(host)));
     assert_eq!(cluster.tokens_of(&job), 0);
     assert_has(&muster.run(&format!("explain {job}")).stdout, "resume, asked by root@");
+}
+
+#[test]
+fn the_flag_that_mends_a_canary_serves_the_rest() {
+    needs_lab!();
+    let (cluster, hosts) = (Cluster::main(), ["rekeyed-1", "rekeyed-2"].map(Host::new));
+    let (muster, addresses) = (Muster::on(&cluster), format!("{} {}", hosts[0].address, hosts[1].address));
+    sh(&format!("ssh-keygen -qt ed25519 -N '' -f {}", muster.path("wrong")));
+    let known = lab_file("known_hosts");
+    muster.run(&format!("join {addresses} --canary 1 --user root --identity wrong --known-hosts {known}")).exits(1);
+    assert_has(&muster.run("retry --user other").exits(2).stderr, "part of the job");
+    assert_has(&muster.run(&format!("retry --identity {}", lab_file("id"))).exits(0).stderr, "no failures now");
+    muster.run("resume").exits(0);
+    hosts.iter().for_each(|host| drop(cluster.assert_joined(host)));
 }
 
 #[test]
@@ -48,6 +63,7 @@ fn a_host_that_is_down_fails_and_one_of_an_offline_site_expires_and_only_those_a
     let run = user
         .run(&format!("join -i hosts.csv --max-failures 1 --wave 1 --start-at {start} --deadline {} -o json", soon(60)))
         .exits(1);
+    assert_has(&run.stderr, "no agent of site off is known");
     let tasks = run.json()["tasks"].take();
     assert_eq!([0, 1, 2].map(|index| tasks[index]["state"].as_str().unwrap()), ["expired", "failed", "succeeded"]);
     assert!(tasks[1]["started"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap() >= start);

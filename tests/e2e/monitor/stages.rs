@@ -53,7 +53,8 @@ fn a_host_joined_by_hand_is_followed_through_both_csrs_by_the_cli_and_a_foreign_
     assert_has(&muster.run(&format!("monitor {}", host.address)).exits(0).stdout, "with CSRs pending");
     cluster.kubectl(&format!("certificate approve {second}"));
 
-    let job = cli.wait().exits(0).stderr[4..20].to_owned();
+    let said = cli.wait().exits(0).stderr;
+    let job = &said.lines().find_map(|line| line.strip_prefix("job ")).unwrap()[..16];
     let events = events_of(&muster.run(&format!("watch {job} -o jsonl")).exits(0));
     assert_whole(&stages_in(&events));
     assert!(events.iter().map(|event| event["time"].as_str().unwrap().trim_end_matches('Z')).is_sorted());

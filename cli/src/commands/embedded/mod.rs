@@ -33,7 +33,7 @@ pub(super) async fn run(mut job: Job, flags: &RunFlags, sources: &SourceFlags, c
     let config = configure(&state, Lane::private(&job), clusters, site, sources)?;
 
     let _turn = take_turn(&state, &config.lane).await?;
-    resume::save_setup(&state, &config.lane, &ssh, sources, common)?;
+    resume::Setup::new(&common.place, &ssh, sources).save(&state, &config.lane)?;
 
     let service = Service::embed(&state, Listen::Prefer(0)).await?;
     service.offer_to_resume(&state).await;

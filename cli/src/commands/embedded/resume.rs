@@ -20,22 +20,33 @@ use crate::state::StateDir;
 /// How a job's command reached its hosts and its cluster.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-struct Setup {
+pub(super) struct Setup {
     place: PlaceFlags,
     ssh: SshFlags,
     sources: SourceFlags,
 }
 
-pub(super) fn save_setup(
-    state: &StateDir,
-    lane: &Lane,
-    ssh: &SshFlags,
-    sources: &SourceFlags,
-    common: &Common,
-) -> Result<()> {
-    let (setup, path) =
-        (Setup { place: common.place.settled(), ssh: ssh.settled(), sources: sources.settled() }, state.lane(lane)?);
-    std::fs::write(&path, serde_json::to_vec(&setup).unwrap_or_default()).map_err(with_file(&path))
+impl Setup {
+    pub(super) fn new(place: &PlaceFlags, ssh: &SshFlags, sources: &SourceFlags) -> Self {
+        Self { place: place.settled(), ssh: ssh.settled(), sources: sources.settled() }
+    }
+
+    pub(super) fn save(&self, state: &StateDir, lane: &Lane) -> Result<()> {
+        let path = state.lane(lane)?;
+        std::fs::write(&path, serde_json::to_vec(self).unwrap_or_default()).map_err(with_file(&path))
+    }
+
+    fn with_flags(self, args: &steer::Args, common: &Common) -> Result<Self> {
+        if let (Some(earlier), Some(user)) = (&self.ssh.user, &args.ssh.user)
+            && earlier != user
+        {
+            let message =
+                format!("the user {earlier} is part of the job; cancel it, and run its command with --user {user}");
+            return Err(Error::bad_input(message));
+        }
+        let (ssh, sources) = (args.ssh.clone().or(self.ssh), args.sources.clone().or(self.sources));
+        Ok(Self::new(&common.place.or(self.place), &ssh, &sources))
+    }
 }
 
 /// Resumes or retries the job of an earlier command, with that command's set-up for whatever no flag gives.
@@ -50,12 +61,15 @@ pub(in crate::commands) async fn take_up(
     let _turn = take_turn(&state, lane).await?;
     let saved: Setup =
         serde_json::from_slice(&std::fs::read(state.lane(lane)?).unwrap_or_default()).unwrap_or_default();
+    let setup = saved.with_flags(args, common)?;
     let tasks = client.status(&job.job, None).await?.tasks;
     let sites = tasks.into_iter().map(|task| task.site).collect::<BTreeSet<_>>().into_iter().collect();
-    let site = SiteConfig { sites, access: args.ssh.clone().or(saved.ssh).access(None)?, capacity: u16::MAX.into() };
+    let site = SiteConfig { sites, access: setup.ssh.access(None)?, capacity: u16::MAX.into() };
     prompt::unlock_keys(&site.access)?;
-    let clusters = reconnect(job, &common.place.or(saved.place), common).await?;
-    let config = configure(&state, lane.clone(), clusters, site, &args.sources.clone().or(saved.sources))?;
+    let clusters = reconnect(job, &setup.place, common).await?;
+    let config = configure(&state, lane.clone(), clusters, site, &setup.sources)?;
+    // What has mended the canary must serve the rest too.
+    setup.save(&state, lane)?;
 
     let mut agent = None;
     let start = async || {
