@@ -57,14 +57,17 @@ impl Remote {
     /// Starts the command unless it has been started, and waits for it.
     pub(crate) async fn run_detached(&mut self, launch: &Launch<'_>) -> Result<Detached, Failure> {
         let marker = &launch.marker;
-        let script = Script::new("start the command", include_str!("launch.sh"))
+        let script = Script::new("start the command", concat!(include_str!("launch.sh"), include_str!("wait.sh")))
             .with("marker", marker)
             .with("replaces", launch.replaces)
             .with("commands", &launch.commands);
-        if self.run(&script).await?.get("started").is_none() {
+        let mut reply = self.run(&script).await?;
+        if reply.get("started").is_none() {
             return Ok(Detached::Forestalled);
         }
-        let reply = self.wait_until_idle().await?;
+        if reply.get("marker").is_none() {
+            reply = self.wait_until_idle().await?;
+        }
         Ok(match reply.get("status").and_then(|status| status.parse().ok()) {
             _ if reply.text("marker") != *marker => Detached::Forestalled,
             Some(status) => Detached::Exited { status, output: reply.list("output") },

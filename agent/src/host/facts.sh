@@ -27,14 +27,14 @@ elif [ -n "$marker" ]; then
     grep -q 'Successfully registered node' && say was_member yes
 fi
 
-say hostname "$(uname -n)"
+say_first hostname /proc/sys/kernel/hostname
 say_first machine_id /etc/machine-id
 say_first machine_id /var/lib/dbus/machine-id
 say cpu "$(uname -m)"
 say word_size "$(getconf LONG_BIT 2>/dev/null)"
 say libc "$(getconf GNU_LIBC_VERSION 2>/dev/null)"
 say clock "$(date +%s)"
-say ip_forward "$(content /proc/sys/net/ipv4/ip_forward)"
+say_first ip_forward /proc/sys/net/ipv4/ip_forward
 { read -r _ && read -r device _ && say swap "$device"; } 2>/dev/null </proc/swaps
 ip -o address show scope global 2>/dev/null | while read -r _ _ _ address _; do say address "${address%/*}"; done
 for folder in /var/lib /var/lib/containerd /usr/local; do
@@ -49,7 +49,7 @@ else
   done
 fi
 
-for tool in bash flock gzip kubeadm kubelet pidof setsid sha256sum systemctl tar timeout; do
+for tool in bash flock gzip keadm kubeadm kubelet pidof setsid sha256sum systemctl tar timeout; do
   has "$tool" && say tool "$tool"
 done
 # These two take longer to start than all the rest.

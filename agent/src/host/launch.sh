@@ -1,5 +1,5 @@
 # shellcheck shell=sh disable=SC2154
-# In: marker, replaces, commands.
+# In: marker, replaces, commands. wait.sh follows it, and lets go of the lock by opening it anew.
 set -e
 if [ "$(content "$state/marker")" = "$marker" ]; then
   say started earlier

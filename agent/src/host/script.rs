@@ -37,6 +37,7 @@ impl Script {
     }
 }
 
+#[derive(Default)]
 pub(crate) struct Reply(pub(crate) String);
 
 impl Reply {

@@ -17,6 +17,8 @@ pub(crate) struct Payload<'a> {
     pub(crate) size: u64,
     /// Names the staged file, so that a part of one file is never continued with another.
     pub(crate) hash: &'a str,
+    /// False where the host's facts show that it is not, which saves asking.
+    pub(crate) may_be_there: bool,
 }
 
 impl Remote {
@@ -28,7 +30,10 @@ impl Remote {
         script: &Script,
         is_done: impl Fn(&Reply) -> bool,
     ) -> Result<Reply, Stop> {
-        let mut reply = self.run(&script.clone().with("archive", "")).await?;
+        let mut reply = Reply::default();
+        if payload.may_be_there {
+            reply = self.run(&script.clone().with("archive", "")).await?;
+        }
         // A second try starts from nothing, in case the first went on from a damaged part.
         for _ in 0..2 {
             if is_done(&reply) {

@@ -50,7 +50,13 @@ impl Join<'_> {
     }
 
     async fn import(&mut self, archive: &Archive, script: Script) -> Result<(), Stop> {
-        let payload = Payload { title: &archive.name, path: &archive.path, size: archive.size, hash: &archive.sha256 };
+        let payload = Payload {
+            title: &archive.name,
+            path: &archive.path,
+            size: archive.size,
+            hash: &archive.sha256,
+            may_be_there: true,
+        };
         let is_done = |reply: &Reply| archive.is_among(&reply.list("image")) || reply.get("complaint").is_some();
         let reply = self.host.deliver(self.claim, &payload, &script, is_done).await?;
         if archive.is_among(&reply.list("image")) {

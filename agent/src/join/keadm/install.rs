@@ -49,7 +49,9 @@ impl Join<'_> {
             .with("archive_sha256", &release.archive_sha256)
             .with("member", &release.member);
         let title = &format!("keadm {version}");
-        let payload = Payload { title, path: &release.archive, size: release.size, hash: &release.archive_sha256 };
+        let may_be_there = plan.facts.system.tools.iter().any(|tool| tool == "keadm");
+        let payload =
+            Payload { title, path: &release.archive, size: release.size, hash: &release.archive_sha256, may_be_there };
         let reply = self.host.deliver(self.claim, &payload, &script, |reply| reply.get("installed").is_some()).await?;
         let (message, fix) = match (reply.get("installed"), reply.get("runs")) {
             (Some(_), Some(_)) => return Ok(()),
