@@ -15,8 +15,10 @@ KEY_EXCHANGE = "KexAlgorithms curve25519-sha256,curve25519-sha256@libssh.org\n"
 STAND_IN = """#!/bin/sh
 [ "$1" = join ] || { echo v1.23.1; exit; }
 sleep 10
+# The node controller remembers a name, and takes its next Node for lost unless the heartbeat is new.
+ready='{"type": "Ready", "status": "True", "lastHeartbeatTime": "'$(date -u +%FT%TZ)'"}'
 node='{"metadata": {"name": "'$(uname -n)'", "labels": {"node-role.kubernetes.io/edge": ""}},
-  "status": {"nodeInfo": {"machineID": "'$(cat /etc/machine-id)'"}, "conditions": [{"type": "Ready", "status": "True"}]}}'
+  "status": {"nodeInfo": {"machineID": "'$(cat /etc/machine-id)'"}, "conditions": ['$ready']}}'
 exec curl -skfo /dev/null -H 'Authorization: Bearer @TOKEN@' --json "$node" https://10.77.0.1:6443/api/v1/nodes
 """
 
