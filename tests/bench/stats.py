@@ -18,6 +18,8 @@ from common import broker, cpu_seconds, megabytes, running, scratch, sh, wait_un
 
 NODES = int(sys.argv[1]) if sys.argv[1:] else 5000
 INTERVAL, ROUNDS, FIRST_PORT = 15, 8, 20_000
+# One process of stand-ins can't answer the first round's handshakes in time.
+PROCESSES = 4
 CLUSTER = Path(os.environ["MUSTER_LAB"], "clusters/main")
 STAND_INS = Path(__file__).resolve().parents[1] / "lab/stand-ins/kubelets.py"
 FLEET, PEER = "http://127.0.0.1:9464/metrics", "http://127.0.0.1:9090"
@@ -66,7 +68,8 @@ def capture() -> dict[str, str]:
 def make_fleet(texts: dict[str, str]) -> None:
     replies = {"/stats/summary": "summary", "/metrics/resource": "resource"}
     kubelets = [{"name": f"node-{n}", "port": FIRST_PORT + n, "replies": replies} for n in range(NODES)]
-    Path("plan.json").write_text(json.dumps({"texts": texts, "kubelets": kubelets}))
+    for share in range(PROCESSES):
+        Path(f"plan-{share}.json").write_text(json.dumps({"texts": texts, "kubelets": kubelets[share::PROCESSES]}))
     size = {"cpu": "8", "memory": "32Gi", "pods": "110", "ephemeral-storage": "100Gi"}
     status = {"addresses": [{"type": "InternalIP", "address": "10.77.0.1"}], "capacity": size, "allocatable": size}
     status["conditions"] = [{"type": "Ready", "status": "True"}]
@@ -104,8 +107,9 @@ def prometheus_config() -> str:
 
 with scratch(), broker() as server, contextlib.ExitStack() as stack:
     make_fleet(capture())
-    stack.enter_context(running(f"python -B {STAND_INS} {CLUSTER} plan.json"))
-    wait_until(lambda: "listening" in Path("log").read_text().split())
+    for share in range(PROCESSES):
+        stack.enter_context(running(f"python -B {STAND_INS} {CLUSTER} plan-{share}.json"))
+    wait_until(lambda: Path("log").read_text().split().count("listening") == PROCESSES)
     print("| Process | Millicores a node | Peak MB a node | Fewest read in a round |\n|---|---|---|---|")
     with (
         running("muster coordinator") as coordinator,

@@ -26,6 +26,8 @@ TEXTS = {name: text.encode().split(b"@") for name, text in PLAN["texts"].items()
 def tls() -> ssl.SSLContext:
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=PKI / "ca.crt")
     context.verify_mode = ssl.CERT_REQUIRED
+    # Session tickets are most of a handshake's cost, and thousands of handshakes come at once.
+    context.num_tickets = 0
     with tempfile.NamedTemporaryFile() as both:
         request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 9 -subj /CN=stand-in -keyout -"
         extensions = ["-addext", f"subjectAltName=IP:{ADDRESS}", "-addext", "basicConstraints=CA:FALSE"]
