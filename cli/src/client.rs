@@ -250,9 +250,8 @@ impl Client {
                     )));
                 }
                 Err(error) if first_failure.get_or_insert_with(Instant::now).elapsed() > PATIENCE => {
-                    return Err(Error::unreachable(format!(
-                        "no coordinator answers on {subject} ({error}); start `muster coordinator`"
-                    )));
+                    let fix = unanswered(error.kind());
+                    return Err(Error::unreachable(format!("no coordinator answers on {subject} ({error}); {fix}")));
                 }
                 Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
             }
@@ -261,5 +260,15 @@ impl Client {
             return Err(error.into());
         }
         Ok(reply.into())
+    }
+}
+
+/// NATS says at once when nobody listens, so a timeout means that the request may have arrived.
+fn unanswered(kind: RequestErrorKind) -> &'static str {
+    match kind {
+        RequestErrorKind::TimedOut => {
+            "it may be overloaded or cut off, and may yet carry out the request; see `muster jobs` before you repeat it"
+        }
+        _ => "start `muster coordinator`",
     }
 }

@@ -138,3 +138,14 @@ fn a_jump_host_is_never_asked_for_an_address_that_was_not_checked() {
     let six = format!("[fd77::{}]", &gate.address[8..]);
     assert_has(&fleet.user().run(&format!("hostkeys -o json '{six}'")).fails_with("ssh.unreachable"), "AddressFamily");
 }
+
+#[test]
+fn a_silent_coordinator_is_told_from_a_missing_one() {
+    needs_lab!();
+    let mut fleet = Fleet::start();
+    let user = fleet.user();
+    fleet.coordinator.as_ref().unwrap().send(Signal::STOP);
+    assert_has(&user.run("jobs").exits(3).stderr, "may yet carry out the request");
+    fleet.coordinator = None;
+    assert_has(&user.run("jobs").exits(3).stderr, "start `muster coordinator`");
+}
