@@ -49,7 +49,7 @@ fn templates_that_never_end_or_never_stop_growing() {
 fn a_host_that_never_stops_talking() {
     needs_lab!();
     let (muster, host) = (Muster::on(&Cluster::main()), Host::light("babbling"));
-    host.fake("journalctl", "exec yes");
+    host.fake("journalctl", r#"case "$*" in *kubelet*) exec yes ;; esac"#);
     capped(&muster, &format!("logs {} --out out --max-size 2MiB {}", host.arg(), Muster::ssh_flags())).exits(0);
     assert_has(&std::fs::read_to_string(muster.path("out/missing.txt")).unwrap(), "kubelet.log");
 

@@ -18,7 +18,7 @@ fn verified_serial(cluster: &Cluster, host: &Host) -> String {
 #[test]
 fn a_join_with_approval_ends_with_a_certificate_that_verifies_and_its_renewals_go_on() {
     needs_lab!();
-    let (cluster, host, fleet) = (Cluster::strict("self-signing"), Host::new("certified"), Fleet::start());
+    let (cluster, host, fleet) = (Cluster::own("self-signing").strict(), Host::new("certified"), Fleet::start());
     cluster.kubectl(
         "-n kube-system get configmap kubelet-config -o yaml | sed /serverTLSBootstrap/d | kubectl replace -f -",
     );
@@ -61,7 +61,7 @@ fn a_join_with_approval_ends_with_a_certificate_that_verifies_and_its_renewals_g
 #[test]
 fn a_csr_that_breaks_one_rule_stays_pending_with_that_rule_named() {
     needs_lab!();
-    let (cluster, fleet) = (Cluster::strict("strict"), Fleet::start());
+    let (cluster, fleet) = (Cluster::shared("strict").strict(), Fleet::start());
     let (_agent, user) = (fleet.cluster_agent(&cluster, "prod"), fleet.user());
     let (client, serving) =
         (Csr::client("ruled", "boot"), Csr::serving("ruled", "DNS:ruled,DNS:ruled.shop,IP:10.77.2.1,IP:fd77::2:1"));

@@ -43,7 +43,7 @@ fn validation(status: &str, message: &str) -> Value {
 #[test]
 fn status_validations_progress_and_every_event_come_once_across_a_restart() {
     needs_lab!();
-    let (cluster, fleet) = (Cluster::strict("strict"), Fleet::start());
+    let (cluster, fleet) = (Cluster::shared("strict").strict(), Fleet::start());
     let host = json!({"status": "insufficient", "requested_hostname": "Day2-0", "validations_info": validation("failure", "no NTP")});
     let objects = json!({"id": "c1", "status": "adding-hosts", "validations_info": "", "hosts": [host]});
     let mut service = Service::start("assisted", "Watcher-Authorization", objects, json!({"id": "e1"}));

@@ -16,7 +16,7 @@ fn with_own_dns(muster: &Muster, arguments: &str) -> Process {
 #[test]
 fn a_late_ptr_record_finds_the_machines_csrs_and_no_others() {
     needs_lab!();
-    let (cluster, host) = (Cluster::strict("strict"), Host::light("resolved"));
+    let (cluster, host) = (Cluster::shared("strict").strict(), Host::light("resolved"));
     let muster = Muster::on(&cluster);
     muster.write("hosts", "127.0.0.1 localhost\n");
     let monitor = with_own_dns(&muster, &format!("monitor {}", host.address)).until_it_says("waiting for the machine");
@@ -44,7 +44,7 @@ fn a_late_ptr_record_finds_the_machines_csrs_and_no_others() {
 fn a_request_from_openshift_is_found_by_its_hosts_full_name() {
     needs_lab!();
     let Some(request) = public_file("csr/extraworker-0.csr.pem") else { return };
-    let (cluster, host) = (Cluster::strict("strict"), Host::light("extra"));
+    let (cluster, host) = (Cluster::shared("strict").strict(), Host::light("extra"));
     let muster = Muster::on(&cluster);
     muster.write("hosts", &format!("127.0.0.1 localhost\n{} extraworker-0.ostest.test.metalkube.org\n", host.address));
     let filter = format!("{{ cat >/dev/null; cat {}; }}", muster.write("request.pem", &request));

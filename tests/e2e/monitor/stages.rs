@@ -24,7 +24,7 @@ fn assert_whole(stages: &[String]) {
 #[test]
 fn a_host_joined_by_hand_is_followed_through_both_csrs_by_the_cli_and_a_foreign_client() {
     needs_lab!();
-    let (cluster, host, fleet) = (Cluster::strict("strict"), Host::new("manual"), Fleet::start());
+    let (cluster, host, fleet) = (Cluster::shared("strict").strict(), Host::new("manual"), Fleet::start());
     let _agents = (fleet.cluster_agent(&cluster, "prod"), fleet.site_agent("prod", ""));
     let muster = Muster::on(&cluster);
     let cli = muster
@@ -66,7 +66,7 @@ fn a_host_joined_by_hand_is_followed_through_both_csrs_by_the_cli_and_a_foreign_
 #[test]
 fn a_restarted_api_server_and_a_restarted_agent_lose_no_stage() {
     needs_lab!();
-    let (cluster, host, fleet) = (Cluster::strict("restarted"), Host::new("unseen"), Fleet::start());
+    let (cluster, host, fleet) = (Cluster::own("restarted").strict(), Host::new("unseen"), Fleet::start());
     let ((agent, _home), user) = (fleet.cluster_agent(&cluster, "prod"), fleet.user());
     let job = detach(&user, &format!("--cluster prod --until serving unseen={}", host.address));
     let command = cluster.join_command();

@@ -77,5 +77,5 @@ fn the_openshift_profiles_take_their_inputs_from_the_cluster() {
 
     muster.run("render --profile openshift-legacy --version 4.1.7 --name old --out .").exits(0);
     let kubeconfig = muster.write("bootstrap", &text_in(&parsed(&muster.path("old.yaml")), "kubeconfig"));
-    assert_has(&Cluster { kubeconfig }.kubectl("auth whoami"), "system:bootstrap:");
+    assert_has(&Cluster::at(kubeconfig).kubectl("auth whoami"), "system:bootstrap:");
 }

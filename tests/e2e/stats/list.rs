@@ -13,7 +13,7 @@ fn labelled(node: &mut Value, test: &str) {
 #[test]
 fn captures_of_real_kubelets_give_their_known_figures() {
     needs_lab!();
-    let (cluster, mut stand_ins) = (Cluster::own("stats"), StandIns::new());
+    let (cluster, mut stand_ins) = (Cluster::shared("stats"), StandIns::new());
     let expected = [
         ("31", [10.0, 9.498115212, 15.353062, 14.520168, 110.0, 93.0], [502.0, 852.0]),
         ("34", [10.0, 9.355632004, 15.598728, 14.761986, 110.0, 92.0], [645.0, 856.0]),
@@ -96,7 +96,7 @@ fn no_bad_node_fails_the_list_and_each_says_why_it_is_unknown() {
     cluster.kubectl(r#"patch pod p0 --subresource status -p '{"status": {"phase": "Succeeded"}}'; kubectl run p3 --image none --overrides '{"spec": {"nodeName": "frozen"}}'"#);
 
     let muster = Muster::on(&cluster);
-    let list = muster.run("nodes --stats-via direct --timeout 8s -o json").exits(0).json();
+    let list = muster.run("nodes --stats-via direct --timeout 25s -o json").exits(0).json();
     assert_eq!(list["nodes"].as_array().unwrap().len(), stand_ins.nodes.len());
     for (name, .., reason) in troubled.iter().chain(&[("silent-99", 0, String::new(), "timeout")]) {
         let cpu = &named(&list, name)["cpu"];
@@ -158,7 +158,7 @@ fn no_bad_node_fails_the_list_and_each_says_why_it_is_unknown() {
 #[test]
 fn a_plain_client_asks_or_submits_and_a_watch_follows() {
     needs_lab!();
-    let (cluster, fleet, mut stand_ins) = (Cluster::own("stats"), Fleet::start(), StandIns::new());
+    let (cluster, fleet, mut stand_ins) = (Cluster::shared("stats"), Fleet::start(), StandIns::new());
     labelled(stand_ins.add("asked", Some((200, SUMMARY))), "asked");
     stand_ins.start(&cluster);
     let _agent = fleet.agent(&format!("--role cluster --stats-interval 10m --kubeconfig {}", cluster.kubeconfig));

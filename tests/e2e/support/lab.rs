@@ -1,6 +1,7 @@
 //! The lab's clusters and hosts.
 
 use std::process::Command;
+use std::sync::Arc;
 
 use serde_json::Value;
 
@@ -33,26 +34,48 @@ pub(crate) fn mirror() -> String {
 #[derive(Clone)]
 pub(crate) struct Cluster {
     pub(crate) kubeconfig: String,
+    _owned: Option<Arc<Owned>>,
+}
+
+/// Removes a test's own cluster, since even an idle control plane takes CPU time from the tests that follow.
+struct Owned(String);
+
+impl Drop for Owned {
+    fn drop(&mut self) {
+        let _ = Command::new("lab").args(["drop-cluster", &self.0]).output();
+    }
 }
 
 impl Cluster {
+    pub(crate) fn at(kubeconfig: String) -> Self {
+        Self { kubeconfig, _owned: None }
+    }
+
+    fn owned(kind: &str, name: &str) -> Self {
+        Self { kubeconfig: lab(&[kind, name]), _owned: Some(Arc::new(Owned(name.into()))) }
+    }
+
     /// Allows kubeadm alone.
     pub(crate) fn main() -> Self {
-        Self { kubeconfig: lab(&["cluster", "main"]) }
+        Self::shared("main")
+    }
+
+    /// Allows kubeadm alone, and stays for the next test that names it.
+    pub(crate) fn shared(name: &str) -> Self {
+        Self::at(lab(&["cluster", name]))
     }
 
     /// Allows kubeadm alone, for a test that needs the whole cluster to itself.
     pub(crate) fn own(name: &str) -> Self {
-        Self { kubeconfig: lab(&["cluster", name]) }
+        Self::owned("cluster", name)
     }
 
     /// Approves no CSR by itself.
-    pub(crate) fn strict(name: &str) -> Self {
-        let cluster = Self::own(name);
-        cluster.kubectl(
+    pub(crate) fn strict(self) -> Self {
+        self.kubectl(
             "delete --ignore-not-found clusterrolebinding kubeadm:node-autoapprove-{bootstrap,certificate-rotation}",
         );
-        cluster
+        self
     }
 
     /// `stop` or `start`.
@@ -67,16 +90,16 @@ impl Cluster {
 
     /// Allows both methods. Its cloudcore is the real one if the lab has it.
     pub(crate) fn edge() -> Self {
-        Self::own_edge("edge")
+        Self::at(lab(&["kubeedge", "edge"]))
     }
 
     pub(crate) fn own_edge(name: &str) -> Self {
-        Self { kubeconfig: lab(&["kubeedge", name]) }
+        Self::owned("kubeedge", name)
     }
 
     /// Its cloudcore is always the stand-in, for the releases of keadm that only the stand-in can play.
     pub(crate) fn with_stand_in() -> Self {
-        Self { kubeconfig: lab(&["kubeedge", "played", "--stand-in"]) }
+        Self::at(lab(&["kubeedge", "played", "--stand-in"]))
     }
 
     #[track_caller]
@@ -112,7 +135,7 @@ impl Cluster {
              token=$(kubectl create token {name}); kubectl config view --raw >{kubeconfig}; export KUBECONFIG={kubeconfig}
              kubectl config set-credentials {name} --token $token; kubectl config set-context --current --user {name}"
         ));
-        Self { kubeconfig }
+        Self::at(kubeconfig)
     }
 
     pub(crate) fn node(&self, name: &str) -> Option<Value> {

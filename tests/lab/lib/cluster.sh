@@ -20,6 +20,26 @@ ensure_cluster() {
   CLUSTER_ADDRESS=$(<"$CLUSTER/address")
 }
 
+drop_cluster() {
+  check_name "$1"
+  take_turn "cluster-$1"
+  [[ -e /run/netns/cluster:$1 ]] || die "there is no cluster $1 to drop; main stays as long as the lab"
+  CLUSTER=$MUSTER_LAB/clusters/$1
+  CLUSTER_ADDRESS=$(<"$CLUSTER/address")
+  wait_until 30 kill_servers "$1" || die "the servers of cluster $1 did not end"
+  unplug "cluster:$1" "${CLUSTER_ADDRESS##*.}"
+  rm -rf "$CLUSTER"
+}
+
+# Succeeds once none is left. Only a cluster's servers run in its network namespace.
+kill_servers() {
+  local servers
+  mapfile -t servers < <(ip netns pids "cluster:$1")
+  ((${#servers[@]})) || return 0
+  kill -KILL "${servers[@]}" 2>/dev/null
+  return 1
+}
+
 # Only main shares the lab's own network namespace: cloudcore listens on every address it has.
 connect_cluster() {
   local octet=1
