@@ -96,7 +96,7 @@ fn no_bad_node_fails_the_list_and_each_says_why_it_is_unknown() {
     cluster.kubectl(r#"patch pod p0 --subresource status -p '{"status": {"phase": "Succeeded"}}'; kubectl run p3 --image none --overrides '{"spec": {"nodeName": "frozen"}}'"#);
 
     let muster = Muster::on(&cluster);
-    let list = muster.run("nodes --stats-via direct --timeout 25s -o json").exits(0).json();
+    let list = muster.run("nodes --stats-via direct --timeout 20s -o json").exits(0).json();
     assert_eq!(list["nodes"].as_array().unwrap().len(), stand_ins.nodes.len());
     for (name, .., reason) in troubled.iter().chain(&[("silent-99", 0, String::new(), "timeout")]) {
         let cpu = &named(&list, name)["cpu"];
