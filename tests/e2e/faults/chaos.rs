@@ -107,15 +107,34 @@ impl Rig {
             site,
         ]);
         let witnesses = (0..HOSTS).map(|n| Witness::new(&format!("{name}-{n}"), 3)).collect();
-        let mut running: Vec<_> = commands.iter().map(|_| None).collect();
-        // Servers that first start all at once may form a cluster of two.
-        for (slot, command) in running.iter_mut().zip(&commands).take(SERVERS) {
-            *slot = Some(
-                Process::start(&mut office.shell(&format!("exec {command}"))).until_it_says("Listening for route"),
-            );
+        let running = commands.iter().map(|_| None).collect();
+        let mut rig = Self { cluster, witnesses, office, first_port: port, commands, running, cli: None };
+        assert!((0..5).any(|_| rig.form_nats_cluster()), "the NATS servers never formed a cluster");
+        rig
+    }
+
+    /// Starts them on empty stores. Now and then two elect a leader of whom the third never hears.
+    fn form_nats_cluster(&mut self) -> bool {
+        self.running[..SERVERS].fill_with(|| None);
+        sh(&format!("rm -rf {}", self.office.path("store-*/jetstream")));
+        for server in 0..SERVERS {
+            self.launch(server);
             std::thread::sleep(Duration::from_secs(2));
         }
-        Self { cluster, witnesses, office, first_port: port, commands, running, cli: None }
+        (0..SERVERS).all(|server| self.is_healthy(server))
+            && (0..SERVERS).all(|server| self.monitor(server, "jsz")["meta_cluster"]["cluster_size"] == SERVERS)
+    }
+
+    fn is_healthy(&self, server: usize) -> bool {
+        self.monitor(server, "healthz")["status"] == "ok"
+    }
+
+    /// A page of a server's monitoring port, or null if it gives only errors for a while.
+    fn monitor(&self, server: usize, page: &str) -> Value {
+        let port = self.first_port + HEALTH + server;
+        let text =
+            sh(&format!("curl -sf --retry 12 --retry-delay 1 --retry-all-errors 127.0.0.1:{port}/{page} || true"));
+        serde_json::from_str(&text).unwrap_or_default()
     }
 
     /// As systemd would, for all but those that a fault keeps down.
@@ -138,12 +157,10 @@ impl Rig {
 
     /// A server whose disk has been full turns JetStream off until it is restarted, and may need that more than once.
     fn revive(&mut self, server: usize) {
-        let port = self.first_port + HEALTH + server;
-        let health = format!("curl -sf --retry 12 --retry-delay 1 --retry-all-errors 127.0.0.1:{port}/healthz || true");
         let has_caught_up = (0..6).any(|_| {
             self.running[server] = None;
             self.launch(server);
-            sh(&health).contains("\"ok\"")
+            self.is_healthy(server)
         });
         assert!(has_caught_up, "server {server} never caught up");
     }
