@@ -14,7 +14,7 @@ fn add_guarded_pod(cluster: &Cluster, node: &str) {
     ));
     cluster.kubectl(&format!(
         "wait --timeout 3m --for condition=Ready pod/{node}; kubectl create pdb {node} --selector app={node} --min-available 1
-         kubectl wait --for jsonpath={{.status.currentHealthy}}=1 pdb/{node}"
+         kubectl wait --timeout 3m --for jsonpath={{.status.currentHealthy}}=1 pdb/{node}"
     ));
 }
 

@@ -50,7 +50,7 @@ fn a_failed_attempt_gives_no_right_to_reset_a_host_that_was_joined_afterwards() 
     muster.join(&host.arg()).fails_with("join.failed");
     let by_hand = cluster.join_command();
     host.sh(&format!("/usr/bin/{by_hand}"));
-    cluster.kubectl("wait --for=create node/mended; kubectl delete node mended");
+    cluster.kubectl("wait --timeout 3m --for=create node/mended; kubectl delete node mended");
 
     muster.join(&host.arg()).fails_with("host.node_gone");
     assert_eq!(host.kubeadm_runs(), "join");

@@ -6,7 +6,7 @@ mod kubeconfigs;
 mod logs;
 mod managed;
 
-use crate::support::{Cluster, Muster, public_file};
+use crate::support::{Cluster, Muster, eventually, public_file};
 
 /// The releases of Cluster API whose CRDs are used, each with the version that it stores.
 const V1BETA1: (&str, &str) = ("capi-v1.9.11", "v1beta1");
@@ -67,6 +67,8 @@ fn with_crds(name: &str, files: &[String]) -> Option<Cluster> {
     let (cluster, scratch) = (Cluster::own(name), Muster::new());
     let file = scratch.write("crds.yaml", &crds.join("\n---\n"));
     cluster.kubectl(&format!("apply --server-side -f {file}; kubectl create namespace shops"));
-    cluster.kubectl("wait --for condition=Established --timeout 120s crd --all");
+    // `kubectl wait` fails at once on a CRD that has no conditions yet.
+    let established = "wait --for condition=Established crd --all >&2 && echo yes || true";
+    eventually("the CRDs are established", || cluster.kubectl(established) == "yes");
     Some(cluster)
 }

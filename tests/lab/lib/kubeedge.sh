@@ -34,7 +34,9 @@ start_real_cloudcore() {
   local programs
   programs=$(real_kubeedge)
   cluster_kubectl apply --server-side -f "$programs/crds" >/dev/null
-  cluster_kubectl wait --for=condition=Established --all customresourcedefinitions >/dev/null
+  # `kubectl wait` fails at once on a CRD that has no conditions yet.
+  wait_until 120 cluster_kubectl wait --for=condition=Established --all customresourcedefinitions >/dev/null ||
+    die "KubeEdge's CRDs were not established"
   fill_in "$LAB_SOURCE/manifests/cloudcore-config.yaml" >"$CLUSTER/cloudcore.yaml"
   start_server cloudcore "$programs/cloudcore" --config cloudcore.yaml
 }
