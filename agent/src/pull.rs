@@ -4,9 +4,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
+use jiff::Timestamp;
 use muster_bus::{Delivery, Error, Puller};
 use muster_messages::failure::describe;
+use muster_messages::refusal::Refusal;
 use muster_messages::task::{Queue, Task};
+use muster_messages::{subject, wire};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tracing::Instrument;
 
@@ -61,9 +64,12 @@ async fn pull(
         let mut batch = std::pin::pin!(puller.pull(slots.available_permits().clamp(1, LARGEST_BATCH)).await?);
         while let Some(delivery) = batch.next().await.transpose()? {
             let Ok(slot) = slots.clone().acquire_owned().await else { continue };
-            let Some(task) = admit(shared, queue, &delivery) else {
-                delivery.finish().await;
-                continue;
+            let task = match admit(shared, queue, &delivery) {
+                Ok(task) => task,
+                Err(reason) => {
+                    set_aside(shared, queue, delivery, &reason).await;
+                    continue;
+                }
             };
             let (handler, span) = (handler.clone(), tracing::info_span!("task", attempt = %task.attempt));
             shared.tasks.spawn(
@@ -79,13 +85,21 @@ async fn pull(
     }
 }
 
-/// A refused message leaves the queue, so that it blocks nothing. The coordinator offers a genuine task again.
-fn admit(shared: &Shared, queue: &Queue, delivery: &Delivery) -> Option<Task> {
-    let refusal = match shared.coordinator.verify::<Task>(delivery.payload()) {
-        Ok(task) if task.queue == *queue => return Some(task),
-        Ok(task) => format!("it is addressed to {}", task.queue.role),
-        Err(error) => format!("{error} (this agent trusts {})", shared.coordinator),
-    };
-    tracing::warn!("refused a task for {}: {refusal}", queue.role);
-    None
+fn admit(shared: &Shared, queue: &Queue, delivery: &Delivery) -> Result<Task, String> {
+    match shared.coordinator.verify::<Task>(delivery.payload()) {
+        Ok(task) if task.queue == *queue => Ok(task),
+        Ok(task) => Err(format!("it is addressed to {}", task.queue.role)),
+        Err(error) => Err(format!("{error} (this agent trusts {})", shared.coordinator)),
+    }
+}
+
+/// The message leaves the queue whether a coordinator hears of it or not, so that it blocks nothing.
+/// The coordinator offers a genuine task again.
+async fn set_aside(shared: &Shared, queue: &Queue, delivery: Delivery, reason: &str) {
+    tracing::warn!("refused a task for {}: {reason}", queue.role);
+    let refusal = Refusal::new(Timestamp::now(), &shared.name, delivery.subject(), reason, delivery.payload());
+    if let Err(error) = shared.bus.client().publish(subject::calls(&queue.role), wire::encode(&refusal).into()).await {
+        tracing::debug!(%error, "could not report a refusal");
+    }
+    delivery.finish().await;
 }

@@ -9,35 +9,37 @@ use muster_messages::call::{Answer, Call, Grant, HOLD, Intent, LEASE, Report, Sa
 use muster_messages::failure::{Code, Failure, describe};
 use muster_messages::host::Machine;
 use muster_messages::job::{Job, Kind};
-use muster_messages::subject;
 use muster_messages::task::{Attempt, Role, Task};
 use muster_messages::transfer::PartId;
 use muster_messages::watch::{Clues, Observation, Sighting};
+use muster_messages::{subject, wire};
 
 use crate::Shared;
 use crate::decide::{Caller, Input, TaskRecord};
 use crate::jobs::JobView;
+use crate::refusals::Intake;
 
 pub(crate) async fn serve(shared: &Arc<Shared>) -> Result<(), Error> {
     let subscription = shared.bus.client().queue_subscribe(subject::CALLS, "coordinators".to_owned());
     let mut messages = subscription.await.during("listen for agents")?;
-    let this = shared.clone();
+    let (this, intake) = (shared.clone(), Intake::start(shared));
     shared.running.spawn(async move {
         while let Some(Some(message)) = this.stopping.run_until_cancelled(messages.next()).await {
-            this.running.spawn(respond(this.clone(), message));
+            this.running.spawn(respond(this.clone(), intake.clone(), message));
         }
         // Another coordinator may go on, so calls that were already routed here are not left to time out.
         let _ = messages.drain().await;
-        let rest = messages.for_each_concurrent(None, |message| respond(this.clone(), message));
+        let rest = messages.for_each_concurrent(None, |message| respond(this.clone(), intake.clone(), message));
         let _ = tokio::time::timeout(std::time::Duration::from_secs(1), rest).await;
     });
     Ok(())
 }
 
 /// A call that can't be answered now gets no answer, and its agent calls again.
-async fn respond(shared: Arc<Shared>, message: async_nats::Message) {
+async fn respond(shared: Arc<Shared>, intake: Intake, message: async_nats::Message) {
     let call = match Call::read(&message.payload) {
         Ok(call) => call,
+        Err(_) if let Ok(refusal) = wire::decode(&message.payload) => return intake.take(&message.subject, refusal),
         Err(error) => return tracing::warn!(%error, "ignoring a call on {}", message.subject),
     };
     match answer(&shared, &message.subject, call).await {

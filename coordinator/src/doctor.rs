@@ -9,7 +9,7 @@ use muster_messages::failure::{Code, describe};
 use muster_messages::task::{Lane, Question, Role};
 use muster_messages::value::{ClusterName, SiteName};
 
-use crate::Shared;
+use crate::{Shared, refusals};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -84,7 +84,9 @@ async fn broker(shared: &Shared) -> Vec<Check> {
             Check::failed(Code::STORE_UNAVAILABLE, describe(&error), "read nats-server's log, and check its disk")
         }
     };
-    [vec![version, store], shared.bus.weaknesses(), shared.bus.storage_weaknesses().await].concat()
+    let refused = refusals::warning(&shared.refusals().await.unwrap_or_default(), Timestamp::now());
+    [vec![version, store], shared.bus.weaknesses(), shared.bus.storage_weaknesses().await, Vec::from_iter(refused)]
+        .concat()
 }
 
 fn agents_of(role: &Role, agents: &[AgentStatus]) -> Vec<Check> {

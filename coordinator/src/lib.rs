@@ -19,6 +19,7 @@ mod pins;
 mod presence;
 mod prune;
 mod recognise;
+mod refusals;
 mod sources;
 mod steer;
 mod store;

@@ -33,6 +33,7 @@ codes! {
     BROKER_WEAK = "broker.weak", "NATS has no TLS, no login, or storage that can lose jobs.";
     AGENT_OFFLINE = "agent.offline", "A cluster or site has no agent online.";
     AGENT_VERSION = "agent.version", "An agent's version is not the coordinator's.";
+    TASK_REFUSED = "task.refused", "An agent has set aside a message in its queue that was malformed, unsigned or misaddressed.";
     TASK_CANCELLED = "task.cancelled", "The job was cancelled.";
     TASK_EXPIRED = "task.expired", "The job's timeout passed.";
     TASK_ABANDONED = "task.abandoned", "Agents kept falling silent in the middle of the task.";

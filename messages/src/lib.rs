@@ -15,6 +15,7 @@ pub mod job;
 pub mod manifest;
 pub mod nodes;
 pub mod permission;
+pub mod refusal;
 pub mod sample;
 pub mod stage;
 pub mod subject;

@@ -3,6 +3,7 @@
 use muster_bus::Verifier;
 use muster_messages::call::{Answer, Call, Heartbeat, Report, Say};
 use muster_messages::failure::Code;
+use muster_messages::refusal::Refusal;
 use muster_messages::task::{Examination, Task, Work};
 use muster_messages::ticket::{Ask, Want};
 use muster_messages::transfer::{Packer, Unpacker};
@@ -44,6 +45,7 @@ fn golden_messages_are_read_whole_also_with_a_field_that_is_unknown() {
             "answer" => wire::encode(&wire::decode::<Answer>(bytes).unwrap()),
             "ask" => wire::encode(&wire::decode::<Ask>(bytes).unwrap()),
             "heartbeat" => wire::encode(&wire::decode::<Heartbeat>(bytes).unwrap()),
+            "refusal" => wire::encode(&wire::decode::<Refusal>(bytes).unwrap()),
             "task" => wire::encode(&verifier.verify::<Task>(bytes).unwrap()),
             _ => wire::encode(&verifier.verify::<Examination>(bytes).unwrap()),
         };

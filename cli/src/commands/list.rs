@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use muster_messages::api::{AgentStatus, JobSummary};
+use muster_messages::refusal::Refusal;
 use muster_messages::task::Role;
 use muster_messages::value::JobId;
 
@@ -55,6 +56,15 @@ pub(super) async fn agents(common: &Common) -> Result<Status> {
         };
         let seen = format!("{} ago", elapsed(agent.last_seen, Timestamp::now()));
         [agent.agent.clone(), role.into(), name, state.into(), seen, agent.tasks.to_string(), agent.version.clone()]
+    });
+    Ok(Status::Success)
+}
+
+pub(super) async fn refused(common: &Common) -> Result<Status> {
+    let refusals: Vec<Refusal> = Service::with(common, async |client| client.list("refused").await).await?;
+    display::list(common.output, &refusals, ["AGE", "AGENT", "SUBJECT", "BYTES", "REASON"], |refusal| {
+        let Refusal { at, agent, subject, size, reason, .. } = refusal.clone();
+        [elapsed(at, Timestamp::now()), agent, subject, size.to_string(), reason]
     });
     Ok(Status::Success)
 }

@@ -103,6 +103,8 @@ pub(crate) enum Command {
     Hostkeys(hostkeys::Args),
     /// List the kubelets' pending CSRs, and why each is pending
     Csrs,
+    /// List the latest messages that agents took from their queues and would not run
+    Refused,
     /// Check the broker, the agents and the cluster
     Doctor(doctor::Args),
     /// Run a broker, a coordinator and an agent as one service
@@ -164,6 +166,7 @@ impl Command {
             Self::Inventory(args) => inventory::run(&args, common),
             Self::Hostkeys(args) => hostkeys::run(args, common).await,
             Self::Agents => list::agents(common).await,
+            Self::Refused => list::refused(common).await,
             Self::Explain { job, target } => explain::run(&job, target.as_deref(), common).await,
             Self::Hosts { action } => hosts::run(action, common).await,
             Self::Doctor(args) => doctor::run(args, common).await,

@@ -20,9 +20,9 @@ use self::job::{status, steer, user_data, watch};
 use self::page::{PAGE_HOSTS, PAGE_ITEMS, list};
 use crate::{Shared, admit, csrs, doctor};
 
-const ENDPOINTS: [&str; 20] = [
+const ENDPOINTS: [&str; 21] = [
     "pause", "resume", "retry", "keys", "submit", "status", "watch", "cancel", "jobs", "agents", "hosts", "pin",
-    "doctor", "csrs", "nodes", "userdata", "clusters", "sources", "upload", "download",
+    "doctor", "csrs", "nodes", "userdata", "clusters", "sources", "upload", "download", "refused",
 ];
 
 pub(crate) async fn serve(shared: &Arc<Shared>) -> Result<(), Error> {
@@ -111,6 +111,7 @@ async fn answer(shared: &Arc<Shared>, name: &str, message: &async_nats::Message)
         "download" => shared.download(&read(body)?).await?,
         "pin" => wire::json(&shared.pin(&read(body)?).await?),
         "doctor" => wire::json(&doctor::examine(shared, &lane()?, read(body)?).await),
+        "refused" => wire::json(&list(shared.refusals().await.map_err(unavailable)?, &read(body)?)),
         "agents" => wire::json(&list(shared.presence.list(), &read(body)?)),
         _ => return Err(ApiError::new(Code::REQUEST_INVALID, format!("there is no request {name}"))),
     })

@@ -83,6 +83,11 @@ impl Puller {
 pub struct Delivery(jetstream::Message);
 
 impl Delivery {
+    /// Where it was queued.
+    pub fn subject(&self) -> &str {
+        &self.0.subject
+    }
+
     /// The signed task.
     pub fn payload(&self) -> &[u8] {
         &self.0.payload

@@ -3,11 +3,13 @@
 use std::process::Command;
 use std::time::Duration;
 
+use jiff::Timestamp;
 use muster_bus::{Bus, Endpoint};
 use muster_messages::call::{Answer, Call, Report, Say, Standing};
-use muster_messages::subject;
+use muster_messages::refusal::Refusal;
 use muster_messages::task::{Attempt, Lane, Queue, Role, TaskId};
 use muster_messages::ticket::{Ask, Want};
+use muster_messages::{subject, wire};
 
 use super::{Deployment, holder_of, serve};
 use crate::support::{Cluster, Host, Muster, assert_has, eventually, output_of, repository, sh};
@@ -127,6 +129,12 @@ fn a_site_a_subscriber_and_the_nodes_can_do_only_their_own_part() {
         });
         assert_eq!(answer.unwrap().standing, Standing::Superseded);
     }
+    deployment.as_site("other", async |bus, queue| {
+        let refusal = Refusal::new(Timestamp::now(), "other-1", "x", "it is rubbish", b"rubbish");
+        bus.client().publish(subject::calls(&queue.role), wire::encode(&refusal).into()).await.unwrap();
+        bus.client().flush().await.unwrap();
+    });
+    eventually("a site's refusal is set aside", || operator.run("refused").exits(0).stdout.contains("it is rubbish"));
     assert!(deployment.gets_an_answer("own", &attempt, Want::Survey(None)));
     assert!(!deployment.gets_an_answer("other", &attempt, Want::Ticket));
 

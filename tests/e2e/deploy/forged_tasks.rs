@@ -8,7 +8,7 @@ use muster_messages::call::{Answer, Call, Report, Say};
 use muster_messages::task::{Attempt, JoinOrder, Lane, Queue, Role, Task, TaskId, Work};
 use muster_messages::{subject, wire};
 
-use crate::support::{Cluster, DEAD_ADDRESS, Fleet, Host, assert_has, eventually};
+use crate::support::{Cluster, DEAD_ADDRESS, Fleet, Host, assert_has, eventually, sh};
 
 #[test]
 fn an_agent_refuses_a_task_that_is_unsigned_altered_expired_misaddressed_cancelled_or_superseded() {
@@ -80,6 +80,18 @@ fn an_agent_refuses_a_task_that_is_unsigned_altered_expired_misaddressed_cancell
         assert_has(&agent.stderr()[said..], words);
     }
     assert_eq!(host.logins(), 0);
+    let set_aside = || {
+        let all = user.run("refused -o json").exits(0).json().as_array().unwrap().clone();
+        Vec::from_iter(all.into_iter().filter(|one| one["subject"].as_str().unwrap().ends_with(".99")))
+    };
+    eventually("the three that are not the agent's are set aside", || set_aside().len() == 3);
+    let (unsigned, kept) = (wire::encode(&task(&live)), set_aside());
+    assert_eq!(
+        (&kept[0]["reason"], &kept[2]["size"]),
+        (&"it is addressed to site other".into(), &unsigned.len().into())
+    );
+    assert_eq!(sh(&format!("echo {} | base64 -d | sha256sum", kept[2]["start"]))[..64], wire::sha256_hex(&unsigned));
+    assert_has(&user.run("doctor").stdout, "has refused a message in its queue");
 
     // The same task is run when nothing is wrong with it.
     let (sceptic, _home) = fleet.site_agent("control", &format!("--coordinator-key {stranger}"));

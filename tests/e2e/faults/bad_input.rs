@@ -1,6 +1,6 @@
 //! Input that would take all memory or all time is refused, under a cap on memory.
 
-use crate::support::{Cluster, Fleet, Host, Muster, Process, Run, assert_has, sh};
+use crate::support::{Cluster, Fleet, Host, Muster, Process, Run, assert_has, eventually, sh};
 
 fn capped(muster: &Muster, arguments: &str) -> Run {
     Process::start(&mut muster.shell(&format!("ulimit -d 400000; TOKIO_WORKER_THREADS=2 exec muster {arguments}")))
@@ -101,5 +101,7 @@ fn rubbish_on_every_subject_blocks_nothing() {
     });
     user.run("submit -f job.yaml").exits(0);
     user.run(&format!("explain {job}")).exits(0);
+    let set_aside = || user.run("refused").exits(0).stdout.matches("muster.v1.tasks.cluster.prod.shared.x").count();
+    eventually("the latest rubbish of the queue is set aside", || set_aside() == 10);
     assert!(!fleet.coordinator.unwrap().stderr().contains("panicked"));
 }
