@@ -7,6 +7,7 @@ import resource
 import subprocess
 import tempfile
 import time
+import urllib.request
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -18,6 +19,12 @@ def sh(script: str) -> str:
     done = subprocess.run(["bash", "-ec", script], capture_output=True, text=True, check=False)
     assert done.returncode == 0, f"{script}\n{done.stdout[-3000:]}\n{done.stderr[-3000:]}"
     return done.stdout
+
+
+def get(url: str) -> str:
+    with contextlib.suppress(OSError), urllib.request.urlopen(url) as response:
+        return response.read().decode()
+    return ""
 
 
 def timed(script: str) -> tuple[float, float]:

@@ -10,11 +10,11 @@ import os
 import re
 import sys
 import time
-import urllib.request
 from collections.abc import Callable
 from pathlib import Path
 
-from common import broker, cpu_seconds, megabytes, running, scratch, sh, wait_until
+from common import broker, cpu_seconds, get, megabytes, running, scratch, sh, wait_until
+from node_agent import each_node_agent, real_node
 
 NODES = int(sys.argv[1]) if sys.argv[1:] else 5000
 INTERVAL, ROUNDS, FIRST_PORT = 15, 8, 20_000
@@ -23,19 +23,6 @@ PROCESSES = 4
 CLUSTER = Path(os.environ["MUSTER_LAB"], "clusters/main")
 STAND_INS = Path(__file__).resolve().parents[1] / "lab/stand-ins/kubelets.py"
 FLEET, PEER = "http://127.0.0.1:9464/metrics", "http://127.0.0.1:9090"
-REAL_NODE = """
-unset NATS_URL
-muster join real=root@$(lab host real) --identity $MUSTER_LAB/id --known-hosts $MUSTER_LAB/known_hosts --approve-csrs 2>log
-kubectl create deployment a-usual-workload --image lab.invalid/pause:stand-in --replicas 30
-kubectl rollout status deployment a-usual-workload
-sleep 90
-"""
-
-
-def get(url: str) -> str:
-    with contextlib.suppress(OSError), urllib.request.urlopen(url) as response:
-        return response.read().decode()
-    return ""
 
 
 def measure(pids: dict[str, int], each_round: Callable[[], int]) -> None:
@@ -50,16 +37,15 @@ def measure(pids: dict[str, int], each_round: Callable[[], int]) -> None:
 
 
 def capture() -> dict[str, str]:
-    sh(REAL_NODE)
-    summary, resource = (
-        sh(f"kubectl get --raw /api/v1/nodes/real/proxy/{path}") for path in ("stats/summary", "metrics/resource")
-    )
-    assert len(json.loads(summary)["pods"]) == 30
-    with running("muster agent --role node --node real --kubelet https://10.77.0.2:10250") as pid:
-        time.sleep(4 * INTERVAL)
-        assert 'outcome="ok"' in get("http://127.0.0.1:9465/metrics")
-        print(f"A node agent: {megabytes(pid):.1f} MB. Replies: {len(summary)} and {len(resource)} bytes.", flush=True)
-    sh("kubectl delete deployment a-usual-workload; lab drop real; kubectl delete node real")
+    with real_node():
+        time.sleep(90)
+        summary, resource = (
+            sh(f"kubectl get --raw /api/v1/nodes/real/proxy/{path}") for path in ("stats/summary", "metrics/resource")
+        )
+        assert len(json.loads(summary)["pods"]) == 30
+        print(f"Replies: {len(summary)} and {len(resource)} bytes.\n\n| Node agent | Peak MB |\n|---|---|")
+        for way, pid in each_node_agent(seconds=4 * INTERVAL):
+            print(f"| {way} | {megabytes(pid):.1f} |", flush=True)
     summary = re.sub(r'("time": ?")[^"]*', r"\1@TIME@", summary.replace('"real"', '"@NAME@"'))
     summary = re.sub(r'("(?:usageNanoCores|workingSetBytes)": ?)\d+', r"\1@RISING@", summary)
     return {"summary": summary, "resource": re.sub(r" \S+ \d{13}$", " @RISING@ @MILLIS@", resource, flags=re.MULTILINE)}
@@ -110,7 +96,7 @@ with scratch(), broker() as server, contextlib.ExitStack() as stack:
     for share in range(PROCESSES):
         stack.enter_context(running(f"python -B {STAND_INS} {CLUSTER} plan-{share}.json"))
     wait_until(lambda: Path("log").read_text().split().count("listening") == PROCESSES)
-    print("| Process | Millicores a node | Peak MB a node | Fewest read in a round |\n|---|---|---|---|")
+    print("\n| Process | Millicores a node | Peak MB a node | Fewest read in a round |\n|---|---|---|---|")
     with (
         running("muster coordinator") as coordinator,
         running("muster agent --role cluster --stats-via direct") as agent,
