@@ -3,11 +3,13 @@
 order.py FILE   `muster` must have its symbols.
 """
 
+import os
 import re
+import signal
 import sys
 from pathlib import Path
 
-from common import broker, scratch, sh
+from common import broker, scratch, wait_until
 from node_agent import each_node_agent, real_node
 
 HEADER = "# How the symbols start of the functions that a node agent runs. scripts/order-code writes this file.\n"
@@ -15,7 +17,8 @@ HEADER = "# How the symbols start of the functions that a node agent runs. scrip
 WIDTH = 48
 # The standard library's symbols hold a hash of its version, and it is small, so all of it goes in.
 ALWAYS = {"main", "_R"}
-CALLGRIND = "valgrind --tool=callgrind --demangle=no --compress-strings=no --callgrind-out-file=profile"
+PROFILE = Path("profile")
+CALLGRIND = f"valgrind --tool=callgrind --demangle=no --compress-strings=no --callgrind-out-file={PROFILE}"
 
 
 def starts(profile: str) -> set[str]:
@@ -26,8 +29,9 @@ def starts(profile: str) -> set[str]:
 listing, found = Path(sys.argv[1]).resolve(), set()
 with scratch(), broker(), real_node():
     for _, pid in each_node_agent(seconds=40, under=CALLGRIND):
-        sh(f"kill {pid}; until grep -qs ^totals: profile; do sleep 1; done")
-        found |= starts(Path("profile").read_text())
-        Path("profile").unlink()
+        os.kill(pid, signal.SIGTERM)
+        wait_until(lambda: PROFILE.exists() and "\ntotals:" in PROFILE.read_text())
+        found |= starts(PROFILE.read_text())
+        PROFILE.unlink()
 assert found, "no symbol starts with _ZN: is the program stripped, or has rustc changed how it names them?"
 listing.write_text(HEADER + "".join(f"{start}\n" for start in sorted(found | ALWAYS)))
