@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use futures::StreamExt;
 use jiff::Timestamp;
-use muster_bus::{Delivery, Error, Puller};
+use muster_bus::{Delivery, Error, KeyError, Puller};
 use muster_messages::failure::describe;
 use muster_messages::refusal::Refusal;
 use muster_messages::task::{Queue, Task};
@@ -89,7 +89,8 @@ fn admit(shared: &Shared, queue: &Queue, delivery: &Delivery) -> Result<Task, St
     match shared.coordinator.verify::<Task>(delivery.payload()) {
         Ok(task) if task.queue == *queue => Ok(task),
         Ok(task) => Err(format!("it is addressed to {}", task.queue.role)),
-        Err(error) => Err(format!("{error} (this agent trusts {})", shared.coordinator)),
+        Err(error @ KeyError::Signature) => Err(format!("{error} (this agent trusts {})", shared.coordinator)),
+        Err(error) => Err(describe(&error)),
     }
 }
 

@@ -25,23 +25,31 @@ pub(crate) async fn serve(shared: &Arc<Shared>) -> Result<(), Error> {
     let (this, intake) = (shared.clone(), Intake::start(shared));
     shared.running.spawn(async move {
         while let Some(Some(message)) = this.stopping.run_until_cancelled(messages.next()).await {
-            this.running.spawn(respond(this.clone(), intake.clone(), message));
+            if let Some(call) = read(&message, &intake) {
+                this.running.spawn(respond(this.clone(), message, call));
+            }
         }
         // Another coordinator may go on, so calls that were already routed here are not left to time out.
         let _ = messages.drain().await;
-        let rest = messages.for_each_concurrent(None, |message| respond(this.clone(), intake.clone(), message));
+        let calls = messages.filter_map(|message| std::future::ready(read(&message, &intake).zip(Some(message))));
+        let rest = calls.for_each_concurrent(None, |(call, message)| respond(this.clone(), message, call));
         let _ = tokio::time::timeout(std::time::Duration::from_secs(1), rest).await;
     });
     Ok(())
 }
 
+/// Refusals come on the same subjects. They are taken here, before any spawn, to keep their order.
+fn read(message: &async_nats::Message, intake: &Intake) -> Option<Call> {
+    match Call::read(&message.payload) {
+        Ok(call) => return Some(call),
+        Err(_) if let Ok(refusal) = wire::decode(&message.payload) => intake.take(&message.subject, refusal),
+        Err(error) => tracing::warn!(%error, "ignoring a call on {}", message.subject),
+    }
+    None
+}
+
 /// A call that can't be answered now gets no answer, and its agent calls again.
-async fn respond(shared: Arc<Shared>, intake: Intake, message: async_nats::Message) {
-    let call = match Call::read(&message.payload) {
-        Ok(call) => call,
-        Err(_) if let Ok(refusal) = wire::decode(&message.payload) => return intake.take(&message.subject, refusal),
-        Err(error) => return tracing::warn!(%error, "ignoring a call on {}", message.subject),
-    };
+async fn respond(shared: Arc<Shared>, message: async_nats::Message, call: Call) {
     match answer(&shared, &message.subject, call).await {
         Ok(answer) => shared.bus.reply(&message, &answer).await,
         Err(error) => tracing::warn!("{}", describe(&error)),

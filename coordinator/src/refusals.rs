@@ -35,7 +35,8 @@ pub(crate) struct Intake(mpsc::Sender<Entry>);
 impl Intake {
     pub(crate) fn start(shared: &Arc<Shared>) -> Self {
         let ((sender, mut receiver), this) = (mpsc::channel(1024), shared.clone());
-        shared.spawn(async move {
+        // It ends with its last sender, so that a coordinator that stops stores what it has taken.
+        shared.running.spawn(async move {
             let mut batch = Vec::new();
             while receiver.recv_many(&mut batch, 1024).await > 0 {
                 let add = |kept: Option<&Vec<Entry>>| Some(batch.iter().fold(kept.cloned().unwrap_or_default(), keep));
@@ -43,7 +44,7 @@ impl Intake {
                     tracing::warn!("{}", describe(&error));
                 }
                 batch.clear();
-                tokio::time::sleep(PAUSE).await;
+                this.stopping.run_until_cancelled(tokio::time::sleep(PAUSE)).await;
             }
         });
         Self(sender)
@@ -85,7 +86,7 @@ pub(crate) fn warning(refusals: &[Refusal], now: Timestamp) -> Option<Check> {
     Some(Check::warning(
         Code::TASK_REFUSED,
         format!("{agent} has refused a message in its queue: {reason}"),
-        "see `muster refused`; check that agent's --coordinator-key, and who else may publish tasks",
+        "see `muster refused`; check who else may publish tasks, and for a wrong signature that agent's --coordinator-key",
     ))
 }
 

@@ -10,7 +10,7 @@ pub enum KeyError {
     /// The file can't be read or written.
     #[error("could not use the key file {}", .0.display())]
     File(PathBuf, #[source] io::Error),
-    /// The text is not this kind of key.
+    /// The input is not this kind of key or message.
     #[error("this is not {0}")]
     Malformed(&'static str),
     /// The message was not signed by the trusted key, or was altered.

@@ -120,7 +120,7 @@ pub struct Verifier(Vec<KeyPair>);
 impl Verifier {
     /// Decodes a message, if one of these keys signed it or has endorsed the key that did.
     pub fn verify<T: Signable>(&self, bytes: &[u8]) -> Result<T, KeyError> {
-        let decode = |bytes: &[u8]| wire::decode::<Signed>(bytes).map_err(|_| KeyError::Signature);
+        let decode = |bytes: &[u8]| wire::decode::<Signed>(bytes).map_err(|_| KeyError::Malformed("a signed message"));
         let signed = decode(bytes)?;
         let Some(endorsement) = &signed.endorsement else { return signed.open(&self.0) };
         match decode(endorsement)?.open::<Endorsement>(&self.0) {

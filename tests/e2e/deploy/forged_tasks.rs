@@ -68,7 +68,7 @@ fn an_agent_refuses_a_task_that_is_unsigned_altered_expired_misaddressed_cancell
     let address = altered.windows(4).position(|bytes| bytes == b"root").unwrap();
     altered[address] = b'b';
     for (payload, words) in [
-        (wire::encode(&task(&live)), "the signature is not the coordinator's"),
+        (wire::encode(&task(&live)), "this is not a signed message"),
         (altered, "the signature is not the coordinator's"),
         (signer.sign(&Task { expires: Timestamp::now(), ..task(&live) }), "refused a task that expired"),
         (signer.sign(&Task { queue: queue("other"), ..task(&live) }), "it is addressed to site other"),

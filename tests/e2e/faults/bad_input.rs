@@ -1,5 +1,9 @@
 //! Input that would take all memory or all time is refused, under a cap on memory.
 
+use muster_messages::refusal::Refusal;
+use muster_messages::wire;
+use rustix::process::Signal;
+
 use crate::support::{Cluster, Fleet, Host, Muster, Process, Run, assert_has, eventually, sh};
 
 fn capped(muster: &Muster, arguments: &str) -> Run {
@@ -104,4 +108,30 @@ fn rubbish_on_every_subject_blocks_nothing() {
     let set_aside = || user.run("refused").exits(0).stdout.matches("muster.v1.tasks.cluster.prod.shared.x").count();
     eventually("the latest rubbish of the queue is set aside", || set_aside() == 10);
     assert!(!fleet.coordinator.unwrap().stderr().contains("panicked"));
+}
+
+#[test]
+fn refusals_keep_their_order_and_outlive_a_coordinator_that_stops_at_once() {
+    let mut fleet = Fleet::start();
+    let (coordinator, user) = (fleet.coordinator.take().unwrap(), fleet.user());
+    let report = |numbers: std::ops::Range<u8>| {
+        fleet.with_bus(async |bus| {
+            for number in numbers {
+                let refusal = Refusal::new(jiff::Timestamp::now(), "agent", &number.to_string(), "why", b"");
+                bus.client().publish("muster.v1.calls.site.a", wire::encode(&refusal).into()).await.unwrap();
+            }
+            // A round trip, so that the server has routed them all.
+            bus.jetstream().query_account().await.unwrap();
+        });
+    };
+    let listed = || -> String {
+        let all = user.run("refused -o json").exits(0).json();
+        all.as_array().unwrap().iter().map(|one| one["subject"].as_str().unwrap()).collect()
+    };
+    report(0..1);
+    eventually("the first is stored", || listed() == "0");
+    report(1..10);
+    coordinator.signal(Signal::TERM).exits(0);
+    let _coordinator = fleet.start_coordinator();
+    assert_eq!(listed(), "9876543210");
 }
