@@ -59,6 +59,27 @@ fn a_budget_blocks_a_leave_and_without_it_the_host_leaves_and_joins_again() {
 }
 
 #[test]
+fn etcd_data_survives_the_reset_of_a_failed_join_and_of_a_leave() {
+    needs_lab!();
+    let cluster = Cluster::main();
+    let host = Host::new("etcd-keeper");
+    let muster = Muster::on(&cluster);
+    host.add_etcd_data();
+    host.before_kubeadm_join(
+        "[ -e /root/once ] || { mkdir -p /etc/kubernetes/pki; touch /etc/kubernetes/pki/ca.crt /root/once; exit 1; }",
+    );
+
+    muster.join(&host.arg()).fails_with("join.failed");
+    muster.join(&host.arg()).exits(0);
+    assert_eq!(host.kubeadm_runs(), "join reset join");
+    host.assert_etcd_data_is_kept();
+
+    muster.leave("etcd-keeper").exits(0);
+    assert_eq!(host.kubeadm_runs(), "join reset join reset");
+    host.assert_etcd_data_is_kept();
+}
+
+#[test]
 fn an_edge_node_leaves_through_its_recorded_site_and_joins_again() {
     needs_lab!();
     let (cluster, release, host, fleet) =

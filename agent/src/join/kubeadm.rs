@@ -9,6 +9,12 @@ use super::runtime;
 use crate::host::{Facts, Script};
 use crate::version;
 
+/// The only form of `kubeadm reset` that Muster runs or suggests.
+///
+/// The skipped phase empties etcd's data directory, also on a worker where etcd is a service that
+/// kubeadm did not set up. Muster joins only workers, so no etcd on a host is Muster's.
+pub(crate) const RESET_COMMAND: &str = "kubeadm reset --force --skip-phases=remove-etcd-member";
+
 pub(super) fn join(
     plan: &Plan,
     entrance: &KubeadmEntrance,
@@ -22,6 +28,7 @@ pub(super) fn join(
 
 pub(crate) fn reset(facts: &Facts, settings: &JoinSettings) -> Script {
     Script::new("reset kubeadm", include_str!("kubeadm_reset.sh"))
+        .with("command", RESET_COMMAND)
         .with("socket", &runtime::endpoint(facts, settings, None).unwrap_or_default())
 }
 

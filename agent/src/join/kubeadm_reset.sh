@@ -1,3 +1,3 @@
 # shellcheck shell=sh disable=SC2154
-# In: socket, which may be empty.
-kubeadm reset --force ${socket:+"--cri-socket=$socket"}
+# In: command, the reset; socket, which may be empty.
+$command ${socket:+"--cri-socket=$socket"}

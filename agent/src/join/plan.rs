@@ -119,7 +119,10 @@ fn own_leftovers(facts: &Facts) -> Result<Intent, Failure> {
     let foreign: Vec<_> = facts.traces.iter().filter(|(method, _)| Some(*method) != own).collect();
     let Some((method, _)) = foreign.first() else { return Ok(Intent::Retry) };
     let list: Vec<&str> = foreign.iter().map(|(_, trace)| trace.as_str()).collect();
-    let reset = if *method == Method::Keadm { "stop edgecore and remove /etc/kubeedge" } else { "run `kubeadm reset`" };
+    let reset = match method {
+        Method::Keadm => "stop edgecore and remove /etc/kubeedge".to_owned(),
+        Method::Kubeadm => format!("run `{}`", super::kubeadm::RESET_COMMAND),
+    };
     let message = format!("the host has leftovers that are not from a failed join of Muster's: {}", list.join(", "));
     Err(Failure::new(Code::HOST_LEFTOVERS, message, format!("if nothing there is needed, {reset} on the host")))
 }

@@ -26,7 +26,7 @@ pub(super) struct Reset {
 impl fmt::Display for Reset {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let describe = |method: &Method| match method {
-            Method::Kubeadm => "run kubeadm reset --force".to_owned(),
+            Method::Kubeadm => format!("run {}", kubeadm::RESET_COMMAND),
             Method::Keadm if self.keadm_arguments.is_empty() => "stop edgecore and remove its files".to_owned(),
             Method::Keadm => format!("run keadm {}", self.keadm_arguments.join(" ")),
         };

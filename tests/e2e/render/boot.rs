@@ -117,8 +117,10 @@ fn a_second_try_keeps_the_users_files_and_a_node_is_not_joined_again() {
     let cluster = Cluster::main();
     let muster = Muster::on(&cluster);
     muster.write("pull.json", "{}");
+    muster.write("etcd.db", "precious");
     muster.write("kubeadm", "#!/bin/sh\n[ $1 != join ] || ! mkdir /root/failed || exit 1\necho $1 >>/root/runs; exec /usr/bin/kubeadm \"$@\"");
-    let files = "--file /var/lib/kubelet/config.json=pull.json --file /usr/local/bin/kubeadm=kubeadm";
+    let files = "--file /var/lib/kubelet/config.json=pull.json --file /usr/local/bin/kubeadm=kubeadm \
+                 --file /var/lib/etcd/member/snap/db=etcd.db";
     muster
         .run(&format!(
             "render --name retried --no-install --out out {files} --command 'chmod +x /usr/local/bin/kubeadm'"
@@ -127,6 +129,7 @@ fn a_second_try_keeps_the_users_files_and_a_node_is_not_joined_again() {
     let host = boot(&muster, "retried", &[]);
     host.assert_set_up(&cluster);
     assert_eq!(host.sh("cat /root/runs /var/lib/kubelet/config.json | xargs"), "reset join {}");
+    host.assert_etcd_data_is_kept();
 
     muster
         .run(&format!(

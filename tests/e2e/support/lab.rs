@@ -9,6 +9,7 @@ use super::{eventually, output_of};
 
 /// On the lab's network, and never given to a host.
 pub(crate) const DEAD_ADDRESS: &str = "10.77.0.250";
+const ETCD_DATA: &str = "/var/lib/etcd/member/snap/db";
 
 #[track_caller]
 pub(crate) fn lab(arguments: &[&str]) -> String {
@@ -250,6 +251,16 @@ impl Host {
     }
 
     /// `join` or `reset`, for each time that kubeadm ran.
+    /// Gives the host the data directory of an etcd that kubeadm did not set up.
+    pub(crate) fn add_etcd_data(&self) {
+        self.write(ETCD_DATA, "precious");
+    }
+
+    #[track_caller]
+    pub(crate) fn assert_etcd_data_is_kept(&self) {
+        assert_eq!(self.sh(&format!("cat {ETCD_DATA}")), "precious");
+    }
+
     pub(crate) fn kubeadm_runs(&self) -> String {
         self.sh("cut -d' ' -f1 /var/log/kubeadm-runs | xargs")
     }
