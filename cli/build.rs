@@ -21,7 +21,9 @@ fn main() -> io::Result<()> {
     if linker_accepts(&argument, &folder)? {
         println!("cargo::rustc-link-arg-bins={argument}");
     } else {
-        println!("cargo::warning=this linker can't order code, so a node agent takes more memory; lld and GNU ld can");
+        println!(
+            "cargo::warning=this linker can't order code, so a node agent takes more memory; lld and GNU ld can"
+        );
     }
     Ok(())
 }
@@ -32,17 +34,35 @@ fn setting(name: &str) -> String {
 
 fn linker_script() -> String {
     let sections = |start| format!(".text.{start}* .text.unlikely.{start}*\n");
-    let listed: String = FUNCTIONS.lines().filter(|line| !line.starts_with('#')).map(sections).collect();
+    let listed: String = FUNCTIONS
+        .lines()
+        .filter(|line| !line.starts_with('#'))
+        .map(sections)
+        .collect();
     // ring picks its routines by the CPU, so a profile shows only some of those that are needed.
-    format!("SECTIONS {{ .text.node_agent : {{ *libring-*:*(.text .text.*) *({listed}) }} }} INSERT AFTER .text;\n")
+    format!(
+        "SECTIONS {{ .text.node_agent : {{ *libring-*:*(.text .text.*) *({listed}) }} }} INSERT AFTER .text;\n"
+    )
 }
 
 /// Links an empty program as Cargo will link this one. gold and mold have no `INSERT`.
 fn linker_accepts(argument: &str, folder: &Path) -> io::Result<bool> {
     fs::write(folder.join("empty.rs"), "fn main() {}")?;
     let mut rustc = Command::new(setting("RUSTC"));
-    rustc.arg(folder.join("empty.rs")).arg("--out-dir").arg(folder).args(["--target", &setting("TARGET")]);
+    rustc
+        .arg(folder.join("empty.rs"))
+        .arg("--out-dir")
+        .arg(folder)
+        .args(["--target", &setting("TARGET")]);
     rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
-    rustc.args(setting("CARGO_ENCODED_RUSTFLAGS").split('\x1f').filter(|flag| !flag.is_empty()));
-    Ok(rustc.arg(format!("-Clink-arg={argument}")).output()?.status.success())
+    rustc.args(
+        setting("CARGO_ENCODED_RUSTFLAGS")
+            .split('\x1f')
+            .filter(|flag| !flag.is_empty()),
+    );
+    Ok(rustc
+        .arg(format!("-Clink-arg={argument}"))
+        .output()?
+        .status
+        .success())
 }

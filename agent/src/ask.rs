@@ -26,25 +26,44 @@ pub(crate) struct Asker<'a> {
 
 impl Asker<'_> {
     pub(crate) async fn ask<T: DeserializeOwned>(&self, want: Want) -> Result<T, Failure> {
-        let ask = Ask { attempt: self.task.attempt.clone(), want };
+        let ask = Ask {
+            attempt: self.task.attempt.clone(),
+            want,
+        };
         let started = tokio::time::Instant::now();
         // After an outage, the controller manager takes a while to sign tokens again.
-        let is_unsigned = |code: &Code| matches!(ask.want, Want::Ticket) && *code == Code::CLUSTER_BOOTSTRAP;
+        let is_unsigned =
+            |code: &Code| matches!(ask.want, Want::Ticket) && *code == Code::CLUSTER_BOOTSTRAP;
         let may_pass = |Failure { code, .. }: &Failure| {
-            (*code == Code::CLUSTER_UNREACHABLE || is_unsigned(code)) && started.elapsed() < PATIENCE
+            (*code == Code::CLUSTER_UNREACHABLE || is_unsigned(code))
+                && started.elapsed() < PATIENCE
         };
-        (|| crate::fault::step(|| self.ask_once(&ask))).retry(patiently()).when(may_pass).await
+        (|| crate::fault::step(|| self.ask_once(&ask)))
+            .retry(patiently())
+            .when(may_pass)
+            .await
     }
 
     async fn ask_once<T: DeserializeOwned>(&self, ask: &Ask) -> Result<T, Failure> {
         let cluster = &self.task.cluster;
         let silent = |cause: String| {
             let message = format!("no agent of cluster {cluster} answered: {cause}");
-            Failure::new(Code::CLUSTER_UNREACHABLE, message, "check that agent and its log, then run the job again")
+            Failure::new(
+                Code::CLUSTER_UNREACHABLE,
+                message,
+                "check that agent and its log, then run the job again",
+            )
         };
-        let answer = self.bus.request::<Option<String>>(subject::tickets(cluster, &self.task.queue), ask, ANSWER_LIMIT);
+        let answer = self.bus.request::<Option<String>>(
+            subject::tickets(cluster, &self.task.queue),
+            ask,
+            ANSWER_LIMIT,
+        );
         let sealed = answer.await.map_err(|error| silent(describe(&error)))?;
-        let sealed = sealed.ok_or_else(|| silent("it could not verify this task's claim".to_owned()))?;
-        self.key.open::<Result<T, Failure>>(&sealed).map_err(|error| silent(error.to_string()))?
+        let sealed =
+            sealed.ok_or_else(|| silent("it could not verify this task's claim".to_owned()))?;
+        self.key
+            .open::<Result<T, Failure>>(&sealed)
+            .map_err(|error| silent(error.to_string()))?
     }
 }

@@ -66,12 +66,21 @@ pub(crate) trait Procedures: Sync {
 }
 
 /// Claims a task and runs it for as long as the claim lasts.
-pub(crate) async fn attend(shared: &Shared, procedures: &impl Procedures, task: Task, slot: Slot) -> Disposal {
+pub(crate) async fn attend(
+    shared: &Shared,
+    procedures: &impl Procedures,
+    task: Task,
+    slot: Slot,
+) -> Disposal {
     if task.expires <= Timestamp::now() {
         tracing::warn!("refused a task that expired at {}", task.expires);
         return Disposal::Finished;
     }
-    let claim = match shared.stopping.run_until_cancelled(Claim::take(shared, task, slot)).await {
+    let claim = match shared
+        .stopping
+        .run_until_cancelled(Claim::take(shared, task, slot))
+        .await
+    {
         Some(Ok(claim)) => claim,
         Some(Err(Standing::Deferred)) | None => return Disposal::GiveBack(Duration::from_secs(1)),
         Some(Err(_)) => {
@@ -104,8 +113,17 @@ impl Claim {
     async fn take(shared: &Shared, task: Task, slot: Slot) -> Result<Self, Standing> {
         let key = SealingKey::ephemeral();
         let (role, attempt) = (task.queue.role.clone(), task.attempt.clone());
-        let line = Line { bus: shared.bus.clone(), role, attempt, holder: Some(key.public()) };
-        let answer = line.say(Say::Claim { agent: shared.name.clone() }).await;
+        let line = Line {
+            bus: shared.bus.clone(),
+            role,
+            attempt,
+            holder: Some(key.public()),
+        };
+        let answer = line
+            .say(Say::Claim {
+                agent: shared.name.clone(),
+            })
+            .await;
         if !answer.standing.is_live() {
             return Err(answer.standing);
         }
@@ -137,21 +155,38 @@ impl Claim {
 
     /// Names this claim on a host. The attempt alone comes again when an idempotency key is used again.
     pub(crate) fn stamp(&self) -> String {
-        format!("{}-{}", self.task.attempt, &wire::sha256_hex(self.key.public().as_bytes())[..8])
+        format!(
+            "{}-{}",
+            self.task.attempt,
+            &wire::sha256_hex(self.key.public().as_bytes())[..8]
+        )
     }
 
     pub(crate) fn time_left(&self) -> Duration {
-        self.task.expires.duration_since(Timestamp::now()).try_into().unwrap_or_default()
+        self.task
+            .expires
+            .duration_since(Timestamp::now())
+            .try_into()
+            .unwrap_or_default()
     }
 
     pub(crate) async fn step(&self, step: Step, message: impl Into<String>) -> Result<(), Stop> {
-        self.report(Report::Step { step, message: message.into() }).await
+        self.report(Report::Step {
+            step,
+            message: message.into(),
+        })
+        .await
     }
 
     /// Returns once the coordinator has stored the report.
     pub(crate) async fn report(&self, report: Report) -> Result<(), Stop> {
         let verifying = report == Report::Verify;
-        match self.line.say(Say::Report(self.redactor.report(report))).await.standing {
+        match self
+            .line
+            .say(Say::Report(self.redactor.report(report)))
+            .await
+            .standing
+        {
             Standing::Succeeded if verifying => Ok(()),
             standing if standing.is_live() => Ok(()),
             _ => Err(Stop::Outvoted),
@@ -159,17 +194,28 @@ impl Claim {
     }
 
     pub(crate) async fn say(&self, say: Say) -> Result<Answer, Stop> {
-        Some(self.line.say(say).await).filter(|answer| answer.standing.is_live()).ok_or(Stop::Outvoted)
+        Some(self.line.say(say).await)
+            .filter(|answer| answer.standing.is_live())
+            .ok_or(Stop::Outvoted)
     }
 
     /// What the host records and the job's other hosts have against this machine.
     pub(crate) async fn vet(&self, machine: Machine, intent: Intent) -> Vec<Failure> {
-        self.line.say(Say::Vet(Box::new(machine), intent)).await.objections
+        self.line
+            .say(Say::Vet(Box::new(machine), intent))
+            .await
+            .objections
     }
 
     /// Reports the checks, and stops at the first that failed and that the job does not waive.
-    pub(crate) async fn conclude(&self, node: Option<NodeName>, mut checks: Vec<Check>) -> Result<(), Stop> {
-        checks.iter_mut().for_each(|check| check.waive(&self.task.waive));
+    pub(crate) async fn conclude(
+        &self,
+        node: Option<NodeName>,
+        mut checks: Vec<Check>,
+    ) -> Result<(), Stop> {
+        checks
+            .iter_mut()
+            .for_each(|check| check.waive(&self.task.waive));
         checks.retain(|check| self.task.dry_run || check.outcome != Outcome::Passed);
         let failure = checks.iter().find_map(Check::failure);
         if !checks.is_empty() {
@@ -179,8 +225,15 @@ impl Claim {
     }
 
     /// Runs `work` for as long as the job's timeout allows.
-    pub(crate) async fn in_time<T>(&self, work: impl Future<Output = Result<T, Stop>>) -> Result<T, Stop> {
-        tokio::time::timeout(self.time_left(), work).await.map_err(|_| Report::TimedOut { evidence: Vec::new() })?
+    pub(crate) async fn in_time<T>(
+        &self,
+        work: impl Future<Output = Result<T, Stop>>,
+    ) -> Result<T, Stop> {
+        tokio::time::timeout(self.time_left(), work)
+            .await
+            .map_err(|_| Report::TimedOut {
+                evidence: Vec::new(),
+            })?
     }
 
     /// Hands over to the watch, frees the slot, and waits for the task to succeed.
@@ -188,17 +241,39 @@ impl Claim {
         self.report(Report::Verify).await?;
         lock(&self.slot).take();
         let mut standing = self.standing.subscribe();
-        standing.wait_for(|standing| *standing == Standing::Succeeded).await.map(drop).map_err(|_| Stop::Outvoted)
+        standing
+            .wait_for(|standing| *standing == Standing::Succeeded)
+            .await
+            .map(drop)
+            .map_err(|_| Stop::Outvoted)
     }
 
     pub(crate) async fn ask<T: DeserializeOwned>(&self, want: Want) -> Result<T, Failure> {
-        Asker { bus: &self.line.bus, task: &self.task, key: &self.key }.ask(want).await
+        Asker {
+            bus: &self.line.bus,
+            task: &self.task,
+            key: &self.key,
+        }
+        .ask(want)
+        .await
     }
 
     pub(crate) async fn publish_progress(&self, sent: u64, total: u64) {
         let task = &self.task.attempt.task;
-        let progress = wire::json(&Progress { index: task.target, sent, total });
-        let _ = self.line.bus.client().publish(subject::progress(&self.task.cluster, &task.job), progress.into()).await;
+        let progress = wire::json(&Progress {
+            index: task.target,
+            sent,
+            total,
+        });
+        let _ = self
+            .line
+            .bus
+            .client()
+            .publish(
+                subject::progress(&self.task.cluster, &task.job),
+                progress.into(),
+            )
+            .await;
     }
 
     /// Publishes an upload's position a few times a second, for as long as it is awaited.

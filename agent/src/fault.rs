@@ -5,12 +5,17 @@
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-static FAULT: LazyLock<Option<String>> =
-    LazyLock::new(|| std::env::var("MUSTER_FAULT").ok().filter(|_| cfg!(debug_assertions)));
+static FAULT: LazyLock<Option<String>> = LazyLock::new(|| {
+    std::env::var("MUSTER_FAULT")
+        .ok()
+        .filter(|_| cfg!(debug_assertions))
+});
 
 fn pass_a_point() {
     static PASSED: AtomicUsize = AtomicUsize::new(0);
-    if FAULT.as_ref().and_then(|fault| fault.parse().ok()) == Some(PASSED.fetch_add(1, Ordering::Relaxed) + 1) {
+    if FAULT.as_ref().and_then(|fault| fault.parse().ok())
+        == Some(PASSED.fetch_add(1, Ordering::Relaxed) + 1)
+    {
         std::process::abort();
     }
 }

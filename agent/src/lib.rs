@@ -77,7 +77,15 @@ struct Shared {
 impl Agent {
     /// Announces the agent and starts to pull tasks. No coordinator has to be running yet.
     pub async fn start(bus: Bus, config: Config) -> Result<Self, Error> {
-        let Config { name, lane, coordinator, sealing_key, clusters, site, sources } = config;
+        let Config {
+            name,
+            lane,
+            coordinator,
+            sealing_key,
+            clusters,
+            site,
+            sources,
+        } = config;
         let stopping = CancellationToken::new();
         let shared = Arc::new(Shared {
             bus,
@@ -106,20 +114,35 @@ impl Agent {
     pub fn gauges(&self) -> impl Fn(&mut muster_metrics::Page) + use<> {
         let tasks = self.0.tasks.clone();
         move |page| {
-            page.gauge("muster_agent_tasks", "The tasks that this agent has in hand.", [([], tasks.len() as f64)])
+            page.gauge(
+                "muster_agent_tasks",
+                "The tasks that this agent has in hand.",
+                [([], tasks.len() as f64)],
+            )
         }
     }
 
     /// Lets the tasks in hand finish for up to `grace`, and gives the rest back. A join on a host goes on regardless.
     pub async fn stop(self, grace: Duration) {
         const TO_GIVE_BACK: Duration = Duration::from_secs(3);
-        let Shared { draining, stopping, tasks, duties, bus, .. } = &*self.0;
+        let Shared {
+            draining,
+            stopping,
+            tasks,
+            duties,
+            bus,
+            ..
+        } = &*self.0;
         draining.cancel();
         tasks.close();
         duties.close();
         let _ = tokio::time::timeout(grace, tasks.wait()).await;
         stopping.cancel();
-        let _ = tokio::time::timeout(TO_GIVE_BACK, futures::future::join(tasks.wait(), duties.wait())).await;
+        let _ = tokio::time::timeout(
+            TO_GIVE_BACK,
+            futures::future::join(tasks.wait(), duties.wait()),
+        )
+        .await;
         bus.flush().await;
     }
 }

@@ -15,8 +15,9 @@ const PART_LIMIT: Duration = Duration::from_secs(45);
 
 /// Retries without end, soon at first. The caller bounds the wait.
 pub(crate) fn patiently() -> ExponentialBuilder {
-    let pauses =
-        ExponentialBuilder::new().with_min_delay(Duration::from_millis(10)).with_max_delay(Duration::from_secs(2));
+    let pauses = ExponentialBuilder::new()
+        .with_min_delay(Duration::from_millis(10))
+        .with_max_delay(Duration::from_secs(2));
     pauses.with_jitter().without_max_times()
 }
 
@@ -56,7 +57,11 @@ impl Line {
             Say::Fetch(_) | Say::Keep(..) => PART_LIMIT,
             _ => ANSWER_LIMIT,
         };
-        let call = Call { attempt: self.attempt.clone(), holder: self.holder.clone(), say };
+        let call = Call {
+            attempt: self.attempt.clone(),
+            holder: self.holder.clone(),
+            say,
+        };
         let request = || self.bus.request(subject::calls(&self.role), &call, limit);
         until_ok(request, |error| tracing::debug!("{}", describe(error))).await
     }

@@ -29,6 +29,10 @@ impl<K: Eq + Hash, V> Fresh<K, V> {
     pub(crate) fn cell(&self, key: K) -> Arc<OnceCell<V>> {
         let mut cells = lock(&self.0);
         cells.retain(|_, (made, _)| made.elapsed() < FRESH);
-        cells.entry(key).or_insert_with(|| (Instant::now(), Arc::default())).1.clone()
+        cells
+            .entry(key)
+            .or_insert_with(|| (Instant::now(), Arc::default()))
+            .1
+            .clone()
     }
 }

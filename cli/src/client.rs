@@ -8,9 +8,9 @@ use futures::stream::{self, LocalBoxStream};
 use futures::{StreamExt, TryStreamExt};
 use muster_bus::Bus;
 use muster_messages::api::{
-    ApiError, CsrsRequest, Diagnosis, DoctorRequest, ErrorReply, EventPage, IDEMPOTENCY_HEADER, JobRequest, JobStatus,
-    JobSummary, LANE_HEADER, ListRequest, PART_HEADER, Page, PinRequest, SealedUserData, Submitted, TRANSFER_HEADER,
-    USER_HEADER,
+    ApiError, CsrsRequest, Diagnosis, DoctorRequest, ErrorReply, EventPage, IDEMPOTENCY_HEADER,
+    JobRequest, JobStatus, JobSummary, LANE_HEADER, ListRequest, PART_HEADER, Page, PinRequest,
+    SealedUserData, Submitted, TRANSFER_HEADER, USER_HEADER,
 };
 use muster_messages::clusters::{ClusterStatus, ClustersRequest};
 use muster_messages::event::{Action, Event};
@@ -46,7 +46,11 @@ pub(crate) struct Client {
 /// Headers that say who asks. With a key, asking again after a lost reply can't make a second job.
 fn signed() -> HeaderMap {
     let (mut headers, system) = (HeaderMap::new(), rustix::system::uname());
-    let user = format!("{}@{}", crate::flags::local_user(), system.nodename().to_string_lossy());
+    let user = format!(
+        "{}@{}",
+        crate::flags::local_user(),
+        system.nodename().to_string_lossy()
+    );
     headers.insert(USER_HEADER, user.replace(char::is_control, ""));
     headers.insert(IDEMPOTENCY_HEADER, uuid::Uuid::now_v7().to_string());
     headers
@@ -58,16 +62,32 @@ impl Client {
         headers.insert(LANE_HEADER, lane.to_string());
         if let Some(whole) = self.upload_if_large(job).await? {
             headers.insert(TRANSFER_HEADER, "job");
-            return self.request("submit", &whole, headers, Some(AGENT_LIMIT)).await;
+            return self
+                .request("submit", &whole, headers, Some(AGENT_LIMIT))
+                .await;
         }
         // The coordinator may have to ask the cluster's agent first.
-        self.request("submit", job, headers, job.pinned_within().map(|_| AGENT_LIMIT)).await
+        self.request(
+            "submit",
+            job,
+            headers,
+            job.pinned_within().map(|_| AGENT_LIMIT),
+        )
+        .await
     }
 
     async fn upload_if_large(&self, job: &Job) -> Result<Option<Transfer>> {
         let mut head = job.clone();
-        let Some(hosts) = head.hosts_mut().filter(|hosts| hosts.len() > HOSTS_IN_A_MESSAGE) else { return Ok(None) };
-        let (rest, mut packer) = (hosts.split_off(1), Packer::new(TransferId::of(uuid::Uuid::now_v7())));
+        let Some(hosts) = head
+            .hosts_mut()
+            .filter(|hosts| hosts.len() > HOSTS_IN_A_MESSAGE)
+        else {
+            return Ok(None);
+        };
+        let (rest, mut packer) = (
+            hosts.split_off(1),
+            Packer::new(TransferId::of(uuid::Uuid::now_v7())),
+        );
         let mut parts = packer.push(&head);
         parts.extend(rest.iter().flat_map(|host| packer.push(host)));
         let (last, whole) = packer.finish();
@@ -79,14 +99,40 @@ impl Client {
     }
 
     pub(crate) async fn summary(&self, job: &JobId) -> Result<JobSummary> {
-        self.about("status", JobRequest { job: job.clone(), wait: None, from: u64::MAX }).await
+        self.about(
+            "status",
+            JobRequest {
+                job: job.clone(),
+                wait: None,
+                from: u64::MAX,
+            },
+        )
+        .await
     }
 
     /// The job with all its tasks, after waiting up to `wait` for its end.
     pub(crate) async fn status(&self, job: &JobId, wait: Option<Period>) -> Result<JobStatus> {
-        let mut status: JobStatus = self.about("status", JobRequest { job: job.clone(), wait, from: 0 }).await?;
+        let mut status: JobStatus = self
+            .about(
+                "status",
+                JobRequest {
+                    job: job.clone(),
+                    wait,
+                    from: 0,
+                },
+            )
+            .await?;
         while let Some(from) = status.next {
-            let more: JobStatus = self.about("status", JobRequest { job: job.clone(), wait: None, from }).await?;
+            let more: JobStatus = self
+                .about(
+                    "status",
+                    JobRequest {
+                        job: job.clone(),
+                        wait: None,
+                        from,
+                    },
+                )
+                .await?;
             status.tasks.extend(more.tasks);
             status.next = more.next;
         }
@@ -94,19 +140,37 @@ impl Client {
     }
 
     pub(crate) async fn steer(&self, job: &JobId, action: Action) -> Result<JobSummary> {
-        let request = JobRequest { job: job.clone(), wait: Some(Period::seconds(10)), from: 0 };
-        self.request(&action.to_string(), &request, signed(), Some(AGENT_LIMIT)).await
+        let request = JobRequest {
+            job: job.clone(),
+            wait: Some(Period::seconds(10)),
+            from: 0,
+        };
+        self.request(&action.to_string(), &request, signed(), Some(AGENT_LIMIT))
+            .await
     }
 
     /// The job's events so far, each once.
     pub(crate) async fn events(&self, job: &JobId) -> Result<Vec<Event>> {
         let (mut events, mut seen, mut from) = (Vec::new(), HashSet::new(), 0);
         loop {
-            let page: EventPage = self.about("watch", JobRequest { job: job.clone(), wait: None, from }).await?;
+            let page: EventPage = self
+                .about(
+                    "watch",
+                    JobRequest {
+                        job: job.clone(),
+                        wait: None,
+                        from,
+                    },
+                )
+                .await?;
             if page.events.is_empty() {
                 return Ok(events);
             }
-            events.extend(page.events.into_iter().filter(|event| seen.insert(event.id.clone())));
+            events.extend(
+                page.events
+                    .into_iter()
+                    .filter(|event| seen.insert(event.id.clone())),
+            );
             from = page.next;
         }
     }
@@ -118,12 +182,27 @@ impl Client {
         job: &JobId,
     ) -> Result<LocalBoxStream<'_, Result<Event>>> {
         if !self.is_read_only {
-            return Ok(self.bus.follow_events(cluster, job).await?.err_into().boxed_local());
+            return Ok(self
+                .bus
+                .follow_events(cluster, job)
+                .await?
+                .err_into()
+                .boxed_local());
         }
-        let first = JobRequest { job: job.clone(), wait: Some(Period::seconds(10)), from: 0 };
+        let first = JobRequest {
+            job: job.clone(),
+            wait: Some(Period::seconds(10)),
+            from: 0,
+        };
         let pages = stream::try_unfold(first, async |request| {
             let page: EventPage = self.about("watch", request.clone()).await?;
-            Ok::<_, Error>(Some((stream::iter(page.events).map(Ok), JobRequest { from: page.next, ..request })))
+            Ok::<_, Error>(Some((
+                stream::iter(page.events).map(Ok),
+                JobRequest {
+                    from: page.next,
+                    ..request
+                },
+            )))
         });
         Ok(pages.try_flatten().boxed_local())
     }
@@ -132,27 +211,56 @@ impl Client {
         self.request("pin", request, HeaderMap::new(), None).await
     }
 
-    pub(crate) async fn doctor(&self, request: &DoctorRequest, lane: &Lane) -> Result<Vec<Diagnosis>> {
+    pub(crate) async fn doctor(
+        &self,
+        request: &DoctorRequest,
+        lane: &Lane,
+    ) -> Result<Vec<Diagnosis>> {
         self.pages("doctor", |_| request, Some(lane)).await
     }
 
-    pub(crate) async fn csrs(&self, cluster: &ClusterName, managed: Option<Managed>, lane: &Lane) -> Result<Vec<Csr>> {
-        self.pages("csrs", |from| CsrsRequest { cluster: cluster.clone(), managed: managed.clone(), from }, Some(lane))
-            .await
+    pub(crate) async fn csrs(
+        &self,
+        cluster: &ClusterName,
+        managed: Option<Managed>,
+        lane: &Lane,
+    ) -> Result<Vec<Csr>> {
+        self.pages(
+            "csrs",
+            |from| CsrsRequest {
+                cluster: cluster.clone(),
+                managed: managed.clone(),
+                from,
+            },
+            Some(lane),
+        )
+        .await
     }
 
     pub(crate) async fn nodes(&self, request: &NodesRequest, lane: &Lane) -> Result<NodeList> {
         let mut list: NodeList = self.page("nodes", request, Some(lane)).await?;
         while list.next.is_some() {
-            let more: NodeList =
-                self.page("nodes", &NodesRequest { from: list.next, ..request.clone() }, Some(lane)).await?;
+            let more: NodeList = self
+                .page(
+                    "nodes",
+                    &NodesRequest {
+                        from: list.next,
+                        ..request.clone()
+                    },
+                    Some(lane),
+                )
+                .await?;
             list.nodes.extend(more.nodes);
             list.next = more.next;
         }
         Ok(list)
     }
 
-    pub(crate) async fn clusters(&self, request: &ClustersRequest, lane: &Lane) -> Result<Vec<ClusterStatus>> {
+    pub(crate) async fn clusters(
+        &self,
+        request: &ClustersRequest,
+        lane: &Lane,
+    ) -> Result<Vec<ClusterStatus>> {
         self.pages("clusters", |_| request, Some(lane)).await
     }
 
@@ -163,7 +271,9 @@ impl Client {
     pub(crate) async fn upload(&self, (id, bytes): Part) -> Result<()> {
         let mut headers = HeaderMap::new();
         headers.insert(PART_HEADER, serde_json::json!(id).to_string());
-        self.exchange("upload", bytes, headers, Some(AGENT_LIMIT)).await.map(drop)
+        self.exchange("upload", bytes, headers, Some(AGENT_LIMIT))
+            .await
+            .map(drop)
     }
 
     /// Hands over a transfer's records as they come.
@@ -172,17 +282,41 @@ impl Client {
         whole: &Transfer,
         mut take: impl FnMut(T) -> Result<()>,
     ) -> Result<()> {
-        let damaged = |damage| ApiError::new(Code::TRANSFER_LOST, format!("{damage}; run the job again"));
-        let ask = |id| self.exchange("download", wire::json(&id), HeaderMap::new(), Some(AGENT_LIMIT));
-        let (mut parts, mut unpacker) = (stream::iter(whole.part_ids()).map(ask).buffered(4), Unpacker::default());
+        let damaged =
+            |damage| ApiError::new(Code::TRANSFER_LOST, format!("{damage}; run the job again"));
+        let ask = |id| {
+            self.exchange(
+                "download",
+                wire::json(&id),
+                HeaderMap::new(),
+                Some(AGENT_LIMIT),
+            )
+        };
+        let (mut parts, mut unpacker) = (
+            stream::iter(whole.part_ids()).map(ask).buffered(4),
+            Unpacker::default(),
+        );
         while let Some(part) = parts.try_next().await? {
-            unpacker.feed(&part).map_err(damaged)?.into_iter().try_for_each(&mut take)?;
+            unpacker
+                .feed(&part)
+                .map_err(damaged)?
+                .into_iter()
+                .try_for_each(&mut take)?;
         }
         Ok(unpacker.verify(whole).map_err(damaged)?)
     }
 
     pub(crate) async fn user_data(&self, job: &JobId) -> Result<Vec<SealedUserData>> {
-        self.pages("userdata", |from| JobRequest { job: job.clone(), wait: None, from }, None).await
+        self.pages(
+            "userdata",
+            |from| JobRequest {
+                job: job.clone(),
+                wait: None,
+                from,
+            },
+            None,
+        )
+        .await
     }
 
     pub(crate) async fn list<T: DeserializeOwned>(&self, name: &str) -> Result<Vec<T>> {
@@ -205,14 +339,22 @@ impl Client {
     }
 
     /// `lane` is for a request that the coordinator passes on to an agent, which takes longer.
-    async fn page<T: DeserializeOwned>(&self, name: &str, request: &impl Serialize, lane: Option<&Lane>) -> Result<T> {
+    async fn page<T: DeserializeOwned>(
+        &self,
+        name: &str,
+        request: &impl Serialize,
+        lane: Option<&Lane>,
+    ) -> Result<T> {
         let mut headers = HeaderMap::new();
-        lane.iter().for_each(|lane| headers.insert(LANE_HEADER, lane.to_string()));
-        self.request(name, request, headers, lane.map(|_| AGENT_LIMIT)).await
+        lane.iter()
+            .for_each(|lane| headers.insert(LANE_HEADER, lane.to_string()));
+        self.request(name, request, headers, lane.map(|_| AGENT_LIMIT))
+            .await
     }
 
     async fn about<T: DeserializeOwned>(&self, name: &str, request: JobRequest) -> Result<T> {
-        self.request(name, &request, HeaderMap::new(), request.wait).await
+        self.request(name, &request, HeaderMap::new(), request.wait)
+            .await
     }
 
     async fn request<T: DeserializeOwned>(
@@ -222,12 +364,21 @@ impl Client {
         headers: HeaderMap,
         wait: Option<Period>,
     ) -> Result<T> {
-        serde_json::from_slice(&self.exchange(name, wire::json(body), headers, wait).await?).map_err(|error| {
-            Error::unreachable(format!("the reply to {name} can't be read ({error}); upgrade this CLI"))
-        })
+        serde_json::from_slice(&self.exchange(name, wire::json(body), headers, wait).await?)
+            .map_err(|error| {
+                Error::unreachable(format!(
+                    "the reply to {name} can't be read ({error}); upgrade this CLI"
+                ))
+            })
     }
 
-    async fn exchange(&self, name: &str, body: Vec<u8>, headers: HeaderMap, wait: Option<Period>) -> Result<Vec<u8>> {
+    async fn exchange(
+        &self,
+        name: &str,
+        body: Vec<u8>,
+        headers: HeaderMap,
+        wait: Option<Period>,
+    ) -> Result<Vec<u8>> {
         if self.is_read_only && !muster_messages::permission::READS.contains(&name) {
             return Err(Error::bad_input(format!(
                 "a subscriber's credentials do not allow the request {name}; use an operator's"
@@ -241,7 +392,12 @@ impl Client {
                 .payload(body.clone().into())
                 .headers(headers.clone())
                 .timeout(Some(waited + ANSWER_LIMIT));
-            match self.bus.client().send_request(subject.clone(), request).await {
+            match self
+                .bus
+                .client()
+                .send_request(subject.clone(), request)
+                .await
+            {
                 Ok(reply) => break reply.payload,
                 Err(error) if error.kind() == RequestErrorKind::MaxPayloadExceeded => {
                     return Err(Error::bad_input(format!(
@@ -249,9 +405,13 @@ impl Client {
                         body.len()
                     )));
                 }
-                Err(error) if first_failure.get_or_insert_with(Instant::now).elapsed() > PATIENCE => {
+                Err(error)
+                    if first_failure.get_or_insert_with(Instant::now).elapsed() > PATIENCE =>
+                {
                     let fix = unanswered(error.kind());
-                    return Err(Error::unreachable(format!("no coordinator answers on {subject} ({error}); {fix}")));
+                    return Err(Error::unreachable(format!(
+                        "no coordinator answers on {subject} ({error}); {fix}"
+                    )));
                 }
                 Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
             }

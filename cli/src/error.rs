@@ -39,7 +39,10 @@ impl Error {
     }
 
     pub(crate) fn in_file(file: &std::path::Path, problems: Vec<Problem>) -> Self {
-        Self { error: problems.into(), file: Some(file.display().to_string()) }
+        Self {
+            error: problems.into(),
+            file: Some(file.display().to_string()),
+        }
     }
 
     pub(crate) fn is(&self, code: &Code) -> bool {
@@ -59,9 +62,13 @@ impl Error {
         if error.problems.len() != 1 {
             display::note(&printable(&format!("error: {}", error.message)));
         }
-        let is_input =
-            error.code.area() == "request" || [Code::CLUSTER_NOT_FOUND, Code::CLUSTER_CONFIG].contains(&error.code);
-        let status = if is_input { Status::BadInput } else { Status::Unreachable };
+        let is_input = error.code.area() == "request"
+            || [Code::CLUSTER_NOT_FOUND, Code::CLUSTER_CONFIG].contains(&error.code);
+        let status = if is_input {
+            Status::BadInput
+        } else {
+            Status::Unreachable
+        };
         if format == Format::Json {
             display::json(&ErrorReply { error });
         }
@@ -77,7 +84,11 @@ impl From<ApiError> for Error {
 
 /// For what is found wrong before there is a job.
 impl From<Failure> for Error {
-    fn from(Failure { code, message, fix, .. }: Failure) -> Self {
+    fn from(
+        Failure {
+            code, message, fix, ..
+        }: Failure,
+    ) -> Self {
         Self::bad_input(format!("{message}; {fix} ({code})"))
     }
 }
@@ -108,7 +119,8 @@ impl From<muster_cluster::Error> for Error {
                 Self::bad_input(cause)
             }
             muster_cluster::Error::Config { ref origin, .. }
-                if origin.starts_with("the kubeconfig") || origin.starts_with("the credentials") =>
+                if origin.starts_with("the kubeconfig")
+                    || origin.starts_with("the credentials") =>
             {
                 Self::bad_input(format!("{cause}; check --kubeconfig and --context"))
             }

@@ -15,8 +15,16 @@ pub(crate) fn read_bytes(file: &Path) -> Result<Vec<u8>> {
         _ => Box::new(std::fs::File::open(file).map_err(with_file(file))?),
     };
     let mut bytes = Vec::new();
-    if source.take(LARGEST_FILE).read_to_end(&mut bytes).map_err(with_file(file))? as u64 == LARGEST_FILE {
-        return Err(Error::bad_input(format!("{} is 64 MiB or more, too large to read", file.display())));
+    if source
+        .take(LARGEST_FILE)
+        .read_to_end(&mut bytes)
+        .map_err(with_file(file))? as u64
+        == LARGEST_FILE
+    {
+        return Err(Error::bad_input(format!(
+            "{} is 64 MiB or more, too large to read",
+            file.display()
+        )));
     }
     Ok(bytes)
 }

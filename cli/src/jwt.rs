@@ -16,16 +16,26 @@ pub(crate) fn sign(issuer: &KeyPair, subject: &KeyPair, kind: &str, mut claims: 
     let parts = [json!({"typ": "JWT", "alg": "ed25519-nkey"}), claims]
         .map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string()));
     let signed = parts.join(".");
-    format!("{signed}.{}", BASE64_URL_SAFE_NO_PAD.encode(issuer.sign(signed.as_bytes()).expect("a seed can sign")))
+    format!(
+        "{signed}.{}",
+        BASE64_URL_SAFE_NO_PAD.encode(issuer.sign(signed.as_bytes()).expect("a seed can sign"))
+    )
 }
 
 /// A limit that is left out is zero.
 fn unlimited(names: &[&str]) -> Value {
-    names.iter().map(|&name| (name.to_owned(), json!(-1))).collect()
+    names
+        .iter()
+        .map(|&name| (name.to_owned(), json!(-1)))
+        .collect()
 }
 
 pub(crate) fn account_limits(has_jetstream: bool) -> Value {
-    let storage = if has_jetstream { &["mem_storage", "disk_storage", "streams", "consumer"][..] } else { &[] };
+    let storage = if has_jetstream {
+        &["mem_storage", "disk_storage", "streams", "consumer"][..]
+    } else {
+        &[]
+    };
     let mut limits = unlimited(&[&TRAFFIC[..], &["conn", "imports", "exports"], storage].concat());
     limits["wildcards"] = true.into();
     limits
@@ -50,5 +60,9 @@ pub(crate) fn seed(key: &KeyPair) -> String {
 
 /// A permission to use these subjects alone. To NATS, an empty list would allow everything.
 pub(crate) fn only(subjects: &std::collections::BTreeSet<String>) -> Value {
-    if subjects.is_empty() { json!({"deny": [">"]}) } else { json!({"allow": subjects}) }
+    if subjects.is_empty() {
+        json!({"deny": [">"]})
+    } else {
+        json!({"allow": subjects})
+    }
 }

@@ -38,7 +38,10 @@ async fn main() {
     choose_tls_provider();
     allow_many_connections();
     display::start_logging(command.is_service(), common.log_format);
-    let status = command.run(&common).await.unwrap_or_else(|error| error.report(common.output));
+    let status = command
+        .run(&common)
+        .await
+        .unwrap_or_else(|error| error.report(common.output));
     // Exits here, since returning would wait for any name look-up that is still blocked.
     std::process::exit(status as i32)
 }
@@ -48,10 +51,19 @@ fn allow_many_connections() {
     use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let wanted = current.map(|current| current.max(maximum.unwrap_or(u64::MAX).min(1 << 16)));
-    let _ = setrlimit(Resource::Nofile, Rlimit { current: wanted, maximum });
+    let _ = setrlimit(
+        Resource::Nofile,
+        Rlimit {
+            current: wanted,
+            maximum,
+        },
+    );
 }
 
-#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds anywhere with only a C compiler")]
+#[expect(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but builds anywhere with only a C compiler"
+)]
 fn choose_tls_provider() {
     // It fails only if a provider is there already.
     let _ = rustls::crypto::ring::default_provider().install_default();

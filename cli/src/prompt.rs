@@ -28,16 +28,20 @@ pub(crate) fn secret(question: &str) -> io::Result<SecretString> {
 pub(crate) fn confirm(question: &str) -> bool {
     let _ = write!(io::stderr(), "{question} [y/N] ");
     let mut answer = String::new();
-    io::stdin().read_line(&mut answer).is_ok() && ["y", "yes"].contains(&answer.trim().to_lowercase().as_str())
+    io::stdin().read_line(&mut answer).is_ok()
+        && ["y", "yes"].contains(&answer.trim().to_lowercase().as_str())
 }
 
 /// `None` if the answer is empty, which passes the key over.
 pub(crate) fn unlock(keyring: &Keyring, path: &Path) -> Result<Option<Key>> {
     let mut tries_left = PASSPHRASE_TRIES;
     loop {
-        let passphrase = secret(&format!("Passphrase for {}: ", path.display())).map_err(|error| {
-            Error::bad_input(format!("could not ask on a terminal ({error}); use --passphrase-file"))
-        })?;
+        let passphrase =
+            secret(&format!("Passphrase for {}: ", path.display())).map_err(|error| {
+                Error::bad_input(format!(
+                    "could not ask on a terminal ({error}); use --passphrase-file"
+                ))
+            })?;
         if passphrase.expose_secret().is_empty() {
             return Ok(None);
         }
@@ -51,7 +55,12 @@ pub(crate) fn unlock(keyring: &Keyring, path: &Path) -> Result<Option<Key>> {
 
 /// For a job whose hosts are not at hand: asks for the passphrase of each key that was named.
 pub(crate) fn unlock_keys(access: &Access) -> Result<()> {
-    let mut locked = access.setup.credential.keys.iter().filter(|key| is_possible() && key.is_locked());
+    let mut locked = access
+        .setup
+        .credential
+        .keys
+        .iter()
+        .filter(|key| is_possible() && key.is_locked());
     locked.try_for_each(|key| unlock(&access.setup.keyring, key.origin()).map(drop))
 }
 
@@ -80,8 +89,13 @@ pub(crate) async fn prepare_logins(access: &Access, hosts: &[Host]) -> Result<()
         display::note(
             "These host keys are not known. `ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key` on a host shows its own.",
         );
-        unknown.keys().for_each(|line| display::note(&format!("  {line}")));
-        if !confirm(&format!("Trust and save {}?", display::count(unknown.len(), "key"))) {
+        unknown
+            .keys()
+            .for_each(|line| display::note(&format!("  {line}")));
+        if !confirm(&format!(
+            "Trust and save {}?",
+            display::count(unknown.len(), "key")
+        )) {
             return Ok(());
         }
         unknown.values().try_for_each(UnknownKey::trust)?;
@@ -89,6 +103,11 @@ pub(crate) async fn prepare_logins(access: &Access, hosts: &[Host]) -> Result<()
 }
 
 async fn unknown_keys(logins: impl Iterator<Item = Login>) -> BTreeMap<String, UnknownKey> {
-    let scans = stream::iter(logins).map(async |login| login.unknown_key().await).buffer_unordered(HOSTS_AT_ONCE);
-    scans.filter_map(async |key| key.map(|key| (key.to_string(), key))).collect().await
+    let scans = stream::iter(logins)
+        .map(async |login| login.unknown_key().await)
+        .buffer_unordered(HOSTS_AT_ONCE);
+    scans
+        .filter_map(async |key| key.map(|key| (key.to_string(), key)))
+        .collect()
+        .await
 }

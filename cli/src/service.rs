@@ -23,7 +23,10 @@ pub(crate) struct Service {
 
 impl Service {
     /// Runs `command` against the service, and shuts an embedded one down afterwards.
-    pub(crate) async fn with<T>(common: &Common, command: impl AsyncFnOnce(&Client) -> Result<T>) -> Result<T> {
+    pub(crate) async fn with<T>(
+        common: &Common,
+        command: impl AsyncFnOnce(&Client) -> Result<T>,
+    ) -> Result<T> {
         let service = Self::open(common).await?;
         let result = command(&service.client).await;
         if service.embedded.is_some() {
@@ -34,7 +37,10 @@ impl Service {
     }
 
     /// The same, with no word of jobs that are unfinished.
-    pub(crate) async fn quietly<T>(common: &Common, command: impl AsyncFnOnce(&Client) -> Result<T>) -> Result<T> {
+    pub(crate) async fn quietly<T>(
+        common: &Common,
+        command: impl AsyncFnOnce(&Client) -> Result<T>,
+    ) -> Result<T> {
         let service = Self::open(common).await?;
         let result = command(&service.client).await;
         service.close().await;
@@ -44,7 +50,10 @@ impl Service {
     /// Names each embedded job whose command has gone, once.
     pub(crate) async fn offer_to_resume(&self, state: &StateDir) {
         static HAS_OFFERED: AtomicBool = AtomicBool::new(false);
-        let Some(coordinator) = self.coordinator().filter(|_| !HAS_OFFERED.swap(true, Ordering::Relaxed)) else {
+        let Some(coordinator) = self
+            .coordinator()
+            .filter(|_| !HAS_OFFERED.swap(true, Ordering::Relaxed))
+        else {
             return;
         };
         let is_left = |lane: &Lane| {
@@ -54,8 +63,12 @@ impl Service {
                 .and_then(|path| File::open(path).ok())
                 .is_some_and(|file| file.try_lock_shared().is_ok())
         };
-        for JobSummary { job, kind, targets, .. } in
-            coordinator.unfinished().iter().filter(|job| job.lane.as_ref().is_some_and(is_left))
+        for JobSummary {
+            job, kind, targets, ..
+        } in coordinator
+            .unfinished()
+            .iter()
+            .filter(|job| job.lane.as_ref().is_some_and(is_left))
         {
             let targets = display::count(*targets, "target");
             display::note(&format!(
@@ -68,14 +81,27 @@ impl Service {
         Ok(match common.endpoint()? {
             Some(endpoint) => {
                 common.place.refuse_kubeconfig()?;
-                let parties = common.nats.enrolment()?.map(|enrolment| enrolment.parties).unwrap_or_default();
-                if let Some(party) =
-                    parties.iter().find(|party| !matches!(party, Party::Operator(_) | Party::Subscriber(_)))
+                let parties = common
+                    .nats
+                    .enrolment()?
+                    .map(|enrolment| enrolment.parties)
+                    .unwrap_or_default();
+                if let Some(party) = parties
+                    .iter()
+                    .find(|party| !matches!(party, Party::Operator(_) | Party::Subscriber(_)))
                 {
-                    return Err(Error::bad_input(format!("these credentials are for {party}; use an operator's")));
+                    return Err(Error::bad_input(format!(
+                        "these credentials are for {party}; use an operator's"
+                    )));
                 }
                 let is_read_only = matches!(parties[..], [Party::Subscriber(_)]);
-                Self { client: Client { bus: Bus::connect(&endpoint, "muster").await?, is_read_only }, embedded: None }
+                Self {
+                    client: Client {
+                        bus: Bus::connect(&endpoint, "muster").await?,
+                        is_read_only,
+                    },
+                    embedded: None,
+                }
             }
             None => Self::embed(&StateDir::open(common)?, Listen::Prefer(0)).await?,
         })
@@ -85,7 +111,13 @@ impl Service {
         let signer = state.signer()?;
         let (broker, bus) = Broker::join(state, listen).await?;
         let coordinator = start_coordinator(&bus, signer, Storage::default()).await?;
-        Ok(Self { client: Client { bus, is_read_only: false }, embedded: Some((coordinator, broker)) })
+        Ok(Self {
+            client: Client {
+                bus,
+                is_read_only: false,
+            },
+            embedded: Some((coordinator, broker)),
+        })
     }
 
     pub(crate) fn coordinator(&self) -> Option<&Coordinator> {
@@ -105,7 +137,11 @@ impl Service {
     }
 }
 
-pub(crate) async fn start_coordinator(bus: &Bus, signer: Signer, storage: Storage) -> Result<Coordinator> {
+pub(crate) async fn start_coordinator(
+    bus: &Bus,
+    signer: Signer,
+    storage: Storage,
+) -> Result<Coordinator> {
     if let Some(warning) = bus.version_warning() {
         tracing::warn!("{warning}");
     }

@@ -14,8 +14,18 @@ pub(crate) struct StateDir(PathBuf);
 
 impl StateDir {
     pub(crate) fn open(common: &Common) -> Result<Self> {
-        let xdg = || std::env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-        let default = || Some(xdg().or_else(|| Some(std::env::home_dir()?.join(".local/state")))?.join("muster"));
+        let xdg = || {
+            std::env::var_os("XDG_STATE_HOME")
+                .map(PathBuf::from)
+                .filter(|path| path.is_absolute())
+        };
+        let default = || {
+            Some(
+                xdg()
+                    .or_else(|| Some(std::env::home_dir()?.join(".local/state")))?
+                    .join("muster"),
+            )
+        };
         let path = common
             .state_dir
             .clone()
@@ -38,8 +48,12 @@ impl StateDir {
 
     /// The coordinator's key. Its public half is kept beside it, for agents.
     pub(crate) fn signer(&self) -> Result<Signer> {
-        let signer: Signer = muster_bus::read_or_create(&self.0.join("coordinator.key"), Signer::generate)?;
-        write_if_changed(&self.coordinator_public_key(), &format!("{}\n", signer.verifier()))?;
+        let signer: Signer =
+            muster_bus::read_or_create(&self.0.join("coordinator.key"), Signer::generate)?;
+        write_if_changed(
+            &self.coordinator_public_key(),
+            &format!("{}\n", signer.verifier()),
+        )?;
         Ok(signer)
     }
 
@@ -48,7 +62,10 @@ impl StateDir {
     }
 
     pub(crate) fn site_key(&self) -> Result<SealingKey> {
-        Ok(muster_bus::read_or_create(&self.0.join("site.key"), SealingKey::generate)?)
+        Ok(muster_bus::read_or_create(
+            &self.0.join("site.key"),
+            SealingKey::generate,
+        )?)
     }
 }
 
@@ -61,5 +78,9 @@ pub(crate) fn write_if_changed(path: &Path, text: &str) -> Result<()> {
 }
 
 pub(crate) fn make_private(path: &Path) -> Result<()> {
-    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(path).map_err(with_file(path))
+    std::fs::DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(path)
+        .map_err(with_file(path))
 }

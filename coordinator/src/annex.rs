@@ -19,15 +19,23 @@ fn key(record: &JobRecord, annex: &Annex, part: usize) -> String {
 
 impl Shared {
     pub(crate) async fn store_annex(&self, record: &mut JobRecord) -> Result<(), Error> {
-        let Some(bytes) =
-            record.job.hosts_mut().map(|hosts| wire::encode(hosts)).filter(|bytes| bytes.len() > INLINE_BYTES)
+        let Some(bytes) = record
+            .job
+            .hosts_mut()
+            .map(|hosts| wire::encode(hosts))
+            .filter(|bytes| bytes.len() > INLINE_BYTES)
         else {
             return Ok(());
         };
-        let annex = Annex { sha256: wire::sha256_hex(&bytes), parts: bytes.len().div_ceil(PART_BYTES) };
+        let annex = Annex {
+            sha256: wire::sha256_hex(&bytes),
+            parts: bytes.len().div_ceil(PART_BYTES),
+        };
         for (part, bytes) in bytes.chunks(PART_BYTES).enumerate() {
             // Even if it is there: an older job of this key may have it, and be pruned at this moment.
-            self.store.modify(&key(record, &annex, part), |_| Some(ByteBuf::from(bytes))).await?;
+            self.store
+                .modify(&key(record, &annex, part), |_| Some(ByteBuf::from(bytes)))
+                .await?;
         }
         record.job.hosts_mut().map(std::mem::take);
         record.annex = Some(annex);
@@ -36,13 +44,28 @@ impl Shared {
 
     /// Gives a job that has been read from the store its hosts back.
     pub(crate) async fn load_annex(&self, record: &mut JobRecord) -> Result<(), Error> {
-        let Some(annex) = &record.annex else { return Ok(()) };
-        let keys: Vec<_> = (0..annex.parts).map(|part| key(record, annex, part)).collect();
-        let read = |key: String| async move {
-            Ok(self.store.get::<ByteBuf>(&key).await?.value.unwrap_or_default().into_vec())
+        let Some(annex) = &record.annex else {
+            return Ok(());
         };
-        let bytes: Vec<u8> = stream::iter(keys).map(read).buffered(8).try_concat().await?;
-        let hosts: Vec<Host> = wire::decode(&bytes).during(format!("read the hosts of the job {}", record.id))?;
+        let keys: Vec<_> = (0..annex.parts)
+            .map(|part| key(record, annex, part))
+            .collect();
+        let read = |key: String| async move {
+            Ok(self
+                .store
+                .get::<ByteBuf>(&key)
+                .await?
+                .value
+                .unwrap_or_default()
+                .into_vec())
+        };
+        let bytes: Vec<u8> = stream::iter(keys)
+            .map(read)
+            .buffered(8)
+            .try_concat()
+            .await?;
+        let hosts: Vec<Host> =
+            wire::decode(&bytes).during(format!("read the hosts of the job {}", record.id))?;
         record
             .job
             .hosts_mut()

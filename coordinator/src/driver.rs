@@ -44,7 +44,14 @@ struct Driver {
 
 pub(crate) async fn drive(shared: Arc<Shared>, view: Arc<JobView>) {
     let offers = vec![Offers::default(); view.slots.len()];
-    let mut driver = Driver { shared, view, started: Instant::now(), offers, has_recognised: false, steers: 0 };
+    let mut driver = Driver {
+        shared,
+        view,
+        started: Instant::now(),
+        offers,
+        has_recognised: false,
+        steers: 0,
+    };
     while driver.view.record().outcome.is_none() {
         if let Err(error) = driver.run().await {
             tracing::warn!(job = %driver.view.id, "{}; retrying", describe(&error));
@@ -92,10 +99,17 @@ impl Driver {
         let summary = job.summarize(&tasks);
         if summary.ended.is_some() && !job.is_closing {
             // A retry that has come meanwhile keeps the job open.
-            self.shared.change_job(&job.id, |now| now.is_closing |= now.steers == job.steers).await?;
+            self.shared
+                .change_job(&job.id, |now| now.is_closing |= now.steers == job.steers)
+                .await?;
         } else if let Some(ended) = summary.ended {
-            self.shared.bus.publish_event(&Event::new(ended, Body::JobEnded(summary.clone()))).await?;
-            self.shared.change_job(&job.id, |job| job.outcome = Some(summary.clone())).await?;
+            self.shared
+                .bus
+                .publish_event(&Event::new(ended, Body::JobEnded(summary.clone())))
+                .await?;
+            self.shared
+                .change_job(&job.id, |job| job.outcome = Some(summary.clone()))
+                .await?;
             tracing::info!(job = %job.id, state = %summary.state, "job ended");
         }
         Ok(())
@@ -103,8 +117,16 @@ impl Driver {
 
     async fn announce_steers(&mut self, job: &JobRecord) -> Result<(), Error> {
         for (steer, sequence) in job.steers.iter().zip(1..).skip(self.steers) {
-            let event = SteerEvent { job: job.id.clone(), cluster: job.job.cluster(), sequence, steer: steer.clone() };
-            self.shared.bus.publish_event(&Event::new(steer.at, Body::JobSteered(Box::new(event)))).await?;
+            let event = SteerEvent {
+                job: job.id.clone(),
+                cluster: job.job.cluster(),
+                sequence,
+                steer: steer.clone(),
+            };
+            self.shared
+                .bus
+                .publish_event(&Event::new(steer.at, Body::JobSteered(Box::new(event))))
+                .await?;
             self.steers = sequence;
         }
         Ok(())
@@ -113,8 +135,14 @@ impl Driver {
     async fn pin(&self) -> Result<(), Error> {
         let job = self.view.record();
         for cluster in job.unpinned() {
-            if let Some(uid) = self.shared.presence.cluster_uid(&job.queue(Role::Cluster(cluster.clone()))) {
-                self.shared.change_job(&job.id, |job| job.pin(&cluster, &uid)).await?;
+            if let Some(uid) = self
+                .shared
+                .presence
+                .cluster_uid(&job.queue(Role::Cluster(cluster.clone())))
+            {
+                self.shared
+                    .change_job(&job.id, |job| job.pin(&cluster, &uid))
+                    .await?;
             }
         }
         Ok(())
@@ -123,7 +151,12 @@ impl Driver {
     async fn apply_what_is_due(&mut self) -> Result<(), Error> {
         let (job, now) = (self.view.record(), Timestamp::now());
         let online = self.shared.presence.online(&job.lane);
-        let has_begun = job.job.common().rollout.start_at.is_none_or(|start| start.0 <= now);
+        let has_begun = job
+            .job
+            .common()
+            .rollout
+            .start_at
+            .is_none_or(|start| start.0 <= now);
         if !self.has_recognised
             && has_begun
             && job.cluster_uid.is_some()
@@ -134,7 +167,12 @@ impl Driver {
         }
         let (settled, tasks) = (self.started.elapsed() > SETTLING, self.view.tasks());
         if let reason @ Some(_) = decide::reason_to_pause(&job, &tasks) {
-            let pause = Steer { action: Action::Pause, at: now, by: None, reason };
+            let pause = Steer {
+                action: Action::Pause,
+                at: now,
+                by: None,
+                reason,
+            };
             // The reason may not outlast a steer that has come meanwhile.
             let change = |current: &mut JobRecord| {
                 if current.steers == job.steers {
@@ -144,7 +182,11 @@ impl Driver {
             self.shared.change_job(&job.id, change).await?;
         }
         let due = {
-            let around = Circumstances { now, is_online: &|role| online.contains(role), settled };
+            let around = Circumstances {
+                now,
+                is_online: &|role| online.contains(role),
+                settled,
+            };
             decide::schedule(&job, &tasks, &around)
         };
         self.shared.apply_all(&self.view, due).await
@@ -155,33 +197,50 @@ impl Driver {
         let (online, mut behind) = (shared.presence.online(&job.lane), Vec::new());
         for ((task, offers), slot) in tasks.iter().zip(&mut self.offers).zip(&view.slots) {
             let published = slot.published.load(Ordering::Relaxed);
-            let unpublished = task.outbox.last().is_some_and(|last| TaskRecord::sequence_of(last) > published);
+            let unpublished = task
+                .outbox
+                .last()
+                .is_some_and(|last| TaskRecord::sequence_of(last) > published);
             // A probe is left out while its site is offline, since the task may well end without it.
             let probe = task.wanted_probe().filter(|&attempt| {
-                offers.probe != Some(attempt) && online.contains(&Role::Site(task.status.site.clone()))
+                offers.probe != Some(attempt)
+                    && online.contains(&Role::Site(task.status.site.clone()))
             });
-            if unpublished || probe.is_some() || offers.lacks_work(task) || offers.lacks_watch(task) {
+            if unpublished || probe.is_some() || offers.lacks_work(task) || offers.lacks_watch(task)
+            {
                 behind.push(async move {
-                    futures::try_join!(announce(shared, view, task), offer(shared, job, task, offers, probe)).map(drop)
+                    futures::try_join!(
+                        announce(shared, view, task),
+                        offer(shared, job, task, offers, probe)
+                    )
+                    .map(drop)
                 });
             }
         }
-        stream::iter(behind).buffer_unordered(OVERLAP).try_collect().await
+        stream::iter(behind)
+            .buffer_unordered(OVERLAP)
+            .try_collect()
+            .await
     }
 }
 
 impl Offers {
     fn lacks_work(&self, task: &TaskRecord) -> bool {
-        let fresh = self.work.is_some_and(|(attempt, at)| attempt == task.status.attempt && at.elapsed() < REOFFER);
+        let fresh = self
+            .work
+            .is_some_and(|(attempt, at)| attempt == task.status.attempt && at.elapsed() < REOFFER);
         task.status.state == TaskState::Queued && !fresh
     }
 
     fn lacks_watch(&self, task: &TaskRecord) -> bool {
         let is_unheard = task.trail.sighting.is_none() && !task.status.state.has_ended();
         let is_offered = |wanted| {
-            self.watch.is_some_and(|(attempt, at)| attempt == wanted && !(is_unheard && at.elapsed() > REOFFER))
+            self.watch.is_some_and(|(attempt, at)| {
+                attempt == wanted && !(is_unheard && at.elapsed() > REOFFER)
+            })
         };
-        task.wanted_watch().is_some_and(|wanted| !is_offered(wanted))
+        task.wanted_watch()
+            .is_some_and(|wanted| !is_offered(wanted))
     }
 }
 

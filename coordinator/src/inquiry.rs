@@ -18,19 +18,51 @@ use crate::Shared;
 const ANSWER_LIMIT: Period = Period::seconds(40);
 
 impl Shared {
-    pub(crate) async fn nodes(&self, lane: &Lane, request: NodesRequest) -> Result<NodeList, ApiError> {
-        Ok(self.ask(lane, &request.cluster, request.managed.as_ref(), Question::Nodes(request.clone())).await?)
+    pub(crate) async fn nodes(
+        &self,
+        lane: &Lane,
+        request: NodesRequest,
+    ) -> Result<NodeList, ApiError> {
+        Ok(self
+            .ask(
+                lane,
+                &request.cluster,
+                request.managed.as_ref(),
+                Question::Nodes(request.clone()),
+            )
+            .await?)
     }
 
-    pub(crate) async fn clusters(&self, lane: &Lane, request: ClustersRequest) -> Page<ClusterStatus> {
-        let known = self.presence.list_in(lane).into_iter().map(|agent| agent.role);
-        let known = known.filter_map(|role| if let Role::Cluster(name) = role { Some(name) } else { None });
-        let names: BTreeSet<_> = request.cluster.map_or_else(|| known.collect(), |name| [name].into());
+    pub(crate) async fn clusters(
+        &self,
+        lane: &Lane,
+        request: ClustersRequest,
+    ) -> Page<ClusterStatus> {
+        let known = self
+            .presence
+            .list_in(lane)
+            .into_iter()
+            .map(|agent| agent.role);
+        let known = known.filter_map(|role| {
+            if let Role::Cluster(name) = role {
+                Some(name)
+            } else {
+                None
+            }
+        });
+        let names: BTreeSet<_> = request
+            .cluster
+            .map_or_else(|| known.collect(), |name| [name].into());
         let ask = async |name: ClusterName| {
             let answer = self.ask(lane, &name, None, Question::Clusters).await;
             answer.unwrap_or_else(|failure| vec![ClusterStatus::unreached(name, None, failure)])
         };
-        Page { items: futures::future::join_all(names.into_iter().map(ask)).await.concat(), next: None }
+        Page {
+            items: futures::future::join_all(names.into_iter().map(ask))
+                .await
+                .concat(),
+            next: None,
+        }
     }
 
     pub(crate) async fn ask<T: DeserializeOwned>(
@@ -46,11 +78,22 @@ impl Shared {
             expires: ANSWER_LIMIT.after(Timestamp::now()),
             question,
         });
-        let answer = self.bus.request(subject::examinations(lane, cluster), &signed, ANSWER_LIMIT.duration()).await;
+        let answer = self
+            .bus
+            .request(
+                subject::examinations(lane, cluster),
+                &signed,
+                ANSWER_LIMIT.duration(),
+            )
+            .await;
         answer.map_err(|error| {
             tracing::debug!("{}", describe(&error));
             let message = format!("no agent of cluster {cluster} answered");
-            Failure::new(Code::CLUSTER_UNREACHABLE, message, "`muster agents` lists the clusters and their agents")
+            Failure::new(
+                Code::CLUSTER_UNREACHABLE,
+                message,
+                "`muster agents` lists the clusters and their agents",
+            )
         })?
     }
 }

@@ -54,7 +54,13 @@ impl Jobs {
     pub(crate) fn running(&self) -> Vec<Arc<JobView>> {
         self.lock()
             .values()
-            .filter_map(|known| if let Known::Running(view) = known { Some(view.clone()) } else { None })
+            .filter_map(|known| {
+                if let Known::Running(view) = known {
+                    Some(view.clone())
+                } else {
+                    None
+                }
+            })
             .collect()
     }
 
@@ -89,7 +95,10 @@ impl JobView {
     fn new(record: Stored<Arc<JobRecord>>) -> Self {
         let targets = record.value.targets();
         let slot = |(index, target)| Slot {
-            task: watch::Sender::new(Stored { value: Arc::new(TaskRecord::pending(index, target)), revision: 0 }),
+            task: watch::Sender::new(Stored {
+                value: Arc::new(TaskRecord::pending(index, target)),
+                revision: 0,
+            }),
             published: AtomicU32::new(0),
         };
         let slots = targets.iter().enumerate().map(slot).collect();
@@ -109,16 +118,26 @@ impl JobView {
     }
 
     pub(crate) fn tasks(&self) -> Vec<Arc<TaskRecord>> {
-        self.slots.iter().map(|slot| slot.task.borrow().value.clone()).collect()
+        self.slots
+            .iter()
+            .map(|slot| slot.task.borrow().value.clone())
+            .collect()
     }
 
     pub(crate) fn summary(&self) -> JobSummary {
         let record = self.record();
-        record.outcome.clone().unwrap_or_else(|| record.summarize(&self.tasks()))
+        record
+            .outcome
+            .clone()
+            .unwrap_or_else(|| record.summarize(&self.tasks()))
     }
 
     pub(crate) async fn ended(&self) {
-        let _ = self.record.subscribe().wait_for(|record| record.value.outcome.is_some()).await;
+        let _ = self
+            .record
+            .subscribe()
+            .wait_for(|record| record.value.outcome.is_some())
+            .await;
     }
 
     pub(crate) fn task_key(&self, index: impl std::fmt::Display) -> String {
@@ -132,7 +151,13 @@ impl JobView {
 
     pub(crate) fn note_task(&self, Stored { value, revision }: Stored<TaskRecord>) {
         if let Some(slot) = self.slots.get(value.status.index) {
-            self.advance(&slot.task, Stored { value: Arc::new(value), revision });
+            self.advance(
+                &slot.task,
+                Stored {
+                    value: Arc::new(value),
+                    revision,
+                },
+            );
         }
     }
 
@@ -156,19 +181,29 @@ impl Shared {
         self: &Arc<Self>,
         mut stored: Stored<JobRecord>,
     ) -> Result<Option<Arc<JobView>>, Error> {
-        let is_running = matches!(self.jobs.lock().get(&stored.value.id), Some(Known::Running(_)));
+        let is_running = matches!(
+            self.jobs.lock().get(&stored.value.id),
+            Some(Known::Running(_))
+        );
         if is_running || stored.value.outcome.is_none() {
             self.load_annex(&mut stored.value).await?;
         }
         Ok(self.note_whole_job(stored))
     }
 
-    fn note_whole_job(self: &Arc<Self>, Stored { value, revision }: Stored<JobRecord>) -> Option<Arc<JobView>> {
+    fn note_whole_job(
+        self: &Arc<Self>,
+        Stored { value, revision }: Stored<JobRecord>,
+    ) -> Option<Arc<JobView>> {
         let (id, outcome) = (value.id.clone(), value.outcome.clone());
-        let record = Stored { value: Arc::new(value), revision };
+        let record = Stored {
+            value: Arc::new(value),
+            revision,
+        };
         let mut jobs = self.jobs.lock();
         // Another coordinator has pruned the job whose key this one has.
-        let is_reused = matches!(jobs.get(&id), Some(Known::Ended(old)) if old.created < record.value.created);
+        let is_reused =
+            matches!(jobs.get(&id), Some(Known::Ended(old)) if old.created < record.value.created);
         let view = match jobs.get(&id).filter(|_| !is_reused) {
             Some(Known::Running(view)) => {
                 view.advance(&view.record, record);
@@ -191,17 +226,32 @@ impl Shared {
         if let Some(Known::Running(view)) = self.jobs.lock().get(id) {
             return Ok(Some(view.clone()));
         }
-        let Stored { value: Some(mut value), revision } = self.store.get::<JobRecord>(&job_key(id)).await? else {
+        let Stored {
+            value: Some(mut value),
+            revision,
+        } = self.store.get::<JobRecord>(&job_key(id)).await?
+        else {
             return Ok(None);
         };
         self.load_annex(&mut value).await?;
-        let running = self.note_whole_job(Stored { value: value.clone(), revision });
-        Ok(running.or_else(|| Some(Arc::new(JobView::new(Stored { value: Arc::new(value), revision })))))
+        let running = self.note_whole_job(Stored {
+            value: value.clone(),
+            revision,
+        });
+        Ok(running.or_else(|| {
+            Some(Arc::new(JobView::new(Stored {
+                value: Arc::new(value),
+                revision,
+            })))
+        }))
     }
 
     /// Brings a view's tasks up to date.
     pub(crate) async fn fill(&self, view: &JobView) -> Result<(), Error> {
-        self.store.watch(&view.task_key("*")).await.map(|(present, _)| view.note_all(present))
+        self.store
+            .watch(&view.task_key("*"))
+            .await
+            .map(|(present, _)| view.note_all(present))
     }
 
     /// A coordinator that has only just started may not have read the job's tasks yet.
@@ -213,14 +263,23 @@ impl Shared {
     }
 
     pub(crate) async fn summaries(&self) -> Result<Vec<JobSummary>, Error> {
-        for view in self.jobs.running().into_iter().filter(|view| !view.is_filled.load(Ordering::Acquire)) {
+        for view in self
+            .jobs
+            .running()
+            .into_iter()
+            .filter(|view| !view.is_filled.load(Ordering::Acquire))
+        {
             self.summary(&view).await?;
         }
         Ok(self.jobs.summaries())
     }
 
     /// Changes a job that has not ended. `change` may not see its hosts.
-    pub(crate) async fn change_job(self: &Arc<Self>, id: &JobId, change: impl Fn(&mut JobRecord)) -> Result<(), Error> {
+    pub(crate) async fn change_job(
+        self: &Arc<Self>,
+        id: &JobId,
+        change: impl Fn(&mut JobRecord),
+    ) -> Result<(), Error> {
         let mut ending = None;
         let changed = |current: Option<&JobRecord>| {
             ending = None;
@@ -229,7 +288,11 @@ impl Shared {
             ending.clone_from(&next.outcome);
             (Some(&next) != current).then_some(next)
         };
-        if let Stored { value: Some(value), revision } = self.store.modify(&job_key(id), changed).await? {
+        if let Stored {
+            value: Some(value),
+            revision,
+        } = self.store.modify(&job_key(id), changed).await?
+        {
             self.note_job(Stored { value, revision }).await?;
         }
         ending.iter().for_each(metrics::count_job);
@@ -241,13 +304,25 @@ impl Shared {
         self.modify_task(view, index, |_| None).await
     }
 
-    pub(crate) async fn apply_all(&self, view: &JobView, due: Vec<(usize, Input)>) -> Result<(), Error> {
+    pub(crate) async fn apply_all(
+        &self,
+        view: &JobView,
+        due: Vec<(usize, Input)>,
+    ) -> Result<(), Error> {
         let apply = |(index, input)| async move { self.apply(view, index, &input).await.map(drop) };
-        futures::stream::iter(due).map(Ok).try_for_each_concurrent(OVERLAP, apply).await
+        futures::stream::iter(due)
+            .map(Ok)
+            .try_for_each_concurrent(OVERLAP, apply)
+            .await
     }
 
     /// Applies `input` to a task, and returns the task as it then is.
-    pub(crate) async fn apply(&self, view: &JobView, index: usize, input: &Input) -> Result<TaskRecord, Error> {
+    pub(crate) async fn apply(
+        &self,
+        view: &JobView,
+        index: usize,
+        input: &Input,
+    ) -> Result<TaskRecord, Error> {
         self.modify_task(view, index, |task| {
             let mut next = task.apply(&view.record(), input, Timestamp::now())?;
             next.forget_events_through(view.slots[index].published.load(Ordering::Relaxed));
@@ -271,8 +346,13 @@ impl Shared {
         };
         let stored = self.store.modify(&view.task_key(index), changed).await?;
         let task = stored.value.unwrap_or(pending);
-        replaced.iter().for_each(|before| metrics::count_task(&view.record().job, before, &task));
-        view.note_task(Stored { value: task.clone(), revision: stored.revision });
+        replaced
+            .iter()
+            .for_each(|before| metrics::count_task(&view.record().job, before, &task));
+        view.note_task(Stored {
+            value: task.clone(),
+            revision: stored.revision,
+        });
         Ok(task)
     }
 }
@@ -296,7 +376,9 @@ pub(crate) async fn follow(shared: &Arc<Shared>) -> Result<(), Error> {
     Ok(())
 }
 
-async fn catch_up(shared: &Arc<Shared>) -> Result<impl Stream<Item = Stored<JobRecord>> + Unpin + use<>, Error> {
+async fn catch_up(
+    shared: &Arc<Shared>,
+) -> Result<impl Stream<Item = Stored<JobRecord>> + Unpin + use<>, Error> {
     let (present, later) = shared.store.watch(ALL_JOBS).await?;
     for job in present {
         shared.note_job(job).await?;

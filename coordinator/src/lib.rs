@@ -79,7 +79,10 @@ impl Coordinator {
         calls::serve(&shared).await?;
         csrs::serve_renewals(&shared).await?;
         api::serve(&shared).await?;
-        shared.spawn(prune::run(shared.clone(), storage.keep_jobs.unwrap_or(Period::MAX.duration())));
+        shared.spawn(prune::run(
+            shared.clone(),
+            storage.keep_jobs.unwrap_or(Period::MAX.duration()),
+        ));
         Ok(Self(shared))
     }
 
@@ -90,7 +93,12 @@ impl Coordinator {
 
     /// The jobs that have not ended.
     pub fn unfinished(&self) -> Vec<muster_messages::api::JobSummary> {
-        self.0.jobs.running().iter().map(|view| view.summary()).collect()
+        self.0
+            .jobs
+            .running()
+            .iter()
+            .map(|view| view.summary())
+            .collect()
     }
 
     /// Answers the requests in hand, then stops. All state is in the store, so nothing else needs saving.
@@ -105,11 +113,14 @@ impl Coordinator {
 impl Shared {
     /// Runs `work` until it ends or the coordinator stops.
     fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
-        self.running.spawn(self.stopping.clone().run_until_cancelled_owned(work));
+        self.running
+            .spawn(self.stopping.clone().run_until_cancelled_owned(work));
     }
 
     /// Waits for `event`, but no longer than `limit` or than the coordinator runs.
     async fn wait(&self, limit: std::time::Duration, event: impl Future) {
-        self.stopping.run_until_cancelled(tokio::time::timeout(limit, event)).await;
+        self.stopping
+            .run_until_cancelled(tokio::time::timeout(limit, event))
+            .await;
     }
 }

@@ -50,7 +50,9 @@ impl Heard {
 impl Presence {
     pub(crate) fn online(&self, lane: &Lane) -> HashSet<Role> {
         let agents = self.lock();
-        let online = agents.iter().filter(|((queue, _), heard)| queue.lane == *lane && heard.is_online());
+        let online = agents
+            .iter()
+            .filter(|((queue, _), heard)| queue.lane == *lane && heard.is_online());
         online.map(|((queue, _), _)| queue.role.clone()).collect()
     }
 
@@ -65,7 +67,9 @@ impl Presence {
 
     fn agreed(&self, queue: &Queue, on: fn(&Heartbeat) -> Option<&String>) -> Option<String> {
         let agents = self.lock();
-        let online = agents.values().filter(|heard| heard.heartbeat.queue == *queue && heard.is_online());
+        let online = agents
+            .values()
+            .filter(|heard| heard.heartbeat.queue == *queue && heard.is_online());
         let mut values = online.filter_map(|heard| on(&heard.heartbeat));
         let first = values.next()?;
         values.all(|value| value == first).then(|| first.clone())
@@ -74,11 +78,27 @@ impl Presence {
     pub(crate) fn roles(&self) -> BTreeMap<Role, Attendance> {
         let mut heard = self.roles.lock().unwrap_or_else(PoisonError::into_inner);
         heard.retain(|_, time| Timestamp::now().duration_since(*time).unsigned_abs() < MISSED);
-        let mut roles: BTreeMap<_, _> =
-            heard.iter().map(|(role, time)| (role.clone(), Attendance { online: 0, last_heard: *time })).collect();
+        let mut roles: BTreeMap<_, _> = heard
+            .iter()
+            .map(|(role, time)| {
+                (
+                    role.clone(),
+                    Attendance {
+                        online: 0,
+                        last_heard: *time,
+                    },
+                )
+            })
+            .collect();
         drop(heard);
-        for agent in self.list_in(&Lane::shared()).iter().filter(|agent| agent.online) {
-            roles.entry(agent.role.clone()).and_modify(|attendance| attendance.online += 1);
+        for agent in self
+            .list_in(&Lane::shared())
+            .iter()
+            .filter(|agent| agent.online)
+        {
+            roles
+                .entry(agent.role.clone())
+                .and_modify(|attendance| attendance.online += 1);
         }
         roles
     }
@@ -93,8 +113,17 @@ impl Presence {
 
     fn list_where(&self, wanted: impl Fn(&&Heard) -> bool) -> Vec<AgentStatus> {
         let status = |heard: &Heard| {
-            let Heartbeat { agent, version, queue, cluster_uid, sealing_key, tasks, .. } = heard.heartbeat.clone();
-            let (online, embedded, last_seen) = (heard.is_online(), !queue.lane.is_shared(), heard.time);
+            let Heartbeat {
+                agent,
+                version,
+                queue,
+                cluster_uid,
+                sealing_key,
+                tasks,
+                ..
+            } = heard.heartbeat.clone();
+            let (online, embedded, last_seen) =
+                (heard.is_online(), !queue.lane.is_shared(), heard.time);
             AgentStatus {
                 agent,
                 role: queue.role,
@@ -107,8 +136,13 @@ impl Presence {
                 sealing_key,
             }
         };
-        let mut agents: Vec<_> =
-            self.lock().values().filter(wanted).map(status).filter(|agent| agent.online || !agent.embedded).collect();
+        let mut agents: Vec<_> = self
+            .lock()
+            .values()
+            .filter(wanted)
+            .map(status)
+            .filter(|agent| agent.online || !agent.embedded)
+            .collect();
         agents.sort_by(|a, b| (&a.role, &a.agent).cmp(&(&b.role, &b.agent)));
         agents
     }
@@ -127,7 +161,14 @@ impl Presence {
             agents.remove(&key);
             return false;
         }
-        let before = agents.insert(key, Heard { heartbeat, at: Instant::now(), time: Timestamp::now() });
+        let before = agents.insert(
+            key,
+            Heard {
+                heartbeat,
+                at: Instant::now(),
+                time: Timestamp::now(),
+            },
+        );
         let arrived = !before.is_some_and(|heard| heard.is_online());
         if arrived {
             agents.retain(|_, heard| heard.at.elapsed() < REMEMBERED);
@@ -143,18 +184,29 @@ impl Presence {
 /// Listens for heartbeats, and makes the queue of each agent that arrives.
 pub(crate) async fn listen(shared: &Arc<Shared>) -> Result<(), Error> {
     let client = shared.bus.client();
-    let mut messages = client.subscribe(subject::HEARTBEATS).await.during("listen for heartbeats")?;
-    client.publish(subject::ROLL_CALL, Vec::new().into()).await.during("ask for heartbeats")?;
+    let mut messages = client
+        .subscribe(subject::HEARTBEATS)
+        .await
+        .during("listen for heartbeats")?;
+    client
+        .publish(subject::ROLL_CALL, Vec::new().into())
+        .await
+        .during("ask for heartbeats")?;
     let this = shared.clone();
     shared.spawn(async move {
         while let Some(message) = messages.next().await {
             // NATS permissions go by subject, so an agent speaks only for the role in the subject.
             let heartbeat = wire::decode::<Heartbeat>(&message.payload).ok();
-            let Some(heartbeat) = heartbeat.filter(|beat| subject::heartbeats(&beat.queue.role) == *message.subject)
+            let Some(heartbeat) =
+                heartbeat.filter(|beat| subject::heartbeats(&beat.queue.role) == *message.subject)
             else {
                 continue;
             };
-            let (agent, queue, key) = (heartbeat.agent.clone(), heartbeat.queue.clone(), heartbeat.sealing_key.clone());
+            let (agent, queue, key) = (
+                heartbeat.agent.clone(),
+                heartbeat.queue.clone(),
+                heartbeat.sealing_key.clone(),
+            );
             if this.presence.note(heartbeat) {
                 tracing::info!(?agent, role = %queue.role, "agent online");
                 this.spawn(welcome(this.clone(), queue, key));
@@ -172,13 +224,26 @@ async fn welcome(shared: Arc<Shared>, queue: Queue, key: Option<String>) {
         tracing::warn!("{}; retrying", describe(&error));
         tokio::time::sleep(HEARTBEAT.duration()).await;
     }
-    shared.jobs.running().iter().for_each(|view| view.changed.notify_one());
+    shared
+        .jobs
+        .running()
+        .iter()
+        .for_each(|view| view.changed.notify_one());
     if let Some(key) = key.filter(|key| queue.lane.is_shared() && key.len() < 100) {
-        let (name, latest) = (format!("role.{}", queue.role).replace(' ', "."), RoleKey { role: queue.role, key });
+        let (name, latest) = (
+            format!("role.{}", queue.role).replace(' ', "."),
+            RoleKey {
+                role: queue.role,
+                key,
+            },
+        );
         let kept = shared
             .store
-            .modify(&name, |known: Option<&RoleKey>| (known != Some(&latest)).then(|| latest.clone()))
+            .modify(&name, |known: Option<&RoleKey>| {
+                (known != Some(&latest)).then(|| latest.clone())
+            })
             .await;
-        kept.err().inspect(|error| tracing::warn!("{}", describe(error)));
+        kept.err()
+            .inspect(|error| tracing::warn!("{}", describe(error)));
     }
 }

@@ -35,31 +35,58 @@ impl Store {
             ..stream::Config::default()
         };
         bus.ensure_stream(config, storage).await?;
-        bus.jetstream().get_key_value(BUCKET).await.map(Self).during(format!("open the bucket {BUCKET}"))
+        bus.jetstream()
+            .get_key_value(BUCKET)
+            .await
+            .map(Self)
+            .during(format!("open the bucket {BUCKET}"))
     }
 
     /// Asks the stream's leader, since a replica's answer may be stale. An absent key has revision 0.
-    pub(crate) async fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Stored<Option<T>>, Error> {
+    pub(crate) async fn get<T: DeserializeOwned>(
+        &self,
+        key: &str,
+    ) -> Result<Stored<Option<T>>, Error> {
         let operation = format!("read {key} from the store");
-        match self.0.stream.get_last_raw_message_by_subject(&format!("{}{key}", self.0.prefix)).await {
+        match self
+            .0
+            .stream
+            .get_last_raw_message_by_subject(&format!("{}{key}", self.0.prefix))
+            .await
+        {
             // A deleted key leaves an empty marker.
-            Ok(message) if message.payload.is_empty() => Ok(Stored { value: None, revision: message.sequence }),
+            Ok(message) if message.payload.is_empty() => Ok(Stored {
+                value: None,
+                revision: message.sequence,
+            }),
             Ok(message) => Ok(Stored {
                 value: Some(wire::decode(&message.payload).during(operation)?),
                 revision: message.sequence,
             }),
-            Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => {
-                Ok(Stored { value: None, revision: 0 })
-            }
+            Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => Ok(Stored {
+                value: None,
+                revision: 0,
+            }),
             Err(error) => Err(error).during(operation),
         }
     }
 
     /// Writes over `revision`, and returns the new one; `None` if another write came first.
-    pub(crate) async fn swap(&self, key: &str, revision: u64, value: &impl Serialize) -> Result<Option<u64>, Error> {
-        match self.0.update(key, wire::encode(value).into(), revision).await {
+    pub(crate) async fn swap(
+        &self,
+        key: &str,
+        revision: u64,
+        value: &impl Serialize,
+    ) -> Result<Option<u64>, Error> {
+        match self
+            .0
+            .update(key, wire::encode(value).into(), revision)
+            .await
+        {
             Err(error) if error.kind() == UpdateErrorKind::WrongLastRevision => Ok(None),
-            written => written.map(Some).during(format!("write {key} to the store")),
+            written => written
+                .map(Some)
+                .during(format!("write {key} to the store")),
         }
     }
 
@@ -67,13 +94,20 @@ impl Store {
     pub(crate) async fn delete(&self, key: &str, revision: u64) -> Result<bool, Error> {
         match self.0.delete_expect_revision(key, Some(revision)).await {
             Err(error) if error.kind() == UpdateErrorKind::WrongLastRevision => Ok(false),
-            deleted => deleted.map(|()| true).during(format!("delete {key} from the store")),
+            deleted => deleted
+                .map(|()| true)
+                .during(format!("delete {key} from the store")),
         }
     }
 
     /// Removes the keys under `pattern` that were last written at `revision` or before, and leaves no marker.
     pub(crate) async fn purge(&self, bus: &Bus, pattern: &str, revision: u64) -> Result<(), Error> {
-        bus.purge(&self.0.stream_name, &format!("{}{pattern}", self.0.prefix), revision).await
+        bus.purge(
+            &self.0.stream_name,
+            &format!("{}{pattern}", self.0.prefix),
+            revision,
+        )
+        .await
     }
 
     /// Up to `limit` values under `pattern`, in the order of their revisions, starting at `from`.
@@ -83,10 +117,18 @@ impl Store {
         from: u64,
         limit: usize,
     ) -> Result<Page<T>, Error> {
-        let (subject, operation) = (format!("{}{pattern}", self.0.prefix), format!("list {pattern} in the store"));
+        let (subject, operation) = (
+            format!("{}{pattern}", self.0.prefix),
+            format!("list {pattern} in the store"),
+        );
         let (mut items, mut next) = (Vec::new(), from.max(1));
         while items.len() < limit {
-            let message = match self.0.stream.get_first_raw_message_by_subject(&subject, next).await {
+            let message = match self
+                .0
+                .stream
+                .get_first_raw_message_by_subject(&subject, next)
+                .await
+            {
                 Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => {
                     return Ok(Page { items, next: None });
                 }
@@ -97,7 +139,10 @@ impl Store {
             }
             next = message.sequence + 1;
         }
-        Ok(Page { items, next: Some(next) })
+        Ok(Page {
+            items,
+            next: Some(next),
+        })
     }
 
     /// Stores what `change` makes of the current value, again if another write comes between. `None` writes nothing.
@@ -108,9 +153,14 @@ impl Store {
     ) -> Result<Stored<Option<T>>, Error> {
         loop {
             let current = self.get(key).await?;
-            let Some(next) = change(current.value.as_ref()) else { return Ok(current) };
+            let Some(next) = change(current.value.as_ref()) else {
+                return Ok(current);
+            };
             if let Some(revision) = self.swap(key, current.revision, &next).await? {
-                return Ok(Stored { value: Some(next), revision });
+                return Ok(Stored {
+                    value: Some(next),
+                    revision,
+                });
             }
         }
     }
@@ -119,24 +169,40 @@ impl Store {
     pub(crate) async fn watch<T: DeserializeOwned>(
         &self,
         pattern: &str,
-    ) -> Result<(Vec<Stored<T>>, impl Stream<Item = Stored<T>> + Unpin + use<T>), Error> {
+    ) -> Result<
+        (
+            Vec<Stored<T>>,
+            impl Stream<Item = Stored<T>> + Unpin + use<T>,
+        ),
+        Error,
+    > {
         let operation = format!("watch {pattern} in the store");
         let config = async_nats::jetstream::consumer::pull::OrderedConfig {
             filter_subject: format!("{}{pattern}", self.0.prefix),
             ..Default::default()
         };
-        let consumer = self.0.stream.create_consumer(config).await.during(&operation)?;
+        let consumer = self
+            .0
+            .stream
+            .create_consumer(config)
+            .await
+            .during(&operation)?;
         let mut caught_up = consumer.cached_info().num_pending == 0;
         let mut messages = consumer.messages().await.during(&operation)?;
         let mut present = Vec::new();
         while !caught_up {
-            let next =
-                tokio::time::timeout(std::time::Duration::from_secs(15), messages.next()).await.during(&operation)?;
-            let message = next.ok_or("it ended").during(&operation)?.during(&operation)?;
+            let next = tokio::time::timeout(std::time::Duration::from_secs(15), messages.next())
+                .await
+                .during(&operation)?;
+            let message = next
+                .ok_or("it ended")
+                .during(&operation)?
+                .during(&operation)?;
             caught_up = message.info().during(&operation)?.pending == 0;
             present.extend(decode(&message));
         }
-        let later = messages.filter_map(|message| std::future::ready(message.ok().as_ref().and_then(decode)));
+        let later = messages
+            .filter_map(|message| std::future::ready(message.ok().as_ref().and_then(decode)));
         Ok((present, later))
     }
 }
@@ -145,7 +211,10 @@ fn decode<T: DeserializeOwned>(message: &async_nats::jetstream::Message) -> Opti
     if message.payload.is_empty() {
         return None;
     }
-    let value =
-        wire::decode(&message.payload).inspect_err(|error| tracing::warn!(%error, "skipping {}", message.subject));
-    Some(Stored { value: value.ok()?, revision: message.info().ok()?.stream_sequence })
+    let value = wire::decode(&message.payload)
+        .inspect_err(|error| tracing::warn!(%error, "skipping {}", message.subject));
+    Some(Stored {
+        value: value.ok()?,
+        revision: message.info().ok()?.stream_sequence,
+    })
 }

@@ -25,7 +25,10 @@ fn busy(cause: String) -> ApiError {
 
 impl Throttle {
     pub(crate) fn new() -> Self {
-        Self { room: Arc::new(Semaphore::new(BYTES_IN_HAND)), window: Mutex::new((Instant::now(), 0)) }
+        Self {
+            room: Arc::new(Semaphore::new(BYTES_IN_HAND)),
+            window: Mutex::new((Instant::now(), 0)),
+        }
     }
 
     pub(crate) fn admit_request(&self, bytes: usize) -> Result<OwnedSemaphorePermit, ApiError> {
@@ -38,13 +41,18 @@ impl Throttle {
 
     pub(crate) fn admit_job(&self, unfinished: usize, now: Instant) -> Result<(), ApiError> {
         let mut window = self.window.lock().unwrap_or_else(PoisonError::into_inner);
-        *window =
-            if now.duration_since(window.0) < Duration::from_secs(1) { (window.0, window.1 + 1) } else { (now, 1) };
+        *window = if now.duration_since(window.0) < Duration::from_secs(1) {
+            (window.0, window.1 + 1)
+        } else {
+            (now, 1)
+        };
         match () {
             () if window.1 > JOBS_A_SECOND => Err(busy(format!(
                 "more than {JOBS_A_SECOND} jobs have come in a second, and one job can have many hosts"
             ))),
-            () if unfinished >= UNFINISHED_JOBS => Err(busy(format!("{unfinished} jobs have not ended"))),
+            () if unfinished >= UNFINISHED_JOBS => {
+                Err(busy(format!("{unfinished} jobs have not ended")))
+            }
             () => Ok(()),
         }
     }
@@ -62,8 +70,13 @@ mod tests {
         drop(held);
         assert!(throttle.admit_request(1 << 20).is_ok());
 
-        assert_eq!((0..300).flat_map(|_| throttle.admit_job(0, now)).count(), 100);
+        assert_eq!(
+            (0..300).flat_map(|_| throttle.admit_job(0, now)).count(),
+            100
+        );
         let later = now + Duration::from_secs(1);
-        assert!(throttle.admit_job(1999, later).is_ok() && throttle.admit_job(2000, later).is_err());
+        assert!(
+            throttle.admit_job(1999, later).is_ok() && throttle.admit_job(2000, later).is_err()
+        );
     }
 }

@@ -52,7 +52,11 @@ impl Call {
             } else {
                 Say::Observe(Observation::Refused(failure))
             };
-            Ok(Self { attempt, holder, say })
+            Ok(Self {
+                attempt,
+                holder,
+                say,
+            })
         })
     }
 }

@@ -79,12 +79,20 @@ pub struct Check {
 impl Check {
     /// A check that found nothing wrong.
     pub fn passed(code: Code, message: impl Into<String>) -> Self {
-        Self { code, outcome: Outcome::Passed, message: message.into(), fix: String::new() }
+        Self {
+            code,
+            outcome: Outcome::Passed,
+            message: message.into(),
+            fix: String::new(),
+        }
     }
 
     /// A check that found what may be a problem.
     pub fn warning(code: Code, message: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { outcome: Outcome::Warning, ..Self::failed(code, message, fix) }
+        Self {
+            outcome: Outcome::Warning,
+            ..Self::failed(code, message, fix)
+        }
     }
 
     /// A check that found a problem.
@@ -94,19 +102,33 @@ impl Check {
 
     /// Lets the problem through, if one of `waivers` names it.
     pub fn waive(&mut self, waivers: &[Waiver]) {
-        if self.outcome != Outcome::Passed && waivers.iter().any(|waiver| **waiver == self.code.to_string()) {
+        if self.outcome != Outcome::Passed
+            && waivers
+                .iter()
+                .any(|waiver| **waiver == self.code.to_string())
+        {
             self.outcome = Outcome::Waived;
         }
     }
 
     /// The problem, if it stops the task.
     pub fn failure(&self) -> Option<Failure> {
-        (self.outcome == Outcome::Failed).then(|| Failure::new(self.code.clone(), &self.message, &self.fix))
+        (self.outcome == Outcome::Failed)
+            .then(|| Failure::new(self.code.clone(), &self.message, &self.fix))
     }
 }
 
 impl From<Failure> for Check {
-    fn from(Failure { code, message, fix, .. }: Failure) -> Self {
-        Self { code, outcome: Outcome::Failed, message, fix }
+    fn from(
+        Failure {
+            code, message, fix, ..
+        }: Failure,
+    ) -> Self {
+        Self {
+            code,
+            outcome: Outcome::Failed,
+            message,
+            fix,
+        }
     }
 }

@@ -15,7 +15,11 @@ pub struct ClustersRequest {
 
 impl Read for ClustersRequest {
     fn read(field: Field<'_>) -> Option<Self> {
-        field.record(|fields| Some(Self { cluster: fields.optional("cluster") }))
+        field.record(|fields| {
+            Some(Self {
+                cluster: fields.optional("cluster"),
+            })
+        })
     }
 }
 
@@ -46,6 +50,14 @@ pub struct ClusterStatus {
 impl ClusterStatus {
     /// One that could not be reached.
     pub fn unreached(cluster: ClusterName, managed: Option<Managed>, failure: Failure) -> Self {
-        Self { cluster, managed, healthy: false, server: None, uid: None, version: None, failure: Some(failure) }
+        Self {
+            cluster,
+            managed,
+            healthy: false,
+            server: None,
+            uid: None,
+            version: None,
+            failure: Some(failure),
+        }
     }
 }

@@ -259,8 +259,13 @@ impl Event {
             Body::JobEnded(_) => (format!("{job}.ended"), None),
             Body::JobSteered(steered) => (format!("{job}.steered.{}", steered.sequence), None),
             Body::TaskChanged(change) => {
-                let TaskEvent { status, sequence, .. } = &**change;
-                (format!("{job}.{}.{}.{sequence}", status.index, status.attempt), Some(status.target.clone()))
+                let TaskEvent {
+                    status, sequence, ..
+                } = &**change;
+                (
+                    format!("{job}.{}.{}.{sequence}", status.index, status.attempt),
+                    Some(status.target.clone()),
+                )
             }
             Body::CsrJudged(CsrEvent { csr, .. }) => {
                 // Whoever made the CSR chose its name, and an id goes in a header.
@@ -269,14 +274,24 @@ impl Event {
             }
         };
         let source = format!("/muster/clusters/{cluster}/jobs/{job}");
-        Self { specversion: "1.0".into(), id, source, subject, time, datacontenttype: "application/json".into(), body }
+        Self {
+            specversion: "1.0".into(),
+            id,
+            source,
+            subject,
+            time,
+            datacontenttype: "application/json".into(),
+            body,
+        }
     }
 }
 
 impl Body {
     pub(crate) fn origin(&self) -> (&ClusterName, &str) {
         match self {
-            Self::JobAccepted(summary) | Self::JobEnded(summary) => (&summary.cluster, &summary.job),
+            Self::JobAccepted(summary) | Self::JobEnded(summary) => {
+                (&summary.cluster, &summary.job)
+            }
             Self::JobSteered(event) => (&event.cluster, &event.job),
             Self::TaskChanged(event) => (&event.cluster, &event.job),
             Self::CsrJudged(event) => (&event.cluster, "_csrs"),

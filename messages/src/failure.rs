@@ -151,7 +151,12 @@ pub struct Failure {
 impl Failure {
     /// A failure without evidence.
     pub fn new(code: Code, message: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { code, message: message.into(), fix: fix.into(), evidence: Vec::new() }
+        Self {
+            code,
+            message: message.into(),
+            fix: fix.into(),
+            evidence: Vec::new(),
+        }
     }
 
     /// Adds lines of evidence.
@@ -164,6 +169,13 @@ impl Failure {
 
 /// An error and its causes, as one line. A cause that its parent already quotes is left out.
 pub fn describe(error: &dyn std::error::Error) -> String {
-    let causes = std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string);
-    causes.fold(error.to_string(), |line, cause| if line.contains(&cause) { line } else { format!("{line}: {cause}") })
+    let causes =
+        std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string);
+    causes.fold(error.to_string(), |line, cause| {
+        if line.contains(&cause) {
+            line
+        } else {
+            format!("{line}: {cause}")
+        }
+    })
 }

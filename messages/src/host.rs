@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 use crate::failure::{Code, Failure};
 use crate::job::{Method, Reach};
 use crate::task::TaskId;
-use crate::value::{Address, ClusterName, CredentialName, HostKey, Managed, NodeName, SiteName, UserName};
+use crate::value::{
+    Address, ClusterName, CredentialName, HostKey, Managed, NodeName, SiteName, UserName,
+};
 
 /// What a site's agent found on a host, over a verified connection.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,17 +35,24 @@ pub struct Machine {
 impl Machine {
     /// What its serving certificate may name: what was read over SSH, and what the user gave.
     pub fn certifiable(&self, given: &Address) -> Vec<String> {
-        [self.name.to_string(), self.hostname.clone(), given.to_string()]
-            .into_iter()
-            .chain(self.addresses.clone())
-            .collect()
+        [
+            self.name.to_string(),
+            self.hostname.clone(),
+            given.to_string(),
+        ]
+        .into_iter()
+        .chain(self.addresses.clone())
+        .collect()
     }
 
     /// The failure for a machine whose id `holder` has too.
     pub fn id_is_held_by(&self, holder: &str) -> Failure {
         Failure::new(
             Code::HOST_MACHINE_ID_TAKEN,
-            format!("{holder} has the same machine id, {}: this is the same host, or a clone", self.machine_id),
+            format!(
+                "{holder} has the same machine id, {}: this is the same host, or a clone",
+                self.machine_id
+            ),
             "on a clone, run `rm -f /etc/machine-id /var/lib/dbus/machine-id && systemd-machine-id-setup`",
         )
     }
@@ -67,8 +76,19 @@ pub struct Route {
 impl Route {
     /// All but the address.
     pub fn reach(&self) -> Reach {
-        let Self { site, user, port, credential, .. } = self.clone();
-        Reach { site: Some(site), user, port, credential }
+        let Self {
+            site,
+            user,
+            port,
+            credential,
+            ..
+        } = self.clone();
+        Reach {
+            site: Some(site),
+            user,
+            port,
+            credential,
+        }
     }
 }
 
@@ -100,7 +120,8 @@ pub struct HostRecord {
 impl HostRecord {
     /// The key that the host must show. A record that a failed join left binds nobody.
     pub fn pinned_key(&self) -> Option<&HostKey> {
-        (self.joined.is_some() || self.machine.machine_id.is_empty()).then_some(&self.machine.host_key)
+        (self.joined.is_some() || self.machine.machine_id.is_empty())
+            .then_some(&self.machine.host_key)
     }
 }
 

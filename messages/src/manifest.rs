@@ -13,11 +13,14 @@ pub const LARGEST: usize = 64 << 20;
 /// The objects in YAML or JSON documents, with every List taken apart.
 pub fn read(bytes: &[u8]) -> Result<Vec<Value>, Problem> {
     let text = decode(bytes);
-    let as_json = serde_json::Deserializer::from_str(&text).into_iter().collect::<Result<Vec<Value>, _>>();
+    let as_json = serde_json::Deserializer::from_str(&text)
+        .into_iter()
+        .collect::<Result<Vec<Value>, _>>();
     let mut objects = Vec::new();
     for (document, number) in as_json.or_else(|_| yaml(&text))?.into_iter().zip(1..) {
-        add(document, &mut objects)
-            .ok_or_else(|| Problem::new("", format!("document {number} is not a Kubernetes object")))?;
+        add(document, &mut objects).ok_or_else(|| {
+            Problem::new("", format!("document {number} is not a Kubernetes object"))
+        })?;
     }
     Ok(objects)
 }
@@ -28,7 +31,11 @@ fn yaml(text: &str) -> Result<Vec<Value>, Problem> {
     (budget.max_documents, budget.max_nodes, budget.max_events) = (200_000, 4_000_000, 8_000_000);
     (budget.max_depth, budget.enforce_alias_anchor_ratio) = (100, false);
     let mut options = serde_saphyr::Options::default();
-    (options.budget, options.legacy_octal_numbers, options.with_snippet) = (Some(budget), true, false);
+    (
+        options.budget,
+        options.legacy_octal_numbers,
+        options.with_snippet,
+    ) = (Some(budget), true, false);
     serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
         // The rest of a parser's message may quote a Secret.
         let message = error.without_snippet().to_string();
@@ -47,8 +54,13 @@ fn yaml(text: &str) -> Result<Vec<Value>, Problem> {
 }
 
 fn add(mut document: Value, objects: &mut Vec<Value>) -> Option<()> {
-    let kind = document["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).map(str::to_owned);
-    let is_list = document.get("items").is_some_and(|items| items.is_array() || items.is_null());
+    let kind = document["kind"]
+        .as_str()
+        .and_then(|kind| kind.strip_suffix("List"))
+        .map(str::to_owned);
+    let is_list = document
+        .get("items")
+        .is_some_and(|items| items.is_array() || items.is_null());
     let Some(kind) = kind.filter(|_| is_list) else {
         return match document {
             Value::Null => Some(()),
@@ -56,11 +68,18 @@ fn add(mut document: Value, objects: &mut Vec<Value>) -> Option<()> {
             object => object.is_object().then(|| objects.push(object)),
         };
     };
-    let Value::Array(mut items) = document["items"].take() else { return Some(()) };
+    let Value::Array(mut items) = document["items"].take() else {
+        return Some(());
+    };
     // The API server leaves the type out of a list's items.
-    for item in items.iter_mut().filter_map(Value::as_object_mut).filter(|_| !kind.is_empty()) {
+    for item in items
+        .iter_mut()
+        .filter_map(Value::as_object_mut)
+        .filter(|_| !kind.is_empty())
+    {
         item.entry("kind").or_insert_with(|| kind.clone().into());
-        item.entry("apiVersion").or_insert_with(|| document["apiVersion"].clone());
+        item.entry("apiVersion")
+            .or_insert_with(|| document["apiVersion"].clone());
     }
     add(items.into(), objects)
 }
@@ -113,7 +132,11 @@ pub struct Applied {
 impl Applied {
     /// Such as `Deployment shop/till`.
     pub fn title(&self) -> String {
-        let namespace = self.namespace.as_ref().map(|namespace| format!("{namespace}/")).unwrap_or_default();
+        let namespace = self
+            .namespace
+            .as_ref()
+            .map(|namespace| format!("{namespace}/"))
+            .unwrap_or_default();
         format!("{} {namespace}{}", self.kind, self.name)
     }
 }
@@ -137,16 +160,28 @@ mod tests {
             read(b"{\"kind\": \"A\"}\n{\"kind\": \"List\", \"items\": null}[{}]").unwrap(),
             [json!({"kind": "A"}), json!({})]
         );
-        assert_eq!(read(b"{}\n---\nwords").unwrap_err().message, "document 2 is not a Kubernetes object");
+        assert_eq!(
+            read(b"{}\n---\nwords").unwrap_err().message,
+            "document 2 is not a Kubernetes object"
+        );
     }
 
     #[test]
     fn a_mistake_is_given_by_its_line_and_never_quoted() {
-        for value in
-            ["'hunter2", "*hunter2", "!!int hunter2", "!!binary hunter2!", "[hunter2", "\"\\hunter2\"", "!hunter2 {a"]
-        {
+        for value in [
+            "'hunter2",
+            "*hunter2",
+            "!!int hunter2",
+            "!!binary hunter2!",
+            "[hunter2",
+            "\"\\hunter2\"",
+            "!hunter2 {a",
+        ] {
             let problem = read(format!("kind: Secret\npassword: {value}").as_bytes()).unwrap_err();
-            assert!(problem.line.is_some() && !problem.message.contains("unter2"), "{problem}");
+            assert!(
+                problem.line.is_some() && !problem.message.contains("unter2"),
+                "{problem}"
+            );
         }
     }
 }

@@ -36,9 +36,18 @@ impl Read for NodesRequest {
             let (cluster, selector) = (fields.or_default("cluster"), fields.or_default("selector"));
             let timeout = fields.optional("timeout");
             if timeout > Some(Self::LONGEST) {
-                field.note(crate::document::Problem::new("timeout", format!("use at most {}", Self::LONGEST)));
+                field.note(crate::document::Problem::new(
+                    "timeout",
+                    format!("use at most {}", Self::LONGEST),
+                ));
             }
-            Some(Self { cluster, managed: Managed::read(fields), selector, timeout, from: fields.optional("from") })
+            Some(Self {
+                cluster,
+                managed: Managed::read(fields),
+                selector,
+                timeout,
+                from: fields.optional("from"),
+            })
         })
     }
 }
@@ -115,7 +124,14 @@ impl Figure {
     fn new(capacity: Option<f64>, allocatable: Option<f64>, used: Result<f64, Trouble>) -> Self {
         let (used, unknown) = (used.as_ref().ok().copied(), used.err());
         let rest = |total: Option<f64>| Some((total? - used?).max(0.0));
-        Self { capacity, allocatable, used, available: rest(allocatable), free: rest(capacity), unknown }
+        Self {
+            capacity,
+            allocatable,
+            used,
+            available: rest(allocatable),
+            free: rest(capacity),
+            unknown,
+        }
     }
 }
 
@@ -125,32 +141,54 @@ impl Resources<Figure> {
         /// A rate over a short time can overshoot.
         const PLAUSIBLE: f64 = 1.5;
         let (unknown, unread) = (Facts::default(), trouble(Reason::Unread));
-        let Facts { capacity, allocatable, pods, .. } = facts.unwrap_or(&unknown);
+        let Facts {
+            capacity,
+            allocatable,
+            pods,
+            ..
+        } = facts.unwrap_or(&unknown);
         let usage = reading.map_or(Err(&unread), |reading| reading.outcome.as_ref());
-        let used =
-            |pick: fn(&Usage) -> Result<f64, Reason>, limit: Option<f64>| match pick(usage.map_err(Trouble::clone)?)
-                .map_err(trouble)?
-            {
-                used if limit.is_some_and(|limit| limit > 0.0 && used > limit * PLAUSIBLE) => {
-                    Err(trouble(Reason::Impossible))
-                }
-                used => Ok(used),
-            };
+        let used = |pick: fn(&Usage) -> Result<f64, Reason>, limit: Option<f64>| match pick(
+            usage.map_err(Trouble::clone)?,
+        )
+        .map_err(trouble)?
+        {
+            used if limit.is_some_and(|limit| limit > 0.0 && used > limit * PLAUSIBLE) => {
+                Err(trouble(Reason::Impossible))
+            }
+            used => Ok(used),
+        };
         // A pod takes its place once it is bound, but a static one may be known only to its kubelet.
         let pods = match (pods.map(f64::from), used(|usage| usage.used.pods, None)) {
             (Some(bound), running) => Ok(bound.max(running.unwrap_or_default())),
             (None, running) => running,
         };
         let usage = usage.ok();
-        let mut memory =
-            Figure::new(capacity.memory, allocatable.memory, used(|usage| usage.used.memory, capacity.memory));
-        memory.free = memory.used.and(usage.and_then(|usage| usage.memory_free)).or(memory.free);
-        let disk_capacity = usage.and_then(|usage| usage.disk_capacity).or(capacity.disk);
-        let mut disk = Figure::new(disk_capacity, allocatable.disk, used(|usage| usage.used.disk, None));
+        let mut memory = Figure::new(
+            capacity.memory,
+            allocatable.memory,
+            used(|usage| usage.used.memory, capacity.memory),
+        );
+        memory.free = memory
+            .used
+            .and(usage.and_then(|usage| usage.memory_free))
+            .or(memory.free);
+        let disk_capacity = usage
+            .and_then(|usage| usage.disk_capacity)
+            .or(capacity.disk);
+        let mut disk = Figure::new(
+            disk_capacity,
+            allocatable.disk,
+            used(|usage| usage.used.disk, None),
+        );
         disk.free = disk.used.and(usage.and_then(|usage| usage.disk_free));
         disk.available = disk.free;
         Self {
-            cpu: Figure::new(capacity.cpu, allocatable.cpu, used(|usage| usage.used.cpu, capacity.cpu)),
+            cpu: Figure::new(
+                capacity.cpu,
+                allocatable.cpu,
+                used(|usage| usage.used.cpu, capacity.cpu),
+            ),
             pods: Figure::new(capacity.pods, allocatable.pods, pods),
             memory,
             disk,
@@ -159,7 +197,12 @@ impl Resources<Figure> {
 
     /// Each with its name.
     pub fn named(&self) -> [(&'static str, &Figure); 4] {
-        [("cpu", &self.cpu), ("memory", &self.memory), ("pods", &self.pods), ("disk", &self.disk)]
+        [
+            ("cpu", &self.cpu),
+            ("memory", &self.memory),
+            ("pods", &self.pods),
+            ("disk", &self.disk),
+        ]
     }
 }
 
@@ -170,5 +213,8 @@ fn trouble(reason: Reason) -> Trouble {
         Reason::Stale => "the kubelet has stopped updating it",
         _ => "the kubelet's figure can't be true",
     };
-    Trouble { reason, message: message.to_owned() }
+    Trouble {
+        reason,
+        message: message.to_owned(),
+    }
 }

@@ -67,10 +67,13 @@ impl Permissions {
         }
         // A server checks a subject of its own domain without the domain, and any other as it is.
         let in_domain = |subject: &String| {
-            let request = subject.strip_prefix("$JS.API.").or(subject.starts_with("$KV.").then_some(subject))?;
+            let request = subject
+                .strip_prefix("$JS.API.")
+                .or(subject.starts_with("$KV.").then_some(subject))?;
             Some(format!("$JS.{}.API.{request}", domain?))
         };
-        all.publish.extend(all.publish.iter().filter_map(in_domain).collect::<Vec<_>>());
+        all.publish
+            .extend(all.publish.iter().filter_map(in_domain).collect::<Vec<_>>());
         all
     }
 }
@@ -94,23 +97,37 @@ fn pulling(stream: &str, consumer: &str) -> [String; 4] {
 }
 
 fn reading(stream: &str) -> Vec<String> {
-    let requests =
-        ["STREAM.INFO", "STREAM.MSG.GET", "CONSUMER.CREATE"].map(|request| format!("$JS.API.{request}.{stream}"));
-    let consumers =
-        ["CREATE", "DELETE", "INFO", "MSG.NEXT"].map(|request| format!("$JS.API.CONSUMER.{request}.{stream}.>"));
+    let requests = ["STREAM.INFO", "STREAM.MSG.GET", "CONSUMER.CREATE"]
+        .map(|request| format!("$JS.API.{request}.{stream}"));
+    let consumers = ["CREATE", "DELETE", "INFO", "MSG.NEXT"]
+        .map(|request| format!("$JS.API.CONSUMER.{request}.{stream}.>"));
     requests.into_iter().chain(consumers).collect()
 }
 
 fn owning(stream: &str) -> Vec<String> {
-    [reading(stream), ["CREATE", "UPDATE", "PURGE"].map(|request| format!("$JS.API.STREAM.{request}.{stream}")).into()]
-        .concat()
+    [
+        reading(stream),
+        ["CREATE", "UPDATE", "PURGE"]
+            .map(|request| format!("$JS.API.STREAM.{request}.{stream}"))
+            .into(),
+    ]
+    .concat()
 }
 
 /// An agent makes no consumer, since one could read any queue.
 fn working(role: Role, cluster: &str) -> Vec<String> {
-    let queue = Queue { lane: Lane::shared(), role };
-    let own = [subject::calls(&queue.role), subject::heartbeats(&queue.role), subject::tickets(cluster, &queue)];
-    own.into_iter().chain(pulling(TASK_STREAM, &subject::consumer(&queue))).collect()
+    let queue = Queue {
+        lane: Lane::shared(),
+        role,
+    };
+    let own = [
+        subject::calls(&queue.role),
+        subject::heartbeats(&queue.role),
+        subject::tickets(cluster, &queue),
+    ];
+    own.into_iter()
+        .chain(pulling(TASK_STREAM, &subject::consumer(&queue)))
+        .collect()
 }
 
 impl Party {
@@ -170,7 +187,11 @@ impl Party {
                 answers(),
             ]
             .concat(),
-            Self::Site(name) => [working(Role::Site(name.clone()), "*"), texts([subject::PROGRESS])].concat(),
+            Self::Site(name) => [
+                working(Role::Site(name.clone()), "*"),
+                texts([subject::PROGRESS]),
+            ]
+            .concat(),
             Self::Nodes(name) => vec![subject::samples(name)],
         }
     }
@@ -190,14 +211,25 @@ impl Party {
                     subject::SAMPLES,
                 ])
             }
-            Self::Operator(_) | Self::Subscriber(_) => {
-                texts([USUAL_INBOX, subject::EVENTS, subject::UNDER_METRICS, subject::UNDER_PROGRESS])
-            }
+            Self::Operator(_) | Self::Subscriber(_) => texts([
+                USUAL_INBOX,
+                subject::EVENTS,
+                subject::UNDER_METRICS,
+                subject::UNDER_PROGRESS,
+            ]),
             Self::Cluster(name) => {
                 let (lane, role) = (Lane::shared(), Role::Cluster(name.clone()));
-                let asked = [subject::all_tickets(&lane, name), subject::examinations(&lane, name)];
+                let asked = [
+                    subject::all_tickets(&lane, name),
+                    subject::examinations(&lane, name),
+                ];
                 [
-                    texts([&inbox, subject::ROLL_CALL, &subject::heartbeats(&role), &subject::samples(name)]),
+                    texts([
+                        &inbox,
+                        subject::ROLL_CALL,
+                        &subject::heartbeats(&role),
+                        &subject::samples(name),
+                    ]),
                     asked.into(),
                 ]
                 .concat()
@@ -224,13 +256,31 @@ pub struct Bridge {
 pub fn bridges() -> Vec<Bridge> {
     let [pull, info, ..] = pulling(TASK_STREAM, "*");
     let groups = [
-        (true, true, [texts([subject::CALLS, subject::RENEWALS, &pull, &info, "$JS.ACK.>"]), reads()].concat()),
+        (
+            true,
+            true,
+            [
+                texts([subject::CALLS, subject::RENEWALS, &pull, &info, "$JS.ACK.>"]),
+                reads(),
+            ]
+            .concat(),
+        ),
         (true, false, texts([subject::ROLL_CALL, subject::EVENTS])),
         (false, true, texts([subject::EXAMINATIONS])),
-        (false, false, texts([subject::HEARTBEATS, subject::SAMPLES, subject::PROGRESS])),
+        (
+            false,
+            false,
+            texts([subject::HEARTBEATS, subject::SAMPLES, subject::PROGRESS]),
+        ),
     ];
-    let bridges = groups.into_iter().flat_map(|(is_from_trusted, is_service, subjects)| {
-        subjects.into_iter().map(move |subject| Bridge { subject, is_from_trusted, is_service })
-    });
+    let bridges = groups
+        .into_iter()
+        .flat_map(|(is_from_trusted, is_service, subjects)| {
+            subjects.into_iter().map(move |subject| Bridge {
+                subject,
+                is_from_trusted,
+                is_service,
+            })
+        });
     bridges.collect()
 }

@@ -28,8 +28,19 @@ pub struct Refusal {
 impl Refusal {
     /// Describes a message.
     pub fn new(at: Timestamp, agent: &str, subject: &str, reason: &str, message: &[u8]) -> Self {
-        let (size, start) = (message.len() as u64, BASE64_STANDARD.encode(&message[..message.len().min(KEPT_BYTES)]));
-        Self { at, agent: agent.into(), subject: subject.into(), reason: reason.into(), size, start }.bounded()
+        let (size, start) = (
+            message.len() as u64,
+            BASE64_STANDARD.encode(&message[..message.len().min(KEPT_BYTES)]),
+        );
+        Self {
+            at,
+            agent: agent.into(),
+            subject: subject.into(),
+            reason: reason.into(),
+            size,
+            start,
+        }
+        .bounded()
     }
 
     /// Cuts each text to its limit.

@@ -69,7 +69,11 @@ pub struct Milestone {
 impl Milestone {
     /// A stage that is about no CSR.
     pub fn new(stage: Stage, message: impl Into<String>) -> Self {
-        Self { stage, message: message.into(), csr: None }
+        Self {
+            stage,
+            message: message.into(),
+            csr: None,
+        }
     }
 }
 

@@ -44,7 +44,10 @@ pub const ROLL_CALL: &str = "muster.v1.rollcall";
 /// Where an event is published: `muster.v1.events.CLUSTER.JOB.TARGET`, with `_job` for the job's own.
 pub fn event(event: &Event) -> String {
     let (cluster, job) = event.body.origin();
-    let target = event.subject.as_deref().map_or_else(|| "_job".to_owned(), token);
+    let target = event
+        .subject
+        .as_deref()
+        .map_or_else(|| "_job".to_owned(), token);
     format!("muster.v1.events.{cluster}.{job}.{target}")
 }
 
@@ -93,7 +96,11 @@ pub fn queue(queue: &Queue) -> String {
 
 /// The name of a queue's consumer.
 pub fn consumer(queue: &Queue) -> String {
-    format!("{}_{}", queue.lane, role_tokens(&queue.role).replace('.', "_"))
+    format!(
+        "{}_{}",
+        queue.lane,
+        role_tokens(&queue.role).replace('.', "_")
+    )
 }
 
 /// Where agents in this role call the coordinator.
@@ -108,7 +115,11 @@ pub fn heartbeats(role: &Role) -> String {
 
 /// Where a queue's agents ask a cluster's agents about the cluster, and for tickets. A `cluster` of `*` is any.
 pub fn tickets(cluster: &str, asker: &Queue) -> String {
-    format!("muster.v1.tickets.{cluster}.{}.{}", asker.lane, role_tokens(&asker.role))
+    format!(
+        "muster.v1.tickets.{cluster}.{}.{}",
+        asker.lane,
+        role_tokens(&asker.role)
+    )
 }
 
 /// All such questions for one cluster.
@@ -118,7 +129,10 @@ pub fn all_tickets(lane: &Lane, cluster: &ClusterName) -> String {
 
 /// The prefix of the answers for agents in this role; for `None`, the coordinators.
 pub fn inbox(role: Option<&Role>) -> String {
-    format!("{INBOXES}.{}", role.map_or_else(|| "coordinator".to_owned(), role_tokens))
+    format!(
+        "{INBOXES}.{}",
+        role.map_or_else(|| "coordinator".to_owned(), role_tokens)
+    )
 }
 
 pub(crate) const INBOXES: &str = "_MUSTER";
@@ -139,7 +153,11 @@ pub fn renewals(cluster: &ClusterName) -> String {
 }
 
 fn queue_prefix(queue: &Queue) -> String {
-    format!("muster.v1.tasks.{}.{}", role_tokens(&queue.role), queue.lane)
+    format!(
+        "muster.v1.tasks.{}.{}",
+        role_tokens(&queue.role),
+        queue.lane
+    )
 }
 
 fn role_tokens(role: &Role) -> String {
@@ -151,7 +169,16 @@ fn role_tokens(role: &Role) -> String {
 
 /// Names and addresses hold dots and colons, which would split a subject or break other clients.
 fn token(text: &str) -> String {
-    text.chars().take(128).map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect()
+    text.chars()
+        .take(128)
+        .map(|c| {
+            if c.is_ascii_alphanumeric() || c == '-' {
+                c
+            } else {
+                '_'
+            }
+        })
+        .collect()
 }
 
 #[cfg(test)]

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::check::Waiver;
 use crate::failure::{Code, Failure};
 use crate::job::{
-    ApplySettings, Blank, Host, JoinSettings, LeaveSettings, LogSource, LogsSettings, Member, RenderSettings,
+    ApplySettings, Blank, Host, JoinSettings, LeaveSettings, LogSource, LogsSettings, Member,
+    RenderSettings,
 };
 use crate::nodes::NodesRequest;
 use crate::transfer::Transfer;
@@ -96,8 +97,13 @@ impl TryFrom<String> for Lane {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        let accepted = (1..=32).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric());
-        if accepted { Ok(Self(text)) } else { Err("a lane's name is up to 32 letters and digits") }
+        let accepted =
+            (1..=32).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric());
+        if accepted {
+            Ok(Self(text))
+        } else {
+            Err("a lane's name is up to 32 letters and digits")
+        }
     }
 }
 
@@ -235,7 +241,11 @@ impl LeaveOrder {
     /// The refusal for a node that has the name now, but did not when the job was accepted.
     pub fn replaced(name: &str) -> Failure {
         let fix = "if the new node is to leave too, submit a new job";
-        Failure::new(Code::NODE_REPLACED, format!("{name} has joined since this job was accepted"), fix)
+        Failure::new(
+            Code::NODE_REPLACED,
+            format!("{name} has joined since this job was accepted"),
+            fix,
+        )
     }
 }
 

@@ -27,8 +27,13 @@ impl Ask {
         struct Envelope {
             attempt: Attempt,
         }
-        let unknown = |Envelope { attempt }| Self { attempt, want: Want::Unknown };
-        crate::wire::decode(bytes).or_else(|_| crate::wire::decode(bytes).map(unknown)).ok()
+        let unknown = |Envelope { attempt }| Self {
+            attempt,
+            want: Want::Unknown,
+        };
+        crate::wire::decode(bytes)
+            .or_else(|_| crate::wire::decode(bytes).map(unknown))
+            .ok()
     }
 }
 

@@ -44,23 +44,38 @@ pub struct PartId {
 impl Transfer {
     /// Its parts, in order.
     pub fn part_ids(&self) -> impl Iterator<Item = PartId> {
-        (0..self.parts).map(|part| PartId { transfer: self.transfer.clone(), part })
+        (0..self.parts).map(|part| PartId {
+            transfer: self.transfer.clone(),
+            part,
+        })
     }
 }
 
 impl Read for Transfer {
     fn read(field: Field<'_>) -> Option<Self> {
         field.record(|fields| {
-            let (transfer, parts, sha256) =
-                (fields.required("transfer"), fields.required("parts"), fields.required("sha256"));
-            Some(Self { transfer: transfer?, parts: parts?, sha256: sha256? })
+            let (transfer, parts, sha256) = (
+                fields.required("transfer"),
+                fields.required("parts"),
+                fields.required("sha256"),
+            );
+            Some(Self {
+                transfer: transfer?,
+                parts: parts?,
+                sha256: sha256?,
+            })
         })
     }
 }
 
 impl Read for PartId {
     fn read(field: Field<'_>) -> Option<Self> {
-        field.record(|fields| Some(Self { part: fields.or_default("part"), transfer: fields.required("transfer")? }))
+        field.record(|fields| {
+            Some(Self {
+                part: fields.or_default("part"),
+                transfer: fields.required("transfer")?,
+            })
+        })
     }
 }
 
@@ -77,7 +92,11 @@ pub struct Packer {
 impl Packer {
     /// One that has no record yet.
     pub fn new(transfer: TransferId) -> Self {
-        Self { next: PartId { transfer, part: 0 }, lines: Vec::new(), digest: Context::new(&SHA256) }
+        Self {
+            next: PartId { transfer, part: 0 },
+            lines: Vec::new(),
+            digest: Context::new(&SHA256),
+        }
     }
 
     /// Returns the parts that the record has filled.
@@ -85,7 +104,9 @@ impl Packer {
     pub fn push(&mut self, record: &impl Serialize) -> Vec<Part> {
         self.lines.extend(crate::wire::json(record));
         self.lines.push(b'\n');
-        (0..self.lines.len() / PART_BYTES).map(|_| self.cut(PART_BYTES)).collect()
+        (0..self.lines.len() / PART_BYTES)
+            .map(|_| self.cut(PART_BYTES))
+            .collect()
     }
 
     /// Returns the last part, and the whole.
@@ -93,15 +114,21 @@ impl Packer {
         let last = self.cut(self.lines.len());
         (
             last,
-            Transfer { transfer: self.next.transfer, parts: self.next.part, sha256: hex::encode(self.digest.finish()) },
+            Transfer {
+                transfer: self.next.transfer,
+                parts: self.next.part,
+                sha256: hex::encode(self.digest.finish()),
+            },
         )
     }
 
     fn cut(&mut self, length: usize) -> Part {
         let mut encoder = GzEncoder::new(Vec::new(), Compression::new(3));
         self.digest.update(&self.lines[..length]);
-        let part =
-            encoder.write_all(&self.lines[..length]).and_then(|()| encoder.finish()).expect("memory can be written");
+        let part = encoder
+            .write_all(&self.lines[..length])
+            .and_then(|()| encoder.finish())
+            .expect("memory can be written");
         self.lines.drain(..length);
         let id = self.next.clone();
         self.next.part += 1;
@@ -122,7 +149,10 @@ pub struct Unpacker {
 
 impl Default for Unpacker {
     fn default() -> Self {
-        Self { lines: Vec::new(), digest: Context::new(&SHA256) }
+        Self {
+            lines: Vec::new(),
+            digest: Context::new(&SHA256),
+        }
     }
 }
 
@@ -130,20 +160,32 @@ impl Unpacker {
     /// Returns the records that end in this part. They are genuine only once [`Unpacker::verify`] says so.
     pub fn feed<T: DeserializeOwned>(&mut self, part: &[u8]) -> Result<Vec<T>, Damage> {
         let start = self.lines.len();
-        let length = GzDecoder::new(part).take(PART_BYTES as u64 + 1).read_to_end(&mut self.lines);
-        if length.map_err(|_| Damage("a part is not gzip"))? > PART_BYTES || self.lines.len() > LONGEST_RECORD {
+        let length = GzDecoder::new(part)
+            .take(PART_BYTES as u64 + 1)
+            .read_to_end(&mut self.lines);
+        if length.map_err(|_| Damage("a part is not gzip"))? > PART_BYTES
+            || self.lines.len() > LONGEST_RECORD
+        {
             return Err(Damage("a part or a record is too long"));
         }
         self.digest.update(&self.lines[start..]);
-        let end = self.lines.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1);
-        let records = serde_json::Deserializer::from_slice(&self.lines[..end]).into_iter().collect::<Result<_, _>>();
+        let end = self
+            .lines
+            .iter()
+            .rposition(|byte| *byte == b'\n')
+            .map_or(0, |last| last + 1);
+        let records = serde_json::Deserializer::from_slice(&self.lines[..end])
+            .into_iter()
+            .collect::<Result<_, _>>();
         self.lines.drain(..end);
         records.map_err(|_| Damage("a record is malformed"))
     }
 
     /// Checks that all of `whole` was fed.
     pub fn verify(self, whole: &Transfer) -> Result<(), Damage> {
-        (hex::encode(self.digest.finish()) == whole.sha256).then_some(()).ok_or(Damage("its checksum differs"))
+        (hex::encode(self.digest.finish()) == whole.sha256)
+            .then_some(())
+            .ok_or(Damage("its checksum differs"))
     }
 }
 
@@ -151,22 +193,41 @@ impl Unpacker {
 mod tests {
     use super::*;
 
-    fn unpack<'a>(parts: impl IntoIterator<Item = &'a Part>, whole: &Transfer) -> Result<Vec<String>, Damage> {
+    fn unpack<'a>(
+        parts: impl IntoIterator<Item = &'a Part>,
+        whole: &Transfer,
+    ) -> Result<Vec<String>, Damage> {
         let mut unpacker = Unpacker::default();
-        let records =
-            parts.into_iter().map(|(_, part)| unpacker.feed(part)).collect::<Result<Vec<Vec<String>>, _>>()?;
+        let records = parts
+            .into_iter()
+            .map(|(_, part)| unpacker.feed(part))
+            .collect::<Result<Vec<Vec<String>>, _>>()?;
         unpacker.verify(whole).map(|()| records.concat())
     }
 
     #[test]
     fn records_of_any_size_come_back_and_a_lost_or_swollen_part_is_noticed() {
-        let records = ["a".repeat(PART_BYTES - 3), String::new(), "é\n".repeat(PART_BYTES), "z".to_owned()];
+        let records = [
+            "a".repeat(PART_BYTES - 3),
+            String::new(),
+            "é\n".repeat(PART_BYTES),
+            "z".to_owned(),
+        ];
         let mut packer = Packer::new(TransferId::of(1));
-        let mut parts: Vec<_> = records.iter().flat_map(|record| packer.push(record)).collect();
+        let mut parts: Vec<_> = records
+            .iter()
+            .flat_map(|record| packer.push(record))
+            .collect();
         let (last, whole) = packer.finish();
         parts.push(last);
-        assert_eq!((whole.parts, unpack(&parts, &whole).unwrap()), (6, records.to_vec()));
-        assert_eq!(unpack(&parts[1..], &whole), Err(Damage("its checksum differs")));
+        assert_eq!(
+            (whole.parts, unpack(&parts, &whole).unwrap()),
+            (6, records.to_vec())
+        );
+        assert_eq!(
+            unpack(&parts[1..], &whole),
+            Err(Damage("its checksum differs"))
+        );
 
         let mut bomb = GzEncoder::new(Vec::new(), Compression::fast());
         bomb.write_all(&vec![b' '; 2 * PART_BYTES]).unwrap();

@@ -1,15 +1,22 @@
 //! What is wrong with a cluster or the service is said by `doctor`, and by a join before it touches a host.
 
-use crate::support::{Cluster, DEAD_ADDRESS, Fleet, Host, Muster, assert_has, eventually, keadm_release};
+use crate::support::{
+    Cluster, DEAD_ADDRESS, Fleet, Host, Muster, assert_has, eventually, keadm_release,
+};
 
 /// The failed checks, as `CODE: MESSAGE` lines.
 #[track_caller]
 fn doctor(muster: &Muster, arguments: &str) -> String {
     let run = muster.run(&format!("doctor -o json {arguments}"));
     let all = run.json();
-    let failed = all.as_array().unwrap().iter().filter(|check| check["outcome"] == "failed");
-    let failed: Vec<_> =
-        failed.map(|check| format!("{}: {}", check["code"].as_str().unwrap(), check["message"])).collect();
+    let failed = all
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|check| check["outcome"] == "failed");
+    let failed: Vec<_> = failed
+        .map(|check| format!("{}: {}", check["code"].as_str().unwrap(), check["message"]))
+        .collect();
     run.exits(i32::from(!failed.is_empty()));
     failed.join("\n")
 }
@@ -17,34 +24,72 @@ fn doctor(muster: &Muster, arguments: &str) -> String {
 #[test]
 fn each_check_of_cloudcore_has_a_cluster_that_fails_it() {
     needs_lab!();
-    let (cluster, other, relay) = (Cluster::edge(), Cluster::with_stand_in(), Host::new("relay"));
+    let (cluster, other, relay) = (
+        Cluster::edge(),
+        Cluster::with_stand_in(),
+        Host::new("relay"),
+    );
     let (muster, address) = (Muster::on(&cluster), cluster.address());
     assert_eq!(doctor(&muster, "--hosts 900"), "");
-    assert_has(&muster.run("doctor").stdout, "with a certificate for that address");
+    assert_has(
+        &muster.run("doctor").stdout,
+        "with a certificate for that address",
+    );
 
-    assert_has(&doctor(&muster, "--hosts 1001"), "cloudcore.node_limit: \"cloudcore takes 1000 nodes");
-    assert_has(&doctor(&muster, "--kubeedge-namespace none"), "cloudcore.absent: \"cloudcore has never run");
+    assert_has(
+        &doctor(&muster, "--hosts 1001"),
+        "cloudcore.node_limit: \"cloudcore takes 1000 nodes",
+    );
+    assert_has(
+        &doctor(&muster, "--kubeedge-namespace none"),
+        "cloudcore.absent: \"cloudcore has never run",
+    );
     assert_has(
         &doctor(&muster, &format!("--cloudcore {DEAD_ADDRESS}:10000")),
         "cloudcore.absent: \"no pod of cloudcore is ready",
     );
-    assert_has(&doctor(&muster, &format!("--cloudcore {}:10000", other.address())), "has another CA");
+    assert_has(
+        &doctor(&muster, &format!("--cloudcore {}:10000", other.address())),
+        "has another CA",
+    );
 
     for port in [10000, 10002] {
-        relay.sh(&format!("systemd-run busybox nc -ll -p {port} -e busybox nc {address} {port}"));
+        relay.sh(&format!(
+            "systemd-run busybox nc -ll -p {port} -e busybox nc {address} {port}"
+        ));
     }
-    eventually("the relay listens", || relay.sh("ss -ltn").contains(":10002"));
+    eventually("the relay listens", || {
+        relay.sh("ss -ltn").contains(":10002")
+    });
     let relayed = format!("--cloudcore {}:10000", relay.address);
     let wrong_address = doctor(&muster, &relayed);
-    assert_has(&wrong_address, "cloudcore.certificate: \"cloudcore's certificate is for [");
-    assert_has(&wrong_address, &format!("{address}], but hosts would dial {}", relay.address));
+    assert_has(
+        &wrong_address,
+        "cloudcore.certificate: \"cloudcore's certificate is for [",
+    );
+    assert_has(
+        &wrong_address,
+        &format!("{address}], but hosts would dial {}", relay.address),
+    );
 
     // The claims are {"exp":1000}.
-    cluster.add_edge_namespace("expired", &format!("{}.h.eyJleHAiOjEwMDB9.s", &cluster.edge_token()[..64]));
+    cluster.add_edge_namespace(
+        "expired",
+        &format!("{}.h.eyJleHAiOjEwMDB9.s", &cluster.edge_token()[..64]),
+    );
     let (release, before) = (keadm_release(None), relay.fingerprint());
-    let from = format!("--keadm-from {} --keadm-version v1.23.1", release.path().display());
-    let run = muster.join(&format!("{} {from} {relayed} --kubeedge-namespace expired", relay.arg()));
-    assert_eq!(run.checks(0, "failed"), ["cloudcore.token", "cloudcore.certificate"]);
+    let from = format!(
+        "--keadm-from {} --keadm-version v1.23.1",
+        release.path().display()
+    );
+    let run = muster.join(&format!(
+        "{} {from} {relayed} --kubeedge-namespace expired",
+        relay.arg()
+    ));
+    assert_eq!(
+        run.checks(0, "failed"),
+        ["cloudcore.token", "cloudcore.certificate"]
+    );
     assert_has(&run.fails_with("cloudcore.token"), "expired at 1970");
     assert_eq!(relay.fingerprint(), before);
 }
@@ -58,7 +103,9 @@ fn every_missing_permission_is_named() {
     assert_has(&doctor(&muster, "--method kubeadm"), lacks);
     for waiver in ["", "--waive cluster.forbidden"] {
         assert_has(
-            &muster.join(&format!("{} --method kubeadm {waiver}", host.arg())).fails_with("cluster.forbidden"),
+            &muster
+                .join(&format!("{} --method kubeadm {waiver}", host.arg()))
+                .fails_with("cluster.forbidden"),
             lacks,
         );
     }
@@ -67,20 +114,36 @@ fn every_missing_permission_is_named() {
 #[test]
 fn a_job_that_waited_past_its_tokens_life_uses_the_next_token() {
     needs_lab!();
-    let (cluster, release, host, fleet) =
-        (Cluster::with_stand_in(), keadm_release(Some("v1.23.1")), Host::new("queued"), Fleet::start());
+    let (cluster, release, host, fleet) = (
+        Cluster::with_stand_in(),
+        keadm_release(Some("v1.23.1")),
+        Host::new("queued"),
+        Fleet::start(),
+    );
     let token = cluster.edge_token();
     cluster.add_edge_namespace("rotated", &format!("{}.h.eyJleHAiOjEwMDB9.s", &token[..64]));
     let _cluster_agent = fleet.cluster_agent(&cluster, "prod");
-    let settings =
-        format!("--kubeedge-namespace rotated --keadm-version v1.23.1 --cloudcore {}:10000", cluster.address());
-    let job =
-        fleet.user().run(&format!("join --detach -o json --cluster prod {} {settings}", host.arg())).exits(0).job();
+    let settings = format!(
+        "--kubeedge-namespace rotated --keadm-version v1.23.1 --cloudcore {}:10000",
+        cluster.address()
+    );
+    let job = fleet
+        .user()
+        .run(&format!(
+            "join --detach -o json --cluster prod {} {settings}",
+            host.arg()
+        ))
+        .exits(0)
+        .job();
     fleet.wait_for_state(&job, "waiting");
 
-    cluster
-        .kubectl(&format!(r#"-n rotated patch secret tokensecret -p '{{"stringData": {{"tokendata": "{token}"}}}}'"#));
-    let _site_agent = fleet.site_agent("prod", &format!("--keadm-from {}", release.path().display()));
+    cluster.kubectl(&format!(
+        r#"-n rotated patch secret tokensecret -p '{{"stringData": {{"tokendata": "{token}"}}}}'"#
+    ));
+    let _site_agent = fleet.site_agent(
+        "prod",
+        &format!("--keadm-from {}", release.path().display()),
+    );
     fleet.user().run(&format!("watch {job}")).exits(0);
     cluster.assert_joined(&host);
 }
@@ -92,7 +155,10 @@ fn doctor_checks_a_services_broker_agents_and_clusters() {
     let user = fleet.user();
     assert_has(&doctor(&user, "--cluster prod"), "agent.offline");
 
-    let _agents = (fleet.cluster_agent(&cluster, "prod"), fleet.site_agent("shop", ""));
+    let _agents = (
+        fleet.cluster_agent(&cluster, "prod"),
+        fleet.site_agent("shop", ""),
+    );
     eventually("the agents are heard", || doctor(&user, "").is_empty());
     let report = user.run("doctor").exits(0).stdout;
     for part in [
@@ -104,12 +170,22 @@ fn doctor_checks_a_services_broker_agents_and_clusters() {
     ] {
         assert_has(&report, part);
     }
-    let reply =
-        Fleet::foreign_client(&fleet.url, &["request", "muster.v1.api.doctor", "{cluster: prod, method: keadm}"]);
+    let reply = Fleet::foreign_client(
+        &fleet.url,
+        &[
+            "request",
+            "muster.v1.api.doctor",
+            "{cluster: prod, method: keadm}",
+        ],
+    );
     assert_has(&reply["body"]["items"].to_string(), "cloudcore.absent");
 
     let key = stranger.office.path("state/coordinator.pub");
-    let _sceptic = fleet
-        .agent(&format!("--role cluster --cluster other --kubeconfig {} --coordinator-key {key}", cluster.kubeconfig));
-    eventually("the sceptic is heard", || doctor(&user, "--cluster other").contains("does not trust this coordinator"));
+    let _sceptic = fleet.agent(&format!(
+        "--role cluster --cluster other --kubeconfig {} --coordinator-key {key}",
+        cluster.kubeconfig
+    ));
+    eventually("the sceptic is heard", || {
+        doctor(&user, "--cluster other").contains("does not trust this coordinator")
+    });
 }

@@ -12,7 +12,11 @@ fn page(name: &str) -> String {
 }
 
 fn whole_manual() -> String {
-    let pages = repository().join("docs").read_dir().unwrap().map(|entry| entry.unwrap().path());
+    let pages = repository()
+        .join("docs")
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
     pages
         .filter(|path| path.extension().is_some_and(|it| it == "md"))
         .map(|path| std::fs::read_to_string(path).unwrap())
@@ -21,14 +25,23 @@ fn whole_manual() -> String {
 
 #[test]
 fn every_code_is_listed_with_its_meaning() {
-    let rows: String = Code::ALL.iter().map(|(code, meaning)| format!("| `{code}` | {meaning} |\n")).collect();
-    assert!(page("docs/failures.md").contains(&format!("|---|---|\n{rows}")), "docs/failures.md should list:\n{rows}");
+    let rows: String = Code::ALL
+        .iter()
+        .map(|(code, meaning)| format!("| `{code}` | {meaning} |\n"))
+        .collect();
+    assert!(
+        page("docs/failures.md").contains(&format!("|---|---|\n{rows}")),
+        "docs/failures.md should list:\n{rows}"
+    );
 }
 
 #[test]
 fn the_preflight_page_marks_the_checks_that_cannot_be_waived() {
     let manual = page("docs/preflight.md");
-    let rows: Vec<&str> = manual.lines().filter_map(|line| line.strip_prefix("| `")?.split(" |").next()).collect();
+    let rows: Vec<&str> = manual
+        .lines()
+        .filter_map(|line| line.strip_prefix("| `")?.split(" |").next())
+        .collect();
     assert!(rows.len() > 20);
     for row in rows {
         for code in row.split('`').step_by(2).filter(|code| code.contains('.')) {
@@ -48,14 +61,22 @@ print(jsonschema.Draft202012Validator(json.load(open(sys.argv[1]))).is_valid(yam
         output_of(Command::new("python").args(["-c", check, &schema, file])) == "True"
     };
     let manual = whole_manual();
-    let blocks = manual.split("```yaml\n").skip(1).filter_map(|rest| rest.split("```").next());
-    let jobs: Vec<&str> = blocks.filter(|block| block.starts_with("apiVersion")).collect();
+    let blocks = manual
+        .split("```yaml\n")
+        .skip(1)
+        .filter_map(|rest| rest.split("```").next());
+    let jobs: Vec<&str> = blocks
+        .filter(|block| block.starts_with("apiVersion"))
+        .collect();
     assert!(jobs.len() >= 2);
     for job in jobs {
         let file = muster.write("job.yaml", job);
         muster.run("validate -f job.yaml").exits(0);
         assert!(fits_schema(&file), "{job}");
-        assert!(!fits_schema(&muster.write("job.yaml", &format!("{job}unknown: 1\n"))), "{job}");
+        assert!(
+            !fits_schema(&muster.write("job.yaml", &format!("{job}unknown: 1\n"))),
+            "{job}"
+        );
     }
 }
 
@@ -69,13 +90,19 @@ fn every_link_leads_to_a_file_and_a_heading() {
         .chain([repository().join("README.md")]);
     for path in pages {
         let text = std::fs::read_to_string(&path).unwrap();
-        for link in
-            text.split("](").skip(1).filter_map(|rest| rest.split(')').next()).filter(|link| !link.contains("://"))
+        for link in text
+            .split("](")
+            .skip(1)
+            .filter_map(|rest| rest.split(')').next())
+            .filter(|link| !link.contains("://"))
         {
             let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
-            let target =
-                std::fs::read_to_string(if file.is_empty() { path.clone() } else { path.with_file_name(file) })
-                    .expect(link);
+            let target = std::fs::read_to_string(if file.is_empty() {
+                path.clone()
+            } else {
+                path.with_file_name(file)
+            })
+            .expect(link);
             let slug = |line: &str| {
                 line.trim_start_matches(['#', ' '])
                     .to_lowercase()
@@ -83,7 +110,10 @@ fn every_link_leads_to_a_file_and_a_heading() {
                     .replace(|c: char| c != '-' && !c.is_alphanumeric(), "")
             };
             assert!(
-                anchor.is_empty() || target.lines().any(|line| line.starts_with('#') && slug(line) == anchor),
+                anchor.is_empty()
+                    || target
+                        .lines()
+                        .any(|line| line.starts_with('#') && slug(line) == anchor),
                 "{path:?}: {link}"
             );
         }
@@ -93,7 +123,18 @@ fn every_link_leads_to_a_file_and_a_heading() {
 #[test]
 fn the_inventory_in_the_manual_is_read() {
     let muster = Muster::new();
-    muster
-        .write("shops.csv", page("docs/inventories.md").split("```csv\n").nth(1).unwrap().split("```").next().unwrap());
-    assert_eq!(muster.run("inventory -i shops.csv -o json").exits(0).json()[0]["site"], "shop-017");
+    muster.write(
+        "shops.csv",
+        page("docs/inventories.md")
+            .split("```csv\n")
+            .nth(1)
+            .unwrap()
+            .split("```")
+            .next()
+            .unwrap(),
+    );
+    assert_eq!(
+        muster.run("inventory -i shops.csv -o json").exits(0).json()[0]["site"],
+        "shop-017"
+    );
 }

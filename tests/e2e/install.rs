@@ -5,9 +5,15 @@ use crate::support::{Cluster, Host, Muster, repository, sh};
 #[test]
 fn an_installed_muster_joins_a_host() {
     needs_lab!();
-    let program = std::env::var_os("MUSTER_INSTALLED").expect("scripts/test sets this, from tests/install-from-git");
+    let program = std::env::var_os("MUSTER_INSTALLED")
+        .expect("scripts/test sets this, from tests/install-from-git");
     let (cluster, host) = (Cluster::main(), Host::new("installed"));
-    Muster { program: program.into(), ..Muster::on(&cluster) }.join(&host.arg()).exits(0);
+    Muster {
+        program: program.into(),
+        ..Muster::on(&cluster)
+    }
+    .join(&host.arg())
+    .exits(0);
     cluster.assert_joined(&host);
 }
 
@@ -25,6 +31,11 @@ fn the_release_archive_joins_a_host_from_outside_the_checkout() {
         muster.program.display(),
         repository().display()
     ));
-    Muster { program: muster.path("local/bin/muster").into(), ..Muster::on(&cluster) }.join(&host.arg()).exits(0);
+    Muster {
+        program: muster.path("local/bin/muster").into(),
+        ..Muster::on(&cluster)
+    }
+    .join(&host.arg())
+    .exits(0);
     cluster.assert_joined(&host);
 }

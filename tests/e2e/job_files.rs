@@ -32,7 +32,9 @@ fn a_bad_job_gets_every_problem_and_nothing_is_stored() {
     muster.write("job.yaml", BAD_JOB);
     for command in ["validate", "submit"] {
         let run = muster.run(&format!("{command} -f job.yaml")).exits(2);
-        ITS_PROBLEMS.iter().for_each(|problem| assert_has(&run.stderr, &format!("job.yaml: {problem}")));
+        ITS_PROBLEMS
+            .iter()
+            .for_each(|problem| assert_has(&run.stderr, &format!("job.yaml: {problem}")));
         assert_eq!(run.stdout, "");
     }
     assert!(!muster.home.path().join("state").exists());
@@ -41,5 +43,8 @@ fn a_bad_job_gets_every_problem_and_nothing_is_stored() {
 #[test]
 fn completions_load_in_bash_and_know_the_flags() {
     let script = "source <(muster completions bash); COMP_WORDS=(muster join --kea); COMP_CWORD=2; _muster muster --kea join; echo ${COMPREPLY[@]}";
-    assert_has(&output_of(&mut Muster::new().shell(script)), "--keadm-version");
+    assert_has(
+        &output_of(&mut Muster::new().shell(script)),
+        "--keadm-version",
+    );
 }

@@ -11,7 +11,8 @@ fn hosts_share_one_download_and_a_second_run_uploads_nothing() {
     let muster = Muster::on(&cluster);
     let folder = release.path().display();
     sh(&format!("cd {folder}; mkdir v1.23.1; mv *keadm* v1.23.1"));
-    let serve = format!("exec python -u -m http.server --bind 127.0.0.1 --directory {folder} 0 >&2");
+    let serve =
+        format!("exec python -u -m http.server --bind 127.0.0.1 --directory {folder} 0 >&2");
     let mirror = Process::start(&mut muster.shell(&serve)).until_it_says("(http://");
     let url = mirror.stderr().split(['(', ')']).nth(1).unwrap().to_owned();
     let arguments = format!(
@@ -20,13 +21,24 @@ fn hosts_share_one_download_and_a_second_run_uploads_nothing() {
         hosts[1].arg()
     );
 
-    assert_has(&muster.join(&arguments).exits(0).stderr, "uploading keadm v1.23.1");
+    assert_has(
+        &muster.join(&arguments).exits(0).stderr,
+        "uploading keadm v1.23.1",
+    );
     for host in &hosts {
         let labels = cluster.assert_joined(host)["metadata"]["labels"].take();
-        assert_eq!((&labels["shop"], &labels["node-role.kubernetes.io/edge"]), (&"17".into(), &"".into()));
-        assert_has(&host.sh("cat /etc/kubeedge/config/edgecore.yaml"), "maxPods: 42");
+        assert_eq!(
+            (&labels["shop"], &labels["node-role.kubernetes.io/edge"]),
+            (&"17".into(), &"".into())
+        );
+        assert_has(
+            &host.sh("cat /etc/kubeedge/config/edgecore.yaml"),
+            "maxPods: 42",
+        );
         assert!(
-            host.has("/etc/edge-certs/server.key") && !host.has("/var/lib/muster/upload") && !host.has("/run/muster")
+            host.has("/etc/edge-certs/server.key")
+                && !host.has("/var/lib/muster/upload")
+                && !host.has("/run/muster")
         );
     }
     assert_eq!(mirror.stderr().matches("GET /v1.23.1/keadm-").count(), 1);
@@ -34,7 +46,10 @@ fn hosts_share_one_download_and_a_second_run_uploads_nothing() {
     let (before, requests) = (hosts.each_ref().map(Host::fingerprint), mirror.stderr());
     assert!(!muster.join(&arguments).exits(0).stderr.contains("upload"));
     muster.join(&hosts[0].arg()).exits(0);
-    assert_eq!((hosts.each_ref().map(Host::fingerprint), mirror.stderr()), (before, requests));
+    assert_eq!(
+        (hosts.each_ref().map(Host::fingerprint), mirror.stderr()),
+        (before, requests)
+    );
 }
 
 #[test]
@@ -42,10 +57,14 @@ fn exit_0_without_a_node_fails_with_the_journal_and_the_next_run_clears_it() {
     needs_lab!();
     let (cluster, release, host) = (Cluster::edge(), keadm_release(None), Host::edge("no-node"));
     host.sh("mv /dev/kmsg /dev/kmsg.away");
-    let (muster, arguments) =
-        (Muster::on(&cluster), format!("{} --keadm-from {}", host.arg(), release.path().display()));
+    let (muster, arguments) = (
+        Muster::on(&cluster),
+        format!("{} --keadm-from {}", host.arg(), release.path().display()),
+    );
 
-    let failure = muster.join(&format!("{arguments} --ready-timeout 8s")).fails_with("node.never_registered");
+    let failure = muster
+        .join(&format!("{arguments} --ready-timeout 8s"))
+        .fails_with("node.never_registered");
     assert_has(&failure, "edgecore: ");
     assert_has(&failure, "/dev/kmsg");
     assert_eq!(host.sh("cat /var/lib/muster/status"), "0");
@@ -53,7 +72,10 @@ fn exit_0_without_a_node_fails_with_the_journal_and_the_next_run_clears_it() {
     host.sh("systemctl stop edgecore; mv /dev/kmsg.away /dev/kmsg");
     let retry = muster.join(&arguments).exits(0);
     assert_has(&retry.stderr, "clearing an earlier attempt");
-    assert!(!retry.stderr.contains("upload"), "the right keadm was there already");
+    assert!(
+        !retry.stderr.contains("upload"),
+        "the right keadm was there already"
+    );
     cluster.assert_joined(&host);
 }
 
@@ -69,7 +91,10 @@ fn each_release_joins_and_leaves_with_its_own_commands() {
         ("v1.18.0", "reset edge --force"),
         ("v1.20.0", "reset edge --force"),
     ] {
-        let (release, host) = (keadm_release(Some(version)), Host::new(&version.replace('.', "-")));
+        let (release, host) = (
+            keadm_release(Some(version)),
+            Host::new(&version.replace('.', "-")),
+        );
         let mut arguments = format!(
             "{} --keadm-version {version} --keadm-from {} --label a=1 --label b=2",
             host.arg(),
@@ -82,17 +107,24 @@ fn each_release_joins_and_leaves_with_its_own_commands() {
         }
         Muster::on(&cluster).join(&arguments).exits(0);
         assert_eq!(cluster.assert_joined(&host)["metadata"]["labels"]["b"], "2");
-        let stream =
-            "import yaml; print(yaml.safe_load(open('/etc/kubeedge/config/edgecore.yaml'))['modules']['edgeStream'])";
+        let stream = "import yaml; print(yaml.safe_load(open('/etc/kubeedge/config/edgecore.yaml'))['modules']['edgeStream'])";
         assert_eq!(
             host.sh(&format!("python3 -c \"{stream}\"")),
-            format!("{{'enable': True, 'server': '{}:10004'}}", cluster.address())
+            format!(
+                "{{'enable': True, 'server': '{}:10004'}}",
+                cluster.address()
+            )
         );
 
         // With this, a bare reset would delete the cluster's kubeedge namespace.
         host.write("/root/.kube/config", "a kubeconfig");
         Muster::on(&cluster).leave(&host.name).exits(0);
-        assert_eq!(host.sh("tail -n 1 /var/log/keadm-stand-in.log | tr -d '\"[],' | sed 's/^[^ ]*keadm //'"), reset);
+        assert_eq!(
+            host.sh(
+                "tail -n 1 /var/log/keadm-stand-in.log | tr -d '\"[],' | sed 's/^[^ ]*keadm //'"
+            ),
+            reset
+        );
         assert!(!host.has("/etc/kubeedge") && cluster.node(&host.name).is_none());
     }
 }
@@ -100,13 +132,32 @@ fn each_release_joins_and_leaves_with_its_own_commands() {
 #[test]
 fn a_bad_archive_stops_the_join_before_the_host_is_touched() {
     needs_lab!();
-    let (cluster, release, host) = (Cluster::with_stand_in(), keadm_release(Some("v1.23.1")), Host::new("untouched"));
+    let (cluster, release, host) = (
+        Cluster::with_stand_in(),
+        keadm_release(Some("v1.23.1")),
+        Host::new("untouched"),
+    );
     let (muster, before) = (Muster::on(&cluster), host.fingerprint());
-    let join = |more: &str| muster.join(&format!("{} --keadm-from {} {more}", host.arg(), release.path().display()));
+    let join = |more: &str| {
+        muster.join(&format!(
+            "{} --keadm-from {} {more}",
+            host.arg(),
+            release.path().display()
+        ))
+    };
 
-    assert_has(&muster.join(&host.arg()).fails_with("cluster.method"), "--method");
-    assert_has(&join("--keadm-version v1.22.0").fails_with("keadm.download"), "keadm-v1.22.0-linux-");
-    sh(&format!("for archive in {}/keadm-*.tar.gz; do echo more >>$archive; done", release.path().display()));
+    assert_has(
+        &muster.join(&host.arg()).fails_with("cluster.method"),
+        "--method",
+    );
+    assert_has(
+        &join("--keadm-version v1.22.0").fails_with("keadm.download"),
+        "keadm-v1.22.0-linux-",
+    );
+    sh(&format!(
+        "for archive in {}/keadm-*.tar.gz; do echo more >>$archive; done",
+        release.path().display()
+    ));
     assert_has(&join("").fails_with("keadm.checksum"), "SHA-512");
     assert_eq!(host.fingerprint(), before);
 }

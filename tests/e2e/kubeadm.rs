@@ -10,7 +10,10 @@ fn a_host_joins_over_one_connection_and_a_second_run_changes_nothing() {
     let (cluster, host) = (Cluster::main(), Host::new("plain"));
     host.sh("hostname PLAIN");
     let (muster, logins) = (Muster::on(&cluster), host.logins());
-    let arguments = format!("root@{} --label ring=canary --taint dedicated=till:NoSchedule", host.address);
+    let arguments = format!(
+        "root@{} --label ring=canary --taint dedicated=till:NoSchedule",
+        host.address
+    );
 
     let first = muster.join(&arguments).exits(0);
     let node = cluster.assert_joined(&host);
@@ -21,15 +24,24 @@ fn a_host_joins_over_one_connection_and_a_second_run_changes_nothing() {
             .unwrap()
             .contains(&json!({"key": "dedicated", "value": "till", "effect": "NoSchedule"}))
     );
-    assert_eq!((host.logins() - logins, cluster.tokens_of(&first.job())), (1, 0));
+    assert_eq!(
+        (host.logins() - logins, cluster.tokens_of(&first.job())),
+        (1, 0)
+    );
     assert_eq!(first.json()["tasks"][0]["changed"], true);
 
     let before = host.fingerprint();
     for user in [&muster, &Muster::on(&cluster)] {
-        assert_eq!(user.join(&arguments).exits(0).json()["tasks"][0]["changed"], false);
+        assert_eq!(
+            user.join(&arguments).exits(0).json()["tasks"][0]["changed"],
+            false
+        );
     }
     assert_eq!(host.fingerprint(), before);
-    assert_eq!(cluster.assert_joined(&host)["metadata"]["uid"], node["metadata"]["uid"]);
+    assert_eq!(
+        cluster.assert_joined(&host)["metadata"]["uid"],
+        node["metadata"]["uid"]
+    );
 }
 
 #[test]
@@ -41,21 +53,54 @@ fn two_bad_hosts_of_five_stop_nobody_else() {
     let muster = Muster::on(&cluster);
     let (known_hosts, id) = (lab_file("known_hosts"), lab_file("id"));
     let others = sh(&format!("grep -vwF {} {known_hosts}", impostor.address));
-    let wrong =
-        muster.write("known_hosts", &format!("{others}\n{} {}", impostor.address, sh(&format!("ssh-keygen -yf {id}"))));
+    let wrong = muster.write(
+        "known_hosts",
+        &format!(
+            "{others}\n{} {}",
+            impostor.address,
+            sh(&format!("ssh-keygen -yf {id}"))
+        ),
+    );
 
-    let hosts = good.iter().chain([&impostor]).map(Host::arg).collect::<Vec<_>>().join(" ");
+    let hosts = good
+        .iter()
+        .chain([&impostor])
+        .map(Host::arg)
+        .collect::<Vec<_>>()
+        .join(" ");
     let run = muster
         .run(&format!("join --identity {id} --known-hosts {wrong} --concurrency 2 dead=root@{DEAD_ADDRESS} {hosts}"))
         .exits(1);
-    good.iter().for_each(|host| drop(cluster.assert_joined(host)));
+    good.iter()
+        .for_each(|host| drop(cluster.assert_joined(host)));
     assert_has(&run.stdout, "3 succeeded, 2 failed");
-    assert_has(&run.stdout, &format!("dead:\n  cause: could not reach {DEAD_ADDRESS}:22"));
-    assert_has(&run.stdout, &format!("five-4:\n  cause: the host key of {} has changed", impostor.address));
+    assert_has(
+        &run.stdout,
+        &format!("dead:\n  cause: could not reach {DEAD_ADDRESS}:22"),
+    );
+    assert_has(
+        &run.stdout,
+        &format!(
+            "five-4:\n  cause: the host key of {} has changed",
+            impostor.address
+        ),
+    );
     assert!(!run.text().contains('\x1b'), "piped output is plain");
 
-    let story = muster.run(&format!("explain {} dead", muster.run("jobs -o jsonl").job())).exits(0).stdout;
-    for part in ["dead (site default): failed", "queued", "connect", "(ssh.unreachable)", "fix: check the address"] {
+    let story = muster
+        .run(&format!(
+            "explain {} dead",
+            muster.run("jobs -o jsonl").job()
+        ))
+        .exits(0)
+        .stdout;
+    for part in [
+        "dead (site default): failed",
+        "queued",
+        "connect",
+        "(ssh.unreachable)",
+        "fix: check the address",
+    ] {
         assert_has(&story, part);
     }
     assert!(!story.contains("five-"), "{story}");
@@ -81,17 +126,42 @@ fn of_ten_hosts_one_offline_and_one_broken_eight_join() {
     hosts[0].before_kubeadm_join("echo 'error: broken'; exit 1");
     let muster = Muster::on(&cluster);
     let run = muster
-        .join(&format!("root@{DEAD_ADDRESS} {}", hosts.iter().map(Host::arg).collect::<Vec<_>>().join(" ")))
+        .join(&format!(
+            "root@{DEAD_ADDRESS} {}",
+            hosts.iter().map(Host::arg).collect::<Vec<_>>().join(" ")
+        ))
         .exits(1);
     assert_eq!(run.json()["counts"], json!({"succeeded": 8, "failed": 2}));
-    hosts[1..].iter().for_each(|host| drop(cluster.assert_joined(host)));
+    hosts[1..]
+        .iter()
+        .for_each(|host| drop(cluster.assert_joined(host)));
 
-    let stories = muster.run(&format!("explain {} -o json", run.job())).exits(0).json()["tasks"].take();
-    let steps: Vec<_> =
-        stories[1]["timeline"].as_array().unwrap().iter().filter_map(|moment| moment["step"].as_str()).collect();
-    assert_eq!((stories.as_array().unwrap().len(), steps), (2, vec!["connect", "check", "join", "join"]));
-    assert_eq!(stories[1]["failure"]["evidence"][0], "kubeadm: error: broken");
-    assert_has(&muster.run(&format!("explain {} nobody", run.job())).exits(2).stderr, "no target nobody");
+    let stories = muster
+        .run(&format!("explain {} -o json", run.job()))
+        .exits(0)
+        .json()["tasks"]
+        .take();
+    let steps: Vec<_> = stories[1]["timeline"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter_map(|moment| moment["step"].as_str())
+        .collect();
+    assert_eq!(
+        (stories.as_array().unwrap().len(), steps),
+        (2, vec!["connect", "check", "join", "join"])
+    );
+    assert_eq!(
+        stories[1]["failure"]["evidence"][0],
+        "kubeadm: error: broken"
+    );
+    assert_has(
+        &muster
+            .run(&format!("explain {} nobody", run.job()))
+            .exits(2)
+            .stderr,
+        "no target nobody",
+    );
 }
 
 #[test]
@@ -102,7 +172,11 @@ fn two_commands_on_one_state_folder_each_join_their_own_cluster() {
     hosts.iter().for_each(Host::hold_join);
     let muster = Muster::new();
     let start = |n: usize| {
-        muster.start_join(&format!("{} --method kubeadm --kubeconfig {}", hosts[n].arg(), clusters[n].kubeconfig))
+        muster.start_join(&format!(
+            "{} --method kubeadm --kubeconfig {}",
+            hosts[n].arg(),
+            clusters[n].kubeconfig
+        ))
     };
     let commands = [0, 1].map(start);
     hosts.iter().for_each(Host::wait_for_join);
@@ -113,8 +187,14 @@ fn two_commands_on_one_state_folder_each_join_their_own_cluster() {
         clusters[n].assert_joined(&hosts[n]);
         assert_eq!(clusters[1 - n].node(&hosts[n].name), None);
     }
-    assert_eq!(muster.run("jobs -o jsonl").exits(0).stdout.lines().count(), 2);
-    let broker_is_gone = format!("flock --wait 60 {} true", muster.path("state/broker/alive.lock"));
+    assert_eq!(
+        muster.run("jobs -o jsonl").exits(0).stdout.lines().count(),
+        2
+    );
+    let broker_is_gone = format!(
+        "flock --wait 60 {} true",
+        muster.path("state/broker/alive.lock")
+    );
     sh(&broker_is_gone);
 }
 
@@ -126,7 +206,12 @@ fn a_node_that_is_not_ready_is_no_success_until_it_is() {
     host.before_kubeadm_join(":");
     let muster = Muster::on(&cluster);
     assert_has(
-        &muster.join(&format!("{} --waive host.cni --ready-timeout 12s", host.arg())).fails_with("node.not_ready"),
+        &muster
+            .join(&format!(
+                "{} --waive host.cni --ready-timeout 12s",
+                host.arg()
+            ))
+            .fails_with("node.not_ready"),
         "cni",
     );
 

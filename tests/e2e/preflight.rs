@@ -2,8 +2,7 @@
 
 use crate::support::{Cluster, Host, Muster, assert_has, keadm_release};
 
-const FILES: &str =
-    "find /etc /usr/local /var/lib /opt /root /tmp -path /var/lib/containerd -prune -o -printf '%p %s %C@\\n' | sort";
+const FILES: &str = "find /etc /usr/local /var/lib /opt /root /tmp -path /var/lib/containerd -prune -o -printf '%p %s %C@\\n' | sort";
 
 /// Each row breaks the host, names the checks that then fail and words of theirs, and mends it.
 #[track_caller]
@@ -13,7 +12,12 @@ fn assert_each_fails(muster: &Muster, host: &Host, arguments: &str, rows: &[[&st
     for [damage, codes, words, repair] in rows {
         host.sh(damage);
         let run = dry_run().exits(1);
-        assert_eq!(run.checks(0, "failed").join(" "), *codes, "after {damage}:\n{}", run.text());
+        assert_eq!(
+            run.checks(0, "failed").join(" "),
+            *codes,
+            "after {damage}:\n{}",
+            run.text()
+        );
         assert_has(&run.stdout, words);
         host.sh(repair);
     }
@@ -35,7 +39,12 @@ fn each_check_for_kubeadm_has_a_host_that_fails_it() {
     let cni = "/etc/cni/net.d/10-pods.conflist";
     let (cni_away, cni_back) = (format!("mv {cni} /root/cni"), format!("mv /root/cni {cni}"));
     let rows = [
-        ["systemctl stop containerd", "host.runtime", "no container runtime", "systemctl start containerd"],
+        [
+            "systemctl stop containerd",
+            "host.runtime",
+            "no container runtime",
+            "systemctl start containerd",
+        ],
         [
             "sed -i '1a disabled_plugins = [\"io.containerd.grpc.v1.cri\"]' /etc/containerd/config.toml; systemctl restart containerd",
             "host.cri",
@@ -49,7 +58,12 @@ fn each_check_for_kubeadm_has_a_host_that_fails_it() {
             "not in /usr/lib/cni: host-local",
             "chmod +x /usr/lib/cni/host-local",
         ],
-        ["mv /usr/bin/kubelet /root", "host.tool_missing", "lacks kubelet", "mv /root/kubelet /usr/bin"],
+        [
+            "mv /usr/bin/kubelet /root",
+            "host.tool_missing",
+            "lacks kubelet",
+            "mv /root/kubelet /usr/bin",
+        ],
         [
             "systemd-run -u rival busybox nc -ll -p 10250 -e true; sleep 0.5",
             "host.kubelet_running",
@@ -62,45 +76,112 @@ fn each_check_for_kubeadm_has_a_host_that_fails_it() {
             "9 MiB free",
             "umount /var/lib/containerd",
         ],
-        ["sysctl -q net.ipv4.ip_forward=0", "host.ip_forward", "sysctl", "sysctl -q net.ipv4.ip_forward=1"],
+        [
+            "sysctl -q net.ipv4.ip_forward=0",
+            "host.ip_forward",
+            "sysctl",
+            "sysctl -q net.ipv4.ip_forward=1",
+        ],
         [
             "iptables -A OUTPUT -p tcp --dport 6443 -j DROP",
             "host.cloud_unreachable",
             ":6443: no answer",
             "iptables -F OUTPUT",
         ],
-        [&faking("date", "echo 0; exit"), "host.clock", "behind the agent", UNFAKE],
-        [&faking("date", "echo $(($(/usr/bin/date +%s) + 120)); exit"), "host.clock", "ahead of the agent", UNFAKE],
-        [&faking("kubelet", "echo Kubernetes v1.35.0; exit"), "version.skew", "newer than the API server", UNFAKE],
-        ["mv /etc/machine-id /root", "host.machine_id", "systemd-machine-id-setup", "mv /root/machine-id /etc"],
+        [
+            &faking("date", "echo 0; exit"),
+            "host.clock",
+            "behind the agent",
+            UNFAKE,
+        ],
+        [
+            &faking("date", "echo $(($(/usr/bin/date +%s) + 120)); exit"),
+            "host.clock",
+            "ahead of the agent",
+            UNFAKE,
+        ],
+        [
+            &faking("kubelet", "echo Kubernetes v1.35.0; exit"),
+            "version.skew",
+            "newer than the API server",
+            UNFAKE,
+        ],
+        [
+            "mv /etc/machine-id /root",
+            "host.machine_id",
+            "systemd-machine-id-setup",
+            "mv /root/machine-id /etc",
+        ],
     ];
     let muster = Muster::on(&cluster);
     assert_each_fails(&muster, &host, "", &rows);
 
-    host.sh("printf 'Filename\\n/swapfile file\\n' >/root/swaps; mount --bind /root/swaps /proc/swaps");
-    assert_eq!(muster.join(&format!("--dry-run {}", host.arg())).exits(0).checks(0, "warning"), ["host.swap"]);
+    host.sh(
+        "printf 'Filename\\n/swapfile file\\n' >/root/swaps; mount --bind /root/swaps /proc/swaps",
+    );
+    assert_eq!(
+        muster
+            .join(&format!("--dry-run {}", host.arg()))
+            .exits(0)
+            .checks(0, "warning"),
+        ["host.swap"]
+    );
     host.sh("umount /proc/swaps; sed -i 's/SystemdCgroup = true/SystemdCgroup = false/' /etc/containerd/config.toml");
-    for (change, words) in
-        [("true", "has changed since it started"), ("systemctl restart containerd", "kubeadm's default of systemd")]
-    {
+    for (change, words) in [
+        ("true", "has changed since it started"),
+        (
+            "systemctl restart containerd",
+            "kubeadm's default of systemd",
+        ),
+    ] {
         host.sh(change);
-        assert_has(&muster.join(&format!("--dry-run {}", host.arg())).exits(0).stdout, words);
+        assert_has(
+            &muster
+                .join(&format!("--dry-run {}", host.arg()))
+                .exits(0)
+                .stdout,
+            words,
+        );
     }
-    let run = muster.join(&format!("--dry-run {} --runtime-endpoint /run/none.sock", host.arg()));
-    assert_has(&run.fails_with("host.runtime"), "no socket at unix:///run/none.sock");
+    let run = muster.join(&format!(
+        "--dry-run {} --runtime-endpoint /run/none.sock",
+        host.arg()
+    ));
+    assert_has(
+        &run.fails_with("host.runtime"),
+        "no socket at unix:///run/none.sock",
+    );
 }
 
 #[test]
 fn each_check_for_keadm_has_a_host_that_fails_it() {
     needs_lab!();
-    let (cluster, release, host) = (Cluster::with_stand_in(), keadm_release(Some("v1.23.1")), Host::new("unfit-edge"));
+    let (cluster, release, host) = (
+        Cluster::with_stand_in(),
+        keadm_release(Some("v1.23.1")),
+        Host::new("unfit-edge"),
+    );
     let cpu = |name: &str| faking("uname", &format!("[ $1 != -m ] || exec echo {name}"));
-    let narrow = format!("{}; {}", cpu("aarch64"), faking("getconf", "[ $1 != LONG_BIT ] || exec echo 32"));
+    let narrow = format!(
+        "{}; {}",
+        cpu("aarch64"),
+        faking("getconf", "[ $1 != LONG_BIT ] || exec echo 32")
+    );
     let rows = [
-        [cpu("armv7l").as_str(), "keadm.download", "linux-arm.tar.gz", UNFAKE],
+        [
+            cpu("armv7l").as_str(),
+            "keadm.download",
+            "linux-arm.tar.gz",
+            UNFAKE,
+        ],
         [&narrow, "keadm.download", "linux-arm.tar.gz", UNFAKE],
         [&cpu("mips"), "host.cpu", "no keadm for mips", UNFAKE],
-        [&faking("getconf", "[ $1 != GNU_LIBC_VERSION ] || exit 1"), "host.userland", "not glibc", UNFAKE],
+        [
+            &faking("getconf", "[ $1 != GNU_LIBC_VERSION ] || exit 1"),
+            "host.userland",
+            "not glibc",
+            UNFAKE,
+        ],
         [
             "cp /bin/sleep /root/kubelet; systemd-run -u rival /root/kubelet 900; sleep 0.5",
             "host.kubelet_running",
@@ -115,15 +196,33 @@ fn each_check_for_keadm_has_a_host_that_fails_it() {
         ],
     ]
     .map(|row| row.map(str::to_owned));
-    let rows: Vec<_> = rows.iter().map(|row| row.each_ref().map(String::as_str)).collect();
-    let (muster, from) = (Muster::on(&cluster), format!("--keadm-from {}", release.path().display()));
+    let rows: Vec<_> = rows
+        .iter()
+        .map(|row| row.each_ref().map(String::as_str))
+        .collect();
+    let (muster, from) = (
+        Muster::on(&cluster),
+        format!("--keadm-from {}", release.path().display()),
+    );
     assert_each_fails(&muster, &host, &from, &rows);
 
     let dry_run = |more: &str| muster.join(&format!("--dry-run {} {from} {more}", host.arg()));
-    assert_has(&dry_run("--cgroup-driver cgroupfs").fails_with("host.cgroup_driver"), "containerd uses systemd");
-    assert_has(&dry_run("--keadm-version v1.13.2").fails_with("host.cgroup_driver"), "v1.13.3");
-    assert_has(&dry_run("--keadm-version v1.24.0").fails_with("version.skew"), "newer than cloudcore v1.23.1");
-    assert_has(&dry_run("--keadm-version v1.10.3").fails_with("host.runtime"), "Docker");
+    assert_has(
+        &dry_run("--cgroup-driver cgroupfs").fails_with("host.cgroup_driver"),
+        "containerd uses systemd",
+    );
+    assert_has(
+        &dry_run("--keadm-version v1.13.2").fails_with("host.cgroup_driver"),
+        "v1.13.3",
+    );
+    assert_has(
+        &dry_run("--keadm-version v1.24.0").fails_with("version.skew"),
+        "newer than cloudcore v1.23.1",
+    );
+    assert_has(
+        &dry_run("--keadm-version v1.10.3").fails_with("host.runtime"),
+        "Docker",
+    );
 }
 
 #[test]
@@ -131,10 +230,15 @@ fn the_memory_controller_is_missed_on_both_cgroup_versions() {
     needs_lab!();
     let (muster, host) = (Muster::on(&Cluster::main()), Host::light("no-memory"));
     for (version, fixture) in [
-        ("v1", "for name in cpu cpuacct cpuset pids; do mkdir $name; touch $name/tasks; done"),
+        (
+            "v1",
+            "for name in cpu cpuacct cpuset pids; do mkdir $name; touch $name/tasks; done",
+        ),
         ("v2", "echo cpuset cpu io pids >cgroup.controllers"),
     ] {
-        host.sh(&format!("mount -t tmpfs fixture /sys/fs/cgroup; cd /sys/fs/cgroup; {fixture}"));
+        host.sh(&format!(
+            "mount -t tmpfs fixture /sys/fs/cgroup; cd /sys/fs/cgroup; {fixture}"
+        ));
         assert_has(
             &muster.join(&host.arg()).exits(1).stdout,
             &format!("these cgroup {version} controllers are off: memory\""),
@@ -149,17 +253,42 @@ fn every_problem_comes_at_once_and_a_waiver_lets_one_through() {
     host.sh("systemctl stop containerd; sysctl -q net.ipv4.ip_forward=0; mkdir -p /etc/kubeedge/config; mv /usr/lib/cni/ptp /root");
     host.fake("date", "echo 0; exit");
     let (muster, before, logins) = (Muster::on(&cluster), host.sh(FILES), host.logins());
-    let table = muster.run(&format!("join {} {}", Muster::ssh_flags(), host.arg())).exits(1).stdout;
-    assert_has(&table, "host.leftovers, host.runtime, host.cni, host.clock, host.ip_forward");
-    assert_eq!((table.matches("fix: ").count(), table.matches("--waive").count()), (5, 4), "{table}");
+    let table = muster
+        .run(&format!("join {} {}", Muster::ssh_flags(), host.arg()))
+        .exits(1)
+        .stdout;
+    assert_has(
+        &table,
+        "host.leftovers, host.runtime, host.cni, host.clock, host.ip_forward",
+    );
+    assert_eq!(
+        (
+            table.matches("fix: ").count(),
+            table.matches("--waive").count()
+        ),
+        (5, 4),
+        "{table}"
+    );
     assert_eq!((host.sh(FILES), host.logins() - logins), (before, 1));
 
     host.sh(
         "systemctl start containerd; sysctl -q net.ipv4.ip_forward=1; rm -r /etc/kubeedge; mv /root/ptp /usr/lib/cni",
     );
-    assert_eq!(muster.join(&format!("{} --waive host.clock", host.arg())).exits(0).checks(0, "waived"), ["host.clock"]);
+    assert_eq!(
+        muster
+            .join(&format!("{} --waive host.clock", host.arg()))
+            .exits(0)
+            .checks(0, "waived"),
+        ["host.clock"]
+    );
     cluster.assert_joined(&host);
-    assert_has(&muster.join(&format!("{} --waive host.leftovers", host.arg())).exits(2).stderr, "safely");
+    assert_has(
+        &muster
+            .join(&format!("{} --waive host.leftovers", host.arg()))
+            .exits(2)
+            .stderr,
+        "safely",
+    );
 }
 
 #[test]
@@ -169,21 +298,37 @@ fn clones_are_found_within_a_job_and_against_the_cluster() {
     clone.write("/etc/machine-id", &first.sh("cat /etc/machine-id"));
     clone.sh("hostname original");
     let muster = Muster::on(&cluster);
-    let both =
-        muster.join(&format!("--dry-run --concurrency 1 root@{} root@{}", first.address, clone.address)).exits(1);
+    let both = muster
+        .join(&format!(
+            "--dry-run --concurrency 1 root@{} root@{}",
+            first.address, clone.address
+        ))
+        .exits(1);
     assert_eq!(
         (both.checks(0, "failed").len(), both.checks(1, "failed")),
-        (0, vec!["node.name_taken".into(), "host.machine_id_taken".into()])
+        (
+            0,
+            vec!["node.name_taken".into(), "host.machine_id_taken".into()]
+        )
     );
 
     muster.join(&first.arg()).exits(0);
-    assert_has(&Muster::on(&cluster).join(&clone.arg()).fails_with("host.machine_id_taken"), "the Node original");
+    assert_has(
+        &Muster::on(&cluster)
+            .join(&clone.arg())
+            .fails_with("host.machine_id_taken"),
+        "the Node original",
+    );
 }
 
 #[test]
 fn a_dry_run_changes_neither_the_host_nor_the_cluster() {
     needs_lab!();
-    let (cluster, release, host) = (Cluster::own("quiet"), keadm_release(Some("v1.23.1")), Host::new("rehearsal"));
+    let (cluster, release, host) = (
+        Cluster::own("quiet"),
+        keadm_release(Some("v1.23.1")),
+        Host::new("rehearsal"),
+    );
     let objects = || {
         cluster
             .kubectl("get nodes,secrets,csr,configmaps -A -o custom-columns=:metadata.name,:metadata.resourceVersion")
@@ -191,10 +336,19 @@ fn a_dry_run_changes_neither_the_host_nor_the_cluster() {
     let (muster, files, before) = (Muster::on(&cluster), host.sh(FILES), objects());
 
     let plan = muster
-        .run(&format!("join --dry-run --idempotency-key k {} {}", Muster::ssh_flags(), host.arg()))
+        .run(&format!(
+            "join --dry-run --idempotency-key k {} {}",
+            Muster::ssh_flags(),
+            host.arg()
+        ))
         .exits(0)
         .stdout;
-    for part in ["passed   containerd's CRI", "1. mint a bootstrap token", "2. wait up to 5m", "1 planned"] {
+    for part in [
+        "passed   containerd's CRI",
+        "1. mint a bootstrap token",
+        "2. wait up to 5m",
+        "1 planned",
+    ] {
         assert_has(&plan, part);
     }
     let edge = Muster::on(&Cluster::with_stand_in()).join(&format!(
@@ -212,9 +366,14 @@ fn a_dry_run_changes_neither_the_host_nor_the_cluster() {
           metadata: {labels: {a: b}}, spec: {containers: [{name: c, image: i}], volumes: [{name: v, hostPath: {path: /etc/cni/net.d}}]}}}}",
     );
     assert_has(
-        &muster.join(&format!("--dry-run --idempotency-key k {}", host.arg())).exits(0).stdout,
+        &muster
+            .join(&format!("--dry-run --idempotency-key k {}", host.arg()))
+            .exits(0)
+            .stdout,
         "DaemonSet add-on installs CNI",
     );
     cluster.kubectl(r#"patch daemonset add-on -p '{"spec": {"template": {"spec": {"nodeSelector": {"kubernetes.io/os": "windows"}}}}}'"#);
-    muster.join(&format!("--dry-run {}", host.arg())).fails_with("host.cni");
+    muster
+        .join(&format!("--dry-run {}", host.arg()))
+        .fails_with("host.cni");
 }

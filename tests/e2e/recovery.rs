@@ -14,11 +14,16 @@ fn the_same_command_takes_up_the_job_of_one_that_was_killed() {
     host.wait_for_join();
     first.signal(Signal::KILL);
 
-    let second = muster.start_join(&host.arg()).until_it_says("already running on the host");
+    let second = muster
+        .start_join(&host.arg())
+        .until_it_says("already running on the host");
     host.release_join();
     let run = second.wait().exits(0);
     cluster.assert_joined(&host);
-    assert_eq!((host.kubeadm_runs().as_str(), cluster.tokens_of(&run.job())), ("join", 0));
+    assert_eq!(
+        (host.kubeadm_runs().as_str(), cluster.tokens_of(&run.job())),
+        ("join", 0)
+    );
     assert_eq!(muster.run("jobs -o jsonl").stdout.lines().count(), 1);
 }
 
@@ -30,7 +35,9 @@ fn the_same_command_twice_at_once_waits_its_turn() {
     let muster = Muster::on(&cluster);
     let first = muster.start_join(&host.arg());
     host.wait_for_join();
-    let second = muster.start_join(&host.arg()).until_it_says("the same command is running");
+    let second = muster
+        .start_join(&host.arg())
+        .until_it_says("the same command is running");
     muster.leave("doubled").fails_with("node.busy");
     host.release_join();
     assert_eq!(first.wait().exits(0).json()["tasks"][0]["attempt"], 1);
@@ -81,17 +88,30 @@ fn the_watch_finishes_a_join_whose_site_agent_and_coordinator_were_killed() {
     needs_lab!();
     let (cluster, host, mut fleet) = (Cluster::main(), Host::new("orphan"), Fleet::start());
     host.hold_join();
-    let (_cluster_agent, (site_agent, _)) = (fleet.cluster_agent(&cluster, "prod"), fleet.site_agent("prod", ""));
-    let job = fleet.user().run(&format!("join --detach -o json {}", host.arg())).exits(0).job();
+    let (_cluster_agent, (site_agent, _)) = (
+        fleet.cluster_agent(&cluster, "prod"),
+        fleet.site_agent("prod", ""),
+    );
+    let job = fleet
+        .user()
+        .run(&format!("join --detach -o json {}", host.arg()))
+        .exits(0)
+        .job();
     host.wait_for_join();
     site_agent.signal(Signal::KILL);
     fleet.coordinator.take().unwrap().signal(Signal::KILL);
     host.release_join();
 
     let _coordinator = fleet.start_coordinator();
-    assert_has(&fleet.user().run(&format!("watch {job}")).exits(0).stderr, "fell silent");
+    assert_has(
+        &fleet.user().run(&format!("watch {job}")).exits(0).stderr,
+        "fell silent",
+    );
     cluster.assert_joined(&host);
-    assert_eq!((host.kubeadm_runs().as_str(), cluster.tokens_of(&job)), ("join", 0));
+    assert_eq!(
+        (host.kubeadm_runs().as_str(), cluster.tokens_of(&job)),
+        ("join", 0)
+    );
 }
 
 #[test]
@@ -100,15 +120,30 @@ fn cancelling_deletes_the_token_and_starts_no_other_host() {
     let (cluster, fleet) = (Cluster::main(), Fleet::start());
     let (started, spared) = (Host::new("cancelled"), Host::new("spared"));
     started.hold_join();
-    let _agents = (fleet.cluster_agent(&cluster, "prod"), fleet.site_agent("prod", ""));
+    let _agents = (
+        fleet.cluster_agent(&cluster, "prod"),
+        fleet.site_agent("prod", ""),
+    );
     let (user, logins) = (fleet.user(), spared.logins());
-    let job =
-        user.run(&format!("join --detach --concurrency 1 -o json {} {}", started.arg(), spared.arg())).exits(0).job();
+    let job = user
+        .run(&format!(
+            "join --detach --concurrency 1 -o json {} {}",
+            started.arg(),
+            spared.arg()
+        ))
+        .exits(0)
+        .job();
     started.wait_for_join();
     assert_eq!(cluster.tokens_of(&job), 1);
 
-    assert_has(&user.run(&format!("cancel {job}")).exits(0).stdout, "2 cancelled");
+    assert_has(
+        &user.run(&format!("cancel {job}")).exits(0).stdout,
+        "2 cancelled",
+    );
     eventually("the token is deleted", || cluster.tokens_of(&job) == 0);
-    assert_has(&user.run(&format!("watch {job}")).exits(1).stdout, "may still finish");
+    assert_has(
+        &user.run(&format!("watch {job}")).exits(1).stdout,
+        "may still finish",
+    );
     assert_eq!(spared.logins(), logins);
 }

@@ -9,17 +9,28 @@ fn a_member_is_never_joined_twice_and_an_old_ready_node_is_no_success() {
     let by_hand = cluster.join_command();
     host.sh(&by_hand);
     let muster = Muster::on(&cluster);
-    assert_eq!(muster.join(&host.arg()).exits(0).json()["tasks"][0]["changed"], false);
+    assert_eq!(
+        muster.join(&host.arg()).exits(0).json()["tasks"][0]["changed"],
+        false
+    );
 
     let before = host.fingerprint();
     for method in ["kubeadm", "keadm"] {
-        Muster::on(&other).join(&format!("{} --method {method}", host.arg())).fails_with("host.other_cluster");
+        Muster::on(&other)
+            .join(&format!("{} --method {method}", host.arg()))
+            .fails_with("host.other_cluster");
     }
-    muster.join(&format!("another=root@{}", host.address)).fails_with("host.other_name");
+    muster
+        .join(&format!("another=root@{}", host.address))
+        .fails_with("host.other_name");
     let rival = Host::new("rival");
-    Muster::on(&cluster).join(&format!("member=root@{}", rival.address)).fails_with("node.name_taken");
+    Muster::on(&cluster)
+        .join(&format!("member=root@{}", rival.address))
+        .fails_with("node.name_taken");
     assert_has(
-        &muster.join(&format!("member=root@{}", rival.address)).fails_with("ssh.host_key_mismatch"),
+        &muster
+            .join(&format!("member=root@{}", rival.address))
+            .fails_with("ssh.host_key_mismatch"),
         "host record",
     );
     assert_eq!(host.fingerprint(), before);
@@ -34,7 +45,10 @@ fn a_member_is_never_joined_twice_and_an_old_ready_node_is_no_success() {
     assert_has(&recheck().fails_with("node.stale"), "muster leave member");
 
     muster.leave("member --waive node.alive").exits(0);
-    assert_eq!(muster.join(&host.arg()).exits(0).json()["tasks"][0]["changed"], true);
+    assert_eq!(
+        muster.join(&host.arg()).exits(0).json()["tasks"][0]["changed"],
+        true
+    );
     cluster.kubectl("delete node member");
     let before = host.fingerprint();
     muster.join(&host.arg()).fails_with("host.node_gone");
@@ -70,7 +84,9 @@ fn leftovers_of_others_are_reported_and_left() {
     host.sh("mkdir -p /etc/kubeedge/config");
     host.write("/etc/kubernetes/pki/ca.crt", "someone's");
     let before = host.fingerprint();
-    let failure = Muster::on(&Cluster::main()).join(&host.arg()).fails_with("host.leftovers");
+    let failure = Muster::on(&Cluster::main())
+        .join(&host.arg())
+        .fails_with("host.leftovers");
     assert_has(&failure, "/etc/kubernetes/pki/ca.crt, /etc/kubeedge");
     assert_eq!(host.fingerprint(), before);
 }
@@ -80,11 +96,25 @@ fn an_unknown_host_key_is_trusted_only_when_asked() {
     needs_lab!();
     let (host, muster) = (Host::light("stranger"), Muster::on(&Cluster::main()));
     let join = |more: &str| {
-        muster.run(&format!("join -o json --identity {} {} {more}", crate::support::lab_file("id"), host.arg()))
+        muster.run(&format!(
+            "join -o json --identity {} {} {more}",
+            crate::support::lab_file("id"),
+            host.arg()
+        ))
     };
     let fingerprint = host.sh("ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key | cut -d' ' -f2");
     assert_has(&join("").fails_with("ssh.host_key_unknown"), &fingerprint);
 
-    assert_has(&join("--accept-new-host-keys").stderr, "trusting the new host key");
-    assert_has(&sh(&format!("ssh-keygen -lF {} -f {}", host.address, muster.path(".ssh/known_hosts"))), &fingerprint);
+    assert_has(
+        &join("--accept-new-host-keys").stderr,
+        "trusting the new host key",
+    );
+    assert_has(
+        &sh(&format!(
+            "ssh-keygen -lF {} -f {}",
+            host.address,
+            muster.path(".ssh/known_hosts")
+        )),
+        &fingerprint,
+    );
 }

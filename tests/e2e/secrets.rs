@@ -11,11 +11,22 @@ fn add_sudoer(host: &Host) {
 
 #[track_caller]
 fn assert_nowhere(secret: &str, texts: &[String], folders: &[&Muster]) {
-    assert!(secret.len() >= 16 && texts.iter().all(|text| !text.contains(secret)), "{secret} is in {texts:#?}");
+    assert!(
+        secret.len() >= 16 && texts.iter().all(|text| !text.contains(secret)),
+        "{secret} is in {texts:#?}"
+    );
     for folder in folders {
-        let search =
-            std::process::Command::new("grep").args(["-rlF", "--", secret]).arg(folder.home.path()).output().unwrap();
-        assert_eq!(search.status.code(), Some(1), "{secret} is in {}", String::from_utf8_lossy(&search.stdout));
+        let search = std::process::Command::new("grep")
+            .args(["-rlF", "--", secret])
+            .arg(folder.home.path())
+            .output()
+            .unwrap();
+        assert_eq!(
+            search.status.code(),
+            Some(1),
+            "{secret} is in {}",
+            String::from_utf8_lossy(&search.stdout)
+        );
     }
 }
 
@@ -32,34 +43,64 @@ fn a_bootstrap_token_and_a_password_reach_no_output_log_or_store() {
          fi",
     );
     let (cluster_agent, cluster_home) = fleet.cluster_agent(&cluster, "prod");
-    let (site_agent, site_home) =
-        fleet.agent(&format!("--role site --site prod --known-hosts {}", lab_file("known_hosts")));
-    let user = fleet.user().with("MUSTER_SSH_PASSWORD", PASSWORD).with("MUSTER_LOG", "trace");
+    let (site_agent, site_home) = fleet.agent(&format!(
+        "--role site --site prod --known-hosts {}",
+        lab_file("known_hosts")
+    ));
+    let user = fleet
+        .user()
+        .with("MUSTER_SSH_PASSWORD", PASSWORD)
+        .with("MUSTER_LOG", "trace");
 
     let failed = user.run(&format!("join -o json leaky=ops@{}", host.address));
     let (job, mut texts) = (failed.job(), vec![failed.text()]);
-    assert_has(&failed.fails_with("join.failed"), "I leak ops:[redacted] and");
+    assert_has(
+        &failed.fails_with("join.failed"),
+        "I leak ops:[redacted] and",
+    );
     crate::support::eventually("the token is deleted", || cluster.tokens_of(&job) == 0);
     assert_eq!(host.sh("stat -c %a /root/config"), "600");
     assert!(!host.has("/run/muster"));
 
-    texts.push(user.run(&format!("join -o jsonl leaky=ops@{}", host.address)).exits(0).text());
+    texts.push(
+        user.run(&format!("join -o jsonl leaky=ops@{}", host.address))
+            .exits(0)
+            .text(),
+    );
     cluster.assert_joined(&host);
     assert_eq!(host.kubeadm_runs(), "join reset join");
 
-    texts.extend([cluster_agent.stderr(), site_agent.stderr(), fleet.coordinator.as_ref().unwrap().stderr()]);
+    texts.extend([
+        cluster_agent.stderr(),
+        site_agent.stderr(),
+        fleet.coordinator.as_ref().unwrap().stderr(),
+    ]);
     texts.push(host.sh("cat /root/processes; journalctl -o cat"));
     let token = host.sh("grep -o '\"token\":\"[^\"]*' /root/config | cut -d. -f2");
-    assert_has(&sh(&format!("grep -rlF 'I leak' {}", fleet.office.path("jetstream"))), "MUSTER_EVENTS");
+    assert_has(
+        &sh(&format!(
+            "grep -rlF 'I leak' {}",
+            fleet.office.path("jetstream")
+        )),
+        "MUSTER_EVENTS",
+    );
     for secret in [token.as_str(), PASSWORD] {
-        assert_nowhere(secret, &texts, &[&fleet.office, &cluster_home, &site_home, &user]);
+        assert_nowhere(
+            secret,
+            &texts,
+            &[&fleet.office, &cluster_home, &site_home, &user],
+        );
     }
 }
 
 #[test]
 fn cloudcores_token_is_redacted_from_the_journal() {
     needs_lab!();
-    let (cluster, release, host) = (Cluster::with_stand_in(), keadm_release(Some("v1.23.1")), Host::new("bad-token"));
+    let (cluster, release, host) = (
+        Cluster::with_stand_in(),
+        keadm_release(Some("v1.23.1")),
+        Host::new("bad-token"),
+    );
     add_sudoer(&host);
     let real = cluster.edge_token();
     let marker = "MARKERsignatureThatCloudcoreRefuses";
@@ -67,7 +108,9 @@ fn cloudcores_token_is_redacted_from_the_journal() {
     cluster.add_edge_namespace("forged", &forged);
     let address = cluster.address();
 
-    let muster = Muster::on(&cluster).with("MUSTER_SSH_PASSWORD", PASSWORD).with("MUSTER_LOG", "trace");
+    let muster = Muster::on(&cluster)
+        .with("MUSTER_SSH_PASSWORD", PASSWORD)
+        .with("MUSTER_LOG", "trace");
     let run = muster.run(&format!(
         "join -o json ops@{} --known-hosts {} --keadm-from {} --keadm-version v1.23.1 --kubeedge-namespace forged --cloudcore {address}:10000",
         host.address,
@@ -101,7 +144,10 @@ fn shell_syntax_in_a_name_label_or_host_path_is_refused() {
         "h --cloudcore '$(id):1'",
         "h --keadm-version '1.20.0;id'",
     ] {
-        assert_has(&muster.run(&format!("join {arguments}")).exits(2).stderr, " is not ");
+        assert_has(
+            &muster.run(&format!("join {arguments}")).exits(2).stderr,
+            " is not ",
+        );
     }
     assert!(!muster.home.path().join("state").exists());
 }
@@ -109,7 +155,11 @@ fn shell_syntax_in_a_name_label_or_host_path_is_refused() {
 #[test]
 fn shell_syntax_in_local_paths_and_in_an_archive_stays_text() {
     needs_lab!();
-    let (cluster, release, host) = (Cluster::with_stand_in(), keadm_release(Some("v1.23.1")), Host::new("odd-paths"));
+    let (cluster, release, host) = (
+        Cluster::with_stand_in(),
+        keadm_release(Some("v1.23.1")),
+        Host::new("odd-paths"),
+    );
     let odd = "a b;touch pwned $(touch pwned) '`touch pwned`";
     let muster = Muster::on(&cluster).with("ODD", odd);
     let repack = format!(
@@ -128,5 +178,8 @@ fn shell_syntax_in_local_paths_and_in_an_archive_stays_text() {
         ))
         .exits(0);
     cluster.assert_joined(&host);
-    assert_eq!(host.sh("find / -xdev -name pwned") + &sh(&format!("find {} -name pwned", muster.path(""))), "");
+    assert_eq!(
+        host.sh("find / -xdev -name pwned") + &sh(&format!("find {} -name pwned", muster.path(""))),
+        ""
+    );
 }

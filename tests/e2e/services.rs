@@ -2,7 +2,9 @@
 
 use rustix::process::Signal;
 
-use crate::support::{Cluster, DEAD_ADDRESS, Fleet, Host, Muster, assert_has, keadm_release, lab_file};
+use crate::support::{
+    Cluster, DEAD_ADDRESS, Fleet, Host, Muster, assert_has, keadm_release, lab_file,
+};
 
 #[test]
 fn both_methods_join_through_separate_processes_and_two_coordinators() {
@@ -13,13 +15,19 @@ fn both_methods_join_through_separate_processes_and_two_coordinators() {
     // This agent has no key and knows no host: the CLI brings both.
     let _agents = (
         fleet.cluster_agent(&cluster, "prod"),
-        fleet.agent(&format!("--role site --site shop --keadm-from {}", release.path().display())),
+        fleet.agent(&format!(
+            "--role site --site shop --keadm-from {}",
+            release.path().display()
+        )),
     );
     let user = fleet.user();
 
-    let joins = [(&worker, "kubeadm"), (&edge, "keadm")]
-        .map(|(host, method)| user.start_join(&format!("{} --site shop --method {method}", host.arg())));
-    joins.into_iter().for_each(|join| drop(join.wait().exits(0)));
+    let joins = [(&worker, "kubeadm"), (&edge, "keadm")].map(|(host, method)| {
+        user.start_join(&format!("{} --site shop --method {method}", host.arg()))
+    });
+    joins
+        .into_iter()
+        .for_each(|join| drop(join.wait().exits(0)));
     cluster.assert_joined(&worker);
     cluster.assert_joined(&edge);
 
@@ -38,25 +46,46 @@ fn up_is_a_whole_service_behind_credentials() {
     needs_lab!();
     let (cluster, host) = (Cluster::main(), Host::new("all-in-one"));
     let office = Muster::on(&cluster);
-    let credentials = office.write("ssh.yaml", &format!("shop-ssh: {{user: root, identity: {}}}", lab_file("id")));
+    let credentials = office.write(
+        "ssh.yaml",
+        &format!("shop-ssh: {{user: root, identity: {}}}", lab_file("id")),
+    );
     let up = office
-        .start(&format!("up --cluster prod --ssh-credentials {credentials} --known-hosts {}", lab_file("known_hosts")))
+        .start(&format!(
+            "up --cluster prod --ssh-credentials {credentials} --known-hosts {}",
+            lab_file("known_hosts")
+        ))
         .until_it_says("ready");
-    let settings: Vec<String> = up.stdout().lines().map(|line| line.split_once('=').unwrap().1.to_owned()).collect();
+    let settings: Vec<String> = up
+        .stdout()
+        .lines()
+        .map(|line| line.split_once('=').unwrap().1.to_owned())
+        .collect();
 
     let stranger = Muster::new().with("NATS_URL", &settings[0]);
-    assert_has(&stranger.run("jobs").exits(3).stderr.to_lowercase(), "authorization");
+    assert_has(
+        &stranger.run("jobs").exits(3).stderr.to_lowercase(),
+        "authorization",
+    );
     let user = stranger.with("NATS_CREDS", &settings[1]);
-    let job =
-        format!("{{apiVersion: muster/v1, kind: Join, hosts: [{{address: {}, credential: shop-ssh}}]}}", host.address);
-    user.run(&format!("submit -f {}", user.write("job.yaml", &job))).exits(0);
+    let job = format!(
+        "{{apiVersion: muster/v1, kind: Join, hosts: [{{address: {}, credential: shop-ssh}}]}}",
+        host.address
+    );
+    user.run(&format!("submit -f {}", user.write("job.yaml", &job)))
+        .exits(0);
     cluster.assert_joined(&host);
-    user.run(&format!("join -o json {} --credential unknown", host.arg())).fails_with("site.credential");
+    user.run(&format!("join -o json {} --credential unknown", host.arg()))
+        .fails_with("site.credential");
 
     let jobs = Fleet::foreign_client(&settings.join("#"), &["request", "muster.v1.api.jobs", ""]);
     assert_eq!(jobs["body"]["items"][1]["state"], "succeeded");
     up.signal(Signal::TERM).exits(0);
-    assert_eq!(office.run("jobs -o jsonl").exits(0).stdout.lines().count(), 2, "the state outlives the service");
+    assert_eq!(
+        office.run("jobs -o jsonl").exits(0).stdout.lines().count(),
+        2,
+        "the state outlives the service"
+    );
 }
 
 #[test]
@@ -64,10 +93,21 @@ fn a_job_waits_for_its_site_and_expires_without_it() {
     needs_lab!();
     let (cluster, host, fleet) = (Cluster::main(), Host::new("late-site"), Fleet::start());
     let user = fleet.user();
-    let job = user.run(&format!("join --detach -o json --cluster prod --site shop {}", host.arg())).exits(0).job();
-    assert_eq!(fleet.wait_for_state(&job, "waiting")["tasks"][0]["message"], "waiting for an agent of cluster prod");
+    let job = user
+        .run(&format!(
+            "join --detach -o json --cluster prod --site shop {}",
+            host.arg()
+        ))
+        .exits(0)
+        .job();
+    assert_eq!(
+        fleet.wait_for_state(&job, "waiting")["tasks"][0]["message"],
+        "waiting for an agent of cluster prod"
+    );
     let _cluster_agent = fleet.cluster_agent(&cluster, "prod");
-    let expired = user.run(&format!("join -o json --site closed --timeout 4s {DEAD_ADDRESS}"));
+    let expired = user.run(&format!(
+        "join -o json --site closed --timeout 4s {DEAD_ADDRESS}"
+    ));
     assert_eq!(expired.json()["tasks"][0]["state"], "expired");
     assert_has(&expired.fails_with("task.expired"), "site closed");
 
@@ -79,8 +119,16 @@ fn a_job_waits_for_its_site_and_expires_without_it() {
 #[test]
 fn an_agent_refuses_a_foreign_signature_another_cluster_and_a_host_out_of_range() {
     needs_lab!();
-    let (cluster, host, fleet, other) = (Cluster::main(), Host::new("guarded"), Fleet::start(), Fleet::start());
-    let foreign_key = format!("--coordinator-key {}", other.office.path("state/coordinator.pub"));
+    let (cluster, host, fleet, other) = (
+        Cluster::main(),
+        Host::new("guarded"),
+        Fleet::start(),
+        Fleet::start(),
+    );
+    let foreign_key = format!(
+        "--coordinator-key {}",
+        other.office.path("state/coordinator.pub")
+    );
     let (sceptic, _home) = fleet.site_agent("sceptic", &foreign_key);
     let _agents = (
         fleet.cluster_agent(&cluster, "prod"),
@@ -89,16 +137,25 @@ fn an_agent_refuses_a_foreign_signature_another_cluster_and_a_host_out_of_range(
     );
     let (user, logins, before) = (fleet.user(), host.logins(), host.fingerprint());
 
-    user.run(&format!("join -o json --site sceptic --timeout 3s {}", host.arg())).fails_with("task.expired");
+    user.run(&format!(
+        "join -o json --site sceptic --timeout 3s {}",
+        host.arg()
+    ))
+    .fails_with("task.expired");
     sceptic.until_it_says("the signature is not the coordinator's");
-    user.run(&format!("join -o json --site narrow {}", host.arg())).fails_with("site.address_refused");
+    user.run(&format!("join -o json --site narrow {}", host.arg()))
+        .fails_with("site.address_refused");
     assert_eq!(host.logins(), logins);
 
     let job = format!(
         "{{apiVersion: muster/v1, kind: Join, clusterUid: another, hosts: [{{address: {}, user: root}}]}}",
         host.address
     );
-    user.run(&format!("submit -o json -f {}", user.write("job.yaml", &job))).fails_with("cluster.mismatch");
+    user.run(&format!(
+        "submit -o json -f {}",
+        user.write("job.yaml", &job)
+    ))
+    .fails_with("cluster.mismatch");
     assert_eq!(host.fingerprint(), before);
 }
 
@@ -107,16 +164,45 @@ fn flags_that_cannot_be_honoured_and_services_that_are_not_there_are_errors() {
     needs_lab!();
     let mut fleet = Fleet::start();
     let user = fleet.user();
-    assert_has(&user.run(&format!("join {DEAD_ADDRESS} --kubeconfig k")).exits(2).stderr, "--kubeconfig");
-    assert_has(&user.run(&format!("join {DEAD_ADDRESS} --keadm-from .")).exits(2).stderr, "--keadm-from");
-    assert_has(&Muster::new().run(&format!("join {DEAD_ADDRESS} --detach")).exits(2).stderr, "--detach");
+    assert_has(
+        &user
+            .run(&format!("join {DEAD_ADDRESS} --kubeconfig k"))
+            .exits(2)
+            .stderr,
+        "--kubeconfig",
+    );
+    assert_has(
+        &user
+            .run(&format!("join {DEAD_ADDRESS} --keadm-from ."))
+            .exits(2)
+            .stderr,
+        "--keadm-from",
+    );
+    assert_has(
+        &Muster::new()
+            .run(&format!("join {DEAD_ADDRESS} --detach"))
+            .exits(2)
+            .stderr,
+        "--detach",
+    );
     assert_has(&user.run("watch j0").exits(2).stderr, "no job j0");
     assert_eq!(user.run("jobs -o jsonl").exits(0).stdout, "");
 
-    fleet.coordinator.take().unwrap().signal(Signal::TERM).exits(0);
+    fleet
+        .coordinator
+        .take()
+        .unwrap()
+        .signal(Signal::TERM)
+        .exits(0);
     assert_has(&user.run("jobs").exits(3).stderr, "no coordinator");
-    let refused = Muster::new().run("jobs --nats nats://me:hunter2@127.0.0.1:1").exits(3);
-    assert!(refused.stderr.contains("nats://127.0.0.1:1") && !refused.stderr.contains("hunter2"), "{}", refused.stderr);
+    let refused = Muster::new()
+        .run("jobs --nats nats://me:hunter2@127.0.0.1:1")
+        .exits(3);
+    assert!(
+        refused.stderr.contains("nats://127.0.0.1:1") && !refused.stderr.contains("hunter2"),
+        "{}",
+        refused.stderr
+    );
 }
 
 #[test]
@@ -124,19 +210,38 @@ fn up_can_be_stopped_while_it_waits_for_its_cluster() {
     needs_lab!();
     let office = Muster::new();
     let away = crate::support::sh(&format!("sed 's|:6443|:1|' {}", Cluster::main().kubeconfig));
-    let waiting = office.start(&format!("up --kubeconfig {}", office.write("away", &away))).until_it_says("trying for");
-    assert_eq!(waiting.signal(Signal::TERM).status, None, "the signal ends it, not the end of its patience");
+    let waiting = office
+        .start(&format!("up --kubeconfig {}", office.write("away", &away)))
+        .until_it_says("trying for");
+    assert_eq!(
+        waiting.signal(Signal::TERM).status,
+        None,
+        "the signal ends it, not the end of its patience"
+    );
 }
 
 #[test]
 fn a_jump_host_is_never_asked_for_an_address_that_was_not_checked() {
     needs_lab!();
     let (fleet, gate) = (Fleet::start(), Host::light("checked-gate"));
-    let config = fleet.office.write("ssh_config", "Host fd77::*\n AddressFamily inet");
-    let _agent = fleet
-        .site_agent("default", &format!("--allow 10.77.0.0/24 --ssh-config {config} --jump root@{}", gate.address));
+    let config = fleet
+        .office
+        .write("ssh_config", "Host fd77::*\n AddressFamily inet");
+    let _agent = fleet.site_agent(
+        "default",
+        &format!(
+            "--allow 10.77.0.0/24 --ssh-config {config} --jump root@{}",
+            gate.address
+        ),
+    );
     let six = format!("[fd77::{}]", &gate.address[8..]);
-    assert_has(&fleet.user().run(&format!("hostkeys -o json '{six}'")).fails_with("ssh.unreachable"), "AddressFamily");
+    assert_has(
+        &fleet
+            .user()
+            .run(&format!("hostkeys -o json '{six}'"))
+            .fails_with("ssh.unreachable"),
+        "AddressFamily",
+    );
 }
 
 #[test]
@@ -145,7 +250,13 @@ fn a_silent_coordinator_is_told_from_a_missing_one() {
     let mut fleet = Fleet::start();
     let user = fleet.user();
     fleet.coordinator.as_ref().unwrap().send(Signal::STOP);
-    assert_has(&user.run("jobs").exits(3).stderr, "may yet carry out the request");
+    assert_has(
+        &user.run("jobs").exits(3).stderr,
+        "may yet carry out the request",
+    );
     fleet.coordinator = None;
-    assert_has(&user.run("jobs").exits(3).stderr, "start `muster coordinator`");
+    assert_has(
+        &user.run("jobs").exits(3).stderr,
+        "start `muster coordinator`",
+    );
 }

@@ -11,14 +11,21 @@ impl<'a> Terminal<'a> {
     }
 
     pub(crate) fn as_wide_as(columns: usize, muster: &'a Muster, arguments: &str) -> Self {
-        muster.write("command", &format!("muster {arguments}; echo \"exit status $?\"; sleep 600"));
+        muster.write(
+            "command",
+            &format!("muster {arguments}; echo \"exit status $?\"; sleep 600"),
+        );
         let terminal = Self(muster);
         terminal.tmux(&format!("new-session -d -x {columns} -y 40 bash command"));
         terminal
     }
 
     fn tmux(&self, arguments: &str) -> String {
-        output_of(&mut self.0.shell(&format!("LANG=C.UTF-8 tmux -S tmux.sock {arguments}")))
+        output_of(
+            &mut self
+                .0
+                .shell(&format!("LANG=C.UTF-8 tmux -S tmux.sock {arguments}")),
+        )
     }
 
     pub(crate) fn type_line(&self, text: &str) {
@@ -35,7 +42,10 @@ impl<'a> Terminal<'a> {
         let mut screen = String::new();
         eventually(&format!("the screen shows {text:?}"), || {
             screen = self.tmux("capture-pane -p -J");
-            assert!(screen.contains(text) || !screen.contains("exit status"), "expected {text:?} on:\n{screen}");
+            assert!(
+                screen.contains(text) || !screen.contains("exit status"),
+                "expected {text:?} on:\n{screen}"
+            );
             screen.contains(text)
         });
         screen
@@ -51,13 +61,24 @@ impl Drop for Terminal<'_> {
 #[test]
 fn a_prompt_then_a_live_line_for_each_host_then_a_summary() {
     needs_lab!();
-    let (cluster, quick, slow) = (Cluster::main(), Host::new("live-quick"), Host::new("live-slow"));
-    [&quick, &slow].iter().for_each(|host| drop(host.sh("echo root:typed-secret | chpasswd")));
+    let (cluster, quick, slow) = (
+        Cluster::main(),
+        Host::new("live-quick"),
+        Host::new("live-slow"),
+    );
+    [&quick, &slow]
+        .iter()
+        .for_each(|host| drop(host.sh("echo root:typed-secret | chpasswd")));
     slow.hold_join();
     let muster = Muster::on(&cluster);
     let terminal = Terminal::run(
         &muster,
-        &format!("join --ask-password --known-hosts {} {} {}", lab_file("known_hosts"), quick.arg(), slow.arg()),
+        &format!(
+            "join --ask-password --known-hosts {} {} {}",
+            lab_file("known_hosts"),
+            quick.arg(),
+            slow.arg()
+        ),
     );
     terminal.until("Password for SSH and sudo:");
     terminal.type_line("typed-secret");
@@ -65,9 +86,16 @@ fn a_prompt_then_a_live_line_for_each_host_then_a_summary() {
     terminal.until("running kubeadm join");
     let live = terminal.until("✓ live-quick");
     assert_has(&live, "live-slow   join");
-    assert_eq!(live.matches("live-slow").count(), 1, "lines are redrawn, not added:\n{live}");
+    assert_eq!(
+        live.matches("live-slow").count(),
+        1,
+        "lines are redrawn, not added:\n{live}"
+    );
     slow.release_join();
     let summary = terminal.until("exit status 0");
     assert_has(&summary, "2 succeeded");
-    assert!(!summary.contains('✓') && !summary.contains("typed-secret"), "{summary}");
+    assert!(
+        !summary.contains('✓') && !summary.contains("typed-secret"),
+        "{summary}"
+    );
 }

@@ -15,16 +15,26 @@ impl ClusterRole {
     /// Oldest first, each with why it is pending. It approves nothing.
     pub(super) async fn pending_csrs(&self, from: u64) -> Result<Page<Csr>, Failure> {
         let read = self.mirror.read(|view| {
-            view.csr_refusal().map_or_else(|| Ok(pending(view, |_| true)), |reason| Err(reason.to_owned()))
+            view.csr_refusal().map_or_else(
+                || Ok(pending(view, |_| true)),
+                |reason| Err(reason.to_owned()),
+            )
         });
         let listed = read.await.and_then(|listed| {
-            listed.map_err(|reason| Error::Forbidden { operation: "watch CSRs".to_owned(), reason })
+            listed.map_err(|reason| Error::Forbidden {
+                operation: "watch CSRs".to_owned(),
+                reason,
+            })
         });
         let mut all = listed.map_err(failure)?;
         all.sort_by(|(a, _), (b, _)| (a.created, &a.name).cmp(&(b.created, &b.name)));
         let next = from.saturating_add(PAGE as u64);
-        let explained: Vec<_> =
-            all.iter().skip(from as usize).take(PAGE).map(|pending| self.explain(pending)).collect();
+        let explained: Vec<_> = all
+            .iter()
+            .skip(from as usize)
+            .take(PAGE)
+            .map(|pending| self.explain(pending))
+            .collect();
         Ok(Page {
             items: stream::iter(explained).buffered(AT_ONCE).collect().await,
             next: (next < all.len() as u64).then_some(next),
@@ -46,6 +56,9 @@ impl ClusterRole {
             ),
             Err(error) => describe(&error),
         };
-        Csr { reason: Some(reason), ..approval::describe(&pending.0, None) }
+        Csr {
+            reason: Some(reason),
+            ..approval::describe(&pending.0, None)
+        }
     }
 }

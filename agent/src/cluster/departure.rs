@@ -14,36 +14,74 @@ const EVICTIONS_AT_ONCE: usize = 16;
 impl ClusterRole {
     pub(super) async fn leaver(&self, order: &LeaveOrder) -> Result<Option<NodeDetail>, Failure> {
         let name = &*order.member.name;
-        let Some(node) = self.worker(name).await? else { return Ok(None) };
+        let Some(node) = self.worker(name).await? else {
+            return Ok(None);
+        };
         // A job may wait for a day, and another machine may take the name meanwhile.
         if node.created > order.since {
             return Err(LeaveOrder::replaced(name));
         }
-        let needed = [("patch", "nodes"), ("delete", "nodes"), ("list", "pods"), ("create", "pods/eviction")];
-        let permitted =
-            self.permits("remove a node", needed.map(|(verb, what)| Permission::new(verb, what)).into()).await?;
+        let needed = [
+            ("patch", "nodes"),
+            ("delete", "nodes"),
+            ("list", "pods"),
+            ("create", "pods/eviction"),
+        ];
+        let permitted = self
+            .permits(
+                "remove a node",
+                needed
+                    .map(|(verb, what)| Permission::new(verb, what))
+                    .into(),
+            )
+            .await?;
         permitted.failure().map_or(Ok(()), Err)?;
         let tenants = self.cluster.tenants(name).await.map_err(failure)?;
         Ok(Some(NodeDetail {
-            address: node.addresses.first().and_then(|ip| ip.to_string().parse().ok()),
+            address: node
+                .addresses
+                .first()
+                .and_then(|ip| ip.to_string().parse().ok()),
             state: node_state(node),
             pods: tenants.len(),
-            at_risk: tenants.iter().filter(|pod| pod.is_at_risk && !pod.is_stopping).map(ToString::to_string).collect(),
+            at_risk: tenants
+                .iter()
+                .filter(|pod| pod.is_at_risk && !pod.is_stopping)
+                .map(ToString::to_string)
+                .collect(),
         }))
     }
 
     /// One round of evictions. The site asks again until nothing is left.
-    pub(super) async fn drain(&self, name: &str, uid: &str, dry_run: bool) -> Result<Drain, Failure> {
+    pub(super) async fn drain(
+        &self,
+        name: &str,
+        uid: &str,
+        dry_run: bool,
+    ) -> Result<Drain, Failure> {
         let mut drain = Drain::default();
-        let Some(node) = self.worker(name).await?.filter(|node| node.uid == uid) else { return Ok(drain) };
+        let Some(node) = self.worker(name).await?.filter(|node| node.uid == uid) else {
+            return Ok(drain);
+        };
         if !dry_run {
             self.cluster.cordon(name, uid).await.map_err(failure)?;
         }
-        let evictions = stream::iter(self.cluster.tenants(name).await.map_err(failure)?).map(|pod| async move {
-            let refusal = if pod.is_stopping { None } else { self.cluster.evict(&pod, dry_run).await? };
-            Ok((pod, refusal))
-        });
-        for (pod, refusal) in evictions.buffered(EVICTIONS_AT_ONCE).try_collect::<Vec<_>>().await.map_err(failure)? {
+        let evictions = stream::iter(self.cluster.tenants(name).await.map_err(failure)?).map(
+            |pod| async move {
+                let refusal = if pod.is_stopping {
+                    None
+                } else {
+                    self.cluster.evict(&pod, dry_run).await?
+                };
+                Ok((pod, refusal))
+            },
+        );
+        for (pod, refusal) in evictions
+            .buffered(EVICTIONS_AT_ONCE)
+            .try_collect::<Vec<_>>()
+            .await
+            .map_err(failure)?
+        {
             match refusal {
                 Some(reason) => drain.refused.push(format!("{pod}: {reason}")),
                 // Only a working kubelet confirms that a pod has stopped.

@@ -46,23 +46,37 @@ pub async fn reach(cluster: &Cluster, managed: Option<&Managed>) -> Result<Clust
 
 impl Estate {
     pub(super) fn new(own: Arc<ClusterRole>, stats: StatsConfig) -> Self {
-        Self { own, stats, managed: Mutex::default() }
+        Self {
+            own,
+            stats,
+            managed: Mutex::default(),
+        }
     }
 
     async fn connect(&self, managed: &Managed) -> Result<Cluster, Failure> {
-        reach(&self.own.cluster.with_patience(PATIENCE), Some(managed)).await.map_err(failure)
+        reach(&self.own.cluster.with_patience(PATIENCE), Some(managed))
+            .await
+            .map_err(failure)
     }
 
     /// The cluster as its manager has it now.
-    pub(super) async fn current(&self, managed: Option<&Managed>) -> Result<Arc<ClusterRole>, Failure> {
-        let Some(managed) = managed else { return Ok(self.own.clone()) };
+    pub(super) async fn current(
+        &self,
+        managed: Option<&Managed>,
+    ) -> Result<Arc<ClusterRole>, Failure> {
+        let Some(managed) = managed else {
+            return Ok(self.own.clone());
+        };
         let cluster = self.connect(managed).await?;
-        self.opened(managed, cluster.uid(), async { Ok(cluster.clone()) }).await
+        self.opened(managed, cluster.uid(), async { Ok(cluster.clone()) })
+            .await
     }
 
     /// The cluster that the task is pinned to.
     pub(super) async fn serving(&self, task: &Task) -> Result<Arc<ClusterRole>, Failure> {
-        let Some(managed) = &task.managed else { return self.own.check_pin(task).map(|()| self.own.clone()) };
+        let Some(managed) = &task.managed else {
+            return self.own.check_pin(task).map(|()| self.own.clone());
+        };
         let connect = async {
             let cluster = self.connect(managed).await?;
             self.own.check_uid(cluster.uid(), task).map(|()| cluster)
@@ -72,7 +86,11 @@ impl Estate {
 
     async fn serving_once_up(&self, task: &Task) -> Result<Arc<ClusterRole>, Failure> {
         let role = self.serving(task).await?;
-        role.mirror.until_server_is_up().await.map_err(failure).map(|()| role)
+        role.mirror
+            .until_server_is_up()
+            .await
+            .map_err(failure)
+            .map(|()| role)
     }
 
     async fn opened(
@@ -83,14 +101,16 @@ impl Estate {
     ) -> Result<Arc<ClusterRole>, Failure> {
         let cell = {
             let mut all = lock(&self.managed);
-            let (cell, used) =
-                all.entry((managed.clone(), uid.to_owned())).or_insert_with(|| (Arc::default(), Instant::now()));
+            let (cell, used) = all
+                .entry((managed.clone(), uid.to_owned()))
+                .or_insert_with(|| (Arc::default(), Instant::now()));
             *used = Instant::now();
             cell.clone()
         };
         let open = async || {
             let config =
-                ClusterConfig::new(self.own.name.clone(), connect.await?, self.stats.clone()).map_err(failure)?;
+                ClusterConfig::new(self.own.name.clone(), connect.await?, self.stats.clone())
+                    .map_err(failure)?;
             Ok(ClusterRole::new(&self.own.shared, config, false))
         };
         cell.get_or_try_init(open).await.cloned()
@@ -115,7 +135,11 @@ impl Handler for Estate {
             Ok(role) => role.watch(task).await,
             Err(refusal) => {
                 tracing::warn!("refused a task: {}", refusal.message);
-                if task.expires <= Timestamp::now() { Disposal::Finished } else { Disposal::GiveBack(RETRY) }
+                if task.expires <= Timestamp::now() {
+                    Disposal::Finished
+                } else {
+                    Disposal::GiveBack(RETRY)
+                }
             }
         }
     }
@@ -125,9 +149,20 @@ impl Procedures for Estate {
     async fn run(&self, claim: &Claim) -> Result<(), Stop> {
         let (own, task) = (&*self.own, &claim.task);
         match &task.work {
-            Work::Leave(order) if order.settings.unreachable => Box::pin(leave::run(None, claim, order)).await,
-            Work::Render(order) => Box::pin(render::run(&*self.serving_once_up(task).await?, claim, order)).await,
-            Work::Nodes { selector } => Box::pin(stats::run(&*self.serving(task).await?, selector)).await,
+            Work::Leave(order) if order.settings.unreachable => {
+                Box::pin(leave::run(None, claim, order)).await
+            }
+            Work::Render(order) => {
+                Box::pin(render::run(
+                    &*self.serving_once_up(task).await?,
+                    claim,
+                    order,
+                ))
+                .await
+            }
+            Work::Nodes { selector } => {
+                Box::pin(stats::run(&*self.serving(task).await?, selector)).await
+            }
             Work::Apply(order) => {
                 own.check_pin(task)?;
                 // If the outage lasts, each object says so.

@@ -60,22 +60,45 @@ pub struct ClusterConfig {
 impl ClusterConfig {
     /// Fails if the credentials for kubelets can't be put together.
     pub fn new(name: ClusterName, cluster: Cluster, stats: StatsConfig) -> Result<Self, Error> {
-        let credentials = stats.routes.contains(&Via::Direct).then(|| cluster.kubelet_credentials(&stats.trust));
-        Ok(Self { name, stats: stats::Stats::new(stats, credentials.transpose()?), cluster })
+        let credentials = stats
+            .routes
+            .contains(&Via::Direct)
+            .then(|| cluster.kubelet_credentials(&stats.trust));
+        Ok(Self {
+            name,
+            stats: stats::Stats::new(stats, credentials.transpose()?),
+            cluster,
+        })
     }
 }
 
-pub(crate) async fn start(shared: &Arc<Shared>, config: ClusterConfig) -> Result<Heartbeat, muster_bus::Error> {
+pub(crate) async fn start(
+    shared: &Arc<Shared>,
+    config: ClusterConfig,
+) -> Result<Heartbeat, muster_bus::Error> {
     let stats = config.stats.config.clone();
     // An embedded agent acts only for its own command.
     let role = ClusterRole::new(shared, config, shared.lane.is_shared());
     let cluster_uid = Some(role.cluster.uid().to_owned());
-    let heartbeat = Heartbeat { cluster_uid, ..shared.heartbeat(Role::Cluster(role.name.clone())) };
+    let heartbeat = Heartbeat {
+        cluster_uid,
+        ..shared.heartbeat(Role::Cluster(role.name.clone()))
+    };
     let estate = Arc::new(Estate::new(role.clone(), stats));
     answer::serve(&estate).await?;
-    shared.duties.spawn(shared.draining.clone().run_until_cancelled_owned(estate.clone().close_idle()));
+    shared.duties.spawn(
+        shared
+            .draining
+            .clone()
+            .run_until_cancelled_owned(estate.clone().close_idle()),
+    );
     if role.has_duties {
-        shared.duties.spawn(shared.draining.clone().run_until_cancelled_owned(role.clone().approve_renewals()));
+        shared.duties.spawn(
+            shared
+                .draining
+                .clone()
+                .run_until_cancelled_owned(role.clone().approve_renewals()),
+        );
         stats::start(&role).await?;
     }
     pull::start(shared, heartbeat.queue.clone(), WATCH_CAPACITY, estate);
@@ -83,13 +106,35 @@ pub(crate) async fn start(shared: &Arc<Shared>, config: ClusterConfig) -> Result
 }
 
 impl ClusterRole {
-    fn new(shared: &Arc<Shared>, ClusterConfig { name, cluster, stats }: ClusterConfig, has_duties: bool) -> Arc<Self> {
+    fn new(
+        shared: &Arc<Shared>,
+        ClusterConfig {
+            name,
+            cluster,
+            stats,
+        }: ClusterConfig,
+        has_duties: bool,
+    ) -> Arc<Self> {
         let ((surveys, checksums), mirror) = (Default::default(), cluster.mirror());
-        Arc::new(Self { shared: shared.clone(), name, cluster, mirror, surveys, checksums, has_duties, stats })
+        Arc::new(Self {
+            shared: shared.clone(),
+            name,
+            cluster,
+            mirror,
+            surveys,
+            checksums,
+            has_duties,
+            stats,
+        })
     }
 
     fn line(&self, attempt: Attempt) -> Line {
-        Line { bus: self.shared.bus.clone(), role: Role::Cluster(self.name.clone()), attempt, holder: None }
+        Line {
+            bus: self.shared.bus.clone(),
+            role: Role::Cluster(self.name.clone()),
+            attempt,
+            holder: None,
+        }
     }
 
     fn check_pin(&self, task: &Task) -> Result<(), Failure> {
@@ -101,7 +146,10 @@ impl ClusterRole {
             return Ok(());
         }
         let agent = &self.shared.name;
-        let message = format!("the job is for the cluster {}, but the agent {agent} has {uid}", task.cluster_uid);
+        let message = format!(
+            "the job is for the cluster {}, but the agent {agent} has {uid}",
+            task.cluster_uid
+        );
         Err(Failure::new(
             Code::CLUSTER_MISMATCH,
             message,
@@ -110,21 +158,49 @@ impl ClusterRole {
     }
 }
 
-fn node_state(NodeSummary { name, is_edge, uid, machine_id, not_ready, .. }: NodeSummary) -> NodeState {
-    NodeState { name, is_edge, uid, machine_id, not_ready }
+fn node_state(
+    NodeSummary {
+        name,
+        is_edge,
+        uid,
+        machine_id,
+        not_ready,
+        ..
+    }: NodeSummary,
+) -> NodeState {
+    NodeState {
+        name,
+        is_edge,
+        uid,
+        machine_id,
+        not_ready,
+    }
 }
 
 /// A cluster's error, with its code and its fix.
 pub fn failure(error: Error) -> Failure {
     let (code, fix) = match error {
-        Error::Forbidden { .. } => (Code::CLUSTER_FORBIDDEN, "grant that permission to the kubeconfig's user"),
+        Error::Forbidden { .. } => (
+            Code::CLUSTER_FORBIDDEN,
+            "grant that permission to the kubeconfig's user",
+        ),
         Error::Absent(_) => (Code::CLUSTER_NOT_FOUND, "`muster clusters` lists them"),
-        Error::NotReady(_) => (Code::CLUSTER_NOT_READY, "try again when `muster clusters` shows it healthy"),
-        Error::Config { .. } => (Code::CLUSTER_CONFIG, "mend it in the cluster that manages this one"),
-        Error::Bootstrap(_) => {
-            (Code::CLUSTER_BOOTSTRAP, "check kube-controller-manager, or run `kubeadm init phase bootstrap-token`")
-        }
-        _ => (Code::CLUSTER_UNREACHABLE, "check the API server, then run the job again"),
+        Error::NotReady(_) => (
+            Code::CLUSTER_NOT_READY,
+            "try again when `muster clusters` shows it healthy",
+        ),
+        Error::Config { .. } => (
+            Code::CLUSTER_CONFIG,
+            "mend it in the cluster that manages this one",
+        ),
+        Error::Bootstrap(_) => (
+            Code::CLUSTER_BOOTSTRAP,
+            "check kube-controller-manager, or run `kubeadm init phase bootstrap-token`",
+        ),
+        _ => (
+            Code::CLUSTER_UNREACHABLE,
+            "check the API server, then run the job again",
+        ),
     };
     Failure::new(code, describe(&error), fix)
 }

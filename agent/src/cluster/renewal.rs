@@ -28,8 +28,11 @@ pub(super) type Pending = (Request, Option<NodeSummary>);
 
 pub(super) fn pending(view: &View<'_>, wanted: impl Fn(&Request) -> bool) -> Vec<Pending> {
     let node = |name: &str| view.node(name).cloned();
-    let all = view.requests().filter(|request| request.state == State::Pending && wanted(request));
-    all.map(|request| (request.clone(), request.node().and_then(node))).collect()
+    let all = view
+        .requests()
+        .filter(|request| request.state == State::Pending && wanted(request));
+    all.map(|request| (request.clone(), request.node().and_then(node)))
+        .collect()
 }
 
 impl ClusterRole {
@@ -40,17 +43,30 @@ impl ClusterRole {
         loop {
             let is_due = |request: &Request| {
                 request.requesting_node().is_some()
-                    && judged.get(&request.uid).is_none_or(|(at, _)| at.elapsed() >= REVIEW)
+                    && judged
+                        .get(&request.uid)
+                        .is_none_or(|(at, _)| at.elapsed() >= REVIEW)
             };
-            let due = reader.read(|view| pending(view, is_due)).unwrap_or_default();
+            let due = reader
+                .read(|view| pending(view, is_due))
+                .unwrap_or_default();
             let renewals: Vec<_> = due
                 .iter()
-                .map(|due| self.renew(due, judged.get(&due.0.uid).and_then(|(_, breach)| breach.clone())))
+                .map(|due| {
+                    self.renew(
+                        due,
+                        judged
+                            .get(&due.0.uid)
+                            .and_then(|(_, breach)| breach.clone()),
+                    )
+                })
                 .collect();
             let breaches: Vec<_> = stream::iter(renewals).buffered(AT_ONCE).collect().await;
             judged.retain(|_, (at, _)| at.elapsed() < REVIEW * 10);
             judged.extend(
-                due.into_iter().zip(breaches).map(|((request, _), breach)| (request.uid, (Instant::now(), breach))),
+                due.into_iter()
+                    .zip(breaches)
+                    .map(|((request, _), breach)| (request.uid, (Instant::now(), breach))),
             );
             let _ = tokio::time::timeout(REVIEW / 2, reader.changed()).await;
         }
@@ -59,19 +75,35 @@ impl ClusterRole {
     /// Returns the breach that has been published for the request.
     async fn renew(&self, pending: &Pending, published: Option<Breach>) -> Option<Breach> {
         let request = &pending.0;
-        let (csr, breach) = match self.judge(pending).await.inspect_err(|error| tracing::debug!("{}", describe(error)))
+        let (csr, breach) = match self
+            .judge(pending)
+            .await
+            .inspect_err(|error| tracing::debug!("{}", describe(error)))
         {
             Ok(Some(Ok(()))) => {
-                let approved = self.approve(request).await.inspect_err(|error| tracing::warn!("{}", describe(error)));
+                let approved = self
+                    .approve(request)
+                    .await
+                    .inspect_err(|error| tracing::warn!("{}", describe(error)));
                 approved.ok().filter(|approved| *approved)?;
-                (Csr { state: CsrState::Approved, ..approval::describe(request, None) }, None)
+                (
+                    Csr {
+                        state: CsrState::Approved,
+                        ..approval::describe(request, None)
+                    },
+                    None,
+                )
             }
-            Ok(Some(Err(breach))) if published.as_ref() != Some(&breach) => {
-                (approval::describe(request, Some(breach.clone())), Some(breach))
-            }
+            Ok(Some(Err(breach))) if published.as_ref() != Some(&breach) => (
+                approval::describe(request, Some(breach.clone())),
+                Some(breach),
+            ),
             _ => return published,
         };
-        self.call(&RenewalCall::Verdict(self.name.clone(), Box::new(csr))).await.ok().and(breach)
+        self.call(&RenewalCall::Verdict(self.name.clone(), Box::new(csr)))
+            .await
+            .ok()
+            .and(breach)
     }
 
     /// `None` if no host record asks for its approval.
@@ -79,10 +111,20 @@ impl ClusterRole {
         &self,
         (request, node): &Pending,
     ) -> Result<Option<Result<(), Breach>>, muster_bus::Error> {
-        let Some(name) = request.node().and_then(|name| name.parse().ok()) else { return Ok(None) };
-        let signed = self.call(&RenewalCall::Mandate { cluster_uid: self.cluster.uid().to_owned(), name }).await?;
-        let mandate = signed.and_then(|signed| self.shared.coordinator.verify::<Mandate>(&signed).ok());
-        let Some((mandate, name)) = mandate.filter(|mandate| mandate.expires > Timestamp::now()).zip(request.node())
+        let Some(name) = request.node().and_then(|name| name.parse().ok()) else {
+            return Ok(None);
+        };
+        let signed = self
+            .call(&RenewalCall::Mandate {
+                cluster_uid: self.cluster.uid().to_owned(),
+                name,
+            })
+            .await?;
+        let mandate =
+            signed.and_then(|signed| self.shared.coordinator.verify::<Mandate>(&signed).ok());
+        let Some((mandate, name)) = mandate
+            .filter(|mandate| mandate.expires > Timestamp::now())
+            .zip(request.node())
         else {
             return Ok(None);
         };
@@ -93,11 +135,21 @@ impl ClusterRole {
         };
         let never = Timestamp::MAX..=Timestamp::MIN;
         Ok(Some(
-            Entitlement { name, hosts: &mandate.hosts, bootstrappers: &[], window: never, registration }.judge(request),
+            Entitlement {
+                name,
+                hosts: &mandate.hosts,
+                bootstrappers: &[],
+                window: never,
+                registration,
+            }
+            .judge(request),
         ))
     }
 
     async fn call(&self, call: &RenewalCall) -> Result<Option<Vec<u8>>, muster_bus::Error> {
-        self.shared.bus.request(subject::renewals(&self.name), call, CALL_LIMIT).await
+        self.shared
+            .bus
+            .request(subject::renewals(&self.name), call, CALL_LIMIT)
+            .await
     }
 }

@@ -15,13 +15,21 @@ use crate::shared_state::Fresh;
 pub(super) type Surveys = Fresh<(JobId, Option<&'static str>), Survey>;
 
 impl ClusterRole {
-    pub(super) async fn survey_for(&self, task: &Task, method: Option<Method>) -> Result<Survey, Failure> {
+    pub(super) async fn survey_for(
+        &self,
+        task: &Task,
+        method: Option<Method>,
+    ) -> Result<Survey, Failure> {
         let (settings, hosts) = match &task.work {
             Work::Join(order) => (&order.settings, order.hosts),
             _ => (&JoinSettings::default(), 0),
         };
-        let cell = self.surveys.cell((task.attempt.task.job.clone(), method.map(Method::service)));
-        cell.get_or_try_init(|| self.survey(settings, settings.chosen_method().or(method), hosts)).await.cloned()
+        let cell = self
+            .surveys
+            .cell((task.attempt.task.job.clone(), method.map(Method::service)));
+        cell.get_or_try_init(|| self.survey(settings, settings.chosen_method().or(method), hosts))
+            .await
+            .cloned()
     }
 
     /// The checks for the method asked about, else for each that the cluster allows.
@@ -29,7 +37,10 @@ impl ClusterRole {
         let mut checks = Vec::new();
         let examined = async {
             let version = self.cluster.version().await.map_err(failure)?;
-            checks.push(Check::passed(Code::CLUSTER_UNREACHABLE, format!("the API server is {version}")));
+            checks.push(Check::passed(
+                Code::CLUSTER_UNREACHABLE,
+                format!("the API server is {version}"),
+            ));
             let methods = match settings.chosen_method() {
                 Some(method) => vec![method],
                 None => entrance::methods(&self.cluster, settings.kubeedge_namespace()).await?,
@@ -44,15 +55,29 @@ impl ClusterRole {
     }
 
     /// Fails only for what may pass, so that the site asks again. Any other problem is one of the checks.
-    async fn survey(&self, settings: &JoinSettings, method: Option<Method>, hosts: usize) -> Result<Survey, Failure> {
+    async fn survey(
+        &self,
+        settings: &JoinSettings,
+        method: Option<Method>,
+        hosts: usize,
+    ) -> Result<Survey, Failure> {
         let (kubernetes, cni_installers) =
-            futures::try_join!(self.cluster.version(), self.cluster.cni_installers()).map_err(failure)?;
-        let mut survey = Survey { kubernetes, cni_installers, ..Survey::default() };
+            futures::try_join!(self.cluster.version(), self.cluster.cni_installers())
+                .map_err(failure)?;
+        let mut survey = Survey {
+            kubernetes,
+            cni_installers,
+            ..Survey::default()
+        };
         match self.fill_in(&mut survey, settings, method, hosts).await {
             Err(outage) if outage.code == Code::CLUSTER_UNREACHABLE => return Err(outage),
             // The check of permissions has named this one among the rest.
-            Err(refusal) if survey.checks.iter().filter_map(Check::failure).any(|known| known.code == refusal.code) => {
-            }
+            Err(refusal)
+                if survey
+                    .checks
+                    .iter()
+                    .filter_map(Check::failure)
+                    .any(|known| known.code == refusal.code) => {}
             result => survey.checks.extend(result.err().map(Check::from)),
         }
         Ok(survey)
@@ -80,11 +105,18 @@ impl ClusterRole {
         let entrance::Found { entrance, edge } = found?;
         match (&entrance, edge) {
             (Entrance::Keadm(entrance), Some((cloudcore, token))) => {
-                let connected = self
-                    .mirror
-                    .read(|view| view.nodes().filter(|node| node.is_edge && node.not_ready.is_none()).count());
+                let connected = self.mirror.read(|view| {
+                    view.nodes()
+                        .filter(|node| node.is_edge && node.not_ready.is_none())
+                        .count()
+                });
                 let connected = connected.await.unwrap_or_default();
-                let side = cloudcore::CloudSide { cloudcore, token, entrance, namespace };
+                let side = cloudcore::CloudSide {
+                    cloudcore,
+                    token,
+                    entrance,
+                    namespace,
+                };
                 survey.checks.extend(side.checks(connected, hosts).await);
             }
             (Entrance::Kubeadm(entrance), _) => {
@@ -100,14 +132,31 @@ impl ClusterRole {
     }
 
     /// `purpose` completes "the kubeconfig may …".
-    pub(super) async fn permits(&self, purpose: &str, needed: Vec<Permission>) -> Result<Check, Failure> {
-        let lacking: Vec<String> =
-            self.cluster.lacking(needed).await.map_err(failure)?.iter().map(ToString::to_string).collect();
+    pub(super) async fn permits(
+        &self,
+        purpose: &str,
+        needed: Vec<Permission>,
+    ) -> Result<Check, Failure> {
+        let lacking: Vec<String> = self
+            .cluster
+            .lacking(needed)
+            .await
+            .map_err(failure)?
+            .iter()
+            .map(ToString::to_string)
+            .collect();
         Ok(if lacking.is_empty() {
-            Check::passed(Code::CLUSTER_FORBIDDEN, format!("the kubeconfig may {purpose}"))
+            Check::passed(
+                Code::CLUSTER_FORBIDDEN,
+                format!("the kubeconfig may {purpose}"),
+            )
         } else {
             let message = format!("to {purpose}, the kubeconfig lacks: {}", lacking.join("; "));
-            Check::failed(Code::CLUSTER_FORBIDDEN, message, "grant those to the kubeconfig's user")
+            Check::failed(
+                Code::CLUSTER_FORBIDDEN,
+                message,
+                "grant those to the kubeconfig's user",
+            )
         })
     }
 }
@@ -126,16 +175,25 @@ fn only(methods: &[Method]) -> Result<Method, Failure> {
 fn needs(method: Method, settings: &JoinSettings) -> Vec<Permission> {
     let own = match method {
         Method::Keadm => {
-            vec![Permission::new("get", "secrets").within(settings.kubeedge_namespace()).named("tokensecret")]
+            vec![
+                Permission::new("get", "secrets")
+                    .within(settings.kubeedge_namespace())
+                    .named("tokensecret"),
+            ]
         }
         Method::Kubeadm => vec![
-            Permission::new("get", "configmaps").within("kube-public").named("cluster-info"),
-            Permission::new("get", "configmaps").within("kube-system").named("kubeadm-config"),
+            Permission::new("get", "configmaps")
+                .within("kube-public")
+                .named("cluster-info"),
+            Permission::new("get", "configmaps")
+                .within("kube-system")
+                .named("kubeadm-config"),
             Permission::new("create", "secrets").within("kube-system"),
             Permission::new("delete", "secrets").within("kube-system"),
         ],
     };
-    let approving = (settings.approve_csrs && method == Method::Kubeadm).then(approval::permissions);
+    let approving =
+        (settings.approve_csrs && method == Method::Kubeadm).then(approval::permissions);
     ["get", "list", "watch"]
         .into_iter()
         .map(|verb| Permission::new(verb, "nodes"))

@@ -27,12 +27,10 @@ impl ClusterRole {
             let _ = self.cluster.delete_token(&attempt.to_string()).await;
             return None;
         }
-        Some(
-            issued.map(|(entrance, token)| Ticket {
-                entrance,
-                token: token.map(|token| Secret::new(token.expose_secret())),
-            }),
-        )
+        Some(issued.map(|(entrance, token)| Ticket {
+            entrance,
+            token: token.map(|token| Secret::new(token.expose_secret())),
+        }))
     }
 
     async fn issue(
@@ -42,12 +40,18 @@ impl ClusterRole {
         machine: &Machine,
     ) -> Result<(Entrance, Option<SecretString>), Failure> {
         let read_node = async { self.cluster.node(&machine.name).await.map_err(failure) };
-        let (found, node) =
-            futures::try_join!(entrance::find(&self.cluster, &order.settings, machine.method), read_node)?;
+        let (found, node) = futures::try_join!(
+            entrance::find(&self.cluster, &order.settings, machine.method),
+            read_node
+        )?;
         let token = match found.edge {
             _ if node.is_some() => None,
             Some((_, token)) => {
-                entrance::check_expiry(&token, order.settings.kubeedge_namespace(), Timestamp::now())?;
+                entrance::check_expiry(
+                    &token,
+                    order.settings.kubeedge_namespace(),
+                    Timestamp::now(),
+                )?;
                 Some(token.text)
             }
             None => Some(

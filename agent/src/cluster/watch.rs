@@ -28,13 +28,30 @@ const REPORTED_CSRS: usize = 20;
 impl ClusterRole {
     pub(super) async fn watch(&self, task: Task) -> Disposal {
         let expired = task.expires <= Timestamp::now();
-        let Work::Watch(order) = &task.work else { return Disposal::Finished };
+        let Work::Watch(order) = &task.work else {
+            return Disposal::Finished;
+        };
         let line = self.line(task.attempt.clone());
-        let mut watch =
-            Watch { role: self, task: &task, order, line, has_tokens: order.tokens, reader: self.mirror.reader() };
+        let mut watch = Watch {
+            role: self,
+            task: &task,
+            order,
+            line,
+            has_tokens: order.tokens,
+            reader: self.mirror.reader(),
+        };
         // A monitor may last for hours, so an agent that is stopping does not wait for it.
-        let until = if watch.is_join() { &self.shared.stopping } else { &self.shared.draining };
-        if !expired && until.run_until_cancelled(Box::pin(watch.follow())).await.is_none() {
+        let until = if watch.is_join() {
+            &self.shared.stopping
+        } else {
+            &self.shared.draining
+        };
+        if !expired
+            && until
+                .run_until_cancelled(Box::pin(watch.follow()))
+                .await
+                .is_none()
+        {
             return Disposal::GiveBack(Duration::ZERO);
         }
         watch.has_tokens = order.tokens;
@@ -57,16 +74,28 @@ struct Watch<'a> {
 impl Watch<'_> {
     /// Reports each change of the machine or of the task's standing, until the task ends.
     async fn follow(&mut self) {
-        let Answer { mut standing, mut clues, .. } = self.line.say(Say::Await(Standing::Working, None)).await;
+        let Answer {
+            mut standing,
+            mut clues,
+            ..
+        } = self.line.say(Say::Await(Standing::Working, None)).await;
         let (mut told, patience) = (None, Instant::now() + SECOND_OPINION);
         while standing.is_live() {
             let is_patient = Instant::now() < patience;
             if let Some((observation, approvable)) = self.look(&clues, is_patient).await {
-                let is_same_outage =
-                    matches!((&told, &observation), (Some(Observation::Blind(_)), Observation::Blind(_)));
+                let is_same_outage = matches!(
+                    (&told, &observation),
+                    (Some(Observation::Blind(_)), Observation::Blind(_))
+                );
                 // The coordinator's answer comes first, so that nothing is approved for a task that has ended.
-                if !approvable.is_empty() || !(is_same_outage || told.as_ref() == Some(&observation)) {
-                    standing = self.line.say(Say::Observe(told.insert(observation).clone())).await.standing;
+                if !approvable.is_empty()
+                    || !(is_same_outage || told.as_ref() == Some(&observation))
+                {
+                    standing = self
+                        .line
+                        .say(Say::Observe(told.insert(observation).clone()))
+                        .await
+                        .standing;
                 }
                 standing = self.approve(&approvable, standing).await;
             }
@@ -85,12 +114,26 @@ impl Watch<'_> {
     }
 
     /// What there is to say, if anything, and the requests that pass the rules.
-    async fn look(&mut self, clues: &Clues, is_patient: bool) -> Option<(Observation, Vec<Request>)> {
-        let search = Search { subject: &self.order.subject, clues, since: self.order.since };
-        let refused = |operation: &str, reason| {
-            Observation::Refused(failure(Error::Forbidden { operation: operation.to_owned(), reason }))
+    async fn look(
+        &mut self,
+        clues: &Clues,
+        is_patient: bool,
+    ) -> Option<(Observation, Vec<Request>)> {
+        let search = Search {
+            subject: &self.order.subject,
+            clues,
+            since: self.order.since,
         };
-        let observation = match self.reader.read(|view| (search.in_view(view), view.csr_refusal().map(str::to_owned))) {
+        let refused = |operation: &str, reason| {
+            Observation::Refused(failure(Error::Forbidden {
+                operation: operation.to_owned(),
+                reason,
+            }))
+        };
+        let observation = match self
+            .reader
+            .read(|view| (search.in_view(view), view.csr_refusal().map(str::to_owned)))
+        {
             Err(Gap::Listing) => return None,
             Err(Gap::Outage(cause)) => Observation::Blind(cause),
             Err(Gap::Forbidden(reason)) => refused("watch Nodes", reason),
@@ -98,7 +141,10 @@ impl Watch<'_> {
             Ok((found, _))
                 if is_patient
                     && !self.is_join()
-                    && found.node.as_ref().is_some_and(|node| search.predates_job(node)) =>
+                    && found
+                        .node
+                        .as_ref()
+                        .is_some_and(|node| search.predates_job(node)) =>
             {
                 return None;
             }
@@ -112,10 +158,22 @@ impl Watch<'_> {
 
     /// A copy can go stale unnoticed, so a join's Ready is read again from the API server before anyone is told.
     async fn confirmed(&mut self, mut found: Match) -> Result<Match, Error> {
-        if let Some(ready) = found.node.as_ref().filter(|node| self.is_join() && node.not_ready.is_none()) {
-            found.node =
-                self.role.cluster.node(&ready.name).await.inspect_err(|error| tracing::warn!("{}", describe(error)))?;
-            if found.node.as_ref().is_some_and(|node| node.not_ready.is_none()) {
+        if let Some(ready) = found
+            .node
+            .as_ref()
+            .filter(|node| self.is_join() && node.not_ready.is_none())
+        {
+            found.node = self
+                .role
+                .cluster
+                .node(&ready.name)
+                .await
+                .inspect_err(|error| tracing::warn!("{}", describe(error)))?;
+            if found
+                .node
+                .as_ref()
+                .is_some_and(|node| node.not_ready.is_none())
+            {
                 // Now, so that no token outlives the report of success. A failure here is retried at the end.
                 let _ = self.delete_tokens().await;
             }
@@ -152,11 +210,17 @@ impl Watch<'_> {
         (Observation::Seen(sighting), approvable)
     }
 
-    fn entitlement<'a>(&'a self, found: &Match, bootstrappers: &'a [String]) -> Option<Entitlement<'a>> {
+    fn entitlement<'a>(
+        &'a self,
+        found: &Match,
+        bootstrappers: &'a [String],
+    ) -> Option<Entitlement<'a>> {
         let (name, is_own) = match (&self.order.subject, &found.node) {
-            (Subject::Probed { name, machine_id }, node) => {
-                (name, node.as_ref().is_some_and(|node| node.machine_id == *machine_id))
-            }
+            (Subject::Probed { name, machine_id }, node) => (
+                name,
+                node.as_ref()
+                    .is_some_and(|node| node.machine_id == *machine_id),
+            ),
             (Subject::Described { name, .. }, _) => (name.as_ref()?, true),
         };
         let registration = match &found.node {
@@ -165,11 +229,21 @@ impl Watch<'_> {
             _ => Registration::Foreign,
         };
         let window = self.order.since.checked_sub(CLOCK_MARGIN).ok()?..=self.task.expires;
-        Some(Entitlement { name, hosts: &self.order.approval.as_ref()?.hosts, bootstrappers, window, registration })
+        Some(Entitlement {
+            name,
+            hosts: &self.order.approval.as_ref()?.hosts,
+            bootstrappers,
+            window,
+            registration,
+        })
     }
 
     fn bootstrappers(&self) -> Vec<String> {
-        let named = self.order.approval.as_ref().and_then(|approval| approval.bootstrapper.clone());
+        let named = self
+            .order
+            .approval
+            .as_ref()
+            .and_then(|approval| approval.bootstrapper.clone());
         self.token_owners()
             .filter(|_| self.order.tokens)
             .map(|owner| bootstrap::token_user(&owner))
@@ -182,7 +256,11 @@ impl Watch<'_> {
         for request in requests.iter().filter(|_| standing.is_live()) {
             match self.role.approve(request).await {
                 Err(refusal @ Error::Forbidden { .. }) => {
-                    return self.line.say(Say::Observe(Observation::Refused(failure(refusal)))).await.standing;
+                    return self
+                        .line
+                        .say(Say::Observe(Observation::Refused(failure(refusal))))
+                        .await
+                        .standing;
                 }
                 Err(error) => tracing::warn!("{}", describe(&error)),
                 Ok(_) => {}
@@ -194,12 +272,22 @@ impl Watch<'_> {
     /// Covers earlier attempts too, whose own watches may never run.
     fn token_owners(&self) -> impl Iterator<Item = String> + use<> {
         let Attempt { task, number } = self.task.attempt.clone();
-        (1..=number).map(move |number| Attempt { task: task.clone(), number }.to_string())
+        (1..=number).map(move |number| {
+            Attempt {
+                task: task.clone(),
+                number,
+            }
+            .to_string()
+        })
     }
 
     async fn delete_tokens(&mut self) -> Result<(), Error> {
         for owner in self.token_owners().filter(|_| self.has_tokens) {
-            self.role.cluster.delete_token(&owner).await.inspect_err(|error| tracing::warn!("{}", describe(error)))?;
+            self.role
+                .cluster
+                .delete_token(&owner)
+                .await
+                .inspect_err(|error| tracing::warn!("{}", describe(error)))?;
         }
         self.has_tokens = false;
         Ok(())

@@ -42,7 +42,11 @@ pub(crate) struct KeadmCache {
 
 impl KeadmCache {
     pub(crate) fn new(default_source: Source, folder: PathBuf) -> Self {
-        Self { default_source, folder, fetches: Mutex::default() }
+        Self {
+            default_source,
+            folder,
+            fetches: Mutex::default(),
+        }
     }
 
     /// With a `relay`, what can't be downloaded is asked of head office under that claim.
@@ -53,14 +57,22 @@ impl KeadmCache {
         arch: &str,
         relay: Option<&Claim>,
     ) -> Result<Arc<Release>, Failure> {
-        let source = mirror.map_or_else(|| self.default_source.clone(), |url| Source::Url(url.to_owned()));
+        let source = mirror.map_or_else(
+            || self.default_source.clone(),
+            |url| Source::Url(url.to_owned()),
+        );
         let origin = match &source {
             Source::Url(url) => url.as_bytes(),
             Source::Folder(path) => path.as_os_str().as_encoded_bytes(),
         };
         // Each source has its own folder, so that one job's mirror can't supply another job's keadm.
         let folder = self.folder.join("keadm").join(&sha256_hex(origin)[..16]);
-        let fetch = Fetch { source, version, name: archive_name(version, arch), folder };
+        let fetch = Fetch {
+            source,
+            version,
+            name: archive_name(version, arch),
+            folder,
+        };
 
         let key = fetch.folder.join(&fetch.name);
         let cell = lock(&self.fetches).entry(key).or_default().clone();
@@ -105,10 +117,17 @@ impl Fetch<'_> {
         {
             return Ok(release);
         }
-        let not_cached =
-            |error: io::Error| self.unavailable(format!("could not write to {}: {error}", self.folder.display()));
+        let not_cached = |error: io::Error| {
+            self.unavailable(format!(
+                "could not write to {}: {error}",
+                self.folder.display()
+            ))
+        };
         std::fs::create_dir_all(&self.folder).map_err(not_cached)?;
-        let (new_checksum, new_archive) = (self.copy(&checksum_name).await?, self.copy(&self.name).await?);
+        let (new_checksum, new_archive) = (
+            self.copy(&checksum_name).await?,
+            self.copy(&self.name).await?,
+        );
         let release = verify(new_archive.path().into(), new_checksum.path().into())
             .await
             .map_err(|cause| self.unusable(&cause))?;
@@ -122,32 +141,44 @@ impl Fetch<'_> {
     async fn relayed(&self, claim: &Claim, arch: &str) -> Result<Release, Failure> {
         let software = Software::Keadm(self.version.clone(), arch.to_owned());
         let offered: Vec<Artifact> = relay::ask(claim, Want::Listing(software.clone())).await?;
-        let [archive, checksum] = [self.name.clone(), checksum_name(&self.name)].map(|name| self.folder.join(name));
+        let [archive, checksum] =
+            [self.name.clone(), checksum_name(&self.name)].map(|name| self.folder.join(name));
         for (artifact, path) in offered.iter().zip([&archive, &checksum]) {
             relay::fetch(claim, &software, artifact, path).await?;
         }
-        verify(archive, checksum).await.map_err(|cause| self.unusable(&cause))
+        verify(archive, checksum)
+            .await
+            .map_err(|cause| self.unusable(&cause))
     }
 
     fn unusable(&self, cause: &io::Error) -> Failure {
         let fix = "replace the archive and its checksum file with those of KubeEdge's release";
-        Failure::new(Code::KEADM_CHECKSUM, format!("{} can't be used: {cause}", self.name), fix)
+        Failure::new(
+            Code::KEADM_CHECKSUM,
+            format!("{} can't be used: {cause}", self.name),
+            fix,
+        )
     }
 
     async fn copy(&self, name: &str) -> Result<NamedTempFile, Failure> {
         match &self.source {
             Source::Url(base) => {
                 let found = published::download(base, self.version, name, &self.folder).await;
-                found.map(|(file, _)| file).map_err(|error| self.unavailable(describe(&error)))
+                found
+                    .map(|(file, _)| file)
+                    .map_err(|error| self.unavailable(describe(&error)))
             }
             Source::Folder(base) => {
-                let path =
-                    Some(base.join(&**self.version).join(name)).filter(|path| path.exists()).unwrap_or(base.join(name));
+                let path = Some(base.join(&**self.version).join(name))
+                    .filter(|path| path.exists())
+                    .unwrap_or(base.join(name));
                 let copied = async {
                     let file = NamedTempFile::new_in(&self.folder)?;
                     tokio::fs::copy(&path, file.path()).await.map(|_| file)
                 };
-                copied.await.map_err(|error| self.unavailable(format!("could not read {}: {error}", path.display())))
+                copied.await.map_err(|error| {
+                    self.unavailable(format!("could not read {}: {error}", path.display()))
+                })
             }
         }
     }
@@ -164,12 +195,22 @@ impl Fetch<'_> {
 async fn verify(archive: PathBuf, checksum: PathBuf) -> io::Result<Release> {
     tokio::task::spawn_blocking(move || {
         if Hasher::of_file(&SHA512, &archive)? != expected_sha512(&checksum)? {
-            return Err(io::Error::other("its SHA-512 is not the one in its checksum file"));
+            return Err(io::Error::other(
+                "its SHA-512 is not the one in its checksum file",
+            ));
         }
         let archive_sha256 = Hasher::of_file(&SHA256, &archive)?;
         let mut keadm = Hasher::new(&SHA256);
-        let member = muster_fetch::read_member(&archive, "keadm/keadm", &mut keadm)?.to_string_lossy().into_owned();
-        Ok(Release { size: archive.metadata()?.len(), archive, archive_sha256, member, sha256: keadm.hex() })
+        let member = muster_fetch::read_member(&archive, "keadm/keadm", &mut keadm)?
+            .to_string_lossy()
+            .into_owned();
+        Ok(Release {
+            size: archive.metadata()?.len(),
+            archive,
+            archive_sha256,
+            member,
+            sha256: keadm.hex(),
+        })
     })
     .await?
 }

@@ -54,15 +54,31 @@ pub(crate) struct Depot {
 }
 
 impl Depot {
-    pub(crate) fn new(Sources { keadm, images, cache }: Sources, may_relay: bool) -> Self {
+    pub(crate) fn new(
+        Sources {
+            keadm,
+            images,
+            cache,
+        }: Sources,
+        may_relay: bool,
+    ) -> Self {
         let (url, own_images) = match images {
             Some(Source::Url(url)) => (Some(url), None),
             Some(Source::Folder(path)) => (None, Some(ImageFolder::new(path))),
             None => (None, None),
         };
         let mirror = Mirror::new(url, cache.join("images"));
-        let keadm = KeadmCache::new(keadm.unwrap_or_else(|| Source::Url(RELEASES.to_owned())), cache);
-        Self { keadm, own_images, mirror, may_relay, offered: Mutex::default() }
+        let keadm = KeadmCache::new(
+            keadm.unwrap_or_else(|| Source::Url(RELEASES.to_owned())),
+            cache,
+        );
+        Self {
+            keadm,
+            own_images,
+            mirror,
+            may_relay,
+            offered: Mutex::default(),
+        }
     }
 
     pub(crate) async fn keadm(
@@ -72,14 +88,24 @@ impl Depot {
         version: &KeadmVersion,
         arch: &str,
     ) -> Result<Arc<Release>, Failure> {
-        self.keadm.get(mirror, version, arch, self.may_relay.then_some(claim)).await
+        self.keadm
+            .get(mirror, version, arch, self.may_relay.then_some(claim))
+            .await
     }
 
     /// The archives for a host with this CPU; none if no source is set up.
-    pub(crate) async fn images(&self, claim: Option<&Claim>, arch: &str) -> Result<Vec<Arc<Archive>>, Failure> {
+    pub(crate) async fn images(
+        &self,
+        claim: Option<&Claim>,
+        arch: &str,
+    ) -> Result<Vec<Arc<Archive>>, Failure> {
         match &self.own_images {
             Some(folder) => folder.archives(arch).await,
-            None => self.mirror.archives(claim.filter(|_| self.may_relay), arch).await,
+            None => {
+                self.mirror
+                    .archives(claim.filter(|_| self.may_relay), arch)
+                    .await
+            }
         }
     }
 }

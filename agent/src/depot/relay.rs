@@ -17,7 +17,9 @@ use crate::claim::Claim;
 pub(super) async fn ask<T: DeserializeOwned>(claim: &Claim, want: Want) -> Result<T, Failure> {
     for _ in 0..10 {
         match claim.ask(want.clone()).await {
-            Err(failure) if failure.code == Code::CLUSTER_UNREACHABLE => tracing::info!("{}", failure.message),
+            Err(failure) if failure.code == Code::CLUSTER_UNREACHABLE => {
+                tracing::info!("{}", failure.message)
+            }
             answer => return answer,
         }
     }
@@ -25,8 +27,17 @@ pub(super) async fn ask<T: DeserializeOwned>(claim: &Claim, want: Want) -> Resul
 }
 
 /// Goes on from what an earlier task or run has fetched.
-pub(super) async fn fetch(claim: &Claim, software: &Software, artifact: &Artifact, path: &Path) -> Result<(), Failure> {
-    let code = if let Software::Images(_) = software { Code::IMAGES_ARCHIVE } else { Code::KEADM_DOWNLOAD };
+pub(super) async fn fetch(
+    claim: &Claim,
+    software: &Software,
+    artifact: &Artifact,
+    path: &Path,
+) -> Result<(), Failure> {
+    let code = if let Software::Images(_) = software {
+        Code::IMAGES_ARCHIVE
+    } else {
+        Code::KEADM_DOWNLOAD
+    };
     let failed = |error: io::Error| {
         Failure::new(
             code.clone(),
@@ -34,29 +45,60 @@ pub(super) async fn fetch(claim: &Claim, software: &Software, artifact: &Artifac
             "check the room in the agent's state folder, and run the job again",
         )
     };
-    let partial = path.with_file_name(artifact.sha256.replace(|c: char| !c.is_ascii_hexdigit(), "_"));
-    let mut file = File::options().create(true).append(true).open(&partial).map_err(failed)?;
+    let partial = path.with_file_name(
+        artifact
+            .sha256
+            .replace(|c: char| !c.is_ascii_hexdigit(), "_"),
+    );
+    let mut file = File::options()
+        .create(true)
+        .append(true)
+        .open(&partial)
+        .map_err(failed)?;
     let mut offset = file.metadata().map_err(failed)?.len();
-    let message = format!("fetching {} from head office, from byte {offset}", artifact.name);
+    let message = format!(
+        "fetching {} from head office, from byte {offset}",
+        artifact.name
+    );
     // A claim that is lost ends the procedure by itself.
-    let _ = claim.report(Report::Step { step: Step::Upload, message }).await;
+    let _ = claim
+        .report(Report::Step {
+            step: Step::Upload,
+            message,
+        })
+        .await;
     loop {
-        let Piece { bytes, total } = ask(claim, Want::Piece(software.clone(), artifact.sha256.clone(), offset)).await?;
+        let Piece { bytes, total } = ask(
+            claim,
+            Want::Piece(software.clone(), artifact.sha256.clone(), offset),
+        )
+        .await?;
         file.write_all(&bytes).map_err(failed)?;
         offset += bytes.len() as u64;
         claim.publish_progress(offset, total).await;
         if bytes.is_empty() || offset >= total {
-            return keep_if_whole(&partial, artifact, path).await.map_err(failed);
+            return keep_if_whole(&partial, artifact, path)
+                .await
+                .map_err(failed);
         }
     }
 }
 
 /// Moves a download into place, or deletes it.
-pub(super) async fn keep_if_whole(download: &Path, artifact: &Artifact, path: &Path) -> io::Result<()> {
+pub(super) async fn keep_if_whole(
+    download: &Path,
+    artifact: &Artifact,
+    path: &Path,
+) -> io::Result<()> {
     let file = download.to_owned();
-    if tokio::task::spawn_blocking(move || Hasher::of_file(&SHA256, &file)).await?? == artifact.sha256 {
+    if tokio::task::spawn_blocking(move || Hasher::of_file(&SHA256, &file)).await??
+        == artifact.sha256
+    {
         return std::fs::rename(download, path);
     }
     std::fs::remove_file(download)?;
-    Err(io::Error::other(format!("{} does not match its checksum", artifact.name)))
+    Err(io::Error::other(format!(
+        "{} does not match its checksum",
+        artifact.name
+    )))
 }

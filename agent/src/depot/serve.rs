@@ -17,25 +17,55 @@ use crate::shared_state::lock;
 const PIECE_BYTES: usize = 256 * 1024;
 
 impl Depot {
-    async fn files(&self, mirror: Option<&str>, software: &Software) -> Result<Vec<(PathBuf, String)>, Failure> {
+    async fn files(
+        &self,
+        mirror: Option<&str>,
+        software: &Software,
+    ) -> Result<Vec<(PathBuf, String)>, Failure> {
         match software {
-            Software::Images(arch) => {
-                Ok(self.images(None, arch).await?.iter().map(|one| (one.path.clone(), one.sha256.clone())).collect())
-            }
+            Software::Images(arch) => Ok(self
+                .images(None, arch)
+                .await?
+                .iter()
+                .map(|one| (one.path.clone(), one.sha256.clone()))
+                .collect()),
             Software::Keadm(version, arch) => {
-                let arch = CPUS.into_iter().find(|known| known == arch).ok_or_else(crate::claim::unsupported)?;
+                let arch = CPUS
+                    .into_iter()
+                    .find(|known| known == arch)
+                    .ok_or_else(crate::claim::unsupported)?;
                 let release = self.keadm.get(mirror, version, arch, None).await?;
-                let checksum = release.archive.with_file_name(checksum_name(&file_name(&release.archive)));
-                let of_checksum = sha256_hex(&muster_fetch::read_small(&checksum).unwrap_or_default());
-                Ok(vec![(release.archive.clone(), release.archive_sha256.clone()), (checksum, of_checksum)])
+                let checksum = release
+                    .archive
+                    .with_file_name(checksum_name(&file_name(&release.archive)));
+                let of_checksum =
+                    sha256_hex(&muster_fetch::read_small(&checksum).unwrap_or_default());
+                Ok(vec![
+                    (release.archive.clone(), release.archive_sha256.clone()),
+                    (checksum, of_checksum),
+                ])
             }
         }
     }
 
-    pub(crate) async fn listing(&self, mirror: Option<&str>, software: &Software) -> Result<Vec<Artifact>, Failure> {
+    pub(crate) async fn listing(
+        &self,
+        mirror: Option<&str>,
+        software: &Software,
+    ) -> Result<Vec<Artifact>, Failure> {
         let files = self.files(mirror, software).await?;
-        lock(&self.offered).extend(files.iter().map(|(path, sha256)| (sha256.clone(), path.clone())));
-        Ok(files.into_iter().map(|(path, sha256)| Artifact { name: file_name(&path), sha256 }).collect())
+        lock(&self.offered).extend(
+            files
+                .iter()
+                .map(|(path, sha256)| (sha256.clone(), path.clone())),
+        );
+        Ok(files
+            .into_iter()
+            .map(|(path, sha256)| Artifact {
+                name: file_name(&path),
+                sha256,
+            })
+            .collect())
     }
 
     pub(crate) async fn piece(
@@ -50,7 +80,10 @@ impl Depot {
             let (file, mut bytes) = (File::open(path).ok()?, vec![0; PIECE_BYTES]);
             let length = file.read_at(&mut bytes, offset).ok()?;
             bytes.truncate(length);
-            Some(Piece { bytes, total: file.metadata().ok()?.len() })
+            Some(Piece {
+                bytes,
+                total: file.metadata().ok()?.len(),
+            })
         };
         if let Some(piece) = read() {
             return Ok(piece);
@@ -58,7 +91,11 @@ impl Depot {
         // The listing may have come from another agent, or from before a restart.
         self.listing(mirror, software).await?;
         read().ok_or_else(|| {
-            Failure::new(Code::TRANSFER_LOST, "head office no longer has that file", "run the job again")
+            Failure::new(
+                Code::TRANSFER_LOST,
+                "head office no longer has that file",
+                "run the job again",
+            )
         })
     }
 }

@@ -17,7 +17,10 @@ pub(crate) struct Marker {
 
 impl Marker {
     pub(super) fn parse(text: &str) -> Option<Self> {
-        let field = |key: &str| text.split_whitespace().find_map(|pair| pair.strip_prefix(key));
+        let field = |key: &str| {
+            text.split_whitespace()
+                .find_map(|pair| pair.strip_prefix(key))
+        };
         Some(Self {
             cluster_uid: field("cluster=")?.into(),
             attempt: field("attempt=")?.into(),
@@ -28,7 +31,11 @@ impl Marker {
 
 impl fmt::Display for Marker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "cluster={} attempt={} method={}", self.cluster_uid, self.attempt, self.method)
+        write!(
+            f,
+            "cluster={} attempt={} method={}",
+            self.cluster_uid, self.attempt, self.method
+        )
     }
 }
 
@@ -57,10 +64,13 @@ impl Remote {
     /// Starts the command unless it has been started, and waits for it.
     pub(crate) async fn run_detached(&mut self, launch: &Launch<'_>) -> Result<Detached, Failure> {
         let marker = &launch.marker;
-        let script = Script::new("start the command", concat!(include_str!("launch.sh"), include_str!("wait.sh")))
-            .with("marker", marker)
-            .with("replaces", launch.replaces)
-            .with("commands", &launch.commands);
+        let script = Script::new(
+            "start the command",
+            concat!(include_str!("launch.sh"), include_str!("wait.sh")),
+        )
+        .with("marker", marker)
+        .with("replaces", launch.replaces)
+        .with("commands", &launch.commands);
         let mut reply = self.run(&script).await?;
         if reply.get("started").is_none() {
             return Ok(Detached::Forestalled);
@@ -68,16 +78,26 @@ impl Remote {
         if reply.get("marker").is_none() {
             reply = self.wait_until_idle().await?;
         }
-        Ok(match reply.get("status").and_then(|status| status.parse().ok()) {
-            _ if reply.text("marker") != *marker => Detached::Forestalled,
-            Some(status) => Detached::Exited { status, output: reply.list("output") },
-            None => Detached::Vanished,
-        })
+        Ok(
+            match reply.get("status").and_then(|status| status.parse().ok()) {
+                _ if reply.text("marker") != *marker => Detached::Forestalled,
+                Some(status) => Detached::Exited {
+                    status,
+                    output: reply.list("output"),
+                },
+                None => Detached::Vanished,
+            },
+        )
     }
 
     pub(crate) async fn wait_until_idle(&mut self) -> Result<super::script::Reply, Failure> {
         loop {
-            let reply = self.run(&Script::new("wait for the command", include_str!("wait.sh"))).await?;
+            let reply = self
+                .run(&Script::new(
+                    "wait for the command",
+                    include_str!("wait.sh"),
+                ))
+                .await?;
             if reply.get("busy").is_none() {
                 return Ok(reply);
             }
@@ -86,6 +106,11 @@ impl Remote {
 
     /// Notes on the host that it has been Ready, after which nothing on it counts as leftovers.
     pub(crate) async fn mark_ready(&mut self) -> Result<(), Failure> {
-        self.run(&Script::new("mark the host as joined", include_str!("mark_ready.sh"))).await.map(drop)
+        self.run(&Script::new(
+            "mark the host as joined",
+            include_str!("mark_ready.sh"),
+        ))
+        .await
+        .map(drop)
     }
 }

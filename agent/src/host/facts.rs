@@ -62,15 +62,29 @@ pub(crate) struct Membership {
 
 impl Remote {
     /// Has the host dial `places`, and look for the runtime's `socket`.
-    async fn facts(&mut self, places: &[HostPort], socket: &str, method: Option<Method>) -> Result<Facts, Failure> {
-        let places: Vec<_> = places.iter().map(|place| format!("{} {}", place.host, place.port)).collect();
+    async fn facts(
+        &mut self,
+        places: &[HostPort],
+        socket: &str,
+        method: Option<Method>,
+    ) -> Result<Facts, Failure> {
+        let places: Vec<_> = places
+            .iter()
+            .map(|place| format!("{} {}", place.host, place.port))
+            .collect();
         let script = Script::new("read the host", include_str!("facts.sh"))
-            .with("method", &method.map(|method| method.to_string()).unwrap_or_default())
+            .with(
+                "method",
+                &method.map(|method| method.to_string()).unwrap_or_default(),
+            )
             .with("places", &places.join("\n"))
             .with("socket", socket.trim_start_matches("unix://"));
         let asked = Timestamp::now();
         let reply = self.run(&script).await?;
-        Ok(Facts { system: System::read(&reply, asked..=Timestamp::now()), ..Facts::from(&reply) })
+        Ok(Facts {
+            system: System::read(&reply, asked..=Timestamp::now()),
+            ..Facts::from(&reply)
+        })
     }
 
     /// Attaches to a command that is running, by waiting for it: what it leaves is then judged like anything else.
@@ -86,7 +100,12 @@ impl Remote {
             if !facts.busy {
                 return Ok(facts);
             }
-            claim.step(Step::Check, "waiting for a command that is already running on the host").await?;
+            claim
+                .step(
+                    Step::Check,
+                    "waiting for a command that is already running on the host",
+                )
+                .await?;
             self.wait_until_idle().await?;
         }
     }
@@ -96,10 +115,14 @@ impl Membership {
     /// Whether it trusts the CA of this entrance; `None` if that is another method's.
     pub(crate) fn came_through(&self, entrance: &Entrance) -> Option<bool> {
         match (entrance, self.method) {
-            (Entrance::Kubeadm(entrance), Method::Kubeadm) => {
-                Some(self.ca_hashes.iter().any(|ca| entrance.ca_key_hashes.contains(ca)))
+            (Entrance::Kubeadm(entrance), Method::Kubeadm) => Some(
+                self.ca_hashes
+                    .iter()
+                    .any(|ca| entrance.ca_key_hashes.contains(ca)),
+            ),
+            (Entrance::Keadm(entrance), Method::Keadm) => {
+                Some(self.ca_hashes.contains(&entrance.ca_hash))
             }
-            (Entrance::Keadm(entrance), Method::Keadm) => Some(self.ca_hashes.contains(&entrance.ca_hash)),
             _ => None,
         }
     }
@@ -114,21 +137,28 @@ impl Facts {
 
 impl From<&Reply> for Facts {
     fn from(reply: &Reply) -> Self {
-        let traces =
-            |method: Method| reply.list(&format!("{method}_trace")).into_iter().map(move |trace| (method, trace));
+        let traces = |method: Method| {
+            reply
+                .list(&format!("{method}_trace"))
+                .into_iter()
+                .map(move |trace| (method, trace))
+        };
         Self {
             hostname: reply.text("hostname"),
             machine_id: reply.text("machine_id"),
             system: System::default(),
             addresses: reply.list("address"),
             runtimes: reply.all("runtime").filter_map(runtime).collect(),
-            membership: membership(reply, Method::Kubeadm).or_else(|| membership(reply, Method::Keadm)),
+            membership: membership(reply, Method::Kubeadm)
+                .or_else(|| membership(reply, Method::Keadm)),
             serving: match reply.get("serving") {
                 Some("issued") => Serving::Issued,
                 Some(_) => Serving::Awaited,
                 None => Serving::SelfSigned,
             },
-            traces: traces(Method::Kubeadm).chain(traces(Method::Keadm)).collect(),
+            traces: traces(Method::Kubeadm)
+                .chain(traces(Method::Keadm))
+                .collect(),
             marker: reply.text("marker"),
             was_member: reply.get("was_member").is_some(),
             busy: reply.get("busy").is_some(),
@@ -139,23 +169,44 @@ impl From<&Reply> for Facts {
 fn runtime(line: &str) -> Option<Runtime> {
     let mut words = line.split_whitespace();
     let (name, socket) = (words.next()?.to_owned(), words.next()?.to_owned());
-    Some(Runtime { name, socket, cgroup_driver: words.next().and_then(|driver| driver.parse().ok()) })
+    Some(Runtime {
+        name,
+        socket,
+        cgroup_driver: words.next().and_then(|driver| driver.parse().ok()),
+    })
 }
 
 fn membership(reply: &Reply, method: Method) -> Option<Membership> {
-    let certificates = |which| Certificate::all_in(reply.list(&format!("{method}_{which}")).join("\n").as_bytes());
+    let certificates = |which| {
+        Certificate::all_in(
+            reply
+                .list(&format!("{method}_{which}"))
+                .join("\n")
+                .as_bytes(),
+        )
+    };
     let own = certificates("own").into_iter().next()?;
     let authorities = certificates("ca").into_iter();
     let (name, ca_hashes) = match method {
-        Method::Kubeadm => {
-            (own.common_name?.strip_prefix("system:node:")?.to_owned(), authorities.map(|ca| ca.key_hash).collect())
-        }
+        Method::Kubeadm => (
+            own.common_name?.strip_prefix("system:node:")?.to_owned(),
+            authorities.map(|ca| ca.key_hash).collect(),
+        ),
         // Older releases leave the Node's name out of its certificate.
-        Method::Keadm => {
-            (reply.get("keadm_name").or(reply.get("hostname"))?.to_lowercase(), authorities.map(|ca| ca.hash).collect())
-        }
+        Method::Keadm => (
+            reply
+                .get("keadm_name")
+                .or(reply.get("hostname"))?
+                .to_lowercase(),
+            authorities.map(|ca| ca.hash).collect(),
+        ),
     };
-    Some(Membership { method, name: name.parse().ok()?, ca_hashes, service_state: reply.text(method.service()) })
+    Some(Membership {
+        method,
+        name: name.parse().ok()?,
+        ca_hashes,
+        service_state: reply.text(method.service()),
+    })
 }
 
 #[cfg(test)]

@@ -15,12 +15,16 @@ impl Remote {
     /// Best effort: a journal that can't be read must not hide the failure that it was wanted for.
     pub(crate) async fn journal(&mut self, method: Method) -> Vec<String> {
         let service = method.service();
-        let script = Script::new("read the journal", include_str!("journal.sh")).with("service", service);
+        let script =
+            Script::new("read the journal", include_str!("journal.sh")).with("service", service);
         let lines = match tokio::time::timeout(LIMIT, self.run(&script)).await {
             Ok(Ok(reply)) => relevant(&reply.list("line")),
             _ => vec!["the journal could not be read".to_owned()],
         };
-        lines.into_iter().map(|line| format!("{service}: {line}")).collect()
+        lines
+            .into_iter()
+            .map(|line| format!("{service}: {line}"))
+            .collect()
     }
 }
 
@@ -44,7 +48,9 @@ fn is_complaint(line: &str) -> bool {
     // klog starts a line with its severity and the date, as in E0102.
     match line.as_bytes() {
         [severity, b'0' | b'1', ..] => matches!(severity, b'E' | b'F'),
-        _ => ["error", "fail", "fatal", "panic", "invalid"].iter().any(|word| line.to_lowercase().contains(word)),
+        _ => ["error", "fail", "fatal", "panic", "invalid"]
+            .iter()
+            .any(|word| line.to_lowercase().contains(word)),
     }
 }
 
@@ -57,7 +63,18 @@ mod tests {
                 "I0102 {pid} no error yet\nF0102 {pid} no memory cgroup\ngoroutine a\nmain.go b\nmain.go c\nStopped"
             )
         };
-        let lines: Vec<String> = format!("{}\n{}", run(9), run(10)).lines().map(Into::into).collect();
-        assert_eq!(super::relevant(&lines), ["F0102 10 no memory cgroup", "main.go b", "main.go c", "Stopped"]);
+        let lines: Vec<String> = format!("{}\n{}", run(9), run(10))
+            .lines()
+            .map(Into::into)
+            .collect();
+        assert_eq!(
+            super::relevant(&lines),
+            [
+                "F0102 10 no memory cgroup",
+                "main.go b",
+                "main.go c",
+                "Stopped"
+            ]
+        );
     }
 }

@@ -29,9 +29,17 @@ fn pauses() -> ExponentialBuilder {
 impl Remote {
     /// A host that does not answer fails at once. One that hangs up, as a busy sshd does, gets a few more tries.
     pub(crate) async fn connect(mut login: Login) -> Result<Self, Failure> {
-        let hung_up =
-            |error: &Error| matches!(error.cause(), Error::Handshake { .. } | Error::Proxy { .. } | Error::Lost { .. });
-        let session = (|| Session::connect(&login)).retry(pauses()).when(hung_up).await.map_err(failure)?;
+        let hung_up = |error: &Error| {
+            matches!(
+                error.cause(),
+                Error::Handshake { .. } | Error::Proxy { .. } | Error::Lost { .. }
+            )
+        };
+        let session = (|| Session::connect(&login))
+            .retry(pauses())
+            .when(hung_up)
+            .await
+            .map_err(failure)?;
         login.pin(session.host_key(), "this task's first connection");
         Ok(Self { login, session })
     }
@@ -50,9 +58,15 @@ impl Remote {
             }
         };
         if output.status != 0 {
-            let message = format!("could not {} (exit status {})", script.purpose, output.status);
-            let failure =
-                Failure::new(Code::HOST_COMMAND, message, "mend what the host reports, then run the job again");
+            let message = format!(
+                "could not {} (exit status {})",
+                script.purpose, output.status
+            );
+            let failure = Failure::new(
+                Code::HOST_COMMAND,
+                message,
+                "mend what the host reports, then run the job again",
+            );
             return Err(failure.with_evidence(output.stderr.lines().map(str::to_owned)));
         }
         Ok(Reply(output.stdout))
@@ -60,11 +74,18 @@ impl Remote {
 
     /// Starts a script as root, once.
     pub(crate) async fn stream(&self, script: &Script) -> Result<Streaming, Failure> {
-        self.session.stream(&script.text(), script.limit).await.map_err(failure)
+        self.session
+            .stream(&script.text(), script.limit)
+            .await
+            .map_err(failure)
     }
 
     /// Connects again after `error`, unless the link is not at fault or has been down too long.
-    pub(super) async fn recover(&mut self, mut error: Error, outage: &mut Outage) -> Result<(), Failure> {
+    pub(super) async fn recover(
+        &mut self,
+        mut error: Error,
+        outage: &mut Outage,
+    ) -> Result<(), Failure> {
         let since = *outage.0.get_or_insert_with(Instant::now);
         for pause in pauses().without_max_times().build() {
             if !error.is_transient() || since.elapsed() > OUTAGE_LIMIT {
@@ -91,7 +112,11 @@ impl Remote {
 /// A key that a host has shown, as records hold it.
 pub(crate) fn parse_key(shown: &str) -> Result<HostKey, Failure> {
     shown.parse().map_err(|error: Invalid| {
-        Failure::new(Code::SSH_HOST_KEY_UNKNOWN, error.to_string(), "give the host an Ed25519 key")
+        Failure::new(
+            Code::SSH_HOST_KEY_UNKNOWN,
+            error.to_string(),
+            "give the host an Ed25519 key",
+        )
     })
 }
 

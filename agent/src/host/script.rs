@@ -20,7 +20,12 @@ pub(crate) struct Script {
 
 impl Script {
     pub(crate) fn new(purpose: &'static str, body: &'static str) -> Self {
-        Self { purpose, limit: Duration::from_secs(60), inputs: String::new(), body }
+        Self {
+            purpose,
+            limit: Duration::from_secs(60),
+            inputs: String::new(),
+            body,
+        }
     }
 
     pub(crate) fn with(mut self, name: &'static str, value: &str) -> Self {
@@ -42,7 +47,9 @@ pub(crate) struct Reply(pub(crate) String);
 
 impl Reply {
     pub(crate) fn all<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a str> {
-        self.0.lines().filter_map(move |line| line.strip_prefix(key)?.strip_prefix('='))
+        self.0
+            .lines()
+            .filter_map(move |line| line.strip_prefix(key)?.strip_prefix('='))
     }
 
     /// The first value that is not empty.

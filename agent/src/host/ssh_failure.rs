@@ -5,11 +5,18 @@ use muster_ssh::Error;
 
 pub(crate) fn failure(error: Error) -> Failure {
     let (code, fix) = match error.cause() {
-        Error::Unreachable { .. } | Error::Handshake { .. } => {
-            (Code::SSH_UNREACHABLE, "check the address and port, and that the host is up and runs sshd")
-        }
-        Error::Proxy { .. } => (Code::SSH_UNREACHABLE, "check that `ssh` reaches the host with the same ssh_config"),
-        Error::NotAllowed { .. } => (Code::SITE_ADDRESS_REFUSED, "correct the address, or widen the agent's --allow"),
+        Error::Unreachable { .. } | Error::Handshake { .. } => (
+            Code::SSH_UNREACHABLE,
+            "check the address and port, and that the host is up and runs sshd",
+        ),
+        Error::Proxy { .. } => (
+            Code::SSH_UNREACHABLE,
+            "check that `ssh` reaches the host with the same ssh_config",
+        ),
+        Error::NotAllowed { .. } => (
+            Code::SITE_ADDRESS_REFUSED,
+            "correct the address, or widen the agent's --allow",
+        ),
         Error::HostKeyUnknown(_) => (
             Code::SSH_HOST_KEY_UNKNOWN,
             "check the fingerprint on the host, then add it to known_hosts or to the job's hostKey, or run `muster hostkeys`; \
@@ -30,18 +37,26 @@ pub(crate) fn failure(error: Error) -> Failure {
         Error::File { .. } | Error::Key { .. } | Error::Config { .. } => {
             (Code::SITE_CREDENTIAL, "mend that file where the agent runs")
         }
-        Error::Denied { .. } => {
-            (Code::SSH_AUTH, "check the user, and the key (--identity, --passphrase-file) or password (--ask-password)")
-        }
+        Error::Denied { .. } => (
+            Code::SSH_AUTH,
+            "check the user, and the key (--identity, --passphrase-file) or password (--ask-password)",
+        ),
         Error::Sudo { .. } => (
             Code::SSH_SUDO,
             "log in as root, or as a user with sudo, giving its password with --ask-password if it needs one",
         ),
-        Error::NoShell { .. } => {
-            (Code::SSH_AUTH, "log in as a user that has a shell and a password that has not expired")
-        }
-        Error::Upload { .. } => (Code::HOST_COMMAND, "check the host's free space under /var/lib"),
-        _ => (Code::SSH_LOST, "check the link to the host, then run the job again"),
+        Error::NoShell { .. } => (
+            Code::SSH_AUTH,
+            "log in as a user that has a shell and a password that has not expired",
+        ),
+        Error::Upload { .. } => (
+            Code::HOST_COMMAND,
+            "check the host's free space under /var/lib",
+        ),
+        _ => (
+            Code::SSH_LOST,
+            "check the link to the host, then run the job again",
+        ),
     };
     Failure::new(code, describe(&error), fix)
 }

@@ -39,7 +39,9 @@ impl Remote {
             if is_done(&reply) {
                 break;
             }
-            claim.step(Step::Upload, format!("uploading {}", payload.title)).await?;
+            claim
+                .step(Step::Upload, format!("uploading {}", payload.title))
+                .await?;
             let staged = self.stage(claim, payload).await?;
             reply = self.run(&script.clone().with("archive", &staged)).await?;
         }
@@ -55,8 +57,13 @@ impl Remote {
         }
     }
 
-    async fn send(&mut self, payload: &Payload<'_>, position: &watch::Sender<u64>) -> Result<String, Failure> {
-        let prepare = Script::new("prepare the upload", include_str!("stage.sh")).with("hash", payload.hash);
+    async fn send(
+        &mut self,
+        payload: &Payload<'_>,
+        position: &watch::Sender<u64>,
+    ) -> Result<String, Failure> {
+        let prepare =
+            Script::new("prepare the upload", include_str!("stage.sh")).with("hash", payload.hash);
         let (mut outage, mut furthest) = (Outage::default(), 0);
         loop {
             let reply = self.run(&prepare).await?;
@@ -64,7 +71,11 @@ impl Remote {
             if offset > furthest {
                 (outage, furthest) = (Outage::default(), offset);
             }
-            match self.session.upload(payload.path, &path, offset, &|sent| _ = position.send(sent)).await {
+            match self
+                .session
+                .upload(payload.path, &path, offset, &|sent| _ = position.send(sent))
+                .await
+            {
                 Ok(()) => return Ok(path),
                 Err(error) => self.recover(error, &mut outage).await?,
             }

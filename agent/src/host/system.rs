@@ -51,15 +51,24 @@ impl System {
     /// The host answered at some moment in `during`.
     pub(super) fn read(reply: &Reply, during: RangeInclusive<Timestamp>) -> Self {
         let optional = |key| reply.get(key).map(str::to_owned);
-        let clock = reply.get("clock").and_then(|seconds| seconds.parse::<i64>().ok());
-        let free =
-            |line: &str| line.split_once(' ').and_then(|(folder, kib)| Some((folder.to_owned(), kib.parse().ok()?)));
+        let clock = reply
+            .get("clock")
+            .and_then(|seconds| seconds.parse::<i64>().ok());
+        let free = |line: &str| {
+            line.split_once(' ')
+                .and_then(|(folder, kib)| Some((folder.to_owned(), kib.parse().ok()?)))
+        };
         Self {
             cpu: reply.text("cpu"),
             has_32_bit_userland: reply.get("word_size") == Some("32"),
             libc: reply.text("libc"),
-            clock_ahead: clock
-                .map(|clock| clock.saturating_sub(clock.max(during.start().as_second()).min(during.end().as_second()))),
+            clock_ahead: clock.map(|clock| {
+                clock.saturating_sub(
+                    clock
+                        .max(during.start().as_second())
+                        .min(during.end().as_second()),
+                )
+            }),
             free: reply.all("free").filter_map(free).collect(),
             has_cgroup_v2: reply.get("cgroup_v2").is_some(),
             controllers: reply.list("controller"),

@@ -25,15 +25,33 @@ pub(crate) struct FirstBoot<'a> {
 
 impl FirstBoot<'_> {
     pub(crate) fn node(self, token: &str, expires: Timestamp) -> Result<Node, Failure> {
-        let Self { name, host, settings, entrance, kubernetes, keadm } = self;
+        let Self {
+            name,
+            host,
+            settings,
+            entrance,
+            kubernetes,
+            keadm,
+        } = self;
         let (version, server, ca_hashes, credential) = match &entrance {
             Entrance::Kubeadm(entrance) => {
                 let credential = "/var/lib/kubelet/pki/kubelet-client-current.pem".to_owned();
-                (kubernetes.clone(), entrance.api_server.to_string(), entrance.ca_key_hashes.clone(), credential)
+                (
+                    kubernetes.clone(),
+                    entrance.api_server.to_string(),
+                    entrance.ca_key_hashes.clone(),
+                    credential,
+                )
             }
             Entrance::Keadm(entrance) => {
-                let credential =
-                    format!("{}/server.crt", settings.keadm.cert_path.as_deref().unwrap_or("/etc/kubeedge/certs"));
+                let credential = format!(
+                    "{}/server.crt",
+                    settings
+                        .keadm
+                        .cert_path
+                        .as_deref()
+                        .unwrap_or("/etc/kubeedge/certs")
+                );
                 (
                     entrance.version.to_string(),
                     entrance.cloudcore.to_string(),
@@ -66,10 +84,20 @@ impl FirstBoot<'_> {
 
 /// What a site would read on the machine after its preparation.
 fn once_prepared(kubernetes: &str) -> Facts {
-    let (name, socket) = ("containerd".to_owned(), "/run/containerd/containerd.sock".to_owned());
+    let (name, socket) = (
+        "containerd".to_owned(),
+        "/run/containerd/containerd.sock".to_owned(),
+    );
     Facts {
-        runtimes: vec![Runtime { name, socket, cgroup_driver: Some(CgroupDriver::Systemd) }],
-        system: System { kubeadm_version: kubernetes.to_owned(), ..System::default() },
+        runtimes: vec![Runtime {
+            name,
+            socket,
+            cgroup_driver: Some(CgroupDriver::Systemd),
+        }],
+        system: System {
+            kubeadm_version: kubernetes.to_owned(),
+            ..System::default()
+        },
         ..Facts::default()
     }
 }

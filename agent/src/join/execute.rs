@@ -17,14 +17,31 @@ const TIMED_OUT: [u32; 2] = [124, 137];
 impl Join<'_> {
     pub(super) async fn execute(&mut self, plan: &Plan) -> Result<(), Stop> {
         let Ticket { entrance, token } = self.claim.ask(Want::Ticket).await?;
-        let token = token.ok_or_else(|| try_again("found that a Node had taken the name meanwhile"))?;
+        let token =
+            token.ok_or_else(|| try_again("found that a Node had taken the name meanwhile"))?;
         self.claim.redactor.hide(token.expose());
-        let join = joining(plan, &entrance, &self.order.host.settings, &self.order.settings, token.expose());
-        let leftovers = plan.facts.unfinished_attempt().filter(|_| plan.intent == Intent::Retry);
-        let clearing = leftovers.map(|earlier| clearing(plan, &self.order.settings, earlier.method).text());
+        let join = joining(
+            plan,
+            &entrance,
+            &self.order.host.settings,
+            &self.order.settings,
+            token.expose(),
+        );
+        let leftovers = plan
+            .facts
+            .unfinished_attempt()
+            .filter(|_| plan.intent == Intent::Retry);
+        let clearing =
+            leftovers.map(|earlier| clearing(plan, &self.order.settings, earlier.method).text());
 
-        let preface = if clearing.is_some() { "clearing an earlier attempt, then " } else { "" };
-        self.claim.step(Step::Join, format!("{preface}running {} join", plan.method)).await?;
+        let preface = if clearing.is_some() {
+            "clearing an earlier attempt, then "
+        } else {
+            ""
+        };
+        self.claim
+            .step(Step::Join, format!("{preface}running {} join", plan.method))
+            .await?;
         let launch = Launch {
             marker: Marker {
                 cluster_uid: self.claim.task.cluster_uid.clone(),
@@ -33,16 +50,23 @@ impl Join<'_> {
             }
             .to_string(),
             replaces: &plan.facts.marker,
-            commands: format!("(\n:\n{}\n) || exit\n{}", clearing.unwrap_or_default(), join.text()),
+            commands: format!(
+                "(\n:\n{}\n) || exit\n{}",
+                clearing.unwrap_or_default(),
+                join.text()
+            ),
         };
         match self.host.run_detached(&launch).await {
             Ok(Detached::Exited { status: 0, .. }) => Ok(()),
-            Ok(Detached::Exited { status, output }) => {
-                Err(self.with_journal(failed(plan.method, status, output)).await.into())
-            }
+            Ok(Detached::Exited { status, output }) => Err(self
+                .with_journal(failed(plan.method, status, output))
+                .await
+                .into()),
             Ok(Detached::Forestalled) => Err(try_again("found another task at work on the host")),
             Ok(Detached::Vanished) => Err(try_again("found the join cut short, as by a reboot")),
-            Err(failure) if failure.code.area() == "ssh" => Err(self.verify_out_of_touch(failure).await),
+            Err(failure) if failure.code.area() == "ssh" => {
+                Err(self.verify_out_of_touch(failure).await)
+            }
             Err(failure) => Err(failure.into()),
         }
     }
@@ -74,19 +98,31 @@ pub(super) fn try_again(what_happened: &str) -> Stop {
 }
 
 fn failed(method: Method, status: u32, output: Vec<String>) -> Failure {
-    let is_error = |line: &&String| line.to_lowercase().starts_with("error") || line.contains("[ERROR");
-    let message = match output.iter().rfind(|line| line.contains("[ERROR")).or_else(|| output.iter().rfind(is_error)) {
-        _ if TIMED_OUT.contains(&status) => format!("{method} join was killed, or still ran after 15 minutes"),
+    let is_error =
+        |line: &&String| line.to_lowercase().starts_with("error") || line.contains("[ERROR");
+    let message = match output
+        .iter()
+        .rfind(|line| line.contains("[ERROR"))
+        .or_else(|| output.iter().rfind(is_error))
+    {
+        _ if TIMED_OUT.contains(&status) => {
+            format!("{method} join was killed, or still ran after 15 minutes")
+        }
         Some(cause) => format!("{method} join failed: {}", cause.trim()),
         None => format!("{method} join failed with exit status {status}"),
     };
-    let lacks_image = ["pull image", "sandbox image"].iter().any(|words| message.to_lowercase().contains(words));
+    let lacks_image = ["pull image", "sandbox image"]
+        .iter()
+        .any(|words| message.to_lowercase().contains(words));
     let mend = if lacks_image {
         "give the host its images with --images-from or --image-repository,"
     } else {
         "mend the cause"
     };
-    let failure =
-        Failure::new(Code::JOIN_FAILED, message, format!("{mend} and run the job again; it clears this attempt first"));
+    let failure = Failure::new(
+        Code::JOIN_FAILED,
+        message,
+        format!("{mend} and run the job again; it clears this attempt first"),
+    );
     failure.with_evidence(output.into_iter().map(|line| format!("{method}: {line}")))
 }

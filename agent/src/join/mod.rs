@@ -38,7 +38,9 @@ struct Join<'a> {
 }
 
 pub(crate) async fn run(site: &SiteRole, claim: &Claim, order: &JoinOrder) -> Result<(), Stop> {
-    let host = site.connect(claim, &order.host, order.settings.accept_new_host_keys).await?;
+    let host = site
+        .connect(claim, &order.host, order.settings.accept_new_host_keys)
+        .await?;
     let mut join = Join {
         site,
         claim,

@@ -21,13 +21,23 @@ pub(super) struct Plan {
 
 /// The name whose Node tells whether the host has joined: the one that it goes by, if it has one.
 pub(super) fn name_to_ask_about(facts: &Facts, host: &Host) -> Result<NodeName, Failure> {
-    facts.membership.as_ref().map_or_else(|| name_to_join_as(facts, host), |member| Ok(member.name.clone()))
+    facts.membership.as_ref().map_or_else(
+        || name_to_join_as(facts, host),
+        |member| Ok(member.name.clone()),
+    )
 }
 
 fn name_to_join_as(facts: &Facts, host: &Host) -> Result<NodeName, Failure> {
-    host.name.clone().map_or_else(|| facts.hostname.to_lowercase().parse(), Ok).map_err(|error| {
-        Failure::new(Code::HOST_NAME, format!("the host's name {error}"), "name the Node yourself, as NAME=HOST")
-    })
+    host.name
+        .clone()
+        .map_or_else(|| facts.hostname.to_lowercase().parse(), Ok)
+        .map_err(|error| {
+            Failure::new(
+                Code::HOST_NAME,
+                format!("the host's name {error}"),
+                "name the Node yourself, as NAME=HOST",
+            )
+        })
 }
 
 pub(super) fn plan(
@@ -39,7 +49,11 @@ pub(super) fn plan(
 ) -> Result<Plan, Failure> {
     if facts.machine_id.is_empty() {
         let message = "the host has no machine id, so its Node could not be told from another's";
-        return Err(Failure::new(Code::HOST_MACHINE_ID, message, "run systemd-machine-id-setup on it"));
+        return Err(Failure::new(
+            Code::HOST_MACHINE_ID,
+            message,
+            "run systemd-machine-id-setup on it",
+        ));
     }
     let intent = match &facts.membership {
         Some(member) => for_member(facts, member, entrance, node, host, cluster_uid)?,
@@ -49,7 +63,13 @@ pub(super) fn plan(
         Some(member) if intent == Intent::Keep => (member.name.clone(), member.method),
         _ => (name_to_join_as(facts, host)?, entrance.method()),
     };
-    Ok(Plan { intent, name, method, entrance: entrance.clone(), facts: facts.clone() })
+    Ok(Plan {
+        intent,
+        name,
+        method,
+        entrance: entrance.clone(),
+        facts: facts.clone(),
+    })
 }
 
 fn for_member(
@@ -60,8 +80,15 @@ fn for_member(
     host: &Host,
     cluster_uid: &str,
 ) -> Result<Intent, Failure> {
-    let Membership { name, method, service_state, .. } = member;
-    let belongs_here = member.came_through(entrance).unwrap_or(node.is_some_and(|node| node.is_of(&facts.machine_id)));
+    let Membership {
+        name,
+        method,
+        service_state,
+        ..
+    } = member;
+    let belongs_here = member
+        .came_through(entrance)
+        .unwrap_or(node.is_some_and(|node| node.is_of(&facts.machine_id)));
     if !belongs_here {
         let message = format!("the host has joined another cluster, as {name}, with {method}");
         return Err(Failure::new(
@@ -71,7 +98,12 @@ fn for_member(
         ));
     }
     match node {
-        None if facts.unfinished_attempt().is_some_and(|own| own.cluster_uid == cluster_uid) => own_leftovers(facts),
+        None if facts
+            .unfinished_attempt()
+            .is_some_and(|own| own.cluster_uid == cluster_uid) =>
+        {
+            own_leftovers(facts)
+        }
         None => {
             let fix = format!(
                 "restart {} on the host to register it again, or run `muster leave {name}=HOST` and join it anew",
@@ -83,7 +115,9 @@ fn for_member(
                 fix,
             ))
         }
-        Some(node) if !node.machine_id.is_empty() && !node.is_of(&facts.machine_id) => Err(name_taken(name)),
+        Some(node) if !node.machine_id.is_empty() && !node.is_of(&facts.machine_id) => {
+            Err(name_taken(name))
+        }
         Some(_) if host.name.as_ref().is_some_and(|given| given != name) => Err(Failure::new(
             Code::HOST_OTHER_NAME,
             format!("the host has already joined this cluster as {name}"),
@@ -92,21 +126,33 @@ fn for_member(
         // A Node goes on showing Ready for most of a minute after its machine has gone quiet.
         Some(_) if service_state != "active" => Err(Failure::new(
             Code::HOST_SERVICE_DOWN,
-            format!("the host has joined as {name}, but its {} is {service_state}", method.service()),
-            format!("mend what the journal shows, and run `systemctl start {}` on the host", method.service()),
+            format!(
+                "the host has joined as {name}, but its {} is {service_state}",
+                method.service()
+            ),
+            format!(
+                "mend what the journal shows, and run `systemctl start {}` on the host",
+                method.service()
+            ),
         )),
         Some(_) => Ok(Intent::Keep),
     }
 }
 
-fn for_outsider(facts: &Facts, node: Option<&NodeState>, name: &NodeName) -> Result<Intent, Failure> {
+fn for_outsider(
+    facts: &Facts,
+    node: Option<&NodeState>,
+    name: &NodeName,
+) -> Result<Intent, Failure> {
     match node {
         Some(node) if node.is_of(&facts.machine_id) => Err(Failure::new(
             Code::NODE_STALE,
             format!(
                 "a Node {name} has this machine's id, but the host has no credentials for it: it was reset, or is a clone"
             ),
-            format!("if it was reset, run `muster leave {name}`; a clone needs its own name and machine id"),
+            format!(
+                "if it was reset, run `muster leave {name}`; a clone needs its own name and machine id"
+            ),
         )),
         Some(_) => Err(name_taken(name)),
         None if facts.traces.is_empty() => Ok(Intent::Join),
@@ -116,22 +162,39 @@ fn for_outsider(facts: &Facts, node: Option<&NodeState>, name: &NodeName) -> Res
 
 fn own_leftovers(facts: &Facts) -> Result<Intent, Failure> {
     let own = facts.unfinished_attempt().map(|marker| marker.method);
-    let foreign: Vec<_> = facts.traces.iter().filter(|(method, _)| Some(*method) != own).collect();
-    let Some((method, _)) = foreign.first() else { return Ok(Intent::Retry) };
+    let foreign: Vec<_> = facts
+        .traces
+        .iter()
+        .filter(|(method, _)| Some(*method) != own)
+        .collect();
+    let Some((method, _)) = foreign.first() else {
+        return Ok(Intent::Retry);
+    };
     let list: Vec<&str> = foreign.iter().map(|(_, trace)| trace.as_str()).collect();
     let reset = match method {
         Method::Keadm => "stop edgecore and remove /etc/kubeedge".to_owned(),
         Method::Kubeadm => format!("run `{}`", super::kubeadm::RESET_COMMAND),
     };
-    let message = format!("the host has leftovers that are not from a failed join of Muster's: {}", list.join(", "));
-    Err(Failure::new(Code::HOST_LEFTOVERS, message, format!("if nothing there is needed, {reset} on the host")))
+    let message = format!(
+        "the host has leftovers that are not from a failed join of Muster's: {}",
+        list.join(", ")
+    );
+    Err(Failure::new(
+        Code::HOST_LEFTOVERS,
+        message,
+        format!("if nothing there is needed, {reset} on the host"),
+    ))
 }
 
 fn name_taken(name: &NodeName) -> Failure {
     let fix = format!(
         "give this host another name, as NAME=HOST, or, if that machine is gone, run `muster leave --unreachable {name}`"
     );
-    Failure::new(Code::NODE_NAME_TAKEN, format!("the Node {name} belongs to another machine"), fix)
+    Failure::new(
+        Code::NODE_NAME_TAKEN,
+        format!("the Node {name} belongs to another machine"),
+        fix,
+    )
 }
 
 #[cfg(test)]

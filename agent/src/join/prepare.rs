@@ -41,19 +41,26 @@ pub(super) fn preparation(
     };
     let has_containerd = match &settings.runtime_endpoint {
         Some(endpoint) => endpoint.is_containerd(),
-        None => {
-            plan.facts.runtimes.first().is_none_or(|runtime| ["containerd", "docker"].contains(&runtime.name.as_str()))
-        }
+        None => plan
+            .facts
+            .runtimes
+            .first()
+            .is_none_or(|runtime| ["containerd", "docker"].contains(&runtime.name.as_str())),
     };
     let wanted = &settings.preparation;
-    let cluster = preflight::places(&plan.entrance).into_iter().take(1).map(|place| place.host.to_string());
+    let cluster = preflight::places(&plan.entrance)
+        .into_iter()
+        .take(1)
+        .map(|place| place.host.to_string());
     Ok(Preparation {
         software,
         install: settings.install,
         has_containerd,
         uses_cgroupfs: settings.keadm.cgroup_driver == Some(CgroupDriver::Cgroupfs),
         proxy: wanted.proxy.as_ref().map(ToString::to_string),
-        no_proxy: cluster.chain(wanted.no_proxy.iter().map(ToString::to_string)).collect(),
+        no_proxy: cluster
+            .chain(wanted.no_proxy.iter().map(ToString::to_string))
+            .collect(),
         registry_mirrors: wanted
             .registry_mirrors
             .iter()
@@ -70,16 +77,31 @@ impl Join<'_> {
         let commands = preparation(plan, &self.order.settings, &self.kubernetes, None)?.script();
         let mut replaces = plan.facts.marker.clone();
         for may_reboot in [self.order.settings.preparation.reboot, false] {
-            self.claim.step(Step::Install, "installing and configuring what the host lacks").await?;
+            self.claim
+                .step(
+                    Step::Install,
+                    "installing and configuring what the host lacks",
+                )
+                .await?;
             let has_rebooted = replaces != plan.facts.marker;
-            let launch =
-                Launch { marker: self.marker(plan, may_reboot), replaces: &replaces, commands: commands.clone() };
+            let launch = Launch {
+                marker: self.marker(plan, may_reboot),
+                replaces: &replaces,
+                commands: commands.clone(),
+            };
             match self.host.run_detached(&launch).await? {
                 Detached::Exited { status: 0, .. } => break,
-                Detached::Exited { status: REBOOT_STATUS, .. } if may_reboot => self.reboot().await?,
-                Detached::Exited { status, output } => return Err(failed(status, output, has_rebooted).into()),
+                Detached::Exited {
+                    status: REBOOT_STATUS,
+                    ..
+                } if may_reboot => self.reboot().await?,
+                Detached::Exited { status, output } => {
+                    return Err(failed(status, output, has_rebooted).into());
+                }
                 Detached::Forestalled | Detached::Vanished => {
-                    return Err(try_again("found the installation cut short, or another task at work"));
+                    return Err(try_again(
+                        "found the installation cut short, or another task at work",
+                    ));
                 }
             }
             replaces = launch.marker;
@@ -90,16 +112,26 @@ impl Join<'_> {
     /// A marker that is not a join's would take away the right to clear an earlier attempt.
     fn marker(&self, plan: &Plan, is_first_run: bool) -> String {
         let attempt = format!("{}-install-{is_first_run}", self.claim.stamp());
-        match plan.facts.unfinished_attempt().filter(|_| plan.intent == Intent::Retry) {
+        match plan
+            .facts
+            .unfinished_attempt()
+            .filter(|_| plan.intent == Intent::Retry)
+        {
             Some(earlier) => Marker { attempt, ..earlier }.to_string(),
             None => format!("prepared attempt={attempt}"),
         }
     }
 
     async fn reboot(&mut self) -> Result<(), Stop> {
-        self.claim.step(Step::Install, "rebooting, to turn the memory cgroup on").await?;
-        let script = |ending: &str| Script::new("reboot", include_str!("reboot.sh")).with("ending", ending);
-        let (before, started) = (self.host.run(&script("")).await?.text("boot"), Instant::now());
+        self.claim
+            .step(Step::Install, "rebooting, to turn the memory cgroup on")
+            .await?;
+        let script =
+            |ending: &str| Script::new("reboot", include_str!("reboot.sh")).with("ending", ending);
+        let (before, started) = (
+            self.host.run(&script("")).await?.text("boot"),
+            Instant::now(),
+        );
         while self.host.run(&script(&before)).await?.text("boot") == before {
             if started.elapsed() > SHUTDOWN_LIMIT {
                 return Err(Failure::new(
@@ -116,18 +148,31 @@ impl Join<'_> {
 }
 
 fn failed(status: u32, output: Vec<String>, has_rebooted: bool) -> Failure {
-    let is_error = |line: &&String| ["E: ", "error", "Error", "curl: "].iter().any(|start| line.starts_with(start));
+    let is_error = |line: &&String| {
+        ["E: ", "error", "Error", "curl: "]
+            .iter()
+            .any(|start| line.starts_with(start))
+    };
     let (cause, fix) = match output.iter().rfind(is_error) {
-        _ if status == REBOOT_STATUS && has_rebooted => {
-            ("the memory cgroup is still off after a reboot".to_owned(), "check the kernel's command line")
-        }
-        _ if status == REBOOT_STATUS => {
-            ("the memory cgroup is off until a reboot".to_owned(), "reboot the host, or add --reboot")
-        }
+        _ if status == REBOOT_STATUS && has_rebooted => (
+            "the memory cgroup is still off after a reboot".to_owned(),
+            "check the kernel's command line",
+        ),
+        _ if status == REBOOT_STATUS => (
+            "the memory cgroup is off until a reboot".to_owned(),
+            "reboot the host, or add --reboot",
+        ),
         cause => (
-            cause.cloned().unwrap_or_else(|| format!("exit status {status}")),
+            cause
+                .cloned()
+                .unwrap_or_else(|| format!("exit status {status}")),
             "mend the cause, or name a --package-mirror or --proxy",
         ),
     };
-    Failure::new(Code::INSTALL_FAILED, format!("the installation failed: {cause}"), fix).with_evidence(output)
+    Failure::new(
+        Code::INSTALL_FAILED,
+        format!("the installation failed: {cause}"),
+        fix,
+    )
+    .with_evidence(output)
 }

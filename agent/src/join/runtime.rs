@@ -13,7 +13,9 @@ pub(super) fn chosen<'a>(
 ) -> Option<&'a Runtime> {
     let mut runtimes = facts.runtimes.iter();
     match &settings.runtime_endpoint {
-        Some(endpoint) => runtimes.find(|runtime| endpoint.ends_with(runtime.socket.trim_start_matches("/var"))),
+        Some(endpoint) => {
+            runtimes.find(|runtime| endpoint.ends_with(runtime.socket.trim_start_matches("/var")))
+        }
         None if keadm.is_some_and(|version| version.minor() < 13) => {
             runtimes.min_by_key(|runtime| runtime.name != "docker")
         }
@@ -22,7 +24,11 @@ pub(super) fn chosen<'a>(
 }
 
 /// Its CRI endpoint, which Docker does not have. kubeadm refuses to choose between several.
-pub(super) fn endpoint(facts: &Facts, settings: &JoinSettings, keadm: Option<&KeadmVersion>) -> Option<String> {
+pub(super) fn endpoint(
+    facts: &Facts,
+    settings: &JoinSettings,
+    keadm: Option<&KeadmVersion>,
+) -> Option<String> {
     let found = chosen(facts, settings, keadm).filter(|runtime| runtime.name != "docker");
     settings
         .runtime_endpoint

@@ -21,15 +21,27 @@ impl Join<'_> {
 
     /// The join goes on without the connection, so its Node may still turn Ready.
     pub(super) async fn verify_out_of_touch(&self, lost: Failure) -> Stop {
-        if self.verdict().await.is_some() { Stop::Outvoted } else { lost.into() }
+        if self.verdict().await.is_some() {
+            Stop::Outvoted
+        } else {
+            lost.into()
+        }
     }
 
     async fn verdict(&self) -> Option<Result<(), Stop>> {
-        tokio::time::timeout(self.order.settings.ready_timeout().duration(), self.claim.verdict()).await.ok()
+        tokio::time::timeout(
+            self.order.settings.ready_timeout().duration(),
+            self.claim.verdict(),
+        )
+        .await
+        .ok()
     }
 
     pub(super) async fn timed_out(&mut self) -> Stop {
-        Report::TimedOut { evidence: self.journal().await }.into()
+        Report::TimedOut {
+            evidence: self.journal().await,
+        }
+        .into()
     }
 
     pub(super) async fn with_journal(&mut self, failure: Failure) -> Failure {

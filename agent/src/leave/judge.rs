@@ -16,19 +16,43 @@ pub(super) struct Identity<'a> {
 /// The methods whose traces are to go from the host.
 pub(super) fn to_reset(
     facts: &Facts,
-    &Identity { name, machine_id, entrance }: &Identity<'_>,
+    &Identity {
+        name,
+        machine_id,
+        entrance,
+    }: &Identity<'_>,
 ) -> Result<Vec<Method>, Failure> {
-    let fix = format!("give the right address as {name}=HOST; if that machine is gone, add --unreachable");
-    let mismatch =
-        |problem: String| Err(Failure::new(Code::HOST_MISMATCH, format!("the host at that address {problem}"), &fix));
+    let fix = format!(
+        "give the right address as {name}=HOST; if that machine is gone, add --unreachable"
+    );
+    let mismatch = |problem: String| {
+        Err(Failure::new(
+            Code::HOST_MISMATCH,
+            format!("the host at that address {problem}"),
+            &fix,
+        ))
+    };
     if machine_id.is_some_and(|id| id != facts.machine_id) {
         return mismatch(format!("has another machine id than {name}"));
     }
-    if facts.traces.iter().any(|(_, trace)| trace.ends_with("/kube-apiserver.yaml") || trace.ends_with("/etcd.yaml")) {
+    if facts
+        .traces
+        .iter()
+        .any(|(_, trace)| trace.ends_with("/kube-apiserver.yaml") || trace.ends_with("/etcd.yaml"))
+    {
         let fix = "remove it with the tool that set the cluster up";
-        return Err(Failure::new(Code::NODE_CONTROL_PLANE, "the host runs a control plane's static pods", fix));
+        return Err(Failure::new(
+            Code::NODE_CONTROL_PLANE,
+            "the host runs a control plane's static pods",
+            fix,
+        ));
     }
-    if facts.system.runs("cloudcore") && facts.traces.iter().any(|(method, _)| *method == Method::Keadm) {
+    if facts.system.runs("cloudcore")
+        && facts
+            .traces
+            .iter()
+            .any(|(method, _)| *method == Method::Keadm)
+    {
         let fix = "move cloudcore first, or stop edgecore by hand and use --unreachable";
         return Err(Failure::new(
             Code::NODE_CONTROL_PLANE,
@@ -37,8 +61,13 @@ pub(super) fn to_reset(
         ));
     }
     let Some(member) = &facts.membership else {
-        let has_traces = |method: &Method| machine_id.is_some() && facts.traces.iter().any(|(of, _)| of == method);
-        return Ok([Method::Keadm, Method::Kubeadm].into_iter().filter(has_traces).collect());
+        let has_traces = |method: &Method| {
+            machine_id.is_some() && facts.traces.iter().any(|(of, _)| of == method)
+        };
+        return Ok([Method::Keadm, Method::Kubeadm]
+            .into_iter()
+            .filter(has_traces)
+            .collect());
     };
     match entrance.and_then(|entrance| member.came_through(entrance)) {
         _ if *member.name != *name => mismatch(format!("has joined as {}", member.name)),
@@ -47,7 +76,9 @@ pub(super) fn to_reset(
             "the host has joined another cluster",
             "check the kubeconfig; --unreachable removes only the Node",
         )),
-        None if machine_id.is_none() => mismatch("can't be shown to belong to this cluster".to_owned()),
+        None if machine_id.is_none() => {
+            mismatch("can't be shown to belong to this cluster".to_owned())
+        }
         _ => Ok(vec![member.method]),
     }
 }
@@ -66,14 +97,28 @@ mod tests {
             ca_hashes: vec![ca.into()],
             service_state: String::new(),
         });
-        Facts { machine_id: "id".into(), membership, traces: vec![(Method::Kubeadm, trace.into())], ..Facts::default() }
+        Facts {
+            machine_id: "id".into(),
+            membership,
+            traces: vec![(Method::Kubeadm, trace.into())],
+            ..Facts::default()
+        }
     }
 
     fn judge(facts: Facts, machine_id: Option<&str>, knows_ca: bool) -> String {
-        let entrance =
-            Entrance::Kubeadm(KubeadmEntrance { api_server: "a:1".parse().unwrap(), ca_key_hashes: vec!["ca".into()] });
-        let identity = Identity { name: "n", machine_id, entrance: knows_ca.then_some(&entrance) };
-        to_reset(&facts, &identity).map_or_else(|failure| failure.code.to_string(), |methods| format!("{methods:?}"))
+        let entrance = Entrance::Kubeadm(KubeadmEntrance {
+            api_server: "a:1".parse().unwrap(),
+            ca_key_hashes: vec!["ca".into()],
+        });
+        let identity = Identity {
+            name: "n",
+            machine_id,
+            entrance: knows_ca.then_some(&entrance),
+        };
+        to_reset(&facts, &identity).map_or_else(
+            |failure| failure.code.to_string(),
+            |methods| format!("{methods:?}"),
+        )
     }
 
     #[test]
@@ -87,15 +132,34 @@ mod tests {
             ],
             ["[Kubeadm]"; 3]
         );
-        assert_eq!([judge(member(), Some("other"), true), judge(member(), None, false)], ["host.mismatch"; 2]);
-        assert_eq!(judge(host(Some(("clone", "ca")), "f"), Some("id"), true), "host.mismatch");
-        assert_eq!(judge(host(Some(("n", "elsewhere")), "f"), Some("id"), true), "host.other_cluster");
+        assert_eq!(
+            [
+                judge(member(), Some("other"), true),
+                judge(member(), None, false)
+            ],
+            ["host.mismatch"; 2]
+        );
+        assert_eq!(
+            judge(host(Some(("clone", "ca")), "f"), Some("id"), true),
+            "host.mismatch"
+        );
+        assert_eq!(
+            judge(host(Some(("n", "elsewhere")), "f"), Some("id"), true),
+            "host.other_cluster"
+        );
         assert_eq!(judge(host(None, "f"), None, true), "[]");
-        let mut cloud_side = Facts { traces: vec![(Method::Keadm, "/etc/kubeedge".into())], ..host(None, "") };
+        let mut cloud_side = Facts {
+            traces: vec![(Method::Keadm, "/etc/kubeedge".into())],
+            ..host(None, "")
+        };
         cloud_side.system.running.push("cloudcore".into());
         assert_eq!(judge(cloud_side, Some("id"), true), "node.control_plane");
         assert_eq!(
-            judge(host(Some(("n", "ca")), "/etc/kubernetes/manifests/etcd.yaml"), Some("id"), true),
+            judge(
+                host(Some(("n", "ca")), "/etc/kubernetes/manifests/etcd.yaml"),
+                Some("id"),
+                true
+            ),
             "node.control_plane"
         );
     }

@@ -36,8 +36,18 @@ enum Found {
 }
 
 /// With no `site`, the host is left alone.
-pub(crate) async fn run(site: Option<&SiteRole>, claim: &Claim, order: &LeaveOrder) -> Result<(), Stop> {
-    let mut leave = Leave { claim, order, node: None, host: None, found: Found::Nothing };
+pub(crate) async fn run(
+    site: Option<&SiteRole>,
+    claim: &Claim,
+    order: &LeaveOrder,
+) -> Result<(), Stop> {
+    let mut leave = Leave {
+        claim,
+        order,
+        node: None,
+        host: None,
+        found: Found::Nothing,
+    };
     let result = claim.in_time(leave.steps(site)).await;
     if let Some(host) = leave.host {
         host.close().await;
@@ -65,18 +75,30 @@ impl Leave<'_> {
     }
 
     async fn remove(&self) -> Result<(), Stop> {
-        let Some(node) = &self.node else { return Ok(()) };
+        let Some(node) = &self.node else {
+            return Ok(());
+        };
         self.claim.step(Step::Remove, "deleting the Node").await?;
-        Ok(self.claim.ask(Want::Removal(node.state.uid.clone())).await?)
+        Ok(self
+            .claim
+            .ask(Want::Removal(node.state.uid.clone()))
+            .await?)
     }
 
     fn describe(&self, reset: Option<&reset::Reset>) -> Vec<String> {
         let name = &self.order.member.name;
         let steps = [
-            self.node.as_ref().map(|node| format!("cordon {name}, and evict its pods: {}", node.pods)),
+            self.node
+                .as_ref()
+                .map(|node| format!("cordon {name}, and evict its pods: {}", node.pods)),
             reset.map(|reset| format!("on the host, {reset}")),
-            self.node.as_ref().map(|_| format!("delete the Node {name}")),
-            self.claim.record.as_ref().map(|_| "delete its host record".to_owned()),
+            self.node
+                .as_ref()
+                .map(|_| format!("delete the Node {name}")),
+            self.claim
+                .record
+                .as_ref()
+                .map(|_| "delete its host record".to_owned()),
         ];
         steps.into_iter().flatten().collect()
     }

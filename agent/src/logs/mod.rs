@@ -41,25 +41,38 @@ enum Flow {
 impl Flow {
     async fn next(&mut self) -> Result<Option<Vec<u8>>, String> {
         let stdout = match self {
-            Self::Ssh(stream) => return stream.next(SILENCE).await.map_err(|error| ssh_failure(error).message),
+            Self::Ssh(stream) => {
+                return stream
+                    .next(SILENCE)
+                    .await
+                    .map_err(|error| ssh_failure(error).message);
+            }
             Self::Docker(child) => child.stdout.as_mut().ok_or("docker has no output")?,
         };
         let mut piece = Vec::with_capacity(32 * 1024);
-        let read =
-            tokio::time::timeout(SILENCE, stdout.read_buf(&mut piece)).await.map_err(|_| "docker fell silent")?;
+        let read = tokio::time::timeout(SILENCE, stdout.read_buf(&mut piece))
+            .await
+            .map_err(|_| "docker fell silent")?;
         Ok((read.map_err(|error| error.to_string())? > 0).then_some(piece))
     }
 }
 
-pub(crate) async fn over_ssh(site: &SiteRole, claim: &Claim, order: &LogsOrder) -> Result<(), Stop> {
+pub(crate) async fn over_ssh(
+    site: &SiteRole,
+    claim: &Claim,
+    order: &LogsOrder,
+) -> Result<(), Stop> {
     let fix = "name it as NAME=HOST";
-    let host = order
-        .source
-        .host
-        .host()
-        .ok_or_else(|| Failure::new(Code::LOGS_NONE, "the machine has no known address", fix))?;
-    claim.step(Step::Connect, format!("connecting to {}", host.address)).await?;
-    let remote = site.connect(claim, &host, order.settings.accept_new_host_keys).await?;
+    let host =
+        order.source.host.host().ok_or_else(|| {
+            Failure::new(Code::LOGS_NONE, "the machine has no known address", fix)
+        })?;
+    claim
+        .step(Step::Connect, format!("connecting to {}", host.address))
+        .await?;
+    let remote = site
+        .connect(claim, &host, order.settings.accept_new_host_keys)
+        .await?;
     let mut collection = Collection::begin(claim, order).await?;
     let flow = Flow::Ssh(remote.stream(&collection.script()).await?);
     let sifted = claim.in_time(collection.sift(flow, "")).await;
@@ -68,7 +81,11 @@ pub(crate) async fn over_ssh(site: &SiteRole, claim: &Claim, order: &LogsOrder) 
     collection.finish().await
 }
 
-pub(crate) async fn from_cluster(cluster: &Cluster, claim: &Claim, order: &LogsOrder) -> Result<(), Stop> {
+pub(crate) async fn from_cluster(
+    cluster: &Cluster,
+    claim: &Claim,
+    order: &LogsOrder,
+) -> Result<(), Stop> {
     let mut collection = Collection::begin(claim, order).await?;
     match order.source.means {
         Means::Api => claim.in_time(collection.objects(cluster)).await?,
@@ -80,17 +97,39 @@ pub(crate) async fn from_cluster(cluster: &Cluster, claim: &Claim, order: &LogsO
 impl<'a> Collection<'a> {
     async fn begin(claim: &'a Claim, order: &'a LogsOrder) -> Result<Self, Stop> {
         claim.step(Step::Collect, "collecting").await?;
-        Ok(Self { claim, order, output: Output::new(claim), files: BTreeSet::new(), gaps: Vec::new() })
+        Ok(Self {
+            claim,
+            order,
+            output: Output::new(claim),
+            files: BTreeSet::new(),
+            gaps: Vec::new(),
+        })
     }
 
     async fn finish(self) -> Result<(), Stop> {
-        let Self { output, files, gaps, .. } = self;
+        let Self {
+            output,
+            files,
+            gaps,
+            ..
+        } = self;
         let failure = files.is_empty().then(|| {
-            Failure::new(Code::LOGS_NONE, "nothing could be collected", "mend what it reports")
-                .with_evidence(gaps.clone())
+            Failure::new(
+                Code::LOGS_NONE,
+                "nothing could be collected",
+                "mend what it reports",
+            )
+            .with_evidence(gaps.clone())
         });
         Err(output
-            .finish(format!("files: {} collected, {} missing or cut", files.len(), gaps.len()), failure)
+            .finish(
+                format!(
+                    "files: {} collected, {} missing or cut",
+                    files.len(),
+                    gaps.len()
+                ),
+                failure,
+            )
             .await?
             .into())
     }
@@ -102,7 +141,9 @@ impl<'a> Collection<'a> {
 
     fn script(&self) -> Script {
         let settings = &self.order.settings;
-        let minutes = settings.since.map(|since| since.duration().as_secs().div_ceil(60).to_string());
+        let minutes = settings
+            .since
+            .map(|since| since.duration().as_secs().div_ceil(60).to_string());
         Script::new("collect logs", include_str!("collect.sh"))
             .with("boundary", &self.boundary())
             .with("most", &settings.most_of_a_file().0.to_string())
@@ -120,7 +161,9 @@ impl<'a> Collection<'a> {
         while !sifter.is_done {
             let excerpts = match flow.next().await {
                 Ok(Some(bytes)) => sifter.feed(&bytes),
-                Ok(None) if !file.is_empty() => sifter.feed(format!("\n{boundary} end\n{boundary} done\n").as_bytes()),
+                Ok(None) if !file.is_empty() => {
+                    sifter.feed(format!("\n{boundary} end\n{boundary} done\n").as_bytes())
+                }
                 Ok(None) => sifter.interrupted("the shell ended early"),
                 Err(cause) => sifter.interrupted(&cause),
             };
@@ -132,8 +175,14 @@ impl<'a> Collection<'a> {
     }
 
     async fn add(&mut self, excerpt: Excerpt) -> Result<(), Stop> {
-        self.files.extend(excerpt.text.as_ref().map(|_| excerpt.file.clone()));
-        self.gaps.extend(excerpt.missing.as_ref().map(|reason| format!("{}: {reason}", excerpt.file)));
+        self.files
+            .extend(excerpt.text.as_ref().map(|_| excerpt.file.clone()));
+        self.gaps.extend(
+            excerpt
+                .missing
+                .as_ref()
+                .map(|reason| format!("{}: {reason}", excerpt.file)),
+        );
         self.output.write(&excerpt).await
     }
 
@@ -142,10 +191,23 @@ impl<'a> Collection<'a> {
         let (file, redactor) = (file.to_owned(), &self.claim.redactor);
         let text = match content {
             Ok(text) => sifter::without_keys(&text, &mut 0),
-            Err(reason) => return self.add(Excerpt { file, text: None, missing: Some(redactor.line(&reason)) }).await,
+            Err(reason) => {
+                return self
+                    .add(Excerpt {
+                        file,
+                        text: None,
+                        missing: Some(redactor.line(&reason)),
+                    })
+                    .await;
+            }
         };
         for lines in text.split_inclusive('\n').collect::<Vec<_>>().chunks(1000) {
-            self.add(Excerpt { file: file.clone(), text: Some(redactor.log(&lines.concat())), missing: None }).await?;
+            self.add(Excerpt {
+                file: file.clone(),
+                text: Some(redactor.log(&lines.concat())),
+                missing: None,
+            })
+            .await?;
         }
         Ok(())
     }

@@ -16,7 +16,10 @@ const LIMIT: Duration = Duration::from_secs(2);
 pub(super) async fn answers(address: IpAddr) -> bool {
     const ALERT: u8 = 21;
     const HANDSHAKE: u8 = 22;
-    matches!(tokio::time::timeout(LIMIT, first_bytes(address)).await, Ok(Some([ALERT | HANDSHAKE, 3])))
+    matches!(
+        tokio::time::timeout(LIMIT, first_bytes(address)).await,
+        Ok(Some([ALERT | HANDSHAKE, 3]))
+    )
 }
 
 async fn first_bytes(address: IpAddr) -> Option<[u8; 2]> {
@@ -24,9 +27,14 @@ async fn first_bytes(address: IpAddr) -> Option<[u8; 2]> {
     let config = ClientConfig::builder_with_provider(CryptoProvider::get_default()?.clone())
         .with_safe_default_protocol_versions()
         .ok()?;
-    let config = config.with_root_certificates(RootCertStore::empty()).with_no_client_auth();
+    let config = config
+        .with_root_certificates(RootCertStore::empty())
+        .with_no_client_auth();
     let (mut hello, mut first) = (Vec::new(), [0; 2]);
-    ClientConnection::new(Arc::new(config), address.into()).ok()?.write_tls(&mut hello).ok()?;
+    ClientConnection::new(Arc::new(config), address.into())
+        .ok()?
+        .write_tls(&mut hello)
+        .ok()?;
     stream.write_all(&hello).await.ok()?;
     stream.read_exact(&mut first).await.ok().map(|_| first)
 }

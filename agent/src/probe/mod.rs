@@ -47,7 +47,11 @@ pub(crate) async fn run(bus: &Bus, task: &Task, address: IpAddr, allowed: Option
     if answer.standing != Standing::Working || task.expires <= Timestamp::now() {
         return;
     }
-    let asker = Asker { bus, task, key: &key };
+    let asker = Asker {
+        bus,
+        task,
+        key: &key,
+    };
     let mut probe = Probe {
         line: &line,
         asker,
@@ -58,9 +62,22 @@ pub(crate) async fn run(bus: &Bus, task: &Task, address: IpAddr, allowed: Option
         redactor: Redactor::default(),
     };
     if allowed.is_some_and(|ranges| !ranges.iter().any(|range| range.contains(&address))) {
-        let message = format!("{address} is not probed, since it is outside the ranges of the site's agent");
-        let doubts = vec![Check::warning(Code::SITE_ADDRESS_REFUSED, message, "widen the agent's --allow")];
-        return probe.tell(Clues { doubts, ..probe.told.clone() }, Vec::new()).await;
+        let message =
+            format!("{address} is not probed, since it is outside the ranges of the site's agent");
+        let doubts = vec![Check::warning(
+            Code::SITE_ADDRESS_REFUSED,
+            message,
+            "widen the agent's --allow",
+        )];
+        return probe
+            .tell(
+                Clues {
+                    doubts,
+                    ..probe.told.clone()
+                },
+                Vec::new(),
+            )
+            .await;
     }
     tokio::select! {
         () = probe.rounds() => {}
@@ -83,9 +100,14 @@ struct Probe<'a> {
 impl Probe<'_> {
     /// DNS may be slow, so it is asked beside the rounds and holds none up.
     async fn rounds(&mut self) {
-        let lookup = AbortOnDropHandle::new(tokio::spawn(reverse_name(self.address))).map(Result::ok).shared();
+        let lookup = AbortOnDropHandle::new(tokio::spawn(reverse_name(self.address)))
+            .map(Result::ok)
+            .shared();
         loop {
-            let name = tokio::time::timeout(Duration::from_millis(50), lookup.clone()).await.ok().flatten();
+            let name = tokio::time::timeout(Duration::from_millis(50), lookup.clone())
+                .await
+                .ok()
+                .flatten();
             if self.round(name).await.is_break() {
                 return;
             }
@@ -95,9 +117,15 @@ impl Probe<'_> {
 
     async fn round(&mut self, name: Option<String>) -> ControlFlow<()> {
         let (address, had_kubelet) = (self.address, self.told.has_kubelet);
-        let (has_kubelet, reading) =
-            tokio::join!(async { had_kubelet || kubelet::answers(address).await }, self.read_assisted());
-        let mut clues = Clues { has_kubelet, doubts: Vec::new(), ..self.told.clone() };
+        let (has_kubelet, reading) = tokio::join!(
+            async { had_kubelet || kubelet::answers(address).await },
+            self.read_assisted()
+        );
+        let mut clues = Clues {
+            has_kubelet,
+            doubts: Vec::new(),
+            ..self.told.clone()
+        };
         let mut digest = Digest::default();
         match reading {
             Ok(reading) => {
@@ -105,7 +133,11 @@ impl Probe<'_> {
                 (clues.is_installing, clues.memory) = (true, std::mem::take(&mut digest.memory));
             }
             Err(Silence::Unauthorized) => {
-                let token = self.token_read.as_ref().map(|(_, outcome)| outcome.as_str()).unwrap_or_default();
+                let token = self
+                    .token_read
+                    .as_ref()
+                    .map(|(_, outcome)| outcome.as_str())
+                    .unwrap_or_default();
                 let fix = "check the Secret openshift-config/agent-auth-token; a token lasts 48 hours, and must be the one in the machine's image";
                 clues.doubts.push(Check::warning(
                     Code::ASSISTED_UNAUTHORIZED,
@@ -121,7 +153,9 @@ impl Probe<'_> {
             }
         }
         self.tell(clues, digest.notes).await;
-        let Some(failure) = digest.failure else { return ControlFlow::Continue(()) };
+        let Some(failure) = digest.failure else {
+            return ControlFlow::Continue(());
+        };
         self.report(Report::Failed(failure)).await;
         ControlFlow::Break(())
     }
@@ -129,7 +163,10 @@ impl Probe<'_> {
     /// The token goes only to something that has asked for it as the service does.
     async fn read_assisted(&mut self) -> Result<assisted::Reading, Silence> {
         let reading = assisted::read(self.address, self.token.as_ref()).await;
-        let may_ask = self.token_read.as_ref().is_none_or(|(at, _)| at.elapsed() > LONGEST_PAUSE);
+        let may_ask = self
+            .token_read
+            .as_ref()
+            .is_none_or(|(at, _)| at.elapsed() > LONGEST_PAUSE);
         if !matches!(reading, Err(Silence::Unauthorized)) || !may_ask {
             return reading;
         }
@@ -141,19 +178,27 @@ impl Probe<'_> {
             Err(failure) => format!("no token: {}", failure.message),
         };
         (self.token, self.token_read) = (answer.ok().flatten(), Some((Instant::now(), outcome)));
-        self.token.iter().for_each(|token| self.redactor.hide(token.expose()));
+        self.token
+            .iter()
+            .for_each(|token| self.redactor.hide(token.expose()));
         assisted::read(self.address, self.token.as_ref()).await
     }
 
     async fn tell(&mut self, clues: Clues, notes: Vec<Milestone>) {
         if clues != self.told {
-            self.report(Report::Probed(Box::new(Probed { clues: clues.clone(), notes }))).await;
+            self.report(Report::Probed(Box::new(Probed {
+                clues: clues.clone(),
+                notes,
+            })))
+            .await;
             self.told = clues;
         }
     }
 
     async fn report(&self, report: Report) {
-        self.line.say(Say::Report(self.redactor.report(report))).await;
+        self.line
+            .say(Say::Report(self.redactor.report(report)))
+            .await;
     }
 }
 
@@ -162,7 +207,8 @@ async fn reverse_name(address: IpAddr) -> String {
     let mut pause = ROUND;
     loop {
         let turn = LOOKUPS.acquire().await;
-        let lookup = tokio::task::spawn_blocking(move || (dns_lookup::lookup_addr(&address), drop(turn)).0);
+        let lookup =
+            tokio::task::spawn_blocking(move || (dns_lookup::lookup_addr(&address), drop(turn)).0);
         if let Ok(Ok(name)) = lookup.await {
             return name.trim_end_matches('.').to_lowercase();
         }

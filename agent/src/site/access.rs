@@ -50,20 +50,37 @@ impl Access {
     ) -> Result<Login, Failure> {
         let account = match (&host.settings.reach.credential, sealed) {
             (Some(name), _) => self.named(name)?,
-            (None, Some((sealed, key))) => Some(Account { user: None, credential: self.unseal(sealed, key)? }),
+            (None, Some((sealed, key))) => Some(Account {
+                user: None,
+                credential: self.unseal(sealed, key)?,
+            }),
             (None, None) => None,
         };
-        let (user, credential) = account.map_or((None, None), |account| (account.user, Some(account.credential)));
+        let (user, credential) = account.map_or((None, None), |account| {
+            (account.user, Some(account.credential))
+        });
         let destination = Destination {
             host: host.address.to_string(),
-            user: host.settings.reach.user.as_ref().map(ToString::to_string).or(user).or_else(|| self.user.clone()),
+            user: host
+                .settings
+                .reach
+                .user
+                .as_ref()
+                .map(ToString::to_string)
+                .or(user)
+                .or_else(|| self.user.clone()),
             port: host.settings.reach.port.map(u16::from),
         };
-        let mut login = self.setup.login(&destination, credential.as_ref()).map_err(ssh_failure)?;
+        let mut login = self
+            .setup
+            .login(&destination, credential.as_ref())
+            .map_err(ssh_failure)?;
         match (&host.host_key, record.and_then(HostRecord::pinned_key)) {
             (Some(key), _) => login.pin(key, "the job"),
             (None, Some(key)) => login.pin(key, "the host record of that name"),
-            (None, None) => pinned.iter().for_each(|key| login.pin(key, "`muster hostkeys`")),
+            (None, None) => pinned
+                .iter()
+                .for_each(|key| login.pin(key, "`muster hostkeys`")),
         }
         Ok(login)
     }
@@ -73,7 +90,10 @@ impl Access {
             return Ok(self.named.get(name).cloned());
         }
         let known: Vec<&str> = self.named.keys().map(|name| &**name).collect();
-        let message = format!("the agent has no credential named {name}; it has [{}]", known.join(", "));
+        let message = format!(
+            "the agent has no credential named {name}; it has [{}]",
+            known.join(", ")
+        );
         Err(Failure::new(
             Code::SITE_CREDENTIAL,
             message,
@@ -85,13 +105,34 @@ impl Access {
     fn unseal(&self, sealed: &str, key: &SealingKey) -> Result<Credential, Failure> {
         let unusable = |cause: String| {
             let fix = "give every agent of the site the same site.key, and submit the job again";
-            Failure::new(Code::SITE_CREDENTIAL, format!("the job's credential can't be used: {cause}"), fix)
+            Failure::new(
+                Code::SITE_CREDENTIAL,
+                format!("the job's credential can't be used: {cause}"),
+                fix,
+            )
         };
-        let SealedCredential { keys, password } = key.open(sealed).map_err(|error| unusable(error.to_string()))?;
-        let keys: Result<Vec<_>, _> =
-            keys.iter().map(|key| Key::import(key.expose(), "that the job carries")).collect();
-        let (keys, own) = (keys.map_err(|error| unusable(error.to_string()))?, self.setup.credential.clone());
-        let password = password.map(|password| password.expose().into()).or(own.password.clone());
-        Ok(if keys.is_empty() { Credential { password, ..own } } else { Credential { keys, password, is_exact: true } })
+        let SealedCredential { keys, password } = key
+            .open(sealed)
+            .map_err(|error| unusable(error.to_string()))?;
+        let keys: Result<Vec<_>, _> = keys
+            .iter()
+            .map(|key| Key::import(key.expose(), "that the job carries"))
+            .collect();
+        let (keys, own) = (
+            keys.map_err(|error| unusable(error.to_string()))?,
+            self.setup.credential.clone(),
+        );
+        let password = password
+            .map(|password| password.expose().into())
+            .or(own.password.clone());
+        Ok(if keys.is_empty() {
+            Credential { password, ..own }
+        } else {
+            Credential {
+                keys,
+                password,
+                is_exact: true,
+            }
+        })
     }
 }

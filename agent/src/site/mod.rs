@@ -37,8 +37,15 @@ pub(crate) struct SiteRole {
 }
 
 pub(crate) fn start(shared: &Arc<Shared>, config: SiteConfig) -> Vec<Heartbeat> {
-    let SiteConfig { sites, access, capacity } = config;
-    let role = Arc::new(SiteRole { shared: shared.clone(), access: Arc::new(access) });
+    let SiteConfig {
+        sites,
+        access,
+        capacity,
+    } = config;
+    let role = Arc::new(SiteRole {
+        shared: shared.clone(),
+        access: Arc::new(access),
+    });
     let serve = |site| {
         let heartbeat = shared.heartbeat(Role::Site(site));
         pull::start(shared, heartbeat.queue.clone(), capacity, role.clone());
@@ -49,11 +56,22 @@ pub(crate) fn start(shared: &Arc<Shared>, config: SiteConfig) -> Vec<Heartbeat> 
 
 impl Handler for SiteRole {
     async fn handle(&self, task: Task, slot: Slot) -> Disposal {
-        let Work::Probe { address } = task.work else { return claim::attend(&self.shared, self, task, slot).await };
+        let Work::Probe { address } = task.work else {
+            return claim::attend(&self.shared, self, task, slot).await;
+        };
         // A probe mostly waits, and takes no working slot.
         drop(slot);
-        let probe = probe::run(&self.shared.bus, &task, address.0, self.access.setup.allowed.as_deref());
-        let ended = self.shared.draining.run_until_cancelled(Box::pin(probe)).await;
+        let probe = probe::run(
+            &self.shared.bus,
+            &task,
+            address.0,
+            self.access.setup.allowed.as_deref(),
+        );
+        let ended = self
+            .shared
+            .draining
+            .run_until_cancelled(Box::pin(probe))
+            .await;
         ended.map_or(Disposal::GiveBack(Duration::ZERO), |()| Disposal::Finished)
     }
 }
@@ -75,22 +93,38 @@ impl SiteRole {
     /// On another thread, since ssh_config may run commands.
     async fn login(&self, claim: &Claim, host: &Host) -> Result<Login, Stop> {
         let (access, shared, host) = (self.access.clone(), self.shared.clone(), host.clone());
-        let (record, pinned, sealed) =
-            (claim.record.clone(), claim.pinned.clone(), claim.task.sealed_credential.clone());
+        let (record, pinned, sealed) = (
+            claim.record.clone(),
+            claim.pinned.clone(),
+            claim.task.sealed_credential.clone(),
+        );
         let login = tokio::task::spawn_blocking(move || {
-            let sealed = sealed.as_deref().map(|sealed| (sealed, &shared.sealing_key));
+            let sealed = sealed
+                .as_deref()
+                .map(|sealed| (sealed, &shared.sealing_key));
             access.login(&host, record.as_ref(), pinned.as_ref(), sealed)
         });
-        Ok(login.await.map_err(|_| Report::Release("stopped".to_owned()))??)
+        Ok(login
+            .await
+            .map_err(|_| Report::Release("stopped".to_owned()))??)
     }
 
     async fn scan(&self, claim: &Claim, host: &Host, replace: bool) -> Result<(), Stop> {
-        let shown =
-            self.login(claim, host).await?.scan(replace && host.host_key.is_none()).await.map_err(ssh_failure)?;
+        let shown = self
+            .login(claim, host)
+            .await?
+            .scan(replace && host.host_key.is_none())
+            .await
+            .map_err(ssh_failure)?;
         Err(Report::Scanned(parse_key(&shown)?).into())
     }
 
-    pub(crate) async fn connect(&self, claim: &Claim, host: &Host, accept_new_key: bool) -> Result<Remote, Stop> {
+    pub(crate) async fn connect(
+        &self,
+        claim: &Claim,
+        host: &Host,
+        accept_new_key: bool,
+    ) -> Result<Remote, Stop> {
         let mut login = self.login(claim, host).await?;
         if accept_new_key {
             login.accept_new_host_key();
@@ -98,6 +132,8 @@ impl SiteRole {
         if let Some(password) = login.password() {
             claim.redactor.hide(password.expose_secret());
         }
-        claim.in_time(async { Ok(Box::pin(Remote::connect(login)).await?) }).await
+        claim
+            .in_time(async { Ok(Box::pin(Remote::connect(login)).await?) })
+            .await
     }
 }

@@ -17,11 +17,20 @@ use prometheus::{HistogramVec, IntCounterVec};
 pub use node::NodeRole;
 
 static SCRAPES: LazyLock<IntCounterVec> = LazyLock::new(|| {
-    muster_metrics::counter("muster_agent_scrapes_total", "This agent's tries at kubelets.", &["via", "outcome"])
+    muster_metrics::counter(
+        "muster_agent_scrapes_total",
+        "This agent's tries at kubelets.",
+        &["via", "outcome"],
+    )
 });
 static DURATIONS: LazyLock<HistogramVec> = LazyLock::new(|| {
     let buckets = [0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0];
-    muster_metrics::histogram("muster_agent_scrape_duration_seconds", "How long they took.", &["via"], &buckets)
+    muster_metrics::histogram(
+        "muster_agent_scrape_duration_seconds",
+        "How long they took.",
+        &["via"],
+        &buckets,
+    )
 });
 
 /// How an agent reads kubelets.
@@ -40,7 +49,12 @@ pub struct StatsConfig {
 impl Default for StatsConfig {
     fn default() -> Self {
         let routes = vec![Via::Direct, Via::Proxy];
-        Self { routes, interval: Period::seconds(15), timeout: Period::seconds(5), trust: Trust::Cluster }
+        Self {
+            routes,
+            interval: Period::seconds(15),
+            timeout: Period::seconds(5),
+            trust: Trust::Cluster,
+        }
     }
 }
 
@@ -49,32 +63,62 @@ pub(crate) async fn publish(bus: &Bus, sample: &Sample) {
 }
 
 /// Judges and counts one try at `node`'s kubelet.
-pub(crate) fn reading(node: &str, via: Via, took: Duration, link: &Link, answer: Result<Summary, Trouble>) -> Reading {
+pub(crate) fn reading(
+    node: &str,
+    via: Via,
+    took: Duration,
+    link: &Link,
+    answer: Result<Summary, Trouble>,
+) -> Reading {
     let certificate_expires = link.certificate_expires();
     let outcome = answer.and_then(|summary| usage::of(node, &summary));
-    let (route, word) =
-        (via.to_string(), outcome.as_ref().map_or_else(|trouble| trouble.reason.to_string(), |_| "ok".to_owned()));
+    let (route, word) = (
+        via.to_string(),
+        outcome
+            .as_ref()
+            .map_or_else(|trouble| trouble.reason.to_string(), |_| "ok".to_owned()),
+    );
     SCRAPES.with_label_values(&[&route, &word]).inc();
-    DURATIONS.with_label_values(&[&route]).observe(took.as_secs_f64());
-    Reading { via, time: Timestamp::now(), seconds: took.as_secs_f64(), certificate_expires, outcome }
+    DURATIONS
+        .with_label_values(&[&route])
+        .observe(took.as_secs_f64());
+    Reading {
+        via,
+        time: Timestamp::now(),
+        seconds: took.as_secs_f64(),
+        certificate_expires,
+        outcome,
+    }
 }
 
 pub(crate) fn trouble(via: Via, error: Error) -> Trouble {
     let (reason, fix) = match (&error, via) {
-        (Error::Tls(_), Via::Proxy) => (Reason::Tls, "; its serving CSR may be pending, see `muster csrs`"),
+        (Error::Tls(_), Via::Proxy) => (
+            Reason::Tls,
+            "; its serving CSR may be pending, see `muster csrs`",
+        ),
         (Error::Tls(cause), Via::Node) if cause.contains("not valid for name") => {
             (Reason::Tls, "; check --node and --kubelet")
         }
         (Error::NoCredentials, _) => (Reason::Forbidden, "; give --kubeconfig"),
-        (Error::Tls(_), _) => (Reason::Tls, "; approve its serving CSR, or give --kubelet-ca"),
+        (Error::Tls(_), _) => (
+            Reason::Tls,
+            "; approve its serving CSR, or give --kubelet-ca",
+        ),
         (Error::Forbidden(_), Via::Proxy) => (Reason::Forbidden, "; grant get on nodes/proxy"),
         (Error::Forbidden(_), _) => (Reason::Forbidden, "; grant get on nodes/stats"),
         (Error::Unreachable(_), _) => (Reason::Unreachable, ""),
         _ => (Reason::BadReply, ""),
     };
-    Trouble { reason, message: format!("{via}: {error}{fix}") }
+    Trouble {
+        reason,
+        message: format!("{via}: {error}{fix}"),
+    }
 }
 
 pub(crate) fn silence(timeout: Period) -> Trouble {
-    Trouble { reason: Reason::Timeout, message: format!("no answer in {timeout}") }
+    Trouble {
+        reason: Reason::Timeout,
+        message: format!("no answer in {timeout}"),
+    }
 }

@@ -32,37 +32,75 @@ pub struct NodeRole {
 impl NodeRole {
     /// Publishes a sample at each interval, until it is dropped.
     pub async fn run(self, bus: Bus) {
-        let Self { agent, cluster, site, node, kubelet, credentials, stats } = self;
-        let local = |port, tls_name| Endpoint { host: "127.0.0.1".to_owned(), port, tls_name };
+        let Self {
+            agent,
+            cluster,
+            site,
+            node,
+            kubelet,
+            credentials,
+            stats,
+        } = self;
+        let local = |port, tls_name| Endpoint {
+            host: "127.0.0.1".to_owned(),
+            port,
+            tls_name,
+        };
         // A kubelet's certificate has its node's name, but not the loopback address.
         let named = |given: Endpoint| match given.host.parse::<std::net::IpAddr>() {
-            Ok(ip) if ip.is_loopback() => Endpoint { tls_name: given.tls_name.map(|_| node.to_string()), ..given },
+            Ok(ip) if ip.is_loopback() => Endpoint {
+                tls_name: given.tls_name.map(|_| node.to_string()),
+                ..given
+            },
             _ => given,
         };
-        let usual = || vec![local(KUBELET_PORT, Some(node.to_string())), local(EDGECORE_PORT, None)];
-        let (endpoints, mut link) = (kubelet.map_or_else(usual, |given| vec![named(given)]), Link::default());
+        let usual = || {
+            vec![
+                local(KUBELET_PORT, Some(node.to_string())),
+                local(EDGECORE_PORT, None),
+            ]
+        };
+        let (endpoints, mut link) = (
+            kubelet.map_or_else(usual, |given| vec![named(given)]),
+            Link::default(),
+        );
         let (mut ticks, mut complaint) = (tokio::time::interval(stats.interval.duration()), None);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             ticks.tick().await;
             let started = Instant::now();
-            let answer =
-                match tokio::time::timeout(stats.timeout.duration(), link.summary(&endpoints, credentials.as_ref()))
-                    .await
-                {
-                    Ok(answer) => answer.map_err(|error| trouble(Via::Node, error)),
-                    Err(_) => Err(silence(stats.timeout)),
-                };
+            let answer = match tokio::time::timeout(
+                stats.timeout.duration(),
+                link.summary(&endpoints, credentials.as_ref()),
+            )
+            .await
+            {
+                Ok(answer) => answer.map_err(|error| trouble(Via::Node, error)),
+                Err(_) => Err(silence(stats.timeout)),
+            };
             let reading = reading(&node, Via::Node, started.elapsed(), &link, answer);
             let now = reading.outcome.as_ref().err();
             if let Some(trouble) = now.filter(|trouble| complaint != Some(trouble.reason)) {
                 tracing::warn!("could not read the kubelet: {}", trouble.message);
             }
             complaint = now.map(|trouble| trouble.reason);
-            let about = NodeSample { node: node.to_string(), site: site.clone(), facts: None, reading: Some(reading) };
+            let about = NodeSample {
+                node: node.to_string(),
+                site: site.clone(),
+                facts: None,
+                reading: Some(reading),
+            };
             let about = About::Node(Box::new(about));
-            publish(&bus, &Sample { cluster: cluster.clone(), agent: agent.clone(), interval: stats.interval, about })
-                .await;
+            publish(
+                &bus,
+                &Sample {
+                    cluster: cluster.clone(),
+                    agent: agent.clone(),
+                    interval: stats.interval,
+                    about,
+                },
+            )
+            .await;
         }
     }
 }

@@ -22,24 +22,43 @@ pub(super) fn of(node: &str, summary: &Summary) -> Result<Usage, Trouble> {
         // A kubelet that has no figure yet writes zero.
         None | Some(0.0) => Err(Reason::Missing),
         Some(value) if !(0.0..=most).contains(&value) => Err(Reason::Impossible),
-        Some(_) if time.is_some_and(|time| summary.answered.duration_since(time) > OLDEST) => Err(Reason::Stale),
+        Some(_) if time.is_some_and(|time| summary.answered.duration_since(time) > OLDEST) => {
+            Err(Reason::Stale)
+        }
         Some(value) => Ok(value),
     };
     let size = |bytes: Option<f64>| bytes.filter(|bytes| (0.0..=MOST_BYTES).contains(bytes));
-    let (cpu, memory, fs) = (summary.cpu.as_ref(), summary.memory.as_ref(), summary.fs.as_ref());
-    let disk_capacity = fs.and_then(|fs| size(fs.capacity_bytes)).filter(|bytes| *bytes > 0.0);
+    let (cpu, memory, fs) = (
+        summary.cpu.as_ref(),
+        summary.memory.as_ref(),
+        summary.fs.as_ref(),
+    );
+    let disk_capacity = fs
+        .and_then(|fs| size(fs.capacity_bytes))
+        .filter(|bytes| *bytes > 0.0);
     let most_disk = disk_capacity.unwrap_or(MOST_BYTES);
     let used = Resources {
-        cpu: cpu.map_or(Err(Reason::Missing), |cpu| Ok(figure(cpu.time, cpu.usage_nano_cores, MOST_NANO_CORES)? / 1e9)),
-        memory: memory.map_or(Err(Reason::Missing), |memory| figure(memory.time, memory.working_set_bytes, MOST_BYTES)),
-        pods: summary.pods.map(|count| count as f64).ok_or(Reason::Missing),
-        disk: fs.map_or(Err(Reason::Missing), |fs| figure(fs.time, fs.used_bytes, most_disk)),
+        cpu: cpu.map_or(Err(Reason::Missing), |cpu| {
+            Ok(figure(cpu.time, cpu.usage_nano_cores, MOST_NANO_CORES)? / 1e9)
+        }),
+        memory: memory.map_or(Err(Reason::Missing), |memory| {
+            figure(memory.time, memory.working_set_bytes, MOST_BYTES)
+        }),
+        pods: summary
+            .pods
+            .map(|count| count as f64)
+            .ok_or(Reason::Missing),
+        disk: fs.map_or(Err(Reason::Missing), |fs| {
+            figure(fs.time, fs.used_bytes, most_disk)
+        }),
     };
     Ok(Usage {
         used,
         memory_free: memory.and_then(|memory| size(memory.available_bytes)),
         disk_capacity,
-        disk_free: fs.and_then(|fs| size(fs.available_bytes)).filter(|bytes| *bytes <= most_disk),
+        disk_free: fs
+            .and_then(|fs| size(fs.available_bytes))
+            .filter(|bytes| *bytes <= most_disk),
     })
 }
 
@@ -49,7 +68,12 @@ mod tests {
 
     fn judge(rest: &str) -> Resources<Result<f64, Reason>> {
         let json = format!(r#"{{"node": {{"nodeName": "n", {rest}}}"#);
-        of("n", &Summary::parse(json.as_bytes(), "2026-01-01T00:10:00Z".parse().unwrap()).unwrap()).unwrap().used
+        of(
+            "n",
+            &Summary::parse(json.as_bytes(), "2026-01-01T00:10:00Z".parse().unwrap()).unwrap(),
+        )
+        .unwrap()
+        .used
     }
 
     #[test]
@@ -61,11 +85,25 @@ mod tests {
         );
         assert_eq!(
             used,
-            Resources { cpu: Ok(0.25), memory: Err(Reason::Stale), pods: Ok(0.0), disk: Err(Reason::Impossible) }
+            Resources {
+                cpu: Ok(0.25),
+                memory: Err(Reason::Stale),
+                pods: Ok(0.0),
+                disk: Err(Reason::Impossible)
+            }
         );
-        let used =
-            judge(r#""cpu": {"usageNanoCores": 0}, "memory": {"workingSetBytes": 18446744073709551615}, "fs": null}"#);
+        let used = judge(
+            r#""cpu": {"usageNanoCores": 0}, "memory": {"workingSetBytes": 18446744073709551615}, "fs": null}"#,
+        );
         let missing = Err(Reason::Missing);
-        assert_eq!(used, Resources { cpu: missing, memory: Err(Reason::Impossible), pods: missing, disk: missing });
+        assert_eq!(
+            used,
+            Resources {
+                cpu: missing,
+                memory: Err(Reason::Impossible),
+                pods: missing,
+                disk: missing
+            }
+        );
     }
 }

@@ -22,7 +22,12 @@ struct Keys {
 
 impl Keys {
     fn generate() -> String {
-        let keys = [KeyPair::new_operator(), KeyPair::new_account(), KeyPair::new_account(), KeyPair::new_user()];
+        let keys = [
+            KeyPair::new_operator(),
+            KeyPair::new_account(),
+            KeyPair::new_account(),
+            KeyPair::new_user(),
+        ];
         keys.iter().map(|key| jwt::seed(key) + "\n").collect()
     }
 }
@@ -32,15 +37,33 @@ impl FromStr for Keys {
 
     fn from_str(text: &str) -> std::result::Result<Self, KeyError> {
         let mut keys = text.lines().map(KeyPair::from_seed);
-        let mut next = || keys.next().and_then(|key| key.ok()).ok_or(KeyError::Malformed("the broker's keys"));
-        Ok(Self { operator: next()?, system: next()?, account: next()?, user: next()? })
+        let mut next = || {
+            keys.next()
+                .and_then(|key| key.ok())
+                .ok_or(KeyError::Malformed("the broker's keys"))
+        };
+        Ok(Self {
+            operator: next()?,
+            system: next()?,
+            account: next()?,
+            user: next()?,
+        })
     }
 }
 
 /// Writes the credentials file, and returns the part of the server's configuration that accepts it.
 pub(super) fn set_up(folder: &Path) -> Result<String> {
-    let Keys { operator, system, account, user } = muster_bus::read_or_create(&folder.join("keys"), Keys::generate)?;
-    let creds = jwt::creds(&account, &user, json!({"name": "muster", "nats": jwt::user_limits()}));
+    let Keys {
+        operator,
+        system,
+        account,
+        user,
+    } = muster_bus::read_or_create(&folder.join("keys"), Keys::generate)?;
+    let creds = jwt::creds(
+        &account,
+        &user,
+        json!({"name": "muster", "nats": jwt::user_limits()}),
+    );
     crate::state::write_if_changed(&folder.join(CREDS), &creds)?;
     let claims = json!({"name": "muster", "nats": {"limits": jwt::account_limits(true)}});
     let preloaded = json!({

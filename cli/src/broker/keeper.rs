@@ -20,7 +20,12 @@ pub(crate) fn run(program: &Path) -> io::Result<()> {
     let (sender, unused) = mpsc::channel();
     std::thread::spawn(move || sender.send(users.lock().map(|()| users)));
     loop {
-        let (mut server, since) = (Command::new(program).args(["--config", "nats.conf"]).spawn()?, Instant::now());
+        let (mut server, since) = (
+            Command::new(program)
+                .args(["--config", "nats.conf"])
+                .spawn()?,
+            Instant::now(),
+        );
         let status = loop {
             match unused.recv_timeout(Duration::from_millis(100)) {
                 Err(RecvTimeoutError::Timeout) => {}

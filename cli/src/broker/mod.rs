@@ -58,7 +58,9 @@ impl Broker {
                 Err(error) if started.elapsed() > START_LIMIT => {
                     return Err(failed_to_start(&folder, &describe(&error)));
                 }
-                Err(_) => tokio::time::sleep(Duration::from_millis(5) + started.elapsed() / 20).await,
+                Err(_) => {
+                    tokio::time::sleep(Duration::from_millis(5) + started.elapsed() / 20).await
+                }
             }
         }
     }
@@ -71,27 +73,45 @@ impl Broker {
             std::thread::sleep(Duration::from_millis(10));
             self.users.lock_shared()
         };
-        let _ = tokio::time::timeout(Duration::from_secs(10), tokio::task::spawn_blocking(wait_for_keeper)).await;
+        let _ = tokio::time::timeout(
+            Duration::from_secs(10),
+            tokio::task::spawn_blocking(wait_for_keeper),
+        )
+        .await;
     }
 }
 
 fn lock_file(path: &Path) -> Result<File> {
-    File::options().create(true).append(true).read(true).open(path).map_err(with_file(path))
+    File::options()
+        .create(true)
+        .append(true)
+        .read(true)
+        .open(path)
+        .map_err(with_file(path))
 }
 
 async fn locked(path: PathBuf, lock: fn(&File) -> std::io::Result<()>) -> Result<File> {
     let file = lock_file(&path)?;
     let locking = tokio::task::spawn_blocking(move || lock(&file).map(|()| file));
-    locking.await.unwrap_or_else(|error| Err(error.into())).map_err(with_file(&path))
+    locking
+        .await
+        .unwrap_or_else(|error| Err(error.into()))
+        .map_err(with_file(&path))
 }
 
 async fn start(state: &StateDir, folder: &Path, listen: Listen, alive: File) -> Result<Child> {
     let program = program::find(state).await?;
     let address = free_address(listen)?;
     // Older servers refuse to start with this setting.
-    let sync = if program::can_sync(&program) { "sync_interval: always" } else { "" };
-    let config =
-        format!("listen: \"{address}\"\njetstream {{\n  store_dir: \".\"\n  {sync}\n}}\n{}", accounts::set_up(folder)?);
+    let sync = if program::can_sync(&program) {
+        "sync_interval: always"
+    } else {
+        ""
+    };
+    let config = format!(
+        "listen: \"{address}\"\njetstream {{\n  store_dir: \".\"\n  {sync}\n}}\n{}",
+        accounts::set_up(folder)?
+    );
     for (name, content) in [("nats.conf", config), ("address", address.to_string())] {
         let path = folder.join(name);
         // Not synced: both are written anew at each start.
@@ -101,19 +121,30 @@ async fn start(state: &StateDir, folder: &Path, listen: Listen, alive: File) -> 
     let log = File::create(&log).map_err(with_file(&log))?;
     let spawn = || {
         let mut keeper = Command::new(std::env::current_exe()?);
-        keeper.arg("keep-broker").arg(&program).current_dir(folder).env_clear();
+        keeper
+            .arg("keep-broker")
+            .arg(&program)
+            .current_dir(folder)
+            .env_clear();
         // Its own process group, so that Ctrl-C on one command does not stop the others' broker.
-        keeper.stdin(alive).stdout(Stdio::null()).stderr(log).process_group(0).spawn()
+        keeper
+            .stdin(alive)
+            .stdout(Stdio::null())
+            .stderr(log)
+            .process_group(0)
+            .spawn()
     };
-    spawn().map_err(|error| Error::unreachable(format!("could not start the embedded broker: {error}")))
+    spawn().map_err(|error| {
+        Error::unreachable(format!("could not start the embedded broker: {error}"))
+    })
 }
 
 fn free_address(listen: Listen) -> Result<SocketAddr> {
     let bound = match listen {
         Listen::Exactly(address) => TcpListener::bind(address),
-        Listen::Prefer(port) => {
-            TcpListener::bind(&[port, 0].map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port)))[..])
-        }
+        Listen::Prefer(port) => TcpListener::bind(
+            &[port, 0].map(|port| SocketAddr::from((Ipv4Addr::LOCALHOST, port)))[..],
+        ),
     };
     bound
         .and_then(|listener| listener.local_addr())
@@ -123,7 +154,10 @@ fn free_address(listen: Listen) -> Result<SocketAddr> {
 fn endpoint(folder: &Path, listen: Listen) -> Result<Endpoint> {
     let path = folder.join("address");
     let text = std::fs::read_to_string(&path).map_err(with_file(&path))?;
-    let mut address: SocketAddr = text.parse().map_err(std::io::Error::other).map_err(with_file(&path))?;
+    let mut address: SocketAddr = text
+        .parse()
+        .map_err(std::io::Error::other)
+        .map_err(with_file(&path))?;
     if let Listen::Exactly(wanted) = listen
         && wanted != address
         && (wanted.port() != 0 || wanted.ip() != address.ip())
@@ -133,10 +167,20 @@ fn endpoint(folder: &Path, listen: Listen) -> Result<Endpoint> {
         )));
     }
     if address.ip().is_unspecified() {
-        address.set_ip(if address.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { Ipv6Addr::LOCALHOST.into() });
+        address.set_ip(if address.is_ipv4() {
+            Ipv4Addr::LOCALHOST.into()
+        } else {
+            Ipv6Addr::LOCALHOST.into()
+        });
     }
-    let server = format!("nats://{address}").parse().map_err(with_file(&path))?;
-    Ok(Endpoint { servers: vec![server], creds: Some(folder.join(accounts::CREDS)), ..Endpoint::default() })
+    let server = format!("nats://{address}")
+        .parse()
+        .map_err(with_file(&path))?;
+    Ok(Endpoint {
+        servers: vec![server],
+        creds: Some(folder.join(accounts::CREDS)),
+        ..Endpoint::default()
+    })
 }
 
 fn failed_to_start(folder: &Path, cause: &str) -> Error {

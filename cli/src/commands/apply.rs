@@ -20,7 +20,13 @@ use crate::input::read_bytes;
 #[command(after_help = "--cluster, --context, --workload and --member may be repeated.")]
 pub(crate) struct Args {
     /// Manifests in YAML or JSON; may be repeated. - reads standard input
-    #[arg(short, long = "filename", alias = "file", required = true, value_name = "FILE|FOLDER|-")]
+    #[arg(
+        short,
+        long = "filename",
+        alias = "file",
+        required = true,
+        value_name = "FILE|FOLDER|-"
+    )]
     files: Vec<PathBuf>,
     /// Also read the folders in a folder
     #[arg(short = 'R', long)]
@@ -45,8 +51,10 @@ pub(super) async fn run(args: Args, common: &Common) -> Result<Status> {
     let mut objects = Vec::new();
     for given in &args.files {
         for file in files_in(given, args.recursive)? {
-            objects
-                .extend(manifest::read(&read_bytes(&file)?).map_err(|problem| Error::in_file(&file, vec![problem]))?);
+            objects.extend(
+                manifest::read(&read_bytes(&file)?)
+                    .map_err(|problem| Error::in_file(&file, vec![problem]))?,
+            );
         }
     }
     let text = String::from_utf8_lossy(&wire::json(&objects)).into_owned();
@@ -60,25 +68,40 @@ pub(super) async fn run(args: Args, common: &Common) -> Result<Status> {
     (apply.settings.selector, apply.settings.namespace) = (args.selector, args.namespace);
     (apply.settings.force_conflicts, apply.common.dry_run) = (args.force_conflicts, args.dry_run);
     name_clusters(&mut apply, common)?;
-    submit::carry_out(Job::Apply(apply), &RunFlags::from(args.job), &SourceFlags::default(), common).await
+    submit::carry_out(
+        Job::Apply(apply),
+        &RunFlags::from(args.job),
+        &SourceFlags::default(),
+        common,
+    )
+    .await
 }
 
 fn files_in(given: &Path, recursive: bool) -> Result<Vec<PathBuf>> {
     if !given.is_dir() {
         return Ok(vec![given.to_owned()]);
     }
-    let entries = given
-        .read_dir()
-        .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>());
+    let entries = given.read_dir().and_then(|entries| {
+        entries
+            .map(|entry| Ok(entry?.path()))
+            .collect::<std::io::Result<Vec<_>>>()
+    });
     let (mut paths, mut files) = (entries.map_err(with_file(given))?, Vec::new());
     paths.sort();
-    for path in
-        paths.into_iter().filter(|path| !path.file_name().unwrap_or_default().as_encoded_bytes().starts_with(b"."))
-    {
+    for path in paths.into_iter().filter(|path| {
+        !path
+            .file_name()
+            .unwrap_or_default()
+            .as_encoded_bytes()
+            .starts_with(b".")
+    }) {
         let extension = path.extension().unwrap_or_default();
         if !path.is_dir() {
             files.extend(
-                ["yaml", "yml", "json"].iter().any(|known| extension.eq_ignore_ascii_case(known)).then(|| path.clone()),
+                ["yaml", "yml", "json"]
+                    .iter()
+                    .any(|known| extension.eq_ignore_ascii_case(known))
+                    .then(|| path.clone()),
             );
         } else if recursive && !path.is_symlink() {
             files.extend(files_in(&path, recursive)?);
@@ -98,23 +121,36 @@ fn name_clusters(apply: &mut Apply, common: &Common) -> Result<()> {
         (apply.workloads, apply.members) = (place.workloads.clone(), place.members.clone());
     }
     if place.contexts.len() > 1 && place.clusters.is_empty() {
-        apply.clusters = place.contexts.iter().map(|context| cluster_of(context)).collect();
+        apply.clusters = place
+            .contexts
+            .iter()
+            .map(|context| cluster_of(context))
+            .collect();
     } else if place.clusters.len() > 1 && common.endpoint()?.is_some() {
         apply.clusters.clone_from(&place.clusters);
     } else if place.clusters.len().max(place.contexts.len()) > 1 {
-        return Err(Error::bad_input("for several clusters, repeat either --context, or with a service --cluster"));
+        return Err(Error::bad_input(
+            "for several clusters, repeat either --context, or with a service --cluster",
+        ));
     }
     if !apply.clusters.is_empty() && place.managed().is_some() {
-        return Err(Error::bad_input("--workload and --member need one cluster that manages them; name only that"));
+        return Err(Error::bad_input(
+            "--workload and --member need one cluster that manages them; name only that",
+        ));
     }
     Ok(())
 }
 
 /// What an embedded job calls a context's cluster.
 pub(super) fn cluster_of(context: &str) -> ClusterName {
-    let plain = context.to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    let plain = context
+        .to_lowercase()
+        .replace(|c: char| !c.is_ascii_alphanumeric(), "-");
     // The end of a cloud's long name tells most.
-    plain[plain.len().saturating_sub(63)..].trim_matches('-').parse().unwrap_or_default()
+    plain[plain.len().saturating_sub(63)..]
+        .trim_matches('-')
+        .parse()
+        .unwrap_or_default()
 }
 
 /// Encrypts the job's manifests to each cluster's key, and moves them into uploads.
@@ -123,12 +159,27 @@ pub(super) async fn upload(
     client: &Client,
     key_of: impl Fn(&ClusterName) -> Result<String>,
 ) -> Result<()> {
-    let Job::Apply(apply) = job else { return Ok(()) };
-    let objects = apply.objects().map_err(|problem| Error::bad_input(problem.to_string()))?;
-    for cluster in apply.manifests.take().map(|_| apply.agents()).unwrap_or_default() {
-        let (parts, whole) =
-            muster_bus::seal_parts(&key_of(&cluster)?, TransferId::of(uuid::Uuid::now_v7()), &objects)?;
-        stream::iter(parts).map(Ok).try_for_each_concurrent(4, |part| client.upload(part)).await?;
+    let Job::Apply(apply) = job else {
+        return Ok(());
+    };
+    let objects = apply
+        .objects()
+        .map_err(|problem| Error::bad_input(problem.to_string()))?;
+    for cluster in apply
+        .manifests
+        .take()
+        .map(|_| apply.agents())
+        .unwrap_or_default()
+    {
+        let (parts, whole) = muster_bus::seal_parts(
+            &key_of(&cluster)?,
+            TransferId::of(uuid::Uuid::now_v7()),
+            &objects,
+        )?;
+        stream::iter(parts)
+            .map(Ok)
+            .try_for_each_concurrent(4, |part| client.upload(part))
+            .await?;
         apply.uploads.entry(cluster).or_default().push(whole);
     }
     Ok(())
@@ -145,28 +196,58 @@ pub(super) async fn show(client: &Client, status: &JobStatus, format: Format) ->
             };
             match client.download(output, take).await {
                 Err(error) if error.is(&muster_messages::failure::Code::TRANSFER_LOST) => {
-                    display::note(&format!("{}: the results of its objects are no longer stored", task.target))
+                    display::note(&format!(
+                        "{}: the results of its objects are no longer stored",
+                        task.target
+                    ))
                 }
                 other => other?,
             }
         }
-        let lead = if status.tasks.len() > 1 { format!("{}: ", task.target) } else { String::new() };
-        results.iter().filter(|_| format == Format::Table).for_each(|result| print(&lead, result));
+        let lead = if status.tasks.len() > 1 {
+            format!("{}: ", task.target)
+        } else {
+            String::new()
+        };
+        results
+            .iter()
+            .filter(|_| format == Format::Table)
+            .for_each(|result| print(&lead, result));
         all.push(results);
     }
     let mut status = status.clone();
     if format == Format::Table {
         display::result("");
         // Each object has just had its line.
-        status.tasks.iter_mut().filter_map(|task| task.failure.as_mut()).for_each(|failure| failure.evidence.clear());
+        status
+            .tasks
+            .iter_mut()
+            .filter_map(|task| task.failure.as_mut())
+            .for_each(|failure| failure.evidence.clear());
     }
     display::job_with(format, &status, "objects", &all);
     Ok(())
 }
 
 fn print(lead: &str, result: &Applied) {
-    let reason = result.message.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
-    let would = if result.diff.is_some() && result.result != Fate::Failed { " (dry run)" } else { "" };
-    display::result(&printable(&format!("{lead}{} {}{would}{reason}", result.title(), result.result)));
-    result.diff.iter().flat_map(|diff| diff.lines()).for_each(|line| display::result(&printable(&format!("  {line}"))));
+    let reason = result
+        .message
+        .as_ref()
+        .map(|reason| format!(": {reason}"))
+        .unwrap_or_default();
+    let would = if result.diff.is_some() && result.result != Fate::Failed {
+        " (dry run)"
+    } else {
+        ""
+    };
+    display::result(&printable(&format!(
+        "{lead}{} {}{would}{reason}",
+        result.title(),
+        result.result
+    )));
+    result
+        .diff
+        .iter()
+        .flat_map(|diff| diff.lines())
+        .for_each(|line| display::result(&printable(&format!("  {line}"))));
 }

@@ -24,9 +24,17 @@ pub(super) async fn run(args: Args, common: &Common) -> Result<Status> {
         hosts: args.hosts.into(),
         settings: args.entrance.into(),
     };
-    let diagnoses =
-        inquiry::with_cluster_agent(common, async |client, lane| client.doctor(&request, lane).await).await?;
+    let diagnoses = inquiry::with_cluster_agent(common, async |client, lane| {
+        client.doctor(&request, lane).await
+    })
+    .await?;
     display::diagnoses(common.output, &diagnoses);
-    let is_sound = diagnoses.iter().all(|diagnosis| diagnosis.check.outcome != Outcome::Failed);
-    Ok(if is_sound { Status::Success } else { Status::Failure })
+    let is_sound = diagnoses
+        .iter()
+        .all(|diagnosis| diagnosis.check.outcome != Outcome::Failed);
+    Ok(if is_sound {
+        Status::Success
+    } else {
+        Status::Failure
+    })
 }

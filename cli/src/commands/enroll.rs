@@ -18,7 +18,12 @@ use crate::flags::{Common, Format, InventoryFlags, range};
 #[derive(clap::Args)]
 pub(super) struct FolderFlag {
     /// The folder with the deployment's keys
-    #[arg(long, env = "MUSTER_DEPLOYMENT", value_name = "FOLDER", default_value = "deployment")]
+    #[arg(
+        long,
+        env = "MUSTER_DEPLOYMENT",
+        value_name = "FOLDER",
+        default_value = "deployment"
+    )]
     pub(super) deployment: PathBuf,
 }
 
@@ -44,15 +49,27 @@ struct Whom {
 
 impl Whom {
     fn parties(&self, common: &Common) -> Result<Vec<Party>> {
-        let person = self.operator.clone().map(Party::Operator).or(self.subscriber.clone().map(Party::Subscriber));
-        let first = match (self.coordinator.then_some(Party::Coordinator).or(person), common.cluster()) {
+        let person = self
+            .operator
+            .clone()
+            .map(Party::Operator)
+            .or(self.subscriber.clone().map(Party::Subscriber));
+        let first = match (
+            self.coordinator.then_some(Party::Coordinator).or(person),
+            common.cluster(),
+        ) {
             (Some(party), Some(_)) => {
-                return Err(Error::bad_input(format!("{party} is for every cluster; leave out --cluster")));
+                return Err(Error::bad_input(format!(
+                    "{party} is for every cluster; leave out --cluster"
+                )));
             }
             (None, cluster) if self.nodes => Some(Party::Nodes(cluster.unwrap_or_default())),
             (other, cluster) => other.or(cluster.map(Party::Cluster)),
         };
-        let parties: BTreeSet<_> = first.into_iter().chain(self.sites.iter().cloned().map(Party::Site)).collect();
+        let parties: BTreeSet<_> = first
+            .into_iter()
+            .chain(self.sites.iter().cloned().map(Party::Site))
+            .collect();
         if parties.is_empty() {
             return Err(Error::bad_input(
                 "say for whom, with --cluster, --site, --nodes, --coordinator, --operator or --subscriber",
@@ -106,37 +123,57 @@ pub(super) fn enroll(args: &EnrollArgs, common: &Common) -> Result<Status> {
     if !args.allow.is_empty() && args.whom.sites.is_empty() {
         return Err(Error::bad_input("--allow is for a site; give --site or -i"));
     }
-    let (parties, allow) = (args.whom.parties(common)?, args.allow.iter().map(ToString::to_string).collect());
+    let (parties, allow) = (
+        args.whom.parties(common)?,
+        args.allow.iter().map(ToString::to_string).collect(),
+    );
     let (file, expires) = deployment.enroll(parties, args.days, allow, args.out.as_deref())?;
     match common.output {
         Format::Table => {
-            display::note(&format!("these credentials expire at {expires}; any earlier ones still work"));
+            display::note(&format!(
+                "these credentials expire at {expires}; any earlier ones still work"
+            ));
             display::result(&file.to_string_lossy());
         }
-        format => display::document(format, &json!({"file": file.to_string_lossy(), "expires": expires})),
+        format => display::document(
+            format,
+            &json!({"file": file.to_string_lossy(), "expires": expires}),
+        ),
     }
     Ok(Status::Success)
 }
 
 fn equip(deployment: &mut Deployment, args: &EnrollArgs, common: &Common) -> Result<Status> {
-    let (mut sites, default) =
-        (BTreeMap::<SiteName, BTreeSet<String>>::new(), SiteName::from(&common.cluster().unwrap_or_default()));
+    let (mut sites, default) = (
+        BTreeMap::<SiteName, BTreeSet<String>>::new(),
+        SiteName::from(&common.cluster().unwrap_or_default()),
+    );
     for host in args.inventory.whole_sites()? {
         let ranges = if args.allow.is_empty() {
             around(&host.address)
         } else {
             args.allow.iter().map(ToString::to_string).collect()
         };
-        sites.entry(host.settings.reach.site.unwrap_or_else(|| default.clone())).or_default().extend(ranges);
+        sites
+            .entry(host.settings.reach.site.unwrap_or_else(|| default.clone()))
+            .or_default()
+            .extend(ranges);
     }
-    let sites: Vec<_> =
-        sites.into_iter().map(|(site, ranges)| (site, ranges.into_iter().collect::<Vec<_>>())).collect();
+    let sites: Vec<_> = sites
+        .into_iter()
+        .map(|(site, ranges)| (site, ranges.into_iter().collect::<Vec<_>>()))
+        .collect();
     let own = || {
         if !cfg!(target_os = "linux") {
-            return Err(Error::bad_input("the sites run Linux, and this program is not for it; give --binary"));
+            return Err(Error::bad_input(
+                "the sites run Linux, and this program is not for it; give --binary",
+            ));
         }
-        std::env::current_exe()
-            .map_err(|error| Error::bad_input(format!("could not find this program ({error}); give --binary")))
+        std::env::current_exe().map_err(|error| {
+            Error::bad_input(format!(
+                "could not find this program ({error}); give --binary"
+            ))
+        })
     };
     let installer = Installer::new(
         deployment,
@@ -149,12 +186,22 @@ fn equip(deployment: &mut Deployment, args: &EnrollArgs, common: &Common) -> Res
     let rows: Vec<_> = sites
         .iter()
         .zip(folders)
-        .map(|((site, allow), folder)| Equipped { site, allow, folder: folder.display().to_string() })
+        .map(|((site, allow), folder)| Equipped {
+            site,
+            allow,
+            folder: folder.display().to_string(),
+        })
         .collect();
     display::list(common.output, &rows, ["SITE", "ALLOWED", "FOLDER"], |row| {
-        [row.site.to_string(), row.allow.join(","), row.folder.clone()]
+        [
+            row.site.to_string(),
+            row.allow.join(","),
+            row.folder.clone(),
+        ]
     });
-    display::note("copy each folder to a machine in its site, and run `sh install.sh` there as root");
+    display::note(
+        "copy each folder to a machine in its site, and run `sh install.sh` there as root",
+    );
     Ok(Status::Success)
 }
 
@@ -167,14 +214,27 @@ struct Equipped<'a> {
 
 /// A private network's other addresses are likely the site's too. A name can't be looked up from here.
 fn around(address: &Address) -> Vec<String> {
-    let Ok(Ip(ip)) = address.parse() else { return PRIVATE_RANGES.map(str::to_owned).into() };
-    let is_private = PRIVATE_RANGES.iter().flat_map(|text| range(text)).any(|range| range.contains(&ip));
-    let network = IpNet::new(ip, if ip.is_ipv4() { 24 } else { 64 }).ok().filter(|_| is_private);
+    let Ok(Ip(ip)) = address.parse() else {
+        return PRIVATE_RANGES.map(str::to_owned).into();
+    };
+    let is_private = PRIVATE_RANGES
+        .iter()
+        .flat_map(|text| range(text))
+        .any(|range| range.contains(&ip));
+    let network = IpNet::new(ip, if ip.is_ipv4() { 24 } else { 64 })
+        .ok()
+        .filter(|_| is_private);
     vec![network.unwrap_or(ip.into()).trunc().to_string()]
 }
 
 fn list(issued: &[Issued], format: Format) {
-    let row = |Issued { parties, issued, expires, revoked, .. }: &Issued| {
+    let row = |Issued {
+                   parties,
+                   issued,
+                   expires,
+                   revoked,
+                   ..
+               }: &Issued| {
         let state = if *revoked {
             "revoked"
         } else if *expires < Timestamp::now() {
@@ -184,9 +244,15 @@ fn list(issued: &[Issued], format: Format) {
         };
         json!({"for": name_of(parties), "issued": issued, "expires": expires, "state": state})
     };
-    display::list(format, &issued.iter().map(row).collect::<Vec<_>>(), ["FOR", "ISSUED", "EXPIRES", "STATE"], |row| {
-        ["for", "issued", "expires", "state"].map(|field| row[field].as_str().unwrap_or_default().to_owned())
-    });
+    display::list(
+        format,
+        &issued.iter().map(row).collect::<Vec<_>>(),
+        ["FOR", "ISSUED", "EXPIRES", "STATE"],
+        |row| {
+            ["for", "issued", "expires", "state"]
+                .map(|field| row[field].as_str().unwrap_or_default().to_owned())
+        },
+    );
 }
 
 #[derive(clap::Args)]
@@ -201,7 +267,10 @@ pub(crate) struct RevokeArgs {
 }
 
 pub(super) async fn revoke(args: &RevokeArgs, common: &Common) -> Result<Status> {
-    let (mut deployment, parties) = (Deployment::open(&args.folder.deployment)?, args.whom.parties(common)?);
+    let (mut deployment, parties) = (
+        Deployment::open(&args.folder.deployment)?,
+        args.whom.parties(common)?,
+    );
     let revoked = deployment.authority.revoke(&parties, args.keep_latest)?;
     deployment.save()?;
     // The user's own credentials play no part, and may be the very ones that have expired.
@@ -211,9 +280,11 @@ pub(super) async fn revoke(args: &RevokeArgs, common: &Common) -> Result<Status>
         );
     })?;
     match common.output {
-        Format::Table => {
-            display::result(&format!("revoked {} of {}", display::count(revoked, "credential"), name_of(&parties)))
-        }
+        Format::Table => display::result(&format!(
+            "revoked {} of {}",
+            display::count(revoked, "credential"),
+            name_of(&parties)
+        )),
         format => display::document(format, &json!({"revoked": revoked})),
     }
     Ok(Status::Success)

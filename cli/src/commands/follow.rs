@@ -53,14 +53,24 @@ pub(super) async fn within_timeout(
     out: Option<&Path>,
     common: &Common,
 ) -> Result<Status> {
-    Ok(match follow(client, job, common.output, out, common.timeout.unwrap_or(Period::MAX).duration()).await? {
-        Ending::Ended(status) => status,
-        Ending::Interrupted => Status::Interrupted,
-        Ending::OutOfTime => {
-            display::note(&format!("the job {job} is still running"));
-            Status::Failure
-        }
-    })
+    Ok(
+        match follow(
+            client,
+            job,
+            common.output,
+            out,
+            common.timeout.unwrap_or(Period::MAX).duration(),
+        )
+        .await?
+        {
+            Ending::Ended(status) => status,
+            Ending::Interrupted => Status::Interrupted,
+            Ending::OutOfTime => {
+                display::note(&format!("the job {job} is still running"));
+                Status::Failure
+            }
+        },
+    )
 }
 
 /// Follows a job until it has ended, or is paused with nothing under way.
@@ -80,11 +90,15 @@ pub(super) async fn until_it_rests(
         .unwrap_or_default();
     match follow(client, job, common.output, out, left + OVERDUE).await? {
         Ending::Ended(status) => Ok(status),
-        Ending::OutOfTime => {
-            Err(Error::unreachable(format!("no coordinator has ended the job, whose time is up; {hint}")))
-        }
+        Ending::OutOfTime => Err(Error::unreachable(format!(
+            "no coordinator has ended the job, whose time is up; {hint}"
+        ))),
         Ending::Interrupted => {
-            let cordon = if summary.kind == Kind::Leave { "; a Node that was being drained is cordoned" } else { "" };
+            let cordon = if summary.kind == Kind::Leave {
+                "; a Node that was being drained is cordoned"
+            } else {
+                ""
+            };
             display::note(&format!("interrupted{cordon}; {hint}"));
             Ok(Status::Interrupted)
         }
@@ -93,22 +107,38 @@ pub(super) async fn until_it_rests(
 
 async fn latest(client: &Client) -> Result<JobId> {
     let jobs: Vec<JobSummary> = client.list("jobs").await?;
-    jobs.into_iter().next().map(|summary| summary.job).ok_or_else(|| Error::bad_input("there are no jobs to watch"))
+    jobs.into_iter()
+        .next()
+        .map(|summary| summary.job)
+        .ok_or_else(|| Error::bad_input("there are no jobs to watch"))
 }
 
 /// Shows a job's events from the first, and then its results. Logs go to `out`.
-async fn follow(client: &Client, job: &JobId, format: Format, out: Option<&Path>, limit: Duration) -> Result<Ending> {
+async fn follow(
+    client: &Client,
+    job: &JobId,
+    format: Format,
+    out: Option<&Path>,
+    limit: Duration,
+) -> Result<Ending> {
     let Ok(ended) = tokio::time::timeout(limit, to_its_end(client, job, format)).await else {
         return Ok(Ending::OutOfTime);
     };
-    let Some(status) = ended? else { return Ok(Ending::Interrupted) };
+    let Some(status) = ended? else {
+        return Ok(Ending::Interrupted);
+    };
     tokio::select! {
         shown = show_results(client, &status, format, out) => shown.map(|()| Ending::Ended(verdict(&status))),
         () = interruption() => Ok(Ending::Interrupted),
     }
 }
 
-async fn show_results(client: &Client, status: &JobStatus, format: Format, out: Option<&Path>) -> Result<()> {
+async fn show_results(
+    client: &Client,
+    status: &JobStatus,
+    format: Format,
+    out: Option<&Path>,
+) -> Result<()> {
     let job = &status.summary.job;
     match (status.summary.kind, out) {
         (Kind::Apply, _) if !client.is_read_only => apply::show(client, status, format).await?,
@@ -116,7 +146,9 @@ async fn show_results(client: &Client, status: &JobStatus, format: Format, out: 
         (kind, _) => {
             conclude(format, status);
             if kind == Kind::Logs {
-                display::note(&format!("`muster logs --job {job} --out FOLDER` fetches the files"));
+                display::note(&format!(
+                    "`muster logs --job {job} --out FOLDER` fetches the files"
+                ));
             }
         }
     }
@@ -126,19 +158,28 @@ async fn show_results(client: &Client, status: &JobStatus, format: Format, out: 
         } else {
             format!("the job was paused ({reason}), and has no failures now;")
         };
-        display::note(&display::printable(&format!("{state} `muster resume {job}` goes on")));
+        display::note(&display::printable(&format!(
+            "{state} `muster resume {job}` goes on"
+        )));
     }
     Ok(())
 }
 
 /// Shows a job's events from the first. `None` if the user interrupts that.
-pub(super) async fn to_its_end(client: &Client, job: &JobId, format: Format) -> Result<Option<JobStatus>> {
+pub(super) async fn to_its_end(
+    client: &Client,
+    job: &JobId,
+    format: Format,
+) -> Result<Option<JobStatus>> {
     let has_ended = tokio::select! {
         followed = show_events(client, job, format) => followed?,
         () = interruption() => return Ok(None),
     };
     // The last event is published just before the job is stored as ended.
-    client.status(job, has_ended.then_some(Period::seconds(10))).await.map(Some)
+    client
+        .status(job, has_ended.then_some(Period::seconds(10)))
+        .await
+        .map(Some)
 }
 
 pub(super) fn conclude(format: Format, status: &JobStatus) -> Status {
@@ -149,12 +190,17 @@ pub(super) fn conclude(format: Format, status: &JobStatus) -> Status {
 }
 
 pub(super) fn verdict(status: &JobStatus) -> Status {
-    if status.summary.state == JobState::Succeeded { Status::Success } else { Status::Failure }
+    if status.summary.state == JobState::Succeeded {
+        Status::Success
+    } else {
+        Status::Failure
+    }
 }
 
 async fn is_at_rest(client: &Client, job: &JobId) -> bool {
-    let is_still =
-        |summary: JobSummary| summary.paused.is_some() && !summary.counts.keys().any(|state| state.is_under_way());
+    let is_still = |summary: JobSummary| {
+        summary.paused.is_some() && !summary.counts.keys().any(|state| state.is_under_way())
+    };
     client.summary(job).await.is_ok_and(is_still)
 }
 
@@ -162,10 +208,15 @@ async fn is_at_rest(client: &Client, job: &JobId) -> bool {
 async fn show_events(client: &Client, job: &JobId, format: Format) -> Result<bool> {
     let (bus, status) = (&client.bus, client.status(job, None).await?);
     let cluster = status.summary.cluster.clone();
-    let mut uploads = bus.client().subscribe(subject::progress(&cluster, job)).await.during("follow uploads")?;
+    let mut uploads = bus
+        .client()
+        .subscribe(subject::progress(&cluster, job))
+        .await
+        .during("follow uploads")?;
     let mut events = client.follow_events(&cluster, job).await?;
     let mut progress = Progress::new(format, status);
-    let (mut seen, mut frames, mut connected_at) = (HashSet::new(), tokio::time::interval(FRAME), Instant::now());
+    let (mut seen, mut frames, mut connected_at) =
+        (HashSet::new(), tokio::time::interval(FRAME), Instant::now());
     let (mut was_paused, mut heard_at) = (false, Instant::now());
     loop {
         tokio::select! {

@@ -14,7 +14,11 @@ const TIMEOUT: Period = Period::minutes(10);
 #[derive(clap::Args)]
 pub(crate) struct Args {
     /// The hosts
-    #[arg(required_unless_present = "inventory", conflicts_with = "inventory", value_name = "[NAME=]HOST[:PORT]")]
+    #[arg(
+        required_unless_present = "inventory",
+        conflicts_with = "inventory",
+        value_name = "[NAME=]HOST[:PORT]"
+    )]
     hosts: Vec<String>,
     /// The site whose agents reach the hosts [default: named after the cluster]; of an inventory with sites, only this one
     #[arg(long, value_name = "NAME")]
@@ -41,5 +45,11 @@ pub(super) async fn run(args: Args, common: &Common) -> Result<Status> {
             "warning: each key is pinned as it is found; `ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key` on a host shows its own",
         );
     }
-    submit::carry_out(Job::HostKeys(scan), &args.job.into(), &SourceFlags::default(), common).await
+    submit::carry_out(
+        Job::HostKeys(scan),
+        &args.job.into(),
+        &SourceFlags::default(),
+        common,
+    )
+    .await
 }

@@ -37,9 +37,13 @@ pub(crate) struct Args {
 
 fn firsts() -> Vec<Vec<Party>> {
     let named = |name: &str| name.parse::<CredentialName>().expect("it is a plain word");
-    [Party::Coordinator, Party::Operator(named("operator")), Party::Subscriber(named("subscriber"))]
-        .map(|party| vec![party])
-        .into()
+    [
+        Party::Coordinator,
+        Party::Operator(named("operator")),
+        Party::Subscriber(named("subscriber")),
+    ]
+    .map(|party| vec![party])
+    .into()
 }
 
 pub(super) fn run(args: &Args, common: &Common) -> Result<Status> {
@@ -47,7 +51,10 @@ pub(super) fn run(args: &Args, common: &Common) -> Result<Status> {
         print_permissions(args, common);
         return Ok(Status::Success);
     }
-    let loopback = ["127.0.0.1", "localhost"].iter().flat_map(|host| host.parse()).collect();
+    let loopback = ["127.0.0.1", "localhost"]
+        .iter()
+        .flat_map(|host| host.parse())
+        .collect();
     let mut deployment = Deployment::open_or_make(&args.folder.deployment, || {
         Authority::generate(loopback, args.port.unwrap_or(USUAL_PORT))
     })?;
@@ -60,20 +67,37 @@ pub(super) fn run(args: &Args, common: &Common) -> Result<Status> {
     }
     // Credentials that are out there dial the earlier names.
     let earlier = std::mem::replace(&mut authority.hosts, args.hosts.clone());
-    authority.hosts.extend(earlier.into_iter().filter(|host| !args.hosts.contains(host)));
+    authority.hosts.extend(
+        earlier
+            .into_iter()
+            .filter(|host| !args.hosts.contains(host)),
+    );
     deployment.save()?;
     deployment.furnish_nats()?;
-    let agent = common.place.clusters.first().map(|name| vec![Party::Cluster(name.clone()), Party::Site(name.into())]);
+    let agent = common
+        .place
+        .clusters
+        .first()
+        .map(|name| vec![Party::Cluster(name.clone()), Party::Site(name.into())]);
     for parties in firsts().into_iter().chain(agent) {
-        if !deployment.authority.issued.iter().any(|issued| issued.parties == parties) {
+        if !deployment
+            .authority
+            .issued
+            .iter()
+            .any(|issued| issued.parties == parties)
+        {
             deployment.enroll(parties, None, Vec::new(), None)?;
         }
     }
     if let Some(owner) = args.owner {
         give(&deployment.path(""), owner)?;
     }
-    let [nats, coordinator, operator] = ["nats/nats.conf", "coordinator/coordinator.creds", "users/operator.creds"]
-        .map(|name| deployment.path(name).to_string_lossy().into_owned());
+    let [nats, coordinator, operator] = [
+        "nats/nats.conf",
+        "coordinator/coordinator.creds",
+        "users/operator.creds",
+    ]
+    .map(|name| deployment.path(name).to_string_lossy().into_owned());
     if common.output != Format::Table {
         display::document(
             common.output,
@@ -81,7 +105,8 @@ pub(super) fn run(args: &Args, common: &Common) -> Result<Status> {
         );
         return Ok(Status::Success);
     }
-    let [nats, coordinator, operator] = [nats, coordinator, operator].map(|path| muster_ssh::quote(&path).to_string());
+    let [nats, coordinator, operator] =
+        [nats, coordinator, operator].map(|path| muster_ssh::quote(&path).to_string());
     display::note(&format!(
         "the deployment for {} is ready; keep its folder authority/ safe. Next:",
         deployment.authority.url()
@@ -94,20 +119,39 @@ pub(super) fn run(args: &Args, common: &Common) -> Result<Status> {
 
 fn print_permissions(args: &Args, common: &Common) {
     let cluster = common.cluster().unwrap_or_default();
-    let sites = if args.sites.is_empty() { vec![(&cluster).into()] } else { args.sites.clone() };
-    let agents =
-        [Party::Cluster(cluster.clone()), Party::Nodes(cluster)].into_iter().chain(sites.into_iter().map(Party::Site));
-    let entry = |parties: Vec<Party>| {
-        let Permissions { publish, subscribe } = Permissions::of(&parties, common.nats.js_domain.as_deref());
-        (name_of(&parties), json!({"publish": crate::jwt::only(&publish), "subscribe": crate::jwt::only(&subscribe)}))
+    let sites = if args.sites.is_empty() {
+        vec![(&cluster).into()]
+    } else {
+        args.sites.clone()
     };
-    let all: Map<String, Value> = firsts().into_iter().chain(agents.map(|party| vec![party])).map(entry).collect();
+    let agents = [Party::Cluster(cluster.clone()), Party::Nodes(cluster)]
+        .into_iter()
+        .chain(sites.into_iter().map(Party::Site));
+    let entry = |parties: Vec<Party>| {
+        let Permissions { publish, subscribe } =
+            Permissions::of(&parties, common.nats.js_domain.as_deref());
+        (
+            name_of(&parties),
+            json!({"publish": crate::jwt::only(&publish), "subscribe": crate::jwt::only(&subscribe)}),
+        )
+    };
+    let all: Map<String, Value> = firsts()
+        .into_iter()
+        .chain(agents.map(|party| vec![party]))
+        .map(entry)
+        .collect();
     if common.output != Format::Table {
         return display::document(common.output, &all);
     }
-    display::result("# For nats-server's configuration, as in {user: …, permissions: $muster-operator}.");
-    display::result("# The account needs JetStream, and the server should have TLS and sync_interval: always.");
-    all.iter().for_each(|(name, permissions)| display::result(&format!("muster-{name}: {permissions:#}")));
+    display::result(
+        "# For nats-server's configuration, as in {user: …, permissions: $muster-operator}.",
+    );
+    display::result(
+        "# The account needs JetStream, and the server should have TLS and sync_interval: always.",
+    );
+    all.iter().for_each(|(name, permissions)| {
+        display::result(&format!("muster-{name}: {permissions:#}"))
+    });
 }
 
 fn owner(text: &str) -> std::result::Result<(u32, u32), &'static str> {
@@ -118,7 +162,10 @@ fn owner(text: &str) -> std::result::Result<(u32, u32), &'static str> {
 
 fn give(path: &Path, owner: (u32, u32)) -> Result<()> {
     if path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
-        path.read_dir().map_err(with_file(path))?.flatten().try_for_each(|entry| give(&entry.path(), owner))?;
+        path.read_dir()
+            .map_err(with_file(path))?
+            .flatten()
+            .try_for_each(|entry| give(&entry.path(), owner))?;
     }
     std::os::unix::fs::lchown(path, Some(owner.0), Some(owner.1)).map_err(with_file(path))
 }

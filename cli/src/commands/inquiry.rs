@@ -30,7 +30,16 @@ pub(super) async fn with_agent_of<T>(
     common: &Common,
     ask: impl AsyncFnOnce(&Client, &Lane) -> Result<T>,
 ) -> Result<T> {
-    with_stats(cluster, common, StatsConfig { routes: Vec::new(), ..StatsConfig::default() }, ask).await
+    with_stats(
+        cluster,
+        common,
+        StatsConfig {
+            routes: Vec::new(),
+            ..StatsConfig::default()
+        },
+        ask,
+    )
+    .await
 }
 
 /// The same, where an agent of this command's reads kubelets.
@@ -56,7 +65,11 @@ pub(super) async fn with_stats<T>(
 /// The cluster to ask about.
 pub(super) async fn cluster(client: &Client, lane: &Lane, common: &Common) -> Result<ClusterName> {
     let named = common.cluster();
-    let chosen = if lane.is_shared() { choose_cluster(named, &client.list("agents").await?)? } else { named };
+    let chosen = if lane.is_shared() {
+        choose_cluster(named, &client.list("agents").await?)?
+    } else {
+        named
+    };
     Ok(chosen.unwrap_or_default())
 }
 
@@ -81,7 +94,12 @@ async fn start_agent(
     };
     let agent = Agent::start(client.bus.clone(), config).await?;
     for _ in 0..100 {
-        if client.list::<AgentStatus>("agents").await?.iter().any(|heard| heard.agent == name) {
+        if client
+            .list::<AgentStatus>("agents")
+            .await?
+            .iter()
+            .any(|heard| heard.agent == name)
+        {
             break;
         }
         tokio::time::sleep(Duration::from_millis(50)).await;
@@ -90,20 +108,39 @@ async fn start_agent(
 }
 
 /// The cluster that was named, else the service's only one.
-pub(super) fn choose_cluster(named: Option<ClusterName>, agents: &[AgentStatus]) -> Result<Option<ClusterName>> {
-    let cluster = |agent: &AgentStatus| if let Role::Cluster(name) = &agent.role { Some(name.clone()) } else { None };
-    let mut clusters: BTreeSet<_> = agents.iter().filter(|agent| !agent.embedded).filter_map(cluster).collect();
-    let list = clusters.iter().map(|name| &**name).collect::<Vec<_>>().join(", ");
+pub(super) fn choose_cluster(
+    named: Option<ClusterName>,
+    agents: &[AgentStatus],
+) -> Result<Option<ClusterName>> {
+    let cluster = |agent: &AgentStatus| {
+        if let Role::Cluster(name) = &agent.role {
+            Some(name.clone())
+        } else {
+            None
+        }
+    };
+    let mut clusters: BTreeSet<_> = agents
+        .iter()
+        .filter(|agent| !agent.embedded)
+        .filter_map(cluster)
+        .collect();
+    let list = clusters
+        .iter()
+        .map(|name| &**name)
+        .collect::<Vec<_>>()
+        .join(", ");
     match named {
         Some(name) if !clusters.contains(&name) => {
-            display::note(&format!("warning: no agent of cluster {name} is known; the service has [{list}]"));
+            display::note(&format!(
+                "warning: no agent of cluster {name} is known; the service has [{list}]"
+            ));
             Ok(Some(name))
         }
         Some(name) => Ok(Some(name)),
         None if clusters.contains(&ClusterName::default()) => Ok(None),
-        None if clusters.len() > 1 => {
-            Err(Error::bad_input(format!("the service has the clusters {list}; choose one with --cluster")))
-        }
+        None if clusters.len() > 1 => Err(Error::bad_input(format!(
+            "the service has the clusters {list}; choose one with --cluster"
+        ))),
         None => Ok(clusters.pop_first()),
     }
 }

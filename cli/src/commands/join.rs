@@ -1,11 +1,15 @@
 //! `muster join`: a `Join` job, from flags.
 
 use muster_messages::job::{Job, Join, Method};
-use muster_messages::value::{CredentialName, LabelKey, LabelValue, Period, RuntimeEndpoint, SiteName, Taint};
+use muster_messages::value::{
+    CredentialName, LabelKey, LabelValue, Period, RuntimeEndpoint, SiteName, Taint,
+};
 
 use super::submit::{self, RunFlags};
 use crate::error::{Result, Status};
-use crate::flags::{Common, EntranceFlags, InventoryFlags, KeadmFlags, PreparationFlags, SourceFlags, pair};
+use crate::flags::{
+    Common, EntranceFlags, InventoryFlags, KeadmFlags, PreparationFlags, SourceFlags, pair,
+};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -69,7 +73,10 @@ pub(super) async fn run(args: Args, common: &Common) -> Result<Status> {
 
     join.settings = args.entrance.into();
     let settings = &mut join.settings;
-    settings.method = settings.method.or(args.sources.keadm_from.is_some().then_some(Method::Keadm));
+    settings.method =
+        settings
+            .method
+            .or(args.sources.keadm_from.is_some().then_some(Method::Keadm));
     settings.ready_timeout = args.ready_timeout;
     settings.approve_csrs = args.approve_csrs;
     settings.runtime_endpoint = args.runtime_endpoint;

@@ -42,21 +42,48 @@ pub(super) async fn run(args: Args, common: &Common) -> Result<Status> {
 
     if !args.yes && !args.run.dry_run {
         if !prompt::is_possible() {
-            return Err(Error::bad_input("there is no terminal to ask on; give --yes, or --dry-run to see the plan"));
+            return Err(Error::bad_input(
+                "there is no terminal to ask on; give --yes, or --dry-run to see the plan",
+            ));
         }
         let names: Vec<&str> = leave.nodes.iter().map(|node| &*node.name).collect();
-        let acts = if args.unreachable { "Drain and delete" } else { "Drain, reset and delete" };
+        let acts = if args.unreachable {
+            "Drain and delete"
+        } else {
+            "Drain, reset and delete"
+        };
         let cluster = match (common.endpoint()?, common.cluster()) {
             (Some(service), Some(name)) => format!("the cluster {name} of {service}"),
             (Some(service), None) => format!("the cluster of {service}"),
-            (None, _) => format!("the cluster at {}", common.place.connect(None, common.patience()).await?.server()),
+            (None, _) => format!(
+                "the cluster at {}",
+                common
+                    .place
+                    .connect(None, common.patience())
+                    .await?
+                    .server()
+            ),
         };
-        let cluster = common.place.managed().map_or(cluster.clone(), |managed| format!("the {managed} of {cluster}"));
-        display::note(&format!("This is {cluster}. Evicted pods lose their emptyDirs; --dry-run lists them."));
-        if !prompt::confirm(&format!("{acts} {}: {}?", display::count(names.len(), "node"), names.join(", "))) {
+        let cluster = common.place.managed().map_or(cluster.clone(), |managed| {
+            format!("the {managed} of {cluster}")
+        });
+        display::note(&format!(
+            "This is {cluster}. Evicted pods lose their emptyDirs; --dry-run lists them."
+        ));
+        if !prompt::confirm(&format!(
+            "{acts} {}: {}?",
+            display::count(names.len(), "node"),
+            names.join(", ")
+        )) {
             display::note("nothing was changed");
             return Ok(Status::Failure);
         }
     }
-    submit::carry_out(Job::Leave(leave), &args.run, &SourceFlags::default(), common).await
+    submit::carry_out(
+        Job::Leave(leave),
+        &args.run,
+        &SourceFlags::default(),
+        common,
+    )
+    .await
 }

@@ -31,7 +31,12 @@ pub(crate) struct Args {
     #[arg(value_name = "NAME|[NAME=][USER@]HOST[:PORT]")]
     hosts: Vec<String>,
     /// The folder for the logs. Files of the same names are replaced
-    #[arg(long, value_name = "FOLDER", required_unless_present = "detach", conflicts_with = "detach")]
+    #[arg(
+        long,
+        value_name = "FOLDER",
+        required_unless_present = "detach",
+        conflicts_with = "detach"
+    )]
     out: Option<PathBuf>,
     /// Fetch what this earlier job has collected
     #[arg(long = "job", value_name = "JOB", conflicts_with_all = ["hosts", "detach", "max_size", "since"])]
@@ -59,22 +64,34 @@ pub(crate) struct Args {
 
 pub(super) async fn run(args: Args, common: &Common) -> Result<Status> {
     if let Some(job) = &args.earlier {
-        return Service::with(common, async |client| fetch(client, job, args.out.as_deref(), common).await).await;
+        return Service::with(common, async |client| {
+            fetch(client, job, args.out.as_deref(), common).await
+        })
+        .await;
     }
     let mut logs = Logs::default();
     logs.hosts = flags::targets(&args.hosts)?;
     (logs.defaults.site, logs.defaults.credential) = (args.site, args.credential);
     (logs.settings.max_size, logs.settings.since) = (args.max_size, args.since);
     (logs.common.timeout, logs.common.concurrency) = (Some(TIMEOUT), args.concurrency);
-    args.out.iter().try_for_each(|out| make_folder(out).map_err(with_file(out)))?;
+    args.out
+        .iter()
+        .try_for_each(|out| make_folder(out).map_err(with_file(out)))?;
     let mut flags = RunFlags::from(args.job);
     (flags.ssh, flags.out) = (args.ssh, args.out);
     submit::carry_out(Job::Logs(logs), &flags, &SourceFlags::default(), common).await
 }
 
-async fn fetch(client: &Client, job: &JobId, out: Option<&Path>, common: &Common) -> Result<Status> {
+async fn fetch(
+    client: &Client,
+    job: &JobId,
+    out: Option<&Path>,
+    common: &Common,
+) -> Result<Status> {
     if client.status(job, None).await?.summary.kind != Kind::Logs {
-        return Err(Error::bad_input(format!("the job {job} is not a Logs job; `muster jobs` lists them")));
+        return Err(Error::bad_input(format!(
+            "the job {job} is not a Logs job; `muster jobs` lists them"
+        )));
     }
     follow::within_timeout(client, job, out, common).await
 }
@@ -82,12 +99,24 @@ async fn fetch(client: &Client, job: &JobId, out: Option<&Path>, common: &Common
 /// The sources must be known beforehand, to find their host keys and to encrypt credentials to their sites.
 pub(super) async fn find_sources(job: &mut Job, common: &Common) -> Result<()> {
     let has_hosts = matches!(job, Job::Logs(logs) if !logs.hosts.is_empty());
-    let (cluster, has_no_cluster) =
-        (job.common().cluster.clone(), common.endpoint()?.is_none() && common.place.lacks_kubeconfig());
-    match inquiry::with_agent_of(cluster, common, async |client, lane| ask_for_sources(job, client, lane).await).await {
+    let (cluster, has_no_cluster) = (
+        job.common().cluster.clone(),
+        common.endpoint()?.is_none() && common.place.lacks_kubeconfig(),
+    );
+    match inquiry::with_agent_of(cluster, common, async |client, lane| {
+        ask_for_sources(job, client, lane).await
+    })
+    .await
+    {
         Err(error) if has_hosts && (error.is(&Code::CLUSTER_UNREACHABLE) || has_no_cluster) => {
-            display::note(&printable(&format!("warning: no objects or events are collected: {}", error.message())));
-            Service::with(common, async |client| ask_for_sources(job, client, &Lane::numbered(0)).await).await
+            display::note(&printable(&format!(
+                "warning: no objects or events are collected: {}",
+                error.message()
+            )));
+            Service::with(common, async |client| {
+                ask_for_sources(job, client, &Lane::numbered(0)).await
+            })
+            .await
         }
         found => found,
     }
@@ -105,13 +134,23 @@ async fn ask_for_sources(job: &mut Job, client: &Client, lane: &Lane) -> Result<
     Ok(())
 }
 
-pub(super) async fn save(client: &Client, status: &JobStatus, out: &Path, format: Format) -> Result<()> {
+pub(super) async fn save(
+    client: &Client,
+    status: &JobStatus,
+    out: &Path,
+    format: Format,
+) -> Result<()> {
     let (mut all, mut report) = (Vec::new(), Vec::new());
     for task in &status.tasks {
         let gaps = save_task(client, task, out).await?;
-        let of_files = gaps
-            .iter()
-            .map(|gap| format!("{}/{}: {}", task.target, gap.file, gap.missing.as_deref().unwrap_or_default()));
+        let of_files = gaps.iter().map(|gap| {
+            format!(
+                "{}/{}: {}",
+                task.target,
+                gap.file,
+                gap.missing.as_deref().unwrap_or_default()
+            )
+        });
         report.extend(
             task.failure
                 .iter()
@@ -138,10 +177,20 @@ pub(super) async fn save(client: &Client, status: &JobStatus, out: &Path, format
 /// Returns what is missing.
 async fn save_task(client: &Client, task: &TaskStatus, out: &Path) -> Result<Vec<Excerpt>> {
     let (mut gaps, mut begun, mut open) = (Vec::new(), HashSet::new(), None::<(String, File)>);
-    let Some(output) = &task.output else { return Ok(gaps) };
-    let take = |Excerpt { file, text, missing }: Excerpt| {
+    let Some(output) = &task.output else {
+        return Ok(gaps);
+    };
+    let take = |Excerpt {
+                    file,
+                    text,
+                    missing,
+                }: Excerpt| {
         let Some(text) = text else {
-            gaps.push(Excerpt { file, text: None, missing });
+            gaps.push(Excerpt {
+                file,
+                text: None,
+                missing,
+            });
             return Ok(());
         };
         let path = Path::new(&task.target).join(&file);
@@ -151,17 +200,29 @@ async fn save_task(client: &Client, task: &TaskStatus, out: &Path) -> Result<Vec
             } else {
                 Err(std::io::Error::other("its name is not safe"))
             };
-            let refusal =
-                |error: &std::io::Error| Excerpt { file: file.clone(), text: None, missing: Some(error.to_string()) };
-            open = created.inspect_err(|error| gaps.push(refusal(error))).ok().map(|handle| (file.clone(), handle));
+            let refusal = |error: &std::io::Error| Excerpt {
+                file: file.clone(),
+                text: None,
+                missing: Some(error.to_string()),
+            };
+            open = created
+                .inspect_err(|error| gaps.push(refusal(error)))
+                .ok()
+                .map(|handle| (file.clone(), handle));
         }
         let handle = open.as_mut().filter(|(name, _)| *name == file);
-        handle.map_or(Ok(()), |(_, handle)| handle.write_all(text.as_bytes()).map_err(with_file(&out.join(path))))
+        handle.map_or(Ok(()), |(_, handle)| {
+            handle
+                .write_all(text.as_bytes())
+                .map_err(with_file(&out.join(path)))
+        })
     };
     match client.download(output, take).await {
-        Err(lost) if lost.is(&Code::TRANSFER_LOST) => {
-            gaps.push(Excerpt { file: "*".to_owned(), text: None, missing: Some(lost.message().to_owned()) })
-        }
+        Err(lost) if lost.is(&Code::TRANSFER_LOST) => gaps.push(Excerpt {
+            file: "*".to_owned(),
+            text: None,
+            missing: Some(lost.message().to_owned()),
+        }),
         other => other?,
     }
     Ok(gaps)
@@ -171,7 +232,9 @@ async fn save_task(client: &Client, task: &TaskStatus, out: &Path) -> Result<Vec
 fn is_plain(path: &str) -> bool {
     !path.is_empty()
         && !path.contains(char::is_control)
-        && Path::new(path).components().all(|part| matches!(part, Component::Normal(_)))
+        && Path::new(path)
+            .components()
+            .all(|part| matches!(part, Component::Normal(_)))
 }
 
 fn make_folder(path: &Path) -> std::io::Result<()> {
@@ -180,12 +243,20 @@ fn make_folder(path: &Path) -> std::io::Result<()> {
 
 /// Follows no link below `out`.
 fn create(out: &Path, below: &Path) -> std::io::Result<File> {
-    if below.ancestors().any(|part| !part.as_os_str().is_empty() && out.join(part).is_symlink()) {
+    if below
+        .ancestors()
+        .any(|part| !part.as_os_str().is_empty() && out.join(part).is_symlink())
+    {
         return Err(std::io::Error::other("a link is in the way"));
     }
     let path = out.join(below);
     make_folder(path.parent().unwrap_or(out))?;
-    OpenOptions::new().write(true).create(true).truncate(true).mode(0o640).open(path)
+    OpenOptions::new()
+        .write(true)
+        .create(true)
+        .truncate(true)
+        .mode(0o640)
+        .open(path)
 }
 
 #[cfg(test)]
@@ -195,11 +266,16 @@ mod tests {
     #[test]
     fn no_name_and_no_link_leads_out_of_the_folder() {
         assert!(is_plain("pods/a b/0.log") && is_plain("..a"));
-        assert!(!["", "/etc/passwd", "../x", "pods/../../x", "a\nb", "./"].into_iter().any(is_plain));
+        assert!(
+            !["", "/etc/passwd", "../x", "pods/../../x", "a\nb", "./"]
+                .into_iter()
+                .any(is_plain)
+        );
         let (out, elsewhere) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
         std::os::unix::fs::symlink(elsewhere.path(), out.path().join("link")).unwrap();
         assert!(
-            create(out.path(), Path::new("link/deep/x")).is_err() && create(out.path(), Path::new("real/x")).is_ok()
+            create(out.path(), Path::new("link/deep/x")).is_err()
+                && create(out.path(), Path::new("real/x")).is_ok()
         );
         assert_eq!(elsewhere.path().read_dir().unwrap().count(), 0);
     }

@@ -144,7 +144,9 @@ impl Command {
         }
         match self {
             Self::Nodes(args) => nodes::run(args, common).await,
-            _ if common.output == Format::Kurl => Err(Error::bad_input("-o kurl is only for `muster nodes`")),
+            _ if common.output == Format::Kurl => {
+                Err(Error::bad_input("-o kurl is only for `muster nodes`"))
+            }
             Self::Join(args) => join::run(*args, common).await,
             Self::Monitor(args) => monitor::run(args, common).await,
             Self::Render(args) => render::run(*args, common).await,
@@ -178,10 +180,15 @@ impl Command {
             Self::Revoke(args) => enroll::revoke(&args, common).await,
             Self::Completions { shell } => Ok(offline::completions(shell)),
             Self::Manual { folder } => offline::manual(&folder),
-            Self::FillTemplate => Ok(muster_agent::fill_template().map_or(Status::Failure, |()| Status::Success)),
+            Self::FillTemplate => {
+                Ok(muster_agent::fill_template().map_or(Status::Failure, |()| Status::Success))
+            }
             Self::KeepBroker { program } => match crate::broker::keeper::run(&program) {
                 Ok(()) => Ok(Status::Success),
-                Err(error) => Err(Error::unreachable(format!("could not run {}: {error}", program.display()))),
+                Err(error) => Err(Error::unreachable(format!(
+                    "could not run {}: {error}",
+                    program.display()
+                ))),
             },
         }
     }
@@ -190,7 +197,10 @@ impl Command {
 /// Resolves on Ctrl-C or SIGTERM, counting from this call.
 fn interruption() -> impl Future<Output = ()> {
     use tokio::signal::unix::{SignalKind, signal};
-    let signals = (signal(SignalKind::interrupt()), signal(SignalKind::terminate()));
+    let signals = (
+        signal(SignalKind::interrupt()),
+        signal(SignalKind::terminate()),
+    );
     async {
         match signals {
             (Ok(mut interrupt), Ok(mut terminate)) => {
@@ -203,5 +213,9 @@ fn interruption() -> impl Future<Output = ()> {
 
 /// Tells this process from others on any machine.
 fn process_name() -> String {
-    format!("{}-{}", rustix::system::uname().nodename().to_string_lossy(), std::process::id())
+    format!(
+        "{}-{}",
+        rustix::system::uname().nodename().to_string_lossy(),
+        std::process::id()
+    )
 }

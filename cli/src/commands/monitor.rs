@@ -35,5 +35,11 @@ pub(super) async fn run(args: Args, common: &Common) -> Result<Status> {
     monitor.approve_csrs = args.approve_csrs;
     monitor.bootstrapper = flags::targets(args.bootstrapper.as_slice())?.pop();
     monitor.site = args.site;
-    submit::carry_out(Job::Monitor(monitor), &RunFlags::from(args.job), &SourceFlags::default(), common).await
+    submit::carry_out(
+        Job::Monitor(monitor),
+        &RunFlags::from(args.job),
+        &SourceFlags::default(),
+        common,
+    )
+    .await
 }

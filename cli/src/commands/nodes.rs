@@ -68,7 +68,12 @@ pub(super) async fn run(args: Args, common: &Common) -> Result<Status> {
             timeout: common.timeout,
             from: None,
         };
-        let list = async || client.nodes(&request, lane).await.map(|list| sorted(list, args.sort));
+        let list = async || {
+            client
+                .nodes(&request, lane)
+                .await
+                .map(|list| sorted(list, args.sort))
+        };
         let first = list().await?;
         if !args.watch {
             display::nodes(common.output, &first, args.show_labels);
@@ -83,7 +88,12 @@ pub(super) async fn run(args: Args, common: &Common) -> Result<Status> {
 }
 
 /// An outage does not end it, but a reader that has gone does.
-async fn watch(mut shown: NodeList, list: impl AsyncFn() -> Result<NodeList>, format: Format, show_labels: bool) {
+async fn watch(
+    mut shown: NodeList,
+    list: impl AsyncFn() -> Result<NodeList>,
+    format: Format,
+    show_labels: bool,
+) {
     loop {
         if format == Format::Table && std::io::stdout().is_terminal() {
             let _ = console::Term::stdout().clear_screen();
@@ -93,7 +103,9 @@ async fn watch(mut shown: NodeList, list: impl AsyncFn() -> Result<NodeList>, fo
             tokio::time::sleep(REFRESH).await;
             match list().await {
                 _ if display::is_unread() => return,
-                Ok(latest) if display::looks(format, &latest) != display::looks(format, &shown) => break latest,
+                Ok(latest) if display::looks(format, &latest) != display::looks(format, &shown) => {
+                    break latest;
+                }
                 Ok(_) => {}
                 Err(error) => _ = error.report(Format::Table),
             }
@@ -113,12 +125,22 @@ fn sorted(mut list: NodeList, order: Order) -> NodeList {
         }
         .unwrap_or(-1.0)
     };
-    let numbers = |text: &str| text.split(|c: char| !c.is_ascii_digit()).flat_map(str::parse).collect::<Vec<u64>>();
+    let numbers = |text: &str| {
+        text.split(|c: char| !c.is_ascii_digit())
+            .flat_map(str::parse)
+            .collect::<Vec<u64>>()
+    };
     match order {
         Order::Name => {}
-        Order::State => list.nodes.sort_by_key(|node| (node.connected, node.ready, node.schedulable)),
-        Order::Version => list.nodes.sort_by_cached_key(|node| numbers(&node.kubelet_version)),
-        _ => list.nodes.sort_by(|a, b| fullness(b).total_cmp(&fullness(a))),
+        Order::State => list
+            .nodes
+            .sort_by_key(|node| (node.connected, node.ready, node.schedulable)),
+        Order::Version => list
+            .nodes
+            .sort_by_cached_key(|node| numbers(&node.kubelet_version)),
+        _ => list
+            .nodes
+            .sort_by(|a, b| fullness(b).total_cmp(&fullness(a))),
     }
     list
 }

@@ -36,7 +36,11 @@ pub(super) fn validate(file: &JobFile, common: &Common) -> Result<Status> {
                 Job::Logs(logs) => display::count(logs.hosts.len(), "host"),
                 _ => display::count(job.targets().len(), "target"),
             };
-            display::result(&format!("valid: a {} job with {targets}, for cluster {}", job.kind(), job.cluster()));
+            display::result(&format!(
+                "valid: a {} job with {targets}, for cluster {}",
+                job.kind(),
+                job.cluster()
+            ));
         }
         format => display::document(format, &job),
     }
@@ -59,7 +63,8 @@ pub(super) fn manual(folder: &Path) -> Result<Status> {
     let mut cli = documented().disable_help_subcommand(true);
     cli.build();
     for command in cli.get_subcommands().chain([&cli]) {
-        let page = clap_mangen::Man::new(command.clone()).source(concat!("muster ", env!("CARGO_PKG_VERSION")));
+        let page = clap_mangen::Man::new(command.clone())
+            .source(concat!("muster ", env!("CARGO_PKG_VERSION")));
         page.generate_to(folder).map_err(with_file(folder))?;
     }
     Ok(Status::Success)
@@ -72,6 +77,13 @@ fn documented() -> clap::Command {
         .version(env!("CARGO_PKG_VERSION"))
         .about(cli.get_about().cloned().unwrap_or_default())
         .after_help(crate::error::EXIT_STATUSES)
-        .args(cli.get_arguments().map(|flag| flag.clone().hide_short_help(false)))
-        .subcommands(cli.get_subcommands().filter(|command| !command.is_hide_set()).cloned())
+        .args(
+            cli.get_arguments()
+                .map(|flag| flag.clone().hide_short_help(false)),
+        )
+        .subcommands(
+            cli.get_subcommands()
+                .filter(|command| !command.is_hide_set())
+                .cloned(),
+        )
 }

@@ -97,11 +97,14 @@ pub(super) async fn carry_out(
     match common.endpoint()? {
         Some(_) => {
             sources.carry_in(&mut job)?;
-            Service::with(common, async |client| through_service(job, client, flags, common).await).await
+            Service::with(common, async |client| {
+                through_service(job, client, flags, common).await
+            })
+            .await
         }
-        None if flags.job.detach => {
-            Err(Error::bad_input("--detach needs a service to leave the job to; run `muster up`, and give --nats"))
-        }
+        None if flags.job.detach => Err(Error::bad_input(
+            "--detach needs a service to leave the job to; run `muster up`, and give --nats",
+        )),
         None => embedded::run(job, flags, sources, common).await,
     }
 }
@@ -115,13 +118,20 @@ impl RunFlags {
         fields.cluster = common.cluster().or(fields.cluster.take());
         fields.timeout = common.timeout.or(fields.timeout);
         fields.concurrency = self.concurrency.or(fields.concurrency);
-        fields.idempotency_key = self.job.idempotency_key.clone().or(fields.idempotency_key.take());
+        fields.idempotency_key = self
+            .job
+            .idempotency_key
+            .clone()
+            .or(fields.idempotency_key.take());
         fields.rollout = Rollout::from(&self.rollout).or(&fields.rollout);
         fields.dry_run |= self.dry_run;
         fields.waive.extend(self.waive.clone());
         let defaults = match job {
             Job::Join(join) => {
-                join.settings.keadm.from.take_if(|_| sources.keadm_from.is_some());
+                join.settings
+                    .keadm
+                    .from
+                    .take_if(|_| sources.keadm_from.is_some());
                 &mut join.defaults.reach
             }
             Job::Leave(leave) => &mut leave.defaults,
@@ -135,25 +145,43 @@ impl RunFlags {
     }
 }
 
-async fn through_service(mut job: Job, client: &Client, flags: &RunFlags, common: &Common) -> Result<Status> {
+async fn through_service(
+    mut job: Job,
+    client: &Client,
+    flags: &RunFlags,
+    common: &Common,
+) -> Result<Status> {
     let agents: Vec<AgentStatus> = client.list("agents").await?;
     let is_settled = matches!(&job, Job::Apply(apply) if !apply.clusters.is_empty());
-    job.common_mut().cluster =
-        inquiry::choose_cluster(job.common().cluster.clone().or(is_settled.then(|| job.cluster())), &agents)?;
+    job.common_mut().cluster = inquiry::choose_cluster(
+        job.common()
+            .cluster
+            .clone()
+            .or(is_settled.then(|| job.cluster())),
+        &agents,
+    )?;
     let service = agents.iter().filter(|agent| !agent.embedded);
     apply::upload(&mut job, client, |cluster| {
         sealing_key(&Role::Cluster(cluster.clone()), service.clone()).map(str::to_owned)
     })
     .await?;
     let hosts = hosts::of(&job, client).await?;
-    if let Job::Monitor(Monitor { site: Some(site), .. }) = &job
-        && !agents.iter().any(|agent| agent.online && agent.role == Role::Site(site.clone()))
+    if let Job::Monitor(Monitor {
+        site: Some(site), ..
+    }) = &job
+        && !agents
+            .iter()
+            .any(|agent| agent.online && agent.role == Role::Site(site.clone()))
     {
-        display::note(&format!("warning: site {site} has no agent online, so nothing is probed for now"));
+        display::note(&format!(
+            "warning: site {site} has no agent online, so nothing is probed for now"
+        ));
     }
     warn_of_unknown_sites(hosts.iter().map(|(site, _)| site).collect(), &agents);
     if !hosts.is_empty() {
-        flags.ssh.carry_in(&mut job, &hosts, &agents, &client.list("keys").await?)?;
+        flags
+            .ssh
+            .carry_in(&mut job, &hosts, &agents, &client.list("keys").await?)?;
     }
     let submitted = client.submit(&job, &Lane::shared()).await?;
     if flags.job.detach {
@@ -163,19 +191,31 @@ async fn through_service(mut job: Job, client: &Client, flags: &RunFlags, common
         }
         return Ok(Status::Success);
     }
-    let hint =
-        format!("the job goes on: `muster watch {0}` follows it, and `muster cancel {0}` stops it", submitted.job);
+    let hint = format!(
+        "the job goes on: `muster watch {0}` follows it, and `muster cancel {0}` stops it",
+        submitted.job
+    );
     see_through(client, &submitted, flags, common, &hint).await
 }
 
 /// A site that is only offline is nothing unusual.
 fn warn_of_unknown_sites(wanted: BTreeSet<&SiteName>, agents: &[AgentStatus]) {
     let service = agents.iter().filter(|agent| !agent.embedded);
-    let known: BTreeSet<_> =
-        service.filter_map(|agent| if let Role::Site(site) = &agent.role { Some(site) } else { None }).collect();
+    let known: BTreeSet<_> = service
+        .filter_map(|agent| {
+            if let Role::Site(site) = &agent.role {
+                Some(site)
+            } else {
+                None
+            }
+        })
+        .collect();
     let some = |sites: Vec<&&SiteName>| display::some(sites.into_iter().map(|site| &***site), 4);
     if !wanted.is_subset(&known) {
-        let (unknown, others) = (some(wanted.difference(&known).collect()), some(known.iter().collect()));
+        let (unknown, others) = (
+            some(wanted.difference(&known).collect()),
+            some(known.iter().collect()),
+        );
         display::note(&format!(
             "warning: no agent of site {unknown} is known, so its hosts wait; the service has [{others}], and --site names one"
         ));
@@ -190,7 +230,10 @@ pub(super) async fn see_through(
     hint: &str,
 ) -> Result<Status> {
     if submitted.repeated {
-        display::note(&format!("this is the job {}, submitted earlier", submitted.job));
+        display::note(&format!(
+            "this is the job {}, submitted earlier",
+            submitted.job
+        ));
     }
     follow::until_it_rests(client, &submitted.job, flags.out.as_deref(), common, hint).await
 }

@@ -54,7 +54,9 @@ impl TryFrom<String> for Seed {
     type Error = KeyError;
 
     fn try_from(text: String) -> std::result::Result<Self, KeyError> {
-        KeyPair::from_seed(&text).map(Self).map_err(|_| KeyError::Malformed("a seed"))
+        KeyPair::from_seed(&text)
+            .map(Self)
+            .map_err(|_| KeyError::Malformed("a seed"))
     }
 }
 
@@ -82,42 +84,79 @@ impl Authority {
     }
 
     pub(crate) fn url(&self) -> String {
-        let host = self.hosts.first().map(ToString::to_string).unwrap_or_default();
-        if host.contains(':') { format!("tls://[{host}]:{}", self.port) } else { format!("tls://{host}:{}", self.port) }
+        let host = self
+            .hosts
+            .first()
+            .map(ToString::to_string)
+            .unwrap_or_default();
+        if host.contains(':') {
+            format!("tls://[{host}]:{}", self.port)
+        } else {
+            format!("tls://{host}:{}", self.port)
+        }
     }
 
     fn account(&self, is_trusted: bool) -> &KeyPair {
-        if is_trusted { &self.trusted_account.0 } else { &self.field_account.0 }
+        if is_trusted {
+            &self.trusted_account.0
+        } else {
+            &self.field_account.0
+        }
     }
 
     /// Returns the text of a credentials file, and when it expires. With no `allow`, a renewal keeps the last.
-    pub(crate) fn issue(&mut self, parties: Vec<Party>, days: u16, allow: Vec<String>) -> Result<(String, Timestamp)> {
+    pub(crate) fn issue(
+        &mut self,
+        parties: Vec<Party>,
+        days: u16,
+        allow: Vec<String>,
+    ) -> Result<(String, Timestamp)> {
         let issued = Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default();
-        let expires = issued.checked_add(SignedDuration::from_hours(i64::from(days) * 24)).unwrap_or(Timestamp::MAX);
+        let expires = issued
+            .checked_add(SignedDuration::from_hours(i64::from(days) * 24))
+            .unwrap_or(Timestamp::MAX);
         let (user, root) = (KeyPair::new_user(), self.root_key.parse::<Signer>()?);
         let is_agent = parties.iter().any(|party| party.role().is_some());
-        let Permissions { publish, subscribe } = Permissions::of(&parties, is_agent.then_some(DOMAIN));
+        let Permissions { publish, subscribe } =
+            Permissions::of(&parties, is_agent.then_some(DOMAIN));
         let mut nats = jwt::user_limits();
         (nats["pub"], nats["sub"]) = (jwt::only(&publish), jwt::only(&subscribe));
-        let claims =
-            json!({"name": name_of(&parties), "iat": issued.as_second(), "exp": expires.as_second(), "nats": nats});
-        let creds = jwt::creds(self.account(parties.iter().all(Party::is_trusted)), &user, claims);
+        let claims = json!({"name": name_of(&parties), "iat": issued.as_second(), "exp": expires.as_second(), "nats": nats});
+        let creds = jwt::creds(
+            self.account(parties.iter().all(Party::is_trusted)),
+            &user,
+            claims,
+        );
 
-        let last = self.issued.iter().rfind(|earlier| earlier.parties == parties);
-        let kept_key = last.filter(|last| !last.revoked).and_then(|last| last.sealing_key.clone());
+        let last = self
+            .issued
+            .iter()
+            .rfind(|earlier| earlier.parties == parties);
+        let kept_key = last
+            .filter(|last| !last.revoked)
+            .and_then(|last| last.sealing_key.clone());
         let enrolment = Enrolment {
             expires,
             nats: self.url(),
             ca: self.ca.certificate.clone(),
             domain: is_agent.then(|| DOMAIN.to_owned()),
-            allow: last.filter(|_| allow.is_empty()).map_or(allow, |last| last.allow.clone()),
+            allow: last
+                .filter(|_| allow.is_empty())
+                .map_or(allow, |last| last.allow.clone()),
             coordinator_key: is_agent.then(|| root.verifier().to_string()),
             sealing_key: is_agent.then(|| kept_key.unwrap_or_else(SealingKey::generate)),
-            signing_key: parties.contains(&Party::Coordinator).then(|| root.delegate(expires)),
+            signing_key: parties
+                .contains(&Party::Coordinator)
+                .then(|| root.delegate(expires)),
             parties,
         };
         let text = enrolment.after(&creds);
-        let Enrolment { parties, allow, sealing_key, .. } = enrolment;
+        let Enrolment {
+            parties,
+            allow,
+            sealing_key,
+            ..
+        } = enrolment;
         self.issued.push(Issued {
             parties,
             user: user.public_key(),
@@ -132,7 +171,8 @@ impl Authority {
 
     /// Revokes the credentials that are for all of these parties, and returns how many there are.
     pub(crate) fn revoke(&mut self, parties: &[Party], keep_latest: bool) -> Result<usize> {
-        let is_theirs = |issued: &&mut Issued| parties.iter().all(|party| issued.parties.contains(party));
+        let is_theirs =
+            |issued: &&mut Issued| parties.iter().all(|party| issued.parties.contains(party));
         let mut theirs: Vec<_> = self.issued.iter_mut().filter(is_theirs).collect();
         if theirs.is_empty() {
             return Err(Error::bad_input(format!(
@@ -141,8 +181,13 @@ impl Authority {
             )));
         }
         if let Some(kept) = theirs.pop_if(|_| keep_latest)
-            && let Some(wider) =
-                theirs.iter().find(|old| !old.revoked && old.parties.iter().any(|party| !kept.parties.contains(party)))
+            && let Some(wider) = theirs.iter().find(|old| {
+                !old.revoked
+                    && old
+                        .parties
+                        .iter()
+                        .any(|party| !kept.parties.contains(party))
+            })
         {
             let (old, new) = (name_of(&wider.parties), name_of(&kept.parties));
             return Err(Error::bad_input(format!(
@@ -181,7 +226,8 @@ impl Authority {
 
     /// The part of NATS's configuration that says whom it lets in.
     pub(super) fn accounts_conf(&self) -> String {
-        let (operator, system, [trusted, field]) = (&self.operator.0, &self.system_account.0, self.accounts());
+        let (operator, system, [trusted, field]) =
+            (&self.operator.0, &self.system_account.0, self.accounts());
         let claims = json!({"name": "system", "nats": {"limits": jwt::account_limits(false)}});
         let preloaded = json!({
             system.public_key(): jwt::sign(operator, system, "account", claims),
@@ -197,12 +243,15 @@ impl Authority {
 
     /// Credentials that can update accounts, for the next hour.
     pub(super) fn system_creds(&self) -> String {
-        let claims =
-            json!({"name": "muster revoke", "exp": Timestamp::now().as_second() + 3600, "nats": jwt::user_limits()});
+        let claims = json!({"name": "muster revoke", "exp": Timestamp::now().as_second() + 3600, "nats": jwt::user_limits()});
         jwt::creds(&self.system_account.0, &KeyPair::new_user(), claims)
     }
 }
 
 pub(crate) fn name_of(parties: &[Party]) -> String {
-    parties.iter().map(ToString::to_string).collect::<Vec<_>>().join("+")
+    parties
+        .iter()
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join("+")
 }

@@ -31,19 +31,27 @@ impl Installer {
         url: Option<MirrorUrl>,
         identity: Option<&Path>,
     ) -> Result<Self> {
-        let identity = identity.map(|path| Keyring::new(None).read_unlocked(path, None)?.export()).transpose()?;
+        let identity = identity
+            .map(|path| Keyring::new(None).read_unlocked(path, None)?.export())
+            .transpose()?;
         let sha256 = Hasher::of_file(&SHA256, binary).map_err(with_file(binary))?;
         let copy = deployment.path(&format!("sites/.muster-{}", &sha256[..16]));
         crate::state::make_private(&deployment.path("sites"))?;
         std::fs::copy(binary, copy.with_extension("new"))
             .and_then(|_| std::fs::rename(copy.with_extension("new"), &copy))
             .map_err(with_file(&copy))?;
-        Ok(Self { binary: copy, sha256, url, identity })
+        Ok(Self {
+            binary: copy,
+            sha256,
+            url,
+            identity,
+        })
     }
 
     fn script(&self, creds: &str) -> String {
         let identity = self.identity.as_ref().map(ExposeSecret::expose_secret);
-        let flags = identity.map(|_| "--identity /run/credentials/muster-agent.service/file_identity");
+        let flags =
+            identity.map(|_| "--identity /run/credentials/muster-agent.service/file_identity");
         let values = [
             ("url", self.url.as_deref()),
             ("sha256", Some(&self.sha256)),
@@ -52,7 +60,8 @@ impl Installer {
             ("identity", identity),
             ("flags", flags),
         ];
-        let lines = values.map(|(name, value)| format!("{name}={}\n", quote(value.unwrap_or_default())));
+        let lines =
+            values.map(|(name, value)| format!("{name}={}\n", quote(value.unwrap_or_default())));
         include_str!("install.sh").replace("# VALUES\n", &lines.concat())
     }
 }
@@ -68,20 +77,32 @@ impl Deployment {
         let issue = |(site, allow): (SiteName, _)| {
             Ok((
                 site.clone(),
-                self.authority.issue(vec![Party::Site(site)], days.unwrap_or(super::AGENT_DAYS), allow)?.0,
+                self.authority
+                    .issue(
+                        vec![Party::Site(site)],
+                        days.unwrap_or(super::AGENT_DAYS),
+                        allow,
+                    )?
+                    .0,
             ))
         };
         let issued = sites.into_iter().map(issue).collect::<Result<Vec<_>>>()?;
         // The record comes first, or there could be credentials that can't be revoked.
         self.save()?;
         let write = |(site, creds): (SiteName, String)| {
-            let (script, folder) = (installer.script(&creds), self.path(&format!("sites/{site}")));
+            let (script, folder) = (
+                installer.script(&creds),
+                self.path(&format!("sites/{site}")),
+            );
             self.write(&format!("sites/{site}/install.sh"), &script)?;
             for stale in ["muster", "cloud-init.yaml"] {
                 let _ = std::fs::remove_file(folder.join(stale));
             }
             if installer.url.is_some() {
-                self.write(&format!("sites/{site}/cloud-init.yaml"), &cloud_config(&script))?;
+                self.write(
+                    &format!("sites/{site}/cloud-init.yaml"),
+                    &cloud_config(&script),
+                )?;
             }
             std::fs::hard_link(&installer.binary, folder.join("muster"))
                 .map_err(with_file(&folder))
@@ -93,7 +114,9 @@ impl Deployment {
 
 fn cloud_config(script: &str) -> String {
     let path = "/run/muster-agent-installer/install.sh";
-    let file =
-        format!("{{path: {path}, permissions: '0700', encoding: b64, content: '{}'}}", BASE64_STANDARD.encode(script));
+    let file = format!(
+        "{{path: {path}, permissions: '0700', encoding: b64, content: '{}'}}",
+        BASE64_STANDARD.encode(script)
+    );
     format!("#cloud-config\nwrite_files: [{file}]\nruncmd: [[sh, {path}]]\n")
 }

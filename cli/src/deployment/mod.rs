@@ -31,22 +31,46 @@ pub(crate) struct Deployment {
 impl Deployment {
     pub(crate) fn open(folder: &Path) -> Result<Self> {
         let absent = || {
-            Error::bad_input(format!("{} is no deployment; run `muster init`, or give --deployment", folder.display()))
+            Error::bad_input(format!(
+                "{} is no deployment; run `muster init`, or give --deployment",
+                folder.display()
+            ))
         };
-        Self::open_or_make(folder.join(AUTHORITY).exists().then_some(folder).ok_or_else(absent)?, || Err(absent()))
+        Self::open_or_make(
+            folder
+                .join(AUTHORITY)
+                .exists()
+                .then_some(folder)
+                .ok_or_else(absent)?,
+            || Err(absent()),
+        )
     }
 
-    pub(crate) fn open_or_make(folder: &Path, generate: impl FnOnce() -> Result<Authority>) -> Result<Self> {
+    pub(crate) fn open_or_make(
+        folder: &Path,
+        generate: impl FnOnce() -> Result<Authority>,
+    ) -> Result<Self> {
         make_private(&folder.join("authority"))?;
         let (lock, path) = (folder.join("authority/lock"), folder.join(AUTHORITY));
-        let _lock = File::create(&lock).and_then(|file| file.lock().map(|()| file)).map_err(with_file(&lock))?;
+        let _lock = File::create(&lock)
+            .and_then(|file| file.lock().map(|()| file))
+            .map_err(with_file(&lock))?;
         // A parser's message could quote a key.
-        let damaged = |_| Error::bad_input(format!("{} is damaged; restore it from a backup", path.display()));
+        let damaged = |_| {
+            Error::bad_input(format!(
+                "{} is damaged; restore it from a backup",
+                path.display()
+            ))
+        };
         let authority = match std::fs::read(&path) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => generate()?,
             read => serde_json::from_slice(&read.map_err(with_file(&path))?).map_err(damaged)?,
         };
-        Ok(Self { folder: folder.canonicalize().map_err(with_file(folder))?, authority, _lock })
+        Ok(Self {
+            folder: folder.canonicalize().map_err(with_file(folder))?,
+            authority,
+            _lock,
+        })
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {
@@ -60,13 +84,18 @@ impl Deployment {
     }
 
     pub(crate) fn save(&self) -> Result<()> {
-        self.write(AUTHORITY, &serde_json::to_string_pretty(&self.authority).expect("it is plain data"))?;
+        self.write(
+            AUTHORITY,
+            &serde_json::to_string_pretty(&self.authority).expect("it is plain data"),
+        )?;
         self.write("nats/accounts.conf", &self.authority.accounts_conf())
     }
 
     /// Gives NATS a new certificate. Its configuration is written once, and is then the user's.
     pub(crate) fn furnish_nats(&self) -> Result<()> {
-        let Authority { ca, hosts, port, .. } = &self.authority;
+        let Authority {
+            ca, hosts, port, ..
+        } = &self.authority;
         let server = tls::server(ca, hosts.iter().map(ToString::to_string).collect())?;
         // One file, so that the two never belong to different runs.
         self.write("nats/server.pem", &(server.certificate + &server.key))?;
@@ -74,8 +103,8 @@ impl Deployment {
         if self.path("nats/nats.conf").exists() {
             return Ok(());
         }
-        let [pem, store, accounts] =
-            ["server.pem", "store", "accounts"].map(|name| Value::from(self.path("nats").join(name).to_string_lossy()));
+        let [pem, store, accounts] = ["server.pem", "store", "accounts"]
+            .map(|name| Value::from(self.path("nats").join(name).to_string_lossy()));
         let conf = format!(
             "# If this folder is moved, change the paths.\nport: {port}\n\
             # A login carries its permissions.\nmax_control_line: 65536\ntls {{\n  cert_file: {pem}\n  key_file: {pem}\n  timeout: 10\n}}\n\
@@ -89,7 +118,9 @@ impl Deployment {
     fn file_of(parties: &[Party]) -> String {
         match parties {
             [Party::Coordinator] => "coordinator/coordinator.creds".to_owned(),
-            [Party::Operator(_) | Party::Subscriber(_)] => format!("users/{}.creds", name_of(parties)),
+            [Party::Operator(_) | Party::Subscriber(_)] => {
+                format!("users/{}.creds", name_of(parties))
+            }
             _ => format!("agents/{}.creds", name_of(parties)),
         }
     }
@@ -102,24 +133,41 @@ impl Deployment {
         allow: Vec<String>,
         out: Option<&Path>,
     ) -> Result<(PathBuf, jiff::Timestamp)> {
-        let (name, is_person) =
-            (Self::file_of(&parties), matches!(parties[..], [Party::Operator(_) | Party::Subscriber(_)]));
-        let (text, expires) =
-            self.authority.issue(parties, days.unwrap_or(if is_person { PERSON_DAYS } else { AGENT_DAYS }), allow)?;
+        let (name, is_person) = (
+            Self::file_of(&parties),
+            matches!(parties[..], [Party::Operator(_) | Party::Subscriber(_)]),
+        );
+        let (text, expires) = self.authority.issue(
+            parties,
+            days.unwrap_or(if is_person { PERSON_DAYS } else { AGENT_DAYS }),
+            allow,
+        )?;
         // The record comes first, or there could be credentials that can't be revoked.
         self.save()?;
         match out {
-            Some(path) => muster_bus::write_private(path, text.as_bytes()).map_err(with_file(path))?,
+            Some(path) => {
+                muster_bus::write_private(path, text.as_bytes()).map_err(with_file(path))?
+            }
             None => self.write(&name, &text)?,
         }
-        Ok((out.map_or_else(|| self.path(&name), Path::to_owned), expires))
+        Ok((
+            out.map_or_else(|| self.path(&name), Path::to_owned),
+            expires,
+        ))
     }
 
     /// Gives the running server the accounts as they are now. It keeps them, and ends revoked connections.
     pub(crate) async fn push(&self, servers: Option<Endpoint>) -> Result<()> {
         const OPERATION: &str = "update NATS's accounts";
         self.write("authority/system.creds", &self.authority.system_creds())?;
-        let usual = || Ok::<_, Error>(vec![self.authority.url().parse().map_err(with_file(&self.path(AUTHORITY)))?]);
+        let usual = || {
+            Ok::<_, Error>(vec![
+                self.authority
+                    .url()
+                    .parse()
+                    .map_err(with_file(&self.path(AUTHORITY)))?,
+            ])
+        };
         let endpoint = Endpoint {
             servers: servers.map_or_else(usual, |given| Ok(given.servers))?,
             creds: Some(self.path("authority/system.creds")),
@@ -128,9 +176,16 @@ impl Deployment {
         };
         let bus = Bus::connect(&endpoint, "muster revoke").await?;
         for account in self.authority.accounts() {
-            let reply = bus.client().request("$SYS.REQ.CLAIMS.UPDATE", account.into()).await.during(OPERATION)?;
+            let reply = bus
+                .client()
+                .request("$SYS.REQ.CLAIMS.UPDATE", account.into())
+                .await
+                .during(OPERATION)?;
             let reply: Value = serde_json::from_slice(&reply.payload).during(OPERATION)?;
-            reply.get("data").ok_or_else(|| reply["error"]["description"].to_string()).during(OPERATION)?;
+            reply
+                .get("data")
+                .ok_or_else(|| reply["error"]["description"].to_string())
+                .during(OPERATION)?;
         }
         Ok(())
     }

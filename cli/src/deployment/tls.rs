@@ -1,7 +1,8 @@
 //! The deployment's CA, and NATS's certificate.
 
 use rcgen::{
-    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
+    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
+    KeyUsagePurpose,
 };
 use serde::{Deserialize, Serialize};
 use time::{Duration, OffsetDateTime};
@@ -37,16 +38,27 @@ fn ca_parameters() -> Result<CertificateParams> {
 
 pub(super) fn authority() -> Result<Pair> {
     let key = KeyPair::generate().map_err(unusable)?;
-    Ok(Pair { certificate: ca_parameters()?.self_signed(&key).map_err(unusable)?.pem(), key: key.serialize_pem() })
+    Ok(Pair {
+        certificate: ca_parameters()?.self_signed(&key).map_err(unusable)?.pem(),
+        key: key.serialize_pem(),
+    })
 }
 
 pub(super) fn server(ca: &Pair, hosts: Vec<String>) -> Result<Pair> {
-    let issuer = Issuer::new(ca_parameters()?, KeyPair::from_pem(&ca.key).map_err(unusable)?);
-    let (mut parameters, key) =
-        (parameters("NATS for Muster", hosts, SERVER_DAYS)?, KeyPair::generate().map_err(unusable)?);
+    let issuer = Issuer::new(
+        ca_parameters()?,
+        KeyPair::from_pem(&ca.key).map_err(unusable)?,
+    );
+    let (mut parameters, key) = (
+        parameters("NATS for Muster", hosts, SERVER_DAYS)?,
+        KeyPair::generate().map_err(unusable)?,
+    );
     parameters.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
     parameters.use_authority_key_identifier_extension = true;
-    Ok(Pair { certificate: parameters.signed_by(&key, &issuer).map_err(unusable)?.pem(), key: key.serialize_pem() })
+    Ok(Pair {
+        certificate: parameters.signed_by(&key, &issuer).map_err(unusable)?.pem(),
+        key: key.serialize_pem(),
+    })
 }
 
 fn unusable(error: rcgen::Error) -> Error {

@@ -41,7 +41,9 @@ struct Stderr;
 
 impl Write for Stderr {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        TERMINAL.suspend(|| std::io::stderr().write_all(bytes)).map(|()| bytes.len())
+        TERMINAL
+            .suspend(|| std::io::stderr().write_all(bytes))
+            .map(|()| bytes.len())
     }
 
     fn flush(&mut self) -> std::io::Result<()> {
@@ -50,8 +52,15 @@ impl Write for Stderr {
 }
 
 pub(crate) fn start_logging(is_service: bool, format: LogFormat) {
-    let default = if is_service { LevelFilter::INFO } else { LevelFilter::WARN };
-    let level = std::env::var("MUSTER_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(default);
+    let default = if is_service {
+        LevelFilter::INFO
+    } else {
+        LevelFilter::WARN
+    };
+    let level = std::env::var("MUSTER_LOG")
+        .ok()
+        .and_then(|level| level.parse().ok())
+        .unwrap_or(default);
     // Other crates stay silent at any level, since their debug logs hold what crosses the wire.
     let logs = tracing_subscriber::registry().with(Targets::new().with_target("muster", level));
     let lines = tracing_subscriber::fmt::layer()
@@ -87,7 +96,11 @@ pub(crate) fn json(value: &impl Serialize) {
 }
 
 pub(crate) fn document(format: Format, value: &impl Serialize) {
-    let text = if format == Format::Jsonl { serde_json::to_string(value) } else { serde_json::to_string_pretty(value) };
+    let text = if format == Format::Jsonl {
+        serde_json::to_string(value)
+    } else {
+        serde_json::to_string_pretty(value)
+    };
     result(&text.expect("Muster's messages are plain data"));
 }
 
@@ -98,10 +111,17 @@ pub(crate) fn printable(text: &str) -> String {
 
 /// A cluster's name, with the one that is reached through it.
 pub(crate) fn place(cluster: &ClusterName, managed: Option<&Managed>) -> String {
-    managed.map_or_else(|| cluster.to_string(), |managed| format!("{cluster} ({managed})"))
+    managed.map_or_else(
+        || cluster.to_string(),
+        |managed| format!("{cluster} ({managed})"),
+    )
 }
 
-pub(crate) fn steer(Steer { action, by, reason, .. }: &Steer) -> String {
+pub(crate) fn steer(
+    Steer {
+        action, by, reason, ..
+    }: &Steer,
+) -> String {
     printable(&match (reason, by) {
         (Some(reason), _) => format!("{action}: {reason}"),
         (None, by) => format!("{action}, asked by {}", by.as_deref().unwrap_or("someone")),
@@ -113,7 +133,11 @@ pub(crate) fn count(number: usize, noun: &str) -> String {
 }
 
 pub(crate) fn tally(counts: &BTreeMap<TaskState, usize>) -> String {
-    counts.iter().map(|(state, number)| format!("{number} {state}")).collect::<Vec<_>>().join(", ")
+    counts
+        .iter()
+        .map(|(state, number)| format!("{number} {state}"))
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 pub(crate) fn elapsed(from: Timestamp, to: Timestamp) -> String {
@@ -137,7 +161,10 @@ fn stage(task: &muster_messages::api::TaskStatus) -> String {
 pub(crate) fn moment(event: &TaskEvent) -> (String, &str) {
     match &event.reached {
         Some(reached) => (reached.stage.to_string(), &reached.message),
-        None => (stage_of(event.status.state, event.status.step), &event.status.message),
+        None => (
+            stage_of(event.status.state, event.status.step),
+            &event.status.message,
+        ),
     }
 }
 

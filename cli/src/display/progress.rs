@@ -11,8 +11,13 @@ use super::live::Live;
 use super::{STAGE_WIDTH, count, document, elapsed, moment, note, printable};
 use crate::flags::Format;
 
-const LASTING: [Stage; 5] =
-    [Stage::AssistedInfo, Stage::AssistedWarning, Stage::CsrHeld, Stage::CsrDenied, Stage::CsrFailed];
+const LASTING: [Stage; 5] = [
+    Stage::AssistedInfo,
+    Stage::AssistedWarning,
+    Stage::CsrHeld,
+    Stage::CsrDenied,
+    Stage::CsrFailed,
+];
 
 pub(crate) enum Progress {
     Live(Box<Live>),
@@ -22,12 +27,23 @@ pub(crate) enum Progress {
 
 impl Progress {
     pub(crate) fn new(format: Format, status: JobStatus) -> Self {
-        let is_capable = std::io::stderr().is_terminal() && std::env::var("TERM").is_ok_and(|name| name != "dumb");
-        let width = status.tasks.iter().map(|task| task.target.len()).max().unwrap_or_default();
+        let is_capable = std::io::stderr().is_terminal()
+            && std::env::var("TERM").is_ok_and(|name| name != "dumb");
+        let width = status
+            .tasks
+            .iter()
+            .map(|task| task.target.len())
+            .max()
+            .unwrap_or_default();
         match format {
             Format::Jsonl => Self::Events,
-            _ if is_capable && status.summary.ended.is_none() => Self::Live(Box::new(Live::new(status, width))),
-            _ => Self::Plain { created: status.summary.created, width },
+            _ if is_capable && status.summary.ended.is_none() => {
+                Self::Live(Box::new(Live::new(status, width)))
+            }
+            _ => Self::Plain {
+                created: status.summary.created,
+                width,
+            },
         }
     }
 
@@ -36,15 +52,24 @@ impl Progress {
             (Self::Events, _) => document(Format::Jsonl, event),
             (Self::Live(live), Body::TaskChanged(change)) => {
                 // What may need the user's hand, or has no other place, stays on the screen above the live lines.
-                if let Some(reached) = change.reached.as_ref().filter(|reached| LASTING.contains(&reached.stage)) {
-                    note(&printable(&format!("{}: {}", change.status.target, reached.message)));
+                if let Some(reached) = change
+                    .reached
+                    .as_ref()
+                    .filter(|reached| LASTING.contains(&reached.stage))
+                {
+                    note(&printable(&format!(
+                        "{}: {}",
+                        change.status.target, reached.message
+                    )));
                 }
                 live.update(change.status.clone());
             }
             (Self::Live(live), Body::JobSteered(steered)) => live.steer(&steered.steer),
-            (Self::Plain { .. }, Body::JobSteered(steered)) => {
-                note(&format!("job {}: {}", steered.job, super::steer(&steered.steer)))
-            }
+            (Self::Plain { .. }, Body::JobSteered(steered)) => note(&format!(
+                "job {}: {}",
+                steered.job,
+                super::steer(&steered.steer)
+            )),
             (Self::Plain { .. }, Body::JobAccepted(job)) => {
                 note(&format!(
                     "job {}: {} of {}, cluster {}",
@@ -55,9 +80,14 @@ impl Progress {
                 ));
             }
             (Self::Plain { created, width }, Body::TaskChanged(change)) => {
-                let (time, target, (stage, message)) =
-                    (elapsed(*created, event.time), &change.status.target, moment(change));
-                note(&printable(&format!("{time:>7}  {target:width$}  {stage:STAGE_WIDTH$}  {message}")));
+                let (time, target, (stage, message)) = (
+                    elapsed(*created, event.time),
+                    &change.status.target,
+                    moment(change),
+                );
+                note(&printable(&format!(
+                    "{time:>7}  {target:width$}  {stage:STAGE_WIDTH$}  {message}"
+                )));
             }
             _ => {}
         }

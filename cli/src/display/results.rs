@@ -34,50 +34,89 @@ pub(super) fn table(header: &[&str], rows: impl Iterator<Item: IntoIterator<Item
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_header(header);
     table.add_rows(rows.map(|row| row.into_iter().map(|cell| printable(&cell))));
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    table
+        .column_iter_mut()
+        .for_each(|column| _ = column.set_padding((0, 2)));
     result(&table.trim_fmt());
 }
 
 pub(crate) fn headline(job: &JobSummary) -> String {
     let time = elapsed(job.created, job.ended.unwrap_or_else(Timestamp::now));
-    let how_long = if job.ended.is_some() || job.paused.is_some() { "after" } else { "for" };
+    let how_long = if job.ended.is_some() || job.paused.is_some() {
+        "after"
+    } else {
+        "for"
+    };
     let what = if job.dry_run { "dry run" } else { "job" };
-    format!("{what} {} {} {how_long} {time}: {}", job.job, job.state, tally(&job.counts))
+    format!(
+        "{what} {} {} {how_long} {time}: {}",
+        job.job,
+        job.state,
+        tally(&job.counts)
+    )
 }
 
 pub(crate) fn job(format: Format, status: &JobStatus) {
     if format != Format::Table {
         return document(format, status);
     }
-    status.tasks.iter().flat_map(|task| &task.list).for_each(|list| super::nodes(format, list, false));
+    status
+        .tasks
+        .iter()
+        .flat_map(|task| &task.list)
+        .for_each(|list| super::nodes(format, list, false));
     let is_fleet = status.tasks.len() > FLEET;
     if is_fleet && std::io::stdout().is_terminal() && status.summary.kind != Kind::HostKeys {
-        result(&format!("`muster jobs {} | less` lists every target", status.summary.job));
+        result(&format!(
+            "`muster jobs {} | less` lists every target",
+            status.summary.job
+        ));
     } else {
-        list(format, &status.tasks, ["TARGET", "NODE", "STATE", "TIME", "DETAIL"], row);
+        list(
+            format,
+            &status.tasks,
+            ["TARGET", "NODE", "STATE", "TIME", "DETAIL"],
+            row,
+        );
     }
     if is_fleet {
         by_cause(status)
     } else {
         by_findings(status)
     }
-    fleet::offline(&status.tasks).iter().for_each(|line| result(&format!("\n{line}")));
+    fleet::offline(&status.tasks)
+        .iter()
+        .for_each(|line| result(&format!("\n{line}")));
     result(&format!("\n{}", headline(&status.summary)));
 }
 
 fn by_cause(status: &JobStatus) {
     for cause in fleet::causes(&status.tasks) {
-        result(&format!("\n{}\n  for {}:", fleet::cause_line(&cause), printable(&cause.1[0].target)));
-        findings(cause.1[0]).iter().for_each(|line| result(&printable(line)));
+        result(&format!(
+            "\n{}\n  for {}:",
+            fleet::cause_line(&cause),
+            printable(&cause.1[0].target)
+        ));
+        findings(cause.1[0])
+            .iter()
+            .for_each(|line| result(&printable(line)));
     }
     let mut warned = BTreeMap::<_, Vec<_>>::new();
-    for (check, task) in status.tasks.iter().flat_map(|task| task.checks.iter().map(move |check| (check, task))) {
+    for (check, task) in status
+        .tasks
+        .iter()
+        .flat_map(|task| task.checks.iter().map(move |check| (check, task)))
+    {
         if matches!(check.outcome, Outcome::Warning | Outcome::Waived) {
             warned.entry(&check.code).or_default().push(&*task.target);
         }
     }
     for (code, targets) in warned {
-        result(&printable(&format!("{} warned of {code}: {}", targets.len(), fleet::some(targets.into_iter(), 3))));
+        result(&printable(&format!(
+            "{} warned of {code}: {}",
+            targets.len(),
+            fleet::some(targets.into_iter(), 3)
+        )));
     }
 }
 
@@ -85,7 +124,12 @@ fn by_findings(status: &JobStatus) {
     // Hosts mostly have the same to say, which is then said once.
     let mut groups: Vec<(Vec<String>, Vec<&str>)> = Vec::new();
     let mut positions = HashMap::new();
-    for (task, lines) in status.tasks.iter().map(|task| (task, findings(task))).filter(|(_, lines)| !lines.is_empty()) {
+    for (task, lines) in status
+        .tasks
+        .iter()
+        .map(|task| (task, findings(task)))
+        .filter(|(_, lines)| !lines.is_empty())
+    {
         let position = *positions.entry(lines.clone()).or_insert(groups.len());
         groups.extend((position == groups.len()).then(|| (lines, Vec::new())));
         groups[position].1.push(&task.target);
@@ -97,13 +141,21 @@ fn by_findings(status: &JobStatus) {
 }
 
 /// The job, where JSON has a further list under `key` in each task.
-pub(crate) fn job_with(format: Format, status: &JobStatus, key: &str, lists: &[Vec<impl Serialize>]) {
+pub(crate) fn job_with(
+    format: Format,
+    status: &JobStatus,
+    key: &str,
+    lists: &[Vec<impl Serialize>],
+) {
     match format {
         Format::Table => job(format, status),
         Format::Jsonl => {}
         _ => {
             let mut whole = serde_json::json!(status);
-            lists.iter().enumerate().for_each(|(index, list)| whole["tasks"][index][key] = serde_json::json!(list));
+            lists
+                .iter()
+                .enumerate()
+                .for_each(|(index, list)| whole["tasks"][index][key] = serde_json::json!(list));
             document(format, &whole);
         }
     }
@@ -115,8 +167,12 @@ fn row(task: &TaskStatus) -> [String; 5] {
         task.target.clone(),
         task.node.as_ref().map_or_else(dash, ToString::to_string),
         stage(task),
-        task.started.map_or_else(dash, |started| elapsed(started, task.ended.unwrap_or_else(Timestamp::now))),
-        task.failure.as_ref().map_or_else(|| task.message.clone(), |failure| codes(task, failure)),
+        task.started.map_or_else(dash, |started| {
+            elapsed(started, task.ended.unwrap_or_else(Timestamp::now))
+        }),
+        task.failure
+            .as_ref()
+            .map_or_else(|| task.message.clone(), |failure| codes(task, failure)),
     ]
 }
 

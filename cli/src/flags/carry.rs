@@ -41,23 +41,41 @@ impl SshFlags {
         let (accept_new, keys): (_, Vec<_>) = match job {
             Job::Join(join) => (
                 &mut join.settings.accept_new_host_keys,
-                join.hosts.iter_mut().map(|host| &mut host.host_key).collect(),
+                join.hosts
+                    .iter_mut()
+                    .map(|host| &mut host.host_key)
+                    .collect(),
             ),
             Job::Leave(leave) => (
                 &mut leave.settings.accept_new_host_keys,
-                leave.nodes.iter_mut().map(|node| &mut node.host_key).collect(),
+                leave
+                    .nodes
+                    .iter_mut()
+                    .map(|node| &mut node.host_key)
+                    .collect(),
             ),
             Job::Logs(logs) => {
-                let over_ssh = logs.sources.iter_mut().filter(|source| source.means == Means::Ssh);
-                (&mut logs.settings.accept_new_host_keys, over_ssh.map(|source| &mut source.host.host_key).collect())
+                let over_ssh = logs
+                    .sources
+                    .iter_mut()
+                    .filter(|source| source.means == Means::Ssh);
+                (
+                    &mut logs.settings.accept_new_host_keys,
+                    over_ssh.map(|source| &mut source.host.host_key).collect(),
+                )
             }
             _ => return Ok(()),
         };
         *accept_new |= self.accept_new_host_keys;
-        let Some(known_hosts) = self.known_hosts()? else { return Ok(()) };
+        let Some(known_hosts) = self.known_hosts()? else {
+            return Ok(());
+        };
         for (key, (_, host)) in keys.into_iter().zip(hosts) {
             if let (None, Some(host)) = (&key, host) {
-                let mut known = known_hosts.keys_of(&host.address, host.settings.reach.port.map_or(22, u16::from))?;
+                let mut known = known_hosts.keys_of(
+                    &host.address,
+                    host.settings.reach.port.map_or(22, u16::from),
+                )?;
                 known.sort_by_key(|key| !key.starts_with("ssh-ed25519"));
                 *key = known.first().and_then(|key| key.parse().ok());
             }
@@ -78,17 +96,34 @@ impl SshFlags {
             return Ok(());
         }
         let secret = |text: SecretString| Secret::new(text.expose_secret());
-        let keys = keys.iter().map(|key| key.export().map(secret)).collect::<std::result::Result<_, _>>()?;
-        let credential = SealedCredential { keys, password: password.map(secret) };
-        let needing =
-            hosts.iter().filter(|(_, host)| host.as_ref().is_none_or(|host| host.settings.reach.credential.is_none()));
-        for site in needing.map(|(site, _)| site.clone()).collect::<BTreeSet<_>>() {
-            let (role, service) = (Role::Site(site.clone()), agents.iter().filter(|agent| !agent.embedded));
+        let keys = keys
+            .iter()
+            .map(|key| key.export().map(secret))
+            .collect::<std::result::Result<_, _>>()?;
+        let credential = SealedCredential {
+            keys,
+            password: password.map(secret),
+        };
+        let needing = hosts.iter().filter(|(_, host)| {
+            host.as_ref()
+                .is_none_or(|host| host.settings.reach.credential.is_none())
+        });
+        for site in needing
+            .map(|(site, _)| site.clone())
+            .collect::<BTreeSet<_>>()
+        {
+            let (role, service) = (
+                Role::Site(site.clone()),
+                agents.iter().filter(|agent| !agent.embedded),
+            );
             let key = match remembered.iter().rfind(|known| known.role == role) {
-                _ if service.clone().any(|agent| agent.role == role) => sealing_key(&role, service)?,
+                _ if service.clone().any(|agent| agent.role == role) => {
+                    sealing_key(&role, service)?
+                }
                 Some(known) => &known.key,
                 None => {
-                    let fix = "leave the site out, or give its agent the key and leave out --identity";
+                    let fix =
+                        "leave the site out, or give its agent the key and leave out --identity";
                     return Err(Error::unreachable(format!(
                         "no agent of {role} is known, so a secret can't be encrypted to it; {fix}"
                     )));
@@ -105,16 +140,23 @@ fn agents_own(flag: &str) -> Error {
     Error::bad_input(format!("with --nats, {flag} belongs to the site's agent"))
 }
 
-pub(crate) fn sealing_key<'a>(role: &Role, agents: impl Iterator<Item = &'a AgentStatus> + Clone) -> Result<&'a str> {
+pub(crate) fn sealing_key<'a>(
+    role: &Role,
+    agents: impl Iterator<Item = &'a AgentStatus> + Clone,
+) -> Result<&'a str> {
     let serving = agents.filter(|agent| agent.role == *role);
     let any_online = serving.clone().any(|agent| agent.online);
-    let keys: BTreeSet<&str> =
-        serving.filter(|agent| agent.online == any_online).filter_map(|agent| agent.sealing_key.as_deref()).collect();
+    let keys: BTreeSet<&str> = serving
+        .filter(|agent| agent.online == any_online)
+        .filter_map(|agent| agent.sealing_key.as_deref())
+        .collect();
     match keys.into_iter().collect::<Vec<_>>()[..] {
         [key] => Ok(key),
-        [] => Err(Error::unreachable(format!("no agent of {role} is known, so a secret can't be encrypted to it"))),
-        _ => {
-            Err(Error::bad_input(format!("the agents of {role} have different keys; give them all the same site.key")))
-        }
+        [] => Err(Error::unreachable(format!(
+            "no agent of {role} is known, so a secret can't be encrypted to it"
+        ))),
+        _ => Err(Error::bad_input(format!(
+            "the agents of {role} have different keys; give them all the same site.key"
+        ))),
     }
 }

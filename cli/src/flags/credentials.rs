@@ -43,7 +43,10 @@ pub(super) fn read(path: &Path, keyring: &Keyring) -> Result<BTreeMap<Credential
     let entries: BTreeMap<CredentialName, Entry> =
         document::read(&bytes).map_err(|problems| Error::in_file(path, problems))?;
     let folder = path.parent().unwrap_or(Path::new(""));
-    entries.into_iter().map(|(name, entry)| Ok((name, entry.load(folder, keyring)?))).collect()
+    entries
+        .into_iter()
+        .map(|(name, entry)| Ok((name, entry.load(folder, keyring)?)))
+        .collect()
 }
 
 impl Entry {
@@ -55,25 +58,53 @@ impl Entry {
         };
         let password = match (self.password_file, self.password_env) {
             (Some(file), _) => Some(first_line(&locate(&file))?),
-            (_, Some(name)) => {
-                Some(variable(&name).ok_or_else(|| Error::bad_input(format!("the variable {name} is not set")))?)
-            }
+            (_, Some(name)) => Some(
+                variable(&name)
+                    .ok_or_else(|| Error::bad_input(format!("the variable {name} is not set")))?,
+            ),
             (None, None) => None,
         };
-        let passphrase = self.passphrase_file.map(|file| first_line(&locate(&file))).transpose()?;
-        let key = self.identity.map(|path| keyring.read_unlocked(&locate(&path), passphrase.as_ref())).transpose()?;
-        let credential = Credential { keys: key.into_iter().collect(), password, is_exact: true };
-        Ok(Account { user: self.user.map(|user| user.to_string()), credential })
+        let passphrase = self
+            .passphrase_file
+            .map(|file| first_line(&locate(&file)))
+            .transpose()?;
+        let key = self
+            .identity
+            .map(|path| keyring.read_unlocked(&locate(&path), passphrase.as_ref()))
+            .transpose()?;
+        let credential = Credential {
+            keys: key.into_iter().collect(),
+            password,
+            is_exact: true,
+        };
+        Ok(Account {
+            user: self.user.map(|user| user.to_string()),
+            credential,
+        })
     }
 }
 
 /// A secret kept in a file, without the line ending or byte order mark that an editor adds.
 pub(super) fn first_line(path: &Path) -> Result<SecretString> {
     let bytes = std::fs::read(path).map_err(with_file(path))?;
-    let line = document::decode(&bytes).lines().next().filter(|line| !line.is_empty()).map(SecretString::from);
-    line.ok_or_else(|| Error::bad_input(format!("the first line of {} is empty; put the secret there", path.display())))
+    let line = document::decode(&bytes)
+        .lines()
+        .next()
+        .filter(|line| !line.is_empty())
+        .map(SecretString::from);
+    line.ok_or_else(|| {
+        Error::bad_input(format!(
+            "the first line of {} is empty; put the secret there",
+            path.display()
+        ))
+    })
 }
 
 pub(super) fn variable(name: &str) -> Option<SecretString> {
-    std::env::var(name).ok()?.lines().next().filter(|line| !line.is_empty()).map(SecretString::from)
+    std::env::var(name)
+        .ok()?
+        .lines()
+        .next()
+        .filter(|line| !line.is_empty())
+        .map(SecretString::from)
 }

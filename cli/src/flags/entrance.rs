@@ -3,7 +3,9 @@
 use std::num::NonZeroU16;
 
 use muster_messages::job::{CgroupDriver, JoinSettings, Keadm, Method};
-use muster_messages::value::{HostPath, HostPort, ImageRepository, KeadmVersion, Namespace, SettingKey, SettingValue};
+use muster_messages::value::{
+    HostPath, HostPort, ImageRepository, KeadmVersion, Namespace, SettingKey, SettingValue,
+};
 
 use super::pair;
 

@@ -66,10 +66,22 @@ pub(crate) struct Common {
     #[arg(long, global = true, value_name = "TIME")]
     pub(crate) timeout: Option<Period>,
     /// The form of the results
-    #[arg(short, long, global = true, value_name = "FORMAT", default_value = "table")]
+    #[arg(
+        short,
+        long,
+        global = true,
+        value_name = "FORMAT",
+        default_value = "table"
+    )]
     pub(crate) output: Format,
     /// The form of the log
-    #[arg(long, global = true, env = "MUSTER_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    #[arg(
+        long,
+        global = true,
+        env = "MUSTER_LOG_FORMAT",
+        value_name = "FORMAT",
+        default_value = "text"
+    )]
     pub(crate) log_format: LogFormat,
 }
 
@@ -85,15 +97,23 @@ impl Common {
 
     /// How long a job waits for an API server that does not answer.
     pub(crate) fn patience(&self) -> Duration {
-        self.timeout.unwrap_or(Period::MAX).min(Period::minutes(3)).duration()
+        self.timeout
+            .unwrap_or(Period::MAX)
+            .min(Period::minutes(3))
+            .duration()
     }
 }
 
 /// Reads arguments that clap must not quote in an error, since people put passwords in them.
 pub(crate) fn targets<T: std::str::FromStr<Err: ToString>>(arguments: &[String]) -> Result<Vec<T>> {
-    let problems = arguments.iter().filter_map(|text| Some(Problem::new("", text.parse::<T>().err()?.to_string())));
+    let problems = arguments
+        .iter()
+        .filter_map(|text| Some(Problem::new("", text.parse::<T>().err()?.to_string())));
     match problems.collect::<Vec<_>>() {
-        none if none.is_empty() => Ok(arguments.iter().filter_map(|text| text.parse().ok()).collect()),
+        none if none.is_empty() => Ok(arguments
+            .iter()
+            .filter_map(|text| text.parse().ok())
+            .collect()),
         problems => Err(ApiError::from(problems).into()),
     }
 }

@@ -33,41 +33,75 @@ pub(crate) struct PlaceFlags {
 
 impl PlaceFlags {
     pub(crate) fn refuse_several(&self) -> Result<()> {
-        if self.clusters.len() > 1 || self.contexts.len() > 1 || self.workloads.len() + self.members.len() > 1 {
-            return Err(Error::bad_input("only `muster apply` takes several clusters; name one"));
+        if self.clusters.len() > 1
+            || self.contexts.len() > 1
+            || self.workloads.len() + self.members.len() > 1
+        {
+            return Err(Error::bad_input(
+                "only `muster apply` takes several clusters; name one",
+            ));
         }
         Ok(())
     }
 
     pub(crate) fn managed(&self) -> Option<Managed> {
-        self.workloads.first().cloned().map(Managed::Workload).or(self.members.first().cloned().map(Managed::Member))
+        self.workloads
+            .first()
+            .cloned()
+            .map(Managed::Workload)
+            .or(self.members.first().cloned().map(Managed::Member))
     }
 
     /// The same, without leaning on `KUBECONFIG` if that names one file.
     pub(crate) fn settled(&self) -> Self {
-        let only = <[PathBuf; 1]>::try_from(self.source().files()).ok().map(|[file]| file);
-        Self { kubeconfig: self.kubeconfig.clone().or(only).map(super::absolute), ..self.clone() }
+        let only = <[PathBuf; 1]>::try_from(self.source().files())
+            .ok()
+            .map(|[file]| file);
+        Self {
+            kubeconfig: self.kubeconfig.clone().or(only).map(super::absolute),
+            ..self.clone()
+        }
     }
 
     /// These flags, with an earlier command's in place of those that are left out.
     pub(crate) fn or(&self, earlier: Self) -> Self {
-        let contexts = if self.contexts.is_empty() { earlier.contexts } else { self.contexts.clone() };
-        Self { kubeconfig: self.kubeconfig.clone().or(earlier.kubeconfig), contexts, ..earlier }
+        let contexts = if self.contexts.is_empty() {
+            earlier.contexts
+        } else {
+            self.contexts.clone()
+        };
+        Self {
+            kubeconfig: self.kubeconfig.clone().or(earlier.kubeconfig),
+            contexts,
+            ..earlier
+        }
     }
 
     pub(crate) fn source(&self) -> Source {
-        Source { kubeconfig: self.kubeconfig.clone(), context: self.contexts.first().cloned() }
+        Source {
+            kubeconfig: self.kubeconfig.clone(),
+            context: self.contexts.first().cloned(),
+        }
     }
 
     /// The kubeconfig's own cluster, whose API server gets `patience` to answer.
-    pub(crate) async fn connect(&self, context: Option<&String>, patience: Duration) -> Result<Cluster> {
-        let source = Source { context: context.or(self.contexts.first()).cloned(), ..self.source() };
+    pub(crate) async fn connect(
+        &self,
+        context: Option<&String>,
+        patience: Duration,
+    ) -> Result<Cluster> {
+        let source = Source {
+            context: context.or(self.contexts.first()).cloned(),
+            ..self.source()
+        };
         Ok(Connector::new(source).patience(patience).connect().await?)
     }
 
     /// Whether the user has none, and has named none.
     pub(crate) fn lacks_kubeconfig(&self) -> bool {
-        self.refuse_kubeconfig().is_ok() && self.managed().is_none() && self.source().files().is_empty()
+        self.refuse_kubeconfig().is_ok()
+            && self.managed().is_none()
+            && self.source().files().is_empty()
     }
 
     /// For wherever a kubeconfig would go unused.

@@ -31,7 +31,8 @@ pub(crate) struct RolloutFlags {
 impl From<&RolloutFlags> for Rollout {
     fn from(flags: &RolloutFlags) -> Self {
         let mut rollout = Self::default();
-        (rollout.canary, rollout.wave, rollout.site_concurrency) = (flags.canary, flags.wave, flags.site_concurrency);
+        (rollout.canary, rollout.wave, rollout.site_concurrency) =
+            (flags.canary, flags.wave, flags.site_concurrency);
         (rollout.max_failures, rollout.start_at, rollout.deadline) =
             (flags.max_failures, flags.start_at, flags.deadline);
         rollout

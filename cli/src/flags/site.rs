@@ -32,9 +32,13 @@ impl SourceFlags {
     /// The same from any folder.
     pub(crate) fn settled(&self) -> Self {
         let settle = |text: &String| {
-            std::fs::canonicalize(text).map_or_else(|_| text.clone(), |path| path.display().to_string())
+            std::fs::canonicalize(text)
+                .map_or_else(|_| text.clone(), |path| path.display().to_string())
         };
-        Self { keadm_from: self.keadm_from.as_ref().map(settle), images_from: self.images_from.as_ref().map(settle) }
+        Self {
+            keadm_from: self.keadm_from.as_ref().map(settle),
+            images_from: self.images_from.as_ref().map(settle),
+        }
     }
 
     /// These flags, with an earlier command's in place of those that are left out.
@@ -47,13 +51,25 @@ impl SourceFlags {
 
     pub(crate) fn sources(&self, state: &StateDir) -> Result<Sources> {
         let source = |flag: &str, text: &String| match std::fs::canonicalize(text) {
-            _ if text.starts_with("http://") || text.starts_with("https://") => Ok(Source::Url(text.clone())),
+            _ if text.starts_with("http://") || text.starts_with("https://") => {
+                Ok(Source::Url(text.clone()))
+            }
             Ok(path) if path.is_dir() => Ok(Source::Folder(path)),
-            _ => Err(Error::bad_input(format!("{flag} {text} is neither a folder nor an http(s) URL"))),
+            _ => Err(Error::bad_input(format!(
+                "{flag} {text} is neither a folder nor an http(s) URL"
+            ))),
         };
         Ok(Sources {
-            keadm: self.keadm_from.as_ref().map(|text| source("--keadm-from", text)).transpose()?,
-            images: self.images_from.as_ref().map(|text| source("--images-from", text)).transpose()?,
+            keadm: self
+                .keadm_from
+                .as_ref()
+                .map(|text| source("--keadm-from", text))
+                .transpose()?,
+            images: self
+                .images_from
+                .as_ref()
+                .map(|text| source("--images-from", text))
+                .transpose()?,
             cache: state.folder("cache")?,
         })
     }

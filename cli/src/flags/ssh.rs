@@ -61,13 +61,21 @@ impl SshFlags {
         for hop in self.jump.iter().flat_map(|hops| hops.split(',')) {
             hop.parse::<Destination>()?;
         }
-        let keys = self.identity.iter().map(|path| keyring.read(path)).collect::<std::result::Result<_, _>>()?;
+        let keys = self
+            .identity
+            .iter()
+            .map(|path| keyring.read(path))
+            .collect::<std::result::Result<_, _>>()?;
         let config = match &self.ssh_config {
             Some(path) if path.as_os_str() == NO_CONFIG => SshConfig::default(),
             Some(path) => SshConfig::read(path)?,
             None => SshConfig::read_usual()?,
         };
-        let named = self.ssh_credentials.as_deref().map(|path| credentials::read(path, &keyring)).transpose()?;
+        let named = self
+            .ssh_credentials
+            .as_deref()
+            .map(|path| credentials::read(path, &keyring))
+            .transpose()?;
         Ok(Access {
             user: self.user.as_ref().map(ToString::to_string),
             any_name: allowed.is_none() && named.is_none(),
@@ -75,7 +83,11 @@ impl SshFlags {
             setup: Setup {
                 config: Arc::new(config),
                 local_user: local_user(),
-                credential: Credential { keys, password: self.password()?, is_exact: false },
+                credential: Credential {
+                    keys,
+                    password: self.password()?,
+                    is_exact: false,
+                },
                 known_hosts: self.known_hosts()?,
                 accept_new_host_keys: self.accept_new_host_keys,
                 jump: self.jump.clone(),
@@ -88,15 +100,31 @@ impl SshFlags {
 
     /// For a job that logs in nowhere, which a broken ssh_config must not stop.
     pub(crate) fn none() -> Self {
-        Self { ssh_config: Some(NO_CONFIG.into()), ..Self::default() }
+        Self {
+            ssh_config: Some(NO_CONFIG.into()),
+            ..Self::default()
+        }
     }
 
     /// The same from any folder.
     pub(crate) fn settled(&self) -> Self {
         let mut flags = self.clone();
-        let config = flags.ssh_config.iter_mut().filter(|path| path.as_os_str() != NO_CONFIG);
-        let files = [&mut flags.passphrase_file, &mut flags.password_file, &mut flags.ssh_credentials];
-        for path in files.into_iter().flatten().chain(config).chain(&mut flags.identity).chain(&mut flags.known_hosts) {
+        let config = flags
+            .ssh_config
+            .iter_mut()
+            .filter(|path| path.as_os_str() != NO_CONFIG);
+        let files = [
+            &mut flags.passphrase_file,
+            &mut flags.password_file,
+            &mut flags.ssh_credentials,
+        ];
+        for path in files
+            .into_iter()
+            .flatten()
+            .chain(config)
+            .chain(&mut flags.identity)
+            .chain(&mut flags.known_hosts)
+        {
             *path = super::absolute(std::mem::take(path));
         }
         flags
@@ -109,7 +137,9 @@ impl SshFlags {
             user: self.user.or(earlier.user),
             identity: or(self.identity, earlier.identity),
             passphrase_file: self.passphrase_file.or(earlier.passphrase_file),
-            password_file: self.password_file.or(earlier.password_file.filter(|_| !self.ask_password)),
+            password_file: self
+                .password_file
+                .or(earlier.password_file.filter(|_| !self.ask_password)),
             ask_password: self.ask_password || earlier.ask_password,
             ssh_credentials: self.ssh_credentials.or(earlier.ssh_credentials),
             ssh_config: self.ssh_config.or(earlier.ssh_config),
@@ -126,7 +156,9 @@ impl SshFlags {
             ("--ssh-config", self.ssh_config.is_some()),
             ("--jump", self.jump.is_some()),
         ];
-        given.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag))
+        given
+            .into_iter()
+            .find_map(|(flag, is_given)| is_given.then_some(flag))
     }
 
     /// The keys of --identity, ready to sign without an agent.
@@ -144,30 +176,64 @@ impl SshFlags {
     pub(super) fn password(&self) -> Result<Option<SecretString>> {
         match &self.password_file {
             Some(path) => credentials::first_line(path).map(Some),
-            None if self.ask_password => prompt::secret("Password for SSH and sudo: ").map(Some).map_err(|error| {
-                Error::bad_input(format!("could not ask on a terminal ({error}); use --password-file"))
-            }),
+            None if self.ask_password => prompt::secret("Password for SSH and sudo: ")
+                .map(Some)
+                .map_err(|error| {
+                    Error::bad_input(format!(
+                        "could not ask on a terminal ({error}); use --password-file"
+                    ))
+                }),
             None => Ok(credentials::variable("MUSTER_SSH_PASSWORD")),
         }
     }
 
     pub(super) fn known_hosts(&self) -> Result<Option<KnownHosts>> {
-        for path in self.known_hosts.iter().filter(|_| !self.accept_new_host_keys) {
+        for path in self
+            .known_hosts
+            .iter()
+            .filter(|_| !self.accept_new_host_keys)
+        {
             std::fs::File::open(path).map_err(with_file(path))?;
         }
-        Ok((!self.known_hosts.is_empty())
-            .then(|| KnownHosts::new(self.known_hosts.iter().flat_map(std::path::absolute).collect())))
+        Ok((!self.known_hosts.is_empty()).then(|| {
+            KnownHosts::new(
+                self.known_hosts
+                    .iter()
+                    .flat_map(std::path::absolute)
+                    .collect(),
+            )
+        }))
     }
 
     fn keyring(&self) -> Result<Keyring> {
-        let from_file = self.passphrase_file.as_deref().map(credentials::first_line).transpose()?;
-        Ok(Keyring::new(from_file.or_else(|| credentials::variable("MUSTER_SSH_PASSPHRASE"))))
+        let from_file = self
+            .passphrase_file
+            .as_deref()
+            .map(credentials::first_line)
+            .transpose()?;
+        Ok(Keyring::new(from_file.or_else(|| {
+            credentials::variable("MUSTER_SSH_PASSPHRASE")
+        })))
     }
 }
 
 /// Containers and cron often set neither variable.
 pub(crate) fn local_user() -> String {
-    let from_id = || String::from_utf8(std::process::Command::new("id").arg("-un").output().ok()?.stdout).ok();
-    let name = ["USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok()).or_else(from_id);
-    name.map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).unwrap_or("root".into())
+    let from_id = || {
+        String::from_utf8(
+            std::process::Command::new("id")
+                .arg("-un")
+                .output()
+                .ok()?
+                .stdout,
+        )
+        .ok()
+    };
+    let name = ["USER", "LOGNAME"]
+        .into_iter()
+        .find_map(|name| std::env::var(name).ok())
+        .or_else(from_id);
+    name.map(|name| name.trim().to_owned())
+        .filter(|name| !name.is_empty())
+        .unwrap_or("root".into())
 }

@@ -44,7 +44,15 @@ impl KubeletFlags {
         if self.kubelet_insecure_tls {
             tracing::warn!("kubelets' certificates are not verified");
         }
-        let otherwise = if self.kubelet_insecure_tls { Trust::Anyone } else { Trust::Cluster };
-        StatsConfig { routes, trust: self.kubelet_ca.clone().map_or(otherwise, Trust::File), ..StatsConfig::default() }
+        let otherwise = if self.kubelet_insecure_tls {
+            Trust::Anyone
+        } else {
+            Trust::Cluster
+        };
+        StatsConfig {
+            routes,
+            trust: self.kubelet_ca.clone().map_or(otherwise, Trust::File),
+            ..StatsConfig::default()
+        }
     }
 }

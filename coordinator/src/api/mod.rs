@@ -21,22 +21,40 @@ use self::page::{PAGE_HOSTS, PAGE_ITEMS, list};
 use crate::{Shared, admit, csrs, doctor};
 
 const ENDPOINTS: [&str; 21] = [
-    "pause", "resume", "retry", "keys", "submit", "status", "watch", "cancel", "jobs", "agents", "hosts", "pin",
-    "doctor", "csrs", "nodes", "userdata", "clusters", "sources", "upload", "download", "refused",
+    "pause", "resume", "retry", "keys", "submit", "status", "watch", "cancel", "jobs", "agents",
+    "hosts", "pin", "doctor", "csrs", "nodes", "userdata", "clusters", "sources", "upload",
+    "download", "refused",
 ];
 
 pub(crate) async fn serve(shared: &Arc<Shared>) -> Result<(), Error> {
     const OPERATION: &str = "start the NATS service";
-    let builder = shared.bus.client().service_builder().description("Brings machines into Kubernetes clusters");
-    let service = builder.start("muster", env!("CARGO_PKG_VERSION")).await.during(OPERATION)?;
+    let builder = shared
+        .bus
+        .client()
+        .service_builder()
+        .description("Brings machines into Kubernetes clusters");
+    let service = builder
+        .start("muster", env!("CARGO_PKG_VERSION"))
+        .await
+        .during(OPERATION)?;
     let mut endpoints = Vec::new();
     for name in ENDPOINTS {
-        let endpoint = service.endpoint_builder().name(name).add(format!("{}.{name}", subject::API));
-        endpoints.push(endpoint.await.during(OPERATION)?.map(move |request| (name, request)));
+        let endpoint = service
+            .endpoint_builder()
+            .name(name)
+            .add(format!("{}.{name}", subject::API));
+        endpoints.push(
+            endpoint
+                .await
+                .during(OPERATION)?
+                .map(move |request| (name, request)),
+        );
     }
     let (this, mut requests) = (shared.clone(), stream::select_all(endpoints));
     shared.running.spawn(async move {
-        while let Some(Some((name, request))) = this.stopping.run_until_cancelled(requests.next()).await {
+        while let Some(Some((name, request))) =
+            this.stopping.run_until_cancelled(requests.next()).await
+        {
             this.running.spawn(respond(this.clone(), name, request));
         }
         let _ = service.stop().await;
@@ -45,14 +63,21 @@ pub(crate) async fn serve(shared: &Arc<Shared>) -> Result<(), Error> {
 }
 
 async fn respond(shared: Arc<Shared>, name: &'static str, request: Request) {
-    if request.message.reply.as_ref().is_some_and(|inbox| !subject::is_for_answers(inbox)) {
+    if request
+        .message
+        .reply
+        .as_ref()
+        .is_some_and(|inbox| !subject::is_for_answers(inbox))
+    {
         return tracing::warn!(
             "ignoring a request for {name} that wants its answer on a subject of Muster's or NATS's"
         );
     }
     let mut headers = HeaderMap::new();
     let answering = async {
-        let _room = shared.throttle.admit_request(request.message.payload.len())?;
+        let _room = shared
+            .throttle
+            .admit_request(request.message.payload.len())?;
         answer(&shared, name, &request.message).await
     };
     let body = answering.await.unwrap_or_else(|error| {
@@ -74,10 +99,17 @@ fn http_status(code: &Code) -> &'static str {
         (Code::REQUEST_CONFLICT, "409"),
         (Code::SERVICE_BUSY, "429"),
     ];
-    statuses.into_iter().find(|(known, _)| known == code).map_or("503", |(_, status)| status)
+    statuses
+        .into_iter()
+        .find(|(known, _)| known == code)
+        .map_or("503", |(_, status)| status)
 }
 
-async fn answer(shared: &Arc<Shared>, name: &str, message: &async_nats::Message) -> Result<Vec<u8>, ApiError> {
+async fn answer(
+    shared: &Arc<Shared>,
+    name: &str,
+    message: &async_nats::Message,
+) -> Result<Vec<u8>, ApiError> {
     let (body, lane) = (&*message.payload, || admit::lane(message.headers.as_ref()));
     Ok(match name {
         "submit" => wire::json(&admit::submit(shared, body, message.headers.as_ref()).await?),
@@ -95,32 +127,63 @@ async fn answer(shared: &Arc<Shared>, name: &str, message: &async_nats::Message)
                 .await
                 .map_err(unavailable)?,
         ),
-        "jobs" => wire::json(&list(shared.summaries().await.map_err(unavailable)?, &read(body)?)),
+        "jobs" => wire::json(&list(
+            shared.summaries().await.map_err(unavailable)?,
+            &read(body)?,
+        )),
         "hosts" => {
             let ListRequest { from } = read(body)?;
-            wire::json(&shared.hosts(None, from, PAGE_HOSTS).await.map_err(unavailable)?)
+            wire::json(
+                &shared
+                    .hosts(None, from, PAGE_HOSTS)
+                    .await
+                    .map_err(unavailable)?,
+            )
         }
         "csrs" => wire::json(&csrs::pending(shared, &lane()?, read(body)?).await?),
         "nodes" => wire::json(&shared.nodes(&lane()?, read(body)?).await?),
         "clusters" => wire::json(&shared.clusters(&lane()?, read(body)?).await),
         "sources" => match read(body)? {
-            Job::Logs(logs) => wire::json(&Page { items: shared.sources(&lane()?, &logs).await?, next: None }),
-            _ => return Err(ApiError::new(Code::REQUEST_INVALID, "only a Logs job has sources")),
+            Job::Logs(logs) => wire::json(&Page {
+                items: shared.sources(&lane()?, &logs).await?,
+                next: None,
+            }),
+            _ => {
+                return Err(ApiError::new(
+                    Code::REQUEST_INVALID,
+                    "only a Logs job has sources",
+                ));
+            }
         },
         "upload" => shared.upload(body, message.headers.as_ref()).await?,
         "download" => shared.download(&read(body)?).await?,
         "pin" => wire::json(&shared.pin(&read(body)?).await?),
         "doctor" => wire::json(&doctor::examine(shared, &lane()?, read(body)?).await),
-        "refused" => wire::json(&list(shared.refusals().await.map_err(unavailable)?, &read(body)?)),
+        "refused" => wire::json(&list(
+            shared.refusals().await.map_err(unavailable)?,
+            &read(body)?,
+        )),
         "agents" => wire::json(&list(shared.presence.list(), &read(body)?)),
-        _ => return Err(ApiError::new(Code::REQUEST_INVALID, format!("there is no request {name}"))),
+        _ => {
+            return Err(ApiError::new(
+                Code::REQUEST_INVALID,
+                format!("there is no request {name}"),
+            ));
+        }
     })
 }
 
 fn read<T: Read>(body: &[u8]) -> Result<T, ApiError> {
-    Ok(document::read(if body.trim_ascii().is_empty() { b"{}" } else { body })?)
+    Ok(document::read(if body.trim_ascii().is_empty() {
+        b"{}"
+    } else {
+        body
+    })?)
 }
 
 pub(crate) fn unavailable(error: Error) -> ApiError {
-    ApiError::new(Code::STORE_UNAVAILABLE, format!("{}; check nats-server, then try again", describe(&error)))
+    ApiError::new(
+        Code::STORE_UNAVAILABLE,
+        format!("{}; check nats-server, then try again", describe(&error)),
+    )
 }

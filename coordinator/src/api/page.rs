@@ -10,7 +10,14 @@ pub(super) const PAGE_BYTES: usize = 512 * 1024;
 
 pub(super) fn list<T: Serialize>(all: Vec<T>, request: &ListRequest) -> Page<T> {
     let total = all.len();
-    page(all.into_iter().skip(request.from as usize).take(PAGE_ITEMS).collect(), request.from, total)
+    page(
+        all.into_iter()
+            .skip(request.from as usize)
+            .take(PAGE_ITEMS)
+            .collect(),
+        request.from,
+        total,
+    )
 }
 
 /// Cuts `items`, which start at position `from` of `total`, to what fits one message.
@@ -22,5 +29,8 @@ pub(super) fn page<T: Serialize>(mut items: Vec<T>, from: u64, total: usize) -> 
         fits
     });
     let end = from.saturating_add(items.len() as u64);
-    Page { items, next: (end < total as u64).then_some(end) }
+    Page {
+        items,
+        next: (end < total as u64).then_some(end),
+    }
 }

@@ -19,7 +19,9 @@ impl Change<'_> {
             self.enter(
                 TaskState::Running,
                 None,
-                &self.situation().unwrap_or_else(|| "waiting for the machine".to_owned()),
+                &self
+                    .situation()
+                    .unwrap_or_else(|| "waiting for the machine".to_owned()),
             );
         }
     }
@@ -44,7 +46,9 @@ impl Change<'_> {
         self.enter(
             TaskState::Verifying,
             Some(Step::Verify),
-            &self.situation().unwrap_or_else(|| "waiting for the Node".to_owned()),
+            &self
+                .situation()
+                .unwrap_or_else(|| "waiting for the Node".to_owned()),
         );
     }
 
@@ -52,10 +56,15 @@ impl Change<'_> {
         let earlier = self.own_node().cloned();
         let before = self.task.trail.sighting.replace(sighting.clone());
         let (node, csrs) = (self.own_node().cloned(), sighting.csrs.as_deref());
-        if let Some(earlier) = earlier.filter(|earlier| node.as_ref().is_none_or(|node| node.uid != earlier.uid)) {
+        if let Some(earlier) =
+            earlier.filter(|earlier| node.as_ref().is_none_or(|node| node.uid != earlier.uid))
+        {
             self.lose(&earlier);
         }
-        self.task.status.node = node.as_ref().and_then(|node| node.name.parse().ok()).or(self.task.status.node.take());
+        self.task.status.node = node
+            .as_ref()
+            .and_then(|node| node.name.parse().ok())
+            .or(self.task.status.node.take());
         self.note_doubts();
         for milestone in self.task.trail.advance(csrs, node.as_ref(), may_succeed) {
             self.reach(milestone);
@@ -63,14 +72,19 @@ impl Change<'_> {
         let is_served = is_served(csrs.unwrap_or_default());
         // The watch approves only once it hears that the task goes on.
         let is_approving = self.job.approves_csrs()
-            && csrs.into_iter().flatten().any(|csr| csr.state == CsrState::Pending && csr.rule.is_none());
+            && csrs
+                .into_iter()
+                .flatten()
+                .any(|csr| csr.state == CsrState::Pending && csr.rule.is_none());
         match node.filter(|node| may_succeed && !is_approving && node.not_ready.is_none()) {
             Some(node) if is_served || node.is_edge || !self.job.awaits_serving(&self.task) => {
                 self.succeed(&readiness(&node, csrs))
             }
             _ => match self.situation() {
                 Some(situation) => self.say(&situation),
-                None if before.is_none() && self.task.status.message.starts_with("the API server") => {
+                None if before.is_none()
+                    && self.task.status.message.starts_with("the API server") =>
+                {
                     self.say("waiting for the Node")
                 }
                 None => {}
@@ -82,9 +96,17 @@ impl Change<'_> {
     fn lose(&mut self, node: &NodeState) {
         self.task.trail.forget_node();
         let clues = &self.task.trail.clues;
-        let probed = [(clues.has_kubelet, Stage::KubeletRunning), (clues.is_installing, Stage::AssistedAvailable)];
-        self.task.status.stage = probed.into_iter().find_map(|(is_seen, stage)| is_seen.then_some(stage));
-        self.say(&format!("the Node {} is gone, or is not this machine's", node.name));
+        let probed = [
+            (clues.has_kubelet, Stage::KubeletRunning),
+            (clues.is_installing, Stage::AssistedAvailable),
+        ];
+        self.task.status.stage = probed
+            .into_iter()
+            .find_map(|(is_seen, stage)| is_seen.then_some(stage));
+        self.say(&format!(
+            "the Node {} is gone, or is not this machine's",
+            node.name
+        ));
     }
 
     fn succeed(&mut self, readiness: &Milestone) {
@@ -101,12 +123,19 @@ impl Change<'_> {
     /// For a join, only a Node with the machine id that the site read.
     fn own_node(&self) -> Option<&NodeState> {
         let node = self.task.trail.sighting.as_ref()?.node.as_ref()?;
-        self.task.watch.as_ref().is_none_or(|watch| node.is_of(&watch.machine.machine_id)).then_some(node)
+        self.task
+            .watch
+            .as_ref()
+            .is_none_or(|watch| node.is_of(&watch.machine.machine_id))
+            .then_some(node)
     }
 
     fn situation(&self) -> Option<String> {
         match self.own_node()? {
-            NodeState { not_ready: Some(reason), .. } => Some(format!("the Node is not Ready: {reason}")),
+            NodeState {
+                not_ready: Some(reason),
+                ..
+            } => Some(format!("the Node is not Ready: {reason}")),
             _ => self
                 .job
                 .awaits_serving(&self.task)
@@ -117,14 +146,18 @@ impl Change<'_> {
     /// While a site is at work, the task's message is the site's.
     fn say(&mut self, message: &str) {
         let (state, step) = (self.task.status.state, self.task.status.step);
-        if state == TaskState::Verifying || (self.task.trail.is_monitored && state == TaskState::Running) {
+        if state == TaskState::Verifying
+            || (self.task.trail.is_monitored && state == TaskState::Running)
+        {
             self.enter(state, step, message);
         }
     }
 
     fn reach(&mut self, milestone: Milestone) {
         let status = &mut self.task.status;
-        status.stage = status.stage.max(Some(milestone.stage).filter(|stage| stage.is_progress()));
+        status.stage = status
+            .stage
+            .max(Some(milestone.stage).filter(|stage| stage.is_progress()));
         if self.task.trail.is_monitored && status.state == TaskState::Running {
             status.message.clone_from(&milestone.message);
         }
@@ -136,10 +169,18 @@ impl Change<'_> {
         if !trail.is_monitored {
             return;
         }
-        let doubts: Vec<Check> =
-            trail.sighting.iter().flat_map(|seen| &seen.doubts).chain(&trail.clues.doubts).cloned().collect();
+        let doubts: Vec<Check> = trail
+            .sighting
+            .iter()
+            .flat_map(|seen| &seen.doubts)
+            .chain(&trail.clues.doubts)
+            .cloned()
+            .collect();
         let known = std::mem::replace(&mut self.task.status.checks, doubts.clone());
-        doubts.iter().filter(|doubt| !known.contains(doubt)).for_each(|doubt| self.say(&doubt.message));
+        doubts
+            .iter()
+            .filter(|doubt| !known.contains(doubt))
+            .for_each(|doubt| self.say(&doubt.message));
     }
 
     pub(super) fn probed(&mut self, caller: &Caller, report: &Report) {
@@ -154,15 +195,25 @@ impl Change<'_> {
     fn take_clues(&mut self, Probed { clues, notes }: &Probed) {
         let before = std::mem::replace(&mut self.task.trail.clues, clues.clone());
         if clues.is_installing && !before.is_installing {
-            self.reach(Milestone::new(Stage::AssistedAvailable, "the assisted service is available"));
+            self.reach(Milestone::new(
+                Stage::AssistedAvailable,
+                "the assisted service is available",
+            ));
         }
         // A report that is repeated has the same memory, and a site has no say in the other stages.
         let is_new = |note: &&Milestone| {
-            clues.memory != before.memory && matches!(note.stage, Stage::AssistedInfo | Stage::AssistedWarning)
+            clues.memory != before.memory
+                && matches!(note.stage, Stage::AssistedInfo | Stage::AssistedWarning)
         };
-        notes.iter().filter(is_new).for_each(|note| self.reach(note.clone()));
+        notes
+            .iter()
+            .filter(is_new)
+            .for_each(|note| self.reach(note.clone()));
         if clues.has_kubelet && !before.has_kubelet {
-            self.reach(Milestone::new(Stage::KubeletRunning, "the kubelet is running"));
+            self.reach(Milestone::new(
+                Stage::KubeletRunning,
+                "the kubelet is running",
+            ));
         }
         self.note_doubts();
     }

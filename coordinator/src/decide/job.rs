@@ -55,9 +55,13 @@ impl JobRecord {
     /// For a job that is accepted, or taken up again, `now`.
     pub(crate) fn deadline_of(job: &Job, now: Timestamp) -> Timestamp {
         let rollout = &job.common().rollout;
-        rollout
-            .deadline
-            .map_or_else(|| job.timeout().after(rollout.start_at.map_or(now, |start| now.max(start.0))), |end| end.0)
+        rollout.deadline.map_or_else(
+            || {
+                job.timeout()
+                    .after(rollout.start_at.map_or(now, |start| now.max(start.0)))
+            },
+            |end| end.0,
+        )
     }
 
     /// A Node that is newer than this is not the one that the user meant.
@@ -66,7 +70,10 @@ impl JobRecord {
     }
 
     pub(crate) fn last(&self, action: Action) -> Option<Timestamp> {
-        self.steers.iter().rfind(|steer| steer.action == action).map(|steer| steer.at)
+        self.steers
+            .iter()
+            .rfind(|steer| steer.action == action)
+            .map(|steer| steer.at)
     }
 
     pub(crate) fn is_cancelled(&self) -> bool {
@@ -75,7 +82,10 @@ impl JobRecord {
 
     /// The pause that is in force.
     pub(crate) fn pause(&self) -> Option<&Steer> {
-        self.steers.iter().rfind(|steer| steer.action != Action::Retry).filter(|steer| steer.action == Action::Pause)
+        self.steers
+            .iter()
+            .rfind(|steer| steer.action != Action::Retry)
+            .filter(|steer| steer.action == Action::Pause)
     }
 
     /// It can then only be cancelled, or paused by its budget.
@@ -98,16 +108,23 @@ impl JobRecord {
 
     /// Whether the task failed before the last request to retry.
     pub(crate) fn is_to_retry(&self, task: &TaskRecord) -> bool {
-        task.status.state.went_wrong() && task.status.ended <= self.last(Action::Retry) && !self.is_cancelled()
+        task.status.state.went_wrong()
+            && task.status.ended <= self.last(Action::Retry)
+            && !self.is_cancelled()
     }
 
     /// A pause lets through what has touched its host, and what is retried during it.
     pub(crate) fn holds_back(&self, task: &TaskRecord) -> bool {
-        self.pause().is_some_and(|pause| !task.status.changed && task.reopened.is_none_or(|(_, at)| at < pause.at))
+        self.pause().is_some_and(|pause| {
+            !task.status.changed && task.reopened.is_none_or(|(_, at)| at < pause.at)
+        })
     }
 
     pub(crate) fn new(id: JobId, job: Job, lane: Lane, now: Timestamp) -> Self {
-        let (deadline, cluster_uid) = (Self::deadline_of(&job, now), job.common().cluster_uid.clone());
+        let (deadline, cluster_uid) = (
+            Self::deadline_of(&job, now),
+            job.common().cluster_uid.clone(),
+        );
         let (other_uids, recorded_sites) = Default::default();
         Self {
             id,
@@ -136,19 +153,31 @@ impl JobRecord {
     }
 
     pub(crate) fn uid_of(&self, cluster: &ClusterName) -> Option<&String> {
-        if *cluster == self.job.cluster() { self.cluster_uid.as_ref() } else { self.other_uids.get(cluster) }
+        if *cluster == self.job.cluster() {
+            self.cluster_uid.as_ref()
+        } else {
+            self.other_uids.get(cluster)
+        }
     }
 
     pub(crate) fn unpinned(&self) -> Vec<ClusterName> {
-        let all = if let Job::Apply(apply) = &self.job { apply.agents() } else { [self.job.cluster()].into() };
-        all.into_iter().filter(|cluster| self.uid_of(cluster).is_none()).collect()
+        let all = if let Job::Apply(apply) = &self.job {
+            apply.agents()
+        } else {
+            [self.job.cluster()].into()
+        };
+        all.into_iter()
+            .filter(|cluster| self.uid_of(cluster).is_none())
+            .collect()
     }
 
     pub(crate) fn pin(&mut self, cluster: &ClusterName, uid: &str) {
         if *cluster == self.job.cluster() {
             self.cluster_uid.get_or_insert_with(|| uid.to_owned());
         } else {
-            self.other_uids.entry(cluster.clone()).or_insert_with(|| uid.to_owned());
+            self.other_uids
+                .entry(cluster.clone())
+                .or_insert_with(|| uid.to_owned());
         }
     }
 
@@ -164,7 +193,11 @@ impl JobRecord {
 
     /// Without whom the tasks of a site's targets can't go on. A monitor only lacks its probes.
     pub(crate) fn worker(&self, index: usize, site: &SiteName) -> Role {
-        if let Job::Monitor(_) = self.job { Role::Cluster(self.job.cluster()) } else { self.caller_role(index, site) }
+        if let Job::Monitor(_) = self.job {
+            Role::Cluster(self.job.cluster())
+        } else {
+            self.caller_role(index, site)
+        }
     }
 
     /// Who claims or probes a site's targets. A dead host may have taken its site's agent with it.
@@ -174,7 +207,10 @@ impl JobRecord {
             job => matches!(job, Job::Join(_) | Job::Monitor(_)),
         };
         let destination = self.destination(index).filter(|_| !is_for_sites);
-        destination.map_or_else(|| Role::Site(site.clone()), |(cluster, _)| Role::Cluster(cluster))
+        destination.map_or_else(
+            || Role::Site(site.clone()),
+            |(cluster, _)| Role::Cluster(cluster),
+        )
     }
 
     pub(crate) fn summarize(&self, tasks: &[Arc<TaskRecord>]) -> JobSummary {
@@ -182,11 +218,15 @@ impl JobRecord {
         for task in tasks {
             *counts.entry(task.status.state).or_default() += 1;
         }
-        let is_open = tasks.iter().any(|task| !task.status.state.has_ended() || self.is_to_retry(task));
+        let is_open = tasks
+            .iter()
+            .any(|task| !task.status.state.has_ended() || self.is_to_retry(task));
         let state = match () {
             () if is_open && self.pause().is_some() => JobState::Paused,
             () if is_open => JobState::Running,
-            () if self.is_cancelled() && counts.contains_key(&TaskState::Cancelled) => JobState::Cancelled,
+            () if self.is_cancelled() && counts.contains_key(&TaskState::Cancelled) => {
+                JobState::Cancelled
+            }
             () if counts.keys().all(|state| state.went_well()) => JobState::Succeeded,
             () => JobState::Failed,
         };
@@ -198,13 +238,22 @@ impl JobRecord {
             dry_run: self.is_dry_run(),
             state,
             created: self.created,
-            ended: tasks.iter().filter_map(|task| task.status.ended).max().filter(|_| !is_open),
+            ended: tasks
+                .iter()
+                .filter_map(|task| task.status.ended)
+                .max()
+                .filter(|_| !is_open),
             targets: tasks.len(),
             counts,
             by: self.by.clone(),
-            paused: self.pause().filter(|_| is_open).map(|Steer { by, reason, .. }| {
-                reason.clone().unwrap_or_else(|| format!("{} has paused it", by.as_deref().unwrap_or("someone")))
-            }),
+            paused: self
+                .pause()
+                .filter(|_| is_open)
+                .map(|Steer { by, reason, .. }| {
+                    reason.clone().unwrap_or_else(|| {
+                        format!("{} has paused it", by.as_deref().unwrap_or("someone"))
+                    })
+                }),
             deadline: Some(self.deadline),
             cluster_uid: self.cluster_uid.clone(),
             lane: Some(self.lane.clone()).filter(|lane| !lane.is_shared()),
@@ -212,21 +261,45 @@ impl JobRecord {
     }
 
     pub(crate) fn queue(&self, role: Role) -> Queue {
-        Queue { lane: self.lane.clone(), role }
+        Queue {
+            lane: self.lane.clone(),
+            role,
+        }
     }
 
     /// The record that the join at `index` wants for the machine that it found.
-    pub(crate) fn host_record(&self, index: usize, site: &SiteName, machine: &Machine) -> Option<HostRecord> {
-        let Job::Join(join) = &self.job else { return None };
+    pub(crate) fn host_record(
+        &self,
+        index: usize,
+        site: &SiteName,
+        machine: &Machine,
+    ) -> Option<HostRecord> {
+        let Job::Join(join) = &self.job else {
+            return None;
+        };
         let host = self.job.host(index)?;
-        let Reach { user, port, credential, .. } = host.settings.reach;
+        let Reach {
+            user,
+            port,
+            credential,
+            ..
+        } = host.settings.reach;
         Some(HostRecord {
             cluster: self.job.cluster(),
             cluster_uid: self.cluster_uid.clone()?,
             managed: join.common.managed.clone(),
             machine: machine.clone(),
-            route: Route { site: site.clone(), address: host.address, port, user, credential },
-            reserved_by: TaskId { job: self.id.clone(), target: index },
+            route: Route {
+                site: site.clone(),
+                address: host.address,
+                port,
+                user,
+                credential,
+            },
+            reserved_by: TaskId {
+                job: self.id.clone(),
+                target: index,
+            },
             approves_csrs: join.settings.approve_csrs,
             joined: None,
         })

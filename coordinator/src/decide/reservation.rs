@@ -11,18 +11,28 @@ pub(crate) fn reserve(
     wanted: HostRecord,
     intent: Intent,
 ) -> Result<HostRecord, Failure> {
-    let Some(existing) = existing else { return Ok(wanted) };
+    let Some(existing) = existing else {
+        return Ok(wanted);
+    };
     let (name, route) = (&existing.machine.name, &existing.route);
     let same_id = existing.machine.machine_id == wanted.machine.machine_id;
     let awaits_new_machine = existing.machine.machine_id.is_empty();
     // Clones of one image share a machine id, so a name in flight also stays at its address.
     let same_place = (&route.site, &route.address) == (&wanted.route.site, &wanted.route.address)
-        || existing.machine.addresses == wanted.machine.addresses && route.site == wanted.route.site;
+        || existing.machine.addresses == wanted.machine.addresses
+            && route.site == wanted.route.site;
     let holder = format!("the machine at {} in site {}", route.address, route.site);
 
     if contested && !(same_id && same_place) {
-        let message = format!("the job {} is giving the name {name} to {holder}", existing.reserved_by.job);
-        return Err(Failure::new(Code::NODE_NAME_TAKEN, message, "give this host its own name, as NAME=HOST"));
+        let message = format!(
+            "the job {} is giving the name {name} to {holder}",
+            existing.reserved_by.job
+        );
+        return Err(Failure::new(
+            Code::NODE_NAME_TAKEN,
+            message,
+            "give this host its own name, as NAME=HOST",
+        ));
     }
     match (&existing.joined, intent) {
         _ if awaits_new_machine => Ok(wanted),
@@ -36,7 +46,9 @@ pub(crate) fn reserve(
         )),
         (Some(_), Intent::Retry) => Err(Failure::new(
             Code::HOST_NODE_GONE,
-            format!("this host has been Ready as {name}, so what is on it is not the leftovers of a failed join"),
+            format!(
+                "this host has been Ready as {name}, so what is on it is not the leftovers of a failed join"
+            ),
             "restart its kubelet or edgecore, or run `muster leave` and join it anew",
         )),
         (Some(joined), Intent::Keep) if same_id => {

@@ -28,7 +28,11 @@ impl<'a> Tally<'a> {
     }
 
     fn in_units_of(&self, portion: Portion) -> usize {
-        if let Portion::Sites(_) = portion { self.sites.len() } else { self.targets }
+        if let Portion::Sites(_) = portion {
+            self.sites.len()
+        } else {
+            self.targets
+        }
     }
 }
 
@@ -55,34 +59,48 @@ impl<'a> Wave<'a> {
             total: tasks.len(),
             members: Tally::default(),
         };
-        let mut current =
-            empty(tasks.iter().filter_map(|task| task.status.wave).max().unwrap_or(u32::from(canary.is_none())));
+        let mut current = empty(
+            tasks
+                .iter()
+                .filter_map(|task| task.status.wave)
+                .max()
+                .unwrap_or(u32::from(canary.is_none())),
+        );
         let is_open = |task: &TaskRecord| !task.status.state.has_ended() || job.is_to_retry(task);
         // It may be the join that has cut its site off.
-        let is_in_doubt = |task: &TaskRecord| task.status.changed && task.status.wave == Some(CANARY);
-        let is_active =
-            |task: &TaskRecord| is_open(task) && (task.claim.is_some() || is_in_doubt(task) || can_start(task));
+        let is_in_doubt =
+            |task: &TaskRecord| task.status.changed && task.status.wave == Some(CANARY);
+        let is_active = |task: &TaskRecord| {
+            is_open(task) && (task.claim.is_some() || is_in_doubt(task) || can_start(task))
+        };
         // A host that had joined already says nothing of how joins go.
         let counts = |task: &TaskRecord| match task.status.state {
             TaskState::Succeeded => task.has_touched_host() || job.job.kind() != Kind::Join,
             state => state.has_ended() || is_active(task),
         };
-        for task in tasks.iter().filter(|task| task.status.wave == Some(current.number) && counts(task)) {
+        for task in tasks
+            .iter()
+            .filter(|task| task.status.wave == Some(current.number) && counts(task))
+        {
             current.members.add(task);
         }
-        let holds_it_open =
-            |task: &Arc<TaskRecord>| is_active(task) && (task.status.wave.is_some() || current.has_room_for(task));
-        Some(if current.members.targets == 0 || tasks.iter().any(holds_it_open) {
-            current
-        } else {
-            empty(current.number + 1)
-        })
+        let holds_it_open = |task: &Arc<TaskRecord>| {
+            is_active(task) && (task.status.wave.is_some() || current.has_room_for(task))
+        };
+        Some(
+            if current.members.targets == 0 || tasks.iter().any(holds_it_open) {
+                current
+            } else {
+                empty(current.number + 1)
+            },
+        )
     }
 
     fn has_room_for(&self, task: &TaskRecord) -> bool {
         self.size.is_none_or(|size| {
             self.members.in_units_of(size) < size.of(self.total)
-                || matches!(size, Portion::Sites(_)) && self.members.sites.contains(&task.status.site)
+                || matches!(size, Portion::Sites(_))
+                    && self.members.sites.contains(&task.status.site)
         })
     }
 
@@ -99,26 +117,34 @@ impl<'a> Wave<'a> {
 
 /// Only failures since the last `resume` count, and a site that keeps dropping out spends no budget.
 pub(crate) fn reason_to_pause(job: &JobRecord, tasks: &[Arc<TaskRecord>]) -> Option<String> {
-    let Rollout { canary, max_failures, .. } = job.job.common().rollout;
-    canary.or(max_failures).filter(|_| job.pause().is_none() && !job.is_cancelled() && !job.is_dry_run())?;
-    tasks.iter().find(|task| !task.status.state.has_ended() && task.status.started.is_none())?;
-    let (resumed, mut failures) = (job.last(Action::Resume), Tally::default());
-    for task in tasks
+    let Rollout {
+        canary,
+        max_failures,
+        ..
+    } = job.job.common().rollout;
+    canary
+        .or(max_failures)
+        .filter(|_| job.pause().is_none() && !job.is_cancelled() && !job.is_dry_run())?;
+    tasks
         .iter()
-        .filter(|task| task.status.state.went_wrong() && task.status.ended > resumed && !job.is_to_retry(task))
-    {
+        .find(|task| !task.status.state.has_ended() && task.status.started.is_none())?;
+    let (resumed, mut failures) = (job.last(Action::Resume), Tally::default());
+    for task in tasks.iter().filter(|task| {
+        task.status.state.went_wrong() && task.status.ended > resumed && !job.is_to_retry(task)
+    }) {
         if task.status.wave == Some(CANARY) {
             return Some(format!("the canary {} has failed", task.status.target));
         }
-        if task
-            .status
-            .failure
-            .as_ref()
-            .is_none_or(|failure| ![Code::TASK_ABANDONED, Code::TASK_EXPIRED].contains(&failure.code))
-        {
+        if task.status.failure.as_ref().is_none_or(|failure| {
+            ![Code::TASK_ABANDONED, Code::TASK_EXPIRED].contains(&failure.code)
+        }) {
             failures.add(task);
         }
     }
-    let budget = max_failures.filter(|budget| failures.in_units_of(*budget) > budget.of(tasks.len()))?;
-    Some(format!("{} targets have failed, and the budget is {budget}", failures.targets))
+    let budget =
+        max_failures.filter(|budget| failures.in_units_of(*budget) > budget.of(tasks.len()))?;
+    Some(format!(
+        "{} targets have failed, and the budget is {budget}",
+        failures.targets
+    ))
 }

@@ -16,14 +16,33 @@ pub(crate) struct Siblings {
 
 impl Siblings {
     /// Notes the machine of the target at `index`, and returns what an earlier one has against it.
-    pub(crate) fn note(&mut self, targets: &[Target], index: usize, machine: &Machine) -> Vec<Failure> {
-        let Machine { name, machine_id, .. } = machine;
-        let other = |first: &usize| targets.get(*first).filter(|_| *first != index).map(|target| &target.title);
+    pub(crate) fn note(
+        &mut self,
+        targets: &[Target],
+        index: usize,
+        machine: &Machine,
+    ) -> Vec<Failure> {
+        let Machine {
+            name, machine_id, ..
+        } = machine;
+        let other = |first: &usize| {
+            targets
+                .get(*first)
+                .filter(|_| *first != index)
+                .map(|target| &target.title)
+        };
         let by_name = other(self.names.entry(name.clone()).or_insert(index)).map(|other| {
             let message = format!("{other}, in this job, is also to be named {name}");
-            Failure::new(Code::NODE_NAME_TAKEN, message, "give this host its own name, as NAME=HOST")
+            Failure::new(
+                Code::NODE_NAME_TAKEN,
+                message,
+                "give this host its own name, as NAME=HOST",
+            )
         });
         let by_id = other(self.machine_ids.entry(machine_id.clone()).or_insert(index));
-        by_name.into_iter().chain(by_id.map(|other| machine.id_is_held_by(&format!("{other}, in this job,")))).collect()
+        by_name
+            .into_iter()
+            .chain(by_id.map(|other| machine.id_is_held_by(&format!("{other}, in this job,"))))
+            .collect()
     }
 }

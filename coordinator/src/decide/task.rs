@@ -133,19 +133,33 @@ impl TaskRecord {
     }
 
     pub(crate) fn standing(&self, caller: &Caller) -> Standing {
-        let TaskStatus { state, attempt, changed, .. } = self.status;
+        let TaskStatus {
+            state,
+            attempt,
+            changed,
+            ..
+        } = self.status;
         let in_hand = match &caller.holder {
             Some(holder) => {
-                caller.attempt == attempt && self.claim.as_ref().is_some_and(|claim| claim.holder == *holder)
+                caller.attempt == attempt
+                    && self
+                        .claim
+                        .as_ref()
+                        .is_some_and(|claim| claim.holder == *holder)
             }
-            None => self.watch.as_ref().is_some_and(|watch| watch.attempt == caller.attempt),
+            None => self
+                .watch
+                .as_ref()
+                .is_some_and(|watch| watch.attempt == caller.attempt),
         };
         let unclaimed = self.claim.is_none();
         match state {
             TaskState::Succeeded => Standing::Succeeded,
             _ if state.has_ended() => Standing::Ended,
             _ if self.trail.is_monitored => self.monitored_standing(caller),
-            _ if !in_hand && caller.holder.is_some() && caller.attempt == attempt && unclaimed => Standing::Deferred,
+            _ if !in_hand && caller.holder.is_some() && caller.attempt == attempt && unclaimed => {
+                Standing::Deferred
+            }
             _ if !in_hand => Standing::Superseded,
             TaskState::Verifying => Standing::Verifying,
             // The site was lost after it had started the join, which goes on without it.
@@ -167,13 +181,17 @@ impl TaskRecord {
     /// A Node from before the job may be that of the machine's former self, which only a probe can show.
     fn needs_probing(&self) -> bool {
         self.status.stage < Some(Stage::Joined)
-            || self.status.checks.iter().any(|check| check.code == Code::NODE_PREEXISTING)
+            || self
+                .status
+                .checks
+                .iter()
+                .any(|check| check.code == Code::NODE_PREEXISTING)
     }
 
     /// The attempt whose watch should be in the cluster's queue. A join that failed needs it to delete its tokens.
     pub(crate) fn wanted_watch(&self) -> Option<u32> {
-        let monitored =
-            (self.trail.is_monitored && self.offered && !self.status.state.has_ended()).then_some(self.status.attempt);
+        let monitored = (self.trail.is_monitored && self.offered && !self.status.state.has_ended())
+            .then_some(self.status.attempt);
         monitored
             .or(self.watch.as_ref().map(|watch| watch.attempt))
             .filter(|_| self.status.state != TaskState::Succeeded)
@@ -181,13 +199,18 @@ impl TaskRecord {
 
     /// The attempt whose probe should be in the site's queue.
     pub(crate) fn wanted_probe(&self) -> Option<u32> {
-        self.wanted_watch().filter(|_| self.trail.is_monitored && self.needs_probing())
+        self.wanted_watch()
+            .filter(|_| self.trail.is_monitored && self.needs_probing())
     }
 
     /// The machine, while the holder of the claim has leave to join it.
     pub(crate) fn joining(&self) -> Option<&Machine> {
-        let watch = self.watch.as_ref().filter(|watch| watch.attempt == self.status.attempt)?;
-        (self.status.state == TaskState::Running && watch.intent != Intent::Keep).then_some(&watch.machine)
+        let watch = self
+            .watch
+            .as_ref()
+            .filter(|watch| watch.attempt == self.status.attempt)?;
+        (self.status.state == TaskState::Running && watch.intent != Intent::Keep)
+            .then_some(&watch.machine)
     }
 
     /// The record after `input`, or `None` if it changes nothing: it is late, repeated or from the wrong caller.
@@ -195,19 +218,30 @@ impl TaskRecord {
         if self.status.state.has_ended() != matches!(input, Input::Reopen) {
             return None;
         }
-        let mut change = Change { task: self.clone(), job, now };
+        let mut change = Change {
+            task: self.clone(),
+            job,
+            now,
+        };
         change.accept(input);
-        if (change.task.status.state, change.task.status.step) != (self.status.state, self.status.step) {
+        if (change.task.status.state, change.task.status.step)
+            != (self.status.state, self.status.step)
+        {
             change.task.since = Some(now);
         }
         (change.task != *self).then_some(change.task)
     }
 
     pub(crate) fn forget_events_through(&mut self, published: u32) {
-        self.outbox.retain(|event| Self::sequence_of(event) > published);
+        self.outbox
+            .retain(|event| Self::sequence_of(event) > published);
     }
 
     pub(crate) fn sequence_of(event: &Event) -> u32 {
-        if let Body::TaskChanged(changed) = &event.body { changed.sequence } else { 0 }
+        if let Body::TaskChanged(changed) = &event.body {
+            changed.sequence
+        } else {
+            0
+        }
     }
 }

@@ -35,16 +35,29 @@ impl Trail {
         node: Option<&NodeState>,
         may_be_ready: bool,
     ) -> Vec<Milestone> {
-        let of =
-            |serving: bool| csrs.into_iter().flatten().filter(move |csr| (csr.purpose == Purpose::Serving) == serving);
-        let joined = node.map(|node| Milestone::new(Stage::Joined, format!("the Node {} has joined", node.name)));
-        let ready = node.filter(|node| may_be_ready && node.not_ready.is_none()).map(|node| readiness(node, csrs));
-        let mut all: Vec<_> =
-            of(false).flat_map(history).chain(joined).chain(of(true).flat_map(history)).chain(ready).collect();
+        let of = |serving: bool| {
+            csrs.into_iter()
+                .flatten()
+                .filter(move |csr| (csr.purpose == Purpose::Serving) == serving)
+        };
+        let joined = node.map(|node| {
+            Milestone::new(Stage::Joined, format!("the Node {} has joined", node.name))
+        });
+        let ready = node
+            .filter(|node| may_be_ready && node.not_ready.is_none())
+            .map(|node| readiness(node, csrs));
+        let mut all: Vec<_> = of(false)
+            .flat_map(history)
+            .chain(joined)
+            .chain(of(true).flat_map(history))
+            .chain(ready)
+            .collect();
         // What is said of a CSR is forgotten when the CSR goes, so that the record stays small.
         if let Some(csrs) = csrs {
-            self.announced
-                .retain(|key| key.split_once(' ').is_none_or(|(_, name)| csrs.iter().any(|csr| csr.name == name)));
+            self.announced.retain(|key| {
+                key.split_once(' ')
+                    .is_none_or(|(_, name)| csrs.iter().any(|csr| csr.name == name))
+            });
         }
         all.retain(|milestone| self.announced.insert(key(milestone)));
         all
@@ -53,7 +66,11 @@ impl Trail {
 
 fn key(Milestone { stage, csr, .. }: &Milestone) -> String {
     match csr {
-        Some(Csr { name, rule: Some(rule), .. }) => format!("{rule} {name}"),
+        Some(Csr {
+            name,
+            rule: Some(rule),
+            ..
+        }) => format!("{rule} {name}"),
         Some(Csr { name, .. }) => format!("{stage} {name}"),
         None => stage.to_string(),
     }
@@ -61,19 +78,33 @@ fn key(Milestone { stage, csr, .. }: &Milestone) -> String {
 
 pub(super) fn readiness(node: &NodeState, csrs: Option<&[Csr]>) -> Milestone {
     let ready = format!("the Node {} is Ready", node.name);
-    let pending = csrs
-        .map(|csrs| csrs.iter().filter(|csr| csr.state == CsrState::Pending).map(|csr| &*csr.name).collect::<Vec<_>>());
+    let pending = csrs.map(|csrs| {
+        csrs.iter()
+            .filter(|csr| csr.state == CsrState::Pending)
+            .map(|csr| &*csr.name)
+            .collect::<Vec<_>>()
+    });
     match pending.as_deref() {
-        None if !node.is_edge => Milestone::new(Stage::Ready, format!("{ready}; its CSRs are unknown")),
-        None | Some([]) => Milestone::new(Stage::Ready, ready),
-        Some(names) => {
-            Milestone::new(Stage::ReadyCsrsPending, format!("{ready}, with CSRs pending: {}", names.join(", ")))
+        None if !node.is_edge => {
+            Milestone::new(Stage::Ready, format!("{ready}; its CSRs are unknown"))
         }
+        None | Some([]) => Milestone::new(Stage::Ready, ready),
+        Some(names) => Milestone::new(
+            Stage::ReadyCsrsPending,
+            format!("{ready}, with CSRs pending: {}", names.join(", ")),
+        ),
     }
 }
 
 fn history(csr: &Csr) -> Vec<Milestone> {
-    let Csr { name, purpose, signer, requester, rule, .. } = csr;
+    let Csr {
+        name,
+        purpose,
+        signer,
+        requester,
+        rule,
+        ..
+    } = csr;
     let reason = csr.reason.as_deref().unwrap_or_default();
     let at = |stage, state, what: &str| {
         let (rule, reason) = if state == csr.state && stage > Stage::RenewalCsrPending {
@@ -84,7 +115,12 @@ fn history(csr: &Csr) -> Vec<Milestone> {
         Milestone {
             stage,
             message: format!("the {purpose} CSR {name} {what}"),
-            csr: Some(Csr { state, rule, reason, ..csr.clone() }),
+            csr: Some(Csr {
+                state,
+                rule,
+                reason,
+                ..csr.clone()
+            }),
         }
     };
     let first = match purpose {
@@ -96,12 +132,35 @@ fn history(csr: &Csr) -> Vec<Milestone> {
     let later = match (csr.state, rule) {
         (CsrState::Pending, None) => vec![],
         (CsrState::Pending, Some(rule)) => {
-            vec![at(Stage::CsrHeld, csr.state, &format!("breaks the rule {rule}: {reason}"))]
+            vec![at(
+                Stage::CsrHeld,
+                csr.state,
+                &format!("breaks the rule {rule}: {reason}"),
+            )]
         }
         (CsrState::Approved, _) => vec![approved()],
         (CsrState::Issued, _) => vec![approved(), at(Stage::CsrIssued, csr.state, "is issued")],
-        (CsrState::Denied, _) => vec![at(Stage::CsrDenied, csr.state, &format!("is denied: {reason}"))],
-        (CsrState::Failed, _) => vec![approved(), at(Stage::CsrFailed, csr.state, &format!("has failed: {reason}"))],
+        (CsrState::Denied, _) => vec![at(
+            Stage::CsrDenied,
+            csr.state,
+            &format!("is denied: {reason}"),
+        )],
+        (CsrState::Failed, _) => vec![
+            approved(),
+            at(
+                Stage::CsrFailed,
+                csr.state,
+                &format!("has failed: {reason}"),
+            ),
+        ],
     };
-    [vec![at(first, CsrState::Pending, &format!("is pending, from {requester} to {signer}"))], later].concat()
+    [
+        vec![at(
+            first,
+            CsrState::Pending,
+            &format!("is pending, from {requester} to {signer}"),
+        )],
+        later,
+    ]
+    .concat()
 }

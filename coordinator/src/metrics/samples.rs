@@ -43,8 +43,16 @@ struct Latest {
 impl Latest {
     /// It depends on nothing that one coordinator could remember and another not.
     fn site(&self, cluster: &ClusterName) -> SiteName {
-        let given = [self.facts.as_ref().map(|it| &it.value.1), self.reading.as_ref().map(|it| &it.value.1)];
-        given.into_iter().flatten().find(|site| ***site != **cluster).cloned().unwrap_or_else(|| cluster.into())
+        let given = [
+            self.facts.as_ref().map(|it| &it.value.1),
+            self.reading.as_ref().map(|it| &it.value.1),
+        ];
+        given
+            .into_iter()
+            .flatten()
+            .find(|site| ***site != **cluster)
+            .cloned()
+            .unwrap_or_else(|| cluster.into())
     }
 }
 
@@ -64,7 +72,13 @@ impl State {
     fn note(&mut self, sample: Sample) {
         let (until, Sample { cluster, about, .. }) = (Instant::now() + sample.lifetime(), sample);
         match about {
-            About::Cluster(value) => drop(self.clusters.insert(cluster, Lapsing { value: value.into(), until })),
+            About::Cluster(value) => drop(self.clusters.insert(
+                cluster,
+                Lapsing {
+                    value: value.into(),
+                    until,
+                },
+            )),
             About::Node(sample) => self.note_node(cluster, *sample, until),
         }
     }
@@ -72,7 +86,12 @@ impl State {
     fn note_node(
         &mut self,
         cluster: ClusterName,
-        NodeSample { node, site, facts, reading }: NodeSample,
+        NodeSample {
+            node,
+            site,
+            facts,
+            reading,
+        }: NodeSample,
         until: Instant,
     ) {
         let key = (cluster, node);
@@ -81,17 +100,29 @@ impl State {
         }
         let latest = self.nodes.entry(key).or_default();
         if let Some(facts) = facts {
-            latest.facts = Some(Lapsing { value: (facts, site.clone()).into(), until });
+            latest.facts = Some(Lapsing {
+                value: (facts, site.clone()).into(),
+                until,
+            });
         }
         let current = latest.reading.as_ref().and_then(Lapsing::get);
-        if let Some(reading) = reading.filter(|new| current.is_none_or(|(current, _)| new.replaces(current))) {
-            latest.reading = Some(Lapsing { value: (reading, site).into(), until });
+        if let Some(reading) =
+            reading.filter(|new| current.is_none_or(|(current, _)| new.replaces(current)))
+        {
+            latest.reading = Some(Lapsing {
+                value: (reading, site).into(),
+                until,
+            });
         }
     }
 
     /// An agent may go on after its Node is deleted, or may have the wrong name.
     fn is_real(&self, (cluster, _): &Key, latest: &Latest) -> bool {
-        latest.facts.is_some() || !self.clusters.get(cluster).is_some_and(|sample| sample.value.is_up)
+        latest.facts.is_some()
+            || !self
+                .clusters
+                .get(cluster)
+                .is_some_and(|sample| sample.value.is_up)
     }
 
     fn sweep(&mut self) {
@@ -110,32 +141,59 @@ impl Samples {
         let (nodes, clusters) = {
             let mut state = self.lock();
             state.sweep();
-            let real = state.nodes.iter().filter(|(key, latest)| state.is_real(key, latest));
+            let real = state
+                .nodes
+                .iter()
+                .filter(|(key, latest)| state.is_real(key, latest));
             let placed = real.map(|(key, latest)| {
-                (key.clone(), state.sites.get(key).cloned().unwrap_or_else(|| latest.site(&key.0)), latest.clone())
+                (
+                    key.clone(),
+                    state
+                        .sites
+                        .get(key)
+                        .cloned()
+                        .unwrap_or_else(|| latest.site(&key.0)),
+                    latest.clone(),
+                )
             });
             (placed.collect::<Vec<_>>(), state.clusters.clone())
         };
-        page.clusters(&clusters.iter().map(|(name, sample)| (&**name, &*sample.value)).collect::<Vec<_>>());
-        let nodes = nodes.iter().map(|((cluster, node), site, Latest { facts, reading })| {
-            Node::new(
-                [cluster, site, node],
-                facts.as_ref().map(|it| &it.value.0),
-                reading.as_ref().map(|it| &it.value.0),
-            )
-        });
+        page.clusters(
+            &clusters
+                .iter()
+                .map(|(name, sample)| (&**name, &*sample.value))
+                .collect::<Vec<_>>(),
+        );
+        let nodes = nodes
+            .iter()
+            .map(|((cluster, node), site, Latest { facts, reading })| {
+                Node::new(
+                    [cluster, site, node],
+                    facts.as_ref().map(|it| &it.value.0),
+                    reading.as_ref().map(|it| &it.value.0),
+                )
+            });
         page.nodes(&nodes.collect::<Vec<_>>());
     }
 
     /// A watch does not show a deleted record, so all are read again from time to time.
     async fn follow_records(&self, shared: &Shared) {
-        let entry = |Stored { value: HostRecord { cluster, machine, route, .. }, .. }| {
-            ((cluster, machine.name.to_string()), route.site)
-        };
+        let entry = |Stored {
+                         value:
+                             HostRecord {
+                                 cluster,
+                                 machine,
+                                 route,
+                                 ..
+                             },
+                         ..
+                     }| { ((cluster, machine.name.to_string()), route.site) };
         loop {
             if let Ok((present, later)) = shared.store.watch("host.>").await {
                 self.lock().sites = present.into_iter().map(entry).collect();
-                let changes = later.map(|record| self.lock().sites.extend([entry(record)])).collect::<()>();
+                let changes = later
+                    .map(|record| self.lock().sites.extend([entry(record)]))
+                    .collect::<()>();
                 let _ = tokio::time::timeout(SWEEP, changes).await;
             }
             self.lock().sweep();
@@ -149,10 +207,18 @@ impl Samples {
 }
 
 pub(super) async fn listen(shared: &Arc<Shared>) -> Result<Arc<Samples>, Error> {
-    let (samples, arriving) = (Arc::new(Samples::default()), shared.bus.samples(subject::SAMPLES.to_owned()).await?);
+    let (samples, arriving) = (
+        Arc::new(Samples::default()),
+        shared.bus.samples(subject::SAMPLES.to_owned()).await?,
+    );
     let (this, kept) = (shared.clone(), samples.clone());
     shared.spawn(async move {
-        tokio::join!(arriving.map(|sample| kept.lock().note(sample)).collect::<()>(), kept.follow_records(&this));
+        tokio::join!(
+            arriving
+                .map(|sample| kept.lock().note(sample))
+                .collect::<()>(),
+            kept.follow_records(&this)
+        );
     });
     Ok(samples)
 }

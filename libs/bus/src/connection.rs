@@ -38,12 +38,19 @@ impl Bus {
                 std::future::ready(())
             });
         let connecting = endpoint.log_in(options).await?.connect(&endpoint.servers);
-        let client = connecting.await.during(format!("connect to NATS at {endpoint}"))?;
+        let client = connecting
+            .await
+            .during(format!("connect to NATS at {endpoint}"))?;
         let jetstream = match &endpoint.domain {
             Some(domain) => jetstream::with_domain(client.clone(), domain),
             None => jetstream::new(client.clone()),
         };
-        Ok(Self { jetstream, client, closed, endpoint: Arc::new(endpoint.clone()) })
+        Ok(Self {
+            jetstream,
+            client,
+            closed,
+            endpoint: Arc::new(endpoint.clone()),
+        })
     }
 
     /// How this connection is weaker than one that `muster init` sets up.
@@ -67,7 +74,9 @@ impl Bus {
             ),
         ];
         let holding = weaknesses.into_iter().filter(|(holds, ..)| *holds);
-        holding.map(|(_, weakness, fix)| Check::warning(Code::BROKER_WEAK, weakness, fix)).collect()
+        holding
+            .map(|(_, weakness, fix)| Check::warning(Code::BROKER_WEAK, weakness, fix))
+            .collect()
     }
 
     /// The core NATS client.
@@ -96,15 +105,27 @@ impl Bus {
         timeout: Duration,
     ) -> Result<T, Error> {
         let operation = format!("get an answer on {subject}");
-        let request = Request::new().payload(wire::encode(message).into()).timeout(Some(timeout));
-        let reply = self.client.send_request(subject, request).await.during(&operation)?;
+        let request = Request::new()
+            .payload(wire::encode(message).into())
+            .timeout(Some(timeout));
+        let reply = self
+            .client
+            .send_request(subject, request)
+            .await
+            .during(&operation)?;
         wire::decode(&reply.payload).during(operation)
     }
 
     /// Answers a request made with [`Bus::request`]. An asker that hears nothing asks again.
     pub async fn reply(&self, request: &async_nats::Message, answer: &impl Serialize) {
-        if let Some(inbox) = request.reply.clone().filter(|inbox| subject::is_for_answers(inbox))
-            && let Err(error) = self.client.publish(inbox, wire::encode(answer).into()).await
+        if let Some(inbox) = request
+            .reply
+            .clone()
+            .filter(|inbox| subject::is_for_answers(inbox))
+            && let Err(error) = self
+                .client
+                .publish(inbox, wire::encode(answer).into())
+                .await
         {
             tracing::warn!(%error, "could not answer a request on {}", request.subject);
         }

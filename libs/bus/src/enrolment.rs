@@ -40,13 +40,18 @@ pub struct Enrolment {
 impl Enrolment {
     /// The whole file, given NATS's part.
     pub fn after(&self, creds: &str) -> String {
-        format!("{creds}\n{OPENING}\n{}\n", serde_json::to_string_pretty(self).expect("it is plain data"))
+        format!(
+            "{creds}\n{OPENING}\n{}\n",
+            serde_json::to_string_pretty(self).expect("it is plain data")
+        )
     }
 
     /// `None` for a credentials file that Muster did not make.
     pub fn within(file: &str) -> Result<Option<Self>, KeyError> {
         // A parser's message could quote a key.
         let malformed = |_| KeyError::Malformed("a whole credentials file; copy it again");
-        file.split_once(OPENING).map(|(_, json)| serde_json::from_str(json).map_err(malformed)).transpose()
+        file.split_once(OPENING)
+            .map(|(_, json)| serde_json::from_str(json).map_err(malformed))
+            .transpose()
     }
 }

@@ -29,9 +29,19 @@ impl Bus {
 
     /// Publishes an event and waits until it is stored. The stream drops a repeat that comes within two minutes.
     pub async fn publish_event(&self, event: &Event) -> Result<(), Error> {
-        let message = PublishMessage::build().payload(wire::json(event).into()).message_id(&event.id);
-        let stored = async { self.jetstream().send_publish(subject::event(event), message).await?.await };
-        stored.await.map(drop).during(format!("publish the event {}", event.id))
+        let message = PublishMessage::build()
+            .payload(wire::json(event).into())
+            .message_id(&event.id);
+        let stored = async {
+            self.jetstream()
+                .send_publish(subject::event(event), message)
+                .await?
+                .await
+        };
+        stored
+            .await
+            .map(drop)
+            .during(format!("publish the event {}", event.id))
     }
 
     /// Replays a job's events from the first, then follows them. Events that this build can't read are skipped.
@@ -41,12 +51,23 @@ impl Bus {
         job: &JobId,
     ) -> Result<impl Stream<Item = Result<Event, Error>> + use<>, Error> {
         const OPERATION: &str = "follow the job's events";
-        let config = OrderedConfig { filter_subject: subject::job_events(cluster, job), ..OrderedConfig::default() };
-        let consumer = self.event_stream().await?.create_consumer(config).await.during(OPERATION)?;
+        let config = OrderedConfig {
+            filter_subject: subject::job_events(cluster, job),
+            ..OrderedConfig::default()
+        };
+        let consumer = self
+            .event_stream()
+            .await?
+            .create_consumer(config)
+            .await
+            .during(OPERATION)?;
         let messages = consumer.messages().await.during(OPERATION)?;
         Ok(messages.filter_map(|message| {
             std::future::ready(
-                message.during(OPERATION).map(|message| serde_json::from_slice(&message.payload).ok()).transpose(),
+                message
+                    .during(OPERATION)
+                    .map(|message| serde_json::from_slice(&message.payload).ok())
+                    .transpose(),
             )
         }))
     }
@@ -61,9 +82,15 @@ impl Bus {
         const OPERATION: &str = "read the job's events";
         let subject = subject::job_events(cluster, job);
         loop {
-            let message = match self.event_stream().await?.get_first_raw_message_by_subject(&subject, from.max(1)).await
+            let message = match self
+                .event_stream()
+                .await?
+                .get_first_raw_message_by_subject(&subject, from.max(1))
+                .await
             {
-                Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => return Ok(None),
+                Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => {
+                    return Ok(None);
+                }
                 found => found.during(OPERATION)?,
             };
             if let Ok(event) = serde_json::from_slice(&message.payload) {
@@ -74,6 +101,9 @@ impl Bus {
     }
 
     async fn event_stream(&self) -> Result<stream::Stream<()>, Error> {
-        self.jetstream().get_stream_no_info(STREAM).await.during(format!("open the stream {STREAM}"))
+        self.jetstream()
+            .get_stream_no_info(STREAM)
+            .await
+            .during(format!("open the stream {STREAM}"))
     }
 }

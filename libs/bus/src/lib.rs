@@ -41,6 +41,9 @@ pub trait During<T> {
 
 impl<T, E: Into<Cause>> During<T> for Result<T, E> {
     fn during(self, operation: impl Into<String>) -> Result<T, Error> {
-        self.map_err(|cause| Error { operation: operation.into(), cause: cause.into() })
+        self.map_err(|cause| Error {
+            operation: operation.into(),
+            cause: cause.into(),
+        })
     }
 }

@@ -41,7 +41,11 @@ impl Bus {
             ack_wait: ACK_WAIT,
             max_ack_pending: -1,
             // Each embedded job has a lane, whose consumers would otherwise pile up.
-            inactive_threshold: if queue.lane.is_shared() { Duration::ZERO } else { Duration::from_secs(600) },
+            inactive_threshold: if queue.lane.is_shared() {
+                Duration::ZERO
+            } else {
+                Duration::from_secs(600)
+            },
             ..pull::Config::default()
         };
         self.jetstream()
@@ -53,8 +57,11 @@ impl Bus {
 
     /// Puts a signed task in its queue, unless it is there already.
     pub async fn offer(&self, task: &Task, signer: &Signer) -> Result<(), Error> {
-        let stored = self.publish_once(subject::task(&task.queue, &task.attempt), signer.sign(task));
-        stored.await.during(format!("queue the task {}", task.attempt))
+        let stored =
+            self.publish_once(subject::task(&task.queue, &task.attempt), signer.sign(task));
+        stored
+            .await
+            .during(format!("queue the task {}", task.attempt))
     }
 
     /// Opens a queue that the coordinator has made.
@@ -73,8 +80,18 @@ pub struct Puller(PullConsumer);
 
 impl Puller {
     /// Yields up to `room` tasks as they come, and ends after a few seconds.
-    pub async fn pull(&self, room: usize) -> Result<impl Stream<Item = Result<Delivery, Error>> + use<>, Error> {
-        let batch = self.0.batch().max_messages(room).expires(PULL_WAIT).messages().await.during("pull tasks")?;
+    pub async fn pull(
+        &self,
+        room: usize,
+    ) -> Result<impl Stream<Item = Result<Delivery, Error>> + use<>, Error> {
+        let batch = self
+            .0
+            .batch()
+            .max_messages(room)
+            .expires(PULL_WAIT)
+            .messages()
+            .await
+            .during("pull tasks")?;
         Ok(batch.map(|message| message.map(Delivery).during("pull tasks")))
     }
 }

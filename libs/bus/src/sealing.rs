@@ -34,7 +34,9 @@ impl SealingKey {
 
     /// Decrypts and decodes a message.
     pub fn open<T: DeserializeOwned>(&self, sealed: &str) -> Result<T, KeyError> {
-        let bytes = BASE64_STANDARD.decode(sealed).map_err(|_| KeyError::Sealed)?;
+        let bytes = BASE64_STANDARD
+            .decode(sealed)
+            .map_err(|_| KeyError::Sealed)?;
         Ok(wire::decode(&self.open_bytes(&bytes)?)?)
     }
 
@@ -58,11 +60,16 @@ pub fn seal(public_key: &str, message: &impl Serialize) -> Result<String, KeyErr
 }
 
 pub(crate) fn seal_bytes(public_key: &str, bytes: &[u8]) -> Result<Vec<u8>, KeyError> {
-    PublicKey::from(key_bytes(public_key)?).seal(&mut OsRng, bytes).map_err(|_| KeyError::Sealed)
+    PublicKey::from(key_bytes(public_key)?)
+        .seal(&mut OsRng, bytes)
+        .map_err(|_| KeyError::Sealed)
 }
 
 fn key_bytes(text: &str) -> Result<[u8; 32], KeyError> {
-    let bytes = BASE64_STANDARD.decode(text.trim()).ok().and_then(|bytes| bytes.try_into().ok());
+    let bytes = BASE64_STANDARD
+        .decode(text.trim())
+        .ok()
+        .and_then(|bytes| bytes.try_into().ok());
     bytes.ok_or(KeyError::Malformed("an encryption key"))
 }
 

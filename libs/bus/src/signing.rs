@@ -62,7 +62,9 @@ struct Signed {
 impl Signed {
     fn open<T: Signable>(&self, keys: &[KeyPair]) -> Result<T, KeyError> {
         let content = [T::PURPOSE.as_bytes(), &self.message].concat();
-        keys.iter().find(|key| key.verify(&content, &self.signature).is_ok()).ok_or(KeyError::Signature)?;
+        keys.iter()
+            .find(|key| key.verify(&content, &self.signature).is_ok())
+            .ok_or(KeyError::Signature)?;
         Ok(wire::decode(&self.message)?)
     }
 }
@@ -77,26 +79,45 @@ pub struct Signer {
 impl Signer {
     /// The text of a new key.
     pub fn generate() -> String {
-        KeyPair::new_service().seed().expect("a new key pair has its seed")
+        KeyPair::new_service()
+            .seed()
+            .expect("a new key pair has its seed")
     }
 
     /// The text of a new key that this one's verifier trusts until it `expires`.
     pub fn delegate(&self, expires: Timestamp) -> String {
         let key = KeyPair::new_service();
-        let endorsement = self.sign(&Endorsement { key: key.public_key(), expires });
-        format!("{} {}", key.seed().expect("a new key pair has its seed"), BASE64_STANDARD.encode(endorsement))
+        let endorsement = self.sign(&Endorsement {
+            key: key.public_key(),
+            expires,
+        });
+        format!(
+            "{} {}",
+            key.seed().expect("a new key pair has its seed"),
+            BASE64_STANDARD.encode(endorsement)
+        )
     }
 
     /// The public half.
     pub fn verifier(&self) -> Verifier {
-        self.key.public_key().parse().expect("a key pair's public key is well formed")
+        self.key
+            .public_key()
+            .parse()
+            .expect("a key pair's public key is well formed")
     }
 
     /// Encodes and signs a message.
     pub fn sign<T: Signable>(&self, message: &T) -> Vec<u8> {
         let message = wire::encode(message);
-        let signature = self.key.sign(&[T::PURPOSE.as_bytes(), &message].concat()).expect("a seed can sign");
-        wire::encode(&Signed { message, signature, endorsement: self.endorsement.clone() })
+        let signature = self
+            .key
+            .sign(&[T::PURPOSE.as_bytes(), &message].concat())
+            .expect("a seed can sign");
+        wire::encode(&Signed {
+            message,
+            signature,
+            endorsement: self.endorsement.clone(),
+        })
     }
 }
 
@@ -104,11 +125,17 @@ impl FromStr for Signer {
     type Err = KeyError;
 
     fn from_str(text: &str) -> Result<Self, KeyError> {
-        let (mut words, malformed) = (text.split_whitespace(), || KeyError::Malformed("a coordinator's private key"));
+        let (mut words, malformed) = (text.split_whitespace(), || {
+            KeyError::Malformed("a coordinator's private key")
+        });
         let key = KeyPair::from_seed(words.next().unwrap_or_default()).map_err(|_| malformed())?;
         Ok(Self {
             key,
-            endorsement: words.next().map(|word| BASE64_STANDARD.decode(word)).transpose().map_err(|_| malformed())?,
+            endorsement: words
+                .next()
+                .map(|word| BASE64_STANDARD.decode(word))
+                .transpose()
+                .map_err(|_| malformed())?,
         })
     }
 }
@@ -120,11 +147,17 @@ pub struct Verifier(Vec<KeyPair>);
 impl Verifier {
     /// Decodes a message, if one of these keys signed it or has endorsed the key that did.
     pub fn verify<T: Signable>(&self, bytes: &[u8]) -> Result<T, KeyError> {
-        let decode = |bytes: &[u8]| wire::decode::<Signed>(bytes).map_err(|_| KeyError::Malformed("a signed message"));
+        let decode = |bytes: &[u8]| {
+            wire::decode::<Signed>(bytes).map_err(|_| KeyError::Malformed("a signed message"))
+        };
         let signed = decode(bytes)?;
-        let Some(endorsement) = &signed.endorsement else { return signed.open(&self.0) };
+        let Some(endorsement) = &signed.endorsement else {
+            return signed.open(&self.0);
+        };
         match decode(endorsement)?.open::<Endorsement>(&self.0) {
-            Ok(Endorsement { expires, .. }) if expires <= Timestamp::now() => Err(KeyError::Expired(expires)),
+            Ok(Endorsement { expires, .. }) if expires <= Timestamp::now() => {
+                Err(KeyError::Expired(expires))
+            }
             Ok(Endorsement { key, .. }) => signed.open(&key.parse::<Self>()?.0),
             Err(_) => signed.open(&self.0),
         }
@@ -135,15 +168,28 @@ impl FromStr for Verifier {
     type Err = KeyError;
 
     fn from_str(text: &str) -> Result<Self, KeyError> {
-        let keys =
-            text.replace(',', " ").split_whitespace().map(KeyPair::from_public_key).collect::<Result<Vec<_>, _>>();
-        keys.ok().filter(|keys| !keys.is_empty()).map(Self).ok_or(KeyError::Malformed("a coordinator's public key"))
+        let keys = text
+            .replace(',', " ")
+            .split_whitespace()
+            .map(KeyPair::from_public_key)
+            .collect::<Result<Vec<_>, _>>();
+        keys.ok()
+            .filter(|keys| !keys.is_empty())
+            .map(Self)
+            .ok_or(KeyError::Malformed("a coordinator's public key"))
     }
 }
 
 impl std::fmt::Display for Verifier {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(&self.0.iter().map(KeyPair::public_key).collect::<Vec<_>>().join(","))
+        f.write_str(
+            &self
+                .0
+                .iter()
+                .map(KeyPair::public_key)
+                .collect::<Vec<_>>()
+                .join(","),
+        )
     }
 }
 
@@ -171,7 +217,10 @@ mod tests {
         for position in 0..signed.len() {
             let mut altered = signed.clone();
             altered[position] ^= 1;
-            assert!(verifier.verify::<String>(&altered).is_err(), "byte {position}");
+            assert!(
+                verifier.verify::<String>(&altered).is_err(),
+                "byte {position}"
+            );
         }
     }
 
@@ -179,11 +228,17 @@ mod tests {
     fn an_endorsed_key_verifies_until_it_expires_and_endorses_no_other() {
         let [root, stranger] = [(); 2].map(|()| Signer::generate().parse::<Signer>().unwrap());
         let delegate = |of: &Signer, expires| of.delegate(expires).parse::<Signer>().unwrap();
-        let verifies =
-            |verifier: &Verifier, signer: &Signer| verifier.verify::<String>(&signer.sign(&String::new())).is_ok();
+        let verifies = |verifier: &Verifier, signer: &Signer| {
+            verifier
+                .verify::<String>(&signer.sign(&String::new()))
+                .is_ok()
+        };
         let current = delegate(&root, Timestamp::MAX);
         assert!(verifies(&root.verifier(), &current));
-        let borrowed = Signer { endorsement: current.endorsement.clone(), ..stranger.clone() };
+        let borrowed = Signer {
+            endorsement: current.endorsement.clone(),
+            ..stranger.clone()
+        };
         for other in [
             delegate(&root, Timestamp::now()),
             delegate(&stranger, Timestamp::MAX),
@@ -192,7 +247,9 @@ mod tests {
         ] {
             assert!(!verifies(&root.verifier(), &other));
         }
-        let both = format!("{}\n{}", root.verifier(), stranger.verifier()).parse().unwrap();
+        let both = format!("{}\n{}", root.verifier(), stranger.verifier())
+            .parse()
+            .unwrap();
         assert!(verifies(&both, &root) && verifies(&both, &stranger));
     }
 }

@@ -27,14 +27,23 @@ impl Bus {
 
     /// Stores a part, unless it is there already.
     pub async fn keep_part(&self, id: &PartId, bytes: Vec<u8>) -> Result<(), Error> {
-        self.publish_once(subject::part(id), bytes).await.during("store a part of a transfer")
+        self.publish_once(subject::part(id), bytes)
+            .await
+            .during("store a part of a transfer")
     }
 
     /// Reads a part, unless it has expired.
     pub async fn part(&self, id: &PartId) -> Result<Option<Vec<u8>>, Error> {
         const OPERATION: &str = "read a part of a transfer";
-        let stream = self.jetstream().get_stream_no_info(TRANSFER_STREAM).await.during(OPERATION)?;
-        match stream.get_last_raw_message_by_subject(&subject::part(id)).await {
+        let stream = self
+            .jetstream()
+            .get_stream_no_info(TRANSFER_STREAM)
+            .await
+            .during(OPERATION)?;
+        match stream
+            .get_last_raw_message_by_subject(&subject::part(id))
+            .await
+        {
             Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => Ok(None),
             found => Ok(Some(found.during(OPERATION)?.payload.into())),
         }
@@ -42,10 +51,24 @@ impl Bus {
 }
 
 /// Makes a transfer of records, with each part encrypted to a public key.
-pub fn seal_parts(key: &str, id: TransferId, records: &[impl Serialize]) -> Result<(Vec<Part>, Transfer), KeyError> {
+pub fn seal_parts(
+    key: &str,
+    id: TransferId,
+    records: &[impl Serialize],
+) -> Result<(Vec<Part>, Transfer), KeyError> {
     let mut packer = Packer::new(id);
-    let parts: Vec<_> = records.iter().flat_map(|record| packer.push(record)).collect();
+    let parts: Vec<_> = records
+        .iter()
+        .flat_map(|record| packer.push(record))
+        .collect();
     let (last, whole) = packer.finish();
     let seal = |(id, bytes): Part| Ok((id, crate::sealing::seal_bytes(key, &bytes)?));
-    Ok((parts.into_iter().chain([last]).map(seal).collect::<Result<_, KeyError>>()?, whole))
+    Ok((
+        parts
+            .into_iter()
+            .chain([last])
+            .map(seal)
+            .collect::<Result<_, KeyError>>()?,
+        whole,
+    ))
 }

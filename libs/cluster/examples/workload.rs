@@ -35,9 +35,20 @@ async fn main() -> Outcome {
         .await?;
 
     let workload = management.workload(namespace, name).await?;
-    println!("{} has {} pods", workload.name(), workload.cache::<Pod>().await?.len());
-    for (subject, outcome) in management.collect_logs(namespace, name, &PathBuf::from(folder)).await? {
-        println!("{}: {}", subject.folder, outcome.map_or_else(|error| error.to_string(), |()| "done".to_owned()));
+    println!(
+        "{} has {} pods",
+        workload.name(),
+        workload.cache::<Pod>().await?.len()
+    );
+    for (subject, outcome) in management
+        .collect_logs(namespace, name, &PathBuf::from(folder))
+        .await?
+    {
+        println!(
+            "{}: {}",
+            subject.folder,
+            outcome.map_or_else(|error| error.to_string(), |()| "done".to_owned())
+        );
     }
     management.shut_down().await;
     Ok(())

@@ -39,8 +39,12 @@ impl Cluster {
             self.get::<ConfigMap>("kube-public", "cluster-info"),
             self.get::<ConfigMap>("kube-system", "kubeadm-config"),
         )?;
-        let Some((info, _)) = info.zip(config) else { return Ok(None) };
-        let unusable = || Error::Bootstrap("kube-public/cluster-info holds no server address and CA".to_owned());
+        let Some((info, _)) = info.zip(config) else {
+            return Ok(None);
+        };
+        let unusable = || {
+            Error::Bootstrap("kube-public/cluster-info holds no server address and CA".to_owned())
+        };
         parse_info(&info).map(Some).ok_or_else(unusable)
     }
 
@@ -52,9 +56,15 @@ impl Cluster {
     }
 
     /// Makes a token that is left to expire. Among thousands, two ids may be the same, so none is ever replaced.
-    pub async fn mint_lasting_token(&self, owner: &str, expires: Timestamp) -> Result<SecretString, Error> {
+    pub async fn mint_lasting_token(
+        &self,
+        owner: &str,
+        expires: Timestamp,
+    ) -> Result<SecretString, Error> {
         loop {
-            if let Some(token) = self.create_token(&format!("{owner} ({:08x})", rand::random::<u32>()), expires).await?
+            if let Some(token) = self
+                .create_token(&format!("{owner} ({:08x})", rand::random::<u32>()), expires)
+                .await?
             {
                 return Ok(token);
             }
@@ -62,18 +72,30 @@ impl Cluster {
     }
 
     /// `None` if its id is taken.
-    async fn create_token(&self, owner: &str, expires: Timestamp) -> Result<Option<SecretString>, Error> {
+    async fn create_token(
+        &self,
+        owner: &str,
+        expires: Timestamp,
+    ) -> Result<Option<SecretString>, Error> {
         let id = token_id(owner);
-        let secret: String =
-            (0..16).filter_map(|_| ALPHABET.choose(&mut rand::rng())).map(|&c| char::from(c)).collect();
+        let secret: String = (0..16)
+            .filter_map(|_| ALPHABET.choose(&mut rand::rng()))
+            .map(|&c| char::from(c))
+            .collect();
         let data = [
             ("token-id", id.clone()),
             ("token-secret", secret.clone()),
-            ("expiration", expires.strftime("%Y-%m-%dT%H:%M:%SZ").to_string()),
+            (
+                "expiration",
+                expires.strftime("%Y-%m-%dT%H:%M:%SZ").to_string(),
+            ),
             ("description", format!("Muster, for the task {owner}")),
             ("usage-bootstrap-authentication", "true".to_owned()),
             ("usage-bootstrap-signing", "true".to_owned()),
-            ("auth-extra-groups", "system:bootstrappers:kubeadm:default-node-token".to_owned()),
+            (
+                "auth-extra-groups",
+                "system:bootstrappers:kubeadm:default-node-token".to_owned(),
+            ),
         ];
         let object = Secret {
             metadata: ObjectMeta {
@@ -82,7 +104,11 @@ impl Cluster {
                 ..ObjectMeta::default()
             },
             type_: Some("bootstrap.kubernetes.io/token".to_owned()),
-            string_data: Some(data.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()),
+            string_data: Some(
+                data.into_iter()
+                    .map(|(key, value)| (key.to_owned(), value))
+                    .collect(),
+            ),
             ..Secret::default()
         };
         if !self.create_secret("kube-system", &object).await? {
@@ -99,7 +125,10 @@ impl Cluster {
 
     /// Deletes a token, given whole or by its id.
     pub async fn revoke_token(&self, token: &str) -> Result<(), Error> {
-        let name = format!("bootstrap-token-{}", token.split('.').next().unwrap_or_default());
+        let name = format!(
+            "bootstrap-token-{}",
+            token.split('.').next().unwrap_or_default()
+        );
         request("delete a bootstrap token", async {
             match self.tokens().delete(&name, &DeleteParams::default()).await {
                 Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
@@ -116,12 +145,16 @@ impl Cluster {
         while started.elapsed() < SIGNING_LIMIT {
             tokio::time::sleep(Duration::from_millis(20) + started.elapsed() / 2).await;
             let info = self.get::<ConfigMap>("kube-public", "cluster-info").await?;
-            if info.and_then(|info| info.data).is_some_and(|data| data.contains_key(&key)) {
+            if info
+                .and_then(|info| info.data)
+                .is_some_and(|data| data.contains_key(&key))
+            {
                 return Ok(());
             }
         }
         Err(Error::Bootstrap(
-            "the controller manager's bootstrapsigner did not sign cluster-info for the token".to_owned(),
+            "the controller manager's bootstrapsigner did not sign cluster-info for the token"
+                .to_owned(),
         ))
     }
 
@@ -138,13 +171,26 @@ pub fn token_user(owner: &str) -> String {
 /// A token's public half follows from its owner, so that it can be deleted with no right to list Secrets.
 fn token_id(owner: &str) -> String {
     let hash = digest(&SHA256, owner.as_bytes());
-    hash.as_ref().iter().take(6).map(|&byte| char::from(ALPHABET[usize::from(byte) % ALPHABET.len()])).collect()
+    hash.as_ref()
+        .iter()
+        .take(6)
+        .map(|&byte| char::from(ALPHABET[usize::from(byte) % ALPHABET.len()]))
+        .collect()
 }
 
 fn parse_info(info: &ConfigMap) -> Option<ClusterInfo> {
     let kubeconfig = Kubeconfig::from_yaml(info.data.as_ref()?.get("kubeconfig")?).ok()?;
     let cluster = kubeconfig.clusters.into_iter().next()?.cluster?;
-    let pem = String::from_utf8(BASE64_STANDARD.decode(cluster.certificate_authority_data?).ok()?).ok()?;
+    let pem = String::from_utf8(
+        BASE64_STANDARD
+            .decode(cluster.certificate_authority_data?)
+            .ok()?,
+    )
+    .ok()?;
     let authorities = Certificate::all_in(pem.as_bytes());
-    (!authorities.is_empty()).then_some(ClusterInfo { server: cluster.server?, pem, authorities })
+    (!authorities.is_empty()).then_some(ClusterInfo {
+        server: cluster.server?,
+        pem,
+        authorities,
+    })
 }

@@ -1,7 +1,9 @@
 //! Taking a Node out of a cluster. Each change names the UID that it is meant for, so a namesake is safe.
 
 use k8s_openapi::api::core::v1::{Node, Pod};
-use kube::api::{DeleteParams, EvictParams, ListParams, Patch, PatchParams, PostParams, Preconditions};
+use kube::api::{
+    DeleteParams, EvictParams, ListParams, Patch, PatchParams, PostParams, Preconditions,
+};
 use kube::{Api, ResourceExt};
 use serde_json::json;
 
@@ -23,14 +25,31 @@ pub struct Tenant {
 impl Tenant {
     /// `None` for a DaemonSet's pod, which would come back, and for a static one, which can't be evicted.
     fn of(pod: &Pod) -> Option<Self> {
-        let controller = pod.owner_references().iter().find(|owner| owner.controller == Some(true));
+        let controller = pod
+            .owner_references()
+            .iter()
+            .find(|owner| owner.controller == Some(true));
         let stays = controller.is_some_and(|owner| owner.kind == "DaemonSet")
-            || pod.annotations().contains_key("kubernetes.io/config.mirror");
-        let has_finished =
-            matches!(pod.status.as_ref().and_then(|status| status.phase.as_deref()), Some("Succeeded" | "Failed"));
-        let mut volumes = pod.spec.iter().filter_map(|spec| spec.volumes.as_ref()).flatten();
-        let has_local_data =
-            volumes.any(|volume| volume.empty_dir.as_ref().is_some_and(|dir| dir.medium.as_deref() != Some("Memory")));
+            || pod
+                .annotations()
+                .contains_key("kubernetes.io/config.mirror");
+        let has_finished = matches!(
+            pod.status
+                .as_ref()
+                .and_then(|status| status.phase.as_deref()),
+            Some("Succeeded" | "Failed")
+        );
+        let mut volumes = pod
+            .spec
+            .iter()
+            .filter_map(|spec| spec.volumes.as_ref())
+            .flatten();
+        let has_local_data = volumes.any(|volume| {
+            volume
+                .empty_dir
+                .as_ref()
+                .is_some_and(|dir| dir.medium.as_deref() != Some("Memory"))
+        });
         (!stays).then(|| Self {
             namespace: pod.namespace().unwrap_or_default(),
             name: pod.name_any(),
@@ -50,20 +69,30 @@ impl std::fmt::Display for Tenant {
 impl Cluster {
     /// The pods that a drain of this Node removes.
     pub async fn tenants(&self, node: &str) -> Result<Vec<Tenant>, Error> {
-        let (api, on_node) =
-            (Api::<Pod>::all(self.client.clone()), ListParams::default().fields(&format!("spec.nodeName={node}")));
-        Ok(request(format!("list the pods of {node}"), api.list(&on_node))
-            .await?
-            .iter()
-            .filter_map(Tenant::of)
-            .collect())
+        let (api, on_node) = (
+            Api::<Pod>::all(self.client.clone()),
+            ListParams::default().fields(&format!("spec.nodeName={node}")),
+        );
+        Ok(
+            request(format!("list the pods of {node}"), api.list(&on_node))
+                .await?
+                .iter()
+                .filter_map(Tenant::of)
+                .collect(),
+        )
     }
 
     /// Marks the Node unschedulable.
     pub async fn cordon(&self, node: &str, uid: &str) -> Result<(), Error> {
-        let patch = Patch::Merge(json!({"metadata": {"uid": uid}, "spec": {"unschedulable": true}}));
+        let patch =
+            Patch::Merge(json!({"metadata": {"uid": uid}, "spec": {"unschedulable": true}}));
         let api = Api::<Node>::all(self.client.clone());
-        request(format!("cordon {node}"), api.patch(node, &PatchParams::default(), &patch)).await.map(drop)
+        request(
+            format!("cordon {node}"),
+            api.patch(node, &PatchParams::default(), &patch),
+        )
+        .await
+        .map(drop)
     }
 
     /// Asks for one eviction, and returns the reason if it is refused.
@@ -71,16 +100,22 @@ impl Cluster {
         let api = Api::<Pod>::namespaced(self.client.clone(), &pod.namespace);
         let parameters = EvictParams {
             delete_options: Some(only(pod.uid.clone())),
-            post_options: PostParams { dry_run, ..Default::default() },
+            post_options: PostParams {
+                dry_run,
+                ..Default::default()
+            },
         };
         request(format!("evict {pod}"), async {
             match api.evict(&pod.name, &parameters).await {
                 Err(kube::Error::Api(status)) if [404, 409].contains(&status.code) => Ok(None),
                 // A pod under two budgets gets 500, and one in a namespace that is going away gets 403.
                 Err(kube::Error::Api(status))
-                    if [429, 500].contains(&status.code) || status.message.contains("being terminated") =>
+                    if [429, 500].contains(&status.code)
+                        || status.message.contains("being terminated") =>
                 {
-                    let cause = status.details.and_then(|details| details.causes.into_iter().next());
+                    let cause = status
+                        .details
+                        .and_then(|details| details.causes.into_iter().next());
                     Ok(Some(cause.map_or(status.message, |cause| cause.message)))
                 }
                 other => other.map(|_| None),
@@ -103,5 +138,8 @@ impl Cluster {
 }
 
 fn only(uid: Option<String>) -> DeleteParams {
-    DeleteParams::default().preconditions(Preconditions { uid, resource_version: None })
+    DeleteParams::default().preconditions(Preconditions {
+        uid,
+        resource_version: None,
+    })
 }

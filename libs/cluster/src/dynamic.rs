@@ -38,7 +38,9 @@ impl Served {
 
 fn if_served<T>(found: Result<T, kube::Error>) -> Result<Option<T>, kube::Error> {
     match found {
-        Err(kube::Error::Discovery(DiscoveryError::MissingApiGroup(_) | DiscoveryError::MissingKind(_))) => Ok(None),
+        Err(kube::Error::Discovery(
+            DiscoveryError::MissingApiGroup(_) | DiscoveryError::MissingKind(_),
+        )) => Ok(None),
         Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
         other => other.map(Some),
     }
@@ -57,23 +59,42 @@ impl Cluster {
         Ok(served.ok_or_else(absent)?.api(&self.client, namespace))
     }
 
-    pub(crate) async fn served(&self, api_version: &str, kind: &str) -> Result<Option<Served>, Error> {
-        let Ok(GroupVersion { group, version }) = api_version.parse() else { return Ok(None) };
-        let wanted = GroupVersionKind { group, version, kind: kind.to_owned() };
+    pub(crate) async fn served(
+        &self,
+        api_version: &str,
+        kind: &str,
+    ) -> Result<Option<Served>, Error> {
+        let Ok(GroupVersion { group, version }) = api_version.parse() else {
+            return Ok(None);
+        };
+        let wanted = GroupVersionKind {
+            group,
+            version,
+            kind: kind.to_owned(),
+        };
         let search = async { if_served(discovery::pinned_kind(&self.client, &wanted).await) };
         let found = request(format!("look up {api_version}"), search).await?;
-        Ok(found.map(|(resource, details)| Served { resource, is_namespaced: details.scope == Scope::Namespaced }))
+        Ok(found.map(|(resource, details)| Served {
+            resource,
+            is_namespaced: details.scope == Scope::Namespaced,
+        }))
     }
 
     /// The kind in the best version that has it.
     async fn preferred(&self, group: &str, kind: &str) -> Result<Option<Served>, Error> {
         let search = async { if_served(discovery::group(&self.client, group).await) };
         let group = request(format!("look up the kind {kind}"), search).await?;
-        let mut kinds = group
-            .iter()
-            .flat_map(|group| group.recommended_resources().into_iter().chain(group.resources_by_stability()));
+        let mut kinds = group.iter().flat_map(|group| {
+            group
+                .recommended_resources()
+                .into_iter()
+                .chain(group.resources_by_stability())
+        });
         let found = kinds.find(|(resource, _)| resource.kind == kind);
-        Ok(found.map(|(resource, details)| Served { resource, is_namespaced: details.scope == Scope::Namespaced }))
+        Ok(found.map(|(resource, details)| Served {
+            resource,
+            is_namespaced: details.scope == Scope::Namespaced,
+        }))
     }
 
     /// One object, if its kind is served and it exists.
@@ -84,21 +105,52 @@ impl Cluster {
         namespace: Option<&str>,
         name: &str,
     ) -> Result<Option<DynamicObject>, Error> {
-        let Some(served) = self.preferred(group, kind).await? else { return Ok(None) };
-        request(format!("read the {kind} {name}"), served.api(&self.client, namespace).get_opt(name)).await
+        let Some(served) = self.preferred(group, kind).await? else {
+            return Ok(None);
+        };
+        request(
+            format!("read the {kind} {name}"),
+            served.api(&self.client, namespace).get_opt(name),
+        )
+        .await
     }
 
     /// Objects in their kind's preferred version; `None` if the cluster does not serve it.
-    pub async fn list(&self, group: &str, kind: &str, filter: &Filter) -> Result<Option<Vec<DynamicObject>>, Error> {
-        let Some(served) = self.preferred(group, kind).await? else { return Ok(None) };
-        let (api, mut all) = (served.api(&self.client, filter.namespace.as_deref()), Vec::new());
-        let Filter { labels: label_selector, fields: field_selector, .. } = filter.clone();
-        let mut asked = ListParams { label_selector, field_selector, limit: Some(500), ..ListParams::default() };
+    pub async fn list(
+        &self,
+        group: &str,
+        kind: &str,
+        filter: &Filter,
+    ) -> Result<Option<Vec<DynamicObject>>, Error> {
+        let Some(served) = self.preferred(group, kind).await? else {
+            return Ok(None);
+        };
+        let (api, mut all) = (
+            served.api(&self.client, filter.namespace.as_deref()),
+            Vec::new(),
+        );
+        let Filter {
+            labels: label_selector,
+            fields: field_selector,
+            ..
+        } = filter.clone();
+        let mut asked = ListParams {
+            label_selector,
+            field_selector,
+            limit: Some(500),
+            ..ListParams::default()
+        };
         loop {
-            let page = request(format!("list {}", served.resource.plural), api.list(&asked)).await?;
-            let types =
-                Some(kube::core::TypeMeta { api_version: served.resource.api_version.clone(), kind: kind.to_owned() });
-            all.extend(page.items.into_iter().map(|item| DynamicObject { types: types.clone(), ..item }));
+            let page =
+                request(format!("list {}", served.resource.plural), api.list(&asked)).await?;
+            let types = Some(kube::core::TypeMeta {
+                api_version: served.resource.api_version.clone(),
+                kind: kind.to_owned(),
+            });
+            all.extend(page.items.into_iter().map(|item| DynamicObject {
+                types: types.clone(),
+                ..item
+            }));
             asked.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if asked.continue_token.is_none() {
                 return Ok(Some(all));

@@ -56,21 +56,37 @@ impl Error {
     pub(crate) fn of(operation: impl Into<String>, error: kube::Error) -> Self {
         let operation = operation.into();
         match error {
-            kube::Error::Api(status) if [401, 403].contains(&status.code) => {
-                Self::Forbidden { operation, reason: status.message }
-            }
-            kube::Error::Api(status) if may_pass(&status) => {
-                Self::Unavailable { operation, source: status.message.into() }
-            }
-            kube::Error::Api(status) => Self::Rejected { operation, status: Some(status.code), reason: status.message },
+            kube::Error::Api(status) if [401, 403].contains(&status.code) => Self::Forbidden {
+                operation,
+                reason: status.message,
+            },
+            kube::Error::Api(status) if may_pass(&status) => Self::Unavailable {
+                operation,
+                source: status.message.into(),
+            },
+            kube::Error::Api(status) => Self::Rejected {
+                operation,
+                status: Some(status.code),
+                reason: status.message,
+            },
             other => {
                 let reason = in_words(&other);
                 // rustls's errors come wrapped in I/O errors, which hide their type.
-                let is_tls = ["invalid peer certificate", "corrupt message"].iter().any(|words| reason.contains(words));
-                if is_tls || !matches!(other, kube::Error::Service(_) | kube::Error::HyperError(_)) {
-                    Self::Rejected { operation, reason, status: None }
+                let is_tls = ["invalid peer certificate", "corrupt message"]
+                    .iter()
+                    .any(|words| reason.contains(words));
+                if is_tls || !matches!(other, kube::Error::Service(_) | kube::Error::HyperError(_))
+                {
+                    Self::Rejected {
+                        operation,
+                        reason,
+                        status: None,
+                    }
                 } else {
-                    Self::Unavailable { operation, source: reason.into() }
+                    Self::Unavailable {
+                        operation,
+                        source: reason.into(),
+                    }
                 }
             }
         }
@@ -88,30 +104,52 @@ impl Error {
 
 /// Server-side apply also answers 500 to an object that breaks its schema.
 fn may_pass(status: &kube::core::Status) -> bool {
-    let outages = ["failed calling webhook", "conversion webhook", "etcdserver", "rpc error", "deadline exceeded"];
+    let outages = [
+        "failed calling webhook",
+        "conversion webhook",
+        "etcdserver",
+        "rpc error",
+        "deadline exceeded",
+    ];
     matches!(status.code, 408 | 429 | 501..)
         || status.code == 500 && outages.iter().any(|words| status.message.contains(words))
 }
 
 fn chain(error: &dyn std::error::Error) -> String {
-    let causes = std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string);
-    causes.fold(error.to_string(), |line, cause| if line.contains(&cause) { line } else { format!("{line}: {cause}") })
+    let causes =
+        std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string);
+    causes.fold(error.to_string(), |line, cause| {
+        if line.contains(&cause) {
+            line
+        } else {
+            format!("{line}: {cause}")
+        }
+    })
 }
 
 pub(crate) fn root_cause(error: &dyn std::error::Error) -> String {
-    std::iter::successors(Some(error), |cause| cause.source()).last().map(ToString::to_string).unwrap_or_default()
+    std::iter::successors(Some(error), |cause| cause.source())
+        .last()
+        .map(ToString::to_string)
+        .unwrap_or_default()
 }
 
 /// kube's own words for a failed plugin may quote its output, which holds secrets.
 pub(crate) fn in_words(error: &kube::Error) -> String {
     use kube::client::AuthError;
     let own = |error: &(dyn std::error::Error + 'static)| match error.downcast_ref()? {
-        AuthError::AuthExecRun { out, .. } => Some(format!("its exec plugin failed ({})", out.status)),
-        AuthError::AuthExecStart(cause) => Some(format!("its exec plugin could not be started: {cause}")),
+        AuthError::AuthExecRun { out, .. } => {
+            Some(format!("its exec plugin failed ({})", out.status))
+        }
+        AuthError::AuthExecStart(cause) => {
+            Some(format!("its exec plugin could not be started: {cause}"))
+        }
         AuthError::AuthExecParse(_) => Some("its exec plugin printed no ExecCredential".to_owned()),
         _ => None,
     };
-    let mut causes = std::iter::successors(Some(error as &dyn std::error::Error), |cause| cause.source());
+    let mut causes = std::iter::successors(Some(error as &dyn std::error::Error), |cause| {
+        cause.source()
+    });
     causes.find_map(own).unwrap_or_else(|| chain(error))
 }
 
@@ -122,12 +160,17 @@ pub(crate) async fn request<T>(
 ) -> Result<T, Error> {
     match tokio::time::timeout(std::time::Duration::from_secs(15), work).await {
         Ok(result) => result.map_err(|error| Error::of(operation, error)),
-        Err(_) => Err(Error::Unavailable { operation: operation.into(), source: "no answer in 15s".into() }),
+        Err(_) => Err(Error::Unavailable {
+            operation: operation.into(),
+            source: "no answer in 15s".into(),
+        }),
     }
 }
 
 /// Takes what may not be read for absent.
-pub(crate) async fn if_permitted<T>(read: impl Future<Output = Result<Option<T>, Error>>) -> Result<Option<T>, Error> {
+pub(crate) async fn if_permitted<T>(
+    read: impl Future<Output = Result<Option<T>, Error>>,
+) -> Result<Option<T>, Error> {
     match read.await {
         Err(Error::Forbidden { .. }) => Ok(None),
         other => other,

@@ -14,9 +14,17 @@ pub struct Kurl {
 impl Cluster {
     /// `None` for any other cluster. The same ConfigMap holds a token and a key, so nothing else of it is kept.
     pub async fn kurl(&self) -> Result<Option<Kurl>, Error> {
-        let Some(config) = self.get::<ConfigMap>("kube-system", "kurl-config").await? else { return Ok(None) };
+        let Some(config) = self.get::<ConfigMap>("kube-system", "kurl-config").await? else {
+            return Ok(None);
+        };
         // As Go reads a boolean.
-        let ha = match config.data.unwrap_or_default().remove("ha").unwrap_or_default().as_str() {
+        let ha = match config
+            .data
+            .unwrap_or_default()
+            .remove("ha")
+            .unwrap_or_default()
+            .as_str()
+        {
             "1" | "t" | "T" | "true" | "True" | "TRUE" => Some(true),
             "" | "0" | "f" | "F" | "false" | "False" | "FALSE" => Some(false),
             _ => None,

@@ -61,15 +61,36 @@ impl From<&Node> for NodeDetail {
     fn from(node: &Node) -> Self {
         let (spec, status) = (node.spec.as_ref(), node.status.as_ref());
         let amounts = |all: Option<&BTreeMap<String, Quantity>>| {
-            let amount = |name| crate::quantity::parse(&all?.get(name)?.0).filter(|amount| *amount >= 0.0);
+            let amount =
+                |name| crate::quantity::parse(&all?.get(name)?.0).filter(|amount| *amount >= 0.0);
             ["cpu", "memory", "pods", "ephemeral-storage"].map(amount)
         };
-        let truth = |status: &str| ["True", "False"].contains(&status).then(|| status == "True");
-        let conditions = status.and_then(|status| status.conditions.as_ref()).into_iter().flatten();
-        let mut taints = spec.and_then(|spec| spec.taints.as_ref()).into_iter().flatten();
-        let port = status.and_then(|status| Some(status.daemon_endpoints.as_ref()?.kubelet_endpoint.as_ref()?.port));
-        let version =
-            status.and_then(|status| status.node_info.as_ref()).map(|info| info.kubelet_version.chars().take(64));
+        let truth = |status: &str| {
+            ["True", "False"]
+                .contains(&status)
+                .then(|| status == "True")
+        };
+        let conditions = status
+            .and_then(|status| status.conditions.as_ref())
+            .into_iter()
+            .flatten();
+        let mut taints = spec
+            .and_then(|spec| spec.taints.as_ref())
+            .into_iter()
+            .flatten();
+        let port = status.and_then(|status| {
+            Some(
+                status
+                    .daemon_endpoints
+                    .as_ref()?
+                    .kubelet_endpoint
+                    .as_ref()?
+                    .port,
+            )
+        });
+        let version = status
+            .and_then(|status| status.node_info.as_ref())
+            .map(|info| info.kubelet_version.chars().take(64));
         Self {
             labels: node.labels().clone(),
             conditions: conditions
@@ -79,7 +100,9 @@ impl From<&Node> for NodeDetail {
             is_unreachable: taints.any(|taint| taint.key == "node.kubernetes.io/unreachable"),
             is_unschedulable: spec.and_then(|spec| spec.unschedulable).unwrap_or_default(),
             kubelet_version: version.into_iter().flatten().collect(),
-            kubelet_port: port.and_then(|port| u16::try_from(port).ok()).filter(|port| *port != 0),
+            kubelet_port: port
+                .and_then(|port| u16::try_from(port).ok())
+                .filter(|port| *port != 0),
             capacity: amounts(status.and_then(|status| status.capacity.as_ref())),
             allocatable: amounts(status.and_then(|status| status.allocatable.as_ref())),
         }
@@ -88,20 +111,47 @@ impl From<&Node> for NodeDetail {
 
 impl From<Node> for NodeSummary {
     fn from(node: Node) -> Self {
-        let has_role = |role: &str| node.labels().contains_key(&format!("node-role.kubernetes.io/{role}"));
-        let (is_control_plane, is_edge) = (has_role("control-plane") || has_role("master"), has_role("edge"));
+        let has_role = |role: &str| {
+            node.labels()
+                .contains_key(&format!("node-role.kubernetes.io/{role}"))
+        };
+        let (is_control_plane, is_edge) = (
+            has_role("control-plane") || has_role("master"),
+            has_role("edge"),
+        );
         let detail = Arc::new((&node).into());
-        let (name, metadata, status) = (node.name_any(), node.metadata, node.status.unwrap_or_default());
-        let of_type = |kind| status.addresses.iter().flatten().filter(move |address| address.type_ == kind);
-        let addresses = of_type("InternalIP").chain(of_type("ExternalIP")).filter_map(|ip| ip.address.parse().ok());
-        let going = metadata.deletion_timestamp.map(|_| "it is being deleted".to_owned());
+        let (name, metadata, status) = (
+            node.name_any(),
+            node.metadata,
+            node.status.unwrap_or_default(),
+        );
+        let of_type = |kind| {
+            status
+                .addresses
+                .iter()
+                .flatten()
+                .filter(move |address| address.type_ == kind)
+        };
+        let addresses = of_type("InternalIP")
+            .chain(of_type("ExternalIP"))
+            .filter_map(|ip| ip.address.parse().ok());
+        let going = metadata
+            .deletion_timestamp
+            .map(|_| "it is being deleted".to_owned());
         Self {
             name,
             uid: metadata.uid.unwrap_or_default(),
-            created: metadata.creation_timestamp.map(|time| time.0).unwrap_or_default(),
-            not_ready: going.or_else(|| why_not_ready(status.conditions.as_deref().unwrap_or_default())),
+            created: metadata
+                .creation_timestamp
+                .map(|time| time.0)
+                .unwrap_or_default(),
+            not_ready: going
+                .or_else(|| why_not_ready(status.conditions.as_deref().unwrap_or_default())),
             addresses: addresses.map(|ip: IpAddr| ip.to_canonical()).collect(),
-            machine_id: status.node_info.map(|info| info.machine_id).unwrap_or_default(),
+            machine_id: status
+                .node_info
+                .map(|info| info.machine_id)
+                .unwrap_or_default(),
             is_control_plane,
             is_edge,
             detail,
@@ -111,14 +161,26 @@ impl From<Node> for NodeSummary {
 
 fn why_not_ready(conditions: &[NodeCondition]) -> Option<String> {
     const LONGEST: usize = 400;
-    let cause = match conditions.iter().find(|condition| condition.type_ == "Ready") {
+    let cause = match conditions
+        .iter()
+        .find(|condition| condition.type_ == "Ready")
+    {
         Some(ready) if ready.status == "True" => return None,
-        Some(ready) => ready.message.as_ref().or(ready.reason.as_ref()).unwrap_or(&ready.status),
+        Some(ready) => ready
+            .message
+            .as_ref()
+            .or(ready.reason.as_ref())
+            .unwrap_or(&ready.status),
         None => "it has not reported its state",
     };
     let is_trouble = |kind: &str| kind.ends_with("Pressure") || kind == "NetworkUnavailable";
-    let others = conditions.iter().filter(|other| other.status == "True" && is_trouble(&other.type_));
-    let parts: Vec<&str> = [cause].into_iter().chain(others.map(|other| other.type_.as_str())).collect();
+    let others = conditions
+        .iter()
+        .filter(|other| other.status == "True" && is_trouble(&other.type_));
+    let parts: Vec<&str> = [cause]
+        .into_iter()
+        .chain(others.map(|other| other.type_.as_str()))
+        .collect();
     Some(parts.join("; ").chars().take(LONGEST).collect())
 }
 
@@ -126,6 +188,8 @@ impl Cluster {
     /// Reads one Node from the API server itself.
     pub async fn node(&self, name: &str) -> Result<Option<NodeSummary>, Error> {
         let api = Api::<Node>::all(self.client.clone());
-        Ok(request(format!("read the Node {name}"), api.get_opt(name)).await?.map(NodeSummary::from))
+        Ok(request(format!("read the Node {name}"), api.get_opt(name))
+            .await?
+            .map(NodeSummary::from))
     }
 }

@@ -41,15 +41,28 @@ struct Tally {
 impl Tally {
     /// A pod's node never changes.
     fn add(&mut self, BoundPod { metadata, spec }: BoundPod) {
-        let node =
-            self.counts.get_key_value(&*spec.node_name).map_or_else(|| spec.node_name.into(), |(node, _)| node.clone());
-        if self.nodes_by_uid.insert(metadata.uid.unwrap_or_default().into(), node.clone()).is_none() {
+        let node = self
+            .counts
+            .get_key_value(&*spec.node_name)
+            .map_or_else(|| spec.node_name.into(), |(node, _)| node.clone());
+        if self
+            .nodes_by_uid
+            .insert(metadata.uid.unwrap_or_default().into(), node.clone())
+            .is_none()
+        {
             *self.counts.entry(node).or_default() += 1;
         }
     }
 
     fn remove(&mut self, pod: &BoundPod) {
-        let Some(node) = pod.metadata.uid.as_deref().and_then(|uid| self.nodes_by_uid.remove(uid)) else { return };
+        let Some(node) = pod
+            .metadata
+            .uid
+            .as_deref()
+            .and_then(|uid| self.nodes_by_uid.remove(uid))
+        else {
+            return;
+        };
         if let Some(count @ 2..) = self.counts.remove(&node) {
             self.counts.insert(node, count - 1);
         }
@@ -69,7 +82,10 @@ impl Cluster {
     /// Starts to count the pods that are bound to a node and have not ended.
     pub fn census(&self) -> Census {
         let (sender, state) = watch::channel(None);
-        Census { state, _task: AbortOnDropHandle::new(tokio::spawn(follow(self.client.clone(), sender))) }
+        Census {
+            state,
+            _task: AbortOnDropHandle::new(tokio::spawn(follow(self.client.clone(), sender))),
+        }
     }
 }
 
@@ -77,29 +93,47 @@ impl Census {
     /// Waits for the first list. The error is why pods can't be counted now.
     pub async fn settled(&self) -> Result<(), String> {
         let mut state = self.state.clone();
-        let failure =
-            state.wait_for(Option::is_some).await.ok().and_then(|state| state.as_ref()?.as_ref().err().cloned());
+        let failure = state
+            .wait_for(Option::is_some)
+            .await
+            .ok()
+            .and_then(|state| state.as_ref()?.as_ref().err().cloned());
         failure.map_or(Ok(()), Err)
     }
 
     /// `None` while that is not known.
     pub fn pods_on(&self, node: &str) -> Option<u32> {
-        Some(self.state.borrow().as_ref()?.as_ref().ok()?.counts.get(node).copied().unwrap_or_default())
+        Some(
+            self.state
+                .borrow()
+                .as_ref()?
+                .as_ref()
+                .ok()?
+                .counts
+                .get(node)
+                .copied()
+                .unwrap_or_default(),
+        )
     }
 }
 
 async fn follow(client: Client, state: watch::Sender<State>) {
-    let config = watcher::Config::default().fields("spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed");
-    let change =
-        |edit: &mut dyn FnMut(&mut Tally)| state.send_modify(|state| state.iter_mut().flatten().for_each(edit));
+    let config = watcher::Config::default()
+        .fields("spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed");
+    let change = |edit: &mut dyn FnMut(&mut Tally)| {
+        state.send_modify(|state| state.iter_mut().flatten().for_each(edit))
+    };
     loop {
-        let mut events = watcher::watcher(Api::<BoundPod>::all(client.clone()), config.clone()).boxed();
+        let mut events =
+            watcher::watcher(Api::<BoundPod>::all(client.clone()), config.clone()).boxed();
         let mut listing = Tally::default();
         while let Some(event) = events.next().await {
             match event {
                 Ok(Event::Init) => listing = Tally::default(),
                 Ok(Event::InitApply(pod)) => listing.add(pod),
-                Ok(Event::InitDone) => drop(state.send_replace(Some(Ok(std::mem::take(&mut listing))))),
+                Ok(Event::InitDone) => {
+                    drop(state.send_replace(Some(Ok(std::mem::take(&mut listing)))))
+                }
                 Ok(Event::Apply(pod)) => change(&mut |tally| tally.add(pod.clone())),
                 Ok(Event::Delete(pod)) => change(&mut |tally| tally.remove(&pod)),
                 Err(error) => match crate::mirror::gap(&error) {

@@ -26,7 +26,10 @@ pub struct DownloadError {
 impl DownloadError {
     /// Whether the server has no such file. An object store says 403 for that.
     pub fn is_not_found(&self) -> bool {
-        let status = self.source.downcast_ref::<reqwest::Error>().and_then(reqwest::Error::status);
+        let status = self
+            .source
+            .downcast_ref::<reqwest::Error>()
+            .and_then(reqwest::Error::status);
         status.is_some_and(|status| [403, 404, 410].contains(&status.as_u16()))
     }
 }
@@ -44,18 +47,32 @@ pub async fn download(url: &str, folder: &Path) -> Result<NamedTempFile, Downloa
             Ok(error) => error.without_url().into(),
             Err(other) => other,
         };
-        let shown = reqwest::Url::parse(url).map(|url| format!("{}{}", url.origin().ascii_serialization(), url.path()));
-        DownloadError { url: shown.unwrap_or_else(|_| "from a malformed URL".to_owned()), source }
+        let shown = reqwest::Url::parse(url)
+            .map(|url| format!("{}{}", url.origin().ascii_serialization(), url.path()));
+        DownloadError {
+            url: shown.unwrap_or_else(|_| "from a malformed URL".to_owned()),
+            source,
+        }
     })
 }
 
-async fn save(url: &str, folder: &Path) -> Result<NamedTempFile, Box<dyn std::error::Error + Send + Sync>> {
-    let builder =
-        || reqwest::Client::builder().connect_timeout(Duration::from_secs(15)).read_timeout(Duration::from_secs(60));
+async fn save(
+    url: &str,
+    folder: &Path,
+) -> Result<NamedTempFile, Box<dyn std::error::Error + Send + Sync>> {
+    let builder = || {
+        reqwest::Client::builder()
+            .connect_timeout(Duration::from_secs(15))
+            .read_timeout(Duration::from_secs(60))
+    };
     // A machine with no CA certificates can still use plain HTTP.
-    let client = builder()
-        .build()
-        .or_else(|error| if url.starts_with("http://") { builder().tls_certs_only([]).build() } else { Err(error) })?;
+    let client = builder().build().or_else(|error| {
+        if url.starts_with("http://") {
+            builder().tls_certs_only([]).build()
+        } else {
+            Err(error)
+        }
+    })?;
     let mut response = client.get(url).send().await?.error_for_status()?;
     let saved = NamedTempFile::new_in(folder)?;
     let (mut file, mut size) = (tokio::fs::File::from_std(saved.reopen()?), 0);
@@ -73,7 +90,10 @@ async fn save(url: &str, folder: &Path) -> Result<NamedTempFile, Box<dyn std::er
 /// The first mebibyte of a file that ought to be small, such as a list of checksums.
 pub fn read_small(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    File::open(path)?.take(1 << 20).read_to_end(&mut bytes).map(|_| bytes)
+    File::open(path)?
+        .take(1 << 20)
+        .read_to_end(&mut bytes)
+        .map(|_| bytes)
 }
 
 /// A hash of all that is written to it.
@@ -88,7 +108,10 @@ impl Hasher {
     /// The hash of a file, in hex. It blocks.
     pub fn of_file(algorithm: &'static ring::digest::Algorithm, path: &Path) -> io::Result<String> {
         let mut hasher = Self::new(algorithm);
-        io::copy(&mut io::BufReader::with_capacity(1 << 16, File::open(path)?), &mut hasher)?;
+        io::copy(
+            &mut io::BufReader::with_capacity(1 << 16, File::open(path)?),
+            &mut hasher,
+        )?;
         Ok(hasher.hex())
     }
 
@@ -114,8 +137,11 @@ pub fn read_member(archive: &Path, name: &str, sink: &mut impl Write) -> io::Res
     const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
     let mut file = io::BufReader::new(File::open(archive)?);
     let is_packed = file.fill_buf()?.starts_with(&GZIP_MAGIC);
-    let unpacked: Box<dyn Read> =
-        if is_packed { Box::new(flate2::bufread::MultiGzDecoder::new(file)) } else { Box::new(file) };
+    let unpacked: Box<dyn Read> = if is_packed {
+        Box::new(flate2::bufread::MultiGzDecoder::new(file))
+    } else {
+        Box::new(file)
+    };
     let mut archive = tar::Archive::new(unpacked.take(UNPACKED_LIMIT));
     // Otherwise a long name would be read into memory, however long it is.
     for entry in archive.entries()?.raw(true) {
@@ -133,7 +159,10 @@ pub fn read_member(archive: &Path, name: &str, sink: &mut impl Write) -> io::Res
 mod tests {
     #[test]
     fn a_query_stays_at_the_end() {
-        assert_eq!(super::below("https://m/x/?sig=a/b", "v1/f"), "https://m/x/v1/f?sig=a/b");
+        assert_eq!(
+            super::below("https://m/x/?sig=a/b", "v1/f"),
+            "https://m/x/v1/f?sig=a/b"
+        );
         assert_eq!(super::below("https://m/", "f"), "https://m/f");
     }
 }

@@ -20,7 +20,12 @@ impl Page {
         family.set_name(name.to_owned());
         family.set_help(help.to_owned());
         family.set_field_type(MetricType::GAUGE);
-        family.set_metric(series.into_iter().map(|(labels, value)| metric(labels, value)).collect());
+        family.set_metric(
+            series
+                .into_iter()
+                .map(|(labels, value)| metric(labels, value))
+                .collect(),
+        );
         self.add(&[family]);
     }
 
@@ -52,7 +57,8 @@ fn metric(labels: impl IntoIterator<Item = (&'static str, String)>, value: f64) 
 
 /// Registers a counter with the process. It is for a static, since a second of one name panics.
 pub fn counter(name: &str, help: &str, labels: &[&str]) -> IntCounterVec {
-    prometheus::register_int_counter_vec!(name, help, labels).expect("each counter has a valid name of its own")
+    prometheus::register_int_counter_vec!(name, help, labels)
+        .expect("each counter has a valid name of its own")
 }
 
 /// The same for a histogram.

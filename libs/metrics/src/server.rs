@@ -39,7 +39,10 @@ impl Server {
         is_ready: impl Fn() -> bool + Send + Sync + 'static,
         gauges: impl Fn(&mut Page) + Send + Sync + 'static,
     ) {
-        let source = Source { is_ready: Box::new(is_ready), gauges: Box::new(gauges) };
+        let source = Source {
+            is_ready: Box::new(is_ready),
+            gauges: Box::new(gauges),
+        };
         *self.0.write().unwrap_or_else(PoisonError::into_inner) = Some(source);
     }
 
@@ -49,34 +52,56 @@ impl Server {
     }
 
     fn is_ready(&self) -> bool {
-        self.0.read().unwrap_or_else(PoisonError::into_inner).as_ref().is_some_and(|source| (source.is_ready)())
+        self.0
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .as_ref()
+            .is_some_and(|source| (source.is_ready)())
     }
 
     fn page(&self) -> String {
         let mut page = Page::default();
-        page.gauge("muster_build_info", "Always 1.", [([("version", env!("CARGO_PKG_VERSION").to_owned())], 1.0)]);
+        page.gauge(
+            "muster_build_info",
+            "Always 1.",
+            [([("version", env!("CARGO_PKG_VERSION").to_owned())], 1.0)],
+        );
         page.gauge(
             "muster_ready",
             "Whether this process has started and is connected.",
             [([], self.is_ready().into())],
         );
         page.add(&prometheus::gather());
-        self.0.read().unwrap_or_else(PoisonError::into_inner).iter().for_each(|source| (source.gauges)(&mut page));
+        self.0
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .iter()
+            .for_each(|source| (source.gauges)(&mut page));
         page.into()
     }
 }
 
 async fn metrics(State(server): State<Server>) -> Result<impl IntoResponse, StatusCode> {
     // A fleet's page takes long enough to hold up other work.
-    let page =
-        tokio::task::spawn_blocking(move || server.page()).await.map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
-    Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page))
+    let page = tokio::task::spawn_blocking(move || server.page())
+        .await
+        .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+    Ok((
+        [(
+            header::CONTENT_TYPE,
+            "text/plain; version=0.0.4; charset=utf-8",
+        )],
+        page,
+    ))
 }
 
 async fn readiness(State(server): State<Server>) -> (StatusCode, &'static str) {
     if server.is_ready() {
         (StatusCode::OK, "ok\n")
     } else {
-        (StatusCode::SERVICE_UNAVAILABLE, "starting, stopping, or not connected to NATS\n")
+        (
+            StatusCode::SERVICE_UNAVAILABLE,
+            "starting, stopping, or not connected to NATS\n",
+        )
     }
 }

@@ -20,14 +20,22 @@ pub(crate) fn files(machine: &Machine, node: &Node) -> Vec<File> {
         ("may_reboot", may_reboot),
     ];
     let scripts = [
-        Some(("run", script(include_str!("../scripts/first_boot.sh"), &inputs))),
-        machine.network.as_ref().map(|network| ("network", static_addresses(network))),
+        Some((
+            "run",
+            script(include_str!("../scripts/first_boot.sh"), &inputs),
+        )),
+        machine
+            .network
+            .as_ref()
+            .map(|network| ("network", static_addresses(network))),
         Some(("prepare", node.preparation.script())),
         Some(("clear", node.clear.clone())),
         Some(("join", node.join.clone())),
     ];
-    let scripts =
-        scripts.into_iter().flatten().map(|(name, text)| File::new(&format!("{FOLDER}/{name}.sh"), "0600", text));
+    let scripts = scripts
+        .into_iter()
+        .flatten()
+        .map(|(name, text)| File::new(&format!("{FOLDER}/{name}.sh"), "0600", text));
     let unit = File::new(
         "/etc/systemd/system/muster-first-boot.service",
         "0644",
@@ -36,11 +44,21 @@ pub(crate) fn files(machine: &Machine, node: &Node) -> Vec<File> {
     scripts.chain([unit]).collect()
 }
 
-fn static_addresses(Network { interface, addresses, gateway, dns }: &Network) -> String {
+fn static_addresses(
+    Network {
+        interface,
+        addresses,
+        gateway,
+        dns,
+    }: &Network,
+) -> String {
     let (addresses, dns) = (addresses.join(" "), dns.join(" "));
     let optional = [("interface", interface), ("gateway", gateway)]
         .map(|(name, value)| (name, value.as_deref().unwrap_or_default()));
-    script(include_str!("../scripts/network.sh"), &[optional, [("addresses", &addresses), ("dns", &dns)]].concat())
+    script(
+        include_str!("../scripts/network.sh"),
+        &[optional, [("addresses", &addresses), ("dns", &dns)]].concat(),
+    )
 }
 
 pub(crate) fn legacy_setup(machine: &Machine, legacy: &Legacy) -> File {
@@ -53,7 +71,11 @@ pub(crate) fn legacy_setup(machine: &Machine, legacy: &Legacy) -> File {
         ("keep_selinux", flag(legacy.keep_selinux)),
         ("keep_firewalld", flag(legacy.keep_firewalld)),
     ];
-    File::new("/opt/bin/setup", "0700", script(include_str!("../scripts/legacy_setup.sh"), &inputs))
+    File::new(
+        "/opt/bin/setup",
+        "0700",
+        script(include_str!("../scripts/legacy_setup.sh"), &inputs),
+    )
 }
 
 pub(crate) fn flag(is_set: bool) -> &'static str {

@@ -44,7 +44,12 @@ pub struct File {
 
 impl File {
     pub(crate) fn new(path: &str, mode: &str, content: impl Into<String>) -> Self {
-        Self { path: path.to_owned(), mode: mode.to_owned(), content: content.into(), base64: false }
+        Self {
+            path: path.to_owned(),
+            mode: mode.to_owned(),
+            content: content.into(),
+            base64: false,
+        }
     }
 }
 

@@ -19,7 +19,10 @@ const SECTOR: usize = 2048;
 /// Compresses it, which cloud-init undoes by itself.
 pub fn gzip(user_data: &[u8]) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::best());
-    encoder.write_all(user_data).and_then(|()| encoder.finish()).expect("writing to memory does not fail")
+    encoder
+        .write_all(user_data)
+        .and_then(|()| encoder.finish())
+        .expect("writing to memory does not fail")
 }
 
 /// Encodes it on one line.
@@ -40,7 +43,15 @@ pub fn check_size(size: usize, cloud: &str) -> Result<(), Error> {
         "vsphere" => 524_288,
         _ => usize::MAX,
     };
-    if size > limit { Err(Error::TooLarge { cloud: cloud.to_owned(), size, limit }) } else { Ok(()) }
+    if size > limit {
+        Err(Error::TooLarge {
+            cloud: cloud.to_owned(),
+            size,
+            limit,
+        })
+    } else {
+        Ok(())
+    }
 }
 
 /// An ISO image for cloud-init's NoCloud source. A new `instance_id` makes a machine set itself up again.
@@ -50,10 +61,21 @@ pub fn seed_image(
     instance_id: &str,
     network: Option<&Network>,
 ) -> Result<Vec<u8>, Error> {
-    let meta_data = json!({"instance-id": instance_id, "local-hostname": name}).to_string().into_bytes();
-    let network = network.and_then(network_config).map(|config| ("network-config", config.into_bytes()));
-    let files = [("user-data", user_data.to_vec()), ("meta-data", meta_data)].into_iter().chain(network);
-    let files = files.map(|(name, contents)| File::File { name: Arc::new(name.to_owned()), contents }).collect();
+    let meta_data = json!({"instance-id": instance_id, "local-hostname": name})
+        .to_string()
+        .into_bytes();
+    let network = network
+        .and_then(network_config)
+        .map(|config| ("network-config", config.into_bytes()));
+    let files = [("user-data", user_data.to_vec()), ("meta-data", meta_data)]
+        .into_iter()
+        .chain(network);
+    let files = files
+        .map(|(name, contents)| File::File {
+            name: Arc::new(name.to_owned()),
+            contents,
+        })
+        .collect();
     let options = IsoFormatOptions {
         volume_name: "CIDATA".to_owned(),
         sector_size: SECTOR,
@@ -68,15 +90,36 @@ pub fn seed_image(
         strict_charset: false,
     };
     let mut image = Cursor::new(vec![0; (user_data.len() / SECTOR + 64) * SECTOR]);
-    let input = InputFiles { path_separator: PathSeparator::ForwardSlash, files };
-    IsoImageWriter::create(&mut image, input, options).map_err(|error| Error::Image(error.to_string()))?;
+    let input = InputFiles {
+        path_separator: PathSeparator::ForwardSlash,
+        files,
+    };
+    IsoImageWriter::create(&mut image, input, options)
+        .map_err(|error| Error::Image(error.to_string()))?;
     Ok(image.into_inner())
 }
 
 /// Spares a machine with no DHCP its wait for one. cloud-init has no word for "the first interface".
-fn network_config(Network { interface, addresses, gateway, dns }: &Network) -> Option<String> {
-    let everywhere = |via: &str| if via.contains(':') { "::/0" } else { "0.0.0.0/0" };
-    let routes: Vec<_> = gateway.iter().map(|via| json!({"to": everywhere(via), "via": via})).collect();
-    let settings = json!({"addresses": addresses, "routes": routes, "nameservers": {"addresses": dns}});
+fn network_config(
+    Network {
+        interface,
+        addresses,
+        gateway,
+        dns,
+    }: &Network,
+) -> Option<String> {
+    let everywhere = |via: &str| {
+        if via.contains(':') {
+            "::/0"
+        } else {
+            "0.0.0.0/0"
+        }
+    };
+    let routes: Vec<_> = gateway
+        .iter()
+        .map(|via| json!({"to": everywhere(via), "via": via}))
+        .collect();
+    let settings =
+        json!({"addresses": addresses, "routes": routes, "nameservers": {"addresses": dns}});
     Some(json!({"version": 2, "ethernets": {interface.as_ref()?: settings}}).to_string())
 }

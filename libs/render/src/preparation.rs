@@ -55,19 +55,37 @@ impl Preparation {
     /// A script for `sh`, which may be run any number of times.
     pub fn script(&self) -> String {
         const LOCAL: &str = "localhost,127.0.0.0/8,10.0.0.0/8,172.16.0.0/12,192.168.0.0/16,100.64.0.0/10,::1,fc00::/7,.svc,.cluster.local";
-        let no_proxy = self.no_proxy.iter().fold(LOCAL.to_owned(), |list, more| format!("{list},{more}"));
-        let mirrors: Vec<_> = self.registry_mirrors.iter().map(|(registry, url)| format!("{registry} {url}")).collect();
+        let no_proxy = self
+            .no_proxy
+            .iter()
+            .fold(LOCAL.to_owned(), |list, more| format!("{list},{more}"));
+        let mirrors: Vec<_> = self
+            .registry_mirrors
+            .iter()
+            .map(|(registry, url)| format!("{registry} {url}"))
+            .collect();
         let common = script(
             include_str!("../scripts/prepare.sh"),
             &[
                 ("install", flag(self.install)),
                 ("has_containerd", flag(self.has_containerd)),
-                ("systemd_cgroup", if self.uses_cgroupfs { "false" } else { "true" }),
+                (
+                    "systemd_cgroup",
+                    if self.uses_cgroupfs { "false" } else { "true" },
+                ),
                 ("proxy", self.proxy.as_deref().unwrap_or_default()),
                 ("direct", &no_proxy),
                 ("mirrors", &mirrors.join("\n")),
-                ("containerd_mirror", self.containerd_mirror.as_deref().unwrap_or("https://download.docker.com")),
-                ("pause_image", self.pause_image.as_deref().unwrap_or_default()),
+                (
+                    "containerd_mirror",
+                    self.containerd_mirror
+                        .as_deref()
+                        .unwrap_or("https://download.docker.com"),
+                ),
+                (
+                    "pause_image",
+                    self.pause_image.as_deref().unwrap_or_default(),
+                ),
                 ("reboot_status", &REBOOT_STATUS.to_string()),
             ],
         );
@@ -77,7 +95,10 @@ impl Preparation {
     fn own_part(&self) -> String {
         match &self.software {
             Software::Kubelet(version) => {
-                let mirror = self.package_mirror.as_deref().unwrap_or("https://pkgs.k8s.io");
+                let mirror = self
+                    .package_mirror
+                    .as_deref()
+                    .unwrap_or("https://pkgs.k8s.io");
                 script(
                     part(include_str!("../scripts/prepare_kubelet.sh")),
                     &[("version", version), ("package_mirror", mirror)],
@@ -85,7 +106,9 @@ impl Preparation {
             }
             Software::Edgecore(download) => {
                 let archives = download.iter().flat_map(|download| &download.archives);
-                let archives: Vec<_> = archives.map(|(cpu, (url, sha512))| format!("{cpu} {url} {sha512}")).collect();
+                let archives: Vec<_> = archives
+                    .map(|(cpu, (url, sha512))| format!("{cpu} {url} {sha512}"))
+                    .collect();
                 let version = download.as_ref().map_or("", |download| &download.version);
                 script(
                     part(include_str!("../scripts/prepare_edgecore.sh")),

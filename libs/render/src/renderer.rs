@@ -38,12 +38,23 @@ impl Renderer {
     pub fn new(template: Option<&str>) -> Result<Self, Error> {
         let mut tera = Tera::default();
         tera.register_filter("yaml", |text: &str, _: Kwargs, _: &State| quote::yaml(text));
-        tera.register_filter("shell", |text: &str, _: Kwargs, _: &State| quote::shell(text));
-        tera.register_filter("base64", |text: &str, _: Kwargs, _: &State| BASE64_STANDARD.encode(text));
-        tera.register_filter("yaml_block", |text: &str, arguments: Kwargs, _: &State| -> TeraResult<String> {
-            Ok(quote::yaml_block(text, arguments.must_get::<usize>("indent")?.clamp(1, 100)))
+        tera.register_filter("shell", |text: &str, _: Kwargs, _: &State| {
+            quote::shell(text)
         });
-        tera.add_raw_templates(BUILT_IN.into_iter().chain(template.map(|text| (OWN, text)))).map_err(mistake)?;
+        tera.register_filter("base64", |text: &str, _: Kwargs, _: &State| {
+            BASE64_STANDARD.encode(text)
+        });
+        tera.register_filter(
+            "yaml_block",
+            |text: &str, arguments: Kwargs, _: &State| -> TeraResult<String> {
+                Ok(quote::yaml_block(
+                    text,
+                    arguments.must_get::<usize>("indent")?.clamp(1, 100),
+                ))
+            },
+        );
+        tera.add_raw_templates(BUILT_IN.into_iter().chain(template.map(|text| (OWN, text))))
+            .map_err(mistake)?;
         Ok(Self(tera))
     }
 
@@ -65,7 +76,12 @@ impl Renderer {
             Profile::Pointer(_) => (Vec::new(), ""),
             Profile::Node(node) => (first_boot::files(machine, node), first_boot::START),
         };
-        Values { machine, profile, setup_files, setup_command }
+        Values {
+            machine,
+            profile,
+            setup_files,
+            setup_command,
+        }
     }
 
     /// Fills a user's template with [`Renderer::values`]. Nothing here bounds its time or its memory.
@@ -76,13 +92,21 @@ impl Renderer {
     fn fill(&self, name: &str, values: &impl Serialize) -> Result<String, Error> {
         let context = Context::from_serialize(values).map_err(mistake)?;
         let mut output = Bounded(Vec::with_capacity(16 * 1024));
-        self.0.render_to(name, &context, &mut output).map_err(mistake)?;
+        self.0
+            .render_to(name, &context, &mut output)
+            .map_err(mistake)?;
         String::from_utf8(output.0).map_err(|error| Error::Template(error.to_string()))
     }
 }
 
 fn mistake(error: tera::Error) -> Error {
-    Error::Template(error.to_string().split_whitespace().collect::<Vec<_>>().join(" "))
+    Error::Template(
+        error
+            .to_string()
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" "),
+    )
 }
 
 struct Bounded(Vec<u8>);

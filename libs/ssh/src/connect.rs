@@ -34,7 +34,11 @@ impl Session {
     /// Connects, verifies the host, logs in and finds the way to root.
     pub async fn connect(login: &Login) -> Result<Self, Error> {
         let (handle, key) = authenticated(login).await?;
-        let mut session = Self { handle, sudo: None, host_key: known_hosts::openssh(&key) };
+        let mut session = Self {
+            handle,
+            sudo: None,
+            host_key: known_hosts::openssh(&key),
+        };
         session.sudo = session.find_sudo(login).await?;
         Ok(session)
     }
@@ -46,7 +50,9 @@ impl Session {
 
     /// Says goodbye, so that the host's log shows no broken connection.
     pub async fn close(self) {
-        let goodbye = self.handle.disconnect(russh::Disconnect::ByApplication, "", "");
+        let goodbye = self
+            .handle
+            .disconnect(russh::Disconnect::ByApplication, "", "");
         let _ = tokio::time::timeout(Duration::from_secs(1), goodbye).await;
     }
 }
@@ -67,7 +73,8 @@ impl Login {
 
     /// The first key on the way to the host that a user should be asked about. It connects only if there may be one.
     pub async fn unknown_key(&self) -> Option<UnknownKey> {
-        let may_ask = |hop: &&Login| !hop.accept_new && hop.settings.strict_host_key_checking.is_none();
+        let may_ask =
+            |hop: &&Login| !hop.accept_new && hop.settings.strict_host_key_checking.is_none();
         let is_new = |hop: &&Login| Expectation::new(hop).is_ok_and(|expected| expected.is_open());
         let nearest = self.hops().filter(may_ask).filter(is_new).last()?;
         match verified(nearest, &watch::Sender::default()).await {
@@ -103,20 +110,32 @@ pub(crate) struct Verifier {
 impl client::Handler for Verifier {
     type Error = russh::Error;
 
-    async fn check_server_key(&mut self, shown: &PublicKeyOrCertificate) -> Result<bool, russh::Error> {
+    async fn check_server_key(
+        &mut self,
+        shown: &PublicKeyOrCertificate,
+    ) -> Result<bool, russh::Error> {
         let verdict = self.expectation.verify(shown);
         let trusted = verdict.is_ok();
-        let _ = self.verdicts.send((host_key::key_of(shown).algorithm(), verdict));
+        let _ = self
+            .verdicts
+            .send((host_key::key_of(shown).algorithm(), verdict));
         Ok(trusted)
     }
 
-    async fn auth_banner(&mut self, banner: &str, _: &mut client::Session) -> Result<(), russh::Error> {
+    async fn auth_banner(
+        &mut self,
+        banner: &str,
+        _: &mut client::Session,
+    ) -> Result<(), russh::Error> {
         self.banner.send_replace(banner.to_owned());
         Ok(())
     }
 }
 
-async fn verified(login: &Login, banner: &watch::Sender<String>) -> Result<(Handle, KeyData), Error> {
+async fn verified(
+    login: &Login,
+    banner: &watch::Sender<String>,
+) -> Result<(Handle, KeyData), Error> {
     let expectation = Expectation::new(login)?;
     let mut algorithms = expectation.algorithms();
     let mut first_refusal = None;
@@ -124,11 +143,23 @@ async fn verified(login: &Login, banner: &watch::Sender<String>) -> Result<(Hand
         let (verdicts, mut verdict) = mpsc::unbounded_channel();
         let (stream, proxy) = transport::open(login).await?;
         let last_words = proxy.as_ref().map(ProxyCommand::last_words);
-        let verifier = Verifier { expectation: expectation.clone(), verdicts, banner: banner.clone(), _proxy: proxy };
-        let config = config(&login.settings, &algorithms, expectation.trusts_an_authority());
+        let verifier = Verifier {
+            expectation: expectation.clone(),
+            verdicts,
+            banner: banner.clone(),
+            _proxy: proxy,
+        };
+        let config = config(
+            &login.settings,
+            &algorithms,
+            expectation.trusts_an_authority(),
+        );
         let (interval, count) = keepalive(&login.settings);
-        let handshake =
-            client::connect_stream(config, StallGuard::new(stream, interval * (u32::from(count) + 1)), verifier);
+        let handshake = client::connect_stream(
+            config,
+            StallGuard::new(stream, interval * (u32::from(count) + 1)),
+            verifier,
+        );
         let handle = within(LOGIN_LIMIT, "shake hands", async { Ok(handshake.await) }).await?;
         match (handle, verdict.try_recv().ok()) {
             (Ok(handle), Some((_, Ok(key)))) => return Ok((handle, key)),
@@ -141,11 +172,20 @@ async fn verified(login: &Login, banner: &watch::Sender<String>) -> Result<(Hand
                 first_refusal = Some(refusal);
             }
             (handle, _) => {
-                let (place, source) = (login.place(), handle.err().unwrap_or(russh::Error::UnknownKey));
-                let said = if let Some(last_words) = last_words { last_words.await } else { None };
+                let (place, source) = (
+                    login.place(),
+                    handle.err().unwrap_or(russh::Error::UnknownKey),
+                );
+                let said = if let Some(last_words) = last_words {
+                    last_words.await
+                } else {
+                    None
+                };
                 return Err(match (first_refusal, said) {
                     (Some(refusal), _) => refusal,
-                    (None, Some(said)) if matches!(source, russh::Error::Disconnect | russh::Error::IO(_)) => {
+                    (None, Some(said))
+                        if matches!(source, russh::Error::Disconnect | russh::Error::IO(_)) =>
+                    {
                         Error::Proxy { place, said }
                     }
                     (None, _) => Error::Handshake { place, source },
@@ -158,12 +198,21 @@ async fn verified(login: &Login, banner: &watch::Sender<String>) -> Result<(Hand
 /// How often to ask, and how many answers may be missing. Unlike in `ssh`, it can't be turned off.
 fn keepalive(settings: &Settings) -> (Duration, u16) {
     let seconds = settings.server_alive_interval.unwrap_or(KEEPALIVE_SECONDS);
-    (Duration::from_secs(seconds.into()), settings.server_alive_count_max.max(1))
+    (
+        Duration::from_secs(seconds.into()),
+        settings.server_alive_count_max.max(1),
+    )
 }
 
-fn config(settings: &Settings, algorithms: &[Algorithm], with_certificates: bool) -> Arc<client::Config> {
+fn config(
+    settings: &Settings,
+    algorithms: &[Algorithm],
+    with_certificates: bool,
+) -> Arc<client::Config> {
     let (interval, count) = keepalive(settings);
-    let host_key_certificates = if with_certificates { algorithms } else { &[] }.to_vec().into();
+    let host_key_certificates = if with_certificates { algorithms } else { &[] }
+        .to_vec()
+        .into();
     Arc::new(client::Config {
         preferred: russh::Preferred {
             key: algorithms.to_vec().into(),

@@ -23,8 +23,14 @@ pub enum Error {
     Proxy { place: String, said: String },
     #[error("this host key is not known: {0}")]
     HostKeyUnknown(Box<UnknownKey>),
-    #[error("the host key of {place} has changed: it offers {offered}, which is not the one in {expected_by}")]
-    HostKeyChanged { place: String, offered: String, expected_by: String },
+    #[error(
+        "the host key of {place} has changed: it offers {offered}, which is not the one in {expected_by}"
+    )]
+    HostKeyChanged {
+        place: String,
+        offered: String,
+        expected_by: String,
+    },
     #[error("the host key of {place} is revoked in {revoked_by}")]
     HostKeyRevoked { place: String, revoked_by: String },
     #[error("could not use {}", path.display())]
@@ -36,13 +42,21 @@ pub enum Error {
     #[error("could not read the key {origin}: {reason}")]
     Key { origin: String, reason: String },
     #[error("{user}@{place} refused the login; {account}")]
-    Denied { user: String, place: String, account: String, hung_up: bool },
+    Denied {
+        user: String,
+        place: String,
+        account: String,
+        hung_up: bool,
+    },
     #[error("{user} can't become root: {reason}")]
     Sudo { user: String, reason: String },
     #[error("the connection was lost while trying to {operation}")]
     Lost { operation: &'static str },
     #[error("no answer for {}s while trying to {operation}", limit.as_secs())]
-    TimedOut { operation: &'static str, limit: Duration },
+    TimedOut {
+        operation: &'static str,
+        limit: Duration,
+    },
     #[error("the account can't run commands: {reason}")]
     NoShell { reason: String },
     #[error("could not write {path} on the host: {reason}")]
@@ -66,7 +80,11 @@ impl Error {
 
     /// The error itself, or the one at the jump host that it came from.
     pub fn cause(&self) -> &Self {
-        if let Self::Jump { source, .. } = self { source.cause() } else { self }
+        if let Self::Jump { source, .. } = self {
+            source.cause()
+        } else {
+            self
+        }
     }
 }
 
@@ -76,5 +94,7 @@ pub(crate) async fn within<T>(
     operation: &'static str,
     work: impl Future<Output = Result<T, Error>>,
 ) -> Result<T, Error> {
-    tokio::time::timeout(limit, work).await.unwrap_or(Err(Error::TimedOut { operation, limit }))
+    tokio::time::timeout(limit, work)
+        .await
+        .unwrap_or(Err(Error::TimedOut { operation, limit }))
 }

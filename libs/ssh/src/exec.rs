@@ -29,14 +29,24 @@ pub struct Output {
 impl Output {
     /// The last thing that it said, for an error message.
     pub(crate) fn last_words(&self) -> String {
-        let last = self.stderr.lines().rev().chain(self.stdout.lines().rev()).find(|line| !line.trim().is_empty());
-        last.map_or_else(|| format!("exit status {}", self.status), |line| line.trim().to_owned())
+        let last = self
+            .stderr
+            .lines()
+            .rev()
+            .chain(self.stdout.lines().rev())
+            .find(|line| !line.trim().is_empty());
+        last.map_or_else(
+            || format!("exit status {}", self.status),
+            |line| line.trim().to_owned(),
+        )
     }
 }
 
 /// Quotes text as one word for `sh`. NUL, which no argument can hold, is dropped.
 pub fn quote(text: &str) -> String {
-    shlex::try_quote(&text.replace('\0', "")).unwrap_or_default().into_owned()
+    shlex::try_quote(&text.replace('\0', ""))
+        .unwrap_or_default()
+        .into_owned()
 }
 
 /// The braces make sh read all of it first: half a script never runs, and no command can eat the rest.
@@ -59,7 +69,11 @@ impl Streaming {
                     Some(ChannelMsg::Data { data }) => return Ok(Some(data.to_vec())),
                     Some(ChannelMsg::Eof) => return Ok(None),
                     Some(_) => {}
-                    None => return Err(Error::Lost { operation: "read a command's output" }),
+                    None => {
+                        return Err(Error::Lost {
+                            operation: "read a command's output",
+                        });
+                    }
                 }
             }
         })
@@ -70,11 +84,18 @@ impl Streaming {
 impl Session {
     /// Starts a POSIX shell script as root, whose output may be of any size. The login shell's own comes first.
     pub async fn stream(&self, script: &str, limit: Duration) -> Result<Streaming, Error> {
-        let (command, preamble) =
-            self.sudo.as_ref().map_or_else(|| ("sh -s".to_owned(), String::new()), |sudo| sudo.shell());
+        let (command, preamble) = self
+            .sudo
+            .as_ref()
+            .map_or_else(|| ("sh -s".to_owned(), String::new()), |sudo| sudo.shell());
         within(limit, "start a command", async {
-            let (channel, lost) = (self.start(&command).await?, |_| Error::Lost { operation: "start a command" });
-            channel.data(enclosed(&preamble, script).as_bytes()).await.map_err(lost)?;
+            let (channel, lost) = (self.start(&command).await?, |_| Error::Lost {
+                operation: "start a command",
+            });
+            channel
+                .data(enclosed(&preamble, script).as_bytes())
+                .await
+                .map_err(lost)?;
             channel.eof().await.map_err(lost)?;
             Ok(Streaming(channel))
         })
@@ -83,7 +104,9 @@ impl Session {
 
     /// Runs a POSIX shell script as root.
     pub async fn run(&self, script: &str, limit: Duration) -> Result<Output, Error> {
-        let Some(sudo) = &self.sudo else { return self.run_as_user(script, limit).await };
+        let Some(sudo) = &self.sudo else {
+            return self.run_as_user(script, limit).await;
+        };
         let (command, preamble) = sudo.shell();
         self.run_in(&command, &preamble, script, limit).await
     }
@@ -93,12 +116,26 @@ impl Session {
         self.run_in("sh -s", "", script, limit).await
     }
 
-    async fn run_in(&self, command: &str, preamble: &str, script: &str, limit: Duration) -> Result<Output, Error> {
-        let output = self.exec(command, &enclosed(preamble, script), limit).await?;
+    async fn run_in(
+        &self,
+        command: &str,
+        preamble: &str,
+        script: &str,
+        limit: Duration,
+    ) -> Result<Output, Error> {
+        let output = self
+            .exec(command, &enclosed(preamble, script), limit)
+            .await?;
         let own = |text: &str| text.split_once(START).map(|(_, own)| own.to_owned());
         match own(&output.stdout) {
-            Some(stdout) => Ok(Output { stdout, stderr: own(&output.stderr).unwrap_or(output.stderr), ..output }),
-            None => Err(Error::NoShell { reason: output.last_words() }),
+            Some(stdout) => Ok(Output {
+                stdout,
+                stderr: own(&output.stderr).unwrap_or(output.stderr),
+                ..output
+            }),
+            None => Err(Error::NoShell {
+                reason: output.last_words(),
+            }),
         }
     }
 
@@ -122,7 +159,9 @@ impl Session {
 
     pub(crate) async fn start(&self, command: &str) -> Result<Channel<client::Msg>, Error> {
         let channel = self.channel().await?;
-        channel.exec(true, command).await.map_err(|_| Error::Lost { operation: "start a command" })?;
+        channel.exec(true, command).await.map_err(|_| Error::Lost {
+            operation: "start a command",
+        })?;
         Ok(channel)
     }
 
@@ -134,10 +173,16 @@ impl Session {
                 Err(russh::Error::ChannelOpenFailure(_)) => {
                     tokio::time::sleep(Duration::from_millis(10 << refusals)).await
                 }
-                Err(_) => return Err(Error::Lost { operation: "start a command" }),
+                Err(_) => {
+                    return Err(Error::Lost {
+                        operation: "start a command",
+                    });
+                }
             }
         }
-        Err(Error::NoShell { reason: "the server opens no session (MaxSessions)".to_owned() })
+        Err(Error::NoShell {
+            reason: "the server opens no session (MaxSessions)".to_owned(),
+        })
     }
 }
 
@@ -145,7 +190,8 @@ impl Session {
 pub(crate) async fn finish(channel: &mut ChannelReadHalf) -> Result<Output, Error> {
     let (mut stdout, mut stderr, mut status, mut at_end) = (Vec::new(), Vec::new(), None, false);
     let mut received = 0;
-    let keep = |kept: &mut Vec<u8>, data: &[u8]| kept.extend(data.iter().take(OUTPUT_LIMIT - kept.len()));
+    let keep =
+        |kept: &mut Vec<u8>, data: &[u8]| kept.extend(data.iter().take(OUTPUT_LIMIT - kept.len()));
     while !(at_end && status.is_some())
         && let Some(message) = channel.wait().await
     {
@@ -154,20 +200,32 @@ pub(crate) async fn finish(channel: &mut ChannelReadHalf) -> Result<Output, Erro
         }
         match message {
             _ if received > FLOOD => {
-                return Err(Error::NoShell { reason: "it has printed more than 16 MiB".to_owned() });
+                return Err(Error::NoShell {
+                    reason: "it has printed more than 16 MiB".to_owned(),
+                });
             }
             ChannelMsg::Data { data } => keep(&mut stdout, &data),
             ChannelMsg::ExtendedData { data, .. } => keep(&mut stderr, &data),
             ChannelMsg::ExitStatus { exit_status } => status = Some(exit_status),
             ChannelMsg::ExitSignal { .. } => status = Some(255),
             ChannelMsg::Eof => at_end = true,
-            ChannelMsg::Failure => return Err(Error::NoShell { reason: "the server refused the command".to_owned() }),
+            ChannelMsg::Failure => {
+                return Err(Error::NoShell {
+                    reason: "the server refused the command".to_owned(),
+                });
+            }
             _ => {}
         }
     }
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    let status = status.ok_or(Error::Lost { operation: "run a command" })?;
-    Ok(Output { status, stdout: text(&stdout), stderr: text(&stderr) })
+    let status = status.ok_or(Error::Lost {
+        operation: "run a command",
+    })?;
+    Ok(Output {
+        status,
+        stdout: text(&stdout),
+        stderr: text(&stderr),
+    })
 }
 
 #[cfg(test)]

@@ -44,12 +44,30 @@ pub(crate) struct Expectation {
 
 impl Expectation {
     pub(crate) fn new(login: &Login) -> Result<Self, Error> {
-        let Login { settings, known_hosts, .. } = login;
-        let principal = settings.host_key_alias.clone().unwrap_or_else(|| settings.host_name.clone());
-        let name = known_hosts::name(&principal, if settings.host_key_alias.is_some() { 22 } else { settings.port });
+        let Login {
+            settings,
+            known_hosts,
+            ..
+        } = login;
+        let principal = settings
+            .host_key_alias
+            .clone()
+            .unwrap_or_else(|| settings.host_name.clone());
+        let name = known_hosts::name(
+            &principal,
+            if settings.host_key_alias.is_some() {
+                22
+            } else {
+                settings.port
+            },
+        );
         Ok(Self {
             entries: known_hosts.entries(&name)?,
-            portless: if name == principal { Vec::new() } else { known_hosts.entries(&principal)? },
+            portless: if name == principal {
+                Vec::new()
+            } else {
+                known_hosts.entries(&principal)?
+            },
             pin: login.pin.clone(),
             accept_new: login.accept_new,
             known_hosts: known_hosts.clone(),
@@ -61,18 +79,27 @@ impl Expectation {
     /// The key types to ask for, with those on file first: a server shows only one of its keys.
     pub(crate) fn algorithms(&self) -> Vec<Algorithm> {
         let on_file: Vec<Algorithm> = match &self.pin {
-            Some((pin, _)) => PublicKey::from_openssh(pin).iter().map(PublicKey::algorithm).collect(),
-            None => self.marked(Marker::None).map(|entry| entry.key.algorithm()).collect(),
+            Some((pin, _)) => PublicKey::from_openssh(pin)
+                .iter()
+                .map(PublicKey::algorithm)
+                .collect(),
+            None => self
+                .marked(Marker::None)
+                .map(|entry| entry.key.algorithm())
+                .collect(),
         };
         let mut algorithms = russh::Preferred::DEFAULT.key.to_vec();
         algorithms.retain(|algorithm| *algorithm != Algorithm::Rsa { hash: None });
-        algorithms.sort_by_key(|algorithm| !on_file.iter().any(|known| same_family(known, algorithm)));
+        algorithms
+            .sort_by_key(|algorithm| !on_file.iter().any(|known| same_family(known, algorithm)));
         algorithms
     }
 
     /// A fingerprint does not tell its key's type, so each type may have to be tried.
     pub(crate) fn is_fingerprint(&self) -> bool {
-        self.pin.as_ref().is_some_and(|(pin, _)| pin.starts_with("SHA256:"))
+        self.pin
+            .as_ref()
+            .is_some_and(|(pin, _)| pin.starts_with("SHA256:"))
     }
 
     pub(crate) fn trusts_an_authority(&self) -> bool {
@@ -87,12 +114,19 @@ impl Expectation {
     /// Returns the server's key if it is to be trusted.
     pub(crate) fn verify(&self, shown: &PublicKeyOrCertificate) -> Result<KeyData, Error> {
         let key = key_of(shown);
-        let certificate =
-            if let PublicKeyOrCertificate::Certificate(certificate) = shown { Some(certificate) } else { None };
-        let is_involved =
-            |entry: &&Entry| entry.key == key || certificate.is_some_and(|shown| *shown.signature_key() == entry.key);
+        let certificate = if let PublicKeyOrCertificate::Certificate(certificate) = shown {
+            Some(certificate)
+        } else {
+            None
+        };
+        let is_involved = |entry: &&Entry| {
+            entry.key == key || certificate.is_some_and(|shown| *shown.signature_key() == entry.key)
+        };
         if let Some(entry) = self.marked(Marker::Revoked).find(is_involved) {
-            return Err(Error::HostKeyRevoked { place: self.name.clone(), revoked_by: entry.origin.clone() });
+            return Err(Error::HostKeyRevoked {
+                place: self.name.clone(),
+                revoked_by: entry.origin.clone(),
+            });
         }
         let changed = |expected_by: &str| {
             Err(Error::HostKeyChanged {
@@ -102,7 +136,8 @@ impl Expectation {
             })
         };
         if let Some((pin, origin)) = &self.pin {
-            let matches = *pin == known_hosts::openssh(&key) || *pin == key.fingerprint(HashAlg::Sha256).to_string();
+            let matches = *pin == known_hosts::openssh(&key)
+                || *pin == key.fingerprint(HashAlg::Sha256).to_string();
             return if matches { Ok(key) } else { changed(origin) };
         }
         // A certificate that does not hold up leaves its key to be judged like any other.
@@ -117,7 +152,11 @@ impl Expectation {
         if self.marked(Marker::None).any(|entry| entry.key == key) {
             return Ok(key);
         }
-        let unknown = UnknownKey { name: self.name.clone(), key, known_hosts: self.known_hosts.clone() };
+        let unknown = UnknownKey {
+            name: self.name.clone(),
+            key,
+            known_hosts: self.known_hosts.clone(),
+        };
         if !self.accept_new {
             return Err(Error::HostKeyUnknown(Box::new(unknown)));
         }
@@ -127,22 +166,32 @@ impl Expectation {
     }
 
     fn certifies(&self, certificate: &Certificate) -> bool {
-        let authorities: Vec<_> =
-            self.marked(Marker::CertAuthority).map(|entry| entry.key.fingerprint(HashAlg::Sha256)).collect();
+        let authorities: Vec<_> = self
+            .marked(Marker::CertAuthority)
+            .map(|entry| entry.key.fingerprint(HashAlg::Sha256))
+            .collect();
         let principals = certificate.valid_principals();
         certificate.cert_type().is_host()
             && certificate.critical_options().is_empty()
             && certificate.validate(&authorities).is_ok()
             && (principals.is_empty()
-                || known_hosts::matches_patterns(principals.iter().map(String::as_str), &self.principal))
+                || known_hosts::matches_patterns(
+                    principals.iter().map(String::as_str),
+                    &self.principal,
+                ))
     }
 
     fn marked(&self, marker: Marker) -> impl Iterator<Item = &Entry> {
-        self.entries.iter().chain(&self.portless).filter(move |entry| entry.marker == marker)
+        self.entries
+            .iter()
+            .chain(&self.portless)
+            .filter(move |entry| entry.marker == marker)
     }
 
     fn own_keys(&self) -> impl Iterator<Item = &Entry> {
-        self.entries.iter().filter(|entry| entry.marker == Marker::None)
+        self.entries
+            .iter()
+            .filter(|entry| entry.marker == Marker::None)
     }
 }
 

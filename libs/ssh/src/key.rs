@@ -47,9 +47,17 @@ impl Key {
 
     /// The key without its passphrase, and its certificate.
     pub fn export(&self) -> Result<SecretString, Error> {
-        let private = self.private.as_ref().ok_or_else(|| self.error("its private half is locked or absent"))?;
-        let text = private.to_openssh(LineEnding::LF).map_err(|error| self.error(error.to_string()))?;
-        let certificate = self.certificate().and_then(|certificate| certificate.to_openssh().ok()).unwrap_or_default();
+        let private = self
+            .private
+            .as_ref()
+            .ok_or_else(|| self.error("its private half is locked or absent"))?;
+        let text = private
+            .to_openssh(LineEnding::LF)
+            .map_err(|error| self.error(error.to_string()))?;
+        let certificate = self
+            .certificate()
+            .and_then(|certificate| certificate.to_openssh().ok())
+            .unwrap_or_default();
         Ok(format!("{certificate}\n{}", *text).into())
     }
 
@@ -61,13 +69,20 @@ impl Key {
     /// Read at each login, since certificates are short-lived and get replaced.
     pub(crate) fn certificate(&self) -> Option<Certificate> {
         let stem = self.origin.to_string_lossy();
-        let beside = || Certificate::read_file(format!("{}-cert.pub", stem.trim_end_matches(".pub")).as_ref()).ok();
+        let beside = || {
+            Certificate::read_file(format!("{}-cert.pub", stem.trim_end_matches(".pub")).as_ref())
+                .ok()
+        };
         self.certificate.clone().or_else(beside)
     }
 
     /// Whether it has yet to be given its passphrase.
     pub fn is_locked(&self) -> bool {
-        self.private.is_none() && self.origin.extension().is_none_or(|extension| extension != "pub")
+        self.private.is_none()
+            && self
+                .origin
+                .extension()
+                .is_none_or(|extension| extension != "pub")
     }
 
     fn parse(text: &str, origin: &Path, passphrase: Option<&SecretString>) -> Result<Self, Error> {
@@ -79,34 +94,53 @@ impl Key {
             obstacle: NO_PASSPHRASE.to_owned(),
         };
         if let Ok(public) = PublicKey::from_openssh(text.trim()) {
-            return Ok(Self { public: Some(public), ..key });
+            return Ok(Self {
+                public: Some(public),
+                ..key
+            });
         }
         if let Some((cipher, _)) = pem::cipher(text).filter(|_| passphrase.is_some())
             && !pem::is_supported(cipher)
         {
-            return Err(key.error(format!("{cipher} is not supported; `ssh-keygen -p -f FILE` converts it")));
+            return Err(key.error(format!(
+                "{cipher} is not supported; `ssh-keygen -p -f FILE` converts it"
+            )));
         }
-        let (is_encrypted, phrase) = (text.contains("ENCRYPTED"), passphrase.map(ExposeSecret::expose_secret));
+        let (is_encrypted, phrase) = (
+            text.contains("ENCRYPTED"),
+            passphrase.map(ExposeSecret::expose_secret),
+        );
         let decoded = match phrase.and_then(|phrase| pem::decrypt(text, phrase)) {
             Some(plain) => russh::keys::decode_secret_key(plain.expose_secret(), None),
             None => russh::keys::decode_secret_key(text, phrase),
         };
         match decoded {
-            Ok(private) => {
-                Ok(Self { public: Some(private.public_key().clone()), private: Some(Arc::new(private)), ..key })
-            }
+            Ok(private) => Ok(Self {
+                public: Some(private.public_key().clone()),
+                private: Some(Arc::new(private)),
+                ..key
+            }),
             Err(_) if passphrase.is_some() => Err(key.error("the passphrase is wrong")),
             Err(error) if is_encrypted || matches!(error, russh::keys::Error::KeyIsEncrypted) => {
-                let inside = PrivateKey::from_openssh(text).ok().map(|locked| locked.public_key().clone());
-                let beside = || russh::keys::load_public_key(format!("{}.pub", origin.display())).ok();
-                Ok(Self { public: inside.or_else(beside), ..key })
+                let inside = PrivateKey::from_openssh(text)
+                    .ok()
+                    .map(|locked| locked.public_key().clone());
+                let beside =
+                    || russh::keys::load_public_key(format!("{}.pub", origin.display())).ok();
+                Ok(Self {
+                    public: inside.or_else(beside),
+                    ..key
+                })
             }
             Err(error) => Err(key.error(format!("it is not a key in a known format ({error})"))),
         }
     }
 
     fn error(&self, reason: impl Into<String>) -> Error {
-        Error::Key { origin: self.origin.display().to_string(), reason: reason.into() }
+        Error::Key {
+            origin: self.origin.display().to_string(),
+            reason: reason.into(),
+        }
     }
 }
 
@@ -120,7 +154,10 @@ pub struct Keyring {
 impl Keyring {
     /// `passphrase` is tried on every locked key.
     pub fn new(passphrase: Option<SecretString>) -> Self {
-        Self { keys: Arc::default(), passphrase }
+        Self {
+            keys: Arc::default(),
+            passphrase,
+        }
     }
 
     /// Reads a key. One that the keyring's passphrase does not open comes back locked.
@@ -141,7 +178,11 @@ impl Keyring {
     }
 
     /// Reads a key that has to work without an agent.
-    pub fn read_unlocked(&self, path: &Path, passphrase: Option<&SecretString>) -> Result<Key, Error> {
+    pub fn read_unlocked(
+        &self,
+        path: &Path,
+        passphrase: Option<&SecretString>,
+    ) -> Result<Key, Error> {
         match (self.read(path)?, passphrase.or(self.passphrase.as_ref())) {
             (key, Some(passphrase)) if key.is_locked() => self.unlock(path, passphrase),
             (key, None) if key.is_locked() => Err(key.error(NO_PASSPHRASE)),
@@ -161,6 +202,9 @@ impl Keyring {
 }
 
 fn text_of(path: &Path) -> Result<String, Error> {
-    let bytes = std::fs::read(path).map_err(|source| Error::File { path: path.to_owned(), source })?;
+    let bytes = std::fs::read(path).map_err(|source| Error::File {
+        path: path.to_owned(),
+        source,
+    })?;
     Ok(crate::known_hosts::decode(&bytes).replace("\r\n", "\n"))
 }

@@ -52,9 +52,21 @@ pub struct Login {
 
 impl Setup {
     /// `credential` replaces the set-up's own, for the host but not for jump hosts on the way.
-    pub fn login(&self, destination: &Destination, credential: Option<&Credential>) -> Result<Login, Error> {
-        let login = self.hop(destination, credential.unwrap_or(&self.credential), self.jump.as_deref(), 0)?;
-        Ok(Login { allowed: self.allowed.clone(), ..login })
+    pub fn login(
+        &self,
+        destination: &Destination,
+        credential: Option<&Credential>,
+    ) -> Result<Login, Error> {
+        let login = self.hop(
+            destination,
+            credential.unwrap_or(&self.credential),
+            self.jump.as_deref(),
+            0,
+        )?;
+        Ok(Login {
+            allowed: self.allowed.clone(),
+            ..login
+        })
     }
 
     fn hop(
@@ -65,15 +77,30 @@ impl Setup {
         depth: usize,
     ) -> Result<Login, Error> {
         if depth > MAX_HOPS {
-            let problem = format!("{} is reached through itself; exclude it from that Host pattern", destination.host);
-            return Err(Error::Config { place: "ProxyJump".to_owned(), problem });
+            let problem = format!(
+                "{} is reached through itself; exclude it from that Host pattern",
+                destination.host
+            );
+            return Err(Error::Config {
+                place: "ProxyJump".to_owned(),
+                problem,
+            });
         }
         let settings = self.config.resolve(destination, &self.local_user)?;
-        let via = match jumps.or(settings.proxy_jump.as_deref()).filter(|jumps| *jumps != "none") {
+        let via = match jumps
+            .or(settings.proxy_jump.as_deref())
+            .filter(|jumps| *jumps != "none")
+        {
             Some(jumps) => {
-                let (earlier, last) =
-                    jumps.rsplit_once(',').map_or((None, jumps), |(earlier, last)| (Some(earlier), last));
-                Some(Box::new(self.hop(&last.parse()?, &self.credential, earlier, depth + 1)?))
+                let (earlier, last) = jumps
+                    .rsplit_once(',')
+                    .map_or((None, jumps), |(earlier, last)| (Some(earlier), last));
+                Some(Box::new(self.hop(
+                    &last.parse()?,
+                    &self.credential,
+                    earlier,
+                    depth + 1,
+                )?))
             }
             None => None,
         };
@@ -85,7 +112,8 @@ impl Setup {
         let (credential, named_keys) = self.complete(credential, &settings);
         Ok(Login {
             known_hosts: self.known_hosts.clone().unwrap_or_else(files),
-            accept_new: self.accept_new_host_keys || settings.strict_host_key_checking == Some(false),
+            accept_new: self.accept_new_host_keys
+                || settings.strict_host_key_checking == Some(false),
             pin: None,
             allowed: None,
             jumps: self.jumps.clone(),
@@ -101,22 +129,40 @@ impl Setup {
         let mut keys: Vec<_> = credential.keys.clone();
         if !credential.is_exact {
             // A key may have been unlocked since the credential was made.
-            keys = keys.into_iter().map(|key| self.keyring.read(&key.origin).unwrap_or(key)).collect();
-            let others =
-                settings.identity_files.iter().filter(|path| !credential.keys.iter().any(|key| key.origin == **path));
+            keys = keys
+                .into_iter()
+                .map(|key| self.keyring.read(&key.origin).unwrap_or(key))
+                .collect();
+            let others = settings
+                .identity_files
+                .iter()
+                .filter(|path| !credential.keys.iter().any(|key| key.origin == **path));
             keys.extend(others.filter_map(|path| self.key_or_public_half(path)));
         }
         let named = keys.len();
         if !credential.is_exact && named == 0 && settings.uses_usual_keys {
             let folder = std::env::home_dir().unwrap_or_default().join(".ssh");
-            keys.extend(USUAL_KEYS.iter().filter_map(|name| self.keyring.read(&folder.join(name)).ok()));
+            keys.extend(
+                USUAL_KEYS
+                    .iter()
+                    .filter_map(|name| self.keyring.read(&folder.join(name)).ok()),
+            );
         }
-        (Credential { keys, ..credential.clone() }, named)
+        (
+            Credential {
+                keys,
+                ..credential.clone()
+            },
+            named,
+        )
     }
 
     /// The public half is enough to pick a key from an agent, such as one on a hardware token.
     fn key_or_public_half(&self, path: &Path) -> Option<Key> {
-        self.keyring.read(path).or_else(|_| self.keyring.read(&path.with_added_extension("pub"))).ok()
+        self.keyring
+            .read(path)
+            .or_else(|_| self.keyring.read(&path.with_added_extension("pub")))
+            .ok()
     }
 }
 
@@ -139,14 +185,29 @@ impl Login {
     /// The locked keys that are worth asking for: those named, and the usual ones when there is nothing else.
     pub async fn keys_to_unlock(&self) -> Vec<PathBuf> {
         let mut wanted = Vec::new();
-        for login in self.hops().filter(|login| login.credential.keys.iter().any(|key| key.is_locked())) {
+        for login in self
+            .hops()
+            .filter(|login| login.credential.keys.iter().any(|key| key.is_locked()))
+        {
             let (keys, in_agent) = (&login.credential.keys, crate::agent::keys(login).await);
-            let has_other_means =
-                login.password().is_some() || !in_agent.is_empty() || keys.iter().any(|key| key.private.is_some());
-            let candidates = keys.iter().take(if has_other_means { login.named_keys } else { keys.len() });
-            let is_in_agent =
-                |key: &Key| key.public.as_ref().is_some_and(|public| in_agent.contains(public.key_data()));
-            wanted.extend(candidates.filter(|key| key.is_locked() && !is_in_agent(key)).map(|key| key.origin.clone()));
+            let has_other_means = login.password().is_some()
+                || !in_agent.is_empty()
+                || keys.iter().any(|key| key.private.is_some());
+            let candidates = keys.iter().take(if has_other_means {
+                login.named_keys
+            } else {
+                keys.len()
+            });
+            let is_in_agent = |key: &Key| {
+                key.public
+                    .as_ref()
+                    .is_some_and(|public| in_agent.contains(public.key_data()))
+            };
+            wanted.extend(
+                candidates
+                    .filter(|key| key.is_locked() && !is_in_agent(key))
+                    .map(|key| key.origin.clone()),
+            );
         }
         wanted
     }
@@ -157,7 +218,13 @@ impl Login {
     }
 
     pub(crate) fn place(&self) -> String {
-        let Settings { host_name, port, .. } = &self.settings;
-        if host_name.contains(':') { format!("[{host_name}]:{port}") } else { format!("{host_name}:{port}") }
+        let Settings {
+            host_name, port, ..
+        } = &self.settings;
+        if host_name.contains(':') {
+            format!("[{host_name}]:{port}")
+        } else {
+            format!("{host_name}:{port}")
+        }
     }
 }

@@ -8,7 +8,8 @@ use secrecy::SecretString;
 
 /// The cipher's name and its initial vector in hex, if the key is of that kind.
 pub(crate) fn cipher(text: &str) -> Option<(&str, &str)> {
-    text.lines().find_map(|line| line.strip_prefix("DEK-Info: ")?.trim().split_once(','))
+    text.lines()
+        .find_map(|line| line.strip_prefix("DEK-Info: ")?.trim().split_once(','))
 }
 
 pub(crate) fn is_supported(cipher: &str) -> bool {
@@ -19,19 +20,34 @@ pub(crate) fn is_supported(cipher: &str) -> bool {
 pub(crate) fn decrypt(text: &str, passphrase: &str) -> Option<SecretString> {
     let (name, iv) = cipher(text)?;
     let iv = hex::decode(iv).ok()?;
-    let (frame, body): (Vec<_>, Vec<_>) =
-        text.lines().map(str::trim).filter(|line| !line.contains(':')).partition(|line| line.starts_with("-----"));
+    let (frame, body): (Vec<_>, Vec<_>) = text
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.contains(':'))
+        .partition(|line| line.starts_with("-----"));
     let mut bytes = BASE64_STANDARD.decode(body.concat()).ok()?;
 
     let seed = [passphrase.as_bytes(), iv.get(..8)?].concat();
     let first = md5::compute(&seed).0;
     let plain = if name == "AES-128-CBC" {
-        cbc::Decryptor::<aes::Aes128>::new_from_slices(&first, &iv).ok()?.decrypt_padded::<Pkcs7>(&mut bytes)
+        cbc::Decryptor::<aes::Aes128>::new_from_slices(&first, &iv)
+            .ok()?
+            .decrypt_padded::<Pkcs7>(&mut bytes)
     } else {
         let key = [first, md5::compute([&first[..], &seed].concat()).0].concat();
-        cbc::Decryptor::<aes::Aes256>::new_from_slices(&key, &iv).ok()?.decrypt_padded::<Pkcs7>(&mut bytes)
+        cbc::Decryptor::<aes::Aes256>::new_from_slices(&key, &iv)
+            .ok()?
+            .decrypt_padded::<Pkcs7>(&mut bytes)
     };
-    Some(format!("{}\n{}\n{}\n", frame.first()?, BASE64_STANDARD.encode(plain.ok()?), frame.last()?).into())
+    Some(
+        format!(
+            "{}\n{}\n{}\n",
+            frame.first()?,
+            BASE64_STANDARD.encode(plain.ok()?),
+            frame.last()?
+        )
+        .into(),
+    )
 }
 
 #[cfg(test)]

@@ -23,16 +23,28 @@ pub(crate) struct ProxyCommand {
 impl ProxyCommand {
     pub(crate) fn start(command: &str) -> io::Result<(Box<dyn Transport>, Self)> {
         let mut shell = Command::new("sh");
-        shell.arg("-c").arg(format!("exec {command}")).kill_on_drop(true);
-        let mut child = shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-        let (Some(input), Some(output), Some(errors)) = (child.stdin.take(), child.stdout.take(), child.stderr.take())
+        shell
+            .arg("-c")
+            .arg(format!("exec {command}"))
+            .kill_on_drop(true);
+        let mut child = shell
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()?;
+        let (Some(input), Some(output), Some(errors)) =
+            (child.stdin.take(), child.stdout.take(), child.stderr.take())
         else {
             return Err(io::ErrorKind::BrokenPipe.into());
         };
-        let ((said, last_line), (_in_use, dropped)) = (watch::channel(String::new()), oneshot::channel());
+        let ((said, last_line), (_in_use, dropped)) =
+            (watch::channel(String::new()), oneshot::channel());
         tokio::spawn(keep_last_line(errors, said));
         tokio::spawn(end_when(dropped, child));
-        Ok((Box::new(tokio::io::join(output, input)), Self { last_line, _in_use }))
+        Ok((
+            Box::new(tokio::io::join(output, input)),
+            Self { last_line, _in_use },
+        ))
     }
 
     /// For after a failure: the last line of its standard error, once that has ended.
@@ -47,7 +59,12 @@ impl ProxyCommand {
 
 async fn keep_last_line(errors: ChildStderr, said: watch::Sender<String>) {
     let (mut errors, mut line) = (BufReader::new(errors), Vec::new());
-    while (&mut errors).take(LONGEST_LINE).read_until(b'\n', &mut line).await.is_ok_and(|length| length > 0) {
+    while (&mut errors)
+        .take(LONGEST_LINE)
+        .read_until(b'\n', &mut line)
+        .await
+        .is_ok_and(|length| length > 0)
+    {
         if !line.trim_ascii().is_empty() {
             said.send_replace(String::from_utf8_lossy(line.trim_ascii()).into_owned());
         }

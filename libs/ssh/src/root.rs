@@ -19,14 +19,22 @@ impl Sudo {
     /// The command that starts a root shell, and what to send ahead of the script.
     pub(crate) fn shell(&self) -> (String, String) {
         // The terminal hangs up when the shell ends, which must not end what the script has detached.
-        let guard = if self.needs_terminal { "trap '' HUP\n" } else { "" };
+        let guard = if self.needs_terminal {
+            "trap '' HUP\n"
+        } else {
+            ""
+        };
         (self.command("sh -s"), self.input() + guard)
     }
 
     fn command(&self, program: &str) -> String {
         // -k ignores a remembered password, so that sudo always does the same: a password that it did not ask for
         // would reach the shell as a command.
-        let flags = if self.password.is_some() { "-S -k --prompt=" } else { "-n -k" };
+        let flags = if self.password.is_some() {
+            "-S -k --prompt="
+        } else {
+            "-n -k"
+        };
         let sudo = format!("env LC_ALL=C sudo {flags} {program}");
         if !self.needs_terminal {
             return sudo;
@@ -38,7 +46,10 @@ impl Sudo {
     }
 
     fn input(&self) -> String {
-        self.password.as_ref().map(|password| format!("{}\n", password.expose_secret())).unwrap_or_default()
+        self.password
+            .as_ref()
+            .map(|password| format!("{}\n", password.expose_secret()))
+            .unwrap_or_default()
     }
 }
 
@@ -48,7 +59,12 @@ impl Session {
         if login.settings.user == "root" {
             return Ok(None);
         }
-        let refused = |reason: &str| Err(Error::Sudo { user: login.settings.user.clone(), reason: reason.to_owned() });
+        let refused = |reason: &str| {
+            Err(Error::Sudo {
+                user: login.settings.user.clone(),
+                reason: reason.to_owned(),
+            })
+        };
         let mut sudo = Sudo::default();
         loop {
             let tried = self.try_sudo(&sudo).await?;
@@ -57,7 +73,9 @@ impl Session {
                 ("root", _) => return Ok(None),
                 ("no sudo", _) => return refused("sudo is not installed"),
                 ("no script", _) => {
-                    return refused("sudo insists on a terminal (requiretty), and script is not installed to make one");
+                    return refused(
+                        "sudo insists on a terminal (requiretty), and script is not installed to make one",
+                    );
                 }
                 (_, 0) => return Ok(Some(sudo)),
                 _ if says("must have a tty") && !sudo.needs_terminal => sudo.needs_terminal = true,
@@ -79,7 +97,11 @@ impl Session {
              printf %s {} | {}",
             if sudo.needs_terminal { "script" } else { "" },
             quote(&sudo.input()),
-            sudo.command(if sudo.password.is_some() { "sh -c true" } else { "sh -s" })
+            sudo.command(if sudo.password.is_some() {
+                "sh -c true"
+            } else {
+                "sh -s"
+            })
         );
         self.run_as_user(&script, LIMIT).await
     }

@@ -58,12 +58,20 @@ pub struct ApiError {
 impl ApiError {
     /// An error with no list of problems.
     pub fn new(code: Code, message: impl Into<String>) -> Self {
-        Self { code, message: message.into(), problems: Vec::new() }
+        Self {
+            code,
+            message: message.into(),
+            problems: Vec::new(),
+        }
     }
 }
 
 impl From<Failure> for ApiError {
-    fn from(Failure { code, message, fix, .. }: Failure) -> Self {
+    fn from(
+        Failure {
+            code, message, fix, ..
+        }: Failure,
+    ) -> Self {
         Self::new(code, format!("{message}; {fix}"))
     }
 }
@@ -74,11 +82,18 @@ impl From<Vec<Problem>> for ApiError {
         const LISTED: usize = 1000;
         let message = match &problems[..] {
             [only] => only.to_string(),
-            all if all.len() > LISTED => format!("{} problems, of which the first {LISTED} are listed", all.len()),
+            all if all.len() > LISTED => format!(
+                "{} problems, of which the first {LISTED} are listed",
+                all.len()
+            ),
             all => format!("{} problems", all.len()),
         };
         problems.truncate(LISTED);
-        Self { code: Code::REQUEST_INVALID, message, problems }
+        Self {
+            code: Code::REQUEST_INVALID,
+            message,
+            problems,
+        }
     }
 }
 
@@ -148,7 +163,11 @@ pub struct JobSummary {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deadline: Option<Timestamp>,
     /// The UID of its cluster's kube-system namespace, once that is known.
-    #[serde(default, rename = "clusterUid", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        default,
+        rename = "clusterUid",
+        skip_serializing_if = "Option::is_none"
+    )]
     pub cluster_uid: Option<String>,
     /// Set for the job of an embedded command.
     #[serde(default, skip_serializing_if = "Option::is_none")]

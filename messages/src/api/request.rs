@@ -20,8 +20,16 @@ pub struct JobRequest {
 impl Read for JobRequest {
     fn read(field: Field<'_>) -> Option<Self> {
         field.record(|fields| {
-            let (job, wait, from) = (fields.required("job"), fields.optional("wait"), fields.or_default("from"));
-            Some(Self { job: job?, wait, from })
+            let (job, wait, from) = (
+                fields.required("job"),
+                fields.optional("wait"),
+                fields.or_default("from"),
+            );
+            Some(Self {
+                job: job?,
+                wait,
+                from,
+            })
         })
     }
 }
@@ -35,7 +43,11 @@ pub struct ListRequest {
 
 impl Read for ListRequest {
     fn read(field: Field<'_>) -> Option<Self> {
-        field.record(|fields| Some(Self { from: fields.or_default("from") }))
+        field.record(|fields| {
+            Some(Self {
+                from: fields.or_default("from"),
+            })
+        })
     }
 }
 
@@ -57,8 +69,14 @@ impl Read for PinRequest {
     fn read(field: Field<'_>) -> Option<Self> {
         field.record(|fields| {
             let (name, host_key) = (fields.required("name"), fields.required("hostKey"));
-            let (cluster, cluster_uid) = (fields.optional("cluster"), fields.optional("clusterUid"));
-            Some(Self { name: name?, host_key: host_key?, cluster, cluster_uid })
+            let (cluster, cluster_uid) =
+                (fields.optional("cluster"), fields.optional("clusterUid"));
+            Some(Self {
+                name: name?,
+                host_key: host_key?,
+                cluster,
+                cluster_uid,
+            })
         })
     }
 }
@@ -82,7 +100,12 @@ impl Read for DoctorRequest {
     fn read(field: Field<'_>) -> Option<Self> {
         field.record(|fields| {
             let (cluster, hosts) = (fields.optional("cluster"), fields.or_default("hosts"));
-            Some(Self { cluster, hosts, managed: Managed::read(fields), settings: JoinSettings::read_entrance(fields) })
+            Some(Self {
+                cluster,
+                hosts,
+                managed: Managed::read(fields),
+                settings: JoinSettings::read_entrance(fields),
+            })
         })
     }
 }

@@ -28,7 +28,11 @@ pub struct Field<'a> {
 
 impl<'a> Field<'a> {
     pub(super) fn root(node: &'a Node, problems: &'a RefCell<Vec<Problem>>) -> Self {
-        Self { node, path: String::new(), problems }
+        Self {
+            node,
+            path: String::new(),
+            problems,
+        }
     }
 
     /// Notes a problem with this value.
@@ -39,7 +43,10 @@ impl<'a> Field<'a> {
 
     /// Notes a problem whose field is a path below this one.
     pub(crate) fn note(&self, problem: Problem) {
-        self.problems.borrow_mut().push(Problem { line: Some(self.node.line_of(&problem.field)), ..problem });
+        self.problems.borrow_mut().push(Problem {
+            line: Some(self.node.line_of(&problem.field)),
+            ..problem
+        });
     }
 
     /// Reads a single value by its type's rule.
@@ -54,21 +61,33 @@ impl<'a> Field<'a> {
 
     /// Reads a mapping with known keys. Any key that `read` does not ask for is a problem.
     pub fn record<T>(&self, read: impl FnOnce(&mut Fields<'a>) -> Option<T>) -> Option<T> {
-        let mut fields =
-            Fields { parent: self.clone(), entries: self.entries()?, known: Vec::new(), taken: Vec::new() };
+        let mut fields = Fields {
+            parent: self.clone(),
+            entries: self.entries()?,
+            known: Vec::new(),
+            taken: Vec::new(),
+        };
         let value = read(&mut fields);
-        for entry in fields.entries.iter().filter(|entry| !fields.taken.contains(&entry.key.as_str())) {
-            self.child(entry).refuse_at(entry.line, unknown_field(&entry.key, &fields.known));
+        for entry in fields
+            .entries
+            .iter()
+            .filter(|entry| !fields.taken.contains(&entry.key.as_str()))
+        {
+            self.child(entry)
+                .refuse_at(entry.line, unknown_field(&entry.key, &fields.known));
         }
         value
     }
 
     fn entries(&self) -> Option<Vec<&'a Entry>> {
-        let Content::Map(entries) = &self.node.content else { return self.refuse("expected a mapping of KEY: VALUE") };
+        let Content::Map(entries) = &self.node.content else {
+            return self.refuse("expected a mapping of KEY: VALUE");
+        };
         let mut first_lines = HashMap::new();
         let is_first = |entry: &&'a Entry| match first_lines.insert(&entry.key, entry.line) {
             Some(line) => {
-                self.child(entry).refuse_at(entry.line, format!("also given on line {line}; keep one"));
+                self.child(entry)
+                    .refuse_at(entry.line, format!("also given on line {line}; keep one"));
                 false
             }
             None => true,
@@ -80,7 +99,16 @@ impl<'a> Field<'a> {
         let dot = if self.path.is_empty() { "" } else { "." };
         Self {
             node: &entry.value,
-            path: format!("{}{dot}{}", self.path, entry.key.chars().take(400).collect::<String>().escape_debug()),
+            path: format!(
+                "{}{dot}{}",
+                self.path,
+                entry
+                    .key
+                    .chars()
+                    .take(400)
+                    .collect::<String>()
+                    .escape_debug()
+            ),
             ..*self
         }
     }
@@ -88,7 +116,10 @@ impl<'a> Field<'a> {
     fn refuse_at(&self, line: usize, message: impl Display) {
         let mut problems = self.problems.borrow_mut();
         if problems.len() < MOST_PROBLEMS {
-            problems.push(Problem { line: Some(line), ..Problem::new(&self.path, message.to_string()) });
+            problems.push(Problem {
+                line: Some(line),
+                ..Problem::new(&self.path, message.to_string())
+            });
         }
     }
 }
@@ -108,11 +139,17 @@ fn unknown_field(key: &str, known: &[&str]) -> String {
         return format!("{name} is given twice; keep one");
     }
     let key = key.to_lowercase();
-    if ["password", "passphrase", "privatekey", "token"].iter().any(|secret| key == *secret) {
+    if ["password", "passphrase", "privatekey", "token"]
+        .iter()
+        .any(|secret| key == *secret)
+    {
         return "unknown field; secrets are never written here, but read from a file, a variable or a prompt"
             .to_owned();
     }
-    let closest = known.iter().map(|name| (strsim::osa_distance(&key, &name.to_lowercase()), name)).min();
+    let closest = known
+        .iter()
+        .map(|name| (strsim::osa_distance(&key, &name.to_lowercase()), name))
+        .min();
     match closest {
         Some((distance, name)) if distance <= 2 => format!("unknown field; did you mean {name}?"),
         _ => format!("unknown field; the fields here are {}", known.join(", ")),
@@ -141,7 +178,9 @@ impl<'a> Fields<'a> {
 
     /// Reads a field that must be there.
     pub fn required<T: Read>(&mut self, key: &'static str) -> Option<T> {
-        self.find(key).or_else(|| self.missing(key)).and_then(T::read)
+        self.find(key)
+            .or_else(|| self.missing(key))
+            .and_then(T::read)
     }
 
     /// Notes a problem with a field that is there.
@@ -151,7 +190,8 @@ impl<'a> Fields<'a> {
 
     /// Accepts the remaining keys unread, for when an earlier problem leaves their meaning open.
     pub(crate) fn skip_rest(&mut self) {
-        self.taken.extend(self.entries.iter().map(|entry| entry.key.as_str()));
+        self.taken
+            .extend(self.entries.iter().map(|entry| entry.key.as_str()));
     }
 
     fn find(&mut self, key: &'static str) -> Option<Field<'a>> {
@@ -163,16 +203,34 @@ impl<'a> Fields<'a> {
 
     /// The first of these names for one field that is there, else the first.
     pub(crate) fn called(&self, names: &[&'static str]) -> &'static str {
-        names.iter().find(|name| self.entry(name).is_some()).or(names.first()).copied().unwrap_or_default()
+        names
+            .iter()
+            .find(|name| self.entry(name).is_some())
+            .or(names.first())
+            .copied()
+            .unwrap_or_default()
     }
 
     fn entry(&self, key: &str) -> Option<&'a Entry> {
-        self.entries.iter().find(|entry| is_spelling_of(&entry.key, key)).copied()
+        self.entries
+            .iter()
+            .find(|entry| is_spelling_of(&entry.key, key))
+            .copied()
     }
 
     fn missing(&self, key: &str) -> Option<Field<'a>> {
-        let path = [self.parent.path.as_str(), key].join(".").trim_start_matches('.').to_owned();
-        Field { path, ..self.parent }.refuse_at(self.parent.node.line_of(key), "missing; this field is required");
+        let path = [self.parent.path.as_str(), key]
+            .join(".")
+            .trim_start_matches('.')
+            .to_owned();
+        Field {
+            path,
+            ..self.parent
+        }
+        .refuse_at(
+            self.parent.node.line_of(key),
+            "missing; this field is required",
+        );
         None
     }
 }
@@ -186,9 +244,15 @@ impl<T: Read> Read for Option<T> {
 
 impl<T: Read> Read for Vec<T> {
     fn read(field: Field<'_>) -> Option<Self> {
-        let Content::List(items) = &field.node.content else { return field.refuse("expected a list") };
+        let Content::List(items) = &field.node.content else {
+            return field.refuse("expected a list");
+        };
         let item = |(index, node): (usize, &std::rc::Rc<Node>)| {
-            T::read(Field { node, path: format!("{}[{index}]", field.path), problems: field.problems })
+            T::read(Field {
+                node,
+                path: format!("{}[{index}]", field.path),
+                problems: field.problems,
+            })
         };
         Some(items.iter().enumerate().filter_map(item).collect())
     }
@@ -198,7 +262,11 @@ impl<K: FromStr<Err: Display> + Ord, V: Read> Read for BTreeMap<K, V> {
     fn read(field: Field<'_>) -> Option<Self> {
         let pair = |entry: &Entry| {
             let child = field.child(entry);
-            let key = entry.key.parse().map_err(|error| child.refuse_at(entry.line, error)).ok();
+            let key = entry
+                .key
+                .parse()
+                .map_err(|error| child.refuse_at(entry.line, error))
+                .ok();
             key.zip(V::read(child))
         };
         Some(field.entries()?.into_iter().filter_map(pair).collect())
@@ -226,13 +294,19 @@ impl Read for NonZeroU16 {
         let text = field.parse::<String>()?;
         // Spreadsheets and JSON writers turn 22 into 22.0.
         let number = text.trim().strip_suffix(".0").unwrap_or(text.trim());
-        number.parse().ok().or_else(|| field.refuse(format!("{text:?} is not a whole number from 1 to 65535")))
+        number
+            .parse()
+            .ok()
+            .or_else(|| field.refuse(format!("{text:?} is not a whole number from 1 to 65535")))
     }
 }
 
 impl Read for u64 {
     fn read(field: Field<'_>) -> Option<Self> {
         let text = field.parse::<String>()?;
-        text.trim().parse().ok().or_else(|| field.refuse(format!("{text:?} is not a whole number")))
+        text.trim()
+            .parse()
+            .ok()
+            .or_else(|| field.refuse(format!("{text:?} is not a whole number")))
     }
 }

@@ -29,18 +29,29 @@ pub struct Problem {
 impl Problem {
     /// A problem with a field, on no particular line.
     pub fn new(field: impl Into<String>, message: impl Into<String>) -> Self {
-        Self { line: None, field: field.into(), message: message.into() }
+        Self {
+            line: None,
+            field: field.into(),
+            message: message.into(),
+        }
     }
 
     /// From each field, whether it has the problem, and the message.
     pub(crate) fn those_that_hold(
         faults: impl IntoIterator<Item = (impl Into<String>, bool, impl Into<String>)>,
     ) -> Vec<Self> {
-        faults.into_iter().filter(|(_, holds, _)| *holds).map(|(field, _, message)| Self::new(field, message)).collect()
+        faults
+            .into_iter()
+            .filter(|(_, holds, _)| *holds)
+            .map(|(field, _, message)| Self::new(field, message))
+            .collect()
     }
 
     pub(crate) fn at(line: usize, message: impl Into<String>) -> Self {
-        Self { line: Some(line), ..Self::new("", message) }
+        Self {
+            line: Some(line),
+            ..Self::new("", message)
+        }
     }
 }
 
@@ -75,23 +86,41 @@ pub(crate) fn read_tree<T: Read>(root: &tree::Node) -> Result<T, Vec<Problem>> {
 
 /// JSON's strings may hold characters that YAML takes only as escapes.
 fn json_as_yaml(text: &str) -> Cow<'_, str> {
-    let is_barred = |c: char| matches!(c, '\u{7f}'..='\u{9f}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
+    let is_barred = |c: char| {
+        matches!(
+            c,
+            '\u{7f}'..='\u{9f}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}'
+        )
+    };
     if !text.contains(is_barred) || serde_json::from_str::<serde::de::IgnoredAny>(text).is_err() {
         return text.into();
     }
-    text.chars().map(|c| if is_barred(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() }).collect()
+    text.chars()
+        .map(|c| {
+            if is_barred(c) {
+                format!("\\u{:04x}", u32::from(c))
+            } else {
+                c.to_string()
+            }
+        })
+        .collect()
 }
 
 /// Adds the likely cause of a syntax error, which is hard to see and which the parser notices a line late.
 fn with_hint(mut problem: Problem, text: &str) -> Problem {
     let hint = |line: &str| match line.trim_start_matches(' ') {
         rest if rest.starts_with('\t') => Some("is indented with a tab; use spaces"),
-        rest if rest.contains('\u{a0}') => Some("has a no-break space, as pasted from a web page; use a plain one"),
+        rest if rest.contains('\u{a0}') => {
+            Some("has a no-break space, as pasted from a web page; use a plain one")
+        }
         rest if rest.starts_with("//") => Some("has //, but a comment starts with #"),
         _ => None,
     };
     let near = text.lines().zip(1..).take(problem.line.unwrap_or_default());
-    if let Some((number, hint)) = near.filter_map(|(line, number)| Some((number, hint(line)?))).last() {
+    if let Some((number, hint)) = near
+        .filter_map(|(line, number)| Some((number, hint(line)?)))
+        .last()
+    {
         problem.message += &format!("; line {number} {hint}");
     }
     problem
@@ -100,7 +129,9 @@ fn with_hint(mut problem: Problem, text: &str) -> Problem {
 /// Decodes text as editors save it: UTF-8, UTF-16 with a byte order mark, or else Windows-1252.
 pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     match encoding_rs::UTF_8.decode(bytes) {
-        (_, encoding, true) if encoding == encoding_rs::UTF_8 => encoding_rs::WINDOWS_1252.decode(bytes).0,
+        (_, encoding, true) if encoding == encoding_rs::UTF_8 => {
+            encoding_rs::WINDOWS_1252.decode(bytes).0
+        }
         (text, ..) => text,
     }
 }
@@ -110,6 +141,9 @@ mod tests {
     #[test]
     fn json_is_read_as_json() {
         let json = "[\"\u{7f}\u{85}\u{2028}\u{ffff}\", \"\\ud83d\\ude00\\/\"]";
-        assert_eq!(super::read::<Vec<String>>(json.as_bytes()).unwrap(), ["\u{7f}\u{85}\u{2028}\u{ffff}", "😀/"]);
+        assert_eq!(
+            super::read::<Vec<String>>(json.as_bytes()).unwrap(),
+            ["\u{7f}\u{85}\u{2028}\u{ffff}", "😀/"]
+        );
     }
 }

@@ -34,15 +34,26 @@ pub(crate) struct Entry {
 impl Node {
     /// Empty unless it is a mapping.
     pub(crate) fn entries(&self) -> &[Entry] {
-        if let Content::Map(entries) = &self.content { entries } else { &[] }
+        if let Content::Map(entries) = &self.content {
+            entries
+        } else {
+            &[]
+        }
     }
 
     pub(crate) fn get(&self, key: &str) -> Option<&Self> {
-        self.entries().iter().find(|entry| super::field::is_spelling_of(&entry.key, key)).map(|entry| &*entry.value)
+        self.entries()
+            .iter()
+            .find(|entry| super::field::is_spelling_of(&entry.key, key))
+            .map(|entry| &*entry.value)
     }
 
     pub(crate) fn text(&self) -> Option<&str> {
-        if let Content::Text(text) = &self.content { Some(text) } else { None }
+        if let Content::Text(text) = &self.content {
+            Some(text)
+        } else {
+            None
+        }
     }
 
     /// The line of the field at `path`, or of the nearest one above it.
@@ -52,11 +63,19 @@ impl Node {
             Content::List(items) => path
                 .strip_prefix('[')
                 .and_then(|rest| rest.split_once(']'))
-                .and_then(|(index, rest)| Some(items.get(index.parse::<usize>().ok()?)?.line_of(rest))),
-            Content::Map(entries) => entries.iter().find_map(|entry| match path.strip_prefix(&entry.key)? {
-                "" => Some(entry.line),
-                rest => rest.starts_with(['.', '[']).then(|| entry.value.line_of(rest)),
-            }),
+                .and_then(|(index, rest)| {
+                    Some(items.get(index.parse::<usize>().ok()?)?.line_of(rest))
+                }),
+            Content::Map(entries) => {
+                entries
+                    .iter()
+                    .find_map(|entry| match path.strip_prefix(&entry.key)? {
+                        "" => Some(entry.line),
+                        rest => rest
+                            .starts_with(['.', '['])
+                            .then(|| entry.value.line_of(rest)),
+                    })
+            }
             Content::Null | Content::Text(_) => None,
         };
         inner.unwrap_or(self.line)
@@ -83,17 +102,24 @@ pub(crate) fn parse(text: &str) -> Result<Rc<Node>, Problem> {
     let mut builder = Builder::default();
     for event in Parser::new_from_str(text) {
         let (event, span) = event.map_err(|error| {
-            Problem::at(error.marker().line(), format!("this is not YAML or JSON: {}", error.info()))
+            Problem::at(
+                error.marker().line(),
+                format!("this is not YAML or JSON: {}", error.info()),
+            )
         })?;
         builder.accept(event, span.start.line())?;
     }
-    let mut documents = builder.documents.into_iter().filter(|root| !matches!(root.content, Content::Null));
+    let mut documents = builder
+        .documents
+        .into_iter()
+        .filter(|root| !matches!(root.content, Content::Null));
     match (documents.next(), documents.next()) {
         (Some(root), None) => Ok(root),
         (None, _) => Err(Problem::at(1, "the document is empty")),
-        (_, Some(second)) => {
-            Err(Problem::at(second.line, "a second document starts here; put each in a file of its own"))
-        }
+        (_, Some(second)) => Err(Problem::at(
+            second.line,
+            "a second document starts here; put each in a file of its own",
+        )),
     }
 }
 
@@ -101,20 +127,33 @@ impl Builder {
     fn accept(&mut self, event: Event<'_>, line: usize) -> Result<(), Problem> {
         match event {
             Event::Scalar(text, style, anchor, _) => {
-                let is_null = style == ScalarStyle::Plain && ["", "~", "null", "Null", "NULL"].contains(&&*text);
+                let is_null = style == ScalarStyle::Plain
+                    && ["", "~", "null", "Null", "NULL"].contains(&&*text);
                 let size = 1 + text.len() / BYTES_OF_A_NODE;
-                let content = if is_null { Content::Null } else { Content::Text(text.into_owned()) };
+                let content = if is_null {
+                    Content::Null
+                } else {
+                    Content::Text(text.into_owned())
+                };
                 self.nodes += size;
                 self.add(Rc::new(Node { line, content }), anchor, size);
             }
             Event::Alias(anchor) => {
-                let (node, size) =
-                    self.anchors.get(&anchor).cloned().ok_or_else(|| Problem::at(line, "an alias refers to itself"))?;
+                let (node, size) = self
+                    .anchors
+                    .get(&anchor)
+                    .cloned()
+                    .ok_or_else(|| Problem::at(line, "an alias refers to itself"))?;
                 self.nodes += size;
                 self.add(node, 0, size);
             }
             Event::SequenceStart(_, anchor, _) | Event::MappingStart(_, anchor, _) => {
-                self.open.push(Open { line, anchor, nodes_before: self.nodes, children: Vec::new() });
+                self.open.push(Open {
+                    line,
+                    anchor,
+                    nodes_before: self.nodes,
+                    children: Vec::new(),
+                });
                 self.nodes += 1;
             }
             Event::SequenceEnd => self.close(|items| Ok(Content::List(items)))?,
@@ -122,7 +161,10 @@ impl Builder {
             _ => {}
         }
         if self.open.len() > MAX_DEPTH {
-            return Err(Problem::at(line, format!("the document is nested more than {MAX_DEPTH} levels deep")));
+            return Err(Problem::at(
+                line,
+                format!("the document is nested more than {MAX_DEPTH} levels deep"),
+            ));
         }
         if self.nodes > MAX_NODES {
             return Err(Problem::at(
@@ -133,9 +175,25 @@ impl Builder {
         Ok(())
     }
 
-    fn close(&mut self, content: impl FnOnce(Vec<Rc<Node>>) -> Result<Content, Problem>) -> Result<(), Problem> {
-        if let Some(Open { line, anchor, nodes_before, children }) = self.open.pop() {
-            self.add(Rc::new(Node { line, content: content(children)? }), anchor, self.nodes - nodes_before);
+    fn close(
+        &mut self,
+        content: impl FnOnce(Vec<Rc<Node>>) -> Result<Content, Problem>,
+    ) -> Result<(), Problem> {
+        if let Some(Open {
+            line,
+            anchor,
+            nodes_before,
+            children,
+        }) = self.open.pop()
+        {
+            self.add(
+                Rc::new(Node {
+                    line,
+                    content: content(children)?,
+                }),
+                anchor,
+                self.nodes - nodes_before,
+            );
         }
         Ok(())
     }
@@ -144,7 +202,10 @@ impl Builder {
         if anchor != 0 {
             self.anchors.insert(anchor, (node.clone(), size));
         }
-        self.open.last_mut().map_or(&mut self.documents, |parent| &mut parent.children).push(node);
+        self.open
+            .last_mut()
+            .map_or(&mut self.documents, |parent| &mut parent.children)
+            .push(node);
     }
 }
 
@@ -156,17 +217,35 @@ fn entries(children: &[Rc<Node>]) -> Result<Vec<Entry>, Problem> {
         match (&key.content, &value.content) {
             (Content::Text(text), Content::List(sources)) if text == "<<" => merged.extend(sources),
             (Content::Text(text), _) if text == "<<" => merged.push(value),
-            (Content::Text(text), _) => own.push(Entry { key: text.clone(), line: key.line, value: value.clone() }),
-            _ => return Err(Problem::at(key.line, "a key must be plain text; quote a value that starts with {{")),
+            (Content::Text(text), _) => own.push(Entry {
+                key: text.clone(),
+                line: key.line,
+                value: value.clone(),
+            }),
+            _ => {
+                return Err(Problem::at(
+                    key.line,
+                    "a key must be plain text; quote a value that starts with {{",
+                ));
+            }
         }
     }
-    let mut taken: HashSet<String> = own.iter().filter(|_| !merged.is_empty()).map(|entry| entry.key.clone()).collect();
+    let mut taken: HashSet<String> = own
+        .iter()
+        .filter(|_| !merged.is_empty())
+        .map(|entry| entry.key.clone())
+        .collect();
     for source in merged {
         let Content::Map(inherited) = &source.content else {
             return Err(Problem::at(source.line, "<< merges only mappings"));
         };
 
-        own.extend(inherited.iter().filter(|entry| taken.insert(entry.key.clone())).cloned());
+        own.extend(
+            inherited
+                .iter()
+                .filter(|entry| taken.insert(entry.key.clone()))
+                .cloned(),
+        );
     }
     Ok(own)
 }

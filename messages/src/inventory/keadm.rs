@@ -4,7 +4,9 @@ use super::{Draft, Row};
 use crate::document::tree::{Content, Node};
 
 pub(super) fn read(nodes: &Node, draft: &mut Draft) {
-    let Content::List(nodes) = &nodes.content else { return };
+    let Content::List(nodes) = &nodes.content else {
+        return;
+    };
     draft.note(
         "from a keadm batch file only the hosts, and their names and labels, are read; give keys and settings as flags",
     );
@@ -18,8 +20,17 @@ pub(super) fn read(nodes: &Node, draft: &mut Draft) {
                 .to_owned()
         };
         let command = shlex::split(&text(&["keadmCmd"])).unwrap_or_default();
-        if command.first().is_some_and(|verb| ["reset", "upgrade"].contains(&verb.as_str())) {
-            draft.refuse(node.line, format!("this node's command is {}, not join; remove the node", command[0]));
+        if command
+            .first()
+            .is_some_and(|verb| ["reset", "upgrade"].contains(&verb.as_str()))
+        {
+            draft.refuse(
+                node.line,
+                format!(
+                    "this node's command is {}, not join; remove the node",
+                    command[0]
+                ),
+            );
         }
         if !text(&["ssh", "auth", "passwordAuth", "password"]).is_empty() {
             draft.note_password();
@@ -35,13 +46,24 @@ pub(super) fn read(nodes: &Node, draft: &mut Draft) {
             ..Row::default()
         };
         row.add_labels(option(&command, &["--labels", "-l"]).unwrap_or_default());
-        if row.address.is_empty() { draft.refuse(node.line, "this node has no ssh.ip") } else { draft.add(row) }
+        if row.address.is_empty() {
+            draft.refuse(node.line, "this node has no ssh.ip")
+        } else {
+            draft.add(row)
+        }
     }
 }
 
 fn option<'a>(command: &'a [String], names: &[&str]) -> Option<&'a str> {
-    command.iter().enumerate().rev().find_map(|(index, word)| match word.split_once('=') {
-        Some((name, value)) => names.contains(&name).then_some(value),
-        None => command.get(index + 1).filter(|_| names.contains(&word.as_str())).map(String::as_str),
-    })
+    command
+        .iter()
+        .enumerate()
+        .rev()
+        .find_map(|(index, word)| match word.split_once('=') {
+            Some((name, value)) => names.contains(&name).then_some(value),
+            None => command
+                .get(index + 1)
+                .filter(|_| names.contains(&word.as_str()))
+                .map(String::as_str),
+        })
 }

@@ -65,7 +65,9 @@ impl Draft {
     }
 
     fn note_password(&mut self) {
-        self.note("its passwords are not read; use --password-file, --ask-password or a named credential");
+        self.note(
+            "its passwords are not read; use --password-file, --ask-password or a named credential",
+        );
     }
 
     fn is_full(&self) -> bool {
@@ -79,7 +81,12 @@ pub fn read(bytes: &[u8], beside: &Beside<'_>) -> Result<Inventory, Vec<Problem>
     if bytes.starts_with(b"PK\x03\x04") || bytes.starts_with(b"\xd0\xcf\x11\xe0") {
         return whole("this is a spreadsheet's own file; save it as CSV");
     }
-    let (text, mut draft) = (document::decode(bytes).replace("\r\n", "\n").replace('\r', "\n"), Draft::default());
+    let (text, mut draft) = (
+        document::decode(bytes)
+            .replace("\r\n", "\n")
+            .replace('\r', "\n"),
+        Draft::default(),
+    );
     if text.contains('\0') {
         return whole("this is not text, or is UTF-16 with no byte order mark; save it as UTF-8");
     }
@@ -88,8 +95,15 @@ pub fn read(bytes: &[u8], beside: &Beside<'_>) -> Result<Inventory, Vec<Problem>
         layout.read(&text, &mut draft);
     } else if ansible::is_ini(&text) {
         ansible::read_ini(&text, beside, &mut draft);
-    } else if lines(&text).next().is_some_and(|(_, first)| is_structured(first)) {
-        structured(&*document::parse(&text).map_err(|problem| vec![problem])?, beside, &mut draft);
+    } else if lines(&text)
+        .next()
+        .is_some_and(|(_, first)| is_structured(first))
+    {
+        structured(
+            &*document::parse(&text).map_err(|problem| vec![problem])?,
+            beside,
+            &mut draft,
+        );
     } else {
         own::read_list(&text, &mut draft);
     }
@@ -98,14 +112,24 @@ pub fn read(bytes: &[u8], beside: &Beside<'_>) -> Result<Inventory, Vec<Problem>
         return whole(&format!("it lists more than {MOST_HOSTS} hosts; split it"));
     }
     let has_site = |entry: &&Entry| entry.host.settings.reach.site.is_some();
-    let stray = draft.inventory.entries.iter().find(|entry| !has_site(entry)).map(|entry| entry.line);
-    if let Some(line) = stray.filter(|_| draft.inventory.entries.iter().any(|entry| has_site(&entry))) {
+    let stray = draft
+        .inventory
+        .entries
+        .iter()
+        .find(|entry| !has_site(entry))
+        .map(|entry| entry.line);
+    if let Some(line) =
+        stray.filter(|_| draft.inventory.entries.iter().any(|entry| has_site(&entry)))
+    {
         draft.refuse(
             line,
             "this host has no site, though others have; give it one, or it would be sought in another network",
         );
     }
-    let Draft { inventory, mut problems } = draft;
+    let Draft {
+        inventory,
+        mut problems,
+    } = draft;
     problems.extend(repeats(&inventory.entries));
     problems.sort_by_key(|problem| problem.line);
     match () {
@@ -117,16 +141,22 @@ pub fn read(bytes: &[u8], beside: &Beside<'_>) -> Result<Inventory, Vec<Problem>
 
 /// Those that are neither blank nor comments, trimmed, with their numbers.
 fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
-    (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty() && !line.starts_with(['#', ';']))
+    (1..)
+        .zip(text.lines().map(str::trim))
+        .filter(|(_, line)| !line.is_empty() && !line.starts_with(['#', ';']))
 }
 
 fn is_structured(line: &str) -> bool {
     let is_address = line.parse::<Host>().is_ok();
-    !is_address && (line.starts_with(['{', '[', '-', '%']) || line.ends_with(':') || line.contains(": "))
+    !is_address
+        && (line.starts_with(['{', '[', '-', '%']) || line.ends_with(':') || line.contains(": "))
 }
 
 fn structured(root: &document::tree::Node, beside: &Beside<'_>, draft: &mut Draft) {
-    let list = |key| root.get(key).filter(|node| matches!(node.content, Content::List(_)));
+    let list = |key| {
+        root.get(key)
+            .filter(|node| matches!(node.content, Content::List(_)))
+    };
     match (&root.content, list("nodes"), list("hosts")) {
         (_, Some(nodes), _) => keadm::read(nodes, draft),
         (Content::List(_), ..) => own::read(root, root, draft),
@@ -138,11 +168,19 @@ fn structured(root: &document::tree::Node, beside: &Beside<'_>, draft: &mut Draf
 fn repeats(entries: &[Entry]) -> Vec<Problem> {
     let (mut names, mut places) = (HashMap::new(), HashMap::new());
     let repeat = |Entry { host, line, .. }: &Entry| {
-        let named = host.name.clone().and_then(|name| Some((names.insert(name.clone(), *line)?, name)));
+        let named = host
+            .name
+            .clone()
+            .and_then(|name| Some((names.insert(name.clone(), *line)?, name)));
         let placed = places.insert((host.settings.reach.site.clone(), host.place()), *line);
         let message = match (named, placed) {
-            (Some((first, name)), _) => format!("line {first} also has the name {name}; give each name once"),
-            (None, first) => format!("line {} is also at {}; remove one, or give each its site", first?, host.address),
+            (Some((first, name)), _) => {
+                format!("line {first} also has the name {name}; give each name once")
+            }
+            (None, first) => format!(
+                "line {} is also at {}; remove one, or give each its site",
+                first?, host.address
+            ),
         };
         Some(Problem::at(*line, message))
     };

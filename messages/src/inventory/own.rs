@@ -19,12 +19,16 @@ impl Read for Item {
 
 pub(super) fn read(root: &Node, hosts: &Node, draft: &mut Draft) {
     let is_job = root.get("kind").is_some();
-    for entry in root
-        .entries()
-        .iter()
-        .filter(|entry| !is_job && !["hosts", "defaults", "apiversion"].contains(&&*entry.key.to_lowercase()))
-    {
-        draft.refuse(entry.line, format!("unknown field {:?}; an inventory has hosts and defaults", entry.key));
+    for entry in root.entries().iter().filter(|entry| {
+        !is_job && !["hosts", "defaults", "apiversion"].contains(&&*entry.key.to_lowercase())
+    }) {
+        draft.refuse(
+            entry.line,
+            format!(
+                "unknown field {:?}; an inventory has hosts and defaults",
+                entry.key
+            ),
+        );
     }
     let defaults = root
         .get("defaults")
@@ -35,16 +39,22 @@ pub(super) fn read(root: &Node, hosts: &Node, draft: &mut Draft) {
         .map_err(|problems| draft.problems.extend(problems))
         .unwrap_or_default()
         .unwrap_or_default();
-    let Content::List(items) = &hosts.content else { return };
+    let Content::List(items) = &hosts.content else {
+        return;
+    };
     for item in items {
         let read = match item.text().map(str::parse::<Host>) {
-            Some(host) => {
-                host.map(|host| Item(host, Vec::new())).map_err(|error| draft.refuse(item.line, error.to_string()))
-            }
+            Some(host) => host
+                .map(|host| Item(host, Vec::new()))
+                .map_err(|error| draft.refuse(item.line, error.to_string())),
             None => document::read_tree(item).map_err(|problems| draft.problems.extend(problems)),
         };
         if let Ok(Item(host, groups)) = read {
-            draft.inventory.entries.push(Entry { host: host.with_defaults(&defaults), groups, line: item.line });
+            draft.inventory.entries.push(Entry {
+                host: host.with_defaults(&defaults),
+                groups,
+                line: item.line,
+            });
         }
     }
 }
@@ -60,9 +70,17 @@ pub(super) fn read_list(text: &str, draft: &mut Draft) {
             );
             continue;
         }
-        for one in range::expand(text).map_err(|message| draft.refuse(line, message)).into_iter().flatten() {
+        for one in range::expand(text)
+            .map_err(|message| draft.refuse(line, message))
+            .into_iter()
+            .flatten()
+        {
             match one.parse() {
-                Ok(host) => draft.inventory.entries.push(Entry { host, groups: Vec::new(), line }),
+                Ok(host) => draft.inventory.entries.push(Entry {
+                    host,
+                    groups: Vec::new(),
+                    line,
+                }),
                 Err(error) => draft.refuse(line, format!("{error}")),
             }
         }

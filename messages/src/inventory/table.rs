@@ -29,8 +29,9 @@ enum Column {
 
 impl Column {
     fn called(title: &str) -> Self {
-        if let Some((_, key)) =
-            title.split_once([':', '.']).filter(|(word, _)| word.trim().eq_ignore_ascii_case("label"))
+        if let Some((_, key)) = title
+            .split_once([':', '.'])
+            .filter(|(word, _)| word.trim().eq_ignore_ascii_case("label"))
         {
             return Self::Label(key.trim().to_owned());
         }
@@ -43,11 +44,10 @@ impl Column {
             .replace(is_filler, "")
             .trim_start_matches("ssh")
         {
-            "name" | "node" | "nodename" | "machine" | "machinename" | "device" | "devicename" | "computername" => {
-                Self::Name
-            }
-            "address" | "addr" | "ip" | "ipaddress" | "ipaddr" | "ipv4" | "ipv4address" | "hostip" | "hostaddress"
-            | "ansiblehost" => Self::Address,
+            "name" | "node" | "nodename" | "machine" | "machinename" | "device" | "devicename"
+            | "computername" => Self::Name,
+            "address" | "addr" | "ip" | "ipaddress" | "ipaddr" | "ipv4" | "ipv4address"
+            | "hostip" | "hostaddress" | "ansiblehost" => Self::Address,
             "host" | "hostname" | "server" | "servername" | "fqdn" => Self::Either,
             "port" | "ansibleport" => Self::Port,
             "user" | "username" | "login" | "ansibleuser" => Self::User,
@@ -74,13 +74,25 @@ pub(super) struct Layout {
 }
 
 fn reader(text: &str, delimiter: u8) -> csv::Reader<&[u8]> {
-    ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text.as_bytes())
+    ReaderBuilder::new()
+        .delimiter(delimiter)
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(text.as_bytes())
 }
 
 /// A space before a quote keeps the reader from taking it off, and Excel guards text as `="007"`.
 fn cells(record: &StringRecord) -> Vec<String> {
     let is_padding = |c: char| c.is_whitespace() || "\"\u{200b}\u{feff}".contains(c);
-    record.iter().map(|cell| cell.strip_prefix("=\"").unwrap_or(cell).trim_matches(is_padding).to_owned()).collect()
+    record
+        .iter()
+        .map(|cell| {
+            cell.strip_prefix("=\"")
+                .unwrap_or(cell)
+                .trim_matches(is_padding)
+                .to_owned()
+        })
+        .collect()
 }
 
 /// A plain list may well start with a host that is called `server` or `node`.
@@ -93,13 +105,28 @@ impl Layout {
     /// The header is the first line with several cells, of which one is a title for hosts. No address comes before it.
     pub(super) fn of(text: &str) -> Option<Self> {
         let mut alone = None;
-        for (skipped, line) in text.lines().enumerate().take(TITLE_LINES).filter(|(_, line)| !line.contains(['{', '[']))
+        for (skipped, line) in text
+            .lines()
+            .enumerate()
+            .take(TITLE_LINES)
+            .filter(|(_, line)| !line.contains(['{', '[']))
         {
-            let split =
-                |&delimiter: &u8| Some((delimiter, cells(&reader(line, delimiter).into_records().next()?.ok()?)));
-            let known = |cells: &[String]| cells.iter().filter(|cell| Column::called(cell) != Column::Other).count();
-            let Some((delimiter, mut titles)) =
-                b"|\t;,".iter().filter_map(split).max_by_key(|(_, cells)| (known(cells), cells.len()))
+            let split = |&delimiter: &u8| {
+                Some((
+                    delimiter,
+                    cells(&reader(line, delimiter).into_records().next()?.ok()?),
+                ))
+            };
+            let known = |cells: &[String]| {
+                cells
+                    .iter()
+                    .filter(|cell| Column::called(cell) != Column::Other)
+                    .count()
+            };
+            let Some((delimiter, mut titles)) = b"|\t;,"
+                .iter()
+                .filter_map(split)
+                .max_by_key(|(_, cells)| (known(cells), cells.len()))
             else {
                 continue;
             };
@@ -107,12 +134,16 @@ impl Layout {
             match &titles[..] {
                 all if all.iter().any(|cell| cell.parse::<Ip>().is_ok()) => break,
                 [only]
-                    if super::lines(text).next().is_some_and(|(first, _)| first == skipped + 1)
+                    if super::lines(text)
+                        .next()
+                        .is_some_and(|(first, _)| first == skipped + 1)
                         && is_title_alone(only) =>
                 {
                     alone = Some(Self { delimiter, skipped })
                 }
-                all @ [_, _, ..] if all.iter().any(|title| Column::called(title).names_a_host()) => {
+                all @ [_, _, ..]
+                    if all.iter().any(|title| Column::called(title).names_a_host()) =>
+                {
                     return Some(Self { delimiter, skipped });
                 }
                 _ => {}
@@ -122,21 +153,39 @@ impl Layout {
     }
 
     pub(super) fn read(&self, text: &str, draft: &mut Draft) {
-        let body = &text[text.split_inclusive('\n').take(self.skipped).map(str::len).sum()..];
+        let body = &text[text
+            .split_inclusive('\n')
+            .take(self.skipped)
+            .map(str::len)
+            .sum()..];
         let line_of = |record: &StringRecord| {
             // A record's position is that of the blank lines before it.
-            let (line, byte) = record.position().map_or((1, 0), |at| (at.line() as usize, at.byte() as usize));
-            self.skipped + line + body.bytes().skip(byte).take_while(|byte| *byte == b'\n').count()
+            let (line, byte) = record
+                .position()
+                .map_or((1, 0), |at| (at.line() as usize, at.byte() as usize));
+            self.skipped
+                + line
+                + body
+                    .bytes()
+                    .skip(byte)
+                    .take_while(|byte| *byte == b'\n')
+                    .count()
         };
-        let mut records =
-            reader(body, self.delimiter).into_records().flatten().map(|record| (line_of(&record), cells(&record)));
-        let Some((line, titles)) = records.next() else { return };
+        let mut records = reader(body, self.delimiter)
+            .into_records()
+            .flatten()
+            .map(|record| (line_of(&record), cells(&record)));
+        let Some((line, titles)) = records.next() else {
+            return;
+        };
         let columns = match columns(&titles, draft) {
             Ok(columns) => columns,
             Err(message) => return draft.refuse(line, message),
         };
         let is_data = |cells: &Vec<String>| {
-            *cells != titles && cells.iter().find(|cell| !cell.is_empty()).is_some() && !cells[0].starts_with("# ")
+            *cells != titles
+                && cells.iter().find(|cell| !cell.is_empty()).is_some()
+                && !cells[0].starts_with("# ")
         };
         for (line, cells) in records.filter(|(_, cells)| is_data(cells)) {
             if draft.is_full() {
@@ -157,14 +206,22 @@ fn columns(titles: &[String], draft: &mut Draft) -> Result<Vec<Column>, String> 
     } else {
         Column::Name
     };
-    columns.iter_mut().filter(|column| **column == Column::Either).for_each(|column| *column = either.clone());
+    columns
+        .iter_mut()
+        .filter(|column| **column == Column::Either)
+        .for_each(|column| *column = either.clone());
     for (index, (column, title)) in columns.iter().zip(titles).enumerate() {
-        match (column, columns[..index].iter().position(|earlier| earlier == column)) {
+        match (
+            column,
+            columns[..index]
+                .iter()
+                .position(|earlier| earlier == column),
+        ) {
             (Column::Password, _) => draft.note_password(),
             (Column::Other, _) if title.is_empty() => {}
-            (Column::Other, _) => {
-                draft.note(format!("the column {title:?} is not read; for a label, call it label:KEY"))
-            }
+            (Column::Other, _) => draft.note(format!(
+                "the column {title:?} is not read; for a label, call it label:KEY"
+            )),
             (_, Some(first)) => {
                 return Err(format!(
                     "the columns {:?} and {title:?} mean the same; rename the one that is not meant",
@@ -178,24 +235,39 @@ fn columns(titles: &[String], draft: &mut Draft) -> Result<Vec<Column>, String> 
 }
 
 fn row(line: usize, columns: &[Column], cells: Vec<String>, delimiter: u8) -> Result<Row, String> {
-    if cells.iter().skip(columns.len()).any(|cell| !cell.is_empty()) {
+    if cells
+        .iter()
+        .skip(columns.len())
+        .any(|cell| !cell.is_empty())
+    {
         return Err(format!(
             "this row has more cells than the header; put a cell that holds {:?} in quotes",
             char::from(delimiter)
         ));
     }
-    let hosts_cell = columns.iter().rposition(Column::names_a_host).unwrap_or_default();
+    let hosts_cell = columns
+        .iter()
+        .rposition(Column::names_a_host)
+        .unwrap_or_default();
     let is_a_row = |line: &str| {
         let parts: Vec<_> = line.split(char::from(delimiter)).collect();
         let is_an_address = |part: &&str| !part.trim().contains(' ') && part.contains(['.', ':']);
-        parts.len() >= columns.len().max(2) || parts.len() > 1 && parts.get(hosts_cell).is_some_and(is_an_address)
+        parts.len() >= columns.len().max(2)
+            || parts.len() > 1 && parts.get(hosts_cell).is_some_and(is_an_address)
     };
     let is_runaway = |cell: &String| cell.lines().skip(1).any(is_a_row);
     if cells.iter().any(is_runaway) {
         return Err("a quote in this row is not closed, and takes in the rows below".to_owned());
     }
-    let mut row = Row { line, ..Row::default() };
-    for (column, cell) in columns.iter().zip(cells).filter(|(_, cell)| !cell.is_empty()) {
+    let mut row = Row {
+        line,
+        ..Row::default()
+    };
+    for (column, cell) in columns
+        .iter()
+        .zip(cells)
+        .filter(|(_, cell)| !cell.is_empty())
+    {
         match column {
             Column::Name | Column::Either => row.name = cell,
             Column::Address if Column::called(&cell) == Column::Address => {

@@ -11,7 +11,9 @@ impl Job {
         }
         let mut job = self.clone();
         match &mut job {
-            Self::Join(Join { hosts, .. }) | Self::HostKeys(HostKeys { hosts, .. }) => keep(hosts, 0, &is_kept),
+            Self::Join(Join { hosts, .. }) | Self::HostKeys(HostKeys { hosts, .. }) => {
+                keep(hosts, 0, &is_kept)
+            }
             Self::Leave(leave) => keep(&mut leave.nodes, 0, &is_kept),
             Self::Monitor(monitor) => keep(&mut monitor.machines, 0, &is_kept),
             Self::Render(render) => keep(&mut render.machines, 0, &is_kept),
@@ -19,13 +21,21 @@ impl Job {
             Self::Apply(apply) => {
                 let managed = apply.clusters.len() + usize::from(apply.common.managed.is_some());
                 apply.common.managed.take_if(|_| !is_kept(managed - 1));
-                keep(&mut apply.members, managed + apply.workloads.len(), &is_kept);
+                keep(
+                    &mut apply.members,
+                    managed + apply.workloads.len(),
+                    &is_kept,
+                );
                 keep(&mut apply.workloads, managed, &is_kept);
                 keep(&mut apply.clusters, 0, &is_kept);
             }
             Self::Nodes(_) => {}
         }
-        let Common { idempotency_key, rollout, .. } = job.common_mut();
+        let Common {
+            idempotency_key,
+            rollout,
+            ..
+        } = job.common_mut();
         (*idempotency_key, rollout.start_at, rollout.deadline) = (None, None, None);
         job
     }

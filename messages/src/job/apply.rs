@@ -68,13 +68,22 @@ impl Apply {
             .chain(workloads)
             .chain(self.members.iter().cloned().map(Managed::Member));
         let listed = self.clusters.iter().map(|name| (name.clone(), None));
-        let all: Vec<_> = listed.chain(managed.map(|managed| (own.clone(), Some(managed)))).collect();
-        if all.is_empty() { vec![(own, None)] } else { all }
+        let all: Vec<_> = listed
+            .chain(managed.map(|managed| (own.clone(), Some(managed))))
+            .collect();
+        if all.is_empty() {
+            vec![(own, None)]
+        } else {
+            all
+        }
     }
 
     /// The clusters whose agents need the objects.
     pub fn agents(&self) -> BTreeSet<ClusterName> {
-        self.destinations().into_iter().map(|(cluster, _)| cluster).collect()
+        self.destinations()
+            .into_iter()
+            .map(|(cluster, _)| cluster)
+            .collect()
     }
 
     pub(super) fn targets(&self) -> Vec<Target> {
@@ -88,22 +97,36 @@ impl Apply {
 
     pub(super) fn problems(&self) -> Vec<Problem> {
         let mut seen = HashSet::new();
-        let repeated = self.targets().into_iter().filter(|target| !seen.insert(target.title.clone()));
-        let mut problems: Vec<_> =
-            repeated.map(|target| Problem::new("", format!("{} is named twice; keep one", target.title))).collect();
+        let repeated = self
+            .targets()
+            .into_iter()
+            .filter(|target| !seen.insert(target.title.clone()));
+        let mut problems: Vec<_> = repeated
+            .map(|target| Problem::new("", format!("{} is named twice; keep one", target.title)))
+            .collect();
         if self.manifests.is_none()
-            && let Some(cluster) = self.agents().iter().find(|cluster| !self.uploads.contains_key(cluster))
+            && let Some(cluster) = self
+                .agents()
+                .iter()
+                .find(|cluster| !self.uploads.contains_key(cluster))
         {
-            problems.push(Problem::new("manifests", format!("missing, and there is no upload for cluster {cluster}")));
+            problems.push(Problem::new(
+                "manifests",
+                format!("missing, and there is no upload for cluster {cluster}"),
+            ));
         }
         problems
     }
 
     /// The objects in `manifests`.
     pub fn objects(&self) -> Result<Vec<serde_json::Value>, Problem> {
-        let Some(text) = &self.manifests else { return Ok(Vec::new()) };
+        let Some(text) = &self.manifests else {
+            return Ok(Vec::new());
+        };
         match crate::manifest::read(text.as_bytes()) {
-            Ok(none) if none.is_empty() => Err(Problem::new("manifests", "there is no object in them")),
+            Ok(none) if none.is_empty() => {
+                Err(Problem::new("manifests", "there is no object in them"))
+            }
             read => read.map_err(|problem| Problem::new("manifests", problem.to_string())),
         }
     }

@@ -26,6 +26,10 @@ pub struct HostKeys {
 
 impl HostKeys {
     pub(super) fn roster(&self) -> Roster<'_> {
-        Roster { common: &self.common, defaults: &self.defaults, hosts: &self.hosts }
+        Roster {
+            common: &self.common,
+            defaults: &self.defaults,
+            hosts: &self.hosts,
+        }
     }
 }

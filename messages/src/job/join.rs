@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Common, Host, HostSettings, Preparation, Roster, is_default};
 use crate::value::{
-    HostPath, HostPort, ImageRepository, KeadmVersion, MirrorUrl, Namespace, Period, RuntimeEndpoint, SettingKey,
-    SettingValue, choice,
+    HostPath, HostPort, ImageRepository, KeadmVersion, MirrorUrl, Namespace, Period,
+    RuntimeEndpoint, SettingKey, SettingValue, choice,
 };
 
 choice!(
@@ -63,7 +63,11 @@ pub struct Join {
 
 impl Join {
     pub(super) fn roster(&self) -> Roster<'_> {
-        Roster { common: &self.common, defaults: &self.defaults, hosts: &self.hosts }
+        Roster {
+            common: &self.common,
+            defaults: &self.defaults,
+            hosts: &self.hosts,
+        }
     }
 }
 
@@ -107,8 +111,15 @@ pub struct JoinSettings {
 impl JoinSettings {
     /// The method that the job names, or implies by the one that it has settings for.
     pub fn chosen_method(&self) -> Option<Method> {
-        let implied = [(Method::Keadm, is_default(&self.keadm)), (Method::Kubeadm, is_default(&self.kubeadm))];
-        self.method.or_else(|| implied.into_iter().find_map(|(method, unset)| (!unset).then_some(method)))
+        let implied = [
+            (Method::Keadm, is_default(&self.keadm)),
+            (Method::Kubeadm, is_default(&self.kubeadm)),
+        ];
+        self.method.or_else(|| {
+            implied
+                .into_iter()
+                .find_map(|(method, unset)| (!unset).then_some(method))
+        })
     }
 
     /// cloudcore's namespace.

@@ -31,13 +31,20 @@ pub struct Leave {
 impl Leave {
     /// The node at this position, with the defaults filled in.
     pub fn member(&self, index: usize) -> Option<Member> {
-        self.nodes.get(index).map(|member| Member { reach: member.reach.or(&self.defaults), ..member.clone() })
+        self.nodes.get(index).map(|member| Member {
+            reach: member.reach.or(&self.defaults),
+            ..member.clone()
+        })
     }
 
     pub(super) fn targets(&self, recorded: &BTreeMap<NodeName, SiteName>) -> Vec<Target> {
         let default = self.common.default_site();
         let target = |Member { name, reach, .. }: &Member| {
-            let site = reach.site.as_ref().or(self.defaults.site.as_ref()).or(recorded.get(name));
+            let site = reach
+                .site
+                .as_ref()
+                .or(self.defaults.site.as_ref())
+                .or(recorded.get(name));
             Target::named(name, site.unwrap_or(&default).clone())
         };
         self.nodes.iter().map(target).collect()
@@ -89,10 +96,23 @@ pub struct Member {
 impl Member {
     /// The node's host, if the job, its record or `reported` gives an address.
     pub fn host(&self, recorded: Option<&Route>, reported: Option<&Address>) -> Option<Host> {
-        let address = self.address.as_ref().or(recorded.map(|route| &route.address)).or(reported)?.clone();
+        let address = self
+            .address
+            .as_ref()
+            .or(recorded.map(|route| &route.address))
+            .or(reported)?
+            .clone();
         let earlier = recorded.map(Route::reach);
-        let settings = HostSettings { reach: self.reach.or(&earlier.unwrap_or_default()), ..HostSettings::default() };
-        Some(Host { name: Some(self.name.clone()), address, host_key: self.host_key.clone(), settings })
+        let settings = HostSettings {
+            reach: self.reach.or(&earlier.unwrap_or_default()),
+            ..HostSettings::default()
+        };
+        Some(Host {
+            name: Some(self.name.clone()),
+            address,
+            host_key: self.host_key.clone(),
+            settings,
+        })
     }
 }
 
@@ -104,6 +124,11 @@ impl std::str::FromStr for Member {
         let name = text.split('=').next().unwrap_or_default().parse()?;
         let host: Option<Host> = text.contains('=').then(|| text.parse()).transpose()?;
         let (address, reach) = host.map(|host| (host.address, host.settings.reach)).unzip();
-        Ok(Self { name, address, host_key: None, reach: reach.unwrap_or_default() })
+        Ok(Self {
+            name,
+            address,
+            host_key: None,
+            reach: reach.unwrap_or_default(),
+        })
     }
 }

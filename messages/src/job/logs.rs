@@ -7,7 +7,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Common, Host, HostSettings, Reach, Target, is_default, read};
 use crate::document::{Field, Fields, Problem, Read};
-use crate::value::{Address, Folder, HostKey, Invalid, Ip, Managed, NodeName, Period, Size, choice};
+use crate::value::{
+    Address, Folder, HostKey, Invalid, Ip, Managed, NodeName, Period, Size, choice,
+};
 
 /// Collects the logs of hosts, or of all of a workload cluster.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -134,16 +136,46 @@ impl LogHost {
 
     /// As SSH takes it, if it has an address.
     pub fn host(&self) -> Option<Host> {
-        let Self { name, address, host_key, reach } = self.clone();
-        Some(Host { name, address: address?, host_key, settings: HostSettings { reach, ..HostSettings::default() } })
+        let Self {
+            name,
+            address,
+            host_key,
+            reach,
+        } = self.clone();
+        Some(Host {
+            name,
+            address: address?,
+            host_key,
+            settings: HostSettings {
+                reach,
+                ..HostSettings::default()
+            },
+        })
     }
 
     /// Where its files go, unless it is a workload cluster's.
     pub fn folder(&self) -> Option<Folder> {
-        let port = self.reach.port.map(|port| format!("_{port}")).unwrap_or_default();
-        let site = self.reach.site.as_ref().map(|site| format!("{site}_")).unwrap_or_default();
-        let at = self.address.as_ref().map(|address| format!("{site}{}{port}", address.replace([':', '%'], "_")));
-        format!("machines/{}", self.name.as_ref().map(ToString::to_string).or(at)?).parse().ok()
+        let port = self
+            .reach
+            .port
+            .map(|port| format!("_{port}"))
+            .unwrap_or_default();
+        let site = self
+            .reach
+            .site
+            .as_ref()
+            .map(|site| format!("{site}_"))
+            .unwrap_or_default();
+        let at = self
+            .address
+            .as_ref()
+            .map(|address| format!("{site}{}{port}", address.replace([':', '%'], "_")));
+        format!(
+            "machines/{}",
+            self.name.as_ref().map(ToString::to_string).or(at)?
+        )
+        .parse()
+        .ok()
     }
 }
 
@@ -153,10 +185,23 @@ impl std::str::FromStr for LogHost {
     /// Reads `NAME`, or `[NAME=][USER@]HOST[:PORT]`.
     fn from_str(text: &str) -> Result<Self, Invalid> {
         if let (Ok(name), Err(_)) = (text.parse(), text.parse::<Ip>()) {
-            return Ok(Self { name: Some(name), ..Self::default() });
+            return Ok(Self {
+                name: Some(name),
+                ..Self::default()
+            });
         }
-        let Host { name, address, settings, .. } = text.parse()?;
-        Ok(Self { name, address: Some(address), host_key: None, reach: settings.reach })
+        let Host {
+            name,
+            address,
+            settings,
+            ..
+        } = text.parse()?;
+        Ok(Self {
+            name,
+            address: Some(address),
+            host_key: None,
+            reach: settings.reach,
+        })
     }
 }
 
@@ -172,7 +217,10 @@ impl Logs {
     }
 
     pub(super) fn problems(&self) -> Vec<Problem> {
-        let (is_whole, mut seen) = (matches!(self.common.managed, Some(Managed::Workload(_))), HashSet::new());
+        let (is_whole, mut seen) = (
+            matches!(self.common.managed, Some(Managed::Workload(_))),
+            HashSet::new(),
+        );
         let of_hosts = self.hosts.iter().enumerate().filter_map(|(index, host)| {
             let fix = match host.folder() {
                 None => "give a name or an address".to_owned(),
@@ -185,7 +233,10 @@ impl Logs {
         });
         let empty = (self.hosts.is_empty() && !is_whole)
             .then(|| Problem::new("hosts", "name at least one host, or a workload cluster"));
-        let dry = self.common.dry_run.then(|| Problem::new("dryRun", "a Logs job changes nothing anyway"));
+        let dry = self
+            .common
+            .dry_run
+            .then(|| Problem::new("dryRun", "a Logs job changes nothing anyway"));
         of_hosts.chain(empty).chain(dry).collect()
     }
 
@@ -196,7 +247,13 @@ impl Logs {
             accept_new_host_keys: fields.or_default("acceptNewHostKeys"),
         };
         let (defaults, hosts) = (fields.or_default("defaults"), fields.or_default("hosts"));
-        Self { common, settings, defaults, hosts, sources: fields.or_default("sources") }
+        Self {
+            common,
+            settings,
+            defaults,
+            hosts,
+            sources: fields.or_default("sources"),
+        }
     }
 }
 
@@ -204,7 +261,12 @@ impl Read for LogHost {
     fn read(field: Field<'_>) -> Option<Self> {
         field.record(|fields| {
             let (name, address) = (fields.optional("name"), fields.optional("address"));
-            Some(Self { name, address, host_key: fields.optional("hostKey"), reach: read::reach(fields) })
+            Some(Self {
+                name,
+                address,
+                host_key: fields.optional("hostKey"),
+                reach: read::reach(fields),
+            })
         })
     }
 }
@@ -212,9 +274,16 @@ impl Read for LogHost {
 impl Read for LogSource {
     fn read(field: Field<'_>) -> Option<Self> {
         field.record(|fields| {
-            let (folder, means, host) =
-                (fields.required("folder"), fields.required("means"), fields.or_default("host"));
-            Some(Self { folder: folder?, means: means?, host })
+            let (folder, means, host) = (
+                fields.required("folder"),
+                fields.required("means"),
+                fields.or_default("host"),
+            );
+            Some(Self {
+                folder: folder?,
+                means: means?,
+                host,
+            })
         })
     }
 }

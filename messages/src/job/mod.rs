@@ -36,7 +36,9 @@ pub use target::{Host, HostSettings, Reach, Target};
 
 use crate::check::Waiver;
 use crate::document::{self, Problem};
-use crate::value::{ClusterName, IdempotencyKey, Managed, NodeName, Period, SiteName, TransferId, choice};
+use crate::value::{
+    ClusterName, IdempotencyKey, Managed, NodeName, Period, SiteName, TransferId, choice,
+};
 
 choice!(
     /// The version of the job format.
@@ -210,29 +212,53 @@ impl Job {
 
     /// The cluster's name; of several, the one under which the job's events are published.
     pub fn cluster(&self) -> ClusterName {
-        let listed = if let Self::Apply(apply) = self { apply.clusters.first() } else { None };
-        self.common().cluster.as_ref().or(listed).cloned().unwrap_or_default()
+        let listed = if let Self::Apply(apply) = self {
+            apply.clusters.first()
+        } else {
+            None
+        };
+        self.common()
+            .cluster
+            .as_ref()
+            .or(listed)
+            .cloned()
+            .unwrap_or_default()
     }
 
     /// The managed cluster that the job is pinned to. Apply and Logs are pinned to its manager: it may not be up.
     pub fn pinned_within(&self) -> Option<&Managed> {
-        self.common().managed.as_ref().filter(|_| !matches!(self, Self::Apply(_) | Self::Logs(_)))
+        self.common()
+            .managed
+            .as_ref()
+            .filter(|_| !matches!(self, Self::Apply(_) | Self::Logs(_)))
     }
 
     /// How long the whole job may take.
     pub fn timeout(&self) -> Period {
-        self.common().timeout.unwrap_or(Period::minutes(if self.kind() == Kind::Monitor { 90 } else { 24 * 60 }))
+        self.common()
+            .timeout
+            .unwrap_or(Period::minutes(if self.kind() == Kind::Monitor {
+                90
+            } else {
+                24 * 60
+            }))
     }
 
     /// How many targets are worked on at once.
     pub fn concurrency(&self) -> usize {
         let default = match self {
-            Self::Join(_) | Self::Render(_) | Self::Apply(_) | Self::Logs(_) | Self::HostKeys(_) => 50,
+            Self::Join(_)
+            | Self::Render(_)
+            | Self::Apply(_)
+            | Self::Logs(_)
+            | Self::HostKeys(_) => 50,
             // Nodes that drain together evict pods onto each other.
             Self::Leave(_) | Self::Nodes(_) => 1,
             Self::Monitor(monitor) => monitor.machines.len(),
         };
-        self.common().concurrency.map_or(default, |limit| limit.get().into())
+        self.common()
+            .concurrency
+            .map_or(default, |limit| limit.get().into())
     }
 
     /// Whether it trusts a host whose key is not known yet.
@@ -291,9 +317,11 @@ impl Job {
         job.common_mut().idempotency_key = None;
         job.common_mut().sealed_credentials.clear();
         match &mut job {
-            Self::Apply(apply) => {
-                apply.uploads.values_mut().flatten().for_each(|upload| upload.transfer = TransferId::of(""))
-            }
+            Self::Apply(apply) => apply
+                .uploads
+                .values_mut()
+                .flatten()
+                .for_each(|upload| upload.transfer = TransferId::of("")),
             Self::Logs(logs) => logs.sources.clear(),
             _ => {}
         }

@@ -23,10 +23,18 @@ pub struct Nodes {
 
 impl Nodes {
     pub(super) fn targets(&self) -> Vec<Target> {
-        vec![Target { title: self.common.default_site().to_string(), site: self.common.default_site(), node: None }]
+        vec![Target {
+            title: self.common.default_site().to_string(),
+            site: self.common.default_site(),
+            node: None,
+        }]
     }
 
     pub(super) fn problems(&self) -> Vec<Problem> {
-        self.common.dry_run.then(|| Problem::new("dryRun", "a Nodes job changes nothing anyway")).into_iter().collect()
+        self.common
+            .dry_run
+            .then(|| Problem::new("dryRun", "a Nodes job changes nothing anyway"))
+            .into_iter()
+            .collect()
     }
 }

@@ -42,12 +42,31 @@ impl Preparation {
     /// The settings that would do nothing, with no installation or with another runtime.
     pub(super) fn unused(&self, installs: bool, runtime: Option<&RuntimeEndpoint>) -> Vec<Problem> {
         let is_containerd = runtime.is_none_or(RuntimeEndpoint::is_containerd);
-        let (packages, images) = ("nothing is installed; remove it", "it is for containerd, not for this runtime");
+        let (packages, images) = (
+            "nothing is installed; remove it",
+            "it is for containerd, not for this runtime",
+        );
         let unused = [
-            ("packageMirror", self.package_mirror.is_some() && !installs, packages),
-            ("containerdMirror", self.containerd_mirror.is_some() && !installs, packages),
-            ("registryMirrors", !self.registry_mirrors.is_empty() && !is_containerd, images),
-            ("pauseImage", self.pause_image.is_some() && !is_containerd, images),
+            (
+                "packageMirror",
+                self.package_mirror.is_some() && !installs,
+                packages,
+            ),
+            (
+                "containerdMirror",
+                self.containerd_mirror.is_some() && !installs,
+                packages,
+            ),
+            (
+                "registryMirrors",
+                !self.registry_mirrors.is_empty() && !is_containerd,
+                images,
+            ),
+            (
+                "pauseImage",
+                self.pause_image.is_some() && !is_containerd,
+                images,
+            ),
         ];
         super::rules::under("preparation", Problem::those_that_hold(unused))
     }

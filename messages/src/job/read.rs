@@ -1,8 +1,8 @@
 //! Reads a job file into its types.
 
 use super::{
-    ApiVersion, Apply, Common, Host, HostKeys, HostSettings, Job, Join, JoinSettings, Keadm, Kind, Kubeadm, Leave,
-    LeaveSettings, Logs, Member, Monitor, Newcomer, Nodes, Reach, rules,
+    ApiVersion, Apply, Common, Host, HostKeys, HostSettings, Job, Join, JoinSettings, Keadm, Kind,
+    Kubeadm, Leave, LeaveSettings, Logs, Member, Monitor, Newcomer, Nodes, Reach, rules,
 };
 use crate::document::{Field, Fields, Problem, Read};
 use crate::value::Managed;
@@ -15,12 +15,15 @@ impl Read for Job {
                 Some(Kind::Join) => join(&field, fields, common).map(Self::Join),
                 Some(Kind::Leave) => leave(&field, fields, common).map(Self::Leave),
                 Some(Kind::Monitor) => monitor(&field, fields, common).map(Self::Monitor),
-                Some(Kind::Render) => {
-                    super::render::read(&field, fields, common).map(|render| Self::Render(Box::new(render)))
-                }
-                Some(Kind::Nodes) => {
-                    checked(&field, Self::Nodes(Nodes { common, selector: fields.or_default("selector") }))
-                }
+                Some(Kind::Render) => super::render::read(&field, fields, common)
+                    .map(|render| Self::Render(Box::new(render))),
+                Some(Kind::Nodes) => checked(
+                    &field,
+                    Self::Nodes(Nodes {
+                        common,
+                        selector: fields.or_default("selector"),
+                    }),
+                ),
                 Some(Kind::Apply) => checked(&field, Self::Apply(Apply::read(fields, common))),
                 Some(Kind::HostKeys) => host_keys(&field, fields, common).map(Self::HostKeys),
                 Some(Kind::Logs) => checked(&field, Self::Logs(Logs::read(fields, common))),
@@ -29,13 +32,19 @@ impl Read for Job {
                     None
                 }
             };
-            job.inspect(|job| job.shared_problems().into_iter().for_each(|problem| field.note(problem)))
+            job.inspect(|job| {
+                job.shared_problems()
+                    .into_iter()
+                    .for_each(|problem| field.note(problem))
+            })
         })
     }
 }
 
 fn checked(field: &Field<'_>, job: Job) -> Option<Job> {
-    job.own_problems().into_iter().for_each(|problem| field.note(problem));
+    job.own_problems()
+        .into_iter()
+        .for_each(|problem| field.note(problem));
     Some(job)
 }
 
@@ -68,16 +77,31 @@ fn join(job: &Field<'_>, fields: &mut Fields<'_>, common: Common) -> Option<Join
     };
     let defaults = fields.or_default("defaults");
     let (positions, hosts) = targets(job, fields, "hosts")?;
-    let join = Join { common, settings, defaults, hosts };
-    rules::join(&join, &positions).into_iter().for_each(|problem| job.note(problem));
+    let join = Join {
+        common,
+        settings,
+        defaults,
+        hosts,
+    };
+    rules::join(&join, &positions)
+        .into_iter()
+        .for_each(|problem| job.note(problem));
     Some(join)
 }
 
 fn host_keys(job: &Field<'_>, fields: &mut Fields<'_>, common: Common) -> Option<HostKeys> {
     let (replace, defaults) = (fields.or_default("replace"), fields.or_default("defaults"));
     let (positions, hosts) = targets(job, fields, "hosts")?;
-    let scan = HostKeys { common, replace, defaults, hosts };
-    scan.roster().repeats(&positions).into_iter().for_each(|problem| job.note(problem));
+    let scan = HostKeys {
+        common,
+        replace,
+        defaults,
+        hosts,
+    };
+    scan.roster()
+        .repeats(&positions)
+        .into_iter()
+        .for_each(|problem| job.note(problem));
     Some(scan)
 }
 
@@ -89,8 +113,15 @@ fn leave(job: &Field<'_>, fields: &mut Fields<'_>, common: Common) -> Option<Lea
     };
     let defaults = fields.or_default("defaults");
     let (positions, nodes) = targets(job, fields, "nodes")?;
-    let leave = Leave { common, settings, defaults, nodes };
-    rules::leave(&leave, &positions).into_iter().for_each(|problem| job.note(problem));
+    let leave = Leave {
+        common,
+        settings,
+        defaults,
+        nodes,
+    };
+    rules::leave(&leave, &positions)
+        .into_iter()
+        .for_each(|problem| job.note(problem));
     Some(leave)
 }
 
@@ -98,8 +129,18 @@ fn monitor(job: &Field<'_>, fields: &mut Fields<'_>, common: Common) -> Option<M
     let (until, approve_csrs) = (fields.optional("until"), fields.or_default("approveCsrs"));
     let (bootstrapper, site) = (fields.optional("bootstrapper"), fields.optional("site"));
     let (positions, machines) = targets(job, fields, "machines")?;
-    let monitor = Monitor { common, until, approve_csrs, bootstrapper, site, machines };
-    monitor.problems(&positions).into_iter().for_each(|problem| job.note(problem));
+    let monitor = Monitor {
+        common,
+        until,
+        approve_csrs,
+        bootstrapper,
+        site,
+        machines,
+    };
+    monitor
+        .problems(&positions)
+        .into_iter()
+        .for_each(|problem| job.note(problem));
     Some(monitor)
 }
 
@@ -111,17 +152,34 @@ pub(super) fn targets<T: Read>(
 ) -> Option<(Vec<usize>, Vec<T>)> {
     let listed: Vec<Option<T>> = fields.required(key)?;
     if listed.is_empty() {
-        job.note(Problem::new(key, format!("list at least one {}", key.trim_end_matches('s'))));
+        job.note(Problem::new(
+            key,
+            format!("list at least one {}", key.trim_end_matches('s')),
+        ));
     }
-    Some(listed.into_iter().enumerate().filter_map(|(position, item)| Some((position, item?))).unzip())
+    Some(
+        listed
+            .into_iter()
+            .enumerate()
+            .filter_map(|(position, item)| Some((position, item?)))
+            .unzip(),
+    )
 }
 
 impl JoinSettings {
     /// Reads the settings that say where and how hosts enter the cluster.
     pub(crate) fn read_entrance(fields: &mut Fields<'_>) -> Self {
-        let (method, keadm, kubeadm) =
-            (fields.optional("method"), fields.or_default("keadm"), fields.or_default("kubeadm"));
-        Self { method, keadm, kubeadm, ..Self::default() }
+        let (method, keadm, kubeadm) = (
+            fields.optional("method"),
+            fields.or_default("keadm"),
+            fields.or_default("kubeadm"),
+        );
+        Self {
+            method,
+            keadm,
+            kubeadm,
+            ..Self::default()
+        }
     }
 }
 
@@ -145,7 +203,11 @@ impl Read for Keadm {
 
 impl Read for Kubeadm {
     fn read(field: Field<'_>) -> Option<Self> {
-        field.record(|fields| Some(Self { api_server: fields.optional("apiServer") }))
+        field.record(|fields| {
+            Some(Self {
+                api_server: fields.optional("apiServer"),
+            })
+        })
     }
 }
 
@@ -158,10 +220,19 @@ impl Read for Host {
 impl Host {
     pub(crate) fn read_from(fields: &mut Fields<'_>) -> Option<Self> {
         let address = fields.called(&["address", "ip", "ipAddress", "host", "hostname"]);
-        let name = if address == "hostname" { "name" } else { fields.called(&["name", "hostname"]) };
+        let name = if address == "hostname" {
+            "name"
+        } else {
+            fields.called(&["name", "hostname"])
+        };
         let (name, address) = (fields.optional(name), fields.required(address));
         let (host_key, settings) = (fields.optional("hostKey"), host_settings(fields));
-        Some(Self { name, address: address?, host_key, settings })
+        Some(Self {
+            name,
+            address: address?,
+            host_key,
+            settings,
+        })
     }
 }
 
@@ -176,7 +247,12 @@ impl Read for Member {
         field.record(|fields| {
             let (name, address) = (fields.required("name"), fields.optional("address"));
             let (host_key, reach) = (fields.optional("hostKey"), reach(fields));
-            Some(Self { name: name?, address, host_key, reach })
+            Some(Self {
+                name: name?,
+                address,
+                host_key,
+                reach,
+            })
         })
     }
 }
@@ -185,8 +261,14 @@ impl Read for Newcomer {
     fn read(field: Field<'_>) -> Option<Self> {
         field.record(|fields| {
             let (name, address) = (fields.optional("name"), fields.optional("address"));
-            let (other_addresses, site) = (fields.or_default("otherAddresses"), fields.optional("site"));
-            Some(Self { name, address, other_addresses, site })
+            let (other_addresses, site) =
+                (fields.or_default("otherAddresses"), fields.optional("site"));
+            Some(Self {
+                name,
+                address,
+                other_addresses,
+                site,
+            })
         })
     }
 }
@@ -198,7 +280,11 @@ impl Read for Reach {
 }
 
 fn host_settings(fields: &mut Fields<'_>) -> HostSettings {
-    HostSettings { reach: reach(fields), labels: fields.or_default("labels"), taints: fields.or_default("taints") }
+    HostSettings {
+        reach: reach(fields),
+        labels: fields.or_default("labels"),
+        taints: fields.or_default("taints"),
+    }
 }
 
 pub(super) fn reach(fields: &mut Fields<'_>) -> Reach {

@@ -49,13 +49,24 @@ impl Rollout {
     }
 
     pub(super) fn problems(&self) -> Vec<Problem> {
-        let is_empty = |portion: Option<Portion>| portion.is_some_and(|portion| portion.of(100) == 0);
+        let is_empty =
+            |portion: Option<Portion>| portion.is_some_and(|portion| portion.of(100) == 0);
         let faults = [
-            ("rollout.canary", is_empty(self.canary), "it can't be 0; leave it out"),
-            ("rollout.wave", is_empty(self.wave), "it can't be 0; leave it out"),
+            (
+                "rollout.canary",
+                is_empty(self.canary),
+                "it can't be 0; leave it out",
+            ),
+            (
+                "rollout.wave",
+                is_empty(self.wave),
+                "it can't be 0; leave it out",
+            ),
             (
                 "rollout.deadline",
-                self.start_at.zip(self.deadline).is_some_and(|(start, end)| end.0 <= start.0),
+                self.start_at
+                    .zip(self.deadline)
+                    .is_some_and(|(start, end)| end.0 <= start.0),
                 "it must be after startAt",
             ),
         ];

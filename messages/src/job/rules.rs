@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::hash::Hash;
 
 use super::{
-    Common, Host, HostSettings, Job, Join, JoinSettings, Keadm, Kind, Leave, Method, Roster, is_default, render,
+    Common, Host, HostSettings, Job, Join, JoinSettings, Keadm, Kind, Leave, Method, Roster,
+    is_default, render,
 };
 use crate::document::Problem;
 use crate::inventory::MOST_HOSTS;
@@ -17,22 +18,39 @@ impl Job {
     }
 
     pub(super) fn shared_problems(&self) -> Vec<Problem> {
-        let Common { rollout, timeout, cluster_uid, .. } = self.common();
-        let is_paced = matches!(self.kind(), Kind::Monitor | Kind::Nodes | Kind::Render) && !is_default(rollout);
+        let Common {
+            rollout,
+            timeout,
+            cluster_uid,
+            ..
+        } = self.common();
+        let is_paced = matches!(self.kind(), Kind::Monitor | Kind::Nodes | Kind::Render)
+            && !is_default(rollout);
         // It becomes part of the store's keys.
-        let is_uid =
-            |uid: &String| (1..=64).contains(&uid.len()) && uid.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+        let is_uid = |uid: &String| {
+            (1..=64).contains(&uid.len())
+                && uid.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
+        };
         let faults = [
             (
                 "clusterUid",
                 !cluster_uid.iter().all(is_uid),
                 "give the UID of the namespace kube-system, or leave this out".to_owned(),
             ),
-            ("rollout", is_paced, format!("a {} job has none; remove this", self.kind())),
-            ("timeout", timeout.is_some() && rollout.deadline.is_some(), "give either this or a deadline".to_owned()),
+            (
+                "rollout",
+                is_paced,
+                format!("a {} job has none; remove this", self.kind()),
+            ),
+            (
+                "timeout",
+                timeout.is_some() && rollout.deadline.is_some(),
+                "give either this or a deadline".to_owned(),
+            ),
             (
                 "hosts",
-                self.roster().is_some_and(|roster| roster.hosts.len() > MOST_HOSTS),
+                self.roster()
+                    .is_some_and(|roster| roster.hosts.len() > MOST_HOSTS),
                 format!("there are more than {MOST_HOSTS}; split the job"),
             ),
         ];
@@ -41,12 +59,18 @@ impl Job {
 
     pub(super) fn own_problems(&self) -> Vec<Problem> {
         match self {
-            Self::HostKeys(scan) => scan.roster().repeats(&(0..scan.hosts.len()).collect::<Vec<_>>()),
+            Self::HostKeys(scan) => scan
+                .roster()
+                .repeats(&(0..scan.hosts.len()).collect::<Vec<_>>()),
             Self::Join(job) => join(job, &(0..job.hosts.len()).collect::<Vec<_>>()),
             Self::Leave(job) => leave(job, &(0..job.nodes.len()).collect::<Vec<_>>()),
             Self::Monitor(job) => job.problems(&(0..job.machines.len()).collect::<Vec<_>>()),
             Self::Nodes(nodes) => nodes.problems(),
-            Self::Apply(apply) => apply.problems().into_iter().chain(apply.objects().err()).collect(),
+            Self::Apply(apply) => apply
+                .problems()
+                .into_iter()
+                .chain(apply.objects().err())
+                .collect(),
             Self::Logs(logs) => logs.problems(),
             Self::Render(job) => render::check(job, &(0..job.machines.len()).collect::<Vec<_>>()),
         }
@@ -60,13 +84,23 @@ pub(super) fn join(join: &Join, positions: &[usize]) -> Vec<Problem> {
         problems.extend(unused_settings(&join.settings, method));
         problems.extend(under("defaults", join.defaults.problems_with(method)));
         for (host, position) in join.hosts.iter().zip(positions) {
-            problems.extend(under(&format!("hosts[{position}]"), host.settings.problems_with(method)));
+            problems.extend(under(
+                &format!("hosts[{position}]"),
+                host.settings.problems_with(method),
+            ));
         }
     }
     if !join.settings.install && !is_default(&join.settings.preparation) {
-        problems.push(Problem::new("preparation", "this is used only to install; turn that on too"));
+        problems.push(Problem::new(
+            "preparation",
+            "this is used only to install; turn that on too",
+        ));
     }
-    problems.extend(join.settings.preparation.unused(true, join.settings.runtime_endpoint.as_ref()));
+    problems.extend(
+        join.settings
+            .preparation
+            .unused(true, join.settings.runtime_endpoint.as_ref()),
+    );
     if let Some(version) = &join.settings.keadm.version {
         problems.extend(join.settings.keadm.problems_with(version));
     }
@@ -74,11 +108,18 @@ pub(super) fn join(join: &Join, positions: &[usize]) -> Vec<Problem> {
 }
 
 pub(super) fn under(parent: &str, problems: Vec<Problem>) -> Vec<Problem> {
-    problems.into_iter().map(|problem| Problem::new(format!("{parent}.{}", problem.field), problem.message)).collect()
+    problems
+        .into_iter()
+        .map(|problem| Problem::new(format!("{parent}.{}", problem.field), problem.message))
+        .collect()
 }
 
 pub(super) fn leave(leave: &Leave, positions: &[usize]) -> Vec<Problem> {
-    repeated_names("nodes", leave.nodes.iter().map(|member| Some(&member.name)), positions)
+    repeated_names(
+        "nodes",
+        leave.nodes.iter().map(|member| Some(&member.name)),
+        positions,
+    )
 }
 
 /// Each key that came before: where it did, where it does again, and the key.
@@ -87,7 +128,9 @@ fn repeats<K: Clone + Eq + Hash>(
     positions: &[usize],
 ) -> impl Iterator<Item = (usize, usize, K)> {
     let mut seen = HashMap::new();
-    keys.zip(positions).filter_map(move |(key, &position)| Some((seen.insert(key.clone()?, position)?, position, key?)))
+    keys.zip(positions).filter_map(move |(key, &position)| {
+        Some((seen.insert(key.clone()?, position)?, position, key?))
+    })
 }
 
 pub(super) fn repeated_names<'a>(
@@ -124,10 +167,25 @@ impl Roster<'_> {
         let place = |host: &Host| {
             let host = host.with_defaults(self.defaults);
             let (address, port) = host.place();
-            (host.settings.reach.site.unwrap_or_else(|| self.common.default_site()), address, port)
+            (
+                host.settings
+                    .reach
+                    .site
+                    .unwrap_or_else(|| self.common.default_site()),
+                address,
+                port,
+            )
         };
-        let names = repeated_names("hosts", self.hosts.iter().map(|host| host.name.as_ref()), positions);
-        [names, repeated_places("hosts", self.hosts.iter().map(place), positions)].concat()
+        let names = repeated_names(
+            "hosts",
+            self.hosts.iter().map(|host| host.name.as_ref()),
+            positions,
+        );
+        [
+            names,
+            repeated_places("hosts", self.hosts.iter().map(place), positions),
+        ]
+        .concat()
     }
 }
 
@@ -136,8 +194,12 @@ fn unused_settings(settings: &JoinSettings, method: Method) -> Option<Problem> {
         Method::Keadm => (Method::Kubeadm, is_default(&settings.kubeadm)),
         Method::Kubeadm => (Method::Keadm, is_default(&settings.keadm)),
     };
-    (!unset)
-        .then(|| Problem::new(other.to_string(), format!("the method is {method}; remove the settings for {other}")))
+    (!unset).then(|| {
+        Problem::new(
+            other.to_string(),
+            format!("the method is {method}; remove the settings for {other}"),
+        )
+    })
 }
 
 impl HostSettings {
@@ -145,11 +207,16 @@ impl HostSettings {
     pub fn problems_with(&self, method: Method) -> Vec<Problem> {
         match method {
             Method::Keadm if self.taints.is_empty() => Vec::new(),
-            Method::Keadm => vec![Problem::new("taints", "keadm can't set taints; use kubectl taint after the join")],
+            Method::Keadm => vec![Problem::new(
+                "taints",
+                "keadm can't set taints; use kubectl taint after the join",
+            )],
             Method::Kubeadm => {
                 let message = "a kubelet may not set this label on its own Node; use kubectl label after the join";
                 let refused = self.labels.keys().filter(|key| key.is_refused_by_kubelet());
-                refused.map(|key| Problem::new(format!("labels.{key}"), message)).collect()
+                refused
+                    .map(|key| Problem::new(format!("labels.{key}"), message))
+                    .collect()
             }
         }
     }
@@ -163,10 +230,15 @@ impl Keadm {
             ("keadm.certPath", self.cert_path.is_some(), 18),
             ("keadm.set", !self.set.is_empty(), 18),
         ];
-        let too_new = needs.into_iter().filter(|&(_, used, since)| used && version.minor() < since);
+        let too_new = needs
+            .into_iter()
+            .filter(|&(_, used, since)| used && version.minor() < since);
         too_new
             .map(|(field, _, since)| {
-                Problem::new(field, format!("keadm {version} lacks this; use v1.{since} or later"))
+                Problem::new(
+                    field,
+                    format!("keadm {version} lacks this; use v1.{since} or later"),
+                )
             })
             .collect()
     }

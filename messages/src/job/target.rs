@@ -5,7 +5,10 @@ use std::num::NonZeroU16;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::value::{Address, CredentialName, HostKey, HostPort, Invalid, Labels, NodeName, SiteName, Taint, UserName};
+use crate::value::{
+    Address, CredentialName, HostKey, HostPort, Invalid, Labels, NodeName, SiteName, Taint,
+    UserName,
+};
 
 /// How a host is reached, apart from its address.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -32,7 +35,11 @@ impl Reach {
             site: self.site.as_ref().or(defaults.site.as_ref()).cloned(),
             user: self.user.as_ref().or(defaults.user.as_ref()).cloned(),
             port: self.port.or(defaults.port),
-            credential: self.credential.as_ref().or(defaults.credential.as_ref()).cloned(),
+            credential: self
+                .credential
+                .as_ref()
+                .or(defaults.credential.as_ref())
+                .cloned(),
         }
     }
 }
@@ -55,12 +62,27 @@ pub struct HostSettings {
 
 impl HostSettings {
     pub(super) fn or(&self, defaults: &Self) -> Self {
-        let is_kept =
-            |taint: &&Taint| !self.taints.iter().any(|own| own.key == taint.key && own.effect == taint.effect);
+        let is_kept = |taint: &&Taint| {
+            !self
+                .taints
+                .iter()
+                .any(|own| own.key == taint.key && own.effect == taint.effect)
+        };
         Self {
             reach: self.reach.or(&defaults.reach),
-            labels: defaults.labels.clone().into_iter().chain(self.labels.clone()).collect(),
-            taints: defaults.taints.iter().filter(is_kept).chain(&self.taints).cloned().collect(),
+            labels: defaults
+                .labels
+                .clone()
+                .into_iter()
+                .chain(self.labels.clone())
+                .collect(),
+            taints: defaults
+                .taints
+                .iter()
+                .filter(is_kept)
+                .chain(&self.taints)
+                .cloned()
+                .collect(),
         }
     }
 }
@@ -88,12 +110,18 @@ impl Host {
     /// The host, with what it leaves open filled in.
     #[must_use]
     pub(crate) fn with_defaults(&self, defaults: &HostSettings) -> Self {
-        Self { settings: self.settings.or(defaults), ..self.clone() }
+        Self {
+            settings: self.settings.or(defaults),
+            ..self.clone()
+        }
     }
 
     /// Its address and port, in the one spelling by which a site's hosts are told apart.
     pub fn place(&self) -> (String, u16) {
-        (self.address.to_lowercase(), self.settings.reach.port.map_or(22, u16::from))
+        (
+            self.address.to_lowercase(),
+            self.settings.reach.port.map_or(22, u16::from),
+        )
     }
 }
 
@@ -109,7 +137,12 @@ impl Roster<'_> {
     pub(super) fn targets(self) -> Vec<Target> {
         let site = self.common.default_site();
         let target = |host: &Host| {
-            Target::at(&host.address, host.name.as_ref(), &host.settings.reach.or(&self.defaults.reach), &site)
+            Target::at(
+                &host.address,
+                host.name.as_ref(),
+                &host.settings.reach.or(&self.defaults.reach),
+                &site,
+            )
         };
         self.hosts.iter().map(target).collect()
     }
@@ -120,15 +153,38 @@ impl std::str::FromStr for Host {
 
     /// Reads `[NAME=][USER@]HOST[:PORT]`.
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        if text.rsplit_once('@').is_some_and(|(login, _)| login.contains(':')) {
-            return Err(Invalid::new(text, "a host", "write USER@HOST, and give the password with --ask-password"));
+        if text
+            .rsplit_once('@')
+            .is_some_and(|(login, _)| login.contains(':'))
+        {
+            return Err(Invalid::new(
+                text,
+                "a host",
+                "write USER@HOST, and give the password with --ask-password",
+            ));
         }
-        let (name, rest) = text.split_once('=').map_or((None, text), |(name, rest)| (Some(name), rest));
-        let (user, rest) = rest.rsplit_once('@').map_or((None, rest), |(user, rest)| (Some(user), rest));
+        let (name, rest) = text
+            .split_once('=')
+            .map_or((None, text), |(name, rest)| (Some(name), rest));
+        let (user, rest) = rest
+            .rsplit_once('@')
+            .map_or((None, rest), |(user, rest)| (Some(user), rest));
         let (address, port) = HostPort::split(rest)?;
-        let reach = Reach { user: user.map(str::parse).transpose()?, port, ..Reach::default() };
-        let settings = HostSettings { reach, ..HostSettings::default() };
-        Ok(Self { name: name.map(str::parse).transpose()?, address, host_key: None, settings })
+        let reach = Reach {
+            user: user.map(str::parse).transpose()?,
+            port,
+            ..Reach::default()
+        };
+        let settings = HostSettings {
+            reach,
+            ..HostSettings::default()
+        };
+        Ok(Self {
+            name: name.map(str::parse).transpose()?,
+            address,
+            host_key: None,
+            settings,
+        })
     }
 }
 
@@ -146,17 +202,42 @@ pub struct Target {
 
 impl Target {
     pub(super) fn named(name: &NodeName, site: SiteName) -> Self {
-        Self { title: name.to_string(), site, node: Some(name.clone()) }
+        Self {
+            title: name.to_string(),
+            site,
+            node: Some(name.clone()),
+        }
     }
 
-    pub(super) fn at(address: &Address, name: Option<&NodeName>, reach: &Reach, default_site: &SiteName) -> Self {
+    pub(super) fn at(
+        address: &Address,
+        name: Option<&NodeName>,
+        reach: &Reach,
+        default_site: &SiteName,
+    ) -> Self {
         let site = reach.site.as_ref().unwrap_or(default_site).clone();
         if let Some(name) = name {
             return Self::named(name, site);
         }
-        let place =
-            reach.port.map_or_else(|| address.to_string(), |port| HostPort { host: address.clone(), port }.to_string());
-        let title = if reach.site.is_some() { format!("{site}/{place}") } else { place };
-        Self { title, site, node: None }
+        let place = reach.port.map_or_else(
+            || address.to_string(),
+            |port| {
+                HostPort {
+                    host: address.clone(),
+                    port,
+                }
+                .to_string()
+            },
+        );
+        let title = if reach.site.is_some() {
+            format!("{site}/{place}")
+        } else {
+            place
+        };
+        Self {
+            title,
+            site,
+            node: None,
+        }
     }
 }

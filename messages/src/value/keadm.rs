@@ -15,12 +15,17 @@ checked_text!(
 impl KeadmVersion {
     /// The second number, by which keadm's sub-commands and flags change.
     pub fn minor(&self) -> u32 {
-        self.split('.').nth(1).and_then(|minor| minor.parse().ok()).unwrap_or_default()
+        self.split('.')
+            .nth(1)
+            .and_then(|minor| minor.parse().ok())
+            .unwrap_or_default()
     }
 }
 
 fn is_plain_path(text: &str) -> bool {
-    text.starts_with('/') && is_made_of(text, "/-_.@+", 1024) && !text.split('/').any(|part| part == "..")
+    text.starts_with('/')
+        && is_made_of(text, "/-_.@+", 1024)
+        && !text.split('/').any(|part| part == "..")
 }
 
 checked_text!(

@@ -46,10 +46,18 @@ impl LabelKey {
             "topology.kubernetes.io/region",
             "topology.kubernetes.io/zone",
         ];
-        let Some((domain, _)) = self.split_once('/') else { return false };
-        let under = |parent: &str| domain.strip_suffix(parent).is_some_and(|sub| sub.is_empty() || sub.ends_with('.'));
+        let Some((domain, _)) = self.split_once('/') else {
+            return false;
+        };
+        let under = |parent: &str| {
+            domain
+                .strip_suffix(parent)
+                .is_some_and(|sub| sub.is_empty() || sub.ends_with('.'))
+        };
         (under("kubernetes.io") || under("k8s.io"))
-            && !(under("kubelet.kubernetes.io") || under("node.kubernetes.io") || ALLOWED.contains(&&**self))
+            && !(under("kubelet.kubernetes.io")
+                || under("node.kubernetes.io")
+                || ALLOWED.contains(&&**self))
     }
 }
 
@@ -80,11 +88,19 @@ impl FromStr for Taint {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let (label, effect) = text
-            .rsplit_once(':')
-            .ok_or_else(|| Invalid::new(text, "a taint", "write KEY=VALUE:EFFECT, as in dedicated=till:NoSchedule"))?;
+        let (label, effect) = text.rsplit_once(':').ok_or_else(|| {
+            Invalid::new(
+                text,
+                "a taint",
+                "write KEY=VALUE:EFFECT, as in dedicated=till:NoSchedule",
+            )
+        })?;
         let (key, value) = label.split_once('=').unwrap_or((label, ""));
-        Ok(Self { key: key.parse()?, value: value.parse()?, effect: effect.parse()? })
+        Ok(Self {
+            key: key.parse()?,
+            value: value.parse()?,
+            effect: effect.parse()?,
+        })
     }
 }
 

@@ -11,10 +11,17 @@ mod place;
 mod selector;
 mod size;
 
-pub use boot::{Cidr, FileMode, Image, Interface, ProxyException, Registry, Release, ShellCommand, SshKey};
-pub use keadm::{HostPath, ImageRepository, KeadmVersion, RuntimeEndpoint, SettingKey, SettingValue};
+pub use boot::{
+    Cidr, FileMode, Image, Interface, ProxyException, Registry, Release, ShellCommand, SshKey,
+};
+pub use keadm::{
+    HostPath, ImageRepository, KeadmVersion, RuntimeEndpoint, SettingKey, SettingValue,
+};
 pub use label::{Effect, LabelKey, LabelValue, Labels, Taint};
-pub use name::{ClusterName, CredentialName, IdempotencyKey, JobId, KubeUser, Namespace, NodeName, SiteName, UserName};
+pub use name::{
+    ClusterName, CredentialName, IdempotencyKey, JobId, KubeUser, Namespace, NodeName, SiteName,
+    UserName,
+};
 pub use net::{Address, HostKey, HostPort, Ip, MirrorUrl};
 pub use pace::{Moment, Portion};
 pub use period::Period;
@@ -35,15 +42,27 @@ impl Invalid {
     pub(crate) fn new(text: &str, what: &'static str, fix: impl Into<String>) -> Self {
         const SHOWN: usize = 80;
         let is_secret = ends_with_token(text) || text.contains("PRIVATE KEY");
-        let text = if is_secret { "[redacted]".to_owned() } else { without_password(text) };
+        let text = if is_secret {
+            "[redacted]".to_owned()
+        } else {
+            without_password(text)
+        };
         let ellipsis = text.chars().nth(SHOWN).map(|_| '…');
-        Self { text: text.chars().take(SHOWN).chain(ellipsis).collect(), what, fix: fix.into() }
+        Self {
+            text: text.chars().take(SHOWN).chain(ellipsis).collect(),
+            what,
+            fix: fix.into(),
+        }
     }
 }
 
 /// Whether it ends with a whole bootstrap token.
 fn ends_with_token(text: &str) -> bool {
-    let parts = text.trim().rsplit(':').next().and_then(|last| last.split_once('.'));
+    let parts = text
+        .trim()
+        .rsplit(':')
+        .next()
+        .and_then(|last| last.split_once('.'));
     parts.is_some_and(|(id, secret)| {
         (id.len(), secret.len()) == (6, 16) && is_made_of(id, "", 6) && is_made_of(secret, "", 16)
     })
@@ -52,7 +71,10 @@ fn ends_with_token(text: &str) -> bool {
 /// People type `USER:PASSWORD@HOST` where an address or a URL goes.
 fn without_password(text: &str) -> String {
     let start = text.find("://").map_or(0, |scheme| scheme + 3);
-    match text[start..].rsplit_once('@').and_then(|(login, place)| Some((login.split_once(':')?.0, place))) {
+    match text[start..]
+        .rsplit_once('@')
+        .and_then(|(login, place)| Some((login.split_once(':')?.0, place)))
+    {
         Some((user, place)) => format!("{}{user}:[redacted]@{place}", &text[..start]),
         None => text.to_owned(),
     }
@@ -171,18 +193,27 @@ macro_rules! choice {
 pub(crate) use {as_text, checked_text, choice};
 
 fn keep_if(accepted: bool, text: &str, fix: &'static str) -> Result<String, &'static str> {
-    if accepted { Ok(text.to_owned()) } else { Err(fix) }
+    if accepted {
+        Ok(text.to_owned())
+    } else {
+        Err(fix)
+    }
 }
 
 /// Whether `text` has 1 to `longest` characters, each a letter, a digit or one of `extra`.
 fn is_made_of(text: &str, extra: &str, longest: usize) -> bool {
-    (1..=longest).contains(&text.len()) && text.chars().all(|c| c.is_ascii_alphanumeric() || extra.contains(c))
+    (1..=longest).contains(&text.len())
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || extra.contains(c))
 }
 
 /// As [`is_made_of`], with a letter or digit at both ends.
 fn is_word(text: &str, extra: &str, longest: usize) -> bool {
     let alphanumeric = |c: char| c.is_ascii_alphanumeric();
-    is_made_of(text, extra, longest) && text.starts_with(alphanumeric) && text.ends_with(alphanumeric)
+    is_made_of(text, extra, longest)
+        && text.starts_with(alphanumeric)
+        && text.ends_with(alphanumeric)
 }
 
 fn is_lower_case(text: &str) -> bool {

@@ -3,7 +3,11 @@
 use super::{checked_text, is_dns_label, is_dns_subdomain, is_made_of, is_word, keep_if};
 
 fn dns_label(text: &str) -> Result<String, &'static str> {
-    keep_if(is_dns_label(text), text, "use up to 63 lower-case letters, digits and '-', with no '-' at either end")
+    keep_if(
+        is_dns_label(text),
+        text,
+        "use up to 63 lower-case letters, digits and '-', with no '-' at either end",
+    )
 }
 
 checked_text!(
@@ -72,7 +76,10 @@ impl JobId {
     /// The one id for this key, so that storing the job also takes the key.
     pub fn for_key(key: &IdempotencyKey) -> Self {
         // The leading letter keeps YAML from reading an id as a number.
-        Self(format!("j{}", &crate::wire::sha256_hex(key.as_bytes())[..15]))
+        Self(format!(
+            "j{}",
+            &crate::wire::sha256_hex(key.as_bytes())[..15]
+        ))
     }
 }
 

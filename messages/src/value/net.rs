@@ -13,12 +13,17 @@ checked_text!(
 );
 
 fn address(text: &str) -> Result<String, &'static str> {
-    let bare = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(text);
+    let bare = text
+        .strip_prefix('[')
+        .and_then(|rest| rest.strip_suffix(']'))
+        .unwrap_or(text);
     if let Ok(ip) = bare.parse::<IpAddr>() {
         return Ok(ip.to_string());
     }
     // A resolver would read 10.0.1 or 010.0.0.1 as some other address.
-    if text.contains('.') && text.chars().all(|c| c.is_ascii_digit() || c == '.') || text.parse::<u64>().is_ok() {
+    if text.contains('.') && text.chars().all(|c| c.is_ascii_digit() || c == '.')
+        || text.parse::<u64>().is_ok()
+    {
         return Err("an IPv4 address has four numbers from 0 to 255, with no leading zeros");
     }
     let name = text.strip_suffix('.').unwrap_or(text);
@@ -36,7 +41,12 @@ impl FromStr for Ip {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        match text.trim().trim_matches(['[', ']']).parse::<IpAddr>().map(|ip| ip.to_canonical()) {
+        match text
+            .trim()
+            .trim_matches(['[', ']'])
+            .parse::<IpAddr>()
+            .map(|ip| ip.to_canonical())
+        {
             Ok(ip) if !ip.is_unspecified() && !ip.is_multicast() => Ok(Self(ip)),
             _ => Err(Invalid::new(
                 text,
@@ -74,8 +84,12 @@ impl HostPort {
     /// Reads an address that may have a port. A bare IPv6 address has none.
     pub fn split(text: &str) -> Result<(Address, Option<NonZeroU16>), Invalid> {
         match text.trim().rsplit_once(':') {
-            Some((host, port)) if !text.contains('@') && (!host.contains(':') || host.ends_with(']')) => {
-                let port = port.parse().map_err(|_| Invalid::new(port, "a port", "use a number from 1 to 65535"))?;
+            Some((host, port))
+                if !text.contains('@') && (!host.contains(':') || host.ends_with(']')) =>
+            {
+                let port = port
+                    .parse()
+                    .map_err(|_| Invalid::new(port, "a port", "use a number from 1 to 65535"))?;
                 Ok((host.parse()?, Some(port)))
             }
             _ => Ok((text.parse()?, None)),
@@ -89,7 +103,11 @@ impl FromStr for HostPort {
     fn from_str(text: &str) -> Result<Self, Invalid> {
         match Self::split(text)? {
             (host, Some(port)) => Ok(Self { host, port }),
-            (_, None) => Err(Invalid::new(text, "an address with a port", "write HOST:PORT, or [IPV6]:PORT")),
+            (_, None) => Err(Invalid::new(
+                text,
+                "an address with a port",
+                "write HOST:PORT, or [IPV6]:PORT",
+            )),
         }
     }
 }
@@ -97,7 +115,11 @@ impl FromStr for HostPort {
 impl fmt::Display for HostPort {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { host, port } = self;
-        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
+        if host.contains(':') {
+            write!(f, "[{host}]:{port}")
+        } else {
+            write!(f, "{host}:{port}")
+        }
     }
 }
 
@@ -112,23 +134,35 @@ impl HostKey {
     /// As `ssh-keygen -l` shows it.
     pub fn fingerprint(&self) -> String {
         use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
-        let Some((_, key)) = self.split_once(' ') else { return self.to_string() };
-        let digest = ring::digest::digest(&ring::digest::SHA256, &BASE64_STANDARD.decode(key).unwrap_or_default());
+        let Some((_, key)) = self.split_once(' ') else {
+            return self.to_string();
+        };
+        let digest = ring::digest::digest(
+            &ring::digest::SHA256,
+            &BASE64_STANDARD.decode(key).unwrap_or_default(),
+        );
         format!("SHA256:{}", BASE64_STANDARD_NO_PAD.encode(digest))
     }
 }
 
 fn host_key(text: &str) -> Result<String, &'static str> {
     let is_base64 = |text: &str| is_made_of(text, "+/=", 8192);
-    if text.strip_prefix("SHA256:").is_some_and(|hash| hash.len() == 43 && is_base64(hash)) {
+    if text
+        .strip_prefix("SHA256:")
+        .is_some_and(|hash| hash.len() == 43 && is_base64(hash))
+    {
         return Ok(text.to_owned());
     }
     let mut words = text.split_whitespace();
     match (words.next(), words.next()) {
-        (Some(kind), Some(key)) if is_word(kind, "-@.", 64) && key.starts_with("AAAA") && is_base64(key) => {
+        (Some(kind), Some(key))
+            if is_word(kind, "-@.", 64) && key.starts_with("AAAA") && is_base64(key) =>
+        {
             Ok(format!("{kind} {key}"))
         }
-        _ => Err("give the line in the host's /etc/ssh/ssh_host_ed25519_key.pub, or its SHA256:… fingerprint"),
+        _ => Err(
+            "give the line in the host's /etc/ssh/ssh_host_ed25519_key.pub, or its SHA256:… fingerprint",
+        ),
     }
 }
 

@@ -33,15 +33,27 @@ impl FromStr for Portion {
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let lower = text.trim().to_lowercase();
-        let (number, unit) = lower.split_at(lower.find(|c: char| !c.is_ascii_digit()).unwrap_or(lower.len()));
+        let (number, unit) = lower.split_at(
+            lower
+                .find(|c: char| !c.is_ascii_digit())
+                .unwrap_or(lower.len()),
+        );
         let portion = match unit.trim() {
             "" | ".0" | "host" | "hosts" => number.parse().ok().map(Self::Targets),
-            "%" => number.parse().ok().filter(|percent| *percent <= 100).map(Self::Percent),
+            "%" => number
+                .parse()
+                .ok()
+                .filter(|percent| *percent <= 100)
+                .map(Self::Percent),
             "site" | "sites" => number.parse().ok().map(Self::Sites),
             _ => None,
         };
         portion.ok_or_else(|| {
-            Invalid::new(text, "a share of the targets", "write a whole number, as in 50, 10% or 5sites")
+            Invalid::new(
+                text,
+                "a share of the targets",
+                "write a whole number, as in 50, 10% or 5sites",
+            )
         })
     }
 }
@@ -68,7 +80,10 @@ impl FromStr for Moment {
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let fix = "give the date, the time and its offset, as in 2027-01-31T22:00+01:00 or 2027-01-31T21:00Z";
-        text.trim().parse().map(Self).map_err(|_| Invalid::new(text, "a point in time", fix))
+        text.trim()
+            .parse()
+            .map(Self)
+            .map_err(|_| Invalid::new(text, "a point in time", fix))
     }
 }
 

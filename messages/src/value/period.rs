@@ -42,9 +42,18 @@ impl FromStr for Period {
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let invalid = |fix| Invalid::new(text, "a length of time", fix);
-        let span = text.trim().parse::<Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
-        let period = Self(span.map_err(|_| invalid("give a number and its unit, as in 90s, 10m, 1h30m or 2d"))?);
-        if (Self::seconds(1)..=Self::MAX).contains(&period) { Ok(period) } else { Err(invalid("use 1s to 30d")) }
+        let span = text
+            .trim()
+            .parse::<Span>()
+            .and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
+        let period = Self(
+            span.map_err(|_| invalid("give a number and its unit, as in 90s, 10m, 1h30m or 2d"))?,
+        );
+        if (Self::seconds(1)..=Self::MAX).contains(&period) {
+            Ok(period)
+        } else {
+            Err(invalid("use 1s to 30d"))
+        }
     }
 }
 

@@ -45,7 +45,10 @@ impl Workload {
 impl TransferId {
     /// The id that follows from this name.
     pub fn of(name: impl fmt::Display) -> Self {
-        Self(format!("t{}", &crate::wire::sha256_hex(name.to_string().as_bytes())[..31]))
+        Self(format!(
+            "t{}",
+            &crate::wire::sha256_hex(name.to_string().as_bytes())[..31]
+        ))
     }
 }
 

@@ -24,25 +24,52 @@ struct Requirement {
 impl Selector {
     /// Whether these labels meet every requirement.
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
-        self.requirements.iter().all(|Requirement { key, values, is_wanted }| {
-            let is_among = |value: &String| values.as_ref().is_none_or(|all| all.iter().any(|one| **one == *value));
-            labels.get(&**key).is_some_and(is_among) == *is_wanted
-        })
+        self.requirements.iter().all(
+            |Requirement {
+                 key,
+                 values,
+                 is_wanted,
+             }| {
+                let is_among = |value: &String| {
+                    values
+                        .as_ref()
+                        .is_none_or(|all| all.iter().any(|one| **one == *value))
+                };
+                labels.get(&**key).is_some_and(is_among) == *is_wanted
+            },
+        )
     }
 }
 
 fn requirement(text: &str) -> Option<Requirement> {
     let new = |key: &str, values: Option<&str>, is_wanted| {
-        let values = values.map(|list| list.split(',').map(str::parse).collect::<Result<_, _>>()).transpose().ok()?;
-        Some(Requirement { key: key.parse().ok()?, values, is_wanted })
+        let values = values
+            .map(|list| list.split(',').map(str::parse).collect::<Result<_, _>>())
+            .transpose()
+            .ok()?;
+        Some(Requirement {
+            key: key.parse().ok()?,
+            values,
+            is_wanted,
+        })
     };
     if let Some((head, list)) = text.strip_suffix(')').and_then(|text| text.split_once('(')) {
-        let (key, word) = head.trim_end().rsplit_once(' ').filter(|(_, word)| ["in", "notin"].contains(word))?;
+        let (key, word) = head
+            .trim_end()
+            .rsplit_once(' ')
+            .filter(|(_, word)| ["in", "notin"].contains(word))?;
         return new(key, Some(list), word == "in");
     }
-    match ["!=", "==", "="].into_iter().find_map(|sign| Some((sign, text.split_once(sign)?))) {
+    match ["!=", "==", "="]
+        .into_iter()
+        .find_map(|sign| Some((sign, text.split_once(sign)?)))
+    {
         Some((sign, (key, value))) => new(key, Some(value), sign != "!="),
-        None => new(text.strip_prefix('!').unwrap_or(text), None, !text.starts_with('!')),
+        None => new(
+            text.strip_prefix('!').unwrap_or(text),
+            None,
+            !text.starts_with('!'),
+        ),
     }
 }
 
@@ -56,9 +83,17 @@ impl FromStr for Selector {
             c == ',' && !is_in_list
         });
         let fix = "write it as in ring=canary,tier!=test,!gpu,zone in (a,b)";
-        let read = |part: &str| requirement(part.trim()).ok_or_else(|| Invalid::new(part, "a label selector", fix));
-        let requirements = parts.filter(|_| !text.is_empty()).map(read).collect::<Result<_, _>>()?;
-        Ok(Self { text: text.to_owned(), requirements })
+        let read = |part: &str| {
+            requirement(part.trim()).ok_or_else(|| Invalid::new(part, "a label selector", fix))
+        };
+        let requirements = parts
+            .filter(|_| !text.is_empty())
+            .map(read)
+            .collect::<Result<_, _>>()?;
+        Ok(Self {
+            text: text.to_owned(),
+            requirements,
+        })
     }
 }
 
@@ -76,15 +111,41 @@ mod tests {
 
     #[test]
     fn it_selects_as_kubectl_does() {
-        let labels = [("a", "1"), ("x.io/b", "")].map(|(key, value)| (key.to_owned(), value.to_owned())).into();
-        let verdict = |text: &str| text.parse::<Selector>().ok().map(|selector| selector.matches(&labels));
-        for text in ["", "a", "a=1", "a == 1", "c!=1", "!c", "x.io/b=", "a in (2, 1),c notin (1)", "a in(1)"] {
+        let labels = [("a", "1"), ("x.io/b", "")]
+            .map(|(key, value)| (key.to_owned(), value.to_owned()))
+            .into();
+        let verdict = |text: &str| {
+            text.parse::<Selector>()
+                .ok()
+                .map(|selector| selector.matches(&labels))
+        };
+        for text in [
+            "",
+            "a",
+            "a=1",
+            "a == 1",
+            "c!=1",
+            "!c",
+            "x.io/b=",
+            "a in (2, 1),c notin (1)",
+            "a in(1)",
+        ] {
             assert_eq!(verdict(text), Some(true), "{text}");
         }
-        for text in ["c", "!a", "a=10", "a!=1", "a=1,c=", "a notin (1)", "c in (1)"] {
+        for text in [
+            "c",
+            "!a",
+            "a=10",
+            "a!=1",
+            "a=1,c=",
+            "a notin (1)",
+            "c in (1)",
+        ] {
             assert_eq!(verdict(text), Some(false), "{text}");
         }
-        for text in ["a,", "=1", "a=1=2", "a in 1", "a on (1)", "a in (1", "!a=1", "a b"] {
+        for text in [
+            "a,", "=1", "a=1=2", "a in 1", "a on (1)", "a in (1", "!a=1", "a b",
+        ] {
             assert_eq!(verdict(text), None, "{text}");
         }
     }

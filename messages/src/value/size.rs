@@ -13,7 +13,11 @@ impl FromStr for Size {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let bytes = text.trim().parse::<bytesize::ByteSize>().ok().map(|size| size.as_u64());
+        let bytes = text
+            .trim()
+            .parse::<bytesize::ByteSize>()
+            .ok()
+            .map(|size| size.as_u64());
         let fix = "write it as in 64MiB, from 1KiB to 4GiB";
         bytes
             .filter(|bytes| (1000..=4 << 30).contains(bytes))

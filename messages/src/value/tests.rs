@@ -9,7 +9,17 @@ fn normal<T: std::str::FromStr + ToString>(text: &str) -> Option<String> {
 
 #[test]
 fn addresses_that_a_resolver_would_guess_at_are_refused() {
-    for text in ["10.0.1", "010.0.0.1", "10.0.0.256", "167772161", "a b", "-oProxyCommand", "u@h", "h:22", ""] {
+    for text in [
+        "10.0.1",
+        "010.0.0.1",
+        "10.0.0.256",
+        "167772161",
+        "a b",
+        "-oProxyCommand",
+        "u@h",
+        "h:22",
+        "",
+    ] {
         assert_eq!(normal::<Address>(text), None, "{text}");
     }
     assert_eq!(normal::<Address>("[FD00:0::1]").unwrap(), "fd00::1");
@@ -18,8 +28,14 @@ fn addresses_that_a_resolver_would_guess_at_are_refused() {
 
 #[test]
 fn a_port_is_split_from_any_kind_of_address() {
-    assert_eq!(normal::<HostPort>("[fd00::1]:10000").unwrap(), "[fd00::1]:10000");
-    assert_eq!(HostPort::split("fd00::1:22").unwrap(), ("fd00::1:22".parse().unwrap(), None));
+    assert_eq!(
+        normal::<HostPort>("[fd00::1]:10000").unwrap(),
+        "[fd00::1]:10000"
+    );
+    assert_eq!(
+        HostPort::split("fd00::1:22").unwrap(),
+        ("fd00::1:22".parse().unwrap(), None)
+    );
     assert_eq!(HostPort::split("[fd00::1]").unwrap().1, None);
     for text in ["h", "h:0", "h:65536", "h:", ":22"] {
         assert_eq!(normal::<HostPort>(text), None, "{text}");
@@ -38,7 +54,10 @@ fn periods_need_a_unit() {
 #[test]
 fn keadm_versions_start_at_1_10() {
     assert_eq!(normal::<KeadmVersion>("1.10.0").unwrap(), "v1.10.0");
-    assert_eq!("v1.24.0-beta.0".parse::<KeadmVersion>().unwrap().minor(), 24);
+    assert_eq!(
+        "v1.24.0-beta.0".parse::<KeadmVersion>().unwrap().minor(),
+        24
+    );
     for text in ["v1.9.2", "1.20", "latest", "v1.20.0/../x"] {
         assert_eq!(normal::<KeadmVersion>(text), None, "{text}");
     }
@@ -55,12 +74,18 @@ fn the_kubelet_sets_only_some_kubernetes_labels() {
 #[test]
 fn a_refusal_shows_control_characters_as_text() {
     let message = "a\x1b[2Jb".parse::<NodeName>().unwrap_err().to_string();
-    assert!(message.starts_with(r#""a\u{1b}[2Jb" is not a Node name"#), "{message}");
+    assert!(
+        message.starts_with(r#""a\u{1b}[2Jb" is not a Node name"#),
+        "{message}"
+    );
 }
 
 fn check_accepted<T: std::str::FromStr + ToString>(text: &str) {
     if let Some(accepted) = normal::<T>(text) {
-        assert!(!accepted.contains(['$', '`', ';', '\'', '"', '\n', '&', '|', '<', '>', '(', '*']), "{accepted}");
+        assert!(
+            !accepted.contains(['$', '`', ';', '\'', '"', '\n', '&', '|', '<', '>', '(', '*']),
+            "{accepted}"
+        );
         assert_eq!(normal::<T>(&accepted), Some(accepted));
     }
 }

@@ -3,12 +3,21 @@
 use crate::support::{Cluster, Fleet, Muster, Run, assert_has, sh};
 
 fn results(run: &Run, task: usize) -> String {
-    let objects = run.json()["tasks"][task]["objects"].as_array().cloned().unwrap();
-    objects.iter().map(|object| object["result"].as_str().unwrap()).collect::<Vec<_>>().join(" ")
+    let objects = run.json()["tasks"][task]["objects"]
+        .as_array()
+        .cloned()
+        .unwrap();
+    objects
+        .iter()
+        .map(|object| object["result"].as_str().unwrap())
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 fn config_map(name: &str, value: &str) -> String {
-    format!("---\n{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}, data: {{key: {value}}}}}\n")
+    format!(
+        "---\n{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}, data: {{key: {value}}}}}\n"
+    )
 }
 
 #[test]
@@ -30,17 +39,38 @@ fn a_crd_a_namespace_and_their_object_apply_in_either_order_and_then_are_unchang
         }
         let text = documents.join("\n---\n");
         muster.write("all.yaml", &text);
-        assert_eq!(results(&muster.run("apply -f all.yaml --dry-run -o json").exits(0), 0), "created created created");
-        assert_eq!(cluster.kubectl(&format!("get namespace {group} --ignore-not-found")), "");
-        assert_eq!(results(&muster.run("apply -f all.yaml -o json").exits(0), 0), "created created created");
+        assert_eq!(
+            results(
+                &muster.run("apply -f all.yaml --dry-run -o json").exits(0),
+                0
+            ),
+            "created created created"
+        );
+        assert_eq!(
+            cluster.kubectl(&format!("get namespace {group} --ignore-not-found")),
+            ""
+        );
+        assert_eq!(
+            results(&muster.run("apply -f all.yaml -o json").exits(0), 0),
+            "created created created"
+        );
 
         let till = format!("-n {group} tills.{group}.example.com/a");
         cluster.kubectl(&format!(r#"patch {till} --type merge -p '{{"metadata": {{"labels": {{"a": "theirs"}}, "finalizers": ["example.com/keep"]}}}}'"#));
-        assert_eq!(results(&muster.run("apply -f - -o json <all.yaml").exits(0), 0), "unchanged unchanged unchanged");
+        assert_eq!(
+            results(&muster.run("apply -f - -o json <all.yaml").exits(0), 0),
+            "unchanged unchanged unchanged"
+        );
 
         muster.write("all.yaml", &text.replace("lane: 1", "lane: 2"));
-        assert_has(&muster.run("apply -f all.yaml --dry-run").exits(0).stdout, "+  lane: 2");
-        assert_has(&muster.run("apply -f all.yaml").exits(0).stdout, &format!("Till {group}/a configured"));
+        assert_has(
+            &muster.run("apply -f all.yaml --dry-run").exits(0).stdout,
+            "+  lane: 2",
+        );
+        assert_has(
+            &muster.run("apply -f all.yaml").exits(0).stdout,
+            &format!("Till {group}/a configured"),
+        );
         let kept = cluster.kubectl(&format!(
             "get {till} -o jsonpath='{{.spec.lane}} {{.metadata.labels.a}} {{.metadata.finalizers[0]}}'"
         ));
@@ -60,9 +90,23 @@ fn one_bad_object_of_ten_leaves_nine_applied() {
         );
     }
     let run = muster.run("apply -f folder -n nine -o json").exits(1);
-    assert_eq!(results(&run, 0), "created created created created failed created created created created created");
-    assert_eq!(cluster.kubectl("-n nine get configmaps -o name | grep -c /m"), "9");
-    assert_eq!(results(&muster.run("apply -f folder/4.yaml -l app=till -o json").exits(1), 0), "skipped");
+    assert_eq!(
+        results(&run, 0),
+        "created created created created failed created created created created created"
+    );
+    assert_eq!(
+        cluster.kubectl("-n nine get configmaps -o name | grep -c /m"),
+        "9"
+    );
+    assert_eq!(
+        results(
+            &muster
+                .run("apply -f folder/4.yaml -l app=till -o json")
+                .exits(1),
+            0
+        ),
+        "skipped"
+    );
 }
 
 #[test]
@@ -71,44 +115,91 @@ fn a_conflict_names_its_manager_and_can_be_forced() {
     let (cluster, muster) = (Cluster::main(), Muster::on(&Cluster::main()));
     cluster.kubectl("create configmap contested --from-literal key=theirs --field-manager someone");
     muster.write("map.yaml", &config_map("contested", "ours"));
-    let failure = muster.run("apply -f map.yaml -o json").fails_with("apply.conflict");
-    ["someone", ".data.key", "--force-conflicts"].iter().for_each(|part| assert_has(&failure, part));
+    let failure = muster
+        .run("apply -f map.yaml -o json")
+        .fails_with("apply.conflict");
+    ["someone", ".data.key", "--force-conflicts"]
+        .iter()
+        .for_each(|part| assert_has(&failure, part));
     muster.run("apply -f map.yaml --force-conflicts").exits(0);
-    assert_eq!(cluster.kubectl("get configmap contested -o jsonpath={.data.key}"), "ours");
+    assert_eq!(
+        cluster.kubectl("get configmap contested -o jsonpath={.data.key}"),
+        "ours"
+    );
 }
 
 #[test]
 fn large_manifests_with_a_secret_reach_two_clusters_and_are_never_stored_or_shown() {
     needs_lab!();
     let (clusters, fleet) = ([Cluster::main(), Cluster::edge()], Fleet::start());
-    let (_agents, user) =
-        ([fleet.cluster_agent(&clusters[0], "a"), fleet.cluster_agent(&clusters[1], "b")], fleet.user());
+    let (_agents, user) = (
+        [
+            fleet.cluster_agent(&clusters[0], "a"),
+            fleet.cluster_agent(&clusters[1], "b"),
+        ],
+        fleet.user(),
+    );
     let secret = |value| {
         format!(
             "---\n{{apiVersion: v1, kind: Secret, metadata: {{name: hush, annotations: {{copy: {value}}}}}, stringData: {{key: {value}}}}}\n"
         )
     };
     let noise = (0..4).map(|number| {
-        config_map(&format!("big-{number}"), &sh("printf x; head -c 300000 /dev/urandom | od -An -tx1 | tr -d ' \\n'"))
+        config_map(
+            &format!("big-{number}"),
+            &sh("printf x; head -c 300000 /dev/urandom | od -An -tx1 | tr -d ' \\n'"),
+        )
     });
-    user.write("all.yaml", &(noise.collect::<String>() + &secret("swordfish-1")));
+    user.write(
+        "all.yaml",
+        &(noise.collect::<String>() + &secret("swordfish-1")),
+    );
 
-    let run = user.run("apply -f all.yaml --cluster a --cluster b -o json").exits(0);
+    let run = user
+        .run("apply -f all.yaml --cluster a --cluster b -o json")
+        .exits(0);
     for (task, cluster) in clusters.iter().enumerate() {
-        assert_eq!(results(&run, task), "created created created created created");
-        assert_eq!(cluster.kubectl("get secret hush -o jsonpath={.data.key} | base64 -d"), "swordfish-1");
+        assert_eq!(
+            results(&run, task),
+            "created created created created created"
+        );
+        assert_eq!(
+            cluster.kubectl("get secret hush -o jsonpath={.data.key} | base64 -d"),
+            "swordfish-1"
+        );
     }
 
     user.write("secret.yaml", &secret("swordfish-2"));
-    let diff = user.run("apply -f secret.yaml --cluster a --dry-run").exits(0).text();
+    let diff = user
+        .run("apply -f secret.yaml --cluster a --dry-run")
+        .exits(0)
+        .text();
     assert_has(&diff, "Secret default/hush configured");
     // The second is the start of either value in base64.
-    assert!(!diff.contains("swordfish") && !diff.contains("c3dvcmRmaXNo"), "{diff}");
+    assert!(
+        !diff.contains("swordfish") && !diff.contains("c3dvcmRmaXNo"),
+        "{diff}"
+    );
 
     let job = serde_json::json!({"apiVersion": "muster/v1", "kind": "Apply", "cluster": "a", "manifests": secret("swordfish-3")});
-    let outcome = Fleet::foreign_client(&fleet.url, &["request", "muster.v1.api.submit", &job.to_string()]);
-    user.run(&format!("watch {}", outcome["body"]["job"].as_str().unwrap())).exits(0);
-    assert_eq!(clusters[0].kubectl("get secret hush -o jsonpath={.data.key} | base64 -d"), "swordfish-3");
+    let outcome = Fleet::foreign_client(
+        &fleet.url,
+        &["request", "muster.v1.api.submit", &job.to_string()],
+    );
+    user.run(&format!(
+        "watch {}",
+        outcome["body"]["job"].as_str().unwrap()
+    ))
+    .exits(0);
+    assert_eq!(
+        clusters[0].kubectl("get secret hush -o jsonpath={.data.key} | base64 -d"),
+        "swordfish-3"
+    );
     let store = fleet.office.path("jetstream");
-    assert_eq!(sh(&format!("grep -rlq Apply {store}; grep -rl -e swordfish -e c3dvcmRmaXNo {store} || true")), "");
+    assert_eq!(
+        sh(&format!(
+            "grep -rlq Apply {store}; grep -rl -e swordfish -e c3dvcmRmaXNo {store} || true"
+        )),
+        ""
+    );
 }

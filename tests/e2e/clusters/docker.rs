@@ -10,19 +10,33 @@ struct Containers(String);
 
 impl Drop for Containers {
     fn drop(&mut self) {
-        sh(&format!("docker rm -f {0}-lb {0}-worker || true; docker rmi {0}:x || true", self.0));
+        sh(&format!(
+            "docker rm -f {0}-lb {0}-worker || true; docker rmi {0}:x || true",
+            self.0
+        ));
     }
 }
 
 #[test]
 fn the_endpoint_is_the_published_port_and_logs_come_from_the_containers() {
     needs_lab!();
-    if !Muster::new().shell("docker info").output().unwrap().status.success() {
+    if !Muster::new()
+        .shell("docker info")
+        .output()
+        .unwrap()
+        .status
+        .success()
+    {
         return skip("it needs a Docker engine");
     }
-    let Some(management) = Management::start("dockered", V1BETA1, &["clusters", "machines"]) else { return };
+    let Some(management) = Management::start("dockered", V1BETA1, &["clusters", "machines"]) else {
+        return;
+    };
     let muster = Muster::on(&management.cluster).with("MUSTER_LAB", &lab_file(""));
-    let containers = Containers(format!("muster-test-{}", sh("od -An -N6 -tx1 /dev/urandom | tr -d ' '")));
+    let containers = Containers(format!(
+        "muster-test-{}",
+        sh("od -An -N6 -tx1 /dev/urandom | tr -d ' '")
+    ));
     let (name, workload) = (&containers.0, Cluster::main().kubeconfig);
     let port = output_of(&mut muster.shell(&format!(
         "set -e; exec 3>&1 >&2; lab image image.tar {name}:x; docker load -qi image.tar
@@ -32,18 +46,27 @@ fn the_endpoint_is_the_published_port_and_logs_come_from_the_containers() {
         sed s/10.77.0.1:6443/10.96.0.1:6443/ {workload} >unroutable
         docker port {name}-lb 6443 | cut -d: -f2 >&3"
     )));
-    let _relay = Process::start(
-        &mut muster.shell(&format!("exec socat TCP-LISTEN:{port},bind=127.0.0.1,fork TCP:10.77.0.1:6443")),
-    );
+    let _relay = Process::start(&mut muster.shell(&format!(
+        "exec socat TCP-LISTEN:{port},bind=127.0.0.1,fork TCP:10.77.0.1:6443"
+    )));
     management.add_workload(name, "DockerCluster", &muster.path("unroutable"));
     management.add_machine(name, "worker", "172.18.0.9");
 
-    let status = &muster.run(&format!("clusters --workload shops/{name} -o json")).exits(0).json()[0];
+    let status = &muster
+        .run(&format!("clusters --workload shops/{name} -o json"))
+        .exits(0)
+        .json()[0];
     assert_eq!(status["healthy"], true, "{status}");
-    assert_has(status["server"].as_str().unwrap(), &format!("127.0.0.1:{port}"));
+    assert_has(
+        status["server"].as_str().unwrap(),
+        &format!("127.0.0.1:{port}"),
+    );
 
-    muster.run(&format!("logs --workload shops/{name} --out out")).exits(0);
-    let file = |name: &str| std::fs::read_to_string(muster.path(&format!("out/{name}"))).expect(name);
+    muster
+        .run(&format!("logs --workload shops/{name} --out out"))
+        .exits(0);
+    let file =
+        |name: &str| std::fs::read_to_string(muster.path(&format!("out/{name}"))).expect(name);
     assert_eq!(file("machines/worker/pods/p/0.log"), "from-a-pod\n");
     assert_has(&file(&format!("infrastructure/{name}-lb.log")), "balancing");
 }

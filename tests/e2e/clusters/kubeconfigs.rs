@@ -10,10 +10,17 @@ fn other_projects_kubeconfigs_lead_where_kubectl_goes_or_fail_with_the_cause() {
         ("java-tls-server-name", "", 3, "https://192.168.1.1:6443"),
         ("kube-rs-utf8", "", 2, "no certificate in PEM"),
         ("kube-rs-utf16le", "", 2, "no certificate in PEM"),
-        ("kube-rs-utf16le", "--context other", 2, "its contexts are [k3d-promstack]"),
+        (
+            "kube-rs-utf16le",
+            "--context other",
+            2,
+            "its contexts are [k3d-promstack]",
+        ),
     ];
     for (name, flags, status, words) in cases {
-        let Some(file) = public_path(&format!("kubeconfig/{name}.yaml")) else { return };
+        let Some(file) = public_path(&format!("kubeconfig/{name}.yaml")) else {
+            return;
+        };
         let run = Muster::new().run(&format!("clusters --kubeconfig {} {flags}", file.display()));
         assert_has(&run.exits(status).stderr, words);
     }
@@ -22,13 +29,19 @@ fn other_projects_kubeconfigs_lead_where_kubectl_goes_or_fail_with_the_cause() {
 #[test]
 fn merged_files_relative_paths_and_exec_plugins_work_as_in_kubectl() {
     needs_lab!();
-    let (cluster, muster) = (Cluster::main(), Muster::new().with("KUBECONFIG", "absent:a/config:b/config"));
+    let (cluster, muster) = (
+        Cluster::main(),
+        Muster::new().with("KUBECONFIG", "absent:a/config:b/config"),
+    );
     let token = cluster.kubectl(
         "create serviceaccount plugged >&2
         kubectl create clusterrolebinding plugged --clusterrole cluster-admin --serviceaccount default:plugged >&2
         kubectl create token plugged",
     );
-    muster.write("a/ca.crt", &std::fs::read_to_string(cluster.kubeconfig.replace("admin.conf", "pki/ca.crt")).unwrap());
+    muster.write(
+        "a/ca.crt",
+        &std::fs::read_to_string(cluster.kubeconfig.replace("admin.conf", "pki/ca.crt")).unwrap(),
+    );
     muster.write("a/config", "current-context: lab\nclusters: [{name: lab, cluster: {server: 'https://10.77.0.1:6443', certificate-authority: ca.crt}}]");
     muster.write(
         "b/config",
@@ -37,12 +50,22 @@ fn merged_files_relative_paths_and_exec_plugins_work_as_in_kubectl() {
         users: [{name: plugged, user: {exec: {apiVersion: client.authentication.k8s.io/v1, command: ./plugin, interactiveMode: Never}}}]",
     );
     let credential = serde_json::json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": token}});
-    muster.write("b/plugin", &format!("#!/bin/sh\necho '{credential}'\nexit ${{FAULT:-0}}"));
-
-    let uid = output_of(
-        &mut muster.shell("chmod +x b/plugin; kubectl get namespace kube-system -o jsonpath={.metadata.uid}"),
+    muster.write(
+        "b/plugin",
+        &format!("#!/bin/sh\necho '{credential}'\nexit ${{FAULT:-0}}"),
     );
-    assert_eq!(muster.run("clusters -o json").exits(0).json()[0]["uid"], uid);
+
+    let uid =
+        output_of(&mut muster.shell(
+            "chmod +x b/plugin; kubectl get namespace kube-system -o jsonpath={.metadata.uid}",
+        ));
+    assert_eq!(
+        muster.run("clusters -o json").exits(0).json()[0]["uid"],
+        uid
+    );
     let failed = muster.with("FAULT", "7").run("clusters").exits(2).text();
-    assert!(failed.contains("exec plugin failed") && !failed.contains(&token), "{failed}");
+    assert!(
+        failed.contains("exec plugin failed") && !failed.contains(&token),
+        "{failed}"
+    );
 }

@@ -8,32 +8,55 @@ const TOKEN: &str = "abcdef.0123456789abcdef";
 #[test]
 fn a_workload_clusters_logs_arrive_with_one_host_down_and_no_machine_pool_crd() {
     needs_lab!();
-    let Some(management) = Management::start("logged", V1BETA2, &["clusters", "machines"]) else { return };
+    let Some(management) = Management::start("logged", V1BETA2, &["clusters", "machines"]) else {
+        return;
+    };
     let (host, muster) = (Host::new("logged"), Muster::on(&management.cluster));
     management.add_workload("east", "SomeCluster", &Cluster::main().kubeconfig);
     management.add_machine("east", "up", &host.address);
     management.add_machine("east", "down", DEAD_ADDRESS);
     management.add_machine("west", "foreign", &host.address);
-    host.write("/var/log/pods/shop_till_1/app/0.log", &format!("joining with {TOKEN}"));
-    host.sh("logger a-line-in-the-journal; journalctl --sync; echo x >/var/log/pods/$'a\\n..\\n..'");
+    host.write(
+        "/var/log/pods/shop_till_1/app/0.log",
+        &format!("joining with {TOKEN}"),
+    );
+    host.sh(
+        "logger a-line-in-the-journal; journalctl --sync; echo x >/var/log/pods/$'a\\n..\\n..'",
+    );
 
-    muster.run(&format!("logs --workload shops/east --out out --user root {}", Muster::ssh_flags())).exits(1);
-    let file = |name: &str| std::fs::read_to_string(muster.path(&format!("out/{name}"))).expect(name);
+    muster
+        .run(&format!(
+            "logs --workload shops/east --out out --user root {}",
+            Muster::ssh_flags()
+        ))
+        .exits(1);
+    let file =
+        |name: &str| std::fs::read_to_string(muster.path(&format!("out/{name}"))).expect(name);
     assert_has(&file("machines/up/journal.log"), "a-line-in-the-journal");
     assert_has(&file("machines/up/containerd.log"), "containerd");
     assert_has(&file("machines/up/kubelet-version.txt"), "Kubernetes v1.");
     let pod = file("machines/up/pods/shop_till_1/app/0.log");
-    assert!(pod.starts_with("joining with ") && !pod.contains(TOKEN), "{pod}");
+    assert!(
+        pod.starts_with("joining with ") && !pod.contains(TOKEN),
+        "{pod}"
+    );
     assert_has(&file("resources/machines.yaml"), "name: down");
     ["machines/down: ", "ssh.unreachable", "machine-pools.yaml"]
         .iter()
         .for_each(|gap| assert_has(&file("missing.txt"), gap));
-    assert_eq!(sh(&format!("cd {}; echo * out/machines/*", muster.path(""))), "out state out/machines/up");
+    assert_eq!(
+        sh(&format!("cd {}; echo * out/machines/*", muster.path(""))),
+        "out state out/machines/up"
+    );
 
     host.sh("seq -f '%0400g' 300 | systemd-cat; sleep 1; logger the-newest; journalctl --sync");
     for span in ["", "--since 1h"] {
         muster
-            .run(&format!("logs up=root@{} --out out --max-size 64KiB {span} {}", host.address, Muster::ssh_flags()))
+            .run(&format!(
+                "logs up=root@{} --out out --max-size 64KiB {span} {}",
+                host.address,
+                Muster::ssh_flags()
+            ))
             .exits(0);
         assert_has(&file("machines/up/journal.log"), "the-newest");
     }
@@ -42,7 +65,10 @@ fn a_workload_clusters_logs_arrive_with_one_host_down_and_no_machine_pool_crd() 
 #[test]
 fn collecting_nothing_is_a_failure() {
     needs_lab!();
-    let run = Muster::new().run(&format!("logs root@{DEAD_ADDRESS} --out out -o json {}", Muster::ssh_flags()));
+    let run = Muster::new().run(&format!(
+        "logs root@{DEAD_ADDRESS} --out out -o json {}",
+        Muster::ssh_flags()
+    ));
     run.fails_with("ssh.unreachable");
 }
 
@@ -58,18 +84,36 @@ fn a_log_of_200_mb_is_streamed_and_can_be_capped() {
 print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss // 1000)' muster logs {} --out out {flags}",
             host.arg()
         );
-        let cli = crate::support::output_of(&mut user.shell(&script)).parse::<u64>().unwrap();
-        [cli, agent.peak_memory(), fleet.coordinator.as_ref().unwrap().peak_memory()]
+        let cli = crate::support::output_of(&mut user.shell(&script))
+            .parse::<u64>()
+            .unwrap();
+        [
+            cli,
+            agent.peak_memory(),
+            fleet.coordinator.as_ref().unwrap().peak_memory(),
+        ]
     };
     let log = user.path("out/machines/verbose/pods/p/0.log");
 
     let before = collect("--max-size 1MiB");
     assert!(std::fs::metadata(&log).unwrap().len() <= 1 << 20);
-    assert_has(&std::fs::read_to_string(user.path("out/missing.txt")).unwrap(), "pods/p/0.log");
+    assert_has(
+        &std::fs::read_to_string(user.path("out/missing.txt")).unwrap(),
+        "pods/p/0.log",
+    );
 
     let after = collect("");
-    assert_eq!(sh(&format!("sha256sum <{log}")), host.sh("sha256sum </var/log/pods/p/0.log"));
-    assert!(before.iter().zip(after).all(|(before, after)| after < before + 50), "from {before:?} to {after:?} MB");
+    assert_eq!(
+        sh(&format!("sha256sum <{log}")),
+        host.sh("sha256sum </var/log/pods/p/0.log")
+    );
+    assert!(
+        before
+            .iter()
+            .zip(after)
+            .all(|(before, after)| after < before + 50),
+        "from {before:?} to {after:?} MB"
+    );
 }
 
 #[test]
@@ -82,8 +126,13 @@ fn a_job_file_that_names_its_cluster_gets_objects_with_no_key_in_them() {
     let key = format!("{}\n{}\n{}", mark("BEGIN"), "QUJD".repeat(16), mark("END"));
     cluster.kubectl(&format!("annotate node keyed 'note={key}'"));
     muster.write("job", "{apiVersion: muster/v1, kind: Logs, cluster: prod, hosts: [{name: keyed, address: keyed}]}");
-    let job = muster.run(&format!("submit -f job -o json {}", Muster::ssh_flags())).job();
+    let job = muster
+        .run(&format!("submit -f job -o json {}", Muster::ssh_flags()))
+        .job();
     muster.run(&format!("logs --job {job} --out out"));
     let objects = sh(&format!("cat {}", muster.path("out/resources/nodes/*")));
-    assert!(objects.contains("note:") && !objects.contains("QUJD"), "{objects}");
+    assert!(
+        objects.contains("note:") && !objects.contains("QUJD"),
+        "{objects}"
+    );
 }

@@ -7,20 +7,44 @@ use crate::support::{Cluster, Fleet, Host, Muster, assert_has, eventually};
 fn a_host_joins_a_workload_cluster_under_either_version_of_cluster_api() {
     needs_lab!();
     for release in [V1BETA1, V1BETA2] {
-        let Some(management) = Management::start(release.1, release, &["clusters"]) else { return };
+        let Some(management) = Management::start(release.1, release, &["clusters"]) else {
+            return;
+        };
         let (workload, host) = (Cluster::main(), Host::new(&format!("by-{}", release.1)));
         management.add_workload("east", "SomeCluster", &workload.kubeconfig);
         let muster = Muster::on(&management.cluster);
 
-        let run = muster.join(&format!("--workload shops/east {}", host.arg())).exits(0);
+        let run = muster
+            .join(&format!("--workload shops/east {}", host.arg()))
+            .exits(0);
         workload.assert_joined(&host);
-        assert_eq!((management.cluster.node(&host.name), workload.tokens_of(&run.job())), (None, 0));
-        assert_has(&muster.run("nodes --workload shops/east").exits(0).stdout, &host.name);
-        assert_has(&muster.join(&format!("--workload shops/west {}", host.arg())).exits(2).stderr, "shops/west");
+        assert_eq!(
+            (
+                management.cluster.node(&host.name),
+                workload.tokens_of(&run.job())
+            ),
+            (None, 0)
+        );
+        assert_has(
+            &muster.run("nodes --workload shops/east").exits(0).stdout,
+            &host.name,
+        );
+        assert_has(
+            &muster
+                .join(&format!("--workload shops/west {}", host.arg()))
+                .exits(2)
+                .stderr,
+            "shops/west",
+        );
 
         let clusters = muster.run("clusters -o json").exits(0).json();
-        assert_eq!((&clusters[1]["workload"], &clusters[1]["healthy"]), (&"shops/east".into(), &true.into()));
-        muster.leave(&format!("--workload shops/east {}", host.name)).exits(0);
+        assert_eq!(
+            (&clusters[1]["workload"], &clusters[1]["healthy"]),
+            (&"shops/east".into(), &true.into())
+        );
+        muster
+            .leave(&format!("--workload shops/east {}", host.name))
+            .exits(0);
         assert_eq!(workload.node(&host.name), None);
     }
 }
@@ -28,25 +52,45 @@ fn a_host_joins_a_workload_cluster_under_either_version_of_cluster_api() {
 #[test]
 fn one_agent_follows_a_rotated_secret_and_refuses_one_that_names_a_program_or_a_file() {
     needs_lab!();
-    let Some(management) = Management::start("rotating", V1BETA2, &["clusters"]) else { return };
+    let Some(management) = Management::start("rotating", V1BETA2, &["clusters"]) else {
+        return;
+    };
     let (workload, fleet, scratch) = (Cluster::main(), Fleet::start(), Muster::new());
     let first = workload.as_nobody("rotated", &scratch.path(""));
     workload
         .kubectl("create clusterrolebinding rotated-all --clusterrole cluster-admin --serviceaccount default:rotated");
     management.add_workload("east", "SomeCluster", &first.kubeconfig);
-    let (_agent, user) = (fleet.cluster_agent(&management.cluster, "hub"), fleet.user());
+    let (_agent, user) = (
+        fleet.cluster_agent(&management.cluster, "hub"),
+        fleet.user(),
+    );
     user.run("csrs --workload shops/east").exits(0);
 
-    workload.kubectl("delete clusterrolebinding rotated rotated-all; kubectl delete serviceaccount rotated");
+    workload.kubectl(
+        "delete clusterrolebinding rotated rotated-all; kubectl delete serviceaccount rotated",
+    );
     management.set_kubeconfig("east", &workload.kubeconfig);
-    eventually("the new Secret is used", || user.run("nodes --workload shops/east --timeout 1s").status == Some(0));
+    eventually("the new Secret is used", || {
+        user.run("nodes --workload shops/east --timeout 1s").status == Some(0)
+    });
 
-    let (genuine, witness) = (std::fs::read_to_string(&workload.kubeconfig).unwrap(), scratch.path("ran"));
-    let plugin = format!("exec: {{apiVersion: client.authentication.k8s.io/v1, command: touch, args: [{witness}]}}");
+    let (genuine, witness) = (
+        std::fs::read_to_string(&workload.kubeconfig).unwrap(),
+        scratch.path("ran"),
+    );
+    let plugin = format!(
+        "exec: {{apiVersion: client.authentication.k8s.io/v1, command: touch, args: [{witness}]}}"
+    );
     for field in [plugin.as_str(), "tokenFile: /etc/hostname"] {
-        let hostile = genuine.replace("  user:\n    client-", &format!("  user:\n    {field}\n    client-"));
+        let hostile = genuine.replace(
+            "  user:\n    client-",
+            &format!("  user:\n    {field}\n    client-"),
+        );
         management.set_kubeconfig("east", &scratch.write("hostile", &hostile));
-        assert_has(&user.run("nodes --workload shops/east").exits(2).stderr, "would use a program or a file");
+        assert_has(
+            &user.run("nodes --workload shops/east").exits(2).stderr,
+            "would use a program or a file",
+        );
     }
     assert!(!std::fs::exists(witness).unwrap());
 }
@@ -54,8 +98,17 @@ fn one_agent_follows_a_rotated_secret_and_refuses_one_that_names_a_program_or_a_
 #[test]
 fn a_host_joins_a_member_of_karmada_only_while_that_is_ready() {
     needs_lab!();
-    let Some(karmada) = with_crds("karmada", &["crds/karmada/cluster.karmada.io_clusters.yaml".into()]) else { return };
-    let (member, host, muster) = (Cluster::main(), Host::new("by-karmada"), Muster::on(&karmada));
+    let Some(karmada) = with_crds(
+        "karmada",
+        &["crds/karmada/cluster.karmada.io_clusters.yaml".into()],
+    ) else {
+        return;
+    };
+    let (member, host, muster) = (
+        Cluster::main(),
+        Host::new("by-karmada"),
+        Muster::on(&karmada),
+    );
     let token = member.kubectl(
         "create serviceaccount karmada >&2
         kubectl create clusterrolebinding karmada --clusterrole cluster-admin --serviceaccount default:karmada >&2
@@ -78,11 +131,22 @@ fn a_host_joins_a_member_of_karmada_only_while_that_is_ready() {
     };
 
     report("False", "ClusterNotReachable");
-    assert_has(&muster.join(&format!("--member east {}", host.arg())).exits(3).stderr, "ClusterNotReachable");
-    assert_has(&muster.run("clusters").exits(0).stdout, "ClusterNotReachable");
+    assert_has(
+        &muster
+            .join(&format!("--member east {}", host.arg()))
+            .exits(3)
+            .stderr,
+        "ClusterNotReachable",
+    );
+    assert_has(
+        &muster.run("clusters").exits(0).stdout,
+        "ClusterNotReachable",
+    );
     assert_eq!(host.logins(), 0);
 
     report("True", "ClusterReady");
-    muster.join(&format!("--member east {}", host.arg())).exits(0);
+    muster
+        .join(&format!("--member east {}", host.arg()))
+        .exits(0);
     member.assert_joined(&host);
 }

@@ -20,14 +20,24 @@ struct Management {
 
 impl Management {
     fn start(name: &str, (release, version): (&str, &'static str), kinds: &[&str]) -> Option<Self> {
-        let files: Vec<_> = kinds.iter().map(|kind| format!("crds/{release}/cluster.x-k8s.io_{kind}.yaml")).collect();
-        Some(Self { cluster: with_crds(name, &files)?, version })
+        let files: Vec<_> = kinds
+            .iter()
+            .map(|kind| format!("crds/{release}/cluster.x-k8s.io_{kind}.yaml"))
+            .collect();
+        Some(Self {
+            cluster: with_crds(name, &files)?,
+            version,
+        })
     }
 
     /// The cluster `shops/NAME`.
     fn add_workload(&self, name: &str, infrastructure: &str, kubeconfig: &str) {
         let reference = self.reference(infrastructure, name);
-        self.add("Cluster", name, &format!("{{infrastructureRef: {reference}}}"));
+        self.add(
+            "Cluster",
+            name,
+            &format!("{{infrastructureRef: {reference}}}"),
+        );
         self.set_kubeconfig(name, kubeconfig);
     }
 
@@ -39,11 +49,16 @@ impl Management {
 
     fn add_machine(&self, cluster: &str, name: &str, address: &str) {
         let reference = self.reference("SomeMachine", name);
-        let spec =
-            format!("{{clusterName: {cluster}, bootstrap: {{dataSecretName: x}}, infrastructureRef: {reference}}}");
+        let spec = format!(
+            "{{clusterName: {cluster}, bootstrap: {{dataSecretName: x}}, infrastructureRef: {reference}}}"
+        );
         self.add("Machine", name, &spec);
-        let status = format!(r#"{{"status": {{"addresses": [{{"type": "InternalIP", "address": "{address}"}}]}}}}"#);
-        self.cluster.kubectl(&format!("-n shops patch machine {name} --subresource status --type merge -p '{status}'"));
+        let status = format!(
+            r#"{{"status": {{"addresses": [{{"type": "InternalIP", "address": "{address}"}}]}}}}"#
+        );
+        self.cluster.kubectl(&format!(
+            "-n shops patch machine {name} --subresource status --type merge -p '{status}'"
+        ));
     }
 
     fn add(&self, kind: &str, name: &str, spec: &str) {
@@ -63,12 +78,19 @@ impl Management {
 }
 
 fn with_crds(name: &str, files: &[String]) -> Option<Cluster> {
-    let crds = files.iter().map(|file| public_file(file)).collect::<Option<Vec<_>>>()?;
+    let crds = files
+        .iter()
+        .map(|file| public_file(file))
+        .collect::<Option<Vec<_>>>()?;
     let (cluster, scratch) = (Cluster::own(name), Muster::new());
     let file = scratch.write("crds.yaml", &crds.join("\n---\n"));
-    cluster.kubectl(&format!("apply --server-side -f {file}; kubectl create namespace shops"));
+    cluster.kubectl(&format!(
+        "apply --server-side -f {file}; kubectl create namespace shops"
+    ));
     // `kubectl wait` fails at once on a CRD that has no conditions yet.
     let established = "wait --for condition=Established crd --all >&2 && echo yes || true";
-    eventually("the CRDs are established", || cluster.kubectl(established) == "yes");
+    eventually("the CRDs are established", || {
+        cluster.kubectl(established) == "yes"
+    });
     Some(cluster)
 }

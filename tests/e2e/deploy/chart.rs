@@ -1,10 +1,15 @@
 //! The Helm chart, with real pods.
 
 use super::Deployment;
-use crate::support::{Cluster, Host, Muster, assert_has, eventually, lab_file, mirror, repository, sh};
+use crate::support::{
+    Cluster, Host, Muster, assert_has, eventually, lab_file, mirror, repository, sh,
+};
 
 fn helm(arguments: &str) -> String {
-    sh(&format!("cd {}; helm {arguments} muster deploy/helm/muster --namespace muster", repository().display()))
+    sh(&format!(
+        "cd {}; helm {arguments} muster deploy/helm/muster --namespace muster",
+        repository().display()
+    ))
 }
 
 #[test]
@@ -13,17 +18,26 @@ fn it_renders_the_same_each_time_with_no_secret_and_the_manifests_follow_it() {
     let plain = sh(&format!("{}/scripts/manifests", repository().display()));
     assert_eq!(
         plain,
-        std::fs::read_to_string(repository().join("deploy/kubernetes/muster.yaml")).unwrap().trim(),
+        std::fs::read_to_string(repository().join("deploy/kubernetes/muster.yaml"))
+            .unwrap()
+            .trim(),
         "see scripts/manifests"
     );
-    assert!(!plain.contains("kind: Secret") && !plain.contains("nodes/proxy") && !plain.contains("eviction"));
+    assert!(
+        !plain.contains("kind: Secret")
+            && !plain.contains("nodes/proxy")
+            && !plain.contains("eviction")
+    );
 
     let everything = "template --set serviceMonitor.enabled=true,serviceMonitor.labels.release=p,prometheusRule.enabled=true \
         --set features.statsProxy=true,features.openshift=true,features.renderNamespaces={a},nodeAgent.sshSecret=s";
     let (all, folder) = (helm(everything), Muster::new());
     assert_eq!(all, helm(everything));
     let rules = "import sys, yaml; print(yaml.dump(next(o for o in yaml.safe_load_all(sys.stdin) if o['kind'] == 'PrometheusRule')['spec']))";
-    let checked = sh(&format!(r#"python -c "{rules}" <{} | promtool check rules"#, folder.write("all.yaml", &all)));
+    let checked = sh(&format!(
+        r#"python -c "{rules}" <{} | promtool check rules"#,
+        folder.write("all.yaml", &all)
+    ));
     assert_has(&checked, "SUCCESS");
     assert!(all.contains("kind: ServiceMonitor") && all.contains("nodes/proxy"));
 }
@@ -32,13 +46,28 @@ fn it_renders_the_same_each_time_with_no_secret_and_the_manifests_follow_it() {
 fn its_pods_publish_samples_and_join_hosts_under_its_own_roles() {
     needs_deployment!();
     let (cluster, deployment) = (Cluster::own_edge("helm"), Deployment::start());
-    let (worker, edge, newcomer) = (Host::new("helm-worker"), Host::edge("helm-edge"), Host::new("helm-new"));
-    Muster::on(&cluster).join(&format!("{} --method kubeadm --approve-csrs", worker.arg())).exits(0);
+    let (worker, edge, newcomer) = (
+        Host::new("helm-worker"),
+        Host::edge("helm-edge"),
+        Host::new("helm-new"),
+    );
+    Muster::on(&cluster)
+        .join(&format!("{} --method kubeadm --approve-csrs", worker.arg()))
+        .exits(0);
     let (image, mirror) = (deployment.admin.path("image.tar"), mirror());
-    sh(&format!("lab image {image} docker.io/library/muster:0.1.0 {}", deployment.admin.program.display()));
-    sh(&format!("lab keadm-release {}/for-helm", lab_file("mirror")));
+    sh(&format!(
+        "lab image {image} docker.io/library/muster:0.1.0 {}",
+        deployment.admin.program.display()
+    ));
+    sh(&format!(
+        "lab keadm-release {}/for-helm",
+        lab_file("mirror")
+    ));
     for host in [&worker, &edge] {
-        sh(&format!("lab on {} ctr -n k8s.io images import - <{image}", host.name));
+        sh(&format!(
+            "lab on {} ctr -n k8s.io images import - <{image}",
+            host.name
+        ));
     }
     // What a network add-on and kube-proxy would do.
     worker.sh(&format!(
@@ -47,33 +76,76 @@ fn its_pods_publish_samples_and_join_hosts_under_its_own_roles() {
         cluster.address()
     ));
 
-    let secret =
-        |name: &str, files: String| cluster.kubectl(&format!("-n muster create secret generic {name} {files}"));
+    let secret = |name: &str, files: String| {
+        cluster.kubectl(&format!("-n muster create secret generic {name} {files}"))
+    };
     let creds = |file: String| format!("--from-file muster.creds={file}");
     cluster.kubectl("create namespace muster; kubectl create namespace machines");
-    secret("muster-coordinator", creds(deployment.file("coordinator/coordinator.creds")));
-    secret("muster-cluster-agent", creds(deployment.enroll("--cluster prod --site prod")));
-    secret("muster-node-agent", creds(deployment.enroll("--cluster prod --nodes")));
-    secret("ssh", format!("--from-file id_ed25519={} --from-file {}", lab_file("id"), lab_file("known_hosts")));
+    secret(
+        "muster-coordinator",
+        creds(deployment.file("coordinator/coordinator.creds")),
+    );
+    secret(
+        "muster-cluster-agent",
+        creds(deployment.enroll("--cluster prod --site prod")),
+    );
+    secret(
+        "muster-node-agent",
+        creds(deployment.enroll("--cluster prod --nodes")),
+    );
+    secret(
+        "ssh",
+        format!(
+            "--from-file id_ed25519={} --from-file {}",
+            lab_file("id"),
+            lab_file("known_hosts")
+        ),
+    );
     let features = "features.keadmNamespace=kubeedge,features.approveCsrs=true,features.leave=true,features.renderNamespaces={machines}";
     // The tests' build is not optimised, and its code counts as memory.
     let memory = "nodeAgent.resources.limits.memory=256Mi";
-    helm(&format!("install --kubeconfig {} --set clusterAgent.sshSecret=ssh,{memory},{features}", cluster.kubeconfig));
+    helm(&format!(
+        "install --kubeconfig {} --set clusterAgent.sshSecret=ssh,{memory},{features}",
+        cluster.kubeconfig
+    ));
     deployment.wait_for_agents(2);
 
     let operator = deployment.operator();
-    operator.run(&format!("join {} --method kubeadm --approve-csrs", newcomer.arg())).exits(0);
+    operator
+        .run(&format!(
+            "join {} --method kubeadm --approve-csrs",
+            newcomer.arg()
+        ))
+        .exits(0);
     cluster.assert_joined(&newcomer);
-    operator.run(&format!("join {} --keadm-from {mirror}/for-helm", edge.arg())).exits(0);
+    operator
+        .run(&format!(
+            "join {} --keadm-from {mirror}/for-helm",
+            edge.arg()
+        ))
+        .exits(0);
     cluster.assert_joined(&edge);
-    eventually("both DaemonSets report, and the cluster's agent reads the rest", || {
-        let list = operator.run("nodes -o json").exits(0).json();
-        let read = list["nodes"].as_array().unwrap().iter().filter(|node| node["memory"]["used"].is_f64());
-        list["warnings"][0].is_null() && read.map(|node| node["via"].as_str().unwrap()).eq(["node", "direct", "node"])
-    });
-    for command in
-        ["doctor --method kubeadm", "csrs", "render --name m --secret --namespace machines", "leave helm-new --yes"]
-    {
+    eventually(
+        "both DaemonSets report, and the cluster's agent reads the rest",
+        || {
+            let list = operator.run("nodes -o json").exits(0).json();
+            let read = list["nodes"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .filter(|node| node["memory"]["used"].is_f64());
+            list["warnings"][0].is_null()
+                && read
+                    .map(|node| node["via"].as_str().unwrap())
+                    .eq(["node", "direct", "node"])
+        },
+    );
+    for command in [
+        "doctor --method kubeadm",
+        "csrs",
+        "render --name m --secret --namespace machines",
+        "leave helm-new --yes",
+    ] {
         operator.run(command).exits(0);
     }
     cluster
@@ -84,7 +156,9 @@ fn its_pods_publish_samples_and_join_hosts_under_its_own_roles() {
         ("node-agent", "list nodes"),
     ] {
         assert_eq!(
-            cluster.kubectl(&format!("auth can-i {right} --as system:serviceaccount:muster:muster-{account} || true")),
+            cluster.kubectl(&format!(
+                "auth can-i {right} --as system:serviceaccount:muster:muster-{account} || true"
+            )),
             "no"
         );
     }

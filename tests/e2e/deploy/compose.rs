@@ -4,7 +4,9 @@
 
 use std::process::Command;
 
-use crate::support::{Cluster, Muster, Process, assert_has, eventually, lab_file, output_of, repository, skip};
+use crate::support::{
+    Cluster, Muster, Process, assert_has, eventually, lab_file, output_of, repository, skip,
+};
 
 const IMAGES: &str = r#"
     set -e
@@ -27,19 +29,26 @@ struct Stack(Muster);
 
 impl Stack {
     fn compose(&self, arguments: &str) -> Command {
-        let either =
-            r#"if docker compose version &>/dev/null; then compose='docker compose'; else compose=docker-compose; fi"#;
-        self.0.shell(&format!("{either}; $compose -f docker-compose.yml -f compose-override.yml {arguments}"))
+        let either = r#"if docker compose version &>/dev/null; then compose='docker compose'; else compose=docker-compose; fi"#;
+        self.0.shell(&format!(
+            "{either}; $compose -f docker-compose.yml -f compose-override.yml {arguments}"
+        ))
     }
 }
 
 impl Drop for Stack {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!("{}", String::from_utf8_lossy(&self.compose("logs --tail 15").output().unwrap().stdout));
+            eprintln!(
+                "{}",
+                String::from_utf8_lossy(&self.compose("logs --tail 15").output().unwrap().stdout)
+            );
         }
         let _ = self.compose("down --volumes --timeout 2").output();
-        let _ = self.0.shell("docker rmi $MUSTER_IMAGE $MUSTER_{BUILDER,NATS,PROMETHEUS,BASE}_IMAGE").output();
+        let _ = self
+            .0
+            .shell("docker rmi $MUSTER_IMAGE $MUSTER_{BUILDER,NATS,PROMETHEUS,BASE}_IMAGE")
+            .output();
     }
 }
 
@@ -47,18 +56,37 @@ impl Drop for Stack {
 fn the_stack_comes_up_runs_a_job_and_shows_it_in_prometheus() {
     needs_deployment!();
     let has_engine = "docker info && { docker compose version || docker-compose version; }";
-    if !Muster::new().shell(has_engine).output().unwrap().status.success() {
+    if !Muster::new()
+        .shell(has_engine)
+        .output()
+        .unwrap()
+        .status
+        .success()
+    {
         return skip("it needs a Docker engine, and Compose");
     }
     let (cluster, home) = (Cluster::main(), Muster::new());
-    let id = format!("muster-test-{}", home.path("").to_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), ""));
+    let id = format!(
+        "muster-test-{}",
+        home.path("")
+            .to_lowercase()
+            .replace(|c: char| !c.is_ascii_alphanumeric(), "")
+    );
     let images = ["", "_BASE", "_BUILDER", "_NATS", "_PROMETHEUS"].into_iter();
-    let home = images.fold(home, |home, part| home.with(&format!("MUSTER{part}_IMAGE"), &format!("{id}:x{part}")));
+    let home = images.fold(home, |home, part| {
+        home.with(&format!("MUSTER{part}_IMAGE"), &format!("{id}:x{part}"))
+    });
     // Other stacks may be running on this machine.
-    let port = 20_000 + id.bytes().fold(0, |hash, byte| (hash * 31 + u32::from(byte)) % 10_000);
-    let home = home.with("MUSTER_NATS_PORT", &port.to_string()).with("MUSTER_PROMETHEUS_PORT", &(port + 1).to_string());
+    let port = 20_000
+        + id.bytes()
+            .fold(0, |hash, byte| (hash * 31 + u32::from(byte)) % 10_000);
+    let home = home
+        .with("MUSTER_NATS_PORT", &port.to_string())
+        .with("MUSTER_PROMETHEUS_PORT", &(port + 1).to_string());
     let stack = Stack(
-        home.with("COMPOSE_PROJECT_NAME", &id).with("MUSTER_KUBECONFIG", "./kubeconfig").with("DOCKER_BUILDKIT", "0"),
+        home.with("COMPOSE_PROJECT_NAME", &id)
+            .with("MUSTER_KUBECONFIG", "./kubeconfig")
+            .with("DOCKER_BUILDKIT", "0"),
     );
     let copy = format!(
         "set -e; (cd {0}; tar -c .dockerignore cli deploy docker-compose.yml -C tests/e2e/deploy compose-override.yml) | tar -x; mkdir relay deployment
@@ -66,25 +94,40 @@ fn the_stack_comes_up_runs_a_job_and_shows_it_in_prometheus() {
         repository().display(),
         cluster.kubeconfig
     );
-    output_of(stack.0.shell(&(copy + IMAGES)).env("MUSTER_LAB", lab_file("")));
-    let _relay = Process::start(&mut stack.0.shell("exec socat UNIX-LISTEN:relay/api,fork TCP:10.77.0.1:6443"));
+    output_of(
+        stack
+            .0
+            .shell(&(copy + IMAGES))
+            .env("MUSTER_LAB", lab_file("")),
+    );
+    let _relay = Process::start(
+        &mut stack
+            .0
+            .shell("exec socat UNIX-LISTEN:relay/api,fork TCP:10.77.0.1:6443"),
+    );
     output_of(&mut stack.compose("build init"));
     output_of(&mut stack.compose("up --detach kubernetes nats coordinator agent prometheus"));
 
     let muster = |arguments: &str| {
         let run = r#"docker run --rm -i --network ${COMPOSE_PROJECT_NAME}_default --user 1000 -v "$PWD/deployment/users:/users" $MUSTER_IMAGE"#;
-        stack.0.shell(&format!("{run} --nats tls://nats:{port} --creds /users/operator.creds {arguments}"))
+        stack.0.shell(&format!(
+            "{run} --nats tls://nats:{port} --creds /users/operator.creds {arguments}"
+        ))
     };
     eventually("the agent is online", || {
         String::from_utf8_lossy(&muster("agents").output().unwrap().stdout).contains(" online ")
     });
     assert_has(
-        &output_of(&mut muster("submit -f - <<<'{apiVersion: muster/v1, kind: Nodes, selector: none}'")),
+        &output_of(&mut muster(
+            "submit -f - <<<'{apiVersion: muster/v1, kind: Nodes, selector: none}'",
+        )),
         "succeeded",
     );
     let ask = |path: &str| {
         let output = stack
-            .compose(&format!("exec -T prometheus wget -qO- 'http://127.0.0.1:9090/api/v1/{path}'"))
+            .compose(&format!(
+                "exec -T prometheus wget -qO- 'http://127.0.0.1:9090/api/v1/{path}'"
+            ))
             .output()
             .unwrap();
         String::from_utf8(output.stdout).unwrap()
@@ -95,7 +138,9 @@ fn the_stack_comes_up_runs_a_job_and_shows_it_in_prometheus() {
     assert_has(&ask("rules"), "MusterSiteOffline");
     let facts = output_of(&mut stack.0.shell("docker inspect -f '{{.Config.User}}' $MUSTER_IMAGE; docker ps -f name=$COMPOSE_PROJECT_NAME --format '{{.Ports}}'"));
     assert!(
-        facts.starts_with("65532:65532") && facts.matches("127.0.0.1:").count() == 2 && !facts.contains("0.0.0.0"),
+        facts.starts_with("65532:65532")
+            && facts.matches("127.0.0.1:").count() == 2
+            && !facts.contains("0.0.0.0"),
         "{facts}"
     );
 }

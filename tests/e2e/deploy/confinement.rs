@@ -18,19 +18,23 @@ impl Deployment {
     /// NATS must refuse these credentials all of `refused`, and none of `allowed`.
     #[track_caller]
     fn assert_confined(&self, creds: &str, allowed: &[&str], refused: &[&str]) {
-        let tries = allowed.iter().chain(refused).flat_map(|one| one.splitn(2, ' '));
+        let tries = allowed
+            .iter()
+            .chain(refused)
+            .flat_map(|one| one.splitn(2, ' '));
         let mut probe = Command::new("python");
-        probe.arg(repository().join("tests/e2e/deploy/refused.py")).args([
-            &self.url,
-            creds,
-            &self.file("users/ca.crt"),
-        ]);
+        probe
+            .arg(repository().join("tests/e2e/deploy/refused.py"))
+            .args([&self.url, creds, &self.file("users/ca.crt")]);
         assert_eq!(output_of(probe.args(tries)), refused.join("\n"));
     }
 
     /// Speaks Muster's own protocol, as a site that someone has taken over could.
     fn as_site<T>(&self, name: &str, act: impl AsyncFnOnce(&Bus, &Queue) -> T) -> T {
-        let queue = Queue { lane: Lane::shared(), role: Role::Site(name.parse().unwrap()) };
+        let queue = Queue {
+            lane: Lane::shared(),
+            role: Role::Site(name.parse().unwrap()),
+        };
         let endpoint = Endpoint {
             servers: vec![self.url.parse().unwrap()],
             creds: Some(self.file(&format!("agents/site-{name}.creds")).into()),
@@ -44,9 +48,13 @@ impl Deployment {
     }
 
     fn gets_an_answer(&self, site: &str, attempt: &Attempt, want: Want) -> bool {
-        let ask = Ask { attempt: attempt.clone(), want };
+        let ask = Ask {
+            attempt: attempt.clone(),
+            want,
+        };
         let answer = self.as_site(site, async |bus, queue| {
-            bus.request::<Option<String>>(subject::tickets("prod", queue), &ask, LIMIT).await
+            bus.request::<Option<String>>(subject::tickets("prod", queue), &ask, LIMIT)
+                .await
         });
         answer.unwrap().is_some()
     }
@@ -73,12 +81,28 @@ fn a_site_a_subscriber_and_the_nodes_can_do_only_their_own_part() {
     ];
     deployment.wait_for_agents(3);
     let operator = deployment.operator();
-    operator.run(&format!("join -o json --site other {}", host.arg())).fails_with("site.address_refused");
+    operator
+        .run(&format!("join -o json --site other {}", host.arg()))
+        .fails_with("site.address_refused");
     host.hold_join();
-    let job = operator.run(&format!("join --detach -o json --site own {}", host.arg())).exits(0).job();
+    let job = operator
+        .run(&format!("join --detach -o json --site own {}", host.arg()))
+        .exits(0)
+        .job();
     host.wait_for_join();
-    assert!(running.iter().all(|(process, _)| !process.stderr().contains("WARN")));
-    assert!(!deployment.server.as_ref().unwrap().stderr().contains("Violation"));
+    assert!(
+        running
+            .iter()
+            .all(|(process, _)| !process.stderr().contains("WARN"))
+    );
+    assert!(
+        !deployment
+            .server
+            .as_ref()
+            .unwrap()
+            .stderr()
+            .contains("Violation")
+    );
 
     let never = [
         "pub muster.v1.api.submit",
@@ -106,40 +130,95 @@ fn a_site_a_subscriber_and_the_nodes_can_do_only_their_own_part() {
     ];
     let [events, samples] = ["sub muster.v1.events.>", "pub muster.v1.metrics.prod.n"];
     let subscriber = deployment.file("users/subscriber.creds");
-    deployment.assert_confined(&other, &["pub muster.v1.calls.site.other"], &[&never[..], &[events, samples]].concat());
+    deployment.assert_confined(
+        &other,
+        &["pub muster.v1.calls.site.other"],
+        &[&never[..], &[events, samples]].concat(),
+    );
     deployment.assert_confined(&subscriber, &[events], &[&never[..], &[samples]].concat());
-    deployment.assert_confined(&nodes, &[samples], &[&never[..], &[events, "sub _INBOX.>"]].concat());
-    assert_has(&holder_of(&subscriber).run(&format!("cancel {job}")).exits(2).stderr, "use an operator's");
-    assert_has(&holder_of(&other).run("agent --site own").exits(2).stderr, "not for site-own");
+    deployment.assert_confined(
+        &nodes,
+        &[samples],
+        &[&never[..], &[events, "sub _INBOX.>"]].concat(),
+    );
+    assert_has(
+        &holder_of(&subscriber)
+            .run(&format!("cancel {job}"))
+            .exits(2)
+            .stderr,
+        "use an operator's",
+    );
+    assert_has(
+        &holder_of(&other).run("agent --site own").exits(2).stderr,
+        "not for site-own",
+    );
 
     // JetStream answers wherever it is told to, and would so overwrite the job.
     let record = format!("$KV.MUSTER_STATE.job.{job}");
     deployment.assert_confined(
         &other,
-        &[&format!("pub $JS.muster.API.CONSUMER.INFO.MUSTER_TASKS.shared_site_other {record}")],
+        &[&format!(
+            "pub $JS.muster.API.CONSUMER.INFO.MUSTER_TASKS.shared_site_other {record}"
+        )],
         &[],
     );
-    deployment.assert_confined(&subscriber, &[&format!("pub muster.v1.api.jobs {record}")], &[]);
+    deployment.assert_confined(
+        &subscriber,
+        &[&format!("pub muster.v1.api.jobs {record}")],
+        &[],
+    );
 
-    let attempt = Attempt { task: TaskId { job: job.parse().unwrap(), target: 0 }, number: 1 };
+    let attempt = Attempt {
+        task: TaskId {
+            job: job.parse().unwrap(),
+            target: 0,
+        },
+        number: 1,
+    };
     for holder in [None, Some("any".to_owned())] {
-        let call = Call { attempt: attempt.clone(), holder, say: Say::Report(Report::Release("forged".into())) };
+        let call = Call {
+            attempt: attempt.clone(),
+            holder,
+            say: Say::Report(Report::Release("forged".into())),
+        };
         let answer = deployment.as_site("other", async |bus, queue| {
-            bus.request::<Answer>(subject::calls(&queue.role), &call, LIMIT).await
+            bus.request::<Answer>(subject::calls(&queue.role), &call, LIMIT)
+                .await
         });
         assert_eq!(answer.unwrap().standing, Standing::Superseded);
     }
     deployment.as_site("other", async |bus, queue| {
-        let refusal = Refusal::new(Timestamp::now(), "other-1", "x", "it is rubbish", b"rubbish");
-        bus.client().publish(subject::calls(&queue.role), wire::encode(&refusal).into()).await.unwrap();
+        let refusal = Refusal::new(
+            Timestamp::now(),
+            "other-1",
+            "x",
+            "it is rubbish",
+            b"rubbish",
+        );
+        bus.client()
+            .publish(subject::calls(&queue.role), wire::encode(&refusal).into())
+            .await
+            .unwrap();
         bus.client().flush().await.unwrap();
     });
-    eventually("a site's refusal is set aside", || operator.run("refused").exits(0).stdout.contains("it is rubbish"));
+    eventually("a site's refusal is set aside", || {
+        operator
+            .run("refused")
+            .exits(0)
+            .stdout
+            .contains("it is rubbish")
+    });
     assert!(deployment.gets_an_answer("own", &attempt, Want::Survey(None)));
     assert!(!deployment.gets_an_answer("other", &attempt, Want::Ticket));
 
     host.release_join();
-    assert_has(&holder_of(&subscriber).run(&format!("watch {job}")).exits(0).stdout, "the Node confined is Ready");
+    assert_has(
+        &holder_of(&subscriber)
+            .run(&format!("watch {job}"))
+            .exits(0)
+            .stdout,
+        "the Node confined is Ready",
+    );
     cluster.assert_joined(&host);
     assert!(!deployment.gets_an_answer("own", &attempt, Want::Ticket));
     assert_eq!(host.kubeadm_runs(), "join");
@@ -149,42 +228,82 @@ fn a_site_a_subscriber_and_the_nodes_can_do_only_their_own_part() {
 fn a_revoked_site_is_cut_off_for_good_and_the_signing_key_is_replaced_unnoticed() {
     needs_deployment!();
     let (cluster, mut deployment) = (Cluster::main(), Deployment::start());
-    let (prod, lost) = (deployment.enroll("--cluster prod"), deployment.enroll("--site lost"));
+    let (prod, lost) = (
+        deployment.enroll("--cluster prod"),
+        deployment.enroll("--site lost"),
+    );
     let (old, _old_home) = deployment.coordinator();
-    let _agent = serve(&prod, &format!("agent --stats-via off --kubeconfig {}", cluster.kubeconfig));
+    let _agent = serve(
+        &prod,
+        &format!("agent --stats-via off --kubeconfig {}", cluster.kubeconfig),
+    );
     let (site, _site_home) = serve(&lost, "agent");
     deployment.wait_for_agents(2);
     let operator = deployment.operator();
-    operator.write("job.yaml", "{apiVersion: muster/v1, kind: Nodes, selector: none}");
+    operator.write(
+        "job.yaml",
+        "{apiVersion: muster/v1, kind: Nodes, selector: none}",
+    );
 
-    let key = || sh(&format!("grep signingKey {}", deployment.file("coordinator/coordinator.creds")));
+    let key = || {
+        sh(&format!(
+            "grep signingKey {}",
+            deployment.file("coordinator/coordinator.creds")
+        ))
+    };
     let before = key();
     deployment.enroll("--coordinator");
     assert_ne!(key(), before);
     operator.run("submit -f job.yaml").exits(0);
     let _new = deployment.coordinator();
-    deployment.admin.run("revoke --coordinator --keep-latest").exits(0);
+    deployment
+        .admin
+        .run("revoke --coordinator --keep-latest")
+        .exits(0);
     drop(old.until_it_says("Revoked"));
     operator.run("submit -f job.yaml").exits(0);
 
-    assert_has(&deployment.admin.run("revoke --site last").exits(2).stderr, "site-last has no credentials");
+    assert_has(
+        &deployment.admin.run("revoke --site last").exits(2).stderr,
+        "site-last has no credentials",
+    );
     deployment.admin.run("revoke --site lost").exits(0);
     let _site = site.until_it_says("Revoked");
     deployment.admin.run("init").exits(0);
     deployment.restart_server();
-    assert_has(&holder_of(&lost).run("agent").exits(3).stderr.to_lowercase(), "authorization violation");
+    assert_has(
+        &holder_of(&lost).run("agent").exits(3).stderr.to_lowercase(),
+        "authorization violation",
+    );
     deployment.wait_for_agents(1);
-    eventually("the others go on", || operator.run("submit -f job.yaml").status == Some(0));
-    assert_eq!(deployment.admin.run("enroll --list").exits(0).stdout.matches("revoked").count(), 2);
+    eventually("the others go on", || {
+        operator.run("submit -f job.yaml").status == Some(0)
+    });
     assert_eq!(
-        sh(&format!("find {} -path '*/nats/*/*' -prune -o -type f -size +0 -perm /077 -print", deployment.file(""))),
+        deployment
+            .admin
+            .run("enroll --list")
+            .exits(0)
+            .stdout
+            .matches("revoked")
+            .count(),
+        2
+    );
+    assert_eq!(
+        sh(&format!(
+            "find {} -path '*/nats/*/*' -prune -o -type f -size +0 -perm /077 -print",
+            deployment.file("")
+        )),
         ""
     );
 
     let again = serve(&deployment.enroll("--site lost"), "agent");
     deployment.wait_for_agents(2);
     deployment.server = None;
-    assert_has(&deployment.admin.run("revoke --site lost").exits(3).stderr, "NATS does not know of it yet");
+    assert_has(
+        &deployment.admin.run("revoke --site lost").exits(3).stderr,
+        "NATS does not know of it yet",
+    );
     drop(again);
     deployment.restart_server();
     holder_of(&lost).run("agent").exits(3);

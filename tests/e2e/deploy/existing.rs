@@ -6,15 +6,30 @@ use crate::support::{Cluster, Fleet, Host, Muster, Process, assert_has, eventual
 #[test]
 fn a_host_joins_through_an_account_with_only_the_printed_permissions() {
     needs_deployment!();
-    let (cluster, host, admin, certificates) =
-        (Cluster::main(), Host::new("guest"), Muster::new(), Deployment::start());
+    let (cluster, host, admin, certificates) = (
+        Cluster::main(),
+        Host::new("guest"),
+        Muster::new(),
+        Deployment::start(),
+    );
     admin.write(
         "muster.conf",
-        &admin.run("init --existing-nats --cluster prod --site shop --js-domain hub").exits(0).stdout,
+        &admin
+            .run("init --existing-nats --cluster prod --site shop --js-domain hub")
+            .exits(0)
+            .stdout,
     );
-    let (pem, ca) = (certificates.file("nats/server.pem"), certificates.file("users/ca.crt"));
-    let seed = sh(&format!("grep ^SU {}", certificates.file("users/operator.creds")));
-    let public = sh(&format!(r#"python -c "import nkeys; print(nkeys.from_seed(b'{seed}').public_key.decode())""#));
+    let (pem, ca) = (
+        certificates.file("nats/server.pem"),
+        certificates.file("users/ca.crt"),
+    );
+    let seed = sh(&format!(
+        "grep ^SU {}",
+        certificates.file("users/operator.creds")
+    ));
+    let public = sh(&format!(
+        r#"python -c "import nkeys; print(nkeys.from_seed(b'{seed}').public_key.decode())""#
+    ));
     let users = ["coordinator", "cluster-prod", "site-shop", "nodes-prod"]
         .map(|name| format!("{{user: {name}, password: 'p@ss', permissions: $muster-{name}}}"));
     admin.write(
@@ -29,17 +44,25 @@ fn a_host_joins_through_an_account_with_only_the_printed_permissions() {
             users.join(", ")
         ),
     );
-    let server =
-        Process::start(&mut admin.shell("exec nats-server --config nats.conf")).until_it_says("Server is ready");
+    let server = Process::start(&mut admin.shell("exec nats-server --config nats.conf"))
+        .until_it_says("Server is ready");
     let machine = |login: &str| {
-        let machine = Muster::new().with("NATS_URL", &format!("tls://{login}10.77.0.1:15222")).with("NATS_CA", &ca);
+        let machine = Muster::new()
+            .with("NATS_URL", &format!("tls://{login}10.77.0.1:15222"))
+            .with("NATS_CA", &ca);
         machine.with("MUSTER_JS_DOMAIN", "hub")
     };
-    let [office, near, shop] =
-        ["coordinator", "cluster-prod", "site-shop"].map(|name| machine(&format!("{name}:p%40ss@")));
+    let [office, near, shop] = ["coordinator", "cluster-prod", "site-shop"]
+        .map(|name| machine(&format!("{name}:p%40ss@")));
     assert_has(&office.run("coordinator").exits(3).stderr, "max bytes");
-    drop(office.start("coordinator --max-bytes 5MiB").until_it_says("ready"));
-    let coordinator = office.start("coordinator --max-bytes 10MiB").until_it_says("ready");
+    drop(
+        office
+            .start("coordinator --max-bytes 5MiB")
+            .until_it_says("ready"),
+    );
+    let coordinator = office
+        .start("coordinator --max-bytes 10MiB")
+        .until_it_says("ready");
     assert_eq!(
         sh(&format!(
             r#"cat {}/jetstream/ours/streams/*/meta.inf | grep -o '"max_bytes":10485760' | wc -l"#,
@@ -56,25 +79,55 @@ fn a_host_joins_through_an_account_with_only_the_printed_permissions() {
     ));
     let agent = format!("agent --coordinator-key {}", admin.write("keys", &keys));
     let _agents = [
-        near.start(&format!("{agent} --role cluster --cluster prod --kubeconfig {}", cluster.kubeconfig))
-            .until_it_says("ready"),
-        shop.start(&format!("{agent} --role site --site shop {}", Muster::ssh_flags())).until_it_says("ready"),
+        near.start(&format!(
+            "{agent} --role cluster --cluster prod --kubeconfig {}",
+            cluster.kubeconfig
+        ))
+        .until_it_says("ready"),
+        shop.start(&format!(
+            "{agent} --role site --site shop {}",
+            Muster::ssh_flags()
+        ))
+        .until_it_says("ready"),
     ];
     let operator = machine("").with("NATS_NKEY", &admin.write("operator.nk", &seed));
-    eventually("the agents are online", || operator.run("agents").exits(0).stdout.matches(" online ").count() == 2);
-    operator.run(&format!("join --site shop --approve-csrs {}", host.arg())).exits(0);
+    eventually("the agents are online", || {
+        operator
+            .run("agents")
+            .exits(0)
+            .stdout
+            .matches(" online ")
+            .count()
+            == 2
+    });
+    operator
+        .run(&format!("join --site shop --approve-csrs {}", host.arg()))
+        .exits(0);
     cluster.assert_joined(&host);
-    for command in ["doctor", "nodes -l none", "csrs", "hosts", "leave guest --yes"] {
+    for command in [
+        "doctor",
+        "nodes -l none",
+        "csrs",
+        "hosts",
+        "leave guest --yes",
+    ] {
         operator.run(command).exits(0);
     }
-    assert!(!server.stderr().contains("Violation") && !coordinator.stderr().contains("WARN"), "{}", server.stderr());
+    assert!(
+        !server.stderr().contains("Violation") && !coordinator.stderr().contains("WARN"),
+        "{}",
+        server.stderr()
+    );
 }
 
 #[test]
 fn a_weaker_server_gets_a_warning() {
     needs_lab!();
     let fleet = Fleet::start();
-    for text in [fleet.coordinator.as_ref().unwrap().stderr(), fleet.user().run("doctor").stdout] {
+    for text in [
+        fleet.coordinator.as_ref().unwrap().stderr(),
+        fleet.user().run("doctor").stdout,
+    ] {
         assert_has(&text, "NATS asks for no login");
         assert_has(&text, "is not encrypted");
     }
@@ -84,8 +137,10 @@ fn a_weaker_server_gets_a_warning() {
 fn a_client_certificate_goes_with_enrolled_credentials() {
     needs_deployment!();
     let mut deployment = Deployment::start();
-    let (conf, [certificate, key]) =
-        (deployment.file("nats/nats.conf"), ["own.crt", "own.key"].map(|name| deployment.file(name)));
+    let (conf, [certificate, key]) = (
+        deployment.file("nats/nats.conf"),
+        ["own.crt", "own.key"].map(|name| deployment.file(name)),
+    );
     sh(&format!(
         "openssl req -x509 -newkey ed25519 -nodes -subj /CN=own -out {certificate} -keyout {key} 2>&1
          sed -i 's|^tls *{{|& verify: true, ca_file: \"{certificate}\",|' {conf}"
@@ -93,7 +148,12 @@ fn a_client_certificate_goes_with_enrolled_credentials() {
     deployment.restart_server();
     deployment.operator().run("jobs").exits(3);
     let identity = format!("--tlscert {certificate} --tlskey {key}");
-    let _coordinator =
-        super::serve(&deployment.file("coordinator/coordinator.creds"), &format!("coordinator {identity}"));
-    deployment.operator().run(&format!("jobs {identity}")).exits(0);
+    let _coordinator = super::serve(
+        &deployment.file("coordinator/coordinator.creds"),
+        &format!("coordinator {identity}"),
+    );
+    deployment
+        .operator()
+        .run(&format!("jobs {identity}"))
+        .exits(0);
 }

@@ -32,15 +32,23 @@ impl Deployment {
     fn start() -> Self {
         static NEXT_PORT: AtomicU16 = AtomicU16::new(14_222);
         let (admin, port) = (Muster::new(), NEXT_PORT.fetch_add(1, Ordering::Relaxed));
-        admin.run(&format!("init --host 10.77.0.1 --port {port}")).exits(0);
-        let mut deployment = Self { admin, url: format!("tls://10.77.0.1:{port}"), server: None };
+        admin
+            .run(&format!("init --host 10.77.0.1 --port {port}"))
+            .exits(0);
+        let mut deployment = Self {
+            admin,
+            url: format!("tls://10.77.0.1:{port}"),
+            server: None,
+        };
         deployment.restart_server();
         deployment
     }
 
     fn restart_server(&mut self) {
         self.server = None;
-        let mut command = self.admin.shell("exec nats-server --config deployment/nats/nats.conf");
+        let mut command = self
+            .admin
+            .shell("exec nats-server --config deployment/nats/nats.conf");
         self.server = Some(Process::start(&mut command).until_it_says("Server is ready"));
     }
 
@@ -50,7 +58,12 @@ impl Deployment {
 
     /// Returns the file.
     fn enroll(&self, flags: &str) -> String {
-        self.admin.run(&format!("enroll {flags}")).exits(0).stdout.trim().to_owned()
+        self.admin
+            .run(&format!("enroll {flags}"))
+            .exits(0)
+            .stdout
+            .trim()
+            .to_owned()
     }
 
     fn operator(&self) -> Muster {
@@ -63,7 +76,12 @@ impl Deployment {
 
     fn wait_for_agents(&self, count: usize) {
         eventually("the agents are online", || {
-            self.operator().run("agents").stdout.matches(" online ").count() == count
+            self.operator()
+                .run("agents")
+                .stdout
+                .matches(" online ")
+                .count()
+                == count
         });
     }
 }
@@ -81,9 +99,16 @@ fn serve(creds: &str, command: &str) -> (Process, Muster) {
 #[test]
 fn the_systemd_units_join_a_host() {
     needs_deployment!();
-    let (cluster, deployment, office, host) =
-        (Cluster::main(), Deployment::start(), Host::new("office"), Host::new("by-unit"));
-    let (root, agent) = (lab_file("hosts/office/root"), deployment.enroll("--cluster prod --site prod"));
+    let (cluster, deployment, office, host) = (
+        Cluster::main(),
+        Deployment::start(),
+        Host::new("office"),
+        Host::new("by-unit"),
+    );
+    let (root, agent) = (
+        lab_file("hosts/office/root"),
+        deployment.enroll("--cluster prod --site prod"),
+    );
     sh(&format!(
         "cp {} {root}/usr/local/bin/; cp {}/deploy/systemd/* {root}/etc/systemd/system/; cd {root}/etc; mkdir -pm700 muster/agent
          cp {} muster/; cp {agent} muster/agent/muster.creds; cp {} {} {} muster/agent/",
@@ -99,10 +124,20 @@ fn the_systemd_units_join_a_host() {
         "/etc/default/muster-agent",
         &format!("MUSTER_FLAGS=--kubeconfig {files}admin.conf --identity {files}id --known-hosts {files}known_hosts"),
     );
-    assert_eq!(office.sh("systemd-analyze verify /etc/systemd/system/muster-*.service 2>&1"), "");
+    assert_eq!(
+        office.sh("systemd-analyze verify /etc/systemd/system/muster-*.service 2>&1"),
+        ""
+    );
     office.sh("systemctl enable --now muster-coordinator muster-agent");
     deployment.wait_for_agents(2);
-    deployment.operator().run(&format!("join {}", host.arg())).exits(0);
+    deployment
+        .operator()
+        .run(&format!("join {}", host.arg()))
+        .exits(0);
     cluster.assert_joined(&host);
-    assert_eq!(office.sh("ps -o uid= -C muster | sort -u | grep -cvw 0"), "2", "each has a user of its own");
+    assert_eq!(
+        office.sh("ps -o uid= -C muster | sort -u | grep -cvw 0"),
+        "2",
+        "each has a user of its own"
+    );
 }

@@ -6,15 +6,28 @@ use crate::support::{Cluster, Fleet, Host};
 fn joins_that_begin_while_the_api_server_restarts_wait_for_it() {
     needs_lab!();
     let (cluster, fleet) = (Cluster::own("restarting"), Fleet::start());
-    let (_agents, user) = ((fleet.cluster_agent(&cluster, "prod"), fleet.site_agent("prod", "")), fleet.user());
+    let (_agents, user) = (
+        (
+            fleet.cluster_agent(&cluster, "prod"),
+            fleet.site_agent("prod", ""),
+        ),
+        fleet.user(),
+    );
     let host = Host::new("patient");
-    let submit = |flags: &str| user.run(&format!("join --detach -o json {flags} {}", host.arg())).exits(0).job();
+    let submit = |flags: &str| {
+        user.run(&format!("join --detach -o json {flags} {}", host.arg()))
+            .exits(0)
+            .job()
+    };
 
     cluster.api_server("stop");
     // Many askers, so that some ask in that moment.
     let jobs: Vec<_> = std::thread::scope(|scope| {
         let starting = scope.spawn(|| cluster.api_server("start"));
-        (0..40).take_while(|_| !starting.is_finished()).map(|_| submit("--dry-run")).collect()
+        (0..40)
+            .take_while(|_| !starting.is_finished())
+            .map(|_| submit("--dry-run"))
+            .collect()
     });
     for job in jobs.iter().chain([&submit("")]) {
         user.run(&format!("watch {job}")).exits(0);

@@ -9,17 +9,28 @@ type Procedure<'a> = (String, &'a dyn Fn(&Run));
 /// Runs the procedures in turn, once for each fault. A command that dies is given again.
 fn at_every_step(muster: &Muster, procedures: &[Procedure<'_>]) {
     let run = |fault: &str, command: &str| {
-        Process::start(&mut muster.shell(&format!("ulimit -c 0; MUSTER_FAULT={fault} exec muster {command} -o json")))
-            .wait()
+        Process::start(&mut muster.shell(&format!(
+            "ulimit -c 0; MUSTER_FAULT={fault} exec muster {command} -o json"
+        )))
+        .wait()
     };
-    procedures.iter().for_each(|(command, check)| check(&run("repeat", command).exits(0)));
+    procedures
+        .iter()
+        .for_each(|(command, check)| check(&run("repeat", command).exits(0)));
     for point in 1.. {
         let mut has_died = false;
         for (command, check) in procedures {
             eprintln!("at point {point} of {command}");
             let first = run(&point.to_string(), command);
             has_died |= first.status.is_none();
-            check(&if first.status.is_none() { run("", command) } else { first }.exits(0));
+            check(
+                &if first.status.is_none() {
+                    run("", command)
+                } else {
+                    first
+                }
+                .exits(0),
+            );
         }
         if !has_died {
             return assert!(point > 4, "the faults are not switched on");
@@ -34,7 +45,13 @@ fn a_join_and_a_leave_survive_a_fault_at_every_step() {
     let (muster, host, flags) = (Muster::on(&cluster), &witness.host, Muster::ssh_flags());
     let joined = |_: &Run| {
         cluster.assert_joined(host);
-        assert_eq!((witness.log().matches("start").count(), witness.litter().as_str()), (1, ""));
+        assert_eq!(
+            (
+                witness.log().matches("start").count(),
+                witness.litter().as_str()
+            ),
+            (1, "")
+        );
         eventually("no token is left", || cluster.tokens_of("j") == 0);
     };
     let left = |_: &Run| {
@@ -44,7 +61,10 @@ fn a_join_and_a_leave_survive_a_fault_at_every_step() {
     };
     at_every_step(
         &muster,
-        &[(format!("join {flags} {}", host.arg()), &joined), (format!("leave --yes {flags} {}", host.arg()), &left)],
+        &[
+            (format!("join {flags} {}", host.arg()), &joined),
+            (format!("leave --yes {flags} {}", host.arg()), &left),
+        ],
     );
 }
 
@@ -65,18 +85,29 @@ fn the_other_procedures_survive_a_fault_at_every_step() {
     };
     let applied = |run: &Run| {
         let made = cluster.kubectl("delete configmaps -l stepped -o name");
-        assert_has(&made, run.json()["tasks"][0]["objects"][0]["name"].as_str().unwrap());
+        assert_has(
+            &made,
+            run.json()["tasks"][0]["objects"][0]["name"]
+                .as_str()
+                .unwrap(),
+        );
     };
     at_every_step(
         &muster,
         &[
             ("apply -f map.yaml".into(), &applied),
-            (format!("logs {} --out out {}", host.arg(), Muster::ssh_flags()), &|_| {
-                assert_eq!(taken("out/machines/stepped-light/pods/p/0.log"), "once\n")
+            (
+                format!("logs {} --out out {}", host.arg(), Muster::ssh_flags()),
+                &|_| assert_eq!(taken("out/machines/stepped-light/pods/p/0.log"), "once\n"),
+            ),
+            (format!("hostkeys {}", host.address), &|run| {
+                assert_has(&run.stdout, "ssh-ed25519")
             }),
-            (format!("hostkeys {}", host.address), &|run| assert_has(&run.stdout, "ssh-ed25519")),
             ("render --name stepped --secret".into(), &|_| {
-                assert_eq!(cluster.kubectl("delete secret stepped -o name"), "secret/stepped")
+                assert_eq!(
+                    cluster.kubectl("delete secret stepped -o name"),
+                    "secret/stepped"
+                )
             }),
         ],
     );
@@ -89,5 +120,7 @@ fn the_witness_sees_a_second_join_once_the_hosts_lock_is_taken_away() {
     witness.host.fake("flock", "exit 0");
     let muster = Muster::on(&cluster);
     let _command = muster.start_join(&witness.host.arg());
-    eventually("the promise is broken", || witness.repeats(&cluster) == Some("two joins ran at once"));
+    eventually("the promise is broken", || {
+        witness.repeats(&cluster) == Some("two joins ran at once")
+    });
 }

@@ -8,31 +8,59 @@ use crate::support::{Cluster, Fleet, Host, Muster, assert_has, eventually, sh};
 fn a_full_store_refuses_new_jobs_keeps_the_old_and_has_room_again_after_pruning() {
     needs_lab!();
     let fleet = Fleet::start_server(Muster::new());
-    let (coordinator, user) =
-        (fleet.office.start("coordinator --max-bytes 128KiB").until_it_says("ready"), fleet.user());
+    let (coordinator, user) = (
+        fleet
+            .office
+            .start("coordinator --max-bytes 128KiB")
+            .until_it_says("ready"),
+        fleet.user(),
+    );
     let submit = |key: usize| {
         user.run(&format!(
             "join --detach -o json --start-at {} --timeout 1h 10.0.0.1 --idempotency-key k{key}",
             *TOMORROW
         ))
     };
-    let jobs: Vec<_> = (0..500).map(submit).map_while(|run| (run.status == Some(0)).then(|| run.job())).collect();
+    let jobs: Vec<_> = (0..500)
+        .map(submit)
+        .map_while(|run| (run.status == Some(0)).then(|| run.job()))
+        .collect();
     assert_eq!(submit(999).exits(3).json()["error"]["code"], "store.full");
     assert_eq!(submit(0).exits(0).job(), jobs[0]);
     assert_eq!(user.run("jobs -o jsonl").stdout.lines().count(), jobs.len());
     for job in &jobs[1..10] {
-        assert_has(&user.run(&format!("cancel {job}")).exits(0).stdout, "1 cancelled");
+        assert_has(
+            &user.run(&format!("cancel {job}")).exits(0).stdout,
+            "1 cancelled",
+        );
     }
 
     coordinator.signal(Signal::TERM).exits(0);
-    let _coordinator = fleet.office.start("coordinator --keep-jobs 1s").until_it_says("ready");
-    eventually("the ended jobs are pruned", || user.run("jobs -o jsonl").stdout.lines().count() == jobs.len() - 9);
+    let _coordinator = fleet
+        .office
+        .start("coordinator --keep-jobs 1s")
+        .until_it_says("ready");
+    eventually("the ended jobs are pruned", || {
+        user.run("jobs -o jsonl").stdout.lines().count() == jobs.len() - 9
+    });
     let events = |job: &str| {
-        Fleet::foreign_client(&fleet.url, &["replay", &format!("muster.v1.events.*.{job}.*")]).as_array().unwrap().len()
+        Fleet::foreign_client(
+            &fleet.url,
+            &["replay", &format!("muster.v1.events.*.{job}.*")],
+        )
+        .as_array()
+        .unwrap()
+        .len()
     };
     assert!(events(&jobs[0]) > 0 && events(&jobs[1]) == 0);
-    assert_eq!(submit(1).exits(0).json()["repeated"], serde_json::Value::Null);
-    assert_eq!(user.run(&format!("jobs {} -o json", jobs[1])).json()["state"], "running");
+    assert_eq!(
+        submit(1).exits(0).json()["repeated"],
+        serde_json::Value::Null
+    );
+    assert_eq!(
+        user.run(&format!("jobs {} -o json", jobs[1])).json()["state"],
+        "running"
+    );
 }
 
 static TOMORROW: std::sync::LazyLock<jiff::Timestamp> =
@@ -43,18 +71,36 @@ fn a_backup_from_before_a_join_is_restored_and_the_host_is_not_joined_again() {
     needs_lab!();
     let (cluster, host, fleet) = (Cluster::main(), Host::new("restored"), Fleet::start());
     host.before_kubeadm_join(":");
-    let job = fleet.user().run(&format!("join --detach -o json --cluster prod {}", host.arg())).exits(0).job();
+    let job = fleet
+        .user()
+        .run(&format!(
+            "join --detach -o json --cluster prod {}",
+            host.arg()
+        ))
+        .exits(0)
+        .job();
     let elsewhere = Muster::new();
     fleet.server.send(Signal::STOP);
-    sh(&format!("tar -c -C {} jetstream state | tar -x -C {}", fleet.office.path(""), elsewhere.path("")));
+    sh(&format!(
+        "tar -c -C {} jetstream state | tar -x -C {}",
+        fleet.office.path(""),
+        elsewhere.path("")
+    ));
     fleet.server.send(Signal::CONT);
 
     let mut restored = Fleet::start_server(elsewhere);
     restored.coordinator = Some(restored.start_coordinator());
     for (fleet, has_changed) in [(fleet, true), (restored, false)] {
-        let _agents = (fleet.cluster_agent(&cluster, "prod"), fleet.site_agent("prod", ""));
+        let _agents = (
+            fleet.cluster_agent(&cluster, "prod"),
+            fleet.site_agent("prod", ""),
+        );
         assert_eq!(
-            fleet.user().run(&format!("watch {job} -o json")).exits(0).json()["tasks"][0]["changed"],
+            fleet
+                .user()
+                .run(&format!("watch {job} -o json"))
+                .exits(0)
+                .json()["tasks"][0]["changed"],
             has_changed
         );
         assert_has(&fleet.user().run("hosts").stdout, "restored");
@@ -67,13 +113,27 @@ fn an_agent_that_gets_sigterm_finishes_its_join() {
     needs_lab!();
     let (cluster, host, fleet) = (Cluster::main(), Host::new("drained"), Fleet::start());
     host.hold_join();
-    let (_cluster_agent, (site_agent, _home)) = (fleet.cluster_agent(&cluster, "prod"), fleet.site_agent("prod", ""));
-    let job = fleet.user().run(&format!("join --detach -o json {}", host.arg())).exits(0).job();
+    let (_cluster_agent, (site_agent, _home)) = (
+        fleet.cluster_agent(&cluster, "prod"),
+        fleet.site_agent("prod", ""),
+    );
+    let job = fleet
+        .user()
+        .run(&format!("join --detach -o json {}", host.arg()))
+        .exits(0)
+        .job();
     host.wait_for_join();
     site_agent.send(Signal::TERM);
     let mut site_agent = site_agent.until_it_says("stopping");
     assert!(!site_agent.has_exited());
     host.release_join();
     site_agent.wait().exits(0);
-    assert!(!fleet.user().run(&format!("watch {job}")).exits(0).stderr.contains("fell silent"));
+    assert!(
+        !fleet
+            .user()
+            .run(&format!("watch {job}"))
+            .exits(0)
+            .stderr
+            .contains("fell silent")
+    );
 }

@@ -42,11 +42,17 @@ impl Witness {
 
     /// How the host was joined twice, if it was.
     pub(super) fn repeats(&self, cluster: &Cluster) -> Option<&'static str> {
-        let registered = cluster
-            .node(&self.host.name)
-            .map(|node| node["metadata"]["creationTimestamp"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap());
+        let registered = cluster.node(&self.host.name).map(|node| {
+            node["metadata"]["creationTimestamp"]
+                .as_str()
+                .unwrap()
+                .parse::<jiff::Timestamp>()
+                .unwrap()
+        });
         let log = self.log();
-        let mut starts = log.lines().filter_map(|line| line.strip_prefix("start ")?.parse::<i64>().ok());
+        let mut starts = log
+            .lines()
+            .filter_map(|line| line.strip_prefix("start ")?.parse::<i64>().ok());
         match () {
             () if log.contains("overlap") => Some("two joins ran at once"),
             () if starts.any(|start| registered.is_some_and(|at| start > at.as_second())) => {
@@ -65,25 +71,56 @@ impl Witness {
 /// With repeats dropped, each target's events must count up, and each attempt must end with its one final event.
 #[track_caller]
 pub(super) fn assert_events_in_order(url: &str, status: &Value) {
-    let replay =
-        Fleet::foreign_client(url, &["replay", &format!("muster.v1.events.*.{}.*", status["job"].as_str().unwrap())]);
+    let replay = Fleet::foreign_client(
+        url,
+        &[
+            "replay",
+            &format!("muster.v1.events.*.{}.*", status["job"].as_str().unwrap()),
+        ],
+    );
     let (mut seen, mut targets) = (HashSet::new(), BTreeMap::<u64, Vec<&Value>>::new());
-    let events: Vec<_> =
-        replay.as_array().unwrap().iter().filter(|event| seen.insert(event["id"].to_string())).collect();
+    let events: Vec<_> = replay
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|event| seen.insert(event["id"].to_string()))
+        .collect();
     assert_eq!(
         (&events[0]["type"], &events[events.len() - 1]["type"]),
-        (&"muster.v1.job.accepted".into(), &"muster.v1.job.ended".into())
+        (
+            &"muster.v1.job.accepted".into(),
+            &"muster.v1.job.ended".into()
+        )
     );
-    for data in events.iter().map(|event| &event["data"]).filter(|data| data["index"].is_u64()) {
-        targets.entry(data["index"].as_u64().unwrap()).or_default().push(data);
+    for data in events
+        .iter()
+        .map(|event| &event["data"])
+        .filter(|data| data["index"].is_u64())
+    {
+        targets
+            .entry(data["index"].as_u64().unwrap())
+            .or_default()
+            .push(data);
     }
     assert_eq!(targets.len(), status["targets"]);
     for (index, all) in targets {
-        assert!(all.iter().zip(1..).all(|(event, sequence)| event["sequence"] == sequence), "{all:#?}");
+        assert!(
+            all.iter()
+                .zip(1..)
+                .all(|(event, sequence)| event["sequence"] == sequence),
+            "{all:#?}"
+        );
         for (attempt, number) in all.chunk_by(|a, b| a["attempt"] == b["attempt"]).zip(1..) {
             let first_final = attempt.iter().position(|event| event["final"] == true);
-            assert_eq!((&attempt[0]["attempt"], first_final), (&number.into(), Some(attempt.len() - 1)), "{all:#?}");
+            assert_eq!(
+                (&attempt[0]["attempt"], first_final),
+                (&number.into(), Some(attempt.len() - 1)),
+                "{all:#?}"
+            );
         }
-        assert_eq!(all[all.len() - 1]["state"], status["tasks"][index as usize]["state"]);
+        assert_eq!(
+            all[all.len() - 1]["state"],
+            status["tasks"][index as usize]["state"]
+        );
     }
 }

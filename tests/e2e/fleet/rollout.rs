@@ -3,13 +3,18 @@
 use rustix::process::Signal;
 use serde_json::Value;
 
-use crate::support::{Cluster, DEAD_ADDRESS, Fleet, Host, Muster, assert_has, eventually, lab_file, sh};
+use crate::support::{
+    Cluster, DEAD_ADDRESS, Fleet, Host, Muster, assert_has, eventually, lab_file, sh,
+};
 use crate::terminal::Terminal;
 
 #[test]
 fn a_bad_canary_stops_the_rest_and_after_a_fix_retry_and_resume_finish() {
     needs_lab!();
-    let (cluster, hosts) = (Cluster::main(), ["canary", "wave-1", "wave-2"].map(Host::new));
+    let (cluster, hosts) = (
+        Cluster::main(),
+        ["canary", "wave-1", "wave-2"].map(Host::new),
+    );
     hosts[0].before_kubeadm_join("[ -e /root/mended ] || { echo 'error: a bad image'; exit 1; }");
     let muster = Muster::on(&cluster);
     muster.write("hosts", &hosts.each_ref().map(Host::arg).join("\n"));
@@ -17,67 +22,135 @@ fn a_bad_canary_stops_the_rest_and_after_a_fix_retry_and_resume_finish() {
     let stopped = muster.join("-i hosts --canary 1 --wave 1").exits(1);
     let job = stopped.job();
     assert_eq!(stopped.json()["paused"], "the canary canary has failed");
-    assert_has(&muster.run("jobs").exits(0).stderr, &format!("muster resume {job}"));
+    assert_has(
+        &muster.run("jobs").exits(0).stderr,
+        &format!("muster resume {job}"),
+    );
     assert_has(&muster.run("jobs").stdout, "1 failed");
     muster.run("retry").exits(1);
 
     hosts[0].sh("touch /root/mended");
-    assert_eq!(muster.run(&format!("retry {job} -o json")).exits(0).json()["state"], "paused");
+    assert_eq!(
+        muster.run(&format!("retry {job} -o json")).exits(0).json()["state"],
+        "paused"
+    );
     assert_eq!((hosts[1].logins(), hosts[2].logins()), (0, 0));
 
     let tasks = muster.run(&format!("resume {job} -o json")).exits(0).json()["tasks"].take();
     assert!((0..3).all(|index| tasks[index]["wave"] == index), "{tasks}");
     let time = |value: &Value| value.as_str().unwrap().parse::<jiff::Timestamp>().unwrap();
     assert!(time(&tasks[1]["ended"]) <= time(&tasks[2]["started"]));
-    hosts.iter().for_each(|host| drop(cluster.assert_joined(host)));
+    hosts
+        .iter()
+        .for_each(|host| drop(cluster.assert_joined(host)));
     assert_eq!(cluster.tokens_of(&job), 0);
-    assert_has(&muster.run(&format!("explain {job}")).stdout, "resume, asked by root@");
+    assert_has(
+        &muster.run(&format!("explain {job}")).stdout,
+        "resume, asked by root@",
+    );
 }
 
 #[test]
 fn the_flag_that_mends_a_canary_serves_the_rest() {
     needs_lab!();
     let (cluster, hosts) = (Cluster::main(), ["rekeyed-1", "rekeyed-2"].map(Host::new));
-    let (muster, addresses) = (Muster::on(&cluster), format!("{} {}", hosts[0].address, hosts[1].address));
-    sh(&format!("ssh-keygen -qt ed25519 -N '' -f {}", muster.path("wrong")));
+    let (muster, addresses) = (
+        Muster::on(&cluster),
+        format!("{} {}", hosts[0].address, hosts[1].address),
+    );
+    sh(&format!(
+        "ssh-keygen -qt ed25519 -N '' -f {}",
+        muster.path("wrong")
+    ));
     let known = lab_file("known_hosts");
-    muster.run(&format!("join {addresses} --canary 1 --user root --identity wrong --known-hosts {known}")).exits(1);
-    assert_has(&muster.run("retry --user other").exits(2).stderr, "part of the job");
-    assert_has(&muster.run(&format!("retry --identity {}", lab_file("id"))).exits(0).stderr, "no failures now");
+    muster
+        .run(&format!(
+            "join {addresses} --canary 1 --user root --identity wrong --known-hosts {known}"
+        ))
+        .exits(1);
+    assert_has(
+        &muster.run("retry --user other").exits(2).stderr,
+        "part of the job",
+    );
+    assert_has(
+        &muster
+            .run(&format!("retry --identity {}", lab_file("id")))
+            .exits(0)
+            .stderr,
+        "no failures now",
+    );
     muster.run("resume").exits(0);
-    hosts.iter().for_each(|host| drop(cluster.assert_joined(host)));
+    hosts
+        .iter()
+        .for_each(|host| drop(cluster.assert_joined(host)));
 }
 
 #[test]
 fn a_host_that_is_down_fails_and_one_of_an_offline_site_expires_and_only_those_are_retried() {
     needs_lab!();
     let (cluster, fleet, good) = (Cluster::main(), Fleet::start(), Host::new("among-bad"));
-    let (_agents, user) = ((fleet.cluster_agent(&cluster, "prod"), fleet.site_agent("on", "")), fleet.user());
+    let (_agents, user) = (
+        (
+            fleet.cluster_agent(&cluster, "prod"),
+            fleet.site_agent("on", ""),
+        ),
+        fleet.user(),
+    );
     user.write(
         "hosts.csv",
-        &format!("name,ip,site,user\naway,10.0.0.1,off,\ndown,{DEAD_ADDRESS},on,\namong-bad,{},on,root", good.address),
+        &format!(
+            "name,ip,site,user\naway,10.0.0.1,off,\ndown,{DEAD_ADDRESS},on,\namong-bad,{},on,root",
+            good.address
+        ),
     );
     let soon = |seconds| jiff::Timestamp::now() + std::time::Duration::from_secs(seconds);
     let start = soon(3);
 
     let run = user
-        .run(&format!("join -i hosts.csv --max-failures 1 --wave 1 --start-at {start} --deadline {} -o json", soon(60)))
+        .run(&format!(
+            "join -i hosts.csv --max-failures 1 --wave 1 --start-at {start} --deadline {} -o json",
+            soon(60)
+        ))
         .exits(1);
     assert_has(&run.stderr, "no agent of site off is known");
     let tasks = run.json()["tasks"].take();
-    assert_eq!([0, 1, 2].map(|index| tasks[index]["state"].as_str().unwrap()), ["expired", "failed", "succeeded"]);
-    assert!(tasks[1]["started"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap() >= start);
+    assert_eq!(
+        [0, 1, 2].map(|index| tasks[index]["state"].as_str().unwrap()),
+        ["expired", "failed", "succeeded"]
+    );
+    assert!(
+        tasks[1]["started"]
+            .as_str()
+            .unwrap()
+            .parse::<jiff::Timestamp>()
+            .unwrap()
+            >= start
+    );
 
-    let again = user.run(&format!("retry {} --detach -o json", run.job())).exits(0);
-    assert_eq!(user.run(&format!("pause {} -o json", again.job())).exits(0).json()["targets"], 2);
-    assert_has(&user.run(&format!("watch {}", again.job())).exits(1).stderr, "has paused it");
-    assert_has(&user.run(&format!("resume {}", run.job())).exits(2).stderr, "has ended");
+    let again = user
+        .run(&format!("retry {} --detach -o json", run.job()))
+        .exits(0);
+    assert_eq!(
+        user.run(&format!("pause {} -o json", again.job()))
+            .exits(0)
+            .json()["targets"],
+        2
+    );
+    assert_has(
+        &user.run(&format!("watch {}", again.job())).exits(1).stderr,
+        "has paused it",
+    );
+    assert_has(
+        &user.run(&format!("resume {}", run.job())).exits(2).stderr,
+        "has ended",
+    );
 }
 
 #[test]
 fn resume_takes_up_a_killed_command_and_adding_a_host_contacts_only_that_one() {
     needs_lab!();
-    let (cluster, [first, second, new]) = (Cluster::main(), ["old-1", "old-2", "added"].map(Host::new));
+    let (cluster, [first, second, new]) =
+        (Cluster::main(), ["old-1", "old-2", "added"].map(Host::new));
     let muster = Muster::on(&cluster);
     let old = format!("{} root@{}", first.arg(), second.address);
     first.hold_join();
@@ -88,9 +161,15 @@ fn resume_takes_up_a_killed_command_and_adding_a_host_contacts_only_that_one() {
     assert_has(&muster.run("hosts").stderr, "is unfinished");
     Muster::on(&Cluster::edge())
         .with("MUSTER_STATE_DIR", &muster.path("state"))
-        .run(&format!("resume --kubeconfig {}", Cluster::edge().kubeconfig))
+        .run(&format!(
+            "resume --kubeconfig {}",
+            Cluster::edge().kubeconfig
+        ))
         .exits(2);
-    assert_has(&muster.run("resume --kubeconfig mistyped").exits(2).stderr, "mistyped");
+    assert_has(
+        &muster.run("resume --kubeconfig mistyped").exits(2).stderr,
+        "mistyped",
+    );
     muster.run("resume").exits(0);
 
     let logins = || (first.logins(), second.logins());
@@ -109,11 +188,17 @@ fn two_hundred_hosts_fit_a_terminal() {
     needs_lab!();
     let (cluster, fleet) = (Cluster::main(), Fleet::start());
     let (_agents, user) = (
-        (fleet.cluster_agent(&cluster, "prod"), fleet.site_agent("shop-0", "--site shop-1 --site shop-2")),
+        (
+            fleet.cluster_agent(&cluster, "prod"),
+            fleet.site_agent("shop-0", "--site shop-1 --site shop-2"),
+        ),
         fleet.user(),
     );
     let row = |n: u32| format!("till-{n},10.77.0.1,{},shop-{}\n", 1 + n, n % 4);
-    user.write("all.csv", &("name,ip,port,site\n".to_owned() + &(100..300).map(row).collect::<String>()));
+    user.write(
+        "all.csv",
+        &("name,ip,port,site\n".to_owned() + &(100..300).map(row).collect::<String>()),
+    );
     let job = user.run("join -i all.csv --detach -o json").exits(0).job();
     eventually("the online sites are done", || {
         user.run(&format!("jobs {job} -o json")).json()["counts"]["failed"] == 150
@@ -131,7 +216,9 @@ fn two_hundred_hosts_fit_a_terminal() {
                 "shop-0  ██████████  50 failed",
             ];
             assert!(
-                screen.lines().all(|line| line.trim_end().chars().count() < columns)
+                screen
+                    .lines()
+                    .all(|line| line.trim_end().chars().count() < columns)
                     && screen.matches("Join j").count() <= 1,
                 "{screen}"
             );

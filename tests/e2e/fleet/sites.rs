@@ -6,21 +6,37 @@ use crate::support::{Cluster, Fleet, Host, assert_has, lab_file, mirror, sh};
 fn a_pinned_key_lets_a_job_in_and_another_key_is_refused_until_it_is_replaced() {
     needs_lab!();
     let (fleet, host) = (Fleet::start(), Host::light("scanned"));
-    let _agent = fleet.agent(&format!("--role site --site default --site twin --identity {}", lab_file("id")));
-    let run = |command: &str| fleet.user().run(&format!("{command} root@{} -o json", host.address));
+    let _agent = fleet.agent(&format!(
+        "--role site --site default --site twin --identity {}",
+        lab_file("id")
+    ));
+    let run = |command: &str| {
+        fleet
+            .user()
+            .run(&format!("{command} root@{} -o json", host.address))
+    };
     run("hostkeys --dry-run").exits(0);
     run("logs --out out").fails_with("ssh.host_key_unknown");
     let key = run("hostkeys").exits(0).json()["tasks"][0]["hostKey"].take();
-    assert_eq!(key, host.sh("cut -d' ' -f1,2 /etc/ssh/ssh_host_ed25519_key.pub"));
+    assert_eq!(
+        key,
+        host.sh("cut -d' ' -f1,2 /etc/ssh/ssh_host_ed25519_key.pub")
+    );
     run("logs --out out").exits(0);
     run("logs --out out --site twin").fails_with("ssh.host_key_unknown");
 
     host.sh("cd /etc/ssh; rm ssh_host_ed25519_key*; ssh-keygen -qt ed25519 -N '' -f ssh_host_ed25519_key");
     host.reboot();
-    assert_has(&run("logs --out out --accept-new-host-keys").fails_with("ssh.host_key_mismatch"), "--replace");
+    assert_has(
+        &run("logs --out out --accept-new-host-keys").fails_with("ssh.host_key_mismatch"),
+        "--replace",
+    );
     run("hostkeys").fails_with("ssh.host_key_mismatch");
     let _cluster_agent = fleet.cluster_agent(&Cluster::main(), "default");
-    let leave = format!("leave -y -o json --accept-new-host-keys scanned=root@{}", host.address);
+    let leave = format!(
+        "leave -y -o json --accept-new-host-keys scanned=root@{}",
+        host.address
+    );
     fleet.user().run(&leave).fails_with("ssh.host_key_mismatch");
     run("hostkeys --replace").exits(0);
     run("logs --out out").exits(0);
@@ -29,13 +45,22 @@ fn a_pinned_key_lets_a_job_in_and_another_key_is_refused_until_it_is_replaced() 
 #[test]
 fn an_image_comes_once_for_the_site_and_goes_on_from_what_had_arrived() {
     needs_lab!();
-    let (cluster, fleet, hosts) = (Cluster::main(), Fleet::start(), ["supplied-1", "supplied-2"].map(Host::new));
-    let (url, folder) = (format!("{}/supplies", mirror()), lab_file("mirror/supplies"));
+    let (cluster, fleet, hosts) = (
+        Cluster::main(),
+        Fleet::start(),
+        ["supplied-1", "supplied-2"].map(Host::new),
+    );
+    let (url, folder) = (
+        format!("{}/supplies", mirror()),
+        lab_file("mirror/supplies"),
+    );
     sh(&format!(
         "mkdir {folder}; cd {folder}; lab image extra.tar example.com/extra:1; sha256sum extra.tar >SHA256SUMS"
     ));
-    let _head_office =
-        fleet.agent(&format!("--role cluster --cluster prod --kubeconfig {} --images-from {url}", cluster.kubeconfig));
+    let _head_office = fleet.agent(&format!(
+        "--role cluster --cluster prod --kubeconfig {} --images-from {url}",
+        cluster.kubeconfig
+    ));
     let (_site, machine) = fleet.site_agent("prod", &format!("--images-from {url}-not-reached"));
     sh(&format!(
         "copy={}/$(printf %s $(dpkg --print-architecture) | sha256sum | cut -c -16); mkdir -p $copy; cd {folder}
@@ -43,8 +68,17 @@ fn an_image_comes_once_for_the_site_and_goes_on_from_what_had_arrived() {
         machine.path("state/cache/images")
     ));
 
-    let story = fleet.user().run(&format!("join {} {}", hosts[0].arg(), hosts[1].arg())).exits(0).stderr;
+    let story = fleet
+        .user()
+        .run(&format!("join {} {}", hosts[0].arg(), hosts[1].arg()))
+        .exits(0)
+        .stderr;
     assert_eq!(story.matches("from head office").count(), 1, "{story}");
     assert_has(&story, "from byte 300000");
-    hosts.iter().for_each(|host| assert_has(&host.sh("ctr -n k8s.io images ls -q"), "example.com/extra:1"));
+    hosts.iter().for_each(|host| {
+        assert_has(
+            &host.sh("ctr -n k8s.io images ls -q"),
+            "example.com/extra:1",
+        )
+    });
 }

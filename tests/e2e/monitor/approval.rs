@@ -9,32 +9,63 @@ use crate::support::{Cluster, Fleet, Host, Muster, assert_has, eventually, sh};
 
 /// The serial number of the kubelet's certificate, once that verifies for the host's address against the cluster's CA.
 fn verified_serial(cluster: &Cluster, host: &Host) -> String {
-    let (ca, address) = (cluster.kubeconfig.replace("admin.conf", "pki/ca.crt"), &host.address);
-    let client =
-        format!("openssl s_client -connect {address}:10250 -CAfile {ca} -verify_ip {address} -verify_return_error");
-    sh(&format!("{client} </dev/null 2>/dev/null | openssl x509 -noout -serial 2>/dev/null || true"))
+    let (ca, address) = (
+        cluster.kubeconfig.replace("admin.conf", "pki/ca.crt"),
+        &host.address,
+    );
+    let client = format!(
+        "openssl s_client -connect {address}:10250 -CAfile {ca} -verify_ip {address} -verify_return_error"
+    );
+    sh(&format!(
+        "{client} </dev/null 2>/dev/null | openssl x509 -noout -serial 2>/dev/null || true"
+    ))
 }
 
 #[test]
 fn a_join_with_approval_ends_with_a_certificate_that_verifies_and_its_renewals_go_on() {
     needs_lab!();
-    let (cluster, host, fleet) = (Cluster::own("self-signing").strict(), Host::new("certified"), Fleet::start());
+    let (cluster, host, fleet) = (
+        Cluster::own("self-signing").strict(),
+        Host::new("certified"),
+        Fleet::start(),
+    );
     cluster.kubectl(
         "-n kube-system get configmap kubelet-config -o yaml | sed /serverTLSBootstrap/d | kubectl replace -f -",
     );
-    let (_agents, user) = ((fleet.cluster_agent(&cluster, "prod"), fleet.site_agent("prod", "")), fleet.user());
+    let (_agents, user) = (
+        (
+            fleet.cluster_agent(&cluster, "prod"),
+            fleet.site_agent("prod", ""),
+        ),
+        fleet.user(),
+    );
     host.hold_join();
-    let job = user.run(&format!("join --detach -o json --approve-csrs {}", host.arg())).exits(0).job();
+    let job = user
+        .run(&format!(
+            "join --detach -o json --approve-csrs {}",
+            host.arg()
+        ))
+        .exits(0)
+        .job();
     host.wait_for_join();
     Csr::client("certified", &bootstrapper(&cluster.join_command())).create(&cluster, "impostor");
     until_told(&user, &job, "impostor breaks the rule requester");
     host.release_join();
 
-    let stages = stages_in(&events_of(&user.run(&format!("watch {job} -o jsonl")).exits(0)));
-    for stage in ["client_csr_issued", "joined", "serving_csr_issued", "ready_csrs_pending"] {
+    let stages = stages_in(&events_of(
+        &user.run(&format!("watch {job} -o jsonl")).exits(0),
+    ));
+    for stage in [
+        "client_csr_issued",
+        "joined",
+        "serving_csr_issued",
+        "ready_csrs_pending",
+    ] {
         assert!(stages.contains(&stage.into()), "{stages:?}");
     }
-    eventually("the kubelet's certificate verifies", || !verified_serial(&cluster, &host).is_empty());
+    eventually("the kubelet's certificate verifies", || {
+        !verified_serial(&cluster, &host).is_empty()
+    });
     let first = verified_serial(&cluster, &host);
     user.run(&format!("join {}", host.arg())).exits(0);
 
@@ -43,18 +74,35 @@ fn a_join_with_approval_ends_with_a_certificate_that_verifies_and_its_renewals_g
         ![String::new(), first.clone()].contains(&verified_serial(&cluster, &host))
     });
     Csr::client("certified", "system:node:certified").create(&cluster, "client-renewal");
-    eventually("the client certificate is renewed", || cluster.csr_state("client-renewal") == "Approved,Issued");
+    eventually("the client certificate is renewed", || {
+        cluster.csr_state("client-renewal") == "Approved,Issued"
+    });
 
     host.sh("systemctl stop kubelet");
     cluster.put_node("certified", &[("InternalIP", "10.77.0.251")], Ok(()));
     Csr::serving("certified", "IP:10.77.0.251").create(&cluster, "claimed");
-    let judged = || Fleet::foreign_client(&fleet.url, &["replay", "muster.v1.events.prod._csrs.certified"]);
+    let judged = || {
+        Fleet::foreign_client(
+            &fleet.url,
+            &["replay", "muster.v1.events.prod._csrs.certified"],
+        )
+    };
     eventually("the rule is published", || {
-        judged().as_array().unwrap().iter().any(|event| event["data"]["rule"] == "names")
+        judged()
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|event| event["data"]["rule"] == "names")
     });
     assert_has(&judged().to_string(), r#""name":"client-renewal""#);
-    assert_has(&user.run("csrs").exits(0).stdout, "it asks for 10.77.0.251, which Muster neither read");
-    assert_eq!(["claimed", "impostor"].map(|name| cluster.csr_state(name)), ["Pending"; 2]);
+    assert_has(
+        &user.run("csrs").exits(0).stdout,
+        "it asks for 10.77.0.251, which Muster neither read",
+    );
+    assert_eq!(
+        ["claimed", "impostor"].map(|name| cluster.csr_state(name)),
+        ["Pending"; 2]
+    );
     cluster.api_server("stop");
 }
 
@@ -63,9 +111,17 @@ fn a_csr_that_breaks_one_rule_stays_pending_with_that_rule_named() {
     needs_lab!();
     let (cluster, fleet) = (Cluster::shared("strict").strict(), Fleet::start());
     let (_agent, user) = (fleet.cluster_agent(&cluster, "prod"), fleet.user());
-    let (client, serving) =
-        (Csr::client("ruled", "boot"), Csr::serving("ruled", "DNS:ruled,DNS:ruled.shop,IP:10.77.2.1,IP:fd77::2:1"));
-    let names = |names: &str| Csr { names: names.into(), ..serving.clone() };
+    let (client, serving) = (
+        Csr::client("ruled", "boot"),
+        Csr::serving(
+            "ruled",
+            "DNS:ruled,DNS:ruled.shop,IP:10.77.2.1,IP:fd77::2:1",
+        ),
+    );
+    let names = |names: &str| Csr {
+        names: names.into(),
+        ..serving.clone()
+    };
     client.create(&cluster, "window.client");
     // The job's time starts ten seconds before it, for clocks that differ.
     std::thread::sleep(std::time::Duration::from_secs(11));
@@ -75,87 +131,206 @@ fn a_csr_that_breaks_one_rule_stays_pending_with_that_rule_named() {
     );
 
     let before_the_node = [
-        ("subject.client", Csr { subject: "/O=system:nodes/O=admins/CN=system:node:ruled".into(), ..client.clone() }),
-        ("usages.client", client.clone().with("usages", json!(["digital signature", "client auth", "server auth"]))),
-        ("lifetime.client", client.clone().with("expirationSeconds", json!(368 * 86_400))),
-        ("requester.client", Csr { user: "boot2".into(), ..client.clone() }),
-        ("names.client", Csr { names: "DNS:ruled".into(), ..client.clone() }),
+        (
+            "subject.client",
+            Csr {
+                subject: "/O=system:nodes/O=admins/CN=system:node:ruled".into(),
+                ..client.clone()
+            },
+        ),
+        (
+            "usages.client",
+            client.clone().with(
+                "usages",
+                json!(["digital signature", "client auth", "server auth"]),
+            ),
+        ),
+        (
+            "lifetime.client",
+            client
+                .clone()
+                .with("expirationSeconds", json!(368 * 86_400)),
+        ),
+        (
+            "requester.client",
+            Csr {
+                user: "boot2".into(),
+                ..client.clone()
+            },
+        ),
+        (
+            "names.client",
+            Csr {
+                names: "DNS:ruled".into(),
+                ..client.clone()
+            },
+        ),
     ];
-    before_the_node.iter().for_each(|(name, csr)| csr.create(&cluster, name));
+    before_the_node
+        .iter()
+        .for_each(|(name, csr)| csr.create(&cluster, name));
     // The API server itself refuses a request whose key has not signed it.
     let forged = "openssl req -outform DER | sed s/:nodes/:nodez/ | openssl req -inform DER";
     assert_has(
-        &Csr { filter: forged.into(), ..client.clone() }.submit(&cluster, "signature.client"),
+        &Csr {
+            filter: forged.into(),
+            ..client.clone()
+        }
+        .submit(&cluster, "signature.client"),
         "verification failure",
     );
     client.create(&cluster, "honest-client");
     until_told(&user, &job, "honest-client is issued");
 
-    cluster.put_node("ruled", &[("InternalIP", "10.77.2.1"), ("InternalIP", "10.77.2.9")], Ok(()));
+    cluster.put_node(
+        "ruled",
+        &[("InternalIP", "10.77.2.1"), ("InternalIP", "10.77.2.9")],
+        Ok(()),
+    );
     until_told(&user, &job, "the Node ruled has joined");
     let after_the_node = [
-        ("format.serving", Csr { filter: "sed '1i note'".into(), ..serving.clone() }),
+        (
+            "format.serving",
+            Csr {
+                filter: "sed '1i note'".into(),
+                ..serving.clone()
+            },
+        ),
         ("node.client", client.clone()),
-        ("subject.serving", Csr { subject: "/CN=system:node:ruled".into(), ..serving.clone() }),
-        ("usages.serving", serving.clone().with("usages", json!(["digital signature", "server auth", "client auth"]))),
-        ("requester.serving", Csr { user: "boot".into(), ..serving.clone() }),
+        (
+            "subject.serving",
+            Csr {
+                subject: "/CN=system:node:ruled".into(),
+                ..serving.clone()
+            },
+        ),
+        (
+            "usages.serving",
+            serving.clone().with(
+                "usages",
+                json!(["digital signature", "server auth", "client auth"]),
+            ),
+        ),
+        (
+            "requester.serving",
+            Csr {
+                user: "boot".into(),
+                ..serving.clone()
+            },
+        ),
         ("names.claimed", names("IP:10.77.2.1,IP:10.77.2.9")),
         ("names.prefix", names("DNS:ruled-2")),
         ("names.email", names("DNS:ruled,email:a@b.example")),
         ("names.uri", names("DNS:ruled,URI:spiffe://a")),
         ("names.none", names("")),
     ];
-    after_the_node.iter().for_each(|(name, csr)| csr.create(&cluster, name));
+    after_the_node
+        .iter()
+        .for_each(|(name, csr)| csr.create(&cluster, name));
     until_told(&user, &job, "names.none breaks");
-    Csr { filter: "sed '1i note'".into(), ..client.clone() }.create(&cluster, "unreadable");
+    Csr {
+        filter: "sed '1i note'".into(),
+        ..client.clone()
+    }
+    .create(&cluster, "unreadable");
     let listed = user.run("csrs").exits(0).stdout;
     assert_has(&listed, "it is from boot2, not from boot");
-    assert_has(listed.lines().find(|line| line.starts_with("unreadable")).unwrap(), " format ");
+    assert_has(
+        listed
+            .lines()
+            .find(|line| line.starts_with("unreadable"))
+            .unwrap(),
+        " format ",
+    );
     serving.create(&cluster, "honest-serving");
 
     let mut first_rules = BTreeMap::new();
     for event in events_of(&user.run(&format!("watch {job} -o jsonl")).exits(0)) {
-        if let (Some(name), Some(rule)) =
-            (event["data"]["reached"]["csr"]["name"].as_str(), event["data"]["reached"]["csr"]["rule"].as_str())
-        {
-            first_rules.entry(name.to_owned()).or_insert(rule.to_owned());
+        if let (Some(name), Some(rule)) = (
+            event["data"]["reached"]["csr"]["name"].as_str(),
+            event["data"]["reached"]["csr"]["rule"].as_str(),
+        ) {
+            first_rules
+                .entry(name.to_owned())
+                .or_insert(rule.to_owned());
         }
     }
-    let held = before_the_node.iter().chain(&after_the_node).map(|(name, _)| *name).chain(["window.client"]);
-    assert_eq!(first_rules, held.map(|name| (name.to_owned(), name.split('.').next().unwrap().to_owned())).collect());
-    first_rules.keys().for_each(|name| assert_eq!(cluster.csr_state(name), "Pending", "{name}"));
+    let held = before_the_node
+        .iter()
+        .chain(&after_the_node)
+        .map(|(name, _)| *name)
+        .chain(["window.client"]);
+    assert_eq!(
+        first_rules,
+        held.map(|name| (name.to_owned(), name.split('.').next().unwrap().to_owned()))
+            .collect()
+    );
+    first_rules
+        .keys()
+        .for_each(|name| assert_eq!(cluster.csr_state(name), "Pending", "{name}"));
 }
 
 #[test]
 fn nothing_is_approved_unasked_or_after_a_cancel() {
     needs_lab!();
     let (cluster, host, fleet) = (Cluster::main(), Host::new("unasked"), Fleet::start());
-    let (_agents, user) = ((fleet.cluster_agent(&cluster, "prod"), fleet.site_agent("prod", "")), fleet.user());
-    let cancelled = detach(&user, &format!("--cluster prod --approve-csrs --until serving unasked={}", host.address));
+    let (_agents, user) = (
+        (
+            fleet.cluster_agent(&cluster, "prod"),
+            fleet.site_agent("prod", ""),
+        ),
+        fleet.user(),
+    );
+    let cancelled = detach(
+        &user,
+        &format!(
+            "--cluster prod --approve-csrs --until serving unasked={}",
+            host.address
+        ),
+    );
     fleet.wait_for_state(&cancelled, "running");
     user.run(&format!("cancel {cancelled}")).exits(0);
     user.run(&format!("join {}", host.arg())).exits(0);
     let pending = cluster.pending_csr_of("system:node:unasked");
-    let timed_out = user.run(&format!("monitor -o json --until serving --timeout 5s {}", host.address));
-    assert_has(&timed_out.fails_with("task.expired"), &format!("kubectl certificate approve {pending}"));
-    assert_has(&user.run("csrs").exits(0).stdout, "nothing asks for its approval");
+    let timed_out = user.run(&format!(
+        "monitor -o json --until serving --timeout 5s {}",
+        host.address
+    ));
+    assert_has(
+        &timed_out.fails_with("task.expired"),
+        &format!("kubectl certificate approve {pending}"),
+    );
+    assert_has(
+        &user.run("csrs").exits(0).stdout,
+        "nothing asks for its approval",
+    );
 
     assert_eq!(
-        Muster::on(&cluster).join(&format!("{} --approve-csrs", host.arg())).exits(0).json()["tasks"][0]["changed"],
+        Muster::on(&cluster)
+            .join(&format!("{} --approve-csrs", host.arg()))
+            .exits(0)
+            .json()["tasks"][0]["changed"],
         false
     );
     assert_eq!(cluster.csr_state(&pending), "Approved,Issued");
 
     // The certificate that was issued before does not count, and Ready does not end a job that has a CSR to approve.
-    for command in
-        ["join --approve-csrs {flags} unasked=root@{address}", "monitor --approve-csrs --until ready unasked={address}"]
-    {
+    for command in [
+        "join --approve-csrs {flags} unasked=root@{address}",
+        "monitor --approve-csrs --until ready unasked={address}",
+    ] {
         host.sh("sleep 1; rm /var/lib/kubelet/pki/kubelet-server-*; systemctl restart kubelet");
         let pending = cluster.pending_csr_of("system:node:unasked");
         Muster::on(&cluster)
-            .run(&command.replace("{flags}", &Muster::ssh_flags()).replace("{address}", &host.address))
+            .run(
+                &command
+                    .replace("{flags}", &Muster::ssh_flags())
+                    .replace("{address}", &host.address),
+            )
             .exits(0);
         assert_has(&cluster.csr_state(&pending), "Approved");
-        eventually("the kubelet has it", || host.has("/var/lib/kubelet/pki/kubelet-server-current.pem"));
+        eventually("the kubelet has it", || {
+            host.has("/var/lib/kubelet/pki/kubelet-server-current.pem")
+        });
     }
 }

@@ -16,16 +16,22 @@ struct Service {
 impl Service {
     fn start(name: &str, header: &str, cluster: Value, infra_env: Value) -> Self {
         let state = json!({"header": header, "token": TOKEN, "cluster": cluster, "infra_env": infra_env, "events": []});
-        let mut service = Self { host: Host::new(name), state };
+        let mut service = Self {
+            host: Host::new(name),
+            state,
+        };
         service.change(|_| ());
-        service.host.write("/root/service.py", include_str!("assisted_service.py"));
+        service
+            .host
+            .write("/root/service.py", include_str!("assisted_service.py"));
         service.host.sh("systemd-run -q python3 /root/service.py");
         service
     }
 
     fn change(&mut self, change: impl FnOnce(&mut Value)) {
         change(&mut self.state);
-        let path = crate::support::lab_file(&format!("hosts/{}/root/root/assisted.json", self.host.name));
+        let path =
+            crate::support::lab_file(&format!("hosts/{}/root/root/assisted.json", self.host.name));
         std::fs::write(format!("{path}.new"), self.state.to_string()).unwrap();
         std::fs::rename(format!("{path}.new"), path).unwrap();
     }
@@ -37,7 +43,9 @@ fn store_token(cluster: &Cluster, key: &str) {
 }
 
 fn validation(status: &str, message: &str) -> Value {
-    json!({"network": [{"id": "ntp-synced", "status": status, "message": message}]}).to_string().into()
+    json!({"network": [{"id": "ntp-synced", "status": status, "message": message}]})
+        .to_string()
+        .into()
 }
 
 #[test]
@@ -45,18 +53,35 @@ fn status_validations_progress_and_every_event_come_once_across_a_restart() {
     needs_lab!();
     let (cluster, fleet) = (Cluster::shared("strict").strict(), Fleet::start());
     let host = json!({"status": "insufficient", "requested_hostname": "Day2-0", "validations_info": validation("failure", "no NTP")});
-    let objects = json!({"id": "c1", "status": "adding-hosts", "validations_info": "", "hosts": [host]});
-    let mut service = Service::start("assisted", "Watcher-Authorization", objects, json!({"id": "e1"}));
-    let (_cluster_agent, (site_agent, _), user) =
-        (fleet.cluster_agent(&cluster, "prod"), fleet.site_agent("prod", ""), fleet.user());
+    let objects =
+        json!({"id": "c1", "status": "adding-hosts", "validations_info": "", "hosts": [host]});
+    let mut service = Service::start(
+        "assisted",
+        "Watcher-Authorization",
+        objects,
+        json!({"id": "e1"}),
+    );
+    let (_cluster_agent, (site_agent, _), user) = (
+        fleet.cluster_agent(&cluster, "prod"),
+        fleet.site_agent("prod", ""),
+        fleet.user(),
+    );
     let job = detach(&user, &format!("--cluster prod {}", service.host.address));
-    let refused = until_told(&user, &job, "is up, but answers 401 to no token, and the cluster has none");
+    let refused = until_told(
+        &user,
+        &job,
+        "is up, but answers 401 to no token, and the cluster has none",
+    );
     assert!(!refused.contains("assisted_available"), "{refused}");
 
     store_token(&cluster, "watcherAuthToken");
     site_agent.signal(Signal::TERM).exits(0);
     let (site_agent, _) = fleet.site_agent("prod", "");
-    until_told(&user, &job, "the host's validation ntp-synced fails: no NTP");
+    until_told(
+        &user,
+        &job,
+        "the host's validation ntp-synced fails: no NTP",
+    );
     let event = |severity, message: &str| json!({"severity": severity, "message": message, "event_time": "2026-01-01T00:00:00Z"});
     service.change(|state| {
         state["events"] = json!([
@@ -91,14 +116,23 @@ fn status_validations_progress_and_every_event_come_once_across_a_restart() {
     ] {
         assert_eq!(story.matches(once).count(), 1, "{once} in:\n{story}");
     }
-    assert_eq!(sh(&format!("grep -rlF {TOKEN} {} || true", fleet.office.path(""))), "");
+    assert_eq!(
+        sh(&format!(
+            "grep -rlF {TOKEN} {} || true",
+            fleet.office.path("")
+        )),
+        ""
+    );
 }
 
 #[test]
 fn a_failed_host_ends_the_wait_early() {
     needs_lab!();
     let objects = json!({"id": "c1", "status": "adding-hosts", "hosts": [{"status": "error", "status_info": "the disk is too slow"}]});
-    let (cluster, service) = (Cluster::main(), Service::start("doomed", "Authorization", objects, json!({"id": "e1"})));
+    let (cluster, service) = (
+        Cluster::main(),
+        Service::start("doomed", "Authorization", objects, json!({"id": "e1"})),
+    );
     store_token(&cluster, "agentAuthToken");
     let run = Muster::on(&cluster)
         .with("HTTP_PROXY", "http://10.77.0.250:1")
@@ -110,33 +144,60 @@ fn a_failed_host_ends_the_wait_early() {
 fn the_old_node_of_a_machine_that_is_being_reinstalled_stops_counting() {
     needs_lab!();
     let objects = json!({"id": "c1", "status": "adding-hosts", "hosts": []});
-    let (cluster, service) =
-        (Cluster::edge(), Service::start("reimaged", "Authorization", objects, json!({"id": "e1"})));
-    let (muster, addresses) = (Muster::on(&cluster), [("InternalIP", &*service.host.address)]);
+    let (cluster, service) = (
+        Cluster::edge(),
+        Service::start("reimaged", "Authorization", objects, json!({"id": "e1"})),
+    );
+    let (muster, addresses) = (
+        Muster::on(&cluster),
+        [("InternalIP", &*service.host.address)],
+    );
     store_token(&cluster, "agentAuthToken");
-    service.host.sh("iptables -A INPUT -p tcp --dport 8090 -j REJECT");
+    service
+        .host
+        .sh("iptables -A INPUT -p tcp --dport 8090 -j REJECT");
     cluster.put_node("reimaged", &addresses, Err("gone quiet"));
     std::thread::sleep(std::time::Duration::from_secs(12));
-    let monitor = muster.start(&format!("monitor {}", service.host.address)).until_it_says("before this job");
+    let monitor = muster
+        .start(&format!("monitor {}", service.host.address))
+        .until_it_says("before this job");
 
     service.host.sh("iptables -F INPUT");
     let monitor = monitor.until_it_says("the Node reimaged is gone, or is not this machine's");
     cluster.kubectl("delete node reimaged");
     cluster.put_node("reimaged", &addresses, Ok(()));
-    assert_eq!(monitor.wait().exits(0).stderr.matches("has joined").count(), 2);
+    assert_eq!(
+        monitor.wait().exits(0).stderr.matches("has joined").count(),
+        2
+    );
 }
 
 #[test]
 fn the_real_services_published_objects_are_understood() {
     needs_lab!();
     let read = |name: &str| public_file(&format!("assisted/{name}.json"));
-    let Some(((objects, hosts), infra_env)) = read("cluster").zip(read("hosts")).zip(read("infra_env")) else { return };
+    let Some(((objects, hosts), infra_env)) =
+        read("cluster").zip(read("hosts")).zip(read("infra_env"))
+    else {
+        return;
+    };
     let parse = |text: &str| serde_json::from_str::<Value>(text).unwrap();
-    let (cluster, mut service) =
-        (Cluster::edge(), Service::start("published", "Authorization", parse(&objects), parse(&infra_env)));
-    let (address, name) = (service.host.address.clone(), "test-infra-cluster-09987558-master-1");
-    service
-        .change(|state| state["cluster"]["hosts"] = parse(&hosts.replace("192.168.128.11/", &format!("{address}/"))));
+    let (cluster, mut service) = (
+        Cluster::edge(),
+        Service::start(
+            "published",
+            "Authorization",
+            parse(&objects),
+            parse(&infra_env),
+        ),
+    );
+    let (address, name) = (
+        service.host.address.clone(),
+        "test-infra-cluster-09987558-master-1",
+    );
+    service.change(|state| {
+        state["cluster"]["hosts"] = parse(&hosts.replace("192.168.128.11/", &format!("{address}/")))
+    });
     store_token(&cluster, "agentAuthToken");
     Csr::client(name, "boot").create(&cluster, "published");
 
@@ -147,5 +208,8 @@ fn the_real_services_published_objects_are_understood() {
         "the host is known",
         "CSR published is pending",
     ];
-    said.into_iter().fold(muster.start(&format!("monitor {address}")), crate::support::Process::until_it_says);
+    said.into_iter().fold(
+        muster.start(&format!("monitor {address}")),
+        crate::support::Process::until_it_says,
+    );
 }

@@ -7,10 +7,9 @@ use crate::support::{Cluster, Fleet, Host, Muster, Process, assert_has, public_f
 
 /// `muster`, with the file `hosts` in its home as /etc/hosts.
 fn with_own_dns(muster: &Muster, arguments: &str) -> Process {
-    Process::start(
-        &mut muster
-            .shell(&format!("exec unshare --mount sh -c 'mount --bind hosts /etc/hosts && exec muster {arguments}'")),
-    )
+    Process::start(&mut muster.shell(&format!(
+        "exec unshare --mount sh -c 'mount --bind hosts /etc/hosts && exec muster {arguments}'"
+    )))
 }
 
 #[test]
@@ -19,36 +18,72 @@ fn a_late_ptr_record_finds_the_machines_csrs_and_no_others() {
     let (cluster, host) = (Cluster::shared("strict").strict(), Host::light("resolved"));
     let muster = Muster::on(&cluster);
     muster.write("hosts", "127.0.0.1 localhost\n");
-    let monitor = with_own_dns(&muster, &format!("monitor {}", host.address)).until_it_says("waiting for the machine");
+    let monitor = with_own_dns(&muster, &format!("monitor {}", host.address))
+        .until_it_says("waiting for the machine");
     for node in ["worker-10", "worker-1.b.example", "worker-1"] {
         Csr::client(node, "boot").create(&cluster, &format!("of-{node}-x"));
     }
-    Csr::client("worker-1", "boot").with("signerName", json!("example.com/other")).create(&cluster, "other-signer");
-    muster.write("hosts", &format!("127.0.0.1 localhost\n{} Worker-1.a.example\n", host.address));
+    Csr::client("worker-1", "boot")
+        .with("signerName", json!("example.com/other"))
+        .create(&cluster, "other-signer");
+    muster.write(
+        "hosts",
+        &format!("127.0.0.1 localhost\n{} Worker-1.a.example\n", host.address),
+    );
     let monitor = monitor.until_it_says("the client CSR of-worker-1-x is pending");
 
     cluster.kubectl("certificate deny of-worker-1-x");
-    Csr::client("worker-1", "boot").with("usages", json!(["code signing"])).create(&cluster, "unsignable");
+    Csr::client("worker-1", "boot")
+        .with("usages", json!(["code signing"]))
+        .create(&cluster, "unsignable");
     cluster.kubectl("certificate approve unsignable");
-    cluster.put_node("worker-1", &[("InternalIP", &host.address)], Err("starting"));
+    cluster.put_node(
+        "worker-1",
+        &[("InternalIP", &host.address)],
+        Err("starting"),
+    );
     Csr::client("worker-1", "system:node:worker-1").create(&cluster, "renewed");
-    let monitor = ["of-worker-1-x is denied", "unsignable has failed", "renewal_csr_pending"]
-        .into_iter()
-        .fold(monitor, Process::until_it_says);
+    let monitor = [
+        "of-worker-1-x is denied",
+        "unsignable has failed",
+        "renewal_csr_pending",
+    ]
+    .into_iter()
+    .fold(monitor, Process::until_it_says);
     cluster.put_node("worker-1", &[("InternalIP", &host.address)], Ok(()));
     let said = monitor.wait().exits(0).stderr;
-    assert!(!said.contains("worker-10") && !said.contains("b.example") && !said.contains("other-signer"), "{said}");
+    assert!(
+        !said.contains("worker-10")
+            && !said.contains("b.example")
+            && !said.contains("other-signer"),
+        "{said}"
+    );
 }
 
 #[test]
 fn a_request_from_openshift_is_found_by_its_hosts_full_name() {
     needs_lab!();
-    let Some(request) = public_file("csr/extraworker-0.csr.pem") else { return };
+    let Some(request) = public_file("csr/extraworker-0.csr.pem") else {
+        return;
+    };
     let (cluster, host) = (Cluster::shared("strict").strict(), Host::light("extra"));
     let muster = Muster::on(&cluster);
-    muster.write("hosts", &format!("127.0.0.1 localhost\n{} extraworker-0.ostest.test.metalkube.org\n", host.address));
-    let filter = format!("{{ cat >/dev/null; cat {}; }}", muster.write("request.pem", &request));
-    Csr { filter, ..Csr::client("unused", "boot") }.create(&cluster, "from-openshift");
+    muster.write(
+        "hosts",
+        &format!(
+            "127.0.0.1 localhost\n{} extraworker-0.ostest.test.metalkube.org\n",
+            host.address
+        ),
+    );
+    let filter = format!(
+        "{{ cat >/dev/null; cat {}; }}",
+        muster.write("request.pem", &request)
+    );
+    Csr {
+        filter,
+        ..Csr::client("unused", "boot")
+    }
+    .create(&cluster, "from-openshift");
     with_own_dns(&muster, &format!("monitor {}", host.address))
         .until_it_says("the client CSR from-openshift is pending");
 }
@@ -59,46 +94,85 @@ fn addresses_are_compared_as_parsed_and_a_shared_one_needs_a_name() {
     let (cluster, fleet) = (Cluster::main(), Fleet::start());
     // With no agent at the site, nothing is probed.
     let (_agent, user) = (fleet.cluster_agent(&cluster, "prod"), fleet.user());
-    let job = detach(&user, "--cluster prod fd77::fa 10.77.1.2 10.77.1.3 shop-b=10.77.1.4");
+    let job = detach(
+        &user,
+        "--cluster prod fd77::fa 10.77.1.2 10.77.1.3 shop-b=10.77.1.4",
+    );
     cluster.put_node("spelt", &[("InternalIP", "fd77:0:0::00FA")], Ok(()));
     cluster.put_node("outside", &[("ExternalIP", "10.77.1.2")], Ok(()));
     cluster.put_node("near-miss", &[("InternalIP", "10.77.1.30")], Ok(()));
     cluster.put_node("twin-a", &[("InternalIP", "10.77.1.3")], Err("starting"));
     cluster.put_node("twin-b", &[("InternalIP", "10.77.1.3")], Ok(()));
     cluster.put_node("shop-a", &[("InternalIP", "10.77.1.4")], Ok(()));
-    until_told(&user, &job, "it is ambiguous which Node is meant: twin-a, twin-b all have 10.77.1.3");
-    until_told(&user, &job, "10.77.1.4 belongs to shop-a, and to no Node of this name");
+    until_told(
+        &user,
+        &job,
+        "it is ambiguous which Node is meant: twin-a, twin-b all have 10.77.1.3",
+    );
+    until_told(
+        &user,
+        &job,
+        "10.77.1.4 belongs to shop-a, and to no Node of this name",
+    );
 
     cluster.put_node("shop-b", &[("InternalIP", "10.77.1.4")], Ok(()));
     cluster.kubectl("delete node twin-a");
     let status = user.run(&format!("watch -o json {job}")).exits(0).json();
-    let nodes: Vec<_> = status["tasks"].as_array().unwrap().iter().map(|task| task["node"].as_str().unwrap()).collect();
+    let nodes: Vec<_> = status["tasks"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|task| task["node"].as_str().unwrap())
+        .collect();
     assert_eq!(nodes, ["spelt", "outside", "twin-b", "shop-b"]);
 }
 
 #[test]
 fn any_tls_answer_is_a_running_kubelet() {
     needs_lab!();
-    let (cluster, tls, plain, real) =
-        (Cluster::main(), Host::new("speaks-tls"), Host::new("speaks-http"), Host::new("no-certificate"));
+    let (cluster, tls, plain, real) = (
+        Cluster::main(),
+        Host::new("speaks-tls"),
+        Host::new("speaks-http"),
+        Host::new("no-certificate"),
+    );
     tls.sh("cd /root; openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out cert -subj /CN=other 2>/dev/null
             systemd-run -q -d openssl s_server -www -accept 10250 -cert cert -key key");
     plain.sh("systemd-run -q busybox httpd -f -p 10250");
     // This kubelet has no serving certificate, and answers with an alert. Its Node is in another cluster.
-    Muster::on(&Cluster::edge()).join(&format!("{} --method kubeadm", real.arg())).exits(0);
+    Muster::on(&Cluster::edge())
+        .join(&format!("{} --method kubeadm", real.arg()))
+        .exits(0);
     let ipv6 = tls.address.replace("10.77.0.", "fd77::");
 
     let muster = Muster::on(&cluster).with("HTTP_PROXY", "http://10.77.0.250:1");
-    let run = muster.run(&format!("monitor -o jsonl --timeout 10s {ipv6} {} {}", real.address, plain.address)).exits(1);
+    let run = muster
+        .run(&format!(
+            "monitor -o jsonl --timeout 10s {ipv6} {} {}",
+            real.address, plain.address
+        ))
+        .exits(1);
     let events = events_of(&run);
-    let stages =
-        [0, 1, 2].map(|index| stages_in(events.iter().filter(|event| event["data"]["index"] == index)).join(" "));
+    let stages = [0, 1, 2].map(|index| {
+        stages_in(
+            events
+                .iter()
+                .filter(|event| event["data"]["index"] == index),
+        )
+        .join(" ")
+    });
     assert_eq!(stages, ["kubelet_running", "kubelet_running", ""]);
 
     let fleet = Fleet::start();
-    let _agents = (fleet.cluster_agent(&cluster, "prod"), fleet.site_agent("prod", "--allow 10.77.0.250"));
-    let story =
-        until_told(&fleet.user(), &detach(&fleet.user(), &format!("--cluster prod {}", real.address)), "is not probed");
+    let _agents = (
+        fleet.cluster_agent(&cluster, "prod"),
+        fleet.site_agent("prod", "--allow 10.77.0.250"),
+    );
+    let story = until_told(
+        &fleet.user(),
+        &detach(&fleet.user(), &format!("--cluster prod {}", real.address)),
+        "is not probed",
+    );
     assert_has(&story, "site.address_refused");
     assert!(!story.contains("kubelet_running"), "{story}");
 }

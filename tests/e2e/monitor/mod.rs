@@ -18,16 +18,24 @@ fn stages_in<'a>(events: impl IntoIterator<Item = &'a Value>) -> Vec<String> {
             _ => stage.to_owned(),
         })
     };
-    events.into_iter().filter_map(|event| name(&event["data"]["reached"])).collect()
+    events
+        .into_iter()
+        .filter_map(|event| name(&event["data"]["reached"]))
+        .collect()
 }
 
 fn events_of(run: &Run) -> Vec<Value> {
-    run.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    run.stdout
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect()
 }
 
 /// Submits a monitor to a service.
 fn detach(user: &Muster, arguments: &str) -> String {
-    user.run(&format!("monitor --detach -o json {arguments}")).exits(0).job()
+    user.run(&format!("monitor --detach -o json {arguments}"))
+        .exits(0)
+        .job()
 }
 
 #[track_caller]
@@ -49,11 +57,13 @@ impl Host {
 impl Cluster {
     /// A Node with no machine behind it.
     fn put_node(&self, name: &str, addresses: &[(&str, &str)], ready: Result<(), &str>) {
-        let addresses: Vec<_> =
-            addresses.iter().map(|(kind, address)| json!({"type": kind, "address": address})).collect();
-        let condition =
-            json!({"type": "Ready", "status": if ready.is_ok() { "True" } else { "False" }, "message": ready.err()});
-        let pressure = json!({"type": "DiskPressure", "status": if ready.is_ok() { "False" } else { "True" }});
+        let addresses: Vec<_> = addresses
+            .iter()
+            .map(|(kind, address)| json!({"type": kind, "address": address}))
+            .collect();
+        let condition = json!({"type": "Ready", "status": if ready.is_ok() { "True" } else { "False" }, "message": ready.err()});
+        let pressure =
+            json!({"type": "DiskPressure", "status": if ready.is_ok() { "False" } else { "True" }});
         let status = json!({"addresses": addresses, "conditions": [condition, pressure]});
         match self.node(name) {
             None => self.apply(
@@ -79,13 +89,18 @@ impl Cluster {
     }
 
     fn csr_state(&self, name: &str) -> String {
-        self.kubectl(&format!("get csr {name} --no-headers | awk '{{ print $NF }}'"))
+        self.kubectl(&format!(
+            "get csr {name} --no-headers | awk '{{ print $NF }}'"
+        ))
     }
 }
 
 /// The user as whom a `kubeadm join` command signs in.
 fn bootstrapper(command: &str) -> String {
-    format!("system:bootstrap:{}", &command.split("--token ").nth(1).unwrap()[..6])
+    format!(
+        "system:bootstrap:{}",
+        &command.split("--token ").nth(1).unwrap()[..6]
+    )
 }
 
 /// A CSR as an honest kubelet makes it, for a test to change.
@@ -103,13 +118,22 @@ impl Csr {
     fn client(node: &str, user: &str) -> Self {
         let spec = json!({"signerName": "kubernetes.io/kube-apiserver-client-kubelet", "usages": ["digital signature", "client auth"]});
         let subject = format!("/O=system:nodes/CN=system:node:{node}");
-        Self { user: user.into(), subject, names: String::new(), spec, filter: "cat".into() }
+        Self {
+            user: user.into(),
+            subject,
+            names: String::new(),
+            spec,
+            filter: "cat".into(),
+        }
     }
 
     fn serving(node: &str, names: &str) -> Self {
-        let spec =
-            json!({"signerName": "kubernetes.io/kubelet-serving", "usages": ["digital signature", "server auth"]});
-        Self { names: names.into(), spec, ..Self::client(node, &format!("system:node:{node}")) }
+        let spec = json!({"signerName": "kubernetes.io/kubelet-serving", "usages": ["digital signature", "server auth"]});
+        Self {
+            names: names.into(),
+            spec,
+            ..Self::client(node, &format!("system:node:{node}"))
+        }
     }
 
     fn with(mut self, field: &str, value: Value) -> Self {
@@ -119,8 +143,18 @@ impl Csr {
 
     /// Returns what kubectl said.
     fn submit(&self, cluster: &Cluster, name: &str) -> String {
-        let Self { user, subject, names, filter, .. } = self;
-        let extension = if names.is_empty() { String::new() } else { format!("-addext subjectAltName={names}") };
+        let Self {
+            user,
+            subject,
+            names,
+            filter,
+            ..
+        } = self;
+        let extension = if names.is_empty() {
+            String::new()
+        } else {
+            format!("-addext subjectAltName={names}")
+        };
         let request = sh(&format!(
             "openssl req -new -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout /dev/null -subj {subject} {extension} | {filter} | base64 -w0"
         ));
@@ -131,8 +165,9 @@ impl Csr {
         } else {
             "system:bootstrappers:kubeadm:default-node-token"
         };
-        cluster
-            .kubectl(&format!("create --validate=false --as {user} --as-group {group} -f - <<<'{object}' 2>&1 || true"))
+        cluster.kubectl(&format!(
+            "create --validate=false --as {user} --as-group {group} -f - <<<'{object}' 2>&1 || true"
+        ))
     }
 
     #[track_caller]

@@ -3,29 +3,56 @@
 use rustix::process::Signal;
 
 use super::{bootstrapper, detach, events_of, stages_in, until_told};
-use crate::support::{Cluster, DEAD_ADDRESS, Fleet, Host, Muster, assert_has, eventually, keadm_release};
+use crate::support::{
+    Cluster, DEAD_ADDRESS, Fleet, Host, Muster, assert_has, eventually, keadm_release,
+};
 
-const FIRST_CSR: [&str; 4] = ["client_csr_pending", "client_csr_approved", "client_csr_issued", "joined"];
+const FIRST_CSR: [&str; 4] = [
+    "client_csr_pending",
+    "client_csr_approved",
+    "client_csr_issued",
+    "joined",
+];
 
 /// A probe may or may not see the kubelet before its Node, and Ready may come before the serving CSR or after it.
 #[track_caller]
 fn assert_whole(stages: &[String]) {
-    let (ready, rest): (Vec<_>, Vec<_>) =
-        stages.iter().filter(|stage| *stage != "kubelet_running").partition(|stage| stage.starts_with("ready"));
+    let (ready, rest): (Vec<_>, Vec<_>) = stages
+        .iter()
+        .filter(|stage| *stage != "kubelet_running")
+        .partition(|stage| stage.starts_with("ready"));
     assert_eq!(
         rest,
-        [&FIRST_CSR[..], &["serving_csr_pending", "serving_csr_approved", "serving_csr_issued"]].concat(),
+        [
+            &FIRST_CSR[..],
+            &[
+                "serving_csr_pending",
+                "serving_csr_approved",
+                "serving_csr_issued"
+            ]
+        ]
+        .concat(),
         "{stages:?}"
     );
     let position = |wanted: &str| stages.iter().position(|stage| stage == wanted);
-    assert!(position("ready") > position("joined") && !ready.is_empty(), "{stages:?}");
+    assert!(
+        position("ready") > position("joined") && !ready.is_empty(),
+        "{stages:?}"
+    );
 }
 
 #[test]
 fn a_host_joined_by_hand_is_followed_through_both_csrs_by_the_cli_and_a_foreign_client() {
     needs_lab!();
-    let (cluster, host, fleet) = (Cluster::shared("strict").strict(), Host::new("manual"), Fleet::start());
-    let _agents = (fleet.cluster_agent(&cluster, "prod"), fleet.site_agent("prod", ""));
+    let (cluster, host, fleet) = (
+        Cluster::shared("strict").strict(),
+        Host::new("manual"),
+        Fleet::start(),
+    );
+    let _agents = (
+        fleet.cluster_agent(&cluster, "prod"),
+        fleet.site_agent("prod", ""),
+    );
     let muster = Muster::on(&cluster);
     let cli = muster
         .start(&format!("monitor --until serving manual={}", host.address))
@@ -37,7 +64,9 @@ fn a_host_joined_by_hand_is_followed_through_both_csrs_by_the_cli_and_a_foreign_
     );
     let url = fleet.url.clone();
     let foreign = std::thread::spawn(move || Fleet::foreign_client(&url, &["run", &job]));
-    eventually("the foreign client's job runs", || fleet.user().run("jobs").stdout.contains("running"));
+    eventually("the foreign client's job runs", || {
+        fleet.user().run("jobs").stdout.contains("running")
+    });
 
     let command = cluster.join_command();
     host.join_by_hand(&command);
@@ -48,27 +77,56 @@ fn a_host_joined_by_hand_is_followed_through_both_csrs_by_the_cli_and_a_foreign_
     ));
     cluster.kubectl(&format!("certificate approve {first}"));
     let second = cluster.pending_csr_of("system:node:manual");
-    let cli = cli.until_it_says(&format!("the Node manual is Ready, with CSRs pending: {second}"));
+    let cli = cli.until_it_says(&format!(
+        "the Node manual is Ready, with CSRs pending: {second}"
+    ));
     assert_has(&muster.run("csrs").exits(0).stdout, &second);
-    assert_has(&muster.run(&format!("monitor {}", host.address)).exits(0).stdout, "with CSRs pending");
+    assert_has(
+        &muster
+            .run(&format!("monitor {}", host.address))
+            .exits(0)
+            .stdout,
+        "with CSRs pending",
+    );
     cluster.kubectl(&format!("certificate approve {second}"));
 
     let said = cli.wait().exits(0).stderr;
-    let job = &said.lines().find_map(|line| line.strip_prefix("job ")).unwrap()[..16];
+    let job = &said
+        .lines()
+        .find_map(|line| line.strip_prefix("job "))
+        .unwrap()[..16];
     let events = events_of(&muster.run(&format!("watch {job} -o jsonl")).exits(0));
     assert_whole(&stages_in(&events));
-    assert!(events.iter().map(|event| event["time"].as_str().unwrap().trim_end_matches('Z')).is_sorted());
+    assert!(
+        events
+            .iter()
+            .map(|event| event["time"].as_str().unwrap().trim_end_matches('Z'))
+            .is_sorted()
+    );
     let seen = foreign.join().unwrap();
-    assert_whole(&stages_in(seen["events"].as_array().unwrap().iter().map(|message| &message["event"])));
+    assert_whole(&stages_in(
+        seen["events"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|message| &message["event"]),
+    ));
     assert_eq!(seen["status"]["tasks"][0]["node"], "manual");
 }
 
 #[test]
 fn a_restarted_api_server_and_a_restarted_agent_lose_no_stage() {
     needs_lab!();
-    let (cluster, host, fleet) = (Cluster::own("restarted").strict(), Host::new("unseen"), Fleet::start());
+    let (cluster, host, fleet) = (
+        Cluster::own("restarted").strict(),
+        Host::new("unseen"),
+        Fleet::start(),
+    );
     let ((agent, _home), user) = (fleet.cluster_agent(&cluster, "prod"), fleet.user());
-    let job = detach(&user, &format!("--cluster prod --until serving unseen={}", host.address));
+    let job = detach(
+        &user,
+        &format!("--cluster prod --until serving unseen={}", host.address),
+    );
     let command = cluster.join_command();
     host.join_by_hand(&command);
     until_told(&user, &job, "client_csr_pending");
@@ -78,7 +136,10 @@ fn a_restarted_api_server_and_a_restarted_agent_lose_no_stage() {
     // The host joins while the agent can't look, and the agent's resource version does not outlive the server.
     agent.send(Signal::STOP);
     cluster.api_server("start");
-    cluster.kubectl(&format!("certificate approve {}", cluster.pending_csr_of(&bootstrapper(&command))));
+    cluster.kubectl(&format!(
+        "certificate approve {}",
+        cluster.pending_csr_of(&bootstrapper(&command))
+    ));
     let second = cluster.pending_csr_of("system:node:unseen");
     agent.send(Signal::CONT);
     until_told(&user, &job, "serving_csr_pending");
@@ -86,30 +147,52 @@ fn a_restarted_api_server_and_a_restarted_agent_lose_no_stage() {
     agent.signal(Signal::KILL);
     cluster.kubectl(&format!("certificate approve {second}"));
     let _agent = fleet.cluster_agent(&cluster, "prod");
-    assert_whole(&stages_in(&events_of(&user.run(&format!("watch {job} -o jsonl")).exits(0))));
+    assert_whole(&stages_in(&events_of(
+        &user.run(&format!("watch {job} -o jsonl")).exits(0),
+    )));
 
     // A server that is starting refuses everyone for a moment, which is no missing permission.
     let users = [(); 4].map(|()| Muster::on(&cluster));
-    let monitors =
-        users.each_ref().map(|user| user.start("monitor 10.77.0.251").until_it_says("waiting for the machine"));
+    let monitors = users.each_ref().map(|user| {
+        user.start("monitor 10.77.0.251")
+            .until_it_says("waiting for the machine")
+    });
     for _ in 0..2 {
         cluster.api_server("stop");
         cluster.api_server("start");
     }
     cluster.put_node("after-restarts", &[("InternalIP", "10.77.0.251")], Ok(()));
-    monitors.into_iter().for_each(|monitor| drop(monitor.wait().exits(0)));
+    monitors
+        .into_iter()
+        .for_each(|monitor| drop(monitor.wait().exits(0)));
     cluster.api_server("stop");
 }
 
 #[test]
 fn an_edge_node_has_no_csrs_to_wait_for() {
     needs_lab!();
-    let (cluster, release, host) = (Cluster::edge(), keadm_release(None), Host::edge("watched-edge"));
+    let (cluster, release, host) = (
+        Cluster::edge(),
+        keadm_release(None),
+        Host::edge("watched-edge"),
+    );
     let (watcher, joiner) = (Muster::on(&cluster), Muster::on(&cluster));
-    let monitor = watcher.start(&format!("monitor -o jsonl --until serving watched-edge={}", host.address));
-    joiner.join(&format!("{} --keadm-from {}", host.arg(), release.path().display())).exits(0);
+    let monitor = watcher.start(&format!(
+        "monitor -o jsonl --until serving watched-edge={}",
+        host.address
+    ));
+    joiner
+        .join(&format!(
+            "{} --keadm-from {}",
+            host.arg(),
+            release.path().display()
+        ))
+        .exits(0);
     let stages = stages_in(&events_of(&monitor.wait().exits(0)));
-    assert!(stages.contains(&"joined".into()) && stages.last().unwrap().starts_with("ready"), "{stages:?}");
+    assert!(
+        stages.contains(&"joined".into()) && stages.last().unwrap().starts_with("ready"),
+        "{stages:?}"
+    );
 }
 
 #[test]
@@ -117,7 +200,9 @@ fn a_timeout_names_where_each_machine_stopped_and_a_cancel_acts_at_once() {
     needs_lab!();
     let (cluster, fleet) = (Cluster::main(), Fleet::start());
     cluster.put_node("stuck", &[("InternalIP", "10.77.0.251")], Err("no CNI"));
-    let run = Muster::on(&cluster).run(&format!("monitor --timeout 8s 10.77.0.251 {DEAD_ADDRESS}")).exits(1);
+    let run = Muster::on(&cluster)
+        .run(&format!("monitor --timeout 8s 10.77.0.251 {DEAD_ADDRESS}"))
+        .exits(1);
     assert_has(
         &run.stdout,
         "s, the machine had stopped at the stage joined: the Node is not Ready: no CNI; DiskPressure",
@@ -127,11 +212,20 @@ fn a_timeout_names_where_each_machine_stopped_and_a_cancel_acts_at_once() {
     let (_agent, user) = (fleet.cluster_agent(&cluster, "prod"), fleet.user());
     let job = detach(&user, &format!("--cluster prod {DEAD_ADDRESS}"));
     fleet.wait_for_state(&job, "running");
-    assert_has(&user.run(&format!("cancel {job}")).exits(0).stdout, "1 cancelled");
-    eventually("the agent drops the watch", || user.run("agents -o jsonl").json()["tasks"] == 0);
-    for bad in
-        ["10.0.0.256", "host.example", "10.0.0.1 10.0.0.1", "10.0.0.1 --approve-csrs", "n=10.0.0.1 --bootstrapper me"]
-    {
+    assert_has(
+        &user.run(&format!("cancel {job}")).exits(0).stdout,
+        "1 cancelled",
+    );
+    eventually("the agent drops the watch", || {
+        user.run("agents -o jsonl").json()["tasks"] == 0
+    });
+    for bad in [
+        "10.0.0.256",
+        "host.example",
+        "10.0.0.1 10.0.0.1",
+        "10.0.0.1 --approve-csrs",
+        "n=10.0.0.1 --bootstrapper me",
+    ] {
         user.run(&format!("monitor {bad}")).exits(2);
     }
 }
@@ -141,8 +235,15 @@ fn a_missing_permission_is_reported_at_once() {
     needs_lab!();
     let (cluster, home) = (Cluster::main(), Muster::new());
     let muster = Muster::on(&cluster.as_nobody("blinkered", &home.path("")));
-    let monitor = |more: &str| muster.run(&format!("monitor -o json --timeout 2m open-eyed=10.77.0.252 {more}"));
-    assert_has(&monitor("").fails_with("cluster.forbidden"), r#"cannot list resource \"nodes\""#);
+    let monitor = |more: &str| {
+        muster.run(&format!(
+            "monitor -o json --timeout 2m open-eyed=10.77.0.252 {more}"
+        ))
+    };
+    assert_has(
+        &monitor("").fails_with("cluster.forbidden"),
+        r#"cannot list resource \"nodes\""#,
+    );
 
     cluster.kubectl("create clusterrole sees-nodes --verb get,list,watch --resource nodes");
     cluster.kubectl("create clusterrolebinding sees-nodes --clusterrole sees-nodes --serviceaccount default:blinkered");
@@ -150,5 +251,8 @@ fn a_missing_permission_is_reported_at_once() {
     let half_blind = monitor("").exits(0);
     assert_eq!(half_blind.checks(0, "warning"), ["cluster.forbidden"]);
     assert_has(&half_blind.stdout, "its CSRs are unknown");
-    assert_has(&monitor("--until serving").fails_with("cluster.forbidden"), "certificatesigningrequests");
+    assert_has(
+        &monitor("--until serving").fails_with("cluster.forbidden"),
+        "certificatesigningrequests",
+    );
 }

@@ -8,7 +8,14 @@ use crate::support::{Cluster, Host, Muster, assert_has, eventually, lab_file, sh
 const FOLDER: &str = "/var/lib/muster/first-boot";
 
 fn boot(muster: &Muster, name: &str, flags: &[&str]) -> Host {
-    Host::with_flags(name, &[flags, &["--user-data", &muster.path(&format!("out/{name}.yaml"))]].concat())
+    Host::with_flags(
+        name,
+        &[
+            flags,
+            &["--user-data", &muster.path(&format!("out/{name}.yaml"))],
+        ]
+        .concat(),
+    )
 }
 
 impl Host {
@@ -40,7 +47,10 @@ fn a_host_boots_into_the_cluster_with_all_its_settings_and_only_once() {
     needs_lab!();
     let cluster = Cluster::main();
     let muster = Muster::on(&cluster).with("KEY", KEY);
-    sh(&format!("cd {}; head -c 999 /dev/urandom >blob; chmod 640 blob", muster.path("")));
+    sh(&format!(
+        "cd {}; head -c 999 /dev/urandom >blob; chmod 640 blob",
+        muster.path("")
+    ));
     let render = muster
         .start(
             r#"render --name booted --no-install --out out --monitor --label ring=no --taint only=us:NoSchedule \
@@ -48,18 +58,33 @@ fn a_host_boots_into_the_cluster_with_all_its_settings_and_only_once() {
                --address 10.77.0.254/24 --gateway 10.77.0.1 --dns 10.77.0.1"#,
         )
         .until_it_says("waiting for the machine");
-    assert_eq!(sh(&format!("stat -c %a {0} {0}/booted.yaml | xargs", muster.path("out"))), "700 600");
+    assert_eq!(
+        sh(&format!(
+            "stat -c %a {0} {0}/booted.yaml | xargs",
+            muster.path("out")
+        )),
+        "700 600"
+    );
     let host = boot(&muster, "booted", &[]);
     assert_has(&render.wait().exits(0).stdout, "is Ready");
 
     let node = host.assert_set_up(&cluster);
     assert_eq!(node["metadata"]["labels"]["ring"], "no");
-    assert_eq!(node["spec"]["taints"][0], json!({"key": "only", "value": "us", "effect": "NoSchedule"}));
+    assert_eq!(
+        node["spec"]["taints"][0],
+        json!({"key": "only", "value": "us", "effect": "NoSchedule"})
+    );
     assert_has(&host.sh("ip -4 address show eth0"), "10.77.0.254/24");
     assert_has(&host.sh("cat ~debian/.ssh/authorized_keys"), KEY);
-    assert_eq!(host.sh("sha256sum </etc/shop/blob"), sh(&format!("sha256sum <{}", muster.path("blob"))));
+    assert_eq!(
+        host.sh("sha256sum </etc/shop/blob"),
+        sh(&format!("sha256sum <{}", muster.path("blob")))
+    );
     assert_eq!(host.sh("stat -c %a /etc/shop/blob"), "640");
-    let token = sh(&format!("grep -oE '[a-z0-9]{{6}}\\.[a-z0-9]{{16}}' {}", muster.path("out/booted.yaml")));
+    let token = sh(&format!(
+        "grep -oE '[a-z0-9]{{6}}\\.[a-z0-9]{{16}}' {}",
+        muster.path("out/booted.yaml")
+    ));
     let readable = format!(
         "find /etc /var/lib/cloud /var/lib/muster /var/log /run -type f -perm /077 -exec grep -lF {token} {{}} + || true"
     );
@@ -75,10 +100,18 @@ fn a_bare_host_installs_what_it_lacks_through_a_proxy() {
     let cluster = Cluster::main();
     let muster = Muster::on(&cluster);
     let outside = "--package-mirror http://packages.invalid --registry-mirror registry.k8s.io=http://images.invalid";
-    muster.run(&format!("render --name unpacked --out out {outside} --proxy {}", crate::support::mirror())).exits(0);
+    muster
+        .run(&format!(
+            "render --name unpacked --out out {outside} --proxy {}",
+            crate::support::mirror()
+        ))
+        .exits(0);
     let host = boot(&muster, "unpacked", &["--bare"]);
     let node = host.assert_set_up(&cluster);
-    assert_eq!(node["status"]["nodeInfo"]["kubeletVersion"], sh("kubeadm version -o short"));
+    assert_eq!(
+        node["status"]["nodeInfo"]["kubeletVersion"],
+        sh("kubeadm version -o short")
+    );
     assert_eq!(host.sh("apt-mark showhold | xargs"), "kubeadm kubelet");
     cluster.run_pod_on(&host);
 }
@@ -102,13 +135,22 @@ fn an_edge_node_refuses_a_damaged_keadm_gives_up_and_joins_once_that_is_mended()
     let host = boot(&muster, "edge-booted", &["--bare"]);
     assert_has(&host.first_boot_result(), "GAVE UP");
     let journal = host.sh("journalctl --sync; journalctl -u muster-first-boot -o cat");
-    assert_eq!(journal.matches("does not match its checksum").count(), 3, "{journal}");
+    assert_eq!(
+        journal.matches("does not match its checksum").count(),
+        3,
+        "{journal}"
+    );
     assert!(!host.has("/usr/local/bin/keadm"));
     host.assert_a_reboot_runs_nothing();
 
     sh(&format!("truncate -s -1 {archive}"));
-    host.sh(&format!("rm {FOLDER}/result; systemctl restart muster-first-boot"));
-    assert_eq!(host.assert_set_up(&cluster)["metadata"]["labels"]["ring"], "on");
+    host.sh(&format!(
+        "rm {FOLDER}/result; systemctl restart muster-first-boot"
+    ));
+    assert_eq!(
+        host.assert_set_up(&cluster)["metadata"]["labels"]["ring"],
+        "on"
+    );
 }
 
 #[test]
@@ -128,7 +170,10 @@ fn a_second_try_keeps_the_users_files_and_a_node_is_not_joined_again() {
         .exits(0);
     let host = boot(&muster, "retried", &[]);
     host.assert_set_up(&cluster);
-    assert_eq!(host.sh("cat /root/runs /var/lib/kubelet/config.json | xargs"), "reset join {}");
+    assert_eq!(
+        host.sh("cat /root/runs /var/lib/kubelet/config.json | xargs"),
+        "reset join {}"
+    );
     host.assert_etcd_data_is_kept();
 
     muster
@@ -139,7 +184,15 @@ fn a_second_try_keeps_the_users_files_and_a_node_is_not_joined_again() {
         ))
         .exits(0);
     let other = super::parsed(&muster.path("out/again.yaml"));
-    host.write(&format!("{FOLDER}/run.sh"), &super::text_in(&other, "run.sh"));
-    host.sh(&format!("rm {FOLDER}/result; systemctl restart muster-first-boot || true"));
-    assert_has(&host.first_boot_result(), "a node already, since it has /etc/kubernetes/kubelet.conf");
+    host.write(
+        &format!("{FOLDER}/run.sh"),
+        &super::text_in(&other, "run.sh"),
+    );
+    host.sh(&format!(
+        "rm {FOLDER}/result; systemctl restart muster-first-boot || true"
+    ));
+    assert_has(
+        &host.first_boot_result(),
+        "a node already, since it has /etc/kubernetes/kubelet.conf",
+    );
 }

@@ -8,21 +8,33 @@ use super::{KEY, legacy_flags, parsed, text_in};
 use crate::support::{Muster, assert_has, output_of, public_file, repository};
 
 fn digest(muster: &Muster, user_data: &str) -> Value {
-    let (script, file) = (repository().join("tests/e2e/render/legacy_digest.py"), muster.write("digested", user_data));
+    let (script, file) = (
+        repository().join("tests/e2e/render/legacy_digest.py"),
+        muster.write("digested", user_data),
+    );
     serde_json::from_str(&output_of(Command::new("python").arg(script).arg(file))).unwrap()
 }
 
 /// Each of these is in the manual.
 fn with_our_differences(mut sample: Value, ours: &Value) -> Value {
-    for secret in ["/etc/kubernetes/cloud-config", "/etc/kubernetes/kubeconfig", "/var/lib/kubelet/config.json"] {
+    for secret in [
+        "/etc/kubernetes/cloud-config",
+        "/etc/kubernetes/kubeconfig",
+        "/var/lib/kubelet/config.json",
+    ] {
         sample["modes"][secret] = "0600".into();
     }
     sample["modes"]["/opt/bin/setup"] = "0700".into();
-    sample["runcmd"] = json!(["systemctl enable setup.service", "systemctl start --no-block setup.service"]);
+    sample["runcmd"] = json!([
+        "systemctl enable setup.service",
+        "systemctl start --no-block setup.service"
+    ]);
     let files = &mut sample["files"];
     files["/opt/bin/supervise.sh"] = ours["files"]["/opt/bin/supervise.sh"].clone();
-    files["/etc/systemd/system/setup.service"]["[Unit]ConditionPathExists"] = json!(["!/var/lib/setup.ended"]);
-    files["/etc/systemd/system/setup.service"]["[Service]StandardError"] = json!(["journal+console"]);
+    files["/etc/systemd/system/setup.service"]["[Unit]ConditionPathExists"] =
+        json!(["!/var/lib/setup.ended"]);
+    files["/etc/systemd/system/setup.service"]["[Service]StandardError"] =
+        json!(["journal+console"]);
     let commands = files["/opt/bin/setup"]["commands"].to_string();
     let commands = commands
         .replace(r#""yum install"#, r#""rpm -q cri-o","yum install"#)
@@ -40,9 +52,16 @@ fn with_our_differences(mut sample: Value, ours: &Value) -> Value {
 fn it_does_what_the_published_samples_do() {
     let muster = Muster::new();
     for version in ["v4.1.7", "v4.2.0"] {
-        let Some(sample) = public_file(&format!("userdata-golden/aws-{version}.golden.yaml")) else { return };
-        let inputs = format!("--name my-aws-node --version {version} --cloud-provider aws --dns 8.8.8.8 --dns 1.2.3.4");
-        let run = muster.run(&format!("render {} {inputs}", legacy_flags(&muster))).exits(0);
+        let Some(sample) = public_file(&format!("userdata-golden/aws-{version}.golden.yaml"))
+        else {
+            return;
+        };
+        let inputs = format!(
+            "--name my-aws-node --version {version} --cloud-provider aws --dns 8.8.8.8 --dns 1.2.3.4"
+        );
+        let run = muster
+            .run(&format!("render {} {inputs}", legacy_flags(&muster)))
+            .exits(0);
         assert_has(&run.stderr, "warning: the CA is not a certificate");
         assert_has(&run.stderr, "warning: the pull secret has no auths");
         let ours = digest(&muster, &run.stdout);
@@ -56,18 +75,36 @@ fn it_does_what_the_published_samples_do() {
 fn the_provider_and_the_flags_change_what_they_should() {
     let muster = Muster::new().with("KEY", KEY);
     let render = |flags: &str| {
-        let run = muster.run(&format!("render {} --name no --version 4.1.0 {flags}", legacy_flags(&muster)));
+        let run = muster.run(&format!(
+            "render {} --name no --version 4.1.0 {flags}",
+            legacy_flags(&muster)
+        ));
         digest(&muster, &run.exits(0).stdout)
     };
     let vsphere = render(r#"--cloud-provider vsphere --upgrade --ssh-key "$KEY""#);
-    assert_eq!((&vsphere["hostname"], &vsphere["ssh_authorized_keys"]), (&json!("no"), &json!([KEY])));
+    assert_eq!(
+        (&vsphere["hostname"], &vsphere["ssh_authorized_keys"]),
+        (&json!("no"), &json!([KEY]))
+    );
     assert!(vsphere["package_upgrade"] == true && vsphere["package_reboot_if_required"] == true);
-    for part in ["hostnamectl set-hostname no", "open-vm-tools", "enable --now vmtoolsd.service", "provider=vsphere"] {
+    for part in [
+        "hostnamectl set-hostname no",
+        "open-vm-tools",
+        "enable --now vmtoolsd.service",
+        "provider=vsphere",
+    ] {
         assert_has(&vsphere.to_string(), part);
     }
     let plain = render("--keep-selinux --keep-firewalld").to_string();
-    for part in ["setenforce", "firewalld", "--cloud-", "clusterDNS", "vm-tools", "package_upgrade", "authorized_keys"]
-    {
+    for part in [
+        "setenforce",
+        "firewalld",
+        "--cloud-",
+        "clusterDNS",
+        "vm-tools",
+        "package_upgrade",
+        "authorized_keys",
+    ] {
         assert!(!plain.contains(part), "{part} is in {plain}");
     }
 }
@@ -84,13 +121,23 @@ contexts: [{name: c, context: {cluster: b, user: node}}]
 current-context: c",
     );
     let render = "render --profile openshift-legacy --name n --version 4.2.1 --bootstrap-kubeconfig kube/config";
-    let written = muster.run(&format!("{render} --out . -o json")).exits(0).json();
-    assert_eq!(written, serde_json::json!([{"name": "n", "file": "./n.yaml"}]));
+    let written = muster
+        .run(&format!("{render} --out . -o json"))
+        .exits(0)
+        .json();
+    assert_eq!(
+        written,
+        serde_json::json!([{"name": "n", "file": "./n.yaml"}])
+    );
     let user_data = parsed(&muster.path("n.yaml"));
     assert_eq!(text_in(&user_data, "ca.crt"), "  the CA\nof b");
     assert_eq!(text_in(&user_data, "config.json"), r#"{"auths": {}}"#);
     let kubeconfig = text_in(&user_data, "kubeconfig");
-    assert!(kubeconfig.contains("of-node") && kubeconfig.contains("https://b") && !kubeconfig.contains("admin"));
+    assert!(
+        kubeconfig.contains("of-node")
+            && kubeconfig.contains("https://b")
+            && !kubeconfig.contains("admin")
+    );
 }
 
 #[test]
@@ -101,13 +148,34 @@ fn what_would_not_work_is_refused() {
         ("--name 'a; reboot' --version 4.1.0", "is not a Node name"),
         ("--name a", "missing; give OpenShift's version"),
         ("--name a --version v1.29.3", "suit 4.1 and 4.2"),
-        ("--name a --version 4.1.0 --address 10.0.0.2/8", "has no use for this"),
-        ("--name a --version 4.1.0 --proxy http://proxy", "has no use for this"),
-        ("--name a --version 4.1.0 --cloud-provider amazon", "is not a cloud provider"),
+        (
+            "--name a --version 4.1.0 --address 10.0.0.2/8",
+            "has no use for this",
+        ),
+        (
+            "--name a --version 4.1.0 --proxy http://proxy",
+            "has no use for this",
+        ),
+        (
+            "--name a --version 4.1.0 --cloud-provider amazon",
+            "is not a cloud provider",
+        ),
         ("--name a b --version 4.1.0", "give --out"),
     ] {
-        assert_has(&muster.run(&format!("render {flags} {more}")).exits(2).stderr, words);
+        assert_has(
+            &muster
+                .run(&format!("render {flags} {more}"))
+                .exits(2)
+                .stderr,
+            words,
+        );
     }
     muster.write("pull.json", " ");
-    assert_has(&muster.run(&format!("render {flags} --name a --version 4.1.0")).exits(2).stderr, "not a JSON object");
+    assert_has(
+        &muster
+            .run(&format!("render {flags} --name a --version 4.1.0"))
+            .exits(2)
+            .stderr,
+        "not a JSON object",
+    );
 }

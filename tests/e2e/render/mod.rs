@@ -13,35 +13,48 @@ use serde_json::{Value, json};
 
 use crate::support::{Cluster, Host, Muster, eventually, lab_file, mirror, output_of, sh};
 
-const KEY: &str =
-    r#"from="10.0.0.1" ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIOMqqnkVzrm0SdG6UOoqKLsabgH5C9okWi0dh2l9GKJl CORP\user"#;
+const KEY: &str = r#"from="10.0.0.1" ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIOMqqnkVzrm0SdG6UOoqKLsabgH5C9okWi0dh2l9GKJl CORP\user"#;
 
 /// As cloud-init reads it, with a YAML 1.1 parser.
 fn parsed(file: &str) -> Value {
-    let convert = "import json, sys, yaml; print(json.dumps(yaml.safe_load(open(sys.argv[1], 'rb'))))";
-    serde_json::from_str(&output_of(Command::new("python").args(["-c", convert, file]))).unwrap()
+    let convert =
+        "import json, sys, yaml; print(json.dumps(yaml.safe_load(open(sys.argv[1], 'rb'))))";
+    serde_json::from_str(&output_of(
+        Command::new("python").args(["-c", convert, file]),
+    ))
+    .unwrap()
 }
 
 #[track_caller]
 fn file_in<'a>(user_data: &'a Value, path: &str) -> &'a Value {
     let mut files = user_data["write_files"].as_array().unwrap().iter();
-    files.find(|file| file["path"].as_str().unwrap().ends_with(path)).unwrap_or_else(|| panic!("there is no {path}"))
+    files
+        .find(|file| file["path"].as_str().unwrap().ends_with(path))
+        .unwrap_or_else(|| panic!("there is no {path}"))
 }
 
 fn text_in(user_data: &Value, path: &str) -> String {
-    file_in(user_data, path)["content"].as_str().unwrap().to_owned()
+    file_in(user_data, path)["content"]
+        .as_str()
+        .unwrap()
+        .to_owned()
 }
 
 /// The flags with which a bare host finds its packages and images.
 fn mirrors() -> String {
     let mirror = mirror();
-    format!("--package-mirror {mirror} --registry-mirror registry.k8s.io={mirror} --registry-mirror docker.io={mirror}")
+    format!(
+        "--package-mirror {mirror} --registry-mirror registry.k8s.io={mirror} --registry-mirror docker.io={mirror}"
+    )
 }
 
 /// Publishes keadm on the mirror, and returns the flag that finds it.
 fn keadm_from(folder: &str) -> String {
     let mirror = mirror();
-    sh(&format!("lab keadm-release {}/{folder}", lab_file("mirror")));
+    sh(&format!(
+        "lab keadm-release {}/{folder}",
+        lab_file("mirror")
+    ));
     format!("--keadm-from {mirror}/{folder}")
 }
 
@@ -53,7 +66,10 @@ fn legacy_flags(muster: &Muster) -> String {
     });
     muster.write("bootstrap.yaml", &kubeconfig.to_string());
     muster.write("cloud.conf", "dummy-cloud-config");
-    muster.write("pull.json", r#"{"registry": {"user": "user", "pass": "pss"}}"#);
+    muster.write(
+        "pull.json",
+        r#"{"registry": {"user": "user", "pass": "pss"}}"#,
+    );
     "--profile openshift-legacy --bootstrap-kubeconfig bootstrap.yaml --cloud-config cloud.conf --pull-secret pull.json"
         .to_owned()
 }
@@ -70,7 +86,10 @@ impl Cluster {
             &json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": host.name}, "spec": spec}).to_string(),
         );
         eventually("a pod runs", || {
-            self.kubectl(&format!("get pod {} -o jsonpath={{.status.phase}}", host.name)) == "Running"
+            self.kubectl(&format!(
+                "get pod {} -o jsonpath={{.status.phase}}",
+                host.name
+            )) == "Running"
         });
     }
 }

@@ -13,13 +13,20 @@ fn one_command_takes_a_bare_host_to_ready() {
     assert_has(&join("").exits(1).stdout, "--install");
     assert_has(&join("--install --dry-run").exits(0).stdout, "install");
     assert!(!host.has("/usr/bin/containerd"));
-    assert_has(&join(&format!("--install --package-mirror {}/none", mirror())).fails_with("install.failed"), "404");
+    assert_has(
+        &join(&format!("--install --package-mirror {}/none", mirror()))
+            .fails_with("install.failed"),
+        "404",
+    );
 
     join(&format!("--install {}", mirrors())).exits(0);
     cluster.assert_joined(&host);
     cluster.run_pod_on(&host);
     let before = host.fingerprint();
-    assert_eq!(join(&format!("--install {}", mirrors())).exits(0).json()["tasks"][0]["changed"], false);
+    assert_eq!(
+        join(&format!("--install {}", mirrors())).exits(0).json()["tasks"][0]["changed"],
+        false
+    );
     assert_eq!(host.fingerprint(), before);
 }
 
@@ -29,19 +36,30 @@ fn containerd_gets_its_cri_and_keeps_its_imports_or_is_put_back() {
     let (cluster, host) = (Cluster::main(), Host::new("had-docker"));
     let (muster, config) = (Muster::on(&cluster), "/etc/containerd/config.toml");
     let join = || muster.join(&format!("{} --install {}", host.arg(), mirrors()));
-    let old_mirrors =
-        "version = 2\n[plugins.'io.containerd.grpc.v1.cri'.registry.mirrors.'docker.io']\nendpoint = ['http://a']";
+    let old_mirrors = "version = 2\n[plugins.'io.containerd.grpc.v1.cri'.registry.mirrors.'docker.io']\nendpoint = ['http://a']";
     host.write(config, old_mirrors);
-    assert_has(&join().fails_with("install.failed"), "`mirrors` cannot be set");
+    assert_has(
+        &join().fails_with("install.failed"),
+        "`mirrors` cannot be set",
+    );
     assert_eq!(host.sh(&format!("cat {config}")), old_mirrors);
 
-    host.write(config, "disabled_plugins = ['cri']\nimports = [\n  '/etc/containerd/conf.d/*.toml',\n]");
+    host.write(
+        config,
+        "disabled_plugins = ['cri']\nimports = [\n  '/etc/containerd/conf.d/*.toml',\n]",
+    );
     host.sh("mkdir -p /opt/cni; ln -s /usr/lib/cni /opt/cni/bin; systemctl restart containerd");
     join().exits(0);
     cluster.assert_joined(&host);
     let written = host.sh(&format!("stat -c %a {config}; cat {config}"));
-    assert!(written.starts_with("600\nimports = [\n  '/etc/containerd/conf.d/*.toml',\n]\n"), "{written}");
-    assert!(written.contains("SystemdCgroup = true") && written.contains("certs.d"), "{written}");
+    assert!(
+        written.starts_with("600\nimports = [\n  '/etc/containerd/conf.d/*.toml',\n]\n"),
+        "{written}"
+    );
+    assert!(
+        written.contains("SystemdCgroup = true") && written.contains("certs.d"),
+        "{written}"
+    );
 }
 
 /// The lab mounts the controller again at the next boot, as a Raspberry Pi's kernel would after that change.
@@ -54,18 +72,35 @@ fn an_edge_host_gets_a_bridge_and_its_memory_cgroup_but_reboots_only_when_allowe
     host.sh("if [ -e /sys/fs/cgroup/memory/tasks ]; then umount /sys/fs/cgroup/memory
              else grep -o '[a-z]*' /sys/fs/cgroup/cgroup.controllers | grep -vx memory | xargs >/run/controllers
                   mount --bind /run/controllers /sys/fs/cgroup/cgroup.controllers; fi");
-    let (muster, flags) =
-        (Muster::on(&cluster), format!("{} --install {} {}", host.arg(), mirrors(), keadm_from("for-ssh")));
+    let (muster, flags) = (
+        Muster::on(&cluster),
+        format!(
+            "{} --install {} {}",
+            host.arg(),
+            mirrors(),
+            keadm_from("for-ssh")
+        ),
+    );
 
     assert_has(&muster.join(&flags).fails_with("host.cgroups"), "--reboot");
-    assert_eq!(host.sh("cat /boot/firmware/cmdline.txt"), "console=tty1 rootwait");
+    assert_eq!(
+        host.sh("cat /boot/firmware/cmdline.txt"),
+        "console=tty1 rootwait"
+    );
 
-    let join = muster.start_join(&format!("{flags} --reboot")).until_it_says("rebooting");
-    eventually("the host goes down", || sh(&format!("lab on {} echo up 2>/dev/null || true", host.name)).is_empty());
+    let join = muster
+        .start_join(&format!("{flags} --reboot"))
+        .until_it_says("rebooting");
+    eventually("the host goes down", || {
+        sh(&format!("lab on {} echo up 2>/dev/null || true", host.name)).is_empty()
+    });
     host.reboot();
     join.wait().exits(0);
     cluster.assert_joined(&host);
-    assert_eq!(host.sh("cat /boot/firmware/cmdline.txt"), "console=tty1 rootwait cgroup_enable=memory cgroup_memory=1");
+    assert_eq!(
+        host.sh("cat /boot/firmware/cmdline.txt"),
+        "console=tty1 rootwait cgroup_enable=memory cgroup_memory=1"
+    );
     cluster.run_pod_on(&host);
     assert_has(&host.sh("ip -4 address show cni0"), "10.88.0.1/16");
 }

@@ -11,13 +11,16 @@ use serde_json::{Map, Value, json};
 use super::{parsed, text_in};
 use crate::support::{Cluster, Muster, output_of};
 
-const WORD: &str = "no|on|y|null|true|0644|0x1f|1e3|1_000|1\\.10|2001-01-01|[a-c019._-]{1,4}|[a:~'\"$;\n]{1,3}";
+const WORD: &str =
+    "no|on|y|null|true|0644|0x1f|1e3|1_000|1\\.10|2001-01-01|[a-c019._-]{1,4}|[a:~'\"$;\n]{1,3}";
 const TEXT: &str = r#"(\PC|[ \t\n\r'"\\$`#:|>%{}&*!-]|[\x00-\x1f\x7f-\xa0\u{2028}\u{2029}\u{feff}\u{fffe}\u{ffff}]|\n---\n|\$\(id\)|\{\{|a| ){0,12}\n{0,2}"#;
 
 /// Those of `count` seeded samples that a job accepts as a `T`.
 fn accepted<T: FromStr>(pattern: &str, count: usize) -> Vec<String> {
     let mut runner = TestRunner::deterministic();
-    let mut texts: Vec<String> = (0..count).map(|_| pattern.new_tree(&mut runner).unwrap().current()).collect();
+    let mut texts: Vec<String> = (0..count)
+        .map(|_| pattern.new_tree(&mut runner).unwrap().current())
+        .collect();
     texts.retain(|text| text.parse::<T>().is_ok());
     texts.sort();
     texts.dedup();
@@ -29,12 +32,24 @@ fn accepted<T: FromStr>(pattern: &str, count: usize) -> Vec<String> {
 fn names_labels_keys_commands_and_files_arrive_as_they_were_given() {
     needs_lab!();
     let muster = Muster::on(&Cluster::main());
-    let (names, contents) = (accepted::<NodeName>(WORD, 40), accepted::<String>(TEXT, 500));
+    let (names, contents) = (
+        accepted::<NodeName>(WORD, 40),
+        accepted::<String>(TEXT, 500),
+    );
     let keys = accepted::<SshKey>(&format!("x({TEXT}) AAAA ({TEXT})x"), 3000);
     let commands = accepted::<ShellCommand>(&format!("x{TEXT}x"), 100);
-    let values = accepted::<LabelValue>(WORD, 60).into_iter().rev().map(Value::from);
-    let labels: Map<_, _> = accepted::<LabelKey>(WORD, 60).into_iter().zip(values).collect();
-    let files = contents.iter().enumerate().map(|(index, text)| json!({"path": format!("/f{index}"), "content": text}));
+    let values = accepted::<LabelValue>(WORD, 60)
+        .into_iter()
+        .rev()
+        .map(Value::from);
+    let labels: Map<_, _> = accepted::<LabelKey>(WORD, 60)
+        .into_iter()
+        .zip(values)
+        .collect();
+    let files = contents
+        .iter()
+        .enumerate()
+        .map(|(index, text)| json!({"path": format!("/f{index}"), "content": text}));
     let mut job = json!({
         "apiVersion": "muster/v1", "kind": "Render", "profile": "kubeadm",
         "labels": labels, "sshKeys": keys, "commands": commands, "files": files.collect::<Vec<_>>(),
@@ -45,7 +60,10 @@ fn names_labels_keys_commands_and_files_arrive_as_they_were_given() {
 
     for name in &names {
         let user_data = parsed(&muster.path(&format!("out/{name}.yaml")));
-        assert_eq!((&user_data["hostname"], &user_data["ssh_authorized_keys"]), (&json!(name), &json!(keys)));
+        assert_eq!(
+            (&user_data["hostname"], &user_data["ssh_authorized_keys"]),
+            (&json!(name), &json!(keys))
+        );
         for (index, content) in contents.iter().enumerate() {
             assert_eq!(&text_in(&user_data, &format!("/f{index}")), content);
         }
@@ -54,13 +72,23 @@ fn names_labels_keys_commands_and_files_arrive_as_they_were_given() {
         }
         let join = text_in(&user_data, "join.sh");
         muster.write("inputs.sh", join.split_once("\nset -e\n").unwrap().0);
-        let configuration =
-            output_of(&mut muster.shell(r#"sh -c '. ./inputs.sh; printf %s "$configuration"' | tee join.yaml"#));
+        let configuration = output_of(
+            &mut muster
+                .shell(r#"sh -c '. ./inputs.sh; printf %s "$configuration"' | tee join.yaml"#),
+        );
         let node = &parsed(&muster.path("join.yaml"))["nodeRegistration"];
         assert_eq!(&node["name"], name, "{configuration}");
-        let pairs =
-            node["kubeletExtraArgs"][0]["value"].as_str().unwrap().split(',').map(|pair| pair.split_once('=').unwrap());
-        assert_eq!(pairs.map(|(key, value)| (key.to_owned(), value.into())).collect::<Map<_, _>>(), labels);
+        let pairs = node["kubeletExtraArgs"][0]["value"]
+            .as_str()
+            .unwrap()
+            .split(',')
+            .map(|pair| pair.split_once('=').unwrap());
+        assert_eq!(
+            pairs
+                .map(|(key, value)| (key.to_owned(), value.into()))
+                .collect::<Map<_, _>>(),
+            labels
+        );
     }
 
     job["machines"] = json!([{"name": "own"}]);
@@ -70,6 +98,14 @@ fn names_labels_keys_commands_and_files_arrive_as_they_were_given() {
             .into();
     muster.write("job.json", &job.to_string());
     muster.run("render -f job.json --out out").exits(0);
-    muster.write("own.sh", parsed(&muster.path("out/own.yaml"))["script"].as_str().unwrap());
-    assert_eq!(output_of(&mut muster.shell("sh own.sh")), [keys, commands].concat().join("\0") + "\0");
+    muster.write(
+        "own.sh",
+        parsed(&muster.path("out/own.yaml"))["script"]
+            .as_str()
+            .unwrap(),
+    );
+    assert_eq!(
+        output_of(&mut muster.shell("sh own.sh")),
+        [keys, commands].concat().join("\0") + "\0"
+    );
 }

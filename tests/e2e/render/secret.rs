@@ -29,29 +29,68 @@ fn a_plain_client_gets_a_secret_the_cli_gets_files_and_no_token_is_kept() {
                machines: [{name: capi-1}, {name: taken}]}";
     let told = Fleet::foreign_client(&fleet.url, &["run", job]);
     let tasks = &told["status"]["tasks"];
-    assert_eq!((&tasks[0]["state"], &tasks[1]["failure"]["code"]), (&json!("succeeded"), &json!("render.secret")));
+    assert_eq!(
+        (&tasks[0]["state"], &tasks[1]["failure"]["code"]),
+        (&json!("succeeded"), &json!("render.secret"))
+    );
     assert_eq!(cluster.secret_text("machines", "taken", "value"), "theirs");
-    assert_eq!(cluster.tokens_of(told["status"]["job"].as_str().unwrap()), 1);
+    assert_eq!(
+        cluster.tokens_of(told["status"]["job"].as_str().unwrap()),
+        1
+    );
 
-    let secret: Value = serde_json::from_str(&cluster.kubectl("-n machines get secret capi-1 -o json")).unwrap();
+    let secret: Value =
+        serde_json::from_str(&cluster.kubectl("-n machines get secret capi-1 -o json")).unwrap();
     assert_eq!(secret["type"], "cluster.x-k8s.io/secret");
-    assert_eq!(cluster.secret_text("machines", "capi-1", "format"), "cloud-config");
+    assert_eq!(
+        cluster.secret_text("machines", "capi-1", "format"),
+        "cloud-config"
+    );
     let stored = token_in(&cluster.secret_text("machines", "capi-1", "value"));
-    let expiry = cluster.secret_text("kube-system", &format!("bootstrap-token-{}", &stored[..6]), "expiration");
-    let minutes: u32 = sh(&format!("echo $(( ($(date -d {expiry} +%s) - $(date +%s)) / 60 ))")).parse().unwrap();
+    let expiry = cluster.secret_text(
+        "kube-system",
+        &format!("bootstrap-token-{}", &stored[..6]),
+        "expiration",
+    );
+    let minutes: u32 = sh(&format!(
+        "echo $(( ($(date -d {expiry} +%s) - $(date +%s)) / 60 ))"
+    ))
+    .parse()
+    .unwrap();
     assert!((110..=120).contains(&minutes), "{expiry}");
 
     let user = fleet.user();
     user.write("licence", "a-licence-key-of-the-user");
-    let run = user.run("render --name one two --out out --file /etc/licence=licence -o jsonl").exits(0);
+    let run = user
+        .run("render --name one two --out out --file /etc/licence=licence -o jsonl")
+        .exits(0);
     let [one, two] = ["one", "two"].map(|name| parsed(&user.path(&format!("out/{name}.yaml"))));
     assert_eq!(text_in(&two, "/etc/licence"), "a-licence-key-of-the-user");
     let [one, two] = [one, two].map(|user_data| token_in(&text_in(&user_data, "join.sh")));
     assert_ne!(one, two);
-    let said = [told.to_string(), run.text(), agent.stderr(), fleet.coordinator.as_ref().unwrap().stderr()].concat();
-    for secret in [&stored[7..], &one[7..], &two[7..], "a-licence-key", "#cloud-config"] {
+    let said = [
+        told.to_string(),
+        run.text(),
+        agent.stderr(),
+        fleet.coordinator.as_ref().unwrap().stderr(),
+    ]
+    .concat();
+    for secret in [
+        &stored[7..],
+        &one[7..],
+        &two[7..],
+        "a-licence-key",
+        "#cloud-config",
+    ] {
         assert!(!said.contains(secret), "{secret} is in {said}");
-        assert_eq!(sh(&format!("grep -rlF '{secret}' {} {} || true", fleet.office.path(""), agents_home.path(""))), "");
+        assert_eq!(
+            sh(&format!(
+                "grep -rlF '{secret}' {} {} || true",
+                fleet.office.path(""),
+                agents_home.path("")
+            )),
+            ""
+        );
     }
 }
 
@@ -61,7 +100,13 @@ fn the_openshift_profiles_take_their_inputs_from_the_cluster() {
     needs_lab!();
     let cluster = Cluster::main();
     let muster = Muster::on(&cluster).with("OPENSHIFT_DOCKER_CFG", r#"{"auths": {"quay.io": {}}}"#);
-    assert_has(&muster.run("render --profile openshift --name w").exits(1).stderr, "--config-server");
+    assert_has(
+        &muster
+            .run("render --profile openshift --name w")
+            .exits(1)
+            .stderr,
+        "--config-server",
+    );
     let old = json!({"ignition": {
         "version": "2.2.0",
         "config": {"append": [{"source": "https://api-int.c:22623/config/worker"}]},
@@ -71,11 +116,25 @@ fn the_openshift_profiles_take_their_inputs_from_the_cluster() {
         "create namespace openshift-machine-api
          kubectl -n openshift-machine-api create secret generic worker-user-data --from-literal=userData='{old}'"
     ));
-    let ignition = &muster.run("render --profile openshift --name w").exits(0).json()["ignition"];
-    assert_eq!(ignition["config"]["merge"], old["ignition"]["config"]["append"]);
+    let ignition = &muster
+        .run("render --profile openshift --name w")
+        .exits(0)
+        .json()["ignition"];
+    assert_eq!(
+        ignition["config"]["merge"],
+        old["ignition"]["config"]["append"]
+    );
     assert_eq!(ignition["security"], old["ignition"]["security"]);
 
-    muster.run("render --profile openshift-legacy --version 4.1.7 --name old --out .").exits(0);
-    let kubeconfig = muster.write("bootstrap", &text_in(&parsed(&muster.path("old.yaml")), "kubeconfig"));
-    assert_has(&Cluster::at(kubeconfig).kubectl("auth whoami"), "system:bootstrap:");
+    muster
+        .run("render --profile openshift-legacy --version 4.1.7 --name old --out .")
+        .exits(0);
+    let kubeconfig = muster.write(
+        "bootstrap",
+        &text_in(&parsed(&muster.path("old.yaml")), "kubeconfig"),
+    );
+    assert_has(
+        &Cluster::at(kubeconfig).kubectl("auth whoami"),
+        "system:bootstrap:",
+    );
 }

@@ -7,8 +7,15 @@ use muster_ssh::{Destination, Settings, SshConfig};
 use super::User;
 use crate::support::{Muster, assert_has};
 
-const DESTINATIONS: [&str; 7] =
-    ["till", "Till", "ops@till-2:2200", "db.shop.example", "gate.shop.example", "10.77.0.250", "[fd77:0::250]:23"];
+const DESTINATIONS: [&str; 7] = [
+    "till",
+    "Till",
+    "ops@till-2:2200",
+    "db.shop.example",
+    "gate.shop.example",
+    "10.77.0.250",
+    "[fd77:0::250]:23",
+];
 
 /// `ssh -G` expands tokens only in some keywords, so the others have none here.
 const CONFIGS: &[&str] = &[
@@ -40,7 +47,11 @@ const CONFIGS: &[&str] = &[
 ];
 
 fn words(paths: &[PathBuf]) -> String {
-    paths.iter().map(|path| path.display().to_string()).collect::<Vec<_>>().join(" ")
+    paths
+        .iter()
+        .map(|path| path.display().to_string())
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// Each setting as `ssh -G` prints it, with a keyword's lines joined. Empty stands for unset.
@@ -55,23 +66,48 @@ fn as_printed(settings: &Settings) -> Vec<(&'static str, String)> {
         ("certificatefile", words(&settings.certificate_files)),
         ("identitiesonly", yes_or_no(settings.identities_only)),
         ("proxyjump", settings.proxy_jump.clone().unwrap_or_default()),
-        ("proxycommand", settings.proxy_command.clone().unwrap_or_default()),
-        ("hostkeyalias", settings.host_key_alias.clone().unwrap_or_default()),
-        ("userknownhostsfile", words(&settings.user_known_hosts_files)),
-        ("globalknownhostsfile", words(&settings.global_known_hosts_files)),
-        ("stricthostkeychecking", settings.strict_host_key_checking.map_or("ask".into(), |flag| flag.to_string())),
+        (
+            "proxycommand",
+            settings.proxy_command.clone().unwrap_or_default(),
+        ),
+        (
+            "hostkeyalias",
+            settings.host_key_alias.clone().unwrap_or_default(),
+        ),
+        (
+            "userknownhostsfile",
+            words(&settings.user_known_hosts_files),
+        ),
+        (
+            "globalknownhostsfile",
+            words(&settings.global_known_hosts_files),
+        ),
+        (
+            "stricthostkeychecking",
+            settings
+                .strict_host_key_checking
+                .map_or("ask".into(), |flag| flag.to_string()),
+        ),
         ("hashknownhosts", yes_or_no(settings.hash_known_hosts)),
         ("connecttimeout", number(settings.connect_timeout)),
         ("addressfamily", settings.address_family.to_owned()),
-        ("serveraliveinterval", number(settings.server_alive_interval)),
-        ("serveralivecountmax", settings.server_alive_count_max.to_string()),
+        (
+            "serveraliveinterval",
+            number(settings.server_alive_interval),
+        ),
+        (
+            "serveralivecountmax",
+            settings.server_alive_count_max.to_string(),
+        ),
     ]
 }
 
 fn differences(settings: &Settings, printed: &str) -> Vec<String> {
     let home = format!("{}/", std::env::home_dir().unwrap().display());
     let value = |keyword: &str| {
-        let values = printed.lines().filter_map(|line| line.strip_prefix(keyword)?.strip_prefix(' '));
+        let values = printed
+            .lines()
+            .filter_map(|line| line.strip_prefix(keyword)?.strip_prefix(' '));
         match values.collect::<Vec<_>>().join(" ").as_str() {
             "none" => String::new(),
             "0" if keyword == "serveraliveinterval" => String::new(),
@@ -80,10 +116,16 @@ fn differences(settings: &Settings, printed: &str) -> Vec<String> {
             other => other.replace("~/", &home),
         }
     };
-    let mut pairs: Vec<_> =
-        as_printed(settings).into_iter().map(|(keyword, own)| (keyword, own, value(keyword))).collect();
+    let mut pairs: Vec<_> = as_printed(settings)
+        .into_iter()
+        .map(|(keyword, own)| (keyword, own, value(keyword)))
+        .collect();
     if printed.contains("\nidentityagent ") {
-        pairs.push(("identityagent", words(settings.identity_agent.as_slice()), value("identityagent")));
+        pairs.push((
+            "identityagent",
+            words(settings.identity_agent.as_slice()),
+            value("identityagent"),
+        ));
     }
     let preferred = value("preferredauthentications");
     for (method, keyword) in [
@@ -91,12 +133,19 @@ fn differences(settings: &Settings, printed: &str) -> Vec<String> {
         ("password", "passwordauthentication"),
         ("keyboard-interactive", "kbdinteractiveauthentication"),
     ] {
-        let is_on =
-            !["no", "false"].contains(&&*value(keyword)) && (preferred.is_empty() || preferred.contains(method));
-        pairs.push((method, settings.authentications.contains(&method).to_string(), is_on.to_string()));
+        let is_on = !["no", "false"].contains(&&*value(keyword))
+            && (preferred.is_empty() || preferred.contains(method));
+        pairs.push((
+            method,
+            settings.authentications.contains(&method).to_string(),
+            is_on.to_string(),
+        ));
     }
     pairs.retain(|(_, own, theirs)| own != theirs);
-    pairs.into_iter().map(|(keyword, own, theirs)| format!("{keyword}: Muster {own:?}, ssh {theirs:?}")).collect()
+    pairs
+        .into_iter()
+        .map(|(keyword, own, theirs)| format!("{keyword}: Muster {own:?}, ssh {theirs:?}"))
+        .collect()
 }
 
 #[test]
@@ -114,17 +163,27 @@ fn ssh_config_files_give_the_settings_that_ssh_prints() {
 
     let mut found = Vec::new();
     for text in CONFIGS {
-        let config = SshConfig::read(user.write("config", &text.replace("FOLDER", &folder)).as_ref()).unwrap();
+        let config = SshConfig::read(
+            user.write("config", &text.replace("FOLDER", &folder))
+                .as_ref(),
+        )
+        .unwrap();
         for name in DESTINATIONS {
             let destination: Destination = name.parse().unwrap();
             let login = destination.user.iter().map(|user| format!("-l {user} "));
-            let flags: String = login.chain(destination.port.map(|port| format!("-p {port} "))).collect();
+            let flags: String = login
+                .chain(destination.port.map(|port| format!("-p {port} ")))
+                .collect();
             let printed = user.sh(&format!("ssh -G -F config {flags}{}", destination.host));
             let differences = match config.resolve(&destination, &local_user) {
                 Ok(settings) => differences(&settings, &printed),
                 Err(error) => vec![error.to_string()],
             };
-            found.extend(differences.iter().map(|difference| format!("{name}: {difference}, in {text:?}")));
+            found.extend(
+                differences
+                    .iter()
+                    .map(|difference| format!("{name}: {difference}, in {text:?}")),
+            );
         }
     }
     assert!(found.is_empty(), "{}", found.join("\n"));
@@ -151,8 +210,17 @@ fn a_config_that_ssh_refuses_is_refused_with_its_line() {
         &format!("Include {path}"),
     ] {
         user.write("config", &format!("# note\n{text}\n"));
-        assert!(!user.shell("ssh -G -F config till").output().unwrap().status.success(), "ssh takes {text}");
-        let resolved = SshConfig::read(path.as_ref()).and_then(|config| config.resolve(&"till".parse()?, "me"));
+        assert!(
+            !user
+                .shell("ssh -G -F config till")
+                .output()
+                .unwrap()
+                .status
+                .success(),
+            "ssh takes {text}"
+        );
+        let resolved = SshConfig::read(path.as_ref())
+            .and_then(|config| config.resolve(&"till".parse()?, "me"));
         assert_has(&resolved.expect_err(text).to_string(), "config:2");
     }
 }

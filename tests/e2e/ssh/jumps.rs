@@ -8,19 +8,36 @@ use crate::terminal::Terminal;
 fn many_hosts_share_one_login_on_a_jump_host_that_takes_one_handshake_at_a_time() {
     needs_lab!();
     let (gate, user) = (Host::light("ssh-narrow-gate"), user_on(&Cluster::main()));
-    let hosts: Vec<_> = (1..=8).map(|number| Host::light(&format!("ssh-crowd-{number}"))).collect();
-    let jump = format!("--jump root@{}", gate.sshd(2201, "MaxStartups 1\nLogLevel VERBOSE"));
-    let targets: String = hosts.iter().map(|host| format!(" nobody@{}", host.address)).collect();
+    let hosts: Vec<_> = (1..=8)
+        .map(|number| Host::light(&format!("ssh-crowd-{number}")))
+        .collect();
+    let jump = format!(
+        "--jump root@{}",
+        gate.sshd(2201, "MaxStartups 1\nLogLevel VERBOSE")
+    );
+    let targets: String = hosts
+        .iter()
+        .map(|host| format!(" nobody@{}", host.address))
+        .collect();
     let failures = |flags: &str| {
-        let status = user.run(&format!("join -o json {jump} {flags}{targets}")).exits(1).json();
+        let status = user
+            .run(&format!("join -o json {jump} {flags}{targets}"))
+            .exits(1)
+            .json();
         let tasks = status["tasks"].as_array().unwrap();
         assert_eq!(tasks.len(), hosts.len());
-        tasks.iter().map(|task| task["failure"]["message"].as_str().unwrap().to_owned()).collect::<Vec<_>>()
+        tasks
+            .iter()
+            .map(|task| task["failure"]["message"].as_str().unwrap().to_owned())
+            .collect::<Vec<_>>()
     };
 
     // Only a host that was reached and verified gets as far as refusing the user.
     for message in failures(&format!("--identity {}", lab_file("id"))) {
-        assert!(message.starts_with("nobody@") && message.contains("refused the login"), "{message}");
+        assert!(
+            message.starts_with("nobody@") && message.contains("refused the login"),
+            "{message}"
+        );
     }
     assert_eq!(gate.sshd_log(2201).matches("Accepted publickey").count(), 1);
     assert_eq!(gate.sshd_log(2201).matches("Connection from").count(), 1);
@@ -38,7 +55,11 @@ fn two_sites_with_the_same_addresses_keep_their_own_ways_and_keys() {
     let (cluster, hosts) = (Cluster::main(), ["ssh-site-a", "ssh-site-b"].map(Host::new));
     let user = Muster::on(&cluster);
     // Each host plays its site's gate as well, so both the gates and the hosts are at 127.0.0.1.
-    let lab_ssh = format!("ssh -F none -i {} -o UserKnownHostsFile={}", lab_file("id"), lab_file("known_hosts"));
+    let lab_ssh = format!(
+        "ssh -F none -i {} -o UserKnownHostsFile={}",
+        lab_file("id"),
+        lab_file("known_hosts")
+    );
     for (site, host) in ["a", "b"].iter().zip(&hosts) {
         let config = format!(
             "Host till.{site}\n ProxyJump gate.{site}\n\
@@ -52,17 +73,28 @@ fn two_sites_with_the_same_addresses_keep_their_own_ways_and_keys() {
             user.write(&format!(".ssh/known_hosts.{role}.{site}"), &line);
         }
     }
-    user.write(".ssh/config", &format!("Include sites/*\nUser root\nIdentityFile {}", lab_file("id")));
+    user.write(
+        ".ssh/config",
+        &format!(
+            "Include sites/*\nUser root\nIdentityFile {}",
+            lab_file("id")
+        ),
+    );
 
     user.joins("till.a till.b");
-    hosts.iter().for_each(|host| drop(cluster.assert_joined(host)));
+    hosts
+        .iter()
+        .for_each(|host| drop(cluster.assert_joined(host)));
 
     user.sh(
         "cd .ssh; mv known_hosts.till.a swap; mv known_hosts.till.b known_hosts.till.a; mv swap known_hosts.till.b",
     );
     let swapped = user.run("join -o json till.a till.b").exits(1).json();
     for task in [0, 1] {
-        assert_eq!(swapped["tasks"][task]["failure"]["code"], "ssh.host_key_mismatch", "{swapped}");
+        assert_eq!(
+            swapped["tasks"][task]["failure"]["code"], "ssh.host_key_mismatch",
+            "{swapped}"
+        );
     }
 }
 
@@ -70,15 +102,33 @@ fn two_sites_with_the_same_addresses_keep_their_own_ways_and_keys() {
 fn a_chain_of_jump_hosts_is_followed_and_the_hop_at_fault_is_named() {
     needs_lab!();
     let (cluster, host) = (Cluster::main(), Host::new("ssh-behind"));
-    let (outer, inner, user) = (Host::light("ssh-outer"), Host::light("ssh-inner"), Muster::on(&cluster));
-    user.sh(&format!("mkdir .ssh; cp {} .ssh/id_ed25519", lab_file("id")));
+    let (outer, inner, user) = (
+        Host::light("ssh-outer"),
+        Host::light("ssh-inner"),
+        Muster::on(&cluster),
+    );
+    user.sh(&format!(
+        "mkdir .ssh; cp {} .ssh/id_ed25519",
+        lab_file("id")
+    ));
     host.sshd(2201, &format!("AllowUsers root@{}", inner.address));
-    let (root, six) = (format!("root@{}:2201", host.address), format!("[fd77::{}]:22", &inner.address[8..]));
+    let (root, six) = (
+        format!("root@{}:2201", host.address),
+        format!("[fd77::{}]:22", &inner.address[8..]),
+    );
     let chain = format!("{root} --jump 'root@{},root@{six}'", outer.address);
 
-    user.is_refused(&chain, "ssh.host_key_unknown", &format!("at the jump host {}:22", outer.address));
+    user.is_refused(
+        &chain,
+        "ssh.host_key_unknown",
+        &format!("at the jump host {}:22", outer.address),
+    );
     let terminal = Terminal::run(&user, &format!("join {chain}"));
-    for name in [format!("{} ssh-", outer.address), "fd77::".to_owned(), "]:2201 ssh-".to_owned()] {
+    for name in [
+        format!("{} ssh-", outer.address),
+        "fd77::".to_owned(),
+        "]:2201 ssh-".to_owned(),
+    ] {
         terminal.until(&name);
         terminal.type_line("y");
     }
@@ -87,10 +137,25 @@ fn a_chain_of_jump_hosts_is_followed_and_the_hop_at_fault_is_named() {
 
     user.is_refused(&root, "ssh.auth", "refused the login");
     let closed = outer.sshd(2201, "AllowTcpForwarding no");
-    user.is_refused(&format!("{root} --jump root@{closed}"), "ssh.unreachable", "did not forward");
-    user.is_refused(&format!("{root} --jump root@{}:1", outer.address), "ssh.unreachable", "at the jump host");
+    user.is_refused(
+        &format!("{root} --jump root@{closed}"),
+        "ssh.unreachable",
+        "did not forward",
+    );
+    user.is_refused(
+        &format!("{root} --jump root@{}:1", outer.address),
+        "ssh.unreachable",
+        "at the jump host",
+    );
     user.write(".ssh/config", &format!("ProxyJump {DEAD_ADDRESS}"));
     user.is_refused(&root, "site.credential", "reached through itself");
-    user.write(".ssh/config", "ProxyCommand sh -c 'echo no session for %r at %h port %p >&2'");
-    user.is_refused(&root, "ssh.unreachable", &format!("no session for root at {} port 2201", host.address));
+    user.write(
+        ".ssh/config",
+        "ProxyCommand sh -c 'echo no session for %r at %h port %p >&2'",
+    );
+    user.is_refused(
+        &root,
+        "ssh.unreachable",
+        &format!("no session for root at {} port 2201", host.address),
+    );
 }

@@ -18,35 +18,68 @@ fn every_kind_of_key_logs_in_with_or_without_a_passphrase() {
         ("ecdsa-pkcs8", "-t ecdsa -b 384 -m PKCS8"),
     ];
     for (name, flags) in kinds {
-        user.sh(&format!("ssh-keygen -q {flags} -N '' -f {name}; cp {name} {name}-locked"));
+        user.sh(&format!(
+            "ssh-keygen -q {flags} -N '' -f {name}; cp {name} {name}-locked"
+        ));
         let format = flags.find("-m").map_or("", |start| &flags[start..]);
-        user.sh(&format!("ssh-keygen -q -p -a 2 {format} -N 'open sesame' -f {name}-locked"));
+        user.sh(&format!(
+            "ssh-keygen -q -p -a 2 {format} -N 'open sesame' -f {name}-locked"
+        ));
     }
     host.authorize(&user.sh("cat *.pub"));
     user.write("phrase", "open sesame\r\n");
     user.write("wrong", "open barley\n");
 
     user.is_refused(&root, "ssh.auth", "tried nothing");
-    user.is_refused(&format!("{root} --identity {}", lab_file("id")), "ssh.auth", &lab_file("id"));
+    user.is_refused(
+        &format!("{root} --identity {}", lab_file("id")),
+        "ssh.auth",
+        &lab_file("id"),
+    );
     for (name, _) in kinds {
         user.joins(&format!("{root} --identity {name}"));
-        user.joins(&format!("{root} --identity {name}-locked --passphrase-file phrase"));
+        user.joins(&format!(
+            "{root} --identity {name}-locked --passphrase-file phrase"
+        ));
     }
     cluster.assert_joined(&host);
 
     let by_openssl = |cipher: &str| {
-        user.sh(&format!("openssl ec -in ecdsa-pem -{cipher} -passout 'pass:open sesame' -out {cipher}"));
+        user.sh(&format!(
+            "openssl ec -in ecdsa-pem -{cipher} -passout 'pass:open sesame' -out {cipher}"
+        ));
         format!("{root} --identity {cipher} --passphrase-file phrase")
     };
     user.joins(&by_openssl("aes256"));
-    user.is_refused(&by_openssl("des3"), "ssh.auth", "DES-EDE3-CBC is not supported");
+    user.is_refused(
+        &by_openssl("des3"),
+        "ssh.auth",
+        "DES-EDE3-CBC is not supported",
+    );
 
     let locked = format!("{root} --identity ed25519-locked");
-    user.is_refused(&locked, "ssh.auth", "ed25519-locked is locked: it has a passphrase, and none was given");
-    user.is_refused(&format!("{locked} --passphrase-file wrong"), "ssh.auth", "the passphrase is wrong");
-    assert_has(&user.run(&format!("join {root} --identity phrase")).exits(2).stderr, "not a key");
+    user.is_refused(
+        &locked,
+        "ssh.auth",
+        "ed25519-locked is locked: it has a passphrase, and none was given",
+    );
+    user.is_refused(
+        &format!("{locked} --passphrase-file wrong"),
+        "ssh.auth",
+        "the passphrase is wrong",
+    );
+    assert_has(
+        &user
+            .run(&format!("join {root} --identity phrase"))
+            .exits(2)
+            .stderr,
+        "not a key",
+    );
 
-    user.write(".ssh/config", "IdentityFile ~/rsa-pem-locked\nIdentityFile ~/ed25519-locked");
+    user.write(
+        ".ssh/config",
+        "IdentityFile ~/rsa-pem-locked\nIdentityFile ~/ed25519-locked",
+    );
     let terminal = Terminal::run(&user, &format!("join {root}"));
     terminal.until("ed25519-locked:");
     terminal.type_line("");
@@ -65,13 +98,24 @@ fn every_kind_of_key_logs_in_with_or_without_a_passphrase() {
         ),
     );
     user.sh("rm .ssh/config; cp ed25519-locked .ssh/id_ed25519");
-    let named = format!("{} --ssh-credentials credentials.yaml --credential", host.address);
+    let named = format!(
+        "{} --ssh-credentials credentials.yaml --credential",
+        host.address
+    );
     user.joins(&format!("{named} shop"));
-    user.is_refused(&format!("{named} shed"), "site.credential", "it has [lab, shop]");
+    user.is_refused(
+        &format!("{named} shed"),
+        "site.credential",
+        "it has [lab, shop]",
+    );
 
     let user = user.with("MUSTER_SSH_PASSPHRASE", "open sesame");
     user.joins(&root);
-    user.is_refused(&format!("{named} lab --user root"), "ssh.auth", &lab_file("id"));
+    user.is_refused(
+        &format!("{named} lab --user root"),
+        "ssh.auth",
+        &lab_file("id"),
+    );
     user.write(".ssh/config", "IdentityFile none");
     user.is_refused(&root, "ssh.auth", "tried nothing");
 }
@@ -92,21 +136,40 @@ fn an_agent_and_certificates_log_in_and_a_named_key_goes_first() {
     user.joins(&root);
     cluster.assert_joined(&host);
 
-    let strict = format!("root@{}", host.sshd(2201, "MaxAuthTries 1\nLogLevel VERBOSE"));
+    let strict = format!(
+        "root@{}",
+        host.sshd(2201, "MaxAuthTries 1\nLogLevel VERBOSE")
+    );
     user.joins(&format!("{strict} --identity named"));
     user.joins(&format!("{strict} --jump {strict} --identity last.pub"));
     user.write(".ssh/config", "IdentityFile ~/last");
     user.sh("rm last");
     user.joins(&strict);
-    assert!(!host.sshd_log(2201).contains("Failed"), "{}", host.sshd_log(2201));
+    assert!(
+        !host.sshd_log(2201).contains("Failed"),
+        "{}",
+        host.sshd_log(2201)
+    );
     for config in ["IdentitiesOnly yes", "IdentityAgent none"] {
         user.write(".ssh/config", config);
         user.is_refused(&root, "ssh.auth", "tried nothing");
     }
 
-    host.write("/etc/ssh/users.pub", &user.sh("rm .ssh/config; ssh-add -qD; cat ca.pub"));
-    let root = format!("root@{}", host.sshd(2202, "TrustedUserCAKeys /etc/ssh/users.pub\nAuthorizedKeysFile none"));
-    for (flags, cause) in [("-n root -V 20200101:20200102", "expired"), ("-n ops", "is for ops")] {
+    host.write(
+        "/etc/ssh/users.pub",
+        &user.sh("rm .ssh/config; ssh-add -qD; cat ca.pub"),
+    );
+    let root = format!(
+        "root@{}",
+        host.sshd(
+            2202,
+            "TrustedUserCAKeys /etc/ssh/users.pub\nAuthorizedKeysFile none"
+        )
+    );
+    for (flags, cause) in [
+        ("-n root -V 20200101:20200102", "expired"),
+        ("-n ops", "is for ops"),
+    ] {
         user.sh(&format!("ssh-keygen -q -s ca -I test {flags} named.pub"));
         user.is_refused(&format!("{root} --identity named"), "ssh.auth", cause);
     }
@@ -116,7 +179,9 @@ fn an_agent_and_certificates_log_in_and_a_named_key_goes_first() {
         user.sh(&format!("ssh-add -q {key}"));
         user.joins(&root);
         // The agent has the key alone, and the certificate is in a file.
-        user.sh(&format!("ssh-add -qD; ssh-add -qk {key}; echo CertificateFile {key}-cert.pub >config"));
+        user.sh(&format!(
+            "ssh-add -qD; ssh-add -qk {key}; echo CertificateFile {key}-cert.pub >config"
+        ));
         user.joins(&format!("{root} --ssh-config config"));
         user.sh("ssh-add -qD");
     }
@@ -126,14 +191,24 @@ fn an_agent_and_certificates_log_in_and_a_named_key_goes_first() {
 fn a_locked_key_and_its_certificate_are_carried_to_a_service() {
     needs_lab!();
     let (cluster, host, fleet) = (Cluster::main(), Host::new("ssh-carried"), Fleet::start());
-    let _agents = (fleet.cluster_agent(&cluster, "prod"), fleet.agent("--role site --site prod"));
+    let _agents = (
+        fleet.cluster_agent(&cluster, "prod"),
+        fleet.agent("--role site --site prod"),
+    );
     let user = fleet.user();
     user.sh("ssh-keygen -q -t ed25519 -N '' -f ca; ssh-keygen -q -t ecdsa -a 2 -N sesame -f key; echo sesame >phrase");
     host.write("/etc/ssh/users.pub", &user.sh("cat ca.pub"));
     host.sshd(2201, "TrustedUserCAKeys /etc/ssh/users.pub");
-    let arguments = format!("root@{}:2201 --identity key --known-hosts {}", host.address, lab_file("known_hosts"));
+    let arguments = format!(
+        "root@{}:2201 --identity key --known-hosts {}",
+        host.address,
+        lab_file("known_hosts")
+    );
 
-    assert_has(&user.run(&format!("join {arguments}")).exits(2).stderr, "it has a passphrase");
+    assert_has(
+        &user.run(&format!("join {arguments}")).exits(2).stderr,
+        "it has a passphrase",
+    );
     let arguments = format!("{arguments} --passphrase-file phrase");
     user.is_refused(&arguments, "ssh.auth", "the key that the job carries");
     user.sh("ssh-keygen -q -s ca -I test -n root -V -5m:+1h key.pub");

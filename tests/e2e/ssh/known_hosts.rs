@@ -20,13 +20,21 @@ use Verdict::{Changed, Revoked, Trusted, Unknown};
 const CASES: &[(&str, &str, Verdict)] = &[
     ("plain", "", Unknown),
     ("plain", "ADDRESS ED25519", Trusted),
-    ("plain", "# note\n\n  other,ADDRESS\tED25519 a comment\r", Trusted),
+    (
+        "plain",
+        "# note\n\n  other,ADDRESS\tED25519 a comment\r",
+        Trusted,
+    ),
     ("plain", "#ADDRESS ED25519", Unknown),
     ("plain", "ADDRESS0 ED25519", Unknown),
     ("plain", "ADDRESS STRANGER", Changed),
     ("plain", "ADDRESS RSA", Changed),
     ("plain", "ADDRESS STRANGER\nADDRESS ED25519", Trusted),
-    ("plain", "ADDRESS ssh-ed25519 broken\nADDRESS\n@other ADDRESS STRANGER\n|1|x|y STRANGER", Unknown),
+    (
+        "plain",
+        "ADDRESS ssh-ed25519 broken\nADDRESS\n@other ADDRESS STRANGER\n|1|x|y STRANGER",
+        Unknown,
+    ),
     ("plain", "10.7?.*.* ED25519", Trusted),
     ("plain", "10.77.*,!ADDRESS ED25519", Unknown),
     ("plain", "!other ED25519", Unknown),
@@ -34,7 +42,11 @@ const CASES: &[(&str, &str, Verdict)] = &[
     ("plain", "HASHED STRANGER", Changed),
     ("plain", "[ADDRESS]:2201 ED25519", Unknown),
     ("plain", "ADDRESS ED25519\n@revoked * ED25519", Revoked),
-    ("plain", "ADDRESS ED25519\n@revoked other ED25519\n@revoked * STRANGER", Trusted),
+    (
+        "plain",
+        "ADDRESS ED25519\n@revoked other ED25519\n@revoked * STRANGER",
+        Trusted,
+    ),
     ("plain", "@cert-authority * ED25519", Unknown),
     ("aliased", "Till ED25519", Trusted),
     ("aliased", "ADDRESS ED25519\n[till]:2201 ED25519", Unknown),
@@ -45,7 +57,11 @@ const CASES: &[(&str, &str, Verdict)] = &[
     ("2201", "ADDRESS ED25519", Trusted),
     ("2201", "ADDRESS STRANGER", Unknown),
     ("2201", "ADDRESS ED25519\n[ADDRESS]:2201 STRANGER", Changed),
-    ("2201", "[ADDRESS]:2201 ECDSA\n[ADDRESS]:2201 STRANGER", Changed),
+    (
+        "2201",
+        "[ADDRESS]:2201 ECDSA\n[ADDRESS]:2201 STRANGER",
+        Changed,
+    ),
     ("2201", "[ADDRESS]:2201 ECDSA\n@revoked * ED25519", Trusted),
     ("2202", "@cert-authority * AUTHORITY", Trusted),
     ("2202", "@cert-authority [10.77.*]:* AUTHORITY", Trusted),
@@ -55,8 +71,16 @@ const CASES: &[(&str, &str, Verdict)] = &[
     ("2202", "* AUTHORITY", Changed),
     ("2202", "@cert-authority * STRANGER\n* ED25519", Trusted),
     ("2202", "@cert-authority * AUTHORITY\n* STRANGER", Trusted),
-    ("2202", "@cert-authority * AUTHORITY\n@revoked * AUTHORITY", Revoked),
-    ("2202", "@cert-authority * AUTHORITY\n@revoked * ED25519", Revoked),
+    (
+        "2202",
+        "@cert-authority * AUTHORITY\n@revoked * AUTHORITY",
+        Revoked,
+    ),
+    (
+        "2202",
+        "@cert-authority * AUTHORITY\n@revoked * ED25519",
+        Revoked,
+    ),
     ("2203", "@cert-authority * AUTHORITY", Unknown),
     ("2203", "@cert-authority * AUTHORITY\n* ED25519", Trusted),
     ("2204", "@cert-authority * AUTHORITY", Unknown),
@@ -65,7 +89,10 @@ const CASES: &[(&str, &str, Verdict)] = &[
 ];
 
 fn verdict_of_ssh(user: &Muster, alias: &str) -> Verdict {
-    let output = user.shell(&format!("ssh -F config {alias} true")).output().unwrap();
+    let output = user
+        .shell(&format!("ssh -F config {alias} true"))
+        .output()
+        .unwrap();
     match String::from_utf8_lossy(&output.stderr) {
         _ if output.status.success() => Trusted,
         said if said.contains("REVOKED") => Revoked,
@@ -86,20 +113,34 @@ async fn verdict_of_muster(setup: &Setup, alias: &str) -> Verdict {
 }
 
 fn start_servers(host: &Host) {
-    host.sh("cd /etc/ssh; for type in rsa ecdsa; do ssh-keygen -q -t $type -N '' -f $type; done
+    host.sh(
+        "cd /etc/ssh; for type in rsa ecdsa; do ssh-keygen -q -t $type -N '' -f $type; done
              for name in authority stranger; do ssh-keygen -q -t ed25519 -N '' -f $name; done
-             cp ssh_host_ed25519_key ed25519; cp ssh_host_ed25519_key.pub ed25519.pub");
-    host.sshd(2201, "HostKey /etc/ssh/rsa\nHostKey /etc/ssh/ecdsa\nHostKey /etc/ssh/ed25519");
+             cp ssh_host_ed25519_key ed25519; cp ssh_host_ed25519_key.pub ed25519.pub",
+    );
+    host.sshd(
+        2201,
+        "HostKey /etc/ssh/rsa\nHostKey /etc/ssh/ecdsa\nHostKey /etc/ssh/ed25519",
+    );
     let own = format!("-n {}", host.address);
     for (port, key, flags) in [
         (2202, "ed25519", format!("-s authority {own}")),
-        (2203, "ed25519", format!("-s authority {own} -V 20200101:20200102")),
+        (
+            2203,
+            "ed25519",
+            format!("-s authority {own} -V 20200101:20200102"),
+        ),
         (2204, "ed25519", "-s authority -n other".to_owned()),
         (2205, "rsa", format!("-s authority {own},other -V -1h:+1h")),
         (2206, "ecdsa", format!("-s rsa {own}")),
     ] {
-        host.sh(&format!("cd /etc/ssh; ssh-keygen -q -h -I test {flags} {key}.pub; mv {key}-cert.pub {port}.cert"));
-        host.sshd(port, &format!("HostKey /etc/ssh/{key}\nHostCertificate /etc/ssh/{port}.cert"));
+        host.sh(&format!(
+            "cd /etc/ssh; ssh-keygen -q -h -I test {flags} {key}.pub; mv {key}-cert.pub {port}.cert"
+        ));
+        host.sshd(
+            port,
+            &format!("HostKey /etc/ssh/{key}\nHostCertificate /etc/ssh/{port}.cert"),
+        );
     }
 }
 
@@ -109,7 +150,9 @@ async fn known_hosts_files_get_the_verdict_that_ssh_gives() {
     let (host, user) = (Host::light("ssh-verdicts"), Muster::new());
     start_servers(&host);
     let (address, octet) = (&host.address, &host.address[8..]);
-    let ports: String = (2201..=2206).map(|port| format!("Host p{port}\nPort {port}\n")).collect();
+    let ports: String = (2201..=2206)
+        .map(|port| format!("Host p{port}\nPort {port}\n"))
+        .collect();
     let config = format!(
         "{ports}Host aliased\nPort 2201\nHostKeyAlias till\nHost six\nHostName fd77:0::{octet}\n\
          Host *\nHostName {address}\nUser root\nIdentityFile {}\nIdentityAgent none\nStrictHostKeyChecking yes\n\
@@ -118,25 +161,45 @@ async fn known_hosts_files_get_the_verdict_that_ssh_gives() {
         user.path("known")
     );
     let config = SshConfig::read(user.write("config", &config).as_ref()).unwrap();
-    let setup = Setup { config: Arc::new(config), ..Setup::default() };
+    let setup = Setup {
+        config: Arc::new(config),
+        ..Setup::default()
+    };
 
     let mut words: Vec<_> = ["ED25519", "ECDSA", "RSA", "AUTHORITY", "STRANGER"]
         .map(|word| (word, host.public_key(&word.to_lowercase())))
         .into();
     user.write("known", &format!("{address} {}\n", words[0].1));
     let hashed = user.sh("ssh-keygen -qHf known >&2; cut -d' ' -f1 known");
-    words.extend([("ADDRESS", address.clone()), ("SIX", format!("fd77::{octet}")), ("HASHED", hashed)]);
+    words.extend([
+        ("ADDRESS", address.clone()),
+        ("SIX", format!("fd77::{octet}")),
+        ("HASHED", hashed),
+    ]);
 
     let mut differences = Vec::new();
     for &(server, lines, expected) in CASES {
         // Through placeholders, since a key's text may hold one of the words.
-        let marked = words.iter().fold(lines.to_owned(), |text, (word, _)| text.replace(word, &format!("<{word}>")));
-        let text = words.iter().fold(marked, |text, (word, value)| text.replace(&format!("<{word}>"), value));
+        let marked = words.iter().fold(lines.to_owned(), |text, (word, _)| {
+            text.replace(word, &format!("<{word}>"))
+        });
+        let text = words.iter().fold(marked, |text, (word, value)| {
+            text.replace(&format!("<{word}>"), value)
+        });
         user.write("known", &format!("{text}\n"));
-        let alias = if server.starts_with('2') { format!("p{server}") } else { server.to_owned() };
-        let (ssh, muster) = (verdict_of_ssh(&user, &alias), verdict_of_muster(&setup, &alias).await);
+        let alias = if server.starts_with('2') {
+            format!("p{server}")
+        } else {
+            server.to_owned()
+        };
+        let (ssh, muster) = (
+            verdict_of_ssh(&user, &alias),
+            verdict_of_muster(&setup, &alias).await,
+        );
         if (ssh, muster) != (expected, expected) {
-            differences.push(format!("{server} {lines:?}: ssh {ssh:?}, Muster {muster:?}, expected {expected:?}"));
+            differences.push(format!(
+                "{server} {lines:?}: ssh {ssh:?}, Muster {muster:?}, expected {expected:?}"
+            ));
         }
     }
     assert!(differences.is_empty(), "{differences:#?}");

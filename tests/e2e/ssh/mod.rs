@@ -18,7 +18,10 @@ const PASSWORD: &str = "it's \"m4rker\" $(x) \\n é";
 /// Someone with an empty `~/.ssh`, and the lab's host keys in `known_hosts` there.
 fn user_on(cluster: &Cluster) -> Muster {
     let user = Muster::on(cluster);
-    user.sh(&format!("mkdir .ssh; ln -s {} .ssh/known_hosts", lab_file("known_hosts")));
+    user.sh(&format!(
+        "mkdir .ssh; ln -s {} .ssh/known_hosts",
+        lab_file("known_hosts")
+    ));
     user
 }
 
@@ -41,7 +44,9 @@ impl User for Muster {
     #[track_caller]
     fn joins(&self, arguments: &str) -> String {
         eprintln!("join {arguments}");
-        self.run(&format!("join --recheck -o json {arguments}")).exits(0).text()
+        self.run(&format!("join --recheck -o json {arguments}"))
+            .exits(0)
+            .text()
     }
 
     #[track_caller]
@@ -55,7 +60,9 @@ impl User for Muster {
 
     fn start_ssh_agent(&self) -> Process {
         let agent = Process::start(&mut self.shell("exec ssh-agent -D -a agent.sock"));
-        eventually("ssh-agent listens", || agent.stdout().contains("SSH_AUTH_SOCK"));
+        eventually("ssh-agent listens", || {
+            agent.stdout().contains("SSH_AUTH_SOCK")
+        });
         agent
     }
 }
@@ -78,7 +85,9 @@ impl Server for Host {
             &format!("/etc/ssh/{port}.conf"),
             &format!("Port {port}\nPidFile /run/{port}.pid\n{settings}\n{usual}"),
         );
-        self.sh(&format!("mkdir -p /run/sshd; /usr/sbin/sshd -f /etc/ssh/{port}.conf -E /var/log/{port}.log"));
+        self.sh(&format!(
+            "mkdir -p /run/sshd; /usr/sbin/sshd -f /etc/ssh/{port}.conf -E /var/log/{port}.log"
+        ));
         eventually("sshd listens", || self.has(&format!("/run/{port}.pid")));
         format!("{}:{port}", self.address)
     }

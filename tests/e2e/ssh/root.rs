@@ -16,9 +16,12 @@ fn sudo_works_whatever_the_password_shell_banner_and_locale() {
     user.sh(&format!("cp {} .ssh/id_ed25519", lab_file("id")));
     user.write("right", PASSWORD);
     user.write("wrong", "m4rker, but 'wrong");
-    for (name, flags) in
-        [("fishy", "-G sudo -s /usr/bin/fish"), ("free", ""), ("guest", ""), ("shut", "-s /sbin/nologin")]
-    {
+    for (name, flags) in [
+        ("fishy", "-G sudo -s /usr/bin/fish"),
+        ("free", ""),
+        ("guest", ""),
+        ("shut", "-s /sbin/nologin"),
+    ] {
         host.add_user(name, flags);
     }
     host.write("/etc/sudoers.d/free", "free ALL=(ALL) NOPASSWD: ALL");
@@ -28,8 +31,13 @@ fn sudo_works_whatever_the_password_shell_banner_and_locale() {
     );
     host.write("/etc/banner", "Authorised users only. Password:");
     host.write("/usr/local/bin/sudo", TRANSLATED_SUDO);
-    host.sh("chmod +x /usr/local/bin/sudo; sed -i 's/pam_unix.so/& nodelay/' /etc/pam.d/common-auth");
-    let place = host.sshd(2201, "Banner /etc/banner\nSetEnv LC_ALL=zh_CN.UTF-8 LANGUAGE=zh_CN\nMaxSessions 1");
+    host.sh(
+        "chmod +x /usr/local/bin/sudo; sed -i 's/pam_unix.so/& nodelay/' /etc/pam.d/common-auth",
+    );
+    let place = host.sshd(
+        2201,
+        "Banner /etc/banner\nSetEnv LC_ALL=zh_CN.UTF-8 LANGUAGE=zh_CN\nMaxSessions 1",
+    );
 
     let mut said = String::new();
     for sudoers in ["", "Defaults requiretty"] {
@@ -37,8 +45,16 @@ fn sudo_works_whatever_the_password_shell_banner_and_locale() {
         said += &user.joins(&format!("fishy@{place} --password-file right"));
         said += &user.joins(&format!("free@{place} --password-file wrong"));
         said += &user.is_refused(&format!("fishy@{place}"), "ssh.sudo", "wants a password");
-        said += &user.is_refused(&format!("fishy@{place} --password-file wrong"), "ssh.sudo", "did not accept");
-        said += &user.is_refused(&format!("guest@{place} --password-file right"), "ssh.sudo", "sudoers");
+        said += &user.is_refused(
+            &format!("fishy@{place} --password-file wrong"),
+            "ssh.sudo",
+            "did not accept",
+        );
+        said += &user.is_refused(
+            &format!("guest@{place} --password-file right"),
+            "ssh.sudo",
+            "sudoers",
+        );
     }
     cluster.assert_joined(&host);
     assert!(!said.contains("connecting again"), "{said}");
@@ -49,7 +65,11 @@ fn sudo_works_whatever_the_password_shell_banner_and_locale() {
     host.sh("rm /usr/bin/script");
     user.is_refused(&format!("free@{place}"), "ssh.sudo", "requiretty");
     host.sh("rm /usr/bin/sudo /usr/local/bin/sudo");
-    user.is_refused(&format!("free@{place}"), "ssh.sudo", "sudo is not installed");
+    user.is_refused(
+        &format!("free@{place}"),
+        "ssh.sudo",
+        "sudo is not installed",
+    );
 }
 
 #[test]
@@ -61,7 +81,14 @@ fn a_token_printed_in_two_writes_is_absent_from_the_output() {
            printf 'error: bad token %s' "${token:0:15}"; sleep 1; echo "${token:15} given"; exit 1"#,
     );
     let user = user_on(&Cluster::main()).with("MUSTER_LOG", "trace");
-    let said = user.run(&format!("join -o jsonl {} --identity {}", host.arg(), lab_file("id"))).exits(1).text();
+    let said = user
+        .run(&format!(
+            "join -o jsonl {} --identity {}",
+            host.arg(),
+            lab_file("id")
+        ))
+        .exits(1)
+        .text();
     assert_has(&said, "bad token [redacted] given");
     let token = host.sh("cat /root/token");
     for half in [&token[7..15], &token[15..]] {

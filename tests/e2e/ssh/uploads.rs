@@ -13,7 +13,9 @@ use crate::support::{Cluster, Host, Muster, assert_has, eventually, keadm_releas
 const PADDING: u64 = 12 << 20;
 
 fn logging_user(cluster: &Cluster) -> Muster {
-    user_on(cluster).with("MUSTER_LOG", "info").with("MUSTER_SSH_PASSWORD", PASSWORD)
+    user_on(cluster)
+        .with("MUSTER_LOG", "info")
+        .with("MUSTER_SSH_PASSWORD", PASSWORD)
 }
 
 fn big_release() -> TempDir {
@@ -38,13 +40,21 @@ struct BadLink {
 impl BadLink {
     fn to(place: String) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let link = Self { port: listener.local_addr().unwrap().port(), carried: Arc::default() };
+        let link = Self {
+            port: listener.local_addr().unwrap().port(),
+            carried: Arc::default(),
+        };
         let carried = link.carried.clone();
         thread::spawn(move || {
             let mut held_open = Vec::new();
             for limit in [PADDING / 3, PADDING / 3, 0, u64::MAX] {
-                let (client, mut server) = (listener.accept().unwrap().0, TcpStream::connect(&place).unwrap());
-                [&client, &server].iter().for_each(|stream| stream.set_nodelay(true).unwrap());
+                let (client, mut server) = (
+                    listener.accept().unwrap().0,
+                    TcpStream::connect(&place).unwrap(),
+                );
+                [&client, &server]
+                    .iter()
+                    .for_each(|stream| stream.set_nodelay(true).unwrap());
                 let (mut from, mut to) = (server.try_clone().unwrap(), client.try_clone().unwrap());
                 thread::spawn(move || (io::copy(&mut from, &mut to), to.shutdown(Shutdown::Both)));
                 let bytes = io::copy(&mut (&client).take(limit), &mut server).unwrap_or(0);
@@ -52,7 +62,10 @@ impl BadLink {
                 if held_open.is_empty() {
                     held_open.push((client, server));
                 } else {
-                    let _ = (client.shutdown(Shutdown::Both), server.shutdown(Shutdown::Both));
+                    let _ = (
+                        client.shutdown(Shutdown::Both),
+                        server.shutdown(Shutdown::Both),
+                    );
                 }
             }
             let _ = held_open[0].1.shutdown(Shutdown::Both);
@@ -62,21 +75,37 @@ impl BadLink {
 
     fn assert_resumed(&self, said: &str) {
         assert_has(said, "the connection was lost");
-        assert!(!said.contains("no answer for"), "only the upload's own deadline noticed:\n{said}");
-        eventually("the last connection ends", || self.carried.lock().unwrap().len() == 4);
+        assert!(
+            !said.contains("no answer for"),
+            "only the upload's own deadline noticed:\n{said}"
+        );
+        eventually("the last connection ends", || {
+            self.carried.lock().unwrap().len() == 4
+        });
         let carried = self.carried.lock().unwrap();
-        assert!((PADDING / 4..PADDING * 2 / 3).contains(&carried[3]), "{carried:?}");
+        assert!(
+            (PADDING / 4..PADDING * 2 / 3).contains(&carried[3]),
+            "{carried:?}"
+        );
     }
 }
 
 /// The flags for a join with that release.
 fn flags(release: &TempDir) -> String {
-    format!("--identity {} --keadm-from {}", lab_file("id"), release.path().display())
+    format!(
+        "--identity {} --keadm-from {}",
+        lab_file("id"),
+        release.path().display()
+    )
 }
 
 fn refused_for_a_full_disk(user: &Muster, host: &Host, arguments: &str) -> String {
     host.sh("mkdir /var/lib/muster; mount -t tmpfs -o size=1m small /var/lib/muster");
-    let said = user.is_refused(arguments, "host.command", "could not write /var/lib/muster/upload/");
+    let said = user.is_refused(
+        arguments,
+        "host.command",
+        "could not write /var/lib/muster/upload/",
+    );
     host.sh("umount --lazy /var/lib/muster");
     said
 }
@@ -85,12 +114,22 @@ fn refused_for_a_full_disk(user: &Muster, host: &Host, arguments: &str) -> Strin
 fn an_upload_resumes_after_the_link_goes_silent_and_after_it_is_cut() {
     needs_lab!();
     let (cluster, host) = (Cluster::with_stand_in(), Host::new("ssh-resumed"));
-    let (user, link) = (logging_user(&cluster), BadLink::to(format!("{}:22", host.address)));
-    user.write(".ssh/config", &format!("HostKeyAlias {}\nServerAliveInterval 2", host.address));
+    let (user, link) = (
+        logging_user(&cluster),
+        BadLink::to(format!("{}:22", host.address)),
+    );
+    user.write(
+        ".ssh/config",
+        &format!("HostKeyAlias {}\nServerAliveInterval 2", host.address),
+    );
     // Leaves SFTP as the only way.
     host.sh("rm /usr/bin/dd");
     let release = big_release();
-    refused_for_a_full_disk(&user, &host, &format!("root@{} {}", host.address, flags(&release)));
+    refused_for_a_full_disk(
+        &user,
+        &host,
+        &format!("root@{} {}", host.address, flags(&release)),
+    );
 
     let said = user.joins(&format!("root@127.0.0.1:{} {}", link.port, flags(&release)));
     cluster.assert_joined(&host);
@@ -107,11 +146,20 @@ fn an_upload_resumes_without_sftp_and_needs_no_programs_in_tmp() {
     let link = BadLink::to(host.sshd(2201, "MaxSessions 1"));
     let release = big_release();
     let arguments = format!("ops@{}:2201 {}", host.address, flags(&release));
-    assert_has(&refused_for_a_full_disk(&user, &host, &arguments), "No space left");
+    assert_has(
+        &refused_for_a_full_disk(&user, &host, &arguments),
+        "No space left",
+    );
 
     // A pipe holds little, so here the silence blocks writes.
-    let relay = format!("bash -c 'exec 3<>/dev/tcp/127.0.0.1/{}; cat <&3 & exec cat >&3'", link.port);
-    user.write(".ssh/config", &format!("ProxyCommand {relay}\nServerAliveInterval 2"));
+    let relay = format!(
+        "bash -c 'exec 3<>/dev/tcp/127.0.0.1/{}; cat <&3 & exec cat >&3'",
+        link.port
+    );
+    user.write(
+        ".ssh/config",
+        &format!("ProxyCommand {relay}\nServerAliveInterval 2"),
+    );
     let said = user.joins(&arguments);
     cluster.assert_joined(&host);
     link.assert_resumed(&said);
@@ -120,18 +168,33 @@ fn an_upload_resumes_without_sftp_and_needs_no_programs_in_tmp() {
 #[test]
 fn an_upload_resumes_through_a_jump_host_although_a_banner_garbles_sftp() {
     needs_lab!();
-    let (cluster, host, gate) = (Cluster::with_stand_in(), Host::new("ssh-garbled"), Host::light("ssh-far-gate"));
+    let (cluster, host, gate) = (
+        Cluster::with_stand_in(),
+        Host::new("ssh-garbled"),
+        Host::light("ssh-far-gate"),
+    );
     host.add_user("ops", "-G sudo -s /bin/bash");
     host.write("/home/ops/.bashrc", "echo Welcome to the shop");
     host.write("/etc/sudoers.d/terminal", "Defaults requiretty");
     let user = logging_user(&cluster);
     let link = BadLink::to(format!("{}:22", gate.address));
-    let config = format!("Host gate\nHostName 127.0.0.1\nHostKeyAlias {}\nServerAliveInterval 2", gate.address);
+    let config = format!(
+        "Host gate\nHostName 127.0.0.1\nHostKeyAlias {}\nServerAliveInterval 2",
+        gate.address
+    );
     // The host's own keepalives are too rare to help: it has to learn of the break from the jump host's connection.
-    user.write(".ssh/config", &format!("{config}\nHost *\nServerAliveInterval 10m"));
+    user.write(
+        ".ssh/config",
+        &format!("{config}\nHost *\nServerAliveInterval 10m"),
+    );
 
     let release = big_release();
-    let said = user.joins(&format!("ops@{} --jump root@gate:{} {}", host.address, link.port, flags(&release)));
+    let said = user.joins(&format!(
+        "ops@{} --jump root@gate:{} {}",
+        host.address,
+        link.port,
+        flags(&release)
+    ));
     cluster.assert_joined(&host);
     link.assert_resumed(&said);
 }

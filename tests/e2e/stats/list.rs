@@ -15,20 +15,33 @@ fn captures_of_real_kubelets_give_their_known_figures() {
     needs_lab!();
     let (cluster, mut stand_ins) = (Cluster::shared("stats"), StandIns::new());
     let expected = [
-        ("31", [10.0, 9.498115212, 15.353062, 14.520168, 110.0, 93.0], [502.0, 852.0]),
-        ("34", [10.0, 9.355632004, 15.598728, 14.761986, 110.0, 92.0], [645.0, 856.0]),
+        (
+            "31",
+            [10.0, 9.498115212, 15.353062, 14.520168, 110.0, 93.0],
+            [502.0, 852.0],
+        ),
+        (
+            "34",
+            [10.0, 9.355632004, 15.598728, 14.761986, 110.0, 92.0],
+            [645.0, 856.0],
+        ),
     ];
     for (minor, ..) in expected {
-        let [Some(summary), Some(nodes)] =
-            ["summary.json", "nodes.yaml"].map(|part| public_file(&format!("stats/nri-1_{minor}-{part}")))
+        let [Some(summary), Some(nodes)] = ["summary.json", "nodes.yaml"]
+            .map(|part| public_file(&format!("stats/nri-1_{minor}-{part}")))
         else {
             return;
         };
-        let files = [("summary", &summary), ("nodes", &nodes)].map(|(name, text)| stand_ins.folder.write(name, text));
-        let current = sh(&format!(r#"sed 's/@//g; s/"time": "[^"]*"/"time": "@TIME@"/' {}"#, files[0]));
-        let captured: Value =
-            serde_json::from_str(&cluster.kubectl(&format!("create --dry-run=client -o json -f {}", files[1])))
-                .unwrap();
+        let files = [("summary", &summary), ("nodes", &nodes)]
+            .map(|(name, text)| stand_ins.folder.write(name, text));
+        let current = sh(&format!(
+            r#"sed 's/@//g; s/"time": "[^"]*"/"time": "@TIME@"/' {}"#,
+            files[0]
+        ));
+        let captured: Value = serde_json::from_str(
+            &cluster.kubectl(&format!("create --dry-run=client -o json -f {}", files[1])),
+        )
+        .unwrap();
         let node = stand_ins.add(&format!("datagen-1-{minor}"), Some((200, &current)));
         labelled(node, "captures");
         for part in ["capacity", "allocatable"] {
@@ -38,13 +51,23 @@ fn captures_of_real_kubelets_give_their_known_figures() {
     stand_ins.start(&cluster);
 
     let muster = Muster::on(&cluster);
-    let [kurl, list] =
-        ["kurl", "json"].map(|form| muster.run(&format!("nodes -l test=captures -o {form}")).exits(0).json());
+    let [kurl, list] = ["kurl", "json"].map(|form| {
+        muster
+            .run(&format!("nodes -l test=captures -o {form}"))
+            .exits(0)
+            .json()
+    });
     for (minor, figures, top) in expected {
         let [kurl, node] = [&kurl, &list].map(|list| named(list, &format!("datagen-1-{minor}")));
-        let ours =
-            ["cpu", "memory", "pods"].map(|of| ["capacity", "available"].map(|part| kurl[of][part].as_f64().unwrap()));
-        assert!(ours.as_flattened().iter().zip(figures).all(|(ours, theirs)| (ours - theirs).abs() < 1e-6), "{kurl}");
+        let ours = ["cpu", "memory", "pods"]
+            .map(|of| ["capacity", "available"].map(|part| kurl[of][part].as_f64().unwrap()));
+        assert!(
+            ours.as_flattened()
+                .iter()
+                .zip(figures)
+                .all(|(ours, theirs)| (ours - theirs).abs() < 1e-6),
+            "{kurl}"
+        );
         let [cores, bytes] = ["cpu", "memory"].map(|of| node[of]["used"].as_f64().unwrap());
         assert_eq!([(cores * 1000.0).ceil(), (bytes / 1048576.0).floor()], top);
     }
@@ -56,19 +79,45 @@ fn no_bad_node_fails_the_list_and_each_says_why_it_is_unknown() {
     let (cluster, mut stand_ins) = (Cluster::own("stats-list"), StandIns::new());
     let changed = |from: &str, to: &str| SUMMARY.replace(from, to);
     let troubled = [
-        ("refusing", 403, "Forbidden (user=x)".to_owned(), "forbidden"),
-        ("erring", 500, r#"{"message": "no\u001b[2J"}"#.to_owned(), "bad_reply"),
-        ("json-error", 200, r#"{"error": "oops"}"#.to_owned(), "bad_reply"),
+        (
+            "refusing",
+            403,
+            "Forbidden (user=x)".to_owned(),
+            "forbidden",
+        ),
+        (
+            "erring",
+            500,
+            r#"{"message": "no\u001b[2J"}"#.to_owned(),
+            "bad_reply",
+        ),
+        (
+            "json-error",
+            200,
+            r#"{"error": "oops"}"#.to_owned(),
+            "bad_reply",
+        ),
         ("impostor", 200, changed("@NAME@", "other"), "wrong_node"),
-        ("frozen", 200, changed("@TIME@", "2020-01-01T00:00:00Z"), "stale"),
-        ("boasting", 200, changed("250000000", "99000000000"), "impossible"),
+        (
+            "frozen",
+            200,
+            changed("@TIME@", "2020-01-01T00:00:00Z"),
+            "stale",
+        ),
+        (
+            "boasting",
+            200,
+            changed("250000000", "99000000000"),
+            "impossible",
+        ),
         ("starting", 200, changed("250000000", "0"), "missing"),
     ];
     for (name, status, text, _) in &troubled {
         stand_ins.add(name, Some((*status, text)));
     }
     for number in 0..150 {
-        stand_ins.add(&format!("silent-{number}"), None)["metadata"]["labels"] = json!({"silent": "x".repeat(63)});
+        stand_ins.add(&format!("silent-{number}"), None)["metadata"]["labels"] =
+            json!({"silent": "x".repeat(63)});
         stand_ins.nodes.last_mut().unwrap()["metadata"]["labels"]
             .as_object_mut()
             .unwrap()
@@ -76,29 +125,41 @@ fn no_bad_node_fails_the_list_and_each_says_why_it_is_unknown() {
     }
     let good = stand_ins.add("well", Some((200, SUMMARY)));
     good["metadata"]["labels"] = json!({"z": "1", "a": ""});
-    good["status"]["addresses"] =
-        json!([{"type": "InternalIP", "address": "127.0.0.9"}, {"type": "ExternalIP", "address": "10.77.0.1"}]);
+    good["status"]["addresses"] = json!([{"type": "InternalIP", "address": "127.0.0.9"}, {"type": "ExternalIP", "address": "10.77.0.1"}]);
     let dropped = json!([{"type": "InternalIP", "address": crate::support::DEAD_ADDRESS}, {"type": "InternalIP", "address": "10.77.0.1"}]);
     stand_ins.add("two-homed", Some((200, SUMMARY)))["status"]["addresses"] = dropped;
-    stand_ins.add("overloaded", Some((200, &changed("250000000", "4100000000"))));
+    stand_ins.add(
+        "overloaded",
+        Some((200, &changed("250000000", "4100000000"))),
+    );
     let lost = stand_ins.add("lost-primary", None);
     lost["metadata"]["labels"] = json!({"node-role.kubernetes.io/master": ""});
     lost["spec"] = json!({"unschedulable": true});
-    lost["status"] =
-        json!({"conditions": [{"type": "Ready", "status": "Unknown"}, {"type": "DiskPressure", "status": "Unknown"}]});
+    lost["status"] = json!({"conditions": [{"type": "Ready", "status": "Unknown"}, {"type": "DiskPressure", "status": "Unknown"}]});
     let mut worker = lost.clone();
     worker["metadata"] = json!({"name": "lost-worker"});
     stand_ins.nodes.push(worker);
     stand_ins.start(&cluster);
     for number in 0..3 {
-        cluster.kubectl(&format!(r#"run p{number} --image none --overrides '{{"spec": {{"nodeName": "well"}}}}'"#));
+        cluster.kubectl(&format!(
+            r#"run p{number} --image none --overrides '{{"spec": {{"nodeName": "well"}}}}'"#
+        ));
     }
     cluster.kubectl(r#"patch pod p0 --subresource status -p '{"status": {"phase": "Succeeded"}}'; kubectl run p3 --image none --overrides '{"spec": {"nodeName": "frozen"}}'"#);
 
     let muster = Muster::on(&cluster);
-    let list = muster.run("nodes --stats-via direct --timeout 20s -o json").exits(0).json();
-    assert_eq!(list["nodes"].as_array().unwrap().len(), stand_ins.nodes.len());
-    for (name, .., reason) in troubled.iter().chain(&[("silent-99", 0, String::new(), "timeout")]) {
+    let list = muster
+        .run("nodes --stats-via direct --timeout 20s -o json")
+        .exits(0)
+        .json();
+    assert_eq!(
+        list["nodes"].as_array().unwrap().len(),
+        stand_ins.nodes.len()
+    );
+    for (name, .., reason) in troubled
+        .iter()
+        .chain(&[("silent-99", 0, String::new(), "timeout")])
+    {
         let cpu = &named(&list, name)["cpu"];
         assert_eq!(
             (&cpu["unknown"]["reason"], &cpu["used"], &cpu["available"]),
@@ -115,26 +176,42 @@ fn no_bad_node_fails_the_list_and_each_says_why_it_is_unknown() {
     assert_eq!(named(&list, "two-homed")["cpu"]["used"], 0.25);
     assert_eq!(named(&list, "overloaded")["cpu"]["available"], 0.0);
     assert_eq!(
-        (&named(&list, "well")["pods"]["used"], &named(&list, "refusing")["pods"]["used"]),
+        (
+            &named(&list, "well")["pods"]["used"],
+            &named(&list, "refusing")["pods"]["used"]
+        ),
         (&json!(2.0), &json!(0.0))
     );
     assert_eq!(
-        (&named(&list, "lost-primary")["canDelete"], &named(&list, "lost-worker")["canDelete"]),
+        (
+            &named(&list, "lost-primary")["canDelete"],
+            &named(&list, "lost-worker")["canDelete"]
+        ),
         (&json!(false), &json!(true))
     );
 
-    let kurl = |selector: &str| muster.run(&format!("nodes -o kurl -l '{selector}'")).exits(0);
+    let kurl = |selector: &str| {
+        muster
+            .run(&format!("nodes -o kurl -l '{selector}'"))
+            .exits(0)
+    };
     let well = json!({
         "name": "well", "isConnected": true, "isReady": true, "isPrimaryNode": false, "canDelete": false, "kubeletVersion": "",
         "cpu": {"capacity": 4.0, "available": 3.75}, "memory": {"capacity": 8.0, "available": 7.0}, "pods": {"capacity": 110.0, "available": 107.0},
         "labels": ["a:", "z:1"], "conditions": {"memoryPressure": false, "diskPressure": false, "pidPressure": false, "ready": true},
     });
     cluster.kubectl(r#"run p4 --image none --overrides '{"spec": {"nodeName": "well"}}'"#);
-    assert_eq!(kurl("z in (1)").json(), json!({"nodes": [well], "ha": false, "isKurlEnabled": false}));
+    assert_eq!(
+        kurl("z in (1)").json(),
+        json!({"nodes": [well], "ha": false, "isKurlEnabled": false})
+    );
     cluster.kubectl(
         "-n kube-system create configmap kurl-config --from-literal=ha=T --from-literal=bootstrap_token=marker",
     );
-    assert_eq!(kurl("none").json(), json!({"nodes": [], "ha": true, "isKurlEnabled": true}));
+    assert_eq!(
+        kurl("none").json(),
+        json!({"nodes": [], "ha": true, "isKurlEnabled": true})
+    );
     cluster.kubectl(r#"-n kube-system patch configmap kurl-config -p '{"data": {"ha": "yes"}}'"#);
     let lost = kurl("node-role.kubernetes.io/master");
     assert_has(&lost.stderr, "HA is unknown");
@@ -144,13 +221,25 @@ fn no_bad_node_fails_the_list_and_each_says_why_it_is_unknown() {
             && node["cpu"]["available"].is_null()
             && node["conditions"]["diskPressure"].is_null()
     );
-    assert!(node["isConnected"] == false && node["isPrimaryNode"] == true && !lost.text().contains("marker"));
+    assert!(
+        node["isConnected"] == false
+            && node["isPrimaryNode"] == true
+            && !lost.text().contains("marker")
+    );
 
-    let table = muster.run("nodes -l '!silent' --sort cpu --stats-via direct").exits(0).stdout;
-    assert!(table.lines().nth(1).unwrap().starts_with("overloaded") && !table.contains('\x1b'), "{table}");
-    for words in
-        ["████████ 117% 4.1/3.5", "Disconnected,Cordoned,Deletable", "refusing: cpu, memory, disk unknown: direct: 403"]
-    {
+    let table = muster
+        .run("nodes -l '!silent' --sort cpu --stats-via direct")
+        .exits(0)
+        .stdout;
+    assert!(
+        table.lines().nth(1).unwrap().starts_with("overloaded") && !table.contains('\x1b'),
+        "{table}"
+    );
+    for words in [
+        "████████ 117% 4.1/3.5",
+        "Disconnected,Cordoned,Deletable",
+        "refusing: cpu, memory, disk unknown: direct: 403",
+    ] {
         assert_has(&table, words);
     }
 }
@@ -158,23 +247,48 @@ fn no_bad_node_fails_the_list_and_each_says_why_it_is_unknown() {
 #[test]
 fn a_plain_client_asks_or_submits_and_a_watch_follows() {
     needs_lab!();
-    let (cluster, fleet, mut stand_ins) = (Cluster::shared("stats"), Fleet::start(), StandIns::new());
+    let (cluster, fleet, mut stand_ins) =
+        (Cluster::shared("stats"), Fleet::start(), StandIns::new());
     labelled(stand_ins.add("asked", Some((200, SUMMARY))), "asked");
     stand_ins.start(&cluster);
-    let _agent = fleet.agent(&format!("--role cluster --stats-interval 10m --kubeconfig {}", cluster.kubeconfig));
-    let reply = Fleet::foreign_client(&fleet.url, &["request", "muster.v1.api.nodes", "selector: test=asked"]);
+    let _agent = fleet.agent(&format!(
+        "--role cluster --stats-interval 10m --kubeconfig {}",
+        cluster.kubeconfig
+    ));
+    let reply = Fleet::foreign_client(
+        &fleet.url,
+        &["request", "muster.v1.api.nodes", "selector: test=asked"],
+    );
     assert_eq!(named(&reply["body"], "asked")["cpu"]["used"], 0.25);
-    let told =
-        Fleet::foreign_client(&fleet.url, &["run", "{apiVersion: muster/v1, kind: Nodes, selector: test=asked}"]);
-    assert_eq!(told["status"]["tasks"][0]["list"]["nodes"][0]["cpu"], reply["body"]["nodes"][0]["cpu"]);
+    let told = Fleet::foreign_client(
+        &fleet.url,
+        &[
+            "run",
+            "{apiVersion: muster/v1, kind: Nodes, selector: test=asked}",
+        ],
+    );
+    assert_eq!(
+        told["status"]["tasks"][0]["list"]["nodes"][0]["cpu"],
+        reply["body"]["nodes"][0]["cpu"]
+    );
 
     let user = fleet.user();
     let watch = user.start("nodes -l test=asked --watch");
-    eventually("the first table is shown", || watch.stdout().contains("1 node,"));
+    eventually("the first table is shown", || {
+        watch.stdout().contains("1 node,")
+    });
     cluster.kubectl("cordon asked");
-    eventually("the change is shown", || watch.stdout().contains("Cordoned"));
+    eventually("the change is shown", || {
+        watch.stdout().contains("Cordoned")
+    });
     watch.signal(Signal::INT).exits(130);
     assert_eq!(stand_ins.requests_to("asked").len(), 1);
-    assert_has(&user.run("nodes --stats-via proxy").exits(2).stderr, "belong to the agent");
-    assert_has(&user.run("nodes --timeout 1m").exits(2).stderr, "at most 20s");
+    assert_has(
+        &user.run("nodes --stats-via proxy").exits(2).stderr,
+        "belong to the agent",
+    );
+    assert_has(
+        &user.run("nodes --timeout 1m").exits(2).stderr,
+        "at most 20s",
+    );
 }

@@ -27,7 +27,13 @@ struct StandIns {
 
 impl StandIns {
     fn new() -> Self {
-        Self { folder: Muster::new(), texts: json!({}), kubelets: Vec::new(), nodes: Vec::new(), server: None }
+        Self {
+            folder: Muster::new(),
+            texts: json!({}),
+            kubelets: Vec::new(),
+            nodes: Vec::new(),
+            server: None,
+        }
     }
 
     /// With no `reply` it stays silent. Returns its Node, to be changed.
@@ -50,19 +56,30 @@ impl StandIns {
     }
 
     fn start(&mut self, cluster: &Cluster) {
-        self.folder.write("plan.json", &json!({"texts": self.texts, "kubelets": self.kubelets}).to_string());
-        let (program, home) =
-            (repository().join("tests/lab/stand-ins/kubelets.py"), cluster.kubeconfig.rsplit_once('/').unwrap().0);
+        self.folder.write(
+            "plan.json",
+            &json!({"texts": self.texts, "kubelets": self.kubelets}).to_string(),
+        );
+        let (program, home) = (
+            repository().join("tests/lab/stand-ins/kubelets.py"),
+            cluster.kubeconfig.rsplit_once('/').unwrap().0,
+        );
         let command = format!("exec python -B {} {home} plan.json log", program.display());
-        self.server = Some(Process::start(&mut self.folder.shell(&command)).until_it_says("listening"));
+        self.server =
+            Some(Process::start(&mut self.folder.shell(&command)).until_it_says("listening"));
         let list = json!({"apiVersion": "v1", "kind": "List", "items": self.nodes}).to_string();
-        cluster.kubectl(&format!("create -f {}", self.folder.write("nodes.json", &list)));
+        cluster.kubectl(&format!(
+            "create -f {}",
+            self.folder.write("nodes.json", &list)
+        ));
     }
 
     /// When this one was asked, in seconds.
     fn requests_to(&self, name: &str) -> Vec<f64> {
         let log = std::fs::read_to_string(self.folder.path("log")).unwrap_or_default();
-        log.lines().filter_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok()).collect()
+        log.lines()
+            .filter_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok())
+            .collect()
     }
 }
 
@@ -79,11 +96,21 @@ fn named<'a>(list: &'a Value, name: &str) -> &'a Value {
 impl Process {
     /// `HOST:PORT`.
     fn metrics_address(&self) -> String {
-        self.stderr().split("metrics at http://").nth(1).unwrap().split('/').next().unwrap().to_owned()
+        self.stderr()
+            .split("metrics at http://")
+            .nth(1)
+            .unwrap()
+            .split('/')
+            .next()
+            .unwrap()
+            .to_owned()
     }
 
     fn page(&self) -> String {
-        sh(&format!("curl -fsS http://{}/metrics", self.metrics_address()))
+        sh(&format!(
+            "curl -fsS http://{}/metrics",
+            self.metrics_address()
+        ))
     }
 
     #[track_caller]
@@ -100,13 +127,18 @@ impl Process {
 /// The value of the first series that starts so.
 #[track_caller]
 fn value_in(page: &str, series: &str) -> f64 {
-    let line =
-        page.lines().find(|line| line.starts_with(series)).unwrap_or_else(|| panic!("{series} is not in {page}"));
+    let line = page
+        .lines()
+        .find(|line| line.starts_with(series))
+        .unwrap_or_else(|| panic!("{series} is not in {page}"));
     line.rsplit(' ').next().unwrap().parse().unwrap()
 }
 
 #[track_caller]
 fn assert_promtool_passes(page: &str) {
     let folder = Muster::new();
-    sh(&format!("promtool check metrics <{} >&2", folder.write("page", &format!("{}\n", page.trim_end()))));
+    sh(&format!(
+        "promtool check metrics <{} >&2",
+        folder.write("page", &format!("{}\n", page.trim_end()))
+    ));
 }

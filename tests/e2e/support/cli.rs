@@ -16,13 +16,24 @@ pub(crate) fn binary() -> &'static Path {
         // `cargo test` does not build another package's binary. After `scripts/test` has, this does nothing.
         let mut cargo = Command::new(env!("CARGO"));
         // Build scripts watch the variables that describe this package, and would run again.
-        for (name, _) in
-            std::env::vars().filter(|(name, _)| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_"))
-        {
+        for (name, _) in std::env::vars().filter(|(name, _)| {
+            name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")
+        }) {
             cargo.env_remove(name);
         }
-        output_of(cargo.args(["build", "--workspace", "--all-targets", "--offline", "--quiet"]));
-        std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("muster")
+        output_of(cargo.args([
+            "build",
+            "--workspace",
+            "--all-targets",
+            "--offline",
+            "--quiet",
+        ]));
+        std::env::current_exe()
+            .unwrap()
+            .ancestors()
+            .nth(2)
+            .unwrap()
+            .join("muster")
     });
     &BINARY
 }
@@ -36,7 +47,11 @@ pub(crate) struct Muster {
 
 impl Muster {
     pub(crate) fn new() -> Self {
-        Self { home: tempfile::tempdir().unwrap(), program: binary().into(), env: Vec::new() }
+        Self {
+            home: tempfile::tempdir().unwrap(),
+            program: binary().into(),
+            env: Vec::new(),
+        }
     }
 
     pub(crate) fn on(cluster: &Cluster) -> Self {
@@ -61,15 +76,30 @@ impl Muster {
 
     /// The flags that reach the lab's hosts.
     pub(crate) fn ssh_flags() -> String {
-        format!("--identity {} --known-hosts {}", lab_file("id"), lab_file("known_hosts"))
+        format!(
+            "--identity {} --known-hosts {}",
+            lab_file("id"),
+            lab_file("known_hosts")
+        )
     }
 
     /// Runs `script` with bash, in this user's environment.
     pub(crate) fn shell(&self, script: &str) -> Command {
         let mut command = Command::new("bash");
-        let path = format!("{}:{}", self.program.parent().unwrap().display(), std::env::var("PATH").unwrap());
-        command.args(["-c", script]).current_dir(&self.home).env_clear().stdin(Stdio::null());
-        command.env("PATH", path).env("HOME", self.home.path()).env("MUSTER_STATE_DIR", self.path("state"));
+        let path = format!(
+            "{}:{}",
+            self.program.parent().unwrap().display(),
+            std::env::var("PATH").unwrap()
+        );
+        command
+            .args(["-c", script])
+            .current_dir(&self.home)
+            .env_clear()
+            .stdin(Stdio::null());
+        command
+            .env("PATH", path)
+            .env("HOME", self.home.path())
+            .env("MUSTER_STATE_DIR", self.path("state"));
         command.envs(self.env.iter().cloned());
         command
     }
@@ -91,7 +121,10 @@ impl Muster {
     }
 
     pub(crate) fn leave(&self, arguments: &str) -> Run {
-        self.run(&format!("leave --yes -o json {} {arguments}", Self::ssh_flags()))
+        self.run(&format!(
+            "leave --yes -o json {} {arguments}",
+            Self::ssh_flags()
+        ))
     }
 }
 
@@ -105,9 +138,16 @@ pub(crate) struct Process {
 impl Process {
     pub(crate) fn start(command: &mut Command) -> Self {
         let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
-        let child =
-            command.stdout(File::create(&stdout).unwrap()).stderr(File::create(&stderr).unwrap()).spawn().unwrap();
-        Self { child, stdout, stderr }
+        let child = command
+            .stdout(File::create(&stdout).unwrap())
+            .stderr(File::create(&stderr).unwrap())
+            .spawn()
+            .unwrap();
+        Self {
+            child,
+            stdout,
+            stderr,
+        }
     }
 
     pub(crate) fn stdout(&self) -> String {
@@ -123,7 +163,11 @@ impl Process {
         eventually(&format!("a process says {words:?}"), || {
             let exited = self.child.try_wait().unwrap().is_some();
             let said = self.stderr().contains(words);
-            assert!(said || !exited, "it exited without saying {words:?}:\n{}", self.stderr());
+            assert!(
+                said || !exited,
+                "it exited without saying {words:?}:\n{}",
+                self.stderr()
+            );
             said
         });
         self
@@ -136,7 +180,16 @@ impl Process {
     /// The most memory that it has had, in MB.
     pub(crate) fn peak_memory(&self) -> u64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
-        status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<u64>().unwrap() / 1000
+        status
+            .split("VmHWM:")
+            .nth(1)
+            .unwrap()
+            .split_whitespace()
+            .next()
+            .unwrap()
+            .parse::<u64>()
+            .unwrap()
+            / 1000
     }
 
     pub(crate) fn send(&self, signal: Signal) {
@@ -149,8 +202,14 @@ impl Process {
     }
 
     pub(crate) fn wait(mut self) -> Run {
-        eventually("a process exits", || self.child.try_wait().unwrap().is_some());
-        Run { status: self.child.wait().unwrap().code(), stdout: self.stdout(), stderr: self.stderr() }
+        eventually("a process exits", || {
+            self.child.try_wait().unwrap().is_some()
+        });
+        Run {
+            status: self.child.wait().unwrap().code(),
+            stdout: self.stdout(),
+            stderr: self.stderr(),
+        }
     }
 }
 
@@ -159,7 +218,10 @@ impl Drop for Process {
         let _ = self.child.kill();
         let _ = self.child.wait();
         if std::thread::panicking() {
-            eprintln!("--- a process that was still running said:\n{}", self.stderr());
+            eprintln!(
+                "--- a process that was still running said:\n{}",
+                self.stderr()
+            );
         }
     }
 }
@@ -183,7 +245,8 @@ impl Run {
 
     #[track_caller]
     pub(crate) fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error} in:\n{}", self.text()))
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|error| panic!("{error} in:\n{}", self.text()))
     }
 
     pub(crate) fn job(&self) -> String {
@@ -192,7 +255,10 @@ impl Run {
 
     /// The codes of one target's checks that had this outcome.
     pub(crate) fn checks(&self, target: usize, outcome: &str) -> Vec<String> {
-        let checks = self.json()["tasks"][target]["checks"].as_array().cloned().unwrap_or_default();
+        let checks = self.json()["tasks"][target]["checks"]
+            .as_array()
+            .cloned()
+            .unwrap_or_default();
         checks
             .iter()
             .filter(|check| check["outcome"] == outcome)

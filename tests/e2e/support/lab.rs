@@ -23,7 +23,10 @@ pub(crate) fn lab_file(name: &str) -> String {
 /// A folder with one release of keadm: the stand-in for a `version`, and else the real one if the lab has it.
 pub(crate) fn keadm_release(version: Option<&str>) -> tempfile::TempDir {
     let folder = tempfile::tempdir().unwrap();
-    lab(&["keadm-release", folder.path().to_str().unwrap()].into_iter().chain(version).collect::<Vec<_>>());
+    lab(&["keadm-release", folder.path().to_str().unwrap()]
+        .into_iter()
+        .chain(version)
+        .collect::<Vec<_>>());
     folder
 }
 
@@ -49,11 +52,17 @@ impl Drop for Owned {
 
 impl Cluster {
     pub(crate) fn at(kubeconfig: String) -> Self {
-        Self { kubeconfig, _owned: None }
+        Self {
+            kubeconfig,
+            _owned: None,
+        }
     }
 
     fn owned(kind: &str, name: &str) -> Self {
-        Self { kubeconfig: lab(&[kind, name]), _owned: Some(Arc::new(Owned(name.into()))) }
+        Self {
+            kubeconfig: lab(&[kind, name]),
+            _owned: Some(Arc::new(Owned(name.into()))),
+        }
     }
 
     /// Allows kubeadm alone.
@@ -86,7 +95,10 @@ impl Cluster {
 
     /// A `kubeadm join` for a person to run, with a token of its own.
     pub(crate) fn join_command(&self) -> String {
-        super::sh(&format!("kubeadm --kubeconfig {} token create --print-join-command", self.kubeconfig))
+        super::sh(&format!(
+            "kubeadm --kubeconfig {} token create --print-join-command",
+            self.kubeconfig
+        ))
     }
 
     /// Allows both methods. Its cloudcore is the real one if the lab has it.
@@ -105,7 +117,10 @@ impl Cluster {
 
     #[track_caller]
     pub(crate) fn kubectl(&self, arguments: &str) -> String {
-        super::sh(&format!("export KUBECONFIG={}; kubectl {arguments}", self.kubeconfig))
+        super::sh(&format!(
+            "export KUBECONFIG={}; kubectl {arguments}",
+            self.kubeconfig
+        ))
     }
 
     pub(crate) fn apply(&self, manifest: &str) {
@@ -114,7 +129,9 @@ impl Cluster {
 
     /// Where its API server and its cloudcore listen.
     pub(crate) fn address(&self) -> String {
-        self.kubectl("config view -o jsonpath='{.clusters[0].cluster.server}' | cut -d/ -f3 | cut -d: -f1")
+        self.kubectl(
+            "config view -o jsonpath='{.clusters[0].cluster.server}' | cut -d/ -f3 | cut -d: -f1",
+        )
     }
 
     pub(crate) fn edge_token(&self) -> String {
@@ -140,12 +157,18 @@ impl Cluster {
     }
 
     pub(crate) fn node(&self, name: &str) -> Option<Value> {
-        serde_json::from_str(&self.kubectl(&format!("get node {name} --ignore-not-found -o json"))).ok()
+        serde_json::from_str(&self.kubectl(&format!("get node {name} --ignore-not-found -o json")))
+            .ok()
     }
 
     pub(crate) fn is_ready(&self, name: &str) -> bool {
-        let conditions = self.node(name).and_then(|node| node["status"]["conditions"].as_array().cloned());
-        conditions.into_iter().flatten().any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
+        let conditions = self
+            .node(name)
+            .and_then(|node| node["status"]["conditions"].as_array().cloned());
+        conditions
+            .into_iter()
+            .flatten()
+            .any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
     }
 
     /// Asks the cluster, not Muster, whether this very machine is a Ready Node.
@@ -153,14 +176,21 @@ impl Cluster {
     pub(crate) fn assert_joined(&self, host: &Host) -> Value {
         assert!(self.is_ready(&host.name), "{} is not Ready", host.name);
         let node = self.node(&host.name).unwrap();
-        assert_eq!(node["status"]["nodeInfo"]["machineID"], host.sh("cat /etc/machine-id"));
+        assert_eq!(
+            node["status"]["nodeInfo"]["machineID"],
+            host.sh("cat /etc/machine-id")
+        );
         node
     }
 
     pub(crate) fn tokens_of(&self, job: &str) -> usize {
         let template = r#"{{range .items}}{{.data.description | base64decode}}{{"\n"}}{{end}}"#;
         let selector = "-l app.kubernetes.io/managed-by=muster";
-        self.kubectl(&format!("-n kube-system get secrets {selector} -o go-template='{template}'")).matches(job).count()
+        self.kubectl(&format!(
+            "-n kube-system get secrets {selector} -o go-template='{template}'"
+        ))
+        .matches(job)
+        .count()
     }
 }
 
@@ -171,12 +201,18 @@ pub(crate) struct Host {
 
 impl Host {
     pub(crate) fn new(name: &str) -> Self {
-        Self { name: name.into(), address: lab(&["host", name]) }
+        Self {
+            name: name.into(),
+            address: lab(&["host", name]),
+        }
     }
 
     /// With KubeEdge's installation image.
     pub(crate) fn edge(name: &str) -> Self {
-        Self { name: name.into(), address: lab(&["edge-host", name]) }
+        Self {
+            name: name.into(),
+            address: lab(&["edge-host", name]),
+        }
     }
 
     /// With no runtime and no Kubernetes.
@@ -185,12 +221,18 @@ impl Host {
     }
 
     pub(crate) fn with_flags(name: &str, flags: &[&str]) -> Self {
-        Self { name: name.into(), address: lab(&[&["host", name], flags].concat()) }
+        Self {
+            name: name.into(),
+            address: lab(&[&["host", name], flags].concat()),
+        }
     }
 
     /// Runs only sshd.
     pub(crate) fn light(name: &str) -> Self {
-        Self { name: name.into(), address: lab(&["host", name, "--light"]) }
+        Self {
+            name: name.into(),
+            address: lab(&["host", name, "--light"]),
+        }
     }
 
     /// As an argument of `muster join`.
@@ -223,7 +265,10 @@ impl Host {
     /// Stands in for a program, for what a lab host can't really be: another CPU, or a machine with its own clock.
     pub(crate) fn fake(&self, program: &str, script: &str) {
         let path = format!("/usr/local/bin/{program}");
-        self.write(&path, &format!("#!/bin/sh\n{script}\nexec /usr/bin/{program} \"$@\""));
+        self.write(
+            &path,
+            &format!("#!/bin/sh\n{script}\nexec /usr/bin/{program} \"$@\""),
+        );
         self.sh(&format!("chmod +x {path}"));
     }
 
@@ -272,7 +317,9 @@ impl Host {
     }
 
     pub(crate) fn logins(&self) -> usize {
-        self.sh("journalctl --sync; journalctl -t sshd -o cat").matches("Accepted ").count()
+        self.sh("journalctl --sync; journalctl -t sshd -o cat")
+            .matches("Accepted ")
+            .count()
     }
 
     pub(crate) fn reboot(&self) {

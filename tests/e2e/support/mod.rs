@@ -26,18 +26,27 @@ pub(crate) fn is_in_lab() -> bool {
     if std::env::var_os("MUSTER_LAB").is_some() {
         return true;
     }
-    assert_ne!(std::env::var("CI").as_deref(), Ok("true"), "CI must run every test, and this one needs the lab");
+    assert_ne!(
+        std::env::var("CI").as_deref(),
+        Ok("true"),
+        "CI must run every test, and this one needs the lab"
+    );
     skip("it needs the lab; run scripts/test as root on Linux");
     false
 }
 
 /// Writes directly, since the test runner hides what a passing test prints.
 pub(crate) fn report(line: &str) {
-    std::io::stderr().write_all(format!("{line}\n").as_bytes()).unwrap();
+    std::io::stderr()
+        .write_all(format!("{line}\n").as_bytes())
+        .unwrap();
 }
 
 pub(crate) fn skip(why: &str) {
-    report(&format!("SKIPPED {}: {why}", std::thread::current().name().unwrap_or_default()));
+    report(&format!(
+        "SKIPPED {}: {why}",
+        std::thread::current().name().unwrap_or_default()
+    ));
 }
 
 /// A file that other projects have published, and that this one does not carry.
@@ -46,20 +55,32 @@ pub(crate) fn public_file(name: &str) -> Option<String> {
 }
 
 pub(crate) fn public_path(name: &str) -> Option<PathBuf> {
-    let folder =
-        std::env::var_os("MUSTER_TEST_DATA").map_or_else(|| repository().join("../shared/data"), PathBuf::from);
-    folder.join(name).canonicalize().inspect_err(|_| skip(&format!("it needs {name} in MUSTER_TEST_DATA"))).ok()
+    let folder = std::env::var_os("MUSTER_TEST_DATA")
+        .map_or_else(|| repository().join("../shared/data"), PathBuf::from);
+    folder
+        .join(name)
+        .canonicalize()
+        .inspect_err(|_| skip(&format!("it needs {name} in MUSTER_TEST_DATA")))
+        .ok()
 }
 
 pub(crate) fn repository() -> PathBuf {
-    PathBuf::from(std::env::var_os("CARGO_MANIFEST_DIR").unwrap()).parent().unwrap().to_owned()
+    PathBuf::from(std::env::var_os("CARGO_MANIFEST_DIR").unwrap())
+        .parent()
+        .unwrap()
+        .to_owned()
 }
 
 /// Runs a command that must succeed, and returns what it printed.
 #[track_caller]
 pub(crate) fn output_of(command: &mut Command) -> String {
     let output = command.output().unwrap();
-    assert!(output.status.success(), "{command:?}: {}\n{}", output.status, String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{command:?}: {}\n{}",
+        output.status,
+        String::from_utf8_lossy(&output.stderr)
+    );
     String::from_utf8_lossy(&output.stdout).trim().to_owned()
 }
 
@@ -73,7 +94,10 @@ pub(crate) fn sh(script: &str) -> String {
 pub(crate) fn eventually(what: &str, mut happened: impl FnMut() -> bool) {
     let started = Instant::now();
     while !happened() {
-        assert!(started.elapsed() < Duration::from_secs(180), "gave up waiting until {what}");
+        assert!(
+            started.elapsed() < Duration::from_secs(180),
+            "gave up waiting until {what}"
+        );
         std::thread::sleep(Duration::from_millis(200));
     }
 }

@@ -15,7 +15,9 @@ impl ClusterRole {
     /// For a request that has passed the rules. Returns whether this call approved it.
     pub(super) async fn approve(&self, request: &Request) -> Result<bool, Error> {
         // A first certificate for a Node that exists would take that Node over, so the copy is not trusted with this.
-        if let Some(name) = request.node().filter(|_| purpose(request) == Purpose::Client)
+        if let Some(name) = request
+            .node()
+            .filter(|_| purpose(request) == Purpose::Client)
             && self.cluster.node(name).await?.is_some()
         {
             return Ok(false);
@@ -33,7 +35,11 @@ pub(super) fn permissions() -> Vec<Permission> {
     let reads = ["get", "list", "watch"].map(|verb| Permission::new(verb, REQUESTS));
     let signers = [CLIENT_SIGNER, SERVING_SIGNER]
         .map(|signer| Permission::new("approve", "signers.certificates.k8s.io").named(signer));
-    reads.into_iter().chain([Permission::new("update", &format!("{REQUESTS}/approval"))]).chain(signers).collect()
+    reads
+        .into_iter()
+        .chain([Permission::new("update", &format!("{REQUESTS}/approval"))])
+        .chain(signers)
+        .collect()
 }
 
 fn purpose(request: &Request) -> Purpose {
@@ -54,16 +60,30 @@ pub(super) fn describe(request: &Request, breach: Option<Breach>) -> Csr {
         State::Failed(reason) => (CsrState::Failed, Some(reason.clone())),
     };
     // Whoever made the request chose most of its text.
-    let short = |text: &str| text.chars().take(300).map(|c| if c.is_control() { ' ' } else { c }).collect::<String>();
+    let short = |text: &str| {
+        text.chars()
+            .take(300)
+            .map(|c| if c.is_control() { ' ' } else { c })
+            .collect::<String>()
+    };
     Csr {
         name: short(&request.name),
         node: request.node().map(short),
         purpose: purpose(request),
-        signer: if request.is_serving { SERVING_SIGNER } else { CLIENT_SIGNER }.to_owned(),
+        signer: if request.is_serving {
+            SERVING_SIGNER
+        } else {
+            CLIENT_SIGNER
+        }
+        .to_owned(),
         requester: short(&request.requester),
         created: request.created,
         state,
         rule: breach.as_ref().map(|breach| breach.rule.to_owned()),
-        reason: breach.map(|breach| breach.reason).or(refusal).as_deref().map(short),
+        reason: breach
+            .map(|breach| breach.reason)
+            .or(refusal)
+            .as_deref()
+            .map(short),
     }
 }

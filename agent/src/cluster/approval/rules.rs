@@ -39,12 +39,22 @@ pub(in crate::cluster) struct Breach {
 }
 
 fn require(holds: bool, rule: &'static str, reason: impl FnOnce() -> String) -> Result<(), Breach> {
-    if holds { Ok(()) } else { Err(Breach { rule, reason: reason() }) }
+    if holds {
+        Ok(())
+    } else {
+        Err(Breach {
+            rule,
+            reason: reason(),
+        })
+    }
 }
 
 /// The one rule that needs no machine. A client request that breaks it names none.
 pub(in crate::cluster) fn readable(request: &Request) -> Result<&Content, Breach> {
-    let malformed = || Breach { rule: "format", reason: "it is not one plain PKCS #10 request in PEM".to_owned() };
+    let malformed = || Breach {
+        rule: "format",
+        reason: "it is not one plain PKCS #10 request in PEM".to_owned(),
+    };
     request.content.as_ref().ok_or_else(malformed)
 }
 
@@ -56,38 +66,67 @@ impl Entitlement<'_> {
         })?;
         self.subject(content)?;
         usages(request)?;
-        require(request.lifetime.is_none_or(|seconds| seconds <= LONGEST_LIFE_DAYS * 86_400), "lifetime", || {
-            format!("it asks for more than {LONGEST_LIFE_DAYS} days")
-        })?;
-        if purpose(request) == Purpose::Client { self.first_request(request) } else { self.nodes_request(request) }?;
+        require(
+            request
+                .lifetime
+                .is_none_or(|seconds| seconds <= LONGEST_LIFE_DAYS * 86_400),
+            "lifetime",
+            || format!("it asks for more than {LONGEST_LIFE_DAYS} days"),
+        )?;
+        if purpose(request) == Purpose::Client {
+            self.first_request(request)
+        } else {
+            self.nodes_request(request)
+        }?;
         self.names(request, content)
     }
 
     fn subject(&self, content: &Content) -> Result<(), Breach> {
-        let expected = ["O=system:nodes".to_owned(), format!("CN=system:node:{}", self.name)];
+        let expected = [
+            "O=system:nodes".to_owned(),
+            format!("CN=system:node:{}", self.name),
+        ];
         require(is_exactly(&content.subject, &expected), "subject", || {
-            format!("its subject is {}, not {}", content.subject.join(", "), expected.join(", "))
+            format!(
+                "its subject is {}, not {}",
+                content.subject.join(", "),
+                expected.join(", ")
+            )
         })
     }
 
-    fn first_request(&self, Request { requester, created, .. }: &Request) -> Result<(), Breach> {
-        require(self.bootstrappers.contains(requester), "requester", || match self.bootstrappers {
-            [] => format!("it is from {requester}, and no --bootstrapper is named"),
-            allowed => format!("it is from {requester}, not from {}", allowed.join(" or ")),
-        })?;
+    fn first_request(
+        &self,
+        Request {
+            requester, created, ..
+        }: &Request,
+    ) -> Result<(), Breach> {
+        require(
+            self.bootstrappers.contains(requester),
+            "requester",
+            || match self.bootstrappers {
+                [] => format!("it is from {requester}, and no --bootstrapper is named"),
+                allowed => format!("it is from {requester}, not from {}", allowed.join(" or ")),
+            },
+        )?;
         require(self.window.contains(created), "window", || {
             format!("it was made at {created}, outside the job's time")
         })?;
-        require(matches!(self.registration, Registration::None), "node", || {
-            format!("a Node {} exists already", self.name)
-        })
+        require(
+            matches!(self.registration, Registration::None),
+            "node",
+            || format!("a Node {} exists already", self.name),
+        )
     }
 
     fn nodes_request(&self, request: &Request) -> Result<(), Breach> {
-        let is_the_node =
-            request.requesting_node() == Some(self.name) && request.groups.iter().any(|group| group == "system:nodes");
+        let is_the_node = request.requesting_node() == Some(self.name)
+            && request.groups.iter().any(|group| group == "system:nodes");
         require(is_the_node, "requester", || {
-            format!("it is from {}, not from the node {} itself", request.requester, self.name)
+            format!(
+                "it is from {}, not from the node {} itself",
+                request.requester, self.name
+            )
         })?;
         let reason = match self.registration {
             Registration::Own(since) if request.created >= since => return Ok(()),
@@ -95,41 +134,81 @@ impl Entitlement<'_> {
             Registration::Foreign => "the Node of that name is not this machine's",
             Registration::None => "the machine has no Node",
         };
-        Err(Breach { rule: "node", reason: reason.to_owned() })
+        Err(Breach {
+            rule: "node",
+            reason: reason.to_owned(),
+        })
     }
 
     fn names(
         &self,
         request: &Request,
-        Content { dns_names, ips, has_other_names, .. }: &Content,
+        Content {
+            dns_names,
+            ips,
+            has_other_names,
+            ..
+        }: &Content,
     ) -> Result<(), Breach> {
-        require(!has_other_names, "names", || "it asks for an email address, a URI or the like".to_owned())?;
+        require(!has_other_names, "names", || {
+            "it asks for an email address, a URI or the like".to_owned()
+        })?;
         let has_names = !dns_names.is_empty() || !ips.is_empty();
         if !request.is_serving {
-            return require(!has_names, "names", || "a client certificate has no alternative names".to_owned());
+            return require(!has_names, "names", || {
+                "a client certificate has no alternative names".to_owned()
+            });
         }
-        require(has_names, "names", || "it asks for no name or address".to_owned())?;
-        let is_own_ip =
-            |ip: &IpAddr| self.hosts.iter().any(|host| host.parse().is_ok_and(|own: IpAddr| own.to_canonical() == *ip));
-        let is_own_name =
-            |name: &str| self.hosts.iter().any(|host| host.trim_end_matches('.').eq_ignore_ascii_case(name));
-        let strange_ips = ips.iter().filter(|ip| !is_own_ip(ip)).map(ToString::to_string);
-        let strangers: Vec<_> =
-            dns_names.iter().filter(|name| !is_own_name(name)).cloned().chain(strange_ips).collect();
+        require(has_names, "names", || {
+            "it asks for no name or address".to_owned()
+        })?;
+        let is_own_ip = |ip: &IpAddr| {
+            self.hosts.iter().any(|host| {
+                host.parse()
+                    .is_ok_and(|own: IpAddr| own.to_canonical() == *ip)
+            })
+        };
+        let is_own_name = |name: &str| {
+            self.hosts
+                .iter()
+                .any(|host| host.trim_end_matches('.').eq_ignore_ascii_case(name))
+        };
+        let strange_ips = ips
+            .iter()
+            .filter(|ip| !is_own_ip(ip))
+            .map(ToString::to_string);
+        let strangers: Vec<_> = dns_names
+            .iter()
+            .filter(|name| !is_own_name(name))
+            .cloned()
+            .chain(strange_ips)
+            .collect();
         require(strangers.is_empty(), "names", || {
-            format!("it asks for {}, which Muster neither read on the host nor was given", strangers.join(", "))
+            format!(
+                "it asks for {}, which Muster neither read on the host nor was given",
+                strangers.join(", ")
+            )
         })
     }
 }
 
 /// A kubelet with an RSA key, or an old one, adds key encipherment.
 fn usages(request: &Request) -> Result<(), Breach> {
-    let needed =
-        ["digital signature", if request.is_serving { "server auth" } else { "client auth" }, "key encipherment"]
-            .map(str::to_owned);
-    require(is_exactly(&request.usages, &needed) || is_exactly(&request.usages, &needed[..2]), "usages", || {
-        format!("its usages are {}", request.usages.join(", "))
-    })
+    let needed = [
+        "digital signature",
+        if request.is_serving {
+            "server auth"
+        } else {
+            "client auth"
+        },
+        "key encipherment",
+    ]
+    .map(str::to_owned);
+    require(
+        is_exactly(&request.usages, &needed) || is_exactly(&request.usages, &needed[..2]),
+        "usages",
+        || format!("its usages are {}", request.usages.join(", ")),
+    )
 }
 
 fn is_exactly(found: &[String], expected: &[String]) -> bool {
@@ -163,18 +242,26 @@ mod tests {
         if !is_serving {
             return (request, content, Registration::None);
         }
-        (content.dns_names, content.ips) =
-            (texts(&["edge-1", "Edge-1.shop"]), vec!["10.0.0.5".parse().unwrap(), "fd00::5".parse().unwrap()]);
+        (content.dns_names, content.ips) = (
+            texts(&["edge-1", "Edge-1.shop"]),
+            vec!["10.0.0.5".parse().unwrap(), "fd00::5".parse().unwrap()],
+        );
         (request.is_serving, request.requester, request.groups) =
             (true, "system:node:edge-1".into(), texts(&["system:nodes"]));
         request.usages = texts(&["key encipherment", "digital signature", "server auth"]);
         (request, content, Registration::Own(at(5)))
     }
 
-    fn broken_rule(is_serving: bool, change: fn(&mut Request, &mut Content, &mut Registration)) -> &'static str {
+    fn broken_rule(
+        is_serving: bool,
+        change: fn(&mut Request, &mut Content, &mut Registration),
+    ) -> &'static str {
         let (mut request, mut content, mut registration) = honest(is_serving);
         change(&mut request, &mut content, &mut registration);
-        let (hosts, bootstrappers) = (texts(&["edge-1", "edge-1.shop.", "10.0.0.5", "fd00:0::5"]), texts(&["boot"]));
+        let (hosts, bootstrappers) = (
+            texts(&["edge-1", "edge-1.shop.", "10.0.0.5", "fd00:0::5"]),
+            texts(&["boot"]),
+        );
         let entitlement = Entitlement {
             name: "edge-1",
             hosts: &hosts,
@@ -182,34 +269,103 @@ mod tests {
             window: at(0)..=at(9),
             registration,
         };
-        entitlement.judge(&Request { content: Some(content), ..request }).err().map_or("none", |breach| breach.rule)
+        entitlement
+            .judge(&Request {
+                content: Some(content),
+                ..request
+            })
+            .err()
+            .map_or("none", |breach| breach.rule)
     }
 
     #[test]
     fn each_rule_holds_a_request_that_breaks_only_it() {
         for serving in [false, true] {
             assert_eq!(broken_rule(serving, |_, _, _| ()), "none");
-            assert_eq!(broken_rule(serving, |_, content, _| content.is_signed = false), "signature");
-            assert_eq!(broken_rule(serving, |_, content, _| content.subject[0].push('0')), "subject");
             assert_eq!(
-                broken_rule(serving, |_, content, _| content.subject.push("O=system:masters".into())),
+                broken_rule(serving, |_, content, _| content.is_signed = false),
+                "signature"
+            );
+            assert_eq!(
+                broken_rule(serving, |_, content, _| content.subject[0].push('0')),
                 "subject"
             );
-            assert_eq!(broken_rule(serving, |request, _, _| request.usages.push("cert sign".into())), "usages");
-            assert_eq!(broken_rule(serving, |request, _, _| request.usages[1] = "code signing".into()), "usages");
-            assert_eq!(broken_rule(serving, |request, _, _| request.lifetime = Some(367 * 86_400)), "none");
-            assert_eq!(broken_rule(serving, |request, _, _| request.lifetime = Some(367 * 86_400 + 1)), "lifetime");
-            assert_eq!(broken_rule(serving, |request, _, _| request.requester.push('0')), "requester");
-            assert_eq!(broken_rule(serving, |_, _, node| *node = Registration::Foreign), "node");
-            assert_eq!(broken_rule(serving, |_, content, _| content.has_other_names = true), "names");
-            assert_eq!(broken_rule(serving, |_, content, _| content.dns_names.push("edge-10".into())), "names");
-            assert_eq!(broken_rule(serving, |_, content, _| content.ips.push([10, 0, 0, 50].into())), "names");
+            assert_eq!(
+                broken_rule(serving, |_, content, _| content
+                    .subject
+                    .push("O=system:masters".into())),
+                "subject"
+            );
+            assert_eq!(
+                broken_rule(serving, |request, _, _| request
+                    .usages
+                    .push("cert sign".into())),
+                "usages"
+            );
+            assert_eq!(
+                broken_rule(serving, |request, _, _| request.usages[1] =
+                    "code signing".into()),
+                "usages"
+            );
+            assert_eq!(
+                broken_rule(serving, |request, _, _| request.lifetime =
+                    Some(367 * 86_400)),
+                "none"
+            );
+            assert_eq!(
+                broken_rule(serving, |request, _, _| request.lifetime =
+                    Some(367 * 86_400 + 1)),
+                "lifetime"
+            );
+            assert_eq!(
+                broken_rule(serving, |request, _, _| request.requester.push('0')),
+                "requester"
+            );
+            assert_eq!(
+                broken_rule(serving, |_, _, node| *node = Registration::Foreign),
+                "node"
+            );
+            assert_eq!(
+                broken_rule(serving, |_, content, _| content.has_other_names = true),
+                "names"
+            );
+            assert_eq!(
+                broken_rule(serving, |_, content, _| content
+                    .dns_names
+                    .push("edge-10".into())),
+                "names"
+            );
+            assert_eq!(
+                broken_rule(serving, |_, content, _| content
+                    .ips
+                    .push([10, 0, 0, 50].into())),
+                "names"
+            );
         }
-        assert_eq!(broken_rule(false, |request, _, _| request.created = at(10)), "window");
-        assert_eq!(broken_rule(false, |_, _, node| *node = Registration::Own(at(0))), "node");
-        assert_eq!(broken_rule(true, |_, _, node| *node = Registration::Own(at(6))), "node");
-        assert_eq!(broken_rule(true, |_, _, node| *node = Registration::None), "node");
-        assert_eq!(broken_rule(true, |request, _, _| request.groups.clear()), "requester");
-        assert_eq!(broken_rule(true, |_, content, _| (content.dns_names, content.ips) = (vec![], vec![])), "names");
+        assert_eq!(
+            broken_rule(false, |request, _, _| request.created = at(10)),
+            "window"
+        );
+        assert_eq!(
+            broken_rule(false, |_, _, node| *node = Registration::Own(at(0))),
+            "node"
+        );
+        assert_eq!(
+            broken_rule(true, |_, _, node| *node = Registration::Own(at(6))),
+            "node"
+        );
+        assert_eq!(
+            broken_rule(true, |_, _, node| *node = Registration::None),
+            "node"
+        );
+        assert_eq!(
+            broken_rule(true, |request, _, _| request.groups.clear()),
+            "requester"
+        );
+        assert_eq!(
+            broken_rule(true, |_, content, _| (content.dns_names, content.ips) =
+                (vec![], vec![])),
+            "names"
+        );
     }
 }

@@ -38,8 +38,19 @@ struct Render<'a> {
     expires: Option<Timestamp>,
 }
 
-pub(super) async fn run(role: &ClusterRole, claim: &Claim, order: &RenderOrder) -> Result<(), Stop> {
-    let mut render = Render { role, claim, order, checks: Vec::new(), minted: None, expires: None };
+pub(super) async fn run(
+    role: &ClusterRole,
+    claim: &Claim,
+    order: &RenderOrder,
+) -> Result<(), Stop> {
+    let mut render = Render {
+        role,
+        claim,
+        order,
+        checks: Vec::new(),
+        minted: None,
+        expires: None,
+    };
     let result = claim.in_time(render.steps()).await;
     if let (Err(_), Some(unused)) = (&result, &render.minted) {
         let _ = role.cluster.revoke_token(unused.expose_secret()).await;
@@ -61,22 +72,41 @@ impl Render<'_> {
             )
             .into());
         }
-        if self.role.cluster.node(&machine.name).await.is_ok_and(|node| node.is_some()) {
-            let (name, fix) = (&machine.name, "take that node out with `muster leave` before the machine boots");
+        if self
+            .role
+            .cluster
+            .node(&machine.name)
+            .await
+            .is_ok_and(|node| node.is_some())
+        {
+            let (name, fix) = (
+                &machine.name,
+                "take that node out with `muster leave` before the machine boots",
+            );
             self.checks.push(Check::warning(
                 Code::NODE_NAME_TAKEN,
                 format!("a Node {name} exists, so this machine could not join"),
                 fix,
             ));
         }
-        self.claim.conclude(None, std::mem::take(&mut self.checks)).await?;
+        self.claim
+            .conclude(None, std::mem::take(&mut self.checks))
+            .await?;
         let (whereabouts, sealed) = self.deliver(&user_data).await?;
-        let expiry = self.expires.map(|at| format!("; its token expires at {at:.0}")).unwrap_or_default();
-        Ok(Report::Rendered { message: format!("{} bytes{whereabouts}{expiry}", user_data.len()), sealed })
+        let expiry = self
+            .expires
+            .map(|at| format!("; its token expires at {at:.0}"))
+            .unwrap_or_default();
+        Ok(Report::Rendered {
+            message: format!("{} bytes{whereabouts}{expiry}", user_data.len()),
+            sealed,
+        })
     }
 
     fn inputs(&self) -> Result<RenderInputs, Failure> {
-        let Some(sealed) = &self.order.settings.sealed_inputs else { return Ok(RenderInputs::default()) };
+        let Some(sealed) = &self.order.settings.sealed_inputs else {
+            return Ok(RenderInputs::default());
+        };
         self.role.shared.sealing_key.open(sealed).map_err(|error| {
             Failure::new(
                 Code::RENDER_INPUT,
@@ -101,23 +131,41 @@ impl Render<'_> {
 
     async fn node(&mut self, settings: &JoinSettings) -> Result<Profile, Failure> {
         let (cluster, machine) = (&self.role.cluster, &self.order.machine);
-        let entrance::Found { entrance, edge } =
-            entrance::find(cluster, settings, settings.method.unwrap_or(Method::Kubeadm)).await?;
+        let entrance::Found { entrance, edge } = entrance::find(
+            cluster,
+            settings,
+            settings.method.unwrap_or(Method::Kubeadm),
+        )
+        .await?;
         let keadm = match &entrance {
             Entrance::Keadm(edge) => {
                 if let Some(problem) = settings.keadm.problems_with(&edge.version).first() {
-                    return Err(Failure::new(Code::TASK_UNSUPPORTED, problem.to_string(), "change the job"));
+                    return Err(Failure::new(
+                        Code::TASK_UNSUPPORTED,
+                        problem.to_string(),
+                        "change the job",
+                    ));
                 }
                 let mirror = settings.keadm.from.as_deref();
-                let reading = self.role.checksums.cell((mirror.map(str::to_owned), edge.version.clone()));
-                Some(reading.get_or_init(|| published(mirror, &edge.version)).await.clone()?)
+                let reading = self
+                    .role
+                    .checksums
+                    .cell((mirror.map(str::to_owned), edge.version.clone()));
+                Some(
+                    reading
+                        .get_or_init(|| published(mirror, &edge.version))
+                        .await
+                        .clone()?,
+                )
             }
             Entrance::Kubeadm(_) => None,
         };
         let kubernetes = cluster.version().await.map_err(failure)?;
         let (token, expires) = match edge {
-            Some((_, token)) => entrance::check_expiry(&token, settings.kubeedge_namespace(), Timestamp::now())
-                .map(|()| (token.text, token.expires))?,
+            Some((_, token)) => {
+                entrance::check_expiry(&token, settings.kubeedge_namespace(), Timestamp::now())
+                    .map(|()| (token.text, token.expires))?
+            }
             None => self.mint().await?,
         };
         self.claim.redactor.hide(token.expose_secret());
@@ -130,13 +178,28 @@ impl Render<'_> {
             kubernetes,
             keadm,
         };
-        Ok(Profile::Node(Box::new(boot.node(token.expose_secret(), expires)?)))
+        Ok(Profile::Node(Box::new(
+            boot.node(token.expose_secret(), expires)?,
+        )))
     }
 
     async fn mint(&mut self) -> Result<(SecretString, Timestamp), Failure> {
-        let expires = self.order.settings.token_ttl.unwrap_or(TOKEN_LIFE).after(Timestamp::now());
-        let owner = format!("{}, the user-data of {}", self.claim.task.attempt, self.order.machine.name);
-        let token = self.role.cluster.mint_lasting_token(&owner, expires).await.map_err(failure)?;
+        let expires = self
+            .order
+            .settings
+            .token_ttl
+            .unwrap_or(TOKEN_LIFE)
+            .after(Timestamp::now());
+        let owner = format!(
+            "{}, the user-data of {}",
+            self.claim.task.attempt, self.order.machine.name
+        );
+        let token = self
+            .role
+            .cluster
+            .mint_lasting_token(&owner, expires)
+            .await
+            .map_err(failure)?;
         (self.minted, self.expires) = (Some(token.clone()), Some(expires));
         Ok((token, expires))
     }
@@ -146,20 +209,49 @@ impl Render<'_> {
         let RenderOrder { machine, settings } = self.order;
         if let Some(recipient) = &settings.recipient {
             let unusable = |error| {
-                Failure::new(Code::RENDER_INPUT, format!("the recipient: {error}"), "leave it out, to get a Secret")
+                Failure::new(
+                    Code::RENDER_INPUT,
+                    format!("the recipient: {error}"),
+                    "leave it out, to get a Secret",
+                )
             };
-            return Ok((String::new(), Some(muster_bus::seal(recipient, &Bytes::new(user_data)).map_err(unusable)?)));
+            return Ok((
+                String::new(),
+                Some(muster_bus::seal(recipient, &Bytes::new(user_data)).map_err(unusable)?),
+            ));
         }
-        let (namespace, name) = (settings.namespace.as_deref().unwrap_or("default"), &machine.name);
+        let (namespace, name) = (
+            settings.namespace.as_deref().unwrap_or("default"),
+            &machine.name,
+        );
         let unstored = |error| match failure(error) {
-            absent if absent.message.ends_with(&format!("namespaces \"{namespace}\" not found")) => {
-                Failure::new(Code::RENDER_SECRET, absent.message, "create the namespace, or name another")
+            absent
+                if absent
+                    .message
+                    .ends_with(&format!("namespaces \"{namespace}\" not found")) =>
+            {
+                Failure::new(
+                    Code::RENDER_SECRET,
+                    absent.message,
+                    "create the namespace, or name another",
+                )
             }
             other => other,
         };
-        if !self.role.cluster.store_user_data(namespace, name, &self.role.name, user_data).await.map_err(unstored)? {
-            let message = format!("the Secret {namespace}/{name} exists, and is not Muster's user-data");
-            return Err(Failure::new(Code::RENDER_SECRET, message, "use another name or --namespace"));
+        if !self
+            .role
+            .cluster
+            .store_user_data(namespace, name, &self.role.name, user_data)
+            .await
+            .map_err(unstored)?
+        {
+            let message =
+                format!("the Secret {namespace}/{name} exists, and is not Muster's user-data");
+            return Err(Failure::new(
+                Code::RENDER_SECRET,
+                message,
+                "use another name or --namespace",
+            ));
         }
         Ok((format!(" in the Secret {namespace}/{name}"), None))
     }

@@ -27,33 +27,70 @@ struct Duty {
 }
 
 pub(in crate::cluster) async fn start(role: &Arc<ClusterRole>) -> Result<(), Error> {
-    let (shared, duty) = (&role.shared, Arc::new(Duty { role: role.clone(), peers: Mutex::default() }));
-    let heartbeats = shared.bus.client().subscribe(subject::heartbeats(&Role::Cluster(role.name.clone())));
-    let heartbeats = heartbeats.await.during("listen for the cluster's other agents")?;
+    let (shared, duty) = (
+        &role.shared,
+        Arc::new(Duty {
+            role: role.clone(),
+            peers: Mutex::default(),
+        }),
+    );
+    let heartbeats = shared
+        .bus
+        .client()
+        .subscribe(subject::heartbeats(&Role::Cluster(role.name.clone())));
+    let heartbeats = heartbeats
+        .await
+        .during("listen for the cluster's other agents")?;
     let samples = shared.bus.samples(subject::samples(&role.name)).await?;
-    shared.duties.spawn(shared.stopping.clone().run_until_cancelled_owned(async move {
-        let heartbeats = heartbeats.map(|message| duty.hear_peer(&message.payload)).collect::<()>();
-        tokio::join!(heartbeats, samples.map(|sample| duty.hear_sample(&sample)).collect::<()>(), duty.rounds());
-    }));
+    shared.duties.spawn(
+        shared
+            .stopping
+            .clone()
+            .run_until_cancelled_owned(async move {
+                let heartbeats = heartbeats
+                    .map(|message| duty.hear_peer(&message.payload))
+                    .collect::<()>();
+                tokio::join!(
+                    heartbeats,
+                    samples
+                        .map(|sample| duty.hear_sample(&sample))
+                        .collect::<()>(),
+                    duty.rounds()
+                );
+            }),
+    );
     Ok(())
 }
 
 impl Duty {
     fn hear_peer(&self, payload: &[u8]) {
         let is_peer = |beat: &Heartbeat| {
-            beat.queue.lane.is_shared() && beat.cluster_uid.as_deref() == Some(self.role.cluster.uid())
+            beat.queue.lane.is_shared()
+                && beat.cluster_uid.as_deref() == Some(self.role.cluster.uid())
         };
         if let Some(heartbeat) = wire::decode(payload).ok().filter(is_peer) {
             lock(&self.peers).note(heartbeat);
         }
     }
 
-    fn hear_sample(&self, Sample { agent, interval, about, .. }: &Sample) {
+    fn hear_sample(
+        &self,
+        Sample {
+            agent,
+            interval,
+            about,
+            ..
+        }: &Sample,
+    ) {
         if let About::Node(sample) = about
             && let Some(reading) = &sample.reading
             && (reading.via == Via::Node || *agent != self.role.shared.name)
         {
-            self.role.stats.kubelet(&sample.node).note(reading, Instant::now(), Sample::currency_of(*interval));
+            self.role.stats.kubelet(&sample.node).note(
+                reading,
+                Instant::now(),
+                Sample::currency_of(*interval),
+            );
         }
     }
 
@@ -72,7 +109,13 @@ impl Duty {
                 tokio::time::sleep_until(started + interval / BATCHES * batch(node)).await;
                 if lock(&self.peers).leave_to(&self.role.shared.name, &node.name) {
                     let work = self.clone().attend(node.clone(), is_up, interval);
-                    tokio::spawn(self.role.shared.stopping.clone().run_until_cancelled_owned(work));
+                    tokio::spawn(
+                        self.role
+                            .shared
+                            .stopping
+                            .clone()
+                            .run_until_cancelled_owned(work),
+                    );
                 }
             }
         }
@@ -83,16 +126,29 @@ impl Duty {
         let role = &self.role;
         let seen = role.mirror.reader().read(|view| {
             *nodes = view.nodes().cloned().map(Arc::new).collect();
-            view.csr_refusal().is_none().then(|| view.requests().filter(|csr| csr.state == State::Pending).count())
+            view.csr_refusal().is_none().then(|| {
+                view.requests()
+                    .filter(|csr| csr.state == State::Pending)
+                    .count()
+            })
         });
         nodes.sort_by_cached_key(|node| batch(node));
         let names: HashSet<_> = nodes.iter().map(|node| &node.name).collect();
         lock(&role.stats.kubelets).retain(|name, _| names.contains(name));
 
-        let expiries = ["cluster_ca", "agent_client"].into_iter().zip(role.cluster.expiries());
-        let certificates = expiries.filter_map(|(name, time)| Some((name.to_owned(), time?))).collect();
+        let expiries = ["cluster_ca", "agent_client"]
+            .into_iter()
+            .zip(role.cluster.expiries());
+        let certificates = expiries
+            .filter_map(|(name, time)| Some((name.to_owned(), time?)))
+            .collect();
         let is_up = seen.is_ok();
-        role.publish(About::Cluster(ClusterSample { is_up, pending_csrs: seen.ok().flatten(), certificates })).await;
+        role.publish(About::Cluster(ClusterSample {
+            is_up,
+            pending_csrs: seen.ok().flatten(),
+            certificates,
+        }))
+        .await;
         is_up
     }
 
@@ -104,10 +160,12 @@ impl Duty {
             _ => at.elapsed() < interval * 3 / 4,
         };
         let reading = role.read(&node, role.stats.config.timeout, will_do).await;
-        role.publish(role.about(&node, is_up.then(|| role.facts(&node)), reading)).await;
+        role.publish(role.about(&node, is_up.then(|| role.facts(&node)), reading))
+            .await;
     }
 }
 
 fn batch(node: &NodeSummary) -> u32 {
-    (BuildHasherDefault::<DefaultHasher>::default().hash_one(&node.name) % u64::from(BATCHES)) as u32
+    (BuildHasherDefault::<DefaultHasher>::default().hash_one(&node.name) % u64::from(BATCHES))
+        as u32
 }

@@ -57,12 +57,21 @@ struct Heard {
 
 impl Kubelet {
     fn current(&self) -> Option<Heard> {
-        lock(&self.latest).clone().filter(|heard| heard.at.elapsed() < heard.currency)
+        lock(&self.latest)
+            .clone()
+            .filter(|heard| heard.at.elapsed() < heard.currency)
     }
 
     fn note(&self, reading: &Reading, at: Instant, currency: Duration) {
-        if self.current().is_none_or(|current| reading.replaces(&current.reading)) {
-            *lock(&self.latest) = Some(Heard { reading: reading.clone(), at, currency });
+        if self
+            .current()
+            .is_none_or(|current| reading.replaces(&current.reading))
+        {
+            *lock(&self.latest) = Some(Heard {
+                reading: reading.clone(),
+                at,
+                currency,
+            });
         }
     }
 }
@@ -79,7 +88,10 @@ impl Stats {
     }
 
     fn kubelet(&self, node: &str) -> Arc<Kubelet> {
-        lock(&self.kubelets).entry(node.to_owned()).or_default().clone()
+        lock(&self.kubelets)
+            .entry(node.to_owned())
+            .or_default()
+            .clone()
     }
 }
 
@@ -90,7 +102,12 @@ impl ClusterRole {
 
     fn facts(&self, node: &NodeSummary) -> Facts {
         let detail = &node.detail;
-        let resources = |[cpu, memory, pods, disk]: [Option<f64>; 4]| Resources { cpu, memory, pods, disk };
+        let resources = |[cpu, memory, pods, disk]: [Option<f64>; 4]| Resources {
+            cpu,
+            memory,
+            pods,
+            disk,
+        };
         Facts {
             kubelet_version: detail.kubelet_version.clone(),
             // The taint follows the condition by some seconds, and is never set where the controller is off.
@@ -127,14 +144,26 @@ impl ClusterRole {
             .get(SITE_LABEL)
             .and_then(|site| site.parse().ok())
             .unwrap_or_else(|| (&self.name).into());
-        About::Node(Box::new(NodeSample { node: node.name.clone(), site, facts, reading }))
+        About::Node(Box::new(NodeSample {
+            node: node.name.clone(),
+            site,
+            facts,
+            reading,
+        }))
     }
 
     /// Reads a kubelet, unless the latest reading `will_do`. The wait for a slot counts against the timeout.
-    async fn read(&self, node: &NodeSummary, timeout: Period, will_do: impl Fn(&Heard) -> bool) -> Option<Reading> {
+    async fn read(
+        &self,
+        node: &NodeSummary,
+        timeout: Period,
+        will_do: impl Fn(&Heard) -> bool,
+    ) -> Option<Reading> {
         let (kubelet, started) = (self.stats.kubelet(&node.name), Instant::now());
         let deadline = started + timeout.duration();
-        let mut route = tokio::time::timeout_at(deadline, kubelet.route.lock()).await.ok()?;
+        let mut route = tokio::time::timeout_at(deadline, kubelet.route.lock())
+            .await
+            .ok()?;
         if self.stats.config.routes.is_empty() || kubelet.current().as_ref().is_some_and(will_do) {
             return None;
         }
@@ -151,8 +180,13 @@ impl ClusterRole {
         let (via, answer) = tokio::time::timeout_at(deadline, in_turn)
             .await
             .unwrap_or_else(|_| (first, Err(crate::stats::silence(timeout))));
-        let reading = crate::stats::reading(&node.name, via, started.elapsed(), &route.link, answer);
-        kubelet.note(&reading, started, Sample::currency_of(self.stats.config.interval).max(timeout.duration() * 2));
+        let reading =
+            crate::stats::reading(&node.name, via, started.elapsed(), &route.link, answer);
+        kubelet.note(
+            &reading,
+            started,
+            Sample::currency_of(self.stats.config.interval).max(timeout.duration() * 2),
+        );
         Some(reading)
     }
 }

@@ -12,14 +12,17 @@ pub(super) struct Peers(HashMap<String, Instant>);
 
 impl Peers {
     pub(super) fn note(&mut self, Heartbeat { agent, leaving, .. }: Heartbeat) {
-        self.0.retain(|other, heard| *other != agent && is_recent(*heard));
+        self.0
+            .retain(|other, heard| *other != agent && is_recent(*heard));
         self.0.extend((!leaving).then(|| (agent, Instant::now())));
     }
 
     /// When an agent comes or goes, only its own share moves.
     pub(super) fn leave_to(&self, agent: &str, node: &str) -> bool {
         let claim = |agent: &str| sha256_hex(format!("{agent} {node}").as_bytes());
-        self.0.iter().all(|(other, heard)| other == agent || !is_recent(*heard) || claim(other) < claim(agent))
+        self.0.iter().all(|(other, heard)| {
+            other == agent || !is_recent(*heard) || claim(other) < claim(agent)
+        })
     }
 }
 

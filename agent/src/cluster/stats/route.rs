@@ -25,7 +25,10 @@ pub(super) struct Route {
 impl Route {
     /// edgecore listens only on its own loopback.
     pub(super) fn first(&self, node: &NodeSummary, allowed: &[Via]) -> Via {
-        let needs_proxy = node.is_edge || self.detour_since.is_some_and(|since| since.elapsed() < DETOUR);
+        let needs_proxy = node.is_edge
+            || self
+                .detour_since
+                .is_some_and(|since| since.elapsed() < DETOUR);
         if allowed.contains(&Via::Proxy) && (needs_proxy || !allowed.contains(&Via::Direct)) {
             Via::Proxy
         } else {
@@ -33,17 +36,32 @@ impl Route {
         }
     }
 
-    pub(super) async fn summary(&mut self, role: &ClusterRole, node: &NodeSummary) -> (Via, Result<Summary, Trouble>) {
+    pub(super) async fn summary(
+        &mut self,
+        role: &ClusterRole,
+        node: &NodeSummary,
+    ) -> (Via, Result<Summary, Trouble>) {
         let allowed = &role.stats.config.routes;
-        let proxy =
-            async { role.cluster.summary_by_proxy(&node.name).await.map_err(|error| trouble(Via::Proxy, error)) };
+        let proxy = async {
+            role.cluster
+                .summary_by_proxy(&node.name)
+                .await
+                .map_err(|error| trouble(Via::Proxy, error))
+        };
         if self.first(node, allowed) == Via::Proxy {
             let since = self.detour_since.take();
-            return (Via::Proxy, proxy.await.inspect(|_| self.detour_since = since));
+            return (
+                Via::Proxy,
+                proxy.await.inspect(|_| self.detour_since = since),
+            );
         }
         let (endpoints, credentials) = (endpoints(node), role.stats.credentials.as_ref());
-        let direct =
-            async { self.link.summary(&endpoints, credentials).await.map_err(|error| trouble(Via::Direct, error)) };
+        let direct = async {
+            self.link
+                .summary(&endpoints, credentials)
+                .await
+                .map_err(|error| trouble(Via::Direct, error))
+        };
         if !allowed.contains(&Via::Proxy) {
             return (Via::Direct, direct.await);
         }
@@ -58,7 +76,11 @@ fn endpoints(node: &NodeSummary) -> Vec<Endpoint> {
     node.addresses
         .iter()
         .take(4)
-        .map(|ip| Endpoint { host: ip.to_string(), port, tls_name: Some(ip.to_string()) })
+        .map(|ip| Endpoint {
+            host: ip.to_string(),
+            port,
+            tls_name: Some(ip.to_string()),
+        })
         .collect()
 }
 
@@ -68,13 +90,22 @@ async fn either(
     proxy: impl Future<Output = Result<Summary, Trouble>>,
 ) -> (Via, Result<Summary, Trouble>) {
     let (mut direct, mut proxy) = (std::pin::pin!(direct), std::pin::pin!(proxy));
-    let (mut by_direct, mut by_proxy) = (tokio::time::timeout(HEAD_START, &mut direct).await.ok(), None);
+    let (mut by_direct, mut by_proxy) = (
+        tokio::time::timeout(HEAD_START, &mut direct).await.ok(),
+        None,
+    );
     loop {
         match (by_direct, by_proxy) {
             (Some(Ok(summary)), _) => return (Via::Direct, Ok(summary)),
             (_, Some(Ok(summary))) => return (Via::Proxy, Ok(summary)),
             (Some(Err(first)), Some(Err(Trouble { message, .. }))) => {
-                return (Via::Direct, Err(Trouble { message: format!("{}; {message}", first.message), ..first }));
+                return (
+                    Via::Direct,
+                    Err(Trouble {
+                        message: format!("{}; {message}", first.message),
+                        ..first
+                    }),
+                );
             }
             unsettled => (by_direct, by_proxy) = unsettled,
         }

@@ -10,7 +10,11 @@ use crate::version::minor;
 impl Candidate<'_> {
     pub(super) fn kubernetes_skew(&self) -> Option<Check> {
         self.only_for(Method::Kubeadm)?;
-        skew(&self.survey.kubernetes, &self.facts.system.kubelet_version, &self.facts.system.kubeadm_version)
+        skew(
+            &self.survey.kubernetes,
+            &self.facts.system.kubelet_version,
+            &self.facts.system.kubeadm_version,
+        )
     }
 }
 
@@ -19,11 +23,17 @@ fn skew(server: &str, kubelet: &str, kubeadm: &str) -> Option<Check> {
     let fix = format!("install kubeadm and the kubelet v1.{ours} on the host");
     let most_behind = if kubelets < 25 { 2 } else { 3 };
     let problem = match () {
-        () if kubelets > ours => format!("the kubelet {kubelet} is newer than the API server {server}"),
-        () if kubelets + most_behind < ours => {
-            format!("the kubelet {kubelet} is more than {most_behind} releases behind the API server {server}")
+        () if kubelets > ours => {
+            format!("the kubelet {kubelet} is newer than the API server {server}")
         }
-        () if kubeadms > ours + 1 => format!("kubeadm {kubeadm} does not work with an API server as old as {server}"),
+        () if kubelets + most_behind < ours => {
+            format!(
+                "the kubelet {kubelet} is more than {most_behind} releases behind the API server {server}"
+            )
+        }
+        () if kubeadms > ours + 1 => {
+            format!("kubeadm {kubeadm} does not work with an API server as old as {server}")
+        }
         () if kubeadms < ours => {
             let message = format!(
                 "kubeadm {kubeadm} is older than the API server {server}, and may not read the cluster's configuration"
@@ -45,11 +55,26 @@ mod tests {
     #[test]
     fn the_kubelet_may_be_three_releases_behind_and_none_ahead() {
         let judge = |server, kubelet, kubeadm| {
-            let [server, kubelet, kubeadm] = [server, kubelet, kubeadm].map(|minor: u32| format!("v1.{minor}.2"));
-            super::skew(&server, &kubelet, &kubeadm).unwrap().outcome.to_string()
+            let [server, kubelet, kubeadm] =
+                [server, kubelet, kubeadm].map(|minor: u32| format!("v1.{minor}.2"));
+            super::skew(&server, &kubelet, &kubeadm)
+                .unwrap()
+                .outcome
+                .to_string()
         };
-        assert_eq!([judge(34, 34, 34), judge(34, 31, 35), judge(26, 24, 26)], ["passed"; 3]);
-        assert_eq!([judge(34, 35, 34), judge(34, 30, 34), judge(27, 24, 27), judge(34, 34, 36)], ["failed"; 4]);
+        assert_eq!(
+            [judge(34, 34, 34), judge(34, 31, 35), judge(26, 24, 26)],
+            ["passed"; 3]
+        );
+        assert_eq!(
+            [
+                judge(34, 35, 34),
+                judge(34, 30, 34),
+                judge(27, 24, 27),
+                judge(34, 34, 36)
+            ],
+            ["failed"; 4]
+        );
         assert_eq!(judge(34, 33, 33), "warning");
     }
 }

@@ -45,7 +45,10 @@ struct Reader {
 
 impl Reading {
     pub(in crate::probe) fn digest(&self, address: IpAddr, memory: &str, now: Timestamp) -> Digest {
-        let mut reader = Reader { memory: serde_json::from_str(memory).unwrap_or_default(), notes: Vec::new() };
+        let mut reader = Reader {
+            memory: serde_json::from_str(memory).unwrap_or_default(),
+            notes: Vec::new(),
+        };
         let (cluster, host) = (&self.cluster, own_host(&self.cluster, address));
         for (what, object) in [("cluster", cluster), ("host", host)] {
             reader.status(what, object);
@@ -54,13 +57,22 @@ impl Reading {
         reader.progress(&host["progress"]);
         reader.events(&self.events);
         let memory = &mut reader.memory;
-        memory.ready_since = (text(&cluster["status"]) == "ready").then(|| memory.ready_since.unwrap_or(now));
-        let is_stuck = memory.ready_since.is_some_and(|since| since.duration_until(now) > READY_LIMIT);
+        memory.ready_since =
+            (text(&cluster["status"]) == "ready").then(|| memory.ready_since.unwrap_or(now));
+        let is_stuck = memory
+            .ready_since
+            .is_some_and(|since| since.duration_until(now) > READY_LIMIT);
 
-        let names = [&host["requested_hostname"], &nested(&host["inventory"])["hostname"]]
-            .map(|name| text(name).to_lowercase());
+        let names = [
+            &host["requested_hostname"],
+            &nested(&host["inventory"])["hostname"],
+        ]
+        .map(|name| text(name).to_lowercase());
         Digest {
-            names: names.into_iter().filter(|name| !name.is_empty() && !name.starts_with("localhost")).collect(),
+            names: names
+                .into_iter()
+                .filter(|name| !name.is_empty() && !name.starts_with("localhost"))
+                .collect(),
             failure: fatal(cluster, host, is_stuck).map(|cause| {
                 Failure::new(
                     Code::ASSISTED_FAILED,
@@ -77,26 +89,45 @@ impl Reading {
 impl Reader {
     fn status(&mut self, what: &str, object: &Value) {
         let status = text(&object["status"]);
-        let is_trouble = ["error", "cancelled", "disconnected", "preparing-failed", "installing-pending-user-action"]
-            .contains(&status);
+        let is_trouble = [
+            "error",
+            "cancelled",
+            "disconnected",
+            "preparing-failed",
+            "installing-pending-user-action",
+        ]
+        .contains(&status);
         if !status.is_empty() {
-            self.say_once(what, is_trouble, format!("the {what} is {status}: {}", text(&object["status_info"])));
+            self.say_once(
+                what,
+                is_trouble,
+                format!("the {what} is {status}: {}", text(&object["status_info"])),
+            );
         }
     }
 
     fn validations(&mut self, what: &str, object: &Value) {
         let categories = nested(&object["validations_info"]);
-        for check in categories.as_object().into_iter().flat_map(|all| all.values()).flat_map(items) {
+        for check in categories
+            .as_object()
+            .into_iter()
+            .flat_map(|all| all.values())
+            .flat_map(items)
+        {
             let id: String = text(&check["id"]).chars().take(100).collect();
             let (topic, message) = (format!("{what} {id}"), text(&check["message"]));
-            let has_room = self.memory.said.len() < MOST_VALIDATIONS || self.memory.said.contains_key(&topic);
+            let has_room =
+                self.memory.said.len() < MOST_VALIDATIONS || self.memory.said.contains_key(&topic);
             match text(&check["status"]) {
-                "failure" | "error" if has_room => {
-                    self.say_once(&topic, true, format!("the {what}'s validation {id} fails: {message}"))
-                }
-                "success" if self.memory.said.remove(&topic).is_some() => {
-                    self.say(false, format!("the {what}'s validation {id} now passes: {message}"))
-                }
+                "failure" | "error" if has_room => self.say_once(
+                    &topic,
+                    true,
+                    format!("the {what}'s validation {id} fails: {message}"),
+                ),
+                "success" if self.memory.said.remove(&topic).is_some() => self.say(
+                    false,
+                    format!("the {what}'s validation {id} now passes: {message}"),
+                ),
                 _ => {}
             }
         }
@@ -105,23 +136,36 @@ impl Reader {
     fn progress(&mut self, progress: &Value) {
         let stage = text(&progress["current_stage"]);
         if !stage.is_empty() {
-            let (percent, detail) =
-                (progress["installation_percentage"].as_u64().unwrap_or_default(), text(&progress["progress_info"]));
+            let (percent, detail) = (
+                progress["installation_percentage"]
+                    .as_u64()
+                    .unwrap_or_default(),
+                text(&progress["progress_info"]),
+            );
             self.say_once(
                 "progress",
                 stage == "Failed",
-                format!("the installation is at {percent}%: {stage} {detail}").trim_end().to_owned(),
+                format!("the installation is at {percent}%: {stage} {detail}")
+                    .trim_end()
+                    .to_owned(),
             );
         }
     }
 
     fn events(&mut self, events: &Value) {
-        let Some(events) = events.as_array() else { return };
+        let Some(events) = events.as_array() else {
+            return;
+        };
         // A list that has shrunk is that of a service which has started over.
-        let seen = Some(self.memory.events).filter(|seen| *seen <= events.len()).unwrap_or_default();
+        let seen = Some(self.memory.events)
+            .filter(|seen| *seen <= events.len())
+            .unwrap_or_default();
         self.memory.events = events.len().min(seen + EVENTS_AT_ONCE);
         for event in &events[seen..self.memory.events] {
-            self.say(text(&event["severity"]) != "info", text(&event["message"]).to_owned());
+            self.say(
+                text(&event["severity"]) != "info",
+                text(&event["message"]).to_owned(),
+            );
         }
     }
 
@@ -133,7 +177,14 @@ impl Reader {
     }
 
     fn say(&mut self, is_warning: bool, message: String) {
-        self.notes.push(Milestone::new(if is_warning { Stage::AssistedWarning } else { Stage::AssistedInfo }, message));
+        self.notes.push(Milestone::new(
+            if is_warning {
+                Stage::AssistedWarning
+            } else {
+                Stage::AssistedInfo
+            },
+            message,
+        ));
     }
 }
 
@@ -141,18 +192,22 @@ impl Reader {
 fn fatal(cluster: &Value, host: &Value, is_stuck: bool) -> Option<String> {
     let (status, progress) = (text(&host["status"]), &host["progress"]);
     match () {
-        () if ["error", "cancelled"].contains(&status) => {
-            Some(format!("the host is in the state {status}: {}", text(&host["status_info"])))
-        }
-        () if text(&progress["current_stage"]) == "Failed" => {
-            Some(format!("the installation failed: {}", text(&progress["progress_info"])))
-        }
-        () if text(&cluster["status"]) == "cancelled" => {
-            Some(format!("the installation was cancelled: {}", text(&cluster["status_info"])))
-        }
-        () => {
-            is_stuck.then(|| "the cluster has been ready for over a minute, and no installation has started".to_owned())
-        }
+        () if ["error", "cancelled"].contains(&status) => Some(format!(
+            "the host is in the state {status}: {}",
+            text(&host["status_info"])
+        )),
+        () if text(&progress["current_stage"]) == "Failed" => Some(format!(
+            "the installation failed: {}",
+            text(&progress["progress_info"])
+        )),
+        () if text(&cluster["status"]) == "cancelled" => Some(format!(
+            "the installation was cancelled: {}",
+            text(&cluster["status_info"])
+        )),
+        () => is_stuck.then(|| {
+            "the cluster has been ready for over a minute, and no installation has started"
+                .to_owned()
+        }),
     }
 }
 
@@ -164,7 +219,9 @@ fn own_host(cluster: &Value, address: IpAddr) -> &Value {
             .iter()
             .flat_map(|nic| [&nic["ipv4_addresses"], &nic["ipv6_addresses"]])
             .flat_map(items);
-        ranges.any(|range| text(range).split('/').next().and_then(|ip| ip.parse().ok()) == Some(address))
+        ranges.any(|range| {
+            text(range).split('/').next().and_then(|ip| ip.parse().ok()) == Some(address)
+        })
     };
     match items(&cluster["hosts"]) {
         [only] => only,
@@ -213,7 +270,12 @@ mod tests {
             ("cancelled", 272),
         ];
         let ends = states.map(|(status, second)| {
-            last = digest(json!({"status": status, "validations_info": ""}), Value::Null, &last, second);
+            last = digest(
+                json!({"status": status, "validations_info": ""}),
+                Value::Null,
+                &last,
+                second,
+            );
             last.failure.is_some()
         });
         assert_eq!(ends, [false, false, false, false, false, false, true, true]);
@@ -223,9 +285,15 @@ mod tests {
     fn every_event_is_passed_on_once_also_after_a_flood_or_a_restart() {
         let (mut last, mut said) = (Digest::default(), Vec::new());
         for length in [3, 3, 70, 70, 2] {
-            let events = (0..length).map(|number| json!({"severity": "info", "message": number.to_string()})).collect();
+            let events = (0..length)
+                .map(|number| json!({"severity": "info", "message": number.to_string()}))
+                .collect();
             last = digest(json!({}), events, &last, 0);
-            said.extend(last.notes.iter().map(|note| note.message.parse::<u32>().unwrap()));
+            said.extend(
+                last.notes
+                    .iter()
+                    .map(|note| note.message.parse::<u32>().unwrap()),
+            );
         }
         assert_eq!(said, (0..70).chain(0..2).collect::<Vec<_>>());
     }

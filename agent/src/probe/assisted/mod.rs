@@ -17,8 +17,15 @@ const LARGEST_REPLY: usize = 8 << 20;
 
 /// The token must reach no proxy, and no place that the service redirects to.
 static CLIENT: LazyLock<Option<Client>> = LazyLock::new(|| {
-    let plain = Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).tls_certs_only([]);
-    plain.connect_timeout(Duration::from_secs(2)).timeout(Duration::from_secs(10)).build().ok()
+    let plain = Client::builder()
+        .no_proxy()
+        .redirect(reqwest::redirect::Policy::none())
+        .tls_certs_only([]);
+    plain
+        .connect_timeout(Duration::from_secs(2))
+        .timeout(Duration::from_secs(10))
+        .build()
+        .ok()
 });
 
 pub(super) enum Silence {
@@ -38,29 +45,47 @@ pub(super) struct Reading {
 
 pub(super) async fn read(address: IpAddr, token: Option<&Secret>) -> Result<Reading, Silence> {
     let get = |path: String| {
-        get(format!("http://{}/api/assisted-install/v2/{path}", SocketAddr::from((address, PORT))), token)
+        get(
+            format!(
+                "http://{}/api/assisted-install/v2/{path}",
+                SocketAddr::from((address, PORT))
+            ),
+            token,
+        )
     };
     let infra_envs = get("infra-envs".to_owned()).await?;
     if !infra_envs.is_array() {
         return Err(Silence::Down);
     }
-    let Some((cluster, infra_env)) = only_id(&get("clusters".to_owned()).await?).zip(only_id(&infra_envs)) else {
+    let Some((cluster, infra_env)) =
+        only_id(&get("clusters".to_owned()).await?).zip(only_id(&infra_envs))
+    else {
         return Ok(Reading::default());
     };
-    let (cluster, events) =
-        tokio::try_join!(get(format!("clusters/{cluster}")), get(format!("events?infra_env_id={infra_env}")))?;
+    let (cluster, events) = tokio::try_join!(
+        get(format!("clusters/{cluster}")),
+        get(format!("events?infra_env_id={infra_env}"))
+    )?;
     Ok(Reading { cluster, events })
 }
 
 fn only_id(list: &Value) -> Option<String> {
-    let [item] = list.as_array()?.as_slice() else { return None };
-    item["id"].as_str().filter(|id| id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')).map(str::to_owned)
+    let [item] = list.as_array()?.as_slice() else {
+        return None;
+    };
+    item["id"]
+        .as_str()
+        .filter(|id| id.chars().all(|c| c.is_ascii_alphanumeric() || c == '-'))
+        .map(str::to_owned)
 }
 
 async fn get(url: String, token: Option<&Secret>) -> Result<Value, Silence> {
     let mut request = CLIENT.as_ref().ok_or(Silence::Down)?.get(url);
     // Older releases read the first header and newer ones the second. Neither takes a scheme such as Bearer.
-    for (header, token) in ["Authorization", "Watcher-Authorization"].into_iter().zip(token.into_iter().cycle()) {
+    for (header, token) in ["Authorization", "Watcher-Authorization"]
+        .into_iter()
+        .zip(token.into_iter().cycle())
+    {
         request = request.header(header, token.expose());
     }
     let mut response = request.send().await.map_err(|_| Silence::Down)?;

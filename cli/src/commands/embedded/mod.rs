@@ -24,10 +24,26 @@ use crate::{display, prompt};
 /// For the agent's last acts after a job has ended: deleting tokens and marking hosts.
 const TIDYING: Duration = Duration::from_secs(15);
 
-pub(super) async fn run(mut job: Job, flags: &RunFlags, sources: &SourceFlags, common: &Common) -> Result<Status> {
-    let logs_in = !matches!(job.kind(), Kind::Apply | Kind::Monitor | Kind::Nodes | Kind::Render);
-    let ssh = if logs_in { flags.ssh.clone() } else { SshFlags::none() };
-    let site = SiteConfig { sites: Vec::new(), access: ssh.access(None)?, capacity: job.concurrency() };
+pub(super) async fn run(
+    mut job: Job,
+    flags: &RunFlags,
+    sources: &SourceFlags,
+    common: &Common,
+) -> Result<Status> {
+    let logs_in = !matches!(
+        job.kind(),
+        Kind::Apply | Kind::Monitor | Kind::Nodes | Kind::Render
+    );
+    let ssh = if logs_in {
+        flags.ssh.clone()
+    } else {
+        SshFlags::none()
+    };
+    let site = SiteConfig {
+        sites: Vec::new(),
+        access: ssh.access(None)?,
+        capacity: job.concurrency(),
+    };
     let clusters = connect(&mut job, common).await?;
     let state = StateDir::open(common)?;
     let config = configure(&state, Lane::private(&job), clusters, site, sources)?;
@@ -61,22 +77,34 @@ fn configure(
 }
 
 fn tidying(result: &Result<Status>) -> Duration {
-    if matches!(result, Ok(Status::Success | Status::Failure)) { TIDYING } else { Duration::ZERO }
+    if matches!(result, Ok(Status::Success | Status::Failure)) {
+        TIDYING
+    } else {
+        Duration::ZERO
+    }
 }
 
 /// Reaches the clusters that the job needs, and pins it to the first.
 async fn connect(job: &mut Job, common: &Common) -> Result<Vec<ClusterConfig>> {
     let names = match job {
-        Job::Logs(logs) if logs.sources.iter().all(|source| source.means == Means::Ssh) => Vec::new(),
-        Job::HostKeys(_) => Vec::new(),
-        Job::Apply(apply) if apply.agents().len() > 1 => {
-            apply.destinations().into_iter().map(|(name, _)| name).collect()
+        Job::Logs(logs) if logs.sources.iter().all(|source| source.means == Means::Ssh) => {
+            Vec::new()
         }
+        Job::HostKeys(_) => Vec::new(),
+        Job::Apply(apply) if apply.agents().len() > 1 => apply
+            .destinations()
+            .into_iter()
+            .map(|(name, _)| name)
+            .collect(),
         _ => vec![job.cluster()],
     };
     let mut configs = Vec::new();
     for name in &names {
-        let context = common.place.contexts.iter().find(|context| apply::cluster_of(context) == *name);
+        let context = common
+            .place
+            .contexts
+            .iter()
+            .find(|context| apply::cluster_of(context) == *name);
         if names.len() > 1 && context.is_none() {
             return Err(Error::bad_input(
                 "a job file for several clusters needs a service; or repeat --context in `muster apply`",
@@ -84,10 +112,18 @@ async fn connect(job: &mut Job, common: &Common) -> Result<Vec<ClusterConfig>> {
         }
         let cluster = common.place.connect(context, common.patience()).await?;
         if *name == job.cluster() && job.common().cluster_uid.is_none() {
-            job.common_mut().cluster_uid =
-                Some(muster_agent::reach(&cluster, job.pinned_within()).await?.uid().to_owned());
+            job.common_mut().cluster_uid = Some(
+                muster_agent::reach(&cluster, job.pinned_within())
+                    .await?
+                    .uid()
+                    .to_owned(),
+            );
         }
-        configs.push(ClusterConfig::new(name.clone(), cluster, StatsConfig::default())?);
+        configs.push(ClusterConfig::new(
+            name.clone(),
+            cluster,
+            StatsConfig::default(),
+        )?);
     }
     Ok(configs)
 }
@@ -95,7 +131,11 @@ async fn connect(job: &mut Job, common: &Common) -> Result<Vec<ClusterConfig>> {
 /// The same command twice at once would take the other's running job for an interrupted one.
 async fn take_turn(state: &StateDir, lane: &Lane) -> Result<File> {
     let path = state.lane(lane)?;
-    let lock = File::options().create(true).append(true).open(&path).map_err(with_file(&path))?;
+    let lock = File::options()
+        .create(true)
+        .append(true)
+        .open(&path)
+        .map_err(with_file(&path))?;
     for waited in 0.. {
         match lock.try_lock() {
             Ok(()) => break,
@@ -119,16 +159,28 @@ async fn with_own_agent(
     apply::upload(&mut job, client, |_| Ok(config.sealing_key.public())).await?;
     let job = &job;
     if let Some(site) = &config.site {
-        let hosts: Vec<_> = hosts::of(job, client).await?.into_iter().filter_map(|(_, host)| host).collect();
+        let hosts: Vec<_> = hosts::of(job, client)
+            .await?
+            .into_iter()
+            .filter_map(|(_, host)| host)
+            .collect();
         let mut access = site.access.clone();
         access.setup.accept_new_host_keys |= job.accepts_new_host_keys();
         prompt::prepare_logins(&access, &hosts).await?;
     }
     let submitted = client.submit(job, &config.lane).await?;
     // The coordinator has the last word on sites, since host records name some.
-    let sites: BTreeSet<_> =
-        client.status(&submitted.job, None).await?.tasks.into_iter().map(|task| task.site).collect();
-    config.site.iter_mut().for_each(|site| site.sites.extend(sites.clone()));
+    let sites: BTreeSet<_> = client
+        .status(&submitted.job, None)
+        .await?
+        .tasks
+        .into_iter()
+        .map(|task| task.site)
+        .collect();
+    config
+        .site
+        .iter_mut()
+        .for_each(|site| site.sites.extend(sites.clone()));
 
     let agent = Agent::start(client.bus.clone(), config).await?;
     let hint = format!(

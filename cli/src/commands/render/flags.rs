@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use muster_messages::api::ApiError;
 use muster_messages::job::{Blank, Cloud, Job, JoinSettings, Method, Profile, Render};
 use muster_messages::value::{
-    Cidr, Image, Interface, Ip, LabelKey, LabelValue, MirrorUrl, Namespace, NodeName, Period, Release, RuntimeEndpoint,
-    ShellCommand, SshKey, Taint,
+    Cidr, Image, Interface, Ip, LabelKey, LabelValue, MirrorUrl, Namespace, NodeName, Period,
+    Release, RuntimeEndpoint, ShellCommand, SshKey, Taint,
 };
 
 use super::inputs::text_of;
@@ -110,7 +110,9 @@ impl RenderFlags {
     pub(super) fn read(mut self) -> Result<Render> {
         let file = self.job.take();
         let described = self.describe()?;
-        let Some(file) = file else { return Ok(described) };
+        let Some(file) = file else {
+            return Ok(described);
+        };
         if described != Render::default() {
             return Err(Error::bad_input(
                 "with -f, the job file alone describes the machines; move those flags into it",
@@ -118,7 +120,10 @@ impl RenderFlags {
         }
         match offline::read_job(&file)? {
             Job::Render(render) => Ok(*render),
-            other => Err(Error::bad_input(format!("that is a {} job; run it with `muster submit`", other.kind()))),
+            other => Err(Error::bad_input(format!(
+                "that is a {} job; run it with `muster submit`",
+                other.kind()
+            ))),
         }
     }
 
@@ -128,9 +133,13 @@ impl RenderFlags {
         (settings.keadm, settings.kubeadm) = (join.keadm, join.kubeadm);
         self.keadm.apply_to(&mut settings.keadm);
         settings.keadm.from = flags::targets(self.keadm_from.as_slice())?.pop();
-        settings.profile =
-            self.profile.or((join.method == Some(Method::Keadm)).then_some(Profile::Keadm)).unwrap_or_default();
-        if join.method.is_some_and(|method| method.to_string() != settings.profile.to_string())
+        settings.profile = self
+            .profile
+            .or((join.method == Some(Method::Keadm)).then_some(Profile::Keadm))
+            .unwrap_or_default();
+        if join
+            .method
+            .is_some_and(|method| method.to_string() != settings.profile.to_string())
             && settings.profile != Profile::OpenshiftLegacy
         {
             return Err(Error::bad_input(format!(
@@ -139,7 +148,12 @@ impl RenderFlags {
             )));
         }
         settings.cloud_provider = self.cloud_provider;
-        settings.ssh_keys = self.ssh_key.iter().map(|given| ssh_keys(given)).collect::<Result<Vec<_>>>()?.concat();
+        settings.ssh_keys = self
+            .ssh_key
+            .iter()
+            .map(|given| ssh_keys(given))
+            .collect::<Result<Vec<_>>>()?
+            .concat();
         settings.upgrade = self.upgrade;
         settings.labels = self.labels.into_iter().collect();
         settings.taints = self.taints;
@@ -151,29 +165,50 @@ impl RenderFlags {
         settings.preparation = self.preparation.read()?;
 
         let (openshift, flags) = (&mut settings.openshift, self.openshift);
-        (openshift.pool, openshift.config_server, openshift.version) = (flags.pool, flags.config_server, flags.version);
+        (openshift.pool, openshift.config_server, openshift.version) =
+            (flags.pool, flags.config_server, flags.version);
         (openshift.hyperkube_image, openshift.crio_rpm) = (flags.hyperkube_image, flags.crio_rpm);
-        (openshift.keep_selinux, openshift.keep_firewalld) = (flags.keep_selinux, flags.keep_firewalld);
+        (openshift.keep_selinux, openshift.keep_firewalld) =
+            (flags.keep_selinux, flags.keep_firewalld);
 
         let mut network = muster_messages::job::Network::default();
-        (network.addresses, network.gateway, network.interface) = (self.address, self.gateway, self.interface);
-        *(if settings.profile == Profile::OpenshiftLegacy { &mut openshift.dns } else { &mut network.dns }) = self.dns;
+        (network.addresses, network.gateway, network.interface) =
+            (self.address, self.gateway, self.interface);
+        *(if settings.profile == Profile::OpenshiftLegacy {
+            &mut openshift.dns
+        } else {
+            &mut network.dns
+        }) = self.dns;
         render.machines = self.names.into_iter().map(Blank::from).collect();
         match &mut render.machines[..] {
             [only] => only.network = network,
             _ if network == Default::default() => {}
-            _ => return Err(Error::bad_input("a static address is for one machine; list several in a job file")),
+            _ => {
+                return Err(Error::bad_input(
+                    "a static address is for one machine; list several in a job file",
+                ));
+            }
         }
         Ok(render)
     }
 }
 
 fn ssh_keys(given: &str) -> Result<Vec<SshKey>> {
-    let text =
-        if given.contains(' ') && !Path::new(given).exists() { given.to_owned() } else { text_of(Path::new(given))? };
+    let text = if given.contains(' ') && !Path::new(given).exists() {
+        given.to_owned()
+    } else {
+        text_of(Path::new(given))?
+    };
     // The first mistake is enough, and the lines after it may be those of a private key.
-    let lines = text.lines().filter(|line| !line.trim().is_empty() && !line.starts_with('#'));
-    let problem =
-        |error| ApiError::from(vec![muster_messages::document::Problem::new("--ssh-key", format!("{error}"))]).into();
+    let lines = text
+        .lines()
+        .filter(|line| !line.trim().is_empty() && !line.starts_with('#'));
+    let problem = |error| {
+        ApiError::from(vec![muster_messages::document::Problem::new(
+            "--ssh-key",
+            format!("{error}"),
+        )])
+        .into()
+    };
     lines.map(|line| line.parse().map_err(problem)).collect()
 }

@@ -37,22 +37,42 @@ impl InputFlags {
     pub(super) fn read(&self, profile: Profile) -> Result<RenderInputs> {
         let is_legacy = profile == Profile::OpenshiftLegacy;
         let unused = [
-            ("--file", !self.files.is_empty() && !matches!(profile, Profile::Kubeadm | Profile::Keadm)),
+            (
+                "--file",
+                !self.files.is_empty() && !matches!(profile, Profile::Kubeadm | Profile::Keadm),
+            ),
             ("--cloud-config", self.cloud_config.is_some() && !is_legacy),
-            ("--bootstrap-kubeconfig", self.bootstrap_kubeconfig.is_some() && !is_legacy),
+            (
+                "--bootstrap-kubeconfig",
+                self.bootstrap_kubeconfig.is_some() && !is_legacy,
+            ),
             ("--pull-secret", self.pull_secret.is_some() && !is_legacy),
         ];
         if let Some((flag, _)) = unused.iter().find(|(_, is_unused)| *is_unused) {
-            return Err(Error::bad_input(format!("the profile {profile} has no use for {flag}; check --profile")));
+            return Err(Error::bad_input(format!(
+                "the profile {profile} has no use for {flag}; check --profile"
+            )));
         }
         let text = |path: &Option<PathBuf>| path.as_deref().map(text_of).transpose();
-        let (kubeconfig, ca) =
-            self.bootstrap_kubeconfig.as_deref().map(kubeconfig).transpose()?.map(|own| (own.text, own.ca)).unzip();
+        let (kubeconfig, ca) = self
+            .bootstrap_kubeconfig
+            .as_deref()
+            .map(kubeconfig)
+            .transpose()?
+            .map(|own| (own.text, own.ca))
+            .unzip();
         Ok(RenderInputs {
-            files: self.files.iter().map(|(path, local)| file(path, local)).collect::<Result<_>>()?,
+            files: self
+                .files
+                .iter()
+                .map(|(path, local)| file(path, local))
+                .collect::<Result<_>>()?,
             cloud_config: text(&self.cloud_config)?,
-            pull_secret: text(&self.pull_secret)?
-                .or_else(|| std::env::var("OPENSHIFT_DOCKER_CFG").ok().filter(|_| is_legacy)),
+            pull_secret: text(&self.pull_secret)?.or_else(|| {
+                std::env::var("OPENSHIFT_DOCKER_CFG")
+                    .ok()
+                    .filter(|_| is_legacy)
+            }),
             ca: ca.or(text(&self.config_server_ca)?),
             kubeconfig,
         })
@@ -71,10 +91,21 @@ fn kubeconfig(path: &Path) -> Result<Standalone> {
 
 /// Byte for byte.
 fn file(path: &HostPath, local: &Path) -> Result<ExtraFile> {
-    let mode = local.metadata().map_err(with_file(local))?.permissions().mode() & 0o777;
-    let (content, base64) = match String::from_utf8(std::fs::read(local).map_err(with_file(local))?) {
+    let mode = local
+        .metadata()
+        .map_err(with_file(local))?
+        .permissions()
+        .mode()
+        & 0o777;
+    let (content, base64) = match String::from_utf8(std::fs::read(local).map_err(with_file(local))?)
+    {
         Ok(text) => (text, false),
         Err(binary) => (package::base64(binary.as_bytes()), true),
     };
-    Ok(ExtraFile { path: path.clone(), content, base64, mode: format!("{mode:04o}").parse().ok() })
+    Ok(ExtraFile {
+        path: path.clone(),
+        content,
+        base64,
+        mode: format!("{mode:04o}").parse().ok(),
+    })
 }

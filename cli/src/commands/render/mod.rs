@@ -40,7 +40,15 @@ pub(crate) struct Args {
     output: OutputFlags,
 }
 
-pub(super) async fn run(Args { monitor, render, inputs, output }: Args, common: &Common) -> Result<Status> {
+pub(super) async fn run(
+    Args {
+        monitor,
+        render,
+        inputs,
+        output,
+    }: Args,
+    common: &Common,
+) -> Result<Status> {
     if output.is_stdout() && (monitor || common.output != Format::Table) {
         return Err(Error::bad_input(
             "standard output is taken by the user-data; with --monitor or -o, give --out FOLDER",
@@ -68,14 +76,29 @@ pub(super) async fn run(Args { monitor, render, inputs, output }: Args, common: 
     if !monitor || status != Status::Success {
         return Ok(status);
     }
-    submit::carry_out(monitor_of(render), &JobFlags::default().into(), &SourceFlags::default(), common).await
+    submit::carry_out(
+        monitor_of(render),
+        &JobFlags::default().into(),
+        &SourceFlags::default(),
+        common,
+    )
+    .await
 }
 
 /// Returns whether no cluster was needed. It also finds a template's mistakes before any job is stored.
-async fn offline(render: &Render, inputs: RenderInputs, output: &OutputFlags, format: Format) -> Result<bool> {
+async fn offline(
+    render: &Render,
+    inputs: RenderInputs,
+    output: &OutputFlags,
+    format: Format,
+) -> Result<bool> {
     let press = Press::new(&render.settings, inputs)?;
-    let Some((profile, doubts)) = press.offline_profile()?.filter(|_| !output.secret) else { return Ok(false) };
-    doubts.iter().for_each(|doubt| display::note(&format!("warning: {}; {}", doubt.message, doubt.fix)));
+    let Some((profile, doubts)) = press.offline_profile()?.filter(|_| !output.secret) else {
+        return Ok(false);
+    };
+    doubts
+        .iter()
+        .for_each(|doubt| display::note(&format!("warning: {}; {}", doubt.message, doubt.fix)));
     // One trial is enough here, where the user can interrupt, and a process for each machine would be slow.
     if let Some(first) = render.machines.first() {
         press.print_confined(first, &profile).await?;
@@ -83,14 +106,15 @@ async fn offline(render: &Render, inputs: RenderInputs, output: &OutputFlags, fo
     let mut written = Vec::new();
     for machine in &render.machines {
         let file = output.write(render, machine, press.print(machine, &profile)?)?;
-        written.extend(
-            (format != Format::Table)
-                .then(|| json!({"name": machine.name, "file": file.map(|file| file.display().to_string())})),
-        );
+        written.extend((format != Format::Table).then(
+            || json!({"name": machine.name, "file": file.map(|file| file.display().to_string())}),
+        ));
     }
     match format {
         Format::Table => {}
-        Format::Jsonl => written.iter().for_each(|one| display::document(format, one)),
+        Format::Jsonl => written
+            .iter()
+            .for_each(|one| display::document(format, one)),
         _ => display::document(format, &written),
     }
     Ok(true)
@@ -111,18 +135,30 @@ async fn through_agent(
     }
     if *inputs != RenderInputs::default() {
         let role = Role::Cluster(render.common.cluster.clone().unwrap_or_default());
-        render.settings.sealed_inputs = Some(muster_bus::seal(sealing_key(&role, agents.iter())?, inputs)?);
+        render.settings.sealed_inputs = Some(muster_bus::seal(
+            sealing_key(&role, agents.iter())?,
+            inputs,
+        )?);
     }
     render.common.timeout = common.timeout.or(render.common.timeout).or(Some(TIMEOUT));
-    let job = client.submit(&Job::Render(Box::new(render.clone())), lane).await?.job;
-    let Some(status) = follow::to_its_end(client, &job, common.output).await? else { return Ok(Status::Interrupted) };
+    let job = client
+        .submit(&Job::Render(Box::new(render.clone())), lane)
+        .await?
+        .job;
+    let Some(status) = follow::to_its_end(client, &job, common.output).await? else {
+        return Ok(Status::Interrupted);
+    };
     for SealedUserData { index, sealed } in client.user_data(&job).await? {
         if let Some(machine) = render.machines.get(index) {
             output.write(render, machine, key.open::<ByteBuf>(&sealed)?.into_vec())?;
         }
     }
     if output.is_stdout() {
-        status.tasks.iter().flat_map(display::findings).for_each(|line| display::note(&display::printable(&line)));
+        status
+            .tasks
+            .iter()
+            .flat_map(display::findings)
+            .for_each(|line| display::note(&display::printable(&line)));
         return Ok(follow::verdict(&status));
     }
     Ok(follow::conclude(common.output, &status))
@@ -130,10 +166,17 @@ async fn through_agent(
 
 fn monitor_of(render: Render) -> Job {
     let mut monitor = Monitor::default();
-    (monitor.common.cluster, monitor.common.managed) = (render.common.cluster, render.common.managed);
+    (monitor.common.cluster, monitor.common.managed) =
+        (render.common.cluster, render.common.managed);
     for machine in render.machines {
-        let address = machine.network.addresses.first().and_then(|cidr| cidr.split('/').next()?.parse::<Ip>().ok());
-        monitor.machines.push(Newcomer::named(machine.name, address));
+        let address = machine
+            .network
+            .addresses
+            .first()
+            .and_then(|cidr| cidr.split('/').next()?.parse::<Ip>().ok());
+        monitor
+            .machines
+            .push(Newcomer::named(machine.name, address));
     }
     Job::Monitor(monitor)
 }

@@ -42,7 +42,11 @@ impl OutputFlags {
     pub(super) fn prepare(&self, render: &mut Render) -> Result<()> {
         let settings = &mut render.settings;
         settings.gzip |= self.gzip;
-        settings.namespace = self.namespace.clone().or(settings.namespace.take()).filter(|_| self.secret);
+        settings.namespace = self
+            .namespace
+            .clone()
+            .or(settings.namespace.take())
+            .filter(|_| self.secret);
         let is_binary = self.seed || (settings.gzip && !self.base64);
         let refusal = match &self.out {
             _ if self.seed && settings.profile == Profile::Openshift => {
@@ -50,7 +54,9 @@ impl OutputFlags {
             }
             Some(folder) => return crate::state::make_private(folder),
             None if self.secret => return Ok(()),
-            None if render.machines.len() > 1 => "standard output takes one machine's user-data; give --out FOLDER",
+            None if render.machines.len() > 1 => {
+                "standard output takes one machine's user-data; give --out FOLDER"
+            }
             None if is_binary && std::io::stdout().is_terminal() => {
                 "this form is not text; redirect it, or give --out FOLDER"
             }
@@ -60,14 +66,24 @@ impl OutputFlags {
     }
 
     /// Returns the file, if there is one.
-    pub(super) fn write(&self, render: &Render, machine: &Blank, user_data: Vec<u8>) -> Result<Option<PathBuf>> {
-        let kind = if render.settings.profile == Profile::Openshift { "ign" } else { "yaml" };
+    pub(super) fn write(
+        &self,
+        render: &Render,
+        machine: &Blank,
+        user_data: Vec<u8>,
+    ) -> Result<Option<PathBuf>> {
+        let kind = if render.settings.profile == Profile::Openshift {
+            "ign"
+        } else {
+            "yaml"
+        };
         let packed = if render.settings.gzip { ".gz" } else { "" };
         let (bytes, extension) = match self {
             Self { seed: true, .. } => (Press::seed_image(machine, &user_data)?, "iso".to_owned()),
-            Self { base64: true, .. } => {
-                ((package::base64(&user_data) + "\n").into_bytes(), format!("{kind}{packed}.b64"))
-            }
+            Self { base64: true, .. } => (
+                (package::base64(&user_data) + "\n").into_bytes(),
+                format!("{kind}{packed}.b64"),
+            ),
             _ => (user_data, format!("{kind}{packed}")),
         };
         let Some(folder) = &self.out else {

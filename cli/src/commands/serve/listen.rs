@@ -17,16 +17,27 @@ pub(super) struct ListenFlags {
 impl ListenFlags {
     pub(super) async fn serve(&self, usual_port: u16) -> Result<Server> {
         let local = |port| SocketAddr::from((Ipv4Addr::LOCALHOST, port));
-        let wanted = self.metrics_listen.map_or_else(|| vec![local(usual_port), local(0)], |given| vec![given]);
-        let unusable =
-            |error| Error::bad_input(format!("could not listen on {}: {error}; change --metrics-listen", wanted[0]));
+        let wanted = self
+            .metrics_listen
+            .map_or_else(|| vec![local(usual_port), local(0)], |given| vec![given]);
+        let unusable = |error| {
+            Error::bad_input(format!(
+                "could not listen on {}: {error}; change --metrics-listen",
+                wanted[0]
+            ))
+        };
         let listener = TcpListener::bind(&wanted[..]).await.map_err(unusable)?;
-        tracing::info!("metrics at http://{}/metrics", listener.local_addr().map_err(unusable)?);
+        tracing::info!(
+            "metrics at http://{}/metrics",
+            listener.local_addr().map_err(unusable)?
+        );
         Ok(Server::start(listener))
     }
 }
 
 /// A pod's spec can't know whether its address needs brackets, so IPv4 may have them too.
 fn address(text: &str) -> std::result::Result<SocketAddr, &'static str> {
-    text.parse().or_else(|_| text.replace(['[', ']'], "").parse()).map_err(|_| "write it as in 0.0.0.0:9464")
+    text.parse()
+        .or_else(|_| text.replace(['[', ']'], "").parse())
+        .map_err(|_| "write it as in 0.0.0.0:9464")
 }

@@ -78,22 +78,44 @@ pub(super) async fn up(args: &UpArgs, common: &Common) -> Result<Status> {
     }
     let state = StateDir::open(common)?;
     let server = args.metrics.serve(COORDINATOR_PORT).await?;
-    let plan = args.agent.plan(common, None, async |state| Ok(state.signer()?.verifier())).await?;
-    if args.listen.is_some_and(|address| !address.ip().is_loopback()) {
-        tracing::warn!("the broker listens beyond loopback without TLS; keep it on a network that you trust");
+    let plan = args
+        .agent
+        .plan(common, None, async |state| Ok(state.signer()?.verifier()))
+        .await?;
+    if args
+        .listen
+        .is_some_and(|address| !address.ip().is_loopback())
+    {
+        tracing::warn!(
+            "the broker listens beyond loopback without TLS; keep it on a network that you trust"
+        );
     }
-    let service = Service::embed(&state, args.listen.map_or(Listen::Prefer(4222), Listen::Exactly)).await?;
+    let service = Service::embed(
+        &state,
+        args.listen.map_or(Listen::Prefer(4222), Listen::Exactly),
+    )
+    .await?;
     // Not before the long waits above, which a signal must still end.
     let stop = interruption();
-    let fleet = futures::future::OptionFuture::from(service.coordinator().map(|own| own.gauges())).await.transpose()?;
+    let fleet = futures::future::OptionFuture::from(service.coordinator().map(|own| own.gauges()))
+        .await
+        .transpose()?;
     let roles = Roles::start(&service.client.bus, plan).await?;
     if let Some(endpoint) = service.broker().map(|broker| &broker.endpoint) {
-        let creds = endpoint.creds.as_deref().map(|path| path.display().to_string()).unwrap_or_default();
+        let creds = endpoint
+            .creds
+            .as_deref()
+            .map(|path| path.display().to_string())
+            .unwrap_or_default();
         match common.output {
-            Format::Table => {
-                display::result(&format!("export NATS_URL={endpoint}\nexport NATS_CREDS={}", muster_ssh::quote(&creds)))
-            }
-            _ => display::document(Format::Jsonl, &serde_json::json!({"url": endpoint.to_string(), "creds": creds})),
+            Format::Table => display::result(&format!(
+                "export NATS_URL={endpoint}\nexport NATS_CREDS={}",
+                muster_ssh::quote(&creds)
+            )),
+            _ => display::document(
+                Format::Jsonl,
+                &serde_json::json!({"url": endpoint.to_string(), "creds": creds}),
+            ),
         }
     }
     let own = roles.gauges();
@@ -122,14 +144,19 @@ pub(super) async fn coordinator(args: &CoordinatorArgs, common: &Common) -> Resu
         }
     };
     let bus = connect(common, "muster coordinator", Some(subject::inbox(None))).await?;
-    let max_bytes = args.max_bytes.map(|size| size.as_u64().try_into().unwrap_or(i64::MAX));
+    let max_bytes = args
+        .max_bytes
+        .map(|size| size.as_u64().try_into().unwrap_or(i64::MAX));
     let storage = Storage {
         replicas: args.replicas.map(usize::from),
         max_bytes,
         keep_jobs: Some(args.keep_jobs),
         keep_transfers: args.keep_transfers.map(Period::duration),
     };
-    let (coordinator, stop) = (start_coordinator(&bus, signer, storage).await?, interruption());
+    let (coordinator, stop) = (
+        start_coordinator(&bus, signer, storage).await?,
+        interruption(),
+    );
     warn_of(bus.storage_weaknesses().await);
     serve(&server, &bus, coordinator.gauges().await?, stop).await;
     coordinator.stop().await;
@@ -137,14 +164,20 @@ pub(super) async fn coordinator(args: &CoordinatorArgs, common: &Common) -> Resu
 }
 
 pub(super) async fn agent(args: &AgentArgs, common: &Common) -> Result<Status> {
-    let (server, enrolment) = (args.metrics.serve(AGENT_PORT).await?, common.nats.enrolment()?);
+    let (server, enrolment) = (
+        args.metrics.serve(AGENT_PORT).await?,
+        common.nats.enrolment()?,
+    );
     let inbox = args.agent.duties(common, enrolment.as_ref())?.inbox();
     let bus = connect(common, "muster agent", inbox).await?;
-    let key =
-        args.coordinator_key.as_ref().or(enrolment.as_ref().and_then(|enrolment| enrolment.coordinator_key.as_ref()));
+    let key = args.coordinator_key.as_ref().or(enrolment
+        .as_ref()
+        .and_then(|enrolment| enrolment.coordinator_key.as_ref()));
     let plan = args
         .agent
-        .plan(common, enrolment.as_ref(), async |state| coordinator_key(key.map(String::as_str), state).await)
+        .plan(common, enrolment.as_ref(), async |state| {
+            coordinator_key(key.map(String::as_str), state).await
+        })
         .await?;
     let (roles, stop) = (Roles::start(&bus, plan).await?, interruption());
     serve(&server, &bus, roles.gauges(), stop).await;
@@ -153,14 +186,25 @@ pub(super) async fn agent(args: &AgentArgs, common: &Common) -> Result<Status> {
 }
 
 fn retention(text: &str) -> std::result::Result<Duration, Invalid> {
-    if text == "forever" { Ok(Duration::MAX) } else { text.parse().map(Period::duration) }
+    if text == "forever" {
+        Ok(Duration::MAX)
+    } else {
+        text.parse().map(Period::duration)
+    }
 }
 
 fn warn_of(weaknesses: Vec<Check>) {
-    weaknesses.iter().for_each(|weakness| tracing::warn!("{}; {}", weakness.message, weakness.fix));
+    weaknesses
+        .iter()
+        .for_each(|weakness| tracing::warn!("{}; {}", weakness.message, weakness.fix));
 }
 
-async fn serve(server: &Server, bus: &Bus, gauges: impl Fn(&mut Page) + Send + Sync + 'static, stop: impl Future) {
+async fn serve(
+    server: &Server,
+    bus: &Bus,
+    gauges: impl Fn(&mut Page) + Send + Sync + 'static,
+    stop: impl Future,
+) {
     let bus = bus.clone();
     server.show(move || bus.is_connected(), gauges);
     tracing::info!("ready");
@@ -177,8 +221,15 @@ async fn connect(common: &Common, name: &str, inbox: Option<String>) -> Result<B
         ))
     })?;
     let (endpoint, started) = (Endpoint { inbox, ..endpoint }, Instant::now());
-    let is_near = |expires: &jiff::Timestamp| expires.duration_since(jiff::Timestamp::now()).as_hours() < 30 * 24;
-    if let Some(expires) = common.nats.enrolment()?.map(|enrolment| enrolment.expires).filter(is_near) {
+    let is_near = |expires: &jiff::Timestamp| {
+        expires.duration_since(jiff::Timestamp::now()).as_hours() < 30 * 24
+    };
+    if let Some(expires) = common
+        .nats
+        .enrolment()?
+        .map(|enrolment| enrolment.expires)
+        .filter(is_near)
+    {
         tracing::warn!("these credentials expire at {expires}; `muster enroll` makes new ones");
     }
     loop {
@@ -193,8 +244,11 @@ async fn connect(common: &Common, name: &str, inbox: Option<String>) -> Result<B
 async fn coordinator_key(given: Option<&str>, state: &StateDir) -> Result<Verifier> {
     if let Some(given) = given {
         let text = std::fs::read_to_string(given).unwrap_or_else(|_| given.to_owned());
-        let neither =
-            |_| Error::bad_input("--coordinator-key is neither a coordinator's public key nor a file with one");
+        let neither = |_| {
+            Error::bad_input(
+                "--coordinator-key is neither a coordinator's public key nor a file with one",
+            )
+        };
         return text.parse().map_err(neither);
     }
     let (path, started) = (state.coordinator_public_key(), Instant::now());
@@ -202,7 +256,9 @@ async fn coordinator_key(given: Option<&str>, state: &StateDir) -> Result<Verifi
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
     let missing = |_| {
-        Error::bad_input("the agent needs the coordinator's public key: give --coordinator-key its coordinator.pub")
+        Error::bad_input(
+            "the agent needs the coordinator's public key: give --coordinator-key its coordinator.pub",
+        )
     };
     Ok(std::fs::read_to_string(&path).map_err(missing)?.parse()?)
 }

@@ -24,8 +24,13 @@ use crate::state::StateDir;
 /// How long a stopping agent lets its tasks finish before it gives them back.
 const DRAIN: Duration = Duration::from_secs(20);
 /// Loopback and link-local are left out: they lead to the agent's own machine and to clouds' metadata services.
-pub(crate) const PRIVATE_RANGES: [&str; 5] =
-    ["10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7"];
+pub(crate) const PRIVATE_RANGES: [&str; 5] = [
+    "10.0.0.0/8",
+    "172.16.0.0/12",
+    "192.168.0.0/16",
+    "100.64.0.0/10",
+    "fc00::/7",
+];
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 enum RoleName {
@@ -84,28 +89,51 @@ pub(super) struct Duties(Vec<Party>);
 impl Duties {
     /// The permissions of each role allow its own.
     pub(super) fn inbox(&self) -> Option<String> {
-        self.0.iter().find_map(Party::role).map(|role| subject::inbox(Some(&role)))
+        self.0
+            .iter()
+            .find_map(Party::role)
+            .map(|role| subject::inbox(Some(&role)))
     }
 }
 
 fn cluster_in(parties: &[Party]) -> Option<ClusterName> {
-    parties
-        .iter()
-        .find_map(|party| if let Party::Cluster(name) | Party::Nodes(name) = party { Some(name.clone()) } else { None })
+    parties.iter().find_map(|party| {
+        if let Party::Cluster(name) | Party::Nodes(name) = party {
+            Some(name.clone())
+        } else {
+            None
+        }
+    })
 }
 
 fn sites_in(parties: &[Party]) -> Vec<SiteName> {
-    parties.iter().filter_map(|party| if let Party::Site(name) = party { Some(name.clone()) } else { None }).collect()
+    parties
+        .iter()
+        .filter_map(|party| {
+            if let Party::Site(name) = party {
+                Some(name.clone())
+            } else {
+                None
+            }
+        })
+        .collect()
 }
 
 impl AgentFlags {
     /// What the flags leave open, the credentials settle.
     pub(super) fn duties(&self, common: &Common, enrolment: Option<&Enrolment>) -> Result<Duties> {
         let enrolled = enrolment.map_or(&[][..], |enrolment| &enrolment.parties);
-        let cluster = common.cluster().or(cluster_in(enrolled)).unwrap_or_default();
-        let sites = [self.sites.clone(), sites_in(enrolled), vec![(&cluster).into()]]
-            .into_iter()
-            .find(|sites| !sites.is_empty());
+        let cluster = common
+            .cluster()
+            .or(cluster_in(enrolled))
+            .unwrap_or_default();
+        let sites = [
+            self.sites.clone(),
+            sites_in(enrolled),
+            vec![(&cluster).into()],
+        ]
+        .into_iter()
+        .find(|sites| !sites.is_empty());
         let has = |role, is_usual, is_its: fn(&Party) -> bool| match (&self.roles[..], enrolment) {
             ([], Some(_)) => enrolled.iter().any(is_its),
             ([], None) => is_usual,
@@ -113,21 +141,36 @@ impl AgentFlags {
         };
         let mut parties = Vec::new();
         parties.extend(
-            has(RoleName::Cluster, true, |party| matches!(party, Party::Cluster(_)))
-                .then(|| Party::Cluster(cluster.clone())),
+            has(RoleName::Cluster, true, |party| {
+                matches!(party, Party::Cluster(_))
+            })
+            .then(|| Party::Cluster(cluster.clone())),
         );
         parties.extend(
             sites
-                .filter(|_| has(RoleName::Site, true, |party| matches!(party, Party::Site(_))))
+                .filter(|_| {
+                    has(RoleName::Site, true, |party| {
+                        matches!(party, Party::Site(_))
+                    })
+                })
                 .into_iter()
                 .flatten()
                 .map(Party::Site),
         );
         parties.extend(
-            has(RoleName::Node, false, |party| matches!(party, Party::Nodes(_))).then_some(Party::Nodes(cluster)),
+            has(RoleName::Node, false, |party| {
+                matches!(party, Party::Nodes(_))
+            })
+            .then_some(Party::Nodes(cluster)),
         );
-        let foreign = parties.iter().find(|party| !enrolled.contains(party)).map(ToString::to_string);
-        if let (Some(_), Some(wanted)) = (enrolment, foreign.or(parties.is_empty().then(|| "an agent".to_owned()))) {
+        let foreign = parties
+            .iter()
+            .find(|party| !enrolled.contains(party))
+            .map(ToString::to_string);
+        if let (Some(_), Some(wanted)) = (
+            enrolment,
+            foreign.or(parties.is_empty().then(|| "an agent".to_owned())),
+        ) {
             let held: Vec<_> = enrolled.iter().map(ToString::to_string).collect();
             return Err(Error::bad_input(format!(
                 "these credentials are for {}, not for {wanted}; see `muster enroll`",
@@ -148,35 +191,63 @@ impl AgentFlags {
         let (cluster, sites) = (cluster_in(&parties).unwrap_or_default(), sites_in(&parties));
         let [is_cluster, is_node] =
             [Party::Cluster, Party::Nodes].map(|party| parties.contains(&party(cluster.clone())));
-        let stats =
-            StatsConfig { interval: self.stats_interval, timeout: self.stats_timeout, ..self.kubelets.config() };
+        let stats = StatsConfig {
+            interval: self.stats_interval,
+            timeout: self.stats_timeout,
+            ..self.kubelets.config()
+        };
         let name = self.name.clone().unwrap_or_else(process_name);
         if !is_cluster && !is_node {
             common.place.refuse_kubeconfig()?;
         }
         if !is_cluster && common.place.managed().is_some() {
-            return Err(Error::bad_input("--workload and --member are for the cluster role"));
+            return Err(Error::bad_input(
+                "--workload and --member are for the cluster role",
+            ));
         }
         if !is_node && self.kubelet.is_some() {
-            return Err(Error::bad_input("--kubelet is for the node role; add --role node"));
+            return Err(Error::bad_input(
+                "--kubelet is for the node role; add --role node",
+            ));
         }
-        let site = self.sites.iter().chain(&sites).next().cloned().unwrap_or_else(|| (&cluster).into());
-        let node = if is_node { Some(self.node_role(&name, (cluster.clone(), site), &stats, common)?) } else { None };
+        let site = self
+            .sites
+            .iter()
+            .chain(&sites)
+            .next()
+            .cloned()
+            .unwrap_or_else(|| (&cluster).into());
+        let node = if is_node {
+            Some(self.node_role(&name, (cluster.clone(), site), &stats, common)?)
+        } else {
+            None
+        };
         if !is_cluster && sites.is_empty() {
             return Ok(Plan { tasks: None, node });
         }
-        let (state, enrolled_key) =
-            (StateDir::open(common)?, enrolment.and_then(|enrolment| enrolment.sealing_key.as_ref()));
+        let (state, enrolled_key) = (
+            StateDir::open(common)?,
+            enrolment.and_then(|enrolment| enrolment.sealing_key.as_ref()),
+        );
         let tasks = Config {
             name,
             lane: Lane::shared(),
             coordinator: coordinator(&state).await?,
             sealing_key: enrolled_key.map_or_else(|| state.site_key(), |key| Ok(key.parse()?))?,
             sources: self.site.sources.sources(&state)?,
-            site: (!sites.is_empty()).then(|| self.site_role(sites, enrolment)).transpose()?,
-            clusters: if is_cluster { vec![cluster_role(cluster, stats, common).await?] } else { Vec::new() },
+            site: (!sites.is_empty())
+                .then(|| self.site_role(sites, enrolment))
+                .transpose()?,
+            clusters: if is_cluster {
+                vec![cluster_role(cluster, stats, common).await?]
+            } else {
+                Vec::new()
+            },
         };
-        Ok(Plan { tasks: Some(tasks), node })
+        Ok(Plan {
+            tasks: Some(tasks),
+            node,
+        })
     }
 
     fn site_role(&self, sites: Vec<SiteName>, enrolment: Option<&Enrolment>) -> Result<SiteConfig> {
@@ -187,10 +258,21 @@ impl AgentFlags {
             Some(enrolment) => enrolment.allow.iter().map(String::as_str).collect(),
             None => PRIVATE_RANGES.into(),
         };
-        let otherwise =
-            written.into_iter().map(range).collect::<std::result::Result<_, _>>().map_err(Error::bad_input)?;
-        let access = self.site.ssh.access(Some(if self.allow.is_empty() { otherwise } else { self.allow.clone() }))?;
-        Ok(SiteConfig { sites, access, capacity: self.capacity.get().into() })
+        let otherwise = written
+            .into_iter()
+            .map(range)
+            .collect::<std::result::Result<_, _>>()
+            .map_err(Error::bad_input)?;
+        let access = self.site.ssh.access(Some(if self.allow.is_empty() {
+            otherwise
+        } else {
+            self.allow.clone()
+        }))?;
+        Ok(SiteConfig {
+            sites,
+            access,
+            capacity: self.capacity.get().into(),
+        })
     }
 
     fn node_role(
@@ -200,14 +282,21 @@ impl AgentFlags {
         stats: &StatsConfig,
         common: &Common,
     ) -> Result<NodeRole> {
-        let own_name = || rustix::system::uname().nodename().to_string_lossy().to_lowercase().parse();
+        let own_name = || {
+            rustix::system::uname()
+                .nodename()
+                .to_string_lossy()
+                .to_lowercase()
+                .parse()
+        };
         let node = self
             .node
             .clone()
             .map_or_else(own_name, Ok)
             .map_err(|error| Error::bad_input(format!("{error}; give --node")))?;
         // edgecore asks for no credentials, so none is missed unless the user has named some.
-        let is_optional = common.place.refuse_kubeconfig().is_ok() && !matches!(stats.trust, Trust::File(_));
+        let is_optional =
+            common.place.refuse_kubeconfig().is_ok() && !matches!(stats.trust, Trust::File(_));
         let credentials = match Credentials::load(&common.place.source(), &stats.trust) {
             Err(_) if is_optional => None,
             loaded => Some(loaded?),
@@ -225,9 +314,17 @@ impl AgentFlags {
 }
 
 /// With --workload or --member, that cluster is the agent's own.
-async fn cluster_role(name: ClusterName, stats: StatsConfig, common: &Common) -> Result<ClusterConfig> {
+async fn cluster_role(
+    name: ClusterName,
+    stats: StatsConfig,
+    common: &Common,
+) -> Result<ClusterConfig> {
     let outer = common.place.connect(None, common.patience()).await?;
-    Ok(ClusterConfig::new(name, muster_agent::reach(&outer, common.place.managed().as_ref()).await?, stats)?)
+    Ok(ClusterConfig::new(
+        name,
+        muster_agent::reach(&outer, common.place.managed().as_ref()).await?,
+        stats,
+    )?)
 }
 
 /// Roles that are running.
@@ -242,7 +339,10 @@ impl Roles {
             Some(config) => Some(Agent::start(bus.clone(), config).await?),
             None => None,
         };
-        Ok(Self { agent, node: node.map(|role| tokio::spawn(role.run(bus.clone()))) })
+        Ok(Self {
+            agent,
+            node: node.map(|role| tokio::spawn(role.run(bus.clone()))),
+        })
     }
 
     pub(super) fn gauges(&self) -> impl Fn(&mut Page) + use<> {

@@ -57,11 +57,18 @@ pub enum Outcome {
 
 impl Cluster {
     /// Applies each object, whatever becomes of the others. The results are in the order given.
-    pub async fn apply(&self, objects: Vec<Value>, options: Options<'_>) -> Vec<(Identity, Outcome)> {
+    pub async fn apply(
+        &self,
+        objects: Vec<Value>,
+        options: Options<'_>,
+    ) -> Vec<(Identity, Outcome)> {
         let (mut results, mut waves) = (Vec::new(), <[Vec<_>; WAVES]>::default());
         for (index, body) in objects.into_iter().enumerate() {
             let mut object = Object::new(body, &format!("{}.{index}", options.seed));
-            results.push((object.id.clone(), Outcome::Skipped("the selector does not match".to_owned())));
+            results.push((
+                object.id.clone(),
+                Outcome::Skipped("the selector does not match".to_owned()),
+            ));
             if options.selector.is_none_or(|picks| picks(&object.labels())) {
                 match object.prepare() {
                     Ok(()) => waves[object.id.wave()].push((index, object)),
@@ -78,7 +85,9 @@ impl Cluster {
                     Err(outcome) => results[index].1 = outcome,
                 }
             }
-            ready.iter().for_each(|(index, one)| results[*index].0 = one.object.id.clone());
+            ready
+                .iter()
+                .for_each(|(index, one)| results[*index].0 = one.object.id.clone());
             for index in drop_repeats(&mut ready) {
                 results[index].1 = Outcome::Skipped("a later object has the same name".to_owned());
             }
@@ -88,7 +97,11 @@ impl Cluster {
                 .enumerate()
                 .map(|(place, (_, one))| sender.send(one).map(move |outcome| (place, outcome)))
                 .collect();
-            for (place, outcome) in stream::iter(sends).buffer_unordered(AT_ONCE).collect::<Vec<_>>().await {
+            for (place, outcome) in stream::iter(sends)
+                .buffer_unordered(AT_ONCE)
+                .collect::<Vec<_>>()
+                .await
+            {
                 let (index, one) = &ready[place];
                 sender.note(&one.object, &outcome);
                 results[*index].1 = outcome;
@@ -103,9 +116,15 @@ fn drop_repeats(ready: &mut Vec<(usize, Ready)>) -> HashSet<usize> {
     let mut last = HashMap::new();
     let repeats: HashSet<_> = ready
         .iter()
-        .filter_map(|(index, Ready { object: Object { id, .. }, .. })| {
-            last.insert((id.group(), &id.kind, &id.namespace, &id.name), *index)
-        })
+        .filter_map(
+            |(
+                index,
+                Ready {
+                    object: Object { id, .. },
+                    ..
+                },
+            )| { last.insert((id.group(), &id.kind, &id.namespace, &id.name), *index) },
+        )
         .collect();
     ready.retain(|(index, _)| !repeats.contains(index));
     repeats
@@ -114,6 +133,12 @@ fn drop_repeats(ready: &mut Vec<(usize, Ready)>) -> HashSet<usize> {
 /// The collections with so many of these objects that one list costs less than reading each.
 fn crowded(ready: &[(usize, Ready)]) -> Vec<String> {
     let mut counts = HashMap::<_, usize>::new();
-    ready.iter().for_each(|(_, one)| *counts.entry(one.api.resource_url()).or_default() += 1);
-    counts.into_iter().filter(|(_, count)| *count >= 16).map(|(url, _)| url.to_owned()).collect()
+    ready
+        .iter()
+        .for_each(|(_, one)| *counts.entry(one.api.resource_url()).or_default() += 1);
+    counts
+        .into_iter()
+        .filter(|(_, count)| *count >= 16)
+        .map(|(url, _)| url.to_owned())
+        .collect()
 }

@@ -40,7 +40,15 @@ pub(super) struct Sender<'a> {
 impl<'a> Sender<'a> {
     pub(super) fn new(cluster: &'a Cluster, options: Options<'a>) -> Self {
         let (kinds, listed, new_kinds, new_namespaces, has_given_up) = Default::default();
-        Self { cluster, options, kinds, listed, new_kinds, new_namespaces, has_given_up }
+        Self {
+            cluster,
+            options,
+            kinds,
+            listed,
+            new_kinds,
+            new_namespaces,
+            has_given_up,
+        }
     }
 
     async fn persist<T, F: Future<Output = Result<T, Error>>>(
@@ -51,7 +59,10 @@ impl<'a> Sender<'a> {
             return attempt().await;
         }
         let result = self.cluster.persist(attempt).await;
-        self.has_given_up.fetch_or(result.as_ref().is_err_and(Error::is_passing), Ordering::Relaxed);
+        self.has_given_up.fetch_or(
+            result.as_ref().is_err_and(Error::is_passing),
+            Ordering::Relaxed,
+        );
         result
     }
 
@@ -63,7 +74,9 @@ impl<'a> Sender<'a> {
         }
         let served = match &self.kinds[&kind] {
             Ok(Some(served)) => served,
-            Ok(None) if self.options.dry_run && self.new_kinds.contains(&kind) => return Err(unchecked(&object)),
+            Ok(None) if self.options.dry_run && self.new_kinds.contains(&kind) => {
+                return Err(unchecked(&object));
+            }
             Ok(None) => {
                 return Err(Outcome::Failed(format!(
                     "the cluster serves no {} in {}; is its CRD there?",
@@ -72,17 +85,31 @@ impl<'a> Sender<'a> {
             }
             Err(reason) => return Err(Outcome::Failed(reason.clone())),
         };
-        let usual = self.options.namespace.unwrap_or(self.cluster.client.default_namespace());
-        object.id.namespace =
-            served.is_namespaced.then(|| object.id.namespace.take().unwrap_or_else(|| usual.to_owned()));
-        Ok(Ready { api: served.api(&self.cluster.client, object.id.namespace.as_deref()), object })
+        let usual = self
+            .options
+            .namespace
+            .unwrap_or(self.cluster.client.default_namespace());
+        object.id.namespace = served.is_namespaced.then(|| {
+            object
+                .id
+                .namespace
+                .take()
+                .unwrap_or_else(|| usual.to_owned())
+        });
+        Ok(Ready {
+            api: served.api(&self.cluster.client, object.id.namespace.as_deref()),
+            object,
+        })
     }
 
     /// Discovery lags a little behind a CRD that is established.
     async fn discover(&self, kind: &(String, String)) -> Result<Option<Served>, Error> {
         let is_awaited = !self.options.dry_run && self.new_kinds.contains(kind);
         for _ in 0..POLLS {
-            match self.persist(|| self.cluster.served(&kind.0, &kind.1)).await? {
+            match self
+                .persist(|| self.cluster.served(&kind.0, &kind.1))
+                .await?
+            {
                 None if is_awaited => tokio::time::sleep(POLL).await,
                 found => return Ok(found),
             }
@@ -94,13 +121,26 @@ impl<'a> Sender<'a> {
     pub(super) async fn look_ahead(&mut self, collections: Vec<String>) {
         self.listed.clear();
         for url in collections.into_iter().filter(|_| !self.options.dry_run) {
-            let Ok(asking) = kube::core::Request::new(&url).list_metadata(&ListParams::default().limit(5000)) else {
+            let Ok(asking) =
+                kube::core::Request::new(&url).list_metadata(&ListParams::default().limit(5000))
+            else {
                 continue;
             };
-            if let Ok(all) = request("list", self.cluster.client.request::<ObjectList<DynamicObject>>(asking)).await
+            if let Ok(all) = request(
+                "list",
+                self.cluster
+                    .client
+                    .request::<ObjectList<DynamicObject>>(asking),
+            )
+            .await
                 && all.metadata.continue_.as_ref().is_none_or(String::is_empty)
             {
-                self.listed.insert(url, all.into_iter().map(|item| (item.name_any(), item)).collect());
+                self.listed.insert(
+                    url,
+                    all.into_iter()
+                        .map(|item| (item.name_any(), item))
+                        .collect(),
+                );
             }
         }
     }
@@ -108,14 +148,23 @@ impl<'a> Sender<'a> {
     pub(super) async fn send(&self, ready: &Ready) -> Outcome {
         let object = &ready.object;
         let is_homeless = || {
-            self.options.dry_run && object.id.namespace.as_ref().is_some_and(|name| self.new_namespaces.contains(name))
+            self.options.dry_run
+                && object
+                    .id
+                    .namespace
+                    .as_ref()
+                    .is_some_and(|name| self.new_namespaces.contains(name))
         };
         match self.try_send(ready).await {
             Ok(outcome) => outcome,
-            Err(Error::Rejected { status: Some(404), .. }) if is_homeless() => unchecked(object),
-            Err(Error::Rejected { status: Some(409), reason, .. }) if reason.starts_with("Apply failed") => {
-                Outcome::Conflict(reason)
-            }
+            Err(Error::Rejected {
+                status: Some(404), ..
+            }) if is_homeless() => unchecked(object),
+            Err(Error::Rejected {
+                status: Some(409),
+                reason,
+                ..
+            }) if reason.starts_with("Apply failed") => Outcome::Conflict(reason),
             Err(Error::Rejected { reason, .. } | Error::Forbidden { reason, .. }) => {
                 Outcome::Failed(object.without_secrets(reason))
             }
@@ -123,15 +172,32 @@ impl<'a> Sender<'a> {
         }
     }
 
-    async fn try_send(&self, Ready { object: Object { id, body }, api }: &Ready) -> Result<Outcome, Error> {
+    async fn try_send(
+        &self,
+        Ready {
+            object: Object { id, body },
+            api,
+        }: &Ready,
+    ) -> Result<Outcome, Error> {
         let Options { force, dry_run, .. } = self.options;
         let before = match self.listed.get(api.resource_url()) {
             Some(all) => all.get(&id.name).cloned(),
-            None => self.persist(|| request("read it", api.get_opt(&id.name))).await?,
+            None => {
+                self.persist(|| request("read it", api.get_opt(&id.name)))
+                    .await?
+            }
         };
-        let (how, patch) =
-            (PatchParams { force, dry_run, ..PatchParams::apply(MANAGER).validation_strict() }, Patch::Apply(body));
-        let after = self.persist(|| request("apply it", api.patch(&id.name, &how, &patch))).await?;
+        let (how, patch) = (
+            PatchParams {
+                force,
+                dry_run,
+                ..PatchParams::apply(MANAGER).validation_strict()
+            },
+            Patch::Apply(body),
+        );
+        let after = self
+            .persist(|| request("apply it", api.patch(&id.name, &how, &patch)))
+            .await?;
         if !dry_run && id.kind == "CustomResourceDefinition" {
             self.established(api, &id.name).await?;
         }
@@ -139,7 +205,10 @@ impl<'a> Sender<'a> {
         Ok(match before {
             None => Outcome::Created(diff),
             Some(before)
-                if diff.as_ref().map_or_else(|| diff::is_same(&before.metadata, &after.metadata), String::is_empty) =>
+                if diff.as_ref().map_or_else(
+                    || diff::is_same(&before.metadata, &after.metadata),
+                    String::is_empty,
+                ) =>
             {
                 Outcome::Unchanged
             }
@@ -150,18 +219,33 @@ impl<'a> Sender<'a> {
     async fn established(&self, api: &Api<DynamicObject>, name: &str) -> Result<(), Error> {
         let mut reason = "it is applied, but not established".to_owned();
         for _ in 0..POLLS {
-            let status = self.persist(|| request("read it", api.get(name))).await?.data["status"].take();
-            let condition = |kind| status["conditions"].as_array()?.iter().find(|condition| condition["type"] == kind);
+            let status = self
+                .persist(|| request("read it", api.get(name)))
+                .await?
+                .data["status"]
+                .take();
+            let condition = |kind| {
+                status["conditions"]
+                    .as_array()?
+                    .iter()
+                    .find(|condition| condition["type"] == kind)
+            };
             if condition("Established").is_some_and(|condition| condition["status"] == "True") {
                 return Ok(());
             }
-            if let Some(refusal) = condition("NamesAccepted").filter(|condition| condition["status"] == "False") {
+            if let Some(refusal) =
+                condition("NamesAccepted").filter(|condition| condition["status"] == "False")
+            {
                 reason += &format!(": {}", refusal["message"].as_str().unwrap_or_default());
                 break;
             }
             tokio::time::sleep(POLL).await;
         }
-        Err(Error::Rejected { operation: "apply it".to_owned(), reason, status: None })
+        Err(Error::Rejected {
+            operation: "apply it".to_owned(),
+            reason,
+            status: None,
+        })
     }
 
     /// Remembers what later objects may depend on.
@@ -171,10 +255,16 @@ impl<'a> Sender<'a> {
             (Outcome::Created(_), "Namespace") => _ = self.new_namespaces.insert(id.name.clone()),
             (Outcome::Created(_) | Outcome::Configured(_), "CustomResourceDefinition") => {
                 let spec = &body["spec"];
-                let versions =
-                    spec["versions"].as_array().into_iter().flatten().filter(|version| version["served"] == true);
+                let versions = spec["versions"]
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .filter(|version| version["served"] == true);
                 let kind = |version: &Value| {
-                    (format!("{}/{}", text(&spec["group"]), text(&version["name"])), text(&spec["names"]["kind"]))
+                    (
+                        format!("{}/{}", text(&spec["group"]), text(&version["name"])),
+                        text(&spec["names"]["kind"]),
+                    )
                 };
                 self.new_kinds.extend(versions.map(kind));
             }

@@ -20,10 +20,19 @@ impl Cloudcore {
     /// The address that hosts should dial. An advertised one comes first, since only those are in its certificate.
     pub fn address(&self) -> Option<(String, Ports)> {
         let hub = &self.modules.cloud_hub;
-        let advertised = [&hub.advertise_address, &hub.dns_names].into_iter().flatten().flatten().flatten();
-        let host =
-            advertised.cloned().chain(self.services.iter().flat_map(public_addresses)).find(|host| !host.is_empty())?;
-        let by_own_address = self.services.iter().find(|service| public_addresses(service).contains(&host));
+        let advertised = [&hub.advertise_address, &hub.dns_names]
+            .into_iter()
+            .flatten()
+            .flatten()
+            .flatten();
+        let host = advertised
+            .cloned()
+            .chain(self.services.iter().flat_map(public_addresses))
+            .find(|host| !host.is_empty())?;
+        let by_own_address = self
+            .services
+            .iter()
+            .find(|service| public_addresses(service).contains(&host));
         let ports = by_own_address
             .and_then(|service| self.through(service, |port| Some(port.port)))
             .or_else(|| self.node_ports())
@@ -33,10 +42,20 @@ impl Cloudcore {
 
     /// The ports that go with a WebSocket port that the user gave.
     pub fn ports_beside(&self, hub: u16) -> Ports {
-        let exposed = self.services.iter().filter_map(|service| self.through(service, |port| Some(port.port)));
-        let found =
-            self.node_ports().into_iter().chain([self.own_ports()]).chain(exposed).find(|ports| ports.hub == hub);
-        found.unwrap_or(Ports { hub, ..self.own_ports() })
+        let exposed = self
+            .services
+            .iter()
+            .filter_map(|service| self.through(service, |port| Some(port.port)));
+        let found = self
+            .node_ports()
+            .into_iter()
+            .chain([self.own_ports()])
+            .chain(exposed)
+            .find(|ports| ports.hub == hub);
+        found.unwrap_or(Ports {
+            hub,
+            ..self.own_ports()
+        })
     }
 
     fn own_ports(&self) -> Ports {
@@ -49,9 +68,16 @@ impl Cloudcore {
     }
 
     fn node_ports(&self) -> Option<Ports> {
-        let is_node_port =
-            |service: &&Service| service.spec.as_ref().is_some_and(|spec| spec.type_.as_deref() == Some("NodePort"));
-        self.services.iter().filter(is_node_port).find_map(|service| self.through(service, |port| port.node_port))
+        let is_node_port = |service: &&Service| {
+            service
+                .spec
+                .as_ref()
+                .is_some_and(|spec| spec.type_.as_deref() == Some("NodePort"))
+        };
+        self.services
+            .iter()
+            .filter(is_node_port)
+            .find_map(|service| self.through(service, |port| port.node_port))
     }
 
     /// Maps cloudcore's own ports to those that a Service exposes.
@@ -59,7 +85,8 @@ impl Cloudcore {
         let ports = service.spec.as_ref()?.ports.as_ref()?;
         let find = |name: &str, own: u16| {
             let leads_there = |port: &&ServicePort| {
-                port.name.as_deref() == Some(name) || port.target_port == Some(IntOrString::Int(own.into()))
+                port.name.as_deref() == Some(name)
+                    || port.target_port == Some(IntOrString::Int(own.into()))
             };
             u16::try_from(outer(ports.iter().find(leads_there)?)?).ok()
         };
@@ -74,9 +101,18 @@ impl Cloudcore {
 
 /// A cluster IP is left out: no host reaches it before it has joined.
 fn public_addresses(service: &Service) -> Vec<String> {
-    let ingress = service.status.as_ref().and_then(|status| status.load_balancer.as_ref()?.ingress.clone());
-    let external = service.spec.as_ref().and_then(|spec| spec.external_ips.clone());
-    let balanced = ingress.into_iter().flatten().filter_map(|ingress| ingress.ip.or(ingress.hostname));
+    let ingress = service
+        .status
+        .as_ref()
+        .and_then(|status| status.load_balancer.as_ref()?.ingress.clone());
+    let external = service
+        .spec
+        .as_ref()
+        .and_then(|spec| spec.external_ips.clone());
+    let balanced = ingress
+        .into_iter()
+        .flatten()
+        .filter_map(|ingress| ingress.ip.or(ingress.hostname));
     balanced.chain(external.into_iter().flatten()).collect()
 }
 
@@ -98,7 +134,11 @@ mod tests {
 
     fn cloudcore(hub: &str, services: Vec<Service>) -> Cloudcore {
         let config = format!("modules:\n  cloudStream: {{enable: true}}\n  cloudHub:\n    {hub}");
-        Cloudcore { modules: super::super::modules(&config), services, ..Cloudcore::default() }
+        Cloudcore {
+            modules: super::super::modules(&config),
+            services,
+            ..Cloudcore::default()
+        }
     }
 
     fn address(hub: &str, services: Vec<Service>) -> Option<String> {
@@ -110,24 +150,56 @@ mod tests {
     fn the_advertised_address_wins_and_takes_the_ports_of_its_way_in() {
         let advertised = "advertiseAddress: [192.0.2.1]";
         let balancer = |ip| vec![service("LoadBalancer", json!([{"ip": ip}]))];
-        assert_eq!(address(advertised, vec![service("ClusterIP", json!([]))]).unwrap(), "192.0.2.1 10000 10002 10004");
-        assert_eq!(address(advertised, vec![service("NodePort", json!([]))]).unwrap(), "192.0.2.1 30000 30002 30004");
-        assert_eq!(address(advertised, balancer("192.0.2.1")).unwrap(), "192.0.2.1 443 8443 9000");
-        assert_eq!(address(advertised, balancer("192.0.2.9")).unwrap(), "192.0.2.1 10000 10002 10004");
+        assert_eq!(
+            address(advertised, vec![service("ClusterIP", json!([]))]).unwrap(),
+            "192.0.2.1 10000 10002 10004"
+        );
+        assert_eq!(
+            address(advertised, vec![service("NodePort", json!([]))]).unwrap(),
+            "192.0.2.1 30000 30002 30004"
+        );
+        assert_eq!(
+            address(advertised, balancer("192.0.2.1")).unwrap(),
+            "192.0.2.1 443 8443 9000"
+        );
+        assert_eq!(
+            address(advertised, balancer("192.0.2.9")).unwrap(),
+            "192.0.2.1 10000 10002 10004"
+        );
     }
 
     #[test]
     fn without_one_the_first_ingress_is_used() {
         let blank = "advertiseAddress:\n    - \n    dnsNames:";
-        let services = vec![service("LoadBalancer", json!([{"hostname": "edge.example"}, {"ip": "192.0.2.2"}]))];
-        assert_eq!(address(blank, services).unwrap(), "edge.example 443 8443 9000");
+        let services = vec![service(
+            "LoadBalancer",
+            json!([{"hostname": "edge.example"}, {"ip": "192.0.2.2"}]),
+        )];
+        assert_eq!(
+            address(blank, services).unwrap(),
+            "edge.example 443 8443 9000"
+        );
         assert_eq!(address(blank, vec![service("ClusterIP", json!([]))]), None);
     }
 
     #[test]
     fn a_given_node_port_brings_its_siblings() {
         let cloudcore = cloudcore("{}", vec![service("NodePort", json!([]))]);
-        assert_eq!(cloudcore.ports_beside(30000), Ports { hub: 30000, cert: 30002, tunnel: Some(30004) });
-        assert_eq!(cloudcore.ports_beside(1234), Ports { hub: 1234, cert: 10002, tunnel: Some(10004) });
+        assert_eq!(
+            cloudcore.ports_beside(30000),
+            Ports {
+                hub: 30000,
+                cert: 30002,
+                tunnel: Some(30004)
+            }
+        );
+        assert_eq!(
+            cloudcore.ports_beside(1234),
+            Ports {
+                hub: 1234,
+                cert: 10002,
+                tunnel: Some(10004)
+            }
+        );
     }
 }

@@ -40,14 +40,23 @@ impl FromStr for Token {
 }
 
 fn parse(text: &str) -> Option<Token> {
-    let [ca_hash, _header, claims, _signature] = text.split('.').collect::<Vec<_>>()[..] else { return None };
-    let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    let [ca_hash, _header, claims, _signature] = text.split('.').collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    let is_plain = text
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
     if !is_plain || hex::decode(ca_hash).ok()?.len() != 32 {
         return None;
     }
-    let claims: serde_json::Value = serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(claims).ok()?).ok()?;
+    let claims: serde_json::Value =
+        serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(claims).ok()?).ok()?;
     let expires = Timestamp::from_second(claims.get("exp")?.as_f64()? as i64).ok()?;
-    Some(Token { text: text.into(), ca_hash: ca_hash.to_lowercase(), expires })
+    Some(Token {
+        text: text.into(),
+        ca_hash: ca_hash.to_lowercase(),
+        expires,
+    })
 }
 
 #[cfg(test)]
@@ -59,11 +68,21 @@ mod tests {
         let hash = "ab".repeat(32);
         let claims = BASE64_URL_SAFE_NO_PAD.encode(r#"{"exp":1700000000}"#);
         let token: Token = format!("{hash}.h.{claims}.s\n").parse().unwrap();
-        assert_eq!((token.ca_hash, token.expires.as_second()), (hash.clone(), 1_700_000_000));
-        for bad in
-            [String::new(), format!("ab.h.{claims}.s"), format!("{hash}.h.e30.s"), format!("{hash}.$(x).{claims}.s")]
-        {
-            assert_eq!(bad.parse::<Token>().unwrap_err(), TokenError::Malformed, "{bad}");
+        assert_eq!(
+            (token.ca_hash, token.expires.as_second()),
+            (hash.clone(), 1_700_000_000)
+        );
+        for bad in [
+            String::new(),
+            format!("ab.h.{claims}.s"),
+            format!("{hash}.h.e30.s"),
+            format!("{hash}.$(x).{claims}.s"),
+        ] {
+            assert_eq!(
+                bad.parse::<Token>().unwrap_err(),
+                TokenError::Malformed,
+                "{bad}"
+            );
         }
     }
 

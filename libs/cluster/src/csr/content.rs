@@ -33,32 +33,50 @@ pub struct Content {
 impl Content {
     /// Reads one PEM block with nothing around it.
     pub fn parse(pem: &[u8]) -> Option<Self> {
-        let text = std::str::from_utf8(pem).ok().filter(|text| text.len() <= LARGEST)?.trim();
+        let text = std::str::from_utf8(pem)
+            .ok()
+            .filter(|text| text.len() <= LARGEST)?
+            .trim();
         let body = text
             .strip_prefix("-----BEGIN CERTIFICATE REQUEST-----")?
             .strip_suffix("-----END CERTIFICATE REQUEST-----")?;
-        Self::from_der(&BASE64_STANDARD.decode(body.replace(['\r', '\n'], "")).ok()?)
+        Self::from_der(
+            &BASE64_STANDARD
+                .decode(body.replace(['\r', '\n'], ""))
+                .ok()?,
+        )
     }
 
     fn from_der(der: &[u8]) -> Option<Self> {
-        let (_, request) = X509CertificationRequest::from_der(der).ok().filter(|(rest, _)| rest.is_empty())?;
+        let (_, request) = X509CertificationRequest::from_der(der)
+            .ok()
+            .filter(|(rest, _)| rest.is_empty())?;
         let info = &request.certification_request_info;
-        let mut content = Self { is_signed: request.verify_signature().is_ok(), ..Self::default() };
+        let mut content = Self {
+            is_signed: request.verify_signature().is_ok(),
+            ..Self::default()
+        };
         for attribute in info.subject.iter_attributes() {
             let kind = match attribute.attr_type() {
                 oid if *oid == OID_X509_COMMON_NAME => "CN".to_owned(),
                 oid if *oid == OID_X509_ORGANIZATION_NAME => "O".to_owned(),
                 oid => oid.to_id_string(),
             };
-            content.subject.push(format!("{kind}={}", attribute.as_str().ok()?));
+            content
+                .subject
+                .push(format!("{kind}={}", attribute.as_str().ok()?));
         }
         for attribute in info.iter_attributes() {
-            let ParsedCriAttribute::ExtensionRequest(requested) = attribute.parsed_attribute() else { return None };
+            let ParsedCriAttribute::ExtensionRequest(requested) = attribute.parsed_attribute()
+            else {
+                return None;
+            };
             for extension in &requested.extensions {
                 match extension.parsed_extension() {
-                    ParsedExtension::SubjectAlternativeName(names) => {
-                        names.general_names.iter().for_each(|name| content.add(name))
-                    }
+                    ParsedExtension::SubjectAlternativeName(names) => names
+                        .general_names
+                        .iter()
+                        .for_each(|name| content.add(name)),
                     ParsedExtension::ParseError { .. } => return None,
                     // The signer copies no other extension.
                     _ => {}
@@ -77,7 +95,9 @@ impl Content {
     }
 
     pub(super) fn common_name(&self) -> Option<&str> {
-        self.subject.iter().find_map(|attribute| attribute.strip_prefix("CN="))
+        self.subject
+            .iter()
+            .find_map(|attribute| attribute.strip_prefix("CN="))
     }
 }
 
@@ -85,22 +105,34 @@ impl Content {
 mod tests {
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
-    use rcgen::{CertificateParams, CertificateSigningRequest, DistinguishedName, DnType, KeyPair, SanType};
+    use rcgen::{
+        CertificateParams, CertificateSigningRequest, DistinguishedName, DnType, KeyPair, SanType,
+    };
 
     use super::*;
 
     fn request(names: &[&str], other: Option<SanType>) -> CertificateSigningRequest {
-        let mut parameters = CertificateParams::new(names.iter().map(ToString::to_string).collect::<Vec<_>>()).unwrap();
+        let mut parameters =
+            CertificateParams::new(names.iter().map(ToString::to_string).collect::<Vec<_>>())
+                .unwrap();
         parameters.subject_alt_names.extend(other);
         parameters.distinguished_name = DistinguishedName::new();
-        parameters.distinguished_name.push(DnType::OrganizationName, "system:nodes");
-        parameters.distinguished_name.push(DnType::CommonName, "system:node:n");
-        parameters.serialize_request(&KeyPair::generate().unwrap()).unwrap()
+        parameters
+            .distinguished_name
+            .push(DnType::OrganizationName, "system:nodes");
+        parameters
+            .distinguished_name
+            .push(DnType::CommonName, "system:node:n");
+        parameters
+            .serialize_request(&KeyPair::generate().unwrap())
+            .unwrap()
     }
 
     #[test]
     fn a_request_gives_its_subject_and_each_kind_of_name() {
-        let pem = request(&["n", "10.0.0.5", "fd00:0::5"], None).pem().unwrap();
+        let pem = request(&["n", "10.0.0.5", "fd00:0::5"], None)
+            .pem()
+            .unwrap();
         let expected = Content {
             subject: vec!["O=system:nodes".into(), "CN=system:node:n".into()],
             dns_names: vec!["n".into()],
@@ -111,7 +143,12 @@ mod tests {
         assert_eq!(Content::parse(pem.as_bytes()), Some(expected));
         let with_uri = request(&[], Some(SanType::URI("spiffe://a".try_into().unwrap())));
         assert!(Content::from_der(with_uri.der()).unwrap().has_other_names);
-        for odd in [format!("{pem}{pem}"), format!("note\n{pem}"), pem.replace(" REQUEST", ""), String::new()] {
+        for odd in [
+            format!("{pem}{pem}"),
+            format!("note\n{pem}"),
+            pem.replace(" REQUEST", ""),
+            String::new(),
+        ] {
             assert_eq!(Content::parse(odd.as_bytes()), None, "{odd}");
         }
     }

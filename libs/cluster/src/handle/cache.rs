@@ -27,7 +27,8 @@ pub(super) struct Caches(Mutex<HashMap<TypeId, Running>>);
 
 impl Caches {
     pub(super) async fn ended(&self) {
-        futures::future::join_all(self.0.lock().await.drain().map(|(_, running)| running.task)).await;
+        futures::future::join_all(self.0.lock().await.drain().map(|(_, running)| running.task))
+            .await;
     }
 }
 
@@ -38,7 +39,9 @@ impl Cluster {
         K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
     {
         let mut caches = self.caches.0.lock().await;
-        if let Some(store) = caches.get(&TypeId::of::<K>()).and_then(|running| running.store.downcast_ref::<Store<K>>())
+        if let Some(store) = caches
+            .get(&TypeId::of::<K>())
+            .and_then(|running| running.store.downcast_ref::<Store<K>>())
         {
             return Ok(store.clone());
         }
@@ -46,21 +49,40 @@ impl Cluster {
             let operation = format!("list {}", K::plural(&()));
             let ((store, writer), mut options) = (reflector::store(), watcher::Config::default());
             (self.settings.configure_caches)(&mut options);
-            let mut events =
-                watcher(Api::<K>::all(self.client.clone()), options).default_backoff().reflect(writer).boxed();
+            let mut events = watcher(Api::<K>::all(self.client.clone()), options)
+                .default_backoff()
+                .reflect(writer)
+                .boxed();
             loop {
                 match tokio::time::timeout(FIRST_LIST, events.next()).await {
                     Ok(Some(Ok(watcher::Event::InitDone))) => return Ok((store, events)),
                     Ok(Some(Ok(_))) => {}
-                    Ok(Some(Err(watcher::Error::InitialListFailed(error)))) => return Err(Error::of(operation, error)),
-                    _ => return Err(Error::Unavailable { operation, source: "the list did not end".into() }),
+                    Ok(Some(Err(watcher::Error::InitialListFailed(error)))) => {
+                        return Err(Error::of(operation, error));
+                    }
+                    _ => {
+                        return Err(Error::Unavailable {
+                            operation,
+                            source: "the list did not end".into(),
+                        });
+                    }
                 }
             }
         };
         let (store, events) = self.persist(start).await?;
-        let task = tokio::spawn(self.settings.ending.clone().run_until_cancelled_owned(events.for_each(async |_| ())));
-        caches
-            .insert(TypeId::of::<K>(), Running { store: Box::new(store.clone()), task: AbortOnDropHandle::new(task) });
+        let task = tokio::spawn(
+            self.settings
+                .ending
+                .clone()
+                .run_until_cancelled_owned(events.for_each(async |_| ())),
+        );
+        caches.insert(
+            TypeId::of::<K>(),
+            Running {
+                store: Box::new(store.clone()),
+                task: AbortOnDropHandle::new(task),
+            },
+        );
         Ok(store)
     }
 }

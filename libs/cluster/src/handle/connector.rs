@@ -54,7 +54,10 @@ impl Connector {
     }
 
     /// Changes the options of each cache before it starts.
-    pub fn configure_caches(mut self, hook: impl Fn(&mut watcher::Config) + Send + Sync + 'static) -> Self {
+    pub fn configure_caches(
+        mut self,
+        hook: impl Fn(&mut watcher::Config) + Send + Sync + 'static,
+    ) -> Self {
         self.settings.configure_caches = Arc::new(hook);
         self
     }
@@ -89,7 +92,11 @@ impl Settings {
         F: Future<Output = Result<T, Error>>,
     {
         let pauses = ExponentialBuilder::new().with_min_delay(Duration::from_millis(100));
-        let mut pauses = pauses.with_max_delay(Duration::from_secs(3)).with_jitter().without_max_times().build();
+        let mut pauses = pauses
+            .with_max_delay(Duration::from_secs(3))
+            .with_jitter()
+            .without_max_times()
+            .build();
         let (started, mut last_fault) = (Instant::now(), None::<Instant>);
         let attempts = async {
             loop {
@@ -97,17 +104,25 @@ impl Settings {
                     Err(error) if started.elapsed() >= self.patience => return Err(error),
                     Err(error) if error.is_passing() => {
                         if last_fault.replace(Instant::now()).is_none() {
-                            tracing::warn!("{}; trying for up to {:?}", error.chain(), self.patience);
+                            tracing::warn!(
+                                "{}; trying for up to {:?}",
+                                error.chain(),
+                                self.patience
+                            );
                         }
                     }
-                    Err(Error::Forbidden { .. }) if last_fault.is_some_and(|at| at.elapsed() < WARMING_UP) => {}
+                    Err(Error::Forbidden { .. })
+                        if last_fault.is_some_and(|at| at.elapsed() < WARMING_UP) => {}
                     settled => return settled,
                 }
                 let left = self.patience.saturating_sub(started.elapsed());
                 tokio::time::sleep(pauses.next().unwrap_or_default().min(left)).await;
             }
         };
-        self.ending.run_until_cancelled(attempts).await.unwrap_or(Err(Error::Cancelled))
+        self.ending
+            .run_until_cancelled(attempts)
+            .await
+            .unwrap_or(Err(Error::Cancelled))
     }
 }
 
@@ -118,21 +133,45 @@ mod tests {
     use super::*;
 
     fn outage() -> Result<(), Error> {
-        Err(Error::Unavailable { operation: "ask".to_owned(), source: "no answer".into() })
+        Err(Error::Unavailable {
+            operation: "ask".to_owned(),
+            source: "no answer".into(),
+        })
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_passing_fault_gets_three_minutes_a_lasting_one_none_and_both_can_be_cancelled() {
         let token = CancellationToken::new();
-        let (settings, started) = (Connector::new(Source::default()).cancelled_by(&token).settings, Instant::now());
-        assert!(settings.persist(|| ready(Err::<(), _>(Error::Absent(String::new())))).await.is_err());
+        let (settings, started) = (
+            Connector::new(Source::default())
+                .cancelled_by(&token)
+                .settings,
+            Instant::now(),
+        );
+        assert!(
+            settings
+                .persist(|| ready(Err::<(), _>(Error::Absent(String::new()))))
+                .await
+                .is_err()
+        );
         assert_eq!(started.elapsed(), Duration::ZERO);
-        assert!(settings.persist(|| ready(outage())).await.unwrap_err().is_passing());
+        assert!(
+            settings
+                .persist(|| ready(outage()))
+                .await
+                .unwrap_err()
+                .is_passing()
+        );
         assert_eq!(started.elapsed().as_secs(), 180);
 
         let mut outcomes = vec![Ok(()), outage(), outage()];
-        settings.persist(|| ready(outcomes.pop().unwrap())).await.unwrap();
-        let (outcome, ()) = tokio::join!(settings.persist(|| ready(outage())), async { token.cancel() });
+        settings
+            .persist(|| ready(outcomes.pop().unwrap()))
+            .await
+            .unwrap();
+        let (outcome, ()) = tokio::join!(settings.persist(|| ready(outage())), async {
+            token.cancel()
+        });
         assert!(matches!(outcome, Err(Error::Cancelled)));
     }
 }

@@ -42,28 +42,48 @@ impl Session {
         if config.accept_invalid_certs {
             tracing::warn!("TLS verification is turned off for {server}");
         }
-        let unusable =
-            |cause: String| Error::Config { origin: format!("the credentials for {server}"), source: cause.into() };
+        let unusable = |cause: String| Error::Config {
+            origin: format!("the credentials for {server}"),
+            source: cause.into(),
+        };
         // This runs any exec plugin, which may wait for a person.
         let copy = config.clone();
-        let made =
-            tokio::task::spawn_blocking(|| Client::try_from(copy).map_err(|error| crate::error::in_words(&error)));
-        let client = made.await.map_err(|_| Error::Cancelled)?.map_err(unusable)?;
+        let made = tokio::task::spawn_blocking(|| {
+            Client::try_from(copy).map_err(|error| crate::error::in_words(&error))
+        });
+        let client = made
+            .await
+            .map_err(|_| Error::Cancelled)?
+            .map_err(unusable)?;
         let namespaces = Api::<Namespace>::all(client.clone());
-        let system =
-            request(format!("read the namespace kube-system at {server}"), namespaces.get("kube-system")).await?;
-        Ok(Self { client, config: Arc::new(config), uid: system.metadata.uid.unwrap_or_default() })
+        let system = request(
+            format!("read the namespace kube-system at {server}"),
+            namespaces.get("kube-system"),
+        )
+        .await?;
+        Ok(Self {
+            client,
+            config: Arc::new(config),
+            uid: system.metadata.uid.unwrap_or_default(),
+        })
     }
 
     /// An exec plugin's client certificate does.
     fn has_expired(&self) -> bool {
-        self.client.valid_until().is_some_and(|end| end <= Timestamp::now())
+        self.client
+            .valid_until()
+            .is_some_and(|end| end <= Timestamp::now())
     }
 
     fn is_from(&self, other: &Config) -> bool {
         let gist = |config: &Config| {
             let user = serde_json::to_value(&config.auth_info).ok();
-            (config.cluster_url.clone(), config.proxy_url.clone(), config.root_cert.clone(), user)
+            (
+                config.cluster_url.clone(),
+                config.proxy_url.clone(),
+                config.root_cert.clone(),
+                user,
+            )
         };
         gist(&self.config) == gist(other)
     }
@@ -71,24 +91,47 @@ impl Session {
 
 impl Link {
     /// Also returns the cluster's name.
-    pub(super) async fn open(origin: Arc<Origin>, settings: Settings) -> Result<(String, Self), Error> {
+    pub(super) async fn open(
+        origin: Arc<Origin>,
+        settings: Settings,
+    ) -> Result<(String, Self), Error> {
         let (name, config) = load(&origin, &settings).await?;
         let session = Mutex::new(Arc::new(Session::open(config).await?));
-        Ok((name, Self { origin, settings, session, reloaded: Instant::now().into() }))
+        Ok((
+            name,
+            Self {
+                origin,
+                settings,
+                session,
+                reloaded: Instant::now().into(),
+            },
+        ))
     }
 
     pub(super) fn session(&self) -> Arc<Session> {
-        self.session.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.session
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clone()
     }
 
-    pub(super) async fn send(self: Arc<Self>, request: Request<Body>) -> Result<Response<Body>, kube::Error> {
-        let sent = self.settings.ending.run_until_cancelled(self.send_or_reload(request)).await;
+    pub(super) async fn send(
+        self: Arc<Self>,
+        request: Request<Body>,
+    ) -> Result<Response<Body>, kube::Error> {
+        let sent = self
+            .settings
+            .ending
+            .run_until_cancelled(self.send_or_reload(request))
+            .await;
         sent.unwrap_or_else(|| Err(kube::Error::Service(Error::Cancelled.into())))
     }
 
     async fn send_or_reload(&self, request: Request<Body>) -> Result<Response<Body>, kube::Error> {
         let (session, (head, body)) = (self.session(), request.into_parts());
-        let again = body.try_clone().map(|body| Request::from_parts(head.clone(), body));
+        let again = body
+            .try_clone()
+            .map(|body| Request::from_parts(head.clone(), body));
         let (started, is_read) = (Instant::now(), head.method == Method::GET);
         let response = session.client.send(Request::from_parts(head, body)).await;
         let is_local = matches!(*self.origin, Origin::Local(_));
@@ -103,7 +146,9 @@ impl Link {
         }
         let latest = self.session();
         // A write that got no answer may have been carried out.
-        match again.filter(|_| may_help && !Arc::ptr_eq(&latest, &session) && (is_read || response.is_ok())) {
+        match again.filter(|_| {
+            may_help && !Arc::ptr_eq(&latest, &session) && (is_read || response.is_ok())
+        }) {
             Some(request) => latest.client.send(request).await,
             None => response,
         }

@@ -34,34 +34,68 @@ pub struct Cluster {
 impl Cluster {
     async fn open(origin: Origin, settings: Settings) -> Result<Self, Error> {
         let origin = Arc::new(origin);
-        let (name, link) = settings.persist(|| Box::pin(Link::open(origin.clone(), settings.clone()))).await?;
+        let (name, link) = settings
+            .persist(|| Box::pin(Link::open(origin.clone(), settings.clone())))
+            .await?;
         let (session, link) = (link.session(), Arc::new(link));
         let sender = link.clone();
         let service = tower::service_fn(move |request| sender.clone().send(request));
         let client = Client::new(service, session.config.default_namespace.clone());
         let (uid, server) = (session.uid.clone(), session.config.cluster_url.to_string());
-        Ok(Self { client, settings, link, caches: Arc::default(), name, uid, server })
+        Ok(Self {
+            client,
+            settings,
+            link,
+            caches: Arc::default(),
+            name,
+            uid,
+            server,
+        })
     }
 
     /// A workload cluster of this Cluster API management cluster. It has this handle's settings, and ends with it.
     pub async fn workload(&self, namespace: &str, name: &str) -> Result<Self, Error> {
         let (namespace, name) = (namespace.to_owned(), name.to_owned());
-        Self::open(Origin::Workload { management: self.clone(), namespace, name }, self.passed_on()).await
+        Self::open(
+            Origin::Workload {
+                management: self.clone(),
+                namespace,
+                name,
+            },
+            self.passed_on(),
+        )
+        .await
     }
 
     /// The same for a member of this Karmada control plane, which must report it Ready.
     pub async fn member(&self, name: &str) -> Result<Self, Error> {
-        Self::open(Origin::Member { karmada: self.clone(), name: name.to_owned() }, self.passed_on()).await
+        Self::open(
+            Origin::Member {
+                karmada: self.clone(),
+                name: name.to_owned(),
+            },
+            self.passed_on(),
+        )
+        .await
     }
 
     fn passed_on(&self) -> Settings {
-        Settings { ending: self.settings.ending.child_token(), ..self.settings.clone() }
+        Settings {
+            ending: self.settings.ending.child_token(),
+            ..self.settings.clone()
+        }
     }
 
     /// A clone that retries passing faults for this long.
     #[must_use]
     pub fn with_patience(&self, patience: Duration) -> Self {
-        Self { settings: Settings { patience, ..self.settings.clone() }, ..self.clone() }
+        Self {
+            settings: Settings {
+                patience,
+                ..self.settings.clone()
+            },
+            ..self.clone()
+        }
     }
 
     /// The context's name, a workload cluster's `NAMESPACE/NAME`, or a member's name.
@@ -106,9 +140,16 @@ impl Cluster {
     /// Reads one object, if it exists.
     pub(crate) async fn get<K>(&self, namespace: &str, name: &str) -> Result<Option<K>, Error>
     where
-        K: Resource<Scope = NamespaceResourceScope, DynamicType = ()> + Clone + DeserializeOwned + std::fmt::Debug,
+        K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>
+            + Clone
+            + DeserializeOwned
+            + std::fmt::Debug,
     {
         let api = Api::<K>::namespaced(self.client.clone(), namespace);
-        request(format!("read the {} {namespace}/{name}", K::kind(&())), api.get_opt(name)).await
+        request(
+            format!("read the {} {namespace}/{name}", K::kind(&())),
+            api.get_opt(name),
+        )
+        .await
     }
 }

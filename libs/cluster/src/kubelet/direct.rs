@@ -59,21 +59,36 @@ impl Credentials {
     fn new(mut config: Config, trust: &Trust) -> Result<Self, crate::Error> {
         config.accept_invalid_certs = *trust == Trust::Anyone;
         if let Trust::File(path) = trust {
-            let unusable =
-                |source| crate::Error::Config { origin: format!("the kubelets' CA {}", path.display()), source };
-            let all = CertificateDer::pem_file_iter(path).map_err(|error| unusable(error.into()))?;
-            let roots: Vec<_> = all.flatten().map(|certificate| certificate.to_vec()).collect();
-            roots.first().ok_or_else(|| unusable("it holds no certificate in PEM".into()))?;
+            let unusable = |source| crate::Error::Config {
+                origin: format!("the kubelets' CA {}", path.display()),
+                source,
+            };
+            let all =
+                CertificateDer::pem_file_iter(path).map_err(|error| unusable(error.into()))?;
+            let roots: Vec<_> = all
+                .flatten()
+                .map(|certificate| certificate.to_vec())
+                .collect();
+            roots
+                .first()
+                .ok_or_else(|| unusable("it holds no certificate in PEM".into()))?;
             (config.root_cert, config.root_cert_file) = (Some(roots), None);
         }
         let unusable = |error: kube::Error| crate::Error::Config {
             origin: "the credentials for kubelets".to_owned(),
             source: error.into(),
         };
-        let echo = async |request: Request<String>| Ok::<_, BoxError>(Response::new(request.into_parts().0.headers));
-        let headers = ServiceBuilder::new().option_layer(config.auth_layer().map_err(unusable)?).service_fn(echo);
+        let echo = async |request: Request<String>| {
+            Ok::<_, BoxError>(Response::new(request.into_parts().0.headers))
+        };
+        let headers = ServiceBuilder::new()
+            .option_layer(config.auth_layer().map_err(unusable)?)
+            .service_fn(echo);
         let tls = Arc::new(config.rustls_client_config().map_err(unusable)?);
-        Ok(Self { tls: tls.into(), headers: BoxCloneSyncService::new(headers) })
+        Ok(Self {
+            tls: tls.into(),
+            headers: BoxCloneSyncService::new(headers),
+        })
     }
 }
 
@@ -107,7 +122,16 @@ impl Endpoint {
 
 impl std::fmt::Display for Endpoint {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}://{}", if self.tls_name.is_some() { "https" } else { "http" }, self.authority())
+        write!(
+            f,
+            "{}://{}",
+            if self.tls_name.is_some() {
+                "https"
+            } else {
+                "http"
+            },
+            self.authority()
+        )
     }
 }
 
@@ -116,11 +140,23 @@ impl std::str::FromStr for Endpoint {
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         const FIX: &str = "write it as in https://10.0.0.5:10250";
-        let uri = text.parse::<Uri>().ok().filter(|uri| uri.path() == "/" && !text.contains('@')).ok_or(FIX)?;
+        let uri = text
+            .parse::<Uri>()
+            .ok()
+            .filter(|uri| uri.path() == "/" && !text.contains('@'))
+            .ok_or(FIX)?;
         let host = uri.host().ok_or(FIX)?.trim_matches(['[', ']']).to_owned();
         match (uri.scheme_str(), uri.port_u16()) {
-            (Some("https"), Some(port)) => Ok(Self { tls_name: Some(host.clone()), host, port }),
-            (Some("http"), Some(port)) => Ok(Self { tls_name: None, host, port }),
+            (Some("https"), Some(port)) => Ok(Self {
+                tls_name: Some(host.clone()),
+                host,
+                port,
+            }),
+            (Some("http"), Some(port)) => Ok(Self {
+                tls_name: None,
+                host,
+                port,
+            }),
             _ => Err(FIX),
         }
     }
@@ -153,7 +189,10 @@ impl Link {
         credentials: Option<&Credentials>,
     ) -> Result<Summary, Error> {
         // A kubelet renews its certificate long before that expires, and only a new connection shows it.
-        let kept = self.kept.take().filter(|kept| endpoints.contains(&kept.endpoint) && !rand::random_ratio(1, 240));
+        let kept = self
+            .kept
+            .take()
+            .filter(|kept| endpoints.contains(&kept.endpoint) && !rand::random_ratio(1, 240));
         if let Some(mut kept) = kept {
             match kept.summary(credentials).await {
                 Err(Error::Unreachable(_)) => {}
@@ -163,10 +202,15 @@ impl Link {
         let mut failures = Vec::new();
         for endpoint in endpoints {
             let attempt = async {
-                let limit = if endpoints.last() == Some(endpoint) { Duration::MAX } else { BEFORE_THE_NEXT };
-                let mut connection = tokio::time::timeout(limit, Connection::open(endpoint, credentials))
-                    .await
-                    .map_err(|_| Error::Unreachable("no answer".to_owned()))??;
+                let limit = if endpoints.last() == Some(endpoint) {
+                    Duration::MAX
+                } else {
+                    BEFORE_THE_NEXT
+                };
+                let mut connection =
+                    tokio::time::timeout(limit, Connection::open(endpoint, credentials))
+                        .await
+                        .map_err(|_| Error::Unreachable("no answer".to_owned()))??;
                 self.certificate_expires = connection.certificate_expires;
                 Ok((connection.summary(credentials).await?, connection))
             };
@@ -175,27 +219,44 @@ impl Link {
                     self.kept = Some(connection);
                     return Ok(summary);
                 }
-                Err(Error::Unreachable(cause)) => failures.push(Error::Unreachable(format!("{endpoint}: {cause}"))),
+                Err(Error::Unreachable(cause)) => {
+                    failures.push(Error::Unreachable(format!("{endpoint}: {cause}")))
+                }
                 Err(other) => failures.push(other),
             }
         }
-        let telling = failures.into_iter().min_by_key(|failure| matches!(failure, Error::Unreachable(_)));
+        let telling = failures
+            .into_iter()
+            .min_by_key(|failure| matches!(failure, Error::Unreachable(_)));
         Err(telling.unwrap_or_else(|| Error::Unreachable("the Node has no IP address".to_owned())))
     }
 }
 
 impl Connection {
     async fn open(endpoint: &Endpoint, credentials: Option<&Credentials>) -> Result<Self, Error> {
-        let tcp = TcpStream::connect((&*endpoint.host, endpoint.port)).await.map_err(unreachable)?;
+        let tcp = TcpStream::connect((&*endpoint.host, endpoint.port))
+            .await
+            .map_err(unreachable)?;
         let _ = tcp.set_nodelay(true);
-        let Some(name) = &endpoint.tls_name else { return Self::over(tcp, endpoint, None).await };
+        let Some(name) = &endpoint.tls_name else {
+            return Self::over(tcp, endpoint, None).await;
+        };
         let credentials = credentials.ok_or(Error::NoCredentials)?;
-        let name = ServerName::try_from(name.clone()).map_err(|error| Error::Tls(error.to_string()))?;
-        let tls = credentials.tls.connect(name, tcp).await.map_err(|error| match error.kind() {
-            std::io::ErrorKind::InvalidData => Error::Tls(error.to_string()),
-            _ => unreachable(error),
-        })?;
-        let leaf = tls.get_ref().1.peer_certificates().and_then(|chain| Certificate::from_der(chain.first()?));
+        let name =
+            ServerName::try_from(name.clone()).map_err(|error| Error::Tls(error.to_string()))?;
+        let tls = credentials
+            .tls
+            .connect(name, tcp)
+            .await
+            .map_err(|error| match error.kind() {
+                std::io::ErrorKind::InvalidData => Error::Tls(error.to_string()),
+                _ => unreachable(error),
+            })?;
+        let leaf = tls
+            .get_ref()
+            .1
+            .peer_certificates()
+            .and_then(|chain| Certificate::from_der(chain.first()?));
         Self::over(tls, endpoint, leaf.map(|leaf| leaf.expires)).await
     }
 
@@ -204,7 +265,9 @@ impl Connection {
         endpoint: &Endpoint,
         certificate_expires: Option<Timestamp>,
     ) -> Result<Self, Error> {
-        let handshake = http1::Builder::new().max_buf_size(BUFFER).handshake(TokioIo::new(stream));
+        let handshake = http1::Builder::new()
+            .max_buf_size(BUFFER)
+            .handshake(TokioIo::new(stream));
         let (sender, driver) = handshake.await.map_err(unreachable)?;
         Ok(Self {
             endpoint: endpoint.clone(),
@@ -215,15 +278,29 @@ impl Connection {
     }
 
     async fn summary(&mut self, credentials: Option<&Credentials>) -> Result<Summary, Error> {
-        let request = Request::get(PATH).header(header::HOST, self.endpoint.authority()).body(Empty::new());
+        let request = Request::get(PATH)
+            .header(header::HOST, self.endpoint.authority())
+            .body(Empty::new());
         let mut request = request.map_err(unreachable)?;
         if let Some(credentials) = credentials.filter(|_| self.endpoint.tls_name.is_some()) {
-            let headers = credentials.headers.clone().oneshot(Request::default()).await;
-            request
-                .headers_mut()
-                .extend(headers.map_err(|error| Error::Forbidden(format!("no token: {error}")))?.into_body());
+            let headers = credentials
+                .headers
+                .clone()
+                .oneshot(Request::default())
+                .await;
+            request.headers_mut().extend(
+                headers
+                    .map_err(|error| Error::Forbidden(format!("no token: {error}")))?
+                    .into_body(),
+            );
         }
         self.sender.ready().await.map_err(unreachable)?;
-        read(self.sender.send_request(request).await.map_err(unreachable)?).await
+        read(
+            self.sender
+                .send_request(request)
+                .await
+                .map_err(unreachable)?,
+        )
+        .await
     }
 }

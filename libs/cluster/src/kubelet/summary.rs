@@ -75,10 +75,16 @@ impl Summary {
             pods: Option<usize>,
         }
         let Whole { node, pods } = serde_json::from_slice(json)?;
-        Ok(Self { pods, answered, ..node })
+        Ok(Self {
+            pods,
+            answered,
+            ..node
+        })
     }
 }
 
 fn count<'de, D: serde::Deserializer<'de>>(list: D) -> Result<Option<usize>, D::Error> {
-    Ok(Some(Option::<Vec<IgnoredAny>>::deserialize(list)?.map_or(0, |items| items.len())))
+    Ok(Some(
+        Option::<Vec<IgnoredAny>>::deserialize(list)?.map_or(0, |items| items.len()),
+    ))
 }

@@ -35,18 +35,31 @@ pub(super) async fn run(client: Client, state: SharedState) {
                 tracing::warn!("lost the watch on Nodes and CSRs: {cause}; retrying");
             }
             // Only refusals in a row count towards believing one.
-            state.doubted_since.take_if(|_| !matches!(&gap, Gap::Forbidden(_)) && gap != starting());
+            state
+                .doubted_since
+                .take_if(|_| !matches!(&gap, Gap::Forbidden(_)) && gap != starting());
             (state.nodes, state.requests, state.trouble) = (None, None, Some(gap));
             state.wake_all();
         }
-        pause = if started.elapsed() > LONGEST_PAUSE { SHORTEST_PAUSE } else { (pause * 2).min(LONGEST_PAUSE) };
+        pause = if started.elapsed() > LONGEST_PAUSE {
+            SHORTEST_PAUSE
+        } else {
+            (pause * 2).min(LONGEST_PAUSE)
+        };
         tokio::time::sleep(pause).await;
     }
 }
 
 async fn nodes(client: &Client, state: &SharedState) -> Gap {
     let listed = |state: &mut State, table| (state.nodes, state.trouble) = (Some(table), None);
-    follow(client, state, |node: Node| Some(node.into()), listed, |state| state.nodes.as_mut()).await
+    follow(
+        client,
+        state,
+        |node: Node| Some(node.into()),
+        listed,
+        |state| state.nodes.as_mut(),
+    )
+    .await
 }
 
 async fn requests(client: &Client, state: &SharedState) -> Gap {
@@ -79,17 +92,22 @@ async fn follow<K, T: Keyed>(
 where
     K: Resource<DynamicType = ()> + Clone + DeserializeOwned + std::fmt::Debug + Send + 'static,
 {
-    let mut events = watcher::watcher(Api::<K>::all(client.clone()), watcher::Config::default()).boxed();
+    let mut events =
+        watcher::watcher(Api::<K>::all(client.clone()), watcher::Config::default()).boxed();
     let (mut listing, was_ready) = (Table::default(), is_ready(client).await);
     let put = |name: String, item| {
         let mut state = lock(state);
-        let changed = live(&mut state).map(|table| table.put(&name, item)).unwrap_or_default();
+        let changed = live(&mut state)
+            .map(|table| table.put(&name, item))
+            .unwrap_or_default();
         state.wake(&changed);
     };
     while let Some(event) = events.next().await {
         match event {
             Ok(Event::Init) => listing = Table::default(),
-            Ok(Event::InitApply(object)) => drop(listing.put(&object.name_any(), summarize(object))),
+            Ok(Event::InitApply(object)) => {
+                drop(listing.put(&object.name_any(), summarize(object)))
+            }
             Ok(Event::InitDone) => {
                 let mut state = lock(state);
                 listed(&mut state, std::mem::take(&mut listing));
@@ -112,8 +130,15 @@ async fn unless_starting(client: &Client, state: &SharedState, gap: Gap, was_rea
         return gap;
     }
     // A cluster that hides /readyz would otherwise seem to be starting for ever.
-    let doubted_for = lock(state).doubted_since.get_or_insert_with(Instant::now).elapsed();
-    if doubted_for > LONGEST_START { gap } else { starting() }
+    let doubted_for = lock(state)
+        .doubted_since
+        .get_or_insert_with(Instant::now)
+        .elapsed();
+    if doubted_for > LONGEST_START {
+        gap
+    } else {
+        starting()
+    }
 }
 
 fn starting() -> Gap {
@@ -121,8 +146,13 @@ fn starting() -> Gap {
 }
 
 async fn is_ready(client: &Client) -> bool {
-    let Ok(question) = kube::core::Request::new("").get("readyz", &Default::default()) else { return true };
-    matches!(tokio::time::timeout(LONGEST_PAUSE, client.request_text(question)).await, Ok(Ok(_)))
+    let Ok(question) = kube::core::Request::new("").get("readyz", &Default::default()) else {
+        return true;
+    };
+    matches!(
+        tokio::time::timeout(LONGEST_PAUSE, client.request_text(question)).await,
+        Ok(Ok(_))
+    )
 }
 
 pub(crate) fn gap(error: &watcher::Error) -> Gap {

@@ -47,11 +47,17 @@ struct State {
 
 impl State {
     fn wake(&self, keys: &[String]) {
-        keys.iter().filter_map(|key| self.readers.get(key)).flatten().for_each(|reader| reader.notify_one());
+        keys.iter()
+            .filter_map(|key| self.readers.get(key))
+            .flatten()
+            .for_each(|reader| reader.notify_one());
     }
 
     fn wake_all(&self) {
-        self.readers.values().flatten().for_each(|reader| reader.notify_one());
+        self.readers
+            .values()
+            .flatten()
+            .for_each(|reader| reader.notify_one());
     }
 }
 
@@ -71,14 +77,24 @@ impl Cluster {
     /// Starts to follow all Nodes and all kubelets' CSRs.
     pub fn mirror(&self) -> Mirror {
         let state = SharedState::default();
-        Mirror { _task: AbortOnDropHandle::new(tokio::spawn(follow::run(self.client.clone(), state.clone()))), state }
+        Mirror {
+            _task: AbortOnDropHandle::new(tokio::spawn(follow::run(
+                self.client.clone(),
+                state.clone(),
+            ))),
+            state,
+        }
     }
 }
 
 impl Mirror {
     /// A reader that has read nothing yet.
     pub fn reader(&self) -> Reader {
-        Reader { state: self.state.clone(), signal: Arc::default(), keys: Vec::new() }
+        Reader {
+            state: self.state.clone(),
+            signal: Arc::default(),
+            keys: Vec::new(),
+        }
     }
 
     /// Reads the copy once it is whole.
@@ -89,7 +105,10 @@ impl Mirror {
                 match reader.read(&look) {
                     Ok(seen) => return Ok(Ok(seen)),
                     Err(Gap::Forbidden(reason)) => {
-                        return Ok(Err(Error::Forbidden { operation: "watch Nodes".to_owned(), reason }));
+                        return Ok(Err(Error::Forbidden {
+                            operation: "watch Nodes".to_owned(),
+                            reason,
+                        }));
                     }
                     Err(Gap::Listing | Gap::Outage(_)) => reader.changed().await,
                 }
@@ -126,7 +145,11 @@ impl Reader {
         // Every reader has the empty key, so that one which found nothing to read hears of the first list.
         let keys = RefCell::new(vec![String::new()]);
         let seen = match (&state.nodes, &state.requests) {
-            (Some(nodes), Some(requests)) => Ok(look(&View { nodes, requests, keys: &keys })),
+            (Some(nodes), Some(requests)) => Ok(look(&View {
+                nodes,
+                requests,
+                keys: &keys,
+            })),
             _ => Err(state.trouble.clone().unwrap_or(Gap::Listing)),
         };
         self.listen_for(keys.into_inner(), &mut state);
@@ -147,7 +170,11 @@ impl Reader {
             }
         }
         for key in keys.iter().filter(|key| !self.keys.contains(key)) {
-            state.readers.entry(key.clone()).or_default().push(self.signal.clone());
+            state
+                .readers
+                .entry(key.clone())
+                .or_default()
+                .push(self.signal.clone());
         }
         self.keys = keys;
     }
@@ -201,7 +228,13 @@ impl<'a> View<'a> {
 
     fn under(&self, key: &str) -> (Vec<&'a NodeSummary>, Vec<&'a Request>) {
         self.note(key);
-        (self.nodes.under(key), self.requests.iter().flat_map(|table| table.under(key)).collect())
+        (
+            self.nodes.under(key),
+            self.requests
+                .iter()
+                .flat_map(|table| table.under(key))
+                .collect(),
+        )
     }
 
     fn note(&self, key: &str) {

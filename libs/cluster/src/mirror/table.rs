@@ -26,7 +26,11 @@ impl Keyed for NodeSummary {
     }
 
     fn keys(&self) -> Vec<String> {
-        self.addresses.iter().map(ToString::to_string).chain([key_of(&self.name)]).collect()
+        self.addresses
+            .iter()
+            .map(ToString::to_string)
+            .chain([key_of(&self.name)])
+            .collect()
     }
 }
 
@@ -54,13 +58,21 @@ pub(super) struct Table<T> {
 
 impl<T> Default for Table<T> {
     fn default() -> Self {
-        Self { items: HashMap::new(), index: HashMap::new() }
+        Self {
+            items: HashMap::new(),
+            index: HashMap::new(),
+        }
     }
 }
 
 impl<T: Keyed> Table<T> {
     pub(super) fn under(&self, key: &str) -> Vec<&T> {
-        self.index.get(key).into_iter().flatten().filter_map(|name| self.items.get(name)).collect()
+        self.index
+            .get(key)
+            .into_iter()
+            .flatten()
+            .filter_map(|name| self.items.get(name))
+            .collect()
     }
 
     /// Stores or removes an object, and returns the keys under which something has changed.
@@ -68,15 +80,26 @@ impl<T: Keyed> Table<T> {
         if self.items.get(name) == item.as_ref() {
             return Vec::new();
         }
-        let mut changed = self.items.remove(name).map(|old| old.keys()).unwrap_or_default();
+        let mut changed = self
+            .items
+            .remove(name)
+            .map(|old| old.keys())
+            .unwrap_or_default();
         for key in &changed {
-            if self.index.get_mut(key).is_some_and(|names| names.remove(name) && names.is_empty()) {
+            if self
+                .index
+                .get_mut(key)
+                .is_some_and(|names| names.remove(name) && names.is_empty())
+            {
                 self.index.remove(key);
             }
         }
         if let Some(item) = item {
             for key in item.keys() {
-                self.index.entry(key.clone()).or_default().insert(item.name().to_owned());
+                self.index
+                    .entry(key.clone())
+                    .or_default()
+                    .insert(item.name().to_owned());
                 changed.push(key);
             }
             self.items.insert(name.to_owned(), item);

@@ -22,13 +22,20 @@ pub struct SshConfig {
 impl SshConfig {
     /// Reads one file alone, as `ssh -F` does.
     pub fn read(path: &Path) -> Result<Self, Error> {
-        Ok(Self { files: vec![parse::file(path, &home().join(".ssh"), 0)?] })
+        Ok(Self {
+            files: vec![parse::file(path, &home().join(".ssh"), 0)?],
+        })
     }
 
     /// Reads `~/.ssh/config` and then the system's, where they exist.
     pub fn read_usual() -> Result<Self, Error> {
-        let places = [(home().join(".ssh"), "config"), ("/etc/ssh".into(), "ssh_config")];
-        let present = places.iter().filter(|(folder, name)| folder.join(name).exists());
+        let places = [
+            (home().join(".ssh"), "config"),
+            ("/etc/ssh".into(), "ssh_config"),
+        ];
+        let present = places
+            .iter()
+            .filter(|(folder, name)| folder.join(name).exists());
         Ok(Self {
             files: present
                 .map(|(folder, name)| parse::file(&folder.join(name), folder, 0))
@@ -58,7 +65,9 @@ impl FromStr for Destination {
             problem: "write it as [USER@]HOST[:PORT]".into(),
         };
         let rest = text.trim().trim_start_matches("ssh://");
-        let (user, rest) = rest.rsplit_once('@').map_or((None, rest), |(user, rest)| (Some(user.to_owned()), rest));
+        let (user, rest) = rest
+            .rsplit_once('@')
+            .map_or((None, rest), |(user, rest)| (Some(user.to_owned()), rest));
         let (host, port) = match rest.rsplit_once(':') {
             Some((host, port)) if !host.contains(':') || host.ends_with(']') => {
                 (host, Some(port.parse().map_err(|_| malformed())?))
@@ -66,8 +75,19 @@ impl FromStr for Destination {
             _ => (rest, None),
         };
         let host = host.trim_matches(['[', ']']);
-        let is_plain = !host.is_empty() && host.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:".contains(c));
-        if is_plain { Ok(Self { host: host.to_owned(), user, port }) } else { Err(malformed()) }
+        let is_plain = !host.is_empty()
+            && host
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || "-_.:".contains(c));
+        if is_plain {
+            Ok(Self {
+                host: host.to_owned(),
+                user,
+                port,
+            })
+        } else {
+            Err(malformed())
+        }
     }
 }
 
@@ -76,5 +96,6 @@ fn home() -> PathBuf {
 }
 
 fn expand_home(path: &str) -> PathBuf {
-    path.strip_prefix("~/").map_or_else(|| path.into(), |rest| home().join(rest))
+    path.strip_prefix("~/")
+        .map_or_else(|| path.into(), |rest| home().join(rest))
 }

@@ -24,16 +24,24 @@ pub(super) struct Line {
 
 impl Line {
     pub(super) fn error(&self, problem: impl Into<String>) -> Error {
-        Error::Config { place: self.place.clone(), problem: problem.into() }
+        Error::Config {
+            place: self.place.clone(),
+            problem: problem.into(),
+        }
     }
 }
 
 /// Relative includes start at `base`.
 pub(super) fn file(path: &Path, base: &Path, depth: usize) -> Result<Vec<Line>, Error> {
-    let bytes = std::fs::read(path).map_err(|source| Error::File { path: path.to_owned(), source })?;
+    let bytes = std::fs::read(path).map_err(|source| Error::File {
+        path: path.to_owned(),
+        source,
+    })?;
     let mut lines = Vec::new();
     for (index, text) in crate::known_hosts::decode(&bytes).lines().enumerate() {
-        let Some(mut line) = line(text, format!("{}:{}", path.display(), index + 1))? else { continue };
+        let Some(mut line) = line(text, format!("{}:{}", path.display(), index + 1))? else {
+            continue;
+        };
         if line.keyword == "include" {
             line.included = include(&line, base, depth)?;
         }
@@ -46,11 +54,18 @@ fn include(line: &Line, base: &Path, depth: usize) -> Result<Vec<Vec<Line>>, Err
     if depth >= MAX_INCLUDE_DEPTH {
         return Err(line.error("Include is nested too deeply; does a file include itself?"));
     }
-    let options = glob::MatchOptions { require_literal_leading_dot: true, ..glob::MatchOptions::new() };
+    let options = glob::MatchOptions {
+        require_literal_leading_dot: true,
+        ..glob::MatchOptions::new()
+    };
     let mut files = Vec::new();
     for pattern in &line.arguments {
         let found = glob::glob_with(&base.join(expand_home(pattern)).to_string_lossy(), options);
-        for path in found.map_err(|error| line.error(error.msg))?.flatten().filter(|path| path.is_file()) {
+        for path in found
+            .map_err(|error| line.error(error.msg))?
+            .flatten()
+            .filter(|path| path.is_file())
+        {
             files.push(file(&path, base, depth + 1)?);
         }
     }
@@ -62,8 +77,15 @@ fn line(text: &str, place: String) -> Result<Option<Line>, Error> {
     if text.is_empty() || text.starts_with('#') {
         return Ok(None);
     }
-    let (keyword, rest) = text.split_at(text.find(|c: char| c.is_whitespace() || c == '=').unwrap_or(text.len()));
-    let raw = rest.trim_start().strip_prefix('=').unwrap_or(rest).trim_start();
+    let (keyword, rest) = text.split_at(
+        text.find(|c: char| c.is_whitespace() || c == '=')
+            .unwrap_or(text.len()),
+    );
+    let raw = rest
+        .trim_start()
+        .strip_prefix('=')
+        .unwrap_or(rest)
+        .trim_start();
     let line = Line {
         keyword: keyword.to_lowercase(),
         arguments: Vec::new(),
@@ -86,8 +108,9 @@ fn split(text: &str) -> Option<Vec<String>> {
         match c {
             '#' if word.is_none() => break,
             '\\' => {
-                let escaped =
-                    characters.next_if(|&next| matches!(next, '\'' | '"' | '\\') || (next == ' ' && quote.is_none()));
+                let escaped = characters.next_if(|&next| {
+                    matches!(next, '\'' | '"' | '\\') || (next == ' ' && quote.is_none())
+                });
                 word.get_or_insert_default().push(escaped.unwrap_or('\\'));
             }
             _ if quote == Some(c) => quote = None,

@@ -34,11 +34,15 @@ impl SshConfig {
             settled_name: None,
             is_final_pass: false,
         };
-        self.files.iter().try_for_each(|lines| resolver.walk(lines))?;
+        self.files
+            .iter()
+            .try_for_each(|lines| resolver.walk(lines))?;
         resolver.settled_name = Some(canonical(&resolver.host_name()));
         if resolver.wants_final_pass {
             resolver.is_final_pass = true;
-            self.files.iter().try_for_each(|lines| resolver.walk(lines))?;
+            self.files
+                .iter()
+                .try_for_each(|lines| resolver.walk(lines))?;
         }
         resolver.settings()
     }
@@ -56,12 +60,19 @@ impl<'a> Resolver<'a> {
             };
             match keyword {
                 "host" => {
-                    let name = if self.is_final_pass { self.host_name() } else { self.destination.host.clone() };
+                    let name = if self.is_final_pass {
+                        self.host_name()
+                    } else {
+                        self.destination.host.clone()
+                    };
                     applies = matches_patterns(line.arguments.iter().map(String::as_str), &name);
                 }
                 "match" => applies = self.matches(line)?,
                 _ if !applies => {}
-                "include" => line.included.iter().try_for_each(|lines| self.walk(lines))?,
+                "include" => line
+                    .included
+                    .iter()
+                    .try_for_each(|lines| self.walk(lines))?,
                 _ => self.values.entry(keyword).or_default().push(line),
             }
         }
@@ -69,34 +80,53 @@ impl<'a> Resolver<'a> {
     }
 
     fn matches(&mut self, line: &Line) -> Result<bool, Error> {
-        let mut words = line.arguments.iter().flat_map(|word| match word.split_once('=') {
-            Some((criterion, value)) if criterion.chars().all(|c| c.is_ascii_alphabetic() || c == '!') => {
-                vec![criterion, value]
-            }
-            _ => vec![word.as_str()],
-        });
+        let mut words = line
+            .arguments
+            .iter()
+            .flat_map(|word| match word.split_once('=') {
+                Some((criterion, value))
+                    if criterion
+                        .chars()
+                        .all(|c| c.is_ascii_alphabetic() || c == '!') =>
+                {
+                    vec![criterion, value]
+                }
+                _ => vec![word.as_str()],
+            });
         let mut all_hold = true;
         while let Some(word) = words.next() {
             let criterion = word.trim_start_matches('!').to_lowercase();
-            let mut argument = || words.next().ok_or_else(|| line.error(format!("Match {criterion} has no value")));
+            let mut argument = || {
+                words
+                    .next()
+                    .ok_or_else(|| line.error(format!("Match {criterion} has no value")))
+            };
             let holds = match criterion.as_str() {
                 "all" => true,
                 "final" | "canonical" => {
                     self.wants_final_pass |= criterion == "final";
                     self.is_final_pass
                 }
-                "host" => matches_patterns(argument()?.to_lowercase().split(','), &self.host_name().to_lowercase()),
-                "originalhost" => {
-                    matches_patterns(argument()?.to_lowercase().split(','), &self.destination.host.to_lowercase())
-                }
+                "host" => matches_patterns(
+                    argument()?.to_lowercase().split(','),
+                    &self.host_name().to_lowercase(),
+                ),
+                "originalhost" => matches_patterns(
+                    argument()?.to_lowercase().split(','),
+                    &self.destination.host.to_lowercase(),
+                ),
                 "user" => matches_patterns(argument()?.split(','), &self.user()),
                 "localuser" => matches_patterns(argument()?.split(','), self.local_user),
                 "exec" => {
                     let command = self.expand(argument()?, line)?;
                     all_hold && succeeds(&command)
                 }
-                "tagged" => matches_patterns(argument()?.split(','), self.word("tag").unwrap_or_default()),
-                "localnetwork" | "version" | "command" | "sessiontype" => argument().map(|_| false)?,
+                "tagged" => {
+                    matches_patterns(argument()?.split(','), self.word("tag").unwrap_or_default())
+                }
+                "localnetwork" | "version" | "command" | "sessiontype" => {
+                    argument().map(|_| false)?
+                }
                 _ => return Err(line.error(format!("Match has no criterion {criterion}"))),
             };
             all_hold &= holds != word.starts_with('!');
@@ -119,13 +149,20 @@ impl<'a> Resolver<'a> {
     pub(super) fn host_name(&self) -> String {
         match (&self.settled_name, self.word("hostname")) {
             (Some(name), _) => name.clone(),
-            (None, Some(name)) => name.replace("%h", &self.destination.host).replace("%%", "%"),
+            (None, Some(name)) => name
+                .replace("%h", &self.destination.host)
+                .replace("%%", "%"),
             (None, None) => self.destination.host.clone(),
         }
     }
 
     pub(super) fn user(&self) -> String {
-        self.destination.user.as_deref().or(self.word("user")).unwrap_or(self.local_user).to_owned()
+        self.destination
+            .user
+            .as_deref()
+            .or(self.word("user"))
+            .unwrap_or(self.local_user)
+            .to_owned()
     }
 }
 
@@ -140,8 +177,14 @@ pub(crate) fn canonical(name: &str) -> String {
 
 /// A command that outlasts its limit has failed.
 fn succeeds(command: &str) -> bool {
-    let spawned = Command::new("sh").args(["-c", command]).stdin(Stdio::null()).stdout(Stdio::null()).spawn();
-    let (Ok(mut child), started) = (spawned, Instant::now()) else { return false };
+    let spawned = Command::new("sh")
+        .args(["-c", command])
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .spawn();
+    let (Ok(mut child), started) = (spawned, Instant::now()) else {
+        return false;
+    };
     while matches!(child.try_wait(), Ok(None)) && started.elapsed() < EXEC_LIMIT {
         std::thread::sleep(Duration::from_millis(1) + started.elapsed() / 10);
     }

@@ -11,7 +11,10 @@ use crate::Error;
 /// What the configuration says of one host, with `~` and `%` tokens expanded.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-#[allow(missing_docs, reason = "each field is the ssh_config keyword of that name")]
+#[allow(
+    missing_docs,
+    reason = "each field is the ssh_config keyword of that name"
+)]
 pub struct Settings {
     pub host_name: String,
     pub user: String,
@@ -53,8 +56,15 @@ impl<'a> Resolver<'a> {
             Some(line) => self.paths([line]),
             None => Ok(usual.map(expand_home).to_vec()),
         };
-        let proxy = |keyword| self.first("proxy").filter(|line| line.keyword == keyword && line.arguments[0] != "none");
-        let family = |word: &str| ["any", "inet", "inet6"].into_iter().find(|family| *family == word);
+        let proxy = |keyword| {
+            self.first("proxy")
+                .filter(|line| line.keyword == keyword && line.arguments[0] != "none")
+        };
+        let family = |word: &str| {
+            ["any", "inet", "inet6"]
+                .into_iter()
+                .find(|family| *family == word)
+        };
         let period = |keyword| Ok(self.value(keyword, seconds)?.filter(|&seconds| seconds > 0));
         Ok(Settings {
             host_name: self.host_name(),
@@ -65,10 +75,17 @@ impl<'a> Resolver<'a> {
             certificate_files: self.paths(self.every("certificatefile"))?,
             identities_only: self.value("identitiesonly", flag)?.unwrap_or(false),
             identity_agent: self.identity_agent()?,
-            proxy_jump: proxy("proxyjump").map(|line| self.expand(&line.arguments[0], line)).transpose()?,
-            proxy_command: proxy("proxycommand").map(|line| self.expand(&line.raw, line)).transpose()?,
+            proxy_jump: proxy("proxyjump")
+                .map(|line| self.expand(&line.arguments[0], line))
+                .transpose()?,
+            proxy_command: proxy("proxycommand")
+                .map(|line| self.expand(&line.raw, line))
+                .transpose()?,
             host_key_alias: self.word("hostkeyalias").map(str::to_lowercase),
-            user_known_hosts_files: files_or("userknownhostsfile", ["~/.ssh/known_hosts", "~/.ssh/known_hosts2"])?,
+            user_known_hosts_files: files_or(
+                "userknownhostsfile",
+                ["~/.ssh/known_hosts", "~/.ssh/known_hosts2"],
+            )?,
             global_known_hosts_files: files_or(
                 "globalknownhostsfile",
                 ["/etc/ssh/ssh_known_hosts", "/etc/ssh/ssh_known_hosts2"],
@@ -77,7 +94,9 @@ impl<'a> Resolver<'a> {
             hash_known_hosts: self.value("hashknownhosts", flag)?.unwrap_or(false),
             connect_timeout: period("connecttimeout")?,
             server_alive_interval: period("serveraliveinterval")?,
-            server_alive_count_max: self.value("serveralivecountmax", |word| word.parse().ok())?.unwrap_or(3),
+            server_alive_count_max: self
+                .value("serveralivecountmax", |word| word.parse().ok())?
+                .unwrap_or(3),
             address_family: self.value("addressfamily", family)?.unwrap_or("any"),
             authentications: self.authentications()?,
         })
@@ -89,10 +108,18 @@ impl<'a> Resolver<'a> {
     }
 
     /// A misspelt value is an error, since it may have been meant to forbid something.
-    fn value<T>(&self, keyword: &str, read: impl Fn(&str) -> Option<T>) -> Result<Option<T>, Error> {
+    fn value<T>(
+        &self,
+        keyword: &str,
+        read: impl Fn(&str) -> Option<T>,
+    ) -> Result<Option<T>, Error> {
         let read = |line: &Line| {
-            read(&line.arguments[0].to_lowercase())
-                .ok_or_else(|| line.error(format!("{} is not a value for {}", line.arguments[0], line.keyword)))
+            read(&line.arguments[0].to_lowercase()).ok_or_else(|| {
+                line.error(format!(
+                    "{} is not a value for {}",
+                    line.arguments[0], line.keyword
+                ))
+            })
         };
         self.first(keyword).map(read).transpose()
     }
@@ -100,9 +127,13 @@ impl<'a> Resolver<'a> {
     fn authentications(&self) -> Result<Vec<&'static str>, Error> {
         let mut methods = Vec::new();
         for (method, keyword) in METHODS {
-            let is_on = self.value(keyword, |word| flag(word).or(word.ends_with("bound").then_some(true)))?;
+            let is_on = self.value(keyword, |word| {
+                flag(word).or(word.ends_with("bound").then_some(true))
+            })?;
             let preferred = self.word("preferredauthentications");
-            if is_on != Some(false) && preferred.is_none_or(|list| list.split(',').any(|name| name == method)) {
+            if is_on != Some(false)
+                && preferred.is_none_or(|list| list.split(',').any(|name| name == method))
+            {
                 methods.push(method);
             }
         }
@@ -120,10 +151,16 @@ impl<'a> Resolver<'a> {
     }
 
     fn identity_agent(&self) -> Result<Option<PathBuf>, Error> {
-        let from_variable = |name: &str| Ok(std::env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from));
+        let from_variable = |name: &str| {
+            Ok(std::env::var_os(name)
+                .filter(|path| !path.is_empty())
+                .map(PathBuf::from))
+        };
         match self.word("identityagent") {
             None | Some("SSH_AUTH_SOCK") => from_variable("SSH_AUTH_SOCK"),
-            Some(name) if name.starts_with('$') && !name.starts_with("${") => from_variable(&name[1..]),
+            Some(name) if name.starts_with('$') && !name.starts_with("${") => {
+                from_variable(&name[1..])
+            }
             Some(_) => Ok(self.paths(self.first("identityagent"))?.pop()),
         }
     }
@@ -147,13 +184,22 @@ fn strictness(word: &str) -> Option<Option<bool>> {
 
 /// Reads `90`, `1m30s` or `none`.
 fn seconds(word: &str) -> Option<u32> {
-    const UNITS: [(char, u32); 5] = [('s', 1), ('m', 60), ('h', 3600), ('d', 86_400), ('w', 604_800)];
+    const UNITS: [(char, u32); 5] = [
+        ('s', 1),
+        ('m', 60),
+        ('h', 3600),
+        ('d', 86_400),
+        ('w', 604_800),
+    ];
     if word == "none" {
         return Some(0);
     }
-    word.split_inclusive(char::is_alphabetic).try_fold(0_u32, |sum, part| {
-        let with_unit = UNITS.iter().find_map(|&(unit, size)| Some((part.strip_suffix(unit)?, size)));
-        let (number, size) = with_unit.unwrap_or((part, 1));
-        sum.checked_add(number.parse::<u32>().ok()?.checked_mul(size)?)
-    })
+    word.split_inclusive(char::is_alphabetic)
+        .try_fold(0_u32, |sum, part| {
+            let with_unit = UNITS
+                .iter()
+                .find_map(|&(unit, size)| Some((part.strip_suffix(unit)?, size)));
+            let (number, size) = with_unit.unwrap_or((part, 1));
+            sum.checked_add(number.parse::<u32>().ok()?.checked_mul(size)?)
+        })
 }

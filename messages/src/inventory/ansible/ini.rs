@@ -8,9 +8,13 @@ use crate::inventory::{Beside, Draft, lines};
 /// The group, and what the section says of it.
 fn header(line: &str) -> Option<(&str, &str)> {
     let (inside, rest) = line.strip_prefix('[')?.split_once(']')?;
-    let is_plain = inside.chars().all(|c| c.is_alphanumeric() || "_-.:".contains(c)) && inside.matches(':').count() < 2;
+    let is_plain = inside
+        .chars()
+        .all(|c| c.is_alphanumeric() || "_-.:".contains(c))
+        && inside.matches(':').count() < 2;
     let is_last = rest.trim().is_empty() || rest.trim().starts_with('#');
-    (is_plain && is_last && !inside.is_empty()).then(|| inside.split_once(':').unwrap_or((inside, "hosts")))
+    (is_plain && is_last && !inside.is_empty())
+        .then(|| inside.split_once(':').unwrap_or((inside, "hosts")))
 }
 
 pub(in crate::inventory) fn has_sections(text: &str) -> bool {
@@ -18,18 +22,30 @@ pub(in crate::inventory) fn has_sections(text: &str) -> bool {
 }
 
 pub(in crate::inventory) fn is_ini(text: &str) -> bool {
-    let has_variables = |line: &str| line.split_whitespace().nth(1).is_some_and(|word| word.contains('='));
+    let has_variables = |line: &str| {
+        line.split_whitespace()
+            .nth(1)
+            .is_some_and(|word| word.contains('='))
+    };
     let is_host = |line: &str| {
         line.starts_with(char::is_alphanumeric)
-            && line.split_whitespace().next().is_some_and(|word| !word.ends_with(':'))
+            && line
+                .split_whitespace()
+                .next()
+                .is_some_and(|word| !word.ends_with(':'))
     };
-    let starts_well = lines(text).next().is_some_and(|(_, line)| header(line).is_some() || is_host(line));
+    let starts_well = lines(text)
+        .next()
+        .is_some_and(|(_, line)| header(line).is_some() || is_host(line));
     starts_well && (has_sections(text) || lines(text).any(|(_, line)| has_variables(line)))
 }
 
 pub(in crate::inventory) fn read(text: &str, beside: &Beside<'_>, draft: &mut Draft) {
-    let (mut groups, mut section, mut declared) =
-        (Groups::default(), ("ungrouped", "hosts"), HashSet::from(["all", "ungrouped"]));
+    let (mut groups, mut section, mut declared) = (
+        Groups::default(),
+        ("ungrouped", "hosts"),
+        HashSet::from(["all", "ungrouped"]),
+    );
     for (line, text) in lines(text) {
         if let Some(next @ (group, kind)) = header(text) {
             section = next;
@@ -37,7 +53,10 @@ pub(in crate::inventory) fn read(text: &str, beside: &Beside<'_>, draft: &mut Dr
             match kind {
                 "hosts" | "children" => _ = declared.insert(group),
                 "vars" => {}
-                _ => draft.refuse(line, "a section is [GROUP], [GROUP:vars] or [GROUP:children]"),
+                _ => draft.refuse(
+                    line,
+                    "a section is [GROUP], [GROUP:vars] or [GROUP:children]",
+                ),
             }
             continue;
         }
@@ -59,8 +78,15 @@ pub(in crate::inventory) fn read(text: &str, beside: &Beside<'_>, draft: &mut Dr
             },
         }
     }
-    for (name, group) in groups.groups.iter().filter(|(name, _)| !declared.contains(name.as_str())) {
-        draft.refuse(group.line, format!("there is no section [{name}]; check the name"));
+    for (name, group) in groups
+        .groups
+        .iter()
+        .filter(|(name, _)| !declared.contains(name.as_str()))
+    {
+        draft.refuse(
+            group.line,
+            format!("there is no section [{name}]; check the name"),
+        );
     }
     groups.finish(beside, draft);
 }
@@ -78,7 +104,13 @@ fn host(line: &str, draft: &mut Draft) -> Option<(String, Variables)> {
 /// Ansible reads a value as Python would, if it can.
 fn literal(value: &str) -> &str {
     let value = value.trim();
-    let quoted = ['"', '\''].into_iter().find_map(|quote| Some(value.strip_prefix(quote)?.split_once(quote)?.0));
-    let number = value.split('#').next().map(str::trim).filter(|number| number.parse::<u32>().is_ok());
+    let quoted = ['"', '\'']
+        .into_iter()
+        .find_map(|quote| Some(value.strip_prefix(quote)?.split_once(quote)?.0));
+    let number = value
+        .split('#')
+        .next()
+        .map(str::trim)
+        .filter(|number| number.parse::<u32>().is_ok());
     quoted.or(number).unwrap_or(value)
 }

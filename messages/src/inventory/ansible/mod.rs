@@ -34,16 +34,18 @@ impl Variables {
         ];
         match USED.iter().find(|used| **used == key) {
             Some(key) => _ = self.0.insert(key, value.trim().to_owned()),
-            None if USED.contains(&&*key.to_lowercase()) => {
-                draft.note(format!("{key} is not read, as in Ansible; write it in lower case"))
-            }
+            None if USED.contains(&&*key.to_lowercase()) => draft.note(format!(
+                "{key} is not read, as in Ansible; write it in lower case"
+            )),
             None if !key.starts_with("ansible_") => {}
             None if key.ends_with("_pass") || key.ends_with("_password") => draft.note_password(),
             None if key.ends_with("_args")
                 || key.ends_with("_key_file")
                 || key == "ansible_connection" && value != "ssh" =>
             {
-                draft.note(format!("{key} is not read; hosts are reached as Muster's flags and ssh_config say"));
+                draft.note(format!(
+                    "{key} is not read; hosts are reached as Muster's flags and ssh_config say"
+                ));
             }
             None => {}
         }
@@ -58,9 +60,13 @@ impl Variables {
         let Some((key, value)) = keys.iter().find_map(|key| self.0.get_key_value(key)) else {
             return Ok(String::new());
         };
-        let value = value.replace("{{ inventory_hostname }}", host).replace("{{inventory_hostname}}", host);
+        let value = value
+            .replace("{{ inventory_hostname }}", host)
+            .replace("{{inventory_hostname}}", host);
         if value.contains("{{") || value.contains("$ANSIBLE_VAULT") {
-            return Err(format!("the {key} of {host} is a template or is encrypted; write its value out"));
+            return Err(format!(
+                "the {key} of {host} is a template or is encrypted; write its value out"
+            ));
         }
         Ok(value)
     }
@@ -94,18 +100,42 @@ struct Groups {
 
 impl Groups {
     fn group(&mut self, name: &str, line: usize) -> &mut Group {
-        self.groups.entry(name.to_owned()).or_insert_with(|| Group { line, ..Group::default() })
+        self.groups.entry(name.to_owned()).or_insert_with(|| Group {
+            line,
+            ..Group::default()
+        })
     }
 
     /// `pattern` may have ranges and a port.
-    fn add_hosts(&mut self, group: &str, pattern: &str, variables: &Variables, line: usize, draft: &mut Draft) {
+    fn add_hosts(
+        &mut self,
+        group: &str,
+        pattern: &str,
+        variables: &Variables,
+        line: usize,
+        draft: &mut Draft,
+    ) {
         if self.mentions > 10 * MOST_HOSTS || self.hosts.len() > MOST_HOSTS {
-            return draft.refuse(line, format!("there are more than {MOST_HOSTS} hosts by here; split the inventory"));
+            return draft.refuse(
+                line,
+                format!("there are more than {MOST_HOSTS} hosts by here; split the inventory"),
+            );
         }
-        for text in range::expand(pattern).map_err(|message| draft.refuse(line, message)).into_iter().flatten() {
-            let split = text.rsplit_once(':').filter(|(host, _)| !host.contains(':') || host.ends_with(']'));
-            let name = split.map_or(&*text, |(host, _)| host).trim_matches(['[', ']']);
-            let position = *self.positions.entry(name.to_owned()).or_insert(self.hosts.len());
+        for text in range::expand(pattern)
+            .map_err(|message| draft.refuse(line, message))
+            .into_iter()
+            .flatten()
+        {
+            let split = text
+                .rsplit_once(':')
+                .filter(|(host, _)| !host.contains(':') || host.ends_with(']'));
+            let name = split
+                .map_or(&*text, |(host, _)| host)
+                .trim_matches(['[', ']']);
+            let position = *self
+                .positions
+                .entry(name.to_owned())
+                .or_insert(self.hosts.len());
             if position == self.hosts.len() {
                 let port = split.map(|(_, port)| ("ansible_port", port.to_owned()));
                 self.hosts.push(Member {
@@ -123,8 +153,11 @@ impl Groups {
 
     /// Each group's distance from `all`; an error names one that is its own descendant.
     fn depths(&self) -> Result<HashMap<&str, usize>, &str> {
-        let mut depths: HashMap<_, _> =
-            self.groups.keys().map(|name| (name.as_str(), usize::from(name != ALL))).collect();
+        let mut depths: HashMap<_, _> = self
+            .groups
+            .keys()
+            .map(|name| (name.as_str(), usize::from(name != ALL)))
+            .collect();
         loop {
             let mut has_moved = false;
             for (name, group) in &self.groups {
@@ -138,7 +171,9 @@ impl Groups {
                     return Err(name);
                 }
                 has_moved |= least > depths[name.as_str()];
-                depths.entry(name).and_modify(|depth| *depth = least.max(*depth));
+                depths
+                    .entry(name)
+                    .and_modify(|depth| *depth = least.max(*depth));
             }
             if !has_moved {
                 return Ok(depths);
@@ -147,18 +182,42 @@ impl Groups {
     }
 
     /// A host's groups with all their ancestors, the weakest first.
-    fn lineage<'a>(&'a self, host: &'a Member, depths: &HashMap<&str, usize>) -> Vec<(&'a str, &'a Group)> {
-        let is_ungrouped = host.groups.iter().all(|group| group == ALL || group == "ungrouped");
-        let own = host.groups.iter().map(String::as_str).filter(|group| *group != "ungrouped");
-        let (mut found, mut next) =
-            (BTreeMap::new(), own.chain([ALL]).chain(is_ungrouped.then_some("ungrouped")).collect::<Vec<_>>());
+    fn lineage<'a>(
+        &'a self,
+        host: &'a Member,
+        depths: &HashMap<&str, usize>,
+    ) -> Vec<(&'a str, &'a Group)> {
+        let is_ungrouped = host
+            .groups
+            .iter()
+            .all(|group| group == ALL || group == "ungrouped");
+        let own = host
+            .groups
+            .iter()
+            .map(String::as_str)
+            .filter(|group| *group != "ungrouped");
+        let (mut found, mut next) = (
+            BTreeMap::new(),
+            own.chain([ALL])
+                .chain(is_ungrouped.then_some("ungrouped"))
+                .collect::<Vec<_>>(),
+        );
         while let Some(name) = next.pop() {
-            if let Some(group) = self.groups.get(name).filter(|group| found.insert(name, *group).is_none()) {
+            if let Some(group) = self
+                .groups
+                .get(name)
+                .filter(|group| found.insert(name, *group).is_none())
+            {
                 next.extend(group.parents.iter().map(String::as_str));
             }
         }
         let priority = |group: &Group| {
-            group.variables.0.get("ansible_group_priority").and_then(|text| text.parse().ok()).unwrap_or(1)
+            group
+                .variables
+                .0
+                .get("ansible_group_priority")
+                .and_then(|text| text.parse().ok())
+                .unwrap_or(1)
         };
         let mut lineage: Vec<_> = found.into_iter().collect();
         lineage.sort_by_key(|(name, group)| (depths[name], priority(group)));
@@ -183,14 +242,19 @@ impl Groups {
         };
         for host in &self.hosts {
             let (lineage, mut variables) = (self.lineage(host, &depths), Variables::default());
-            let layers =
-                lineage.iter().map(|(_, group)| &group.variables).chain(lineage.iter().map(|(_, group)| &group.filed));
+            let layers = lineage
+                .iter()
+                .map(|(_, group)| &group.variables)
+                .chain(lineage.iter().map(|(_, group)| &group.filed));
             let filed = yaml::filed(&format!("host_vars/{}", host.name), beside, draft);
-            layers.chain([&host.variables, &filed]).for_each(|layer| variables.overlay(layer));
+            layers
+                .chain([&host.variables, &filed])
+                .for_each(|layer| variables.overlay(layer));
             match row(host, &variables) {
-                Ok(row) => {
-                    draft.add(Row { groups: lineage.iter().map(|(name, _)| (*name).to_owned()).collect(), ..row })
-                }
+                Ok(row) => draft.add(Row {
+                    groups: lineage.iter().map(|(name, _)| (*name).to_owned()).collect(),
+                    ..row
+                }),
                 Err(message) => draft.refuse(host.line, message),
             }
         }

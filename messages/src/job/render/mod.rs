@@ -9,10 +9,12 @@ use serde::{Deserialize, Serialize};
 pub(super) use read::read;
 pub(super) use rules::check;
 
-use super::{Common, HostSettings, JoinSettings, Keadm, Kubeadm, Method, Preparation, Target, is_default};
+use super::{
+    Common, HostSettings, JoinSettings, Keadm, Kubeadm, Method, Preparation, Target, is_default,
+};
 use crate::value::{
-    Cidr, FileMode, HostPath, Image, Interface, Ip, Labels, MirrorUrl, Namespace, NodeName, Period, Release,
-    RuntimeEndpoint, ShellCommand, SshKey, Taint, choice,
+    Cidr, FileMode, HostPath, Image, Interface, Ip, Labels, MirrorUrl, Namespace, NodeName, Period,
+    Release, RuntimeEndpoint, ShellCommand, SshKey, Taint, choice,
 };
 
 choice!(
@@ -94,7 +96,10 @@ pub struct Render {
 
 impl Render {
     pub(super) fn targets(&self) -> Vec<Target> {
-        self.machines.iter().map(|machine| Target::named(&machine.name, self.common.default_site())).collect()
+        self.machines
+            .iter()
+            .map(|machine| Target::named(&machine.name, self.common.default_site()))
+            .collect()
     }
 }
 
@@ -168,7 +173,13 @@ impl RenderSettings {
     /// The same as a join would have it; `None` for OpenShift.
     pub fn as_join(&self) -> Option<JoinSettings> {
         let method = self.profile.method()?;
-        let Self { keadm, kubeadm, preparation, runtime_endpoint, .. } = self.clone();
+        let Self {
+            keadm,
+            kubeadm,
+            preparation,
+            runtime_endpoint,
+            ..
+        } = self.clone();
         let install = !self.no_install;
         Some(JoinSettings {
             method: Some(method),
@@ -188,7 +199,11 @@ impl RenderSettings {
 }
 
 fn marks(labels: &Labels, taints: &[Taint]) -> HostSettings {
-    HostSettings { labels: labels.clone(), taints: taints.to_vec(), ..HostSettings::default() }
+    HostSettings {
+        labels: labels.clone(),
+        taints: taints.to_vec(),
+        ..HostSettings::default()
+    }
 }
 
 /// A machine that has yet to boot.
@@ -212,7 +227,12 @@ pub struct Blank {
 
 impl From<NodeName> for Blank {
     fn from(name: NodeName) -> Self {
-        Self { name, labels: Labels::new(), taints: Vec::new(), network: Network::default() }
+        Self {
+            name,
+            labels: Labels::new(),
+            taints: Vec::new(),
+            network: Network::default(),
+        }
     }
 }
 

@@ -5,7 +5,11 @@ use crate::document::{Field, Fields, Read};
 use crate::job::Common;
 use crate::job::read::targets;
 
-pub(in crate::job) fn read(job: &Field<'_>, fields: &mut Fields<'_>, common: Common) -> Option<Render> {
+pub(in crate::job) fn read(
+    job: &Field<'_>,
+    fields: &mut Fields<'_>,
+    common: Common,
+) -> Option<Render> {
     let profile = fields.required("profile");
     let settings = RenderSettings {
         profile: profile.unwrap_or_default(),
@@ -30,9 +34,15 @@ pub(in crate::job) fn read(job: &Field<'_>, fields: &mut Fields<'_>, common: Com
         openshift: fields.or_default("openshift"),
     };
     let (positions, machines) = targets(job, fields, "machines")?;
-    let render = Render { common, settings, machines };
+    let render = Render {
+        common,
+        settings,
+        machines,
+    };
     profile?;
-    super::check(&render, &positions).into_iter().for_each(|problem| job.note(problem));
+    super::check(&render, &positions)
+        .into_iter()
+        .for_each(|problem| job.note(problem));
     Some(render)
 }
 
@@ -41,7 +51,12 @@ impl Read for Blank {
         field.record(|fields| {
             let (name, network) = (fields.required("name"), fields.or_default("network"));
             let (labels, taints) = (fields.or_default("labels"), fields.or_default("taints"));
-            Some(Self { name: name?, labels, taints, network })
+            Some(Self {
+                name: name?,
+                labels,
+                taints,
+                network,
+            })
         })
     }
 }
@@ -50,7 +65,12 @@ impl Read for Network {
     fn read(field: Field<'_>) -> Option<Self> {
         field.record(|fields| {
             let (addresses, gateway) = (fields.or_default("addresses"), fields.optional("gateway"));
-            Some(Self { addresses, gateway, dns: fields.or_default("dns"), interface: fields.optional("interface") })
+            Some(Self {
+                addresses,
+                gateway,
+                dns: fields.or_default("dns"),
+                interface: fields.optional("interface"),
+            })
         })
     }
 }
@@ -60,7 +80,12 @@ impl Read for ExtraFile {
         field.record(|fields| {
             let (path, content) = (fields.required("path"), fields.required("content"));
             let (base64, mode) = (fields.or_default("base64"), fields.optional("mode"));
-            Some(Self { path: path?, content: content?, base64, mode })
+            Some(Self {
+                path: path?,
+                content: content?,
+                base64,
+                mode,
+            })
         })
     }
 }
