@@ -13,6 +13,9 @@ use super::{Cluster, eventually, lab_file, output_of};
 
 pub(crate) fn binary() -> &'static Path {
     static BINARY: LazyLock<PathBuf> = LazyLock::new(|| {
+        if let Some(given) = std::env::var_os("MUSTER_BINARY") {
+            return given.into();
+        }
         // `cargo test` does not build another package's binary. After `scripts/test` has, this does nothing.
         let mut cargo = Command::new(env!("CARGO"));
         // Build scripts watch the variables that describe this package, and would run again.
