@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Cluster, Fleet, Host, keadm_release};
+use crate::support::{Cluster, Fleet, Host, assert_no_file_has, keadm_release};
 
 fn request(fleet: &Fleet, name: &str, body_and_header: &[&str]) -> Value {
-    Fleet::foreign_client(
+    Fleet::python_client(
         &fleet.url,
         &[
             &["request", &format!("muster.v1.api.{name}")],
@@ -32,7 +32,7 @@ fn a_foreign_client_joins_hosts_and_follows_their_events() {
     let json = json!({"apiVersion": "muster/v1", "kind": "Join", "cluster": "prod", "method": "keadm", "hosts": [{"address": edge.address, "user": "root"}]});
 
     for (host, body) in [(&worker, yaml), (&edge, json.to_string())] {
-        let seen = Fleet::foreign_client(&fleet.url, &["run", &body]);
+        let seen = Fleet::python_client(&fleet.url, &["run", &body]);
         cluster.assert_joined(host);
         assert_eq!(
             (
@@ -143,7 +143,7 @@ fn a_key_gives_one_job_and_refuses_another_body() {
         json!({"items": []})
     );
     assert_eq!(
-        Fleet::foreign_client(&fleet.url, &["request", "$SRV.PING.muster", ""])["body"]["name"],
+        Fleet::python_client(&fleet.url, &["request", "$SRV.PING.muster", ""])["body"]["name"],
         "muster"
     );
 
@@ -199,10 +199,7 @@ fn a_bad_job_gets_every_problem_and_is_not_stored() {
         )
     );
     assert_eq!(request(&fleet, "jobs", &[""])["body"], json!({"items": []}));
-    crate::support::sh(&format!(
-        "! grep -rq till-1 {}",
-        fleet.office.path("jetstream")
-    ));
+    assert_no_file_has(&fleet.admin.path("jetstream"), "till-1");
 }
 
 #[test]

@@ -98,7 +98,7 @@ fn each_check_of_cloudcore_has_a_cluster_that_fails_it() {
 fn every_missing_permission_is_named() {
     needs_lab!();
     let (host, home) = (Host::new("forbidden"), Muster::new());
-    let muster = Muster::on(&Cluster::main().as_nobody("powerless", &home.path("")));
+    let muster = Muster::on(&Cluster::main().unprivileged("powerless", &home.path("")));
     let lacks = "get nodes; list nodes; watch nodes; get configmaps cluster-info in kube-public; get configmaps";
     assert_has(&doctor(&muster, "--method kubeadm"), lacks);
     for waiver in ["", "--waive cluster.forbidden"] {
@@ -170,7 +170,7 @@ fn doctor_checks_a_services_broker_agents_and_clusters() {
     ] {
         assert_has(&report, part);
     }
-    let reply = Fleet::foreign_client(
+    let reply = Fleet::python_client(
         &fleet.url,
         &[
             "request",
@@ -180,7 +180,7 @@ fn doctor_checks_a_services_broker_agents_and_clusters() {
     );
     assert_has(&reply["body"]["items"].to_string(), "cloudcore.absent");
 
-    let key = stranger.office.path("state/coordinator.pub");
+    let key = stranger.admin.path("state/coordinator.pub");
     let _sceptic = fleet.agent(&format!(
         "--role cluster --cluster other --kubeconfig {} --coordinator-key {key}",
         cluster.kubeconfig

@@ -13,7 +13,7 @@ fn hosts_share_one_download_and_a_second_run_uploads_nothing() {
     sh(&format!("cd {folder}; mkdir v1.23.1; mv *keadm* v1.23.1"));
     let serve =
         format!("exec python -u -m http.server --bind 127.0.0.1 --directory {folder} 0 >&2");
-    let mirror = Process::start(&mut muster.shell(&serve)).until_it_says("(http://");
+    let mirror = Process::start(&mut muster.shell(&serve)).wait_for_log("(http://");
     let url = mirror.stderr().split(['(', ')']).nth(1).unwrap().to_owned();
     let arguments = format!(
         "{} {} --keadm-from {url} --label shop=17 --cert-path /etc/edge-certs --set modules.edged.tailoredKubeletConfig.maxPods=42",

@@ -143,9 +143,9 @@ fn an_edge_node_leaves_through_its_recorded_site_and_joins_again() {
     );
 
     let job = "{apiVersion: muster/v1, kind: Leave, cluster: prod, nodes: [{name: edge-leaver}]}";
-    let job = Fleet::foreign_client(&fleet.url, &["request", "muster.v1.api.submit", job])["body"]
-        ["job"]
-        .take();
+    let job =
+        Fleet::python_client(&fleet.url, &["request", "muster.v1.api.submit", job])["body"]["job"]
+            .take();
     assert_has(
         &user.run(&format!("watch {job}")).exits(0).stderr,
         "keadm reset edge --force",

@@ -18,6 +18,7 @@ mod job_files;
 mod keadm;
 mod kubeadm;
 mod leave;
+mod loopback;
 mod monitor;
 mod preflight;
 mod recovery;

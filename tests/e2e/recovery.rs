@@ -16,7 +16,7 @@ fn the_same_command_takes_up_the_job_of_one_that_was_killed() {
 
     let second = muster
         .start_join(&host.arg())
-        .until_it_says("already running on the host");
+        .wait_for_log("already running on the host");
     host.release_join();
     let run = second.wait().exits(0);
     cluster.assert_joined(&host);
@@ -37,7 +37,7 @@ fn the_same_command_twice_at_once_waits_its_turn() {
     host.wait_for_join();
     let second = muster
         .start_join(&host.arg())
-        .until_it_says("the same command is running");
+        .wait_for_log("the same command is running");
     muster.leave("doubled").fails_with("node.busy");
     host.release_join();
     assert_eq!(first.wait().exits(0).json()["tasks"][0]["attempt"], 1);

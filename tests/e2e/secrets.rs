@@ -80,7 +80,7 @@ fn a_bootstrap_token_and_a_password_reach_no_output_log_or_store() {
     assert_has(
         &sh(&format!(
             "grep -rlF 'I leak' {}",
-            fleet.office.path("jetstream")
+            fleet.admin.path("jetstream")
         )),
         "MUSTER_EVENTS",
     );
@@ -88,7 +88,7 @@ fn a_bootstrap_token_and_a_password_reach_no_output_log_or_store() {
         assert_nowhere(
             secret,
             &texts,
-            &[&fleet.office, &cluster_home, &site_home, &user],
+            &[&fleet.admin, &cluster_home, &site_home, &user],
         );
     }
 }

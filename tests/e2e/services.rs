@@ -45,17 +45,17 @@ fn both_methods_join_through_separate_processes_and_two_coordinators() {
 fn up_is_a_whole_service_behind_credentials() {
     needs_lab!();
     let (cluster, host) = (Cluster::main(), Host::new("all-in-one"));
-    let office = Muster::on(&cluster);
-    let credentials = office.write(
+    let admin = Muster::on(&cluster);
+    let credentials = admin.write(
         "ssh.yaml",
         &format!("shop-ssh: {{user: root, identity: {}}}", lab_file("id")),
     );
-    let up = office
+    let up = admin
         .start(&format!(
             "up --cluster prod --ssh-credentials {credentials} --known-hosts {}",
             lab_file("known_hosts")
         ))
-        .until_it_says("ready");
+        .wait_for_log("ready");
     let settings: Vec<String> = up
         .stdout()
         .lines()
@@ -78,11 +78,11 @@ fn up_is_a_whole_service_behind_credentials() {
     user.run(&format!("join -o json {} --credential unknown", host.arg()))
         .fails_with("site.credential");
 
-    let jobs = Fleet::foreign_client(&settings.join("#"), &["request", "muster.v1.api.jobs", ""]);
+    let jobs = Fleet::python_client(&settings.join("#"), &["request", "muster.v1.api.jobs", ""]);
     assert_eq!(jobs["body"]["items"][1]["state"], "succeeded");
     up.signal(Signal::TERM).exits(0);
     assert_eq!(
-        office.run("jobs -o jsonl").exits(0).stdout.lines().count(),
+        admin.run("jobs -o jsonl").exits(0).stdout.lines().count(),
         2,
         "the state outlives the service"
     );
@@ -127,7 +127,7 @@ fn an_agent_refuses_a_foreign_signature_another_cluster_and_a_host_out_of_range(
     );
     let foreign_key = format!(
         "--coordinator-key {}",
-        other.office.path("state/coordinator.pub")
+        other.admin.path("state/coordinator.pub")
     );
     let (sceptic, _home) = fleet.site_agent("sceptic", &foreign_key);
     let _agents = (
@@ -142,7 +142,7 @@ fn an_agent_refuses_a_foreign_signature_another_cluster_and_a_host_out_of_range(
         host.arg()
     ))
     .fails_with("task.expired");
-    sceptic.until_it_says("the signature is not the coordinator's");
+    sceptic.wait_for_log("the signature is not the coordinator's");
     user.run(&format!("join -o json --site narrow {}", host.arg()))
         .fails_with("site.address_refused");
     assert_eq!(host.logins(), logins);
@@ -208,11 +208,11 @@ fn flags_that_cannot_be_honoured_and_services_that_are_not_there_are_errors() {
 #[test]
 fn up_can_be_stopped_while_it_waits_for_its_cluster() {
     needs_lab!();
-    let office = Muster::new();
+    let admin = Muster::new();
     let away = crate::support::sh(&format!("sed 's|:6443|:1|' {}", Cluster::main().kubeconfig));
-    let waiting = office
-        .start(&format!("up --kubeconfig {}", office.write("away", &away)))
-        .until_it_says("trying for");
+    let waiting = admin
+        .start(&format!("up --kubeconfig {}", admin.write("away", &away)))
+        .wait_for_log("trying for");
     assert_eq!(
         waiting.signal(Signal::TERM).status,
         None,
@@ -225,7 +225,7 @@ fn a_jump_host_is_never_asked_for_an_address_that_was_not_checked() {
     needs_lab!();
     let (fleet, gate) = (Fleet::start(), Host::light("checked-gate"));
     let config = fleet
-        .office
+        .admin
         .write("ssh_config", "Host fd77::*\n AddressFamily inet");
     let _agent = fleet.site_agent(
         "default",

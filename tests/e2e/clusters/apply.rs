@@ -182,7 +182,7 @@ fn large_manifests_with_a_secret_reach_two_clusters_and_are_never_stored_or_show
     );
 
     let job = serde_json::json!({"apiVersion": "muster/v1", "kind": "Apply", "cluster": "a", "manifests": secret("swordfish-3")});
-    let outcome = Fleet::foreign_client(
+    let outcome = Fleet::python_client(
         &fleet.url,
         &["request", "muster.v1.api.submit", &job.to_string()],
     );
@@ -195,7 +195,7 @@ fn large_manifests_with_a_secret_reach_two_clusters_and_are_never_stored_or_show
         clusters[0].kubectl("get secret hush -o jsonpath={.data.key} | base64 -d"),
         "swordfish-3"
     );
-    let store = fleet.office.path("jetstream");
+    let store = fleet.admin.path("jetstream");
     assert_eq!(
         sh(&format!(
             "grep -rlq Apply {store}; grep -rl -e swordfish -e c3dvcmRmaXNo {store} || true"

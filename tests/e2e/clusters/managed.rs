@@ -56,7 +56,7 @@ fn one_agent_follows_a_rotated_secret_and_refuses_one_that_names_a_program_or_a_
         return;
     };
     let (workload, fleet, scratch) = (Cluster::main(), Fleet::start(), Muster::new());
-    let first = workload.as_nobody("rotated", &scratch.path(""));
+    let first = workload.unprivileged("rotated", &scratch.path(""));
     workload
         .kubectl("create clusterrolebinding rotated-all --clusterrole cluster-admin --serviceaccount default:rotated");
     management.add_workload("east", "SomeCluster", &first.kubeconfig);

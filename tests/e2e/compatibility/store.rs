@@ -28,8 +28,8 @@ fn service_with(messages: Vec<(String, Vec<u8>)>) -> Fleet {
         }
     });
 
-    let coordinator = fleet.office.start("coordinator --keep-jobs forever");
-    fleet.coordinator = Some(coordinator.until_it_says("ready"));
+    let coordinator = fleet.admin.start("coordinator --keep-jobs forever");
+    fleet.coordinator = Some(coordinator.wait_for_log("ready"));
     fleet
 }
 

@@ -260,7 +260,7 @@ fn a_revoked_site_is_cut_off_for_good_and_the_signing_key_is_replaced_unnoticed(
         .admin
         .run("revoke --coordinator --keep-latest")
         .exits(0);
-    drop(old.until_it_says("Revoked"));
+    drop(old.wait_for_log("Revoked"));
     operator.run("submit -f job.yaml").exits(0);
 
     assert_has(
@@ -268,7 +268,7 @@ fn a_revoked_site_is_cut_off_for_good_and_the_signing_key_is_replaced_unnoticed(
         "site-last has no credentials",
     );
     deployment.admin.run("revoke --site lost").exits(0);
-    let _site = site.until_it_says("Revoked");
+    let _site = site.wait_for_log("Revoked");
     deployment.admin.run("init").exits(0);
     deployment.restart_server();
     assert_has(

@@ -45,24 +45,24 @@ fn a_host_joins_through_an_account_with_only_the_printed_permissions() {
         ),
     );
     let server = Process::start(&mut admin.shell("exec nats-server --config nats.conf"))
-        .until_it_says("Server is ready");
+        .wait_for_log("Server is ready");
     let machine = |login: &str| {
         let machine = Muster::new()
             .with("NATS_URL", &format!("tls://{login}10.77.0.1:15222"))
             .with("NATS_CA", &ca);
         machine.with("MUSTER_JS_DOMAIN", "hub")
     };
-    let [office, near, shop] = ["coordinator", "cluster-prod", "site-shop"]
+    let [admin, near, shop] = ["coordinator", "cluster-prod", "site-shop"]
         .map(|name| machine(&format!("{name}:p%40ss@")));
-    assert_has(&office.run("coordinator").exits(3).stderr, "max bytes");
+    assert_has(&admin.run("coordinator").exits(3).stderr, "max bytes");
     drop(
-        office
+        admin
             .start("coordinator --max-bytes 5MiB")
-            .until_it_says("ready"),
+            .wait_for_log("ready"),
     );
-    let coordinator = office
+    let coordinator = admin
         .start("coordinator --max-bytes 10MiB")
-        .until_it_says("ready");
+        .wait_for_log("ready");
     assert_eq!(
         sh(&format!(
             r#"cat {}/jetstream/ours/streams/*/meta.inf | grep -o '"max_bytes":10485760' | wc -l"#,
@@ -74,7 +74,7 @@ fn a_host_joins_through_an_account_with_only_the_printed_permissions() {
     // As while one key replaces another.
     let keys = sh(&format!(
         "cat {}; grep -o 'V[A-Z0-9]\\{{55\\}}' {}",
-        office.path("state/coordinator.pub"),
+        admin.path("state/coordinator.pub"),
         certificates.enroll("--site any")
     ));
     let agent = format!("agent --coordinator-key {}", admin.write("keys", &keys));
@@ -83,12 +83,12 @@ fn a_host_joins_through_an_account_with_only_the_printed_permissions() {
             "{agent} --role cluster --cluster prod --kubeconfig {}",
             cluster.kubeconfig
         ))
-        .until_it_says("ready"),
+        .wait_for_log("ready"),
         shop.start(&format!(
             "{agent} --role site --site shop {}",
             Muster::ssh_flags()
         ))
-        .until_it_says("ready"),
+        .wait_for_log("ready"),
     ];
     let operator = machine("").with("NATS_NKEY", &admin.write("operator.nk", &seed));
     eventually("the agents are online", || {

@@ -24,7 +24,7 @@ fn an_agent_refuses_a_task_that_is_unsigned_altered_expired_misaddressed_cancell
             "test",
         ))
         .unwrap();
-    let signer: Signer = std::fs::read_to_string(fleet.office.path("state/coordinator.key"))
+    let signer: Signer = std::fs::read_to_string(fleet.admin.path("state/coordinator.key"))
         .unwrap()
         .parse()
         .unwrap();
@@ -204,7 +204,7 @@ fn an_agent_refuses_a_task_that_is_unsigned_altered_expired_misaddressed_cancell
         .job();
     let _agent = (
         sceptic
-            .until_it_says("refused a task")
+            .wait_for_log("refused a task")
             .signal(rustix::process::Signal::KILL),
         fleet.site_agent("control", ""),
     );

@@ -49,7 +49,7 @@ impl Deployment {
         let mut command = self
             .admin
             .shell("exec nats-server --config deployment/nats/nats.conf");
-        self.server = Some(Process::start(&mut command).until_it_says("Server is ready"));
+        self.server = Some(Process::start(&mut command).wait_for_log("Server is ready"));
     }
 
     fn file(&self, name: &str) -> String {
@@ -93,7 +93,7 @@ fn holder_of(creds: &str) -> Muster {
 
 fn serve(creds: &str, command: &str) -> (Process, Muster) {
     let machine = holder_of(creds);
-    (machine.start(command).until_it_says("ready"), machine)
+    (machine.start(command).wait_for_log("ready"), machine)
 }
 
 #[test]

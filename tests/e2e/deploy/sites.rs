@@ -48,7 +48,7 @@ fn two_sites_with_the_same_addresses_join_with_software_from_head_office_and_one
         "{limited}"
     );
     let web = "mkdir web; ln deployment/sites/west/muster web/; exec python -um http.server -b 10.77.0.1 -d web 18080 >&2";
-    let _web = Process::start(&mut admin.shell(web)).until_it_says("Serving");
+    let _web = Process::start(&mut admin.shell(web)).wait_for_log("Serving");
 
     let tills = ["east", "west"].map(|site| {
         lab(&["site", site]);

@@ -40,7 +40,7 @@ fn documents_that_explode() {
             );
         }
         for request in ["submit", "status", "upload"] {
-            let reply = Fleet::foreign_client(
+            let reply = Fleet::python_client(
                 &fleet.url,
                 &["request", &format!("muster.v1.api.{request}"), &text],
             );

@@ -79,7 +79,7 @@ impl Fault {
 struct Rig {
     cluster: Cluster,
     witnesses: Vec<Witness>,
-    office: Muster,
+    admin: Muster,
     first_port: usize,
     commands: Vec<String>,
     running: Vec<Option<Process>>,
@@ -98,12 +98,12 @@ impl Rig {
                 .map(|n| format!("nats://127.0.0.1:{}", first + n))
                 .collect::<Vec<_>>()
         };
-        let office = Muster::new().with("NATS_URL", &urls(port).join(","));
+        let admin = Muster::new().with("NATS_URL", &urls(port).join(","));
         let mut commands = Vec::new();
         for n in 0..SERVERS {
             sh(&format!(
                 "mkdir {0}; mount -t tmpfs -o size=64m store {0}",
-                office.path(&format!("store-{n}"))
+                admin.path(&format!("store-{n}"))
             ));
             let routes = format!(
                 "cluster {{ name: c, listen: '127.0.0.1:{}', routes: {:?} }}",
@@ -111,7 +111,7 @@ impl Rig {
                 urls(port + 10)
             );
             let store = format!("jetstream {{ store_dir: store-{n}, {} }}", sync_setting());
-            office.write(
+            admin.write(
                 &format!("{n}.conf"),
                 &format!(
                     "server_name: s{n}\nlisten: '127.0.0.1:{}'\n{store}\n{routes}",
@@ -125,7 +125,7 @@ impl Rig {
         }
         sh(&format!(
             "mkdir {0}; cd {0}; lab image extra.tar example.com/extra:1 $(command -v socat); sha256sum extra.tar >SHA256SUMS",
-            office.path("images")
+            admin.path("images")
         ));
         let site = format!(
             "muster agent --role site --images-from images {}",
@@ -147,7 +147,7 @@ impl Rig {
         let mut rig = Self {
             cluster,
             witnesses,
-            office,
+            admin,
             first_port: port,
             commands,
             running,
@@ -163,7 +163,7 @@ impl Rig {
     /// Starts them on empty stores. Now and then two elect a leader of whom the third never hears.
     fn form_nats_cluster(&mut self) -> bool {
         self.running[..SERVERS].fill_with(|| None);
-        sh(&format!("rm -rf {}", self.office.path("store-*/jetstream")));
+        sh(&format!("rm -rf {}", self.admin.path("store-*/jetstream")));
         for server in 0..SERVERS {
             self.launch(server);
             std::thread::sleep(Duration::from_secs(2));
@@ -205,7 +205,7 @@ impl Rig {
 
     fn launch(&mut self, index: usize) {
         self.running[index] = Some(Process::start(
-            &mut self.office.shell(&format!("exec {}", self.commands[index])),
+            &mut self.admin.shell(&format!("exec {}", self.commands[index])),
         ));
     }
 
@@ -233,11 +233,11 @@ impl Rig {
             Fault::FillStore(index) if is_on => {
                 _ = sh(&format!(
                     "cat /dev/zero >{} || true",
-                    self.office.path(&format!("store-{index}/filler"))
+                    self.admin.path(&format!("store-{index}/filler"))
                 ))
             }
             Fault::FillStore(index) => {
-                std::fs::remove_file(self.office.path(&format!("store-{index}/filler"))).unwrap();
+                std::fs::remove_file(self.admin.path(&format!("store-{index}/filler"))).unwrap();
                 self.revive(index);
             }
             Fault::StopApiServer => self
@@ -295,7 +295,7 @@ impl Rig {
         let started = Instant::now();
         loop {
             self.supervise(&[]);
-            let run = self.office.run(&format!("{arguments} -o json"));
+            let run = self.admin.run(&format!("{arguments} -o json"));
             match serde_json::from_str(&run.stdout) {
                 Ok(answer) if is_awaited(&answer) => return answer,
                 _ => assert!(
@@ -372,7 +372,7 @@ impl Rig {
         let accepted = self.ask(&format!("{join} --detach"), |answer| {
             answer["job"].is_string()
         });
-        self.cli = Some(self.office.start(&join));
+        self.cli = Some(self.admin.start(&join));
 
         let faults = self.torment(seed);
         eprintln!("seed {seed}: {faults:?}");
@@ -416,7 +416,7 @@ impl Rig {
 impl Drop for Rig {
     fn drop(&mut self) {
         self.running.clear();
-        sh(&format!("umount --lazy {}", self.office.path("store-*")));
+        sh(&format!("umount --lazy {}", self.admin.path("store-*")));
     }
 }
 

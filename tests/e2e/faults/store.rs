@@ -10,9 +10,9 @@ fn a_full_store_refuses_new_jobs_keeps_the_old_and_has_room_again_after_pruning(
     let fleet = Fleet::start_server(Muster::new());
     let (coordinator, user) = (
         fleet
-            .office
+            .admin
             .start("coordinator --max-bytes 128KiB")
-            .until_it_says("ready"),
+            .wait_for_log("ready"),
         fleet.user(),
     );
     let submit = |key: usize| {
@@ -37,14 +37,14 @@ fn a_full_store_refuses_new_jobs_keeps_the_old_and_has_room_again_after_pruning(
 
     coordinator.signal(Signal::TERM).exits(0);
     let _coordinator = fleet
-        .office
+        .admin
         .start("coordinator --keep-jobs 1s")
-        .until_it_says("ready");
+        .wait_for_log("ready");
     eventually("the ended jobs are pruned", || {
         user.run("jobs -o jsonl").stdout.lines().count() == jobs.len() - 9
     });
     let events = |job: &str| {
-        Fleet::foreign_client(
+        Fleet::python_client(
             &fleet.url,
             &["replay", &format!("muster.v1.events.*.{job}.*")],
         )
@@ -83,7 +83,7 @@ fn a_backup_from_before_a_join_is_restored_and_the_host_is_not_joined_again() {
     fleet.server.send(Signal::STOP);
     sh(&format!(
         "tar -c -C {} jetstream state | tar -x -C {}",
-        fleet.office.path(""),
+        fleet.admin.path(""),
         elsewhere.path("")
     ));
     fleet.server.send(Signal::CONT);
@@ -124,7 +124,7 @@ fn an_agent_that_gets_sigterm_finishes_its_join() {
         .job();
     host.wait_for_join();
     site_agent.send(Signal::TERM);
-    let mut site_agent = site_agent.until_it_says("stopping");
+    let mut site_agent = site_agent.wait_for_log("stopping");
     assert!(!site_agent.has_exited());
     host.release_join();
     site_agent.wait().exits(0);

@@ -71,7 +71,7 @@ impl Witness {
 /// With repeats dropped, each target's events must count up, and each attempt must end with its one final event.
 #[track_caller]
 pub(super) fn assert_events_in_order(url: &str, status: &Value) {
-    let replay = Fleet::foreign_client(
+    let replay = Fleet::python_client(
         url,
         &[
             "replay",

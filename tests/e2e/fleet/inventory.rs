@@ -144,7 +144,7 @@ fn twenty_thousand_hosts_are_one_job_that_outlives_its_coordinator() {
     fleet.coordinator = None;
     let _coordinator = fleet.start_coordinator();
     let page = || {
-        Fleet::foreign_client(
+        Fleet::python_client(
             &fleet.url,
             &[
                 "request",

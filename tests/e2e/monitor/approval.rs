@@ -82,7 +82,7 @@ fn a_join_with_approval_ends_with_a_certificate_that_verifies_and_its_renewals_g
     cluster.put_node("certified", &[("InternalIP", "10.77.0.251")], Ok(()));
     Csr::serving("certified", "IP:10.77.0.251").create(&cluster, "claimed");
     let judged = || {
-        Fleet::foreign_client(
+        Fleet::python_client(
             &fleet.url,
             &["replay", "muster.v1.events.prod._csrs.certified"],
         )

@@ -119,7 +119,7 @@ fn status_validations_progress_and_every_event_come_once_across_a_restart() {
     assert_eq!(
         sh(&format!(
             "grep -rlF {TOKEN} {} || true",
-            fleet.office.path("")
+            fleet.admin.path("")
         )),
         ""
     );
@@ -160,10 +160,10 @@ fn the_old_node_of_a_machine_that_is_being_reinstalled_stops_counting() {
     std::thread::sleep(std::time::Duration::from_secs(12));
     let monitor = muster
         .start(&format!("monitor {}", service.host.address))
-        .until_it_says("before this job");
+        .wait_for_log("before this job");
 
     service.host.sh("iptables -F INPUT");
-    let monitor = monitor.until_it_says("the Node reimaged is gone, or is not this machine's");
+    let monitor = monitor.wait_for_log("the Node reimaged is gone, or is not this machine's");
     cluster.kubectl("delete node reimaged");
     cluster.put_node("reimaged", &addresses, Ok(()));
     assert_eq!(
@@ -210,6 +210,6 @@ fn the_real_services_published_objects_are_understood() {
     ];
     said.into_iter().fold(
         muster.start(&format!("monitor {address}")),
-        crate::support::Process::until_it_says,
+        crate::support::Process::wait_for_log,
     );
 }

@@ -19,7 +19,7 @@ fn a_late_ptr_record_finds_the_machines_csrs_and_no_others() {
     let muster = Muster::on(&cluster);
     muster.write("hosts", "127.0.0.1 localhost\n");
     let monitor = with_own_dns(&muster, &format!("monitor {}", host.address))
-        .until_it_says("waiting for the machine");
+        .wait_for_log("waiting for the machine");
     for node in ["worker-10", "worker-1.b.example", "worker-1"] {
         Csr::client(node, "boot").create(&cluster, &format!("of-{node}-x"));
     }
@@ -30,7 +30,7 @@ fn a_late_ptr_record_finds_the_machines_csrs_and_no_others() {
         "hosts",
         &format!("127.0.0.1 localhost\n{} Worker-1.a.example\n", host.address),
     );
-    let monitor = monitor.until_it_says("the client CSR of-worker-1-x is pending");
+    let monitor = monitor.wait_for_log("the client CSR of-worker-1-x is pending");
 
     cluster.kubectl("certificate deny of-worker-1-x");
     Csr::client("worker-1", "boot")
@@ -49,7 +49,7 @@ fn a_late_ptr_record_finds_the_machines_csrs_and_no_others() {
         "renewal_csr_pending",
     ]
     .into_iter()
-    .fold(monitor, Process::until_it_says);
+    .fold(monitor, Process::wait_for_log);
     cluster.put_node("worker-1", &[("InternalIP", &host.address)], Ok(()));
     let said = monitor.wait().exits(0).stderr;
     assert!(
@@ -85,7 +85,7 @@ fn a_request_from_openshift_is_found_by_its_hosts_full_name() {
     }
     .create(&cluster, "from-openshift");
     with_own_dns(&muster, &format!("monitor {}", host.address))
-        .until_it_says("the client CSR from-openshift is pending");
+        .wait_for_log("the client CSR from-openshift is pending");
 }
 
 #[test]

@@ -56,14 +56,14 @@ fn a_host_joined_by_hand_is_followed_through_both_csrs_by_the_cli_and_a_foreign_
     let muster = Muster::on(&cluster);
     let cli = muster
         .start(&format!("monitor --until serving manual={}", host.address))
-        .until_it_says("waiting for the machine");
+        .wait_for_log("waiting for the machine");
     // With no name and no PTR record, the first CSR can be told only once the Node is there.
     let job = format!(
         "{{apiVersion: muster/v1, kind: Monitor, cluster: prod, until: serving, machines: [{{address: {}}}]}}",
         host.address
     );
     let url = fleet.url.clone();
-    let foreign = std::thread::spawn(move || Fleet::foreign_client(&url, &["run", &job]));
+    let foreign = std::thread::spawn(move || Fleet::python_client(&url, &["run", &job]));
     eventually("the foreign client's job runs", || {
         fleet.user().run("jobs").stdout.contains("running")
     });
@@ -71,13 +71,13 @@ fn a_host_joined_by_hand_is_followed_through_both_csrs_by_the_cli_and_a_foreign_
     let command = cluster.join_command();
     host.join_by_hand(&command);
     let first = cluster.pending_csr_of(&bootstrapper(&command));
-    let cli = cli.until_it_says(&format!(
+    let cli = cli.wait_for_log(&format!(
         "{first} is pending, from {} to kubernetes.io/kube-apiserver-client-kubelet",
         bootstrapper(&command)
     ));
     cluster.kubectl(&format!("certificate approve {first}"));
     let second = cluster.pending_csr_of("system:node:manual");
-    let cli = cli.until_it_says(&format!(
+    let cli = cli.wait_for_log(&format!(
         "the Node manual is Ready, with CSRs pending: {second}"
     ));
     assert_has(&muster.run("csrs").exits(0).stdout, &second);
@@ -155,7 +155,7 @@ fn a_restarted_api_server_and_a_restarted_agent_lose_no_stage() {
     let users = [(); 4].map(|()| Muster::on(&cluster));
     let monitors = users.each_ref().map(|user| {
         user.start("monitor 10.77.0.251")
-            .until_it_says("waiting for the machine")
+            .wait_for_log("waiting for the machine")
     });
     for _ in 0..2 {
         cluster.api_server("stop");
@@ -234,7 +234,7 @@ fn a_timeout_names_where_each_machine_stopped_and_a_cancel_acts_at_once() {
 fn a_missing_permission_is_reported_at_once() {
     needs_lab!();
     let (cluster, home) = (Cluster::main(), Muster::new());
-    let muster = Muster::on(&cluster.as_nobody("blinkered", &home.path("")));
+    let muster = Muster::on(&cluster.unprivileged("blinkered", &home.path("")));
     let monitor = |more: &str| {
         muster.run(&format!(
             "monitor -o json --timeout 2m open-eyed=10.77.0.252 {more}"

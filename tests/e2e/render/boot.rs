@@ -57,7 +57,7 @@ fn a_host_boots_into_the_cluster_with_all_its_settings_and_only_once() {
                --ssh-key "$KEY" --file /etc/shop/blob=blob --command 'echo "it'\''s $0" >>/root/ran' \
                --address 10.77.0.254/24 --gateway 10.77.0.1 --dns 10.77.0.1"#,
         )
-        .until_it_says("waiting for the machine");
+        .wait_for_log("waiting for the machine");
     assert_eq!(
         sh(&format!(
             "stat -c %a {0} {0}/booted.yaml | xargs",

@@ -90,7 +90,7 @@ fn an_edge_host_gets_a_bridge_and_its_memory_cgroup_but_reboots_only_when_allowe
 
     let join = muster
         .start_join(&format!("{flags} --reboot"))
-        .until_it_says("rebooting");
+        .wait_for_log("rebooting");
     eventually("the host goes down", || {
         sh(&format!("lab on {} echo up 2>/dev/null || true", host.name)).is_empty()
     });

@@ -27,7 +27,7 @@ fn a_plain_client_gets_a_secret_the_cli_gets_files_and_no_token_is_kept() {
     );
     let job = "{apiVersion: muster/v1, kind: Render, cluster: prod, profile: kubeadm, namespace: machines, tokenTtl: 2h, \
                machines: [{name: capi-1}, {name: taken}]}";
-    let told = Fleet::foreign_client(&fleet.url, &["run", job]);
+    let told = Fleet::python_client(&fleet.url, &["run", job]);
     let tasks = &told["status"]["tasks"];
     assert_eq!(
         (&tasks[0]["state"], &tasks[1]["failure"]["code"]),
@@ -86,7 +86,7 @@ fn a_plain_client_gets_a_secret_the_cli_gets_files_and_no_token_is_kept() {
         assert_eq!(
             sh(&format!(
                 "grep -rlF '{secret}' {} {} || true",
-                fleet.office.path(""),
+                fleet.admin.path(""),
                 agents_home.path("")
             )),
             ""

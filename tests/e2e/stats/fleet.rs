@@ -39,7 +39,7 @@ impl Prometheus {
         );
         home.write("prometheus.yml", &config);
         let command = "exec prometheus --config.file prometheus.yml --storage.tsdb.path data --web.listen-address 127.0.0.1:0";
-        let server = Process::start(&mut home.shell(command)).until_it_says("ready to receive");
+        let server = Process::start(&mut home.shell(command)).wait_for_log("ready to receive");
         let address = server
             .stderr()
             .split(r#""Listening on" address="#)
@@ -177,10 +177,10 @@ fn with_two_coordinators_every_query_of_the_dashboard_has_data_and_counts_once()
         .lines()
         .filter(|name| *name != "muster_job_idle_seconds")
     {
-        assert_has(&first.page(), &format!("\n{name}{{"));
+        assert_has(&first.metrics(), &format!("\n{name}{{"));
     }
     for process in [first, &agent, &site_agent] {
-        assert_promtool_passes(&process.page());
+        assert_promtool_passes(&process.metrics());
         assert_eq!(
             sh(&format!(
                 "curl -fsS http://{}/{{healthz,readyz}} | xargs",
@@ -195,7 +195,7 @@ fn with_two_coordinators_every_query_of_the_dashboard_has_data_and_counts_once()
             .is_ok_and(|line| line["message"].is_string())),
         "{log}"
     );
-    first.until_it_shows(r#"muster_agents_online{role="site",site="shop-1"} 0"#);
+    first.wait_for_metric(r#"muster_agents_online{role="site",site="shop-1"} 0"#);
 
     let readiness = format!(
         "curl -s -o /dev/null -w %{{http_code}} http://{}/readyz",
@@ -236,7 +236,7 @@ fn agents_share_the_nodes_take_over_from_each_other_and_forget_a_removed_one() {
     for agent in [&one, &two] {
         assert!(
             value_in(
-                &agent.page(),
+                &agent.metrics(),
                 r#"muster_agent_scrapes_total{outcome="ok",via="direct"}"#
             ) > 0.0
         );
@@ -250,10 +250,10 @@ fn agents_share_the_nodes_take_over_from_each_other_and_forget_a_removed_one() {
     let (own, _own_home) = fleet.agent(&format!(
         "--role node --node n0 --kubelet {kubelet} {flags}"
     ));
-    coordinator.until_it_shows(r#"node="n0",via="node"} 1"#);
+    coordinator.wait_for_metric(r#"node="n0",via="node"} 1"#);
     let by_cluster_role = || {
         stand_ins.requests_to("n0").len() as f64
-            - value_in(&own.page(), "muster_agent_scrapes_total")
+            - value_in(&own.metrics(), "muster_agent_scrapes_total")
     };
     let before = by_cluster_role();
     rounds(stand_ins.requests_to("n1").len() + 4);
@@ -266,13 +266,13 @@ fn agents_share_the_nodes_take_over_from_each_other_and_forget_a_removed_one() {
         stand_ins.kubelets[23]["port"]
     ));
     cluster.kubectl("delete node n23; kubectl label node n1 muster/site=shop-9");
-    coordinator.until_it_shows(r#"muster_node_ready{cluster="default",site="shop-9",node="n1"}"#);
-    coordinator.until_it_shows(r#"node="n0",via="direct"} 1"#);
+    coordinator.wait_for_metric(r#"muster_node_ready{cluster="default",site="shop-9",node="n1"}"#);
+    coordinator.wait_for_metric(r#"node="n0",via="direct"} 1"#);
     eventually("the removed node's series are gone", || {
-        !coordinator.page().contains("n23")
+        !coordinator.metrics().contains("n23")
     });
     eventually("one agent reads the rest", || {
-        coordinator.page().matches(r#"via="direct"} 1"#).count() == 23
+        coordinator.metrics().matches(r#"via="direct"} 1"#).count() == 23
     });
     let seen: Vec<_> = names
         .iter()

@@ -255,12 +255,12 @@ fn a_plain_client_asks_or_submits_and_a_watch_follows() {
         "--role cluster --stats-interval 10m --kubeconfig {}",
         cluster.kubeconfig
     ));
-    let reply = Fleet::foreign_client(
+    let reply = Fleet::python_client(
         &fleet.url,
         &["request", "muster.v1.api.nodes", "selector: test=asked"],
     );
     assert_eq!(named(&reply["body"], "asked")["cpu"]["used"], 0.25);
-    let told = Fleet::foreign_client(
+    let told = Fleet::python_client(
         &fleet.url,
         &[
             "run",

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU16, Ordering};
 
 use serde_json::{Value, json};
 
-use crate::support::{Cluster, Muster, Process, eventually, repository, sh};
+use crate::support::{Cluster, Muster, Process, repository, sh};
 
 /// A summary with a quarter of a core, 1 GiB, 10 GiB of disk and two pods in use.
 const SUMMARY: &str = r#"{"node": {"nodeName": "@NAME@", "cpu": {"time": "@TIME@", "usageNanoCores": 250000000},
@@ -66,7 +66,7 @@ impl StandIns {
         );
         let command = format!("exec python -B {} {home} plan.json log", program.display());
         self.server =
-            Some(Process::start(&mut self.folder.shell(&command)).until_it_says("listening"));
+            Some(Process::start(&mut self.folder.shell(&command)).wait_for_log("listening"));
         let list = json!({"apiVersion": "v1", "kind": "List", "items": self.nodes}).to_string();
         cluster.kubectl(&format!(
             "create -f {}",
@@ -91,37 +91,6 @@ fn named<'a>(list: &'a Value, name: &str) -> &'a Value {
         .iter()
         .find(|node| node["name"] == name)
         .unwrap_or_else(|| panic!("{name} is not in {list}"))
-}
-
-impl Process {
-    /// `HOST:PORT`.
-    fn metrics_address(&self) -> String {
-        self.stderr()
-            .split("metrics at http://")
-            .nth(1)
-            .unwrap()
-            .split('/')
-            .next()
-            .unwrap()
-            .to_owned()
-    }
-
-    fn page(&self) -> String {
-        sh(&format!(
-            "curl -fsS http://{}/metrics",
-            self.metrics_address()
-        ))
-    }
-
-    #[track_caller]
-    fn until_it_shows(&self, series: &str) -> String {
-        let mut page = String::new();
-        eventually(&format!("the metrics have {series}"), || {
-            page = self.page();
-            page.contains(series)
-        });
-        page
-    }
 }
 
 /// The value of the first series that starts so.

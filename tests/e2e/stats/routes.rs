@@ -56,7 +56,7 @@ fn node_agent(fleet: &Fleet, host: &Host, flags: &str) -> Process {
         crate::support::lab_file(""),
         host.name
     )))
-    .until_it_says("ready")
+    .wait_for_log("ready")
 }
 
 #[test]
@@ -73,7 +73,7 @@ fn every_route_gives_the_kubelets_own_figures() {
         in_list(&muster, "--stats-via proxy", "measured", "proxy")
     });
 
-    let reader = cluster.as_nobody("stats-reader", &muster.path(""));
+    let reader = cluster.unprivileged("stats-reader", &muster.path(""));
     let allow = |verbs: &str, resource: &str| {
         let name = resource.replace('/', "-");
         cluster.kubectl(&format!(
@@ -149,7 +149,7 @@ fn a_self_signed_kubelet_is_read_by_proxy_and_is_trusted_only_on_request() {
         .coordinator
         .as_ref()
         .unwrap()
-        .until_it_shows(r#"node="self-signed",via="node"} 1"#);
+        .wait_for_metric(r#"node="self-signed",via="node"} 1"#);
 }
 
 #[test]
@@ -170,7 +170,7 @@ fn an_edge_node_reports_for_itself_with_no_api_server() {
         .exits(0);
     let _agent = node_agent(&fleet, &host, "--cluster shops --site shop-1");
     let sample = || {
-        Fleet::foreign_client(&fleet.url, &["next", "muster.v1.metrics.shops.reporting"])
+        Fleet::python_client(&fleet.url, &["next", "muster.v1.metrics.shops.reporting"])
             .as_str()
             .unwrap()
             .to_owned()

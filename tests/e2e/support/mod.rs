@@ -1,77 +1,51 @@
-//! What the tests share: the lab, the `muster` binary, and services.
+//! What the end-to-end tests share: the `muster` binary, services, scripted agents and the lab.
 
+#[macro_use]
+mod skip;
+
+mod api;
 mod cli;
+mod cluster;
+mod host;
 mod lab;
+mod process;
+pub(crate) mod scripted;
 mod service;
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-pub(crate) use cli::{Muster, Process, Run};
-pub(crate) use lab::{Cluster, DEAD_ADDRESS, Host, keadm_release, lab, lab_file, mirror};
+use tokio::runtime::Runtime;
+
+pub(crate) use api::Api;
+pub(crate) use cli::Muster;
+pub(crate) use cluster::Cluster;
+pub(crate) use host::Host;
+pub(crate) use lab::{DEAD_ADDRESS, keadm_release, lab, lab_file, mirror};
+pub(crate) use process::{Process, Run};
 pub(crate) use service::{Fleet, sync_setting};
+pub(crate) use skip::{is_in_lab, public_file, public_path, report, skip};
 
-/// Ends a test that can't run here, and says so.
-macro_rules! needs_lab {
-    () => {
-        if !$crate::support::is_in_lab() {
-            return;
-        }
-    };
+/// How long a test waits for anything. It only keeps a broken test from hanging.
+const WAIT_LIMIT: Duration = Duration::from_secs(180);
+
+/// Runs the NATS connections of all tests, so that the tests themselves can be synchronous.
+static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());
+
+/// Runs a future to its end on the calling thread.
+pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
+    RUNTIME.block_on(future)
 }
 
-pub(crate) fn is_in_lab() -> bool {
-    if std::env::var_os("MUSTER_LAB").is_some() {
-        return true;
-    }
-    assert_ne!(
-        std::env::var("CI").as_deref(),
-        Ok("true"),
-        "CI must run every test, and this one needs the lab"
-    );
-    skip("it needs the lab; run scripts/test as root on Linux");
-    false
-}
-
-/// Writes directly, since the test runner hides what a passing test prints.
-pub(crate) fn report(line: &str) {
-    std::io::stderr()
-        .write_all(format!("{line}\n").as_bytes())
-        .unwrap();
-}
-
-pub(crate) fn skip(why: &str) {
-    report(&format!(
-        "SKIPPED {}: {why}",
-        std::thread::current().name().unwrap_or_default()
-    ));
-}
-
-/// A file that other projects have published, and that this one does not carry.
-pub(crate) fn public_file(name: &str) -> Option<String> {
-    Some(std::fs::read_to_string(public_path(name)?).unwrap())
-}
-
-pub(crate) fn public_path(name: &str) -> Option<PathBuf> {
-    let folder = std::env::var_os("MUSTER_TEST_DATA")
-        .map_or_else(|| repository().join("../shared/data"), PathBuf::from);
-    folder
-        .join(name)
-        .canonicalize()
-        .inspect_err(|_| skip(&format!("it needs {name} in MUSTER_TEST_DATA")))
-        .ok()
-}
-
+/// Returns the root of the checkout.
 pub(crate) fn repository() -> PathBuf {
-    PathBuf::from(std::env::var_os("CARGO_MANIFEST_DIR").unwrap())
-        .parent()
-        .unwrap()
-        .to_owned()
+    let package = PathBuf::from(std::env::var_os("CARGO_MANIFEST_DIR").unwrap());
+    package.parent().unwrap().to_owned()
 }
 
-/// Runs a command that must succeed, and returns what it printed.
+/// Runs a command that must succeed, and returns its trimmed standard output.
 #[track_caller]
 pub(crate) fn output_of(command: &mut Command) -> String {
     let output = command.output().unwrap();
@@ -84,25 +58,60 @@ pub(crate) fn output_of(command: &mut Command) -> String {
     String::from_utf8_lossy(&output.stdout).trim().to_owned()
 }
 
+/// Runs a bash script that must succeed, and returns its trimmed standard output.
 #[track_caller]
 pub(crate) fn sh(script: &str) -> String {
     output_of(Command::new("bash").args(["-euo", "pipefail", "-c", script]))
 }
 
-/// The limit only keeps a broken test from hanging; no test is about speed.
+/// Polls until `condition` holds. `what` completes "gave up waiting until ...".
 #[track_caller]
-pub(crate) fn eventually(what: &str, mut happened: impl FnMut() -> bool) {
+pub(crate) fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
+    wait_for(what, || condition().then_some(()));
+}
+
+/// Polls until `poll` returns a value. `what` completes "gave up waiting until ...".
+#[track_caller]
+pub(crate) fn wait_for<T>(what: &str, mut poll: impl FnMut() -> Option<T>) -> T {
+    const LONGEST_PAUSE: Duration = Duration::from_millis(200);
+
     let started = Instant::now();
-    while !happened() {
+    let mut pause = Duration::from_millis(10);
+    loop {
+        if let Some(value) = poll() {
+            return value;
+        }
         assert!(
-            started.elapsed() < Duration::from_secs(180),
+            started.elapsed() < WAIT_LIMIT,
             "gave up waiting until {what}"
         );
-        std::thread::sleep(Duration::from_millis(200));
+        std::thread::sleep(pause);
+        pause = LONGEST_PAUSE.min(pause * 2);
     }
 }
 
+/// Asserts that `text` contains `part`, and shows all of `text` if it does not.
 #[track_caller]
 pub(crate) fn assert_has(text: &str, part: &str) {
     assert!(text.contains(part), "expected {part:?} in:\n{text}");
+}
+
+/// Asserts that no file under `directory` contains `text`.
+///
+/// A missing or unreadable directory fails the assertion, which `! grep` would not.
+#[track_caller]
+pub(crate) fn assert_no_file_has(directory: &str, text: &str) {
+    const NO_MATCH: i32 = 1;
+
+    let output = Command::new("grep")
+        .args(["-rlF", "--", text, directory])
+        .output()
+        .unwrap();
+    assert_eq!(
+        output.status.code(),
+        Some(NO_MATCH),
+        "searching {directory} for {text:?}:\n{}{}",
+        String::from_utf8_lossy(&output.stdout),
+        String::from_utf8_lossy(&output.stderr)
+    );
 }

@@ -1,94 +1,97 @@
-//! A service made of separate processes.
+//! Muster as a service, made of separate processes.
 
 use std::process::Command;
 
 use muster_bus::{Bus, Endpoint};
 use serde_json::Value;
 
-use super::{Cluster, Muster, Process, eventually, output_of, repository};
+use super::{Api, Cluster, Muster, Process, block_on, eventually, output_of, repository};
 
-/// A nats-server and a coordinator. The tests add agents.
+/// A nats-server and a coordinator, to which a test adds real or scripted agents.
 pub(crate) struct Fleet {
     pub(crate) url: String,
     pub(crate) coordinator: Option<Process>,
     pub(crate) server: Process,
-    /// Holds the coordinator's keys and the server's store.
-    pub(crate) office: Muster,
+    /// The user who runs both. Its home has the coordinator's keys and the server's store.
+    pub(crate) admin: Muster,
 }
 
 impl Fleet {
+    /// Starts a nats-server with an empty store, and a coordinator.
     pub(crate) fn start() -> Self {
         let mut fleet = Self::start_server(Muster::new());
         fleet.coordinator = Some(fleet.start_coordinator());
         fleet
     }
 
-    /// With no coordinator yet, and with whatever store and keys the office has.
-    pub(crate) fn start_server(office: Muster) -> Self {
-        // The lab's hosts reach it too, and nothing else can.
+    /// Starts only the nats-server, on whatever store `admin` has.
+    pub(crate) fn start_server(admin: Muster) -> Self {
+        // In the lab, the hosts must reach it too. Nothing outside the lab can.
         let address = if std::env::var_os("MUSTER_LAB").is_some() {
             "10.77.0.1"
         } else {
             "127.0.0.1"
         };
-        office.write(
-            "nats.conf",
-            &format!(
-                "listen: '{address}:-1'\njetstream {{ store_dir: '.', {} }}",
-                sync_setting()
-            ),
+        let config = format!(
+            "listen: '{address}:-1'\njetstream {{ store_dir: '.', {} }}",
+            sync_setting()
         );
-        let server = Process::start(&mut office.shell("exec nats-server --config nats.conf"))
-            .until_it_says("Server is ready");
+        admin.write("nats.conf", &config);
+        let server = Process::start(&mut admin.shell("exec nats-server --config nats.conf"))
+            .wait_for_log("Server is ready");
+
         let log = server.stderr();
-        let url = format!(
-            "nats://{}",
-            log.split("client connections on ")
-                .nth(1)
-                .unwrap()
-                .lines()
-                .next()
-                .unwrap()
-        );
+        let (_, rest) = log.split_once("client connections on ").unwrap();
+        let url = format!("nats://{}", rest.lines().next().unwrap());
         Self {
-            office: office.with("NATS_URL", &url),
+            admin: admin.with("NATS_URL", &url),
             url,
             coordinator: None,
             server,
         }
     }
 
+    /// Starts another coordinator with the same keys.
     pub(crate) fn start_coordinator(&self) -> Process {
-        self.office.start("coordinator").until_it_says("ready")
+        self.admin.start("coordinator").wait_for_log("ready")
     }
 
-    pub(crate) fn with_bus<T>(&self, act: impl AsyncFnOnce(&Bus) -> T) -> T {
+    /// Opens a new connection to the nats-server.
+    pub(crate) fn connect(&self) -> Bus {
         let endpoint = Endpoint {
             servers: vec![self.url.parse().unwrap()],
             ..Endpoint::default()
         };
-        tokio::runtime::Runtime::new()
-            .unwrap()
-            .block_on(async { act(&Bus::connect(&endpoint, "test").await.unwrap()).await })
+        block_on(Bus::connect(&endpoint, "test")).unwrap()
     }
 
-    /// Someone on another machine, with nothing but the server's address.
+    /// Runs asynchronous code with a new connection to the nats-server.
+    pub(crate) fn with_bus<T>(&self, action: impl AsyncFnOnce(&Bus) -> T) -> T {
+        let bus = self.connect();
+        block_on(action(&bus))
+    }
+
+    /// Connects a plain client of the API.
+    pub(crate) fn api(&self) -> Api {
+        Api::new(self.connect())
+    }
+
+    /// Creates a user on another machine, who has nothing but the server's address.
     pub(crate) fn user(&self) -> Muster {
         Muster::new().with("NATS_URL", &self.url)
     }
 
-    /// An agent with a state folder of its own, which lives as long as the returned pair.
+    /// Starts a real agent. The second value owns its state directory.
     pub(crate) fn agent(&self, arguments: &str) -> (Process, Muster) {
-        let machine = self.user().with(
-            "MUSTER_COORDINATOR_KEY",
-            &self.office.path("state/coordinator.pub"),
-        );
+        let key = self.admin.path("state/coordinator.pub");
+        let machine = self.user().with("MUSTER_COORDINATOR_KEY", &key);
         let agent = machine
             .start(&format!("agent {arguments}"))
-            .until_it_says("ready");
+            .wait_for_log("ready");
         (agent, machine)
     }
 
+    /// Starts a real agent that serves `cluster` under this name.
     pub(crate) fn cluster_agent(&self, cluster: &Cluster, name: &str) -> (Process, Muster) {
         self.agent(&format!(
             "--role cluster --cluster {name} --kubeconfig {}",
@@ -96,6 +99,7 @@ impl Fleet {
         ))
     }
 
+    /// Starts a real agent for a site, which can log in to the lab's hosts.
     pub(crate) fn site_agent(&self, site: &str, arguments: &str) -> (Process, Muster) {
         self.agent(&format!(
             "--role site --site {site} {} {arguments}",
@@ -103,33 +107,30 @@ impl Fleet {
         ))
     }
 
+    /// Waits until `muster jobs` shows the job's first task in this state, and returns the job.
     pub(crate) fn wait_for_state(&self, job: &str, state: &str) -> Value {
-        let status = || {
-            self.user()
-                .run(&format!("jobs {job} -o json"))
-                .exits(0)
-                .json()
-        };
+        let user = self.user();
+        let status = || user.run(&format!("jobs {job} -o json")).exits(0).json();
         eventually(&format!("the task is {state}"), || {
             status()["tasks"][0]["state"] == state
         });
         status()
     }
 
-    /// Runs the client written with nats-py, which knows only what the manual says.
+    /// Runs `nats_client.py`, which shares no code with Muster and follows only the manual.
     #[track_caller]
-    pub(crate) fn foreign_client(url: &str, arguments: &[&str]) -> Value {
+    pub(crate) fn python_client(url: &str, arguments: &[&str]) -> Value {
         let script = repository().join("tests/e2e/support/nats_client.py");
-        serde_json::from_str(&output_of(
-            Command::new("python").arg(script).arg(url).args(arguments),
-        ))
-        .unwrap()
+        let output = output_of(Command::new("python").arg(script).arg(url).args(arguments));
+        serde_json::from_str(&output).unwrap()
     }
 }
 
-/// nats-server 2.9 does not start with it.
+/// Returns the JetStream setting that syncs each write. It is empty for nats-server 2.9, which
+/// would not start with it.
 pub(crate) fn sync_setting() -> &'static str {
-    if output_of(Command::new("nats-server").arg("-v")).contains("v2.9.") {
+    let version = output_of(Command::new("nats-server").arg("-v"));
+    if version.contains("v2.9.") {
         ""
     } else {
         "sync_interval: always"

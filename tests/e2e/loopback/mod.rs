@@ -1,0 +1,3 @@
+//! A real coordinator on loopback, with scripted agents. These tests need neither root nor the lab.
+
+mod agents;

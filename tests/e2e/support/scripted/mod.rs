@@ -1,0 +1,25 @@
+//! Agents that speak the real protocol to a real coordinator, and do only what a test tells them.
+//!
+//! They touch no host and no cluster, so a test that uses them needs neither root nor the lab:
+//!
+//! ```ignore
+//! let fleet = Fleet::start();
+//! let site = ScriptedAgent::site("shop").start(&fleet);
+//! let job = fleet.api().submit("{apiVersion: muster/v1, kind: HostKeys, ...}");
+//!
+//! let task = site.next_task();
+//! task.claim();
+//! task.report(Report::Scanned(host_key()));
+//! assert_eq!(fleet.api().wait_for_end(&job)["state"], "succeeded");
+//! ```
+
+#![allow(dead_code, unused_imports, reason = "not every helper has a test yet")]
+
+mod agent;
+mod queries;
+mod samples;
+mod task;
+
+pub(crate) use agent::ScriptedAgent;
+pub(crate) use samples::{CLUSTER_UID, host_key, machine, ready_node};
+pub(crate) use task::ScriptedTask;

@@ -1,0 +1,92 @@
+//! A scripted cluster agent's answers to the coordinator's queries.
+
+use std::sync::Arc;
+
+use async_nats::Subscriber;
+use futures::StreamExt;
+use muster_bus::{Bus, Verifier};
+use muster_messages::api::Page;
+use muster_messages::check::Check;
+use muster_messages::clusters::ClusterStatus;
+use muster_messages::failure::Failure;
+use muster_messages::stage::Csr;
+use muster_messages::task::{Examination, Question, ReadyNode, Whereabouts};
+use muster_messages::wire;
+use parking_lot::Mutex;
+use serde::Serialize;
+
+use super::samples::empty_node_list;
+
+/// Returns the encoded answer to a query, or `None` to leave the query to another rule.
+type Rule = Box<dyn Fn(&Question) -> Option<Vec<u8>> + Send>;
+
+/// Answers queries by a test's rules, and otherwise as a healthy cluster with no nodes.
+pub(super) struct Responder {
+    cluster_uid: String,
+    rules: Mutex<Vec<Rule>>,
+}
+
+impl Responder {
+    pub(super) fn new(cluster_uid: String) -> Self {
+        Self {
+            cluster_uid,
+            rules: Mutex::default(),
+        }
+    }
+
+    /// Adds a rule, which takes precedence over the earlier ones.
+    pub(super) fn add_rule<T: Serialize>(
+        &self,
+        rule: impl Fn(&Question) -> Option<Result<T, Failure>> + Send + 'static,
+    ) {
+        let encoding = move |query: &Question| rule(query).map(|answer| wire::encode(&answer));
+        self.rules.lock().push(Box::new(encoding));
+    }
+
+    /// Answers every query that arrives.
+    pub(super) async fn serve(self: Arc<Self>, bus: Bus, key: Verifier, mut queries: Subscriber) {
+        while let Some(message) = queries.next().await {
+            let signed: Vec<u8> = wire::decode(&message.payload).unwrap();
+            let answer = self.answer(&key.verify(&signed).unwrap());
+            let inbox = message.reply.unwrap();
+            bus.client().publish(inbox, answer.into()).await.unwrap();
+        }
+    }
+
+    fn answer(&self, query: &Examination) -> Vec<u8> {
+        let rules = self.rules.lock();
+        let scripted = rules.iter().rev().find_map(|rule| rule(&query.question));
+        scripted.unwrap_or_else(|| self.default_answer(query))
+    }
+
+    fn default_answer(&self, query: &Examination) -> Vec<u8> {
+        let uid = self.cluster_uid.clone();
+        match query.question {
+            Question::Identity => ok(uid),
+            Question::Checks(..) => ok(Vec::<Check>::new()),
+            Question::Ready(_) => ok(Vec::<ReadyNode>::new()),
+            Question::Nodes(_) => ok(empty_node_list(&query.cluster)),
+            Question::PendingCsrs(_) => ok(Page::<Csr> {
+                items: Vec::new(),
+                next: None,
+            }),
+            Question::Whereabouts(_) => ok(Whereabouts {
+                uid: Some(uid),
+                ..Whereabouts::default()
+            }),
+            Question::Clusters => ok(vec![ClusterStatus {
+                cluster: query.cluster.clone(),
+                managed: None,
+                healthy: true,
+                server: None,
+                uid: Some(uid),
+                version: None,
+                failure: None,
+            }]),
+        }
+    }
+}
+
+fn ok<T: Serialize>(answer: T) -> Vec<u8> {
+    wire::encode(&Ok::<T, Failure>(answer))
+}
