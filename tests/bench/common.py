@@ -36,10 +36,10 @@ def timed(script: str) -> tuple[float, float]:
 
 @contextlib.contextmanager
 def scratch() -> Iterator[None]:
-    """Works in a new folder on the real disk, which is also Muster's state folder."""
-    with tempfile.TemporaryDirectory(dir=os.environ["CARGO_TARGET_DIR"]) as folder:
-        os.chdir(folder)
-        os.environ["MUSTER_STATE_DIR"] = f"{folder}/state"
+    """Works in a new directory on the real disk, which also holds Muster's state."""
+    with tempfile.TemporaryDirectory(dir=os.environ["CARGO_TARGET_DIR"]) as directory:
+        os.chdir(directory)
+        os.environ["MUSTER_STATE_DIR"] = f"{directory}/state"
         yield
 
 
@@ -78,8 +78,33 @@ def wait_for_agents(count: int) -> None:
     wait_until(lambda: sh("muster agents || true").count(" online ") == count)
 
 
-def megabytes(pid: int) -> float:
-    return int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())[0]) * 1024 / 1e6
+@contextlib.contextmanager
+def real_node() -> Iterator[None]:
+    """Joins a lab host as the Node `real`, and runs 30 pods on it."""
+    sh(f"""
+        unset NATS_URL
+        muster join real=root@$(lab host real) {SSH_FLAGS} --approve-csrs 2>log
+        kubectl create deployment a-usual-workload --image lab.invalid/pause:stand-in --replicas 30
+        kubectl rollout status deployment a-usual-workload
+    """)
+    yield
+    sh("kubectl delete deployment a-usual-workload; lab drop real; kubectl delete node real")
+
+
+def peak_megabytes(pid: int) -> float:
+    """Returns the peak of a process's resident memory, which includes the pages of its program's file."""
+    return status_megabytes(pid, "VmHWM")
+
+
+def private_megabytes(pid: int) -> float:
+    """Returns a process's resident memory that no file backs, and that the kernel therefore can't reclaim."""
+    return status_megabytes(pid, "RssAnon")
+
+
+def status_megabytes(pid: int, field: str) -> float:
+    status = Path(f"/proc/{pid}/status").read_text()
+    kibibytes = int(re.findall(rf"{field}:\s*(\d+)", status)[0])
+    return kibibytes * 1024 / 1e6
 
 
 def cpu_seconds(pid: int) -> float:

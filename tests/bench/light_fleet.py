@@ -23,7 +23,7 @@ exec curl -skfo /dev/null -H 'Authorization: Bearer @TOKEN@' --json "$node" http
 """
 
 
-def make_keadm(megabytes: int) -> None:
+def make_keadm(peak_megabytes: int) -> None:
     """Leaves `keadm` and its release in this folder. Like the real one, it compresses to about 35%."""
     sh("lab kubeedge main --stand-in; kubectl create serviceaccount keadm")
     sh("kubectl create clusterrolebinding keadm --clusterrole cluster-admin --serviceaccount default:keadm")
@@ -32,7 +32,7 @@ def make_keadm(megabytes: int) -> None:
         random.Random(1),
     )
     Path("keadm").write_bytes(
-        script.encode() + b"".join(noise.randbytes(3400) + bytes(6600) for _ in range(megabytes * 100))
+        script.encode() + b"".join(noise.randbytes(3400) + bytes(6600) for _ in range(peak_megabytes * 100))
     )
     sh(f"""chmod +x keadm; install -D keadm {RELEASE}/keadm/keadm; mkdir -p releases/amd64
         tar -c {RELEASE} | gzip >releases/amd64/{RELEASE}.tar.gz

@@ -5,7 +5,7 @@ memory.py [HOSTS]   upload.py shows the same for one keadm of full size.
 
 import sys
 
-from common import SSH_FLAGS, broker, megabytes, running, scratch, timed, wait_for_agents
+from common import SSH_FLAGS, broker, peak_megabytes, running, scratch, timed, wait_for_agents
 from light_fleet import JOIN_FLAGS, make_hosts, make_keadm, ready_nodes
 
 HOSTS = int(sys.argv[1]) if sys.argv[1:] else 200
@@ -18,4 +18,4 @@ with scratch(), broker(), running("muster coordinator"):
         wait_for_agents(2)
         wall, _ = timed(f"muster join -i hosts {JOIN_FLAGS.replace(SOURCE, '')} --concurrency {HOSTS}")
         assert ready_nodes() == HOSTS
-        print(f"{HOSTS} joins at once take {wall:.1f} s, and the agent at most {megabytes(agent):.0f} MB")
+        print(f"{HOSTS} joins at once take {wall:.1f} s, and the agent at most {peak_megabytes(agent):.0f} MB")

@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 import nats
-from common import broker, cpu_seconds, megabytes, running, scratch, sh, wait_for_agents
+from common import broker, cpu_seconds, peak_megabytes, running, scratch, sh, wait_for_agents
 
 SITES = int(sys.argv[1]) if sys.argv[1:] else 1000
 AGENTS = 10
@@ -63,6 +63,6 @@ for tasks in map(int, sys.argv[2:] or [2000, 20_000]):
             for pid, was in zip((coordinator, server), before, strict=True)
         )
         print(
-            f"| {tasks} | {rate:.0f} | {peer:.0f} | {rate / peer:.2f} | {costs} | {megabytes(coordinator):.0f} |",
+            f"| {tasks} | {rate:.0f} | {peer:.0f} | {rate / peer:.2f} | {costs} | {peak_megabytes(coordinator):.0f} |",
             flush=True,
         )

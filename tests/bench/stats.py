@@ -1,4 +1,4 @@
-"""What it costs to keep the stats of a fleet, and what a node agent weighs.
+"""What it costs to keep the stats of a fleet.
 
 stats.py [NODES]   The kubelets are stand-ins that replay a real one with 30 pods, with changing figures.
 The peer is Prometheus, which scrapes their /metrics/resource and also stores it.
@@ -13,8 +13,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from common import broker, cpu_seconds, get, megabytes, running, scratch, sh, wait_until
-from node_agent import each_node_agent, real_node
+from common import broker, cpu_seconds, get, peak_megabytes, real_node, running, scratch, sh, wait_until
 
 NODES = int(sys.argv[1]) if sys.argv[1:] else 5000
 INTERVAL, ROUNDS, FIRST_PORT = 15, 8, 20_000
@@ -33,7 +32,7 @@ def measure(pids: dict[str, int], each_round: Callable[[], int]) -> None:
         time.sleep(max(0, started + number * INTERVAL - time.monotonic()))
     for name, pid in pids.items():
         millicores = (cpu_seconds(pid) - before[name]) / (time.monotonic() - started) * 1000
-        print(f"| {name} | {millicores / NODES:.4f} | {megabytes(pid) / NODES:.3f} | {fewest} |", flush=True)
+        print(f"| {name} | {millicores / NODES:.4f} | {peak_megabytes(pid) / NODES:.3f} | {fewest} |", flush=True)
 
 
 def capture() -> dict[str, str]:
@@ -43,9 +42,7 @@ def capture() -> dict[str, str]:
             sh(f"kubectl get --raw /api/v1/nodes/real/proxy/{path}") for path in ("stats/summary", "metrics/resource")
         )
         assert len(json.loads(summary)["pods"]) == 30
-        print(f"Replies: {len(summary)} and {len(resource)} bytes.\n\n| Node agent | Peak MB |\n|---|---|")
-        for way, pid in each_node_agent(seconds=4 * INTERVAL):
-            print(f"| {way} | {megabytes(pid):.1f} |", flush=True)
+        print(f"Replies: {len(summary)} and {len(resource)} bytes.")
     summary = re.sub(r'("time": ?")[^"]*', r"\1@TIME@", summary.replace('"real"', '"@NAME@"'))
     summary = re.sub(r'("(?:usageNanoCores|workingSetBytes)": ?)\d+', r"\1@RISING@", summary)
     return {"summary": summary, "resource": re.sub(r" \S+ \d{13}$", " @RISING@ @MILLIS@", resource, flags=re.MULTILINE)}

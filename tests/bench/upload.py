@@ -8,7 +8,7 @@ import statistics
 import time
 from pathlib import Path
 
-from common import LAB, SSH_FLAGS, broker, megabytes, running, scratch, sh, wait_for_agents
+from common import LAB, SSH_FLAGS, broker, peak_megabytes, running, scratch, sh, wait_for_agents
 from light_fleet import JOIN_FLAGS, RELEASE, make_hosts, make_keadm, reset
 
 DELAY, SIZE, PLACE = 0.05, 111, ("10.77.0.1", 2200)
@@ -25,7 +25,7 @@ async def carry(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, log:
 
 
 async def measure(address: str, command: str) -> tuple[float, float]:
-    """Megabytes a second, and megabytes sent."""
+    """Megabytes a second, and peak_megabytes sent."""
     log: Log = []
 
     async def relay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -57,7 +57,11 @@ with scratch():
         ):
             wait_for_agents(2)
             results.append(
-                (*asyncio.run(measure(hosts["h0"], join)), megabytes(agent), asyncio.run(measure(hosts["h0"], sftp))[0])
+                (
+                    *asyncio.run(measure(hosts["h0"], join)),
+                    peak_megabytes(agent),
+                    asyncio.run(measure(hosts["h0"], sftp))[0],
+                )
             )
     rate, sent, memory, peer = map(statistics.median, zip(*results, strict=True))
     print(f"Muster {rate:.1f} MB/s, sftp {peer:.1f} MB/s: {rate / peer:.2f} of its rate")
