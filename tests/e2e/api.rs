@@ -93,7 +93,6 @@ fn a_foreign_client_joins_hosts_and_follows_their_events() {
 
 #[test]
 fn a_key_gives_one_job_and_refuses_another_body() {
-    needs_lab!();
     let fleet = Fleet::start();
     let job = |address: &str, key: &str| {
         format!("{{apiVersion: muster/v1, kind: Join, {key} hosts: [{{address: {address}}}]}}")
@@ -176,7 +175,6 @@ fn a_key_gives_one_job_and_refuses_another_body() {
 
 #[test]
 fn a_bad_job_gets_every_problem_and_is_not_stored() {
-    needs_lab!();
     let fleet = Fleet::start();
     let error = request(&fleet, "submit", &[crate::job_files::BAD_JOB])["body"]["error"].take();
     let places: Vec<String> = error["problems"]
@@ -204,7 +202,6 @@ fn a_bad_job_gets_every_problem_and_is_not_stored() {
 
 #[test]
 fn a_status_too_large_for_one_message_comes_whole() {
-    needs_lab!();
     let fleet = Fleet::start();
     let hosts: Vec<Value> = (0..1200)
         .map(|n| json!({"address": format!("host-{n}")}))

@@ -52,7 +52,6 @@ fn the_preflight_page_marks_the_checks_that_cannot_be_waived() {
 
 #[test]
 fn the_manuals_jobs_pass_both_validate_and_the_schema() {
-    needs_lab!();
     let muster = Muster::new();
     let schema = muster.write("schema.json", &muster.run("schema").exits(0).stdout);
     let fits_schema = |file: &str| {

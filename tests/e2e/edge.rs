@@ -1,6 +1,8 @@
 //! An edge node that works: images without a registry, and a tunnel for logs and stats.
 
-use crate::support::{Cluster, Host, Muster, assert_has, eventually, keadm_release, output_of, sh};
+use crate::support::{
+    Cluster, Host, Muster, assert_has, eventually, keadm_release, output_of, sh, skip,
+};
 
 #[test]
 fn a_host_with_no_images_gets_them_once_and_its_tunnel_is_on() {
@@ -60,6 +62,8 @@ fn a_host_with_no_images_gets_them_once_and_its_tunnel_is_on() {
             output_of(std::process::Command::new("bash").args(["-c", &stats]))
                 .contains("\"air-gapped\"")
         });
+    } else {
+        skip("its check of the tunnel needs the real KubeEdge in MUSTER_KUBEEDGE_DIR");
     }
 
     muster.leave(&host.name).exits(0);

@@ -1,6 +1,6 @@
 //! Muster as a user without the checkout gets it.
 
-use crate::support::{Cluster, Host, Muster, repository, sh};
+use crate::support::{Cluster, Host, Muster, assert_no_file_has, repository, sh};
 
 #[test]
 fn an_installed_muster_joins_a_host() {
@@ -26,11 +26,13 @@ fn the_release_archive_joins_a_host_from_outside_the_checkout() {
         "cd {}; MUSTER_BINARY={} MUSTER_DIST=$PWD {}/scripts/release
         sha256sum --check *.sha256; mkdir local; tar -xf *.tar.gz -C local --strip-components 1
         grep -q canary local/share/man/man1/muster-join.1; bash -n local/share/bash-completion/completions/muster
-        grep -q 'client certificate' local/share/man/man1/muster.1; ! grep -r keep-broker local/share/bash-completion",
+        grep -q 'client certificate' local/share/man/man1/muster.1",
         muster.path(""),
         muster.program.display(),
         repository().display()
     ));
+    assert_no_file_has(&muster.path("local/share/bash-completion"), "keep-broker");
+
     Muster {
         program: muster.path("local/bin/muster").into(),
         ..Muster::on(&cluster)

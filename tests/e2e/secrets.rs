@@ -1,6 +1,8 @@
 //! Secrets stay secret, and users' text stays text.
 
-use crate::support::{Cluster, Fleet, Host, Muster, assert_has, keadm_release, lab_file, sh};
+use crate::support::{
+    Cluster, Fleet, Host, Muster, assert_has, assert_no_file_has, keadm_release, lab_file, sh,
+};
 
 const PASSWORD: &str = "m4rker 'pass\"word $(x)";
 
@@ -9,24 +11,15 @@ fn add_sudoer(host: &Host) {
     host.sh("useradd -m -G sudo ops && chpasswd </root/password");
 }
 
+/// Asserts that a secret is in none of the texts, and in no file of these users.
 #[track_caller]
-fn assert_nowhere(secret: &str, texts: &[String], folders: &[&Muster]) {
-    assert!(
-        secret.len() >= 16 && texts.iter().all(|text| !text.contains(secret)),
-        "{secret} is in {texts:#?}"
-    );
-    for folder in folders {
-        let search = std::process::Command::new("grep")
-            .args(["-rlF", "--", secret])
-            .arg(folder.home.path())
-            .output()
-            .unwrap();
-        assert_eq!(
-            search.status.code(),
-            Some(1),
-            "{secret} is in {}",
-            String::from_utf8_lossy(&search.stdout)
-        );
+fn assert_nowhere(secret: &str, texts: &[String], users: &[&Muster]) {
+    assert!(secret.len() >= 16, "{secret} is too short to search for");
+    for text in texts {
+        assert!(!text.contains(secret), "{secret} is in {text}");
+    }
+    for user in users {
+        assert_no_file_has(&user.path(""), secret);
     }
 }
 

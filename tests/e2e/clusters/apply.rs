@@ -1,6 +1,6 @@
 //! `muster apply`.
 
-use crate::support::{Cluster, Fleet, Muster, Run, assert_has, sh};
+use crate::support::{Cluster, Fleet, Muster, Run, assert_has, assert_no_file_has, sh};
 
 fn results(run: &Run, task: usize) -> String {
     let objects = run.json()["tasks"][task]["objects"]
@@ -196,10 +196,7 @@ fn large_manifests_with_a_secret_reach_two_clusters_and_are_never_stored_or_show
         "swordfish-3"
     );
     let store = fleet.admin.path("jetstream");
-    assert_eq!(
-        sh(&format!(
-            "grep -rlq Apply {store}; grep -rl -e swordfish -e c3dvcmRmaXNo {store} || true"
-        )),
-        ""
-    );
+    sh(&format!("grep -rq Apply {store}"));
+    assert_no_file_has(&store, "swordfish");
+    assert_no_file_has(&store, "c3dvcmRmaXNo");
 }

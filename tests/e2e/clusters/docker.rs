@@ -2,7 +2,7 @@
 //!
 //! The lab has a loopback of its own, so a relay there stands in for the port that the engine has published.
 
-use super::{Management, V1BETA1};
+use super::management::{ApiVersion, Crds, Management};
 use crate::support::{Cluster, Muster, Process, assert_has, lab_file, output_of, sh, skip};
 
 /// It takes its containers and its image with it.
@@ -20,16 +20,20 @@ impl Drop for Containers {
 #[test]
 fn the_endpoint_is_the_published_port_and_logs_come_from_the_containers() {
     needs_lab!();
-    if !Muster::new()
-        .shell("docker info")
-        .output()
-        .unwrap()
-        .status
-        .success()
-    {
+    use_a_docker_based_cluster(Crds::Minimal);
+}
+
+#[test]
+fn a_docker_based_cluster_works_with_the_published_crds() {
+    needs_lab!();
+    use_a_docker_based_cluster(Crds::Published);
+}
+
+fn use_a_docker_based_cluster(crds: Crds) {
+    if !Muster::new().succeeds("docker info") {
         return skip("it needs a Docker engine");
     }
-    let Some(management) = Management::start("dockered", V1BETA1, &["clusters", "machines"]) else {
+    let Some(management) = Management::start("dockered", ApiVersion::V1Beta1, crds) else {
         return;
     };
     let muster = Muster::on(&management.cluster).with("MUSTER_LAB", &lab_file(""));

@@ -2,6 +2,43 @@
 
 use crate::support::{Cluster, Muster, assert_has, output_of, public_path};
 
+/// Returns a kubeconfig whose only context, `shop`, has these fields in its cluster.
+fn kubeconfig(cluster: &str) -> String {
+    format!(
+        "clusters: [{{name: shop, cluster: {{{cluster}}}}}]\n\
+         contexts: [{{name: shop, context: {{cluster: shop}}}}]\n\
+         current-context: shop\n"
+    )
+}
+
+/// Encodes text as PowerShell's `>` does: UTF-16, little-endian, with a byte order mark.
+fn utf16(text: &str) -> Vec<u8> {
+    let units = "\u{feff}".encode_utf16().chain(text.encode_utf16());
+    units.flat_map(u16::to_le_bytes).collect()
+}
+
+#[test]
+fn unusual_kubeconfigs_lead_where_kubectl_goes_or_fail_with_the_cause() {
+    // Nothing listens on port 1. The CA is "junk" in base64.
+    let no_scheme = kubeconfig("server: '127.0.0.1:1'");
+    let other_name = kubeconfig("server: 'https://127.0.0.1:1', tls-server-name: api.example");
+    let bad_ca = kubeconfig("server: 'https://127.0.0.1:1', certificate-authority-data: anVuaw==");
+    let cases = [
+        (no_scheme.into_bytes(), "", 3, "http://127.0.0.1:1"),
+        (other_name.into_bytes(), "", 3, "https://127.0.0.1:1"),
+        (utf16(&bad_ca), "", 2, "no certificate in PEM"),
+        (utf16(&bad_ca), "--context other", 2, "contexts are [shop]"),
+        (bad_ca.into_bytes(), "", 2, "no certificate in PEM"),
+    ];
+
+    for (content, flags, status, cause) in cases {
+        let muster = Muster::new();
+        std::fs::write(muster.path("config"), content).unwrap();
+        let run = muster.run(&format!("clusters --kubeconfig config {flags}"));
+        assert_has(&run.exits(status).stderr, cause);
+    }
+}
+
 #[test]
 fn other_projects_kubeconfigs_lead_where_kubectl_goes_or_fail_with_the_cause() {
     needs_lab!();
@@ -19,7 +56,7 @@ fn other_projects_kubeconfigs_lead_where_kubectl_goes_or_fail_with_the_cause() {
     ];
     for (name, flags, status, words) in cases {
         let Some(file) = public_path(&format!("kubeconfig/{name}.yaml")) else {
-            return;
+            continue;
         };
         let run = Muster::new().run(&format!("clusters --kubeconfig {} {flags}", file.display()));
         assert_has(&run.exits(status).stderr, words);
@@ -33,11 +70,7 @@ fn merged_files_relative_paths_and_exec_plugins_work_as_in_kubectl() {
         Cluster::main(),
         Muster::new().with("KUBECONFIG", "absent:a/config:b/config"),
     );
-    let token = cluster.kubectl(
-        "create serviceaccount plugged >&2
-        kubectl create clusterrolebinding plugged --clusterrole cluster-admin --serviceaccount default:plugged >&2
-        kubectl create token plugged",
-    );
+    let token = cluster.admin_token("plugged");
     muster.write(
         "a/ca.crt",
         &std::fs::read_to_string(cluster.kubeconfig.replace("admin.conf", "pki/ca.crt")).unwrap(),

@@ -1,6 +1,6 @@
 //! `muster logs`, over SSH.
 
-use super::{Management, V1BETA2};
+use super::management::{ApiVersion, Crds, Management};
 use crate::support::{Cluster, DEAD_ADDRESS, Fleet, Host, Muster, assert_has, sh};
 
 const TOKEN: &str = "abcdef.0123456789abcdef";
@@ -8,10 +8,21 @@ const TOKEN: &str = "abcdef.0123456789abcdef";
 #[test]
 fn a_workload_clusters_logs_arrive_with_one_host_down_and_no_machine_pool_crd() {
     needs_lab!();
-    let Some(management) = Management::start("logged", V1BETA2, &["clusters", "machines"]) else {
+    collect_a_workload_clusters_logs(Crds::Minimal);
+}
+
+#[test]
+fn a_workload_clusters_logs_arrive_with_the_published_crds() {
+    needs_lab!();
+    collect_a_workload_clusters_logs(Crds::Published);
+}
+
+fn collect_a_workload_clusters_logs(crds: Crds) {
+    let Some(management) = Management::start("logged", ApiVersion::V1Beta2, crds) else {
         return;
     };
-    let (host, muster) = (Host::new("logged"), Muster::on(&management.cluster));
+    let host = Host::new(&crds.unique("logged"));
+    let muster = Muster::on(&management.cluster);
     management.add_workload("east", "SomeCluster", &Cluster::main().kubeconfig);
     management.add_machine("east", "up", &host.address);
     management.add_machine("east", "down", DEAD_ADDRESS);

@@ -1,16 +1,27 @@
 //! Reaching a cluster through the one that manages it.
 
-use super::{Management, V1BETA1, V1BETA2, with_crds};
+use super::management::{ApiVersion, Crds, Management, start_karmada};
 use crate::support::{Cluster, Fleet, Host, Muster, assert_has, eventually};
 
 #[test]
 fn a_host_joins_a_workload_cluster_under_either_version_of_cluster_api() {
     needs_lab!();
-    for release in [V1BETA1, V1BETA2] {
-        let Some(management) = Management::start(release.1, release, &["clusters"]) else {
-            return;
+    join_a_workload_cluster(Crds::Minimal);
+}
+
+#[test]
+fn a_host_joins_a_workload_cluster_with_the_published_crds() {
+    needs_lab!();
+    join_a_workload_cluster(Crds::Published);
+}
+
+fn join_a_workload_cluster(crds: Crds) {
+    for version in [ApiVersion::V1Beta1, ApiVersion::V1Beta2] {
+        let Some(management) = Management::start(version.name(), version, crds) else {
+            continue;
         };
-        let (workload, host) = (Cluster::main(), Host::new(&format!("by-{}", release.1)));
+        let workload = Cluster::main();
+        let host = Host::new(&crds.unique(&format!("by-{}", version.name())));
         management.add_workload("east", "SomeCluster", &workload.kubeconfig);
         let muster = Muster::on(&management.cluster);
 
@@ -52,9 +63,7 @@ fn a_host_joins_a_workload_cluster_under_either_version_of_cluster_api() {
 #[test]
 fn one_agent_follows_a_rotated_secret_and_refuses_one_that_names_a_program_or_a_file() {
     needs_lab!();
-    let Some(management) = Management::start("rotating", V1BETA2, &["clusters"]) else {
-        return;
-    };
+    let management = Management::start("rotating", ApiVersion::V1Beta2, Crds::Minimal).unwrap();
     let (workload, fleet, scratch) = (Cluster::main(), Fleet::start(), Muster::new());
     let first = workload.unprivileged("rotated", &scratch.path(""));
     workload
@@ -98,22 +107,24 @@ fn one_agent_follows_a_rotated_secret_and_refuses_one_that_names_a_program_or_a_
 #[test]
 fn a_host_joins_a_member_of_karmada_only_while_that_is_ready() {
     needs_lab!();
-    let Some(karmada) = with_crds(
-        "karmada",
-        &["crds/karmada/cluster.karmada.io_clusters.yaml".into()],
-    ) else {
+    join_a_karmada_member(Crds::Minimal);
+}
+
+#[test]
+fn a_host_joins_a_member_of_karmada_with_the_published_crd() {
+    needs_lab!();
+    join_a_karmada_member(Crds::Published);
+}
+
+fn join_a_karmada_member(crds: Crds) {
+    let Some(karmada) = start_karmada(crds) else {
         return;
     };
-    let (member, host, muster) = (
-        Cluster::main(),
-        Host::new("by-karmada"),
-        Muster::on(&karmada),
-    );
-    let token = member.kubectl(
-        "create serviceaccount karmada >&2
-        kubectl create clusterrolebinding karmada --clusterrole cluster-admin --serviceaccount default:karmada >&2
-        kubectl create token karmada",
-    );
+    let member = Cluster::main();
+    let host = Host::new(&crds.unique("by-karmada"));
+    let muster = Muster::on(&karmada);
+
+    let token = member.admin_token(&crds.unique("karmada"));
     let ca = member.kubeconfig.replace("admin.conf", "pki/ca.crt");
     karmada.kubectl(&format!(
         "-n shops create secret generic east --from-literal token={token} --from-file caBundle={ca}"

@@ -56,13 +56,7 @@ impl Drop for Stack {
 fn the_stack_comes_up_runs_a_job_and_shows_it_in_prometheus() {
     needs_deployment!();
     let has_engine = "docker info && { docker compose version || docker-compose version; }";
-    if !Muster::new()
-        .shell(has_engine)
-        .output()
-        .unwrap()
-        .status
-        .success()
-    {
+    if !Muster::new().succeeds(has_engine) {
         return skip("it needs a Docker engine, and Compose");
     }
     let (cluster, home) = (Cluster::main(), Muster::new());

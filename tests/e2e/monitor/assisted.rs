@@ -4,7 +4,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{Csr, detach, until_told};
-use crate::support::{Cluster, Fleet, Host, Muster, assert_has, public_file, sh};
+use crate::support::{Cluster, Fleet, Host, Muster, assert_has, assert_no_file_has, public_file};
 
 const TOKEN: &str = "marker-token-for-the-assisted-service";
 
@@ -116,13 +116,7 @@ fn status_validations_progress_and_every_event_come_once_across_a_restart() {
     ] {
         assert_eq!(story.matches(once).count(), 1, "{once} in:\n{story}");
     }
-    assert_eq!(
-        sh(&format!(
-            "grep -rlF {TOKEN} {} || true",
-            fleet.admin.path("")
-        )),
-        ""
-    );
+    assert_no_file_has(&fleet.admin.path(""), TOKEN);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{Csr, detach, events_of, stages_in, until_told};
-use crate::support::{Cluster, Fleet, Host, Muster, Process, assert_has, public_file};
+use crate::support::{Cluster, Fleet, Host, Muster, Process, assert_has, public_path};
 
 /// `muster`, with the file `hosts` in its home as /etc/hosts.
 fn with_own_dns(muster: &Muster, arguments: &str) -> Process {
@@ -60,32 +60,40 @@ fn a_late_ptr_record_finds_the_machines_csrs_and_no_others() {
     );
 }
 
+/// Asserts that a monitor finds `csr`, which is for the Node `node`, by a PTR record that has the
+/// host's full name.
+fn assert_found_by_full_name(node: &str, csr: &Csr) {
+    let cluster = Cluster::shared("strict").strict();
+    let host = Host::light(node);
+    let muster = Muster::on(&cluster);
+    let address = &host.address;
+    muster.write(
+        "hosts",
+        &format!("127.0.0.1 localhost\n{address} {node}.ostest.test.metalkube.org\n"),
+    );
+
+    csr.create(&cluster, &format!("from-{node}"));
+    with_own_dns(&muster, &format!("monitor {address}"))
+        .wait_for_log(&format!("the client CSR from-{node} is pending"));
+}
+
+#[test]
+fn a_request_is_found_by_its_hosts_full_name() {
+    needs_lab!();
+    assert_found_by_full_name("short-name", &Csr::client("short-name", "boot"));
+}
+
 #[test]
 fn a_request_from_openshift_is_found_by_its_hosts_full_name() {
     needs_lab!();
-    let Some(request) = public_file("csr/extraworker-0.csr.pem") else {
+    let Some(request) = public_path("csr/extraworker-0.csr.pem") else {
         return;
     };
-    let (cluster, host) = (Cluster::shared("strict").strict(), Host::light("extra"));
-    let muster = Muster::on(&cluster);
-    muster.write(
-        "hosts",
-        &format!(
-            "127.0.0.1 localhost\n{} extraworker-0.ostest.test.metalkube.org\n",
-            host.address
-        ),
-    );
-    let filter = format!(
-        "{{ cat >/dev/null; cat {}; }}",
-        muster.write("request.pem", &request)
-    );
-    Csr {
-        filter,
+    let csr = Csr {
+        filter: format!("{{ cat >/dev/null; cat {}; }}", request.display()),
         ..Csr::client("unused", "boot")
-    }
-    .create(&cluster, "from-openshift");
-    with_own_dns(&muster, &format!("monitor {}", host.address))
-        .wait_for_log("the client CSR from-openshift is pending");
+    };
+    assert_found_by_full_name("extraworker-0", &csr);
 }
 
 #[test]

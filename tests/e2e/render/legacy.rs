@@ -7,6 +7,14 @@ use serde_json::{Value, json};
 use super::{KEY, legacy_flags, parsed, text_in};
 use crate::support::{Muster, assert_has, output_of, public_file, repository};
 
+const VERSIONS: [&str; 2] = ["v4.1.7", "v4.2.0"];
+const SECRET_FILES: [&str; 3] = [
+    "/etc/kubernetes/cloud-config",
+    "/etc/kubernetes/kubeconfig",
+    "/var/lib/kubelet/config.json",
+];
+
+/// Returns what user-data does, whatever its layout and comments.
 fn digest(muster: &Muster, user_data: &str) -> Value {
     let (script, file) = (
         repository().join("tests/e2e/render/legacy_digest.py"),
@@ -15,13 +23,9 @@ fn digest(muster: &Muster, user_data: &str) -> Value {
     serde_json::from_str(&output_of(Command::new("python").arg(script).arg(file))).unwrap()
 }
 
-/// Each of these is in the manual.
+/// Changes a sample's digest in each way that `docs/render.md` lists as a difference.
 fn with_our_differences(mut sample: Value, ours: &Value) -> Value {
-    for secret in [
-        "/etc/kubernetes/cloud-config",
-        "/etc/kubernetes/kubeconfig",
-        "/var/lib/kubelet/config.json",
-    ] {
+    for secret in SECRET_FILES {
         sample["modes"][secret] = "0600".into();
     }
     sample["modes"]["/opt/bin/setup"] = "0700".into();
@@ -48,27 +52,51 @@ fn with_our_differences(mut sample: Value, ours: &Value) -> Value {
     sample
 }
 
+/// Renders with the inputs of the published samples, and returns the digest of the result.
+fn render_like_the_samples(muster: &Muster, version: &str) -> Value {
+    let inputs = format!(
+        "--name my-aws-node --version {version} --cloud-provider aws --dns 8.8.8.8 --dns 1.2.3.4"
+    );
+    let run = muster
+        .run(&format!("render {} {inputs}", legacy_flags(muster)))
+        .exits(0);
+    assert_has(&run.stderr, "warning: the CA is not a certificate");
+    assert_has(&run.stderr, "warning: the pull secret has no auths");
+    assert!(!muster.home.path().join("state").exists());
+    digest(muster, &run.stdout)
+}
+
+#[test]
+fn it_writes_its_inputs_to_private_files_and_starts_the_kubelet() {
+    for version in VERSIONS {
+        let ours = render_like_the_samples(&Muster::new(), version);
+        let files = &ours["files"];
+        assert_eq!(files.as_object().unwrap().len(), 16);
+
+        assert_eq!(files["/etc/kubernetes/cloud-config"], "dummy-cloud-config");
+        assert_has(&files["/etc/kubernetes/kubeconfig"].to_string(), "my-token");
+        for path in SECRET_FILES {
+            assert_eq!(ours["modes"][path], "0600", "{path}");
+        }
+        let kubelet = &files["/etc/kubernetes/kubelet.conf"];
+        assert_eq!(kubelet["clusterDNS"], json!(["8.8.8.8", "1.2.3.4"]));
+        let commands = files["/opt/bin/setup"]["commands"].to_string();
+        assert_has(&commands, "--now crio");
+        assert_has(&commands, "--now kubelet");
+    }
+}
+
 #[test]
 fn it_does_what_the_published_samples_do() {
     let muster = Muster::new();
-    for version in ["v4.1.7", "v4.2.0"] {
+    for version in VERSIONS {
         let Some(sample) = public_file(&format!("userdata-golden/aws-{version}.golden.yaml"))
         else {
-            return;
+            continue;
         };
-        let inputs = format!(
-            "--name my-aws-node --version {version} --cloud-provider aws --dns 8.8.8.8 --dns 1.2.3.4"
-        );
-        let run = muster
-            .run(&format!("render {} {inputs}", legacy_flags(&muster)))
-            .exits(0);
-        assert_has(&run.stderr, "warning: the CA is not a certificate");
-        assert_has(&run.stderr, "warning: the pull secret has no auths");
-        let ours = digest(&muster, &run.stdout);
-        assert_eq!(ours["files"].as_object().unwrap().len(), 16);
+        let ours = render_like_the_samples(&muster, version);
         assert_eq!(ours, with_our_differences(digest(&muster, &sample), &ours));
     }
-    assert!(!muster.home.path().join("state").exists());
 }
 
 #[test]

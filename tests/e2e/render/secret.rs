@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{parsed, text_in};
-use crate::support::{Cluster, Fleet, Muster, assert_has, sh};
+use crate::support::{Cluster, Fleet, Muster, assert_has, assert_no_file_has, sh};
 
 fn token_in(user_data: &str) -> String {
     user_data.split(r#""token":""#).nth(1).unwrap()[..23].to_owned()
@@ -83,14 +83,8 @@ fn a_plain_client_gets_a_secret_the_cli_gets_files_and_no_token_is_kept() {
         "#cloud-config",
     ] {
         assert!(!said.contains(secret), "{secret} is in {said}");
-        assert_eq!(
-            sh(&format!(
-                "grep -rlF '{secret}' {} {} || true",
-                fleet.admin.path(""),
-                agents_home.path("")
-            )),
-            ""
-        );
+        assert_no_file_has(&fleet.admin.path(""), secret);
+        assert_no_file_has(&agents_home.path(""), secret);
     }
 }
 

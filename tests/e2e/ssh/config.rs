@@ -210,15 +210,7 @@ fn a_config_that_ssh_refuses_is_refused_with_its_line() {
         &format!("Include {path}"),
     ] {
         user.write("config", &format!("# note\n{text}\n"));
-        assert!(
-            !user
-                .shell("ssh -G -F config till")
-                .output()
-                .unwrap()
-                .status
-                .success(),
-            "ssh takes {text}"
-        );
+        assert!(!user.succeeds("ssh -G -F config till"), "ssh takes {text}");
         let resolved = SshConfig::read(path.as_ref())
             .and_then(|config| config.resolve(&"till".parse()?, "me"));
         assert_has(&resolved.expect_err(text).to_string(), "config:2");

@@ -1,7 +1,7 @@
 //! Becoming root, and what a root command prints.
 
 use super::{PASSWORD, Server, User, user_on};
-use crate::support::{Cluster, Host, assert_has, lab_file};
+use crate::support::{Cluster, Host, assert_has, assert_no_file_has, lab_file};
 
 /// As a translated sudo would, it speaks Chinese unless it is told not to.
 const TRANSLATED_SUDO: &str = r#"#!/bin/sh
@@ -93,6 +93,6 @@ fn a_token_printed_in_two_writes_is_absent_from_the_output() {
     let token = host.sh("cat /root/token");
     for half in [&token[7..15], &token[15..]] {
         assert!(!said.contains(half), "{half} is in:\n{said}");
-        assert_eq!(user.sh(&format!("grep -rlF {half} state || true")), "");
+        assert_no_file_has(&user.path("state"), half);
     }
 }

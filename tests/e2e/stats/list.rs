@@ -4,16 +4,72 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{SUMMARY, StandIns, named};
-use crate::support::{Cluster, Fleet, Muster, assert_has, eventually, public_file, sh};
+use crate::support::{Cluster, Fleet, Muster, assert_has, eventually, public_path, sh};
 
-fn labelled(node: &mut Value, test: &str) {
+fn add_test_label(node: &mut Value, test: &str) {
     node["metadata"]["labels"]["test"] = test.into();
+}
+
+/// A kubelet's summary and its Node's status, with the figures that Muster must derive from them.
+struct Capture {
+    node: String,
+    summary: String,
+    status: Value,
+    /// The capacity and the available amount of CPU, memory and pods, as `-o kurl` has them.
+    kurl: [f64; 6],
+    /// The millicores and MiB in use, as `kubectl top` rounds them.
+    top: [f64; 2],
+}
+
+/// Serves a capture from a stand-in, and checks both JSON forms of `muster nodes`.
+fn assert_known_figures(cluster: &Cluster, capture: &Capture) {
+    let name = &capture.node;
+    let mut stand_ins = StandIns::new();
+    let node = stand_ins.add(name, Some((200, &capture.summary)));
+    add_test_label(node, name);
+    for part in ["capacity", "allocatable"] {
+        node["status"][part] = capture.status[part].clone();
+    }
+    stand_ins.start(cluster);
+
+    let muster = Muster::on(cluster);
+    let show = |format: &str| {
+        let run = muster.run(&format!("nodes -l test={name} -o {format}"));
+        named(&run.exits(0).json(), name).clone()
+    };
+    let kurl = show("kurl");
+    let figures = ["cpu", "memory", "pods"]
+        .map(|resource| ["capacity", "available"].map(|part| &kurl[resource][part]));
+    for (figure, expected) in figures.as_flattened().iter().zip(capture.kurl) {
+        assert!((figure.as_f64().unwrap() - expected).abs() < 1e-6, "{kurl}");
+    }
+
+    let node = show("json");
+    let millicores = (node["cpu"]["used"].as_f64().unwrap() * 1000.0).ceil();
+    let mebibytes = (node["memory"]["used"].as_f64().unwrap() / 1048576.0).floor();
+    assert_eq!([millicores, mebibytes], capture.top);
+}
+
+#[test]
+fn a_full_summary_gives_the_nodes_figures_and_not_those_of_its_containers() {
+    needs_lab!();
+    let capture = Capture {
+        node: "full-summary".to_owned(),
+        summary: include_str!("summary.json").to_owned(),
+        status: json!({
+            "capacity": {"cpu": "6", "memory": "12582912Ki", "pods": "64"},
+            "allocatable": {"cpu": "5900m", "memory": "12480512Ki", "pods": "64"},
+        }),
+        kurl: [6.0, 5.2495, 12.0, 9.5, 64.0, 62.0],
+        top: [751.0, 2560.0],
+    };
+    assert_known_figures(&Cluster::shared("stats"), &capture);
 }
 
 #[test]
 fn captures_of_real_kubelets_give_their_known_figures() {
     needs_lab!();
-    let (cluster, mut stand_ins) = (Cluster::shared("stats"), StandIns::new());
+    let cluster = Cluster::shared("stats");
     let expected = [
         (
             "31",
@@ -26,50 +82,31 @@ fn captures_of_real_kubelets_give_their_known_figures() {
             [645.0, 856.0],
         ),
     ];
-    for (minor, ..) in expected {
-        let [Some(summary), Some(nodes)] = ["summary.json", "nodes.yaml"]
-            .map(|part| public_file(&format!("stats/nri-1_{minor}-{part}")))
-        else {
-            return;
+    for (minor, kurl, top) in expected {
+        let Some(summary_file) = public_path(&format!("stats/nri-1_{minor}-summary.json")) else {
+            continue;
         };
-        let files = [("summary", &summary), ("nodes", &nodes)]
-            .map(|(name, text)| stand_ins.folder.write(name, text));
-        let current = sh(&format!(
-            r#"sed 's/@//g; s/"time": "[^"]*"/"time": "@TIME@"/' {}"#,
-            files[0]
-        ));
-        let captured: Value = serde_json::from_str(
-            &cluster.kubectl(&format!("create --dry-run=client -o json -f {}", files[1])),
-        )
-        .unwrap();
-        let node = stand_ins.add(&format!("datagen-1-{minor}"), Some((200, &current)));
-        labelled(node, "captures");
-        for part in ["capacity", "allocatable"] {
-            node["status"][part] = captured["status"][part].clone();
-        }
-    }
-    stand_ins.start(&cluster);
+        let Some(node_file) = public_path(&format!("stats/nri-1_{minor}-nodes.yaml")) else {
+            continue;
+        };
 
-    let muster = Muster::on(&cluster);
-    let [kurl, list] = ["kurl", "json"].map(|form| {
-        muster
-            .run(&format!("nodes -l test=captures -o {form}"))
-            .exits(0)
-            .json()
-    });
-    for (minor, figures, top) in expected {
-        let [kurl, node] = [&kurl, &list].map(|list| named(list, &format!("datagen-1-{minor}")));
-        let ours = ["cpu", "memory", "pods"]
-            .map(|of| ["capacity", "available"].map(|part| kurl[of][part].as_f64().unwrap()));
-        assert!(
-            ours.as_flattened()
-                .iter()
-                .zip(figures)
-                .all(|(ours, theirs)| (ours - theirs).abs() < 1e-6),
-            "{kurl}"
-        );
-        let [cores, bytes] = ["cpu", "memory"].map(|of| node[of]["used"].as_f64().unwrap());
-        assert_eq!([(cores * 1000.0).ceil(), (bytes / 1048576.0).floor()], top);
+        // The stand-in puts the current time in place of @TIME@.
+        let summary = sh(&format!(
+            r#"sed 's/@//g; s/"time": "[^"]*"/"time": "@TIME@"/' {}"#,
+            summary_file.display()
+        ));
+        let node = cluster.kubectl(&format!(
+            "create --dry-run=client -o json -f {}",
+            node_file.display()
+        ));
+        let capture = Capture {
+            node: format!("datagen-1-{minor}"),
+            summary,
+            status: serde_json::from_str::<Value>(&node).unwrap()["status"].take(),
+            kurl,
+            top,
+        };
+        assert_known_figures(&cluster, &capture);
     }
 }
 
@@ -249,7 +286,7 @@ fn a_plain_client_asks_or_submits_and_a_watch_follows() {
     needs_lab!();
     let (cluster, fleet, mut stand_ins) =
         (Cluster::shared("stats"), Fleet::start(), StandIns::new());
-    labelled(stand_ins.add("asked", Some((200, SUMMARY))), "asked");
+    add_test_label(stand_ins.add("asked", Some((200, SUMMARY))), "asked");
     stand_ins.start(&cluster);
     let _agent = fleet.agent(&format!(
         "--role cluster --stats-interval 10m --kubeconfig {}",

@@ -110,6 +110,11 @@ impl Muster {
         command
     }
 
+    /// Runs a bash script, and returns whether it exited with status 0.
+    pub(crate) fn succeeds(&self, script: &str) -> bool {
+        self.shell(script).output().unwrap().status.success()
+    }
+
     /// Starts `muster`. Bash splits and expands the arguments.
     pub(crate) fn start(&self, arguments: &str) -> Process {
         Process::start(&mut self.shell(&format!("exec muster {arguments}")))

@@ -130,6 +130,16 @@ impl Cluster {
         ));
     }
 
+    /// Creates a service account with the role cluster-admin, and returns a token of it.
+    pub(crate) fn admin_token(&self, name: &str) -> String {
+        self.kubectl(&format!(
+            "create serviceaccount {name} >&2
+             kubectl create clusterrolebinding {name} --clusterrole cluster-admin \
+               --serviceaccount default:{name} >&2
+             kubectl create token {name}"
+        ))
+    }
+
     /// Returns this cluster as a new service account sees it, which may only get namespaces. Its
     /// kubeconfig is written to `directory`.
     pub(crate) fn unprivileged(&self, name: &str, directory: &str) -> Self {
