@@ -16,9 +16,16 @@ macro_rules! needs_lab {
 }
 
 /// Returns whether the test runs in the lab, and records a skip if it does not.
+///
+/// `scripts/test` gives its reason for having no lab in `MUSTER_NO_LAB`. In CI, a lab that is
+/// missing for no such reason fails the test.
 pub(crate) fn is_in_lab() -> bool {
     if std::env::var_os("MUSTER_LAB").is_some() {
         return true;
+    }
+    if let Ok(reason) = std::env::var("MUSTER_NO_LAB") {
+        skip(&format!("it needs the lab, but {reason}"));
+        return false;
     }
     assert_ne!(
         std::env::var("CI").as_deref(),
