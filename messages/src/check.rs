@@ -1,12 +1,14 @@
-//! What is found out about a host, a cluster or the service before anything is changed.
+//! Preflight checks of a host, a cluster or the service, and the waivers that let one fail.
 
 use serde::{Deserialize, Serialize};
 
-use crate::event::display_as_serialized;
 use crate::failure::{Code, Failure};
 use crate::value::checked_text;
+use crate::value::display_as_serialized;
 
-/// The checks that a job may waive. The others guard the promise, or no join could pass without them.
+/// The checks that a job may waive. Add new ones at the end.
+///
+/// Every other check either prevents harm, or finds a fault that no join could get past.
 pub const WAIVABLE: &[Code] = &[
     Code::CLUSTER_FORBIDDEN,
     Code::CLOUDCORE_ABSENT,
@@ -31,43 +33,54 @@ pub const WAIVABLE: &[Code] = &[
     Code::DRAIN_DATA_LOSS,
 ];
 
+/// The number of codes in [`WAIVABLE`] that agents of the first release can read.
+const WAIVABLE_IN_FIRST_RELEASE: usize = 21;
+
+/// Returns the waivable codes that an agent of the first release cannot read.
+pub(crate) fn newer_waivable() -> &'static [Code] {
+    &WAIVABLE[WAIVABLE_IN_FIRST_RELEASE..]
+}
+
 checked_text!(
     /// The code of a check whose failure is to be let through.
-    Waiver, "a check that can be waived",
-    |text| {
-        let named = |code: &Code| code.to_string() == text;
-        match (WAIVABLE.iter().any(named), Code::ALL.iter().any(|(code, _)| named(code))) {
-            (true, _) => Ok(text.to_owned()),
-            (false, true) => Err("the job can't be done safely without it; mend what it reports"),
-            (false, false) => Err("give the code that the check reported, such as host.cni"),
-        }
-    }
+    Waiver, "a check that can be waived", check_waiver
 );
 
-/// How a check came out.
+fn check_waiver(text: &str) -> Result<String, &'static str> {
+    let is_named = |code: &Code| code.to_string() == text;
+    if WAIVABLE.iter().any(is_named) {
+        Ok(text.to_owned())
+    } else if Code::ALL.iter().any(|(code, _)| is_named(code)) {
+        Err("the job can't be done safely without it; fix what it reports")
+    } else {
+        Err("give the code that the check reported, such as host.cni")
+    }
+}
+
+/// The result of a check.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Outcome {
-    /// All is well.
+    /// The check found nothing wrong.
     Passed,
-    /// It may be a problem, and stops nothing.
+    /// The check found a possible problem. The task goes on.
     Warning,
-    /// It is a problem that the job lets through.
+    /// The check found a problem that the job waives. The task goes on.
     Waived,
-    /// It is a problem, and nothing is changed.
+    /// The check found a problem. The task stops before it changes anything.
     Failed,
 }
 
 display_as_serialized!(Outcome);
 
-/// One finding.
+/// One check, with what it found.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Check {
     /// The code that a failure of this check has.
     pub code: Code,
-    /// How it came out.
+    /// Whether it passed.
     pub outcome: Outcome,
     /// What was found.
     pub message: String,
@@ -77,7 +90,7 @@ pub struct Check {
 }
 
 impl Check {
-    /// A check that found nothing wrong.
+    /// Returns a check that found nothing wrong.
     pub fn passed(code: Code, message: impl Into<String>) -> Self {
         Self {
             code,
@@ -87,7 +100,7 @@ impl Check {
         }
     }
 
-    /// A check that found what may be a problem.
+    /// Returns a check that found a possible problem.
     pub fn warning(code: Code, message: impl Into<String>, fix: impl Into<String>) -> Self {
         Self {
             outcome: Outcome::Warning,
@@ -95,12 +108,12 @@ impl Check {
         }
     }
 
-    /// A check that found a problem.
+    /// Returns a check that found a problem.
     pub fn failed(code: Code, message: impl Into<String>, fix: impl Into<String>) -> Self {
         Failure::new(code, message, fix).into()
     }
 
-    /// Lets the problem through, if one of `waivers` names it.
+    /// Marks the problem as waived, if one of `waivers` has its code.
     pub fn waive(&mut self, waivers: &[Waiver]) {
         if self.outcome != Outcome::Passed
             && waivers
@@ -111,10 +124,12 @@ impl Check {
         }
     }
 
-    /// The problem, if it stops the task.
+    /// Returns the failure that stops the task, if the check failed.
     pub fn failure(&self) -> Option<Failure> {
-        (self.outcome == Outcome::Failed)
-            .then(|| Failure::new(self.code.clone(), &self.message, &self.fix))
+        if self.outcome != Outcome::Failed {
+            return None;
+        }
+        Some(Failure::new(self.code.clone(), &self.message, &self.fix))
     }
 }
 

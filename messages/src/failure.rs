@@ -29,6 +29,7 @@ codes! {
     SERVICE_BUSY = "service.busy", "The coordinator has too many requests or unfinished jobs.";
     STORE_FULL = "store.full", "A stream is nearly full, so no new job is accepted.";
     STORE_UNAVAILABLE = "store.unavailable", "JetStream did not answer or refused a write.";
+    STORE_DAMAGED = "store.damaged", "A stored record cannot be read, and is set aside.";
     BROKER_VERSION = "broker.version", "nats-server is older than 2.10.";
     BROKER_WEAK = "broker.weak", "NATS has no TLS, no login, or storage that can lose jobs.";
     AGENT_OFFLINE = "agent.offline", "A cluster or site has no agent online.";
@@ -41,6 +42,7 @@ codes! {
     CLUSTER_MISMATCH = "cluster.mismatch", "The agent's cluster is not the one that the job is pinned to.";
     CLUSTER_UNREACHABLE = "cluster.unreachable", "The API server or the cluster's agent did not answer.";
     CLUSTER_FORBIDDEN = "cluster.forbidden", "The agent's kubeconfig lacks a permission.";
+    CLUSTER_REJECTED = "cluster.rejected", "The API server refused a request or its certificate is not trusted, and a retry would not help.";
     CLUSTER_NOT_FOUND = "cluster.not_found", "There is no such workload cluster or member.";
     CLUSTER_NOT_READY = "cluster.not_ready", "Karmada does not report the member Ready, or the workload cluster has no kubeconfig yet.";
     CLUSTER_CONFIG = "cluster.config", "The cluster's stored kubeconfig or credentials are malformed, or name a program or a file.";
@@ -120,7 +122,7 @@ codes! {
 }
 
 impl Code {
-    /// The part before the dot, which says where the fault lies.
+    /// Returns the part before the dot, which says where the fault is.
     pub fn area(&self) -> &str {
         self.0.split('.').next().unwrap_or_default()
     }
@@ -137,9 +139,9 @@ impl fmt::Display for Code {
 #[error("{message} ({code})")]
 #[non_exhaustive]
 pub struct Failure {
-    /// The stable code.
+    /// The stable code for the cause.
     pub code: Code,
-    /// The cause.
+    /// The cause, for people.
     pub message: String,
     /// What to do next.
     pub fix: String,
@@ -149,7 +151,7 @@ pub struct Failure {
 }
 
 impl Failure {
-    /// A failure without evidence.
+    /// Returns a failure without evidence.
     pub fn new(code: Code, message: impl Into<String>, fix: impl Into<String>) -> Self {
         Self {
             code,
@@ -167,15 +169,14 @@ impl Failure {
     }
 }
 
-/// An error and its causes, as one line. A cause that its parent already quotes is left out.
+/// Formats an error and its causes as one line. A cause that is already quoted is left out.
 pub fn describe(error: &dyn std::error::Error) -> String {
-    let causes =
-        std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string);
-    causes.fold(error.to_string(), |line, cause| {
-        if line.contains(&cause) {
-            line
-        } else {
-            format!("{line}: {cause}")
+    let mut line = error.to_string();
+    for cause in std::iter::successors(error.source(), |cause| cause.source()) {
+        let cause = cause.to_string();
+        if !line.contains(&cause) {
+            line = format!("{line}: {cause}");
         }
-    })
+    }
+    line
 }

@@ -1,4 +1,4 @@
-//! What is known of a machine and of its Node.
+//! The identity of a machine and of its Node, and the host record that binds the two.
 
 use std::num::NonZeroU16;
 
@@ -6,46 +6,50 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::failure::{Code, Failure};
-use crate::job::{Method, Reach};
-use crate::task::TaskId;
+use crate::value::ids::TaskId;
+use crate::value::method::Method;
+use crate::value::ssh_access::SshAccess;
 use crate::value::{
     Address, ClusterName, CredentialName, HostKey, Managed, NodeName, SiteName, UserName,
 };
 
-/// What a site's agent found on a host, over a verified connection.
+/// The identity of a machine, as a site agent has read it over a verified SSH connection.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Machine {
     /// The name that its Node has or will have.
     pub name: NodeName,
-    /// The content of /etc/machine-id, which its Node also reports. Empty in a record just pinned to a new key.
+    /// The content of `/etc/machine-id`, which its Node also reports.
+    ///
+    /// It is empty in a record that has just been pinned to a new key.
     pub machine_id: String,
     /// The SSH key that it proved to hold.
     pub host_key: HostKey,
-    /// Its own name, in lower case.
+    /// Its host name, in lower case.
     pub hostname: String,
     /// Its own IP addresses.
     pub addresses: Vec<String>,
-    /// How it is joined.
+    /// The method by which it is joined.
     pub method: Method,
     /// The version of keadm or kubeadm.
     pub version: String,
 }
 
 impl Machine {
-    /// What its serving certificate may name: what was read over SSH, and what the user gave.
+    /// Returns the names and addresses that the machine's serving certificate may have.
+    ///
+    /// They are those that were read over SSH, and the address that the user gave.
     pub fn certifiable(&self, given: &Address) -> Vec<String> {
-        [
+        let mut names = vec![
             self.name.to_string(),
             self.hostname.clone(),
             given.to_string(),
-        ]
-        .into_iter()
-        .chain(self.addresses.clone())
-        .collect()
+        ];
+        names.extend(self.addresses.iter().cloned());
+        names
     }
 
-    /// The failure for a machine whose id `holder` has too.
+    /// Returns the failure for a machine that has the same machine id as `holder`.
     pub fn id_is_held_by(&self, holder: &str) -> Failure {
         Failure::new(
             Code::HOST_MACHINE_ID_TAKEN,
@@ -53,17 +57,20 @@ impl Machine {
                 "{holder} has the same machine id, {}: this is the same host, or a clone",
                 self.machine_id
             ),
-            "on a clone, run `rm -f /etc/machine-id /var/lib/dbus/machine-id && systemd-machine-id-setup`",
+            "on a clone, run \
+             `rm -f /etc/machine-id /var/lib/dbus/machine-id && systemd-machine-id-setup`",
         )
     }
 }
 
-/// How a host is reached. Sites reuse addresses, so this is not an identity.
+/// The site, address and login through which a host is reached.
+///
+/// Sites reuse addresses, so this does not identify a machine.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Route {
     /// The site whose agents reach it.
     pub site: SiteName,
-    /// Its address there.
+    /// Its address within the site.
     pub address: Address,
     /// Its SSH port, if the job gave one.
     pub port: Option<NonZeroU16>,
@@ -74,20 +81,13 @@ pub struct Route {
 }
 
 impl Route {
-    /// All but the address.
-    pub fn reach(&self) -> Reach {
-        let Self {
-            site,
-            user,
-            port,
-            credential,
-            ..
-        } = self.clone();
-        Reach {
-            site: Some(site),
-            user,
-            port,
-            credential,
+    /// Returns the route without its address.
+    pub fn reach(&self) -> SshAccess {
+        SshAccess {
+            site: Some(self.site.clone()),
+            user: self.user.clone(),
+            port: self.port,
+            credential: self.credential.clone(),
         }
     }
 }
@@ -96,32 +96,38 @@ impl Route {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct HostRecord {
-    /// The cluster's name.
+    /// The name of the cluster.
     pub cluster: ClusterName,
     /// The cluster that it has joined, if it is one that `cluster` manages.
     #[serde(flatten)]
     pub managed: Option<Managed>,
     /// The UID of the cluster's kube-system namespace.
     pub cluster_uid: String,
-    /// The machine.
+    /// The machine's identity.
     #[serde(flatten)]
     pub machine: Machine,
-    /// How it is reached.
+    /// How the machine was reached when it joined.
     #[serde(flatten)]
     pub route: Route,
     /// Whether its CSRs are approved, also after its join.
     pub approves_csrs: bool,
     /// The task that reserved the name.
     pub reserved_by: TaskId,
-    /// Set once its Node has been Ready.
+    /// The proof that its Node has been Ready, once it has.
     pub joined: Option<Joined>,
 }
 
 impl HostRecord {
-    /// The key that the host must show. A record that a failed join left binds nobody.
+    /// Returns the SSH key that the host must show.
+    ///
+    /// A record that a failed join has left requires none, so that another machine may take the
+    /// name.
     pub fn pinned_key(&self) -> Option<&HostKey> {
-        (self.joined.is_some() || self.machine.machine_id.is_empty())
-            .then_some(&self.machine.host_key)
+        let awaits_new_machine = self.machine.machine_id.is_empty();
+        if self.joined.is_none() && !awaits_new_machine {
+            return None;
+        }
+        Some(&self.machine.host_key)
     }
 }
 
@@ -135,15 +141,15 @@ pub struct Joined {
     pub at: Timestamp,
 }
 
-/// A Node as the API server has it.
+/// The identity and health of a Node, as the API server reports them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeState {
-    /// Its name.
+    /// The Node's name.
     pub name: String,
     /// Whether it is a KubeEdge node, which makes no CSRs.
     pub is_edge: bool,
-    /// Its UID.
+    /// The Node's UID.
     pub uid: String,
     /// The machine id that it reports; empty until it does.
     pub machine_id: String,
@@ -152,7 +158,7 @@ pub struct NodeState {
 }
 
 impl NodeState {
-    /// Whether this is the Node of the machine with this id.
+    /// Returns whether this is the Node of the machine with this id.
     pub fn is_of(&self, machine_id: &str) -> bool {
         !machine_id.is_empty() && self.machine_id == machine_id
     }

@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::document::{Problem, decode};
-use crate::event::display_as_serialized;
 use crate::failure::Code;
+use crate::value::display_as_serialized;
 
 /// Of one job's manifests.
 pub const LARGEST: usize = 64 << 20;

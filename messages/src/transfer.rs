@@ -1,4 +1,7 @@
-//! What outgrows a NATS message: records as JSON lines, cut into parts that are each compressed with gzip.
+//! Transfers carry data that is too large for one NATS message, such as manifests and logs.
+//!
+//! A transfer is a sequence of records as JSON lines, cut into parts that are each compressed with
+//! gzip.
 //!
 //! The parts in order are one valid gzip file, so any client can read them.
 
@@ -15,9 +18,9 @@ use serde::{Deserialize, Serialize};
 use crate::document::{Field, Read};
 use crate::value::TransferId;
 
-/// Before compression. Encrypted and in base64, a part still fits a NATS message.
+/// The size of a part before compression. Encrypted and in base64, it still fits a NATS message.
 pub const PART_BYTES: usize = 384 * 1024;
-/// The API server takes no larger object.
+/// The size limit for one record. The API server accepts no larger object.
 const LONGEST_RECORD: usize = 8 << 20;
 
 /// A whole transfer, as it is stored.
@@ -32,17 +35,17 @@ pub struct Transfer {
     pub sha256: String,
 }
 
-/// Names one part.
+/// Identifies one part of a transfer.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PartId {
-    /// The transfer.
+    /// The transfer's id.
     pub transfer: TransferId,
-    /// The part's position.
+    /// The part's position, from 0.
     pub part: u64,
 }
 
 impl Transfer {
-    /// Its parts, in order.
+    /// Returns the ids of the parts, in order.
     pub fn part_ids(&self) -> impl Iterator<Item = PartId> {
         (0..self.parts).map(|part| PartId {
             transfer: self.transfer.clone(),
@@ -54,11 +57,9 @@ impl Transfer {
 impl Read for Transfer {
     fn read(field: Field<'_>) -> Option<Self> {
         field.record(|fields| {
-            let (transfer, parts, sha256) = (
-                fields.required("transfer"),
-                fields.required("parts"),
-                fields.required("sha256"),
-            );
+            let transfer = fields.required("transfer");
+            let parts = fields.required("parts");
+            let sha256 = fields.required("sha256");
             Some(Self {
                 transfer: transfer?,
                 parts: parts?,
@@ -79,7 +80,7 @@ impl Read for PartId {
     }
 }
 
-/// A part, ready to store.
+/// A part's id and its compressed bytes.
 pub type Part = (PartId, Vec<u8>);
 
 /// Turns records into parts.
@@ -90,7 +91,7 @@ pub struct Packer {
 }
 
 impl Packer {
-    /// One that has no record yet.
+    /// Starts a transfer that has no record yet.
     pub fn new(transfer: TransferId) -> Self {
         Self {
             next: PartId { transfer, part: 0 },
@@ -99,7 +100,7 @@ impl Packer {
         }
     }
 
-    /// Returns the parts that the record has filled.
+    /// Adds a record, and returns the parts that are now full.
     #[must_use]
     pub fn push(&mut self, record: &impl Serialize) -> Vec<Part> {
         self.lines.extend(crate::wire::json(record));
@@ -109,19 +110,18 @@ impl Packer {
             .collect()
     }
 
-    /// Returns the last part, and the whole.
+    /// Ends the transfer, and returns its last part and its description.
     pub fn finish(mut self) -> (Part, Transfer) {
         let last = self.cut(self.lines.len());
-        (
-            last,
-            Transfer {
-                transfer: self.next.transfer,
-                parts: self.next.part,
-                sha256: hex::encode(self.digest.finish()),
-            },
-        )
+        let whole = Transfer {
+            transfer: self.next.transfer,
+            parts: self.next.part,
+            sha256: hex::encode(self.digest.finish()),
+        };
+        (last, whole)
     }
 
+    /// Compresses the first `length` pending bytes into the next part.
     fn cut(&mut self, length: usize) -> Part {
         let mut encoder = GzEncoder::new(Vec::new(), Compression::new(3));
         self.digest.update(&self.lines[..length]);
@@ -130,13 +130,14 @@ impl Packer {
             .and_then(|()| encoder.finish())
             .expect("memory can be written");
         self.lines.drain(..length);
+
         let id = self.next.clone();
         self.next.part += 1;
         (id, part)
     }
 }
 
-/// Parts that are not what was sent.
+/// The error for parts that differ from what was sent.
 #[derive(Debug, PartialEq, thiserror::Error)]
 #[error("the transfer is damaged: {0}")]
 pub struct Damage(&'static str);
@@ -157,18 +158,20 @@ impl Default for Unpacker {
 }
 
 impl Unpacker {
-    /// Returns the records that end in this part. They are genuine only once [`Unpacker::verify`] says so.
+    /// Reads the next part, and returns the records that end in it.
+    ///
+    /// The records are not known to be intact until [`Unpacker::verify`] succeeds.
     pub fn feed<T: DeserializeOwned>(&mut self, part: &[u8]) -> Result<Vec<T>, Damage> {
         let start = self.lines.len();
         let length = GzDecoder::new(part)
             .take(PART_BYTES as u64 + 1)
-            .read_to_end(&mut self.lines);
-        if length.map_err(|_| Damage("a part is not gzip"))? > PART_BYTES
-            || self.lines.len() > LONGEST_RECORD
-        {
+            .read_to_end(&mut self.lines)
+            .map_err(|_| Damage("a part is not gzip"))?;
+        if length > PART_BYTES || self.lines.len() > LONGEST_RECORD {
             return Err(Damage("a part or a record is too long"));
         }
         self.digest.update(&self.lines[start..]);
+
         let end = self
             .lines
             .iter()
@@ -183,9 +186,10 @@ impl Unpacker {
 
     /// Checks that all of `whole` was fed.
     pub fn verify(self, whole: &Transfer) -> Result<(), Damage> {
-        (hex::encode(self.digest.finish()) == whole.sha256)
-            .then_some(())
-            .ok_or(Damage("its checksum differs"))
+        if hex::encode(self.digest.finish()) != whole.sha256 {
+            return Err(Damage("its checksum differs"));
+        }
+        Ok(())
     }
 }
 

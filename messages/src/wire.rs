@@ -1,6 +1,9 @@
-//! The encoding between coordinator and agents, and in the store: MessagePack with named fields, after a version.
+//! Encodes the messages between the coordinator and agents, and the values in the store.
 //!
-//! Adding an optional field keeps the version, since readers skip fields that they don't know.
+//! Each is a version byte followed by MessagePack, in which structs have named fields.
+//!
+//! An optional field can be added within a version, since readers skip fields that they do not
+//! know. A field that an agent must not skip needs a [`Feature`](crate::job::Feature).
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -37,7 +40,7 @@ pub fn json<T: Serialize>(message: &T) -> Vec<u8> {
     serde_json::to_vec(message).expect("Muster's messages are plain data")
 }
 
-/// The SHA-256 of `bytes`, in hex.
+/// Returns the SHA-256 of `bytes`, in hex.
 pub fn sha256_hex(bytes: &[u8]) -> String {
     hex::encode(ring::digest::digest(&ring::digest::SHA256, bytes))
 }

@@ -1,30 +1,28 @@
-//! The requests, as users may write them.
+//! The bodies of requests. Users may write them by hand, so each has a reader that lists problems.
 
 use serde::Serialize;
 
-use crate::document::{Field, Read};
+use crate::document::{Field, Problem, Read};
 use crate::job::JoinSettings;
 use crate::value::{ClusterName, HostKey, JobId, Managed, NodeName, Period};
 
 /// A request about one job, such as `status` or `pause`.
 #[derive(Clone, Debug, Serialize)]
 pub struct JobRequest {
-    /// The job.
+    /// The job's id.
     pub job: JobId,
-    /// How long to wait: `status` for the job's end, `watch` for an event.
+    /// How long to wait: `status` waits for the job's end, and `watch` for an event.
     pub wait: Option<Period>,
-    /// The `next` of the reply before, to go on from there.
+    /// The `next` of the previous reply, or 0 for the first page.
     pub from: u64,
 }
 
 impl Read for JobRequest {
     fn read(field: Field<'_>) -> Option<Self> {
         field.record(|fields| {
-            let (job, wait, from) = (
-                fields.required("job"),
-                fields.optional("wait"),
-                fields.or_default("from"),
-            );
+            let job = fields.required("job");
+            let wait = fields.optional("wait");
+            let from = fields.or_default("from");
             Some(Self {
                 job: job?,
                 wait,
@@ -34,10 +32,10 @@ impl Read for JobRequest {
     }
 }
 
-/// A request for a list, whose body may be empty.
+/// A request for a page of a list. Its body may be empty.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct ListRequest {
-    /// The `next` of the reply before, to go on from there.
+    /// The `next` of the previous reply, or 0 for the first page.
     pub from: u64,
 }
 
@@ -51,6 +49,41 @@ impl Read for ListRequest {
     }
 }
 
+/// A request for host records: a page of all of them, or those of some Nodes.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct HostsRequest {
+    /// The `next` of the previous reply, or 0 for the first page.
+    pub from: u64,
+    /// Only the records of these Nodes, in any cluster. The first release refuses this field.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub names: Vec<NodeName>,
+}
+
+impl HostsRequest {
+    /// The most names in one request.
+    pub const MOST_NAMES: usize = 200;
+
+    /// Returns a request for the records of `names`, or for all records if it is empty.
+    pub fn new(names: Vec<NodeName>, from: u64) -> Self {
+        Self { from, names }
+    }
+}
+
+impl Read for HostsRequest {
+    fn read(field: Field<'_>) -> Option<Self> {
+        field.record(|fields| {
+            let from = fields.or_default("from");
+            let names: Vec<NodeName> = fields.or_default("names");
+            if names.len() > Self::MOST_NAMES {
+                let fix = format!("ask for at most {} names at a time", Self::MOST_NAMES);
+                field.note(Problem::new("names", fix));
+            }
+            Some(Self { from, names })
+        })
+    }
+}
+
 /// A request to give a host record a new SSH key.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -59,18 +92,19 @@ pub struct PinRequest {
     pub name: NodeName,
     /// The key of the machine that is to have that name.
     pub host_key: HostKey,
-    /// The cluster's name; needed only where several clusters have such a record.
+    /// The cluster's name. It is needed only if several clusters have such a record.
     pub cluster: Option<ClusterName>,
-    /// The cluster's UID; needed only where those clusters share their name.
+    /// The cluster's UID. It is needed only if those clusters have the same name.
     pub cluster_uid: Option<String>,
 }
 
 impl Read for PinRequest {
     fn read(field: Field<'_>) -> Option<Self> {
         field.record(|fields| {
-            let (name, host_key) = (fields.required("name"), fields.required("hostKey"));
-            let (cluster, cluster_uid) =
-                (fields.optional("cluster"), fields.optional("clusterUid"));
+            let name = fields.required("name");
+            let host_key = fields.required("hostKey");
+            let cluster = fields.optional("cluster");
+            let cluster_uid = fields.optional("clusterUid");
             Some(Self {
                 name: name?,
                 host_key: host_key?,
@@ -81,17 +115,17 @@ impl Read for PinRequest {
     }
 }
 
-/// A request to check the broker, the agents and a cluster.
+/// A request to check NATS, the agents and a cluster.
 #[derive(Clone, Debug, Serialize)]
 pub struct DoctorRequest {
     /// The cluster's name. The default is every cluster that has an agent.
     pub cluster: Option<ClusterName>,
-    /// The cluster that is meant, if it is one that `cluster` manages.
+    /// The cluster to check, if it is one that `cluster` manages.
     #[serde(flatten)]
     pub managed: Option<Managed>,
-    /// How many hosts are to join.
+    /// The number of hosts that are to join.
     pub hosts: u64,
-    /// `method`, `keadm` and `kubeadm`, as a job has them.
+    /// The fields `method`, `keadm` and `kubeadm`, as in a `Join` job.
     #[serde(flatten)]
     pub settings: JoinSettings,
 }
@@ -99,12 +133,11 @@ pub struct DoctorRequest {
 impl Read for DoctorRequest {
     fn read(field: Field<'_>) -> Option<Self> {
         field.record(|fields| {
-            let (cluster, hosts) = (fields.optional("cluster"), fields.or_default("hosts"));
             Some(Self {
-                cluster,
-                hosts,
+                cluster: fields.optional("cluster"),
+                hosts: fields.or_default("hosts"),
                 managed: Managed::read(fields),
-                settings: JoinSettings::read_entrance(fields),
+                settings: JoinSettings::read_methods(fields),
             })
         })
     }
@@ -115,10 +148,10 @@ impl Read for DoctorRequest {
 pub struct CsrsRequest {
     /// The cluster's name. The default is `default`.
     pub cluster: ClusterName,
-    /// The cluster that is meant, if it is one that `cluster` manages.
+    /// The cluster to ask, if it is one that `cluster` manages.
     #[serde(flatten)]
     pub managed: Option<Managed>,
-    /// The `next` of the reply before, to go on from there.
+    /// The `next` of the previous reply, or 0 for the first page.
     pub from: u64,
 }
 

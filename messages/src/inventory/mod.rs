@@ -16,9 +16,7 @@ use self::row::Row;
 use crate::document::tree::Content;
 use crate::document::{self, Problem};
 use crate::job::Host;
-
-/// The most hosts in an inventory, or in a job.
-pub const MOST_HOSTS: usize = 100_000;
+pub use crate::job::target::MOST_HOSTS;
 
 /// The files that belong to a place beside an Ansible inventory, such as `group_vars/all`.
 pub type Beside<'a> = dyn Fn(&str) -> Vec<(String, Vec<u8>)> + 'a;

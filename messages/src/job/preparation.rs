@@ -1,4 +1,4 @@
-//! How a bare host is made fit to join, by user-data or over SSH.
+//! The settings for installing and configuring what a bare host needs to join.
 
 use std::collections::BTreeMap;
 
@@ -39,41 +39,39 @@ pub struct Preparation {
 }
 
 impl Preparation {
-    /// The settings that would do nothing, with no installation or with another runtime.
-    pub(super) fn unused(&self, installs: bool, runtime: Option<&RuntimeEndpoint>) -> Vec<Problem> {
-        let is_containerd = runtime.is_none_or(RuntimeEndpoint::is_containerd);
-        let (packages, images) = (
-            "nothing is installed; remove it",
-            "it is for containerd, not for this runtime",
-        );
-        let unused = [
-            (
-                "packageMirror",
-                self.package_mirror.is_some() && !installs,
-                packages,
-            ),
-            (
-                "containerdMirror",
-                self.containerd_mirror.is_some() && !installs,
-                packages,
-            ),
-            (
-                "registryMirrors",
-                !self.registry_mirrors.is_empty() && !is_containerd,
-                images,
-            ),
-            (
-                "pauseImage",
-                self.pause_image.is_some() && !is_containerd,
-                images,
-            ),
-        ];
-        super::rules::under("preparation", Problem::those_that_hold(unused))
+    /// Returns a problem for each setting that does nothing when no package is installed.
+    pub(super) fn problems_without_install(&self) -> Vec<Problem> {
+        let fix = "nothing is installed; remove it";
+        let mut problems = Vec::new();
+        if self.package_mirror.is_some() {
+            problems.push(Problem::new("preparation.packageMirror", fix));
+        }
+        if self.containerd_mirror.is_some() {
+            problems.push(Problem::new("preparation.containerdMirror", fix));
+        }
+        problems
+    }
+
+    /// Returns a problem for each setting that does nothing with this container runtime.
+    pub(super) fn problems_with_runtime(&self, runtime: Option<&RuntimeEndpoint>) -> Vec<Problem> {
+        let mut problems = Vec::new();
+        if runtime.is_none_or(RuntimeEndpoint::is_containerd) {
+            return problems;
+        }
+
+        let reason = "it is for containerd, not for this runtime";
+        if !self.registry_mirrors.is_empty() {
+            problems.push(Problem::new("preparation.registryMirrors", reason));
+        }
+        if self.pause_image.is_some() {
+            problems.push(Problem::new("preparation.pauseImage", reason));
+        }
+        problems
     }
 }
 
 impl RuntimeEndpoint {
-    /// Whether it is the socket of the system's own containerd.
+    /// Returns whether this is the socket of the system's own containerd.
     pub fn is_containerd(&self) -> bool {
         self.ends_with("/run/containerd/containerd.sock")
     }

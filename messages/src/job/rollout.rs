@@ -1,4 +1,4 @@
-//! The pace at which a job goes through its targets.
+//! A job's settings for canaries, waves and times. The coordinator schedules by them.
 
 use std::num::NonZeroU16;
 
@@ -35,7 +35,7 @@ pub struct Rollout {
 }
 
 impl Rollout {
-    /// What this leaves open, `other` settles.
+    /// Returns these settings, with each unset one taken from `other`.
     #[must_use]
     pub fn or(&self, other: &Self) -> Self {
         Self {
@@ -49,28 +49,19 @@ impl Rollout {
     }
 
     pub(super) fn problems(&self) -> Vec<Problem> {
-        let is_empty =
-            |portion: Option<Portion>| portion.is_some_and(|portion| portion.of(100) == 0);
-        let faults = [
-            (
-                "rollout.canary",
-                is_empty(self.canary),
-                "it can't be 0; leave it out",
-            ),
-            (
-                "rollout.wave",
-                is_empty(self.wave),
-                "it can't be 0; leave it out",
-            ),
-            (
-                "rollout.deadline",
-                self.start_at
-                    .zip(self.deadline)
-                    .is_some_and(|(start, end)| end.0 <= start.0),
-                "it must be after startAt",
-            ),
-        ];
-        Problem::those_that_hold(faults)
+        let mut problems = Vec::new();
+        for (field, size) in [("rollout.canary", self.canary), ("rollout.wave", self.wave)] {
+            if size.is_some_and(|size| size.of(100) == 0) {
+                problems.push(Problem::new(field, "it can't be 0; leave it out"));
+            }
+        }
+
+        if let (Some(start), Some(end)) = (self.start_at, self.deadline)
+            && end.0 <= start.0
+        {
+            problems.push(Problem::new("rollout.deadline", "it must be after startAt"));
+        }
+        problems
     }
 }
 

@@ -1,45 +1,70 @@
-//! Hosts as a job lists them, and the targets that they make.
+//! The hosts and nodes that a job lists, and the targets that they become.
 
-use std::num::NonZeroU16;
+use std::str::FromStr;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::value::{
-    Address, CredentialName, HostKey, HostPort, Invalid, Labels, NodeName, SiteName, Taint,
-    UserName,
-};
+use super::common::Common;
+use super::rules::{Location, repeated_locations, repeated_names};
+use crate::document::{Field, Fields, Problem, Read};
+use crate::value::method::Method;
+use crate::value::ssh_access::SshAccess;
+use crate::value::{Address, HostKey, HostPort, Invalid, Labels, NodeName, SiteName, Taint};
 
-/// How a host is reached, apart from its address.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[schemars(deny_unknown_fields)]
+/// The most hosts that one job or one inventory may list.
+pub const MOST_HOSTS: usize = 100_000;
+
+const SSH_PORT: u16 = 22;
+
+/// What one task of a job works on.
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
-pub struct Reach {
-    /// The site whose agents reach the host. The default is named after the cluster.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub site: Option<SiteName>,
-    /// The SSH user: root, or one that may use sudo. The default is the credential's user, else the agent's own.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub user: Option<UserName>,
-    /// The SSH port. The default is 22.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub port: Option<NonZeroU16>,
-    /// A credential in the configuration of the site's agents. The default is the one that their flags give.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub credential: Option<CredentialName>,
+pub struct Target {
+    /// What events and results call the target: its name, or else its address.
+    pub title: String,
+    /// The site whose agents reach it.
+    pub site: SiteName,
+    /// The name of its Node, if the job gives one.
+    pub node: Option<NodeName>,
 }
 
-impl Reach {
-    pub(super) fn or(&self, defaults: &Self) -> Self {
+impl Target {
+    pub(super) fn named(name: &NodeName, site: SiteName) -> Self {
         Self {
-            site: self.site.as_ref().or(defaults.site.as_ref()).cloned(),
-            user: self.user.as_ref().or(defaults.user.as_ref()).cloned(),
-            port: self.port.or(defaults.port),
-            credential: self
-                .credential
-                .as_ref()
-                .or(defaults.credential.as_ref())
-                .cloned(),
+            title: name.to_string(),
+            site,
+            node: Some(name.clone()),
+        }
+    }
+
+    /// Returns the target for a machine at `address`. Without a name, its title is
+    /// `SITE/HOST:PORT`, with only the parts that the job gives.
+    pub(super) fn at(
+        address: &Address,
+        name: Option<&NodeName>,
+        access: &SshAccess,
+        default_site: &SiteName,
+    ) -> Self {
+        let site = access.site.as_ref().unwrap_or(default_site).clone();
+        if let Some(name) = name {
+            return Self::named(name, site);
+        }
+
+        let mut title = match access.port {
+            Some(port) => {
+                let host = address.clone();
+                HostPort { host, port }.to_string()
+            }
+            None => address.to_string(),
+        };
+        if access.site.is_some() {
+            title = format!("{site}/{title}");
+        }
+        Self {
+            title,
+            site,
+            node: None,
         }
     }
 }
@@ -51,7 +76,7 @@ impl Reach {
 pub struct HostSettings {
     /// How the host is reached.
     #[serde(flatten)]
-    pub reach: Reach,
+    pub reach: SshAccess,
     /// The Node's labels. A host's are added to the defaults.
     #[serde(default, skip_serializing_if = "Labels::is_empty")]
     pub labels: Labels,
@@ -61,29 +86,67 @@ pub struct HostSettings {
 }
 
 impl HostSettings {
+    /// Returns a problem for each of these settings that `method` cannot apply.
+    pub fn problems_with(&self, method: Method) -> Vec<Problem> {
+        match method {
+            Method::Keadm if self.taints.is_empty() => Vec::new(),
+            Method::Keadm => {
+                let fix = "keadm can't set taints; use kubectl taint after the join";
+                vec![Problem::new("taints", fix)]
+            }
+            Method::Kubeadm => {
+                let fix = "a kubelet may not set this label on its own Node; \
+                           use kubectl label after the join";
+                self.labels
+                    .keys()
+                    .filter(|key| key.is_refused_by_kubelet())
+                    .map(|key| Problem::new(format!("labels.{key}"), fix))
+                    .collect()
+            }
+        }
+    }
+
+    /// Returns these settings merged over `defaults`.
     pub(super) fn or(&self, defaults: &Self) -> Self {
-        let is_kept = |taint: &&Taint| {
-            !self
-                .taints
+        let mut labels = defaults.labels.clone();
+        labels.extend(self.labels.clone());
+
+        let is_overridden = |default: &Taint| {
+            self.taints
                 .iter()
-                .any(|own| own.key == taint.key && own.effect == taint.effect)
+                .any(|own| own.key == default.key && own.effect == default.effect)
         };
+        let mut taints = defaults.taints.clone();
+        taints.retain(|default| !is_overridden(default));
+        taints.extend(self.taints.iter().cloned());
+
         Self {
             reach: self.reach.or(&defaults.reach),
-            labels: defaults
-                .labels
-                .clone()
-                .into_iter()
-                .chain(self.labels.clone())
-                .collect(),
-            taints: defaults
-                .taints
-                .iter()
-                .filter(is_kept)
-                .chain(&self.taints)
-                .cloned()
-                .collect(),
+            labels,
+            taints,
         }
+    }
+
+    /// Returns settings that have no labels and no taints.
+    pub(super) fn with_access(reach: SshAccess) -> Self {
+        Self {
+            reach,
+            ..Self::default()
+        }
+    }
+
+    fn read_from(fields: &mut Fields<'_>) -> Self {
+        Self {
+            reach: SshAccess::read_from(fields),
+            labels: fields.or_default("labels"),
+            taints: fields.or_default("taints"),
+        }
+    }
+}
+
+impl Read for HostSettings {
+    fn read(field: Field<'_>) -> Option<Self> {
+        field.record(|fields| Some(Self::read_from(fields)))
     }
 }
 
@@ -107,7 +170,13 @@ pub struct Host {
 }
 
 impl Host {
-    /// The host, with what it leaves open filled in.
+    /// Returns the address in lower case and the SSH port, which identify a host within its site.
+    pub fn place(&self) -> (String, u16) {
+        let port = self.settings.reach.port.map_or(SSH_PORT, u16::from);
+        (self.address.to_lowercase(), port)
+    }
+
+    /// Returns the host with its settings merged over `defaults`.
     #[must_use]
     pub(crate) fn with_defaults(&self, defaults: &HostSettings) -> Self {
         Self {
@@ -116,128 +185,119 @@ impl Host {
         }
     }
 
-    /// Its address and port, in the one spelling by which a site's hosts are told apart.
-    pub fn place(&self) -> (String, u16) {
-        (
-            self.address.to_lowercase(),
-            self.settings.reach.port.map_or(22, u16::from),
-        )
-    }
-}
-
-/// The hosts of a job that lists them by address.
-#[derive(Clone, Copy)]
-pub(super) struct Roster<'a> {
-    pub(super) common: &'a super::Common,
-    pub(super) defaults: &'a HostSettings,
-    pub(super) hosts: &'a [Host],
-}
-
-impl Roster<'_> {
-    pub(super) fn targets(self) -> Vec<Target> {
-        let site = self.common.default_site();
-        let target = |host: &Host| {
-            Target::at(
-                &host.address,
-                host.name.as_ref(),
-                &host.settings.reach.or(&self.defaults.reach),
-                &site,
-            )
+    /// Reads a host from a mapping that may have other fields too.
+    pub(crate) fn read_from(fields: &mut Fields<'_>) -> Option<Self> {
+        let address_key = fields.called(&["address", "ip", "ipAddress", "host", "hostname"]);
+        // `hostname` is the Node's name only if another field has the address.
+        let name_key = if address_key == "hostname" {
+            "name"
+        } else {
+            fields.called(&["name", "hostname"])
         };
-        self.hosts.iter().map(target).collect()
-    }
-}
 
-impl std::str::FromStr for Host {
-    type Err = Invalid;
-
-    /// Reads `[NAME=][USER@]HOST[:PORT]`.
-    fn from_str(text: &str) -> Result<Self, Invalid> {
-        if text
-            .rsplit_once('@')
-            .is_some_and(|(login, _)| login.contains(':'))
-        {
-            return Err(Invalid::new(
-                text,
-                "a host",
-                "write USER@HOST, and give the password with --ask-password",
-            ));
-        }
-        let (name, rest) = text
-            .split_once('=')
-            .map_or((None, text), |(name, rest)| (Some(name), rest));
-        let (user, rest) = rest
-            .rsplit_once('@')
-            .map_or((None, rest), |(user, rest)| (Some(user), rest));
-        let (address, port) = HostPort::split(rest)?;
-        let reach = Reach {
-            user: user.map(str::parse).transpose()?,
-            port,
-            ..Reach::default()
-        };
-        let settings = HostSettings {
-            reach,
-            ..HostSettings::default()
-        };
-        Ok(Self {
-            name: name.map(str::parse).transpose()?,
-            address,
-            host_key: None,
+        let name = fields.optional(name_key);
+        let address = fields.required(address_key);
+        let host_key = fields.optional("hostKey");
+        let settings = HostSettings::read_from(fields);
+        Some(Self {
+            name,
+            address: address?,
+            host_key,
             settings,
         })
     }
 }
 
-/// What one task of a job is about.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Target {
-    /// What events and results call it: its name, else its address.
-    pub title: String,
-    /// The site whose agents reach it.
-    pub site: SiteName,
-    /// Its Node's name, if the job gives one.
-    pub node: Option<NodeName>,
+impl Read for Host {
+    fn read(field: Field<'_>) -> Option<Self> {
+        field.record(Self::read_from)
+    }
 }
 
-impl Target {
-    pub(super) fn named(name: &NodeName, site: SiteName) -> Self {
-        Self {
-            title: name.to_string(),
-            site,
-            node: Some(name.clone()),
+impl FromStr for Host {
+    type Err = Invalid;
+
+    /// Reads `[NAME=][USER@]HOST[:PORT]`.
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let has_password = text
+            .rsplit_once('@')
+            .is_some_and(|(login, _)| login.contains(':'));
+        if has_password {
+            let fix = "write USER@HOST, and give the password with --ask-password";
+            return Err(Invalid::new(text, "a host", fix));
         }
+
+        let (name, rest) = match text.split_once('=') {
+            Some((name, rest)) => (Some(name), rest),
+            None => (None, text),
+        };
+        let (user, rest) = match rest.rsplit_once('@') {
+            Some((user, rest)) => (Some(user), rest),
+            None => (None, rest),
+        };
+        let (address, port) = HostPort::split(rest)?;
+
+        let access = SshAccess {
+            user: user.map(str::parse).transpose()?,
+            port,
+            ..SshAccess::default()
+        };
+        Ok(Self {
+            name: name.map(str::parse).transpose()?,
+            address,
+            host_key: None,
+            settings: HostSettings::with_access(access),
+        })
+    }
+}
+
+/// The hosts of a job that lists them by address, with their defaults.
+#[derive(Clone, Copy)]
+pub(super) struct HostList<'a> {
+    pub(super) common: &'a Common,
+    pub(super) defaults: &'a HostSettings,
+    pub(super) hosts: &'a [Host],
+}
+
+impl HostList<'_> {
+    /// Returns the host at `index`, with the defaults filled in.
+    pub(super) fn get(self, index: usize) -> Option<Host> {
+        Some(self.hosts.get(index)?.with_defaults(self.defaults))
     }
 
-    pub(super) fn at(
-        address: &Address,
-        name: Option<&NodeName>,
-        reach: &Reach,
-        default_site: &SiteName,
-    ) -> Self {
-        let site = reach.site.as_ref().unwrap_or(default_site).clone();
-        if let Some(name) = name {
-            return Self::named(name, site);
-        }
-        let place = reach.port.map_or_else(
-            || address.to_string(),
-            |port| {
-                HostPort {
-                    host: address.clone(),
-                    port,
-                }
-                .to_string()
-            },
-        );
-        let title = if reach.site.is_some() {
-            format!("{site}/{place}")
-        } else {
-            place
+    pub(super) fn targets(self) -> Vec<Target> {
+        let default_site = self.common.default_site();
+        let target = |host: &Host| {
+            let access = host.settings.reach.or(&self.defaults.reach);
+            Target::at(&host.address, host.name.as_ref(), &access, &default_site)
         };
-        Self {
-            title,
-            site,
-            node: None,
+        self.hosts.iter().map(target).collect()
+    }
+
+    /// Returns a problem if the list is too long, and one for each host that it has twice.
+    pub(super) fn problems(self, positions: &[usize]) -> Vec<Problem> {
+        let mut problems = Vec::new();
+        if self.hosts.len() > MOST_HOSTS {
+            let fix = format!("there are more than {MOST_HOSTS}; split the job");
+            problems.push(Problem::new("hosts", fix));
+        }
+
+        let names = self.hosts.iter().map(|host| host.name.as_ref());
+        problems.extend(repeated_names("hosts", names, positions));
+
+        let locations = self.hosts.iter().map(|host| self.location(host));
+        problems.extend(repeated_locations("hosts", locations, positions));
+        problems
+    }
+
+    fn location(self, host: &Host) -> Location {
+        let host = host.with_defaults(self.defaults);
+        let (address, port) = host.place();
+        let site = host.settings.reach.site;
+        Location {
+            site: site.unwrap_or_else(|| self.common.default_site()),
+            address,
+            port,
         }
     }
 }

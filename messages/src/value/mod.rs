@@ -1,8 +1,10 @@
 //! Checked text. Each type is parsed by one rule, whether it comes from a flag, a file or the wire.
 
 mod boot;
+pub(crate) mod ids;
 mod keadm;
 mod label;
+pub(crate) mod method;
 mod name;
 mod net;
 mod pace;
@@ -10,6 +12,7 @@ mod period;
 mod place;
 mod selector;
 mod size;
+pub(crate) mod ssh_access;
 
 pub use boot::{
     Cidr, FileMode, Image, Interface, ProxyException, Registry, Release, ShellCommand, SshKey,
@@ -157,10 +160,16 @@ macro_rules! checked_text {
 /// Defines an enum of words, read in any case.
 macro_rules! choice {
     ($(#[$doc:meta])* $name:ident, $what:literal { $($(#[$variant_doc:meta])* $variant:ident = $word:literal,)+ }) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
         $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
         pub enum $name {
             $($(#[$variant_doc])* #[serde(rename = $word)] $variant,)+
+        }
+
+        impl $name {
+            /// Every value, in the order of their declaration.
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
         }
 
         impl std::str::FromStr for $name {
@@ -190,7 +199,18 @@ macro_rules! choice {
     };
 }
 
-pub(crate) use {as_text, checked_text, choice};
+/// Implements `Display` for an enum of unit variants, with the names that serde gives them.
+macro_rules! display_as_serialized {
+    ($name:ty) => {
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                serde::Serialize::serialize(self, f)
+            }
+        }
+    };
+}
+
+pub(crate) use {as_text, checked_text, choice, display_as_serialized};
 
 fn keep_if(accepted: bool, text: &str, fix: &'static str) -> Result<String, &'static str> {
     if accepted {

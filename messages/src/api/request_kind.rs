@@ -1,0 +1,102 @@
+//! The names of the API's requests.
+
+use serde::Serialize;
+
+use super::event::Action;
+use crate::value::display_as_serialized;
+
+/// A request that the coordinator serves. Its name is the last token of its subject.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum RequestKind {
+    /// Stores a job, and returns its id.
+    Submit,
+    /// Returns a job with a page of its tasks.
+    Status,
+    /// Returns a page of a job's events.
+    Watch,
+    /// Returns the encrypted user-data of a `Render` job.
+    Userdata,
+    /// Pauses a job.
+    Pause,
+    /// Resumes a paused job.
+    Resume,
+    /// Runs a job's failed tasks again.
+    Retry,
+    /// Cancels a job.
+    Cancel,
+    /// Lists the jobs.
+    Jobs,
+    /// Lists the agents.
+    Agents,
+    /// Lists the host records.
+    Hosts,
+    /// Lists the keys to which secrets for each role are encrypted.
+    Keys,
+    /// Lists the messages that agents have refused.
+    Refused,
+    /// Gives a host record a new SSH key.
+    Pin,
+    /// Checks NATS, the agents and the clusters.
+    Doctor,
+    /// Lists a cluster's pending CSRs.
+    Csrs,
+    /// Lists a cluster's nodes.
+    Nodes,
+    /// Lists the clusters, and those that they manage.
+    Clusters,
+    /// Finds the sources of a `Logs` job.
+    Sources,
+    /// Stores manifests, or one part of a transfer.
+    Upload,
+    /// Returns one part of a transfer.
+    Download,
+}
+
+impl RequestKind {
+    /// Every request that this build knows.
+    pub const ALL: &[Self] = &[
+        Self::Submit,
+        Self::Status,
+        Self::Watch,
+        Self::Userdata,
+        Self::Pause,
+        Self::Resume,
+        Self::Retry,
+        Self::Cancel,
+        Self::Jobs,
+        Self::Agents,
+        Self::Hosts,
+        Self::Keys,
+        Self::Refused,
+        Self::Pin,
+        Self::Doctor,
+        Self::Csrs,
+        Self::Nodes,
+        Self::Clusters,
+        Self::Sources,
+        Self::Upload,
+        Self::Download,
+    ];
+
+    /// Returns the request that asks for `action`.
+    pub fn for_action(action: Action) -> Self {
+        match action {
+            Action::Pause => Self::Pause,
+            Action::Resume => Self::Resume,
+            Action::Retry => Self::Retry,
+            Action::Cancel => Self::Cancel,
+        }
+    }
+
+    /// Returns whether a subscriber may send the request: it changes nothing, and no agent acts.
+    pub fn is_read_only(self) -> bool {
+        matches!(
+            self,
+            Self::Status | Self::Watch | Self::Jobs | Self::Agents | Self::Hosts
+        )
+    }
+}
+
+display_as_serialized!(RequestKind);

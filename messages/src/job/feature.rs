@@ -1,0 +1,63 @@
+//! What an agent supports, so that it is never sent a task that it would misread.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::check::{self, Waiver};
+
+/// The name of a kind of job, a setting or a waiver that an agent may or may not support.
+///
+/// Agents announce their features with each heartbeat. A task waits until the agents that it needs
+/// have all of [`Job::required_features`](super::Job::required_features).
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Feature(String);
+
+/// The features of the first release, whose agents announce none. This list never changes.
+const FIRST_RELEASE: [&str; 8] = [
+    "Join", "Leave", "Monitor", "Render", "Nodes", "Apply", "Logs", "HostKeys",
+];
+
+/// The settings that were added after their kind, each as `KIND.FIELD`.
+///
+/// [`JobSpec::newer_settings`](super::JobSpec::newer_settings) returns those that a job uses.
+pub(super) const NEWER_SETTINGS: &[&str] = &[];
+
+impl Feature {
+    /// Returns the features of an agent that announces none.
+    pub fn of_first_release() -> BTreeSet<Self> {
+        FIRST_RELEASE.into_iter().map(Self::named).collect()
+    }
+
+    /// Returns the features of this build that are not kinds of job: its newer settings and
+    /// waivers.
+    pub fn settings_and_waivers() -> BTreeSet<Self> {
+        let settings = NEWER_SETTINGS.iter().map(Self::named);
+        let waivers = check::newer_waivable().iter().map(Self::waiver_named);
+        settings.chain(waivers).collect()
+    }
+
+    /// Returns the feature that a waiver needs, or `None` if every agent can read the waiver.
+    pub(super) fn for_waiver(waiver: &Waiver) -> Option<Self> {
+        check::newer_waivable()
+            .iter()
+            .find(|code| code.to_string() == **waiver)
+            .map(Self::waiver_named)
+    }
+
+    pub(super) fn named(name: impl fmt::Display) -> Self {
+        Self(name.to_string())
+    }
+
+    fn waiver_named(code: impl fmt::Display) -> Self {
+        Self(format!("waive.{code}"))
+    }
+}
+
+impl fmt::Display for Feature {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}

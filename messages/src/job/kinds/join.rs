@@ -1,0 +1,184 @@
+//! The `Join` job: joins hosts to a cluster over SSH.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::document::{Field, Fields, Problem};
+use crate::host::Route;
+use crate::job::common::{Common, DEFAULT_CONCURRENCY, DEFAULT_TIMEOUT};
+use crate::job::is_default;
+use crate::job::join_settings::JoinSettings;
+use crate::job::rules::{note_all, positions_of, read_targets, retain_at, under};
+use crate::job::spec::{Completion, JobSpec, Placement, Policy, Sealed, SshSettings};
+use crate::job::step::Step;
+use crate::job::target::{Host, HostList, HostSettings, Target};
+use crate::value::method::Method;
+use crate::value::{NodeName, SiteName};
+
+pub(super) const EXAMPLE: &str = "hosts: [{name: till-1, address: 192.0.2.1}]";
+
+/// Joins hosts over SSH and waits until their Nodes are Ready.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Join {
+    /// The fields that every job has.
+    #[serde(flatten)]
+    pub common: Common,
+    /// How the hosts are joined.
+    #[serde(flatten)]
+    pub settings: JoinSettings,
+    /// Settings for every host that lacks its own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub defaults: HostSettings,
+    /// The hosts to join.
+    #[schemars(length(min = 1))]
+    pub hosts: Vec<Host>,
+}
+
+/// What a site agent needs to join one host.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JoinOrder {
+    /// The host, with the job's defaults filled in.
+    pub host: Host,
+    /// How to join it.
+    pub settings: JoinSettings,
+    /// The number of hosts in the job, for the check of cloudcore's node limit.
+    pub hosts: usize,
+}
+
+impl Join {
+    pub(super) fn read(file: &Field<'_>, fields: &mut Fields<'_>, common: Common) -> Option<Self> {
+        let settings = JoinSettings::read_from(fields);
+        let defaults = fields.or_default("defaults");
+        let hosts = read_targets(file, fields, "hosts")?;
+
+        let job = Self {
+            common,
+            settings,
+            defaults,
+            hosts: hosts.items,
+        };
+        note_all(file, job.problems_at(&hosts.positions));
+        Some(job)
+    }
+
+    pub(in crate::job) fn order(&self, index: usize) -> Option<JoinOrder> {
+        Some(JoinOrder {
+            host: self.host_list().get(index)?,
+            settings: self.settings.clone(),
+            hosts: self.hosts.len(),
+        })
+    }
+
+    fn host_list(&self) -> HostList<'_> {
+        HostList {
+            common: &self.common,
+            defaults: &self.defaults,
+            hosts: &self.hosts,
+        }
+    }
+
+    /// Returns the job's problems, given each host's position in the file.
+    fn problems_at(&self, positions: &[usize]) -> Vec<Problem> {
+        let settings = &self.settings;
+        let mut problems = self.host_list().problems(positions);
+
+        if let Some(method) = settings.chosen_method() {
+            problems.extend(self.problems_with(method, positions));
+        }
+        if !settings.install && !is_default(&settings.preparation) {
+            let fix = "this is used only to install; turn that on too";
+            problems.push(Problem::new("preparation", fix));
+        }
+
+        let runtime = settings.runtime_endpoint.as_ref();
+        problems.extend(settings.preparation.problems_with_runtime(runtime));
+        problems.extend(settings.keadm.problems());
+        problems
+    }
+
+    /// Returns a problem for each setting that `method` would ignore or cannot apply.
+    fn problems_with(&self, method: Method, positions: &[usize]) -> Vec<Problem> {
+        let mut problems = Vec::new();
+        for other in self.settings.configured_methods() {
+            if other != method {
+                let fix = format!("the method is {method}; remove the settings for {other}");
+                problems.push(Problem::new(other.to_string(), fix));
+            }
+        }
+
+        problems.extend(under("defaults", self.defaults.problems_with(method)));
+        for (host, position) in self.hosts.iter().zip(positions) {
+            let field = format!("hosts[{position}]");
+            problems.extend(under(&field, host.settings.problems_with(method)));
+        }
+        problems
+    }
+}
+
+impl Sealed for Join {}
+
+impl JobSpec for Join {
+    fn common(&self) -> &Common {
+        &self.common
+    }
+
+    fn common_mut(&mut self) -> &mut Common {
+        &mut self.common
+    }
+
+    fn policy(&self) -> Policy {
+        Policy {
+            concurrency: DEFAULT_CONCURRENCY,
+            timeout: DEFAULT_TIMEOUT,
+            has_rollout: true,
+            targets_nodes: false,
+            takes_node_lease: true,
+            binds_to_manager: false,
+            placement_varies: false,
+            halts_on: &[],
+            first_step: Step::Connect,
+            completion: Completion::Verified,
+        }
+    }
+
+    fn problems(&self) -> Vec<Problem> {
+        self.problems_at(&positions_of(&self.hosts))
+    }
+
+    fn targets(&self, _recorded: &BTreeMap<NodeName, SiteName>) -> Vec<Target> {
+        self.host_list().targets()
+    }
+
+    fn retain(&mut self, is_kept: &dyn Fn(usize) -> bool) {
+        retain_at(&mut self.hosts, 0, is_kept);
+    }
+
+    fn placement(&self, _index: usize) -> Option<Placement> {
+        Some(Placement::site_and_cluster(&self.common))
+    }
+
+    fn host(&self, index: usize, _recorded: Option<&Route>) -> Option<Host> {
+        self.host_list().get(index)
+    }
+
+    fn ssh_mut(&mut self) -> Option<SshSettings<'_>> {
+        let host_keys = self.hosts.iter_mut().map(|host| &mut host.host_key);
+        Some(SshSettings {
+            defaults: &mut self.defaults.reach,
+            accept_new_host_keys: &mut self.settings.accept_new_host_keys,
+            host_keys: host_keys.enumerate().collect(),
+        })
+    }
+
+    fn accepts_new_host_keys(&self) -> bool {
+        self.settings.accept_new_host_keys
+    }
+
+    fn inventory_mut(&mut self) -> Option<&mut Vec<Host>> {
+        Some(&mut self.hosts)
+    }
+}

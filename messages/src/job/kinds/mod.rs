@@ -1,0 +1,212 @@
+//! The list of job kinds. Each kind has its own module, and this file has only declarations.
+//!
+//! `docs/adding-a-job-kind.md` shows how to add one.
+
+mod apply;
+mod host_keys;
+mod join;
+mod leave;
+mod logs;
+mod monitor;
+mod nodes;
+mod render;
+
+use std::fmt;
+use std::str::FromStr;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use self::apply::{Apply, ApplyOrder, ApplySettings};
+pub use self::host_keys::HostKeys;
+pub use self::join::{Join, JoinOrder};
+pub use self::leave::{Leave, LeaveOrder, LeaveSettings};
+pub use self::logs::{LogHost, LogRecord, LogSource, LogTransport, Logs, LogsOrder, LogsSettings};
+pub use self::monitor::{Monitor, MonitorTarget, Until};
+pub use self::nodes::Nodes;
+pub use self::render::{
+    Cloud, ExtraFile, Network, Openshift, Profile, Render, RenderOrder, RenderSettings,
+    RenderTarget,
+};
+use super::common::Common;
+use super::feature::Feature;
+use super::spec::JobSpec;
+use crate::document::{Field, Fields, Read};
+use crate::value::Invalid;
+
+/// A job for Muster.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(tag = "kind")]
+#[schemars(deny_unknown_fields)]
+#[non_exhaustive]
+pub enum Job {
+    /// Joins hosts over SSH and waits until their Nodes are Ready.
+    Join(Join),
+    /// Drains nodes, resets their hosts, and removes their Nodes and host records.
+    Leave(Leave),
+    /// Follows machines that join by other means.
+    Monitor(Monitor),
+    /// Makes machines' first-boot user-data, and stores each in a Secret named after its machine.
+    Render(Box<Render>),
+    /// Lists a cluster's nodes, with their capacity and use.
+    Nodes(Nodes),
+    /// Creates or updates objects in one or more clusters, by server-side apply.
+    Apply(Apply),
+    /// Collects the logs of hosts, or of all of a workload cluster.
+    Logs(Logs),
+    /// Reads hosts' SSH keys through their sites' agents, and pins them.
+    HostKeys(HostKeys),
+}
+
+/// The name of a kind of [`Job`], as job files, lists and events spell it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
+pub enum JobKind {
+    /// See [`Join`].
+    Join,
+    /// See [`Leave`].
+    Leave,
+    /// See [`Monitor`].
+    Monitor,
+    /// See [`Render`].
+    Render,
+    /// See [`Nodes`].
+    Nodes,
+    /// See [`Apply`].
+    Apply,
+    /// See [`Logs`].
+    Logs,
+    /// See [`HostKeys`].
+    HostKeys,
+    /// The name of a kind that only a newer coordinator knows.
+    #[serde(untagged)]
+    Unknown(String),
+}
+
+impl Job {
+    /// Returns the job's kind.
+    pub fn job_kind(&self) -> JobKind {
+        match self {
+            Self::Join(_) => JobKind::Join,
+            Self::Leave(_) => JobKind::Leave,
+            Self::Monitor(_) => JobKind::Monitor,
+            Self::Render(_) => JobKind::Render,
+            Self::Nodes(_) => JobKind::Nodes,
+            Self::Apply(_) => JobKind::Apply,
+            Self::Logs(_) => JobKind::Logs,
+            Self::HostKeys(_) => JobKind::HostKeys,
+        }
+    }
+
+    /// Returns the job as the trait that every kind implements.
+    pub fn spec(&self) -> &dyn JobSpec {
+        match self {
+            Self::Join(job) => job,
+            Self::Leave(job) => job,
+            Self::Monitor(job) => job,
+            Self::Render(job) => &**job,
+            Self::Nodes(job) => job,
+            Self::Apply(job) => job,
+            Self::Logs(job) => job,
+            Self::HostKeys(job) => job,
+        }
+    }
+
+    /// Returns the job as the trait that every kind implements, to change it.
+    pub fn spec_mut(&mut self) -> &mut dyn JobSpec {
+        match self {
+            Self::Join(job) => job,
+            Self::Leave(job) => job,
+            Self::Monitor(job) => job,
+            Self::Render(job) => &mut **job,
+            Self::Nodes(job) => job,
+            Self::Apply(job) => job,
+            Self::Logs(job) => job,
+            Self::HostKeys(job) => job,
+        }
+    }
+}
+
+impl JobKind {
+    /// Every kind that this build knows.
+    pub const ALL: &[Self] = &[
+        Self::Join,
+        Self::Leave,
+        Self::Monitor,
+        Self::Render,
+        Self::Nodes,
+        Self::Apply,
+        Self::Logs,
+        Self::HostKeys,
+    ];
+
+    /// Reads the fields of a job of this kind, and notes their problems on `file`.
+    pub(super) fn read_job(
+        &self,
+        file: &Field<'_>,
+        fields: &mut Fields<'_>,
+        common: Common,
+    ) -> Option<Job> {
+        Some(match self {
+            Self::Join => Job::Join(Join::read(file, fields, common)?),
+            Self::Leave => Job::Leave(Leave::read(file, fields, common)?),
+            Self::Monitor => Job::Monitor(Monitor::read(file, fields, common)?),
+            Self::Render => Job::Render(Box::new(Render::read(file, fields, common)?)),
+            Self::Nodes => Job::Nodes(Nodes::read(file, fields, common)),
+            Self::Apply => Job::Apply(Apply::read(file, fields, common)),
+            Self::Logs => Job::Logs(Logs::read(file, fields, common)),
+            Self::HostKeys => Job::HostKeys(HostKeys::read(file, fields, common)?),
+            Self::Unknown(_) => return None,
+        })
+    }
+
+    /// Returns the kind's own fields of an example job, in YAML.
+    pub(super) fn example(&self) -> Option<&'static str> {
+        Some(match self {
+            Self::Join => join::EXAMPLE,
+            Self::Leave => leave::EXAMPLE,
+            Self::Monitor => monitor::EXAMPLE,
+            Self::Render => render::EXAMPLE,
+            Self::Nodes => nodes::EXAMPLE,
+            Self::Apply => apply::EXAMPLE,
+            Self::Logs => logs::EXAMPLE,
+            Self::HostKeys => host_keys::EXAMPLE,
+            Self::Unknown(_) => return None,
+        })
+    }
+}
+
+impl Feature {
+    /// Returns the feature of an agent that can do its role's part of this kind of job.
+    pub fn for_kind(kind: &JobKind) -> Self {
+        Self::named(kind)
+    }
+}
+
+impl fmt::Display for JobKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl FromStr for JobKind {
+    type Err = Invalid;
+
+    /// Reads the name of a known kind, in upper or lower case.
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let is_named = |kind: &&Self| kind.to_string().eq_ignore_ascii_case(text.trim());
+        if let Some(kind) = Self::ALL.iter().find(is_named) {
+            return Ok(kind.clone());
+        }
+
+        let names: Vec<String> = Self::ALL.iter().map(ToString::to_string).collect();
+        let fix = format!("use {}", names.join(" or "));
+        Err(Invalid::new(text, "a kind of job", fix))
+    }
+}
+
+impl Read for JobKind {
+    fn read(field: Field<'_>) -> Option<Self> {
+        field.parse()
+    }
+}

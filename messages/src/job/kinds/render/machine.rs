@@ -1,0 +1,88 @@
+//! The settings that each machine of a `Render` job has for itself.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::document::{Field, Read};
+use crate::job::is_default;
+use crate::value::{Cidr, Interface, Ip, Labels, NodeName, Taint};
+
+/// A machine that has yet to boot.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(deny_unknown_fields, rename = "Blank")]
+#[non_exhaustive]
+pub struct RenderTarget {
+    /// Its name, and its Node's.
+    pub name: NodeName,
+    /// Its Node's own labels.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub labels: Labels,
+    /// Its Node's own taints.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub taints: Vec<Taint>,
+    /// Its static addresses. The default is what its image does.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub network: Network,
+}
+
+impl From<NodeName> for RenderTarget {
+    fn from(name: NodeName) -> Self {
+        Self {
+            name,
+            labels: Labels::new(),
+            taints: Vec::new(),
+            network: Network::default(),
+        }
+    }
+}
+
+impl Read for RenderTarget {
+    fn read(field: Field<'_>) -> Option<Self> {
+        field.record(|fields| {
+            let name = fields.required("name");
+            let network = fields.or_default("network");
+            let labels = fields.or_default("labels");
+            let taints = fields.or_default("taints");
+            Some(Self {
+                name: name?,
+                labels,
+                taints,
+                network,
+            })
+        })
+    }
+}
+
+/// Static addresses for one interface.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Network {
+    /// Each with its prefix length.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub addresses: Vec<Cidr>,
+    /// The default route.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gateway: Option<Ip>,
+    /// Name servers.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dns: Vec<Ip>,
+    /// The default is the machine's first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub interface: Option<Interface>,
+}
+
+impl Read for Network {
+    fn read(field: Field<'_>) -> Option<Self> {
+        field.record(|fields| {
+            Some(Self {
+                addresses: fields.or_default("addresses"),
+                gateway: fields.optional("gateway"),
+                dns: fields.or_default("dns"),
+                interface: fields.optional("interface"),
+            })
+        })
+    }
+}

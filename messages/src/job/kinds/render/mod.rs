@@ -1,0 +1,145 @@
+//! The `Render` job: asks for machines' first-boot user-data. The cluster agent builds it.
+
+mod machine;
+mod rules;
+mod settings;
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+pub use self::machine::{Network, RenderTarget};
+pub use self::settings::{Cloud, ExtraFile, Openshift, Profile, RenderSettings};
+use crate::document::{Field, Fields, Problem};
+use crate::host::Route;
+use crate::job::common::{Common, DEFAULT_CONCURRENCY, DEFAULT_TIMEOUT};
+use crate::job::rules::{note_all, positions_of, read_targets, repeated_names, retain_at, under};
+use crate::job::spec::{Completion, JobSpec, Placement, Policy, Sealed, SshSettings};
+use crate::job::step::Step;
+use crate::job::target::{Host, Target};
+use crate::value::{NodeName, SiteName};
+
+pub(super) const EXAMPLE: &str = "profile: kubeadm\nmachines: [{name: till-1}]";
+
+/// Makes machines' first-boot user-data, and stores each in a Secret named after its machine.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Render {
+    /// The fields that every job has.
+    #[serde(flatten)]
+    pub common: Common,
+    /// What the machines have in common.
+    #[serde(flatten)]
+    pub settings: RenderSettings,
+    /// The machines.
+    #[schemars(length(min = 1))]
+    pub machines: Vec<RenderTarget>,
+}
+
+/// What a cluster agent needs to build one machine's user-data.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RenderOrder {
+    /// The machine's own settings.
+    pub machine: RenderTarget,
+    /// The settings that it shares with the job's other machines.
+    pub settings: RenderSettings,
+}
+
+impl Render {
+    pub(super) fn read(file: &Field<'_>, fields: &mut Fields<'_>, common: Common) -> Option<Self> {
+        let profile = fields.required("profile");
+        let settings = RenderSettings::read_from(fields, profile.unwrap_or_default());
+        let machines = read_targets(file, fields, "machines")?;
+        // Every rule depends on the profile.
+        profile?;
+
+        let job = Self {
+            common,
+            settings,
+            machines: machines.items,
+        };
+        note_all(file, job.problems_at(&machines.positions));
+        Some(job)
+    }
+
+    pub(in crate::job) fn order(&self, index: usize) -> Option<RenderOrder> {
+        Some(RenderOrder {
+            machine: self.machines.get(index)?.clone(),
+            settings: self.settings.clone(),
+        })
+    }
+
+    /// Returns the job's problems, given each machine's position in the file.
+    fn problems_at(&self, positions: &[usize]) -> Vec<Problem> {
+        let names = self.machines.iter().map(|machine| Some(&machine.name));
+        let mut problems = repeated_names("machines", names, positions);
+
+        problems.extend(rules::check_settings(&self.settings));
+        if self.common.dry_run {
+            problems.push(Problem::new("dryRun", "a Render has no dry run"));
+        }
+        for (machine, position) in self.machines.iter().zip(positions) {
+            let own = rules::check_machine(machine, self.settings.profile);
+            problems.extend(under(&format!("machines[{position}]"), own));
+        }
+        problems.extend(self.settings.keadm.problems());
+        problems
+    }
+}
+
+impl Sealed for Render {}
+
+impl JobSpec for Render {
+    fn common(&self) -> &Common {
+        &self.common
+    }
+
+    fn common_mut(&mut self) -> &mut Common {
+        &mut self.common
+    }
+
+    fn policy(&self) -> Policy {
+        Policy {
+            concurrency: DEFAULT_CONCURRENCY,
+            timeout: DEFAULT_TIMEOUT,
+            has_rollout: false,
+            targets_nodes: false,
+            takes_node_lease: false,
+            binds_to_manager: false,
+            placement_varies: false,
+            halts_on: &[],
+            first_step: Step::Check,
+            completion: Completion::Rendered,
+        }
+    }
+
+    fn problems(&self) -> Vec<Problem> {
+        self.problems_at(&positions_of(&self.machines))
+    }
+
+    fn targets(&self, _recorded: &BTreeMap<NodeName, SiteName>) -> Vec<Target> {
+        self.machines
+            .iter()
+            .map(|machine| Target::named(&machine.name, self.common.default_site()))
+            .collect()
+    }
+
+    fn retain(&mut self, is_kept: &dyn Fn(usize) -> bool) {
+        retain_at(&mut self.machines, 0, is_kept);
+    }
+
+    fn placement(&self, _index: usize) -> Option<Placement> {
+        Some(Placement::cluster_only(&self.common))
+    }
+
+    fn host(&self, _index: usize, _recorded: Option<&Route>) -> Option<Host> {
+        None
+    }
+
+    fn ssh_mut(&mut self) -> Option<SshSettings<'_>> {
+        None
+    }
+}

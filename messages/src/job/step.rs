@@ -1,0 +1,74 @@
+//! The steps that a task goes through.
+
+use serde::{Deserialize, Serialize};
+
+use crate::value::display_as_serialized;
+
+/// What a task is doing, or was doing when it ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Step {
+    /// Logging in to the host.
+    Connect,
+    /// Reading the host and the cluster, and running the checks.
+    Check,
+    /// Copying keadm or container images to the host.
+    Upload,
+    /// Installing and configuring what the host lacks.
+    Install,
+    /// Running `kubeadm join` or `keadm join`.
+    Join,
+    /// Waiting for the Node to become Ready.
+    Verify,
+    /// Cordoning the Node and evicting its pods.
+    Drain,
+    /// Stopping the kubelet or edgecore, and removing its credentials.
+    Reset,
+    /// Deleting the Node.
+    Remove,
+    /// Applying objects.
+    Apply,
+    /// Collecting logs.
+    Collect,
+    /// A step that only a newer agent knows.
+    #[serde(other)]
+    Other = 11,
+}
+
+impl Step {
+    /// Every step that this build knows, without [`Step::Other`].
+    pub const ALL: &[Self] = &[
+        Self::Connect,
+        Self::Check,
+        Self::Upload,
+        Self::Install,
+        Self::Join,
+        Self::Verify,
+        Self::Drain,
+        Self::Reset,
+        Self::Remove,
+        Self::Apply,
+        Self::Collect,
+    ];
+
+    /// Returns whether the step changes the target in a way that must be finished or undone.
+    ///
+    /// A pause lets such a task go on, and a lost connection leaves its result unknown.
+    /// [`Step::Upload`] writes files to the host, but stopping after it harms nothing. A step that
+    /// this build does not know counts as a change, which is the safe assumption.
+    pub fn changes_target(self) -> bool {
+        match self {
+            Self::Connect | Self::Check | Self::Upload | Self::Verify | Self::Collect => false,
+            Self::Install
+            | Self::Join
+            | Self::Drain
+            | Self::Reset
+            | Self::Remove
+            | Self::Apply
+            | Self::Other => true,
+        }
+    }
+}
+
+display_as_serialized!(Step);

@@ -1,0 +1,2 @@
+mod every_kind;
+mod files;

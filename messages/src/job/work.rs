@@ -1,0 +1,132 @@
+//! What an agent is told to do for one target of a job.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::kinds::{ApplyOrder, Job, JoinOrder, LeaveOrder, LogsOrder, RenderOrder};
+use super::target::Host;
+use super::watch_order::WatchOrder;
+use crate::value::{Ip, NodeName, Selector};
+
+/// What a task tells its agent to do.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Work {
+    /// For a site agent: join a host.
+    Join(Box<JoinOrder>),
+    /// For a site agent, or the cluster agent if the host is unreachable: remove a node.
+    Leave(Box<LeaveOrder>),
+    /// For a cluster agent: report on a machine's Node and CSRs. It takes no claim.
+    Watch(Box<WatchOrder>),
+    /// For a cluster agent: build a machine's user-data.
+    Render(Box<RenderOrder>),
+    /// For a cluster agent: list the nodes.
+    Nodes {
+        /// Selects the nodes by their labels.
+        selector: Selector,
+    },
+    /// For a cluster agent: apply objects.
+    Apply(Box<ApplyOrder>),
+    /// For a site agent or a cluster agent: collect logs.
+    Logs(Box<LogsOrder>),
+    /// For a site agent: read a host's SSH key.
+    Scan {
+        /// The host to connect to.
+        host: Box<Host>,
+        /// Whether to accept any key, even if another is expected.
+        replace: bool,
+    },
+    /// For a site agent: probe a machine's ports until it has joined. It takes no claim.
+    Probe {
+        /// The machine's address.
+        address: Ip,
+    },
+    /// Work that only a newer coordinator knows.
+    #[serde(other)]
+    Unknown,
+}
+
+impl Job {
+    /// Returns the work for the target at `index`. `accepted` is when the user first asked for it.
+    ///
+    /// Returns `None` if there is no such target, or if a `Monitor` has no address to probe.
+    pub fn work(&self, index: usize, accepted: Timestamp) -> Option<Work> {
+        Some(match self {
+            Self::Join(job) => Work::Join(Box::new(job.order(index)?)),
+            Self::Leave(job) => Work::Leave(Box::new(job.order(index, accepted)?)),
+            Self::Monitor(job) => Work::Probe {
+                address: job.machines.get(index)?.address?,
+            },
+            Self::Render(job) => Work::Render(Box::new(job.order(index)?)),
+            Self::Nodes(job) => Work::Nodes {
+                selector: job.selector.clone(),
+            },
+            Self::Apply(job) => Work::Apply(Box::new(job.order(index)?)),
+            Self::Logs(job) => Work::Logs(Box::new(job.order(index)?)),
+            Self::HostKeys(job) => Work::Scan {
+                host: Box::new(self.host(index)?),
+                replace: job.replace,
+            },
+        })
+    }
+}
+
+impl Work {
+    /// Returns what the task's agent may ask the cluster agent to do with an existing Node.
+    ///
+    /// This is a security boundary: a site agent has no credentials for the cluster, and gets no
+    /// more than is listed here.
+    pub fn node_rights(&self) -> Option<NodeRights<'_>> {
+        use NodeRight::{Delete, Drain, Read, Uncordon};
+
+        match self {
+            Self::Leave(order) => Some(NodeRights {
+                node: &order.member.name,
+                accepted: order.since,
+                rights: &[Read, Drain, Uncordon, Delete],
+            }),
+            Self::Join(_)
+            | Self::Watch(_)
+            | Self::Render(_)
+            | Self::Nodes { .. }
+            | Self::Apply(_)
+            | Self::Logs(_)
+            | Self::Scan { .. }
+            | Self::Probe { .. }
+            | Self::Unknown => None,
+        }
+    }
+}
+
+/// What a task may have done to one Node.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct NodeRights<'a> {
+    /// The name of the only Node that the rights apply to.
+    pub node: &'a NodeName,
+    /// When the job was accepted. A Node that is newer is not the one that the user meant.
+    pub accepted: Timestamp,
+    rights: &'static [NodeRight],
+}
+
+impl NodeRights<'_> {
+    /// Returns whether the task has this right.
+    pub fn allows(&self, right: NodeRight) -> bool {
+        self.rights.contains(&right)
+    }
+}
+
+/// An operation that the cluster agent can do on a Node for a task.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum NodeRight {
+    /// Read the Node and count its pods.
+    Read,
+    /// Cordon the Node and evict its pods.
+    Drain,
+    /// Undo a cordon that the task's own job has made.
+    Uncordon,
+    /// Delete the Node.
+    Delete,
+}

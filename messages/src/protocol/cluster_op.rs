@@ -1,0 +1,210 @@
+//! What the agent that has claimed a task can ask the cluster agent to do, and the answers.
+//!
+//! A site agent has no credentials for the cluster, so this is its only way to it. Each answer is
+//! encrypted to the claim's holder, and is never stored.
+
+use std::num::NonZeroU16;
+
+use serde::{Deserialize, Serialize};
+
+use super::sealed::Secret;
+use crate::check::Check;
+use crate::host::NodeState;
+use crate::value::ids::Attempt;
+use crate::value::method::Method;
+use crate::value::{Address, HostPort, KeadmVersion, NodeName};
+use crate::wire;
+
+/// A [`ClusterOp`] for one claimed attempt.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ClusterRequest {
+    /// The attempt that the sender has claimed. The cluster agent checks this with the coordinator.
+    pub attempt: Attempt,
+    /// The operation to do.
+    pub want: ClusterOp,
+}
+
+impl ClusterRequest {
+    /// Decodes a request. An operation that only a newer agent knows becomes
+    /// [`ClusterOp::Unknown`].
+    pub fn read(bytes: &[u8]) -> Option<Self> {
+        #[derive(Deserialize)]
+        struct Envelope {
+            attempt: Attempt,
+        }
+
+        if let Ok(request) = wire::decode(bytes) {
+            return Some(request);
+        }
+        let Envelope { attempt } = wire::decode(bytes).ok()?;
+        Some(Self {
+            attempt,
+            want: ClusterOp::Unknown,
+        })
+    }
+}
+
+/// An operation of the cluster agent. New variants have named fields, so that they can gain more.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ClusterOp {
+    /// Returns a [`Survey`], for this method if the job names none.
+    Survey(Option<Method>),
+    /// Returns a [`Lookup`].
+    Lookup {
+        /// The Node's name.
+        name: NodeName,
+        /// The machine id of the host that has the name, or is to get it.
+        machine_id: String,
+    },
+    /// Returns a [`Ticket`] for the Node name that the task has reserved.
+    Ticket,
+    /// Returns the [`Secret`] for OpenShift's assisted service, if the cluster has one.
+    AssistedToken,
+    /// Returns the [`NodeDetail`] of the task's Node, if it exists.
+    Leaver,
+    /// Cordons the task's Node, which has this UID, and evicts its pods. Returns a [`Drain`].
+    Drain(String),
+    /// Deletes the task's Node, which has this UID.
+    Removal(String),
+    /// Returns the [`Artifact`]s of this software.
+    Listing(Software),
+    /// Returns a [`Piece`] of this software's artifact with this SHA-256, from this offset.
+    Piece(Software, String, u64),
+    /// An operation that only a newer agent knows.
+    Unknown,
+    /// Makes the task's Node schedulable again, if it was the task's own job that cordoned it.
+    Uncordon {
+        /// The Node's UID.
+        uid: String,
+    },
+}
+
+/// What a site agent can download through the cluster agent. Each names a CPU architecture.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Software {
+    /// The archive of this keadm release, followed by its checksum file.
+    Keadm(KeadmVersion, String),
+    /// The container image archives.
+    Images(String),
+}
+
+/// A file that a site agent can download through the cluster agent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Artifact {
+    /// The file's name, with no directory.
+    pub name: String,
+    /// The file's SHA-256, in hex.
+    pub sha256: String,
+}
+
+/// A range of bytes of an [`Artifact`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Piece {
+    /// The bytes from the requested offset. It is empty at the end of the file.
+    #[serde(with = "serde_bytes")]
+    pub bytes: Vec<u8>,
+    /// The size of the whole file.
+    pub total: u64,
+}
+
+/// The result of the cluster's preflight, which a site agent needs to plan a join.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Survey {
+    /// The method to join with. It is `None` if neither the job nor the cluster settles it.
+    pub method: Option<Method>,
+    /// Where hosts join. It is `None` if one of the checks says why they cannot.
+    pub entrance: Option<JoinEndpoint>,
+    /// The results of the cluster's checks.
+    pub checks: Vec<Check>,
+    /// The API server's version.
+    pub kubernetes: String,
+    /// The DaemonSets that install a CNI configuration on nodes, or `None` if they cannot be read.
+    pub cni_installers: Option<Vec<String>>,
+}
+
+/// The Nodes that have a host's name or its machine id.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Lookup {
+    /// The Node that has the name.
+    pub node: Option<NodeState>,
+    /// The name of another Node that has the machine id.
+    pub twin: Option<String>,
+}
+
+/// What a site agent needs to know about a Node before it works on it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct NodeDetail {
+    /// The Node's identity and health.
+    pub state: NodeState,
+    /// Its InternalIP.
+    pub address: Option<Address>,
+    /// The number of pods that a drain would evict.
+    pub pods: usize,
+    /// Those of the pods that no controller would replace, or that would lose an emptyDir.
+    pub at_risk: Vec<String>,
+}
+
+/// The pods that are left after one round of a drain. The drain is complete when there are none.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Drain {
+    /// The pods whose eviction was refused, each with the reason.
+    pub refused: Vec<String>,
+    /// The pods that are evicted and have not stopped yet.
+    pub stopping: Vec<String>,
+}
+
+/// The server that hosts contact to join a cluster, and how they verify it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum JoinEndpoint {
+    /// The API server.
+    Kubeadm(KubeadmEndpoint),
+    /// KubeEdge's cloudcore.
+    Keadm(KeadmEndpoint),
+}
+
+impl JoinEndpoint {
+    /// Returns the method that uses this endpoint.
+    pub fn method(&self) -> Method {
+        match self {
+            Self::Kubeadm(_) => Method::Kubeadm,
+            Self::Keadm(_) => Method::Keadm,
+        }
+    }
+}
+
+/// The API server, as kubeadm finds and verifies it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct KubeadmEndpoint {
+    /// The API server's address.
+    pub api_server: HostPort,
+    /// The SHA-256 of each of the cluster's CA public keys, in hex.
+    pub ca_key_hashes: Vec<String>,
+}
+
+/// cloudcore, as keadm finds and verifies it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct KeadmEndpoint {
+    /// cloudcore's WebSocket address.
+    pub cloudcore: HostPort,
+    /// The port at which it issues certificates.
+    pub cert_port: NonZeroU16,
+    /// The port of its tunnel, if it is known to have one.
+    pub tunnel_port: Option<NonZeroU16>,
+    /// The SHA-256 of its whole CA certificate, in hex.
+    pub ca_hash: String,
+    /// The KubeEdge release to install.
+    pub version: KeadmVersion,
+}
+
+/// The endpoint and the token for one join. An agent fetches it just before it runs the command.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Ticket {
+    /// Where hosts join at present.
+    pub entrance: JoinEndpoint,
+    /// The token. None is given while a Node has the name.
+    pub token: Option<Secret>,
+}

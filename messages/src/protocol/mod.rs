@@ -1,0 +1,18 @@
+//! The messages between the coordinator and agents. They are encoded with [`wire`](crate::wire).
+//!
+//! | Module | From | To |
+//! |---|---|---|
+//! | [`task`] | The coordinator | Any agent, through its queue |
+//! | [`call`] | Any agent | The coordinator |
+//! | [`cluster_op`] | The agent that has claimed a task | The cluster agent |
+//! | [`query`] | The coordinator | The cluster agent, outside any job |
+
+pub mod call;
+pub mod cluster_op;
+pub mod permission;
+pub mod query;
+pub mod refusal;
+pub mod sealed;
+pub mod subject;
+pub mod task;
+pub mod watch;

@@ -1,0 +1,67 @@
+//! The questions that the coordinator asks a cluster agent outside any job, and their answers.
+
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::api::nodes::NodesRequest;
+use crate::host::NodeState;
+use crate::job::{JoinSettings, LogSource};
+use crate::value::{Address, ClusterName, Managed, NodeName};
+
+/// A [`Query`] for one cluster, which the coordinator signs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SignedQuery {
+    /// The name of the cluster whose agent is asked.
+    pub cluster: ClusterName,
+    /// The cluster that the query is about, if it is one that `cluster` manages.
+    pub managed: Option<Managed>,
+    /// When the query stops being valid.
+    pub expires: Timestamp,
+    /// What is asked.
+    pub question: Query,
+}
+
+/// What the coordinator can ask a cluster agent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Query {
+    /// The cluster's preflight checks, for a join of this many hosts with these settings.
+    Checks(Box<JoinSettings>, usize),
+    /// A page of the kubelets' pending CSRs, from this position.
+    PendingCsrs(u64),
+    /// A page of the nodes.
+    Nodes(NodesRequest),
+    /// The UID of the namespace kube-system.
+    Identity,
+    /// A [`ReadyNode`] for each of these Nodes that is Ready, read from the API server itself.
+    Ready(Vec<NodeName>),
+    /// The health of the cluster, and of those that it manages.
+    Clusters,
+    /// The [`LogLocations`] of these Nodes, and of a workload cluster's machines.
+    Whereabouts(Vec<NodeName>),
+}
+
+/// A Node that is Ready.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ReadyNode {
+    /// The Node's identity.
+    pub node: NodeState,
+    /// The addresses that it reports.
+    pub addresses: Vec<IpAddr>,
+    /// Whether a CSR of its kubelet has no certificate yet. It is also set if CSRs cannot be read.
+    pub awaits_certificate: bool,
+}
+
+/// Where a cluster's logs can be collected from.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct LogLocations {
+    /// The UID of the namespace kube-system, if the cluster can be reached.
+    pub uid: Option<String>,
+    /// The address of each Node that was asked about.
+    pub addresses: BTreeMap<NodeName, Address>,
+    /// A workload cluster's machines, load balancer and API.
+    pub parts: Vec<LogSource>,
+}
