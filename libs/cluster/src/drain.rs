@@ -8,11 +8,12 @@ use kube::{Api, ResourceExt};
 use serde_json::json;
 
 use crate::Cluster;
+pub use crate::compat::Tenant;
 use crate::error::{Error, request};
 
 /// A pod that a drain removes. It displays as `NAMESPACE/NAME`.
 #[derive(Clone, Debug)]
-pub struct Tenant {
+pub struct DrainablePod {
     namespace: String,
     name: String,
     uid: Option<String>,
@@ -22,7 +23,7 @@ pub struct Tenant {
     pub is_at_risk: bool,
 }
 
-impl Tenant {
+impl DrainablePod {
     /// `None` for a DaemonSet's pod, which would come back, and for a static one, which can't be evicted.
     fn of(pod: &Pod) -> Option<Self> {
         let controller = pod
@@ -60,7 +61,7 @@ impl Tenant {
     }
 }
 
-impl std::fmt::Display for Tenant {
+impl std::fmt::Display for DrainablePod {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{}/{}", self.namespace, self.name)
     }
@@ -68,7 +69,7 @@ impl std::fmt::Display for Tenant {
 
 impl Cluster {
     /// The pods that a drain of this Node removes.
-    pub async fn tenants(&self, node: &str) -> Result<Vec<Tenant>, Error> {
+    pub async fn drainable_pods(&self, node: &str) -> Result<Vec<DrainablePod>, Error> {
         let (api, on_node) = (
             Api::<Pod>::all(self.client.clone()),
             ListParams::default().fields(&format!("spec.nodeName={node}")),
@@ -77,7 +78,7 @@ impl Cluster {
             request(format!("list the pods of {node}"), api.list(&on_node))
                 .await?
                 .iter()
-                .filter_map(Tenant::of)
+                .filter_map(DrainablePod::of)
                 .collect(),
         )
     }
@@ -96,10 +97,10 @@ impl Cluster {
     }
 
     /// Asks for one eviction, and returns the reason if it is refused.
-    pub async fn evict(&self, pod: &Tenant, dry_run: bool) -> Result<Option<String>, Error> {
+    pub async fn evict(&self, pod: &DrainablePod, dry_run: bool) -> Result<Option<String>, Error> {
         let api = Api::<Pod>::namespaced(self.client.clone(), &pod.namespace);
         let parameters = EvictParams {
-            delete_options: Some(only(pod.uid.clone())),
+            delete_options: Some(uid_precondition(pod.uid.clone())),
             post_options: PostParams {
                 dry_run,
                 ..Default::default()
@@ -128,7 +129,10 @@ impl Cluster {
     pub async fn delete_node(&self, node: &str, uid: &str) -> Result<(), Error> {
         let api = Api::<Node>::all(self.client.clone());
         request(format!("delete the Node {node}"), async {
-            match api.delete(node, &only(Some(uid.to_owned()))).await {
+            match api
+                .delete(node, &uid_precondition(Some(uid.to_owned())))
+                .await
+            {
                 Err(kube::Error::Api(status)) if [404, 409].contains(&status.code) => Ok(()),
                 other => other.map(drop),
             }
@@ -137,7 +141,7 @@ impl Cluster {
     }
 }
 
-fn only(uid: Option<String>) -> DeleteParams {
+fn uid_precondition(uid: Option<String>) -> DeleteParams {
     DeleteParams::default().preconditions(Preconditions {
         uid,
         resource_version: None,

@@ -54,7 +54,7 @@ impl Cluster {
         kind: &str,
         namespace: Option<&str>,
     ) -> Result<Api<DynamicObject>, Error> {
-        let served = self.persist(|| self.served(api_version, kind)).await?;
+        let served = self.retry(|| self.served(api_version, kind)).await?;
         let absent = || Error::Absent(format!("the cluster serves no {kind} in {api_version}"));
         Ok(served.ok_or_else(absent)?.api(&self.client, namespace))
     }

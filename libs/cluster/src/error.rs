@@ -93,7 +93,7 @@ impl Error {
     }
 
     /// Whether another try may do better.
-    pub fn is_passing(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         matches!(self, Self::Unavailable { .. })
     }
 

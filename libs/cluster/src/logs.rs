@@ -73,19 +73,19 @@ impl Cluster {
     /// All of a workload cluster that has logs. Its Machines may outlast its Cluster object.
     pub async fn log_subjects(&self, namespace: &str, name: &str) -> Result<Vec<Subject>, Error> {
         let machines = self
-            .persist(|| self.parts_of(namespace, name, "Machine"))
+            .retry(|| self.parts_of(namespace, name, "Machine"))
             .await?
             .unwrap_or_default();
         let pools = crate::error::if_permitted(
-            self.persist(|| self.parts_of(namespace, name, "MachinePool")),
+            self.retry(|| self.parts_of(namespace, name, "MachinePool")),
         )
         .await?;
-        let cluster = match self.persist(|| self.workload_object(namespace, name)).await {
+        let cluster = match self.retry(|| self.workload_object(namespace, name)).await {
             Err(Error::Absent(_)) if !machines.is_empty() => None,
             found => Some(found?),
         };
         let is_docker = match &cluster {
-            Some(cluster) => self.persist(|| self.is_docker_based(cluster)).await?,
+            Some(cluster) => self.retry(|| self.is_docker_based(cluster)).await?,
             None => false,
         };
         let container = |machine: &str| is_docker.then(|| docker::machine(name, machine));

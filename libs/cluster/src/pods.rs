@@ -14,7 +14,7 @@ use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::Cluster;
-use crate::mirror::Gap;
+use crate::node_cache::Gap;
 
 const AFTER_FAILURE: Duration = Duration::from_secs(10);
 
@@ -136,7 +136,7 @@ async fn follow(client: Client, state: watch::Sender<State>) {
                 }
                 Ok(Event::Apply(pod)) => change(&mut |tally| tally.add(pod.clone())),
                 Ok(Event::Delete(pod)) => change(&mut |tally| tally.remove(&pod)),
-                Err(error) => match crate::mirror::gap(&error) {
+                Err(error) => match crate::node_cache::gap(&error) {
                     // The watcher lists again by itself, and the tally serves meanwhile.
                     Gap::Listing => {}
                     gap => {

@@ -51,16 +51,16 @@ impl<'a> Sender<'a> {
         }
     }
 
-    async fn persist<T, F: Future<Output = Result<T, Error>>>(
+    async fn retry<T, F: Future<Output = Result<T, Error>>>(
         &self,
         mut attempt: impl FnMut() -> F,
     ) -> Result<T, Error> {
         if self.has_given_up.load(Ordering::Relaxed) {
             return attempt().await;
         }
-        let result = self.cluster.persist(attempt).await;
+        let result = self.cluster.retry(attempt).await;
         self.has_given_up.fetch_or(
-            result.as_ref().is_err_and(Error::is_passing),
+            result.as_ref().is_err_and(Error::is_transient),
             Ordering::Relaxed,
         );
         result
@@ -106,10 +106,7 @@ impl<'a> Sender<'a> {
     async fn discover(&self, kind: &(String, String)) -> Result<Option<Served>, Error> {
         let is_awaited = !self.options.dry_run && self.new_kinds.contains(kind);
         for _ in 0..POLLS {
-            match self
-                .persist(|| self.cluster.served(&kind.0, &kind.1))
-                .await?
-            {
+            match self.retry(|| self.cluster.served(&kind.0, &kind.1)).await? {
                 None if is_awaited => tokio::time::sleep(POLL).await,
                 found => return Ok(found),
             }
@@ -183,7 +180,7 @@ impl<'a> Sender<'a> {
         let before = match self.listed.get(api.resource_url()) {
             Some(all) => all.get(&id.name).cloned(),
             None => {
-                self.persist(|| request("read it", api.get_opt(&id.name)))
+                self.retry(|| request("read it", api.get_opt(&id.name)))
                     .await?
             }
         };
@@ -196,7 +193,7 @@ impl<'a> Sender<'a> {
             Patch::Apply(body),
         );
         let after = self
-            .persist(|| request("apply it", api.patch(&id.name, &how, &patch)))
+            .retry(|| request("apply it", api.patch(&id.name, &how, &patch)))
             .await?;
         if !dry_run && id.kind == "CustomResourceDefinition" {
             self.established(api, &id.name).await?;
@@ -219,11 +216,8 @@ impl<'a> Sender<'a> {
     async fn established(&self, api: &Api<DynamicObject>, name: &str) -> Result<(), Error> {
         let mut reason = "it is applied, but not established".to_owned();
         for _ in 0..POLLS {
-            let status = self
-                .persist(|| request("read it", api.get(name)))
-                .await?
-                .data["status"]
-                .take();
+            let status =
+                self.retry(|| request("read it", api.get(name))).await?.data["status"].take();
             let condition = |kind| {
                 status["conditions"]
                     .as_array()?

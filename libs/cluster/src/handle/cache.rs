@@ -69,7 +69,7 @@ impl Cluster {
                 }
             }
         };
-        let (store, events) = self.persist(start).await?;
+        let (store, events) = self.retry(start).await?;
         let task = tokio::spawn(
             self.settings
                 .ending

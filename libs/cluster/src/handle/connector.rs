@@ -87,7 +87,7 @@ impl Connector {
 }
 
 impl Settings {
-    pub(crate) async fn persist<T, F>(&self, mut attempt: impl FnMut() -> F) -> Result<T, Error>
+    pub(crate) async fn retry<T, F>(&self, mut attempt: impl FnMut() -> F) -> Result<T, Error>
     where
         F: Future<Output = Result<T, Error>>,
     {
@@ -102,7 +102,7 @@ impl Settings {
             loop {
                 match attempt().await {
                     Err(error) if started.elapsed() >= self.patience => return Err(error),
-                    Err(error) if error.is_passing() => {
+                    Err(error) if error.is_transient() => {
                         if last_fault.replace(Instant::now()).is_none() {
                             tracing::warn!(
                                 "{}; trying for up to {:?}",
@@ -150,28 +150,27 @@ mod tests {
         );
         assert!(
             settings
-                .persist(|| ready(Err::<(), _>(Error::Absent(String::new()))))
+                .retry(|| ready(Err::<(), _>(Error::Absent(String::new()))))
                 .await
                 .is_err()
         );
         assert_eq!(started.elapsed(), Duration::ZERO);
         assert!(
             settings
-                .persist(|| ready(outage()))
+                .retry(|| ready(outage()))
                 .await
                 .unwrap_err()
-                .is_passing()
+                .is_transient()
         );
         assert_eq!(started.elapsed().as_secs(), 180);
 
         let mut outcomes = vec![Ok(()), outage(), outage()];
         settings
-            .persist(|| ready(outcomes.pop().unwrap()))
+            .retry(|| ready(outcomes.pop().unwrap()))
             .await
             .unwrap();
-        let (outcome, ()) = tokio::join!(settings.persist(|| ready(outage())), async {
-            token.cancel()
-        });
+        let (outcome, ()) =
+            tokio::join!(settings.retry(|| ready(outage())), async { token.cancel() });
         assert!(matches!(outcome, Err(Error::Cancelled)));
     }
 }

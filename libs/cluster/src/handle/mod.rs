@@ -35,7 +35,7 @@ impl Cluster {
     async fn open(origin: Origin, settings: Settings) -> Result<Self, Error> {
         let origin = Arc::new(origin);
         let (name, link) = settings
-            .persist(|| Box::pin(Link::open(origin.clone(), settings.clone())))
+            .retry(|| Box::pin(Link::open(origin.clone(), settings.clone())))
             .await?;
         let (session, link) = (link.session(), Arc::new(link));
         let sender = link.clone();
@@ -124,11 +124,11 @@ impl Cluster {
     }
 
     /// Repeats `attempt` while its faults may pass, for as long as the handle's patience lasts.
-    pub async fn persist<T, F>(&self, attempt: impl FnMut() -> F) -> Result<T, Error>
+    pub async fn retry<T, F>(&self, attempt: impl FnMut() -> F) -> Result<T, Error>
     where
         F: Future<Output = Result<T, Error>>,
     {
-        self.settings.persist(attempt).await
+        self.settings.retry(attempt).await
     }
 
     /// Ends the waits, requests and caches of this handle, of its clones, and of those reached through it.

@@ -68,16 +68,16 @@ fn lock(state: &SharedState) -> MutexGuard<'_, State> {
 }
 
 /// The copy. Its watches stop when it is dropped.
-pub struct Mirror {
+pub struct NodeCache {
     state: SharedState,
     _task: AbortOnDropHandle<()>,
 }
 
 impl Cluster {
     /// Starts to follow all Nodes and all kubelets' CSRs.
-    pub fn mirror(&self) -> Mirror {
+    pub fn node_cache(&self) -> NodeCache {
         let state = SharedState::default();
-        Mirror {
+        NodeCache {
             _task: AbortOnDropHandle::new(tokio::spawn(follow::run(
                 self.client.clone(),
                 state.clone(),
@@ -87,7 +87,7 @@ impl Cluster {
     }
 }
 
-impl Mirror {
+impl NodeCache {
     /// A reader that has read nothing yet.
     pub fn reader(&self) -> Reader {
         Reader {
