@@ -1,5 +1,9 @@
 //! What can go wrong with a cluster.
 
+use std::fmt;
+
+use tower::BoxError;
+
 /// An operation on a cluster that failed.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -52,7 +56,65 @@ pub enum Error {
     Bootstrap(String),
 }
 
+/// The kind of configuration that an [`Error::Config`] is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ConfigOrigin {
+    /// A kubeconfig file on this machine, or the pod's service account.
+    Kubeconfig,
+    /// The token, client certificate or exec plugin that a configuration names.
+    Credentials,
+    /// The file of CAs that kubelets' certificates are checked against.
+    KubeletCa,
+    /// A Secret in the cluster, such as the kubeconfig of a workload cluster.
+    Secret,
+    /// The Cluster object of a Karmada member.
+    Member,
+}
+
+/// The `source` of an [`Error::Config`]. It reads as its cause does, and carries the
+/// [`ConfigOrigin`], for which the released variant has no field.
+#[derive(Debug)]
+struct ConfigCause {
+    origin: ConfigOrigin,
+    cause: BoxError,
+}
+
+impl fmt::Display for ConfigCause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.cause.fmt(f)
+    }
+}
+
+impl std::error::Error for ConfigCause {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        self.cause.source()
+    }
+}
+
 impl Error {
+    /// Makes an [`Error::Config`]. `name` completes "could not load ...".
+    pub(crate) fn config(
+        origin: ConfigOrigin,
+        name: impl Into<String>,
+        cause: impl Into<BoxError>,
+    ) -> Self {
+        let cause = cause.into();
+        Self::Config {
+            origin: name.into(),
+            source: Box::new(ConfigCause { origin, cause }),
+        }
+    }
+
+    /// Returns the kind of configuration that could not be loaded, or `None` for any other error.
+    pub fn config_origin(&self) -> Option<ConfigOrigin> {
+        let Self::Config { source, .. } = self else {
+            return None;
+        };
+        let cause = source.downcast_ref::<ConfigCause>()?;
+        Some(cause.origin)
+    }
+
     pub(crate) fn of(operation: impl Into<String>, error: kube::Error) -> Self {
         let operation = operation.into();
         match error {

@@ -32,7 +32,7 @@ pub mod survey;
 
 pub use compat::mirror;
 pub use dynamic::Filter;
-pub use error::Error;
+pub use error::{ConfigOrigin, Error};
 pub use handle::{Cluster, Connector};
 pub use source::Source;
 pub use {k8s_openapi, kube};

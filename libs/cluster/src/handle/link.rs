@@ -10,7 +10,7 @@ use kube::{Api, Client, Config};
 use tokio::time::Instant;
 
 use super::connector::Settings;
-use crate::error::{Error, request};
+use crate::error::{ConfigOrigin, Error, request};
 use crate::source::Origin;
 
 /// One configuration, and the client made from it.
@@ -42,9 +42,12 @@ impl Session {
         if config.accept_invalid_certs {
             tracing::warn!("TLS verification is turned off for {server}");
         }
-        let unusable = |cause: String| Error::Config {
-            origin: format!("the credentials for {server}"),
-            source: cause.into(),
+        let unusable = |cause: String| {
+            Error::config(
+                ConfigOrigin::Credentials,
+                format!("the credentials for {server}"),
+                cause,
+            )
         };
         // This runs any exec plugin, which may wait for a person.
         let copy = config.clone();

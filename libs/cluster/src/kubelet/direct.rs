@@ -23,7 +23,7 @@ use tower::{BoxError, ServiceBuilder, ServiceExt};
 
 use super::{Error, PATH, Summary, read, unreachable};
 use crate::certificate::Certificate;
-use crate::{Cluster, Source};
+use crate::{Cluster, ConfigOrigin, Source};
 
 /// Each kept connection holds on to its buffer, which would otherwise grow to a whole summary.
 const BUFFER: usize = 16 * 1024;
@@ -59,9 +59,9 @@ impl Credentials {
     fn new(mut config: Config, trust: &Trust) -> Result<Self, crate::Error> {
         config.accept_invalid_certs = *trust == Trust::Anyone;
         if let Trust::File(path) = trust {
-            let unusable = |source| crate::Error::Config {
-                origin: format!("the kubelets' CA {}", path.display()),
-                source,
+            let unusable = |cause: BoxError| {
+                let name = format!("the kubelets' CA {}", path.display());
+                crate::Error::config(ConfigOrigin::KubeletCa, name, cause)
             };
             let all =
                 CertificateDer::pem_file_iter(path).map_err(|error| unusable(error.into()))?;
@@ -74,9 +74,12 @@ impl Credentials {
                 .ok_or_else(|| unusable("it holds no certificate in PEM".into()))?;
             (config.root_cert, config.root_cert_file) = (Some(roots), None);
         }
-        let unusable = |error: kube::Error| crate::Error::Config {
-            origin: "the credentials for kubelets".to_owned(),
-            source: error.into(),
+        let unusable = |error: kube::Error| {
+            crate::Error::config(
+                ConfigOrigin::Credentials,
+                "the credentials for kubelets",
+                error,
+            )
         };
         let echo = async |request: Request<String>| {
             Ok::<_, BoxError>(Response::new(request.into_parts().0.headers))

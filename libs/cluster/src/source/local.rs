@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use kube::Config;
 use kube::config::{Kubeconfig, KubeconfigError};
 
-use crate::Error;
+use crate::{ConfigOrigin, Error};
 
 /// Which kubeconfig, and which of its contexts.
 #[derive(Clone, Debug, Default)]
@@ -25,10 +25,11 @@ impl Source {
                 .iter()
                 .map(|file| file.display().to_string())
                 .collect();
-            Error::Config {
-                origin: format!("the kubeconfig {}", names.join(" with ")),
-                source: cause.into(),
-            }
+            Error::config(
+                ConfigOrigin::Kubeconfig,
+                format!("the kubeconfig {}", names.join(" with ")),
+                cause,
+            )
         };
         let files = self.files();
         if files.is_empty() {

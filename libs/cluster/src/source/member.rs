@@ -7,7 +7,7 @@ use secrecy::ExposeSecret;
 use serde_json::{Value, json};
 
 use super::local::select;
-use crate::{Cluster, Error};
+use crate::{Cluster, ConfigOrigin, Error};
 
 pub(super) const GROUP: &str = "cluster.karmada.io";
 
@@ -23,10 +23,8 @@ pub(super) async fn load(karmada: &Cluster, name: &str) -> Result<Config, Error>
             "the member {name} is not Ready: {reason}"
         )));
     }
-    let unusable = |cause: String| Error::Config {
-        origin: format!("the member {name}"),
-        source: cause.into(),
-    };
+    let unusable =
+        |cause: String| Error::config(ConfigOrigin::Member, format!("the member {name}"), cause);
     let spec = &member["spec"];
     let (Some(namespace), Some(secret), Some(server)) = (
         spec["secretRef"]["namespace"].as_str(),

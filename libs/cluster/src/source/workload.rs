@@ -9,7 +9,7 @@ use secrecy::ExposeSecret;
 use tokio::net::TcpStream;
 
 use super::local::{explain, select};
-use crate::{Cluster, Error, docker};
+use crate::{Cluster, ConfigOrigin, Error, docker};
 
 pub(crate) const GROUP: &str = "cluster.x-k8s.io";
 
@@ -25,10 +25,8 @@ pub(super) async fn load(
         .secret_text(namespace, &secret, &["value"])
         .await?;
     let text = text.ok_or_else(|| Error::NotReady(format!("{origin} has no kubeconfig yet")))?;
-    let mut config = read(text.expose_secret()).map_err(|cause| Error::Config {
-        origin,
-        source: cause.into(),
-    })?;
+    let mut config = read(text.expose_secret())
+        .map_err(|cause| Error::config(ConfigOrigin::Secret, origin, cause))?;
 
     // The cluster may well be reachable without leave to read its infrastructure.
     if management
