@@ -1,11 +1,8 @@
 //! Taking a Node out of a cluster. Each change names the UID that it is meant for, so a namesake is safe.
 
 use k8s_openapi::api::core::v1::{Node, Pod};
-use kube::api::{
-    DeleteParams, EvictParams, ListParams, Patch, PatchParams, PostParams, Preconditions,
-};
+use kube::api::{DeleteParams, EvictParams, ListParams, PostParams, Preconditions};
 use kube::{Api, ResourceExt};
-use serde_json::json;
 
 use crate::Cluster;
 pub use crate::compat::Tenant;
@@ -81,19 +78,6 @@ impl Cluster {
                 .filter_map(DrainablePod::of)
                 .collect(),
         )
-    }
-
-    /// Marks the Node unschedulable.
-    pub async fn cordon(&self, node: &str, uid: &str) -> Result<(), Error> {
-        let patch =
-            Patch::Merge(json!({"metadata": {"uid": uid}, "spec": {"unschedulable": true}}));
-        let api = Api::<Node>::all(self.client.clone());
-        request(
-            format!("cordon {node}"),
-            api.patch(node, &PatchParams::default(), &patch),
-        )
-        .await
-        .map(drop)
     }
 
     /// Asks for one eviction, and returns the reason if it is refused.

@@ -12,6 +12,7 @@ pub mod bootstrap;
 pub mod certificate;
 pub mod cloudcore;
 mod compat;
+pub mod cordon;
 pub mod csr;
 pub mod docker;
 pub mod drain;
