@@ -1,148 +1,66 @@
-//! Pulls Muster's tasks and runs them.
+//! Muster's agent: pulls tasks from NATS and runs them on hosts and clusters.
 //!
-//! The `site` role holds SSH credentials and works on hosts; the `cluster` role holds the kubeconfig. They talk to
-//! each other over NATS, whether they share a process or not. The `node` role only reads its own kubelet.
+//! # Roles
+//!
+//! An [`Agent`] has one or both of two roles, which talk to each other over NATS whether or not
+//! they share a process:
+//!
+//! - The **site** role holds SSH credentials and works on hosts.
+//! - The **cluster** role holds a kubeconfig. An agent with this role is "the cluster agent".
+//!
+//! A [`NodeRole`] runs by itself on a node, and only reads that node's kubelet.
+//!
+//! # Layout
+//!
+//! A module imports only from the modules below it in this table, and no kind imports another.
+//!
+//! | Module | Contents |
+//! |---|---|
+//! | `agent` | Starts and stops the roles |
+//! | `dispatch` | Which procedure runs each kind of task, in each role |
+//! | `handlers` | The cluster agent's answers to sites and to coordinators |
+//! | `kinds` | One directory for each kind of job |
+//! | `duties` | Work outside any job: node stats, and approving kubelets' CSRs |
+//! | `methods` | The join methods, kubeadm and keadm |
+//! | `node_ops` | Operations on a joined node that kinds share |
+//! | `roles` | What a procedure gets to work with: `Site` or `ClusterContext` |
+//! | `artifacts` | Downloads and caches keadm and image archives |
+//! | `kubelet` | Reads kubelets' stats |
+//! | `host` | Runs scripts on a host over SSH |
+//! | `runtime` | Pulls tasks, holds claims, and calls the coordinator and the cluster agent |
+//! | `version` | Compares release numbers |
+//!
+//! # Where to find
+//!
+//! | What | Where |
+//! |---|---|
+//! | User-data is built | `kinds/render/userdata.rs` |
+//! | A join's bootstrap token is minted and deleted | `methods/bootstrap_token.rs` |
+//! | A Node is seen to be Ready, which ends a join | `kinds/monitor/watch.rs` |
+//! | What a site may ask of the cluster agent | `handlers/requests.rs` |
+//! | The rules for approving a CSR | `duties/csr/rules.rs` |
+//! | Secrets are removed from reports and logs | `runtime/redact.rs` |
 
-mod ask;
-mod claim;
-mod cluster;
-mod depot;
-mod fault;
-mod heartbeat;
+mod agent;
+mod artifacts;
+mod compat;
+mod dispatch;
+mod duties;
+mod handlers;
 mod host;
-mod join;
-mod leave;
-mod line;
-mod logs;
-mod press;
-mod probe;
-mod pull;
-mod shared_state;
-mod site;
-mod stats;
-mod transfer;
+mod kinds;
+mod kubelet;
+mod methods;
+mod node_ops;
+mod roles;
+mod runtime;
 mod version;
 
-use std::sync::Arc;
-use std::time::Duration;
-
-use muster_bus::{Bus, Error, SealingKey, Verifier};
-use muster_messages::task::Lane;
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
-
-pub use cluster::{ClusterConfig, failure as cluster_failure, reach};
-pub use depot::{Source, Sources};
-pub use press::{FILL_TEMPLATE, Press, fill_template};
-pub use site::{Access, Account, SiteConfig};
-pub use stats::{NodeRole, StatsConfig};
-
-/// What an agent is and does.
-pub struct Config {
-    /// Its name in events and in `muster agents`.
-    pub name: String,
-    /// The jobs that it may take.
-    pub lane: Lane,
-    /// The coordinator's public key.
-    pub coordinator: Verifier,
-    /// Opens the credentials and inputs that jobs carry for it.
-    pub sealing_key: SealingKey,
-    /// The cluster role, once for each cluster.
-    pub clusters: Vec<ClusterConfig>,
-    /// The site role, if it has it.
-    pub site: Option<SiteConfig>,
-    /// Where it gets software for hosts.
-    pub sources: Sources,
-}
-
-/// A running agent.
-pub struct Agent(Arc<Shared>);
-
-/// What an agent's roles have in common.
-struct Shared {
-    bus: Bus,
-    name: String,
-    lane: Lane,
-    coordinator: Verifier,
-    sealing_key: SealingKey,
-    depot: depot::Depot,
-    /// No more tasks are pulled.
-    draining: CancellationToken,
-    /// The tasks in hand are given back.
-    stopping: CancellationToken,
-    tasks: TaskTracker,
-    duties: TaskTracker,
-}
-
-impl Agent {
-    /// Announces the agent and starts to pull tasks. No coordinator has to be running yet.
-    pub async fn start(bus: Bus, config: Config) -> Result<Self, Error> {
-        let Config {
-            name,
-            lane,
-            coordinator,
-            sealing_key,
-            clusters,
-            site,
-            sources,
-        } = config;
-        let stopping = CancellationToken::new();
-        let shared = Arc::new(Shared {
-            bus,
-            name,
-            lane,
-            coordinator,
-            sealing_key,
-            depot: depot::Depot::new(sources, clusters.is_empty()),
-            draining: stopping.child_token(),
-            stopping,
-            tasks: TaskTracker::new(),
-            duties: TaskTracker::new(),
-        });
-        let mut heartbeats = Vec::new();
-        for config in clusters {
-            heartbeats.push(cluster::start(&shared, config).await?);
-        }
-        if let Some(config) = site {
-            heartbeats.extend(site::start(&shared, config));
-        }
-        heartbeat::start(&shared, heartbeats).await?;
-        Ok(Self(shared))
-    }
-
-    /// Adds this agent's gauges to a page, each time that it is called.
-    pub fn gauges(&self) -> impl Fn(&mut muster_metrics::Page) + use<> {
-        let tasks = self.0.tasks.clone();
-        move |page| {
-            page.gauge(
-                "muster_agent_tasks",
-                "The tasks that this agent has in hand.",
-                [([], tasks.len() as f64)],
-            )
-        }
-    }
-
-    /// Lets the tasks in hand finish for up to `grace`, and gives the rest back. A join on a host goes on regardless.
-    pub async fn stop(self, grace: Duration) {
-        const TO_GIVE_BACK: Duration = Duration::from_secs(3);
-        let Shared {
-            draining,
-            stopping,
-            tasks,
-            duties,
-            bus,
-            ..
-        } = &*self.0;
-        draining.cancel();
-        tasks.close();
-        duties.close();
-        let _ = tokio::time::timeout(grace, tasks.wait()).await;
-        stopping.cancel();
-        let _ = tokio::time::timeout(
-            TO_GIVE_BACK,
-            futures::future::join(tasks.wait(), duties.wait()),
-        )
-        .await;
-        bus.flush().await;
-    }
-}
+pub use self::agent::{Agent, Config};
+pub use self::artifacts::{Source, Sources};
+pub use self::compat::Press;
+pub use self::duties::stats::NodeRole;
+pub use self::kinds::render::{FILL_TEMPLATE, UserDataBuilder, fill_template};
+pub use self::kubelet::StatsConfig;
+pub use self::roles::cluster::{ClusterConfig, cluster_failure, reach};
+pub use self::roles::site::{Access, Account, SiteConfig};

@@ -55,9 +55,9 @@ pub(crate) enum Detached {
         output: Vec<String>,
     },
     /// Another task got to the host first.
-    Forestalled,
+    Preempted,
     /// It died without a result, as in a power cut.
-    Vanished,
+    NoResult,
 }
 
 impl Remote {
@@ -73,19 +73,19 @@ impl Remote {
         .with("commands", &launch.commands);
         let mut reply = self.run(&script).await?;
         if reply.get("started").is_none() {
-            return Ok(Detached::Forestalled);
+            return Ok(Detached::Preempted);
         }
         if reply.get("marker").is_none() {
             reply = self.wait_until_idle().await?;
         }
         Ok(
             match reply.get("status").and_then(|status| status.parse().ok()) {
-                _ if reply.text("marker") != *marker => Detached::Forestalled,
+                _ if reply.text("marker") != *marker => Detached::Preempted,
                 Some(status) => Detached::Exited {
                     status,
                     output: reply.list("output"),
                 },
-                None => Detached::Vanished,
+                None => Detached::NoResult,
             },
         )
     }

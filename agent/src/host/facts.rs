@@ -10,7 +10,7 @@ use muster_messages::value::{HostPort, NodeName};
 
 use super::script::Reply;
 use super::{Marker, Remote, Script, System};
-use crate::claim::{Claim, Stop};
+use crate::runtime::{Abort, Claim};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Facts {
@@ -94,7 +94,7 @@ impl Remote {
         places: &[HostPort],
         socket: &str,
         method: Option<Method>,
-    ) -> Result<Facts, Stop> {
+    ) -> Result<Facts, Abort> {
         loop {
             let facts = self.facts(places, socket, method).await?;
             if !facts.busy {

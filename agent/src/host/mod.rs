@@ -3,7 +3,6 @@
 mod detached;
 mod facts;
 mod journal;
-mod redact;
 mod remote;
 mod script;
 mod ssh_failure;
@@ -12,7 +11,6 @@ mod system;
 
 pub(crate) use detached::{Detached, Launch, Marker};
 pub(crate) use facts::{Facts, Membership, Runtime, Serving};
-pub(crate) use redact::{HIDDEN, Redactor};
 pub(crate) use remote::{Remote, parse_key};
 pub(crate) use script::{Reply, Script};
 pub(crate) use ssh_failure::failure as ssh_failure;

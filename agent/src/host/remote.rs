@@ -52,7 +52,7 @@ impl Remote {
     pub(crate) async fn run(&mut self, script: &Script) -> Result<Reply, Failure> {
         let (text, mut outage) = (script.text(), Outage::default());
         let output = loop {
-            match crate::fault::step(|| self.session.run(&text, script.limit)).await {
+            match crate::runtime::fault::step(|| self.session.run(&text, script.limit)).await {
                 Ok(output) => break output,
                 Err(error) => self.recover(error, &mut outage).await?,
             }

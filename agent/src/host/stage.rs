@@ -9,7 +9,7 @@ use tokio::sync::watch;
 use super::remote::Outage;
 use super::script::Reply;
 use super::{Remote, Script};
-use crate::claim::{Claim, Stop};
+use crate::runtime::{Abort, Claim};
 
 pub(crate) struct Payload<'a> {
     pub(crate) title: &'a str,
@@ -29,7 +29,7 @@ impl Remote {
         payload: &Payload<'_>,
         script: &Script,
         is_done: impl Fn(&Reply) -> bool,
-    ) -> Result<Reply, Stop> {
+    ) -> Result<Reply, Abort> {
         let mut reply = Reply::default();
         if payload.may_be_there {
             reply = self.run(&script.clone().with("archive", "")).await?;

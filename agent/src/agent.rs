@@ -1,0 +1,138 @@
+//! Starts an agent's roles, and stops them.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use muster_bus::{Bus, Error, SealingKey, Verifier};
+use muster_messages::call::Heartbeat;
+use muster_messages::task::{QueueScope, Role};
+
+use crate::artifacts::{ArtifactStore, Sources};
+use crate::roles::cluster::{ClusterConfig, ClusterRegistry};
+use crate::roles::site::{Site, SiteConfig};
+use crate::runtime::{AgentContext, heartbeat, pull};
+use crate::{duties, handlers};
+
+/// How many tasks a cluster role holds at once. Most are watches, which cost only a little memory.
+const CLUSTER_CAPACITY: usize = 100_000;
+
+/// How long a stopping agent has to give its unfinished tasks back.
+const RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
+
+/// An agent's identity and roles.
+pub struct Config {
+    /// The agent's name in events and in `muster agents`.
+    pub name: String,
+    /// Which jobs it may take: those of the service, or that of one embedded command.
+    pub lane: QueueScope,
+    /// The public key that tasks must be signed with.
+    pub coordinator: Verifier,
+    /// The private key that decrypts the credentials and inputs in jobs.
+    pub sealing_key: SealingKey,
+    /// The clusters for which it has the cluster role.
+    pub clusters: Vec<ClusterConfig>,
+    /// The site role, if it has that role.
+    pub site: Option<SiteConfig>,
+    /// Where it gets software for hosts.
+    pub sources: Sources,
+}
+
+/// A running agent.
+pub struct Agent(Arc<AgentContext>);
+
+impl Agent {
+    /// Announces the agent and starts to pull tasks. No coordinator has to be running yet.
+    pub async fn start(bus: Bus, config: Config) -> Result<Self, Error> {
+        let agent = Arc::new(AgentContext::new(
+            bus,
+            config.name,
+            config.lane,
+            config.coordinator,
+            config.sealing_key,
+        ));
+        let is_cluster_agent = !config.clusters.is_empty();
+        let artifacts = Arc::new(ArtifactStore::new(config.sources, !is_cluster_agent));
+
+        let mut heartbeats = Vec::new();
+        for cluster in config.clusters {
+            heartbeats.push(start_cluster_role(&agent, &artifacts, cluster).await?);
+        }
+        if let Some(site) = config.site {
+            heartbeats.extend(start_site_role(&agent, &artifacts, site));
+        }
+        heartbeat::start(&agent, heartbeats).await?;
+
+        Ok(Self(agent))
+    }
+
+    /// Returns a function that adds this agent's current gauges to a metrics page.
+    pub fn gauges(&self) -> impl Fn(&mut muster_metrics::Page) + use<> {
+        let tasks = self.0.tasks.clone();
+        move |page| {
+            page.gauge(
+                "muster_agent_tasks",
+                "The tasks that this agent has in hand.",
+                [([], tasks.len() as f64)],
+            )
+        }
+    }
+
+    /// Lets running tasks finish for up to `grace`, and gives the rest back to the coordinator.
+    ///
+    /// A join command that has started on a host keeps running there.
+    pub async fn stop(self, grace: Duration) {
+        let agent = self.0;
+
+        agent.draining.cancel();
+        agent.tasks.close();
+        agent.background.close();
+        let _ = tokio::time::timeout(grace, agent.tasks.wait()).await;
+
+        agent.stopping.cancel();
+        let all_ended = futures::future::join(agent.tasks.wait(), agent.background.wait());
+        let _ = tokio::time::timeout(RELEASE_TIMEOUT, all_ended).await;
+
+        agent.bus.flush().await;
+    }
+}
+
+/// Starts the cluster role for one cluster, and returns the heartbeat that announces it.
+async fn start_cluster_role(
+    agent: &Arc<AgentContext>,
+    artifacts: &Arc<ArtifactStore>,
+    config: ClusterConfig,
+) -> Result<Heartbeat, Error> {
+    let clusters = Arc::new(ClusterRegistry::new(agent, artifacts, config));
+    let own = clusters.own();
+
+    handlers::serve(&clusters).await?;
+    agent.spawn_until_draining(clusters.clone().close_idle());
+    if own.runs_duties {
+        duties::start(own).await?;
+    }
+
+    let heartbeat = Heartbeat {
+        cluster_uid: Some(own.api.uid().to_owned()),
+        ..heartbeat::for_role(agent, Role::Cluster(own.name.clone()))
+    };
+    pull::start(agent, heartbeat.queue.clone(), CLUSTER_CAPACITY, clusters);
+    Ok(heartbeat)
+}
+
+/// Starts the site role, and returns a heartbeat for each of its sites.
+fn start_site_role(
+    agent: &Arc<AgentContext>,
+    artifacts: &Arc<ArtifactStore>,
+    config: SiteConfig,
+) -> Vec<Heartbeat> {
+    let site = Arc::new(Site::new(agent, artifacts, config.access));
+
+    let mut heartbeats = Vec::new();
+    for name in config.sites {
+        let heartbeat = heartbeat::for_role(agent, Role::Site(name));
+        let queue = heartbeat.queue.clone();
+        pull::start(agent, queue, config.capacity, site.clone());
+        heartbeats.push(heartbeat);
+    }
+    heartbeats
+}

@@ -1,0 +1,55 @@
+//! Publishes one sample on NATS.
+
+use muster_bus::Bus;
+use muster_cluster::nodes::NodeSummary;
+use muster_messages::sample::{About, ClusterSample, Facts, NodeSample, Reading, Sample};
+use muster_metrics::Page;
+
+use crate::roles::cluster::ClusterContext;
+
+/// The Node label that gives the site of a node with no host record.
+const SITE_LABEL: &str = "muster/site";
+
+/// Publishes a sample, along with its form in Prometheus's text format.
+pub(super) async fn publish(bus: &Bus, sample: &Sample) {
+    bus.publish_sample(sample, Page::of(sample).into()).await;
+}
+
+/// Publishes the cluster agent's sample of one node.
+pub(crate) async fn publish_node(
+    cluster: &ClusterContext,
+    node: &NodeSummary,
+    facts: Option<Facts>,
+    reading: Option<Reading>,
+) {
+    let label = node.detail.labels.get(SITE_LABEL);
+    let labeled_site = label.and_then(|site| site.parse().ok());
+
+    let sample = NodeSample {
+        node: node.name.clone(),
+        site: labeled_site.unwrap_or_else(|| (&cluster.name).into()),
+        facts,
+        reading,
+    };
+    publish_about(cluster, About::Node(Box::new(sample))).await;
+}
+
+/// Publishes the cluster agent's sample of the cluster as a whole.
+pub(super) async fn publish_cluster(cluster: &ClusterContext, sample: ClusterSample) {
+    publish_about(cluster, About::Cluster(sample)).await;
+}
+
+async fn publish_about(cluster: &ClusterContext, about: About) {
+    // What an embedded agent reads concerns only its own command.
+    if !cluster.runs_duties {
+        return;
+    }
+
+    let sample = Sample {
+        cluster: cluster.name.clone(),
+        agent: cluster.agent.name.clone(),
+        interval: cluster.kubelets.config().interval,
+        about,
+    };
+    publish(&cluster.agent.bus, &sample).await;
+}

@@ -1,0 +1,116 @@
+//! Answers a site's requests, and decides which requests each kind of task may make.
+//!
+//! This is a security boundary: a site has no kubeconfig, and gets only what [`perform`] gives it.
+//! A request is answered only while the coordinator confirms the sender's claim, and the answer is
+//! encrypted to that claim's holder.
+
+use std::sync::Arc;
+
+use async_nats::Message;
+use muster_messages::call::Grant;
+use muster_messages::cluster_op::{ClusterOp, ClusterRequest};
+use muster_messages::failure::Failure;
+use muster_messages::subject;
+use muster_messages::task::Work;
+use serde::Serialize;
+
+use crate::kinds::monitor;
+use crate::methods::{preflight, ticket};
+use crate::node_ops;
+use crate::roles::cluster::{ClusterContext, ClusterRegistry, cluster_failure, lookup};
+use crate::runtime::unsupported;
+
+/// Replies to one request. A message that is not a request gets no reply.
+pub(super) async fn handle(clusters: &ClusterRegistry, message: &Message) {
+    let Some(request) = ClusterRequest::read(&message.payload) else {
+        return;
+    };
+    let answer = answer(clusters, &message.subject, request).await;
+    clusters.own().agent.bus.reply(message, &answer).await;
+}
+
+/// Returns the encrypted answer, or `None` unless the sender holds a live claim on the attempt.
+async fn answer(
+    clusters: &ClusterRegistry,
+    sent_on: &str,
+    request: ClusterRequest,
+) -> Option<String> {
+    let own = clusters.own();
+    let grant = own.grant(&request.attempt).await?;
+
+    // NATS lets each site publish only on its own subject, so the subject identifies the sender.
+    if sent_on != subject::tickets(&own.name, &grant.task.queue) {
+        return None;
+    }
+
+    match cluster_for(clusters, &grant, &request.want).await {
+        Ok(cluster) => perform(&cluster, &grant, request.want).await,
+        Err(failure) => seal::<()>(&grant, Err(failure)),
+    }
+}
+
+/// Returns the task's cluster, once its API server is up if `op` needs that.
+async fn cluster_for(
+    clusters: &ClusterRegistry,
+    grant: &Grant,
+    op: &ClusterOp,
+) -> Result<Arc<ClusterContext>, Failure> {
+    let cluster = clusters.for_task(&grant.task).await?;
+
+    let is_for_artifacts = matches!(op, ClusterOp::Listing(_) | ClusterOp::Piece(..));
+    if !is_for_artifacts {
+        let waiting = cluster.cache.until_server_is_up();
+        waiting.await.map_err(cluster_failure)?;
+    }
+    Ok(cluster)
+}
+
+/// Does `op` if the granted task may ask for it. Whatever this table does not list is refused.
+async fn perform(cluster: &ClusterContext, grant: &Grant, op: ClusterOp) -> Option<String> {
+    let task = &grant.task;
+    let artifacts = &cluster.artifacts;
+
+    match (op, &task.work) {
+        (ClusterOp::Survey(method), Work::Join(_) | Work::Leave(_)) => {
+            seal(grant, preflight::survey_for(cluster, task, method).await)
+        }
+        (ClusterOp::Lookup { name, machine_id }, Work::Join(_)) => {
+            seal(grant, lookup::for_host(cluster, &name, &machine_id).await)
+        }
+        (ClusterOp::Ticket, Work::Join(order)) => {
+            let machine = grant.joining.as_ref()?;
+            let ticket = ticket::ticket(cluster, &task.attempt, order, machine).await?;
+            seal(grant, ticket)
+        }
+        (ClusterOp::Listing(software), Work::Join(order)) => {
+            let mirror = order.settings.keadm.from.as_deref();
+            seal(grant, artifacts.listing(mirror, &software).await)
+        }
+        (ClusterOp::Piece(software, sha256, offset), Work::Join(order)) => {
+            let mirror = order.settings.keadm.from.as_deref();
+            let piece = artifacts.piece(mirror, &software, &sha256, offset).await;
+            seal(grant, piece)
+        }
+        (ClusterOp::AssistedToken, Work::Probe { .. }) => {
+            seal(grant, monitor::assisted_token(cluster).await)
+        }
+        (ClusterOp::Leaver, Work::Leave(order)) => {
+            seal(grant, node_ops::cluster::node_detail(cluster, order).await)
+        }
+        (ClusterOp::Drain(uid), Work::Leave(order)) => {
+            let name = &order.member.name;
+            let drain = node_ops::cluster::drain(cluster, name, &uid, task.dry_run).await;
+            seal(grant, drain)
+        }
+        (ClusterOp::Removal(uid), Work::Leave(order)) if !task.dry_run => {
+            let name = &order.member.name;
+            seal(grant, node_ops::cluster::remove(cluster, name, &uid).await)
+        }
+        _ => seal::<()>(grant, Err(unsupported())),
+    }
+}
+
+/// Encrypts an answer to the claim's holder.
+fn seal<T: Serialize>(grant: &Grant, answer: Result<T, Failure>) -> Option<String> {
+    muster_bus::seal(&grant.holder, &answer).ok()
+}

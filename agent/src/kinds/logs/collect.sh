@@ -1,0 +1,62 @@
+# shellcheck shell=sh disable=SC2154,SC2086,SC2317
+# Prints a machine's logs to standard output, each file between two boundary lines.
+# It writes nothing on the machine.
+#
+# Inputs: boundary, max_bytes (of a file), max_lines (of a journal), minutes (empty for all).
+exec 3>&1
+
+# emit FILE COMMAND...: prints the command's output as FILE. If the command fails, the closing
+# line holds its last error and its exit status.
+emit() {
+  printf '\n%s file %s\n' "$boundary" "$1"
+  shift
+  errors=$({ { "$@" || echo "(exit status $?)" >&2; } | head -c "$max_bytes" >&3; } 2>&1 |
+    tail -n 2 | tr '\n' ' ')
+  printf '\n%s end %s\n' "$boundary" "$errors"
+}
+
+# end_of COMMAND...: prints the last max_bytes of its output. The command runs twice, since tail
+# would otherwise hold all of that in memory.
+end_of() {
+  size=$("$@" 2>/dev/null | head -c 4294967296 | wc -c)
+  { "$@" || echo "(exit status $?)" >&2; } |
+    tail -c "+$((size > max_bytes ? size - max_bytes + 1 : 1))"
+}
+
+# With --since, --lines would keep the oldest.
+if [ -n "$minutes" ]; then span=--since=-${minutes}min; else span=--lines=$max_lines; fi
+journal() { end_of journalctl --no-pager --quiet --output=short-precise "$span" "$@"; }
+with_timeout() { if has timeout; then timeout 20 "$@"; else "$@"; fi; }
+versions() {
+  uname -a
+  content /etc/os-release
+  for tool in containerd crio runc crictl edgecore cloud-init; do
+    ! has $tool || with_timeout $tool --version || true
+  done
+  ! has kubeadm || kubeadm version
+  ! has keadm || keadm version
+}
+
+emit versions.txt versions
+if has edgecore || [ -e "$edge_config" ]; then
+  emit edgecore.log journal --unit=edgecore.service
+else
+  emit kubelet.log journal --unit=kubelet.service
+  emit kubelet-version.txt with_timeout kubelet --version
+fi
+emit containerd.log journal --unit=containerd.service
+emit containerd-info.txt with_timeout crictl info
+! has crio || emit crio.log journal --unit=crio.service
+emit kern.log journal --dmesg
+for name in cloud-init.log cloud-init-output.log; do
+  [ ! -e /var/log/$name ] || emit $name tail -c "$max_bytes" /var/log/$name
+done
+emit journal.log journal
+find -L /var/log/pods -type f ${minutes:+-mmin -$minutes} 2>/dev/null | while IFS= read -r path; do
+  name=${path#/var/log/}
+  case $path in
+    *.gz) emit "${name%.gz}" end_of gzip -dc "$path" ;;
+    *) emit "$name" tail -c "$max_bytes" "$path" ;;
+  esac
+done
+printf '\n%s done\n' "$boundary"

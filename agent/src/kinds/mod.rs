@@ -1,0 +1,14 @@
+//! One module for each kind of job.
+//!
+//! A kind's procedure takes its role's context, a [`Claim`](crate::runtime::Claim) and its order,
+//! and returns `Result<Outcome, Abort>`. A kind never imports another kind: code that two kinds
+//! share belongs in a module below this one.
+
+pub(crate) mod apply;
+pub(crate) mod host_keys;
+pub(crate) mod join;
+pub(crate) mod leave;
+pub(crate) mod logs;
+pub(crate) mod monitor;
+pub(crate) mod nodes;
+pub(crate) mod render;

@@ -1,0 +1,53 @@
+//! Hands finished user-data over: encrypted to the user who asked for it, or in a Secret.
+
+use muster_cluster::Error;
+use muster_messages::failure::{Code, Failure, describe};
+use muster_messages::task::RenderOrder;
+use serde_bytes::Bytes;
+
+use crate::roles::cluster::{ClusterContext, cluster_failure};
+
+/// Encrypts user-data to the public key `recipient`.
+pub(super) fn encrypt_to(recipient: &str, user_data: &[u8]) -> Result<String, Failure> {
+    muster_bus::seal(recipient, &Bytes::new(user_data)).map_err(|error| {
+        Failure::new(
+            Code::RENDER_INPUT,
+            format!("the recipient: {error}"),
+            "leave it out, to get a Secret",
+        )
+    })
+}
+
+/// Stores user-data in a Secret named after the machine, and returns `NAMESPACE/NAME`.
+pub(super) async fn store_in_secret(
+    cluster: &ClusterContext,
+    order: &RenderOrder,
+    user_data: &[u8],
+) -> Result<String, Failure> {
+    let namespace = order.settings.namespace.as_deref().unwrap_or("default");
+    let name = &order.machine.name;
+    let secret = format!("{namespace}/{name}");
+
+    let storing = cluster
+        .api
+        .store_user_data(namespace, name, &cluster.name, user_data);
+    match storing.await {
+        Ok(true) => Ok(secret),
+        Ok(false) => Err(Failure::new(
+            Code::RENDER_SECRET,
+            format!("the Secret {secret} exists, and is not Muster's user-data"),
+            "use another name or --namespace",
+        )),
+        // Creating an object gives a 404 when its namespace does not exist.
+        Err(
+            error @ Error::Rejected {
+                status: Some(404), ..
+            },
+        ) => Err(Failure::new(
+            Code::RENDER_SECRET,
+            describe(&error),
+            "create the namespace, or name another",
+        )),
+        Err(error) => Err(cluster_failure(error)),
+    }
+}

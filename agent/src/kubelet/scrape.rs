@@ -1,0 +1,129 @@
+//! Turns the result of one request to a kubelet into a reading, and counts it in the metrics.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use muster_cluster::kubelet::{Error, Link, Summary};
+use muster_messages::sample::{Reading, Reason, Trouble, Via};
+use muster_messages::value::Period;
+use prometheus::{HistogramVec, IntCounterVec};
+
+use super::usage;
+
+static SCRAPES: LazyLock<IntCounterVec> = LazyLock::new(|| {
+    muster_metrics::counter(
+        "muster_agent_scrapes_total",
+        "This agent's tries at kubelets.",
+        &["via", "outcome"],
+    )
+});
+
+static DURATIONS: LazyLock<HistogramVec> = LazyLock::new(|| {
+    muster_metrics::histogram(
+        "muster_agent_scrape_duration_seconds",
+        "How long they took.",
+        &["via"],
+        &[0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0],
+    )
+});
+
+/// Validates and counts the answer of `node`'s kubelet, and returns it as a reading.
+pub(crate) fn record(
+    node: &str,
+    via: Via,
+    took: Duration,
+    link: &Link,
+    answer: Result<Summary, Trouble>,
+) -> Reading {
+    let outcome = answer.and_then(|summary| usage::from_summary(node, &summary));
+    let seconds = took.as_secs_f64();
+
+    let via_label = via.to_string();
+    let outcome_label = match &outcome {
+        Ok(_) => "ok".to_owned(),
+        Err(trouble) => trouble.reason.to_string(),
+    };
+    SCRAPES
+        .with_label_values(&[&via_label, &outcome_label])
+        .inc();
+    DURATIONS.with_label_values(&[&via_label]).observe(seconds);
+
+    Reading {
+        via,
+        time: Timestamp::now(),
+        seconds,
+        certificate_expires: link.certificate_expires(),
+        outcome,
+    }
+}
+
+/// Describes an error on the route `via`, with the likely fix.
+pub(crate) fn explain(via: Via, error: Error) -> Trouble {
+    let reason = match error {
+        Error::Tls(_) => Reason::Tls,
+        Error::NoCredentials | Error::Forbidden(_) => Reason::Forbidden,
+        Error::Unreachable(_) => Reason::Unreachable,
+        _ => Reason::BadReply,
+    };
+    let message = match likely_fix(via, &error) {
+        Some(fix) => format!("{via}: {error}; {fix}"),
+        None => format!("{via}: {error}"),
+    };
+    Trouble { reason, message }
+}
+
+fn likely_fix(via: Via, error: &Error) -> Option<&'static str> {
+    let fix = match (error, via) {
+        (Error::Tls(_), Via::Proxy) => "its serving CSR may be pending, see `muster csrs`",
+        (Error::Tls(cause), Via::Node) if is_for_another_name(cause) => {
+            "check --node and --kubelet"
+        }
+        (Error::Tls(_), _) => "approve its serving CSR, or give --kubelet-ca",
+        (Error::NoCredentials, _) => "give --kubeconfig",
+        (Error::Forbidden(_), Via::Proxy) => "grant get on nodes/proxy",
+        (Error::Forbidden(_), _) => "grant get on nodes/stats",
+        _ => return None,
+    };
+    Some(fix)
+}
+
+/// Returns whether rustls's message says that a certificate is for another name.
+fn is_for_another_name(tls_error: &str) -> bool {
+    tls_error.contains("not valid for name")
+}
+
+/// Describes a kubelet that did not answer within `timeout`.
+pub(crate) fn timed_out(timeout: Period) -> Trouble {
+    Trouble {
+        reason: Reason::Timeout,
+        message: format!("no answer in {timeout}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rustls::CertificateError;
+
+    use super::*;
+
+    /// Returns the fix that a node agent suggests when rustls rejects a certificate.
+    fn fix_for(problem: CertificateError) -> Option<&'static str> {
+        let message = rustls::Error::InvalidCertificate(problem).to_string();
+        likely_fix(Via::Node, &Error::Tls(message))
+    }
+
+    #[test]
+    fn rustlss_message_for_a_wrong_name_is_recognized() {
+        let wrong_name = CertificateError::NotValidForNameContext {
+            expected: "edge-1".try_into().unwrap(),
+            presented: vec!["edge-2".to_owned()],
+        };
+
+        assert_eq!(fix_for(wrong_name), Some("check --node and --kubelet"));
+        assert_eq!(
+            fix_for(CertificateError::UnknownIssuer),
+            Some("approve its serving CSR, or give --kubelet-ca")
+        );
+    }
+}

@@ -1,0 +1,3 @@
+//! Operations on a joined node that several kinds of job share.
+
+pub(crate) mod cluster;

@@ -1,0 +1,85 @@
+//! Looks up the Nodes that a join needs to know about.
+
+use futures::{StreamExt, TryStreamExt, stream};
+use muster_cluster::csr::State;
+use muster_cluster::node_cache::View;
+use muster_cluster::nodes::NodeSummary;
+use muster_messages::cluster_op::Lookup;
+use muster_messages::failure::Failure;
+use muster_messages::query::ReadyNode;
+use muster_messages::value::NodeName;
+
+use super::context::ClusterContext;
+use super::convert::{cluster_failure, node_state};
+
+/// How many Nodes are read from the API server at once.
+const CONCURRENCY: usize = 32;
+
+/// Returns the Node that has a host's name, and any other Node that has its machine id.
+pub(crate) async fn for_host(
+    cluster: &ClusterContext,
+    name: &str,
+    machine_id: &str,
+) -> Result<Lookup, Failure> {
+    // Reading the cache fails if Nodes can't be watched, which stops a join that could never end.
+    let twin = cluster
+        .cache
+        .read(|view| find_twin(view, name, machine_id))
+        .await
+        .map_err(cluster_failure)?;
+    let node = cluster.api.node(name).await.map_err(cluster_failure)?;
+
+    Ok(Lookup {
+        node: node.map(node_state),
+        twin,
+    })
+}
+
+/// Returns the name of a Node that has this machine id, but another name.
+fn find_twin(view: &View<'_>, name: &str, machine_id: &str) -> Option<String> {
+    if machine_id.is_empty() {
+        return None;
+    }
+    view.nodes()
+        .find(|node| node.machine_id == machine_id && node.name != name)
+        .map(|node| node.name.clone())
+}
+
+/// Returns those of the named Nodes that are Ready.
+///
+/// Each is read from the API server, since the cache may be stale.
+pub(crate) async fn ready_nodes(
+    cluster: &ClusterContext,
+    names: Vec<NodeName>,
+) -> Result<Vec<ReadyNode>, Failure> {
+    let nodes: Vec<Option<NodeSummary>> = stream::iter(names)
+        .map(|name| async move { cluster.api.node(&name).await })
+        .buffered(CONCURRENCY)
+        .try_collect()
+        .await
+        .map_err(cluster_failure)?;
+    let ready: Vec<_> = nodes
+        .into_iter()
+        .flatten()
+        .filter(|node| node.not_ready.is_none())
+        .collect();
+
+    cluster
+        .cache
+        .read(|view| ready.iter().map(|node| ready_node(view, node)).collect())
+        .await
+        .map_err(cluster_failure)
+}
+
+fn ready_node(view: &View<'_>, node: &NodeSummary) -> ReadyNode {
+    let (_, requests) = view.like(&node.name);
+    let has_open_csr = requests
+        .iter()
+        .any(|request| request.state != State::Issued);
+
+    ReadyNode {
+        node: node_state(node.clone()),
+        addresses: node.addresses.clone(),
+        awaits_certificate: has_open_csr || view.csr_refusal().is_some(),
+    }
+}

@@ -1,0 +1,99 @@
+//! The site role's context: SSH access to the hosts of its sites.
+
+mod access;
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use muster_messages::job::Host;
+use muster_messages::value::SiteName;
+use muster_ssh::Login;
+use secrecy::ExposeSecret;
+
+use self::access::TaskAccess;
+pub use self::access::{Access, Account};
+use crate::artifacts::ArtifactStore;
+use crate::host::Remote;
+use crate::runtime::{Abort, AgentContext, Claim};
+
+/// The site role's configuration.
+pub struct SiteConfig {
+    /// The sites that the agent serves.
+    pub sites: Vec<SiteName>,
+    /// How it logs in to their hosts.
+    pub access: Access,
+    /// How many hosts of each site it works on at once.
+    pub capacity: usize,
+}
+
+/// What a procedure needs to work on a site's hosts.
+pub(crate) struct Site {
+    pub(crate) agent: Arc<AgentContext>,
+    pub(crate) artifacts: Arc<ArtifactStore>,
+    access: Arc<Access>,
+}
+
+impl Site {
+    pub(crate) fn new(
+        agent: &Arc<AgentContext>,
+        artifacts: &Arc<ArtifactStore>,
+        access: Access,
+    ) -> Self {
+        Self {
+            agent: agent.clone(),
+            artifacts: artifacts.clone(),
+            access: Arc::new(access),
+        }
+    }
+
+    /// Returns whether `address` is in the ranges that the agent may connect to.
+    pub(crate) fn may_connect_to(&self, address: IpAddr) -> bool {
+        match &self.access.setup.allowed {
+            Some(ranges) => ranges.iter().any(|range| range.contains(&address)),
+            None => true,
+        }
+    }
+
+    /// Logs in to a host, and keeps its password out of the claim's reports.
+    pub(crate) async fn connect(
+        &self,
+        claim: &Claim,
+        host: &Host,
+        accept_new_key: bool,
+    ) -> Result<Remote, Abort> {
+        let mut login = self.login(claim, host).await?;
+        if accept_new_key {
+            login.accept_new_host_key();
+        }
+        if let Some(password) = login.password() {
+            claim.redactor.hide(password.expose_secret());
+        }
+
+        let connecting = async { Ok(Box::pin(Remote::connect(login)).await?) };
+        claim.with_deadline(connecting).await
+    }
+
+    /// Works out the user, the credential and the expected key for a host, without connecting.
+    pub(crate) async fn login(&self, claim: &Claim, host: &Host) -> Result<Login, Abort> {
+        let access = self.access.clone();
+        let agent = self.agent.clone();
+        let host = host.clone();
+        let record = claim.record.clone();
+        let pinned = claim.pinned.clone();
+        let sealed = claim.task.sealed_credential.clone();
+
+        // ssh_config may run commands, which block.
+        let resolving = tokio::task::spawn_blocking(move || {
+            let task = TaskAccess {
+                record: record.as_ref(),
+                pinned: pinned.as_ref(),
+                sealed: sealed.as_deref().map(|text| (text, &agent.sealing_key)),
+            };
+            access.login(&host, &task)
+        });
+        match resolving.await {
+            Ok(login) => Ok(login?),
+            Err(_) => Err(Abort::Retry("stopped".to_owned())),
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Sends a task's requests to the cluster agent, which encrypts its answers to the sender.
+
+use std::time::Duration;
+
+use backon::Retryable;
+use muster_bus::{Bus, SealingKey};
+use muster_messages::cluster_op::{ClusterOp, ClusterRequest};
+use muster_messages::failure::{Code, Failure, describe};
+use muster_messages::subject;
+use muster_messages::task::Task;
+use serde::de::DeserializeOwned;
+use tokio::time::Instant;
+
+use super::{fault, retry};
+
+/// How long one answer may take. It is long enough to mint a token.
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(45);
+
+/// How long a request is retried. It covers a restart of the API server or of the cluster agent.
+const RETRY_FOR: Duration = Duration::from_secs(60);
+
+/// A client for the requests of one task.
+pub(crate) struct ClusterClient<'a> {
+    bus: &'a Bus,
+    task: &'a Task,
+    key: &'a SealingKey,
+}
+
+impl<'a> ClusterClient<'a> {
+    /// Returns a client that decrypts answers with `key`, whose public half the coordinator has.
+    pub(crate) fn new(bus: &'a Bus, task: &'a Task, key: &'a SealingKey) -> Self {
+        Self { bus, task, key }
+    }
+
+    /// Asks the cluster agent to do `op`, and retries while the failure may be temporary.
+    pub(crate) async fn request<T: DeserializeOwned>(&self, op: ClusterOp) -> Result<T, Failure> {
+        let request = ClusterRequest {
+            attempt: self.task.attempt.clone(),
+            want: op,
+        };
+        let started = Instant::now();
+
+        let send = || fault::step(|| self.send(&request));
+        send.retry(retry::backoff())
+            .when(|failure| is_transient(&request.want, failure) && started.elapsed() < RETRY_FOR)
+            .await
+    }
+
+    async fn send<T: DeserializeOwned>(&self, request: &ClusterRequest) -> Result<T, Failure> {
+        let subject = subject::tickets(&self.task.cluster, &self.task.queue);
+        let sealed: Option<String> = self
+            .bus
+            .request(subject, request, ANSWER_TIMEOUT)
+            .await
+            .map_err(|error| self.no_answer(&describe(&error)))?;
+        let Some(sealed) = sealed else {
+            return Err(self.no_answer("it could not verify this task's claim"));
+        };
+
+        match self.key.open::<Result<T, Failure>>(&sealed) {
+            Ok(answer) => answer,
+            Err(error) => Err(self.no_answer(&error.to_string())),
+        }
+    }
+
+    fn no_answer(&self, cause: &str) -> Failure {
+        let cluster = &self.task.cluster;
+        Failure::new(
+            Code::CLUSTER_UNREACHABLE,
+            format!("no agent of cluster {cluster} answered: {cause}"),
+            "check that agent and its log, then run the job again",
+        )
+    }
+}
+
+/// Returns whether `op` may succeed if it is requested again after `failure`.
+fn is_transient(op: &ClusterOp, failure: &Failure) -> bool {
+    // After an outage, the controller manager takes a while to sign tokens again.
+    let is_unsigned_token =
+        matches!(op, ClusterOp::Ticket) && failure.code == Code::CLUSTER_BOOTSTRAP;
+    failure.code == Code::CLUSTER_UNREACHABLE || is_unsigned_token
+}

@@ -1,0 +1,62 @@
+//! The state that all of an agent's roles share.
+
+use muster_bus::{Bus, SealingKey, Verifier};
+use muster_messages::task::QueueScope;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+/// An agent's connection, its keys, and the signals that stop it.
+pub(crate) struct AgentContext {
+    pub(crate) bus: Bus,
+    pub(crate) name: String,
+    pub(crate) lane: QueueScope,
+    /// Verifies what the coordinator has signed.
+    pub(crate) coordinator: Verifier,
+    /// Decrypts the credentials and inputs in jobs.
+    pub(crate) sealing_key: SealingKey,
+    /// The first phase of a shutdown: no more tasks are pulled.
+    pub(crate) draining: CancellationToken,
+    /// The second phase of a shutdown: unfinished tasks are given back.
+    pub(crate) stopping: CancellationToken,
+    /// The tasks and requests that are being handled.
+    pub(crate) tasks: TaskTracker,
+    /// The loops that run for as long as the agent does.
+    pub(crate) background: TaskTracker,
+}
+
+impl AgentContext {
+    pub(crate) fn new(
+        bus: Bus,
+        name: String,
+        lane: QueueScope,
+        coordinator: Verifier,
+        sealing_key: SealingKey,
+    ) -> Self {
+        let stopping = CancellationToken::new();
+        Self {
+            bus,
+            name,
+            lane,
+            coordinator,
+            sealing_key,
+            draining: stopping.child_token(),
+            stopping,
+            tasks: TaskTracker::new(),
+            background: TaskTracker::new(),
+        }
+    }
+
+    /// Runs `work` in the background until the agent stops pulling tasks.
+    pub(crate) fn spawn_until_draining(&self, work: impl Future<Output = ()> + Send + 'static) {
+        let draining = self.draining.clone();
+        self.background
+            .spawn(draining.run_until_cancelled_owned(work));
+    }
+
+    /// Runs `work` in the background until the agent gives its tasks back.
+    pub(crate) fn spawn_until_stopping(&self, work: impl Future<Output = ()> + Send + 'static) {
+        let stopping = self.stopping.clone();
+        self.background
+            .spawn(stopping.run_until_cancelled_owned(work));
+    }
+}

@@ -1,0 +1,65 @@
+//! Tells coordinators that the agent is online, and which roles it has.
+
+use std::sync::Arc;
+
+use futures::StreamExt;
+use muster_bus::{During, Error};
+use muster_messages::call::{HEARTBEAT, Heartbeat};
+use muster_messages::task::{Queue, Role};
+use muster_messages::{subject, wire};
+
+use super::context::AgentContext;
+
+/// Returns the heartbeat for one of the agent's roles.
+pub(crate) fn for_role(agent: &AgentContext, role: Role) -> Heartbeat {
+    Heartbeat {
+        agent: agent.name.clone(),
+        version: env!("CARGO_PKG_VERSION").to_owned(),
+        queue: Queue {
+            lane: agent.lane.clone(),
+            role,
+        },
+        cluster_uid: None,
+        sealing_key: Some(agent.sealing_key.public()),
+        tasks: 0,
+        leaving: false,
+    }
+}
+
+/// Publishes the heartbeats now, at each interval, on each roll call, and when the agent stops.
+pub(crate) async fn start(
+    agent: &Arc<AgentContext>,
+    mut heartbeats: Vec<Heartbeat>,
+) -> Result<(), Error> {
+    let mut roll_calls = agent
+        .bus
+        .client()
+        .subscribe(subject::ROLL_CALL)
+        .await
+        .during("listen for roll calls")?;
+    publish(agent, &mut heartbeats).await;
+
+    let context = agent.clone();
+    agent.background.spawn(async move {
+        while !context.stopping.is_cancelled() {
+            let next_due = tokio::time::timeout(HEARTBEAT.duration(), roll_calls.next());
+            context.stopping.run_until_cancelled(next_due).await;
+            publish(&context, &mut heartbeats).await;
+        }
+    });
+    Ok(())
+}
+
+/// Brings each heartbeat up to date, and publishes it.
+async fn publish(agent: &AgentContext, heartbeats: &mut [Heartbeat]) {
+    for heartbeat in heartbeats {
+        heartbeat.tasks = agent.tasks.len();
+        heartbeat.leaving = agent.stopping.is_cancelled();
+
+        let subject = subject::heartbeats(&heartbeat.queue.role);
+        let payload = wire::encode(heartbeat).into();
+        if let Err(error) = agent.bus.client().publish(subject, payload).await {
+            tracing::debug!(%error, "could not send a heartbeat");
+        }
+    }
+}

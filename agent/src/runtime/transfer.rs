@@ -1,0 +1,104 @@
+//! Fetches a job's uploads, and stores a task's output. Both pass through the coordinator.
+
+use std::fmt::Display;
+
+use muster_bus::SealingKey;
+use muster_messages::call::CallBody;
+use muster_messages::failure::{Code, Failure};
+use muster_messages::manifest;
+use muster_messages::transfer::{PART_BYTES, Packer, Part, Transfer, Unpacker};
+use muster_messages::value::TransferId;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::claim::Claim;
+use super::outcome::{Abort, Outcome};
+
+/// The most full parts that the uploads of one job can have.
+const MAX_FULL_PARTS: u64 = (2 * manifest::LARGEST / PART_BYTES) as u64;
+
+/// Fetches the job's uploads, decrypts them with `key`, and returns the objects in them.
+pub(crate) async fn fetch_uploads(
+    claim: &Claim,
+    uploads: &[Transfer],
+    key: &SealingKey,
+) -> Result<Vec<Value>, Abort> {
+    // All but the last part of each upload are full.
+    let full_parts = uploads
+        .iter()
+        .map(|upload| upload.parts.saturating_sub(1))
+        .fold(0, u64::saturating_add);
+    if full_parts > MAX_FULL_PARTS {
+        return Err(unreadable("they are too large").into());
+    }
+
+    let mut objects = Vec::new();
+    for upload in uploads {
+        let mut unpacker = Unpacker::default();
+        for id in upload.part_ids() {
+            let answer = claim.call(CallBody::Fetch(id)).await?;
+            let sealed = answer.part.ok_or_else(|| unreadable("they have expired"))?;
+            let part = key.open_bytes(&sealed).map_err(unreadable)?;
+            objects.extend(unpacker.feed::<Value>(&part).map_err(unreadable)?);
+        }
+        unpacker.verify(upload).map_err(unreadable)?;
+    }
+    Ok(objects)
+}
+
+fn unreadable(cause: impl Display) -> Failure {
+    Failure::new(
+        Code::TRANSFER_LOST,
+        format!("the job's manifests can't be read: {cause}"),
+        "submit them again",
+    )
+}
+
+/// A task's output: a stream of records that the coordinator stores in parts.
+pub(crate) struct Output<'a> {
+    claim: &'a Claim,
+    packer: Packer,
+}
+
+impl<'a> Output<'a> {
+    pub(crate) fn new(claim: &'a Claim) -> Self {
+        Self {
+            claim,
+            packer: Packer::new(TransferId::of(&claim.task.attempt)),
+        }
+    }
+
+    /// Appends a record, and stores each part that it fills.
+    pub(crate) async fn write(&mut self, record: &(impl Serialize + Sync)) -> Result<(), Abort> {
+        for part in self.packer.push(record) {
+            store(self.claim, part).await?;
+        }
+        Ok(())
+    }
+
+    /// Stores the last part, and returns the outcome that delivers the output.
+    ///
+    /// With a `failure`, the task fails and the user still gets the output.
+    pub(crate) async fn finish(
+        self,
+        message: String,
+        failure: Option<Failure>,
+    ) -> Result<Outcome, Abort> {
+        let (last_part, output) = self.packer.finish();
+        store(self.claim, last_part).await?;
+
+        Ok(Outcome::Delivered {
+            message,
+            output,
+            failure,
+        })
+    }
+}
+
+async fn store(claim: &Claim, (id, bytes): Part) -> Result<(), Abort> {
+    let mut answer = claim.call(CallBody::Keep(id.part, bytes)).await?;
+    match answer.objections.pop() {
+        Some(refusal) => Err(refusal.into()),
+        None => Ok(()),
+    }
+}
