@@ -198,6 +198,10 @@ pub(crate) mod job {
     }
 }
 
+pub(crate) mod manifest {
+    pub use crate::manifest::ApplyResult as Fate;
+}
+
 pub(crate) mod task {
     pub use crate::protocol::query::{
         LogLocations as Whereabouts, Query as Question, ReadyNode, SignedQuery as Examination,

@@ -1,143 +1,170 @@
-//! Kubernetes manifests, as kubectl reads them, and what became of their objects.
+//! Reads Kubernetes manifests as kubectl does, and describes the result of applying them.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::document::{Problem, decode};
+pub use crate::compat::manifest::*;
+use crate::document::{Problem, decode_unicode};
 use crate::failure::Code;
 use crate::value::display_as_serialized;
 
-/// Of one job's manifests.
+/// The maximum size of one job's manifests, in bytes.
 pub const LARGEST: usize = 64 << 20;
 
-/// The objects in YAML or JSON documents, with every List taken apart.
+/// Returns the objects in a stream of YAML or JSON documents, with every List expanded.
+///
+/// The bytes must be Unicode, as [`decode_unicode`] describes. A problem never quotes them, since
+/// they may hold a Secret.
 pub fn read(bytes: &[u8]) -> Result<Vec<Value>, Problem> {
-    let text = decode(bytes);
-    let as_json = serde_json::Deserializer::from_str(&text)
-        .into_iter()
-        .collect::<Result<Vec<Value>, _>>();
+    let text = decode_unicode(bytes)?;
+    let documents = parse_json(&text).or_else(|_| parse_yaml(&text))?;
+
     let mut objects = Vec::new();
-    for (document, number) in as_json.or_else(|_| yaml(&text))?.into_iter().zip(1..) {
-        add(document, &mut objects).ok_or_else(|| {
+    for (number, document) in (1..).zip(documents) {
+        collect_objects(document, &mut objects).map_err(|NotAnObject| {
             Problem::new("", format!("document {number} is not a Kubernetes object"))
         })?;
     }
     Ok(objects)
 }
 
-/// YAML 1.1, where 0644 is octal and `yes` is true.
-fn yaml(text: &str) -> Result<Vec<Value>, Problem> {
-    let mut budget = serde_saphyr::Budget::default();
-    (budget.max_documents, budget.max_nodes, budget.max_events) = (200_000, 4_000_000, 8_000_000);
-    (budget.max_depth, budget.enforce_alias_anchor_ratio) = (100, false);
-    let mut options = serde_saphyr::Options::default();
-    (
-        options.budget,
-        options.legacy_octal_numbers,
-        options.with_snippet,
-    ) = (Some(budget), true, false);
-    serde_saphyr::from_multiple_with_options(text, options).map_err(|error| {
-        // The rest of a parser's message may quote a Secret.
-        let message = error.without_snippet().to_string();
-        let cause = message
-            .split(['`', '"', '\n', '*'])
-            .next()
-            .unwrap_or_default()
-            .split(" at line")
-            .next()
-            .unwrap_or_default();
-        Problem {
-            line: error.location().map(|place| place.line() as usize),
-            ..Problem::new("", format!("this is not YAML: {}", cause.trim()))
-        }
-    })
+fn parse_json(text: &str) -> serde_json::Result<Vec<Value>> {
+    serde_json::Deserializer::from_str(text)
+        .into_iter()
+        .collect()
 }
 
-fn add(mut document: Value, objects: &mut Vec<Value>) -> Option<()> {
-    let kind = document["kind"]
-        .as_str()
-        .and_then(|kind| kind.strip_suffix("List"))
-        .map(str::to_owned);
-    let is_list = document
-        .get("items")
-        .is_some_and(|items| items.is_array() || items.is_null());
-    let Some(kind) = kind.filter(|_| is_list) else {
-        return match document {
-            Value::Null => Some(()),
-            Value::Array(items) => items.into_iter().try_for_each(|item| add(item, objects)),
-            object => object.is_object().then(|| objects.push(object)),
-        };
+/// Parses YAML 1.1, as kubectl does: `0644` is octal and `yes` is true.
+fn parse_yaml(text: &str) -> Result<Vec<Value>, Problem> {
+    let mut budget = serde_saphyr::Budget::default();
+    budget.max_documents = 200_000;
+    budget.max_nodes = 4_000_000;
+    budget.max_events = 8_000_000;
+    budget.max_depth = 100;
+    budget.enforce_alias_anchor_ratio = false;
+
+    let mut options = serde_saphyr::Options::default();
+    options.budget = Some(budget);
+    options.legacy_octal_numbers = true;
+    options.with_snippet = false;
+
+    serde_saphyr::from_multiple_with_options(text, options).map_err(|error| yaml_problem(&error))
+}
+
+/// Describes a syntax error by its line and the start of the parser's message. The rest of the
+/// message may quote a Secret.
+fn yaml_problem(error: &serde_saphyr::Error) -> Problem {
+    let message = error.without_snippet().to_string();
+    let unquoted = message.split(['`', '"', '\n', '*']).next().unwrap_or("");
+    let cause = unquoted.split(" at line").next().unwrap_or("");
+    Problem {
+        line: error.location().map(|location| location.line() as usize),
+        ..Problem::new("", format!("this is not YAML: {}", cause.trim()))
+    }
+}
+
+/// A document holds a scalar where an object should be.
+struct NotAnObject;
+
+/// Appends the objects in `document`, which may be empty, an object, an array or a List.
+fn collect_objects(document: Value, objects: &mut Vec<Value>) -> Result<(), NotAnObject> {
+    match expand_list(document) {
+        Value::Null => {}
+        Value::Array(items) => {
+            for item in items {
+                collect_objects(item, objects)?;
+            }
+        }
+        object @ Value::Object(_) => objects.push(object),
+        Value::Bool(_) | Value::Number(_) | Value::String(_) => return Err(NotAnObject),
+    }
+    Ok(())
+}
+
+/// Replaces a List, such as a `PodList`, with its items. Any other value is returned unchanged.
+fn expand_list(mut document: Value) -> Value {
+    let Some(item_kind) = list_item_kind(&document) else {
+        return document;
     };
-    let Value::Array(mut items) = document["items"].take() else {
-        return Some(());
-    };
-    // The API server leaves the type out of a list's items.
-    for item in items
-        .iter_mut()
-        .filter_map(Value::as_object_mut)
-        .filter(|_| !kind.is_empty())
-    {
-        item.entry("kind").or_insert_with(|| kind.clone().into());
+
+    let mut items = document["items"].take();
+    if item_kind.is_empty() {
+        return items;
+    }
+
+    // The API server leaves the type out of the items of a typed list.
+    let array = items.as_array_mut().into_iter().flatten();
+    for item in array.filter_map(Value::as_object_mut) {
+        item.entry("kind")
+            .or_insert_with(|| item_kind.clone().into());
         item.entry("apiVersion")
             .or_insert_with(|| document["apiVersion"].clone());
     }
-    add(items.into(), objects)
+    items
 }
 
-/// What became of an object, or in a dry run what would.
+/// Returns the kind of a List's items: `Pod` for a `PodList`, and empty for a plain `List`. An
+/// object without `items` is not a List, whatever its kind is called.
+fn list_item_kind(document: &Value) -> Option<String> {
+    let item_kind = document["kind"].as_str()?.strip_suffix("List")?;
+    match document.get("items")? {
+        Value::Array(_) | Value::Null => Some(item_kind.to_owned()),
+        _ => None,
+    }
+}
+
+/// What applying an object did, or in a dry run would do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
-pub enum Fate {
-    /// It is new.
+pub enum ApplyResult {
+    /// The object did not exist and was created.
     Created,
-    /// It has changed.
+    /// The object existed and was changed.
     Configured,
-    /// It was so already.
+    /// The object already matched its manifest.
     Unchanged,
-    /// It was not sent.
+    /// The object was not sent to the cluster.
     Skipped,
-    /// It was refused.
+    /// The object could not be applied.
     Failed,
 }
 
-display_as_serialized!(Fate);
+display_as_serialized!(ApplyResult);
 
-/// One record of an `Apply` task's output.
+/// The result for one object: one record of an `Apply` task's output.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Applied {
-    /// The object's group and version.
+    /// The object's group and version, such as `apps/v1`.
     pub api_version: String,
-    /// Its kind.
+    /// The object's kind, such as `Deployment`.
     pub kind: String,
-    /// Its namespace, if it has one.
+    /// The object's namespace, unless it is cluster-scoped.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
-    /// Its name.
+    /// The object's `metadata.name`.
     pub name: String,
-    /// What became of it.
-    pub result: Fate,
-    /// For one that failed: the stable code.
+    /// What applying the object did.
+    pub result: ApplyResult,
+    /// The failure code, if the object failed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub code: Option<Code>,
-    /// Why it failed or was skipped.
+    /// Why the object failed or was skipped.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
-    /// In a dry run: a unified diff, with no Secret's value.
+    /// In a dry run, a unified diff of the change. It never holds a Secret's value.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub diff: Option<String>,
 }
 
 impl Applied {
-    /// Such as `Deployment shop/till`.
+    /// Names the object for people, such as `Deployment shop/till`.
     pub fn title(&self) -> String {
-        let namespace = self
-            .namespace
-            .as_ref()
-            .map(|namespace| format!("{namespace}/"))
-            .unwrap_or_default();
-        format!("{} {namespace}{}", self.kind, self.name)
+        match &self.namespace {
+            Some(namespace) => format!("{} {namespace}/{}", self.kind, self.name),
+            None => format!("{} {}", self.kind, self.name),
+        }
     }
 }
 
@@ -146,10 +173,44 @@ mod tests {
     use serde_json::json;
 
     use super::read;
+    use crate::job::Job;
+
+    #[test]
+    fn a_stray_byte_is_refused_instead_of_garbling_the_other_characters() {
+        let manifest = "kind: ConfigMap\ndata: {menu: café}\n".as_bytes();
+        assert_eq!(read(manifest).unwrap()[0]["data"]["menu"], "café");
+
+        let problem = read(&[manifest, b"# 20 \xb0C"].concat()).unwrap_err();
+        assert_eq!(problem.line, Some(3));
+        assert!(problem.message.contains("save the file as UTF-8"));
+    }
+
+    #[test]
+    fn manifests_in_a_windows_1252_job_file_must_be_ascii() {
+        let job_file = |menu: &str, comment: &[u8]| {
+            let job = format!("apiVersion: muster/v1\nkind: Apply\nmanifests: 'menu: {menu}'\n");
+            crate::document::read::<Job>(&[job.as_bytes(), comment].concat())
+        };
+
+        assert!(job_file("café", "# 20 °C".as_bytes()).is_ok());
+        assert!(job_file("tea", b"# 20 \xb0C").is_ok());
+        assert_eq!(
+            job_file("café", b"# 20 \xb0C").unwrap_err()[0].to_string(),
+            "line 4: manifests: this is not UTF-8 text; save the file as UTF-8"
+        );
+    }
 
     #[test]
     fn documents_lists_and_json_give_their_objects_in_order() {
-        let yaml = "---\n# none\n---\n{kind: A, mode: 0644, flag: yes, text: '0644'}\n---\nkind: List\nitems:\n- {apiVersion: v1, kind: PodList, items: [{}]}\n- {kind: AllowList}\n";
+        let yaml = "---\n\
+            # none\n\
+            ---\n\
+            {kind: A, mode: 0644, flag: yes, text: '0644'}\n\
+            ---\n\
+            kind: List\n\
+            items:\n\
+            - {apiVersion: v1, kind: PodList, items: [{}]}\n\
+            - {kind: AllowList}\n";
         let expected = [
             json!({"kind": "A", "mode": 420, "flag": true, "text": "0644"}),
             json!({"kind": "Pod", "apiVersion": "v1"}),
@@ -167,7 +228,7 @@ mod tests {
     }
 
     #[test]
-    fn a_mistake_is_given_by_its_line_and_never_quoted() {
+    fn a_syntax_error_is_reported_by_line_and_never_quoted() {
         for value in [
             "'hunter2",
             "*hunter2",

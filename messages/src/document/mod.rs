@@ -1,149 +1,76 @@
 //! Reads YAML and JSON that people wrote, and reports every problem with its line and field.
 //!
-//! serde stops at the first error, and turns `1.20` or `007` into a number before a type sees it. Here each scalar
-//! stays text until its field's type parses it.
+//! serde does not fit this job: it stops at the first error, and it turns `1.20` or `007` into a
+//! number before a type sees it. Here each scalar stays text until its field's type parses it.
+//!
+//! A document is read in three stages:
+//!
+//! 1. `encoding` turns bytes into text.
+//! 2. `parser` turns the text into a `tree` of strings that remembers its lines.
+//! 3. Each type's [`Read`] implementation takes its value from a [`Field`] of that tree.
 
+mod encoding;
 mod field;
+mod parser;
+mod problem;
+mod scalars;
 pub(crate) mod tree;
 
-use std::borrow::Cow;
-use std::cell::RefCell;
-use std::fmt;
-
-use serde::{Deserialize, Serialize};
-
+pub use encoding::{decode, decode_unicode};
 pub use field::{Field, Fields, Read};
+pub(crate) use parser::parse;
+pub use problem::Problem;
+pub(crate) use scalars::UnicodeText;
 
-/// One thing that is wrong with a document.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Problem {
-    /// The line, from 1. Input that came from flags has none.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub line: Option<usize>,
-    /// The field's path, such as `hosts[2].address`; empty for the document as a whole.
-    pub field: String,
-    /// The cause and the fix.
-    pub message: String,
-}
+use field::Context;
+use tree::Node;
 
-impl Problem {
-    /// A problem with a field, on no particular line.
-    pub fn new(field: impl Into<String>, message: impl Into<String>) -> Self {
-        Self {
-            line: None,
-            field: field.into(),
-            message: message.into(),
-        }
-    }
-
-    /// From each field, whether it has the problem, and the message.
-    pub(crate) fn those_that_hold(
-        faults: impl IntoIterator<Item = (impl Into<String>, bool, impl Into<String>)>,
-    ) -> Vec<Self> {
-        faults
-            .into_iter()
-            .filter(|(_, holds, _)| *holds)
-            .map(|(field, _, message)| Self::new(field, message))
-            .collect()
-    }
-
-    pub(crate) fn at(line: usize, message: impl Into<String>) -> Self {
-        Self {
-            line: Some(line),
-            ..Self::new("", message)
-        }
-    }
-}
-
-impl fmt::Display for Problem {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(line) = self.line {
-            write!(f, "line {line}: ")?;
-        }
-        if !self.field.is_empty() {
-            write!(f, "{}: ", self.field)?;
-        }
-        f.write_str(&self.message)
-    }
-}
-
-/// Reads a document, or lists all its problems in the order of their lines.
+/// Reads a job file or a request, or lists all its problems in the order of their lines.
+///
+/// Bytes that are not Unicode are read as Windows-1252, as [`decode`] describes. Use
+/// [`read_unicode`] for other files.
 pub fn read<T: Read>(bytes: &[u8]) -> Result<T, Vec<Problem>> {
-    read_tree(&*parse(&decode(bytes)).map_err(|problem| vec![problem])?)
-}
-
-pub(crate) fn parse(text: &str) -> Result<std::rc::Rc<tree::Node>, Problem> {
-    tree::parse(&json_as_yaml(text)).map_err(|problem| with_hint(problem, text))
-}
-
-pub(crate) fn read_tree<T: Read>(root: &tree::Node) -> Result<T, Vec<Problem>> {
-    let problems = RefCell::default();
-    let value = T::read(Field::root(root, &problems));
-    let mut problems: Vec<Problem> = problems.into_inner();
-    problems.sort_by_key(|problem| problem.line);
-    value.filter(|_| problems.is_empty()).ok_or(problems)
-}
-
-/// JSON's strings may hold characters that YAML takes only as escapes.
-fn json_as_yaml(text: &str) -> Cow<'_, str> {
-    let is_barred = |c: char| {
-        matches!(
-            c,
-            '\u{7f}'..='\u{9f}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}'
-        )
-    };
-    if !text.contains(is_barred) || serde_json::from_str::<serde::de::IgnoredAny>(text).is_err() {
-        return text.into();
+    match decode_unicode(bytes) {
+        Ok(text) => read_text(&text, Context::default()),
+        Err(problem) => read_text(&decode(bytes), Context::with_encoding_problem(problem)),
     }
-    text.chars()
-        .map(|c| {
-            if is_barred(c) {
-                format!("\\u{:04x}", u32::from(c))
-            } else {
-                c.to_string()
-            }
-        })
-        .collect()
 }
 
-/// Adds the likely cause of a syntax error, which is hard to see and which the parser notices a line late.
-fn with_hint(mut problem: Problem, text: &str) -> Problem {
-    let hint = |line: &str| match line.trim_start_matches(' ') {
-        rest if rest.starts_with('\t') => Some("is indented with a tab; use spaces"),
-        rest if rest.contains('\u{a0}') => {
-            Some("has a no-break space, as pasted from a web page; use a plain one")
-        }
-        rest if rest.starts_with("//") => Some("has //, but a comment starts with #"),
-        _ => None,
-    };
-    let near = text.lines().zip(1..).take(problem.line.unwrap_or_default());
-    if let Some((number, hint)) = near
-        .filter_map(|(line, number)| Some((number, hint(line)?)))
-        .last()
-    {
-        problem.message += &format!("; line {number} {hint}");
-    }
-    problem
+/// Reads a document as [`read`] does, but refuses bytes that [`decode_unicode`] refuses.
+pub fn read_unicode<T: Read>(bytes: &[u8]) -> Result<T, Vec<Problem>> {
+    let text = decode_unicode(bytes).map_err(|problem| vec![problem])?;
+    read_text(&text, Context::default())
 }
 
-/// Decodes text as editors save it: UTF-8, UTF-16 with a byte order mark, or else Windows-1252.
-pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
-    match encoding_rs::UTF_8.decode(bytes) {
-        (_, encoding, true) if encoding == encoding_rs::UTF_8 => {
-            encoding_rs::WINDOWS_1252.decode(bytes).0
-        }
-        (text, ..) => text,
-    }
+/// Reads one node of a document that is already parsed.
+pub(crate) fn read_tree<T: Read>(root: &Node) -> Result<T, Vec<Problem>> {
+    Context::default().read(root)
+}
+
+fn read_text<T: Read>(text: &str, context: Context) -> Result<T, Vec<Problem>> {
+    let root = parse(text).map_err(|problem| vec![problem])?;
+    context.read(&root)
 }
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
     #[test]
     fn json_is_read_as_json() {
         let json = "[\"\u{7f}\u{85}\u{2028}\u{ffff}\", \"\\ud83d\\ude00\\/\"]";
         assert_eq!(
-            super::read::<Vec<String>>(json.as_bytes()).unwrap(),
+            read::<Vec<String>>(json.as_bytes()).unwrap(),
             ["\u{7f}\u{85}\u{2028}\u{ffff}", "😀/"]
         );
+    }
+
+    #[test]
+    fn only_the_strict_reader_refuses_windows_1252() {
+        let bytes = b"- tea\n- caf\xe9";
+
+        assert_eq!(read::<Vec<String>>(bytes).unwrap(), ["tea", "café"]);
+        let problems = read_unicode::<Vec<String>>(bytes).unwrap_err();
+        assert_eq!(problems[0].line, Some(2));
     }
 }

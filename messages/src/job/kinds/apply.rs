@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::document::{Field, Fields, Problem};
+use crate::document::{Field, Fields, Problem, UnicodeText};
 use crate::host::Route;
 use crate::job::common::{Common, DEFAULT_CONCURRENCY, DEFAULT_TIMEOUT};
 use crate::job::is_default;
@@ -133,7 +133,7 @@ impl Apply {
             clusters: fields.or_default("clusters"),
             workloads: fields.or_default("workloads"),
             members: fields.or_default("members"),
-            manifests: fields.optional("manifests"),
+            manifests: fields.optional("manifests").map(UnicodeText::into_string),
             uploads: fields.or_default("uploads"),
         };
         note_all(file, job.problems());
