@@ -1,71 +1,93 @@
-//! Ansible's ranges, as in `till-[01:20]`, `shop-[a:f]` and `10.0.0.[10:50:2]`.
+//! Expands Ansible's ranges, as in `till-[01:20]`, `shop-[a:f]` and `10.0.0.[10:50:2]`.
+
+use std::net::Ipv6Addr;
 
 use super::MOST_HOSTS;
 
+const MAX_PATTERN_BYTES: usize = 512;
+/// The letters of an alphabetic range, in Ansible's order.
 const LETTERS: &str = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
 
+/// Returns every host that `pattern` stands for, or a message for the user.
 pub(super) fn expand(pattern: &str) -> Result<Vec<String>, String> {
-    let too_many = || format!("this stands for more than {MOST_HOSTS} hosts");
-    if pattern.len() > 512 {
+    if pattern.len() > MAX_PATTERN_BYTES {
         return Err("this is too long for a host".to_owned());
     }
-    let (mut all, mut rest) = (vec![String::new()], pattern);
-    while let Some((head, (inside, tail))) = rest
-        .split_once('[')
-        .and_then(|(head, after)| Some((head, after.split_once(']')?)))
+
+    let mut prefixes = vec![String::new()];
+    let mut rest = pattern;
+    while let Some((literal, bracketed)) = rest.split_once('[')
+        && let Some((inside, after)) = bracketed.split_once(']')
     {
-        let values = match inside.parse::<std::net::Ipv6Addr>() {
-            Ok(_) => vec![format!("[{inside}]")],
-            Err(_) => values(inside).ok_or_else(|| {
-                format!("[{inside}] is not a range; write it as in [01:20] or [a:f]")
-            })?,
-        };
-        if all.len() * values.len() > MOST_HOSTS {
-            return Err(too_many());
+        let values = expand_brackets(inside)?;
+        if prefixes.len() * values.len() > MOST_HOSTS {
+            return Err(format!("this stands for more than {MOST_HOSTS} hosts"));
         }
-        all = all
-            .iter()
-            .flat_map(|start| {
-                values
-                    .iter()
-                    .map(move |value| format!("{start}{head}{value}"))
-            })
-            .collect();
-        rest = tail;
+
+        let mut longer = Vec::new();
+        for prefix in &prefixes {
+            for value in &values {
+                longer.push(format!("{prefix}{literal}{value}"));
+            }
+        }
+        prefixes = longer;
+        rest = after;
     }
-    Ok(all.into_iter().map(|start| start + rest).collect())
+    Ok(prefixes.into_iter().map(|prefix| prefix + rest).collect())
 }
 
-fn values(range: &str) -> Option<Vec<String>> {
-    let (first, last, step) = match range.split(':').collect::<Vec<_>>()[..] {
+/// Expands what is between one pair of brackets. An IPv6 address stands for itself.
+fn expand_brackets(inside: &str) -> Result<Vec<String>, String> {
+    if inside.parse::<Ipv6Addr>().is_ok() {
+        return Ok(vec![format!("[{inside}]")]);
+    }
+    range_values(inside)
+        .filter(|values| !values.is_empty())
+        .ok_or_else(|| format!("[{inside}] is not a range; write it as in [01:20] or [a:f]"))
+}
+
+/// Lists the values of `FIRST:LAST` or `FIRST:LAST:STEP`.
+fn range_values(range: &str) -> Option<Vec<String>> {
+    let parts: Vec<&str> = range.split(':').collect();
+    let (first, last, step) = match parts[..] {
         [first, last] => (first, last, 1),
-        [first, last, step] => (first, last, step.parse().ok().filter(|step| *step > 0)?),
+        [first, last, step] => (first, last, step.parse().ok()?),
         _ => return None,
     };
-    let letter = |text: &str| LETTERS.find(text).filter(|_| text.len() == 1);
-    let values: Vec<_> = if let (Some(first), Some(last)) = (letter(first), letter(last)) {
-        LETTERS
-            .get(first..=last)?
-            .chars()
-            .step_by(step)
-            .map(String::from)
-            .collect()
+    if step == 0 {
+        return None;
+    }
+
+    match (letter_index(first), letter_index(last)) {
+        (Some(first), Some(last)) => {
+            let letters = LETTERS.get(first..=last)?;
+            Some(letters.chars().step_by(step).map(String::from).collect())
+        }
+        _ => numbers(first, last, step),
+    }
+}
+
+fn letter_index(text: &str) -> Option<usize> {
+    if text.len() != 1 {
+        return None;
+    }
+    LETTERS.find(text)
+}
+
+/// Lists a numeric range, stopping just past the limit on hosts. An empty `first` is 0, and a
+/// leading zero pads every number to the width of `first`.
+fn numbers(first: &str, last: &str, step: usize) -> Option<Vec<String>> {
+    let width = if first.starts_with('0') {
+        first.len()
     } else {
-        let width = if first.starts_with('0') {
-            first.len()
-        } else {
-            1
-        };
-        let numbers = if first.is_empty() {
-            0
-        } else {
-            first.parse::<u32>().ok()?
-        }..=last.parse().ok()?;
-        numbers
-            .step_by(step)
-            .take(MOST_HOSTS + 1)
-            .map(|number| format!("{number:0width$}"))
-            .collect()
+        1
     };
-    (!values.is_empty()).then_some(values)
+    let first: u32 = match first {
+        "" => 0,
+        digits => digits.parse().ok()?,
+    };
+    let last: u32 = last.parse().ok()?;
+
+    let numbers = (first..=last).step_by(step).take(MOST_HOSTS + 1);
+    Some(numbers.map(|number| format!("{number:0width$}")).collect())
 }

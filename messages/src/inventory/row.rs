@@ -1,15 +1,17 @@
-//! One host as text, on its way to being checked.
+//! One host as unchecked text, which the readers of other programs' formats fill in.
 
 use std::fmt::Display;
+use std::num::NonZeroU16;
 use std::str::FromStr;
 
-use super::{Draft, Entry};
+use super::Entry;
+use super::draft::Draft;
 use crate::document::Problem;
 use crate::job::{Host, HostSettings, Reach};
-use crate::value::{HostPort, Ip, LabelKey, LabelValue};
+use crate::value::{HostPort, Ip, Labels};
 
-/// An empty field was not given.
-#[derive(Clone, Default)]
+/// The fields of one host, as the file has them. An empty field was not given.
+#[derive(Default)]
 pub(super) struct Row {
     pub(super) line: usize,
     pub(super) name: String,
@@ -24,132 +26,137 @@ pub(super) struct Row {
 }
 
 impl Row {
-    /// Reads `KEY=VALUE` pairs, with commas, semicolons or spaces between them.
-    pub(super) fn add_labels(&mut self, text: &str) {
-        let text = text.split('=').map(str::trim).collect::<Vec<_>>().join("=");
-        let pairs = words(&text).map(|pair| pair.split_once('=').unwrap_or((pair, "")));
-        self.labels
-            .extend(pairs.map(|(key, value)| (key.to_owned(), value.to_owned())));
-    }
-}
-
-pub(super) fn words(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c: char| c.is_whitespace() || ",;|".contains(c))
-        .filter(|word| !word.is_empty())
-}
-
-impl Draft {
-    pub(super) fn add(&mut self, row: Row) {
-        let given = if row.address.is_empty() {
-            &row.name
-        } else {
-            &row.address
-        };
-        if given.is_empty() {
-            return self.refuse(row.line, "this host has neither a name nor an address");
+    /// Adds the labels in a list of `KEY=VALUE` pairs. Spaces around `=` are ignored.
+    pub(super) fn add_labels(&mut self, list: &str) {
+        let list = list.split('=').map(str::trim).collect::<Vec<_>>().join("=");
+        for pair in split_list(&list) {
+            let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
+            self.labels.push((key.to_owned(), value.to_owned()));
         }
-        let place = HostPort::split(given)
-            .map_err(|error| self.refuse_field(row.line, "address", error))
-            .ok();
-        let name = Some(&row.name)
-            .filter(|name| name.parse::<Ip>().is_err())
-            .map(|name| self.as_name(name))
-            .unwrap_or_default();
-        let site = self.as_name(&row.site);
-        let number = row.port.strip_suffix(".0").unwrap_or(&row.port);
-        let port = Some(number)
-            .filter(|number| !number.is_empty())
-            .and_then(|number| {
-                number
-                    .parse()
-                    .map_err(|_| {
-                        self.refuse_field(
-                            row.line,
-                            "port",
-                            format!("{number:?} is not a number from 1 to 65535"),
-                        )
-                    })
-                    .ok()
-            });
-        let label = |(key, value): &(String, String)| {
-            let pair = key
-                .parse::<LabelKey>()
-                .and_then(|key| Ok((key, value.parse::<LabelValue>()?)));
-            pair.map_err(|error| self.refuse_field(row.line, "labels", error))
-                .ok()
-        };
-        let labels = row.labels.iter().filter_map(label).collect();
-        let (name, host_key) = (
-            self.field(row.line, "name", &name),
-            self.field(row.line, "hostKey", &row.host_key),
-        );
-        let (site, user) = (
-            self.field(row.line, "site", &site),
-            self.field(row.line, "user", &row.user),
-        );
-        let credential = self.field(row.line, "credential", &row.credential);
+    }
 
-        let Some((address, own_port)) = place else {
+    /// Adds the groups in a list of names.
+    pub(super) fn add_groups(&mut self, list: &str) {
+        self.groups.extend(split_list(list).map(str::to_owned));
+    }
+
+    /// Checks every field, and adds the host and its problems to `draft`.
+    pub(super) fn add_to(self, draft: &mut Draft) {
+        let line = self.line;
+        let address = if self.address.is_empty() {
+            &self.name
+        } else {
+            &self.address
+        };
+        if address.is_empty() {
+            return draft.refuse(line, "this host has neither a name nor an address");
+        }
+
+        let mut parser = FieldParser { line, draft };
+        let address = parser.check("address", HostPort::split(address));
+        let port = parser.port(&self.port);
+        let labels = parser.labels(&self.labels);
+        let name = match self.name.parse::<Ip>() {
+            Ok(_) => None,
+            Err(_) => parser.name("name", &self.name),
+        };
+        let host_key = parser.optional("hostKey", &self.host_key);
+        let site = parser.name("site", &self.site);
+        let user = parser.optional("user", &self.user);
+        let credential = parser.optional("credential", &self.credential);
+
+        let Some((address, port_in_address)) = address else {
             return;
         };
-        if port.zip(own_port).is_some_and(|(port, own)| port != own) {
-            self.refuse(
-                row.line,
+        if port.is_some() && port_in_address.is_some() && port != port_in_address {
+            draft.refuse(
+                line,
                 "the address has another port than the one beside it; keep one",
             );
         }
-        let reach = Reach {
-            site,
-            user,
-            port: port.or(own_port),
-            credential,
-        };
-        let host = Host {
-            name,
-            address,
-            host_key,
-            settings: HostSettings {
-                reach,
-                labels,
-                taints: Vec::new(),
+
+        let settings = HostSettings {
+            reach: Reach {
+                site,
+                user,
+                port: port.or(port_in_address),
+                credential,
             },
+            labels,
+            taints: Vec::new(),
         };
-        self.inventory.entries.push(Entry {
-            host,
-            groups: row.groups,
-            line: row.line,
+        draft.add(Entry {
+            host: Host {
+                name,
+                address,
+                host_key,
+                settings,
+            },
+            groups: self.groups,
+            line,
         });
     }
+}
 
-    /// Kubernetes' names have no capitals, spaces or underscores.
-    fn as_name(&mut self, text: &str) -> String {
-        let name = text
-            .split(|c: char| c.is_whitespace() || c == '_')
-            .collect::<Vec<_>>()
-            .join("-");
-        if name != text {
-            self.note("spaces and '_' in the names of hosts and sites are read as '-'");
+/// Splits a list whose items are separated by spaces, commas, semicolons or `|`.
+fn split_list(list: &str) -> impl Iterator<Item = &str> {
+    list.split(|c: char| c.is_whitespace() || matches!(c, ',' | ';' | '|'))
+        .filter(|item| !item.is_empty())
+}
+
+/// Parses the fields of one row. An invalid field gives `None`, and a problem in the draft.
+struct FieldParser<'a> {
+    line: usize,
+    draft: &'a mut Draft,
+}
+
+impl FieldParser<'_> {
+    fn optional<T: FromStr<Err: Display>>(&mut self, field: &str, text: &str) -> Option<T> {
+        if text.is_empty() {
+            return None;
         }
-        name.to_lowercase()
+        self.check(field, text.parse())
     }
 
-    fn field<T: FromStr<Err: Display>>(
-        &mut self,
-        line: usize,
-        field: &str,
-        text: &str,
-    ) -> Option<T> {
-        Some(text)
-            .filter(|text| !text.is_empty())?
+    /// Parses a name after adapting it to Kubernetes, which allows no capitals, spaces or `_`.
+    fn name<T: FromStr<Err: Display>>(&mut self, field: &str, text: &str) -> Option<T> {
+        let hyphenated = text.replace(|c: char| c.is_whitespace() || c == '_', "-");
+        if hyphenated != text {
+            self.draft
+                .note("spaces and '_' in the names of hosts and sites are read as '-'");
+        }
+        self.optional(field, &hyphenated.to_lowercase())
+    }
+
+    fn port(&mut self, text: &str) -> Option<NonZeroU16> {
+        // Spreadsheets turn 22 into 22.0.
+        let digits = text.strip_suffix(".0").unwrap_or(text);
+        if digits.is_empty() {
+            return None;
+        }
+        let port = digits
             .parse()
-            .map_err(|error| self.refuse_field(line, field, error))
-            .ok()
+            .map_err(|_| format!("{digits:?} is not a number from 1 to 65535"));
+        self.check("port", port)
     }
 
-    fn refuse_field(&mut self, line: usize, field: &str, error: impl Display) {
-        self.problems.push(Problem {
-            line: Some(line),
-            ..Problem::new(field, error.to_string())
-        });
+    fn labels(&mut self, pairs: &[(String, String)]) -> Labels {
+        let mut labels = Labels::new();
+        for (key, value) in pairs {
+            if let Some(key) = self.check("labels", key.parse())
+                && let Some(value) = self.check("labels", value.parse())
+            {
+                labels.insert(key, value);
+            }
+        }
+        labels
+    }
+
+    fn check<T>(&mut self, field: &str, parsed: Result<T, impl Display>) -> Option<T> {
+        if let Err(error) = &parsed {
+            let problem = Problem::new(field, error.to_string()).on_line(self.line);
+            self.draft.add_problems([problem]);
+        }
+        parsed.ok()
     }
 }

@@ -1,91 +1,139 @@
+//! Tests that read whole inventories, in every format.
+
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
 
-const CLEAN: &str = "name,address,port,user,site,labels\ntill-1,10.0.0.1,22,pi,shop-1,ring=a\ntill-2,10.0.0.1,2222,root,shop-2,ring=b\n";
-const INI: &str = "[a]\ntill-1 site=shop-1 muster_labels=ring=a ansible_user=pi # first\n[b]\ntill-2:2222 site=shop-2\n[b:vars]\n\
-    muster_labels='ring=b'\n[tills:children]\na\nb\n[all:vars]\nansible_host=10.0.0.1\nansible_port=22\nansible_user=root\n";
-const YAML: &str = "all:\n  vars: {ansible_host: 10.0.0.1, ansible_port: 22}\n  children:\n    a:\n      hosts:\n        \
-    till-1: {site: shop-1, ansible_user: pi, muster_labels: {ring: a}}\n        till-2:2222: {site: shop-2, ansible_user: root, muster_labels: {ring: b}}";
+const CSV: &str = "\
+name,address,port,user,site,labels
+till-1,10.0.0.1,22,pi,shop-1,ring=a
+till-2,10.0.0.1,2222,root,shop-2,ring=b
+";
 
-fn alone(bytes: &[u8]) -> Result<Inventory, Vec<Problem>> {
+const INI: &str = "\
+[a]
+till-1 site=shop-1 muster_labels=ring=a ansible_user=pi # first
+[b]
+till-2:2222 site=shop-2
+[b:vars]
+muster_labels='ring=b'
+[tills:children]
+a
+b
+[all:vars]
+ansible_host=10.0.0.1
+ansible_port=22
+ansible_user=root
+";
+
+const YAML: &str = "\
+all:
+  vars: {ansible_host: 10.0.0.1, ansible_port: 22}
+  children:
+    a:
+      hosts:
+        till-1: {site: shop-1, ansible_user: pi, muster_labels: {ring: a}}
+        till-2:2222: {site: shop-2, ansible_user: root, muster_labels: {ring: b}}";
+
+const NATIVE: &str = "\
+defaults: {user: root}
+Hosts:
+- {Hostname: till-1, IP: 10.0.0.1, port: 22, Username: pi, site: shop-1, labels: {ring: a},
+   groups: [a]}
+- {name: till-2, address: 10.0.0.1, port: 2222, site: shop-2, labels: {ring: b}}";
+
+/// A table in Windows-1252, with a title, blank rows and a cell of two lines.
+const SPREADSHEET: &[u8] = b"\
+    Caf\xe9s; all of them;;\r\n\
+    \r\n Host Name ;IP;SSH Port;Username;Shop;Label: ring;Password;Notes\r\n\
+    ;;;;;;;\r\n\
+    TILL-1 ; 10.0.0.1;22.0;pi;Shop 1;a;x;\"a;\nb\"\r\n\
+    \r\n\
+    till_2;10.0.0.1:2222;;root;shop-2;b\r\n";
+
+const KEADM_BATCH: &[u8] = b"\
+keadm: {}
+nodes:
+- nodeName: logged
+  keadmCmd: join --token=t --edgenode-name e-1 -l=a=b
+  ssh: {ip: 10.0.0.1, username: root, auth: {passwordAuth: {password: swordfish}}}";
+
+/// Reads an inventory that has no files beside it.
+fn read_alone(bytes: &[u8]) -> Result<Inventory, Vec<Problem>> {
     read(bytes, &|_| Vec::new())
 }
 
 fn hosts(bytes: &[u8]) -> Vec<Host> {
-    alone(bytes).unwrap().select(&Selection::default()).unwrap()
+    let inventory = read_alone(bytes).unwrap();
+    inventory.select(&Selection::default()).unwrap()
 }
 
-fn brief(hosts: &[Host]) -> String {
+/// Lists hosts as `NAME@ADDRESS`, with `-` for no name.
+fn summary(hosts: &[Host]) -> String {
     let one = |host: &Host| format!("{}@{}", host.name.as_deref().unwrap_or("-"), host.address);
     hosts.iter().map(one).collect::<Vec<_>>().join(" ")
 }
 
 #[test]
-fn every_form_gives_the_same_hosts() {
-    let clean = hosts(CLEAN.as_bytes());
-    let second = serde_json::json!({"name": "till-2", "address": "10.0.0.1", "site": "shop-2", "user": "root", "port": 2222, "labels": {"ring": "b"}});
-    assert_eq!((clean.len(), serde_json::json!(clean[1])), (2, second));
-    let saved = b"Caf\xe9s; all of them;;\r\n\r\n Host Name ;IP;SSH Port;Username;Shop;Label: ring;Password;Notes\r\n;;;;;;;\r\n\
-        TILL-1 ; 10.0.0.1;22.0;pi;Shop 1;a;x;\"a;\nb\"\r\n\r\ntill_2;10.0.0.1:2222;;root;shop-2;b\r\n";
-    let wide: Vec<u8> = [0xfeff]
-        .into_iter()
-        .chain(CLEAN.replace(',', "\t").encode_utf16())
+fn every_format_gives_the_same_hosts() {
+    let expected = hosts(CSV.as_bytes());
+    let second = serde_json::json!({
+        "name": "till-2",
+        "address": "10.0.0.1",
+        "site": "shop-2",
+        "user": "root",
+        "port": 2222,
+        "labels": {"ring": "b"},
+    });
+    assert_eq!(expected.len(), 2);
+    assert_eq!(serde_json::json!(expected[1]), second);
+
+    let utf16_tsv: Vec<u8> = format!("\u{feff}{}", CSV.replace(',', "\t"))
+        .encode_utf16()
         .flat_map(u16::to_le_bytes)
         .collect();
-    let own = "defaults: {user: root}\nHosts:\n- {Hostname: till-1, IP: 10.0.0.1, port: 22, Username: pi, site: shop-1, labels: {ring: a}, groups: [a]}\n\
-        - {name: till-2, address: 10.0.0.1, port: 2222, site: shop-2, labels: {ring: b}}";
-    for form in [
-        saved,
-        &*wide,
-        own.as_bytes(),
+    for file in [
+        SPREADSHEET,
+        &utf16_tsv,
+        NATIVE.as_bytes(),
         INI.as_bytes(),
         YAML.as_bytes(),
-        &serde_json::to_vec_pretty(&clean).unwrap(),
+        &serde_json::to_vec_pretty(&expected).unwrap(),
     ] {
-        assert_eq!(hosts(form), clean, "{}", String::from_utf8_lossy(form));
+        assert_eq!(hosts(file), expected, "{}", String::from_utf8_lossy(file));
     }
 }
 
 #[test]
-fn lists_and_batch_files() {
-    assert_eq!(
-        brief(&hosts(
-            b"[fd00::1]:22\n# spare\nt=pi@a # one\n10.0.0.[8:10:2]"
-        )),
-        "-@fd00::1 t@a -@10.0.0.8 -@10.0.0.10"
-    );
-    assert_eq!(
-        brief(&hosts(b"hostname\nA.example\n")),
-        "a.example@A.example"
-    );
-    assert_eq!(brief(&hosts(b"server\nagent")), "-@server -@agent");
-    assert_eq!(
-        brief(&hosts(b"Hostname,Role,Account\nk1,node,user\nk2,a,b")),
-        "k1@k1 k2@k2"
-    );
-    assert_eq!(brief(&hosts(b"# name, ip, user\n[a]\nb")), "b@b");
-    assert_eq!(
-        brief(&hosts(
-            b"hosts:\n- address: a\n  groups: [edge, server, eu]"
-        )),
-        "-@a"
-    );
-    let batch = b"keadm: {}\nnodes:\n- nodeName: logged\n  keadmCmd: join --token=t --edgenode-name e-1 -l=a=b\n  \
-        ssh: {ip: 10.0.0.1, username: root, auth: {passwordAuth: {password: swordfish}}}";
-    assert_eq!(
+fn similar_formats_are_told_apart() {
+    let cases = [
         (
-            brief(&hosts(batch)).as_str(),
-            hosts(batch)[0].settings.labels.len()
+            "[fd00::1]:22\n# spare\nt=pi@a # one\n10.0.0.[8:10:2]",
+            "-@fd00::1 t@a -@10.0.0.8 -@10.0.0.10",
         ),
-        ("e-1@10.0.0.1", 1)
-    );
-    assert!(!format!("{:?}", alone(batch)).contains("swordfish"));
+        ("hostname\nA.example\n", "a.example@A.example"),
+        ("server\nagent", "-@server -@agent"),
+        ("Hostname,Role,Account\nk1,node,user\nk2,a,b", "k1@k1 k2@k2"),
+        ("# name, ip, user\n[a]\nb", "b@b"),
+        ("hosts:\n- address: a\n  groups: [edge, server, eu]", "-@a"),
+    ];
+    for (text, expected) in cases {
+        assert_eq!(summary(&hosts(text.as_bytes())), expected, "{text}");
+    }
 }
 
 #[test]
-fn what_is_ambiguous_is_refused_with_its_line() {
+fn a_keadm_batch_file_gives_names_and_labels_but_no_password() {
+    let hosts = hosts(KEADM_BATCH);
+
+    assert_eq!(summary(&hosts), "e-1@10.0.0.1");
+    assert_eq!(hosts[0].settings.labels.len(), 1);
+    assert!(!format!("{:?}", read_alone(KEADM_BATCH)).contains("swordfish"));
+}
+
+#[test]
+fn ambiguous_input_is_refused_with_its_line() {
     let cases = [
         ("name,hostname,ip\na,b,c", 1, "mean the same"),
         (
@@ -128,10 +176,10 @@ fn what_is_ambiguous_is_refused_with_its_line() {
             "secrets are never written",
         ),
     ];
-    for (text, line, words) in cases {
-        let problems = alone(text.as_bytes()).unwrap_err();
+    for (text, line, expected) in cases {
+        let problems = read_alone(text.as_bytes()).unwrap_err();
         assert!(
-            problems[0].line == Some(line) && problems[0].message.contains(words),
+            problems[0].line == Some(line) && problems[0].message.contains(expected),
             "{text}: {problems:?}"
         );
         assert!(!format!("{problems:?}").contains("swordfish"));
@@ -139,44 +187,54 @@ fn what_is_ambiguous_is_refused_with_its_line() {
 }
 
 #[test]
-fn hosts_are_chosen_by_name_group_site_or_label() {
-    let choose = |patterns: &[&str], selector: &str, site: Option<&str>| {
-        let patterns = patterns.iter().map(ToString::to_string).collect();
+fn hosts_are_selected_by_name_group_site_or_label() {
+    let select = |patterns: &[&str], selector: &str, site: Option<&str>| {
         let selection = Selection {
-            patterns,
+            patterns: patterns.iter().map(ToString::to_string).collect(),
             selector: selector.parse().unwrap(),
             site: site.map(|site| site.parse().unwrap()),
         };
-        alone(INI.as_bytes())
-            .unwrap()
-            .select(&selection)
-            .map(|hosts| brief(&hosts))
-            .ok()
+        let inventory = read_alone(INI.as_bytes()).unwrap();
+        inventory.select(&selection).map(|hosts| summary(&hosts))
     };
-    let second = [
-        choose(&["*-2"], "", None),
-        choose(&["tills", "!a"], "", None),
-        choose(&[], "ring=b", None),
-        choose(&[], "", Some("shop-2")),
-    ];
-    assert_eq!(second, [(); 4].map(|()| Some("till-2@10.0.0.1".to_owned())));
-    assert_eq!(
-        (choose(&["!typo"], "", None), choose(&["a"], "ring=b", None)),
-        (None, None)
-    );
+
+    let second = "till-2@10.0.0.1";
+    assert_eq!(select(&["*-2"], "", None).unwrap(), second);
+    assert_eq!(select(&["tills", "!a"], "", None).unwrap(), second);
+    assert_eq!(select(&[], "ring=b", None).unwrap(), second);
+    assert_eq!(select(&[], "", Some("shop-2")).unwrap(), second);
+    assert!(select(&["!typo"], "", None).is_err());
+    assert!(select(&["a"], "ring=b", None).is_err());
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 1000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config {
+        cases: 1000,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    })]
 
     #[test]
-    fn a_damaged_inventory_gives_distinct_hosts_or_a_problem(form in 0..3usize, at: usize, cut in 0..12usize, junk in "[\\[\\]:=,;\"'{}#\n 0-9a-cé-]{0,6}") {
-        let mut text = [CLEAN, INI, YAML][form].to_owned();
-        let start = at % text.len();
-        text.replace_range(start..text.len().min(start + cut), &junk);
-        match alone(text.as_bytes()) {
-            Ok(inventory) => prop_assert!(!inventory.entries.is_empty() && repeats(&inventory.entries).is_empty()),
-            Err(problems) => prop_assert!(problems.iter().all(|problem| problem.line <= Some(text.lines().count() + 1))),
+    fn a_damaged_inventory_gives_distinct_hosts_or_a_problem(
+        format in 0..3usize,
+        position: usize,
+        removed in 0..12usize,
+        inserted in "[\\[\\]:=,;\"'{}#\n 0-9a-cé-]{0,6}",
+    ) {
+        let mut text = [CSV, INI, YAML][format].to_owned();
+        let start = position % text.len();
+        text.replace_range(start..text.len().min(start + removed), &inserted);
+
+        match read_alone(text.as_bytes()) {
+            Ok(inventory) => {
+                prop_assert!(!inventory.entries.is_empty());
+                prop_assert!(draft::duplicates(&inventory.entries).is_empty());
+            }
+            Err(problems) => {
+                let last_line = text.lines().count() + 1;
+                prop_assert!(problems.iter().all(|problem| problem.line <= Some(last_line)));
+            }
         }
     }
 }

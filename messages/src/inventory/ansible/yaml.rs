@@ -1,107 +1,72 @@
-//! Ansible's YAML form, and the files in `group_vars` and `host_vars`.
+//! Reads Ansible's YAML format.
 
-use super::{Groups, Variables};
+use super::groups::Groups;
+use super::variables::Variables;
 use crate::document::tree::{Content, Entry, Node};
-use crate::document::{self, Problem};
-use crate::inventory::{Beside, Draft};
+use crate::inventory::Beside;
+use crate::inventory::draft::Draft;
+
+/// Top-level keys of an inventory plugin's configuration, and of an inventory script's output.
+const DYNAMIC_KEYS: [&str; 2] = ["plugin", "_meta"];
 
 pub(in crate::inventory) fn read(root: &Node, beside: &Beside<'_>, draft: &mut Draft) {
-    if let Some(special) = root
-        .entries()
-        .iter()
-        .find(|entry| ["plugin", "_meta"].contains(&entry.key.as_str()))
-    {
+    let is_dynamic = |entry: &&Entry| DYNAMIC_KEYS.contains(&entry.key.as_str());
+    if let Some(entry) = root.entries().iter().find(is_dynamic) {
         return draft.refuse(
-            special.line,
+            entry.line,
             "this is a dynamic inventory; save what `ansible-inventory --list --yaml` prints",
         );
     }
+
     let mut groups = Groups::default();
-    root.entries()
-        .iter()
-        .for_each(|group| read_group(group, &mut groups, draft));
+    for group in root.entries() {
+        read_group(group, &mut groups, draft);
+    }
     groups.finish(beside, draft);
 }
 
-fn mapping<'a>(Entry { key, line, value }: &'a Entry, draft: &mut Draft) -> &'a [Entry] {
-    if !matches!(value.content, Content::Map(_) | Content::Null) {
-        draft.refuse(
-            *line,
-            format!("in an Ansible inventory {key:?} must be a mapping; in Muster's own, hosts is a list at the top"),
-        );
-    }
-    value.entries()
-}
-
+/// Reads a group and, recursively, its children.
 fn read_group(group: &Entry, groups: &mut Groups, draft: &mut Draft) {
-    groups.group(&group.key, group.line);
-    for part in mapping(group, draft) {
-        let items = mapping(part, draft);
-        match part.key.as_str() {
-            "vars" => groups
-                .group(&group.key, group.line)
-                .variables
-                .overlay(&variables(items, draft)),
+    groups.entry(&group.key, group.line);
+
+    for section in expect_mapping(group, draft) {
+        let entries = expect_mapping(section, draft);
+        match section.key.as_str() {
+            "vars" => {
+                let variables = Variables::from_yaml(entries, draft);
+                let group = groups.entry(&group.key, group.line);
+                group.variables.override_with(&variables);
+            }
             "hosts" => {
-                for host in items {
-                    groups.add_hosts(
-                        &group.key,
-                        &host.key,
-                        &variables(mapping(host, draft), draft),
-                        host.line,
-                        draft,
-                    );
+                for host in entries {
+                    let variables = Variables::from_yaml(expect_mapping(host, draft), draft);
+                    groups.add_hosts(&group.key, &host.key, &variables, host.line, draft);
                 }
             }
             "children" => {
-                for child in items {
+                for child in entries {
                     read_group(child, groups, draft);
-                    groups
-                        .group(&child.key, child.line)
-                        .parents
-                        .insert(group.key.clone());
+                    let child = groups.entry(&child.key, child.line);
+                    child.parents.insert(group.key.clone());
                 }
             }
             other => draft.refuse(
-                part.line,
+                section.line,
                 format!("a group has hosts, vars and children, not {other:?}"),
             ),
         }
     }
 }
 
-fn variables(entries: &[Entry], draft: &mut Draft) -> Variables {
-    let mut variables = Variables::default();
-    for Entry { key, value, .. } in entries {
-        let pair =
-            |entry: &Entry| format!("{}={},", entry.key, entry.value.text().unwrap_or_default());
-        // Only labels can have the comma that this leaves.
-        let text = match &value.content {
-            Content::List(items) => items
-                .iter()
-                .map(|item| format!("{},", item.text().unwrap_or("?")))
-                .collect(),
-            _ => value
-                .text()
-                .map_or_else(|| value.entries().iter().map(pair).collect(), str::to_owned),
-        };
-        variables.set(key, &text, draft);
+/// Returns the entries of a value that must be a mapping or null.
+fn expect_mapping<'a>(entry: &'a Entry, draft: &mut Draft) -> &'a [Entry] {
+    if !matches!(entry.value.content, Content::Map(_) | Content::Null) {
+        let message = format!(
+            "in an Ansible inventory {:?} must be a mapping; in Muster's own, hosts is a list at \
+             the top",
+            entry.key
+        );
+        draft.refuse(entry.line, message);
     }
-    variables
-}
-
-pub(super) fn filed(place: &str, beside: &Beside<'_>, draft: &mut Draft) -> Variables {
-    let mut all = Variables::default();
-    for (file, bytes) in beside(place) {
-        let text = document::decode(&bytes);
-        if text.starts_with("$ANSIBLE_VAULT") {
-            draft.note(format!("{file} is encrypted, and is not read"));
-        } else if crate::inventory::lines(&text).any(|(_, line)| line != "---") {
-            match document::parse(&text) {
-                Ok(root) => all.overlay(&variables(root.entries(), draft)),
-                Err(problem) => draft.problems.push(Problem::new(file, problem.to_string())),
-            }
-        }
-    }
-    all
+    entry.value.entries()
 }
