@@ -7,7 +7,7 @@ use std::str::FromStr;
 use super::Entry;
 use super::draft::Draft;
 use crate::document::Problem;
-use crate::job::{Host, HostSettings, Reach};
+use crate::job::{Host, HostSettings, SshAccess};
 use crate::value::{HostPort, Ip, Labels};
 
 /// The fields of one host, as the file has them. An empty field was not given.
@@ -76,7 +76,7 @@ impl Row {
         }
 
         let settings = HostSettings {
-            reach: Reach {
+            reach: SshAccess {
                 site,
                 user,
                 port: port.or(port_in_address),
