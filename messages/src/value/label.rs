@@ -4,61 +4,74 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
-use super::{Invalid, as_text, checked_text, choice, is_dns_subdomain, is_word, keep_if};
+use super::rule::{Checked, accept_if, is_dns_subdomain, is_word};
+use super::{Invalid, as_text, checked_text, choice};
+
+/// The domains that Kubernetes reserves for its own labels, with their subdomains.
+const RESERVED_DOMAINS: [&str; 2] = ["kubernetes.io", "k8s.io"];
+/// The reserved domains in which a kubelet may set any label.
+const KUBELET_DOMAINS: [&str; 2] = ["kubelet.kubernetes.io", "node.kubernetes.io"];
+/// The other labels in reserved domains that a kubelet may set.
+const KUBELET_LABELS: [&str; 10] = [
+    "kubernetes.io/hostname",
+    "kubernetes.io/arch",
+    "kubernetes.io/os",
+    "beta.kubernetes.io/arch",
+    "beta.kubernetes.io/os",
+    "beta.kubernetes.io/instance-type",
+    "failure-domain.beta.kubernetes.io/region",
+    "failure-domain.beta.kubernetes.io/zone",
+    "topology.kubernetes.io/region",
+    "topology.kubernetes.io/zone",
+];
 
 /// A Node's labels.
 pub type Labels = BTreeMap<LabelKey, LabelValue>;
 
 checked_text!(
     /// A label's key: a name, with an optional `domain/` before it.
-    LabelKey, "a label key",
-    |text| {
-        let accepted = match text.split_once('/') {
-            Some((domain, name)) => is_dns_subdomain(domain) && is_word(name, "-_.", 63),
-            None => is_word(text, "-_.", 63),
-        };
-        keep_if(accepted, text, "use up to 63 letters, digits, '-', '_' and '.', after an optional domain and '/'")
-    }
+    LabelKey, "a label key", label_key
 );
+
+fn label_key(text: &str) -> Checked {
+    let is_valid = match text.split_once('/') {
+        Some((domain, name)) => is_dns_subdomain(domain) && is_label_name(name),
+        None => is_label_name(text),
+    };
+    let fix = "use up to 63 letters, digits, '-', '_' and '.', after an optional domain and '/'";
+    accept_if(is_valid, text, fix)
+}
+
+impl LabelKey {
+    /// Returns whether a kubelet exits when it is told to set this label on its own Node.
+    pub(crate) fn is_refused_by_kubelet(&self) -> bool {
+        let Some((domain, _name)) = self.split_once('/') else {
+            return false;
+        };
+
+        let is_within = |parent: &&str| match domain.strip_suffix(parent) {
+            Some(subdomain) => subdomain.is_empty() || subdomain.ends_with('.'),
+            None => false,
+        };
+        let is_reserved = RESERVED_DOMAINS.iter().any(is_within);
+        let is_allowed =
+            KUBELET_DOMAINS.iter().any(is_within) || KUBELET_LABELS.contains(&self.0.as_str());
+        is_reserved && !is_allowed
+    }
+}
 
 checked_text!(
     /// A label's value, which may be empty.
-    LabelValue, "a label value",
-    |text| {
-        let accepted = text.is_empty() || is_word(text, "-_.", 63);
-        keep_if(accepted, text, "use up to 63 letters, digits, '-', '_' and '.', with a letter or digit at each end")
-    },
-    ["string", "number", "boolean"]
+    LabelValue, "a label value", label_value, ["string", "number", "boolean"]
 );
 
-impl LabelKey {
-    /// Whether a kubelet exits when told to set this label on its own Node.
-    pub(crate) fn is_refused_by_kubelet(&self) -> bool {
-        const ALLOWED: [&str; 10] = [
-            "kubernetes.io/hostname",
-            "kubernetes.io/arch",
-            "kubernetes.io/os",
-            "beta.kubernetes.io/arch",
-            "beta.kubernetes.io/os",
-            "beta.kubernetes.io/instance-type",
-            "failure-domain.beta.kubernetes.io/region",
-            "failure-domain.beta.kubernetes.io/zone",
-            "topology.kubernetes.io/region",
-            "topology.kubernetes.io/zone",
-        ];
-        let Some((domain, _)) = self.split_once('/') else {
-            return false;
-        };
-        let under = |parent: &str| {
-            domain
-                .strip_suffix(parent)
-                .is_some_and(|sub| sub.is_empty() || sub.ends_with('.'))
-        };
-        (under("kubernetes.io") || under("k8s.io"))
-            && !(under("kubelet.kubernetes.io")
-                || under("node.kubernetes.io")
-                || ALLOWED.contains(&&**self))
-    }
+fn label_value(text: &str) -> Checked {
+    let fix = "use up to 63 letters, digits, '-', '_' and '.', with a letter or digit at each end";
+    accept_if(text.is_empty() || is_label_name(text), text, fix)
+}
+
+fn is_label_name(text: &str) -> bool {
+    is_word(text, "-_.", 63)
 }
 
 choice!(
@@ -76,11 +89,11 @@ choice!(
 /// A taint, written as for kubectl: `KEY[=VALUE]:EFFECT`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Taint {
-    /// The key.
+    /// The key that a toleration must match.
     pub key: LabelKey,
     /// The value, which may be empty.
     pub value: LabelValue,
-    /// The effect.
+    /// What happens to pods that do not tolerate the taint.
     pub effect: Effect,
 }
 
@@ -88,13 +101,11 @@ impl FromStr for Taint {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let (label, effect) = text.rsplit_once(':').ok_or_else(|| {
-            Invalid::new(
-                text,
-                "a taint",
-                "write KEY=VALUE:EFFECT, as in dedicated=till:NoSchedule",
-            )
-        })?;
+        let Some((label, effect)) = text.rsplit_once(':') else {
+            let fix = "write KEY=VALUE:EFFECT, as in dedicated=till:NoSchedule";
+            return Err(Invalid::new(text, "a taint", fix));
+        };
+
         let (key, value) = label.split_once('=').unwrap_or((label, ""));
         Ok(Self {
             key: key.parse()?,

@@ -1,87 +1,18 @@
-//! Names of things.
+//! Names and identifiers.
 
-use super::{checked_text, is_dns_label, is_dns_subdomain, is_made_of, is_word, keep_if};
+use std::fmt;
 
-fn dns_label(text: &str) -> Result<String, &'static str> {
-    keep_if(
-        is_dns_label(text),
-        text,
-        "use up to 63 lower-case letters, digits and '-', with no '-' at either end",
-    )
-}
+use super::checked_text;
+use super::rule::{
+    Checked, accept_if, ends_with_bootstrap_token, is_dns_label, is_dns_subdomain, is_made_of,
+    is_word,
+};
+use crate::wire::sha256_hex;
 
 checked_text!(
-    /// What jobs and agents call a cluster.
+    /// The name by which jobs and agents refer to a cluster.
     ClusterName, "a cluster name", dns_label
 );
-
-checked_text!(
-    /// A network from which one group of agents reaches its hosts.
-    SiteName, "a site name", dns_label
-);
-
-checked_text!(
-    /// A Kubernetes namespace.
-    Namespace, "a namespace", dns_label
-);
-
-checked_text!(
-    /// The name of a Kubernetes Node.
-    NodeName, "a Node name",
-    |text| {
-        // The kubelet copies the name into the kubernetes.io/hostname label, which holds 63 characters.
-        let accepted = is_dns_subdomain(text) && text.len() <= 63;
-        keep_if(accepted, text, "use up to 63 lower-case letters, digits, '-' and '.', with a letter or digit at each end")
-    }
-);
-
-checked_text!(
-    /// The name of an SSH credential in an agent's configuration.
-    CredentialName, "a credential name",
-    |text| keep_if(is_word(text, "-_.", 63), text, "use up to 63 letters, digits, '-', '_' and '.'")
-);
-
-checked_text!(
-    /// A login name on a host.
-    UserName, "a user name",
-    |text| {
-        let accepted = is_made_of(text, "-_.@\\", 128) && !text.starts_with('-');
-        keep_if(accepted, text, "use letters, digits, '-', '_', '.', '@' and '\\'")
-    }
-);
-
-checked_text!(
-    /// A user, as the API server knows it.
-    KubeUser, "a Kubernetes user",
-    |text| {
-        let accepted = is_made_of(text, "-_.:@/#+=", 512) && !super::ends_with_token(text);
-        keep_if(accepted, text, "write system:bootstrap:ID with the token's first six characters, or another user's whole name")
-    }
-);
-
-checked_text!(
-    /// Makes a repeated submission give the same job.
-    IdempotencyKey, "an idempotency key",
-    |text| keep_if(is_made_of(text, "-_.:/@+=", 200), text, "use up to 200 letters, digits and any of - _ . : / @ + ="),
-    ["string", "integer"]
-);
-
-checked_text!(
-    /// Identifies a job.
-    JobId, "a job id",
-    |text| keep_if(is_made_of(text, "", 32), text, "use the id that `muster jobs` shows")
-);
-
-impl JobId {
-    /// The one id for this key, so that storing the job also takes the key.
-    pub fn for_key(key: &IdempotencyKey) -> Self {
-        // The leading letter keeps YAML from reading an id as a number.
-        Self(format!(
-            "j{}",
-            &crate::wire::sha256_hex(key.as_bytes())[..15]
-        ))
-    }
-}
 
 impl Default for ClusterName {
     fn default() -> Self {
@@ -89,8 +20,118 @@ impl Default for ClusterName {
     }
 }
 
+checked_text!(
+    /// The name of a site: a network in which one group of agents reaches its hosts.
+    SiteName, "a site name", dns_label
+);
+
+/// A cluster's default site has the cluster's name.
 impl From<&ClusterName> for SiteName {
     fn from(cluster: &ClusterName) -> Self {
         Self(cluster.0.clone())
+    }
+}
+
+checked_text!(
+    /// The name of a Kubernetes namespace.
+    Namespace, "a namespace", dns_label
+);
+
+fn dns_label(text: &str) -> Checked {
+    let fix = "use up to 63 lower-case letters, digits and '-', with no '-' at either end";
+    accept_if(is_dns_label(text), text, fix)
+}
+
+checked_text!(
+    /// The name of a Kubernetes Node.
+    NodeName, "a Node name", node_name
+);
+
+fn node_name(text: &str) -> Checked {
+    // The kubelet copies the name into the label kubernetes.io/hostname, which holds 63 characters.
+    let is_valid = is_dns_subdomain(text) && text.len() <= 63;
+    let fix =
+        "use up to 63 lower-case letters, digits, '-' and '.', with a letter or digit at each end";
+    accept_if(is_valid, text, fix)
+}
+
+checked_text!(
+    /// The name of an SSH credential in an agent's configuration.
+    CredentialName, "a credential name", credential_name
+);
+
+fn credential_name(text: &str) -> Checked {
+    let fix = "use up to 63 letters, digits, '-', '_' and '.'";
+    accept_if(is_word(text, "-_.", 63), text, fix)
+}
+
+checked_text!(
+    /// A login name on a host.
+    UserName, "a user name", user_name
+);
+
+fn user_name(text: &str) -> Checked {
+    let is_valid = is_made_of(text, "-_.@\\", 128) && !text.starts_with('-');
+    let fix = "use letters, digits, '-', '_', '.', '@' and '\\'";
+    accept_if(is_valid, text, fix)
+}
+
+checked_text!(
+    /// The name under which the API server knows a user.
+    KubeUser, "a Kubernetes user", kube_user
+);
+
+fn kube_user(text: &str) -> Checked {
+    // A whole token, pasted in place of its id, must not end up in a stored job.
+    let is_valid = is_made_of(text, "-_.:@/#+=", 512) && !ends_with_bootstrap_token(text);
+    let fix = "write system:bootstrap:ID with the token's first six characters, or another user's \
+               whole name";
+    accept_if(is_valid, text, fix)
+}
+
+checked_text!(
+    /// A key that makes a repeated submission return the same job.
+    IdempotencyKey, "an idempotency key", idempotency_key, ["string", "integer"]
+);
+
+fn idempotency_key(text: &str) -> Checked {
+    let fix = "use up to 200 letters, digits and any of - _ . : / @ + =";
+    accept_if(is_made_of(text, "-_.:/@+=", 200), text, fix)
+}
+
+checked_text!(
+    /// The identifier of a job.
+    JobId, "a job id", job_id
+);
+
+fn job_id(text: &str) -> Checked {
+    let fix = "use the id that `muster jobs` shows";
+    accept_if(is_made_of(text, "", 32), text, fix)
+}
+
+impl JobId {
+    /// Derives the id from an idempotency key, so that storing the job also reserves the key.
+    pub fn for_key(key: &IdempotencyKey) -> Self {
+        let hash = sha256_hex(key.as_bytes());
+        // The leading letter keeps YAML from reading an id as a number.
+        Self(format!("j{}", &hash[..15]))
+    }
+}
+
+checked_text!(
+    /// The identifier of a transfer.
+    TransferId, "a transfer's id", transfer_id
+);
+
+fn transfer_id(text: &str) -> Checked {
+    let fix = "use up to 80 letters, digits and '-'";
+    accept_if(is_made_of(text, "-", 80), text, fix)
+}
+
+impl TransferId {
+    /// Derives the id from a name. The same name always gives the same id.
+    pub fn of(name: impl fmt::Display) -> Self {
+        let hash = sha256_hex(name.to_string().as_bytes());
+        Self(format!("t{}", &hash[..31]))
     }
 }

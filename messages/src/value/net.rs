@@ -1,39 +1,48 @@
-//! Places on a network, and the keys that identify them.
+//! Network addresses, URLs and SSH host keys.
 
 use std::fmt;
 use std::net::IpAddr;
 use std::num::NonZeroU16;
 use std::str::FromStr;
 
-use super::{Invalid, as_text, checked_text, is_made_of, is_word};
+use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
+use ring::digest;
+use url::Url;
+
+use super::rule::{Checked, accept_if, is_made_of, is_word};
+use super::{Invalid, as_text, checked_text};
+
+const FINGERPRINT_PREFIX: &str = "SHA256:";
+/// The length of a SHA-256 hash in base64 without padding.
+const FINGERPRINT_CHARS: usize = 43;
 
 checked_text!(
     /// An IP address or a host name.
     Address, "an address", address
 );
 
-fn address(text: &str) -> Result<String, &'static str> {
-    let bare = text
+fn address(text: &str) -> Checked {
+    let unbracketed = text
         .strip_prefix('[')
         .and_then(|rest| rest.strip_suffix(']'))
         .unwrap_or(text);
-    if let Ok(ip) = bare.parse::<IpAddr>() {
+    if let Ok(ip) = unbracketed.parse::<IpAddr>() {
         return Ok(ip.to_string());
     }
-    // A resolver would read 10.0.1 or 010.0.0.1 as some other address.
-    if text.contains('.') && text.chars().all(|c| c.is_ascii_digit() || c == '.')
-        || text.parse::<u64>().is_ok()
-    {
+
+    // A resolver would read 10.0.1, 010.0.0.1 or 167772161 as some IPv4 address.
+    let is_dotted = text.contains('.') && text.chars().all(|c| c.is_ascii_digit() || c == '.');
+    if is_dotted || text.parse::<u64>().is_ok() {
         return Err("an IPv4 address has four numbers from 0 to 255, with no leading zeros");
     }
+
     let name = text.strip_suffix('.').unwrap_or(text);
-    if name.len() <= 253 && name.split('.').all(|part| is_word(part, "-_", 63)) {
-        return Ok(text.to_owned());
-    }
-    Err("give an IP address or a host name, with no user or port")
+    let is_host_name = name.len() <= 253 && name.split('.').all(|part| is_word(part, "-_", 63));
+    let fix = "give an IP address or a host name, with no user or port";
+    accept_if(is_host_name, text, fix)
 }
 
-/// An IP address, in the one form that all its spellings share.
+/// The unicast IP address of a machine. An IPv4-mapped IPv6 address is read as IPv4.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Ip(pub IpAddr);
 
@@ -41,12 +50,8 @@ impl FromStr for Ip {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        match text
-            .trim()
-            .trim_matches(['[', ']'])
-            .parse::<IpAddr>()
-            .map(|ip| ip.to_canonical())
-        {
+        let parsed = text.trim().trim_matches(['[', ']']).parse::<IpAddr>();
+        match parsed.map(|ip| ip.to_canonical()) {
             Ok(ip) if !ip.is_unspecified() && !ip.is_multicast() => Ok(Self(ip)),
             _ => Err(Invalid::new(
                 text,
@@ -74,26 +79,26 @@ impl From<&Ip> for Address {
 /// An address with a port, written `HOST:PORT` or `[IPV6]:PORT`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct HostPort {
-    /// The address.
+    /// The IP address or host name.
     pub host: Address,
     /// The TCP port.
     pub port: NonZeroU16,
 }
 
 impl HostPort {
-    /// Reads an address that may have a port. A bare IPv6 address has none.
+    /// Parses an address that may have a port. An IPv6 address has one only if it is in brackets.
     pub fn split(text: &str) -> Result<(Address, Option<NonZeroU16>), Invalid> {
-        match text.trim().rsplit_once(':') {
-            Some((host, port))
-                if !text.contains('@') && (!host.contains(':') || host.ends_with(']')) =>
-            {
-                let port = port
-                    .parse()
-                    .map_err(|_| Invalid::new(port, "a port", "use a number from 1 to 65535"))?;
-                Ok((host.parse()?, Some(port)))
-            }
-            _ => Ok((text.parse()?, None)),
+        // What follows the colon in `USER:PASSWORD@HOST` must not be shown as an invalid port.
+        if !text.contains('@')
+            && let Some((host, port)) = text.trim().rsplit_once(':')
+            && (!host.contains(':') || host.ends_with(']'))
+        {
+            let port = port
+                .parse()
+                .map_err(|_| Invalid::new(port, "a port", "use a number from 1 to 65535"))?;
+            return Ok((host.parse()?, Some(port)));
         }
+        Ok((text.parse()?, None))
     }
 }
 
@@ -130,52 +135,59 @@ checked_text!(
     HostKey, "an SSH host key", host_key
 );
 
-impl HostKey {
-    /// As `ssh-keygen -l` shows it.
-    pub fn fingerprint(&self) -> String {
-        use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
-        let Some((_, key)) = self.split_once(' ') else {
-            return self.to_string();
-        };
-        let digest = ring::digest::digest(
-            &ring::digest::SHA256,
-            &BASE64_STANDARD.decode(key).unwrap_or_default(),
-        );
-        format!("SHA256:{}", BASE64_STANDARD_NO_PAD.encode(digest))
-    }
-}
-
-fn host_key(text: &str) -> Result<String, &'static str> {
+fn host_key(text: &str) -> Checked {
     let is_base64 = |text: &str| is_made_of(text, "+/=", 8192);
-    if text
-        .strip_prefix("SHA256:")
-        .is_some_and(|hash| hash.len() == 43 && is_base64(hash))
+    if let Some(hash) = text.strip_prefix(FINGERPRINT_PREFIX)
+        && hash.len() == FINGERPRINT_CHARS
+        && is_base64(hash)
     {
         return Ok(text.to_owned());
     }
+
+    // A comment after the key is dropped.
     let mut words = text.split_whitespace();
-    match (words.next(), words.next()) {
-        (Some(kind), Some(key))
-            if is_word(kind, "-@.", 64) && key.starts_with("AAAA") && is_base64(key) =>
-        {
-            Ok(format!("{kind} {key}"))
-        }
-        _ => Err(
-            "give the line in the host's /etc/ssh/ssh_host_ed25519_key.pub, or its SHA256:… fingerprint",
-        ),
+    let algorithm = words.next().unwrap_or_default();
+    let key = words.next().unwrap_or_default();
+    let is_valid = is_word(algorithm, "-@.", 64) && key.starts_with("AAAA") && is_base64(key);
+    let fix = "give the line in the host's /etc/ssh/ssh_host_ed25519_key.pub, or its SHA256:… \
+               fingerprint";
+    accept_if(is_valid, &format!("{algorithm} {key}"), fix)
+}
+
+impl HostKey {
+    /// Returns the key's fingerprint, as `ssh-keygen -l` shows it.
+    pub fn fingerprint(&self) -> String {
+        let Some((_algorithm, key)) = self.split_once(' ') else {
+            // It is a fingerprint already.
+            return self.to_string();
+        };
+
+        let bytes = BASE64_STANDARD.decode(key).unwrap_or_default();
+        let hash = BASE64_STANDARD_NO_PAD.encode(digest::digest(&digest::SHA256, &bytes));
+        format!("{FINGERPRINT_PREFIX}{hash}")
     }
 }
 
 checked_text!(
-    /// The base URL of a mirror or a proxy.
-    MirrorUrl, "a usable URL",
-    |text| match url::Url::parse(text) {
-        Ok(url) if !url.username().is_empty() || url.password().is_some() || url.query().is_some() => {
-            Err("a job can't carry a password or a query; only an agent's own --keadm-from may have one")
-        }
-        // A URL may hold these, but a line of sources.list or a unit file may not.
-        Ok(url) if url.as_str().contains(['\'', '$', '\\', '#', '|']) => Err("leave out quotes, '$', '#' and '|'"),
-        Ok(url) if ["http", "https"].contains(&url.scheme()) => Ok(url.as_str().trim_end_matches('/').to_owned()),
-        _ => Err("use http:// or https://"),
-    }
+    /// The base URL of a mirror or a proxy, without credentials, a query or a trailing slash.
+    MirrorUrl, "a usable URL", mirror_url
 );
+
+fn mirror_url(text: &str) -> Checked {
+    const USE_HTTP: &str = "use http:// or https://";
+
+    let url = Url::parse(text).map_err(|_| USE_HTTP)?;
+    if !url.username().is_empty() || url.password().is_some() || url.query().is_some() {
+        return Err(
+            "a job can't carry a password or a query; only an agent's own --keadm-from may have \
+             one",
+        );
+    }
+    // A URL may hold these, but a line of sources.list or of a unit file may not.
+    if url.as_str().contains(['\'', '$', '\\', '#', '|']) {
+        return Err("leave out quotes, '$', '#' and '|'");
+    }
+
+    let is_http = matches!(url.scheme(), "http" | "https");
+    accept_if(is_http, url.as_str().trim_end_matches('/'), USE_HTTP)
+}

@@ -1,8 +1,11 @@
+//! Tests of the rules, through each type's text form.
+
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
 
+/// Returns the normal form of `text`, or `None` if `T` refuses it.
 fn normal<T: std::str::FromStr + ToString>(text: &str) -> Option<String> {
     text.parse::<T>().ok().map(|value| value.to_string())
 }
@@ -72,7 +75,7 @@ fn the_kubelet_sets_only_some_kubernetes_labels() {
 }
 
 #[test]
-fn a_refusal_shows_control_characters_as_text() {
+fn an_error_shows_control_characters_as_text() {
     let message = "a\x1b[2Jb".parse::<NodeName>().unwrap_err().to_string();
     assert!(
         message.starts_with(r#""a\u{1b}[2Jb" is not a Node name"#),
@@ -80,6 +83,16 @@ fn a_refusal_shows_control_characters_as_text() {
     );
 }
 
+#[test]
+fn an_error_hides_secrets_and_shortens_long_text() {
+    let message = |text: &str| text.parse::<Namespace>().unwrap_err().to_string();
+
+    assert!(message("ssh://pi:hunter2@till").starts_with(r#""ssh://pi:[redacted]@till" is"#));
+    assert!(message("abcdef.0123456789abcdef").starts_with(r#""[redacted]" is"#));
+    assert!(message(&"é".repeat(81)).starts_with(&format!("\"{}…\" is", "é".repeat(80))));
+}
+
+/// Asserts that text which `T` accepts has no shell syntax, and that its normal form is stable.
 fn check_accepted<T: std::str::FromStr + ToString>(text: &str) {
     if let Some(accepted) = normal::<T>(text) {
         assert!(
@@ -91,10 +104,16 @@ fn check_accepted<T: std::str::FromStr + ToString>(text: &str) {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 2000, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        cases: 2000,
+        ..ProptestConfig::default()
+    })]
 
     #[test]
-    fn accepted_text_holds_no_shell_syntax_and_reads_back(text in "/?[a-c1.:=/$`;'\"\n &|<>(*{},é-]{0,6}(:NoExecute|s)?") {
+    fn accepted_text_holds_no_shell_syntax_and_round_trips(
+        text in "/?[a-c1.:=/$`;'\"\n &|<>(*{},é-]{0,6}(:NoExecute|s)?",
+    ) {
         check_accepted::<NodeName>(&text);
         check_accepted::<UserName>(&text);
         check_accepted::<Address>(&text);
@@ -114,9 +133,13 @@ proptest! {
     }
 
     #[test]
-    fn amounts_and_selectors_read_back(text in "[0-9]{0,21}[ .]?(%|sites|KiB|gb|é)?|[ab!=,() ]{0,8}( in \\(a,b\\))?") {
+    fn amounts_and_selectors_round_trip(
+        text in "[0-9]{0,21}[ .]?(%|sites|KiB|gb|é)?|[ab!=,() ]{0,8}( in \\(a,b\\))?",
+    ) {
         for normal in [normal::<Portion>, normal::<Size>, normal::<Selector>] {
-            prop_assert!(normal(&text).is_none_or(|accepted| normal(&accepted) == Some(accepted)));
+            if let Some(accepted) = normal(&text) {
+                prop_assert_eq!(normal(&accepted), Some(accepted));
+            }
         }
     }
 }
