@@ -1,5 +1,6 @@
-//! The user's ssh-agent.
+//! A client of the user's ssh-agent.
 
+use std::path::Path;
 use std::time::Duration;
 
 use russh::keys::agent::AgentIdentity;
@@ -9,79 +10,74 @@ use russh::keys::{Certificate, HashAlg};
 use russh::{AgentAuthError, Signer};
 use tokio::net::UnixStream;
 
-use crate::Login;
+const LISTING_TIMEOUT: Duration = Duration::from_secs(5);
 
-const LISTING_LIMIT: Duration = Duration::from_secs(5);
-
+/// A connection to an ssh-agent, and the identities that it held when it was opened.
 pub(crate) struct Agent {
     client: AgentClient<UnixStream>,
-    pub(crate) identities: Vec<AgentIdentity>,
+    identities: Vec<AgentIdentity>,
+}
+
+/// A key that an ssh-agent holds.
+pub(crate) struct AgentKey {
+    pub(crate) comment: String,
+    pub(crate) public: KeyData,
+    pub(crate) certificate: Option<Certificate>,
 }
 
 impl Agent {
-    /// As for `ssh`, an agent that does not answer is no agent.
-    pub(crate) async fn open(login: &Login) -> Option<Self> {
-        let socket = login
-            .settings
-            .identity_agent
-            .as_ref()
-            .filter(|_| !login.credential.is_exact)?;
+    /// Connects and lists the identities. As for `ssh`, an agent that does not answer is ignored.
+    pub(crate) async fn open(socket: &Path) -> Option<Self> {
         let listing = async {
             let mut client = AgentClient::connect_uds(socket).await.ok()?;
-            client
-                .request_identities()
-                .await
-                .ok()
-                .map(|identities| Self { client, identities })
+            let identities = client.request_identities().await.ok()?;
+            Some(Self { client, identities })
         };
-        tokio::time::timeout(LISTING_LIMIT, listing).await.ok()?
+        tokio::time::timeout(LISTING_TIMEOUT, listing).await.ok()?
+    }
+
+    pub(crate) fn keys(&self) -> Vec<AgentKey> {
+        self.identities.iter().map(AgentKey::from).collect()
     }
 }
 
 impl Signer for Agent {
     type Error = AgentAuthError;
 
-    /// An agent signs only under a name that it holds, which may be the bare key when a certificate is offered.
+    /// Signs with the key of `offered`. An agent signs only for an identity that it holds, which
+    /// may be the bare key when a certificate is offered.
     async fn auth_sign(
         &mut self,
         offered: &AgentIdentity,
         hash: Option<HashAlg>,
         data: Vec<u8>,
     ) -> Result<Vec<u8>, Self::Error> {
-        let key = parts(offered).1;
-        let held = self
+        let public = AgentKey::from(offered).public;
+        let identity = self
             .identities
             .iter()
-            .find(|identity| parts(identity).1 == key);
-        Ok(self
-            .client
-            .sign_request(held.unwrap_or(offered), hash, data)
-            .await?)
+            .find(|held| AgentKey::from(*held).public == public)
+            .unwrap_or(offered);
+        Ok(self.client.sign_request(identity, hash, data).await?)
     }
 }
 
-/// Its comment, its key and its certificate.
-pub(crate) fn parts(identity: &AgentIdentity) -> (String, KeyData, Option<Certificate>) {
-    match identity {
-        AgentIdentity::PublicKey { key, comment } => {
-            (comment.clone(), key.key_data().clone(), None)
+impl From<&AgentIdentity> for AgentKey {
+    fn from(identity: &AgentIdentity) -> Self {
+        match identity {
+            AgentIdentity::PublicKey { key, comment } => Self {
+                comment: comment.clone(),
+                public: key.key_data().clone(),
+                certificate: None,
+            },
+            AgentIdentity::Certificate {
+                certificate,
+                comment,
+            } => Self {
+                comment: comment.clone(),
+                public: certificate.public_key().clone(),
+                certificate: Some(certificate.clone()),
+            },
         }
-        AgentIdentity::Certificate {
-            certificate,
-            comment,
-        } => (
-            comment.clone(),
-            certificate.public_key().clone(),
-            Some(certificate.clone()),
-        ),
     }
-}
-
-pub(crate) async fn keys(login: &Login) -> Vec<KeyData> {
-    Agent::open(login)
-        .await
-        .iter()
-        .flat_map(|agent| &agent.identities)
-        .map(|identity| parts(identity).1)
-        .collect()
 }

@@ -1,226 +1,215 @@
-//! Opening a verified, authenticated connection.
+//! Opens a connection, verifies the host's key and logs in.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use russh::client;
+use russh::keys::Algorithm;
 use russh::keys::ssh_key::public::KeyData;
-use russh::keys::{Algorithm, PublicKeyOrCertificate};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::watch;
 
-use crate::auth::Attempts;
-use crate::error::within;
-use crate::host_key::{self, Expectation};
-use crate::proxy_command::ProxyCommand;
-use crate::root::Sudo;
+use crate::auth::Authenticator;
+use crate::error::with_timeout;
+use crate::handler::{ClientHandler, Handle, Verdict};
+use crate::host_key::{self, HostKeyPolicy};
+use crate::proxy_command::{LastErrorLine, ProxyCommand};
 use crate::stall::StallGuard;
-use crate::{Error, Login, Settings, UnknownKey, known_hosts, transport};
+use crate::{Error, KnownHosts, Login, Settings, UnknownKey, known_hosts, transport};
 
-const LOGIN_LIMIT: Duration = Duration::from_secs(30);
-const KEEPALIVE_SECONDS: u32 = 10;
-/// sshd hangs up after six keys by default, and an agent may hold more.
+/// The deadline for a handshake, and again for authentication.
+const LOGIN_TIMEOUT: Duration = Duration::from_secs(30);
+const DEFAULT_KEEPALIVE_SECONDS: u32 = 10;
+/// How many connections one login may take. sshd hangs up after six keys by default, and an
+/// ssh-agent may hold more.
 const MAX_CONNECTIONS: usize = 4;
 
-pub(crate) type Handle = client::Handle<Verifier>;
-
-/// One connection to one host, on which the user can be root.
-pub struct Session {
+/// A connection to a host whose key has been verified.
+pub(crate) struct Connection {
     pub(crate) handle: Handle,
-    pub(crate) sudo: Option<Sudo>,
-    host_key: String,
-}
-
-impl Session {
-    /// Connects, verifies the host, logs in and finds the way to root.
-    pub async fn connect(login: &Login) -> Result<Self, Error> {
-        let (handle, key) = authenticated(login).await?;
-        let mut session = Self {
-            handle,
-            sudo: None,
-            host_key: known_hosts::openssh(&key),
-        };
-        session.sudo = session.find_sudo(login).await?;
-        Ok(session)
-    }
-
-    /// The key that the host proved to hold, in OpenSSH's form.
-    pub fn host_key(&self) -> &str {
-        &self.host_key
-    }
-
-    /// Says goodbye, so that the host's log shows no broken connection.
-    pub async fn close(self) {
-        let goodbye = self
-            .handle
-            .disconnect(russh::Disconnect::ByApplication, "", "");
-        let _ = tokio::time::timeout(Duration::from_secs(1), goodbye).await;
-    }
+    pub(crate) host_key: KeyData,
 }
 
 impl Login {
-    /// The host's key in OpenSSH's form, without logging in. Unless `any` will do, it must not be another than expected.
+    /// Returns the host's key in OpenSSH's format, without logging in.
+    ///
+    /// It fails if the key contradicts a pin or known_hosts, unless `any` is set.
     pub async fn scan(&self, any: bool) -> Result<String, Error> {
         let mut login = self.clone();
         login.accept_new = false;
         if any {
-            (login.pin, login.known_hosts) = Default::default();
+            login.pin = None;
+            login.known_hosts = KnownHosts::default();
         }
-        match verified(&login, &watch::Sender::default()).await {
-            Err(Error::HostKeyUnknown(unknown)) => Ok(known_hosts::openssh(&unknown.key)),
-            other => other.map(|(_, key)| known_hosts::openssh(&key)),
-        }
+
+        let key = match open_verified(&login, &watch::Sender::default()).await {
+            Ok(connection) => connection.host_key,
+            Err(Error::HostKeyUnknown(unknown)) => unknown.key,
+            Err(error) => return Err(error),
+        };
+        Ok(known_hosts::to_openssh(&key))
     }
 
-    /// The first key on the way to the host that a user should be asked about. It connects only if there may be one.
+    /// Returns the first key on the way to the host that the user should be asked to trust. It
+    /// connects only if there may be one.
     pub async fn unknown_key(&self) -> Option<UnknownKey> {
-        let may_ask =
-            |hop: &&Login| !hop.accept_new && hop.settings.strict_host_key_checking.is_none();
-        let is_new = |hop: &&Login| Expectation::new(hop).is_ok_and(|expected| expected.is_open());
-        let nearest = self.hops().filter(may_ask).filter(is_new).last()?;
-        match verified(nearest, &watch::Sender::default()).await {
+        let nearest = self.hops().filter(|hop| may_ask_about_key(hop)).last()?;
+        match open_verified(nearest, &watch::Sender::default()).await {
             Err(Error::HostKeyUnknown(unknown)) => Some(*unknown),
             _ => None,
         }
     }
 }
 
-pub(crate) async fn authenticated(login: &Login) -> Result<(Handle, KeyData), Error> {
-    let mut attempts = Attempts::prepare(login).await;
+/// Returns whether `StrictHostKeyChecking` is `ask` for a host that has no known key.
+fn may_ask_about_key(login: &Login) -> bool {
+    !login.accept_new
+        && login.settings.strict_host_key_checking.is_none()
+        && login
+            .host_key_policy()
+            .is_ok_and(|policy| !policy.expects_key())
+}
+
+/// Connects and logs in.
+pub(crate) async fn open_authenticated(login: &Login) -> Result<Connection, Error> {
+    let mut authenticator = Authenticator::new(login).await;
     for _ in 0..MAX_CONNECTIONS {
-        let (mut handle, key) = verified(login, &attempts.banner).await?;
-        if within(LOGIN_LIMIT, "log in", attempts.run(&mut handle)).await? {
-            return Ok((handle, key));
+        let mut connection = open_verified(login, &authenticator.banner).await?;
+        let authentication = authenticator.run(&mut connection.handle);
+        if with_timeout(LOGIN_TIMEOUT, "log in", authentication).await? {
+            return Ok(connection);
         }
-        if !attempts.were_cut_short() {
+        if !authenticator.should_reconnect() {
             break;
         }
     }
-    Err(attempts.denial())
+    Err(authenticator.into_error())
 }
 
-/// Checks the server's key, and passes on the key's type and the verdict.
-pub(crate) struct Verifier {
-    expectation: Expectation,
-    verdicts: mpsc::UnboundedSender<(Algorithm, Result<KeyData, Error>)>,
-    banner: watch::Sender<String>,
-    /// Here because russh drops its handler when the connection ends.
-    _proxy: Option<ProxyCommand>,
-}
-
-impl client::Handler for Verifier {
-    type Error = russh::Error;
-
-    async fn check_server_key(
-        &mut self,
-        shown: &PublicKeyOrCertificate,
-    ) -> Result<bool, russh::Error> {
-        let verdict = self.expectation.verify(shown);
-        let trusted = verdict.is_ok();
-        let _ = self
-            .verdicts
-            .send((host_key::key_of(shown).algorithm(), verdict));
-        Ok(trusted)
-    }
-
-    async fn auth_banner(
-        &mut self,
-        banner: &str,
-        _: &mut client::Session,
-    ) -> Result<(), russh::Error> {
-        self.banner.send_replace(banner.to_owned());
-        Ok(())
-    }
-}
-
-async fn verified(
-    login: &Login,
-    banner: &watch::Sender<String>,
-) -> Result<(Handle, KeyData), Error> {
-    let expectation = Expectation::new(login)?;
-    let mut algorithms = expectation.algorithms();
+/// Connects and verifies the host's key. The server's banners are sent to `banner`.
+///
+/// For a pinned fingerprint it connects once for each type of key, until one matches. If none
+/// does, the error is about the first.
+async fn open_verified(login: &Login, banner: &watch::Sender<String>) -> Result<Connection, Error> {
+    let policy = login.host_key_policy()?;
+    let mut algorithms = policy.algorithms();
     let mut first_refusal = None;
+
     loop {
-        let (verdicts, mut verdict) = mpsc::unbounded_channel();
-        let (stream, proxy) = transport::open(login).await?;
-        let last_words = proxy.as_ref().map(ProxyCommand::last_words);
-        let verifier = Verifier {
-            expectation: expectation.clone(),
-            verdicts,
-            banner: banner.clone(),
-            _proxy: proxy,
-        };
-        let config = config(
-            &login.settings,
-            &algorithms,
-            expectation.trusts_an_authority(),
-        );
-        let (interval, count) = keepalive(&login.settings);
-        let handshake = client::connect_stream(
-            config,
-            StallGuard::new(stream, interval * (u32::from(count) + 1)),
-            verifier,
-        );
-        let handle = within(LOGIN_LIMIT, "shake hands", async { Ok(handshake.await) }).await?;
-        match (handle, verdict.try_recv().ok()) {
-            (Ok(handle), Some((_, Ok(key)))) => return Ok((handle, key)),
-            (_, Some((shown, Err(refusal)))) => {
-                algorithms.retain(|algorithm| !host_key::same_family(algorithm, &shown));
-                let refusal = first_refusal.take().unwrap_or(refusal);
-                if !expectation.is_fingerprint() || algorithms.is_empty() {
+        match handshake(login, &policy, &algorithms, banner).await? {
+            Handshake::Verified(connection) => return Ok(connection),
+            Handshake::Failed(error) => return Err(first_refusal.unwrap_or(error)),
+            Handshake::KeyRefused { algorithm, error } => {
+                let refusal = first_refusal.unwrap_or(error);
+                algorithms.retain(|other| !host_key::same_key_type(other, &algorithm));
+                if !policy.pins_fingerprint() || algorithms.is_empty() {
                     return Err(refusal);
                 }
                 first_refusal = Some(refusal);
             }
-            (handle, _) => {
-                let (place, source) = (
-                    login.place(),
-                    handle.err().unwrap_or(russh::Error::UnknownKey),
-                );
-                let said = if let Some(last_words) = last_words {
-                    last_words.await
-                } else {
-                    None
-                };
-                return Err(match (first_refusal, said) {
-                    (Some(refusal), _) => refusal,
-                    (None, Some(said))
-                        if matches!(source, russh::Error::Disconnect | russh::Error::IO(_)) =>
-                    {
-                        Error::Proxy { place, said }
-                    }
-                    (None, _) => Error::Handshake { place, source },
-                });
-            }
         }
     }
 }
 
-/// How often to ask, and how many answers may be missing. Unlike in `ssh`, it can't be turned off.
-fn keepalive(settings: &Settings) -> (Duration, u16) {
-    let seconds = settings.server_alive_interval.unwrap_or(KEEPALIVE_SECONDS);
-    (
-        Duration::from_secs(seconds.into()),
-        settings.server_alive_count_max.max(1),
-    )
+/// How one key exchange ended.
+enum Handshake {
+    Verified(Connection),
+    /// The policy refused the key that the server presented.
+    KeyRefused {
+        algorithm: Algorithm,
+        error: Error,
+    },
+    /// The exchange broke off, as when the server has no key of these algorithms.
+    Failed(Error),
 }
 
-fn config(
-    settings: &Settings,
+/// Opens a transport and runs one key exchange, asking for a host key of one of `algorithms`.
+async fn handshake(
+    login: &Login,
+    policy: &HostKeyPolicy,
     algorithms: &[Algorithm],
-    with_certificates: bool,
+    banner: &watch::Sender<String>,
+) -> Result<Handshake, Error> {
+    let (stream, proxy) = transport::open(login).await?;
+    let proxy_errors = proxy.as_ref().map(ProxyCommand::last_error_line);
+    let keepalive = Keepalive::from_settings(&login.settings);
+    let stream = StallGuard::new(stream, keepalive.timeout());
+
+    let (handler, mut verdicts) = ClientHandler::new(policy.clone(), banner.clone(), proxy);
+    let config = client_config(&keepalive, policy, algorithms);
+    let exchange = async { Ok(client::connect_stream(config, stream, handler).await) };
+    let handle = with_timeout(LOGIN_TIMEOUT, "shake hands", exchange).await?;
+
+    Ok(match (handle, verdicts.try_recv()) {
+        (Ok(handle), Ok(Verdict::Trusted(host_key))) => {
+            Handshake::Verified(Connection { handle, host_key })
+        }
+        (_, Ok(Verdict::Refused { algorithm, error })) => {
+            Handshake::KeyRefused { algorithm, error }
+        }
+        (handle, _) => {
+            let source = handle.err().unwrap_or(russh::Error::UnknownKey);
+            Handshake::Failed(handshake_error(login, source, proxy_errors).await)
+        }
+    })
+}
+
+/// Explains a failed handshake. If the stream of a `ProxyCommand` ended, its own message says more.
+async fn handshake_error(
+    login: &Login,
+    source: russh::Error,
+    proxy_errors: Option<LastErrorLine>,
+) -> Error {
+    let place = login.host_and_port();
+    if matches!(source, russh::Error::Disconnect | russh::Error::IO(_))
+        && let Some(proxy_errors) = proxy_errors
+        && let Some(said) = proxy_errors.wait().await
+    {
+        return Error::Proxy { place, said };
+    }
+    Error::Handshake { place, source }
+}
+
+/// How a dead connection is noticed. Unlike in `ssh`, it cannot be turned off.
+struct Keepalive {
+    interval: Duration,
+    max_unanswered: u16,
+}
+
+impl Keepalive {
+    fn from_settings(settings: &Settings) -> Self {
+        let seconds = settings
+            .server_alive_interval
+            .unwrap_or(DEFAULT_KEEPALIVE_SECONDS);
+        Self {
+            interval: Duration::from_secs(seconds.into()),
+            max_unanswered: settings.server_alive_count_max.max(1),
+        }
+    }
+
+    /// Returns how long a server may be silent before the connection is given up.
+    fn timeout(&self) -> Duration {
+        self.interval * (u32::from(self.max_unanswered) + 1)
+    }
+}
+
+fn client_config(
+    keepalive: &Keepalive,
+    policy: &HostKeyPolicy,
+    algorithms: &[Algorithm],
 ) -> Arc<client::Config> {
-    let (interval, count) = keepalive(settings);
-    let host_key_certificates = if with_certificates { algorithms } else { &[] }
-        .to_vec()
-        .into();
+    let certificate_algorithms = if policy.accepts_certificates() {
+        algorithms.to_vec()
+    } else {
+        Vec::new()
+    };
     Arc::new(client::Config {
         preferred: russh::Preferred {
             key: algorithms.to_vec().into(),
-            host_key_certificates,
+            host_key_certificates: certificate_algorithms.into(),
             ..russh::Preferred::DEFAULT
         },
-        keepalive_interval: Some(interval),
-        keepalive_max: count.into(),
+        keepalive_interval: Some(keepalive.interval),
+        keepalive_max: keepalive.max_unanswered.into(),
         ..client::Config::default()
     })
 }

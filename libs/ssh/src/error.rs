@@ -1,8 +1,8 @@
-//! What can go wrong, by what the user has to do about it.
+//! The crate's error, with one variant for each thing that a user may have to fix.
 
 use std::io;
 use std::net::IpAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,7 +24,8 @@ pub enum Error {
     #[error("this host key is not known: {0}")]
     HostKeyUnknown(Box<UnknownKey>),
     #[error(
-        "the host key of {place} has changed: it offers {offered}, which is not the one in {expected_by}"
+        "the host key of {place} has changed: it offers {offered}, which is not the one in \
+         {expected_by}"
     )]
     HostKeyChanged {
         place: String,
@@ -64,7 +65,8 @@ pub enum Error {
 }
 
 impl Error {
-    /// Whether the link may be at fault, so that a login which has worked before is worth another try.
+    /// Returns whether the network may be at fault, so that a login that has worked before is
+    /// worth another try.
     pub fn is_transient(&self) -> bool {
         use Error::{Denied, Handshake, Lost, Proxy, TimedOut, Unreachable};
         matches!(
@@ -78,18 +80,24 @@ impl Error {
         )
     }
 
-    /// The error itself, or the one at the jump host that it came from.
+    /// Returns the underlying error: the one at a jump host, or else this one.
     pub fn cause(&self) -> &Self {
-        if let Self::Jump { source, .. } = self {
-            source.cause()
-        } else {
-            self
+        match self {
+            Self::Jump { source, .. } => source.cause(),
+            other => other,
+        }
+    }
+
+    pub(crate) fn file(path: &Path, source: io::Error) -> Self {
+        Self::File {
+            path: path.to_owned(),
+            source,
         }
     }
 }
 
-/// Puts a deadline on `work`.
-pub(crate) async fn within<T>(
+/// Runs `work`, and fails with [`Error::TimedOut`] if it takes longer than `limit`.
+pub(crate) async fn with_timeout<T>(
     limit: Duration,
     operation: &'static str,
     work: impl Future<Output = Result<T, Error>>,

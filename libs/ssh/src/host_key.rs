@@ -1,212 +1,265 @@
-//! Decides whether the key that a server shows is the right one.
+//! Decides whether to trust the host key that a server presents.
 
 use russh::keys::ssh_key::public::KeyData;
 use russh::keys::{Algorithm, Certificate, HashAlg, PublicKey, PublicKeyOrCertificate};
 
+use crate::host_name::{self, DEFAULT_PORT};
 use crate::known_hosts::{self, Entry, KnownHosts, Marker};
-use crate::{Error, Login};
+use crate::unknown_key::describe;
+use crate::{Error, Settings};
 
-/// A key that a host showed and that nothing vouches for. It displays as the host and its fingerprint.
-#[derive(Clone, Debug)]
-pub struct UnknownKey {
-    name: String,
-    pub(crate) key: KeyData,
-    known_hosts: KnownHosts,
-}
-
-impl UnknownKey {
-    /// Adds it to the user's known_hosts file.
-    pub fn trust(&self) -> Result<(), Error> {
-        self.known_hosts.add(&self.name, &self.key)
-    }
-}
-
-impl std::fmt::Display for UnknownKey {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{} {}", self.name, fingerprint(&self.key))
-    }
-}
-
-/// What one host's key should be.
+/// The only host key that a login accepts.
 #[derive(Clone)]
-pub(crate) struct Expectation {
-    pin: Option<(String, &'static str)>,
-    accept_new: bool,
+pub(crate) struct PinnedKey {
+    /// A key in OpenSSH's format, or its `SHA256:` fingerprint.
+    pub(crate) key: String,
+    /// Where the pin comes from, for error messages.
+    pub(crate) origin: &'static str,
+}
+
+/// The keys that one host may present.
+#[derive(Clone)]
+pub(crate) struct HostKeyPolicy {
+    pub(crate) pin: Option<PinnedKey>,
+    /// Whether to trust the host if it has no key in known_hosts.
+    pub(crate) accept_new: bool,
     known_hosts: KnownHosts,
-    /// What a host certificate must name.
+    /// The name that a host certificate must be valid for.
     principal: String,
-    /// What known_hosts calls the host.
+    /// The name under which known_hosts lists the host.
     name: String,
     entries: Vec<Entry>,
-    /// Lines for the same host on port 22, which OpenSSH also accepts.
-    portless: Vec<Entry>,
+    /// The lines for the same host on port 22, which OpenSSH also accepts.
+    default_port_entries: Vec<Entry>,
 }
 
-impl Expectation {
-    pub(crate) fn new(login: &Login) -> Result<Self, Error> {
-        let Login {
-            settings,
-            known_hosts,
-            ..
-        } = login;
-        let principal = settings
-            .host_key_alias
-            .clone()
-            .unwrap_or_else(|| settings.host_name.clone());
-        let name = known_hosts::name(
-            &principal,
-            if settings.host_key_alias.is_some() {
-                22
-            } else {
-                settings.port
-            },
-        );
+impl HostKeyPolicy {
+    /// Reads what the known_hosts files say about a host.
+    pub(crate) fn load(settings: &Settings, known_hosts: &KnownHosts) -> Result<Self, Error> {
+        let (principal, port) = match &settings.host_key_alias {
+            Some(alias) => (alias, DEFAULT_PORT),
+            None => (&settings.host_name, settings.port),
+        };
+        let name = known_hosts::entry_name(principal, port);
+
+        let entries = known_hosts.entries(&name)?;
+        let default_port_entries = if name == *principal {
+            Vec::new()
+        } else {
+            known_hosts.entries(principal)?
+        };
         Ok(Self {
-            entries: known_hosts.entries(&name)?,
-            portless: if name == principal {
-                Vec::new()
-            } else {
-                known_hosts.entries(&principal)?
-            },
-            pin: login.pin.clone(),
-            accept_new: login.accept_new,
+            pin: None,
+            accept_new: false,
             known_hosts: known_hosts.clone(),
-            principal,
+            principal: principal.clone(),
             name,
+            entries,
+            default_port_entries,
         })
     }
 
-    /// The key types to ask for, with those on file first: a server shows only one of its keys.
+    /// Returns the key algorithms to ask for. Those of the expected keys come first, because a
+    /// server presents only one of its keys.
     pub(crate) fn algorithms(&self) -> Vec<Algorithm> {
-        let on_file: Vec<Algorithm> = match &self.pin {
-            Some((pin, _)) => PublicKey::from_openssh(pin)
+        let expected: Vec<Algorithm> = match &self.pin {
+            Some(pin) => PublicKey::from_openssh(&pin.key)
                 .iter()
                 .map(PublicKey::algorithm)
                 .collect(),
             None => self
-                .marked(Marker::None)
+                .entries_marked(Marker::Plain)
                 .map(|entry| entry.key.algorithm())
                 .collect(),
         };
+
         let mut algorithms = russh::Preferred::DEFAULT.key.to_vec();
+        // This one signs with SHA-1.
         algorithms.retain(|algorithm| *algorithm != Algorithm::Rsa { hash: None });
+        algorithms.sort_by_key(|algorithm| {
+            let is_expected = expected.iter().any(|other| same_key_type(other, algorithm));
+            !is_expected
+        });
         algorithms
-            .sort_by_key(|algorithm| !on_file.iter().any(|known| same_family(known, algorithm)));
-        algorithms
     }
 
-    /// A fingerprint does not tell its key's type, so each type may have to be tried.
-    pub(crate) fn is_fingerprint(&self) -> bool {
-        self.pin
-            .as_ref()
-            .is_some_and(|(pin, _)| pin.starts_with("SHA256:"))
+    /// Returns whether the pin is a fingerprint. That does not reveal the key's type, so every
+    /// type may have to be tried.
+    pub(crate) fn pins_fingerprint(&self) -> bool {
+        let pin = self.pin.as_ref();
+        pin.is_some_and(|pin| pin.key.starts_with("SHA256:"))
     }
 
-    pub(crate) fn trusts_an_authority(&self) -> bool {
-        self.pin.is_none() && self.marked(Marker::CertAuthority).next().is_some()
+    /// Returns whether a host certificate could be accepted.
+    pub(crate) fn accepts_certificates(&self) -> bool {
+        self.pin.is_none() && self.entries_marked(Marker::CertAuthority).next().is_some()
     }
 
-    /// Whether no particular key is expected.
-    pub(crate) fn is_open(&self) -> bool {
-        self.pin.is_none() && self.own_keys().next().is_none()
+    /// Returns whether a particular key is expected, by a pin or by known_hosts.
+    pub(crate) fn expects_key(&self) -> bool {
+        self.pin.is_some() || self.keys_on_this_port().next().is_some()
     }
 
-    /// Returns the server's key if it is to be trusted.
-    pub(crate) fn verify(&self, shown: &PublicKeyOrCertificate) -> Result<KeyData, Error> {
-        let key = key_of(shown);
-        let certificate = if let PublicKeyOrCertificate::Certificate(certificate) = shown {
-            Some(certificate)
-        } else {
-            None
+    /// Returns the server's key if it is trusted. A new key is added to known_hosts if the policy
+    /// accepts new keys.
+    pub(crate) fn verify(&self, presented: &PublicKeyOrCertificate) -> Result<KeyData, Error> {
+        let key = key_of(presented);
+        let certificate = match presented {
+            PublicKeyOrCertificate::Certificate(certificate) => Some(certificate),
+            PublicKeyOrCertificate::PublicKey { .. } => None,
         };
-        let is_involved = |entry: &&Entry| {
-            entry.key == key || certificate.is_some_and(|shown| *shown.signature_key() == entry.key)
-        };
-        if let Some(entry) = self.marked(Marker::Revoked).find(is_involved) {
-            return Err(Error::HostKeyRevoked {
-                place: self.name.clone(),
-                revoked_by: entry.origin.clone(),
-            });
+        self.check_not_revoked(&key, certificate)?;
+
+        if let Some(pin) = &self.pin {
+            if !matches_pin(&key, pin) {
+                return Err(self.key_changed(&key, pin.origin));
+            }
+            return Ok(key);
         }
-        let changed = |expected_by: &str| {
-            Err(Error::HostKeyChanged {
-                place: self.name.clone(),
-                offered: fingerprint(&key),
-                expected_by: expected_by.to_owned(),
-            })
-        };
-        if let Some((pin, origin)) = &self.pin {
-            let matches = *pin == known_hosts::openssh(&key)
-                || *pin == key.fingerprint(HashAlg::Sha256).to_string();
-            return if matches { Ok(key) } else { changed(origin) };
+
+        // The key of an invalid certificate is judged like any other key.
+        let is_certified = certificate.is_some_and(|certificate| self.is_valid(certificate));
+        if is_certified || self.keys_on_this_port().any(|entry| entry.key == key) {
+            return Ok(key);
         }
-        // A certificate that does not hold up leaves its key to be judged like any other.
-        if certificate.is_some_and(|certificate| self.certifies(certificate))
-            || self.own_keys().any(|entry| entry.key == key)
+        if let Some(entry) = self.keys_on_this_port().last() {
+            return Err(self.key_changed(&key, &entry.origin));
+        }
+        if self
+            .entries_marked(Marker::Plain)
+            .any(|entry| entry.key == key)
         {
             return Ok(key);
         }
-        if let Some(entry) = self.own_keys().last() {
-            return changed(&entry.origin);
+        self.accept_or_refuse_new(key)
+    }
+
+    /// Fails if the key, or the authority that signed its certificate, is revoked.
+    fn check_not_revoked(
+        &self,
+        key: &KeyData,
+        certificate: Option<&Certificate>,
+    ) -> Result<(), Error> {
+        let authority = certificate.map(Certificate::signature_key);
+        for entry in self.entries_marked(Marker::Revoked) {
+            if entry.key == *key || Some(&entry.key) == authority {
+                return Err(Error::HostKeyRevoked {
+                    place: self.name.clone(),
+                    revoked_by: entry.origin.clone(),
+                });
+            }
         }
-        if self.marked(Marker::None).any(|entry| entry.key == key) {
-            return Ok(key);
-        }
-        let unknown = UnknownKey {
-            name: self.name.clone(),
-            key,
-            known_hosts: self.known_hosts.clone(),
-        };
+        Ok(())
+    }
+
+    fn accept_or_refuse_new(&self, key: KeyData) -> Result<KeyData, Error> {
+        let unknown = self.known_hosts.unknown_key(&self.name, key);
         if !self.accept_new {
             return Err(Error::HostKeyUnknown(Box::new(unknown)));
         }
+
         unknown.trust()?;
         tracing::warn!("trusting the new host key of {unknown}, unverified");
         Ok(unknown.key)
     }
 
-    fn certifies(&self, certificate: &Certificate) -> bool {
+    /// Returns whether a trusted authority has certified this host.
+    fn is_valid(&self, certificate: &Certificate) -> bool {
         let authorities: Vec<_> = self
-            .marked(Marker::CertAuthority)
+            .entries_marked(Marker::CertAuthority)
             .map(|entry| entry.key.fingerprint(HashAlg::Sha256))
             .collect();
         let principals = certificate.valid_principals();
+        let names_this_host = principals.is_empty()
+            || host_name::matches_patterns(principals.iter().map(String::as_str), &self.principal);
+
         certificate.cert_type().is_host()
             && certificate.critical_options().is_empty()
             && certificate.validate(&authorities).is_ok()
-            && (principals.is_empty()
-                || known_hosts::matches_patterns(
-                    principals.iter().map(String::as_str),
-                    &self.principal,
-                ))
+            && names_this_host
     }
 
-    fn marked(&self, marker: Marker) -> impl Iterator<Item = &Entry> {
+    fn key_changed(&self, offered: &KeyData, expected_by: &str) -> Error {
+        Error::HostKeyChanged {
+            place: self.name.clone(),
+            offered: describe(offered),
+            expected_by: expected_by.to_owned(),
+        }
+    }
+
+    /// Returns the lines with this marker, for the host's own port and for port 22.
+    fn entries_marked(&self, marker: Marker) -> impl Iterator<Item = &Entry> {
         self.entries
             .iter()
-            .chain(&self.portless)
+            .chain(&self.default_port_entries)
             .filter(move |entry| entry.marker == marker)
     }
 
-    fn own_keys(&self) -> impl Iterator<Item = &Entry> {
+    fn keys_on_this_port(&self) -> impl Iterator<Item = &Entry> {
         self.entries
             .iter()
-            .filter(|entry| entry.marker == Marker::None)
+            .filter(|entry| entry.marker == Marker::Plain)
     }
 }
 
-fn fingerprint(key: &KeyData) -> String {
-    format!("{} {}", key.algorithm(), key.fingerprint(HashAlg::Sha256))
+fn matches_pin(key: &KeyData, pin: &PinnedKey) -> bool {
+    pin.key == known_hosts::to_openssh(key)
+        || pin.key == key.fingerprint(HashAlg::Sha256).to_string()
 }
 
-pub(crate) fn key_of(shown: &PublicKeyOrCertificate) -> KeyData {
-    match shown {
+/// Returns the host's own key, with or without a certificate around it.
+pub(crate) fn key_of(presented: &PublicKeyOrCertificate) -> KeyData {
+    match presented {
         PublicKeyOrCertificate::PublicKey { key, .. } => key.key_data().clone(),
         PublicKeyOrCertificate::Certificate(certificate) => certificate.public_key().clone(),
     }
 }
 
-/// One RSA key serves every RSA signature algorithm.
-pub(crate) fn same_family(a: &Algorithm, b: &Algorithm) -> bool {
+/// Returns whether one key serves both algorithms, as an RSA key does for every RSA signature.
+pub(crate) fn same_key_type(a: &Algorithm, b: &Algorithm) -> bool {
     a == b || matches!((a, b), (Algorithm::Rsa { .. }, Algorithm::Rsa { .. }))
+}
+
+#[cfg(test)]
+mod tests {
+    use russh::keys::ssh_key::public::Ed25519PublicKey;
+
+    use super::*;
+    use crate::{Login, Setup};
+
+    fn key(byte: u8) -> KeyData {
+        KeyData::Ed25519(Ed25519PublicKey([byte; 32]))
+    }
+
+    fn verify(login: &Login, key: KeyData) -> Result<KeyData, Error> {
+        login
+            .host_key_policy()?
+            .verify(&PublicKeyOrCertificate::PublicKey {
+                key: key.into(),
+                hash_alg: None,
+            })
+    }
+
+    #[test]
+    fn a_pin_takes_the_place_of_known_hosts() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, format!("till {}", known_hosts::to_openssh(&key(1)))).unwrap();
+        let setup = Setup {
+            known_hosts: Some(KnownHosts::new(vec![file.path().into()])),
+            ..Setup::default()
+        };
+        let mut login = setup.login(&"till".parse().unwrap(), None).unwrap();
+        assert!(verify(&login, key(1)).is_ok());
+        assert!(verify(&login, key(2)).is_err());
+
+        login.pin(&known_hosts::to_openssh(&key(2)), "the job");
+
+        assert!(verify(&login, key(2)).is_ok());
+        for other in [key(1), key(3)] {
+            assert!(matches!(
+                verify(&login, other),
+                Err(Error::HostKeyChanged { expected_by, .. }) if expected_by == "the job"
+            ));
+        }
+    }
 }

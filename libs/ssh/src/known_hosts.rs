@@ -1,5 +1,8 @@
-//! OpenSSH's known_hosts files. russh's own reader ignores wildcards, `@revoked` and `@cert-authority`.
+//! Reads and extends OpenSSH's known_hosts files.
+//!
+//! russh has a reader of its own, but it ignores wildcards, `@revoked` and `@cert-authority`.
 
+use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
@@ -8,14 +11,21 @@ use base64::prelude::BASE64_STANDARD;
 use ring::hmac;
 use russh::keys::PublicKey;
 use russh::keys::ssh_key::public::KeyData;
-use wildmatch::WildMatch;
 
-use crate::Error;
+use crate::host_name::{self, DEFAULT_PORT};
+use crate::{Error, UnknownKey, text};
 
+/// How a host name starts if `HashKnownHosts` has hashed it. `SALT|HASH` follows.
+const HASHED_PREFIX: &str = "|1|";
+
+/// What a line says about its key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Marker {
-    None,
+    /// The key is the host's own.
+    Plain,
+    /// The key signs the host's certificates.
     CertAuthority,
+    /// The key must never be accepted.
     Revoked,
 }
 
@@ -24,198 +34,198 @@ pub(crate) enum Marker {
 pub(crate) struct Entry {
     pub(crate) marker: Marker,
     pub(crate) key: KeyData,
-    /// `FILE:LINE`.
+    /// Where the line is, as `FILE:LINE`.
     pub(crate) origin: String,
 }
 
-/// The known_hosts files in force. They are read at each connection, so edits take effect at once.
+/// A set of known_hosts files. They are read for each connection, so edits take effect at once.
 #[derive(Clone, Debug, Default)]
 pub struct KnownHosts {
-    /// New keys go to the first of these.
-    pub(crate) own: Vec<PathBuf>,
-    pub(crate) system: Vec<PathBuf>,
-    pub(crate) hashes_new: bool,
+    /// New keys are added to the first of these.
+    pub(crate) user_files: Vec<PathBuf>,
+    pub(crate) global_files: Vec<PathBuf>,
+    pub(crate) hashes_new_names: bool,
 }
 
 impl KnownHosts {
-    /// These files alone.
+    /// Uses only these files. New keys are added to the first.
     pub fn new(files: Vec<PathBuf>) -> Self {
         Self {
-            own: files,
+            user_files: files,
             ..Self::default()
         }
     }
 
-    /// The host's plain keys that are not revoked, in OpenSSH's form. With none for its port, those for port 22.
+    /// Returns the host's own keys that are not revoked, in OpenSSH's format. If it has none on
+    /// this port, it returns those for port 22.
     pub fn keys_of(&self, host: &str, port: u16) -> Result<Vec<String>, Error> {
-        let host = crate::config::canonical(host);
-        let (own, portless) = (
-            self.entries(&name(&host, port))?,
-            self.entries(&name(&host, 22))?,
-        );
-        let is_plain = |entry: &&Entry| entry.marker == Marker::None;
+        let host = host_name::canonical(host);
+        let on_port = self.entries(&entry_name(&host, port))?;
+        let on_default_port = self.entries(&entry_name(&host, DEFAULT_PORT))?;
+
+        let is_plain = |entry: &Entry| entry.marker == Marker::Plain;
         let is_revoked = |key: &KeyData| {
-            own.iter()
-                .chain(&portless)
-                .any(|entry| entry.marker == Marker::Revoked && entry.key == *key)
+            let mut all = on_port.iter().chain(&on_default_port);
+            all.any(|entry| entry.marker == Marker::Revoked && entry.key == *key)
         };
-        let entries = if own.iter().any(|entry| is_plain(&entry)) {
-            &own
+        let entries = if on_port.iter().any(is_plain) {
+            &on_port
         } else {
-            &portless
+            &on_default_port
         };
-        let trusted = entries
+        Ok(entries
             .iter()
-            .filter(is_plain)
-            .filter(|entry| !is_revoked(&entry.key));
-        Ok(trusted.map(|entry| openssh(&entry.key)).collect())
+            .filter(|entry| is_plain(entry) && !is_revoked(&entry.key))
+            .map(|entry| to_openssh(&entry.key))
+            .collect())
     }
 
+    /// Returns the lines of all files that apply to an [`entry_name`].
     pub(crate) fn entries(&self, name: &str) -> Result<Vec<Entry>, Error> {
         let mut entries = Vec::new();
-        for path in self.own.iter().chain(&self.system) {
-            match std::fs::read(path) {
-                Ok(bytes) => entries.extend(parse(&decode(&bytes), name, path)),
+        for path in self.user_files.iter().chain(&self.global_files) {
+            match text::read_file(path) {
+                Ok(text) => entries.extend(parse(&text, name, path)),
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                // Taking an unreadable file for an empty one would turn a changed key into a new one.
-                Err(source) => {
-                    return Err(Error::File {
-                        path: path.clone(),
-                        source,
-                    });
-                }
+                // Treating an unreadable file as empty would make a changed key look new.
+                Err(error) => return Err(Error::file(path, error)),
             }
         }
         Ok(entries)
     }
 
-    /// Adds a key to the first file.
-    pub(crate) fn add(&self, name: &str, key: &KeyData) -> Result<(), Error> {
-        let Some(path) = self.own.first() else {
-            return Ok(());
-        };
-        let name = if self.hashes_new { &hashed(name) } else { name };
-        let append = || {
-            path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
-            let mut file = std::fs::OpenOptions::new()
-                .create(true)
-                .append(true)
-                .open(path)?;
-            let unfinished_line = std::fs::read(path)?
-                .last()
-                .is_some_and(|&last| last != b'\n');
-            // One write, so that lines from several connections don't interleave.
-            file.write_all(
-                format!(
-                    "{}{name} {}\n",
-                    if unfinished_line { "\n" } else { "" },
-                    openssh(key)
-                )
-                .as_bytes(),
-            )
-        };
-        append().map_err(|source| Error::File {
-            path: path.clone(),
-            source,
-        })
+    /// Describes a key that these files lack, so that it can be added later.
+    pub(crate) fn unknown_key(&self, name: &str, key: KeyData) -> UnknownKey {
+        UnknownKey {
+            name: name.to_owned(),
+            key,
+            file: self.user_files.first().cloned(),
+            hashes_name: self.hashes_new_names,
+        }
     }
 }
 
-/// The name under which OpenSSH files a host.
-pub(crate) fn name(host: &str, port: u16) -> String {
+impl UnknownKey {
+    /// Adds the key to the user's known_hosts file.
+    pub fn trust(&self) -> Result<(), Error> {
+        let Some(path) = &self.file else {
+            return Ok(());
+        };
+
+        let name = if self.hashes_name {
+            hash_name(&self.name)
+        } else {
+            self.name.clone()
+        };
+        append_line(path, &format!("{name} {}", to_openssh(&self.key)))
+            .map_err(|error| Error::file(path, error))
+    }
+}
+
+/// Returns the name under which known_hosts lists a host: `host`, or `[host]:port`.
+pub(crate) fn entry_name(host: &str, port: u16) -> String {
     let host = host.to_lowercase();
-    if port == 22 {
+    if port == DEFAULT_PORT {
         host
     } else {
         format!("[{host}]:{port}")
     }
 }
 
-pub(crate) fn openssh(key: &KeyData) -> String {
+/// Formats a key as `ALGORITHM BASE64`.
+pub(crate) fn to_openssh(key: &KeyData) -> String {
     PublicKey::from(key.clone())
         .to_openssh()
         .unwrap_or_default()
 }
 
-/// The lines that apply to `name`. Like OpenSSH, it skips those that it can't read.
+/// Appends a line, creating the file and its directory if needed.
+fn append_line(path: &Path, line: &str) -> io::Result<()> {
+    if let Some(directory) = path.parent() {
+        std::fs::create_dir_all(directory)?;
+    }
+    let mut file = OpenOptions::new().create(true).append(true).open(path)?;
+
+    let separator = match std::fs::read(path)?.last() {
+        None | Some(b'\n') => "",
+        Some(_) => "\n",
+    };
+    // One write, so that lines from several connections do not interleave.
+    file.write_all(format!("{separator}{line}\n").as_bytes())
+}
+
+/// Returns the lines of one file that apply to `name`.
 fn parse(text: &str, name: &str, path: &Path) -> Vec<Entry> {
-    let entry = |(index, line): (usize, &str)| {
-        let mut words = line.split_whitespace();
-        let (marker, hosts) = match words.next()? {
-            "@revoked" => (Marker::Revoked, words.next()?),
-            "@cert-authority" => (Marker::CertAuthority, words.next()?),
-            other if other.starts_with(['#', '@']) => return None,
-            hosts => (Marker::None, hosts),
+    let mut entries = Vec::new();
+    for (number, line) in (1..).zip(text.lines()) {
+        if let Some((marker, key)) = parse_line(line, name) {
+            entries.push(Entry {
+                marker,
+                key,
+                origin: format!("{}:{number}", path.display()),
+            });
+        }
+    }
+    entries
+}
+
+/// Parses `[MARKER] HOSTS ALGORITHM KEY` if it applies to `name`. Like OpenSSH, it skips a line
+/// that it cannot read.
+fn parse_line(line: &str, name: &str) -> Option<(Marker, KeyData)> {
+    let mut words = line.split_whitespace();
+    let (marker, hosts) = match words.next()? {
+        "@revoked" => (Marker::Revoked, words.next()?),
+        "@cert-authority" => (Marker::CertAuthority, words.next()?),
+        other if other.starts_with(['#', '@']) => return None,
+        hosts => (Marker::Plain, hosts),
+    };
+    if !hosts_match(hosts, name) {
+        return None;
+    }
+
+    let algorithm = words.next()?;
+    let base64 = words.next()?;
+    let key = PublicKey::from_openssh(&format!("{algorithm} {base64}")).ok()?;
+    Some((marker, key.key_data().clone()))
+}
+
+/// Returns whether the hosts field of a line covers `name`.
+fn hosts_match(hosts: &str, name: &str) -> bool {
+    if let Some(hashed) = hosts.strip_prefix(HASHED_PREFIX)
+        && let Some((salt, hash)) = hashed.split_once('|')
+    {
+        return match (BASE64_STANDARD.decode(salt), BASE64_STANDARD.decode(hash)) {
+            (Ok(salt), Ok(hash)) => salted_hash(&salt, name).as_ref() == hash,
+            _ => false,
         };
-        if !applies(hosts, name) {
-            return None;
-        }
-        let key = PublicKey::from_openssh(&format!("{} {}", words.next()?, words.next()?)).ok()?;
-        Some(Entry {
-            marker,
-            key: key.key_data().clone(),
-            origin: format!("{}:{}", path.display(), index + 1),
-        })
-    };
-    text.lines().enumerate().filter_map(entry).collect()
+    }
+
+    // A fleet's file is read once for each of its hosts, so the usual line must be cheap.
+    if !hosts.contains(['*', '?', '!']) {
+        return hosts.split(',').any(|host| host.eq_ignore_ascii_case(name));
+    }
+    host_name::matches_patterns(hosts.to_lowercase().split(','), name)
 }
 
-fn applies(hosts: &str, name: &str) -> bool {
-    let Some((salt, hash)) = hosts
-        .strip_prefix("|1|")
-        .and_then(|hashed| hashed.split_once('|'))
-    else {
-        // A fleet's file is read for each of its hosts, so the usual line must be cheap.
-        if !hosts.contains(['*', '?', '!']) {
-            return hosts.split(',').any(|host| host.eq_ignore_ascii_case(name));
-        }
-        return matches_patterns(hosts.to_lowercase().split(','), name);
-    };
-    let (Ok(salt), Ok(hash)) = (BASE64_STANDARD.decode(salt), BASE64_STANDARD.decode(hash)) else {
-        return false;
-    };
-    salted_hash(&salt, name).as_ref() == hash
-}
-
-fn hashed(name: &str) -> String {
+fn hash_name(name: &str) -> String {
     let salt: [u8; 20] = rand::random();
     format!(
-        "|1|{}|{}",
+        "{HASHED_PREFIX}{}|{}",
         BASE64_STANDARD.encode(salt),
         BASE64_STANDARD.encode(salted_hash(&salt, name))
     )
 }
 
 fn salted_hash(salt: &[u8], name: &str) -> hmac::Tag {
-    hmac::sign(
-        &hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, salt),
-        name.as_bytes(),
-    )
-}
-
-/// Text as an editor or PowerShell saved it, with or without a byte order mark.
-pub(crate) fn decode(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
-    encoding_rs::UTF_8.decode(bytes).0
-}
-
-/// OpenSSH's pattern lists: some pattern matches, and none that starts with `!` does.
-pub(crate) fn matches_patterns<'a>(
-    patterns: impl IntoIterator<Item = &'a str>,
-    name: &str,
-) -> bool {
-    let mut matched = false;
-    for pattern in patterns {
-        match pattern.strip_prefix('!') {
-            Some(negated) if WildMatch::new(negated).matches(name) => return false,
-            Some(_) => {}
-            None => matched |= WildMatch::new(pattern).matches(name),
-        }
-    }
-    matched
+    let key = hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, salt);
+    hmac::sign(&key, name.as_bytes())
 }
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
 
     const KEY: &str =
@@ -224,45 +234,65 @@ mod tests {
     #[test]
     fn lines_apply_by_name_port_and_pattern() {
         let text = format!(
-            "# note\nA,b\t{KEY} c\r\n[a]:2 {KEY}\n*.x,!no.x {KEY}\n@revoked * {KEY}\na ssh-rsa broken\n"
+            "# note\n\
+             A,b\t{KEY} c\r\n\
+             [a]:2 {KEY}\n\
+             *.x,!no.x {KEY}\n\
+             @revoked * {KEY}\n\
+             a ssh-rsa broken\n"
         );
-        let lines = |name| {
-            parse(&text, name, Path::new("f"))
-                .into_iter()
-                .map(|entry| entry.origin)
-                .collect::<Vec<_>>()
+        let origins = |name| -> Vec<String> {
+            let entries = parse(&text, name, Path::new("f"));
+            entries.into_iter().map(|entry| entry.origin).collect()
         };
-        assert_eq!(lines("a"), ["f:2", "f:5"]);
-        assert_eq!(lines("[a]:2"), ["f:3", "f:5"]);
-        assert_eq!(lines("yes.x"), ["f:4", "f:5"]);
-        assert_eq!(lines("no.x"), ["f:5"]);
+
+        assert_eq!(origins("a"), ["f:2", "f:5"]);
+        assert_eq!(origins("[a]:2"), ["f:3", "f:5"]);
+        assert_eq!(origins("yes.x"), ["f:4", "f:5"]);
+        assert_eq!(origins("no.x"), ["f:5"]);
     }
 
     #[test]
     fn a_new_key_starts_its_own_line() {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, format!("a {KEY}")).unwrap();
-        let known = KnownHosts::new(vec![file.path().into()]);
-        known
-            .add(
-                &name("B", 2),
-                PublicKey::from_openssh(KEY).unwrap().key_data(),
-            )
-            .unwrap();
+        let known_hosts = KnownHosts::new(vec![file.path().into()]);
+        let key = PublicKey::from_openssh(KEY).unwrap();
+
+        let unknown = known_hosts.unknown_key(&entry_name("B", 2), key.key_data().clone());
+        unknown.trust().unwrap();
+
         assert_eq!(
             std::fs::read_to_string(&file).unwrap(),
             format!("a {KEY}\n[b]:2 {KEY}\n")
         );
     }
 
-    proptest::proptest! {
-        #![proptest_config(proptest::test_runner::Config { rng_seed: proptest::test_runner::RngSeed::Fixed(1), cases: 500, failure_persistence: None, ..proptest::test_runner::Config::default() })]
+    #[test]
+    fn a_latin1_comment_does_not_hide_a_key() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, [b"a ", KEY.as_bytes(), b" caf\xe9\n"].concat()).unwrap();
+
+        let known_hosts = KnownHosts::new(vec![file.path().into()]);
+        assert_eq!(known_hosts.keys_of("a", 22).unwrap(), [KEY]);
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            cases: 500,
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
 
         #[test]
-        fn a_line_counts_only_if_it_names_the_host(hosts in "(@revoked |#|\\|1\\|)?[ab,!|= é]{0,8}") {
-            let line = format!("{hosts} ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAI{}", "A".repeat(43));
-            assert_eq!(parse(&format!("a {}", &line[hosts.len() + 1..]), "a", Path::new("")).len(), 1);
-            assert!(parse(&line, "a", Path::new("")).is_empty() || hosts.split([',', ' ']).any(|host| host == "a"));
+        fn a_line_counts_only_if_it_names_the_host(
+            hosts in "(@revoked |#|\\|1\\|)?[ab,!|= é]{0,8}",
+        ) {
+            let matches = |hosts: &str| parse(&format!("{hosts} {KEY}"), "a", Path::new("")).len();
+
+            assert_eq!(matches("a"), 1);
+            assert!(matches(&hosts) == 0 || hosts.split([',', ' ']).any(|host| host == "a"));
         }
     }
 }

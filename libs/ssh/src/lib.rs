@@ -1,4 +1,31 @@
-//! Connect to a host as OpenSSH would, run scripts on it as root, and upload files. Every wait has a deadline.
+//! An SSH client that connects as OpenSSH would, runs scripts as root and uploads files.
+//!
+//! 1. A [`Setup`] holds what `ssh` takes from its flags, its files and its environment.
+//! 2. [`Setup::login`] resolves a [`Destination`] into a [`Login`], without connecting.
+//! 3. [`Session::connect`] verifies the host key, authenticates and works out how to become root.
+//! 4. [`Session::run`], [`Session::stream`] and [`Session::upload`] act on the host.
+//!
+//! Every wait has a deadline.
+//!
+//! ```no_run
+//! use std::sync::Arc;
+//! use std::time::Duration;
+//!
+//! use muster_ssh::{Error, Session, Setup, SshConfig};
+//!
+//! async fn kernel_version() -> Result<String, Error> {
+//!     let setup = Setup {
+//!         config: Arc::new(SshConfig::read_usual()?),
+//!         ..Setup::default()
+//!     };
+//!     let login = setup.login(&"ubuntu@till-1".parse()?, None)?;
+//!
+//!     let session = Session::connect(&login).await?;
+//!     let output = session.run("uname -r", Duration::from_secs(10)).await?;
+//!     session.close().await;
+//!     Ok(output.stdout)
+//! }
+//! ```
 
 mod agent;
 mod auth;
@@ -6,22 +33,34 @@ mod config;
 mod connect;
 mod error;
 mod exec;
+mod handler;
 mod host_key;
+mod host_name;
+mod jump;
 mod key;
+mod keyring;
 mod known_hosts;
 mod login;
+mod offer;
+mod output;
 mod pem;
 mod proxy_command;
-mod root;
+mod session;
 mod stall;
+mod sudo;
+mod text;
 mod transport;
+mod unknown_key;
 mod upload;
 
 pub use config::{Destination, Settings, SshConfig};
-pub use connect::Session;
 pub use error::Error;
-pub use exec::{Output, Streaming, quote};
-pub use host_key::UnknownKey;
-pub use key::{Credential, Key, Keyring};
+pub use exec::Streaming;
+pub use key::{Credential, Key};
+pub use keyring::Keyring;
 pub use known_hosts::KnownHosts;
 pub use login::{Login, Setup};
+pub use output::Output;
+pub use session::Session;
+pub use text::quote;
+pub use unknown_key::UnknownKey;

@@ -1,78 +1,87 @@
-//! A `ProxyCommand`, whose standard input and output lead to the server.
+//! Runs a `ProxyCommand`, whose standard input and output lead to the server.
 
 use std::io;
 use std::process::Stdio;
 use std::time::Duration;
 
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
-use tokio::process::{Child, ChildStderr, Command};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader, Join};
+use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::sync::{oneshot, watch};
 
-use crate::transport::Transport;
+/// How long the command gets to exit by itself once its input has ended.
+const EXIT_GRACE: Duration = Duration::from_secs(2);
+const MAX_LINE_BYTES: u64 = 500;
 
-/// For the command to end by itself once its input has.
-const GRACE: Duration = Duration::from_secs(2);
-const LONGEST_LINE: u64 = 500;
-
-/// Keeps the command running.
+/// A running command. Dropping this stops it.
 pub(crate) struct ProxyCommand {
-    last_line: watch::Receiver<String>,
-    _in_use: oneshot::Sender<()>,
+    last_error_line: watch::Receiver<String>,
+    _stop_on_drop: oneshot::Sender<()>,
 }
 
 impl ProxyCommand {
-    pub(crate) fn start(command: &str) -> io::Result<(Box<dyn Transport>, Self)> {
-        let mut shell = Command::new("sh");
-        shell
+    /// Starts the command in a shell, and returns the stream through it.
+    pub(crate) fn start(command: &str) -> io::Result<(Join<ChildStdout, ChildStdin>, Self)> {
+        let mut child = Command::new("sh")
             .arg("-c")
             .arg(format!("exec {command}"))
-            .kill_on_drop(true);
-        let mut child = shell
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
+            .kill_on_drop(true)
             .spawn()?;
-        let (Some(input), Some(output), Some(errors)) =
-            (child.stdin.take(), child.stdout.take(), child.stderr.take())
-        else {
-            return Err(io::ErrorKind::BrokenPipe.into());
+        let stdin = child.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
+        let stdout = child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
+        let stderr = child.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?;
+
+        let (line_sender, last_error_line) = watch::channel(String::new());
+        tokio::spawn(track_last_line(stderr, line_sender));
+        let (stop_on_drop, dropped) = oneshot::channel();
+        tokio::spawn(stop_when_dropped(child, dropped));
+
+        let proxy = Self {
+            last_error_line,
+            _stop_on_drop: stop_on_drop,
         };
-        let ((said, last_line), (_in_use, dropped)) =
-            (watch::channel(String::new()), oneshot::channel());
-        tokio::spawn(keep_last_line(errors, said));
-        tokio::spawn(end_when(dropped, child));
-        Ok((
-            Box::new(tokio::io::join(output, input)),
-            Self { last_line, _in_use },
-        ))
+        Ok((tokio::io::join(stdout, stdin), proxy))
     }
 
-    /// For after a failure: the last line of its standard error, once that has ended.
-    pub(crate) fn last_words(&self) -> impl Future<Output = Option<String>> + use<> {
-        let mut last_line = self.last_line.clone();
-        async move {
-            let _ = tokio::time::timeout(GRACE, last_line.wait_for(|_| false)).await;
-            Some(last_line.borrow().clone()).filter(|line| !line.is_empty())
+    pub(crate) fn last_error_line(&self) -> LastErrorLine {
+        LastErrorLine(self.last_error_line.clone())
+    }
+}
+
+/// The last line of a command's standard error. It outlives the [`ProxyCommand`].
+pub(crate) struct LastErrorLine(watch::Receiver<String>);
+
+impl LastErrorLine {
+    /// Waits briefly for standard error to end, and returns its last line that is not blank.
+    pub(crate) async fn wait(mut self) -> Option<String> {
+        let end_of_stream = async { while self.0.changed().await.is_ok() {} };
+        let _ = tokio::time::timeout(EXIT_GRACE, end_of_stream).await;
+
+        let line = self.0.borrow().clone();
+        if line.is_empty() { None } else { Some(line) }
+    }
+}
+
+async fn track_last_line(stderr: ChildStderr, last_line: watch::Sender<String>) {
+    let mut stderr = BufReader::new(stderr);
+    loop {
+        let mut line = Vec::new();
+        let mut limited = (&mut stderr).take(MAX_LINE_BYTES);
+        if let Ok(0) | Err(_) = limited.read_until(b'\n', &mut line).await {
+            return;
+        }
+
+        let line = line.trim_ascii();
+        if !line.is_empty() {
+            last_line.send_replace(String::from_utf8_lossy(line).into_owned());
         }
     }
 }
 
-async fn keep_last_line(errors: ChildStderr, said: watch::Sender<String>) {
-    let (mut errors, mut line) = (BufReader::new(errors), Vec::new());
-    while (&mut errors)
-        .take(LONGEST_LINE)
-        .read_until(b'\n', &mut line)
-        .await
-        .is_ok_and(|length| length > 0)
-    {
-        if !line.trim_ascii().is_empty() {
-            said.send_replace(String::from_utf8_lossy(line.trim_ascii()).into_owned());
-        }
-        line.clear();
-    }
-}
-
-async fn end_when(dropped: oneshot::Receiver<()>, mut child: Child) {
+/// Waits for `dropped`, gives the child time to exit, and then kills it by dropping it.
+async fn stop_when_dropped(mut child: Child, dropped: oneshot::Receiver<()>) {
     let _ = dropped.await;
-    let _ = tokio::time::timeout(GRACE, child.wait()).await;
+    let _ = tokio::time::timeout(EXIT_GRACE, child.wait()).await;
 }

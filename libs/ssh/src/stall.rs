@@ -1,4 +1,6 @@
-//! A deadline for writes. russh sends no keepalive while a write is blocked, and so would wait for ever.
+//! A deadline for writes.
+//!
+//! russh sends no keepalive while a write is blocked, so it would wait forever on a dead link.
 
 use std::io;
 use std::pin::Pin;
@@ -8,10 +10,11 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::time::Sleep;
 
-/// A stream whose writes fail once it has taken nothing for `limit`.
+/// A stream whose writes fail once it has accepted nothing for `limit`.
 pub(crate) struct StallGuard<T> {
     stream: T,
     limit: Duration,
+    /// Set while a write is blocked.
     deadline: Option<Pin<Box<Sleep>>>,
 }
 
@@ -24,7 +27,8 @@ impl<T: Unpin> StallGuard<T> {
         }
     }
 
-    fn watch<R>(
+    /// Passes on the result of a write, or fails if the stream has been blocked for too long.
+    fn check_progress<R>(
         &mut self,
         context: &mut Context<'_>,
         poll: Poll<io::Result<R>>,
@@ -33,12 +37,11 @@ impl<T: Unpin> StallGuard<T> {
             self.deadline = None;
             return poll;
         }
-        ready!(
-            self.deadline
-                .get_or_insert_with(|| Box::pin(tokio::time::sleep(self.limit)))
-                .as_mut()
-                .poll(context)
-        );
+
+        let deadline = self
+            .deadline
+            .get_or_insert_with(|| Box::pin(tokio::time::sleep(self.limit)));
+        ready!(deadline.as_mut().poll(context));
         Poll::Ready(Err(io::ErrorKind::TimedOut.into()))
     }
 }
@@ -47,9 +50,9 @@ impl<T: AsyncRead + Unpin> AsyncRead for StallGuard<T> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
-        into: &mut ReadBuf<'_>,
+        buffer: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(context, into)
+        Pin::new(&mut self.stream).poll_read(context, buffer)
     }
 }
 
@@ -60,16 +63,16 @@ impl<T: AsyncWrite + Unpin> AsyncWrite for StallGuard<T> {
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
         let poll = Pin::new(&mut self.stream).poll_write(context, bytes);
-        self.watch(context, poll)
+        self.check_progress(context, poll)
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         let poll = Pin::new(&mut self.stream).poll_flush(context);
-        self.watch(context, poll)
+        self.check_progress(context, poll)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
         let poll = Pin::new(&mut self.stream).poll_shutdown(context);
-        self.watch(context, poll)
+        self.check_progress(context, poll)
     }
 }

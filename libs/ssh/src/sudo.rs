@@ -1,108 +1,205 @@
-//! Becoming root.
-
-use std::time::Duration;
+//! Decides how a user who is not root gets a root shell.
+//!
+//! A probe script tries sudo in one way. Its output either confirms that way or suggests the next.
 
 use secrecy::{ExposeSecret, SecretString};
 
-use crate::{Error, Login, Output, Session, quote};
+use crate::{Output, quote};
 
-const LIMIT: Duration = Duration::from_secs(30);
+// What the probe script prints in place of running sudo.
+const ALREADY_ROOT: &str = "root";
+const NO_SUDO: &str = "no sudo";
+const NO_SCRIPT: &str = "no script";
 
-/// How a user who is not root runs sudo.
+/// One way to run sudo.
 #[derive(Default)]
 pub(crate) struct Sudo {
     password: Option<SecretString>,
+    /// Whether sudoers has `requiretty`.
     needs_terminal: bool,
 }
 
+/// What a probe has shown.
+pub(crate) enum Probe {
+    /// The user has the id 0 under another name.
+    AlreadyRoot,
+    /// sudo works in this way.
+    Works(Sudo),
+    /// sudo may work in this other way.
+    TryNext(Sudo),
+    /// The user cannot become root, for this reason.
+    Refused(String),
+}
+
+/// How to start a shell that reads a script from its standard input.
+pub(crate) struct Shell {
+    pub(crate) command: String,
+    /// What to send ahead of the script.
+    pub(crate) preamble: String,
+}
+
+impl Shell {
+    /// Returns a shell of the user who logged in.
+    pub(crate) fn of_login_user() -> Self {
+        Self {
+            command: "sh -s".to_owned(),
+            preamble: String::new(),
+        }
+    }
+}
+
 impl Sudo {
-    /// The command that starts a root shell, and what to send ahead of the script.
-    pub(crate) fn shell(&self) -> (String, String) {
-        // The terminal hangs up when the shell ends, which must not end what the script has detached.
-        let guard = if self.needs_terminal {
-            "trap '' HUP\n"
-        } else {
-            ""
-        };
-        (self.command("sh -s"), self.input() + guard)
+    pub(crate) fn root_shell(&self) -> Shell {
+        let mut preamble = self.password_line();
+        if self.needs_terminal {
+            // The terminal hangs up when the shell ends, which must not end detached commands.
+            preamble += "trap '' HUP\n";
+        }
+        Shell {
+            command: self.command("sh -s"),
+            preamble,
+        }
     }
 
-    fn command(&self, program: &str) -> String {
-        // -k ignores a remembered password, so that sudo always does the same: a password that it did not ask for
-        // would reach the shell as a command.
-        let flags = if self.password.is_some() {
-            "-S -k --prompt="
+    /// Returns a script that tries this way of running sudo.
+    ///
+    /// The password is sent alone: after a wrong one, sudo would take the lines of a script for
+    /// more guesses.
+    pub(crate) fn probe_script(&self) -> String {
+        let tools = if self.needs_terminal {
+            "sudo script"
         } else {
-            "-n -k"
+            "sudo"
+        };
+        let command = match self.password {
+            Some(_) => self.command("sh -c true"),
+            None => self.command("sh -s"),
+        };
+        let input = quote(&self.password_line());
+
+        format!(
+            "[ \"$(id -u)\" != 0 ] || {{ echo {ALREADY_ROOT}; exit; }}\n\
+             for tool in {tools}; do \
+               command -v $tool >/dev/null || {{ echo no $tool; exit; }}; \
+             done\n\
+             printf %s {input} | {command}"
+        )
+    }
+
+    /// Interprets the output of [`Sudo::probe_script`]. `password` is the user's, if it is known.
+    pub(crate) fn interpret(mut self, output: &Output, password: Option<&SecretString>) -> Probe {
+        let refused = |reason: &str| Probe::Refused(reason.to_owned());
+        match output.stdout.trim() {
+            ALREADY_ROOT => return Probe::AlreadyRoot,
+            NO_SUDO => return refused("sudo is not installed"),
+            NO_SCRIPT => {
+                return refused(
+                    "sudo insists on a terminal (requiretty), and script is not installed to make \
+                     one",
+                );
+            }
+            _ => {}
+        }
+        if output.status == 0 {
+            return Probe::Works(self);
+        }
+
+        if output.stderr.contains("must have a tty") && !self.needs_terminal {
+            self.needs_terminal = true;
+            return Probe::TryNext(self);
+        }
+        if output.stderr.contains("try again") {
+            return refused("sudo did not accept the password");
+        }
+        if output.stderr.contains("is required") && self.password.is_none() {
+            let Some(password) = password else {
+                return refused("sudo wants a password, and none was given");
+            };
+            self.password = Some(password.clone());
+            return Probe::TryNext(self);
+        }
+        Probe::Refused(output.last_line())
+    }
+
+    /// Returns the command line that runs `program` as root.
+    fn command(&self, program: &str) -> String {
+        // -k ignores a cached password, so that sudo always reads the same input: a password that
+        // it did not ask for would reach the shell as a command.
+        let flags = match self.password {
+            Some(_) => "-S -k --prompt=",
+            None => "-n -k",
         };
         let sudo = format!("env LC_ALL=C sudo {flags} {program}");
         if !self.needs_terminal {
             return sudo;
         }
-        // All three streams go around the terminal that script(1) makes, so it can't echo or alter anything.
+
+        // All three streams bypass the terminal that script(1) makes, so that it cannot echo or
+        // alter anything.
         format!(
-            "sh -c 'SHELL=/bin/sh script -qec \"{sudo} <&3 >&4 2>&5\" /dev/null 3<&0 4>&1 5>&2 </dev/null >/dev/null'"
+            "sh -c 'SHELL=/bin/sh script -qec \"{sudo} <&3 >&4 2>&5\" /dev/null \
+             3<&0 4>&1 5>&2 </dev/null >/dev/null'"
         )
     }
 
-    fn input(&self) -> String {
-        self.password
-            .as_ref()
-            .map(|password| format!("{}\n", password.expose_secret()))
-            .unwrap_or_default()
+    fn password_line(&self) -> String {
+        match &self.password {
+            Some(password) => format!("{}\n", password.expose_secret()),
+            None => String::new(),
+        }
     }
 }
 
-impl Session {
-    /// `None` if the user is root already.
-    pub(crate) async fn find_sudo(&self, login: &Login) -> Result<Option<Sudo>, Error> {
-        if login.settings.user == "root" {
-            return Ok(None);
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NEEDS_TERMINAL: &str = "sudo: sorry, you must have a tty to run sudo\n";
+    const NEEDS_PASSWORD: &str = "sudo: a password is required\n";
+    const WRONG_PASSWORD: &str = "Sorry, try again.\n\nsudo: no password was provided\n";
+    const NOT_ALLOWED: &str = "pi is not in the sudoers file.\n";
+
+    /// Interprets one failed probe for each message, as long as there is a next way to try.
+    fn after_failures(messages: &[&str], password: Option<&str>) -> Probe {
+        let password = password.map(SecretString::from);
+        let mut probe = Probe::TryNext(Sudo::default());
+        for message in messages {
+            let Probe::TryNext(sudo) = probe else {
+                panic!("gave up before {message:?}");
+            };
+            let output = Output {
+                status: 1,
+                stdout: String::new(),
+                stderr: (*message).to_owned(),
+            };
+            probe = sudo.interpret(&output, password.as_ref());
         }
-        let refused = |reason: &str| {
-            Err(Error::Sudo {
-                user: login.settings.user.clone(),
-                reason: reason.to_owned(),
-            })
-        };
-        let mut sudo = Sudo::default();
-        loop {
-            let tried = self.try_sudo(&sudo).await?;
-            let says = |words: &str| tried.stderr.contains(words);
-            match (tried.stdout.trim(), tried.status) {
-                ("root", _) => return Ok(None),
-                ("no sudo", _) => return refused("sudo is not installed"),
-                ("no script", _) => {
-                    return refused(
-                        "sudo insists on a terminal (requiretty), and script is not installed to make one",
-                    );
-                }
-                (_, 0) => return Ok(Some(sudo)),
-                _ if says("must have a tty") && !sudo.needs_terminal => sudo.needs_terminal = true,
-                _ if says("try again") => return refused("sudo did not accept the password"),
-                _ if says("is required") && sudo.password.is_none() => match login.password() {
-                    Some(password) => sudo.password = Some(password.clone()),
-                    None => return refused("sudo wants a password, and none was given"),
-                },
-                _ => return refused(&tried.last_words()),
-            }
-        }
+        probe
     }
 
-    /// The password goes alone: after a wrong one, sudo would take a script's lines for more guesses.
-    async fn try_sudo(&self, sudo: &Sudo) -> Result<Output, Error> {
-        let script = format!(
-            "[ \"$(id -u)\" != 0 ] || {{ echo root; exit; }}\n\
-             for tool in sudo {}; do command -v $tool >/dev/null || {{ echo no $tool; exit; }}; done\n\
-             printf %s {} | {}",
-            if sudo.needs_terminal { "script" } else { "" },
-            quote(&sudo.input()),
-            sudo.command(if sudo.password.is_some() {
-                "sh -c true"
-            } else {
-                "sh -s"
-            })
-        );
-        self.run_as_user(&script, LIMIT).await
+    #[test]
+    fn a_terminal_and_the_password_are_added_when_sudo_asks_for_them() {
+        let probe = after_failures(&[NEEDS_TERMINAL, NEEDS_PASSWORD], Some("hunter2"));
+
+        let Probe::TryNext(sudo) = probe else {
+            panic!("gave up");
+        };
+        let shell = sudo.root_shell();
+        assert!(shell.command.contains("script -qec"));
+        assert!(!shell.command.contains("hunter2"));
+        assert!(shell.preamble.starts_with("hunter2\n"));
+    }
+
+    #[test]
+    fn a_refusal_ends_the_search_with_its_reason() {
+        let reason = |messages, password| match after_failures(messages, password) {
+            Probe::Refused(reason) => reason,
+            _ => panic!("{messages:?} was not a refusal"),
+        };
+
+        assert!(reason(&[NEEDS_PASSWORD], None).contains("none was given"));
+        assert!(reason(&[NEEDS_PASSWORD, WRONG_PASSWORD], Some("x")).contains("did not accept"));
+        assert_eq!(reason(&[NOT_ALLOWED], None), NOT_ALLOWED.trim());
+        assert_eq!(reason(&[NEEDS_TERMINAL; 2], None), NEEDS_TERMINAL.trim());
     }
 }

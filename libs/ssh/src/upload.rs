@@ -1,4 +1,4 @@
-//! Sending a file.
+//! Uploads a file: over SFTP if the server has it, and otherwise through `dd`.
 
 use std::io::SeekFrom;
 use std::path::Path;
@@ -11,28 +11,33 @@ use russh_sftp::protocol::OpenFlags;
 use tokio::io::{AsyncReadExt, AsyncSeekExt, AsyncWrite, AsyncWriteExt};
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use crate::error::within;
-use crate::exec::finish;
+use crate::error::with_timeout;
 use crate::{Error, Output, Session};
 
 const OPERATION: &str = "upload a file";
-/// An upload may take any time, so long as it moves.
-const STALL_LIMIT: Duration = Duration::from_secs(120);
-const PING_LIMIT: Duration = Duration::from_secs(10);
+const LOST: Error = Error::Lost {
+    operation: OPERATION,
+};
+/// How long an upload may make no progress. As a whole it may take any time.
+const STALL_TIMEOUT: Duration = Duration::from_secs(120);
 /// The size of one SFTP write.
-const CHUNK: usize = 32 * 1024 - 64;
+const CHUNK_BYTES: usize = 32 * 1024 - 64;
 /// How many writes every upload may have in flight.
-const OWN_WRITES: usize = 4;
-/// With so many more, it keeps the 2 MiB window that OpenSSH grants full.
-const EXTRA_WRITES: usize = 124;
+const GUARANTEED_WRITES: usize = 4;
+/// How many more writes it takes to fill the 2 MiB window that OpenSSH grants.
+const MAX_EXTRA_WRITES: usize = 124;
+/// An upload takes one in this many of the extra writes that are still free.
+const SHARE_DIVISOR: usize = 3;
 
-/// Writes in flight are held in memory, so all uploads share these.
-static SPARE_WRITES: Semaphore = Semaphore::const_new(3 * EXTRA_WRITES);
+/// The extra writes that all uploads share, since writes in flight are held in memory.
+static EXTRA_WRITES: Semaphore = Semaphore::const_new(SHARE_DIVISOR * MAX_EXTRA_WRITES);
 
 impl Session {
-    /// Sends `local`, from `offset` on, to the same position in `remote`, as the user who logged in.
+    /// Sends `local`, from `offset` on, to the same position in `remote`, as the user who logged
+    /// in.
     ///
-    /// `progress` gets the position reached. The caller verifies the file and moves it into place.
+    /// `progress` is called with each position reached. The caller verifies the file and moves it
+    /// into place.
     pub async fn upload(
         &self,
         local: &Path,
@@ -40,170 +45,176 @@ impl Session {
         offset: u64,
         progress: &(dyn Fn(u64) + Sync),
     ) -> Result<(), Error> {
-        let source = Source {
-            path: local,
+        let upload = Upload {
+            session: self,
+            local,
+            remote,
             offset,
             progress,
         };
-        match self.upload_by_any_means(&source, remote).await {
-            Err(Error::Upload { .. }) if !self.is_alive().await => Err(Error::Lost {
-                operation: OPERATION,
-            }),
+        match upload.run().await {
+            // SFTP's errors do not tell a full disk from a broken link.
+            Err(Error::Upload { .. }) if !self.is_alive().await => Err(LOST),
             result => result,
         }
     }
-
-    async fn upload_by_any_means(&self, source: &Source<'_>, remote: &str) -> Result<(), Error> {
-        let failed = |reason: String| Error::Upload {
-            path: remote.to_owned(),
-            reason,
-        };
-        let share = SPARE_WRITES
-            .try_acquire_many((SPARE_WRITES.available_permits() / 3) as u32)
-            .ok();
-        let writes = OWN_WRITES + share.as_ref().map_or(0, SemaphorePermit::num_permits);
-        let Some(sftp) = within(STALL_LIMIT, OPERATION, self.sftp(writes)).await? else {
-            return self.upload_by_command(source, remote, &failed).await;
-        };
-        // A server may confine SFTP to another part of its disk.
-        let Ok(mut file) = sftp
-            .open_with_flags(remote, OpenFlags::CREATE | OpenFlags::WRITE)
-            .await
-        else {
-            drop(sftp);
-            return self.upload_by_command(source, remote, &failed).await;
-        };
-        file.seek(SeekFrom::Start(source.offset))
-            .await
-            .map_err(|error| failed(error.to_string()))?;
-        source.send(&mut file, &failed).await?;
-        // Writes are pipelined, and only closing reports their errors.
-        within(STALL_LIMIT, OPERATION, async {
-            file.close()
-                .await
-                .map_err(|error| failed(error.to_string()))
-        })
-        .await
-    }
-
-    async fn upload_by_command(
-        &self,
-        source: &Source<'_>,
-        remote: &str,
-        failed: &Failed<'_>,
-    ) -> Result<(), Error> {
-        // The login shell parses this, whichever it is. Every shell reads single quotes alike.
-        let command = format!(
-            "dd 'of={}' bs=65536 seek={} oflag=seek_bytes conv=notrunc",
-            remote.replace('\'', ""),
-            source.offset
-        );
-        let (mut replies, requests) = within(STALL_LIMIT, OPERATION, self.start(&command))
-            .await?
-            .split();
-        let mut exit = pin!(finish(&mut replies));
-        let mut input = Box::pin(requests.make_writer());
-        let output = tokio::select! {
-            early = &mut exit => return Err(failed(complaint(&early?))),
-            sent = source.send(&mut input, failed) => {
-                sent?;
-                within(STALL_LIMIT, OPERATION, async {
-                    let _ = requests.eof().await;
-                    exit.await
-                }).await?
-            }
-        };
-        if output.status == 0 {
-            Ok(())
-        } else {
-            Err(failed(complaint(&output)))
-        }
-    }
-
-    /// `None` if the server has no SFTP, or if a login script that prints something has garbled it.
-    async fn sftp(&self, max_concurrent_writes: usize) -> Result<Option<SftpSession>, Error> {
-        let lost = |_| Error::Lost {
-            operation: OPERATION,
-        };
-        let mut channel = self.channel().await?;
-        channel
-            .request_subsystem(true, "sftp")
-            .await
-            .map_err(lost)?;
-        loop {
-            match channel.wait().await {
-                Some(ChannelMsg::Success) => break,
-                Some(ChannelMsg::Failure) | None => {
-                    return channel.close().await.map(|()| None).map_err(lost);
-                }
-                Some(_) => {}
-            }
-        }
-        let config = Config {
-            max_concurrent_writes,
-            ..Config::default()
-        };
-        let sftp = SftpSession::new_with_config(channel.into_stream(), config)
-            .await
-            .ok();
-        Ok(sftp.inspect(|sftp| sftp.set_timeout(STALL_LIMIT.as_secs())))
-    }
-
-    /// SFTP's errors don't tell a full disk from a broken link.
-    async fn is_alive(&self) -> bool {
-        tokio::time::timeout(PING_LIMIT, self.handle.send_ping())
-            .await
-            .is_ok()
-            && !self.handle.is_closed()
-    }
 }
 
-/// dd prints its statistics after its error.
-fn complaint(output: &Output) -> String {
-    output
-        .stderr
-        .lines()
-        .rfind(|line| line.starts_with("dd: "))
-        .map_or_else(|| output.last_words(), str::to_owned)
-}
-
-type Failed<'a> = dyn Fn(String) -> Error + Sync + 'a;
-
-struct Source<'a> {
-    path: &'a Path,
+/// One call of [`Session::upload`].
+struct Upload<'a> {
+    session: &'a Session,
+    local: &'a Path,
+    remote: &'a str,
     offset: u64,
     progress: &'a (dyn Fn(u64) + Sync),
 }
 
-impl Source<'_> {
-    async fn send(
-        &self,
-        sink: &mut (impl AsyncWrite + Unpin),
-        failed: &Failed<'_>,
-    ) -> Result<(), Error> {
-        let unreadable = |source| Error::File {
-            path: self.path.to_owned(),
-            source,
-        };
-        let mut file = tokio::fs::File::open(self.path).await.map_err(unreadable)?;
+impl Upload<'_> {
+    async fn run(&self) -> Result<(), Error> {
+        let share = EXTRA_WRITES.available_permits() / SHARE_DIVISOR;
+        let permit = EXTRA_WRITES.try_acquire_many(share as u32).ok();
+        let extra_writes = permit.as_ref().map_or(0, SemaphorePermit::num_permits);
+
+        let sftp = start_sftp(self.session, GUARANTEED_WRITES + extra_writes);
+        if let Some(sftp) = unless_stalled(sftp).await? {
+            let flags = OpenFlags::CREATE | OpenFlags::WRITE;
+            // Opening fails if the server confines SFTP to another part of its disk.
+            if let Ok(file) = sftp.open_with_flags(self.remote, flags).await {
+                return self.send_by_sftp(file).await;
+            }
+        }
+        self.send_by_dd().await
+    }
+
+    async fn send_by_sftp(&self, mut file: russh_sftp::client::fs::File) -> Result<(), Error> {
+        file.seek(SeekFrom::Start(self.offset))
+            .await
+            .map_err(|error| self.error(error))?;
+        self.copy_to(&mut file).await?;
+
+        // Writes are pipelined, and only closing reports their errors.
+        unless_stalled(async { file.close().await.map_err(|error| self.error(error)) }).await
+    }
+
+    async fn send_by_dd(&self) -> Result<(), Error> {
+        // The login shell parses this, whichever it is. Every shell reads single quotes alike.
+        let command = format!(
+            "dd 'of={}' bs=65536 seek={} oflag=seek_bytes conv=notrunc",
+            self.remote.replace('\'', ""),
+            self.offset
+        );
+        let channel = unless_stalled(self.session.start(&command)).await?;
+        let (mut reader, writer) = channel.split();
+        let mut exit = pin!(Output::collect(&mut reader));
+        let mut stdin = Box::pin(writer.make_writer());
+
+        tokio::select! {
+            early_exit = &mut exit => return Err(self.error(dd_error(&early_exit?))),
+            copied = self.copy_to(&mut stdin) => copied?,
+        }
+
+        let output = unless_stalled(async {
+            let _ = writer.eof().await;
+            exit.await
+        })
+        .await?;
+        if output.status != 0 {
+            return Err(self.error(dd_error(&output)));
+        }
+        Ok(())
+    }
+
+    /// Writes the local file to `sink`, from the offset on.
+    async fn copy_to(&self, sink: &mut (impl AsyncWrite + Unpin)) -> Result<(), Error> {
+        let unreadable = |error| Error::file(self.local, error);
+        let mut file = tokio::fs::File::open(self.local)
+            .await
+            .map_err(unreadable)?;
         let mut position = file
             .seek(SeekFrom::Start(self.offset))
             .await
             .map_err(unreadable)?;
-        let mut chunk = vec![0; CHUNK];
+
+        let mut chunk = vec![0; CHUNK_BYTES];
         loop {
             let length = file.read(&mut chunk).await.map_err(unreadable)?;
             if length == 0 {
                 return Ok(());
             }
-            let write = async {
-                sink.write_all(&chunk[..length])
-                    .await
-                    .map_err(|error| failed(error.to_string()))
-            };
-            within(STALL_LIMIT, OPERATION, write).await?;
+
+            let write = sink.write_all(&chunk[..length]);
+            unless_stalled(async { write.await.map_err(|error| self.error(error)) }).await?;
             position += length as u64;
             (self.progress)(position);
         }
+    }
+
+    fn error(&self, reason: impl ToString) -> Error {
+        Error::Upload {
+            path: self.remote.to_owned(),
+            reason: reason.to_string(),
+        }
+    }
+}
+
+/// Starts SFTP. Returns `None` if the server has none, or if the output of a login script has
+/// garbled it.
+async fn start_sftp(
+    session: &Session,
+    max_concurrent_writes: usize,
+) -> Result<Option<SftpSession>, Error> {
+    let mut channel = session.open_channel().await?;
+    let requested = channel.request_subsystem(true, "sftp").await;
+    requested.map_err(|_| LOST)?;
+    loop {
+        match channel.wait().await {
+            Some(ChannelMsg::Success) => break,
+            Some(ChannelMsg::Failure) | None => {
+                channel.close().await.map_err(|_| LOST)?;
+                return Ok(None);
+            }
+            Some(_) => {}
+        }
+    }
+
+    let config = Config {
+        max_concurrent_writes,
+        ..Config::default()
+    };
+    let Ok(sftp) = SftpSession::new_with_config(channel.into_stream(), config).await else {
+        return Ok(None);
+    };
+    sftp.set_timeout(STALL_TIMEOUT.as_secs());
+    Ok(Some(sftp))
+}
+
+async fn unless_stalled<T>(step: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+    with_timeout(STALL_TIMEOUT, OPERATION, step).await
+}
+
+/// Returns dd's error message. It is not the last line, because dd prints its statistics after it.
+fn dd_error(output: &Output) -> String {
+    match output.stderr.lines().rfind(|line| line.starts_with("dd: ")) {
+        Some(line) => line.to_owned(),
+        None => output.last_line(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_error_of_dd_is_found_above_its_statistics() {
+        let output = Output {
+            status: 1,
+            stdout: String::new(),
+            stderr: "dd: error writing '/dev/full': No space left on device\n\
+                     0+1 records in\n\
+                     0+0 records out\n\
+                     0 bytes copied, 5.1e-05 s, 0.0 kB/s\n"
+                .to_owned(),
+        };
+        assert!(dd_error(&output).ends_with("No space left on device"));
     }
 }

@@ -1,193 +1,222 @@
-//! Works out one host's settings. As in OpenSSH, the first value found for a keyword wins.
+//! Picks the lines that apply to one host, by evaluating `Host` and `Match`.
+//!
+//! As in OpenSSH, the first value that is found for a keyword wins.
 
 use std::collections::HashMap;
-use std::net::IpAddr;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use super::destination::Destination;
 use super::parse::Line;
-use super::{Destination, Settings, SshConfig};
 use crate::Error;
-use crate::known_hosts::matches_patterns;
+use crate::host_name::{self, matches_patterns};
 
-/// For the command of a `Match exec`.
-const EXEC_LIMIT: Duration = Duration::from_secs(10);
+/// The keyword under which `ProxyJump` and `ProxyCommand` are both kept, since whichever comes
+/// first is used.
+pub(super) const PROXY: &str = "proxy";
+/// How long the command of a `Match exec` may run.
+const EXEC_TIMEOUT: Duration = Duration::from_secs(10);
 
+/// The lines that apply to one host.
 pub(super) struct Resolver<'a> {
     pub(super) destination: &'a Destination,
     pub(super) local_user: &'a str,
-    values: HashMap<&'a str, Vec<&'a Line>>,
-    wants_final_pass: bool,
+    lines_by_keyword: HashMap<&'a str, Vec<&'a Line>>,
     /// The host name as the first pass left it.
-    settled_name: Option<String>,
+    final_host_name: Option<String>,
+    /// Whether a `Match final` has asked for a second pass.
+    wants_final_pass: bool,
     is_final_pass: bool,
 }
 
-impl SshConfig {
-    /// The settings that `ssh -G` would print. It runs the commands of any `Match exec` that it reaches.
-    pub fn resolve(&self, destination: &Destination, local_user: &str) -> Result<Settings, Error> {
-        let mut resolver = Resolver {
+impl<'a> Resolver<'a> {
+    /// Goes through the files once, or twice if they have a `Match final`.
+    pub(super) fn run(
+        files: &'a [Vec<Line>],
+        destination: &'a Destination,
+        local_user: &'a str,
+    ) -> Result<Self, Error> {
+        let mut resolver = Self {
             destination,
             local_user,
-            values: HashMap::new(),
+            lines_by_keyword: HashMap::new(),
+            final_host_name: None,
             wants_final_pass: false,
-            settled_name: None,
             is_final_pass: false,
         };
-        self.files
-            .iter()
-            .try_for_each(|lines| resolver.walk(lines))?;
-        resolver.settled_name = Some(canonical(&resolver.host_name()));
+
+        resolver.visit_files(files)?;
+        resolver.final_host_name = Some(host_name::canonical(&resolver.host_name()));
+
         if resolver.wants_final_pass {
             resolver.is_final_pass = true;
-            self.files
-                .iter()
-                .try_for_each(|lines| resolver.walk(lines))?;
+            resolver.visit_files(files)?;
         }
-        resolver.settings()
+        Ok(resolver)
     }
-}
 
-impl<'a> Resolver<'a> {
-    fn walk(&mut self, lines: &'a [Line]) -> Result<(), Error> {
-        let mut applies = true;
+    /// Returns every line that applies with this lowercase keyword, in order.
+    pub(super) fn lines(&self, keyword: &str) -> &[&'a Line] {
+        self.lines_by_keyword
+            .get(keyword)
+            .map(Vec::as_slice)
+            .unwrap_or_default()
+    }
+
+    /// Returns the line that decides a keyword.
+    pub(super) fn first_line(&self, keyword: &str) -> Option<&'a Line> {
+        self.lines(keyword).first().copied()
+    }
+
+    /// Returns the value of a keyword that takes one argument.
+    pub(super) fn argument(&self, keyword: &str) -> Option<&'a str> {
+        self.first_line(keyword).map(Line::first_argument)
+    }
+
+    /// Returns the name to connect to, as far as it is known yet.
+    pub(super) fn host_name(&self) -> String {
+        if let Some(name) = &self.final_host_name {
+            return name.clone();
+        }
+
+        let alias = &self.destination.host;
+        match self.argument("hostname") {
+            Some(name) => name.replace("%h", alias).replace("%%", "%"),
+            None => alias.clone(),
+        }
+    }
+
+    /// Returns the user to log in as, as far as it is known yet.
+    pub(super) fn user(&self) -> &str {
+        let given = self.destination.user.as_deref();
+        given.or(self.argument("user")).unwrap_or(self.local_user)
+    }
+
+    fn visit_files(&mut self, files: &'a [Vec<Line>]) -> Result<(), Error> {
+        for lines in files {
+            self.visit_lines(lines)?;
+        }
+        Ok(())
+    }
+
+    fn visit_lines(&mut self, lines: &'a [Line]) -> Result<(), Error> {
+        let mut block_applies = true;
         for line in lines {
-            let keyword = match line.keyword.as_str() {
-                // Of these two, whichever comes first is used.
-                "proxyjump" | "proxycommand" => "proxy",
-                "challengeresponseauthentication" => "kbdinteractiveauthentication",
-                other => other,
-            };
-            match keyword {
-                "host" => {
-                    let name = if self.is_final_pass {
-                        self.host_name()
-                    } else {
-                        self.destination.host.clone()
-                    };
-                    applies = matches_patterns(line.arguments.iter().map(String::as_str), &name);
+            match line.keyword.as_str() {
+                "host" => block_applies = self.host_line_applies(line),
+                "match" => block_applies = self.match_line_applies(line)?,
+                "include" if block_applies => self.visit_files(&line.included)?,
+                keyword if block_applies => {
+                    let keyword = canonical_keyword(keyword);
+                    self.lines_by_keyword.entry(keyword).or_default().push(line);
                 }
-                "match" => applies = self.matches(line)?,
-                _ if !applies => {}
-                "include" => line
-                    .included
-                    .iter()
-                    .try_for_each(|lines| self.walk(lines))?,
-                _ => self.values.entry(keyword).or_default().push(line),
+                _ => {}
             }
         }
         Ok(())
     }
 
-    fn matches(&mut self, line: &Line) -> Result<bool, Error> {
-        let mut words = line
-            .arguments
-            .iter()
-            .flat_map(|word| match word.split_once('=') {
-                Some((criterion, value))
-                    if criterion
-                        .chars()
-                        .all(|c| c.is_ascii_alphabetic() || c == '!') =>
-                {
-                    vec![criterion, value]
-                }
-                _ => vec![word.as_str()],
-            });
+    fn host_line_applies(&self, line: &Line) -> bool {
+        let patterns = line.arguments.iter().map(String::as_str);
+        if self.is_final_pass {
+            matches_patterns(patterns, &self.host_name())
+        } else {
+            matches_patterns(patterns, &self.destination.host)
+        }
+    }
+
+    /// Evaluates every criterion of a `Match` line, so that a mistake in any of them is reported.
+    fn match_line_applies(&mut self, line: &Line) -> Result<bool, Error> {
+        let mut words = match_words(line).into_iter();
         let mut all_hold = true;
+
         while let Some(word) = words.next() {
+            let is_negated = word.starts_with('!');
             let criterion = word.trim_start_matches('!').to_lowercase();
             let mut argument = || {
-                words
-                    .next()
-                    .ok_or_else(|| line.error(format!("Match {criterion} has no value")))
+                let missing = || line.error(format!("Match {criterion} has no value"));
+                words.next().ok_or_else(missing)
             };
+
             let holds = match criterion.as_str() {
                 "all" => true,
-                "final" | "canonical" => {
-                    self.wants_final_pass |= criterion == "final";
+                "canonical" => self.is_final_pass,
+                "final" => {
+                    self.wants_final_pass = true;
                     self.is_final_pass
                 }
-                "host" => matches_patterns(
-                    argument()?.to_lowercase().split(','),
-                    &self.host_name().to_lowercase(),
-                ),
-                "originalhost" => matches_patterns(
-                    argument()?.to_lowercase().split(','),
-                    &self.destination.host.to_lowercase(),
-                ),
-                "user" => matches_patterns(argument()?.split(','), &self.user()),
-                "localuser" => matches_patterns(argument()?.split(','), self.local_user),
+                "host" => matches_host_list(argument()?, &self.host_name()),
+                "originalhost" => matches_host_list(argument()?, &self.destination.host),
+                "user" => matches_list(argument()?, self.user()),
+                "localuser" => matches_list(argument()?, self.local_user),
+                "tagged" => matches_list(argument()?, self.argument("tag").unwrap_or_default()),
                 "exec" => {
-                    let command = self.expand(argument()?, line)?;
-                    all_hold && succeeds(&command)
+                    let command = self.expand_tokens(argument()?, line)?;
+                    // The command is not run once an earlier criterion has failed.
+                    all_hold && command_succeeds(&command)
                 }
-                "tagged" => {
-                    matches_patterns(argument()?.split(','), self.word("tag").unwrap_or_default())
-                }
+                // These are accepted but not evaluated.
                 "localnetwork" | "version" | "command" | "sessiontype" => {
-                    argument().map(|_| false)?
+                    argument()?;
+                    false
                 }
                 _ => return Err(line.error(format!("Match has no criterion {criterion}"))),
             };
-            all_hold &= holds != word.starts_with('!');
+            all_hold &= holds != is_negated;
         }
         Ok(all_hold)
     }
+}
 
-    pub(super) fn every(&self, keyword: &str) -> impl Iterator<Item = &'a Line> {
-        self.values.get(keyword).into_iter().flatten().copied()
+/// Maps keywords that set the same thing to one keyword.
+fn canonical_keyword(keyword: &str) -> &str {
+    match keyword {
+        "proxyjump" | "proxycommand" => PROXY,
+        "challengeresponseauthentication" => "kbdinteractiveauthentication",
+        other => other,
     }
+}
 
-    pub(super) fn first(&self, keyword: &str) -> Option<&'a Line> {
-        self.every(keyword).next()
-    }
+/// Returns the arguments of a `Match` line, with each `CRITERION=VALUE` as two words.
+fn match_words(line: &Line) -> Vec<&str> {
+    let is_criterion = |text: &str| text.chars().all(|c| c.is_ascii_alphabetic() || c == '!');
 
-    pub(super) fn word(&self, keyword: &str) -> Option<&'a str> {
-        self.first(keyword).map(|line| line.arguments[0].as_str())
-    }
-
-    pub(super) fn host_name(&self) -> String {
-        match (&self.settled_name, self.word("hostname")) {
-            (Some(name), _) => name.clone(),
-            (None, Some(name)) => name
-                .replace("%h", &self.destination.host)
-                .replace("%%", "%"),
-            (None, None) => self.destination.host.clone(),
+    let mut words = Vec::new();
+    for argument in &line.arguments {
+        match argument.split_once('=') {
+            Some((criterion, value)) if is_criterion(criterion) => words.extend([criterion, value]),
+            _ => words.push(argument),
         }
     }
-
-    pub(super) fn user(&self) -> String {
-        self.destination
-            .user
-            .as_deref()
-            .or(self.word("user"))
-            .unwrap_or(self.local_user)
-            .to_owned()
-    }
+    words
 }
 
-/// The one spelling under which known_hosts has the host. An IPv6 address may end in an interface's name.
-pub(crate) fn canonical(name: &str) -> String {
-    match name.parse::<IpAddr>() {
-        Ok(address) => address.to_string(),
-        Err(_) if name.contains(':') => name.to_owned(),
-        Err(_) => name.to_lowercase(),
-    }
+fn matches_list(patterns: &str, name: &str) -> bool {
+    matches_patterns(patterns.split(','), name)
 }
 
-/// A command that outlasts its limit has failed.
-fn succeeds(command: &str) -> bool {
+fn matches_host_list(patterns: &str, host: &str) -> bool {
+    matches_list(&patterns.to_lowercase(), &host.to_lowercase())
+}
+
+/// Runs the command of a `Match exec`. One that exceeds [`EXEC_TIMEOUT`] is killed, and has failed.
+fn command_succeeds(command: &str) -> bool {
     let spawned = Command::new("sh")
         .args(["-c", command])
         .stdin(Stdio::null())
         .stdout(Stdio::null())
         .spawn();
-    let (Ok(mut child), started) = (spawned, Instant::now()) else {
+    let Ok(mut child) = spawned else {
         return false;
     };
-    while matches!(child.try_wait(), Ok(None)) && started.elapsed() < EXEC_LIMIT {
+
+    // The standard library cannot wait with a deadline. Most commands end at once, so the pauses
+    // start short.
+    let started = Instant::now();
+    while matches!(child.try_wait(), Ok(None)) && started.elapsed() < EXEC_TIMEOUT {
         std::thread::sleep(Duration::from_millis(1) + started.elapsed() / 10);
     }
+
     let _ = child.kill();
     child.wait().is_ok_and(|status| status.success())
 }
