@@ -1,5 +1,15 @@
 #!/bin/bash
 # shellcheck disable=SC2154
+## Installs and starts CRI-O and the kubelet on a CentOS 7 worker for OpenShift 4.1 or 4.2.
+## It is run again after a failure, so every step must be safe to repeat.
+##
+## Inputs:
+##   name             the host name
+##   cloud            the cloud provider, or empty
+##   crio_rpm         the URL of CRI-O's package
+##   hyperkube_image  the image that holds hyperkube
+##   keep_selinux     not empty to leave SELinux alone
+##   keep_firewalld   not empty to leave firewalld alone
 set -xeuo pipefail
 
 # With SELinux enforcing, the container below may not write to /usr/bin.
@@ -9,7 +19,8 @@ systemctl daemon-reload
 systemctl restart systemd-modules-load.service
 sysctl --system
 
-# On AWS the Node must have the instance's private DNS name. Elsewhere, cloud-init's own setting may not last.
+# On AWS the Node must have the instance's private DNS name.
+# Elsewhere, cloud-init's own setting may not last.
 [[ $cloud == aws ]] || hostnamectl set-hostname "$name"
 
 if [[ -z $keep_firewalld ]]; then
@@ -26,7 +37,7 @@ packages=(
   setools-console sg3_utils shadow-utils skopeo sssd strace sudo systemd tar tmux vim-minimal xfsprogs xz
 )
 [[ $cloud != vsphere ]] || packages+=(open-vm-tools)
-# yum fails on a package that a try before has installed from its URL.
+# yum fails on a package that an earlier try installed from its URL.
 rpm -q cri-o || yum install -y "$crio_rpm"
 yum install -y "${packages[@]}"
 [[ $cloud != vsphere ]] || systemctl enable --now vmtoolsd.service

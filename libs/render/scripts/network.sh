@@ -1,7 +1,17 @@
 # shellcheck shell=sh disable=SC2154
+## Gives an interface static addresses with netplan, NetworkManager or systemd-networkd, whichever
+## the image uses, and waits until the first address is up.
+##
+## Inputs:
+##   interface  the interface's name, or empty for the first Ethernet interface
+##   addresses  the addresses with their prefix lengths, separated by spaces
+##   gateway    the next hop of the default route, or empty
+##   dns        the name servers, separated by spaces
 set -e
 [ -n "$interface" ] || interface=$(ip -o link | awk -F'[:@] *' '/link\/ether/ { print $2; exit }')
+## of_family 4|6 ADDRESSES: prints the addresses of that IP version, separated by commas.
 of_family() { for address in $2; do case $1$address in 6*:*) echo "$address" ;; 4*:*) ;; 4*) echo "$address" ;; esac; done | paste -sd,; }
+## list WORDS: prints the words as the items of a YAML list.
 list() { echo "$1" | sed 's/[^ ][^ ]*/"&"/g; s/ /, /g'; }
 ip link show dev "$interface" >/dev/null
 
@@ -20,6 +30,7 @@ network:
 END
   netplan apply
 elif systemctl -q is-active NetworkManager; then
+  ## Collect nmcli's arguments in "$@".
   set --
   for family in 4 6; do
     [ -z "$(of_family $family "$addresses")" ] || set -- "$@" "ipv$family.method" manual \
@@ -30,6 +41,7 @@ elif systemctl -q is-active NetworkManager; then
   nmcli connection add type ethernet con-name muster ifname "$interface" connection.autoconnect-priority 999 "$@"
   nmcli connection up muster
 else
+  ## Hand the interface from cloud-init and ifupdown to systemd-networkd.
   mkdir -p /etc/systemd/network /etc/cloud/cloud.cfg.d
   echo 'network: {config: disabled}' >/etc/cloud/cloud.cfg.d/90-muster.cfg
   sed -i "s/^\(iface $interface inet\) dhcp/\1 manual/" /etc/network/interfaces.d/50-cloud-init* 2>/dev/null || true

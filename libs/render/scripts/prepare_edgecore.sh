@@ -1,4 +1,9 @@
 # shellcheck shell=sh disable=SC2154
+## Continues prepare.sh for a KubeEdge node: a CNI network if there is none, containerd, and keadm.
+##
+## Inputs:
+##   version   the release of keadm
+##   archives  one line of `CPU URL SHA512` for each archive, or empty to download none
 if ! has_cni; then
   if [ -n "$install" ] && [ ! -e /opt/cni/bin/bridge ]; then add containernetworking-plugins containernetworking-plugins; fi
   mkdir -p /opt/cni/bin
@@ -17,6 +22,7 @@ set_up_containerd
 END
 
 if [ -n "$archives" ] && [ "$(/usr/local/bin/keadm version -o short 2>/dev/null)" != "$version" ]; then
+  ## A 64-bit ARM kernel may run a 32-bit system, which needs the 32-bit keadm.
   case $(uname -m):$(getconf LONG_BIT) in x86_64:64) cpu=amd64 ;; aarch64:64) cpu=arm64 ;; aarch64:* | armv[78]l:*) cpu=arm ;; *) cpu=none ;; esac
   archive=$(echo "$archives" | sed -n "s/^$cpu //p")
   [ -n "$archive" ] || fail "there is no keadm for this CPU"

@@ -1,4 +1,10 @@
 # shellcheck shell=sh disable=SC2154
+## Continues prepare.sh for a kubeadm node: the kubelet and kubeadm, containerd, swap, SELinux and
+## the firewall.
+##
+## Inputs:
+##   version         the version of Kubernetes, such as 1.34.3
+##   package_mirror  pkgs.k8s.io or a mirror of it
 repository=$package_mirror/core:/stable:/v${version%.*}
 if [ -n "$install" ] && ! { has kubeadm && [ "$(kubelet --version 2>/dev/null)" = "Kubernetes v$version" ]; }; then
   if has apt-get; then

@@ -1,4 +1,7 @@
-//! What user-data is made from. A template sees each field under its own name.
+//! The inputs of user-data.
+//!
+//! A template sees each serialized field as a variable of the same name, so the names are part of
+//! the interface.
 
 use std::collections::BTreeMap;
 
@@ -6,43 +9,44 @@ use serde::Serialize;
 
 use crate::Preparation;
 
-/// One machine, whatever its profile.
+/// The settings of one machine that apply with any [`Profile`].
 #[derive(Clone, Default, Serialize)]
 pub struct Machine {
-    /// Its name, and its Node's.
+    /// The host name, which is also the name of its Node.
     pub name: String,
-    /// Its Node's labels.
+    /// The labels of the machine's Node.
     pub labels: BTreeMap<String, String>,
-    /// Its Node's taints, as `KEY=VALUE:EFFECT`.
+    /// The taints of the machine's Node, each as `KEY=VALUE:EFFECT`.
     pub taints: Vec<String>,
     /// Lines for the default user's authorized_keys.
     pub ssh_keys: Vec<String>,
-    /// The user's own files.
+    /// Extra files to write.
     pub files: Vec<File>,
-    /// The user's own shell commands, which run before the set-up.
+    /// Extra shell commands, which run before the setup.
     pub commands: Vec<String>,
-    /// Its static addresses.
+    /// Static addresses, in place of DHCP.
     pub network: Option<Network>,
-    /// The cloud that it runs in.
+    /// The cloud that the machine runs in, such as `aws`.
     pub cloud_provider: Option<String>,
-    /// Whether all its packages are upgraded first.
+    /// Whether to upgrade all packages first.
     pub upgrade: bool,
 }
 
 /// A file to write on the machine.
 #[derive(Clone, Serialize)]
 pub struct File {
-    /// Its absolute path.
+    /// The absolute path on the machine.
     pub path: String,
-    /// Its mode, in octal.
+    /// The permissions in octal, such as `0644`.
     pub mode: String,
-    /// Its content.
+    /// The text of the file, or its bytes in base64.
     pub content: String,
-    /// Whether that is in base64.
+    /// Whether `content` is in base64.
     pub base64: bool,
 }
 
 impl File {
+    /// Creates a text file.
     pub(crate) fn new(path: &str, mode: &str, content: impl Into<String>) -> Self {
         Self {
             path: path.to_owned(),
@@ -56,23 +60,23 @@ impl File {
 /// Static addresses for one interface.
 #[derive(Clone, Serialize)]
 pub struct Network {
-    /// `None` for the machine's first.
+    /// The interface's name; `None` for the machine's first Ethernet interface.
     pub interface: Option<String>,
-    /// Each with its prefix length.
+    /// The addresses, each with its prefix length.
     pub addresses: Vec<String>,
-    /// The default route.
+    /// The next hop of the default route.
     pub gateway: Option<String>,
-    /// Name servers.
+    /// The addresses of the name servers.
     pub dns: Vec<String>,
 }
 
-/// How the machine becomes a node.
+/// The kind of node that a machine becomes, which selects the built-in template.
 #[derive(Clone, Serialize)]
 #[serde(untagged)]
 pub enum Profile {
     /// A CentOS 7 worker for OpenShift 4.1 or 4.2.
     Legacy(Legacy),
-    /// A worker for today's OpenShift.
+    /// A worker for a later OpenShift, whose Ignition config points at the machine-config server.
     Pointer(Pointer),
     /// A kubeadm or KubeEdge node.
     Node(Box<Node>),
@@ -87,17 +91,17 @@ pub struct Legacy {
     pub crio_rpm: String,
     /// The cluster's name servers.
     pub dns: Vec<String>,
-    /// The cloud provider's configuration.
+    /// The content of the kubelet's `--cloud-config` file.
     pub cloud_config: String,
     /// The kubeconfig with which the kubelet asks for its first certificate.
     pub kubeconfig: String,
-    /// The cluster's CA.
+    /// The cluster's CA certificate, in PEM.
     pub ca: String,
-    /// The registries' credentials.
+    /// The credentials for container registries, as in Docker's `config.json`.
     pub pull_secret: String,
-    /// Leaves SELinux as the image has it.
+    /// Whether to leave SELinux as the image has it.
     pub keep_selinux: bool,
-    /// Leaves firewalld as the image has it.
+    /// Whether to leave firewalld as the image has it.
     pub keep_firewalld: bool,
 }
 
@@ -106,36 +110,36 @@ pub struct Legacy {
 pub struct Pointer {
     /// The URL of the pool's configuration on the machine-config server.
     pub source: String,
-    /// That server's CA, as a data URL.
+    /// The machine-config server's CA certificate, as a data URL.
     pub ca_url: String,
 }
 
 /// The inputs of [`Profile::Node`].
 #[derive(Clone, Serialize)]
 pub struct Node {
-    /// What to install and configure first.
+    /// What to install and configure before the join.
     #[serde(skip)]
     pub preparation: Preparation,
-    /// Whether the machine may reboot for that.
+    /// Whether the machine may reboot if the preparation needs it.
     #[serde(skip)]
     pub may_reboot: bool,
-    /// The script that joins.
+    /// The script that joins the machine to the cluster.
     #[serde(skip)]
     pub join: String,
-    /// The script that clears a failed join.
+    /// The script that cleans up after a failed join.
     #[serde(skip)]
     pub clear: String,
-    /// A file that is there once the machine has its credentials.
+    /// The path of a file that exists once the node has its credentials.
     #[serde(skip)]
     pub credential: String,
     /// The version of Kubernetes or KubeEdge.
     pub version: String,
     /// `HOST:PORT` of the API server or of cloudcore.
     pub server: String,
-    /// The SHA-256 by which that is verified.
+    /// The SHA-256 hashes by which the server's CA is verified.
     pub ca_hashes: Vec<String>,
-    /// The token.
+    /// The token with which the machine joins.
     pub token: String,
-    /// When it expires.
+    /// The time at which the token expires.
     pub token_expires: String,
 }
