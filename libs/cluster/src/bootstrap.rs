@@ -1,4 +1,4 @@
-//! What a joining node needs of a cluster: its address, its CA, and a token.
+//! What `kubeadm join` needs of a cluster: its address, its CA, and a bootstrap token.
 
 use std::time::Duration;
 
@@ -9,18 +9,25 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::Api;
 use kube::api::{DeleteParams, ObjectMeta};
 use kube::config::Kubeconfig;
-use rand::seq::IndexedRandom;
 use ring::digest::{SHA256, digest};
 use secrecy::SecretString;
+use tokio::time::Instant;
 
-use crate::Cluster;
 use crate::certificate::Certificate;
-use crate::error::{Error, request};
+use crate::request::request;
+use crate::secrets::own_labels;
+use crate::{Cluster, Error};
 
-const ALPHABET: &[u8] = b"0123456789abcdefghijklmnopqrstuvwxyz";
-const SIGNING_LIMIT: Duration = Duration::from_secs(20);
+// A token has the form `ID.SECRET`.
+const TOKEN_ALPHABET: &[u8] = b"0123456789abcdefghijklmnopqrstuvwxyz";
+const TOKEN_ID_CHARS: usize = 6;
+const TOKEN_SECRET_CHARS: usize = 16;
 
-/// The cluster as its public cluster-info ConfigMap presents it.
+const TOKEN_NAMESPACE: &str = "kube-system";
+const TOKEN_GROUP: &str = "system:bootstrappers:kubeadm:default-node-token";
+const SIGNATURE_TIMEOUT: Duration = Duration::from_secs(20);
+
+/// The content of a cluster's public ConfigMap, `cluster-info`.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct ClusterInfo {
@@ -28,169 +35,184 @@ pub struct ClusterInfo {
     pub server: String,
     /// The certificate authorities, in PEM.
     pub pem: String,
-    /// The same, in brief.
+    /// A summary of each certificate in [`ClusterInfo::pem`]. There is at least one.
     pub authorities: Vec<Certificate>,
 }
 
+impl ClusterInfo {
+    fn parse(config_map: &ConfigMap) -> Option<Self> {
+        let text = config_map.data.as_ref()?.get("kubeconfig")?;
+        let kubeconfig = Kubeconfig::from_yaml(text).ok()?;
+        let cluster = kubeconfig.clusters.into_iter().next()?.cluster?;
+
+        let pem = BASE64_STANDARD
+            .decode(cluster.certificate_authority_data?)
+            .ok()?;
+        let authorities = Certificate::all_in(&pem);
+        if authorities.is_empty() {
+            return None;
+        }
+
+        Some(Self {
+            server: cluster.server?,
+            pem: String::from_utf8(pem).ok()?,
+            authorities,
+        })
+    }
+}
+
 impl Cluster {
-    /// Reads cluster-info; `None` if kubeadm did not set this cluster up.
+    /// Reads `cluster-info`. Returns `None` if kubeadm did not set this cluster up.
     pub async fn kubeadm_info(&self) -> Result<Option<ClusterInfo>, Error> {
-        let (info, config) = futures::try_join!(
+        let (cluster_info, kubeadm_config) = futures::try_join!(
             self.get::<ConfigMap>("kube-public", "cluster-info"),
             self.get::<ConfigMap>("kube-system", "kubeadm-config"),
         )?;
-        let Some((info, _)) = info.zip(config) else {
+        let (Some(cluster_info), Some(_)) = (cluster_info, kubeadm_config) else {
             return Ok(None);
         };
-        let unusable = || {
-            Error::Bootstrap("kube-public/cluster-info holds no server address and CA".to_owned())
-        };
-        parse_info(&info).map(Some).ok_or_else(unusable)
+
+        match ClusterInfo::parse(&cluster_info) {
+            Some(info) => Ok(Some(info)),
+            None => Err(Error::Bootstrap(
+                "kube-public/cluster-info holds no server address and CA".to_owned(),
+            )),
+        }
     }
 
-    /// Makes the token of `owner`, in place of any that it had, and waits until kubeadm can use it.
+    /// Creates the token of `owner` in place of any that it had, and waits until kubeadm can use
+    /// it.
     pub async fn mint_token(&self, owner: &str, expires: Timestamp) -> Result<SecretString, Error> {
         self.delete_token(owner).await?;
-        let taken = || Error::Bootstrap("a bootstrap token with the same id exists".to_owned());
-        self.create_token(owner, expires).await?.ok_or_else(taken)
+
+        let token = self.create_token(owner, expires).await?;
+        token
+            .ok_or_else(|| Error::Bootstrap("a bootstrap token with the same id exists".to_owned()))
     }
 
-    /// Makes a token that is left to expire. Among thousands, two ids may be the same, so none is ever replaced.
+    /// Creates a token that is left to expire, and waits until kubeadm can use it.
+    ///
+    /// Among thousands of tokens two may get the same id, so this never replaces one.
     pub async fn mint_lasting_token(
         &self,
         owner: &str,
         expires: Timestamp,
     ) -> Result<SecretString, Error> {
         loop {
-            if let Some(token) = self
-                .create_token(&format!("{owner} ({:08x})", rand::random::<u32>()), expires)
-                .await?
-            {
+            let unique_owner = format!("{owner} ({:08x})", rand::random::<u32>());
+            if let Some(token) = self.create_token(&unique_owner, expires).await? {
                 return Ok(token);
             }
         }
     }
 
-    /// `None` if its id is taken.
+    /// Deletes the token that [`Cluster::mint_token`] made for `owner`, if there is one.
+    pub async fn delete_token(&self, owner: &str) -> Result<(), Error> {
+        self.revoke_token(&token_id(owner)).await
+    }
+
+    /// Deletes a token, given whole or by its id, if it exists.
+    pub async fn revoke_token(&self, token: &str) -> Result<(), Error> {
+        let id = token.split('.').next().unwrap_or_default();
+        let api = Api::<Secret>::namespaced(self.client(), TOKEN_NAMESPACE);
+
+        request("delete a bootstrap token", async {
+            match api.delete(&secret_name(id), &DeleteParams::default()).await {
+                Ok(_) => Ok(()),
+                Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
+                Err(error) => Err(error),
+            }
+        })
+        .await
+    }
+
+    /// Creates the token of `owner`. Returns `None` if its id is taken.
     async fn create_token(
         &self,
         owner: &str,
         expires: Timestamp,
     ) -> Result<Option<SecretString>, Error> {
         let id = token_id(owner);
-        let secret: String = (0..16)
-            .filter_map(|_| ALPHABET.choose(&mut rand::rng()))
-            .map(|&c| char::from(c))
-            .collect();
-        let data = [
-            ("token-id", id.clone()),
-            ("token-secret", secret.clone()),
-            (
-                "expiration",
-                expires.strftime("%Y-%m-%dT%H:%M:%SZ").to_string(),
-            ),
-            ("description", format!("Muster, for the task {owner}")),
-            ("usage-bootstrap-authentication", "true".to_owned()),
-            ("usage-bootstrap-signing", "true".to_owned()),
-            (
-                "auth-extra-groups",
-                "system:bootstrappers:kubeadm:default-node-token".to_owned(),
-            ),
-        ];
-        let object = Secret {
-            metadata: ObjectMeta {
-                name: Some(format!("bootstrap-token-{id}")),
-                labels: Some([crate::secrets::own_label()].into()),
-                ..ObjectMeta::default()
-            },
-            type_: Some("bootstrap.kubernetes.io/token".to_owned()),
-            string_data: Some(
-                data.into_iter()
-                    .map(|(key, value)| (key.to_owned(), value))
-                    .collect(),
-            ),
-            ..Secret::default()
-        };
-        if !self.create_secret("kube-system", &object).await? {
+        let secret = random_token_secret();
+
+        let object = token_object(&id, &secret, owner, expires);
+        if !self.create_secret(TOKEN_NAMESPACE, &object).await? {
             return Ok(None);
         }
-        self.await_signature(&id).await?;
+
+        self.wait_for_signature(&id).await?;
         Ok(Some(format!("{id}.{secret}").into()))
     }
 
-    /// Deletes the token of `owner`, if there is one.
-    pub async fn delete_token(&self, owner: &str) -> Result<(), Error> {
-        self.revoke_token(&token_id(owner)).await
-    }
+    /// Waits until the controller manager has signed `cluster-info` for a token. kubeadm sleeps
+    /// five seconds if it looks before that.
+    async fn wait_for_signature(&self, id: &str) -> Result<(), Error> {
+        let signature_key = format!("jws-kubeconfig-{id}");
+        let started = Instant::now();
 
-    /// Deletes a token, given whole or by its id.
-    pub async fn revoke_token(&self, token: &str) -> Result<(), Error> {
-        let name = format!(
-            "bootstrap-token-{}",
-            token.split('.').next().unwrap_or_default()
-        );
-        request("delete a bootstrap token", async {
-            match self.tokens().delete(&name, &DeleteParams::default()).await {
-                Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
-                other => other.map(drop),
-            }
-        })
-        .await
-    }
-
-    /// kubeadm sleeps five seconds if it looks before the controller manager has signed cluster-info.
-    async fn await_signature(&self, id: &str) -> Result<(), Error> {
-        let started = tokio::time::Instant::now();
-        let key = format!("jws-kubeconfig-{id}");
-        while started.elapsed() < SIGNING_LIMIT {
+        while started.elapsed() < SIGNATURE_TIMEOUT {
             tokio::time::sleep(Duration::from_millis(20) + started.elapsed() / 2).await;
+
             let info = self.get::<ConfigMap>("kube-public", "cluster-info").await?;
-            if info
-                .and_then(|info| info.data)
-                .is_some_and(|data| data.contains_key(&key))
-            {
+            let data = info.and_then(|info| info.data).unwrap_or_default();
+            if data.contains_key(&signature_key) {
                 return Ok(());
             }
         }
-        Err(Error::Bootstrap(
-            "the controller manager's bootstrapsigner did not sign cluster-info for the token"
-                .to_owned(),
-        ))
-    }
 
-    fn tokens(&self) -> Api<Secret> {
-        Api::namespaced(self.client.clone(), "kube-system")
+        let reason =
+            "the controller manager's bootstrapsigner did not sign cluster-info for the token";
+        Err(Error::Bootstrap(reason.to_owned()))
     }
 }
 
-/// The user as whom the token of `owner` signs in.
+/// Returns the user name under which the token of `owner` authenticates.
 pub fn token_user(owner: &str) -> String {
     format!("system:bootstrap:{}", token_id(owner))
 }
 
-/// A token's public half follows from its owner, so that it can be deleted with no right to list Secrets.
+/// Derives a token's id from its owner, so that deleting it needs no right to list Secrets.
 fn token_id(owner: &str) -> String {
     let hash = digest(&SHA256, owner.as_bytes());
-    hash.as_ref()
+    hash.as_ref()[..TOKEN_ID_CHARS]
         .iter()
-        .take(6)
-        .map(|&byte| char::from(ALPHABET[usize::from(byte) % ALPHABET.len()]))
+        .map(|&byte| char::from(TOKEN_ALPHABET[usize::from(byte) % TOKEN_ALPHABET.len()]))
         .collect()
 }
 
-fn parse_info(info: &ConfigMap) -> Option<ClusterInfo> {
-    let kubeconfig = Kubeconfig::from_yaml(info.data.as_ref()?.get("kubeconfig")?).ok()?;
-    let cluster = kubeconfig.clusters.into_iter().next()?.cluster?;
-    let pem = String::from_utf8(
-        BASE64_STANDARD
-            .decode(cluster.certificate_authority_data?)
-            .ok()?,
-    )
-    .ok()?;
-    let authorities = Certificate::all_in(pem.as_bytes());
-    (!authorities.is_empty()).then_some(ClusterInfo {
-        server: cluster.server?,
-        pem,
-        authorities,
-    })
+fn random_token_secret() -> String {
+    (0..TOKEN_SECRET_CHARS)
+        .map(|_| char::from(TOKEN_ALPHABET[rand::random_range(0..TOKEN_ALPHABET.len())]))
+        .collect()
+}
+
+fn secret_name(token_id: &str) -> String {
+    format!("bootstrap-token-{token_id}")
+}
+
+/// Builds the Secret that makes a token valid.
+fn token_object(id: &str, secret: &str, owner: &str, expires: Timestamp) -> Secret {
+    let expiration = expires.strftime("%Y-%m-%dT%H:%M:%SZ").to_string();
+    let description = format!("Muster, for the task {owner}");
+    let data = [
+        ("token-id", id),
+        ("token-secret", secret),
+        ("expiration", &expiration),
+        ("description", &description),
+        ("usage-bootstrap-authentication", "true"),
+        ("usage-bootstrap-signing", "true"),
+        ("auth-extra-groups", TOKEN_GROUP),
+    ];
+    let data = data.map(|(key, value)| (key.to_owned(), value.to_owned()));
+
+    Secret {
+        metadata: ObjectMeta {
+            name: Some(secret_name(id)),
+            labels: Some(own_labels()),
+            ..ObjectMeta::default()
+        },
+        type_: Some("bootstrap.kubernetes.io/token".to_owned()),
+        string_data: Some(data.into()),
+        ..Secret::default()
+    }
 }

@@ -1,7 +1,9 @@
-//! The names under which renamed items were released.
+//! What keeps the released API whole: the earlier names of renamed items, and auto traits.
+
+use std::panic::{RefUnwindSafe, UnwindSafe};
 
 use crate::drain::DrainablePod;
-use crate::node_cache::NodeCache;
+use crate::node_cache::{NodeCache, Reader};
 use crate::{Cluster, Error};
 
 pub use crate::drain::DrainablePod as Tenant;
@@ -41,3 +43,10 @@ impl Error {
         self.is_transient()
     }
 }
+
+// These types were released as unwind safe, which a `parking_lot` lock inside them does not imply.
+// Nothing that can panic runs while their state is half changed.
+impl UnwindSafe for NodeCache {}
+impl RefUnwindSafe for NodeCache {}
+impl UnwindSafe for Reader {}
+impl RefUnwindSafe for Reader {}

@@ -16,8 +16,8 @@ use kube::api::{Patch, PatchParams};
 use kube::{Api, ResourceExt};
 use serde_json::{Value, json};
 
-use crate::Cluster;
-use crate::error::{Error, request};
+use crate::request::request;
+use crate::{Cluster, Error};
 
 /// The annotation that names the owner of a cordon that Muster made.
 pub const OWNER_ANNOTATION: &str = "muster/cordoned-by";

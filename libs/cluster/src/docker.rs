@@ -1,12 +1,17 @@
-//! The containers of Docker-based clusters. The `docker` command finds the engine, by the user's own context.
+//! The containers of Cluster API's Docker-based clusters.
+//!
+//! This runs the `docker` command, so that the user's own context finds the engine.
 
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::process::Stdio;
 use std::time::Duration;
 
 use serde_json::Value;
 use tokio::process::Command;
 
-/// A `docker` command that ends when its child is dropped.
+const INSPECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Builds a `docker` command with piped output, whose process is killed when it is dropped.
 pub fn command(arguments: &[&str]) -> Command {
     let mut command = Command::new("docker");
     command
@@ -18,32 +23,32 @@ pub fn command(arguments: &[&str]) -> Command {
     command
 }
 
-/// What the engine knows of the container with exactly this name, or why it can't be told.
+/// Returns what `docker inspect` says of the container with exactly this name.
 pub async fn inspect(name: &str) -> Result<Value, String> {
-    let asking = command(&["inspect", "--type", "container", "--", name]).output();
-    let output = tokio::time::timeout(Duration::from_secs(10), asking)
+    let running = command(&["inspect", "--type", "container", "--", name]).output();
+    let output = tokio::time::timeout(INSPECT_TIMEOUT, running)
         .await
-        .map_err(|_| "docker does not answer")?;
-    let output = output.map_err(|error| format!("docker could not be run: {error}"))?;
-    // It would also take the name for the start of an id.
-    let found = serde_json::from_slice::<Vec<Value>>(&output.stdout)
-        .unwrap_or_default()
-        .pop();
-    found
-        .filter(|found| found["Name"] == format!("/{name}"))
-        .ok_or_else(|| {
-            format!(
-                "no container {name} was found: {}",
-                String::from_utf8_lossy(&output.stderr).trim()
-            )
-        })
+        .map_err(|_| "docker does not answer")?
+        .map_err(|error| format!("docker could not be run: {error}"))?;
+
+    let mut containers: Vec<Value> = serde_json::from_slice(&output.stdout).unwrap_or_default();
+    match containers.pop() {
+        // Docker would also take the name for the start of an id.
+        Some(container) if container["Name"] == format!("/{name}") => Ok(container),
+        _ => {
+            let stderr = String::from_utf8_lossy(&output.stderr);
+            Err(format!("no container {name} was found: {}", stderr.trim()))
+        }
+    }
 }
 
-pub(crate) fn balancer(cluster: &str) -> String {
+/// Returns the name of the container that is a cluster's load balancer.
+pub(crate) fn load_balancer_container(cluster: &str) -> String {
     format!("{cluster}-lb")
 }
 
-pub(crate) fn machine(cluster: &str, machine: &str) -> String {
+/// Returns the name of the container that is a Machine.
+pub(crate) fn machine_container(cluster: &str, machine: &str) -> String {
     if machine.starts_with(cluster) {
         machine.to_owned()
     } else {
@@ -51,21 +56,20 @@ pub(crate) fn machine(cluster: &str, machine: &str) -> String {
     }
 }
 
-/// Where the cluster's load balancer is published on this machine.
-pub(crate) async fn published_api(cluster: &str) -> Option<http::Uri> {
-    let container = inspect(&balancer(cluster))
+/// Returns the URL at which a cluster's load balancer is published on this machine.
+pub(crate) async fn published_api_url(cluster: &str) -> Option<http::Uri> {
+    let container = inspect(&load_balancer_container(cluster))
         .await
         .inspect_err(|cause| tracing::debug!("{cause}"))
         .ok()?;
+
     let binding = &container["NetworkSettings"]["Ports"]["6443/tcp"][0];
-    let ip = binding["HostIp"]
-        .as_str()?
-        .parse::<std::net::IpAddr>()
+    let port = binding["HostPort"].as_str()?.parse().ok()?;
+    let ip = match binding["HostIp"].as_str()?.parse::<IpAddr>() {
+        Ok(ip) if !ip.is_unspecified() => ip,
+        _ => Ipv4Addr::LOCALHOST.into(),
+    };
+    format!("https://{}", SocketAddr::new(ip, port))
+        .parse()
         .ok()
-        .filter(|ip| !ip.is_unspecified());
-    let address = std::net::SocketAddr::new(
-        ip.unwrap_or([127, 0, 0, 1].into()),
-        binding["HostPort"].as_str()?.parse().ok()?,
-    );
-    format!("https://{address}").parse().ok()
 }

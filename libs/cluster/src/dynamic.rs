@@ -1,18 +1,20 @@
-//! Kinds that are known only by asking the cluster.
+//! Reading objects of kinds that are known only through the API server's discovery.
 
 use kube::api::{ApiResource, DynamicObject, ListParams};
-use kube::core::{GroupVersion, GroupVersionKind};
-use kube::discovery::{self, Scope};
+use kube::core::{GroupVersion, TypeMeta};
+use kube::discovery::{self, ApiCapabilities, Scope};
 use kube::error::DiscoveryError;
 use kube::{Api, Client};
 
-use crate::Cluster;
-use crate::error::{Error, request};
+use crate::request::request;
+use crate::{Cluster, Error};
 
-/// Which objects to list. The default is all.
+const PAGE_SIZE: u32 = 500;
+
+/// Selects the objects to list. The default selects all.
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
-    /// Their namespace.
+    /// The only namespace to look in.
     pub namespace: Option<String>,
     /// A label selector.
     pub labels: Option<String>,
@@ -20,84 +22,51 @@ pub struct Filter {
     pub fields: Option<String>,
 }
 
-/// A kind as the cluster serves it.
+/// A kind, in a version that the cluster serves.
 #[derive(Clone)]
-pub(crate) struct Served {
-    pub(crate) resource: ApiResource,
+pub(crate) struct ServedKind {
+    resource: ApiResource,
     pub(crate) is_namespaced: bool,
 }
 
-impl Served {
-    pub(crate) fn api(&self, client: &Client, namespace: Option<&str>) -> Api<DynamicObject> {
-        match namespace.filter(|_| self.is_namespaced) {
-            Some(namespace) => Api::namespaced_with(client.clone(), namespace, &self.resource),
-            None => Api::all_with(client.clone(), &self.resource),
+impl ServedKind {
+    fn new((resource, capabilities): (ApiResource, ApiCapabilities)) -> Self {
+        Self {
+            resource,
+            is_namespaced: capabilities.scope == Scope::Namespaced,
+        }
+    }
+
+    /// Returns a client for this kind. The namespace is ignored if the kind has none.
+    pub(crate) fn api(&self, client: Client, namespace: Option<&str>) -> Api<DynamicObject> {
+        match namespace {
+            Some(namespace) if self.is_namespaced => {
+                Api::namespaced_with(client, namespace, &self.resource)
+            }
+            _ => Api::all_with(client, &self.resource),
         }
     }
 }
 
-fn if_served<T>(found: Result<T, kube::Error>) -> Result<Option<T>, kube::Error> {
-    match found {
-        Err(kube::Error::Discovery(
-            DiscoveryError::MissingApiGroup(_) | DiscoveryError::MissingKind(_),
-        )) => Ok(None),
-        Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
-        other => other.map(Some),
-    }
-}
-
 impl Cluster {
-    /// A client for any kind, such as `("apps/v1", "Deployment")`; with no namespace, for all of them.
+    /// Returns a client for any kind, such as `("apps/v1", "Deployment")`.
+    ///
+    /// With no namespace, the client covers all of them.
     pub async fn dynamic(
         &self,
         api_version: &str,
         kind: &str,
         namespace: Option<&str>,
     ) -> Result<Api<DynamicObject>, Error> {
-        let served = self.retry(|| self.served(api_version, kind)).await?;
-        let absent = || Error::Absent(format!("the cluster serves no {kind} in {api_version}"));
-        Ok(served.ok_or_else(absent)?.api(&self.client, namespace))
+        match self.retry(|| self.discover(api_version, kind)).await? {
+            Some(served) => Ok(served.api(self.client(), namespace)),
+            None => Err(Error::Absent(format!(
+                "the cluster serves no {kind} in {api_version}"
+            ))),
+        }
     }
 
-    pub(crate) async fn served(
-        &self,
-        api_version: &str,
-        kind: &str,
-    ) -> Result<Option<Served>, Error> {
-        let Ok(GroupVersion { group, version }) = api_version.parse() else {
-            return Ok(None);
-        };
-        let wanted = GroupVersionKind {
-            group,
-            version,
-            kind: kind.to_owned(),
-        };
-        let search = async { if_served(discovery::pinned_kind(&self.client, &wanted).await) };
-        let found = request(format!("look up {api_version}"), search).await?;
-        Ok(found.map(|(resource, details)| Served {
-            resource,
-            is_namespaced: details.scope == Scope::Namespaced,
-        }))
-    }
-
-    /// The kind in the best version that has it.
-    async fn preferred(&self, group: &str, kind: &str) -> Result<Option<Served>, Error> {
-        let search = async { if_served(discovery::group(&self.client, group).await) };
-        let group = request(format!("look up the kind {kind}"), search).await?;
-        let mut kinds = group.iter().flat_map(|group| {
-            group
-                .recommended_resources()
-                .into_iter()
-                .chain(group.resources_by_stability())
-        });
-        let found = kinds.find(|(resource, _)| resource.kind == kind);
-        Ok(found.map(|(resource, details)| Served {
-            resource,
-            is_namespaced: details.scope == Scope::Namespaced,
-        }))
-    }
-
-    /// One object, if its kind is served and it exists.
+    /// Reads one object. Returns `None` if it does not exist, or if its kind is not served.
     pub async fn find(
         &self,
         group: &str,
@@ -105,56 +74,100 @@ impl Cluster {
         namespace: Option<&str>,
         name: &str,
     ) -> Result<Option<DynamicObject>, Error> {
-        let Some(served) = self.preferred(group, kind).await? else {
+        let Some(served) = self.discover_preferred(group, kind).await? else {
             return Ok(None);
         };
-        request(
-            format!("read the {kind} {name}"),
-            served.api(&self.client, namespace).get_opt(name),
-        )
-        .await
+
+        let api = served.api(self.client(), namespace);
+        request(format!("read the {kind} {name}"), api.get_opt(name)).await
     }
 
-    /// Objects in their kind's preferred version; `None` if the cluster does not serve it.
+    /// Lists objects in their kind's preferred version. Returns `None` if the kind is not served.
     pub async fn list(
         &self,
         group: &str,
         kind: &str,
         filter: &Filter,
     ) -> Result<Option<Vec<DynamicObject>>, Error> {
-        let Some(served) = self.preferred(group, kind).await? else {
+        let Some(served) = self.discover_preferred(group, kind).await? else {
             return Ok(None);
         };
-        let (api, mut all) = (
-            served.api(&self.client, filter.namespace.as_deref()),
-            Vec::new(),
-        );
-        let Filter {
-            labels: label_selector,
-            fields: field_selector,
-            ..
-        } = filter.clone();
-        let mut asked = ListParams {
-            label_selector,
-            field_selector,
-            limit: Some(500),
+
+        let api = served.api(self.client(), filter.namespace.as_deref());
+        let operation = format!("list {}", served.resource.plural);
+        let types = TypeMeta {
+            api_version: served.resource.api_version,
+            kind: kind.to_owned(),
+        };
+        let mut params = ListParams {
+            label_selector: filter.labels.clone(),
+            field_selector: filter.fields.clone(),
+            limit: Some(PAGE_SIZE),
             ..ListParams::default()
         };
+
+        let mut objects = Vec::new();
         loop {
-            let page =
-                request(format!("list {}", served.resource.plural), api.list(&asked)).await?;
-            let types = Some(kube::core::TypeMeta {
-                api_version: served.resource.api_version.clone(),
-                kind: kind.to_owned(),
-            });
-            all.extend(page.items.into_iter().map(|item| DynamicObject {
-                types: types.clone(),
-                ..item
-            }));
-            asked.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if asked.continue_token.is_none() {
-                return Ok(Some(all));
+            let page = request(&operation, api.list(&params)).await?;
+            for mut object in page.items {
+                // The items in a list of a built-in kind lack their `apiVersion` and `kind`.
+                object.types = Some(types.clone());
+                objects.push(object);
+            }
+
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                return Ok(Some(objects));
             }
         }
+    }
+
+    /// Looks up a kind in exactly this API version.
+    pub(crate) async fn discover(
+        &self,
+        api_version: &str,
+        kind: &str,
+    ) -> Result<Option<ServedKind>, Error> {
+        let Ok(group_version) = api_version.parse::<GroupVersion>() else {
+            return Ok(None);
+        };
+
+        let wanted = group_version.with_kind(kind);
+        let lookup = if_served(discovery::pinned_kind(&self.client, &wanted));
+        let found = request(format!("look up {api_version}"), lookup).await?;
+        Ok(found.map(ServedKind::new))
+    }
+
+    /// Looks up a kind in its group's preferred version, or else in the most stable that has it.
+    async fn discover_preferred(
+        &self,
+        group: &str,
+        kind: &str,
+    ) -> Result<Option<ServedKind>, Error> {
+        let lookup = if_served(discovery::group(&self.client, group));
+        let Some(group) = request(format!("look up the kind {kind}"), lookup).await? else {
+            return Ok(None);
+        };
+
+        let found = group
+            .recommended_resources()
+            .into_iter()
+            .chain(group.resources_by_stability())
+            .find(|(resource, _)| resource.kind == kind);
+        Ok(found.map(ServedKind::new))
+    }
+}
+
+/// Turns each of the errors for an unknown group, version or kind into `None`.
+async fn if_served<T>(
+    lookup: impl Future<Output = Result<T, kube::Error>>,
+) -> Result<Option<T>, kube::Error> {
+    match lookup.await {
+        Ok(found) => Ok(Some(found)),
+        Err(kube::Error::Discovery(
+            DiscoveryError::MissingApiGroup(_) | DiscoveryError::MissingKind(_),
+        )) => Ok(None),
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
+        Err(error) => Err(error),
     }
 }

@@ -1,5 +1,6 @@
-//! What can go wrong with a cluster.
+//! The error of an operation on a cluster.
 
+use std::error::Error as StdError;
 use std::fmt;
 
 use tower::BoxError;
@@ -8,52 +9,81 @@ use tower::BoxError;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// No usable configuration was found.
+    /// No usable configuration was found. [`Error::config_origin`] tells which kind it was.
     #[error("could not load {origin}")]
     Config {
-        /// Which configuration.
+        /// The configuration's name, for people to read.
         origin: String,
-        /// Why.
-        source: Box<dyn std::error::Error + Send + Sync>,
+        /// What is wrong with it.
+        source: Box<dyn StdError + Send + Sync>,
     },
-    /// The API server knows who is asking, and says no; or it does not know.
+    /// The API server did not accept the credentials (401), or did not allow the request (403).
     #[error("not allowed to {operation}: {reason}")]
     Forbidden {
-        /// What was tried.
+        /// The operation that was tried.
         operation: String,
-        /// The server's words.
+        /// The API server's message.
         reason: String,
     },
-    /// The API server did not answer, or is in trouble. This may pass.
+    /// The API server did not answer, or has an outage. A retry may succeed.
     #[error("could not {operation}")]
     Unavailable {
-        /// What was tried.
+        /// The operation that was tried.
         operation: String,
-        /// Why.
-        source: Box<dyn std::error::Error + Send + Sync>,
+        /// The underlying error.
+        source: Box<dyn StdError + Send + Sync>,
     },
-    /// The request, or the server's certificate, is at fault, and would be again.
+    /// The request or the server's certificate is invalid. A retry would fail the same way.
     #[error("could not {operation}: {reason}")]
     Rejected {
-        /// What was tried.
+        /// The operation that was tried.
         operation: String,
-        /// Why.
+        /// The message of the API server or of the TLS library.
         reason: String,
-        /// The HTTP status, if there is one.
+        /// The HTTP status, if the server answered.
         status: Option<u16>,
     },
     /// There is no such cluster, kind or collector.
     #[error("{0}")]
     Absent(String),
-    /// The cluster's manager does not have it ready.
+    /// The cluster is not ready, by its own account or that of the cluster that manages it.
     #[error("{0}")]
     NotReady(String),
-    /// The handle was cancelled or shut down.
+    /// The handle was canceled or shut down.
     #[error("the handle is shut down")]
     Cancelled,
-    /// The cluster's bootstrap set-up is broken.
+    /// The cluster's setup for bootstrap tokens is broken.
     #[error("{0}")]
     Bootstrap(String),
+}
+
+impl Error {
+    /// Makes an [`Error::Config`]. `name` completes "could not load ...".
+    pub(crate) fn config(
+        origin: ConfigOrigin,
+        name: impl Into<String>,
+        cause: impl Into<BoxError>,
+    ) -> Self {
+        let cause = cause.into();
+        Self::Config {
+            origin: name.into(),
+            source: Box::new(ConfigCause { origin, cause }),
+        }
+    }
+
+    /// Returns the kind of configuration that could not be loaded, or `None` for any other error.
+    pub fn config_origin(&self) -> Option<ConfigOrigin> {
+        let Self::Config { source, .. } = self else {
+            return None;
+        };
+        let cause = source.downcast_ref::<ConfigCause>()?;
+        Some(cause.origin)
+    }
+
+    /// Returns whether a retry may succeed.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Unavailable { .. })
+    }
 }
 
 /// The kind of configuration that an [`Error::Config`] is about.
@@ -86,155 +116,49 @@ impl fmt::Display for ConfigCause {
     }
 }
 
-impl std::error::Error for ConfigCause {
-    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+impl StdError for ConfigCause {
+    fn source(&self) -> Option<&(dyn StdError + 'static)> {
         self.cause.source()
     }
 }
 
-impl Error {
-    /// Makes an [`Error::Config`]. `name` completes "could not load ...".
-    pub(crate) fn config(
-        origin: ConfigOrigin,
-        name: impl Into<String>,
-        cause: impl Into<BoxError>,
-    ) -> Self {
-        let cause = cause.into();
-        Self::Config {
-            origin: name.into(),
-            source: Box::new(ConfigCause { origin, cause }),
+/// Iterates over an error and its causes, outermost first.
+pub(crate) fn chain<'a>(
+    error: &'a (dyn StdError + 'static),
+) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
+    std::iter::successors(Some(error), |&error| error.source())
+}
+
+/// Formats an error and its causes as one line. A cause that is already quoted is left out.
+pub(crate) fn describe(error: &(dyn StdError + 'static)) -> String {
+    let mut line = error.to_string();
+    for cause in chain(error).skip(1) {
+        let cause = cause.to_string();
+        if !line.contains(&cause) {
+            line = format!("{line}: {cause}");
         }
     }
-
-    /// Returns the kind of configuration that could not be loaded, or `None` for any other error.
-    pub fn config_origin(&self) -> Option<ConfigOrigin> {
-        let Self::Config { source, .. } = self else {
-            return None;
-        };
-        let cause = source.downcast_ref::<ConfigCause>()?;
-        Some(cause.origin)
-    }
-
-    pub(crate) fn of(operation: impl Into<String>, error: kube::Error) -> Self {
-        let operation = operation.into();
-        match error {
-            kube::Error::Api(status) if [401, 403].contains(&status.code) => Self::Forbidden {
-                operation,
-                reason: status.message,
-            },
-            kube::Error::Api(status) if may_pass(&status) => Self::Unavailable {
-                operation,
-                source: status.message.into(),
-            },
-            kube::Error::Api(status) => Self::Rejected {
-                operation,
-                status: Some(status.code),
-                reason: status.message,
-            },
-            other => {
-                let reason = in_words(&other);
-                // rustls's errors come wrapped in I/O errors, which hide their type.
-                let is_tls = ["invalid peer certificate", "corrupt message"]
-                    .iter()
-                    .any(|words| reason.contains(words));
-                if is_tls || !matches!(other, kube::Error::Service(_) | kube::Error::HyperError(_))
-                {
-                    Self::Rejected {
-                        operation,
-                        reason,
-                        status: None,
-                    }
-                } else {
-                    Self::Unavailable {
-                        operation,
-                        source: reason.into(),
-                    }
-                }
-            }
-        }
-    }
-
-    /// Whether another try may do better.
-    pub fn is_transient(&self) -> bool {
-        matches!(self, Self::Unavailable { .. })
-    }
-
-    pub(crate) fn chain(&self) -> String {
-        chain(self)
-    }
+    line
 }
 
-/// Server-side apply also answers 500 to an object that breaks its schema.
-fn may_pass(status: &kube::core::Status) -> bool {
-    let outages = [
-        "failed calling webhook",
-        "conversion webhook",
-        "etcdserver",
-        "rpc error",
-        "deadline exceeded",
-    ];
-    matches!(status.code, 408 | 429 | 501..)
-        || status.code == 500 && outages.iter().any(|words| status.message.contains(words))
+/// Returns the message of the innermost cause.
+pub(crate) fn root_cause(error: &(dyn StdError + 'static)) -> String {
+    chain(error).last().unwrap_or(error).to_string()
 }
 
-fn chain(error: &dyn std::error::Error) -> String {
-    let causes =
-        std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string);
-    causes.fold(error.to_string(), |line, cause| {
-        if line.contains(&cause) {
-            line
-        } else {
-            format!("{line}: {cause}")
-        }
-    })
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-pub(crate) fn root_cause(error: &dyn std::error::Error) -> String {
-    std::iter::successors(Some(error), |cause| cause.source())
-        .last()
-        .map(ToString::to_string)
-        .unwrap_or_default()
-}
+    #[test]
+    fn a_configuration_error_keeps_its_origin_whatever_its_words() {
+        let error = Error::config(ConfigOrigin::KubeletCa, "the kubeconfig", "it is empty");
 
-/// kube's own words for a failed plugin may quote its output, which holds secrets.
-pub(crate) fn in_words(error: &kube::Error) -> String {
-    use kube::client::AuthError;
-    let own = |error: &(dyn std::error::Error + 'static)| match error.downcast_ref()? {
-        AuthError::AuthExecRun { out, .. } => {
-            Some(format!("its exec plugin failed ({})", out.status))
-        }
-        AuthError::AuthExecStart(cause) => {
-            Some(format!("its exec plugin could not be started: {cause}"))
-        }
-        AuthError::AuthExecParse(_) => Some("its exec plugin printed no ExecCredential".to_owned()),
-        _ => None,
-    };
-    let mut causes = std::iter::successors(Some(error as &dyn std::error::Error), |cause| {
-        cause.source()
-    });
-    causes.find_map(own).unwrap_or_else(|| chain(error))
-}
-
-/// Runs one API request with a deadline, since kube's client has none.
-pub(crate) async fn request<T>(
-    operation: impl Into<String>,
-    work: impl Future<Output = Result<T, kube::Error>>,
-) -> Result<T, Error> {
-    match tokio::time::timeout(std::time::Duration::from_secs(15), work).await {
-        Ok(result) => result.map_err(|error| Error::of(operation, error)),
-        Err(_) => Err(Error::Unavailable {
-            operation: operation.into(),
-            source: "no answer in 15s".into(),
-        }),
-    }
-}
-
-/// Takes what may not be read for absent.
-pub(crate) async fn if_permitted<T>(
-    read: impl Future<Output = Result<Option<T>, Error>>,
-) -> Result<Option<T>, Error> {
-    match read.await {
-        Err(Error::Forbidden { .. }) => Ok(None),
-        other => other,
+        assert_eq!(error.config_origin(), Some(ConfigOrigin::KubeletCa));
+        assert_eq!(
+            describe(&error),
+            "could not load the kubeconfig: it is empty"
+        );
+        assert_eq!(Error::Cancelled.config_origin(), None);
     }
 }

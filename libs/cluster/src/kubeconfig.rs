@@ -1,4 +1,4 @@
-//! Kubeconfigs for a kubelet's first contact: one cluster, one user, and no reference to another file.
+//! Kubeconfigs for a kubelet's first contact with its cluster.
 
 use std::path::Path;
 
@@ -6,63 +6,65 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
-/// Such a kubeconfig.
+use crate::json::items;
+
+/// The name of a [`Standalone`] kubeconfig's cluster, user and context.
+const ENTRY_NAME: &str = "bootstrap";
+
+/// A kubeconfig with one cluster, one user, and no reference to another file.
 #[non_exhaustive]
 pub struct Standalone {
-    /// Its text.
+    /// The kubeconfig, as JSON.
     pub text: String,
-    /// Its cluster's CA.
+    /// The cluster's CA, in PEM.
     pub ca: String,
 }
 
 impl Standalone {
-    /// One that signs in with a token.
+    /// Makes a kubeconfig that authenticates with a token.
     pub fn with_token(server: &str, ca: &str, token: &str) -> Self {
-        let cluster =
-            json!({"server": server, "certificate-authority-data": BASE64_STANDARD.encode(ca)});
+        let cluster = json!({
+            "server": server,
+            "certificate-authority-data": BASE64_STANDARD.encode(ca),
+        });
         Self::new(&cluster, &json!({"token": token}), ca.to_owned())
     }
 
-    /// Takes the current context of a kubeconfig whose relative paths start at `folder`, and nothing else of it.
-    pub fn extract(text: &str, folder: &Path) -> Result<Self, String> {
-        // A parser's message quotes the file, which holds keys.
+    /// Extracts the current context of a kubeconfig, and embeds the files that it names.
+    ///
+    /// Relative paths start at `directory`. The error says what is wrong with the kubeconfig.
+    pub fn extract(text: &str, directory: &Path) -> Result<Self, String> {
+        // The parser's message quotes the file, which holds keys.
         let config: Value =
             serde_saphyr::from_str(text).map_err(|_| "it is not a kubeconfig in YAML")?;
-        let context =
-            entry(&config, "context", Some(&config["current-context"])).unwrap_or_default();
-        let (mut cluster, mut user) = (
-            entry(&config, "cluster", context.get("cluster"))?,
-            entry(&config, "user", context.get("user"))?,
-        );
-        if user.get("exec").or(user.get("auth-provider")).is_some() {
-            return Err(
-                "its user signs in through a program, which the machine does not have; use a token"
-                    .to_owned(),
-            );
+
+        let context = entry(&config, "context", &config["current-context"]).unwrap_or_default();
+        let mut cluster = entry(&config, "cluster", &context["cluster"])?;
+        let mut user = entry(&config, "user", &context["user"])?;
+        if user.get("exec").is_some() || user.get("auth-provider").is_some() {
+            let reason = "its user signs in through a program, which the machine does not have; \
+                          use a token";
+            return Err(reason.to_owned());
         }
-        inline(&mut cluster, "certificate-authority", folder)?;
-        ["client-certificate", "client-key", "tokenFile"]
-            .into_iter()
-            .try_for_each(|key| inline(&mut user, key, folder))?;
-        let ca = cluster["certificate-authority-data"]
-            .as_str()
-            .and_then(|data| BASE64_STANDARD.decode(data).ok());
-        let ca = ca
-            .and_then(|ca| String::from_utf8(ca).ok())
-            .filter(|ca| !ca.is_empty())
-            .ok_or("its cluster has no CA")?;
+
+        embed_file(&mut cluster, "certificate-authority", directory)?;
+        embed_file(&mut user, "client-certificate", directory)?;
+        embed_file(&mut user, "client-key", directory)?;
+        embed_token(&mut user, directory)?;
+
+        let ca = embedded_ca(&cluster).ok_or("its cluster has no CA")?;
         Ok(Self::new(&cluster, &user, ca))
     }
 
     fn new(cluster: &Value, user: &Value, ca: String) -> Self {
-        const NAME: &str = "bootstrap";
+        let context = json!({"cluster": ENTRY_NAME, "user": ENTRY_NAME});
         let config = json!({
             "apiVersion": "v1",
             "kind": "Config",
-            "clusters": [{"name": NAME, "cluster": cluster}],
-            "users": [{"name": NAME, "user": user}],
-            "contexts": [{"name": NAME, "context": {"cluster": NAME, "user": NAME}}],
-            "current-context": NAME,
+            "clusters": [{"name": ENTRY_NAME, "cluster": cluster}],
+            "users": [{"name": ENTRY_NAME, "user": user}],
+            "contexts": [{"name": ENTRY_NAME, "context": context}],
+            "current-context": ENTRY_NAME,
         });
         Self {
             text: format!("{config:#}\n"),
@@ -71,36 +73,53 @@ impl Standalone {
     }
 }
 
-/// The entry of this name, or with no name the only one.
-fn entry(config: &Value, kind: &str, name: Option<&Value>) -> Result<Value, String> {
-    let all = config[format!("{kind}s")]
-        .as_array()
-        .map_or(&[][..], Vec::as_slice);
-    let found = match (
-        name.filter(|name| name.as_str().is_some_and(|name| !name.is_empty())),
-        all,
-    ) {
-        (Some(name), _) => all.iter().find(|entry| entry["name"] == *name),
+/// Returns the context, cluster or user with this name. With no name, returns the only one.
+fn entry(config: &Value, kind: &str, name: &Value) -> Result<Value, String> {
+    let entries = items(&config[format!("{kind}s")]);
+    let name = name.as_str().filter(|name| !name.is_empty());
+    let found = match (name, entries) {
+        (Some(name), _) => entries.iter().find(|entry| entry["name"] == name),
         (None, [only]) => Some(only),
         (None, _) => None,
     };
-    let unsettled = || format!("it does not settle on one {kind}; set its current-context");
+
     found
         .map(|entry| entry[kind].clone())
         .filter(Value::is_object)
-        .ok_or_else(unsettled)
+        .ok_or_else(|| format!("it does not settle on one {kind}; set its current-context"))
 }
 
-fn inline(entry: &mut Value, key: &str, folder: &Path) -> Result<(), String> {
-    let Some(Value::String(path)) = entry.as_object_mut().and_then(|fields| fields.remove(key))
-    else {
-        return Ok(());
-    };
-    let bytes = std::fs::read(folder.join(&path))
-        .map_err(|error| format!("its {key} {path} can't be read: {error}"))?;
-    match key {
-        "tokenFile" => entry["token"] = String::from_utf8_lossy(&bytes).trim().into(),
-        _ => entry[format!("{key}-data")] = BASE64_STANDARD.encode(bytes).into(),
+/// Replaces the path under `key` with the file's content under `KEY-data`.
+fn embed_file(entry: &mut Value, key: &str, directory: &Path) -> Result<(), String> {
+    if let Some(path) = take_path(entry, key) {
+        let bytes = read_file(key, directory, &path)?;
+        entry[format!("{key}-data")] = BASE64_STANDARD.encode(bytes).into();
     }
     Ok(())
+}
+
+/// Replaces a user's `tokenFile` with the token in it.
+fn embed_token(user: &mut Value, directory: &Path) -> Result<(), String> {
+    if let Some(path) = take_path(user, "tokenFile") {
+        let bytes = read_file("tokenFile", directory, &path)?;
+        let token = String::from_utf8_lossy(&bytes);
+        user["token"] = token.trim().into();
+    }
+    Ok(())
+}
+
+fn take_path(entry: &mut Value, key: &str) -> Option<String> {
+    let path = entry.as_object_mut()?.remove(key)?;
+    path.as_str().map(str::to_owned)
+}
+
+fn read_file(key: &str, directory: &Path, path: &str) -> Result<Vec<u8>, String> {
+    std::fs::read(directory.join(path))
+        .map_err(|error| format!("its {key} {path} can't be read: {error}"))
+}
+
+fn embedded_ca(cluster: &Value) -> Option<String> {
+    let encoded = cluster["certificate-authority-data"].as_str()?;
+    let bytes = BASE64_STANDARD.decode(encoded).ok()?;
+    String::from_utf8(bytes).ok().filter(|ca| !ca.is_empty())
 }

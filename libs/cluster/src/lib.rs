@@ -1,7 +1,8 @@
-//! Kubernetes access: handles on clusters, and what Muster does through them.
+//! Access to Kubernetes: handles on clusters, and the operations that Muster runs through them.
 //!
-//! A [`Cluster`] comes from a kubeconfig or a pod's service account, through a [`Connector`]. From there,
-//! [`Cluster::workload`] reaches a Cluster API workload cluster, and [`Cluster::member`] a member of Karmada.
+//! A [`Connector`] makes a [`Cluster`] from a kubeconfig or a pod's service account. From there,
+//! [`Cluster::workload`] reaches a Cluster API workload cluster, and [`Cluster::member`] a member
+//! of Karmada. Each module adds the methods for its topic to [`Cluster`].
 //!
 //! ```no_run
 #![doc = include_str!("../examples/workload.rs")]
@@ -11,6 +12,7 @@ pub mod apply;
 pub mod bootstrap;
 pub mod certificate;
 pub mod cloudcore;
+mod collector;
 mod compat;
 pub mod cordon;
 pub mod csr;
@@ -19,17 +21,21 @@ pub mod drain;
 mod dynamic;
 mod error;
 mod handle;
+mod json;
 pub mod kubeconfig;
 pub mod kubelet;
 pub mod kurl;
 pub mod logs;
+mod managed;
 pub mod node_cache;
 pub mod nodes;
 pub mod pods;
 mod quantity;
+mod request;
 mod secrets;
 mod source;
 pub mod survey;
+mod text;
 
 pub use compat::mirror;
 pub use dynamic::Filter;

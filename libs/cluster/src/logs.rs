@@ -1,51 +1,32 @@
-//! The parts of a workload cluster that have logs, and a hook to collect them.
+//! Finding the parts of a workload cluster that have logs, and running a [`Collector`] on them.
 
 use std::path::Path;
 
-use futures::future::BoxFuture;
 use futures::{StreamExt, stream};
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 
-use crate::source::CLUSTER_API;
+pub use crate::collector::{Collector, Fault, Subject};
+use crate::json::items;
+use crate::managed::CLUSTER_API_GROUP;
+use crate::request::if_permitted;
 use crate::{Cluster, Error, Filter, docker};
 
-const AT_ONCE: usize = 16;
+const MAX_CONCURRENT_COLLECTIONS: usize = 16;
 
-/// Why a subject's logs were not collected.
-pub type Fault = Box<dyn std::error::Error + Send + Sync>;
-
-/// A Machine, a node of a MachinePool, or the cluster's infrastructure.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Subject {
-    /// `machines/MACHINE`, `machine-pools/POOL/NODE` or [`Subject::INFRASTRUCTURE`].
-    pub folder: String,
-    /// Its Node's name, once it has one.
-    pub node: Option<String>,
-    /// The best of the addresses that its Machine reports.
-    pub address: Option<String>,
-    /// Its container, in a Docker-based cluster. The infrastructure's is the load balancer.
-    pub container: Option<String>,
-}
-
-impl Subject {
-    /// The folder of the infrastructure.
-    pub const INFRASTRUCTURE: &str = "infrastructure";
-}
-
-/// Collects logs in a way of its own, such as from a cloud's serial consoles.
-pub trait Collector: Send + Sync {
-    /// Writes one subject's logs into `folder`, which does not exist yet.
-    fn collect<'a>(
-        &'a self,
-        subject: &'a Subject,
-        folder: &'a Path,
-    ) -> BoxFuture<'a, Result<(), Fault>>;
-}
+/// The types of a Machine's addresses, best first.
+const ADDRESS_TYPES: [&str; 5] = [
+    "InternalIP",
+    "ExternalIP",
+    "InternalDNS",
+    "ExternalDNS",
+    "Hostname",
+];
 
 impl Cluster {
-    /// A workload cluster's objects of one of Cluster API's kinds; `None` if that kind is not served.
+    /// Lists a workload cluster's objects of one of Cluster API's kinds.
+    ///
+    /// Returns `None` if the kind is not served, or if it is `Cluster` and there is no such object.
     pub async fn parts_of(
         &self,
         namespace: &str,
@@ -53,112 +34,129 @@ impl Cluster {
         kind: &str,
     ) -> Result<Option<Vec<DynamicObject>>, Error> {
         if kind == "Cluster" {
-            return Ok(self
-                .find(CLUSTER_API, kind, Some(namespace), name)
-                .await?
-                .map(|cluster| vec![cluster]));
+            let cluster = self
+                .find(CLUSTER_API_GROUP, kind, Some(namespace), name)
+                .await?;
+            return Ok(cluster.map(|cluster| vec![cluster]));
         }
-        // The label is added by a webhook, but the field is required.
+
         let filter = Filter {
             namespace: Some(namespace.to_owned()),
             ..Filter::default()
         };
-        let is_its = |part: &DynamicObject| part.data["spec"]["clusterName"] == name;
-        Ok(self
-            .list(CLUSTER_API, kind, &filter)
-            .await?
-            .map(|all| all.into_iter().filter(is_its).collect()))
+        let Some(mut parts) = self.list(CLUSTER_API_GROUP, kind, &filter).await? else {
+            return Ok(None);
+        };
+
+        // This field is required, whereas the label with the cluster's name depends on a webhook.
+        parts.retain(|part| part.data["spec"]["clusterName"] == name);
+        Ok(Some(parts))
     }
 
-    /// All of a workload cluster that has logs. Its Machines may outlast its Cluster object.
+    /// Lists the parts of a workload cluster that have logs.
+    ///
+    /// Machines that have outlasted their Cluster object are still found.
     pub async fn log_subjects(&self, namespace: &str, name: &str) -> Result<Vec<Subject>, Error> {
-        let machines = self
-            .retry(|| self.parts_of(namespace, name, "Machine"))
-            .await?
-            .unwrap_or_default();
-        let pools = crate::error::if_permitted(
-            self.retry(|| self.parts_of(namespace, name, "MachinePool")),
-        )
-        .await?;
+        let machines = self.retry(|| self.parts_of(namespace, name, "Machine"));
+        let machines = machines.await?.unwrap_or_default();
+        let pools = self.retry(|| self.parts_of(namespace, name, "MachinePool"));
+        let pools = if_permitted(pools).await?.unwrap_or_default();
+
         let cluster = match self.retry(|| self.workload_object(namespace, name)).await {
+            Ok(cluster) => Some(cluster),
             Err(Error::Absent(_)) if !machines.is_empty() => None,
-            found => Some(found?),
+            Err(error) => return Err(error),
         };
-        let is_docker = match &cluster {
+        let is_docker_based = match &cluster {
             Some(cluster) => self.retry(|| self.is_docker_based(cluster)).await?,
             None => false,
         };
-        let container = |machine: &str| is_docker.then(|| docker::machine(name, machine));
-        let of_machines = machines.iter().map(|machine| Subject {
-            folder: format!("machines/{}", machine.name_any()),
-            node: machine.data["status"]["nodeRef"]["name"]
-                .as_str()
-                .map(str::to_owned),
-            address: address(machine),
-            container: container(&machine.name_any()),
-        });
-        let of_pools = pools.iter().flatten().flat_map(|pool| {
-            let nodes = pool.data["status"]["nodeRefs"]
-                .as_array()
-                .into_iter()
-                .flatten();
-            nodes
-                .filter_map(|node| node["name"].as_str())
-                .map(move |node| Subject {
-                    folder: format!(
-                        "machine-pools/{}/{}",
-                        pool.name_any(),
-                        node.replace('/', "_").trim_start_matches('.')
-                    ),
-                    node: Some(node.to_owned()),
-                    address: None,
-                    container: container(node),
-                })
-        });
-        let infrastructure = cluster.map(|_| Subject {
-            folder: Subject::INFRASTRUCTURE.to_owned(),
-            node: None,
-            address: None,
-            container: is_docker.then(|| docker::balancer(name)),
-        });
-        Ok(of_machines.chain(of_pools).chain(infrastructure).collect())
+        let docker_cluster = is_docker_based.then_some(name);
+
+        let mut subjects = Vec::new();
+        for machine in &machines {
+            subjects.push(machine_subject(machine, docker_cluster));
+        }
+        for pool in &pools {
+            subjects.extend(pool_subjects(pool, docker_cluster));
+        }
+        if cluster.is_some() {
+            subjects.push(infrastructure_subject(docker_cluster));
+        }
+        Ok(subjects)
     }
 
-    /// Runs the handle's [`Collector`] on each subject of a workload cluster, several at once, and reports on each.
+    /// Runs the handle's [`Collector`] on each subject of a workload cluster, several at once, and
+    /// returns the result for each.
     pub async fn collect_logs(
         &self,
         namespace: &str,
         name: &str,
         out: &Path,
     ) -> Result<Vec<(Subject, Result<(), Fault>)>, Error> {
-        let collector = self.settings.collector.as_ref();
-        let collector =
-            collector.ok_or_else(|| Error::Absent("the handle has no log collector".to_owned()))?;
-        let collect = |subject: Subject| async move {
-            let outcome = collector
-                .collect(&subject, &out.join(&subject.folder))
-                .await;
-            (subject, outcome)
+        let Some(collector) = &self.settings.collector else {
+            return Err(Error::Absent("the handle has no log collector".to_owned()));
         };
-        Ok(stream::iter(self.log_subjects(namespace, name).await?)
-            .map(collect)
-            .buffered(AT_ONCE)
+
+        let subjects = self.log_subjects(namespace, name).await?;
+        let collections = stream::iter(subjects).map(|subject| async move {
+            let directory = out.join(&subject.folder);
+            let result = collector.collect(&subject, &directory).await;
+            (subject, result)
+        });
+        Ok(collections
+            .buffered(MAX_CONCURRENT_COLLECTIONS)
             .collect()
             .await)
     }
 }
 
-fn address(machine: &DynamicObject) -> Option<String> {
-    let all = machine.data["status"]["addresses"].as_array()?;
-    let of_type = |kind| all.iter().find(|address| address["type"] == kind)?["address"].as_str();
-    [
-        "InternalIP",
-        "ExternalIP",
-        "InternalDNS",
-        "ExternalDNS",
-        "Hostname",
-    ]
-    .into_iter()
-    .find_map(of_type)
-    .map(str::to_owned)
+/// Describes a Machine. `docker_cluster` is the cluster's name, if it is Docker-based.
+fn machine_subject(machine: &DynamicObject, docker_cluster: Option<&str>) -> Subject {
+    let name = machine.name_any();
+    let node = machine.data["status"]["nodeRef"]["name"].as_str();
+
+    Subject {
+        folder: format!("machines/{name}"),
+        node: node.map(str::to_owned),
+        address: best_address(machine).map(str::to_owned),
+        container: docker_cluster.map(|cluster| docker::machine_container(cluster, &name)),
+    }
+}
+
+fn pool_subjects(pool: &DynamicObject, docker_cluster: Option<&str>) -> Vec<Subject> {
+    let references = items(&pool.data["status"]["nodeRefs"]);
+
+    let mut subjects = Vec::new();
+    for node in references.iter().filter_map(|node| node["name"].as_str()) {
+        // The name must not lead out of the pool's directory.
+        let directory = node.replace('/', "_");
+        let directory = directory.trim_start_matches('.');
+        subjects.push(Subject {
+            folder: format!("machine-pools/{}/{directory}", pool.name_any()),
+            node: Some(node.to_owned()),
+            address: None,
+            container: docker_cluster.map(|cluster| docker::machine_container(cluster, node)),
+        });
+    }
+    subjects
+}
+
+fn infrastructure_subject(docker_cluster: Option<&str>) -> Subject {
+    Subject {
+        folder: Subject::INFRASTRUCTURE.to_owned(),
+        node: None,
+        address: None,
+        container: docker_cluster.map(docker::load_balancer_container),
+    }
+}
+
+fn best_address(machine: &DynamicObject) -> Option<&str> {
+    let addresses = items(&machine.data["status"]["addresses"]);
+    ADDRESS_TYPES.into_iter().find_map(|address_type| {
+        let found = addresses
+            .iter()
+            .find(|address| address["type"] == address_type)?;
+        found["address"].as_str()
+    })
 }

@@ -1,25 +1,37 @@
-//! Nodes.
+//! Reading Nodes, and the summary that Muster keeps of each.
 
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{Node, NodeCondition};
+use k8s_openapi::api::core::v1::{Node, NodeCondition, NodeSpec, NodeStatus};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use kube::{Api, ResourceExt};
 
-use crate::Cluster;
-use crate::error::{Error, request};
+use crate::request::request;
+use crate::text::truncate;
+use crate::{Cluster, Error, quantity};
+
+const UNREACHABLE_TAINT: &str = "node.kubernetes.io/unreachable";
+
+/// The resources in [`NodeDetail::capacity`], in order.
+const RESOURCES: [&str; 4] = ["cpu", "memory", "pods", "ephemeral-storage"];
+
+// A Node writes its own status, so what is kept of that is bounded.
+const MAX_CONDITIONS: usize = 32;
+const MAX_CONDITION_TYPE_CHARS: usize = 128;
+const MAX_VERSION_CHARS: usize = 64;
+const MAX_REASON_CHARS: usize = 400;
 
 /// What Muster keeps of a Node.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct NodeSummary {
-    /// Its name.
+    /// The Node's name.
     pub name: String,
-    /// Its UID.
+    /// The Node's UID, which tells it from an earlier or later Node of the same name.
     pub uid: String,
-    /// When it was made.
+    /// When the Node was created.
     pub created: Timestamp,
     /// The machine id that it reports; empty until it does.
     pub machine_id: String,
@@ -27,11 +39,11 @@ pub struct NodeSummary {
     pub not_ready: Option<String>,
     /// Its InternalIPs, then its ExternalIPs.
     pub addresses: Vec<IpAddr>,
-    /// Whether it has a control plane's label.
+    /// Whether it has the role label `control-plane` or `master`.
     pub is_control_plane: bool,
-    /// Whether it has KubeEdge's label.
+    /// Whether it has KubeEdge's role label, `edge`.
     pub is_edge: bool,
-    /// What only lists and stats need.
+    /// The parts that only lists and stats need.
     pub detail: Arc<NodeDetail>,
 }
 
@@ -39,105 +51,47 @@ pub struct NodeSummary {
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
 pub struct NodeDetail {
-    /// Its labels.
+    /// The Node's labels.
     pub labels: BTreeMap<String, String>,
-    /// By type; `None` for Unknown.
+    /// The status of each condition, by type; `None` for Unknown.
     pub conditions: BTreeMap<String, Option<bool>>,
-    /// Whether it has the taint for that.
+    /// Whether it has the taint `node.kubernetes.io/unreachable`.
     pub is_unreachable: bool,
     /// Whether it is cordoned.
     pub is_unschedulable: bool,
-    /// Its kubelet's version.
+    /// The version of its kubelet.
     pub kubelet_version: String,
-    /// Its kubelet's port.
+    /// The port on which its kubelet listens.
     pub kubelet_port: Option<u16>,
-    /// Cores, bytes of memory, pods and bytes of disk.
+    /// Its cores, bytes of memory, pods and bytes of disk, in that order.
     pub capacity: [Option<f64>; 4],
-    /// The same, less what is reserved.
+    /// The part of [`NodeDetail::capacity`] that is not reserved.
     pub allocatable: [Option<f64>; 4],
 }
 
-impl From<&Node> for NodeDetail {
-    fn from(node: &Node) -> Self {
-        let (spec, status) = (node.spec.as_ref(), node.status.as_ref());
-        let amounts = |all: Option<&BTreeMap<String, Quantity>>| {
-            let amount =
-                |name| crate::quantity::parse(&all?.get(name)?.0).filter(|amount| *amount >= 0.0);
-            ["cpu", "memory", "pods", "ephemeral-storage"].map(amount)
-        };
-        let truth = |status: &str| {
-            ["True", "False"]
-                .contains(&status)
-                .then(|| status == "True")
-        };
-        let conditions = status
-            .and_then(|status| status.conditions.as_ref())
-            .into_iter()
-            .flatten();
-        let mut taints = spec
-            .and_then(|spec| spec.taints.as_ref())
-            .into_iter()
-            .flatten();
-        let port = status.and_then(|status| {
-            Some(
-                status
-                    .daemon_endpoints
-                    .as_ref()?
-                    .kubelet_endpoint
-                    .as_ref()?
-                    .port,
-            )
-        });
-        let version = status
-            .and_then(|status| status.node_info.as_ref())
-            .map(|info| info.kubelet_version.chars().take(64));
-        Self {
-            labels: node.labels().clone(),
-            conditions: conditions
-                .take(32)
-                .map(|one| (one.type_.chars().take(128).collect(), truth(&one.status)))
-                .collect(),
-            is_unreachable: taints.any(|taint| taint.key == "node.kubernetes.io/unreachable"),
-            is_unschedulable: spec.and_then(|spec| spec.unschedulable).unwrap_or_default(),
-            kubelet_version: version.into_iter().flatten().collect(),
-            kubelet_port: port
-                .and_then(|port| u16::try_from(port).ok())
-                .filter(|port| *port != 0),
-            capacity: amounts(status.and_then(|status| status.capacity.as_ref())),
-            allocatable: amounts(status.and_then(|status| status.allocatable.as_ref())),
-        }
+impl Cluster {
+    /// Reads one Node from the API server, with no cache in between.
+    pub async fn node(&self, name: &str) -> Result<Option<NodeSummary>, Error> {
+        let api = Api::<Node>::all(self.client());
+        let node = request(format!("read the Node {name}"), api.get_opt(name)).await?;
+        Ok(node.map(NodeSummary::from))
     }
 }
 
 impl From<Node> for NodeSummary {
     fn from(node: Node) -> Self {
-        let has_role = |role: &str| {
-            node.labels()
-                .contains_key(&format!("node-role.kubernetes.io/{role}"))
+        let name = node.name_any();
+        let is_control_plane = has_role(&node, "control-plane") || has_role(&node, "master");
+        let is_edge = has_role(&node, "edge");
+        let detail = Arc::new(NodeDetail::from(&node));
+
+        let metadata = node.metadata;
+        let status = node.status.unwrap_or_default();
+        let not_ready = match metadata.deletion_timestamp {
+            Some(_) => Some("it is being deleted".to_owned()),
+            None => why_not_ready(conditions(&status)),
         };
-        let (is_control_plane, is_edge) = (
-            has_role("control-plane") || has_role("master"),
-            has_role("edge"),
-        );
-        let detail = Arc::new((&node).into());
-        let (name, metadata, status) = (
-            node.name_any(),
-            node.metadata,
-            node.status.unwrap_or_default(),
-        );
-        let of_type = |kind| {
-            status
-                .addresses
-                .iter()
-                .flatten()
-                .filter(move |address| address.type_ == kind)
-        };
-        let addresses = of_type("InternalIP")
-            .chain(of_type("ExternalIP"))
-            .filter_map(|ip| ip.address.parse().ok());
-        let going = metadata
-            .deletion_timestamp
-            .map(|_| "it is being deleted".to_owned());
+
         Self {
             name,
             uid: metadata.uid.unwrap_or_default(),
@@ -145,9 +99,8 @@ impl From<Node> for NodeSummary {
                 .creation_timestamp
                 .map(|time| time.0)
                 .unwrap_or_default(),
-            not_ready: going
-                .or_else(|| why_not_ready(status.conditions.as_deref().unwrap_or_default())),
-            addresses: addresses.map(|ip: IpAddr| ip.to_canonical()).collect(),
+            not_ready,
+            addresses: ip_addresses(&status),
             machine_id: status
                 .node_info
                 .map(|info| info.machine_id)
@@ -159,12 +112,91 @@ impl From<Node> for NodeSummary {
     }
 }
 
+impl From<&Node> for NodeDetail {
+    fn from(node: &Node) -> Self {
+        let empty_spec = NodeSpec::default();
+        let spec = node.spec.as_ref().unwrap_or(&empty_spec);
+        let empty_status = NodeStatus::default();
+        let status = node.status.as_ref().unwrap_or(&empty_status);
+
+        let taints = spec.taints.as_deref().unwrap_or_default();
+        let version = status
+            .node_info
+            .as_ref()
+            .map_or("", |info| &info.kubelet_version);
+
+        Self {
+            labels: node.labels().clone(),
+            conditions: condition_statuses(conditions(status)),
+            is_unreachable: taints.iter().any(|taint| taint.key == UNREACHABLE_TAINT),
+            is_unschedulable: spec.unschedulable.unwrap_or_default(),
+            kubelet_version: truncate(version, MAX_VERSION_CHARS),
+            kubelet_port: kubelet_port(status),
+            capacity: amounts(status.capacity.as_ref()),
+            allocatable: amounts(status.allocatable.as_ref()),
+        }
+    }
+}
+
+fn has_role(node: &Node, role: &str) -> bool {
+    let label = format!("node-role.kubernetes.io/{role}");
+    node.labels().contains_key(&label)
+}
+
+fn conditions(status: &NodeStatus) -> &[NodeCondition] {
+    status.conditions.as_deref().unwrap_or_default()
+}
+
+fn condition_statuses(conditions: &[NodeCondition]) -> BTreeMap<String, Option<bool>> {
+    let mut statuses = BTreeMap::new();
+    for condition in conditions.iter().take(MAX_CONDITIONS) {
+        let status = match condition.status.as_str() {
+            "True" => Some(true),
+            "False" => Some(false),
+            _ => None,
+        };
+        statuses.insert(truncate(&condition.type_, MAX_CONDITION_TYPE_CHARS), status);
+    }
+    statuses
+}
+
+fn ip_addresses(status: &NodeStatus) -> Vec<IpAddr> {
+    let mut ips = Vec::new();
+    for address_type in ["InternalIP", "ExternalIP"] {
+        for address in status.addresses.iter().flatten() {
+            if address.type_ == address_type
+                && let Ok(ip) = address.address.parse::<IpAddr>()
+            {
+                ips.push(ip.to_canonical());
+            }
+        }
+    }
+    ips
+}
+
+fn kubelet_port(status: &NodeStatus) -> Option<u16> {
+    let endpoint = status
+        .daemon_endpoints
+        .as_ref()?
+        .kubelet_endpoint
+        .as_ref()?;
+    u16::try_from(endpoint.port).ok().filter(|port| *port != 0)
+}
+
+/// Returns the amount of each of [`RESOURCES`]. One that is malformed or negative is unknown.
+fn amounts(quantities: Option<&BTreeMap<String, Quantity>>) -> [Option<f64>; 4] {
+    RESOURCES.map(|resource| {
+        let Quantity(text) = quantities?.get(resource)?;
+        quantity::parse(text).filter(|amount| *amount >= 0.0)
+    })
+}
+
+/// Returns the Ready condition's message, followed by the other conditions that may explain it.
 fn why_not_ready(conditions: &[NodeCondition]) -> Option<String> {
-    const LONGEST: usize = 400;
-    let cause = match conditions
+    let ready = conditions
         .iter()
-        .find(|condition| condition.type_ == "Ready")
-    {
+        .find(|condition| condition.type_ == "Ready");
+    let cause = match ready {
         Some(ready) if ready.status == "True" => return None,
         Some(ready) => ready
             .message
@@ -173,23 +205,14 @@ fn why_not_ready(conditions: &[NodeCondition]) -> Option<String> {
             .unwrap_or(&ready.status),
         None => "it has not reported its state",
     };
-    let is_trouble = |kind: &str| kind.ends_with("Pressure") || kind == "NetworkUnavailable";
-    let others = conditions
-        .iter()
-        .filter(|other| other.status == "True" && is_trouble(&other.type_));
-    let parts: Vec<&str> = [cause]
-        .into_iter()
-        .chain(others.map(|other| other.type_.as_str()))
-        .collect();
-    Some(parts.join("; ").chars().take(LONGEST).collect())
-}
 
-impl Cluster {
-    /// Reads one Node from the API server itself.
-    pub async fn node(&self, name: &str) -> Result<Option<NodeSummary>, Error> {
-        let api = Api::<Node>::all(self.client.clone());
-        Ok(request(format!("read the Node {name}"), api.get_opt(name))
-            .await?
-            .map(NodeSummary::from))
+    let mut parts = vec![cause];
+    for condition in conditions {
+        let is_problem =
+            condition.type_.ends_with("Pressure") || condition.type_ == "NetworkUnavailable";
+        if is_problem && condition.status == "True" {
+            parts.push(&condition.type_);
+        }
     }
+    Some(truncate(&parts.join("; "), MAX_REASON_CHARS))
 }

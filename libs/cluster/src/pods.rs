@@ -1,4 +1,4 @@
-//! How many pods each node holds, kept by one watch.
+//! Counting the pods on each Node, with one watch for the whole cluster.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -16,9 +16,59 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::Cluster;
 use crate::node_cache::Gap;
 
-const AFTER_FAILURE: Duration = Duration::from_secs(10);
+/// Selects the pods that are bound to a Node and have not ended.
+const FIELD_SELECTOR: &str = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed";
+const RETRY_DELAY: Duration = Duration::from_secs(10);
 
-/// Skips nearly all of a pod, since a cluster can have 150,000.
+/// A live count of the pods on each Node. The watch stops when this is dropped.
+pub struct Census {
+    state: watch::Receiver<State>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Cluster {
+    /// Starts to count the pods that are bound to a Node and have not ended.
+    pub fn census(&self) -> Census {
+        let (sender, state) = watch::channel(State::Listing);
+        let task = tokio::spawn(keep_counting(self.client(), sender));
+        Census {
+            state,
+            _task: AbortOnDropHandle::new(task),
+        }
+    }
+}
+
+impl Census {
+    /// Waits for the first list to end. The error says why pods can't be counted at present.
+    pub async fn settled(&self) -> Result<(), String> {
+        let mut receiver = self.state.clone();
+        let state = receiver
+            .wait_for(|state| !matches!(state, State::Listing))
+            .await;
+        match state.as_deref() {
+            Ok(State::Failed(reason)) => Err(reason.clone()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Returns the number of pods on a Node, or `None` while pods can't be counted.
+    pub fn pods_on(&self, node: &str) -> Option<u32> {
+        match &*self.state.borrow() {
+            State::Ready(counts) => Some(counts.on(node)),
+            State::Listing | State::Failed(_) => None,
+        }
+    }
+}
+
+enum State {
+    /// The first list has not ended.
+    Listing,
+    Ready(PodCounts),
+    /// The watch broke for this reason, and will start again.
+    Failed(String),
+}
+
+/// The little that is read of a pod, since a cluster can have 150,000.
 #[derive(Clone, Debug, Deserialize, Resource)]
 #[resource(inherit = Pod)]
 struct BoundPod {
@@ -32,120 +82,82 @@ struct Binding {
     node_name: String,
 }
 
+/// The number of pods on each Node. All pods on a Node share one copy of its name.
 #[derive(Default)]
-struct Tally {
-    nodes_by_uid: HashMap<Box<str>, Arc<str>>,
-    counts: HashMap<Arc<str>, u32>,
+struct PodCounts {
+    node_by_pod_uid: HashMap<Box<str>, Arc<str>>,
+    count_by_node: HashMap<Arc<str>, u32>,
 }
 
-impl Tally {
-    /// A pod's node never changes.
-    fn add(&mut self, BoundPod { metadata, spec }: BoundPod) {
-        let node = self
-            .counts
-            .get_key_value(&*spec.node_name)
-            .map_or_else(|| spec.node_name.into(), |(node, _)| node.clone());
-        if self
-            .nodes_by_uid
-            .insert(metadata.uid.unwrap_or_default().into(), node.clone())
-            .is_none()
-        {
-            *self.counts.entry(node).or_default() += 1;
+impl PodCounts {
+    fn on(&self, node: &str) -> u32 {
+        self.count_by_node.get(node).copied().unwrap_or_default()
+    }
+
+    /// Counts a pod, unless it is known. A pod never moves to another Node.
+    fn add(&mut self, pod: BoundPod) {
+        let node = match self.count_by_node.get_key_value(&*pod.spec.node_name) {
+            Some((shared_name, _)) => shared_name.clone(),
+            None => Arc::from(pod.spec.node_name),
+        };
+        let uid = pod.metadata.uid.unwrap_or_default().into();
+
+        let is_new = self.node_by_pod_uid.insert(uid, node.clone()).is_none();
+        if is_new {
+            *self.count_by_node.entry(node).or_default() += 1;
         }
     }
 
     fn remove(&mut self, pod: &BoundPod) {
-        let Some(node) = pod
-            .metadata
-            .uid
-            .as_deref()
-            .and_then(|uid| self.nodes_by_uid.remove(uid))
-        else {
+        let uid = pod.metadata.uid.as_deref();
+        let Some(node) = uid.and_then(|uid| self.node_by_pod_uid.remove(uid)) else {
             return;
         };
-        if let Some(count @ 2..) = self.counts.remove(&node) {
-            self.counts.insert(node, count - 1);
+
+        let count = self.count_by_node.remove(&node).unwrap_or_default();
+        if count > 1 {
+            self.count_by_node.insert(node, count - 1);
         }
     }
 }
 
-/// `None` until the first list has ended, either way.
-type State = Option<Result<Tally, String>>;
-
-/// The counts. The watch stops when this is dropped.
-pub struct Census {
-    state: watch::Receiver<State>,
-    _task: AbortOnDropHandle<()>,
-}
-
-impl Cluster {
-    /// Starts to count the pods that are bound to a node and have not ended.
-    pub fn census(&self) -> Census {
-        let (sender, state) = watch::channel(None);
-        Census {
-            state,
-            _task: AbortOnDropHandle::new(tokio::spawn(follow(self.client.clone(), sender))),
-        }
-    }
-}
-
-impl Census {
-    /// Waits for the first list. The error is why pods can't be counted now.
-    pub async fn settled(&self) -> Result<(), String> {
-        let mut state = self.state.clone();
-        let failure = state
-            .wait_for(Option::is_some)
-            .await
-            .ok()
-            .and_then(|state| state.as_ref()?.as_ref().err().cloned());
-        failure.map_or(Ok(()), Err)
-    }
-
-    /// `None` while that is not known.
-    pub fn pods_on(&self, node: &str) -> Option<u32> {
-        Some(
-            self.state
-                .borrow()
-                .as_ref()?
-                .as_ref()
-                .ok()?
-                .counts
-                .get(node)
-                .copied()
-                .unwrap_or_default(),
-        )
-    }
-}
-
-async fn follow(client: Client, state: watch::Sender<State>) {
-    let config = watcher::Config::default()
-        .fields("spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed");
-    let change = |edit: &mut dyn FnMut(&mut Tally)| {
-        state.send_modify(|state| state.iter_mut().flatten().for_each(edit))
-    };
+async fn keep_counting(client: Client, state: watch::Sender<State>) {
     loop {
-        let mut events =
-            watcher::watcher(Api::<BoundPod>::all(client.clone()), config.clone()).boxed();
-        let mut listing = Tally::default();
-        while let Some(event) = events.next().await {
-            match event {
-                Ok(Event::Init) => listing = Tally::default(),
-                Ok(Event::InitApply(pod)) => listing.add(pod),
-                Ok(Event::InitDone) => {
-                    drop(state.send_replace(Some(Ok(std::mem::take(&mut listing)))))
-                }
-                Ok(Event::Apply(pod)) => change(&mut |tally| tally.add(pod.clone())),
-                Ok(Event::Delete(pod)) => change(&mut |tally| tally.remove(&pod)),
-                Err(error) => match crate::node_cache::gap(&error) {
-                    // The watcher lists again by itself, and the tally serves meanwhile.
-                    Gap::Listing => {}
-                    gap => {
-                        state.send_replace(Some(Err(gap.to_string())));
-                        break;
-                    }
-                },
-            }
-        }
-        tokio::time::sleep(AFTER_FAILURE).await;
+        count_until_failure(client.clone(), &state).await;
+        tokio::time::sleep(RETRY_DELAY).await;
     }
+}
+
+async fn count_until_failure(client: Client, state: &watch::Sender<State>) {
+    let config = watcher::Config::default().fields(FIELD_SELECTOR);
+    let mut events = watcher::watcher(Api::<BoundPod>::all(client), config).boxed();
+    let mut listed = PodCounts::default();
+
+    while let Some(event) = events.next().await {
+        match event {
+            Ok(Event::Init) => listed = PodCounts::default(),
+            Ok(Event::InitApply(pod)) => listed.add(pod),
+            Ok(Event::InitDone) => {
+                state.send_replace(State::Ready(std::mem::take(&mut listed)));
+            }
+            Ok(Event::Apply(pod)) => update(state, |counts| counts.add(pod)),
+            Ok(Event::Delete(pod)) => update(state, |counts| counts.remove(&pod)),
+            Err(error) => match Gap::from_watch_error(&error) {
+                // The watcher lists again by itself, and the old counts serve meanwhile.
+                Gap::Listing => {}
+                gap => {
+                    state.send_replace(State::Failed(gap.to_string()));
+                    return;
+                }
+            },
+        }
+    }
+}
+
+fn update(state: &watch::Sender<State>, change: impl FnOnce(&mut PodCounts)) {
+    state.send_modify(|state| {
+        if let State::Ready(counts) = state {
+            change(counts);
+        }
+    });
 }

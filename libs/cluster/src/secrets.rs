@@ -1,38 +1,40 @@
 //! Reading Secrets, and storing user-data in them.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
 use kube::api::{ObjectMeta, PostParams};
 use kube::{Api, ResourceExt};
 use secrecy::SecretString;
 
-use crate::Cluster;
-use crate::error::{Error, request};
+use crate::request::request;
+use crate::{Cluster, Error};
 
-pub(crate) fn own_label() -> (String, String) {
-    (
-        "app.kubernetes.io/managed-by".to_owned(),
-        "muster".to_owned(),
-    )
-}
+const MANAGED_BY_LABEL: &str = "app.kubernetes.io/managed-by";
+const MANAGED_BY_VALUE: &str = "muster";
+const CLUSTER_NAME_LABEL: &str = "cluster.x-k8s.io/cluster-name";
+const USER_DATA_TYPE: &str = "cluster.x-k8s.io/secret";
 
 impl Cluster {
-    /// The text under the first of `keys` that the Secret has.
+    /// Returns the text under the first of `keys` that the Secret has, if it exists and has one.
     pub async fn secret_text(
         &self,
         namespace: &str,
         name: &str,
         keys: &[&str],
     ) -> Result<Option<SecretString>, Error> {
-        let data = self
-            .get::<Secret>(namespace, name)
-            .await?
-            .and_then(|secret| secret.data);
-        let value = keys.iter().find_map(|key| data.as_ref()?.get(*key));
+        let secret = self.get::<Secret>(namespace, name).await?;
+        let data = secret.and_then(|secret| secret.data).unwrap_or_default();
+
+        let value = keys.iter().find_map(|key| data.get(*key));
         Ok(value.map(|value| String::from_utf8_lossy(&value.0).as_ref().into()))
     }
 
-    /// Stores user-data as Cluster API's bootstrap providers do. Returns false if another's Secret has the name.
+    /// Stores user-data in a Secret, as Cluster API's bootstrap providers do.
+    ///
+    /// Returns false, and changes nothing, if the name is taken by a Secret that is not Muster's
+    /// user-data.
     pub async fn store_user_data(
         &self,
         namespace: &str,
@@ -40,69 +42,75 @@ impl Cluster {
         cluster: &str,
         user_data: &[u8],
     ) -> Result<bool, Error> {
-        let format = if user_data.trim_ascii_start().starts_with(b"{") {
-            "ignition"
-        } else {
-            "cloud-config"
-        };
-        let labels = [
-            own_label(),
-            (
-                "cluster.x-k8s.io/cluster-name".to_owned(),
-                cluster.to_owned(),
-            ),
-        ];
-        let data = [("value", user_data), ("format", format.as_bytes())]
-            .map(|(key, value)| (key.to_owned(), ByteString(value.to_vec())));
-        let secret = Secret {
-            metadata: ObjectMeta {
-                name: Some(name.to_owned()),
-                labels: Some(labels.into()),
-                ..ObjectMeta::default()
-            },
-            type_: Some("cluster.x-k8s.io/secret".to_owned()),
-            data: Some(data.into()),
-            ..Secret::default()
-        };
+        let secret = user_data_secret(name, cluster, user_data);
         if self.create_secret(namespace, &secret).await? {
             return Ok(true);
         }
-        let (key, value) = own_label();
-        let is_ours =
-            |old: &Secret| old.labels().get(&key) == Some(&value) && old.type_ == secret.type_;
-        let Some(old) = self.get::<Secret>(namespace, name).await?.filter(is_ours) else {
+
+        let existing = self.get::<Secret>(namespace, name).await?;
+        let Some(mut existing) = existing.filter(is_own_user_data) else {
             return Ok(false);
         };
-        let (api, new) = (
-            Api::<Secret>::namespaced(self.client.clone(), namespace),
-            Secret {
-                data: secret.data,
-                ..old
-            },
-        );
+        existing.data = secret.data;
+
+        let api = Api::<Secret>::namespaced(self.client(), namespace);
+        let operation = format!("update the Secret {namespace}/{name}");
         request(
-            format!("update the Secret {namespace}/{name}"),
-            api.replace(name, &PostParams::default(), &new),
+            operation,
+            api.replace(name, &PostParams::default(), &existing),
         )
-        .await
-        .map(|_| true)
+        .await?;
+        Ok(true)
     }
 
-    /// Returns false if the name is taken.
+    /// Creates a Secret. Returns false if the name is taken.
     pub(crate) async fn create_secret(
         &self,
         namespace: &str,
         secret: &Secret,
     ) -> Result<bool, Error> {
+        let api = Api::<Secret>::namespaced(self.client(), namespace);
+
         request(format!("create a Secret in {namespace}"), async {
-            match Api::<Secret>::namespaced(self.client.clone(), namespace)
-                .create(&PostParams::default(), secret)
-                .await
-            {
+            match api.create(&PostParams::default(), secret).await {
+                Ok(_) => Ok(true),
                 Err(kube::Error::Api(status)) if status.code == 409 => Ok(false),
-                other => other.map(|_| true),
+                Err(error) => Err(error),
             }
         })
         .await
     }
+}
+
+/// Returns the labels of every Secret that Muster creates.
+pub(crate) fn own_labels() -> BTreeMap<String, String> {
+    BTreeMap::from([(MANAGED_BY_LABEL.to_owned(), MANAGED_BY_VALUE.to_owned())])
+}
+
+fn user_data_secret(name: &str, cluster: &str, user_data: &[u8]) -> Secret {
+    let mut labels = own_labels();
+    labels.insert(CLUSTER_NAME_LABEL.to_owned(), cluster.to_owned());
+
+    let is_json = user_data.trim_ascii_start().starts_with(b"{");
+    let format = if is_json { "ignition" } else { "cloud-config" };
+    let data = BTreeMap::from([
+        ("value".to_owned(), ByteString(user_data.to_vec())),
+        ("format".to_owned(), ByteString(format.into())),
+    ]);
+
+    Secret {
+        metadata: ObjectMeta {
+            name: Some(name.to_owned()),
+            labels: Some(labels),
+            ..ObjectMeta::default()
+        },
+        type_: Some(USER_DATA_TYPE.to_owned()),
+        data: Some(data),
+        ..Secret::default()
+    }
+}
+
+fn is_own_user_data(secret: &Secret) -> bool {
+    let manager = secret.labels().get(MANAGED_BY_LABEL).map(String::as_str);
+    manager == Some(MANAGED_BY_VALUE) && secret.type_.as_deref() == Some(USER_DATA_TYPE)
 }

@@ -1,5 +1,9 @@
-//! What a cluster is, and what it lets this client do.
+//! Preflight questions about a cluster: its version, its health, its CNI, and what this client may
+//! do in it.
 
+use std::fmt;
+
+use futures::future::try_join_all;
 use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::authorization::v1::{
     ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
@@ -8,183 +12,219 @@ use k8s_openapi::api::core::v1::PodSpec;
 use kube::api::{ListParams, PostParams};
 use kube::{Api, ResourceExt};
 
-use crate::Cluster;
-use crate::error::{Error, if_permitted, request};
+use crate::request::request;
+use crate::{Cluster, Error};
 
-/// Something that RBAC may allow.
+/// DaemonSets with one of these in their name only add to another CNI plugin's configuration.
+const CNI_ADD_ONS: [&str; 4] = ["multus", "istio", "linkerd", "whereabouts"];
+
+/// An action that RBAC may allow.
 #[derive(Clone, Debug)]
 pub struct Permission(ResourceAttributes);
 
 impl Permission {
-    /// A verb on a resource everywhere. The resource is written as for `kubectl auth can-i`: `pods/eviction`, or
+    /// Describes a verb on a resource in all namespaces.
+    ///
+    /// The resource is written as for `kubectl auth can-i`, such as `pods/eviction` or
     /// `leases.coordination.k8s.io`.
     pub fn new(verb: &str, resource: &str) -> Self {
-        let (resource, subresource) = resource
-            .split_once('/')
-            .map_or((resource, None), |(main, sub)| (main, Some(sub.into())));
-        let (resource, group) = resource
-            .split_once('.')
-            .map_or((resource, None), |(name, group)| (name, Some(group.into())));
+        let (resource, subresource) = split_suffix(resource, '/');
+        let (resource, group) = split_suffix(resource, '.');
+
         Self(ResourceAttributes {
-            verb: Some(verb.into()),
-            resource: Some(resource.into()),
-            subresource,
-            group,
-            ..Default::default()
+            verb: Some(verb.to_owned()),
+            resource: Some(resource.to_owned()),
+            subresource: subresource.map(str::to_owned),
+            group: group.map(str::to_owned),
+            ..ResourceAttributes::default()
         })
     }
 
-    /// The same in one namespace only.
+    /// Narrows the permission to one namespace.
     #[must_use]
-    pub fn within(self, namespace: &str) -> Self {
-        Self(ResourceAttributes {
-            namespace: Some(namespace.into()),
-            ..self.0
-        })
+    pub fn within(mut self, namespace: &str) -> Self {
+        self.0.namespace = Some(namespace.to_owned());
+        self
     }
 
-    /// The same on one object only.
+    /// Narrows the permission to one object.
     #[must_use]
-    pub fn named(self, name: &str) -> Self {
-        Self(ResourceAttributes {
-            name: Some(name.into()),
-            ..self.0
-        })
+    pub fn named(mut self, name: &str) -> Self {
+        self.0.name = Some(name.to_owned());
+        self
     }
 }
 
-impl std::fmt::Display for Permission {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let ResourceAttributes {
-            verb,
-            resource,
-            subresource,
-            name,
-            namespace,
-            ..
-        } = &self.0;
-        let parts = [
-            ("", verb),
-            (" ", resource),
-            ("/", subresource),
-            (" ", name),
-            (" in ", namespace),
-        ];
-        parts
-            .iter()
-            .try_for_each(|(lead, part)| part.iter().try_for_each(|part| write!(f, "{lead}{part}")))
+impl fmt::Display for Permission {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self(attributes) = self;
+        for (separator, part) in [
+            ("", &attributes.verb),
+            (" ", &attributes.resource),
+            ("/", &attributes.subresource),
+            (" ", &attributes.name),
+            (" in ", &attributes.namespace),
+        ] {
+            if let Some(part) = part {
+                write!(f, "{separator}{part}")?;
+            }
+        }
+        Ok(())
     }
 }
 
 impl Cluster {
-    /// Those of `needed` that this client lacks. The reviews that it asks for are not stored.
+    /// Returns those of `needed` that this client lacks.
+    ///
+    /// This creates SelfSubjectAccessReviews, which the API server does not store.
     pub async fn lacking(&self, needed: Vec<Permission>) -> Result<Vec<Permission>, Error> {
-        let api = &Api::<SelfSubjectAccessReview>::all(self.client.clone());
-        let reviews = needed.into_iter().map(|permission| async move {
-            let spec = SelfSubjectAccessReviewSpec {
+        let mut reviews = Vec::new();
+        for permission in &needed {
+            reviews.push(self.is_allowed(permission));
+        }
+        let answers = try_join_all(reviews).await?;
+
+        let mut lacking = Vec::new();
+        for (permission, is_allowed) in needed.into_iter().zip(answers) {
+            if !is_allowed {
+                lacking.push(permission);
+            }
+        }
+        Ok(lacking)
+    }
+
+    async fn is_allowed(&self, permission: &Permission) -> Result<bool, Error> {
+        let api = Api::<SelfSubjectAccessReview>::all(self.client());
+        let params = PostParams::default();
+        let review = SelfSubjectAccessReview {
+            spec: SelfSubjectAccessReviewSpec {
                 resource_attributes: Some(permission.0.clone()),
                 ..Default::default()
-            };
-            let question = SelfSubjectAccessReview {
-                spec,
-                ..Default::default()
-            };
-            let answer = request(
-                "review a permission",
-                api.create(&PostParams::default(), &question),
-            )
-            .await?;
-            Ok((!answer.status.is_some_and(|status| status.allowed)).then_some(permission))
-        });
-        Ok(futures::future::try_join_all(reviews)
-            .await?
-            .into_iter()
-            .flatten()
-            .collect())
+            },
+            ..Default::default()
+        };
+
+        let review = request("review a permission", api.create(&params, &review)).await?;
+        Ok(review.status.is_some_and(|status| status.allowed))
     }
 
-    /// The API server's version, such as `v1.34.3`.
+    /// Returns the API server's version, such as `v1.34.3`.
     pub async fn version(&self) -> Result<String, Error> {
-        Ok(request(
-            "read the API server's version",
-            self.client.apiserver_version(),
-        )
-        .await?
-        .git_version)
+        let operation = "read the API server's version";
+        let info = request(operation, self.client.apiserver_version()).await?;
+        Ok(info.git_version)
     }
 
-    /// Succeeds if the API server calls itself ready.
+    /// Succeeds if the API server's `/readyz` does. Otherwise the error names the failed checks.
     pub async fn readiness(&self) -> Result<(), Error> {
-        let asking = http::Request::get("/readyz")
+        let operation = "ask whether the API server is ready";
+        let readyz = http::Request::get("/readyz")
             .body(Vec::new())
             .unwrap_or_default();
-        match request(
-            "ask whether the API server is ready",
-            self.client.request_text(asking),
-        )
-        .await
-        {
-            Err(Error::Rejected { reason, .. }) => {
-                let failed: Vec<_> = reason
-                    .split("\\n")
-                    .flat_map(str::lines)
-                    .filter_map(|line| line.split_once("[-]"))
-                    .map(|(_, check)| check)
-                    .collect();
-                Err(Error::NotReady(format!(
-                    "the API server is not ready: {}",
-                    failed.join("; ")
-                )))
-            }
-            answered => answered.map(drop),
+
+        match request(operation, self.client.request_text(readyz)).await {
+            Ok(_) => Ok(()),
+            Err(Error::Rejected { reason, .. }) => Err(Error::NotReady(format!(
+                "the API server is not ready: {}",
+                failed_checks(&reason).join("; ")
+            ))),
+            Err(error) => Err(error),
         }
     }
 
-    /// The DaemonSets that give every Linux node a CNI configuration; `None` if that can't be told.
+    /// Returns the names of the DaemonSets that give every Linux node a CNI configuration.
+    ///
+    /// Returns `None` if that can't be told: this client may not list DaemonSets, or each
+    /// installer runs only on some nodes.
     pub async fn cni_installers(&self) -> Result<Option<Vec<String>>, Error> {
-        let api = Api::<DaemonSet>::all(self.client.clone());
-        let listed = async {
-            request("list DaemonSets", api.list(&ListParams::default()))
-                .await
-                .map(Some)
+        let api = Api::<DaemonSet>::all(self.client());
+        let daemon_sets = match request("list DaemonSets", api.list(&ListParams::default())).await {
+            Ok(daemon_sets) => daemon_sets,
+            Err(Error::Forbidden { .. }) => return Ok(None),
+            Err(error) => return Err(error),
         };
-        let Some(all) = if_permitted(listed).await? else {
-            return Ok(None);
-        };
-        let (sure, selective): (Vec<_>, Vec<_>) = all
+
+        let (everywhere, on_some_nodes): (Vec<_>, Vec<_>) = daemon_sets
             .iter()
-            .filter(|set| installs_cni(set))
-            .partition(|set| !is_selective(set));
-        Ok((!sure.is_empty() || selective.is_empty())
-            .then(|| sure.into_iter().map(ResourceExt::name_any).collect()))
+            .filter(|daemon_set| installs_cni(daemon_set))
+            .partition(|daemon_set| selects_only_by_os(daemon_set));
+        if everywhere.is_empty() && !on_some_nodes.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(
+            everywhere.into_iter().map(ResourceExt::name_any).collect(),
+        ))
     }
 }
 
-fn pod(set: &DaemonSet) -> Option<&PodSpec> {
-    set.spec.as_ref()?.template.spec.as_ref()
+/// Splits text at the first `separator`, if it has one.
+fn split_suffix(text: &str, separator: char) -> (&str, Option<&str>) {
+    match text.split_once(separator) {
+        Some((head, suffix)) => (head, Some(suffix)),
+        None => (text, None),
+    }
 }
 
-fn selectors(set: &DaemonSet) -> impl Iterator<Item = (&String, &String)> {
-    pod(set)
-        .into_iter()
-        .filter_map(|pod| pod.node_selector.as_ref())
-        .flatten()
+/// Returns the checks that the body of `/readyz` marks with `[-]`. Its line breaks are escaped if
+/// the body is quoted in another error.
+fn failed_checks(body: &str) -> Vec<&str> {
+    body.split("\\n")
+        .flat_map(str::lines)
+        .filter_map(|line| line.split_once("[-]"))
+        .map(|(_, check)| check)
+        .collect()
 }
 
-fn installs_cni(set: &DaemonSet) -> bool {
-    /// These only add to another plugin's configuration.
-    const ADD_ONS: [&str; 4] = ["multus", "istio", "linkerd", "whereabouts"];
-    let volumes = pod(set)
-        .into_iter()
-        .filter_map(|pod| pod.volumes.as_ref())
-        .flatten();
+fn installs_cni(daemon_set: &DaemonSet) -> bool {
+    let name = daemon_set.name_any();
+    let is_add_on = CNI_ADD_ONS.iter().any(|add_on| name.contains(add_on));
+    let is_for_other_os =
+        node_selector(daemon_set).any(|(label, value)| is_os_label(label) && value != "linux");
+
+    mounts_cni_directory(daemon_set) && !is_add_on && !is_for_other_os
+}
+
+fn mounts_cni_directory(daemon_set: &DaemonSet) -> bool {
+    let volumes = pod_spec(daemon_set).and_then(|pod| pod.volumes.as_deref());
     volumes
+        .unwrap_or_default()
+        .iter()
         .filter_map(|volume| volume.host_path.as_ref())
-        .any(|mounted| mounted.path.contains("/etc/cni"))
-        && !ADD_ONS.iter().any(|name| set.name_any().contains(name))
-        && !selectors(set).any(|(key, value)| key.ends_with("kubernetes.io/os") && value != "linux")
+        .any(|host_path| host_path.path.contains("/etc/cni"))
 }
 
-fn is_selective(set: &DaemonSet) -> bool {
-    selectors(set).any(|(key, _)| !key.ends_with("kubernetes.io/os"))
+fn selects_only_by_os(daemon_set: &DaemonSet) -> bool {
+    node_selector(daemon_set).all(|(label, _)| is_os_label(label))
+}
+
+/// Recognizes `kubernetes.io/os`, and its older form with `beta.` in front.
+fn is_os_label(label: &str) -> bool {
+    label.ends_with("kubernetes.io/os")
+}
+
+fn node_selector(daemon_set: &DaemonSet) -> impl Iterator<Item = (&String, &String)> {
+    let selector = pod_spec(daemon_set).and_then(|pod| pod.node_selector.as_ref());
+    selector.into_iter().flatten()
+}
+
+fn pod_spec(daemon_set: &DaemonSet) -> Option<&PodSpec> {
+    daemon_set.spec.as_ref()?.template.spec.as_ref()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_failed_checks_of_readyz_are_found() {
+        let body = "[+]ping ok\n[-]etcd failed: reason withheld\n[+]log ok\n\
+                    [-]informer-sync failed: reason withheld\nreadyz check failed";
+        let expected = [
+            "etcd failed: reason withheld",
+            "informer-sync failed: reason withheld",
+        ];
+
+        assert_eq!(failed_checks(body), expected);
+        assert_eq!(failed_checks(&format!("{body:?}")), expected);
+    }
 }

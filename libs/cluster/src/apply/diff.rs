@@ -1,100 +1,106 @@
-//! What an apply changes. No I/O.
+//! Telling whether and how an apply changes an object. There is no I/O here.
 
+use std::time::Duration;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use kube::api::{DynamicObject, ObjectMeta};
 use serde_json::Value;
+use similar::TextDiff;
 
-use super::MANAGER;
+use super::{FIELD_MANAGER, secret};
 
-/// kubectl keeps a copy of the whole object in it.
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+/// After this long, a diff that is not the shortest will do.
+const DIFF_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// A controller may have written the status between the two readings.
-pub(super) fn is_same(before: &ObjectMeta, after: &ObjectMeta) -> bool {
-    let gist = |metadata: &ObjectMeta| {
-        let ours = metadata
-            .managed_fields
-            .iter()
-            .flatten()
-            .find(|entry| entry.manager.as_deref() == Some(MANAGER));
-        (
-            metadata.generation,
-            ours.cloned(),
-            metadata.labels.clone(),
-            metadata.annotations.clone(),
-        )
-    };
-    // The API server also rewrites the managers of an object in which we own nothing, such as a bare Namespace.
-    let is_gist_enough = before.generation.is_some() || gist(after).1.is_none();
-    before.resource_version == after.resource_version
-        || is_gist_enough && gist(before) == gist(after)
-}
+/// The annotation in which kubectl keeps a copy of the whole object.
+const LAST_APPLIED_ANNOTATION: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
-fn essence(object: &DynamicObject) -> Value {
-    let mut value = serde_json::to_value(object).unwrap_or_default();
-    let noise = [
-        "managedFields",
-        "resourceVersion",
-        "uid",
-        "creationTimestamp",
-        "generation",
-    ];
-    for (parent, keys) in [
-        ("", &["status"][..]),
-        ("/metadata", &noise),
-        ("/metadata/annotations", &[LAST_APPLIED]),
-    ] {
-        if let Some(Value::Object(fields)) = value.pointer_mut(parent) {
-            fields.retain(|key, _| !keys.contains(&key.as_str()));
-        }
+const SERVER_METADATA: [&str; 5] = [
+    "managedFields",
+    "resourceVersion",
+    "uid",
+    "creationTimestamp",
+    "generation",
+];
+
+/// Returns whether an apply left an object as it was, going by its metadata before and after.
+pub(super) fn is_unchanged(before: &ObjectMeta, after: &ObjectMeta) -> bool {
+    if before.resource_version == after.resource_version {
+        return true;
     }
-    value
-}
 
-/// Shows which of a Secret's values change, and none of them.
-fn masked(mut secret: Value, other: &Value, when: &str) -> Value {
-    // Tools copy the whole object into an annotation.
-    for place in ["/data", "/metadata/annotations"] {
-        for (key, value) in secret
-            .pointer_mut(place)
-            .and_then(Value::as_object_mut)
-            .into_iter()
-            .flatten()
-        {
-            let is_same = other
-                .pointer(place)
-                .is_some_and(|others| others[key] == *value);
-            *value = if is_same {
-                "(hidden)".into()
-            } else {
-                format!("(hidden, {when})").into()
-            };
-        }
+    // The version also moves when a controller writes the status, and when the API server rewrites
+    // the managers of an object in which we own nothing, such as a bare Namespace. In those cases
+    // the rest of the metadata decides.
+    let has_generation = before.generation.is_some();
+    let owns_nothing = own_fields(after).is_none();
+    if !has_generation && !owns_nothing {
+        return false;
     }
-    secret
+
+    before.generation == after.generation
+        && own_fields(before) == own_fields(after)
+        && before.labels == after.labels
+        && before.annotations == after.annotations
 }
 
-/// A unified diff; empty if nothing changes.
+fn own_fields(metadata: &ObjectMeta) -> Option<&ManagedFieldsEntry> {
+    let mut entries = metadata.managed_fields.iter().flatten();
+    entries.find(|entry| entry.manager.as_deref() == Some(FIELD_MANAGER))
+}
+
+/// Returns a unified diff of two objects as YAML. It is empty if nothing changes.
 pub(super) fn between(
     before: Option<&DynamicObject>,
     after: &DynamicObject,
     is_secret: bool,
 ) -> String {
-    let (mut old, mut new) = (before.map(essence).unwrap_or_default(), essence(after));
+    let before = before.map_or(Value::Null, without_server_fields);
+    let after = without_server_fields(after);
+
     if is_secret {
-        (old, new) = (
-            masked(old.clone(), &new, "before"),
-            masked(new, &old, "after"),
-        );
+        let masked_before = secret::mask(&before, &after, "before");
+        let masked_after = secret::mask(&after, &before, "after");
+        unified_diff(&masked_before, &masked_after)
+    } else {
+        unified_diff(&before, &after)
     }
-    let [old, new] = [old, new].map(|value| {
-        serde_saphyr::to_string(&value)
-            .ok()
-            .filter(|_| !value.is_null())
-            .unwrap_or_default()
-    });
-    similar::TextDiff::configure()
-        .timeout(std::time::Duration::from_secs(1))
-        .diff_lines(&old, &new)
+}
+
+/// Returns an object without the fields that its manifest does not set.
+fn without_server_fields(object: &DynamicObject) -> Value {
+    let mut value = serde_json::to_value(object).unwrap_or_default();
+    remove_keys(&mut value, "", &["status"]);
+    remove_keys(&mut value, "/metadata", &SERVER_METADATA);
+    remove_keys(
+        &mut value,
+        "/metadata/annotations",
+        &[LAST_APPLIED_ANNOTATION],
+    );
+    value
+}
+
+fn remove_keys(value: &mut Value, pointer: &str, keys: &[&str]) {
+    if let Some(Value::Object(fields)) = value.pointer_mut(pointer) {
+        fields.retain(|key, _| !keys.contains(&key.as_str()));
+    }
+}
+
+fn unified_diff(before: &Value, after: &Value) -> String {
+    let before = to_yaml(before);
+    let after = to_yaml(after);
+
+    TextDiff::configure()
+        .timeout(DIFF_TIMEOUT)
+        .diff_lines(&before, &after)
         .unified_diff()
         .to_string()
+}
+
+/// Formats an object. One that does not exist is null, and has no lines.
+fn to_yaml(value: &Value) -> String {
+    if value.is_null() {
+        return String::new();
+    }
+    serde_saphyr::to_string(value).unwrap_or_default()
 }

@@ -1,59 +1,49 @@
 //! Server-side apply of many objects at once, with a result for each.
+//!
+//! Objects are sent in phases, so that each comes after those that it may need. Within a phase,
+//! they are sent concurrently.
 
+mod crd;
 mod diff;
 mod object;
+mod outcome;
+mod secret;
 mod send;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
-use futures::{FutureExt, StreamExt, stream};
 use serde_json::Value;
 
-pub use object::Identity;
-
-use self::object::Object;
-use self::send::{Ready, Sender};
+pub use self::object::Identity;
+use self::object::{Object, Phase};
+pub use self::outcome::Outcome;
+use self::send::{Resolved, Sender};
 use crate::Cluster;
 
-/// The field manager.
-const MANAGER: &str = "muster";
-const WAVES: usize = 4;
-const AT_ONCE: usize = 32;
+/// The field manager under which objects are applied.
+const FIELD_MANAGER: &str = "muster";
 
-/// Picks objects by their labels.
+/// A function that picks objects by their labels.
 pub type Selector<'a> = dyn Fn(&BTreeMap<String, String>) -> bool + Sync + 'a;
 
-/// How objects are applied.
+/// The options of [`Cluster::apply`].
 #[derive(Clone, Copy, Default)]
 pub struct Options<'a> {
-    /// For objects that name none. The default is the context's.
+    /// The namespace of objects that name none. The default is the context's.
     pub namespace: Option<&'a str>,
-    /// Objects that it does not pick are skipped.
+    /// Picks the objects to apply. The others are skipped.
     pub selector: Option<&'a Selector<'a>>,
     /// Takes over the fields that other managers own.
     pub force: bool,
     /// Changes nothing, and gives diffs.
     pub dry_run: bool,
-    /// The names for `generateName` follow from it.
+    /// Determines the names of objects with a `generateName`, so that applying again with the same
+    /// seed creates no second copy.
     pub seed: &'a str,
 }
 
-/// What became of an object, or in a dry run what would. No Secret's value is in it.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Outcome {
-    /// It is new. A dry run gives the diff.
-    Created(Option<String>),
-    /// It has changed. A dry run gives the diff.
-    Configured(Option<String>),
-    /// It was so already.
-    Unchanged,
-    /// It was not sent, for this reason.
-    Skipped(String),
-    /// Other managers own fields that it would change. The text names them.
-    Conflict(String),
-    /// It failed, for this reason.
-    Failed(String),
-}
+/// The result for each object, by the object's position in the input.
+type Results = BTreeMap<usize, (Identity, Outcome)>;
 
 impl Cluster {
     /// Applies each object, whatever becomes of the others. The results are in the order given.
@@ -62,83 +52,72 @@ impl Cluster {
         objects: Vec<Value>,
         options: Options<'_>,
     ) -> Vec<(Identity, Outcome)> {
-        let (mut results, mut waves) = (Vec::new(), <[Vec<_>; WAVES]>::default());
-        for (index, body) in objects.into_iter().enumerate() {
-            let mut object = Object::new(body, &format!("{}.{index}", options.seed));
-            results.push((
-                object.id.clone(),
-                Outcome::Skipped("the selector does not match".to_owned()),
-            ));
-            if options.selector.is_none_or(|picks| picks(&object.labels())) {
-                match object.prepare() {
-                    Ok(()) => waves[object.id.wave()].push((index, object)),
-                    Err(reason) => results[index].1 = Outcome::Failed(reason),
-                }
-            }
-        }
+        let mut results = Results::new();
+        let phases = sort_into_phases(objects, options, &mut results);
+
         let mut sender = Sender::new(self, options);
-        for wave in waves {
-            let mut ready = Vec::new();
-            for (index, object) in wave {
-                match sender.place(object).await {
-                    Ok(one) => ready.push((index, one)),
-                    Err(outcome) => results[index].1 = outcome,
-                }
-            }
-            ready
-                .iter()
-                .for_each(|(index, one)| results[*index].0 = one.object.id.clone());
-            for index in drop_repeats(&mut ready) {
-                results[index].1 = Outcome::Skipped("a later object has the same name".to_owned());
-            }
-            sender.look_ahead(crowded(&ready)).await;
-            let sends: Vec<_> = ready
-                .iter()
-                .enumerate()
-                .map(|(place, (_, one))| sender.send(one).map(move |outcome| (place, outcome)))
-                .collect();
-            for (place, outcome) in stream::iter(sends)
-                .buffer_unordered(AT_ONCE)
-                .collect::<Vec<_>>()
-                .await
-            {
-                let (index, one) = &ready[place];
-                sender.note(&one.object, &outcome);
-                results[*index].1 = outcome;
-            }
+        for objects in phases.into_values() {
+            apply_phase(&mut sender, objects, &mut results).await;
         }
-        results
+        results.into_values().collect()
     }
 }
 
-/// Sent at once, either of two copies could win. Returns the positions of all but the last.
-fn drop_repeats(ready: &mut Vec<(usize, Ready)>) -> HashSet<usize> {
-    let mut last = HashMap::new();
-    let repeats: HashSet<_> = ready
-        .iter()
-        .filter_map(
-            |(
-                index,
-                Ready {
-                    object: Object { id, .. },
-                    ..
-                },
-            )| { last.insert((id.group(), &id.kind, &id.namespace, &id.name), *index) },
-        )
-        .collect();
-    ready.retain(|(index, _)| !repeats.contains(index));
-    repeats
+/// Groups the objects to send by phase. One that is not selected or not valid gets its result.
+fn sort_into_phases(
+    bodies: Vec<Value>,
+    options: Options<'_>,
+    results: &mut Results,
+) -> BTreeMap<Phase, Vec<Object>> {
+    let mut phases = BTreeMap::<Phase, Vec<Object>>::new();
+    for (position, body) in bodies.into_iter().enumerate() {
+        let mut object = Object::new(body, position, options.seed);
+
+        let is_selected = options
+            .selector
+            .is_none_or(|selects| selects(&object.labels()));
+        if !is_selected {
+            let outcome = Outcome::Skipped("the selector does not match".to_owned());
+            results.insert(position, (object.id, outcome));
+        } else if let Err(reason) = object.prepare() {
+            results.insert(position, (object.id, Outcome::Failed(reason)));
+        } else {
+            phases.entry(object.id.phase()).or_default().push(object);
+        }
+    }
+    phases
 }
 
-/// The collections with so many of these objects that one list costs less than reading each.
-fn crowded(ready: &[(usize, Ready)]) -> Vec<String> {
-    let mut counts = HashMap::<_, usize>::new();
-    ready
-        .iter()
-        .for_each(|(_, one)| *counts.entry(one.api.resource_url()).or_default() += 1);
-    counts
-        .into_iter()
-        .filter(|(_, count)| *count >= 16)
-        .map(|(url, _)| url.to_owned())
-        .collect()
+async fn apply_phase(sender: &mut Sender<'_>, objects: Vec<Object>, results: &mut Results) {
+    let mut resolved = Vec::new();
+    for mut object in objects {
+        match sender.resolve(&mut object).await {
+            Ok(api) => resolved.push(Resolved { object, api }),
+            Err(outcome) => {
+                results.insert(object.position, (object.id, outcome));
+            }
+        }
+    }
+    let resolved = skip_duplicates(resolved, results);
+
+    let outcomes = sender.send_all(&resolved).await;
+    for (Resolved { object, .. }, outcome) in resolved.into_iter().zip(outcomes) {
+        results.insert(object.position, (object.id, outcome));
+    }
+}
+
+/// Keeps only the last of the objects that have one name. Sent together, any of them could win.
+fn skip_duplicates(mut resolved: Vec<Resolved>, results: &mut Results) -> Vec<Resolved> {
+    let mut latest = HashMap::new();
+    for Resolved { object, .. } in &resolved {
+        let id = &object.id;
+        let key = (id.group(), &id.kind, &id.namespace, &id.name);
+        if let Some(earlier) = latest.insert(key, object) {
+            let outcome = Outcome::Skipped("a later object has the same name".to_owned());
+            results.insert(earlier.position, (earlier.id.clone(), outcome));
+        }
+    }
+
+    resolved.retain(|Resolved { object, .. }| !results.contains_key(&object.position));
+    resolved
 }

@@ -1,197 +1,186 @@
-//! One object of a manifest, made fit to send. No I/O.
+//! One object of a manifest, checked and made ready to send. There is no I/O here.
 
 use std::collections::BTreeMap;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
+use ring::digest::{SHA256, digest};
 use serde_json::Value;
 
-/// Which object a result is about.
+use super::secret;
+use crate::text::truncate;
+
+/// The longest `generateName` prefix that, with its suffix, fits a name of 63 characters.
+const MAX_PREFIX_CHARS: usize = 55;
+const SUFFIX_BYTES: usize = 4;
+
+/// The metadata that is not sent. Most of it is what `kubectl get` adds, which would tie the
+/// object to one cluster and one moment. The namespace goes in the URL.
+const UNSENT_METADATA: [&str; 5] = [
+    "managedFields",
+    "resourceVersion",
+    "uid",
+    "creationTimestamp",
+    "namespace",
+];
+
+/// The type and name of an object.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Identity {
-    /// Its group and version.
+    /// The group and version, such as `apps/v1`.
     pub api_version: String,
-    /// Its kind.
+    /// The kind, such as `Deployment`.
     pub kind: String,
-    /// Its namespace, if its kind has them.
+    /// The namespace, if the kind is namespaced.
     pub namespace: Option<String>,
-    /// Its name.
+    /// The name, which may have been made from `generateName`.
     pub name: String,
 }
 
-pub(super) struct Object {
-    pub(super) id: Identity,
-    pub(super) body: Value,
+/// The phases of an apply, in order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Phase {
+    /// Namespaces and CRDs, without which other objects can't exist.
+    Definitions,
+    /// What other objects may refer to.
+    Dependencies,
+    Main,
+    /// Webhooks and aggregated APIs, which could refuse the objects that they need to run.
+    Extensions,
 }
 
 impl Identity {
+    /// Returns the API group. The core group's name is empty.
     pub(super) fn group(&self) -> &str {
-        self.api_version.rsplit_once('/').unwrap_or_default().0
+        self.api_version
+            .rsplit_once('/')
+            .map_or("", |(group, _)| group)
     }
 
     pub(super) fn is_secret(&self) -> bool {
         self.group().is_empty() && self.kind == "Secret"
     }
 
-    /// Objects go after those that they may need, and before the webhooks that could refuse them.
-    pub(super) fn wave(&self) -> usize {
+    pub(super) fn phase(&self) -> Phase {
         match (self.group(), self.kind.as_str()) {
-            ("", "Namespace") | ("apiextensions.k8s.io", "CustomResourceDefinition") => 0,
-            (
-                "",
-                "ServiceAccount" | "Secret" | "ConfigMap" | "LimitRange" | "ResourceQuota"
-                | "Service",
-            )
+            ("", "Namespace") | ("apiextensions.k8s.io", "CustomResourceDefinition") => {
+                Phase::Definitions
+            }
+            ("", "ServiceAccount" | "Secret" | "ConfigMap" | "Service")
+            | ("", "LimitRange" | "ResourceQuota")
             | ("rbac.authorization.k8s.io", "Role" | "ClusterRole")
-            | ("scheduling.k8s.io" | "storage.k8s.io" | "node.k8s.io", _) => 1,
-            ("admissionregistration.k8s.io" | "apiregistration.k8s.io", _) => 3,
-            _ => 2,
-        }
-    }
-}
-
-impl Object {
-    /// A generated name follows from `seed`, so that applying again with it makes no second object.
-    pub(super) fn new(body: Value, seed: &str) -> Self {
-        let text = |pointer| {
-            body.pointer(pointer)
-                .and_then(Value::as_str)
-                .filter(|text| !text.is_empty())
-                .map(str::to_owned)
-        };
-        let suffix = || {
-            hex::encode(&ring::digest::digest(&ring::digest::SHA256, seed.as_bytes()).as_ref()[..4])
-        };
-        let generated = || {
-            text("/metadata/generateName")
-                .map(|prefix| prefix.chars().take(55).collect::<String>() + &suffix())
-        };
-        let id = Identity {
-            api_version: text("/apiVersion").unwrap_or_default(),
-            kind: text("/kind").unwrap_or_default(),
-            namespace: text("/metadata/namespace"),
-            name: text("/metadata/name")
-                .or_else(generated)
-                .unwrap_or_default(),
-        };
-        Self { id, body }
-    }
-
-    pub(super) fn labels(&self) -> BTreeMap<String, String> {
-        let labels = self.body["metadata"]["labels"]
-            .as_object()
-            .into_iter()
-            .flatten();
-        labels
-            .filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned())))
-            .collect()
-    }
-
-    /// Makes it fit to send, or says why it must not be sent.
-    pub(super) fn prepare(&mut self) -> Result<(), String> {
-        let Identity {
-            api_version,
-            kind,
-            name,
-            namespace,
-        } = &self.id.clone();
-        let fields = [
-            ("apiVersion", api_version),
-            ("kind", kind),
-            ("metadata.name", name),
-        ];
-        if let Some((field, _)) = fields.iter().find(|(_, value)| value.is_empty()) {
-            return Err(format!("it has no {field}, or one that is not text"));
-        }
-        if !matches!(
-            self.body["metadata"]["namespace"],
-            Value::Null | Value::String(_)
-        ) {
-            return Err("its namespace is not text; put it in quotes".to_owned());
-        }
-        // These become parts of a URL.
-        let is_odd = |c: char| "/%?#".contains(c) || !c.is_ascii_graphic();
-        let mut parts = api_version
-            .splitn(2, '/')
-            .chain([name.as_str()])
-            .chain(namespace.as_deref());
-        if let Some(part) =
-            parts.find(|part| part.contains(is_odd) || part.trim_matches('.').is_empty())
-        {
-            return Err(format!("{part:?} can't be a name"));
-        }
-        if let Some(metadata) = self.body["metadata"].as_object_mut() {
-            // What `kubectl get` adds would tie the object to one cluster and one moment.
-            metadata.retain(|key, _| {
-                ![
-                    "managedFields",
-                    "resourceVersion",
-                    "uid",
-                    "creationTimestamp",
-                    "namespace",
-                ]
-                .contains(&key.as_str())
-            });
-            metadata.insert("name".to_owned(), name.clone().into());
-        }
-        if self.id.is_secret() {
-            self.encode_secret()
-        } else {
-            Ok(())
+            | ("scheduling.k8s.io" | "storage.k8s.io" | "node.k8s.io", _) => Phase::Dependencies,
+            ("admissionregistration.k8s.io" | "apiregistration.k8s.io", _) => Phase::Extensions,
+            _ => Phase::Main,
         }
     }
 
-    /// Server-side apply would not own what `stringData` becomes, and its errors quote a malformed value.
-    fn encode_secret(&mut self) -> Result<(), String> {
-        for field in ["data", "stringData"] {
-            let values = match self
-                .body
-                .as_object_mut()
-                .and_then(|body| body.remove(field))
-            {
-                None | Some(Value::Null) => continue,
-                Some(Value::Object(values)) => values,
-                Some(_) => return Err(format!("its {field} is not a mapping")),
-            };
-            for (key, value) in values {
-                let text = value.as_str().or(value.is_null().then_some(""));
-                let text =
-                    text.ok_or(format!("its {field}.{key} is not text; put it in quotes"))?;
-                let bytes = if field == "data" {
-                    BASE64_STANDARD.decode(text.replace(['\r', '\n'], "")).ok()
-                } else {
-                    Some(text.into())
-                };
-                let bytes = bytes.ok_or(format!(
-                    "its data.{key} is not base64; plain text goes in stringData"
-                ))?;
-                self.body["data"][key] = BASE64_STANDARD.encode(bytes).into();
+    fn check_required_fields(&self) -> Result<(), String> {
+        for (field, value) in [
+            ("apiVersion", &self.api_version),
+            ("kind", &self.kind),
+            ("metadata.name", &self.name),
+        ] {
+            if value.is_empty() {
+                return Err(format!("it has no {field}, or one that is not text"));
             }
         }
         Ok(())
     }
 
-    /// An admission webhook may quote what it refuses.
-    pub(super) fn without_secrets(&self, message: String) -> String {
-        let values = self.body["data"]
-            .as_object()
-            .filter(|_| self.id.is_secret())
+    /// Checks the fields that become parts of a URL.
+    fn check_path_segments(&self) -> Result<(), String> {
+        let mut segments: Vec<_> = self.api_version.splitn(2, '/').collect();
+        segments.push(&self.name);
+        segments.extend(self.namespace.as_deref());
+
+        match segments
             .into_iter()
-            .flatten();
-        let forms = values
-            .filter_map(|(_, value)| value.as_str())
-            .flat_map(|encoded| {
-                [
-                    encoded.to_owned(),
-                    String::from_utf8_lossy(&BASE64_STANDARD.decode(encoded).unwrap_or_default())
-                        .trim()
-                        .to_owned(),
-                ]
-            });
-        forms
-            .filter(|form| form.len() >= 4)
-            .fold(message, |message, form| {
-                message.replace(&form, "[redacted]")
-            })
+            .find(|segment| !is_safe_path_segment(segment))
+        {
+            Some(segment) => Err(format!("{segment:?} can't be a name")),
+            None => Ok(()),
+        }
     }
+}
+
+/// An object to apply.
+pub(super) struct Object {
+    /// Its position among the objects that were given.
+    pub(super) position: usize,
+    pub(super) id: Identity,
+    pub(super) body: Value,
+}
+
+impl Object {
+    /// Reads an object's identity. A generated name follows from `seed` and `position`.
+    pub(super) fn new(body: Value, position: usize, seed: &str) -> Self {
+        let metadata = &body["metadata"];
+        let name = non_empty_text(&metadata["name"]).or_else(|| {
+            let prefix = non_empty_text(&metadata["generateName"])?;
+            Some(generate_name(&prefix, &format!("{seed}.{position}")))
+        });
+
+        let id = Identity {
+            api_version: non_empty_text(&body["apiVersion"]).unwrap_or_default(),
+            kind: non_empty_text(&body["kind"]).unwrap_or_default(),
+            namespace: non_empty_text(&metadata["namespace"]),
+            name: name.unwrap_or_default(),
+        };
+        Self { position, id, body }
+    }
+
+    pub(super) fn labels(&self) -> BTreeMap<String, String> {
+        let labels = self.body["metadata"]["labels"].as_object();
+        labels
+            .into_iter()
+            .flatten()
+            .filter_map(|(key, value)| Some((key.clone(), value.as_str()?.to_owned())))
+            .collect()
+    }
+
+    /// Makes the object ready to send, or says why it must not be sent.
+    pub(super) fn prepare(&mut self) -> Result<(), String> {
+        self.id.check_required_fields()?;
+        let namespace = &self.body["metadata"]["namespace"];
+        if !namespace.is_null() && !namespace.is_string() {
+            return Err("its namespace is not text; put it in quotes".to_owned());
+        }
+        self.id.check_path_segments()?;
+
+        if let Some(metadata) = self.body["metadata"].as_object_mut() {
+            metadata.retain(|key, _| !UNSENT_METADATA.contains(&key.as_str()));
+            metadata.insert("name".to_owned(), self.id.name.clone().into());
+        }
+        if self.id.is_secret() {
+            secret::normalize(&mut self.body)?;
+        }
+        Ok(())
+    }
+
+    /// Removes a Secret's values from a message. An admission webhook may quote what it refuses.
+    pub(super) fn redact(&self, message: String) -> String {
+        if self.id.is_secret() {
+            secret::redact(&self.body, message)
+        } else {
+            message
+        }
+    }
+}
+
+fn non_empty_text(value: &Value) -> Option<String> {
+    value
+        .as_str()
+        .filter(|text| !text.is_empty())
+        .map(str::to_owned)
+}
+
+fn generate_name(prefix: &str, seed: &str) -> String {
+    let hash = digest(&SHA256, seed.as_bytes());
+    let suffix = hex::encode(&hash.as_ref()[..SUFFIX_BYTES]);
+    truncate(prefix, MAX_PREFIX_CHARS) + &suffix
+}
+
+fn is_safe_path_segment(segment: &str) -> bool {
+    let is_only_dots = segment.chars().all(|c| c == '.');
+    let is_safe = |c: char| c.is_ascii_graphic() && !"/%?#".contains(c);
+    !is_only_dots && segment.chars().all(is_safe)
 }

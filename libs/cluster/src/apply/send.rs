@@ -4,237 +4,250 @@ use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use futures::{FutureExt, StreamExt, stream};
 use kube::api::{DynamicObject, ListParams, ObjectList, Patch, PatchParams};
 use kube::{Api, ResourceExt};
-use serde_json::Value;
 
+use super::crd::{self, Progress, VersionedKind};
 use super::object::Object;
-use super::{MANAGER, Options, Outcome, diff};
+use super::outcome::Outcome;
+use super::{FIELD_MANAGER, Options};
 use crate::Cluster;
-use crate::dynamic::Served;
-use crate::error::{Error, request};
+use crate::dynamic::ServedKind;
+use crate::error::{Error, describe};
+use crate::request::request;
 
-const POLL: Duration = Duration::from_millis(100);
-/// How many times a new CRD is asked for.
-const POLLS: usize = 300;
+const MAX_CONCURRENT_REQUESTS: usize = 32;
 
-/// An object whose kind and namespace are settled.
-pub(super) struct Ready {
+// How a new CRD is waited for.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+const MAX_POLLS: usize = 300;
+
+/// From this many objects in one collection, one list costs less than reading each.
+const MIN_OBJECTS_TO_LIST: usize = 16;
+const MAX_LISTED_OBJECTS: u32 = 5000;
+
+/// An object whose namespace is settled, with the client for its collection.
+pub(super) struct Resolved {
     pub(super) object: Object,
     pub(super) api: Api<DynamicObject>,
 }
 
+/// The metadata of all objects in one collection, by name.
+type Listing = HashMap<String, DynamicObject>;
+
+/// Sends the objects of one apply, and remembers what later ones may depend on.
 pub(super) struct Sender<'a> {
     cluster: &'a Cluster,
     options: Options<'a>,
-    kinds: HashMap<(String, String), Result<Option<Served>, String>>,
-    /// The objects of whole collections, by the collection's URL and their names.
-    listed: HashMap<String, HashMap<String, DynamicObject>>,
-    /// What this apply has added, or in a dry run would have.
-    new_kinds: HashSet<(String, String)>,
+    /// What discovery has said of each kind, or why it failed.
+    discovered: HashMap<VersionedKind, Result<Option<ServedKind>, String>>,
+    /// The collections that were listed for the present phase, by URL.
+    listings: HashMap<String, Listing>,
+    /// The kinds that this apply has added, or in a dry run would have.
+    new_kinds: HashSet<VersionedKind>,
+    /// The namespaces that this apply has added, or in a dry run would have.
     new_namespaces: HashSet<String>,
-    /// Once a fault has outlasted the handle's patience, the other objects get one try each.
+    /// Set once an outage has outlasted the retries. Each further request then gets one try.
     has_given_up: AtomicBool,
 }
 
 impl<'a> Sender<'a> {
     pub(super) fn new(cluster: &'a Cluster, options: Options<'a>) -> Self {
-        let (kinds, listed, new_kinds, new_namespaces, has_given_up) = Default::default();
         Self {
             cluster,
             options,
-            kinds,
-            listed,
-            new_kinds,
-            new_namespaces,
-            has_given_up,
+            discovered: HashMap::new(),
+            listings: HashMap::new(),
+            new_kinds: HashSet::new(),
+            new_namespaces: HashSet::new(),
+            has_given_up: AtomicBool::new(false),
         }
     }
 
-    async fn retry<T, F: Future<Output = Result<T, Error>>>(
-        &self,
-        mut attempt: impl FnMut() -> F,
-    ) -> Result<T, Error> {
-        if self.has_given_up.load(Ordering::Relaxed) {
-            return attempt().await;
+    /// Looks up an object's kind, settles its namespace, and returns the client for it.
+    ///
+    /// The error is the outcome of an object that can't be sent.
+    pub(super) async fn resolve(
+        &mut self,
+        object: &mut Object,
+    ) -> Result<Api<DynamicObject>, Outcome> {
+        let kind = VersionedKind {
+            api_version: object.id.api_version.clone(),
+            kind: object.id.kind.clone(),
+        };
+        let Some(served) = self.discover_once(&kind).await.map_err(Outcome::Failed)? else {
+            if self.options.dry_run && self.new_kinds.contains(&kind) {
+                return Err(Outcome::unchecked_creation(object));
+            }
+            return Err(Outcome::Failed(format!(
+                "the cluster serves no {} in {}; is its CRD there?",
+                kind.kind, kind.api_version
+            )));
+        };
+
+        if !served.is_namespaced {
+            object.id.namespace = None;
+        } else if object.id.namespace.is_none() {
+            let of_context = self.cluster.client.default_namespace();
+            object.id.namespace = Some(self.options.namespace.unwrap_or(of_context).to_owned());
         }
-        let result = self.cluster.retry(attempt).await;
-        self.has_given_up.fetch_or(
-            result.as_ref().is_err_and(Error::is_transient),
-            Ordering::Relaxed,
-        );
+        Ok(served.api(self.cluster.client(), object.id.namespace.as_deref()))
+    }
+
+    /// Sends the objects of one phase concurrently, and returns their outcomes in the same order.
+    pub(super) async fn send_all(&mut self, objects: &[Resolved]) -> Vec<Outcome> {
+        // A dry run needs whole objects for its diffs, and a listing has only their metadata.
+        if !self.options.dry_run {
+            self.listings = self.list_large_collections(objects).await;
+        }
+
+        let mut sends = Vec::new();
+        for (index, resolved) in objects.iter().enumerate() {
+            sends.push(self.send(resolved).map(move |outcome| (index, outcome)));
+        }
+        let sends = stream::iter(sends).buffer_unordered(MAX_CONCURRENT_REQUESTS);
+        let mut finished: Vec<_> = sends.collect().await;
+        finished.sort_by_key(|(index, _)| *index);
+
+        let mut outcomes = Vec::new();
+        for (index, outcome) in finished {
+            self.record_definitions(&objects[index].object, &outcome);
+            outcomes.push(outcome);
+        }
+        outcomes
+    }
+
+    async fn discover_once(&mut self, kind: &VersionedKind) -> Result<Option<ServedKind>, String> {
+        if let Some(known) = self.discovered.get(kind) {
+            return known.clone();
+        }
+
+        let result = self.discover(kind).await.map_err(|error| describe(&error));
+        self.discovered.insert(kind.clone(), result.clone());
         result
     }
 
-    pub(super) async fn place(&mut self, mut object: Object) -> Result<Ready, Outcome> {
-        let kind = (object.id.api_version.clone(), object.id.kind.clone());
-        if !self.kinds.contains_key(&kind) {
-            let served = self.discover(&kind).await.map_err(|error| error.chain());
-            self.kinds.insert(kind.clone(), served);
-        }
-        let served = match &self.kinds[&kind] {
-            Ok(Some(served)) => served,
-            Ok(None) if self.options.dry_run && self.new_kinds.contains(&kind) => {
-                return Err(unchecked(&object));
+    /// Looks up a kind. One that this apply has added is waited for, since discovery lags a little
+    /// behind a CRD that is established.
+    async fn discover(&self, kind: &VersionedKind) -> Result<Option<ServedKind>, Error> {
+        let is_expected = !self.options.dry_run && self.new_kinds.contains(kind);
+        for _ in 0..MAX_POLLS {
+            let lookup = || self.cluster.discover(&kind.api_version, &kind.kind);
+            let served = self.retry(lookup).await?;
+            if served.is_some() || !is_expected {
+                return Ok(served);
             }
-            Ok(None) => {
-                return Err(Outcome::Failed(format!(
-                    "the cluster serves no {} in {}; is its CRD there?",
-                    kind.1, kind.0
-                )));
-            }
-            Err(reason) => return Err(Outcome::Failed(reason.clone())),
-        };
-        let usual = self
-            .options
-            .namespace
-            .unwrap_or(self.cluster.client.default_namespace());
-        object.id.namespace = served.is_namespaced.then(|| {
-            object
-                .id
-                .namespace
-                .take()
-                .unwrap_or_else(|| usual.to_owned())
-        });
-        Ok(Ready {
-            api: served.api(&self.cluster.client, object.id.namespace.as_deref()),
-            object,
-        })
-    }
-
-    /// Discovery lags a little behind a CRD that is established.
-    async fn discover(&self, kind: &(String, String)) -> Result<Option<Served>, Error> {
-        let is_awaited = !self.options.dry_run && self.new_kinds.contains(kind);
-        for _ in 0..POLLS {
-            match self.retry(|| self.cluster.served(&kind.0, &kind.1)).await? {
-                None if is_awaited => tokio::time::sleep(POLL).await,
-                found => return Ok(found),
-            }
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
         Ok(None)
     }
 
-    /// A list that is refused or too long is left out, and its objects are read one by one.
-    pub(super) async fn look_ahead(&mut self, collections: Vec<String>) {
-        self.listed.clear();
-        for url in collections.into_iter().filter(|_| !self.options.dry_run) {
-            let Ok(asking) =
-                kube::core::Request::new(&url).list_metadata(&ListParams::default().limit(5000))
-            else {
-                continue;
-            };
-            if let Ok(all) = request(
-                "list",
-                self.cluster
-                    .client
-                    .request::<ObjectList<DynamicObject>>(asking),
-            )
-            .await
-                && all.metadata.continue_.as_ref().is_none_or(String::is_empty)
+    /// Lists the collections that hold many of these objects. The objects of one that can't be
+    /// listed are read one by one.
+    async fn list_large_collections(&self, objects: &[Resolved]) -> HashMap<String, Listing> {
+        let mut counts = HashMap::<&str, usize>::new();
+        for resolved in objects {
+            *counts.entry(resolved.api.resource_url()).or_default() += 1;
+        }
+
+        let mut listings = HashMap::new();
+        for (url, count) in counts {
+            if count >= MIN_OBJECTS_TO_LIST
+                && let Some(listing) = self.list_metadata(url).await
             {
-                self.listed.insert(
-                    url,
-                    all.into_iter()
-                        .map(|item| (item.name_any(), item))
-                        .collect(),
-                );
+                listings.insert(url.to_owned(), listing);
             }
         }
+        listings
     }
 
-    pub(super) async fn send(&self, ready: &Ready) -> Outcome {
-        let object = &ready.object;
-        let is_homeless = || {
-            self.options.dry_run
-                && object
-                    .id
-                    .namespace
-                    .as_ref()
-                    .is_some_and(|name| self.new_namespaces.contains(name))
+    /// Lists one collection. Returns `None` if that is refused, or if it needs more than one page.
+    async fn list_metadata(&self, url: &str) -> Option<Listing> {
+        let params = ListParams::default().limit(MAX_LISTED_OBJECTS);
+        let list = kube::core::Request::new(url).list_metadata(&params).ok()?;
+        let response = self
+            .cluster
+            .client
+            .request::<ObjectList<DynamicObject>>(list);
+        let page = request("list", response).await.ok()?;
+
+        let continue_token = page.metadata.continue_.as_deref().unwrap_or_default();
+        if !continue_token.is_empty() {
+            return None;
+        }
+        Some(
+            page.into_iter()
+                .map(|item| (item.name_any(), item))
+                .collect(),
+        )
+    }
+
+    async fn send(&self, resolved: &Resolved) -> Outcome {
+        let object = &resolved.object;
+        let error = match self.try_send(resolved).await {
+            Ok(outcome) => return outcome,
+            Err(error) => error,
         };
-        match self.try_send(ready).await {
-            Ok(outcome) => outcome,
-            Err(Error::Rejected {
-                status: Some(404), ..
-            }) if is_homeless() => unchecked(object),
-            Err(Error::Rejected {
-                status: Some(409),
-                reason,
+
+        let is_not_found = matches!(
+            error,
+            Error::Rejected {
+                status: Some(404),
                 ..
-            }) if reason.starts_with("Apply failed") => Outcome::Conflict(reason),
-            Err(Error::Rejected { reason, .. } | Error::Forbidden { reason, .. }) => {
-                Outcome::Failed(object.without_secrets(reason))
             }
-            Err(other) => Outcome::Failed(object.without_secrets(other.chain())),
-        }
-    }
-
-    async fn try_send(
-        &self,
-        Ready {
-            object: Object { id, body },
-            api,
-        }: &Ready,
-    ) -> Result<Outcome, Error> {
-        let Options { force, dry_run, .. } = self.options;
-        let before = match self.listed.get(api.resource_url()) {
-            Some(all) => all.get(&id.name).cloned(),
-            None => {
-                self.retry(|| request("read it", api.get_opt(&id.name)))
-                    .await?
-            }
-        };
-        let (how, patch) = (
-            PatchParams {
-                force,
-                dry_run,
-                ..PatchParams::apply(MANAGER).validation_strict()
-            },
-            Patch::Apply(body),
         );
-        let after = self
-            .retry(|| request("apply it", api.patch(&id.name, &how, &patch)))
-            .await?;
-        if !dry_run && id.kind == "CustomResourceDefinition" {
-            self.established(api, &id.name).await?;
+        if is_not_found && self.options.dry_run && self.is_in_new_namespace(object) {
+            return Outcome::unchecked_creation(object);
         }
-        let diff = dry_run.then(|| diff::between(before.as_ref(), &after, id.is_secret()));
-        Ok(match before {
-            None => Outcome::Created(diff),
-            Some(before)
-                if diff.as_ref().map_or_else(
-                    || diff::is_same(&before.metadata, &after.metadata),
-                    String::is_empty,
-                ) =>
-            {
-                Outcome::Unchanged
-            }
-            Some(_) => Outcome::Configured(diff),
-        })
+        Outcome::from_error(object, error)
     }
 
-    async fn established(&self, api: &Api<DynamicObject>, name: &str) -> Result<(), Error> {
-        let mut reason = "it is applied, but not established".to_owned();
-        for _ in 0..POLLS {
-            let status =
-                self.retry(|| request("read it", api.get(name))).await?.data["status"].take();
-            let condition = |kind| {
-                status["conditions"]
-                    .as_array()?
-                    .iter()
-                    .find(|condition| condition["type"] == kind)
-            };
-            if condition("Established").is_some_and(|condition| condition["status"] == "True") {
-                return Ok(());
-            }
-            if let Some(refusal) =
-                condition("NamesAccepted").filter(|condition| condition["status"] == "False")
-            {
-                reason += &format!(": {}", refusal["message"].as_str().unwrap_or_default());
-                break;
-            }
-            tokio::time::sleep(POLL).await;
+    async fn try_send(&self, Resolved { object, api }: &Resolved) -> Result<Outcome, Error> {
+        let Options { force, dry_run, .. } = self.options;
+        let name = &object.id.name;
+        let before = match self.listings.get(api.resource_url()) {
+            Some(listing) => listing.get(name).cloned(),
+            None => self.retry(|| request("read it", api.get_opt(name))).await?,
+        };
+
+        let params = PatchParams {
+            force,
+            dry_run,
+            ..PatchParams::apply(FIELD_MANAGER).validation_strict()
+        };
+        let patch = Patch::Apply(&object.body);
+        let after = self
+            .retry(|| request("apply it", api.patch(name, &params, &patch)))
+            .await?;
+        if dry_run {
+            return Ok(Outcome::of_dry_run(object, before.as_ref(), &after));
         }
+
+        if object.id.kind == crd::KIND {
+            self.wait_until_established(api, name).await?;
+        }
+        Ok(Outcome::of_change(before.as_ref(), &after))
+    }
+
+    async fn wait_until_established(
+        &self,
+        api: &Api<DynamicObject>,
+        name: &str,
+    ) -> Result<(), Error> {
+        let mut reason = "it is applied, but not established".to_owned();
+        for _ in 0..MAX_POLLS {
+            let definition = self.retry(|| request("read it", api.get(name))).await?;
+            match crd::progress(&definition.data) {
+                Progress::Established => return Ok(()),
+                Progress::Pending => tokio::time::sleep(POLL_INTERVAL).await,
+                Progress::NamesRejected(message) => {
+                    reason = format!("{reason}: {message}");
+                    break;
+                }
+            }
+        }
+
         Err(Error::Rejected {
             operation: "apply it".to_owned(),
             reason,
@@ -242,35 +255,37 @@ impl<'a> Sender<'a> {
         })
     }
 
-    /// Remembers what later objects may depend on.
-    pub(super) fn note(&mut self, Object { id, body }: &Object, outcome: &Outcome) {
-        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        match (outcome, id.kind.as_str()) {
-            (Outcome::Created(_), "Namespace") => _ = self.new_namespaces.insert(id.name.clone()),
-            (Outcome::Created(_) | Outcome::Configured(_), "CustomResourceDefinition") => {
-                let spec = &body["spec"];
-                let versions = spec["versions"]
-                    .as_array()
-                    .into_iter()
-                    .flatten()
-                    .filter(|version| version["served"] == true);
-                let kind = |version: &Value| {
-                    (
-                        format!("{}/{}", text(&spec["group"]), text(&version["name"])),
-                        text(&spec["names"]["kind"]),
-                    )
-                };
-                self.new_kinds.extend(versions.map(kind));
+    /// Remembers a namespace or kind that has been added.
+    fn record_definitions(&mut self, object: &Object, outcome: &Outcome) {
+        match (object.id.kind.as_str(), outcome) {
+            ("Namespace", Outcome::Created(_)) => {
+                self.new_namespaces.insert(object.id.name.clone());
+            }
+            (crd::KIND, Outcome::Created(_) | Outcome::Configured(_)) => {
+                self.new_kinds.extend(crd::served_kinds(&object.body));
             }
             _ => {}
         }
     }
-}
 
-/// In a dry run, the API server can't judge an object whose namespace or CRD does not exist yet.
-fn unchecked(Object { id, body }: &Object) -> Outcome {
-    match serde_json::from_value(body.clone()) {
-        Ok(object) => Outcome::Created(Some(diff::between(None, &object, id.is_secret()))),
-        Err(_) => Outcome::Failed("its metadata is malformed".to_owned()),
+    fn is_in_new_namespace(&self, object: &Object) -> bool {
+        let namespace = object.id.namespace.as_ref();
+        namespace.is_some_and(|namespace| self.new_namespaces.contains(namespace))
+    }
+
+    /// Retries as the handle does, unless an earlier request has run out of retries.
+    async fn retry<T, F>(&self, mut attempt: impl FnMut() -> F) -> Result<T, Error>
+    where
+        F: Future<Output = Result<T, Error>>,
+    {
+        if self.has_given_up.load(Ordering::Relaxed) {
+            return attempt().await;
+        }
+
+        let result = self.cluster.retry(attempt).await;
+        if result.as_ref().is_err_and(Error::is_transient) {
+            self.has_given_up.store(true, Ordering::Relaxed);
+        }
+        result
     }
 }

@@ -1,52 +1,55 @@
-//! What cloudcore shows an edge node that comes for its certificate.
+//! Fetching what cloudcore shows an edge node that comes for its certificate.
 
 use std::time::Duration;
 
+use reqwest::redirect::Policy;
 use reqwest::tls::TlsInfo;
+use tower::BoxError;
 
 use crate::Error;
 use crate::certificate::Certificate;
 
-const LIMIT: Duration = Duration::from_secs(5);
-const LARGEST_CA: usize = 64 * 1024;
+const TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_CA_BYTES: usize = 64 * 1024;
 
-/// The certificate that cloudcore serves with at `HOST:PORT`, and the CA that it hands out there.
-pub async fn probe(place: &str) -> Result<(Certificate, Certificate), Error> {
-    fetch(place).await.map_err(|source| Error::Unavailable {
-        operation: format!("get cloudcore's CA from {place}"),
+/// Returns cloudcore's serving certificate at `HOST:PORT`, and the CA that it hands out there.
+pub async fn probe(address: &str) -> Result<(Certificate, Certificate), Error> {
+    fetch(address).await.map_err(|source| Error::Unavailable {
+        operation: format!("get cloudcore's CA from {address}"),
         source,
     })
 }
 
-async fn fetch(
-    place: &str,
-) -> Result<(Certificate, Certificate), Box<dyn std::error::Error + Send + Sync>> {
-    // Nothing is sent or trusted: the certificate is wanted in order to say what is wrong with it.
+async fn fetch(address: &str) -> Result<(Certificate, Certificate), BoxError> {
+    // Nothing is sent or trusted. The certificate is wanted in order to say what is wrong with it.
     let client = reqwest::Client::builder()
         .tls_danger_accept_invalid_certs(true)
-        .tls_info(true);
-    let client = client
+        .tls_info(true)
         .no_proxy()
-        .redirect(reqwest::redirect::Policy::none())
-        .timeout(LIMIT)
+        .redirect(Policy::none())
+        .timeout(TIMEOUT)
         .build()?;
     let mut response = client
-        .get(format!("https://{place}/ca.crt"))
+        .get(format!("https://{address}/ca.crt"))
         .send()
         .await
         .map_err(reqwest::Error::without_url)?;
-    let shown = response
+
+    let serving = response
         .extensions()
         .get::<TlsInfo>()
         .and_then(TlsInfo::peer_certificate)
         .and_then(Certificate::from_der);
+
     let mut body = Vec::new();
-    while body.len() < LARGEST_CA
+    while body.len() < MAX_CA_BYTES
         && let Some(chunk) = response.chunk().await?
     {
         body.extend(chunk);
     }
-    Ok(shown
-        .zip(Certificate::from_der(&body))
-        .ok_or("what answers there is not cloudcore")?)
+
+    match (serving, Certificate::from_der(&body)) {
+        (Some(serving), Some(ca)) => Ok((serving, ca)),
+        _ => Err("what answers there is not cloudcore".into()),
+    }
 }

@@ -1,4 +1,6 @@
-//! The PKCS #10 request inside a CSR. Whatever the signer's parser might read differently is refused.
+//! The PKCS #10 request inside a CSR.
+//!
+//! Whatever the signer's parser might read differently from this one is refused.
 
 use std::net::IpAddr;
 
@@ -9,63 +11,58 @@ use x509_parser::cri_attributes::ParsedCriAttribute;
 use x509_parser::extensions::{GeneralName, ParsedExtension};
 use x509_parser::oid_registry::{OID_X509_COMMON_NAME, OID_X509_ORGANIZATION_NAME};
 use x509_parser::prelude::FromDer;
+use x509_parser::x509::AttributeTypeAndValue;
 
-use crate::certificate::host;
+use crate::certificate::ip_address;
 
-/// A kubelet's is under 2 KiB.
-const LARGEST: usize = 16 * 1024;
+/// The largest request that is read. A kubelet's is under 2 KiB.
+const MAX_PEM_BYTES: usize = 16 * 1024;
 
 /// What a request asks a certificate to say.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Content {
     /// The subject's attributes, such as `O=system:nodes`, in order.
     pub subject: Vec<String>,
-    /// The DNS names among its alternative names.
+    /// The DNS names among the alternative names.
     pub dns_names: Vec<String>,
-    /// The IP addresses among them.
+    /// The IP addresses among the alternative names.
     pub ips: Vec<IpAddr>,
-    /// Whether it has alternative names of any other kind.
+    /// Whether there are alternative names of any other kind.
     pub has_other_names: bool,
-    /// Whether its key signed it.
+    /// Whether the request is signed by the key that it holds.
     pub is_signed: bool,
 }
 
 impl Content {
-    /// Reads one PEM block with nothing around it.
+    /// Parses one PEM block with nothing around it.
     pub fn parse(pem: &[u8]) -> Option<Self> {
-        let text = std::str::from_utf8(pem)
-            .ok()
-            .filter(|text| text.len() <= LARGEST)?
-            .trim();
-        let body = text
+        if pem.len() > MAX_PEM_BYTES {
+            return None;
+        }
+
+        let encoded = str::from_utf8(pem)
+            .ok()?
+            .trim()
             .strip_prefix("-----BEGIN CERTIFICATE REQUEST-----")?
-            .strip_suffix("-----END CERTIFICATE REQUEST-----")?;
-        Self::from_der(
-            &BASE64_STANDARD
-                .decode(body.replace(['\r', '\n'], ""))
-                .ok()?,
-        )
+            .strip_suffix("-----END CERTIFICATE REQUEST-----")?
+            .replace(['\r', '\n'], "");
+        Self::from_der(&BASE64_STANDARD.decode(encoded).ok()?)
     }
 
     fn from_der(der: &[u8]) -> Option<Self> {
-        let (_, request) = X509CertificationRequest::from_der(der)
-            .ok()
-            .filter(|(rest, _)| rest.is_empty())?;
+        let (trailing, request) = X509CertificationRequest::from_der(der).ok()?;
+        if !trailing.is_empty() {
+            return None;
+        }
+
         let info = &request.certification_request_info;
+        let subject = info.subject.iter_attributes().map(format_attribute);
         let mut content = Self {
+            subject: subject.collect::<Option<_>>()?,
             is_signed: request.verify_signature().is_ok(),
             ..Self::default()
         };
-        for attribute in info.subject.iter_attributes() {
-            let kind = match attribute.attr_type() {
-                oid if *oid == OID_X509_COMMON_NAME => "CN".to_owned(),
-                oid if *oid == OID_X509_ORGANIZATION_NAME => "O".to_owned(),
-                oid => oid.to_id_string(),
-            };
-            content
-                .subject
-                .push(format!("{kind}={}", attribute.as_str().ok()?));
-        }
+
         for attribute in info.iter_attributes() {
             let ParsedCriAttribute::ExtensionRequest(requested) = attribute.parsed_attribute()
             else {
@@ -73,10 +70,9 @@ impl Content {
             };
             for extension in &requested.extensions {
                 match extension.parsed_extension() {
-                    ParsedExtension::SubjectAlternativeName(names) => names
-                        .general_names
-                        .iter()
-                        .for_each(|name| content.add(name)),
+                    ParsedExtension::SubjectAlternativeName(names) => {
+                        content.add_alternative_names(&names.general_names);
+                    }
                     ParsedExtension::ParseError { .. } => return None,
                     // The signer copies no other extension.
                     _ => {}
@@ -86,11 +82,15 @@ impl Content {
         Some(content)
     }
 
-    fn add(&mut self, name: &GeneralName<'_>) {
-        match (name, host(name).and_then(|text| text.parse().ok())) {
-            (GeneralName::DNSName(name), _) => self.dns_names.push((*name).to_owned()),
-            (_, Some(ip)) => self.ips.push(ip),
-            _ => self.has_other_names = true,
+    fn add_alternative_names(&mut self, names: &[GeneralName<'_>]) {
+        for name in names {
+            if let GeneralName::DNSName(dns_name) = name {
+                self.dns_names.push((*dns_name).to_owned());
+            } else if let Some(ip) = ip_address(name) {
+                self.ips.push(ip);
+            } else {
+                self.has_other_names = true;
+            }
         }
     }
 
@@ -101,9 +101,24 @@ impl Content {
     }
 }
 
+/// Formats an attribute of a subject as `TYPE=VALUE`. Returns `None` if its value is not text.
+fn format_attribute(attribute: &AttributeTypeAndValue<'_>) -> Option<String> {
+    let oid = attribute.attr_type();
+    let value = attribute.as_str().ok()?;
+
+    if *oid == OID_X509_COMMON_NAME {
+        Some(format!("CN={value}"))
+    } else if *oid == OID_X509_ORGANIZATION_NAME {
+        Some(format!("O={value}"))
+    } else {
+        Some(format!("{}={value}", oid.to_id_string()))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
+    use proptest::sample::Index;
     use proptest::test_runner::RngSeed;
     use rcgen::{
         CertificateParams, CertificateSigningRequest, DistinguishedName, DnType, KeyPair, SanType,
@@ -111,19 +126,16 @@ mod tests {
 
     use super::*;
 
-    fn request(names: &[&str], other: Option<SanType>) -> CertificateSigningRequest {
-        let mut parameters =
-            CertificateParams::new(names.iter().map(ToString::to_string).collect::<Vec<_>>())
-                .unwrap();
-        parameters.subject_alt_names.extend(other);
-        parameters.distinguished_name = DistinguishedName::new();
-        parameters
-            .distinguished_name
-            .push(DnType::OrganizationName, "system:nodes");
-        parameters
-            .distinguished_name
-            .push(DnType::CommonName, "system:node:n");
-        parameters
+    fn request(names: &[&str], other_name: Option<SanType>) -> CertificateSigningRequest {
+        let mut subject = DistinguishedName::new();
+        subject.push(DnType::OrganizationName, "system:nodes");
+        subject.push(DnType::CommonName, "system:node:n");
+
+        let names: Vec<_> = names.iter().map(ToString::to_string).collect();
+        let mut params = CertificateParams::new(names).unwrap();
+        params.subject_alt_names.extend(other_name);
+        params.distinguished_name = subject;
+        params
             .serialize_request(&KeyPair::generate().unwrap())
             .unwrap()
     }
@@ -141,37 +153,54 @@ mod tests {
             is_signed: true,
         };
         assert_eq!(Content::parse(pem.as_bytes()), Some(expected));
+
         let with_uri = request(&[], Some(SanType::URI("spiffe://a".try_into().unwrap())));
         assert!(Content::from_der(with_uri.der()).unwrap().has_other_names);
-        for odd in [
+    }
+
+    #[test]
+    fn anything_but_one_request_block_is_refused() {
+        let pem = request(&["n"], None).pem().unwrap();
+
+        for text in [
             format!("{pem}{pem}"),
             format!("note\n{pem}"),
             pem.replace(" REQUEST", ""),
             String::new(),
         ] {
-            assert_eq!(Content::parse(odd.as_bytes()), None, "{odd}");
+            assert_eq!(Content::parse(text.as_bytes()), None, "{text}");
         }
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 1000, ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            cases: 1000,
+            ..ProptestConfig::default()
+        })]
 
         #[test]
         fn a_damaged_request_never_panics_or_passes_for_another(
-            edits in prop::collection::vec((any::<prop::sample::Index>(), any::<u8>()), 1..4),
-            cut in prop::option::of(any::<prop::sample::Index>()),
+            edits in prop::collection::vec((any::<Index>(), any::<u8>()), 1..4),
+            cut in prop::option::of(any::<Index>()),
         ) {
             let mut der = request(&["n", "10.0.0.5"], None).der().to_vec();
-            let (original, length) = (Content::from_der(&der), der.len());
-            edits.iter().for_each(|(at, byte)| der[at.index(length)] = *byte);
+            let original = Content::from_der(&der);
+
+            let length = der.len();
+            for (at, byte) in edits {
+                der[at.index(length)] = byte;
+            }
             der.truncate(cut.map_or(length, |at| at.index(length)));
+
             let damaged = Content::from_der(&der).filter(|content| content.is_signed);
             prop_assert!(damaged.is_none() || damaged == original);
         }
 
         #[test]
-        fn noise_is_no_request(bytes in prop::collection::vec(any::<u8>(), 0..200)) {
-            prop_assert_eq!((Content::parse(&bytes), Content::from_der(&bytes)), (None, None));
+        fn random_bytes_are_not_a_request(bytes in prop::collection::vec(any::<u8>(), 0..200)) {
+            prop_assert_eq!(Content::parse(&bytes), None);
+            prop_assert_eq!(Content::from_der(&bytes), None);
         }
     }
 }

@@ -1,8 +1,8 @@
-//! The few figures that Muster takes from a summary, as the kubelet gave them.
+//! The few figures that Muster takes from a kubelet's summary, as the kubelet gave them.
 
 use jiff::Timestamp;
-use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer};
 
 /// A kubelet's summary of its node.
 #[derive(Clone, Debug, Deserialize)]
@@ -11,16 +11,16 @@ use serde::de::IgnoredAny;
 pub struct Summary {
     /// The name that the kubelet has for its node.
     pub node_name: String,
-    /// Its processors.
+    /// The use of the node's processors.
     pub cpu: Option<Processor>,
-    /// Its memory.
+    /// The use of the node's memory.
     pub memory: Option<Memory>,
-    /// The file system of the kubelet's folder.
+    /// The use of the file system that holds the kubelet's directory.
     pub fs: Option<Disk>,
-    /// How many pods it has stats for.
+    /// How many pods the kubelet has stats for.
     #[serde(skip)]
     pub pods: Option<usize>,
-    /// When it answered, by its own clock, so that a figure's age does not depend on ours.
+    /// When the kubelet answered, by its own clock, so that a figure's age does not depend on ours.
     #[serde(skip)]
     pub answered: Timestamp,
 }
@@ -30,9 +30,9 @@ pub struct Summary {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Processor {
-    /// When it was taken.
+    /// When the kubelet measured this.
     pub time: Option<Timestamp>,
-    /// Billionths of a core.
+    /// The load, in billionths of a core.
     pub usage_nano_cores: Option<f64>,
 }
 
@@ -41,11 +41,11 @@ pub struct Processor {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Memory {
-    /// When it was taken.
+    /// When the kubelet measured this.
     pub time: Option<Timestamp>,
-    /// What is in use and can't be reclaimed.
+    /// The memory that is in use and can't be reclaimed.
     pub working_set_bytes: Option<f64>,
-    /// The rest.
+    /// The memory outside the working set.
     pub available_bytes: Option<f64>,
 }
 
@@ -54,27 +54,28 @@ pub struct Memory {
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Disk {
-    /// When it was taken.
+    /// When the kubelet measured this.
     pub time: Option<Timestamp>,
-    /// Its size.
+    /// The size of the file system.
     pub capacity_bytes: Option<f64>,
-    /// What is in use.
+    /// The space that is in use.
     pub used_bytes: Option<f64>,
-    /// What can be written.
+    /// The space that can still be written.
     pub available_bytes: Option<f64>,
 }
 
+/// The body of a kubelet's response.
+#[derive(Deserialize)]
+struct Document {
+    node: Summary,
+    #[serde(default, deserialize_with = "count_items")]
+    pods: Option<usize>,
+}
+
 impl Summary {
-    /// Pods are nearly all of the text, and are only counted.
+    /// Parses the body of a kubelet's response. Pods are nearly all of it, and are only counted.
     pub fn parse(json: &[u8], answered: Timestamp) -> Result<Self, serde_json::Error> {
-        #[derive(Deserialize)]
-        struct Whole {
-            node: Summary,
-            /// Go writes an empty list as null, which is not the same as none.
-            #[serde(default, deserialize_with = "count")]
-            pods: Option<usize>,
-        }
-        let Whole { node, pods } = serde_json::from_slice(json)?;
+        let Document { node, pods } = serde_json::from_slice(json)?;
         Ok(Self {
             pods,
             answered,
@@ -83,8 +84,9 @@ impl Summary {
     }
 }
 
-fn count<'de, D: serde::Deserializer<'de>>(list: D) -> Result<Option<usize>, D::Error> {
-    Ok(Some(
-        Option::<Vec<IgnoredAny>>::deserialize(list)?.map_or(0, |items| items.len()),
-    ))
+/// Counts the items of a list. Go writes an empty list as null, so that counts as 0, and only a
+/// missing field is unknown.
+fn count_items<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<usize>, D::Error> {
+    let items = Option::<Vec<IgnoredAny>>::deserialize(deserializer)?;
+    Ok(Some(items.unwrap_or_default().len()))
 }

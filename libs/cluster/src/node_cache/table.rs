@@ -1,110 +1,108 @@
-//! Objects of one kind, found by the names and addresses that they carry.
+//! The cached objects of one kind, indexed by the node names and addresses that they carry.
 
 use std::collections::{BTreeSet, HashMap};
 
 use crate::csr::Request;
 use crate::nodes::NodeSummary;
 
-pub(super) trait Keyed: PartialEq {
-    /// Those who ask for all of this kind wait on it.
-    const ALL: &str;
+/// An object that a [`Table`] can index.
+pub(super) trait Indexed: PartialEq {
+    /// The key that stands for all objects of this kind. It can't be a name or an address.
+    const ALL_KEY: &str;
 
-    fn name(&self) -> &str;
-    fn keys(&self) -> Vec<String>;
+    /// Returns the keys under which this object is found.
+    fn index_keys(&self) -> Vec<String>;
 }
 
-/// Names that could be the same one, with or without a domain, share a key.
-pub(super) fn key_of(name: &str) -> String {
+/// Returns the index key of a node name. Names that differ only in domain or case share a key.
+pub(super) fn name_key(name: &str) -> String {
     name.split('.').next().unwrap_or_default().to_lowercase()
 }
 
-impl Keyed for NodeSummary {
-    const ALL: &str = "all nodes";
+impl Indexed for NodeSummary {
+    const ALL_KEY: &str = "all nodes";
 
-    fn name(&self) -> &str {
-        &self.name
-    }
-
-    fn keys(&self) -> Vec<String> {
-        self.addresses
-            .iter()
-            .map(ToString::to_string)
-            .chain([key_of(&self.name)])
-            .collect()
+    fn index_keys(&self) -> Vec<String> {
+        let addresses = self.addresses.iter().map(ToString::to_string);
+        addresses.chain([name_key(&self.name)]).collect()
     }
 }
 
-impl Keyed for Request {
-    const ALL: &str = "all requests";
+impl Indexed for Request {
+    const ALL_KEY: &str = "all requests";
 
-    fn name(&self) -> &str {
-        &self.name
-    }
-
-    fn keys(&self) -> Vec<String> {
-        self.content
-            .iter()
-            .flat_map(|content| &content.ips)
-            .map(ToString::to_string)
-            .chain(self.node().map(key_of))
-            .collect()
+    fn index_keys(&self) -> Vec<String> {
+        let ips = self.content.iter().flat_map(|content| &content.ips);
+        let addresses = ips.map(ToString::to_string);
+        addresses.chain(self.node().map(name_key)).collect()
     }
 }
 
+/// Objects by name, with an index from each key to the names of the objects that have it.
 pub(super) struct Table<T> {
-    pub(super) items: HashMap<String, T>,
+    objects: HashMap<String, T>,
     index: HashMap<String, BTreeSet<String>>,
 }
 
 impl<T> Default for Table<T> {
     fn default() -> Self {
         Self {
-            items: HashMap::new(),
+            objects: HashMap::new(),
             index: HashMap::new(),
         }
     }
 }
 
-impl<T: Keyed> Table<T> {
-    pub(super) fn under(&self, key: &str) -> Vec<&T> {
-        self.index
-            .get(key)
-            .into_iter()
-            .flatten()
-            .filter_map(|name| self.items.get(name))
-            .collect()
+impl<T: Indexed> Table<T> {
+    pub(super) fn get(&self, name: &str) -> Option<&T> {
+        self.objects.get(name)
     }
 
-    /// Stores or removes an object, and returns the keys under which something has changed.
-    pub(super) fn put(&mut self, name: &str, item: Option<T>) -> Vec<String> {
-        if self.items.get(name) == item.as_ref() {
+    pub(super) fn values(&self) -> impl Iterator<Item = &T> {
+        self.objects.values()
+    }
+
+    /// Returns the objects that have this index key, in the order of their names.
+    pub(super) fn lookup(&self, key: &str) -> Vec<&T> {
+        let names = self.index.get(key).into_iter().flatten();
+        names.filter_map(|name| self.objects.get(name)).collect()
+    }
+
+    /// Stores an object, or removes it if it is `None`. Returns the keys under which something
+    /// has changed.
+    pub(super) fn put(&mut self, name: &str, object: Option<T>) -> Vec<String> {
+        if self.objects.get(name) == object.as_ref() {
             return Vec::new();
         }
-        let mut changed = self
-            .items
-            .remove(name)
-            .map(|old| old.keys())
-            .unwrap_or_default();
-        for key in &changed {
-            if self
-                .index
-                .get_mut(key)
-                .is_some_and(|names| names.remove(name) && names.is_empty())
-            {
-                self.index.remove(key);
+
+        let mut changed_keys = vec![T::ALL_KEY.to_owned()];
+        if let Some(old) = self.objects.remove(name) {
+            for key in old.index_keys() {
+                self.remove_from_index(&key, name);
+                changed_keys.push(key);
             }
         }
-        if let Some(item) = item {
-            for key in item.keys() {
+        if let Some(new) = object {
+            for key in new.index_keys() {
                 self.index
                     .entry(key.clone())
                     .or_default()
-                    .insert(item.name().to_owned());
-                changed.push(key);
+                    .insert(name.to_owned());
+                changed_keys.push(key);
             }
-            self.items.insert(name.to_owned(), item);
+            self.objects.insert(name.to_owned(), new);
         }
-        changed.push(T::ALL.to_owned());
-        changed
+        changed_keys
+    }
+
+    fn remove_from_index(&mut self, key: &str, name: &str) {
+        let Some(names) = self.index.get_mut(key) else {
+            return;
+        };
+
+        names.remove(name);
+        if names.is_empty() {
+            self.index.remove(key);
+        }
     }
 }

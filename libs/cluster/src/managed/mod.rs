@@ -1,0 +1,6 @@
+//! Clusters that are reached through the cluster that manages them.
+
+mod member;
+mod workload;
+
+pub(crate) use workload::CLUSTER_API_GROUP;
