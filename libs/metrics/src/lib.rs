@@ -1,12 +1,15 @@
-//! Muster's samples as Prometheus text, and the server for metrics and health.
+//! Muster's samples as Prometheus text, and the HTTP server for metrics and health.
 //!
-//! Counters live in the `prometheus` crate's default registry. Gauges are worked out when they are asked for, so a
-//! series ends with the thing that it is about.
+//! Counters and histograms live in the `prometheus` crate's default registry. Gauges are computed
+//! for each [`Page`], so a series ends with the thing that it is about.
 
+mod compat;
 mod page;
+mod registry;
 mod samples;
 mod server;
 
-pub use page::{Page, counter, histogram, seconds};
+pub use page::{Page, seconds};
+pub use registry::{counter, histogram};
 pub use samples::Node;
 pub use server::Server;

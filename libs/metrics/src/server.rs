@@ -1,107 +1,121 @@
-//! `/metrics`, `/healthz` and `/readyz`.
+//! The HTTP server for `/metrics`, `/healthz` and `/readyz`.
 
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
+use parking_lot::RwLock;
 use tokio::net::TcpListener;
 
-use crate::Page;
+use crate::page::Page;
 
-/// What a running service shows.
-struct Source {
+const PROMETHEUS_TEXT: &str = "text/plain; version=0.0.4; charset=utf-8";
+
+/// The callbacks through which a running service reports.
+struct Service {
     is_ready: Box<dyn Fn() -> bool + Send + Sync>,
-    gauges: Box<dyn Fn(&mut Page) + Send + Sync>,
+    add_gauges: Box<dyn Fn(&mut Page) + Send + Sync>,
 }
 
-/// Serves for as long as the process runs. It is healthy at once, and ready while it has a service to show.
+/// A handle on the HTTP server, which runs for as long as the process does.
+///
+/// `/healthz` succeeds at once. `/readyz` succeeds while a service is shown and says it is ready.
 #[derive(Clone)]
-pub struct Server(Arc<RwLock<Option<Source>>>);
+pub struct Server(Arc<RwLock<Option<Service>>>);
 
 impl Server {
-    /// Starts to answer.
+    /// Starts to answer requests on `listener`.
     pub fn start(listener: TcpListener) -> Self {
         let server = Self(Arc::default());
         let routes = Router::new()
             .route("/metrics", get(metrics))
             .route("/healthz", get("ok\n"))
-            .route("/readyz", get(readiness));
-        tokio::spawn(axum::serve(listener, routes.with_state(server.clone())).into_future());
+            .route("/readyz", get(readiness))
+            .with_state(server.clone());
+
+        tokio::spawn(axum::serve(listener, routes).into_future());
         server
     }
 
-    /// Shows a service that has started.
+    /// Shows a service that has started: `is_ready` answers `/readyz`, and `gauges` adds to
+    /// `/metrics`.
     pub fn show(
         &self,
         is_ready: impl Fn() -> bool + Send + Sync + 'static,
         gauges: impl Fn(&mut Page) + Send + Sync + 'static,
     ) {
-        let source = Source {
+        *self.0.write() = Some(Service {
             is_ready: Box::new(is_ready),
-            gauges: Box::new(gauges),
-        };
-        *self.0.write().unwrap_or_else(PoisonError::into_inner) = Some(source);
+            add_gauges: Box::new(gauges),
+        });
     }
 
-    /// Stops showing it, as it is about to stop.
+    /// Stops showing the service, when that is about to stop.
     pub fn withdraw(&self) {
-        *self.0.write().unwrap_or_else(PoisonError::into_inner) = None;
+        *self.0.write() = None;
     }
 
     fn is_ready(&self) -> bool {
         self.0
             .read()
-            .unwrap_or_else(PoisonError::into_inner)
             .as_ref()
-            .is_some_and(|source| (source.is_ready)())
+            .is_some_and(|service| (service.is_ready)())
     }
 
-    fn page(&self) -> String {
+    fn metrics_text(&self) -> String {
+        let version = ("version", env!("CARGO_PKG_VERSION").to_owned());
+
         let mut page = Page::default();
-        page.gauge(
-            "muster_build_info",
-            "Always 1.",
-            [([("version", env!("CARGO_PKG_VERSION").to_owned())], 1.0)],
-        );
+        page.gauge("muster_build_info", "Always 1.", [([version], 1.0)]);
         page.gauge(
             "muster_ready",
             "Whether this process has started and is connected.",
             [([], self.is_ready().into())],
         );
-        page.add(&prometheus::gather());
-        self.0
-            .read()
-            .unwrap_or_else(PoisonError::into_inner)
-            .iter()
-            .for_each(|source| (source.gauges)(&mut page));
+        page.add_families(&prometheus::gather());
+        if let Some(service) = &*self.0.read() {
+            (service.add_gauges)(&mut page);
+        }
         page.into()
     }
 }
 
 async fn metrics(State(server): State<Server>) -> Result<impl IntoResponse, StatusCode> {
-    // A fleet's page takes long enough to hold up other work.
-    let page = tokio::task::spawn_blocking(move || server.page())
+    // The page of a large fleet takes long enough to hold up other tasks.
+    let text = tokio::task::spawn_blocking(move || server.metrics_text())
         .await
         .map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
-    Ok((
-        [(
-            header::CONTENT_TYPE,
-            "text/plain; version=0.0.4; charset=utf-8",
-        )],
-        page,
-    ))
+    Ok(([(header::CONTENT_TYPE, PROMETHEUS_TEXT)], text))
 }
 
 async fn readiness(State(server): State<Server>) -> (StatusCode, &'static str) {
     if server.is_ready() {
         (StatusCode::OK, "ok\n")
     } else {
-        (
-            StatusCode::SERVICE_UNAVAILABLE,
-            "starting, stopping, or not connected to NATS\n",
-        )
+        let reason = "starting, stopping, or not connected to NATS\n";
+        (StatusCode::SERVICE_UNAVAILABLE, reason)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_service_counts_only_while_it_is_shown() {
+        let server = Server(Arc::default());
+        assert!(server.metrics_text().contains("\nmuster_ready 0\n"));
+
+        server.show(|| true, |page| page.gauge("jobs", "Jobs.", [([], 3.0)]));
+        let text = server.metrics_text();
+        assert!(text.contains("\nmuster_ready 1\n"));
+        assert!(text.contains("\njobs 3\n"));
+
+        server.withdraw();
+        assert!(!server.is_ready());
+        assert!(!server.metrics_text().contains("\njobs 3\n"));
     }
 }
