@@ -1,103 +1,120 @@
-//! Connecting, and plain requests.
+//! The connection to NATS, and requests and replies over it.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use async_nats::{Client, ConnectOptions, Event, Request, jetstream};
+use async_nats::connection::State;
+use async_nats::{Client, ConnectOptions, Event, Message, Request, jetstream};
 use muster_messages::check::Check;
 use muster_messages::failure::Code;
 use muster_messages::{subject, wire};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::{During, Endpoint, Error};
+use crate::endpoint::Endpoint;
+use crate::error::{During, Error};
+
+const PING_INTERVAL: Duration = Duration::from_secs(10);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// A connection to NATS. Clones share it, and it reconnects by itself.
 #[derive(Clone)]
 pub struct Bus {
     client: Client,
     jetstream: jetstream::Context,
-    closed: Arc<AtomicBool>,
+    /// Set by [`Bus::close`], after which losing the server is not logged.
+    is_closed: Arc<AtomicBool>,
     endpoint: Arc<Endpoint>,
 }
 
 impl Bus {
-    /// Connects once; `name` is what the server's monitoring shows.
+    /// Connects, with no retry. `name` is what the server's monitoring shows for this client.
     pub async fn connect(endpoint: &Endpoint, name: &str) -> Result<Self, Error> {
-        let closed = Arc::new(AtomicBool::new(false));
-        let was_closed = closed.clone();
-        let options = ConnectOptions::new()
-            .name(name)
-            .ping_interval(Duration::from_secs(10))
-            .connection_timeout(Duration::from_secs(5))
-            .event_callback(move |event| {
-                if !was_closed.load(Ordering::Relaxed) {
-                    log(&event);
-                }
-                std::future::ready(())
-            });
-        let connecting = endpoint.log_in(options).await?.connect(&endpoint.servers);
-        let client = connecting
+        let is_closed = Arc::new(AtomicBool::new(false));
+        let options = base_options(name, is_closed.clone());
+        let client = endpoint
+            .configure(options)
+            .await?
+            .connect(&endpoint.servers)
             .await
             .during(format!("connect to NATS at {endpoint}"))?;
+
         let jetstream = match &endpoint.domain {
             Some(domain) => jetstream::with_domain(client.clone(), domain),
             None => jetstream::new(client.clone()),
         };
         Ok(Self {
-            jetstream,
             client,
-            closed,
+            jetstream,
+            is_closed,
             endpoint: Arc::new(endpoint.clone()),
         })
     }
 
-    /// How this connection is weaker than one that `muster init` sets up.
-    pub fn weaknesses(&self) -> Vec<Check> {
-        let (server, is_remote) = (self.client.server_info(), !self.endpoint.is_local());
-        let weaknesses = [
-            (
-                !server.auth_required,
-                "NATS asks for no login, so whoever reaches it can run commands as root on hosts",
-                "see `muster init --existing-nats`",
-            ),
-            (
-                is_remote && !server.tls_required && !self.endpoint.requires_tls(),
-                "the connection to NATS is not encrypted",
-                "turn TLS on, and use tls://",
-            ),
-            (
-                is_remote && server.tls_required && !self.endpoint.requires_tls(),
-                "an impostor could turn TLS off",
-                "write the address as tls://",
-            ),
-        ];
-        let holding = weaknesses.into_iter().filter(|(holds, ..)| *holds);
-        holding
-            .map(|(_, weakness, fix)| Check::warning(Code::BROKER_WEAK, weakness, fix))
-            .collect()
-    }
-
-    /// The core NATS client.
+    /// Returns the core NATS client.
     pub fn client(&self) -> &Client {
         &self.client
     }
 
-    /// The JetStream context.
+    /// Returns the JetStream context.
     pub fn jetstream(&self) -> &jetstream::Context {
         &self.jetstream
     }
 
-    /// What the server lacks, if it is older than Muster's target.
-    pub fn version_warning(&self) -> Option<String> {
-        (!self.client.is_server_compatible(2, 10, 0)).then(|| {
-            let version = self.client.server_info().version;
-            format!("nats-server {version} can't sync each write, so a power cut may lose jobs; use 2.10 or later")
-        })
+    /// Returns whether the connection is up at this moment.
+    pub fn is_connected(&self) -> bool {
+        self.client.connection_state() == State::Connected
     }
 
-    /// Sends one of Muster's own messages and decodes the answer.
+    /// Returns a warning for each way in which this connection is less secure than one that
+    /// `muster init` sets up.
+    pub fn weaknesses(&self) -> Vec<Check> {
+        let server = self.client.server_info();
+        let mut warnings = Vec::new();
+
+        if !server.auth_required {
+            warnings.push(Check::warning(
+                Code::BROKER_WEAK,
+                "NATS asks for no login, so whoever reaches it can run commands as root on hosts",
+                "see `muster init --existing-nats`",
+            ));
+        }
+
+        if self.endpoint.is_loopback() || self.endpoint.requires_tls() {
+            return warnings;
+        }
+        if server.tls_required {
+            warnings.push(Check::warning(
+                Code::BROKER_WEAK,
+                "an impostor could turn TLS off",
+                "write the address as tls://",
+            ));
+        } else {
+            warnings.push(Check::warning(
+                Code::BROKER_WEAK,
+                "the connection to NATS is not encrypted",
+                "turn TLS on, and use tls://",
+            ));
+        }
+        warnings
+    }
+
+    /// Returns a warning if the server is older than Muster needs.
+    pub fn version_warning(&self) -> Option<String> {
+        if self.client.is_server_compatible(2, 10, 0) {
+            return None;
+        }
+
+        let version = self.client.server_info().version;
+        Some(format!(
+            "nats-server {version} can't sync each write, so a power cut may lose jobs; \
+             use 2.10 or later"
+        ))
+    }
+
+    /// Sends a message in Muster's wire encoding, and decodes the reply.
     pub async fn request<T: DeserializeOwned>(
         &self,
         subject: String,
@@ -108,6 +125,7 @@ impl Bus {
         let request = Request::new()
             .payload(wire::encode(message).into())
             .timeout(Some(timeout));
+
         let reply = self
             .client
             .send_request(subject, request)
@@ -116,34 +134,52 @@ impl Bus {
         wire::decode(&reply.payload).during(operation)
     }
 
-    /// Answers a request made with [`Bus::request`]. An asker that hears nothing asks again.
-    pub async fn reply(&self, request: &async_nats::Message, answer: &impl Serialize) {
-        if let Some(inbox) = request
-            .reply
-            .clone()
-            .filter(|inbox| subject::is_for_answers(inbox))
-            && let Err(error) = self
-                .client
-                .publish(inbox, wire::encode(answer).into())
-                .await
-        {
+    /// Replies to a request that was made with [`Bus::request`].
+    ///
+    /// A failure is only logged, since a requester that gets no reply asks again.
+    pub async fn reply(&self, request: &Message, answer: &impl Serialize) {
+        let Some(inbox) = &request.reply else {
+            return;
+        };
+        // The requester chooses this subject, and must not make us publish on one that it may not.
+        if !subject::is_for_answers(inbox) {
+            return;
+        }
+
+        let payload = wire::encode(answer).into();
+        if let Err(error) = self.client.publish(inbox.clone(), payload).await {
             tracing::warn!(%error, "could not answer a request on {}", request.subject);
         }
     }
 
-    /// Sends what is buffered, for a process that is about to exit. It does not wait for a server that is gone.
+    /// Sends what is buffered, for a process that is about to exit. It does not wait long for a
+    /// server that is gone.
     pub async fn flush(&self) {
-        let _ = tokio::time::timeout(Duration::from_secs(1), self.client.flush()).await;
+        let _ = tokio::time::timeout(FLUSH_TIMEOUT, self.client.flush()).await;
     }
 
-    /// Flushes, and expects the server to go away.
+    /// Flushes, and stops logging connection events, since the server is expected to go away.
     pub async fn close(self) {
         self.flush().await;
-        self.closed.store(true, Ordering::Relaxed);
+        self.is_closed.store(true, Ordering::Relaxed);
     }
 }
 
-fn log(event: &Event) {
+/// Returns the options that do not depend on the endpoint.
+fn base_options(name: &str, is_closed: Arc<AtomicBool>) -> ConnectOptions {
+    ConnectOptions::new()
+        .name(name)
+        .ping_interval(PING_INTERVAL)
+        .connection_timeout(CONNECT_TIMEOUT)
+        .event_callback(move |event| {
+            if !is_closed.load(Ordering::Relaxed) {
+                log_event(&event);
+            }
+            std::future::ready(())
+        })
+}
+
+fn log_event(event: &Event) {
     match event {
         Event::Disconnected => tracing::warn!("lost the connection to NATS; reconnecting"),
         Event::ServerError(error) => tracing::warn!(%error, "NATS refused something"),

@@ -1,5 +1,7 @@
-//! Where NATS is, and how to log in.
+//! Where NATS is, and how to log in to it.
 
+use std::fmt;
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use async_nats::rustls::crypto::CryptoProvider;
@@ -7,139 +9,164 @@ use async_nats::rustls::pki_types::pem::PemObject;
 use async_nats::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use async_nats::rustls::{ClientConfig, RootCertStore};
 use async_nats::{ConnectOptions, ServerAddr};
+use percent_encoding::percent_decode_str;
 
-use crate::{During, Error};
+use crate::error::{During, Error};
 
-/// Where NATS is, and how to log in.
+/// The addresses of NATS, with the credentials and TLS settings for it.
+///
+/// It displays as its addresses, without any password.
 #[derive(Clone, Default)]
 pub struct Endpoint {
-    /// One or more servers of the same cluster. A URL may hold a user and password, or a token.
+    /// One or more servers of the same cluster. The first URL may hold a user and password, or a
+    /// token.
     pub servers: Vec<ServerAddr>,
-    /// A credentials file.
+    /// A NATS credentials file.
     pub creds: Option<PathBuf>,
     /// A file with an NKey's seed.
     pub nkey: Option<PathBuf>,
-    /// The CA in an [`Enrolment`](crate::Enrolment). With any CA, TLS is required.
+    /// The CA from an [`Enrolment`](crate::Enrolment), in PEM. With any CA, TLS is required.
     pub enrolled_ca: Option<String>,
-    /// A file of CAs, which comes first.
+    /// A file of CAs, which is used in place of [`Endpoint::enrolled_ca`].
     pub ca: Option<PathBuf>,
-    /// A client certificate and its key.
+    /// The files of a client certificate and of its key.
     pub identity: Option<(PathBuf, PathBuf)>,
-    /// JetStream's domain.
+    /// The JetStream domain.
     pub domain: Option<String>,
-    /// The prefix of the subjects on which answers come.
+    /// The prefix of the subjects on which replies arrive.
     pub inbox: Option<String>,
 }
 
-impl std::fmt::Display for Endpoint {
-    /// Leaves out any password.
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let shown = |server: &ServerAddr| match server.host() {
-            host if host.contains(':') => {
-                format!("{}://[{host}]:{}", server.scheme(), server.port())
-            }
-            host => format!("{}://{host}:{}", server.scheme(), server.port()),
-        };
-        f.write_str(&self.servers.iter().map(shown).collect::<Vec<_>>().join(","))
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let urls: Vec<_> = self.servers.iter().map(url_without_login).collect();
+        f.write_str(&urls.join(","))
     }
 }
 
 impl Endpoint {
-    pub(crate) async fn log_in(
-        &self,
-        mut options: ConnectOptions,
-    ) -> Result<ConnectOptions, Error> {
-        let reading = |path: &Path| format!("read {}", path.display());
-        if let Some(path) = &self.creds {
-            options = options.credentials_file(path).await.during(reading(path))?;
+    /// Adds this endpoint's credentials, TLS settings and inbox prefix to `options`.
+    pub(crate) async fn configure(&self, options: ConnectOptions) -> Result<ConnectOptions, Error> {
+        let options = self.add_credentials(options).await?;
+        let options = self.add_tls(options)?;
+        match &self.inbox {
+            Some(prefix) => Ok(options.custom_inbox_prefix(prefix)),
+            None => Ok(options),
         }
-        if let Some(path) = &self.nkey {
-            let text = std::fs::read_to_string(path).during(reading(path))?;
-            let seed = text
-                .split_whitespace()
-                .find(|word| word.starts_with("SU"))
-                .ok_or("it holds no user's seed");
-            options = options.nkey(seed.during(reading(path))?.to_owned());
-        }
-        options = match self
-            .servers
-            .first()
-            .map(|server| (server.username(), server.password()))
-        {
-            Some((Some(user), Some(password))) => {
-                options.user_and_password(decoded(user), decoded(password))
-            }
-            Some((Some(token), None)) => options.token(decoded(token)),
-            _ => options,
-        };
-        options = match (&self.ca, &self.enrolled_ca) {
-            (Some(path), _) => options
-                .add_root_certificates(path.clone())
-                .require_tls(true),
-            (None, Some(pem)) => options
-                .tls_client_config(trusting(pem, self.identity.as_ref())?)
-                .require_tls(true),
-            (None, None) => options,
-        };
-        if let Some((certificate, key)) = self.identity.clone() {
-            options = options
-                .add_client_certificate(certificate, key)
-                .require_tls(true);
-        }
-        Ok(match &self.inbox {
-            Some(prefix) => options.custom_inbox_prefix(prefix),
-            None => options,
+    }
+
+    /// Returns whether every server is on this machine.
+    pub(crate) fn is_loopback(&self) -> bool {
+        self.servers.iter().map(ServerAddr::host).all(|host| {
+            host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
         })
     }
 
-    pub(crate) fn is_local(&self) -> bool {
-        let is_loopback = |host: &str| {
-            host == "localhost"
-                || host
-                    .parse()
-                    .is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
-        };
-        self.servers.iter().all(|server| is_loopback(server.host()))
-    }
-
+    /// Returns whether this client refuses a server that offers no TLS.
     pub(crate) fn requires_tls(&self) -> bool {
         self.ca.is_some()
             || self.enrolled_ca.is_some()
             || self.identity.is_some()
             || self.servers.iter().all(ServerAddr::tls_required)
     }
+
+    async fn add_credentials(&self, mut options: ConnectOptions) -> Result<ConnectOptions, Error> {
+        if let Some(path) = &self.creds {
+            options = options.credentials_file(path).await.during(reading(path))?;
+        }
+        if let Some(path) = &self.nkey {
+            options = options.nkey(read_user_seed(path)?);
+        }
+
+        if let Some(server) = self.servers.first()
+            && let Some(user) = server.username()
+        {
+            options = match server.password() {
+                Some(password) => options.user_and_password(unescape(user), unescape(password)),
+                None => options.token(unescape(user)),
+            };
+        }
+        Ok(options)
+    }
+
+    fn add_tls(&self, mut options: ConnectOptions) -> Result<ConnectOptions, Error> {
+        if let Some(path) = &self.ca {
+            options = options
+                .add_root_certificates(path.clone())
+                .require_tls(true);
+        } else if let Some(pem) = &self.enrolled_ca {
+            options = options
+                .tls_client_config(self.tls_config(pem)?)
+                .require_tls(true);
+        }
+
+        if let Some((certificate, key)) = self.identity.clone() {
+            options = options
+                .add_client_certificate(certificate, key)
+                .require_tls(true);
+        }
+        Ok(options)
+    }
+
+    /// Builds a TLS configuration that trusts only the CA in `pem`.
+    ///
+    /// It includes the client certificate, since async-nats ignores one that is given beside it.
+    fn tls_config(&self, pem: &str) -> Result<ClientConfig, Error> {
+        const OPERATION: &str = "read the CA in the credentials file";
+
+        let ca = CertificateDer::from_pem_slice(pem.as_bytes()).during(OPERATION)?;
+        let mut roots = RootCertStore::empty();
+        roots.add(ca).during(OPERATION)?;
+
+        let provider = CryptoProvider::get_default()
+            .ok_or("no TLS provider is installed")
+            .during(OPERATION)?;
+        let builder = ClientConfig::builder_with_provider(provider.clone())
+            .with_safe_default_protocol_versions()
+            .during(OPERATION)?
+            .with_root_certificates(roots);
+        let Some((certificate_path, key_path)) = &self.identity else {
+            return Ok(builder.with_no_client_auth());
+        };
+
+        let chain = CertificateDer::pem_file_iter(certificate_path)
+            .and_then(Iterator::collect)
+            .during(reading(certificate_path))?;
+        let key = PrivateKeyDer::from_pem_file(key_path).during(reading(key_path))?;
+        builder
+            .with_client_auth_cert(chain, key)
+            .during(reading(key_path))
+    }
 }
 
-fn decoded(part_of_url: &str) -> String {
-    percent_encoding::percent_decode_str(part_of_url)
-        .decode_utf8_lossy()
-        .into_owned()
+fn url_without_login(server: &ServerAddr) -> String {
+    let scheme = server.scheme();
+    let host = server.host();
+    let port = server.port();
+
+    if host.contains(':') {
+        format!("{scheme}://[{host}]:{port}")
+    } else {
+        format!("{scheme}://{host}:{port}")
+    }
 }
 
-/// With a whole configuration, async-nats ignores a client certificate that is not in it.
-fn trusting(pem: &str, identity: Option<&(PathBuf, PathBuf)>) -> Result<ClientConfig, Error> {
-    const OPERATION: &str = "read the CA in the credentials file";
-    let mut roots = RootCertStore::empty();
-    roots
-        .add(CertificateDer::from_pem_slice(pem.as_bytes()).during(OPERATION)?)
-        .during(OPERATION)?;
-    let provider = CryptoProvider::get_default()
-        .ok_or("no TLS provider is installed")
-        .during(OPERATION)?;
-    let builder =
-        ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions();
-    let builder = builder.during(OPERATION)?.with_root_certificates(roots);
-    let Some((certificate, key)) = identity else {
-        return Ok(builder.with_no_client_auth());
-    };
-    let reading = |path: &Path| format!("read {}", path.display());
-    let chain = CertificateDer::pem_file_iter(certificate)
-        .and_then(Iterator::collect)
-        .during(reading(certificate))?;
-    builder
-        .with_client_auth_cert(
-            chain,
-            PrivateKeyDer::from_pem_file(key).during(reading(key))?,
-        )
-        .during(reading(key))
+/// Finds the seed of a user's NKey in a file, which may hold other text too.
+fn read_user_seed(path: &Path) -> Result<String, Error> {
+    let text = std::fs::read_to_string(path).during(reading(path))?;
+    text.split_whitespace()
+        .find(|word| word.starts_with("SU"))
+        .map(str::to_owned)
+        .ok_or("it holds no user's seed")
+        .during(reading(path))
+}
+
+/// Undoes the percent-encoding of a part of a URL.
+fn unescape(part: &str) -> String {
+    percent_decode_str(part).decode_utf8_lossy().into_owned()
+}
+
+/// Names the operation of reading a file, for an error.
+fn reading(path: &Path) -> String {
+    format!("read {}", path.display())
 }

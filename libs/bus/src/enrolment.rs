@@ -1,29 +1,30 @@
-//! The one file that a party needs: NATS's own credentials file, with what Muster adds after it.
+//! The one file that a party needs: a NATS credentials file, followed by Muster's own settings.
 
 use jiff::Timestamp;
 use muster_messages::permission::Party;
 use serde::{Deserialize, Serialize};
 
-use crate::KeyError;
+use crate::error::KeyError;
 
-const OPENING: &str = "# For Muster. NATS's own tools read only what is above.";
+/// The line after which Muster's part of the file begins.
+const SEPARATOR: &str = "# For Muster. NATS's own tools read only what is above.";
 
-/// What Muster adds to a credentials file.
+/// The settings and keys that Muster adds to a NATS credentials file.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Enrolment {
-    /// Whom it is for.
+    /// The parties as which its holder may act.
     pub parties: Vec<Party>,
-    /// When it stops working.
+    /// When the credentials stop working.
     pub expires: Timestamp,
-    /// NATS's URL.
+    /// The URL of NATS.
     pub nats: String,
     /// The CA of NATS's certificate, in PEM.
     pub ca: String,
-    /// The domain by which it reaches JetStream, from another account.
+    /// The domain by which its holder reaches JetStream from another account.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub domain: Option<String>,
-    /// For a site: the ranges that it may connect to, if not the usual ones.
+    /// For a site: the address ranges that it may connect to, if not the default ones.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub allow: Vec<String>,
     /// For an agent: the text of its [`Verifier`](crate::Verifier).
@@ -38,20 +39,21 @@ pub struct Enrolment {
 }
 
 impl Enrolment {
-    /// The whole file, given NATS's part.
+    /// Returns the text of the whole file: the NATS credentials `creds`, followed by this.
     pub fn after(&self, creds: &str) -> String {
-        format!(
-            "{creds}\n{OPENING}\n{}\n",
-            serde_json::to_string_pretty(self).expect("it is plain data")
-        )
+        let json = serde_json::to_string_pretty(self).expect("it is plain data");
+        format!("{creds}\n{SEPARATOR}\n{json}\n")
     }
 
-    /// `None` for a credentials file that Muster did not make.
+    /// Reads Muster's part of a credentials file. Returns `None` if the file has no such part.
     pub fn within(file: &str) -> Result<Option<Self>, KeyError> {
-        // A parser's message could quote a key.
-        let malformed = |_| KeyError::Malformed("a whole credentials file; copy it again");
-        file.split_once(OPENING)
-            .map(|(_, json)| serde_json::from_str(json).map_err(malformed))
-            .transpose()
+        let Some((_, json)) = file.split_once(SEPARATOR) else {
+            return Ok(None);
+        };
+
+        // The parser's message could quote a key.
+        serde_json::from_str(json)
+            .map(Some)
+            .map_err(|_| KeyError::Malformed("a whole credentials file; copy it again"))
     }
 }

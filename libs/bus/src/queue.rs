@@ -1,74 +1,80 @@
-//! The work-queue stream: the coordinator offers tasks, and agents pull as many as they have room for.
+//! The work-queue stream of tasks. The coordinator offers them, and each agent pulls as many as it
+//! has room for.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use async_nats::jetstream::consumer::{PullConsumer, pull};
 use async_nats::jetstream::{self, AckKind, stream};
 use futures::{Stream, StreamExt};
-use muster_messages::subject;
+use muster_messages::subject::{self, TASK_STREAM};
 use muster_messages::task::{Queue, Task};
 use muster_messages::value::Period;
 
-use crate::{Bus, During, Error, Signer, Storage};
+use crate::connection::Bus;
+use crate::error::{During, Error};
+use crate::signing::Signer;
+use crate::storage::{MAX_CONSUMERS, Storage};
 
-const STREAM: &str = subject::TASK_STREAM;
+/// How long an agent may be silent about a task before it is delivered again.
 const ACK_WAIT: Duration = Duration::from_secs(15);
 const PULL_WAIT: Duration = Duration::from_secs(5);
 
+/// How long the consumer of a private queue outlives its last use. Each embedded job has such
+/// queues, so their consumers would otherwise pile up.
+const PRIVATE_QUEUE_IDLE_LIMIT: Duration = Duration::from_secs(600);
+
 impl Bus {
-    /// Makes the stream of tasks, if it is not there.
+    /// Creates the stream of tasks, if it does not exist.
     pub async fn ensure_task_stream(&self, storage: Storage) -> Result<(), Error> {
         let config = stream::Config {
-            name: STREAM.to_owned(),
+            name: TASK_STREAM.to_owned(),
             subjects: vec![subject::TASKS.to_owned()],
             retention: stream::RetentionPolicy::WorkQueue,
             // A full store must refuse a new task, not drop an old one.
             discard: stream::DiscardPolicy::New,
             max_age: Period::MAX.duration(),
-            // From 2.15 the default is 1,000, and older servers can't raise it later.
-            max_consumers: 100_000,
+            max_consumers: MAX_CONSUMERS,
             ..stream::Config::default()
         };
         self.ensure_stream(config, storage).await
     }
 
-    /// Makes a queue's consumer, if it is not there. Tasks offered before that are kept for it.
+    /// Creates a queue's consumer, if it does not exist. It also gets the tasks offered earlier.
     pub async fn ensure_queue(&self, queue: &Queue) -> Result<(), Error> {
         let name = subject::consumer(queue);
-        let config = pull::Config {
+        let mut config = pull::Config {
             durable_name: Some(name.clone()),
             filter_subject: subject::queue(queue),
             ack_wait: ACK_WAIT,
+            // No limit: each agent bounds its own work.
             max_ack_pending: -1,
-            // Each embedded job has a lane, whose consumers would otherwise pile up.
-            inactive_threshold: if queue.lane.is_shared() {
-                Duration::ZERO
-            } else {
-                Duration::from_secs(600)
-            },
             ..pull::Config::default()
         };
+        if !queue.lane.is_shared() {
+            config.inactive_threshold = PRIVATE_QUEUE_IDLE_LIMIT;
+        }
+
         self.jetstream()
-            .create_consumer_on_stream(config, STREAM)
+            .create_consumer_on_stream(config, TASK_STREAM)
             .await
-            .map(drop)
-            .during(format!("make the queue {name}"))
+            .during(format!("make the queue {name}"))?;
+        Ok(())
     }
 
-    /// Puts a signed task in its queue, unless it is there already.
+    /// Signs a task and puts it in its queue, unless it is there already.
     pub async fn offer(&self, task: &Task, signer: &Signer) -> Result<(), Error> {
-        let stored =
-            self.publish_once(subject::task(&task.queue, &task.attempt), signer.sign(task));
-        stored
+        let subject = subject::task(&task.queue, &task.attempt);
+        self.publish_once(subject, signer.sign(task))
             .await
             .during(format!("queue the task {}", task.attempt))
     }
 
-    /// Opens a queue that the coordinator has made.
+    /// Opens a queue that the coordinator has created.
     pub async fn puller(&self, queue: &Queue) -> Result<Puller, Error> {
         let name = subject::consumer(queue);
         self.jetstream()
-            .get_consumer_from_stream(&name, STREAM)
+            .get_consumer_from_stream(&name, TASK_STREAM)
             .await
             .map(Puller)
             .during(format!("open the queue {name}"))
@@ -79,40 +85,36 @@ impl Bus {
 pub struct Puller(PullConsumer);
 
 impl Puller {
-    /// Yields up to `room` tasks as they come, and ends after a few seconds.
+    /// Yields up to `room` tasks as they arrive. The stream ends after a few seconds.
     pub async fn pull(
         &self,
         room: usize,
     ) -> Result<impl Stream<Item = Result<Delivery, Error>> + use<>, Error> {
-        let batch = self
-            .0
-            .batch()
-            .max_messages(room)
-            .expires(PULL_WAIT)
-            .messages()
-            .await
-            .during("pull tasks")?;
-        Ok(batch.map(|message| message.map(Delivery).during("pull tasks")))
+        const OPERATION: &str = "pull tasks";
+
+        let batch = self.0.batch().max_messages(room).expires(PULL_WAIT);
+        let messages = batch.messages().await.during(OPERATION)?;
+        Ok(messages.map(|message| message.map(Delivery).during(OPERATION)))
     }
 }
 
-/// A task in an agent's hands. It is delivered again unless it is finished.
+/// A task that an agent has pulled. It is delivered again unless it is [finished](Self::finish).
 pub struct Delivery(jetstream::Message);
 
 impl Delivery {
-    /// Where it was queued.
+    /// Returns the subject on which the task was queued.
     pub fn subject(&self) -> &str {
         &self.0.subject
     }
 
-    /// The signed task.
+    /// Returns the signed task, which has not been verified.
     pub fn payload(&self) -> &[u8] {
         &self.0.payload
     }
 
-    /// Keeps the task from being delivered again while `work` runs.
+    /// Runs `work`, and keeps the task from being delivered again meanwhile.
     pub async fn hold<T>(&self, work: impl Future<Output = T>) -> T {
-        let mut work = std::pin::pin!(work);
+        let mut work = pin!(work);
         loop {
             match tokio::time::timeout(ACK_WAIT / 3, &mut work).await {
                 Ok(output) => return output,
@@ -131,7 +133,7 @@ impl Delivery {
         self.acknowledge(AckKind::Nak(Some(delay))).await;
     }
 
-    /// A lost acknowledgement only causes another delivery, which gets no claim.
+    /// Sends an acknowledgment. One that is lost only causes another delivery, which gets no claim.
     async fn acknowledge(&self, kind: AckKind) {
         if let Err(error) = self.0.ack_with(kind).await {
             tracing::debug!(%error, "could not acknowledge a task");

@@ -5,42 +5,43 @@ use std::str::FromStr;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use crypto_box::aead::OsRng;
-use crypto_box::{PublicKey, SecretKey};
+use crypto_box::{KEY_SIZE, PublicKey, SecretKey};
 use muster_messages::wire;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::KeyError;
+use crate::error::KeyError;
 
-/// A private key that opens what [`seal`] encrypted to it.
+/// A private key that opens what [`seal`] encrypted to it. As text, it is in base64.
 #[derive(Clone)]
 pub struct SealingKey(SecretKey);
 
 impl SealingKey {
-    /// A key that lives only in memory.
+    /// Generates a key that lives only in memory.
     pub fn ephemeral() -> Self {
         Self(SecretKey::generate(&mut OsRng))
     }
 
-    /// The text of a new key.
+    /// Generates a key, and returns its text.
     pub fn generate() -> String {
         BASE64_STANDARD.encode(Self::ephemeral().0.to_bytes())
     }
 
-    /// The public half, as [`seal`] takes it.
+    /// Returns the public key, in the form that [`seal`] takes.
     pub fn public(&self) -> String {
         BASE64_STANDARD.encode(self.0.public_key())
     }
 
-    /// Decrypts and decodes a message.
+    /// Decrypts and decodes a message that [`seal`] made.
     pub fn open<T: DeserializeOwned>(&self, sealed: &str) -> Result<T, KeyError> {
-        let bytes = BASE64_STANDARD
+        let encrypted = BASE64_STANDARD
             .decode(sealed)
             .map_err(|_| KeyError::Sealed)?;
-        Ok(wire::decode(&self.open_bytes(&bytes)?)?)
+        let plain = self.open_bytes(&encrypted)?;
+        Ok(wire::decode(&plain)?)
     }
 
-    /// Decrypts a part of a transfer.
+    /// Decrypts one of the parts that [`seal_parts`](crate::seal_parts) made.
     pub fn open_bytes(&self, sealed: &[u8]) -> Result<Vec<u8>, KeyError> {
         self.0.unseal(sealed).map_err(|_| KeyError::Sealed)
     }
@@ -50,27 +51,28 @@ impl FromStr for SealingKey {
     type Err = KeyError;
 
     fn from_str(text: &str) -> Result<Self, KeyError> {
-        key_bytes(text).map(|bytes| Self(bytes.into()))
+        Ok(Self(parse_key(text)?.into()))
     }
 }
 
-/// Encodes a message and encrypts it to a public key.
+/// Encodes a message and encrypts it to a public key. The result is in base64.
 pub fn seal(public_key: &str, message: &impl Serialize) -> Result<String, KeyError> {
-    Ok(BASE64_STANDARD.encode(seal_bytes(public_key, &wire::encode(message))?))
+    let encrypted = seal_bytes(public_key, &wire::encode(message))?;
+    Ok(BASE64_STANDARD.encode(encrypted))
 }
 
 pub(crate) fn seal_bytes(public_key: &str, bytes: &[u8]) -> Result<Vec<u8>, KeyError> {
-    PublicKey::from(key_bytes(public_key)?)
-        .seal(&mut OsRng, bytes)
-        .map_err(|_| KeyError::Sealed)
+    let key = PublicKey::from(parse_key(public_key)?);
+    key.seal(&mut OsRng, bytes).map_err(|_| KeyError::Sealed)
 }
 
-fn key_bytes(text: &str) -> Result<[u8; 32], KeyError> {
-    let bytes = BASE64_STANDARD
+/// Decodes the text of a public or private key.
+fn parse_key(text: &str) -> Result<[u8; KEY_SIZE], KeyError> {
+    BASE64_STANDARD
         .decode(text.trim())
         .ok()
-        .and_then(|bytes| bytes.try_into().ok());
-    bytes.ok_or(KeyError::Malformed("an encryption key"))
+        .and_then(|bytes| bytes.try_into().ok())
+        .ok_or(KeyError::Malformed("an encryption key"))
 }
 
 #[cfg(test)]
@@ -78,9 +80,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn only_the_addressee_opens_a_message() {
+    fn only_the_recipient_opens_a_message() {
         let key: SealingKey = SealingKey::generate().parse().unwrap();
         let sealed = seal(&key.public(), &"hunter2").unwrap();
+
         assert_eq!(key.open::<String>(&sealed).unwrap(), "hunter2");
         assert!(SealingKey::ephemeral().open::<String>(&sealed).is_err());
     }

@@ -1,23 +1,26 @@
-//! The coordinator's signature, which is what makes a task a task.
+//! The coordinator's signatures. An agent acts only on a message that has one.
 
+use std::fmt;
 use std::str::FromStr;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use jiff::Timestamp;
 use muster_messages::call::Grant;
-use muster_messages::task::{Examination, Task};
+use muster_messages::query::SignedQuery;
+use muster_messages::task::Task;
 use muster_messages::watch::Mandate;
 use muster_messages::wire;
 use nkeys::KeyPair;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::KeyError;
+use crate::error::KeyError;
 
 /// A message that the coordinator signs.
 pub trait Signable: Serialize + DeserializeOwned {
-    /// Is signed with the message, so that one kind can't pass for another.
+    /// A prefix that is signed with the message, so that one type can't pass for another. It is
+    /// part of the wire format.
     const PURPOSE: &str;
 }
 
@@ -33,11 +36,12 @@ impl Signable for Mandate {
     const PURPOSE: &str = "muster mandate\0";
 }
 
-impl Signable for Examination {
+impl Signable for SignedQuery {
     const PURPOSE: &str = "muster examination\0";
 }
 
-/// A trusted key's word that another may sign for a time. With it, a key is replaced and no agent has to be told.
+/// A trusted key's statement that another key may sign for a time. It lets the coordinator's key
+/// be replaced without telling any agent.
 #[derive(Serialize, Deserialize)]
 struct Endorsement {
     key: String,
@@ -48,6 +52,7 @@ impl Signable for Endorsement {
     const PURPOSE: &str = "muster endorsement\0";
 }
 
+/// An encoded message with its signature, as it travels.
 #[derive(Serialize, Deserialize)]
 struct Signed {
     #[serde(with = "serde_bytes")]
@@ -60,16 +65,19 @@ struct Signed {
 }
 
 impl Signed {
-    fn open<T: Signable>(&self, keys: &[KeyPair]) -> Result<T, KeyError> {
-        let content = [T::PURPOSE.as_bytes(), &self.message].concat();
-        keys.iter()
-            .find(|key| key.verify(&content, &self.signature).is_ok())
-            .ok_or(KeyError::Signature)?;
-        Ok(wire::decode(&self.message)?)
+    fn decode(bytes: &[u8]) -> Result<Self, KeyError> {
+        wire::decode(bytes).map_err(|_| KeyError::Malformed("a signed message"))
     }
 }
 
-/// The coordinator's private key: an Ed25519 NKey seed, and perhaps its endorsement in base64.
+/// Returns the bytes that the signature of an encoded message covers.
+fn signed_content<T: Signable>(message: &[u8]) -> Vec<u8> {
+    [T::PURPOSE.as_bytes(), message].concat()
+}
+
+/// The coordinator's private key.
+///
+/// As text, it is an Ed25519 NKey seed, followed by its endorsement in base64 if it has one.
 #[derive(Clone)]
 pub struct Signer {
     key: KeyPair,
@@ -77,28 +85,23 @@ pub struct Signer {
 }
 
 impl Signer {
-    /// The text of a new key.
+    /// Generates a key, and returns its text.
     pub fn generate() -> String {
-        KeyPair::new_service()
-            .seed()
-            .expect("a new key pair has its seed")
+        seed_of(&KeyPair::new_service())
     }
 
-    /// The text of a new key that this one's verifier trusts until it `expires`.
+    /// Generates a key that this one's [`Verifier`] trusts until it `expires`, and returns its
+    /// text.
     pub fn delegate(&self, expires: Timestamp) -> String {
         let key = KeyPair::new_service();
         let endorsement = self.sign(&Endorsement {
             key: key.public_key(),
             expires,
         });
-        format!(
-            "{} {}",
-            key.seed().expect("a new key pair has its seed"),
-            BASE64_STANDARD.encode(endorsement)
-        )
+        format!("{} {}", seed_of(&key), BASE64_STANDARD.encode(endorsement))
     }
 
-    /// The public half.
+    /// Returns a verifier that holds this key's public half.
     pub fn verifier(&self) -> Verifier {
         self.key
             .public_key()
@@ -111,13 +114,24 @@ impl Signer {
         let message = wire::encode(message);
         let signature = self
             .key
-            .sign(&[T::PURPOSE.as_bytes(), &message].concat())
+            .sign(&signed_content::<T>(&message))
             .expect("a seed can sign");
+
         wire::encode(&Signed {
             message,
             signature,
             endorsement: self.endorsement.clone(),
         })
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let mut words = text.split_whitespace();
+        let key = KeyPair::from_seed(words.next()?).ok()?;
+        let endorsement = match words.next() {
+            Some(word) => Some(BASE64_STANDARD.decode(word).ok()?),
+            None => None,
+        };
+        Some(Self { key, endorsement })
     }
 }
 
@@ -125,42 +139,56 @@ impl FromStr for Signer {
     type Err = KeyError;
 
     fn from_str(text: &str) -> Result<Self, KeyError> {
-        let (mut words, malformed) = (text.split_whitespace(), || {
-            KeyError::Malformed("a coordinator's private key")
-        });
-        let key = KeyPair::from_seed(words.next().unwrap_or_default()).map_err(|_| malformed())?;
-        Ok(Self {
-            key,
-            endorsement: words
-                .next()
-                .map(|word| BASE64_STANDARD.decode(word))
-                .transpose()
-                .map_err(|_| malformed())?,
-        })
+        Self::parse(text).ok_or(KeyError::Malformed("a coordinator's private key"))
     }
 }
 
+fn seed_of(new_key: &KeyPair) -> String {
+    new_key.seed().expect("a new key pair has its seed")
+}
+
 /// The public keys that an agent trusts. There are two while one replaces the other.
+///
+/// As text, they are separated by commas or white space.
 #[derive(Clone, Debug)]
 pub struct Verifier(Vec<KeyPair>);
 
 impl Verifier {
     /// Decodes a message, if one of these keys signed it or has endorsed the key that did.
     pub fn verify<T: Signable>(&self, bytes: &[u8]) -> Result<T, KeyError> {
-        let decode = |bytes: &[u8]| {
-            wire::decode::<Signed>(bytes).map_err(|_| KeyError::Malformed("a signed message"))
-        };
-        let signed = decode(bytes)?;
-        let Some(endorsement) = &signed.endorsement else {
-            return signed.open(&self.0);
-        };
-        match decode(endorsement)?.open::<Endorsement>(&self.0) {
-            Ok(Endorsement { expires, .. }) if expires <= Timestamp::now() => {
-                Err(KeyError::Expired(expires))
-            }
-            Ok(Endorsement { key, .. }) => signed.open(&key.parse::<Self>()?.0),
-            Err(_) => signed.open(&self.0),
+        let signed = Signed::decode(bytes)?;
+        match self.endorsed_key(&signed)? {
+            Some(endorsed) => endorsed.verify_directly(&signed),
+            None => self.verify_directly(&signed),
         }
+    }
+
+    /// Returns the key that a message's endorsement names, if one of these keys signed that.
+    fn endorsed_key(&self, signed: &Signed) -> Result<Option<Self>, KeyError> {
+        let Some(bytes) = &signed.endorsement else {
+            return Ok(None);
+        };
+        let Ok(endorsement) = self.verify_directly::<Endorsement>(&Signed::decode(bytes)?) else {
+            return Ok(None);
+        };
+
+        if endorsement.expires <= Timestamp::now() {
+            return Err(KeyError::Expired(endorsement.expires));
+        }
+        endorsement.key.parse().map(Some)
+    }
+
+    /// Decodes a message, if one of these keys signed it. Any endorsement is ignored.
+    fn verify_directly<T: Signable>(&self, signed: &Signed) -> Result<T, KeyError> {
+        let content = signed_content::<T>(&signed.message);
+        let is_authentic = self
+            .0
+            .iter()
+            .any(|key| key.verify(&content, &signed.signature).is_ok());
+        if !is_authentic {
+            return Err(KeyError::Signature);
+        }
+        Ok(wire::decode(&signed.message)?)
     }
 }
 
@@ -168,28 +196,23 @@ impl FromStr for Verifier {
     type Err = KeyError;
 
     fn from_str(text: &str) -> Result<Self, KeyError> {
-        let keys = text
-            .replace(',', " ")
+        let text = text.replace(',', " ");
+        let keys: Result<Vec<_>, _> = text
             .split_whitespace()
             .map(KeyPair::from_public_key)
-            .collect::<Result<Vec<_>, _>>();
-        keys.ok()
-            .filter(|keys| !keys.is_empty())
-            .map(Self)
-            .ok_or(KeyError::Malformed("a coordinator's public key"))
+            .collect();
+
+        match keys {
+            Ok(keys) if !keys.is_empty() => Ok(Self(keys)),
+            _ => Err(KeyError::Malformed("a coordinator's public key")),
+        }
     }
 }
 
-impl std::fmt::Display for Verifier {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(
-            &self
-                .0
-                .iter()
-                .map(KeyPair::public_key)
-                .collect::<Vec<_>>()
-                .join(","),
-        )
+impl fmt::Display for Verifier {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let keys: Vec<_> = self.0.iter().map(KeyPair::public_key).collect();
+        f.write_str(&keys.join(","))
     }
 }
 
@@ -205,15 +228,38 @@ mod tests {
         const PURPOSE: &str = "another\0";
     }
 
+    fn new_signer() -> Signer {
+        Signer::generate().parse().unwrap()
+    }
+
+    fn delegate(signer: &Signer, expires: Timestamp) -> Signer {
+        signer.delegate(expires).parse().unwrap()
+    }
+
+    fn trusts(verifier: &Verifier, signer: &Signer) -> bool {
+        verifier
+            .verify::<String>(&signer.sign(&String::new()))
+            .is_ok()
+    }
+
     #[test]
-    fn only_the_unaltered_message_of_the_right_key_and_kind_verifies() {
-        let [signer, stranger] = [(); 2].map(|()| Signer::generate().parse::<Signer>().unwrap());
+    fn only_a_message_of_the_right_key_and_type_verifies() {
+        let signer = new_signer();
         let verifier = signer.verifier();
         let signed = signer.sign(&"join".to_owned());
+
         assert_eq!(verifier.verify::<String>(&signed).unwrap(), "join");
         assert!(verifier.verify::<Box<str>>(&signed).is_err());
         assert!(verifier.verify::<String>(&wire::encode(&"join")).is_err());
-        assert!(stranger.verifier().verify::<String>(&signed).is_err());
+        assert!(new_signer().verifier().verify::<String>(&signed).is_err());
+    }
+
+    #[test]
+    fn an_altered_message_does_not_verify() {
+        let signer = new_signer();
+        let verifier = signer.verifier();
+        let signed = signer.sign(&"join".to_owned());
+
         for position in 0..signed.len() {
             let mut altered = signed.clone();
             altered[position] ^= 1;
@@ -226,30 +272,33 @@ mod tests {
 
     #[test]
     fn an_endorsed_key_verifies_until_it_expires_and_endorses_no_other() {
-        let [root, stranger] = [(); 2].map(|()| Signer::generate().parse::<Signer>().unwrap());
-        let delegate = |of: &Signer, expires| of.delegate(expires).parse::<Signer>().unwrap();
-        let verifies = |verifier: &Verifier, signer: &Signer| {
-            verifier
-                .verify::<String>(&signer.sign(&String::new()))
-                .is_ok()
-        };
+        let root = new_signer();
         let current = delegate(&root, Timestamp::MAX);
-        assert!(verifies(&root.verifier(), &current));
-        let borrowed = Signer {
+        assert!(trusts(&root.verifier(), &current));
+
+        let with_borrowed_endorsement = Signer {
             endorsement: current.endorsement.clone(),
-            ..stranger.clone()
+            ..new_signer()
         };
-        for other in [
+        for untrusted in [
             delegate(&root, Timestamp::now()),
-            delegate(&stranger, Timestamp::MAX),
+            delegate(&new_signer(), Timestamp::MAX),
             delegate(&current, Timestamp::MAX),
-            borrowed,
+            with_borrowed_endorsement,
         ] {
-            assert!(!verifies(&root.verifier(), &other));
+            assert!(!trusts(&root.verifier(), &untrusted));
         }
-        let both = format!("{}\n{}", root.verifier(), stranger.verifier())
+    }
+
+    #[test]
+    fn a_verifier_with_two_keys_trusts_both() {
+        let old = new_signer();
+        let new = new_signer();
+        let both = format!("{}\n{}", old.verifier(), new.verifier())
             .parse()
             .unwrap();
-        assert!(verifies(&both, &root) && verifies(&both, &stranger));
+
+        assert!(trusts(&both, &old));
+        assert!(trusts(&both, &new));
     }
 }

@@ -1,66 +1,74 @@
-//! How Muster's streams are stored.
+//! What all of Muster's streams have in common: their settings, their upkeep, and their health.
+
+use std::time::Duration;
 
 use async_nats::jetstream::context::{PublishError, PublishErrorKind};
 use async_nats::jetstream::message::PublishMessage;
 use async_nats::jetstream::stream::{self, DiscardPolicy, StorageType};
+use futures::future::try_join_all;
 use muster_messages::check::Check;
 use muster_messages::failure::Code;
 use muster_messages::subject::{EVENT_STREAM, STATE_STREAM, TASK_STREAM, TRANSFER_STREAM};
 
-use crate::{Bus, During, Error};
+use crate::connection::Bus;
+use crate::error::{During, Error};
+
+/// The limit on a stream's consumers. From nats-server 2.15 the default is 1,000, and older
+/// servers can't raise the limit later.
+pub(crate) const MAX_CONSUMERS: i32 = 100_000;
 
 /// The streams on which accepted jobs depend.
-const LASTING: [&str; 3] = [TASK_STREAM, EVENT_STREAM, STATE_STREAM];
+const ESSENTIAL_STREAMS: [&str; 3] = [TASK_STREAM, EVENT_STREAM, STATE_STREAM];
 
-/// Settings for each stream. One that is `None` stays as it is.
+/// The storage settings of each stream. A setting that is `None` stays as it is.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Storage {
-    /// How many servers hold it.
+    /// How many servers hold each stream.
     pub replicas: Option<usize>,
-    /// Its size.
+    /// The most that each stream may hold.
     pub max_bytes: Option<i64>,
     /// How long transfers are kept.
-    pub keep_transfers: Option<std::time::Duration>,
+    pub keep_transfers: Option<Duration>,
     /// How long a job that has ended is kept. The default is 30 days.
-    pub keep_jobs: Option<std::time::Duration>,
+    pub keep_jobs: Option<Duration>,
 }
 
 impl Storage {
-    fn applied_to(self, config: stream::Config) -> stream::Config {
-        let num_replicas = self.replicas.unwrap_or(config.num_replicas);
-        let max_age = self
-            .keep_transfers
-            .filter(|_| config.name == TRANSFER_STREAM)
-            .unwrap_or(config.max_age);
-        stream::Config {
-            num_replicas,
-            max_age,
-            max_bytes: self.max_bytes.unwrap_or(config.max_bytes),
-            ..config
+    fn apply_to(self, mut config: stream::Config) -> stream::Config {
+        if let Some(replicas) = self.replicas {
+            config.num_replicas = replicas;
         }
+        if let Some(max_bytes) = self.max_bytes {
+            config.max_bytes = max_bytes;
+        }
+        if config.name == TRANSFER_STREAM
+            && let Some(max_age) = self.keep_transfers
+        {
+            config.max_age = max_age;
+        }
+        config
     }
 }
 
 impl Bus {
-    /// Makes a stream if it is not there, and gives it this storage if it is.
+    /// Creates a stream if it does not exist. One that does gets only the settings in `storage`.
     pub async fn ensure_stream(
         &self,
         config: stream::Config,
         storage: Storage,
     ) -> Result<(), Error> {
         let name = config.name.clone();
-        let making =
+        let creating =
             format!("make the stream {name}; does this account have JetStream, and room for it?");
         let stream = self
             .jetstream()
-            .get_or_create_stream(storage.applied_to(config))
+            .get_or_create_stream(storage.apply_to(config))
             .await
-            .during(making)?;
-        let (present, wanted) = (
-            &stream.cached_info().config,
-            storage.applied_to(stream.cached_info().config.clone()),
-        );
-        if *present != wanted {
+            .during(creating)?;
+
+        let current = &stream.cached_info().config;
+        let wanted = storage.apply_to(current.clone());
+        if *current != wanted {
             self.jetstream()
                 .update_stream(wanted)
                 .await
@@ -69,7 +77,78 @@ impl Bus {
         Ok(())
     }
 
-    /// Stores a message, unless its subject has one.
+    /// Returns the position of a stream's last message.
+    pub async fn last_position(&self, stream: &str) -> Result<u64, Error> {
+        let operation = format!("read the stream {stream}");
+        let stream = self
+            .jetstream()
+            .get_stream(stream)
+            .await
+            .during(operation)?;
+        Ok(stream.cached_info().state.last_sequence)
+    }
+
+    /// Removes the messages on `subject`, up to and including the position `last`.
+    pub async fn purge(&self, stream: &str, subject: &str, last: u64) -> Result<(), Error> {
+        let operation = format!("remove {subject}");
+        let stream = self
+            .jetstream()
+            .get_stream_no_info(stream)
+            .await
+            .during(&operation)?;
+
+        stream
+            .purge()
+            .filter(subject)
+            .sequence(last + 1)
+            .await
+            .during(operation)?;
+        Ok(())
+    }
+
+    /// Returns the name of a stream that is over three quarters full, if there is one.
+    ///
+    /// The last quarter is reserved for the jobs that have been accepted.
+    pub async fn full_stream(&self) -> Result<Option<String>, Error> {
+        let reads = ESSENTIAL_STREAMS.map(|name| self.jetstream().get_stream(name));
+        let streams = try_join_all(reads).await.during("read the streams")?;
+
+        let mut infos = streams.iter().map(stream::Stream::cached_info);
+        Ok(infos
+            .find(|info| is_nearly_full(info))
+            .map(|info| info.config.name.clone()))
+    }
+
+    /// Returns a warning for each way in which the streams could lose what they have accepted.
+    ///
+    /// A client can't see whether the server syncs its writes, so that is not covered.
+    pub async fn storage_weaknesses(&self) -> Vec<Check> {
+        let is_clustered = self.client().server_info().cluster.is_some();
+
+        let mut warnings = Vec::new();
+        for name in ESSENTIAL_STREAMS {
+            if let Ok(stream) = self.jetstream().get_stream(name).await {
+                warnings.extend(stream_weaknesses(
+                    &stream.cached_info().config,
+                    is_clustered,
+                ));
+            }
+        }
+        warnings
+    }
+
+    /// Publishes a message, and waits until its stream has stored it.
+    pub(crate) async fn publish_acknowledged(
+        &self,
+        subject: String,
+        message: PublishMessage,
+    ) -> Result<(), PublishError> {
+        let acknowledgment = self.jetstream().send_publish(subject, message).await?;
+        acknowledgment.await?;
+        Ok(())
+    }
+
+    /// Stores a message, unless its subject already has one.
     pub(crate) async fn publish_once(
         &self,
         subject: String,
@@ -78,90 +157,44 @@ impl Bus {
         let message = PublishMessage::build()
             .payload(bytes.into())
             .expected_last_subject_sequence(0);
-        match async { self.jetstream().send_publish(subject, message).await?.await }.await {
+
+        match self.publish_acknowledged(subject, message).await {
             Err(error) if error.kind() == PublishErrorKind::WrongLastSequence => Ok(()),
-            other => other.map(drop),
+            result => result,
         }
     }
+}
 
-    /// The position of a stream's last message.
-    pub async fn last_position(&self, stream: &str) -> Result<u64, Error> {
-        Ok(self
-            .jetstream()
-            .get_stream(stream)
-            .await
-            .during(format!("read the stream {stream}"))?
-            .cached_info()
-            .state
-            .last_sequence)
-    }
+fn is_nearly_full(info: &stream::Info) -> bool {
+    // A limit of 0 or -1 means that there is none.
+    let limit = u64::try_from(info.config.max_bytes).unwrap_or(0);
+    limit > 0 && info.state.bytes > limit / 4 * 3
+}
 
-    /// Removes the messages on `subject`, up to and with the position `last`.
-    pub async fn purge(&self, stream: &str, subject: &str, last: u64) -> Result<(), Error> {
-        let operation = format!("remove {subject}");
-        let stream = self
-            .jetstream()
-            .get_stream_no_info(stream)
-            .await
-            .during(&operation)?;
-        stream
-            .purge()
-            .filter(subject)
-            .sequence(last + 1)
-            .await
-            .map(drop)
-            .during(operation)
-    }
-
-    /// A stream whose last quarter has begun. That is kept for the jobs that have been accepted.
-    pub async fn full_stream(&self) -> Result<Option<String>, Error> {
-        let streams = futures::future::try_join_all(
-            LASTING.iter().map(|name| self.jetstream().get_stream(name)),
+fn stream_weaknesses(config: &stream::Config, is_clustered: bool) -> Vec<Check> {
+    let warning = |weakness: &str, fix: &str| {
+        Check::warning(
+            Code::BROKER_WEAK,
+            format!("{} {weakness}", config.name),
+            fix,
         )
-        .await
-        .during("read the streams")?;
-        let is_full = |info: &&stream::Info| {
-            u64::try_from(info.config.max_bytes)
-                .is_ok_and(|most| most > 0 && info.state.bytes > most / 4 * 3)
-        };
-        Ok(streams
-            .iter()
-            .map(stream::Stream::cached_info)
-            .find(is_full)
-            .map(|info| info.config.name.clone()))
-    }
+    };
 
-    /// How the streams could lose what they have accepted. Whether the server syncs its writes can't be seen.
-    pub async fn storage_weaknesses(&self) -> Vec<Check> {
-        let (is_clustered, mut checks) =
-            (self.client().server_info().cluster.is_some(), Vec::new());
-        for name in LASTING {
-            let Ok(stream) = self.jetstream().get_stream(name).await else {
-                continue;
-            };
-            let config = &stream.cached_info().config;
-            let weaknesses = [
-                (
-                    config.storage == StorageType::Memory,
-                    "is only in memory",
-                    "make it again on disk",
-                ),
-                (
-                    config.discard == DiscardPolicy::Old,
-                    "drops what it has when it is full",
-                    "set it to discard new",
-                ),
-                (
-                    is_clustered && config.num_replicas < 3,
-                    "stops with one server of the cluster",
-                    "give the coordinator --replicas 3",
-                ),
-            ];
-            let holding = weaknesses.into_iter().filter(|(holds, ..)| *holds);
-            checks.extend(holding.map(|(_, weakness, fix)| {
-                Check::warning(Code::BROKER_WEAK, format!("{name} {weakness}"), fix)
-            }));
-        }
-        checks
+    let mut warnings = Vec::new();
+    if config.storage == StorageType::Memory {
+        warnings.push(warning("is only in memory", "make it again on disk"));
     }
+    if config.discard == DiscardPolicy::Old {
+        warnings.push(warning(
+            "drops what it has when it is full",
+            "set it to discard new",
+        ));
+    }
+    if is_clustered && config.num_replicas < 3 {
+        warnings.push(warning(
+            "stops with one server of the cluster",
+            "give the coordinator --replicas 3",
+        ));
+    }
+    warnings
 }

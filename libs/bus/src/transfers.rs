@@ -8,17 +8,23 @@ use muster_messages::transfer::{Packer, Part, PartId, Transfer};
 use muster_messages::value::TransferId;
 use serde::Serialize;
 
-use crate::{Bus, During, Error, KeyError, Storage};
+use crate::connection::Bus;
+use crate::error::{During, Error, KeyError};
+use crate::sealing::seal_bytes;
+use crate::storage::Storage;
+
+/// How long a part is kept, unless [`Storage::keep_transfers`] says otherwise.
+const DEFAULT_MAX_AGE: Duration = Duration::from_secs(24 * 3600);
 
 impl Bus {
-    /// Makes the stream of transfers, if it is not there.
+    /// Creates the stream of transfers, if it does not exist.
     pub async fn ensure_transfer_stream(&self, storage: Storage) -> Result<(), Error> {
         let config = stream::Config {
             name: TRANSFER_STREAM.to_owned(),
             subjects: vec![subject::TRANSFERS.to_owned()],
             discard: stream::DiscardPolicy::New,
-            max_age: Duration::from_secs(24 * 3600),
-            // It may not be longer than the age.
+            max_age: DEFAULT_MAX_AGE,
+            // The server refuses a window that is longer than `max_age`, which users can shorten.
             duplicate_window: Duration::from_secs(1),
             ..stream::Config::default()
         };
@@ -32,9 +38,10 @@ impl Bus {
             .during("store a part of a transfer")
     }
 
-    /// Reads a part, unless it has expired.
+    /// Reads a part. Returns `None` if it was never stored, or has expired.
     pub async fn part(&self, id: &PartId) -> Result<Option<Vec<u8>>, Error> {
         const OPERATION: &str = "read a part of a transfer";
+
         let stream = self
             .jetstream()
             .get_stream_no_info(TRANSFER_STREAM)
@@ -44,31 +51,29 @@ impl Bus {
             .get_last_raw_message_by_subject(&subject::part(id))
             .await
         {
+            Ok(message) => Ok(Some(message.payload.into())),
             Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => Ok(None),
-            found => Ok(Some(found.during(OPERATION)?.payload.into())),
+            Err(error) => Err(error).during(OPERATION),
         }
     }
 }
 
-/// Makes a transfer of records, with each part encrypted to a public key.
+/// Packs records into a transfer, and encrypts each of its parts to a public key.
 pub fn seal_parts(
     key: &str,
     id: TransferId,
     records: &[impl Serialize],
 ) -> Result<(Vec<Part>, Transfer), KeyError> {
     let mut packer = Packer::new(id);
-    let parts: Vec<_> = records
-        .iter()
-        .flat_map(|record| packer.push(record))
-        .collect();
-    let (last, whole) = packer.finish();
-    let seal = |(id, bytes): Part| Ok((id, crate::sealing::seal_bytes(key, &bytes)?));
-    Ok((
-        parts
-            .into_iter()
-            .chain([last])
-            .map(seal)
-            .collect::<Result<_, KeyError>>()?,
-        whole,
-    ))
+    let mut parts = Vec::new();
+    for record in records {
+        parts.extend(packer.push(record));
+    }
+    let (last_part, transfer) = packer.finish();
+    parts.push(last_part);
+
+    for (_, bytes) in &mut parts {
+        *bytes = seal_bytes(key, bytes)?;
+    }
+    Ok((parts, transfer))
 }
