@@ -102,7 +102,8 @@ fn embed_file(entry: &mut Value, key: &str, directory: &Path) -> Result<(), Stri
 fn embed_token(user: &mut Value, directory: &Path) -> Result<(), String> {
     if let Some(path) = take_path(user, "tokenFile") {
         let bytes = read_file("tokenFile", directory, &path)?;
-        let token = String::from_utf8_lossy(&bytes);
+        let token = String::from_utf8(bytes)
+            .map_err(|_| format!("its tokenFile {path} is not UTF-8 text; save it as UTF-8"))?;
         user["token"] = token.trim().into();
     }
     Ok(())
@@ -122,4 +123,36 @@ fn embedded_ca(cluster: &Value) -> Option<String> {
     let encoded = cluster["certificate-authority-data"].as_str()?;
     let bytes = BASE64_STANDARD.decode(encoded).ok()?;
     String::from_utf8(bytes).ok().filter(|ca| !ca.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn extract_with_token_file(content: &[u8]) -> Result<Standalone, String> {
+        let directory = tempfile::tempdir().unwrap();
+        std::fs::write(directory.path().join("token"), content).unwrap();
+
+        let text = "clusters: [{name: c, cluster: {certificate-authority-data: Q0E=}}]\n\
+                    users: [{name: u, user: {tokenFile: token}}]";
+        Standalone::extract(text, directory.path())
+    }
+
+    #[test]
+    fn a_token_file_is_embedded() {
+        let standalone = extract_with_token_file(b"abc.def\n").unwrap();
+
+        let config: Value = serde_json::from_str(&standalone.text).unwrap();
+        assert_eq!(config["users"][0]["user"], json!({"token": "abc.def"}));
+        assert_eq!(standalone.ca, "CA");
+    }
+
+    #[test]
+    fn a_token_file_that_is_not_text_is_refused_by_name() {
+        let error = extract_with_token_file(b"caf\xe9").err().unwrap();
+        assert_eq!(
+            error,
+            "its tokenFile token is not UTF-8 text; save it as UTF-8"
+        );
+    }
 }

@@ -9,7 +9,7 @@ use kube::{Api, ResourceExt};
 use secrecy::SecretString;
 
 use crate::request::request;
-use crate::{Cluster, Error};
+use crate::{Cluster, ConfigOrigin, Error};
 
 const MANAGED_BY_LABEL: &str = "app.kubernetes.io/managed-by";
 const MANAGED_BY_VALUE: &str = "muster";
@@ -18,6 +18,8 @@ const USER_DATA_TYPE: &str = "cluster.x-k8s.io/secret";
 
 impl Cluster {
     /// Returns the text under the first of `keys` that the Secret has, if it exists and has one.
+    ///
+    /// A value that is not UTF-8 is an error.
     pub async fn secret_text(
         &self,
         namespace: &str,
@@ -27,8 +29,10 @@ impl Cluster {
         let secret = self.get::<Secret>(namespace, name).await?;
         let data = secret.and_then(|secret| secret.data).unwrap_or_default();
 
-        let value = keys.iter().find_map(|key| data.get(*key));
-        Ok(value.map(|value| String::from_utf8_lossy(&value.0).as_ref().into()))
+        first_text(&data, keys).map_err(|cause| {
+            let description = format!("the Secret {namespace}/{name}");
+            Error::config(ConfigOrigin::Secret, description, cause)
+        })
     }
 
     /// Stores user-data in a Secret, as Cluster API's bootstrap providers do.
@@ -87,6 +91,22 @@ pub(crate) fn own_labels() -> BTreeMap<String, String> {
     BTreeMap::from([(MANAGED_BY_LABEL.to_owned(), MANAGED_BY_VALUE.to_owned())])
 }
 
+fn first_text(
+    data: &BTreeMap<String, ByteString>,
+    keys: &[&str],
+) -> Result<Option<SecretString>, String> {
+    let Some((key, value)) = keys.iter().find_map(|key| data.get_key_value(*key)) else {
+        return Ok(None);
+    };
+
+    match str::from_utf8(&value.0) {
+        Ok(text) => Ok(Some(text.into())),
+        Err(_) => Err(format!(
+            "its key {key} is not UTF-8 text; store it as UTF-8"
+        )),
+    }
+}
+
 fn user_data_secret(name: &str, cluster: &str, user_data: &[u8]) -> Secret {
     let mut labels = own_labels();
     labels.insert(CLUSTER_NAME_LABEL.to_owned(), cluster.to_owned());
@@ -113,4 +133,27 @@ fn user_data_secret(name: &str, cluster: &str, user_data: &[u8]) -> Secret {
 fn is_own_user_data(secret: &Secret) -> bool {
     let manager = secret.labels().get(MANAGED_BY_LABEL).map(String::as_str);
     manager == Some(MANAGED_BY_VALUE) && secret.type_.as_deref() == Some(USER_DATA_TYPE)
+}
+
+#[cfg(test)]
+mod tests {
+    use secrecy::ExposeSecret;
+
+    use super::*;
+
+    #[test]
+    fn a_value_is_read_as_utf_8_or_refused_by_name() {
+        let data = BTreeMap::from([
+            ("good".to_owned(), ByteString("café".into())),
+            ("bad".to_owned(), ByteString(b"caf\xe9".to_vec())),
+        ]);
+
+        let text = first_text(&data, &["absent", "good", "bad"]).unwrap();
+        assert_eq!(text.unwrap().expose_secret(), "café");
+        assert!(first_text(&data, &["absent"]).unwrap().is_none());
+        assert_eq!(
+            first_text(&data, &["bad"]).unwrap_err(),
+            "its key bad is not UTF-8 text; store it as UTF-8"
+        );
+    }
 }

@@ -1,5 +1,7 @@
 //! Loading kubeconfigs, by kubectl's rules where kube's own differ.
 
+use std::fs::File;
+use std::io::{self, Read};
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
@@ -95,11 +97,28 @@ fn default_files() -> Vec<PathBuf> {
 
 /// Reads one file. kube accepts UTF-8, and UTF-16 with a byte order mark, and refuses all else.
 fn read_file(path: &Path) -> Result<Kubeconfig, KubeconfigError> {
+    if is_truncated_utf16(path).unwrap_or(false) {
+        let error = io::ErrorKind::InvalidData.into();
+        return Err(KubeconfigError::ReadConfig(error, path.to_owned()));
+    }
     let mut kubeconfig = Kubeconfig::read_from(path)?;
 
     // An empty current-context must not hide that of a later file.
     kubeconfig.current_context.take_if(|name| name.is_empty());
     Ok(kubeconfig)
+}
+
+/// Returns whether a file is UTF-16 that ends in half a code unit, on which kube panics.
+fn is_truncated_utf16(path: &Path) -> io::Result<bool> {
+    // A pipe can be read only once, so it is left to kube.
+    let metadata = path.metadata()?;
+    if !metadata.is_file() || metadata.len().is_multiple_of(2) {
+        return Ok(false);
+    }
+
+    let mut byte_order_mark = [0; 2];
+    File::open(path)?.read_exact(&mut byte_order_mark)?;
+    Ok(matches!(byte_order_mark, [0xff, 0xfe] | [0xfe, 0xff]))
 }
 
 fn kubeconfig_error(files: &[PathBuf], cause: String) -> Error {
@@ -123,6 +142,9 @@ pub(crate) fn describe_without_content(error: &KubeconfigError) -> String {
             }
             None => "it is not a kubeconfig in YAML".to_owned(),
         },
+        KubeconfigError::ReadConfig(cause, _) if cause.kind() == io::ErrorKind::InvalidData => {
+            "it is not UTF-8 text; save it as UTF-8".to_owned()
+        }
         other => other.to_string(),
     }
 }
@@ -205,4 +227,58 @@ fn add_missing_scheme(cluster: &mut ClusterEntry) {
 fn is_loopback(url: &http::Uri) -> bool {
     let host = bare_host(url).unwrap_or_default();
     host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::error::describe;
+
+    const KUBECONFIG: &str = "clusters: [{name: c, cluster: {server: 'http://127.0.0.1:1'}}]\n\
+                              users: [{name: u, user: {}}]\n\
+                              contexts: [{name: café, context: {cluster: c, user: u}}]\n\
+                              current-context: café\n";
+
+    /// Reads a kubeconfig with these bytes, and returns the name of its context.
+    fn context_name(bytes: &[u8]) -> Result<String, Error> {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("edge.conf");
+        std::fs::write(&path, bytes).unwrap();
+
+        let source = Source {
+            kubeconfig: Some(path),
+            context: None,
+        };
+        Ok(source.read()?.name)
+    }
+
+    fn utf16() -> Vec<u8> {
+        let text = format!("\u{feff}{KUBECONFIG}");
+        text.encode_utf16().flat_map(u16::to_le_bytes).collect()
+    }
+
+    #[test]
+    fn utf_8_and_utf_16_are_read() {
+        let with_mark = format!("\u{feff}{KUBECONFIG}");
+
+        for bytes in [KUBECONFIG.as_bytes(), with_mark.as_bytes(), &utf16()] {
+            assert_eq!(context_name(bytes).unwrap(), "café");
+        }
+    }
+
+    #[test]
+    fn any_other_bytes_are_refused_with_the_files_name_and_the_fix() {
+        let windows_1252 = [KUBECONFIG.as_bytes(), b"# caf\xe9\n"].concat();
+        let mut truncated = utf16();
+        truncated.pop();
+
+        for bytes in [windows_1252, truncated] {
+            let error = context_name(&bytes).unwrap_err();
+            assert_eq!(error.config_origin(), Some(ConfigOrigin::Kubeconfig));
+
+            let message = describe(&error);
+            let expected = "edge.conf: it is not UTF-8 text; save it as UTF-8";
+            assert!(message.ends_with(expected), "{message}");
+        }
+    }
 }
