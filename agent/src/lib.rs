@@ -21,8 +21,8 @@
 //! | `handlers` | The cluster agent's answers to sites and to coordinators |
 //! | `kinds` | One directory for each kind of job |
 //! | `duties` | Work outside any job: node stats, and approving kubelets' CSRs |
-//! | `methods` | The join methods, kubeadm and keadm |
 //! | `node_ops` | Operations on a joined node that kinds share |
+//! | `methods` | The join methods, kubeadm and keadm |
 //! | `roles` | What a procedure gets to work with: `Site` or `ClusterContext` |
 //! | `artifacts` | Downloads and caches keadm and image archives |
 //! | `kubelet` | Reads kubelets' stats |

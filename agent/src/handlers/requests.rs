@@ -11,12 +11,12 @@ use muster_messages::call::Grant;
 use muster_messages::cluster_op::{ClusterOp, ClusterRequest};
 use muster_messages::failure::Failure;
 use muster_messages::subject;
-use muster_messages::task::Work;
+use muster_messages::task::{NodeRight, Work};
 use serde::Serialize;
 
 use crate::kinds::monitor;
 use crate::methods::{preflight, ticket};
-use crate::node_ops;
+use crate::node_ops::cluster::TaskNode;
 use crate::roles::cluster::{ClusterContext, ClusterRegistry, cluster_failure, lookup};
 use crate::runtime::unsupported;
 
@@ -71,8 +71,8 @@ async fn perform(cluster: &ClusterContext, grant: &Grant, op: ClusterOp) -> Opti
     let artifacts = &cluster.artifacts;
 
     match (op, &task.work) {
-        (ClusterOp::Survey(method), Work::Join(_) | Work::Leave(_)) => {
-            seal(grant, preflight::survey_for(cluster, task, method).await)
+        (ClusterOp::Survey(method), Work::Join(_)) => {
+            seal(grant, preflight::for_task(cluster, task, method).await)
         }
         (ClusterOp::Lookup { name, machine_id }, Work::Join(_)) => {
             seal(grant, lookup::for_host(cluster, &name, &machine_id).await)
@@ -94,17 +94,33 @@ async fn perform(cluster: &ClusterContext, grant: &Grant, op: ClusterOp) -> Opti
         (ClusterOp::AssistedToken, Work::Probe { .. }) => {
             seal(grant, monitor::assisted_token(cluster).await)
         }
-        (ClusterOp::Leaver, Work::Leave(order)) => {
-            seal(grant, node_ops::cluster::node_detail(cluster, order).await)
+        (op, _) => perform_on_node(cluster, grant, op).await,
+    }
+}
+
+/// Does `op` to the granted task's own Node, if its kind has the right to.
+async fn perform_on_node(cluster: &ClusterContext, grant: &Grant, op: ClusterOp) -> Option<String> {
+    let task = &grant.task;
+    let Some(rights) = task.work.node_rights() else {
+        return seal::<()>(grant, Err(unsupported()));
+    };
+    let node = TaskNode {
+        cluster,
+        task,
+        rights,
+    };
+
+    match op {
+        ClusterOp::Leaver if rights.allows(NodeRight::Read) => seal(grant, node.read().await),
+        // This has the cluster's CA, which a site needs to prove that a host is the Node.
+        ClusterOp::Survey(method) if rights.allows(NodeRight::Read) => {
+            seal(grant, preflight::for_task(cluster, task, method).await)
         }
-        (ClusterOp::Drain(uid), Work::Leave(order)) => {
-            let name = &order.member.name;
-            let drain = node_ops::cluster::drain(cluster, name, &uid, task.dry_run).await;
-            seal(grant, drain)
+        ClusterOp::Drain(uid) if rights.allows(NodeRight::Drain) => {
+            seal(grant, node.drain(&uid).await)
         }
-        (ClusterOp::Removal(uid), Work::Leave(order)) if !task.dry_run => {
-            let name = &order.member.name;
-            seal(grant, node_ops::cluster::remove(cluster, name, &uid).await)
+        ClusterOp::Removal(uid) if rights.allows(NodeRight::Delete) && !task.dry_run => {
+            seal(grant, node.delete(&uid).await)
         }
         _ => seal::<()>(grant, Err(unsupported())),
     }

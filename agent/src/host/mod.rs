@@ -1,18 +1,25 @@
-//! A host at the other end of an SSH connection: reading it, and running a command on it that outlives the link.
+//! Works on a host over SSH: reads its facts, uploads files and runs commands that outlive the
+//! connection.
+//!
+//! Nothing here knows a particular join method or kind of job.
 
 mod detached;
 mod facts;
+mod history;
 mod journal;
+mod login;
 mod remote;
 mod script;
 mod ssh_failure;
-mod stage;
-mod system;
+mod upload;
 
-pub(crate) use detached::{Detached, Launch, Marker};
-pub(crate) use facts::{Facts, Membership, Runtime, Serving};
+pub(crate) use detached::{Detached, Launch};
+pub(crate) use facts::{
+    Cni, CriStatus, Facts, Membership, Runtime, RuntimeKind, ServingCertificate, System, Trace,
+};
+pub(crate) use history::JoinMarker;
+pub(crate) use login::{HostLogin, PinOrigin};
 pub(crate) use remote::{Remote, parse_key};
 pub(crate) use script::{Reply, Script};
-pub(crate) use ssh_failure::failure as ssh_failure;
-pub(crate) use stage::Payload;
-pub(crate) use system::System;
+pub(crate) use ssh_failure::ssh_failure;
+pub(crate) use upload::Upload;

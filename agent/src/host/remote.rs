@@ -1,99 +1,98 @@
-//! One connection to a host, made again when it breaks. Everything sent over it is safe to repeat.
+//! The SSH connection to one host, which reconnects when it breaks.
+//!
+//! A script that was interrupted is sent again, so every script must be safe to repeat.
 
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
 use muster_messages::failure::{Code, Failure, describe};
 use muster_messages::value::{HostKey, Invalid};
-use muster_ssh::{Error, Login, Session, Streaming};
+use muster_ssh::{Error, Session, Streaming};
 use tokio::time::Instant;
 
+use super::login::{HostLogin, PinOrigin};
 use super::script::{Reply, Script};
-use super::ssh_failure::failure;
+use super::ssh_failure::ssh_failure;
+use crate::runtime::fault;
 
-/// How long a host that has been reached may then stay out of reach. It covers a reboot.
+/// How long a host may be unreachable after the first connection. It is enough for a reboot.
 const OUTAGE_LIMIT: Duration = Duration::from_secs(120);
 
+/// A host that the agent has logged in to.
 pub(crate) struct Remote {
-    login: Login,
+    login: HostLogin,
     pub(super) session: Session,
 }
 
-fn pauses() -> ExponentialBuilder {
-    ExponentialBuilder::new()
-        .with_min_delay(Duration::from_millis(250))
-        .with_max_delay(Duration::from_secs(8))
-        .with_jitter()
-}
-
 impl Remote {
-    /// A host that does not answer fails at once. One that hangs up, as a busy sshd does, gets a few more tries.
-    pub(crate) async fn connect(mut login: Login) -> Result<Self, Failure> {
-        let hung_up = |error: &Error| {
-            matches!(
-                error.cause(),
-                Error::Handshake { .. } | Error::Proxy { .. } | Error::Lost { .. }
-            )
-        };
-        let session = (|| Session::connect(&login))
-            .retry(pauses())
-            .when(hung_up)
+    /// Logs in, and pins the host's key for every later connection.
+    ///
+    /// A host that does not answer fails at once. One that hangs up, as a busy sshd does, gets a
+    /// few more tries.
+    pub(crate) async fn connect(mut login: HostLogin) -> Result<Self, Failure> {
+        let session = (|| Session::connect(&login.ssh))
+            .retry(reconnect_backoff())
+            .when(is_hang_up)
             .await
-            .map_err(failure)?;
-        login.pin(session.host_key(), "this task's first connection");
+            .map_err(|error| login.failure(error))?;
+
+        login.pin(session.host_key(), PinOrigin::FirstConnection);
         Ok(Self { login, session })
     }
 
+    /// Returns the host's public key, in OpenSSH's format.
     pub(crate) fn host_key(&self) -> &str {
         self.session.host_key()
     }
 
     /// Runs a script as root, and fails unless it exits with 0.
     pub(crate) async fn run(&mut self, script: &Script) -> Result<Reply, Failure> {
-        let (text, mut outage) = (script.text(), Outage::default());
+        let text = script.text();
+        let mut outage = Outage::default();
         let output = loop {
-            match crate::runtime::fault::step(|| self.session.run(&text, script.limit)).await {
+            match fault::step(|| self.session.run(&text, script.time_limit)).await {
                 Ok(output) => break output,
-                Err(error) => self.recover(error, &mut outage).await?,
+                Err(error) => self.reconnect(error, &mut outage).await?,
             }
         };
-        if output.status != 0 {
-            let message = format!(
-                "could not {} (exit status {})",
-                script.purpose, output.status
-            );
-            let failure = Failure::new(
-                Code::HOST_COMMAND,
-                message,
-                "mend what the host reports, then run the job again",
-            );
-            return Err(failure.with_evidence(output.stderr.lines().map(str::to_owned)));
+
+        if output.status == 0 {
+            return Ok(Reply(output.stdout));
         }
-        Ok(Reply(output.stdout))
+        let purpose = script.purpose;
+        let failure = Failure::new(
+            Code::HOST_COMMAND,
+            format!("could not {purpose} (exit status {})", output.status),
+            "fix what the host reports, then run the job again",
+        );
+        Err(failure.with_evidence(output.stderr.lines().map(str::to_owned)))
     }
 
-    /// Starts a script as root, once.
+    /// Starts a script as root and returns its output as a stream. It is not started again if the
+    /// connection breaks.
     pub(crate) async fn stream(&self, script: &Script) -> Result<Streaming, Failure> {
         self.session
-            .stream(&script.text(), script.limit)
+            .stream(&script.text(), script.time_limit)
             .await
-            .map_err(failure)
+            .map_err(ssh_failure)
     }
 
-    /// Connects again after `error`, unless the link is not at fault or has been down too long.
-    pub(super) async fn recover(
+    /// Connects again after `error`, unless the error is permanent or the outage too long.
+    pub(super) async fn reconnect(
         &mut self,
         mut error: Error,
         outage: &mut Outage,
     ) -> Result<(), Failure> {
-        let since = *outage.0.get_or_insert_with(Instant::now);
-        for pause in pauses().without_max_times().build() {
-            if !error.is_transient() || since.elapsed() > OUTAGE_LIMIT {
+        let started = *outage.started.get_or_insert_with(Instant::now);
+
+        for pause in reconnect_backoff().without_max_times().build() {
+            if !error.is_transient() || started.elapsed() > OUTAGE_LIMIT {
                 break;
             }
             tracing::info!("{}; connecting again", describe(&error));
             tokio::time::sleep(pause).await;
-            match Session::connect(&self.login).await {
+
+            match Session::connect(&self.login.ssh).await {
                 Ok(session) => {
                     self.session = session;
                     return Ok(());
@@ -101,17 +100,24 @@ impl Remote {
                 Err(next) => error = next,
             }
         }
-        Err(failure(error))
+        Err(self.login.failure(error))
     }
 
+    /// Logs out.
     pub(crate) async fn close(self) {
         self.session.close().await;
     }
 }
 
-/// A key that a host has shown, as records hold it.
-pub(crate) fn parse_key(shown: &str) -> Result<HostKey, Failure> {
-    shown.parse().map_err(|error: Invalid| {
+/// Tracks how long one operation has been failing, across all its reconnections.
+#[derive(Default)]
+pub(super) struct Outage {
+    started: Option<Instant>,
+}
+
+/// Parses the key that a host has presented into the form that host records hold.
+pub(crate) fn parse_key(presented: &str) -> Result<HostKey, Failure> {
+    presented.parse().map_err(|error: Invalid| {
         Failure::new(
             Code::SSH_HOST_KEY_UNKNOWN,
             error.to_string(),
@@ -120,6 +126,16 @@ pub(crate) fn parse_key(shown: &str) -> Result<HostKey, Failure> {
     })
 }
 
-/// When one operation first failed.
-#[derive(Default)]
-pub(super) struct Outage(Option<Instant>);
+fn reconnect_backoff() -> ExponentialBuilder {
+    ExponentialBuilder::new()
+        .with_min_delay(Duration::from_millis(250))
+        .with_max_delay(Duration::from_secs(8))
+        .with_jitter()
+}
+
+fn is_hang_up(error: &Error) -> bool {
+    matches!(
+        error.cause(),
+        Error::Handshake { .. } | Error::Proxy { .. } | Error::Lost { .. }
+    )
+}

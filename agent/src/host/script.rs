@@ -1,66 +1,92 @@
-//! Muster's shell scripts, and their replies.
+//! Muster's shell scripts and their replies.
 //!
-//! A script is fixed text. Its inputs are assigned to variables ahead of it, quoted, and nowhere else.
-//! It replies in lines of `key=value`.
+//! A script is fixed text. Its inputs are quoted and assigned to variables ahead of that text, so
+//! no input is ever read as code. It replies on its standard output, in lines of `key=value`.
 
 use std::time::Duration;
 
 use muster_ssh::quote;
 
 const PRELUDE: &str = include_str!("prelude.sh");
+const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(60);
 
+/// A POSIX shell script with its inputs.
 #[derive(Clone)]
 pub(crate) struct Script {
-    /// Completes "could not …".
+    /// What the script is for, in words that complete "could not …".
     pub(super) purpose: &'static str,
-    pub(super) limit: Duration,
+    pub(super) time_limit: Duration,
     inputs: String,
-    body: &'static str,
+    parts: Vec<&'static str>,
 }
 
 impl Script {
+    /// Makes a script with no inputs. `purpose` completes "could not …" in an error.
     pub(crate) fn new(purpose: &'static str, body: &'static str) -> Self {
         Self {
             purpose,
-            limit: Duration::from_secs(60),
+            time_limit: DEFAULT_TIME_LIMIT,
             inputs: String::new(),
-            body,
+            parts: vec![body],
         }
     }
 
+    /// Appends more text, which runs in the same shell.
+    pub(crate) fn followed_by(mut self, body: &'static str) -> Self {
+        self.parts.push(body);
+        self
+    }
+
+    /// Sets the shell variable `name`.
     pub(crate) fn with(mut self, name: &'static str, value: &str) -> Self {
         self.inputs.push_str(&format!("{name}={}\n", quote(value)));
         self
     }
 
-    pub(crate) fn within(self, limit: Duration) -> Self {
-        Self { limit, ..self }
+    /// Sets how long the script may run, in place of one minute.
+    pub(crate) fn within(self, time_limit: Duration) -> Self {
+        Self { time_limit, ..self }
     }
 
+    /// Returns the whole script, ready for `sh`.
     pub(crate) fn text(&self) -> String {
-        format!("{PRELUDE}{}{}", self.inputs, self.body)
+        format!("{PRELUDE}{}{}", self.inputs, self.parts.concat())
+    }
+
+    /// Returns the script in a subshell, so that it can run before another without affecting it.
+    pub(crate) fn subshell(&self) -> String {
+        format!("(\n{})", self.text())
     }
 }
 
+/// The standard output of a script. A key may occur any number of times.
 #[derive(Default)]
 pub(crate) struct Reply(pub(crate) String);
 
 impl Reply {
+    /// Returns every value of a key, in order.
     pub(crate) fn all<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a str> {
         self.0
             .lines()
             .filter_map(move |line| line.strip_prefix(key)?.strip_prefix('='))
     }
 
-    /// The first value that is not empty.
+    /// Returns the first value of a key that is not blank, trimmed.
     pub(crate) fn get<'a>(&'a self, key: &'a str) -> Option<&'a str> {
         self.all(key).map(str::trim).find(|value| !value.is_empty())
     }
 
+    /// Returns whether a key has a value that is not blank.
+    pub(crate) fn has(&self, key: &str) -> bool {
+        self.get(key).is_some()
+    }
+
+    /// Returns what [`Reply::get`] does, or an empty string.
     pub(crate) fn text(&self, key: &str) -> String {
         self.get(key).unwrap_or_default().to_owned()
     }
 
+    /// Returns a copy of every value of a key.
     pub(crate) fn list(&self, key: &str) -> Vec<String> {
         self.all(key).map(str::to_owned).collect()
     }

@@ -1,9 +1,10 @@
-//! What a user should do about each SSH error.
+//! Turns SSH errors into failures, each with its code and its fix.
 
 use muster_messages::failure::{Code, Failure, describe};
 use muster_ssh::Error;
 
-pub(crate) fn failure(error: Error) -> Failure {
+/// Converts an SSH error into a failure that tells the user what to do.
+pub(crate) fn ssh_failure(error: Error) -> Failure {
     let (code, fix) = match error.cause() {
         Error::Unreachable { .. } | Error::Handshake { .. } => (
             Code::SSH_UNREACHABLE,
@@ -19,31 +20,26 @@ pub(crate) fn failure(error: Error) -> Failure {
         ),
         Error::HostKeyUnknown(_) => (
             Code::SSH_HOST_KEY_UNKNOWN,
-            "check the fingerprint on the host, then add it to known_hosts or to the job's hostKey, or run `muster hostkeys`; \
-             --accept-new-host-keys trusts it unchecked",
-        ),
-        Error::HostKeyChanged { expected_by, .. } if expected_by.contains("host record") => (
-            Code::SSH_HOST_KEY_MISMATCH,
-            "this may be another machine, or an attack; after a reinstall or a swap, run `muster hosts pin NAME KEY`",
-        ),
-        Error::HostKeyChanged { expected_by, .. } if expected_by.contains("hostkeys") => (
-            Code::SSH_HOST_KEY_MISMATCH,
-            "this may be another machine, or an attack; if the host has a new key, run `muster hostkeys --replace`",
+            "check the fingerprint on the host, then add it to known_hosts or to the job's \
+             hostKey, or run `muster hostkeys`; --accept-new-host-keys trusts it unchecked",
         ),
         Error::HostKeyChanged { .. } | Error::HostKeyRevoked { .. } => (
             Code::SSH_HOST_KEY_MISMATCH,
-            "this may be another machine, or an attack; if the host has a new key, replace the old one there",
+            "this may be another machine, or an attack; if the host has a new key, replace the \
+             old one there",
         ),
         Error::File { .. } | Error::Key { .. } | Error::Config { .. } => {
-            (Code::SITE_CREDENTIAL, "mend that file where the agent runs")
+            (Code::SITE_CREDENTIAL, "fix that file where the agent runs")
         }
         Error::Denied { .. } => (
             Code::SSH_AUTH,
-            "check the user, and the key (--identity, --passphrase-file) or password (--ask-password)",
+            "check the user, and the key (--identity, --passphrase-file) or password \
+             (--ask-password)",
         ),
         Error::Sudo { .. } => (
             Code::SSH_SUDO,
-            "log in as root, or as a user with sudo, giving its password with --ask-password if it needs one",
+            "log in as root, or as a user with sudo, giving its password with --ask-password if \
+             it needs one",
         ),
         Error::NoShell { .. } => (
             Code::SSH_AUTH,

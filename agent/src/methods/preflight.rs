@@ -1,192 +1,191 @@
-//! The cluster's side of the preflight. It only reads.
+//! The cluster's half of a join's preflight. It only reads.
+//!
+//! The host's half is in `kinds::join::preflight`.
 
 use muster_cluster::csr::{CLIENT_SIGNER, SERVING_SIGNER};
 use muster_cluster::survey::Permission;
 use muster_messages::check::Check;
+use muster_messages::cluster_op::Survey;
 use muster_messages::failure::{Code, Failure};
 use muster_messages::job::{JoinSettings, Method};
 use muster_messages::task::{Task, Work};
-use muster_messages::ticket::{Entrance, Survey};
 
-use super::{cloudcore, endpoint};
+use super::cluster::{Discovery, allowed_methods};
+use super::of;
 use crate::roles::cluster::{ClusterContext, cluster_failure};
 
-pub(crate) async fn survey_for(
+/// Runs the preflight for a task. A job's tasks share the result for a few seconds.
+///
+/// `method` counts only if the job does not choose one.
+pub(crate) async fn for_task(
     cluster: &ClusterContext,
     task: &Task,
     method: Option<Method>,
 ) -> Result<Survey, Failure> {
+    // Other kinds ask only to learn the cluster's CA.
     let (settings, hosts) = match &task.work {
         Work::Join(order) => (&order.settings, order.hosts),
         _ => (&JoinSettings::default(), 0),
     };
-    let cell = cluster
-        .surveys
-        .cell((task.attempt.task.job.clone(), method.map(Method::service)));
-    cell.get_or_try_init(|| {
-        survey(
-            cluster,
-            settings,
-            settings.chosen_method().or(method),
-            hosts,
-        )
-    })
-    .await
-    .cloned()
+    let preflight = Preflight {
+        cluster,
+        settings,
+        hosts,
+    };
+
+    let key = (task.attempt.task.job.clone(), method.map(Method::service));
+    let cached = cluster.surveys.cell(key);
+    let run = || preflight.run(settings.chosen_method().or(method));
+    cached.get_or_try_init(run).await.cloned()
 }
 
-/// The checks for the method asked about, else for each that the cluster allows.
+/// Returns the checks that `muster doctor` shows: those of the method that the settings choose, or
+/// else of each that the cluster allows.
 pub(crate) async fn doctor_checks(
     cluster: &ClusterContext,
     settings: &JoinSettings,
     hosts: usize,
 ) -> Vec<Check> {
+    let preflight = Preflight {
+        cluster,
+        settings,
+        hosts,
+    };
+
     let mut checks = Vec::new();
-    let examined = async {
-        let version = cluster.api.version().await.map_err(cluster_failure)?;
+    if let Err(failure) = preflight.check_each_method(&mut checks).await {
+        checks.push(failure.into());
+    }
+    checks
+}
+
+/// The preflight of one job on one cluster.
+struct Preflight<'a> {
+    cluster: &'a ClusterContext,
+    settings: &'a JoinSettings,
+    /// How many hosts the job has.
+    hosts: usize,
+}
+
+impl Preflight<'_> {
+    async fn check_each_method(&self, checks: &mut Vec<Check>) -> Result<(), Failure> {
+        let api = &self.cluster.api;
+        let version = api.version().await.map_err(cluster_failure)?;
         checks.push(Check::passed(
             Code::CLUSTER_UNREACHABLE,
             format!("the API server is {version}"),
         ));
-        let methods = match settings.chosen_method() {
+
+        let methods = match self.settings.chosen_method() {
             Some(method) => vec![method],
-            None => endpoint::methods(&cluster.api, settings.kubeedge_namespace()).await?,
+            None => allowed_methods(api, self.settings).await?,
         };
         for method in methods {
-            checks.extend(survey(cluster, settings, Some(method), hosts).await?.checks);
+            checks.extend(self.run(Some(method)).await?.checks);
         }
-        Ok::<_, Failure>(())
-    };
-    let stopped = examined.await.err();
-    checks.into_iter().chain(stopped.map(Check::from)).collect()
-}
-
-/// Fails only for what may pass, so that the site asks again. Any other problem is one of the checks.
-async fn survey(
-    cluster: &ClusterContext,
-    settings: &JoinSettings,
-    method: Option<Method>,
-    hosts: usize,
-) -> Result<Survey, Failure> {
-    let (kubernetes, cni_installers) =
-        futures::try_join!(cluster.api.version(), cluster.api.cni_installers())
-            .map_err(cluster_failure)?;
-    let mut survey = Survey {
-        kubernetes,
-        cni_installers,
-        ..Survey::default()
-    };
-    match fill_in(cluster, &mut survey, settings, method, hosts).await {
-        Err(outage) if outage.code == Code::CLUSTER_UNREACHABLE => return Err(outage),
-        // The check of permissions has named this one among the rest.
-        Err(refusal)
-            if survey
-                .checks
-                .iter()
-                .filter_map(Check::failure)
-                .any(|known| known.code == refusal.code) => {}
-        result => survey.checks.extend(result.err().map(Check::from)),
+        Ok(())
     }
-    Ok(survey)
-}
 
-async fn fill_in(
-    cluster: &ClusterContext,
-    survey: &mut Survey,
-    settings: &JoinSettings,
-    method: Option<Method>,
-    hosts: usize,
-) -> Result<(), Failure> {
-    let namespace = settings.kubeedge_namespace();
-    let method = match method {
-        Some(method) => method,
-        None => single_method(&endpoint::methods(&cluster.api, namespace).await?)?,
-    };
-    survey.method = Some(method);
-    let purpose = format!("join with {method}");
-    let (permitted, found) = futures::join!(
-        cluster.check_permissions(&purpose, needs(method, settings)),
-        endpoint::find(&cluster.api, settings, method)
-    );
-    survey.checks.push(permitted?);
-    let endpoint::Found { entrance, edge } = found?;
-    match (&entrance, edge) {
-        (Entrance::Keadm(entrance), Some((cloudcore, token))) => {
-            let connected = cluster.cache.read(|view| {
-                view.nodes()
-                    .filter(|node| node.is_edge && node.not_ready.is_none())
-                    .count()
-            });
-            let connected = connected.await.unwrap_or_default();
-            let side = cloudcore::CloudSide {
-                cloudcore,
-                token,
-                entrance,
-                namespace,
-            };
-            survey.checks.extend(side.checks(connected, hosts).await);
+    /// Runs the preflight for a method, or for the only one that the cluster allows.
+    ///
+    /// An outage is an error, so that the site asks again. Other problems are failed checks.
+    async fn run(&self, method: Option<Method>) -> Result<Survey, Failure> {
+        let api = &self.cluster.api;
+        let (kubernetes, cni_installers) =
+            futures::try_join!(api.version(), api.cni_installers()).map_err(cluster_failure)?;
+        let mut survey = Survey {
+            kubernetes,
+            cni_installers,
+            ..Survey::default()
+        };
+
+        let Err(failure) = self.check_method(method, &mut survey).await else {
+            return Ok(survey);
+        };
+        if failure.code == Code::CLUSTER_UNREACHABLE {
+            return Err(failure);
         }
-        (Entrance::Kubeadm(entrance), _) => {
-            survey.checks.push(Check::passed(
-                Code::CLUSTER_BOOTSTRAP,
-                format!("kubeadm finds the cluster at {}", entrance.api_server),
-            ));
+
+        // The check of permissions has already named a missing one, along with all the others.
+        let is_reported = survey
+            .checks
+            .iter()
+            .filter_map(Check::failure)
+            .any(|reported| reported.code == failure.code);
+        if !is_reported {
+            survey.checks.push(failure.into());
         }
-        _ => {}
+        Ok(survey)
     }
-    survey.entrance = Some(entrance);
-    Ok(())
-}
 
-fn single_method(methods: &[Method]) -> Result<Method, Failure> {
-    match methods {
-        [method] => Ok(*method),
-        _ => Err(Failure::new(
-            Code::CLUSTER_METHOD,
-            "the cluster allows both keadm and kubeadm",
-            "choose one with --method",
-        )),
+    /// Adds the method, its checks and its endpoint to `survey`, as far as it gets.
+    async fn check_method(
+        &self,
+        method: Option<Method>,
+        survey: &mut Survey,
+    ) -> Result<(), Failure> {
+        let api = &self.cluster.api;
+        let method = match method {
+            Some(method) => method,
+            None => single_method(&allowed_methods(api, self.settings).await?)?,
+        };
+        survey.method = Some(method);
+
+        let purpose = format!("join with {method}");
+        let needed = permissions(method, self.settings);
+        let (permitted, discovery) = futures::join!(
+            self.cluster.check_permissions(&purpose, needed),
+            Discovery::read(api, self.settings, method),
+        );
+        survey.checks.push(permitted?);
+
+        let discovery = discovery?;
+        let checks = discovery.checks(self.cluster, self.hosts).await;
+        survey.checks.extend(checks);
+        survey.entrance = Some(discovery.endpoint());
+        Ok(())
     }
 }
 
-fn needs(method: Method, settings: &JoinSettings) -> Vec<Permission> {
-    let own = match method {
-        Method::Keadm => {
-            vec![
-                Permission::new("get", "secrets")
-                    .within(settings.kubeedge_namespace())
-                    .named("tokensecret"),
-            ]
-        }
-        Method::Kubeadm => vec![
-            Permission::new("get", "configmaps")
-                .within("kube-public")
-                .named("cluster-info"),
-            Permission::new("get", "configmaps")
-                .within("kube-system")
-                .named("kubeadm-config"),
-            Permission::new("create", "secrets").within("kube-system"),
-            Permission::new("delete", "secrets").within("kube-system"),
-        ],
-    };
-    let approving = (settings.approve_csrs && method == Method::Kubeadm).then(approval_permissions);
-    ["get", "list", "watch"]
-        .into_iter()
-        .map(|verb| Permission::new(verb, "nodes"))
-        .chain(own)
-        .chain(approving.into_iter().flatten())
-        .collect()
+/// Returns the only allowed method, or a failure that asks the user to choose.
+fn single_method(allowed: &[Method]) -> Result<Method, Failure> {
+    if let [method] = allowed {
+        return Ok(*method);
+    }
+
+    let names: Vec<_> = allowed.iter().map(Method::to_string).collect();
+    let both = if names.len() == 2 { "both " } else { "" };
+    Err(Failure::new(
+        Code::CLUSTER_METHOD,
+        format!("the cluster allows {both}{}", names.join(" and ")),
+        "choose one with --method",
+    ))
 }
 
-/// Returns the permissions that approving kubelets' CSRs takes.
-fn approval_permissions() -> Vec<Permission> {
-    const REQUESTS: &str = "certificatesigningrequests.certificates.k8s.io";
-    let reads = ["get", "list", "watch"].map(|verb| Permission::new(verb, REQUESTS));
-    let signers = [CLIENT_SIGNER, SERVING_SIGNER]
-        .map(|signer| Permission::new("approve", "signers.certificates.k8s.io").named(signer));
-
-    let mut permissions = Vec::from(reads);
-    permissions.push(Permission::new("update", &format!("{REQUESTS}/approval")));
-    permissions.extend(signers);
+/// Returns all the permissions that the cluster agent needs for a join.
+fn permissions(method: Method, settings: &JoinSettings) -> Vec<Permission> {
+    let mut permissions = read_permissions("nodes");
+    permissions.extend(of(method).permissions(settings));
+    if settings.approve_csrs && method.uses_csrs() {
+        permissions.extend(approval_permissions());
+    }
     permissions
+}
+
+/// Returns the permissions that it takes to approve kubelets' CSRs.
+fn approval_permissions() -> Vec<Permission> {
+    const CSRS: &str = "certificatesigningrequests.certificates.k8s.io";
+
+    let mut permissions = read_permissions(CSRS);
+    permissions.push(Permission::new("update", &format!("{CSRS}/approval")));
+    for signer in [CLIENT_SIGNER, SERVING_SIGNER] {
+        permissions.push(Permission::new("approve", "signers.certificates.k8s.io").named(signer));
+    }
+    permissions
+}
+
+fn read_permissions(resource: &str) -> Vec<Permission> {
+    ["get", "list", "watch"]
+        .map(|verb| Permission::new(verb, resource))
+        .into()
 }

@@ -1,32 +1,35 @@
-//! Gives out a join token, at the last moment.
+//! Issues the ticket for one join: the endpoint and a token, just before the join command runs.
 
-use jiff::Timestamp;
+use muster_messages::cluster_op::Ticket;
 use muster_messages::failure::Failure;
 use muster_messages::host::Machine;
+use muster_messages::sealed::Secret;
 use muster_messages::task::{Attempt, JoinOrder};
-use muster_messages::ticket::{Entrance, Secret, Ticket};
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::ExposeSecret;
 
-use super::{bootstrap_token, endpoint};
+use super::bootstrap_token;
+use super::cluster::{Discovery, TokenSource};
 use crate::roles::cluster::{ClusterContext, cluster_failure};
 
-/// `None` if the task has ended meanwhile.
+/// Issues a ticket for the machine that an attempt has reserved a Node name for.
+///
+/// Returns `None` if the attempt has ended meanwhile.
 pub(crate) async fn ticket(
     cluster: &ClusterContext,
     attempt: &Attempt,
     order: &JoinOrder,
     machine: &Machine,
 ) -> Option<Result<Ticket, Failure>> {
-    let issued = issue(cluster, attempt, order, machine).await;
-    // The watch of a task that has ended tidied up before there was anything to delete.
-    if !matches!(issued, Ok((Entrance::Keadm(_), _))) && cluster.grant(attempt).await.is_none() {
+    let ticket = issue(cluster, attempt, order, machine).await;
+
+    // If the attempt has just ended, its watch deleted the tokens before this one existed. A failed
+    // request may have created one too.
+    if machine.method.mints_token() && cluster.grant(attempt).await.is_none() {
+        // If this fails, the token expires by itself.
         let _ = bootstrap_token::delete(&cluster.api, attempt).await;
         return None;
     }
-    Some(issued.map(|(entrance, token)| Ticket {
-        entrance,
-        token: token.map(|token| Secret::new(token.expose_secret())),
-    }))
+    Some(ticket)
 }
 
 async fn issue(
@@ -34,33 +37,28 @@ async fn issue(
     attempt: &Attempt,
     order: &JoinOrder,
     machine: &Machine,
-) -> Result<(Entrance, Option<SecretString>), Failure> {
-    let read_node = async {
-        cluster
-            .api
-            .node(&machine.name)
-            .await
-            .map_err(cluster_failure)
-    };
-    let (found, node) = futures::try_join!(
-        endpoint::find(&cluster.api, &order.settings, machine.method),
-        read_node
+) -> Result<Ticket, Failure> {
+    let api = &cluster.api;
+    let (discovery, node) = futures::try_join!(
+        Discovery::read(api, &order.settings, machine.method),
+        async { api.node(&machine.name).await.map_err(cluster_failure) },
     )?;
-    let token = match found.edge {
-        _ if node.is_some() => None,
-        Some((_, token)) => {
-            endpoint::check_expiry(
-                &token,
-                order.settings.kubeedge_namespace(),
-                Timestamp::now(),
-            )?;
-            Some(token.text)
-        }
-        None => Some(
-            bootstrap_token::mint(&cluster.api, attempt)
-                .await
-                .map_err(cluster_failure)?,
-        ),
+
+    let mut ticket = Ticket {
+        entrance: discovery.endpoint(),
+        token: None,
     };
-    Ok((found.entrance, token))
+    // With a token, the host would take over the Node that has its name.
+    if node.is_some() {
+        return Ok(ticket);
+    }
+
+    let token = match discovery.token_source()? {
+        TokenSource::Shared { token, .. } => token,
+        TokenSource::Bootstrap => bootstrap_token::mint(api, attempt)
+            .await
+            .map_err(cluster_failure)?,
+    };
+    ticket.token = Some(Secret::new(token.expose_secret()));
+    Ok(ticket)
 }

@@ -1,119 +1,155 @@
-//! The cluster's side of a leave. Whatever a site asks, a control plane's Node is not touched.
+//! What the cluster agent does to a Node when a site asks.
+//!
+//! Whatever a site asks, a control plane's Node is never changed. Each change also names the UID
+//! that it is meant for, so a new Node of the same name is safe.
 
 use futures::{StreamExt, TryStreamExt, stream};
+use muster_cluster::Error;
+use muster_cluster::drain::DrainablePod;
 use muster_cluster::nodes::NodeSummary;
 use muster_cluster::survey::Permission;
+use muster_messages::cluster_op::{Drain, NodeDetail};
 use muster_messages::failure::{Code, Failure};
-use muster_messages::task::LeaveOrder;
-use muster_messages::ticket::{Drain, NodeDetail};
+use muster_messages::task::{LeaveOrder, NodeRight, NodeRights, Task};
 
 use crate::roles::cluster::{ClusterContext, cluster_failure, node_state};
 
-const EVICTIONS_AT_ONCE: usize = 16;
+const CONCURRENT_EVICTIONS: usize = 16;
 
-pub(crate) async fn node_detail(
-    cluster: &ClusterContext,
-    order: &LeaveOrder,
-) -> Result<Option<NodeDetail>, Failure> {
-    let name = &*order.member.name;
-    let Some(node) = worker(cluster, name).await? else {
-        return Ok(None);
-    };
-    // A job may wait for a day, and another machine may take the name meanwhile.
-    if node.created > order.since {
-        return Err(LeaveOrder::replaced(name));
-    }
-    let needed = [
-        ("patch", "nodes"),
-        ("delete", "nodes"),
-        ("list", "pods"),
-        ("create", "pods/eviction"),
-    ];
-    let permitted = cluster
-        .check_permissions(
-            "remove a node",
-            needed
-                .map(|(verb, what)| Permission::new(verb, what))
-                .into(),
-        )
-        .await?;
-    permitted.failure().map_or(Ok(()), Err)?;
-    let tenants = cluster.api.tenants(name).await.map_err(cluster_failure)?;
-    Ok(Some(NodeDetail {
-        address: node
-            .addresses
-            .first()
-            .and_then(|ip| ip.to_string().parse().ok()),
-        state: node_state(node),
-        pods: tenants.len(),
-        at_risk: tenants
-            .iter()
-            .filter(|pod| pod.is_at_risk && !pod.is_stopping)
-            .map(ToString::to_string)
-            .collect(),
-    }))
+/// The one Node that a task may work on.
+///
+/// The caller checks that the task has the right to each operation.
+pub(crate) struct TaskNode<'a> {
+    pub(crate) cluster: &'a ClusterContext,
+    pub(crate) task: &'a Task,
+    pub(crate) rights: NodeRights<'a>,
 }
 
-/// One round of evictions. The site asks again until nothing is left.
-pub(crate) async fn drain(
-    cluster: &ClusterContext,
-    name: &str,
-    uid: &str,
-    dry_run: bool,
-) -> Result<Drain, Failure> {
-    let mut drain = Drain::default();
-    let Some(node) = worker(cluster, name).await?.filter(|node| node.uid == uid) else {
-        return Ok(drain);
-    };
-    if !dry_run {
-        cluster
-            .api
-            .cordon(name, uid)
+impl TaskNode<'_> {
+    /// Returns the Node and what a drain would evict, or `None` if there is no such Node.
+    ///
+    /// It fails at once if the kubeconfig lacks a permission that a later step needs.
+    pub(crate) async fn read(&self) -> Result<Option<NodeDetail>, Failure> {
+        let Some(node) = self.worker().await? else {
+            return Ok(None);
+        };
+        // A job may wait for a day, and another machine may take the name meanwhile.
+        if node.created > self.rights.accepted {
+            return Err(LeaveOrder::replaced(self.name()));
+        }
+        self.check_permissions().await?;
+
+        let mut pods = Vec::new();
+        if self.rights.allows(NodeRight::Drain) {
+            pods = self.drainable_pods().await?;
+        }
+        let at_risk = pods.iter().filter(|pod| pod.is_at_risk && !pod.is_stopping);
+        let address = node.addresses.first();
+
+        Ok(Some(NodeDetail {
+            address: address.and_then(|ip| ip.to_string().parse().ok()),
+            state: node_state(node),
+            pods: pods.len(),
+            at_risk: at_risk.map(ToString::to_string).collect(),
+        }))
+    }
+
+    /// Cordons the Node and tries once to evict each pod. The site asks again until none is left.
+    pub(crate) async fn drain(&self, uid: &str) -> Result<Drain, Failure> {
+        let mut drain = Drain::default();
+        let Some(node) = self.worker().await?.filter(|node| node.uid == uid) else {
+            return Ok(drain);
+        };
+        if !self.task.dry_run {
+            let cordon = self.cluster.api.cordon(self.name(), uid);
+            cordon.await.map_err(cluster_failure)?;
+        }
+
+        let evictions: Vec<_> = stream::iter(self.drainable_pods().await?)
+            .map(|pod| self.evict(pod))
+            .buffered(CONCURRENT_EVICTIONS)
+            .try_collect()
             .await
             .map_err(cluster_failure)?;
+
+        // Only a working kubelet confirms that a pod has stopped.
+        let will_confirm = node.not_ready.is_none();
+        for Eviction { pod, refusal } in evictions {
+            if let Some(reason) = refusal {
+                drain.refused.push(format!("{pod}: {reason}"));
+            } else if will_confirm {
+                drain.stopping.push(pod.to_string());
+            }
+        }
+        Ok(drain)
     }
-    let evictions = stream::iter(cluster.api.tenants(name).await.map_err(cluster_failure)?).map(
-        |pod| async move {
-            let refusal = if pod.is_stopping {
-                None
-            } else {
-                cluster.api.evict(&pod, dry_run).await?
-            };
-            Ok((pod, refusal))
-        },
-    );
-    for (pod, refusal) in evictions
-        .buffered(EVICTIONS_AT_ONCE)
-        .try_collect::<Vec<_>>()
-        .await
-        .map_err(cluster_failure)?
-    {
-        match refusal {
-            Some(reason) => drain.refused.push(format!("{pod}: {reason}")),
-            // Only a working kubelet confirms that a pod has stopped.
-            None if node.not_ready.is_none() => drain.stopping.push(pod.to_string()),
-            None => {}
+
+    /// Deletes the Node, if it still has this UID.
+    pub(crate) async fn delete(&self, uid: &str) -> Result<(), Failure> {
+        self.worker().await?;
+
+        let deletion = self.cluster.api.delete_node(self.name(), uid);
+        deletion.await.map_err(cluster_failure)
+    }
+
+    fn name(&self) -> &str {
+        self.rights.node
+    }
+
+    /// Reads the Node from the API server, and fails if it is a control plane's.
+    async fn worker(&self) -> Result<Option<NodeSummary>, Failure> {
+        let name = self.name();
+        match self.cluster.api.node(name).await.map_err(cluster_failure)? {
+            Some(node) if node.is_control_plane => Err(Failure::new(
+                Code::NODE_CONTROL_PLANE,
+                format!("{name} is a control-plane node"),
+                "remove it with the tool that set the cluster up, which also takes it out of etcd",
+            )),
+            node => Ok(node),
         }
     }
-    Ok(drain)
-}
 
-pub(crate) async fn remove(cluster: &ClusterContext, name: &str, uid: &str) -> Result<(), Failure> {
-    worker(cluster, name).await?;
-    cluster
-        .api
-        .delete_node(name, uid)
-        .await
-        .map_err(cluster_failure)
-}
+    /// Fails unless the kubeconfig has the permissions that the task's rights call for.
+    async fn check_permissions(&self) -> Result<(), Failure> {
+        const PERMISSIONS: [(NodeRight, &str, &str); 4] = [
+            (NodeRight::Drain, "patch", "nodes"),
+            (NodeRight::Delete, "delete", "nodes"),
+            (NodeRight::Drain, "list", "pods"),
+            (NodeRight::Drain, "create", "pods/eviction"),
+        ];
+        let needed = PERMISSIONS
+            .into_iter()
+            .filter(|(right, ..)| self.rights.allows(*right))
+            .map(|(_, verb, resource)| Permission::new(verb, resource))
+            .collect();
+        let purpose = if self.rights.allows(NodeRight::Delete) {
+            "remove a node"
+        } else {
+            "drain a node"
+        };
 
-async fn worker(cluster: &ClusterContext, name: &str) -> Result<Option<NodeSummary>, Failure> {
-    match cluster.api.node(name).await.map_err(cluster_failure)? {
-        Some(node) if node.is_control_plane => Err(Failure::new(
-            Code::NODE_CONTROL_PLANE,
-            format!("{name} is a control-plane node"),
-            "remove it with the tool that set the cluster up, which also takes it out of etcd",
-        )),
-        node => Ok(node),
+        let check = self.cluster.check_permissions(purpose, needed).await?;
+        check.failure().map_or(Ok(()), Err)
     }
+
+    async fn drainable_pods(&self) -> Result<Vec<DrainablePod>, Failure> {
+        let pods = self.cluster.api.drainable_pods(self.name());
+        pods.await.map_err(cluster_failure)
+    }
+
+    async fn evict(&self, pod: DrainablePod) -> Result<Eviction, Error> {
+        let refusal = if pod.is_stopping {
+            None
+        } else {
+            self.cluster.api.evict(&pod, self.task.dry_run).await?
+        };
+        Ok(Eviction { pod, refusal })
+    }
+}
+
+/// The result of one try at evicting a pod.
+struct Eviction {
+    pod: DrainablePod,
+    /// Why the API server refused, if it did.
+    refusal: Option<String>,
 }

@@ -1,3 +1,17 @@
-//! Operations on a joined node that several kinds of job share.
+//! The steps that jobs on joined nodes share. A kind of job calls these and adds its own.
+//!
+//! | Step | Where it runs | Module |
+//! |---|---|---|
+//! | Read the Node, and log in to its host | Site agent | [`connect`] |
+//! | Prove that the host is that Node | Site agent | [`identity`] |
+//! | Cordon and drain | Site agent | [`drain`] |
+//! | Reboot | Site agent | [`reboot`] |
+//! | Read, cordon, drain and delete the Node for a site | Cluster agent | [`cluster`] |
+//!
+//! Every step is safe to repeat, since any attempt may follow any other.
 
 pub(crate) mod cluster;
+pub(crate) mod connect;
+pub(crate) mod drain;
+pub(crate) mod identity;
+pub(crate) mod reboot;

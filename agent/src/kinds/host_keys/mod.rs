@@ -2,7 +2,7 @@
 
 use muster_messages::job::Host;
 
-use crate::host::{parse_key, ssh_failure};
+use crate::host::parse_key;
 use crate::roles::site::Site;
 use crate::runtime::{Abort, Claim, Outcome};
 
@@ -19,6 +19,7 @@ pub(crate) async fn run(
     let accept_any_key = replace && host.host_key.is_none();
 
     let login = site.login(claim, host).await?;
-    let shown = login.scan(accept_any_key).await.map_err(ssh_failure)?;
+    let scan = login.ssh.scan(accept_any_key).await;
+    let shown = scan.map_err(|error| login.failure(error))?;
     Ok(Outcome::Scanned(parse_key(&shown)?))
 }

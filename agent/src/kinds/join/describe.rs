@@ -1,72 +1,53 @@
-//! What a join would do, for a dry run.
+//! Lists what a join would do, for a dry run.
 
 use muster_messages::call::Intent;
 use muster_messages::failure::Failure;
-use muster_messages::ticket::Entrance;
 
+use super::Join;
 use super::plan::Plan;
-use super::{Join, keadm};
+use crate::methods;
 
 impl Join<'_> {
+    /// Returns the steps that a real run would take.
     pub(super) async fn describe(&self, plan: &Plan) -> Result<Vec<String>, Failure> {
-        let (host, settings, name) = (&self.order.host, &self.order.settings, &plan.name);
-        let approving = if settings.approve_csrs {
-            ", approving its CSRs that pass the rules"
-        } else {
-            ""
-        };
-        let wait = format!(
-            "wait up to {} for the Node {name} to be Ready{approving}",
-            settings.ready_timeout()
-        );
         if plan.intent == Intent::Keep {
-            return Ok(vec![
-                format!("change nothing: the host has joined with {}", plan.method),
-                wait,
-            ]);
+            let keep = format!("change nothing: the host has joined with {}", plan.method);
+            return Ok(vec![keep, self.describe_wait(plan)]);
         }
-        let (install, command) = match &plan.entrance {
-            Entrance::Keadm(entrance) => (
-                Some(format!(
-                    "upload keadm {} to /usr/local/bin, unless it is there",
-                    entrance.version
-                )),
-                format!(
-                    "run keadm {} --token=…",
-                    keadm::arguments(&plan.facts, name, entrance, &host.settings, settings)
-                        .join(" ")
-                ),
-            ),
-            Entrance::Kubeadm(entrance) => (
-                None,
-                format!(
-                    "mint a bootstrap token, and run kubeadm join for {name} at {}",
-                    entrance.api_server
-                ),
-            ),
-        };
-        let preparing = settings.install.then(|| {
-            format!(
-                "install and configure containerd and what {} needs",
-                plan.method.service()
-            )
-        });
-        let archives = self.archives(&plan.facts).await?;
-        let imports = archives.iter().map(|archive| {
-            format!(
-                "import {}, unless the host has {}",
-                archive.name,
-                archive.images.join(", ")
-            )
-        });
-        let clearing = (plan.intent == Intent::Retry)
-            .then(|| "clear what Muster's earlier attempt left".to_owned());
-        Ok(preparing
-            .into_iter()
-            .chain(install)
-            .chain(imports)
-            .chain(clearing)
-            .chain([command, wait])
-            .collect())
+
+        let mut steps = Vec::new();
+        if self.order.settings.install {
+            let service = plan.method.service();
+            steps.push(format!(
+                "install and configure containerd and what {service} needs"
+            ));
+        }
+        steps.extend(self.program(&plan.endpoint, &plan.facts).describe());
+        for archive in self.image_archives(&plan.facts).await? {
+            let images = archive.images.join(", ");
+            steps.push(format!(
+                "import {}, unless the host has {images}",
+                archive.name
+            ));
+        }
+        if plan.intent == Intent::Retry {
+            steps.push("clear what Muster's earlier attempt left".to_owned());
+        }
+        steps.push(methods::through(&plan.endpoint).describe_join(&self.new_node(plan)));
+        steps.push(self.describe_wait(plan));
+        Ok(steps)
+    }
+
+    fn describe_wait(&self, plan: &Plan) -> String {
+        let settings = &self.order.settings;
+        let mut wait = format!(
+            "wait up to {} for the Node {} to be Ready",
+            settings.ready_timeout(),
+            plan.name
+        );
+        if settings.approve_csrs {
+            wait.push_str(", approving its CSRs that pass the rules");
+        }
+        wait
     }
 }

@@ -1,228 +1,220 @@
-//! Reads the host and the cluster, decides what to do, and reserves the Node's name.
+//! Reads the host and the cluster, makes the plan, and reserves the Node's name.
 
 use std::time::Duration;
 
 use muster_messages::call::{Intent, Report};
 use muster_messages::check::{Check, Outcome};
+use muster_messages::cluster_op::{ClusterOp, Lookup, Survey};
 use muster_messages::event::Step;
 use muster_messages::failure::{Code, Failure};
 use muster_messages::host::Machine;
 use muster_messages::job::Method;
-use muster_messages::ticket::{Entrance, Lookup, Survey, Want};
 use tokio::time::Instant;
 
 use super::Join;
-use super::plan::{self, Plan};
-use super::preflight::{self, Candidate};
-use crate::host::{Facts, Serving, parse_key};
-use crate::runtime::Abort;
+use super::plan::{self, Plan, Planner};
+use super::preflight::Preflight;
+use crate::host::{Facts, Membership, ServingCertificate, parse_key};
+use crate::methods::{self, FactsQuery};
+use crate::runtime::{Abort, unsupported};
 
 /// How long a host that holds credentials has to register before its join counts as failed.
-const REGISTRATION: Duration = Duration::from_secs(20);
+const REGISTRATION_GRACE: Duration = Duration::from_secs(20);
 
 impl Join<'_> {
+    /// Runs the preflight, reports its checks, and returns the plan if none of them failed.
     pub(super) async fn inspect(&mut self) -> Result<Plan, Abort> {
-        self.claim
-            .step(Step::Check, "checking the host and the cluster")
-            .await?;
+        let message = "checking the host and the cluster";
+        self.claim.step(Step::Check, message).await?;
+
         let (mut survey, mut facts) = self.read(None).await?;
-        // Where the cluster allows both methods, a member has made its choice.
-        if let (None, Some(member)) = (survey.method, &facts.membership) {
-            (survey, facts) = self.read(Some(member.method)).await?;
+        // If the cluster allows several methods, a host that has joined has made the choice.
+        if survey.method.is_none()
+            && let Some(method) = joined_method(&facts)
+        {
+            (survey, facts) = self.read(Some(method)).await?;
         }
-        self.method = facts
-            .membership
-            .as_ref()
-            .map(|member| member.method)
-            .or(survey.method);
+        self.method = joined_method(&facts).or(survey.method);
         self.kubernetes.clone_from(&survey.kubernetes);
 
-        let (plan, mut checks) = match self.decide(&survey, &facts).await {
-            Ok((plan, objections)) => (plan, objections),
+        let mut checks = Vec::new();
+        let plan = match self.plan(&survey, &facts, &mut checks).await {
+            Ok(plan) => plan,
             Err(failure) if failure.code == Code::HOST_SERVICE_DOWN => {
                 return Err(self.with_journal(failure).await.into());
             }
-            Err(failure) => (None, vec![failure.into()]),
+            Err(failure) => {
+                checks.push(failure.into());
+                None
+            }
         };
         checks.extend(self.preflight(&survey, &facts, plan.as_ref()).await?);
+
+        let first_failure = checks.iter().find_map(Check::failure);
         let name = plan.as_ref().map(|plan| plan.name.clone());
-        // What leaves no plan can't be waived.
-        let obstacle = checks.iter().find_map(Check::failure);
         self.claim.report_checks(name, checks).await?;
-        let plan = plan.ok_or_else(|| obstacle.unwrap_or_else(crate::runtime::unsupported))?;
+
+        // A failure that leaves no plan stops the join even if the job waives it.
+        let plan = plan.ok_or_else(|| first_failure.unwrap_or_else(unsupported))?;
         self.method = Some(plan.method);
         Ok(plan)
     }
 
-    async fn read(&mut self, method: Option<Method>) -> Result<(Survey, Facts), Abort> {
-        let survey: Survey = self.claim.request(Want::Survey(method)).await?;
-        let places = survey
-            .entrance
-            .as_ref()
-            .map(preflight::places)
-            .unwrap_or_default();
-        let socket = self
-            .order
-            .settings
-            .runtime_endpoint
-            .as_deref()
-            .unwrap_or_default();
-        let method = survey.method;
-        Ok((
-            survey,
-            self.host
-                .settled_facts(self.claim, &places, socket, method)
-                .await?,
-        ))
+    /// Binds the Node's name to this machine, which also starts the cluster agent's watch.
+    pub(super) async fn reserve(&self, plan: &Plan) -> Result<(), Abort> {
+        let is_awaiting_certificate =
+            |membership: &Membership| membership.serving_certificate == ServingCertificate::Awaited;
+        let will_request_certificate = plan.intent != Intent::Keep
+            || (plan.facts.membership.as_ref()).is_some_and(is_awaiting_certificate);
+        let approves_csrs = self.order.settings.approve_csrs && plan.method.uses_csrs();
+
+        let report = Report::Reserve {
+            machine: self.machine(plan)?,
+            intent: plan.intent,
+            awaits_serving: approves_csrs && will_request_certificate,
+        };
+        self.claim.report(report).await
     }
 
-    /// The plan, if the cluster has an entrance, and what other machines have against it.
-    async fn decide(
+    /// Asks the cluster agent for its half of the preflight, then reads the host.
+    async fn read(&mut self, method: Option<Method>) -> Result<(Survey, Facts), Abort> {
+        let survey: Survey = self.claim.request(ClusterOp::Survey(method)).await?;
+
+        let mut query = FactsQuery {
+            method: survey.method,
+            addresses: Vec::new(),
+            runtime_socket: self.given_socket(),
+        };
+        if let Some(endpoint) = &survey.entrance {
+            let addresses = methods::through(endpoint).addresses();
+            query.addresses = addresses.into_iter().map(|used| used.address).collect();
+        }
+
+        let facts = methods::read_facts(&mut self.host, self.claim, &query).await?;
+        Ok((survey, facts))
+    }
+
+    /// Makes the plan, and adds to `checks` whether another machine has this name or machine id.
+    ///
+    /// Returns `None` if the cluster has no endpoint, which one of its own checks explains.
+    async fn plan(
         &self,
         survey: &Survey,
         facts: &Facts,
-    ) -> Result<(Option<Plan>, Vec<Check>), Failure> {
-        let Some(entrance) = &survey.entrance else {
-            return Ok((None, Vec::new()));
+        checks: &mut Vec<Check>,
+    ) -> Result<Option<Plan>, Failure> {
+        let Some(endpoint) = &survey.entrance else {
+            return Ok(None);
         };
-        let Lookup { node, twin } = self.settled_lookup(facts).await?;
-        let plan = plan::plan(
+        let lookup = self.look_up_node(facts).await?;
+        let planner = Planner {
             facts,
-            entrance,
-            node.as_ref(),
-            &self.order.host,
-            &self.claim.task.cluster_uid,
-        )?;
-        let machine = self.machine(&plan)?;
-        let mut objections = self.claim.vet(machine.clone(), plan.intent).await;
-        objections.extend(
-            twin.filter(|_| plan.intent != Intent::Keep)
-                .map(|twin| machine.id_is_held_by(&format!("the Node {twin}"))),
-        );
-        objections.sort_by(|a, b| b.code.cmp(&a.code));
-        objections.dedup_by(|a, b| a.code == b.code);
-        let free = Check::passed(
-            Code::NODE_NAME_TAKEN,
-            format!(
-                "no other machine has the name {} or this machine id",
-                plan.name
-            ),
-        );
-        let checks = if objections.is_empty() {
-            vec![free]
-        } else {
-            objections.into_iter().map(Check::from).collect()
+            host: &self.order.host,
+            endpoint,
+            node: lookup.node.as_ref(),
+            cluster_uid: &self.claim.task.cluster_uid,
         };
-        Ok((Some(plan), checks))
+
+        let plan = planner.plan()?;
+        checks.extend(self.check_uniqueness(&plan, lookup.twin).await?);
+        Ok(Some(plan))
     }
 
+    /// Checks that no Node, host record or other host of the job has this name or machine id.
+    ///
+    /// `twin` is the name of another Node that has this machine id.
+    async fn check_uniqueness(
+        &self,
+        plan: &Plan,
+        twin: Option<String>,
+    ) -> Result<Vec<Check>, Failure> {
+        let machine = self.machine(plan)?;
+        let mut objections = self.claim.vet(machine.clone(), plan.intent).await;
+        if let Some(twin) = twin
+            && plan.intent != Intent::Keep
+        {
+            objections.push(machine.id_is_held_by(&format!("the Node {twin}")));
+        }
+
+        if objections.is_empty() {
+            let name = &plan.name;
+            let message = format!("no other machine has the name {name} or this machine id");
+            return Ok(vec![Check::passed(Code::NODE_NAME_TAKEN, message)]);
+        }
+        // One for each code is enough. This order puts `node.name_taken` first.
+        objections.sort_by(|a, b| b.code.cmp(&a.code));
+        objections.dedup_by(|a, b| a.code == b.code);
+        Ok(objections.into_iter().map(Check::from).collect())
+    }
+
+    /// Looks up the host's Node, and waits briefly for one that is about to register.
+    ///
     /// A join that has only just ended has no Node yet, and must not be taken for a failed one.
-    async fn settled_lookup(&self, facts: &Facts) -> Result<Lookup, Failure> {
-        let name = plan::name_to_ask_about(facts, &self.order.host)?;
+    async fn look_up_node(&self, facts: &Facts) -> Result<Lookup, Failure> {
+        let op = ClusterOp::Lookup {
+            name: plan::current_name(facts, &self.order.host)?,
+            machine_id: facts.machine_id.clone(),
+        };
         let is_running = facts
             .membership
             .as_ref()
-            .is_some_and(|member| member.service_state == "active");
-        let (may_register, started) = (
-            is_running && facts.unfinished_attempt().is_some(),
-            Instant::now(),
-        );
+            .is_some_and(Membership::is_running);
+        let may_register = is_running && facts.history.unfinished_join().is_some();
+
+        let started = Instant::now();
         loop {
-            let lookup: Lookup = self
-                .claim
-                .request(Want::Lookup {
-                    name: name.clone(),
-                    machine_id: facts.machine_id.clone(),
-                })
-                .await?;
-            if lookup.node.is_some() || !may_register || started.elapsed() > REGISTRATION {
+            let lookup: Lookup = self.claim.request(op.clone()).await?;
+            if lookup.node.is_some() || !may_register || started.elapsed() > REGISTRATION_GRACE {
                 return Ok(lookup);
             }
             tokio::time::sleep(Duration::from_secs(1)).await;
         }
     }
 
+    /// Returns the checks of the cluster and of the host that apply to the plan.
     async fn preflight(
         &self,
         survey: &Survey,
         facts: &Facts,
         plan: Option<&Plan>,
     ) -> Result<Vec<Check>, Abort> {
+        let mut checks = survey.checks.clone();
         let Some(method) = survey.method else {
-            return Ok(survey.checks.clone());
+            return Ok(checks);
         };
-        let candidate = Candidate {
-            method,
-            survey,
-            facts,
-            order: self.order,
-        };
-        match (plan.map(|plan| plan.intent), &facts.membership) {
-            // A Node shows Ready for most of a minute after its host has been cut off.
-            (Some(Intent::Keep), Some(member)) if member.method == method => Ok(candidate
-                .connection()
-                .into_iter()
-                .chain(candidate.self_signed())
-                .collect()),
-            (Some(Intent::Keep), _) => Ok(Vec::new()),
-            (None, Some(_)) => Ok(survey
-                .checks
-                .iter()
-                .filter(|check| check.outcome != Outcome::Passed)
-                .cloned()
-                .collect()),
-            _ => {
-                let own = if self.will_install {
-                    candidate.checks_before_install()
-                } else {
-                    candidate.checks()
-                };
-                Ok([
-                    survey.checks.clone(),
-                    own,
-                    self.check_software(survey, facts).await?,
-                ]
-                .concat())
+        let preflight = Preflight::new(method, survey, facts, self.order);
+
+        if let Some(membership) = &facts.membership {
+            match plan {
+                Some(plan) if plan.intent == Intent::Keep => {
+                    return Ok(preflight.for_joined_host(membership));
+                }
+                // The host can't join again, so only the cluster's problems are worth adding.
+                None => {
+                    checks.retain(|check| check.outcome != Outcome::Passed);
+                    return Ok(checks);
+                }
+                Some(_) => {}
             }
         }
+
+        if self.will_install {
+            checks.extend(preflight.before_install());
+        } else {
+            checks.extend(preflight.before_join());
+        }
+        if let Some(endpoint) = &survey.entrance {
+            checks.extend(self.program(endpoint, facts).check().await?);
+        }
+        checks.extend(self.check_images(facts).await);
+        Ok(checks)
     }
 
-    async fn check_software(&self, survey: &Survey, facts: &Facts) -> Result<Vec<Check>, Abort> {
-        let keadm = match &survey.entrance {
-            Some(Entrance::Keadm(entrance)) => self.check_keadm(entrance, facts).await?,
-            _ => None,
-        };
-        Ok(keadm
-            .into_iter()
-            .chain(self.check_images(facts).await)
-            .collect())
-    }
-
-    pub(super) async fn reserve(&self, plan: &Plan) -> Result<(), Abort> {
-        let will_ask = plan.intent != Intent::Keep || plan.facts.serving == Serving::Awaited;
-        let awaits_serving =
-            self.order.settings.approve_csrs && plan.method == Method::Kubeadm && will_ask;
-        self.claim
-            .report(Report::Reserve {
-                machine: self.machine(plan)?,
-                intent: plan.intent,
-                awaits_serving,
-            })
-            .await
-    }
-
+    /// Describes the machine for its host record.
     fn machine(&self, plan: &Plan) -> Result<Machine, Failure> {
-        let recorded = self
-            .claim
-            .record
-            .as_ref()
-            .filter(|_| plan.intent == Intent::Keep);
-        let version = match (recorded, &plan.entrance) {
-            (Some(record), _) => record.machine.version.clone(),
-            (None, Entrance::Keadm(entrance)) if plan.method == Method::Keadm => {
-                entrance.version.to_string()
-            }
-            (None, _) => plan.facts.system.kubeadm_version.clone(),
+        let version = match &self.claim.record {
+            Some(record) if plan.intent == Intent::Keep => record.machine.version.clone(),
+            _ => methods::of(plan.method).version(&plan.facts, &plan.endpoint),
         };
         Ok(Machine {
             name: plan.name.clone(),
@@ -234,4 +226,8 @@ impl Join<'_> {
             version,
         })
     }
+}
+
+fn joined_method(facts: &Facts) -> Option<Method> {
+    Some(facts.membership.as_ref()?.method)
 }

@@ -1,25 +1,27 @@
-//! Joins one host. Each step checks before it acts, so any attempt may follow any other.
+//! Joins one host to a cluster over SSH.
+//!
+//! Each step checks before it acts, so any attempt may follow any other. What differs between
+//! kubeadm and keadm is in [`crate::methods`]. The join's bootstrap token is minted and deleted by
+//! the cluster agent, in [`crate::methods::bootstrap_token`].
 
-mod boot;
 mod describe;
 mod execute;
 mod images;
 mod inspect;
-pub(crate) mod keadm;
-pub(crate) mod kubeadm;
 mod plan;
 mod preflight;
 mod prepare;
-mod runtime;
 mod verify;
 
 use muster_messages::call::Intent;
+use muster_messages::cluster_op::JoinEndpoint;
 use muster_messages::job::Method;
 use muster_messages::task::JoinOrder;
 
-pub(crate) use boot::FirstBoot;
-
-use crate::host::Remote;
+use self::plan::Plan;
+use crate::host::{Facts, Remote};
+use crate::methods::NewNode;
+use crate::methods::programs::Program;
 use crate::roles::site::Site;
 use crate::runtime::{Abort, Claim, Outcome};
 
@@ -29,27 +31,27 @@ struct Join<'a> {
     claim: &'a Claim,
     order: &'a JoinOrder,
     host: Remote,
-    /// Known once the host has been inspected.
+    /// The method whose journal explains a failure. It is known once the host has been read.
     method: Option<Method>,
-    /// The API server's version, likewise.
+    /// The API server's version. It is known once the host has been read.
     kubernetes: String,
-    /// Whether what the host lacks is yet to be installed.
+    /// Whether `--install` has yet to prepare the host.
     will_install: bool,
 }
 
+/// Runs one attempt.
 pub(crate) async fn run(site: &Site, claim: &Claim, order: &JoinOrder) -> Result<Outcome, Abort> {
-    let host = site
-        .connect(claim, &order.host, order.settings.accept_new_host_keys)
-        .await?;
+    let accept_new_key = order.settings.accept_new_host_keys;
     let mut join = Join {
         site,
         claim,
         order,
-        host,
+        host: site.connect(claim, &order.host, accept_new_key).await?,
         method: None,
         kubernetes: String::new(),
         will_install: order.settings.install,
     };
+
     let result = match tokio::time::timeout(claim.time_left(), join.steps()).await {
         Ok(result) => result,
         Err(_) => Err(join.timed_out().await),
@@ -58,23 +60,57 @@ pub(crate) async fn run(site: &Site, claim: &Claim, order: &JoinOrder) -> Result
     result
 }
 
-impl Join<'_> {
+impl<'a> Join<'a> {
     async fn steps(&mut self) -> Result<Outcome, Abort> {
         let mut plan = self.inspect().await?;
-        if self.claim.task.dry_run {
+        if self.claim.is_dry_run() {
             return Ok(Outcome::Planned(self.describe(&plan).await?));
         }
+
         if self.will_install && plan.intent != Intent::Keep {
             self.prepare(&plan).await?;
             self.will_install = false;
             plan = self.inspect().await?;
         }
+
         self.reserve(&plan).await?;
-        if plan.intent != Intent::Keep {
-            self.install_keadm(&plan).await?;
-            self.import_images(&plan).await?;
-            self.execute(&plan).await?;
+        if plan.intent == Intent::Keep {
+            return self.verify().await;
         }
-        self.verify().await
+
+        let program = self.program(&plan.endpoint, &plan.facts);
+        program.install(&mut self.host).await?;
+        self.import_images(&plan).await?;
+        self.execute_and_verify(&plan).await
+    }
+
+    /// Returns the method's own program, such as keadm, for this host.
+    fn program<'b>(&self, endpoint: &'b JoinEndpoint, facts: &'b Facts) -> Program<'b>
+    where
+        'a: 'b,
+    {
+        Program {
+            artifacts: &self.site.artifacts,
+            claim: self.claim,
+            settings: &self.order.settings,
+            endpoint,
+            system: &facts.system,
+        }
+    }
+
+    /// Returns the host as the join command sees it.
+    fn new_node<'b>(&'b self, plan: &'b Plan) -> NewNode<'b> {
+        NewNode {
+            name: &plan.name,
+            facts: &plan.facts,
+            host: &self.order.host.settings,
+            settings: &self.order.settings,
+        }
+    }
+
+    /// Returns the path of the runtime's socket, if the job gives one.
+    fn given_socket(&self) -> Option<&'a str> {
+        let endpoint = self.order.settings.runtime_endpoint.as_deref()?;
+        Some(endpoint.trim_start_matches("unix://"))
     }
 }

@@ -1,16 +1,21 @@
-//! Waits for the watch's word, staying connected to bring the journal if that word does not come.
+//! Waits for the cluster agent's watch to see the Node turn Ready.
+//!
+//! The site stays connected meanwhile, to fetch the host's journal if that does not happen.
 
 use muster_messages::failure::Failure;
+use tokio::time::error::Elapsed;
 
 use super::Join;
 use crate::runtime::{Abort, Outcome};
 
 impl Join<'_> {
+    /// Waits for the Node to be Ready, and records that on the host.
     pub(super) async fn verify(&mut self) -> Result<Outcome, Abort> {
-        let joined = match self.verdict().await {
-            Some(verdict) => verdict?,
-            None => return Err(self.timed_out().await),
+        let Ok(result) = self.wait_for_ready().await else {
+            return Err(self.timed_out().await);
         };
+        let joined = result?;
+
         // The host record says the same, so the task has succeeded even if this fails.
         if let Err(failure) = self.host.mark_ready().await {
             tracing::warn!("{}", failure.message);
@@ -18,35 +23,31 @@ impl Join<'_> {
         Ok(joined)
     }
 
-    /// The join goes on without the connection, so its Node may still turn Ready.
-    pub(super) async fn verify_out_of_touch(&self, lost: Failure) -> Abort {
-        if self.verdict().await.is_some() {
-            Abort::ClaimLost
-        } else {
-            lost.into()
-        }
+    /// Waits for the Node after the connection was lost, since the join goes on without it.
+    ///
+    /// If the Node does not turn Ready, the failure is `lost`.
+    pub(super) async fn verify_without_host(&self, lost: Failure) -> Result<Outcome, Abort> {
+        self.wait_for_ready().await.map_err(|_| lost)?
     }
 
-    async fn verdict(&self) -> Option<Result<Outcome, Abort>> {
-        tokio::time::timeout(
-            self.order.settings.ready_timeout().duration(),
-            self.claim.wait_for_ready(),
-        )
-        .await
-        .ok()
-    }
-
+    /// Returns the ending for an attempt that has run out of time, with the host's journal.
     pub(super) async fn timed_out(&mut self) -> Abort {
         Abort::TimedOut(self.journal().await)
     }
 
+    /// Adds the host's journal to a failure.
     pub(super) async fn with_journal(&mut self, failure: Failure) -> Failure {
         failure.with_evidence(self.journal().await)
     }
 
+    async fn wait_for_ready(&self) -> Result<Result<Outcome, Abort>, Elapsed> {
+        let timeout = self.order.settings.ready_timeout().duration();
+        tokio::time::timeout(timeout, self.claim.wait_for_ready()).await
+    }
+
     async fn journal(&mut self) -> Vec<String> {
         match self.method {
-            Some(method) => self.host.journal(method).await,
+            Some(method) => self.host.journal(method.service()).await,
             None => Vec::new(),
         }
     }

@@ -1,15 +1,19 @@
-//! Takes one node out. Each step checks before it acts, so any attempt may follow any other.
+//! Takes one node out of its cluster: drains it, resets its host and deletes its Node.
+//!
+//! Each step checks before it acts, so any attempt may follow any other.
 
-mod drain;
 mod inspect;
-mod judge;
 mod reset;
 
+use muster_messages::cluster_op::{ClusterOp, NodeDetail};
 use muster_messages::event::Step;
+use muster_messages::failure::Code;
 use muster_messages::task::LeaveOrder;
-use muster_messages::ticket::{NodeDetail, Want};
 
+use self::inspect::{HostState, InspectedHost};
 use crate::host::Remote;
+use crate::node_ops::connect;
+use crate::node_ops::drain::{self, DrainOptions};
 use crate::roles::site::Site;
 use crate::runtime::{Abort, Claim, Outcome};
 
@@ -17,24 +21,13 @@ use crate::runtime::{Abort, Claim, Outcome};
 struct Leave<'a> {
     claim: &'a Claim,
     order: &'a LeaveOrder,
+    /// `None` if there is no Node of that name.
     node: Option<NodeDetail>,
-    /// `None` when there is no host to reset.
+    /// `None` if the host is not contacted.
     host: Option<Remote>,
-    found: Found,
 }
 
-/// What the host turned out to be.
-#[derive(Clone, Copy, PartialEq)]
-enum Found {
-    Nothing,
-    Member,
-    /// An earlier attempt or job has reset it.
-    Reset,
-    /// It has the Node's machine id, but no credentials.
-    Outsider,
-}
-
-/// With no `site`, the host is left alone.
+/// Runs one attempt. With no `site`, the host is not contacted.
 pub(crate) async fn run(
     site: Option<&Site>,
     claim: &Claim,
@@ -45,9 +38,9 @@ pub(crate) async fn run(
         order,
         node: None,
         host: None,
-        found: Found::Nothing,
     };
     let result = claim.with_deadline(leave.steps(site)).await;
+
     if let Some(host) = leave.host {
         host.close().await;
     }
@@ -56,49 +49,81 @@ pub(crate) async fn run(
 
 impl Leave<'_> {
     async fn steps(&mut self, site: Option<&Site>) -> Result<Outcome, Abort> {
-        let reset = self.inspect(site).await?;
-        if self.claim.task.dry_run {
-            return Ok(Outcome::Planned(self.describe(reset.as_ref())));
+        self.node = connect::read_node(self.claim).await?;
+        let inspected = self.inspect_host(site).await?;
+        self.check(&inspected).await?;
+        if self.claim.is_dry_run() {
+            return Ok(Outcome::Planned(self.describe(&inspected)));
         }
+
         self.drain().await?;
-        if let Some(reset) = &reset {
-            self.reset(reset).await?;
+        if let (Some(reset), Some(host)) = (&inspected.reset, &mut self.host) {
+            reset.run(host, self.claim).await?;
         }
-        self.remove().await?;
-        let host = match (&reset, self.found) {
-            (Some(_), _) | (_, Found::Reset) => "the host is reset",
-            (None, Found::Nothing) => "the host was not contacted",
-            (None, _) => "the host needed no reset",
-        };
-        Ok(Outcome::Left(format!("left; {host}")))
+        self.delete_node().await?;
+
+        Ok(Outcome::Left(summary(&inspected)))
     }
 
-    async fn remove(&self) -> Result<(), Abort> {
+    async fn drain(&self) -> Result<(), Abort> {
+        let Some(node) = &self.node else {
+            return Ok(());
+        };
+        let options = DrainOptions {
+            timeout: self.order.settings.drain_timeout(),
+            wait_for_pods: !self.order.settings.unreachable,
+        };
+
+        match drain::drain(self.claim, node, &options).await {
+            // The Node stays cordoned, so that the pods that have gone do not come back.
+            Err(Abort::Failed(mut failure)) if failure.code == Code::DRAIN_BLOCKED => {
+                let name = &self.order.member.name;
+                failure.fix += &format!("; to keep the node, run `kubectl uncordon {name}`");
+                Err(failure.into())
+            }
+            result => result,
+        }
+    }
+
+    async fn delete_node(&self) -> Result<(), Abort> {
         let Some(node) = &self.node else {
             return Ok(());
         };
         self.claim.step(Step::Remove, "deleting the Node").await?;
-        Ok(self
-            .claim
-            .request(Want::Removal(node.state.uid.clone()))
-            .await?)
+
+        let removal = ClusterOp::Removal(node.state.uid.clone());
+        Ok(self.claim.request(removal).await?)
     }
 
-    fn describe(&self, reset: Option<&reset::Reset>) -> Vec<String> {
+    /// Returns the steps that a real run would take.
+    fn describe(&self, inspected: &InspectedHost) -> Vec<String> {
         let name = &self.order.member.name;
-        let steps = [
-            self.node
-                .as_ref()
-                .map(|node| format!("cordon {name}, and evict its pods: {}", node.pods)),
-            reset.map(|reset| format!("on the host, {reset}")),
-            self.node
-                .as_ref()
-                .map(|_| format!("delete the Node {name}")),
-            self.claim
-                .record
-                .as_ref()
-                .map(|_| "delete its host record".to_owned()),
-        ];
-        steps.into_iter().flatten().collect()
+
+        let mut steps = Vec::new();
+        if let Some(node) = &self.node {
+            steps.push(format!("cordon {name}, and evict its pods: {}", node.pods));
+        }
+        if let Some(reset) = &inspected.reset {
+            steps.push(format!("on the host, {}", reset.describe()));
+        }
+        if self.node.is_some() {
+            steps.push(format!("delete the Node {name}"));
+        }
+        if self.claim.record.is_some() {
+            steps.push("delete its host record".to_owned());
+        }
+        steps
     }
+}
+
+/// Returns the final message of a leave that has succeeded.
+fn summary(inspected: &InspectedHost) -> String {
+    let host = if inspected.reset.is_some() || inspected.state == HostState::AlreadyReset {
+        "the host is reset"
+    } else if inspected.state == HostState::NotContacted {
+        "the host was not contacted"
+    } else {
+        "the host needed no reset"
+    };
+    format!("left; {host}")
 }

@@ -1,163 +1,215 @@
-//! Resets the host, in the form that is safe for its version, and checks the result.
-
-use std::fmt;
+//! Decides what to reset on a leaving node's host, resets it, and checks the result.
 
 use muster_messages::event::Step;
 use muster_messages::failure::{Code, Failure};
-use muster_messages::job::{JoinSettings, Method};
+use muster_messages::job::Method;
 
-use super::Leave;
-use crate::host::{Detached, Facts, Launch, Script};
-use crate::kinds::join::{keadm, kubeadm};
-use crate::runtime::Abort;
-use crate::version::minor_and_patch;
+use crate::host::{Detached, Facts, Launch, Remote};
+use crate::methods::{self, FactsQuery};
+use crate::node_ops::identity::{Identity, Proof};
+use crate::runtime::{Abort, Claim};
 
-/// Starts the marker that a reset leaves on its host.
-pub(super) const MARKER: &str = "left";
-
-pub(super) struct Reset {
+/// The reset of one host.
+pub(super) struct ResetPlan {
+    /// The methods whose joins are undone, in order. There is at least one.
     methods: Vec<Method>,
-    /// Empty when keadm is not to run.
-    keadm_arguments: Vec<String>,
+    /// The host before the reset.
     facts: Facts,
 }
 
-impl fmt::Display for Reset {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let describe = |method: &Method| match method {
-            Method::Kubeadm => format!("run {}", kubeadm::RESET_COMMAND),
-            Method::Keadm if self.keadm_arguments.is_empty() => {
-                "stop edgecore and remove its files".to_owned()
-            }
-            Method::Keadm => format!("run keadm {}", self.keadm_arguments.join(" ")),
-        };
-        f.write_str(
-            &self
-                .methods
-                .iter()
-                .map(describe)
-                .collect::<Vec<_>>()
-                .join(", and "),
-        )
-    }
-}
-
-impl Leave<'_> {
-    pub(super) async fn plan_reset(
-        &mut self,
-        methods: Vec<Method>,
-        facts: Facts,
-    ) -> Result<Option<Reset>, Abort> {
-        let Some(host) = self.host.as_mut().filter(|_| !methods.is_empty()) else {
-            return Ok(None);
-        };
-        let mut keadm_arguments = Vec::new();
-        if methods.contains(&Method::Keadm) {
-            let version = host
-                .run(&Script::new(
-                    "ask keadm for its version",
-                    include_str!("keadm_version.sh"),
-                ))
-                .await?;
-            keadm_arguments = safe_form(&version.text("version"), &facts);
+impl ResetPlan {
+    /// Plans the reset of a host, or returns `None` if it has nothing that may be removed.
+    ///
+    /// It fails if the host is not the node's, or runs a control plane.
+    pub(super) fn new(facts: &Facts, identity: &Identity<'_>) -> Result<Option<Self>, Failure> {
+        // A wrong address is the more useful thing to hear, whatever runs there.
+        identity.check_machine_id(facts)?;
+        for method in methods::by_precedence() {
+            methods::of(method).refuse_control_plane(facts)?;
         }
-        Ok(Some(Reset {
+
+        let methods = match identity.prove(facts)? {
+            Proof::Credentials(method) => vec![method],
+            Proof::MachineId => Method::ALL
+                .iter()
+                .copied()
+                .filter(|method| facts.has_traces_of(*method))
+                .collect(),
+            Proof::Nothing => Vec::new(),
+        };
+        if methods.is_empty() {
+            return Ok(None);
+        }
+        Ok(Some(Self {
             methods,
-            keadm_arguments,
-            facts,
+            facts: facts.clone(),
         }))
     }
 
-    pub(super) async fn reset(&mut self, reset: &Reset) -> Result<(), Abort> {
-        let Some(host) = &mut self.host else {
-            return Ok(());
+    /// Describes the reset, in words that follow "on the host".
+    pub(super) fn describe(&self) -> String {
+        let steps: Vec<_> = self.resets().map(|reset| reset.description).collect();
+        steps.join(", and ")
+    }
+
+    /// Resets the host, and fails unless all that the joins left is gone.
+    pub(super) async fn run(&self, host: &mut Remote, claim: &Claim) -> Result<(), Abort> {
+        let message = format!("on the host: {}", self.describe());
+        claim.step(Step::Reset, message).await?;
+
+        let Detached::Exited { output, .. } = host.run_detached(&self.launch(claim)).await? else {
+            let reason = "found the reset cut short, or another task at work on the host";
+            return Err(Abort::Retry(reason.to_owned()));
         };
-        self.claim
-            .step(Step::Reset, format!("on the host: {reset}"))
-            .await?;
-        let script = |method: &Method| match method {
-            Method::Keadm => keadm::clear(&reset.keadm_arguments),
-            Method::Kubeadm => kubeadm::reset(&reset.facts, &JoinSettings::default()),
-        };
-        let launch = Launch {
-            marker: format!("{MARKER} attempt={}", self.claim.marker_id()),
-            replaces: &reset.facts.marker,
-            commands: reset
-                .methods
-                .iter()
-                .map(|method| format!("(\n{}\n)\n", script(method).text()))
-                .collect(),
-        };
-        let Detached::Exited { output, .. } = host.run_detached(&launch).await? else {
-            return Err(Abort::Retry(
-                "found the reset cut short, or another task at work on the host".to_owned(),
-            ));
-        };
-        // Both programs exit with 0 after most failures, so only the host itself can tell.
-        let after = host.settled_facts(self.claim, &[], "", None).await?;
-        let mut left: Vec<&str> = after
-            .traces
-            .iter()
-            .filter(|(method, _)| reset.methods.contains(method))
-            .map(|(_, trace)| trace.as_str())
-            .collect();
-        left.extend(
-            (reset.methods.contains(&Method::Kubeadm)
-                && after.system.runs("a listener on port 10250"))
-            .then_some("a running kubelet"),
-        );
-        if left.is_empty() {
+
+        // The reset commands exit with 0 after most failures, so only the host itself can tell.
+        let after = methods::read_facts(host, claim, &FactsQuery::default()).await?;
+        let leftovers = self.leftovers(&after).join(", ");
+        if leftovers.is_empty() {
             return Ok(());
         }
-        let message = format!("after its reset, the host still has {}", left.join(", "));
-        Err(Failure::new(
+        let failure = Failure::new(
             Code::RESET_FAILED,
-            message,
+            format!("after its reset, the host still has {leftovers}"),
             "remove that by hand, and run the job again",
-        )
-        .with_evidence(output)
-        .into())
+        );
+        Err(failure.with_evidence(output).into())
     }
-}
 
-/// A bare `keadm reset` deletes the cluster's kubeedge namespace if root has a kubeconfig.
-fn safe_form(version: &str, facts: &Facts) -> Vec<String> {
-    // Every form removes all of Kubernetes' containers on the host.
-    let is_shared = facts.system.runs("kubelet");
-    let form = match minor_and_patch(version).filter(|_| !is_shared) {
-        None => "",
-        Some((..=10, _)) => "reset --force",
-        // These releases misname the kubeconfig's flag.
-        Some((16, ..=4)) => "reset --force --cloudcore-ipport=/nonexistent",
-        Some((..=16, _)) => "reset --force --kube-config=/nonexistent",
-        Some(_) => "reset edge --force",
-    };
-    form.split_whitespace().map(str::to_owned).collect()
+    fn launch(&self, claim: &Claim) -> Launch<'_> {
+        let scripts: Vec<_> = self.resets().map(|reset| reset.script.subshell()).collect();
+        Launch {
+            marker: format!("left attempt={}", claim.marker_id()),
+            replaces: &self.facts.history.marker,
+            commands: scripts.join("\n"),
+        }
+    }
+
+    fn resets(&self) -> impl Iterator<Item = methods::Reset> {
+        self.methods
+            .iter()
+            .map(|method| methods::of(*method).reset(&self.facts))
+    }
+
+    /// Returns what the reset should have removed from a host, but did not.
+    fn leftovers<'a>(&self, after: &'a Facts) -> Vec<&'a str> {
+        let mut leftovers: Vec<_> = after
+            .traces
+            .iter()
+            .filter(|trace| self.methods.contains(&trace.method))
+            .map(|trace| trace.description.as_str())
+            .collect();
+
+        let had_kubelet = self
+            .methods
+            .iter()
+            .any(|method| methods::of(*method).runs_kubelet());
+        if had_kubelet && after.system.is_kubelet_port_in_use {
+            leftovers.push("a running kubelet");
+        }
+        leftovers
+    }
 }
 
 #[cfg(test)]
 mod tests {
+    use muster_messages::cluster_op::{JoinEndpoint, KubeadmEndpoint};
+
     use super::*;
+    use crate::host::{Membership, ServingCertificate, Trace};
+
+    /// A host with the machine id `id`, no credentials and one leftover.
+    fn host_with(method: Method, trace: &str) -> Facts {
+        Facts {
+            machine_id: "id".into(),
+            traces: vec![Trace {
+                method,
+                description: trace.into(),
+            }],
+            ..Facts::default()
+        }
+    }
+
+    fn joined_as(name: &str, ca_hash: &str) -> Facts {
+        Facts {
+            membership: Some(Membership {
+                method: Method::Kubeadm,
+                name: name.parse().unwrap(),
+                ca_hashes: vec![ca_hash.into()],
+                service_state: String::new(),
+                serving_certificate: ServingCertificate::SelfSigned,
+            }),
+            ..host_with(Method::Kubeadm, "a file")
+        }
+    }
+
+    /// The node `n` in a cluster whose CA has the hash `ca`.
+    fn node(machine_id: Option<&str>) -> Identity<'_> {
+        let endpoint = JoinEndpoint::Kubeadm(KubeadmEndpoint {
+            api_server: "a:1".parse().unwrap(),
+            ca_key_hashes: vec!["ca".into()],
+        });
+        Identity::new("n", machine_id, Some(endpoint))
+    }
+
+    fn node_with_unknown_ca(machine_id: Option<&str>) -> Identity<'_> {
+        Identity::new("n", machine_id, None)
+    }
+
+    fn to_reset(facts: &Facts, identity: Identity<'_>) -> Result<Vec<Method>, Code> {
+        match ResetPlan::new(facts, &identity) {
+            Ok(plan) => Ok(plan.map(|plan| plan.methods).unwrap_or_default()),
+            Err(failure) => Err(failure.code),
+        }
+    }
 
     #[test]
-    fn keadm_never_gets_to_see_a_kubeconfig() {
-        let form = |version| safe_form(version, &Facts::default()).join(" ");
-        assert_eq!(
-            ["v1.11.0", "v1.16.5"].map(form),
-            ["reset --force --kube-config=/nonexistent"; 2]
-        );
-        assert_eq!(
-            form("v1.16.4"),
-            "reset --force --cloudcore-ipport=/nonexistent"
-        );
-        assert_eq!(
-            ["v1.17.0", "v1.23.1-12+abc"].map(form),
-            ["reset edge --force"; 2]
-        );
-        assert_eq!(["", "v0.0.0-master"].map(form), [""; 2]);
+    fn the_machine_id_or_the_ca_is_proof_enough() {
+        let joined = joined_as("n", "ca");
+        let half_reset = host_with(Method::Kubeadm, "a file");
+        let kubeadm = Ok(vec![Method::Kubeadm]);
 
-        let mut shared = Facts::default();
-        shared.system.running.push("kubelet".into());
-        assert!(safe_form("v1.23.1", &shared).is_empty());
+        assert_eq!(to_reset(&joined, node_with_unknown_ca(Some("id"))), kubeadm);
+        assert_eq!(to_reset(&joined, node(None)), kubeadm);
+        assert_eq!(
+            to_reset(&half_reset, node_with_unknown_ca(Some("id"))),
+            kubeadm
+        );
+    }
+
+    #[test]
+    fn a_host_is_not_reset_without_proof_that_it_is_the_node() {
+        let joined = joined_as("n", "ca");
+        let mismatch = Err(Code::HOST_MISMATCH);
+
+        assert_eq!(to_reset(&joined, node(Some("other"))), mismatch);
+        assert_eq!(to_reset(&joined, node_with_unknown_ca(None)), mismatch);
+        assert_eq!(
+            to_reset(&joined_as("clone", "ca"), node(Some("id"))),
+            mismatch
+        );
+        assert_eq!(
+            to_reset(&joined_as("n", "elsewhere"), node(Some("id"))),
+            Err(Code::HOST_OTHER_CLUSTER)
+        );
+        assert_eq!(
+            to_reset(&host_with(Method::Kubeadm, "a file"), node(None)),
+            Ok(Vec::new())
+        );
+    }
+
+    #[test]
+    fn a_control_plane_is_never_reset() {
+        let mut cloud_side = host_with(Method::Keadm, "/etc/kubeedge");
+        cloud_side.system.running.push("cloudcore".into());
+        let mut etcd = joined_as("n", "ca");
+        etcd.traces[0].description = "/etc/kubernetes/manifests/etcd.yaml".into();
+
+        for host in [cloud_side, etcd] {
+            assert_eq!(
+                to_reset(&host, node(Some("id"))),
+                Err(Code::NODE_CONTROL_PLANE)
+            );
+        }
     }
 }

@@ -38,7 +38,7 @@ versions() {
 }
 
 emit versions.txt versions
-if has edgecore || [ -e "$edge_config" ]; then
+if has edgecore || [ -e /etc/kubeedge/config/edgecore.yaml ]; then
   emit edgecore.log journal --unit=edgecore.service
 else
   emit kubelet.log journal --unit=kubelet.service

@@ -1,16 +1,14 @@
 //! The profile of a machine that joins with kubeadm or keadm, by the scripts of a join over SSH.
 
-use jiff::Timestamp;
-use muster_messages::cluster_op::{JoinEndpoint, KeadmEndpoint};
 use muster_messages::failure::{Code, Failure};
-use muster_messages::job::{JoinSettings, Method};
-use muster_render::{KeadmDownload, Profile};
+use muster_messages::job::JoinSettings;
+use muster_render::Profile;
 use secrecy::ExposeSecret;
 
 use super::Render;
-use crate::kinds::join::FirstBoot;
-use crate::methods::endpoint;
-use crate::roles::cluster::{ClusterContext, cluster_failure};
+use crate::methods::cluster::{Discovery, TokenSource};
+use crate::methods::{self, FirstBoot, programs};
+use crate::roles::cluster::cluster_failure;
 
 /// Finds the cluster's join endpoint and a token, and returns the profile that joins with them.
 pub(super) async fn profile(
@@ -18,21 +16,24 @@ pub(super) async fn profile(
     settings: &JoinSettings,
 ) -> Result<Profile, Failure> {
     let cluster = render.cluster;
-    let method = settings.method.unwrap_or(Method::Kubeadm);
-    let found = endpoint::find(&cluster.api, settings, method).await?;
+    let method = settings.method.unwrap_or(methods::USER_DATA_DEFAULT);
+    let discovery = Discovery::read(&cluster.api, settings, method).await?;
+    let endpoint = discovery.endpoint();
 
-    let keadm = match &found.entrance {
-        JoinEndpoint::Keadm(endpoint) => Some(keadm_download(cluster, settings, endpoint).await?),
-        JoinEndpoint::Kubeadm(_) => None,
-    };
+    if let Some(problem) = methods::through(&endpoint).problems(settings).first() {
+        let message = problem.to_string();
+        return Err(Failure::new(
+            Code::TASK_UNSUPPORTED,
+            message,
+            "change the job",
+        ));
+    }
+    let download = programs::first_boot_download(&cluster.artifacts, settings, &endpoint).await?;
     let kubernetes = cluster.api.version().await.map_err(cluster_failure)?;
 
-    let (token, expires) = match found.edge {
-        Some((_, token)) => {
-            endpoint::check_expiry(&token, settings.kubeedge_namespace(), Timestamp::now())?;
-            (token.text, token.expires)
-        }
-        None => render.mint_token().await?,
+    let (token, expires) = match discovery.token_source()? {
+        TokenSource::Shared { token, expires } => (token, expires),
+        TokenSource::Bootstrap => render.mint_token().await?,
     };
     render.claim.redactor.hide(token.expose_secret());
     render.token_expires = Some(expires);
@@ -42,30 +43,10 @@ pub(super) async fn profile(
         name: &machine.name,
         host: render.order.settings.host_settings(machine),
         settings,
-        entrance: found.entrance,
+        endpoint,
         kubernetes,
-        keadm,
+        download,
     };
     let node = first_boot.node(token.expose_secret(), expires)?;
     Ok(Profile::Node(Box::new(node)))
-}
-
-/// Returns where the machine downloads keadm, if that version supports the job's settings.
-async fn keadm_download(
-    cluster: &ClusterContext,
-    settings: &JoinSettings,
-    endpoint: &KeadmEndpoint,
-) -> Result<KeadmDownload, Failure> {
-    let version = &endpoint.version;
-    if let Some(problem) = settings.keadm.problems_with(version).first() {
-        let message = problem.to_string();
-        return Err(Failure::new(
-            Code::TASK_UNSUPPORTED,
-            message,
-            "change the job",
-        ));
-    }
-
-    let mirror = settings.keadm.from.as_deref();
-    cluster.artifacts.keadm_download(mirror, version).await
 }

@@ -11,7 +11,7 @@ use muster_messages::sealed::SealedCredential;
 use muster_messages::value::{CredentialName, HostKey};
 use muster_ssh::{Credential, Destination, Key, Login, Setup};
 
-use crate::host::ssh_failure;
+use crate::host::{HostLogin, PinOrigin, ssh_failure};
 
 /// A credential that jobs may name, and the user that it is for.
 #[derive(Clone)]
@@ -49,11 +49,11 @@ pub(super) struct TaskAccess<'a> {
 impl Access {
     /// Returns the login for a host that follows from the agent's own configuration alone.
     pub fn own_login(&self, host: &Host) -> Result<Login, Failure> {
-        self.login(host, &TaskAccess::default())
+        Ok(self.login(host, &TaskAccess::default())?.ssh)
     }
 
     /// Returns the login for a task's host, with the host key that it must show.
-    pub(super) fn login(&self, host: &Host, task: &TaskAccess<'_>) -> Result<Login, Failure> {
+    pub(super) fn login(&self, host: &Host, task: &TaskAccess<'_>) -> Result<HostLogin, Failure> {
         let ssh = &host.settings.reach;
         let account = self.account(ssh.credential.as_ref(), task)?;
 
@@ -65,17 +65,18 @@ impl Access {
             port: ssh.port.map(u16::from),
         };
         let credential = account.as_ref().map(|account| &account.credential);
-        let mut login = self
+        let login = self
             .setup
             .login(&destination, credential)
             .map_err(ssh_failure)?;
 
+        let mut login = HostLogin::new(login);
         if let Some(key) = &host.host_key {
-            login.pin(key, "the job");
+            login.pin(key, PinOrigin::Job);
         } else if let Some(key) = task.record.and_then(HostRecord::pinned_key) {
-            login.pin(key, "the host record of that name");
+            login.pin(key, PinOrigin::HostRecord);
         } else if let Some(key) = task.pinned {
-            login.pin(key, "`muster hostkeys`");
+            login.pin(key, PinOrigin::HostKeysCommand);
         }
         Ok(login)
     }

@@ -7,13 +7,12 @@ use std::sync::Arc;
 
 use muster_messages::job::Host;
 use muster_messages::value::SiteName;
-use muster_ssh::Login;
 use secrecy::ExposeSecret;
 
 use self::access::TaskAccess;
 pub use self::access::{Access, Account};
 use crate::artifacts::ArtifactStore;
-use crate::host::Remote;
+use crate::host::{HostLogin, Remote};
 use crate::runtime::{Abort, AgentContext, Claim};
 
 /// The site role's configuration.
@@ -63,9 +62,9 @@ impl Site {
     ) -> Result<Remote, Abort> {
         let mut login = self.login(claim, host).await?;
         if accept_new_key {
-            login.accept_new_host_key();
+            login.ssh.accept_new_host_key();
         }
-        if let Some(password) = login.password() {
+        if let Some(password) = login.ssh.password() {
             claim.redactor.hide(password.expose_secret());
         }
 
@@ -74,7 +73,7 @@ impl Site {
     }
 
     /// Works out the user, the credential and the expected key for a host, without connecting.
-    pub(crate) async fn login(&self, claim: &Claim, host: &Host) -> Result<Login, Abort> {
+    pub(crate) async fn login(&self, claim: &Claim, host: &Host) -> Result<HostLogin, Abort> {
         let access = self.access.clone();
         let agent = self.agent.clone();
         let host = host.clone();

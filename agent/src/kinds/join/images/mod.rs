@@ -1,102 +1,95 @@
-//! Gives images to a host that reaches no registry.
+//! Imports container images into the runtime of a host that can't reach a registry.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use muster_messages::check::Check;
 use muster_messages::failure::{Code, Failure};
-use muster_messages::ticket::Entrance;
 
+use super::Join;
 use super::plan::Plan;
-use super::{Join, keadm, runtime};
 use crate::artifacts::Archive;
-use crate::host::{Facts, Payload, Reply, Script};
+use crate::host::{Facts, Reply, RuntimeKind, Script, Upload};
+use crate::methods;
 use crate::runtime::Abort;
 
-/// For a small board to hash and unpack some hundred MB.
-const IMPORT_LIMIT: Duration = Duration::from_secs(900);
+/// Long enough for a small board to hash and unpack a few hundred MB.
+const TIME_LIMIT: Duration = Duration::from_secs(900);
 
 impl Join<'_> {
-    pub(super) async fn archives(&self, facts: &Facts) -> Result<Vec<Arc<Archive>>, Failure> {
-        self.site
-            .artifacts
-            .images(
-                Some(self.claim),
-                keadm::architecture(&facts.system).unwrap_or(&facts.system.cpu),
-            )
-            .await
+    /// Returns the verified image archives for the host's CPU. Without `--images-from`, there are
+    /// none.
+    pub(super) async fn image_archives(&self, facts: &Facts) -> Result<Vec<Arc<Archive>>, Failure> {
+        let system = &facts.system;
+        let architecture = system.architecture().unwrap_or(&system.cpu);
+        let artifacts = &self.site.artifacts;
+        artifacts.images(Some(self.claim), architecture).await
     }
 
+    /// Checks that the agent has the host's image archives, if there are any.
     pub(super) async fn check_images(&self, facts: &Facts) -> Option<Check> {
-        let archives = Some(self.archives(facts).await)
-            .filter(|found| !found.as_ref().is_ok_and(Vec::is_empty))?;
-        Some(archives.map_or_else(Check::from, |archives| {
-            let names: Vec<&str> = archives
-                .iter()
-                .map(|archive| archive.name.as_str())
-                .collect();
-            Check::passed(
-                Code::IMAGES_ARCHIVE,
-                format!("the checksums of {} are right", names.join(", ")),
-            )
-        }))
+        let archives = match self.image_archives(facts).await {
+            Ok(archives) if archives.is_empty() => return None,
+            Ok(archives) => archives,
+            Err(failure) => return Some(failure.into()),
+        };
+
+        let names: Vec<_> = archives.iter().map(|archive| &*archive.name).collect();
+        let message = format!("the checksums of {} are right", names.join(", "));
+        Some(Check::passed(Code::IMAGES_ARCHIVE, message))
     }
 
+    /// Uploads and imports each archive whose images the host lacks.
     pub(super) async fn import_images(&mut self, plan: &Plan) -> Result<(), Abort> {
-        let keadm = if let Entrance::Keadm(entrance) = &plan.entrance {
-            Some(&entrance.version)
-        } else {
-            None
-        };
-        let settings = &self.order.settings;
-        let runtime = runtime::chosen(&plan.facts, settings, keadm);
-        let given = settings
-            .runtime_endpoint
-            .as_deref()
-            .map(|endpoint| endpoint.trim_start_matches("unix://"));
-        let socket = given
-            .or(runtime.map(|runtime| runtime.socket.as_str()))
-            .unwrap_or_default();
-        let script = Script::new("import images", include_str!("import.sh"))
-            .within(IMPORT_LIMIT)
-            .with(
-                "runtime",
-                runtime.map_or("containerd", |runtime| &runtime.name),
-            )
-            .with("socket", socket);
-        for archive in self.archives(&plan.facts).await? {
-            self.import(&archive, script.clone().with("sha256", &archive.sha256))
-                .await?;
+        let requirements = methods::of(plan.method).requirements(Some(&plan.endpoint));
+        let choice = requirements.runtime;
+        let runtime = choice.runtime(&plan.facts, &self.order.settings);
+        let kind = runtime.map_or(RuntimeKind::Containerd, |runtime| runtime.kind);
+        let found_socket = runtime.map(|runtime| runtime.socket.as_str());
+        let socket = self.given_socket().or(found_socket).unwrap_or_default();
+
+        for archive in self.image_archives(&plan.facts).await? {
+            let script = Script::new("import images", include_str!("import.sh"))
+                .within(TIME_LIMIT)
+                .with("runtime", kind.name())
+                .with("socket", socket)
+                .with("sha256", &archive.sha256);
+            self.import(&archive, &script).await?;
         }
         Ok(())
     }
 
-    async fn import(&mut self, archive: &Archive, script: Script) -> Result<(), Abort> {
-        let payload = Payload {
+    async fn import(&mut self, archive: &Archive, script: &Script) -> Result<(), Abort> {
+        let upload = Upload {
             title: &archive.name,
             path: &archive.path,
             size: archive.size,
-            hash: &archive.sha256,
-            may_be_there: true,
+            sha256: &archive.sha256,
+            may_be_installed: true,
         };
-        let is_done = |reply: &Reply| {
-            archive.is_among(&reply.list("image")) || reply.get("complaint").is_some()
-        };
+        let has_images = |reply: &Reply| archive.is_among(&reply.list("image"));
+        // Another upload would not cure an error from the runtime.
+        let is_done = |reply: &Reply| has_images(reply) || reply.has("error");
+
         let reply = self
             .host
-            .deliver(self.claim, &payload, &script, is_done)
+            .upload_and_install(self.claim, &upload, script, is_done)
             .await?;
-        if archive.is_among(&reply.list("image")) {
+        if has_images(&reply) {
             return Ok(());
         }
+
         let message = format!(
             "the host's runtime lacks {} after the import of {}",
             archive.images.join(", "),
             archive.name
         );
-        let fix = "check that the archive is for the host's CPU, and that the host has ctr, docker or podman";
-        Err(Failure::new(Code::IMAGES_IMPORT, message, fix)
-            .with_evidence(reply.list("complaint"))
-            .into())
+        let failure = Failure::new(
+            Code::IMAGES_IMPORT,
+            message,
+            "check that the archive is for the host's CPU, and that the host has ctr, docker or \
+             podman",
+        );
+        Err(failure.with_evidence(reply.list("error")).into())
     }
 }

@@ -1,7 +1,9 @@
-use muster_messages::ticket::KubeadmEntrance;
+use muster_messages::cluster_op::KubeadmEndpoint;
 
 use super::*;
+use crate::host::{ServingCertificate, Trace};
 
+/// The marker of Muster's own join to the cluster of these tests.
 const OURS: &str = "cluster=here attempt=j1.0.1 method=kubeadm";
 
 fn clean() -> Facts {
@@ -12,47 +14,59 @@ fn clean() -> Facts {
     }
 }
 
-fn dirty(method: Method, marker: &str) -> Facts {
+fn with_leftovers(method: Method, marker: &str) -> Facts {
+    let mut facts = clean();
+    facts.history.marker = marker.into();
+    facts.traces.push(Trace {
+        method,
+        description: "a file".into(),
+    });
+    facts
+}
+
+/// A host that holds credentials for the Node `old`. This cluster's CA has the hash `ca`.
+fn joined(ca_hash: &str, service_state: &str, marker: &str) -> Facts {
     Facts {
-        traces: vec![(method, "a file".into())],
-        marker: marker.into(),
-        ..clean()
+        membership: Some(Membership {
+            method: Method::Kubeadm,
+            name: "old".parse().unwrap(),
+            ca_hashes: vec![ca_hash.into()],
+            service_state: service_state.into(),
+            serving_certificate: ServingCertificate::SelfSigned,
+        }),
+        ..with_leftovers(Method::Kubeadm, marker)
     }
 }
 
-fn member(ca: &str, service_state: &str, marker: &str) -> Facts {
-    let (name, ca_hashes) = ("old".parse().unwrap(), vec![ca.into()]);
-    let membership = Membership {
-        method: Method::Kubeadm,
-        name,
-        ca_hashes,
-        service_state: service_state.into(),
-    };
-    Facts {
-        membership: Some(membership),
-        ..dirty(Method::Kubeadm, marker)
-    }
+fn once_registered(mut facts: Facts) -> Facts {
+    facts.history.was_member = true;
+    facts
 }
 
-fn decide(facts: Facts, host: &str, node_of: Option<&str>) -> String {
-    let entrance = Entrance::Kubeadm(KubeadmEntrance {
+/// Returns the intent and the Node's name, or the failure's code.
+///
+/// `node_machine_id` is that of the Node that has the host's name, if there is one.
+fn decide(facts: Facts, host: &str, node_machine_id: Option<&str>) -> String {
+    let endpoint = JoinEndpoint::Kubeadm(KubeadmEndpoint {
         api_server: "a:1".parse().unwrap(),
         ca_key_hashes: vec!["ca".into()],
     });
-    let node = node_of.map(|id| NodeState {
+    let node = node_machine_id.map(|id| NodeState {
         name: "n".into(),
         is_edge: false,
         uid: "u".into(),
         machine_id: id.into(),
         not_ready: None,
     });
-    match plan(
-        &facts,
-        &entrance,
-        node.as_ref(),
-        &host.parse().unwrap(),
-        "here",
-    ) {
+    let planner = Planner {
+        facts: &facts,
+        host: &host.parse().unwrap(),
+        endpoint: &endpoint,
+        node: node.as_ref(),
+        cluster_uid: "here",
+    };
+
+    match planner.plan() {
         Ok(plan) => format!("{:?} {}", plan.intent, plan.name),
         Err(failure) => failure.code.to_string(),
     }
@@ -64,104 +78,59 @@ fn a_clean_host_joins_unless_a_node_has_the_name() {
     assert_eq!(decide(clean(), "n=h", None), "Join n");
     assert_eq!(decide(clean(), "h", Some("other")), "node.name_taken");
     assert_eq!(decide(clean(), "h", Some("mine")), "node.stale");
-    assert_eq!(
-        decide(
-            Facts {
-                hostname: "a_b".into(),
-                ..clean()
-            },
-            "h",
-            None
-        ),
-        "host.name"
-    );
-    assert_eq!(
-        decide(
-            Facts {
-                machine_id: String::new(),
-                ..clean()
-            },
-            "h",
-            None
-        ),
-        "host.machine_id"
-    );
+}
+
+#[test]
+fn a_host_needs_a_valid_name_and_a_machine_id() {
+    let mut badly_named = clean();
+    badly_named.hostname = "a_b".into();
+    assert_eq!(decide(badly_named, "h", None), "host.name");
+
+    let mut without_id = clean();
+    without_id.machine_id.clear();
+    assert_eq!(decide(without_id, "h", None), "host.machine_id");
 }
 
 #[test]
 fn only_our_own_leftovers_on_a_host_that_was_never_ready_are_cleared() {
-    assert_eq!(
-        decide(dirty(Method::Kubeadm, OURS), "h", None),
-        "Retry till-1"
-    );
-    assert_eq!(
-        decide(member("ca", "failed", OURS), "h", None),
-        "Retry till-1"
-    );
-    assert_eq!(
-        decide(dirty(Method::Kubeadm, ""), "h", None),
-        "host.leftovers"
-    );
-    assert_eq!(
-        decide(dirty(Method::Keadm, OURS), "h", None),
-        "host.leftovers"
-    );
-    assert_eq!(
-        decide(
-            Facts {
-                was_member: true,
-                ..dirty(Method::Kubeadm, OURS)
-            },
-            "h",
-            None
+    for (facts, expected) in [
+        (with_leftovers(Method::Kubeadm, OURS), "Retry till-1"),
+        (joined("ca", "failed", OURS), "Retry till-1"),
+        (with_leftovers(Method::Kubeadm, ""), "host.leftovers"),
+        (with_leftovers(Method::Keadm, OURS), "host.leftovers"),
+        (
+            once_registered(with_leftovers(Method::Kubeadm, OURS)),
+            "host.leftovers",
         ),
-        "host.leftovers"
-    );
-    assert_eq!(
-        decide(
-            Facts {
-                was_member: true,
-                ..member("ca", "active", OURS)
-            },
-            "h",
-            None
+        (
+            once_registered(joined("ca", "active", OURS)),
+            "host.node_gone",
         ),
-        "host.node_gone"
-    );
-    assert_eq!(
-        decide(member("ca", "active", ""), "h", None),
-        "host.node_gone"
-    );
-    assert_eq!(
-        decide(member("elsewhere", "failed", OURS), "h", None),
-        "host.other_cluster"
-    );
+        (joined("ca", "active", ""), "host.node_gone"),
+        (joined("elsewhere", "failed", OURS), "host.other_cluster"),
+    ] {
+        assert_eq!(decide(facts.clone(), "h", None), expected, "{facts:#?}");
+    }
 }
 
 #[test]
-fn a_member_is_kept_only_while_it_runs_as_its_own_node() {
+fn a_joined_host_is_kept_only_while_it_runs_as_its_own_node() {
+    let running = || joined("ca", "active", "");
+    let mine = Some("mine");
+
+    assert_eq!(decide(running(), "h", mine), "Keep old");
     assert_eq!(
-        decide(member("ca", "active", ""), "h", Some("mine")),
+        decide(joined("ca", "active", OURS), "old=h", mine),
         "Keep old"
     );
+    assert_eq!(decide(running(), "new=h", mine), "host.other_name");
     assert_eq!(
-        decide(member("ca", "active", OURS), "old=h", Some("mine")),
-        "Keep old"
-    );
-    assert_eq!(
-        decide(member("ca", "active", ""), "new=h", Some("mine")),
-        "host.other_name"
-    );
-    assert_eq!(
-        decide(member("ca", "inactive", ""), "h", Some("mine")),
+        decide(joined("ca", "inactive", ""), "h", mine),
         "host.service_down"
     );
+    assert_eq!(decide(running(), "h", Some("other")), "node.name_taken");
     assert_eq!(
-        decide(member("ca", "active", ""), "h", Some("other")),
-        "node.name_taken"
-    );
-    assert_eq!(
-        decide(member("elsewhere", "active", ""), "h", Some("mine")),
+        decide(joined("elsewhere", "active", ""), "h", mine),
         "host.other_cluster"
     );
 }

@@ -1,152 +1,181 @@
-//! Judges from a host's facts whether its join can work. Nothing here does I/O.
+//! Decides from a host's facts whether its join can work. Nothing here does I/O.
+//!
+//! These are the checks that all join methods share. A method adjusts them through its
+//! [`Requirements`], and adds its own. The cluster's checks are in [`crate::methods::preflight`].
 
 mod network;
 mod runtime;
 mod system;
-mod versions;
 
 use muster_messages::check::{Check, Outcome};
+use muster_messages::cluster_op::Survey;
 use muster_messages::failure::Code;
 use muster_messages::job::Method;
 use muster_messages::task::JoinOrder;
-use muster_messages::ticket::{Entrance, KeadmEntrance, Survey};
 
-pub(super) use network::places;
+use crate::host::{Facts, Membership, Runtime};
+use crate::methods::{self, Candidate, Requirements};
 
-use crate::host::{Facts, Serving};
+/// The order in which checks are reported. The first that fails gives the task its failure.
+const ORDER: &[Code] = &[
+    Code::TASK_UNSUPPORTED,
+    Code::HOST_TOOL_MISSING,
+    Code::HOST_CPU,
+    Code::HOST_USERLAND,
+    Code::VERSION_SKEW,
+    Code::HOST_RUNTIME,
+    Code::HOST_CRI,
+    Code::HOST_CGROUP_DRIVER,
+    Code::HOST_CNI,
+    Code::HOST_CGROUPS,
+    Code::HOST_KUBELET_RUNNING,
+    Code::HOST_CLOCK,
+    Code::HOST_DISK,
+    Code::HOST_SWAP,
+    Code::HOST_IP_FORWARD,
+    Code::HOST_CLOUD_UNREACHABLE,
+];
 
-/// The installation itself needs these.
-const LAUNCHERS: [&str; 4] = ["flock", "setsid", "systemctl", "timeout"];
-
-/// A host that is to be joined.
-pub(super) struct Candidate<'a> {
-    pub(super) method: Method,
-    pub(super) survey: &'a Survey,
-    pub(super) facts: &'a Facts,
-    pub(super) order: &'a JoinOrder,
+/// The preflight of one host for one join method.
+pub(super) struct Preflight<'a> {
+    method: Method,
+    requirements: Requirements,
+    cluster: &'a Survey,
+    facts: &'a Facts,
+    order: &'a JoinOrder,
 }
 
-impl Candidate<'_> {
-    /// A check that does not apply to this host or method gives nothing.
-    pub(super) fn checks(&self) -> Vec<Check> {
-        let checks = [
-            self.tools(),
-            self.cpu(),
-            self.userland(),
-            self.kubernetes_skew(),
-            self.container_runtime(),
-            self.cri(),
-            self.cgroup_driver(),
-            self.cni(),
-            self.cgroups(),
-            self.other_kubelet(),
-            self.clock(),
-            self.disk(),
-            self.swap(),
-            self.ip_forward(),
-        ];
-        self.settings()
-            .into_iter()
-            .chain(checks.into_iter().flatten())
-            .chain(self.connection())
-            .collect()
+impl<'a> Preflight<'a> {
+    pub(super) fn new(
+        method: Method,
+        cluster: &'a Survey,
+        facts: &'a Facts,
+        order: &'a JoinOrder,
+    ) -> Self {
+        Self {
+            method,
+            requirements: methods::of(method).requirements(cluster.entrance.as_ref()),
+            cluster,
+            facts,
+            order,
+        }
     }
 
-    /// The same, but for what the installation mends. They all run again after it.
-    pub(super) fn checks_before_install(&self) -> Vec<Check> {
+    /// Returns the checks of a host that is to join. Those that do not apply are left out.
+    pub(super) fn before_join(&self) -> Vec<Check> {
+        let mut checks = self.settings();
+        checks.extend(self.system_checks());
+        checks.extend(self.runtime_checks());
+        checks.extend(self.cni());
+        checks.extend(self.connectivity());
+        checks.extend(methods::of(self.method).checks(&Candidate {
+            facts: self.facts,
+            settings: &self.order.settings,
+            cluster: self.cluster,
+        }));
+
+        checks.sort_by_key(|check| {
+            let position = ORDER.iter().position(|code| *code == check.code);
+            position.unwrap_or(ORDER.len())
+        });
+        checks
+    }
+
+    /// Returns the same checks, but passes those that `--install` will fix.
+    ///
+    /// They all run again after the installation.
+    pub(super) fn before_install(&self) -> Vec<Check> {
+        let fixed = self.fixed_by_install();
+
+        let mut checks = self.before_join();
+        for check in &mut checks {
+            if check.outcome == Outcome::Passed {
+                continue;
+            }
+            if fixed.contains(&check.code) {
+                let message = format!("left to the installation: {}", check.message);
+                *check = Check::passed(check.code.clone(), message);
+            } else if check.code == Code::HOST_CGROUPS {
+                let fix = "add --reboot, to let Muster turn on a Raspberry Pi's memory cgroup";
+                *check = Check::failed(Code::HOST_CGROUPS, &check.message, fix);
+            }
+        }
+        checks
+    }
+
+    /// Returns the checks of a host that has already joined, and is left as it is.
+    pub(super) fn for_joined_host(&self, membership: &Membership) -> Vec<Check> {
+        // The host tried this method's addresses, which say nothing about another method's node.
+        if membership.method != self.method {
+            return Vec::new();
+        }
+
+        // A Node still shows Ready for most of a minute after its host has been cut off.
+        let mut checks = self.connectivity();
+        checks.extend(methods::of(self.method).joined_checks(membership, &self.order.settings));
+        checks
+    }
+
+    /// Returns the codes of the problems that `--install` will fix on this host.
+    fn fixed_by_install(&self) -> Vec<Code> {
         let settings = &self.order.settings;
-        let mut mended = vec![
+
+        let mut codes = vec![
             Code::VERSION_SKEW,
             Code::HOST_CRI,
             Code::HOST_CGROUP_DRIVER,
             Code::HOST_IP_FORWARD,
             Code::HOST_SWAP,
         ];
-        mended.extend(
-            missing(&LAUNCHERS, &self.facts.system.tools)
-                .is_none()
-                .then_some(Code::HOST_TOOL_MISSING),
-        );
-        mended.extend(
-            settings
-                .runtime_endpoint
-                .is_none()
-                .then_some(Code::HOST_RUNTIME),
-        );
-        mended.extend(
-            (self.method == Method::Keadm || self.facts.system.cni.file.is_some())
-                .then_some(Code::HOST_CNI),
-        );
-        mended.extend(settings.preparation.reboot.then_some(Code::HOST_CGROUPS));
-        let judge = |check: Check| match check.outcome {
-            Outcome::Passed => check,
-            _ if mended.contains(&check.code) => Check::passed(
-                check.code,
-                format!("left to the installation: {}", check.message),
-            ),
-            _ if check.code == Code::HOST_CGROUPS => Check::failed(
-                check.code,
-                check.message,
-                "add --reboot, to let Muster turn on a Raspberry Pi's memory cgroup",
-            ),
-            _ => check,
-        };
-        self.checks().into_iter().map(judge).collect()
+        if self.can_launch_commands() {
+            codes.push(Code::HOST_TOOL_MISSING);
+        }
+        if settings.runtime_endpoint.is_none() {
+            codes.push(Code::HOST_RUNTIME);
+        }
+        // A configuration that is already there gets its plugins.
+        if self.requirements.install_provides_cni || self.facts.cni.file.is_some() {
+            codes.push(Code::HOST_CNI);
+        }
+        if settings.preparation.reboot {
+            codes.push(Code::HOST_CGROUPS);
+        }
+        codes
     }
 
-    /// A job that leaves the method or the version open could not be checked against them when it was accepted.
+    /// Checks the job's settings against the method and its version.
+    ///
+    /// The coordinator could not do that if the job left either of them open.
     fn settings(&self) -> Vec<Check> {
         let mut problems = self.order.host.settings.problems_with(self.method);
-        problems.extend(
-            self.edge()
-                .into_iter()
-                .flat_map(|edge| self.order.settings.keadm.problems_with(&edge.version)),
-        );
+        if let Some(endpoint) = &self.cluster.entrance {
+            problems.extend(methods::through(endpoint).problems(&self.order.settings));
+        }
+
+        let fix = "change the job";
         problems
             .iter()
-            .map(|problem| {
-                Check::failed(
-                    Code::TASK_UNSUPPORTED,
-                    problem.to_string(),
-                    "change the job",
-                )
-            })
+            .map(|problem| Check::failed(Code::TASK_UNSUPPORTED, problem.to_string(), fix))
             .collect()
     }
 
-    /// For a member, whose kubelet Muster does not configure again.
-    pub(super) fn self_signed(&self) -> Option<Check> {
-        self.only_for(Method::Kubeadm).filter(|()| {
-            self.order.settings.approve_csrs && self.facts.serving == Serving::SelfSigned
-        })?;
-        let fix = "set serverTLSBootstrap: true in /var/lib/kubelet/config.yaml, restart the kubelet, and join again";
-        Some(Check::warning(
-            Code::CSR_NOT_ISSUED,
-            "the kubelet signs its own serving certificate, and asks for none",
-            fix,
-        ))
-    }
-
-    fn edge(&self) -> Option<&KeadmEntrance> {
-        if let Some(Entrance::Keadm(entrance)) = &self.survey.entrance {
-            Some(entrance)
-        } else {
-            None
-        }
-    }
-
-    /// `Some` for the checks of one method.
-    fn only_for(&self, method: Method) -> Option<()> {
-        (self.method == method).then_some(())
+    /// Returns the runtime that the node will use, if it is one that Muster recognizes.
+    fn runtime(&self) -> Option<&Runtime> {
+        let choice = self.requirements.runtime;
+        choice.runtime(self.facts, &self.order.settings)
     }
 }
 
-/// Those of `needed` that are not in `present`, as a list; `None` if all are.
-fn missing(needed: &[&str], present: &[String]) -> Option<String> {
+/// Lists the names in `needed` that are not in `present`, or returns `None` if there are none.
+fn missing(needed: &[impl AsRef<str>], present: &[String]) -> Option<String> {
     let absent: Vec<&str> = needed
         .iter()
-        .copied()
+        .map(AsRef::as_ref)
         .filter(|name| !present.iter().any(|found| found == name))
         .collect();
-    (!absent.is_empty()).then(|| absent.join(", "))
+
+    if absent.is_empty() {
+        return None;
+    }
+    Some(absent.join(", "))
 }

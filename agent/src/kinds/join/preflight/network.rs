@@ -1,188 +1,150 @@
-//! The host's way to the cluster, and its pods' network.
+//! The checks of the host's route to the cluster, and of its pods' network.
 
 use muster_messages::check::Check;
 use muster_messages::failure::Code;
-use muster_messages::job::Method;
-use muster_messages::ticket::Entrance;
-use muster_messages::value::HostPort;
 use serde_json::Value;
 
-use super::{Candidate, missing};
+use super::{Preflight, missing};
+use crate::host::{Cni, Runtime};
+use crate::methods::{self, ClusterAddress};
 
-/// What a node dials.
-pub(in crate::kinds::join) fn places(entrance: &Entrance) -> Vec<HostPort> {
-    match entrance {
-        Entrance::Kubeadm(entrance) => vec![entrance.api_server.clone()],
-        Entrance::Keadm(entrance) => {
-            let ports = [entrance.cloudcore.port, entrance.cert_port]
-                .into_iter()
-                .chain(entrance.tunnel_port);
-            ports
-                .map(|port| HostPort {
-                    port,
-                    ..entrance.cloudcore.clone()
-                })
-                .collect()
-        }
-    }
-}
-
-impl Candidate<'_> {
-    pub(in crate::kinds::join) fn connection(&self) -> Vec<Check> {
-        const CODE: Code = Code::HOST_CLOUD_UNREACHABLE;
-        let Some(places) = self.survey.entrance.as_ref().map(places) else {
+impl Preflight<'_> {
+    /// Checks that the host reaches each address that its node will connect to.
+    pub(super) fn connectivity(&self) -> Vec<Check> {
+        let Some(endpoint) = &self.cluster.entrance else {
             return Vec::new();
         };
-        let dialled = &self.facts.system.dialled;
-        if dialled.is_empty() {
+        if self.facts.system.dials.is_empty() {
             return vec![Check::warning(
-                CODE,
+                Code::HOST_CLOUD_UNREACHABLE,
                 "the host's way to the cluster is unchecked",
                 "install bash or nc on it",
             )];
         }
-        let fix = match self.method {
-            Method::Keadm => {
-                "open the way, or give an address that the host reaches with --cloudcore"
-            }
-            Method::Kubeadm => {
-                "open the way, or give an address that the host reaches with --api-server"
-            }
-        };
-        let problem = |place: &HostPort| {
-            let cause = dialled
-                .iter()
-                .find(|(port, _)| *port == place.port.get())?
-                .1
-                .as_ref()?;
-            let message = format!("the host can't reach {place}: {cause}");
-            Some(match self.edge() {
-                Some(edge) if edge.tunnel_port == Some(place.port) => Check::warning(
-                    CODE,
-                    format!("{message}; logs and stats need that port"),
-                    "open it",
-                ),
-                _ => Check::failed(CODE, message, fix),
-            })
-        };
-        let problems: Vec<_> = places.iter().filter_map(problem).collect();
-        let list: Vec<_> = places.iter().map(ToString::to_string).collect();
-        if problems.is_empty() {
-            vec![Check::passed(
-                CODE,
-                format!("the host reaches {}", list.join(", ")),
-            )]
-        } else {
-            problems
+
+        let addresses = methods::through(endpoint).addresses();
+        let problems: Vec<_> = addresses
+            .iter()
+            .filter_map(|used| self.unreachable(used))
+            .collect();
+        if !problems.is_empty() {
+            return problems;
         }
+
+        let reached: Vec<_> = addresses.iter().map(|it| it.address.to_string()).collect();
+        let message = format!("the host reaches {}", reached.join(", "));
+        vec![Check::passed(Code::HOST_CLOUD_UNREACHABLE, message)]
     }
 
-    pub(super) fn ip_forward(&self) -> Option<Check> {
-        self.only_for(Method::Kubeadm)?;
-        Some(if self.facts.system.forwards_ip {
-            Check::passed(Code::HOST_IP_FORWARD, "IP forwarding is on")
-        } else {
-            let fix =
-                "put net.ipv4.ip_forward=1 in a file in /etc/sysctl.d, and run `sysctl --system`";
-            Check::failed(Code::HOST_IP_FORWARD, "IP forwarding is off", fix)
+    /// Returns a failed check or a warning if the host could not connect to an address.
+    fn unreachable(&self, used: &ClusterAddress) -> Option<Check> {
+        let address = &used.address;
+        let mut dials = self.facts.system.dials.iter();
+        let dial = dials.find(|dial| dial.port == address.port.get())?;
+        let message = format!("the host can't reach {address}: {}", dial.error.as_ref()?);
+
+        if let Some(features) = used.only_for {
+            return Some(Check::warning(
+                Code::HOST_CLOUD_UNREACHABLE,
+                format!("{message}; {features} need that port"),
+                "open it",
+            ));
+        }
+        let flag = self.requirements.address_flag;
+        Some(Check::failed(
+            Code::HOST_CLOUD_UNREACHABLE,
+            message,
+            format!("open the way, or give an address that the host reaches with {flag}"),
+        ))
+    }
+
+    /// Checks that the node will have a network for its pods.
+    pub(super) fn cni(&self) -> Option<Check> {
+        // A node that drives Docker itself uses Docker's network.
+        if self.runtime().is_some_and(Runtime::is_docker) {
+            return None;
+        }
+
+        let cni = &self.facts.cni;
+        Some(match &cni.file {
+            Some(file) => self.cni_plugins(file, cni),
+            None => self.no_cni_config(),
         })
     }
 
-    pub(super) fn cni(&self) -> Option<Check> {
-        // An edgecore that drives Docker itself uses Docker's network.
-        if self
-            .runtime()
-            .is_some_and(|runtime| runtime.name == "docker")
-        {
-            return None;
+    /// Checks that the host has the plugins that its CNI configuration names.
+    fn cni_plugins(&self, file: &str, cni: &Cni) -> Check {
+        let plugins = plugins_named_in(&cni.config);
+        if plugins.is_empty() {
+            let message = format!("{file} is not a CNI configuration");
+            return Check::failed(Code::HOST_CNI, message, "fix it or remove it");
         }
-        let cni = &self.facts.system.cni;
-        let Some(file) = &cni.file else {
-            return Some(self.without_cni());
+        let Some(absent) = missing(&plugins, &cni.plugins) else {
+            return Check::passed(Code::HOST_CNI, format!("{file} has its plugins"));
         };
-        let Some(plugins) = plugins_named_in(&cni.text) else {
-            return Some(Check::failed(
-                Code::HOST_CNI,
-                format!("{file} is not a CNI configuration"),
-                "mend it or remove it",
-            ));
-        };
-        Some(
-            match missing(
-                &plugins.iter().map(String::as_str).collect::<Vec<_>>(),
-                &cni.plugins,
-            ) {
-                Some(absent)
-                    if self
-                        .survey
-                        .cni_installers
-                        .as_ref()
-                        .is_some_and(|sets| !sets.is_empty()) =>
-                {
-                    Check::warning(
-                        Code::HOST_CNI,
-                        format!(
-                            "{file} needs CNI plugins that the host lacks, unless a DaemonSet installs them: {absent}"
-                        ),
-                        "remove that file if an earlier cluster left it",
-                    )
-                }
-                Some(absent) => Check::failed(
-                    Code::HOST_CNI,
-                    format!(
-                        "{file} needs CNI plugins that are not in {}: {absent}",
-                        cni.folders.join(" or ")
-                    ),
-                    "install them, or remove that file if an earlier cluster left it",
-                ),
-                None => Check::passed(Code::HOST_CNI, format!("{file} has its plugins")),
-            },
+
+        if let Some([_, ..]) = self.cluster.cni_installers.as_deref() {
+            let message = format!(
+                "{file} needs CNI plugins that the host lacks, unless a DaemonSet installs them: \
+                 {absent}"
+            );
+            let fix = "remove that file if an earlier cluster left it";
+            return Check::warning(Code::HOST_CNI, message, fix);
+        }
+        let directories = cni.directories.join(" or ");
+        Check::failed(
+            Code::HOST_CNI,
+            format!("{file} needs CNI plugins that are not in {directories}: {absent}"),
+            "install them, or remove that file if an earlier cluster left it",
         )
     }
 
-    fn without_cni(&self) -> Check {
-        const NONE: &str = "the host has no CNI configuration";
-        let fix = "put a configuration in /etc/cni/net.d and its plugins in /opt/cni/bin, or deploy a network add-on";
-        match (self.survey.cni_installers.as_deref(), self.method) {
-            (Some([]), _) => Check::failed(
+    /// Checks that a DaemonSet will install the CNI configuration that the host lacks.
+    fn no_cni_config(&self) -> Check {
+        const PROBLEM: &str = "the host has no CNI configuration";
+        const FIX: &str = "put a configuration in /etc/cni/net.d and its plugins in /opt/cni/bin, \
+                           or deploy a network add-on";
+
+        match self.cluster.cni_installers.as_deref() {
+            Some([]) => Check::failed(
                 Code::HOST_CNI,
-                format!("{NONE}, and no DaemonSet installs one, so it would never be Ready"),
-                fix,
+                format!("{PROBLEM}, and no DaemonSet installs one, so it would never be Ready"),
+                FIX,
             ),
-            (Some([installer, ..]), Method::Kubeadm) => Check::passed(
+            Some([installer, ..]) if self.requirements.runs_network_add_on => Check::passed(
                 Code::HOST_CNI,
                 format!("the DaemonSet {installer} installs CNI"),
             ),
-            (Some([installer, ..]), Method::Keadm) => Check::warning(
+            Some([installer, ..]) => Check::warning(
                 Code::HOST_CNI,
-                format!("{NONE}; it will be Ready only if {installer} works on edge nodes"),
-                fix,
+                format!("{PROBLEM}; it will be Ready only if {installer} works on edge nodes"),
+                FIX,
             ),
-            (None, _) => Check::warning(
+            None => Check::warning(
                 Code::HOST_CNI,
-                format!("{NONE}; it will be Ready only if a DaemonSet installs one"),
-                fix,
+                format!("{PROBLEM}; it will be Ready only if a DaemonSet installs one"),
+                FIX,
             ),
         }
     }
 }
 
-/// `None` if the text names no plugin. A nested `type` other than IPAM's is a plugin's own setting.
-fn plugins_named_in(text: &str) -> Option<Vec<String>> {
-    let config: Value = serde_json::from_str(text).ok()?;
-    let networks = config["plugins"]
-        .as_array()
-        .map_or(std::slice::from_ref(&config), Vec::as_slice);
-    let types = networks
+/// Returns the plugins that a CNI configuration or configuration list names.
+///
+/// A nested `type` other than IPAM's is a plugin's own setting, and names no plugin.
+fn plugins_named_in(config: &str) -> Vec<String> {
+    let config: Value = serde_json::from_str(config).unwrap_or_default();
+    let networks = match config["plugins"].as_array() {
+        Some(list) => list.as_slice(),
+        None => std::slice::from_ref(&config),
+    };
+
+    networks
         .iter()
-        .flat_map(|network| [&network["type"], &network["ipam"]["type"]]);
-    Some(
-        types
-            .filter_map(Value::as_str)
-            .map(str::to_owned)
-            .collect::<Vec<_>>(),
-    )
-    .filter(|plugins| !plugins.is_empty())
+        .flat_map(|network| [&network["type"], &network["ipam"]["type"]])
+        .filter_map(Value::as_str)
+        .map(str::to_owned)
+        .collect()
 }
 
 #[cfg(test)]
@@ -191,15 +153,14 @@ mod tests {
 
     #[test]
     fn a_configuration_names_its_plugins_and_their_ipam() {
-        let list = r#"{"plugins": [{"type": "calico", "ipam": {"type": "own"}, "policy": {"type": "k8s"}}, {"type": "portmap"}]}"#;
-        assert_eq!(
-            plugins_named_in(list).unwrap(),
-            ["calico", "own", "portmap"]
-        );
-        assert_eq!(
-            plugins_named_in(r#"{"type": "bridge"}"#).unwrap(),
-            ["bridge"]
-        );
-        assert_eq!([plugins_named_in("{}"), plugins_named_in("")], [None, None]);
+        let list = r#"{"plugins": [
+            {"type": "calico", "ipam": {"type": "own"}, "policy": {"type": "k8s"}},
+            {"type": "portmap"}
+        ]}"#;
+
+        assert_eq!(plugins_named_in(list), ["calico", "own", "portmap"]);
+        assert_eq!(plugins_named_in(r#"{"type": "bridge"}"#), ["bridge"]);
+        assert!(plugins_named_in("{}").is_empty());
+        assert!(plugins_named_in("").is_empty());
     }
 }

@@ -1,145 +1,92 @@
-//! The container runtime.
+//! The checks of the container runtime.
 
 use muster_messages::check::Check;
 use muster_messages::failure::Code;
-use muster_messages::job::{CgroupDriver, Method};
 
-use super::Candidate;
-use crate::host::Runtime;
-use crate::kinds::join::runtime;
-use crate::version::minor_and_patch;
+use super::Preflight;
+use crate::host::{CriStatus, Runtime};
+use crate::methods::RuntimeChoice;
 
-impl Candidate<'_> {
-    /// The one that the node will use, if it is one that Muster knows.
-    pub(super) fn runtime(&self) -> Option<&Runtime> {
-        runtime::chosen(
-            self.facts,
-            &self.order.settings,
-            self.edge().map(|edge| &edge.version),
-        )
-    }
-
-    pub(super) fn container_runtime(&self) -> Option<Check> {
-        let install = "add --install, start a runtime, or give its socket with --runtime-endpoint";
-        let needs_docker = self.edge().is_some_and(|edge| edge.version.minor() == 10);
-        let (problem, fix) = match (&self.order.settings.runtime_endpoint, self.runtime()) {
-            (_, runtime)
-                if needs_docker && runtime.is_none_or(|runtime| runtime.name != "docker") =>
-            {
-                (
-                    "keadm v1.10 joins only with Docker, which is not running".to_owned(),
-                    "start Docker, or use a later release",
-                )
-            }
-            (Some(endpoint), _) if !self.facts.system.has_given_socket => (
-                format!("there is no socket at {endpoint}"),
-                "start that runtime, or correct --runtime-endpoint",
-            ),
-            (Some(endpoint), _) => {
-                return Some(Check::passed(
-                    Code::HOST_RUNTIME,
-                    format!("there is a socket at {endpoint}"),
-                ));
-            }
-            (None, Some(Runtime { name, socket, .. })) => {
-                return Some(Check::passed(
-                    Code::HOST_RUNTIME,
-                    format!("{name} is at {socket}"),
-                ));
-            }
-            (None, None) if self.facts.runtimes.is_empty() => {
-                ("no container runtime is running".to_owned(), install)
-            }
-            (None, None) => (
-                "Docker is the only container runtime, and it has no CRI".to_owned(),
-                install,
-            ),
-        };
-        Some(Check::failed(Code::HOST_RUNTIME, problem, fix))
-    }
-
-    /// CRI-O and cri-dockerd serve nothing else, but containerd's CRI is a plugin.
-    pub(super) fn cri(&self) -> Option<Check> {
-        self.runtime()
-            .filter(|runtime| runtime.name == "containerd")?;
-        let journal = "mend what `journalctl -u containerd` shows, and restart containerd";
-        let (problem, fix) = match self.facts.system.containerd_cri.as_deref()? {
-            "ok" => {
-                return Some(Check::passed(
-                    Code::HOST_CRI,
-                    "containerd's CRI plugin is running",
-                ));
-            }
-            "silent" => ("containerd does not answer on its socket", journal),
-            "disabled" => (
-                "containerd's CRI plugin is disabled, as in Docker's package of it",
-                "take cri out of disabled_plugins in /etc/containerd/config.toml, and restart containerd",
-            ),
-            _ => ("containerd's CRI plugin did not start", journal),
-        };
-        Some(Check::failed(Code::HOST_CRI, problem, fix))
-    }
-
-    pub(super) fn cgroup_driver(&self) -> Option<Check> {
-        let runtime = self.runtime()?;
-        let (name, driver) = (&runtime.name, runtime.cgroup_driver?);
-        if name == "containerd" && self.facts.system.is_containerd_stale {
-            let message = format!(
-                "containerd's configuration has the cgroup driver {driver}, but has changed since it started"
-            );
-            return Some(Check::warning(
-                Code::HOST_CGROUP_DRIVER,
-                message,
-                "restart containerd",
-            ));
+impl Preflight<'_> {
+    pub(super) fn runtime_checks(&self) -> Vec<Check> {
+        let mut checks = vec![self.has_runtime()];
+        if let Some(runtime) = self.runtime() {
+            checks.extend(runtime.cri_status.map(cri_plugin));
+            checks.extend(pending_restart(runtime));
         }
-        if self.method == Method::Kubeadm && driver == CgroupDriver::Cgroupfs {
-            let message = format!(
-                "{name} uses the cgroup driver cgroupfs; with kubeadm's default of systemd, pods may keep restarting"
-            );
-            return Some(Check::warning(
-                Code::HOST_CGROUP_DRIVER,
-                message,
-                "switch it to systemd; in containerd, SystemdCgroup = true",
-            ));
-        }
-        let edge = self.edge()?;
-        if let Some(given) = self
-            .order
-            .settings
-            .keadm
-            .cgroup_driver
-            .filter(|given| *given != driver)
+        checks
+    }
+
+    /// Checks that the host has a runtime that the method can use.
+    fn has_runtime(&self) -> Check {
+        const CODE: Code = Code::HOST_RUNTIME;
+        let runtime = self.runtime();
+
+        if let RuntimeChoice::DockerOnly { program } = self.requirements.runtime
+            && !runtime.is_some_and(Runtime::is_docker)
         {
-            let message =
-                format!("the job gives the cgroup driver {given}, but {name} uses {driver}");
-            return Some(Check::failed(
-                Code::HOST_CGROUP_DRIVER,
-                message,
-                "leave out --cgroup-driver",
-            ));
+            let message = format!("{program} joins only with Docker, which is not running");
+            return Check::failed(CODE, message, "start Docker, or use a later release");
         }
-        let lacks_fix = matches!(
-            minor_and_patch(&edge.version)?,
-            (..12, _) | (12, ..5) | (13 | 14, ..3)
-        );
-        Some(
-            if driver == CgroupDriver::Systemd && name != "docker" && lacks_fix {
-                let message = format!(
-                    "keadm {} can't start its installer under {name}'s systemd cgroup driver",
-                    edge.version
-                );
-                Check::failed(
-                    Code::HOST_CGROUP_DRIVER,
-                    message,
-                    "use v1.12.5, v1.13.3, v1.14.3 or a later release",
-                )
-            } else {
-                Check::passed(
-                    Code::HOST_CGROUP_DRIVER,
-                    format!("{name} uses the cgroup driver {driver}, and so will edgecore"),
-                )
-            },
-        )
+
+        if let Some(endpoint) = &self.order.settings.runtime_endpoint {
+            if self.facts.system.has_given_socket {
+                return Check::passed(CODE, format!("there is a socket at {endpoint}"));
+            }
+            let fix = "start that runtime, or correct --runtime-endpoint";
+            return Check::failed(CODE, format!("there is no socket at {endpoint}"), fix);
+        }
+
+        if let Some(Runtime { kind, socket, .. }) = runtime {
+            return Check::passed(CODE, format!("{kind} is at {socket}"));
+        }
+        let message = if self.facts.runtimes.is_empty() {
+            "no container runtime is running"
+        } else {
+            "Docker is the only container runtime, and it has no CRI"
+        };
+        let fix = "add --install, start a runtime, or give its socket with --runtime-endpoint";
+        Check::failed(CODE, message, fix)
     }
+}
+
+/// Checks containerd's CRI, which is a plugin. CRI-O and cri-dockerd serve nothing else.
+fn cri_plugin(status: CriStatus) -> Check {
+    const CODE: Code = Code::HOST_CRI;
+    const SEE_JOURNAL: &str = "fix what `journalctl -u containerd` shows, and restart containerd";
+
+    match status {
+        CriStatus::Running => Check::passed(CODE, "containerd's CRI plugin is running"),
+        CriStatus::Unresponsive => Check::failed(
+            CODE,
+            "containerd does not answer on its socket",
+            SEE_JOURNAL,
+        ),
+        CriStatus::Failed => {
+            Check::failed(CODE, "containerd's CRI plugin did not start", SEE_JOURNAL)
+        }
+        CriStatus::Disabled => Check::failed(
+            CODE,
+            "containerd's CRI plugin is disabled, as in Docker's package of it",
+            "take cri out of disabled_plugins in /etc/containerd/config.toml, and restart \
+             containerd",
+        ),
+    }
+}
+
+/// Warns if the runtime may not be using the cgroup driver in its configuration.
+///
+/// Otherwise the driver is known, and each method checks whether it suits.
+fn pending_restart(runtime: &Runtime) -> Option<Check> {
+    if !runtime.needs_restart {
+        return None;
+    }
+
+    let name = runtime.kind;
+    let driver = runtime.cgroup_driver?;
+    let message = format!(
+        "{name}'s configuration has the cgroup driver {driver}, but has changed since it started"
+    );
+    let fix = format!("restart {name}");
+    Some(Check::warning(Code::HOST_CGROUP_DRIVER, message, fix))
 }

@@ -1,181 +1,130 @@
-//! The machine and its operating system.
+//! The checks of the machine and its operating system.
 
+use jiff::SignedDuration;
 use muster_messages::check::Check;
 use muster_messages::failure::Code;
-use muster_messages::job::Method;
 
-use super::{Candidate, LAUNCHERS, missing};
-use crate::kinds::join::keadm;
+use super::{Preflight, missing};
+use crate::methods;
 
-/// Beyond this, a fresh certificate may not be valid yet, and a Node's lease looks stale.
-const CLOCK_TOLERANCE: u64 = 30;
-/// For the staged uploads, the images and their unpacked layers.
+/// The programs that run a detached command, so that even `--install` needs them.
+const LAUNCH_TOOLS: &[&str] = &["flock", "setsid", "systemctl", "timeout"];
+/// With a clock that is further off, a new certificate may not be valid yet, and a Node's Lease
+/// looks stale.
+const CLOCK_TOLERANCE_SECONDS: u64 = 30;
+/// The space for uploads, images and their unpacked layers.
 const DATA_MIB: u64 = 1024;
-/// For keadm and edgecore.
-const PROGRAMS_MIB: u64 = 400;
 
-impl Candidate<'_> {
-    pub(super) fn tools(&self) -> Option<Check> {
-        let own: &[&str] = match self.method {
-            // keadm itself calls bash and pidof.
-            Method::Keadm => &["bash", "gzip", "pidof", "sha256sum", "tar"],
-            Method::Kubeadm => &["kubeadm", "kubelet"],
-        };
-        let present = &self.facts.system.tools;
-        let fix = match missing(&LAUNCHERS, present) {
-            Some(_) => {
-                "install what is missing; --install itself needs util-linux, coreutils and systemd"
-            }
-            None => "add --install, or install what is missing",
-        };
-        Some(match missing(&[&LAUNCHERS, own].concat(), present) {
-            Some(tools) => Check::failed(
-                Code::HOST_TOOL_MISSING,
-                format!("the host lacks {tools}"),
-                fix,
-            ),
-            None => Check::passed(
-                Code::HOST_TOOL_MISSING,
-                format!("the host has {}", own.join(", ")),
-            ),
-        })
+impl Preflight<'_> {
+    pub(super) fn system_checks(&self) -> Vec<Check> {
+        let mut checks = vec![self.tools(), self.cgroups(), self.other_kubelet()];
+        checks.extend(self.clock());
+        checks.extend(self.disk());
+        checks
     }
 
-    pub(super) fn cpu(&self) -> Option<Check> {
-        self.only_for(Method::Keadm)?;
-        let passed = |arch| {
-            Check::passed(
-                Code::HOST_CPU,
-                format!("{} runs KubeEdge's build for {arch}", self.facts.system.cpu),
-            )
+    pub(super) fn can_launch_commands(&self) -> bool {
+        missing(LAUNCH_TOOLS, &self.facts.system.tools).is_none()
+    }
+
+    fn tools(&self) -> Check {
+        let own = self.requirements.tools;
+        let Some(absent) = missing(&[LAUNCH_TOOLS, own].concat(), &self.facts.system.tools) else {
+            let message = format!("the host has {}", own.join(", "));
+            return Check::passed(Code::HOST_TOOL_MISSING, message);
         };
-        Some(keadm::architecture(&self.facts.system).map_or_else(Check::from, passed))
-    }
 
-    pub(super) fn userland(&self) -> Option<Check> {
-        self.only_for(Method::Keadm)?;
-        Some(match self.facts.system.libc.as_str() {
-            "" => Check::failed(
-                Code::HOST_USERLAND,
-                "the host's C library is not glibc",
-                "use a system with glibc, such as Debian",
-            ),
-            libc => Check::passed(Code::HOST_USERLAND, format!("the host has {libc}")),
-        })
-    }
-
-    pub(super) fn cgroups(&self) -> Option<Check> {
-        let system = &self.facts.system;
-        let (version, mut needed) = if system.has_cgroup_v2 {
-            ("v2", vec![])
+        let fix = if self.can_launch_commands() {
+            "add --install, or install what is missing"
         } else {
-            ("v1", vec!["cpuacct"])
+            "install what is missing; --install itself needs util-linux, coreutils and systemd"
         };
-        needed.extend(
-            ["cpu", "cpuset", "memory"]
-                .into_iter()
-                .chain(self.only_for(Method::Kubeadm).map(|()| "pids")),
-        );
-        Some(match missing(&needed, &system.controllers) {
+        let message = format!("the host lacks {absent}");
+        Check::failed(Code::HOST_TOOL_MISSING, message, fix)
+    }
+
+    fn cgroups(&self) -> Check {
+        let system = &self.facts.system;
+        let version = if system.has_cgroup_v2 { "v2" } else { "v1" };
+
+        let mut needed = Vec::new();
+        if !system.has_cgroup_v2 {
+            needed.push("cpuacct");
+        }
+        needed.extend(["cpu", "cpuset", "memory"]);
+        needed.extend(self.requirements.extra_cgroup_controllers);
+
+        match missing(&needed, &system.cgroup_controllers) {
             Some(off) => Check::failed(
                 Code::HOST_CGROUPS,
                 format!("these cgroup {version} controllers are off: {off}"),
-                "turn them on and reboot; on a Raspberry Pi, add `cgroup_enable=memory cgroup_memory=1` to cmdline.txt",
+                "turn them on and reboot; on a Raspberry Pi, add `cgroup_enable=memory \
+                 cgroup_memory=1` to cmdline.txt",
             ),
             None => Check::passed(
                 Code::HOST_CGROUPS,
                 format!("cgroup {version} has {}", needed.join(", ")),
             ),
-        })
+        }
     }
 
-    pub(super) fn other_kubelet(&self) -> Option<Check> {
-        // The join stops the kubelet of Muster's own failed attempt.
-        let is_ours = self
-            .facts
-            .unfinished_attempt()
-            .is_some_and(|own| own.method == Method::Kubeadm);
-        let rivals: &[&str] = match self.method {
-            _ if is_ours => &[],
-            // Before a join, kubeadm's own kubelet is expected to be in a crash loop.
-            Method::Kubeadm => &["a listener on port 10250"],
-            Method::Keadm if self.edge().is_some_and(|edge| edge.version.minor() <= 18) => {
-                &["kubelet", "kube-proxy"]
-            }
-            Method::Keadm => &["kubelet"],
-        };
-        Some(
-            match rivals.iter().find(|rival| self.facts.system.runs(rival)) {
-                Some(rival) => Check::failed(
+    fn other_kubelet(&self) -> Check {
+        // Clearing Muster's own failed join stops the kubelet that it started.
+        let earlier = self.facts.history.unfinished_join();
+        let is_own_kubelet = earlier.is_some_and(|join| methods::of(join.method).runs_kubelet());
+
+        let mut conflicts = self.requirements.conflicts.iter();
+        match conflicts.find(|conflict| conflict.is_present(&self.facts.system)) {
+            Some(conflict) if !is_own_kubelet => {
+                let service = self.method.service();
+                Check::failed(
                     Code::HOST_KUBELET_RUNNING,
-                    format!(
-                        "the host runs {rival}, beside which {} can't start",
-                        self.method.service()
-                    ),
-                    "stop and disable it; it may belong to another Kubernetes, such as k3s or MicroK8s",
-                ),
-                None => Check::passed(Code::HOST_KUBELET_RUNNING, "no other kubelet is running"),
-            },
-        )
+                    format!("the host runs {conflict}, beside which {service} can't start"),
+                    "stop and disable it; it may belong to another Kubernetes, such as k3s or \
+                     MicroK8s",
+                )
+            }
+            _ => Check::passed(Code::HOST_KUBELET_RUNNING, "no other kubelet is running"),
+        }
     }
 
-    pub(super) fn clock(&self) -> Option<Check> {
+    fn clock(&self) -> Option<Check> {
         let ahead = self.facts.system.clock_ahead?;
-        if ahead.unsigned_abs() <= CLOCK_TOLERANCE {
+        if ahead.unsigned_abs() <= CLOCK_TOLERANCE_SECONDS {
             return Some(Check::passed(
                 Code::HOST_CLOCK,
-                format!("the host's clock is within {CLOCK_TOLERANCE}s of the agent's"),
+                format!("the host's clock is within {CLOCK_TOLERANCE_SECONDS}s of the agent's"),
             ));
         }
-        let gap = jiff::SignedDuration::from_secs(ahead.saturating_abs());
-        let message = format!(
-            "the host's clock is {gap:#} {} the agent's",
-            if ahead > 0 { "ahead of" } else { "behind" }
-        );
+
+        let gap = SignedDuration::from_secs(ahead.saturating_abs());
+        let direction = if ahead > 0 { "ahead of" } else { "behind" };
         Some(Check::failed(
             Code::HOST_CLOCK,
-            message,
+            format!("the host's clock is {gap:#} {direction} the agent's"),
             "set the one that is wrong, with `timedatectl set-ntp true`",
         ))
     }
 
-    pub(super) fn disk(&self) -> Option<Check> {
-        let needed = |folder: &str| match (folder, self.method) {
-            ("/usr/local", Method::Kubeadm) => 0,
-            ("/usr/local", Method::Keadm) => PROGRAMS_MIB,
-            _ => DATA_MIB,
-        };
-        let free = self
-            .facts
-            .system
-            .free
-            .iter()
-            .map(|(folder, kib)| (folder, kib / 1024));
-        let short = free.clone().filter(|(folder, mib)| *mib < needed(folder));
-        let short: Vec<_> = short
-            .map(|(folder, mib)| {
-                format!("{folder} has {mib} MiB free and needs {}", needed(folder))
-            })
-            .collect();
-        let (folder, mib) = free.clone().next()?;
-        Some(match &short[..] {
-            [] => Check::passed(Code::HOST_DISK, format!("{folder} has {mib} MiB free")),
-            _ => Check::failed(Code::HOST_DISK, short.join("; "), "free some space"),
-        })
-    }
+    fn disk(&self) -> Option<Check> {
+        let free_space = &self.facts.system.free_space;
 
-    /// Only a warning, since the cluster's kubelet configuration may allow it.
-    pub(super) fn swap(&self) -> Option<Check> {
-        self.only_for(Method::Kubeadm)?;
-        Some(match &self.facts.system.swap {
-            Some(device) => Check::warning(
-                Code::HOST_SWAP,
-                format!(
-                    "swap is on at {device}, and a kubelet refuses that unless failSwapOn is false"
-                ),
-                "run `swapoff -a`, and take swap out of /etc/fstab",
-            ),
-            None => Check::passed(Code::HOST_SWAP, "swap is off"),
-        })
+        let mut shortages = Vec::new();
+        for free in free_space {
+            let needed = match free.directory.as_str() {
+                "/usr/local" => self.requirements.programs_mib,
+                _ => DATA_MIB,
+            };
+            if free.mib < needed {
+                shortages.push(format!("{free} and needs {needed}"));
+            }
+        }
+
+        if shortages.is_empty() {
+            let message = free_space.first()?.to_string();
+            return Some(Check::passed(Code::HOST_DISK, message));
+        }
+        let message = shortages.join("; ");
+        Some(Check::failed(Code::HOST_DISK, message, "free some space"))
     }
 }

@@ -1,0 +1,58 @@
+# shellcheck shell=sh
+# Reports the machine and its operating system, and defines helpers for the join methods' scripts.
+
+# say_tools PROGRAM...: says those that are installed.
+say_tools() {
+  for tool; do
+    if has "$tool"; then say tool "$tool"; fi
+  done
+}
+
+# say_running PROGRAM...: says those that are running. Mostly none is, which one call shows.
+say_running() {
+  pidof "$@" >/dev/null 2>&1 || return 0
+  for program; do
+    if pidof "$program" >/dev/null 2>&1; then say running "$program"; fi
+  done
+}
+
+# say_certificates KEY FILE: leaves out the private key that the file may also hold.
+say_certificates() {
+  content "$2" | sed -n '/BEGIN CERTIFICATE/,/END CERTIFICATE/p' | say_lines "$1"
+}
+
+say_first hostname /proc/sys/kernel/hostname
+say_first machine_id /etc/machine-id
+say_first machine_id /var/lib/dbus/machine-id
+say cpu "$(uname -m)"
+say word_size "$(getconf LONG_BIT 2>/dev/null)"
+say libc "$(getconf GNU_LIBC_VERSION 2>/dev/null)"
+say clock "$(date +%s)"
+
+say_first ip_forward /proc/sys/net/ipv4/ip_forward
+ip -o address show scope global 2>/dev/null | while read -r _ _ _ address _; do
+  say address "${address%/*}"
+done
+
+# The first line of /proc/swaps and of df's output is a header.
+{ read -r _ && read -r device _ && say swap "$device"; } 2>/dev/null </proc/swaps
+for directory in /var/lib /var/lib/containerd /usr/local; do
+  [ -d "$directory" ] || continue
+  df -Pk "$directory" | { read -r _ && read -r _ _ _ kib _ && say free "$directory $kib"; }
+done
+
+if [ -e /sys/fs/cgroup/cgroup.controllers ]; then
+  say cgroup_v2 yes
+  tr ' ' '\n' </sys/fs/cgroup/cgroup.controllers | say_lines controller
+else
+  for controller in cpu cpuacct cpuset memory pids; do
+    [ -e "/sys/fs/cgroup/$controller/tasks" ] && say controller "$controller"
+  done
+fi
+
+say_tools flock setsid systemctl timeout
+say_running kubelet kube-proxy
+# In these tables, 280A is port 10250 and 0A is the state LISTEN.
+if grep -qsE ':280A 0+:0000 0A ' /proc/net/tcp /proc/net/tcp6; then
+  say kubelet_port_in_use yes
+fi

@@ -1,0 +1,213 @@
+//! Decides what to do with a host, from what it and the cluster say. Nothing here does I/O.
+//!
+//! The only thing that a join ever clears is what Muster's own failed join has left.
+
+use muster_messages::call::Intent;
+use muster_messages::cluster_op::JoinEndpoint;
+use muster_messages::failure::{Code, Failure};
+use muster_messages::host::NodeState;
+use muster_messages::job::{Host, Method};
+use muster_messages::value::NodeName;
+
+use crate::host::{Facts, Membership};
+use crate::methods;
+
+/// What to do with one host.
+#[derive(Debug)]
+pub(super) struct Plan {
+    pub(super) intent: Intent,
+    /// The name of its Node.
+    pub(super) name: NodeName,
+    /// How the host has joined, or will join.
+    pub(super) method: Method,
+    pub(super) endpoint: JoinEndpoint,
+    pub(super) facts: Facts,
+}
+
+/// All that a plan follows from.
+pub(super) struct Planner<'a> {
+    pub(super) facts: &'a Facts,
+    /// The host as the job gives it.
+    pub(super) host: &'a Host,
+    pub(super) endpoint: &'a JoinEndpoint,
+    /// The Node that has the host's [`current_name`], if any.
+    pub(super) node: Option<&'a NodeState>,
+    pub(super) cluster_uid: &'a str,
+}
+
+/// Returns the name that the host has joined as, or else the name that it would join as.
+pub(super) fn current_name(facts: &Facts, host: &Host) -> Result<NodeName, Failure> {
+    match &facts.membership {
+        Some(membership) => Ok(membership.name.clone()),
+        None => new_name(facts, host),
+    }
+}
+
+/// Returns the name that the host would join as: the job's, or else its hostname.
+fn new_name(facts: &Facts, host: &Host) -> Result<NodeName, Failure> {
+    if let Some(name) = &host.name {
+        return Ok(name.clone());
+    }
+    facts.hostname.to_lowercase().parse().map_err(|error| {
+        Failure::new(
+            Code::HOST_NAME,
+            format!("the host's name {error}"),
+            "name the Node yourself, as NAME=HOST",
+        )
+    })
+}
+
+impl Planner<'_> {
+    /// Returns the plan, or the reason why the host must be left as it is.
+    pub(super) fn plan(&self) -> Result<Plan, Failure> {
+        if self.facts.machine_id.is_empty() {
+            return Err(Failure::new(
+                Code::HOST_MACHINE_ID,
+                "the host has no machine id, so its Node could not be told from another's",
+                "run systemd-machine-id-setup on it",
+            ));
+        }
+
+        let intent = match &self.facts.membership {
+            Some(membership) => self.with_credentials(membership)?,
+            None => self.without_credentials()?,
+        };
+        let (name, method) = match &self.facts.membership {
+            Some(joined) if intent == Intent::Keep => (joined.name.clone(), joined.method),
+            _ => (new_name(self.facts, self.host)?, self.endpoint.method()),
+        };
+
+        Ok(Plan {
+            intent,
+            name,
+            method,
+            endpoint: self.endpoint.clone(),
+            facts: self.facts.clone(),
+        })
+    }
+
+    fn with_credentials(&self, membership: &Membership) -> Result<Intent, Failure> {
+        let name = &membership.name;
+        let is_own_node = self.node.is_some_and(|it| it.is_of(&self.facts.machine_id));
+        if !methods::trusts(membership, self.endpoint).unwrap_or(is_own_node) {
+            return Err(other_cluster(membership));
+        }
+
+        let Some(node) = self.node else {
+            return match self.facts.history.unfinished_join() {
+                Some(join) if join.cluster_uid == self.cluster_uid => self.clear_own_leftovers(),
+                _ => Err(node_gone(membership)),
+            };
+        };
+        if !is_own_node && !node.machine_id.is_empty() {
+            return Err(name_taken(name));
+        }
+        if self.host.name.as_ref().is_some_and(|given| given != name) {
+            return Err(other_name(name));
+        }
+        // A Node still shows Ready for most of a minute after its service has stopped.
+        if !membership.is_running() {
+            return Err(service_down(membership));
+        }
+        Ok(Intent::Keep)
+    }
+
+    fn without_credentials(&self) -> Result<Intent, Failure> {
+        let name = new_name(self.facts, self.host)?;
+        match self.node {
+            Some(node) if node.is_of(&self.facts.machine_id) => Err(stale_node(&name)),
+            Some(_) => Err(name_taken(&name)),
+            None if self.facts.traces.is_empty() => Ok(Intent::Join),
+            None => self.clear_own_leftovers(),
+        }
+    }
+
+    /// Plans to clear the host and join it again, if all its leftovers are from Muster's own join.
+    fn clear_own_leftovers(&self) -> Result<Intent, Failure> {
+        let own_method = self.facts.history.unfinished_join().map(|join| join.method);
+        let foreign: Vec<_> = self
+            .facts
+            .traces
+            .iter()
+            .filter(|trace| Some(trace.method) != own_method)
+            .collect();
+        let Some(first) = foreign.first() else {
+            return Ok(Intent::Retry);
+        };
+
+        let list: Vec<_> = foreign.iter().map(|trace| &*trace.description).collect();
+        let list = list.join(", ");
+        let reset = methods::of(first.method).manual_reset();
+        Err(Failure::new(
+            Code::HOST_LEFTOVERS,
+            format!("the host has leftovers that are not from a failed join of Muster's: {list}"),
+            format!("if nothing there is needed, {reset} on the host"),
+        ))
+    }
+}
+
+fn other_cluster(Membership { name, method, .. }: &Membership) -> Failure {
+    Failure::new(
+        Code::HOST_OTHER_CLUSTER,
+        format!("the host has joined another cluster, as {name}, with {method}"),
+        "check the kubeconfig, or run `muster leave` on that cluster first",
+    )
+}
+
+fn node_gone(Membership { name, method, .. }: &Membership) -> Failure {
+    let service = method.service();
+    Failure::new(
+        Code::HOST_NODE_GONE,
+        format!("the host has joined as {name}, but that Node is gone"),
+        format!(
+            "restart {service} on the host to register it again, or run `muster leave \
+             {name}=HOST` and join it again"
+        ),
+    )
+}
+
+fn service_down(membership: &Membership) -> Failure {
+    let name = &membership.name;
+    let service = membership.method.service();
+    let state = &membership.service_state;
+    Failure::new(
+        Code::HOST_SERVICE_DOWN,
+        format!("the host has joined as {name}, but its {service} is {state}"),
+        format!("fix what the journal shows, and run `systemctl start {service}` on the host"),
+    )
+}
+
+fn other_name(name: &NodeName) -> Failure {
+    Failure::new(
+        Code::HOST_OTHER_NAME,
+        format!("the host has already joined this cluster as {name}"),
+        format!("use that name, or run `muster leave {name}` first"),
+    )
+}
+
+fn stale_node(name: &NodeName) -> Failure {
+    Failure::new(
+        Code::NODE_STALE,
+        format!(
+            "a Node {name} has this machine's id, but the host has no credentials for it: it was \
+             reset, or is a clone"
+        ),
+        format!(
+            "if it was reset, run `muster leave {name}`; a clone needs its own name and machine id"
+        ),
+    )
+}
+
+fn name_taken(name: &NodeName) -> Failure {
+    Failure::new(
+        Code::NODE_NAME_TAKEN,
+        format!("the Node {name} belongs to another machine"),
+        format!(
+            "give this host another name, as NAME=HOST, or, if that machine is gone, run `muster \
+             leave --unreachable {name}`"
+        ),
+    )
+}
+
+#[cfg(test)]
+mod tests;

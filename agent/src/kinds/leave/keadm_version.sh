@@ -1,2 +1,0 @@
-# shellcheck shell=sh
-say version "$(keadm version -o short 2>/dev/null)"

@@ -1,0 +1,12 @@
+# shellcheck shell=sh disable=SC2154
+# Joins the host with keadm.
+# Inputs: arguments, as quoted words; tunnel, cloudStream's HOST:PORT if keadm has no --set.
+set -e
+eval "set -- $arguments"
+/usr/local/bin/keadm "$@"
+
+if [ -n "$tunnel" ]; then
+  sed -i -e '/^ *edgeStream:/,/^ *enable:/ s/enable: .*/enable: true/' \
+    -e "/^ *edgeStream:/,/^ *server:/ s/server: .*/server: '$tunnel'/" "$edge_config"
+  systemctl restart edgecore
+fi

@@ -1,0 +1,10 @@
+# shellcheck shell=sh disable=SC2154
+# Joins the host with kubeadm.
+# Input: configuration, a JoinConfiguration.
+set -e
+
+# It holds the token. printf is a builtin, so the token is in no process's arguments.
+(umask 077 && printf '%s\n' "$configuration" >/run/muster/join.yaml)
+
+systemctl enable kubelet >/dev/null 2>&1 || true
+kubeadm join --config=/run/muster/join.yaml

@@ -1,0 +1,52 @@
+//! Finds the Node that a task is about, and logs in to its host.
+
+use muster_messages::cluster_op::{ClusterOp, NodeDetail};
+use muster_messages::event::Step;
+use muster_messages::failure::{Code, Failure};
+use muster_messages::job::NodeTarget;
+
+use crate::host::Remote;
+use crate::roles::site::Site;
+use crate::runtime::{Abort, Claim};
+
+/// Returns the task's Node, or `None` if no Node has its name.
+///
+/// It fails if the coordinator objects to the task, if the Node is a control plane's, or if it is
+/// newer than the job.
+pub(crate) async fn read_node(claim: &Claim) -> Result<Option<NodeDetail>, Failure> {
+    if let Some(objection) = claim.objections.first() {
+        return Err(objection.clone());
+    }
+    claim.request(ClusterOp::Leaver).await
+}
+
+/// Logs in to a node's host, at the address from the job, the host record or the Node, in that
+/// order. Returns `None` if none of them has an address.
+///
+/// An address is not an identity, so [`super::identity`] must follow before anything is changed.
+pub(crate) async fn log_in(
+    site: &Site,
+    claim: &Claim,
+    target: &NodeTarget,
+    node: Option<&NodeDetail>,
+    accept_new_key: bool,
+) -> Result<Option<Remote>, Abort> {
+    let recorded = claim.record.as_ref().map(|record| &record.route);
+    let reported = node.and_then(|node| node.address.as_ref());
+    let Some(host) = target.host(recorded, reported) else {
+        return Ok(None);
+    };
+
+    let message = format!("connecting to {}", host.address);
+    claim.step(Step::Connect, message).await?;
+    Ok(Some(site.connect(claim, &host, accept_new_key).await?))
+}
+
+/// Returns the failure for a Node whose host [`log_in`] has no address for.
+pub(crate) fn no_address(name: &str) -> Failure {
+    Failure::new(
+        Code::SSH_UNREACHABLE,
+        "the Node reports no address, and has no host record",
+        format!("write it as {name}=HOST"),
+    )
+}
