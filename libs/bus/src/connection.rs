@@ -35,8 +35,7 @@ impl Bus {
         let is_closed = Arc::new(AtomicBool::new(false));
         let options = base_options(name, is_closed.clone());
         let client = endpoint
-            .configure(options)
-            .await?
+            .configure(options)?
             .connect(&endpoint.servers)
             .await
             .during(format!("connect to NATS at {endpoint}"))?;

@@ -1,5 +1,6 @@
 //! Where NATS is, and how to log in to it.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
@@ -12,6 +13,7 @@ use async_nats::{ConnectOptions, ServerAddr};
 use percent_encoding::percent_decode_str;
 
 use crate::error::{During, Error};
+use crate::key_file::read_text;
 
 /// The addresses of NATS, with the credentials and TLS settings for it.
 ///
@@ -46,8 +48,8 @@ impl fmt::Display for Endpoint {
 
 impl Endpoint {
     /// Adds this endpoint's credentials, TLS settings and inbox prefix to `options`.
-    pub(crate) async fn configure(&self, options: ConnectOptions) -> Result<ConnectOptions, Error> {
-        let options = self.add_credentials(options).await?;
+    pub(crate) fn configure(&self, options: ConnectOptions) -> Result<ConnectOptions, Error> {
+        let options = self.add_credentials(options)?;
         let options = self.add_tls(options)?;
         match &self.inbox {
             Some(prefix) => Ok(options.custom_inbox_prefix(prefix)),
@@ -70,9 +72,10 @@ impl Endpoint {
             || self.servers.iter().all(ServerAddr::tls_required)
     }
 
-    async fn add_credentials(&self, mut options: ConnectOptions) -> Result<ConnectOptions, Error> {
+    fn add_credentials(&self, mut options: ConnectOptions) -> Result<ConnectOptions, Error> {
         if let Some(path) = &self.creds {
-            options = options.credentials_file(path).await.during(reading(path))?;
+            let text = read_text(path).during(reading(path))?;
+            options = options.credentials(&text).during(reading(path))?;
         }
         if let Some(path) = &self.nkey {
             options = options.nkey(read_user_seed(path)?);
@@ -82,8 +85,8 @@ impl Endpoint {
             && let Some(user) = server.username()
         {
             options = match server.password() {
-                Some(password) => options.user_and_password(unescape(user), unescape(password)),
-                None => options.token(unescape(user)),
+                Some(password) => options.user_and_password(unescape(user)?, unescape(password)?),
+                None => options.token(unescape(user)?),
             };
         }
         Ok(options)
@@ -153,7 +156,7 @@ fn url_without_login(server: &ServerAddr) -> String {
 
 /// Finds the seed of a user's NKey in a file, which may hold other text too.
 fn read_user_seed(path: &Path) -> Result<String, Error> {
-    let text = std::fs::read_to_string(path).during(reading(path))?;
+    let text = read_text(path).during(reading(path))?;
     text.split_whitespace()
         .find(|word| word.starts_with("SU"))
         .map(str::to_owned)
@@ -162,11 +165,61 @@ fn read_user_seed(path: &Path) -> Result<String, Error> {
 }
 
 /// Undoes the percent-encoding of a part of a URL.
-fn unescape(part: &str) -> String {
-    percent_decode_str(part).decode_utf8_lossy().into_owned()
+fn unescape(part: &str) -> Result<String, Error> {
+    percent_decode_str(part)
+        .decode_utf8()
+        .map(Cow::into_owned)
+        .map_err(|_| "it is not UTF-8 text; write a literal % as %25")
+        .during("read the login in the URL of NATS")
 }
 
 /// Names the operation of reading a file, for an error.
 fn reading(path: &Path) -> String {
     format!("read {}", path.display())
+}
+
+#[cfg(test)]
+mod tests {
+    use muster_messages::failure::describe;
+
+    use super::*;
+
+    #[test]
+    fn a_password_in_a_url_is_unescaped_or_refused() {
+        assert_eq!(unescape("caf%C3%A9%25").unwrap(), "café%");
+        assert!(describe(&unescape("caf%E9").unwrap_err()).ends_with("%25"));
+    }
+
+    #[test]
+    fn credentials_and_seeds_may_be_utf_16_but_not_windows_1252() {
+        let seed = nkeys::KeyPair::new_user().seed().unwrap();
+        let text = format!(
+            "-----BEGIN NATS USER JWT-----\r\na.b.c\r\n------END NATS USER JWT------\r\n\r\n\
+             -----BEGIN USER NKEY SEED-----\r\n{seed}\r\n------END USER NKEY SEED------\r\n"
+        );
+        let marked = format!("\u{feff}{text}");
+        let utf16: Vec<_> = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        let windows_1252 = [text.as_bytes(), b"# caf\xe9\r\n"].concat();
+
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("shop.creds");
+        let with_creds = Endpoint {
+            creds: Some(path.clone()),
+            ..Endpoint::default()
+        };
+        let with_nkey = Endpoint {
+            nkey: Some(path.clone()),
+            ..Endpoint::default()
+        };
+
+        for endpoint in [with_creds, with_nkey] {
+            std::fs::write(&path, &utf16).unwrap();
+            assert!(endpoint.configure(ConnectOptions::new()).is_ok());
+
+            std::fs::write(&path, &windows_1252).unwrap();
+            let message = describe(&endpoint.configure(ConnectOptions::new()).err().unwrap());
+            assert!(message.contains("shop.creds"), "{message}");
+            assert!(message.ends_with("as UTF-8"), "{message}");
+        }
+    }
 }

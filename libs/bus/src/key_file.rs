@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::str::FromStr;
 
+use muster_messages::document::decode_unicode;
 use tempfile::NamedTempFile;
 
 use crate::error::KeyError;
@@ -20,11 +21,20 @@ pub fn read_or_create<K: FromStr<Err = KeyError>>(
         create_if_absent(path, generate().as_bytes()).map_err(file_error)?;
     }
 
-    let text = std::fs::read_to_string(path).map_err(file_error)?;
+    let text = read_text(path).map_err(file_error)?;
     text.parse().map_err(|error| {
         let message = format!("{error}; restore it, or delete it for a new one");
         file_error(io::Error::other(message))
     })
+}
+
+/// Reads a file in UTF-8, or in UTF-16 with a byte order mark, as a Windows shell saves one.
+pub(crate) fn read_text(path: &Path) -> io::Result<String> {
+    let bytes = std::fs::read(path)?;
+    match decode_unicode(&bytes) {
+        Ok(text) => Ok(text.into_owned()),
+        Err(problem) => Err(io::Error::new(io::ErrorKind::InvalidData, problem)),
+    }
 }
 
 /// Creates or replaces a file atomically, with mode 0600.
@@ -52,4 +62,39 @@ fn write_temporary_beside(path: &Path, content: &[u8]) -> io::Result<NamedTempFi
     file.write_all(content)?;
     file.as_file().sync_all()?;
     Ok(file)
+}
+
+#[cfg(test)]
+mod tests {
+    use muster_messages::failure::describe;
+
+    use super::*;
+    use crate::sealing::SealingKey;
+
+    fn read_key(bytes: &[u8]) -> Result<SealingKey, KeyError> {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("agent.key");
+        write_private(&path, bytes).unwrap();
+        read_or_create(&path, SealingKey::generate)
+    }
+
+    #[test]
+    fn a_key_that_was_saved_with_a_byte_order_mark_is_read() {
+        let text = SealingKey::generate();
+        let expected = read_key(text.as_bytes()).unwrap().public();
+
+        let marked = format!("\u{feff}{text}\r\n");
+        let utf16 = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for bytes in [marked.into_bytes(), utf16] {
+            assert_eq!(read_key(&bytes).unwrap().public(), expected);
+        }
+    }
+
+    #[test]
+    fn a_file_that_is_not_text_is_refused_with_its_name_and_the_fix() {
+        let message = describe(&read_key(b"caf\xe9").err().unwrap());
+
+        assert!(message.contains("agent.key"), "{message}");
+        assert!(message.ends_with("as UTF-8"), "{message}");
+    }
 }
