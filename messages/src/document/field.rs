@@ -112,16 +112,14 @@ impl<'a> Field<'a> {
         problems.push(problem.on_line(line));
     }
 
-    /// Records a problem with this value and returns `None` if the document is not Unicode.
-    pub(super) fn require_unicode(&self) -> Option<()> {
-        let Some(problem) = &self.context.encoding_problem else {
-            return Some(());
-        };
-        self.context.add_problem(Problem {
-            field: self.path.clone(),
-            ..problem.clone()
-        });
-        None
+    /// Records a problem with this value if the document is not Unicode.
+    pub(super) fn require_unicode(&self) {
+        if let Some(problem) = &self.context.encoding_problem {
+            self.context.add_problem(Problem {
+                field: self.path.clone(),
+                ..problem.clone()
+            });
+        }
     }
 
     fn refuse_at(&self, line: usize, message: impl Display) {

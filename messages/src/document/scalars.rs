@@ -26,8 +26,9 @@ impl Read for UnicodeText {
     fn read(field: Field<'_>) -> Option<Self> {
         let text: String = field.parse()?;
         if !text.is_ascii() {
-            field.require_unicode()?;
+            field.require_unicode();
         }
+        // The text is returned even with a problem, so that it is not also reported as missing.
         Some(Self(text))
     }
 }
