@@ -1,126 +1,219 @@
-//! Admits jobs, decides what runs next and records what happened.
+//! Muster's coordinator: it admits jobs, decides what runs next and records what happened.
 //!
-//! Every decision is in `decide`, as a pure function. The rest reads the store, applies a decision by
-//! compare-and-set, and publishes what follows from it. Any number of coordinators may run at once.
+//! Every decision is a pure function in `decide`. The other modules read the store, apply a
+//! decision by compare-and-set, and publish what follows from it. All state is in JetStream, so any
+//! number of coordinators may run at once, and any of them may crash.
+//!
+//! # What is where
+//!
+//! Each module uses only those below it. The first three are independent of each other.
+//!
+//! | Module | Does |
+//! |---|---|
+//! | `api` | Serves users' requests. A job is admitted in `api/submit.rs` |
+//! | `calls` | Answers agents' calls about their tasks: claims, renewals and reports |
+//! | `reconcile` | Runs one loop for each job, which queues tasks and publishes events |
+//! | `kinds` | The few things that one kind of job does in the store |
+//! | `agents` | Tracks which agents are online, and queries cluster agents |
+//! | `store` | Reads and writes jobs, tasks, host records and transfers |
+//! | `metrics` | The Prometheus counters and gauges |
+//! | `decide` | The decisions. Waves are scheduled in `decide/waves.rs` |
+//!
+//! This file creates the parts, and gives each the handles that it needs.
 
-mod admit;
-mod annex;
+mod agents;
 mod api;
 mod calls;
-mod csrs;
+mod compat;
 mod decide;
-mod doctor;
-mod driver;
-mod hosts;
-mod inquiry;
-mod jobs;
+mod error;
+mod kinds;
+mod lifetime;
 mod metrics;
-mod pins;
-mod presence;
-mod prune;
-mod recognise;
-mod refusals;
-mod sources;
-mod steer;
+mod reconcile;
 mod store;
-mod throttle;
-mod transfers;
 
-use std::sync::Arc;
-
-use muster_bus::{Bus, Error, Signer, Storage};
+use jiff::Timestamp;
+use muster_bus::{Bus, During, Error, Signer, Storage};
+use muster_messages::api::JobInfo;
 use muster_messages::value::Period;
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
+use muster_metrics::Page;
 
-use crate::jobs::Jobs;
-use crate::presence::Presence;
-use crate::store::Store;
-
-/// How many reads or writes of the store one piece of work has in flight.
-const OVERLAP: usize = 64;
+use crate::agents::{ClusterQueries, CsrRenewals, HeartbeatListener, Presence};
+use crate::api::{ApiContext, Throttle};
+use crate::calls::CallHandler;
+use crate::kinds::{Kinds, ManifestSealer};
+use crate::lifetime::Lifetime;
+use crate::metrics::gauges::{self, JobGauges};
+use crate::reconcile::{Pruner, Reconcilers};
+use crate::store::{HostRecords, JobStore, Kv, NewJobs, Pins, Refusals, RoleKeys, Transfers};
 
 /// A running coordinator.
-pub struct Coordinator(Arc<Shared>);
-
-/// What the coordinator's parts have in common.
-struct Shared {
+pub struct Coordinator {
     bus: Bus,
-    signer: Signer,
-    store: Store,
-    jobs: Jobs,
+    jobs: JobStore,
+    hosts: HostRecords,
     presence: Presence,
-    throttle: throttle::Throttle,
-    stopping: CancellationToken,
-    running: TaskTracker,
+    lifetime: Lifetime,
 }
 
 impl Coordinator {
-    /// Makes the streams, takes up the jobs that have not ended, and starts to answer.
+    /// Creates the streams, resumes the jobs that have not ended, and starts to answer requests.
     pub async fn start(bus: Bus, signer: Signer, storage: Storage) -> Result<Self, Error> {
-        let (store, (), (), ()) = futures::try_join!(
-            Store::open(&bus, storage),
+        let (kv, (), (), ()) = futures::try_join!(
+            Kv::open(&bus, storage),
             bus.ensure_task_stream(storage),
             bus.ensure_event_stream(storage),
             bus.ensure_transfer_stream(storage)
         )?;
-        let shared = Arc::new(Shared {
+        let (jobs, new_jobs) = JobStore::new(kv.clone());
+        let coordinator = Self {
             bus,
-            signer,
-            store,
-            jobs: Jobs::default(),
+            jobs,
+            hosts: HostRecords::new(kv.clone()),
             presence: Presence::default(),
-            throttle: throttle::Throttle::new(),
-            stopping: CancellationToken::new(),
-            running: TaskTracker::new(),
-        });
-        presence::listen(&shared).await?;
-        jobs::follow(&shared).await?;
-        calls::serve(&shared).await?;
-        csrs::serve_renewals(&shared).await?;
-        api::serve(&shared).await?;
-        shared.spawn(prune::run(
-            shared.clone(),
-            storage.keep_jobs.unwrap_or(Period::MAX.duration()),
-        ));
-        Ok(Self(shared))
+            lifetime: Lifetime::default(),
+        };
+        let kinds = coordinator.kinds(&kv, &signer);
+
+        coordinator.listen_for_heartbeats(&kv).await?;
+        coordinator
+            .reconcile_jobs(new_jobs, &signer, &kinds)
+            .await?;
+        coordinator.serve_agents(&kv, &signer, &kinds).await?;
+        coordinator.serve_users(&kv, &kinds).await?;
+        coordinator.start_pruning(storage);
+        Ok(coordinator)
     }
 
-    /// Starts to listen for samples. The result adds the whole fleet's gauges to a page, each time that it is called.
-    pub async fn gauges(&self) -> Result<impl Fn(&mut muster_metrics::Page) + use<>, Error> {
-        metrics::gauges(&self.0).await
+    /// Starts to listen for samples, and returns a function that writes the fleet's gauges to a
+    /// metrics page.
+    pub async fn gauges(&self) -> Result<impl Fn(&mut Page) + use<>, Error> {
+        let samples = agents::samples::listen(&self.bus, &self.hosts, &self.lifetime).await?;
+        let bus = self.bus.clone();
+        let jobs = self.jobs.clone();
+        let presence = self.presence.clone();
+
+        Ok(move |page: &mut Page| {
+            // Without NATS, every agent would look offline and every job stalled.
+            if !bus.is_connected() {
+                return;
+            }
+            gauges::write_roles(page, &presence.role_health());
+
+            let mut job_gauges = JobGauges::default();
+            for view in jobs.running() {
+                job_gauges.add(&view.record(), &view.tasks(), Timestamp::now());
+            }
+            job_gauges.write(page);
+            samples.write(page);
+        })
     }
 
-    /// The jobs that have not ended.
-    pub fn unfinished(&self) -> Vec<muster_messages::api::JobSummary> {
-        self.0
-            .jobs
-            .running()
-            .iter()
-            .map(|view| view.summary())
-            .collect()
+    /// Returns the jobs that have not ended.
+    pub fn unfinished_jobs(&self) -> Vec<JobInfo> {
+        let views = self.jobs.running();
+        views.iter().map(|view| view.summary()).collect()
     }
 
-    /// Answers the requests in hand, then stops. All state is in the store, so nothing else needs saving.
+    /// Answers the requests in progress, and then stops. All state is already in the store.
     pub async fn stop(self) {
-        self.0.stopping.cancel();
-        self.0.running.close();
-        self.0.running.wait().await;
-        self.0.bus.flush().await;
+        self.lifetime.stop().await;
+        self.bus.flush().await;
     }
 }
 
-impl Shared {
-    /// Runs `work` until it ends or the coordinator stops.
-    fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
-        self.running
-            .spawn(self.stopping.clone().run_until_cancelled_owned(work));
+/// The steps of [`Coordinator::start`].
+impl Coordinator {
+    fn kinds(&self, kv: &Kv, signer: &Signer) -> Kinds {
+        Kinds {
+            jobs: self.jobs.clone(),
+            hosts: self.hosts.clone(),
+            pins: Pins::new(kv.clone()),
+            queries: ClusterQueries::new(self.bus.clone(), signer.clone()),
+            sealer: ManifestSealer {
+                presence: self.presence.clone(),
+                transfers: Transfers::new(self.bus.clone()),
+            },
+        }
     }
 
-    /// Waits for `event`, but no longer than `limit` or than the coordinator runs.
-    async fn wait(&self, limit: std::time::Duration, event: impl Future) {
-        self.stopping
-            .run_until_cancelled(tokio::time::timeout(limit, event))
-            .await;
+    async fn listen_for_heartbeats(&self, kv: &Kv) -> Result<(), Error> {
+        let listener = HeartbeatListener {
+            bus: self.bus.clone(),
+            presence: self.presence.clone(),
+            jobs: self.jobs.clone(),
+            role_keys: RoleKeys::new(kv.clone()),
+            lifetime: self.lifetime.clone(),
+        };
+        listener.listen().await
+    }
+
+    async fn reconcile_jobs(
+        &self,
+        new_jobs: NewJobs,
+        signer: &Signer,
+        kinds: &Kinds,
+    ) -> Result<(), Error> {
+        let reconcilers = Reconcilers {
+            bus: self.bus.clone(),
+            signer: signer.clone(),
+            jobs: self.jobs.clone(),
+            presence: self.presence.clone(),
+            kinds: kinds.clone(),
+        };
+        reconcilers.start(new_jobs, &self.lifetime);
+
+        let loaded = self.jobs.follow(&self.lifetime).await;
+        loaded.during("load the jobs")
+    }
+
+    async fn serve_agents(&self, kv: &Kv, signer: &Signer, kinds: &Kinds) -> Result<(), Error> {
+        let handler = CallHandler {
+            signer: signer.clone(),
+            jobs: self.jobs.clone(),
+            hosts: self.hosts.clone(),
+            pins: Pins::new(kv.clone()),
+            transfers: Transfers::new(self.bus.clone()),
+            kinds: kinds.clone(),
+            lifetime: self.lifetime.clone(),
+        };
+        let refusals = Refusals::new(kv.clone());
+        calls::serve(&self.bus, handler, refusals, &self.lifetime).await?;
+
+        let renewals = CsrRenewals {
+            bus: self.bus.clone(),
+            signer: signer.clone(),
+            hosts: self.hosts.clone(),
+        };
+        renewals.serve(&self.lifetime).await
+    }
+
+    async fn serve_users(&self, kv: &Kv, kinds: &Kinds) -> Result<(), Error> {
+        let context = ApiContext {
+            bus: self.bus.clone(),
+            kv: kv.clone(),
+            jobs: self.jobs.clone(),
+            hosts: self.hosts.clone(),
+            role_keys: RoleKeys::new(kv.clone()),
+            refusals: Refusals::new(kv.clone()),
+            transfers: Transfers::new(self.bus.clone()),
+            sealer: kinds.sealer.clone(),
+            presence: self.presence.clone(),
+            queries: kinds.queries.clone(),
+            kinds: kinds.clone(),
+            throttle: Throttle::new(),
+            lifetime: self.lifetime.clone(),
+        };
+        api::serve(context).await
+    }
+
+    fn start_pruning(&self, storage: Storage) {
+        let pruner = Pruner {
+            bus: self.bus.clone(),
+            jobs: self.jobs.clone(),
+            retention: storage.keep_jobs.unwrap_or(Period::MAX.duration()),
+        };
+        self.lifetime.spawn(pruner.run());
     }
 }

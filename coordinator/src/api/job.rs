@@ -1,144 +1,144 @@
-//! The requests about one job.
+//! The requests that read jobs: `jobs`, `status`, `watch` and `userdata`.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use muster_messages::api::{ApiError, EventPage, JobRequest, JobStatus, Page, SealedUserData};
-use muster_messages::event::Action;
+use muster_messages::api::{
+    ApiError, EventPage, JobDetail, JobInfo, JobRequest, ListRequest, Page, SealedUserData,
+};
 use muster_messages::failure::Code;
 use muster_messages::value::Period;
 use muster_messages::wire;
 use tokio::time::Instant;
 
-use super::page::{PAGE_BYTES, PAGE_ITEMS, page};
-use super::{read, unavailable};
-use crate::jobs::JobView;
-use crate::{OVERLAP, Shared};
+use super::context::ApiContext;
+use super::page;
+use super::request::Request;
+use crate::error::Error;
+use crate::store::{JobStore, JobView, MAX_IN_FLIGHT};
 
-async fn find(shared: &Arc<Shared>, request: &JobRequest) -> Result<Arc<JobView>, ApiError> {
-    let missing = || {
-        ApiError::new(
-            Code::REQUEST_NOT_FOUND,
-            format!("there is no job {}; `muster jobs` lists them", request.job),
-        )
-    };
-    shared
-        .job(&request.job)
-        .await
-        .map_err(unavailable)?
-        .ok_or_else(missing)
+/// How often `watch` looks for an event while it waits for one.
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
+
+/// A request about one job, with that job found.
+pub(super) struct RequestedJob {
+    pub(super) view: Arc<JobView>,
+    /// How long the caller is willing to wait.
+    pub(super) wait: Duration,
+    /// Where the requested page starts.
+    from: u64,
 }
 
-fn patience(request: &JobRequest) -> Duration {
-    request.wait.map_or(Duration::ZERO, Period::duration)
+impl RequestedJob {
+    pub(super) async fn find(jobs: &JobStore, request: &Request<'_>) -> Result<Self, ApiError> {
+        let body: JobRequest = request.parse()?;
+        let Some(view) = jobs.find(&body.job).await? else {
+            let message = format!("there is no job {}; `muster jobs` lists them", body.job);
+            return Err(ApiError::new(Code::REQUEST_NOT_FOUND, message));
+        };
+        Ok(Self {
+            view,
+            wait: body.wait.map_or(Duration::ZERO, Period::duration),
+            from: body.from,
+        })
+    }
+
+    /// Returns the positions of the job's tasks, from the start of the requested page.
+    fn task_indices(&self) -> impl Iterator<Item = usize> + use<> {
+        (0..self.view.targets.len()).skip(self.from as usize)
+    }
 }
 
-pub(super) async fn status(
-    shared: &Arc<Shared>,
-    request: JobRequest,
-) -> Result<JobStatus, ApiError> {
-    let view = find(shared, &request).await?;
-    shared.wait(patience(&request), view.ended()).await;
-    let view = &*view;
-    let indices = (0..view.targets.len())
-        .skip(request.from as usize)
-        .take(PAGE_ITEMS);
-    let reads = stream::iter(indices)
-        .map(|index| async move { shared.task(view, index).await.map(|task| task.status) });
-    // Read before the tasks, so that a job shown as ended never has a task shown as running.
-    let summary = shared.summary(view).await.map_err(unavailable)?;
-    let tasks = reads
-        .buffered(OVERLAP)
+/// Returns a page of the jobs, newest first.
+pub(super) async fn list(
+    api: &ApiContext,
+    request: &Request<'_>,
+) -> Result<Page<JobInfo>, ApiError> {
+    let body: ListRequest = request.parse()?;
+    Ok(page::select(api.jobs.summaries().await?, &body))
+}
+
+/// Returns a job with a page of its tasks, after waiting for its end if the request says so.
+pub(super) async fn status(api: &ApiContext, request: &Request<'_>) -> Result<JobDetail, ApiError> {
+    let job = RequestedJob::find(&api.jobs, request).await?;
+    let view = &*job.view;
+    api.lifetime.wait(job.wait, view.ended()).await;
+
+    // The summary is read before the tasks, so that a job that is shown as ended never has a task
+    // that is shown as running.
+    let summary = api.jobs.summary(view).await?;
+    let statuses = stream::iter(job.task_indices().take(page::MAX_ITEMS))
+        .map(|index| api.jobs.task(view, index))
+        .buffered(MAX_IN_FLIGHT)
+        .map_ok(|task| task.status)
         .try_collect()
-        .await
-        .map_err(unavailable)?;
-    let Page { items, next } = page(tasks, request.from, view.targets.len());
-    Ok(JobStatus {
-        summary,
-        tasks: items,
-        next,
-    })
+        .await?;
+
+    let tasks = page::truncate(statuses, job.from, view.targets.len());
+    Ok(JobDetail::new(summary, tasks.items, tasks.next))
 }
 
+/// Returns a page of the encrypted user-data that a job's tasks have made.
 pub(super) async fn user_data(
-    shared: &Arc<Shared>,
-    request: JobRequest,
+    api: &ApiContext,
+    request: &Request<'_>,
 ) -> Result<Page<SealedUserData>, ApiError> {
-    let view = find(shared, &request).await?;
-    let (mut items, mut bytes) = (Vec::new(), 0);
-    for index in (0..view.targets.len()).skip(request.from as usize) {
-        let Some(sealed) = shared
-            .task(&view, index)
-            .await
-            .map_err(unavailable)?
-            .user_data
-        else {
+    let job = RequestedJob::find(&api.jobs, request).await?;
+
+    let mut items = Vec::new();
+    let mut bytes = 0;
+    for index in job.task_indices() {
+        let Some(sealed) = api.jobs.task(&job.view, index).await?.user_data else {
             continue;
         };
         bytes += sealed.len();
-        if bytes > PAGE_BYTES && !items.is_empty() {
-            return Ok(Page {
-                items,
-                next: Some(index as u64),
-            });
+        if bytes > page::MAX_BYTES && !items.is_empty() {
+            let next = Some(index as u64);
+            return Ok(Page { items, next });
         }
         items.push(SealedUserData { index, sealed });
     }
-    Ok(Page { items, next: None })
+    Ok(page::whole(items))
 }
 
-pub(super) async fn watch(
-    shared: &Arc<Shared>,
-    request: JobRequest,
-) -> Result<EventPage, ApiError> {
-    const POLL: Duration = Duration::from_millis(100);
-    let view = find(shared, &request).await?;
-    let (cluster, started) = (view.record().job.cluster(), Instant::now());
-    let (mut page, mut bytes) = (
-        EventPage {
-            events: Vec::new(),
-            next: request.from,
-            ended: false,
-        },
-        0,
-    );
-    while page.events.len() < PAGE_ITEMS && bytes < PAGE_BYTES {
-        let had_ended = view.record().outcome.is_some();
-        let Some((position, event)) = shared
-            .bus
-            .next_event(&cluster, &view.id, page.next)
-            .await
-            .map_err(unavailable)?
-        else {
+/// Returns a page of a job's events, after waiting for the first one if the request says so.
+pub(super) async fn events(api: &ApiContext, request: &Request<'_>) -> Result<EventPage, ApiError> {
+    let job = RequestedJob::find(&api.jobs, request).await?;
+    let started = Instant::now();
+
+    loop {
+        let page = read_events(api, &job.view, job.from).await?;
+        let has_news = page.ended || !page.events.is_empty();
+        if has_news || started.elapsed() >= job.wait || api.lifetime.is_stopping() {
+            return Ok(page);
+        }
+        tokio::time::sleep(POLL_INTERVAL).await;
+    }
+}
+
+/// Reads the events that are in the stream now, from the position `from`, as far as they fit.
+async fn read_events(api: &ApiContext, view: &JobView, from: u64) -> Result<EventPage, Error> {
+    let cluster = view.record().job.cluster();
+    let mut page = EventPage {
+        events: Vec::new(),
+        next: from,
+        ended: false,
+    };
+
+    let mut bytes = 0;
+    while page.events.len() < page::MAX_ITEMS && bytes < page::MAX_BYTES {
+        // This is read first: a job that has ended has published all of its events.
+        let had_ended = view.has_ended();
+        let next = api.bus.next_event(&cluster, &view.id, page.next).await?;
+        let Some((position, event)) = next else {
             page.ended = had_ended;
-            if had_ended
-                || !page.events.is_empty()
-                || started.elapsed() >= patience(&request)
-                || shared.stopping.is_cancelled()
-            {
-                break;
-            }
-            tokio::time::sleep(POLL).await;
-            continue;
+            break;
         };
+
         bytes += wire::json(&event).len();
         page.events.push(event);
         page.next = position + 1;
     }
     Ok(page)
-}
-
-pub(super) async fn steer(
-    shared: &Arc<Shared>,
-    action: Action,
-    message: &async_nats::Message,
-) -> Result<Vec<u8>, ApiError> {
-    let request = read(&message.payload)?;
-    let view = find(shared, &request).await?;
-    Ok(wire::json(
-        &shared
-            .steer(&view, action, patience(&request), message.headers.as_ref())
-            .await?,
-    ))
 }

@@ -1,97 +1,145 @@
-//! Users' requests, served as a NATS service.
+//! Serves users' requests on `muster.v1.api.*`, as a NATS service.
+//!
+//! [`route`] says which module handles each request.
 
+mod cluster;
+mod context;
+mod doctor;
+mod hosts;
 mod job;
 mod page;
+mod request;
+mod steer;
+mod submit;
+mod throttle;
+mod transfers;
 
 use std::sync::Arc;
 
 use async_nats::HeaderMap;
-use async_nats::service::{NATS_SERVICE_ERROR, NATS_SERVICE_ERROR_CODE, Request, ServiceExt};
+use async_nats::service::{self, NATS_SERVICE_ERROR, NATS_SERVICE_ERROR_CODE, ServiceExt};
 use futures::{StreamExt, stream};
-use muster_bus::{During, Error};
-use muster_messages::api::{ApiError, ErrorReply, ListRequest, Page, RoleKey};
-use muster_messages::document::{self, Read};
+use muster_bus::During;
+use muster_messages::api::{ApiError, ErrorReply, ListRequest, RequestKind};
 use muster_messages::event::Action;
-use muster_messages::failure::{Code, describe};
-use muster_messages::job::Job;
+use muster_messages::failure::Code;
 use muster_messages::{subject, wire};
+use serde::Serialize;
 
-use self::job::{status, steer, user_data, watch};
-use self::page::{PAGE_HOSTS, PAGE_ITEMS, list};
-use crate::{Shared, admit, csrs, doctor};
+pub(crate) use self::context::ApiContext;
+use self::request::Request;
+pub(crate) use self::throttle::Throttle;
 
-const ENDPOINTS: [&str; 21] = [
-    "pause", "resume", "retry", "keys", "submit", "status", "watch", "cancel", "jobs", "agents",
-    "hosts", "pin", "doctor", "csrs", "nodes", "userdata", "clusters", "sources", "upload",
-    "download", "refused",
-];
-
-pub(crate) async fn serve(shared: &Arc<Shared>) -> Result<(), Error> {
+/// Starts to answer requests.
+pub(crate) async fn serve(api: ApiContext) -> Result<(), muster_bus::Error> {
     const OPERATION: &str = "start the NATS service";
-    let builder = shared
+
+    let service = api
         .bus
         .client()
         .service_builder()
-        .description("Brings machines into Kubernetes clusters");
-    let service = builder
+        .description("Brings machines into Kubernetes clusters")
         .start("muster", env!("CARGO_PKG_VERSION"))
         .await
         .during(OPERATION)?;
+
     let mut endpoints = Vec::new();
-    for name in ENDPOINTS {
+    for &kind in RequestKind::ALL {
         let endpoint = service
             .endpoint_builder()
-            .name(name)
-            .add(format!("{}.{name}", subject::API));
-        endpoints.push(
-            endpoint
-                .await
-                .during(OPERATION)?
-                .map(move |request| (name, request)),
-        );
+            .name(kind)
+            .add(subject::request(kind))
+            .await
+            .during(OPERATION)?;
+        endpoints.push(endpoint.map(move |request| (kind, request)));
     }
-    let (this, mut requests) = (shared.clone(), stream::select_all(endpoints));
-    shared.running.spawn(async move {
-        while let Some(Some((name, request))) =
-            this.stopping.run_until_cancelled(requests.next()).await
-        {
-            this.running.spawn(respond(this.clone(), name, request));
+    let mut requests = stream::select_all(endpoints);
+
+    let api = Arc::new(api);
+    let lifetime = api.lifetime.clone();
+    lifetime.clone().spawn_to_completion(async move {
+        while let Some(Some((kind, request))) = lifetime.until_stopped(requests.next()).await {
+            lifetime.spawn_to_completion(respond(api.clone(), kind, request));
         }
         let _ = service.stop().await;
     });
     Ok(())
 }
 
-async fn respond(shared: Arc<Shared>, name: &'static str, request: Request) {
-    if request
-        .message
-        .reply
-        .as_ref()
-        .is_some_and(|inbox| !subject::is_for_answers(inbox))
+/// Handles one request, and replies if it asks for a reply.
+async fn respond(api: Arc<ApiContext>, kind: RequestKind, request: service::Request) {
+    let message = &request.message;
+    if let Some(inbox) = &message.reply
+        && !subject::is_for_answers(inbox)
     {
-        return tracing::warn!(
-            "ignoring a request for {name} that wants its answer on a subject of Muster's or NATS's"
+        tracing::warn!(
+            "ignoring a request for {kind} that wants its answer on a subject of Muster's or NATS's"
         );
+        return;
     }
-    let mut headers = HeaderMap::new();
-    let answering = async {
-        let _room = shared
-            .throttle
-            .admit_request(request.message.payload.len())?;
-        answer(&shared, name, &request.message).await
+
+    let result = match api.throttle.admit_request(message.payload.len()) {
+        Ok(_permit) => route(&api, kind, &Request::new(message)).await,
+        Err(busy) => Err(busy),
     };
-    let body = answering.await.unwrap_or_else(|error| {
+    if message.reply.is_none() {
+        return;
+    }
+
+    let mut headers = HeaderMap::new();
+    let body = result.unwrap_or_else(|error| {
         headers.insert(NATS_SERVICE_ERROR, error.code.to_string());
         headers.insert(NATS_SERVICE_ERROR_CODE, http_status(&error.code));
         wire::json(&ErrorReply { error })
     });
-    if request.message.reply.is_some()
-        && let Err(error) = request.respond_with_headers(Ok(body.into()), headers).await
-    {
-        tracing::warn!(%error, "could not answer a request for {name}");
+    if let Err(error) = request.respond_with_headers(Ok(body.into()), headers).await {
+        tracing::warn!(%error, "could not answer a request for {kind}");
     }
 }
 
+/// Passes a request to its handler, and returns the body of the reply.
+async fn route(
+    api: &ApiContext,
+    kind: RequestKind,
+    request: &Request<'_>,
+) -> Result<Vec<u8>, ApiError> {
+    match kind {
+        RequestKind::Submit => json(submit::submit(api, request).await?),
+        RequestKind::Jobs => json(job::list(api, request).await?),
+        RequestKind::Status => json(job::status(api, request).await?),
+        RequestKind::Watch => json(job::events(api, request).await?),
+        RequestKind::Userdata => json(job::user_data(api, request).await?),
+        RequestKind::Pause => json(steer::steer(api, request, Action::Pause).await?),
+        RequestKind::Resume => json(steer::steer(api, request, Action::Resume).await?),
+        RequestKind::Retry => json(steer::steer(api, request, Action::Retry).await?),
+        RequestKind::Cancel => json(steer::steer(api, request, Action::Cancel).await?),
+        RequestKind::Hosts => json(hosts::list(&api.hosts, request.parse()?).await?),
+        RequestKind::Pin => json(hosts::pin(&api.hosts, request.parse()?).await?),
+        RequestKind::Nodes => json(cluster::nodes(api, request).await?),
+        RequestKind::Clusters => json(cluster::clusters(api, request).await?),
+        RequestKind::Csrs => json(cluster::pending_csrs(api, request).await?),
+        RequestKind::Sources => json(cluster::log_sources(api, request).await?),
+        RequestKind::Doctor => json(doctor::diagnose(api, request).await?),
+        RequestKind::Upload => transfers::upload(api, request).await,
+        RequestKind::Download => transfers::download(&api.transfers, &request.parse()?).await,
+        RequestKind::Agents => json(page::select(api.presence.list(), &request.parse()?)),
+        RequestKind::Refused => json(page::select(api.refusals.list().await?, &request.parse()?)),
+        RequestKind::Keys => {
+            let ListRequest { from } = request.parse()?;
+            json(api.role_keys.page(from, page::MAX_ITEMS).await?)
+        }
+        _ => Err(ApiError::new(
+            Code::REQUEST_INVALID,
+            format!("there is no request {kind}"),
+        )),
+    }
+}
+
+fn json(reply: impl Serialize) -> Result<Vec<u8>, ApiError> {
+    Ok(wire::json(&reply))
+}
+
+/// Returns the HTTP-style status that the NATS service protocol puts in a header.
 fn http_status(code: &Code) -> &'static str {
     let statuses = [
         (Code::REQUEST_INVALID, "400"),
@@ -103,87 +151,4 @@ fn http_status(code: &Code) -> &'static str {
         .into_iter()
         .find(|(known, _)| known == code)
         .map_or("503", |(_, status)| status)
-}
-
-async fn answer(
-    shared: &Arc<Shared>,
-    name: &str,
-    message: &async_nats::Message,
-) -> Result<Vec<u8>, ApiError> {
-    let (body, lane) = (&*message.payload, || admit::lane(message.headers.as_ref()));
-    Ok(match name {
-        "submit" => wire::json(&admit::submit(shared, body, message.headers.as_ref()).await?),
-        "status" => wire::json(&status(shared, read(body)?).await?),
-        "watch" => wire::json(&watch(shared, read(body)?).await?),
-        "userdata" => wire::json(&user_data(shared, read(body)?).await?),
-        "cancel" => steer(shared, Action::Cancel, message).await?,
-        "pause" => steer(shared, Action::Pause, message).await?,
-        "resume" => steer(shared, Action::Resume, message).await?,
-        "retry" => steer(shared, Action::Retry, message).await?,
-        "keys" => wire::json(
-            &shared
-                .store
-                .page::<RoleKey>("role.*.*", read::<ListRequest>(body)?.from, PAGE_ITEMS)
-                .await
-                .map_err(unavailable)?,
-        ),
-        "jobs" => wire::json(&list(
-            shared.summaries().await.map_err(unavailable)?,
-            &read(body)?,
-        )),
-        "hosts" => {
-            let ListRequest { from } = read(body)?;
-            wire::json(
-                &shared
-                    .hosts(None, from, PAGE_HOSTS)
-                    .await
-                    .map_err(unavailable)?,
-            )
-        }
-        "csrs" => wire::json(&csrs::pending(shared, &lane()?, read(body)?).await?),
-        "nodes" => wire::json(&shared.nodes(&lane()?, read(body)?).await?),
-        "clusters" => wire::json(&shared.clusters(&lane()?, read(body)?).await),
-        "sources" => match read(body)? {
-            Job::Logs(logs) => wire::json(&Page {
-                items: shared.sources(&lane()?, &logs).await?,
-                next: None,
-            }),
-            _ => {
-                return Err(ApiError::new(
-                    Code::REQUEST_INVALID,
-                    "only a Logs job has sources",
-                ));
-            }
-        },
-        "upload" => shared.upload(body, message.headers.as_ref()).await?,
-        "download" => shared.download(&read(body)?).await?,
-        "pin" => wire::json(&shared.pin(&read(body)?).await?),
-        "doctor" => wire::json(&doctor::examine(shared, &lane()?, read(body)?).await),
-        "refused" => wire::json(&list(
-            shared.refusals().await.map_err(unavailable)?,
-            &read(body)?,
-        )),
-        "agents" => wire::json(&list(shared.presence.list(), &read(body)?)),
-        _ => {
-            return Err(ApiError::new(
-                Code::REQUEST_INVALID,
-                format!("there is no request {name}"),
-            ));
-        }
-    })
-}
-
-fn read<T: Read>(body: &[u8]) -> Result<T, ApiError> {
-    Ok(document::read(if body.trim_ascii().is_empty() {
-        b"{}"
-    } else {
-        body
-    })?)
-}
-
-pub(crate) fn unavailable(error: Error) -> ApiError {
-    ApiError::new(
-        Code::STORE_UNAVAILABLE,
-        format!("{}; check nats-server, then try again", describe(&error)),
-    )
 }

@@ -4,139 +4,72 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use muster_messages::api::JobSummary;
+use muster_messages::api::JobInfo;
 use muster_messages::event::{Action, JobState, Steer, TaskState};
-use muster_messages::host::{HostRecord, Machine, Route};
-use muster_messages::job::{Job, Means, Reach, Target};
-use muster_messages::task::{Lane, Queue, Role, TaskId};
-use muster_messages::value::{ClusterName, JobId, Managed, NodeName, SiteName};
+use muster_messages::job::{Completion, Job, Placement, Policy, Rollout, Target};
+use muster_messages::task::{Queue, QueueScope, Role, TaskId};
+use muster_messages::value::{ClusterName, JobId, NodeName, SiteName};
 use serde::{Deserialize, Serialize};
 
-use super::TaskRecord;
+use super::task::TaskRecord;
 
-/// They must fit the job's one message.
-const MOST_STEERS: usize = 250;
+/// How many actions a job records. They must fit its one NATS message.
+const MAX_ACTIONS: usize = 250;
 
+/// A job as it is stored. The names of its fields are part of the storage format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct JobRecord {
     pub(crate) id: JobId,
+    /// The job as it was submitted, with what admission filled in.
     pub(crate) job: Job,
-    pub(crate) lane: Lane,
+    /// Which agents may run the job: those of the service, or those of one embedded command.
+    pub(crate) lane: QueueScope,
     pub(crate) created: Timestamp,
-    /// For a retry of a job that has ended, when the first of them was created.
+    /// For a job that retries one that has ended: when the first job of the chain was created.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) retry_of: Option<Timestamp>,
     pub(crate) deadline: Timestamp,
-    /// The cluster that the job is pinned to; `None` until one of its agents has been heard from.
+    /// The UID of the cluster that the job is bound to. It is `None` until an agent of that cluster
+    /// has been heard from.
     pub(crate) cluster_uid: Option<String>,
-    /// The same for the further clusters of an Apply.
+    /// The UIDs of the other clusters, for a job that works on several.
     other_uids: BTreeMap<ClusterName, String>,
     /// The sites that host records named for the job's nodes when it was accepted.
     pub(crate) recorded_sites: BTreeMap<NodeName, SiteName>,
-    /// Set if the job's hosts are stored apart from it.
-    pub(crate) annex: Option<Annex>,
+    /// Set if the job's hosts are stored apart from this record.
+    #[serde(rename = "annex")]
+    pub(crate) host_chunks: Option<HostChunks>,
+    /// Who submitted the job, in their own words.
     pub(crate) by: Option<String>,
-    /// Oldest first. Each is also an event.
+    /// Each pause, resume, retry and cancel, oldest first. Each is also published as an event.
     pub(crate) steers: Vec<Steer>,
-    /// Set once every task has ended, after which the job can't be steered.
+    /// Set once every task has ended. The job then accepts no further action.
     pub(crate) is_closing: bool,
-    /// Set once every event is published, too.
-    pub(crate) outcome: Option<JobSummary>,
+    /// The final summary. It is set once every event has been published.
+    pub(crate) outcome: Option<JobInfo>,
 }
 
-/// Names the parts that hold a job's hosts.
+/// Identifies the chunks that hold a large job's hosts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Annex {
+pub(crate) struct HostChunks {
+    /// The hash of all chunks together, which is part of each chunk's key.
     pub(crate) sha256: String,
     pub(crate) parts: usize,
 }
 
 impl JobRecord {
-    /// For a job that is accepted, or taken up again, `now`.
-    pub(crate) fn deadline_of(job: &Job, now: Timestamp) -> Timestamp {
-        let rollout = &job.common().rollout;
-        rollout.deadline.map_or_else(
-            || {
-                job.timeout()
-                    .after(rollout.start_at.map_or(now, |start| now.max(start.0)))
-            },
-            |end| end.0,
-        )
-    }
-
-    /// A Node that is newer than this is not the one that the user meant.
-    pub(crate) fn first_asked(&self) -> Timestamp {
-        self.retry_of.unwrap_or(self.created)
-    }
-
-    pub(crate) fn last(&self, action: Action) -> Option<Timestamp> {
-        self.steers
-            .iter()
-            .rfind(|steer| steer.action == action)
-            .map(|steer| steer.at)
-    }
-
-    pub(crate) fn is_cancelled(&self) -> bool {
-        self.last(Action::Cancel).is_some()
-    }
-
-    /// The pause that is in force.
-    pub(crate) fn pause(&self) -> Option<&Steer> {
-        self.steers
-            .iter()
-            .rfind(|steer| steer.action != Action::Retry)
-            .filter(|steer| steer.action == Action::Pause)
-    }
-
-    /// It can then only be cancelled, or paused by its budget.
-    pub(crate) fn is_steered_out(&self) -> bool {
-        self.steers.len() >= MOST_STEERS
-    }
-
-    /// What would change nothing is not recorded.
-    pub(crate) fn steer(&mut self, steer: Steer) {
-        let is_news = match steer.action {
-            _ if self.is_closing || self.is_cancelled() => false,
-            Action::Cancel => true,
-            _ if steer.reason.is_none() && self.is_steered_out() => false,
-            Action::Pause => self.pause().is_none(),
-            Action::Resume => self.pause().is_some(),
-            _ => true,
-        };
-        self.steers.extend(is_news.then_some(steer));
-    }
-
-    /// Whether the task failed before the last request to retry.
-    pub(crate) fn is_to_retry(&self, task: &TaskRecord) -> bool {
-        task.status.state.went_wrong()
-            && task.status.ended <= self.last(Action::Retry)
-            && !self.is_cancelled()
-    }
-
-    /// A pause lets through what has touched its host, and what is retried during it.
-    pub(crate) fn holds_back(&self, task: &TaskRecord) -> bool {
-        self.pause().is_some_and(|pause| {
-            !task.status.changed && task.reopened.is_none_or(|(_, at)| at < pause.at)
-        })
-    }
-
-    pub(crate) fn new(id: JobId, job: Job, lane: Lane, now: Timestamp) -> Self {
-        let (deadline, cluster_uid) = (
-            Self::deadline_of(&job, now),
-            job.common().cluster_uid.clone(),
-        );
-        let (other_uids, recorded_sites) = Default::default();
+    pub(crate) fn new(id: JobId, job: Job, lane: QueueScope, now: Timestamp) -> Self {
         Self {
             id,
+            deadline: Self::deadline_of(&job, now),
+            cluster_uid: job.common().cluster_uid.clone(),
             job,
             lane,
             created: now,
             retry_of: None,
-            deadline,
-            cluster_uid,
-            other_uids,
-            recorded_sites,
-            annex: None,
+            other_uids: BTreeMap::new(),
+            recorded_sites: BTreeMap::new(),
+            host_chunks: None,
             by: None,
             steers: Vec::new(),
             is_closing: false,
@@ -144,15 +77,149 @@ impl JobRecord {
         }
     }
 
+    /// Returns the deadline of a job that is accepted or resumed at `now`.
+    ///
+    /// A timeout counts from the job's start time, if that is still to come.
+    pub(crate) fn deadline_of(job: &Job, now: Timestamp) -> Timestamp {
+        let rollout = &job.common().rollout;
+        if let Some(deadline) = rollout.deadline {
+            return deadline.0;
+        }
+        let start = rollout.start_at.map_or(now, |start| now.max(start.0));
+        job.timeout().after(start)
+    }
+
+    pub(crate) fn policy(&self) -> Policy {
+        self.job.spec().policy()
+    }
+
+    pub(crate) fn rollout(&self) -> &Rollout {
+        &self.job.common().rollout
+    }
+
     pub(crate) fn targets(&self) -> Vec<Target> {
         self.job.targets_with(&self.recorded_sites)
+    }
+
+    pub(crate) fn task_id(&self, index: usize) -> TaskId {
+        TaskId {
+            job: self.id.clone(),
+            target: index,
+        }
     }
 
     pub(crate) fn is_dry_run(&self) -> bool {
         self.job.common().dry_run
     }
 
-    pub(crate) fn uid_of(&self, cluster: &ClusterName) -> Option<&String> {
+    /// Returns whether the job's tasks only observe their machines, so that no agent claims them.
+    pub(super) fn only_observes(&self) -> bool {
+        self.policy().completion == Completion::Observed
+    }
+
+    /// Returns the time before which no target may start, if the job has one.
+    pub(crate) fn start_time(&self) -> Option<Timestamp> {
+        Some(self.rollout().start_at?.0)
+    }
+
+    /// Returns whether the job's start time has come, or it has none.
+    pub(crate) fn is_past_start(&self, now: Timestamp) -> bool {
+        self.start_time().is_none_or(|start| start <= now)
+    }
+
+    /// Returns when the user first asked for this work, counting the jobs that this one retries.
+    ///
+    /// A Node that is newer than this is not the one that the user meant.
+    pub(crate) fn first_accepted(&self) -> Timestamp {
+        self.retry_of.unwrap_or(self.created)
+    }
+}
+
+/// Pausing, resuming, retrying and cancelling.
+impl JobRecord {
+    /// Records an action, unless it is not allowed or would change nothing.
+    pub(crate) fn steer(&mut self, steer: Steer) {
+        if self.accepts(&steer) {
+            self.steers.push(steer);
+        }
+    }
+
+    fn accepts(&self, steer: &Steer) -> bool {
+        if self.is_closing || self.is_cancelled() {
+            return false;
+        }
+        if steer.action == Action::Cancel {
+            return true;
+        }
+
+        // Only the coordinator gives a reason, when failures pause the job.
+        let is_from_user = steer.reason.is_none();
+        if is_from_user && self.is_at_action_limit() {
+            return false;
+        }
+        match steer.action {
+            Action::Pause => self.pause().is_none(),
+            Action::Resume => self.pause().is_some(),
+            _ => true,
+        }
+    }
+
+    /// Returns whether the job has had as many actions as it can record.
+    ///
+    /// After that it can only be cancelled, or paused by its failures.
+    pub(crate) fn is_at_action_limit(&self) -> bool {
+        self.steers.len() >= MAX_ACTIONS
+    }
+
+    /// Returns when `action` was last taken.
+    pub(super) fn last_time_of(&self, action: Action) -> Option<Timestamp> {
+        let steer = self.steers.iter().rfind(|steer| steer.action == action)?;
+        Some(steer.at)
+    }
+
+    pub(crate) fn is_cancelled(&self) -> bool {
+        self.last_time_of(Action::Cancel).is_some()
+    }
+
+    /// Returns the pause that is in force. A retry does not end a pause.
+    pub(crate) fn pause(&self) -> Option<&Steer> {
+        self.steers
+            .iter()
+            .rfind(|steer| steer.action != Action::Retry)
+            .filter(|steer| steer.action == Action::Pause)
+    }
+
+    /// Returns whether a task must be reopened, because it failed before the last retry request.
+    pub(crate) fn is_due_for_retry(&self, task: &TaskRecord) -> bool {
+        task.status.state.went_wrong()
+            && task.status.ended <= self.last_time_of(Action::Retry)
+            && !self.is_cancelled()
+    }
+
+    /// Returns whether a task has work left: it has not ended, or is about to be retried.
+    pub(super) fn has_work_left(&self, task: &TaskRecord) -> bool {
+        !task.has_ended() || self.is_due_for_retry(task)
+    }
+
+    /// Returns whether a pause keeps a task from starting.
+    ///
+    /// A task that has changed its target goes on, and so does one that is retried during the
+    /// pause.
+    pub(super) fn is_paused_for(&self, task: &TaskRecord) -> bool {
+        let Some(pause) = self.pause() else {
+            return false;
+        };
+        let is_retried_during_pause = task
+            .reopened
+            .is_some_and(|reopened| reopened.at >= pause.at);
+        !task.status.changed && !is_retried_during_pause
+    }
+}
+
+/// Clusters and roles.
+impl JobRecord {
+    /// Returns the UID that one of the job's clusters is bound to.
+    pub(super) fn uid_of(&self, cluster: &ClusterName) -> Option<&String> {
         if *cluster == self.job.cluster() {
             self.cluster_uid.as_ref()
         } else {
@@ -160,106 +227,27 @@ impl JobRecord {
         }
     }
 
-    pub(crate) fn unpinned(&self) -> Vec<ClusterName> {
-        let all = if let Job::Apply(apply) = &self.job {
-            apply.agents()
-        } else {
-            [self.job.cluster()].into()
-        };
-        all.into_iter()
+    /// Returns the job's clusters that are not yet bound to a UID.
+    pub(crate) fn unbound_clusters(&self) -> Vec<ClusterName> {
+        let clusters = self.job.spec().clusters().into_iter();
+        clusters
             .filter(|cluster| self.uid_of(cluster).is_none())
             .collect()
     }
 
-    pub(crate) fn pin(&mut self, cluster: &ClusterName, uid: &str) {
+    /// Binds one of the job's clusters to a UID, unless it is bound already.
+    pub(crate) fn bind(&mut self, cluster: &ClusterName, uid: &str) {
+        if self.uid_of(cluster).is_some() {
+            return;
+        }
         if *cluster == self.job.cluster() {
-            self.cluster_uid.get_or_insert_with(|| uid.to_owned());
+            self.cluster_uid = Some(uid.to_owned());
         } else {
-            self.other_uids
-                .entry(cluster.clone())
-                .or_insert_with(|| uid.to_owned());
+            self.other_uids.insert(cluster.clone(), uid.to_owned());
         }
     }
 
-    /// The cluster whose agents a task needs, and the one that they reach through it. Logs over SSH need none.
-    pub(crate) fn destination(&self, index: usize) -> Option<(ClusterName, Option<Managed>)> {
-        match &self.job {
-            Job::Apply(apply) => apply.destinations().into_iter().nth(index),
-            Job::HostKeys(_) => None,
-            Job::Logs(logs) if logs.sources.get(index)?.means == Means::Ssh => None,
-            job => Some((job.cluster(), job.common().managed.clone())),
-        }
-    }
-
-    /// Without whom the tasks of a site's targets can't go on. A monitor only lacks its probes.
-    pub(crate) fn worker(&self, index: usize, site: &SiteName) -> Role {
-        if let Job::Monitor(_) = self.job {
-            Role::Cluster(self.job.cluster())
-        } else {
-            self.caller_role(index, site)
-        }
-    }
-
-    /// Who claims or probes a site's targets. A dead host may have taken its site's agent with it.
-    pub(crate) fn caller_role(&self, index: usize, site: &SiteName) -> Role {
-        let is_for_sites = match &self.job {
-            Job::Leave(leave) => !leave.settings.unreachable,
-            job => matches!(job, Job::Join(_) | Job::Monitor(_)),
-        };
-        let destination = self.destination(index).filter(|_| !is_for_sites);
-        destination.map_or_else(
-            || Role::Site(site.clone()),
-            |(cluster, _)| Role::Cluster(cluster),
-        )
-    }
-
-    pub(crate) fn summarize(&self, tasks: &[Arc<TaskRecord>]) -> JobSummary {
-        let mut counts = BTreeMap::new();
-        for task in tasks {
-            *counts.entry(task.status.state).or_default() += 1;
-        }
-        let is_open = tasks
-            .iter()
-            .any(|task| !task.status.state.has_ended() || self.is_to_retry(task));
-        let state = match () {
-            () if is_open && self.pause().is_some() => JobState::Paused,
-            () if is_open => JobState::Running,
-            () if self.is_cancelled() && counts.contains_key(&TaskState::Cancelled) => {
-                JobState::Cancelled
-            }
-            () if counts.keys().all(|state| state.went_well()) => JobState::Succeeded,
-            () => JobState::Failed,
-        };
-        JobSummary {
-            job: self.id.clone(),
-            kind: self.job.kind(),
-            cluster: self.job.cluster(),
-            managed: self.job.common().managed.clone(),
-            dry_run: self.is_dry_run(),
-            state,
-            created: self.created,
-            ended: tasks
-                .iter()
-                .filter_map(|task| task.status.ended)
-                .max()
-                .filter(|_| !is_open),
-            targets: tasks.len(),
-            counts,
-            by: self.by.clone(),
-            paused: self
-                .pause()
-                .filter(|_| is_open)
-                .map(|Steer { by, reason, .. }| {
-                    reason.clone().unwrap_or_else(|| {
-                        format!("{} has paused it", by.as_deref().unwrap_or("someone"))
-                    })
-                }),
-            deadline: Some(self.deadline),
-            cluster_uid: self.cluster_uid.clone(),
-            lane: Some(self.lane.clone()).filter(|lane| !lane.is_shared()),
-        }
-    }
-
+    /// Returns the queue from which a role's agents pull this job's tasks.
     pub(crate) fn queue(&self, role: Role) -> Queue {
         Queue {
             lane: self.lane.clone(),
@@ -267,41 +255,79 @@ impl JobRecord {
         }
     }
 
-    /// The record that the join at `index` wants for the machine that it found.
-    pub(crate) fn host_record(
-        &self,
-        index: usize,
-        site: &SiteName,
-        machine: &Machine,
-    ) -> Option<HostRecord> {
-        let Job::Join(join) = &self.job else {
-            return None;
-        };
-        let host = self.job.host(index)?;
-        let Reach {
-            user,
-            port,
-            credential,
-            ..
-        } = host.settings.reach;
-        Some(HostRecord {
-            cluster: self.job.cluster(),
-            cluster_uid: self.cluster_uid.clone()?,
-            managed: join.common.managed.clone(),
-            machine: machine.clone(),
-            route: Route {
-                site: site.clone(),
-                address: host.address,
-                port,
-                user,
-                credential,
-            },
-            reserved_by: TaskId {
-                job: self.id.clone(),
-                target: index,
-            },
-            approves_csrs: join.settings.approve_csrs,
-            joined: None,
-        })
+    /// Returns the role of the agents of the job's own cluster.
+    pub(crate) fn cluster_role(&self) -> Role {
+        Role::Cluster(self.job.cluster())
+    }
+
+    pub(super) fn placement(&self, index: usize) -> Option<Placement> {
+        self.job.spec().placement(index)
+    }
+
+    /// Returns the role that pulls the task of the target at `index`, to claim it or to probe.
+    pub(crate) fn pulling_role(&self, index: usize, site: &SiteName) -> Role {
+        match self.placement(index) {
+            Some(placement) => placement.role(site),
+            None => Role::Site(site.clone()),
+        }
+    }
+
+    /// Returns the role that must be online before the target at `index` can start.
+    ///
+    /// A task that only observes can do without its site, and then lacks only its probes.
+    pub(super) fn required_role(&self, index: usize, site: &SiteName) -> Role {
+        if self.only_observes() {
+            self.cluster_role()
+        } else {
+            self.pulling_role(index, site)
+        }
+    }
+}
+
+/// The summary that users see.
+impl JobRecord {
+    pub(crate) fn summarize(&self, tasks: &[Arc<TaskRecord>]) -> JobInfo {
+        let mut counts = BTreeMap::new();
+        for task in tasks {
+            *counts.entry(task.status.state).or_default() += 1;
+        }
+
+        let mut info = JobInfo::new(self.id.clone(), &self.job, self.created);
+        info.targets = tasks.len();
+        info.by.clone_from(&self.by);
+        info.deadline = Some(self.deadline);
+        info.cluster_uid.clone_from(&self.cluster_uid);
+        if !self.lane.is_shared() {
+            info.lane = Some(self.lane.clone());
+        }
+
+        if !tasks.iter().any(|task| self.has_work_left(task)) {
+            info.state = self.final_state(&counts);
+            info.ended = tasks.iter().filter_map(|task| task.status.ended).max();
+        } else if let Some(pause) = self.pause() {
+            info.state = JobState::Paused;
+            info.paused = Some(describe_pause(pause));
+        } else {
+            info.state = JobState::Running;
+        }
+        info.counts = counts;
+        info
+    }
+
+    fn final_state(&self, counts: &BTreeMap<TaskState, usize>) -> JobState {
+        if self.is_cancelled() && counts.contains_key(&TaskState::Cancelled) {
+            JobState::Cancelled
+        } else if counts.keys().all(|state| state.went_well()) {
+            JobState::Succeeded
+        } else {
+            JobState::Failed
+        }
+    }
+}
+
+fn describe_pause(pause: &Steer) -> String {
+    match &pause.reason {
+        Some(reason) => reason.clone(),
+        None => format!("{} has paused it", pause.by.as_deref().unwrap_or("someone")),
     }
 }

@@ -1,25 +1,41 @@
-//! The coordinator's decisions. Nothing here does I/O or reads a clock.
+//! The coordinator's decisions, as pure functions. Nothing here does I/O or reads a clock.
+//!
+//! | Module | Decides |
+//! |---|---|
+//! | [`schedule`] | Which tasks start, wait or expire in each round |
+//! | [`waves`] | Which targets go in the canary and in each wave |
+//! | [`budget`] | When failures pause a job |
+//! | [`transition`] | How an [`Input`] changes a task: the task's state machine |
+//! | [`reports`], [`observe`] | Its parts for an agent's reports, and for the watch and the probe |
+//! | [`milestones`] | Which stages of a machine to announce |
+//! | [`failure`] | What to tell the user when a task is cancelled or expires |
+//! | [`orders`] | What agents are sent |
+//! | [`reservation`], [`duplicates`] | Which machine may have a Node name |
+//! | [`already_joined`] | When a join needs no SSH |
+//!
+//! They work on the stored records, which are in [`job`] and [`task`].
 
-mod change;
-mod ending;
-mod following;
+pub(crate) mod already_joined;
+mod budget;
+mod duplicates;
+mod failure;
 mod job;
+mod milestones;
+mod observe;
 mod orders;
-mod recognition;
-mod reservation;
-mod rollout;
+mod reports;
+pub(crate) mod reservation;
 mod schedule;
-mod siblings;
 mod task;
-mod trail;
+mod transition;
+mod waves;
 
-pub(crate) use job::{Annex, JobRecord};
-pub(crate) use recognition::{is_recorded, is_still_joined};
-pub(crate) use reservation::reserve;
-pub(crate) use rollout::reason_to_pause;
-pub(crate) use schedule::{Circumstances, schedule};
-pub(crate) use siblings::Siblings;
-pub(crate) use task::{Caller, Input, TaskRecord};
+pub(crate) use self::budget::reason_to_pause;
+pub(crate) use self::duplicates::Duplicates;
+pub(crate) use self::job::{HostChunks, JobRecord};
+pub(crate) use self::schedule::{ScheduleContext, schedule};
+pub(crate) use self::task::{AgentCaller, TaskRecord, sequence_of};
+pub(crate) use self::transition::Input;
 
 #[cfg(test)]
 mod tests;

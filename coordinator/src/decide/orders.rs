@@ -1,171 +1,126 @@
-//! The tasks that agents get, as they follow from a job.
+//! Builds the tasks that agents are sent: the work itself, and the watch on a machine's Node.
 
 use muster_messages::call::Intent;
-use muster_messages::job::{Job, Means, Method, Newcomer, Until};
-use muster_messages::task::{
-    ApplyOrder, Attempt, JoinOrder, LeaveOrder, LogsOrder, RenderOrder, Role, Task, TaskId, Work,
-};
+use muster_messages::job::{Job, Join, Monitor, Until};
+use muster_messages::task::{Attempt, Role, Task, Work};
 use muster_messages::watch::{Approval, Subject, WatchOrder};
 
-use super::{JobRecord, TaskRecord};
+use super::job::JobRecord;
+use super::task::TaskRecord;
 
 impl JobRecord {
-    /// What is to be done in the task's current attempt.
+    /// Returns the task for an agent to claim, or for a monitor the probe.
+    ///
+    /// Returns `None` if the target has no work, or if its cluster is not bound to a UID.
     pub(crate) fn work(&self, task: &TaskRecord) -> Option<Task> {
-        let (index, site) = (task.status.index, &task.status.site);
-        let work = match &self.job {
-            Job::Join(join) => Work::Join(Box::new(JoinOrder {
-                host: self.job.host(index)?,
-                settings: join.settings.clone(),
-                hosts: join.hosts.len(),
-            })),
-            Job::Leave(leave) => Work::Leave(Box::new(LeaveOrder {
-                member: leave.member(index)?,
-                settings: leave.settings.clone(),
-                since: self.first_asked(),
-            })),
-            Job::Monitor(monitor) => Work::Probe {
-                address: monitor.machines.get(index)?.address?,
-            },
-            Job::Render(render) => Work::Render(Box::new(RenderOrder {
-                machine: render.machines.get(index)?.clone(),
-                settings: render.settings.clone(),
-            })),
-            Job::HostKeys(scan) => Work::Scan {
-                host: Box::new(self.job.host(index)?),
-                replace: scan.replace,
-            },
-            Job::Nodes(nodes) => Work::Nodes {
-                selector: nodes.selector.clone(),
-            },
-            Job::Apply(apply) => Work::Apply(Box::new(ApplyOrder {
-                uploads: apply.uploads.get(&self.destination(index)?.0)?.clone(),
-                settings: apply.settings.clone(),
-            })),
-            Job::Logs(logs) => {
-                let source = logs.sources.get(index)?.clone();
-                let concerned = logs.sources.iter().filter(|_| source.means == Means::Api);
-                let nodes = concerned
-                    .filter_map(|other| other.host.name.clone())
-                    .collect();
-                Work::Logs(Box::new(LogsOrder {
-                    source,
-                    settings: logs.settings.clone(),
-                    nodes,
-                }))
-            }
+        let index = task.status.index;
+        let site = &task.status.site;
+        let work = self.job.work(index, self.first_accepted())?;
+        let role = self.pulling_role(index, site);
+
+        let mut order = self.task_for(role, index, task.status.attempt, work)?;
+        order.sealed_credential = self.job.common().sealed_credentials.get(site).cloned();
+        Some(order)
+    }
+
+    /// Returns the task that has the cluster agent watch a machine, if the task needs a watch.
+    ///
+    /// A join needs one once its agent has reserved a Node name.
+    pub(crate) fn watch(&self, task: &TaskRecord) -> Option<Task> {
+        let order = match &self.job {
+            Job::Join(join) => self.watch_of_join(join, task)?,
+            Job::Monitor(monitor) => self.watch_of_monitor(monitor, task)?,
             _ => return None,
         };
-        let sealed_credential = self.job.common().sealed_credentials.get(site).cloned();
-        Some(Task {
-            sealed_credential,
-            ..self.task(
-                index,
-                task.status.attempt,
-                self.caller_role(index, site),
-                work,
-            )?
+        let work = Work::Watch(Box::new(order));
+        let attempt = task.wanted_watch()?;
+        self.task_for(self.cluster_role(), task.status.index, attempt, work)
+    }
+
+    fn watch_of_join(&self, join: &Join, task: &TaskRecord) -> Option<WatchOrder> {
+        let watch = task.watch.as_ref()?;
+        let machine = &watch.machine;
+        let given_address = &join.hosts.get(task.status.index)?.address;
+
+        // An attempt that leaves its host alone gets no token, but an earlier one may have.
+        let may_have_token = watch.intent != Intent::Keep || watch.attempt > 1;
+        let approves_csrs = machine.method.uses_csrs() && join.settings.approve_csrs;
+        let approval = Approval {
+            bootstrapper: None,
+            hosts: machine.certifiable(given_address),
+        };
+
+        Some(WatchOrder {
+            subject: Subject::Probed {
+                name: machine.name.clone(),
+                machine_id: machine.machine_id.clone(),
+            },
+            since: self.created,
+            tokens: machine.method.mints_token() && may_have_token,
+            needs_csrs: approves_csrs || self.awaits_serving(task),
+            approval: approves_csrs.then_some(approval),
         })
     }
 
-    /// What the cluster role is to watch; for a join, once the site has reserved a Node name.
-    pub(crate) fn watch(&self, task: &TaskRecord) -> Option<Task> {
-        let index = task.status.index;
-        let (subject, tokens, approval) = match &self.job {
-            Job::Join(join) => {
-                let (watch, given) = (task.watch.as_ref()?, &join.hosts.get(index)?.address);
-                let (machine, is_kubeadm) =
-                    (&watch.machine, watch.machine.method == Method::Kubeadm);
-                (
-                    Subject::Probed {
-                        name: machine.name.clone(),
-                        machine_id: machine.machine_id.clone(),
-                    },
-                    is_kubeadm && (watch.intent != Intent::Keep || watch.attempt > 1),
-                    (is_kubeadm && join.settings.approve_csrs).then(|| Approval {
-                        bootstrapper: None,
-                        hosts: machine.certifiable(given),
-                    }),
-                )
-            }
-            Job::Monitor(monitor) => {
-                let Newcomer {
-                    name,
-                    address,
-                    other_addresses,
-                    ..
-                } = monitor.machines.get(index)?;
-                let others = other_addresses.iter().map(ToString::to_string);
-                let hosts = name
-                    .iter()
-                    .map(ToString::to_string)
-                    .chain(address.iter().map(ToString::to_string))
-                    .chain(others)
-                    .collect();
-                let approval = Approval {
-                    bootstrapper: monitor.bootstrapper.as_ref().map(ToString::to_string),
-                    hosts,
-                };
-                (
-                    Subject::Described {
-                        address: *address,
-                        name: name.clone(),
-                    },
-                    false,
-                    monitor.approve_csrs.then_some(approval),
-                )
-            }
-            _ => return None,
+    fn watch_of_monitor(&self, monitor: &Monitor, task: &TaskRecord) -> Option<WatchOrder> {
+        let machine = monitor.machines.get(task.status.index)?;
+
+        let mut hosts = Vec::new();
+        hosts.extend(machine.name.iter().map(ToString::to_string));
+        hosts.extend(machine.address.iter().map(ToString::to_string));
+        hosts.extend(machine.other_addresses.iter().map(ToString::to_string));
+        let approval = Approval {
+            bootstrapper: monitor.bootstrapper.as_ref().map(ToString::to_string),
+            hosts,
         };
-        let needs_csrs = approval.is_some() || self.awaits_serving(task);
-        let order = WatchOrder {
-            subject,
+
+        Some(WatchOrder {
+            subject: Subject::Described {
+                address: machine.address,
+                name: machine.name.clone(),
+            },
             since: self.created,
-            tokens,
-            needs_csrs,
-            approval,
-        };
-        self.task(
-            index,
-            task.wanted_watch()?,
-            Role::Cluster(self.job.cluster()),
-            Work::Watch(Box::new(order)),
-        )
+            tokens: false,
+            needs_csrs: monitor.approve_csrs || self.awaits_serving(task),
+            approval: monitor.approve_csrs.then_some(approval),
+        })
     }
 
+    /// Returns whether the job's watches approve the CSRs of their machines.
     pub(super) fn approves_csrs(&self) -> bool {
-        matches!(&self.job, Job::Join(join) if join.settings.approve_csrs)
-            || matches!(&self.job, Job::Monitor(monitor) if monitor.approve_csrs)
-    }
-
-    /// Whether a Ready Node is not enough.
-    pub(super) fn awaits_serving(&self, task: &TaskRecord) -> bool {
         match &self.job {
-            Job::Monitor(monitor) => monitor.until() == Until::Serving,
-            _ => task
-                .watch
-                .as_ref()
-                .is_some_and(|watch| watch.awaits_serving),
+            Job::Join(join) => join.settings.approve_csrs,
+            Job::Monitor(monitor) => monitor.approve_csrs,
+            _ => false,
         }
     }
 
-    fn task(&self, target: usize, number: u32, role: Role, work: Work) -> Option<Task> {
-        let (cluster, managed, cluster_uid) = match self.destination(target) {
-            Some((cluster, managed)) => (cluster.clone(), managed, self.uid_of(&cluster)?.clone()),
-            None => (self.job.cluster(), None, String::new()),
+    /// Returns whether a task needs the kubelet's serving certificate as well as a Ready Node.
+    pub(super) fn awaits_serving(&self, task: &TaskRecord) -> bool {
+        match (&self.job, &task.watch) {
+            (Job::Monitor(monitor), _) => monitor.until() == Until::Serving,
+            (_, Some(watch)) => watch.awaits_serving,
+            (_, None) => false,
+        }
+    }
+
+    /// Wraps `work` in a task for `role`. Returns `None` if its cluster is not bound to a UID.
+    fn task_for(&self, role: Role, index: usize, attempt: u32, work: Work) -> Option<Task> {
+        let placement = self.placement(index)?;
+        let cluster_uid = match &placement.cluster {
+            Some(cluster) => self.uid_of(cluster)?.clone(),
+            None => String::new(),
         };
+
         Some(Task {
             attempt: Attempt {
-                task: TaskId {
-                    job: self.id.clone(),
-                    target,
-                },
-                number,
+                task: self.task_id(index),
+                number: attempt,
             },
             queue: self.queue(role),
             expires: self.deadline,
-            cluster,
-            managed,
+            cluster: placement.cluster.unwrap_or_else(|| self.job.cluster()),
+            managed: placement.managed,
             cluster_uid,
             dry_run: self.is_dry_run(),
             waive: self.job.common().waive.clone(),

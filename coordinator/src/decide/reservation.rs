@@ -1,66 +1,131 @@
-//! Who may have a Node name.
+//! Decides which machine may have a Node name.
 
 use muster_messages::call::Intent;
 use muster_messages::failure::{Code, Failure};
-use muster_messages::host::HostRecord;
+use muster_messages::host::{HostRecord, Machine, Route};
+use muster_messages::job::Job;
+use muster_messages::value::SiteName;
 
-/// The record to store for `wanted`. `contested` says that another task reserved the name and has not ended.
+use super::job::JobRecord;
+
+pub(super) const GIVE_OWN_NAME: &str = "give this host its own name, as NAME=HOST";
+
+/// Returns the record that the join at `index` wants for the machine that its agent found.
+///
+/// Returns `None` if the job is not a join, or is not bound to a cluster.
+pub(crate) fn wanted_record(
+    job: &JobRecord,
+    index: usize,
+    site: &SiteName,
+    machine: &Machine,
+) -> Option<HostRecord> {
+    let Job::Join(join) = &job.job else {
+        return None;
+    };
+    let host = job.job.host(index)?;
+    let access = host.settings.reach;
+
+    Some(HostRecord {
+        cluster: job.job.cluster(),
+        cluster_uid: job.cluster_uid.clone()?,
+        managed: join.common.managed.clone(),
+        machine: machine.clone(),
+        route: Route {
+            site: site.clone(),
+            address: host.address,
+            port: access.port,
+            user: access.user,
+            credential: access.credential,
+        },
+        reserved_by: job.task_id(index),
+        approves_csrs: join.settings.approve_csrs,
+        joined: None,
+    })
+}
+
+/// Returns the record to store for a join that wants `wanted`, or why it can't have the name.
+///
+/// `is_contested` says that another task reserved the name and has not ended.
 pub(crate) fn reserve(
     existing: Option<&HostRecord>,
-    contested: bool,
+    is_contested: bool,
     wanted: HostRecord,
     intent: Intent,
 ) -> Result<HostRecord, Failure> {
     let Some(existing) = existing else {
         return Ok(wanted);
     };
-    let (name, route) = (&existing.machine.name, &existing.route);
-    let same_id = existing.machine.machine_id == wanted.machine.machine_id;
-    let awaits_new_machine = existing.machine.machine_id.is_empty();
-    // Clones of one image share a machine id, so a name in flight also stays at its address.
-    let same_place = (&route.site, &route.address) == (&wanted.route.site, &wanted.route.address)
-        || existing.machine.addresses == wanted.machine.addresses
-            && route.site == wanted.route.site;
-    let holder = format!("the machine at {} in site {}", route.address, route.site);
+    let has_same_id = existing.machine.machine_id == wanted.machine.machine_id;
 
-    if contested && !(same_id && same_place) {
-        let message = format!(
-            "the job {} is giving the name {name} to {holder}",
-            existing.reserved_by.job
-        );
-        return Err(Failure::new(
-            Code::NODE_NAME_TAKEN,
-            message,
-            "give this host its own name, as NAME=HOST",
-        ));
+    // Clones of one image share a machine id, so a name that is being joined also stays at its
+    // address.
+    if is_contested && !(has_same_id && has_same_address(existing, &wanted)) {
+        return Err(being_given_to_another(existing));
     }
-    match (&existing.joined, intent) {
-        _ if awaits_new_machine => Ok(wanted),
-        // The cluster itself vouches for a member: its Node carries this machine's id.
-        (Some(_), Intent::Join | Intent::Retry) if !same_id => Err(Failure::new(
-            Code::NODE_NAME_TAKEN,
-            format!("the name {name} is recorded for {holder}, whose machine id differs"),
-            format!(
-                "give this host another name, as NAME=HOST; if it replaces that one, run `muster hosts pin {name} KEY`"
-            ),
-        )),
-        (Some(_), Intent::Retry) => Err(Failure::new(
-            Code::HOST_NODE_GONE,
-            format!(
-                "this host has been Ready as {name}, so what is on it is not the leftovers of a failed join"
-            ),
-            "restart its kubelet or edgecore, or run `muster leave` and join it anew",
-        )),
-        (Some(joined), Intent::Keep) if same_id => {
-            // A second run that forgets the option must not let the host's certificates run out.
-            let approves_csrs = existing.approves_csrs || wanted.approves_csrs;
-            Ok(HostRecord {
-                joined: Some(joined.clone()),
-                approves_csrs,
-                reserved_by: existing.reserved_by.clone(),
-                ..wanted
-            })
-        }
-        _ => Ok(wanted),
+
+    // A record that a failed join left, or that was pinned to a new key, binds nobody.
+    let Some(joined) = &existing.joined else {
+        return Ok(wanted);
+    };
+    if existing.machine.machine_id.is_empty() {
+        return Ok(wanted);
     }
+
+    match intent {
+        Intent::Join | Intent::Retry if !has_same_id => Err(recorded_for_another(existing)),
+        Intent::Retry => Err(has_been_ready(existing)),
+        Intent::Keep if has_same_id => Ok(HostRecord {
+            joined: Some(joined.clone()),
+            // A second run that omits the option must not let the host's certificates expire.
+            approves_csrs: existing.approves_csrs || wanted.approves_csrs,
+            reserved_by: existing.reserved_by.clone(),
+            ..wanted
+        }),
+        // An agent keeps a host only if the Node reports the host's machine id. With another id in
+        // the record, it is the record that is out of date.
+        Intent::Join | Intent::Keep => Ok(wanted),
+    }
+}
+
+fn has_same_address(existing: &HostRecord, wanted: &HostRecord) -> bool {
+    existing.route.site == wanted.route.site
+        && (existing.route.address == wanted.route.address
+            || existing.machine.addresses == wanted.machine.addresses)
+}
+
+fn describe_machine(route: &Route) -> String {
+    format!("the machine at {} in site {}", route.address, route.site)
+}
+
+fn being_given_to_another(existing: &HostRecord) -> Failure {
+    let job = &existing.reserved_by.job;
+    let name = &existing.machine.name;
+    let machine = describe_machine(&existing.route);
+    let message = format!("the job {job} is giving the name {name} to {machine}");
+    Failure::new(Code::NODE_NAME_TAKEN, message, GIVE_OWN_NAME)
+}
+
+fn recorded_for_another(existing: &HostRecord) -> Failure {
+    let name = &existing.machine.name;
+    let machine = describe_machine(&existing.route);
+    Failure::new(
+        Code::NODE_NAME_TAKEN,
+        format!("the name {name} is recorded for {machine}, whose machine id differs"),
+        format!(
+            "give this host another name, as NAME=HOST; if it replaces that one, run \
+             `muster hosts pin {name} KEY`"
+        ),
+    )
+}
+
+fn has_been_ready(existing: &HostRecord) -> Failure {
+    let name = &existing.machine.name;
+    Failure::new(
+        Code::HOST_NODE_GONE,
+        format!(
+            "this host has been Ready as {name}, so what is on it is not the leftovers of a \
+             failed join"
+        ),
+        "restart its kubelet or edgecore, or run `muster leave` and join it again",
+    )
 }

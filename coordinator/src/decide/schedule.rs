@@ -1,135 +1,187 @@
-//! What happens next in a job.
+//! Decides what happens next in a job: which tasks start, wait, are retried or expire.
+//!
+//! Which targets go in which wave is decided in [`super::waves`].
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use muster_messages::event::TaskState;
-use muster_messages::failure::Code;
-use muster_messages::job::Kind;
+use muster_messages::event::{TaskState, WAITING_FOR};
 use muster_messages::task::Role;
 use muster_messages::value::{Period, SiteName};
 
-use super::rollout::{Wave, reason_to_pause};
-use super::{Input, JobRecord, TaskRecord};
+use super::budget::reason_to_pause;
+use super::job::JobRecord;
+use super::task::TaskRecord;
+use super::transition::Input;
+use super::waves::Wave;
 
-/// Past the deadline, an agent has this long to bring the host's journal.
-const LAST_WORDS: Period = Period::seconds(15);
+/// How long past the deadline an agent keeps its claim, so that it can fetch the host's journal.
+const DEADLINE_GRACE: Period = Period::seconds(15);
 
-pub(crate) struct Circumstances<'a> {
+/// What the scheduler knows besides the job and its tasks.
+pub(crate) struct ScheduleContext<'a> {
     pub(crate) now: Timestamp,
+    /// Returns whether a role has an agent online in the job's lane.
     pub(crate) is_online: &'a dyn Fn(&Role) -> bool,
-    /// False just after a start, when silence from an agent means nothing yet.
-    pub(crate) settled: bool,
+    /// Whether agents have had time to be heard. Until then, an agent's silence means nothing.
+    pub(crate) is_settled: bool,
 }
 
-/// The inputs that are due, each with its task's position.
+/// Returns the inputs that are due, each with the position of its task.
 pub(crate) fn schedule(
     job: &JobRecord,
     tasks: &[Arc<TaskRecord>],
-    around: &Circumstances<'_>,
+    context: &ScheduleContext<'_>,
 ) -> Vec<(usize, Input)> {
-    let obstacles = obstacles(job, tasks, around);
-    let obstacle = |task: &TaskRecord| {
-        obstacles
-            .get(&scope(job, &tasks[task.status.index]))
-            .and_then(Option::as_ref)
-    };
+    let obstacles = Obstacles::find(job, tasks, context);
     let can_start = |task: &TaskRecord| {
-        obstacle(task).is_none() || !around.settled && task.status.state != TaskState::Waiting
+        let is_presumed_free = !context.is_settled && task.status.state != TaskState::Waiting;
+        obstacles.of(task).is_none() || is_presumed_free
     };
-    let mut gate = Gate::new(job, tasks, around.now, Wave::current(job, tasks, can_start));
-    // Going on would cordon every node, and leave no room for the pods that are in the way.
-    let is_blocked = |task: &&Arc<TaskRecord>| {
-        task.status
-            .failure
-            .as_ref()
-            .is_some_and(|failure| failure.code == Code::DRAIN_BLOCKED)
-    };
-    let blocked = tasks
-        .iter()
-        .find(is_blocked)
-        .filter(|task| !job.is_dry_run() && !job.is_to_retry(task));
+    let wave = Wave::current(job, tasks, can_start);
 
-    let due = tasks.iter().enumerate().filter_map(|(index, task)| {
-        let state = task.status.state;
-        let input = match (blocked, &task.claim, obstacle(task)) {
-            _ if state.has_ended() => job.is_to_retry(task).then_some(Input::Reopen),
-            _ if job.is_cancelled() => Some(Input::Cancel),
-            (Some(blocked), None, _) if !task.status.changed => {
-                Some(Input::Spare(blocked.status.target.clone()))
-            }
-            (_, Some(_), _) if around.now >= LAST_WORDS.after(job.deadline) => Some(Input::Expire),
-            (_, Some(claim), _) => {
-                (around.settled && claim.until <= around.now).then_some(Input::Lapse)
-            }
-            _ if around.now >= job.deadline => Some(Input::Expire),
-            (.., Some(reason)) => (around.settled && task.status.message != *reason)
-                .then(|| Input::Wait(reason.clone())),
-            _ if state == TaskState::Queued => job.holds_back(task).then_some(Input::Defer),
-            _ if state == TaskState::Running => None,
-            _ => gate
-                .admit(task)
-                .or((state == TaskState::Waiting).then_some(Input::Defer)),
-        };
-        Some((index, input?))
-    });
-    due.collect()
+    let mut round = Round {
+        job,
+        context,
+        halted_by: halting_task(job, tasks),
+        limits: Limits::new(job, tasks, context.now, wave),
+    };
+    let mut due = Vec::new();
+    for (index, task) in tasks.iter().enumerate() {
+        if let Some(input) = round.input_for(task, obstacles.of(task)) {
+            due.push((index, input));
+        }
+    }
+    due
 }
 
-/// Lets tasks start, as far as the job's limits allow.
-struct Gate<'a> {
+/// Returns a task whose failure keeps the job's other targets from starting.
+///
+/// After a blocked drain, for example, going on would cordon every node and leave no room for the
+/// pods that are in the way.
+fn halting_task<'a>(job: &JobRecord, tasks: &'a [Arc<TaskRecord>]) -> Option<&'a TaskRecord> {
+    if job.is_dry_run() {
+        return None;
+    }
+    let codes = job.policy().halts_on;
+    let halts = |task: &TaskRecord| task.failure_code().is_some_and(|code| codes.contains(code));
+
+    let task = tasks.iter().find(|task| halts(task))?;
+    (!job.is_due_for_retry(task)).then_some(task)
+}
+
+/// One pass of the scheduler over a job's tasks.
+struct Round<'a> {
     job: &'a JobRecord,
-    is_shut: bool,
-    room: usize,
-    working: HashMap<&'a SiteName, usize>,
+    context: &'a ScheduleContext<'a>,
+    halted_by: Option<&'a TaskRecord>,
+    limits: Limits<'a>,
+}
+
+impl<'a> Round<'a> {
+    fn input_for(&mut self, task: &'a TaskRecord, obstacle: Option<&String>) -> Option<Input> {
+        if task.has_ended() {
+            return self.job.is_due_for_retry(task).then_some(Input::Reopen);
+        }
+        if self.job.is_cancelled() {
+            return Some(Input::Cancel);
+        }
+        match &task.claim {
+            Some(claim) => self.input_for_claimed(claim.until),
+            None => self.input_for_unclaimed(task, obstacle),
+        }
+    }
+
+    fn input_for_claimed(&self, claimed_until: Timestamp) -> Option<Input> {
+        let now = self.context.now;
+        if now >= DEADLINE_GRACE.after(self.job.deadline) {
+            Some(Input::Expire)
+        } else if self.context.is_settled && claimed_until <= now {
+            Some(Input::ClaimExpired)
+        } else {
+            None
+        }
+    }
+
+    fn input_for_unclaimed(
+        &mut self,
+        task: &'a TaskRecord,
+        obstacle: Option<&String>,
+    ) -> Option<Input> {
+        if let Some(failed) = self.halted_by
+            && !task.status.changed
+        {
+            return Some(Input::Skip(failed.status.target.clone()));
+        }
+        if self.context.now >= self.job.deadline {
+            return Some(Input::Expire);
+        }
+        if let Some(reason) = obstacle {
+            let is_due = self.context.is_settled && task.status.message != *reason;
+            return is_due.then(|| Input::Wait(reason.clone()));
+        }
+
+        match task.status.state {
+            TaskState::Queued => self.job.is_paused_for(task).then_some(Input::Defer),
+            TaskState::Running => None,
+            TaskState::Waiting => Some(self.limits.try_start(task).unwrap_or(Input::Defer)),
+            _ => self.limits.try_start(task),
+        }
+    }
+}
+
+/// Lets tasks start as far as the job's start time, concurrency and current wave allow.
+struct Limits<'a> {
+    job: &'a JobRecord,
+    /// How many more tasks may start in this round.
+    free_slots: usize,
+    /// How many slots the tasks of each site have taken.
+    slots_by_site: HashMap<&'a SiteName, usize>,
     wave: Option<Wave<'a>>,
 }
 
-impl<'a> Gate<'a> {
+impl<'a> Limits<'a> {
     fn new(
         job: &'a JobRecord,
         tasks: &'a [Arc<TaskRecord>],
         now: Timestamp,
         wave: Option<Wave<'a>>,
     ) -> Self {
-        let mut working = HashMap::new();
-        // A host that only waits for its Node costs its site nothing, but may yet spend the budget.
-        let has_budget = job.job.common().rollout.max_failures.is_some();
-        for task in tasks.iter().filter(|task| {
-            task.status.state.is_under_way()
-                && (has_budget || task.status.state != TaskState::Verifying)
-        }) {
-            *working.entry(&task.status.site).or_default() += 1;
+        // A host that only waits for its Node costs its site nothing. It keeps its slot only if the
+        // job has a failure budget, which the host may yet spend.
+        let has_budget = job.rollout().max_failures.is_some();
+        let mut slots_by_site = HashMap::new();
+        for task in tasks {
+            let state = task.status.state;
+            if state.is_under_way() && (has_budget || state != TaskState::Verifying) {
+                *slots_by_site.entry(&task.status.site).or_default() += 1;
+            }
         }
-        let is_early = job
-            .job
-            .common()
-            .rollout
-            .start_at
-            .is_some_and(|start| now < start.0 && !job.is_dry_run());
-        let room = job.job.concurrency().saturating_sub(working.values().sum());
+
+        let is_early = !job.is_past_start(now) && !job.is_dry_run();
+        let free_slots = if is_early || reason_to_pause(job, tasks).is_some() {
+            0
+        } else {
+            let taken = slots_by_site.values().sum();
+            job.job.concurrency().saturating_sub(taken)
+        };
         Self {
             job,
-            is_shut: is_early || reason_to_pause(job, tasks).is_some(),
-            room,
-            working,
+            free_slots,
+            slots_by_site,
             wave,
         }
     }
 
-    fn admit(&mut self, task: &'a TaskRecord) -> Option<Input> {
-        if self.is_shut || self.room == 0 || self.job.holds_back(task) {
+    /// Gives a task a slot and a place in the wave, and returns the input that starts it.
+    fn try_start(&mut self, task: &'a TaskRecord) -> Option<Input> {
+        if self.free_slots == 0 || self.job.is_paused_for(task) {
             return None;
         }
-        let at_site = self.working.entry(&task.status.site).or_default();
-        if self
-            .job
-            .job
-            .common()
-            .rollout
-            .site_concurrency
-            .is_some_and(|limit| *at_site >= limit.get().into())
+        let site_slots = self.slots_by_site.entry(&task.status.site).or_default();
+        if let Some(limit) = self.job.rollout().site_concurrency
+            && *site_slots >= limit.get().into()
         {
             return None;
         }
@@ -137,47 +189,71 @@ impl<'a> Gate<'a> {
             Some(wave) => Some(wave.admit(task)?),
             None => None,
         };
-        (*at_site, self.room) = (*at_site + 1, self.room - 1);
+
+        *site_slots += 1;
+        self.free_slots -= 1;
         Some(Input::Queue(wave))
     }
 }
 
-/// Tasks of one scope need the same agents.
-type Scope<'a> = (&'a SiteName, Option<usize>);
-
-fn scope<'a>(job: &JobRecord, task: &'a TaskRecord) -> Scope<'a> {
-    (
-        &task.status.site,
-        matches!(job.job.kind(), Kind::Apply | Kind::Logs).then_some(task.status.index),
-    )
+/// What keeps tasks from being offered to agents.
+///
+/// Tasks that need the same agents share a [`Group`], and each group is examined once.
+struct Obstacles<'a> {
+    placement_varies: bool,
+    by_group: HashMap<Group<'a>, Option<String>>,
 }
 
-fn obstacles<'a>(
+/// A set of tasks that need the same agents.
+#[derive(PartialEq, Eq, Hash)]
+enum Group<'a> {
+    Site(&'a SiteName),
+    Target(usize),
+}
+
+impl<'a> Obstacles<'a> {
+    fn find(job: &JobRecord, tasks: &'a [Arc<TaskRecord>], context: &ScheduleContext<'_>) -> Self {
+        let mut obstacles = Self {
+            placement_varies: job.policy().placement_varies,
+            by_group: HashMap::new(),
+        };
+        for task in tasks.iter().filter(|task| !task.status.state.went_well()) {
+            let entry = obstacles.by_group.entry(obstacles.group_of(task));
+            entry.or_insert_with(|| find_obstacle(job, task, context));
+        }
+        obstacles
+    }
+
+    fn of<'b>(&'b self, task: &'b TaskRecord) -> Option<&'b String> {
+        self.by_group.get(&self.group_of(task))?.as_ref()
+    }
+
+    fn group_of<'b>(&self, task: &'b TaskRecord) -> Group<'b> {
+        if self.placement_varies {
+            Group::Target(task.status.index)
+        } else {
+            Group::Site(&task.status.site)
+        }
+    }
+}
+
+fn find_obstacle(
     job: &JobRecord,
-    tasks: &'a [Arc<TaskRecord>],
-    around: &Circumstances<'_>,
-) -> HashMap<Scope<'a>, Option<String>> {
-    let mut all = HashMap::new();
-    for task in tasks.iter().filter(|task| !task.status.state.went_well()) {
-        all.entry(scope(job, task))
-            .or_insert_with(|| obstacle(job, task, around));
-    }
-    all
-}
+    task: &TaskRecord,
+    context: &ScheduleContext<'_>,
+) -> Option<String> {
+    let index = task.status.index;
+    let cluster = job.placement(index).and_then(|placement| placement.cluster);
+    let cluster_role = cluster.clone().map(Role::Cluster);
+    let required_role = job.required_role(index, &task.status.site);
 
-fn obstacle(job: &JobRecord, task: &TaskRecord, around: &Circumstances<'_>) -> Option<String> {
-    let (index, site) = (task.status.index, &task.status.site);
-    let cluster = job.destination(index).map(|(cluster, _)| cluster);
-    let mut roles = cluster
-        .clone()
-        .map(Role::Cluster)
-        .into_iter()
-        .chain([job.worker(index, site)]);
-    if let Some(offline) = roles.find(|role| !(around.is_online)(role)) {
-        return Some(format!("{}{offline}", muster_messages::event::WAITING_FOR));
+    for role in cluster_role.into_iter().chain([required_role]) {
+        if !(context.is_online)(&role) {
+            return Some(format!("{WAITING_FOR}{role}"));
+        }
     }
-    let unpinned = cluster.filter(|cluster| job.uid_of(cluster).is_none())?;
+    let unbound = cluster.filter(|cluster| job.uid_of(cluster).is_none())?;
     Some(format!(
-        "waiting for the agents of cluster {unpinned} to agree on which it is"
+        "waiting for the agents of cluster {unbound} to agree on which it is"
     ))
 }

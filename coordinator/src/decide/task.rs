@@ -1,100 +1,112 @@
-//! A task as it is stored, and what can happen to it.
+//! A task as it is stored, and what follows from its record alone.
 
 use jiff::Timestamp;
 use muster_messages::api::TaskStatus;
-use muster_messages::call::{Intent, Report, Standing};
+use muster_messages::call::{AttemptStatus, Intent};
 use muster_messages::event::{Body, Event, TaskState};
 use muster_messages::failure::Code;
 use muster_messages::host::Machine;
 use muster_messages::job::Target;
 use muster_messages::stage::Stage;
-use muster_messages::value::NodeName;
-use muster_messages::watch::Observation;
 use serde::{Deserialize, Serialize};
 
-use super::JobRecord;
-use super::change::Change;
-use super::trail::Trail;
+use super::milestones::Observed;
 
-/// A task as it is stored. One that has not left `Pending` is not stored at all.
+/// The message of a pending task.
+pub(super) const PENDING_MESSAGE: &str = "waiting for its turn";
+
+/// A task as it is stored. The names of its fields are part of the storage format.
+///
+/// A task that has never left `Pending` is not stored at all.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct TaskRecord {
+    /// The part that users see.
     pub(crate) status: TaskStatus,
-    /// Whether the current attempt may be in the site's queue.
+    /// Whether the current attempt may be in an agent's queue.
     pub(super) offered: bool,
     pub(crate) claim: Option<Claim>,
-    pub(crate) watch: Option<Watch>,
-    pub(crate) trail: Trail,
-    /// Encrypted to a key that only the command which asked for it ever had.
+    pub(crate) watch: Option<NodeWatch>,
+    #[serde(rename = "trail")]
+    pub(crate) observed: Observed,
+    /// The result of a render, encrypted to a key that only the command that asked for it had.
     pub(crate) user_data: Option<String>,
-    /// When its state or step last changed.
+    /// When the task's state or step last changed.
     pub(crate) since: Option<Timestamp>,
-    /// The attempt after which it was last retried, and when.
-    pub(crate) reopened: Option<(u32, Timestamp)>,
-    /// Whether it had changed its host before it was retried.
+    /// Set if the task has been retried.
+    pub(super) reopened: Option<Reopened>,
+    /// Whether the task had changed its target before it was retried.
     #[serde(default)]
     pub(super) had_changed: bool,
+    /// The sequence number of the task's last event.
     pub(super) sequence: u32,
-    /// Events are stored with the change that caused them, and stay until they are known to be published.
+    /// The events that are not yet known to be published. They are stored in the same write as the
+    /// change that caused them, so a crash loses none.
     pub(crate) outbox: Vec<Event>,
 }
 
+/// An agent's sole right to act on the current attempt.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Claim {
+    /// The public key that the agent made for this attempt.
     pub(crate) holder: String,
+    /// The agent's name.
     pub(super) agent: String,
+    /// When the claim expires, unless it is renewed.
     pub(crate) until: Timestamp,
 }
 
-/// The watch outlives the attempt that started it, until a later attempt starts its own.
+/// The cluster agent's watch on the Node of a machine that is joining.
+///
+/// It outlives the attempt that started it, until a later attempt starts its own.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Watch {
+pub(crate) struct NodeWatch {
+    /// The attempt that reserved the machine's name.
     pub(crate) attempt: u32,
     pub(crate) machine: Machine,
     pub(super) intent: Intent,
+    /// Whether the task also waits for the kubelet's serving certificate.
     pub(super) awaits_serving: bool,
+}
+
+/// The last time that a task was retried. It is stored as a pair.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "(u32, Timestamp)", into = "(u32, Timestamp)")]
+pub(super) struct Reopened {
+    /// The attempt that had failed.
+    pub(super) after_attempt: u32,
+    pub(super) at: Timestamp,
+}
+
+impl From<(u32, Timestamp)> for Reopened {
+    fn from((after_attempt, at): (u32, Timestamp)) -> Self {
+        Self { after_attempt, at }
+    }
+}
+
+impl From<Reopened> for (u32, Timestamp) {
+    fn from(reopened: Reopened) -> Self {
+        (reopened.after_attempt, reopened.at)
+    }
 }
 
 /// An agent that calls about a task.
 #[derive(Clone, Debug)]
-pub(crate) struct Caller {
+pub(crate) struct AgentCaller {
+    /// The attempt that it calls about.
     pub(crate) attempt: u32,
-    /// `None` for the watch.
+    /// The public key that it made for the attempt. The cluster agent's watch has none.
     pub(crate) holder: Option<String>,
 }
 
-#[derive(Clone, Debug)]
-pub(crate) enum Input {
-    /// There is room, in this wave if the job has waves, and its agents are online.
-    Queue(Option<u32>),
-    /// Its host is recorded, and the Node of this name is Ready.
-    Recognise(NodeName),
-    /// It has gone wrong, and is to be retried.
-    Reopen,
-    /// An agent that it needs is offline.
-    Wait(String),
-    /// Its agents are back but there is no room, or the job is paused.
-    Defer,
-    /// Its lease has run out.
-    Lapse,
-    /// The embedded command that ran it has been given again.
-    Restart,
-    Cancel,
-    /// The drain of this other target has failed.
-    Spare(String),
-    Expire,
-    Claim(Caller, String),
-    Renew(Caller),
-    Report(Caller, Box<Report>),
-    Observe(Caller, Observation),
+impl AgentCaller {
+    /// Returns whether the caller is the cluster agent's watch, which takes no claim.
+    pub(crate) fn is_watch(&self) -> bool {
+        self.holder.is_none()
+    }
 }
 
 impl TaskRecord {
-    /// In this run, or in one before a retry.
-    pub(super) fn has_touched_host(&self) -> bool {
-        self.status.changed || self.had_changed
-    }
-
+    /// Returns the record of a task that has not started.
     pub(crate) fn pending(index: usize, target: &Target) -> Self {
         let status = TaskStatus {
             target: target.title.clone(),
@@ -105,7 +117,7 @@ impl TaskRecord {
             wave: None,
             step: None,
             stage: None,
-            message: "waiting for its turn".to_owned(),
+            message: PENDING_MESSAGE.to_owned(),
             node: target.node.clone(),
             changed: false,
             started: None,
@@ -122,7 +134,7 @@ impl TaskRecord {
             offered: false,
             claim: None,
             watch: None,
-            trail: Trail::default(),
+            observed: Observed::default(),
             user_data: None,
             since: None,
             reopened: None,
@@ -132,116 +144,141 @@ impl TaskRecord {
         }
     }
 
-    pub(crate) fn standing(&self, caller: &Caller) -> Standing {
-        let TaskStatus {
-            state,
-            attempt,
-            changed,
-            ..
-        } = self.status;
-        let in_hand = match &caller.holder {
-            Some(holder) => {
-                caller.attempt == attempt
-                    && self
-                        .claim
-                        .as_ref()
-                        .is_some_and(|claim| claim.holder == *holder)
-            }
-            None => self
-                .watch
-                .as_ref()
-                .is_some_and(|watch| watch.attempt == caller.attempt),
-        };
-        let unclaimed = self.claim.is_none();
-        match state {
-            TaskState::Succeeded => Standing::Succeeded,
-            _ if state.has_ended() => Standing::Ended,
-            _ if self.trail.is_monitored => self.monitored_standing(caller),
-            _ if !in_hand && caller.holder.is_some() && caller.attempt == attempt && unclaimed => {
-                Standing::Deferred
-            }
-            _ if !in_hand => Standing::Superseded,
-            TaskState::Verifying => Standing::Verifying,
-            // The site was lost after it had started the join, which goes on without it.
-            _ if unclaimed && changed => Standing::Verifying,
-            _ => Standing::Working,
+    pub(crate) fn has_ended(&self) -> bool {
+        self.status.state.has_ended()
+    }
+
+    /// Returns whether the task has not ended, and no agent has begun it.
+    pub(crate) fn is_unstarted(&self) -> bool {
+        !self.has_ended() && self.status.started.is_none()
+    }
+
+    /// Returns whether the task has changed its target, before or after a retry.
+    pub(super) fn has_ever_changed_target(&self) -> bool {
+        self.status.changed || self.had_changed
+    }
+
+    /// Returns the last attempt before the task was retried, or 0 if it never was.
+    pub(super) fn retried_after(&self) -> u32 {
+        self.reopened.map_or(0, |reopened| reopened.after_attempt)
+    }
+
+    pub(super) fn failure_code(&self) -> Option<&Code> {
+        Some(&self.status.failure.as_ref()?.code)
+    }
+
+    /// Returns the watch, if the current attempt has reserved a name and so started it.
+    pub(super) fn current_watch(&self) -> Option<&NodeWatch> {
+        let watch = self.watch.as_ref()?;
+        (watch.attempt == self.status.attempt).then_some(watch)
+    }
+
+    /// Returns where a caller's attempt stands, which tells the caller whether to go on.
+    pub(crate) fn status_for(&self, caller: &AgentCaller) -> AttemptStatus {
+        if self.status.state == TaskState::Succeeded {
+            return AttemptStatus::Succeeded;
         }
-    }
-
-    /// Nothing is claimed: the watch decides, and a probe is of use only until the machine has joined.
-    fn monitored_standing(&self, caller: &Caller) -> Standing {
-        match caller.holder {
-            _ if caller.attempt != self.status.attempt => Standing::Superseded,
-            None => Standing::Verifying,
-            Some(_) if self.needs_probing() => Standing::Working,
-            Some(_) => Standing::Superseded,
+        if self.has_ended() {
+            return AttemptStatus::Ended;
         }
-    }
-
-    /// A Node from before the job may be that of the machine's former self, which only a probe can show.
-    fn needs_probing(&self) -> bool {
-        self.status.stage < Some(Stage::Joined)
-            || self
-                .status
-                .checks
-                .iter()
-                .any(|check| check.code == Code::NODE_PREEXISTING)
-    }
-
-    /// The attempt whose watch should be in the cluster's queue. A join that failed needs it to delete its tokens.
-    pub(crate) fn wanted_watch(&self) -> Option<u32> {
-        let monitored = (self.trail.is_monitored && self.offered && !self.status.state.has_ended())
-            .then_some(self.status.attempt);
-        monitored
-            .or(self.watch.as_ref().map(|watch| watch.attempt))
-            .filter(|_| self.status.state != TaskState::Succeeded)
-    }
-
-    /// The attempt whose probe should be in the site's queue.
-    pub(crate) fn wanted_probe(&self) -> Option<u32> {
-        self.wanted_watch()
-            .filter(|_| self.trail.is_monitored && self.needs_probing())
-    }
-
-    /// The machine, while the holder of the claim has leave to join it.
-    pub(crate) fn joining(&self) -> Option<&Machine> {
-        let watch = self
-            .watch
-            .as_ref()
-            .filter(|watch| watch.attempt == self.status.attempt)?;
-        (self.status.state == TaskState::Running && watch.intent != Intent::Keep)
-            .then_some(&watch.machine)
-    }
-
-    /// The record after `input`, or `None` if it changes nothing: it is late, repeated or from the wrong caller.
-    pub(crate) fn apply(&self, job: &JobRecord, input: &Input, now: Timestamp) -> Option<Self> {
-        if self.status.state.has_ended() != matches!(input, Input::Reopen) {
-            return None;
+        if self.observed.is_monitored {
+            return self.monitored_status_for(caller);
         }
-        let mut change = Change {
-            task: self.clone(),
-            job,
-            now,
-        };
-        change.accept(input);
-        if (change.task.status.state, change.task.status.step)
-            != (self.status.state, self.status.step)
-        {
-            change.task.since = Some(now);
+
+        let is_unclaimed = self.claim.is_none();
+        if !self.is_served_by(caller) {
+            let may_claim_later =
+                is_unclaimed && !caller.is_watch() && caller.attempt == self.status.attempt;
+            return if may_claim_later {
+                AttemptStatus::Deferred
+            } else {
+                AttemptStatus::Superseded
+            };
         }
-        (change.task != *self).then_some(change.task)
-    }
 
-    pub(crate) fn forget_events_through(&mut self, published: u32) {
-        self.outbox
-            .retain(|event| Self::sequence_of(event) > published);
-    }
-
-    pub(crate) fn sequence_of(event: &Event) -> u32 {
-        if let Body::TaskChanged(changed) = &event.body {
-            changed.sequence
+        // If the site was lost after it had started the join, the join goes on without it.
+        let has_lost_site = is_unclaimed && self.status.changed;
+        if self.status.state == TaskState::Verifying || has_lost_site {
+            AttemptStatus::Verifying
         } else {
-            0
+            AttemptStatus::Working
         }
+    }
+
+    /// Returns whether the caller holds the task's claim, or is its latest watch.
+    fn is_served_by(&self, caller: &AgentCaller) -> bool {
+        match (&caller.holder, &self.claim, &self.watch) {
+            (Some(holder), Some(claim), _) => {
+                caller.attempt == self.status.attempt && claim.holder == *holder
+            }
+            (None, _, Some(watch)) => caller.attempt == watch.attempt,
+            _ => false,
+        }
+    }
+
+    /// Returns [`Self::status_for`] of a task that has no claim: the watch decides when it ends,
+    /// and a probe is useful only until the machine has joined.
+    fn monitored_status_for(&self, caller: &AgentCaller) -> AttemptStatus {
+        if caller.attempt != self.status.attempt {
+            AttemptStatus::Superseded
+        } else if caller.is_watch() {
+            AttemptStatus::Verifying
+        } else if self.needs_probing() {
+            AttemptStatus::Working
+        } else {
+            AttemptStatus::Superseded
+        }
+    }
+
+    /// Returns whether a probe of the machine can still add anything.
+    ///
+    /// A Node that is older than the job may be left from before the machine was reinstalled,
+    /// which only a probe can show.
+    fn needs_probing(&self) -> bool {
+        let mut checks = self.status.checks.iter();
+        let has_older_node = checks.any(|check| check.code == Code::NODE_PREEXISTING);
+        self.status.stage < Some(Stage::Joined) || has_older_node
+    }
+
+    /// Returns the attempt whose watch should be in the cluster's queue.
+    ///
+    /// A join that has failed still needs its watch, which deletes its bootstrap tokens.
+    pub(crate) fn wanted_watch(&self) -> Option<u32> {
+        if self.status.state == TaskState::Succeeded {
+            None
+        } else if self.observed.is_monitored && self.offered && !self.has_ended() {
+            Some(self.status.attempt)
+        } else {
+            self.watch.as_ref().map(|watch| watch.attempt)
+        }
+    }
+
+    /// Returns the attempt whose probe should be in the site's queue.
+    pub(crate) fn wanted_probe(&self) -> Option<u32> {
+        if self.observed.is_monitored && self.needs_probing() {
+            self.wanted_watch()
+        } else {
+            None
+        }
+    }
+
+    /// Returns the machine that the holder of the claim is allowed to join at this moment.
+    pub(crate) fn joining(&self) -> Option<&Machine> {
+        let watch = self.current_watch()?;
+        let is_joining = self.status.state == TaskState::Running && watch.intent != Intent::Keep;
+        is_joining.then_some(&watch.machine)
+    }
+
+    /// Drops the events up to the sequence number `published` from the outbox.
+    pub(crate) fn forget_events_through(&mut self, published: u32) {
+        self.outbox.retain(|event| sequence_of(event) > published);
+    }
+}
+
+/// Returns the sequence number of an event in a task's outbox.
+pub(crate) fn sequence_of(event: &Event) -> u32 {
+    match &event.body {
+        Body::TaskChanged(changed) => changed.sequence,
+        _ => 0,
     }
 }

@@ -1,12 +1,12 @@
-//! What has ended, and how long it took.
+//! Counts the jobs and tasks that have ended, and measures how long their steps took.
 
 use std::sync::LazyLock;
 
 use jiff::Timestamp;
-use muster_messages::api::JobSummary;
+use muster_messages::api::JobInfo;
 use muster_messages::event::{JobState, Step, TaskState};
 use muster_messages::failure::Code;
-use muster_messages::job::{Job, Kind};
+use muster_messages::job::{Job, JobKind};
 use muster_metrics::{counter, histogram};
 use prometheus::{HistogramVec, IntCounterVec};
 
@@ -19,6 +19,7 @@ static JOBS: LazyLock<IntCounterVec> = LazyLock::new(|| {
         &["cluster", "kind", "outcome"],
     )
 });
+
 static TASKS: LazyLock<IntCounterVec> = LazyLock::new(|| {
     counter(
         "muster_tasks_total",
@@ -26,6 +27,7 @@ static TASKS: LazyLock<IntCounterVec> = LazyLock::new(|| {
         &["cluster", "kind", "outcome"],
     )
 });
+
 static FAILURES: LazyLock<IntCounterVec> = LazyLock::new(|| {
     counter(
         "muster_failures_total",
@@ -33,116 +35,102 @@ static FAILURES: LazyLock<IntCounterVec> = LazyLock::new(|| {
         &["cluster", "code"],
     )
 });
+
 static STEPS: LazyLock<HistogramVec> = LazyLock::new(|| {
-    let buckets = [0.25, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, 900.0];
     histogram(
         "muster_step_duration_seconds",
         "How long tasks' steps took.",
         &["cluster", "step"],
-        &buckets,
+        &[0.25, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, 900.0],
     )
 });
 
-/// Prometheus sees no increase in a series that starts at 1, so each starts at 0.
-pub(crate) fn start_counting(cluster: &str) {
-    use Step::{Check, Connect, Drain, Install, Join, Remove, Reset, Upload, Verify};
-    use TaskState::{Cancelled, Expired, Failed, Planned, Succeeded, Unknown};
-    for kind in [
-        Kind::Join,
-        Kind::Leave,
-        Kind::Monitor,
-        Kind::Render,
-        Kind::Nodes,
-        Kind::Apply,
-        Kind::Logs,
-        Kind::HostKeys,
-    ]
-    .map(|kind| kind.to_string())
-    {
-        for outcome in [JobState::Succeeded, JobState::Failed, JobState::Cancelled] {
+const JOB_OUTCOMES: [JobState; 3] = [JobState::Succeeded, JobState::Failed, JobState::Cancelled];
+
+const TASK_OUTCOMES: [TaskState; 6] = [
+    TaskState::Succeeded,
+    TaskState::Planned,
+    TaskState::Failed,
+    TaskState::Cancelled,
+    TaskState::Expired,
+    TaskState::Unknown,
+];
+
+/// Creates every series of a cluster at 0, since Prometheus sees no increase in a series that
+/// starts at 1.
+pub(crate) fn initialize_counters(cluster: &str) {
+    for kind in JobKind::ALL {
+        let kind = kind.to_string();
+        for outcome in JOB_OUTCOMES {
             JOBS.with_label_values(&[cluster, &kind, &outcome.to_string()]);
         }
-        for outcome in [Succeeded, Planned, Failed, Cancelled, Expired, Unknown] {
+        for outcome in TASK_OUTCOMES {
             TASKS.with_label_values(&[cluster, &kind, &outcome.to_string()]);
         }
     }
     for (code, _) in Code::ALL {
         FAILURES.with_label_values(&[cluster, &code.to_string()]);
     }
-    for step in [
-        Connect,
-        Check,
-        Install,
-        Upload,
-        Join,
-        Verify,
-        Drain,
-        Reset,
-        Remove,
-        Step::Apply,
-        Step::Collect,
-    ] {
+    for step in Step::ALL {
         STEPS.with_label_values(&[cluster, &step.to_string()]);
     }
 }
 
-pub(crate) fn count_job(
-    JobSummary {
-        cluster,
-        kind,
-        state,
-        ..
-    }: &JobSummary,
-) {
-    JOBS.with_label_values(&[&**cluster, &kind.to_string(), &state.to_string()])
-        .inc();
+/// Counts a job whose end this coordinator has just stored.
+pub(crate) fn count_job(job: &JobInfo) {
+    let labels = [&*job.cluster, &job.kind.to_string(), &job.state.to_string()];
+    JOBS.with_label_values(&labels).inc();
 }
 
-/// The step that a task is at work on, and since when.
+/// What a task is doing, as far as the durations of steps are concerned.
 #[derive(PartialEq)]
-pub(crate) struct Phase(Option<(Step, Timestamp)>);
+pub(crate) enum Phase {
+    Idle,
+    Working { step: Step, since: Timestamp },
+}
 
 impl Phase {
     pub(crate) fn of(task: &TaskRecord) -> Self {
-        let is_at_work = matches!(task.status.state, TaskState::Running | TaskState::Verifying);
-        Self(task.status.step.zip(task.since).filter(|_| is_at_work))
+        let is_working = matches!(task.status.state, TaskState::Running | TaskState::Verifying);
+        match (task.status.step, task.since) {
+            (Some(step), Some(since)) if is_working => Self::Working { step, since },
+            _ => Self::Idle,
+        }
     }
 }
 
-/// For a change that has been stored. A task that has ended changes only by a retry.
+/// Counts a change of a task that this coordinator has just stored.
+///
+/// An end is counted once, because a task that has ended changes only when it is retried.
 pub(crate) fn count_task(job: &Job, before: &Phase, task: &TaskRecord) {
-    let (cluster, status) = (job.cluster(), &task.status);
-    if let Some(((step, from), to)) = before
-        .0
-        .zip(task.since)
-        .filter(|_| *before != Phase::of(task))
+    let cluster = job.cluster();
+
+    if let Phase::Working { step, since } = before
+        && let Some(until) = task.since
+        && *before != Phase::of(task)
     {
-        STEPS
-            .with_label_values(&[&*cluster, &step.to_string()])
-            .observe(to.duration_since(from).as_secs_f64().max(0.0));
+        let seconds = until.duration_since(*since).as_secs_f64().max(0.0);
+        let labels = [&*cluster, &step.to_string()];
+        STEPS.with_label_values(&labels).observe(seconds);
     }
-    if !status.state.has_ended() {
-        return;
+
+    if task.has_ended() {
+        let kind = job.job_kind().to_string();
+        let labels = [&*cluster, &kind, &task.status.state.to_string()];
+        TASKS.with_label_values(&labels).inc();
+
+        if let Some(failure) = &task.status.failure {
+            let labels = [&*cluster, &code_label(&failure.code)];
+            FAILURES.with_label_values(&labels).inc();
+        }
     }
-    TASKS
-        .with_label_values(&[
-            &*cluster,
-            &job.kind().to_string(),
-            &status.state.to_string(),
-        ])
-        .inc();
-    if let Some(failure) = &status.failure {
-        // An agent can send any code.
-        let is_known = Code::ALL.iter().any(|(code, _)| *code == failure.code);
-        FAILURES
-            .with_label_values(&[
-                cluster.to_string(),
-                if is_known {
-                    failure.code.to_string()
-                } else {
-                    "other".to_owned()
-                },
-            ])
-            .inc();
+}
+
+/// Returns the label for a failure code. An agent can send any code, so unknown ones share a label.
+fn code_label(code: &Code) -> String {
+    if Code::ALL.iter().any(|(known, _)| known == code) {
+        code.to_string()
+    } else {
+        "other".to_owned()
     }
 }

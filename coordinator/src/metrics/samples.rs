@@ -1,224 +1,216 @@
-//! The latest samples. Each part lapses by itself, so a removed node's series go away.
+//! The latest samples of clusters and nodes.
+//!
+//! Each part of a sample expires on its own, so the series of a removed node go away.
 
 use std::collections::{BTreeMap, HashMap};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::sync::Arc;
 
-use futures::StreamExt;
-use muster_bus::Error;
 use muster_messages::host::HostRecord;
 use muster_messages::sample::{About, ClusterSample, Facts, NodeSample, Reading, Sample};
-use muster_messages::subject;
 use muster_messages::value::{ClusterName, SiteName};
 use muster_metrics::{Node, Page};
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::Shared;
-use crate::store::Stored;
+/// Bounds the memory that samples take, since a node agent can make up names.
+const MAX_NODES: usize = 200_000;
 
-/// A node agent can make up names, which must not fill the memory.
-const MOST_NODES: usize = 200_000;
-const SWEEP: Duration = Duration::from_secs(300);
-
-type Key = (ClusterName, String);
-
+/// Holds the latest samples, and writes them to a metrics page.
 #[derive(Default)]
-pub(super) struct Samples(Mutex<State>);
+pub(crate) struct Samples {
+    state: Mutex<State>,
+}
 
 #[derive(Default)]
 struct State {
-    nodes: BTreeMap<Key, Latest>,
-    clusters: BTreeMap<ClusterName, Lapsing<ClusterSample>>,
-    /// From host records, which know better than a sample's sender.
-    sites: HashMap<Key, SiteName>,
+    nodes: BTreeMap<NodeKey, NodeParts>,
+    clusters: BTreeMap<ClusterName, Expiring<ClusterSample>>,
+    /// The sites that host records name. They override the site that a sample's sender gave.
+    recorded_sites: HashMap<NodeKey, SiteName>,
 }
 
-/// Each part with the site that its sender gave.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+struct NodeKey {
+    cluster: ClusterName,
+    node: String,
+}
+
+/// The two parts of a node's sample, which may come from different agents.
 #[derive(Clone, Default)]
-struct Latest {
-    facts: Option<Lapsing<(Facts, SiteName)>>,
-    reading: Option<Lapsing<(Reading, SiteName)>>,
+struct NodeParts {
+    facts: Option<Expiring<Part<Facts>>>,
+    reading: Option<Expiring<Part<Reading>>>,
 }
 
-impl Latest {
-    /// It depends on nothing that one coordinator could remember and another not.
-    fn site(&self, cluster: &ClusterName) -> SiteName {
-        let given = [
-            self.facts.as_ref().map(|it| &it.value.1),
-            self.reading.as_ref().map(|it| &it.value.1),
-        ];
-        given
-            .into_iter()
-            .flatten()
-            .find(|site| ***site != **cluster)
-            .cloned()
-            .unwrap_or_else(|| cluster.into())
-    }
+/// One part of a node's sample, with the site that its sender gave.
+#[derive(Clone)]
+struct Part<T> {
+    data: T,
+    site: SiteName,
 }
 
 #[derive(Clone)]
-struct Lapsing<T> {
+struct Expiring<T> {
     value: Arc<T>,
-    until: Instant,
+    expires: Instant,
 }
 
-impl<T> Lapsing<T> {
-    fn get(&self) -> Option<&T> {
-        (Instant::now() < self.until).then_some(&self.value)
+/// A node as it is written to a page.
+struct NodeRow {
+    key: NodeKey,
+    site: SiteName,
+    parts: NodeParts,
+}
+
+impl Samples {
+    pub(crate) fn add(&self, sample: Sample) {
+        let expires = Instant::now() + sample.lifetime();
+        let mut state = self.state.lock();
+        match sample.about {
+            About::Cluster(value) => {
+                let value = Expiring::new(value, expires);
+                state.clusters.insert(sample.cluster, value);
+            }
+            About::Node(node) => state.add_node(sample.cluster, *node, expires),
+        }
     }
+
+    /// Replaces all recorded sites with those of `records`.
+    pub(crate) fn set_recorded_sites(&self, records: impl Iterator<Item = HostRecord>) {
+        self.state.lock().recorded_sites = records.map(recorded_site).collect();
+    }
+
+    pub(crate) fn add_recorded_site(&self, record: HostRecord) {
+        let (key, site) = recorded_site(record);
+        self.state.lock().recorded_sites.insert(key, site);
+    }
+
+    pub(crate) fn remove_expired(&self) {
+        self.state.lock().remove_expired();
+    }
+
+    pub(crate) fn write(&self, page: &mut Page) {
+        // The page is written from a copy, so that new samples do not wait for it.
+        let mut state = self.state.lock();
+        state.remove_expired();
+        let rows = state.node_rows();
+        let clusters = state.clusters.clone();
+        drop(state);
+
+        let clusters: Vec<_> = clusters
+            .iter()
+            .map(|(name, sample)| (&**name, &*sample.value))
+            .collect();
+        page.clusters(&clusters);
+
+        let nodes: Vec<_> = rows.iter().map(NodeRow::as_node).collect();
+        page.nodes(&nodes);
+    }
+}
+
+fn recorded_site(record: HostRecord) -> (NodeKey, SiteName) {
+    let key = NodeKey {
+        cluster: record.cluster,
+        node: record.machine.name.to_string(),
+    };
+    (key, record.route.site)
 }
 
 impl State {
-    fn note(&mut self, sample: Sample) {
-        let (until, Sample { cluster, about, .. }) = (Instant::now() + sample.lifetime(), sample);
-        match about {
-            About::Cluster(value) => drop(self.clusters.insert(
-                cluster,
-                Lapsing {
-                    value: value.into(),
-                    until,
-                },
-            )),
-            About::Node(sample) => self.note_node(cluster, *sample, until),
-        }
-    }
-
-    fn note_node(
-        &mut self,
-        cluster: ClusterName,
-        NodeSample {
-            node,
-            site,
-            facts,
-            reading,
-        }: NodeSample,
-        until: Instant,
-    ) {
-        let key = (cluster, node);
-        if self.nodes.len() >= MOST_NODES && !self.nodes.contains_key(&key) {
+    fn add_node(&mut self, cluster: ClusterName, sample: NodeSample, expires: Instant) {
+        let key = NodeKey {
+            cluster,
+            node: sample.node,
+        };
+        if self.nodes.len() >= MAX_NODES && !self.nodes.contains_key(&key) {
             return;
         }
-        let latest = self.nodes.entry(key).or_default();
-        if let Some(facts) = facts {
-            latest.facts = Some(Lapsing {
-                value: (facts, site.clone()).into(),
-                until,
-            });
+        let parts = self.nodes.entry(key).or_default();
+
+        if let Some(data) = sample.facts {
+            let site = sample.site.clone();
+            parts.facts = Some(Expiring::new(Part { data, site }, expires));
         }
-        let current = latest.reading.as_ref().and_then(Lapsing::get);
-        if let Some(reading) =
-            reading.filter(|new| current.is_none_or(|(current, _)| new.replaces(current)))
+
+        let current = parts.reading.as_ref().filter(|part| !part.has_expired());
+        if let Some(data) = sample.reading
+            && current.is_none_or(|current| data.replaces(&current.value.data))
         {
-            latest.reading = Some(Lapsing {
-                value: (reading, site).into(),
-                until,
-            });
+            let site = sample.site;
+            parts.reading = Some(Expiring::new(Part { data, site }, expires));
         }
     }
 
-    /// An agent may go on after its Node is deleted, or may have the wrong name.
-    fn is_real(&self, (cluster, _): &Key, latest: &Latest) -> bool {
-        latest.facts.is_some()
-            || !self
-                .clusters
-                .get(cluster)
-                .is_some_and(|sample| sample.value.is_up)
+    fn node_rows(&self) -> Vec<NodeRow> {
+        let mut rows = Vec::new();
+        for (key, parts) in &self.nodes {
+            if !self.node_exists(key, parts) {
+                continue;
+            }
+            let recorded = self.recorded_sites.get(key).cloned();
+            rows.push(NodeRow {
+                key: key.clone(),
+                site: recorded.unwrap_or_else(|| parts.reported_site(&key.cluster)),
+                parts: parts.clone(),
+            });
+        }
+        rows
     }
 
-    fn sweep(&mut self) {
-        self.clusters.retain(|_, sample| sample.get().is_some());
-        self.nodes.retain(|_, latest| {
-            latest.facts.take_if(|facts| facts.get().is_none());
-            latest.reading.take_if(|reading| reading.get().is_none());
-            latest.facts.is_some() || latest.reading.is_some()
+    /// Returns whether the cluster has this Node, or can't be asked.
+    ///
+    /// A node agent may go on after its Node is deleted, or may have the wrong name.
+    fn node_exists(&self, key: &NodeKey, parts: &NodeParts) -> bool {
+        let cluster = self.clusters.get(&key.cluster);
+        let is_cluster_up = cluster.is_some_and(|sample| sample.value.is_up);
+        parts.facts.is_some() || !is_cluster_up
+    }
+
+    fn remove_expired(&mut self) {
+        self.clusters.retain(|_, sample| !sample.has_expired());
+        self.nodes.retain(|_, parts| {
+            parts.facts.take_if(|part| part.has_expired());
+            parts.reading.take_if(|part| part.has_expired());
+            parts.facts.is_some() || parts.reading.is_some()
         });
     }
 }
 
-impl Samples {
-    pub(super) fn show(&self, page: &mut Page) {
-        // The page is written from a copy, so that samples do not wait for it.
-        let (nodes, clusters) = {
-            let mut state = self.lock();
-            state.sweep();
-            let real = state
-                .nodes
-                .iter()
-                .filter(|(key, latest)| state.is_real(key, latest));
-            let placed = real.map(|(key, latest)| {
-                (
-                    key.clone(),
-                    state
-                        .sites
-                        .get(key)
-                        .cloned()
-                        .unwrap_or_else(|| latest.site(&key.0)),
-                    latest.clone(),
-                )
-            });
-            (placed.collect::<Vec<_>>(), state.clusters.clone())
-        };
-        page.clusters(
-            &clusters
-                .iter()
-                .map(|(name, sample)| (&**name, &*sample.value))
-                .collect::<Vec<_>>(),
-        );
-        let nodes = nodes
-            .iter()
-            .map(|((cluster, node), site, Latest { facts, reading })| {
-                Node::new(
-                    [cluster, site, node],
-                    facts.as_ref().map(|it| &it.value.0),
-                    reading.as_ref().map(|it| &it.value.0),
-                )
-            });
-        page.nodes(&nodes.collect::<Vec<_>>());
-    }
-
-    /// A watch does not show a deleted record, so all are read again from time to time.
-    async fn follow_records(&self, shared: &Shared) {
-        let entry = |Stored {
-                         value:
-                             HostRecord {
-                                 cluster,
-                                 machine,
-                                 route,
-                                 ..
-                             },
-                         ..
-                     }| { ((cluster, machine.name.to_string()), route.site) };
-        loop {
-            if let Ok((present, later)) = shared.store.watch("host.>").await {
-                self.lock().sites = present.into_iter().map(entry).collect();
-                let changes = later
-                    .map(|record| self.lock().sites.extend([entry(record)]))
-                    .collect::<()>();
-                let _ = tokio::time::timeout(SWEEP, changes).await;
-            }
-            self.lock().sweep();
-            tokio::time::sleep(Duration::from_secs(1)).await;
-        }
-    }
-
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+impl NodeParts {
+    /// Returns the first site other than the cluster's default one that a sender gave.
+    ///
+    /// It depends only on the current parts, so every coordinator returns the same site.
+    fn reported_site(&self, cluster: &ClusterName) -> SiteName {
+        let default_site = SiteName::from(cluster);
+        let reported = [
+            self.facts.as_ref().map(|part| &part.value.site),
+            self.reading.as_ref().map(|part| &part.value.site),
+        ];
+        let mut reported = reported.into_iter().flatten();
+        let other_site = reported.find(|site| **site != default_site);
+        other_site.cloned().unwrap_or(default_site)
     }
 }
 
-pub(super) async fn listen(shared: &Arc<Shared>) -> Result<Arc<Samples>, Error> {
-    let (samples, arriving) = (
-        Arc::new(Samples::default()),
-        shared.bus.samples(subject::SAMPLES.to_owned()).await?,
-    );
-    let (this, kept) = (shared.clone(), samples.clone());
-    shared.spawn(async move {
-        tokio::join!(
-            arriving
-                .map(|sample| kept.lock().note(sample))
-                .collect::<()>(),
-            kept.follow_records(&this)
-        );
-    });
-    Ok(samples)
+impl NodeRow {
+    fn as_node(&self) -> Node<'_> {
+        Node::new(
+            [&self.key.cluster, &self.site, &self.key.node],
+            self.parts.facts.as_ref().map(|part| &part.value.data),
+            self.parts.reading.as_ref().map(|part| &part.value.data),
+        )
+    }
+}
+
+impl<T> Expiring<T> {
+    fn new(value: impl Into<Arc<T>>, expires: Instant) -> Self {
+        Self {
+            value: value.into(),
+            expires,
+        }
+    }
+
+    fn has_expired(&self) -> bool {
+        Instant::now() >= self.expires
+    }
 }

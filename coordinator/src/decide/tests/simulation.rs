@@ -1,203 +1,200 @@
-//! Agents and a stale scheduler talk to the decisions over a network that repeats, delays, loses and reorders.
+//! Agents and a stale scheduler send inputs over a network that repeats, delays, loses and
+//! reorders them.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 
 use fastrand::Rng;
-use muster_messages::event::{Action, Steer};
-use muster_messages::failure::Failure;
+use muster_messages::call::{Intent, Report};
+use muster_messages::event::{Action, Step, TaskState};
+use muster_messages::failure::{Code, Failure};
+use muster_messages::watch::Observation;
 
-use super::*;
+use super::fixtures::*;
+use crate::decide::{Input, JobRecord, TaskRecord};
 
+const STEPS: usize = 1500;
+
+/// One job, with the inputs that are on their way to its tasks.
 struct World {
     rng: Rng,
     second: i64,
     job: JobRecord,
     tasks: Vec<Arc<TaskRecord>>,
     network: Vec<(usize, Input)>,
-    /// The hosts whose own Node some watch has seen Ready.
-    ready: HashSet<usize>,
-    /// Who has been told to go on with each attempt.
+    /// The tasks for which an agent has sent proof of success.
+    proven: HashSet<usize>,
+    /// The key that has been told to go on with each attempt of each task.
     holders: HashMap<(usize, u32), Option<String>>,
 }
 
 impl World {
-    fn new(seed: u64) -> Self {
-        let mut job = job();
-        job.job.common_mut().rollout.canary = seed.is_multiple_of(2).then(|| "1".parse().unwrap());
-        let tasks = all_pending(&job);
-        Self {
+    /// Runs a job for a while, and then lets its deadline pass.
+    fn run(job: JobRecord, seed: u64) -> Self {
+        let mut world = Self {
             rng: Rng::with_seed(seed),
             second: 0,
+            tasks: pending_tasks(&job),
             job,
-            tasks,
             network: Vec::new(),
-            ready: HashSet::new(),
+            proven: HashSet::new(),
             holders: HashMap::new(),
-        }
-    }
-
-    fn due(&self, is_online: bool) -> Vec<(usize, Input)> {
-        schedule(
-            &self.job,
-            &self.tasks,
-            &Circumstances {
-                now: at(self.second),
-                is_online: &|_| is_online,
-                settled: true,
-            },
-        )
-    }
-
-    fn speak(&mut self) {
-        let index = self.rng.usize(..self.tasks.len());
-        let attempt = self.tasks[index].status.attempt;
-        let caller = site(attempt, ["a", "a", "a", "b"][self.rng.usize(..4)]);
-        let report = |report| Input::Report(caller.clone(), Box::new(report));
-        let sees = |observation| {
-            Input::Observe(
-                Caller {
-                    attempt,
-                    holder: None,
-                },
-                observation,
-            )
         };
-        let input = match self.rng.usize(..40) {
-            0..6 => Input::Claim(caller.clone(), "agent".into()),
-            6..12 => report(Report::Reserve {
-                machine: machine("m"),
-                intent: Intent::Join,
-                awaits_serving: false,
-            }),
-            12..17 => report(Report::Step {
-                step: Step::Join,
-                message: String::new(),
-            }),
-            17..22 => report(Report::Verify),
-            22..25 => Input::Renew(caller.clone()),
-            25 => report(Report::Release("stopped".into())),
-            26 => report(Report::Failed(Failure::new(Code::JOIN_FAILED, "", ""))),
-            27..30 => Input::Observe(caller.clone(), node_of("m", None)),
-            30..33 => sees(node_of("another", None)),
-            33..35 => sees(node_of("m", Some("no CNI"))),
-            _ if index == 0 => sees(Observation::Blind("down".into())),
-            _ => {
-                self.ready.insert(index);
-                sees(node_of("m", None))
+        for _ in 0..STEPS {
+            world.step();
+        }
+
+        // The first round reopens the tasks that are due for a retry, and the second expires them.
+        world.second += world.job.deadline.as_second() + 400;
+        for _ in 0..2 {
+            for (index, input) in due(&world.job, &world.tasks, world.second, |_| true) {
+                world.deliver(index, &input);
             }
-        };
-        self.network.push((index, input));
-    }
-
-    fn deliver(&mut self, index: usize, input: &Input) {
-        let before = self.tasks[index].clone();
-        let after = before
-            .apply(&self.job, input, at(self.second))
-            .map_or(before.clone(), Arc::new);
-        assert!(!before.status.state.went_well() || after == before);
-        assert!(after.status.state != TaskState::Succeeded || self.ready.contains(&index));
-        if let Input::Claim(caller, _) | Input::Report(caller, _) | Input::Renew(caller) = input
-            && after.standing(caller).is_live()
-        {
-            assert_eq!(
-                *self
-                    .holders
-                    .entry((index, caller.attempt))
-                    .or_insert(caller.holder.clone()),
-                caller.holder
-            );
-            assert_eq!(caller.attempt, after.status.attempt);
         }
-        self.tasks[index] = after;
+        world
     }
 
     fn step(&mut self) {
-        let which = self.rng.usize(..self.network.len().max(1));
         match self.rng.usize(..100) {
             0 => self.second += self.rng.i64(0..25),
             1 => {
-                let action = [Action::Pause, Action::Resume, Action::Resume, Action::Retry]
-                    [self.rng.usize(..4)];
-                self.job.steer(Steer {
-                    action,
-                    at: at(self.second),
-                    by: None,
-                    reason: None,
-                });
+                let actions = [Action::Pause, Action::Resume, Action::Resume, Action::Retry];
+                let action = self.rng.choice(actions).unwrap();
+                steer(&mut self.job, action, self.second);
             }
             2..7 => {
                 let is_online = self.rng.usize(..8) > 0;
-                self.network.extend(self.due(is_online));
+                let inputs = due(&self.job, &self.tasks, self.second, |_| is_online);
+                self.network.extend(inputs);
             }
-            7..45 => self.speak(),
-            _ if self.network.is_empty() => {}
-            45..50 => drop(self.network.swap_remove(which)),
-            chance => {
-                let (index, input) = if chance < 60 {
-                    self.network[which].clone()
-                } else {
-                    self.network.swap_remove(which)
-                };
+            7..45 => {
+                let index = self.rng.usize(..self.tasks.len());
+                let input = self.agent_input(index);
+                self.network.push((index, input));
+            }
+            _ => self.use_network(),
+        }
+    }
+
+    /// Loses, repeats or delivers one of the inputs that are on their way.
+    fn use_network(&mut self) {
+        if self.network.is_empty() {
+            return;
+        }
+        let position = self.rng.usize(..self.network.len());
+        let (index, input) = self.network.swap_remove(position);
+
+        match self.rng.usize(..11) {
+            0 => {}
+            1 | 2 => {
                 self.deliver(index, &input);
+                self.network.push((index, input));
             }
+            _ => self.deliver(index, &input),
+        }
+    }
+
+    /// Returns something that an agent might say about a task, whether or not it is in order.
+    fn agent_input(&mut self, index: usize) -> Input {
+        let attempt = self.tasks[index].status.attempt;
+        let caller = holder(attempt, self.rng.choice(["a", "a", "a", "b"]).unwrap());
+        let report = |report| Input::Report(caller.clone(), Box::new(report));
+        let observe = |observation| Input::Observe(watch(attempt), observation);
+
+        match self.rng.usize(..40) {
+            0..6 => Input::Claim(caller, "agent".into()),
+            6..12 => report(reserve(Intent::Join)),
+            12..17 => report(step(Step::Join)),
+            17..22 => report(Report::Verify),
+            22..25 => Input::Renew(caller),
+            25 => report(Report::Release("stopped".into())),
+            26 => report(Report::Failed(Failure::new(Code::JOIN_FAILED, "", ""))),
+            27..30 => Input::Observe(caller, node(MACHINE_ID, None)),
+            30..33 => observe(node("another", None)),
+            33..35 => observe(node(MACHINE_ID, Some("no CNI"))),
+            _ => observe(self.final_observation(index)),
+        }
+    }
+
+    /// Returns the task's Ready Node, except that the first task's watch never sees anything.
+    fn final_observation(&mut self, index: usize) -> Observation {
+        if index == 0 {
+            return Observation::Blind("down".into());
+        }
+        self.proven.insert(index);
+        node(MACHINE_ID, None)
+    }
+
+    /// Applies an input, and checks what must hold after every one.
+    fn deliver(&mut self, index: usize, input: &Input) {
+        if let Some(next) = self.tasks[index].apply(&self.job, input, at(self.second)) {
+            let before = self.tasks[index].status.state;
+            assert!(!before.went_well(), "a task changed after it went well");
+            self.tasks[index] = Arc::new(next);
+        }
+        let task = &self.tasks[index];
+
+        if task.status.state == TaskState::Succeeded {
+            assert!(
+                self.proven.contains(&index),
+                "a task succeeded with no proof"
+            );
+        }
+        if let Input::Claim(caller, _) | Input::Report(caller, _) | Input::Renew(caller) = input
+            && task.status_for(caller).is_live()
+        {
+            let first_holder = self.holders.entry((index, caller.attempt));
+            assert_eq!(
+                *first_holder.or_insert(caller.holder.clone()),
+                caller.holder
+            );
+            assert_eq!(caller.attempt, task.status.attempt);
         }
     }
 }
 
-#[test]
-fn every_job_ends_with_the_truth_and_with_its_events_in_order() {
-    let mut endings = HashSet::new();
-    for seed in 0..150 {
-        let mut world = World::new(seed);
-        (0..1500).for_each(|_| world.step());
-        world.second += 1000;
-        for _ in 0..2 {
-            world
-                .due(true)
-                .iter()
-                .for_each(|(index, input)| world.deliver(*index, input));
-        }
-        assert!(
-            world.job.summarize(&world.tasks).ended.is_some(),
-            "seed {seed}"
-        );
+/// Checks that a task's events are numbered from 1, and that each attempt ends with its only final
+/// event.
+fn assert_events_are_in_order(task: &TaskRecord, seed: u64) {
+    let events = events(task);
+    for (event, sequence) in events.iter().zip(1..) {
+        assert_eq!(event.sequence, sequence, "seed {seed}");
+    }
+
+    let attempts = events.chunk_by(|a, b| a.status.attempt == b.status.attempt);
+    for (events, number) in attempts.zip(1..) {
+        let first_final = events.iter().position(|event| event.is_final);
+        assert_eq!(events[0].status.attempt, number, "seed {seed}");
+        assert_eq!(first_final, Some(events.len() - 1), "seed {seed}");
+    }
+}
+
+/// Runs a job once with each seed, and returns the states in which its tasks have ended.
+fn simulate(seeds: u64, job_for_seed: impl Fn(u64) -> JobRecord) -> BTreeSet<TaskState> {
+    let mut final_states = BTreeSet::new();
+    for seed in 0..seeds {
+        let world = World::run(job_for_seed(seed), seed);
+        let summary = world.job.summarize(&world.tasks);
+        assert!(summary.ended.is_some(), "seed {seed}");
+
         for task in &world.tasks {
-            let events: Vec<_> = task
-                .outbox
-                .iter()
-                .filter_map(|event| {
-                    if let Body::TaskChanged(change) = &event.body {
-                        Some(change)
-                    } else {
-                        None
-                    }
-                })
-                .collect();
-            assert!(
-                events
-                    .iter()
-                    .zip(1..)
-                    .all(|(event, sequence)| event.sequence == sequence),
-                "seed {seed}"
-            );
-            for (attempt, number) in events
-                .chunk_by(|a, b| a.status.attempt == b.status.attempt)
-                .zip(1..)
-            {
-                let first_final = attempt.iter().position(|event| event.is_final);
-                assert_eq!(
-                    (attempt[0].status.attempt, first_final),
-                    (number, Some(attempt.len() - 1)),
-                    "seed {seed}"
-                );
-            }
-            endings.insert(task.status.state.to_string());
+            assert_events_are_in_order(task, seed);
+            final_states.insert(task.status.state);
         }
     }
-    assert_eq!(
-        endings,
-        ["succeeded", "failed", "expired", "unknown"]
-            .map(str::to_owned)
-            .into()
-    );
+    final_states
+}
+
+#[test]
+fn every_join_ends_with_the_truth_and_with_its_events_in_order() {
+    use TaskState::{Expired, Failed, Succeeded, Unknown};
+
+    let final_states = simulate(150, |seed| {
+        let mut record = join_job();
+        if seed.is_multiple_of(2) {
+            record.job.common_mut().rollout.canary = Some("1".parse().unwrap());
+        }
+        record
+    });
+    assert_eq!(final_states, [Succeeded, Failed, Expired, Unknown].into());
 }

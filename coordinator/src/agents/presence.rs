@@ -1,0 +1,197 @@
+//! Which agents are online. This comes from heartbeats alone, and is not stored.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use muster_messages::api::AgentStatus;
+use muster_messages::call::{HEARTBEAT, Heartbeat};
+use muster_messages::task::{Queue, QueueScope, Role};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use crate::metrics::gauges::RoleHealth;
+
+/// An agent is offline after it has missed this many heartbeats.
+const MISSED_HEARTBEATS: u32 = 3;
+/// How long a silent agent of the service stays in the list of agents.
+const AGENT_RETENTION: Duration = Duration::from_secs(24 * 3600);
+/// How long a role with no agent stays in the metrics, which keeps its alert firing.
+const ROLE_RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
+
+/// The agents that this coordinator has heard from. Clones share one state.
+#[derive(Clone, Default)]
+pub(crate) struct Presence {
+    state: Arc<Mutex<State>>,
+}
+
+#[derive(Default)]
+struct State {
+    agents: HashMap<AgentKey, Agent>,
+    /// When each role of the service last sent a heartbeat, even from an agent that has left.
+    last_heartbeats: BTreeMap<Role, Timestamp>,
+}
+
+/// Identifies one role of one agent.
+#[derive(PartialEq, Eq, Hash)]
+struct AgentKey {
+    queue: Queue,
+    name: String,
+}
+
+/// The last heartbeat of one role of one agent.
+struct Agent {
+    heartbeat: Heartbeat,
+    /// When the heartbeat came, by the monotonic clock.
+    received: Instant,
+    /// When the heartbeat came, by the wall clock.
+    last_seen: Timestamp,
+}
+
+impl Presence {
+    /// Takes in a heartbeat. Returns whether its agent has just come online.
+    pub(super) fn update(&self, heartbeat: Heartbeat) -> bool {
+        let mut state = self.state.lock();
+        let key = AgentKey {
+            queue: heartbeat.queue.clone(),
+            name: heartbeat.agent.clone(),
+        };
+        if key.queue.lane.is_shared() {
+            let role = key.queue.role.clone();
+            state.last_heartbeats.insert(role, Timestamp::now());
+        }
+        if heartbeat.leaving {
+            state.agents.remove(&key);
+            return false;
+        }
+
+        let agent = Agent {
+            heartbeat,
+            received: Instant::now(),
+            last_seen: Timestamp::now(),
+        };
+        let previous = state.agents.insert(key, agent);
+        if previous.is_some_and(|agent| agent.is_online()) {
+            return false;
+        }
+
+        let agents = &mut state.agents;
+        agents.retain(|_, agent| agent.received.elapsed() < AGENT_RETENTION);
+        true
+    }
+
+    /// Returns the roles that have an agent online in `lane`.
+    pub(crate) fn online_roles(&self, lane: &QueueScope) -> HashSet<Role> {
+        let state = self.state.lock();
+        state
+            .online()
+            .map(|agent| &agent.heartbeat.queue)
+            .filter(|queue| queue.lane == *lane)
+            .map(|queue| queue.role.clone())
+            .collect()
+    }
+
+    /// Returns the UID of the cluster that a queue's online agents serve, if they all agree.
+    pub(crate) fn cluster_uid(&self, queue: &Queue) -> Option<String> {
+        self.agreed_value(queue, |heartbeat| heartbeat.cluster_uid.as_ref())
+    }
+
+    /// Returns the public key of a queue's online agents, if they all have the same one.
+    pub(crate) fn sealing_key(&self, queue: &Queue) -> Option<String> {
+        self.agreed_value(queue, |heartbeat| heartbeat.sealing_key.as_ref())
+    }
+
+    fn agreed_value(
+        &self,
+        queue: &Queue,
+        field: fn(&Heartbeat) -> Option<&String>,
+    ) -> Option<String> {
+        let state = self.state.lock();
+        let mut values = state
+            .online()
+            .filter(|agent| agent.heartbeat.queue == *queue)
+            .filter_map(|agent| field(&agent.heartbeat));
+
+        let first = values.next()?;
+        let all_agree = values.all(|value| value == first);
+        all_agree.then(|| first.clone())
+    }
+
+    /// Returns the health of each role of the service that has been heard from recently.
+    pub(crate) fn role_health(&self) -> BTreeMap<Role, RoleHealth> {
+        let now = Timestamp::now();
+        let mut state = self.state.lock();
+        state
+            .last_heartbeats
+            .retain(|_, time| now.duration_since(*time).unsigned_abs() < ROLE_RETENTION);
+
+        let mut roles = BTreeMap::new();
+        for (role, &last_heartbeat) in &state.last_heartbeats {
+            let health = RoleHealth {
+                agents_online: 0,
+                last_heartbeat,
+            };
+            roles.insert(role.clone(), health);
+        }
+        for queue in state.online().map(|agent| &agent.heartbeat.queue) {
+            if queue.lane.is_shared()
+                && let Some(health) = roles.get_mut(&queue.role)
+            {
+                health.agents_online += 1;
+            }
+        }
+        roles
+    }
+
+    /// Lists the agents of all lanes, sorted by role and name.
+    pub(crate) fn list(&self) -> Vec<AgentStatus> {
+        self.list_where(|_| true)
+    }
+
+    /// Lists the agents of one lane, sorted by role and name.
+    pub(crate) fn list_in(&self, lane: &QueueScope) -> Vec<AgentStatus> {
+        self.list_where(|queue| queue.lane == *lane)
+    }
+
+    /// Lists the agents of some queues. An embedded agent is listed only while it is online.
+    fn list_where(&self, is_wanted: impl Fn(&Queue) -> bool) -> Vec<AgentStatus> {
+        let state = self.state.lock();
+        let mut agents: Vec<_> = state
+            .agents
+            .values()
+            .filter(|agent| is_wanted(&agent.heartbeat.queue))
+            .map(Agent::status)
+            .filter(|status| status.online || !status.embedded)
+            .collect();
+        agents.sort_by(|a, b| (&a.role, &a.agent).cmp(&(&b.role, &b.agent)));
+        agents
+    }
+}
+
+impl State {
+    fn online(&self) -> impl Iterator<Item = &Agent> {
+        self.agents.values().filter(|agent| agent.is_online())
+    }
+}
+
+impl Agent {
+    fn is_online(&self) -> bool {
+        self.received.elapsed() < HEARTBEAT.duration() * MISSED_HEARTBEATS
+    }
+
+    fn status(&self) -> AgentStatus {
+        let heartbeat = self.heartbeat.clone();
+        AgentStatus {
+            agent: heartbeat.agent,
+            role: heartbeat.queue.role,
+            online: self.is_online(),
+            embedded: !heartbeat.queue.lane.is_shared(),
+            last_seen: self.last_seen,
+            tasks: heartbeat.tasks,
+            version: heartbeat.version,
+            cluster_uid: heartbeat.cluster_uid,
+            sealing_key: heartbeat.sealing_key,
+        }
+    }
+}

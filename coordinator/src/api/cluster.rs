@@ -1,0 +1,144 @@
+//! The requests that a cluster agent answers: `nodes`, `clusters`, `csrs` and `sources`.
+
+use std::collections::{BTreeSet, HashMap};
+
+use futures::future::join_all;
+use jiff::Timestamp;
+use muster_messages::api::{ApiError, CsrsRequest, Page};
+use muster_messages::clusters::{ClusterStatus, ClustersRequest};
+use muster_messages::failure::Code;
+use muster_messages::job::{Job, LogSource};
+use muster_messages::nodes::{NodeList, NodesRequest};
+use muster_messages::query::Query;
+use muster_messages::stage::Csr;
+use muster_messages::task::{QueueScope, Role};
+use muster_messages::value::ClusterName;
+
+use super::context::ApiContext;
+use super::page;
+use super::request::Request;
+use crate::agents::{ClusterQueries, Presence};
+use crate::store::JobStore;
+
+/// Returns a page of a cluster's nodes.
+pub(super) async fn nodes(api: &ApiContext, request: &Request<'_>) -> Result<NodeList, ApiError> {
+    let lane = request.caller.lane()?;
+    let body: NodesRequest = request.parse()?;
+
+    let query = Query::Nodes(body.clone());
+    let managed = body.managed.as_ref();
+    Ok(api
+        .queries
+        .query(&lane, &body.cluster, managed, query)
+        .await?)
+}
+
+/// Returns the health of one cluster or of all, and of the clusters that they manage.
+pub(super) async fn clusters(
+    api: &ApiContext,
+    request: &Request<'_>,
+) -> Result<Page<ClusterStatus>, ApiError> {
+    let lane = request.caller.lane()?;
+    let body: ClustersRequest = request.parse()?;
+
+    let names = match body.cluster {
+        Some(name) => BTreeSet::from([name]),
+        None => known_clusters(&api.presence, &lane),
+    };
+    let queries = names
+        .into_iter()
+        .map(|name| health(&api.queries, &lane, name));
+    Ok(page::whole(join_all(queries).await.concat()))
+}
+
+fn known_clusters(presence: &Presence, lane: &QueueScope) -> BTreeSet<ClusterName> {
+    let mut names = BTreeSet::new();
+    for agent in presence.list_in(lane) {
+        if let Role::Cluster(name) = agent.role {
+            names.insert(name);
+        }
+    }
+    names
+}
+
+async fn health(
+    queries: &ClusterQueries,
+    lane: &QueueScope,
+    cluster: ClusterName,
+) -> Vec<ClusterStatus> {
+    match queries.query(lane, &cluster, None, Query::Clusters).await {
+        Ok(statuses) => statuses,
+        Err(failure) => vec![ClusterStatus::unreached(cluster, None, failure)],
+    }
+}
+
+/// Returns a page of a cluster's pending CSRs, each with the approval rule that it breaks.
+///
+/// The cluster agent judges a CSR by the host records. A running job's verdict replaces that.
+pub(super) async fn pending_csrs(
+    api: &ApiContext,
+    request: &Request<'_>,
+) -> Result<Page<Csr>, ApiError> {
+    let lane = request.caller.lane()?;
+    let body: CsrsRequest = request.parse()?;
+
+    let query = Query::PendingCsrs(body.from);
+    let managed = body.managed.as_ref();
+    let mut page: Page<Csr> = api
+        .queries
+        .query(&lane, &body.cluster, managed, query)
+        .await?;
+
+    let mut held = csrs_held_by_jobs(&api.jobs, &body.cluster);
+    for csr in &mut page.items {
+        if let Some(judged) = held.remove(&CsrId::of(csr)) {
+            *csr = judged;
+        }
+    }
+    Ok(page)
+}
+
+/// Identifies a CSR. Its name alone can be used again.
+#[derive(PartialEq, Eq, Hash)]
+struct CsrId {
+    name: String,
+    created: Timestamp,
+}
+
+impl CsrId {
+    fn of(csr: &Csr) -> Self {
+        Self {
+            name: csr.name.clone(),
+            created: csr.created,
+        }
+    }
+}
+
+/// Returns the CSRs that open tasks of a cluster have found to break a rule.
+fn csrs_held_by_jobs(jobs: &JobStore, cluster: &ClusterName) -> HashMap<CsrId, Csr> {
+    let mut views = jobs.running();
+    views.retain(|view| view.record().job.cluster() == *cluster);
+
+    views
+        .iter()
+        .flat_map(|view| view.tasks())
+        .filter(|task| !task.has_ended())
+        .filter_map(|task| task.observed.latest.as_ref()?.csrs.clone())
+        .flatten()
+        .filter(|csr| csr.rule.is_some())
+        .map(|csr| (CsrId::of(&csr), csr))
+        .collect()
+}
+
+/// Returns the sources that a `Logs` job would collect from, without submitting it.
+pub(super) async fn log_sources(
+    api: &ApiContext,
+    request: &Request<'_>,
+) -> Result<Page<LogSource>, ApiError> {
+    let Job::Logs(logs) = request.parse()? else {
+        let message = "only a Logs job has sources";
+        return Err(ApiError::new(Code::REQUEST_INVALID, message));
+    };
+    let lane = request.caller.lane()?;
+    Ok(page::whole(api.kinds.log_sources(&logs, &lane).await?))
+}

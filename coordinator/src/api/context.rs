@@ -1,0 +1,26 @@
+//! The handles that the API's handlers work with.
+
+use muster_bus::Bus;
+
+use super::throttle::Throttle;
+use crate::agents::{ClusterQueries, Presence};
+use crate::kinds::{Kinds, ManifestSealer};
+use crate::lifetime::Lifetime;
+use crate::store::{HostRecords, JobStore, Kv, Refusals, RoleKeys, Transfers};
+
+/// What the handlers of requests share. It has no behavior of its own.
+pub(crate) struct ApiContext {
+    pub(crate) bus: Bus,
+    pub(crate) kv: Kv,
+    pub(crate) jobs: JobStore,
+    pub(crate) hosts: HostRecords,
+    pub(crate) role_keys: RoleKeys,
+    pub(crate) refusals: Refusals,
+    pub(crate) transfers: Transfers,
+    pub(crate) sealer: ManifestSealer,
+    pub(crate) presence: Presence,
+    pub(crate) queries: ClusterQueries,
+    pub(crate) kinds: Kinds,
+    pub(crate) throttle: Throttle,
+    pub(crate) lifetime: Lifetime,
+}

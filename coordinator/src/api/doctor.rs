@@ -1,0 +1,254 @@
+//! The request `doctor`: checks NATS and the agents, and has each cluster agent check its cluster.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::future::join_all;
+use jiff::{SignedDuration, Timestamp};
+use muster_bus::Bus;
+use muster_messages::api::{AgentStatus, ApiError, Diagnosis, DoctorRequest, Page};
+use muster_messages::check::Check;
+use muster_messages::failure::{Code, describe};
+use muster_messages::query::Query;
+use muster_messages::refusal::Refusal;
+use muster_messages::task::{QueueScope, Role};
+use muster_messages::value::{ClusterName, SiteName};
+
+use super::context::ApiContext;
+use super::page;
+use super::request::Request;
+use crate::store::Kv;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// How long the warning about a refused message lasts.
+const REFUSAL_WARNING_PERIOD: SignedDuration = SignedDuration::from_hours(24);
+
+/// Runs every check. A part that can't be reached gives a failed check, and not an error.
+pub(super) async fn diagnose(
+    api: &ApiContext,
+    request: &Request<'_>,
+) -> Result<Page<Diagnosis>, ApiError> {
+    let doctor = Doctor {
+        api,
+        lane: request.caller.lane()?,
+        request: request.parse()?,
+    };
+
+    let roles = doctor.roles(doctor.sites_in_use().await);
+    let role_checks = roles
+        .iter()
+        .map(|(role, agents)| doctor.check_role(role, agents));
+    let (broker_checks, role_checks) = futures::join!(doctor.check_broker(), join_all(role_checks));
+
+    let mut diagnoses = diagnoses_of("broker", broker_checks);
+    diagnoses.extend(role_checks.concat());
+    Ok(page::whole(diagnoses))
+}
+
+fn diagnoses_of(part: &str, checks: Vec<Check>) -> Vec<Diagnosis> {
+    let diagnosis = |check| Diagnosis {
+        part: part.to_owned(),
+        check,
+    };
+    checks.into_iter().map(diagnosis).collect()
+}
+
+/// One run of the checks.
+struct Doctor<'a> {
+    api: &'a ApiContext,
+    lane: QueueScope,
+    request: DoctorRequest,
+}
+
+impl Doctor<'_> {
+    /// Returns the roles to check, each with its known agents.
+    fn roles(&self, sites_in_use: BTreeSet<SiteName>) -> BTreeMap<Role, Vec<AgentStatus>> {
+        let mut roles = BTreeMap::<_, Vec<_>>::new();
+        for agent in self.api.presence.list_in(&self.lane) {
+            roles.entry(agent.role.clone()).or_default().push(agent);
+        }
+        for site in sites_in_use {
+            roles.entry(Role::Site(site)).or_default();
+        }
+
+        roles.retain(|role, _| match role {
+            Role::Cluster(name) => self.is_requested(name),
+            _ => true,
+        });
+        if !roles.keys().any(|role| matches!(role, Role::Cluster(_))) {
+            let cluster = self.request.cluster.clone().unwrap_or_default();
+            roles.insert(Role::Cluster(cluster), Vec::new());
+        }
+        roles
+    }
+
+    fn is_requested(&self, cluster: &ClusterName) -> bool {
+        let requested = self.request.cluster.as_ref();
+        requested.is_none_or(|requested| requested == cluster)
+    }
+
+    /// Returns the service's sites that have a host record or a running job.
+    ///
+    /// They are checked even if no agent of theirs is known. An agent is unknown if it has
+    /// stopped, or has been silent since before this coordinator started.
+    async fn sites_in_use(&self) -> BTreeSet<SiteName> {
+        let mut sites = BTreeSet::new();
+        if !self.lane.is_shared() {
+            return sites;
+        }
+
+        let records = self.api.hosts.page(0, usize::MAX).await;
+        for record in records.map(|page| page.items).unwrap_or_default() {
+            if self.is_requested(&record.cluster) {
+                sites.insert(record.route.site);
+            }
+        }
+
+        for view in self.api.jobs.running() {
+            let job = view.record();
+            if !job.lane.is_shared() || !self.is_requested(&job.job.cluster()) {
+                continue;
+            }
+            for (index, target) in view.targets.iter().enumerate() {
+                if let Role::Site(site) = job.pulling_role(index, &target.site) {
+                    sites.insert(site);
+                }
+            }
+        }
+        sites
+    }
+
+    async fn check_broker(&self) -> Vec<Check> {
+        let bus = &self.api.bus;
+        let mut checks = vec![check_version(bus), check_write(&self.api.kv).await];
+        checks.extend(bus.weaknesses());
+        checks.extend(bus.storage_weaknesses().await);
+
+        let refusals = self.api.refusals.list().await.unwrap_or_default();
+        checks.extend(check_refusals(&refusals, Timestamp::now()));
+        checks
+    }
+
+    async fn check_role(&self, role: &Role, agents: &[AgentStatus]) -> Vec<Diagnosis> {
+        let online: Vec<_> = agents.iter().filter(|agent| agent.online).collect();
+        let mut checks = vec![check_online(role, &online)];
+        checks.extend(check_agreement(&online));
+
+        if let Role::Cluster(name) = role
+            && !online.is_empty()
+        {
+            checks.extend(self.check_cluster(name).await);
+        }
+        diagnoses_of(&role.to_string(), checks)
+    }
+
+    async fn check_cluster(&self, cluster: &ClusterName) -> Vec<Check> {
+        let settings = Box::new(self.request.settings.clone());
+        let hosts = self.request.hosts.try_into().unwrap_or(usize::MAX);
+        let query = Query::Checks(settings, hosts);
+
+        let managed = self.request.managed.as_ref();
+        let answer = self.api.queries.query(&self.lane, cluster, managed, query);
+        answer.await.unwrap_or_else(|failure| vec![failure.into()])
+    }
+}
+
+fn check_version(bus: &Bus) -> Check {
+    if let Some(warning) = bus.version_warning() {
+        return Check::warning(Code::BROKER_VERSION, warning, "upgrade nats-server");
+    }
+    let version = bus.client().server_info().version;
+    Check::passed(Code::BROKER_VERSION, format!("nats-server {version}"))
+}
+
+/// Writes to the store, since only a write shows a full disk or a stream with no leader.
+async fn check_write(kv: &Kv) -> Check {
+    match kv.modify("doctor", |_| Some(Timestamp::now())).await {
+        Ok(_) => Check::passed(Code::STORE_UNAVAILABLE, "JetStream stored a write"),
+        Err(error) => Check::failed(
+            Code::STORE_UNAVAILABLE,
+            describe(&error),
+            "read nats-server's log, and check its disk",
+        ),
+    }
+}
+
+/// Warns if an agent has recently refused a message. `refusals` has the newest first.
+fn check_refusals(refusals: &[Refusal], now: Timestamp) -> Option<Check> {
+    let Refusal {
+        agent, reason, at, ..
+    } = refusals.first()?;
+    if now.duration_since(*at) >= REFUSAL_WARNING_PERIOD {
+        return None;
+    }
+    Some(Check::warning(
+        Code::TASK_REFUSED,
+        format!("{agent} has refused a message in its queue: {reason}"),
+        "see `muster refused`; check who else may publish tasks, and for a wrong signature that \
+         agent's --coordinator-key",
+    ))
+}
+
+fn check_online(role: &Role, online: &[&AgentStatus]) -> Check {
+    if !online.is_empty() {
+        let names: Vec<_> = online.iter().map(|agent| agent.agent.as_str()).collect();
+        return Check::passed(Code::AGENT_OFFLINE, format!("online: {}", names.join(", ")));
+    }
+
+    let fix = format!("start `muster agent` for {role}");
+    match role {
+        Role::Cluster(_) => Check::failed(Code::AGENT_OFFLINE, "no agent is online", fix),
+        _ => {
+            let message = "no agent is online, so its tasks wait";
+            Check::warning(Code::AGENT_OFFLINE, message, fix)
+        }
+    }
+}
+
+/// Checks that a role's online agents have the coordinator's version, one cluster and one key.
+fn check_agreement(online: &[&AgentStatus]) -> Vec<Check> {
+    let mut checks = Vec::new();
+    for AgentStatus { agent, version, .. } in online {
+        if version != VERSION {
+            checks.push(Check::warning(
+                Code::AGENT_VERSION,
+                format!("{agent} is version {version}, and the coordinator is {VERSION}"),
+                "upgrade the older one",
+            ));
+        }
+    }
+
+    let cluster_uids: BTreeSet<_> = online.iter().map(|agent| &agent.cluster_uid).collect();
+    if cluster_uids.len() > 1 {
+        checks.push(Check::failed(
+            Code::CLUSTER_MISMATCH,
+            "its agents have kubeconfigs for different clusters",
+            "give each cluster its own --cluster name",
+        ));
+    }
+
+    let keys: BTreeSet<_> = online.iter().map(|agent| &agent.sealing_key).collect();
+    if keys.len() > 1 {
+        checks.push(Check::warning(
+            Code::SITE_CREDENTIAL,
+            "its agents have different keys, so a job can't carry a secret to them",
+            "give them all the same site.key",
+        ));
+    }
+    checks
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_warning_about_a_refusal_lasts_a_day() {
+        let start = Timestamp::UNIX_EPOCH;
+        let refusals = [Refusal::new(start, "agent", "subject", "why", b"invalid")];
+        let after = |hours| start + SignedDuration::from_hours(hours);
+
+        assert!(check_refusals(&refusals, after(23)).is_some());
+        assert!(check_refusals(&refusals, after(24)).is_none());
+        assert!(check_refusals(&[], start).is_none());
+    }
+}

@@ -1,0 +1,55 @@
+//! The requests about host records: `hosts` and `pin`.
+
+use muster_messages::api::{ApiError, ListRequest, Page, PinRequest};
+use muster_messages::failure::Code;
+use muster_messages::host::HostRecord;
+use muster_messages::value::NodeName;
+
+use crate::store::HostRecords;
+
+const RECORDS_PER_PAGE: usize = 200;
+
+/// Returns a page of the host records.
+pub(super) async fn list(
+    hosts: &HostRecords,
+    request: ListRequest,
+) -> Result<Page<HostRecord>, ApiError> {
+    Ok(hosts.page(request.from, RECORDS_PER_PAGE).await?)
+}
+
+/// Makes a host record expect a new SSH key, and returns the changed record.
+pub(super) async fn pin(hosts: &HostRecords, request: PinRequest) -> Result<HostRecord, ApiError> {
+    let name = &request.name;
+    let mut records = hosts.named(name).await?;
+    if let Some(cluster) = &request.cluster {
+        records.retain(|record| record.cluster == *cluster);
+    }
+    if let Some(uid) = &request.cluster_uid {
+        records.retain(|record| record.cluster_uid == *uid);
+    }
+
+    let cluster_uid = match records.as_slice() {
+        [] => return Err(no_record(name)),
+        [only] => &only.cluster_uid,
+        several => return Err(ambiguous(name, several)),
+    };
+    let pinned = hosts.pin_key(cluster_uid, name, &request.host_key).await?;
+    pinned.ok_or_else(|| no_record(name))
+}
+
+fn no_record(name: &NodeName) -> ApiError {
+    let message = format!("there is no host record {name}; `muster hosts` lists them");
+    ApiError::new(Code::REQUEST_NOT_FOUND, message)
+}
+
+fn ambiguous(name: &NodeName, records: &[HostRecord]) -> ApiError {
+    let clusters: Vec<_> = records
+        .iter()
+        .map(|record| format!("{} ({})", record.cluster, record.cluster_uid))
+        .collect();
+    let message = format!(
+        "the clusters {} each have a host {name}; name one, or give its UID",
+        clusters.join(", ")
+    );
+    ApiError::new(Code::REQUEST_INVALID, message)
+}

@@ -1,0 +1,106 @@
+//! The requests that steer a job: `pause`, `resume`, `retry` and `cancel`.
+
+use std::time::Duration;
+
+use muster_messages::api::{ApiError, JobInfo};
+use muster_messages::event::Action;
+use muster_messages::failure::Code;
+
+use super::context::ApiContext;
+use super::job::RequestedJob;
+use super::request::{Caller, Request};
+use super::submit::{self, Submission};
+use crate::decide::{Input, TaskRecord};
+use crate::kinds;
+use crate::store::JobView;
+
+/// How long a request waits at least for a job that is ending. It is less than the five seconds
+/// that clients usually wait for a reply.
+const MIN_WAIT_FOR_END: Duration = Duration::from_secs(3);
+
+/// Takes `action` on a job, and returns the job that goes on.
+///
+/// A retry of a job that has ended returns a new job.
+pub(super) async fn steer(
+    api: &ApiContext,
+    request: &Request<'_>,
+    action: Action,
+) -> Result<JobInfo, ApiError> {
+    let job = RequestedJob::find(&api.jobs, request).await?;
+    let view = &*job.view;
+    let id = &view.id;
+
+    let steer = request.caller.steer(action);
+    api.jobs.change(id, |job| job.steer(steer.clone())).await?;
+    let record = view.record();
+
+    if action == Action::Cancel || record.is_closing || record.is_cancelled() {
+        let limit = job.wait.max(MIN_WAIT_FOR_END);
+        api.lifetime.wait(limit, view.ended()).await;
+        return match action {
+            Action::Cancel => Ok(view.summary()),
+            Action::Retry => retry_as_new_job(api, view, &request.caller).await,
+            _ => Err(conflict(format!(
+                "the job {id} has ended; `muster retry {id}` runs what did not succeed"
+            ))),
+        };
+    }
+    if record.is_at_action_limit() && record.steers.last() != Some(&steer) {
+        return Err(conflict(format!(
+            "the job {id} has been steered too often; cancel it, and `muster retry {id}` goes on \
+             as a new one"
+        )));
+    }
+
+    if action != Action::Pause && !record.lane.is_shared() {
+        submit::resume_embedded(&api.jobs, view).await?;
+    }
+    if action == Action::Retry {
+        let is_due = |task: &TaskRecord| record.is_due_for_retry(task);
+        api.jobs
+            .apply_to_stored(view, &Input::Reopen, is_due)
+            .await?;
+    }
+    Ok(view.summary())
+}
+
+/// Submits a new job for the targets of an ended job that did not succeed.
+async fn retry_as_new_job(
+    api: &ApiContext,
+    view: &JobView,
+    caller: &Caller,
+) -> Result<JobInfo, ApiError> {
+    api.jobs.refresh_tasks(view).await?;
+    let record = view.record();
+    let tasks = view.tasks();
+    let needs_retry = |index: usize| !tasks[index].status.state.went_well();
+
+    let id = &view.id;
+    if !(0..tasks.len()).any(needs_retry) {
+        return Err(conflict(format!("the job {id} has nothing that failed")));
+    }
+    if let Some(reason) = kinds::reason_against_retry(&record.job) {
+        return Err(conflict(format!("the job {id} {reason}")));
+    }
+
+    // The first of several clusters may have succeeded, and another then takes its place.
+    let mut job = record.job.for_retry(needs_retry);
+    job.common_mut().cluster_uid = if job.cluster() == record.job.cluster() {
+        record.cluster_uid.clone()
+    } else {
+        None
+    };
+
+    let submission = Submission {
+        job,
+        lane: record.lane.clone(),
+        retry_of: Some(record.first_accepted()),
+    };
+    let submitted = submit::accept(api, submission, caller).await?;
+    let new_job = api.jobs.find(&submitted.job).await?;
+    Ok(new_job.as_deref().unwrap_or(view).summary())
+}
+
+fn conflict(message: String) -> ApiError {
+    ApiError::new(Code::REQUEST_CONFLICT, message)
+}

@@ -1,0 +1,264 @@
+//! The request `submit`, which admits a job. A job is accepted once it is stored, and not before.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
+use muster_messages::api::{ApiError, IDEMPOTENCY_HEADER, Submitted};
+use muster_messages::event::Action;
+use muster_messages::failure::Code;
+use muster_messages::job::Job;
+use muster_messages::query::Query;
+use muster_messages::task::QueueScope;
+use muster_messages::value::{IdempotencyKey, JobId, NodeName, Period, SiteName};
+use muster_messages::{document, wire};
+
+use super::context::ApiContext;
+use super::request::{Caller, Request};
+use super::transfers;
+use crate::decide::{Input, JobRecord};
+use crate::error::{Error, invalid};
+use crate::store::{HostRecords, JobStore, JobView, MAX_IN_FLIGHT};
+
+/// The room that a job's NATS message needs for its headers, its actions and its outcome.
+const RECORD_MARGIN: usize = 64 * 1024;
+
+/// A job that is to be accepted.
+pub(super) struct Submission {
+    pub(super) job: Job,
+    pub(super) lane: QueueScope,
+    /// For a job that retries one that has ended: when the first job of the chain was created.
+    pub(super) retry_of: Option<Timestamp>,
+}
+
+/// Reads, checks and accepts a job.
+pub(super) async fn submit(api: &ApiContext, request: &Request<'_>) -> Result<Submitted, ApiError> {
+    let job = if request.transfer.is_uploaded_job {
+        transfers::read_job(&api.transfers, &document::read(request.body)?).await?
+    } else {
+        Job::parse(request.body)?
+    };
+    let caller = &request.caller;
+    let lane = caller.lane()?;
+
+    // A repeated submission must get its job, even if a new one would be refused by now.
+    let id = JobId::for_key(&idempotency_key(&job, caller)?);
+    if lane.is_shared() && is_stored(&api.jobs, &id, &job.digest()).await? {
+        return Ok(repeated(id));
+    }
+
+    check_deadline(&job, Timestamp::now())?;
+    let submission = Submission {
+        job,
+        lane,
+        retry_of: None,
+    };
+    accept(api, submission, caller).await
+}
+
+/// Stores a job, or resumes the interrupted job of the same embedded command.
+pub(super) async fn accept(
+    api: &ApiContext,
+    submission: Submission,
+    caller: &Caller,
+) -> Result<Submitted, ApiError> {
+    let key = idempotency_key(&submission.job, caller)?;
+    if let Some(view) = interrupted_job(&api.jobs, &submission.lane) {
+        resume_interrupted(&api.jobs, &view, caller).await?;
+        return Ok(repeated(view.id.clone()));
+    }
+
+    let id = JobId::for_key(&key);
+    if !api.jobs.is_cached(&id) {
+        check_capacity(api).await?;
+    }
+    let mut record = new_record(api, id.clone(), submission, caller).await?;
+    let digest = record.job.digest();
+
+    api.jobs.store_host_chunks(&mut record).await?;
+    check_size(&record, api.bus.client().server_info().max_payload)?;
+    if api.jobs.create(record).await? {
+        return Ok(Submitted {
+            job: id,
+            repeated: false,
+        });
+    }
+
+    if is_stored(&api.jobs, &id, &digest).await? {
+        return Ok(repeated(id));
+    }
+    let message = format!(
+        "the key {key} belongs to the job {id}, which asks for something else; use a new key"
+    );
+    Err(ApiError::new(Code::REQUEST_CONFLICT, message))
+}
+
+fn repeated(job: JobId) -> Submitted {
+    Submitted {
+        job,
+        repeated: true,
+    }
+}
+
+/// Returns the job's idempotency key, or else the caller's, or else a new one.
+///
+/// A dry run always gets a new one, so that it does not use up the key of the real run.
+fn idempotency_key(job: &Job, caller: &Caller) -> Result<IdempotencyKey, ApiError> {
+    let of_job = job
+        .common()
+        .idempotency_key
+        .as_ref()
+        .map(ToString::to_string);
+    let text = match of_job.or_else(|| caller.idempotency_key.clone()) {
+        Some(given) if !job.common().dry_run => given,
+        _ => uuid::Uuid::now_v7().to_string(),
+    };
+    text.parse::<IdempotencyKey>()
+        .map_err(|error| invalid(IDEMPOTENCY_HEADER, error.to_string()))
+}
+
+/// Returns whether the store has a job with this id that asks for the same thing.
+async fn is_stored(jobs: &JobStore, id: &JobId, digest: &str) -> Result<bool, Error> {
+    let earlier = jobs.find(id).await?;
+    Ok(earlier.is_some_and(|view| view.record().job.digest() == digest))
+}
+
+fn check_deadline(job: &Job, now: Timestamp) -> Result<(), ApiError> {
+    if let Some(deadline) = job.common().rollout.deadline
+        && deadline.0 <= now
+    {
+        return Err(invalid("rollout.deadline", "it has passed"));
+    }
+    if JobRecord::deadline_of(job, now) > Period::MAX.after(now) {
+        let message = format!("the job would end more than {} from now", Period::MAX);
+        return Err(invalid("rollout", message));
+    }
+    Ok(())
+}
+
+/// Refuses a new job if there are too many, or if the store is nearly full.
+async fn check_capacity(api: &ApiContext) -> Result<(), ApiError> {
+    let running = api.jobs.running().len();
+    api.throttle.admit_job(running, Instant::now())?;
+
+    let Some(stream) = api.bus.full_stream().await.map_err(Error::from)? else {
+        return Ok(());
+    };
+    let message = format!(
+        "{stream} is nearly full; raise the coordinator's --max-bytes, or lower its --keep-jobs"
+    );
+    Err(ApiError::new(Code::STORE_FULL, message))
+}
+
+fn check_size(record: &JobRecord, max_payload: usize) -> Result<(), ApiError> {
+    if wire::encode(record).len() + RECORD_MARGIN <= max_payload {
+        return Ok(());
+    }
+    let message = format!("the job does not fit a NATS message of {max_payload} bytes; split it");
+    Err(invalid("", message))
+}
+
+/// Builds the record of a new job, with all that is fixed at admission.
+async fn new_record(
+    api: &ApiContext,
+    id: JobId,
+    mut submission: Submission,
+    caller: &Caller,
+) -> Result<JobRecord, ApiError> {
+    api.kinds
+        .on_admit(&mut submission.job, &submission.lane)
+        .await?;
+
+    let mut record = JobRecord::new(id, submission.job, submission.lane, Timestamp::now());
+    record.by.clone_from(&caller.user);
+    record.retry_of = submission.retry_of;
+    if record.cluster_uid.is_none() {
+        record.cluster_uid = find_cluster_uid(api, &record).await?;
+    }
+    if record.policy().targets_nodes {
+        record.recorded_sites = recorded_sites(&api.hosts, &record).await?;
+    }
+    Ok(record)
+}
+
+/// Returns the UID of the cluster to bind a job to, or `None` if its agents have not said yet.
+async fn find_cluster_uid(api: &ApiContext, job: &JobRecord) -> Result<Option<String>, ApiError> {
+    let Some(managed) = job.job.bound_managed_cluster() else {
+        return Ok(api.presence.cluster_uid(&job.queue(job.cluster_role())));
+    };
+
+    // Heartbeats have only the UID of the management cluster.
+    let cluster = job.job.cluster();
+    let queries = &api.queries;
+    let uid = queries.query(&job.lane, &cluster, Some(managed), Query::Identity);
+    Ok(Some(uid.await?))
+}
+
+/// Returns the sites that host records name for the job's nodes.
+///
+/// They are fixed at admission, since a task's site must not change when its record is deleted.
+async fn recorded_sites(
+    hosts: &HostRecords,
+    job: &JobRecord,
+) -> Result<BTreeMap<NodeName, SiteName>, ApiError> {
+    let Some(cluster_uid) = &job.cluster_uid else {
+        let message = format!(
+            "no agent of cluster {} is online to say which cluster that is; start one",
+            job.job.cluster()
+        );
+        return Err(ApiError::new(Code::AGENT_OFFLINE, message));
+    };
+
+    let targets = job.targets().into_iter();
+    let names: Vec<_> = targets.filter_map(|target| target.node).collect();
+    let records: Vec<_> = stream::iter(names)
+        .map(|name| async move { hosts.get(cluster_uid, &name).await })
+        .buffered(MAX_IN_FLIGHT)
+        .try_collect()
+        .await?;
+
+    let records = records.into_iter().flatten();
+    Ok(records
+        .map(|record| (record.machine.name, record.route.site))
+        .collect())
+}
+
+/// Returns the job that an earlier run of the same embedded command left unfinished.
+///
+/// A private lane is named after its job's digest, so a job in the same lane is the same command.
+fn interrupted_job(jobs: &JobStore, lane: &QueueScope) -> Option<Arc<JobView>> {
+    if lane.is_shared() {
+        return None;
+    }
+    let now = Timestamp::now();
+    jobs.running().into_iter().find(|view| {
+        let job = view.record();
+        job.lane == *lane && !job.is_cancelled() && !job.is_closing && job.deadline > now
+    })
+}
+
+/// Resumes an interrupted job. If failures had paused it, they are retried.
+async fn resume_interrupted(jobs: &JobStore, view: &JobView, caller: &Caller) -> Result<(), Error> {
+    if view.record().pause().is_some() {
+        let retry = caller.steer(Action::Retry);
+        let resume = caller.steer(Action::Resume);
+        let retry_and_resume = |job: &mut JobRecord| {
+            job.steer(retry.clone());
+            job.steer(resume.clone());
+        };
+        jobs.change(&view.id, retry_and_resume).await?;
+    }
+    resume_embedded(jobs, view).await
+}
+
+/// Gives an embedded job its full time again, and ends the attempts of its earlier command
+/// without waiting for their claims to expire.
+pub(super) async fn resume_embedded(jobs: &JobStore, view: &JobView) -> Result<(), Error> {
+    let extend_deadline = |job: &mut JobRecord| {
+        job.deadline = JobRecord::deadline_of(&job.job, Timestamp::now());
+    };
+    jobs.change(&view.id, extend_deadline).await?;
+    jobs.apply_to_stored(view, &Input::Restart, |_| true).await
+}

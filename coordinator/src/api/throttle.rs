@@ -1,0 +1,99 @@
+//! Limits on what users ask for at once. A request past a limit is refused, and never queued.
+
+use std::time::{Duration, Instant};
+
+use muster_messages::api::ApiError;
+use muster_messages::failure::Code;
+use parking_lot::Mutex;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+/// The most bytes of all requests in progress.
+const MAX_BYTES: usize = 128 << 20;
+/// What even an empty request is taken to cost.
+const MIN_REQUEST_BYTES: usize = 64 << 10;
+const MAX_JOBS_PER_SECOND: u32 = 100;
+const MAX_RUNNING_JOBS: usize = 2000;
+
+/// Admits or refuses requests and new jobs.
+pub(crate) struct Throttle {
+    free_bytes: Semaphore,
+    window: Mutex<Window>,
+}
+
+/// The second in which new jobs are being counted.
+struct Window {
+    start: Instant,
+    jobs: u32,
+}
+
+impl Throttle {
+    pub(crate) fn new() -> Self {
+        Self {
+            free_bytes: Semaphore::new(MAX_BYTES),
+            window: Mutex::new(Window {
+                start: Instant::now(),
+                jobs: 0,
+            }),
+        }
+    }
+
+    /// Admits a request of this size, which counts as in progress until the permit is dropped.
+    pub(super) fn admit_request(&self, bytes: usize) -> Result<SemaphorePermit<'_>, ApiError> {
+        let cost = bytes.clamp(MIN_REQUEST_BYTES, MAX_BYTES) as u32;
+        self.free_bytes
+            .try_acquire_many(cost)
+            .map_err(|_| busy("the coordinator has too many requests in hand"))
+    }
+
+    /// Admits a new job, given how many are running.
+    pub(super) fn admit_job(&self, running: usize, now: Instant) -> Result<(), ApiError> {
+        let mut window = self.window.lock();
+        if now.duration_since(window.start) >= Duration::from_secs(1) {
+            window.start = now;
+            window.jobs = 0;
+        }
+        window.jobs += 1;
+
+        if window.jobs > MAX_JOBS_PER_SECOND {
+            return Err(busy(&format!(
+                "more than {MAX_JOBS_PER_SECOND} jobs have come in a second, and one job can have \
+                 many hosts"
+            )));
+        }
+        if running >= MAX_RUNNING_JOBS {
+            return Err(busy(&format!("{running} jobs have not ended")));
+        }
+        Ok(())
+    }
+}
+
+fn busy(cause: &str) -> ApiError {
+    ApiError::new(Code::SERVICE_BUSY, format!("{cause}; try again later"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn requests_are_admitted_again_once_others_have_ended() {
+        let throttle = Throttle::new();
+        let permits: Vec<_> = (0..3000).flat_map(|_| throttle.admit_request(10)).collect();
+        assert_eq!(permits.len(), 2048);
+
+        drop(permits);
+        assert!(throttle.admit_request(1 << 20).is_ok());
+    }
+
+    #[test]
+    fn jobs_are_admitted_again_in_the_next_second() {
+        let throttle = Throttle::new();
+        let now = Instant::now();
+        let admitted = (0..300).flat_map(|_| throttle.admit_job(0, now)).count();
+        assert_eq!(admitted, 100);
+
+        let later = now + Duration::from_secs(1);
+        assert!(throttle.admit_job(1999, later).is_ok());
+        assert!(throttle.admit_job(2000, later).is_err());
+    }
+}

@@ -1,0 +1,103 @@
+//! Answers agents' calls about their tasks, on `muster.v1.calls.ROLE.NAME`.
+//!
+//! This module receives the calls and [`context`] answers each one. A call that can't be answered
+//! now gets no reply, and its agent calls again.
+
+mod context;
+
+use std::future::ready;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_nats::{Message, Subscriber};
+use futures::StreamExt;
+use muster_bus::{Bus, During};
+use muster_messages::call::Call;
+use muster_messages::failure::describe;
+use muster_messages::{subject, wire};
+
+pub(crate) use self::context::CallHandler;
+use crate::agents::QUEUE_GROUP;
+use crate::lifetime::Lifetime;
+use crate::store::{RefusalIntake, Refusals};
+
+/// How long a coordinator that is stopping goes on answering the calls that were routed to it.
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// Starts to answer calls.
+pub(crate) async fn serve(
+    bus: &Bus,
+    handler: CallHandler,
+    refusals: Refusals,
+    lifetime: &Lifetime,
+) -> Result<(), muster_bus::Error> {
+    let messages = bus
+        .client()
+        .queue_subscribe(subject::CALLS, QUEUE_GROUP.to_owned())
+        .await
+        .during("listen for agents")?;
+
+    let server = Server {
+        bus: bus.clone(),
+        handler: Arc::new(handler),
+        refusals: refusals.start_intake(lifetime),
+        lifetime: lifetime.clone(),
+    };
+    lifetime.spawn_to_completion(server.run(messages));
+    Ok(())
+}
+
+struct Server {
+    bus: Bus,
+    handler: Arc<CallHandler>,
+    refusals: RefusalIntake,
+    lifetime: Lifetime,
+}
+
+impl Server {
+    async fn run(self, mut messages: Subscriber) {
+        while let Some(Some(message)) = self.lifetime.until_stopped(messages.next()).await {
+            if let Some(response) = self.receive(message) {
+                self.lifetime.spawn_to_completion(response);
+            }
+        }
+
+        // Another coordinator may go on, so the calls that were already routed here are not left
+        // to time out.
+        let _ = messages.drain().await;
+        let remaining = messages
+            .filter_map(|message| ready(self.receive(message)))
+            .for_each_concurrent(None, |response| response);
+        let _ = tokio::time::timeout(DRAIN_TIMEOUT, remaining).await;
+    }
+
+    /// Takes in a message. If it is a call, returns the future that replies to it.
+    fn receive(&self, message: Message) -> Option<impl Future<Output = ()> + Send + use<>> {
+        let call = self.decode(&message)?;
+        let bus = self.bus.clone();
+        let handler = self.handler.clone();
+
+        Some(async move {
+            match handler.answer(&message.subject, call).await {
+                Ok(answer) => bus.reply(&message, &answer).await,
+                Err(error) => tracing::warn!("{}", describe(&error)),
+            }
+        })
+    }
+
+    /// Decodes a call.
+    ///
+    /// Refusals come on the same subjects. They are queued here, before anything is spawned, to
+    /// keep their order.
+    fn decode(&self, message: &Message) -> Option<Call> {
+        let error = match Call::read(&message.payload) {
+            Ok(call) => return Some(call),
+            Err(error) => error,
+        };
+        match wire::decode(&message.payload) {
+            Ok(refusal) => self.refusals.add(&message.subject, refusal),
+            Err(_) => tracing::warn!(%error, "ignoring a call on {}", message.subject),
+        }
+        None
+    }
+}

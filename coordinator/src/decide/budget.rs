@@ -1,0 +1,53 @@
+//! Decides when failures pause a job: a canary has failed, or the failure budget is spent.
+
+use std::sync::Arc;
+
+use muster_messages::event::Action;
+use muster_messages::failure::Code;
+
+use super::job::JobRecord;
+use super::task::TaskRecord;
+use super::waves::{CANARY, Tally};
+
+/// The failures that spend no budget, so that a site that keeps dropping out can't pause the job.
+const FREE_FAILURES: [Code; 2] = [Code::TASK_ABANDONED, Code::TASK_EXPIRED];
+
+/// Returns why the job must be paused now, if it must. Only failures since the last resume count.
+pub(crate) fn reason_to_pause(job: &JobRecord, tasks: &[Arc<TaskRecord>]) -> Option<String> {
+    let rollout = job.rollout();
+    if rollout.canary.is_none() && rollout.max_failures.is_none() {
+        return None;
+    }
+    if job.pause().is_some() || job.is_cancelled() || job.is_dry_run() {
+        return None;
+    }
+    // A pause only holds back tasks that have not started.
+    if !tasks.iter().any(|task| task.is_unstarted()) {
+        return None;
+    }
+
+    let resumed = job.last_time_of(Action::Resume);
+    let recent_failures = tasks.iter().filter(|task| {
+        task.status.state.went_wrong() && task.status.ended > resumed && !job.is_due_for_retry(task)
+    });
+
+    let mut spent = Tally::default();
+    for task in recent_failures {
+        if task.status.wave == Some(CANARY) {
+            return Some(format!("the canary {} has failed", task.status.target));
+        }
+        let code = task.failure_code();
+        if code.is_none_or(|code| !FREE_FAILURES.contains(code)) {
+            spent.add(task);
+        }
+    }
+
+    let budget = rollout.max_failures?;
+    if spent.in_units_of(budget) <= budget.of(tasks.len()) {
+        return None;
+    }
+    let failed = spent.targets;
+    Some(format!(
+        "{failed} targets have failed, and the budget is {budget}"
+    ))
+}

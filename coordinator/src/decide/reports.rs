@@ -1,0 +1,154 @@
+//! The part of a task's state machine that handles reports from the holder of its claim.
+
+use muster_messages::call::Report;
+use muster_messages::event::{Step, TaskState};
+use muster_messages::failure::Failure;
+use muster_messages::job::Completion;
+use muster_messages::nodes::NodeList;
+use muster_messages::task::Attempt;
+use muster_messages::transfer::Transfer;
+use muster_messages::value::{HostKey, TransferId};
+
+use super::failure::{self, Ending};
+use super::task::NodeWatch;
+use super::transition::Transition;
+
+impl Transition<'_> {
+    pub(super) fn handle_report(&mut self, report: &Report) {
+        match report {
+            Report::Failed(failure) => self.fail_as_reported(failure),
+            Report::TimedOut { evidence } => self.time_out(evidence),
+            Report::Release(reason) => self.start_next_attempt(reason),
+            progress => self.handle_progress(progress),
+        }
+    }
+
+    /// Handles a report of work done. Once the task is verifying, the agent has none left to do.
+    fn handle_progress(&mut self, report: &Report) {
+        if self.task.status.state != TaskState::Running {
+            return;
+        }
+        let completion = self.job.policy().completion;
+        let is_dry_run = self.job.is_dry_run();
+        let has_reserved = self.task.current_watch().is_some();
+
+        match report {
+            Report::Step { step, message } => self.begin_step(*step, message),
+            Report::Checked { node, checks } => {
+                let status = &mut self.task.status;
+                status.node = node.clone().or(status.node.take());
+                status.checks.clone_from(checks);
+            }
+            Report::Reserve {
+                machine,
+                intent,
+                awaits_serving,
+            } if !is_dry_run && !has_reserved => self.start_watch(NodeWatch {
+                attempt: self.task.status.attempt,
+                machine: machine.clone(),
+                intent: *intent,
+                awaits_serving: *awaits_serving,
+            }),
+            Report::Verify if has_reserved => self.start_verifying(),
+            Report::Planned(plan) if is_dry_run => self.finish_dry_run(plan),
+            Report::Left(message) if completion == Completion::Left && !is_dry_run => {
+                self.finish(TaskState::Succeeded, message.clone());
+            }
+            Report::Rendered { message, sealed } if completion == Completion::Rendered => {
+                self.task.user_data.clone_from(sealed);
+                self.finish(TaskState::Succeeded, message.clone());
+            }
+            Report::Scanned(key) if completion == Completion::Scanned => self.finish_scan(key),
+            Report::Listed(list) if completion == Completion::Listed => self.finish_listing(list),
+            Report::Delivered {
+                message,
+                output,
+                failure,
+            } if completion == Completion::Delivered => {
+                self.set_output(output);
+                match failure {
+                    Some(failure) => self.fail(Ending::failed(failure.clone())),
+                    None => self.succeed_or_plan(message.clone()),
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn begin_step(&mut self, step: Step, message: &str) {
+        self.task.status.changed |= step.changes_target();
+        self.enter(TaskState::Running, Some(step), message);
+    }
+
+    fn start_watch(&mut self, watch: NodeWatch) {
+        self.task.status.node = Some(watch.machine.name.clone());
+        self.task.watch = Some(watch);
+        self.task.observed.latest = None;
+    }
+
+    fn finish_dry_run(&mut self, plan: &[String]) {
+        self.task.status.plan = plan.to_vec();
+        let message = "the checks passed; nothing was changed".to_owned();
+        self.finish(TaskState::Planned, message);
+    }
+
+    fn finish_scan(&mut self, key: &HostKey) {
+        let verb = if self.job.is_dry_run() {
+            "has"
+        } else {
+            "pinned"
+        };
+        self.task.status.host_key = Some(key.clone());
+        self.succeed_or_plan(format!("{verb} {}", key.fingerprint()));
+    }
+
+    fn finish_listing(&mut self, list: &NodeList) {
+        let ready = list.nodes.iter().filter(|node| node.ready).count();
+        let mut message = format!("{ready} of {} nodes are Ready", list.nodes.len());
+        if list.next.is_some() {
+            message.push_str("; the request `nodes` gives the rest");
+        }
+        self.task.status.list = Some(Box::new(list.clone()));
+        self.finish(TaskState::Succeeded, message);
+    }
+
+    /// Ends the task as succeeded, or as planned in a dry run.
+    fn succeed_or_plan(&mut self, message: String) {
+        let state = if self.job.is_dry_run() {
+            TaskState::Planned
+        } else {
+            TaskState::Succeeded
+        };
+        self.finish(state, message);
+    }
+
+    /// Records the task's output under the attempt's own transfer id, whatever id the agent gave.
+    /// An agent must not be able to point at another attempt's transfer.
+    fn set_output(&mut self, output: &Transfer) {
+        let status = &mut self.task.status;
+        let attempt = Attempt {
+            task: self.job.task_id(status.index),
+            number: status.attempt,
+        };
+        status.output = Some(Transfer {
+            transfer: TransferId::of(attempt),
+            ..output.clone()
+        });
+    }
+
+    fn fail_as_reported(&mut self, failure: &Failure) {
+        // If the connection is lost after a command has started, nobody knows how it ended.
+        let has_lost_host = self.task.status.changed && failure.code.area() == "ssh";
+        if has_lost_host {
+            self.fail(Ending::unknown(failure.clone()));
+        } else {
+            self.fail(Ending::failed(failure.clone()));
+        }
+    }
+
+    fn time_out(&mut self, evidence: &[String]) {
+        let mut ending = failure::expired(&self.task, self.job, self.now);
+        ending.failure = ending.failure.with_evidence(evidence.to_vec());
+        self.fail(ending);
+    }
+}

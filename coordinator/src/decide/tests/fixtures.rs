@@ -1,0 +1,200 @@
+//! The jobs, machines and inputs that the tests share.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use muster_messages::call::{Intent, Report};
+use muster_messages::event::{Action, Body, Steer, Step, TaskEvent, TaskState};
+use muster_messages::failure::Code;
+use muster_messages::host::{Machine, NodeState};
+use muster_messages::job::{Job, Method};
+use muster_messages::task::{QueueScope, Role};
+use muster_messages::watch::{NodeObservation, Observation};
+
+use crate::decide::{AgentCaller, Input, JobRecord, ScheduleContext, TaskRecord, schedule};
+
+/// The id of the machine that every join finds.
+pub(super) const MACHINE_ID: &str = "m";
+
+pub(super) fn at(second: i64) -> Timestamp {
+    Timestamp::from_second(second).unwrap()
+}
+
+/// Returns the record of a job that was accepted at second 0, bound to the cluster `u`.
+pub(super) fn accepted(job: Job) -> JobRecord {
+    let mut record = JobRecord::new("j1".parse().unwrap(), job, QueueScope::shared(), at(0));
+    for cluster in record.unbound_clusters() {
+        record.bind(&cluster, "u");
+    }
+    record
+}
+
+/// Returns the record of a job with these fields.
+pub(super) fn job_with(fields: &str) -> JobRecord {
+    let text = format!("{{apiVersion: muster/v1, {fields}}}");
+    accepted(Job::parse(text.as_bytes()).unwrap())
+}
+
+/// Returns a join of four hosts, two at a time. The first host is in the site `off`.
+pub(super) fn join_job() -> JobRecord {
+    job_with(
+        "kind: Join, concurrency: 2, timeout: 10m,
+         hosts: [{address: a, site: off}, {address: b}, {address: c}, {address: d}]",
+    )
+}
+
+pub(super) fn steer(job: &mut JobRecord, action: Action, second: i64) {
+    job.steer(Steer {
+        action,
+        at: at(second),
+        by: None,
+        reason: None,
+    });
+}
+
+pub(super) fn machine(id: &str) -> Machine {
+    Machine {
+        name: "n".parse().unwrap(),
+        machine_id: id.into(),
+        host_key: "ssh-ed25519 AAAA".parse().unwrap(),
+        hostname: "n".into(),
+        addresses: Vec::new(),
+        method: Method::Kubeadm,
+        version: "v1.34.0".into(),
+    }
+}
+
+/// Returns an agent that calls with this key.
+pub(super) fn holder(attempt: u32, key: &str) -> AgentCaller {
+    AgentCaller {
+        attempt,
+        holder: Some(key.into()),
+    }
+}
+
+pub(super) fn watch(attempt: u32) -> AgentCaller {
+    AgentCaller {
+        attempt,
+        holder: None,
+    }
+}
+
+/// Returns the claim of the agent with the key `a`.
+pub(super) fn claim(attempt: u32) -> Input {
+    Input::Claim(holder(attempt, "a"), "agent".into())
+}
+
+/// Returns a report of the agent with the key `a`, in the first attempt.
+pub(super) fn reports(report: Report) -> Input {
+    Input::Report(holder(1, "a"), Box::new(report))
+}
+
+pub(super) fn reserve(intent: Intent) -> Report {
+    Report::Reserve {
+        machine: machine(MACHINE_ID),
+        intent,
+        awaits_serving: false,
+    }
+}
+
+pub(super) fn step(step: Step) -> Report {
+    let message = step.to_string();
+    Report::Step { step, message }
+}
+
+/// Returns the observation of a Node that reports this machine id.
+pub(super) fn node(machine_id: &str, not_ready: Option<&str>) -> Observation {
+    let node = NodeState {
+        name: "n".into(),
+        is_edge: false,
+        uid: "u".into(),
+        machine_id: machine_id.into(),
+        not_ready: not_ready.map(Into::into),
+    };
+    Observation::Seen(NodeObservation {
+        node: Some(node),
+        ..NodeObservation::default()
+    })
+}
+
+/// Returns the first attempt's watch reporting a Node.
+pub(super) fn sees(machine_id: &str, not_ready: Option<&str>) -> Input {
+    Input::Observe(watch(1), node(machine_id, not_ready))
+}
+
+/// Returns the inputs that take a join from pending to running `kubeadm join`.
+pub(super) fn inputs_until_joining() -> Vec<Input> {
+    vec![
+        Input::Queue(None),
+        claim(1),
+        reports(reserve(Intent::Join)),
+        reports(step(Step::Join)),
+    ]
+}
+
+/// Returns a task of `job` after all of `inputs` have come at this second.
+pub(super) fn after_in(
+    job: &JobRecord,
+    mut task: TaskRecord,
+    second: i64,
+    inputs: &[Input],
+) -> TaskRecord {
+    for input in inputs {
+        task = task.apply(job, input, at(second)).unwrap_or(task);
+    }
+    task
+}
+
+/// Returns [`after_in`] for a task of [`join_job`].
+pub(super) fn after(task: TaskRecord, second: i64, inputs: &[Input]) -> TaskRecord {
+    after_in(&join_job(), task, second, inputs)
+}
+
+pub(super) fn pending_tasks(job: &JobRecord) -> Vec<Arc<TaskRecord>> {
+    let pending = |(index, target)| Arc::new(TaskRecord::pending(index, target));
+    job.targets().iter().enumerate().map(pending).collect()
+}
+
+pub(super) fn first_task(job: &JobRecord) -> TaskRecord {
+    TaskRecord::pending(0, &job.targets()[0])
+}
+
+/// Returns the second task of [`join_job`], before anything has happened to it.
+pub(super) fn pending() -> TaskRecord {
+    TaskRecord::pending(1, &join_job().targets()[1])
+}
+
+/// Returns the same task while its host runs `kubeadm join`. It was claimed at second 0.
+pub(super) fn joining() -> TaskRecord {
+    after(pending(), 0, &inputs_until_joining())
+}
+
+pub(super) fn outcome(task: &TaskRecord) -> (TaskState, Option<Code>) {
+    (task.status.state, task.failure_code().cloned())
+}
+
+/// Returns all events of a task. No test publishes any, so they are all in its outbox.
+pub(super) fn events(task: &TaskRecord) -> Vec<&TaskEvent> {
+    let mut events = Vec::new();
+    for event in &task.outbox {
+        if let Body::TaskChanged(changed) = &event.body {
+            events.push(&**changed);
+        }
+    }
+    events
+}
+
+/// Returns the inputs that the scheduler finds due at this second.
+pub(super) fn due(
+    job: &JobRecord,
+    tasks: &[Arc<TaskRecord>],
+    second: i64,
+    is_online: impl Fn(&Role) -> bool,
+) -> Vec<(usize, Input)> {
+    let context = ScheduleContext {
+        now: at(second),
+        is_online: &is_online,
+        is_settled: true,
+    };
+    schedule(job, tasks, &context)
+}

@@ -1,0 +1,9 @@
+//! Tests of the decisions, on records in memory and with a clock that the test sets.
+
+mod fixtures;
+mod reservation;
+mod schedule;
+mod simulation;
+mod storage;
+mod transition;
+mod waves;

@@ -1,0 +1,318 @@
+//! A task's state machine: what each input makes of a task.
+//!
+//! Inputs may be late, repeated or decided from a stale view, so each one checks that it still
+//! applies. An agent's reports are handled in [`super::reports`] and [`super::observe`].
+
+use jiff::Timestamp;
+use muster_messages::call::{LEASE, Report};
+use muster_messages::event::{Body, Event, Step, TaskEvent, TaskState};
+use muster_messages::stage::{Milestone, Stage};
+use muster_messages::value::{NodeName, Period};
+use muster_messages::watch::Observation;
+
+use super::failure::{self, Ending};
+use super::job::JobRecord;
+use super::milestones::Observed;
+use super::task::{AgentCaller, Claim, PENDING_MESSAGE, Reopened, TaskRecord};
+
+/// How many attempts a task gets, and gets again each time that it is retried.
+const MAX_ATTEMPTS: u32 = 10;
+/// A claim is renewed only when less than this is left, since each write waits for the disk.
+const RENEW_WITHIN: Period = Period::seconds(20);
+
+/// Something that happens to a task.
+#[derive(Clone, Debug)]
+pub(crate) enum Input {
+    /// The task may start, in this wave if its job has waves.
+    Queue(Option<u32>),
+    /// The task can't start, for this reason.
+    Wait(String),
+    /// Nothing is in the task's way, but the job has no room for it or is paused.
+    Defer,
+    /// The task's host is recorded, and the Node of this name is Ready.
+    AlreadyJoined(NodeName),
+    /// The task has failed, and is to be retried.
+    Reopen,
+    /// The task's claim has not been renewed in time.
+    ClaimExpired,
+    /// The embedded command that ran the task was interrupted, and has been started again.
+    Restart,
+    /// The job has been cancelled.
+    Cancel,
+    /// The task must not start, because this other target has failed in a way that halts the job.
+    Skip(String),
+    /// The job's deadline has passed.
+    Expire,
+    /// The agent of this name asks for the claim.
+    Claim(AgentCaller, String),
+    /// The holder renews its claim.
+    Renew(AgentCaller),
+    /// The holder of the claim, or a probe, reports.
+    Report(AgentCaller, Box<Report>),
+    /// The watch reports.
+    Observe(AgentCaller, Observation),
+}
+
+impl TaskRecord {
+    /// Returns the record after `input`, or `None` if the input changes nothing because it is late,
+    /// repeated or from the wrong caller.
+    pub(crate) fn apply(&self, job: &JobRecord, input: &Input, now: Timestamp) -> Option<Self> {
+        if self.has_ended() && !matches!(input, Input::Reopen) {
+            return None;
+        }
+
+        let mut transition = Transition {
+            task: self.clone(),
+            job,
+            now,
+        };
+        transition.handle(input);
+
+        let mut next = transition.task;
+        if next.status.state != self.status.state || next.status.step != self.status.step {
+            next.since = Some(now);
+        }
+        (next != *self).then_some(next)
+    }
+
+    /// Returns whether `caller` would get the task's claim by asking for it.
+    pub(crate) fn can_be_claimed(&self, job: &JobRecord, caller: &AgentCaller) -> bool {
+        self.status.state == TaskState::Queued
+            && self.status.attempt == caller.attempt
+            && !caller.is_watch()
+            && !job.is_cancelled()
+            && !job.is_paused_for(self)
+    }
+}
+
+/// A task in the middle of a change.
+pub(super) struct Transition<'a> {
+    pub(super) task: TaskRecord,
+    pub(super) job: &'a JobRecord,
+    pub(super) now: Timestamp,
+}
+
+/// The inputs.
+impl Transition<'_> {
+    fn handle(&mut self, input: &Input) {
+        let is_unclaimed = self.task.claim.is_none();
+        match input {
+            Input::Queue(wave) if is_unclaimed => self.queue(*wave),
+            Input::Wait(reason) if is_unclaimed => self.enter(TaskState::Waiting, None, reason),
+            Input::Defer if is_unclaimed => self.enter(TaskState::Pending, None, PENDING_MESSAGE),
+            Input::Skip(failed) if is_unclaimed => self.fail(failure::skipped(failed)),
+            Input::Queue(_) | Input::Wait(_) | Input::Defer | Input::Skip(_) => {}
+            Input::AlreadyJoined(name) => self.succeed_as_already_joined(name),
+            Input::Reopen => self.reopen(),
+            Input::ClaimExpired => self.expire_claim(),
+            Input::Restart => self.restart(),
+            Input::Cancel => self.fail(failure::cancelled(&self.task)),
+            Input::Expire => self.fail(failure::expired(&self.task, self.job, self.now)),
+            Input::Claim(caller, agent) => self.claim(caller, agent),
+            Input::Renew(caller) => self.renew(caller),
+            Input::Report(caller, report) => self.route_report(caller, report),
+            Input::Observe(caller, observation) => self.observe(caller, observation),
+        }
+    }
+
+    fn queue(&mut self, wave: Option<u32>) {
+        if self.job.only_observes() {
+            self.start_monitoring();
+            return;
+        }
+
+        let status = &mut self.task.status;
+        status.wave = status.wave.or(wave);
+        let role = self.job.required_role(status.index, &status.site);
+        self.task.offered = true;
+        self.enter(TaskState::Queued, None, &format!("queued for {role}"));
+    }
+
+    fn succeed_as_already_joined(&mut self, name: &NodeName) {
+        if !self.task.is_unstarted() {
+            return;
+        }
+
+        let status = &mut self.task.status;
+        status.node = Some(name.clone());
+        status.stage = Some(Stage::Ready);
+        status.started = Some(self.now);
+        let message = format!("already joined; the Node {name} is Ready");
+        self.finish(TaskState::Succeeded, message);
+    }
+
+    /// Resets a failed task for a retry. It keeps its wave, and also its watch, which may have
+    /// tokens to delete.
+    fn reopen(&mut self) {
+        if !self.job.is_due_for_retry(&self.task) {
+            return;
+        }
+
+        let task = &mut self.task;
+        task.reopened = Some(Reopened {
+            after_attempt: task.status.attempt,
+            at: self.now,
+        });
+        task.had_changed |= task.status.changed;
+        task.offered = false;
+        task.observed = Observed::default();
+
+        let status = &mut task.status;
+        status.attempt += 1;
+        status.changed = false;
+        status.checks.clear();
+        status.failure = None;
+        status.started = None;
+        status.ended = None;
+        status.stage = None;
+        status.output = None;
+        self.enter(TaskState::Pending, None, "to be retried");
+    }
+
+    fn expire_claim(&mut self) {
+        if let Some(claim) = &self.task.claim
+            && claim.until <= self.now
+        {
+            self.start_next_attempt("fell silent");
+        }
+    }
+
+    fn restart(&mut self) {
+        if self.task.offered {
+            self.start_next_attempt("was interrupted");
+        }
+    }
+
+    fn claim(&mut self, caller: &AgentCaller, agent: &str) {
+        let Some(holder) = &caller.holder else {
+            return;
+        };
+        if !self.task.can_be_claimed(self.job, caller) {
+            return;
+        }
+
+        self.task.status.started.get_or_insert(self.now);
+        self.task.status.checks.clear();
+        self.task.claim = Some(Claim {
+            holder: holder.clone(),
+            agent: agent.to_owned(),
+            until: LEASE.after(self.now),
+        });
+
+        let step = self.job.policy().first_step;
+        let message = match step {
+            Step::Connect => format!("connecting from {agent}"),
+            _ => format!("taken up by {agent}"),
+        };
+        self.enter(TaskState::Running, Some(step), &message);
+    }
+
+    fn renew(&mut self, caller: &AgentCaller) {
+        if self.is_live_holder(caller)
+            && let Some(claim) = &mut self.task.claim
+            && claim.until < RENEW_WITHIN.after(self.now)
+        {
+            claim.until = LEASE.after(self.now);
+        }
+    }
+
+    fn route_report(&mut self, caller: &AgentCaller, report: &Report) {
+        if !self.is_live_holder(caller) {
+            return;
+        }
+        if self.task.observed.is_monitored {
+            self.handle_probe_report(caller, report);
+        } else {
+            self.handle_report(report);
+        }
+    }
+
+    /// Returns whether the caller holds the claim, or is a probe that is still wanted.
+    fn is_live_holder(&self, caller: &AgentCaller) -> bool {
+        !caller.is_watch() && self.task.status_for(caller).is_live()
+    }
+}
+
+/// The changes that inputs are made of.
+impl Transition<'_> {
+    /// Moves the task to a state, step and message. Does nothing if it is there already.
+    pub(super) fn enter(&mut self, state: TaskState, step: Option<Step>, message: &str) {
+        let status = &mut self.task.status;
+        if status.state == state && status.step == step && status.message == message {
+            return;
+        }
+
+        status.state = state;
+        status.step = step;
+        self.replace_message(message.to_owned());
+        self.emit(EventKind::Changed);
+    }
+
+    /// Ends the attempt and opens the next one, which the scheduler will queue.
+    ///
+    /// `what_happened` follows the agent's name in the task's message.
+    pub(super) fn start_next_attempt(&mut self, what_happened: &str) {
+        if self.task.status.attempt >= self.task.retried_after() + MAX_ATTEMPTS {
+            self.fail(failure::abandoned(&self.task));
+            return;
+        }
+
+        let claim = self.task.claim.take();
+        let agent = claim.as_ref().map_or("its agent", |claim| &claim.agent);
+        self.task.offered = false;
+        self.task.status.state = TaskState::Pending;
+        self.replace_message(format!("{agent} {what_happened}; another attempt follows"));
+        self.emit(EventKind::AttemptEnded);
+        self.task.status.attempt += 1;
+    }
+
+    /// Ends the task without success.
+    pub(super) fn fail(&mut self, ending: Ending) {
+        let message = ending.failure.message.clone();
+        self.task.status.failure = Some(ending.failure);
+        self.finish(ending.state, message);
+    }
+
+    /// Ends the task in `state`.
+    pub(super) fn finish(&mut self, state: TaskState, message: String) {
+        self.task.claim = None;
+        self.task.status.state = state;
+        self.task.status.ended = Some(self.now);
+        self.replace_message(message);
+        self.emit(EventKind::AttemptEnded);
+    }
+
+    /// Replaces the task's message, with no event.
+    pub(super) fn replace_message(&mut self, message: String) {
+        self.task.status.message = message;
+        self.task.observed.shows_outage = false;
+    }
+
+    /// Adds an event with the task's present status to its outbox.
+    pub(super) fn emit(&mut self, kind: EventKind) {
+        self.task.sequence += 1;
+        let event = TaskEvent {
+            job: self.job.id.clone(),
+            cluster: self.job.job.cluster(),
+            sequence: self.task.sequence,
+            is_final: matches!(kind, EventKind::AttemptEnded),
+            reached: match kind {
+                EventKind::Reached(milestone) => Some(milestone),
+                EventKind::Changed | EventKind::AttemptEnded => None,
+            },
+            status: self.task.status.clone(),
+        };
+        let event = Event::new(self.now, Body::TaskChanged(Box::new(event)));
+        self.task.outbox.push(event);
+    }
+}
+
+/// What a task's event is about.
+pub(super) enum EventKind {
+    /// The task's state, step or message has changed.
+    Changed,
+    /// The task's machine has reached a milestone.
+    Reached(Milestone),
+    /// This is the last event of an attempt.
+    AttemptEnded,
+}

@@ -1,0 +1,54 @@
+//! `Leave`: refuses a node that is being joined, and deletes the host record of one that has left.
+
+use muster_messages::failure::{Code, Failure};
+use muster_messages::host::HostRecord;
+use muster_messages::job::Target;
+
+use crate::decide::JobRecord;
+use crate::error::Error;
+use crate::store::{HostRecords, JobStore};
+
+/// Returns the objections to a leave of the node with this record.
+pub(super) async fn objections(
+    jobs: &JobStore,
+    record: &HostRecord,
+) -> Result<Vec<Failure>, Error> {
+    if !is_being_joined(jobs, record).await? {
+        return Ok(Vec::new());
+    }
+    let job = &record.reserved_by.job;
+    Ok(vec![Failure::new(
+        Code::NODE_BUSY,
+        format!("the job {job} is joining {}", record.machine.name),
+        format!(
+            "let that job end, running its command again if that has stopped, or run \
+             `muster cancel {job}`"
+        ),
+    )])
+}
+
+/// Deletes the record of a node that has left, unless a new join has taken the name meanwhile.
+pub(super) async fn delete_record(
+    jobs: &JobStore,
+    hosts: &HostRecords,
+    job: &JobRecord,
+    target: &Target,
+) -> Result<(), Error> {
+    let (Some(cluster_uid), Some(name)) = (&job.cluster_uid, &target.node) else {
+        return Ok(());
+    };
+    loop {
+        let stored = hosts.get_with_revision(cluster_uid, name).await?;
+        let Some(record) = stored.value else {
+            return Ok(());
+        };
+        if is_being_joined(jobs, &record).await? || hosts.delete(stored.revision, &record).await? {
+            return Ok(());
+        }
+    }
+}
+
+/// Returns whether the record is reserved by a join that has not ended.
+async fn is_being_joined(jobs: &JobStore, record: &HostRecord) -> Result<bool, Error> {
+    Ok(record.joined.is_none() && jobs.is_open(&record.reserved_by).await?)
+}

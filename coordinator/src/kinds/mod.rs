@@ -1,0 +1,187 @@
+//! What a few kinds of job do in the store, besides changing their tasks.
+//!
+//! Everything else that differs between kinds comes from
+//! [`JobSpec`](muster_messages::job::JobSpec), so a new kind normally needs no code here. A kind
+//! that does gets a file of its own, and an arm in the hook that it needs.
+
+mod already_joined;
+mod apply;
+mod host_keys;
+mod join;
+mod leave;
+mod logs;
+
+use muster_messages::api::ApiError;
+use muster_messages::call::{Intent, Report};
+use muster_messages::failure::Failure;
+use muster_messages::host::{HostRecord, Machine, NodeState};
+use muster_messages::job::{Job, LogSource, Logs};
+use muster_messages::manifest;
+use muster_messages::task::QueueScope;
+use muster_messages::value::TransferId;
+
+use self::already_joined::AlreadyJoined;
+pub(crate) use self::apply::ManifestSealer;
+use self::join::Reservations;
+use crate::agents::ClusterQueries;
+use crate::error::Error;
+use crate::store::{HostRecords, JobStore, JobView, Pins};
+
+/// The hooks through which kinds take part in a job's life, in the order in which they are called.
+#[derive(Clone)]
+pub(crate) struct Kinds {
+    pub(crate) jobs: JobStore,
+    pub(crate) hosts: HostRecords,
+    pub(crate) pins: Pins,
+    pub(crate) queries: ClusterQueries,
+    pub(crate) sealer: ManifestSealer,
+}
+
+impl Kinds {
+    /// Completes a job that has been submitted, before it is stored.
+    pub(crate) async fn on_admit(&self, job: &mut Job, lane: &QueueScope) -> Result<(), ApiError> {
+        match job {
+            Job::Apply(apply) => self.sealer.seal_inline_manifests(apply, lane).await?,
+            Job::Logs(logs) if logs.sources.is_empty() => {
+                logs.sources = self.log_sources(logs, lane).await?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Runs once the job's start time has come and its cluster agent is online.
+    ///
+    /// Each coordinator calls it, and calls it again after a restart.
+    pub(crate) async fn on_start(&self, view: &JobView) -> Result<(), Error> {
+        let record = view.record();
+        let Job::Join(join) = &record.job else {
+            return Ok(());
+        };
+        let already_joined = AlreadyJoined {
+            jobs: &self.jobs,
+            hosts: &self.hosts,
+            queries: &self.queries,
+            view,
+            job: &record,
+            join,
+        };
+        already_joined.finish_tasks().await
+    }
+
+    /// Returns the objections to a task that an agent has just claimed, given its node's record.
+    pub(crate) async fn on_claim(
+        &self,
+        job: &Job,
+        record: Option<&HostRecord>,
+    ) -> Result<Vec<Failure>, Error> {
+        match (job, record) {
+            (Job::Leave(_), Some(record)) => leave::objections(&self.jobs, record).await,
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    /// Returns the objections to joining `machine` as the target at `index`. Nothing is stored.
+    pub(crate) async fn on_vet(
+        &self,
+        view: &JobView,
+        index: usize,
+        machine: &Machine,
+        intent: Intent,
+    ) -> Result<Vec<Failure>, Error> {
+        self.reservations(view, index).vet(machine, intent).await
+    }
+
+    /// Stores what follows from a reservation or a final report, before the task itself changes.
+    ///
+    /// It is called only for the holder of the claim, and never in a dry run. If it returns a
+    /// failure, the task fails with that instead.
+    pub(crate) async fn on_report(
+        &self,
+        view: &JobView,
+        index: usize,
+        report: &Report,
+    ) -> Result<Option<Failure>, Error> {
+        let record = view.record();
+        let target = &view.targets[index];
+        match (&record.job, report) {
+            (
+                _,
+                Report::Reserve {
+                    machine, intent, ..
+                },
+            ) => {
+                self.reservations(view, index)
+                    .reserve(machine, *intent)
+                    .await
+            }
+            (Job::HostKeys(scan), Report::Scanned(key)) => {
+                host_keys::pin(&self.pins, scan, index, &target.site, key).await
+            }
+            (Job::Leave(_), Report::Left(_)) => {
+                leave::delete_record(&self.jobs, &self.hosts, &record, target).await?;
+                Ok(None)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// Stores what follows from a Node that a task's watch has seen Ready, before the task changes.
+    pub(crate) async fn on_node_ready(
+        &self,
+        view: &JobView,
+        index: usize,
+        node: &NodeState,
+    ) -> Result<(), Error> {
+        match view.record().job {
+            Job::Join(_) => self.reservations(view, index).confirm(node).await,
+            _ => Ok(()),
+        }
+    }
+
+    /// Finds where the logs that a job asks for are.
+    pub(crate) async fn log_sources(
+        &self,
+        logs: &Logs,
+        lane: &QueueScope,
+    ) -> Result<Vec<LogSource>, ApiError> {
+        logs::find_sources(&self.queries, &self.hosts, logs, lane).await
+    }
+
+    fn reservations<'a>(&'a self, view: &'a JobView, index: usize) -> Reservations<'a> {
+        Reservations {
+            jobs: &self.jobs,
+            hosts: &self.hosts,
+            view,
+            index,
+        }
+    }
+}
+
+/// Returns whether a transfer is one of the job's uploads, which its agents may fetch.
+pub(crate) fn has_upload(job: &Job, id: &TransferId) -> bool {
+    let Job::Apply(apply) = job else {
+        return false;
+    };
+    let mut uploads = apply.uploads.values().flatten();
+    uploads.any(|upload| upload.transfer == *id)
+}
+
+/// Returns how many bytes of output one task may store, or `None` if the kind has no output.
+pub(crate) fn output_limit(job: &Job) -> Option<u64> {
+    match job {
+        Job::Logs(logs) => Some(logs.settings.most_of_a_target().0),
+        Job::Apply(_) => Some(manifest::LARGEST as u64),
+        _ => None,
+    }
+}
+
+/// Returns why a job that has ended can't be retried, if it can't. The text follows the job's id.
+pub(crate) fn reason_against_retry(job: &Job) -> Option<&'static str> {
+    match job {
+        Job::Render(render) if render.settings.recipient.is_some() => {
+            Some("made user-data for a command that has gone; run that again")
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,67 @@
+//! Ties background work to the time for which the coordinator runs.
+
+use std::time::Duration;
+
+use backon::{ConstantBuilder, Retryable};
+use muster_messages::failure::describe;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::error::Error;
+
+/// Starts background work, and stops it with the coordinator. Clones share one lifetime.
+#[derive(Clone, Default)]
+pub(crate) struct Lifetime {
+    stopping: CancellationToken,
+    tasks: TaskTracker,
+}
+
+impl Lifetime {
+    /// Runs `work` in the background until it ends or the coordinator stops.
+    pub(crate) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
+        self.tasks
+            .spawn(self.stopping.clone().run_until_cancelled_owned(work));
+    }
+
+    /// Runs `work` in the background. A coordinator that is stopping waits for it to end.
+    pub(crate) fn spawn_to_completion(&self, work: impl Future<Output = ()> + Send + 'static) {
+        self.tasks.spawn(work);
+    }
+
+    /// Returns the output of `work`, or `None` if the coordinator stops first.
+    pub(crate) async fn until_stopped<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        self.stopping.run_until_cancelled(work).await
+    }
+
+    /// Waits until `event` happens, `limit` passes or the coordinator stops.
+    pub(crate) async fn wait(&self, limit: Duration, event: impl Future) {
+        self.until_stopped(tokio::time::timeout(limit, event)).await;
+    }
+
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.stopping.is_cancelled()
+    }
+
+    /// Cancels the background work, and waits for the work that runs to completion.
+    pub(crate) async fn stop(&self) {
+        self.stopping.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+}
+
+/// Calls `attempt` until it succeeds, logging each error and waiting `delay` after it.
+pub(crate) async fn retry_forever<T, F>(delay: Duration, mut attempt: impl FnMut() -> F) -> T
+where
+    F: Future<Output = Result<T, Error>>,
+{
+    let backoff = ConstantBuilder::new().with_delay(delay).without_max_times();
+    let log = |error: &Error, _| tracing::warn!("{}; retrying", describe(error));
+
+    // The backoff has no limit, but its type does not say so.
+    loop {
+        if let Ok(value) = (&mut attempt).retry(backoff).notify(log).await {
+            return value;
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! The gauges of running jobs and of agents, which are computed for each scrape.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use muster_messages::event::TaskState;
+use muster_messages::task::Role;
+use muster_metrics::{Page, seconds};
+
+use crate::decide::{JobRecord, TaskRecord};
+
+type Label = (&'static str, String);
+
+/// The values of one gauge, by their labels.
+#[derive(Default)]
+struct Series(BTreeMap<Vec<Label>, f64>);
+
+impl Series {
+    fn add(&mut self, labels: &[&Label], amount: f64) {
+        *self.value(labels) += amount;
+    }
+
+    fn raise_to(&mut self, labels: &[&Label], minimum: f64) {
+        let value = self.value(labels);
+        *value = value.max(minimum);
+    }
+
+    fn value(&mut self, labels: &[&Label]) -> &mut f64 {
+        let labels = labels.iter().copied().cloned().collect();
+        self.0.entry(labels).or_default()
+    }
+}
+
+/// Collects the gauges of the running jobs.
+#[derive(Default)]
+pub(crate) struct JobGauges {
+    jobs: Series,
+    idle_seconds: Series,
+    tasks: Series,
+    queue_depth: Series,
+    queue_age_seconds: Series,
+}
+
+impl JobGauges {
+    pub(crate) fn add(&mut self, job: &JobRecord, tasks: &[Arc<TaskRecord>], now: Timestamp) {
+        let cluster = ("cluster", job.job.cluster().to_string());
+        let kind = ("kind", job.job.job_kind().to_string());
+        let seconds_since = |time| now.duration_since(time).as_secs_f64();
+
+        self.jobs.add(&[&cluster, &kind], 1.0);
+        if should_progress(job, tasks, now) {
+            let idle = seconds_since(last_progress(job, tasks));
+            self.idle_seconds.raise_to(&[&cluster, &kind], idle);
+        }
+
+        for task in tasks {
+            let site = ("site", task.status.site.to_string());
+            let state = ("state", task.status.state.to_string());
+            self.tasks.add(&[&cluster, &site, &kind, &state], 1.0);
+
+            // A site with nothing queued still gets its series, at 0.
+            let is_queued = task.status.state <= TaskState::Queued;
+            let age = if is_queued {
+                seconds_since(job.created)
+            } else {
+                0.0
+            };
+            self.queue_depth.add(&[&cluster, &site], is_queued.into());
+            self.queue_age_seconds.raise_to(&[&cluster, &site], age);
+        }
+    }
+
+    pub(crate) fn write(self, page: &mut Page) {
+        page.gauge(
+            "muster_jobs_running",
+            "Jobs that have not ended.",
+            self.jobs.0,
+        );
+        page.gauge(
+            "muster_job_idle_seconds",
+            "The longest that a running job has gone with no task moving on.",
+            self.idle_seconds.0,
+        );
+        page.gauge(
+            "muster_job_tasks",
+            "The tasks of running jobs.",
+            self.tasks.0,
+        );
+        page.gauge(
+            "muster_queue_depth",
+            "Tasks that no agent has taken up.",
+            self.queue_depth.0,
+        );
+        page.gauge(
+            "muster_queue_oldest_age_seconds",
+            "How long ago the oldest of them was accepted.",
+            self.queue_age_seconds.0,
+        );
+    }
+}
+
+/// Returns whether a job that makes no progress has stalled.
+///
+/// A job whose tasks are all `waiting` has not: offline sites have an alert of their own.
+fn should_progress(job: &JobRecord, tasks: &[Arc<TaskRecord>], now: Timestamp) -> bool {
+    let can_progress =
+        |task: &Arc<TaskRecord>| !task.has_ended() && task.status.state != TaskState::Waiting;
+    job.pause().is_none() && job.is_past_start(now) && tasks.iter().any(can_progress)
+}
+
+/// Returns when a job last started, was steered, or had a task move on.
+fn last_progress(job: &JobRecord, tasks: &[Arc<TaskRecord>]) -> Timestamp {
+    let last_steer = job.steers.last().map(|steer| steer.at);
+    let task_changes = tasks.iter().filter_map(|task| task.since);
+    let times = task_changes.chain(last_steer).chain(job.start_time());
+    times.max().unwrap_or(job.created)
+}
+
+/// How well one role is served by agents.
+pub(crate) struct RoleHealth {
+    pub(crate) agents_online: usize,
+    pub(crate) last_heartbeat: Timestamp,
+}
+
+/// Writes the gauges of each role's agents.
+pub(crate) fn write_roles(page: &mut Page, roles: &BTreeMap<Role, RoleHealth>) {
+    let series = |value: fn(&RoleHealth) -> f64| {
+        roles
+            .iter()
+            .filter_map(move |(role, health)| Some((role_labels(role)?, value(health))))
+    };
+    page.gauge(
+        "muster_agents_online",
+        "The agents that serve a cluster or a site.",
+        series(|health| health.agents_online as f64),
+    );
+    page.gauge(
+        "muster_agent_last_heartbeat_timestamp_seconds",
+        "When any of them was last heard.",
+        series(|health| seconds(health.last_heartbeat)),
+    );
+}
+
+fn role_labels(role: &Role) -> Option<[Label; 2]> {
+    let (kind, name) = match role {
+        Role::Cluster(name) => ("cluster", name.to_string()),
+        Role::Site(name) => ("site", name.to_string()),
+        _ => return None,
+    };
+    Some([("role", kind.to_owned()), (kind, name)])
+}

@@ -1,0 +1,228 @@
+//! The reconcile loop of each running job: it applies the decisions that are due, and publishes
+//! what follows from the stored state.
+//!
+//! Every coordinator reconciles every running job. That is safe because each write is a
+//! compare-and-set, and publishing something twice is harmless.
+
+mod prune;
+mod publish;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::StreamExt;
+use jiff::Timestamp;
+use muster_bus::{Bus, Signer};
+use muster_messages::api::JobInfo;
+use muster_messages::event::{Action, Steer};
+use muster_messages::failure::describe;
+use muster_messages::task::Role;
+use tokio::time::Instant;
+
+pub(crate) use self::prune::Pruner;
+use self::publish::Publisher;
+use crate::agents::Presence;
+use crate::decide::{self, JobRecord, ScheduleContext, TaskRecord};
+use crate::error::Error;
+use crate::kinds::Kinds;
+use crate::lifetime::Lifetime;
+use crate::store::{JobStore, JobView, NewJobs};
+
+/// The longest time between two rounds. A change of the job starts one at once.
+const ROUND_INTERVAL: Duration = Duration::from_millis(500);
+/// How long agents have to answer the roll call before they count as offline.
+const SETTLING_TIME: Duration = Duration::from_secs(2);
+const RETRY_DELAY: Duration = Duration::from_secs(1);
+
+/// Starts a [`Reconciler`] for each running job, and has the handles that they share.
+#[derive(Clone)]
+pub(crate) struct Reconcilers {
+    pub(crate) bus: Bus,
+    pub(crate) signer: Signer,
+    pub(crate) jobs: JobStore,
+    pub(crate) presence: Presence,
+    pub(crate) kinds: Kinds,
+}
+
+impl Reconcilers {
+    /// Reconciles each job that `new_jobs` yields, until the job ends or the coordinator stops.
+    pub(crate) fn start(self, mut new_jobs: NewJobs, lifetime: &Lifetime) {
+        let spawner = lifetime.clone();
+        lifetime.spawn(async move {
+            while let Some(view) = new_jobs.recv().await {
+                spawner.spawn(Reconciler::new(&self, view).run());
+            }
+        });
+    }
+}
+
+/// The reconcile loop of one job.
+struct Reconciler {
+    jobs: JobStore,
+    presence: Presence,
+    kinds: Kinds,
+    publisher: Publisher,
+    view: Arc<JobView>,
+    started: Instant,
+    has_run_start_hook: bool,
+}
+
+impl Reconciler {
+    fn new(handles: &Reconcilers, view: Arc<JobView>) -> Self {
+        Self {
+            jobs: handles.jobs.clone(),
+            presence: handles.presence.clone(),
+            kinds: handles.kinds.clone(),
+            publisher: Publisher::new(handles.bus.clone(), handles.signer.clone(), view.clone()),
+            view,
+            started: Instant::now(),
+            has_run_start_hook: false,
+        }
+    }
+
+    /// Reconciles the job until it has ended.
+    async fn run(mut self) {
+        while !self.view.has_ended() {
+            if let Err(error) = self.watch_and_reconcile().await {
+                tracing::warn!(job = %self.view.id, "{}; retrying", describe(&error));
+                tokio::time::sleep(RETRY_DELAY).await;
+            }
+        }
+    }
+
+    /// Runs rounds while keeping the view's tasks up to date, until the job or the watch ends.
+    async fn watch_and_reconcile(&mut self) -> Result<(), Error> {
+        let view = self.view.clone();
+        let mut watch = self.jobs.watch_tasks(&view.id).await?;
+
+        // No task is stored before this event is, so a job that has tasks has had it.
+        if watch.current.is_empty() {
+            self.publisher.publish_accepted().await?;
+        }
+        view.load_tasks(watch.current);
+
+        let follow_tasks = async {
+            while let Some(task) = watch.updates.next().await {
+                view.update_task(task);
+            }
+        };
+        tokio::select! {
+            () = follow_tasks => Ok(()),
+            result = self.run_rounds() => result,
+        }
+    }
+
+    async fn run_rounds(&mut self) -> Result<(), Error> {
+        while !self.view.has_ended() {
+            self.round().await?;
+            let _ = tokio::time::timeout(ROUND_INTERVAL, self.view.changed()).await;
+        }
+        Ok(())
+    }
+
+    async fn round(&mut self) -> Result<(), Error> {
+        self.bind_clusters().await?;
+        self.run_start_hook().await?;
+        self.apply_decisions().await?;
+
+        let job = self.view.record();
+        let tasks = self.view.tasks();
+        let online = self.presence.online_roles(&job.lane);
+        self.publisher.publish_steers(&job).await?;
+        self.publisher.publish_tasks(&job, &tasks, &online).await?;
+
+        self.end_job_if_done(&job, job.summarize(&tasks)).await
+    }
+
+    /// Binds each of the job's clusters to the UID that its agents report.
+    async fn bind_clusters(&self) -> Result<(), Error> {
+        let job = self.view.record();
+        for cluster in job.unbound_clusters() {
+            let queue = job.queue(Role::Cluster(cluster.clone()));
+            if let Some(uid) = self.presence.cluster_uid(&queue) {
+                let bind = |job: &mut JobRecord| job.bind(&cluster, &uid);
+                self.jobs.change(&job.id, bind).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn run_start_hook(&mut self) -> Result<(), Error> {
+        if self.has_run_start_hook {
+            return Ok(());
+        }
+        let job = self.view.record();
+        let online = self.presence.online_roles(&job.lane);
+        let is_cluster_available =
+            job.cluster_uid.is_some() && online.contains(&job.cluster_role());
+
+        if is_cluster_available && job.is_past_start(Timestamp::now()) {
+            self.kinds.on_start(&self.view).await?;
+            self.has_run_start_hook = true;
+        }
+        Ok(())
+    }
+
+    async fn apply_decisions(&self) -> Result<(), Error> {
+        let job = self.view.record();
+        let tasks = self.view.tasks();
+        self.pause_on_failures(&job, &tasks).await?;
+
+        let online = self.presence.online_roles(&job.lane);
+        let due = decide::schedule(
+            &job,
+            &tasks,
+            &ScheduleContext {
+                now: Timestamp::now(),
+                is_online: &|role| online.contains(role),
+                is_settled: self.started.elapsed() > SETTLING_TIME,
+            },
+        );
+        self.jobs.apply_all(&self.view, due).await
+    }
+
+    /// Pauses the job if its canary has failed, or its failure budget is spent.
+    async fn pause_on_failures(
+        &self,
+        job: &JobRecord,
+        tasks: &[Arc<TaskRecord>],
+    ) -> Result<(), Error> {
+        let Some(reason) = decide::reason_to_pause(job, tasks) else {
+            return Ok(());
+        };
+        let pause = Steer {
+            action: Action::Pause,
+            at: Timestamp::now(),
+            by: None,
+            reason: Some(reason),
+        };
+
+        // An action that has come meanwhile may have made the reason obsolete.
+        let pause_if_current = |current: &mut JobRecord| {
+            if current.steers == job.steers {
+                current.steer(pause.clone());
+            }
+        };
+        self.jobs.change(&job.id, pause_if_current).await
+    }
+
+    /// Ends a job whose tasks have all ended. That takes two rounds: the first closes the job to
+    /// further actions, and the second publishes its last event and stores its outcome.
+    async fn end_job_if_done(&self, job: &JobRecord, summary: JobInfo) -> Result<(), Error> {
+        let Some(ended) = summary.ended else {
+            return Ok(());
+        };
+        if !job.is_closing {
+            // A retry that has come meanwhile keeps the job open.
+            let close =
+                |current: &mut JobRecord| current.is_closing |= current.steers == job.steers;
+            return self.jobs.change(&job.id, close).await;
+        }
+
+        self.publisher.publish_ended(ended, &summary).await?;
+        let set_outcome = |current: &mut JobRecord| current.outcome = Some(summary.clone());
+        self.jobs.change(&job.id, set_outcome).await?;
+        tracing::info!(job = %job.id, state = %summary.state, "job ended");
+        Ok(())
+    }
+}

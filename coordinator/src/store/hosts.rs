@@ -1,0 +1,131 @@
+//! Host records, which bind each Node name in a cluster to one machine.
+//!
+//! A join creates a record, and only a leave deletes one.
+
+use jiff::Timestamp;
+use muster_messages::api::Page;
+use muster_messages::host::{HostRecord, Joined, NodeState};
+use muster_messages::value::{HostKey, NodeName};
+
+use super::kv::{Kv, Stored, Watch};
+use crate::error::Error;
+
+const ALL_RECORDS: &str = "host.*.>";
+
+/// A handle on the stored host records.
+#[derive(Clone)]
+pub(crate) struct HostRecords {
+    kv: Kv,
+}
+
+fn key(cluster_uid: &str, name: &NodeName) -> String {
+    format!("host.{cluster_uid}.{name}")
+}
+
+fn key_of(record: &HostRecord) -> String {
+    key(&record.cluster_uid, &record.machine.name)
+}
+
+impl HostRecords {
+    pub(crate) fn new(kv: Kv) -> Self {
+        Self { kv }
+    }
+
+    pub(crate) async fn get(
+        &self,
+        cluster_uid: &str,
+        name: &NodeName,
+    ) -> Result<Option<HostRecord>, Error> {
+        Ok(self.get_with_revision(cluster_uid, name).await?.value)
+    }
+
+    /// Reads a record with the revision that [`Self::replace`] and [`Self::delete`] need.
+    pub(crate) async fn get_with_revision(
+        &self,
+        cluster_uid: &str,
+        name: &NodeName,
+    ) -> Result<Stored<Option<HostRecord>>, Error> {
+        self.kv.get(&key(cluster_uid, name)).await
+    }
+
+    /// Returns the records of one cluster, in the order of their last change.
+    pub(crate) async fn in_cluster(&self, cluster_uid: &str) -> Result<Vec<HostRecord>, Error> {
+        let records = self.kv.list(&format!("host.{cluster_uid}.>")).await?;
+        Ok(records.into_iter().map(|record| record.value).collect())
+    }
+
+    /// Returns the records that have this Node name in any cluster, in the order of their last
+    /// change.
+    pub(crate) async fn named(&self, name: &NodeName) -> Result<Vec<HostRecord>, Error> {
+        let page = self.kv.page(&key("*", name), 0, usize::MAX).await?;
+        Ok(page.items)
+    }
+
+    /// Returns up to `limit` records of all clusters, starting at the revision `from`.
+    pub(crate) async fn page(&self, from: u64, limit: usize) -> Result<Page<HostRecord>, Error> {
+        self.kv.page(ALL_RECORDS, from, limit).await
+    }
+
+    /// Reads the records of all clusters, and follows their changes.
+    pub(crate) async fn watch(&self) -> Result<Watch<HostRecord>, Error> {
+        self.kv.watch(ALL_RECORDS).await
+    }
+
+    /// Writes a record over `revision`. Returns `false` if another write came first.
+    pub(crate) async fn replace(&self, revision: u64, record: &HostRecord) -> Result<bool, Error> {
+        let key = key_of(record);
+        let written = self.kv.compare_and_set(&key, revision, record).await?;
+        Ok(written.is_some())
+    }
+
+    /// Deletes a record that was read at `revision`. Returns `false` if it has changed since.
+    pub(crate) async fn delete(&self, revision: u64, record: &HostRecord) -> Result<bool, Error> {
+        self.kv.delete(&key_of(record), revision).await
+    }
+
+    /// Makes a record expect a new SSH key, and accept any machine that proves to hold that key.
+    ///
+    /// Returns the changed record, or `None` if there is none.
+    pub(crate) async fn pin_key(
+        &self,
+        cluster_uid: &str,
+        name: &NodeName,
+        host_key: &HostKey,
+    ) -> Result<Option<HostRecord>, Error> {
+        let pinned = |record: Option<&HostRecord>| {
+            let mut record = record?.clone();
+            record.machine.host_key = host_key.clone();
+            record.machine.machine_id.clear();
+            Some(record)
+        };
+        Ok(self.kv.modify(&key(cluster_uid, name), pinned).await?.value)
+    }
+
+    /// Records that a Node has been Ready, if it is the Node of the recorded machine.
+    pub(crate) async fn mark_joined(
+        &self,
+        cluster_uid: &str,
+        name: &NodeName,
+        node: &NodeState,
+    ) -> Result<(), Error> {
+        let marked = |record: Option<&HostRecord>| {
+            let record = record?;
+            let joined = record.joined.as_ref();
+            let is_marked = joined.is_some_and(|joined| joined.node_uid == node.uid);
+            if is_marked || !node.is_of(&record.machine.machine_id) {
+                return None;
+            }
+
+            let joined = Joined {
+                node_uid: node.uid.clone(),
+                at: Timestamp::now(),
+            };
+            Some(HostRecord {
+                joined: Some(joined),
+                ..record.clone()
+            })
+        };
+        self.kv.modify(&key(cluster_uid, name), marked).await?;
+        Ok(())
+    }
+}

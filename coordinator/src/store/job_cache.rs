@@ -1,0 +1,113 @@
+//! The jobs that this coordinator knows of.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use muster_messages::api::JobInfo;
+use muster_messages::value::JobId;
+use parking_lot::Mutex;
+use tokio::sync::mpsc;
+
+use super::job_view::JobView;
+use super::kv::Stored;
+use crate::decide::JobRecord;
+
+/// Holds a view of each running job, and the summary of each job that has ended.
+pub(super) struct JobCache {
+    jobs: Mutex<HashMap<JobId, CachedJob>>,
+    /// Announces each running job when it enters the cache.
+    new_jobs: mpsc::UnboundedSender<Arc<JobView>>,
+}
+
+enum CachedJob {
+    Running(Arc<JobView>),
+    Ended(JobInfo),
+}
+
+impl CachedJob {
+    fn running(&self) -> Option<Arc<JobView>> {
+        match self {
+            Self::Running(view) => Some(view.clone()),
+            Self::Ended(_) => None,
+        }
+    }
+
+    fn summary(&self) -> JobInfo {
+        match self {
+            Self::Running(view) => view.summary(),
+            Self::Ended(summary) => summary.clone(),
+        }
+    }
+}
+
+impl JobCache {
+    pub(super) fn new(new_jobs: mpsc::UnboundedSender<Arc<JobView>>) -> Self {
+        Self {
+            jobs: Mutex::default(),
+            new_jobs,
+        }
+    }
+
+    pub(super) fn contains(&self, id: &JobId) -> bool {
+        self.jobs.lock().contains_key(id)
+    }
+
+    /// Returns the view of a job, if the job is known and has not ended.
+    pub(super) fn running_job(&self, id: &JobId) -> Option<Arc<JobView>> {
+        self.jobs.lock().get(id)?.running()
+    }
+
+    pub(super) fn running(&self) -> Vec<Arc<JobView>> {
+        let jobs = self.jobs.lock();
+        jobs.values().filter_map(CachedJob::running).collect()
+    }
+
+    /// Returns the summaries of all jobs, newest first.
+    pub(super) fn summaries(&self) -> Vec<JobInfo> {
+        let mut summaries: Vec<_> = self.jobs.lock().values().map(CachedJob::summary).collect();
+        summaries.sort_by_key(|summary| Reverse(summary.created));
+        summaries
+    }
+
+    /// Takes in a job's record. Returns the job's view, unless the job had already ended.
+    ///
+    /// The record must have its hosts, unless the job had already ended.
+    pub(super) fn update(&self, record: Stored<Arc<JobRecord>>) -> Option<Arc<JobView>> {
+        let job = record.value.clone();
+        let mut jobs = self.jobs.lock();
+
+        let view = match jobs.get(&job.id) {
+            Some(CachedJob::Running(view)) => {
+                view.update_record(record);
+                Some(view.clone())
+            }
+            // An ended job that is older than the record has been pruned by another coordinator,
+            // and its id is being reused. It falls through to the last arm.
+            Some(CachedJob::Ended(known)) if known.created >= job.created => None,
+            _ if job.outcome.is_some() => None,
+            _ => {
+                let view = Arc::new(JobView::new(record));
+                jobs.insert(job.id.clone(), CachedJob::Running(view.clone()));
+                // The receiver is gone only when the coordinator is stopping.
+                let _ = self.new_jobs.send(view.clone());
+                Some(view)
+            }
+        };
+
+        if let Some(outcome) = &job.outcome {
+            jobs.insert(job.id.clone(), CachedJob::Ended(outcome.clone()));
+        }
+        view
+    }
+
+    /// Forgets a job that has been pruned, unless a newer job has taken its id.
+    pub(super) fn remove(&self, pruned: &JobInfo) {
+        let mut jobs = self.jobs.lock();
+        if let Some(CachedJob::Ended(known)) = jobs.get(&pruned.job)
+            && known.created == pruned.created
+        {
+            jobs.remove(&pruned.job);
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! Everything that the coordinator keeps in JetStream, with one handle for each kind of record.
+//!
+//! | Key | Holds | Handle |
+//! |---|---|---|
+//! | `job.JOB`, `task.JOB.INDEX` | A job and its tasks | [`JobStore`] |
+//! | `annex.JOB.SHA256.PART` | The hosts of a large job | [`JobStore`] |
+//! | `host.CLUSTER_UID.NAME` | Which machine has a Node's name | [`HostRecords`] |
+//! | `pin.SITE.HASH` | A pinned SSH host key | [`Pins`] |
+//! | `role.ROLE.NAME` | The key that secrets for a role are encrypted to | [`RoleKeys`] |
+//! | `refused` | The messages that agents have refused | [`Refusals`] |
+//! | `doctor` | When `doctor` last tested a write | [`Kv`] |
+//!
+//! Uploads and outputs are in a stream of their own, behind [`Transfers`].
+
+mod host_chunks;
+mod hosts;
+mod job_cache;
+mod job_view;
+mod jobs;
+mod kv;
+mod pins;
+mod refusals;
+mod role_keys;
+mod transfers;
+
+pub(crate) use self::hosts::HostRecords;
+pub(crate) use self::job_view::JobView;
+pub(crate) use self::jobs::{JobStore, NewJobs};
+pub(crate) use self::kv::Kv;
+pub(crate) use self::pins::Pins;
+pub(crate) use self::refusals::{RefusalIntake, Refusals};
+pub(crate) use self::role_keys::RoleKeys;
+pub(crate) use self::transfers::Transfers;
+
+/// How many reads or writes of the store one piece of work has in flight.
+pub(crate) const MAX_IN_FLIGHT: usize = 64;
