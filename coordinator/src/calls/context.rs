@@ -252,9 +252,10 @@ impl CallContext<'_> {
     }
 
     async fn report(&self, mut report: Report) -> Result<AttemptStatus, Error> {
-        let may_change_store =
+        let job = self.view.record();
+        let is_for_kinds =
             matches!(report, Report::Reserve { .. }) || report.completion().is_some();
-        if may_change_store && !self.view.record().is_dry_run() && self.is_working().await? {
+        if is_for_kinds && job.expects(&report) && !job.is_dry_run() && self.is_working().await? {
             let kinds = &self.handler.kinds;
             if let Some(failure) = kinds.on_report(self.view, self.index, &report).await? {
                 report = Report::Failed(failure);

@@ -67,10 +67,35 @@ pub(super) fn cancelled(task: &TaskRecord) -> Ending {
     }
 }
 
-/// Ends a task that must not start, because the target `failed` has halted the job.
-pub(super) fn skipped(failed: &str) -> Ending {
-    let message = format!("not started, since the drain of {failed} failed");
+/// Ends a task that must not start, because `target` has failed with a code that halts the job.
+pub(super) fn skipped(target: &str, code: &Code) -> Ending {
+    let message = if *code == Code::DRAIN_BLOCKED {
+        format!("not started, since the drain of {target} failed")
+    } else {
+        format!("not started, since {target} failed with {code}")
+    };
     Ending::cancelled(message, "fix that, and run the job again")
+}
+
+/// Ends a task whose agent has sent a report that does not fit the job.
+pub(super) fn unexpected_report(job: &JobRecord) -> Ending {
+    let kind = job.job.job_kind();
+    let run = if job.is_dry_run() { "dry run" } else { "job" };
+    Ending::failed(Failure::new(
+        Code::TASK_UNSUPPORTED,
+        format!("the agent sent a report that does not fit this {kind} {run}"),
+        "check what the task did to its target; `muster doctor` shows which agent to upgrade",
+    ))
+}
+
+/// Ends a task for which no order to an agent can be built.
+pub(super) fn no_work(job: &JobRecord) -> Ending {
+    let kind = job.job.job_kind();
+    Ending::failed(Failure::new(
+        Code::TASK_UNSUPPORTED,
+        format!("the {kind} job does not say what an agent is to do for this target"),
+        "check the job with `muster validate -f FILE`, and submit it again",
+    ))
 }
 
 /// Ends a task that has used up its attempts.

@@ -10,10 +10,36 @@ use muster_messages::transfer::Transfer;
 use muster_messages::value::{HostKey, TransferId};
 
 use super::failure::{self, Ending};
+use super::job::JobRecord;
 use super::task::NodeWatch;
 use super::transition::Transition;
 
+impl JobRecord {
+    /// Returns whether an agent of this job may send `report`.
+    ///
+    /// A final report must be the one that ends the job's kind. A dry run must not report a change,
+    /// and a real run must not end with a plan.
+    pub(crate) fn expects(&self, report: &Report) -> bool {
+        let completion = match report {
+            Report::Planned(_) => return self.is_dry_run(),
+            Report::Reserve { .. } => Some(Completion::Verified),
+            other => other.completion(),
+        };
+        let Some(completion) = completion else {
+            return true;
+        };
+
+        // These reports carry a result that a dry run has too.
+        let fits_dry_run = matches!(
+            completion,
+            Completion::Rendered | Completion::Scanned | Completion::Listed | Completion::Delivered
+        );
+        completion == self.policy().completion && (fits_dry_run || !self.is_dry_run())
+    }
+}
+
 impl Transition<'_> {
+    /// Handles a report that the job [expects](JobRecord::expects).
     pub(super) fn handle_report(&mut self, report: &Report) {
         match report {
             Report::Failed(failure) => self.fail_as_reported(failure),
@@ -28,8 +54,6 @@ impl Transition<'_> {
         if self.task.status.state != TaskState::Running {
             return;
         }
-        let completion = self.job.policy().completion;
-        let is_dry_run = self.job.is_dry_run();
         let has_reserved = self.task.current_watch().is_some();
 
         match report {
@@ -43,28 +67,33 @@ impl Transition<'_> {
                 machine,
                 intent,
                 awaits_serving,
-            } if !is_dry_run && !has_reserved => self.start_watch(NodeWatch {
+            } if !has_reserved => self.start_watch(NodeWatch {
                 attempt: self.task.status.attempt,
                 machine: machine.clone(),
                 intent: *intent,
                 awaits_serving: *awaits_serving,
             }),
             Report::Verify if has_reserved => self.start_verifying(),
-            Report::Planned(plan) if is_dry_run => self.finish_dry_run(plan),
-            Report::Left(message) if completion == Completion::Left && !is_dry_run => {
+            Report::Verify => self.fail(failure::unexpected_report(self.job)),
+            Report::Planned(plan) => self.finish_dry_run(plan),
+            Report::Done { message, output } => {
+                if let Some(output) = output {
+                    self.set_output(output);
+                }
                 self.finish(TaskState::Succeeded, message.clone());
             }
-            Report::Rendered { message, sealed } if completion == Completion::Rendered => {
+            Report::Left(message) => self.finish(TaskState::Succeeded, message.clone()),
+            Report::Rendered { message, sealed } => {
                 self.task.user_data.clone_from(sealed);
                 self.finish(TaskState::Succeeded, message.clone());
             }
-            Report::Scanned(key) if completion == Completion::Scanned => self.finish_scan(key),
-            Report::Listed(list) if completion == Completion::Listed => self.finish_listing(list),
+            Report::Scanned(key) => self.finish_scan(key),
+            Report::Listed(list) => self.finish_listing(list),
             Report::Delivered {
                 message,
                 output,
                 failure,
-            } if completion == Completion::Delivered => {
+            } => {
                 self.set_output(output);
                 match failure {
                     Some(failure) => self.fail(Ending::failed(failure.clone())),

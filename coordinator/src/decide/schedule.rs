@@ -110,9 +110,13 @@ impl<'a> Round<'a> {
         obstacle: Option<&String>,
     ) -> Option<Input> {
         if let Some(failed) = self.halted_by
+            && let Some(code) = failed.failure_code()
             && !task.status.changed
         {
-            return Some(Input::Skip(failed.status.target.clone()));
+            return Some(Input::Skip {
+                target: failed.status.target.clone(),
+                code: code.clone(),
+            });
         }
         if self.context.now >= self.job.deadline {
             return Some(Input::Expire);

@@ -6,6 +6,7 @@
 use jiff::Timestamp;
 use muster_messages::call::{LEASE, Report};
 use muster_messages::event::{Body, Event, Step, TaskEvent, TaskState};
+use muster_messages::failure::Code;
 use muster_messages::stage::{Milestone, Stage};
 use muster_messages::value::{NodeName, Period};
 use muster_messages::watch::Observation;
@@ -39,8 +40,8 @@ pub(crate) enum Input {
     Restart,
     /// The job has been cancelled.
     Cancel,
-    /// The task must not start, because this other target has failed in a way that halts the job.
-    Skip(String),
+    /// The task must not start, because another target has failed with a code that halts the job.
+    Skip { target: String, code: Code },
     /// The job's deadline has passed.
     Expire,
     /// The agent of this name asks for the claim.
@@ -100,8 +101,10 @@ impl Transition<'_> {
             Input::Queue(wave) if is_unclaimed => self.queue(*wave),
             Input::Wait(reason) if is_unclaimed => self.enter(TaskState::Waiting, None, reason),
             Input::Defer if is_unclaimed => self.enter(TaskState::Pending, None, PENDING_MESSAGE),
-            Input::Skip(failed) if is_unclaimed => self.fail(failure::skipped(failed)),
-            Input::Queue(_) | Input::Wait(_) | Input::Defer | Input::Skip(_) => {}
+            Input::Skip { target, code } if is_unclaimed => {
+                self.fail(failure::skipped(target, code))
+            }
+            Input::Queue(_) | Input::Wait(_) | Input::Defer | Input::Skip { .. } => {}
             Input::AlreadyJoined(name) => self.succeed_as_already_joined(name),
             Input::Reopen => self.reopen(),
             Input::ClaimExpired => self.expire_claim(),
@@ -118,6 +121,10 @@ impl Transition<'_> {
     fn queue(&mut self, wave: Option<u32>) {
         if self.job.only_observes() {
             self.start_monitoring();
+            return;
+        }
+        if self.job.work(&self.task).is_none() {
+            self.fail(failure::no_work(self.job));
             return;
         }
 
@@ -220,7 +227,10 @@ impl Transition<'_> {
         if !self.is_live_holder(caller) {
             return;
         }
-        if self.task.observed.is_monitored {
+        if !self.job.expects(report) {
+            // Ignoring it would let the claim expire, and the work would be done again.
+            self.fail(failure::unexpected_report(self.job));
+        } else if self.task.observed.is_monitored {
             self.handle_probe_report(caller, report);
         } else {
             self.handle_report(report);

@@ -15,7 +15,7 @@ use muster_messages::api::ApiError;
 use muster_messages::call::{Intent, Report};
 use muster_messages::failure::Failure;
 use muster_messages::host::{HostRecord, Machine, NodeState};
-use muster_messages::job::{Job, LogSource, Logs};
+use muster_messages::job::{Completion, Job, LogSource, Logs};
 use muster_messages::manifest;
 use muster_messages::task::QueueScope;
 use muster_messages::value::TransferId;
@@ -26,6 +26,9 @@ use self::join::Reservations;
 use crate::agents::ClusterQueries;
 use crate::error::Error;
 use crate::store::{HostRecords, JobStore, JobView, Pins};
+
+/// How many bytes of output a task may store, for a kind that ends with `Report::Done`.
+const DEFAULT_OUTPUT_LIMIT: u64 = 16 << 20;
 
 /// The hooks through which kinds take part in a job's life, in the order in which they are called.
 #[derive(Clone)]
@@ -172,6 +175,7 @@ pub(crate) fn output_limit(job: &Job) -> Option<u64> {
     match job {
         Job::Logs(logs) => Some(logs.settings.most_of_a_target().0),
         Job::Apply(_) => Some(manifest::LARGEST as u64),
+        _ if job.spec().policy().completion == Completion::Done => Some(DEFAULT_OUTPUT_LIMIT),
         _ => None,
     }
 }

@@ -7,8 +7,11 @@ use muster_messages::call::{Intent, Report};
 use muster_messages::event::{Action, Body, Steer, Step, TaskEvent, TaskState};
 use muster_messages::failure::Code;
 use muster_messages::host::{Machine, NodeState};
-use muster_messages::job::{Job, Method};
+use muster_messages::job::{Completion, Job, JobKind, Method};
+use muster_messages::nodes::NodeList;
 use muster_messages::task::{QueueScope, Role};
+use muster_messages::transfer::Packer;
+use muster_messages::value::{ClusterName, TransferId};
 use muster_messages::watch::{NodeObservation, Observation};
 
 use crate::decide::{AgentCaller, Input, JobRecord, ScheduleContext, TaskRecord, schedule};
@@ -41,6 +44,13 @@ pub(super) fn join_job() -> JobRecord {
         "kind: Join, concurrency: 2, timeout: 10m,
          hosts: [{address: a, site: off}, {address: b}, {address: c}, {address: d}]",
     )
+}
+
+/// Returns a job of each kind.
+pub(super) fn jobs_of_all_kinds() -> impl Iterator<Item = JobRecord> {
+    JobKind::ALL
+        .iter()
+        .map(|kind| accepted(Job::example(kind).unwrap()))
 }
 
 pub(super) fn steer(job: &mut JobRecord, action: Action, second: i64) {
@@ -100,6 +110,45 @@ pub(super) fn reserve(intent: Intent) -> Report {
 pub(super) fn step(step: Step) -> Report {
     let message = step.to_string();
     Report::Step { step, message }
+}
+
+/// Returns one final report of each sort.
+pub(super) fn final_reports() -> Vec<Report> {
+    let message = String::from("done");
+    let (_, output) = Packer::new(TransferId::of("another attempt")).finish();
+    let nodes = NodeList {
+        cluster: ClusterName::default(),
+        kurl_enabled: None,
+        ha: None,
+        warnings: Vec::new(),
+        nodes: Vec::new(),
+        next: None,
+    };
+    vec![
+        Report::Verify,
+        Report::Left(message.clone()),
+        Report::Scanned(machine(MACHINE_ID).host_key),
+        Report::Listed(Box::new(nodes)),
+        Report::Rendered {
+            message: message.clone(),
+            sealed: None,
+        },
+        Report::Delivered {
+            message: message.clone(),
+            output: output.clone(),
+            failure: None,
+        },
+        Report::Done {
+            message,
+            output: Some(output),
+        },
+    ]
+}
+
+/// Returns the report that ends a task with this completion, if a report does.
+pub(super) fn final_report(completion: Completion) -> Option<Report> {
+    let mut reports = final_reports().into_iter();
+    reports.find(|report| report.completion() == Some(completion))
 }
 
 /// Returns the observation of a Node that reports this machine id.

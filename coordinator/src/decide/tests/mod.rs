@@ -1,6 +1,7 @@
 //! Tests of the decisions, on records in memory and with a clock that the test sets.
 
 mod fixtures;
+mod kinds;
 mod reservation;
 mod schedule;
 mod simulation;

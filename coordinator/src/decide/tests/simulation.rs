@@ -8,6 +8,7 @@ use fastrand::Rng;
 use muster_messages::call::{Intent, Report};
 use muster_messages::event::{Action, Step, TaskState};
 use muster_messages::failure::{Code, Failure};
+use muster_messages::job::Completion;
 use muster_messages::watch::Observation;
 
 use super::fixtures::*;
@@ -101,27 +102,52 @@ impl World {
         let report = |report| Input::Report(caller.clone(), Box::new(report));
         let observe = |observation| Input::Observe(watch(attempt), observation);
 
+        let completion = self.job.policy().completion;
+
         match self.rng.usize(..40) {
             0..6 => Input::Claim(caller, "agent".into()),
-            6..12 => report(reserve(Intent::Join)),
+            6..12 if completion == Completion::Verified => report(reserve(Intent::Join)),
+            6..12 => report(step(Step::Check)),
             12..17 => report(step(Step::Join)),
-            17..22 => report(Report::Verify),
+            17..22 => report(self.final_report(index)),
             22..25 => Input::Renew(caller),
             25 => report(Report::Release("stopped".into())),
             26 => report(Report::Failed(Failure::new(Code::JOIN_FAILED, "", ""))),
             27..30 => Input::Observe(caller, node(MACHINE_ID, None)),
-            30..33 => observe(node("another", None)),
+            // A monitor knows no machine id, and leaves it to the watch to pick the right Node.
+            30..33 if completion != Completion::Observed => observe(node("another", None)),
             33..35 => observe(node(MACHINE_ID, Some("no CNI"))),
             _ => observe(self.final_observation(index)),
         }
     }
 
-    /// Returns the task's Ready Node, except that the first task's watch never sees anything.
+    /// Returns the last report of an agent whose work has gone well.
+    fn final_report(&mut self, index: usize) -> Report {
+        match self.job.policy().completion {
+            Completion::Observed => Report::Listen,
+            // An agent verifies only after its reservation has been answered.
+            Completion::Verified if self.tasks[index].current_watch().is_none() => {
+                reserve(Intent::Join)
+            }
+            Completion::Verified => Report::Verify,
+            completion => {
+                self.proven.insert(index);
+                final_report(completion).unwrap()
+            }
+        }
+    }
+
+    /// Returns the task's Ready Node. The watch of the first of several tasks never sees anything.
     fn final_observation(&mut self, index: usize) -> Observation {
-        if index == 0 {
+        if index == 0 && self.tasks.len() > 1 {
             return Observation::Blind("down".into());
         }
-        self.proven.insert(index);
+        if matches!(
+            self.job.policy().completion,
+            Completion::Verified | Completion::Observed
+        ) {
+            self.proven.insert(index);
+        }
         node(MACHINE_ID, None)
     }
 
@@ -197,4 +223,13 @@ fn every_join_ends_with_the_truth_and_with_its_events_in_order() {
         record
     });
     assert_eq!(final_states, [Succeeded, Failed, Expired, Unknown].into());
+}
+
+#[test]
+fn every_kind_ends_with_the_truth_and_with_its_events_in_order() {
+    for job in jobs_of_all_kinds() {
+        let final_states = simulate(30, |_| job.clone());
+        let kind = job.job.job_kind();
+        assert!(final_states.contains(&TaskState::Succeeded), "{kind}");
+    }
 }
