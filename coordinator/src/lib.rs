@@ -175,6 +175,7 @@ impl Coordinator {
             hosts: self.hosts.clone(),
             pins: Pins::new(kv.clone()),
             transfers: Transfers::new(self.bus.clone()),
+            presence: self.presence.clone(),
             kinds: kinds.clone(),
             lifetime: self.lifetime.clone(),
         };

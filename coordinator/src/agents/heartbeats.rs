@@ -4,7 +4,7 @@ use async_nats::Message;
 use futures::StreamExt;
 use muster_bus::{Bus, During};
 use muster_messages::api::RoleKey;
-use muster_messages::call::{HEARTBEAT, Heartbeat};
+use muster_messages::call::{Announcement, HEARTBEAT, Heartbeat};
 use muster_messages::failure::describe;
 use muster_messages::task::Role;
 use muster_messages::{subject, wire};
@@ -49,15 +49,16 @@ impl HeartbeatListener {
     }
 
     fn receive(&self, message: &Message) {
-        let Ok(heartbeat) = wire::decode::<Heartbeat>(&message.payload) else {
+        let Ok(announcement) = wire::decode::<Announcement>(&message.payload) else {
             return;
         };
+        let heartbeat = announcement.heartbeat.clone();
         // NATS permissions go by subject, so an agent speaks only for the role in the subject.
         if *message.subject != subject::heartbeats(&heartbeat.queue.role) {
             return;
         }
 
-        let has_come_online = self.presence.update(heartbeat.clone());
+        let has_come_online = self.presence.update(announcement);
         if has_come_online {
             tracing::info!(agent = ?heartbeat.agent, role = %heartbeat.queue.role, "agent online");
             self.lifetime.spawn(self.clone().on_agent_online(heartbeat));

@@ -1,16 +1,18 @@
 //! Which agents are online. This comes from heartbeats alone, and is not stored.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use muster_messages::api::AgentStatus;
-use muster_messages::call::{HEARTBEAT, Heartbeat};
+use muster_messages::call::{Announcement, HEARTBEAT, Heartbeat};
+use muster_messages::job::Feature;
 use muster_messages::task::{Queue, QueueScope, Role};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
+use crate::decide::{OutdatedAgent, OutdatedAgents};
 use crate::metrics::gauges::RoleHealth;
 
 /// An agent is offline after it has missed this many heartbeats.
@@ -43,6 +45,7 @@ struct AgentKey {
 /// The last heartbeat of one role of one agent.
 struct Agent {
     heartbeat: Heartbeat,
+    features: BTreeSet<Feature>,
     /// When the heartbeat came, by the monotonic clock.
     received: Instant,
     /// When the heartbeat came, by the wall clock.
@@ -51,7 +54,8 @@ struct Agent {
 
 impl Presence {
     /// Takes in a heartbeat. Returns whether its agent has just come online.
-    pub(super) fn update(&self, heartbeat: Heartbeat) -> bool {
+    pub(super) fn update(&self, announcement: Announcement) -> bool {
+        let heartbeat = announcement.heartbeat;
         let mut state = self.state.lock();
         let key = AgentKey {
             queue: heartbeat.queue.clone(),
@@ -68,6 +72,7 @@ impl Presence {
 
         let agent = Agent {
             heartbeat,
+            features: announcement.features,
             received: Instant::now(),
             last_seen: Timestamp::now(),
         };
@@ -90,6 +95,45 @@ impl Presence {
             .filter(|queue| queue.lane == *lane)
             .map(|queue| queue.role.clone())
             .collect()
+    }
+
+    /// Returns the online agents of `lane` that lack one of the `required` features.
+    ///
+    /// Of several in one role it returns the first by name, so that all coordinators name the same.
+    pub(crate) fn outdated_agents(
+        &self,
+        lane: &QueueScope,
+        required: &BTreeSet<Feature>,
+    ) -> OutdatedAgents {
+        let state = self.state.lock();
+        let mut agents: Vec<_> = state
+            .agents
+            .values()
+            .filter(|agent| agent.heartbeat.queue.lane == *lane)
+            .filter(|agent| !required.is_subset(&agent.features) && agent.is_online())
+            .collect();
+        agents.sort_by_key(|agent| &agent.heartbeat.agent);
+
+        let mut outdated = OutdatedAgents::new();
+        for agent in agents {
+            let role = agent.heartbeat.queue.role.clone();
+            outdated
+                .entry(role)
+                .or_insert_with(|| agent.as_outdated(required));
+        }
+        outdated
+    }
+
+    /// Returns whether the agent of this name has all of the `required` features.
+    ///
+    /// An agent can pull a task before its first heartbeat has arrived. Until then it is taken to
+    /// have only the features of the first release.
+    pub(crate) fn supports(&self, queue: Queue, name: &str, required: &BTreeSet<Feature>) -> bool {
+        let name = name.to_owned();
+        match self.state.lock().agents.get(&AgentKey { queue, name }) {
+            Some(agent) if agent.is_online() => required.is_subset(&agent.features),
+            _ => required.is_subset(&Feature::of_first_release()),
+        }
     }
 
     /// Returns the UID of the cluster that a queue's online agents serve, if they all agree.
@@ -180,6 +224,15 @@ impl Agent {
         self.received.elapsed() < HEARTBEAT.duration() * MISSED_HEARTBEATS
     }
 
+    fn as_outdated(&self, required: &BTreeSet<Feature>) -> OutdatedAgent {
+        OutdatedAgent {
+            name: self.heartbeat.agent.clone(),
+            role: self.heartbeat.queue.role.clone(),
+            version: self.heartbeat.version.clone(),
+            lacks: required.difference(&self.features).cloned().collect(),
+        }
+    }
+
     fn status(&self) -> AgentStatus {
         let heartbeat = self.heartbeat.clone();
         AgentStatus {
@@ -193,5 +246,60 @@ impl Agent {
             cluster_uid: heartbeat.cluster_uid,
             sealing_key: heartbeat.sealing_key,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use muster_messages::job::JobKind;
+
+    use super::*;
+
+    fn queue() -> Queue {
+        Queue {
+            lane: QueueScope::shared(),
+            role: Role::Site("shop".parse().unwrap()),
+        }
+    }
+
+    fn announce(presence: &Presence, name: &str, features: &BTreeSet<Feature>) {
+        let heartbeat = Heartbeat {
+            agent: name.to_owned(),
+            version: "0.1.0".to_owned(),
+            queue: queue(),
+            cluster_uid: None,
+            sealing_key: None,
+            tasks: 0,
+            leaving: false,
+        };
+        presence.update(Announcement::new(heartbeat, features.clone()));
+    }
+
+    fn newer_features() -> BTreeSet<Feature> {
+        BTreeSet::from([Feature::for_kind(&JobKind::Unknown("Future".to_owned()))])
+    }
+
+    #[test]
+    fn an_agent_that_has_not_been_heard_from_supports_only_the_first_release() {
+        let presence = Presence::default();
+        assert!(presence.supports(queue(), "a", &Feature::of_first_release()));
+        assert!(!presence.supports(queue(), "a", &newer_features()));
+
+        announce(&presence, "a", &newer_features());
+        assert!(presence.supports(queue(), "a", &newer_features()));
+    }
+
+    #[test]
+    fn the_first_outdated_agent_of_a_role_is_named_and_only_in_its_lane() {
+        let presence = Presence::default();
+        announce(&presence, "a", &newer_features());
+        for name in ["d", "b", "c"] {
+            announce(&presence, name, &Feature::of_first_release());
+        }
+
+        let outdated = presence.outdated_agents(&QueueScope::shared(), &newer_features());
+        assert_eq!(outdated[&queue().role].name, "b");
+        let in_other_lane = presence.outdated_agents(&QueueScope::numbered(1), &newer_features());
+        assert!(in_other_lane.is_empty());
     }
 }

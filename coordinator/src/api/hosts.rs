@@ -1,20 +1,34 @@
 //! The requests about host records: `hosts` and `pin`.
 
-use muster_messages::api::{ApiError, ListRequest, Page, PinRequest};
+use std::collections::BTreeSet;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use muster_messages::api::{ApiError, HostsRequest, ListRequest, Page, PinRequest};
 use muster_messages::failure::Code;
 use muster_messages::host::HostRecord;
 use muster_messages::value::NodeName;
 
-use crate::store::HostRecords;
+use super::page;
+use crate::store::{HostRecords, MAX_IN_FLIGHT};
 
 const RECORDS_PER_PAGE: usize = 200;
 
-/// Returns a page of the host records.
+/// Returns a page of all host records, or of those with the requested names.
 pub(super) async fn list(
     hosts: &HostRecords,
-    request: ListRequest,
+    request: HostsRequest,
 ) -> Result<Page<HostRecord>, ApiError> {
-    Ok(hosts.page(request.from, RECORDS_PER_PAGE).await?)
+    let from = request.from;
+    if request.names.is_empty() {
+        return Ok(hosts.page(from, RECORDS_PER_PAGE).await?);
+    }
+
+    let records = stream::iter(BTreeSet::from_iter(request.names))
+        .map(|name| async move { hosts.named(&name).await })
+        .buffered(MAX_IN_FLIGHT)
+        .try_concat()
+        .await?;
+    Ok(page::select(records, &ListRequest { from }))
 }
 
 /// Makes a host record expect a new SSH key, and returns the changed record.

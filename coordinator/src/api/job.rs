@@ -31,12 +31,26 @@ pub(super) struct RequestedJob {
 }
 
 impl RequestedJob {
+    /// Finds the job that a request is about.
+    ///
+    /// Every such request begins here, so a client that can't read the job is refused before the
+    /// request has any effect.
     pub(super) async fn find(jobs: &JobStore, request: &Request<'_>) -> Result<Self, ApiError> {
         let body: JobRequest = request.parse()?;
         let Some(view) = jobs.find(&body.job).await? else {
             let message = format!("there is no job {}; `muster jobs` lists them", body.job);
             return Err(ApiError::new(Code::REQUEST_NOT_FOUND, message));
         };
+        let kind = view.record().kind();
+        if !request.can_read(&kind, &body) {
+            let message = format!(
+                "the job {} is of the kind {kind}, which this version of muster does not know; \
+                 upgrade muster on this machine",
+                body.job
+            );
+            return Err(ApiError::new(Code::REQUEST_INVALID, message));
+        }
+
         Ok(Self {
             view,
             wait: body.wait.map_or(Duration::ZERO, Period::duration),
@@ -50,13 +64,17 @@ impl RequestedJob {
     }
 }
 
-/// Returns a page of the jobs, newest first.
+/// Returns a page of the jobs that the client can read, newest first.
 pub(super) async fn list(
     api: &ApiContext,
     request: &Request<'_>,
 ) -> Result<Page<JobInfo>, ApiError> {
     let body: ListRequest = request.parse()?;
-    Ok(page::select(api.jobs.summaries().await?, &body))
+    let mut page = page::select(api.jobs.summaries().await?, &body);
+
+    // The page is cut first, so that `from` means the same position for every client.
+    page.items.retain(|job| request.can_read(&job.kind, &body));
+    Ok(page)
 }
 
 /// Returns a job with a page of its tasks, after waiting for its end if the request says so.

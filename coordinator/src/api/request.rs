@@ -3,12 +3,14 @@
 use async_nats::Message;
 use jiff::Timestamp;
 use muster_messages::api::{
-    ApiError, CLUSTER_HEADER, IDEMPOTENCY_HEADER, LANE_HEADER, PART_HEADER, TRANSFER_HEADER,
-    USER_HEADER,
+    ApiError, CLIENT_HEADER, CLUSTER_HEADER, IDEMPOTENCY_HEADER, LANE_HEADER, PART_HEADER,
+    TRANSFER_HEADER, USER_HEADER, is_released_client,
 };
 use muster_messages::document::{self, Read};
 use muster_messages::event::{Action, Steer};
+use muster_messages::job::JobKind;
 use muster_messages::task::QueueScope;
+use serde::Serialize;
 
 use crate::error::invalid;
 
@@ -26,6 +28,8 @@ pub(super) struct Caller {
     /// The name that the user gave, for the job's events.
     pub(super) user: Option<String>,
     pub(super) idempotency_key: Option<String>,
+    /// Whether the client has said that it can read jobs of any kind.
+    has_client_header: bool,
     /// An invalid lane fails only the requests that use it.
     lane: Result<QueueScope, ApiError>,
 }
@@ -47,6 +51,7 @@ impl<'a> Request<'a> {
             caller: Caller {
                 user: header(USER_HEADER).map(sanitize_user),
                 idempotency_key: header(IDEMPOTENCY_HEADER).map(str::to_owned),
+                has_client_header: header(CLIENT_HEADER).is_some(),
                 lane: header(LANE_HEADER).map_or(Ok(QueueScope::shared()), parse_lane),
             },
             body: &message.payload,
@@ -64,6 +69,12 @@ impl<'a> Request<'a> {
             return Ok(document::read(b"{}")?);
         }
         Ok(document::read(self.body)?)
+    }
+
+    /// Returns whether the client can read a job of this kind. `parsed` is the request's body.
+    pub(super) fn can_read(&self, kind: &JobKind, parsed: &impl Serialize) -> bool {
+        kind.is_in_first_release()
+            || !is_released_client(self.caller.has_client_header, self.body, parsed)
     }
 }
 

@@ -13,6 +13,7 @@ use muster_messages::transfer::{PART_BYTES, PartId};
 use muster_messages::value::{HostKey, TransferId};
 use muster_messages::watch::{Observation, ProbeFindings};
 
+use crate::agents::Presence;
 use crate::decide::{AgentCaller, Input, TaskRecord};
 use crate::error::Error;
 use crate::kinds::{self, Kinds};
@@ -26,6 +27,7 @@ pub(crate) struct CallHandler {
     pub(crate) hosts: HostRecords,
     pub(crate) pins: Pins,
     pub(crate) transfers: Transfers,
+    pub(crate) presence: Presence,
     pub(crate) kinds: Kinds,
     pub(crate) lifetime: Lifetime,
 }
@@ -128,7 +130,11 @@ impl CallContext<'_> {
 impl CallContext<'_> {
     /// Gives the caller the claim if it can have it, with what is known of the task's host.
     async fn claim(&self, agent: String) -> Result<Answer, Error> {
-        let status = self.apply(Input::Claim(self.caller.clone(), agent)).await?;
+        let status = if self.has_current_agents(&agent) {
+            self.apply(Input::Claim(self.caller.clone(), agent)).await?
+        } else {
+            self.task().await?.status_for(&self.caller)
+        };
         if !status.is_live() {
             return Ok(empty_answer(status));
         }
@@ -145,6 +151,21 @@ impl CallContext<'_> {
             record,
             ..empty_answer(status)
         })
+    }
+
+    /// Returns whether the agent of this name, and every other that may take part in the task,
+    /// supports the job. An older agent may have come online since the task was queued.
+    fn has_current_agents(&self, agent: &str) -> bool {
+        let job = self.view.record();
+        let site = &self.view.targets[self.index].site;
+        let required = job.job.required_features();
+
+        let presence = &self.handler.presence;
+        let outdated = presence.outdated_agents(&job.lane, &required);
+        presence.supports(job.queue(self.expected_role()), agent, &required)
+            && job
+                .outdated_agent_for(self.index, site, &outdated)
+                .is_none()
     }
 
     /// Returns the host record of the Node name that the job gives the target.

@@ -7,7 +7,7 @@ use muster_messages::stage::{CsrState, Stage};
 use muster_messages::watch::NodeObservation;
 
 use super::job::JobRecord;
-use super::task::{NodeWatch, TaskRecord};
+use super::task::{Blocker, NodeWatch, TaskRecord};
 
 const RUN_AGAIN: &str =
     "run the job again: it takes up work that is under way, and never repeats it";
@@ -117,7 +117,7 @@ pub(super) fn abandoned(task: &TaskRecord) -> Ending {
 
 /// Ends a task whose job has run out of time.
 pub(super) fn expired(task: &TaskRecord, job: &JobRecord, now: Timestamp) -> Ending {
-    if task.observed.is_monitored {
+    if task.observed.is_monitored && task.blocker.is_none() {
         return monitor_expired(task, now);
     }
     if let Some(watch) = &task.watch
@@ -133,12 +133,25 @@ pub(super) fn expired(task: &TaskRecord, job: &JobRecord, now: Timestamp) -> End
     let message = format!("the job's {limit} passed; last: {}", task.status.message);
 
     if task.has_ever_changed_target() {
-        Ending::unknown(Failure::new(Code::TASK_EXPIRED, message, RUN_AGAIN))
+        let fix = match &task.blocker {
+            Some(blocker) => format!("{}, then {RUN_AGAIN}", how_to_remove(blocker)),
+            None => RUN_AGAIN.to_owned(),
+        };
+        Ending::unknown(Failure::new(Code::TASK_EXPIRED, message, fix))
+    } else if let Some(blocker) = &task.blocker {
+        let fix = format!("{}, and submit the job again", how_to_remove(blocker));
+        Ending::expired(message, fix)
     } else if task.status.state == TaskState::Waiting {
         let fix = "start that agent (`muster agents` lists them), and submit the job again";
         Ending::expired(message, fix)
     } else {
         Ending::expired(message, "submit the job again with a longer timeout")
+    }
+}
+
+fn how_to_remove(blocker: &Blocker) -> String {
+    match blocker {
+        Blocker::OutdatedAgent { name } => format!("upgrade the agent {name}"),
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use muster_messages::api::JobInfo;
 use muster_messages::event::{Action, JobState, Steer, TaskState};
-use muster_messages::job::{Completion, Job, Placement, Policy, Rollout, Target};
+use muster_messages::job::{Completion, Job, JobKind, Placement, Policy, Rollout, Target};
 use muster_messages::task::{Queue, QueueScope, Role, TaskId};
 use muster_messages::value::{ClusterName, JobId, NodeName, SiteName};
 use serde::{Deserialize, Serialize};
@@ -87,6 +87,14 @@ impl JobRecord {
         }
         let start = rollout.start_at.map_or(now, |start| now.max(start.0));
         job.timeout().after(start)
+    }
+
+    /// Returns the kind that clients are told, without summarizing the job's tasks.
+    pub(crate) fn kind(&self) -> JobKind {
+        match &self.outcome {
+            Some(outcome) => outcome.kind.clone(),
+            None => self.job.job_kind(),
+        }
     }
 
     pub(crate) fn policy(&self) -> Policy {

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | [`schedule`] | Which tasks start, wait or expire in each round |
 //! | [`waves`] | Which targets go in the canary and in each wave |
+//! | [`obstacles`] | Which tasks must wait for an agent that is offline or too old |
 //! | [`budget`] | When failures pause a job |
 //! | [`transition`] | How an [`Input`] changes a task: the task's state machine |
 //! | [`reports`], [`observe`] | Its parts for an agent's reports, and for the watch and the probe |
@@ -22,6 +23,7 @@ mod failure;
 mod job;
 mod milestones;
 mod observe;
+mod obstacles;
 mod orders;
 mod reports;
 pub(crate) mod reservation;
@@ -33,6 +35,7 @@ mod waves;
 pub(crate) use self::budget::reason_to_pause;
 pub(crate) use self::duplicates::Duplicates;
 pub(crate) use self::job::{HostChunks, JobRecord};
+pub(crate) use self::obstacles::{Availability, OutdatedAgent, OutdatedAgents};
 pub(crate) use self::schedule::{ScheduleContext, schedule};
 pub(crate) use self::task::{AgentCaller, TaskRecord, sequence_of};
 pub(crate) use self::transition::Input;

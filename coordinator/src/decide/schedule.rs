@@ -6,12 +6,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use muster_messages::event::{TaskState, WAITING_FOR};
-use muster_messages::task::Role;
+use muster_messages::event::TaskState;
 use muster_messages::value::{Period, SiteName};
 
 use super::budget::reason_to_pause;
 use super::job::JobRecord;
+use super::obstacles::{Availability, Obstacle, Obstacles};
 use super::task::TaskRecord;
 use super::transition::Input;
 use super::waves::Wave;
@@ -22,8 +22,7 @@ const DEADLINE_GRACE: Period = Period::seconds(15);
 /// What the scheduler knows besides the job and its tasks.
 pub(crate) struct ScheduleContext<'a> {
     pub(crate) now: Timestamp,
-    /// Returns whether a role has an agent online in the job's lane.
-    pub(crate) is_online: &'a dyn Fn(&Role) -> bool,
+    pub(crate) agents: Availability<'a>,
     /// Whether agents have had time to be heard. Until then, an agent's silence means nothing.
     pub(crate) is_settled: bool,
 }
@@ -34,7 +33,7 @@ pub(crate) fn schedule(
     tasks: &[Arc<TaskRecord>],
     context: &ScheduleContext<'_>,
 ) -> Vec<(usize, Input)> {
-    let obstacles = Obstacles::find(job, tasks, context);
+    let obstacles = Obstacles::find(job, tasks, context.agents);
     let can_start = |task: &TaskRecord| {
         let is_presumed_free = !context.is_settled && task.status.state != TaskState::Waiting;
         obstacles.of(task).is_none() || is_presumed_free
@@ -80,7 +79,7 @@ struct Round<'a> {
 }
 
 impl<'a> Round<'a> {
-    fn input_for(&mut self, task: &'a TaskRecord, obstacle: Option<&String>) -> Option<Input> {
+    fn input_for(&mut self, task: &'a TaskRecord, obstacle: Option<&Obstacle>) -> Option<Input> {
         if task.has_ended() {
             return self.job.is_due_for_retry(task).then_some(Input::Reopen);
         }
@@ -107,7 +106,7 @@ impl<'a> Round<'a> {
     fn input_for_unclaimed(
         &mut self,
         task: &'a TaskRecord,
-        obstacle: Option<&String>,
+        obstacle: Option<&Obstacle>,
     ) -> Option<Input> {
         if let Some(failed) = self.halted_by
             && let Some(code) = failed.failure_code()
@@ -121,9 +120,8 @@ impl<'a> Round<'a> {
         if self.context.now >= self.job.deadline {
             return Some(Input::Expire);
         }
-        if let Some(reason) = obstacle {
-            let is_due = self.context.is_settled && task.status.message != *reason;
-            return is_due.then(|| Input::Wait(reason.clone()));
+        if let Some(obstacle) = obstacle {
+            return self.wait_for(obstacle, task);
         }
 
         match task.status.state {
@@ -132,6 +130,21 @@ impl<'a> Round<'a> {
             TaskState::Waiting => Some(self.limits.try_start(task).unwrap_or(Input::Defer)),
             _ => self.limits.try_start(task),
         }
+    }
+
+    /// Returns the input that makes a task wait, unless it already shows this obstacle.
+    fn wait_for(&self, obstacle: &Obstacle, task: &TaskRecord) -> Option<Input> {
+        let message = obstacle.to_string();
+        if !self.context.is_settled || task.status.message == message {
+            return None;
+        }
+        Some(match obstacle {
+            Obstacle::Outdated(agent) => Input::WaitForUpgrade {
+                agent: agent.name.clone(),
+                message,
+            },
+            Obstacle::Offline(_) | Obstacle::Unbound(_) => Input::Wait(message),
+        })
     }
 }
 
@@ -198,66 +211,4 @@ impl<'a> Limits<'a> {
         self.free_slots -= 1;
         Some(Input::Queue(wave))
     }
-}
-
-/// What keeps tasks from being offered to agents.
-///
-/// Tasks that need the same agents share a [`Group`], and each group is examined once.
-struct Obstacles<'a> {
-    placement_varies: bool,
-    by_group: HashMap<Group<'a>, Option<String>>,
-}
-
-/// A set of tasks that need the same agents.
-#[derive(PartialEq, Eq, Hash)]
-enum Group<'a> {
-    Site(&'a SiteName),
-    Target(usize),
-}
-
-impl<'a> Obstacles<'a> {
-    fn find(job: &JobRecord, tasks: &'a [Arc<TaskRecord>], context: &ScheduleContext<'_>) -> Self {
-        let mut obstacles = Self {
-            placement_varies: job.policy().placement_varies,
-            by_group: HashMap::new(),
-        };
-        for task in tasks.iter().filter(|task| !task.status.state.went_well()) {
-            let entry = obstacles.by_group.entry(obstacles.group_of(task));
-            entry.or_insert_with(|| find_obstacle(job, task, context));
-        }
-        obstacles
-    }
-
-    fn of<'b>(&'b self, task: &'b TaskRecord) -> Option<&'b String> {
-        self.by_group.get(&self.group_of(task))?.as_ref()
-    }
-
-    fn group_of<'b>(&self, task: &'b TaskRecord) -> Group<'b> {
-        if self.placement_varies {
-            Group::Target(task.status.index)
-        } else {
-            Group::Site(&task.status.site)
-        }
-    }
-}
-
-fn find_obstacle(
-    job: &JobRecord,
-    task: &TaskRecord,
-    context: &ScheduleContext<'_>,
-) -> Option<String> {
-    let index = task.status.index;
-    let cluster = job.placement(index).and_then(|placement| placement.cluster);
-    let cluster_role = cluster.clone().map(Role::Cluster);
-    let required_role = job.required_role(index, &task.status.site);
-
-    for role in cluster_role.into_iter().chain([required_role]) {
-        if !(context.is_online)(&role) {
-            return Some(format!("{WAITING_FOR}{role}"));
-        }
-    }
-    let unbound = cluster.filter(|cluster| job.uid_of(cluster).is_none())?;
-    Some(format!(
-        "waiting for the agents of cluster {unbound} to agree on which it is"
-    ))
 }

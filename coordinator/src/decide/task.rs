@@ -37,6 +37,9 @@ pub(crate) struct TaskRecord {
     /// Whether the task had changed its target before it was retried.
     #[serde(default)]
     pub(super) had_changed: bool,
+    /// What a waiting task waits for, unless that is only an agent to come online.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) blocker: Option<Blocker>,
     /// The sequence number of the task's last event.
     pub(super) sequence: u32,
     /// The events that are not yet known to be published. They are stored in the same write as the
@@ -66,6 +69,14 @@ pub(crate) struct NodeWatch {
     pub(super) intent: Intent,
     /// Whether the task also waits for the kubelet's serving certificate.
     pub(super) awaits_serving: bool,
+}
+
+/// Something that a task waits for, and that starting an agent does not provide.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Blocker {
+    /// The agent of this name lacks a feature that the job requires.
+    OutdatedAgent { name: String },
 }
 
 /// The last time that a task was retried. It is stored as a pair.
@@ -139,6 +150,7 @@ impl TaskRecord {
             since: None,
             reopened: None,
             had_changed: false,
+            blocker: None,
             sequence: 0,
             outbox: Vec::new(),
         }

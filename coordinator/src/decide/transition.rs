@@ -14,7 +14,7 @@ use muster_messages::watch::Observation;
 use super::failure::{self, Ending};
 use super::job::JobRecord;
 use super::milestones::Observed;
-use super::task::{AgentCaller, Claim, PENDING_MESSAGE, Reopened, TaskRecord};
+use super::task::{AgentCaller, Blocker, Claim, PENDING_MESSAGE, Reopened, TaskRecord};
 
 /// How many attempts a task gets, and gets again each time that it is retried.
 const MAX_ATTEMPTS: u32 = 10;
@@ -26,8 +26,10 @@ const RENEW_WITHIN: Period = Period::seconds(20);
 pub(crate) enum Input {
     /// The task may start, in this wave if its job has waves.
     Queue(Option<u32>),
-    /// The task can't start, for this reason.
+    /// The task can't start until an agent comes online. This is its message.
     Wait(String),
+    /// The task can't start until this agent is upgraded.
+    WaitForUpgrade { agent: String, message: String },
     /// Nothing is in the task's way, but the job has no room for it or is paused.
     Defer,
     /// The task's host is recorded, and the Node of this name is Ready.
@@ -70,6 +72,9 @@ impl TaskRecord {
         transition.handle(input);
 
         let mut next = transition.task;
+        if next.status.state != TaskState::Waiting {
+            next.blocker = None;
+        }
         if next.status.state != self.status.state || next.status.step != self.status.step {
             next.since = Some(now);
         }
@@ -99,12 +104,20 @@ impl Transition<'_> {
         let is_unclaimed = self.task.claim.is_none();
         match input {
             Input::Queue(wave) if is_unclaimed => self.queue(*wave),
-            Input::Wait(reason) if is_unclaimed => self.enter(TaskState::Waiting, None, reason),
+            Input::Wait(message) if is_unclaimed => self.wait(None, message),
+            Input::WaitForUpgrade { agent, message } if is_unclaimed => {
+                let name = agent.clone();
+                self.wait(Some(Blocker::OutdatedAgent { name }), message);
+            }
             Input::Defer if is_unclaimed => self.enter(TaskState::Pending, None, PENDING_MESSAGE),
             Input::Skip { target, code } if is_unclaimed => {
                 self.fail(failure::skipped(target, code))
             }
-            Input::Queue(_) | Input::Wait(_) | Input::Defer | Input::Skip { .. } => {}
+            Input::Queue(_)
+            | Input::Wait(_)
+            | Input::WaitForUpgrade { .. }
+            | Input::Defer
+            | Input::Skip { .. } => {}
             Input::AlreadyJoined(name) => self.succeed_as_already_joined(name),
             Input::Reopen => self.reopen(),
             Input::ClaimExpired => self.expire_claim(),
@@ -133,6 +146,11 @@ impl Transition<'_> {
         let role = self.job.required_role(status.index, &status.site);
         self.task.offered = true;
         self.enter(TaskState::Queued, None, &format!("queued for {role}"));
+    }
+
+    fn wait(&mut self, blocker: Option<Blocker>, message: &str) {
+        self.task.blocker = blocker;
+        self.enter(TaskState::Waiting, None, message);
     }
 
     fn succeed_as_already_joined(&mut self, name: &NodeName) {

@@ -22,7 +22,7 @@ use tokio::time::Instant;
 pub(crate) use self::prune::Pruner;
 use self::publish::Publisher;
 use crate::agents::Presence;
-use crate::decide::{self, JobRecord, ScheduleContext, TaskRecord};
+use crate::decide::{self, Availability, JobRecord, ScheduleContext, TaskRecord};
 use crate::error::Error;
 use crate::kinds::Kinds;
 use crate::lifetime::Lifetime;
@@ -169,12 +169,18 @@ impl Reconciler {
         self.pause_on_failures(&job, &tasks).await?;
 
         let online = self.presence.online_roles(&job.lane);
+        let outdated = self
+            .presence
+            .outdated_agents(&job.lane, &job.job.required_features());
         let due = decide::schedule(
             &job,
             &tasks,
             &ScheduleContext {
                 now: Timestamp::now(),
-                is_online: &|role| online.contains(role),
+                agents: Availability {
+                    is_online: &|role| online.contains(role),
+                    outdated: &outdated,
+                },
                 is_settled: self.started.elapsed() > SETTLING_TIME,
             },
         );

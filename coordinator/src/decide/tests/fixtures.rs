@@ -14,7 +14,10 @@ use muster_messages::transfer::Packer;
 use muster_messages::value::{ClusterName, TransferId};
 use muster_messages::watch::{NodeObservation, Observation};
 
-use crate::decide::{AgentCaller, Input, JobRecord, ScheduleContext, TaskRecord, schedule};
+use crate::decide::{
+    AgentCaller, Availability, Input, JobRecord, OutdatedAgents, ScheduleContext, TaskRecord,
+    schedule,
+};
 
 /// The id of the machine that every join finds.
 pub(super) const MACHINE_ID: &str = "m";
@@ -242,7 +245,10 @@ pub(super) fn due(
 ) -> Vec<(usize, Input)> {
     let context = ScheduleContext {
         now: at(second),
-        is_online: &is_online,
+        agents: Availability {
+            is_online: &is_online,
+            outdated: &OutdatedAgents::new(),
+        },
         is_settled: true,
     };
     schedule(job, tasks, &context)
