@@ -14,6 +14,7 @@
 //! | `calls` | Answers agents' calls about their tasks: claims, renewals and reports |
 //! | `reconcile` | Runs one loop for each job, which queues tasks and publishes events |
 //! | `kinds` | The few things that one kind of job does in the store |
+//! | `node_leases` | Keeps two jobs from working on one node at once |
 //! | `agents` | Tracks which agents are online, and queries cluster agents |
 //! | `store` | Reads and writes jobs, tasks, host records and transfers |
 //! | `metrics` | The Prometheus counters and gauges |
@@ -30,6 +31,7 @@ mod error;
 mod kinds;
 mod lifetime;
 mod metrics;
+mod node_leases;
 mod reconcile;
 mod store;
 
@@ -45,8 +47,11 @@ use crate::calls::CallHandler;
 use crate::kinds::{Kinds, ManifestSealer};
 use crate::lifetime::Lifetime;
 use crate::metrics::gauges::{self, JobGauges};
+use crate::node_leases::NodeLeases;
 use crate::reconcile::{Pruner, Reconcilers};
-use crate::store::{HostRecords, JobStore, Kv, NewJobs, Pins, Refusals, RoleKeys, Transfers};
+use crate::store::{
+    HostRecords, JobStore, Kv, LeaseRecords, NewJobs, Pins, Refusals, RoleKeys, Transfers,
+};
 
 /// A running coordinator.
 pub struct Coordinator {
@@ -71,7 +76,7 @@ impl Coordinator {
             bus,
             jobs,
             hosts: HostRecords::new(kv.clone()),
-            presence: Presence::default(),
+            presence: Presence::new(),
             lifetime: Lifetime::default(),
         };
         let kinds = coordinator.kinds(&kv, &signer);
@@ -82,7 +87,7 @@ impl Coordinator {
             .await?;
         coordinator.serve_agents(&kv, &signer, &kinds).await?;
         coordinator.serve_users(&kv, &kinds).await?;
-        coordinator.start_pruning(storage);
+        coordinator.start_pruning(storage, kinds.leases);
         Ok(coordinator)
     }
 
@@ -130,6 +135,11 @@ impl Coordinator {
             jobs: self.jobs.clone(),
             hosts: self.hosts.clone(),
             pins: Pins::new(kv.clone()),
+            leases: NodeLeases {
+                records: LeaseRecords::new(kv.clone()),
+                jobs: self.jobs.clone(),
+                presence: self.presence.clone(),
+            },
             queries: ClusterQueries::new(self.bus.clone(), signer.clone()),
             sealer: ManifestSealer {
                 presence: self.presence.clone(),
@@ -161,6 +171,7 @@ impl Coordinator {
             jobs: self.jobs.clone(),
             presence: self.presence.clone(),
             kinds: kinds.clone(),
+            leases: kinds.leases.clone(),
         };
         reconcilers.start(new_jobs, &self.lifetime);
 
@@ -176,6 +187,7 @@ impl Coordinator {
             pins: Pins::new(kv.clone()),
             transfers: Transfers::new(self.bus.clone()),
             presence: self.presence.clone(),
+            leases: kinds.leases.clone(),
             kinds: kinds.clone(),
             lifetime: self.lifetime.clone(),
         };
@@ -209,10 +221,11 @@ impl Coordinator {
         api::serve(context).await
     }
 
-    fn start_pruning(&self, storage: Storage) {
+    fn start_pruning(&self, storage: Storage, leases: NodeLeases) {
         let pruner = Pruner {
             bus: self.bus.clone(),
             jobs: self.jobs.clone(),
+            leases,
             retention: storage.keep_jobs.unwrap_or(Period::MAX.duration()),
         };
         self.lifetime.spawn(pruner.run());

@@ -11,7 +11,7 @@ pub(crate) mod samples;
 pub(crate) use self::cluster_query::ClusterQueries;
 pub(crate) use self::csr_renewals::CsrRenewals;
 pub(crate) use self::heartbeats::HeartbeatListener;
-pub(crate) use self::presence::Presence;
+pub(crate) use self::presence::{Presence, SETTLING_TIME};
 
 /// The NATS queue group of all coordinators, in which one of them gets each call.
 pub(crate) const QUEUE_GROUP: &str = "coordinators";

@@ -17,15 +17,19 @@ use crate::metrics::gauges::RoleHealth;
 
 /// An agent is offline after it has missed this many heartbeats.
 const MISSED_HEARTBEATS: u32 = 3;
+/// How long agents have to answer the roll call before they count as offline.
+pub(crate) const SETTLING_TIME: Duration = Duration::from_secs(2);
 /// How long a silent agent of the service stays in the list of agents.
 const AGENT_RETENTION: Duration = Duration::from_secs(24 * 3600);
 /// How long a role with no agent stays in the metrics, which keeps its alert firing.
 const ROLE_RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// The agents that this coordinator has heard from. Clones share one state.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(crate) struct Presence {
     state: Arc<Mutex<State>>,
+    /// When every running agent will have had time to be heard.
+    settled_at: Instant,
 }
 
 #[derive(Default)]
@@ -53,6 +57,13 @@ struct Agent {
 }
 
 impl Presence {
+    pub(crate) fn new() -> Self {
+        Self {
+            state: Arc::default(),
+            settled_at: Instant::now() + SETTLING_TIME,
+        }
+    }
+
     /// Takes in a heartbeat. Returns whether its agent has just come online.
     pub(super) fn update(&self, announcement: Announcement) -> bool {
         let heartbeat = announcement.heartbeat;
@@ -95,6 +106,17 @@ impl Presence {
             .filter(|queue| queue.lane == *lane)
             .map(|queue| queue.role.clone())
             .collect()
+    }
+
+    /// Returns whether `lane` belongs to an embedded command that is not running.
+    ///
+    /// Just after this coordinator's start, it first gives that command's agent time to be heard.
+    pub(crate) async fn has_command_stopped(&self, lane: &QueueScope) -> bool {
+        if lane.is_shared() || !self.online_roles(lane).is_empty() {
+            return false;
+        }
+        tokio::time::sleep_until(self.settled_at).await;
+        self.online_roles(lane).is_empty()
     }
 
     /// Returns the online agents of `lane` that lack one of the `required` features.
@@ -281,7 +303,7 @@ mod tests {
 
     #[test]
     fn an_agent_that_has_not_been_heard_from_supports_only_the_first_release() {
-        let presence = Presence::default();
+        let presence = Presence::new();
         assert!(presence.supports(queue(), "a", &Feature::of_first_release()));
         assert!(!presence.supports(queue(), "a", &newer_features()));
 
@@ -291,7 +313,7 @@ mod tests {
 
     #[test]
     fn the_first_outdated_agent_of_a_role_is_named_and_only_in_its_lane() {
-        let presence = Presence::default();
+        let presence = Presence::new();
         announce(&presence, "a", &newer_features());
         for name in ["d", "b", "c"] {
             announce(&presence, name, &Feature::of_first_release());

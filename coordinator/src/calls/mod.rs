@@ -1,9 +1,14 @@
 //! Answers agents' calls about their tasks, on `muster.v1.calls.ROLE.NAME`.
 //!
-//! This module receives the calls and [`context`] answers each one. A call that can't be answered
-//! now gets no reply, and its agent calls again.
+//! This module receives the calls, and [`context`] passes each one to the module that answers it.
+//! A call that can't be answered now gets no reply, and its agent calls again.
 
+mod claim;
 mod context;
+mod lease;
+mod long_poll;
+mod report;
+mod transfer;
 
 use std::future::ready;
 use std::sync::Arc;

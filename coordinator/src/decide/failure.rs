@@ -152,6 +152,10 @@ pub(super) fn expired(task: &TaskRecord, job: &JobRecord, now: Timestamp) -> End
 fn how_to_remove(blocker: &Blocker) -> String {
     match blocker {
         Blocker::OutdatedAgent { name } => format!("upgrade the agent {name}"),
+        Blocker::NodeLease { holder, .. } => {
+            let job = &holder.job;
+            format!("let the job {job} end or run `muster cancel {job}`")
+        }
     }
 }
 

@@ -12,6 +12,7 @@
 //! | [`failure`] | What to tell the user when a task is cancelled or expires |
 //! | [`orders`] | What agents are sent |
 //! | [`reservation`], [`duplicates`] | Which machine may have a Node name |
+//! | [`node_lease`] | Which task may work on a node |
 //! | [`already_joined`] | When a join needs no SSH |
 //!
 //! They work on the stored records, which are in [`job`] and [`task`].
@@ -22,6 +23,7 @@ mod duplicates;
 mod failure;
 mod job;
 mod milestones;
+pub(crate) mod node_lease;
 mod observe;
 mod obstacles;
 mod orders;
@@ -37,7 +39,7 @@ pub(crate) use self::duplicates::Duplicates;
 pub(crate) use self::job::{HostChunks, JobRecord};
 pub(crate) use self::obstacles::{Availability, OutdatedAgent, OutdatedAgents};
 pub(crate) use self::schedule::{ScheduleContext, schedule};
-pub(crate) use self::task::{AgentCaller, TaskRecord, sequence_of};
+pub(crate) use self::task::{AgentCaller, Blocker, TaskRecord, sequence_of};
 pub(crate) use self::transition::Input;
 
 #[cfg(test)]

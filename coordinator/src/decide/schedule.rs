@@ -12,7 +12,7 @@ use muster_messages::value::{Period, SiteName};
 use super::budget::reason_to_pause;
 use super::job::JobRecord;
 use super::obstacles::{Availability, Obstacle, Obstacles};
-use super::task::TaskRecord;
+use super::task::{Blocker, TaskRecord};
 use super::transition::Input;
 use super::waves::Wave;
 
@@ -122,6 +122,10 @@ impl<'a> Round<'a> {
         }
         if let Some(obstacle) = obstacle {
             return self.wait_for(obstacle, task);
+        }
+        if matches!(task.blocker, Some(Blocker::NodeLease { .. })) {
+            // The reconciler watches the lease, and sends `Input::LeaseFreed`.
+            return None;
         }
 
         match task.status.state {

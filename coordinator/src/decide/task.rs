@@ -8,6 +8,8 @@ use muster_messages::failure::Code;
 use muster_messages::host::Machine;
 use muster_messages::job::Target;
 use muster_messages::stage::Stage;
+use muster_messages::task::TaskId;
+use muster_messages::value::NodeName;
 use serde::{Deserialize, Serialize};
 
 use super::milestones::Observed;
@@ -77,6 +79,8 @@ pub(crate) struct NodeWatch {
 pub(crate) enum Blocker {
     /// The agent of this name lacks a feature that the job requires.
     OutdatedAgent { name: String },
+    /// Another task holds the lease of the task's node.
+    NodeLease { node: NodeName, holder: TaskId },
 }
 
 /// The last time that a task was retried. It is stored as a pair.

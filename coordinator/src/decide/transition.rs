@@ -6,8 +6,9 @@
 use jiff::Timestamp;
 use muster_messages::call::{LEASE, Report};
 use muster_messages::event::{Body, Event, Step, TaskEvent, TaskState};
-use muster_messages::failure::Code;
+use muster_messages::failure::{Code, Failure};
 use muster_messages::stage::{Milestone, Stage};
+use muster_messages::task::TaskId;
 use muster_messages::value::{NodeName, Period};
 use muster_messages::watch::Observation;
 
@@ -48,6 +49,16 @@ pub(crate) enum Input {
     Expire,
     /// The agent of this name asks for the claim.
     Claim(AgentCaller, String),
+    /// The caller can't begin or go on, because `holder` has the lease of the task's node.
+    WaitForLease {
+        caller: AgentCaller,
+        node: NodeName,
+        holder: TaskId,
+    },
+    /// This task, whose node lease was waited for, is out of the way.
+    LeaseFreed(TaskId),
+    /// The caller can't begin or go on, and the task fails.
+    Refuse(AgentCaller, Failure),
     /// The holder renews its claim.
     Renew(AgentCaller),
     /// The holder of the claim, or a probe, reports.
@@ -125,6 +136,13 @@ impl Transition<'_> {
             Input::Cancel => self.fail(failure::cancelled(&self.task)),
             Input::Expire => self.fail(failure::expired(&self.task, self.job, self.now)),
             Input::Claim(caller, agent) => self.claim(caller, agent),
+            Input::WaitForLease {
+                caller,
+                node,
+                holder,
+            } => self.wait_for_lease(caller, node, holder),
+            Input::LeaseFreed(holder) => self.stop_waiting_for(holder),
+            Input::Refuse(caller, failure) => self.refuse(caller, failure),
             Input::Renew(caller) => self.renew(caller),
             Input::Report(caller, report) => self.route_report(caller, report),
             Input::Observe(caller, observation) => self.observe(caller, observation),
@@ -230,6 +248,49 @@ impl Transition<'_> {
             _ => format!("taken up by {agent}"),
         };
         self.enter(TaskState::Running, Some(step), &message);
+    }
+
+    /// Makes the task wait without spending an attempt.
+    ///
+    /// A join that learns its node's name only on the host has a claim by now, and loses it. Its
+    /// agent is blocked in the call that gets this answer, so the attempt can be claimed again.
+    fn wait_for_lease(&mut self, caller: &AgentCaller, node: &NodeName, holder: &TaskId) {
+        if !self.is_about_to_work(caller) {
+            return;
+        }
+        self.task.claim = None;
+        self.task.status.node = Some(node.clone());
+
+        let message = format!(
+            "waiting for the job {}, which is working on {node}",
+            holder.job
+        );
+        let blocker = Blocker::NodeLease {
+            node: node.clone(),
+            holder: holder.clone(),
+        };
+        self.wait(Some(blocker), &message);
+    }
+
+    fn stop_waiting_for(&mut self, freed: &TaskId) {
+        if let Some(Blocker::NodeLease { holder, .. }) = &self.task.blocker
+            && holder == freed
+        {
+            self.enter(TaskState::Pending, None, PENDING_MESSAGE);
+        }
+    }
+
+    fn refuse(&mut self, caller: &AgentCaller, failure: &Failure) {
+        if self.is_about_to_work(caller) {
+            self.fail(Ending::failed(failure.clone()));
+        }
+    }
+
+    /// Returns whether the caller could claim the task, or has claimed it and has work left.
+    fn is_about_to_work(&self, caller: &AgentCaller) -> bool {
+        let is_working =
+            self.task.status.state == TaskState::Running && self.is_live_holder(caller);
+        is_working || self.task.can_be_claimed(self.job, caller)
     }
 
     fn renew(&mut self, caller: &AgentCaller) {

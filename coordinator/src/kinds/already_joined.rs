@@ -5,6 +5,7 @@
 use std::collections::HashMap;
 
 use futures::future::try_join_all;
+use futures::{StreamExt, TryStreamExt, stream};
 use muster_messages::failure::Failure;
 use muster_messages::host::HostRecord;
 use muster_messages::job::{Host, Join};
@@ -14,6 +15,7 @@ use crate::agents::ClusterQueries;
 use crate::decide::already_joined::{is_still_joined, matches_record};
 use crate::decide::{Input, JobRecord};
 use crate::error::Error;
+use crate::node_leases::NodeLeases;
 use crate::store::{HostRecords, JobStore, JobView, MAX_IN_FLIGHT};
 
 const NAMES_PER_QUERY: usize = 500;
@@ -22,6 +24,7 @@ const NAMES_PER_QUERY: usize = 500;
 pub(super) struct AlreadyJoined<'a> {
     pub(super) jobs: &'a JobStore,
     pub(super) hosts: &'a HostRecords,
+    pub(super) leases: &'a NodeLeases,
     pub(super) queries: &'a ClusterQueries,
     pub(super) view: &'a JobView,
     pub(super) job: &'a JobRecord,
@@ -58,11 +61,25 @@ impl AlreadyJoined<'_> {
                 }
             };
 
-            let inputs = confirmed.into_iter().map(|candidate| {
-                let name = candidate.record.machine.name.clone();
-                (candidate.index, Input::AlreadyJoined(name))
-            });
-            self.jobs.apply_all(self.view, inputs.collect()).await?;
+            let finishes: Vec<_> = confirmed
+                .into_iter()
+                .map(|candidate| self.finish_task(candidate))
+                .collect();
+            stream::iter(finishes)
+                .buffer_unordered(MAX_IN_FLIGHT)
+                .try_collect::<()>()
+                .await?;
+        }
+        Ok(())
+    }
+
+    /// Ends a candidate's task, unless another job is working on its node. A Node that is being
+    /// drained for a leave is still Ready.
+    async fn finish_task(&self, candidate: &Candidate) -> Result<(), Error> {
+        let name = &candidate.record.machine.name;
+        if !self.leases.is_held_by_non_join(self.job, name).await? {
+            let input = Input::AlreadyJoined(name.clone());
+            self.jobs.apply(self.view, candidate.index, &input).await?;
         }
         Ok(())
     }

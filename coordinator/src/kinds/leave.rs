@@ -1,14 +1,18 @@
 //! `Leave`: refuses a node that is being joined, and deletes the host record of one that has left.
 
-use muster_messages::failure::{Code, Failure};
+use muster_messages::failure::Failure;
 use muster_messages::host::HostRecord;
 use muster_messages::job::Target;
 
 use crate::decide::JobRecord;
+use crate::decide::node_lease::busy_with_join;
 use crate::error::Error;
 use crate::store::{HostRecords, JobStore};
 
 /// Returns the objections to a leave of the node with this record.
+///
+/// A join's node lease stops a leave before this. But a dry run asks for no lease, and a join that
+/// a coordinator of the first release started holds none.
 pub(super) async fn objections(
     jobs: &JobStore,
     record: &HostRecord,
@@ -17,14 +21,7 @@ pub(super) async fn objections(
         return Ok(Vec::new());
     }
     let job = &record.reserved_by.job;
-    Ok(vec![Failure::new(
-        Code::NODE_BUSY,
-        format!("the job {job} is joining {}", record.machine.name),
-        format!(
-            "let that job end, running its command again if that has stopped, or run \
-             `muster cancel {job}`"
-        ),
-    )])
+    Ok(vec![busy_with_join(job, &record.machine.name)])
 }
 
 /// Deletes the record of a node that has left, unless a new join has taken the name meanwhile.

@@ -25,6 +25,7 @@ pub(crate) use self::apply::ManifestSealer;
 use self::join::Reservations;
 use crate::agents::ClusterQueries;
 use crate::error::Error;
+use crate::node_leases::NodeLeases;
 use crate::store::{HostRecords, JobStore, JobView, Pins};
 
 /// How many bytes of output a task may store, for a kind that ends with `Report::Done`.
@@ -36,6 +37,7 @@ pub(crate) struct Kinds {
     pub(crate) jobs: JobStore,
     pub(crate) hosts: HostRecords,
     pub(crate) pins: Pins,
+    pub(crate) leases: NodeLeases,
     pub(crate) queries: ClusterQueries,
     pub(crate) sealer: ManifestSealer,
 }
@@ -64,6 +66,7 @@ impl Kinds {
         let already_joined = AlreadyJoined {
             jobs: &self.jobs,
             hosts: &self.hosts,
+            leases: &self.leases,
             queries: &self.queries,
             view,
             job: &record,

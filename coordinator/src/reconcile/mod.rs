@@ -4,6 +4,7 @@
 //! Every coordinator reconciles every running job. That is safe because each write is a
 //! compare-and-set, and publishing something twice is harmless.
 
+mod leases;
 mod prune;
 mod publish;
 
@@ -19,19 +20,20 @@ use muster_messages::failure::describe;
 use muster_messages::task::Role;
 use tokio::time::Instant;
 
+use self::leases::LeaseTracker;
 pub(crate) use self::prune::Pruner;
 use self::publish::Publisher;
-use crate::agents::Presence;
+use crate::agents::{Presence, SETTLING_TIME};
 use crate::decide::{self, Availability, JobRecord, ScheduleContext, TaskRecord};
 use crate::error::Error;
 use crate::kinds::Kinds;
 use crate::lifetime::Lifetime;
+use crate::node_leases::NodeLeases;
 use crate::store::{JobStore, JobView, NewJobs};
 
 /// The longest time between two rounds. A change of the job starts one at once.
 const ROUND_INTERVAL: Duration = Duration::from_millis(500);
-/// How long agents have to answer the roll call before they count as offline.
-const SETTLING_TIME: Duration = Duration::from_secs(2);
+
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 
 /// Starts a [`Reconciler`] for each running job, and has the handles that they share.
@@ -42,6 +44,7 @@ pub(crate) struct Reconcilers {
     pub(crate) jobs: JobStore,
     pub(crate) presence: Presence,
     pub(crate) kinds: Kinds,
+    pub(crate) leases: NodeLeases,
 }
 
 impl Reconcilers {
@@ -61,6 +64,7 @@ struct Reconciler {
     jobs: JobStore,
     presence: Presence,
     kinds: Kinds,
+    leases: LeaseTracker,
     publisher: Publisher,
     view: Arc<JobView>,
     started: Instant,
@@ -73,6 +77,7 @@ impl Reconciler {
             jobs: handles.jobs.clone(),
             presence: handles.presence.clone(),
             kinds: handles.kinds.clone(),
+            leases: LeaseTracker::new(handles.leases.clone(), view.targets.len()),
             publisher: Publisher::new(handles.bus.clone(), handles.signer.clone(), view.clone()),
             view,
             started: Instant::now(),
@@ -123,6 +128,7 @@ impl Reconciler {
     async fn round(&mut self) -> Result<(), Error> {
         self.bind_clusters().await?;
         self.run_start_hook().await?;
+        self.wake_tasks_with_free_leases().await?;
         self.apply_decisions().await?;
 
         let job = self.view.record();
@@ -131,6 +137,7 @@ impl Reconciler {
         self.publisher.publish_steers(&job).await?;
         self.publisher.publish_tasks(&job, &tasks, &online).await?;
 
+        self.leases.release_ended(&job, &tasks).await;
         self.end_job_if_done(&job, job.summarize(&tasks)).await
     }
 
@@ -161,6 +168,12 @@ impl Reconciler {
             self.has_run_start_hook = true;
         }
         Ok(())
+    }
+
+    async fn wake_tasks_with_free_leases(&mut self) -> Result<(), Error> {
+        let job = self.view.record();
+        let freed = self.leases.poll_waiting(&job, &self.view.tasks()).await;
+        self.jobs.apply_all(&self.view, freed).await
     }
 
     async fn apply_decisions(&self) -> Result<(), Error> {

@@ -1,4 +1,5 @@
-//! Deletes the jobs that ended long enough ago, with their tasks and events.
+//! Deletes the jobs that ended long enough ago, with their tasks and events, and the records that
+//! a crash has left with no owner.
 //!
 //! Host records and pinned keys stay.
 
@@ -11,6 +12,7 @@ use muster_messages::failure::describe;
 use muster_messages::subject::{self, EVENT_STREAM, TASK_STREAM};
 
 use crate::error::Error;
+use crate::node_leases::NodeLeases;
 use crate::store::JobStore;
 
 const LONGEST_INTERVAL: Duration = Duration::from_secs(3600);
@@ -20,6 +22,7 @@ const LONGEST_INTERVAL: Duration = Duration::from_secs(3600);
 pub(crate) struct Pruner {
     pub(crate) bus: Bus,
     pub(crate) jobs: JobStore,
+    pub(crate) leases: NodeLeases,
     /// How long a job is kept after it has ended.
     pub(crate) retention: Duration,
 }
@@ -30,6 +33,9 @@ impl Pruner {
         let interval = LONGEST_INTERVAL.min(self.retention / 4);
         loop {
             self.prune_jobs().await;
+            if let Err(error) = self.leases.prune().await {
+                tracing::warn!("{}", describe(&error));
+            }
             tokio::time::sleep(interval).await;
         }
     }

@@ -43,6 +43,9 @@ struct Output {
 #[derive(Clone, Copy, Default)]
 struct Offers {
     work: Option<Offer>,
+    /// When the task had been queued, as of that offer. A task that has waited for a node lease is
+    /// queued again in the same attempt, and its agent may have dropped the earlier offer.
+    queued_at: Option<Timestamp>,
     watch: Option<Offer>,
     /// The attempt whose probe has been offered.
     probe: Option<u32>,
@@ -155,6 +158,7 @@ impl Output {
             && let Some(work) = job.work(task)
         {
             offers.work = Some(self.offer(&work).await?);
+            offers.queued_at = task.since;
         }
 
         if offers.is_probe_due(task, online) {
@@ -188,7 +192,11 @@ impl Offers {
     }
 
     fn is_work_due(&self, task: &TaskRecord) -> bool {
-        let is_current = |offer: Offer| offer.attempt == task.status.attempt && !offer.is_stale();
+        let is_current = |offer: Offer| {
+            offer.attempt == task.status.attempt
+                && self.queued_at == task.since
+                && !offer.is_stale()
+        };
         task.status.state == TaskState::Queued && !self.work.is_some_and(is_current)
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_nats::jetstream::Message;
-use async_nats::jetstream::consumer::pull::OrderedConfig;
+use async_nats::jetstream::consumer::pull::{Ordered, OrderedConfig};
 use async_nats::jetstream::kv::{self, UpdateErrorKind};
 use async_nats::jetstream::stream::{self, LastRawMessageErrorKind, RawMessageErrorKind};
 use futures::StreamExt;
@@ -64,6 +64,11 @@ pub(crate) struct Watch<T> {
     pub(crate) current: Vec<Stored<T>>,
     /// The values that are written afterward.
     pub(crate) updates: BoxStream<'static, Stored<T>>,
+}
+
+/// A key that has a value.
+pub(super) struct Entry {
+    pub(super) key: String,
 }
 
 impl Kv {
@@ -241,6 +246,30 @@ impl Kv {
     where
         T: DeserializeOwned + Send + 'static,
     {
+        let mut current = Vec::new();
+        let collect = |message: &Message| current.extend(self.decode_watched(message));
+        let later = self.scan(pattern, collect).await?;
+
+        let kv = self.clone();
+        let updates = later
+            .filter_map(|message| ready(message.ok()))
+            .filter_map(move |message| ready(kv.decode_watched(&message)));
+        Ok(Watch {
+            current,
+            updates: updates.boxed(),
+        })
+    }
+
+    /// Lists the keys under `pattern` that have a value, without decoding or keeping the values.
+    pub(super) async fn entries(&self, pattern: &str) -> Result<Vec<Entry>, Error> {
+        let mut entries = Vec::new();
+        let collect = |message: &Message| entries.extend(self.entry_of(message));
+        drop(self.scan(pattern, collect).await?);
+        Ok(entries)
+    }
+
+    /// Passes each stored message under `pattern` to `visit`, and returns the stream of later ones.
+    async fn scan(&self, pattern: &str, mut visit: impl FnMut(&Message)) -> Result<Ordered, Error> {
         let operation = format!("watch {pattern} in the store");
         let config = OrderedConfig {
             filter_subject: self.subject(pattern),
@@ -251,22 +280,22 @@ impl Kv {
         let mut pending = consumer.cached_info().num_pending;
         let mut messages = consumer.messages().await.during(&operation)?;
 
-        let mut current = Vec::new();
         while pending > 0 {
             let next = tokio::time::timeout(CATCH_UP_TIMEOUT, messages.next()).await;
             let next = next.during(&operation)?.ok_or("it ended");
             let message = next.during(&operation)?.during(&operation)?;
             pending = message.info().during(&operation)?.pending;
-            current.extend(self.decode_watched(&message));
+            visit(&message);
         }
+        Ok(messages)
+    }
 
-        let kv = self.clone();
-        let updates = messages
-            .filter_map(|message| ready(message.ok()))
-            .filter_map(move |message| ready(kv.decode_watched(&message)));
-        Ok(Watch {
-            current,
-            updates: updates.boxed(),
+    fn entry_of(&self, message: &Message) -> Option<Entry> {
+        if is_delete_marker(&message.payload) {
+            return None;
+        }
+        Some(Entry {
+            key: self.key(&message.subject).to_owned(),
         })
     }
 

@@ -5,6 +5,7 @@
 //! | `job.JOB`, `task.JOB.INDEX` | A job and its tasks | [`JobStore`] |
 //! | `annex.JOB.SHA256.PART` | The hosts of a large job | [`JobStore`] |
 //! | `host.CLUSTER_UID.NAME` | Which machine has a Node's name | [`HostRecords`] |
+//! | `lease.CLUSTER_UID.NAME` | Which task may work on a Node | [`LeaseRecords`] |
 //! | `pin.SITE.HASH` | A pinned SSH host key | [`Pins`] |
 //! | `role.ROLE.NAME` | The key that secrets for a role are encrypted to | [`RoleKeys`] |
 //! | `refused` | The messages that agents have refused | [`Refusals`] |
@@ -18,6 +19,7 @@ mod job_cache;
 mod job_view;
 mod jobs;
 mod kv;
+mod leases;
 mod pins;
 mod refusals;
 mod role_keys;
@@ -27,6 +29,7 @@ pub(crate) use self::hosts::HostRecords;
 pub(crate) use self::job_view::JobView;
 pub(crate) use self::jobs::{JobStore, NewJobs};
 pub(crate) use self::kv::Kv;
+pub(crate) use self::leases::{LeaseKey, LeaseRecords};
 pub(crate) use self::pins::Pins;
 pub(crate) use self::refusals::{RefusalIntake, Refusals};
 pub(crate) use self::role_keys::RoleKeys;

@@ -2,6 +2,7 @@
 
 mod fixtures;
 mod kinds;
+mod node_lease;
 mod reservation;
 mod schedule;
 mod simulation;

@@ -1,0 +1,101 @@
+//! The calls that ask for a claim, and for proof of one.
+
+use jiff::Timestamp;
+use muster_messages::call::{Answer, AttemptStatus, Grant, LEASE};
+use muster_messages::host::HostRecord;
+use muster_messages::task::Task;
+use muster_messages::value::HostKey;
+
+use super::context::{CallContext, empty_answer, superseded};
+use crate::decide::Input;
+use crate::error::Error;
+
+impl CallContext<'_> {
+    /// Gives the caller the claim if it can have it, with what is known of the task's host.
+    pub(super) async fn claim(&self, agent: String) -> Result<Answer, Error> {
+        let status = if self.has_current_agents(&agent) && self.secure_lease_for_claim().await? {
+            self.apply(Input::Claim(self.caller.clone(), agent)).await?
+        } else {
+            self.status().await?
+        };
+        if !status.is_live() {
+            return Ok(empty_answer(status));
+        }
+
+        let job = self.view.record();
+        let record = self.host_record().await?;
+        Ok(Answer {
+            objections: self
+                .handler
+                .kinds
+                .on_claim(&job.job, record.as_ref())
+                .await?,
+            pinned: self.pinned_key(record.as_ref()).await?,
+            record,
+            ..empty_answer(status)
+        })
+    }
+
+    /// Returns whether the agent of this name, and every other that may take part in the task,
+    /// supports the job. An older agent may have come online since the task was queued.
+    fn has_current_agents(&self, agent: &str) -> bool {
+        let job = self.view.record();
+        let site = &self.view.targets[self.index].site;
+        let required = job.job.required_features();
+
+        let presence = &self.handler.presence;
+        let outdated = presence.outdated_agents(&job.lane, &required);
+        presence.supports(job.queue(self.expected_role()), agent, &required)
+            && job
+                .outdated_agent_for(self.index, site, &outdated)
+                .is_none()
+    }
+
+    /// Returns the host record of the Node name that the job gives the target.
+    async fn host_record(&self) -> Result<Option<HostRecord>, Error> {
+        let job = self.view.record();
+        match (&job.cluster_uid, &self.view.targets[self.index].node) {
+            (Some(cluster_uid), Some(name)) => self.handler.hosts.get(cluster_uid, name).await,
+            _ => Ok(None),
+        }
+    }
+
+    async fn pinned_key(&self, record: Option<&HostRecord>) -> Result<Option<HostKey>, Error> {
+        let route = record.map(|record| &record.route);
+        let Some(host) = self.view.record().job.spec().host(self.index, route) else {
+            return Ok(None);
+        };
+        let site = &self.view.targets[self.index].site;
+        self.handler.pins.get(site, &host).await
+    }
+
+    /// Signs a statement that the attempt is live, which the cluster agent needs before it serves
+    /// a site's request.
+    pub(super) async fn sign_grant(&self) -> Result<Answer, Error> {
+        let job = self.view.record();
+        let task = self.task().await?;
+        if task.status.attempt != self.caller.attempt || job.is_cancelled() {
+            return Ok(superseded());
+        }
+
+        let now = Timestamp::now();
+        let (holder, expires) = match (&task.claim, &task.observed.listener) {
+            (Some(claim), _) if claim.until > now => (claim.holder.clone(), claim.until),
+            (_, Some(probe)) if task.wanted_probe().is_some() => (probe.clone(), LEASE.after(now)),
+            _ => return Ok(superseded()),
+        };
+        let Some(work) = job.work(&task) else {
+            return Ok(superseded());
+        };
+
+        let grant = Grant {
+            task: Task { expires, ..work },
+            holder,
+            joining: task.joining().cloned(),
+        };
+        Ok(Answer {
+            grant: Some(self.handler.signer.sign(&grant)),
+            ..empty_answer(AttemptStatus::Working)
+        })
+    }
+}

@@ -1,0 +1,49 @@
+//! The calls that wait for a change of the task. They also renew the caller's claim.
+
+use muster_messages::call::{Answer, AttemptStatus, HOLD};
+use muster_messages::watch::ProbeFindings;
+
+use super::context::{CallContext, empty_answer};
+use crate::decide::{Input, TaskRecord};
+use crate::error::Error;
+
+impl CallContext<'_> {
+    /// Renews the caller's claim, and waits until its attempt's status is no longer `known`.
+    pub(super) async fn hold(&self, known: AttemptStatus) -> Result<Answer, Error> {
+        let status = self.long_poll(known, |_| false).await?;
+        Ok(empty_answer(status))
+    }
+
+    /// Waits like [`Self::hold`], but also until the probe's findings differ from `findings`.
+    pub(super) async fn await_findings(
+        &self,
+        known: AttemptStatus,
+        findings: Option<Box<ProbeFindings>>,
+    ) -> Result<Answer, Error> {
+        let has_news = |task: &TaskRecord| findings.as_deref() != Some(&task.observed.findings);
+        let status = self.long_poll(known, has_news).await?;
+        Ok(Answer {
+            clues: self.view.task(self.index).observed.findings.clone(),
+            ..empty_answer(status)
+        })
+    }
+
+    async fn long_poll(
+        &self,
+        known: AttemptStatus,
+        has_news: impl Fn(&TaskRecord) -> bool + Sync,
+    ) -> Result<AttemptStatus, Error> {
+        let is_over = |task: &TaskRecord| task.status_for(&self.caller) != known || has_news(task);
+
+        // The view may lag, so it is brought up to date before it ends a wait. The same read
+        // renews the claim. A monitor has no claim, and so is usually spared the read.
+        let cached = self.view.task(self.index);
+        if !cached.observed.is_monitored || is_over(&cached) {
+            self.apply(Input::Renew(self.caller.clone())).await?;
+        }
+
+        let change = self.view.wait_for_task(self.index, &is_over);
+        self.handler.lifetime.wait(HOLD.duration(), change).await;
+        Ok(self.view.task(self.index).status_for(&self.caller))
+    }
+}

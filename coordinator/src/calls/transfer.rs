@@ -1,0 +1,69 @@
+//! The calls that fetch a job's uploads and store a task's output.
+
+use muster_messages::call::{Answer, AttemptStatus};
+use muster_messages::failure::{Code, Failure, describe};
+use muster_messages::task::Attempt;
+use muster_messages::transfer::{PART_BYTES, PartId};
+use muster_messages::value::TransferId;
+
+use super::context::{CallContext, empty_answer, superseded};
+use crate::error::Error;
+use crate::kinds;
+
+impl CallContext<'_> {
+    /// Returns a part of one of the job's own uploads.
+    pub(super) async fn fetch_upload(&self, id: &PartId) -> Result<Answer, Error> {
+        let is_own = kinds::has_upload(&self.view.record().job, &id.transfer);
+        if !is_own || !self.is_working().await? {
+            return Ok(superseded());
+        }
+        Ok(Answer {
+            part: self.handler.transfers.get(id).await?,
+            ..empty_answer(AttemptStatus::Working)
+        })
+    }
+
+    /// Stores a part of the attempt's output. The answer has an objection if that fails.
+    pub(super) async fn store_output(&self, part: u64, bytes: Vec<u8>) -> Result<Answer, Error> {
+        if !self.is_working().await? {
+            return Ok(superseded());
+        }
+        let mut answer = empty_answer(AttemptStatus::Working);
+        if let Err(failure) = self.store_output_part(part, bytes).await {
+            answer.objections.push(failure);
+        }
+        Ok(answer)
+    }
+
+    async fn store_output_part(&self, part: u64, bytes: Vec<u8>) -> Result<(), Failure> {
+        let job = self.view.record();
+        if kinds::output_limit(&job.job).is_none_or(|limit| part > last_part_within(limit)) {
+            return Err(Failure::new(
+                Code::TRANSFER_LOST,
+                "the output is longer than the job allows",
+                "ask for less",
+            ));
+        }
+
+        let attempt = Attempt {
+            task: job.task_id(self.index),
+            number: self.caller.attempt,
+        };
+        let transfer = TransferId::of(attempt);
+        let id = PartId { transfer, part };
+        let stored = self.handler.transfers.put(&id, bytes).await;
+        stored.map_err(|error| {
+            let fix = "check that NATS has room, and run the job again";
+            Failure::new(Code::STORE_UNAVAILABLE, describe(&error), fix)
+        })
+    }
+}
+
+/// Returns the highest part number that `bytes` of output can need.
+fn last_part_within(bytes: u64) -> u64 {
+    /// JSON writes a control character as `\u0000`.
+    const WORST_JSON_GROWTH: u64 = 6;
+    const SPARE_PARTS: u64 = 16;
+
+    bytes * WORST_JSON_GROWTH / PART_BYTES as u64 + SPARE_PARTS
+}

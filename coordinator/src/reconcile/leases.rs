@@ -1,0 +1,93 @@
+//! The reconciler's part in node leases: it wakes the tasks that wait for one, and deletes the
+//! leases of tasks that have ended.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{StreamExt, stream};
+use muster_messages::failure::describe;
+use tokio::time::Instant;
+
+use crate::decide::node_lease::Party;
+use crate::decide::{Blocker, Input, JobRecord, TaskRecord};
+use crate::node_leases::NodeLeases;
+use crate::store::MAX_IN_FLIGHT;
+
+/// How often a waiting task's lease is read. The holder is in another job, whose changes start no
+/// round of this one.
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Looks after the node leases of one job's tasks.
+pub(super) struct LeaseTracker {
+    leases: NodeLeases,
+    next_poll: Instant,
+    /// For each task, the attempt after whose end its lease has been released.
+    released: Vec<Option<u32>>,
+}
+
+impl LeaseTracker {
+    pub(super) fn new(leases: NodeLeases, tasks: usize) -> Self {
+        Self {
+            leases,
+            next_poll: Instant::now(),
+            released: vec![None; tasks],
+        }
+    }
+
+    /// Returns the inputs for the waiting tasks that should ask for their leases again.
+    pub(super) async fn poll_waiting(
+        &mut self,
+        job: &JobRecord,
+        tasks: &[Arc<TaskRecord>],
+    ) -> Vec<(usize, Input)> {
+        if !job.takes_node_lease() || Instant::now() < self.next_poll {
+            return Vec::new();
+        }
+        self.next_poll = Instant::now() + POLL_INTERVAL;
+
+        let mut polls = Vec::new();
+        for (index, task) in tasks.iter().enumerate() {
+            let Some(Blocker::NodeLease { node, holder }) = &task.blocker else {
+                continue;
+            };
+            let is_held = self.leases.is_still_held_by(holder, job, node);
+            polls.push(async move {
+                // After an error the task asks again too, and its claim then meets that error.
+                match is_held.await {
+                    Ok(true) => None,
+                    Ok(false) | Err(_) => Some((index, Input::LeaseFreed(holder.clone()))),
+                }
+            });
+        }
+        let inputs: Vec<_> = stream::iter(polls)
+            .buffer_unordered(MAX_IN_FLIGHT)
+            .collect()
+            .await;
+        inputs.into_iter().flatten().collect()
+    }
+
+    /// Deletes the leases of the tasks that have ended since the last call.
+    ///
+    /// They are free already, so an error is only logged, and pruning deletes what is left.
+    pub(super) async fn release_ended(&mut self, job: &JobRecord, tasks: &[Arc<TaskRecord>]) {
+        if !job.takes_node_lease() {
+            return;
+        }
+
+        let mut releases = Vec::new();
+        for (task, released) in tasks.iter().zip(&mut self.released) {
+            let attempt = Some(task.status.attempt);
+            if task.has_ended() && task.may_have_taken_lease() && *released != attempt {
+                *released = attempt;
+                releases.push(self.leases.release(Party { job, task }));
+            }
+        }
+
+        let mut results = stream::iter(releases).buffer_unordered(MAX_IN_FLIGHT);
+        while let Some(result) = results.next().await {
+            if let Err(error) = result {
+                tracing::warn!(job = %job.id, "{}", describe(&error));
+            }
+        }
+    }
+}
