@@ -2,7 +2,8 @@
 
 use muster_messages::api::ApiError;
 use muster_messages::document::Problem;
-use muster_messages::failure::{Code, describe};
+use muster_messages::failure::{Code, Failure, describe};
+use muster_messages::subject::STATE_BUCKET;
 
 /// An operation on NATS or on the store that failed.
 #[derive(Debug, thiserror::Error)]
@@ -10,12 +11,48 @@ pub(crate) enum Error {
     /// NATS did not carry out the operation. Trying again may help.
     #[error(transparent)]
     Unavailable(#[from] muster_bus::Error),
+    /// A stored record can't be decoded. Trying again does not help.
+    #[error(transparent)]
+    Damaged(Damage),
+}
+
+/// A record in the store that can't be read.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("the record {key} in the store can't be read: {cause}")]
+pub(crate) struct Damage {
+    pub(crate) key: String,
+    pub(crate) cause: String,
+}
+
+impl Damage {
+    /// Returns the failure of whatever needed the record.
+    pub(crate) fn failure(&self) -> Failure {
+        let fix = format!(
+            "if a newer Muster wrote it, upgrade this coordinator; otherwise restore a backup, or \
+             delete it with `nats kv del {STATE_BUCKET} {}`",
+            self.key
+        );
+        Failure::new(Code::STORE_DAMAGED, self.to_string(), fix)
+    }
 }
 
 impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
-        let message = format!("{}; check nats-server, then try again", describe(&error));
-        Self::new(Code::STORE_UNAVAILABLE, message)
+        error.failure().into()
+    }
+}
+
+impl Error {
+    /// Returns the error with its code, and with what to do about it.
+    pub(crate) fn failure(&self) -> Failure {
+        match self {
+            Self::Unavailable(error) => Failure::new(
+                Code::STORE_UNAVAILABLE,
+                describe(error),
+                "check nats-server, then try again",
+            ),
+            Self::Damaged(damage) => damage.failure(),
+        }
     }
 }
 

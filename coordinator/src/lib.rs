@@ -32,6 +32,7 @@ mod kinds;
 mod lifetime;
 mod metrics;
 mod node_leases;
+mod offload;
 mod reconcile;
 mod store;
 
@@ -228,6 +229,7 @@ impl Coordinator {
             leases,
             retention: storage.keep_jobs.unwrap_or(Period::MAX.duration()),
         };
-        self.lifetime.spawn(pruner.run());
+        self.lifetime
+            .supervise("pruning".to_owned(), move || pruner.clone().run());
     }
 }

@@ -1,13 +1,17 @@
 //! Ties background work to the time for which the coordinator runs.
 
+use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
 use backon::{ConstantBuilder, Retryable};
+use futures::FutureExt;
 use muster_messages::failure::describe;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::error::Error;
+
+const RESTART_DELAY: Duration = Duration::from_secs(1);
 
 /// Starts background work, and stops it with the coordinator. Clones share one lifetime.
 #[derive(Clone, Default)]
@@ -21,6 +25,21 @@ impl Lifetime {
     pub(crate) fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
         self.tasks
             .spawn(self.stopping.clone().run_until_cancelled_owned(work));
+    }
+
+    /// Runs the future that `start` returns like [`Self::spawn`], and a new one each time that it
+    /// panics. `name` says in the log what has panicked.
+    pub(crate) fn supervise<F>(&self, name: String, mut start: impl FnMut() -> F + Send + 'static)
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        self.spawn(async move {
+            // A new future starts from the store, and not from what the panic left half done.
+            while AssertUnwindSafe(start()).catch_unwind().await.is_err() {
+                tracing::error!("{name} has panicked, which is a bug; starting it again");
+                tokio::time::sleep(RESTART_DELAY).await;
+            }
+        });
     }
 
     /// Runs `work` in the background. A coordinator that is stopping waits for it to end.
@@ -63,5 +82,27 @@ where
         if let Ok(value) = (&mut attempt).retry(backoff).notify(log).await {
             return value;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::sync::mpsc;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn supervised_work_is_started_again_after_a_panic_but_not_after_its_end() {
+        let (sender, mut started) = mpsc::unbounded_channel();
+        let mut runs = 0;
+        Lifetime::default().supervise("a test".to_owned(), move || {
+            runs += 1;
+            sender.send(runs).unwrap();
+            async move { assert!(runs > 1, "the first run panics") }
+        });
+
+        assert_eq!(started.recv().await, Some(1));
+        assert_eq!(started.recv().await, Some(2));
+        assert_eq!(started.recv().await, None);
     }
 }

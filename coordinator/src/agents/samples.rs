@@ -8,7 +8,7 @@ use futures::StreamExt;
 use muster_bus::Bus;
 use muster_messages::subject;
 
-use crate::lifetime::Lifetime;
+use crate::lifetime::{Lifetime, retry_forever};
 use crate::metrics::Samples;
 use crate::store::HostRecords;
 
@@ -39,15 +39,15 @@ pub(crate) async fn listen(
 /// Keeps `samples` informed of the site that each host record names.
 async fn follow_recorded_sites(hosts: HostRecords, samples: Arc<Samples>) {
     loop {
-        if let Ok(mut watch) = hosts.watch().await {
-            samples.set_recorded_sites(watch.current.into_iter().map(|record| record.value));
-            let follow = async {
-                while let Some(record) = watch.updates.next().await {
-                    samples.add_recorded_site(record.value);
-                }
-            };
-            let _ = tokio::time::timeout(RELOAD_INTERVAL, follow).await;
-        }
+        let mut watch = retry_forever(REWATCH_DELAY, || hosts.watch()).await;
+        samples.set_recorded_sites(watch.current.into_iter().map(|record| record.value));
+        let follow = async {
+            while let Some(record) = watch.updates.next().await {
+                samples.add_recorded_site(record.value);
+            }
+        };
+        let _ = tokio::time::timeout(RELOAD_INTERVAL, follow).await;
+
         samples.remove_expired();
         tokio::time::sleep(REWATCH_DELAY).await;
     }

@@ -8,14 +8,17 @@ use muster_bus::Bus;
 use muster_messages::api::{AgentStatus, ApiError, Diagnosis, DoctorRequest, Page};
 use muster_messages::check::Check;
 use muster_messages::failure::{Code, describe};
+use muster_messages::host::HostRecord;
 use muster_messages::query::Query;
 use muster_messages::refusal::Refusal;
+use muster_messages::subject::STATE_BUCKET;
 use muster_messages::task::{QueueScope, Role};
 use muster_messages::value::{ClusterName, SiteName};
 
 use super::context::ApiContext;
 use super::page;
 use super::request::Request;
+use crate::error::Error;
 use crate::store::Kv;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -33,15 +36,28 @@ pub(super) async fn diagnose(
         request: request.parse()?,
     };
 
-    let roles = doctor.roles(doctor.sites_in_use().await);
+    let (records, hosts_check) = or_failed_check(api.hosts.all().await);
+    let roles = doctor.roles(doctor.sites_in_use(records));
     let role_checks = roles
         .iter()
         .map(|(role, agents)| doctor.check_role(role, agents));
-    let (broker_checks, role_checks) = futures::join!(doctor.check_broker(), join_all(role_checks));
+    let (mut broker_checks, role_checks) =
+        futures::join!(doctor.check_broker(), join_all(role_checks));
 
+    broker_checks.extend(hosts_check);
     let mut diagnoses = diagnoses_of("broker", broker_checks);
     diagnoses.extend(role_checks.concat());
     Ok(page::whole(diagnoses))
+}
+
+/// Returns the items that were read from the store, or else no items and a failed check.
+fn or_failed_check<T>(read: Result<Vec<T>, Error>) -> (Vec<T>, Option<Check>) {
+    match read {
+        Ok(items) => (items, None),
+        // `Doctor::check_records` names every unreadable record.
+        Err(Error::Damaged(_)) => (Vec::new(), None),
+        Err(error) => (Vec::new(), Some(error.failure().into())),
+    }
 }
 
 fn diagnoses_of(part: &str, checks: Vec<Check>) -> Vec<Diagnosis> {
@@ -90,14 +106,13 @@ impl Doctor<'_> {
     ///
     /// They are checked even if no agent of theirs is known. An agent is unknown if it has
     /// stopped, or has been silent since before this coordinator started.
-    async fn sites_in_use(&self) -> BTreeSet<SiteName> {
+    fn sites_in_use(&self, records: Vec<HostRecord>) -> BTreeSet<SiteName> {
         let mut sites = BTreeSet::new();
         if !self.lane.is_shared() {
             return sites;
         }
 
-        let records = self.api.hosts.page(0, usize::MAX).await;
-        for record in records.map(|page| page.items).unwrap_or_default() {
+        for record in records {
             if self.is_requested(&record.cluster) {
                 sites.insert(record.route.site);
             }
@@ -123,9 +138,35 @@ impl Doctor<'_> {
         checks.extend(bus.weaknesses());
         checks.extend(bus.storage_weaknesses().await);
 
-        let refusals = self.api.refusals.list().await.unwrap_or_default();
+        let (refusals, failed) = or_failed_check(self.api.refusals.list().await);
+        checks.extend(failed);
         checks.extend(check_refusals(&refusals, Timestamp::now()));
+
+        // This comes last, so that it includes what the other checks could not read.
+        match self.check_records().await {
+            Ok(damaged) => checks.extend(damaged),
+            Err(error) => checks.push(error.failure().into()),
+        }
         checks
+    }
+
+    /// Returns a check for each record that can't be read, and for each that has been replaced.
+    async fn check_records(&self) -> Result<Vec<Check>, Error> {
+        let mut checks = Vec::new();
+        for damage in self.api.kv.damaged_records().await? {
+            checks.push(damage.failure().into());
+        }
+        for key in self.api.jobs.damaged_task_copies().await? {
+            checks.push(Check::warning(
+                Code::STORE_DAMAGED,
+                format!("a task's record could not be read, and is set aside as {key}"),
+                format!(
+                    "check nats-server's disk; the copy is pruned with its job, or deleted by \
+                     `nats kv del {STATE_BUCKET} {key}`"
+                ),
+            ));
+        }
+        Ok(checks)
     }
 
     async fn check_role(&self, role: &Role, agents: &[AgentStatus]) -> Vec<Diagnosis> {
@@ -239,7 +280,20 @@ fn check_agreement(online: &[&AgentStatus]) -> Vec<Check> {
 
 #[cfg(test)]
 mod tests {
+    use muster_bus::During;
+    use muster_messages::check::Outcome;
+
     use super::*;
+
+    #[test]
+    fn a_read_that_fails_is_a_failed_check_and_not_an_empty_list() {
+        let read = Err::<Vec<Refusal>, _>("timed out").during("read the store");
+        let (_, check) = or_failed_check(read.map_err(Error::from));
+
+        let check = check.unwrap();
+        assert_eq!(check.outcome, Outcome::Failed);
+        assert_eq!(check.code, Code::STORE_UNAVAILABLE);
+    }
 
     #[test]
     fn the_warning_about_a_refusal_lasts_a_day() {

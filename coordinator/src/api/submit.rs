@@ -7,20 +7,21 @@ use std::time::Instant;
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use muster_messages::api::{ApiError, IDEMPOTENCY_HEADER, Submitted};
+use muster_messages::document;
 use muster_messages::event::Action;
 use muster_messages::failure::Code;
 use muster_messages::job::Job;
 use muster_messages::query::Query;
 use muster_messages::task::QueueScope;
 use muster_messages::value::{IdempotencyKey, JobId, NodeName, Period, SiteName};
-use muster_messages::{document, wire};
 
 use super::context::ApiContext;
 use super::request::{Caller, Request};
 use super::transfers;
 use crate::decide::{Input, JobRecord};
 use crate::error::{Error, invalid};
-use crate::store::{HostRecords, JobStore, JobView, MAX_IN_FLIGHT};
+use crate::offload::offload;
+use crate::store::{HostRecords, JobStore, JobView, MAX_IN_FLIGHT, PackedJob};
 
 /// The room that a job's NATS message needs for its headers, its actions and its outcome.
 const RECORD_MARGIN: usize = 64 * 1024;
@@ -38,14 +39,17 @@ pub(super) async fn submit(api: &ApiContext, request: &Request<'_>) -> Result<Su
     let job = if request.transfer.is_uploaded_job {
         transfers::read_job(&api.transfers, &document::read(request.body)?).await?
     } else {
-        Job::parse(request.body)?
+        parse_job(request.body).await?
     };
     let caller = &request.caller;
     let lane = caller.lane()?;
 
     // A repeated submission must get its job, even if a new one would be refused by now.
     let id = JobId::for_key(&idempotency_key(&job, caller)?);
-    if lane.is_shared() && is_stored(&api.jobs, &id, &job.digest()).await? {
+    if lane.is_shared()
+        && let Some(earlier) = api.jobs.find(&id).await?
+        && digest(&earlier.record().job).await == digest(&job).await
+    {
         return Ok(repeated(id));
     }
 
@@ -74,19 +78,25 @@ pub(super) async fn accept(
     if !api.jobs.is_cached(&id) {
         check_capacity(api).await?;
     }
-    let mut record = new_record(api, id.clone(), submission, caller).await?;
-    let digest = record.job.digest();
+    let record = new_record(api, id.clone(), submission, caller).await?;
+    let wanted = digest(&record.job).await;
 
-    api.jobs.store_host_chunks(&mut record).await?;
-    check_size(&record, api.bus.client().server_info().max_payload)?;
-    if api.jobs.create(record).await? {
-        return Ok(Submitted {
-            job: id,
-            repeated: false,
-        });
+    // Everything that can refuse the job comes before the first write, which would else be left
+    // behind.
+    if api.jobs.find(&id).await?.is_none() {
+        let packed = PackedJob::new(record).await;
+        check_size(&packed, api.bus.client().server_info().max_payload)?;
+        if api.jobs.create(packed).await? {
+            return Ok(Submitted {
+                job: id,
+                repeated: false,
+            });
+        }
     }
 
-    if is_stored(&api.jobs, &id, &digest).await? {
+    if let Some(earlier) = api.jobs.find(&id).await?
+        && digest(&earlier.record().job).await == wanted
+    {
         return Ok(repeated(id));
     }
     let message = format!(
@@ -119,10 +129,15 @@ fn idempotency_key(job: &Job, caller: &Caller) -> Result<IdempotencyKey, ApiErro
         .map_err(|error| invalid(IDEMPOTENCY_HEADER, error.to_string()))
 }
 
-/// Returns whether the store has a job with this id that asks for the same thing.
-async fn is_stored(jobs: &JobStore, id: &JobId, digest: &str) -> Result<bool, Error> {
-    let earlier = jobs.find(id).await?;
-    Ok(earlier.is_some_and(|view| view.record().job.digest() == digest))
+async fn parse_job(body: &[u8]) -> Result<Job, ApiError> {
+    let body = body.to_vec();
+    Ok(offload(move || Job::parse(&body)).await?)
+}
+
+/// Returns the hash by which a repeated submission is told from another job with the same key.
+async fn digest(job: &Job) -> String {
+    let job = job.clone();
+    offload(move || job.digest()).await
 }
 
 fn check_deadline(job: &Job, now: Timestamp) -> Result<(), ApiError> {
@@ -152,8 +167,8 @@ async fn check_capacity(api: &ApiContext) -> Result<(), ApiError> {
     Err(ApiError::new(Code::STORE_FULL, message))
 }
 
-fn check_size(record: &JobRecord, max_payload: usize) -> Result<(), ApiError> {
-    if wire::encode(record).len() + RECORD_MARGIN <= max_payload {
+fn check_size(job: &PackedJob, max_payload: usize) -> Result<(), ApiError> {
+    if job.record_bytes + RECORD_MARGIN <= max_payload {
         return Ok(());
     }
     let message = format!("the job does not fit a NATS message of {max_payload} bytes; split it");
@@ -261,4 +276,16 @@ pub(super) async fn resume_embedded(jobs: &JobStore, view: &JobView) -> Result<(
     };
     jobs.change(&view.id, extend_deadline).await?;
     jobs.apply_to_stored(view, &Input::Restart, |_| true).await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::offload::assert_offloaded;
+
+    #[test]
+    fn parsing_and_hashing_a_job_do_not_block_the_runtime() {
+        let job = assert_offloaded(parse_job(b"{apiVersion: muster/v1, kind: Nodes}")).unwrap();
+        assert_eq!(assert_offloaded(digest(&job)), job.digest());
+    }
 }

@@ -1,6 +1,7 @@
 //! The requests `upload` and `download`, and reading a job that was uploaded in parts.
 
 use std::fmt::Display;
+use std::sync::Arc;
 
 use muster_messages::api::{ApiError, CLUSTER_HEADER};
 use muster_messages::failure::Code;
@@ -9,11 +10,13 @@ use muster_messages::job::Job;
 use muster_messages::transfer::{PART_BYTES, PartId, Transfer, Unpacker};
 use muster_messages::value::ClusterName;
 use muster_messages::{document, manifest, wire};
+use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::context::ApiContext;
 use super::request::Request;
 use crate::error::invalid;
+use crate::offload::offload;
 use crate::store::Transfers;
 
 /// Stores one part that the client has packed itself, or encrypts and stores manifests.
@@ -30,10 +33,16 @@ pub(super) async fn upload(api: &ApiContext, request: &Request<'_>) -> Result<Ve
             .map_err(|error| invalid(CLUSTER_HEADER, error.to_string()))?,
         None => ClusterName::default(),
     };
-    let objects = manifest::read(request.body).map_err(|problem| vec![problem])?;
+    let objects = read_manifests(request.body).await?;
     let lane = request.caller.lane()?;
-    let upload = api.sealer.seal(&objects, &lane, &cluster).await?;
+    let upload = api.sealer.seal(objects, &lane, &cluster).await?;
     Ok(wire::json(&upload))
+}
+
+async fn read_manifests(body: &[u8]) -> Result<Arc<[Value]>, ApiError> {
+    let body = body.to_vec();
+    let objects = offload(move || manifest::read(&body)).await;
+    Ok(objects.map_err(|problem| vec![problem])?.into())
 }
 
 /// Returns the bytes of one part.
@@ -52,9 +61,10 @@ pub(super) async fn read_job(transfers: &Transfers, upload: &Transfer) -> Result
 
     let mut reader = JobReader::default();
     for id in upload.part_ids() {
-        reader = reader.feed(&download(transfers, &id).await?)?;
+        reader = reader.feed(download(transfers, &id).await?).await?;
     }
-    reader.finish(upload)
+    let upload = upload.clone();
+    offload(move || reader.finish(&upload)).await
 }
 
 /// Assembles a job from the records of a transfer: the job with its first host, and then each
@@ -66,12 +76,20 @@ struct JobReader {
 }
 
 impl JobReader {
-    fn feed(mut self, part: &[u8]) -> Result<Self, ApiError> {
+    async fn feed(mut self, part: Vec<u8>) -> Result<Self, ApiError> {
+        offload(move || {
+            self.unpack(&part)?;
+            Ok(self)
+        })
+        .await
+    }
+
+    fn unpack(&mut self, part: &[u8]) -> Result<(), ApiError> {
         let records: Vec<Box<RawValue>> = self.unpacker.feed(part).map_err(unreadable)?;
         for record in records {
             self.add_record(record.get().as_bytes())?;
         }
-        Ok(self)
+        Ok(())
     }
 
     fn add_record(&mut self, record: &[u8]) -> Result<(), ApiError> {
@@ -101,4 +119,31 @@ impl JobReader {
 fn unreadable(cause: impl Display) -> ApiError {
     let message = format!("the uploaded job can't be read: {cause}");
     ApiError::new(Code::REQUEST_INVALID, message)
+}
+
+#[cfg(test)]
+mod tests {
+    use muster_messages::job::JobKind;
+    use muster_messages::transfer::Packer;
+    use muster_messages::value::TransferId;
+
+    use super::*;
+    use crate::offload::assert_offloaded;
+
+    #[test]
+    fn reading_manifests_does_not_block_the_runtime() {
+        let manifest = b"{apiVersion: v1, kind: Namespace, metadata: {name: shop}}";
+        assert_eq!(assert_offloaded(read_manifests(manifest)).unwrap().len(), 1);
+    }
+
+    #[test]
+    fn unpacking_a_job_does_not_block_the_runtime() {
+        let job = Job::example(&JobKind::Join).unwrap();
+        let mut packer = Packer::new(TransferId::of("a test"));
+        assert!(packer.push(&job).is_empty());
+        let ((_, part), upload) = packer.finish();
+
+        let reader = assert_offloaded(JobReader::default().feed(part)).unwrap();
+        assert_eq!(reader.finish(&upload).unwrap(), job);
+    }
 }

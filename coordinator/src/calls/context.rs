@@ -2,10 +2,12 @@
 
 use muster_bus::Signer;
 use muster_messages::call::{Answer, AttemptStatus, Call, CallBody};
+use muster_messages::failure::Failure;
 use muster_messages::subject;
 use muster_messages::task::Role;
-use muster_messages::watch::ProbeFindings;
+use muster_messages::watch::{Observation, ProbeFindings};
 
+use super::limits::Permit;
 use crate::agents::Presence;
 use crate::decide::{AgentCaller, Input, TaskRecord};
 use crate::error::Error;
@@ -28,10 +30,15 @@ pub(crate) struct CallHandler {
 }
 
 impl CallHandler {
-    /// Answers a call that came on `subject`.
-    pub(super) async fn answer(&self, subject: &str, call: Call) -> Result<Answer, Error> {
+    /// Answers a call that came on `subject`. Returns `None` if the call is to get no reply.
+    pub(super) async fn answer(
+        &self,
+        subject: &str,
+        call: Call,
+        permit: Permit,
+    ) -> Result<Option<Answer>, Error> {
         let Some(view) = self.jobs.find_job_of(&call.attempt.task).await? else {
-            return Ok(empty_answer(AttemptStatus::Ended));
+            return Ok(Some(empty_answer(AttemptStatus::Ended)));
         };
         let context = CallContext {
             handler: self,
@@ -45,9 +52,13 @@ impl CallHandler {
 
         // NATS permissions go by subject, so an agent speaks only for the role in the subject.
         if subject != subject::calls(&context.expected_role()) {
-            return Ok(superseded());
+            return Ok(Some(superseded()));
         }
-        context.answer(call.say).await
+        match context.answer(call.say, permit).await {
+            // With no reply the agent would call again forever.
+            Err(Error::Damaged(damage)) => context.fail(damage.failure()).await.map(Some),
+            result => result,
+        }
     }
 }
 
@@ -87,19 +98,33 @@ impl CallContext<'_> {
         }
     }
 
-    async fn answer(&self, body: CallBody) -> Result<Answer, Error> {
-        match body {
-            CallBody::Claim { agent } => self.claim(agent).await,
-            CallBody::Hold(known) => self.hold(known).await,
-            CallBody::Await(known, findings) => self.await_findings(known, findings).await,
-            CallBody::Vet(machine, intent) => self.vet(&machine, intent).await,
-            CallBody::Report(report) => self.report(report).await.map(empty_answer),
-            CallBody::Observe(observation) => self.observe(observation).await.map(empty_answer),
-            CallBody::Fetch(id) => self.fetch_upload(&id).await,
-            CallBody::Keep(part, bytes) => self.store_output(part, bytes).await,
-            CallBody::Vouch => self.sign_grant().await,
-            _ => Ok(superseded()),
-        }
+    async fn answer(&self, body: CallBody, permit: Permit) -> Result<Option<Answer>, Error> {
+        let answer = match body {
+            CallBody::Hold(known) => return self.hold(known, permit).await,
+            CallBody::Await(known, findings) => {
+                return self.await_findings(known, findings, permit).await;
+            }
+            CallBody::Claim { agent } => self.claim(agent).await?,
+            CallBody::Vet(machine, intent) => self.vet(&machine, intent).await?,
+            CallBody::Report(report) => empty_answer(self.report(report).await?),
+            CallBody::Observe(observation) => empty_answer(self.observe(observation).await?),
+            CallBody::Fetch(id) => self.fetch_upload(&id).await?,
+            CallBody::Keep(part, bytes) => self.store_output(part, bytes).await?,
+            CallBody::Vouch => self.sign_grant().await?,
+            _ => superseded(),
+        };
+        Ok(Some(answer))
+    }
+
+    /// Fails the task, if the caller is one of the agents that work on it.
+    async fn fail(&self, failure: Failure) -> Result<Answer, Error> {
+        let caller = self.caller.clone();
+        let input = if caller.is_watch() {
+            Input::Observe(caller, Observation::Refused(failure))
+        } else {
+            Input::Refuse(caller, failure)
+        };
+        Ok(empty_answer(self.apply(input).await?))
     }
 
     pub(super) async fn task(&self) -> Result<TaskRecord, Error> {

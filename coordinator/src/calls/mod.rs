@@ -6,6 +6,7 @@
 mod claim;
 mod context;
 mod lease;
+mod limits;
 mod long_poll;
 mod report;
 mod transfer;
@@ -22,6 +23,7 @@ use muster_messages::failure::describe;
 use muster_messages::{subject, wire};
 
 pub(crate) use self::context::CallHandler;
+use self::limits::CallLimits;
 use crate::agents::QUEUE_GROUP;
 use crate::lifetime::Lifetime;
 use crate::store::{RefusalIntake, Refusals};
@@ -45,6 +47,7 @@ pub(crate) async fn serve(
     let server = Server {
         bus: bus.clone(),
         handler: Arc::new(handler),
+        limits: CallLimits::default(),
         refusals: refusals.start_intake(lifetime),
         lifetime: lifetime.clone(),
     };
@@ -55,6 +58,7 @@ pub(crate) async fn serve(
 struct Server {
     bus: Bus,
     handler: Arc<CallHandler>,
+    limits: CallLimits,
     refusals: RefusalIntake,
     lifetime: Lifetime,
 }
@@ -76,15 +80,23 @@ impl Server {
         let _ = tokio::time::timeout(DRAIN_TIMEOUT, remaining).await;
     }
 
-    /// Takes in a message. If it is a call, returns the future that replies to it.
+    /// Takes in a message. If it is a call that is admitted, returns the future that replies to it.
     fn receive(&self, message: Message) -> Option<impl Future<Output = ()> + Send + use<>> {
         let call = self.decode(&message)?;
+        let Some(permit) = self
+            .limits
+            .admit(&message.subject, &call, message.payload.len())
+        else {
+            tracing::debug!("too many calls on {}; dropping one", message.subject);
+            return None;
+        };
         let bus = self.bus.clone();
         let handler = self.handler.clone();
 
         Some(async move {
-            match handler.answer(&message.subject, call).await {
-                Ok(answer) => bus.reply(&message, &answer).await,
+            match handler.answer(&message.subject, call, permit).await {
+                Ok(Some(answer)) => bus.reply(&message, &answer).await,
+                Ok(None) => {}
                 Err(error) => tracing::warn!("{}", describe(&error)),
             }
         })

@@ -62,6 +62,10 @@ pub(super) fn cancelled(task: &TaskRecord) -> Ending {
     } else if task.observed.is_monitored {
         let message = format!("cancelled; last: {}", task.status.message);
         Ending::cancelled(message, SUBMIT_AGAIN)
+    } else if task.has_uploaded {
+        let message =
+            "cancelled after software may have been copied to the host; nothing else was changed";
+        Ending::cancelled(message, SUBMIT_AGAIN)
     } else {
         Ending::cancelled("cancelled before the host was changed", SUBMIT_AGAIN)
     }
@@ -96,6 +100,13 @@ pub(super) fn no_work(job: &JobRecord) -> Ending {
         format!("the {kind} job does not say what an agent is to do for this target"),
         "check the job with `muster validate -f FILE`, and submit it again",
     ))
+}
+
+/// Ends a task whose stored record can't be read.
+pub(super) fn record_lost(cause: &str) -> Ending {
+    let message = format!("the task's record in the store can't be read: {cause}");
+    let fix = "check the target, and run `muster retry` if its work is not done";
+    Ending::unknown(Failure::new(Code::STORE_DAMAGED, message, fix))
 }
 
 /// Ends a task that has used up its attempts.

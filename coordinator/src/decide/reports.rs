@@ -106,6 +106,7 @@ impl Transition<'_> {
 
     fn begin_step(&mut self, step: Step, message: &str) {
         self.task.status.changed |= step.changes_target();
+        self.task.has_uploaded |= step == Step::Upload;
         self.enter(TaskState::Running, Some(step), message);
     }
 

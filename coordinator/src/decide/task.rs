@@ -39,6 +39,10 @@ pub(crate) struct TaskRecord {
     /// Whether the task had changed its target before it was retried.
     #[serde(default)]
     pub(super) had_changed: bool,
+    /// Whether any attempt has begun to copy software to the host. That leaves files there, but
+    /// nothing that must be finished, so it does not count as a change.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) has_uploaded: bool,
     /// What a waiting task waits for, unless that is only an agent to come online.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) blocker: Option<Blocker>,
@@ -154,6 +158,7 @@ impl TaskRecord {
             since: None,
             reopened: None,
             had_changed: false,
+            has_uploaded: false,
             blocker: None,
             sequence: 0,
             outbox: Vec::new(),

@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use muster_messages::call::{LEASE, Report};
 use muster_messages::event::{Body, Event, Step, TaskEvent, TaskState};
 use muster_messages::failure::{Code, Failure};
+use muster_messages::job::Target;
 use muster_messages::stage::{Milestone, Stage};
 use muster_messages::task::TaskId;
 use muster_messages::value::{NodeName, Period};
@@ -21,6 +22,10 @@ use super::task::{AgentCaller, Blocker, Claim, PENDING_MESSAGE, Reopened, TaskRe
 const MAX_ATTEMPTS: u32 = 10;
 /// A claim is renewed only when less than this is left, since each write waits for the disk.
 const RENEW_WITHIN: Period = Period::seconds(20);
+
+/// Where a task's events go on after its record is lost. It is past any event that the task can
+/// have had, since subscribers drop an event whose number they have seen.
+const SEQUENCE_AFTER_LOSS: u32 = 1_000_000;
 
 /// Something that happens to a task.
 #[derive(Clone, Debug)]
@@ -90,6 +95,25 @@ impl TaskRecord {
             next.since = Some(now);
         }
         (next != *self).then_some(next)
+    }
+
+    /// Returns the record that replaces a task's stored one, which can't be read because of `cause`.
+    pub(crate) fn lost(
+        job: &JobRecord,
+        index: usize,
+        target: &Target,
+        cause: &str,
+        now: Timestamp,
+    ) -> Self {
+        let mut task = Self::pending(index, target);
+        task.sequence = SEQUENCE_AFTER_LOSS;
+        task.since = Some(now);
+        // Nothing is known of what the task did, so it counts as having changed its target.
+        task.status.changed = true;
+
+        let mut transition = Transition { task, job, now };
+        transition.fail(failure::record_lost(cause));
+        transition.task
     }
 
     /// Returns whether `caller` would get the task's claim by asking for it.

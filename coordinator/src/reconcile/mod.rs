@@ -53,7 +53,9 @@ impl Reconcilers {
         let spawner = lifetime.clone();
         lifetime.spawn(async move {
             while let Some(view) = new_jobs.recv().await {
-                spawner.spawn(Reconciler::new(&self, view).run());
+                let name = format!("the reconciler of the job {}", view.id);
+                let handles = self.clone();
+                spawner.supervise(name, move || Reconciler::new(&handles, view.clone()).run());
             }
         });
     }
@@ -90,6 +92,8 @@ impl Reconciler {
         while !self.view.has_ended() {
             if let Err(error) = self.watch_and_reconcile().await {
                 tracing::warn!(job = %self.view.id, "{}; retrying", describe(&error));
+            }
+            if !self.view.has_ended() {
                 tokio::time::sleep(RETRY_DELAY).await;
             }
         }
@@ -164,8 +168,11 @@ impl Reconciler {
             job.cluster_uid.is_some() && online.contains(&job.cluster_role());
 
         if is_cluster_available && job.is_past_start(Timestamp::now()) {
-            self.kinds.on_start(&self.view).await?;
-            self.has_run_start_hook = true;
+            match self.kinds.on_start(&self.view).await {
+                // An unreadable record must fail only the task that needs it, at its claim.
+                Ok(()) | Err(Error::Damaged(_)) => self.has_run_start_hook = true,
+                Err(error) => return Err(error),
+            }
         }
         Ok(())
     }

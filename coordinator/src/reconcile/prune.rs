@@ -33,11 +33,16 @@ impl Pruner {
         let interval = LONGEST_INTERVAL.min(self.retention / 4);
         loop {
             self.prune_jobs().await;
-            if let Err(error) = self.leases.prune().await {
+            if let Err(error) = self.prune_orphans().await {
                 tracing::warn!("{}", describe(&error));
             }
             tokio::time::sleep(interval).await;
         }
+    }
+
+    async fn prune_orphans(&self) -> Result<(), Error> {
+        self.leases.prune().await?;
+        self.jobs.purge_orphan_chunks().await
     }
 
     async fn prune_jobs(&self) {

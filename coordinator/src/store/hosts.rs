@@ -48,9 +48,18 @@ impl HostRecords {
         self.kv.get(&key(cluster_uid, name)).await
     }
 
+    /// Returns the records of all clusters.
+    pub(crate) async fn all(&self) -> Result<Vec<HostRecord>, Error> {
+        self.list(ALL_RECORDS).await
+    }
+
     /// Returns the records of one cluster, in the order of their last change.
     pub(crate) async fn in_cluster(&self, cluster_uid: &str) -> Result<Vec<HostRecord>, Error> {
-        let records = self.kv.list(&format!("host.{cluster_uid}.>")).await?;
+        self.list(&format!("host.{cluster_uid}.>")).await
+    }
+
+    async fn list(&self, pattern: &str) -> Result<Vec<HostRecord>, Error> {
+        let records = self.kv.list(pattern).await?;
         Ok(records.into_iter().map(|record| record.value).collect())
     }
 

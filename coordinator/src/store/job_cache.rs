@@ -1,7 +1,7 @@
 //! The jobs that this coordinator knows of.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use muster_messages::api::JobInfo;
@@ -13,9 +13,16 @@ use super::job_view::JobView;
 use super::kv::Stored;
 use crate::decide::JobRecord;
 
+/// How many views of ended jobs are kept, and how many targets they may have together.
+const MAX_ENDED_VIEWS: usize = 32;
+const MAX_ENDED_TARGETS: usize = 200_000;
+
 /// Holds a view of each running job, and the summary of each job that has ended.
 pub(super) struct JobCache {
     jobs: Mutex<HashMap<JobId, CachedJob>>,
+    /// The views of the ended jobs that were last asked about, oldest first. Without them, each
+    /// page of a large job's status would read all of its hosts again.
+    ended_views: Mutex<VecDeque<Arc<JobView>>>,
     /// Announces each running job when it enters the cache.
     new_jobs: mpsc::UnboundedSender<Arc<JobView>>,
 }
@@ -45,6 +52,7 @@ impl JobCache {
     pub(super) fn new(new_jobs: mpsc::UnboundedSender<Arc<JobView>>) -> Self {
         Self {
             jobs: Mutex::default(),
+            ended_views: Mutex::default(),
             new_jobs,
         }
     }
@@ -101,8 +109,32 @@ impl JobCache {
         view
     }
 
+    /// Returns the view of an ended job, if one was recently built from this revision.
+    pub(super) fn ended_view(&self, id: &JobId, revision: u64) -> Option<Arc<JobView>> {
+        let mut views = self.ended_views.lock();
+        let is_wanted = |view: &Arc<JobView>| view.id == *id && view.revision() == revision;
+        let position = views.iter().position(is_wanted)?;
+
+        let view = views.remove(position)?;
+        views.push_back(view.clone());
+        Some(view)
+    }
+
+    /// Builds the view of an ended job, and keeps it in place of those used least recently.
+    pub(super) fn add_ended_view(&self, record: Stored<Arc<JobRecord>>) -> Arc<JobView> {
+        let view = Arc::new(JobView::new(record));
+        let mut views = self.ended_views.lock();
+        views.push_back(view.clone());
+
+        while views.len() > MAX_ENDED_VIEWS || count_targets(&views) > MAX_ENDED_TARGETS {
+            views.pop_front();
+        }
+        view
+    }
+
     /// Forgets a job that has been pruned, unless a newer job has taken its id.
     pub(super) fn remove(&self, pruned: &JobInfo) {
+        self.ended_views.lock().retain(|view| view.id != pruned.job);
         let mut jobs = self.jobs.lock();
         if let Some(CachedJob::Ended(known)) = jobs.get(&pruned.job)
             && known.created == pruned.created
@@ -110,4 +142,8 @@ impl JobCache {
             jobs.remove(&pruned.job);
         }
     }
+}
+
+fn count_targets(views: &VecDeque<Arc<JobView>>) -> usize {
+    views.iter().map(|view| view.targets.len()).sum()
 }

@@ -61,6 +61,10 @@ impl JobView {
         self.record.borrow().value.clone()
     }
 
+    pub(super) fn revision(&self) -> u64 {
+        self.record.borrow().revision
+    }
+
     pub(crate) fn task(&self, index: usize) -> Arc<TaskRecord> {
         self.tasks[index].record.borrow().value.clone()
     }

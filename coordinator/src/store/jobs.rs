@@ -1,23 +1,25 @@
-//! Reads and changes jobs and their tasks. Nothing else writes their records.
+//! Reads and changes the records of jobs. [`super::tasks`] does the same for their tasks.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::StreamExt;
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use muster_messages::api::JobInfo;
+use muster_messages::failure::describe;
 use muster_messages::task::TaskId;
 use muster_messages::value::JobId;
 use tokio::sync::mpsc;
 
+use super::damaged_tasks;
+use super::host_chunks::{self, ALL_CHUNKS, ChunkKey, PackedJob};
 use super::job_cache::JobCache;
 use super::job_view::JobView;
-use super::kv::{Kv, NEVER_WRITTEN, Stored, Watch};
-use super::{MAX_IN_FLIGHT, host_chunks};
-use crate::decide::{Input, JobRecord, TaskRecord};
+use super::kv::{Kv, NEVER_WRITTEN, Stored};
+use crate::decide::JobRecord;
 use crate::error::Error;
-use crate::lifetime::Lifetime;
+use crate::lifetime::{Lifetime, retry_forever};
 use crate::metrics;
 
 /// How long to wait before watching the jobs again, after the watch has broken.
@@ -26,10 +28,12 @@ const REWATCH_DELAY: Duration = Duration::from_secs(1);
 /// Yields each running job once, when this coordinator first learns of it.
 pub(crate) type NewJobs = mpsc::UnboundedReceiver<Arc<JobView>>;
 
+type JobUpdates = BoxStream<'static, Stored<JobRecord>>;
+
 /// A handle on the stored jobs and tasks, and on this coordinator's cache of them.
 #[derive(Clone)]
 pub(crate) struct JobStore {
-    kv: Kv,
+    pub(super) kv: Kv,
     cache: Arc<JobCache>,
 }
 
@@ -37,15 +41,11 @@ fn job_key(id: &JobId) -> String {
     format!("job.{id}")
 }
 
-fn task_key(id: &JobId, index: usize) -> String {
-    format!("task.{id}.{index}")
-}
-
-fn task_pattern(id: &JobId) -> String {
+/// Returns the key pattern of all tasks of a job.
+pub(super) fn task_pattern(id: &JobId) -> String {
     format!("task.{id}.*")
 }
 
-/// Jobs.
 impl JobStore {
     pub(crate) fn new(kv: Kv) -> (Self, NewJobs) {
         let (sender, new_jobs) = mpsc::unbounded_channel();
@@ -55,39 +55,72 @@ impl JobStore {
 
     /// Loads the stored jobs, and keeps the cache up to date with what other coordinators write.
     pub(crate) async fn follow(&self, lifetime: &Lifetime) -> Result<(), Error> {
-        let mut updates = self.load_all().await?;
+        let mut first_watch = Some(self.load_all().await?);
         let jobs = self.clone();
-        lifetime.spawn(async move {
-            loop {
-                while let Some(record) = updates.next().await {
-                    if jobs.cache_record(record).await.is_err() {
-                        break;
-                    }
-                }
-                tokio::time::sleep(REWATCH_DELAY).await;
-                if let Ok(resumed) = jobs.load_all().await {
-                    updates = resumed;
-                }
-            }
-        });
+        let follow = move || jobs.clone().follow_forever(first_watch.take());
+        lifetime.supervise("the watch on jobs".to_owned(), follow);
         Ok(())
     }
 
+    /// Caches each record that is written. After any error it loads all jobs again, so that it
+    /// misses none.
+    async fn follow_forever(self, mut first_watch: Option<JobUpdates>) {
+        loop {
+            let mut updates = match first_watch.take() {
+                Some(updates) => updates,
+                None => retry_forever(REWATCH_DELAY, || self.load_all()).await,
+            };
+            while let Some(record) = updates.next().await {
+                if let Err(error) = self.cache_unless_damaged(record).await {
+                    tracing::warn!("{}; loading the jobs again", describe(&error));
+                    break;
+                }
+            }
+            tokio::time::sleep(REWATCH_DELAY).await;
+        }
+    }
+
     /// Caches every stored job, and returns the records that are written afterward.
-    async fn load_all(&self) -> Result<BoxStream<'static, Stored<JobRecord>>, Error> {
+    async fn load_all(&self) -> Result<JobUpdates, Error> {
         let watch = self.kv.watch("job.*").await?;
         for record in watch.current {
-            self.cache_record(record).await?;
+            self.cache_unless_damaged(record).await?;
         }
         Ok(watch.updates)
+    }
+
+    /// Caches a job, or skips it if its hosts can't be read, so that the other jobs still run.
+    async fn cache_unless_damaged(&self, record: Stored<JobRecord>) -> Result<(), Error> {
+        match self.cache_record(record).await {
+            Err(Error::Damaged(_)) => Ok(()),
+            result => result,
+        }
     }
 
     async fn cache_record(&self, mut record: Stored<JobRecord>) -> Result<(), Error> {
         let has_view = self.cache.running_job(&record.value.id).is_some();
         if has_view || record.value.outcome.is_none() {
-            host_chunks::load(&self.kv, &mut record.value).await?;
+            self.load_hosts(&mut record).await?;
         }
         self.cache.update(record.map(Arc::new));
+        Ok(())
+    }
+
+    /// Puts the hosts of a large job back into a record that was read from the store.
+    async fn load_hosts(&self, stored: &mut Stored<JobRecord>) -> Result<(), Error> {
+        let record = &mut stored.value;
+        let Some(chunks) = &record.host_chunks else {
+            return Ok(());
+        };
+
+        let loaded = host_chunks::read(&self.kv, &record.id, chunks).await?;
+        let (Some(loaded), Some(hosts)) = (loaded, record.job.hosts_mut()) else {
+            let cause = "its list of hosts is missing or malformed".to_owned();
+            return Err(self
+                .kv
+                .report_damage(&job_key(&record.id), stored.revision, cause));
+        };
+        *hosts = loaded;
         Ok(())
     }
 
@@ -109,11 +142,16 @@ impl JobStore {
         let Some(mut record) = self.kv.get(&job_key(id)).await?.present() else {
             return Ok(None);
         };
+        if let Some(view) = self.cache.ended_view(id, record.revision) {
+            return Ok(Some(view));
+        }
 
-        host_chunks::load(&self.kv, &mut record.value).await?;
+        self.load_hosts(&mut record).await?;
         let record = record.map(Arc::new);
         let running = self.cache.update(record.clone());
-        Ok(running.or_else(|| Some(Arc::new(JobView::new(record)))))
+        Ok(Some(
+            running.unwrap_or_else(|| self.cache.add_ended_view(record)),
+        ))
     }
 
     /// Finds the job that a task belongs to. Returns `None` if there is no such task.
@@ -143,13 +181,10 @@ impl JobStore {
         summaries
     }
 
-    /// Moves a job's hosts out of its record and into chunks, if they are too large to stay.
-    pub(crate) async fn store_host_chunks(&self, record: &mut JobRecord) -> Result<(), Error> {
-        host_chunks::store(&self.kv, record).await
-    }
-
     /// Stores a new job. Returns `false` if its id is taken.
-    pub(crate) async fn create(&self, record: JobRecord) -> Result<bool, Error> {
+    pub(crate) async fn create(&self, job: PackedJob) -> Result<bool, Error> {
+        job.write_chunks(&self.kv).await?;
+        let record = job.record;
         let key = job_key(&record.id);
         let written = self
             .kv
@@ -207,8 +242,31 @@ impl JobStore {
     ///
     /// The job's own record goes last, so that a purge that is interrupted is tried again.
     pub(crate) async fn purge(&self, id: &JobId, revision: u64) -> Result<(), Error> {
-        for pattern in [task_pattern(id), host_chunks::pattern(id), job_key(id)] {
+        let patterns = [
+            task_pattern(id),
+            damaged_tasks::key(&task_pattern(id)),
+            host_chunks::pattern(id),
+            job_key(id),
+        ];
+        for pattern in patterns {
             self.kv.purge(&pattern, revision).await?;
+        }
+        Ok(())
+    }
+
+    /// Removes the host chunks of submissions that crashed, or lost a race for their job's id.
+    pub(crate) async fn purge_orphan_chunks(&self) -> Result<(), Error> {
+        for entry in self.kv.entries(ALL_CHUNKS).await? {
+            let Some(chunk) = ChunkKey::parse(&entry.key) else {
+                continue;
+            };
+            let job = match self.kv.get(&job_key(&chunk.job)).await {
+                Err(Error::Damaged(_)) => continue,
+                stored => stored?.value,
+            };
+            if chunk.is_orphan(job.as_ref(), entry.written, Timestamp::now()) {
+                self.kv.purge(&entry.key, entry.revision).await?;
+            }
         }
         Ok(())
     }
@@ -216,108 +274,5 @@ impl JobStore {
     /// Drops a job that has been purged from the cache.
     pub(crate) fn forget(&self, job: &JobInfo) {
         self.cache.remove(job);
-    }
-}
-
-/// Tasks. Each `index` is the position of one of the job's targets.
-impl JobStore {
-    /// Reads a job's stored tasks, and follows their changes.
-    pub(crate) async fn watch_tasks(&self, id: &JobId) -> Result<Watch<TaskRecord>, Error> {
-        self.kv.watch(&task_pattern(id)).await
-    }
-
-    /// Brings all tasks of a view up to date.
-    pub(crate) async fn refresh_tasks(&self, view: &JobView) -> Result<(), Error> {
-        view.load_tasks(self.kv.list(&task_pattern(&view.id)).await?);
-        Ok(())
-    }
-
-    async fn ensure_tasks_loaded(&self, view: &JobView) -> Result<(), Error> {
-        if view.has_ended() || view.has_loaded_tasks() {
-            return Ok(());
-        }
-        self.refresh_tasks(view).await
-    }
-
-    /// Reads a task from the store.
-    pub(crate) async fn task(&self, view: &JobView, index: usize) -> Result<TaskRecord, Error> {
-        self.modify_task(view, index, |_| None).await
-    }
-
-    /// Returns whether a task exists and has not ended.
-    pub(crate) async fn is_open(&self, id: &TaskId) -> Result<bool, Error> {
-        let Some(view) = self.find_job_of(id).await? else {
-            return Ok(false);
-        };
-        Ok(!self.task(&view, id.target).await?.has_ended())
-    }
-
-    /// Applies `input` to a task, and returns the task as it then is.
-    pub(crate) async fn apply(
-        &self,
-        view: &JobView,
-        index: usize,
-        input: &Input,
-    ) -> Result<TaskRecord, Error> {
-        let change = |task: &TaskRecord| {
-            let mut next = task.apply(&view.record(), input, Timestamp::now())?;
-            next.forget_events_through(view.published(index));
-            Some(next)
-        };
-        self.modify_task(view, index, change).await
-    }
-
-    /// Applies each input to the task at its position, several at a time.
-    pub(crate) async fn apply_all(
-        &self,
-        view: &JobView,
-        inputs: Vec<(usize, Input)>,
-    ) -> Result<(), Error> {
-        stream::iter(inputs)
-            .map(Ok)
-            .try_for_each_concurrent(MAX_IN_FLIGHT, |(index, input)| async move {
-                self.apply(view, index, &input).await.map(drop)
-            })
-            .await
-    }
-
-    /// Applies `input` to each stored task that `is_selected` picks.
-    pub(crate) async fn apply_to_stored(
-        &self,
-        view: &JobView,
-        input: &Input,
-        is_selected: impl Fn(&TaskRecord) -> bool,
-    ) -> Result<(), Error> {
-        self.refresh_tasks(view).await?;
-        let inputs = view
-            .stored_tasks()
-            .filter(|&index| is_selected(&view.task(index)))
-            .map(|index| (index, input.clone()))
-            .collect();
-        self.apply_all(view, inputs).await
-    }
-
-    async fn modify_task(
-        &self,
-        view: &JobView,
-        index: usize,
-        change: impl Fn(&TaskRecord) -> Option<TaskRecord>,
-    ) -> Result<TaskRecord, Error> {
-        let pending = TaskRecord::pending(index, &view.targets[index]);
-        let mut phase_before = None;
-        let changed = |stored: Option<&TaskRecord>| {
-            let task = stored.unwrap_or(&pending);
-            let next = change(task);
-            phase_before = next.as_ref().map(|_| metrics::Phase::of(task));
-            next
-        };
-        let stored = self.kv.modify(&task_key(&view.id, index), changed).await?;
-
-        let stored = stored.map(|task| task.unwrap_or(pending));
-        if let Some(before) = &phase_before {
-            metrics::count_task(&view.record().job, before, &stored.value);
-        }
-        view.update_task(stored.clone());
-        Ok(stored.value)
     }
 }

@@ -1,5 +1,6 @@
 //! The JetStream key-value bucket that holds all state. Every write is a compare-and-set.
 
+use std::fmt::Display;
 use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,8 +9,9 @@ use async_nats::jetstream::Message;
 use async_nats::jetstream::consumer::pull::{Ordered, OrderedConfig};
 use async_nats::jetstream::kv::{self, UpdateErrorKind};
 use async_nats::jetstream::stream::{self, LastRawMessageErrorKind, RawMessageErrorKind};
-use futures::StreamExt;
 use futures::stream::BoxStream;
+use futures::{Stream, StreamExt};
+use jiff::Timestamp;
 use muster_bus::{Bus, During, Storage};
 use muster_messages::api::Page;
 use muster_messages::subject::{STATE_BUCKET, STATE_STREAM};
@@ -17,7 +19,8 @@ use muster_messages::wire;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::error::Error;
+use super::damage::DamageLog;
+use crate::error::{Damage, Error};
 
 /// The revision of a key that has never been written.
 pub(super) const NEVER_WRITTEN: u64 = 0;
@@ -30,6 +33,7 @@ const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(15);
 pub(crate) struct Kv {
     bus: Bus,
     bucket: Arc<kv::Store>,
+    damage: DamageLog,
 }
 
 /// A stored value with its revision, which grows with each write to the bucket.
@@ -58,17 +62,19 @@ impl<T> Stored<Option<T>> {
     }
 }
 
-/// The values under a key pattern. Deletions are not reported.
+/// The values under a key pattern. Deletions and unreadable values are skipped.
 pub(crate) struct Watch<T> {
     /// The values that were stored when the watch began, oldest write first.
     pub(crate) current: Vec<Stored<T>>,
-    /// The values that are written afterward.
+    /// The values that are written afterward. It ends if the watch breaks.
     pub(crate) updates: BoxStream<'static, Stored<T>>,
 }
 
 /// A key that has a value.
 pub(super) struct Entry {
     pub(super) key: String,
+    pub(super) revision: u64,
+    pub(super) written: Timestamp,
 }
 
 impl Kv {
@@ -97,6 +103,7 @@ impl Kv {
         Ok(Self {
             bus: bus.clone(),
             bucket: Arc::new(bucket),
+            damage: DamageLog::default(),
         })
     }
 
@@ -106,7 +113,9 @@ impl Kv {
         key: &str,
     ) -> Result<Stored<Option<T>>, Error> {
         let stored = self.get_bytes(key).await?;
-        let value = stored.value.map(|bytes| self.decode(key, &bytes));
+        let value = stored
+            .value
+            .map(|bytes| self.decode(key, stored.revision, &bytes));
         Ok(Stored {
             value: value.transpose()?,
             revision: stored.revision,
@@ -200,7 +209,7 @@ impl Kv {
     }
 
     /// Reads up to `limit` values under `pattern`, in the order of their revisions, starting at
-    /// the revision `from`. Each value costs one round trip.
+    /// the revision `from`. Each value costs one round trip. Unreadable values are skipped.
     pub(super) async fn page<T: DeserializeOwned>(
         &self,
         pattern: &str,
@@ -223,7 +232,8 @@ impl Kv {
                 found => found.during(format!("list {pattern} in the store"))?,
             };
             if !is_delete_marker(&message.payload) {
-                items.push(self.decode(self.key(&message.subject), &message.payload)?);
+                let key = self.key(&message.subject);
+                items.extend(self.decode(key, message.sequence, &message.payload).ok());
             }
             next = message.sequence + 1;
         }
@@ -251,8 +261,7 @@ impl Kv {
         let later = self.scan(pattern, collect).await?;
 
         let kv = self.clone();
-        let updates = later
-            .filter_map(|message| ready(message.ok()))
+        let updates = until_error(later, pattern.to_owned())
             .filter_map(move |message| ready(kv.decode_watched(&message)));
         Ok(Watch {
             current,
@@ -294,8 +303,11 @@ impl Kv {
         if is_delete_marker(&message.payload) {
             return None;
         }
+        let info = message.info().ok()?;
         Some(Entry {
             key: self.key(&message.subject).to_owned(),
+            revision: info.stream_sequence,
+            written: Timestamp::from_second(info.published.unix_timestamp()).ok()?,
         })
     }
 
@@ -305,15 +317,42 @@ impl Kv {
             return None;
         }
         let revision = message.info().ok()?.stream_sequence;
-        let value = self
-            .decode(self.key(&message.subject), &message.payload)
-            .inspect_err(|error| tracing::warn!(%error, "skipping {}", message.subject))
-            .ok()?;
+        let key = self.key(&message.subject);
+        let value = self.decode(key, revision, &message.payload).ok()?;
         Some(Stored { value, revision })
     }
 
-    fn decode<T: DeserializeOwned>(&self, key: &str, bytes: &[u8]) -> Result<T, Error> {
-        Ok(wire::decode(bytes).during(format!("read {key} from the store"))?)
+    fn decode<T: DeserializeOwned>(
+        &self,
+        key: &str,
+        revision: u64,
+        bytes: &[u8],
+    ) -> Result<T, Error> {
+        wire::decode(bytes).map_err(|error| self.report_damage(key, revision, error.to_string()))
+    }
+
+    /// Records that a revision of a key can't be used, and returns the error that says so.
+    pub(super) fn report_damage(&self, key: &str, revision: u64, cause: String) -> Error {
+        let damage = Damage {
+            key: key.to_owned(),
+            cause,
+        };
+        self.damage.add(&damage, revision);
+        Error::Damaged(damage)
+    }
+
+    /// Returns the unreadable records that have been met, and that are still in the store.
+    pub(crate) async fn damaged_records(&self) -> Result<Vec<Damage>, Error> {
+        let mut remaining = Vec::new();
+        for entry in self.damage.list() {
+            let key = &entry.damage.key;
+            if self.get_bytes(key).await?.revision == entry.revision {
+                remaining.push(entry.damage);
+            } else {
+                self.damage.remove(key);
+            }
+        }
+        Ok(remaining)
     }
 
     fn subject(&self, key: &str) -> String {
@@ -325,7 +364,32 @@ impl Kv {
     }
 }
 
+/// Yields the messages of a watch until its first error, which it logs.
+///
+/// After an error the watch may have missed a write, so its user has to start a new one.
+fn until_error<T, E: Display>(
+    messages: impl Stream<Item = Result<T, E>>,
+    pattern: String,
+) -> impl Stream<Item = T> {
+    messages.scan((), move |(), message| {
+        let log = |error: &E| tracing::warn!("the watch on {pattern} in the store broke: {error}");
+        ready(message.inspect_err(log).ok())
+    })
+}
+
 /// Returns whether a payload is the empty marker that a deleted key leaves.
 fn is_delete_marker(payload: &[u8]) -> bool {
     payload.is_empty()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_watch_ends_at_its_first_error() {
+        let messages = futures::stream::iter([Ok(1), Err("missed a heartbeat"), Ok(2)]);
+        let received: Vec<_> = until_error(messages, "job.*".to_owned()).collect().await;
+        assert_eq!(received, [1]);
+    }
 }

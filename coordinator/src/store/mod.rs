@@ -4,6 +4,7 @@
 //! |---|---|---|
 //! | `job.JOB`, `task.JOB.INDEX` | A job and its tasks | [`JobStore`] |
 //! | `annex.JOB.SHA256.PART` | The hosts of a large job | [`JobStore`] |
+//! | `damaged.task.JOB.INDEX` | A task's record that could not be read | [`JobStore`] |
 //! | `host.CLUSTER_UID.NAME` | Which machine has a Node's name | [`HostRecords`] |
 //! | `lease.CLUSTER_UID.NAME` | Which task may work on a Node | [`LeaseRecords`] |
 //! | `pin.SITE.HASH` | A pinned SSH host key | [`Pins`] |
@@ -13,6 +14,8 @@
 //!
 //! Uploads and outputs are in a stream of their own, behind [`Transfers`].
 
+mod damage;
+mod damaged_tasks;
 mod host_chunks;
 mod hosts;
 mod job_cache;
@@ -23,8 +26,10 @@ mod leases;
 mod pins;
 mod refusals;
 mod role_keys;
+mod tasks;
 mod transfers;
 
+pub(crate) use self::host_chunks::PackedJob;
 pub(crate) use self::hosts::HostRecords;
 pub(crate) use self::job_view::JobView;
 pub(crate) use self::jobs::{JobStore, NewJobs};

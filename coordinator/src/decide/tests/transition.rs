@@ -1,7 +1,7 @@
 //! The state machine of one task.
 
 use muster_messages::call::{AttemptStatus, Report};
-use muster_messages::event::{Body, TaskState};
+use muster_messages::event::{Action, Body, Step, TaskState};
 use muster_messages::failure::Code;
 use muster_messages::watch::{NodeObservation, Observation};
 
@@ -132,4 +132,22 @@ fn the_message_about_an_outage_goes_when_the_api_server_answers_again() {
         let afterward = after_in(&job, during, 2, &[sees_no_node()]);
         assert_eq!(afterward.status.message, "waiting for the Node");
     }
+}
+
+#[test]
+fn a_cancel_after_an_upload_says_so_and_a_pause_still_holds_the_task_back() {
+    let message_of_cancel = |task| after(task, 2, &[Input::Cancel]).status.message;
+    let claimed = after(pending(), 0, &[Input::Queue(None), claim(1)]);
+    assert!(message_of_cancel(claimed.clone()).contains("before the host was changed"));
+
+    let inputs = [
+        reports(step(Step::Upload)),
+        reports(Report::Release("stopped".into())),
+    ];
+    let uploaded = after(claimed, 1, &inputs);
+    assert!(message_of_cancel(uploaded.clone()).contains("copied to the host"));
+
+    let mut job = join_job();
+    steer(&mut job, Action::Pause, 2);
+    assert!(job.is_paused_for(&uploaded));
 }
