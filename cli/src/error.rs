@@ -1,29 +1,44 @@
-//! How a command ends.
+//! How a command ends: its exit status, and the error that it prints.
 
+use std::path::Path;
+
+use muster_cluster::ConfigOrigin;
 use muster_messages::api::{ApiError, ErrorReply};
 use muster_messages::document::Problem;
 use muster_messages::failure::{Code, Failure, describe};
 
-use crate::display::{self, printable};
-use crate::flags::Format;
+use crate::display::{self, Format, printable};
 
-pub(crate) const EXIT_STATUSES: &str = "Exit status: 0 every target succeeded; 1 some target did not; 2 bad input; 3 the service can't be reached; 130 interrupted.";
+/// The last paragraph of `muster --help`.
+pub(crate) const EXIT_STATUSES: &str = "Exit status: 0 every target succeeded; 1 some target did \
+    not; 2 bad input; 3 the service can't be reached; 130 interrupted.";
 
+/// The process's exit status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Status {
     Success = 0,
     Failure = 1,
     BadInput = 2,
     Unreachable = 3,
-    /// As a shell reports Ctrl-C.
+    /// The status with which a shell reports Ctrl-C.
     Interrupted = 130,
 }
 
-/// What stopped a command before it had a result.
+impl Status {
+    pub(crate) fn success_if(succeeded: bool) -> Self {
+        if succeeded {
+            Self::Success
+        } else {
+            Self::Failure
+        }
+    }
+}
+
+/// What stopped a command before it had a result. Its code decides the exit status.
 #[derive(Debug)]
 pub(crate) struct Error {
     error: ApiError,
-    /// The file that the problems are in.
+    /// The file that the error's problems are in.
     file: Option<String>,
 }
 
@@ -38,14 +53,20 @@ impl Error {
         ApiError::new(Code::SERVICE_UNREACHABLE, message).into()
     }
 
-    pub(crate) fn in_file(file: &std::path::Path, problems: Vec<Problem>) -> Self {
+    /// Reports a file that can't be read, written or understood.
+    pub(crate) fn unusable_file(path: &Path, cause: impl std::fmt::Display) -> Self {
+        Self::bad_input(format!("could not use {}: {cause}", path.display()))
+    }
+
+    /// Reports the problems in a file's content, one per line.
+    pub(crate) fn in_file(file: &Path, problems: Vec<Problem>) -> Self {
         Self {
             error: problems.into(),
             file: Some(file.display().to_string()),
         }
     }
 
-    pub(crate) fn is(&self, code: &Code) -> bool {
+    pub(crate) fn has_code(&self, code: &Code) -> bool {
         self.error.code == *code
     }
 
@@ -53,27 +74,43 @@ impl Error {
         &self.error.message
     }
 
+    /// Prints the error, and returns the exit status that goes with it.
     pub(crate) fn report(self, format: Format) -> Status {
+        let status = self.status();
         let Self { error, file } = self;
-        let place = file.map(|file| format!("{file}: ")).unwrap_or_default();
+
+        let prefix = file.map(|file| format!("{file}: ")).unwrap_or_default();
         for problem in &error.problems {
-            display::note(&printable(&format!("error: {place}{problem}")));
+            display::note(&printable(&format!("error: {prefix}{problem}")));
         }
+        // With exactly one problem, the message only repeats it.
         if error.problems.len() != 1 {
             display::note(&printable(&format!("error: {}", error.message)));
         }
-        let is_input = error.code.area() == "request"
-            || [Code::CLUSTER_NOT_FOUND, Code::CLUSTER_CONFIG].contains(&error.code);
-        let status = if is_input {
-            Status::BadInput
-        } else {
-            Status::Unreachable
-        };
+
         if format == Format::Json {
-            display::json(&ErrorReply { error });
+            display::document(format, &ErrorReply { error });
         }
         status
     }
+
+    fn status(&self) -> Status {
+        let code = &self.error.code;
+        let is_bad_input = code.area() == "request"
+            || *code == Code::CLUSTER_NOT_FOUND
+            || *code == Code::CLUSTER_CONFIG;
+
+        if is_bad_input {
+            Status::BadInput
+        } else {
+            Status::Unreachable
+        }
+    }
+}
+
+/// Returns a function for `map_err` that names the file an I/O error is about.
+pub(crate) fn with_file(path: &Path) -> impl Fn(std::io::Error) -> Error {
+    move |error| Error::unusable_file(path, error)
 }
 
 impl From<ApiError> for Error {
@@ -82,14 +119,35 @@ impl From<ApiError> for Error {
     }
 }
 
-/// For what is found wrong before there is a job.
+impl From<Vec<Problem>> for Error {
+    fn from(problems: Vec<Problem>) -> Self {
+        ApiError::from(problems).into()
+    }
+}
+
+/// A failure that is found before there is a job counts as bad input.
 impl From<Failure> for Error {
-    fn from(
-        Failure {
-            code, message, fix, ..
-        }: Failure,
-    ) -> Self {
-        Self::bad_input(format!("{message}; {fix} ({code})"))
+    fn from(failure: Failure) -> Self {
+        Self::bad_input(format!(
+            "{}; {} ({})",
+            failure.message, failure.fix, failure.code
+        ))
+    }
+}
+
+impl From<muster_client::Error> for Error {
+    fn from(error: muster_client::Error) -> Self {
+        ApiError::from(error).into()
+    }
+}
+
+impl From<muster_broker::Error> for Error {
+    fn from(error: muster_broker::Error) -> Self {
+        if error.is_unavailable() {
+            Self::unreachable(describe(&error))
+        } else {
+            Self::bad_input(describe(&error))
+        }
     }
 }
 
@@ -114,22 +172,12 @@ impl From<muster_ssh::Error> for Error {
 impl From<muster_cluster::Error> for Error {
     fn from(error: muster_cluster::Error) -> Self {
         let cause = describe(&error);
-        match error {
-            muster_cluster::Error::Config { origin, .. } if origin.starts_with("the kubelets'") => {
-                Self::bad_input(cause)
-            }
-            muster_cluster::Error::Config { ref origin, .. }
-                if origin.starts_with("the kubeconfig")
-                    || origin.starts_with("the credentials") =>
-            {
+        match error.config_origin() {
+            Some(ConfigOrigin::KubeletCa) => Self::bad_input(cause),
+            Some(ConfigOrigin::Kubeconfig | ConfigOrigin::Credentials) => {
                 Self::bad_input(format!("{cause}; check --kubeconfig and --context"))
             }
-            other => ApiError::from(muster_agent::cluster_failure(other)).into(),
+            _ => ApiError::from(muster_agent::cluster_failure(error)).into(),
         }
     }
-}
-
-/// Names the file that an I/O error is about.
-pub(crate) fn with_file(path: &std::path::Path) -> impl Fn(std::io::Error) -> Error {
-    move |error| Error::bad_input(format!("could not use {}: {error}", path.display()))
 }

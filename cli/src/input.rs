@@ -1,30 +1,58 @@
-//! Reads a file that the user names.
+//! Reads the files that the user names.
 
+use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use muster_messages::document;
+use muster_messages::job::Job;
+
 use crate::error::{Error, Result, with_file};
 
-/// Far more than the largest job or inventory.
-const LARGEST_FILE: u64 = 64 << 20;
+/// The size at which a file is refused. It is far more than the largest job or inventory.
+const SIZE_LIMIT: u64 = 64 << 20;
 
-/// `-` is standard input.
-pub(crate) fn read_bytes(file: &Path) -> Result<Vec<u8>> {
-    let source: Box<dyn Read> = match file.to_str() {
-        Some("-") => Box::new(std::io::stdin()),
-        _ => Box::new(std::fs::File::open(file).map_err(with_file(file))?),
+/// Whether a path is `-`, which stands for standard input.
+pub(crate) fn is_stdin(path: &Path) -> bool {
+    path.as_os_str() == "-"
+}
+
+/// Whether a file's name starts with a dot.
+pub(crate) fn is_hidden(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default();
+    name.as_encoded_bytes().starts_with(b".")
+}
+
+/// Reads a file, or standard input for `-`.
+pub(crate) fn read_bytes(path: &Path) -> Result<Vec<u8>> {
+    let source: Box<dyn Read> = if is_stdin(path) {
+        Box::new(std::io::stdin())
+    } else {
+        Box::new(File::open(path).map_err(with_file(path))?)
     };
+
     let mut bytes = Vec::new();
-    if source
-        .take(LARGEST_FILE)
+    source
+        .take(SIZE_LIMIT)
         .read_to_end(&mut bytes)
-        .map_err(with_file(file))? as u64
-        == LARGEST_FILE
-    {
+        .map_err(with_file(path))?;
+
+    if bytes.len() as u64 == SIZE_LIMIT {
         return Err(Error::bad_input(format!(
             "{} is 64 MiB or more, too large to read",
-            file.display()
+            path.display()
         )));
     }
     Ok(bytes)
+}
+
+/// Reads and checks a job file, or standard input for `-`.
+pub(crate) fn read_job(path: &Path) -> Result<Job> {
+    Job::parse(&read_bytes(path)?).map_err(|problems| Error::in_file(path, problems))
+}
+
+/// Reads a text file, without its byte order mark.
+pub(crate) fn read_text(path: &Path) -> Result<String> {
+    let bytes = std::fs::read(path).map_err(with_file(path))?;
+    Ok(document::decode(&bytes).into_owned())
 }

@@ -1,24 +1,34 @@
 //! `muster`: the command line, and the services behind it.
+//!
+//! Each module imports only from those below it in this table.
+//!
+//! | Module | Purpose |
+//! |---|---|
+//! | [`commands`] | One file per command |
+//! | [`run`] | Submits a job of any kind and follows it, on a service or embedded |
+//! | [`service`] | Connects to the service at `--nats`, or starts an embedded one |
+//! | [`flags`] | Flags that several commands share |
+//! | [`input`], [`prompt`], [`state`], [`process`] | Files, questions, and the local machine |
+//! | [`error`] | Errors and exit statuses |
+//! | [`display`] | Everything that is printed |
 
-mod broker;
-mod client;
 mod commands;
-mod deployment;
 mod display;
 mod error;
 mod flags;
 mod input;
-mod jwt;
 #[cfg(test)]
 mod manual;
+mod process;
 mod prompt;
+mod run;
 mod service;
 mod state;
 
 use clap::Parser;
 
 use crate::commands::Command;
-use crate::flags::Common;
+use crate::flags::GlobalFlags;
 
 /// Brings machines into Kubernetes clusters and keeps watch over them.
 ///
@@ -29,42 +39,30 @@ struct Cli {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
-    common: Common,
+    global: GlobalFlags,
 }
 
 #[tokio::main]
 async fn main() {
-    let Cli { command, common } = Cli::parse();
-    choose_tls_provider();
-    allow_many_connections();
-    display::start_logging(command.is_service(), common.log_format);
-    let status = command
-        .run(&common)
-        .await
-        .unwrap_or_else(|error| error.report(common.output));
-    // Exits here, since returning would wait for any name look-up that is still blocked.
-    std::process::exit(status as i32)
-}
+    let Cli { command, global } = Cli::parse();
+    install_tls_provider();
+    process::raise_open_file_limit();
+    display::start_logging(command.is_service(), global.log_format);
 
-/// An agent keeps a connection to each kubelet, and the usual soft limit is 1,024 files.
-fn allow_many_connections() {
-    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let wanted = current.map(|current| current.max(maximum.unwrap_or(u64::MAX).min(1 << 16)));
-    let _ = setrlimit(
-        Resource::Nofile,
-        Rlimit {
-            current: wanted,
-            maximum,
-        },
-    );
+    let status = match command.run(&global).await {
+        Ok(status) => status,
+        Err(error) => error.report(global.output),
+    };
+
+    // Returning would make the runtime wait for any DNS lookup that is still blocked.
+    std::process::exit(status as i32)
 }
 
 #[expect(
     deprecated,
     reason = "ring lacks post-quantum key exchange, but builds anywhere with only a C compiler"
 )]
-fn choose_tls_provider() {
-    // It fails only if a provider is there already.
+fn install_tls_provider() {
+    // It fails only if a provider is installed already.
     let _ = rustls::crypto::ring::default_provider().install_default();
 }

@@ -13,100 +13,128 @@ use secrecy::{ExposeSecret, SecretString};
 use crate::display;
 use crate::error::{Error, Result};
 
-const HOSTS_AT_ONCE: usize = 50;
+const CONCURRENT_SCANS: usize = 50;
 const PASSPHRASE_TRIES: usize = 3;
 
+/// Whether there is a terminal to ask on.
 pub(crate) fn is_possible() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
 }
 
-pub(crate) fn secret(question: &str) -> io::Result<SecretString> {
-    rpassword::prompt_password(question).map(SecretString::from)
+/// Asks for a secret, without echo. `file_flag` is the flag to suggest if that is not possible.
+pub(crate) fn secret(question: &str, file_flag: &str) -> Result<SecretString> {
+    match rpassword::prompt_password(question) {
+        Ok(answer) => Ok(answer.into()),
+        Err(error) => Err(Error::bad_input(format!(
+            "could not ask on a terminal ({error}); use {file_flag}"
+        ))),
+    }
 }
 
-/// Anything but yes is no.
+/// Asks a yes-or-no question. Any answer but yes means no.
 pub(crate) fn confirm(question: &str) -> bool {
     let _ = write!(io::stderr(), "{question} [y/N] ");
+
     let mut answer = String::new();
-    io::stdin().read_line(&mut answer).is_ok()
-        && ["y", "yes"].contains(&answer.trim().to_lowercase().as_str())
+    if io::stdin().read_line(&mut answer).is_err() {
+        return false;
+    }
+    matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
 }
 
-/// `None` if the answer is empty, which passes the key over.
+/// Asks for a key's passphrase, and unlocks the key. An empty answer skips it and gives `None`.
 pub(crate) fn unlock(keyring: &Keyring, path: &Path) -> Result<Option<Key>> {
+    let question = format!("Passphrase for {}: ", path.display());
     let mut tries_left = PASSPHRASE_TRIES;
+
     loop {
-        let passphrase =
-            secret(&format!("Passphrase for {}: ", path.display())).map_err(|error| {
-                Error::bad_input(format!(
-                    "could not ask on a terminal ({error}); use --passphrase-file"
-                ))
-            })?;
+        let passphrase = secret(&question, "--passphrase-file")?;
         if passphrase.expose_secret().is_empty() {
             return Ok(None);
         }
+
         tries_left -= 1;
         match keyring.read_unlocked(path, Some(&passphrase)) {
+            Ok(key) => return Ok(Some(key)),
             Err(error) if tries_left > 0 => display::note(&error.to_string()),
-            unlocked => return Ok(Some(unlocked?)),
+            Err(error) => return Err(error.into()),
         }
     }
 }
 
-/// For a job whose hosts are not at hand: asks for the passphrase of each key that was named.
-pub(crate) fn unlock_keys(access: &Access) -> Result<()> {
-    let mut locked = access
-        .setup
-        .credential
-        .keys
-        .iter()
-        .filter(|key| is_possible() && key.is_locked());
-    locked.try_for_each(|key| unlock(&access.setup.keyring, key.origin()).map(drop))
+/// Asks for the passphrase of each locked `--identity`, for a job whose hosts are not known here.
+pub(crate) fn unlock_identities(access: &Access) -> Result<()> {
+    if !is_possible() {
+        return Ok(());
+    }
+
+    for key in &access.setup.credential.keys {
+        if key.is_locked() {
+            unlock(&access.setup.keyring, key.origin())?;
+        }
+    }
+    Ok(())
 }
 
-/// Asks what `ssh` would ask on the way to each host, but once for them all.
+/// Asks what `ssh` would ask on the way to each host, but once for all of them.
 pub(crate) async fn prepare_logins(access: &Access, hosts: &[Host]) -> Result<()> {
     if !is_possible() {
         return Ok(());
     }
-    // A host with no login fails in its own task, which says why.
-    let logins = || hosts.iter().filter_map(|host| access.own_login(host).ok());
-    let mut locked = BTreeSet::new();
-    for login in logins() {
-        locked.extend(login.keys_to_unlock().await);
+
+    let mut locked_keys = BTreeSet::new();
+    for login in logins(access, hosts) {
+        locked_keys.extend(login.keys_to_unlock().await);
     }
-    for path in locked {
+    for path in locked_keys {
         unlock(&access.setup.keyring, &path)?;
     }
-    // Hosts behind an unknown jump host can be seen only once it is trusted.
+
+    confirm_host_keys(access, hosts).await
+}
+
+/// Returns the logins that can be worked out. Any other host fails in its own task, which says why.
+fn logins(access: &Access, hosts: &[Host]) -> impl Iterator<Item = Login> {
+    hosts.iter().filter_map(|host| access.own_login(host).ok())
+}
+
+/// Offers to trust unknown host keys.
+///
+/// It takes several rounds, because the hosts behind a jump host can be seen only once that is
+/// trusted.
+async fn confirm_host_keys(access: &Access, hosts: &[Host]) -> Result<()> {
     let mut asked = BTreeSet::new();
+
     loop {
-        let mut unknown = unknown_keys(logins()).await;
-        unknown.retain(|line, _| asked.insert(line.clone()));
+        let mut unknown = scan_unknown_keys(logins(access, hosts)).await;
+        unknown.retain(|description, _| asked.insert(description.clone()));
         if unknown.is_empty() {
             return Ok(());
         }
+
         display::note(
-            "These host keys are not known. `ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key` on a host shows its own.",
+            "These host keys are not known. `ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key` on a \
+             host shows its own.",
         );
-        unknown
-            .keys()
-            .for_each(|line| display::note(&format!("  {line}")));
-        if !confirm(&format!(
-            "Trust and save {}?",
-            display::count(unknown.len(), "key")
-        )) {
+        for description in unknown.keys() {
+            display::note(&format!("  {description}"));
+        }
+
+        let keys = display::count(unknown.len(), "key");
+        if !confirm(&format!("Trust and save {keys}?")) {
             return Ok(());
         }
-        unknown.values().try_for_each(UnknownKey::trust)?;
+        for key in unknown.values() {
+            key.trust()?;
+        }
     }
 }
 
-async fn unknown_keys(logins: impl Iterator<Item = Login>) -> BTreeMap<String, UnknownKey> {
-    let scans = stream::iter(logins)
+/// Returns the host keys that are not known yet, by their descriptions.
+async fn scan_unknown_keys(logins: impl Iterator<Item = Login>) -> BTreeMap<String, UnknownKey> {
+    stream::iter(logins)
         .map(async |login| login.unknown_key().await)
-        .buffer_unordered(HOSTS_AT_ONCE);
-    scans
+        .buffer_unordered(CONCURRENT_SCANS)
         .filter_map(async |key| key.map(|key| (key.to_string(), key)))
         .collect()
         .await

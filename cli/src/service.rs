@@ -1,142 +1,141 @@
-//! The service that a command talks to: the one at --nats, or else its own.
+//! The service that a command talks to: the one at `--nats`, or else an embedded one.
 
 use std::fs::File;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use muster_bus::{Bus, Signer, Storage};
+use muster_broker::{Broker, Listen};
+use muster_bus::{Bus, Endpoint, Signer, Storage};
+use muster_client::Client;
 use muster_coordinator::Coordinator;
-use muster_messages::api::JobSummary;
 use muster_messages::permission::Party;
-use muster_messages::task::Lane;
+use muster_messages::task::QueueScope;
 
-use crate::broker::{Broker, Listen};
-use crate::client::Client;
-use crate::display;
 use crate::error::{Error, Result};
-use crate::flags::Common;
+use crate::flags::GlobalFlags;
 use crate::state::StateDir;
+use crate::{display, process};
 
-pub(crate) struct Service {
+/// Runs `command` against the service, and shuts an embedded one down afterward.
+///
+/// An embedded service also mentions the jobs that earlier commands left unfinished.
+pub(crate) async fn with_client<T>(
+    global: &GlobalFlags,
+    command: impl AsyncFnOnce(&Client) -> Result<T>,
+) -> Result<T> {
+    if let Some(endpoint) = global.endpoint()? {
+        return command(&connect(&endpoint, global).await?).await;
+    }
+
+    let state = global.open_state()?;
+    let service = EmbeddedService::start(&state, Listen::Prefer(0)).await?;
+    let result = command(&service.client).await;
+    service.mention_abandoned_jobs(&state);
+    service.stop().await;
+    result
+}
+
+/// Does the same as [`with_client`], without mentioning unfinished jobs.
+pub(crate) async fn with_client_quietly<T>(
+    global: &GlobalFlags,
+    command: impl AsyncFnOnce(&Client) -> Result<T>,
+) -> Result<T> {
+    if let Some(endpoint) = global.endpoint()? {
+        return command(&connect(&endpoint, global).await?).await;
+    }
+
+    let service = EmbeddedService::start(&global.open_state()?, Listen::Prefer(0)).await?;
+    let result = command(&service.client).await;
+    service.stop().await;
+    result
+}
+
+/// Connects to a running service, as a person.
+async fn connect(endpoint: &Endpoint, global: &GlobalFlags) -> Result<Client> {
+    global.cluster.refuse_kubeconfig()?;
+
+    let enrollment = global.nats.enrollment()?;
+    let parties = enrollment.map_or_else(Vec::new, |enrollment| enrollment.parties);
+    for party in &parties {
+        if !matches!(party, Party::Operator(_) | Party::Subscriber(_)) {
+            return Err(Error::bad_input(format!(
+                "these credentials are for {party}; use an operator's"
+            )));
+        }
+    }
+
+    let client = new_client(Bus::connect(endpoint, "muster").await?);
+    match parties[..] {
+        [Party::Subscriber(_)] => Ok(client.read_only()),
+        _ => Ok(client),
+    }
+}
+
+fn new_client(bus: Bus) -> Client {
+    let user = format!("{}@{}", process::local_user(), process::hostname());
+    Client::new(bus, &user)
+}
+
+/// A coordinator in this process, on the broker that the state directory's commands share.
+pub(crate) struct EmbeddedService {
     pub(crate) client: Client,
-    embedded: Option<(Coordinator, Broker)>,
+    pub(crate) coordinator: Coordinator,
+    pub(crate) broker: Broker,
 }
 
-impl Service {
-    /// Runs `command` against the service, and shuts an embedded one down afterwards.
-    pub(crate) async fn with<T>(
-        common: &Common,
-        command: impl AsyncFnOnce(&Client) -> Result<T>,
-    ) -> Result<T> {
-        let service = Self::open(common).await?;
-        let result = command(&service.client).await;
-        if service.embedded.is_some() {
-            service.offer_to_resume(&StateDir::open(common)?).await;
-        }
-        service.close().await;
-        result
-    }
-
-    /// The same, with no word of jobs that are unfinished.
-    pub(crate) async fn quietly<T>(
-        common: &Common,
-        command: impl AsyncFnOnce(&Client) -> Result<T>,
-    ) -> Result<T> {
-        let service = Self::open(common).await?;
-        let result = command(&service.client).await;
-        service.close().await;
-        result
-    }
-
-    /// Names each embedded job whose command has gone, once.
-    pub(crate) async fn offer_to_resume(&self, state: &StateDir) {
-        static HAS_OFFERED: AtomicBool = AtomicBool::new(false);
-        let Some(coordinator) = self
-            .coordinator()
-            .filter(|_| !HAS_OFFERED.swap(true, Ordering::Relaxed))
-        else {
-            return;
-        };
-        let is_left = |lane: &Lane| {
-            state
-                .lane(lane)
-                .ok()
-                .and_then(|path| File::open(path).ok())
-                .is_some_and(|file| file.try_lock_shared().is_ok())
-        };
-        for JobSummary {
-            job, kind, targets, ..
-        } in coordinator
-            .unfinished()
-            .iter()
-            .filter(|job| job.lane.as_ref().is_some_and(is_left))
-        {
-            let targets = display::count(*targets, "target");
-            display::note(&format!(
-                "note: a {kind} of {targets} is unfinished; `muster resume {job}` goes on with it, and `muster cancel {job}` drops it"
-            ));
-        }
-    }
-
-    async fn open(common: &Common) -> Result<Self> {
-        Ok(match common.endpoint()? {
-            Some(endpoint) => {
-                common.place.refuse_kubeconfig()?;
-                let parties = common
-                    .nats
-                    .enrolment()?
-                    .map(|enrolment| enrolment.parties)
-                    .unwrap_or_default();
-                if let Some(party) = parties
-                    .iter()
-                    .find(|party| !matches!(party, Party::Operator(_) | Party::Subscriber(_)))
-                {
-                    return Err(Error::bad_input(format!(
-                        "these credentials are for {party}; use an operator's"
-                    )));
-                }
-                let is_read_only = matches!(parties[..], [Party::Subscriber(_)]);
-                Self {
-                    client: Client {
-                        bus: Bus::connect(&endpoint, "muster").await?,
-                        is_read_only,
-                    },
-                    embedded: None,
-                }
-            }
-            None => Self::embed(&StateDir::open(common)?, Listen::Prefer(0)).await?,
-        })
-    }
-
-    pub(crate) async fn embed(state: &StateDir, listen: Listen) -> Result<Self> {
+impl EmbeddedService {
+    pub(crate) async fn start(state: &StateDir, listen: Listen) -> Result<Self> {
         let signer = state.signer()?;
-        let (broker, bus) = Broker::join(state, listen).await?;
+        let on_download = |version: &str| {
+            display::note(&format!("downloading nats-server {version}"));
+        };
+        let (broker, bus) = Broker::join(state.path(), listen, on_download).await?;
         let coordinator = start_coordinator(&bus, signer, Storage::default()).await?;
+
         Ok(Self {
-            client: Client {
-                bus,
-                is_read_only: false,
-            },
-            embedded: Some((coordinator, broker)),
+            client: new_client(bus),
+            coordinator,
+            broker,
         })
     }
 
-    pub(crate) fn coordinator(&self) -> Option<&Coordinator> {
-        self.embedded.as_ref().map(|(coordinator, _)| coordinator)
-    }
-
-    pub(crate) fn broker(&self) -> Option<&Broker> {
-        self.embedded.as_ref().map(|(_, broker)| broker)
-    }
-
-    pub(crate) async fn close(self) {
-        if let Some((coordinator, broker)) = self.embedded {
-            coordinator.stop().await;
-            self.client.bus.close().await;
-            broker.leave().await;
+    /// Names each unfinished job whose command has gone. Only a process's first call does so.
+    pub(crate) fn mention_abandoned_jobs(&self, state: &StateDir) {
+        static HAS_MENTIONED: AtomicBool = AtomicBool::new(false);
+        if HAS_MENTIONED.swap(true, Ordering::Relaxed) {
+            return;
         }
+
+        for info in self.coordinator.unfinished() {
+            if let Some(scope) = &info.lane
+                && is_abandoned(state, scope)
+            {
+                display::note(&format!(
+                    "note: a {kind} of {targets} is unfinished; `muster resume {job}` goes on \
+                     with it, and `muster cancel {job}` drops it",
+                    kind = info.kind,
+                    targets = display::count(info.targets, "target"),
+                    job = info.job,
+                ));
+            }
+        }
+    }
+
+    pub(crate) async fn stop(self) {
+        self.coordinator.stop().await;
+        self.client.bus().clone().close().await;
+        self.broker.leave().await;
     }
 }
 
+/// Whether no command holds the lock of this scope.
+fn is_abandoned(state: &StateDir, scope: &QueueScope) -> bool {
+    let Ok(path) = state.scope_file(scope) else {
+        return false;
+    };
+    File::open(path).is_ok_and(|file| file.try_lock_shared().is_ok())
+}
+
+/// Starts a coordinator, after a warning if the NATS server is too old.
 pub(crate) async fn start_coordinator(
     bus: &Bus,
     signer: Signer,

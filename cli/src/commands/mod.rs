@@ -1,60 +1,45 @@
 //! The commands.
+//!
+//! | Module | Commands that |
+//! |---|---|
+//! | [`jobs`] | Build a job of one kind from flags |
+//! | [`control`] | Submit, show and steer jobs of any kind |
+//! | [`fleet`] | List and check clusters, agents and hosts |
+//! | [`admin`] | Set up a deployment and its credentials |
+//! | [`serve`] | Run as a service |
+//! | [`help`] | Generate completions and man pages |
 
-mod apply;
-mod clusters;
-mod csrs;
-mod doctor;
-mod embedded;
-mod enroll;
-mod explain;
-mod follow;
-mod hostkeys;
-mod hosts;
-mod init;
-mod inquiry;
-mod inventory;
-mod join;
-mod leave;
-mod list;
-mod logs;
-mod monitor;
-mod nodes;
-mod offline;
-mod render;
+mod admin;
+mod control;
+mod fleet;
+mod help;
+mod jobs;
 mod serve;
-mod steer;
-mod submit;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use clap::Subcommand;
+use clap::{CommandFactory, Subcommand};
 use muster_messages::event::Action;
 use muster_messages::value::JobId;
 
+use self::admin::{enroll, init, revoke};
+use self::control::{explain, job_file, list, steer, watch};
+use self::fleet::{agents, clusters, csrs, doctor, hosts, inventory, refused};
+use self::jobs::{JobCommand, host_keys};
+use crate::Cli;
+use crate::display::Format;
 use crate::error::{Error, Result, Status};
-use crate::flags::{Common, Format};
+use crate::flags::GlobalFlags;
 
+/// Every command, in the order of `muster --help`.
 #[derive(Subcommand)]
 pub(crate) enum Command {
-    /// Join hosts over SSH, and wait until their Nodes are Ready
-    Join(Box<join::Args>),
-    /// Follow machines that join by other means, until their Nodes are Ready
-    Monitor(monitor::Args),
-    /// Make machines' first-boot user-data
-    #[command(disable_version_flag = true)]
-    Render(Box<render::Args>),
-    /// List nodes, with their capacity and use
-    Nodes(nodes::Args),
-    /// Create or update objects, in one cluster or several
-    Apply(apply::Args),
-    /// Collect the logs of hosts, or of all of a workload cluster, into a folder
-    Logs(Box<logs::Args>),
-    /// Drain nodes, reset their hosts, and remove them from the cluster
-    Leave(Box<leave::Args>),
+    #[command(flatten)]
+    Job(JobCommand),
     /// Submit a job file, and follow the job
-    Submit(Box<submit::Args>),
+    Submit(Box<job_file::SubmitArgs>),
     /// Check a job file, offline
-    Validate(offline::JobFile),
+    Validate(job_file::JobFile),
     /// Show an inventory as it is read, offline
     Inventory(inventory::Args),
     /// Print the JSON Schema of job files
@@ -99,8 +84,9 @@ pub(crate) enum Command {
         #[command(subcommand)]
         action: Option<hosts::Action>,
     },
+    // Not a `JobCommand`, so that the help lists it beside `hosts`.
     /// Read hosts' SSH keys through their sites' agents, and pin them
-    Hostkeys(hostkeys::Args),
+    Hostkeys(host_keys::Args),
     /// List the kubelets' pending CSRs, and why each is pending
     Csrs,
     /// List the latest messages that agents took from their queues and would not run
@@ -108,17 +94,17 @@ pub(crate) enum Command {
     /// Check the broker, the agents and the cluster
     Doctor(doctor::Args),
     /// Run a broker, a coordinator and an agent as one service
-    Up(Box<serve::UpArgs>),
+    Up(Box<serve::up::Args>),
     /// Run a coordinator
-    Coordinator(serve::CoordinatorArgs),
+    Coordinator(serve::coordinator::Args),
     /// Run an agent
-    Agent(Box<serve::AgentArgs>),
+    Agent(Box<serve::agent::Args>),
     /// Make a deployment: NATS's configuration, keys and the first credentials
     Init(init::Args),
     /// Make the credentials of a cluster's, a site's or the node agents, or of a person; or for each site of an inventory, an installer
-    Enroll(enroll::EnrollArgs),
+    Enroll(enroll::Args),
     /// Cut such credentials off
-    Revoke(enroll::RevokeArgs),
+    Revoke(revoke::Args),
     /// Print a shell's completion script
     Completions {
         /// The shell
@@ -126,96 +112,85 @@ pub(crate) enum Command {
     },
     /// Write a man page for each command
     #[command(hide = true)]
-    Manual { folder: PathBuf },
-    #[command(hide = true)]
+    Manual {
+        #[arg(value_name = "FOLDER")]
+        directory: PathBuf,
+    },
+    // Muster runs these two as its own child processes.
+    #[command(hide = true, name = muster_broker::KEEPER_COMMAND)]
     KeepBroker { program: PathBuf },
     #[command(hide = true, name = muster_agent::FILL_TEMPLATE)]
     FillTemplate,
 }
 
 impl Command {
+    /// Whether the command runs until it is stopped, and so logs more.
     pub(crate) fn is_service(&self) -> bool {
         matches!(self, Self::Up(_) | Self::Coordinator(_) | Self::Agent(_))
     }
 
-    pub(crate) async fn run(self, common: &Common) -> Result<Status> {
-        if !matches!(self, Self::Apply(_)) {
-            common.place.refuse_several()?;
-        }
+    pub(crate) async fn run(self, global: &GlobalFlags) -> Result<Status> {
+        self.check_global_flags(global)?;
+
         match self {
-            Self::Nodes(args) => nodes::run(args, common).await,
-            _ if common.output == Format::Kurl => {
-                Err(Error::bad_input("-o kurl is only for `muster nodes`"))
-            }
-            Self::Join(args) => join::run(*args, common).await,
-            Self::Monitor(args) => monitor::run(args, common).await,
-            Self::Render(args) => render::run(*args, common).await,
-            Self::Apply(args) => apply::run(args, common).await,
-            Self::Logs(args) => logs::run(*args, common).await,
-            Self::Clusters => clusters::run(common).await,
-            Self::Csrs => csrs::run(common).await,
-            Self::Leave(args) => leave::run(*args, common).await,
-            Self::Submit(args) => submit::run(&args, common).await,
-            Self::Validate(file) => offline::validate(&file, common),
-            Self::Schema => Ok(offline::schema()),
-            Self::Jobs { job: None } => list::jobs(common).await,
-            Self::Jobs { job: Some(job) } => list::job(&job, common).await,
-            Self::Watch { job } => follow::watch(job, common).await,
-            Self::Cancel { job } => steer::cancel(&job, common).await,
-            Self::Pause { job } => steer::pause(&job, common).await,
-            Self::Resume(args) => steer::go_on(Action::Resume, &args, common).await,
-            Self::Retry(args) => steer::go_on(Action::Retry, &args, common).await,
-            Self::Inventory(args) => inventory::run(&args, common),
-            Self::Hostkeys(args) => hostkeys::run(args, common).await,
-            Self::Agents => list::agents(common).await,
-            Self::Refused => list::refused(common).await,
-            Self::Explain { job, target } => explain::run(&job, target.as_deref(), common).await,
-            Self::Hosts { action } => hosts::run(action, common).await,
-            Self::Doctor(args) => doctor::run(args, common).await,
-            Self::Up(args) => serve::up(&args, common).await,
-            Self::Coordinator(flags) => serve::coordinator(&flags, common).await,
-            Self::Agent(args) => serve::agent(&args, common).await,
-            Self::Init(args) => init::run(&args, common),
-            Self::Enroll(args) => enroll::enroll(&args, common),
-            Self::Revoke(args) => enroll::revoke(&args, common).await,
-            Self::Completions { shell } => Ok(offline::completions(shell)),
-            Self::Manual { folder } => offline::manual(&folder),
-            Self::FillTemplate => {
-                Ok(muster_agent::fill_template().map_or(Status::Failure, |()| Status::Success))
-            }
-            Self::KeepBroker { program } => match crate::broker::keeper::run(&program) {
-                Ok(()) => Ok(Status::Success),
-                Err(error) => Err(Error::unreachable(format!(
-                    "could not run {}: {error}",
-                    program.display()
-                ))),
-            },
+            Self::Job(command) => command.run(global).await,
+            Self::Hostkeys(args) => host_keys::run(args, global).await,
+
+            Self::Submit(args) => job_file::submit(*args, global).await,
+            Self::Validate(file) => job_file::validate(&file, global),
+            Self::Schema => Ok(job_file::schema()),
+            Self::Jobs { job: None } => list::all_jobs(global).await,
+            Self::Jobs { job: Some(job) } => list::one_job(&job, global).await,
+            Self::Watch { job } => watch::run(job, global).await,
+            Self::Explain { job, target } => explain::run(&job, target.as_deref(), global).await,
+            Self::Pause { job } => steer::pause(&job, global).await,
+            Self::Resume(args) => steer::restart(Action::Resume, *args, global).await,
+            Self::Retry(args) => steer::restart(Action::Retry, *args, global).await,
+            Self::Cancel { job } => steer::cancel(&job, global).await,
+
+            Self::Inventory(args) => inventory::run(&args, global),
+            Self::Clusters => clusters::run(global).await,
+            Self::Agents => agents::run(global).await,
+            Self::Hosts { action } => hosts::run(action, global).await,
+            Self::Csrs => csrs::run(global).await,
+            Self::Refused => refused::run(global).await,
+            Self::Doctor(args) => doctor::run(args, global).await,
+
+            Self::Up(args) => serve::up::run(&args, global).await,
+            Self::Coordinator(args) => serve::coordinator::run(&args, global).await,
+            Self::Agent(args) => serve::agent::run(&args, global).await,
+
+            Self::Init(args) => init::run(&args, global),
+            Self::Enroll(args) => enroll::run(&args, global),
+            Self::Revoke(args) => revoke::run(&args, global).await,
+
+            Self::Completions { shell } => Ok(help::completions(&Cli::command(), shell)),
+            Self::Manual { directory } => help::manual(&Cli::command(), &directory),
+            Self::KeepBroker { program } => keep_broker(&program),
+            Self::FillTemplate => Ok(Status::success_if(muster_agent::fill_template().is_ok())),
         }
+    }
+
+    /// Refuses the values of global flags that only one command understands.
+    fn check_global_flags(&self, global: &GlobalFlags) -> Result<()> {
+        if global.cluster.names_several() && !matches!(self, Self::Job(JobCommand::Apply(_))) {
+            return Err(Error::bad_input(
+                "only `muster apply` takes several clusters; name one",
+            ));
+        }
+        if global.output == Format::Kurl && !matches!(self, Self::Job(JobCommand::Nodes(_))) {
+            return Err(Error::bad_input("-o kurl is only for `muster nodes`"));
+        }
+        Ok(())
     }
 }
 
-/// Resolves on Ctrl-C or SIGTERM, counting from this call.
-fn interruption() -> impl Future<Output = ()> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let signals = (
-        signal(SignalKind::interrupt()),
-        signal(SignalKind::terminate()),
-    );
-    async {
-        match signals {
-            (Ok(mut interrupt), Ok(mut terminate)) => {
-                tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
-            }
-            _ => std::future::pending().await,
-        }
+fn keep_broker(program: &Path) -> Result<Status> {
+    match muster_broker::run_keeper(program) {
+        Ok(()) => Ok(Status::Success),
+        Err(error) => Err(Error::unreachable(format!(
+            "could not run {}: {error}",
+            program.display()
+        ))),
     }
-}
-
-/// Tells this process from others on any machine.
-fn process_name() -> String {
-    format!(
-        "{}-{}",
-        rustix::system::uname().nodename().to_string_lossy(),
-        std::process::id()
-    )
 }

@@ -3,70 +3,77 @@
 use muster_messages::api::{Diagnosis, TaskStatus};
 use muster_messages::check::{Check, Outcome, WAIVABLE};
 
-use super::{list, printable, result};
-use crate::flags::Format;
+use super::format::Format;
+use super::output::result;
+use super::table::json_list;
+use super::text::printable;
 
-/// A task's checks, its failure unless that is one of them, and its plan, as indented lines.
+/// The length of the longest outcome's name.
+const OUTCOME_WIDTH: usize = 7;
+
+/// Returns a task's checks, its failure and its plan, as indented lines.
 pub(crate) fn findings(task: &TaskStatus) -> Vec<String> {
-    let mut lines: Vec<_> = task
-        .checks
-        .iter()
-        .flat_map(|check| check_lines(check, true))
-        .collect();
-    if let Some(failure) = task
-        .failure
-        .as_ref()
-        .filter(|failure| !task.checks.contains(&(*failure).clone().into()))
+    let mut lines = Vec::new();
+
+    for check in &task.checks {
+        lines.push(outcome_line(check));
+        if let Some(mut line) = fix_line(check) {
+            if check.outcome == Outcome::Failed && WAIVABLE.contains(&check.code) {
+                line += &format!(" (or --waive {})", check.code);
+            }
+            lines.push(line);
+        }
+    }
+
+    // A failure that is one of the checks has its lines already.
+    if let Some(failure) = &task.failure
+        && !task.checks.contains(&failure.clone().into())
     {
         lines.push(format!("  cause: {} ({})", failure.message, failure.code));
-        lines.extend(failure.evidence.iter().map(|line| format!("  | {line}")));
+        for line in &failure.evidence {
+            lines.push(format!("  | {line}"));
+        }
         lines.push(format!("  fix: {}", failure.fix));
     }
-    lines.extend(
-        task.plan
-            .iter()
-            .zip(1..)
-            .map(|(step, number)| format!("  {number}. {step}")),
-    );
+
+    for (number, step) in (1..).zip(&task.plan) {
+        lines.push(format!("  {number}. {step}"));
+    }
     lines
 }
 
-fn check_lines(check: &Check, in_job: bool) -> Vec<String> {
-    let Check {
-        code,
-        outcome,
-        message,
-        fix,
-        ..
-    } = check;
-    let may_waive = in_job && *outcome == Outcome::Failed && WAIVABLE.contains(code);
-    let waiver = if may_waive {
-        format!(" (or --waive {code})")
-    } else {
-        String::new()
-    };
-    let advice = matches!(outcome, Outcome::Failed | Outcome::Warning)
-        .then(|| format!("  {:7}  fix: {fix}{waiver}", ""));
-    // A code names the problem, so beside a pass it would mislead.
-    let code = if *outcome == Outcome::Passed {
-        String::new()
-    } else {
-        format!(" ({code})")
-    };
-    [format!("  {:7}  {message}{code}", outcome.to_string())]
-        .into_iter()
-        .chain(advice)
-        .collect()
-}
-
+/// Prints the checks of `muster doctor`, under the part that each is about.
 pub(crate) fn diagnoses(format: Format, diagnoses: &[Diagnosis]) {
     if format != Format::Table {
-        return list(format, diagnoses, [], |_| []);
+        return json_list(format, diagnoses);
     }
-    for part in diagnoses.chunk_by(|a, b| a.part == b.part) {
-        result(&printable(&part[0].part));
-        part.iter()
-            .flat_map(|diagnosis| check_lines(&diagnosis.check, false))
-            .for_each(|line| result(&printable(&line)));
+
+    for group in diagnoses.chunk_by(|a, b| a.part == b.part) {
+        result(&printable(&group[0].part));
+        for Diagnosis { check, .. } in group {
+            result(&printable(&outcome_line(check)));
+            if let Some(line) = fix_line(check) {
+                result(&printable(&line));
+            }
+        }
     }
+}
+
+fn outcome_line(check: &Check) -> String {
+    let outcome = check.outcome.to_string();
+    let line = format!("  {outcome:OUTCOME_WIDTH$}  {}", check.message);
+
+    // A code names the problem, so it would mislead beside a check that passed.
+    if check.outcome == Outcome::Passed {
+        line
+    } else {
+        format!("{line} ({})", check.code)
+    }
+}
+
+fn fix_line(check: &Check) -> Option<String> {
+    if !matches!(check.outcome, Outcome::Failed | Outcome::Warning) {
+        return None;
+    }
+    Some(format!("  {:OUTCOME_WIDTH$}  fix: {}", "", check.fix))
 }

@@ -1,189 +1,189 @@
-//! A job with too many targets for a line each: totals by stage and by site, and failures by cause.
+//! The overview of a job with too many targets for a line each.
+//!
+//! It has totals by step and by site, and failures by cause.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 use muster_messages::api::TaskStatus;
 use muster_messages::event::TaskState;
-use muster_messages::failure::{Code, Failure};
+use muster_messages::failure::Code;
 
-use super::{count, elapsed, printable, stage, tally};
+use super::text::{bar, elapsed, first_few, printable};
+use super::wording::{activity, tally};
 
-const BAR_WIDTH: usize = 24;
-/// The pace is that of so many of the latest targets.
-const SAMPLE: usize = 200;
+const JOB_BAR_WIDTH: usize = 24;
+const SITE_BAR_WIDTH: usize = 10;
+const WIDEST_SITE_NAME: usize = 24;
+/// How many targets a line names before it says "and N more".
+pub(super) const TARGETS_NAMED: usize = 3;
 
-pub(super) fn bar(done: u64, total: u64, width: usize) -> String {
-    let filled = (done.min(total).saturating_mul(width as u64) / total.max(1)) as usize;
-    format!("{}{}", "█".repeat(filled), "░".repeat(width - filled))
+/// How many of the latest tasks the estimate of the time left is based on, at most and at least.
+const LARGEST_SAMPLE: usize = 200;
+const SMALLEST_SAMPLE: usize = 3;
+
+/// Decides which lines are shown when not all of them fit. The first variant comes first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Priority {
+    Working,
+    Failed,
+    NotStarted,
+    Succeeded,
 }
 
-/// The first few names, and how many more there are.
-pub(crate) fn some<'a>(names: impl ExactSizeIterator<Item = &'a str>, most: usize) -> String {
-    let rest = names.len().saturating_sub(most);
-    let shown = names.take(most).collect::<Vec<_>>().join(", ");
-    if rest > 0 {
-        format!("{shown} and {rest} more")
-    } else {
-        shown
+impl Priority {
+    pub(super) fn of(state: TaskState) -> Self {
+        if matches!(state, TaskState::Running | TaskState::Verifying) {
+            Self::Working
+        } else if state.went_well() {
+            Self::Succeeded
+        } else if state.has_ended() {
+            Self::Failed
+        } else {
+            Self::NotStarted
+        }
     }
 }
 
-pub(super) fn progress(tasks: &[TaskStatus], now: Timestamp) -> Vec<String> {
+/// Returns the job's bar, followed by its wave and the time left where they are known.
+pub(super) fn progress_line(tasks: &[TaskStatus], now: Timestamp) -> String {
     let ended = tasks.iter().filter(|task| task.state.has_ended()).count();
-    let wave = tasks.iter().filter_map(|task| task.wave).max().map(|wave| {
-        if wave == 0 {
-            "canary".to_owned()
-        } else {
-            format!("wave {wave}")
-        }
-    });
-    let left = finish(tasks, now).map(|end| format!("about {} left", elapsed(now, end)));
-    let head = [
-        Some(bar(ended as u64, tasks.len() as u64, BAR_WIDTH)),
-        Some(format!("{ended} of {}", tasks.len())),
-        wave,
-        left,
+    let mut parts = vec![
+        bar(ended as u64, tasks.len() as u64, JOB_BAR_WIDTH),
+        format!("{ended} of {}", tasks.len()),
     ];
-    let mut stages = BTreeMap::<_, usize>::new();
-    tasks
-        .iter()
-        .filter(|task| task.state.is_under_way())
-        .for_each(|task| {
-            *stages
-                .entry((task.step.map(|step| step as u8), stage(task)))
-                .or_default() += 1
-        });
-    let stages: Vec<_> = stages
-        .iter()
-        .map(|((_, word), number)| format!("{number} {word}"))
-        .collect();
-    let at_work = (!stages.is_empty()).then(|| format!("at work: {}", stages.join(", ")));
-    [head.into_iter().flatten().collect::<Vec<_>>().join("  ")]
-        .into_iter()
-        .chain(at_work)
-        .collect()
+
+    match tasks.iter().filter_map(|task| task.wave).max() {
+        Some(0) => parts.push("canary".to_owned()),
+        Some(wave) => parts.push(format!("wave {wave}")),
+        None => {}
+    }
+    if let Some(end) = estimate_end(tasks, now) {
+        parts.push(format!("about {} left", elapsed(now, end)));
+    }
+
+    parts.join("  ")
 }
 
-/// When the targets whose sites are online will be done, at the recent pace.
-fn finish(tasks: &[TaskStatus], now: Timestamp) -> Option<Timestamp> {
-    let left = tasks
+/// Estimates when the tasks that are not waiting will have ended, at the recent pace.
+fn estimate_end(tasks: &[TaskStatus], now: Timestamp) -> Option<Timestamp> {
+    if !tasks.iter().any(|task| task.state.is_under_way()) {
+        return None;
+    }
+
+    // A task without a step needed no work, and says nothing about the pace.
+    let mut sample: Vec<_> = tasks
+        .iter()
+        .filter(|task| task.step.is_some() && task.started.is_some() && task.ended.is_some())
+        .collect();
+    if sample.len() < SMALLEST_SAMPLE {
+        return None;
+    }
+    sample.sort_unstable_by_key(|task| Reverse((task.ended, task.started)));
+    sample.truncate(LARGEST_SAMPLE);
+
+    let remaining = tasks
         .iter()
         .filter(|task| !task.state.has_ended() && task.state != TaskState::Waiting)
         .count();
-    // One that needed no work has no step.
-    let mut done: Vec<_> = tasks
-        .iter()
-        .filter(|task| task.step.is_some())
-        .filter_map(|task| task.ended.zip(task.started))
-        .collect();
-    done.sort_unstable_by(|a, b| b.cmp(a));
-    done.truncate(SAMPLE);
-    let since = done
-        .iter()
-        .map(|(_, started)| *started)
-        .min()
-        .filter(|_| done.len() >= 3 && tasks.iter().any(|task| task.state.is_under_way()))?;
-    now.checked_add(
-        now.duration_since(since)
-            .checked_mul(left.try_into().ok()?)?
-            / done.len() as i32,
-    )
-    .ok()
+    let sample_start = sample.iter().filter_map(|task| task.started).min()?;
+    let time_left = now
+        .duration_since(sample_start)
+        .checked_mul(remaining.try_into().ok()?)?
+        .checked_div(sample.len().try_into().ok()?)?;
+    now.checked_add(time_left).ok()
 }
 
-/// The sites that wait for an agent, whose hosts may well be up.
-pub(super) fn offline(tasks: &[TaskStatus]) -> Option<String> {
-    let waiting: Vec<_> = tasks
-        .iter()
-        .filter(|task| task.state == TaskState::Waiting)
-        .collect();
-    let mut absent: Vec<_> = waiting
-        .iter()
-        .map(|task| {
-            task.message
-                .trim_start_matches(muster_messages::event::WAITING_FOR)
-        })
-        .collect();
-    absent.sort_unstable();
-    absent.dedup();
-    (!absent.is_empty()).then(|| {
-        printable(&format!(
-            "offline, with {} waiting: {}",
-            count(waiting.len(), "target"),
-            some(absent.into_iter(), 4)
-        ))
-    })
-}
-
-/// The commonest first, each with its targets.
-pub(super) fn causes(tasks: &[TaskStatus]) -> Vec<(&Failure, Vec<&TaskStatus>)> {
-    let mut groups = BTreeMap::<&Code, (&Failure, Vec<_>)>::new();
-    for (failure, task) in tasks
-        .iter()
-        .filter_map(|task| Some((task.failure.as_ref()?, task)))
-    {
-        groups
-            .entry(&failure.code)
-            .or_insert((failure, Vec::new()))
-            .1
-            .push(task);
+/// Returns the number of tasks at each step, in the order of the steps, if any is under way.
+pub(super) fn steps_line(tasks: &[TaskStatus]) -> Option<String> {
+    let mut counts = BTreeMap::<_, usize>::new();
+    for task in tasks.iter().filter(|task| task.state.is_under_way()) {
+        let position = task.step.map(|step| step as u8);
+        *counts.entry((position, activity(task))).or_default() += 1;
     }
-    let mut groups: Vec<_> = groups.into_values().collect();
-    groups.sort_by_key(|(_, tasks)| std::cmp::Reverse(tasks.len()));
-    groups
-}
+    if counts.is_empty() {
+        return None;
+    }
 
-pub(super) fn cause_line((Failure { code, .. }, tasks): &(&Failure, Vec<&TaskStatus>)) -> String {
-    let gloss = if *code == Code::SSH_UNREACHABLE {
-        " (down, in a site that is online)"
-    } else {
-        ""
-    };
-    printable(&format!(
-        "{} {code}{gloss}: {}",
-        tasks.len(),
-        some(tasks.iter().map(|task| &*task.target), 3)
-    ))
-}
-
-/// A line for each of several sites: first those at work, then those in trouble.
-pub(super) fn sites(tasks: &[TaskStatus]) -> Vec<String> {
-    let mut sites = HashMap::<&str, BTreeMap<TaskState, usize>>::new();
-    tasks.iter().for_each(|task| {
-        *sites
-            .entry(&task.site)
-            .or_default()
-            .entry(task.state)
-            .or_default() += 1
-    });
-    let mut sites: Vec<_> = sites.into_iter().collect();
-    sites.sort_by_key(|(name, counts)| {
-        (
-            counts
-                .keys()
-                .map(|state| super::live::interest(*state))
-                .min(),
-            *name,
-        )
-    });
-    let width = sites
+    let parts: Vec<_> = counts
         .iter()
-        .map(|(name, _)| name.len())
-        .max()
-        .unwrap_or_default()
-        .min(24);
-    let line = |(name, counts): &(&str, BTreeMap<TaskState, usize>)| {
-        let ended = counts
-            .iter()
-            .filter(|(state, _)| state.has_ended())
-            .map(|(_, number)| *number as u64)
-            .sum();
-        format!(
-            "  {name:width$}  {}  {}",
-            bar(ended, counts.values().sum::<usize>() as u64, 10),
-            tally(counts)
-        )
-    };
-    sites.iter().filter(|_| sites.len() > 1).map(line).collect()
+        .map(|((_, activity), number)| format!("{number} {activity}"))
+        .collect();
+    Some(format!("at work: {}", parts.join(", ")))
+}
+
+/// The tasks that failed with one code.
+pub(super) struct Cause<'a> {
+    code: &'a Code,
+    tasks: Vec<&'a TaskStatus>,
+}
+
+impl<'a> Cause<'a> {
+    /// Groups the failed tasks. The most common cause comes first.
+    pub(super) fn all(tasks: &'a [TaskStatus]) -> Vec<Self> {
+        let mut by_code = BTreeMap::<_, Vec<_>>::new();
+        for task in tasks {
+            if let Some(failure) = &task.failure {
+                by_code.entry(&failure.code).or_default().push(task);
+            }
+        }
+
+        let mut causes: Vec<_> = by_code
+            .into_iter()
+            .map(|(code, tasks)| Self { code, tasks })
+            .collect();
+        causes.sort_by_key(|cause| Reverse(cause.tasks.len()));
+        causes
+    }
+
+    pub(super) fn first_task(&self) -> &TaskStatus {
+        self.tasks[0]
+    }
+
+    /// Returns the number of tasks, the code, and the first few targets.
+    pub(super) fn line(&self) -> String {
+        let remark = if *self.code == Code::SSH_UNREACHABLE {
+            " (down, in a site that is online)"
+        } else {
+            ""
+        };
+        let targets = first_few(self.tasks.iter().map(|task| &task.target), TARGETS_NAMED);
+
+        let number = self.tasks.len();
+        printable(&format!("{number} {}{remark}: {targets}", self.code))
+    }
+}
+
+/// Returns a line for each site, by [`Priority`]. A job with one site needs none.
+pub(super) fn site_lines(tasks: &[TaskStatus]) -> Vec<String> {
+    let mut by_site = HashMap::<&str, BTreeMap<TaskState, usize>>::new();
+    for task in tasks {
+        let counts = by_site.entry(&task.site).or_default();
+        *counts.entry(task.state).or_default() += 1;
+    }
+    if by_site.len() <= 1 {
+        return Vec::new();
+    }
+
+    let longest_name = by_site.keys().map(|name| name.len()).max();
+    let width = longest_name.unwrap_or_default().min(WIDEST_SITE_NAME);
+    let mut sites = Vec::from_iter(by_site);
+    sites.sort_by_key(|(name, counts)| (counts.keys().copied().map(Priority::of).min(), *name));
+
+    sites
+        .iter()
+        .map(|(name, counts)| format!("  {name:width$}  {}  {}", site_bar(counts), tally(counts)))
+        .collect()
+}
+
+fn site_bar(counts: &BTreeMap<TaskState, usize>) -> String {
+    let total: usize = counts.values().sum();
+    let ended: usize = counts
+        .iter()
+        .filter(|(state, _)| state.has_ended())
+        .map(|(_, number)| number)
+        .sum();
+
+    bar(ended as u64, total as u64, SITE_BAR_WIDTH)
 }

@@ -1,169 +1,169 @@
-//! The live display, redrawn in place: a line for each target if they fit, and else an overview.
+//! The live display, redrawn in place: a line for each target if they fit, or else an overview.
 
 use std::collections::{BTreeMap, HashMap};
 
-use console::{Term, style};
+use console::{Alignment, Term, style};
 use indicatif::{HumanBytes, ProgressBar, ProgressStyle};
 use jiff::Timestamp;
-use muster_messages::api::{JobStatus, TaskStatus};
-use muster_messages::event::{Action, Progress, Steer, Step, TaskState};
-use muster_messages::job::Kind;
+use muster_messages::api::{JobDetail, TaskStatus};
+use muster_messages::event::{Action, Progress as Upload, Steer, Step, TaskState};
 
-use super::{STAGE_WIDTH, TERMINAL, count, elapsed, fleet, printable, stage, tally};
+use super::fleet::{self, Cause, Priority};
+use super::format::JobLayout;
+use super::output::LIVE_AREA;
+use super::text::{bar, count, elapsed, printable};
+use super::waiting::waiting_lines;
+use super::wording::{activity, describe_steer, running_time, tally};
 
 const SPINNER: [&str; 8] = ["⠋", "⠙", "⠹", "⠸", "⠴", "⠦", "⠧", "⠇"];
-const BAR_WIDTH: usize = 16;
+const UPLOAD_BAR_WIDTH: usize = 16;
+const WIDEST_TARGET_NAME: usize = 30;
+/// The rows of the terminal that are left for the title and for what was printed before.
+const RESERVED_ROWS: usize = 4;
+/// An overview reads every task, so one frame is dropped for every so many of them.
+const TASKS_PER_DROPPED_FRAME: usize = 2000;
 
+/// The live display of one job. It clears itself when it is dropped.
 pub(crate) struct Live {
-    status: JobStatus,
-    uploads: HashMap<usize, Progress>,
+    job: JobDetail,
+    layout: JobLayout,
     name_width: usize,
-    frame: usize,
+    /// The latest progress of each task's upload, by the task's index.
+    uploads: HashMap<usize, Upload>,
+    /// Why the job is paused, while it is.
     pause: Option<String>,
+    frame: usize,
     area: ProgressBar,
 }
 
 impl Live {
-    pub(super) fn new(status: JobStatus, name_width: usize) -> Self {
-        let whole_message = ProgressStyle::with_template("{msg}").expect("the template is fixed");
-        let area = TERMINAL.add(ProgressBar::no_length().with_style(whole_message));
+    pub(super) fn new(job: JobDetail, layout: JobLayout, name_width: usize) -> Self {
+        let only_text = ProgressStyle::with_template("{msg}").expect("the template is fixed");
+
         Self {
-            status,
+            job,
+            layout,
+            name_width: name_width.min(WIDEST_TARGET_NAME),
             uploads: HashMap::new(),
-            name_width: name_width.min(30),
-            frame: 0,
             pause: None,
-            area,
+            frame: 0,
+            area: LIVE_AREA.add(ProgressBar::no_length().with_style(only_text)),
         }
     }
 
-    pub(super) fn update(&mut self, task: TaskStatus) {
-        if let Some(row) = self.status.tasks.get_mut(task.index) {
+    pub(super) fn update_task(&mut self, task: TaskStatus) {
+        if let Some(row) = self.job.tasks.get_mut(task.index) {
             *row = task;
         }
     }
 
-    pub(super) fn steer(&mut self, steer: &Steer) {
-        if steer.action != Action::Retry {
-            self.pause = (steer.action == Action::Pause).then(|| super::steer(steer));
+    pub(super) fn update_pause(&mut self, steer: &Steer) {
+        match steer.action {
+            Action::Pause => self.pause = Some(describe_steer(steer)),
+            // A retry leaves a paused job paused.
+            Action::Retry => {}
+            _ => self.pause = None,
         }
     }
 
-    pub(super) fn upload(&mut self, upload: Progress) {
+    pub(super) fn update_upload(&mut self, upload: Upload) {
         self.uploads.insert(upload.index, upload);
     }
 
     pub(super) fn draw(&mut self) {
         self.frame += 1;
-        // An overview reads every target, so a large job's is drawn less often.
-        if !self
-            .frame
-            .is_multiple_of(1 + self.status.tasks.len() / 2000)
-        {
+        let frames_per_draw = 1 + self.job.tasks.len() / TASKS_PER_DROPPED_FRAME;
+        if !self.frame.is_multiple_of(frames_per_draw) {
             return;
         }
+
         let (height, width) = Term::stderr().size();
-        let lines = self.lines(
-            usize::from(height).saturating_sub(4).max(1),
-            Timestamp::now(),
-        );
-        let cut: Vec<_> = lines
+        let rows = usize::from(height).saturating_sub(RESERVED_ROWS).max(1);
+        let columns = usize::from(width).saturating_sub(1);
+
+        let lines = self.lines(rows, Timestamp::now());
+        let truncated: Vec<_> = lines
             .iter()
-            .map(|line| console::truncate_str(line, usize::from(width).saturating_sub(1), "…"))
+            .map(|line| console::truncate_str(line, columns, "…"))
             .collect();
-        self.area.set_message(cut.join("\n"));
+        self.area.set_message(truncated.join("\n"));
     }
 
-    fn lines(&self, room: usize, now: Timestamp) -> Vec<String> {
-        let (JobStatus { summary, tasks, .. }, mut counts) = (&self.status, BTreeMap::new());
-        tasks
-            .iter()
-            .for_each(|task| *counts.entry(task.state).or_default() += 1);
-        let title = style(format!("{} {}", summary.kind, summary.job))
-            .for_stderr()
-            .bold();
-        let mut lines = vec![format!("{title}  {}", elapsed(summary.created, now))];
-        lines.extend(
-            self.pause
-                .iter()
-                .map(|pause| style(pause).for_stderr().yellow().to_string()),
-        );
-        if tasks.len() <= room {
-            lines[0] += &format!("  {}", tally(&counts));
-            lines.extend(tasks.iter().map(|task| self.line(task, now)));
-            return lines;
+    fn lines(&self, rows: usize, now: Timestamp) -> Vec<String> {
+        let info = &self.job.summary;
+        let tasks = &self.job.tasks;
+
+        let title = style(format!("{} {}", info.kind, info.job)).for_stderr();
+        let mut lines = vec![format!("{}  {}", title.bold(), elapsed(info.created, now))];
+        lines.extend(self.pause.as_deref().map(yellow));
+
+        if tasks.len() <= rows {
+            lines[0] += &format!("  {}", self.tally());
+            lines.extend(tasks.iter().map(|task| self.task_line(task, now)));
+        } else {
+            self.add_overview(&mut lines, rows, now);
         }
-        lines.extend(
-            fleet::progress(tasks, now)
-                .into_iter()
-                .chain([tally(&counts)]),
-        );
-        lines.extend(
-            fleet::offline(tasks).map(|line| style(line).for_stderr().yellow().to_string()),
-        );
-        let causes = fleet::causes(tasks).into_iter().map(|cause| {
-            format!(
-                "{} {}",
-                style("✗").for_stderr().red(),
-                fleet::cause_line(&cause)
-            )
-        });
-        lines.extend(fitted(causes.collect(), room / 4, "cause"));
-        lines.extend(fitted(
-            fleet::sites(tasks),
-            room.saturating_sub(lines.len()) / 2,
-            "site",
-        ));
-        let mut at_work: Vec<_> = tasks
-            .iter()
-            .filter(|task| interest(task.state) == 0)
-            .collect();
-        at_work.sort_by_key(|task| task.started);
-        lines.extend(fitted(
-            at_work
-                .into_iter()
-                .map(|task| self.line(task, now))
-                .collect(),
-            room.saturating_sub(lines.len()),
-            "target",
-        ));
         lines
     }
 
-    fn line(&self, task: &TaskStatus, now: Timestamp) -> String {
-        let mark = match task.state {
-            state if state.went_well() => style("✓").green(),
-            state if state.has_ended() => style("✗").red(),
-            TaskState::Running | TaskState::Verifying => {
-                style(SPINNER[self.frame % SPINNER.len()]).cyan()
-            }
-            _ => style("·").dim(),
+    /// Adds totals, and then shares the remaining rows among causes, sites and working tasks.
+    fn add_overview(&self, lines: &mut Vec<String>, rows: usize, now: Timestamp) {
+        let tasks = &self.job.tasks;
+
+        lines.push(fleet::progress_line(tasks, now));
+        lines.extend(fleet::steps_line(tasks));
+        lines.push(self.tally());
+        lines.extend(waiting_lines(tasks).iter().map(|line| yellow(line)));
+
+        let cross = style("✗").for_stderr().red();
+        let causes = Cause::all(tasks)
+            .iter()
+            .map(|cause| format!("{cross} {}", cause.line()))
+            .collect();
+        lines.extend(fit(causes, rows / 4, "cause"));
+
+        let free_rows = rows.saturating_sub(lines.len());
+        lines.extend(fit(fleet::site_lines(tasks), free_rows / 2, "site"));
+
+        let mut working: Vec<_> = tasks
+            .iter()
+            .filter(|task| Priority::of(task.state) == Priority::Working)
+            .collect();
+        working.sort_by_key(|task| task.started);
+        let working = working.iter().map(|task| self.task_line(task, now));
+        let free_rows = rows.saturating_sub(lines.len());
+        lines.extend(fit(working.collect(), free_rows, "target"));
+    }
+
+    fn tally(&self) -> String {
+        let mut counts = BTreeMap::new();
+        for task in &self.job.tasks {
+            *counts.entry(task.state).or_default() += 1;
+        }
+        tally(&counts)
+    }
+
+    fn task_line(&self, task: &TaskStatus, now: Timestamp) -> String {
+        let mark = match Priority::of(task.state) {
+            Priority::Working => style(SPINNER[self.frame % SPINNER.len()]).cyan(),
+            Priority::Failed => style("✗").red(),
+            Priority::NotStarted => style("·").dim(),
+            Priority::Succeeded => style("✓").green(),
         };
-        let time = task
-            .started
-            .map(|started| elapsed(started, task.ended.unwrap_or(now)))
-            .unwrap_or_default();
-        let is_uploading = (task.state, task.step) == (TaskState::Running, Some(Step::Upload));
-        let detail = self
-            .uploads
-            .get(&task.index)
-            .filter(|_| is_uploading)
-            .map_or_else(|| printable(&task.message), bar);
-        let stage_width = if self.status.summary.kind == Kind::Monitor {
-            STAGE_WIDTH
-        } else {
-            9
+        let name = console::pad_str(&task.target, self.name_width, Alignment::Left, Some("…"));
+        let time = running_time(task, now).unwrap_or_default();
+
+        let is_uploading = task.state == TaskState::Running && task.step == Some(Step::Upload);
+        let detail = match self.uploads.get(&task.index) {
+            Some(upload) if is_uploading => upload_bar(upload),
+            _ => printable(&task.message),
         };
-        let name = console::pad_str(
-            &task.target,
-            self.name_width,
-            console::Alignment::Left,
-            Some("…"),
-        );
+
         format!(
-            "{} {name}  {:stage_width$} {time:>6}  {detail}",
+            "{} {name}  {:width$} {time:>6}  {detail}",
             mark.for_stderr(),
-            stage(task)
+            activity(task),
+            width = self.layout.activity_width,
         )
     }
 }
@@ -174,29 +174,24 @@ impl Drop for Live {
     }
 }
 
-/// Which lines get the room when not all fit; the lowest first.
-pub(super) fn interest(state: TaskState) -> u8 {
-    match state {
-        TaskState::Running | TaskState::Verifying => 0,
-        state if state.went_well() => 3,
-        state if state.has_ended() => 1,
-        _ => 2,
-    }
-}
-
-fn fitted(mut lines: Vec<String>, room: usize, noun: &str) -> Vec<String> {
-    if lines.len() > room {
-        let hidden = lines.split_off(room.saturating_sub(1)).len();
+/// Cuts `lines` to `rows`. The last row then says how many lines were left out.
+fn fit(mut lines: Vec<String>, rows: usize, noun: &str) -> Vec<String> {
+    if lines.len() > rows {
+        let hidden = lines.split_off(rows.saturating_sub(1)).len();
         lines.push(format!("  and {}", count(hidden, &format!("more {noun}"))));
     }
     lines
 }
 
-fn bar(&Progress { sent, total, .. }: &Progress) -> String {
+fn yellow(line: &str) -> String {
+    style(line).for_stderr().yellow().to_string()
+}
+
+fn upload_bar(upload: &Upload) -> String {
     format!(
         "{} {} of {}",
-        fleet::bar(sent, total, BAR_WIDTH),
-        HumanBytes(sent),
-        HumanBytes(total)
+        bar(upload.sent, upload.total, UPLOAD_BAR_WIDTH),
+        HumanBytes(upload.sent),
+        HumanBytes(upload.total)
     )
 }

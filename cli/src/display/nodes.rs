@@ -1,184 +1,206 @@
-//! A list of nodes, as a table, as JSON, or as kURL has it.
+//! Prints a list of nodes: as a table, as JSON, or as kURL's JSON.
 
 use std::collections::BTreeMap;
 
 use muster_messages::nodes::{Figure, NodeList, NodeStatus};
 use serde_json::{Value, json};
 
-use super::results::table;
-use super::{count, document, note, printable, result};
-use crate::flags::Format;
+use super::format::Format;
+use super::output::{document, note, result};
+use super::table::{or_dash, table};
+use super::text::{bar, count, first_few, printable};
 
+const HEADER: [&str; 9] = [
+    "NAME", "STATE", "VERSION", "CPU", "MEMORY", "PODS", "DISK", "VIA", "LABELS",
+];
 const GIB: f64 = 1024.0 * 1024.0 * 1024.0;
-const BAR: usize = 8;
+const BAR_WIDTH: usize = 8;
+/// The width of a bar with its percentage.
+const GAUGE_WIDTH: usize = BAR_WIDTH + " 100%".len();
+/// How many nodes a line names before it says "and N more".
+const NODES_NAMED: usize = 5;
 
+/// Prints the nodes, and the list's warnings on standard error.
 pub(crate) fn nodes(format: Format, list: &NodeList, show_labels: bool) {
-    list.warnings
-        .iter()
-        .for_each(|warning| note(&printable(&format!("warning: {warning}"))));
+    for warning in &list.warnings {
+        note(&printable(&format!("warning: {warning}")));
+    }
+
     match format {
+        Format::Table => print_table(list, show_labels),
         Format::Json | Format::Jsonl => document(format, list),
-        Format::Kurl => {
-            unknowns(list).for_each(|line| note(&line));
-            let nodes: Vec<_> = list.nodes.iter().map(as_kurl).collect();
-            document(
-                format,
-                &json!({"nodes": nodes, "ha": list.ha, "isKurlEnabled": list.kurl_enabled}),
-            );
-        }
-        Format::Table => {
-            let header = [
-                "NAME", "STATE", "VERSION", "CPU", "MEMORY", "PODS", "DISK", "VIA", "LABELS",
-            ];
-            let width = header.len() - usize::from(!show_labels);
-            table(
-                &header[..width],
-                list.nodes
-                    .iter()
-                    .map(|node| row(node).into_iter().take(width)),
-            );
-            result("");
-            unknowns(list).for_each(|line| result(&line));
-            let word = |truth: Option<bool>| {
-                truth.map_or("unknown", |truth| if truth { "yes" } else { "no" })
-            };
-            let (all, ready) = (
-                count(list.nodes.len(), "node"),
-                list.nodes.iter().filter(|node| node.ready).count(),
-            );
-            result(&format!(
-                "{all}, {ready} Ready; kURL: {}; HA: {}",
-                word(list.kurl_enabled),
-                word(list.ha)
-            ));
-        }
+        Format::Kurl => print_kurl(list),
     }
 }
 
-/// Equal for two lists that a reader could not tell apart.
-pub(crate) fn looks(format: Format, list: &NodeList) -> Value {
-    match format {
-        Format::Table => json!([
-            list.nodes.iter().map(row).collect::<Vec<_>>(),
-            unknowns(list).collect::<Vec<_>>()
-        ]),
-        _ => json!(list),
+/// Returns a value that is equal for two lists that would look the same when printed.
+pub(crate) fn appearance(format: Format, list: &NodeList) -> Value {
+    if format != Format::Table {
+        return json!(list);
+    }
+    let rows: Vec<_> = list.nodes.iter().map(row).collect();
+    json!([rows, unknown_figures(list)])
+}
+
+/// Returns the share of a resource that is in use, where 1 is all of it.
+pub(crate) fn usage(figure: &Figure) -> Option<f64> {
+    match (figure.used, usable_total(figure)) {
+        (Some(used), Some(total)) if total > 0.0 => Some(used / total),
+        _ => None,
     }
 }
 
-/// The share in use of all that could be.
-pub(crate) fn fullness(figure: &Figure) -> Option<f64> {
-    Some(figure.used? / total(figure).filter(|total| *total > 0.0)?)
-}
-
-/// Allocatable, but for a disk, where some of the rest is not the node's to write.
-fn total(figure: &Figure) -> Option<f64> {
+/// Returns the allocatable amount. For a disk, it leaves out what the node can't write to.
+fn usable_total(figure: &Figure) -> Option<f64> {
     match (figure.used, figure.available) {
         (Some(used), Some(available)) if available > 0.0 => Some(used + available),
         _ => figure.allocatable.or(figure.capacity),
     }
 }
 
-fn row(node: &NodeStatus) -> [String; 9] {
-    let health = match (node.connected, node.ready) {
-        (false, _) => "Disconnected",
-        (true, false) => "NotReady",
-        (true, true) => "Ready",
+fn print_table(list: &NodeList, show_labels: bool) {
+    let columns = if show_labels {
+        HEADER.len()
+    } else {
+        HEADER.len() - 1
     };
-    let marks = [
-        (node.primary, "Primary"),
-        (!node.schedulable, "Cordoned"),
-        (node.can_delete, "Deletable"),
-    ];
-    let troubles = node
-        .conditions
-        .iter()
-        .filter(|(name, _)| name.ends_with("Pressure") || *name == "NetworkUnavailable");
-    let marks = marks
-        .into_iter()
-        .chain(troubles.map(|(name, truth)| (*truth == Some(true), name.as_str())));
-    let state: Vec<_> = [health]
-        .into_iter()
-        .chain(marks.filter(|(holds, _)| *holds).map(|(_, word)| word))
-        .collect();
-    let (figures, gibibytes) = (&node.figures, |bytes| format!("{:.1}Gi", bytes / GIB));
+    let rows = list.nodes.iter().map(row);
+    table(
+        &HEADER[..columns],
+        rows.map(|row| row.into_iter().take(columns)),
+    );
+
+    result("");
+    for line in unknown_figures(list) {
+        result(&line);
+    }
+    result(&format!(
+        "{}, {} Ready; kURL: {}; HA: {}",
+        count(list.nodes.len(), "node"),
+        list.nodes.iter().filter(|node| node.ready).count(),
+        yes_or_no(list.kurl_enabled),
+        yes_or_no(list.ha)
+    ));
+}
+
+fn yes_or_no(answer: Option<bool>) -> &'static str {
+    match answer {
+        Some(true) => "yes",
+        Some(false) => "no",
+        None => "unknown",
+    }
+}
+
+fn row(node: &NodeStatus) -> [String; HEADER.len()] {
+    let cores = |cores: f64| ((cores * 100.0).ceil() / 100.0).to_string();
+    let gibibytes = |bytes: f64| format!("{:.1}Gi", bytes / GIB);
+    let figures = &node.figures;
+
     [
         node.name.clone(),
-        state.join(","),
+        state_words(node).join(","),
         node.kubelet_version.clone(),
-        cell(&figures.cpu, |cores| {
-            ((cores * 100.0).ceil() / 100.0).to_string()
-        }),
-        cell(&figures.memory, gibibytes),
-        cell(&figures.pods, |pods| pods.to_string()),
-        cell(&figures.disk, gibibytes),
-        node.via
-            .map_or_else(|| "-".to_owned(), |via| via.to_string()),
+        figure_cell(&figures.cpu, cores),
+        figure_cell(&figures.memory, gibibytes),
+        figure_cell(&figures.pods, |pods| pods.to_string()),
+        figure_cell(&figures.disk, gibibytes),
+        or_dash(node.via),
         labels(node, '=').join(","),
     ]
 }
 
-fn cell(figure: &Figure, amount: impl Fn(f64) -> String) -> String {
-    let gauge = fullness(figure).map_or_else(
-        || {
-            format!(
-                "{:1$}",
-                if figure.used.is_none() { "unknown" } else { "" },
-                BAR + 5
-            )
-        },
-        |share| {
-            let filled = ((share * BAR as f64).round() as usize).min(BAR);
-            format!(
-                "{}{} {:3}%",
-                "█".repeat(filled),
-                "░".repeat(BAR - filled),
-                (share * 100.0) as u32
-            )
-        },
-    );
-    let [used, total] =
-        [figure.used, total(figure)].map(|value| value.map_or_else(|| "?".to_owned(), &amount));
-    format!("{gauge} {used}/{total}")
-}
+/// Returns the node's health, followed by whatever else is notable about it.
+fn state_words(node: &NodeStatus) -> Vec<&str> {
+    let health = if !node.connected {
+        "Disconnected"
+    } else if node.ready {
+        "Ready"
+    } else {
+        "NotReady"
+    };
 
-/// A line for each cause, since an outage gives many nodes the same.
-fn unknowns(list: &NodeList) -> impl Iterator<Item = String> {
-    const NAMED: usize = 5;
-    let mut causes = BTreeMap::<String, Vec<&str>>::new();
-    for node in &list.nodes {
-        let mut own = BTreeMap::<&str, Vec<&str>>::new();
-        for (resource, figure) in node.figures.named() {
-            figure
-                .unknown
-                .iter()
-                .for_each(|trouble| own.entry(&trouble.message).or_default().push(resource));
-        }
-        for (message, resources) in own {
-            causes
-                .entry(format!("{} unknown: {message}", resources.join(", ")))
-                .or_default()
-                .push(&node.name);
+    let mut words = vec![health];
+    if node.primary {
+        words.push("Primary");
+    }
+    if !node.schedulable {
+        words.push("Cordoned");
+    }
+    if node.can_delete {
+        words.push("Deletable");
+    }
+    for (condition, status) in &node.conditions {
+        let is_problem = condition.ends_with("Pressure") || condition == "NetworkUnavailable";
+        if is_problem && *status == Some(true) {
+            words.push(condition);
         }
     }
-    causes.into_iter().map(|(cause, names)| {
-        printable(&format!(
-            "{}: {cause}",
-            super::fleet::some(names.into_iter(), NAMED)
-        ))
-    })
+    words
 }
 
-fn labels(node: &NodeStatus, sign: char) -> Vec<String> {
-    node.labels
-        .iter()
-        .map(|(key, value)| format!("{key}{sign}{value}"))
+/// Returns a gauge, followed by `USED/TOTAL`.
+fn figure_cell(figure: &Figure, format_amount: impl Fn(f64) -> String) -> String {
+    let gauge = match usage(figure) {
+        Some(share) => {
+            let filled = (share * BAR_WIDTH as f64).round() as u64;
+            let percent = (share * 100.0) as u32;
+            format!("{} {percent:3}%", bar(filled, BAR_WIDTH as u64, BAR_WIDTH))
+        }
+        None if figure.used.is_none() => "unknown".to_owned(),
+        None => String::new(),
+    };
+
+    let amount = |value: Option<f64>| value.map_or_else(|| "?".to_owned(), &format_amount);
+    let used = amount(figure.used);
+    let total = amount(usable_total(figure));
+    format!("{gauge:GAUGE_WIDTH$} {used}/{total}")
+}
+
+/// Explains the figures that are unknown: one line per cause, since an outage affects many nodes.
+fn unknown_figures(list: &NodeList) -> Vec<String> {
+    let mut nodes_by_cause = BTreeMap::<String, Vec<&str>>::new();
+    for node in &list.nodes {
+        let mut resources_by_message = BTreeMap::<&str, Vec<&str>>::new();
+        for (resource, figure) in node.figures.named() {
+            if let Some(reason) = &figure.unknown {
+                let resources = resources_by_message.entry(&reason.message).or_default();
+                resources.push(resource);
+            }
+        }
+
+        for (message, resources) in resources_by_message {
+            let cause = format!("{} unknown: {message}", resources.join(", "));
+            nodes_by_cause.entry(cause).or_default().push(&node.name);
+        }
+    }
+
+    nodes_by_cause
+        .into_iter()
+        .map(|(cause, names)| printable(&format!("{}: {cause}", first_few(names, NODES_NAMED))))
         .collect()
 }
 
-fn as_kurl(node: &NodeStatus) -> Value {
-    let amounts = |figure: &Figure, unit: f64| json!({"capacity": figure.capacity.map(|all| all / unit), "available": figure.free.map(|free| free / unit)});
+fn labels(node: &NodeStatus, separator: char) -> Vec<String> {
+    node.labels
+        .iter()
+        .map(|(key, value)| format!("{key}{separator}{value}"))
+        .collect()
+}
+
+fn print_kurl(list: &NodeList) {
+    // kURL's JSON has no field for these.
+    for line in unknown_figures(list) {
+        note(&line);
+    }
+
+    let nodes: Vec<_> = list.nodes.iter().map(kurl_node).collect();
+    let kurl = json!({"nodes": nodes, "ha": list.ha, "isKurlEnabled": list.kurl_enabled});
+    document(Format::Kurl, &kurl);
+}
+
+fn kurl_node(node: &NodeStatus) -> Value {
     let condition = |name: &str| node.conditions.get(name).copied().unwrap_or(Some(false));
+
     json!({
         "name": node.name,
         "isConnected": node.connected,
@@ -186,9 +208,9 @@ fn as_kurl(node: &NodeStatus) -> Value {
         "isPrimaryNode": node.primary,
         "canDelete": node.can_delete,
         "kubeletVersion": node.kubelet_version,
-        "cpu": amounts(&node.figures.cpu, 1.0),
-        "memory": amounts(&node.figures.memory, GIB),
-        "pods": amounts(&node.figures.pods, 1.0),
+        "cpu": kurl_amounts(&node.figures.cpu, 1.0),
+        "memory": kurl_amounts(&node.figures.memory, GIB),
+        "pods": kurl_amounts(&node.figures.pods, 1.0),
         "labels": labels(node, ':'),
         "conditions": {
             "memoryPressure": condition("MemoryPressure"),
@@ -196,5 +218,12 @@ fn as_kurl(node: &NodeStatus) -> Value {
             "pidPressure": condition("PIDPressure"),
             "ready": node.ready,
         },
+    })
+}
+
+fn kurl_amounts(figure: &Figure, unit: f64) -> Value {
+    json!({
+        "capacity": figure.capacity.map(|capacity| capacity / unit),
+        "available": figure.free.map(|free| free / unit),
     })
 }

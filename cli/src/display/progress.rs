@@ -1,17 +1,22 @@
-//! A job's events as they come: live on a terminal, as plain lines when piped, or as JSON lines.
+//! Shows a job's events as they come.
 
 use std::io::IsTerminal;
 
 use jiff::Timestamp;
-use muster_messages::api::JobStatus;
-use muster_messages::event::{self, Body, Event};
+use muster_messages::api::JobDetail;
+use muster_messages::event::{Body, Event, Progress as Upload};
 use muster_messages::stage::Stage;
 
+use super::format::{Format, JobLayout, WIDEST_STAGE};
 use super::live::Live;
-use super::{STAGE_WIDTH, count, document, elapsed, moment, note, printable};
-use crate::flags::Format;
+use super::output::{document, note};
+use super::text::{count, elapsed, printable};
+use super::wording::{cluster_label, describe_event, describe_steer};
 
-const LASTING: [Stage; 5] = [
+/// The stages that stay on the screen above the live display.
+///
+/// The user may have to act on them, or they appear nowhere else.
+const KEPT_ON_SCREEN: [Stage; 5] = [
     Stage::AssistedInfo,
     Stage::AssistedWarning,
     Stage::CsrHeld,
@@ -19,83 +24,54 @@ const LASTING: [Stage; 5] = [
     Stage::CsrFailed,
 ];
 
+/// The way in which one job's events are shown.
 pub(crate) enum Progress {
+    /// Redrawn in place, on a terminal.
     Live(Box<Live>),
-    Plain { created: Timestamp, width: usize },
-    Events,
+    /// One line per event, on standard error.
+    Plain {
+        created: Timestamp,
+        name_width: usize,
+    },
+    /// One JSON document per event, on standard output.
+    JsonLines,
 }
 
 impl Progress {
-    pub(crate) fn new(format: Format, status: JobStatus) -> Self {
-        let is_capable = std::io::stderr().is_terminal()
-            && std::env::var("TERM").is_ok_and(|name| name != "dumb");
-        let width = status
-            .tasks
-            .iter()
-            .map(|task| task.target.len())
-            .max()
-            .unwrap_or_default();
-        match format {
-            Format::Jsonl => Self::Events,
-            _ if is_capable && status.summary.ended.is_none() => {
-                Self::Live(Box::new(Live::new(status, width)))
+    pub(crate) fn new(format: Format, job: JobDetail, layout: JobLayout) -> Self {
+        let names = job.tasks.iter().map(|task| task.target.len());
+        let name_width = names.max().unwrap_or_default();
+
+        if format == Format::Jsonl {
+            Self::JsonLines
+        } else if job.summary.ended.is_none() && can_redraw() {
+            Self::Live(Box::new(Live::new(job, layout, name_width)))
+        } else {
+            Self::Plain {
+                created: job.summary.created,
+                name_width,
             }
-            _ => Self::Plain {
-                created: status.summary.created,
-                width,
-            },
         }
     }
 
-    pub(crate) fn event(&mut self, event: &Event) {
-        match (self, &event.body) {
-            (Self::Events, _) => document(Format::Jsonl, event),
-            (Self::Live(live), Body::TaskChanged(change)) => {
-                // What may need the user's hand, or has no other place, stays on the screen above the live lines.
-                if let Some(reached) = change
-                    .reached
-                    .as_ref()
-                    .filter(|reached| LASTING.contains(&reached.stage))
-                {
-                    note(&printable(&format!(
-                        "{}: {}",
-                        change.status.target, reached.message
-                    )));
+    pub(crate) fn show_event(&mut self, event: &Event) {
+        match self {
+            Self::Live(live) => update_live(live, event),
+            Self::Plain {
+                created,
+                name_width,
+            } => {
+                if let Some(line) = plain_line(event, *created, *name_width) {
+                    note(&printable(&line));
                 }
-                live.update(change.status.clone());
             }
-            (Self::Live(live), Body::JobSteered(steered)) => live.steer(&steered.steer),
-            (Self::Plain { .. }, Body::JobSteered(steered)) => note(&format!(
-                "job {}: {}",
-                steered.job,
-                super::steer(&steered.steer)
-            )),
-            (Self::Plain { .. }, Body::JobAccepted(job)) => {
-                note(&format!(
-                    "job {}: {} of {}, cluster {}",
-                    job.job,
-                    job.kind,
-                    count(job.targets, "target"),
-                    super::place(&job.cluster, job.managed.as_ref())
-                ));
-            }
-            (Self::Plain { created, width }, Body::TaskChanged(change)) => {
-                let (time, target, (stage, message)) = (
-                    elapsed(*created, event.time),
-                    &change.status.target,
-                    moment(change),
-                );
-                note(&printable(&format!(
-                    "{time:>7}  {target:width$}  {stage:STAGE_WIDTH$}  {message}"
-                )));
-            }
-            _ => {}
+            Self::JsonLines => document(Format::Jsonl, event),
         }
     }
 
-    pub(crate) fn upload(&mut self, upload: event::Progress) {
+    pub(crate) fn show_upload(&mut self, upload: Upload) {
         if let Self::Live(live) = self {
-            live.upload(upload);
+            live.update_upload(upload);
         }
     }
 
@@ -103,5 +79,53 @@ impl Progress {
         if let Self::Live(live) = self {
             live.draw();
         }
+    }
+}
+
+fn can_redraw() -> bool {
+    std::io::stderr().is_terminal() && std::env::var("TERM").is_ok_and(|name| name != "dumb")
+}
+
+fn update_live(live: &mut Live, event: &Event) {
+    match &event.body {
+        Body::TaskChanged(change) => {
+            if let Some(milestone) = &change.reached
+                && KEPT_ON_SCREEN.contains(&milestone.stage)
+            {
+                let line = format!("{}: {}", change.status.target, milestone.message);
+                note(&printable(&line));
+            }
+            live.update_task(change.status.clone());
+        }
+        Body::JobSteered(steered) => live.update_pause(&steered.steer),
+        _ => {}
+    }
+}
+
+fn plain_line(event: &Event, created: Timestamp, name_width: usize) -> Option<String> {
+    match &event.body {
+        Body::JobAccepted(_) => {
+            let job = event.job_info()?;
+            Some(format!(
+                "job {}: {} of {}, cluster {}",
+                job.job,
+                job.kind,
+                count(job.targets, "target"),
+                cluster_label(&job.cluster, job.managed.as_ref())
+            ))
+        }
+        Body::JobSteered(steered) => {
+            let action = describe_steer(&steered.steer);
+            Some(format!("job {}: {action}", steered.job))
+        }
+        Body::TaskChanged(change) => {
+            let time = elapsed(created, event.time);
+            let target = &change.status.target;
+            let (label, message) = describe_event(change);
+            Some(format!(
+                "{time:>7}  {target:name_width$}  {label:WIDEST_STAGE$}  {message}"
+            ))
+        }
+        _ => None,
     }
 }

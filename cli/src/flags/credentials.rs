@@ -1,4 +1,6 @@
-//! The file of named SSH credentials. It says where each secret is, and holds none.
+//! Reads SSH secrets from files and variables, and the file of `--ssh-credentials`.
+//!
+//! That file names credentials and says where each secret is. It holds none itself.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -9,8 +11,10 @@ use muster_messages::value::{CredentialName, UserName};
 use muster_ssh::{Credential, Keyring};
 use secrecy::SecretString;
 
-use crate::error::{Error, Result, with_file};
+use crate::error::{Error, Result};
+use crate::input::read_text;
 
+/// One named credential, as the file has it.
 struct Entry {
     user: Option<UserName>,
     identity: Option<String>,
@@ -30,6 +34,7 @@ impl Read for Entry {
                 password_env: fields.optional("passwordEnv"),
             })
         })?;
+
         match (&entry.identity, &entry.password_file, &entry.password_env) {
             (None, None, None) => field.refuse("give identity, passwordFile or passwordEnv"),
             (_, Some(_), Some(_)) => field.refuse("give passwordFile or passwordEnv, not both"),
@@ -38,61 +43,63 @@ impl Read for Entry {
     }
 }
 
-pub(super) fn read(path: &Path, keyring: &Keyring) -> Result<BTreeMap<CredentialName, Account>> {
-    let bytes = std::fs::read(path).map_err(with_file(path))?;
-    let entries: BTreeMap<CredentialName, Entry> =
-        document::read(&bytes).map_err(|problems| Error::in_file(path, problems))?;
-    let folder = path.parent().unwrap_or(Path::new(""));
-    entries
-        .into_iter()
-        .map(|(name, entry)| Ok((name, entry.load(folder, keyring)?)))
-        .collect()
-}
-
 impl Entry {
-    fn load(self, folder: &Path, keyring: &Keyring) -> Result<Account> {
-        let locate = |path: &str| -> PathBuf {
-            path.strip_prefix("~/")
-                .and_then(|rest| Some(std::env::home_dir()?.join(rest)))
-                .unwrap_or_else(|| folder.join(path))
-        };
-        let password = match (self.password_file, self.password_env) {
-            (Some(file), _) => Some(first_line(&locate(&file))?),
-            (_, Some(name)) => Some(
-                variable(&name)
-                    .ok_or_else(|| Error::bad_input(format!("the variable {name} is not set")))?,
-            ),
-            (None, None) => None,
-        };
+    /// Reads the secrets that this entry points to. Relative paths start in `directory`.
+    fn load(self, directory: &Path, keyring: &Keyring) -> Result<Account> {
+        let mut password = None;
+        if let Some(file) = &self.password_file {
+            password = Some(secret_in_file(&resolve(directory, file))?);
+        } else if let Some(name) = &self.password_env {
+            let unset = || Error::bad_input(format!("the variable {name} is not set"));
+            password = Some(secret_in_variable(name).ok_or_else(unset)?);
+        }
+
         let passphrase = self
             .passphrase_file
-            .map(|file| first_line(&locate(&file)))
+            .map(|file| secret_in_file(&resolve(directory, &file)))
             .transpose()?;
-        let key = self
-            .identity
-            .map(|path| keyring.read_unlocked(&locate(&path), passphrase.as_ref()))
-            .transpose()?;
-        let credential = Credential {
-            keys: key.into_iter().collect(),
-            password,
-            is_exact: true,
-        };
+        let mut keys = Vec::new();
+        if let Some(file) = &self.identity {
+            keys.push(keyring.read_unlocked(&resolve(directory, file), passphrase.as_ref())?);
+        }
+
         Ok(Account {
             user: self.user.map(|user| user.to_string()),
-            credential,
+            credential: Credential {
+                keys,
+                password,
+                is_exact: true,
+            },
         })
     }
 }
 
-/// A secret kept in a file, without the line ending or byte order mark that an editor adds.
-pub(super) fn first_line(path: &Path) -> Result<SecretString> {
-    let bytes = std::fs::read(path).map_err(with_file(path))?;
-    let line = document::decode(&bytes)
-        .lines()
-        .next()
-        .filter(|line| !line.is_empty())
-        .map(SecretString::from);
-    line.ok_or_else(|| {
+/// Reads the file of `--ssh-credentials`, and every secret that it points to.
+pub(super) fn read_named(
+    path: &Path,
+    keyring: &Keyring,
+) -> Result<BTreeMap<CredentialName, Account>> {
+    let entries: BTreeMap<CredentialName, Entry> = document::read(read_text(path)?.as_bytes())
+        .map_err(|problems| Error::in_file(path, problems))?;
+
+    let directory = path.parent().unwrap_or(Path::new(""));
+    entries
+        .into_iter()
+        .map(|(name, entry)| Ok((name, entry.load(directory, keyring)?)))
+        .collect()
+}
+
+/// Expands a leading `~/`, or else joins `path` to `directory`.
+fn resolve(directory: &Path, path: &str) -> PathBuf {
+    match (path.strip_prefix("~/"), std::env::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest),
+        _ => directory.join(path),
+    }
+}
+
+/// Reads a secret from a file's first line, without the line ending or a byte order mark.
+pub(super) fn secret_in_file(path: &Path) -> Result<SecretString> {
+    first_line(&read_text(path)?).ok_or_else(|| {
         Error::bad_input(format!(
             "the first line of {} is empty; put the secret there",
             path.display()
@@ -100,11 +107,14 @@ pub(super) fn first_line(path: &Path) -> Result<SecretString> {
     })
 }
 
-pub(super) fn variable(name: &str) -> Option<SecretString> {
-    std::env::var(name)
-        .ok()?
-        .lines()
-        .next()
-        .filter(|line| !line.is_empty())
-        .map(SecretString::from)
+/// Reads a secret from the first line of an environment variable.
+pub(super) fn secret_in_variable(name: &str) -> Option<SecretString> {
+    first_line(&std::env::var(name).ok()?)
+}
+
+fn first_line(text: &str) -> Option<SecretString> {
+    match text.lines().next()? {
+        "" => None,
+        line => Some(line.into()),
+    }
 }

@@ -7,10 +7,15 @@ use muster_messages::inventory::{self, Inventory, Selection};
 use muster_messages::job::Host;
 use muster_messages::value::{Selector, SiteName};
 
+use super::parse::parse_targets;
 use crate::display;
 use crate::error::{Error, Result};
-use crate::input::read_bytes;
+use crate::input::{is_hidden, is_stdin, read_bytes};
 
+/// The extensions of Ansible's files of variables, in the order in which Ansible tries them.
+const VARIABLES_EXTENSIONS: [&str; 4] = ["", "yml", "yaml", "json"];
+
+/// The flags that name an inventory, and select hosts from it.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Inventory")]
 pub(crate) struct InventoryFlags {
@@ -31,48 +36,32 @@ pub(crate) struct InventoryFlags {
 }
 
 impl InventoryFlags {
-    /// The inventory's hosts that are selected, or with no inventory those of the `arguments`.
+    /// Returns the inventory's selected hosts, or without an inventory the hosts in `arguments`.
     pub(crate) fn hosts(&self, arguments: &[String], site: Option<&SiteName>) -> Result<Vec<Host>> {
-        let Some(path) = &self.inventory else {
-            return super::targets(arguments);
-        };
-        self.select(Self::read(path)?, path, site)
+        match &self.inventory {
+            Some(path) => self.select(read_inventory(path)?, path, site),
+            None => parse_targets(arguments),
+        }
     }
 
-    /// All hosts of the sites in which some host is selected.
-    pub(crate) fn whole_sites(&self) -> Result<Vec<Host>> {
+    /// Returns all hosts of each site in which some host is selected.
+    pub(crate) fn hosts_of_selected_sites(&self) -> Result<Vec<Host>> {
         let Some(path) = &self.inventory else {
             return Ok(Vec::new());
         };
-        let inventory = Self::read(path)?;
-        let sites: BTreeSet<_> = self
+        let inventory = read_inventory(path)?;
+
+        let selected_sites: BTreeSet<_> = self
             .select(inventory.clone(), path, None)?
             .into_iter()
             .map(|host| host.settings.reach.site)
             .collect();
-        let mut all = inventory
+
+        let mut hosts = inventory
             .select(&Selection::default())
             .map_err(Error::bad_input)?;
-        all.retain(|host| sites.contains(&host.settings.reach.site));
-        Ok(all)
-    }
-
-    fn read(path: &Path) -> Result<Inventory> {
-        let folder = path.parent().filter(|_| path.as_os_str() != "-");
-        let beside = |place: &str| {
-            folder
-                .map(|folder| variables(folder, place))
-                .unwrap_or_default()
-        };
-        let inventory: Inventory = inventory::read(&read_bytes(path)?, &beside)
-            .map_err(|problems| Error::in_file(path, problems))?;
-        for note in &inventory.notes {
-            display::note(&display::printable(&format!(
-                "note: {}: {note}",
-                path.display()
-            )));
-        }
-        Ok(inventory)
+        hosts.retain(|host| selected_sites.contains(&host.settings.reach.site));
+        Ok(hosts)
     }
 
     fn select(
@@ -92,40 +81,59 @@ impl InventoryFlags {
     }
 }
 
-/// As Ansible finds them: the first of `PLACE`, `PLACE.yml`, `.yaml` and `.json`, which may be a folder of such files.
-fn variables(folder: &Path, place: &str) -> Vec<(String, Vec<u8>)> {
-    const ENDINGS: [&str; 4] = ["", "yml", "yaml", "json"];
-    if place.matches('/').count() > 1
-        || place.contains("/.")
-        || !folder.join(place).parent().is_some_and(Path::exists)
-    {
+/// Reads an inventory, and prints its notes on how it was understood.
+fn read_inventory(path: &Path) -> Result<Inventory> {
+    let variables_beside = |name: &str| match path.parent() {
+        Some(directory) if !is_stdin(path) => read_variables(directory, name),
+        _ => Vec::new(),
+    };
+    let inventory = inventory::read(&read_bytes(path)?, &variables_beside)
+        .map_err(|problems| Error::in_file(path, problems))?;
+
+    for note in &inventory.notes {
+        let line = format!("note: {}: {note}", path.display());
+        display::note(&display::printable(&line));
+    }
+    Ok(inventory)
+}
+
+/// Returns the path and content of each file of Ansible variables for `name`.
+///
+/// `name` is like `group_vars/shops`. As in Ansible, the first of `NAME`, `NAME.yml`, `NAME.yaml`
+/// and `NAME.json` that exists counts, and it may be a directory of such files.
+fn read_variables(directory: &Path, name: &str) -> Vec<(String, Vec<u8>)> {
+    let base = directory.join(name);
+    let is_plain_name = name.matches('/').count() <= 1 && !name.contains("/.");
+    if !is_plain_name || !base.parent().is_some_and(Path::exists) {
         return Vec::new();
     }
-    let found = ENDINGS
+
+    let mut candidates = VARIABLES_EXTENSIONS
         .iter()
-        .map(|ending| folder.join(place).with_added_extension(ending))
-        .find(|path| path.exists());
-    let inside = found
-        .iter()
-        .flat_map(|path| path.read_dir())
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path());
-    let is_read = |path: &PathBuf| {
-        ENDINGS
-            .iter()
-            .any(|ending| path.extension().unwrap_or_default() == *ending)
-            && !path.to_string_lossy().ends_with('~')
-            && !path
-                .file_name()
-                .unwrap_or_default()
-                .as_encoded_bytes()
-                .starts_with(b".")
+        .map(|extension| base.with_added_extension(extension));
+    let Some(found) = candidates.find(|path| path.exists()) else {
+        return Vec::new();
     };
-    let mut files: Vec<_> = inside.filter(is_read).chain(found.clone()).collect();
+
+    let mut files = match found.read_dir() {
+        Ok(entries) => entries
+            .flatten()
+            .map(|entry| entry.path())
+            .filter(|path| is_variables_file(path))
+            .collect(),
+        Err(_) => vec![found],
+    };
     files.sort();
+
     files
         .into_iter()
         .filter_map(|path| Some((path.display().to_string(), std::fs::read(&path).ok()?)))
         .collect()
+}
+
+fn is_variables_file(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    let is_backup = path.to_string_lossy().ends_with('~');
+
+    VARIABLES_EXTENSIONS.iter().any(|known| extension == *known) && !is_backup && !is_hidden(path)
 }

@@ -1,13 +1,18 @@
-//! The flags that say where NATS is and how to log in. Their variables are those of the stock `nats` CLI.
+//! The flags that say where NATS is and how to log in.
+//!
+//! Their environment variables are those of the stock `nats` CLI.
 
+use std::fs::File;
 use std::path::PathBuf;
 
+use jiff::Timestamp;
 use muster_bus::{Endpoint, Enrolment};
-use muster_messages::document::decode;
 use muster_messages::value::CredentialName;
 
 use crate::error::{Error, Result, with_file};
+use crate::input::read_text;
 
+/// The flags that say where NATS is and how to log in.
 #[derive(clap::Args)]
 pub(crate) struct NatsFlags {
     /// The NATS server of a running Muster service [default: the one in --creds]
@@ -72,68 +77,64 @@ pub(crate) struct NatsFlags {
 }
 
 impl NatsFlags {
-    /// What Muster added to the credentials file, if Muster made it.
-    pub(crate) fn enrolment(&self) -> Result<Option<Enrolment>> {
+    /// Returns what Muster added to the credentials file, if Muster issued that file.
+    pub(crate) fn enrollment(&self) -> Result<Option<Enrolment>> {
         let Some(path) = &self.creds else {
             return Ok(None);
         };
-        let unusable =
-            |cause: String| Error::bad_input(format!("could not use {}: {cause}", path.display()));
-        let enrolment = Enrolment::within(&decode(&std::fs::read(path).map_err(with_file(path))?));
-        match enrolment.map_err(|error| unusable(error.to_string()))? {
-            Some(Enrolment { expires, .. }) if expires < jiff::Timestamp::now() => Err(unusable(
-                format!("it expired at {expires}; `muster enroll` makes a new one"),
-            )),
-            enrolment => Ok(enrolment),
+        let enrollment = Enrolment::within(&read_text(path)?)
+            .map_err(|error| Error::unusable_file(path, error))?;
+
+        if let Some(Enrolment { expires, .. }) = &enrollment
+            && *expires < Timestamp::now()
+        {
+            let cause = format!("it expired at {expires}; `muster enroll` makes a new one");
+            return Err(Error::unusable_file(path, cause));
         }
+        Ok(enrollment)
     }
 
-    /// The service's address; `None` means embedded.
-    pub(crate) fn endpoint(&self) -> Result<Option<Endpoint>> {
-        let (enrolled_url, enrolled_ca, enrolled_domain) = match self.enrolment()? {
-            Some(Enrolment {
-                nats, ca, domain, ..
-            }) => (Some(nats), Some(ca), domain),
-            None => (None, None, None),
+    /// Returns the address of the running service, or `None` if no flag or credential names one.
+    pub(super) fn endpoint(&self) -> Result<Option<Endpoint>> {
+        let enrollment = self.enrollment()?;
+        let urls = match (&self.nats, &enrollment) {
+            (Some(urls), _) if !urls.trim().is_empty() => urls,
+            (_, Some(enrollment)) => &enrollment.nats,
+            _ => return Ok(None),
         };
-        let Some(urls) = self
-            .nats
-            .clone()
-            .filter(|urls| !urls.trim().is_empty())
-            .or(enrolled_url)
-        else {
-            return Ok(None);
-        };
-        // The URL may hold a password, so the message does not repeat it.
-        let malformed = |_| {
-            Error::bad_input(
-                "--nats (NATS_URL) is not a NATS address; write it as nats://HOST:4222",
-            )
-        };
-        let servers = urls
-            .split(',')
-            .map(|url| url.trim().parse())
-            .collect::<std::result::Result<_, _>>()
-            .map_err(malformed)?;
-        for path in [&self.nkey, &self.tlsca, &self.tlscert, &self.tlskey]
-            .into_iter()
-            .flatten()
-        {
-            std::fs::File::open(path).map_err(with_file(path))?;
-        }
-        Ok(Some(Endpoint {
-            servers,
-            enrolled_ca,
+
+        let mut endpoint = Endpoint {
             creds: self.creds.clone(),
             nkey: self.nkey.clone(),
             ca: self.tlsca.clone(),
             identity: self.tlscert.clone().zip(self.tlskey.clone()),
-            domain: self
-                .js_domain
-                .as_ref()
-                .map(ToString::to_string)
-                .or(enrolled_domain),
-            inbox: None,
-        }))
+            domain: self.js_domain.as_ref().map(ToString::to_string),
+            ..Endpoint::default()
+        };
+        for url in urls.split(',') {
+            // A URL may hold a password, so the error does not quote it.
+            let server = url.trim().parse().map_err(|_| {
+                Error::bad_input(
+                    "--nats (NATS_URL) is not a NATS address; write it as nats://HOST:4222",
+                )
+            })?;
+            endpoint.servers.push(server);
+        }
+        if let Some(enrollment) = enrollment {
+            endpoint.enrolled_ca = Some(enrollment.ca);
+            endpoint.domain = endpoint.domain.or(enrollment.domain);
+        }
+
+        self.check_files()?;
+        Ok(Some(endpoint))
+    }
+
+    /// Reports a file that can't be read as bad input, and not later as a failure to connect.
+    fn check_files(&self) -> Result<()> {
+        let paths = [&self.nkey, &self.tlsca, &self.tlscert, &self.tlskey];
+        for path in paths.into_iter().flatten() {
+            File::open(path).map_err(with_file(path))?;
+        }
+        Ok(())
     }
 }

@@ -1,11 +1,12 @@
-//! The flags that say how a bare host is made fit to join.
+//! The flags that say how a bare host is prepared for a join.
 
 use muster_messages::job::Preparation;
 use muster_messages::value::{Image, MirrorUrl, ProxyException, Registry};
 
-use super::{pair, targets};
+use super::parse::{parse_pair, parse_private};
 use crate::error::Result;
 
+/// The flags that say how a bare host is prepared for a join.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Preparing hosts")]
 pub(crate) struct PreparationFlags {
@@ -19,7 +20,7 @@ pub(crate) struct PreparationFlags {
     #[arg(long, value_name = "HOST,...", value_delimiter = ',')]
     no_proxy: Vec<ProxyException>,
     /// A mirror of a container registry; may be repeated
-    #[arg(long, value_name = "REGISTRY=URL", value_parser = pair::<Registry, MirrorUrl>)]
+    #[arg(long, value_name = "REGISTRY=URL", value_parser = parse_pair::<Registry, MirrorUrl>)]
     registry_mirror: Vec<(Registry, MirrorUrl)>,
     /// A mirror of pkgs.k8s.io
     #[arg(long, value_name = "URL")]
@@ -33,10 +34,10 @@ pub(crate) struct PreparationFlags {
 }
 
 impl PreparationFlags {
-    pub(crate) fn read(self) -> Result<Preparation> {
+    pub(crate) fn into_preparation(self) -> Result<Preparation> {
         let mut preparation = Preparation::default();
         preparation.reboot = self.reboot;
-        preparation.proxy = targets(self.proxy.as_slice())?.pop();
+        preparation.proxy = parse_private(self.proxy)?;
         preparation.no_proxy = self.no_proxy;
         preparation.registry_mirrors = self.registry_mirror.into_iter().collect();
         preparation.package_mirror = self.package_mirror;

@@ -5,6 +5,7 @@ use std::num::NonZeroU16;
 use muster_messages::job::Rollout;
 use muster_messages::value::{Moment, Portion};
 
+/// The flags that set a job's waves, limits and times.
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Rollout")]
 pub(crate) struct RolloutFlags {
@@ -31,10 +32,12 @@ pub(crate) struct RolloutFlags {
 impl From<&RolloutFlags> for Rollout {
     fn from(flags: &RolloutFlags) -> Self {
         let mut rollout = Self::default();
-        (rollout.canary, rollout.wave, rollout.site_concurrency) =
-            (flags.canary, flags.wave, flags.site_concurrency);
-        (rollout.max_failures, rollout.start_at, rollout.deadline) =
-            (flags.max_failures, flags.start_at, flags.deadline);
+        rollout.canary = flags.canary;
+        rollout.wave = flags.wave;
+        rollout.site_concurrency = flags.site_concurrency;
+        rollout.max_failures = flags.max_failures;
+        rollout.start_at = flags.start_at;
+        rollout.deadline = flags.deadline;
         rollout
     }
 }

@@ -1,23 +1,28 @@
 //! The flags that say how hosts are reached.
 
-use std::path::PathBuf;
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::Args;
 use ipnet::IpNet;
 use muster_agent::Access;
+use muster_messages::sealed::{SealedCredential, Secret};
 use muster_messages::value::UserName;
 use muster_ssh::{Credential, Destination, Key, Keyring, KnownHosts, Setup, SshConfig};
-use secrecy::SecretString;
+use secrecy::{ExposeSecret, SecretString};
 use serde::{Deserialize, Serialize};
 
-use super::credentials;
-use crate::error::{Error, Result, with_file};
-use crate::prompt;
+use super::credentials::{self, secret_in_file, secret_in_variable};
+use super::parse::make_absolute;
+use crate::error::{Result, with_file};
+use crate::{process, prompt};
 
+/// The value of `--ssh-config` that stands for no file.
 const NO_CONFIG: &str = "none";
 
-// No secret is among them, so an embedded job saves them for `resume`.
+/// The SSH flags. None of them is a secret, so an embedded job saves them for `muster resume`.
 #[derive(Args, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 #[command(next_help_heading = "Reaching hosts")]
@@ -55,34 +60,43 @@ pub(crate) struct SshFlags {
 }
 
 impl SshFlags {
-    /// An agent's access as these flags describe it. `allowed` is `None` when the user runs the job in person.
-    pub(crate) fn access(&self, allowed: Option<Vec<IpNet>>) -> Result<Access> {
-        let keyring = self.keyring()?;
-        for hop in self.jump.iter().flat_map(|hops| hops.split(',')) {
-            hop.parse::<Destination>()?;
+    /// Returns the flags for a job that logs in nowhere, which a broken ssh_config must not stop.
+    pub(crate) fn unused() -> Self {
+        Self {
+            ssh_config: Some(NO_CONFIG.into()),
+            ..Self::default()
         }
-        let keys = self
-            .identity
-            .iter()
-            .map(|path| keyring.read(path))
-            .collect::<std::result::Result<_, _>>()?;
+    }
+
+    /// Returns how an agent on this machine reaches hosts.
+    ///
+    /// `allowed` limits the addresses that it connects to. It is `None` for an embedded agent,
+    /// which runs only the user's own job.
+    pub(crate) fn to_access(&self, allowed: Option<Vec<IpNet>>) -> Result<Access> {
+        let keyring = self.keyring()?;
+        self.check_jump_hosts()?;
+
+        let mut keys = Vec::new();
+        for path in &self.identity {
+            keys.push(keyring.read(path)?);
+        }
         let config = match &self.ssh_config {
             Some(path) if path.as_os_str() == NO_CONFIG => SshConfig::default(),
             Some(path) => SshConfig::read(path)?,
             None => SshConfig::read_usual()?,
         };
-        let named = self
-            .ssh_credentials
-            .as_deref()
-            .map(|path| credentials::read(path, &keyring))
-            .transpose()?;
+        let named = match &self.ssh_credentials {
+            Some(path) => credentials::read_named(path, &keyring)?,
+            None => BTreeMap::new(),
+        };
+
         Ok(Access {
             user: self.user.as_ref().map(ToString::to_string),
-            any_name: allowed.is_none() && named.is_none(),
-            named: named.unwrap_or_default(),
+            any_name: allowed.is_none() && self.ssh_credentials.is_none(),
+            named,
             setup: Setup {
                 config: Arc::new(config),
-                local_user: local_user(),
+                local_user: process::local_user(),
                 credential: Credential {
                     keys,
                     password: self.password()?,
@@ -98,142 +112,144 @@ impl SshFlags {
         })
     }
 
-    /// For a job that logs in nowhere, which a broken ssh_config must not stop.
-    pub(crate) fn none() -> Self {
-        Self {
-            ssh_config: Some(NO_CONFIG.into()),
-            ..Self::default()
+    /// Returns the keys and the password to send to a service's agents, if any are given.
+    ///
+    /// Only what the user named leaves this machine, and never the default keys in `~/.ssh`.
+    pub(crate) fn credential_to_seal(&self) -> Result<Option<SealedCredential>> {
+        let keyring = self.keyring()?;
+        let mut keys = Vec::new();
+        for path in &self.identity {
+            let exported = unlocked_key(&keyring, path)?.export()?;
+            keys.push(Secret::new(exported.expose_secret()));
+        }
+        let password = self
+            .password()?
+            .map(|password| Secret::new(password.expose_secret()));
+
+        if keys.is_empty() && password.is_none() {
+            return Ok(None);
+        }
+        Ok(Some(SealedCredential { keys, password }))
+    }
+
+    /// Returns the files of `--known-hosts`, if any are given.
+    pub(crate) fn known_hosts(&self) -> Result<Option<KnownHosts>> {
+        if self.known_hosts.is_empty() {
+            return Ok(None);
+        }
+
+        // A missing file is a mistake, unless new keys are to be saved in it.
+        if !self.accept_new_host_keys {
+            for path in &self.known_hosts {
+                File::open(path).map_err(with_file(path))?;
+            }
+        }
+
+        let paths = self.known_hosts.iter().flat_map(std::path::absolute);
+        Ok(Some(KnownHosts::new(paths.collect())))
+    }
+
+    /// Returns a given flag that only an agent on this machine could use.
+    pub(crate) fn local_only_flag(&self) -> Option<&'static str> {
+        if self.ssh_credentials.is_some() {
+            Some("--ssh-credentials")
+        } else if self.ssh_config.is_some() {
+            Some("--ssh-config")
+        } else if self.jump.is_some() {
+            Some("--jump")
+        } else {
+            None
         }
     }
 
-    /// The same from any folder.
-    pub(crate) fn settled(&self) -> Self {
+    /// Returns flags that mean the same in any directory.
+    pub(crate) fn to_absolute(&self) -> Self {
         let mut flags = self.clone();
-        let config = flags
-            .ssh_config
-            .iter_mut()
-            .filter(|path| path.as_os_str() != NO_CONFIG);
-        let files = [
-            &mut flags.passphrase_file,
-            &mut flags.password_file,
-            &mut flags.ssh_credentials,
-        ];
-        for path in files
-            .into_iter()
-            .flatten()
-            .chain(config)
-            .chain(&mut flags.identity)
+
+        let paths = (flags.identity.iter_mut())
             .chain(&mut flags.known_hosts)
-        {
-            *path = super::absolute(std::mem::take(path));
+            .chain(&mut flags.passphrase_file)
+            .chain(&mut flags.password_file)
+            .chain(&mut flags.ssh_credentials);
+        for path in paths {
+            make_absolute(path);
         }
+        if let Some(path) = &mut flags.ssh_config
+            && path.as_os_str() != NO_CONFIG
+        {
+            make_absolute(path);
+        }
+
         flags
     }
 
-    /// These flags, with an earlier command's in place of those that are left out.
-    pub(crate) fn or(self, earlier: Self) -> Self {
-        let or = |own: Vec<PathBuf>, earlier| if own.is_empty() { earlier } else { own };
+    /// Returns these flags, with an earlier command's in place of those that are not given.
+    pub(crate) fn or(mut self, earlier: Self) -> Self {
+        if self.identity.is_empty() {
+            self.identity = earlier.identity;
+        }
+        if self.known_hosts.is_empty() {
+            self.known_hosts = earlier.known_hosts;
+        }
+        if !self.ask_password {
+            self.password_file = self.password_file.or(earlier.password_file);
+        }
+
         Self {
             user: self.user.or(earlier.user),
-            identity: or(self.identity, earlier.identity),
+            identity: self.identity,
             passphrase_file: self.passphrase_file.or(earlier.passphrase_file),
-            password_file: self
-                .password_file
-                .or(earlier.password_file.filter(|_| !self.ask_password)),
+            password_file: self.password_file,
             ask_password: self.ask_password || earlier.ask_password,
             ssh_credentials: self.ssh_credentials.or(earlier.ssh_credentials),
             ssh_config: self.ssh_config.or(earlier.ssh_config),
             jump: self.jump.or(earlier.jump),
-            known_hosts: or(self.known_hosts, earlier.known_hosts),
+            known_hosts: self.known_hosts,
             accept_new_host_keys: self.accept_new_host_keys || earlier.accept_new_host_keys,
         }
     }
 
-    /// A flag that names something which only an agent's own machine can use.
-    pub(super) fn agents_own(&self) -> Option<&'static str> {
-        let given = [
-            ("--ssh-credentials", self.ssh_credentials.is_some()),
-            ("--ssh-config", self.ssh_config.is_some()),
-            ("--jump", self.jump.is_some()),
-        ];
-        given
-            .into_iter()
-            .find_map(|(flag, is_given)| is_given.then_some(flag))
-    }
-
-    /// The keys of --identity, ready to sign without an agent.
-    pub(super) fn unlocked_keys(&self) -> Result<Vec<Key>> {
-        let keyring = self.keyring()?;
-        let unlocked = |path: &PathBuf| match keyring.read_unlocked(path, None) {
-            Err(locked) if prompt::is_possible() && keyring.read(path).is_ok() => {
-                prompt::unlock(&keyring, path)?.ok_or_else(|| locked.into())
+    fn check_jump_hosts(&self) -> Result<()> {
+        if let Some(hops) = &self.jump {
+            for hop in hops.split(',') {
+                hop.parse::<Destination>()?;
             }
-            read => Ok(read?),
-        };
-        self.identity.iter().map(unlocked).collect()
+        }
+        Ok(())
     }
 
-    pub(super) fn password(&self) -> Result<Option<SecretString>> {
-        match &self.password_file {
-            Some(path) => credentials::first_line(path).map(Some),
-            None if self.ask_password => prompt::secret("Password for SSH and sudo: ")
-                .map(Some)
-                .map_err(|error| {
-                    Error::bad_input(format!(
-                        "could not ask on a terminal ({error}); use --password-file"
-                    ))
-                }),
-            None => Ok(credentials::variable("MUSTER_SSH_PASSWORD")),
+    fn password(&self) -> Result<Option<SecretString>> {
+        if let Some(path) = &self.password_file {
+            secret_in_file(path).map(Some)
+        } else if self.ask_password {
+            prompt::secret("Password for SSH and sudo: ", "--password-file").map(Some)
+        } else {
+            Ok(secret_in_variable("MUSTER_SSH_PASSWORD"))
         }
-    }
-
-    pub(super) fn known_hosts(&self) -> Result<Option<KnownHosts>> {
-        for path in self
-            .known_hosts
-            .iter()
-            .filter(|_| !self.accept_new_host_keys)
-        {
-            std::fs::File::open(path).map_err(with_file(path))?;
-        }
-        Ok((!self.known_hosts.is_empty()).then(|| {
-            KnownHosts::new(
-                self.known_hosts
-                    .iter()
-                    .flat_map(std::path::absolute)
-                    .collect(),
-            )
-        }))
     }
 
     fn keyring(&self) -> Result<Keyring> {
-        let from_file = self
-            .passphrase_file
-            .as_deref()
-            .map(credentials::first_line)
-            .transpose()?;
-        Ok(Keyring::new(from_file.or_else(|| {
-            credentials::variable("MUSTER_SSH_PASSPHRASE")
-        })))
+        let passphrase = match &self.passphrase_file {
+            Some(path) => Some(secret_in_file(path)?),
+            None => secret_in_variable("MUSTER_SSH_PASSPHRASE"),
+        };
+        Ok(Keyring::new(passphrase))
     }
 }
 
-/// Containers and cron often set neither variable.
-pub(crate) fn local_user() -> String {
-    let from_id = || {
-        String::from_utf8(
-            std::process::Command::new("id")
-                .arg("-un")
-                .output()
-                .ok()?
-                .stdout,
-        )
-        .ok()
+/// Reads a private key so that it can sign without ssh-agent. It may ask for the passphrase.
+fn unlocked_key(keyring: &Keyring, path: &Path) -> Result<Key> {
+    let error = match keyring.read_unlocked(path, None) {
+        Ok(key) => return Ok(key),
+        Err(error) => error,
     };
-    let name = ["USER", "LOGNAME"]
-        .into_iter()
-        .find_map(|name| std::env::var(name).ok())
-        .or_else(from_id);
-    name.map(|name| name.trim().to_owned())
-        .filter(|name| !name.is_empty())
-        .unwrap_or("root".into())
+
+    let is_only_locked = keyring.read(path).is_ok();
+    if is_only_locked
+        && prompt::is_possible()
+        && let Some(key) = prompt::unlock(keyring, path)?
+    {
+        return Ok(key);
+    }
+    Err(error.into())
 }

@@ -1,0 +1,224 @@
+//! `muster enroll`: issues a credential, or an installer for each site of an inventory.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use ipnet::IpNet;
+use jiff::Timestamp;
+use muster_broker::{Deployment, Issued, credential_name};
+use muster_messages::value::{Address, Ip, MirrorUrl, SiteName};
+use serde::Serialize;
+use serde_json::json;
+
+use super::flags::{DeploymentFlag, PartyFlags};
+use super::installer::Installer;
+use crate::display::{self, Format};
+use crate::error::{Error, Result, Status};
+use crate::flags::{GlobalFlags, InventoryFlags, PRIVATE_RANGES, parse_range};
+
+#[derive(clap::Args)]
+#[command(mut_arg("inventory", |flag| flag.conflicts_with_all(["PartyFlags", "out"])))]
+pub(crate) struct Args {
+    #[command(flatten)]
+    parties: PartyFlags,
+    /// An address range that the site may connect to; may be repeated [default: around its hosts in the inventory, else as before, else the private ones]
+    #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = parse_range, conflicts_with_all = ["coordinator", "operator", "subscriber"])]
+    allow: Vec<IpNet>,
+    /// How long it lasts [default: 730; for a person, 365]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=7300))]
+    days: Option<u16>,
+    /// Where the file goes [default: in the deployment's folder]
+    #[arg(long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// List all credentials, and make none
+    #[arg(long, conflicts_with_all = ["PartyFlags", "allow", "days", "out", "inventory"])]
+    list: bool,
+    /// For installers: the muster program for the sites' machines [default: this one]
+    #[arg(long, value_name = "FILE", requires = "inventory")]
+    binary: Option<PathBuf>,
+    /// Where they can download that program. With it, each site also gets user-data for cloud-init
+    #[arg(long, value_name = "URL", requires = "inventory")]
+    binary_url: Option<MirrorUrl>,
+    /// For installers: an SSH key for the agents, with no passphrase
+    #[arg(long, value_name = "FILE", requires = "inventory")]
+    identity: Option<PathBuf>,
+    #[command(flatten)]
+    inventory: InventoryFlags,
+    #[command(flatten)]
+    directory: DeploymentFlag,
+}
+
+pub(crate) fn run(args: &Args, global: &GlobalFlags) -> Result<Status> {
+    let mut deployment = Deployment::open(&args.directory.deployment)?;
+
+    if args.list {
+        list_credentials(&deployment, global.output);
+    } else if args.inventory.inventory.is_some() {
+        write_installers(&mut deployment, args, global)?;
+    } else {
+        issue_credential(&mut deployment, args, global)?;
+    }
+    Ok(Status::Success)
+}
+
+fn issue_credential(deployment: &mut Deployment, args: &Args, global: &GlobalFlags) -> Result<()> {
+    if !args.allow.is_empty() && !args.parties.names_a_site() {
+        return Err(Error::bad_input("--allow is for a site; give --site or -i"));
+    }
+
+    let parties = args.parties.to_parties(global.cluster.name())?;
+    let allow = args.allow.iter().map(ToString::to_string).collect();
+    let (file, expires) = deployment.enroll(parties, args.days, allow, args.out.as_deref())?;
+
+    let file = file.to_string_lossy();
+    match global.output {
+        Format::Table => {
+            display::note(&format!(
+                "these credentials expire at {expires}; any earlier ones still work"
+            ));
+            display::result(&file);
+        }
+        format => display::document(format, &json!({"file": file, "expires": expires})),
+    }
+    Ok(())
+}
+
+/// One line of the result of `muster enroll -i`.
+#[derive(Serialize)]
+struct EnrolledSite {
+    site: SiteName,
+    allow: Vec<String>,
+    #[serde(rename = "folder")]
+    directory: String,
+}
+
+fn write_installers(deployment: &mut Deployment, args: &Args, global: &GlobalFlags) -> Result<()> {
+    let sites = ranges_by_site(args, global)?;
+    let binary = match &args.binary {
+        Some(path) => path.clone(),
+        None => own_binary()?,
+    };
+    let url = args.binary_url.clone();
+    let installer = Installer::new(deployment, &binary, url, args.identity.as_deref())?;
+
+    let credentials = deployment.enroll_sites(sites.clone(), args.days)?;
+    let mut enrolled = Vec::new();
+    for ((site, allow), credential) in sites.into_iter().zip(credentials) {
+        let directory = installer.write(deployment, &site, &credential)?;
+        enrolled.push(EnrolledSite {
+            site,
+            allow,
+            directory: directory.display().to_string(),
+        });
+    }
+
+    let header = ["SITE", "ALLOWED", "FOLDER"];
+    display::list(global.output, &enrolled, header, |row| {
+        [
+            row.site.to_string(),
+            row.allow.join(","),
+            row.directory.clone(),
+        ]
+    });
+    display::note(
+        "copy each folder to a machine in its site, and run `sh install.sh` there as root",
+    );
+    Ok(())
+}
+
+/// Returns each selected site of the inventory, with the address ranges that it may connect to.
+fn ranges_by_site(args: &Args, global: &GlobalFlags) -> Result<Vec<(SiteName, Vec<String>)>> {
+    let default_site = SiteName::from(&global.cluster.name().unwrap_or_default());
+
+    let mut sites = BTreeMap::<SiteName, BTreeSet<String>>::new();
+    for host in args.inventory.hosts_of_selected_sites()? {
+        let site = host.settings.reach.site.as_ref().unwrap_or(&default_site);
+        let ranges = sites.entry(site.clone()).or_default();
+        if args.allow.is_empty() {
+            ranges.extend(ranges_around(&host.address));
+        } else {
+            ranges.extend(args.allow.iter().map(ToString::to_string));
+        }
+    }
+
+    Ok(sites
+        .into_iter()
+        .map(|(site, ranges)| (site, ranges.into_iter().collect()))
+        .collect())
+}
+
+/// Returns the ranges that a site needs in order to reach a host, and its likely neighbors.
+fn ranges_around(address: &Address) -> Vec<String> {
+    // A name can be looked up only from within the site.
+    let Ok(Ip(ip)) = address.parse() else {
+        return PRIVATE_RANGES.map(str::to_owned).into();
+    };
+
+    let is_private = PRIVATE_RANGES
+        .into_iter()
+        .flat_map(parse_range)
+        .any(|range| range.contains(&ip));
+    let subnet_length = if ip.is_ipv4() { 24 } else { 64 };
+    let range = match IpNet::new(ip, subnet_length) {
+        Ok(subnet) if is_private => subnet.trunc(),
+        _ => IpNet::from(ip),
+    };
+    vec![range.to_string()]
+}
+
+fn own_binary() -> Result<PathBuf> {
+    if !cfg!(target_os = "linux") {
+        return Err(Error::bad_input(
+            "the sites run Linux, and this program is not for it; give --binary",
+        ));
+    }
+
+    std::env::current_exe().map_err(|error| {
+        Error::bad_input(format!(
+            "could not find this program ({error}); give --binary"
+        ))
+    })
+}
+
+/// One line of the result of `muster enroll --list`.
+#[derive(Serialize)]
+struct ListedCredential {
+    #[serde(rename = "for")]
+    name: String,
+    issued: Timestamp,
+    expires: Timestamp,
+    state: &'static str,
+}
+
+impl From<&Issued> for ListedCredential {
+    fn from(credential: &Issued) -> Self {
+        let state = if credential.revoked {
+            "revoked"
+        } else if credential.expires < Timestamp::now() {
+            "expired"
+        } else {
+            "valid"
+        };
+
+        Self {
+            name: credential_name(&credential.parties),
+            issued: credential.issued,
+            expires: credential.expires,
+            state,
+        }
+    }
+}
+
+fn list_credentials(deployment: &Deployment, format: Format) {
+    let credentials: Vec<ListedCredential> = deployment.issued().iter().map(Into::into).collect();
+
+    let header = ["FOR", "ISSUED", "EXPIRES", "STATE"];
+    display::list(format, &credentials, header, |credential| {
+        [
+            credential.name.clone(),
+            credential.issued.to_string(),
+            credential.expires.to_string(),
+            credential.state.to_owned(),
+        ]
+    });
+}

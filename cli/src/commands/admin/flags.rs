@@ -1,0 +1,84 @@
+//! The flags that name a deployment, and whom a credential is for.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use muster_messages::permission::Party;
+use muster_messages::value::{ClusterName, CredentialName, SiteName};
+
+use crate::error::{Error, Result};
+
+/// The flag that names the deployment's directory.
+#[derive(clap::Args)]
+pub(super) struct DeploymentFlag {
+    /// The folder with the deployment's keys
+    #[arg(
+        long,
+        env = "MUSTER_DEPLOYMENT",
+        value_name = "FOLDER",
+        default_value = "deployment"
+    )]
+    pub(super) deployment: PathBuf,
+}
+
+/// The flags that say whom a credential is for. With `--cluster` alone, that cluster's agents.
+#[derive(clap::Args)]
+pub(super) struct PartyFlags {
+    /// A site's agents; may be repeated. With --cluster, agents that have both roles
+    #[arg(long = "site", value_name = "NAME")]
+    sites: Vec<SiteName>,
+    /// All node agents of --cluster
+    #[arg(long)]
+    nodes: bool,
+    /// The coordinators, with a signing key of their own
+    #[arg(long, conflicts_with_all = ["sites", "nodes", "operator", "subscriber"])]
+    coordinator: bool,
+    /// Someone who submits and steers jobs
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["sites", "nodes", "subscriber"])]
+    operator: Option<CredentialName>,
+    /// Someone who only reads
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["sites", "nodes"])]
+    subscriber: Option<CredentialName>,
+}
+
+impl PartyFlags {
+    pub(super) fn names_a_site(&self) -> bool {
+        !self.sites.is_empty()
+    }
+
+    /// Returns the parties, sorted. `cluster` is the value of `--cluster`.
+    pub(super) fn to_parties(&self, cluster: Option<ClusterName>) -> Result<Vec<Party>> {
+        let mut parties: BTreeSet<_> = self.sites.iter().cloned().map(Party::Site).collect();
+
+        if let Some(party) = self.party_for_all_clusters() {
+            if cluster.is_some() {
+                return Err(Error::bad_input(format!(
+                    "{party} is for every cluster; leave out --cluster"
+                )));
+            }
+            parties.insert(party);
+        } else if self.nodes {
+            parties.insert(Party::Nodes(cluster.unwrap_or_default()));
+        } else if let Some(cluster) = cluster {
+            parties.insert(Party::Cluster(cluster));
+        }
+
+        if parties.is_empty() {
+            return Err(Error::bad_input(
+                "say for whom, with --cluster, --site, --nodes, --coordinator, --operator or \
+                 --subscriber",
+            ));
+        }
+        Ok(parties.into_iter().collect())
+    }
+
+    fn party_for_all_clusters(&self) -> Option<Party> {
+        if self.coordinator {
+            Some(Party::Coordinator)
+        } else if let Some(name) = &self.operator {
+            Some(Party::Operator(name.clone()))
+        } else {
+            self.subscriber.clone().map(Party::Subscriber)
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! `muster init`: creates a deployment, or prints the permissions that an existing NATS must grant.
+
+use std::path::Path;
+
+use muster_broker::{Deployment, credential_name, permissions_config};
+use muster_messages::permission::Party;
+use muster_messages::value::{Address, CredentialName, SiteName};
+use muster_ssh::quote;
+use serde_json::{Map, json};
+
+use super::flags::DeploymentFlag;
+use crate::display::{self, Format};
+use crate::error::{Result, Status, with_file};
+use crate::flags::GlobalFlags;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// A name or address by which NATS is reached; may be repeated, and agents dial the first [default: 127.0.0.1]
+    #[arg(long = "host", value_name = "NAME")]
+    hosts: Vec<Address>,
+    /// NATS's port [default: 4222]
+    #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
+    port: Option<u16>,
+    /// Give the files to this user and group; for root, in a container
+    #[arg(long, value_name = "UID:GID", value_parser = parse_owner)]
+    owner: Option<Owner>,
+    /// Write nothing, and print the permissions that an existing account must grant
+    #[arg(long, conflicts_with_all = ["hosts", "port", "owner"])]
+    existing_nats: bool,
+    /// With that: a site to print them for; may be repeated [default: named after the cluster]
+    #[arg(long = "site", value_name = "NAME", requires = "existing_nats")]
+    sites: Vec<SiteName>,
+    #[command(flatten)]
+    directory: DeploymentFlag,
+}
+
+/// The value of `--owner`.
+#[derive(Clone, Copy)]
+struct Owner {
+    user: u32,
+    group: u32,
+}
+
+fn parse_owner(text: &str) -> std::result::Result<Owner, &'static str> {
+    const FIX: &str = "write it as in 1000:1000";
+
+    let (user, group) = text.split_once(':').ok_or(FIX)?;
+    Ok(Owner {
+        user: user.parse().map_err(|_| FIX)?,
+        group: group.parse().map_err(|_| FIX)?,
+    })
+}
+
+pub(crate) fn run(args: &Args, global: &GlobalFlags) -> Result<Status> {
+    if args.existing_nats {
+        print_permissions(args, global);
+        return Ok(Status::Success);
+    }
+
+    let mut deployment = Deployment::init(&args.directory.deployment, &args.hosts, args.port)?;
+    for party in initial_parties() {
+        enroll_once(&mut deployment, vec![party])?;
+    }
+    if let Some(cluster) = global.cluster.name() {
+        let site = Party::Site(SiteName::from(&cluster));
+        enroll_once(&mut deployment, vec![Party::Cluster(cluster), site])?;
+    }
+    if let Some(owner) = args.owner {
+        chown_recursively(&deployment.path(""), owner)?;
+    }
+
+    print_next_steps(&deployment, global.output);
+    Ok(Status::Success)
+}
+
+/// Returns the parties that every deployment has.
+fn initial_parties() -> [Party; 3] {
+    let name = |word: &str| word.parse::<CredentialName>().expect("it is a plain word");
+    [
+        Party::Coordinator,
+        Party::Operator(name("operator")),
+        Party::Subscriber(name("subscriber")),
+    ]
+}
+
+/// Issues a credential, unless these parties have ever had one.
+fn enroll_once(deployment: &mut Deployment, parties: Vec<Party>) -> Result<()> {
+    let issued = deployment.issued();
+    if !issued.iter().any(|earlier| earlier.parties == parties) {
+        deployment.enroll(parties, None, Vec::new(), None)?;
+    }
+    Ok(())
+}
+
+/// Changes the owner of a file or a directory tree. It follows no symbolic link.
+fn chown_recursively(path: &Path, owner: Owner) -> Result<()> {
+    if path.symlink_metadata().is_ok_and(|found| found.is_dir()) {
+        for entry in path.read_dir().map_err(with_file(path))?.flatten() {
+            chown_recursively(&entry.path(), owner)?;
+        }
+    }
+    std::os::unix::fs::lchown(path, Some(owner.user), Some(owner.group)).map_err(with_file(path))
+}
+
+fn print_next_steps(deployment: &Deployment, format: Format) {
+    let path = |name| deployment.path(name).to_string_lossy().into_owned();
+    let url = deployment.url();
+    let nats = path("nats/nats.conf");
+    let coordinator = path("coordinator/coordinator.creds");
+    let operator = path("users/operator.creds");
+
+    if format != Format::Table {
+        let paths = json!({
+            "url": url,
+            "nats": nats,
+            "coordinator": coordinator,
+            "operator": operator,
+        });
+        return display::document(format, &paths);
+    }
+
+    display::note(&format!(
+        "the deployment for {url} is ready; keep its folder authority/ safe. Next:"
+    ));
+    display::result(&format!(
+        "nats-server --config {}\nmuster coordinator --creds {}\nexport NATS_CREDS={}",
+        quote(&nats),
+        quote(&coordinator),
+        quote(&operator)
+    ));
+}
+
+fn print_permissions(args: &Args, global: &GlobalFlags) {
+    let cluster = global.cluster.name().unwrap_or_default();
+    let mut parties = Vec::from(initial_parties());
+    parties.push(Party::Cluster(cluster.clone()));
+    parties.push(Party::Nodes(cluster.clone()));
+    if args.sites.is_empty() {
+        parties.push(Party::Site(SiteName::from(&cluster)));
+    }
+    parties.extend(args.sites.iter().cloned().map(Party::Site));
+
+    let domain = global.nats.js_domain.as_deref();
+    let mut permissions = Map::new();
+    for party in parties {
+        let party = [party];
+        permissions.insert(credential_name(&party), permissions_config(&party, domain));
+    }
+
+    if global.output != Format::Table {
+        return display::document(global.output, &permissions);
+    }
+    display::result(
+        "# For nats-server's configuration, as in {user: …, permissions: $muster-operator}.\n\
+         # The account needs JetStream, and the server should have TLS and sync_interval: always.",
+    );
+    for (name, granted) in permissions {
+        display::result(&format!("muster-{name}: {granted:#}"));
+    }
+}

@@ -1,0 +1,7 @@
+//! Commands that set up a deployment and manage its credentials.
+
+pub(super) mod enroll;
+mod flags;
+pub(super) mod init;
+mod installer;
+pub(super) mod revoke;

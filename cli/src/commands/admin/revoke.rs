@@ -1,0 +1,46 @@
+//! `muster revoke`: revokes credentials, and tells the running NATS server.
+
+use muster_broker::{Deployment, credential_name};
+use serde_json::json;
+
+use super::flags::{DeploymentFlag, PartyFlags};
+use crate::display::{self, Format};
+use crate::error::{Result, Status};
+use crate::flags::GlobalFlags;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    #[command(flatten)]
+    parties: PartyFlags,
+    /// Keep the latest credentials, which have replaced the others
+    #[arg(long)]
+    keep_latest: bool,
+    #[command(flatten)]
+    directory: DeploymentFlag,
+}
+
+pub(crate) async fn run(args: &Args, global: &GlobalFlags) -> Result<Status> {
+    let mut deployment = Deployment::open(&args.directory.deployment)?;
+    let parties = args.parties.to_parties(global.cluster.name())?;
+    let revoked = deployment.revoke(&parties, args.keep_latest)?;
+
+    // Only the address is needed. The user's own credentials may be the ones that have expired.
+    let server = global.endpoint().ok().flatten();
+    if let Err(error) = deployment.push_accounts(server).await {
+        display::note(
+            "the revocation is recorded, but NATS does not know of it yet; run this again, with \
+             --nats if need be",
+        );
+        return Err(error.into());
+    }
+
+    match global.output {
+        Format::Table => display::result(&format!(
+            "revoked {} of {}",
+            display::count(revoked, "credential"),
+            credential_name(&parties)
+        )),
+        format => display::document(format, &json!({"revoked": revoked})),
+    }
+    Ok(Status::Success)
+}

@@ -1,0 +1,177 @@
+//! `muster explain`: says what happened to a job's targets, why, and what to do.
+
+use jiff::Timestamp;
+use muster_messages::api::{ApiError, JobInfo, TaskStatus};
+use muster_messages::event::{Body, Event, Steer, Step, TaskEvent, TaskState};
+use muster_messages::failure::Code;
+use muster_messages::stage::Milestone;
+use muster_messages::value::JobId;
+use serde::Serialize;
+
+use crate::display::{self, Format, WIDEST_STAGE};
+use crate::error::{Result, Status};
+use crate::flags::GlobalFlags;
+use crate::service;
+
+/// How many targets are shown if none is named and all went well.
+const SUCCESSES_SHOWN: usize = 10;
+
+pub(crate) async fn run(job: &JobId, target: Option<&str>, global: &GlobalFlags) -> Result<Status> {
+    let (detail, events) = service::with_client(global, async |client| {
+        let detail = client.job_detail(job, None).await?;
+        Ok((detail, client.events(job).await?))
+    })
+    .await?;
+
+    let tasks = select_tasks(detail.tasks, target);
+    if let Some(target) = target
+        && tasks.is_empty()
+    {
+        let message = format!("the job has no target {target}; `muster jobs {job}` lists them");
+        return Err(ApiError::new(Code::REQUEST_NOT_FOUND, message).into());
+    }
+
+    let explanation = Explanation::new(detail.summary, tasks, events);
+    if global.output == Format::Table {
+        for line in explanation.lines() {
+            display::result(&display::printable(&line));
+        }
+    } else {
+        display::document(global.output, &explanation);
+    }
+    Ok(Status::Success)
+}
+
+/// Keeps the task whose target or Node is `name`, or without a name those that did not go well.
+fn select_tasks(mut tasks: Vec<TaskStatus>, name: Option<&str>) -> Vec<TaskStatus> {
+    if let Some(name) = name {
+        tasks.retain(|task| task.target == name || task.node.as_deref() == Some(name));
+    } else if tasks.iter().all(|task| task.state.went_well()) {
+        tasks.truncate(SUCCESSES_SHOWN);
+    } else {
+        tasks.retain(|task| !task.state.went_well());
+    }
+    tasks
+}
+
+/// A job, with the history of some of its tasks. It is the output of `-o json`.
+#[derive(Serialize)]
+struct Explanation {
+    #[serde(flatten)]
+    job: JobInfo,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    steers: Vec<Steer>,
+    tasks: Vec<TaskHistory>,
+}
+
+#[derive(Serialize)]
+struct TaskHistory {
+    #[serde(flatten)]
+    task: TaskStatus,
+    timeline: Vec<TimelineEntry>,
+}
+
+/// One event of one task.
+#[derive(Serialize)]
+struct TimelineEntry {
+    time: Timestamp,
+    attempt: u32,
+    state: TaskState,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    step: Option<Step>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reached: Option<Milestone>,
+    message: String,
+    /// The stage, step or state that the text shows.
+    #[serde(skip)]
+    label: String,
+}
+
+impl Explanation {
+    /// Sorts the events into the timelines of `tasks`, which are in the order of their indexes.
+    fn new(job: JobInfo, tasks: Vec<TaskStatus>, events: Vec<Event>) -> Self {
+        let mut steers = Vec::new();
+        let mut tasks: Vec<_> = tasks.into_iter().map(TaskHistory::new).collect();
+
+        for event in events {
+            match event.body {
+                Body::JobSteered(steered) => steers.push(steered.steer),
+                Body::TaskChanged(change) => {
+                    let index = change.status.index;
+                    if let Ok(found) = tasks.binary_search_by_key(&index, |own| own.task.index) {
+                        let entry = TimelineEntry::new(event.time, &change);
+                        tasks[found].timeline.push(entry);
+                    }
+                }
+                _ => {}
+            }
+        }
+
+        Self { job, steers, tasks }
+    }
+
+    fn lines(&self) -> Vec<String> {
+        let job = &self.job;
+        let mut origin = format!(
+            "a {} on cluster {}, accepted at {:.0}",
+            job.kind, job.cluster, job.created
+        );
+        if let Some(user) = &job.by {
+            origin += &format!(" from {user}");
+        }
+
+        let mut lines = vec![display::headline(job), origin];
+        for steer in &self.steers {
+            let time = display::elapsed(job.created, steer.at);
+            lines.push(format!("  {time:>7}  {}", display::describe_steer(steer)));
+        }
+        for history in &self.tasks {
+            lines.push(String::new());
+            lines.extend(history.lines(job.created));
+        }
+        lines
+    }
+}
+
+impl TaskHistory {
+    fn new(task: TaskStatus) -> Self {
+        Self {
+            task,
+            timeline: Vec::new(),
+        }
+    }
+
+    /// Returns the task's state, timeline and findings. Times count from `start`.
+    fn lines(&self, start: Timestamp) -> Vec<String> {
+        let task = &self.task;
+        let title = format!("{} (site {}): {}", task.target, task.site, task.state);
+
+        let mut lines = vec![title];
+        for entry in &self.timeline {
+            let mut line = format!("  {:>7}  ", display::elapsed(start, entry.time));
+            if task.attempt > 1 {
+                line += &format!("#{} ", entry.attempt);
+            }
+            line += &format!("{:WIDEST_STAGE$}  {}", entry.label, entry.message);
+            lines.push(line);
+        }
+        lines.extend(display::findings(task));
+        lines
+    }
+}
+
+impl TimelineEntry {
+    fn new(time: Timestamp, event: &TaskEvent) -> Self {
+        let (label, message) = display::describe_event(event);
+
+        Self {
+            time,
+            attempt: event.status.attempt,
+            state: event.status.state,
+            step: event.status.step,
+            reached: event.reached.clone(),
+            message: message.to_owned(),
+            label,
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! `muster doctor`: checks the broker, the agents and the cluster. It connects to no host.
+
+use muster_messages::api::DoctorRequest;
+use muster_messages::check::Outcome;
+
+use crate::display;
+use crate::error::{Result, Status};
+use crate::flags::{GlobalFlags, MethodFlags};
+use crate::run::cluster_query::with_cluster_agent;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// How many hosts are to join, for the check of cloudcore's nodeLimit
+    #[arg(long, value_name = "N", default_value = "0")]
+    hosts: u32,
+    #[command(flatten)]
+    method: MethodFlags,
+}
+
+pub(crate) async fn run(args: Args, global: &GlobalFlags) -> Result<Status> {
+    let request = DoctorRequest {
+        cluster: global.cluster.name(),
+        managed: global.cluster.managed(),
+        hosts: args.hosts.into(),
+        settings: args.method.into(),
+    };
+    let diagnoses = with_cluster_agent(global, async |client, scope| {
+        Ok(client.doctor(&request, scope).await?)
+    })
+    .await?;
+
+    display::diagnoses(global.output, &diagnoses);
+    let has_failure = diagnoses
+        .iter()
+        .any(|diagnosis| diagnosis.check.outcome == Outcome::Failed);
+    Ok(Status::success_if(!has_failure))
+}

@@ -1,0 +1,102 @@
+//! `muster hosts`: lists the host records, or pins one to a new key.
+
+use muster_messages::api::PinRequest;
+use muster_messages::host::{HostRecord, Route};
+use muster_messages::value::{HostKey, HostPort, NodeName};
+
+use crate::display::{self, Format};
+use crate::error::{Result, Status};
+use crate::flags::GlobalFlags;
+use crate::service;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Action {
+    /// Give a name to the machine with this SSH key, after a reinstall or a hardware swap
+    Pin {
+        /// The Node's name
+        name: NodeName,
+        /// The new host's public key, or its SHA256: fingerprint
+        key: HostKey,
+        /// The cluster's UID, where several of one name have such a record
+        #[arg(long, value_name = "UID")]
+        cluster_uid: Option<String>,
+    },
+}
+
+pub(crate) async fn run(action: Option<Action>, global: &GlobalFlags) -> Result<Status> {
+    match action {
+        None => list(global).await?,
+        Some(Action::Pin {
+            name,
+            key,
+            cluster_uid,
+        }) => {
+            let request = PinRequest {
+                name,
+                host_key: key,
+                cluster: global.cluster.name(),
+                cluster_uid,
+            };
+            pin(&request, global).await?;
+        }
+    }
+    Ok(Status::Success)
+}
+
+async fn pin(request: &PinRequest, global: &GlobalFlags) -> Result<()> {
+    let record =
+        service::with_client(global, async |client| Ok(client.pin(request).await?)).await?;
+
+    match global.output {
+        Format::Table => display::result(&format!(
+            "{} now belongs to the host with that key; if that is a new machine, delete the old \
+             Node and join it",
+            request.name
+        )),
+        format => display::document(format, &record),
+    }
+    Ok(())
+}
+
+async fn list(global: &GlobalFlags) -> Result<()> {
+    let mut records =
+        service::with_client(global, async |client| Ok(client.hosts().await?)).await?;
+    let filter = &global.cluster;
+    records.retain(|record| filter.selects(&record.cluster, record.managed.as_ref()));
+
+    let header = [
+        "NAME", "CLUSTER", "SITE", "ADDRESS", "METHOD", "VERSION", "JOINED",
+    ];
+    display::list(global.output, &records, header, row);
+    Ok(())
+}
+
+fn row(record: &HostRecord) -> [String; 7] {
+    let machine = &record.machine;
+    // Pinning a record to a new key clears its machine id.
+    let joined = if machine.machine_id.is_empty() {
+        "awaits its new host".to_owned()
+    } else if let Some(joined) = &record.joined {
+        format!("{} ago", display::age(joined.at))
+    } else {
+        "not yet".to_owned()
+    };
+
+    [
+        machine.name.to_string(),
+        display::cluster_label(&record.cluster, record.managed.as_ref()),
+        record.route.site.to_string(),
+        address(&record.route),
+        machine.method.to_string(),
+        machine.version.clone(),
+        joined,
+    ]
+}
+
+fn address(route: &Route) -> String {
+    let host = route.address.clone();
+    match route.port {
+        Some(port) => HostPort { host, port }.to_string(),
+        None => host.to_string(),
+    }
+}

@@ -1,0 +1,84 @@
+//! `muster inventory`: shows an inventory as Muster reads it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroU16;
+
+use muster_messages::job::Host;
+use muster_messages::value::{Address, LabelKey, LabelValue, NodeName, SiteName, UserName};
+use serde::Serialize;
+
+use crate::display::{self, Format, or_dash};
+use crate::error::{Result, Status};
+use crate::flags::{GlobalFlags, InventoryFlags};
+
+#[derive(clap::Args)]
+#[command(mut_arg("inventory", |flag| flag.required(true)))]
+pub(crate) struct Args {
+    /// Only this site; an inventory with no sites is put in it
+    #[arg(long, value_name = "NAME")]
+    site: Option<SiteName>,
+    #[command(flatten)]
+    inventory: InventoryFlags,
+}
+
+pub(crate) fn run(args: &Args, global: &GlobalFlags) -> Result<Status> {
+    let hosts = args.inventory.hosts(&[], args.site.as_ref())?;
+    let hosts: Vec<_> = hosts.into_iter().map(ListedHost::from).collect();
+
+    let header = ["NAME", "ADDRESS", "PORT", "USER", "SITE", "LABELS"];
+    display::list(global.output, &hosts, header, ListedHost::row);
+
+    if global.output == Format::Table {
+        let sites: BTreeSet<_> = hosts.iter().map(|host| &host.site).collect();
+        display::note(&format!(
+            "{} in {}",
+            display::count(hosts.len(), "host"),
+            display::count(sites.len(), "site")
+        ));
+    }
+    Ok(Status::Success)
+}
+
+/// One line of the result.
+#[derive(Serialize)]
+struct ListedHost {
+    name: Option<NodeName>,
+    address: Address,
+    port: Option<NonZeroU16>,
+    user: Option<UserName>,
+    site: Option<SiteName>,
+    labels: BTreeMap<LabelKey, LabelValue>,
+}
+
+impl From<Host> for ListedHost {
+    fn from(host: Host) -> Self {
+        let access = host.settings.reach;
+        Self {
+            name: host.name,
+            address: host.address,
+            port: access.port,
+            user: access.user,
+            site: access.site,
+            labels: host.settings.labels,
+        }
+    }
+}
+
+impl ListedHost {
+    fn row(&self) -> [String; 6] {
+        let labels: Vec<_> = self
+            .labels
+            .iter()
+            .map(|(key, value)| format!("{key}={value}"))
+            .collect();
+
+        [
+            or_dash(self.name.as_ref()),
+            self.address.to_string(),
+            or_dash(self.port),
+            or_dash(self.user.as_ref()),
+            or_dash(self.site.as_ref()),
+            labels.join(","),
+        ]
+    }
+}

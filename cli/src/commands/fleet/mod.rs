@@ -1,0 +1,9 @@
+//! Commands that list and check clusters, agents and hosts. None of them submits a job.
+
+pub(super) mod agents;
+pub(super) mod clusters;
+pub(super) mod csrs;
+pub(super) mod doctor;
+pub(super) mod hosts;
+pub(super) mod inventory;
+pub(super) mod refused;

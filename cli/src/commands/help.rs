@@ -1,0 +1,51 @@
+//! `muster completions` and `muster manual`: the help texts, for shells and for man.
+
+use std::path::Path;
+
+use clap::Command;
+
+use crate::display;
+use crate::error::{EXIT_STATUSES, Result, Status, with_file};
+
+/// Prints a shell's completion script for `cli`.
+pub(super) fn completions(cli: &Command, shell: clap_complete::Shell) -> Status {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut documented(cli), "muster", &mut script);
+
+    display::result(&String::from_utf8_lossy(&script));
+    Status::Success
+}
+
+/// Writes a man page for `cli` and for each of its commands.
+pub(super) fn manual(cli: &Command, directory: &Path) -> Result<Status> {
+    let mut cli = documented(cli).disable_help_subcommand(true);
+    cli.build();
+
+    for command in cli.get_subcommands().chain([&cli]) {
+        clap_mangen::Man::new(command.clone())
+            .source(concat!("muster ", env!("CARGO_PKG_VERSION")))
+            .generate_to(directory)
+            .map_err(with_file(directory))?;
+    }
+    Ok(Status::Success)
+}
+
+/// Returns `cli` without its hidden commands, and with the help of every flag.
+///
+/// clap's generators would list hidden commands, and leave out the help that `-h` leaves out.
+fn documented(cli: &Command) -> Command {
+    let flags = cli
+        .get_arguments()
+        .map(|flag| flag.clone().hide_short_help(false));
+    let commands = cli
+        .get_subcommands()
+        .filter(|command| !command.is_hide_set())
+        .cloned();
+
+    Command::new("muster")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about(cli.get_about().cloned().unwrap_or_default())
+        .after_help(EXIT_STATUSES)
+        .args(flags)
+        .subcommands(commands)
+}

@@ -1,0 +1,261 @@
+//! `muster apply`: applies manifests to one or more clusters.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use futures::{FutureExt, TryStreamExt};
+use muster_client::Client;
+use muster_messages::api::TaskStatus;
+use muster_messages::failure::Code;
+use muster_messages::job::{Apply, Job};
+use muster_messages::manifest::{self, Applied, ApplyResult};
+use muster_messages::value::{Namespace, Selector};
+
+use crate::display::{self, Format, JobView, printable};
+use crate::error::{Error, Result, Status, with_file};
+use crate::flags::{GlobalFlags, SubmitFlags, cluster_name_of_context};
+use crate::input::{is_hidden, read_bytes};
+use crate::run::{HookFuture, JobHandler, print_followed_job, run_job};
+
+const MANIFEST_EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
+
+#[derive(clap::Args)]
+#[command(after_help = "--cluster, --context, --workload and --member may be repeated.")]
+pub(crate) struct Args {
+    /// Manifests in YAML or JSON; may be repeated. - reads standard input
+    #[arg(
+        short,
+        long = "filename",
+        alias = "file",
+        required = true,
+        value_name = "FILE|FOLDER|-"
+    )]
+    files: Vec<PathBuf>,
+    /// Also read the folders in a folder
+    #[arg(short = 'R', long)]
+    recursive: bool,
+    /// Skip objects without these labels, as in app=till,!beta
+    #[arg(short = 'l', long, default_value = "", hide_default_value = true)]
+    selector: Selector,
+    /// For objects that name none [default: the context's; with --nats, "default"]
+    #[arg(short, long, value_name = "NAME")]
+    namespace: Option<Namespace>,
+    /// Take over the fields that other managers own
+    #[arg(long, alias = "force")]
+    force_conflicts: bool,
+    /// Print what would change, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    submit: SubmitFlags,
+}
+
+pub(super) async fn run(args: Args, global: &GlobalFlags) -> Result<Status> {
+    let mut apply = Apply::default();
+    apply.manifests = Some(read_manifests(&args.files, args.recursive)?);
+    apply.settings.selector = args.selector;
+    apply.settings.namespace = args.namespace;
+    apply.settings.force_conflicts = args.force_conflicts;
+    apply.common.dry_run = args.dry_run;
+    write_clusters(&mut apply, global)?;
+
+    run_job(Job::Apply(apply), &Handler, &args.submit.into(), global).await
+}
+
+/// Reads the objects in these files and directories, and returns them as one JSON array.
+fn read_manifests(paths: &[PathBuf], recursive: bool) -> Result<String> {
+    let mut objects = Vec::new();
+    for path in paths {
+        for file in manifest_files(path, recursive)? {
+            let in_file = |problem| Error::in_file(&file, vec![problem]);
+            objects.extend(manifest::read(&read_bytes(&file)?).map_err(in_file)?);
+        }
+    }
+
+    let is_empty = objects.is_empty();
+    let json = serde_json::Value::Array(objects).to_string();
+    if is_empty || json.len() > manifest::LARGEST {
+        return Err(Error::bad_input(
+            "give from one object to 64 MiB of them; in a folder, files must end in .yaml, .yml \
+             or .json",
+        ));
+    }
+    Ok(json)
+}
+
+/// Returns `path` itself, or for a directory the manifests in it, by name.
+fn manifest_files(path: &Path, recursive: bool) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+
+    let mut files = Vec::new();
+    for entry in visible_entries(path).map_err(with_file(path))? {
+        if !entry.is_dir() {
+            if has_manifest_extension(&entry) {
+                files.push(entry);
+            }
+        } else if recursive && !entry.is_symlink() {
+            files.extend(manifest_files(&entry, recursive)?);
+        } else {
+            display::note(&format!(
+                "warning: the folder {} is left out; -R reads those that are not links",
+                entry.display()
+            ));
+        }
+    }
+    Ok(files)
+}
+
+fn visible_entries(directory: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut entries = Vec::new();
+    for entry in directory.read_dir()? {
+        entries.push(entry?.path());
+    }
+
+    entries.retain(|entry| !is_hidden(entry));
+    entries.sort();
+    Ok(entries)
+}
+
+fn has_manifest_extension(path: &Path) -> bool {
+    let extension = path.extension().unwrap_or_default();
+    MANIFEST_EXTENSIONS
+        .iter()
+        .any(|known| extension.eq_ignore_ascii_case(known))
+}
+
+/// Writes repeated cluster flags into the job. A single cluster is handled as for any other job.
+fn write_clusters(apply: &mut Apply, global: &GlobalFlags) -> Result<()> {
+    let flags = &global.cluster;
+    if flags.names_several_managed() {
+        apply.workloads.clone_from(&flags.workloads);
+        apply.members.clone_from(&flags.members);
+    }
+
+    if flags.contexts.len() > 1 && flags.clusters.is_empty() {
+        for context in &flags.contexts {
+            apply.clusters.push(cluster_name_of_context(context));
+        }
+    } else if flags.clusters.len() > 1 && !global.is_embedded()? {
+        apply.clusters.clone_from(&flags.clusters);
+    } else if flags.clusters.len() > 1 || flags.contexts.len() > 1 {
+        return Err(Error::bad_input(
+            "for several clusters, repeat either --context, or with a service --cluster",
+        ));
+    }
+
+    if !apply.clusters.is_empty() && flags.managed().is_some() {
+        return Err(Error::bad_input(
+            "--workload and --member need one cluster that manages them; name only that",
+        ));
+    }
+    Ok(())
+}
+
+pub(super) struct Handler;
+
+impl JobHandler for Handler {
+    /// Names the first of the job's `clusters` as its own, so that the service's is not chosen.
+    fn prepare<'a>(&'a self, job: &'a mut Job, global: &'a GlobalFlags) -> HookFuture<'a> {
+        async move {
+            let lists_clusters = matches!(job, Job::Apply(apply) if !apply.clusters.is_empty());
+            if lists_clusters && !global.is_embedded()? {
+                job.common_mut().cluster = Some(job.cluster());
+            }
+            Ok(())
+        }
+        .boxed_local()
+    }
+
+    fn print_results<'a>(
+        &'a self,
+        client: &'a Client,
+        job: &'a JobView,
+        format: Format,
+    ) -> HookFuture<'a> {
+        print_results(client, job, format).boxed_local()
+    }
+}
+
+/// Prints what became of each object, and then the job.
+async fn print_results(client: &Client, job: &JobView, format: Format) -> Result<()> {
+    // A subscriber may not download results, and `-o jsonl` has no place for them.
+    if client.is_read_only() || format == Format::Jsonl {
+        print_followed_job(format, job);
+        return Ok(());
+    }
+
+    let tasks = &job.detail.tasks;
+    if format != Format::Table {
+        let mut objects = Vec::new();
+        for task in tasks {
+            objects.push(download_results(client, task).await?);
+        }
+        display::job_with_lists(format, job, "objects", &objects);
+        return Ok(());
+    }
+
+    for task in tasks {
+        let prefix = if tasks.len() > 1 {
+            format!("{}: ", task.target)
+        } else {
+            String::new()
+        };
+        for object in download_results(client, task).await? {
+            print_object(&prefix, &object);
+        }
+    }
+    display::result("");
+    display::job(format, &without_evidence(job));
+    Ok(())
+}
+
+async fn download_results(client: &Client, task: &TaskStatus) -> Result<Vec<Applied>> {
+    let mut objects = Vec::new();
+    let Some(output) = &task.output else {
+        return Ok(objects);
+    };
+
+    let mut batches = client.download(output);
+    loop {
+        match batches.try_next().await {
+            Ok(Some(batch)) => objects.extend(batch),
+            Ok(None) => return Ok(objects),
+            Err(error) if error.code() == Code::TRANSFER_LOST => {
+                let target = &task.target;
+                display::note(&format!(
+                    "{target}: the results of its objects are no longer stored"
+                ));
+                return Ok(objects);
+            }
+            Err(error) => return Err(error.into()),
+        }
+    }
+}
+
+fn print_object(prefix: &str, object: &Applied) {
+    let mut line = format!("{prefix}{} {}", object.title(), object.result);
+    if object.diff.is_some() && object.result != ApplyResult::Failed {
+        line += " (dry run)";
+    }
+    if let Some(reason) = &object.message {
+        line += &format!(": {reason}");
+    }
+    display::result(&printable(&line));
+
+    for line in object.diff.as_deref().unwrap_or_default().lines() {
+        display::result(&printable(&format!("  {line}")));
+    }
+}
+
+/// Removes the evidence from failures. It lists failed objects, which have their own lines.
+fn without_evidence(job: &JobView) -> JobView {
+    let mut job = job.clone();
+    for task in &mut job.detail.tasks {
+        if let Some(failure) = &mut task.failure {
+            failure.evidence.clear();
+        }
+    }
+    job
+}

@@ -1,0 +1,65 @@
+//! `muster hostkeys`: reads hosts' SSH keys, and pins them.
+
+use muster_messages::job::{HostKeys, Job};
+use muster_messages::value::{Period, SiteName};
+
+use crate::display::{self, JobLayout};
+use crate::error::{Result, Status};
+use crate::flags::{GlobalFlags, InventoryFlags, SubmitFlags};
+use crate::run::{JobHandler, run_job};
+
+/// The job's default timeout. It is short, since someone is waiting to read the fingerprints.
+const TIMEOUT: Period = Period::minutes(10);
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The hosts
+    #[arg(
+        required_unless_present = "inventory",
+        conflicts_with = "inventory",
+        value_name = "[NAME=]HOST[:PORT]"
+    )]
+    hosts: Vec<String>,
+    /// The site whose agents reach the hosts [default: named after the cluster]; of an inventory with sites, only this one
+    #[arg(long, value_name = "NAME")]
+    site: Option<SiteName>,
+    /// Pin a key even if another is expected
+    #[arg(long)]
+    replace: bool,
+    /// Print the fingerprints, and pin nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    submit: SubmitFlags,
+    #[command(flatten)]
+    inventory: InventoryFlags,
+}
+
+pub(crate) async fn run(args: Args, global: &GlobalFlags) -> Result<Status> {
+    let mut scan = HostKeys::default();
+    scan.hosts = args.inventory.hosts(&args.hosts, args.site.as_ref())?;
+    scan.defaults.reach.site = args.site;
+    scan.replace = args.replace;
+    scan.common.dry_run = args.dry_run;
+    scan.common.timeout = Some(TIMEOUT);
+
+    if !args.dry_run {
+        display::note(
+            "warning: each key is pinned as it is found; \
+             `ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key` on a host shows its own",
+        );
+    }
+    run_job(Job::HostKeys(scan), &Handler, &args.submit.into(), global).await
+}
+
+pub(super) struct Handler;
+
+impl JobHandler for Handler {
+    /// Lists every target, since each row has a fingerprint to check.
+    fn layout(&self) -> JobLayout {
+        JobLayout {
+            lists_every_target: true,
+            ..JobLayout::default()
+        }
+    }
+}

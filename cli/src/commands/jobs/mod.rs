@@ -1,0 +1,66 @@
+//! One module for each kind of job, with its command. This file has only declarations.
+//!
+//! A new kind needs its `mod` line, a variant of [`JobCommand`] and an arm in [`JobCommand::run`].
+//! If it has a [`JobHandler`] of its own, it also needs an arm in [`handler_for`].
+
+mod apply;
+pub(super) mod host_keys;
+mod join;
+mod leave;
+mod logs;
+mod monitor;
+mod nodes;
+mod render;
+
+use muster_messages::job::JobKind;
+
+use crate::error::{Result, Status};
+use crate::flags::GlobalFlags;
+use crate::run::{DefaultHandler, JobHandler};
+
+/// The command of each kind of job. Its name is the kind's, in lower case.
+#[derive(clap::Subcommand)]
+pub(crate) enum JobCommand {
+    /// Join hosts over SSH, and wait until their Nodes are Ready
+    Join(Box<join::Args>),
+    /// Follow machines that join by other means, until their Nodes are Ready
+    Monitor(monitor::Args),
+    /// Make machines' first-boot user-data
+    #[command(disable_version_flag = true)]
+    Render(Box<render::Args>),
+    /// List nodes, with their capacity and use
+    Nodes(nodes::Args),
+    /// Create or update objects, in one cluster or several
+    Apply(apply::Args),
+    /// Collect the logs of hosts, or of all of a workload cluster, into a folder
+    Logs(Box<logs::Args>),
+    /// Drain nodes, reset their hosts, and remove them from the cluster
+    Leave(Box<leave::Args>),
+}
+
+impl JobCommand {
+    pub(super) async fn run(self, global: &GlobalFlags) -> Result<Status> {
+        match self {
+            Self::Join(args) => join::run(*args, global).await,
+            Self::Monitor(args) => monitor::run(args, global).await,
+            Self::Render(args) => render::run(*args, global, &monitor::Handler).await,
+            Self::Nodes(args) => nodes::run(args, global).await,
+            Self::Apply(args) => apply::run(args, global).await,
+            Self::Logs(args) => logs::run(*args, global).await,
+            Self::Leave(args) => leave::run(*args, global).await,
+        }
+    }
+}
+
+/// Returns a kind's handler, for the commands that take a job of any kind.
+pub(super) fn handler_for(kind: &JobKind) -> &'static dyn JobHandler {
+    match kind {
+        JobKind::Join => &join::Handler,
+        JobKind::Leave => &leave::Handler,
+        JobKind::Monitor => &monitor::Handler,
+        JobKind::Apply => &apply::Handler,
+        JobKind::Logs => &logs::Handler::WITHOUT_DIRECTORY,
+        JobKind::HostKeys => &host_keys::Handler,
+        _ => &DefaultHandler,
+    }
+}

@@ -1,0 +1,183 @@
+//! `muster nodes`: lists each node's state, capacity and use.
+//!
+//! The command sends the request `nodes`, which is faster than a `Nodes` job and stores nothing.
+
+use std::io::IsTerminal;
+use std::time::Duration;
+
+use clap::ValueEnum;
+use muster_client::Client;
+use muster_messages::nodes::{Figure, NodeList, NodeStatus, NodesRequest};
+use muster_messages::sample::Resources;
+use muster_messages::task::QueueScope;
+use muster_messages::value::Selector;
+
+use crate::display::{self, Format};
+use crate::error::{Error, Result, Status};
+use crate::flags::{GlobalFlags, KubeletFlags};
+use crate::process::interruption;
+use crate::run::cluster_query::{EmbeddedClusterAgent, resolve_cluster, with_cluster_agent_or};
+
+const REFRESH_INTERVAL: Duration = Duration::from_secs(2);
+
+/// The values of `--sort`.
+#[derive(Clone, Copy, ValueEnum)]
+enum Order {
+    Name,
+    /// Those that are not Ready first
+    State,
+    Version,
+    /// The fullest first, as for the others
+    Cpu,
+    Memory,
+    Pods,
+    Disk,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Only nodes with these labels, as in ring=canary,!gpu
+    #[arg(short = 'l', long, default_value = "", hide_default_value = true)]
+    selector: Selector,
+    /// The order
+    #[arg(long, alias = "sort-by", value_name = "BY", default_value = "name")]
+    sort: Order,
+    /// Show the list again whenever it changes
+    #[arg(short, long)]
+    watch: bool,
+    /// Add the labels to the table
+    #[arg(long)]
+    show_labels: bool,
+    #[command(flatten)]
+    kubelets: KubeletFlags,
+}
+
+pub(super) async fn run(args: Args, global: &GlobalFlags) -> Result<Status> {
+    if !global.is_embedded()? && args.kubelets != KubeletFlags::default() {
+        return Err(Error::bad_input(
+            "--stats-via and the --kubelet flags belong to the agent that has the cluster role",
+        ));
+    }
+    if global.timeout > Some(NodesRequest::LONGEST) {
+        return Err(Error::bad_input(format!(
+            "--timeout is how long kubelets have; use at most {}",
+            NodesRequest::LONGEST
+        )));
+    }
+
+    let embedded = EmbeddedClusterAgent {
+        cluster: global.cluster.name(),
+        stats: args.kubelets.to_stats_config(),
+    };
+    with_cluster_agent_or(embedded, global, async |client, scope| {
+        let cluster = resolve_cluster(client, scope, global.cluster.name()).await?;
+        let request = NodesRequest {
+            cluster: cluster.unwrap_or_default(),
+            managed: global.cluster.managed(),
+            selector: args.selector.clone(),
+            timeout: global.timeout,
+            from: None,
+        };
+        let lister = Lister {
+            client,
+            scope,
+            request,
+            args: &args,
+            format: global.output,
+        };
+        lister.run().await
+    })
+    .await
+}
+
+/// Fetches and prints the list, once or repeatedly.
+struct Lister<'a> {
+    client: &'a Client,
+    scope: &'a QueueScope,
+    request: NodesRequest,
+    args: &'a Args,
+    format: Format,
+}
+
+impl Lister<'_> {
+    async fn run(&self) -> Result<Status> {
+        let list = self.fetch().await?;
+        if !self.args.watch {
+            self.print(&list);
+            return Ok(Status::Success);
+        }
+
+        tokio::select! {
+            () = self.watch(list) => Ok(Status::Success),
+            () = interruption() => Ok(Status::Interrupted),
+        }
+    }
+
+    /// Prints the list whenever it changes, until nobody reads the output.
+    async fn watch(&self, mut list: NodeList) {
+        loop {
+            if self.format == Format::Table && std::io::stdout().is_terminal() {
+                let _ = console::Term::stdout().clear_screen();
+            }
+            self.print(&list);
+
+            match self.next_change(&list).await {
+                Some(changed) => list = changed,
+                None => return,
+            }
+        }
+    }
+
+    /// Waits for a list that looks different. An error is printed, and does not end the wait.
+    async fn next_change(&self, shown: &NodeList) -> Option<NodeList> {
+        let shown = display::appearance(self.format, shown);
+
+        while !display::is_stdout_closed() {
+            tokio::time::sleep(REFRESH_INTERVAL).await;
+            match self.fetch().await {
+                Ok(list) if display::appearance(self.format, &list) != shown => return Some(list),
+                Ok(_unchanged) => {}
+                Err(error) => {
+                    error.report(Format::Table);
+                }
+            }
+        }
+        None
+    }
+
+    async fn fetch(&self) -> Result<NodeList> {
+        let mut list = self.client.nodes(&self.request, self.scope).await?;
+        sort(&mut list.nodes, self.args.sort);
+        Ok(list)
+    }
+
+    fn print(&self, list: &NodeList) {
+        display::nodes(self.format, list, self.args.show_labels);
+    }
+}
+
+/// Sorts nodes that come in the order of their names, which therefore breaks ties.
+fn sort(nodes: &mut [NodeStatus], order: Order) {
+    match order {
+        Order::Name => {}
+        Order::State => nodes.sort_by_key(|node| (node.connected, node.ready, node.schedulable)),
+        Order::Version => nodes.sort_by_cached_key(|node| numbers_in(&node.kubelet_version)),
+        Order::Cpu => sort_by_usage(nodes, |figures| &figures.cpu),
+        Order::Memory => sort_by_usage(nodes, |figures| &figures.memory),
+        Order::Pods => sort_by_usage(nodes, |figures| &figures.pods),
+        Order::Disk => sort_by_usage(nodes, |figures| &figures.disk),
+    }
+}
+
+/// Puts the fullest nodes first, and those whose use is unknown last.
+fn sort_by_usage(nodes: &mut [NodeStatus], resource: fn(&Resources<Figure>) -> &Figure) {
+    let usage = |node: &NodeStatus| display::usage(resource(&node.figures)).unwrap_or(-1.0);
+    nodes.sort_by(|a, b| usage(b).total_cmp(&usage(a)));
+}
+
+fn numbers_in(version: &str) -> Vec<u64> {
+    version
+        .split(|c: char| !c.is_ascii_digit())
+        .flat_map(str::parse)
+        .collect()
+}

@@ -1,0 +1,243 @@
+//! Builds a `Render` job from flags, or reads it from a file.
+
+use std::path::{Path, PathBuf};
+
+use muster_messages::document::Problem;
+use muster_messages::job::{
+    Cloud, Job, JoinSettings, Method, Network, Openshift, Profile, Render, RenderTarget,
+};
+use muster_messages::value::{
+    Cidr, Image, Interface, Ip, LabelKey, LabelValue, MirrorUrl, Namespace, NodeName, Period,
+    Release, RuntimeEndpoint, ShellCommand, SshKey, Taint,
+};
+
+use super::inputs::read_unix_text;
+use crate::error::{Error, Result};
+use crate::flags::{KeadmFlags, MethodFlags, PreparationFlags, parse_pair, parse_private};
+use crate::input::read_job;
+
+/// The flags that describe the machines.
+#[derive(clap::Args)]
+pub(super) struct RenderFlags {
+    /// A machine's name; may be repeated
+    #[arg(long = "name", value_name = "NAME", required_unless_present = "job", num_args = 1..)]
+    names: Vec<NodeName>,
+    /// A Render job, in place of --name and the flags that describe the machines
+    #[arg(short = 'f', value_name = "JOB", conflicts_with = "names")]
+    job: Option<PathBuf>,
+    /// What the machines become [default: kubeadm]
+    #[arg(long, value_name = "kubeadm|keadm|openshift|openshift-legacy")]
+    profile: Option<Profile>,
+    /// Their cloud, such as aws, whose limit on the size is checked
+    #[arg(long, value_name = "NAME")]
+    cloud_provider: Option<Cloud>,
+    /// A public key for the default user, or a file of them; may be repeated
+    #[arg(long, value_name = "FILE|KEY")]
+    ssh_key: Vec<String>,
+    /// Upgrade all packages first, and reboot if that needs it
+    #[arg(long)]
+    upgrade: bool,
+    /// A label for the Nodes; may be repeated
+    #[arg(long = "label", value_name = "K=V", value_parser = parse_pair::<LabelKey, LabelValue>)]
+    labels: Vec<(LabelKey, LabelValue)>,
+    /// A taint for the Nodes; may be repeated
+    #[arg(long = "taint", value_name = "K=V:EFFECT")]
+    taints: Vec<Taint>,
+    /// A command for sh, run before the set-up; may be repeated
+    #[arg(long = "command", value_name = "LINE")]
+    commands: Vec<ShellCommand>,
+    /// A Tera template, in place of the profile's
+    #[arg(long, value_name = "FILE")]
+    template: Option<PathBuf>,
+    /// How long each machine's bootstrap token lasts [default: 24h]
+    #[arg(long, value_name = "TIME")]
+    token_ttl: Option<Period>,
+    /// Install no package, for images that have them
+    #[arg(long)]
+    no_install: bool,
+    /// The socket of the image's own runtime [default: containerd]
+    #[arg(long, value_name = "SOCKET")]
+    runtime_endpoint: Option<RuntimeEndpoint>,
+    /// A mirror of KubeEdge's releases, which the machines reach too
+    #[arg(long, value_name = "URL")]
+    keadm_from: Option<String>,
+    /// A static address, for a single machine; may be repeated
+    #[arg(long, value_name = "IP/LENGTH")]
+    address: Vec<Cidr>,
+    /// Its default route
+    #[arg(long, value_name = "IP")]
+    gateway: Option<Ip>,
+    /// Its interface [default: the first]
+    #[arg(long, value_name = "NAME")]
+    interface: Option<Interface>,
+    /// Its name server, or for openshift-legacy the cluster's; may be repeated
+    #[arg(long, value_name = "IP")]
+    dns: Vec<Ip>,
+    #[command(flatten)]
+    method: MethodFlags,
+    #[command(flatten)]
+    keadm: KeadmFlags,
+    #[command(flatten)]
+    preparation: PreparationFlags,
+    #[command(flatten)]
+    openshift: OpenshiftFlags,
+}
+
+/// The flags of the two OpenShift profiles.
+#[derive(clap::Args)]
+#[command(next_help_heading = "OpenShift")]
+struct OpenshiftFlags {
+    /// The machine config pool [default: worker]
+    #[arg(long, value_name = "NAME")]
+    pool: Option<Namespace>,
+    /// The machine-config server, as https://api-int.DOMAIN:22623 [default: as the cluster has it]
+    #[arg(long, value_name = "URL")]
+    config_server: Option<MirrorUrl>,
+    /// Legacy: OpenShift's version
+    #[arg(long)]
+    version: Option<Release>,
+    /// Legacy: the image that holds hyperkube
+    #[arg(long, value_name = "IMAGE")]
+    hyperkube_image: Option<Image>,
+    /// Legacy: CRI-O's package
+    #[arg(long, value_name = "URL")]
+    crio_rpm: Option<MirrorUrl>,
+    /// Legacy: do not make SELinux permissive
+    #[arg(long)]
+    keep_selinux: bool,
+    /// Legacy: do not turn firewalld off
+    #[arg(long)]
+    keep_firewalld: bool,
+}
+
+impl RenderFlags {
+    /// Returns the job in the file of `-f`, or else the one that the other flags describe.
+    pub(super) fn into_job(mut self) -> Result<Render> {
+        let file = self.job.take();
+        let from_flags = self.job_from_flags()?;
+        let Some(file) = file else {
+            return Ok(from_flags);
+        };
+
+        if from_flags != Render::default() {
+            return Err(Error::bad_input(
+                "with -f, the job file alone describes the machines; move those flags into it",
+            ));
+        }
+        match read_job(&file)? {
+            Job::Render(render) => Ok(*render),
+            other => Err(Error::bad_input(format!(
+                "that is a {} job; run it with `muster submit`",
+                other.job_kind()
+            ))),
+        }
+    }
+
+    fn job_from_flags(self) -> Result<Render> {
+        let mut render = Render::default();
+        let settings = &mut render.settings;
+
+        let join = JoinSettings::from(self.method);
+        settings.kubeadm = join.kubeadm;
+        settings.keadm = join.keadm;
+        self.keadm.write_into(&mut settings.keadm);
+        settings.keadm.from = parse_private(self.keadm_from)?;
+        settings.profile = choose_profile(self.profile, join.method)?;
+
+        settings.cloud_provider = self.cloud_provider;
+        for key_or_path in &self.ssh_key {
+            settings.ssh_keys.extend(read_ssh_keys(key_or_path)?);
+        }
+        settings.upgrade = self.upgrade;
+        settings.labels = self.labels.into_iter().collect();
+        settings.taints = self.taints;
+        settings.commands = self.commands;
+        settings.template = self.template.as_deref().map(read_unix_text).transpose()?;
+        settings.token_ttl = self.token_ttl;
+        settings.no_install = self.no_install;
+        settings.runtime_endpoint = self.runtime_endpoint;
+        settings.preparation = self.preparation.into_preparation()?;
+        self.openshift.write_into(&mut settings.openshift);
+
+        let mut network = Network::default();
+        network.addresses = self.address;
+        network.gateway = self.gateway;
+        network.interface = self.interface;
+        if settings.profile == Profile::OpenshiftLegacy {
+            settings.openshift.dns = self.dns;
+        } else {
+            network.dns = self.dns;
+        }
+
+        render.machines = machines(self.names, network)?;
+        Ok(render)
+    }
+}
+
+impl OpenshiftFlags {
+    fn write_into(self, openshift: &mut Openshift) {
+        openshift.pool = self.pool;
+        openshift.config_server = self.config_server;
+        openshift.version = self.version;
+        openshift.hyperkube_image = self.hyperkube_image;
+        openshift.crio_rpm = self.crio_rpm;
+        openshift.keep_selinux = self.keep_selinux;
+        openshift.keep_firewalld = self.keep_firewalld;
+    }
+}
+
+/// Returns the profile of `--profile`, or else of `--method`. If both are given, they must agree.
+fn choose_profile(given: Option<Profile>, method: Option<Method>) -> Result<Profile> {
+    let Some(method) = method else {
+        return Ok(given.unwrap_or_default());
+    };
+    let implied = match method {
+        Method::Keadm => Profile::Keadm,
+        Method::Kubeadm => Profile::Kubeadm,
+    };
+
+    let profile = given.unwrap_or(implied);
+    if profile != implied && profile != Profile::OpenshiftLegacy {
+        return Err(Error::bad_input(format!(
+            "--method, or a flag of that method, does not fit the profile {profile}"
+        )));
+    }
+    Ok(profile)
+}
+
+/// Returns a machine for each name. Only a single machine can have static network settings.
+fn machines(names: Vec<NodeName>, network: Network) -> Result<Vec<RenderTarget>> {
+    let mut machines: Vec<_> = names.into_iter().map(RenderTarget::from).collect();
+
+    if let [only] = machines.as_mut_slice() {
+        only.network = network;
+    } else if network != Network::default() {
+        return Err(Error::bad_input(
+            "a static address is for one machine; list several in a job file",
+        ));
+    }
+    Ok(machines)
+}
+
+/// Reads a value of `--ssh-key`: one public key, or the path of a file of them.
+fn read_ssh_keys(key_or_path: &str) -> Result<Vec<SshKey>> {
+    let path = Path::new(key_or_path);
+    let text = if key_or_path.contains(' ') && !path.exists() {
+        key_or_path.to_owned()
+    } else {
+        read_unix_text(path)?
+    };
+
+    let mut keys = Vec::new();
+    for line in text.lines() {
+        if line.trim().is_empty() || line.starts_with('#') {
+            continue;
+        }
+        // Only the first mistake is reported: the lines after it may be those of a private key.
+        match line.parse::<SshKey>() {
+            Ok(key) => keys.push(key),
+            Err(error) => return Err(vec![Problem::new("--ssh-key", error.to_string())].into()),
+        }
+    }
+    Ok(keys)
+}

@@ -1,0 +1,228 @@
+//! `muster render`: builds machines' user-data.
+//!
+//! It is built in this process if the inputs are enough, and otherwise by the cluster agent.
+
+mod flags;
+mod inputs;
+mod output;
+
+use muster_agent::UserDataBuilder;
+use muster_bus::SealingKey;
+use muster_client::Client;
+use muster_messages::job::{Job, Monitor, MonitorTarget, Render, RenderTarget};
+use muster_messages::sealed::RenderInputs;
+use muster_messages::task::{QueueScope, Role};
+use muster_messages::value::{Ip, Period};
+use serde_bytes::ByteBuf;
+use serde_json::json;
+
+use self::flags::RenderFlags;
+use self::inputs::InputFlags;
+use self::output::OutputFlags;
+use crate::display::{self, Format, JobView};
+use crate::error::{Error, Result, Status};
+use crate::flags::GlobalFlags;
+use crate::run::cluster_query::{EmbeddedClusterAgent, choose_cluster, with_cluster_agent_or};
+use crate::run::{
+    DefaultHandler, Follower, JobHandler, JobOptions, exit_status, print_followed_job, run_job,
+};
+
+/// The job's default timeout. It is short, since only this command can decrypt the result.
+const TIMEOUT: Period = Period::minutes(15);
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// Then follow the machines until they are Ready; needs --out or --secret
+    #[arg(long)]
+    monitor: bool,
+    #[command(flatten)]
+    render: RenderFlags,
+    #[command(flatten)]
+    inputs: InputFlags,
+    #[command(flatten)]
+    output: OutputFlags,
+}
+
+/// Builds the user-data. With `--monitor`, it then runs a `Monitor` job with `monitor_handler`.
+pub(super) async fn run(
+    args: Args,
+    global: &GlobalFlags,
+    monitor_handler: &dyn JobHandler,
+) -> Result<Status> {
+    let then_monitor = args.monitor;
+    let mut rendering = Rendering::new(args, global)?;
+
+    let status = if rendering.build_locally(global.output).await? {
+        Status::Success
+    } else {
+        let embedded = EmbeddedClusterAgent::new(rendering.job.common.cluster.clone());
+        with_cluster_agent_or(embedded, global, async |client, scope| {
+            rendering.build_on_agent(client, scope, global).await
+        })
+        .await?
+    };
+
+    if !then_monitor || status != Status::Success {
+        return Ok(status);
+    }
+    let monitor = monitor_job(rendering.job);
+    run_job(monitor, monitor_handler, &JobOptions::default(), global).await
+}
+
+/// A checked `Render` job, with its local inputs and the place for its results.
+struct Rendering {
+    job: Render,
+    inputs: RenderInputs,
+    output: OutputFlags,
+    /// The key to which an agent encrypts the user-data. It exists only in this process.
+    key: SealingKey,
+}
+
+impl Rendering {
+    fn new(args: Args, global: &GlobalFlags) -> Result<Self> {
+        let output = args.output;
+        if output.is_stdout() && (args.monitor || global.output != Format::Table) {
+            return Err(Error::bad_input(
+                "standard output is taken by the user-data; with --monitor or -o, give --out \
+                 FOLDER",
+            ));
+        }
+
+        let mut job = args.render.into_job()?;
+        let inputs = args.inputs.read(job.settings.profile)?;
+        output.write_into(&mut job);
+        output.prepare(&job)?;
+
+        let key = SealingKey::ephemeral();
+        job.settings.recipient = if output.secret {
+            None
+        } else {
+            Some(key.public())
+        };
+        job.common.cluster = global.cluster.name().or(job.common.cluster);
+        job.common.managed = global.cluster.managed().or(job.common.managed);
+
+        let problems = Job::Render(Box::new(job.clone())).problems();
+        if !problems.is_empty() {
+            return Err(problems.into());
+        }
+        Ok(Self {
+            job,
+            inputs,
+            output,
+            key,
+        })
+    }
+
+    /// Builds and writes the user-data if that needs no cluster, and returns whether it did.
+    ///
+    /// Either way, it finds a template's mistakes before any job is stored.
+    async fn build_locally(&self, format: Format) -> Result<bool> {
+        let builder = UserDataBuilder::new(&self.job.settings, self.inputs.clone())?;
+        let Some((profile, warnings)) = builder.offline_profile()? else {
+            return Ok(false);
+        };
+        if self.output.secret {
+            return Ok(false);
+        }
+        for warning in warnings {
+            display::note(&format!("warning: {}; {}", warning.message, warning.fix));
+        }
+
+        // A sandbox for each machine would be slow. One trial is enough: the user can interrupt.
+        if let Some(first) = self.job.machines.first() {
+            builder.build_sandboxed(first, &profile).await?;
+        }
+
+        let mut written = Vec::new();
+        for machine in &self.job.machines {
+            let user_data = builder.build(machine, &profile)?;
+            let file = self.output.write(&self.job, machine, user_data)?;
+            if format != Format::Table {
+                let file = file.map(|file| file.display().to_string());
+                written.push(json!({"name": machine.name, "file": file}));
+            }
+        }
+
+        if format != Format::Table {
+            display::json_list(format, &written);
+        }
+        Ok(true)
+    }
+
+    /// Has the cluster agent of `scope` build the user-data, and writes what it sends back.
+    async fn build_on_agent(
+        &mut self,
+        client: &Client,
+        scope: &QueueScope,
+        global: &GlobalFlags,
+    ) -> Result<Status> {
+        self.address_to_agent(client, scope).await?;
+        let common = &mut self.job.common;
+        common.timeout = global.timeout.or(common.timeout).or(Some(TIMEOUT));
+
+        let job = Job::Render(Box::new(self.job.clone()));
+        let id = client.submit(&job, scope).await?.job;
+        let follower = Follower::new(client, &DefaultHandler, global.output);
+        let Some(view) = follower.stream_events(&id).await? else {
+            return Ok(Status::Interrupted);
+        };
+
+        for result in client.user_data(&id).await? {
+            if let Some(machine) = self.job.machines.get(result.index) {
+                let user_data: ByteBuf = self.key.open(&result.sealed)?;
+                self.output
+                    .write(&self.job, machine, user_data.into_vec())?;
+            }
+        }
+
+        if self.output.is_stdout() {
+            note_findings(&view);
+        } else {
+            print_followed_job(global.output, &view);
+        }
+        Ok(exit_status(&view.detail.summary))
+    }
+
+    /// Chooses the job's cluster, and encrypts the local inputs to that cluster's agent.
+    async fn address_to_agent(&mut self, client: &Client, scope: &QueueScope) -> Result<()> {
+        let agents = client.agents_of(scope).await?;
+        let common = &mut self.job.common;
+        if scope.is_shared() {
+            common.cluster = choose_cluster(common.cluster.take(), &agents)?;
+        }
+
+        if self.inputs != RenderInputs::default() {
+            let role = Role::Cluster(common.cluster.clone().unwrap_or_default());
+            let sealed = muster_bus::seal(agents.sealing_key(&role)?, &self.inputs)?;
+            self.job.settings.sealed_inputs = Some(sealed);
+        }
+        Ok(())
+    }
+}
+
+/// Prints the tasks' findings on standard error, since standard output has the user-data.
+fn note_findings(job: &JobView) {
+    for line in job.detail.tasks.iter().flat_map(display::findings) {
+        display::note(&display::printable(&line));
+    }
+}
+
+/// Returns the job that follows these machines until they are Ready.
+fn monitor_job(render: Render) -> Job {
+    let mut monitor = Monitor::default();
+    monitor.common.cluster = render.common.cluster;
+    monitor.common.managed = render.common.managed;
+
+    for machine in render.machines {
+        let address = static_address(&machine);
+        let target = MonitorTarget::named(machine.name, address);
+        monitor.machines.push(target);
+    }
+    Job::Monitor(monitor)
+}
+
+fn static_address(machine: &RenderTarget) -> Option<Ip> {
+    let cidr = machine.network.addresses.first()?;
+    cidr.split('/').next()?.parse().ok()
+}

@@ -1,0 +1,78 @@
+//! `muster agent`: runs an agent on an existing NATS server.
+
+use std::time::Duration;
+
+use backon::{ConstantBuilder, Retryable};
+use muster_bus::Verifier;
+
+use super::connect::connect;
+use super::metrics::{self, MetricsFlags};
+use super::role_flags::AgentFlags;
+use super::roles::Roles;
+use crate::error::{Error, Result, Status};
+use crate::flags::GlobalFlags;
+use crate::process::interruption;
+use crate::state::StateDir;
+
+/// How an agent waits for the key of a coordinator that is starting in the same state directory.
+const KEY_FILE_POLLING: ConstantBuilder = ConstantBuilder::new()
+    .with_delay(Duration::from_millis(50))
+    .with_max_times(100);
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The coordinator's public keys, or a file with them [default: as in --creds, else coordinator.pub in the state folder]
+    #[arg(long, env = "MUSTER_COORDINATOR_KEY", value_name = "KEY|FILE")]
+    coordinator_key: Option<String>,
+    #[command(flatten)]
+    metrics: MetricsFlags,
+    #[command(flatten)]
+    agent: AgentFlags,
+}
+
+pub(crate) async fn run(args: &Args, global: &GlobalFlags) -> Result<Status> {
+    let server = args.metrics.listen(metrics::AGENT_PORT).await?;
+    let enrollment = global.nats.enrollment()?;
+    let enrollment = enrollment.as_ref();
+    let inbox = args.agent.assignment(global, enrollment)?.inbox();
+    let bus = connect(global, "muster agent", inbox).await?;
+
+    let enrolled_key = enrollment.and_then(|enrollment| enrollment.coordinator_key.as_deref());
+    let verifier = async |state: &StateDir| match args.coordinator_key.as_deref().or(enrolled_key) {
+        Some(key_or_path) => read_coordinator_key(key_or_path),
+        None => wait_for_coordinator_key(state).await,
+    };
+    let config = args.agent.configure(global, enrollment, verifier).await?;
+
+    let roles = Roles::start(&bus, config).await?;
+    metrics::serve_until(interruption(), &server, &bus, roles.gauges()).await;
+
+    roles.stop().await;
+    Ok(Status::Success)
+}
+
+fn read_coordinator_key(key_or_path: &str) -> Result<Verifier> {
+    let text = std::fs::read_to_string(key_or_path).unwrap_or_else(|_| key_or_path.to_owned());
+
+    text.parse().map_err(|_| {
+        Error::bad_input(
+            "--coordinator-key is neither a coordinator's public key nor a file with one",
+        )
+    })
+}
+
+async fn wait_for_coordinator_key(state: &StateDir) -> Result<Verifier> {
+    let path = state.coordinator_public_key();
+    let text = (|| tokio::fs::read_to_string(&path))
+        .retry(KEY_FILE_POLLING)
+        .when(|error| error.kind() == std::io::ErrorKind::NotFound)
+        .await
+        .map_err(|_| {
+            Error::bad_input(
+                "the agent needs the coordinator's public key: give --coordinator-key its \
+                 coordinator.pub",
+            )
+        })?;
+
+    Ok(text.parse()?)
+}

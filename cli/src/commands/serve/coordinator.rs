@@ -1,0 +1,83 @@
+//! `muster coordinator`: runs a coordinator on an existing NATS server.
+
+use std::time::Duration;
+
+use muster_bus::{Signer, Storage};
+use muster_messages::subject;
+use muster_messages::value::{Invalid, Period};
+
+use super::connect::{connect, warn_of_weaknesses};
+use super::metrics::{self, MetricsFlags};
+use crate::error::{Error, Result, Status};
+use crate::flags::GlobalFlags;
+use crate::process::interruption;
+use crate::service::start_coordinator;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// How many of NATS's servers hold each stream [default: 1, or as it is]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=5))]
+    replicas: Option<u8>,
+    /// The size of each of the four streams, such as 2GiB [default: no limit, or as it is]
+    #[arg(long, value_name = "SIZE")]
+    max_bytes: Option<bytesize::ByteSize>,
+    /// How long manifests, their results and logs stay on NATS [default: 24h, or as it is]
+    #[arg(long, value_name = "TIME")]
+    keep_transfers: Option<Period>,
+    /// How long a job that has ended is kept, with its events
+    #[arg(long, value_name = "TIME|forever", default_value = "30d", value_parser = parse_retention)]
+    keep_jobs: Duration,
+    #[command(flatten)]
+    metrics: MetricsFlags,
+}
+
+impl Args {
+    fn storage(&self) -> Storage {
+        let max_bytes = self
+            .max_bytes
+            .map(|size| size.as_u64().try_into().unwrap_or(i64::MAX));
+
+        Storage {
+            replicas: self.replicas.map(usize::from),
+            max_bytes,
+            keep_jobs: Some(self.keep_jobs),
+            keep_transfers: self.keep_transfers.map(Period::duration),
+        }
+    }
+}
+
+fn parse_retention(text: &str) -> std::result::Result<Duration, Invalid> {
+    match text {
+        "forever" => Ok(Duration::MAX),
+        period => period.parse().map(Period::duration),
+    }
+}
+
+pub(crate) async fn run(args: &Args, global: &GlobalFlags) -> Result<Status> {
+    global.cluster.refuse_kubeconfig()?;
+    let server = args.metrics.listen(metrics::COORDINATOR_PORT).await?;
+    let signer = signer(global)?;
+    let bus = connect(global, "muster coordinator", Some(subject::inbox(None))).await?;
+
+    let coordinator = start_coordinator(&bus, signer, args.storage()).await?;
+    let stop = interruption();
+    warn_of_weaknesses(&bus.storage_weaknesses().await);
+    metrics::serve_until(stop, &server, &bus, coordinator.gauges().await?).await;
+
+    coordinator.stop().await;
+    Ok(Status::Success)
+}
+
+/// Returns the key that signs tasks: the one in the credentials, or else the state directory's.
+fn signer(global: &GlobalFlags) -> Result<Signer> {
+    let Some(enrollment) = global.nats.enrollment()? else {
+        let signer = global.open_state()?.signer()?;
+        tracing::info!("agents take --coordinator-key {}", signer.verifier());
+        return Ok(signer);
+    };
+
+    let key = enrollment
+        .signing_key
+        .ok_or_else(|| Error::bad_input("these credentials are not a coordinator's"))?;
+    Ok(key.parse()?)
+}

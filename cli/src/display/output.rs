@@ -1,0 +1,85 @@
+//! Writes to standard output and standard error.
+
+use std::io::{self, IsTerminal, Write};
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use indicatif::MultiProgress;
+use serde::Serialize;
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use super::format::{Format, LogFormat};
+
+/// The part of the terminal that the live display redraws.
+pub(super) static LIVE_AREA: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+
+static IS_STDOUT_CLOSED: AtomicBool = AtomicBool::new(false);
+
+/// Standard error, written so that the text ends up above the live display.
+struct Stderr;
+
+impl Write for Stderr {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        LIVE_AREA.suspend(|| io::stderr().write_all(bytes))?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Sends Muster's log to standard error, at the level in `MUSTER_LOG`.
+pub(crate) fn start_logging(is_service: bool, format: LogFormat) {
+    let default_level = if is_service {
+        LevelFilter::INFO
+    } else {
+        LevelFilter::WARN
+    };
+    let level = std::env::var("MUSTER_LOG")
+        .ok()
+        .and_then(|level| level.parse().ok())
+        .unwrap_or(default_level);
+
+    // Other crates stay silent at any level, since their debug logs hold what crosses the wire.
+    let registry = tracing_subscriber::registry().with(Targets::new().with_target("muster", level));
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(|| Stderr)
+        .with_ansi(io::stderr().is_terminal())
+        .with_target(false);
+
+    match format {
+        LogFormat::Json => registry.with(lines.json().flatten_event(true)).init(),
+        LogFormat::Text if is_service => registry.with(lines).init(),
+        LogFormat::Text => registry.with(lines.without_time()).init(),
+    }
+}
+
+/// Prints a line on standard error.
+pub(crate) fn note(line: &str) {
+    let _ = Stderr.write_all(format!("{line}\n").as_bytes());
+}
+
+/// Prints text on standard output. A reader that has gone, as `head` does, does not stop the job.
+pub(crate) fn result(text: &str) {
+    if writeln!(io::stdout(), "{text}").is_err() {
+        IS_STDOUT_CLOSED.store(true, Ordering::Relaxed);
+    }
+}
+
+/// Whether a write to standard output has failed.
+pub(crate) fn is_stdout_closed() -> bool {
+    IS_STDOUT_CLOSED.load(Ordering::Relaxed)
+}
+
+/// Prints JSON on standard output: on one line for `-o jsonl`, and otherwise indented.
+pub(crate) fn document(format: Format, value: &impl Serialize) {
+    let json = if format == Format::Jsonl {
+        serde_json::to_string(value)
+    } else {
+        serde_json::to_string_pretty(value)
+    };
+    result(&json.expect("Muster's messages are plain data"));
+}

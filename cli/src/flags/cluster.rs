@@ -1,0 +1,148 @@
+//! The flags that say which cluster is meant.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+use muster_cluster::{Cluster, Connector, Source};
+use muster_messages::value::{ClusterName, Managed, MemberName, Workload};
+use serde::{Deserialize, Serialize};
+
+use super::parse::make_absolute;
+use crate::error::{Error, Result};
+
+/// The longest name of a cluster.
+const NAME_LENGTH: usize = 63;
+
+/// The flags that say which cluster is meant. An embedded job saves them for `muster resume`.
+#[derive(Args, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct ClusterFlags {
+    /// The cluster's name [default: the service's only cluster, else "default"]
+    #[arg(long = "cluster", global = true, value_name = "NAME")]
+    pub(crate) clusters: Vec<ClusterName>,
+    /// The kubeconfig [default: $KUBECONFIG, else ~/.kube/config]
+    #[arg(long, global = true, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context
+    #[arg(long = "context", global = true, value_name = "NAME")]
+    pub(crate) contexts: Vec<String>,
+    /// Work on this Cluster API cluster, which that cluster manages
+    #[arg(long = "workload", global = true, value_name = "NAMESPACE/NAME")]
+    pub(crate) workloads: Vec<Workload>,
+    /// Work on this member of Karmada, whose control plane that cluster is
+    #[arg(long = "member", global = true, value_name = "NAME")]
+    pub(crate) members: Vec<MemberName>,
+}
+
+impl ClusterFlags {
+    /// Returns the value of `--cluster`.
+    pub(crate) fn name(&self) -> Option<ClusterName> {
+        self.clusters.first().cloned()
+    }
+
+    /// Returns the value of `--workload` or `--member`.
+    pub(crate) fn managed(&self) -> Option<Managed> {
+        let workload = self.workloads.first().cloned().map(Managed::Workload);
+        workload.or_else(|| self.members.first().cloned().map(Managed::Member))
+    }
+
+    /// Whether something of this cluster belongs in a list that these flags filter.
+    pub(crate) fn selects(&self, cluster: &ClusterName, managed: Option<&Managed>) -> bool {
+        self.name().is_none_or(|name| name == *cluster) && self.selects_managed(managed)
+    }
+
+    /// Does the same as [`Self::selects`], by `--workload` and `--member` alone.
+    pub(crate) fn selects_managed(&self, managed: Option<&Managed>) -> bool {
+        self.managed().is_none_or(|wanted| managed == Some(&wanted))
+    }
+
+    pub(crate) fn names_several(&self) -> bool {
+        self.clusters.len() > 1 || self.contexts.len() > 1 || self.names_several_managed()
+    }
+
+    pub(crate) fn names_several_managed(&self) -> bool {
+        self.workloads.len() + self.members.len() > 1
+    }
+
+    /// Whether `--kubeconfig` or `--context` is given.
+    pub(crate) fn names_kubeconfig(&self) -> bool {
+        self.kubeconfig.is_some() || !self.contexts.is_empty()
+    }
+
+    /// Whether the user has no kubeconfig, and has given no flag that needs one.
+    pub(crate) fn lacks_kubeconfig(&self) -> bool {
+        !self.names_kubeconfig() && self.managed().is_none() && self.source().files().is_empty()
+    }
+
+    /// Fails if `--kubeconfig` or `--context` is given, for commands that would ignore them.
+    pub(crate) fn refuse_kubeconfig(&self) -> Result<()> {
+        if self.names_kubeconfig() {
+            return Err(Error::bad_input(
+                "--kubeconfig and --context belong to the agent that has the cluster role; here, \
+                 name its cluster with --cluster",
+            ));
+        }
+        Ok(())
+    }
+
+    /// Returns flags that mean the same in any directory, and without a one-file `KUBECONFIG`.
+    pub(crate) fn to_absolute(&self) -> Self {
+        let mut flags = self.clone();
+        if flags.kubeconfig.is_none()
+            && let [only] = self.source().files().as_slice()
+        {
+            flags.kubeconfig = Some(only.clone());
+        }
+        if let Some(path) = &mut flags.kubeconfig {
+            make_absolute(path);
+        }
+        flags
+    }
+
+    /// Returns an earlier command's flags, with this command's kubeconfig and context if given.
+    pub(crate) fn or(&self, mut earlier: Self) -> Self {
+        if self.kubeconfig.is_some() {
+            earlier.kubeconfig.clone_from(&self.kubeconfig);
+        }
+        if !self.contexts.is_empty() {
+            earlier.contexts.clone_from(&self.contexts);
+        }
+        earlier
+    }
+
+    /// Returns where the cluster's credentials come from.
+    pub(crate) fn source(&self) -> Source {
+        Source {
+            kubeconfig: self.kubeconfig.clone(),
+            context: self.contexts.first().cloned(),
+        }
+    }
+
+    /// Connects to the kubeconfig's cluster, whose API server has `wait` to answer.
+    pub(crate) async fn connect(&self, wait: Duration) -> Result<Cluster> {
+        connect_to(self.source(), wait).await
+    }
+
+    /// Does the same as [`Self::connect`], for one of several contexts.
+    pub(crate) async fn connect_context(&self, context: &str, wait: Duration) -> Result<Cluster> {
+        let mut source = self.source();
+        source.context = Some(context.to_owned());
+        connect_to(source, wait).await
+    }
+}
+
+async fn connect_to(source: Source, wait: Duration) -> Result<Cluster> {
+    Ok(Connector::new(source).patience(wait).connect().await?)
+}
+
+/// Returns the name that an embedded job gives to a context's cluster.
+pub(crate) fn cluster_name_of_context(context: &str) -> ClusterName {
+    let ascii = context
+        .to_lowercase()
+        .replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+
+    // Clouds give contexts long names, which differ at the end.
+    let end = &ascii[ascii.len().saturating_sub(NAME_LENGTH)..];
+    end.trim_matches('-').parse().unwrap_or_default()
+}

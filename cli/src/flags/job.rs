@@ -1,0 +1,80 @@
+//! The flags of the commands that submit a job. They override what a job file says.
+
+use std::num::NonZeroU16;
+
+use muster_messages::check::Waiver;
+use muster_messages::job::{Job, Rollout};
+use muster_messages::value::IdempotencyKey;
+
+use super::global::GlobalFlags;
+use super::rollout::RolloutFlags;
+use super::ssh::SshFlags;
+
+/// The flags of every command that submits a job.
+#[derive(clap::Args, Default)]
+pub(crate) struct SubmitFlags {
+    /// Repeating the command with this key gives the same job
+    #[arg(long, value_name = "KEY")]
+    idempotency_key: Option<IdempotencyKey>,
+    /// Print the job's id and leave it to the service
+    #[arg(long)]
+    pub(crate) detach: bool,
+}
+
+/// The flags of the commands that change hosts.
+#[derive(clap::Args, Default)]
+pub(crate) struct RunFlags {
+    /// Print the checks and the plan, and change nothing
+    #[arg(long)]
+    pub(crate) dry_run: bool,
+    /// Go on although the check with this code fails; may be repeated
+    #[arg(long, value_name = "CODE", value_delimiter = ',')]
+    waive: Vec<Waiver>,
+    /// How many hosts are worked on at once [default: 50; to leave, 1]
+    #[arg(long, value_name = "N")]
+    concurrency: Option<NonZeroU16>,
+    #[command(flatten)]
+    pub(crate) submit: SubmitFlags,
+    #[command(flatten)]
+    rollout: RolloutFlags,
+    #[command(flatten)]
+    pub(crate) ssh: SshFlags,
+}
+
+impl From<SubmitFlags> for RunFlags {
+    fn from(submit: SubmitFlags) -> Self {
+        Self {
+            submit,
+            ..Self::default()
+        }
+    }
+}
+
+impl RunFlags {
+    /// Writes these flags and the global ones into a job of any kind.
+    pub(crate) fn write_into(&self, job: &mut Job, global: &GlobalFlags) {
+        let common = job.common_mut();
+        if !global.cluster.names_several() {
+            override_with(&mut common.managed, global.cluster.managed());
+        }
+        override_with(&mut common.cluster, global.cluster.name());
+        override_with(&mut common.timeout, global.timeout);
+        override_with(&mut common.concurrency, self.concurrency);
+        let idempotency_key = self.submit.idempotency_key.clone();
+        override_with(&mut common.idempotency_key, idempotency_key);
+        common.rollout = Rollout::from(&self.rollout).or(&common.rollout);
+        common.dry_run |= self.dry_run;
+        common.waive.extend_from_slice(&self.waive);
+
+        if let Some(ssh) = job.spec_mut().ssh_mut() {
+            override_with(&mut ssh.defaults.user, self.ssh.user.clone());
+        }
+    }
+}
+
+/// Replaces a job's field if the flag is given.
+fn override_with<T>(field: &mut Option<T>, flag: Option<T>) {
+    if flag.is_some() {
+        *field = flag;
+    }
+}

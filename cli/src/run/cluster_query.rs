@@ -1,0 +1,149 @@
+//! Queries a cluster agent outside any job: the service's, or one that this command starts.
+
+use std::time::Duration;
+
+use backon::{ConstantBuilder, Retryable};
+use muster_agent::{Agent, ClusterConfig, Config, Sources, StatsConfig};
+use muster_client::{Agents, Client};
+use muster_messages::task::QueueScope;
+use muster_messages::value::ClusterName;
+
+use crate::error::{Error, Result};
+use crate::flags::GlobalFlags;
+use crate::{display, process, service};
+
+/// How a command waits for the coordinator to hear of its agent.
+const HEARTBEAT_POLLING: ConstantBuilder = ConstantBuilder::new()
+    .with_delay(Duration::from_millis(50))
+    .with_max_times(100);
+
+/// The cluster agent that a command starts if there is no service.
+pub(crate) struct EmbeddedClusterAgent {
+    pub(crate) cluster: Option<ClusterName>,
+    pub(crate) stats: StatsConfig,
+}
+
+impl EmbeddedClusterAgent {
+    /// Describes an agent for this cluster that reads no kubelets.
+    pub(crate) fn new(cluster: Option<ClusterName>) -> Self {
+        let stats = StatsConfig {
+            routes: Vec::new(),
+            ..StatsConfig::default()
+        };
+        Self { cluster, stats }
+    }
+
+    /// Starts the agent, and waits until the coordinator can send it a query.
+    async fn start(
+        self,
+        client: &Client,
+        scope: &QueueScope,
+        global: &GlobalFlags,
+    ) -> Result<Agent> {
+        let name = process::unique_name();
+        let state = global.open_state()?;
+        // Unlike a job, a query does not wait for an API server that is down.
+        let cluster = global.cluster.connect(Duration::ZERO).await?;
+        let cluster_name = self.cluster.unwrap_or_default();
+
+        let config = Config {
+            name: name.clone(),
+            lane: scope.clone(),
+            coordinator: state.signer()?.verifier(),
+            sealing_key: state.sealing_key()?,
+            clusters: vec![ClusterConfig::new(cluster_name, cluster, self.stats)?],
+            site: None,
+            sources: Sources::default(),
+        };
+        let agent = Agent::start(client.bus().clone(), config).await?;
+
+        wait_for_heartbeat(client, &name).await?;
+        Ok(agent)
+    }
+}
+
+/// Runs `query` with the scope of a cluster agent for the cluster that the flags name.
+pub(crate) async fn with_cluster_agent<T>(
+    global: &GlobalFlags,
+    query: impl AsyncFnOnce(&Client, &QueueScope) -> Result<T>,
+) -> Result<T> {
+    let embedded = EmbeddedClusterAgent::new(global.cluster.name());
+    with_cluster_agent_or(embedded, global, query).await
+}
+
+/// Runs `query` with the scope of the service's agents, or without a service that of `embedded`.
+pub(crate) async fn with_cluster_agent_or<T>(
+    embedded: EmbeddedClusterAgent,
+    global: &GlobalFlags,
+    query: impl AsyncFnOnce(&Client, &QueueScope) -> Result<T>,
+) -> Result<T> {
+    service::with_client(global, async |client| {
+        if !global.is_embedded()? {
+            return query(client, &QueueScope::shared()).await;
+        }
+
+        let scope = QueueScope::numbered(uuid::Uuid::now_v7().as_u128());
+        let agent = embedded.start(client, &scope, global).await?;
+        let answer = query(client, &scope).await;
+        agent.stop(Duration::ZERO).await;
+        answer
+    })
+    .await
+}
+
+/// Returns the cluster to ask about: the `named` one, or else the service's only one.
+pub(crate) async fn resolve_cluster(
+    client: &Client,
+    scope: &QueueScope,
+    named: Option<ClusterName>,
+) -> Result<Option<ClusterName>> {
+    if !scope.is_shared() {
+        return Ok(named);
+    }
+    choose_cluster(named, &client.agents_of(scope).await?)
+}
+
+/// Does the same as [`Agents::choose_cluster`], after a warning if the named cluster is unknown.
+pub(crate) fn choose_cluster(
+    named: Option<ClusterName>,
+    agents: &Agents,
+) -> Result<Option<ClusterName>> {
+    let known = agents.clusters();
+    if let Some(name) = &named
+        && !known.contains(name)
+    {
+        let known = display::first_few(known, usize::MAX);
+        display::note(&format!(
+            "warning: no agent of cluster {name} is known; the service has [{known}]"
+        ));
+    }
+
+    Ok(agents.choose_cluster(named)?)
+}
+
+/// Why the coordinator does not list an agent.
+enum NotListed {
+    NoHeartbeatYet,
+    RequestFailed(Error),
+}
+
+/// Waits a few seconds for an agent to be listed. If it is not, the query itself will say so.
+async fn wait_for_heartbeat(client: &Client, name: &str) -> Result<()> {
+    let outcome = (|| find_agent(client, name))
+        .retry(HEARTBEAT_POLLING)
+        .when(|reason| matches!(reason, NotListed::NoHeartbeatYet))
+        .await;
+
+    match outcome {
+        Ok(()) | Err(NotListed::NoHeartbeatYet) => Ok(()),
+        Err(NotListed::RequestFailed(error)) => Err(error),
+    }
+}
+
+async fn find_agent(client: &Client, name: &str) -> std::result::Result<(), NotListed> {
+    match client.agents().await {
+        Ok(agents) if agents.iter().any(|agent| agent.agent == name) => Ok(()),
+        Ok(_) => Err(NotListed::NoHeartbeatYet),
+        Err(error) => Err(NotListed::RequestFailed(error.into())),
+    }
+}

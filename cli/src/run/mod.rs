@@ -1,0 +1,20 @@
+//! Submits a job of any kind and follows it, on a service or with an embedded agent.
+//!
+//! Nothing here matches on a job's kind. It asks the job's `JobSpec`, and the [`JobHandler`] that
+//! the command passes in.
+
+pub(crate) mod cluster_query;
+mod embedded;
+mod follow;
+mod handler;
+mod on_service;
+mod options;
+mod steer;
+mod submit;
+
+pub(crate) use embedded::resume_embedded;
+pub(crate) use follow::{Follower, exit_status};
+pub(crate) use handler::{DefaultHandler, HookFuture, JobHandler, print_followed_job};
+pub(crate) use options::JobOptions;
+pub(crate) use steer::Restarted;
+pub(crate) use submit::run_job;

@@ -1,0 +1,150 @@
+//! Runs a job on a service, whose agents can't read this machine's files.
+
+use std::collections::BTreeSet;
+
+use muster_client::{Agents, Client, SshTarget};
+use muster_messages::api::Submitted;
+use muster_messages::job::{Host, Job};
+use muster_messages::task::{QueueScope, Role};
+use muster_messages::value::{ClusterName, HostKey};
+use muster_ssh::KnownHosts;
+
+use super::cluster_query::choose_cluster;
+use super::follow::Follower;
+use super::handler::JobHandler;
+use super::options::JobOptions;
+use crate::display::{self, Format, first_few};
+use crate::error::{Error, Result, Status};
+use crate::flags::{GlobalFlags, SshFlags};
+use crate::service;
+
+const SSH_PORT: u16 = 22;
+/// How many sites a warning names before it says "and N more".
+const SITES_NAMED: usize = 4;
+
+/// Submits a job to the service's agents, and follows it unless `--detach` is given.
+pub(super) async fn run(
+    mut job: Job,
+    handler: &dyn JobHandler,
+    options: &JobOptions,
+    global: &GlobalFlags,
+) -> Result<Status> {
+    refuse_local_only(options.sources.local_only_flag())?;
+
+    service::with_client(global, async |client| {
+        prepare(&mut job, client, handler, &options.run.ssh).await?;
+        let submitted = client.submit(&job, &QueueScope::shared()).await?;
+
+        if options.run.submit.detach {
+            print_submitted(&submitted, global.output);
+            return Ok(Status::Success);
+        }
+
+        let id = &submitted.job;
+        let advice = format!(
+            "the job goes on: `muster watch {id}` follows it, and `muster cancel {id}` stops it"
+        );
+        Follower::new(client, handler, global.output)
+            .follow_submitted(&submitted, &advice)
+            .await
+    })
+    .await
+}
+
+/// Chooses the job's cluster, and adds what its agents need from this machine.
+async fn prepare(
+    job: &mut Job,
+    client: &Client,
+    handler: &dyn JobHandler,
+    ssh: &SshFlags,
+) -> Result<()> {
+    let agents = client.agents_of(&QueueScope::shared()).await?;
+    let common = job.common_mut();
+    common.cluster = choose_cluster(common.cluster.take(), &agents)?;
+
+    let sealing_key = |cluster: &ClusterName| {
+        let role = Role::Cluster(cluster.clone());
+        agents.sealing_key(&role).map(str::to_owned)
+    };
+    client.upload_manifests(job, sealing_key).await?;
+    handler.warn_of_missing_agents(job, &agents);
+
+    let targets = client.ssh_targets(job).await?;
+    if targets.is_empty() {
+        return Ok(());
+    }
+    warn_of_unknown_sites(&targets, &agents);
+    refuse_local_only(ssh.local_only_flag())?;
+
+    if let Some(credential) = ssh.credential_to_seal()? {
+        client
+            .seal_credential(job, &credential, &targets, &agents)
+            .await?;
+    }
+    write_host_keys(job, &targets, ssh)
+}
+
+fn refuse_local_only(flag: Option<&str>) -> Result<()> {
+    match flag {
+        Some(flag) => Err(Error::bad_input(format!(
+            "with --nats, {flag} belongs to the site's agent"
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// Warns of sites that have no agent at all. A site that is only offline is nothing unusual.
+fn warn_of_unknown_sites(targets: &[SshTarget], agents: &Agents) {
+    let known = agents.sites();
+    let unknown: BTreeSet<_> = targets
+        .iter()
+        .map(|target| &target.site)
+        .filter(|site| !known.contains(site))
+        .collect();
+
+    if !unknown.is_empty() {
+        display::note(&format!(
+            "warning: no agent of site {} is known, so its hosts wait; the service has [{}], and \
+             --site names one",
+            first_few(unknown, SITES_NAMED),
+            first_few(known, SITES_NAMED)
+        ));
+    }
+}
+
+/// Writes `--accept-new-host-keys` and the keys in `--known-hosts` into the job.
+fn write_host_keys(job: &mut Job, targets: &[SshTarget], ssh: &SshFlags) -> Result<()> {
+    let Some(settings) = job.spec_mut().ssh_mut() else {
+        return Ok(());
+    };
+    *settings.accept_new_host_keys |= ssh.accept_new_host_keys;
+
+    let Some(known_hosts) = ssh.known_hosts()? else {
+        return Ok(());
+    };
+    // Both lists have the targets that the job logs in to, in order.
+    for ((_, host_key), target) in settings.host_keys.into_iter().zip(targets) {
+        if host_key.is_none()
+            && let Some(host) = &target.host
+        {
+            *host_key = preferred_key(&known_hosts, host)?;
+        }
+    }
+    Ok(())
+}
+
+/// Returns a host's known Ed25519 key, or else its first known key. A job has room for only one.
+fn preferred_key(known_hosts: &KnownHosts, host: &Host) -> Result<Option<HostKey>> {
+    let port = host.settings.reach.port.map_or(SSH_PORT, u16::from);
+    let keys = known_hosts.keys_of(&host.address, port)?;
+
+    let ed25519 = keys.iter().find(|key| key.starts_with("ssh-ed25519"));
+    Ok(ed25519.or(keys.first()).and_then(|key| key.parse().ok()))
+}
+
+fn print_submitted(submitted: &Submitted, format: Format) {
+    match format {
+        Format::Table => display::result(&submitted.job),
+        _ => display::document(format, submitted),
+    }
+}

@@ -1,0 +1,253 @@
+//! A deployment's root keys, and the record of every credential that they have issued. No I/O.
+
+use jiff::{SignedDuration, Timestamp};
+use muster_bus::{Enrolment, SealingKey, Signer};
+use muster_messages::permission::{Party, Permissions};
+use muster_messages::value::Address;
+use nkeys::KeyPair;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::accounts::{Account, Accounts, JETSTREAM_DOMAIN};
+use super::tls::{self, CertifiedKey};
+use crate::error::{Error, Result};
+use crate::jwt;
+
+const AGENT_DAYS: u16 = 730;
+const PERSON_DAYS: u16 = 365;
+
+/// The content of `authority.json`.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Authority {
+    /// The names in NATS's certificate. New credentials dial the first.
+    pub(super) hosts: Vec<Address>,
+    pub(super) port: u16,
+    pub(super) issued: Vec<Issued>,
+    #[serde(flatten)]
+    pub(super) accounts: Accounts,
+    /// The signing key that agents trust. It endorses each coordinator's key.
+    root_key: String,
+    pub(super) ca: CertifiedKey,
+}
+
+/// The record of one credential.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Issued {
+    /// Whom the credential is for.
+    pub parties: Vec<Party>,
+    /// The NATS user's public key, which a revocation names.
+    user: String,
+    /// When it was issued.
+    pub issued: Timestamp,
+    /// When it stops working.
+    pub expires: Timestamp,
+    /// Whether it has been revoked.
+    pub revoked: bool,
+    /// The address ranges that a site may connect to. A renewal keeps them.
+    allow: Vec<String>,
+    /// An agent's private key for sealed secrets. A renewal keeps it, so that agents with the old
+    /// and the new credential can work side by side.
+    sealing_key: Option<String>,
+}
+
+/// A credential that has just been issued.
+pub(super) struct Credential {
+    /// The content of its file.
+    pub(super) text: String,
+    pub(super) expires: Timestamp,
+}
+
+impl Authority {
+    pub(super) fn generate(hosts: Vec<Address>, port: u16) -> Result<Self> {
+        Ok(Self {
+            hosts,
+            port,
+            issued: Vec::new(),
+            accounts: Accounts::generate(),
+            root_key: Signer::generate(),
+            ca: tls::generate_ca()?,
+        })
+    }
+
+    /// Returns the URL that new credentials dial.
+    pub(super) fn url(&self) -> String {
+        let host: &str = self.hosts.first().map_or("", |host| host);
+        if host.contains(':') {
+            format!("tls://[{host}]:{}", self.port)
+        } else {
+            format!("tls://{host}:{}", self.port)
+        }
+    }
+
+    /// Issues and records a credential. If `allow` is empty, a renewal keeps the earlier ranges.
+    pub(super) fn issue(
+        &mut self,
+        parties: Vec<Party>,
+        days: Option<u16>,
+        allow: Vec<String>,
+    ) -> Result<Credential> {
+        let root: Signer = self.root_key.parse()?;
+        let user = KeyPair::new_user();
+        let record = self.new_record(parties, &user, days, allow);
+
+        let mut enrolment = Enrolment {
+            parties: record.parties.clone(),
+            expires: record.expires,
+            nats: self.url(),
+            ca: self.ca.certificate.clone(),
+            domain: None,
+            allow: record.allow.clone(),
+            coordinator_key: None,
+            sealing_key: record.sealing_key.clone(),
+            signing_key: None,
+        };
+        if is_agent(&record.parties) {
+            enrolment.domain = Some(JETSTREAM_DOMAIN.to_owned());
+            enrolment.coordinator_key = Some(root.verifier().to_string());
+        }
+        if record.parties.contains(&Party::Coordinator) {
+            enrolment.signing_key = Some(root.delegate(record.expires));
+        }
+
+        let nats_part = self.nats_credentials(&record, &user, enrolment.domain.as_deref());
+        let credential = Credential {
+            text: enrolment.after(&nats_part),
+            expires: record.expires,
+        };
+        self.issued.push(record);
+        Ok(credential)
+    }
+
+    /// Describes a new credential, which takes over what it can from the same parties' last one.
+    fn new_record(
+        &self,
+        parties: Vec<Party>,
+        user: &KeyPair,
+        days: Option<u16>,
+        mut allow: Vec<String>,
+    ) -> Issued {
+        let default_days = if is_person(&parties) {
+            PERSON_DAYS
+        } else {
+            AGENT_DAYS
+        };
+        let lifetime = SignedDuration::from_hours(i64::from(days.unwrap_or(default_days)) * 24);
+        // A JWT counts in whole seconds.
+        let issued = Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default();
+
+        let mut sealing_key = None;
+        if let Some(last) = self.issued.iter().rfind(|last| last.parties == parties) {
+            if allow.is_empty() {
+                allow.clone_from(&last.allow);
+            }
+            if !last.revoked {
+                sealing_key.clone_from(&last.sealing_key);
+            }
+        }
+        if is_agent(&parties) {
+            sealing_key.get_or_insert_with(SealingKey::generate);
+        }
+
+        Issued {
+            parties,
+            user: user.public_key(),
+            issued,
+            expires: issued.checked_add(lifetime).unwrap_or(Timestamp::MAX),
+            revoked: false,
+            allow,
+            sealing_key,
+        }
+    }
+
+    /// Returns the part of a credentials file that NATS's own tools read.
+    fn nats_credentials(&self, record: &Issued, user: &KeyPair, domain: Option<&str>) -> String {
+        let permissions = Permissions::of(&record.parties, domain);
+        let mut nats = jwt::user_limits();
+        nats["pub"] = jwt::allow_only(&permissions.publish);
+        nats["sub"] = jwt::allow_only(&permissions.subscribe);
+
+        let claims = json!({
+            "name": credential_name(&record.parties),
+            "iat": record.issued.as_second(),
+            "exp": record.expires.as_second(),
+            "nats": nats,
+        });
+        let account = if record.parties.iter().all(Party::is_trusted) {
+            Account::Trusted
+        } else {
+            Account::Field
+        };
+        jwt::credentials_file(self.accounts.key(account), user, claims)
+    }
+
+    /// Revokes each credential that covers all of `parties`, and returns how many there are.
+    pub(super) fn revoke(&mut self, parties: &[Party], keep_latest: bool) -> Result<usize> {
+        let mut matching: Vec<_> = self
+            .issued
+            .iter_mut()
+            .filter(|issued| issued.covers(parties))
+            .collect();
+        if matching.is_empty() {
+            return Err(Error::NeverIssued(credential_name(parties)));
+        }
+
+        if keep_latest && let Some(latest) = matching.pop() {
+            let wider = matching
+                .iter()
+                .find(|earlier| !earlier.revoked && !latest.covers(&earlier.parties));
+            if let Some(earlier) = wider {
+                return Err(Error::NotReplaced {
+                    latest: credential_name(&latest.parties),
+                    earlier: credential_name(&earlier.parties),
+                });
+            }
+        }
+
+        for issued in &mut matching {
+            issued.revoked = true;
+        }
+        self.accounts.mark_revised();
+        Ok(matching.len())
+    }
+
+    /// Returns the revoked users, in the form of an account's JWT.
+    pub(super) fn revocations(&self) -> Map<String, Value> {
+        self.issued
+            .iter()
+            .filter(|issued| issued.revoked)
+            .map(|issued| (issued.user.clone(), issued.expires.as_second().into()))
+            .collect()
+    }
+}
+
+impl Issued {
+    fn covers(&self, parties: &[Party]) -> bool {
+        parties.iter().all(|party| self.parties.contains(party))
+    }
+}
+
+fn is_agent(parties: &[Party]) -> bool {
+    parties.iter().any(|party| party.role().is_some())
+}
+
+pub(super) fn is_person(parties: &[Party]) -> bool {
+    matches!(parties, [Party::Operator(_) | Party::Subscriber(_)])
+}
+
+/// Returns the name of a credential for these parties, as in its file's name and in listings.
+pub fn credential_name(parties: &[Party]) -> String {
+    let names: Vec<_> = parties.iter().map(ToString::to_string).collect();
+    names.join("+")
+}
+
+/// Returns the `permissions` block that an existing NATS server must grant to these parties.
+pub fn permissions_config(parties: &[Party], jetstream_domain: Option<&str>) -> Value {
+    let permissions = Permissions::of(parties, jetstream_domain);
+    json!({
+        "publish": jwt::allow_only(&permissions.publish),
+        "subscribe": jwt::allow_only(&permissions.subscribe),
+    })
+}

@@ -1,0 +1,116 @@
+//! Why a request, or the preparation of a job, failed.
+
+use async_nats::{RequestError, RequestErrorKind};
+use muster_messages::api::{ApiError, RequestKind};
+use muster_messages::document::Problem;
+use muster_messages::failure::{Code, describe};
+use muster_messages::subject;
+use muster_messages::task::Role;
+use muster_messages::transfer::Damage;
+use muster_messages::value::ClusterName;
+
+/// Why a request, or the preparation of a job, failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The coordinator answered with an error.
+    #[error(transparent)]
+    Refused(ApiError),
+    /// No coordinator answered. After a timeout, the request may still have been carried out.
+    #[error("no coordinator answers on {} ({cause}); {}", subject::request(*request), fix_for(cause))]
+    NoAnswer {
+        /// The request that was sent.
+        request: RequestKind,
+        /// What NATS reported for the last try.
+        cause: RequestError,
+    },
+    /// The reply is not one that this build can decode.
+    #[error("the reply to {request} can't be read ({cause}); upgrade this CLI")]
+    UnreadableReply {
+        /// The request that was sent.
+        request: RequestKind,
+        /// What the parser reported.
+        cause: serde_json::Error,
+    },
+    /// The client is read-only, and this request is not.
+    #[error("a subscriber's credentials do not allow the request {0}; use an operator's")]
+    ReadOnly(RequestKind),
+    /// A request of this many bytes exceeds the server's `max_payload`.
+    #[error("at {0} bytes the job does not fit a NATS message; split it")]
+    TooLarge(usize),
+    /// A download is incomplete or altered.
+    #[error("{0}; run the job again")]
+    DamagedTransfer(Damage),
+    /// The job's manifests can't be parsed.
+    #[error("{0}")]
+    InvalidManifests(Problem),
+    /// The job names no cluster, and the service has all of these.
+    #[error("the service has the clusters {}; choose one with --cluster", list(.0))]
+    AmbiguousCluster(Vec<ClusterName>),
+    /// No agent of this role has announced a key.
+    #[error("no agent of {0} is known, so a secret can't be encrypted to it")]
+    NoSealingKey(Role),
+    /// SSH credentials are given for a site whose agents have never been heard from.
+    #[error(
+        "no agent of {0} is known, so a secret can't be encrypted to it; leave the site out, or \
+         give its agent the key and leave out --identity"
+    )]
+    UnknownSite(Role),
+    /// The agents of this role have announced different keys.
+    #[error("the agents of {0} have different keys; give them all the same site.key")]
+    ConflictingSealingKeys(Role),
+    /// A secret can't be encrypted to an agent's key.
+    #[error(transparent)]
+    Key(#[from] muster_bus::KeyError),
+    /// An operation on NATS failed.
+    #[error(transparent)]
+    Bus(#[from] muster_bus::Error),
+}
+
+pub(crate) type Result<T> = std::result::Result<T, Error>;
+
+impl Error {
+    /// Returns the error's stable code.
+    pub fn code(&self) -> Code {
+        match self {
+            Self::Refused(error) => error.code.clone(),
+            Self::DamagedTransfer(_) => Code::TRANSFER_LOST,
+            Self::NoAnswer { .. }
+            | Self::UnreadableReply { .. }
+            | Self::NoSealingKey(_)
+            | Self::UnknownSite(_)
+            | Self::Bus(_) => Code::SERVICE_UNREACHABLE,
+            Self::ReadOnly(_)
+            | Self::TooLarge(_)
+            | Self::InvalidManifests(_)
+            | Self::AmbiguousCluster(_)
+            | Self::ConflictingSealingKeys(_)
+            | Self::Key(_) => Code::REQUEST_INVALID,
+        }
+    }
+}
+
+impl From<Error> for ApiError {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Refused(error) => error,
+            other => Self::new(other.code(), describe(&other)),
+        }
+    }
+}
+
+/// NATS says at once when nobody listens, so a timeout means that the request may have arrived.
+fn fix_for(cause: &RequestError) -> &'static str {
+    match cause.kind() {
+        RequestErrorKind::TimedOut => {
+            "it may be overloaded or cut off, and may yet carry out the request; see `muster jobs` \
+             before you repeat it"
+        }
+        _ => "start `muster coordinator`",
+    }
+}
+
+fn list(clusters: &[ClusterName]) -> String {
+    let names: Vec<_> = clusters.iter().map(ToString::to_string).collect();
+    names.join(", ")
+}

@@ -1,0 +1,138 @@
+//! Requests about the fleet: lists that the coordinator keeps, and those it gets from agents.
+
+use std::collections::BTreeMap;
+
+use muster_messages::api::{
+    AgentStatus, CsrsRequest, Diagnosis, DoctorRequest, JobInfo, ListRequest, PinRequest,
+    RequestKind, RoleKey,
+};
+use muster_messages::clusters::{ClusterStatus, ClustersRequest};
+use muster_messages::host::HostRecord;
+use muster_messages::job::{Job, LogSource};
+use muster_messages::nodes::{NodeList, NodesRequest};
+use muster_messages::refusal::Refusal;
+use muster_messages::stage::Csr;
+use muster_messages::task::QueueScope;
+use muster_messages::value::{ClusterName, Managed};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::client::{Client, Request};
+use crate::error::Result;
+
+impl Client {
+    /// Lists the jobs, newest first.
+    pub async fn jobs(&self) -> Result<Vec<JobInfo>> {
+        self.list(RequestKind::Jobs).await
+    }
+
+    /// Lists each role of each agent.
+    pub async fn agents(&self) -> Result<Vec<AgentStatus>> {
+        self.list(RequestKind::Agents).await
+    }
+
+    /// Lists the last known sealing key of each role, even if it is offline.
+    pub async fn keys(&self) -> Result<Vec<RoleKey>> {
+        self.list(RequestKind::Keys).await
+    }
+
+    /// Lists the latest messages that agents have refused to run.
+    pub async fn refused(&self) -> Result<Vec<Refusal>> {
+        self.list(RequestKind::Refused).await
+    }
+
+    /// Lists all host records, by cluster and name.
+    pub async fn hosts(&self) -> Result<Vec<HostRecord>> {
+        Ok(latest_records(self.list(RequestKind::Hosts).await?))
+    }
+
+    /// Gives a host record a new SSH host key.
+    pub async fn pin(&self, request: &PinRequest) -> Result<HostRecord> {
+        self.call(Request::new(RequestKind::Pin, request)).await
+    }
+
+    /// Checks NATS, the agents of `scope`, and their clusters.
+    pub async fn doctor(
+        &self,
+        request: &DoctorRequest,
+        scope: &QueueScope,
+    ) -> Result<Vec<Diagnosis>> {
+        self.all_pages(|_| query(RequestKind::Doctor, request, scope))
+            .await
+    }
+
+    /// Lists the clusters that the agents of `scope` reach, and those that they manage.
+    pub async fn clusters(
+        &self,
+        request: &ClustersRequest,
+        scope: &QueueScope,
+    ) -> Result<Vec<ClusterStatus>> {
+        self.all_pages(|_| query(RequestKind::Clusters, request, scope))
+            .await
+    }
+
+    /// Lists a cluster's pending CSRs.
+    pub async fn csrs(
+        &self,
+        cluster: &ClusterName,
+        managed: Option<&Managed>,
+        scope: &QueueScope,
+    ) -> Result<Vec<Csr>> {
+        self.all_pages(|from| {
+            let request = CsrsRequest {
+                cluster: cluster.clone(),
+                managed: managed.cloned(),
+                from,
+            };
+            query(RequestKind::Csrs, &request, scope)
+        })
+        .await
+    }
+
+    /// Lists a cluster's nodes.
+    pub async fn nodes(&self, request: &NodesRequest, scope: &QueueScope) -> Result<NodeList> {
+        let page = |request: &NodesRequest| query(RequestKind::Nodes, request, scope);
+
+        let mut list: NodeList = self.call(page(request)).await?;
+        while list.next.is_some() {
+            let rest = NodesRequest {
+                from: list.next,
+                ..request.clone()
+            };
+            let more: NodeList = self.call(page(&rest)).await?;
+            list.nodes.extend(more.nodes);
+            list.next = more.next;
+        }
+        Ok(list)
+    }
+
+    /// Lists the places from which a `Logs` job would collect logs.
+    pub async fn log_sources(&self, job: &Job, scope: &QueueScope) -> Result<Vec<LogSource>> {
+        self.all_pages(|_| query(RequestKind::Sources, job, scope))
+            .await
+    }
+
+    async fn list<T: DeserializeOwned>(&self, kind: RequestKind) -> Result<Vec<T>> {
+        self.all_pages(|from| Request::new(kind, &ListRequest { from }))
+            .await
+    }
+}
+
+/// Builds a request that the coordinator passes on to a cluster agent.
+fn query(kind: RequestKind, body: &impl Serialize, scope: &QueueScope) -> Request {
+    Request::new(kind, body).scope(scope).slow()
+}
+
+/// Sorts host records. One that changed while they were listed came twice, and the later one counts.
+fn latest_records(records: Vec<HostRecord>) -> Vec<HostRecord> {
+    let mut latest = BTreeMap::new();
+    for record in records {
+        let key = (
+            record.cluster.clone(),
+            record.machine.name.clone(),
+            record.cluster_uid.clone(),
+        );
+        latest.insert(key, record);
+    }
+    latest.into_values().collect()
+}

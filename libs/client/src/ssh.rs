@@ -1,0 +1,119 @@
+//! Finds the hosts that a job logs in to, and encrypts SSH credentials to their sites.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use muster_messages::host::{HostRecord, Route};
+use muster_messages::job::{Host, Job};
+use muster_messages::sealed::SealedCredential;
+use muster_messages::task::Role;
+use muster_messages::value::{NodeName, SiteName};
+
+use crate::agents::Agents;
+use crate::client::Client;
+use crate::error::{Error, Result};
+
+/// A target that a job logs in to.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct SshTarget {
+    /// The target's position in the job.
+    pub index: usize,
+    /// The site whose agents reach the host.
+    pub site: SiteName,
+    /// The host, unless only its Node knows the address.
+    pub host: Option<Host>,
+}
+
+impl SshTarget {
+    /// Whether the target names one of its agent's own credentials, and so needs no other.
+    fn names_credential(&self) -> bool {
+        let access = self.host.as_ref().map(|host| &host.settings.reach);
+        access.is_some_and(|access| access.credential.is_some())
+    }
+}
+
+impl Client {
+    /// Returns the targets that a job logs in to, in order, completed from their host records.
+    pub async fn ssh_targets(&self, job: &Job) -> Result<Vec<SshTarget>> {
+        let indexes = login_indexes(job);
+        if indexes.is_empty() {
+            return Ok(Vec::new());
+        }
+
+        let mut routes = BTreeMap::new();
+        if job.spec().policy().targets_nodes {
+            routes = routes_in_cluster(job, self.hosts().await?);
+        }
+        let recorded_sites = routes
+            .iter()
+            .map(|(name, route)| (name.clone(), route.site.clone()))
+            .collect();
+        let targets = job.targets_with(&recorded_sites);
+
+        let ssh_target = |index: usize| {
+            let target = &targets[index];
+            let route = target.node.as_ref().and_then(|name| routes.get(name));
+            SshTarget {
+                index,
+                site: target.site.clone(),
+                host: job.spec().host(index, route),
+            }
+        };
+        Ok(indexes.into_iter().map(ssh_target).collect())
+    }
+
+    /// Adds `credential` to a job, encrypted to each site of `targets` that needs it.
+    pub async fn seal_credential(
+        &self,
+        job: &mut Job,
+        credential: &SealedCredential,
+        targets: &[SshTarget],
+        agents: &Agents,
+    ) -> Result<()> {
+        let sites: BTreeSet<&SiteName> = targets
+            .iter()
+            .filter(|target| !target.names_credential())
+            .map(|target| &target.site)
+            .collect();
+        let last_known_keys = self.keys().await?;
+
+        for site in sites {
+            let role = Role::Site(site.clone());
+            let key = if agents.has_role(&role) {
+                agents.sealing_key(&role)?
+            } else {
+                let last_known = last_known_keys.iter().rfind(|known| known.role == role);
+                &last_known.ok_or(Error::UnknownSite(role))?.key
+            };
+
+            let sealed = muster_bus::seal(key, credential)?;
+            let credentials = &mut job.common_mut().sealed_credentials;
+            credentials.insert(site.clone(), sealed);
+        }
+        Ok(())
+    }
+}
+
+/// Returns the positions of the targets that the job logs in to.
+fn login_indexes(job: &Job) -> Vec<usize> {
+    let mut job = job.clone();
+    match job.spec_mut().ssh_mut() {
+        Some(ssh) => ssh.host_keys.iter().map(|(index, _)| *index).collect(),
+        None => Vec::new(),
+    }
+}
+
+/// Returns how each recorded node of the job's cluster is reached.
+fn routes_in_cluster(job: &Job, records: Vec<HostRecord>) -> BTreeMap<NodeName, Route> {
+    let common = job.common();
+    let is_in_cluster = |record: &HostRecord| match &common.cluster_uid {
+        Some(uid) => record.cluster_uid == *uid,
+        None => record.cluster == job.cluster() && record.managed == common.managed,
+    };
+
+    records
+        .into_iter()
+        .filter(is_in_cluster)
+        .map(|record| (record.machine.name, record.route))
+        .collect()
+}
