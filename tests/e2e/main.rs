@@ -5,6 +5,7 @@
 mod support;
 
 mod api;
+mod client;
 mod cloud_side;
 mod clusters;
 mod compatibility;

@@ -26,6 +26,8 @@ const LARGEST_SMALL_JOB: usize = 50;
 #[derive(Clone)]
 pub(crate) struct JobView {
     pub(crate) detail: JobDetail,
+    /// How many tasks are missing from `detail`, because this build can't read them.
+    pub(crate) skipped_tasks: usize,
     pub(crate) layout: JobLayout,
 }
 

@@ -52,8 +52,10 @@ impl Live {
     }
 
     pub(super) fn update_task(&mut self, task: TaskStatus) {
-        if let Some(row) = self.job.tasks.get_mut(task.index) {
-            *row = task;
+        // A task that can't be read has no row, so an index is not a position.
+        let rows = &mut self.job.tasks;
+        if let Ok(position) = rows.binary_search_by_key(&task.index, |row| row.index) {
+            rows[position] = task;
         }
     }
 

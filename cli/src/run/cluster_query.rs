@@ -8,9 +8,10 @@ use muster_client::{Agents, Client};
 use muster_messages::task::QueueScope;
 use muster_messages::value::ClusterName;
 
+use crate::display::{self, OrWarn};
 use crate::error::{Error, Result};
 use crate::flags::GlobalFlags;
-use crate::{display, process, service};
+use crate::{process, service};
 
 /// How a command waits for the coordinator to hear of its agent.
 const HEARTBEAT_POLLING: ConstantBuilder = ConstantBuilder::new()
@@ -100,7 +101,7 @@ pub(crate) async fn resolve_cluster(
     if !scope.is_shared() {
         return Ok(named);
     }
-    choose_cluster(named, &client.agents_of(scope).await?)
+    choose_cluster(named, &client.agents_of(scope).await?.or_warn())
 }
 
 /// Does the same as [`Agents::choose_cluster`], after a warning if the named cluster is unknown.
@@ -142,7 +143,7 @@ async fn wait_for_heartbeat(client: &Client, name: &str) -> Result<()> {
 
 async fn find_agent(client: &Client, name: &str) -> std::result::Result<(), NotListed> {
     match client.agents().await {
-        Ok(agents) if agents.iter().any(|agent| agent.agent == name) => Ok(()),
+        Ok(agents) if agents.value.iter().any(|agent| agent.agent == name) => Ok(()),
         Ok(_) => Err(NotListed::NoHeartbeatYet),
         Err(error) => Err(NotListed::RequestFailed(error.into())),
     }

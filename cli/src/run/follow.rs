@@ -1,25 +1,19 @@
 //! Follows a job: shows its events, and then its results.
 
-use std::collections::HashSet;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use futures::StreamExt;
 use jiff::Timestamp;
-use muster_client::Client;
+use muster_client::{Client, Decoded};
 use muster_messages::api::{JobDetail, JobInfo, Submitted};
-use muster_messages::event::{Action, Body, JobState};
+use muster_messages::event::JobState;
 use muster_messages::value::{JobId, Period};
 
+use super::events::{Idle, show_events};
 use super::handler::JobHandler;
-use crate::display::{self, Format, JobView, Progress};
+use crate::display::{self, Format, JobView};
 use crate::error::{Error, Result, Status};
 use crate::process::interruption;
 
-const FRAME_INTERVAL: Duration = Duration::from_millis(100);
-/// How long no event must have come before the coordinator is asked whether a job is idle.
-const QUIET_PERIOD: Duration = Duration::from_secs(1);
-const RESUBSCRIBE_DELAY: Duration = Duration::from_secs(1);
-const LONGEST_NATS_OUTAGE: Duration = Duration::from_secs(60);
 /// A coordinator that is running ends a job well within this time after its deadline.
 const DEADLINE_GRACE: Duration = Duration::from_secs(120);
 /// How long to wait for a job to be stored as ended, which happens just after its last event.
@@ -31,13 +25,6 @@ enum Stopped {
     Idle(Status),
     Interrupted,
     TimedOut,
-}
-
-/// The state in which a job has no task under way.
-#[derive(Clone, Copy)]
-enum Idle {
-    Ended,
-    Paused,
 }
 
 /// Follows jobs of one kind.
@@ -109,7 +96,7 @@ impl<'a> Follower<'a> {
     /// Returns `None` if the user interrupts.
     pub(crate) async fn stream_events(&self, job: &JobId) -> Result<Option<JobView>> {
         let idle = tokio::select! {
-            idle = self.show_events(job) => idle?,
+            idle = show_events(self.client, job, self.format, self.handler.layout()) => idle?,
             () = interruption() => return Ok(None),
         };
 
@@ -121,10 +108,13 @@ impl<'a> Follower<'a> {
         Ok(Some(self.view(detail)))
     }
 
-    /// Adds what is needed to print a job.
-    pub(crate) fn view(&self, detail: JobDetail) -> JobView {
+    /// Adds what is needed to print a job, after a warning if some of its tasks can't be read.
+    pub(crate) fn view(&self, detail: Decoded<JobDetail>) -> JobView {
+        display::warn_of_skipped(detail.skipped);
+
         JobView {
-            detail,
+            detail: detail.value,
+            skipped_tasks: detail.skipped,
             layout: self.handler.layout(),
         }
     }
@@ -145,64 +135,6 @@ impl<'a> Follower<'a> {
         explain_pause(&view.detail);
         Ok(Stopped::Idle(exit_status(&view.detail.summary)))
     }
-
-    /// Shows a job's events until it is idle. It outlasts restarts of NATS and of the coordinator.
-    async fn show_events(&self, job: &JobId) -> Result<Idle> {
-        let client = self.client;
-        let detail = client.job_detail(job, None).await?;
-        let cluster = detail.summary.cluster.clone();
-        let mut uploads = client.follow_uploads(&cluster, job).await?;
-        let mut events = client.follow_events(&cluster, job).await?;
-        let mut progress = Progress::new(self.format, detail, self.handler.layout());
-
-        let mut frames = tokio::time::interval(FRAME_INTERVAL);
-        let mut seen = HashSet::new();
-        let mut may_be_idle = false;
-        let mut quiet_since = Instant::now();
-        let mut last_connected = Instant::now();
-
-        loop {
-            tokio::select! {
-                event = events.next() => match event {
-                    Some(Ok(event)) if seen.insert(event.id.clone()) => {
-                        progress.show_event(&event);
-                        if matches!(event.body, Body::JobEnded(_)) {
-                            return Ok(Idle::Ended);
-                        }
-                        may_be_idle |= is_pause(&event.body);
-                        quiet_since = Instant::now();
-                    }
-                    Some(Ok(_repeated)) => {}
-                    // Replaying from the first event is safe, since repeats are dropped.
-                    Some(Err(_)) | None => {
-                        tokio::time::sleep(RESUBSCRIBE_DELAY).await;
-                        events = client.follow_events(&cluster, job).await.unwrap_or(events);
-                    }
-                },
-                Some(upload) = uploads.next() => progress.show_upload(upload),
-                _ = frames.tick() => progress.draw(),
-            }
-
-            if may_be_idle && quiet_since.elapsed() > QUIET_PERIOD {
-                if client
-                    .job_info(job)
-                    .await
-                    .is_ok_and(|info| is_paused_and_idle(&info))
-                {
-                    return Ok(Idle::Paused);
-                }
-                quiet_since = Instant::now();
-            }
-
-            if client.bus().is_connected() {
-                last_connected = Instant::now();
-            } else if last_connected.elapsed() > LONGEST_NATS_OUTAGE {
-                return Err(Error::unreachable(format!(
-                    "NATS has been away for a minute; `muster watch {job}` picks the job up again"
-                )));
-            }
-        }
-    }
 }
 
 /// Returns the exit status for a job that is idle. Only the coordinator's verdict counts.
@@ -216,14 +148,6 @@ fn time_left(job: &JobInfo) -> Duration {
     };
     let left = deadline.duration_since(Timestamp::now());
     left.try_into().unwrap_or_default()
-}
-
-fn is_pause(event: &Body) -> bool {
-    matches!(event, Body::JobSteered(steered) if steered.steer.action == Action::Pause)
-}
-
-fn is_paused_and_idle(job: &JobInfo) -> bool {
-    job.paused.is_some() && !job.counts.keys().any(|state| state.is_under_way())
 }
 
 /// Tells the user how to go on with a job that is paused.

@@ -5,6 +5,7 @@
 
 pub(crate) mod cluster_query;
 mod embedded;
+mod events;
 mod follow;
 mod handler;
 mod on_service;

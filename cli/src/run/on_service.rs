@@ -13,7 +13,7 @@ use super::cluster_query::choose_cluster;
 use super::follow::Follower;
 use super::handler::JobHandler;
 use super::options::JobOptions;
-use crate::display::{self, Format, first_few};
+use crate::display::{self, Format, OrWarn, first_few};
 use crate::error::{Error, Result, Status};
 use crate::flags::{GlobalFlags, SshFlags};
 use crate::service;
@@ -58,7 +58,7 @@ async fn prepare(
     handler: &dyn JobHandler,
     ssh: &SshFlags,
 ) -> Result<()> {
-    let agents = client.agents_of(&QueueScope::shared()).await?;
+    let agents = client.agents_of(&QueueScope::shared()).await?.or_warn();
     let common = job.common_mut();
     common.cluster = choose_cluster(common.cluster.take(), &agents)?;
 
@@ -69,7 +69,7 @@ async fn prepare(
     client.upload_manifests(job, sealing_key).await?;
     handler.warn_of_missing_agents(job, &agents);
 
-    let targets = client.ssh_targets(job).await?;
+    let targets = client.ssh_targets(job).await?.or_warn();
     if targets.is_empty() {
         return Ok(());
     }
@@ -77,9 +77,8 @@ async fn prepare(
     refuse_local_only(ssh.local_only_flag())?;
 
     if let Some(credential) = ssh.credential_to_seal()? {
-        client
-            .seal_credential(job, &credential, &targets, &agents)
-            .await?;
+        let last_known_keys = client.keys().await?.or_warn();
+        agents.seal_credential(job, &credential, &targets, &last_known_keys)?;
     }
     write_host_keys(job, &targets, ssh)
 }

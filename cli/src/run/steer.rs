@@ -17,6 +17,9 @@ pub(crate) struct Restarted<'a> {
     /// The job that runs. It is a new one if the job that was named had ended.
     job: JobId,
     /// The indexes of the tasks that a retry runs again within the same job.
+    ///
+    /// It is empty if some task can't be read, which may have failed too. Then only the job's own
+    /// state counts.
     retried: HashSet<usize>,
 }
 
@@ -31,8 +34,12 @@ impl<'a> Restarted<'a> {
             display::note(&format!(
                 "the job {job} has ended, so what did not succeed runs as the job {running}"
             ));
-        } else if action == Action::Retry {
-            let failed = before.tasks.iter().filter(|task| task.state.went_wrong());
+        } else if action == Action::Retry && before.skipped == 0 {
+            let failed = before
+                .value
+                .tasks
+                .iter()
+                .filter(|task| task.state.went_wrong());
             retried.extend(failed.map(|task| task.index));
         }
 
@@ -61,7 +68,7 @@ impl<'a> Restarted<'a> {
             return Ok(false);
         }
 
-        let detail = self.client.job_detail(&self.job, None).await?;
+        let detail = self.client.job_detail(&self.job, None).await?.value;
         let succeeded: HashSet<_> = detail
             .tasks
             .iter()

@@ -7,20 +7,30 @@ use muster_messages::task::{QueueScope, Role};
 use muster_messages::value::{ClusterName, SiteName};
 
 use crate::client::Client;
+use crate::decoded::Decoded;
 use crate::error::{Error, Result};
 
 /// The agents that could run a job, online or not.
 #[derive(Clone, Debug)]
 pub struct Agents {
     agents: Vec<AgentStatus>,
+    /// Whether every agent could be decoded.
+    is_complete: bool,
 }
 
 impl Client {
     /// Returns the service's agents for the shared scope, and embedded agents for any other.
-    pub async fn agents_of(&self, scope: &QueueScope) -> Result<Agents> {
-        let mut agents = self.agents().await?;
-        agents.retain(|agent| agent.embedded != scope.is_shared());
-        Ok(Agents { agents })
+    pub async fn agents_of(&self, scope: &QueueScope) -> Result<Decoded<Agents>> {
+        let mut listed = self.agents().await?;
+        listed
+            .value
+            .retain(|agent| agent.embedded != scope.is_shared());
+
+        let is_complete = listed.skipped == 0;
+        Ok(listed.map(|agents| Agents {
+            agents,
+            is_complete,
+        }))
     }
 }
 
@@ -60,6 +70,9 @@ impl Agents {
         let clusters = self.clusters();
         if named.is_some() || clusters.contains(&ClusterName::default()) {
             return Ok(named);
+        }
+        if !self.is_complete {
+            return Err(Error::UnknownClusters);
         }
 
         let mut candidates: Vec<_> = clusters.into_iter().cloned().collect();

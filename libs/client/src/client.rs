@@ -6,15 +6,17 @@ use async_nats::{HeaderMap, RequestError, RequestErrorKind};
 use backon::{ConstantBuilder, Retryable};
 use muster_bus::Bus;
 use muster_messages::api::{
-    ErrorReply, IDEMPOTENCY_HEADER, LANE_HEADER, Page, RequestKind, USER_HEADER,
+    CLIENT_HEADER, ErrorReply, IDEMPOTENCY_HEADER, LANE_HEADER, Page, RequestKind, USER_HEADER,
 };
 use muster_messages::task::QueueScope;
 use muster_messages::value::Period;
 use muster_messages::{subject, wire};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio::time::Instant;
 
+use crate::decoded::Decoded;
 use crate::error::{Error, Result};
 
 /// How long the coordinator has to answer a request that needs nothing else.
@@ -81,13 +83,13 @@ impl Client {
     pub(crate) async fn all_pages<T: DeserializeOwned>(
         &self,
         request_from: impl Fn(u64) -> Request,
-    ) -> Result<Vec<T>> {
-        let mut items = Vec::new();
+    ) -> Result<Decoded<Vec<T>>> {
+        let mut items = Decoded::default();
         let mut next = Some(0);
 
         while let Some(from) = next {
-            let page: Page<T> = self.call(request_from(from)).await?;
-            items.extend(page.items);
+            let page: Page<Value> = self.call(request_from(from)).await?;
+            items.append(Decoded::from_items(&page.items));
             next = page.next;
         }
         Ok(items)
@@ -133,14 +135,21 @@ impl Client {
 
     async fn send_once(&self, request: &Request) -> std::result::Result<Vec<u8>, RequestError> {
         let subject = subject::request(request.kind);
+        let mut headers = request.headers.clone();
+        headers.insert(CLIENT_HEADER, env!("CARGO_PKG_VERSION"));
         let message = async_nats::Request::new()
             .payload(request.body.clone().into())
-            .headers(request.headers.clone())
+            .headers(headers)
             .timeout(Some(REPLY_TIMEOUT + request.extra_time));
 
         let reply = self.bus.client().send_request(subject, message).await?;
         Ok(reply.payload.into())
     }
+}
+
+/// Decodes what is left of a reply after its list was taken out.
+pub(crate) fn decode_reply<T: DeserializeOwned>(request: RequestKind, reply: &Value) -> Result<T> {
+    T::deserialize(reply).map_err(|cause| Error::UnreadableReply { request, cause })
 }
 
 fn is_too_large(error: &RequestError) -> bool {

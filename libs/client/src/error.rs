@@ -32,6 +32,9 @@ pub enum Error {
         /// What the parser reported.
         cause: serde_json::Error,
     },
+    /// A list that is needed whole has this many items that this build can't decode.
+    #[error("{} a newer CLI to be read", items_need(*.0))]
+    Incomplete(usize),
     /// The client is read-only, and this request is not.
     #[error("a subscriber's credentials do not allow the request {0}; use an operator's")]
     ReadOnly(RequestKind),
@@ -47,6 +50,9 @@ pub enum Error {
     /// The job names no cluster, and the service has all of these.
     #[error("the service has the clusters {}; choose one with --cluster", list(.0))]
     AmbiguousCluster(Vec<ClusterName>),
+    /// The job names no cluster, and some agents can't be decoded. They may serve other clusters.
+    #[error("only a newer CLI can tell which clusters the service has; name one with --cluster")]
+    UnknownClusters,
     /// No agent of this role has announced a key.
     #[error("no agent of {0} is known, so a secret can't be encrypted to it")]
     NoSealingKey(Role),
@@ -77,6 +83,7 @@ impl Error {
             Self::DamagedTransfer(_) => Code::TRANSFER_LOST,
             Self::NoAnswer { .. }
             | Self::UnreadableReply { .. }
+            | Self::Incomplete(_)
             | Self::NoSealingKey(_)
             | Self::UnknownSite(_)
             | Self::Bus(_) => Code::SERVICE_UNREACHABLE,
@@ -84,6 +91,7 @@ impl Error {
             | Self::TooLarge(_)
             | Self::InvalidManifests(_)
             | Self::AmbiguousCluster(_)
+            | Self::UnknownClusters
             | Self::ConflictingSealingKeys(_)
             | Self::Key(_) => Code::REQUEST_INVALID,
         }
@@ -107,6 +115,13 @@ fn fix_for(cause: &RequestError) -> &'static str {
              before you repeat it"
         }
         _ => "start `muster coordinator`",
+    }
+}
+
+fn items_need(count: usize) -> String {
+    match count {
+        1 => "1 item needs".to_owned(),
+        _ => format!("{count} items need"),
     }
 }
 

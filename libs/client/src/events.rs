@@ -9,48 +9,53 @@ use muster_messages::api::{EventPage, RequestKind};
 use muster_messages::event::{Event, Progress};
 use muster_messages::subject;
 use muster_messages::value::{ClusterName, JobId, Period};
+use serde_json::Value;
 
-use crate::client::Client;
-use crate::error::{Error, Result};
+use crate::client::{Client, decode_reply};
+use crate::decoded::Decoded;
+use crate::error::Result;
 use crate::jobs::job_request;
 
 /// How long one `watch` request waits for the next event.
 const WATCH_WAIT: Period = Period::seconds(10);
 
+type EventStream = BoxStream<'static, Result<Decoded<Vec<Event>>>>;
+
 impl Client {
     /// Returns a job's events so far, each once.
-    pub async fn events(&self, job: &JobId) -> Result<Vec<Event>> {
-        let mut events = Vec::new();
+    pub async fn events(&self, job: &JobId) -> Result<Decoded<Vec<Event>>> {
+        let mut events = Decoded::default();
         let mut from = 0;
         loop {
-            let page = self.event_page(job, None, from).await?;
-            if page.events.is_empty() {
+            let (page, next) = self.event_page(job, None, from).await?;
+            if page.value.is_empty() && page.skipped == 0 {
                 break;
             }
-            events.extend(page.events);
-            from = page.next;
+            events.append(page);
+            from = next;
         }
 
         let mut seen = HashSet::new();
-        events.retain(|event| seen.insert(event.id.clone()));
+        events.value.retain(|event| seen.insert(event.id.clone()));
         Ok(events)
     }
 
-    /// Replays a job's events from the first, and then follows them.
+    /// Replays a job's events from the first, and then follows them, in batches.
     ///
-    /// The stream does not end with the job. An event may come twice, with the same id.
-    pub async fn follow_events(
-        &self,
-        cluster: &ClusterName,
-        job: &JobId,
-    ) -> Result<BoxStream<'static, Result<Event>>> {
+    /// The stream does not end with the job. An event may come twice, with the same id. A skipped
+    /// event may have been the job's last, which only [`Client::job_info`] can then tell.
+    pub async fn follow_events(&self, cluster: &ClusterName, job: &JobId) -> Result<EventStream> {
         // A subscriber may not create a JetStream consumer.
         if self.is_read_only() {
             return Ok(self.poll_events(job));
         }
 
-        let events = self.bus().follow_events(cluster, job).await?;
-        Ok(events.err_into().boxed())
+        let payloads = self.bus().follow_event_payloads(cluster, job).await?;
+        let batches = payloads.map_ok(|payload| {
+            let event = serde_json::from_slice(&payload).unwrap_or(Value::Null);
+            Decoded::from_items(&[event])
+        });
+        Ok(batches.err_into().boxed())
     }
 
     /// Follows the progress of a job's uploads to hosts. Earlier progress is not replayed.
@@ -69,18 +74,27 @@ impl Client {
     }
 
     /// Follows a job's events with `watch` requests.
-    fn poll_events(&self, job: &JobId) -> BoxStream<'static, Result<Event>> {
+    fn poll_events(&self, job: &JobId) -> EventStream {
         let start = (self.clone(), job.clone(), 0);
-        let pages = stream::try_unfold(start, |(client, job, from)| async move {
-            let page = client.event_page(&job, Some(WATCH_WAIT), from).await?;
-            let events = stream::iter(page.events).map(Ok);
-            Ok::<_, Error>(Some((events, (client, job, page.next))))
+        let batches = stream::try_unfold(start, |(client, job, from)| async move {
+            let (batch, next) = client.event_page(&job, Some(WATCH_WAIT), from).await?;
+            Ok(Some((batch, (client, job, next))))
         });
-        pages.try_flatten().boxed()
+        batches.boxed()
     }
 
-    async fn event_page(&self, job: &JobId, wait: Option<Period>, from: u64) -> Result<EventPage> {
-        self.call(job_request(RequestKind::Watch, job, wait, from))
-            .await
+    /// Returns the events at and after `from`, and the `from` of the next page.
+    async fn event_page(
+        &self,
+        job: &JobId,
+        wait: Option<Period>,
+        from: u64,
+    ) -> Result<(Decoded<Vec<Event>>, u64)> {
+        let request = job_request(RequestKind::Watch, job, wait, from);
+        let mut reply = self.call(request).await?;
+
+        let events = Decoded::take_from(&mut reply, "events");
+        let page: EventPage = decode_reply(RequestKind::Watch, &reply)?;
+        Ok((events, page.next))
     }
 }

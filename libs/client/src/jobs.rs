@@ -2,13 +2,17 @@
 
 use muster_messages::api::{
     JobDetail, JobInfo, JobRequest, RequestKind, SealedUserData, Submitted, TRANSFER_HEADER,
+    TaskStatus,
 };
-use muster_messages::event::Action;
+use muster_messages::event::{Action, TaskState};
 use muster_messages::job::Job;
 use muster_messages::task::QueueScope;
 use muster_messages::value::{JobId, Period};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 
-use crate::client::{Client, Request};
+use crate::client::{Client, Request, decode_reply};
+use crate::decoded::Decoded;
 use crate::error::Result;
 
 /// How long the coordinator may wait for a job to end after it was steered.
@@ -40,36 +44,67 @@ impl Client {
     pub async fn job_info(&self, job: &JobId) -> Result<JobInfo> {
         let past_last_task = u64::MAX;
         let request = job_request(RequestKind::Status, job, None, past_last_task);
-        self.call(request).await
+        decode_job(RequestKind::Status, self.call(request).await?)
     }
 
     /// Returns a job with all its tasks, after waiting up to `wait` for it to end.
-    pub async fn job_detail(&self, job: &JobId, wait: Option<Period>) -> Result<JobDetail> {
-        let page = |wait, from| job_request(RequestKind::Status, job, wait, from);
+    pub async fn job_detail(
+        &self,
+        job: &JobId,
+        wait: Option<Period>,
+    ) -> Result<Decoded<JobDetail>> {
+        let (first, mut tasks) = self.status_page(job, wait, 0).await?;
 
-        let mut detail: JobDetail = self.call(page(wait, 0)).await?;
-        while let Some(from) = detail.next {
-            let more: JobDetail = self.call(page(None, from)).await?;
-            detail.tasks.extend(more.tasks);
-            detail.next = more.next;
+        let mut next = first.next;
+        while let Some(from) = next {
+            let (page, more_tasks) = self.status_page(job, None, from).await?;
+            tasks.append(more_tasks);
+            next = page.next;
         }
-        Ok(detail)
+        Ok(tasks.map(|tasks| JobDetail::new(first.summary, tasks, None)))
     }
 
     /// Pauses, resumes, retries or cancels a job.
     ///
     /// A retry of a job that has ended creates a new job, which is then the one returned.
     pub async fn steer(&self, job: &JobId, action: Action) -> Result<JobInfo> {
-        let request = job_request(RequestKind::for_action(action), job, Some(STEER_WAIT), 0);
-        self.call(request.headers(self.identity_headers()).slow())
-            .await
+        let kind = RequestKind::for_action(action);
+        let request = job_request(kind, job, Some(STEER_WAIT), 0)
+            .headers(self.identity_headers())
+            .slow();
+        decode_job(kind, self.call(request).await?)
     }
 
     /// Returns the user-data that a `Render` job has built, encrypted to the job's recipient.
-    pub async fn user_data(&self, job: &JobId) -> Result<Vec<SealedUserData>> {
+    pub async fn user_data(&self, job: &JobId) -> Result<Decoded<Vec<SealedUserData>>> {
         self.all_pages(|from| job_request(RequestKind::Userdata, job, None, from))
             .await
     }
+
+    /// Returns one page of a job's status, with its tasks taken out and decoded one by one.
+    async fn status_page(
+        &self,
+        job: &JobId,
+        wait: Option<Period>,
+        from: u64,
+    ) -> Result<(JobDetail, Decoded<Vec<TaskStatus>>)> {
+        let request = job_request(RequestKind::Status, job, wait, from);
+        let mut reply = self.call(request).await?;
+
+        let tasks = Decoded::take_from(&mut reply, "tasks");
+        Ok((decode_job(RequestKind::Status, reply)?, tasks))
+    }
+}
+
+/// Decodes a job without the counts of states that this build does not know.
+///
+/// The tasks in those states are the ones that [`Client::job_detail`] skips and counts.
+fn decode_job<T: DeserializeOwned>(request: RequestKind, mut reply: Value) -> Result<T> {
+    if let Some(Value::Object(counts)) = reply.get_mut("counts") {
+        counts
+            .retain(|state, _| serde_json::from_value::<TaskState>(state.as_str().into()).is_ok());
+    }
+    decode_reply(request, &reply)
 }
 
 /// Builds a request about one job.

@@ -20,13 +20,14 @@
 //!
 //! let file = "{apiVersion: muster/v1, kind: Join, hosts: [{address: 10.0.0.5}]}";
 //! let mut job = Job::parse(file.as_bytes()).expect("the job is valid");
-//! let agents = client.agents_of(&QueueScope::shared()).await?;
+//! let agents = client.agents_of(&QueueScope::shared()).await?.value;
 //! job.common_mut().cluster = agents.choose_cluster(None)?;
 //! let id = client.submit(&job, &QueueScope::shared()).await?.job;
 //!
 //! let mut events = client.follow_events(&job.cluster(), &id).await?;
-//! while let Some(event) = events.try_next().await? {
-//!     if matches!(event.body, Body::JobEnded(_)) {
+//! while let Some(batch) = events.try_next().await? {
+//!     let batch = batch.complete()?;
+//!     if batch.iter().any(|event| matches!(event.body, Body::JobEnded(_))) {
 //!         break;
 //!     }
 //! }
@@ -34,6 +35,11 @@
 //! # Ok(())
 //! # }
 //! ```
+//!
+//! # Newer coordinators
+//!
+//! A list comes as a [`Decoded`], which leaves out and counts the items that this build can't
+//! read. A job of an unknown kind is not one of those: its kind is `JobKind::Unknown`.
 //!
 //! # Preparing a job
 //!
@@ -43,10 +49,11 @@
 //! |---|---|
 //! | Its cluster chosen | [`Agents::choose_cluster`] |
 //! | Its manifests encrypted and uploaded | [`Client::upload_manifests`] |
-//! | SSH credentials encrypted to its sites | [`Client::ssh_targets`], [`Client::seal_credential`] |
+//! | SSH credentials encrypted to its sites | [`Client::ssh_targets`], [`Agents::seal_credential`] |
 
 mod agents;
 mod client;
+mod decoded;
 mod error;
 mod events;
 mod jobs;
@@ -56,6 +63,7 @@ mod transfers;
 
 pub use agents::Agents;
 pub use client::Client;
+pub use decoded::Decoded;
 pub use error::Error;
 pub use ssh::SshTarget;
 
@@ -64,27 +72,24 @@ pub use ssh::SshTarget;
 #[expect(dead_code, reason = "compiling it is the check")]
 mod send_check {
     use muster_messages::job::Job;
-    use muster_messages::sealed::SealedCredential;
+
     use muster_messages::task::QueueScope;
 
     use super::{Client, Error};
 
     fn require_send(_: impl Send) {}
 
-    fn use_client(client: Client, mut job: Job, credential: SealedCredential) {
+    fn use_client(client: Client, mut job: Job) {
         require_send(async move {
             let scope = QueueScope::shared();
-            let agents = client.agents_of(&scope).await?;
+            require_send(client.agents_of(&scope));
             let key = |_: &_| Ok(String::new());
             client.upload_manifests(&mut job, key).await?;
-            let targets = client.ssh_targets(&job).await?;
-            client
-                .seal_credential(&mut job, &credential, &targets, &agents)
-                .await?;
+            require_send(client.ssh_targets(&job));
 
             let id = client.submit(&job, &scope).await?.job;
-            client.job_detail(&id, None).await?;
-            client.events(&id).await?;
+            require_send(client.job_detail(&id, None));
+            require_send(client.events(&id));
             require_send(client.follow_events(&job.cluster(), &id).await?);
             Ok::<_, Error>(())
         });

@@ -9,7 +9,7 @@ use muster_messages::api::{
 use muster_messages::clusters::{ClusterStatus, ClustersRequest};
 use muster_messages::host::HostRecord;
 use muster_messages::job::{Job, LogSource};
-use muster_messages::nodes::{NodeList, NodesRequest};
+use muster_messages::nodes::{NodeList, NodeStatus, NodesRequest};
 use muster_messages::refusal::Refusal;
 use muster_messages::stage::Csr;
 use muster_messages::task::QueueScope;
@@ -17,33 +17,34 @@ use muster_messages::value::{ClusterName, Managed};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::client::{Client, Request};
+use crate::client::{Client, Request, decode_reply};
+use crate::decoded::Decoded;
 use crate::error::Result;
 
 impl Client {
     /// Lists the jobs, newest first.
-    pub async fn jobs(&self) -> Result<Vec<JobInfo>> {
+    pub async fn jobs(&self) -> Result<Decoded<Vec<JobInfo>>> {
         self.list(RequestKind::Jobs).await
     }
 
     /// Lists each role of each agent.
-    pub async fn agents(&self) -> Result<Vec<AgentStatus>> {
+    pub async fn agents(&self) -> Result<Decoded<Vec<AgentStatus>>> {
         self.list(RequestKind::Agents).await
     }
 
     /// Lists the last known sealing key of each role, even if it is offline.
-    pub async fn keys(&self) -> Result<Vec<RoleKey>> {
+    pub async fn keys(&self) -> Result<Decoded<Vec<RoleKey>>> {
         self.list(RequestKind::Keys).await
     }
 
     /// Lists the latest messages that agents have refused to run.
-    pub async fn refused(&self) -> Result<Vec<Refusal>> {
+    pub async fn refused(&self) -> Result<Decoded<Vec<Refusal>>> {
         self.list(RequestKind::Refused).await
     }
 
     /// Lists all host records, by cluster and name.
-    pub async fn hosts(&self) -> Result<Vec<HostRecord>> {
-        Ok(latest_records(self.list(RequestKind::Hosts).await?))
+    pub async fn hosts(&self) -> Result<Decoded<Vec<HostRecord>>> {
+        Ok(self.list(RequestKind::Hosts).await?.map(latest_records))
     }
 
     /// Gives a host record a new SSH host key.
@@ -56,7 +57,7 @@ impl Client {
         &self,
         request: &DoctorRequest,
         scope: &QueueScope,
-    ) -> Result<Vec<Diagnosis>> {
+    ) -> Result<Decoded<Vec<Diagnosis>>> {
         self.all_pages(|_| query(RequestKind::Doctor, request, scope))
             .await
     }
@@ -66,7 +67,7 @@ impl Client {
         &self,
         request: &ClustersRequest,
         scope: &QueueScope,
-    ) -> Result<Vec<ClusterStatus>> {
+    ) -> Result<Decoded<Vec<ClusterStatus>>> {
         self.all_pages(|_| query(RequestKind::Clusters, request, scope))
             .await
     }
@@ -77,7 +78,7 @@ impl Client {
         cluster: &ClusterName,
         managed: Option<&Managed>,
         scope: &QueueScope,
-    ) -> Result<Vec<Csr>> {
+    ) -> Result<Decoded<Vec<Csr>>> {
         self.all_pages(|from| {
             let request = CsrsRequest {
                 cluster: cluster.clone(),
@@ -90,29 +91,48 @@ impl Client {
     }
 
     /// Lists a cluster's nodes.
-    pub async fn nodes(&self, request: &NodesRequest, scope: &QueueScope) -> Result<NodeList> {
-        let page = |request: &NodesRequest| query(RequestKind::Nodes, request, scope);
+    pub async fn nodes(
+        &self,
+        request: &NodesRequest,
+        scope: &QueueScope,
+    ) -> Result<Decoded<NodeList>> {
+        let (mut list, mut nodes) = self.nodes_page(request, scope).await?;
 
-        let mut list: NodeList = self.call(page(request)).await?;
         while list.next.is_some() {
             let rest = NodesRequest {
                 from: list.next,
                 ..request.clone()
             };
-            let more: NodeList = self.call(page(&rest)).await?;
-            list.nodes.extend(more.nodes);
-            list.next = more.next;
+            let (page, more_nodes) = self.nodes_page(&rest, scope).await?;
+            nodes.append(more_nodes);
+            list.next = page.next;
         }
-        Ok(list)
+        Ok(nodes.map(|nodes| NodeList { nodes, ..list }))
     }
 
     /// Lists the places from which a `Logs` job would collect logs.
-    pub async fn log_sources(&self, job: &Job, scope: &QueueScope) -> Result<Vec<LogSource>> {
+    pub async fn log_sources(
+        &self,
+        job: &Job,
+        scope: &QueueScope,
+    ) -> Result<Decoded<Vec<LogSource>>> {
         self.all_pages(|_| query(RequestKind::Sources, job, scope))
             .await
     }
 
-    async fn list<T: DeserializeOwned>(&self, kind: RequestKind) -> Result<Vec<T>> {
+    /// Returns one page of a list of nodes, with its nodes taken out and decoded one by one.
+    async fn nodes_page(
+        &self,
+        request: &NodesRequest,
+        scope: &QueueScope,
+    ) -> Result<(NodeList, Decoded<Vec<NodeStatus>>)> {
+        let mut reply = self.call(query(RequestKind::Nodes, request, scope)).await?;
+
+        let nodes = Decoded::take_from(&mut reply, "nodes");
+        Ok((decode_reply(RequestKind::Nodes, &reply)?, nodes))
+    }
+
+    async fn list<T: DeserializeOwned>(&self, kind: RequestKind) -> Result<Decoded<Vec<T>>> {
         self.all_pages(|from| Request::new(kind, &ListRequest { from }))
             .await
     }

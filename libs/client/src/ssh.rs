@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use muster_messages::api::RoleKey;
 use muster_messages::host::{HostRecord, Route};
 use muster_messages::job::{Host, Job};
 use muster_messages::sealed::SealedCredential;
@@ -10,6 +11,7 @@ use muster_messages::value::{NodeName, SiteName};
 
 use crate::agents::Agents;
 use crate::client::Client;
+use crate::decoded::Decoded;
 use crate::error::{Error, Result};
 
 /// A target that a job logs in to.
@@ -34,53 +36,41 @@ impl SshTarget {
 
 impl Client {
     /// Returns the targets that a job logs in to, in order, completed from their host records.
-    pub async fn ssh_targets(&self, job: &Job) -> Result<Vec<SshTarget>> {
+    pub async fn ssh_targets(&self, job: &Job) -> Result<Decoded<Vec<SshTarget>>> {
         let indexes = login_indexes(job);
         if indexes.is_empty() {
-            return Ok(Vec::new());
+            return Ok(Decoded::default());
         }
 
-        let mut routes = BTreeMap::new();
+        let mut records = Decoded::default();
         if job.spec().policy().targets_nodes {
-            routes = routes_in_cluster(job, self.hosts().await?);
+            records = self.hosts().await?;
         }
-        let recorded_sites = routes
-            .iter()
-            .map(|(name, route)| (name.clone(), route.site.clone()))
-            .collect();
-        let targets = job.targets_with(&recorded_sites);
-
-        let ssh_target = |index: usize| {
-            let target = &targets[index];
-            let route = target.node.as_ref().and_then(|name| routes.get(name));
-            SshTarget {
-                index,
-                site: target.site.clone(),
-                host: job.spec().host(index, route),
-            }
-        };
-        Ok(indexes.into_iter().map(ssh_target).collect())
+        Ok(records.map(|records| resolve_targets(job, indexes, records)))
     }
+}
 
+impl Agents {
     /// Adds `credential` to a job, encrypted to each site of `targets` that needs it.
-    pub async fn seal_credential(
+    ///
+    /// `last_known_keys` comes from [`Client::keys`], and serves the sites that have no agent here.
+    pub fn seal_credential(
         &self,
         job: &mut Job,
         credential: &SealedCredential,
         targets: &[SshTarget],
-        agents: &Agents,
+        last_known_keys: &[RoleKey],
     ) -> Result<()> {
         let sites: BTreeSet<&SiteName> = targets
             .iter()
             .filter(|target| !target.names_credential())
             .map(|target| &target.site)
             .collect();
-        let last_known_keys = self.keys().await?;
 
         for site in sites {
             let role = Role::Site(site.clone());
-            let key = if agents.has_role(&role) {
-                agents.sealing_key(&role)?
+            let key = if self.has_role(&role) {
+                self.sealing_key(&role)?
             } else {
                 let last_known = last_known_keys.iter().rfind(|known| known.role == role);
                 &last_known.ok_or(Error::UnknownSite(role))?.key
@@ -101,6 +91,28 @@ fn login_indexes(job: &Job) -> Vec<usize> {
         Some(ssh) => ssh.host_keys.iter().map(|(index, _)| *index).collect(),
         None => Vec::new(),
     }
+}
+
+/// Returns the targets at `indexes`. Host records supply what the job leaves open.
+fn resolve_targets(job: &Job, indexes: Vec<usize>, records: Vec<HostRecord>) -> Vec<SshTarget> {
+    let routes = routes_in_cluster(job, records);
+    let recorded_sites = routes
+        .iter()
+        .map(|(name, route)| (name.clone(), route.site.clone()))
+        .collect();
+    let targets = job.targets_with(&recorded_sites);
+
+    let mut resolved = Vec::new();
+    for index in indexes {
+        let target = &targets[index];
+        let route = target.node.as_ref().and_then(|name| routes.get(name));
+        resolved.push(SshTarget {
+            index,
+            site: target.site.clone(),
+            host: job.spec().host(index, route),
+        });
+    }
+    resolved
 }
 
 /// Returns how each recorded node of the job's cluster is reached.

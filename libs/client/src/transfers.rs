@@ -9,6 +9,7 @@ use muster_messages::value::{ClusterName, TransferId};
 use serde::de::DeserializeOwned;
 
 use crate::client::{Client, Request};
+use crate::decoded::Decoded;
 use crate::error::{Error, Result};
 
 /// The most hosts that fit one NATS message, if each has an RSA host key.
@@ -45,7 +46,7 @@ impl Client {
     ///
     /// The checksum is verified last, so the records are genuine only if the stream ends without
     /// an error.
-    pub fn download<T>(&self, transfer: &Transfer) -> BoxStream<'static, Result<Vec<T>>>
+    pub fn download<T>(&self, transfer: &Transfer) -> BoxStream<'static, Result<Decoded<Vec<T>>>>
     where
         T: DeserializeOwned + Send + 'static,
     {
@@ -115,14 +116,14 @@ struct Download {
 
 impl Download {
     /// Returns the records that end in the next part, or `None` after a verified last part.
-    async fn next_batch<T: DeserializeOwned>(mut self) -> Result<Option<(Vec<T>, Self)>> {
+    async fn next_batch<T: DeserializeOwned>(mut self) -> Result<Option<(Decoded<Vec<T>>, Self)>> {
         let Some(part) = self.parts.try_next().await? else {
             let verified = self.unpacker.verify(&self.transfer);
             return verified.map(|()| None).map_err(Error::DamagedTransfer);
         };
 
         let records = self.unpacker.feed(&part).map_err(Error::DamagedTransfer)?;
-        Ok(Some((records, self)))
+        Ok(Some((Decoded::from_items(&records), self)))
     }
 }
 

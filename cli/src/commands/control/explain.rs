@@ -8,7 +8,7 @@ use muster_messages::stage::Milestone;
 use muster_messages::value::JobId;
 use serde::Serialize;
 
-use crate::display::{self, Format, WIDEST_STAGE};
+use crate::display::{self, Format, OrWarn, WIDEST_STAGE};
 use crate::error::{Result, Status};
 use crate::flags::GlobalFlags;
 use crate::service;
@@ -18,8 +18,8 @@ const SUCCESSES_SHOWN: usize = 10;
 
 pub(crate) async fn run(job: &JobId, target: Option<&str>, global: &GlobalFlags) -> Result<Status> {
     let (detail, events) = service::with_client(global, async |client| {
-        let detail = client.job_detail(job, None).await?;
-        Ok((detail, client.events(job).await?))
+        let detail = client.job_detail(job, None).await?.or_warn();
+        Ok((detail, client.events(job).await?.or_warn()))
     })
     .await?;
 

@@ -5,6 +5,7 @@ use muster_messages::api::JobInfo;
 use muster_messages::event::{Action, JobState};
 use muster_messages::value::JobId;
 
+use super::list::jobs_to_choose_from;
 use crate::commands::jobs::handler_for;
 use crate::display::{self, Format};
 use crate::error::{Error, Result, Status};
@@ -100,7 +101,7 @@ async fn steer(job: &JobId, action: Action, global: &GlobalFlags) -> Result<JobI
 
 /// Returns the job that has not ended, if there is exactly one.
 async fn only_unfinished_job(client: &Client) -> Result<JobInfo> {
-    let jobs = client.jobs().await?;
+    let jobs = jobs_to_choose_from(client).await?;
     let unfinished: Vec<_> = jobs.iter().filter(|job| job.ended.is_none()).collect();
 
     let message = match unfinished[..] {

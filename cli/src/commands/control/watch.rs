@@ -4,6 +4,7 @@ use muster_client::Client;
 use muster_messages::api::JobInfo;
 use muster_messages::value::JobId;
 
+use super::list::jobs_to_choose_from;
 use crate::commands::jobs::handler_for;
 use crate::error::{Error, Result, Status};
 use crate::flags::GlobalFlags;
@@ -31,7 +32,7 @@ pub(crate) async fn run(job: Option<JobId>, global: &GlobalFlags) -> Result<Stat
 }
 
 async fn latest_job(client: &Client) -> Result<JobInfo> {
-    let jobs = client.jobs().await?;
+    let jobs = jobs_to_choose_from(client).await?;
     jobs.into_iter()
         .next()
         .ok_or_else(|| Error::bad_input("there are no jobs to watch"))

@@ -5,9 +5,10 @@ use std::time::Duration;
 use muster_messages::api::AgentStatus;
 use muster_messages::task::Role;
 
+use crate::display::{self, OrWarn};
 use crate::error::{Result, Status};
 use crate::flags::GlobalFlags;
-use crate::{display, service};
+use crate::service;
 
 /// How long agents have to answer an embedded coordinator, which has only just asked who is there.
 const HEARTBEAT_WAIT: Duration = Duration::from_millis(300);
@@ -17,7 +18,7 @@ pub(crate) async fn run(global: &GlobalFlags) -> Result<Status> {
         if global.is_embedded()? {
             tokio::time::sleep(HEARTBEAT_WAIT).await;
         }
-        Ok(client.agents().await?)
+        Ok(client.agents().await?.or_warn())
     })
     .await?;
 

@@ -2,7 +2,7 @@
 
 use muster_messages::clusters::{ClusterStatus, ClustersRequest};
 
-use crate::display::{self, or_dash};
+use crate::display::{self, OrWarn, or_dash};
 use crate::error::{Result, Status};
 use crate::flags::GlobalFlags;
 use crate::run::cluster_query::with_cluster_agent;
@@ -12,7 +12,7 @@ pub(crate) async fn run(global: &GlobalFlags) -> Result<Status> {
         cluster: global.cluster.name(),
     };
     let mut clusters = with_cluster_agent(global, async |client, scope| {
-        Ok(client.clusters(&request, scope).await?)
+        Ok(client.clusters(&request, scope).await?.or_warn())
     })
     .await?;
     clusters.retain(|status| global.cluster.selects_managed(status.managed.as_ref()));

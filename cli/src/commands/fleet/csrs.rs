@@ -1,6 +1,6 @@
 //! `muster csrs`: lists the kubelets' pending CSRs, and why each is pending.
 
-use crate::display::{self, or_dash};
+use crate::display::{self, OrWarn, or_dash};
 use crate::error::{Result, Status};
 use crate::flags::GlobalFlags;
 use crate::run::cluster_query::{resolve_cluster, with_cluster_agent};
@@ -10,7 +10,10 @@ pub(crate) async fn run(global: &GlobalFlags) -> Result<Status> {
     let csrs = with_cluster_agent(global, async |client, scope| {
         let cluster = resolve_cluster(client, scope, global.cluster.name()).await?;
         let cluster = cluster.unwrap_or_default();
-        Ok(client.csrs(&cluster, managed.as_ref(), scope).await?)
+        Ok(client
+            .csrs(&cluster, managed.as_ref(), scope)
+            .await?
+            .or_warn())
     })
     .await?;
 

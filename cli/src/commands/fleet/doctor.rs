@@ -29,9 +29,11 @@ pub(crate) async fn run(args: Args, global: &GlobalFlags) -> Result<Status> {
     })
     .await?;
 
-    display::diagnoses(global.output, &diagnoses);
-    let has_failure = diagnoses
-        .iter()
-        .any(|diagnosis| diagnosis.check.outcome == Outcome::Failed);
-    Ok(Status::success_if(!has_failure))
+    display::diagnoses(global.output, &diagnoses.value);
+    display::warn_of_skipped(diagnoses.skipped);
+
+    // A check that can't be read may have failed.
+    let mut outcomes = diagnoses.value.iter().map(|found| found.check.outcome);
+    let is_healthy = diagnoses.skipped == 0 && outcomes.all(|outcome| outcome != Outcome::Failed);
+    Ok(Status::success_if(is_healthy))
 }

@@ -4,7 +4,7 @@ use muster_messages::api::PinRequest;
 use muster_messages::host::{HostRecord, Route};
 use muster_messages::value::{HostKey, HostPort, NodeName};
 
-use crate::display::{self, Format};
+use crate::display::{self, Format, OrWarn};
 use crate::error::{Result, Status};
 use crate::flags::GlobalFlags;
 use crate::service;
@@ -60,7 +60,7 @@ async fn pin(request: &PinRequest, global: &GlobalFlags) -> Result<()> {
 
 async fn list(global: &GlobalFlags) -> Result<()> {
     let mut records =
-        service::with_client(global, async |client| Ok(client.hosts().await?)).await?;
+        service::with_client(global, async |client| Ok(client.hosts().await?.or_warn())).await?;
     let filter = &global.cluster;
     records.retain(|record| filter.selects(&record.cluster, record.managed.as_ref()));
 

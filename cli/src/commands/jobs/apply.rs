@@ -11,7 +11,7 @@ use muster_messages::job::{Apply, Job};
 use muster_messages::manifest::{self, Applied, ApplyResult};
 use muster_messages::value::{Namespace, Selector};
 
-use crate::display::{self, Format, JobView, printable};
+use crate::display::{self, Format, JobView, OrWarn, printable};
 use crate::error::{Error, Result, Status, with_file};
 use crate::flags::{GlobalFlags, SubmitFlags, cluster_name_of_context};
 use crate::input::{is_hidden, read_bytes};
@@ -220,7 +220,7 @@ async fn download_results(client: &Client, task: &TaskStatus) -> Result<Vec<Appl
     let mut batches = client.download(output);
     loop {
         match batches.try_next().await {
-            Ok(Some(batch)) => objects.extend(batch),
+            Ok(Some(batch)) => objects.extend(batch.or_warn()),
             Ok(None) => return Ok(objects),
             Err(error) if error.code() == Code::TRANSFER_LOST => {
                 let target = &task.target;

@@ -6,7 +6,7 @@ use std::io::IsTerminal;
 use std::time::Duration;
 
 use clap::ValueEnum;
-use muster_client::Client;
+use muster_client::{Client, Decoded};
 use muster_messages::nodes::{Figure, NodeList, NodeStatus, NodesRequest};
 use muster_messages::sample::Resources;
 use muster_messages::task::QueueScope;
@@ -114,14 +114,14 @@ impl Lister<'_> {
     }
 
     /// Prints the list whenever it changes, until nobody reads the output.
-    async fn watch(&self, mut list: NodeList) {
+    async fn watch(&self, mut list: Decoded<NodeList>) {
         loop {
             if self.format == Format::Table && std::io::stdout().is_terminal() {
                 let _ = console::Term::stdout().clear_screen();
             }
             self.print(&list);
 
-            match self.next_change(&list).await {
+            match self.next_change(&list.value).await {
                 Some(changed) => list = changed,
                 None => return,
             }
@@ -129,13 +129,15 @@ impl Lister<'_> {
     }
 
     /// Waits for a list that looks different. An error is printed, and does not end the wait.
-    async fn next_change(&self, shown: &NodeList) -> Option<NodeList> {
+    async fn next_change(&self, shown: &NodeList) -> Option<Decoded<NodeList>> {
         let shown = display::appearance(self.format, shown);
 
         while !display::is_stdout_closed() {
             tokio::time::sleep(REFRESH_INTERVAL).await;
             match self.fetch().await {
-                Ok(list) if display::appearance(self.format, &list) != shown => return Some(list),
+                Ok(list) if display::appearance(self.format, &list.value) != shown => {
+                    return Some(list);
+                }
                 Ok(_unchanged) => {}
                 Err(error) => {
                     error.report(Format::Table);
@@ -145,14 +147,15 @@ impl Lister<'_> {
         None
     }
 
-    async fn fetch(&self) -> Result<NodeList> {
+    async fn fetch(&self) -> Result<Decoded<NodeList>> {
         let mut list = self.client.nodes(&self.request, self.scope).await?;
-        sort(&mut list.nodes, self.args.sort);
+        sort(&mut list.value.nodes, self.args.sort);
         Ok(list)
     }
 
-    fn print(&self, list: &NodeList) {
-        display::nodes(self.format, list, self.args.show_labels);
+    fn print(&self, list: &Decoded<NodeList>) {
+        display::nodes(self.format, &list.value, self.args.show_labels);
+        display::warn_of_skipped(list.skipped);
     }
 }
 

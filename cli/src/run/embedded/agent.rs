@@ -42,7 +42,7 @@ pub(super) fn config(
 
 /// Returns the sites of a job's tasks. The coordinator decides them, since host records name some.
 pub(super) async fn sites_of(client: &Client, job: &JobId) -> Result<Vec<SiteName>> {
-    let tasks = client.job_detail(job, None).await?.tasks;
+    let tasks = client.job_detail(job, None).await?.complete()?.tasks;
     let sites: BTreeSet<_> = tasks.into_iter().map(|task| task.site).collect();
     Ok(sites.into_iter().collect())
 }

@@ -19,7 +19,7 @@ use self::saved_flags::SavedFlags;
 use super::follow::Follower;
 use super::handler::JobHandler;
 use super::options::JobOptions;
-use crate::display::Format;
+use crate::display::{Format, OrWarn};
 use crate::error::{Error, Result, Status};
 use crate::flags::{GlobalFlags, SshFlags, cluster_name_of_context};
 use crate::prompt;
@@ -148,7 +148,7 @@ async fn submit_and_follow(
 
 /// Asks for passphrases and about unknown host keys, while the terminal is still free.
 async fn prompt_for_logins(job: &Job, client: &Client, mut access: Access) -> Result<()> {
-    let targets = client.ssh_targets(job).await?;
+    let targets = client.ssh_targets(job).await?.or_warn();
     let hosts: Vec<_> = targets
         .into_iter()
         .filter_map(|target| target.host)

@@ -187,7 +187,8 @@ async fn request_sources(job: &mut Job, client: &Client, scope: &QueueScope) -> 
     let named = job.common().cluster.clone();
     job.common_mut().cluster = resolve_cluster(client, scope, named).await?;
 
-    let sources = client.log_sources(job, scope).await?;
+    // A job with only some of its sources would succeed, and hide that logs are missing.
+    let sources = client.log_sources(job, scope).await?.complete()?;
     if let Job::Logs(logs) = job {
         logs.sources = sources;
     }

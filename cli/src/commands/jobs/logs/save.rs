@@ -21,6 +21,8 @@ use crate::error::{Result, with_file};
 const GAPS_FILE: &str = "missing.txt";
 
 /// Saves the logs of each task in its own subdirectory of `out`, and prints the job.
+///
+/// It fails if a task or a record can't be read, since those logs are then missing.
 pub(super) async fn save_job(
     client: &Client,
     job: &JobView,
@@ -45,6 +47,10 @@ pub(super) async fn save_job(
         gaps_path.display(),
         display::count(gap_lines.len(), "gap")
     ));
+
+    if job.skipped_tasks > 0 {
+        return Err(muster_client::Error::Incomplete(job.skipped_tasks).into());
+    }
     Ok(())
 }
 
@@ -58,7 +64,7 @@ async fn save_task(client: &Client, task: &TaskStatus, out: &Path) -> Result<Vec
     let mut batches = client.download(output);
     loop {
         match batches.try_next().await {
-            Ok(Some(records)) => writer.write_all(records)?,
+            Ok(Some(records)) => writer.write_all(records.complete()?)?,
             Ok(None) => return Ok(writer.gaps),
             Err(error) if error.code() == Code::TRANSFER_LOST => {
                 writer.add_gap("*", &error);

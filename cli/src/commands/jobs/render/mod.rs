@@ -19,7 +19,7 @@ use serde_json::json;
 use self::flags::RenderFlags;
 use self::inputs::InputFlags;
 use self::output::OutputFlags;
-use crate::display::{self, Format, JobView};
+use crate::display::{self, Format, JobView, OrWarn};
 use crate::error::{Error, Result, Status};
 use crate::flags::GlobalFlags;
 use crate::run::cluster_query::{EmbeddedClusterAgent, choose_cluster, with_cluster_agent_or};
@@ -168,13 +168,17 @@ impl Rendering {
             return Ok(Status::Interrupted);
         };
 
-        for result in client.user_data(&id).await? {
+        let results = client.user_data(&id).await?;
+        for result in &results.value {
             if let Some(machine) = self.job.machines.get(result.index) {
                 let user_data: ByteBuf = self.key.open(&result.sealed)?;
                 self.output
                     .write(&self.job, machine, user_data.into_vec())?;
             }
         }
+
+        // What could be read is written first, since nobody can decrypt it later.
+        results.complete()?;
 
         if self.output.is_stdout() {
             note_findings(&view);
@@ -186,7 +190,7 @@ impl Rendering {
 
     /// Chooses the job's cluster, and encrypts the local inputs to that cluster's agent.
     async fn address_to_agent(&mut self, client: &Client, scope: &QueueScope) -> Result<()> {
-        let agents = client.agents_of(scope).await?;
+        let agents = client.agents_of(scope).await?.or_warn();
         let common = &mut self.job.common;
         if scope.is_shared() {
             common.cluster = choose_cluster(common.cluster.take(), &agents)?;

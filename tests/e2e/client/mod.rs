@@ -1,0 +1,6 @@
+//! The CLI as a client: what it sends, what it makes of replies, and how it reads files.
+//!
+//! None of these tests needs the lab.
+
+mod newer_coordinator;
+mod scripted_coordinator;
