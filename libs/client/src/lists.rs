@@ -1,25 +1,26 @@
 //! Requests about the fleet: lists that the coordinator keeps, and those it gets from agents.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use muster_messages::api::{
-    AgentStatus, CsrsRequest, Diagnosis, DoctorRequest, JobInfo, ListRequest, PinRequest,
-    RequestKind, RoleKey,
+    AgentStatus, CsrsRequest, Diagnosis, DoctorRequest, HostsRequest, JobInfo, ListRequest,
+    PinRequest, RequestKind, RoleKey,
 };
 use muster_messages::clusters::{ClusterStatus, ClustersRequest};
+use muster_messages::failure::Code;
 use muster_messages::host::HostRecord;
 use muster_messages::job::{Job, LogSource};
 use muster_messages::nodes::{NodeList, NodeStatus, NodesRequest};
 use muster_messages::refusal::Refusal;
 use muster_messages::stage::Csr;
 use muster_messages::task::QueueScope;
-use muster_messages::value::{ClusterName, Managed};
+use muster_messages::value::{ClusterName, Managed, NodeName};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::client::{Client, Request, decode_reply};
 use crate::decoded::Decoded;
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 impl Client {
     /// Lists the jobs, newest first.
@@ -45,6 +46,25 @@ impl Client {
     /// Lists all host records, by cluster and name.
     pub async fn hosts(&self) -> Result<Decoded<Vec<HostRecord>>> {
         Ok(self.list(RequestKind::Hosts).await?.map(latest_records))
+    }
+
+    /// Lists the host records of these nodes, in any cluster, by cluster and name.
+    pub async fn hosts_named(&self, names: &[NodeName]) -> Result<Decoded<Vec<HostRecord>>> {
+        let mut records = Decoded::default();
+        for chunk in names.chunks(HostsRequest::MOST_NAMES) {
+            let page =
+                |from| Request::new(RequestKind::Hosts, &HostsRequest::new(chunk.to_vec(), from));
+
+            match self.all_pages(page).await {
+                Ok(found) => records.append(found),
+                // A coordinator of the first release refuses the field `names`.
+                Err(Error::Refused(refusal)) if refusal.code == Code::REQUEST_INVALID => {
+                    return self.filter_all_hosts(names).await;
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(records.map(latest_records))
     }
 
     /// Gives a host record a new SSH host key.
@@ -118,6 +138,16 @@ impl Client {
     ) -> Result<Decoded<Vec<LogSource>>> {
         self.all_pages(|_| query(RequestKind::Sources, job, scope))
             .await
+    }
+
+    async fn filter_all_hosts(&self, names: &[NodeName]) -> Result<Decoded<Vec<HostRecord>>> {
+        let wanted: BTreeSet<_> = names.iter().collect();
+
+        let mut records = self.hosts().await?;
+        records
+            .value
+            .retain(|record| wanted.contains(&record.machine.name));
+        Ok(records)
     }
 
     /// Returns one page of a list of nodes, with its nodes taken out and decoded one by one.

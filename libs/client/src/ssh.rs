@@ -44,7 +44,9 @@ impl Client {
 
         let mut records = Decoded::default();
         if job.spec().policy().targets_nodes {
-            records = self.hosts().await?;
+            let targets = job.targets().into_iter();
+            let names: Vec<_> = targets.filter_map(|target| target.node).collect();
+            records = self.hosts_named(&names).await?;
         }
         Ok(records.map(|records| resolve_targets(job, indexes, records)))
     }

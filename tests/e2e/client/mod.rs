@@ -2,5 +2,6 @@
 //!
 //! None of these tests needs the lab.
 
+mod host_records;
 mod newer_coordinator;
 mod scripted_coordinator;
