@@ -16,7 +16,7 @@ use super::nodes::nodes;
 use super::output::{document, result};
 use super::table::{or_dash, table};
 use super::text::{first_few, printable};
-use super::waiting::waiting_lines;
+use super::waiting::{OfflineRoles, waiting_lines};
 use super::wording::{activity, headline, running_time};
 
 /// With more targets than this, failures are grouped by their code.
@@ -28,6 +28,7 @@ pub(crate) struct JobView {
     pub(crate) detail: JobDetail,
     /// How many tasks are missing from `detail`, because this build can't read them.
     pub(crate) skipped_tasks: usize,
+    pub(crate) offline: OfflineRoles,
     pub(crate) layout: JobLayout,
 }
 
@@ -59,7 +60,7 @@ pub(crate) fn job(format: Format, view: &JobView) {
         print_findings(tasks);
     }
 
-    for line in waiting_lines(tasks) {
+    for line in waiting_lines(tasks, &view.offline) {
         result(&format!("\n{line}"));
     }
     result(&format!("\n{}", headline(info)));

@@ -12,7 +12,7 @@ use super::fleet::{self, Cause, Priority};
 use super::format::JobLayout;
 use super::output::LIVE_AREA;
 use super::text::{bar, count, elapsed, printable};
-use super::waiting::waiting_lines;
+use super::waiting::{OfflineRoles, has_waiting_tasks, waiting_lines};
 use super::wording::{activity, describe_steer, running_time, tally};
 
 const SPINNER: [&str; 8] = ["⠋", "⠙", "⠹", "⠸", "⠴", "⠦", "⠧", "⠇"];
@@ -32,6 +32,7 @@ pub(crate) struct Live {
     uploads: HashMap<usize, Upload>,
     /// Why the job is paused, while it is.
     pause: Option<String>,
+    offline: OfflineRoles,
     frame: usize,
     area: ProgressBar,
 }
@@ -46,6 +47,7 @@ impl Live {
             name_width: name_width.min(WIDEST_TARGET_NAME),
             uploads: HashMap::new(),
             pause: None,
+            offline: OfflineRoles::default(),
             frame: 0,
             area: LIVE_AREA.add(ProgressBar::no_length().with_style(only_text)),
         }
@@ -70,6 +72,14 @@ impl Live {
 
     pub(super) fn update_upload(&mut self, upload: Upload) {
         self.uploads.insert(upload.index, upload);
+    }
+
+    pub(super) fn update_offline(&mut self, offline: OfflineRoles) {
+        self.offline = offline;
+    }
+
+    pub(super) fn has_waiting_tasks(&self) -> bool {
+        has_waiting_tasks(&self.job.tasks)
     }
 
     pub(super) fn draw(&mut self) {
@@ -115,7 +125,11 @@ impl Live {
         lines.push(fleet::progress_line(tasks, now));
         lines.extend(fleet::steps_line(tasks));
         lines.push(self.tally());
-        lines.extend(waiting_lines(tasks).iter().map(|line| yellow(line)));
+        lines.extend(
+            waiting_lines(tasks, &self.offline)
+                .iter()
+                .map(|line| yellow(line)),
+        );
 
         let cross = style("✗").for_stderr().red();
         let causes = Cause::all(tasks)

@@ -11,6 +11,7 @@ use super::format::{Format, JobLayout, WIDEST_STAGE};
 use super::live::Live;
 use super::output::{document, note};
 use super::text::{count, elapsed, printable};
+use super::waiting::OfflineRoles;
 use super::wording::{cluster_label, describe_event, describe_steer};
 
 /// The stages that stay on the screen above the live display.
@@ -72,6 +73,17 @@ impl Progress {
     pub(crate) fn show_upload(&mut self, upload: Upload) {
         if let Self::Live(live) = self {
             live.update_upload(upload);
+        }
+    }
+
+    /// Whether the display would say which agents are offline, if it were told.
+    pub(crate) fn needs_offline_roles(&self) -> bool {
+        matches!(self, Self::Live(live) if live.has_waiting_tasks())
+    }
+
+    pub(crate) fn show_offline_roles(&mut self, offline: OfflineRoles) {
+        if let Self::Live(live) = self {
+            live.update_offline(offline);
         }
     }
 

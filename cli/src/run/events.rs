@@ -3,16 +3,20 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use futures::StreamExt;
+use futures::future::{Fuse, FusedFuture};
+use futures::{FutureExt, StreamExt};
 use muster_client::{Client, Decoded};
 use muster_messages::api::JobInfo;
 use muster_messages::event::{Action, Body, Event};
 use muster_messages::value::JobId;
 
+use super::offline::NeededRoles;
 use crate::display::{self, Format, JobLayout, Progress};
 use crate::error::{Error, Result};
 
 const FRAME_INTERVAL: Duration = Duration::from_millis(100);
+/// How often the agents are listed while the live display has waiting tasks.
+const AGENTS_INTERVAL: Duration = Duration::from_secs(2);
 /// How long no event must have come before the coordinator is asked whether the job is idle.
 const QUIET_PERIOD: Duration = Duration::from_secs(1);
 const RESUBSCRIBE_DELAY: Duration = Duration::from_secs(1);
@@ -51,6 +55,10 @@ pub(super) async fn show_events(
     let mut uploads = client.follow_uploads(&cluster, job).await?;
     let mut events = client.follow_events(&cluster, job).await?;
 
+    let needed_roles = NeededRoles::of(&detail);
+    let mut agent_checks = tokio::time::interval(AGENTS_INTERVAL);
+    let mut offline_roles = Fuse::terminated();
+
     let mut viewer = Viewer::new(Progress::new(format, detail, layout));
     let mut frames = tokio::time::interval(FRAME_INTERVAL);
     let mut last_connected = Instant::now();
@@ -69,6 +77,12 @@ pub(super) async fn show_events(
                 }
             }
             Some(upload) = uploads.next() => viewer.progress.show_upload(upload),
+            _ = agent_checks.tick() => {
+                if offline_roles.is_terminated() && viewer.progress.needs_offline_roles() {
+                    offline_roles = Box::pin(needed_roles.offline(client)).fuse();
+                }
+            }
+            offline = &mut offline_roles => viewer.progress.show_offline_roles(offline),
             _ = frames.tick() => viewer.progress.draw(),
         }
 

@@ -10,7 +10,8 @@ use muster_messages::value::{JobId, Period};
 
 use super::events::{Idle, show_events};
 use super::handler::JobHandler;
-use crate::display::{self, Format, JobView};
+use super::offline::NeededRoles;
+use crate::display::{self, Format, JobView, OfflineRoles};
 use crate::error::{Error, Result, Status};
 use crate::process::interruption;
 
@@ -105,16 +106,22 @@ impl<'a> Follower<'a> {
             Idle::Paused => None,
         };
         let detail = self.client.job_detail(job, wait).await?;
-        Ok(Some(self.view(detail)))
+        Ok(Some(self.view(detail).await))
     }
 
     /// Adds what is needed to print a job, after a warning if some of its tasks can't be read.
-    pub(crate) fn view(&self, detail: Decoded<JobDetail>) -> JobView {
+    pub(crate) async fn view(&self, detail: Decoded<JobDetail>) -> JobView {
         display::warn_of_skipped(detail.skipped);
+
+        let mut offline = OfflineRoles::default();
+        if self.format == Format::Table && display::has_waiting_tasks(&detail.value.tasks) {
+            offline = NeededRoles::of(&detail.value).offline(self.client).await;
+        }
 
         JobView {
             detail: detail.value,
             skipped_tasks: detail.skipped,
+            offline,
             layout: self.handler.layout(),
         }
     }

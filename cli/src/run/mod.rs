@@ -8,6 +8,7 @@ mod embedded;
 mod events;
 mod follow;
 mod handler;
+mod offline;
 mod on_service;
 mod options;
 mod steer;

@@ -5,3 +5,4 @@
 mod host_records;
 mod newer_coordinator;
 mod scripted_coordinator;
+mod waiting;

@@ -34,7 +34,9 @@ pub(crate) async fn one_job(job: &JobId, global: &GlobalFlags) -> Result<Status>
     let view = service::with_client(global, async |client| {
         let detail = client.job_detail(job, None).await?;
         let handler = handler_for(&detail.value.summary.kind);
-        Ok(Follower::new(client, handler, global.output).view(detail))
+        Ok(Follower::new(client, handler, global.output)
+            .view(detail)
+            .await)
     })
     .await?;
 
