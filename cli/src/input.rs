@@ -51,8 +51,13 @@ pub(crate) fn read_job(path: &Path) -> Result<Job> {
     Job::parse(&read_bytes(path)?).map_err(|problems| Error::in_file(path, problems))
 }
 
-/// Reads a text file, without its byte order mark.
+/// Reads a text file in UTF-8, or in UTF-16 with a byte order mark.
+///
+/// Anything else is refused: a guess at the encoding would silently change a password or a key.
 pub(crate) fn read_text(path: &Path) -> Result<String> {
     let bytes = std::fs::read(path).map_err(with_file(path))?;
-    Ok(document::decode(&bytes).into_owned())
+    match document::decode_unicode(&bytes) {
+        Ok(text) => Ok(text.into_owned()),
+        Err(problem) => Err(Error::unusable_file(path, problem)),
+    }
 }

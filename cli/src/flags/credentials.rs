@@ -11,7 +11,7 @@ use muster_messages::value::{CredentialName, UserName};
 use muster_ssh::{Credential, Keyring};
 use secrecy::SecretString;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, with_file};
 use crate::input::read_text;
 
 /// One named credential, as the file has it.
@@ -79,8 +79,9 @@ pub(super) fn read_named(
     path: &Path,
     keyring: &Keyring,
 ) -> Result<BTreeMap<CredentialName, Account>> {
-    let entries: BTreeMap<CredentialName, Entry> = document::read(read_text(path)?.as_bytes())
-        .map_err(|problems| Error::in_file(path, problems))?;
+    let bytes = std::fs::read(path).map_err(with_file(path))?;
+    let entries: BTreeMap<CredentialName, Entry> =
+        document::read_unicode(&bytes).map_err(|problems| Error::in_file(path, problems))?;
 
     let directory = path.parent().unwrap_or(Path::new(""));
     entries

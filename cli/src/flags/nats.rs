@@ -131,7 +131,11 @@ impl NatsFlags {
 
     /// Reports a file that can't be read as bad input, and not later as a failure to connect.
     fn check_files(&self) -> Result<()> {
-        let paths = [&self.nkey, &self.tlsca, &self.tlscert, &self.tlskey];
+        if let Some(path) = &self.nkey {
+            read_text(path)?;
+        }
+
+        let paths = [&self.tlsca, &self.tlscert, &self.tlskey];
         for path in paths.into_iter().flatten() {
             File::open(path).map_err(with_file(path))?;
         }

@@ -2,6 +2,7 @@
 //!
 //! None of these tests needs the lab.
 
+mod encodings;
 mod host_records;
 mod newer_coordinator;
 mod scripted_coordinator;

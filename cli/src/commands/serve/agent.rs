@@ -1,5 +1,6 @@
 //! `muster agent`: runs an agent on an existing NATS server.
 
+use std::path::Path;
 use std::time::Duration;
 
 use backon::{ConstantBuilder, Retryable};
@@ -11,6 +12,7 @@ use super::role_flags::AgentFlags;
 use super::roles::Roles;
 use crate::error::{Error, Result, Status};
 use crate::flags::GlobalFlags;
+use crate::input::read_text;
 use crate::process::interruption;
 use crate::state::StateDir;
 
@@ -52,7 +54,12 @@ pub(crate) async fn run(args: &Args, global: &GlobalFlags) -> Result<Status> {
 }
 
 fn read_coordinator_key(key_or_path: &str) -> Result<Verifier> {
-    let text = std::fs::read_to_string(key_or_path).unwrap_or_else(|_| key_or_path.to_owned());
+    let path = Path::new(key_or_path);
+    let text = if path.exists() {
+        read_text(path)?
+    } else {
+        key_or_path.to_owned()
+    };
 
     text.parse().map_err(|_| {
         Error::bad_input(
