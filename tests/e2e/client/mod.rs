@@ -6,4 +6,5 @@ mod encodings;
 mod host_records;
 mod newer_coordinator;
 mod scripted_coordinator;
+mod ssh_flags;
 mod waiting;

@@ -64,3 +64,6 @@ pub(super) fn handler_for(kind: &JobKind) -> &'static dyn JobHandler {
         _ => &DefaultHandler,
     }
 }
+
+#[cfg(test)]
+mod tests;

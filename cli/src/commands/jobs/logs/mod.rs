@@ -166,7 +166,9 @@ async fn find_sources(job: &mut Job, global: &GlobalFlags) -> Result<()> {
     let Err(error) = found else {
         return Ok(());
     };
-    let is_cluster_missing = has_no_cluster || error.has_code(&Code::CLUSTER_UNREACHABLE) || error.has_code(&Code::CLUSTER_REJECTED);
+    let is_cluster_missing = has_no_cluster
+        || error.has_code(&Code::CLUSTER_UNREACHABLE)
+        || error.has_code(&Code::CLUSTER_REJECTED);
     if !is_cluster_missing || host_count(job) == 0 {
         return Err(error);
     }
