@@ -1,9 +1,9 @@
 //! The software that hosts need, fetched once for all of them: from the agent's own source, or else from head office.
 
-mod images;
-mod keadm;
-mod mirror;
-mod published;
+mod image_cache;
+mod image_directory;
+mod keadm_cache;
+mod keadm_mirror;
 mod relay;
 mod serve;
 
@@ -17,12 +17,12 @@ use muster_messages::failure::Failure;
 use muster_messages::value::KeadmVersion;
 use muster_render::KeadmDownload;
 
-pub(crate) use self::images::Archive;
-use self::images::ImageFolder;
-use self::keadm::KeadmCache;
-pub(crate) use self::keadm::Release;
-use self::mirror::Mirror;
-use self::published::RELEASES;
+use self::image_cache::ImageCache;
+pub(crate) use self::image_directory::Archive;
+use self::image_directory::ImageDirectory;
+use self::keadm_cache::KeadmCache;
+pub(crate) use self::keadm_cache::Release;
+use self::keadm_mirror::RELEASES;
 use crate::runtime::{Claim, TtlCache};
 
 /// Where files are.
@@ -47,8 +47,8 @@ pub struct Sources {
 
 pub(crate) struct ArtifactStore {
     keadm: KeadmCache,
-    own_images: Option<ImageFolder>,
-    mirror: Mirror,
+    own_images: Option<ImageDirectory>,
+    mirror: ImageCache,
     /// False for an agent that is head office itself.
     may_relay: bool,
     /// What sites have been told of, by SHA-256. Nothing else is served.
@@ -68,10 +68,10 @@ impl ArtifactStore {
     ) -> Self {
         let (url, own_images) = match images {
             Some(Source::Url(url)) => (Some(url), None),
-            Some(Source::Folder(path)) => (None, Some(ImageFolder::new(path))),
+            Some(Source::Folder(path)) => (None, Some(ImageDirectory::new(path))),
             None => (None, None),
         };
-        let mirror = Mirror::new(url, cache.join("images"));
+        let mirror = ImageCache::new(url, cache.join("images"));
         let keadm = KeadmCache::new(
             keadm.unwrap_or_else(|| Source::Url(RELEASES.to_owned())),
             cache,
@@ -107,7 +107,7 @@ impl ArtifactStore {
         let cell = self
             .downloads
             .cell((mirror.map(str::to_owned), version.clone()));
-        cell.get_or_init(|| published::published(mirror, version))
+        cell.get_or_init(|| keadm_mirror::published(mirror, version))
             .await
             .clone()
     }

@@ -9,8 +9,8 @@ use muster_messages::failure::{Code, Failure};
 use muster_messages::wire::sha256_hex;
 
 use super::ArtifactStore;
-use super::images::file_name;
-use super::published::{CPUS, checksum_name};
+use super::image_directory::file_name;
+use super::keadm_mirror::{CPUS, checksum_name};
 
 /// A link of 100 kbit/s carries one before its asker gives up.
 const PIECE_BYTES: usize = 256 * 1024;

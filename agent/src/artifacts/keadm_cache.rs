@@ -15,7 +15,7 @@ use muster_messages::value::KeadmVersion;
 use muster_messages::wire::sha256_hex;
 use tempfile::NamedTempFile;
 
-use super::published::{self, archive_name, checksum_name, expected_sha512};
+use super::keadm_mirror::{self, archive_name, checksum_name, expected_sha512};
 use super::{Source, relay};
 use crate::runtime::Claim;
 
@@ -165,7 +165,7 @@ impl Fetch<'_> {
     async fn copy(&self, name: &str) -> Result<NamedTempFile, Failure> {
         match &self.source {
             Source::Url(base) => {
-                let found = published::download(base, self.version, name, &self.folder).await;
+                let found = keadm_mirror::download(base, self.version, name, &self.folder).await;
                 found
                     .map(|(file, _)| file)
                     .map_err(|error| self.unavailable(describe(&error)))

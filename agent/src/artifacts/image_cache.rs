@@ -9,15 +9,15 @@ use muster_messages::document::decode;
 use muster_messages::failure::{Code, Failure, describe};
 use muster_messages::wire::sha256_hex;
 
-use super::images::{Archive, ImageFolder, entries, file_name, is_archive};
+use super::image_directory::{Archive, ImageDirectory, entries, file_name, is_archive};
 use super::relay;
 use crate::runtime::Claim;
 
-pub(super) struct Mirror {
+pub(super) struct ImageCache {
     url: Option<String>,
     folder: PathBuf,
     /// By CPU. The lock keeps hosts from fetching side by side.
-    copies: tokio::sync::Mutex<HashMap<String, ImageFolder>>,
+    copies: tokio::sync::Mutex<HashMap<String, ImageDirectory>>,
 }
 
 fn unavailable(cause: impl Into<String>) -> Failure {
@@ -28,7 +28,7 @@ fn unavailable(cause: impl Into<String>) -> Failure {
     )
 }
 
-impl Mirror {
+impl ImageCache {
     pub(super) fn new(url: Option<String>, folder: PathBuf) -> Self {
         Self {
             url,
@@ -68,7 +68,7 @@ impl Mirror {
         copy(&folder, arch, &with_distinct_names(wanted), relay).await?;
         copies
             .entry(arch.to_owned())
-            .or_insert_with(|| ImageFolder::new(folder))
+            .or_insert_with(|| ImageDirectory::new(folder))
             .archives(arch)
             .await
     }

@@ -39,12 +39,12 @@ fn short(image: &str) -> &str {
         .trim_start_matches("library/")
 }
 
-pub(crate) struct ImageFolder {
+pub(crate) struct ImageDirectory {
     path: PathBuf,
     verified: tokio::sync::Mutex<HashMap<PathBuf, Arc<Archive>>>,
 }
 
-impl ImageFolder {
+impl ImageDirectory {
     pub(crate) fn new(path: PathBuf) -> Self {
         Self {
             path,
