@@ -25,6 +25,7 @@ use super::cluster_client::ClusterClient;
 use super::context::AgentContext;
 use super::coordinator_client::CoordinatorClient;
 use super::outcome::{Abort, Outcome, SeenReady};
+use super::panic::fail_on_panic;
 use super::pull::{Ack, Slot};
 use super::redact::Redactor;
 
@@ -64,7 +65,7 @@ pub(crate) async fn run_claimed(
 
     let result = tokio::select! {
         biased;
-        result = procedures.run(&claim) => result,
+        result = fail_on_panic(procedures.run(&claim)) => result,
         () = claim.renew_until_lost() => Err(Abort::ClaimLost),
         () = agent.stopping.cancelled() => Err(Abort::Retry("stopped".to_owned())),
     };

@@ -13,7 +13,7 @@ use self::access::TaskAccess;
 pub use self::access::{Access, Account};
 use crate::artifacts::ArtifactStore;
 use crate::host::{HostLogin, Remote};
-use crate::runtime::{Abort, AgentContext, Claim};
+use crate::runtime::{Abort, AgentContext, Claim, run_blocking};
 
 /// The site role's configuration.
 pub struct SiteConfig {
@@ -82,7 +82,7 @@ impl Site {
         let sealed = claim.task.sealed_credential.clone();
 
         // ssh_config may run commands, which block.
-        let resolving = tokio::task::spawn_blocking(move || {
+        let resolving = run_blocking(move || {
             let task = TaskAccess {
                 record: record.as_ref(),
                 pinned: pinned.as_ref(),
@@ -90,9 +90,6 @@ impl Site {
             };
             access.login(&host, &task)
         });
-        match resolving.await {
-            Ok(login) => Ok(login?),
-            Err(_) => Err(Abort::Retry("stopped".to_owned())),
-        }
+        Ok(resolving.await?)
     }
 }
