@@ -80,3 +80,24 @@ fn is_transient(op: &ClusterOp, failure: &Failure) -> bool {
         matches!(op, ClusterOp::Ticket) && failure.code == Code::CLUSTER_BOOTSTRAP;
     failure.code == Code::CLUSTER_UNREACHABLE || is_unsigned_token
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn is_retried(op: ClusterOp, code: Code) -> bool {
+        is_transient(&op, &Failure::new(code, "", ""))
+    }
+
+    #[test]
+    fn only_an_outage_or_an_unsigned_token_is_retried() {
+        assert!(is_retried(ClusterOp::Leaver, Code::CLUSTER_UNREACHABLE));
+        assert!(is_retried(ClusterOp::Ticket, Code::CLUSTER_BOOTSTRAP));
+
+        assert!(!is_retried(
+            ClusterOp::Survey(None),
+            Code::CLUSTER_BOOTSTRAP
+        ));
+        assert!(!is_retried(ClusterOp::Ticket, Code::CLUSTER_REJECTED));
+    }
+}

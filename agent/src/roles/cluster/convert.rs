@@ -19,11 +19,22 @@ pub fn cluster_failure(error: Error) -> Failure {
         ),
         Error::Config { .. } => (
             Code::CLUSTER_CONFIG,
-            "mend it in the cluster that manages this one",
+            "fix it in the cluster that manages this one",
         ),
         Error::Bootstrap(_) => (
             Code::CLUSTER_BOOTSTRAP,
             "check kube-controller-manager, or run `kubeadm init phase bootstrap-token`",
+        ),
+        Error::Rejected {
+            status: Some(_), ..
+        } => (
+            Code::CLUSTER_REJECTED,
+            "fix what the API server objects to, then run the job again",
+        ),
+        // With no HTTP status, the request failed in TLS or in the client itself.
+        Error::Rejected { status: None, .. } => (
+            Code::CLUSTER_REJECTED,
+            "check the server, the CA and the credentials in the kubeconfig",
         ),
         _ => (
             Code::CLUSTER_UNREACHABLE,
@@ -41,5 +52,38 @@ pub(crate) fn node_state(node: NodeSummary) -> NodeState {
         uid: node.uid,
         machine_id: node.machine_id,
         not_ready: node.not_ready,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rejected(status: Option<u16>) -> Failure {
+        cluster_failure(Error::Rejected {
+            operation: "create a token".to_owned(),
+            reason: "no".to_owned(),
+            status,
+        })
+    }
+
+    #[test]
+    fn a_rejected_request_is_not_an_outage() {
+        let invalid_object = rejected(Some(422));
+        assert_eq!(invalid_object.code, Code::CLUSTER_REJECTED);
+        assert_eq!(invalid_object.message, "could not create a token: no");
+
+        let untrusted_certificate = rejected(None);
+        assert_eq!(untrusted_certificate.code, Code::CLUSTER_REJECTED);
+        assert!(untrusted_certificate.fix.contains("kubeconfig"));
+    }
+
+    #[test]
+    fn a_server_that_does_not_answer_is_unreachable() {
+        let failure = cluster_failure(Error::Unavailable {
+            operation: "create a token".to_owned(),
+            source: "connection refused".into(),
+        });
+        assert_eq!(failure.code, Code::CLUSTER_UNREACHABLE);
     }
 }
