@@ -5,6 +5,7 @@
 
 mod queries;
 mod requests;
+mod signed_query;
 
 use std::sync::Arc;
 

@@ -2,16 +2,15 @@
 
 use async_nats::Message;
 use jiff::Timestamp;
-use muster_bus::KeyError;
-use muster_messages::failure::{Code, Failure};
-use muster_messages::query::{Query, SignedQuery};
-use muster_messages::wire;
+use muster_messages::failure::Failure;
+use muster_messages::query::Query;
 use serde::Serialize;
 
+use super::signed_query::verify;
 use crate::duties::csr;
 use crate::kinds::{logs, nodes};
 use crate::methods::preflight;
-use crate::roles::cluster::{ClusterContext, ClusterRegistry, lookup, managed};
+use crate::roles::cluster::{ClusterRegistry, lookup, managed};
 
 /// Replies to one query with a `Result`, whose `Ok` type depends on the query.
 pub(super) async fn handle(clusters: &ClusterRegistry, message: &Message) {
@@ -23,7 +22,14 @@ pub(super) async fn handle(clusters: &ClusterRegistry, message: &Message) {
 /// Verifies the query and replies to it. If this fails, nothing has been sent.
 async fn reply_with_answer(clusters: &ClusterRegistry, message: &Message) -> Result<(), Failure> {
     let own = clusters.own();
-    let query = verify(own, &message.payload)?;
+    let agent = &own.agent;
+    let query = verify(
+        &message.payload,
+        &agent.coordinator,
+        &own.name,
+        Timestamp::now(),
+    )
+    .map_err(|rejection| rejection.into_failure(&agent.name))?;
     let managed = query.managed.as_ref();
     let cluster = clusters.by_name(managed);
 
@@ -66,25 +72,4 @@ async fn reply<T: Serialize + Sync>(
     answer: Result<T, Failure>,
 ) {
     clusters.own().agent.bus.reply(message, &answer).await;
-}
-
-/// Returns the query in a message, if the coordinator signed it for this cluster.
-fn verify(own: &ClusterContext, payload: &[u8]) -> Result<SignedQuery, Failure> {
-    let signed = wire::decode::<Vec<u8>>(payload).unwrap_or_default();
-    let (cause, fix) = match own.agent.coordinator.verify::<SignedQuery>(&signed) {
-        Ok(query) if query.cluster == own.name && query.expires > Timestamp::now() => {
-            return Ok(query);
-        }
-        Ok(_) => (
-            "takes the request for expired",
-            "check its clock and the coordinator's",
-        ),
-        Err(KeyError::Decode(_)) => ("does not know that question", "upgrade it"),
-        Err(_) => (
-            "does not trust this coordinator's key",
-            "give it the right --coordinator-key",
-        ),
-    };
-    let message = format!("the agent {} {cause}", own.agent.name);
-    Err(Failure::new(Code::AGENT_OFFLINE, message, fix))
 }
