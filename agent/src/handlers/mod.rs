@@ -3,26 +3,31 @@
 //! A site sends [`requests`] on behalf of a task that it has claimed. A coordinator sends signed
 //! [`queries`], which belong to no job.
 
+mod in_flight;
 mod queries;
 mod requests;
 mod signed_query;
 
 use std::sync::Arc;
 
-use async_nats::Message;
-use futures::{StreamExt, stream};
+use async_nats::{Message, Subscriber};
+use futures::StreamExt;
 use muster_bus::{During, Error};
+use muster_messages::failure::{Code, Failure};
 use muster_messages::subject;
 
+use self::in_flight::InFlight;
 use crate::roles::cluster::ClusterRegistry;
+use crate::runtime::AgentContext;
 
 /// The NATS queue group, which gives each message to only one of a cluster's agents.
 const QUEUE_GROUP: &str = "agents";
 
-/// A message for the cluster agent, by the subscription that it arrived on.
-enum Incoming {
-    Request(Message),
-    Query(Message),
+/// Who sends the messages of a subscription.
+#[derive(Clone, Copy)]
+enum Sender {
+    Site,
+    Coordinator,
 }
 
 /// Subscribes to requests and queries, and answers them until the agent stops.
@@ -38,24 +43,47 @@ pub(crate) async fn serve(clusters: &Arc<ClusterRegistry>) -> Result<(), Error> 
     let queries = subscribe(subject::examinations(&agent.lane, &own.name))
         .await
         .during("listen for coordinators")?;
-    let mut messages = stream::select(
-        requests.map(Incoming::Request),
-        queries.map(Incoming::Query),
-    );
 
-    let clusters = clusters.clone();
-    let tasks = agent.tasks.clone();
-    agent.spawn_until_stopping(async move {
-        while let Some(message) = messages.next().await {
-            tasks.spawn(handle(clusters.clone(), message));
-        }
-    });
+    agent.spawn_until_stopping(receive(clusters.clone(), requests, Sender::Site));
+    agent.spawn_until_stopping(receive(clusters.clone(), queries, Sender::Coordinator));
     Ok(())
 }
 
-async fn handle(clusters: Arc<ClusterRegistry>, message: Incoming) {
-    match message {
-        Incoming::Request(message) => requests::handle(&clusters, &message).await,
-        Incoming::Query(message) => queries::handle(&clusters, &message).await,
+/// Handles each message of a subscription in the background, or refuses it if too many are open.
+async fn receive(clusters: Arc<ClusterRegistry>, mut messages: Subscriber, sender: Sender) {
+    let agent = &clusters.own().agent;
+    let in_flight = InFlight::default();
+
+    while let Some(message) = messages.next().await {
+        let Some(permit) = in_flight.try_acquire(&message.subject) else {
+            reply_busy(agent, &message, sender).await;
+            continue;
+        };
+
+        let clusters = clusters.clone();
+        agent.tasks.spawn(async move {
+            match sender {
+                Sender::Site => requests::handle(&clusters, &message).await,
+                Sender::Coordinator => queries::handle(&clusters, &message).await,
+            }
+            drop(permit);
+        });
+    }
+}
+
+async fn reply_busy(agent: &AgentContext, message: &Message, sender: Sender) {
+    tracing::debug!(subject = %message.subject, "refused a message, since too many are open");
+
+    match sender {
+        // A site of any release takes the lack of an answer as temporary, and asks again.
+        Sender::Site => agent.bus.reply(message, &None::<String>).await,
+        Sender::Coordinator => {
+            let busy = Failure::new(
+                Code::CLUSTER_UNREACHABLE,
+                format!("the agent {} has too many open queries", agent.name),
+                "try again, or start another agent for the cluster",
+            );
+            agent.bus.reply(message, &Err::<(), _>(busy)).await;
+        }
     }
 }

@@ -54,7 +54,7 @@ impl<'a> ClusterClient<'a> {
             .await
             .map_err(|error| self.no_answer(&describe(&error)))?;
         let Some(sealed) = sealed else {
-            return Err(self.no_answer("it could not verify this task's claim"));
+            return Err(self.no_answer("it is too busy, or could not verify this task's claim"));
         };
 
         match self.key.open::<Result<T, Failure>>(&sealed) {
