@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use muster_bus::{Bus, Error, SealingKey, Verifier};
-use muster_messages::call::Heartbeat;
+use muster_messages::call::{Announcement, Heartbeat};
 use muster_messages::task::{QueueScope, Role};
 
 use crate::artifacts::{ArtifactStore, Sources};
 use crate::roles::cluster::{ClusterConfig, ClusterRegistry};
 use crate::roles::site::{Site, SiteConfig};
 use crate::runtime::{AgentContext, heartbeat, pull};
-use crate::{duties, handlers};
+use crate::{dispatch, duties, handlers};
 
 /// How many tasks a cluster role holds at once. Most are watches, which cost only a little memory.
 const CLUSTER_CAPACITY: usize = 100_000;
@@ -53,14 +53,14 @@ impl Agent {
         let is_cluster_agent = !config.clusters.is_empty();
         let artifacts = Arc::new(ArtifactStore::new(config.sources, !is_cluster_agent));
 
-        let mut heartbeats = Vec::new();
+        let mut announcements = Vec::new();
         for cluster in config.clusters {
-            heartbeats.push(start_cluster_role(&agent, &artifacts, cluster).await?);
+            announcements.push(start_cluster_role(&agent, &artifacts, cluster).await?);
         }
         if let Some(site) = config.site {
-            heartbeats.extend(start_site_role(&agent, &artifacts, site));
+            announcements.extend(start_site_role(&agent, &artifacts, site));
         }
-        heartbeat::start(&agent, heartbeats).await?;
+        heartbeat::start(&agent, announcements).await?;
 
         Ok(Self(agent))
     }
@@ -96,12 +96,12 @@ impl Agent {
     }
 }
 
-/// Starts the cluster role for one cluster, and returns the heartbeat that announces it.
+/// Starts the cluster role for one cluster, and returns its announcement.
 async fn start_cluster_role(
     agent: &Arc<AgentContext>,
     artifacts: &Arc<ArtifactStore>,
     config: ClusterConfig,
-) -> Result<Heartbeat, Error> {
+) -> Result<Announcement, Error> {
     let clusters = Arc::new(ClusterRegistry::new(agent, artifacts, config));
     let own = clusters.own();
 
@@ -116,23 +116,23 @@ async fn start_cluster_role(
         ..heartbeat::for_role(agent, Role::Cluster(own.name.clone()))
     };
     pull::start(agent, heartbeat.queue.clone(), CLUSTER_CAPACITY, clusters);
-    Ok(heartbeat)
+    Ok(Announcement::new(heartbeat, dispatch::cluster_features()))
 }
 
-/// Starts the site role, and returns a heartbeat for each of its sites.
+/// Starts the site role, and returns an announcement for each of its sites.
 fn start_site_role(
     agent: &Arc<AgentContext>,
     artifacts: &Arc<ArtifactStore>,
     config: SiteConfig,
-) -> Vec<Heartbeat> {
+) -> Vec<Announcement> {
     let site = Arc::new(Site::new(agent, artifacts, config.access));
 
-    let mut heartbeats = Vec::new();
+    let mut announcements = Vec::new();
     for name in config.sites {
         let heartbeat = heartbeat::for_role(agent, Role::Site(name));
         let queue = heartbeat.queue.clone();
         pull::start(agent, queue, config.capacity, site.clone());
-        heartbeats.push(heartbeat);
+        announcements.push(Announcement::new(heartbeat, dispatch::site_features()));
     }
-    heartbeats
+    announcements
 }

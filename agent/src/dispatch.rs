@@ -1,8 +1,13 @@
 //! Which procedure runs each kind of task, in each role.
 //!
-//! A new kind of job adds one arm to [`site_procedure`] or [`cluster_procedure`].
+//! A new kind of job adds one arm to [`site_procedure`] or [`cluster_procedure`]. The features that
+//! an agent announces follow from those arms, so it never announces a kind that it can't run.
+
+use std::collections::BTreeSet;
 
 use futures::future::BoxFuture;
+use jiff::Timestamp;
+use muster_messages::job::{Feature, Job, JobKind, Placement};
 use muster_messages::task::{Task, Work};
 
 use crate::kinds::{apply, host_keys, join, leave, logs, monitor, nodes, render};
@@ -77,6 +82,55 @@ impl Procedures for ClusterRegistry {
     }
 }
 
+/// Returns the features that the site role announces.
+pub(crate) fn site_features() -> BTreeSet<Feature> {
+    features(|example| site_can_run(&example.work))
+}
+
+/// Returns the features that the cluster role announces.
+pub(crate) fn cluster_features() -> BTreeSet<Feature> {
+    features(|example| {
+        // For a task that runs at a site, the cluster agent answers requests and runs the watch.
+        let assists_site = example.placement.cluster.is_some() && site_can_run(&example.work);
+        assists_site || cluster_can_run(&example.work)
+    })
+}
+
+/// Returns this build's settings and waivers, and the kinds whose example task `is_supported`.
+fn features(is_supported: impl Fn(&ExampleTask) -> bool) -> BTreeSet<Feature> {
+    let mut features = Feature::settings_and_waivers();
+    for kind in JobKind::ALL {
+        if ExampleTask::of(kind).is_some_and(|example| is_supported(&example)) {
+            features.insert(Feature::for_kind(kind));
+        }
+    }
+    features
+}
+
+fn site_can_run(work: &Work) -> bool {
+    matches!(work, Work::Probe { .. }) || site_procedure(work).is_some()
+}
+
+fn cluster_can_run(work: &Work) -> bool {
+    matches!(work, Work::Watch(_)) || cluster_procedure(work).is_some()
+}
+
+/// The first task of a kind's example job.
+struct ExampleTask {
+    work: Work,
+    placement: Placement,
+}
+
+impl ExampleTask {
+    fn of(kind: &JobKind) -> Option<Self> {
+        let job = Job::example(kind)?;
+        Some(Self {
+            work: job.work(0, Timestamp::UNIX_EPOCH)?,
+            placement: job.spec().placement(0)?,
+        })
+    }
+}
+
 /// A procedure that has its order, and still needs its role's context and a claim.
 struct Procedure<'a, Context>(Box<dyn FnOnce(&'a Context, &'a Claim) -> Running<'a> + Send + 'a>);
 
@@ -102,4 +156,67 @@ where
     Some(Procedure(Box::new(|context, claim| {
         Box::pin(run(context, claim))
     })))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn example(kind: &JobKind) -> ExampleTask {
+        ExampleTask::of(kind).unwrap_or_else(|| panic!("the example of {kind} has no task"))
+    }
+
+    #[test]
+    fn every_kind_has_an_arm_in_the_role_that_it_is_placed_on() {
+        for kind in JobKind::ALL {
+            let ExampleTask { work, placement } = example(kind);
+
+            if placement.runs_at_site {
+                assert!(site_can_run(&work), "add {kind} to site_procedure");
+            } else {
+                assert!(cluster_can_run(&work), "add {kind} to cluster_procedure");
+            }
+        }
+    }
+
+    #[test]
+    fn every_role_that_a_kind_needs_announces_its_features() {
+        for kind in JobKind::ALL {
+            let required = Job::example(kind).unwrap().required_features();
+            let placement = example(kind).placement;
+
+            if placement.runs_at_site {
+                assert!(
+                    required.is_subset(&site_features()),
+                    "the site lacks {kind}"
+                );
+            }
+            if placement.cluster.is_some() {
+                assert!(
+                    required.is_subset(&cluster_features()),
+                    "the cluster lacks {kind}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn a_kind_that_runs_in_either_role_is_announced_by_both() {
+        for kind in [JobKind::Leave, JobKind::Logs] {
+            assert!(site_features().contains(&Feature::for_kind(&kind)));
+            assert!(cluster_features().contains(&Feature::for_kind(&kind)));
+        }
+    }
+
+    #[test]
+    fn a_role_does_not_announce_a_kind_that_it_has_no_part_in() {
+        assert!(!site_features().contains(&Feature::for_kind(&JobKind::Render)));
+        assert!(!cluster_features().contains(&Feature::for_kind(&JobKind::HostKeys)));
+    }
+
+    #[test]
+    fn neither_role_runs_work_from_a_newer_release() {
+        assert!(!site_can_run(&Work::Unknown));
+        assert!(!cluster_can_run(&Work::Unknown));
+    }
 }

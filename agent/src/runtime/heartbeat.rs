@@ -1,10 +1,10 @@
-//! Tells coordinators that the agent is online, and which roles it has.
+//! Tells coordinators that the agent is online, which roles it has, and what it supports in each.
 
 use std::sync::Arc;
 
 use futures::StreamExt;
 use muster_bus::{During, Error};
-use muster_messages::call::{HEARTBEAT, Heartbeat};
+use muster_messages::call::{Announcement, HEARTBEAT, Heartbeat};
 use muster_messages::task::{Queue, Role};
 use muster_messages::{subject, wire};
 
@@ -26,10 +26,10 @@ pub(crate) fn for_role(agent: &AgentContext, role: Role) -> Heartbeat {
     }
 }
 
-/// Publishes the heartbeats now, at each interval, on each roll call, and when the agent stops.
+/// Publishes the announcements now, at each interval, on each roll call, and when the agent stops.
 pub(crate) async fn start(
     agent: &Arc<AgentContext>,
-    mut heartbeats: Vec<Heartbeat>,
+    mut announcements: Vec<Announcement>,
 ) -> Result<(), Error> {
     let mut roll_calls = agent
         .bus
@@ -37,27 +37,28 @@ pub(crate) async fn start(
         .subscribe(subject::ROLL_CALL)
         .await
         .during("listen for roll calls")?;
-    publish(agent, &mut heartbeats).await;
+    publish(agent, &mut announcements).await;
 
     let context = agent.clone();
     agent.background.spawn(async move {
         while !context.stopping.is_cancelled() {
             let next_due = tokio::time::timeout(HEARTBEAT.duration(), roll_calls.next());
             context.stopping.run_until_cancelled(next_due).await;
-            publish(&context, &mut heartbeats).await;
+            publish(&context, &mut announcements).await;
         }
     });
     Ok(())
 }
 
-/// Brings each heartbeat up to date, and publishes it.
-async fn publish(agent: &AgentContext, heartbeats: &mut [Heartbeat]) {
-    for heartbeat in heartbeats {
+/// Brings each announcement up to date, and publishes it.
+async fn publish(agent: &AgentContext, announcements: &mut [Announcement]) {
+    for announcement in announcements {
+        let heartbeat = &mut announcement.heartbeat;
         heartbeat.tasks = agent.tasks.len();
         heartbeat.leaving = agent.stopping.is_cancelled();
 
         let subject = subject::heartbeats(&heartbeat.queue.role);
-        let payload = wire::encode(heartbeat).into();
+        let payload = wire::encode(announcement).into();
         if let Err(error) = agent.bus.client().publish(subject, payload).await {
             tracing::debug!(%error, "could not send a heartbeat");
         }
