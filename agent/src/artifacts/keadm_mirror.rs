@@ -1,90 +1,119 @@
-//! How keadm's releases are laid out on a web server, and what a machine that downloads one by itself must get.
+//! How keadm's releases are laid out on a mirror, and how their checksums are read.
 
 use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 
-use muster_fetch::DownloadError;
+use muster_fetch::{ChecksumFile, DownloadError, SHA512};
 use muster_messages::failure::{Code, Failure, describe};
 use muster_messages::value::KeadmVersion;
 use muster_render::KeadmDownload;
 use tempfile::NamedTempFile;
 
-pub(super) const RELEASES: &str = "https://github.com/kubeedge/kubeedge/releases/download";
-pub(super) const CPUS: [&str; 3] = ["amd64", "arm64", "arm"];
+use crate::runtime::run_blocking;
 
-pub(super) fn archive_name(version: &KeadmVersion, cpu: &str) -> String {
-    format!("keadm-{version}-linux-{cpu}.tar.gz")
+/// The URL of KubeEdge's own releases.
+pub(super) const OFFICIAL: &str = "https://github.com/kubeedge/kubeedge/releases/download";
+
+/// The architectures that keadm is released for.
+pub(super) const ARCHITECTURES: [&str; 3] = ["amd64", "arm64", "arm"];
+
+pub(super) fn archive_name(version: &KeadmVersion, arch: &str) -> String {
+    format!("keadm-{version}-linux-{arch}.tar.gz")
 }
 
-pub(super) fn checksum_name(archive: &str) -> String {
-    format!("checksum_{archive}.txt")
+pub(super) fn checksum_name(archive_name: &str) -> String {
+    format!("checksum_{archive_name}.txt")
 }
 
-/// Tries `VERSION/NAME` and then `NAME`. Also returns the URL of the folder that had it.
+/// A file of a release, downloaded from a mirror.
+pub(super) struct Download {
+    pub(super) file: NamedTempFile,
+    /// The URL of the directory that had it.
+    directory_url: String,
+}
+
+/// Downloads `MIRROR/VERSION/NAME`, or else `MIRROR/NAME`, into `directory`.
+///
+/// If both fail, the error is that of the first.
 pub(super) async fn download(
-    base: &str,
+    mirror: &str,
     version: &KeadmVersion,
     name: &str,
-    into: &Path,
-) -> Result<(NamedTempFile, String), DownloadError> {
-    let from = async |folder: String| {
-        Ok((
-            muster_fetch::download(&muster_fetch::below(&folder, name), into).await?,
-            folder,
-        ))
-    };
-    match from(muster_fetch::below(base, version)).await {
-        Err(first) => from(base.to_owned()).await.map_err(|_| first),
-        found => found,
+    directory: &Path,
+) -> Result<Download, DownloadError> {
+    let versioned = muster_fetch::below(mirror, version);
+    match download_from(&versioned, name, directory).await {
+        Ok(download) => Ok(download),
+        Err(first_error) => download_from(mirror, name, directory)
+            .await
+            .map_err(|_| first_error),
     }
 }
 
-/// KubeEdge writes the hash alone; `sha512sum` adds the file's name.
-pub(super) fn expected_sha512(path: &Path) -> io::Result<String> {
-    let text = muster_messages::document::decode(&muster_fetch::read_small(path)?).to_lowercase();
-    let hash = text
-        .split_whitespace()
-        .next()
-        .filter(|hash| hash.len() == 128 && hash.chars().all(|c| c.is_ascii_hexdigit()));
-    hash.map(str::to_owned)
-        .ok_or_else(|| io::Error::other("its checksum file holds no SHA-512"))
+async fn download_from(
+    directory_url: &str,
+    name: &str,
+    directory: &Path,
+) -> Result<Download, DownloadError> {
+    let url = muster_fetch::below(directory_url, name);
+    Ok(Download {
+        file: muster_fetch::download(&url, directory).await?,
+        directory_url: directory_url.to_owned(),
+    })
 }
 
-/// Every CPU whose checksum file the mirror has. The machine's own is not known yet.
-pub(crate) async fn published(
+/// Returns the SHA-512 in a release's checksum file. It blocks.
+pub(super) fn read_sha512(checksum_file: &Path) -> io::Result<String> {
+    match ChecksumFile::read(checksum_file)?.first() {
+        Some(checksum) if *checksum.algorithm == SHA512 => Ok(checksum.digest.clone()),
+        _ => Err(io::Error::other("its checksum file holds no SHA-512")),
+    }
+}
+
+/// Returns the URL and SHA-512 of a release for each architecture that the mirror has.
+///
+/// This is for a machine that downloads keadm by itself, whose architecture is not known yet.
+pub(super) async fn look_up(
     mirror: Option<&str>,
     version: &KeadmVersion,
 ) -> Result<KeadmDownload, Failure> {
-    let (base, scratch) = (mirror.unwrap_or(RELEASES), std::env::temp_dir());
-    let unusable = |cause: String| {
-        Failure::new(
-            Code::KEADM_DOWNLOAD,
-            cause,
-            "give --keadm-from a URL that both the agent and the machines reach",
-        )
-    };
-    let (mut archives, mut absent) = (BTreeMap::new(), None);
-    for cpu in CPUS {
-        let name = archive_name(version, cpu);
-        match download(base, version, &checksum_name(&name), &scratch).await {
-            Ok((file, folder)) => {
-                let sha512 = expected_sha512(file.path())
-                    .map_err(|error| unusable(format!("{name}: {error}")))?;
-                archives.insert(
-                    cpu.to_owned(),
-                    (muster_fetch::below(&folder, &name), sha512),
-                );
+    let mirror = mirror.unwrap_or(OFFICIAL);
+    let temp_dir = std::env::temp_dir();
+
+    let mut archives = BTreeMap::new();
+    let mut first_not_found = None;
+    for arch in ARCHITECTURES {
+        let name = archive_name(version, arch);
+        let checksum = match download(mirror, version, &checksum_name(&name), &temp_dir).await {
+            Ok(checksum) => checksum,
+            Err(error) if error.is_not_found() => {
+                first_not_found.get_or_insert(error);
+                continue;
             }
-            Err(error) if error.is_not_found() => absent = absent.or(Some(error)),
             Err(error) => return Err(unusable(describe(&error))),
-        }
+        };
+
+        let url = muster_fetch::below(&checksum.directory_url, &name);
+        let sha512 = run_blocking(move || read_sha512(checksum.file.path()))
+            .await
+            .map_err(|error| unusable(format!("{name}: {error}")))?;
+        archives.insert(arch.to_owned(), (url, sha512));
     }
-    match absent.filter(|_| archives.is_empty()) {
-        Some(error) => Err(unusable(describe(&error))),
-        None => Ok(KeadmDownload {
+
+    match first_not_found {
+        Some(error) if archives.is_empty() => Err(unusable(describe(&error))),
+        _ => Ok(KeadmDownload {
             version: version.to_string(),
             archives,
         }),
     }
+}
+
+fn unusable(cause: String) -> Failure {
+    Failure::new(
+        Code::KEADM_DOWNLOAD,
+        cause,
+        "give --keadm-from a URL that both the agent and the machines reach",
+    )
 }

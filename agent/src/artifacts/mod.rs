@@ -1,91 +1,79 @@
-//! The software that hosts need, fetched once for all of them: from the agent's own source, or else from head office.
+//! Downloads and caches the software that hosts need: keadm, and archives of container images.
+//!
+//! Each artifact is fetched once for all hosts. A site's agent tries its own source first, and gets
+//! what it can't download from the cluster agent, over NATS ([`relay`] and [`serve`]).
 
+mod image_archive;
 mod image_cache;
 mod image_directory;
 mod keadm_cache;
 mod keadm_mirror;
+mod paths;
 mod relay;
 mod serve;
+mod source;
+#[cfg(test)]
+mod testing;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use muster_messages::failure::Failure;
 use muster_messages::value::KeadmVersion;
 use muster_render::KeadmDownload;
+use parking_lot::Mutex;
 
+pub(crate) use self::image_archive::Archive;
 use self::image_cache::ImageCache;
-pub(crate) use self::image_directory::Archive;
 use self::image_directory::ImageDirectory;
 use self::keadm_cache::KeadmCache;
 pub(crate) use self::keadm_cache::Release;
-use self::keadm_mirror::RELEASES;
+pub use self::source::{Source, Sources};
 use crate::runtime::{Claim, TtlCache};
 
-/// Where files are.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub enum Source {
-    /// On a web server.
-    Url(String),
-    /// On the agent's machine.
-    Folder(PathBuf),
-}
-
-/// Where an agent gets software, for its own hosts and as head office for other sites'.
-#[derive(Default)]
-pub struct Sources {
-    /// keadm's release archives and checksum files, at `VERSION/FILE` or `FILE`. The default is KubeEdge's releases.
-    pub keadm: Option<Source>,
-    /// Image archives for hosts to import.
-    pub images: Option<Source>,
-    /// A folder for downloads.
-    pub cache: PathBuf,
-}
-
+/// An agent's artifacts, and the sources that it gets them from.
 pub(crate) struct ArtifactStore {
     keadm: KeadmCache,
-    own_images: Option<ImageDirectory>,
-    mirror: ImageCache,
-    /// False for an agent that is head office itself.
+    images: Images,
+    /// Whether the agent may ask the cluster agent for artifacts. The cluster agent itself may not.
     may_relay: bool,
-    /// What sites have been told of, by SHA-256. Nothing else is served.
+    /// The files that have been listed to sites, by SHA-256. No other file is served.
     offered: Mutex<HashMap<String, PathBuf>>,
-    /// By mirror and version.
-    downloads: TtlCache<(Option<String>, KeadmVersion), Result<KeadmDownload, Failure>>,
+    /// The results of [`Self::keadm_download`], by mirror and version.
+    keadm_downloads: TtlCache<(Option<String>, KeadmVersion), Result<KeadmDownload, Failure>>,
+}
+
+/// Where the agent's image archives are.
+enum Images {
+    /// In a directory that the user keeps.
+    Local(ImageDirectory),
+    /// On a mirror or with the cluster agent, from where they are copied.
+    Remote(ImageCache),
 }
 
 impl ArtifactStore {
-    pub(crate) fn new(
-        Sources {
-            keadm,
-            images,
-            cache,
-        }: Sources,
-        may_relay: bool,
-    ) -> Self {
-        let (url, own_images) = match images {
-            Some(Source::Url(url)) => (Some(url), None),
-            Some(Source::Folder(path)) => (None, Some(ImageDirectory::new(path))),
-            None => (None, None),
+    pub(crate) fn new(sources: Sources, may_relay: bool) -> Self {
+        let image_cache = sources.cache.join("images");
+        let images = match sources.images {
+            Some(Source::Folder(path)) => Images::Local(ImageDirectory::new(path)),
+            Some(Source::Url(url)) => Images::Remote(ImageCache::new(Some(url), image_cache)),
+            None => Images::Remote(ImageCache::new(None, image_cache)),
         };
-        let mirror = ImageCache::new(url, cache.join("images"));
-        let keadm = KeadmCache::new(
-            keadm.unwrap_or_else(|| Source::Url(RELEASES.to_owned())),
-            cache,
-        );
+        let keadm_source = sources
+            .keadm
+            .unwrap_or_else(|| Source::Url(keadm_mirror::OFFICIAL.to_owned()));
+
         Self {
-            keadm,
-            own_images,
-            mirror,
+            keadm: KeadmCache::new(keadm_source, sources.cache.join("keadm")),
+            images,
             may_relay,
             offered: Mutex::default(),
-            downloads: TtlCache::default(),
+            keadm_downloads: TtlCache::default(),
         }
     }
 
+    /// Returns a verified release of keadm, from the job's `mirror` or else the agent's source.
     pub(crate) async fn keadm(
         &self,
         claim: &Claim,
@@ -93,9 +81,8 @@ impl ArtifactStore {
         version: &KeadmVersion,
         arch: &str,
     ) -> Result<Arc<Release>, Failure> {
-        self.keadm
-            .get(mirror, version, arch, self.may_relay.then_some(claim))
-            .await
+        let relay = self.relay_for(Some(claim));
+        self.keadm.get(mirror, version, arch, relay).await
     }
 
     /// Returns the URLs and checksums with which a machine downloads keadm by itself.
@@ -104,27 +91,29 @@ impl ArtifactStore {
         mirror: Option<&str>,
         version: &KeadmVersion,
     ) -> Result<KeadmDownload, Failure> {
-        let cell = self
-            .downloads
-            .cell((mirror.map(str::to_owned), version.clone()));
-        cell.get_or_init(|| keadm_mirror::published(mirror, version))
-            .await
-            .clone()
+        let key = (mirror.map(str::to_owned), version.clone());
+        let cell = self.keadm_downloads.cell(key);
+
+        let look_up = || keadm_mirror::look_up(mirror, version);
+        cell.get_or_init(look_up).await.clone()
     }
 
-    /// The archives for a host with this CPU; none if no source is set up.
+    /// Returns the verified image archives for a host's architecture. With no source, it has none.
+    ///
+    /// Without a `claim`, the cluster agent is not asked.
     pub(crate) async fn images(
         &self,
         claim: Option<&Claim>,
         arch: &str,
     ) -> Result<Vec<Arc<Archive>>, Failure> {
-        match &self.own_images {
-            Some(folder) => folder.archives(arch).await,
-            None => {
-                self.mirror
-                    .archives(claim.filter(|_| self.may_relay), arch)
-                    .await
-            }
+        match &self.images {
+            Images::Local(directory) => directory.archives(arch).await,
+            Images::Remote(cache) => cache.archives(self.relay_for(claim), arch).await,
         }
+    }
+
+    /// Returns the claim under which to ask the cluster agent, if this agent may.
+    fn relay_for<'a>(&self, claim: Option<&'a Claim>) -> Option<&'a Claim> {
+        if self.may_relay { claim } else { None }
     }
 }

@@ -1,104 +1,187 @@
-//! Files from head office, which is the cluster's agent, over NATS. A site asks for one piece at a time, and keeps what it has.
+//! A site's side of the relay: fetches artifacts from the cluster agent, over NATS.
+//!
+//! The site requests one piece at a time, and resumes from the bytes that it already has.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
 
+use backon::{ConstantBuilder, Retryable};
 use muster_fetch::{Hasher, SHA256};
-use muster_messages::call::Report;
 use muster_messages::cluster_op::{Artifact, ClusterOp, Piece, Software};
 use muster_messages::event::Step;
 use muster_messages::failure::{Code, Failure};
 use serde::de::DeserializeOwned;
+use tokio::fs;
 
-use crate::runtime::Claim;
+use crate::runtime::{Claim, run_blocking};
 
-/// Head office may itself be downloading for longer than one question lasts.
-pub(super) async fn ask<T: DeserializeOwned>(claim: &Claim, want: ClusterOp) -> Result<T, Failure> {
-    for _ in 0..10 {
-        match claim.request(want.clone()).await {
-            Err(failure) if failure.code == Code::CLUSTER_UNREACHABLE => {
-                tracing::info!("{}", failure.message)
-            }
-            answer => return answer,
-        }
-    }
-    claim.request(want).await
+/// How often a request that got no answer is repeated.
+///
+/// The cluster agent may itself be downloading for longer than one request lasts.
+const MAX_RETRIES: usize = 10;
+
+/// Returns the artifacts that the cluster agent has of some software.
+pub(super) async fn list(claim: &Claim, software: &Software) -> Result<Vec<Artifact>, Failure> {
+    request(claim, ClusterOp::Listing(software.clone())).await
 }
 
-/// Goes on from what an earlier task or run has fetched.
+/// Fetches an artifact to `path`, continuing from where an earlier task or process stopped.
 pub(super) async fn fetch(
     claim: &Claim,
     software: &Software,
     artifact: &Artifact,
     path: &Path,
 ) -> Result<(), Failure> {
-    let code = if let Software::Images(_) = software {
-        Code::IMAGES_ARCHIVE
-    } else {
-        Code::KEADM_DOWNLOAD
-    };
-    let failed = |error: io::Error| {
-        Failure::new(
-            code.clone(),
-            format!("could not keep {}: {error}", artifact.name),
-            "check the room in the agent's state folder, and run the job again",
-        )
-    };
-    let partial = path.with_file_name(
-        artifact
-            .sha256
-            .replace(|c: char| !c.is_ascii_hexdigit(), "_"),
-    );
-    let mut file = File::options()
-        .create(true)
-        .append(true)
-        .open(&partial)
-        .map_err(failed)?;
-    let mut offset = file.metadata().map_err(failed)?.len();
+    let failed = |error| not_stored(software, artifact, &error);
+    let partial_path = path.with_file_name(partial_name(artifact));
+    let mut partial = PartialFile::open(&partial_path).await.map_err(failed)?;
+
+    let name = &artifact.name;
     let message = format!(
-        "fetching {} from head office, from byte {offset}",
-        artifact.name
+        "fetching {name} from head office, from byte {}",
+        partial.length
     );
-    // A claim that is lost ends the procedure by itself.
-    let _ = claim
-        .report(Report::Step {
-            step: Step::Upload,
-            message,
-        })
-        .await;
+    // If the claim is lost, the procedure is dropped anyway.
+    let _ = claim.step(Step::Upload, message).await;
+
     loop {
-        let Piece { bytes, total } = ask(
-            claim,
-            ClusterOp::Piece(software.clone(), artifact.sha256.clone(), offset),
-        )
-        .await?;
-        file.write_all(&bytes).map_err(failed)?;
-        offset += bytes.len() as u64;
-        claim.publish_progress(offset, total).await;
-        if bytes.is_empty() || offset >= total {
-            return keep_if_whole(&partial, artifact, path)
-                .await
-                .map_err(failed);
+        let op = ClusterOp::Piece(software.clone(), artifact.sha256.clone(), partial.length);
+        let Piece { bytes, total } = request(claim, op).await?;
+        let is_past_end = bytes.is_empty();
+
+        partial.append(bytes).await.map_err(failed)?;
+        claim.publish_progress(partial.length, total).await;
+        if is_past_end || partial.length >= total {
+            break;
         }
     }
+    verify_and_move(&partial_path, artifact, path)
+        .await
+        .map_err(failed)
 }
 
-/// Moves a download into place, or deletes it.
-pub(super) async fn keep_if_whole(
+/// Returns the name of the file that holds an artifact while it is being fetched.
+pub(super) fn partial_name(artifact: &Artifact) -> String {
+    // The cluster agent supplies the digest, so it is made safe for a path.
+    artifact
+        .sha256
+        .replace(|c: char| !c.is_ascii_hexdigit(), "_")
+}
+
+/// Moves a download to `path` if it matches the artifact's checksum, and deletes it if not.
+pub(super) async fn verify_and_move(
     download: &Path,
     artifact: &Artifact,
     path: &Path,
 ) -> io::Result<()> {
     let file = download.to_owned();
-    if tokio::task::spawn_blocking(move || Hasher::of_file(&SHA256, &file)).await??
-        == artifact.sha256
-    {
-        return std::fs::rename(download, path);
+    let sha256 = run_blocking(move || Hasher::of_file(&SHA256, &file)).await?;
+    if sha256 == artifact.sha256 {
+        return fs::rename(download, path).await;
     }
-    std::fs::remove_file(download)?;
+
+    fs::remove_file(download).await?;
+    let name = &artifact.name;
     Err(io::Error::other(format!(
-        "{} does not match its checksum",
-        artifact.name
+        "{name} does not match its checksum"
     )))
+}
+
+async fn request<T: DeserializeOwned>(claim: &Claim, op: ClusterOp) -> Result<T, Failure> {
+    // Each request has waited long enough before it fails, so there is no pause between them.
+    let immediately = ConstantBuilder::new()
+        .with_delay(Duration::ZERO)
+        .with_max_times(MAX_RETRIES);
+
+    let send = || claim.request(op.clone());
+    send.retry(immediately)
+        .when(|failure| failure.code == Code::CLUSTER_UNREACHABLE)
+        .notify(|failure, _| tracing::info!("{}", failure.message))
+        .await
+}
+
+fn not_stored(software: &Software, artifact: &Artifact, error: &io::Error) -> Failure {
+    let code = match software {
+        Software::Images(_) => Code::IMAGES_ARCHIVE,
+        Software::Keadm(..) => Code::KEADM_DOWNLOAD,
+    };
+    Failure::new(
+        code,
+        format!("could not keep {}: {error}", artifact.name),
+        "check the free space in the agent's state directory, and run the job again",
+    )
+}
+
+/// The part of an artifact that has arrived so far.
+struct PartialFile {
+    file: Arc<File>,
+    length: u64,
+}
+
+impl PartialFile {
+    /// Opens the file with the bytes that it has, or creates it.
+    async fn open(path: &Path) -> io::Result<Self> {
+        let file = fs::File::options()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(path)
+            .await?;
+
+        Ok(Self {
+            length: file.metadata().await?.len(),
+            file: Arc::new(file.into_std().await),
+        })
+    }
+
+    /// Writes bytes at the end.
+    ///
+    /// The write names its offset, because it goes on if its task is dropped. It could otherwise
+    /// land after the bytes of the task that resumes the file.
+    async fn append(&mut self, bytes: Vec<u8>) -> io::Result<()> {
+        let file = self.file.clone();
+        let offset = self.length;
+        let end = offset + bytes.len() as u64;
+
+        run_blocking(move || file.write_all_at(&bytes, offset)).await?;
+        self.length = end;
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::artifacts::testing::run_off_thread;
+
+    #[test]
+    fn a_partial_file_is_resumed_without_blocking() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("partial");
+        std::fs::write(&path, "abc").unwrap();
+
+        let mut partial = run_off_thread(PartialFile::open(&path)).unwrap();
+        assert_eq!(partial.length, 3);
+        run_off_thread(partial.append(b"def".to_vec())).unwrap();
+
+        assert_eq!(partial.length, 6);
+        assert_eq!(std::fs::read(&path).unwrap(), b"abcdef");
+    }
+
+    #[test]
+    fn a_late_write_of_a_dropped_task_does_not_damage_the_file() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("partial");
+        let mut dropped = run_off_thread(PartialFile::open(&path)).unwrap();
+        let mut resumed = run_off_thread(PartialFile::open(&path)).unwrap();
+
+        run_off_thread(resumed.append(b"abc".to_vec())).unwrap();
+        run_off_thread(dropped.append(b"abc".to_vec())).unwrap();
+
+        assert_eq!(std::fs::read(&path).unwrap(), b"abc");
+    }
 }
