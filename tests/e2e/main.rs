@@ -4,6 +4,7 @@
 #[macro_use]
 mod support;
 
+mod agent;
 mod api;
 mod client;
 mod cloud_side;
