@@ -12,6 +12,17 @@ use muster_messages::value::HostKey;
 /// The result of a procedure that ran to its end.
 #[derive(Debug)]
 pub(crate) enum Outcome {
+    /// The task has succeeded. A new kind of job ends this way, and needs no variant of its own.
+    #[allow(
+        dead_code,
+        reason = "each kind of the first release has its own ending"
+    )]
+    Done {
+        /// Tells the user what was done.
+        message: String,
+        /// The task's stored output, if it has any.
+        output: Option<Transfer>,
+    },
     /// A dry run passed. These are the steps that a real run would take.
     Planned(Vec<String>),
     /// The cluster agent's watch saw the Node turn Ready, and so ended the task.
@@ -51,6 +62,7 @@ impl Outcome {
     pub(super) fn into_report(self) -> Option<Report> {
         let report = match self {
             Self::Joined(SeenReady(())) => return None,
+            Self::Done { message, output } => Report::Done { message, output },
             Self::Planned(steps) => Report::Planned(steps),
             Self::Left(message) => Report::Left(message),
             Self::Scanned(key) => Report::Scanned(key),
@@ -108,4 +120,22 @@ pub(crate) fn unsupported() -> Failure {
         "an agent does not know this kind of task",
         "`muster doctor` shows which to upgrade",
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use muster_messages::job::Completion;
+
+    use super::*;
+
+    #[test]
+    fn done_is_reported_as_the_completion_of_a_new_kind() {
+        let outcome = Outcome::Done {
+            message: "rebooted".to_owned(),
+            output: None,
+        };
+
+        let report = outcome.into_report().unwrap();
+        assert_eq!(report.completion(), Some(Completion::Done));
+    }
 }

@@ -72,7 +72,9 @@ impl Redactor {
     /// Redacts the parts of a report that may quote a host or another program.
     pub(crate) fn report(&self, mut report: Report) -> Report {
         match &mut report {
-            Report::Step { message, .. } => *message = self.line(message),
+            Report::Step { message, .. } | Report::Done { message, .. } => {
+                *message = self.line(message)
+            }
             Report::TimedOut { evidence } => *evidence = self.evidence(evidence),
             Report::Failed(failure)
             | Report::Delivered {
@@ -155,6 +157,18 @@ mod tests {
             redactor.line(&line),
             "a [redacted] b token=[redacted] c \"[redacted]\" d [redacted] [0m e.service"
         );
+    }
+
+    #[test]
+    fn the_message_of_a_finished_task_is_redacted() {
+        let redactor = Redactor::default();
+        redactor.hide("hunter2");
+        let done = |message: &str| Report::Done {
+            message: message.to_owned(),
+            output: None,
+        };
+
+        assert_eq!(redactor.report(done("ran hunter2")), done("ran [redacted]"));
     }
 
     #[test]

@@ -76,7 +76,14 @@ impl<'a> Output<'a> {
         Ok(())
     }
 
-    /// Stores the last part, and returns the outcome that delivers the output.
+    /// Stores the last part, and returns the reference to the output for the task's outcome.
+    pub(crate) async fn close(self) -> Result<Transfer, Abort> {
+        let (last_part, output) = self.packer.finish();
+        store(self.claim, last_part).await?;
+        Ok(output)
+    }
+
+    /// Closes the output, and returns the outcome that delivers it.
     ///
     /// With a `failure`, the task fails and the user still gets the output.
     pub(crate) async fn finish(
@@ -84,12 +91,9 @@ impl<'a> Output<'a> {
         message: String,
         failure: Option<Failure>,
     ) -> Result<Outcome, Abort> {
-        let (last_part, output) = self.packer.finish();
-        store(self.claim, last_part).await?;
-
         Ok(Outcome::Delivered {
             message,
-            output,
+            output: self.close().await?,
             failure,
         })
     }

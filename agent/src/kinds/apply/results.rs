@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use muster_cluster::apply::{Identity, Outcome};
 use muster_messages::failure::{Code, Failure};
-use muster_messages::manifest::{Applied, Fate};
+use muster_messages::manifest::{Applied, ApplyResult};
 
 /// How many failed objects the task's failure quotes.
 const MAX_EVIDENCE: usize = 10;
@@ -35,13 +35,13 @@ pub(super) fn applied(object: Identity, outcome: Outcome) -> Applied {
     applied
 }
 
-fn result_of(outcome: &Outcome) -> Fate {
+fn result_of(outcome: &Outcome) -> ApplyResult {
     match outcome {
-        Outcome::Created(_) => Fate::Created,
-        Outcome::Configured(_) => Fate::Configured,
-        Outcome::Unchanged => Fate::Unchanged,
-        Outcome::Skipped(_) => Fate::Skipped,
-        Outcome::Conflict(_) | Outcome::Failed(_) => Fate::Failed,
+        Outcome::Created(_) => ApplyResult::Created,
+        Outcome::Configured(_) => ApplyResult::Configured,
+        Outcome::Unchanged => ApplyResult::Unchanged,
+        Outcome::Skipped(_) => ApplyResult::Skipped,
+        Outcome::Conflict(_) | Outcome::Failed(_) => ApplyResult::Failed,
     }
 }
 
@@ -55,7 +55,7 @@ fn code_of(outcome: &Outcome) -> Option<Code> {
 
 /// Counts the objects by result, as in "2 created, 1 failed".
 pub(super) fn summary(objects: &[Applied]) -> String {
-    let mut counts: BTreeMap<Fate, usize> = BTreeMap::new();
+    let mut counts: BTreeMap<ApplyResult, usize> = BTreeMap::new();
     for object in objects {
         *counts.entry(object.result).or_default() += 1;
     }
@@ -69,14 +69,17 @@ pub(super) fn summary(objects: &[Applied]) -> String {
 
 /// Returns the task's failure, if any object failed or the selector matched none.
 pub(super) fn failure(objects: &[Applied], summary: &str) -> Option<Failure> {
-    if objects.iter().all(|object| object.result == Fate::Skipped) {
+    if objects
+        .iter()
+        .all(|object| object.result == ApplyResult::Skipped)
+    {
         let message = "the selector matches no object";
         return Some(Failure::new(Code::APPLY_FAILED, message, "correct it"));
     }
 
     let failed: Vec<_> = objects
         .iter()
-        .filter(|object| object.result == Fate::Failed)
+        .filter(|object| object.result == ApplyResult::Failed)
         .collect();
     if failed.is_empty() {
         return None;
