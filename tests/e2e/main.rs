@@ -22,6 +22,7 @@ mod kubeadm;
 mod leave;
 mod loopback;
 mod monitor;
+mod node_ops;
 mod preflight;
 mod recovery;
 mod refusals;

@@ -119,6 +119,9 @@ async fn perform_on_node(cluster: &ClusterContext, grant: &Grant, op: ClusterOp)
         ClusterOp::Drain(uid) if rights.allows(NodeRight::Drain) => {
             seal(grant, node.drain(&uid).await)
         }
+        ClusterOp::Uncordon { uid } if rights.allows(NodeRight::Uncordon) && !task.dry_run => {
+            seal(grant, node.uncordon(&uid).await)
+        }
         ClusterOp::Removal(uid) if rights.allows(NodeRight::Delete) && !task.dry_run => {
             seal(grant, node.delete(&uid).await)
         }

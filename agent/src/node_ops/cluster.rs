@@ -54,14 +54,17 @@ impl TaskNode<'_> {
         }))
     }
 
-    /// Cordons the Node and tries once to evict each pod. The site asks again until none is left.
+    /// Cordons the Node for the task's job, and tries once to evict each pod.
+    ///
+    /// The site asks again until none is left.
     pub(crate) async fn drain(&self, uid: &str) -> Result<Drain, Failure> {
         let mut drain = Drain::default();
         let Some(node) = self.worker().await?.filter(|node| node.uid == uid) else {
             return Ok(drain);
         };
         if !self.task.dry_run {
-            let cordon = self.cluster.api.cordon(self.name(), uid);
+            let owner = self.cordon_owner();
+            let cordon = self.cluster.api.cordon_as(self.name(), uid, &owner);
             cordon.await.map_err(cluster_failure)?;
         }
 
@@ -84,6 +87,16 @@ impl TaskNode<'_> {
         Ok(drain)
     }
 
+    /// Makes the Node schedulable, if the task's own job cordoned it. Any other cordon stays.
+    pub(crate) async fn uncordon(&self, uid: &str) -> Result<(), Failure> {
+        self.worker().await?;
+
+        let owner = self.cordon_owner();
+        let uncordon = self.cluster.api.uncordon(self.name(), uid, &owner);
+        uncordon.await.map_err(cluster_failure)?;
+        Ok(())
+    }
+
     /// Deletes the Node, if it still has this UID.
     pub(crate) async fn delete(&self, uid: &str) -> Result<(), Failure> {
         self.worker().await?;
@@ -94,6 +107,13 @@ impl TaskNode<'_> {
 
     fn name(&self) -> &str {
         self.rights.node
+    }
+
+    /// Returns the name of the task's job in the record of who cordoned the Node.
+    ///
+    /// The job's id is not enough: an idempotency key that is used again repeats it.
+    fn cordon_owner(&self) -> String {
+        format!("{}@{}", self.task.attempt.task.job, self.rights.accepted)
     }
 
     /// Reads the Node from the API server, and fails if it is a control plane's.

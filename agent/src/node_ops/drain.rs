@@ -1,4 +1,4 @@
-//! Drains a Node from a site. The cluster agent does the work, one round of evictions at a time.
+//! Drains and uncordons a Node from a site, by asking the cluster agent.
 
 use std::time::Duration;
 
@@ -58,6 +58,15 @@ pub(crate) async fn drain(
         // The longer a drain has taken, the less often it is worth asking.
         tokio::time::sleep((started.elapsed() / 4).clamp(MIN_PAUSE, MAX_PAUSE)).await;
     }
+}
+
+/// Undoes the cordon of this job's [`drain`].
+///
+/// A Node that an administrator cordoned, before the drain or after it, stays cordoned.
+#[expect(dead_code, reason = "a leave deletes its Node, or leaves it cordoned")]
+pub(crate) async fn uncordon(claim: &Claim, node: &NodeDetail) -> Result<(), Failure> {
+    let uid = node.state.uid.clone();
+    claim.request(ClusterOp::Uncordon { uid }).await
 }
 
 /// Returns the checks of a drain: which pods would lose data and, in a dry run, whether a

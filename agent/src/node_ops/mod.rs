@@ -4,9 +4,9 @@
 //! |---|---|---|
 //! | Read the Node, and log in to its host | Site agent | [`connect`] |
 //! | Prove that the host is that Node | Site agent | [`identity`] |
-//! | Cordon and drain | Site agent | [`drain`] |
+//! | Drain and uncordon | Site agent | [`drain`] |
 //! | Reboot | Site agent | [`reboot`] |
-//! | Read, cordon, drain and delete the Node for a site | Cluster agent | [`cluster`] |
+//! | Read, drain, uncordon and delete the Node for a site | Cluster agent | [`cluster`] |
 //!
 //! Every step is safe to repeat, since any attempt may follow any other.
 

@@ -1,0 +1,3 @@
+//! The steps that jobs on nodes share.
+
+mod cordon;
