@@ -1,40 +1,38 @@
-//! What is wrong with a cluster or the service is said by `doctor`, and by a join before it touches a host.
+//! Problems of a cluster or of the service. `doctor` reports them, and so does a join before it
+//! touches a host.
 
 use crate::support::{
     Cluster, DEAD_ADDRESS, Fleet, Host, Muster, assert_has, eventually, keadm_release,
 };
 
-/// The failed checks, as `CODE: MESSAGE` lines.
+/// Runs `muster doctor`, and returns the failed checks as `CODE: MESSAGE` lines.
 #[track_caller]
 fn doctor(muster: &Muster, arguments: &str) -> String {
     let run = muster.run(&format!("doctor -o json {arguments}"));
     let all = run.json();
-    let failed = all
+    let failed: Vec<_> = all
         .as_array()
         .unwrap()
         .iter()
-        .filter(|check| check["outcome"] == "failed");
-    let failed: Vec<_> = failed
+        .filter(|check| check["outcome"] == "failed")
         .map(|check| format!("{}: {}", check["code"].as_str().unwrap(), check["message"]))
         .collect();
-    run.exits(i32::from(!failed.is_empty()));
+    run.exits(if failed.is_empty() { 0 } else { 1 });
     failed.join("\n")
 }
 
 #[test]
 fn each_check_of_cloudcore_has_a_cluster_that_fails_it() {
     needs_lab!();
-    let (cluster, other, relay) = (
-        Cluster::edge(),
-        Cluster::with_stand_in(),
-        Host::new("relay"),
-    );
-    let (muster, address) = (Muster::on(&cluster), cluster.address());
+    let cluster = Cluster::edge();
+    let other = Cluster::with_stand_in();
+    let relay = Host::new("relay");
+    let muster = Muster::on(&cluster);
+    let address = cluster.address();
     assert_eq!(doctor(&muster, "--hosts 900"), "");
-    assert_has(
-        &muster.run("doctor").stdout,
-        "with a certificate for that address",
-    );
+    muster
+        .run("doctor")
+        .stdout_has("with a certificate for that address");
 
     assert_has(
         &doctor(&muster, "--hosts 1001"),
@@ -77,7 +75,8 @@ fn each_check_of_cloudcore_has_a_cluster_that_fails_it() {
         "expired",
         &format!("{}.h.eyJleHAiOjEwMDB9.s", &cluster.edge_token()[..64]),
     );
-    let (release, before) = (keadm_release(None), relay.fingerprint());
+    let release = keadm_release(None);
+    let before = relay.fingerprint();
     let from = format!(
         "--keadm-from {} --keadm-version v1.23.1",
         release.path().display()
@@ -97,30 +96,29 @@ fn each_check_of_cloudcore_has_a_cluster_that_fails_it() {
 #[test]
 fn every_missing_permission_is_named() {
     needs_lab!();
-    let (host, home) = (Host::new("forbidden"), Muster::new());
+    let host = Host::new("forbidden");
+    let home = Muster::new();
     let muster = Muster::on(&Cluster::main().unprivileged("powerless", &home.path("")));
-    let lacks = "get nodes; list nodes; watch nodes; get configmaps cluster-info in kube-public; get configmaps";
+    let lacks = "get nodes; list nodes; watch nodes; get configmaps cluster-info in kube-public; \
+         get configmaps";
     assert_has(&doctor(&muster, "--method kubeadm"), lacks);
     for waiver in ["", "--waive cluster.forbidden"] {
-        assert_has(
-            &muster
-                .join(&format!("{} --method kubeadm {waiver}", host.arg()))
-                .fails_with("cluster.forbidden"),
-            lacks,
-        );
+        let failure = muster
+            .join(&format!("{} --method kubeadm {waiver}", host.arg()))
+            .fails_with("cluster.forbidden");
+        assert_has(&failure, lacks);
     }
 }
 
 #[test]
 fn a_job_that_waited_past_its_tokens_life_uses_the_next_token() {
     needs_lab!();
-    let (cluster, release, host, fleet) = (
-        Cluster::with_stand_in(),
-        keadm_release(Some("v1.23.1")),
-        Host::new("queued"),
-        Fleet::start(),
-    );
+    let cluster = Cluster::with_stand_in();
+    let release = keadm_release(Some("v1.23.1"));
+    let host = Host::new("queued");
+    let fleet = Fleet::start();
     let token = cluster.edge_token();
+
     cluster.add_edge_namespace("rotated", &format!("{}.h.eyJleHAiOjEwMDB9.s", &token[..64]));
     let _cluster_agent = fleet.cluster_agent(&cluster, "prod");
     let settings = format!(
@@ -151,14 +149,14 @@ fn a_job_that_waited_past_its_tokens_life_uses_the_next_token() {
 #[test]
 fn doctor_checks_a_services_broker_agents_and_clusters() {
     needs_lab!();
-    let (cluster, fleet, stranger) = (Cluster::main(), Fleet::start(), Fleet::start());
+    let cluster = Cluster::main();
+    let fleet = Fleet::start();
+    let stranger = Fleet::start();
     let user = fleet.user();
     assert_has(&doctor(&user, "--cluster prod"), "agent.offline");
 
-    let _agents = (
-        fleet.cluster_agent(&cluster, "prod"),
-        fleet.site_agent("shop", ""),
-    );
+    let _cluster_agent = fleet.cluster_agent(&cluster, "prod");
+    let _site_agent = fleet.site_agent("shop", "");
     eventually("the agents are heard", || doctor(&user, "").is_empty());
     let report = user.run("doctor").exits(0).stdout;
     for part in [
@@ -170,22 +168,15 @@ fn doctor_checks_a_services_broker_agents_and_clusters() {
     ] {
         assert_has(&report, part);
     }
-    let reply = Fleet::python_client(
-        &fleet.url,
-        &[
-            "request",
-            "muster.v1.api.doctor",
-            "{cluster: prod, method: keadm}",
-        ],
-    );
+    let reply = fleet.python_request("doctor", "{cluster: prod, method: keadm}");
     assert_has(&reply["body"]["items"].to_string(), "cloudcore.absent");
 
     let key = stranger.admin.path("state/coordinator.pub");
-    let _sceptic = fleet.agent(&format!(
+    let _distrusting_agent = fleet.agent(&format!(
         "--role cluster --cluster other --kubeconfig {} --coordinator-key {key}",
         cluster.kubeconfig
     ));
-    eventually("the sceptic is heard", || {
+    eventually("the agent with another key is online", || {
         doctor(&user, "--cluster other").contains("does not trust this coordinator")
     });
 }

@@ -1,5 +1,6 @@
 //! The manual agrees with the program.
 
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use muster_messages::check::Waiver;
@@ -8,18 +9,50 @@ use muster_messages::failure::Code;
 use crate::support::{Muster, output_of, repository};
 
 fn page(name: &str) -> String {
-    std::fs::read_to_string(repository().join(name)).unwrap()
+    read(&repository().join(name))
 }
 
-fn whole_manual() -> String {
-    let pages = repository()
-        .join("docs")
-        .read_dir()
-        .unwrap()
-        .map(|entry| entry.unwrap().path());
-    pages
-        .filter(|path| path.extension().is_some_and(|it| it == "md"))
-        .map(|path| std::fs::read_to_string(path).unwrap())
+/// Returns the paths of the Markdown pages in `docs/`.
+fn manual_pages() -> Vec<PathBuf> {
+    let entries = repository().join("docs").read_dir().unwrap();
+    entries
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.extension().is_some_and(|extension| extension == "md"))
+        .collect()
+}
+
+fn read(path: &Path) -> String {
+    std::fs::read_to_string(path).unwrap_or_else(|error| panic!("{path:?}: {error}"))
+}
+
+/// Returns the contents of a page's fenced code blocks in this language.
+fn code_blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
+    page.split(&format!("```{language}\n"))
+        .skip(1)
+        .filter_map(|rest| rest.split("```").next())
+        .collect()
+}
+
+/// Returns the targets of a page's links, apart from URLs.
+fn relative_links(page: &str) -> impl Iterator<Item = &str> {
+    page.split("](")
+        .skip(1)
+        .filter_map(|rest| rest.split(')').next())
+        .filter(|link| !link.contains("://"))
+}
+
+/// Returns the anchors that GitHub gives to a page's headings.
+fn anchors(page: &str) -> Vec<String> {
+    let anchor = |heading: &str| {
+        heading
+            .trim_start_matches(['#', ' '])
+            .to_lowercase()
+            .replace(' ', "-")
+            .replace(|c: char| c != '-' && !c.is_alphanumeric(), "")
+    };
+    page.lines()
+        .filter(|line| line.starts_with('#'))
+        .map(anchor)
         .collect()
 }
 
@@ -55,18 +88,15 @@ fn the_manuals_jobs_pass_both_validate_and_the_schema() {
     let muster = Muster::new();
     let schema = muster.write("schema.json", &muster.run("schema").exits(0).stdout);
     let fits_schema = |file: &str| {
-        let check = "import json, jsonschema, sys, yaml
-print(jsonschema.Draft202012Validator(json.load(open(sys.argv[1]))).is_valid(yaml.safe_load(open(sys.argv[2]))))";
+        let check = "import json, jsonschema, sys, yaml\n\
+                     validator = jsonschema.Draft202012Validator(json.load(open(sys.argv[1])))\n\
+                     print(validator.is_valid(yaml.safe_load(open(sys.argv[2]))))";
         output_of(Command::new("python").args(["-c", check, &schema, file])) == "True"
     };
-    let manual = whole_manual();
-    let blocks = manual
-        .split("```yaml\n")
-        .skip(1)
-        .filter_map(|rest| rest.split("```").next());
-    let jobs: Vec<&str> = blocks
-        .filter(|block| block.starts_with("apiVersion"))
-        .collect();
+
+    let manual: String = manual_pages().iter().map(|path| read(path)).collect();
+    let mut jobs = code_blocks(&manual, "yaml");
+    jobs.retain(|block| block.starts_with("apiVersion"));
     assert!(jobs.len() >= 2);
     for job in jobs {
         let file = muster.write("job.yaml", job);
@@ -81,40 +111,23 @@ print(jsonschema.Draft202012Validator(json.load(open(sys.argv[1]))).is_valid(yam
 
 #[test]
 fn every_link_leads_to_a_file_and_a_heading() {
-    let pages = repository()
-        .join("docs")
-        .read_dir()
-        .unwrap()
-        .map(|entry| entry.unwrap().path())
-        .chain([repository().join("README.md")]);
+    let mut pages = manual_pages();
+    pages.push(repository().join("README.md"));
+    pages.push(repository().join("CONTRIBUTING.md"));
+
     for path in pages {
-        let text = std::fs::read_to_string(&path).unwrap();
-        for link in text
-            .split("](")
-            .skip(1)
-            .filter_map(|rest| rest.split(')').next())
-            .filter(|link| !link.contains("://"))
-        {
+        for link in relative_links(&read(&path)) {
             let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
-            let target = std::fs::read_to_string(if file.is_empty() {
-                path.clone()
-            } else {
-                path.with_file_name(file)
-            })
-            .expect(link);
-            let slug = |line: &str| {
-                line.trim_start_matches(['#', ' '])
-                    .to_lowercase()
-                    .replace(' ', "-")
-                    .replace(|c: char| c != '-' && !c.is_alphanumeric(), "")
+            let target = match file {
+                "" => read(&path),
+                file => read(&path.with_file_name(file)),
             };
-            assert!(
-                anchor.is_empty()
-                    || target
-                        .lines()
-                        .any(|line| line.starts_with('#') && slug(line) == anchor),
-                "{path:?}: {link}"
-            );
+            if !anchor.is_empty() {
+                assert!(
+                    anchors(&target).contains(&anchor.to_owned()),
+                    "{path:?}: {link}"
+                );
+            }
         }
     }
 }
@@ -122,16 +135,8 @@ fn every_link_leads_to_a_file_and_a_heading() {
 #[test]
 fn the_inventory_in_the_manual_is_read() {
     let muster = Muster::new();
-    muster.write(
-        "shops.csv",
-        page("docs/inventories.md")
-            .split("```csv\n")
-            .nth(1)
-            .unwrap()
-            .split("```")
-            .next()
-            .unwrap(),
-    );
+    let manual = page("docs/inventories.md");
+    muster.write("shops.csv", code_blocks(&manual, "csv")[0]);
     assert_eq!(
         muster.run("inventory -i shops.csv -o json").exits(0).json()[0]["site"],
         "shop-017"

@@ -7,40 +7,39 @@ use crate::support::{
 #[test]
 fn a_host_with_no_images_gets_them_once_and_its_tunnel_is_on() {
     needs_lab!();
-    let (cluster, release, host) = (
-        Cluster::edge(),
-        keadm_release(None),
-        Host::new("air-gapped"),
-    );
+    let cluster = Cluster::edge();
+    let release = keadm_release(None);
+    let host = Host::new("air-gapped");
+
     host.sh("ctr -n k8s.io images rm --sync $(ctr -n k8s.io images ls -q)");
-    let (muster, folder) = (Muster::on(&cluster), release.path().display());
+    let muster = Muster::on(&cluster);
+    let directory = release.path().display();
     sh(&format!(
-        "cd {folder}; cpu=$(dpkg --print-architecture); mkdir $cpu mips; echo junk >mips/other.tar
-         lab edge-image $cpu/edge.tar; gzip -1 $cpu/edge.tar; (cd $cpu; sha512sum edge.tar.gz >SHA512SUMS); lab pause-image pause.tar"
+        "cd {directory}; cpu=$(dpkg --print-architecture); mkdir $cpu mips; \
+         echo junk >mips/other.tar
+         lab edge-image $cpu/edge.tar; gzip -1 $cpu/edge.tar; (cd $cpu; \
+           sha512sum edge.tar.gz >SHA512SUMS); lab pause-image pause.tar"
     ));
     let join = || {
         muster.join(&format!(
-            "{} --keadm-from {folder} --images-from {folder}",
+            "{} --keadm-from {directory} --images-from {directory}",
             host.arg()
         ))
     };
 
-    assert_has(
-        &join().fails_with("images.archive"),
-        "pause.tar can't be used: it has no checksum file",
-    );
+    let failure = join().fails_with("images.archive");
+    assert_has(&failure, "pause.tar can't be used: it has no checksum file");
     sh(&format!(
-        "cd {folder}; sha256sum <$(ls keadm-*.gz) >pause.tar.sha256"
+        "cd {directory}; sha256sum <$(ls keadm-*.gz) >pause.tar.sha256"
     ));
     assert_has(&join().fails_with("images.archive"), "does not match");
+
     sh(&format!(
-        "cd {folder}; sha256sum pause.tar >pause.tar.sha256"
+        "cd {directory}; sha256sum pause.tar >pause.tar.sha256"
     ));
     let first = join().exits(0).stderr;
-    assert!(
-        first.contains("uploading pause.tar") && first.contains("uploading edge.tar.gz"),
-        "{first}"
-    );
+    assert_has(&first, "uploading pause.tar");
+    assert_has(&first, "uploading edge.tar.gz");
     cluster.assert_joined(&host);
     assert_has(
         &host.sh("ctr -n k8s.io images ls -q"),
@@ -51,12 +50,15 @@ fn a_host_with_no_images_gets_them_once_and_its_tunnel_is_on() {
         "enable: true",
     );
 
-    // Only the real cloudcore has a tunnel. With no iptables manager in the lab, it is asked as the API server would be.
+    // Only the real cloudcore has a tunnel. With no iptables manager in the lab, it is asked as the
+    // API server would be.
     if std::env::var_os("MUSTER_KUBEEDGE_DIR").is_some() {
         let pki = "$MUSTER_LAB/clusters/edge/pki/apiserver-kubelet-client";
-        let (cloud, node) = (cluster.address(), &host.address);
+        let cloud = cluster.address();
+        let node = &host.address;
         let stats = format!(
-            "curl -sk -m 5 --cert {pki}.crt --key {pki}.key -H 'Host: {node}:10351' https://{cloud}:10003/stats/summary || true"
+            "curl -sk -m 5 --cert {pki}.crt \
+             --key {pki}.key -H 'Host: {node}:10351' https://{cloud}:10003/stats/summary || true"
         );
         eventually("stats come through the tunnel", || {
             output_of(std::process::Command::new("bash").args(["-c", &stats]))
@@ -69,9 +71,7 @@ fn a_host_with_no_images_gets_them_once_and_its_tunnel_is_on() {
     muster.leave(&host.name).exits(0);
     host.sh("rm /usr/local/bin/keadm");
     let second = join().exits(0).stderr;
-    assert!(
-        second.contains("uploading keadm") && !second.contains(".tar"),
-        "{second}"
-    );
+    assert_has(&second, "uploading keadm");
+    assert!(!second.contains(".tar"), "{second}");
     cluster.assert_joined(&host);
 }

@@ -2,6 +2,7 @@
 
 use crate::support::{Muster, assert_has, output_of};
 
+/// A job with a problem on almost every line.
 pub(crate) const BAD_JOB: &str = "\
 apiVersion: muster/v1
 kind: Join
@@ -16,7 +17,8 @@ hosts:
   - {name: till-2, address: 192.0.2.3, port: 70000}
 ";
 
-pub(crate) const ITS_PROBLEMS: [&str; 7] = [
+/// The line and field of each problem in [`BAD_JOB`].
+pub(crate) const BAD_JOB_PROBLEMS: [&str; 7] = [
     "line 3: method:",
     "line 4: timeout:",
     "line 6: hosts[0].address:",
@@ -32,9 +34,9 @@ fn a_bad_job_gets_every_problem_and_nothing_is_stored() {
     muster.write("job.yaml", BAD_JOB);
     for command in ["validate", "submit"] {
         let run = muster.run(&format!("{command} -f job.yaml")).exits(2);
-        ITS_PROBLEMS
-            .iter()
-            .for_each(|problem| assert_has(&run.stderr, &format!("job.yaml: {problem}")));
+        for problem in BAD_JOB_PROBLEMS {
+            run.stderr_has(&format!("job.yaml: {problem}"));
+        }
         assert_eq!(run.stdout, "");
     }
     assert!(!muster.home.path().join("state").exists());
@@ -42,7 +44,8 @@ fn a_bad_job_gets_every_problem_and_nothing_is_stored() {
 
 #[test]
 fn completions_load_in_bash_and_know_the_flags() {
-    let script = "source <(muster completions bash); COMP_WORDS=(muster join --kea); COMP_CWORD=2; _muster muster --kea join; echo ${COMPREPLY[@]}";
+    let script = "source <(muster completions bash); COMP_WORDS=(muster join --kea); COMP_CWORD=2; \
+         _muster muster --kea join; echo ${COMPREPLY[@]}";
     assert_has(
         &output_of(&mut Muster::new().shell(script)),
         "--keadm-version",

@@ -1,66 +1,67 @@
-//! Joining with keadm, embedded. With `MUSTER_KUBEEDGE_DIR`, those on `Cluster::edge` meet the real programs.
+//! Joining with keadm, embedded. With `MUSTER_KUBEEDGE_DIR`, those on `Cluster::edge` use the real
+//! programs.
 
 use crate::support::{Cluster, Host, Muster, Process, assert_has, keadm_release, sh};
 
 #[test]
 fn hosts_share_one_download_and_a_second_run_uploads_nothing() {
     needs_lab!();
-    let (cluster, release) = (Cluster::edge(), keadm_release(None));
+    let cluster = Cluster::edge();
+    let release = keadm_release(None);
     let hosts = ["edge-1", "edge-2"].map(Host::edge);
+
     hosts[0].sh("echo another program >/usr/local/bin/keadm; chmod +x /usr/local/bin/keadm");
     let muster = Muster::on(&cluster);
-    let folder = release.path().display();
-    sh(&format!("cd {folder}; mkdir v1.23.1; mv *keadm* v1.23.1"));
+    let directory = release.path().display();
+    sh(&format!(
+        "cd {directory}; mkdir v1.23.1; mv *keadm* v1.23.1"
+    ));
     let serve =
-        format!("exec python -u -m http.server --bind 127.0.0.1 --directory {folder} 0 >&2");
+        format!("exec python -u -m http.server --bind 127.0.0.1 --directory {directory} 0 >&2");
     let mirror = Process::start(&mut muster.shell(&serve)).wait_for_log("(http://");
     let url = mirror.stderr().split(['(', ')']).nth(1).unwrap().to_owned();
     let arguments = format!(
-        "{} {} --keadm-from {url} --label shop=17 --cert-path /etc/edge-certs --set modules.edged.tailoredKubeletConfig.maxPods=42",
+        "{} {} --keadm-from {url} --label shop=17 --cert-path /etc/edge-certs \
+         --set modules.edged.tailoredKubeletConfig.maxPods=42",
         hosts[0].arg(),
         hosts[1].arg()
     );
 
-    assert_has(
-        &muster.join(&arguments).exits(0).stderr,
-        "uploading keadm v1.23.1",
-    );
+    muster
+        .join(&arguments)
+        .exits(0)
+        .stderr_has("uploading keadm v1.23.1");
     for host in &hosts {
         let labels = cluster.assert_joined(host)["metadata"]["labels"].take();
-        assert_eq!(
-            (&labels["shop"], &labels["node-role.kubernetes.io/edge"]),
-            (&"17".into(), &"".into())
-        );
+        assert_eq!(labels["shop"], "17");
+        assert_eq!(labels["node-role.kubernetes.io/edge"], "");
         assert_has(
             &host.sh("cat /etc/kubeedge/config/edgecore.yaml"),
             "maxPods: 42",
         );
-        assert!(
-            host.has("/etc/edge-certs/server.key")
-                && !host.has("/var/lib/muster/upload")
-                && !host.has("/run/muster")
-        );
+        assert!(host.has("/etc/edge-certs/server.key"));
+        assert!(!host.has("/var/lib/muster/upload"));
+        assert!(!host.has("/run/muster"));
     }
     assert_eq!(mirror.stderr().matches("GET /v1.23.1/keadm-").count(), 1);
 
-    let (before, requests) = (hosts.each_ref().map(Host::fingerprint), mirror.stderr());
+    let before = hosts.each_ref().map(Host::fingerprint);
+    let requests = mirror.stderr();
     assert!(!muster.join(&arguments).exits(0).stderr.contains("upload"));
     muster.join(&hosts[0].arg()).exits(0);
-    assert_eq!(
-        (hosts.each_ref().map(Host::fingerprint), mirror.stderr()),
-        (before, requests)
-    );
+    assert_eq!(hosts.each_ref().map(Host::fingerprint), before);
+    assert_eq!(mirror.stderr(), requests);
 }
 
 #[test]
 fn exit_0_without_a_node_fails_with_the_journal_and_the_next_run_clears_it() {
     needs_lab!();
-    let (cluster, release, host) = (Cluster::edge(), keadm_release(None), Host::edge("no-node"));
+    let cluster = Cluster::edge();
+    let release = keadm_release(None);
+    let host = Host::edge("no-node");
     host.sh("mv /dev/kmsg /dev/kmsg.away");
-    let (muster, arguments) = (
-        Muster::on(&cluster),
-        format!("{} --keadm-from {}", host.arg(), release.path().display()),
-    );
+    let muster = Muster::on(&cluster);
+    let arguments = format!("{} --keadm-from {}", host.arg(), release.path().display());
 
     let failure = muster
         .join(&format!("{arguments} --ready-timeout 8s"))
@@ -91,10 +92,8 @@ fn each_release_joins_and_leaves_with_its_own_commands() {
         ("v1.18.0", "reset edge --force"),
         ("v1.20.0", "reset edge --force"),
     ] {
-        let (release, host) = (
-            keadm_release(Some(version)),
-            Host::new(&version.replace('.', "-")),
-        );
+        let release = keadm_release(Some(version));
+        let host = Host::new(&version.replace('.', "-"));
         let mut arguments = format!(
             "{} --keadm-version {version} --keadm-from {} --label a=1 --label b=2",
             host.arg(),
@@ -107,7 +106,9 @@ fn each_release_joins_and_leaves_with_its_own_commands() {
         }
         Muster::on(&cluster).join(&arguments).exits(0);
         assert_eq!(cluster.assert_joined(&host)["metadata"]["labels"]["b"], "2");
-        let stream = "import yaml; print(yaml.safe_load(open('/etc/kubeedge/config/edgecore.yaml'))['modules']['edgeStream'])";
+        let stream = "import yaml; \
+                      config = yaml.safe_load(open('/etc/kubeedge/config/edgecore.yaml')); \
+                      print(config['modules']['edgeStream'])";
         assert_eq!(
             host.sh(&format!("python3 -c \"{stream}\"")),
             format!(
@@ -125,19 +126,19 @@ fn each_release_joins_and_leaves_with_its_own_commands() {
             ),
             reset
         );
-        assert!(!host.has("/etc/kubeedge") && cluster.node(&host.name).is_none());
+        assert!(!host.has("/etc/kubeedge"));
+        assert!(cluster.node(&host.name).is_none());
     }
 }
 
 #[test]
 fn a_bad_archive_stops_the_join_before_the_host_is_touched() {
     needs_lab!();
-    let (cluster, release, host) = (
-        Cluster::with_stand_in(),
-        keadm_release(Some("v1.23.1")),
-        Host::new("untouched"),
-    );
-    let (muster, before) = (Muster::on(&cluster), host.fingerprint());
+    let cluster = Cluster::with_stand_in();
+    let release = keadm_release(Some("v1.23.1"));
+    let host = Host::new("untouched");
+    let muster = Muster::on(&cluster);
+    let before = host.fingerprint();
     let join = |more: &str| {
         muster.join(&format!(
             "{} --keadm-from {} {more}",
@@ -146,14 +147,11 @@ fn a_bad_archive_stops_the_join_before_the_host_is_touched() {
         ))
     };
 
-    assert_has(
-        &muster.join(&host.arg()).fails_with("cluster.method"),
-        "--method",
-    );
-    assert_has(
-        &join("--keadm-version v1.22.0").fails_with("keadm.download"),
-        "keadm-v1.22.0-linux-",
-    );
+    let failure = muster.join(&host.arg()).fails_with("cluster.method");
+    assert_has(&failure, "--method");
+    let failure = join("--keadm-version v1.22.0").fails_with("keadm.download");
+    assert_has(&failure, "keadm-v1.22.0-linux-");
+
     sh(&format!(
         "for archive in {}/keadm-*.tar.gz; do echo more >>$archive; done",
         release.path().display()

@@ -1,15 +1,19 @@
 //! Joining with kubeadm, embedded.
 
-use serde_json::json;
+use std::collections::HashSet;
+
+use serde_json::{Value, json};
 
 use crate::support::{Cluster, DEAD_ADDRESS, Host, Muster, assert_has, lab_file, sh};
 
 #[test]
 fn a_host_joins_over_one_connection_and_a_second_run_changes_nothing() {
     needs_lab!();
-    let (cluster, host) = (Cluster::main(), Host::new("plain"));
+    let cluster = Cluster::main();
+    let host = Host::new("plain");
     host.sh("hostname PLAIN");
-    let (muster, logins) = (Muster::on(&cluster), host.logins());
+    let muster = Muster::on(&cluster);
+    let logins = host.logins();
     let arguments = format!(
         "root@{} --label ring=canary --taint dedicated=till:NoSchedule",
         host.address
@@ -24,10 +28,8 @@ fn a_host_joins_over_one_connection_and_a_second_run_changes_nothing() {
             .unwrap()
             .contains(&json!({"key": "dedicated", "value": "till", "effect": "NoSchedule"}))
     );
-    assert_eq!(
-        (host.logins() - logins, cluster.tokens_of(&first.job())),
-        (1, 0)
-    );
+    assert_eq!(host.logins() - logins, 1);
+    assert_eq!(cluster.tokens_of(&first.job()), 0);
     assert_eq!(first.json()["tasks"][0]["changed"], true);
 
     let before = host.fingerprint();
@@ -51,7 +53,8 @@ fn two_bad_hosts_of_five_stop_nobody_else() {
     let good = ["five-1", "five-2", "five-3"].map(Host::new);
     let impostor = Host::light("five-4");
     let muster = Muster::on(&cluster);
-    let (known_hosts, id) = (lab_file("known_hosts"), lab_file("id"));
+    let known_hosts = lab_file("known_hosts");
+    let id = lab_file("id");
     let others = sh(&format!("grep -vwF {} {known_hosts}", impostor.address));
     let wrong = muster.write(
         "known_hosts",
@@ -69,10 +72,14 @@ fn two_bad_hosts_of_five_stop_nobody_else() {
         .collect::<Vec<_>>()
         .join(" ");
     let run = muster
-        .run(&format!("join --identity {id} --known-hosts {wrong} --concurrency 2 dead=root@{DEAD_ADDRESS} {hosts}"))
+        .run(&format!(
+            "join --identity {id} --known-hosts {wrong} \
+             --concurrency 2 dead=root@{DEAD_ADDRESS} {hosts}"
+        ))
         .exits(1);
-    good.iter()
-        .for_each(|host| drop(cluster.assert_joined(host)));
+    for host in &good {
+        cluster.assert_joined(host);
+    }
     assert_has(&run.stdout, "3 succeeded, 2 failed");
     assert_has(
         &run.stdout,
@@ -87,13 +94,8 @@ fn two_bad_hosts_of_five_stop_nobody_else() {
     );
     assert!(!run.text().contains('\x1b'), "piped output is plain");
 
-    let story = muster
-        .run(&format!(
-            "explain {} dead",
-            muster.run("jobs -o jsonl").job()
-        ))
-        .exits(0)
-        .stdout;
+    let job = muster.run("jobs -o jsonl").job();
+    let explanation = muster.run(&format!("explain {job} dead")).exits(0).stdout;
     for part in [
         "dead (site default): failed",
         "queued",
@@ -101,21 +103,28 @@ fn two_bad_hosts_of_five_stop_nobody_else() {
         "(ssh.unreachable)",
         "fix: check the address",
     ] {
-        assert_has(&story, part);
+        assert_has(&explanation, part);
     }
-    assert!(!story.contains("five-"), "{story}");
+    assert!(!explanation.contains("five-"), "{explanation}");
 
-    let (mut working, mut most) = (std::collections::HashSet::new(), 0);
-    for line in muster.run("watch -o jsonl").exits(1).stdout.lines() {
-        let data = serde_json::from_str::<serde_json::Value>(line).unwrap()["data"].take();
+    let events = muster.run("watch -o jsonl").exits(1).stdout;
+    assert_eq!(most_running_at_once(&events), 2);
+}
+
+/// Returns how many targets were running at the same time, given a job's events as JSON lines.
+fn most_running_at_once(events: &str) -> usize {
+    let mut running = HashSet::new();
+    let mut most = 0;
+    for line in events.lines() {
+        let data = serde_json::from_str::<Value>(line).unwrap()["data"].take();
         if data["state"] == "running" && data["target"].is_string() {
-            working.insert(data["target"].to_string());
+            running.insert(data["target"].to_string());
         } else {
-            working.remove(&data["target"].to_string());
+            running.remove(&data["target"].to_string());
         }
-        most = most.max(working.len());
+        most = most.max(running.len());
     }
-    assert_eq!(most, 2);
+    most
 }
 
 #[test]
@@ -132,44 +141,41 @@ fn of_ten_hosts_one_offline_and_one_broken_eight_join() {
         ))
         .exits(1);
     assert_eq!(run.json()["counts"], json!({"succeeded": 8, "failed": 2}));
-    hosts[1..]
-        .iter()
-        .for_each(|host| drop(cluster.assert_joined(host)));
+    for host in &hosts[1..] {
+        cluster.assert_joined(host);
+    }
 
-    let stories = muster
+    let explained = muster
         .run(&format!("explain {} -o json", run.job()))
         .exits(0)
         .json()["tasks"]
         .take();
-    let steps: Vec<_> = stories[1]["timeline"]
+    let steps: Vec<_> = explained[1]["timeline"]
         .as_array()
         .unwrap()
         .iter()
         .filter_map(|moment| moment["step"].as_str())
         .collect();
+    assert_eq!(explained.as_array().unwrap().len(), 2);
+    assert_eq!(steps, vec!["connect", "check", "join", "join"]);
     assert_eq!(
-        (stories.as_array().unwrap().len(), steps),
-        (2, vec!["connect", "check", "join", "join"])
-    );
-    assert_eq!(
-        stories[1]["failure"]["evidence"][0],
+        explained[1]["failure"]["evidence"][0],
         "kubeadm: error: broken"
     );
-    assert_has(
-        &muster
-            .run(&format!("explain {} nobody", run.job()))
-            .exits(2)
-            .stderr,
-        "no target nobody",
-    );
+    muster
+        .run(&format!("explain {} nobody", run.job()))
+        .exits(2)
+        .stderr_has("no target nobody");
 }
 
 #[test]
-fn two_commands_on_one_state_folder_each_join_their_own_cluster() {
+fn two_commands_on_one_state_directory_each_join_their_own_cluster() {
     needs_lab!();
     let clusters = [Cluster::main(), Cluster::edge()];
     let hosts = ["pair-1", "pair-2"].map(Host::new);
-    hosts.iter().for_each(Host::hold_join);
+    for host in &hosts {
+        host.hold_join();
+    }
     let muster = Muster::new();
     let start = |n: usize| {
         muster.start_join(&format!(
@@ -179,7 +185,9 @@ fn two_commands_on_one_state_folder_each_join_their_own_cluster() {
         ))
     };
     let commands = [0, 1].map(start);
-    hosts.iter().for_each(Host::wait_for_join);
+    for host in &hosts {
+        host.wait_for_join();
+    }
 
     for (n, command) in commands.into_iter().enumerate() {
         hosts[n].release_join();
@@ -191,6 +199,7 @@ fn two_commands_on_one_state_folder_each_join_their_own_cluster() {
         muster.run("jobs -o jsonl").exits(0).stdout.lines().count(),
         2
     );
+
     let broker_is_gone = format!(
         "flock --wait 60 {} true",
         muster.path("state/broker/alive.lock")
@@ -201,19 +210,18 @@ fn two_commands_on_one_state_folder_each_join_their_own_cluster() {
 #[test]
 fn a_node_that_is_not_ready_is_no_success_until_it_is() {
     needs_lab!();
-    let (cluster, host) = (Cluster::main(), Host::new("no-cni"));
+    let cluster = Cluster::main();
+    let host = Host::new("no-cni");
     host.sh("mv /etc/cni/net.d/* /root/ && systemctl restart containerd");
     host.before_kubeadm_join(":");
     let muster = Muster::on(&cluster);
-    assert_has(
-        &muster
-            .join(&format!(
-                "{} --waive host.cni --ready-timeout 12s",
-                host.arg()
-            ))
-            .fails_with("node.not_ready"),
-        "cni",
-    );
+    let failure = muster
+        .join(&format!(
+            "{} --waive host.cni --ready-timeout 12s",
+            host.arg()
+        ))
+        .fails_with("node.not_ready");
+    assert_has(&failure, "cni");
 
     host.sh("cp /root/*.conflist /etc/cni/net.d/");
     muster.join(&host.arg()).exits(0);

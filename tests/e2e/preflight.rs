@@ -1,10 +1,17 @@
-//! What is wrong with a host is said before it is touched.
+//! A join reports what is wrong with a host before it changes the host.
+
+use serde_json::json;
 
 use crate::support::{Cluster, Host, Muster, assert_has, keadm_release};
 
-const FILES: &str = "find /etc /usr/local /var/lib /opt /root /tmp -path /var/lib/containerd -prune -o -printf '%p %s %C@\\n' | sort";
+/// Lists the size and change time of every file that a join might touch.
+const FILES: &str = "find /etc /usr/local /var/lib /opt /root /tmp \
+                     -path /var/lib/containerd -prune -o -printf '%p %s %C@\\n' | sort";
 
-/// Each row breaks the host, names the checks that then fail and words of theirs, and mends it.
+/// Breaks the host in each way in turn, and asserts that a dry run fails just then.
+///
+/// A row has a script that breaks the host, the codes of the checks that must then fail, a part of
+/// their text, and a script that repairs the host.
 #[track_caller]
 fn assert_each_fails(muster: &Muster, host: &Host, arguments: &str, rows: &[[&str; 4]]) {
     let dry_run = || muster.join(&format!("--dry-run {} {arguments}", host.arg()));
@@ -24,9 +31,11 @@ fn assert_each_fails(muster: &Muster, host: &Host, arguments: &str, rows: &[[&st
     dry_run().exits(0);
 }
 
+/// Returns a script that wraps `program`, as [`Host::fake`] does. [`UNFAKE`] undoes it.
 fn faking(program: &str, script: &str) -> String {
     format!(
-        "printf '#!/bin/sh\\n%s\\nexec /usr/bin/{program} \"$@\"' '{script}' >/usr/local/bin/{program}; chmod +x /usr/local/bin/{program}"
+        "printf '#!/bin/sh\\n%s\\nexec /usr/bin/{program} \"$@\"' '{script}' \
+         >/usr/local/bin/{program}; chmod +x /usr/local/bin/{program}"
     )
 }
 
@@ -35,9 +44,11 @@ const UNFAKE: &str = "rm /usr/local/bin/*";
 #[test]
 fn each_check_for_kubeadm_has_a_host_that_fails_it() {
     needs_lab!();
-    let (cluster, host) = (Cluster::main(), Host::new("unfit"));
+    let cluster = Cluster::main();
+    let host = Host::new("unfit");
     let cni = "/etc/cni/net.d/10-pods.conflist";
-    let (cni_away, cni_back) = (format!("mv {cni} /root/cni"), format!("mv /root/cni {cni}"));
+    let cni_away = format!("mv {cni} /root/cni");
+    let cni_back = format!("mv /root/cni {cni}");
     let rows = [
         [
             "systemctl stop containerd",
@@ -46,7 +57,8 @@ fn each_check_for_kubeadm_has_a_host_that_fails_it() {
             "systemctl start containerd",
         ],
         [
-            "sed -i '1a disabled_plugins = [\"io.containerd.grpc.v1.cri\"]' /etc/containerd/config.toml; systemctl restart containerd",
+            "sed -i '1a disabled_plugins = [\"io.containerd.grpc.v1.cri\"]' \
+             /etc/containerd/config.toml; systemctl restart containerd",
             "host.cri",
             "disabled_plugins",
             "sed -i 2d /etc/containerd/config.toml; systemctl restart containerd",
@@ -126,7 +138,11 @@ fn each_check_for_kubeadm_has_a_host_that_fails_it() {
             .checks(0, "warning"),
         ["host.swap"]
     );
-    host.sh("umount /proc/swaps; sed -i 's/SystemdCgroup = true/SystemdCgroup = false/' /etc/containerd/config.toml");
+
+    host.sh(
+        "umount /proc/swaps; sed -i 's/SystemdCgroup = true/SystemdCgroup = false/' \
+         /etc/containerd/config.toml",
+    );
     for (change, words) in [
         ("true", "has changed since it started"),
         (
@@ -135,53 +151,40 @@ fn each_check_for_kubeadm_has_a_host_that_fails_it() {
         ),
     ] {
         host.sh(change);
-        assert_has(
-            &muster
-                .join(&format!("--dry-run {}", host.arg()))
-                .exits(0)
-                .stdout,
-            words,
-        );
+        muster
+            .join(&format!("--dry-run {}", host.arg()))
+            .exits(0)
+            .stdout_has(words);
     }
+
     let run = muster.join(&format!(
         "--dry-run {} --runtime-endpoint /run/none.sock",
         host.arg()
     ));
-    assert_has(
-        &run.fails_with("host.runtime"),
-        "no socket at unix:///run/none.sock",
-    );
+    let failure = run.fails_with("host.runtime");
+    assert_has(&failure, "no socket at unix:///run/none.sock");
 }
 
 #[test]
 fn each_check_for_keadm_has_a_host_that_fails_it() {
     needs_lab!();
-    let (cluster, release, host) = (
-        Cluster::with_stand_in(),
-        keadm_release(Some("v1.23.1")),
-        Host::new("unfit-edge"),
-    );
+    let cluster = Cluster::with_stand_in();
+    let release = keadm_release(Some("v1.23.1"));
+    let host = Host::new("unfit-edge");
     let cpu = |name: &str| faking("uname", &format!("[ $1 != -m ] || exec echo {name}"));
     let narrow = format!(
         "{}; {}",
         cpu("aarch64"),
         faking("getconf", "[ $1 != LONG_BIT ] || exec echo 32")
     );
+    let arm = cpu("armv7l");
+    let mips = cpu("mips");
+    let musl = faking("getconf", "[ $1 != GNU_LIBC_VERSION ] || exit 1");
     let rows = [
-        [
-            cpu("armv7l").as_str(),
-            "keadm.download",
-            "linux-arm.tar.gz",
-            UNFAKE,
-        ],
+        [arm.as_str(), "keadm.download", "linux-arm.tar.gz", UNFAKE],
         [&narrow, "keadm.download", "linux-arm.tar.gz", UNFAKE],
-        [&cpu("mips"), "host.cpu", "no keadm for mips", UNFAKE],
-        [
-            &faking("getconf", "[ $1 != GNU_LIBC_VERSION ] || exit 1"),
-            "host.userland",
-            "not glibc",
-            UNFAKE,
-        ],
+        [&mips, "host.cpu", "no keadm for mips", UNFAKE],
+        [&musl, "host.userland", "not glibc", UNFAKE],
         [
             "cp /bin/sleep /root/kubelet; systemd-run -u rival /root/kubelet 900; sleep 0.5",
             "host.kubelet_running",
@@ -194,41 +197,28 @@ fn each_check_for_keadm_has_a_host_that_fails_it() {
             ":10002: Connection refused",
             "iptables -F OUTPUT",
         ],
-    ]
-    .map(|row| row.map(str::to_owned));
-    let rows: Vec<_> = rows
-        .iter()
-        .map(|row| row.each_ref().map(String::as_str))
-        .collect();
-    let (muster, from) = (
-        Muster::on(&cluster),
-        format!("--keadm-from {}", release.path().display()),
-    );
+    ];
+    let muster = Muster::on(&cluster);
+    let from = format!("--keadm-from {}", release.path().display());
     assert_each_fails(&muster, &host, &from, &rows);
 
     let dry_run = |more: &str| muster.join(&format!("--dry-run {} {from} {more}", host.arg()));
-    assert_has(
-        &dry_run("--cgroup-driver cgroupfs").fails_with("host.cgroup_driver"),
-        "containerd uses systemd",
-    );
-    assert_has(
-        &dry_run("--keadm-version v1.13.2").fails_with("host.cgroup_driver"),
-        "v1.13.3",
-    );
-    assert_has(
-        &dry_run("--keadm-version v1.24.0").fails_with("version.skew"),
-        "newer than cloudcore v1.23.1",
-    );
-    assert_has(
-        &dry_run("--keadm-version v1.10.3").fails_with("host.runtime"),
-        "Docker",
-    );
+    let failure = dry_run("--cgroup-driver cgroupfs").fails_with("host.cgroup_driver");
+    assert_has(&failure, "containerd uses systemd");
+    let failure = dry_run("--keadm-version v1.13.2").fails_with("host.cgroup_driver");
+    assert_has(&failure, "v1.13.3");
+
+    let failure = dry_run("--keadm-version v1.24.0").fails_with("version.skew");
+    assert_has(&failure, "newer than cloudcore v1.23.1");
+    let failure = dry_run("--keadm-version v1.10.3").fails_with("host.runtime");
+    assert_has(&failure, "Docker");
 }
 
 #[test]
 fn the_memory_controller_is_missed_on_both_cgroup_versions() {
     needs_lab!();
-    let (muster, host) = (Muster::on(&Cluster::main()), Host::light("no-memory"));
+    let muster = Muster::on(&Cluster::main());
+    let host = Host::light("no-memory");
     for (version, fixture) in [
         (
             "v1",
@@ -239,20 +229,25 @@ fn the_memory_controller_is_missed_on_both_cgroup_versions() {
         host.sh(&format!(
             "mount -t tmpfs fixture /sys/fs/cgroup; cd /sys/fs/cgroup; {fixture}"
         ));
-        assert_has(
-            &muster.join(&host.arg()).exits(1).stdout,
-            &format!("these cgroup {version} controllers are off: memory\""),
-        );
+        muster.join(&host.arg()).exits(1).stdout_has(&format!(
+            "these cgroup {version} controllers are off: memory\""
+        ));
     }
 }
 
 #[test]
 fn every_problem_comes_at_once_and_a_waiver_lets_one_through() {
     needs_lab!();
-    let (cluster, host) = (Cluster::main(), Host::new("many-faults"));
-    host.sh("systemctl stop containerd; sysctl -q net.ipv4.ip_forward=0; mkdir -p /etc/kubeedge/config; mv /usr/lib/cni/ptp /root");
+    let cluster = Cluster::main();
+    let host = Host::new("many-faults");
+    host.sh(
+        "systemctl stop containerd; sysctl -q net.ipv4.ip_forward=0; \
+         mkdir -p /etc/kubeedge/config; mv /usr/lib/cni/ptp /root",
+    );
     host.fake("date", "echo 0; exit");
-    let (muster, before, logins) = (Muster::on(&cluster), host.sh(FILES), host.logins());
+    let muster = Muster::on(&cluster);
+    let before = host.sh(FILES);
+    let logins = host.logins();
     let table = muster
         .run(&format!("join {} {}", Muster::ssh_flags(), host.arg()))
         .exits(1)
@@ -261,18 +256,14 @@ fn every_problem_comes_at_once_and_a_waiver_lets_one_through() {
         &table,
         "host.leftovers, host.runtime, host.cni, host.clock, host.ip_forward",
     );
-    assert_eq!(
-        (
-            table.matches("fix: ").count(),
-            table.matches("--waive").count()
-        ),
-        (5, 4),
-        "{table}"
-    );
-    assert_eq!((host.sh(FILES), host.logins() - logins), (before, 1));
+    assert_eq!(table.matches("fix: ").count(), 5, "{table}");
+    assert_eq!(table.matches("--waive").count(), 4, "{table}");
+    assert_eq!(host.sh(FILES), before);
+    assert_eq!(host.logins() - logins, 1);
 
     host.sh(
-        "systemctl start containerd; sysctl -q net.ipv4.ip_forward=1; rm -r /etc/kubeedge; mv /root/ptp /usr/lib/cni",
+        "systemctl start containerd; sysctl -q net.ipv4.ip_forward=1; rm -r /etc/kubeedge; \
+         mv /root/ptp /usr/lib/cni",
     );
     assert_eq!(
         muster
@@ -282,19 +273,19 @@ fn every_problem_comes_at_once_and_a_waiver_lets_one_through() {
         ["host.clock"]
     );
     cluster.assert_joined(&host);
-    assert_has(
-        &muster
-            .join(&format!("{} --waive host.leftovers", host.arg()))
-            .exits(2)
-            .stderr,
-        "safely",
-    );
+    muster
+        .join(&format!("{} --waive host.leftovers", host.arg()))
+        .exits(2)
+        .stderr_has("safely");
 }
 
 #[test]
 fn clones_are_found_within_a_job_and_against_the_cluster() {
     needs_lab!();
-    let (cluster, first, clone) = (Cluster::main(), Host::new("original"), Host::new("clone"));
+    let cluster = Cluster::main();
+    let first = Host::new("original");
+    let clone = Host::new("clone");
+
     clone.write("/etc/machine-id", &first.sh("cat /etc/machine-id"));
     clone.sh("hostname original");
     let muster = Muster::on(&cluster);
@@ -304,36 +295,34 @@ fn clones_are_found_within_a_job_and_against_the_cluster() {
             first.address, clone.address
         ))
         .exits(1);
+    assert_eq!(both.checks(0, "failed").len(), 0);
     assert_eq!(
-        (both.checks(0, "failed").len(), both.checks(1, "failed")),
-        (
-            0,
-            vec!["node.name_taken".into(), "host.machine_id_taken".into()]
-        )
+        both.checks(1, "failed"),
+        ["node.name_taken", "host.machine_id_taken"]
     );
 
     muster.join(&first.arg()).exits(0);
-    assert_has(
-        &Muster::on(&cluster)
-            .join(&clone.arg())
-            .fails_with("host.machine_id_taken"),
-        "the Node original",
-    );
+    let failure = Muster::on(&cluster)
+        .join(&clone.arg())
+        .fails_with("host.machine_id_taken");
+    assert_has(&failure, "the Node original");
 }
 
 #[test]
 fn a_dry_run_changes_neither_the_host_nor_the_cluster() {
     needs_lab!();
-    let (cluster, release, host) = (
-        Cluster::own("quiet"),
-        keadm_release(Some("v1.23.1")),
-        Host::new("rehearsal"),
-    );
+    let cluster = Cluster::own("quiet");
+    let release = keadm_release(Some("v1.23.1"));
+    let host = Host::new("rehearsal");
     let objects = || {
-        cluster
-            .kubectl("get nodes,secrets,csr,configmaps -A -o custom-columns=:metadata.name,:metadata.resourceVersion")
+        cluster.kubectl(
+            "get nodes,secrets,csr,configmaps -A -o \
+                 custom-columns=:metadata.name,:metadata.resourceVersion",
+        )
     };
-    let (muster, files, before) = (Muster::on(&cluster), host.sh(FILES), objects());
+    let muster = Muster::on(&cluster);
+    let files = host.sh(FILES);
+    let before = objects();
 
     let plan = muster
         .run(&format!(
@@ -351,28 +340,35 @@ fn a_dry_run_changes_neither_the_host_nor_the_cluster() {
     ] {
         assert_has(&plan, part);
     }
+
     let edge = Muster::on(&Cluster::with_stand_in()).join(&format!(
         "--dry-run {} --keadm-from {}",
         host.arg(),
         release.path().display()
     ));
-    assert_has(&edge.exits(0).stdout, "run keadm join --cloudcore-ipport=");
-    assert_eq!((host.sh(FILES), objects()), (files, before));
+    edge.exits(0)
+        .stdout_has("run keadm join --cloudcore-ipport=");
+    assert_eq!(host.sh(FILES), files);
+    assert_eq!(objects(), before);
     assert_eq!(muster.run("hosts -o jsonl").exits(0).stdout, "");
 
     host.sh("rm /etc/cni/net.d/*");
     cluster.apply(
-        "{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: add-on}, spec: {selector: {matchLabels: {a: b}}, template: {
-          metadata: {labels: {a: b}}, spec: {containers: [{name: c, image: i}], volumes: [{name: v, hostPath: {path: /etc/cni/net.d}}]}}}}",
+        "{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: add-on}, \
+         spec: {selector: {matchLabels: {a: b}}, template: {
+          metadata: {labels: {a: b}}, spec: {containers: [{name: c, image: i}], \
+            volumes: [{name: v, hostPath: {path: /etc/cni/net.d}}]}}}}",
     );
-    assert_has(
-        &muster
-            .join(&format!("--dry-run --idempotency-key k {}", host.arg()))
-            .exits(0)
-            .stdout,
-        "DaemonSet add-on installs CNI",
+    muster
+        .join(&format!("--dry-run --idempotency-key k {}", host.arg()))
+        .exits(0)
+        .stdout_has("DaemonSet add-on installs CNI");
+
+    let windows_only = json!({"nodeSelector": {"kubernetes.io/os": "windows"}});
+    cluster.patch(
+        "daemonset add-on",
+        &json!({"spec": {"template": {"spec": windows_only}}}),
     );
-    cluster.kubectl(r#"patch daemonset add-on -p '{"spec": {"template": {"spec": {"nodeSelector": {"kubernetes.io/os": "windows"}}}}}'"#);
     muster
         .join(&format!("--dry-run {}", host.arg()))
         .fails_with("host.cni");

@@ -1,12 +1,15 @@
 //! Hosts that must be left as they are.
 
-use crate::support::{Cluster, Host, Muster, assert_has, sh};
+use crate::support::{Cluster, Host, Muster, assert_has, lab_file, sh};
 
 #[test]
-fn a_member_is_never_joined_twice_and_an_old_ready_node_is_no_success() {
+fn a_node_is_never_joined_twice_and_an_old_ready_node_is_no_success() {
     needs_lab!();
-    let (cluster, other, host) = (Cluster::main(), Cluster::edge(), Host::new("member"));
+    let cluster = Cluster::main();
+    let other = Cluster::edge();
+    let host = Host::new("member");
     let by_hand = cluster.join_command();
+
     host.sh(&by_hand);
     let muster = Muster::on(&cluster);
     assert_eq!(
@@ -23,16 +26,16 @@ fn a_member_is_never_joined_twice_and_an_old_ready_node_is_no_success() {
     muster
         .join(&format!("another=root@{}", host.address))
         .fails_with("host.other_name");
+
     let rival = Host::new("rival");
     Muster::on(&cluster)
         .join(&format!("member=root@{}", rival.address))
         .fails_with("node.name_taken");
-    assert_has(
-        &muster
-            .join(&format!("member=root@{}", rival.address))
-            .fails_with("ssh.host_key_mismatch"),
-        "host record",
-    );
+
+    let failure = muster
+        .join(&format!("member=root@{}", rival.address))
+        .fails_with("ssh.host_key_mismatch");
+    assert_has(&failure, "host record");
     assert_eq!(host.fingerprint(), before);
 
     host.sh("iptables -A OUTPUT -p tcp --dport 6443 -j REJECT");
@@ -49,6 +52,7 @@ fn a_member_is_never_joined_twice_and_an_old_ready_node_is_no_success() {
         muster.join(&host.arg()).exits(0).json()["tasks"][0]["changed"],
         true
     );
+
     cluster.kubectl("delete node member");
     let before = host.fingerprint();
     muster.join(&host.arg()).fails_with("host.node_gone");
@@ -56,25 +60,26 @@ fn a_member_is_never_joined_twice_and_an_old_ready_node_is_no_success() {
 }
 
 #[test]
-fn a_failed_attempt_gives_no_right_to_reset_a_host_that_was_joined_afterwards() {
+fn a_failed_attempt_gives_no_right_to_reset_a_host_that_was_joined_afterward() {
     needs_lab!();
-    let (cluster, host) = (Cluster::main(), Host::new("mended"));
+    let cluster = Cluster::main();
+    let host = Host::new("fixed");
     host.before_kubeadm_join("exit 1");
     let muster = Muster::on(&cluster);
     muster.join(&host.arg()).fails_with("join.failed");
     let by_hand = cluster.join_command();
     host.sh(&format!("/usr/bin/{by_hand}"));
-    cluster.kubectl("wait --timeout 3m --for=create node/mended; kubectl delete node mended");
+    cluster.kubectl("wait --timeout 3m --for=create node/fixed; kubectl delete node fixed");
 
     muster.join(&host.arg()).fails_with("host.node_gone");
     assert_eq!(host.kubeadm_runs(), "join");
 }
 
 #[test]
-fn an_empty_key_file_in_the_state_folder_is_named() {
+fn an_empty_key_file_in_the_state_directory_is_named() {
     let muster = Muster::new();
     let key = muster.write("state/coordinator.key", "");
-    assert_has(&muster.run("jobs").exits(2).stderr, &key);
+    muster.run("jobs").exits(2).stderr_has(&key);
 }
 
 #[test]
@@ -94,27 +99,20 @@ fn leftovers_of_others_are_reported_and_left() {
 #[test]
 fn an_unknown_host_key_is_trusted_only_when_asked() {
     needs_lab!();
-    let (host, muster) = (Host::light("stranger"), Muster::on(&Cluster::main()));
+    let host = Host::light("stranger");
+    let muster = Muster::on(&Cluster::main());
     let join = |more: &str| {
         muster.run(&format!(
             "join -o json --identity {} {} {more}",
-            crate::support::lab_file("id"),
+            lab_file("id"),
             host.arg()
         ))
     };
-    let fingerprint = host.sh("ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key | cut -d' ' -f2");
+    let fingerprint = host.key_fingerprint();
     assert_has(&join("").fails_with("ssh.host_key_unknown"), &fingerprint);
 
-    assert_has(
-        &join("--accept-new-host-keys").stderr,
-        "trusting the new host key",
-    );
-    assert_has(
-        &sh(&format!(
-            "ssh-keygen -lF {} -f {}",
-            host.address,
-            muster.path(".ssh/known_hosts")
-        )),
-        &fingerprint,
-    );
+    join("--accept-new-host-keys").stderr_has("trusting the new host key");
+    let known_hosts = muster.path(".ssh/known_hosts");
+    let saved = sh(&format!("ssh-keygen -lF {} -f {known_hosts}", host.address));
+    assert_has(&saved, &fingerprint);
 }

@@ -1,7 +1,8 @@
 //! Secrets stay secret, and users' text stays text.
 
 use crate::support::{
-    Cluster, Fleet, Host, Muster, assert_has, assert_no_file_has, keadm_release, lab_file, sh,
+    Cluster, Fleet, Host, Muster, assert_has, assert_no_file_has, eventually, keadm_release,
+    lab_file, output_of, sh,
 };
 
 const PASSWORD: &str = "m4rker 'pass\"word $(x)";
@@ -26,13 +27,17 @@ fn assert_nowhere(secret: &str, texts: &[String], users: &[&Muster]) {
 #[test]
 fn a_bootstrap_token_and_a_password_reach_no_output_log_or_store() {
     needs_lab!();
-    let (cluster, host, fleet) = (Cluster::main(), Host::new("leaky"), Fleet::start());
+    let cluster = Cluster::main();
+    let host = Host::new("leaky");
+    let fleet = Fleet::start();
+
     add_sudoer(&host);
     host.before_kubeadm_join(
         "if [ ! -e /root/config ]; then
            cp -p \"${2#--config=}\" /root/config; ps -eo args >/root/processes
            mkdir -p /etc/kubernetes/pki; touch /etc/kubernetes/pki/ca.crt
-           echo \"error: I leak $(cat /root/password) and $(grep -o '\"token\":\"[^\"]*' /root/config)\"; exit 1
+           echo \"error: I leak $(cat /root/password) and $(grep -o '\"token\":\"[^\"]*' \
+             /root/config)\"; exit 1
          fi",
     );
     let (cluster_agent, cluster_home) = fleet.cluster_agent(&cluster, "prod");
@@ -46,12 +51,11 @@ fn a_bootstrap_token_and_a_password_reach_no_output_log_or_store() {
         .with("MUSTER_LOG", "trace");
 
     let failed = user.run(&format!("join -o json leaky=ops@{}", host.address));
-    let (job, mut texts) = (failed.job(), vec![failed.text()]);
-    assert_has(
-        &failed.fails_with("join.failed"),
-        "I leak ops:[redacted] and",
-    );
-    crate::support::eventually("the token is deleted", || cluster.tokens_of(&job) == 0);
+    let job = failed.job();
+    let mut texts = vec![failed.text()];
+    let failure = failed.fails_with("join.failed");
+    assert_has(&failure, "I leak ops:[redacted] and");
+    eventually("the token is deleted", || cluster.tokens_of(&job) == 0);
     assert_eq!(host.sh("stat -c %a /root/config"), "600");
     assert!(!host.has("/run/muster"));
 
@@ -70,13 +74,9 @@ fn a_bootstrap_token_and_a_password_reach_no_output_log_or_store() {
     ]);
     texts.push(host.sh("cat /root/processes; journalctl -o cat"));
     let token = host.sh("grep -o '\"token\":\"[^\"]*' /root/config | cut -d. -f2");
-    assert_has(
-        &sh(&format!(
-            "grep -rlF 'I leak' {}",
-            fleet.admin.path("jetstream")
-        )),
-        "MUSTER_EVENTS",
-    );
+    // The search can see into the store, since it finds the rest of the message.
+    let store = fleet.admin.path("jetstream");
+    assert_has(&sh(&format!("grep -rlF 'I leak' {store}")), "MUSTER_EVENTS");
     for secret in [token.as_str(), PASSWORD] {
         assert_nowhere(
             secret,
@@ -89,11 +89,10 @@ fn a_bootstrap_token_and_a_password_reach_no_output_log_or_store() {
 #[test]
 fn cloudcores_token_is_redacted_from_the_journal() {
     needs_lab!();
-    let (cluster, release, host) = (
-        Cluster::with_stand_in(),
-        keadm_release(Some("v1.23.1")),
-        Host::new("bad-token"),
-    );
+    let cluster = Cluster::with_stand_in();
+    let release = keadm_release(Some("v1.23.1"));
+    let host = Host::new("bad-token");
+
     add_sudoer(&host);
     let real = cluster.edge_token();
     let marker = "MARKERsignatureThatCloudcoreRefuses";
@@ -105,7 +104,8 @@ fn cloudcores_token_is_redacted_from_the_journal() {
         .with("MUSTER_SSH_PASSWORD", PASSWORD)
         .with("MUSTER_LOG", "trace");
     let run = muster.run(&format!(
-        "join -o json ops@{} --known-hosts {} --keadm-from {} --keadm-version v1.23.1 --kubeedge-namespace forged --cloudcore {address}:10000",
+        "join -o json ops@{} --known-hosts {} --keadm-from {} --keadm-version v1.23.1 \
+         --kubeedge-namespace forged --cloudcore {address}:10000",
         host.address,
         lab_file("known_hosts"),
         release.path().display()
@@ -137,10 +137,10 @@ fn shell_syntax_in_a_name_label_or_host_path_is_refused() {
         "h --cloudcore '$(id):1'",
         "h --keadm-version '1.20.0;id'",
     ] {
-        assert_has(
-            &muster.run(&format!("join {arguments}")).exits(2).stderr,
-            " is not ",
-        );
+        muster
+            .run(&format!("join {arguments}"))
+            .exits(2)
+            .stderr_has(" is not ");
     }
     assert!(!muster.home.path().join("state").exists());
 }
@@ -148,31 +148,31 @@ fn shell_syntax_in_a_name_label_or_host_path_is_refused() {
 #[test]
 fn shell_syntax_in_local_paths_and_in_an_archive_stays_text() {
     needs_lab!();
-    let (cluster, release, host) = (
-        Cluster::with_stand_in(),
-        keadm_release(Some("v1.23.1")),
-        Host::new("odd-paths"),
-    );
+    let cluster = Cluster::with_stand_in();
+    let release = keadm_release(Some("v1.23.1"));
+    let host = Host::new("odd-paths");
     let odd = "a b;touch pwned $(touch pwned) '`touch pwned`";
     let muster = Muster::on(&cluster).with("ODD", odd);
     let repack = format!(
-        "set -e; mkdir \"$ODD\" && cp {id} \"$ODD/id\" && cd \"$ODD\" && name=$(basename {release}/keadm-*.tar.gz)
-         mkdir \"$ODD\" && tar -xzf {release}/$name -C \"$ODD\" --strip-components 1 && tar -czf $name \"$ODD\"
+        "set -e; mkdir \"$ODD\" && cp {id} \"$ODD/id\" && cd \"$ODD\" && \
+         name=$(basename {release}/keadm-*.tar.gz)
+         mkdir \"$ODD\" && tar -xzf {release}/$name -C \"$ODD\" --strip-components 1 && \
+           tar -czf $name \"$ODD\"
          sha512sum $name >checksum_$name.txt",
         id = lab_file("id"),
         release = release.path().display()
     );
-    crate::support::output_of(&mut muster.shell(&repack));
+
+    output_of(&mut muster.shell(&repack));
     let known_hosts = lab_file("known_hosts");
     muster
         .run(&format!(
-            r#"join {} --known-hosts {known_hosts} --identity "$ODD/id" --keadm-from "$ODD" --state-dir "$ODD/state""#,
+            r#"join {} --known-hosts {known_hosts} --identity "$ODD/id" \
+               --keadm-from "$ODD" --state-dir "$ODD/state""#,
             host.arg()
         ))
         .exits(0);
     cluster.assert_joined(&host);
-    assert_eq!(
-        host.sh("find / -xdev -name pwned") + &sh(&format!("find {} -name pwned", muster.path(""))),
-        ""
-    );
+    assert_eq!(host.sh("find / -xdev -name pwned"), "");
+    assert_eq!(sh(&format!("find {} -name pwned", muster.path(""))), "");
 }

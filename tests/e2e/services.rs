@@ -3,31 +3,31 @@
 use rustix::process::Signal;
 
 use crate::support::{
-    Cluster, DEAD_ADDRESS, Fleet, Host, Muster, assert_has, keadm_release, lab_file,
+    Cluster, DEAD_ADDRESS, Fleet, Host, Muster, assert_has, keadm_release, lab_file, sh,
 };
 
 #[test]
 fn both_methods_join_through_separate_processes_and_two_coordinators() {
     needs_lab!();
-    let (cluster, release, fleet) = (Cluster::edge(), keadm_release(None), Fleet::start());
-    let (worker, edge) = (Host::new("fleet-worker"), Host::edge("fleet-edge"));
+    let cluster = Cluster::edge();
+    let release = keadm_release(None);
+    let fleet = Fleet::start();
+    let worker = Host::new("fleet-worker");
+    let edge = Host::edge("fleet-edge");
     let _second = fleet.start_coordinator();
+
     // This agent has no key and knows no host: the CLI brings both.
-    let _agents = (
-        fleet.cluster_agent(&cluster, "prod"),
-        fleet.agent(&format!(
-            "--role site --site shop --keadm-from {}",
-            release.path().display()
-        )),
-    );
+    let _cluster_agent = fleet.cluster_agent(&cluster, "prod");
+    let _site_agent = fleet.agent(&format!(
+        "--role site --site shop --keadm-from {}",
+        release.path().display()
+    ));
     let user = fleet.user();
 
-    let joins = [(&worker, "kubeadm"), (&edge, "keadm")].map(|(host, method)| {
-        user.start_join(&format!("{} --site shop --method {method}", host.arg()))
-    });
-    joins
-        .into_iter()
-        .for_each(|join| drop(join.wait().exits(0)));
+    let by_kubeadm = user.start_join(&format!("{} --site shop --method kubeadm", worker.arg()));
+    let by_keadm = user.start_join(&format!("{} --site shop --method keadm", edge.arg()));
+    by_kubeadm.wait().exits(0);
+    by_keadm.wait().exits(0);
     cluster.assert_joined(&worker);
     cluster.assert_joined(&edge);
 
@@ -44,7 +44,8 @@ fn both_methods_join_through_separate_processes_and_two_coordinators() {
 #[test]
 fn up_is_a_whole_service_behind_credentials() {
     needs_lab!();
-    let (cluster, host) = (Cluster::main(), Host::new("all-in-one"));
+    let cluster = Cluster::main();
+    let host = Host::new("all-in-one");
     let admin = Muster::on(&cluster);
     let credentials = admin.write(
         "ssh.yaml",
@@ -67,6 +68,7 @@ fn up_is_a_whole_service_behind_credentials() {
         &stranger.run("jobs").exits(3).stderr.to_lowercase(),
         "authorization",
     );
+
     let user = stranger.with("NATS_CREDS", &settings[1]);
     let job = format!(
         "{{apiVersion: muster/v1, kind: Join, hosts: [{{address: {}, credential: shop-ssh}}]}}",
@@ -91,7 +93,9 @@ fn up_is_a_whole_service_behind_credentials() {
 #[test]
 fn a_job_waits_for_its_site_and_expires_without_it() {
     needs_lab!();
-    let (cluster, host, fleet) = (Cluster::main(), Host::new("late-site"), Fleet::start());
+    let cluster = Cluster::main();
+    let host = Host::new("late-site");
+    let fleet = Fleet::start();
     let user = fleet.user();
     let job = user
         .run(&format!(
@@ -104,6 +108,7 @@ fn a_job_waits_for_its_site_and_expires_without_it() {
         fleet.wait_for_state(&job, "waiting")["tasks"][0]["message"],
         "waiting for an agent of cluster prod"
     );
+
     let _cluster_agent = fleet.cluster_agent(&cluster, "prod");
     let expired = user.run(&format!(
         "join -o json --site closed --timeout 4s {DEAD_ADDRESS}"
@@ -119,36 +124,36 @@ fn a_job_waits_for_its_site_and_expires_without_it() {
 #[test]
 fn an_agent_refuses_a_foreign_signature_another_cluster_and_a_host_out_of_range() {
     needs_lab!();
-    let (cluster, host, fleet, other) = (
-        Cluster::main(),
-        Host::new("guarded"),
-        Fleet::start(),
-        Fleet::start(),
-    );
+    let cluster = Cluster::main();
+    let host = Host::new("guarded");
+    let fleet = Fleet::start();
+    let other = Fleet::start();
     let foreign_key = format!(
         "--coordinator-key {}",
         other.admin.path("state/coordinator.pub")
     );
-    let (sceptic, _home) = fleet.site_agent("sceptic", &foreign_key);
-    let _agents = (
-        fleet.cluster_agent(&cluster, "prod"),
-        fleet.site_agent("narrow", "--allow 10.77.0.250"),
-        fleet.site_agent("prod", ""),
-    );
-    let (user, logins, before) = (fleet.user(), host.logins(), host.fingerprint());
+    let (distrusting_agent, _home) = fleet.site_agent("distrusting", &foreign_key);
+    let _cluster_agent = fleet.cluster_agent(&cluster, "prod");
+    let _narrow_agent = fleet.site_agent("narrow", "--allow 10.77.0.250");
+    let _prod_agent = fleet.site_agent("prod", "");
+    let user = fleet.user();
+    let logins = host.logins();
+    let before = host.fingerprint();
 
     user.run(&format!(
-        "join -o json --site sceptic --timeout 3s {}",
+        "join -o json --site distrusting --timeout 3s {}",
         host.arg()
     ))
     .fails_with("task.expired");
-    sceptic.wait_for_log("the signature is not the coordinator's");
+
+    distrusting_agent.wait_for_log("the signature is not the coordinator's");
     user.run(&format!("join -o json --site narrow {}", host.arg()))
         .fails_with("site.address_refused");
     assert_eq!(host.logins(), logins);
 
     let job = format!(
-        "{{apiVersion: muster/v1, kind: Join, clusterUid: another, hosts: [{{address: {}, user: root}}]}}",
+        "{{apiVersion: muster/v1, kind: Join, clusterUid: another, hosts: [{{address: {}, \
+         user: root}}]}}",
         host.address
     );
     user.run(&format!(
@@ -160,32 +165,21 @@ fn an_agent_refuses_a_foreign_signature_another_cluster_and_a_host_out_of_range(
 }
 
 #[test]
-fn flags_that_cannot_be_honoured_and_services_that_are_not_there_are_errors() {
+fn flags_that_cannot_be_honored_and_services_that_are_not_there_are_errors() {
     needs_lab!();
     let mut fleet = Fleet::start();
     let user = fleet.user();
-    assert_has(
-        &user
-            .run(&format!("join {DEAD_ADDRESS} --kubeconfig k"))
-            .exits(2)
-            .stderr,
-        "--kubeconfig",
-    );
-    assert_has(
-        &user
-            .run(&format!("join {DEAD_ADDRESS} --keadm-from ."))
-            .exits(2)
-            .stderr,
-        "--keadm-from",
-    );
-    assert_has(
-        &Muster::new()
-            .run(&format!("join {DEAD_ADDRESS} --detach"))
-            .exits(2)
-            .stderr,
-        "--detach",
-    );
-    assert_has(&user.run("watch j0").exits(2).stderr, "no job j0");
+    user.run(&format!("join {DEAD_ADDRESS} --kubeconfig k"))
+        .exits(2)
+        .stderr_has("--kubeconfig");
+    user.run(&format!("join {DEAD_ADDRESS} --keadm-from ."))
+        .exits(2)
+        .stderr_has("--keadm-from");
+    Muster::new()
+        .run(&format!("join {DEAD_ADDRESS} --detach"))
+        .exits(2)
+        .stderr_has("--detach");
+    user.run("watch j0").exits(2).stderr_has("no job j0");
     assert_eq!(user.run("jobs -o jsonl").exits(0).stdout, "");
 
     fleet
@@ -194,36 +188,35 @@ fn flags_that_cannot_be_honoured_and_services_that_are_not_there_are_errors() {
         .unwrap()
         .signal(Signal::TERM)
         .exits(0);
-    assert_has(&user.run("jobs").exits(3).stderr, "no coordinator");
+    user.run("jobs").exits(3).stderr_has("no coordinator");
+
     let refused = Muster::new()
         .run("jobs --nats nats://me:hunter2@127.0.0.1:1")
         .exits(3);
-    assert!(
-        refused.stderr.contains("nats://127.0.0.1:1") && !refused.stderr.contains("hunter2"),
-        "{}",
-        refused.stderr
-    );
+    assert_has(&refused.stderr, "nats://127.0.0.1:1");
+    assert!(!refused.stderr.contains("hunter2"), "{}", refused.stderr);
 }
 
 #[test]
 fn up_can_be_stopped_while_it_waits_for_its_cluster() {
     needs_lab!();
     let admin = Muster::new();
-    let away = crate::support::sh(&format!("sed 's|:6443|:1|' {}", Cluster::main().kubeconfig));
+    let away = sh(&format!("sed 's|:6443|:1|' {}", Cluster::main().kubeconfig));
     let waiting = admin
         .start(&format!("up --kubeconfig {}", admin.write("away", &away)))
         .wait_for_log("trying for");
     assert_eq!(
         waiting.signal(Signal::TERM).status,
         None,
-        "the signal ends it, not the end of its patience"
+        "the signal ends it, not its timeout"
     );
 }
 
 #[test]
 fn a_jump_host_is_never_asked_for_an_address_that_was_not_checked() {
     needs_lab!();
-    let (fleet, gate) = (Fleet::start(), Host::light("checked-gate"));
+    let fleet = Fleet::start();
+    let gate = Host::light("checked-gate");
     let config = fleet
         .admin
         .write("ssh_config", "Host fd77::*\n AddressFamily inet");
@@ -234,14 +227,12 @@ fn a_jump_host_is_never_asked_for_an_address_that_was_not_checked() {
             gate.address
         ),
     );
-    let six = format!("[fd77::{}]", &gate.address[8..]);
-    assert_has(
-        &fleet
-            .user()
-            .run(&format!("hostkeys -o json '{six}'"))
-            .fails_with("ssh.unreachable"),
-        "AddressFamily",
-    );
+    let ipv6 = gate.ipv6_address();
+    let failure = fleet
+        .user()
+        .run(&format!("hostkeys -o json '[{ipv6}]'"))
+        .fails_with("ssh.unreachable");
+    assert_has(&failure, "AddressFamily");
 }
 
 #[test]
@@ -250,13 +241,11 @@ fn a_silent_coordinator_is_told_from_a_missing_one() {
     let mut fleet = Fleet::start();
     let user = fleet.user();
     fleet.coordinator.as_ref().unwrap().send(Signal::STOP);
-    assert_has(
-        &user.run("jobs").exits(3).stderr,
-        "may yet carry out the request",
-    );
+    user.run("jobs")
+        .exits(3)
+        .stderr_has("may yet carry out the request");
     fleet.coordinator = None;
-    assert_has(
-        &user.run("jobs").exits(3).stderr,
-        "start `muster coordinator`",
-    );
+    user.run("jobs")
+        .exits(3)
+        .stderr_has("start `muster coordinator`");
 }

@@ -1,16 +1,17 @@
 //! What a person sees, in a real terminal.
 
-use crate::support::{Cluster, Host, Muster, assert_has, eventually, lab_file, output_of};
+use crate::support::{Cluster, Host, Muster, assert_has, lab_file, output_of, wait_for};
 
-/// A tmux server of the test's own.
+/// A terminal in which `muster` runs. It is a tmux server of the test's own.
 pub(crate) struct Terminal<'a>(&'a Muster);
 
 impl<'a> Terminal<'a> {
+    /// Runs `muster` in a terminal of 80 columns. After it, the screen shows `exit status N`.
     pub(crate) fn run(muster: &'a Muster, arguments: &str) -> Self {
-        Self::as_wide_as(80, muster, arguments)
+        Self::with_width(80, muster, arguments)
     }
 
-    pub(crate) fn as_wide_as(columns: usize, muster: &'a Muster, arguments: &str) -> Self {
+    pub(crate) fn with_width(columns: usize, muster: &'a Muster, arguments: &str) -> Self {
         muster.write(
             "command",
             &format!("muster {arguments}; echo \"exit status $?\"; sleep 600"),
@@ -21,34 +22,33 @@ impl<'a> Terminal<'a> {
     }
 
     fn tmux(&self, arguments: &str) -> String {
-        output_of(
-            &mut self
-                .0
-                .shell(&format!("LANG=C.UTF-8 tmux -S tmux.sock {arguments}")),
-        )
+        let script = format!("LANG=C.UTF-8 tmux -S tmux.sock {arguments}");
+        output_of(&mut self.0.shell(&script))
     }
 
     pub(crate) fn type_line(&self, text: &str) {
         self.tmux(&format!("send-keys '{text}' Enter"));
     }
 
+    /// Returns the screen, with wrapped lines left as separate rows.
     pub(crate) fn rows(&self) -> String {
         self.tmux("capture-pane -p")
     }
 
-    /// The first screen that shows `text`.
+    /// Waits until the screen shows `text`, and returns that screen.
     #[track_caller]
     pub(crate) fn until(&self, text: &str) -> String {
-        let mut screen = String::new();
-        eventually(&format!("the screen shows {text:?}"), || {
-            screen = self.tmux("capture-pane -p -J");
+        wait_for(&format!("the screen shows {text:?}"), || {
+            let screen = self.tmux("capture-pane -p -J");
+            if screen.contains(text) {
+                return Some(screen);
+            }
             assert!(
-                screen.contains(text) || !screen.contains("exit status"),
+                !screen.contains("exit status"),
                 "expected {text:?} on:\n{screen}"
             );
-            screen.contains(text)
-        });
-        screen
+            None
+        })
     }
 }
 
@@ -61,14 +61,13 @@ impl Drop for Terminal<'_> {
 #[test]
 fn a_prompt_then_a_live_line_for_each_host_then_a_summary() {
     needs_lab!();
-    let (cluster, quick, slow) = (
-        Cluster::main(),
-        Host::new("live-quick"),
-        Host::new("live-slow"),
-    );
-    [&quick, &slow]
-        .iter()
-        .for_each(|host| drop(host.sh("echo root:typed-secret | chpasswd")));
+    let cluster = Cluster::main();
+    let quick = Host::new("live-quick");
+    let slow = Host::new("live-slow");
+
+    for host in [&quick, &slow] {
+        host.sh("echo root:typed-secret | chpasswd");
+    }
     slow.hold_join();
     let muster = Muster::on(&cluster);
     let terminal = Terminal::run(
@@ -91,11 +90,10 @@ fn a_prompt_then_a_live_line_for_each_host_then_a_summary() {
         1,
         "lines are redrawn, not added:\n{live}"
     );
+
     slow.release_join();
     let summary = terminal.until("exit status 0");
     assert_has(&summary, "2 succeeded");
-    assert!(
-        !summary.contains('✓') && !summary.contains("typed-secret"),
-        "{summary}"
-    );
+    assert!(!summary.contains('✓'), "{summary}");
+    assert!(!summary.contains("typed-secret"), "{summary}");
 }

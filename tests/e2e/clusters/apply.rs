@@ -1,7 +1,10 @@
 //! `muster apply`.
 
+use serde_json::json;
+
 use crate::support::{Cluster, Fleet, Muster, Run, assert_has, assert_no_file_has, sh};
 
+/// Returns the result of each object in one task, separated by spaces.
 fn results(run: &Run, task: usize) -> String {
     let objects = run.json()["tasks"][task]["objects"]
         .as_array()
@@ -16,36 +19,50 @@ fn results(run: &Run, task: usize) -> String {
 
 fn config_map(name: &str, value: &str) -> String {
     format!(
-        "---\n{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}, data: {{key: {value}}}}}\n"
+        "---\n{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}, \
+         data: {{key: {value}}}}}\n"
+    )
+}
+
+/// Returns a CRD for the kind Till in `GROUP.example.com`, which allows any field.
+fn till_crd(group: &str) -> String {
+    format!(
+        "apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {{name: tills.{group}.example.com}}
+spec:
+  group: {group}.example.com
+  scope: Namespaced
+  names: {{kind: Till, plural: tills}}
+  versions:
+  - name: v1
+    served: true
+    storage: true
+    schema: {{openAPIV3Schema: {{type: object, x-kubernetes-preserve-unknown-fields: true}}}}"
     )
 }
 
 #[test]
 fn a_crd_a_namespace_and_their_object_apply_in_either_order_and_then_are_unchanged() {
     needs_lab!();
-    let (cluster, muster) = (Cluster::main(), Muster::on(&Cluster::main()));
+    let cluster = Cluster::main();
+    let muster = Muster::on(&Cluster::main());
     for (group, is_reversed) in [("first", false), ("last", true)] {
         let mut documents = [
-            format!(
-                "{{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {{name: tills.{group}.example.com}},
-                spec: {{group: {group}.example.com, scope: Namespaced, names: {{kind: Till, plural: tills}}, versions: [{{name: v1,
-                served: true, storage: true, schema: {{openAPIV3Schema: {{type: object, x-kubernetes-preserve-unknown-fields: true}}}}}}]}}}}"
-            ),
+            till_crd(group),
             format!("{{apiVersion: v1, kind: Namespace, metadata: {{name: {group}}}}}"),
-            format!("{{apiVersion: {group}.example.com/v1, kind: Till, metadata: {{name: a, namespace: {group}}}, spec: {{lane: 1}}}}"),
+            format!(
+                "{{apiVersion: {group}.example.com/v1, kind: Till, metadata: {{name: a, \
+                 namespace: {group}}}, spec: {{lane: 1}}}}"
+            ),
         ];
         if is_reversed {
             documents.reverse();
         }
         let text = documents.join("\n---\n");
         muster.write("all.yaml", &text);
-        assert_eq!(
-            results(
-                &muster.run("apply -f all.yaml --dry-run -o json").exits(0),
-                0
-            ),
-            "created created created"
-        );
+        let dry_run = muster.run("apply -f all.yaml --dry-run -o json").exits(0);
+        assert_eq!(results(&dry_run, 0), "created created created");
         assert_eq!(
             cluster.kubectl(&format!("get namespace {group} --ignore-not-found")),
             ""
@@ -56,23 +73,28 @@ fn a_crd_a_namespace_and_their_object_apply_in_either_order_and_then_are_unchang
         );
 
         let till = format!("-n {group} tills.{group}.example.com/a");
-        cluster.kubectl(&format!(r#"patch {till} --type merge -p '{{"metadata": {{"labels": {{"a": "theirs"}}, "finalizers": ["example.com/keep"]}}}}'"#));
+        let metadata = json!({"labels": {"a": "theirs"}, "finalizers": ["example.com/keep"]});
+        cluster.patch(
+            &format!("{till} --type merge"),
+            &json!({"metadata": metadata}),
+        );
         assert_eq!(
             results(&muster.run("apply -f - -o json <all.yaml").exits(0), 0),
             "unchanged unchanged unchanged"
         );
 
         muster.write("all.yaml", &text.replace("lane: 1", "lane: 2"));
-        assert_has(
-            &muster.run("apply -f all.yaml --dry-run").exits(0).stdout,
-            "+  lane: 2",
-        );
-        assert_has(
-            &muster.run("apply -f all.yaml").exits(0).stdout,
-            &format!("Till {group}/a configured"),
-        );
+        muster
+            .run("apply -f all.yaml --dry-run")
+            .exits(0)
+            .stdout_has("+  lane: 2");
+        muster
+            .run("apply -f all.yaml")
+            .exits(0)
+            .stdout_has(&format!("Till {group}/a configured"));
         let kept = cluster.kubectl(&format!(
-            "get {till} -o jsonpath='{{.spec.lane}} {{.metadata.labels.a}} {{.metadata.finalizers[0]}}'"
+            "get {till} -o jsonpath='{{.spec.lane}} {{.metadata.labels.a}} \
+             {{.metadata.finalizers[0]}}'"
         ));
         assert_eq!(kept, "2 theirs example.com/keep");
     }
@@ -81,15 +103,16 @@ fn a_crd_a_namespace_and_their_object_apply_in_either_order_and_then_are_unchang
 #[test]
 fn one_bad_object_of_ten_leaves_nine_applied() {
     needs_lab!();
-    let (cluster, muster) = (Cluster::main(), Muster::on(&Cluster::main()));
+    let cluster = Cluster::main();
+    let muster = Muster::on(&Cluster::main());
     cluster.kubectl("create namespace nine");
     for number in 0..10 {
         muster.write(
-            &format!("folder/{number}.yaml"),
+            &format!("directory/{number}.yaml"),
             &config_map(&format!("m{number}"), if number == 4 { "[a]" } else { "a" }),
         );
     }
-    let run = muster.run("apply -f folder -n nine -o json").exits(1);
+    let run = muster.run("apply -f directory -n nine -o json").exits(1);
     assert_eq!(
         results(&run, 0),
         "created created created created failed created created created created created"
@@ -98,29 +121,27 @@ fn one_bad_object_of_ten_leaves_nine_applied() {
         cluster.kubectl("-n nine get configmaps -o name | grep -c /m"),
         "9"
     );
-    assert_eq!(
-        results(
-            &muster
-                .run("apply -f folder/4.yaml -l app=till -o json")
-                .exits(1),
-            0
-        ),
-        "skipped"
-    );
+
+    let unselected = muster
+        .run("apply -f directory/4.yaml -l app=till -o json")
+        .exits(1);
+    assert_eq!(results(&unselected, 0), "skipped");
 }
 
 #[test]
 fn a_conflict_names_its_manager_and_can_be_forced() {
     needs_lab!();
-    let (cluster, muster) = (Cluster::main(), Muster::on(&Cluster::main()));
+    let cluster = Cluster::main();
+    let muster = Muster::on(&Cluster::main());
     cluster.kubectl("create configmap contested --from-literal key=theirs --field-manager someone");
     muster.write("map.yaml", &config_map("contested", "ours"));
     let failure = muster
         .run("apply -f map.yaml -o json")
         .fails_with("apply.conflict");
-    ["someone", ".data.key", "--force-conflicts"]
-        .iter()
-        .for_each(|part| assert_has(&failure, part));
+    for part in ["someone", ".data.key", "--force-conflicts"] {
+        assert_has(&failure, part);
+    }
+
     muster.run("apply -f map.yaml --force-conflicts").exits(0);
     assert_eq!(
         cluster.kubectl("get configmap contested -o jsonpath={.data.key}"),
@@ -131,17 +152,17 @@ fn a_conflict_names_its_manager_and_can_be_forced() {
 #[test]
 fn large_manifests_with_a_secret_reach_two_clusters_and_are_never_stored_or_shown() {
     needs_lab!();
-    let (clusters, fleet) = ([Cluster::main(), Cluster::edge()], Fleet::start());
-    let (_agents, user) = (
-        [
-            fleet.cluster_agent(&clusters[0], "a"),
-            fleet.cluster_agent(&clusters[1], "b"),
-        ],
-        fleet.user(),
-    );
+    let clusters = [Cluster::main(), Cluster::edge()];
+    let fleet = Fleet::start();
+    let _agents = [
+        fleet.cluster_agent(&clusters[0], "a"),
+        fleet.cluster_agent(&clusters[1], "b"),
+    ];
+    let user = fleet.user();
     let secret = |value| {
         format!(
-            "---\n{{apiVersion: v1, kind: Secret, metadata: {{name: hush, annotations: {{copy: {value}}}}}, stringData: {{key: {value}}}}}\n"
+            "---\n{{apiVersion: v1, kind: Secret, metadata: {{name: hush, \
+             annotations: {{copy: {value}}}}}, stringData: {{key: {value}}}}}\n"
         )
     };
     let noise = (0..4).map(|number| {
@@ -150,6 +171,7 @@ fn large_manifests_with_a_secret_reach_two_clusters_and_are_never_stored_or_show
             &sh("printf x; head -c 300000 /dev/urandom | od -An -tx1 | tr -d ' \\n'"),
         )
     });
+
     user.write(
         "all.yaml",
         &(noise.collect::<String>() + &secret("swordfish-1")),
@@ -176,25 +198,23 @@ fn large_manifests_with_a_secret_reach_two_clusters_and_are_never_stored_or_show
         .text();
     assert_has(&diff, "Secret default/hush configured");
     // The second is the start of either value in base64.
-    assert!(
-        !diff.contains("swordfish") && !diff.contains("c3dvcmRmaXNo"),
-        "{diff}"
-    );
+    assert!(!diff.contains("swordfish"), "{diff}");
+    assert!(!diff.contains("c3dvcmRmaXNo"), "{diff}");
 
-    let job = serde_json::json!({"apiVersion": "muster/v1", "kind": "Apply", "cluster": "a", "manifests": secret("swordfish-3")});
-    let outcome = Fleet::python_client(
-        &fleet.url,
-        &["request", "muster.v1.api.submit", &job.to_string()],
-    );
-    user.run(&format!(
-        "watch {}",
-        outcome["body"]["job"].as_str().unwrap()
-    ))
-    .exits(0);
+    let job = json!({
+        "apiVersion": "muster/v1",
+        "kind": "Apply",
+        "cluster": "a",
+        "manifests": secret("swordfish-3"),
+    });
+    let reply = fleet.python_request("submit", &job.to_string());
+    let job = reply["body"]["job"].as_str().unwrap();
+    user.run(&format!("watch {job}")).exits(0);
     assert_eq!(
         clusters[0].kubectl("get secret hush -o jsonpath={.data.key} | base64 -d"),
         "swordfish-3"
     );
+
     let store = fleet.admin.path("jetstream");
     sh(&format!("grep -rq Apply {store}"));
     assert_no_file_has(&store, "swordfish");

@@ -1,11 +1,12 @@
 //! A Docker-based workload cluster, on a real engine.
 //!
-//! The lab has a loopback of its own, so a relay there stands in for the port that the engine has published.
+//! The lab has a loopback of its own, so a relay there stands in for the port that the engine has
+//! published.
 
 use super::management::{ApiVersion, Crds, Management};
 use crate::support::{Cluster, Muster, Process, assert_has, lab_file, output_of, sh, skip};
 
-/// It takes its containers and its image with it.
+/// The name of a test's containers and image, which are removed when this is dropped.
 struct Containers(String);
 
 impl Drop for Containers {
@@ -41,12 +42,15 @@ fn use_a_docker_based_cluster(crds: Crds) {
         "muster-test-{}",
         sh("od -An -N6 -tx1 /dev/urandom | tr -d ' '")
     ));
-    let (name, workload) = (&containers.0, Cluster::main().kubeconfig);
+    let name = &containers.0;
+    let workload = Cluster::main().kubeconfig;
     let port = output_of(&mut muster.shell(&format!(
         "set -e; exec 3>&1 >&2; lab image image.tar {name}:x; docker load -qi image.tar
-        docker run -d --name {name}-lb -p 127.0.0.1::6443 {name}:x sh -c 'echo balancing >&2; sleep 600'
+        docker run -d --name {name}-lb -p 127.0.0.1::6443 {name}:x sh -c 'echo balancing >&2; \
+          sleep 600'
         docker run -d --name {name}-worker {name}:x sleep 600
-        docker exec {name}-worker sh -c 'mkdir -p /var/log/pods/p; echo from-a-pod >/var/log/pods/p/0.log'
+        docker exec {name}-worker sh -c 'mkdir -p /var/log/pods/p; \
+          echo from-a-pod >/var/log/pods/p/0.log'
         sed s/10.77.0.1:6443/10.96.0.1:6443/ {workload} >unroutable
         docker port {name}-lb 6443 | cut -d: -f2 >&3"
     )));
@@ -56,10 +60,8 @@ fn use_a_docker_based_cluster(crds: Crds) {
     management.add_workload(name, "DockerCluster", &muster.path("unroutable"));
     management.add_machine(name, "worker", "172.18.0.9");
 
-    let status = &muster
-        .run(&format!("clusters --workload shops/{name} -o json"))
-        .exits(0)
-        .json()[0];
+    let run = muster.run(&format!("clusters --workload shops/{name} -o json"));
+    let status = &run.exits(0).json()[0];
     assert_eq!(status["healthy"], true, "{status}");
     assert_has(
         status["server"].as_str().unwrap(),
@@ -69,8 +71,7 @@ fn use_a_docker_based_cluster(crds: Crds) {
     muster
         .run(&format!("logs --workload shops/{name} --out out"))
         .exits(0);
-    let file =
-        |name: &str| std::fs::read_to_string(muster.path(&format!("out/{name}"))).expect(name);
+    let file = |name: &str| muster.read(&format!("out/{name}"));
     assert_eq!(file("machines/worker/pods/p/0.log"), "from-a-pod\n");
     assert_has(&file(&format!("infrastructure/{name}-lb.log")), "balancing");
 }

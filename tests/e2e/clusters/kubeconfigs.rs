@@ -35,7 +35,7 @@ fn unusual_kubeconfigs_lead_where_kubectl_goes_or_fail_with_the_cause() {
         let muster = Muster::new();
         std::fs::write(muster.path("config"), content).unwrap();
         let run = muster.run(&format!("clusters --kubeconfig config {flags}"));
-        assert_has(&run.exits(status).stderr, cause);
+        run.exits(status).stderr_has(cause);
     }
 }
 
@@ -59,30 +59,39 @@ fn other_projects_kubeconfigs_lead_where_kubectl_goes_or_fail_with_the_cause() {
             continue;
         };
         let run = Muster::new().run(&format!("clusters --kubeconfig {} {flags}", file.display()));
-        assert_has(&run.exits(status).stderr, words);
+        run.exits(status).stderr_has(words);
     }
 }
 
 #[test]
 fn merged_files_relative_paths_and_exec_plugins_work_as_in_kubectl() {
     needs_lab!();
-    let (cluster, muster) = (
-        Cluster::main(),
-        Muster::new().with("KUBECONFIG", "absent:a/config:b/config"),
-    );
+    let cluster = Cluster::main();
+    let muster = Muster::new().with("KUBECONFIG", "absent:a/config:b/config");
     let token = cluster.admin_token("plugged");
+
     muster.write(
         "a/ca.crt",
         &std::fs::read_to_string(cluster.kubeconfig.replace("admin.conf", "pki/ca.crt")).unwrap(),
     );
-    muster.write("a/config", "current-context: lab\nclusters: [{name: lab, cluster: {server: 'https://10.77.0.1:6443', certificate-authority: ca.crt}}]");
+    muster.write(
+        "a/config",
+        "current-context: lab\nclusters: [{name: lab, cluster: {server: 'https://10.77.0.1:6443', \
+         certificate-authority: ca.crt}}]",
+    );
     muster.write(
         "b/config",
-        "current-context: other\nclusters: [{name: lab, cluster: {server: 'https://10.77.0.250'}}]\n\
+        "current-context: other\nclusters: [{name: lab, \
+         cluster: {server: 'https://10.77.0.250'}}]\n\
         contexts: [{name: lab, context: {cluster: lab, user: plugged}}]\n\
-        users: [{name: plugged, user: {exec: {apiVersion: client.authentication.k8s.io/v1, command: ./plugin, interactiveMode: Never}}}]",
+        users: [{name: plugged, user: {exec: {apiVersion: client.authentication.k8s.io/v1, \
+        command: ./plugin, interactiveMode: Never}}}]",
     );
-    let credential = serde_json::json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": token}});
+    let credential = serde_json::json!({
+        "apiVersion": "client.authentication.k8s.io/v1",
+        "kind": "ExecCredential",
+        "status": {"token": token},
+    });
     muster.write(
         "b/plugin",
         &format!("#!/bin/sh\necho '{credential}'\nexit ${{FAULT:-0}}"),
@@ -97,8 +106,6 @@ fn merged_files_relative_paths_and_exec_plugins_work_as_in_kubectl() {
         uid
     );
     let failed = muster.with("FAULT", "7").run("clusters").exits(2).text();
-    assert!(
-        failed.contains("exec plugin failed") && !failed.contains(&token),
-        "{failed}"
-    );
+    assert_has(&failed, "exec plugin failed");
+    assert!(!failed.contains(&token), "{failed}");
 }

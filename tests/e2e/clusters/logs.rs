@@ -1,7 +1,7 @@
 //! `muster logs`, over SSH.
 
 use super::management::{ApiVersion, Crds, Management};
-use crate::support::{Cluster, DEAD_ADDRESS, Fleet, Host, Muster, assert_has, sh};
+use crate::support::{Cluster, DEAD_ADDRESS, Fleet, Host, Muster, assert_has, output_of, sh};
 
 const TOKEN: &str = "abcdef.0123456789abcdef";
 
@@ -23,6 +23,7 @@ fn collect_a_workload_clusters_logs(crds: Crds) {
     };
     let host = Host::new(&crds.unique("logged"));
     let muster = Muster::on(&management.cluster);
+
     management.add_workload("east", "SomeCluster", &Cluster::main().kubeconfig);
     management.add_machine("east", "up", &host.address);
     management.add_machine("east", "down", DEAD_ADDRESS);
@@ -41,20 +42,18 @@ fn collect_a_workload_clusters_logs(crds: Crds) {
             Muster::ssh_flags()
         ))
         .exits(1);
-    let file =
-        |name: &str| std::fs::read_to_string(muster.path(&format!("out/{name}"))).expect(name);
+    let file = |name: &str| muster.read(&format!("out/{name}"));
     assert_has(&file("machines/up/journal.log"), "a-line-in-the-journal");
     assert_has(&file("machines/up/containerd.log"), "containerd");
     assert_has(&file("machines/up/kubelet-version.txt"), "Kubernetes v1.");
+
     let pod = file("machines/up/pods/shop_till_1/app/0.log");
-    assert!(
-        pod.starts_with("joining with ") && !pod.contains(TOKEN),
-        "{pod}"
-    );
+    assert!(pod.starts_with("joining with "), "{pod}");
+    assert!(!pod.contains(TOKEN), "{pod}");
     assert_has(&file("resources/machines.yaml"), "name: down");
-    ["machines/down: ", "ssh.unreachable", "machine-pools.yaml"]
-        .iter()
-        .for_each(|gap| assert_has(&file("missing.txt"), gap));
+    for gap in ["machines/down: ", "ssh.unreachable", "machine-pools.yaml"] {
+        assert_has(&file("missing.txt"), gap);
+    }
     assert_eq!(
         sh(&format!("cd {}; echo * out/machines/*", muster.path(""))),
         "out state out/machines/up"
@@ -86,18 +85,21 @@ fn collecting_nothing_is_a_failure() {
 #[test]
 fn a_log_of_200_mb_is_streamed_and_can_be_capped() {
     needs_lab!();
-    let (host, fleet) = (Host::light("verbose"), Fleet::start());
+    let host = Host::light("verbose");
+    let fleet = Fleet::start();
     host.sh("mkdir -p /var/log/pods/p; seq -f '%099g' 2000000 >/var/log/pods/p/0.log");
-    let ((agent, _home), user) = (fleet.site_agent("default", ""), fleet.user());
+    let (agent, _home) = fleet.site_agent("default", "");
+    let user = fleet.user();
+
+    // Returns the peak memory of the CLI, the agent and the coordinator, in MB.
     let collect = |flags: &str| {
         let script = format!(
-            "python -c 'import resource as r, subprocess as s, sys; s.run(sys.argv[1:], stdout=2, check=True)
+            "python -c 'import resource as r, subprocess as s, sys; \
+             s.run(sys.argv[1:], stdout=2, check=True)
 print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss // 1000)' muster logs {} --out out {flags}",
             host.arg()
         );
-        let cli = crate::support::output_of(&mut user.shell(&script))
-            .parse::<u64>()
-            .unwrap();
+        let cli = output_of(&mut user.shell(&script)).parse::<u64>().unwrap();
         [
             cli,
             agent.peak_memory(),
@@ -108,10 +110,7 @@ print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss // 1000)' muster logs {} --out ou
 
     let before = collect("--max-size 1MiB");
     assert!(std::fs::metadata(&log).unwrap().len() <= 1 << 20);
-    assert_has(
-        &std::fs::read_to_string(user.path("out/missing.txt")).unwrap(),
-        "pods/p/0.log",
-    );
+    assert_has(&user.read("out/missing.txt"), "pods/p/0.log");
 
     let after = collect("");
     assert_eq!(
@@ -130,20 +129,24 @@ print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss // 1000)' muster logs {} --out ou
 #[test]
 fn a_job_file_that_names_its_cluster_gets_objects_with_no_key_in_them() {
     needs_lab!();
-    let (cluster, host) = (Cluster::main(), Host::new("keyed"));
+    let cluster = Cluster::main();
+    let host = Host::new("keyed");
     let muster = Muster::on(&cluster);
+
     muster.join(&host.arg()).exits(0);
     let mark = |end| format!("-----{end} PRIVATE KEY-----");
     let key = format!("{}\n{}\n{}", mark("BEGIN"), "QUJD".repeat(16), mark("END"));
     cluster.kubectl(&format!("annotate node keyed 'note={key}'"));
-    muster.write("job", "{apiVersion: muster/v1, kind: Logs, cluster: prod, hosts: [{name: keyed, address: keyed}]}");
+    muster.write(
+        "job",
+        "{apiVersion: muster/v1, kind: Logs, cluster: prod, hosts: [{name: keyed, \
+         address: keyed}]}",
+    );
     let job = muster
         .run(&format!("submit -f job -o json {}", Muster::ssh_flags()))
         .job();
     muster.run(&format!("logs --job {job} --out out"));
     let objects = sh(&format!("cat {}", muster.path("out/resources/nodes/*")));
-    assert!(
-        objects.contains("note:") && !objects.contains("QUJD"),
-        "{objects}"
-    );
+    assert_has(&objects, "note:");
+    assert!(!objects.contains("QUJD"), "{objects}");
 }

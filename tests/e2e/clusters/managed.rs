@@ -1,5 +1,7 @@
 //! Reaching a cluster through the one that manages it.
 
+use serde_json::json;
+
 use super::management::{ApiVersion, Crds, Management, start_karmada};
 use crate::support::{Cluster, Fleet, Host, Muster, assert_has, eventually};
 
@@ -29,30 +31,20 @@ fn join_a_workload_cluster(crds: Crds) {
             .join(&format!("--workload shops/east {}", host.arg()))
             .exits(0);
         workload.assert_joined(&host);
-        assert_eq!(
-            (
-                management.cluster.node(&host.name),
-                workload.tokens_of(&run.job())
-            ),
-            (None, 0)
-        );
-        assert_has(
-            &muster.run("nodes --workload shops/east").exits(0).stdout,
-            &host.name,
-        );
-        assert_has(
-            &muster
-                .join(&format!("--workload shops/west {}", host.arg()))
-                .exits(2)
-                .stderr,
-            "shops/west",
-        );
+        assert_eq!(management.cluster.node(&host.name), None);
+        assert_eq!(workload.tokens_of(&run.job()), 0);
+        muster
+            .run("nodes --workload shops/east")
+            .exits(0)
+            .stdout_has(&host.name);
+        muster
+            .join(&format!("--workload shops/west {}", host.arg()))
+            .exits(2)
+            .stderr_has("shops/west");
 
         let clusters = muster.run("clusters -o json").exits(0).json();
-        assert_eq!(
-            (&clusters[1]["workload"], &clusters[1]["healthy"]),
-            (&"shops/east".into(), &true.into())
-        );
+        assert_eq!(clusters[1]["workload"], "shops/east");
+        assert_eq!(clusters[1]["healthy"], true);
         muster
             .leave(&format!("--workload shops/east {}", host.name))
             .exits(0);
@@ -64,15 +56,18 @@ fn join_a_workload_cluster(crds: Crds) {
 fn one_agent_follows_a_rotated_secret_and_refuses_one_that_names_a_program_or_a_file() {
     needs_lab!();
     let management = Management::start("rotating", ApiVersion::V1Beta2, Crds::Minimal).unwrap();
-    let (workload, fleet, scratch) = (Cluster::main(), Fleet::start(), Muster::new());
+    let workload = Cluster::main();
+    let fleet = Fleet::start();
+    let scratch = Muster::new();
     let first = workload.unprivileged("rotated", &scratch.path(""));
-    workload
-        .kubectl("create clusterrolebinding rotated-all --clusterrole cluster-admin --serviceaccount default:rotated");
-    management.add_workload("east", "SomeCluster", &first.kubeconfig);
-    let (_agent, user) = (
-        fleet.cluster_agent(&management.cluster, "hub"),
-        fleet.user(),
+
+    workload.kubectl(
+        "create clusterrolebinding rotated-all --clusterrole cluster-admin \
+             --serviceaccount default:rotated",
     );
+    management.add_workload("east", "SomeCluster", &first.kubeconfig);
+    let _agent = fleet.cluster_agent(&management.cluster, "hub");
+    let user = fleet.user();
     user.run("csrs --workload shops/east").exits(0);
 
     workload.kubectl(
@@ -83,10 +78,8 @@ fn one_agent_follows_a_rotated_secret_and_refuses_one_that_names_a_program_or_a_
         user.run("nodes --workload shops/east --timeout 1s").status == Some(0)
     });
 
-    let (genuine, witness) = (
-        std::fs::read_to_string(&workload.kubeconfig).unwrap(),
-        scratch.path("ran"),
-    );
+    let genuine = std::fs::read_to_string(&workload.kubeconfig).unwrap();
+    let witness = scratch.path("ran");
     let plugin = format!(
         "exec: {{apiVersion: client.authentication.k8s.io/v1, command: touch, args: [{witness}]}}"
     );
@@ -96,10 +89,9 @@ fn one_agent_follows_a_rotated_secret_and_refuses_one_that_names_a_program_or_a_
             &format!("  user:\n    {field}\n    client-"),
         );
         management.set_kubeconfig("east", &scratch.write("hostile", &hostile));
-        assert_has(
-            &user.run("nodes --workload shops/east").exits(2).stderr,
-            "would use a program or a file",
-        );
+        user.run("nodes --workload shops/east")
+            .exits(2)
+            .stderr_has("would use a program or a file");
     }
     assert!(!std::fs::exists(witness).unwrap());
 }
@@ -127,32 +119,36 @@ fn join_a_karmada_member(crds: Crds) {
     let token = member.admin_token(&crds.unique("karmada"));
     let ca = member.kubeconfig.replace("admin.conf", "pki/ca.crt");
     karmada.kubectl(&format!(
-        "-n shops create secret generic east --from-literal token={token} --from-file caBundle={ca}"
+        "-n shops create secret generic east --from-literal token={token} \
+         --from-file caBundle={ca}"
     ));
     karmada.apply(&format!(
         "apiVersion: cluster.karmada.io/v1alpha1\nkind: Cluster\nmetadata: {{name: east}}\n\
-        spec: {{syncMode: Push, apiEndpoint: 'https://{}:6443', secretRef: {{namespace: shops, name: east}}}}",
+        spec: {{syncMode: Push, apiEndpoint: 'https://{}:6443', secretRef: {{namespace: shops, \
+        name: east}}}}",
         member.address()
     ));
     let report = |status: &str, reason: &str| {
-        let condition = serde_json::json!({"type": "Ready", "status": status, "reason": reason, "message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"});
-        karmada.kubectl(&format!(
-            r#"patch cluster east --subresource status --type merge -p '{{"status": {{"conditions": [{condition}]}}}}'"#
-        ));
+        let condition = json!({
+            "type": "Ready",
+            "status": status,
+            "reason": reason,
+            "message": "",
+            "lastTransitionTime": "2026-01-01T00:00:00Z",
+        });
+        let patch = json!({"status": {"conditions": [condition]}});
+        karmada.patch("cluster east --subresource status --type merge", &patch);
     };
 
     report("False", "ClusterNotReachable");
-    assert_has(
-        &muster
-            .join(&format!("--member east {}", host.arg()))
-            .exits(3)
-            .stderr,
-        "ClusterNotReachable",
-    );
-    assert_has(
-        &muster.run("clusters").exits(0).stdout,
-        "ClusterNotReachable",
-    );
+    muster
+        .join(&format!("--member east {}", host.arg()))
+        .exits(3)
+        .stderr_has("ClusterNotReachable");
+    muster
+        .run("clusters")
+        .exits(0)
+        .stdout_has("ClusterNotReachable");
     assert_eq!(host.logins(), 0);
 
     report("True", "ClusterReady");

@@ -102,9 +102,8 @@ impl Management {
         self.add("Machine", name, spec);
 
         let patch = json!({"status": {"addresses": [{"type": "InternalIP", "address": address}]}});
-        self.cluster.kubectl(&format!(
-            "-n shops patch machine {name} --subresource status --type merge -p '{patch}'"
-        ));
+        let machine = format!("-n shops machine {name} --subresource status --type merge");
+        self.cluster.patch(&machine, &patch);
     }
 
     fn add(&self, kind: &str, name: &str, spec: Value) {

@@ -16,45 +16,48 @@ fn helm(arguments: &str) -> String {
 fn it_renders_the_same_each_time_with_no_secret_and_the_manifests_follow_it() {
     needs_lab!();
     let plain = sh(&format!("{}/scripts/manifests", repository().display()));
-    assert_eq!(
-        plain,
-        std::fs::read_to_string(repository().join("deploy/kubernetes/muster.yaml"))
-            .unwrap()
-            .trim(),
-        "see scripts/manifests"
-    );
-    assert!(
-        !plain.contains("kind: Secret")
-            && !plain.contains("nodes/proxy")
-            && !plain.contains("eviction")
-    );
+    let manifests = repository().join("deploy/kubernetes/muster.yaml");
+    let committed = std::fs::read_to_string(manifests).unwrap();
+    assert_eq!(plain, committed.trim(), "see scripts/manifests");
+    assert!(!plain.contains("kind: Secret"));
+    assert!(!plain.contains("nodes/proxy"));
+    assert!(!plain.contains("eviction"));
 
-    let everything = "template --set serviceMonitor.enabled=true,serviceMonitor.labels.release=p,prometheusRule.enabled=true \
-        --set features.statsProxy=true,features.openshift=true,features.renderNamespaces={a},nodeAgent.sshSecret=s";
-    let (all, folder) = (helm(everything), Muster::new());
+    let everything = "template --set serviceMonitor.enabled=true,serviceMonitor.labels.release=p,\
+                      prometheusRule.enabled=true \
+        --set features.statsProxy=true,features.openshift=true,features.renderNamespaces={a},\
+        nodeAgent.sshSecret=s";
+    let all = helm(everything);
+    let scratch = Muster::new();
     assert_eq!(all, helm(everything));
-    let rules = "import sys, yaml; print(yaml.dump(next(o for o in yaml.safe_load_all(sys.stdin) if o['kind'] == 'PrometheusRule')['spec']))";
+
+    let rules = "import sys, yaml; \
+                 objects = yaml.safe_load_all(sys.stdin); \
+                 rule = next(o for o in objects if o['kind'] == 'PrometheusRule'); \
+                 print(yaml.dump(rule['spec']))";
     let checked = sh(&format!(
         r#"python -c "{rules}" <{} | promtool check rules"#,
-        folder.write("all.yaml", &all)
+        scratch.write("all.yaml", &all)
     ));
     assert_has(&checked, "SUCCESS");
-    assert!(all.contains("kind: ServiceMonitor") && all.contains("nodes/proxy"));
+    assert!(all.contains("kind: ServiceMonitor"));
+    assert!(all.contains("nodes/proxy"));
 }
 
 #[test]
 fn its_pods_publish_samples_and_join_hosts_under_its_own_roles() {
     needs_deployment!();
-    let (cluster, deployment) = (Cluster::own_edge("helm"), Deployment::start());
-    let (worker, edge, newcomer) = (
-        Host::new("helm-worker"),
-        Host::edge("helm-edge"),
-        Host::new("helm-new"),
-    );
+    let cluster = Cluster::own_edge("helm");
+    let deployment = Deployment::start();
+    let worker = Host::new("helm-worker");
+    let edge = Host::edge("helm-edge");
+    let new_host = Host::new("helm-new");
+
     Muster::on(&cluster)
         .join(&format!("{} --method kubeadm --approve-csrs", worker.arg()))
         .exits(0);
-    let (image, mirror) = (deployment.admin.path("image.tar"), mirror());
+    let image = deployment.admin.path("image.tar");
+    let mirror = mirror();
     sh(&format!(
         "lab image {image} docker.io/library/muster:0.1.0 {}",
         deployment.admin.program.display()
@@ -101,8 +104,9 @@ fn its_pods_publish_samples_and_join_hosts_under_its_own_roles() {
             lab_file("known_hosts")
         ),
     );
-    let features = "features.keadmNamespace=kubeedge,features.approveCsrs=true,features.leave=true,features.renderNamespaces={machines}";
-    // The tests' build is not optimised, and its code counts as memory.
+    let features = "features.keadmNamespace=kubeedge,features.approveCsrs=true,features.leave=true,\
+         features.renderNamespaces={machines}";
+    // The tests' build is not optimized, and its code counts as memory.
     let memory = "nodeAgent.resources.limits.memory=256Mi";
     helm(&format!(
         "install --kubeconfig {} --set clusterAgent.sshSecret=ssh,{memory},{features}",
@@ -114,10 +118,11 @@ fn its_pods_publish_samples_and_join_hosts_under_its_own_roles() {
     operator
         .run(&format!(
             "join {} --method kubeadm --approve-csrs",
-            newcomer.arg()
+            new_host.arg()
         ))
         .exits(0);
-    cluster.assert_joined(&newcomer);
+    cluster.assert_joined(&new_host);
+
     operator
         .run(&format!(
             "join {} --keadm-from {mirror}/for-helm",
@@ -125,19 +130,19 @@ fn its_pods_publish_samples_and_join_hosts_under_its_own_roles() {
         ))
         .exits(0);
     cluster.assert_joined(&edge);
+
     eventually(
-        "both DaemonSets report, and the cluster's agent reads the rest",
+        "both DaemonSets report, and the cluster agent reads the rest",
         || {
             let list = operator.run("nodes -o json").exits(0).json();
-            let read = list["nodes"]
+            let routes: Vec<_> = list["nodes"]
                 .as_array()
                 .unwrap()
                 .iter()
-                .filter(|node| node["memory"]["used"].is_f64());
-            list["warnings"][0].is_null()
-                && read
-                    .map(|node| node["via"].as_str().unwrap())
-                    .eq(["node", "direct", "node"])
+                .filter(|node| node["memory"]["used"].is_f64())
+                .map(|node| node["via"].as_str().unwrap())
+                .collect();
+            list["warnings"][0].is_null() && routes == ["node", "direct", "node"]
         },
     );
     for command in [
@@ -148,8 +153,10 @@ fn its_pods_publish_samples_and_join_hosts_under_its_own_roles() {
     ] {
         operator.run(command).exits(0);
     }
-    cluster
-        .kubectl("-n muster wait --for condition=Ready --timeout 150s pods --field-selector spec.nodeName!=helm-new");
+    cluster.kubectl(
+        "-n muster wait --for condition=Ready --timeout 150s pods \
+             --field-selector spec.nodeName!=helm-new",
+    );
     for (account, right) in [
         ("cluster-agent", "get nodes --subresource proxy"),
         ("cluster-agent", "get secrets -n kube-system"),

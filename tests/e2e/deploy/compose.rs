@@ -1,6 +1,7 @@
 //! docker-compose.yml, on a Docker engine with no registry.
 //!
-//! Every image is made here. The one that builds Muster is a stand-in, whose cargo hands over the tests' own build.
+//! Every image is made here. The one that builds Muster is a stand-in, whose cargo hands over the
+//! tests' own build.
 
 use std::process::Command;
 
@@ -8,28 +9,34 @@ use crate::support::{
     Cluster, Muster, Process, assert_has, eventually, lab_file, output_of, repository, skip,
 };
 
+/// Builds the images that the Compose file names.
 const IMAGES: &str = r#"
     set -e
     lab image tools.tar "$MUSTER_BASE_IMAGE" $(command -v nats-server prometheus socat apt-get)
     docker load -qi tools.tar
-    derive() { printf 'FROM %s\n%s\n' "$MUSTER_BASE_IMAGE" "$2" >stand-in/Dockerfile; docker build -qt "$1" stand-in; }
+    derive() {
+        printf 'FROM %s\n%s\n' "$MUSTER_BASE_IMAGE" "$2" >stand-in/Dockerfile
+        docker build -qt "$1" stand-in
+    }
     mkdir stand-in
     derive "$MUSTER_NATS_IMAGE" 'ENTRYPOINT ["nats-server"]'
     derive "$MUSTER_PROMETHEUS_IMAGE" 'RUN mkdir -m 777 /prometheus
     ENTRYPOINT ["prometheus"]'
     cp "$(command -v muster)" stand-in/
-    printf '#!/bin/sh\n[ -e $4/Cargo.toml ] && [ ! -e $4/../deployment ] && mkdir -p $6/bin && cp /muster $6/bin/' >stand-in/cargo
+    printf '%s\n' '#!/bin/sh' '[ -e $4/Cargo.toml ] && [ ! -e $4/../deployment ] &&' \
+        'mkdir -p $6/bin && cp /muster $6/bin/' >stand-in/cargo
     chmod +x stand-in/cargo
     derive "$MUSTER_BUILDER_IMAGE" 'COPY muster /
     COPY cargo /bin/'
 "#;
 
-/// A copy of the project. It takes its containers and images with it.
+/// A copy of the project, whose containers and images are removed when this is dropped.
 struct Stack(Muster);
 
 impl Stack {
     fn compose(&self, arguments: &str) -> Command {
-        let either = r#"if docker compose version &>/dev/null; then compose='docker compose'; else compose=docker-compose; fi"#;
+        let either = "if docker compose version &>/dev/null; then compose='docker compose'; \
+             else compose=docker-compose; fi";
         self.0.shell(&format!(
             "{either}; $compose -f docker-compose.yml -f compose-override.yml {arguments}"
         ))
@@ -39,10 +46,8 @@ impl Stack {
 impl Drop for Stack {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!(
-                "{}",
-                String::from_utf8_lossy(&self.compose("logs --tail 15").output().unwrap().stdout)
-            );
+            let logs = self.compose("logs --tail 15").output().unwrap();
+            eprintln!("{}", String::from_utf8_lossy(&logs.stdout));
         }
         let _ = self.compose("down --volumes --timeout 2").output();
         let _ = self
@@ -59,51 +64,43 @@ fn the_stack_comes_up_runs_a_job_and_shows_it_in_prometheus() {
     if !Muster::new().succeeds(has_engine) {
         return skip("it needs a Docker engine, and Compose");
     }
-    let (cluster, home) = (Cluster::main(), Muster::new());
-    let id = format!(
-        "muster-test-{}",
-        home.path("")
-            .to_lowercase()
-            .replace(|c: char| !c.is_ascii_alphanumeric(), "")
-    );
-    let images = ["", "_BASE", "_BUILDER", "_NATS", "_PROMETHEUS"].into_iter();
-    let home = images.fold(home, |home, part| {
-        home.with(&format!("MUSTER{part}_IMAGE"), &format!("{id}:x{part}"))
-    });
+    let cluster = Cluster::main();
+    let mut home = Muster::new();
+    let suffix = home
+        .path("")
+        .to_lowercase()
+        .replace(|c: char| !c.is_ascii_alphanumeric(), "");
+    let id = format!("muster-test-{suffix}");
+    for part in ["", "_BASE", "_BUILDER", "_NATS", "_PROMETHEUS"] {
+        home = home.with(&format!("MUSTER{part}_IMAGE"), &format!("{id}:x{part}"));
+    }
+
     // Other stacks may be running on this machine.
-    let port = 20_000
-        + id.bytes()
-            .fold(0, |hash, byte| (hash * 31 + u32::from(byte)) % 10_000);
-    let home = home
-        .with("MUSTER_NATS_PORT", &port.to_string())
-        .with("MUSTER_PROMETHEUS_PORT", &(port + 1).to_string());
+    let port = fastrand::u16(20_000..30_000);
     let stack = Stack(
-        home.with("COMPOSE_PROJECT_NAME", &id)
+        home.with("MUSTER_NATS_PORT", &port.to_string())
+            .with("MUSTER_PROMETHEUS_PORT", &(port + 1).to_string())
+            .with("COMPOSE_PROJECT_NAME", &id)
             .with("MUSTER_KUBECONFIG", "./kubeconfig")
             .with("DOCKER_BUILDKIT", "0"),
     );
     let copy = format!(
-        "set -e; (cd {0}; tar -c .dockerignore cli deploy docker-compose.yml -C tests/e2e/deploy compose-override.yml) | tar -x; mkdir relay deployment
+        "set -e; (cd {0}; tar -c .dockerignore cli deploy docker-compose.yml -C tests/e2e/deploy \
+         compose-override.yml) | tar -x; mkdir relay deployment
          sed s/10.77.0.1/kubernetes/ {1} >kubeconfig; chmod 600 kubeconfig; chown 1000 kubeconfig",
         repository().display(),
         cluster.kubeconfig
     );
-    output_of(
-        stack
-            .0
-            .shell(&(copy + IMAGES))
-            .env("MUSTER_LAB", lab_file("")),
-    );
-    let _relay = Process::start(
-        &mut stack
-            .0
-            .shell("exec socat UNIX-LISTEN:relay/api,fork TCP:10.77.0.1:6443"),
-    );
+    let mut prepare = stack.0.shell(&format!("{copy}{IMAGES}"));
+    output_of(prepare.env("MUSTER_LAB", lab_file("")));
+    let relay = "exec socat UNIX-LISTEN:relay/api,fork TCP:10.77.0.1:6443";
+    let _relay = Process::start(&mut stack.0.shell(relay));
     output_of(&mut stack.compose("build init"));
     output_of(&mut stack.compose("up --detach kubernetes nats coordinator agent prometheus"));
 
     let muster = |arguments: &str| {
-        let run = r#"docker run --rm -i --network ${COMPOSE_PROJECT_NAME}_default --user 1000 -v "$PWD/deployment/users:/users" $MUSTER_IMAGE"#;
+        let run = r#"docker run --rm -i --network ${COMPOSE_PROJECT_NAME}_default --user 1000 \
+            -v "$PWD/deployment/users:/users" $MUSTER_IMAGE"#;
         stack.0.shell(&format!(
             "{run} --nats tls://nats:{port} --creds /users/operator.creds {arguments}"
         ))
@@ -117,6 +114,7 @@ fn the_stack_comes_up_runs_a_job_and_shows_it_in_prometheus() {
         )),
         "succeeded",
     );
+
     let ask = |path: &str| {
         let output = stack
             .compose(&format!(
@@ -130,11 +128,12 @@ fn the_stack_comes_up_runs_a_job_and_shows_it_in_prometheus() {
         ask("query?query=muster_jobs_total%3E0").contains(r#""kind":"Nodes","outcome":"succeeded""#)
     });
     assert_has(&ask("rules"), "MusterSiteOffline");
-    let facts = output_of(&mut stack.0.shell("docker inspect -f '{{.Config.User}}' $MUSTER_IMAGE; docker ps -f name=$COMPOSE_PROJECT_NAME --format '{{.Ports}}'"));
-    assert!(
-        facts.starts_with("65532:65532")
-            && facts.matches("127.0.0.1:").count() == 2
-            && !facts.contains("0.0.0.0"),
-        "{facts}"
-    );
+
+    let facts = output_of(&mut stack.0.shell(
+        "docker inspect -f '{{.Config.User}}' $MUSTER_IMAGE; \
+         docker ps -f name=$COMPOSE_PROJECT_NAME --format '{{.Ports}}'",
+    ));
+    assert!(facts.starts_with("65532:65532"), "{facts}");
+    assert_eq!(facts.matches("127.0.0.1:").count(), 2, "{facts}");
+    assert!(!facts.contains("0.0.0.0"), "{facts}");
 }

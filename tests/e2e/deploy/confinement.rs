@@ -12,10 +12,15 @@ use muster_messages::ticket::{Ask, Want};
 use muster_messages::{subject, wire};
 
 use super::{Deployment, holder_of, serve};
-use crate::support::{Cluster, Host, Muster, assert_has, eventually, output_of, repository, sh};
+use crate::support::{
+    Cluster, Host, Muster, assert_has, block_on, eventually, output_of, repository, sh,
+};
+
+const REPLY_TIMEOUT: Duration = Duration::from_secs(60);
 
 impl Deployment {
-    /// NATS must refuse these credentials all of `refused`, and none of `allowed`.
+    /// Asserts that NATS refuses these credentials everything in `refused`, and nothing in
+    /// `allowed`.
     #[track_caller]
     fn assert_confined(&self, creds: &str, allowed: &[&str], refused: &[&str]) {
         let tries = allowed
@@ -29,8 +34,8 @@ impl Deployment {
         assert_eq!(output_of(probe.args(tries)), refused.join("\n"));
     }
 
-    /// Speaks Muster's own protocol, as a site that someone has taken over could.
-    fn as_site<T>(&self, name: &str, act: impl AsyncFnOnce(&Bus, &Queue) -> T) -> T {
+    /// Connects with a site's credentials, to speak Muster's own protocol as that site.
+    fn as_site<T>(&self, name: &str, action: impl AsyncFnOnce(&Bus, &Queue) -> T) -> T {
         let queue = Queue {
             lane: Lane::shared(),
             role: Role::Site(name.parse().unwrap()),
@@ -42,30 +47,30 @@ impl Deployment {
             inbox: Some(subject::inbox(Some(&queue.role))),
             ..Endpoint::default()
         };
-        tokio::runtime::Runtime::new()
-            .unwrap()
-            .block_on(async { act(&Bus::connect(&endpoint, name).await.unwrap(), &queue).await })
+        let bus = block_on(Bus::connect(&endpoint, name)).unwrap();
+        block_on(action(&bus, &queue))
     }
 
-    fn gets_an_answer(&self, site: &str, attempt: &Attempt, want: Want) -> bool {
+    /// Returns whether the cluster agent answers a site that asks about this attempt.
+    fn gets_an_answer(&self, site: &str, attempt: &Attempt, operation: Want) -> bool {
         let ask = Ask {
             attempt: attempt.clone(),
-            want,
+            want: operation,
         };
         let answer = self.as_site(site, async |bus, queue| {
-            bus.request::<Option<String>>(subject::tickets("prod", queue), &ask, LIMIT)
+            bus.request::<Option<String>>(subject::tickets("prod", queue), &ask, REPLY_TIMEOUT)
                 .await
         });
         answer.unwrap().is_some()
     }
 }
 
-const LIMIT: Duration = Duration::from_secs(60);
-
 #[test]
 fn a_site_a_subscriber_and_the_nodes_can_do_only_their_own_part() {
     needs_deployment!();
-    let (cluster, host, deployment) = (Cluster::main(), Host::new("confined"), Deployment::start());
+    let cluster = Cluster::main();
+    let host = Host::new("confined");
+    let deployment = Deployment::start();
     let [prod, own, other, nodes] = [
         "--cluster prod",
         "--site own --allow 10.77.0.0/24",
@@ -79,30 +84,24 @@ fn a_site_a_subscriber_and_the_nodes_can_do_only_their_own_part() {
         serve(&own, &format!("agent {}", Muster::ssh_flags())),
         serve(&other, &format!("agent {}", Muster::ssh_flags())),
     ];
+
     deployment.wait_for_agents(3);
     let operator = deployment.operator();
     operator
         .run(&format!("join -o json --site other {}", host.arg()))
         .fails_with("site.address_refused");
+
     host.hold_join();
     let job = operator
         .run(&format!("join --detach -o json --site own {}", host.arg()))
         .exits(0)
         .job();
     host.wait_for_join();
-    assert!(
-        running
-            .iter()
-            .all(|(process, _)| !process.stderr().contains("WARN"))
-    );
-    assert!(
-        !deployment
-            .server
-            .as_ref()
-            .unwrap()
-            .stderr()
-            .contains("Violation")
-    );
+    for (process, _) in &running {
+        assert!(!process.stderr().contains("WARN"), "{}", process.stderr());
+    }
+    let server_log = deployment.server.as_ref().unwrap().stderr();
+    assert!(!server_log.contains("Violation"), "{server_log}");
 
     let never = [
         "pub muster.v1.api.submit",
@@ -128,7 +127,8 @@ fn a_site_a_subscriber_and_the_nodes_can_do_only_their_own_part() {
         "sub muster.v1.calls.site.own",
         "sub _MUSTER.site.own.>",
     ];
-    let [events, samples] = ["sub muster.v1.events.>", "pub muster.v1.metrics.prod.n"];
+    let events = "sub muster.v1.events.>";
+    let samples = "pub muster.v1.metrics.prod.n";
     let subscriber = deployment.file("users/subscriber.creds");
     deployment.assert_confined(
         &other,
@@ -141,17 +141,14 @@ fn a_site_a_subscriber_and_the_nodes_can_do_only_their_own_part() {
         &[samples],
         &[&never[..], &[events, "sub _INBOX.>"]].concat(),
     );
-    assert_has(
-        &holder_of(&subscriber)
-            .run(&format!("cancel {job}"))
-            .exits(2)
-            .stderr,
-        "use an operator's",
-    );
-    assert_has(
-        &holder_of(&other).run("agent --site own").exits(2).stderr,
-        "not for site-own",
-    );
+    holder_of(&subscriber)
+        .run(&format!("cancel {job}"))
+        .exits(2)
+        .stderr_has("use an operator's");
+    holder_of(&other)
+        .run("agent --site own")
+        .exits(2)
+        .stderr_has("not for site-own");
 
     // JetStream answers wherever it is told to, and would so overwrite the job.
     let record = format!("$KV.MUSTER_STATE.job.{job}");
@@ -182,11 +179,12 @@ fn a_site_a_subscriber_and_the_nodes_can_do_only_their_own_part() {
             say: Say::Report(Report::Release("forged".into())),
         };
         let answer = deployment.as_site("other", async |bus, queue| {
-            bus.request::<Answer>(subject::calls(&queue.role), &call, LIMIT)
+            bus.request::<Answer>(subject::calls(&queue.role), &call, REPLY_TIMEOUT)
                 .await
         });
         assert_eq!(answer.unwrap().standing, Standing::Superseded);
     }
+
     deployment.as_site("other", async |bus, queue| {
         let refusal = Refusal::new(
             Timestamp::now(),
@@ -212,13 +210,10 @@ fn a_site_a_subscriber_and_the_nodes_can_do_only_their_own_part() {
     assert!(!deployment.gets_an_answer("other", &attempt, Want::Ticket));
 
     host.release_join();
-    assert_has(
-        &holder_of(&subscriber)
-            .run(&format!("watch {job}"))
-            .exits(0)
-            .stdout,
-        "the Node confined is Ready",
-    );
+    holder_of(&subscriber)
+        .run(&format!("watch {job}"))
+        .exits(0)
+        .stdout_has("the Node confined is Ready");
     cluster.assert_joined(&host);
     assert!(!deployment.gets_an_answer("own", &attempt, Want::Ticket));
     assert_eq!(host.kubeadm_runs(), "join");
@@ -227,11 +222,10 @@ fn a_site_a_subscriber_and_the_nodes_can_do_only_their_own_part() {
 #[test]
 fn a_revoked_site_is_cut_off_for_good_and_the_signing_key_is_replaced_unnoticed() {
     needs_deployment!();
-    let (cluster, mut deployment) = (Cluster::main(), Deployment::start());
-    let (prod, lost) = (
-        deployment.enroll("--cluster prod"),
-        deployment.enroll("--site lost"),
-    );
+    let cluster = Cluster::main();
+    let mut deployment = Deployment::start();
+    let prod = deployment.enroll("--cluster prod");
+    let lost = deployment.enroll("--site lost");
     let (old, _old_home) = deployment.coordinator();
     let _agent = serve(
         &prod,
@@ -240,6 +234,7 @@ fn a_revoked_site_is_cut_off_for_good_and_the_signing_key_is_replaced_unnoticed(
     let (site, _site_home) = serve(&lost, "agent");
     deployment.wait_for_agents(2);
     let operator = deployment.operator();
+
     operator.write(
         "job.yaml",
         "{apiVersion: muster/v1, kind: Nodes, selector: none}",
@@ -254,6 +249,7 @@ fn a_revoked_site_is_cut_off_for_good_and_the_signing_key_is_replaced_unnoticed(
     let before = key();
     deployment.enroll("--coordinator");
     assert_ne!(key(), before);
+
     operator.run("submit -f job.yaml").exits(0);
     let _new = deployment.coordinator();
     deployment
@@ -263,10 +259,12 @@ fn a_revoked_site_is_cut_off_for_good_and_the_signing_key_is_replaced_unnoticed(
     drop(old.wait_for_log("Revoked"));
     operator.run("submit -f job.yaml").exits(0);
 
-    assert_has(
-        &deployment.admin.run("revoke --site last").exits(2).stderr,
-        "site-last has no credentials",
-    );
+    deployment
+        .admin
+        .run("revoke --site last")
+        .exits(2)
+        .stderr_has("site-last has no credentials");
+
     deployment.admin.run("revoke --site lost").exits(0);
     let _site = site.wait_for_log("Revoked");
     deployment.admin.run("init").exits(0);
@@ -275,20 +273,13 @@ fn a_revoked_site_is_cut_off_for_good_and_the_signing_key_is_replaced_unnoticed(
         &holder_of(&lost).run("agent").exits(3).stderr.to_lowercase(),
         "authorization violation",
     );
+
     deployment.wait_for_agents(1);
     eventually("the others go on", || {
         operator.run("submit -f job.yaml").status == Some(0)
     });
-    assert_eq!(
-        deployment
-            .admin
-            .run("enroll --list")
-            .exits(0)
-            .stdout
-            .matches("revoked")
-            .count(),
-        2
-    );
+    let credentials = deployment.admin.run("enroll --list").exits(0).stdout;
+    assert_eq!(credentials.matches("revoked").count(), 2);
     assert_eq!(
         sh(&format!(
             "find {} -path '*/nats/*/*' -prune -o -type f -size +0 -perm /077 -print",
@@ -300,10 +291,11 @@ fn a_revoked_site_is_cut_off_for_good_and_the_signing_key_is_replaced_unnoticed(
     let again = serve(&deployment.enroll("--site lost"), "agent");
     deployment.wait_for_agents(2);
     deployment.server = None;
-    assert_has(
-        &deployment.admin.run("revoke --site lost").exits(3).stderr,
-        "NATS does not know of it yet",
-    );
+    deployment
+        .admin
+        .run("revoke --site lost")
+        .exits(3)
+        .stderr_has("NATS does not know of it yet");
     drop(again);
     deployment.restart_server();
     holder_of(&lost).run("agent").exits(3);

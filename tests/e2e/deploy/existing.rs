@@ -1,4 +1,4 @@
-//! Someone else's NATS.
+//! A NATS server that `muster init` did not set up.
 
 use super::Deployment;
 use crate::support::{Cluster, Fleet, Host, Muster, Process, assert_has, eventually, sh};
@@ -6,12 +6,11 @@ use crate::support::{Cluster, Fleet, Host, Muster, Process, assert_has, eventual
 #[test]
 fn a_host_joins_through_an_account_with_only_the_printed_permissions() {
     needs_deployment!();
-    let (cluster, host, admin, certificates) = (
-        Cluster::main(),
-        Host::new("guest"),
-        Muster::new(),
-        Deployment::start(),
-    );
+    let cluster = Cluster::main();
+    let host = Host::new("guest");
+    let admin = Muster::new();
+    let certificates = Deployment::start();
+
     admin.write(
         "muster.conf",
         &admin
@@ -19,10 +18,8 @@ fn a_host_joins_through_an_account_with_only_the_printed_permissions() {
             .exits(0)
             .stdout,
     );
-    let (pem, ca) = (
-        certificates.file("nats/server.pem"),
-        certificates.file("users/ca.crt"),
-    );
+    let pem = certificates.file("nats/server.pem");
+    let ca = certificates.file("users/ca.crt");
     let seed = sh(&format!(
         "grep ^SU {}",
         certificates.file("users/operator.creds")
@@ -35,11 +32,14 @@ fn a_host_joins_through_an_account_with_only_the_printed_permissions() {
     admin.write(
         "nats.conf",
         &format!(
-            "include 'muster.conf'\nlisten: '10.77.0.1:15222'\ntls {{cert_file: '{pem}', key_file: '{pem}'}}
+            "include 'muster.conf'\nlisten: '10.77.0.1:15222'\n\
+             tls {{cert_file: '{pem}', key_file: '{pem}'}}
              jetstream {{store_dir: '.', domain: hub}}
              accounts {{
-               theirs {{ jetstream: enabled, users: [{{user: other, password: other, permissions: $muster-subscriber}}] }}
-               ours {{ jetstream {{max_file: 40MB, max_bytes_required: true}}, users: [{}, {{nkey: {public}, permissions: $muster-operator}}] }}
+               theirs {{ jetstream: enabled, users: [{{user: other, password: other, \
+                 permissions: $muster-subscriber}}] }}
+               ours {{ jetstream {{max_file: 40MB, max_bytes_required: true}}, users: [{}, \
+                 {{nkey: {public}, permissions: $muster-operator}}] }}
              }}",
             users.join(", ")
         ),
@@ -52,15 +52,15 @@ fn a_host_joins_through_an_account_with_only_the_printed_permissions() {
             .with("NATS_CA", &ca);
         machine.with("MUSTER_JS_DOMAIN", "hub")
     };
-    let [admin, near, shop] = ["coordinator", "cluster-prod", "site-shop"]
+    let [hub, prod, shop] = ["coordinator", "cluster-prod", "site-shop"]
         .map(|name| machine(&format!("{name}:p%40ss@")));
-    assert_has(&admin.run("coordinator").exits(3).stderr, "max bytes");
+
+    hub.run("coordinator").exits(3).stderr_has("max bytes");
     drop(
-        admin
-            .start("coordinator --max-bytes 5MiB")
+        hub.start("coordinator --max-bytes 5MiB")
             .wait_for_log("ready"),
     );
-    let coordinator = admin
+    let coordinator = hub
         .start("coordinator --max-bytes 10MiB")
         .wait_for_log("ready");
     assert_eq!(
@@ -71,15 +71,15 @@ fn a_host_joins_through_an_account_with_only_the_printed_permissions() {
         "4"
     );
 
-    // As while one key replaces another.
+    // The agents trust two keys, as they do while one key replaces another.
     let keys = sh(&format!(
         "cat {}; grep -o 'V[A-Z0-9]\\{{55\\}}' {}",
-        admin.path("state/coordinator.pub"),
+        hub.path("state/coordinator.pub"),
         certificates.enroll("--site any")
     ));
     let agent = format!("agent --coordinator-key {}", admin.write("keys", &keys));
     let _agents = [
-        near.start(&format!(
+        prod.start(&format!(
             "{agent} --role cluster --cluster prod --kubeconfig {}",
             cluster.kubeconfig
         ))
@@ -92,18 +92,14 @@ fn a_host_joins_through_an_account_with_only_the_printed_permissions() {
     ];
     let operator = machine("").with("NATS_NKEY", &admin.write("operator.nk", &seed));
     eventually("the agents are online", || {
-        operator
-            .run("agents")
-            .exits(0)
-            .stdout
-            .matches(" online ")
-            .count()
-            == 2
+        let agents = operator.run("agents").exits(0).stdout;
+        agents.matches(" online ").count() == 2
     });
     operator
         .run(&format!("join --site shop --approve-csrs {}", host.arg()))
         .exits(0);
     cluster.assert_joined(&host);
+
     for command in [
         "doctor",
         "nodes -l none",
@@ -114,7 +110,12 @@ fn a_host_joins_through_an_account_with_only_the_printed_permissions() {
         operator.run(command).exits(0);
     }
     assert!(
-        !server.stderr().contains("Violation") && !coordinator.stderr().contains("WARN"),
+        !server.stderr().contains("Violation"),
+        "{}",
+        server.stderr()
+    );
+    assert!(
+        !coordinator.stderr().contains("WARN"),
         "{}",
         server.stderr()
     );
@@ -137,12 +138,13 @@ fn a_weaker_server_gets_a_warning() {
 fn a_client_certificate_goes_with_enrolled_credentials() {
     needs_deployment!();
     let mut deployment = Deployment::start();
-    let (conf, [certificate, key]) = (
-        deployment.file("nats/nats.conf"),
-        ["own.crt", "own.key"].map(|name| deployment.file(name)),
-    );
+    let conf = deployment.file("nats/nats.conf");
+    let certificate = deployment.file("own.crt");
+    let key = deployment.file("own.key");
+
     sh(&format!(
-        "openssl req -x509 -newkey ed25519 -nodes -subj /CN=own -out {certificate} -keyout {key} 2>&1
+        "openssl req -x509 -newkey ed25519 -nodes -subj /CN=own -out {certificate} -keyout {key} \
+         2>&1
          sed -i 's|^tls *{{|& verify: true, ca_file: \"{certificate}\",|' {conf}"
     ));
     deployment.restart_server();

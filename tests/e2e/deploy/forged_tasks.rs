@@ -3,79 +3,83 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use muster_bus::{Bus, Endpoint, Signer};
+use muster_bus::{Bus, Signer};
 use muster_messages::call::{Answer, Call, Report, Say};
 use muster_messages::task::{Attempt, JoinOrder, Lane, Queue, Role, Task, TaskId, Work};
 use muster_messages::{subject, wire};
+use rustix::process::Signal;
 
-use crate::support::{Cluster, DEAD_ADDRESS, Fleet, Host, assert_has, eventually, sh};
+use crate::support::{Cluster, DEAD_ADDRESS, Fleet, Host, assert_has, block_on, eventually, sh};
 
-#[test]
-fn an_agent_refuses_a_task_that_is_unsigned_altered_expired_misaddressed_cancelled_or_superseded() {
-    needs_lab!();
-    let (cluster, host, fleet) = (Cluster::main(), Host::new("decoy"), Fleet::start());
-    let (runtime, user) = (tokio::runtime::Runtime::new().unwrap(), fleet.user());
-    let bus = runtime
-        .block_on(Bus::connect(
-            &Endpoint {
-                servers: vec![fleet.url.parse().unwrap()],
-                ..Endpoint::default()
-            },
-            "test",
-        ))
-        .unwrap();
-    let signer: Signer = std::fs::read_to_string(fleet.admin.path("state/coordinator.key"))
-        .unwrap()
-        .parse()
-        .unwrap();
-    let queue = |site: &str| Queue {
+fn queue(site: &str) -> Queue {
+    Queue {
         lane: Lane::shared(),
         role: Role::Site(site.parse().unwrap()),
-    };
+    }
+}
 
-    // An agent that trusts another key has jobs queued, and claims none.
-    let stranger = Signer::generate().parse::<Signer>().unwrap().verifier();
-    let (_cluster_agent, sceptic) = (
-        fleet.cluster_agent(&cluster, "prod"),
-        fleet.site_agent("shop", &format!("--coordinator-key {stranger}")),
-    );
-    let [cancelled, superseded, live] = [(); 3].map(|()| {
-        let job = user
-            .run(&format!(
-                "join --detach -o json --cluster prod --site shop {DEAD_ADDRESS}"
-            ))
-            .exits(0)
-            .job();
-        fleet.wait_for_state(&job, "queued");
-        Attempt {
-            task: TaskId {
-                job: job.parse().unwrap(),
-                target: 0,
-            },
-            number: 1,
-        }
-    });
-    user.run(&format!("cancel {}", cancelled.task.job)).exits(0);
-    for say in [
-        Say::Claim {
-            agent: "test".into(),
+/// Submits a join for a site, waits until it is queued, and returns its first attempt.
+fn queue_a_join(fleet: &Fleet, site: &str) -> Attempt {
+    let command = format!("join --detach -o json --cluster prod --site {site} {DEAD_ADDRESS}");
+    let job = fleet.user().run(&command).exits(0).job();
+    fleet.wait_for_state(&job, "queued");
+    Attempt {
+        task: TaskId {
+            job: job.parse().unwrap(),
+            target: 0,
         },
-        Say::Report(Report::Release("gave up".into())),
-    ] {
+        number: 1,
+    }
+}
+
+/// Claims an attempt of the site `shop` and gives it back, so that the next one replaces it.
+fn supersede(bus: &Bus, attempt: &Attempt) {
+    let claim = Say::Claim {
+        agent: "test".into(),
+    };
+    let release = Say::Report(Report::Release("gave up".into()));
+    for say in [claim, release] {
         let call = Call {
-            attempt: superseded.clone(),
+            attempt: attempt.clone(),
             holder: Some("key".into()),
             say,
         };
-        runtime
-            .block_on(bus.request::<Answer>(
-                subject::calls(&queue("shop").role),
-                &call,
-                Duration::from_secs(60),
-            ))
-            .unwrap();
+        let subject = subject::calls(&queue("shop").role);
+        block_on(bus.request::<Answer>(subject, &call, Duration::from_secs(60))).unwrap();
     }
-    drop(sceptic);
+}
+
+/// Puts a message in the task stream, and waits until an agent has removed it.
+fn deliver(bus: &Bus, subject: &str, payload: Vec<u8>) {
+    let stored = block_on(bus.jetstream().publish(subject.to_owned(), payload.into())).unwrap();
+    block_on(stored.into_future()).unwrap();
+
+    let tasks = block_on(bus.jetstream().get_stream(subject::TASK_STREAM)).unwrap();
+    eventually("the agent has dealt with it", || {
+        block_on(tasks.get_last_raw_message_by_subject(subject)).is_err()
+    });
+}
+
+#[test]
+fn an_agent_refuses_a_task_that_is_unsigned_altered_expired_misaddressed_or_no_longer_live() {
+    needs_lab!();
+    let cluster = Cluster::main();
+    let host = Host::new("decoy");
+    let fleet = Fleet::start();
+    let user = fleet.user();
+    let bus = fleet.connect();
+    let signer: Signer = fleet.admin.read("state/coordinator.key").parse().unwrap();
+
+    // An agent that trusts another key has jobs queued, and claims none.
+    let other_key = Signer::generate().parse::<Signer>().unwrap().verifier();
+    let _cluster_agent = fleet.cluster_agent(&cluster, "prod");
+    let distrusting_agent = fleet.site_agent("shop", &format!("--coordinator-key {other_key}"));
+    let canceled = queue_a_join(&fleet, "shop");
+    let superseded = queue_a_join(&fleet, "shop");
+    let live = queue_a_join(&fleet, "shop");
+    user.run(&format!("cancel {}", canceled.task.job)).exits(0);
+    supersede(&bus, &superseded);
+    drop(distrusting_agent);
     let (agent, _home) = fleet.site_agent("shop", "");
 
     let order = JoinOrder {
@@ -95,32 +99,12 @@ fn an_agent_refuses_a_task_that_is_unsigned_altered_expired_misaddressed_cancell
         sealed_credential: None,
         work: Work::Join(Box::new(order.clone())),
     };
-    let tasks = runtime
-        .block_on(bus.jetstream().get_stream(subject::TASK_STREAM))
-        .unwrap();
-    let deliver = |payload: Vec<u8>| {
-        let place = subject::task(
-            &queue("shop"),
-            &Attempt {
-                number: 99,
-                ..live.clone()
-            },
-        );
-        runtime
-            .block_on(async {
-                bus.jetstream()
-                    .publish(place.clone(), payload.into())
-                    .await
-                    .unwrap()
-                    .await
-            })
-            .unwrap();
-        eventually("the agent has dealt with it", || {
-            runtime
-                .block_on(tasks.get_last_raw_message_by_subject(&place))
-                .is_err()
-        });
+    let unused = Attempt {
+        number: 99,
+        ..live.clone()
     };
+    let place = subject::task(&queue("shop"), &unused);
+
     let mut altered = signer.sign(&task(&live));
     let address = altered
         .windows(4)
@@ -145,7 +129,7 @@ fn an_agent_refuses_a_task_that_is_unsigned_altered_expired_misaddressed_cancell
             "it is addressed to site other",
         ),
         (
-            signer.sign(&task(&cancelled)),
+            signer.sign(&task(&canceled)),
             "is cancelled, has ended or is in other hands",
         ),
         (
@@ -153,35 +137,25 @@ fn an_agent_refuses_a_task_that_is_unsigned_altered_expired_misaddressed_cancell
             "is cancelled, has ended or is in other hands",
         ),
     ] {
-        let said = agent.stderr().len();
-        deliver(payload);
-        assert_has(&agent.stderr()[said..], words);
+        let logged_before = agent.stderr().len();
+        deliver(&bus, &place, payload);
+        assert_has(&agent.stderr()[logged_before..], words);
     }
     assert_eq!(host.logins(), 0);
+
     let set_aside = || {
-        let all = user
-            .run("refused -o json")
-            .exits(0)
-            .json()
-            .as_array()
-            .unwrap()
-            .clone();
-        Vec::from_iter(
-            all.into_iter()
-                .filter(|one| one["subject"].as_str().unwrap().ends_with(".99")),
-        )
+        let listed = user.run("refused -o json").exits(0).json();
+        let mut refusals = listed.as_array().unwrap().clone();
+        refusals.retain(|refusal| refusal["subject"].as_str().unwrap().ends_with(".99"));
+        refusals
     };
     eventually("the three that are not the agent's are set aside", || {
         set_aside().len() == 3
     });
-    let (unsigned, kept) = (wire::encode(&task(&live)), set_aside());
-    assert_eq!(
-        (&kept[0]["reason"], &kept[2]["size"]),
-        (
-            &"it is addressed to site other".into(),
-            &unsigned.len().into()
-        )
-    );
+    let unsigned = wire::encode(&task(&live));
+    let kept = set_aside();
+    assert_eq!(kept[0]["reason"], "it is addressed to site other");
+    assert_eq!(kept[2]["size"], json!(unsigned.len()));
     assert_eq!(
         sh(&format!(
             "echo {} | base64 -d | sha256sum",
@@ -189,40 +163,21 @@ fn an_agent_refuses_a_task_that_is_unsigned_altered_expired_misaddressed_cancell
         ))[..64],
         wire::sha256_hex(&unsigned)
     );
-    assert_has(
-        &user.run("doctor").stdout,
-        "has refused a message in its queue",
-    );
+    user.run("doctor")
+        .stdout_has("has refused a message in its queue");
 
     // The same task is run when nothing is wrong with it.
-    let (sceptic, _home) = fleet.site_agent("control", &format!("--coordinator-key {stranger}"));
-    let job = user
-        .run(&format!(
-            "join --detach -o json --cluster prod --site control {DEAD_ADDRESS}"
-        ))
-        .exits(0)
-        .job();
-    let _agent = (
-        sceptic
-            .wait_for_log("refused a task")
-            .signal(rustix::process::Signal::KILL),
-        fleet.site_agent("control", ""),
-    );
-    let attempt = Attempt {
-        task: TaskId {
-            job: job.parse().unwrap(),
-            target: 0,
-        },
-        number: 1,
+    let (distrusting_agent, _home) =
+        fleet.site_agent("control", &format!("--coordinator-key {other_key}"));
+    let attempt = queue_a_join(&fleet, "control");
+    distrusting_agent
+        .wait_for_log("refused a task")
+        .signal(Signal::KILL);
+    let _agent = fleet.site_agent("control", "");
+    let genuine = Task {
+        queue: queue("control"),
+        ..task(&attempt)
     };
-    runtime
-        .block_on(bus.offer(
-            &Task {
-                queue: queue("control"),
-                ..task(&attempt)
-            },
-            &signer,
-        ))
-        .unwrap();
+    block_on(bus.offer(&genuine, &signer)).unwrap();
     eventually("the agent logs in", || host.logins() > 0);
 }

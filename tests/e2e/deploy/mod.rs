@@ -1,5 +1,7 @@
 //! Credentials, and what is in deploy/.
 
+/// Skips the rest of the test unless it can run a [`Deployment`].
+///
 /// The configuration that `init` writes syncs each write, which nats-server 2.9 can't.
 macro_rules! needs_deployment {
     () => {
@@ -21,7 +23,7 @@ use std::sync::atomic::{AtomicU16, Ordering};
 
 use crate::support::{Cluster, Host, Muster, Process, eventually, lab_file, repository, sh};
 
-/// What `muster init` makes, with its nats-server running.
+/// The files that `muster init` creates, with their nats-server running.
 struct Deployment {
     admin: Muster,
     url: String,
@@ -31,7 +33,8 @@ struct Deployment {
 impl Deployment {
     fn start() -> Self {
         static NEXT_PORT: AtomicU16 = AtomicU16::new(14_222);
-        let (admin, port) = (Muster::new(), NEXT_PORT.fetch_add(1, Ordering::Relaxed));
+        let admin = Muster::new();
+        let port = NEXT_PORT.fetch_add(1, Ordering::Relaxed);
         admin
             .run(&format!("init --host 10.77.0.1 --port {port}"))
             .exits(0);
@@ -56,7 +59,7 @@ impl Deployment {
         self.admin.path(&format!("deployment/{name}"))
     }
 
-    /// Returns the file.
+    /// Runs `muster enroll`, and returns its output: for one credential, the path of its file.
     fn enroll(&self, flags: &str) -> String {
         self.admin
             .run(&format!("enroll {flags}"))
@@ -76,21 +79,18 @@ impl Deployment {
 
     fn wait_for_agents(&self, count: usize) {
         eventually("the agents are online", || {
-            self.operator()
-                .run("agents")
-                .stdout
-                .matches(" online ")
-                .count()
-                == count
+            let agents = self.operator().run("agents").stdout;
+            agents.matches(" online ").count() == count
         });
     }
 }
 
-/// Someone on another machine, with nothing but this file.
+/// Creates a user on another machine, who has nothing but this credentials file.
 fn holder_of(creds: &str) -> Muster {
     Muster::new().with("NATS_CREDS", creds)
 }
 
+/// Starts a service with these credentials. The second value owns its state directory.
 fn serve(creds: &str, command: &str) -> (Process, Muster) {
     let machine = holder_of(creds);
     (machine.start(command).wait_for_log("ready"), machine)
@@ -99,18 +99,16 @@ fn serve(creds: &str, command: &str) -> (Process, Muster) {
 #[test]
 fn the_systemd_units_join_a_host() {
     needs_deployment!();
-    let (cluster, deployment, office, host) = (
-        Cluster::main(),
-        Deployment::start(),
-        Host::new("office"),
-        Host::new("by-unit"),
-    );
-    let (root, agent) = (
-        lab_file("hosts/office/root"),
-        deployment.enroll("--cluster prod --site prod"),
-    );
+    let cluster = Cluster::main();
+    let deployment = Deployment::start();
+    let server = Host::new("server");
+    let host = Host::new("by-unit");
+    let root = lab_file("hosts/server/root");
+    let agent = deployment.enroll("--cluster prod --site prod");
+
     sh(&format!(
-        "cp {} {root}/usr/local/bin/; cp {}/deploy/systemd/* {root}/etc/systemd/system/; cd {root}/etc; mkdir -pm700 muster/agent
+        "cp {} {root}/usr/local/bin/; cp {}/deploy/systemd/* {root}/etc/systemd/system/; \
+         cd {root}/etc; mkdir -pm700 muster/agent
          cp {} muster/; cp {agent} muster/agent/muster.creds; cp {} {} {} muster/agent/",
         deployment.admin.program.display(),
         repository().display(),
@@ -120,15 +118,19 @@ fn the_systemd_units_join_a_host() {
         lab_file("known_hosts"),
     ));
     let files = "/run/credentials/muster-agent.service/file_";
-    office.write(
+    server.write(
         "/etc/default/muster-agent",
-        &format!("MUSTER_FLAGS=--kubeconfig {files}admin.conf --identity {files}id --known-hosts {files}known_hosts"),
+        &format!(
+            "MUSTER_FLAGS=--kubeconfig {files}admin.conf --identity {files}id \
+             --known-hosts {files}known_hosts"
+        ),
     );
     assert_eq!(
-        office.sh("systemd-analyze verify /etc/systemd/system/muster-*.service 2>&1"),
+        server.sh("systemd-analyze verify /etc/systemd/system/muster-*.service 2>&1"),
         ""
     );
-    office.sh("systemctl enable --now muster-coordinator muster-agent");
+
+    server.sh("systemctl enable --now muster-coordinator muster-agent");
     deployment.wait_for_agents(2);
     deployment
         .operator()
@@ -136,7 +138,7 @@ fn the_systemd_units_join_a_host() {
         .exits(0);
     cluster.assert_joined(&host);
     assert_eq!(
-        office.sh("ps -o uid= -C muster | sort -u | grep -cvw 0"),
+        server.sh("ps -o uid= -C muster | sort -u | grep -cvw 0"),
         "2",
         "each has a user of its own"
     );

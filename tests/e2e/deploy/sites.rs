@@ -6,48 +6,46 @@ use crate::support::{
 };
 
 #[test]
-fn two_sites_with_the_same_addresses_join_with_software_from_head_office_and_one_waits_until_it_is_back()
- {
+fn two_sites_with_the_same_addresses_get_artifacts_through_the_cluster_agent_across_an_outage() {
     needs_deployment!();
-    let (cluster, deployment, software) =
-        (Cluster::edge(), Deployment::start(), keadm_release(None));
-    let (admin, folder, releases) = (
-        &deployment.admin,
-        software.path().display(),
-        format!("{}/for-sites", mirror()),
-    );
+    let cluster = Cluster::edge();
+    let deployment = Deployment::start();
+    let software = keadm_release(None);
+    let admin = &deployment.admin;
+    let directory = software.path().display();
+    let releases = format!("{}/for-sites", mirror());
+
     sh(&format!(
-        "cd {folder}; lab edge-image edge.tar; sha256sum edge.tar >SHA256SUMS; ln -s $PWD {}",
+        "cd {directory}; lab edge-image edge.tar; sha256sum edge.tar >SHA256SUMS; ln -s $PWD {}",
         lab_file("mirror/for-sites")
     ));
-    let head_office = format!(
-        "agent --stats-via off --kubeconfig {} --images-from {folder}",
+    let agent_command = format!(
+        "agent --stats-via off --kubeconfig {} --images-from {directory}",
         cluster.kubeconfig
     );
-    let _running = (
-        deployment.coordinator(),
-        serve(&deployment.enroll("--cluster prod"), &head_office),
-    );
+    let _coordinator = deployment.coordinator();
+    let _cluster_agent = serve(&deployment.enroll("--cluster prod"), &agent_command);
 
     let sheet = admin.write(
         "shops.csv",
-        "Shop;Hostname;IP;User\nEast;east-till;192.168.1.21;root\nWest;west-till;192.168.1.21;root\n",
+        "Shop;Hostname;IP;User\nEast;east-till;192.168.1.21;root\n\
+         West;west-till;192.168.1.21;root\n",
     );
     let sites = deployment.enroll(&format!(
         "-i {sheet} --identity {} --binary-url http://10.77.0.1:18080/muster",
         lab_file("id")
     ));
     assert_eq!(sites.matches("192.168.1.0/24").count(), 2, "{sites}");
+
     let two = admin.write(
         "two.csv",
         "site,name,ip\nnorth,a,10.1.1.1\nnorth,b,10.1.2.1\nsouth,c,10.1.3.1\n",
     );
     let limited = deployment.enroll(&format!("-i {two} --limit a"));
-    assert!(
-        limited.contains("10.1.1.0/24,10.1.2.0/24") && !limited.contains("south"),
-        "{limited}"
-    );
-    let web = "mkdir web; ln deployment/sites/west/muster web/; exec python -um http.server -b 10.77.0.1 -d web 18080 >&2";
+    assert_has(&limited, "10.1.1.0/24,10.1.2.0/24");
+    assert!(!limited.contains("south"), "{limited}");
+    let web = "mkdir web; ln deployment/sites/west/muster web/; \
+         exec python -um http.server -b 10.77.0.1 -d web 18080 >&2";
     let _web = Process::start(&mut admin.shell(web)).wait_for_log("Serving");
 
     let tills = ["east", "west"].map(|site| {
@@ -84,10 +82,7 @@ fn two_sites_with_the_same_addresses_join_with_software_from_head_office_and_one
         .exits(0)
         .stdout;
     for till in &tills {
-        assert_has(
-            &scanned,
-            &till.sh("ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key | cut -d' ' -f2"),
-        );
+        assert_has(&scanned, &till.key_fingerprint());
     }
 
     lab(&["link", "site:west", "down"]);
@@ -106,22 +101,21 @@ fn two_sites_with_the_same_addresses_join_with_software_from_head_office_and_one
         );
         states() == r#"{"waiting":1,"succeeded":1}"#
     });
-    assert_has(
-        &operator.run(&format!("jobs {job}")).stdout,
-        "offline, with 1 target waiting: site west",
-    );
+    operator
+        .run(&format!("jobs {job}"))
+        .stdout_has("offline, with 1 target waiting: site west");
 
     lab(&["link", "site:west", "up"]);
-    let story = operator.run(&format!("watch {job}")).exits(0).stderr;
+    let progress = operator.run(&format!("watch {job}")).exits(0).stderr;
     assert_eq!(
-        (
-            story.matches("fetching edge.tar from head office").count(),
-            story.matches("fetching keadm-").count()
-        ),
-        (2, 2),
-        "{story}"
+        progress
+            .matches("fetching edge.tar from head office")
+            .count(),
+        2,
+        "{progress}"
     );
-    tills
-        .iter()
-        .for_each(|till| drop(cluster.assert_joined(till)));
+    assert_eq!(progress.matches("fetching keadm-").count(), 2, "{progress}");
+    for till in &tills {
+        cluster.assert_joined(till);
+    }
 }

@@ -6,6 +6,7 @@ use rustix::process::Signal;
 
 use crate::support::{Cluster, Fleet, Host, Muster, Process, Run, assert_has, eventually, sh};
 
+/// Runs `muster` with at most 400 MB of data memory.
 fn capped(muster: &Muster, arguments: &str) -> Run {
     Process::start(&mut muster.shell(&format!(
         "ulimit -d 400000; TOKIO_WORKER_THREADS=2 exec muster {arguments}"
@@ -13,6 +14,7 @@ fn capped(muster: &Muster, arguments: &str) -> Run {
     .wait()
 }
 
+/// Returns YAML whose aliases expand to 10 to the power of `levels` copies of `leaf`.
 fn alias_bomb(leaf: &str, levels: usize) -> String {
     let level = |n: usize| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(10));
     format!(
@@ -24,7 +26,8 @@ fn alias_bomb(leaf: &str, levels: usize) -> String {
 #[test]
 fn documents_that_explode() {
     needs_lab!();
-    let (muster, fleet) = (Muster::on(&Cluster::main()), Fleet::start());
+    let muster = Muster::on(&Cluster::main());
+    let fleet = Fleet::start();
     for text in [
         alias_bomb("x", 12),
         alias_bomb(&"x".repeat(100_000), 5),
@@ -32,26 +35,19 @@ fn documents_that_explode() {
     ] {
         muster.write("bomb.yaml", &text);
         for command in ["validate -f", "inventory -i", "apply -f"] {
-            assert_has(
-                &capped(&muster, &format!("{command} bomb.yaml"))
-                    .exits(2)
-                    .stderr,
-                "bomb.yaml: ",
-            );
+            capped(&muster, &format!("{command} bomb.yaml"))
+                .exits(2)
+                .stderr_has("bomb.yaml: ");
         }
         for request in ["submit", "status", "upload"] {
-            let reply = Fleet::python_client(
-                &fleet.url,
-                &["request", &format!("muster.v1.api.{request}"), &text],
-            );
+            let reply = fleet.python_request(request, &text);
             assert_eq!(reply["body"]["error"]["code"], "request.invalid");
         }
     }
     assert!(fleet.coordinator.unwrap().peak_memory() < 400);
-    assert_has(
-        &capped(&muster, "validate -f /dev/zero").exits(2).stderr,
-        "64 MiB",
-    );
+    capped(&muster, "validate -f /dev/zero")
+        .exits(2)
+        .stderr_has("64 MiB");
 }
 
 #[test]
@@ -60,24 +56,24 @@ fn templates_that_never_end_or_never_stop_growing() {
     let muster = Muster::on(&Cluster::main());
     let endless =
         "{% for a in range(end=99999) %}{% for b in range(end=99999) %}{% endfor %}{% endfor %}";
-    let growing = "{% set_global s = 'xx' %}{% for a in range(end=60) %}{% set_global s = s ~ s %}{% endfor %}";
+    let growing = "{% set_global s = 'xx' %}\
+                   {% for a in range(end=60) %}{% set_global s = s ~ s %}{% endfor %}";
     for template in [endless, growing] {
         muster.write("own.tera", template);
-        assert_has(
-            &capped(
-                &muster,
-                "render --name bomb --template own.tera --secret -o json",
-            )
-            .fails_with("render.template"),
-            "more than 2 s or 256 MiB",
-        );
+        let failure = capped(
+            &muster,
+            "render --name bomb --template own.tera --secret -o json",
+        )
+        .fails_with("render.template");
+        assert_has(&failure, "more than 2 s or 256 MiB");
     }
 }
 
 #[test]
 fn a_host_that_never_stops_talking() {
     needs_lab!();
-    let (muster, host) = (Muster::on(&Cluster::main()), Host::light("babbling"));
+    let muster = Muster::on(&Cluster::main());
+    let host = Host::light("babbling");
     host.fake("journalctl", r#"case "$*" in *kubelet*) exec yes ;; esac"#);
     capped(
         &muster,
@@ -88,10 +84,7 @@ fn a_host_that_never_stops_talking() {
         ),
     )
     .exits(0);
-    assert_has(
-        &std::fs::read_to_string(muster.path("out/missing.txt")).unwrap(),
-        "kubelet.log",
-    );
+    assert_has(&muster.read("out/missing.txt"), "kubelet.log");
 
     host.write("/root/.bashrc", "yes");
     capped(
@@ -104,10 +97,12 @@ fn a_host_that_never_stops_talking() {
 #[test]
 fn archives_that_explode_or_escape() {
     needs_lab!();
-    let (muster, host) = (Muster::on(&Cluster::main()), Host::new("bombed"));
+    let muster = Muster::on(&Cluster::main());
+    let host = Host::new("bombed");
     sh(&format!(
         "cd {}; mkdir images; truncate -s 600M manifest.json; touch escaped
-        tar -cP --transform s,escaped,../../escaped, escaped manifest.json | gzip -1 >images/a.tgz; rm escaped; cd images; sha256sum a.tgz >SHA256SUMS",
+        tar -cP --transform s,escaped,../../escaped, escaped manifest.json | \
+          gzip -1 >images/a.tgz; rm escaped; cd images; sha256sum a.tgz >SHA256SUMS",
         muster.path("")
     ));
     capped(
@@ -123,10 +118,13 @@ fn archives_that_explode_or_escape() {
 }
 
 #[test]
-fn rubbish_on_every_subject_blocks_nothing() {
+fn garbage_on_every_subject_blocks_nothing() {
     needs_lab!();
-    let (cluster, fleet) = (Cluster::main(), Fleet::start());
-    let (_agent, user) = (fleet.cluster_agent(&cluster, "prod"), fleet.user());
+    let cluster = Cluster::main();
+    let fleet = Fleet::start();
+    let _agent = fleet.cluster_agent(&cluster, "prod");
+    let user = fleet.user();
+
     user.write(
         "job.yaml",
         "{apiVersion: muster/v1, kind: Nodes, selector: none, idempotencyKey: k}",
@@ -148,12 +146,11 @@ fn rubbish_on_every_subject_blocks_nothing() {
     let mut rng = fastrand::Rng::with_seed(1);
     fleet.with_bus(async |bus| {
         for subject in subjects.collect::<Vec<_>>().iter().cycle().take(450) {
-            let rubbish: Vec<u8> = [1]
-                .into_iter()
-                .chain((0..rng.usize(..40)).map(|_| rng.u8(..)))
-                .collect();
+            // The first byte is the format's version, so that the rest reaches the decoder.
+            let mut garbage = vec![1];
+            garbage.extend((0..rng.usize(..40)).map(|_| rng.u8(..)));
             bus.client()
-                .publish(subject.clone(), rubbish.into())
+                .publish(subject.clone(), garbage.into())
                 .await
                 .unwrap();
         }
@@ -168,7 +165,7 @@ fn rubbish_on_every_subject_blocks_nothing() {
             .matches("muster.v1.tasks.cluster.prod.shared.x")
             .count()
     };
-    eventually("the latest rubbish of the queue is set aside", || {
+    eventually("the latest garbage of the queue is set aside", || {
         set_aside() == 10
     });
     assert!(!fleet.coordinator.unwrap().stderr().contains("panicked"));
@@ -177,7 +174,8 @@ fn rubbish_on_every_subject_blocks_nothing() {
 #[test]
 fn refusals_keep_their_order_and_outlive_a_coordinator_that_stops_at_once() {
     let mut fleet = Fleet::start();
-    let (coordinator, user) = (fleet.coordinator.take().unwrap(), fleet.user());
+    let coordinator = fleet.coordinator.take().unwrap();
+    let user = fleet.user();
     let report = |numbers: std::ops::Range<u8>| {
         fleet.with_bus(async |bus| {
             for number in numbers {

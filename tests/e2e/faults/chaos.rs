@@ -15,9 +15,9 @@ use crate::support::{
 const FAULTS_IN_A_RUN: usize = 10;
 const SERVERS: usize = 3;
 const HOSTS: usize = 3;
-/// From a server's port for clients to its port for monitoring.
-const HEALTH: usize = 5;
-/// Positions in [`Rig::commands`], after the servers.
+/// The distance from a server's client port to its monitoring port.
+const MONITORING_OFFSET: usize = 5;
+/// Positions in [`Testbed::commands`], after the servers.
 const COORDINATORS: [usize; 2] = [3, 4];
 const AGENTS: [usize; 3] = [5, 6, 7];
 
@@ -37,14 +37,12 @@ enum Fault {
 }
 
 impl Fault {
-    /// With how many seconds it lasts.
+    /// Picks a random fault, and how many seconds it lasts.
     fn draw(rng: &mut fastrand::Rng) -> (Self, u64) {
-        let (server, agent, host, brief) = (
-            rng.usize(..SERVERS),
-            AGENTS[rng.usize(..3)],
-            rng.usize(..HOSTS),
-            rng.u64(1..6),
-        );
+        let server = rng.usize(..SERVERS);
+        let agent = AGENTS[rng.usize(..3)];
+        let host = rng.usize(..HOSTS);
+        let brief = rng.u64(1..6);
         match rng.usize(..14) {
             0 => (Self::KillCli, 0),
             1 => (Self::KillServer(server), brief),
@@ -64,7 +62,8 @@ impl Fault {
         let excludes = |pair| match pair {
             // A host does not boot from a full disk.
             (Self::FillDisk(full), Self::Reboot(host)) => full == host,
-            // nats-server deletes its Raft state when its disk is full, and needs the others to get it back.
+            // nats-server deletes its Raft state when its disk is full, and needs the others to get
+            // it back.
             (
                 Self::FillStore(_),
                 Self::FillStore(_) | Self::KillServer(_) | Self::KillEveryServer,
@@ -75,8 +74,9 @@ impl Fault {
     }
 }
 
-/// Three servers of one NATS cluster, two coordinators, a cluster's agent, and two agents of one site.
-struct Rig {
+/// Three servers of one NATS cluster, two coordinators, a cluster agent, and two agents of one
+/// site.
+struct Testbed {
     cluster: Cluster,
     witnesses: Vec<Witness>,
     admin: Muster,
@@ -86,13 +86,11 @@ struct Rig {
     cli: Option<Process>,
 }
 
-impl Rig {
+impl Testbed {
     fn start(name: &str) -> Self {
         static NEXT_PORT: AtomicU16 = AtomicU16::new(15_000);
-        let (cluster, port) = (
-            Cluster::own(name),
-            NEXT_PORT.fetch_add(20, Ordering::Relaxed) as usize,
-        );
+        let cluster = Cluster::own(name);
+        let port = NEXT_PORT.fetch_add(20, Ordering::Relaxed) as usize;
         let urls = |first: usize| {
             (0..SERVERS)
                 .map(|n| format!("nats://127.0.0.1:{}", first + n))
@@ -120,11 +118,12 @@ impl Rig {
             );
             commands.push(format!(
                 "nats-server --config {n}.conf --addr 127.0.0.1 --http_port {}",
-                port + HEALTH + n
+                port + MONITORING_OFFSET + n
             ));
         }
         sh(&format!(
-            "mkdir {0}; cd {0}; lab image extra.tar example.com/extra:1 $(command -v socat); sha256sum extra.tar >SHA256SUMS",
+            "mkdir {0}; cd {0}; lab image extra.tar example.com/extra:1 $(command -v socat); \
+             sha256sum extra.tar >SHA256SUMS",
             admin.path("images")
         ));
         let site = format!(
@@ -144,7 +143,7 @@ impl Rig {
             .map(|n| Witness::new(&format!("{name}-{n}"), 3))
             .collect();
         let running = commands.iter().map(|_| None).collect();
-        let mut rig = Self {
+        let mut testbed = Self {
             cluster,
             witnesses,
             admin,
@@ -154,13 +153,14 @@ impl Rig {
             cli: None,
         };
         assert!(
-            (0..5).any(|_| rig.form_nats_cluster()),
+            (0..5).any(|_| testbed.form_nats_cluster()),
             "the NATS servers never formed a cluster"
         );
-        rig
+        testbed
     }
 
-    /// Starts them on empty stores. Now and then two elect a leader of whom the third never hears.
+    /// Starts the servers on empty stores, and returns whether they formed one cluster. Now and
+    /// then two elect a leader of whom the third never hears.
     fn form_nats_cluster(&mut self) -> bool {
         self.running[..SERVERS].fill_with(|| None);
         sh(&format!("rm -rf {}", self.admin.path("store-*/jetstream")));
@@ -178,16 +178,17 @@ impl Rig {
         self.monitor(server, "healthz")["status"] == "ok"
     }
 
-    /// A page of a server's monitoring port, or null if it gives only errors for a while.
+    /// Returns a page of a server's monitoring port, or null if it gives only errors for a while.
     fn monitor(&self, server: usize, page: &str) -> Value {
-        let port = self.first_port + HEALTH + server;
+        let port = self.first_port + MONITORING_OFFSET + server;
         let text = sh(&format!(
-            "curl -sf --retry 12 --retry-delay 1 --retry-all-errors 127.0.0.1:{port}/{page} || true"
+            "curl -sf --retry 12 --retry-delay 1 --retry-all-errors 127.0.0.1:{port}/{page} || \
+             true"
         ));
         serde_json::from_str(&text).unwrap_or_default()
     }
 
-    /// As systemd would, for all but those that a fault keeps down.
+    /// Restarts each process that has exited, as systemd would, unless a fault keeps it down.
     fn supervise(&mut self, faults: &[(Fault, Instant)]) {
         for index in 0..self.commands.len() {
             let keeps_it_down = |(fault, _): &(Fault, Instant)| match *fault {
@@ -209,8 +210,9 @@ impl Rig {
         ));
     }
 
-    /// A server whose disk has been full turns JetStream off until it is restarted, and may need that more than once.
-    fn revive(&mut self, server: usize) {
+    /// Restarts a server whose disk has been full. Such a server turns JetStream off, and may need
+    /// more than one restart.
+    fn restart_until_healthy(&mut self, server: usize) {
         let has_caught_up = (0..6).any(|_| {
             self.running[server] = None;
             self.launch(server);
@@ -219,7 +221,8 @@ impl Rig {
         assert!(has_caught_up, "server {server} never caught up");
     }
 
-    fn switch(&mut self, fault: Fault, is_on: bool) {
+    /// Starts a fault, or ends it.
+    fn set_fault(&mut self, fault: Fault, is_on: bool) {
         let host = |index: usize| &self.witnesses[index].host.name;
         match fault {
             Fault::KillCli => self.cli = None,
@@ -227,24 +230,25 @@ impl Rig {
                 self.running[index] = None
             }
             Fault::KillEveryServer => self.running[..SERVERS].fill_with(|| None),
-            Fault::FreezeAgent(index) => self.running[index]
-                .iter()
-                .for_each(|agent| agent.send(if is_on { Signal::STOP } else { Signal::CONT })),
-            Fault::FillStore(index) if is_on => {
-                _ = sh(&format!(
-                    "cat /dev/zero >{} || true",
-                    self.admin.path(&format!("store-{index}/filler"))
-                ))
+            Fault::FreezeAgent(index) => {
+                if let Some(agent) = &self.running[index] {
+                    agent.send(if is_on { Signal::STOP } else { Signal::CONT });
+                }
             }
             Fault::FillStore(index) => {
-                std::fs::remove_file(self.admin.path(&format!("store-{index}/filler"))).unwrap();
-                self.revive(index);
+                let filler = self.admin.path(&format!("store-{index}/filler"));
+                if is_on {
+                    sh(&format!("cat /dev/zero >{filler} || true"));
+                } else {
+                    std::fs::remove_file(filler).unwrap();
+                    self.restart_until_healthy(index);
+                }
             }
             Fault::StopApiServer => self
                 .cluster
                 .api_server(if is_on { "stop" } else { "start" }),
             Fault::CutLink(index) => {
-                _ = lab(&["link", host(index), if is_on { "down" } else { "up" }])
+                lab(&["link", host(index), if is_on { "down" } else { "up" }]);
             }
             Fault::FillDisk(index) => {
                 let disk = lab_file(&format!("hosts/{}/disk", host(index)));
@@ -262,36 +266,34 @@ impl Rig {
         }
     }
 
-    /// Returns the faults, in order.
-    fn torment(&mut self, seed: u64) -> Vec<Fault> {
-        let (mut rng, mut all, mut active) = (
-            fastrand::Rng::with_seed(seed),
-            Vec::new(),
-            Vec::<(Fault, Instant)>::new(),
-        );
+    /// Starts and ends random faults until all are over, and returns them in order.
+    fn inject_faults(&mut self, seed: u64) -> Vec<Fault> {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut all = Vec::new();
+        let mut active = Vec::<(Fault, Instant)>::new();
         while all.len() < FAULTS_IN_A_RUN || !active.is_empty() {
             std::thread::sleep(Duration::from_millis(rng.u64(100..1800)));
             let (fault, seconds) = Fault::draw(&mut rng);
             if all.len() < FAULTS_IN_A_RUN
                 && active.iter().all(|(other, _)| fault.may_overlap(*other))
             {
-                self.switch(fault, true);
+                self.set_fault(fault, true);
                 active.push((fault, Instant::now() + Duration::from_secs(seconds)));
                 all.push(fault);
             }
-            for (over, _) in active
+            let ended: Vec<_> = active
                 .extract_if(.., |(_, until)| *until <= Instant::now())
-                .collect::<Vec<_>>()
-            {
-                self.switch(over, false);
+                .collect();
+            for (over, _) in ended {
+                self.set_fault(over, false);
             }
             self.supervise(&active);
         }
         all
     }
 
-    /// Asks until the answer is one that `is_awaited` takes.
-    fn ask(&mut self, arguments: &str, is_awaited: impl Fn(&Value) -> bool) -> Value {
+    /// Repeats a command until `is_awaited` accepts its JSON output, and returns that.
+    fn poll(&mut self, arguments: &str, is_awaited: impl Fn(&Value) -> bool) -> Value {
         let started = Instant::now();
         loop {
             self.supervise(&[]);
@@ -308,28 +310,30 @@ impl Rig {
         }
     }
 
+    /// Waits for a job to end, checks its events and its tasks, and returns its status.
     fn outcome(&mut self, job: &Value) -> Value {
         let job = job["job"].as_str().unwrap();
-        let status = self.ask(&format!("jobs {job}"), |status| status["ended"].is_string());
-        self.ask(&format!("watch {job} --timeout 30s"), |status| {
+        let status = self.poll(&format!("jobs {job}"), |status| status["ended"].is_string());
+        self.poll(&format!("watch {job} --timeout 30s"), |status| {
             status["ended"].is_string()
         });
         assert_events_in_order(&format!("nats://127.0.0.1:{}", self.first_port), &status);
         for task in status["tasks"].as_array().unwrap() {
-            self.assert_true(task);
+            self.assert_outcome_is_true(task);
         }
         eventually("no token is left", || self.cluster.tokens_of(job) == 0);
         status
     }
 
-    fn assert_true(&self, task: &Value) {
+    /// Asserts that what a task reports is what happened on its host and in the cluster.
+    fn assert_outcome_is_true(&self, task: &Value) {
         let witness = self
             .witnesses
             .iter()
             .find(|witness| task["target"] == witness.host.name)
             .unwrap();
         assert_eq!(
-            witness.repeats(&self.cluster),
+            witness.double_join(&self.cluster),
             None,
             "{}\n{task:#}",
             witness.log()
@@ -353,9 +357,10 @@ impl Rig {
         }
     }
 
-    /// Returns the faults, and how each host's task first ended.
+    /// Joins the hosts under one seed's faults, and takes them out again. Returns the faults'
+    /// names, and how each host's task first ended.
     fn run(&mut self, seed: u64) -> Vec<String> {
-        self.ask("agents", |agents| {
+        self.poll("agents", |agents| {
             agents
                 .as_array()
                 .is_some_and(|all| all.iter().filter(|agent| agent["online"] == true).count() >= 3)
@@ -369,16 +374,16 @@ impl Rig {
             "join {} --idempotency-key seed-{seed} --concurrency 2 --ready-timeout 90s",
             hosts.join(" ")
         );
-        let accepted = self.ask(&format!("{join} --detach"), |answer| {
+        let accepted = self.poll(&format!("{join} --detach"), |answer| {
             answer["job"].is_string()
         });
         self.cli = Some(self.admin.start(&join));
 
-        let faults = self.torment(seed);
+        let faults = self.inject_faults(seed);
         eprintln!("seed {seed}: {faults:?}");
         let first = self.outcome(&accepted);
         if first["state"] != "succeeded" {
-            let again = self.ask(&format!("retry --detach {}", first["job"]), |answer| {
+            let again = self.poll(&format!("retry --detach {}", first["job"]), |answer| {
                 answer["job"].is_string()
             });
             let second = self.outcome(&again);
@@ -386,16 +391,16 @@ impl Rig {
         }
         for witness in &self.witnesses {
             eventually("nothing is left on the host", || {
-                witness.litter().is_empty()
+                witness.leftovers().is_empty()
             });
         }
 
-        self.ask(
+        self.poll(
             &format!("leave --yes --concurrency 3 {}", hosts.join(" ")),
             |status| status["state"] == "succeeded",
         );
         for witness in &self.witnesses {
-            witness.forget();
+            witness.clear_log();
             witness
                 .host
                 .sh("ctr -n k8s.io images rm example.com/extra:1");
@@ -413,7 +418,7 @@ impl Rig {
     }
 }
 
-impl Drop for Rig {
+impl Drop for Testbed {
     fn drop(&mut self) {
         self.running.clear();
         sh(&format!("umount --lazy {}", self.admin.path("store-*")));
@@ -425,28 +430,25 @@ fn run_half(half: u64) {
     // These two draw no full store, from which nats-server does not recover reliably.
     let range = std::env::var("MUSTER_CHAOS_SEEDS").unwrap_or("10..12".into());
     let (first, end) = range.split_once("..").unwrap();
-    let (mut rig, mut counts) = (
-        Rig::start(&format!("chaos-{half}")),
-        BTreeMap::<String, usize>::new(),
-    );
-    for seed in
-        (first.parse::<u64>().unwrap()..end.parse().unwrap()).filter(|seed| seed % 2 == half)
-    {
-        rig.run(seed)
-            .into_iter()
-            .for_each(|what| *counts.entry(what).or_default() += 1);
+    let mut testbed = Testbed::start(&format!("chaos-{half}"));
+    let mut counts = BTreeMap::<String, usize>::new();
+    let seeds = first.parse::<u64>().unwrap()..end.parse().unwrap();
+    for seed in seeds.filter(|seed| seed % 2 == half) {
+        for what in testbed.run(seed) {
+            *counts.entry(what).or_default() += 1;
+        }
         report(&format!("after seed {seed}: {counts:?}"));
     }
 }
 
 #[test]
-fn the_promise_holds_under_even_seeds() {
+fn each_host_joins_once_under_even_seeds() {
     needs_lab!();
     run_half(0);
 }
 
 #[test]
-fn the_promise_holds_under_odd_seeds() {
+fn each_host_joins_once_under_odd_seeds() {
     needs_lab!();
     run_half(1);
 }

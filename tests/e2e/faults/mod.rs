@@ -1,4 +1,4 @@
-//! The promise, under faults and bad input.
+//! Nothing is lost or done twice, under faults and bad input.
 
 mod bad_input;
 mod chaos;

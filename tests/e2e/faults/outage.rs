@@ -5,14 +5,11 @@ use crate::support::{Cluster, Fleet, Host};
 #[test]
 fn joins_that_begin_while_the_api_server_restarts_wait_for_it() {
     needs_lab!();
-    let (cluster, fleet) = (Cluster::own("restarting"), Fleet::start());
-    let (_agents, user) = (
-        (
-            fleet.cluster_agent(&cluster, "prod"),
-            fleet.site_agent("prod", ""),
-        ),
-        fleet.user(),
-    );
+    let cluster = Cluster::own("restarting");
+    let fleet = Fleet::start();
+    let _cluster_agent = fleet.cluster_agent(&cluster, "prod");
+    let _site_agent = fleet.site_agent("prod", "");
+    let user = fleet.user();
     let host = Host::new("patient");
     let submit = |flags: &str| {
         user.run(&format!("join --detach -o json {flags} {}", host.arg()))
@@ -21,7 +18,7 @@ fn joins_that_begin_while_the_api_server_restarts_wait_for_it() {
     };
 
     cluster.api_server("stop");
-    // Many askers, so that some ask in that moment.
+    // Many jobs, so that some reach the API server in that moment.
     let jobs: Vec<_> = std::thread::scope(|scope| {
         let starting = scope.spawn(|| cluster.api_server("start"));
         (0..40)

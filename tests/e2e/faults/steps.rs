@@ -14,26 +14,25 @@ fn at_every_step(muster: &Muster, procedures: &[Procedure<'_>]) {
         )))
         .wait()
     };
-    procedures
-        .iter()
-        .for_each(|(command, check)| check(&run("repeat", command).exits(0)));
+
+    for (command, check) in procedures {
+        check(&run("repeat", command).exits(0));
+    }
     for point in 1.. {
         let mut has_died = false;
         for (command, check) in procedures {
             eprintln!("at point {point} of {command}");
             let first = run(&point.to_string(), command);
-            has_died |= first.status.is_none();
-            check(
-                &if first.status.is_none() {
-                    run("", command)
-                } else {
-                    first
-                }
-                .exits(0),
-            );
+            if first.status.is_some() {
+                check(&first.exits(0));
+            } else {
+                has_died = true;
+                check(&run("", command).exits(0));
+            }
         }
         if !has_died {
-            return assert!(point > 4, "the faults are not switched on");
+            assert!(point > 4, "the faults are not switched on");
+            return;
         }
     }
 }
@@ -41,23 +40,22 @@ fn at_every_step(muster: &Muster, procedures: &[Procedure<'_>]) {
 #[test]
 fn a_join_and_a_leave_survive_a_fault_at_every_step() {
     needs_lab!();
-    let (cluster, witness) = (Cluster::own("stepped"), Witness::new("stepped", 0));
-    let (muster, host, flags) = (Muster::on(&cluster), &witness.host, Muster::ssh_flags());
+    let cluster = Cluster::own("stepped");
+    let witness = Witness::new("stepped", 0);
+    let muster = Muster::on(&cluster);
+    let host = &witness.host;
+    let flags = Muster::ssh_flags();
     let joined = |_: &Run| {
         cluster.assert_joined(host);
-        assert_eq!(
-            (
-                witness.log().matches("start").count(),
-                witness.litter().as_str()
-            ),
-            (1, "")
-        );
+        assert_eq!(witness.log().matches("start").count(), 1);
+        assert_eq!(witness.leftovers(), "");
         eventually("no token is left", || cluster.tokens_of("j") == 0);
     };
     let left = |_: &Run| {
-        assert!(cluster.node(&host.name).is_none() && !host.has("/etc/kubernetes/kubelet.conf"));
+        assert!(cluster.node(&host.name).is_none());
+        assert!(!host.has("/etc/kubernetes/kubelet.conf"));
         assert_eq!(muster.run("hosts -o json").json(), serde_json::json!([]));
-        witness.forget();
+        witness.clear_log();
     };
     at_every_step(
         &muster,
@@ -71,17 +69,20 @@ fn a_join_and_a_leave_survive_a_fault_at_every_step() {
 #[test]
 fn the_other_procedures_survive_a_fault_at_every_step() {
     needs_lab!();
-    let (cluster, host) = (Cluster::main(), Host::light("stepped-light"));
+    let cluster = Cluster::main();
+    let host = Host::light("stepped-light");
     let muster = Muster::on(&cluster);
+
     muster.write(
         "map.yaml",
-        "{apiVersion: v1, kind: ConfigMap, metadata: {generateName: stepped-, labels: {stepped: ''}}}",
+        "{apiVersion: v1, kind: ConfigMap, metadata: {generateName: stepped-, \
+         labels: {stepped: ''}}}",
     );
     host.write("/var/log/pods/p/0.log", "once");
     let taken = |name: &str| {
-        std::fs::read_to_string(muster.path(name))
-            .inspect(|_| std::fs::remove_file(muster.path(name)).unwrap())
-            .unwrap()
+        let content = muster.read(name);
+        std::fs::remove_file(muster.path(name)).unwrap();
+        content
     };
     let applied = |run: &Run| {
         let made = cluster.kubectl("delete configmaps -l stepped -o name");
@@ -116,11 +117,12 @@ fn the_other_procedures_survive_a_fault_at_every_step() {
 #[test]
 fn the_witness_sees_a_second_join_once_the_hosts_lock_is_taken_away() {
     needs_lab!();
-    let (cluster, witness) = (Cluster::main(), Witness::new("unlocked", 60));
+    let cluster = Cluster::main();
+    let witness = Witness::new("unlocked", 60);
     witness.host.fake("flock", "exit 0");
     let muster = Muster::on(&cluster);
     let _command = muster.start_join(&witness.host.arg());
-    eventually("the promise is broken", || {
-        witness.repeats(&cluster) == Some("two joins ran at once")
+    eventually("the witness sees two joins", || {
+        witness.double_join(&cluster) == Some("two joins ran at once")
     });
 }

@@ -8,31 +8,31 @@ use crate::support::{Cluster, Fleet, Host, Muster, assert_has, eventually, sh};
 fn a_full_store_refuses_new_jobs_keeps_the_old_and_has_room_again_after_pruning() {
     needs_lab!();
     let fleet = Fleet::start_server(Muster::new());
-    let (coordinator, user) = (
-        fleet
-            .admin
-            .start("coordinator --max-bytes 128KiB")
-            .wait_for_log("ready"),
-        fleet.user(),
-    );
+    let coordinator = fleet
+        .admin
+        .start("coordinator --max-bytes 128KiB")
+        .wait_for_log("ready");
+    let user = fleet.user();
+    let tomorrow = jiff::Timestamp::now() + std::time::Duration::from_secs(86_400);
     let submit = |key: usize| {
         user.run(&format!(
-            "join --detach -o json --start-at {} --timeout 1h 10.0.0.1 --idempotency-key k{key}",
-            *TOMORROW
+            "join --detach -o json --start-at {tomorrow} --timeout 1h 10.0.0.1 \
+             --idempotency-key k{key}"
         ))
     };
+
     let jobs: Vec<_> = (0..500)
         .map(submit)
-        .map_while(|run| (run.status == Some(0)).then(|| run.job()))
+        .take_while(|run| run.status == Some(0))
+        .map(|run| run.job())
         .collect();
     assert_eq!(submit(999).exits(3).json()["error"]["code"], "store.full");
     assert_eq!(submit(0).exits(0).job(), jobs[0]);
     assert_eq!(user.run("jobs -o jsonl").stdout.lines().count(), jobs.len());
     for job in &jobs[1..10] {
-        assert_has(
-            &user.run(&format!("cancel {job}")).exits(0).stdout,
-            "1 cancelled",
-        );
+        user.run(&format!("cancel {job}"))
+            .exits(0)
+            .stdout_has("1 cancelled");
     }
 
     coordinator.signal(Signal::TERM).exits(0);
@@ -44,15 +44,12 @@ fn a_full_store_refuses_new_jobs_keeps_the_old_and_has_room_again_after_pruning(
         user.run("jobs -o jsonl").stdout.lines().count() == jobs.len() - 9
     });
     let events = |job: &str| {
-        Fleet::python_client(
-            &fleet.url,
-            &["replay", &format!("muster.v1.events.*.{job}.*")],
-        )
-        .as_array()
-        .unwrap()
-        .len()
+        let subject = format!("muster.v1.events.*.{job}.*");
+        let replay = Fleet::python_client(&fleet.url, &["replay", &subject]);
+        replay.as_array().unwrap().len()
     };
-    assert!(events(&jobs[0]) > 0 && events(&jobs[1]) == 0);
+    assert!(events(&jobs[0]) > 0);
+    assert_eq!(events(&jobs[1]), 0);
     assert_eq!(
         submit(1).exits(0).json()["repeated"],
         serde_json::Value::Null
@@ -63,13 +60,13 @@ fn a_full_store_refuses_new_jobs_keeps_the_old_and_has_room_again_after_pruning(
     );
 }
 
-static TOMORROW: std::sync::LazyLock<jiff::Timestamp> =
-    std::sync::LazyLock::new(|| jiff::Timestamp::now() + std::time::Duration::from_secs(86_400));
-
 #[test]
 fn a_backup_from_before_a_join_is_restored_and_the_host_is_not_joined_again() {
     needs_lab!();
-    let (cluster, host, fleet) = (Cluster::main(), Host::new("restored"), Fleet::start());
+    let cluster = Cluster::main();
+    let host = Host::new("restored");
+    let fleet = Fleet::start();
+
     host.before_kubeadm_join(":");
     let job = fleet
         .user()
@@ -91,19 +88,15 @@ fn a_backup_from_before_a_join_is_restored_and_the_host_is_not_joined_again() {
     let mut restored = Fleet::start_server(elsewhere);
     restored.coordinator = Some(restored.start_coordinator());
     for (fleet, has_changed) in [(fleet, true), (restored, false)] {
-        let _agents = (
-            fleet.cluster_agent(&cluster, "prod"),
-            fleet.site_agent("prod", ""),
-        );
-        assert_eq!(
-            fleet
-                .user()
-                .run(&format!("watch {job} -o json"))
-                .exits(0)
-                .json()["tasks"][0]["changed"],
-            has_changed
-        );
-        assert_has(&fleet.user().run("hosts").stdout, "restored");
+        let _cluster_agent = fleet.cluster_agent(&cluster, "prod");
+        let _site_agent = fleet.site_agent("prod", "");
+        let status = fleet
+            .user()
+            .run(&format!("watch {job} -o json"))
+            .exits(0)
+            .json();
+        assert_eq!(status["tasks"][0]["changed"], has_changed);
+        fleet.user().run("hosts").stdout_has("restored");
     }
     assert_eq!(host.kubeadm_runs(), "join");
 }
@@ -111,12 +104,13 @@ fn a_backup_from_before_a_join_is_restored_and_the_host_is_not_joined_again() {
 #[test]
 fn an_agent_that_gets_sigterm_finishes_its_join() {
     needs_lab!();
-    let (cluster, host, fleet) = (Cluster::main(), Host::new("drained"), Fleet::start());
+    let cluster = Cluster::main();
+    let host = Host::new("drained");
+    let fleet = Fleet::start();
+
     host.hold_join();
-    let (_cluster_agent, (site_agent, _home)) = (
-        fleet.cluster_agent(&cluster, "prod"),
-        fleet.site_agent("prod", ""),
-    );
+    let _cluster_agent = fleet.cluster_agent(&cluster, "prod");
+    let (site_agent, _home) = fleet.site_agent("prod", "");
     let job = fleet
         .user()
         .run(&format!("join --detach -o json {}", host.arg()))
@@ -126,14 +120,9 @@ fn an_agent_that_gets_sigterm_finishes_its_join() {
     site_agent.send(Signal::TERM);
     let mut site_agent = site_agent.wait_for_log("stopping");
     assert!(!site_agent.has_exited());
+
     host.release_join();
     site_agent.wait().exits(0);
-    assert!(
-        !fleet
-            .user()
-            .run(&format!("watch {job}"))
-            .exits(0)
-            .stderr
-            .contains("fell silent")
-    );
+    let progress = fleet.user().run(&format!("watch {job}")).exits(0).stderr;
+    assert!(!progress.contains("fell silent"), "{progress}");
 }

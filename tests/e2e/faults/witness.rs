@@ -1,4 +1,5 @@
-//! What the hosts, the cluster and the event stream say has happened. None of it is read from Muster's store.
+//! What the hosts, the cluster and the event stream say has happened. None of it is read from
+//! Muster's store.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -14,34 +15,39 @@ pub(super) struct Witness {
 }
 
 impl Witness {
-    /// `pause` makes each join long enough for a fault to land in it.
+    /// Boots a host whose joins are logged. `pause`, in seconds, makes each join long enough for a
+    /// fault to land in it.
     pub(super) fn new(name: &str, pause: u32) -> Self {
         let host = Host::new(name);
         host.before_kubeadm_join(&format!(
-            "exec 5>>/run/join.lock; /usr/bin/flock -n 5 || echo overlap >>{LOG}; echo start $(date +%s) >>{LOG}
-            sleep {pause}; /usr/bin/kubeadm \"$@\" 5>&-; status=$?; echo end $status >>{LOG}; exit $status"
+            "exec 5>>/run/join.lock; /usr/bin/flock -n 5 || echo overlap >>{LOG}; \
+             echo start $(date +%s) >>{LOG}
+            sleep {pause}; /usr/bin/kubeadm \"$@\" 5>&-; status=$?; echo end $status >>{LOG}; \
+              exit $status"
         ));
         Self { host }
     }
 
-    /// `/run` does not outlast a power cut, so the log is carried over.
+    /// Cuts the power and boots the host again. It carries the log over, since `/run` is lost.
     pub(super) fn reboot(&self) {
         let log = self.log();
         self.host.reboot();
-        self.host
-            .sh(&format!("printf '%s\\n' '{log}' | cat - {LOG} >{LOG}.new 2>/dev/null || true; mv {LOG}.new {LOG}"));
+        self.host.sh(&format!(
+            "printf '%s\\n' '{log}' | cat - {LOG} >{LOG}.new 2>/dev/null || true; \
+                 mv {LOG}.new {LOG}"
+        ));
     }
 
     pub(super) fn log(&self) -> String {
         self.host.sh(&format!("cat {LOG} 2>/dev/null || true"))
     }
 
-    pub(super) fn forget(&self) {
+    pub(super) fn clear_log(&self) {
         self.host.sh(&format!("rm -f {LOG}"));
     }
 
-    /// How the host was joined twice, if it was.
-    pub(super) fn repeats(&self, cluster: &Cluster) -> Option<&'static str> {
+    /// Returns how the host was joined twice, if it was.
+    pub(super) fn double_join(&self, cluster: &Cluster) -> Option<&'static str> {
         let registered = cluster.node(&self.host.name).map(|node| {
             node["metadata"]["creationTimestamp"]
                 .as_str()
@@ -53,22 +59,28 @@ impl Witness {
         let mut starts = log
             .lines()
             .filter_map(|line| line.strip_prefix("start ")?.parse::<i64>().ok());
-        match () {
-            () if log.contains("overlap") => Some("two joins ran at once"),
-            () if starts.any(|start| registered.is_some_and(|at| start > at.as_second())) => {
-                Some("a join started after the Node had registered")
-            }
-            () => None,
+        if log.contains("overlap") {
+            return Some("two joins ran at once");
         }
+        let registered = registered?.as_second();
+        if starts.any(|start| start > registered) {
+            return Some("a join started after the Node had registered");
+        }
+        None
     }
 
-    /// Partial uploads, files with a token, and a lock that is held.
-    pub(super) fn litter(&self) -> String {
-        self.host.sh("find /var/lib/muster/upload /run/muster -type f 2>/dev/null || true; [ ! -e /var/lib/muster/lock ] || flock -n /var/lib/muster/lock true || echo lock")
+    /// Lists what Muster has left on the host: partial uploads, files with a token, and a held
+    /// lock.
+    pub(super) fn leftovers(&self) -> String {
+        self.host.sh(
+            "find /var/lib/muster/upload /run/muster -type f 2>/dev/null || true; \
+             [ ! -e /var/lib/muster/lock ] || flock -n /var/lib/muster/lock true || echo lock",
+        )
     }
 }
 
-/// With repeats dropped, each target's events must count up, and each attempt must end with its one final event.
+/// Asserts that each target's events count up, and that each attempt ends with its one final event.
+/// Events that were published twice are dropped first.
 #[track_caller]
 pub(super) fn assert_events_in_order(url: &str, status: &Value) {
     let replay = Fleet::python_client(
@@ -78,20 +90,16 @@ pub(super) fn assert_events_in_order(url: &str, status: &Value) {
             &format!("muster.v1.events.*.{}.*", status["job"].as_str().unwrap()),
         ],
     );
-    let (mut seen, mut targets) = (HashSet::new(), BTreeMap::<u64, Vec<&Value>>::new());
+    let mut seen = HashSet::new();
+    let mut targets = BTreeMap::<u64, Vec<&Value>>::new();
     let events: Vec<_> = replay
         .as_array()
         .unwrap()
         .iter()
         .filter(|event| seen.insert(event["id"].to_string()))
         .collect();
-    assert_eq!(
-        (&events[0]["type"], &events[events.len() - 1]["type"]),
-        (
-            &"muster.v1.job.accepted".into(),
-            &"muster.v1.job.ended".into()
-        )
-    );
+    assert_eq!(events[0]["type"], "muster.v1.job.accepted");
+    assert_eq!(events[events.len() - 1]["type"], "muster.v1.job.ended");
     for data in events
         .iter()
         .map(|event| &event["data"])
@@ -112,11 +120,8 @@ pub(super) fn assert_events_in_order(url: &str, status: &Value) {
         );
         for (attempt, number) in all.chunk_by(|a, b| a["attempt"] == b["attempt"]).zip(1..) {
             let first_final = attempt.iter().position(|event| event["final"] == true);
-            assert_eq!(
-                (&attempt[0]["attempt"], first_final),
-                (&number.into(), Some(attempt.len() - 1)),
-                "{all:#?}"
-            );
+            assert_eq!(attempt[0]["attempt"], json!(number), "{all:#?}");
+            assert_eq!(first_final, Some(attempt.len() - 1), "{all:#?}");
         }
         assert_eq!(
             all[all.len() - 1]["state"],

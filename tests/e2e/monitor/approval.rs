@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 
-use super::{Csr, bootstrapper, detach, events_of, stages_in, until_told};
+use super::{Csr, bootstrapper, detach, events_of, stages_in, wait_for_event};
 use crate::support::{Cluster, Fleet, Host, Muster, assert_has, eventually, sh};
 
-/// The serial number of the kubelet's certificate, once that verifies for the host's address against the cluster's CA.
+/// Returns the serial number of the kubelet's certificate. It is empty unless the certificate is
+/// valid for the host's address and signed by the cluster's CA.
 fn verified_serial(cluster: &Cluster, host: &Host) -> String {
-    let (ca, address) = (
-        cluster.kubeconfig.replace("admin.conf", "pki/ca.crt"),
-        &host.address,
-    );
+    let ca = cluster.kubeconfig.replace("admin.conf", "pki/ca.crt");
+    let address = &host.address;
     let client = format!(
-        "openssl s_client -connect {address}:10250 -CAfile {ca} -verify_ip {address} -verify_return_error"
+        "openssl s_client -connect {address}:10250 -CAfile {ca} -verify_ip {address} \
+         -verify_return_error"
     );
     sh(&format!(
         "{client} </dev/null 2>/dev/null | openssl x509 -noout -serial 2>/dev/null || true"
@@ -24,21 +24,17 @@ fn verified_serial(cluster: &Cluster, host: &Host) -> String {
 #[test]
 fn a_join_with_approval_ends_with_a_certificate_that_verifies_and_its_renewals_go_on() {
     needs_lab!();
-    let (cluster, host, fleet) = (
-        Cluster::own("self-signing").strict(),
-        Host::new("certified"),
-        Fleet::start(),
-    );
+    let cluster = Cluster::own("self-signing").strict();
+    let host = Host::new("certified");
+    let fleet = Fleet::start();
+
     cluster.kubectl(
-        "-n kube-system get configmap kubelet-config -o yaml | sed /serverTLSBootstrap/d | kubectl replace -f -",
+        "-n kube-system get configmap kubelet-config -o yaml | sed /serverTLSBootstrap/d | \
+         kubectl replace -f -",
     );
-    let (_agents, user) = (
-        (
-            fleet.cluster_agent(&cluster, "prod"),
-            fleet.site_agent("prod", ""),
-        ),
-        fleet.user(),
-    );
+    let _cluster_agent = fleet.cluster_agent(&cluster, "prod");
+    let _site_agent = fleet.site_agent("prod", "");
+    let user = fleet.user();
     host.hold_join();
     let job = user
         .run(&format!(
@@ -49,7 +45,7 @@ fn a_join_with_approval_ends_with_a_certificate_that_verifies_and_its_renewals_g
         .job();
     host.wait_for_join();
     Csr::client("certified", &bootstrapper(&cluster.join_command())).create(&cluster, "impostor");
-    until_told(&user, &job, "impostor breaks the rule requester");
+    wait_for_event(&user, &job, "impostor breaks the rule requester");
     host.release_join();
 
     let stages = stages_in(&events_of(
@@ -63,6 +59,7 @@ fn a_join_with_approval_ends_with_a_certificate_that_verifies_and_its_renewals_g
     ] {
         assert!(stages.contains(&stage.into()), "{stages:?}");
     }
+
     eventually("the kubelet's certificate verifies", || {
         !verified_serial(&cluster, &host).is_empty()
     });
@@ -71,7 +68,8 @@ fn a_join_with_approval_ends_with_a_certificate_that_verifies_and_its_renewals_g
 
     host.sh("rm /var/lib/kubelet/pki/kubelet-server-*; systemctl restart kubelet");
     eventually("the certificate is renewed", || {
-        ![String::new(), first.clone()].contains(&verified_serial(&cluster, &host))
+        let serial = verified_serial(&cluster, &host);
+        !serial.is_empty() && serial != first
     });
     Csr::client("certified", "system:node:certified").create(&cluster, "client-renewal");
     eventually("the client certificate is renewed", || {
@@ -95,10 +93,9 @@ fn a_join_with_approval_ends_with_a_certificate_that_verifies_and_its_renewals_g
             .any(|event| event["data"]["rule"] == "names")
     });
     assert_has(&judged().to_string(), r#""name":"client-renewal""#);
-    assert_has(
-        &user.run("csrs").exits(0).stdout,
-        "it asks for 10.77.0.251, which Muster neither read",
-    );
+    user.run("csrs")
+        .exits(0)
+        .stdout_has("it asks for 10.77.0.251, which Muster neither read");
     assert_eq!(
         ["claimed", "impostor"].map(|name| cluster.csr_state(name)),
         ["Pending"; 2]
@@ -109,27 +106,30 @@ fn a_join_with_approval_ends_with_a_certificate_that_verifies_and_its_renewals_g
 #[test]
 fn a_csr_that_breaks_one_rule_stays_pending_with_that_rule_named() {
     needs_lab!();
-    let (cluster, fleet) = (Cluster::shared("strict").strict(), Fleet::start());
-    let (_agent, user) = (fleet.cluster_agent(&cluster, "prod"), fleet.user());
-    let (client, serving) = (
-        Csr::client("ruled", "boot"),
-        Csr::serving(
-            "ruled",
-            "DNS:ruled,DNS:ruled.shop,IP:10.77.2.1,IP:fd77::2:1",
-        ),
+    let cluster = Cluster::shared("strict").strict();
+    let fleet = Fleet::start();
+    let _agent = fleet.cluster_agent(&cluster, "prod");
+    let user = fleet.user();
+    let client = Csr::client("ruled", "boot");
+    let serving = Csr::serving(
+        "ruled",
+        "DNS:ruled,DNS:ruled.shop,IP:10.77.2.1,IP:fd77::2:1",
     );
     let names = |names: &str| Csr {
         names: names.into(),
         ..serving.clone()
     };
+
     client.create(&cluster, "window.client");
     // The job's time starts ten seconds before it, for clocks that differ.
     std::thread::sleep(std::time::Duration::from_secs(11));
     let job = detach(
         &user,
-        "--cluster prod --until serving --approve-csrs --bootstrapper boot ruled=10.77.2.1,ruled.shop,fd77::2:1",
+        "--cluster prod --until serving --approve-csrs \
+         --bootstrapper boot ruled=10.77.2.1,ruled.shop,fd77::2:1",
     );
 
+    // Each CSR's name starts with the rule that it breaks.
     let before_the_node = [
         (
             "subject.client",
@@ -166,28 +166,28 @@ fn a_csr_that_breaks_one_rule_stays_pending_with_that_rule_named() {
             },
         ),
     ];
-    before_the_node
-        .iter()
-        .for_each(|(name, csr)| csr.create(&cluster, name));
+    for (name, csr) in &before_the_node {
+        csr.create(&cluster, name);
+    }
     // The API server itself refuses a request whose key has not signed it.
     let forged = "openssl req -outform DER | sed s/:nodes/:nodez/ | openssl req -inform DER";
+    let forged = Csr {
+        filter: forged.into(),
+        ..client.clone()
+    };
     assert_has(
-        &Csr {
-            filter: forged.into(),
-            ..client.clone()
-        }
-        .submit(&cluster, "signature.client"),
+        &forged.submit(&cluster, "signature.client"),
         "verification failure",
     );
     client.create(&cluster, "honest-client");
-    until_told(&user, &job, "honest-client is issued");
+    wait_for_event(&user, &job, "honest-client is issued");
 
     cluster.put_node(
         "ruled",
         &[("InternalIP", "10.77.2.1"), ("InternalIP", "10.77.2.9")],
         Ok(()),
     );
-    until_told(&user, &job, "the Node ruled has joined");
+    wait_for_event(&user, &job, "the Node ruled has joined");
     let after_the_node = [
         (
             "format.serving",
@@ -224,15 +224,15 @@ fn a_csr_that_breaks_one_rule_stays_pending_with_that_rule_named() {
         ("names.uri", names("DNS:ruled,URI:spiffe://a")),
         ("names.none", names("")),
     ];
-    after_the_node
-        .iter()
-        .for_each(|(name, csr)| csr.create(&cluster, name));
-    until_told(&user, &job, "names.none breaks");
-    Csr {
+    for (name, csr) in &after_the_node {
+        csr.create(&cluster, name);
+    }
+    wait_for_event(&user, &job, "names.none breaks");
+    let unreadable = Csr {
         filter: "sed '1i note'".into(),
         ..client.clone()
-    }
-    .create(&cluster, "unreadable");
+    };
+    unreadable.create(&cluster, "unreadable");
     let listed = user.run("csrs").exits(0).stdout;
     assert_has(&listed, "it is from boot2, not from boot");
     assert_has(
@@ -246,10 +246,10 @@ fn a_csr_that_breaks_one_rule_stays_pending_with_that_rule_named() {
 
     let mut first_rules = BTreeMap::new();
     for event in events_of(&user.run(&format!("watch {job} -o jsonl")).exits(0)) {
-        if let (Some(name), Some(rule)) = (
-            event["data"]["reached"]["csr"]["name"].as_str(),
-            event["data"]["reached"]["csr"]["rule"].as_str(),
-        ) {
+        let csr = &event["data"]["reached"]["csr"];
+        if let Some(name) = csr["name"].as_str()
+            && let Some(rule) = csr["rule"].as_str()
+        {
             first_rules
                 .entry(name.to_owned())
                 .or_insert(rule.to_owned());
@@ -265,22 +265,20 @@ fn a_csr_that_breaks_one_rule_stays_pending_with_that_rule_named() {
         held.map(|name| (name.to_owned(), name.split('.').next().unwrap().to_owned()))
             .collect()
     );
-    first_rules
-        .keys()
-        .for_each(|name| assert_eq!(cluster.csr_state(name), "Pending", "{name}"));
+    for name in first_rules.keys() {
+        assert_eq!(cluster.csr_state(name), "Pending", "{name}");
+    }
 }
 
 #[test]
 fn nothing_is_approved_unasked_or_after_a_cancel() {
     needs_lab!();
-    let (cluster, host, fleet) = (Cluster::main(), Host::new("unasked"), Fleet::start());
-    let (_agents, user) = (
-        (
-            fleet.cluster_agent(&cluster, "prod"),
-            fleet.site_agent("prod", ""),
-        ),
-        fleet.user(),
-    );
+    let cluster = Cluster::main();
+    let host = Host::new("unasked");
+    let fleet = Fleet::start();
+    let _cluster_agent = fleet.cluster_agent(&cluster, "prod");
+    let _site_agent = fleet.site_agent("prod", "");
+    let user = fleet.user();
     let cancelled = detach(
         &user,
         &format!(
@@ -288,6 +286,7 @@ fn nothing_is_approved_unasked_or_after_a_cancel() {
             host.address
         ),
     );
+
     fleet.wait_for_state(&cancelled, "running");
     user.run(&format!("cancel {cancelled}")).exits(0);
     user.run(&format!("join {}", host.arg())).exits(0);
@@ -296,14 +295,11 @@ fn nothing_is_approved_unasked_or_after_a_cancel() {
         "monitor -o json --until serving --timeout 5s {}",
         host.address
     ));
-    assert_has(
-        &timed_out.fails_with("task.expired"),
-        &format!("kubectl certificate approve {pending}"),
-    );
-    assert_has(
-        &user.run("csrs").exits(0).stdout,
-        "nothing asks for its approval",
-    );
+    let failure = timed_out.fails_with("task.expired");
+    assert_has(&failure, &format!("kubectl certificate approve {pending}"));
+    user.run("csrs")
+        .exits(0)
+        .stdout_has("nothing asks for its approval");
 
     assert_eq!(
         Muster::on(&cluster)
@@ -314,20 +310,17 @@ fn nothing_is_approved_unasked_or_after_a_cancel() {
     );
     assert_eq!(cluster.csr_state(&pending), "Approved,Issued");
 
-    // The certificate that was issued before does not count, and Ready does not end a job that has a CSR to approve.
+    // The certificate that was issued before does not count, and Ready does not end a job that has
+    // a CSR to approve.
+    let flags = Muster::ssh_flags();
+    let address = &host.address;
     for command in [
-        "join --approve-csrs {flags} unasked=root@{address}",
-        "monitor --approve-csrs --until ready unasked={address}",
+        format!("join --approve-csrs {flags} unasked=root@{address}"),
+        format!("monitor --approve-csrs --until ready unasked={address}"),
     ] {
         host.sh("sleep 1; rm /var/lib/kubelet/pki/kubelet-server-*; systemctl restart kubelet");
         let pending = cluster.pending_csr_of("system:node:unasked");
-        Muster::on(&cluster)
-            .run(
-                &command
-                    .replace("{flags}", &Muster::ssh_flags())
-                    .replace("{address}", &host.address),
-            )
-            .exits(0);
+        Muster::on(&cluster).run(&command).exits(0);
         assert_has(&cluster.csr_state(&pending), "Approved");
         eventually("the kubelet has it", || {
             host.has("/var/lib/kubelet/pki/kubelet-server-current.pem")

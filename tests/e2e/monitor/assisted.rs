@@ -3,11 +3,14 @@
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use super::{Csr, detach, until_told};
-use crate::support::{Cluster, Fleet, Host, Muster, assert_has, assert_no_file_has, public_file};
+use super::{Csr, detach, wait_for_event};
+use crate::support::{
+    Cluster, Fleet, Host, Muster, assert_has, assert_no_file_has, lab_file, public_file,
+};
 
 const TOKEN: &str = "marker-token-for-the-assisted-service";
 
+/// A lab host that runs the stand-in, and the state from which it answers.
 struct Service {
     host: Host,
     state: Value,
@@ -15,7 +18,13 @@ struct Service {
 
 impl Service {
     fn start(name: &str, header: &str, cluster: Value, infra_env: Value) -> Self {
-        let state = json!({"header": header, "token": TOKEN, "cluster": cluster, "infra_env": infra_env, "events": []});
+        let state = json!({
+            "header": header,
+            "token": TOKEN,
+            "cluster": cluster,
+            "infra_env": infra_env,
+            "events": [],
+        });
         let mut service = Self {
             host: Host::new(name),
             state,
@@ -30,8 +39,7 @@ impl Service {
 
     fn change(&mut self, change: impl FnOnce(&mut Value)) {
         change(&mut self.state);
-        let path =
-            crate::support::lab_file(&format!("hosts/{}/root/root/assisted.json", self.host.name));
+        let path = lab_file(&format!("hosts/{}/root/root/assisted.json", self.host.name));
         std::fs::write(format!("{path}.new"), self.state.to_string()).unwrap();
         std::fs::rename(format!("{path}.new"), path).unwrap();
     }
@@ -39,7 +47,10 @@ impl Service {
 
 fn store_token(cluster: &Cluster, key: &str) {
     cluster.apply("{apiVersion: v1, kind: Namespace, metadata: {name: openshift-config}}");
-    cluster.apply(&format!("{{apiVersion: v1, kind: Secret, metadata: {{name: agent-auth-token, namespace: openshift-config}}, stringData: {{{key}: {TOKEN}}}}}"));
+    cluster.apply(&format!(
+        "{{apiVersion: v1, kind: Secret, metadata: {{name: agent-auth-token, \
+         namespace: openshift-config}}, stringData: {{{key}: {TOKEN}}}}}"
+    ));
 }
 
 fn validation(status: &str, message: &str) -> Value {
@@ -51,8 +62,13 @@ fn validation(status: &str, message: &str) -> Value {
 #[test]
 fn status_validations_progress_and_every_event_come_once_across_a_restart() {
     needs_lab!();
-    let (cluster, fleet) = (Cluster::shared("strict").strict(), Fleet::start());
-    let host = json!({"status": "insufficient", "requested_hostname": "Day2-0", "validations_info": validation("failure", "no NTP")});
+    let cluster = Cluster::shared("strict").strict();
+    let fleet = Fleet::start();
+    let host = json!({
+        "status": "insufficient",
+        "requested_hostname": "Day2-0",
+        "validations_info": validation("failure", "no NTP"),
+    });
     let objects =
         json!({"id": "c1", "status": "adding-hosts", "validations_info": "", "hosts": [host]});
     let mut service = Service::start(
@@ -61,13 +77,11 @@ fn status_validations_progress_and_every_event_come_once_across_a_restart() {
         objects,
         json!({"id": "e1"}),
     );
-    let (_cluster_agent, (site_agent, _), user) = (
-        fleet.cluster_agent(&cluster, "prod"),
-        fleet.site_agent("prod", ""),
-        fleet.user(),
-    );
+    let _cluster_agent = fleet.cluster_agent(&cluster, "prod");
+    let (site_agent, _) = fleet.site_agent("prod", "");
+    let user = fleet.user();
     let job = detach(&user, &format!("--cluster prod {}", service.host.address));
-    let refused = until_told(
+    let refused = wait_for_event(
         &user,
         &job,
         "is up, but answers 401 to no token, and the cluster has none",
@@ -77,12 +91,18 @@ fn status_validations_progress_and_every_event_come_once_across_a_restart() {
     store_token(&cluster, "watcherAuthToken");
     site_agent.signal(Signal::TERM).exits(0);
     let (site_agent, _) = fleet.site_agent("prod", "");
-    until_told(
+    wait_for_event(
         &user,
         &job,
         "the host's validation ntp-synced fails: no NTP",
     );
-    let event = |severity, message: &str| json!({"severity": severity, "message": message, "event_time": "2026-01-01T00:00:00Z"});
+    let event = |severity, message: &str| {
+        json!({
+            "severity": severity,
+            "message": message,
+            "event_time": "2026-01-01T00:00:00Z",
+        })
+    };
     service.change(|state| {
         state["events"] = json!([
             event("info", "first news"),
@@ -91,7 +111,7 @@ fn status_validations_progress_and_every_event_come_once_across_a_restart() {
         ]);
         state["cluster"]["hosts"][0]["validations_info"] = validation("success", "in sync");
     });
-    until_told(&user, &job, "third news [redacted]");
+    wait_for_event(&user, &job, "third news [redacted]");
 
     site_agent.signal(Signal::TERM).exits(0);
     let _site_agent = fleet.site_agent("prod", "");
@@ -99,12 +119,12 @@ fn status_validations_progress_and_every_event_come_once_across_a_restart() {
         state["cluster"]["hosts"][0]["progress"] =
             json!({"current_stage": "Writing image to disk", "installation_percentage": 42})
     });
-    until_told(&user, &job, "at 42%: Writing image to disk");
+    wait_for_event(&user, &job, "at 42%: Writing image to disk");
     Csr::client("day2-0", "boot").create(&cluster, "by-inventory");
-    until_told(&user, &job, "by-inventory is pending");
+    wait_for_event(&user, &job, "by-inventory is pending");
     cluster.put_node("day2-0", &[("InternalIP", &service.host.address)], Ok(()));
 
-    let story = user.run(&format!("watch {job}")).exits(0).stderr;
+    let progress = user.run(&format!("watch {job}")).exits(0).stderr;
     for once in [
         "assisted_available",
         "is adding-hosts",
@@ -114,7 +134,7 @@ fn status_validations_progress_and_every_event_come_once_across_a_restart() {
         "assisted_warning     second news",
         "third news",
     ] {
-        assert_eq!(story.matches(once).count(), 1, "{once} in:\n{story}");
+        assert_eq!(progress.matches(once).count(), 1, "{once} in:\n{progress}");
     }
     assert_no_file_has(&fleet.admin.path(""), TOKEN);
 }
@@ -122,11 +142,13 @@ fn status_validations_progress_and_every_event_come_once_across_a_restart() {
 #[test]
 fn a_failed_host_ends_the_wait_early() {
     needs_lab!();
-    let objects = json!({"id": "c1", "status": "adding-hosts", "hosts": [{"status": "error", "status_info": "the disk is too slow"}]});
-    let (cluster, service) = (
-        Cluster::main(),
-        Service::start("doomed", "Authorization", objects, json!({"id": "e1"})),
-    );
+    let objects = json!({
+        "id": "c1",
+        "status": "adding-hosts",
+        "hosts": [{"status": "error", "status_info": "the disk is too slow"}],
+    });
+    let cluster = Cluster::main();
+    let service = Service::start("doomed", "Authorization", objects, json!({"id": "e1"}));
     store_token(&cluster, "agentAuthToken");
     let run = Muster::on(&cluster)
         .with("HTTP_PROXY", "http://10.77.0.250:1")
@@ -138,19 +160,17 @@ fn a_failed_host_ends_the_wait_early() {
 fn the_old_node_of_a_machine_that_is_being_reinstalled_stops_counting() {
     needs_lab!();
     let objects = json!({"id": "c1", "status": "adding-hosts", "hosts": []});
-    let (cluster, service) = (
-        Cluster::edge(),
-        Service::start("reimaged", "Authorization", objects, json!({"id": "e1"})),
-    );
-    let (muster, addresses) = (
-        Muster::on(&cluster),
-        [("InternalIP", &*service.host.address)],
-    );
+    let cluster = Cluster::edge();
+    let service = Service::start("reimaged", "Authorization", objects, json!({"id": "e1"}));
+    let muster = Muster::on(&cluster);
+    let addresses = [("InternalIP", &*service.host.address)];
+
     store_token(&cluster, "agentAuthToken");
     service
         .host
         .sh("iptables -A INPUT -p tcp --dport 8090 -j REJECT");
     cluster.put_node("reimaged", &addresses, Err("gone quiet"));
+    // The Node must be older than the job by more than the ten seconds that are allowed for clocks.
     std::thread::sleep(std::time::Duration::from_secs(12));
     let monitor = muster
         .start(&format!("monitor {}", service.host.address))
@@ -170,25 +190,26 @@ fn the_old_node_of_a_machine_that_is_being_reinstalled_stops_counting() {
 fn the_real_services_published_objects_are_understood() {
     needs_lab!();
     let read = |name: &str| public_file(&format!("assisted/{name}.json"));
-    let Some(((objects, hosts), infra_env)) =
-        read("cluster").zip(read("hosts")).zip(read("infra_env"))
-    else {
+    let Some(objects) = read("cluster") else {
+        return;
+    };
+    let Some(hosts) = read("hosts") else {
+        return;
+    };
+    let Some(infra_env) = read("infra_env") else {
         return;
     };
     let parse = |text: &str| serde_json::from_str::<Value>(text).unwrap();
-    let (cluster, mut service) = (
-        Cluster::edge(),
-        Service::start(
-            "published",
-            "Authorization",
-            parse(&objects),
-            parse(&infra_env),
-        ),
+    let cluster = Cluster::edge();
+    let mut service = Service::start(
+        "published",
+        "Authorization",
+        parse(&objects),
+        parse(&infra_env),
     );
-    let (address, name) = (
-        service.host.address.clone(),
-        "test-infra-cluster-09987558-master-1",
-    );
+    let address = service.host.address.clone();
+    let name = "test-infra-cluster-09987558-master-1";
+
     service.change(|state| {
         state["cluster"]["hosts"] = parse(&hosts.replace("192.168.128.11/", &format!("{address}/")))
     });
@@ -196,14 +217,10 @@ fn the_real_services_published_objects_are_understood() {
     Csr::client(name, "boot").create(&cluster, "published");
 
     let muster = Muster::on(&cluster);
-    let said = [
+    muster.start(&format!("monitor {address}")).wait_for_logs(&[
         "the cluster is pending-for-input: User input required",
         "validation sufficient-masters-count fails",
         "the host is known",
         "CSR published is pending",
-    ];
-    said.into_iter().fold(
-        muster.start(&format!("monitor {address}")),
-        crate::support::Process::wait_for_log,
-    );
+    ]);
 }

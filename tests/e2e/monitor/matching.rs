@@ -2,10 +2,10 @@
 
 use serde_json::json;
 
-use super::{Csr, detach, events_of, stages_in, until_told};
+use super::{Csr, detach, events_of, stages_in, wait_for_event};
 use crate::support::{Cluster, Fleet, Host, Muster, Process, assert_has, public_path};
 
-/// `muster`, with the file `hosts` in its home as /etc/hosts.
+/// Starts `muster` with the file `hosts` in its home as /etc/hosts.
 fn with_own_dns(muster: &Muster, arguments: &str) -> Process {
     Process::start(&mut muster.shell(&format!(
         "exec unshare --mount sh -c 'mount --bind hosts /etc/hosts && exec muster {arguments}'"
@@ -15,8 +15,10 @@ fn with_own_dns(muster: &Muster, arguments: &str) -> Process {
 #[test]
 fn a_late_ptr_record_finds_the_machines_csrs_and_no_others() {
     needs_lab!();
-    let (cluster, host) = (Cluster::shared("strict").strict(), Host::light("resolved"));
+    let cluster = Cluster::shared("strict").strict();
+    let host = Host::light("resolved");
     let muster = Muster::on(&cluster);
+
     muster.write("hosts", "127.0.0.1 localhost\n");
     let monitor = with_own_dns(&muster, &format!("monitor {}", host.address))
         .wait_for_log("waiting for the machine");
@@ -43,21 +45,16 @@ fn a_late_ptr_record_finds_the_machines_csrs_and_no_others() {
         Err("starting"),
     );
     Csr::client("worker-1", "system:node:worker-1").create(&cluster, "renewed");
-    let monitor = [
+    let monitor = monitor.wait_for_logs(&[
         "of-worker-1-x is denied",
         "unsignable has failed",
         "renewal_csr_pending",
-    ]
-    .into_iter()
-    .fold(monitor, Process::wait_for_log);
+    ]);
     cluster.put_node("worker-1", &[("InternalIP", &host.address)], Ok(()));
-    let said = monitor.wait().exits(0).stderr;
-    assert!(
-        !said.contains("worker-10")
-            && !said.contains("b.example")
-            && !said.contains("other-signer"),
-        "{said}"
-    );
+    let progress = monitor.wait().exits(0).stderr;
+    assert!(!progress.contains("worker-10"), "{progress}");
+    assert!(!progress.contains("b.example"), "{progress}");
+    assert!(!progress.contains("other-signer"), "{progress}");
 }
 
 /// Asserts that a monitor finds `csr`, which is for the Node `node`, by a PTR record that has the
@@ -99,25 +96,28 @@ fn a_request_from_openshift_is_found_by_its_hosts_full_name() {
 #[test]
 fn addresses_are_compared_as_parsed_and_a_shared_one_needs_a_name() {
     needs_lab!();
-    let (cluster, fleet) = (Cluster::main(), Fleet::start());
+    let cluster = Cluster::main();
+    let fleet = Fleet::start();
     // With no agent at the site, nothing is probed.
-    let (_agent, user) = (fleet.cluster_agent(&cluster, "prod"), fleet.user());
+    let _agent = fleet.cluster_agent(&cluster, "prod");
+    let user = fleet.user();
     let job = detach(
         &user,
         "--cluster prod fd77::fa 10.77.1.2 10.77.1.3 shop-b=10.77.1.4",
     );
-    cluster.put_node("spelt", &[("InternalIP", "fd77:0:0::00FA")], Ok(()));
+
+    cluster.put_node("spelled", &[("InternalIP", "fd77:0:0::00FA")], Ok(()));
     cluster.put_node("outside", &[("ExternalIP", "10.77.1.2")], Ok(()));
     cluster.put_node("near-miss", &[("InternalIP", "10.77.1.30")], Ok(()));
     cluster.put_node("twin-a", &[("InternalIP", "10.77.1.3")], Err("starting"));
     cluster.put_node("twin-b", &[("InternalIP", "10.77.1.3")], Ok(()));
     cluster.put_node("shop-a", &[("InternalIP", "10.77.1.4")], Ok(()));
-    until_told(
+    wait_for_event(
         &user,
         &job,
         "it is ambiguous which Node is meant: twin-a, twin-b all have 10.77.1.3",
     );
-    until_told(
+    wait_for_event(
         &user,
         &job,
         "10.77.1.4 belongs to shop-a, and to no Node of this name",
@@ -132,26 +132,29 @@ fn addresses_are_compared_as_parsed_and_a_shared_one_needs_a_name() {
         .iter()
         .map(|task| task["node"].as_str().unwrap())
         .collect();
-    assert_eq!(nodes, ["spelt", "outside", "twin-b", "shop-b"]);
+    assert_eq!(nodes, ["spelled", "outside", "twin-b", "shop-b"]);
 }
 
 #[test]
 fn any_tls_answer_is_a_running_kubelet() {
     needs_lab!();
-    let (cluster, tls, plain, real) = (
-        Cluster::main(),
-        Host::new("speaks-tls"),
-        Host::new("speaks-http"),
-        Host::new("no-certificate"),
+    let cluster = Cluster::main();
+    let tls = Host::new("speaks-tls");
+    let plain = Host::new("speaks-http");
+    let real = Host::new("no-certificate");
+
+    tls.sh(
+        "cd /root; openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout \
+         key -out cert -subj /CN=other 2>/dev/null
+            systemd-run -q -d openssl s_server -www -accept 10250 -cert cert -key key",
     );
-    tls.sh("cd /root; openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out cert -subj /CN=other 2>/dev/null
-            systemd-run -q -d openssl s_server -www -accept 10250 -cert cert -key key");
     plain.sh("systemd-run -q busybox httpd -f -p 10250");
-    // This kubelet has no serving certificate, and answers with an alert. Its Node is in another cluster.
+    // This kubelet has no serving certificate, and answers with an alert. Its Node is in another
+    // cluster.
     Muster::on(&Cluster::edge())
         .join(&format!("{} --method kubeadm", real.arg()))
         .exits(0);
-    let ipv6 = tls.address.replace("10.77.0.", "fd77::");
+    let ipv6 = tls.ipv6_address();
 
     let muster = Muster::on(&cluster).with("HTTP_PROXY", "http://10.77.0.250:1");
     let run = muster
@@ -172,15 +175,11 @@ fn any_tls_answer_is_a_running_kubelet() {
     assert_eq!(stages, ["kubelet_running", "kubelet_running", ""]);
 
     let fleet = Fleet::start();
-    let _agents = (
-        fleet.cluster_agent(&cluster, "prod"),
-        fleet.site_agent("prod", "--allow 10.77.0.250"),
-    );
-    let story = until_told(
-        &fleet.user(),
-        &detach(&fleet.user(), &format!("--cluster prod {}", real.address)),
-        "is not probed",
-    );
-    assert_has(&story, "site.address_refused");
-    assert!(!story.contains("kubelet_running"), "{story}");
+    let _cluster_agent = fleet.cluster_agent(&cluster, "prod");
+    let _site_agent = fleet.site_agent("prod", "--allow 10.77.0.250");
+    let user = fleet.user();
+    let job = detach(&user, &format!("--cluster prod {}", real.address));
+    let explanation = wait_for_event(&user, &job, "is not probed");
+    assert_has(&explanation, "site.address_refused");
+    assert!(!explanation.contains("kubelet_running"), "{explanation}");
 }

@@ -7,9 +7,9 @@ mod stages;
 
 use serde_json::{Value, json};
 
-use crate::support::{Cluster, Host, Muster, Run, eventually, sh};
+use crate::support::{Cluster, Host, Muster, Run, assert_has, sh, wait_for};
 
-/// The stages among a job's events, each with its CSR's purpose.
+/// Returns the stages among a job's events, each with its CSR's purpose.
 fn stages_in<'a>(events: impl IntoIterator<Item = &'a Value>) -> Vec<String> {
     let name = |reached: &Value| {
         let stage = reached["stage"].as_str()?;
@@ -31,21 +31,20 @@ fn events_of(run: &Run) -> Vec<Value> {
         .collect()
 }
 
-/// Submits a monitor to a service.
+/// Submits a monitor to a service, and returns the job's id.
 fn detach(user: &Muster, arguments: &str) -> String {
     user.run(&format!("monitor --detach -o json {arguments}"))
         .exits(0)
         .job()
 }
 
+/// Waits until `muster explain` shows `text` for a job, and returns all that it shows.
 #[track_caller]
-fn until_told(user: &Muster, job: &str, words: &str) -> String {
-    let mut story = String::new();
-    eventually(&format!("the job's events say {words:?}"), || {
-        story = user.run(&format!("explain {job}")).exits(0).stdout;
-        story.contains(words)
-    });
-    story
+fn wait_for_event(user: &Muster, job: &str, text: &str) -> String {
+    wait_for(&format!("the job's events say {text:?}"), || {
+        let explanation = user.run(&format!("explain {job}")).exits(0).stdout;
+        explanation.contains(text).then_some(explanation)
+    })
 }
 
 impl Host {
@@ -55,37 +54,45 @@ impl Host {
 }
 
 impl Cluster {
-    /// A Node with no machine behind it.
+    /// Creates or updates a Node with no machine behind it. `Err` makes it not Ready, with that
+    /// message.
     fn put_node(&self, name: &str, addresses: &[(&str, &str)], ready: Result<(), &str>) {
         let addresses: Vec<_> = addresses
             .iter()
             .map(|(kind, address)| json!({"type": kind, "address": address}))
             .collect();
-        let condition = json!({"type": "Ready", "status": if ready.is_ok() { "True" } else { "False" }, "message": ready.err()});
+        let condition = json!({
+            "type": "Ready",
+            "status": if ready.is_ok() { "True" } else { "False" },
+            "message": ready.err(),
+        });
         let pressure =
             json!({"type": "DiskPressure", "status": if ready.is_ok() { "False" } else { "True" }});
         let status = json!({"addresses": addresses, "conditions": [condition, pressure]});
-        match self.node(name) {
-            None => self.apply(
-                &json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}, "status": status}).to_string(),
-            ),
-            Some(_) => drop(self.kubectl(&format!(
-                "patch node {name} --subresource status --type merge -p '{}'",
-                json!({"status": status})
-            ))),
+
+        if self.node(name).is_some() {
+            let node = format!("node {name} --subresource status --type merge");
+            self.patch(&node, &json!({"status": status}));
+        } else {
+            let node = json!({
+                "apiVersion": "v1",
+                "kind": "Node",
+                "metadata": {"name": name},
+                "status": status,
+            });
+            self.apply(&node.to_string());
         }
     }
 
     /// Waits for a CSR of this user that nobody has decided on, and returns its name.
     fn pending_csr_of(&self, user: &str) -> String {
-        let mut name = String::new();
-        eventually(&format!("{user} has a pending CSR"), || {
-            name = self.kubectl(&format!(
-                "get csr --no-headers 2>/dev/null | awk '$4 == \"{user}\" && $NF == \"Pending\" && !found++ {{ print $1 }}'"
+        wait_for(&format!("{user} has a pending CSR"), || {
+            let name = self.kubectl(&format!(
+                "get csr --no-headers 2>/dev/null | \
+                 awk '$4 == \"{user}\" && $NF == \"Pending\" && !found++ {{ print $1 }}'"
             ));
-            !name.is_empty()
-        });
-        name
+            if name.is_empty() { None } else { Some(name) }
+        })
     }
 
     fn csr_state(&self, name: &str) -> String {
@@ -95,7 +102,7 @@ impl Cluster {
     }
 }
 
-/// The user as whom a `kubeadm join` command signs in.
+/// Returns the user that a `kubeadm join` command authenticates as.
 fn bootstrapper(command: &str) -> String {
     format!(
         "system:bootstrap:{}",
@@ -116,7 +123,10 @@ struct Csr {
 
 impl Csr {
     fn client(node: &str, user: &str) -> Self {
-        let spec = json!({"signerName": "kubernetes.io/kube-apiserver-client-kubelet", "usages": ["digital signature", "client auth"]});
+        let spec = json!({
+            "signerName": "kubernetes.io/kube-apiserver-client-kubelet",
+            "usages": ["digital signature", "client auth"],
+        });
         let subject = format!("/O=system:nodes/CN=system:node:{node}");
         Self {
             user: user.into(),
@@ -128,7 +138,10 @@ impl Csr {
     }
 
     fn serving(node: &str, names: &str) -> Self {
-        let spec = json!({"signerName": "kubernetes.io/kubelet-serving", "usages": ["digital signature", "server auth"]});
+        let spec = json!({
+            "signerName": "kubernetes.io/kubelet-serving",
+            "usages": ["digital signature", "server auth"],
+        });
         Self {
             names: names.into(),
             spec,
@@ -141,7 +154,7 @@ impl Csr {
         self
     }
 
-    /// Returns what kubectl said.
+    /// Tries to create the CSR as its user, and returns kubectl's output.
     fn submit(&self, cluster: &Cluster, name: &str) -> String {
         let Self {
             user,
@@ -156,22 +169,29 @@ impl Csr {
             format!("-addext subjectAltName={names}")
         };
         let request = sh(&format!(
-            "openssl req -new -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout /dev/null -subj {subject} {extension} | {filter} | base64 -w0"
+            "openssl req -new -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout /dev/null \
+             -subj {subject} {extension} | {filter} | base64 -w0"
         ));
         let spec = self.clone().with("request", request.into()).spec;
-        let object = json!({"apiVersion": "certificates.k8s.io/v1", "kind": "CertificateSigningRequest", "metadata": {"name": name}, "spec": spec});
+        let object = json!({
+            "apiVersion": "certificates.k8s.io/v1",
+            "kind": "CertificateSigningRequest",
+            "metadata": {"name": name},
+            "spec": spec,
+        });
         let group = if user.starts_with("system:node:") {
             "system:nodes"
         } else {
             "system:bootstrappers:kubeadm:default-node-token"
         };
         cluster.kubectl(&format!(
-            "create --validate=false --as {user} --as-group {group} -f - <<<'{object}' 2>&1 || true"
+            "create --validate=false --as {user} --as-group {group} -f - <<<'{object}' 2>&1 || \
+             true"
         ))
     }
 
     #[track_caller]
     fn create(&self, cluster: &Cluster, name: &str) {
-        crate::support::assert_has(&self.submit(cluster, name), "created");
+        assert_has(&self.submit(cluster, name), "created");
     }
 }

@@ -2,69 +2,59 @@
 
 use rustix::process::Signal;
 
-use super::{bootstrapper, detach, events_of, stages_in, until_told};
+use super::{bootstrapper, detach, events_of, stages_in, wait_for_event};
 use crate::support::{
     Cluster, DEAD_ADDRESS, Fleet, Host, Muster, assert_has, eventually, keadm_release,
 };
 
-const FIRST_CSR: [&str; 4] = [
+const ORDERED_STAGES: [&str; 7] = [
     "client_csr_pending",
     "client_csr_approved",
     "client_csr_issued",
     "joined",
+    "serving_csr_pending",
+    "serving_csr_approved",
+    "serving_csr_issued",
 ];
 
-/// A probe may or may not see the kubelet before its Node, and Ready may come before the serving CSR or after it.
+/// Asserts that a machine went through every stage, in order.
+///
+/// A probe may or may not see the kubelet before its Node, and Ready may come before the serving
+/// CSR or after it.
 #[track_caller]
-fn assert_whole(stages: &[String]) {
+fn assert_all_stages(stages: &[String]) {
     let (ready, rest): (Vec<_>, Vec<_>) = stages
         .iter()
         .filter(|stage| *stage != "kubelet_running")
         .partition(|stage| stage.starts_with("ready"));
-    assert_eq!(
-        rest,
-        [
-            &FIRST_CSR[..],
-            &[
-                "serving_csr_pending",
-                "serving_csr_approved",
-                "serving_csr_issued"
-            ]
-        ]
-        .concat(),
-        "{stages:?}"
-    );
+    assert_eq!(rest, ORDERED_STAGES, "{stages:?}");
     let position = |wanted: &str| stages.iter().position(|stage| stage == wanted);
-    assert!(
-        position("ready") > position("joined") && !ready.is_empty(),
-        "{stages:?}"
-    );
+    assert!(position("ready") > position("joined"), "{stages:?}");
+    assert!(!ready.is_empty(), "{stages:?}");
 }
 
 #[test]
-fn a_host_joined_by_hand_is_followed_through_both_csrs_by_the_cli_and_a_foreign_client() {
+fn a_host_joined_by_hand_is_followed_through_both_csrs_by_the_cli_and_a_python_client() {
     needs_lab!();
-    let (cluster, host, fleet) = (
-        Cluster::shared("strict").strict(),
-        Host::new("manual"),
-        Fleet::start(),
-    );
-    let _agents = (
-        fleet.cluster_agent(&cluster, "prod"),
-        fleet.site_agent("prod", ""),
-    );
+    let cluster = Cluster::shared("strict").strict();
+    let host = Host::new("manual");
+    let fleet = Fleet::start();
+    let _cluster_agent = fleet.cluster_agent(&cluster, "prod");
+    let _site_agent = fleet.site_agent("prod", "");
     let muster = Muster::on(&cluster);
     let cli = muster
         .start(&format!("monitor --until serving manual={}", host.address))
         .wait_for_log("waiting for the machine");
+
     // With no name and no PTR record, the first CSR can be told only once the Node is there.
     let job = format!(
-        "{{apiVersion: muster/v1, kind: Monitor, cluster: prod, until: serving, machines: [{{address: {}}}]}}",
+        "{{apiVersion: muster/v1, kind: Monitor, cluster: prod, until: serving, \
+         machines: [{{address: {}}}]}}",
         host.address
     );
     let url = fleet.url.clone();
-    let foreign = std::thread::spawn(move || Fleet::python_client(&url, &["run", &job]));
-    eventually("the foreign client's job runs", || {
+    let python = std::thread::spawn(move || Fleet::python_client(&url, &["run", &job]));
+    eventually("the Python client's job runs", || {
         fleet.user().run("jobs").stdout.contains("running")
     });
 
@@ -80,31 +70,29 @@ fn a_host_joined_by_hand_is_followed_through_both_csrs_by_the_cli_and_a_foreign_
     let cli = cli.wait_for_log(&format!(
         "the Node manual is Ready, with CSRs pending: {second}"
     ));
-    assert_has(&muster.run("csrs").exits(0).stdout, &second);
-    assert_has(
-        &muster
-            .run(&format!("monitor {}", host.address))
-            .exits(0)
-            .stdout,
-        "with CSRs pending",
-    );
+    muster.run("csrs").exits(0).stdout_has(&second);
+    muster
+        .run(&format!("monitor {}", host.address))
+        .exits(0)
+        .stdout_has("with CSRs pending");
     cluster.kubectl(&format!("certificate approve {second}"));
 
-    let said = cli.wait().exits(0).stderr;
-    let job = &said
+    let progress = cli.wait().exits(0).stderr;
+    let job = &progress
         .lines()
         .find_map(|line| line.strip_prefix("job "))
         .unwrap()[..16];
     let events = events_of(&muster.run(&format!("watch {job} -o jsonl")).exits(0));
-    assert_whole(&stages_in(&events));
+    assert_all_stages(&stages_in(&events));
     assert!(
         events
             .iter()
             .map(|event| event["time"].as_str().unwrap().trim_end_matches('Z'))
             .is_sorted()
     );
-    let seen = foreign.join().unwrap();
-    assert_whole(&stages_in(
+
+    let seen = python.join().unwrap();
+    assert_all_stages(&stages_in(
         seen["events"]
             .as_array()
             .unwrap()
@@ -117,23 +105,23 @@ fn a_host_joined_by_hand_is_followed_through_both_csrs_by_the_cli_and_a_foreign_
 #[test]
 fn a_restarted_api_server_and_a_restarted_agent_lose_no_stage() {
     needs_lab!();
-    let (cluster, host, fleet) = (
-        Cluster::own("restarted").strict(),
-        Host::new("unseen"),
-        Fleet::start(),
-    );
-    let ((agent, _home), user) = (fleet.cluster_agent(&cluster, "prod"), fleet.user());
+    let cluster = Cluster::own("restarted").strict();
+    let host = Host::new("unseen");
+    let fleet = Fleet::start();
+    let (agent, _home) = fleet.cluster_agent(&cluster, "prod");
+    let user = fleet.user();
     let job = detach(
         &user,
         &format!("--cluster prod --until serving unseen={}", host.address),
     );
     let command = cluster.join_command();
     host.join_by_hand(&command);
-    until_told(&user, &job, "client_csr_pending");
+    wait_for_event(&user, &job, "client_csr_pending");
 
     cluster.api_server("stop");
-    until_told(&user, &job, "the API server does not answer");
-    // The host joins while the agent can't look, and the agent's resource version does not outlive the server.
+    wait_for_event(&user, &job, "the API server does not answer");
+    // The host joins while the agent can't look, and the agent's resource version does not outlive
+    // the server.
     agent.send(Signal::STOP);
     cluster.api_server("start");
     cluster.kubectl(&format!(
@@ -142,12 +130,12 @@ fn a_restarted_api_server_and_a_restarted_agent_lose_no_stage() {
     ));
     let second = cluster.pending_csr_of("system:node:unseen");
     agent.send(Signal::CONT);
-    until_told(&user, &job, "serving_csr_pending");
+    wait_for_event(&user, &job, "serving_csr_pending");
 
     agent.signal(Signal::KILL);
     cluster.kubectl(&format!("certificate approve {second}"));
     let _agent = fleet.cluster_agent(&cluster, "prod");
-    assert_whole(&stages_in(&events_of(
+    assert_all_stages(&stages_in(&events_of(
         &user.run(&format!("watch {job} -o jsonl")).exits(0),
     )));
 
@@ -162,25 +150,25 @@ fn a_restarted_api_server_and_a_restarted_agent_lose_no_stage() {
         cluster.api_server("start");
     }
     cluster.put_node("after-restarts", &[("InternalIP", "10.77.0.251")], Ok(()));
-    monitors
-        .into_iter()
-        .for_each(|monitor| drop(monitor.wait().exits(0)));
+    for monitor in monitors {
+        monitor.wait().exits(0);
+    }
     cluster.api_server("stop");
 }
 
 #[test]
 fn an_edge_node_has_no_csrs_to_wait_for() {
     needs_lab!();
-    let (cluster, release, host) = (
-        Cluster::edge(),
-        keadm_release(None),
-        Host::edge("watched-edge"),
-    );
-    let (watcher, joiner) = (Muster::on(&cluster), Muster::on(&cluster));
+    let cluster = Cluster::edge();
+    let release = keadm_release(None);
+    let host = Host::edge("watched-edge");
+    let watcher = Muster::on(&cluster);
+    let joiner = Muster::on(&cluster);
     let monitor = watcher.start(&format!(
         "monitor -o jsonl --until serving watched-edge={}",
         host.address
     ));
+
     joiner
         .join(&format!(
             "{} --keadm-from {}",
@@ -189,33 +177,34 @@ fn an_edge_node_has_no_csrs_to_wait_for() {
         ))
         .exits(0);
     let stages = stages_in(&events_of(&monitor.wait().exits(0)));
-    assert!(
-        stages.contains(&"joined".into()) && stages.last().unwrap().starts_with("ready"),
-        "{stages:?}"
-    );
+    assert!(stages.contains(&"joined".into()), "{stages:?}");
+    assert!(stages.last().unwrap().starts_with("ready"), "{stages:?}");
 }
 
 #[test]
 fn a_timeout_names_where_each_machine_stopped_and_a_cancel_acts_at_once() {
     needs_lab!();
-    let (cluster, fleet) = (Cluster::main(), Fleet::start());
+    let cluster = Cluster::main();
+    let fleet = Fleet::start();
     cluster.put_node("stuck", &[("InternalIP", "10.77.0.251")], Err("no CNI"));
     let run = Muster::on(&cluster)
         .run(&format!("monitor --timeout 8s 10.77.0.251 {DEAD_ADDRESS}"))
         .exits(1);
     assert_has(
         &run.stdout,
-        "s, the machine had stopped at the stage joined: the Node is not Ready: no CNI; DiskPressure",
+        "s, the machine had stopped at the stage joined: the Node is not Ready: no CNI; \
+         DiskPressure",
     );
     assert_has(&run.stdout, "the machine had reached no stage");
 
-    let (_agent, user) = (fleet.cluster_agent(&cluster, "prod"), fleet.user());
+    let _agent = fleet.cluster_agent(&cluster, "prod");
+    let user = fleet.user();
     let job = detach(&user, &format!("--cluster prod {DEAD_ADDRESS}"));
     fleet.wait_for_state(&job, "running");
-    assert_has(
-        &user.run(&format!("cancel {job}")).exits(0).stdout,
-        "1 cancelled",
-    );
+    user.run(&format!("cancel {job}"))
+        .exits(0)
+        .stdout_has("1 cancelled");
+
     eventually("the agent drops the watch", || {
         user.run("agents -o jsonl").json()["tasks"] == 0
     });
@@ -233,26 +222,26 @@ fn a_timeout_names_where_each_machine_stopped_and_a_cancel_acts_at_once() {
 #[test]
 fn a_missing_permission_is_reported_at_once() {
     needs_lab!();
-    let (cluster, home) = (Cluster::main(), Muster::new());
+    let cluster = Cluster::main();
+    let home = Muster::new();
     let muster = Muster::on(&cluster.unprivileged("blinkered", &home.path("")));
     let monitor = |more: &str| {
         muster.run(&format!(
             "monitor -o json --timeout 2m open-eyed=10.77.0.252 {more}"
         ))
     };
-    assert_has(
-        &monitor("").fails_with("cluster.forbidden"),
-        r#"cannot list resource \"nodes\""#,
-    );
+    let failure = monitor("").fails_with("cluster.forbidden");
+    assert_has(&failure, r#"cannot list resource \"nodes\""#);
 
     cluster.kubectl("create clusterrole sees-nodes --verb get,list,watch --resource nodes");
-    cluster.kubectl("create clusterrolebinding sees-nodes --clusterrole sees-nodes --serviceaccount default:blinkered");
-    cluster.put_node("open-eyed", &[("InternalIP", "10.77.0.252")], Ok(()));
-    let half_blind = monitor("").exits(0);
-    assert_eq!(half_blind.checks(0, "warning"), ["cluster.forbidden"]);
-    assert_has(&half_blind.stdout, "its CSRs are unknown");
-    assert_has(
-        &monitor("--until serving").fails_with("cluster.forbidden"),
-        "certificatesigningrequests",
+    cluster.kubectl(
+        "create clusterrolebinding sees-nodes --clusterrole sees-nodes \
+         --serviceaccount default:blinkered",
     );
+    cluster.put_node("open-eyed", &[("InternalIP", "10.77.0.252")], Ok(()));
+    let without_csrs = monitor("").exits(0);
+    assert_eq!(without_csrs.checks(0, "warning"), ["cluster.forbidden"]);
+    assert_has(&without_csrs.stdout, "its CSRs are unknown");
+    let failure = monitor("--until serving").fails_with("cluster.forbidden");
+    assert_has(&failure, "certificatesigningrequests");
 }

@@ -3,25 +3,22 @@
 use serde_json::json;
 
 use super::{KEY, keadm_from, mirrors};
-use crate::support::{Cluster, Host, Muster, assert_has, eventually, lab_file, sh};
+use crate::support::{Cluster, Host, Muster, assert_has, eventually, lab_file, mirror, sh};
 
-const FOLDER: &str = "/var/lib/muster/first-boot";
+const FIRST_BOOT: &str = "/var/lib/muster/first-boot";
 
+/// Boots a host with the user-data that `muster render --out out` has written for it.
 fn boot(muster: &Muster, name: &str, flags: &[&str]) -> Host {
-    Host::with_flags(
-        name,
-        &[
-            flags,
-            &["--user-data", &muster.path(&format!("out/{name}.yaml"))],
-        ]
-        .concat(),
-    )
+    let user_data = muster.path(&format!("out/{name}.yaml"));
+    Host::with_flags(name, &[flags, &["--user-data", &user_data]].concat())
 }
 
 impl Host {
     fn first_boot_result(&self) -> String {
-        eventually("the set-up ends", || self.has(&format!("{FOLDER}/result")));
-        self.sh(&format!("cat {FOLDER}/result"))
+        eventually("the set-up ends", || {
+            self.has(&format!("{FIRST_BOOT}/result"))
+        });
+        self.sh(&format!("cat {FIRST_BOOT}/result"))
     }
 
     #[track_caller]
@@ -37,7 +34,8 @@ impl Host {
 
     fn assert_a_reboot_runs_nothing(&self) {
         self.reboot();
-        let state = "cloud-init status --wait >/dev/null; systemctl show muster-first-boot -P ExecMainPID -P ActiveState | xargs";
+        let state = "cloud-init status --wait >/dev/null; \
+             systemctl show muster-first-boot -P ExecMainPID -P ActiveState | xargs";
         assert_eq!(self.sh(state), "0 inactive");
     }
 }
@@ -53,8 +51,10 @@ fn a_host_boots_into_the_cluster_with_all_its_settings_and_only_once() {
     ));
     let render = muster
         .start(
-            r#"render --name booted --no-install --out out --monitor --label ring=no --taint only=us:NoSchedule \
-               --ssh-key "$KEY" --file /etc/shop/blob=blob --command 'echo "it'\''s $0" >>/root/ran' \
+            r#"render --name booted --no-install --out out --monitor \
+               --label ring=no --taint only=us:NoSchedule \
+               --ssh-key "$KEY" --file /etc/shop/blob=blob \
+               --command 'echo "it'\''s $0" >>/root/ran' \
                --address 10.77.0.254/24 --gateway 10.77.0.1 --dns 10.77.0.1"#,
         )
         .wait_for_log("waiting for the machine");
@@ -66,7 +66,7 @@ fn a_host_boots_into_the_cluster_with_all_its_settings_and_only_once() {
         "700 600"
     );
     let host = boot(&muster, "booted", &[]);
-    assert_has(&render.wait().exits(0).stdout, "is Ready");
+    render.wait().exits(0).stdout_has("is Ready");
 
     let node = host.assert_set_up(&cluster);
     assert_eq!(node["metadata"]["labels"]["ring"], "no");
@@ -81,12 +81,14 @@ fn a_host_boots_into_the_cluster_with_all_its_settings_and_only_once() {
         sh(&format!("sha256sum <{}", muster.path("blob")))
     );
     assert_eq!(host.sh("stat -c %a /etc/shop/blob"), "640");
+
     let token = sh(&format!(
         "grep -oE '[a-z0-9]{{6}}\\.[a-z0-9]{{16}}' {}",
         muster.path("out/booted.yaml")
     ));
     let readable = format!(
-        "find /etc /var/lib/cloud /var/lib/muster /var/log /run -type f -perm /077 -exec grep -lF {token} {{}} + || true"
+        "find /etc /var/lib/cloud /var/lib/muster /var/log /run -type f -perm /077 -exec grep -lF \
+         {token} {{}} + || true"
     );
     assert_eq!(host.sh(&readable), "");
 
@@ -99,11 +101,13 @@ fn a_bare_host_installs_what_it_lacks_through_a_proxy() {
     needs_lab!();
     let cluster = Cluster::main();
     let muster = Muster::on(&cluster);
-    let outside = "--package-mirror http://packages.invalid --registry-mirror registry.k8s.io=http://images.invalid";
+    let outside = "--package-mirror http://packages.invalid \
+         --registry-mirror registry.k8s.io=http://images.invalid";
+
     muster
         .run(&format!(
             "render --name unpacked --out out {outside} --proxy {}",
-            crate::support::mirror()
+            mirror()
         ))
         .exits(0);
     let host = boot(&muster, "unpacked", &["--bare"]);
@@ -117,7 +121,7 @@ fn a_bare_host_installs_what_it_lacks_through_a_proxy() {
 }
 
 #[test]
-fn an_edge_node_refuses_a_damaged_keadm_gives_up_and_joins_once_that_is_mended() {
+fn an_edge_node_refuses_a_damaged_keadm_gives_up_and_joins_once_that_is_fixed() {
     needs_lab!();
     let cluster = Cluster::edge();
     let muster = Muster::on(&cluster);
@@ -128,7 +132,7 @@ fn an_edge_node_refuses_a_damaged_keadm_gives_up_and_joins_once_that_is_mended()
         mirrors(),
         keadm_from("for-boot")
     ));
-    assert_has(&rendered.exits(0).stdout, "its token expires at 20");
+    rendered.exits(0).stdout_has("its token expires at 20");
     let archive = format!("{}/for-boot/keadm-*.gz", lab_file("mirror"));
     sh(&format!("echo >>{archive}"));
 
@@ -145,7 +149,7 @@ fn an_edge_node_refuses_a_damaged_keadm_gives_up_and_joins_once_that_is_mended()
 
     sh(&format!("truncate -s -1 {archive}"));
     host.sh(&format!(
-        "rm {FOLDER}/result; systemctl restart muster-first-boot"
+        "rm {FIRST_BOOT}/result; systemctl restart muster-first-boot"
     ));
     assert_eq!(
         host.assert_set_up(&cluster)["metadata"]["labels"]["ring"],
@@ -160,12 +164,19 @@ fn a_second_try_keeps_the_users_files_and_a_node_is_not_joined_again() {
     let muster = Muster::on(&cluster);
     muster.write("pull.json", "{}");
     muster.write("etcd.db", "precious");
-    muster.write("kubeadm", "#!/bin/sh\n[ $1 != join ] || ! mkdir /root/failed || exit 1\necho $1 >>/root/runs; exec /usr/bin/kubeadm \"$@\"");
-    let files = "--file /var/lib/kubelet/config.json=pull.json --file /usr/local/bin/kubeadm=kubeadm \
+    muster.write(
+        "kubeadm",
+        "#!/bin/sh\n[ $1 != join ] || ! mkdir /root/failed || exit 1\n\
+         echo $1 >>/root/runs; exec /usr/bin/kubeadm \"$@\"",
+    );
+    let files = "--file /var/lib/kubelet/config.json=pull.json \
+                 --file /usr/local/bin/kubeadm=kubeadm \
                  --file /var/lib/etcd/member/snap/db=etcd.db";
+
     muster
         .run(&format!(
-            "render --name retried --no-install --out out {files} --command 'chmod +x /usr/local/bin/kubeadm'"
+            "render --name retried --no-install --out out {files} \
+             --command 'chmod +x /usr/local/bin/kubeadm'"
         ))
         .exits(0);
     let host = boot(&muster, "retried", &[]);
@@ -185,11 +196,11 @@ fn a_second_try_keeps_the_users_files_and_a_node_is_not_joined_again() {
         .exits(0);
     let other = super::parsed(&muster.path("out/again.yaml"));
     host.write(
-        &format!("{FOLDER}/run.sh"),
+        &format!("{FIRST_BOOT}/run.sh"),
         &super::text_in(&other, "run.sh"),
     );
     host.sh(&format!(
-        "rm {FOLDER}/result; systemctl restart muster-first-boot || true"
+        "rm {FIRST_BOOT}/result; systemctl restart muster-first-boot || true"
     ));
     assert_has(
         &host.first_boot_result(),

@@ -3,7 +3,7 @@
 use super::{KEY, keadm_from, legacy_flags, mirrors, parsed, text_in};
 use crate::support::{Cluster, Host, Muster, assert_has, lab_file, output_of, sh};
 
-/// A folder that the host sees as /out. It has the validators.
+/// Returns a directory that the host, which has the validators, sees as /out.
 fn shared_with(host: &Host) -> String {
     lab_file(&format!("hosts/{}/root/out", host.name))
 }
@@ -11,15 +11,16 @@ fn shared_with(host: &Host) -> String {
 #[test]
 fn every_profile_passes_its_validator_and_its_scripts_pass_shellcheck() {
     needs_lab!();
-    let (cluster, host) = (Cluster::edge(), Host::light("validator"));
-    let (muster, out) = (Muster::on(&cluster).with("KEY", KEY), shared_with(&host));
-    let (legacy, keadm, ca) = (
-        legacy_flags(&muster),
-        keadm_from("for-forms"),
-        lab_file("clusters/edge/pki/ca.crt"),
-    );
+    let cluster = Cluster::edge();
+    let host = Host::light("validator");
+    let muster = Muster::on(&cluster).with("KEY", KEY);
+    let out = shared_with(&host);
+    let legacy = legacy_flags(&muster);
+    let keadm = keadm_from("for-forms");
+    let ca = lab_file("clusters/edge/pki/ca.crt");
     let all = format!(
-        r#"{} --ssh-key "$KEY" --upgrade --label a=b --command true --file /etc/a=pull.json --proxy http://proxy:3128 \
+        r#"{} --ssh-key "$KEY" --upgrade --label a=b --command true --file /etc/a=pull.json \
+           --proxy http://proxy:3128 \
            --address 10.0.0.2/8 --address fd00::2/64 --gateway 10.0.0.1 --dns 10.0.0.1 --reboot"#,
         mirrors()
     );
@@ -79,11 +80,13 @@ fn every_profile_passes_its_validator_and_its_scripts_pass_shellcheck() {
         .run(&format!("render --name pointer --out {out} {pointer}"))
         .exits(0);
     assert_eq!(host.sh("ignition-validate /out/pointer.ign 2>&1"), "");
+
     let ignition = &parsed(&format!("{out}/pointer.ign"))["ignition"];
     assert_eq!(
         ignition["config"]["merge"][0]["source"],
         format!("{server}/config/infra")
     );
+
     let ca_url = ignition["security"]["tls"]["certificateAuthorities"][0]["source"]
         .as_str()
         .unwrap();
@@ -93,8 +96,11 @@ fn every_profile_passes_its_validator_and_its_scripts_pass_shellcheck() {
 #[test]
 fn other_tools_read_the_seed_image() {
     needs_lab!();
-    let (cluster, host) = (Cluster::main(), Host::light("seed-reader"));
-    let (muster, out) = (Muster::on(&cluster), shared_with(&host));
+    let cluster = Cluster::main();
+    let host = Host::light("seed-reader");
+    let muster = Muster::on(&cluster);
+    let out = shared_with(&host);
+
     muster
         .run(&format!(
             "render --name seeded --seed --out {out} --address 10.0.0.2/8 --interface eth0"
@@ -116,7 +122,11 @@ fn other_tools_read_the_seed_image() {
         parsed(&format!("{out}/meta-data"))["local-hostname"],
         "seeded"
     );
-    host.sh("cloud-init devel net-convert -p /out/network-config -k yaml -d /out/converted -D debian -O eni");
+
+    host.sh(
+        "cloud-init devel net-convert -p /out/network-config -k yaml -d /out/converted -D debian \
+         -O eni",
+    );
     assert_has(
         &host.sh("cat /out/converted/etc/network/interfaces.d/*"),
         "address 10.0.0.2/8",
@@ -132,9 +142,11 @@ fn packed_forms_unpack_to_the_same_and_count_against_the_clouds_limit() {
     );
     let unpacked = format!(
         "set -e; muster {render} >plain; muster {render} --base64 | base64 -d | cmp - plain
-         muster {render} --gzip --base64 --out .; base64 -d a.yaml.gz.b64 | gunzip | cmp - plain; echo same"
+         muster {render} --gzip --base64 --out .; base64 -d a.yaml.gz.b64 | gunzip | cmp - plain; \
+           echo same"
     );
     assert_eq!(output_of(&mut muster.shell(&unpacked)), "same");
+
     muster.write("cloud.conf", &"setting\n".repeat(2000));
     let refused = muster.run(&render).exits(2);
     assert!(refused.stdout.is_empty());
@@ -149,6 +161,7 @@ fn a_template_has_the_values_and_filters_and_nothing_else() {
         "render {} --name no --version 4.1.0 --template own.tera",
         legacy_flags(&muster)
     );
+
     muster.write(
         "own.tera",
         "{{ name | yaml }} {{ ca | base64 }} {{ 'a b' | shell }}",
@@ -157,6 +170,7 @@ fn a_template_has_the_values_and_filters_and_nothing_else() {
         muster.run(&render).exits(0).stdout,
         r#""no" bXktY2VydA== 'a b'"#
     );
+
     muster.write("private", "not-for-templates");
     for template in [
         "{{ get_env(name='PRIVATE') }}",
@@ -199,12 +213,9 @@ fn a_setting_that_would_do_nothing_or_do_harm_is_refused() {
             "Muster's own folder",
         ),
     ] {
-        assert_has(
-            &muster
-                .run(&format!("render --name a {flags}"))
-                .exits(2)
-                .stderr,
-            words,
-        );
+        muster
+            .run(&format!("render --name a {flags}"))
+            .exits(2)
+            .stderr_has(words);
     }
 }

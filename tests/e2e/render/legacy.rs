@@ -16,10 +16,8 @@ const SECRET_FILES: [&str; 3] = [
 
 /// Returns what user-data does, whatever its layout and comments.
 fn digest(muster: &Muster, user_data: &str) -> Value {
-    let (script, file) = (
-        repository().join("tests/e2e/render/legacy_digest.py"),
-        muster.write("digested", user_data),
-    );
+    let script = repository().join("tests/e2e/render/legacy_digest.py");
+    let file = muster.write("digested", user_data);
     serde_json::from_str(&output_of(Command::new("python").arg(script).arg(file))).unwrap()
 }
 
@@ -34,6 +32,7 @@ fn with_our_differences(mut sample: Value, ours: &Value) -> Value {
         "systemctl start --no-block setup.service"
     ]);
     let files = &mut sample["files"];
+
     files["/opt/bin/supervise.sh"] = ours["files"]["/opt/bin/supervise.sh"].clone();
     files["/etc/systemd/system/setup.service"]["[Unit]ConditionPathExists"] =
         json!(["!/var/lib/setup.ended"]);
@@ -110,11 +109,10 @@ fn the_provider_and_the_flags_change_what_they_should() {
         digest(&muster, &run.exits(0).stdout)
     };
     let vsphere = render(r#"--cloud-provider vsphere --upgrade --ssh-key "$KEY""#);
-    assert_eq!(
-        (&vsphere["hostname"], &vsphere["ssh_authorized_keys"]),
-        (&json!("no"), &json!([KEY]))
-    );
-    assert!(vsphere["package_upgrade"] == true && vsphere["package_reboot_if_required"] == true);
+    assert_eq!(vsphere["hostname"], "no");
+    assert_eq!(vsphere["ssh_authorized_keys"], json!([KEY]));
+    assert_eq!(vsphere["package_upgrade"], true);
+    assert_eq!(vsphere["package_reboot_if_required"], true);
     for part in [
         "hostnamectl set-hostname no",
         "open-vm-tools",
@@ -123,6 +121,7 @@ fn the_provider_and_the_flags_change_what_they_should() {
     ] {
         assert_has(&vsphere.to_string(), part);
     }
+
     let plain = render("--keep-selinux --keep-firewalld").to_string();
     for part in [
         "setenforce",
@@ -143,12 +142,14 @@ fn a_kubeconfig_gives_only_its_current_context_with_its_files_inlined() {
     muster.write("kube/ca.crt", "  the CA\nof b");
     muster.write(
         "kube/config",
-        "clusters: [{name: a, cluster: {server: 'https://a'}}, {name: b, cluster: {server: 'https://b', certificate-authority: ca.crt}}]
+        "clusters: [{name: a, cluster: {server: 'https://a'}}, {name: b, \
+         cluster: {server: 'https://b', certificate-authority: ca.crt}}]
 users: [{name: admin, user: {token: of-admin}}, {name: node, user: {token: of-node}}]
 contexts: [{name: c, context: {cluster: b, user: node}}]
 current-context: c",
     );
-    let render = "render --profile openshift-legacy --name n --version 4.2.1 --bootstrap-kubeconfig kube/config";
+    let render = "render --profile openshift-legacy --name n --version 4.2.1 \
+         --bootstrap-kubeconfig kube/config";
     let written = muster
         .run(&format!("{render} --out . -o json"))
         .exits(0)
@@ -157,15 +158,14 @@ current-context: c",
         written,
         serde_json::json!([{"name": "n", "file": "./n.yaml"}])
     );
+
     let user_data = parsed(&muster.path("n.yaml"));
     assert_eq!(text_in(&user_data, "ca.crt"), "  the CA\nof b");
     assert_eq!(text_in(&user_data, "config.json"), r#"{"auths": {}}"#);
     let kubeconfig = text_in(&user_data, "kubeconfig");
-    assert!(
-        kubeconfig.contains("of-node")
-            && kubeconfig.contains("https://b")
-            && !kubeconfig.contains("admin")
-    );
+    assert!(kubeconfig.contains("of-node"));
+    assert!(kubeconfig.contains("https://b"));
+    assert!(!kubeconfig.contains("admin"));
 }
 
 #[test]
@@ -190,20 +190,15 @@ fn what_would_not_work_is_refused() {
         ),
         ("--name a b --version 4.1.0", "give --out"),
     ] {
-        assert_has(
-            &muster
-                .run(&format!("render {flags} {more}"))
-                .exits(2)
-                .stderr,
-            words,
-        );
-    }
-    muster.write("pull.json", " ");
-    assert_has(
-        &muster
-            .run(&format!("render {flags} --name a --version 4.1.0"))
+        muster
+            .run(&format!("render {flags} {more}"))
             .exits(2)
-            .stderr,
-        "not a JSON object",
-    );
+            .stderr_has(words);
+    }
+
+    muster.write("pull.json", " ");
+    muster
+        .run(&format!("render {flags} --name a --version 4.1.0"))
+        .exits(2)
+        .stderr_has("not a JSON object");
 }

@@ -11,11 +11,17 @@ use serde_json::{Map, Value, json};
 use super::{parsed, text_in};
 use crate::support::{Cluster, Muster, output_of};
 
+/// A regular expression for short texts that YAML or a shell might take for something else.
 const WORD: &str =
     "no|on|y|null|true|0644|0x1f|1e3|1_000|1\\.10|2001-01-01|[a-c019._-]{1,4}|[a:~'\"$;\n]{1,3}";
-const TEXT: &str = r#"(\PC|[ \t\n\r'"\\$`#:|>%{}&*!-]|[\x00-\x1f\x7f-\xa0\u{2028}\u{2029}\u{feff}\u{fffe}\u{ffff}]|\n---\n|\$\(id\)|\{\{|a| ){0,12}\n{0,2}"#;
+/// A regular expression for longer texts, with quotes, control characters and template syntax.
+const TEXT: &str = concat!(
+    r#"(\PC|[ \t\n\r'"\\$`#:|>%{}&*!-]|"#,
+    r"[\x00-\x1f\x7f-\xa0\u{2028}\u{2029}\u{feff}\u{fffe}\u{ffff}]|",
+    r"\n---\n|\$\(id\)|\{\{|a| ){0,12}\n{0,2}"
+);
 
-/// Those of `count` seeded samples that a job accepts as a `T`.
+/// Generates `count` seeded samples of `pattern`, and returns those that a job accepts as a `T`.
 fn accepted<T: FromStr>(pattern: &str, count: usize) -> Vec<String> {
     let mut runner = TestRunner::deterministic();
     let mut texts: Vec<String> = (0..count)
@@ -32,10 +38,8 @@ fn accepted<T: FromStr>(pattern: &str, count: usize) -> Vec<String> {
 fn names_labels_keys_commands_and_files_arrive_as_they_were_given() {
     needs_lab!();
     let muster = Muster::on(&Cluster::main());
-    let (names, contents) = (
-        accepted::<NodeName>(WORD, 40),
-        accepted::<String>(TEXT, 500),
-    );
+    let names = accepted::<NodeName>(WORD, 40);
+    let contents = accepted::<String>(TEXT, 500);
     let keys = accepted::<SshKey>(&format!("x({TEXT}) AAAA ({TEXT})x"), 3000);
     let commands = accepted::<ShellCommand>(&format!("x{TEXT}x"), 100);
     let values = accepted::<LabelValue>(WORD, 60)
@@ -60,10 +64,8 @@ fn names_labels_keys_commands_and_files_arrive_as_they_were_given() {
 
     for name in &names {
         let user_data = parsed(&muster.path(&format!("out/{name}.yaml")));
-        assert_eq!(
-            (&user_data["hostname"], &user_data["ssh_authorized_keys"]),
-            (&json!(name), &json!(keys))
-        );
+        assert_eq!(user_data["hostname"], json!(name));
+        assert_eq!(user_data["ssh_authorized_keys"], json!(keys));
         for (index, content) in contents.iter().enumerate() {
             assert_eq!(&text_in(&user_data, &format!("/f{index}")), content);
         }
@@ -93,7 +95,8 @@ fn names_labels_keys_commands_and_files_arrive_as_they_were_given() {
 
     job["machines"] = json!([{"name": "own"}]);
     job["template"] =
-        "{% set script %}printf '%s\\0'{% for text in [...ssh_keys, ...commands] %} {{ text | shell }}{% endfor %}\
+        "{% set script %}printf '%s\\0'{% for text in [...ssh_keys, ...commands] %} {{ text | \
+         shell }}{% endfor %}\
                        {% endset %}script: {{ script | yaml }}"
             .into();
     muster.write("job.json", &job.to_string());

@@ -11,8 +11,9 @@ fn token_in(user_data: &str) -> String {
 
 impl Cluster {
     fn secret_text(&self, namespace: &str, name: &str, key: &str) -> String {
+        let template = format!(r#"{{{{index .data "{key}" | base64decode}}}}"#);
         self.kubectl(&format!(
-            r#"-n {namespace} get secret {name} -o go-template='{{{{index .data "{key}" | base64decode}}}}'"#
+            "-n {namespace} get secret {name} -o go-template='{template}'"
         ))
     }
 }
@@ -20,22 +21,23 @@ impl Cluster {
 #[test]
 fn a_plain_client_gets_a_secret_the_cli_gets_files_and_no_token_is_kept() {
     needs_lab!();
-    let (cluster, fleet) = (Cluster::main(), Fleet::start());
+    let cluster = Cluster::main();
+    let fleet = Fleet::start();
     let (agent, agents_home) = fleet.cluster_agent(&cluster, "prod");
     cluster.kubectl(
-        "create namespace machines; kubectl -n machines create secret generic taken --from-literal=value=theirs",
+        "create namespace machines; kubectl -n machines create secret generic taken \
+         --from-literal=value=theirs",
     );
-    let job = "{apiVersion: muster/v1, kind: Render, cluster: prod, profile: kubeadm, namespace: machines, tokenTtl: 2h, \
+    let job = "{apiVersion: muster/v1, kind: Render, cluster: prod, profile: kubeadm, \
+               namespace: machines, tokenTtl: 2h, \
                machines: [{name: capi-1}, {name: taken}]}";
-    let told = Fleet::python_client(&fleet.url, &["run", job]);
-    let tasks = &told["status"]["tasks"];
-    assert_eq!(
-        (&tasks[0]["state"], &tasks[1]["failure"]["code"]),
-        (&json!("succeeded"), &json!("render.secret"))
-    );
+    let submitted = Fleet::python_client(&fleet.url, &["run", job]);
+    let tasks = &submitted["status"]["tasks"];
+    assert_eq!(tasks[0]["state"], "succeeded");
+    assert_eq!(tasks[1]["failure"]["code"], "render.secret");
     assert_eq!(cluster.secret_text("machines", "taken", "value"), "theirs");
     assert_eq!(
-        cluster.tokens_of(told["status"]["job"].as_str().unwrap()),
+        cluster.tokens_of(submitted["status"]["job"].as_str().unwrap()),
         1
     );
 
@@ -46,6 +48,7 @@ fn a_plain_client_gets_a_secret_the_cli_gets_files_and_no_token_is_kept() {
         cluster.secret_text("machines", "capi-1", "format"),
         "cloud-config"
     );
+
     let stored = token_in(&cluster.secret_text("machines", "capi-1", "value"));
     let expiry = cluster.secret_text(
         "kube-system",
@@ -60,16 +63,17 @@ fn a_plain_client_gets_a_secret_the_cli_gets_files_and_no_token_is_kept() {
     assert!((110..=120).contains(&minutes), "{expiry}");
 
     let user = fleet.user();
-    user.write("licence", "a-licence-key-of-the-user");
+    user.write("license", "a-license-key-of-the-user");
     let run = user
-        .run("render --name one two --out out --file /etc/licence=licence -o jsonl")
+        .run("render --name one two --out out --file /etc/license=license -o jsonl")
         .exits(0);
     let [one, two] = ["one", "two"].map(|name| parsed(&user.path(&format!("out/{name}.yaml"))));
-    assert_eq!(text_in(&two, "/etc/licence"), "a-licence-key-of-the-user");
+    assert_eq!(text_in(&two, "/etc/license"), "a-license-key-of-the-user");
+
     let [one, two] = [one, two].map(|user_data| token_in(&text_in(&user_data, "join.sh")));
     assert_ne!(one, two);
-    let said = [
-        told.to_string(),
+    let output = [
+        submitted.to_string(),
         run.text(),
         agent.stderr(),
         fleet.coordinator.as_ref().unwrap().stderr(),
@@ -79,10 +83,10 @@ fn a_plain_client_gets_a_secret_the_cli_gets_files_and_no_token_is_kept() {
         &stored[7..],
         &one[7..],
         &two[7..],
-        "a-licence-key",
+        "a-license-key",
         "#cloud-config",
     ] {
-        assert!(!said.contains(secret), "{secret} is in {said}");
+        assert!(!output.contains(secret), "{secret} is in {output}");
         assert_no_file_has(&fleet.admin.path(""), secret);
         assert_no_file_has(&agents_home.path(""), secret);
     }
@@ -94,13 +98,11 @@ fn the_openshift_profiles_take_their_inputs_from_the_cluster() {
     needs_lab!();
     let cluster = Cluster::main();
     let muster = Muster::on(&cluster).with("OPENSHIFT_DOCKER_CFG", r#"{"auths": {"quay.io": {}}}"#);
-    assert_has(
-        &muster
-            .run("render --profile openshift --name w")
-            .exits(1)
-            .stderr,
-        "--config-server",
-    );
+    muster
+        .run("render --profile openshift --name w")
+        .exits(1)
+        .stderr_has("--config-server");
+
     let old = json!({"ignition": {
         "version": "2.2.0",
         "config": {"append": [{"source": "https://api-int.c:22623/config/worker"}]},
@@ -108,7 +110,8 @@ fn the_openshift_profiles_take_their_inputs_from_the_cluster() {
     }});
     cluster.kubectl(&format!(
         "create namespace openshift-machine-api
-         kubectl -n openshift-machine-api create secret generic worker-user-data --from-literal=userData='{old}'"
+         kubectl -n openshift-machine-api create secret generic worker-user-data \
+           --from-literal=userData='{old}'"
     ));
     let ignition = &muster
         .run("render --profile openshift --name w")

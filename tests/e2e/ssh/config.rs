@@ -20,33 +20,49 @@ const DESTINATIONS: [&str; 7] = [
 /// `ssh -G` expands tokens only in some keywords, so the others have none here.
 const CONFIGS: &[&str] = &[
     "",
-    "Host till\n HostName 10.77.0.251\n User first\n Port 2022\nHost t*\n User second\n IdentitiesOnly yes\nHost *\n User last",
-    "user=equals\n\tPORT = 24 # note\r\nHostname\t\"%h.Shop.example\"\nIdentityFile \"/a b/c\"\nIdentityFile /d\\ e\n",
-    "Host *.example !gate.*\n ProxyJump ops@gate:2200,inner\nHost till-? 10.77.*\n ProxyCommand nc -x 'a b' c\n\
+    "Host till\n HostName 10.77.0.251\n User first\n Port 2022\n\
+     Host t*\n User second\n IdentitiesOnly yes\nHost *\n User last",
+    "user=equals\n\tPORT = 24 # note\r\nHostname\t\"%h.Shop.example\"\nIdentityFile \"/a b/c\"\n\
+     IdentityFile /d\\ e\n",
+    "Host *.example !gate.*\n ProxyJump ops@gate:2200,inner\n\
+     Host till-? 10.77.*\n ProxyCommand nc -x 'a b' c\n\
      Host *\n ProxyJump last",
     "Host till\n ProxyJump none\nHost gate.*\n ProxyCommand none\nHost *\n ProxyJump gate",
-    "Host !till\n Port 1\nHost till,till-2\n Port 2\nHost \"till\" fd77:*\n Port 3\nHost TILL\n Port 4",
-    "IdentityFile /one\nHost till*\n IdentityFile ~/two\n CertificateFile /c1\nHost *\n IdentityFile /one\n CertificateFile /c2",
-    "Include FOLDER/parts/*.conf FOLDER/absent\nUser after\nHost db.*\n Include FOLDER/nested\n Port 9",
-    "Host till\n HostName real.example\nMatch host real.*,DB.*\n User by-host\nMatch originalhost till\n Port 5\nMatch all\n Port 6",
-    "Match user ops\n HostKeyAlias Ops-Key\nMatch !user ops localuser * host *.example,!db.*\n User other\n\
+    "Host !till\n Port 1\nHost till,till-2\n Port 2\nHost \"till\" fd77:*\n Port 3\n\
+     Host TILL\n Port 4",
+    "IdentityFile /one\nHost till*\n IdentityFile ~/two\n CertificateFile /c1\n\
+     Host *\n IdentityFile /one\n CertificateFile /c2",
+    "Include DIRECTORY/parts/*.conf DIRECTORY/absent\nUser after\n\
+     Host db.*\n Include DIRECTORY/nested\n Port 9",
+    "Host till\n HostName real.example\nMatch host real.*,DB.*\n User by-host\n\
+     Match originalhost till\n Port 5\nMatch all\n Port 6",
+    "Match user ops\n HostKeyAlias Ops-Key\n\
+     Match !user ops localuser * host *.example,!db.*\n User other\n\
      Match user other\n Port 7\nMatch localuser nobody\n Port 8",
-    "Match exec \"test %h = till\"\n User ran\nMatch !exec false host db.*\n Port 10\nMatch host=gate.*\n Port 11",
-    "Host till\n HostName real.example\nHost real.*\n User second-pass\nMatch final host *.example\n Port 12",
+    "Match exec \"test %h = till\"\n User ran\nMatch !exec false host db.*\n Port 10\n\
+     Match host=gate.*\n Port 11",
+    "Host till\n HostName real.example\nHost real.*\n User second-pass\n\
+     Match final host *.example\n Port 12",
     "Match canonical\n Port 13\nHost real.*\n User never\nHost till\n HostName real.example",
-    "User DOMAIN\\me\nHostKeyAlias key\nUserKnownHostsFile /k/%h-%n-%p-%r-%u-%k-%% ~/k %d/l ${HOME}/m\n\
+    "User DOMAIN\\me\nHostKeyAlias key\n\
+     UserKnownHostsFile /k/%h-%n-%p-%r-%u-%k-%% ~/k %d/l ${HOME}/m\n\
      GlobalKnownHostsFile /g1 /g2",
     "UserKnownHostsFile /k/%i-%l-%L-%C\nIdentityAgent /run/user/%i/agent",
     "UserKnownHostsFile none\nGlobalKnownHostsFile none\nIdentityAgent none\nIdentityFile none",
-    "Host till\n StrictHostKeyChecking yes\n ConnectTimeout 7\nHost db.*\n StrictHostKeyChecking accept-new\n\
-     ConnectTimeout 1m30s\nHost gate.*\n StrictHostKeyChecking off\n AddressFamily inet\nHost *\n HashKnownHosts yes",
-    "Host till\n PasswordAuthentication no\nHost db.*\n PreferredAuthentications password,publickey\n\
-     Host gate.*\n ChallengeResponseAuthentication no\n PubkeyAuthentication no\nHost *\n PubkeyAuthentication unbound",
+    "Host till\n StrictHostKeyChecking yes\n ConnectTimeout 7\n\
+     Host db.*\n StrictHostKeyChecking accept-new\n\
+     ConnectTimeout 1m30s\nHost gate.*\n StrictHostKeyChecking off\n AddressFamily inet\n\
+     Host *\n HashKnownHosts yes",
+    "Host till\n PasswordAuthentication no\n\
+     Host db.*\n PreferredAuthentications password,publickey\n\
+     Host gate.*\n ChallengeResponseAuthentication no\n PubkeyAuthentication no\n\
+     Host *\n PubkeyAuthentication unbound",
     "Host till\n ServerAliveInterval 2m\nHost *\n ServerAliveInterval 5\n ServerAliveCountMax 2",
-    "IgnoreUnknown UseKeychain\nUseKeychain yes\nSendEnv LANG LC_*\nControlPath ~/.ssh/%C\nForwardAgent yes\nUser me",
+    "IgnoreUnknown UseKeychain\nUseKeychain yes\nSendEnv LANG LC_*\nControlPath ~/.ssh/%C\n\
+     ForwardAgent yes\nUser me",
 ];
 
-fn words(paths: &[PathBuf]) -> String {
+fn joined(paths: &[PathBuf]) -> String {
     paths
         .iter()
         .map(|path| path.display().to_string())
@@ -54,7 +70,8 @@ fn words(paths: &[PathBuf]) -> String {
         .join(" ")
 }
 
-/// Each setting as `ssh -G` prints it, with a keyword's lines joined. Empty stands for unset.
+/// Returns each setting as `ssh -G` prints it, with a keyword's lines joined. Empty stands for
+/// unset.
 fn as_printed(settings: &Settings) -> Vec<(&'static str, String)> {
     let yes_or_no = |flag| if flag { "yes" } else { "no" }.to_owned();
     let number = |value: Option<u32>| value.map(|value| value.to_string()).unwrap_or_default();
@@ -62,8 +79,8 @@ fn as_printed(settings: &Settings) -> Vec<(&'static str, String)> {
         ("hostname", settings.host_name.clone()),
         ("user", settings.user.clone()),
         ("port", settings.port.to_string()),
-        ("identityfile", words(&settings.identity_files)),
-        ("certificatefile", words(&settings.certificate_files)),
+        ("identityfile", joined(&settings.identity_files)),
+        ("certificatefile", joined(&settings.certificate_files)),
         ("identitiesonly", yes_or_no(settings.identities_only)),
         ("proxyjump", settings.proxy_jump.clone().unwrap_or_default()),
         (
@@ -76,11 +93,11 @@ fn as_printed(settings: &Settings) -> Vec<(&'static str, String)> {
         ),
         (
             "userknownhostsfile",
-            words(&settings.user_known_hosts_files),
+            joined(&settings.user_known_hosts_files),
         ),
         (
             "globalknownhostsfile",
-            words(&settings.global_known_hosts_files),
+            joined(&settings.global_known_hosts_files),
         ),
         (
             "stricthostkeychecking",
@@ -102,6 +119,7 @@ fn as_printed(settings: &Settings) -> Vec<(&'static str, String)> {
     ]
 }
 
+/// Describes each setting in which Muster differs from the output of `ssh -G`.
 fn differences(settings: &Settings, printed: &str) -> Vec<String> {
     let home = format!("{}/", std::env::home_dir().unwrap().display());
     let value = |keyword: &str| {
@@ -123,11 +141,12 @@ fn differences(settings: &Settings, printed: &str) -> Vec<String> {
     if printed.contains("\nidentityagent ") {
         pairs.push((
             "identityagent",
-            words(settings.identity_agent.as_slice()),
+            joined(settings.identity_agent.as_slice()),
             value("identityagent"),
         ));
     }
     let preferred = value("preferredauthentications");
+
     for (method, keyword) in [
         ("publickey", "pubkeyauthentication"),
         ("password", "passwordauthentication"),
@@ -152,28 +171,36 @@ fn differences(settings: &Settings, printed: &str) -> Vec<String> {
 fn ssh_config_files_give_the_settings_that_ssh_prints() {
     needs_lab!();
     let user = Muster::new().with("HOME", std::env::home_dir().unwrap().to_str().unwrap());
-    let (folder, local_user) = (user.sh("pwd"), user.sh("id -un"));
+    let directory = user.sh("pwd");
+    let local_user = user.sh("id -un");
+
     user.write("parts/2.conf", "Host till*\n User two\n Port 2\n");
     user.write("parts/1.conf", "Host till\n User one\n");
     user.write("parts/.hidden.conf", "User hidden\n");
     user.write(
         "nested",
-        &format!("HostKeyAlias nested\nInclude {folder}/parts/1.conf\nHost *\n IdentitiesOnly yes\nHost no\n"),
+        &format!(
+            "HostKeyAlias nested\nInclude {directory}/parts/1.conf\nHost *\n IdentitiesOnly yes\n\
+             Host no\n"
+        ),
     );
 
     let mut found = Vec::new();
     for text in CONFIGS {
         let config = SshConfig::read(
-            user.write("config", &text.replace("FOLDER", &folder))
+            user.write("config", &text.replace("DIRECTORY", &directory))
                 .as_ref(),
         )
         .unwrap();
         for name in DESTINATIONS {
             let destination: Destination = name.parse().unwrap();
-            let login = destination.user.iter().map(|user| format!("-l {user} "));
-            let flags: String = login
-                .chain(destination.port.map(|port| format!("-p {port} ")))
-                .collect();
+            let mut flags = String::new();
+            if let Some(user) = &destination.user {
+                flags += &format!("-l {user} ");
+            }
+            if let Some(port) = destination.port {
+                flags += &format!("-p {port} ");
+            }
             let printed = user.sh(&format!("ssh -G -F config {flags}{}", destination.host));
             let differences = match config.resolve(&destination, &local_user) {
                 Ok(settings) => differences(&settings, &printed),

@@ -16,11 +16,16 @@ fn user_without_known_hosts(cluster: &Cluster) -> Muster {
 #[test]
 fn a_host_is_verified_by_any_of_its_keys_by_an_authority_or_by_the_job() {
     needs_lab!();
-    let (cluster, host) = (Cluster::main(), Host::new("ssh-host-keys"));
-    let (user, address) = (user_without_known_hosts(&cluster), &host.address);
+    let cluster = Cluster::main();
+    let host = Host::new("ssh-host-keys");
+    let user = user_without_known_hosts(&cluster);
+    let address = &host.address;
+
     host.sh(&format!(
-        "cd /etc/ssh; for type in rsa ecdsa; do ssh-keygen -q -t $type -N '' -f ssh_host_${{type}}_key; done
-         ssh-keygen -q -t ed25519 -N '' -f ca; ssh-keygen -q -s ca -h -I test -n {address} ssh_host_ecdsa_key.pub"
+        "cd /etc/ssh; for type in rsa ecdsa; \
+         do ssh-keygen -q -t $type -N '' -f ssh_host_${{type}}_key; done
+         ssh-keygen -q -t ed25519 -N '' -f ca; \
+           ssh-keygen -q -s ca -h -I test -n {address} ssh_host_ecdsa_key.pub"
     ));
     let root = format!(
         "root@{}",
@@ -28,7 +33,8 @@ fn a_host_is_verified_by_any_of_its_keys_by_an_authority_or_by_the_job() {
     );
     let keys =
         ["ed25519", "ecdsa", "rsa"].map(|kind| host.public_key(&format!("ssh_host_{kind}_key")));
-    let (name, ca) = (format!("[{address}]:2201"), host.public_key("ca"));
+    let name = format!("[{address}]:2201");
+    let ca = host.public_key("ca");
     let on_file = |lines: &str| user.write(".ssh/known_hosts", &format!("{lines}\n"));
 
     for key in &keys {
@@ -36,6 +42,7 @@ fn a_host_is_verified_by_any_of_its_keys_by_an_authority_or_by_the_job() {
         user.joins(&root);
     }
     cluster.assert_joined(&host);
+
     user.sh("ssh-keygen -qHf .ssh/known_hosts");
     user.joins(&root);
     for lines in [
@@ -47,6 +54,7 @@ fn a_host_is_verified_by_any_of_its_keys_by_an_authority_or_by_the_job() {
     }
     on_file(&format!("@cert-authority * {ca}\n@revoked * {ca}"));
     user.is_refused(&root, "ssh.host_key_mismatch", "revoked in");
+
     on_file(&format!("@cert-authority * {}", keys[0]));
     user.is_refused(&root, "ssh.host_key_unknown", "SHA256:");
     on_file(&format!("\n{name} {ca}"));
@@ -72,10 +80,8 @@ fn a_host_is_verified_by_any_of_its_keys_by_an_authority_or_by_the_job() {
     pinned(&keys[1]).exits(0);
     pinned(&fingerprint("ssh_host_rsa_key")).exits(0);
     for wrong in [ca, fingerprint("ca")] {
-        assert_has(
-            &pinned(&wrong).fails_with("ssh.host_key_mismatch"),
-            "the one in the job",
-        );
+        let failure = pinned(&wrong).fails_with("ssh.host_key_mismatch");
+        assert_has(&failure, "the one in the job");
     }
 
     user.sh("rm .ssh/known_hosts");
@@ -87,19 +93,15 @@ fn a_host_is_verified_by_any_of_its_keys_by_an_authority_or_by_the_job() {
     let saved = user.sh(&format!(
         "ssh-keygen -F '{name}' -f .ssh/known_hosts | tail -n 1"
     ));
-    assert!(
-        saved.starts_with("|1|") && saved.ends_with(&keys[0]),
-        "{saved}"
-    );
+    assert!(saved.starts_with("|1|"), "{saved}");
+    assert!(saved.ends_with(&keys[0]), "{saved}");
 }
 
 #[test]
 fn a_terminal_is_asked_once_about_all_unknown_keys() {
     needs_lab!();
-    let (cluster, hosts) = (
-        Cluster::main(),
-        ["ssh-asked-1", "ssh-asked-2"].map(Host::new),
-    );
+    let cluster = Cluster::main();
+    let hosts = ["ssh-asked-1", "ssh-asked-2"].map(Host::new);
     let user = user_without_known_hosts(&cluster);
     let ask = |answer: &str, ending: &str| {
         let terminal = Terminal::run(
@@ -108,10 +110,7 @@ fn a_terminal_is_asked_once_about_all_unknown_keys() {
         );
         let question = terminal.until("Trust and save 2 keys?");
         for host in &hosts {
-            assert_has(
-                &question,
-                &host.sh("ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key | cut -d' ' -f2"),
-            );
+            assert_has(&question, &host.key_fingerprint());
             assert_eq!(host.logins(), 0);
         }
         terminal.type_line(answer);

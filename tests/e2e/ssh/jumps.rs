@@ -7,7 +7,8 @@ use crate::terminal::Terminal;
 #[test]
 fn many_hosts_share_one_login_on_a_jump_host_that_takes_one_handshake_at_a_time() {
     needs_lab!();
-    let (gate, user) = (Host::light("ssh-narrow-gate"), user_on(&Cluster::main()));
+    let gate = Host::light("ssh-narrow-gate");
+    let user = user_on(&Cluster::main());
     let hosts: Vec<_> = (1..=8)
         .map(|number| Host::light(&format!("ssh-crowd-{number}")))
         .collect();
@@ -34,10 +35,8 @@ fn many_hosts_share_one_login_on_a_jump_host_that_takes_one_handshake_at_a_time(
 
     // Only a host that was reached and verified gets as far as refusing the user.
     for message in failures(&format!("--identity {}", lab_file("id"))) {
-        assert!(
-            message.starts_with("nobody@") && message.contains("refused the login"),
-            "{message}"
-        );
+        assert!(message.starts_with("nobody@"), "{message}");
+        assert_has(&message, "refused the login");
     }
     assert_eq!(gate.sshd_log(2201).matches("Accepted publickey").count(), 1);
     assert_eq!(gate.sshd_log(2201).matches("Connection from").count(), 1);
@@ -50,10 +49,12 @@ fn many_hosts_share_one_login_on_a_jump_host_that_takes_one_handshake_at_a_time(
 }
 
 #[test]
-fn two_sites_with_the_same_addresses_keep_their_own_ways_and_keys() {
+fn two_sites_with_the_same_addresses_keep_their_own_routes_and_keys() {
     needs_lab!();
-    let (cluster, hosts) = (Cluster::main(), ["ssh-site-a", "ssh-site-b"].map(Host::new));
+    let cluster = Cluster::main();
+    let hosts = ["ssh-site-a", "ssh-site-b"].map(Host::new);
     let user = Muster::on(&cluster);
+
     // Each host plays its site's gate as well, so both the gates and the hosts are at 127.0.0.1.
     let lab_ssh = format!(
         "ssh -F none -i {} -o UserKnownHostsFile={}",
@@ -82,12 +83,13 @@ fn two_sites_with_the_same_addresses_keep_their_own_ways_and_keys() {
     );
 
     user.joins("till.a till.b");
-    hosts
-        .iter()
-        .for_each(|host| drop(cluster.assert_joined(host)));
+    for host in &hosts {
+        cluster.assert_joined(host);
+    }
 
     user.sh(
-        "cd .ssh; mv known_hosts.till.a swap; mv known_hosts.till.b known_hosts.till.a; mv swap known_hosts.till.b",
+        "cd .ssh; mv known_hosts.till.a swap; mv known_hosts.till.b known_hosts.till.a; \
+         mv swap known_hosts.till.b",
     );
     let swapped = user.run("join -o json till.a till.b").exits(1).json();
     for task in [0, 1] {
@@ -101,28 +103,27 @@ fn two_sites_with_the_same_addresses_keep_their_own_ways_and_keys() {
 #[test]
 fn a_chain_of_jump_hosts_is_followed_and_the_hop_at_fault_is_named() {
     needs_lab!();
-    let (cluster, host) = (Cluster::main(), Host::new("ssh-behind"));
-    let (outer, inner, user) = (
-        Host::light("ssh-outer"),
-        Host::light("ssh-inner"),
-        Muster::on(&cluster),
-    );
+    let cluster = Cluster::main();
+    let host = Host::new("ssh-behind");
+    let outer = Host::light("ssh-outer");
+    let inner = Host::light("ssh-inner");
+    let user = Muster::on(&cluster);
+
     user.sh(&format!(
         "mkdir .ssh; cp {} .ssh/id_ed25519",
         lab_file("id")
     ));
     host.sshd(2201, &format!("AllowUsers root@{}", inner.address));
-    let (root, six) = (
-        format!("root@{}:2201", host.address),
-        format!("[fd77::{}]:22", &inner.address[8..]),
-    );
-    let chain = format!("{root} --jump 'root@{},root@{six}'", outer.address);
+    let root = format!("root@{}:2201", host.address);
+    let inner_ipv6 = format!("[{}]:22", inner.ipv6_address());
+    let chain = format!("{root} --jump 'root@{},root@{inner_ipv6}'", outer.address);
 
     user.is_refused(
         &chain,
         "ssh.host_key_unknown",
         &format!("at the jump host {}:22", outer.address),
     );
+
     let terminal = Terminal::run(&user, &format!("join {chain}"));
     for name in [
         format!("{} ssh-", outer.address),
@@ -147,6 +148,7 @@ fn a_chain_of_jump_hosts_is_followed_and_the_hop_at_fault_is_named() {
         "ssh.unreachable",
         "at the jump host",
     );
+
     user.write(".ssh/config", &format!("ProxyJump {DEAD_ADDRESS}"));
     user.is_refused(&root, "site.credential", "reached through itself");
     user.write(

@@ -7,8 +7,10 @@ use crate::terminal::Terminal;
 #[test]
 fn every_kind_of_key_logs_in_with_or_without_a_passphrase() {
     needs_lab!();
-    let (cluster, host) = (Cluster::main(), Host::new("ssh-keys"));
-    let (user, root) = (user_on(&cluster), format!("root@{}", host.address));
+    let cluster = Cluster::main();
+    let host = Host::new("ssh-keys");
+    let user = user_on(&cluster);
+    let root = format!("root@{}", host.address);
     let kinds = [
         ("ed25519", "-t ed25519"),
         ("ecdsa", "-t ecdsa -b 521"),
@@ -17,6 +19,7 @@ fn every_kind_of_key_logs_in_with_or_without_a_passphrase() {
         ("rsa-pem", "-t rsa -b 2048 -m PEM"),
         ("ecdsa-pkcs8", "-t ecdsa -b 384 -m PKCS8"),
     ];
+
     for (name, flags) in kinds {
         user.sh(&format!(
             "ssh-keygen -q {flags} -N '' -f {name}; cp {name} {name}-locked"
@@ -36,6 +39,7 @@ fn every_kind_of_key_logs_in_with_or_without_a_passphrase() {
         "ssh.auth",
         &lab_file("id"),
     );
+
     for (name, _) in kinds {
         user.joins(&format!("{root} --identity {name}"));
         user.joins(&format!(
@@ -68,13 +72,9 @@ fn every_kind_of_key_logs_in_with_or_without_a_passphrase() {
         "ssh.auth",
         "the passphrase is wrong",
     );
-    assert_has(
-        &user
-            .run(&format!("join {root} --identity phrase"))
-            .exits(2)
-            .stderr,
-        "not a key",
-    );
+    user.run(&format!("join {root} --identity phrase"))
+        .exits(2)
+        .stderr_has("not a key");
 
     user.write(
         ".ssh/config",
@@ -93,7 +93,8 @@ fn every_kind_of_key_logs_in_with_or_without_a_passphrase() {
     user.write(
         "credentials.yaml",
         &format!(
-            "shop: {{user: root, identity: ecdsa-locked, passphraseFile: phrase}}\nlab: {{identity: {}}}",
+            "shop: {{user: root, identity: ecdsa-locked, passphraseFile: phrase}}\n\
+             lab: {{identity: {}}}",
             lab_file("id")
         ),
     );
@@ -123,10 +124,13 @@ fn every_kind_of_key_logs_in_with_or_without_a_passphrase() {
 #[test]
 fn an_agent_and_certificates_log_in_and_a_named_key_goes_first() {
     needs_lab!();
-    let (cluster, host) = (Cluster::main(), Host::new("ssh-agent"));
+    let cluster = Cluster::main();
+    let host = Host::new("ssh-agent");
     let user = user_on(&cluster).with("SSH_AUTH_SOCK", "agent.sock");
     let _agent = user.start_ssh_agent();
-    user.sh("for name in ca spare{1..8} last named; do ssh-keygen -q -t ed25519 -N '' -C $name -f $name; done
+
+    user.sh("for name in ca spare{1..8} last named; \
+         do ssh-keygen -q -t ed25519 -N '' -C $name -f $name; done
              ssh-keygen -q -t rsa -b 2048 -N '' -C rsa -f rsa; ssh-add -q spare?");
     host.authorize(&user.sh("cat last.pub named.pub"));
     let root = format!("root@{}", host.address);
@@ -173,6 +177,7 @@ fn an_agent_and_certificates_log_in_and_a_named_key_goes_first() {
         user.sh(&format!("ssh-keygen -q -s ca -I test {flags} named.pub"));
         user.is_refused(&format!("{root} --identity named"), "ssh.auth", cause);
     }
+
     user.sh("ssh-keygen -q -s ca -I test -n root named.pub rsa.pub");
     for key in ["named", "rsa"] {
         user.joins(&format!("{root} --identity {key}"));
@@ -190,13 +195,17 @@ fn an_agent_and_certificates_log_in_and_a_named_key_goes_first() {
 #[test]
 fn a_locked_key_and_its_certificate_are_carried_to_a_service() {
     needs_lab!();
-    let (cluster, host, fleet) = (Cluster::main(), Host::new("ssh-carried"), Fleet::start());
-    let _agents = (
-        fleet.cluster_agent(&cluster, "prod"),
-        fleet.agent("--role site --site prod"),
-    );
+    let cluster = Cluster::main();
+    let host = Host::new("ssh-carried");
+    let fleet = Fleet::start();
+    let _cluster_agent = fleet.cluster_agent(&cluster, "prod");
+    let _site_agent = fleet.agent("--role site --site prod");
     let user = fleet.user();
-    user.sh("ssh-keygen -q -t ed25519 -N '' -f ca; ssh-keygen -q -t ecdsa -a 2 -N sesame -f key; echo sesame >phrase");
+
+    user.sh(
+        "ssh-keygen -q -t ed25519 -N '' -f ca; ssh-keygen -q -t ecdsa -a 2 -N sesame -f key; \
+         echo sesame >phrase",
+    );
     host.write("/etc/ssh/users.pub", &user.sh("cat ca.pub"));
     host.sshd(2201, "TrustedUserCAKeys /etc/ssh/users.pub");
     let arguments = format!(
@@ -205,10 +214,9 @@ fn a_locked_key_and_its_certificate_are_carried_to_a_service() {
         lab_file("known_hosts")
     );
 
-    assert_has(
-        &user.run(&format!("join {arguments}")).exits(2).stderr,
-        "it has a passphrase",
-    );
+    user.run(&format!("join {arguments}"))
+        .exits(2)
+        .stderr_has("it has a passphrase");
     let arguments = format!("{arguments} --passphrase-file phrase");
     user.is_refused(&arguments, "ssh.auth", "the key that the job carries");
     user.sh("ssh-keygen -q -s ca -I test -n root -V -5m:+1h key.pub");

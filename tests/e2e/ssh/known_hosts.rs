@@ -16,7 +16,10 @@ enum Verdict {
 }
 use Verdict::{Changed, Revoked, Trusted, Unknown};
 
-/// The server on port 22 has one key. That on 2201 has three, and those above it have a certificate each.
+/// A server, the lines of a known_hosts file, and the verdict that they must give.
+///
+/// The server on port 22 has one key. That on 2201 has three, and those above it have a certificate
+/// each.
 const CASES: &[(&str, &str, Verdict)] = &[
     ("plain", "", Unknown),
     ("plain", "ADDRESS ED25519", Trusted),
@@ -93,12 +96,19 @@ fn verdict_of_ssh(user: &Muster, alias: &str) -> Verdict {
         .shell(&format!("ssh -F config {alias} true"))
         .output()
         .unwrap();
-    match String::from_utf8_lossy(&output.stderr) {
-        _ if output.status.success() => Trusted,
-        said if said.contains("REVOKED") => Revoked,
-        said if said.contains("HAS CHANGED") => Changed,
-        said if said.contains("host key is known") => Unknown,
-        said => panic!("{said}"),
+    if output.status.success() {
+        return Trusted;
+    }
+
+    let error = String::from_utf8_lossy(&output.stderr);
+    if error.contains("REVOKED") {
+        Revoked
+    } else if error.contains("HAS CHANGED") {
+        Changed
+    } else if error.contains("host key is known") {
+        Unknown
+    } else {
+        panic!("{error}")
     }
 }
 
@@ -123,6 +133,7 @@ fn start_servers(host: &Host) {
         "HostKey /etc/ssh/rsa\nHostKey /etc/ssh/ecdsa\nHostKey /etc/ssh/ed25519",
     );
     let own = format!("-n {}", host.address);
+
     for (port, key, flags) in [
         (2202, "ed25519", format!("-s authority {own}")),
         (
@@ -135,7 +146,8 @@ fn start_servers(host: &Host) {
         (2206, "ecdsa", format!("-s rsa {own}")),
     ] {
         host.sh(&format!(
-            "cd /etc/ssh; ssh-keygen -q -h -I test {flags} {key}.pub; mv {key}-cert.pub {port}.cert"
+            "cd /etc/ssh; ssh-keygen -q -h -I test {flags} {key}.pub; \
+             mv {key}-cert.pub {port}.cert"
         ));
         host.sshd(
             port,
@@ -147,16 +159,20 @@ fn start_servers(host: &Host) {
 #[tokio::test]
 async fn known_hosts_files_get_the_verdict_that_ssh_gives() {
     needs_lab!();
-    let (host, user) = (Host::light("ssh-verdicts"), Muster::new());
+    let host = Host::light("ssh-verdicts");
+    let user = Muster::new();
     start_servers(&host);
-    let (address, octet) = (&host.address, &host.address[8..]);
+    let address = &host.address;
+    let octet = &host.address[8..];
     let ports: String = (2201..=2206)
         .map(|port| format!("Host p{port}\nPort {port}\n"))
         .collect();
     let config = format!(
         "{ports}Host aliased\nPort 2201\nHostKeyAlias till\nHost six\nHostName fd77:0::{octet}\n\
-         Host *\nHostName {address}\nUser root\nIdentityFile {}\nIdentityAgent none\nStrictHostKeyChecking yes\n\
-         UserKnownHostsFile {}\nGlobalKnownHostsFile none\nUpdateHostKeys no\nKexAlgorithms curve25519-sha256",
+         Host *\nHostName {address}\nUser root\nIdentityFile {}\nIdentityAgent none\n\
+         StrictHostKeyChecking yes\n\
+         UserKnownHostsFile {}\nGlobalKnownHostsFile none\nUpdateHostKeys no\n\
+         KexAlgorithms curve25519-sha256",
         lab_file("id"),
         user.path("known")
     );
@@ -179,23 +195,22 @@ async fn known_hosts_files_get_the_verdict_that_ssh_gives() {
 
     let mut differences = Vec::new();
     for &(server, lines, expected) in CASES {
-        // Through placeholders, since a key's text may hold one of the words.
-        let marked = words.iter().fold(lines.to_owned(), |text, (word, _)| {
-            text.replace(word, &format!("<{word}>"))
-        });
-        let text = words.iter().fold(marked, |text, (word, value)| {
-            text.replace(&format!("<{word}>"), value)
-        });
+        // In two passes, since a key's text may contain one of the words.
+        let mut text = lines.to_owned();
+        for (word, _) in &words {
+            text = text.replace(word, &format!("<{word}>"));
+        }
+        for (word, value) in &words {
+            text = text.replace(&format!("<{word}>"), value);
+        }
         user.write("known", &format!("{text}\n"));
         let alias = if server.starts_with('2') {
             format!("p{server}")
         } else {
             server.to_owned()
         };
-        let (ssh, muster) = (
-            verdict_of_ssh(&user, &alias),
-            verdict_of_muster(&setup, &alias).await,
-        );
+        let ssh = verdict_of_ssh(&user, &alias);
+        let muster = verdict_of_muster(&setup, &alias).await;
         if (ssh, muster) != (expected, expected) {
             differences.push(format!(
                 "{server} {lines:?}: ssh {ssh:?}, Muster {muster:?}, expected {expected:?}"

@@ -1,6 +1,7 @@
 //! Reaching hosts, against real sshd.
 //!
-//! A join of a host that has joined already goes through the whole login, so one host serves many variants.
+//! A join of a host that has joined already goes through the whole login, so one host serves many
+//! variants.
 
 mod config;
 mod host_keys;
@@ -15,7 +16,7 @@ use crate::support::{Cluster, Host, Muster, Process, assert_has, eventually, lab
 
 const PASSWORD: &str = "it's \"m4rker\" $(x) \\n é";
 
-/// Someone with an empty `~/.ssh`, and the lab's host keys in `known_hosts` there.
+/// Creates a user whose `~/.ssh` has nothing but a `known_hosts` with the lab's host keys.
 fn user_on(cluster: &Cluster) -> Muster {
     let user = Muster::on(cluster);
     user.sh(&format!(
@@ -25,13 +26,15 @@ fn user_on(cluster: &Cluster) -> Muster {
     user
 }
 
+/// What the SSH tests do as a user of `muster`.
 trait User {
     /// Runs a script in the user's home.
     fn sh(&self, script: &str) -> String;
     /// Joins with no flags but these, and returns all that was printed.
     fn joins(&self, arguments: &str) -> String;
+    /// Asserts that a join fails with this code and cause, and returns all that was printed.
     fn is_refused(&self, arguments: &str, code: &str, cause: &str) -> String;
-    /// An ssh-agent at `agent.sock`.
+    /// Starts an ssh-agent at `agent.sock`.
     fn start_ssh_agent(&self) -> Process;
 }
 
@@ -67,14 +70,16 @@ impl User for Muster {
     }
 }
 
+/// What the SSH tests do on a host.
 trait Server {
-    /// Starts one more sshd, whose `settings` come ahead of the usual ones. Returns its `ADDRESS:PORT`.
+    /// Starts one more sshd, whose `settings` come ahead of the usual ones. Returns its
+    /// `ADDRESS:PORT`.
     fn sshd(&self, port: u16, settings: &str) -> String;
     fn sshd_log(&self, port: u16) -> String;
     /// Adds an account that has [`PASSWORD`] and accepts the lab's key.
     fn add_user(&self, name: &str, useradd_flags: &str);
     fn authorize(&self, public_keys: &str);
-    /// One of `/etc/ssh/*.pub`, without its comment.
+    /// Returns one of `/etc/ssh/*.pub`, without its comment.
     fn public_key(&self, name: &str) -> String;
 }
 

@@ -6,8 +6,10 @@ use crate::support::{Cluster, Host, assert_has, lab_file};
 #[test]
 fn a_password_logs_in_by_either_method_and_a_wrong_one_is_sent_once() {
     needs_lab!();
-    let (cluster, host) = (Cluster::main(), Host::new("ssh-password"));
+    let cluster = Cluster::main();
+    let host = Host::new("ssh-password");
     let user = user_on(&cluster);
+
     host.add_user("ops", "-G sudo");
     host.sh("sed -i 's/pam_unix.so/& nodelay/' /etc/pam.d/common-auth");
     user.write("right", PASSWORD);
@@ -63,8 +65,8 @@ fn a_password_logs_in_by_either_method_and_a_wrong_one_is_sent_once() {
     user.write("credentials.yaml", "shop: {user: ops, passwordEnv: SHOP}");
     let user = user.with("SHOP", PASSWORD);
     user.joins(&format!(
-        "'[fd77::{}]' --ssh-credentials credentials.yaml --credential shop",
-        &host.address[8..]
+        "'[{}]' --ssh-credentials credentials.yaml --credential shop",
+        host.ipv6_address()
     ));
 
     host.sh("chage -d 0 ops");
@@ -78,6 +80,7 @@ fn a_password_logs_in_by_either_method_and_a_wrong_one_is_sent_once() {
         "ssh.auth",
         "Current password",
     );
+
     host.sh("chage -E 1 ops");
     user.is_refused(
         &format!("ops@{} --identity {}", host.address, lab_file("id")),

@@ -3,7 +3,7 @@
 use super::{PASSWORD, Server, User, user_on};
 use crate::support::{Cluster, Host, assert_has, assert_no_file_has, lab_file};
 
-/// As a translated sudo would, it speaks Chinese unless it is told not to.
+/// A sudo that answers in Chinese unless `LC_ALL` is `C`, as a translated one would.
 const TRANSLATED_SUDO: &str = r#"#!/bin/sh
 [ "$LC_ALL" = C ] || { echo 'sudo: 需要密码' >&2; exit 1; }
 exec /usr/bin/sudo "$@""#;
@@ -11,8 +11,10 @@ exec /usr/bin/sudo "$@""#;
 #[test]
 fn sudo_works_whatever_the_password_shell_banner_and_locale() {
     needs_lab!();
-    let (cluster, host) = (Cluster::main(), Host::new("ssh-sudo"));
+    let cluster = Cluster::main();
+    let host = Host::new("ssh-sudo");
     let user = user_on(&cluster).with("MUSTER_LOG", "info");
+
     user.sh(&format!("cp {} .ssh/id_ed25519", lab_file("id")));
     user.write("right", PASSWORD);
     user.write("wrong", "m4rker, but 'wrong");
@@ -29,7 +31,7 @@ fn sudo_works_whatever_the_password_shell_banner_and_locale() {
         "/etc/fish/conf.d/noise.fish",
         "printf 'root\\nbusy=yes\\nWelcome'; stty sane; echo try again later >&2",
     );
-    host.write("/etc/banner", "Authorised users only. Password:");
+    host.write("/etc/banner", "Authorized users only. Password:");
     host.write("/usr/local/bin/sudo", TRANSLATED_SUDO);
     host.sh(
         "chmod +x /usr/local/bin/sudo; sed -i 's/pam_unix.so/& nodelay/' /etc/pam.d/common-auth",
@@ -39,27 +41,27 @@ fn sudo_works_whatever_the_password_shell_banner_and_locale() {
         "Banner /etc/banner\nSetEnv LC_ALL=zh_CN.UTF-8 LANGUAGE=zh_CN\nMaxSessions 1",
     );
 
-    let mut said = String::new();
+    let mut output = String::new();
     for sudoers in ["", "Defaults requiretty"] {
         host.write("/etc/sudoers.d/terminal", sudoers);
-        said += &user.joins(&format!("fishy@{place} --password-file right"));
-        said += &user.joins(&format!("free@{place} --password-file wrong"));
-        said += &user.is_refused(&format!("fishy@{place}"), "ssh.sudo", "wants a password");
-        said += &user.is_refused(
+        output += &user.joins(&format!("fishy@{place} --password-file right"));
+        output += &user.joins(&format!("free@{place} --password-file wrong"));
+        output += &user.is_refused(&format!("fishy@{place}"), "ssh.sudo", "wants a password");
+        output += &user.is_refused(
             &format!("fishy@{place} --password-file wrong"),
             "ssh.sudo",
             "did not accept",
         );
-        said += &user.is_refused(
+        output += &user.is_refused(
             &format!("guest@{place} --password-file right"),
             "ssh.sudo",
             "sudoers",
         );
     }
     cluster.assert_joined(&host);
-    assert!(!said.contains("connecting again"), "{said}");
-    said += &host.sh("journalctl --sync; journalctl -o cat");
-    assert!(!said.contains("m4rker"), "{said}");
+    assert!(!output.contains("connecting again"), "{output}");
+    output += &host.sh("journalctl --sync; journalctl -o cat");
+    assert!(!output.contains("m4rker"), "{output}");
 
     user.is_refused(&format!("shut@{place}"), "ssh.auth", "not available");
     host.sh("rm /usr/bin/script");
@@ -77,11 +79,13 @@ fn a_token_printed_in_two_writes_is_absent_from_the_output() {
     needs_lab!();
     let host = Host::new("ssh-split-token");
     host.before_kubeadm_join(
-        r#"token=$(grep -o '"token":"[^"]*' "${2#--config=}" | head -n 1 | cut -d'"' -f4); echo "$token" >/root/token
-           printf 'error: bad token %s' "${token:0:15}"; sleep 1; echo "${token:15} given"; exit 1"#,
+        r#"token=$(grep -o '"token":"[^"]*' "${2#--config=}" | head -n 1 | cut -d'"' -f4)
+           echo "$token" >/root/token
+           printf 'error: bad token %s' "${token:0:15}"; sleep 1
+           echo "${token:15} given"; exit 1"#,
     );
     let user = user_on(&Cluster::main()).with("MUSTER_LOG", "trace");
-    let said = user
+    let output = user
         .run(&format!(
             "join -o jsonl {} --identity {}",
             host.arg(),
@@ -89,10 +93,11 @@ fn a_token_printed_in_two_writes_is_absent_from_the_output() {
         ))
         .exits(1)
         .text();
-    assert_has(&said, "bad token [redacted] given");
+    assert_has(&output, "bad token [redacted] given");
+
     let token = host.sh("cat /root/token");
     for half in [&token[7..15], &token[15..]] {
-        assert!(!said.contains(half), "{half} is in:\n{said}");
+        assert!(!output.contains(half), "{half} is in:\n{output}");
         assert_no_file_has(&user.path("state"), half);
     }
 }

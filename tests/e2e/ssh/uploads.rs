@@ -2,9 +2,10 @@
 
 use std::io::{self, Read};
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::thread;
 
+use parking_lot::Mutex;
 use tempfile::TempDir;
 
 use super::{PASSWORD, Server, User, user_on};
@@ -18,23 +19,24 @@ fn logging_user(cluster: &Cluster) -> Muster {
         .with("MUSTER_SSH_PASSWORD", PASSWORD)
 }
 
+/// Creates a release of keadm that is [`PADDING`] bytes larger than usual.
 fn big_release() -> TempDir {
     let release = keadm_release(Some("v1.23.1"));
     sh(&format!(
-        "cd {}; archive=$(echo keadm-*.tar.gz); folder=${{archive%.tar.gz}}; tar -xzf $archive
-         head -c {PADDING} /dev/urandom >$folder/padding; tar -c $folder | gzip -1 >$archive
+        "cd {}; archive=$(echo keadm-*.tar.gz); directory=${{archive%.tar.gz}}; tar -xzf $archive
+         head -c {PADDING} /dev/urandom >$directory/padding; tar -c $directory | gzip -1 >$archive
          sha512sum $archive >checksum_$archive.txt",
         release.path().display()
     ));
     release
 }
 
-/// A link whose first connection goes silent a third of the way into an upload, whose second is closed after another
-/// third, and whose third is closed at once.
+/// A link whose first connection goes silent a third of the way into an upload, whose second is
+/// closed after another third, and whose third is closed at once.
 struct BadLink {
     port: u16,
     /// The bytes that each connection took to the host.
-    carried: Arc<Mutex<Vec<u64>>>,
+    bytes_sent: Arc<Mutex<Vec<u64>>>,
 }
 
 impl BadLink {
@@ -42,30 +44,31 @@ impl BadLink {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let link = Self {
             port: listener.local_addr().unwrap().port(),
-            carried: Arc::default(),
+            bytes_sent: Arc::default(),
         };
-        let carried = link.carried.clone();
+        let bytes_sent = link.bytes_sent.clone();
         thread::spawn(move || {
             let mut held_open = Vec::new();
             for limit in [PADDING / 3, PADDING / 3, 0, u64::MAX] {
-                let (client, mut server) = (
-                    listener.accept().unwrap().0,
-                    TcpStream::connect(&place).unwrap(),
-                );
-                [&client, &server]
-                    .iter()
-                    .for_each(|stream| stream.set_nodelay(true).unwrap());
-                let (mut from, mut to) = (server.try_clone().unwrap(), client.try_clone().unwrap());
-                thread::spawn(move || (io::copy(&mut from, &mut to), to.shutdown(Shutdown::Both)));
+                let client = listener.accept().unwrap().0;
+                let mut server = TcpStream::connect(&place).unwrap();
+                for stream in [&client, &server] {
+                    stream.set_nodelay(true).unwrap();
+                }
+                let mut from = server.try_clone().unwrap();
+                let mut to = client.try_clone().unwrap();
+                thread::spawn(move || {
+                    let _ = io::copy(&mut from, &mut to);
+                    let _ = to.shutdown(Shutdown::Both);
+                });
+
                 let bytes = io::copy(&mut (&client).take(limit), &mut server).unwrap_or(0);
-                carried.lock().unwrap().push(bytes);
+                bytes_sent.lock().push(bytes);
                 if held_open.is_empty() {
                     held_open.push((client, server));
                 } else {
-                    let _ = (
-                        client.shutdown(Shutdown::Both),
-                        server.shutdown(Shutdown::Both),
-                    );
+                    let _ = client.shutdown(Shutdown::Both);
+                    let _ = server.shutdown(Shutdown::Both);
                 }
             }
             let _ = held_open[0].1.shutdown(Shutdown::Both);
@@ -73,24 +76,24 @@ impl BadLink {
         link
     }
 
-    fn assert_resumed(&self, said: &str) {
-        assert_has(said, "the connection was lost");
+    fn assert_resumed(&self, output: &str) {
+        assert_has(output, "the connection was lost");
         assert!(
-            !said.contains("no answer for"),
-            "only the upload's own deadline noticed:\n{said}"
+            !output.contains("no answer for"),
+            "only the upload's own deadline noticed:\n{output}"
         );
         eventually("the last connection ends", || {
-            self.carried.lock().unwrap().len() == 4
+            self.bytes_sent.lock().len() == 4
         });
-        let carried = self.carried.lock().unwrap();
+        let bytes_sent = self.bytes_sent.lock();
         assert!(
-            (PADDING / 4..PADDING * 2 / 3).contains(&carried[3]),
-            "{carried:?}"
+            (PADDING / 4..PADDING * 2 / 3).contains(&bytes_sent[3]),
+            "{bytes_sent:?}"
         );
     }
 }
 
-/// The flags for a join with that release.
+/// Returns the flags for a join with that release.
 fn flags(release: &TempDir) -> String {
     format!(
         "--identity {} --keadm-from {}",
@@ -101,23 +104,23 @@ fn flags(release: &TempDir) -> String {
 
 fn refused_for_a_full_disk(user: &Muster, host: &Host, arguments: &str) -> String {
     host.sh("mkdir /var/lib/muster; mount -t tmpfs -o size=1m small /var/lib/muster");
-    let said = user.is_refused(
+    let output = user.is_refused(
         arguments,
         "host.command",
         "could not write /var/lib/muster/upload/",
     );
     host.sh("umount --lazy /var/lib/muster");
-    said
+    output
 }
 
 #[test]
 fn an_upload_resumes_after_the_link_goes_silent_and_after_it_is_cut() {
     needs_lab!();
-    let (cluster, host) = (Cluster::with_stand_in(), Host::new("ssh-resumed"));
-    let (user, link) = (
-        logging_user(&cluster),
-        BadLink::to(format!("{}:22", host.address)),
-    );
+    let cluster = Cluster::with_stand_in();
+    let host = Host::new("ssh-resumed");
+    let user = logging_user(&cluster);
+    let link = BadLink::to(format!("{}:22", host.address));
+
     user.write(
         ".ssh/config",
         &format!("HostKeyAlias {}\nServerAliveInterval 2", host.address),
@@ -131,17 +134,18 @@ fn an_upload_resumes_after_the_link_goes_silent_and_after_it_is_cut() {
         &format!("root@{} {}", host.address, flags(&release)),
     );
 
-    let said = user.joins(&format!("root@127.0.0.1:{} {}", link.port, flags(&release)));
+    let output = user.joins(&format!("root@127.0.0.1:{} {}", link.port, flags(&release)));
     cluster.assert_joined(&host);
-    link.assert_resumed(&said);
+    link.assert_resumed(&output);
 }
 
 #[test]
 fn an_upload_resumes_without_sftp_and_needs_no_programs_in_tmp() {
     needs_lab!();
-    let (cluster, host) = (Cluster::with_stand_in(), Host::new("ssh-no-sftp"));
+    let cluster = Cluster::with_stand_in();
+    let host = Host::new("ssh-no-sftp");
     host.add_user("ops", "-G sudo -s /usr/bin/fish");
-    host.sh("for folder in /tmp /var/tmp; do mount -t tmpfs -o noexec tmp $folder; done");
+    host.sh("for directory in /tmp /var/tmp; do mount -t tmpfs -o noexec tmp $directory; done");
     let user = logging_user(&cluster);
     let link = BadLink::to(host.sshd(2201, "MaxSessions 1"));
     let release = big_release();
@@ -160,19 +164,18 @@ fn an_upload_resumes_without_sftp_and_needs_no_programs_in_tmp() {
         ".ssh/config",
         &format!("ProxyCommand {relay}\nServerAliveInterval 2"),
     );
-    let said = user.joins(&arguments);
+    let output = user.joins(&arguments);
     cluster.assert_joined(&host);
-    link.assert_resumed(&said);
+    link.assert_resumed(&output);
 }
 
 #[test]
 fn an_upload_resumes_through_a_jump_host_although_a_banner_garbles_sftp() {
     needs_lab!();
-    let (cluster, host, gate) = (
-        Cluster::with_stand_in(),
-        Host::new("ssh-garbled"),
-        Host::light("ssh-far-gate"),
-    );
+    let cluster = Cluster::with_stand_in();
+    let host = Host::new("ssh-garbled");
+    let gate = Host::light("ssh-far-gate");
+
     host.add_user("ops", "-G sudo -s /bin/bash");
     host.write("/home/ops/.bashrc", "echo Welcome to the shop");
     host.write("/etc/sudoers.d/terminal", "Defaults requiretty");
@@ -182,19 +185,20 @@ fn an_upload_resumes_through_a_jump_host_although_a_banner_garbles_sftp() {
         "Host gate\nHostName 127.0.0.1\nHostKeyAlias {}\nServerAliveInterval 2",
         gate.address
     );
-    // The host's own keepalives are too rare to help: it has to learn of the break from the jump host's connection.
+    // The host's own keepalives are too rare to help: it has to learn of the break from the jump
+    // host's connection.
     user.write(
         ".ssh/config",
         &format!("{config}\nHost *\nServerAliveInterval 10m"),
     );
 
     let release = big_release();
-    let said = user.joins(&format!(
+    let output = user.joins(&format!(
         "ops@{} --jump root@gate:{} {}",
         host.address,
         link.port,
         flags(&release)
     ));
     cluster.assert_joined(&host);
-    link.assert_resumed(&said);
+    link.assert_resumed(&output);
 }

@@ -27,28 +27,22 @@ struct Prometheus {
 
 impl Prometheus {
     fn scraping(targets: &[&Process]) -> Self {
-        let (home, targets) = (
-            Muster::new(),
-            targets
-                .iter()
-                .map(|target| target.metrics_address())
-                .collect::<Vec<_>>(),
-        );
+        let home = Muster::new();
+        let targets = targets
+            .iter()
+            .map(|target| target.metrics_address())
+            .collect::<Vec<_>>();
         let config = format!(
-            "scrape_configs: [{{job_name: muster, scrape_interval: 1s, static_configs: [{{targets: {targets:?}}}]}}]"
+            "scrape_configs: [{{job_name: muster, scrape_interval: 1s, \
+             static_configs: [{{targets: {targets:?}}}]}}]"
         );
         home.write("prometheus.yml", &config);
-        let command = "exec prometheus --config.file prometheus.yml --storage.tsdb.path data --web.listen-address 127.0.0.1:0";
+        let command = "exec prometheus --config.file prometheus.yml --storage.tsdb.path data \
+             --web.listen-address 127.0.0.1:0";
         let server = Process::start(&mut home.shell(command)).wait_for_log("ready to receive");
-        let address = server
-            .stderr()
-            .split(r#""Listening on" address="#)
-            .nth(1)
-            .unwrap()
-            .lines()
-            .next()
-            .unwrap()
-            .to_owned();
+        let log = server.stderr();
+        let (_, rest) = log.split_once(r#""Listening on" address="#).unwrap();
+        let address = rest.lines().next().unwrap().to_owned();
         Self {
             address,
             _server: (server, home),
@@ -74,21 +68,18 @@ impl Prometheus {
 #[test]
 fn with_two_coordinators_every_query_of_the_dashboard_has_data_and_counts_once() {
     needs_lab!();
-    let (cluster, host, fleet) = (
-        Cluster::own("charted"),
-        Host::new("charted"),
-        Fleet::start(),
-    );
-    let (first, second) = (
-        fleet.coordinator.as_ref().unwrap(),
-        fleet.start_coordinator(),
-    );
+    let cluster = Cluster::own("charted");
+    let host = Host::new("charted");
+    let fleet = Fleet::start();
+    let first = fleet.coordinator.as_ref().unwrap();
+    let second = fleet.start_coordinator();
     let (agent, _home) = fleet.agent(&format!(
         "--role cluster --stats-interval 1s --kubeconfig {}",
         cluster.kubeconfig
     ));
     let (site_agent, _site_home) = fleet.site_agent("shop-1", "--log-format json");
     let prometheus = Prometheus::scraping(&[first, &second, &agent]);
+
     eventually("the counters have been seen at zero", || {
         prometheus
             .values("count by (instance) (muster_tasks_total)")
@@ -111,20 +102,13 @@ fn with_two_coordinators_every_query_of_the_dashboard_has_data_and_counts_once()
     job(&format!("{{address: {DEAD_ADDRESS}, site: shop-2}}"));
     user.run("submit -f job.yaml --detach").exits(0);
 
-    let dashboard =
-        std::fs::read_to_string(repository().join("deploy/grafana/dashboard.json")).unwrap();
-    let variables = [
-        ("$cluster", ".*"),
-        ("$site", ".*"),
-        ("$node", "charted"),
-        ("$__range", "1h"),
-    ];
-    let dashboard: Value = serde_json::from_str(
-        &variables
-            .iter()
-            .fold(dashboard, |text, (name, value)| text.replace(name, value)),
-    )
-    .unwrap();
+    let dashboard = std::fs::read_to_string(repository().join("deploy/grafana/dashboard.json"))
+        .unwrap()
+        .replace("$cluster", ".*")
+        .replace("$site", ".*")
+        .replace("$node", "charted")
+        .replace("$__range", "1h");
+    let dashboard: Value = serde_json::from_str(&dashboard).unwrap();
     let targets = dashboard["panels"]
         .as_array()
         .unwrap()
@@ -135,6 +119,7 @@ fn with_two_coordinators_every_query_of_the_dashboard_has_data_and_counts_once()
         .map(|target| target["expr"].as_str().unwrap())
         .collect();
     assert!(queries.len() > 20);
+
     for query in &queries {
         eventually(&format!("{query} has data"), || {
             prometheus
@@ -189,12 +174,12 @@ fn with_two_coordinators_every_query_of_the_dashboard_has_data_and_counts_once()
             "ok ok"
         );
     }
+
     let log = site_agent.signal(Signal::TERM).exits(0).stderr;
-    assert!(
-        log.lines().all(|line| serde_json::from_str::<Value>(line)
-            .is_ok_and(|line| line["message"].is_string())),
-        "{log}"
-    );
+    for line in log.lines() {
+        let entry: Value = serde_json::from_str(line).expect(line);
+        assert!(entry["message"].is_string(), "{line}");
+    }
     first.wait_for_metric(r#"muster_agents_online{role="site",site="shop-1"} 0"#);
 
     let readiness = format!(
@@ -211,12 +196,13 @@ fn with_two_coordinators_every_query_of_the_dashboard_has_data_and_counts_once()
 fn agents_share_the_nodes_take_over_from_each_other_and_forget_a_removed_one() {
     needs_lab!();
     const INTERVAL: f64 = 2.0;
-    let (cluster, fleet, mut stand_ins) =
-        (Cluster::own("shared-out"), Fleet::start(), StandIns::new());
+    let cluster = Cluster::own("shared-out");
+    let fleet = Fleet::start();
+    let mut stand_ins = StandIns::new();
     let names: Vec<_> = (0..24).map(|number| format!("n{number}")).collect();
-    names
-        .iter()
-        .for_each(|name| _ = stand_ins.add(name, Some((200, SUMMARY))));
+    for name in &names {
+        stand_ins.add(name, Some((200, SUMMARY)));
+    }
     stand_ins.start(&cluster);
     let flags = format!(
         "--stats-interval {INTERVAL}s --kubeconfig {}",
@@ -232,6 +218,7 @@ fn agents_share_the_nodes_take_over_from_each_other_and_forget_a_removed_one() {
                 .all(|name| stand_ins.requests_to(name).len() >= least)
         })
     };
+
     rounds(4);
     for agent in [&one, &two] {
         assert!(

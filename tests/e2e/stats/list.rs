@@ -4,7 +4,9 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{SUMMARY, StandIns, named};
-use crate::support::{Cluster, Fleet, Muster, assert_has, eventually, public_path, sh};
+use crate::support::{
+    Cluster, DEAD_ADDRESS, Fleet, Muster, assert_has, eventually, public_path, sh,
+};
 
 fn add_test_label(node: &mut Value, test: &str) {
     node["metadata"]["labels"]["test"] = test.into();
@@ -113,7 +115,8 @@ fn captures_of_real_kubelets_give_their_known_figures() {
 #[test]
 fn no_bad_node_fails_the_list_and_each_says_why_it_is_unknown() {
     needs_lab!();
-    let (cluster, mut stand_ins) = (Cluster::own("stats-list"), StandIns::new());
+    let cluster = Cluster::own("stats-list");
+    let mut stand_ins = StandIns::new();
     let changed = |from: &str, to: &str| SUMMARY.replace(from, to);
     let troubled = [
         (
@@ -149,21 +152,28 @@ fn no_bad_node_fails_the_list_and_each_says_why_it_is_unknown() {
         ),
         ("starting", 200, changed("250000000", "0"), "missing"),
     ];
+
     for (name, status, text, _) in &troubled {
         stand_ins.add(name, Some((*status, text)));
     }
+    // These labels make the list long enough to need several pages.
     for number in 0..150 {
-        stand_ins.add(&format!("silent-{number}"), None)["metadata"]["labels"] =
-            json!({"silent": "x".repeat(63)});
-        stand_ins.nodes.last_mut().unwrap()["metadata"]["labels"]
-            .as_object_mut()
-            .unwrap()
-            .extend((0..30).map(|n| (format!("l{n}"), "y".repeat(63).into())));
+        let labels = &mut stand_ins.add(&format!("silent-{number}"), None)["metadata"]["labels"];
+        labels["silent"] = "x".repeat(63).into();
+        for label in 0..30 {
+            labels[format!("l{label}")] = "y".repeat(63).into();
+        }
     }
     let good = stand_ins.add("well", Some((200, SUMMARY)));
     good["metadata"]["labels"] = json!({"z": "1", "a": ""});
-    good["status"]["addresses"] = json!([{"type": "InternalIP", "address": "127.0.0.9"}, {"type": "ExternalIP", "address": "10.77.0.1"}]);
-    let dropped = json!([{"type": "InternalIP", "address": crate::support::DEAD_ADDRESS}, {"type": "InternalIP", "address": "10.77.0.1"}]);
+    good["status"]["addresses"] = json!([
+        {"type": "InternalIP", "address": "127.0.0.9"},
+        {"type": "ExternalIP", "address": "10.77.0.1"},
+    ]);
+    let dropped = json!([
+        {"type": "InternalIP", "address": DEAD_ADDRESS},
+        {"type": "InternalIP", "address": "10.77.0.1"},
+    ]);
     stand_ins.add("two-homed", Some((200, SUMMARY)))["status"]["addresses"] = dropped;
     stand_ins.add(
         "overloaded",
@@ -172,17 +182,30 @@ fn no_bad_node_fails_the_list_and_each_says_why_it_is_unknown() {
     let lost = stand_ins.add("lost-primary", None);
     lost["metadata"]["labels"] = json!({"node-role.kubernetes.io/master": ""});
     lost["spec"] = json!({"unschedulable": true});
-    lost["status"] = json!({"conditions": [{"type": "Ready", "status": "Unknown"}, {"type": "DiskPressure", "status": "Unknown"}]});
+    lost["status"] = json!({
+        "conditions": [
+            {"type": "Ready", "status": "Unknown"},
+            {"type": "DiskPressure", "status": "Unknown"},
+        ],
+    });
     let mut worker = lost.clone();
     worker["metadata"] = json!({"name": "lost-worker"});
     stand_ins.nodes.push(worker);
     stand_ins.start(&cluster);
-    for number in 0..3 {
+    let add_pod = |name: &str, node: &str| {
+        let overrides = json!({"spec": {"nodeName": node}});
         cluster.kubectl(&format!(
-            r#"run p{number} --image none --overrides '{{"spec": {{"nodeName": "well"}}}}'"#
+            "run {name} --image none --overrides '{overrides}'"
         ));
+    };
+    for name in ["p0", "p1", "p2"] {
+        add_pod(name, "well");
     }
-    cluster.kubectl(r#"patch pod p0 --subresource status -p '{"status": {"phase": "Succeeded"}}'; kubectl run p3 --image none --overrides '{"spec": {"nodeName": "frozen"}}'"#);
+    cluster.patch(
+        "pod p0 --subresource status",
+        &json!({"status": {"phase": "Succeeded"}}),
+    );
+    add_pod("p3", "frozen");
 
     let muster = Muster::on(&cluster);
     let list = muster
@@ -198,11 +221,9 @@ fn no_bad_node_fails_the_list_and_each_says_why_it_is_unknown() {
         .chain(&[("silent-99", 0, String::new(), "timeout")])
     {
         let cpu = &named(&list, name)["cpu"];
-        assert_eq!(
-            (&cpu["unknown"]["reason"], &cpu["used"], &cpu["available"]),
-            (&json!(reason), &json!(null), &json!(null)),
-            "{name}"
-        );
+        assert_eq!(cpu["unknown"]["reason"], json!(reason), "{name}");
+        assert_eq!(cpu["used"], json!(null), "{name}");
+        assert_eq!(cpu["available"], json!(null), "{name}");
     }
     assert_eq!(stand_ins.requests_to("silent-99").len(), 1);
     assert_eq!(named(&list, "starting")["memory"]["used"], 1073741824.0);
@@ -212,20 +233,10 @@ fn no_bad_node_fails_the_list_and_each_says_why_it_is_unknown() {
     );
     assert_eq!(named(&list, "two-homed")["cpu"]["used"], 0.25);
     assert_eq!(named(&list, "overloaded")["cpu"]["available"], 0.0);
-    assert_eq!(
-        (
-            &named(&list, "well")["pods"]["used"],
-            &named(&list, "refusing")["pods"]["used"]
-        ),
-        (&json!(2.0), &json!(0.0))
-    );
-    assert_eq!(
-        (
-            &named(&list, "lost-primary")["canDelete"],
-            &named(&list, "lost-worker")["canDelete"]
-        ),
-        (&json!(false), &json!(true))
-    );
+    assert_eq!(named(&list, "well")["pods"]["used"], 2.0);
+    assert_eq!(named(&list, "refusing")["pods"]["used"], 0.0);
+    assert_eq!(named(&list, "lost-primary")["canDelete"], false);
+    assert_eq!(named(&list, "lost-worker")["canDelete"], true);
 
     let kurl = |selector: &str| {
         muster
@@ -233,45 +244,58 @@ fn no_bad_node_fails_the_list_and_each_says_why_it_is_unknown() {
             .exits(0)
     };
     let well = json!({
-        "name": "well", "isConnected": true, "isReady": true, "isPrimaryNode": false, "canDelete": false, "kubeletVersion": "",
-        "cpu": {"capacity": 4.0, "available": 3.75}, "memory": {"capacity": 8.0, "available": 7.0}, "pods": {"capacity": 110.0, "available": 107.0},
-        "labels": ["a:", "z:1"], "conditions": {"memoryPressure": false, "diskPressure": false, "pidPressure": false, "ready": true},
+        "name": "well",
+        "isConnected": true,
+        "isReady": true,
+        "isPrimaryNode": false,
+        "canDelete": false,
+        "kubeletVersion": "",
+        "cpu": {"capacity": 4.0, "available": 3.75},
+        "memory": {"capacity": 8.0, "available": 7.0},
+        "pods": {"capacity": 110.0, "available": 107.0},
+        "labels": ["a:", "z:1"],
+        "conditions": {
+            "memoryPressure": false,
+            "diskPressure": false,
+            "pidPressure": false,
+            "ready": true,
+        },
     });
-    cluster.kubectl(r#"run p4 --image none --overrides '{"spec": {"nodeName": "well"}}'"#);
+    add_pod("p4", "well");
     assert_eq!(
         kurl("z in (1)").json(),
         json!({"nodes": [well], "ha": false, "isKurlEnabled": false})
     );
+
     cluster.kubectl(
-        "-n kube-system create configmap kurl-config --from-literal=ha=T --from-literal=bootstrap_token=marker",
+        "-n kube-system create configmap kurl-config --from-literal=ha=T \
+         --from-literal=bootstrap_token=marker",
     );
     assert_eq!(
         kurl("none").json(),
         json!({"nodes": [], "ha": true, "isKurlEnabled": true})
     );
+
     cluster.kubectl(r#"-n kube-system patch configmap kurl-config -p '{"data": {"ha": "yes"}}'"#);
     let lost = kurl("node-role.kubernetes.io/master");
     assert_has(&lost.stderr, "HA is unknown");
     let node = &lost.json()["nodes"][0];
-    assert!(
-        lost.json()["ha"].is_null()
-            && node["cpu"]["available"].is_null()
-            && node["conditions"]["diskPressure"].is_null()
-    );
-    assert!(
-        node["isConnected"] == false
-            && node["isPrimaryNode"] == true
-            && !lost.text().contains("marker")
-    );
+    assert!(lost.json()["ha"].is_null());
+    assert!(node["cpu"]["available"].is_null());
+    assert!(node["conditions"]["diskPressure"].is_null());
+    assert_eq!(node["isConnected"], false);
+    assert_eq!(node["isPrimaryNode"], true);
+    assert!(!lost.text().contains("marker"));
 
     let table = muster
         .run("nodes -l '!silent' --sort cpu --stats-via direct")
         .exits(0)
         .stdout;
     assert!(
-        table.lines().nth(1).unwrap().starts_with("overloaded") && !table.contains('\x1b'),
+        table.lines().nth(1).unwrap().starts_with("overloaded"),
         "{table}"
     );
+    assert!(!table.contains('\x1b'), "{table}");
     for words in [
         "████████ 117% 4.1/3.5",
         "Disconnected,Cordoned,Deletable",
@@ -284,20 +308,19 @@ fn no_bad_node_fails_the_list_and_each_says_why_it_is_unknown() {
 #[test]
 fn a_plain_client_asks_or_submits_and_a_watch_follows() {
     needs_lab!();
-    let (cluster, fleet, mut stand_ins) =
-        (Cluster::shared("stats"), Fleet::start(), StandIns::new());
+    let cluster = Cluster::shared("stats");
+    let fleet = Fleet::start();
+    let mut stand_ins = StandIns::new();
     add_test_label(stand_ins.add("asked", Some((200, SUMMARY))), "asked");
     stand_ins.start(&cluster);
     let _agent = fleet.agent(&format!(
         "--role cluster --stats-interval 10m --kubeconfig {}",
         cluster.kubeconfig
     ));
-    let reply = Fleet::python_client(
-        &fleet.url,
-        &["request", "muster.v1.api.nodes", "selector: test=asked"],
-    );
+    let reply = fleet.python_request("nodes", "selector: test=asked");
     assert_eq!(named(&reply["body"], "asked")["cpu"]["used"], 0.25);
-    let told = Fleet::python_client(
+
+    let submitted = Fleet::python_client(
         &fleet.url,
         &[
             "run",
@@ -305,7 +328,7 @@ fn a_plain_client_asks_or_submits_and_a_watch_follows() {
         ],
     );
     assert_eq!(
-        told["status"]["tasks"][0]["list"]["nodes"][0]["cpu"],
+        submitted["status"]["tasks"][0]["list"]["nodes"][0]["cpu"],
         reply["body"]["nodes"][0]["cpu"]
     );
 
@@ -320,12 +343,10 @@ fn a_plain_client_asks_or_submits_and_a_watch_follows() {
     });
     watch.signal(Signal::INT).exits(130);
     assert_eq!(stand_ins.requests_to("asked").len(), 1);
-    assert_has(
-        &user.run("nodes --stats-via proxy").exits(2).stderr,
-        "belong to the agent",
-    );
-    assert_has(
-        &user.run("nodes --timeout 1m").exits(2).stderr,
-        "at most 20s",
-    );
+    user.run("nodes --stats-via proxy")
+        .exits(2)
+        .stderr_has("belong to the agent");
+    user.run("nodes --timeout 1m")
+        .exits(2)
+        .stderr_has("at most 20s");
 }

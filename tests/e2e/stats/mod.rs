@@ -11,14 +11,24 @@ use serde_json::{Value, json};
 use crate::support::{Cluster, Muster, Process, repository, sh};
 
 /// A summary with a quarter of a core, 1 GiB, 10 GiB of disk and two pods in use.
-const SUMMARY: &str = r#"{"node": {"nodeName": "@NAME@", "cpu": {"time": "@TIME@", "usageNanoCores": 250000000},
-  "memory": {"time": "@TIME@", "workingSetBytes": 1073741824, "availableBytes": 7516192768},
-  "fs": {"time": "@TIME@", "usedBytes": 10737418240, "capacityBytes": 53687091200, "availableBytes": 32212254720}},
-  "pods": [{}, {}]}"#;
+const SUMMARY: &str = r#"{
+  "node": {
+    "nodeName": "@NAME@",
+    "cpu": {"time": "@TIME@", "usageNanoCores": 250000000},
+    "memory": {"time": "@TIME@", "workingSetBytes": 1073741824, "availableBytes": 7516192768},
+    "fs": {
+      "time": "@TIME@",
+      "usedBytes": 10737418240,
+      "capacityBytes": 53687091200,
+      "availableBytes": 32212254720
+    }
+  },
+  "pods": [{}, {}]
+}"#;
 
 /// Stand-ins for kubelets, each with a Node.
 struct StandIns {
-    folder: Muster,
+    scratch: Muster,
     texts: Value,
     kubelets: Vec<Value>,
     nodes: Vec<Value>,
@@ -28,7 +38,7 @@ struct StandIns {
 impl StandIns {
     fn new() -> Self {
         Self {
-            folder: Muster::new(),
+            scratch: Muster::new(),
             texts: json!({}),
             kubelets: Vec::new(),
             nodes: Vec::new(),
@@ -36,14 +46,20 @@ impl StandIns {
         }
     }
 
-    /// With no `reply` it stays silent. Returns its Node, to be changed.
+    /// Adds a kubelet that answers with this HTTP status and body, or never. Returns its Node,
+    /// which the test may change until [`StandIns::start`].
     fn add(&mut self, name: &str, reply: Option<(u16, &str)>) -> &mut Value {
         static NEXT_PORT: AtomicU16 = AtomicU16::new(20_000);
         let port = NEXT_PORT.fetch_add(1, Ordering::Relaxed);
         if let Some((_, text)) = reply {
             self.texts[name] = text.into();
         }
-        self.kubelets.push(json!({"name": name, "port": port, "status": reply.unwrap_or_default().0, "replies": {"/stats/summary": name}}));
+        self.kubelets.push(json!({
+            "name": name,
+            "port": port,
+            "status": reply.unwrap_or_default().0,
+            "replies": {"/stats/summary": name},
+        }));
         let status = json!({
             "addresses": [{"type": "InternalIP", "address": "10.77.0.1"}],
             "daemonEndpoints": {"kubeletEndpoint": {"Port": port}},
@@ -51,38 +67,43 @@ impl StandIns {
             "allocatable": {"cpu": "3500m", "memory": "7Gi", "pods": "100"},
             "conditions": [{"type": "Ready", "status": "True"}],
         });
-        self.nodes.push(json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": name}, "status": status}));
+        self.nodes.push(json!({
+            "apiVersion": "v1",
+            "kind": "Node",
+            "metadata": {"name": name},
+            "status": status,
+        }));
         self.nodes.last_mut().unwrap()
     }
 
+    /// Starts the kubelets, and creates their Nodes.
     fn start(&mut self, cluster: &Cluster) {
-        self.folder.write(
+        self.scratch.write(
             "plan.json",
             &json!({"texts": self.texts, "kubelets": self.kubelets}).to_string(),
         );
-        let (program, home) = (
-            repository().join("tests/lab/stand-ins/kubelets.py"),
-            cluster.kubeconfig.rsplit_once('/').unwrap().0,
-        );
+        let program = repository().join("tests/lab/stand-ins/kubelets.py");
+        let home = cluster.kubeconfig.rsplit_once('/').unwrap().0;
         let command = format!("exec python -B {} {home} plan.json log", program.display());
         self.server =
-            Some(Process::start(&mut self.folder.shell(&command)).wait_for_log("listening"));
+            Some(Process::start(&mut self.scratch.shell(&command)).wait_for_log("listening"));
         let list = json!({"apiVersion": "v1", "kind": "List", "items": self.nodes}).to_string();
         cluster.kubectl(&format!(
             "create -f {}",
-            self.folder.write("nodes.json", &list)
+            self.scratch.write("nodes.json", &list)
         ));
     }
 
-    /// When this one was asked, in seconds.
+    /// Returns the time of each request to one kubelet, in seconds.
     fn requests_to(&self, name: &str) -> Vec<f64> {
-        let log = std::fs::read_to_string(self.folder.path("log")).unwrap_or_default();
+        let log = std::fs::read_to_string(self.scratch.path("log")).unwrap_or_default();
         log.lines()
             .filter_map(|line| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok())
             .collect()
     }
 }
 
+/// Finds a node in the JSON output of `muster nodes`.
 #[track_caller]
 fn named<'a>(list: &'a Value, name: &str) -> &'a Value {
     list["nodes"]
@@ -93,7 +114,7 @@ fn named<'a>(list: &'a Value, name: &str) -> &'a Value {
         .unwrap_or_else(|| panic!("{name} is not in {list}"))
 }
 
-/// The value of the first series that starts so.
+/// Returns the value of the first series that starts with `series`.
 #[track_caller]
 fn value_in(page: &str, series: &str) -> f64 {
     let line = page
@@ -105,9 +126,9 @@ fn value_in(page: &str, series: &str) -> f64 {
 
 #[track_caller]
 fn assert_promtool_passes(page: &str) {
-    let folder = Muster::new();
+    let scratch = Muster::new();
     sh(&format!(
         "promtool check metrics <{} >&2",
-        folder.write("page", &format!("{}\n", page.trim_end()))
+        scratch.write("page", &format!("{}\n", page.trim_end()))
     ));
 }

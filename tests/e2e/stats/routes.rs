@@ -4,21 +4,25 @@ use serde_json::Value;
 
 use super::{assert_promtool_passes, named, value_in};
 use crate::support::{
-    Cluster, Fleet, Host, Muster, Process, assert_has, eventually, keadm_release, sh,
+    Cluster, Fleet, Host, Muster, Process, assert_has, eventually, keadm_release, lab_file, sh,
 };
 
-/// Figures move, so it is enough that one pair of readings agrees. The kubelet renews its own only every few seconds.
+/// Asserts that Muster reports the CPU, memory and disk figures of the kubelet's summary.
+///
+/// Figures move, so it is enough that one pair of readings agrees. The kubelet renews its own only
+/// every few seconds.
 #[track_caller]
 fn assert_agrees(summary: impl Fn() -> String, ours: impl Fn() -> Option<[f64; 3]>) {
     eventually("Muster's figures are the kubelet's", || {
-        let (ours, summary) = (ours(), serde_json::from_str::<Value>(&summary()).unwrap());
+        let ours = ours();
+        let summary = serde_json::from_str::<Value>(&summary()).unwrap();
         let theirs = [
             "/cpu/usageNanoCores",
             "/memory/workingSetBytes",
             "/fs/capacityBytes",
         ]
         .map(|at| summary["node"].pointer(at).and_then(Value::as_f64));
-        // The top cgroup is read afresh for each request.
+        // The top cgroup is read again for each request.
         let is_near = |index: usize, share: f64| {
             ours.zip(theirs[index])
                 .is_some_and(|(ours, theirs)| (ours[index] - theirs).abs() <= theirs * share)
@@ -27,6 +31,7 @@ fn assert_agrees(summary: impl Fn() -> String, ours: impl Fn() -> Option<[f64; 3
     });
 }
 
+/// Returns the figures that `muster nodes` shows for a node, if they came by the route `via`.
 fn in_list(muster: &Muster, flags: &str, name: &str, via: &str) -> Option<[f64; 3]> {
     let list = muster
         .run(&format!(
@@ -34,7 +39,10 @@ fn in_list(muster: &Muster, flags: &str, name: &str, via: &str) -> Option<[f64; 
         ))
         .exits(0)
         .json();
-    let node = Some(named(&list, name)).filter(|node| node["via"] == via)?;
+    let node = named(&list, name);
+    if node["via"] != via {
+        return None;
+    }
     Some([
         node["cpu"]["used"].as_f64()? * 1e9,
         node["memory"]["used"].as_f64()?,
@@ -45,7 +53,7 @@ fn in_list(muster: &Muster, flags: &str, name: &str, via: &str) -> Option<[f64; 
 /// Runs the node role on the host itself.
 fn node_agent(fleet: &Fleet, host: &Host, flags: &str) -> Process {
     let program = fleet.user().program;
-    let root = crate::support::lab_file(&format!("hosts/{}/root", host.name));
+    let root = lab_file(&format!("hosts/{}/root", host.name));
     sh(&format!("cp {} {root}/usr/local/bin/", program.display()));
     let agent = format!(
         "muster agent --role node --stats-interval 1s --nats {} {flags}",
@@ -53,7 +61,7 @@ fn node_agent(fleet: &Fleet, host: &Host, flags: &str) -> Process {
     );
     Process::start(&mut fleet.user().shell(&format!(
         "MUSTER_LAB={} exec lab on {} {agent}",
-        crate::support::lab_file(""),
+        lab_file(""),
         host.name
     )))
     .wait_for_log("ready")
@@ -62,8 +70,10 @@ fn node_agent(fleet: &Fleet, host: &Host, flags: &str) -> Process {
 #[test]
 fn every_route_gives_the_kubelets_own_figures() {
     needs_lab!();
-    let (cluster, host) = (Cluster::main(), Host::new("measured"));
+    let cluster = Cluster::main();
+    let host = Host::new("measured");
     let muster = Muster::on(&cluster);
+
     muster
         .join(&format!("{} --approve-csrs", host.arg()))
         .exits(0);
@@ -78,7 +88,8 @@ fn every_route_gives_the_kubelets_own_figures() {
         let name = resource.replace('/', "-");
         cluster.kubectl(&format!(
             "create clusterrole read-{name} --verb {verbs} --resource {resource}
-             kubectl create clusterrolebinding read-{name} --clusterrole read-{name} --serviceaccount default:stats-reader"
+             kubectl create clusterrolebinding read-{name} --clusterrole read-{name} \
+               --serviceaccount default:stats-reader"
         ))
     };
     allow("list,watch", "nodes");
@@ -114,8 +125,10 @@ fn every_route_gives_the_kubelets_own_figures() {
 #[test]
 fn a_self_signed_kubelet_is_read_by_proxy_and_is_trusted_only_on_request() {
     needs_lab!();
-    let (cluster, host) = (Cluster::main(), Host::new("self-signed"));
+    let cluster = Cluster::main();
+    let host = Host::new("self-signed");
     let muster = Muster::on(&cluster);
+
     host.write(
         "/etc/default/kubelet",
         "KUBELET_EXTRA_ARGS=--rotate-server-certificates=false",
@@ -129,6 +142,7 @@ fn a_self_signed_kubelet_is_read_by_proxy_and_is_trusted_only_on_request() {
         muster.run(direct).exits(0).json()["nodes"][0]["cpu"]["unknown"]["reason"],
         "tls"
     );
+
     let insecure = muster
         .run(&format!("{direct} --kubelet-insecure-tls"))
         .exits(0);
@@ -155,12 +169,11 @@ fn a_self_signed_kubelet_is_read_by_proxy_and_is_trusted_only_on_request() {
 #[test]
 fn an_edge_node_reports_for_itself_with_no_api_server() {
     needs_lab!();
-    let (cluster, release, host, fleet) = (
-        Cluster::edge(),
-        keadm_release(None),
-        Host::edge("reporting"),
-        Fleet::start(),
-    );
+    let cluster = Cluster::edge();
+    let release = keadm_release(None);
+    let host = Host::edge("reporting");
+    let fleet = Fleet::start();
+
     Muster::on(&cluster)
         .join(&format!(
             "{} --keadm-from {}",
@@ -176,7 +189,10 @@ fn an_edge_node_reports_for_itself_with_no_api_server() {
             .to_owned()
     };
     let figures = || {
-        let text = Some(sample()).filter(|text| text.contains("muster_node_cpu_used_cores{"))?;
+        let text = sample();
+        if !text.contains("muster_node_cpu_used_cores{") {
+            return None;
+        }
         let value = |name: &str| {
             value_in(
                 &text,
@@ -191,7 +207,8 @@ fn an_edge_node_reports_for_itself_with_no_api_server() {
     };
     assert_agrees(
         || {
-            host.sh("curl -fsS --retry 20 --retry-all-errors --retry-delay 1 127.0.0.1:10350/stats/summary")
+            host.sh("curl -fsS --retry 20 --retry-all-errors \
+                 --retry-delay 1 127.0.0.1:10350/stats/summary")
         },
         figures,
     );

@@ -72,6 +72,12 @@ impl Muster {
         self.home.path().join(name).to_str().unwrap().to_owned()
     }
 
+    /// Reads a file in the home directory.
+    #[track_caller]
+    pub(crate) fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).expect(name)
+    }
+
     /// Writes a file in the home directory, and returns its path.
     pub(crate) fn write(&self, name: &str, content: &str) -> String {
         let path = self.path(name);

@@ -103,6 +103,12 @@ impl Cluster {
         ))
     }
 
+    /// Runs `kubectl patch`. `arguments` names the object, and may have further flags.
+    #[track_caller]
+    pub(crate) fn patch(&self, arguments: &str, patch: &Value) {
+        self.kubectl(&format!("patch {arguments} -p '{patch}'"));
+    }
+
     pub(crate) fn apply(&self, manifest: &str) {
         self.kubectl(&format!("apply -f - <<'END'\n{manifest}\nEND"));
     }

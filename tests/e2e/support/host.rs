@@ -137,6 +137,16 @@ impl Host {
         )
     }
 
+    /// Returns the fingerprint of the host's Ed25519 key, as `ssh-keygen -l` prints it.
+    pub(crate) fn key_fingerprint(&self) -> String {
+        self.sh("ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key | cut -d' ' -f2")
+    }
+
+    /// Returns the host's IPv6 address.
+    pub(crate) fn ipv6_address(&self) -> String {
+        self.address.replace("10.77.0.", "fd77::")
+    }
+
     /// Counts the SSH logins since the host booted.
     pub(crate) fn logins(&self) -> usize {
         self.sh("journalctl --sync; journalctl -t sshd -o cat")

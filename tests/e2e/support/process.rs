@@ -7,7 +7,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
-use super::{eventually, sh, wait_for};
+use super::{assert_has, eventually, sh, wait_for};
 
 /// A running process, which is killed when dropped.
 pub(crate) struct Process {
@@ -55,6 +55,15 @@ impl Process {
             );
             is_logged
         });
+        self
+    }
+
+    /// Waits until the standard error contains all of these texts, in any order.
+    #[track_caller]
+    pub(crate) fn wait_for_logs(mut self, texts: &[&str]) -> Self {
+        for text in texts {
+            self = self.wait_for_log(text);
+        }
         self
     }
 
@@ -139,6 +148,18 @@ impl Run {
     pub(crate) fn exits(self, status: i32) -> Self {
         assert_eq!(self.status, Some(status), "{}", self.text());
         self
+    }
+
+    /// Asserts that the standard output contains `part`.
+    #[track_caller]
+    pub(crate) fn stdout_has(&self, part: &str) {
+        assert_has(&self.stdout, part);
+    }
+
+    /// Asserts that the standard error contains `part`.
+    #[track_caller]
+    pub(crate) fn stderr_has(&self, part: &str) {
+        assert_has(&self.stderr, part);
     }
 
     /// Returns the standard output, followed by the standard error.

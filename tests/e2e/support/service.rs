@@ -117,6 +117,15 @@ impl Fleet {
         status()
     }
 
+    /// Sends one request to the API from nats-py, and returns the reply's `body` and `headers`.
+    #[track_caller]
+    pub(crate) fn python_request(&self, name: &str, body: &str) -> Value {
+        Self::python_client(
+            &self.url,
+            &["request", &format!("muster.v1.api.{name}"), body],
+        )
+    }
+
     /// Runs `nats_client.py`, which shares no code with Muster and follows only the manual.
     #[track_caller]
     pub(crate) fn python_client(url: &str, arguments: &[&str]) -> Value {
