@@ -2,7 +2,7 @@
 
 use rustix::process::Signal;
 
-use crate::support::{Cluster, Fleet, Host, Muster, assert_has, eventually};
+use crate::support::{Cluster, Fleet, Host, Muster, eventually};
 
 #[test]
 fn the_same_command_takes_up_the_job_of_one_that_was_killed() {

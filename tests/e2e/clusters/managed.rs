@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::management::{ApiVersion, Crds, Management, start_karmada};
-use crate::support::{Cluster, Fleet, Host, Muster, assert_has, eventually};
+use crate::support::{Cluster, Fleet, Host, Muster, eventually};
 
 #[test]
 fn a_host_joins_a_workload_cluster_under_either_version_of_cluster_api() {

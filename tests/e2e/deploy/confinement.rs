@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use muster_bus::{Bus, Endpoint};
-use muster_messages::call::{Answer, Call, Report, Say, Standing};
+use muster_messages::call::{Answer, AttemptStatus, Call, CallBody, Report};
+use muster_messages::cluster_op::{ClusterOp, ClusterRequest};
 use muster_messages::refusal::Refusal;
-use muster_messages::task::{Attempt, Lane, Queue, Role, TaskId};
-use muster_messages::ticket::{Ask, Want};
+use muster_messages::task::{Attempt, Queue, QueueScope, Role, TaskId};
 use muster_messages::{subject, wire};
 
 use super::{Deployment, holder_of, serve};
@@ -37,7 +37,7 @@ impl Deployment {
     /// Connects with a site's credentials, to speak Muster's own protocol as that site.
     fn as_site<T>(&self, name: &str, action: impl AsyncFnOnce(&Bus, &Queue) -> T) -> T {
         let queue = Queue {
-            lane: Lane::shared(),
+            lane: QueueScope::shared(),
             role: Role::Site(name.parse().unwrap()),
         };
         let endpoint = Endpoint {
@@ -52,8 +52,8 @@ impl Deployment {
     }
 
     /// Returns whether the cluster agent answers a site that asks about this attempt.
-    fn gets_an_answer(&self, site: &str, attempt: &Attempt, operation: Want) -> bool {
-        let ask = Ask {
+    fn gets_an_answer(&self, site: &str, attempt: &Attempt, operation: ClusterOp) -> bool {
+        let ask = ClusterRequest {
             attempt: attempt.clone(),
             want: operation,
         };
@@ -176,13 +176,13 @@ fn a_site_a_subscriber_and_the_nodes_can_do_only_their_own_part() {
         let call = Call {
             attempt: attempt.clone(),
             holder,
-            say: Say::Report(Report::Release("forged".into())),
+            say: CallBody::Report(Report::Release("forged".into())),
         };
         let answer = deployment.as_site("other", async |bus, queue| {
             bus.request::<Answer>(subject::calls(&queue.role), &call, REPLY_TIMEOUT)
                 .await
         });
-        assert_eq!(answer.unwrap().standing, Standing::Superseded);
+        assert_eq!(answer.unwrap().standing, AttemptStatus::Superseded);
     }
 
     deployment.as_site("other", async |bus, queue| {
@@ -206,8 +206,8 @@ fn a_site_a_subscriber_and_the_nodes_can_do_only_their_own_part() {
             .stdout
             .contains("it is rubbish")
     });
-    assert!(deployment.gets_an_answer("own", &attempt, Want::Survey(None)));
-    assert!(!deployment.gets_an_answer("other", &attempt, Want::Ticket));
+    assert!(deployment.gets_an_answer("own", &attempt, ClusterOp::Survey(None)));
+    assert!(!deployment.gets_an_answer("other", &attempt, ClusterOp::Ticket));
 
     host.release_join();
     holder_of(&subscriber)
@@ -215,7 +215,7 @@ fn a_site_a_subscriber_and_the_nodes_can_do_only_their_own_part() {
         .exits(0)
         .stdout_has("the Node confined is Ready");
     cluster.assert_joined(&host);
-    assert!(!deployment.gets_an_answer("own", &attempt, Want::Ticket));
+    assert!(!deployment.gets_an_answer("own", &attempt, ClusterOp::Ticket));
     assert_eq!(host.kubeadm_runs(), "join");
 }
 

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use muster_bus::{Bus, Signer};
-use muster_messages::call::{Answer, Call, Report, Say};
-use muster_messages::task::{Attempt, JoinOrder, Lane, Queue, Role, Task, TaskId, Work};
+use muster_messages::call::{Answer, Call, CallBody, Report};
+use muster_messages::task::{Attempt, JoinOrder, Queue, QueueScope, Role, Task, TaskId, Work};
 use muster_messages::{subject, wire};
 use rustix::process::Signal;
 
@@ -13,7 +13,7 @@ use crate::support::{Cluster, DEAD_ADDRESS, Fleet, Host, assert_has, block_on, e
 
 fn queue(site: &str) -> Queue {
     Queue {
-        lane: Lane::shared(),
+        lane: QueueScope::shared(),
         role: Role::Site(site.parse().unwrap()),
     }
 }
@@ -34,10 +34,10 @@ fn queue_a_join(fleet: &Fleet, site: &str) -> Attempt {
 
 /// Claims an attempt of the site `shop` and gives it back, so that the next one replaces it.
 fn supersede(bus: &Bus, attempt: &Attempt) {
-    let claim = Say::Claim {
+    let claim = CallBody::Claim {
         agent: "test".into(),
     };
-    let release = Say::Report(Report::Release("gave up".into()));
+    let release = CallBody::Report(Report::Release("gave up".into()));
     for say in [claim, release] {
         let call = Call {
             attempt: attempt.clone(),
@@ -155,7 +155,7 @@ fn an_agent_refuses_a_task_that_is_unsigned_altered_expired_misaddressed_or_no_l
     let unsigned = wire::encode(&task(&live));
     let kept = set_aside();
     assert_eq!(kept[0]["reason"], "it is addressed to site other");
-    assert_eq!(kept[2]["size"], json!(unsigned.len()));
+    assert_eq!(kept[2]["size"], unsigned.len());
     assert_eq!(
         sh(&format!(
             "echo {} | base64 -d | sha256sum",

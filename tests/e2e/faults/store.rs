@@ -2,7 +2,7 @@
 
 use rustix::process::Signal;
 
-use crate::support::{Cluster, Fleet, Host, Muster, assert_has, eventually, sh};
+use crate::support::{Cluster, Fleet, Host, Muster, eventually, sh};
 
 #[test]
 fn a_full_store_refuses_new_jobs_keeps_the_old_and_has_room_again_after_pruning() {

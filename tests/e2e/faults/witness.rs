@@ -120,7 +120,7 @@ pub(super) fn assert_events_in_order(url: &str, status: &Value) {
         );
         for (attempt, number) in all.chunk_by(|a, b| a["attempt"] == b["attempt"]).zip(1..) {
             let first_final = attempt.iter().position(|event| event["final"] == true);
-            assert_eq!(attempt[0]["attempt"], json!(number), "{all:#?}");
+            assert_eq!(attempt[0]["attempt"], number, "{all:#?}");
             assert_eq!(first_final, Some(attempt.len() - 1), "{all:#?}");
         }
         assert_eq!(

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::support::{Fleet, Muster, assert_has, eventually, output_of, public_file};
+use crate::support::{Fleet, Muster, eventually, output_of, public_file};
 
 const INVENTORIES: [(&str, &str); 4] = [
     (

@@ -1,9 +1,9 @@
 //! What passes between the coordinator and its agents, whatever the kind of job.
 
-use muster_messages::call::{Report, Standing};
+use muster_messages::call::{AttemptStatus, Report};
 use muster_messages::failure::{Code, Failure};
 use muster_messages::nodes::NodeList;
-use muster_messages::task::Question;
+use muster_messages::query::Query;
 use serde_json::json;
 
 use crate::support::Fleet;
@@ -21,11 +21,11 @@ fn a_join_succeeds_only_once_the_cluster_agent_sees_its_node_ready() {
     let job = api.submit(JOIN);
 
     let join = site.next_task();
-    assert_eq!(join.succeed(), Standing::Verifying);
+    assert_eq!(join.succeed(), AttemptStatus::Verifying);
     api.wait_for_task(&job, 0, "verifying");
     assert!(api.list("hosts")[0]["joined"].is_null());
 
-    assert_eq!(cluster.next_task().succeed(), Standing::Succeeded);
+    assert_eq!(cluster.next_task().succeed(), AttemptStatus::Succeeded);
     assert_eq!(api.wait_for_end(&job)["state"], "succeeded");
     let record = &api.list("hosts")[0];
     assert_eq!(record["clusterUid"], CLUSTER_UID);
@@ -33,7 +33,7 @@ fn a_join_succeeds_only_once_the_cluster_agent_sees_its_node_ready() {
 }
 
 #[test]
-fn a_released_task_gets_another_attempt_and_the_first_can_no_longer_report() {
+fn a_task_that_is_given_back_gets_another_attempt_and_the_first_is_superseded() {
     let fleet = Fleet::start();
     let api = fleet.api();
     let site = ScriptedAgent::site("default").start(&fleet);
@@ -45,8 +45,11 @@ fn a_released_task_gets_another_attempt_and_the_first_can_no_longer_report() {
     let second = site.next_task();
     assert_eq!(second.task.attempt.number, 2);
 
-    assert_eq!(first.report(first.final_report()), Standing::Superseded);
-    assert_eq!(second.succeed(), Standing::Succeeded);
+    assert_eq!(
+        first.report(first.final_report()),
+        AttemptStatus::Superseded
+    );
+    assert_eq!(second.succeed(), AttemptStatus::Succeeded);
     assert_eq!(api.wait_for_end(&job)["tasks"][0]["attempt"], 2);
 }
 
@@ -71,7 +74,7 @@ fn the_cluster_agents_answer_to_a_query_reaches_the_client() {
     assert_eq!(api.expect_ok("nodes", "{}")["nodes"], json!([]));
 
     cluster.answer_queries::<NodeList>(|query| match query {
-        Question::Nodes(_) => Some(Err(Failure::new(Code::CLUSTER_UNREACHABLE, "down", "wait"))),
+        Query::Nodes(_) => Some(Err(Failure::new(Code::CLUSTER_UNREACHABLE, "down", "wait"))),
         _ => None,
     });
     let refusal = api.request("nodes", "{}");

@@ -1,3 +1,4 @@
 //! A real coordinator on loopback, with scripted agents. These tests need neither root nor the lab.
 
 mod agents;
+mod kinds;

@@ -1,7 +1,7 @@
 //! Logging in with keys, agents and certificates.
 
 use super::{Server, User, user_on};
-use crate::support::{Cluster, Fleet, Host, assert_has, lab_file};
+use crate::support::{Cluster, Fleet, Host, lab_file};
 use crate::terminal::Terminal;
 
 #[test]

@@ -109,12 +109,14 @@ impl Api {
     }
 
     /// Returns the items of every page of a list, such as `jobs`, `hosts` or `agents`.
+    ///
+    /// It asks in YAML, so that the coordinator does not take it for the first release's CLI.
     #[track_caller]
     pub(crate) fn list(&self, name: &str) -> Vec<Value> {
         let mut items = Vec::new();
         let mut from = json!(0);
         while !from.is_null() {
-            let mut page = self.expect_ok(name, json!({"from": from}));
+            let mut page = self.expect_ok(name, format!("from: {from}"));
             items.append(page["items"].as_array_mut().unwrap());
             from = page["next"].take();
         }

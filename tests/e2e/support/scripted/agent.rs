@@ -1,5 +1,6 @@
 //! A scripted agent's presence and its queue.
 
+use std::collections::BTreeSet;
 use std::pin::pin;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
@@ -8,9 +9,11 @@ use async_nats::Subscriber;
 use async_nats::jetstream::stream::LastRawMessageErrorKind;
 use futures::StreamExt;
 use muster_bus::{Bus, Delivery, SealingKey, Verifier};
-use muster_messages::call::{HEARTBEAT, Heartbeat};
+use muster_messages::call::{Announcement, HEARTBEAT, Heartbeat};
 use muster_messages::failure::Failure;
-use muster_messages::task::{Lane, Question, Queue, Role, Task};
+use muster_messages::job::{Feature, JobKind};
+use muster_messages::query::Query;
+use muster_messages::task::{Queue, QueueScope, Role, Task};
 use muster_messages::{subject, wire};
 use serde::Serialize;
 use tokio::task::JoinSet;
@@ -26,15 +29,21 @@ pub(crate) struct AgentBuilder {
     role: Role,
     name: String,
     cluster_uid: String,
+    /// `None` for an agent of the first release, whose heartbeat has no such field.
+    features: Option<BTreeSet<Feature>>,
 }
 
 impl AgentBuilder {
     fn new(role: Role) -> Self {
         static COUNT: AtomicUsize = AtomicUsize::new(0);
+
+        let mut features = Feature::settings_and_waivers();
+        features.extend(JobKind::ALL.iter().map(Feature::for_kind));
         Self {
             role,
             name: format!("scripted-{}", COUNT.fetch_add(1, Ordering::Relaxed)),
             cluster_uid: CLUSTER_UID.to_owned(),
+            features: Some(features),
         }
     }
 
@@ -50,6 +59,18 @@ impl AgentBuilder {
         self
     }
 
+    /// Sets the features that the agent announces. The default is all that this build has.
+    pub(crate) fn features(mut self, features: &[Feature]) -> Self {
+        self.features = Some(features.iter().cloned().collect());
+        self
+    }
+
+    /// Makes the agent send the heartbeat of the first release, which has no features.
+    pub(crate) fn released(mut self) -> Self {
+        self.features = None;
+        self
+    }
+
     /// Starts the agent, and waits until the coordinator lists it as online.
     pub(crate) fn start(self, fleet: &Fleet) -> ScriptedAgent {
         let key = std::fs::read_to_string(fleet.admin.path("state/coordinator.pub")).unwrap();
@@ -57,6 +78,7 @@ impl AgentBuilder {
             bus: fleet.connect(),
             coordinator_key: key.parse().unwrap(),
             heartbeat: self.heartbeat(),
+            features: self.features,
             responder: Arc::new(Responder::new(self.cluster_uid)),
             background: JoinSet::new(),
         };
@@ -76,7 +98,7 @@ impl AgentBuilder {
             agent: self.name.clone(),
             version: env!("CARGO_PKG_VERSION").to_owned(),
             queue: Queue {
-                lane: Lane::shared(),
+                lane: QueueScope::shared(),
                 role: self.role.clone(),
             },
             cluster_uid,
@@ -95,6 +117,7 @@ pub(crate) struct ScriptedAgent {
     bus: Bus,
     coordinator_key: Verifier,
     heartbeat: Heartbeat,
+    features: Option<BTreeSet<Feature>>,
     responder: Arc<Responder>,
     background: JoinSet<()>,
 }
@@ -113,6 +136,11 @@ impl ScriptedAgent {
     /// Describes an agent for any role.
     pub(crate) fn with_role(role: Role) -> AgentBuilder {
         AgentBuilder::new(role)
+    }
+
+    /// Returns the role that the agent serves.
+    pub(crate) fn role(&self) -> &Role {
+        &self.heartbeat.queue.role
     }
 
     /// Waits for the next task in the role's queue, and verifies its signature and its address.
@@ -147,7 +175,7 @@ impl ScriptedAgent {
     /// Other queries get the answer of a healthy cluster with no nodes.
     pub(crate) fn answer_queries<T: Serialize>(
         &self,
-        rule: impl Fn(&Question) -> Option<Result<T, Failure>> + Send + 'static,
+        rule: impl Fn(&Query) -> Option<Result<T, Failure>> + Send + 'static,
     ) {
         self.responder.add_rule(rule);
     }
@@ -156,17 +184,29 @@ impl ScriptedAgent {
     pub(crate) fn stop(mut self) {
         block_on(self.background.shutdown());
         self.heartbeat.leaving = true;
-        block_on(send_heartbeat(&self.bus, &self.heartbeat));
+        block_on(send_heartbeat(
+            &self.bus,
+            &self.heartbeat.queue.role,
+            self.encode_heartbeat(),
+        ));
         eventually("a scripted agent has left", || !self.is_listed());
+    }
+
+    fn encode_heartbeat(&self) -> Vec<u8> {
+        match self.features.clone() {
+            Some(features) => wire::encode(&Announcement::new(self.heartbeat.clone(), features)),
+            None => wire::encode(&self.heartbeat),
+        }
     }
 
     fn start_heartbeats(&mut self) {
         let bus = self.bus.clone();
-        let heartbeat = self.heartbeat.clone();
+        let role = self.heartbeat.queue.role.clone();
+        let heartbeat = self.encode_heartbeat();
         let mut roll_calls = self.subscribe(subject::ROLL_CALL.to_owned());
         let heartbeats = async move {
             loop {
-                send_heartbeat(&bus, &heartbeat).await;
+                send_heartbeat(&bus, &role, heartbeat.clone()).await;
                 let _ = tokio::time::timeout(HEARTBEAT.duration(), roll_calls.next()).await;
             }
         };
@@ -203,9 +243,8 @@ impl ScriptedAgent {
     }
 }
 
-async fn send_heartbeat(bus: &Bus, heartbeat: &Heartbeat) {
-    let subject = subject::heartbeats(&heartbeat.queue.role);
-    let payload = wire::encode(heartbeat);
+async fn send_heartbeat(bus: &Bus, role: &Role, payload: Vec<u8>) {
+    let subject = subject::heartbeats(role);
     bus.client().publish(subject, payload.into()).await.unwrap();
 }
 

@@ -9,8 +9,8 @@ use muster_messages::api::Page;
 use muster_messages::check::Check;
 use muster_messages::clusters::ClusterStatus;
 use muster_messages::failure::Failure;
+use muster_messages::query::{LogLocations, Query, ReadyNode, SignedQuery};
 use muster_messages::stage::Csr;
-use muster_messages::task::{Examination, Question, ReadyNode, Whereabouts};
 use muster_messages::wire;
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -18,7 +18,7 @@ use serde::Serialize;
 use super::samples::empty_node_list;
 
 /// Returns the encoded answer to a query, or `None` to leave the query to another rule.
-type Rule = Box<dyn Fn(&Question) -> Option<Vec<u8>> + Send>;
+type Rule = Box<dyn Fn(&Query) -> Option<Vec<u8>> + Send>;
 
 /// Answers queries by a test's rules, and otherwise as a healthy cluster with no nodes.
 pub(super) struct Responder {
@@ -37,9 +37,9 @@ impl Responder {
     /// Adds a rule, which takes precedence over the earlier ones.
     pub(super) fn add_rule<T: Serialize>(
         &self,
-        rule: impl Fn(&Question) -> Option<Result<T, Failure>> + Send + 'static,
+        rule: impl Fn(&Query) -> Option<Result<T, Failure>> + Send + 'static,
     ) {
-        let encoding = move |query: &Question| rule(query).map(|answer| wire::encode(&answer));
+        let encoding = move |query: &Query| rule(query).map(|answer| wire::encode(&answer));
         self.rules.lock().push(Box::new(encoding));
     }
 
@@ -53,28 +53,28 @@ impl Responder {
         }
     }
 
-    fn answer(&self, query: &Examination) -> Vec<u8> {
+    fn answer(&self, query: &SignedQuery) -> Vec<u8> {
         let rules = self.rules.lock();
         let scripted = rules.iter().rev().find_map(|rule| rule(&query.question));
         scripted.unwrap_or_else(|| self.default_answer(query))
     }
 
-    fn default_answer(&self, query: &Examination) -> Vec<u8> {
+    fn default_answer(&self, query: &SignedQuery) -> Vec<u8> {
         let uid = self.cluster_uid.clone();
         match query.question {
-            Question::Identity => ok(uid),
-            Question::Checks(..) => ok(Vec::<Check>::new()),
-            Question::Ready(_) => ok(Vec::<ReadyNode>::new()),
-            Question::Nodes(_) => ok(empty_node_list(&query.cluster)),
-            Question::PendingCsrs(_) => ok(Page::<Csr> {
+            Query::Identity => ok(uid),
+            Query::Checks(..) => ok(Vec::<Check>::new()),
+            Query::Ready(_) => ok(Vec::<ReadyNode>::new()),
+            Query::Nodes(_) => ok(empty_node_list(&query.cluster)),
+            Query::PendingCsrs(_) => ok(Page::<Csr> {
                 items: Vec::new(),
                 next: None,
             }),
-            Question::Whereabouts(_) => ok(Whereabouts {
+            Query::Whereabouts(_) => ok(LogLocations {
                 uid: Some(uid),
-                ..Whereabouts::default()
+                ..LogLocations::default()
             }),
-            Question::Clusters => ok(vec![ClusterStatus {
+            Query::Clusters => ok(vec![ClusterStatus {
                 cluster: query.cluster.clone(),
                 managed: None,
                 healthy: true,

@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use muster_bus::{Bus, Delivery, SealingKey};
-use muster_messages::call::{Answer, Call, Intent, Report, Say, Standing};
+use muster_messages::call::{Answer, AttemptStatus, Call, CallBody, Intent, Report};
+use muster_messages::cluster_op::{ClusterOp, ClusterRequest};
 use muster_messages::failure::Failure;
 use muster_messages::subject;
 use muster_messages::task::{JoinOrder, Task, Work};
-use muster_messages::ticket::{Ask, Want};
 use muster_messages::transfer::{Packer, Transfer};
 use muster_messages::value::TransferId;
-use muster_messages::watch::{Observation, Sighting, Subject, WatchOrder};
+use muster_messages::watch::{NodeObservation, Observation, Subject, WatchOrder};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::oneshot;
@@ -24,7 +24,7 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A task that a scripted agent has pulled. Dropping it removes the task from its queue.
 ///
-/// Nothing renews its claim, so the claim expires after [`muster_messages::call::LEASE`].
+/// Its claim expires after [`muster_messages::call::LEASE`], unless the test renews it.
 pub(crate) struct ScriptedTask {
     /// The task as the coordinator signed it.
     pub(crate) task: Task,
@@ -48,7 +48,7 @@ impl ScriptedTask {
 
     /// Calls the coordinator about this attempt, and repeats the call until it is answered.
     #[track_caller]
-    pub(crate) fn call(&self, body: Say) -> Answer {
+    pub(crate) fn call(&self, body: CallBody) -> Answer {
         // A watch takes no claim, and so has no key.
         let holder = match self.task.work {
             Work::Watch(_) => None,
@@ -67,7 +67,7 @@ impl ScriptedTask {
 
     /// Asks for the claim, which the coordinator may defer or refuse.
     pub(crate) fn try_claim(&self) -> Answer {
-        self.call(Say::Claim {
+        self.call(CallBody::Claim {
             agent: self.agent.clone(),
         })
     }
@@ -76,18 +76,24 @@ impl ScriptedTask {
     #[track_caller]
     pub(crate) fn claim(&self) -> Answer {
         let answer = self.try_claim();
-        assert_eq!(answer.standing, Standing::Working, "{answer:?}");
+        assert_eq!(answer.standing, AttemptStatus::Working, "{answer:?}");
         answer
     }
 
+    /// Renews the claim, if the task has one, and returns the attempt's status.
+    pub(crate) fn renew(&self) -> AttemptStatus {
+        // The coordinator holds the call for as long as the status is the one that it is given.
+        self.call(CallBody::Hold(AttemptStatus::Deferred)).standing
+    }
+
     /// Sends a report, and returns the attempt's status after it.
-    pub(crate) fn report(&self, report: Report) -> Standing {
-        self.call(Say::Report(report)).standing
+    pub(crate) fn report(&self, report: Report) -> AttemptStatus {
+        self.call(CallBody::Report(report)).standing
     }
 
     /// Sends a watch's observation, and returns the attempt's status after it.
-    pub(crate) fn observe(&self, observation: Observation) -> Standing {
-        self.call(Say::Observe(observation)).standing
+    pub(crate) fn observe(&self, observation: Observation) -> AttemptStatus {
+        self.call(CallBody::Observe(observation)).standing
     }
 
     /// Stores records as the attempt's output, and returns the transfer for its final report.
@@ -102,7 +108,7 @@ impl ScriptedTask {
         parts.push(last);
 
         for (id, bytes) in parts {
-            let answer = self.call(Say::Keep(id.part, bytes));
+            let answer = self.call(CallBody::Keep(id.part, bytes));
             assert!(answer.objections.is_empty(), "{answer:?}");
         }
         output
@@ -114,9 +120,9 @@ impl ScriptedTask {
     #[track_caller]
     pub(crate) fn ask_cluster<T: DeserializeOwned>(
         &self,
-        operation: Want,
+        operation: ClusterOp,
     ) -> Option<Result<T, Failure>> {
-        let request = Ask {
+        let request = ClusterRequest {
             attempt: self.task.attempt.clone(),
             want: operation,
         };
@@ -130,7 +136,7 @@ impl ScriptedTask {
     ///
     /// A join ends only after its site's task and then the cluster agent's watch have done so.
     #[track_caller]
-    pub(crate) fn succeed(&self) -> Standing {
+    pub(crate) fn succeed(&self) -> AttemptStatus {
         match &self.task.work {
             Work::Watch(order) => self.observe_ready_node(order),
             Work::Probe { .. } => self.report(Report::Listen),
@@ -159,12 +165,18 @@ impl ScriptedTask {
                 output: self.store_output(&[]),
                 failure: None,
             },
-            other => panic!("no report ends {other:?}"),
+            Work::Join(_) | Work::Watch(_) | Work::Probe { .. } => {
+                panic!("no report ends this task; only its Node does")
+            }
+            _ => Report::Done {
+                message,
+                output: None,
+            },
         }
     }
 
     #[track_caller]
-    fn join(&self, order: &JoinOrder) -> Standing {
+    fn join(&self, order: &JoinOrder) -> AttemptStatus {
         let name = match &order.host.name {
             Some(name) => name.to_string(),
             None => self.default_node_name(),
@@ -178,7 +190,7 @@ impl ScriptedTask {
         self.report(Report::Verify)
     }
 
-    fn observe_ready_node(&self, order: &WatchOrder) -> Standing {
+    fn observe_ready_node(&self, order: &WatchOrder) -> AttemptStatus {
         let name = match &order.subject {
             Subject::Probed { name, .. }
             | Subject::Described {
@@ -186,9 +198,9 @@ impl ScriptedTask {
             } => name.to_string(),
             Subject::Described { name: None, .. } => self.default_node_name(),
         };
-        self.observe(Observation::Seen(Sighting {
+        self.observe(Observation::Seen(NodeObservation {
             node: Some(ready_node(&name)),
-            ..Sighting::default()
+            ..NodeObservation::default()
         }))
     }
 
