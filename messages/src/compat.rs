@@ -107,7 +107,9 @@ pub(crate) mod api {
 }
 
 pub(crate) mod call {
-    pub use crate::protocol::call::{AttemptStatus as Standing, CallBody as Say};
+    pub use crate::protocol::call::{
+        AttemptStatus as Standing, CLAIM_DURATION as LEASE, CallBody as Say,
+    };
 }
 
 pub(crate) mod job {

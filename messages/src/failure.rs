@@ -26,6 +26,7 @@ codes! {
     REQUEST_CONFLICT = "request.conflict", "The idempotency key belongs to another job, or the job's state does not allow this.";
     REQUEST_NOT_FOUND = "request.not_found", "No such job, target or host record is stored.";
     SERVICE_UNREACHABLE = "service.unreachable", "The CLI got no answer from NATS or from a coordinator.";
+    CLIENT_OUTDATED = "client.outdated", "The coordinator sent something that only a newer CLI can read.";
     SERVICE_BUSY = "service.busy", "The coordinator has too many requests or unfinished jobs.";
     STORE_FULL = "store.full", "A stream is nearly full, so no new job is accepted.";
     STORE_UNAVAILABLE = "store.unavailable", "JetStream did not answer or refused a write.";
@@ -34,6 +35,7 @@ codes! {
     BROKER_WEAK = "broker.weak", "NATS has no TLS, no login, or storage that can lose jobs.";
     AGENT_OFFLINE = "agent.offline", "A cluster or site has no agent online.";
     AGENT_VERSION = "agent.version", "An agent's version is not the coordinator's.";
+    AGENT_PANIC = "agent.panic", "A bug made an agent panic in the middle of the task.";
     TASK_REFUSED = "task.refused", "An agent has set aside a message in its queue that was malformed, unsigned or misaddressed.";
     TASK_CANCELLED = "task.cancelled", "The job was cancelled.";
     TASK_EXPIRED = "task.expired", "The job's timeout passed.";

@@ -3,6 +3,7 @@
 //!
 //! Nothing here knows a particular join method or kind of job.
 
+mod boot;
 mod detached;
 mod facts;
 mod history;
@@ -13,7 +14,8 @@ mod script;
 mod ssh_failure;
 mod upload;
 
-pub(crate) use detached::{Detached, Launch};
+pub(crate) use boot::BootId;
+pub(crate) use detached::{Detached, Launch, Limits, TaskCommand, TaskResult};
 pub(crate) use facts::{
     Cni, CriStatus, Facts, Membership, Runtime, RuntimeKind, ServingCertificate, System, Trace,
 };

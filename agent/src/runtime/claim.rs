@@ -8,7 +8,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use muster_bus::SealingKey;
-use muster_messages::call::{Answer, AttemptStatus, CallBody, Intent, LEASE, Report};
+use muster_messages::call::{
+    Answer, AttemptStatus, CLAIM_DURATION, CallBody, ClaimAnswer, Intent, Report,
+};
 use muster_messages::check::{self, Check};
 use muster_messages::cluster_op::ClusterOp;
 use muster_messages::event::{Progress, Step};
@@ -76,7 +78,7 @@ pub(crate) async fn run_claimed(
     };
     if let Some(report) = final_report {
         // If the report never arrives, the claim expires and the task gets another attempt.
-        let _ = tokio::time::timeout(LEASE.duration(), claim.report(report)).await;
+        let _ = tokio::time::timeout(CLAIM_DURATION.duration(), claim.report(report)).await;
     }
     Ack::Done
 }
@@ -92,6 +94,8 @@ pub(crate) struct Claim {
     pub(crate) objections: Vec<Failure>,
     /// Removes secrets from every report.
     pub(crate) redactor: Redactor,
+    /// `None` with a coordinator of the first release.
+    run_id: Option<String>,
     coordinator: CoordinatorClient,
     /// Identifies this claim's holder, and decrypts the cluster agent's answers to it.
     key: SealingKey,
@@ -107,8 +111,7 @@ impl Claim {
         let key = SealingKey::ephemeral();
         let coordinator = CoordinatorClient::for_holder(&agent.bus, &task, &key);
 
-        let agent = agent.name.clone();
-        let answer = coordinator.call(CallBody::Claim { agent }).await;
+        let ClaimAnswer { answer, run_id, .. } = coordinator.claim(agent.name.clone()).await;
         if !answer.standing.is_live() {
             return Err(answer.standing);
         }
@@ -119,6 +122,7 @@ impl Claim {
             pinned: answer.pinned,
             objections: answer.objections,
             redactor: Redactor::default(),
+            run_id,
             coordinator,
             key,
             status: watch::Sender::new(answer.standing),
@@ -152,6 +156,14 @@ impl Claim {
     pub(crate) fn marker_id(&self) -> String {
         let key_hash = wire::sha256_hex(self.key.public().as_bytes());
         format!("{}-{}", self.task.attempt, &key_hash[..8])
+    }
+
+    /// Returns the id that this task's attempts share, until a user retries the task.
+    ///
+    /// With a coordinator of the first release, each attempt has its own. Its kinds of job have no
+    /// command that is unsafe to repeat.
+    pub(crate) fn run_id(&self) -> String {
+        self.run_id.clone().unwrap_or_else(|| self.marker_id())
     }
 
     /// Returns the time until the task's deadline, or zero if that has passed.

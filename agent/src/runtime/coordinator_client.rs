@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use muster_bus::{Bus, SealingKey};
-use muster_messages::call::{Answer, AttemptStatus, Call, CallBody, HOLD};
+use muster_messages::call::{Answer, AttemptStatus, Call, CallBody, ClaimAnswer, HOLD};
 use muster_messages::failure::describe;
 use muster_messages::subject;
 use muster_messages::task::{Attempt, Role, Task};
+use serde::de::DeserializeOwned;
 
 use super::{fault, retry};
 
@@ -62,6 +63,12 @@ impl CoordinatorClient {
         }
     }
 
+    /// Asks for the claim in the name of `agent`.
+    pub(super) async fn claim(&self, agent: String) -> ClaimAnswer {
+        let body = CallBody::Claim { agent };
+        fault::step(|| self.send_until_answered(body.clone())).await
+    }
+
     /// Waits until the attempt's status differs from `known`, and renews the claim meanwhile.
     pub(crate) async fn wait_for_change(&self, known: AttemptStatus) -> AttemptStatus {
         loop {
@@ -72,7 +79,7 @@ impl CoordinatorClient {
         }
     }
 
-    async fn send_until_answered(&self, body: CallBody) -> Answer {
+    async fn send_until_answered<T: DeserializeOwned>(&self, body: CallBody) -> T {
         let timeout = match body {
             CallBody::Hold(_) | CallBody::Await(..) => HOLD.duration() + ANSWER_TIMEOUT,
             CallBody::Fetch(_) | CallBody::Keep(..) => PART_TIMEOUT,

@@ -32,7 +32,7 @@ pub(super) async fn fail_on_panic<T>(
     match AssertUnwindSafe(procedure).catch_unwind().await {
         Ok(result) => result,
         Err(payload) => Err(Abort::Failed(Failure::new(
-            Code::TASK_ABANDONED,
+            Code::AGENT_PANIC,
             format!("the agent panicked: {}", message_of(&*payload)),
             "this is a bug in Muster: report it with the agent's log",
         ))),
@@ -64,7 +64,7 @@ mod tests {
     async fn a_panic_in_a_procedure_fails_its_task() {
         let failure = failure_of(async { panic!("no such step") }).await;
 
-        assert_eq!(failure.code, Code::TASK_ABANDONED);
+        assert_eq!(failure.code, Code::AGENT_PANIC);
         assert_eq!(failure.message, "the agent panicked: no such step");
     }
 

@@ -1,30 +1,30 @@
 //! The calls that ask for a claim, and for proof of one.
 
 use jiff::Timestamp;
-use muster_messages::call::{Answer, AttemptStatus, Grant, LEASE};
+use muster_messages::call::{Answer, AttemptStatus, CLAIM_DURATION, ClaimAnswer, Grant};
 use muster_messages::host::HostRecord;
 use muster_messages::task::Task;
 use muster_messages::value::HostKey;
 
-use super::context::{CallContext, empty_answer, superseded};
+use super::context::{CallContext, Reply, empty_answer, superseded};
 use crate::decide::Input;
 use crate::error::Error;
 
 impl CallContext<'_> {
     /// Gives the caller the claim if it can have it, with what is known of the task's host.
-    pub(super) async fn claim(&self, agent: String) -> Result<Answer, Error> {
+    pub(super) async fn claim(&self, agent: String) -> Result<Reply, Error> {
         let status = if self.has_current_agents(&agent) && self.secure_lease_for_claim().await? {
             self.apply(Input::Claim(self.caller.clone(), agent)).await?
         } else {
             self.status().await?
         };
         if !status.is_live() {
-            return Ok(empty_answer(status));
+            return Ok(Reply::Plain(empty_answer(status)));
         }
 
         let job = self.view.record();
         let record = self.host_record().await?;
-        Ok(Answer {
+        let answer = Answer {
             objections: self
                 .handler
                 .kinds
@@ -33,7 +33,9 @@ impl CallContext<'_> {
             pinned: self.pinned_key(record.as_ref()).await?,
             record,
             ..empty_answer(status)
-        })
+        };
+        let run_id = job.run_id(&self.task().await?);
+        Ok(Reply::Claimed(ClaimAnswer::new(answer, run_id)))
     }
 
     /// Returns whether the agent of this name, and every other that may take part in the task,
@@ -81,7 +83,9 @@ impl CallContext<'_> {
         let now = Timestamp::now();
         let (holder, expires) = match (&task.claim, &task.observed.listener) {
             (Some(claim), _) if claim.until > now => (claim.holder.clone(), claim.until),
-            (_, Some(probe)) if task.wanted_probe().is_some() => (probe.clone(), LEASE.after(now)),
+            (_, Some(probe)) if task.wanted_probe().is_some() => {
+                (probe.clone(), CLAIM_DURATION.after(now))
+            }
             _ => return Ok(superseded()),
         };
         let Some(work) = job.work(&task) else {

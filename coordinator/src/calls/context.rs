@@ -1,11 +1,12 @@
 //! Finds the task that a call is about, checks the caller's role, and passes the call on.
 
 use muster_bus::Signer;
-use muster_messages::call::{Answer, AttemptStatus, Call, CallBody};
+use muster_messages::call::{Answer, AttemptStatus, Call, CallBody, ClaimAnswer};
 use muster_messages::failure::Failure;
 use muster_messages::subject;
 use muster_messages::task::Role;
 use muster_messages::watch::{Observation, ProbeFindings};
+use serde::Serialize;
 
 use super::limits::Permit;
 use crate::agents::Presence;
@@ -29,6 +30,14 @@ pub(crate) struct CallHandler {
     pub(crate) lifetime: Lifetime,
 }
 
+/// What a call is answered with. An agent can read either variant as an [`Answer`].
+#[derive(Serialize)]
+#[serde(untagged)]
+pub(super) enum Reply {
+    Plain(Answer),
+    Claimed(ClaimAnswer),
+}
+
 impl CallHandler {
     /// Answers a call that came on `subject`. Returns `None` if the call is to get no reply.
     pub(super) async fn answer(
@@ -36,9 +45,9 @@ impl CallHandler {
         subject: &str,
         call: Call,
         permit: Permit,
-    ) -> Result<Option<Answer>, Error> {
+    ) -> Result<Option<Reply>, Error> {
         let Some(view) = self.jobs.find_job_of(&call.attempt.task).await? else {
-            return Ok(Some(empty_answer(AttemptStatus::Ended)));
+            return Ok(Some(Reply::Plain(empty_answer(AttemptStatus::Ended))));
         };
         let context = CallContext {
             handler: self,
@@ -52,11 +61,14 @@ impl CallHandler {
 
         // NATS permissions go by subject, so an agent speaks only for the role in the subject.
         if subject != subject::calls(&context.expected_role()) {
-            return Ok(Some(superseded()));
+            return Ok(Some(Reply::Plain(superseded())));
         }
         match context.answer(call.say, permit).await {
             // With no reply the agent would call again forever.
-            Err(Error::Damaged(damage)) => context.fail(damage.failure()).await.map(Some),
+            Err(Error::Damaged(damage)) => {
+                let answer = context.fail(damage.failure()).await?;
+                Ok(Some(Reply::Plain(answer)))
+            }
             result => result,
         }
     }
@@ -98,13 +110,17 @@ impl CallContext<'_> {
         }
     }
 
-    async fn answer(&self, body: CallBody, permit: Permit) -> Result<Option<Answer>, Error> {
+    async fn answer(&self, body: CallBody, permit: Permit) -> Result<Option<Reply>, Error> {
         let answer = match body {
-            CallBody::Hold(known) => return self.hold(known, permit).await,
-            CallBody::Await(known, findings) => {
-                return self.await_findings(known, findings, permit).await;
+            CallBody::Hold(known) => {
+                let answer = self.hold(known, permit).await?;
+                return Ok(answer.map(Reply::Plain));
             }
-            CallBody::Claim { agent } => self.claim(agent).await?,
+            CallBody::Await(known, findings) => {
+                let answer = self.await_findings(known, findings, permit).await?;
+                return Ok(answer.map(Reply::Plain));
+            }
+            CallBody::Claim { agent } => return self.claim(agent).await.map(Some),
             CallBody::Vet(machine, intent) => self.vet(&machine, intent).await?,
             CallBody::Report(report) => empty_answer(self.report(report).await?),
             CallBody::Observe(observation) => empty_answer(self.observe(observation).await?),
@@ -113,7 +129,7 @@ impl CallContext<'_> {
             CallBody::Vouch => self.sign_grant().await?,
             _ => superseded(),
         };
-        Ok(Some(answer))
+        Ok(Some(Reply::Plain(answer)))
     }
 
     /// Fails the task, if the caller is one of the agents that work on it.

@@ -23,6 +23,13 @@ impl JobRecord {
         Some(order)
     }
 
+    /// Returns the id that the attempts of a task share, until a user retries the task.
+    pub(crate) fn run_id(&self, task: &TaskRecord) -> String {
+        let task_id = self.task_id(task.status.index);
+        let created = self.created.as_millisecond();
+        format!("{task_id}-{created}-{}", task.retried_after())
+    }
+
     /// Returns the task that has the cluster agent watch a machine, if the task needs a watch.
     ///
     /// A join needs one once its agent has reserved a Node name.

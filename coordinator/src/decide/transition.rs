@@ -4,7 +4,7 @@
 //! applies. An agent's reports are handled in [`super::reports`] and [`super::observe`].
 
 use jiff::Timestamp;
-use muster_messages::call::{LEASE, Report};
+use muster_messages::call::{CLAIM_DURATION, Report};
 use muster_messages::event::{Body, Event, Step, TaskEvent, TaskState};
 use muster_messages::failure::{Code, Failure};
 use muster_messages::job::Target;
@@ -263,7 +263,7 @@ impl Transition<'_> {
         self.task.claim = Some(Claim {
             holder: holder.clone(),
             agent: agent.to_owned(),
-            until: LEASE.after(self.now),
+            until: CLAIM_DURATION.after(self.now),
         });
 
         let step = self.job.policy().first_step;
@@ -322,7 +322,7 @@ impl Transition<'_> {
             && let Some(claim) = &mut self.task.claim
             && claim.until < RENEW_WITHIN.after(self.now)
         {
-            claim.until = LEASE.after(self.now);
+            claim.until = CLAIM_DURATION.after(self.now);
         }
     }
 

@@ -102,10 +102,13 @@ impl JobGauges {
 
 /// Returns whether a job that makes no progress has stalled.
 ///
-/// A job whose tasks are all `waiting` has not: offline sites have an alert of their own.
+/// A task that waits for an offline site does not count, since that has an alert of its own. One
+/// that waits for an agent's upgrade or for another job's node does.
 fn should_progress(job: &JobRecord, tasks: &[Arc<TaskRecord>], now: Timestamp) -> bool {
-    let can_progress =
-        |task: &Arc<TaskRecord>| !task.has_ended() && task.status.state != TaskState::Waiting;
+    let can_progress = |task: &Arc<TaskRecord>| {
+        let waits_for_site = task.status.state == TaskState::Waiting && task.blocker.is_none();
+        !task.has_ended() && !waits_for_site
+    };
     job.pause().is_none() && job.is_past_start(now) && tasks.iter().any(can_progress)
 }
 

@@ -81,9 +81,9 @@ impl Error {
         match self {
             Self::Refused(error) => error.code.clone(),
             Self::DamagedTransfer(_) => Code::TRANSFER_LOST,
+            Self::Incomplete(_) => Code::CLIENT_OUTDATED,
             Self::NoAnswer { .. }
             | Self::UnreadableReply { .. }
-            | Self::Incomplete(_)
             | Self::NoSealingKey(_)
             | Self::UnknownSite(_)
             | Self::Bus(_) => Code::SERVICE_UNREACHABLE,

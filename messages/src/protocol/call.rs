@@ -20,7 +20,7 @@ use crate::value::{HostKey, NodeName, Period};
 use crate::wire;
 
 /// How long a claim lasts if its holder does not renew it.
-pub const LEASE: Period = Period::seconds(30);
+pub const CLAIM_DURATION: Period = Period::seconds(30);
 
 /// The longest that the coordinator waits before it answers a [`CallBody::Hold`].
 pub const HOLD: Period = Period::seconds(8);
@@ -262,6 +262,31 @@ pub struct Answer {
     /// After [`CallBody::Fetch`]: the part, unless it has expired.
     #[serde(default, with = "serde_bytes")]
     pub part: Option<Vec<u8>>,
+}
+
+/// The [`Answer`] to a claim, with the task's run id. Each of the two can be decoded as the other.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ClaimAnswer {
+    /// Whether the claim is granted, and what is known about the task's host.
+    #[serde(flatten)]
+    pub answer: Answer,
+    /// An id that all attempts of the task share, under which a host keeps a command's result.
+    ///
+    /// It changes when a user retries the task, and differs between two jobs with the same
+    /// idempotency key. A coordinator of the first release sends none.
+    #[serde(default)]
+    pub run_id: Option<String>,
+}
+
+impl ClaimAnswer {
+    /// Adds a run id to an answer.
+    pub fn new(answer: Answer, run_id: String) -> Self {
+        Self {
+            answer,
+            run_id: Some(run_id),
+        }
+    }
 }
 
 /// The coordinator's signed confirmation that an attempt is claimed and live.

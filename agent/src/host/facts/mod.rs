@@ -14,6 +14,7 @@ use muster_messages::value::{HostPort, NodeName};
 
 pub(crate) use self::runtime::{Cni, CriStatus, Runtime, RuntimeKind};
 pub(crate) use self::system::System;
+use super::detached::Limits;
 use super::history::{self, History};
 use super::remote::Remote;
 use super::script::{Reply, Script};
@@ -155,7 +156,7 @@ impl Remote {
 
             let message = "waiting for a command that is already running on the host";
             claim.step(Step::Check, message).await?;
-            self.wait_until_idle().await?;
+            self.wait_until_idle(Limits::default()).await?;
         }
     }
 }

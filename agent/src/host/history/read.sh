@@ -17,9 +17,13 @@ was_member() {
     grep -q 'Successfully registered node'
 }
 
+is_locked() {
+  [ -e "$state/lock" ] && ! flock --shared --nonblock "$state/lock" true
+}
+
 marker=$(content "$state/marker")
 say marker "$marker"
-if [ -e "$state/lock" ] && ! flock --shared --nonblock "$state/lock" true; then
+if is_locked; then
   say busy yes
 fi
 if was_member; then

@@ -8,7 +8,7 @@ use muster_messages::job::Method;
 
 use super::Join;
 use super::plan::Plan;
-use crate::host::{Detached, JoinMarker, Launch, Script};
+use crate::host::{Detached, JoinMarker, Launch, Limits, Script};
 use crate::methods;
 use crate::runtime::{Abort, Outcome};
 
@@ -36,6 +36,7 @@ impl Join<'_> {
             marker: marker.to_string(),
             replaces: &plan.facts.history.marker,
             commands,
+            limits: Limits::default(),
         };
         match self.host.run_detached(&launch).await {
             Ok(Detached::Exited { status: 0, .. }) => self.verify().await,

@@ -1,13 +1,12 @@
 //! Installs and configures what a bare host lacks, with the same script that user-data runs.
 
-use muster_messages::call::Intent;
 use muster_messages::event::Step;
 use muster_messages::failure::{Code, Failure};
 use muster_render::REBOOT_STATUS;
 
 use super::Join;
 use super::plan::Plan;
-use crate::host::{Detached, JoinMarker, Launch};
+use crate::host::{BootId, Limits, TaskCommand, TaskResult};
 use crate::methods;
 use crate::node_ops::reboot;
 use crate::runtime::Abort;
@@ -18,16 +17,15 @@ enum Prepared {
     /// It must run again after a reboot.
     UpToReboot {
         output: Vec<String>,
+        /// The boot that has to end.
+        boot: BootId,
     },
 }
 
 impl Join<'_> {
     /// Prepares the host. If that takes a reboot and the job allows one, it reboots once.
     pub(super) async fn prepare(&mut self, plan: &Plan) -> Result<(), Abort> {
-        let first_marker = self.marker(plan, "install");
-        let replaces = &plan.facts.history.marker;
-        let first_run = self.install(plan, &first_marker, replaces).await?;
-        let Prepared::UpToReboot { output } = first_run else {
+        let Prepared::UpToReboot { output, boot } = self.install(plan, "install").await? else {
             return Ok(());
         };
         if !self.order.settings.preparation.reboot {
@@ -39,12 +37,11 @@ impl Join<'_> {
             ));
         }
 
-        self.reboot().await?;
+        self.reboot(&boot).await?;
 
-        let second_marker = self.marker(plan, "install-after-reboot");
-        match self.install(plan, &second_marker, &first_marker).await? {
+        match self.install(plan, "install-after-reboot").await? {
             Prepared::Fully => Ok(()),
-            Prepared::UpToReboot { output } => {
+            Prepared::UpToReboot { output, .. } => {
                 let cause = "the memory cgroup is still off after a reboot";
                 Err(install_failed(
                     cause,
@@ -55,12 +52,8 @@ impl Join<'_> {
         }
     }
 
-    async fn install(
-        &mut self,
-        plan: &Plan,
-        marker: &str,
-        replaces: &str,
-    ) -> Result<Prepared, Abort> {
+    /// Runs the preparation script, unless an earlier attempt has run it under this `name`.
+    async fn install(&mut self, plan: &Plan, name: &str) -> Result<Prepared, Abort> {
         let endpoint = methods::through(&plan.endpoint);
         let settings = &self.order.settings;
         let preparation =
@@ -69,19 +62,31 @@ impl Join<'_> {
         let message = "installing and configuring what the host lacks";
         self.claim.step(Step::Install, message).await?;
 
-        let launch = Launch {
-            marker: marker.to_owned(),
-            replaces,
-            commands: preparation.script(),
+        let mut command = TaskCommand {
+            id: format!("{}-{name}", self.claim.run_id()),
+            marker: &plan.facts.history.marker,
+            commands: &preparation.script(),
+            limits: Limits::default(),
         };
-        let Detached::Exited { status, output } = self.host.run_detached(&launch).await? else {
+        let mut result = self.host.run_once(&command).await?;
+        if result == TaskResult::Unknown {
+            // The script is safe to repeat, and finishes an installation that was cut short.
+            command.id = format!("{}-{name}", self.claim.marker_id());
+            result = self.host.run_once(&command).await?;
+        }
+        let TaskResult::Exited {
+            status,
+            output,
+            boot,
+        } = result
+        else {
             let reason = "found the installation cut short, or another task at work";
             return Err(Abort::Retry(reason.to_owned()));
         };
 
         match status {
             0 => Ok(Prepared::Fully),
-            REBOOT_STATUS => Ok(Prepared::UpToReboot { output }),
+            REBOOT_STATUS => Ok(Prepared::UpToReboot { output, boot }),
             _ => {
                 let cause = last_error(&output).unwrap_or_else(|| format!("exit status {status}"));
                 let fix = "fix the cause, or name a --package-mirror or --proxy";
@@ -90,23 +95,12 @@ impl Join<'_> {
         }
     }
 
-    /// Returns the marker for one run. It keeps the right to clear an earlier attempt.
-    fn marker(&self, plan: &Plan, run: &str) -> String {
-        let attempt = format!("{}-{run}", self.claim.marker_id());
-        match plan.facts.history.unfinished_join() {
-            Some(earlier) if plan.intent == Intent::Retry => {
-                JoinMarker { attempt, ..earlier }.to_string()
-            }
-            _ => format!("prepared attempt={attempt}"),
-        }
-    }
-
-    async fn reboot(&mut self) -> Result<(), Abort> {
+    /// Reboots the host, unless `boot` has already ended.
+    async fn reboot(&mut self, boot: &BootId) -> Result<(), Abort> {
         let message = "rebooting, to turn the memory cgroup on";
         self.claim.step(Step::Install, message).await?;
 
-        let current = reboot::boot_id(&mut self.host).await?;
-        if reboot::reboot(&mut self.host, &current).await?.is_none() {
+        if reboot::reboot(&mut self.host, boot).await?.is_none() {
             return Err(Abort::Failed(Failure::new(
                 Code::INSTALL_FAILED,
                 "the host did not reboot",

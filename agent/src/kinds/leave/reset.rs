@@ -4,7 +4,7 @@ use muster_messages::event::Step;
 use muster_messages::failure::{Code, Failure};
 use muster_messages::job::Method;
 
-use crate::host::{Detached, Facts, Launch, Remote};
+use crate::host::{Detached, Facts, Launch, Limits, Remote};
 use crate::methods::{self, FactsQuery};
 use crate::node_ops::identity::{Identity, Proof};
 use crate::runtime::{Abort, Claim};
@@ -82,6 +82,7 @@ impl ResetPlan {
             marker: format!("left attempt={}", claim.marker_id()),
             replaces: &self.facts.history.marker,
             commands: scripts.join("\n"),
+            limits: Limits::default(),
         }
     }
 

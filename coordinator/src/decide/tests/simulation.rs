@@ -166,7 +166,9 @@ impl World {
                 "a task succeeded with no proof"
             );
         }
+        // A monitor's probe takes no claim, so any number of agents may run it.
         if let Input::Claim(caller, _) | Input::Report(caller, _) | Input::Renew(caller) = input
+            && self.job.policy().completion != Completion::Observed
             && task.status_for(caller).is_live()
         {
             let first_holder = self.holders.entry((index, caller.attempt));
