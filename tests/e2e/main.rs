@@ -15,6 +15,7 @@ mod docs;
 mod edge;
 mod faults;
 mod fleet;
+mod imports;
 mod install;
 mod job_files;
 mod keadm;

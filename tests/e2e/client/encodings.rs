@@ -8,7 +8,8 @@ use crate::support::{Fleet, Muster, Run, assert_has};
 /// Part of every file's content, which no error may show.
 const SECRET: &str = "hunter2";
 const SITE_AGENT: &str = "agent --role site --metrics-listen 127.0.0.1:0";
-const LEGACY: &str = "render --name a --profile openshift-legacy";
+const LEGACY: &str = "render --name a --profile openshift-legacy --version v4.1.7 \
+                      --dns 192.0.2.53";
 
 fn windows_1252(text: &str) -> Vec<u8> {
     text.chars().map(|c| u8::try_from(c).unwrap()).collect()
@@ -119,7 +120,7 @@ fn the_inputs_of_user_data_must_be_unicode() {
 fn utf_16_gives_the_same_user_data_as_utf_8() {
     let user = Muster::new();
     user.write("bootstrap.yaml", &bootstrap_kubeconfig());
-    user.write("pull.json", "{}");
+    user.write("pull.json", r#"{"auths": {}}"#);
     let render = format!(
         "{LEGACY} --bootstrap-kubeconfig bootstrap.yaml --pull-secret pull.json \
          --cloud-config the-file"
@@ -143,7 +144,8 @@ fn an_inventory_and_a_job_file_may_be_in_windows_1252() {
     let hosts = run_with(&user, &inventory, "inventory -i the-file -o json").exits(0);
     assert_eq!(hosts.json()[0]["name"], "till-1");
 
-    let job = "{apiVersion: muster/v1, kind: Render, machines: [{name: a}], commands: [echo café]}";
+    let job = "{apiVersion: muster/v1, kind: Render, profile: kubeadm, \
+               machines: [{name: a}], commands: [echo café]}";
     let read = run_with(&user, &windows_1252(job), "validate -f the-file -o json").exits(0);
     assert_eq!(read.json()["commands"][0], "echo café");
 }

@@ -6,6 +6,7 @@
 
 mod damage;
 mod messages;
+mod released;
 mod samples;
 mod schema;
 mod store;

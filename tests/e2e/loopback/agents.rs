@@ -80,3 +80,30 @@ fn the_cluster_agents_answer_to_a_query_reaches_the_client() {
     let refusal = api.request("nodes", "{}");
     assert_eq!(refusal["error"]["code"], "cluster.unreachable");
 }
+
+#[test]
+fn attempts_share_a_run_id_until_a_user_retries_the_task() {
+    const TWO_SCANS: &str =
+        "{apiVersion: muster/v1, kind: HostKeys, hosts: [{address: a}, {address: b, site: away}]}";
+
+    let fleet = Fleet::start();
+    let api = fleet.api();
+    let site = ScriptedAgent::site("default").start(&fleet);
+    let job = api.submit(TWO_SCANS);
+
+    let first = site.next_task();
+    let run_id = first.claim_run();
+    first.report(Report::Release("stopped".to_owned()));
+    drop(first);
+
+    let second = site.next_task();
+    assert_eq!(second.claim_run(), run_id);
+    let failure = Failure::new(Code::SSH_UNREACHABLE, "down", "wait");
+    second.report(Report::Failed(failure));
+    drop(second);
+
+    api.expect_ok("retry", json!({"job": job}));
+    let retried = site.next_task();
+    assert_eq!(retried.task.attempt.task.job.to_string(), job);
+    assert_ne!(retried.claim_run(), run_id);
+}

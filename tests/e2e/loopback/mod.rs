@@ -2,3 +2,5 @@
 
 mod agents;
 mod kinds;
+mod leases;
+mod store;

@@ -1,7 +1,5 @@
 //! A plain client of `muster.v1.api.*`, which sends and returns JSON as a script would.
 
-#![allow(dead_code, reason = "not every helper has a test yet")]
-
 use std::fmt::Display;
 
 use async_nats::{HeaderMap, Request};

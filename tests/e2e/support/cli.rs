@@ -61,6 +61,12 @@ impl Muster {
         Self::new().with("KUBECONFIG", &cluster.kubeconfig)
     }
 
+    /// Makes this user run another binary named `muster`.
+    pub(crate) fn running(mut self, program: &Path) -> Self {
+        self.program = program.into();
+        self
+    }
+
     /// Adds a variable to the environment.
     pub(crate) fn with(mut self, name: &str, value: &str) -> Self {
         self.env.push((name.into(), value.into()));

@@ -6,6 +6,7 @@ mod skip;
 mod api;
 mod cli;
 mod cluster;
+mod deployment;
 mod host;
 mod lab;
 mod process;
@@ -22,6 +23,7 @@ use tokio::runtime::Runtime;
 pub(crate) use api::Api;
 pub(crate) use cli::Muster;
 pub(crate) use cluster::Cluster;
+pub(crate) use deployment::{Deployment, holder_of, serve};
 pub(crate) use host::Host;
 pub(crate) use lab::{DEAD_ADDRESS, keadm_release, lab, lab_file, mirror};
 pub(crate) use process::{Process, Run};
@@ -29,7 +31,7 @@ pub(crate) use service::{Fleet, sync_setting};
 pub(crate) use skip::{is_in_lab, public_file, public_path, report, skip};
 
 /// How long a test waits for anything. It only keeps a broken test from hanging.
-const WAIT_LIMIT: Duration = Duration::from_secs(180);
+pub(crate) const WAIT_LIMIT: Duration = Duration::from_secs(180);
 
 /// Runs the NATS connections of all tests, so that the tests themselves can be synchronous.
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().unwrap());

@@ -83,8 +83,13 @@ impl Fleet {
 
     /// Starts a real agent. The second value owns its state directory.
     pub(crate) fn agent(&self, arguments: &str) -> (Process, Muster) {
+        self.agent_on(self.user(), arguments)
+    }
+
+    /// Starts a real agent as the user `machine`.
+    pub(crate) fn agent_on(&self, machine: Muster, arguments: &str) -> (Process, Muster) {
         let key = self.admin.path("state/coordinator.pub");
-        let machine = self.user().with("MUSTER_COORDINATOR_KEY", &key);
+        let machine = machine.with("MUSTER_COORDINATOR_KEY", &key);
         let agent = machine
             .start(&format!("agent {arguments}"))
             .wait_for_log("ready");

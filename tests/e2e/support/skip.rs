@@ -15,6 +15,18 @@ macro_rules! needs_lab {
     };
 }
 
+/// Skips the rest of the test unless it can run a deployment.
+///
+/// The configuration that `init` writes syncs each write, which nats-server 2.9 can't.
+macro_rules! needs_deployment {
+    () => {
+        needs_lab!();
+        if $crate::support::sync_setting().is_empty() {
+            return $crate::support::skip("it needs nats-server 2.10");
+        }
+    };
+}
+
 /// Returns whether the test runs in the lab, and records a skip if it does not.
 ///
 /// `scripts/test` gives its reason for having no lab in `MUSTER_NO_LAB`. In CI, a lab that is

@@ -28,9 +28,7 @@ use crate::support::{Api, Fleet, RUNTIME, block_on, eventually, wait_for};
 pub(crate) struct AgentBuilder {
     role: Role,
     name: String,
-    cluster_uid: String,
-    /// `None` for an agent of the first release, whose heartbeat has no such field.
-    features: Option<BTreeSet<Feature>>,
+    features: BTreeSet<Feature>,
 }
 
 impl AgentBuilder {
@@ -42,8 +40,7 @@ impl AgentBuilder {
         Self {
             role,
             name: format!("scripted-{}", COUNT.fetch_add(1, Ordering::Relaxed)),
-            cluster_uid: CLUSTER_UID.to_owned(),
-            features: Some(features),
+            features,
         }
     }
 
@@ -53,21 +50,9 @@ impl AgentBuilder {
         self
     }
 
-    /// Sets the UID of a cluster agent's cluster.
-    pub(crate) fn cluster_uid(mut self, uid: &str) -> Self {
-        self.cluster_uid = uid.to_owned();
-        self
-    }
-
     /// Sets the features that the agent announces. The default is all that this build has.
     pub(crate) fn features(mut self, features: &[Feature]) -> Self {
-        self.features = Some(features.iter().cloned().collect());
-        self
-    }
-
-    /// Makes the agent send the heartbeat of the first release, which has no features.
-    pub(crate) fn released(mut self) -> Self {
-        self.features = None;
+        self.features = features.iter().cloned().collect();
         self
     }
 
@@ -79,7 +64,7 @@ impl AgentBuilder {
             coordinator_key: key.parse().unwrap(),
             heartbeat: self.heartbeat(),
             features: self.features,
-            responder: Arc::new(Responder::new(self.cluster_uid)),
+            responder: Arc::new(Responder::new(CLUSTER_UID.to_owned())),
             background: JoinSet::new(),
         };
 
@@ -91,7 +76,7 @@ impl AgentBuilder {
 
     fn heartbeat(&self) -> Heartbeat {
         let cluster_uid = match self.role {
-            Role::Cluster(_) => Some(self.cluster_uid.clone()),
+            Role::Cluster(_) => Some(CLUSTER_UID.to_owned()),
             _ => None,
         };
         Heartbeat {
@@ -117,7 +102,7 @@ pub(crate) struct ScriptedAgent {
     bus: Bus,
     coordinator_key: Verifier,
     heartbeat: Heartbeat,
-    features: Option<BTreeSet<Feature>>,
+    features: BTreeSet<Feature>,
     responder: Arc<Responder>,
     background: JoinSet<()>,
 }
@@ -193,10 +178,8 @@ impl ScriptedAgent {
     }
 
     fn encode_heartbeat(&self) -> Vec<u8> {
-        match self.features.clone() {
-            Some(features) => wire::encode(&Announcement::new(self.heartbeat.clone(), features)),
-            None => wire::encode(&self.heartbeat),
-        }
+        let announcement = Announcement::new(self.heartbeat.clone(), self.features.clone());
+        wire::encode(&announcement)
     }
 
     fn start_heartbeats(&mut self) {

@@ -13,13 +13,11 @@
 //! assert_eq!(fleet.api().wait_for_end(&job)["state"], "succeeded");
 //! ```
 
-#![allow(dead_code, unused_imports, reason = "not every helper has a test yet")]
-
 mod agent;
 mod queries;
 mod samples;
 mod task;
 
 pub(crate) use agent::ScriptedAgent;
-pub(crate) use samples::{CLUSTER_UID, host_key, machine, ready_node};
+pub(crate) use samples::{CLUSTER_UID, host_key};
 pub(crate) use task::ScriptedTask;

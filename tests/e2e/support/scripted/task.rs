@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use muster_bus::{Bus, Delivery, SealingKey};
-use muster_messages::call::{Answer, AttemptStatus, Call, CallBody, Intent, Report};
+use muster_messages::call::{Answer, AttemptStatus, Call, CallBody, ClaimAnswer, Intent, Report};
 use muster_messages::cluster_op::{ClusterOp, ClusterRequest};
 use muster_messages::failure::Failure;
 use muster_messages::subject;
@@ -24,7 +24,7 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A task that a scripted agent has pulled. Dropping it removes the task from its queue.
 ///
-/// Its claim expires after [`muster_messages::call::LEASE`], unless the test renews it.
+/// Its claim expires after [`muster_messages::call::CLAIM_DURATION`], unless the test renews it.
 pub(crate) struct ScriptedTask {
     /// The task as the coordinator signed it.
     pub(crate) task: Task,
@@ -49,6 +49,19 @@ impl ScriptedTask {
     /// Calls the coordinator about this attempt, and repeats the call until it is answered.
     #[track_caller]
     pub(crate) fn call(&self, body: CallBody) -> Answer {
+        self.call_for(body)
+    }
+
+    /// Claims the task, and returns its run id.
+    #[track_caller]
+    pub(crate) fn claim_run(&self) -> String {
+        let agent = self.agent.clone();
+        let claimed: ClaimAnswer = self.call_for(CallBody::Claim { agent });
+        claimed.run_id.unwrap()
+    }
+
+    #[track_caller]
+    fn call_for<T: DeserializeOwned>(&self, body: CallBody) -> T {
         // A watch takes no claim, and so has no key.
         let holder = match self.task.work {
             Work::Watch(_) => None,
