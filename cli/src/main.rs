@@ -42,8 +42,20 @@ struct Cli {
     global: GlobalFlags,
 }
 
-#[tokio::main]
-async fn main() {
+/// The stack of each worker thread. An unoptimized build needs more than tokio's 2 MiB, since it
+/// copies nested futures. Pages that are never touched cost no memory.
+const WORKER_STACK_BYTES: usize = 8 << 20;
+
+fn main() -> std::io::Result<()> {
+    tokio::runtime::Builder::new_multi_thread()
+        .enable_all()
+        .thread_stack_size(WORKER_STACK_BYTES)
+        .build()?
+        .block_on(run());
+    Ok(())
+}
+
+async fn run() {
     let Cli { command, global } = Cli::parse();
     install_tls_provider();
     process::raise_open_file_limit();

@@ -44,7 +44,8 @@ async fn answer(
     }
 
     match cluster_for(clusters, &grant, &request.want).await {
-        Ok(cluster) => perform(&cluster, &grant, request.want).await,
+        // Boxed, since it is as large as the largest operation.
+        Ok(cluster) => Box::pin(perform(&cluster, &grant, request.want)).await,
         Err(failure) => seal::<()>(&grant, Err(failure)),
     }
 }

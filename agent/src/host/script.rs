@@ -50,13 +50,26 @@ impl Script {
 
     /// Returns the whole script, ready for `sh`.
     pub(crate) fn text(&self) -> String {
-        format!("{PRELUDE}{}{}", self.inputs, self.parts.concat())
+        let body = compact(&self.parts.concat());
+        format!("{}{}{body}", compact(PRELUDE), self.inputs)
     }
 
     /// Returns the script in a subshell, so that it can run before another without affecting it.
     pub(crate) fn subshell(&self) -> String {
         format!("(\n{})", self.text())
     }
+}
+
+/// Removes comments, blank lines and indentation, since clouds limit the size of user-data.
+///
+/// ShellCheck's directives stay. No script may have a here-document or a string that needs the rest.
+fn compact(source: &str) -> String {
+    let is_needed = |line: &&str| match line.strip_prefix('#') {
+        Some(comment) => comment.starts_with(" shellcheck "),
+        None => !line.is_empty(),
+    };
+    let lines = source.lines().map(str::trim_start).filter(is_needed);
+    lines.flat_map(|line| [line, "\n"]).collect()
 }
 
 /// The standard output of a script. A key may occur any number of times.

@@ -54,7 +54,7 @@ fn mirrors() -> String {
 }
 
 /// Publishes keadm on the mirror, and returns the flag that finds it.
-fn keadm_from(directory: &str) -> String {
+pub(crate) fn keadm_from(directory: &str) -> String {
     let mirror = mirror();
     sh(&format!(
         "lab keadm-release {}/{directory}",

@@ -5,6 +5,7 @@ use std::path::Path;
 use muster_messages::job::{Job, JobKind};
 use serde_json::json;
 
+use crate::render::keadm_from;
 use crate::support::scripted::ScriptedAgent;
 use crate::support::{Cluster, Fleet, Host, Muster, Process};
 
@@ -149,5 +150,26 @@ fn a_released_agent_is_given_the_released_kinds_and_no_other() {
             let waiting = api.wait_for_task(&api.submit(json!(job)), 0, "waiting");
             assert!(waiting["message"].as_str().unwrap().contains("elder"));
         }
+    }
+}
+
+/// A cloud limits the size of user-data, so any growth could break a job that used to fit.
+#[test]
+fn user_data_is_no_larger_than_the_first_releases() {
+    let released = released_binary!();
+    needs_lab!();
+    let cluster = Cluster::edge();
+
+    for flags in [
+        "--profile kubeadm".to_owned(),
+        format!("--profile keadm {}", keadm_from("for-sizes")),
+    ] {
+        let size = |user: Muster| {
+            let run = user.run(&format!("render --name sized {flags}"));
+            run.exits(0).stdout.len()
+        };
+        let before = size(Muster::on(&cluster).running(&released));
+        let now = size(Muster::on(&cluster));
+        assert!(now <= before, "{flags}: {before} bytes have become {now}");
     }
 }
