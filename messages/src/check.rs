@@ -31,6 +31,14 @@ pub const WAIVABLE: &[Code] = &[
     Code::HOST_CLOUD_UNREACHABLE,
     Code::NODE_ALIVE,
     Code::DRAIN_DATA_LOSS,
+    Code::HOST_PROXY,
+    Code::HOST_NODE_IP,
+    Code::HOST_RESOLV_CONF,
+    Code::HOST_KERNEL,
+    Code::HOST_RUNTIME_VERSION,
+    Code::HOST_REBOOT,
+    Code::HOST_PACKAGES,
+    Code::HOST_DATA_LOSS,
 ];
 
 /// The number of codes in [`WAIVABLE`] that agents of the first release can read.

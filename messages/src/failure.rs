@@ -83,6 +83,15 @@ codes! {
     HOST_SWAP = "host.swap", "Swap is on, which a kubelet refuses by default.";
     HOST_IP_FORWARD = "host.ip_forward", "IP forwarding is off, which kubeadm refuses.";
     HOST_CLOUD_UNREACHABLE = "host.cloud_unreachable", "The host can't open a connection to the API server or to cloudcore.";
+    HOST_SHELL = "host.shell", "Root's shell on the host cannot start programs.";
+    HOST_PROXY = "host.proxy", "The host's proxy settings would send the node's traffic to a proxy that can't carry it.";
+    HOST_NODE_IP = "host.node_ip", "The Node would get an address that the host lacks, or that the cluster may not reach.";
+    HOST_RESOLV_CONF = "host.resolv_conf", "The resolver file that the kubelet gives to pods is missing or unusable.";
+    HOST_KERNEL = "host.kernel", "The kernel is too old, or lacks a module that the node needs.";
+    HOST_RUNTIME_VERSION = "host.runtime_version", "The container runtime is too old for the kubelet.";
+    HOST_REBOOT = "host.reboot", "The node would not come back after a reboot.";
+    HOST_PACKAGES = "host.packages", "The host's package manager or its repositories can't provide what `--install` needs.";
+    HOST_DATA_LOSS = "host.data_loss", "The job would delete or overwrite something on the host that Muster did not create.";
     HOST_MISMATCH = "host.mismatch", "The host at that address is not the Node's machine.";
     HOST_OTHER_CLUSTER = "host.other_cluster", "The host belongs to another cluster.";
     HOST_OTHER_NAME = "host.other_name", "The host has joined this cluster under another name.";
@@ -104,6 +113,8 @@ codes! {
     NODE_STALE = "node.stale", "A Node is left from this machine's earlier membership.";
     NODE_NEVER_REGISTERED = "node.never_registered", "The join command succeeded, but no Node appeared.";
     NODE_NOT_READY = "node.not_ready", "The Node exists, but did not become Ready in time.";
+    NODE_LABELS = "node.labels", "The Node is Ready, but a label could not be applied to it.";
+    NODE_NOT_DELETED = "node.not_deleted", "The Node still exists after its deletion, as when it has a finalizer.";
     NODE_NOT_FOUND = "node.not_found", "There is no Node and no host record of that name.";
     NODE_CONTROL_PLANE = "node.control_plane", "The Node is part of the control plane, or its host runs cloudcore.";
     NODE_ALIVE = "node.alive", "The Node is Ready, though its host is called unreachable or has no credentials.";

@@ -25,6 +25,7 @@ mod json;
 pub mod kubeconfig;
 pub mod kubelet;
 pub mod kurl;
+mod labels;
 pub mod logs;
 mod managed;
 pub mod node_cache;

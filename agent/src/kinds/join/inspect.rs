@@ -173,7 +173,7 @@ impl Join<'_> {
 
     /// Returns the checks of the cluster and of the host that apply to the plan.
     async fn preflight(
-        &self,
+        &mut self,
         survey: &Survey,
         facts: &Facts,
         plan: Option<&Plan>,
@@ -200,6 +200,7 @@ impl Join<'_> {
 
         if self.will_install {
             checks.extend(preflight.before_install());
+            checks.extend(self.check_packages(survey, facts).await?);
         } else {
             checks.extend(preflight.before_join());
         }

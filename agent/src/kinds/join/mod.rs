@@ -8,6 +8,7 @@ mod describe;
 mod execute;
 mod images;
 mod inspect;
+mod packages;
 mod plan;
 mod preflight;
 mod prepare;

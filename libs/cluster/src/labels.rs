@@ -1,0 +1,1 @@
+//! Sets labels on a Node.

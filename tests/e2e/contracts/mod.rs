@@ -1,0 +1,1 @@
+//! What other projects' programs and servers expect of Muster.

@@ -1,0 +1,1 @@
+//! Drains, and the end of a leave.

@@ -1,0 +1,1 @@
+//! Each fix that a failure suggests works when it is followed.

@@ -1,0 +1,1 @@
+//! `--install` on hosts as untidy as real ones.

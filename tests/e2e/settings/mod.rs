@@ -1,0 +1,1 @@
+//! Settings that reach kubeadm, the kubelet and the Node.

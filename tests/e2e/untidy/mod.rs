@@ -1,0 +1,1 @@
+//! Joins and resets of hosts as they really are.
