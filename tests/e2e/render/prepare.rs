@@ -1,7 +1,7 @@
 //! `join --install`.
 
 use super::{keadm_from, mirrors};
-use crate::support::{Cluster, Host, Muster, assert_has, eventually, mirror, sh};
+use crate::support::{Cluster, Host, Muster, assert_has, mirror};
 
 #[test]
 fn one_command_takes_a_bare_host_to_ready() {
@@ -92,14 +92,9 @@ fn an_edge_host_gets_a_bridge_and_its_memory_cgroup_but_reboots_only_when_allowe
         "console=tty1 rootwait"
     );
 
-    let join = muster
-        .start_join(&format!("{flags} --reboot"))
-        .wait_for_log("rebooting");
-    eventually("the host goes down", || {
-        sh(&format!("lab on {} echo up 2>/dev/null || true", host.name)).is_empty()
-    });
-    host.reboot();
-    join.wait().exits(0);
+    let first_boot = host.boot_id();
+    muster.join(&format!("{flags} --reboot")).exits(0);
+    assert_ne!(host.boot_id(), first_boot);
     cluster.assert_joined(&host);
     assert_eq!(
         host.sh("cat /boot/firmware/cmdline.txt"),

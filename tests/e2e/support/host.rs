@@ -154,8 +154,14 @@ impl Host {
             .count()
     }
 
+    /// Cuts the power, and waits until the host has booted again.
     pub(crate) fn reboot(&self) {
         lab(&["reboot", &self.name]);
+    }
+
+    /// Returns the id that changes with each boot.
+    pub(crate) fn boot_id(&self) -> String {
+        self.sh("cat /proc/sys/kernel/random/boot_id")
     }
 }
 

@@ -104,10 +104,20 @@ mount_cgroups() {
   done <<<"$(v1_hierarchies)"
 }
 
+# thaw_cgroups LAB_FOLDER [HOST]: a process in a frozen v1 cgroup outlives even SIGKILL.
+thaw_cgroups() {
+  local folder state
+  folder=$(grep -s "^$CGROUP_ROOT/freezer/" "$1/cgroups") || return 0
+  while read -r state; do
+    echo THAWED 2>/dev/null >"$state" || true
+  done < <(find "$folder${2:+/host-$2}" -name freezer.state 2>/dev/null)
+}
+
 # remove_cgroups LAB_FOLDER [HOST]: fails while a process is still in one.
 remove_cgroups() {
   local folder existing=()
   [[ -e $1/cgroups ]] || return 0
+  thaw_cgroups "$@"
   while read -r folder; do
     folder+=${2:+/host-$2}
     [[ ! -d $folder ]] || existing+=("$folder")

@@ -129,8 +129,7 @@ is_off() { ! is_powered; }
 # Looks from the outside, so that sshd's log holds only the tests' connections.
 has_booted() {
   local init
-  [[ -s $HOST/init.pid ]] || return 1
-  init=/proc/$(<"$HOST/init.pid")
+  init=/proc/$(init_pid) || return
   if [[ $(<"$HOST/kind") == light ]]; then
     grep -qsE ':[0-9A-F]{4} 0+:0000 0A ' "$init/net/tcp"
   else
@@ -141,10 +140,10 @@ has_booted() {
 has_booted_or_died() { has_booted || is_off; }
 
 power_on() {
-  rm -f "$HOST/init.pid"
+  rm -f "$HOST"/{init.pid,power-cut}
   {
     flock 8
-    start_daemon "$HOST/console.log" "$LAB_SOURCE/libexec/boot-host" "$HOST_NAME"
+    start_daemon "$HOST/console.log" "$LAB_SOURCE/libexec/power-host" "$HOST_NAME"
   } 8>"$HOST/alive"
   wait_until 120 has_booted_or_died || true
   has_booted && return
@@ -152,12 +151,21 @@ power_on() {
   die_with_log "$HOST/console.log" "host $HOST_NAME did not boot"
 }
 
-has_init_or_died() { [[ -s $HOST/init.pid ]] || is_off; }
+# Prints the id of the host's first process. Between two boots there is none.
+init_pid() { grep -s . "$HOST/init.pid"; }
+
+# Succeeds once the host is off. It is repeated, because the host may be between two boots.
+kill_host() {
+  local pid
+  is_powered || return 0
+  if pid=$(init_pid); then kill -KILL "$pid" 2>/dev/null || true; fi
+  thaw_cgroups "$MUSTER_LAB" "$HOST_NAME"
+  is_off
+}
 
 power_off() {
-  wait_until 30 has_init_or_died
-  if is_powered; then kill -KILL "$(<"$HOST/init.pid")" 2>/dev/null || true; fi
-  wait_until 60 is_off || die "host $HOST_NAME did not stop"
+  touch "$HOST/power-cut"
+  wait_until 60 kill_host || die "host $HOST_NAME did not stop"
   wait_until 10 remove_cgroups "$MUSTER_LAB" "$HOST_NAME" || die "the cgroups of host $HOST_NAME are busy"
 }
 
@@ -190,10 +198,13 @@ reboot_host() {
 
 # run_on_host NAME CMD...: replaces this process.
 run_on_host() {
+  local pid
   select_host "$1"
   require_host
   is_powered || die "host $1 is off"
-  exec nsenter --target "$(<"$HOST/init.pid")" --mount --pid --net --uts --ipc --cgroup --root --wd \
+  # Early in a boot, the first process still has the machine's root directory.
+  if ! pid=$(init_pid) || [[ ! /proc/$pid/root -ef $HOST/root ]]; then die "host $1 is rebooting"; fi
+  exec nsenter --target "$pid" --mount --pid --net --uts --ipc --cgroup --root --wd \
     /usr/bin/env -i PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin HOME=/root USER=root \
     ${TERM:+"TERM=$TERM"} setpriv --bounding-set="$WITHHELD_CAPABILITIES" -- "${@:2}" 7>&-
 }
