@@ -214,10 +214,10 @@ fn disk(facts: &Facts, usage: Reported<'_>) -> Figure {
 }
 
 /// One resource's usage, or why the kubelet gave none.
-type Reading = Result<f64, Reason>;
+type Measured = Result<f64, Reason>;
 
 /// Returns the usage of the resource that `pick` selects.
-fn used(usage: Reported<'_>, pick: fn(&Resources<Reading>) -> Reading) -> Result<f64, Trouble> {
+fn used(usage: Reported<'_>, pick: fn(&Resources<Measured>) -> Measured) -> Result<f64, Trouble> {
     let usage = usage.map_err(Trouble::clone)?;
     pick(&usage.used).map_err(trouble)
 }
