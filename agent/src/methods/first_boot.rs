@@ -3,6 +3,7 @@
 //! They are the same scripts that a join over SSH runs. `kinds::render` puts them in user-data.
 
 use jiff::Timestamp;
+use muster_messages::check::Waiver;
 use muster_messages::cluster_op::JoinEndpoint;
 use muster_messages::failure::Failure;
 use muster_messages::job::{CgroupDriver, HostSettings, JoinSettings};
@@ -19,6 +20,7 @@ pub(crate) struct FirstBoot<'a> {
     pub(crate) name: &'a NodeName,
     pub(crate) host: HostSettings,
     pub(crate) settings: &'a JoinSettings,
+    pub(crate) waived: &'a [Waiver],
     pub(crate) endpoint: JoinEndpoint,
     /// The API server's version.
     pub(crate) kubernetes: String,
@@ -38,6 +40,7 @@ impl FirstBoot<'_> {
             facts: &facts,
             host: &self.host,
             settings,
+            waived: self.waived,
         };
 
         Ok(Node {

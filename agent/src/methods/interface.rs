@@ -4,7 +4,7 @@
 use std::fmt;
 
 use muster_cluster::survey::Permission;
-use muster_messages::check::Check;
+use muster_messages::check::{Check, Waiver};
 use muster_messages::cluster_op::{JoinEndpoint, Survey};
 use muster_messages::document::Problem;
 use muster_messages::failure::Failure;
@@ -81,6 +81,9 @@ pub(crate) trait Endpoint: Sync {
     /// Returns the job's settings that do not work with this endpoint's version.
     fn problems(&self, settings: &JoinSettings) -> Vec<Problem>;
 
+    /// Returns a problem if a host's own settings do not work with this endpoint or these settings.
+    fn host_problem(&self, host: &HostSettings, settings: &JoinSettings) -> Option<Problem>;
+
     /// Returns what to install on a bare host. `kubernetes` is the API server's version.
     fn software(
         &self,
@@ -107,9 +110,11 @@ pub(crate) struct Candidate<'a> {
 pub(crate) struct NewNode<'a> {
     pub(crate) name: &'a NodeName,
     pub(crate) facts: &'a Facts,
-    /// The labels and taints of this host.
+    /// This host's labels, taints and settings for the kubelet.
     pub(crate) host: &'a HostSettings,
     pub(crate) settings: &'a JoinSettings,
+    /// The checks that the job waives, which the join command must not fail on either.
+    pub(crate) waived: &'a [Waiver],
 }
 
 /// What a method needs of a host, for the preflight checks that all methods share.

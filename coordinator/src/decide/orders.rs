@@ -130,7 +130,7 @@ impl JobRecord {
             managed: placement.managed,
             cluster_uid,
             dry_run: self.is_dry_run(),
-            waive: self.job.common().waive.clone(),
+            waive: [self.job.common().waive.clone(), work.implied_waivers()].concat(),
             sealed_credential: None,
             work,
         })

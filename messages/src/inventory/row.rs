@@ -1,5 +1,6 @@
 //! One host as unchecked text, which the readers of other programs' formats fill in.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::num::NonZeroU16;
 use std::str::FromStr;
@@ -8,7 +9,7 @@ use super::Entry;
 use super::draft::Draft;
 use crate::document::Problem;
 use crate::job::{Host, HostSettings, SshAccess};
-use crate::value::{HostPort, Ip, Labels};
+use crate::value::{HostPort, Ip};
 
 /// The fields of one host, as the file has them. An empty field was not given.
 #[derive(Default)]
@@ -22,6 +23,9 @@ pub(super) struct Row {
     pub(super) credential: String,
     pub(super) host_key: String,
     pub(super) labels: Vec<(String, String)>,
+    pub(super) node_ip: String,
+    pub(super) kubelet_args: Vec<(String, String)>,
+    pub(super) ignore_preflight_errors: String,
     pub(super) groups: Vec<String>,
 }
 
@@ -33,6 +37,22 @@ impl Row {
             let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
             self.labels.push((key.to_owned(), value.to_owned()));
         }
+    }
+
+    /// Adds the kubelet's arguments in a list of `KEY=VALUE` pairs. A value may hold commas, so only
+    /// spaces, semicolons and `|` separate them.
+    pub(super) fn add_kubelet_args(&mut self, list: &str) -> Result<(), String> {
+        let pairs = list.split(|c: char| c.is_whitespace() || matches!(c, ';' | '|'));
+        for pair in pairs.filter(|pair| !pair.is_empty()) {
+            let Some((flag, value)) = pair.split_once('=') else {
+                return Err(
+                    "write each of the kubelet's arguments as KEY=VALUE, with spaces between them"
+                        .to_owned(),
+                );
+            };
+            self.kubelet_args.push((flag.to_owned(), value.to_owned()));
+        }
+        Ok(())
     }
 
     /// Adds the groups in a list of names.
@@ -55,7 +75,15 @@ impl Row {
         let mut parser = FieldParser { line, draft };
         let address = parser.check("address", HostPort::split(address));
         let port = parser.port(&self.port);
-        let labels = parser.labels(&self.labels);
+        let labels = parser.pairs("labels", &self.labels);
+        let node_ip = parser.optional(
+            "nodeIp",
+            &split_list(&self.node_ip).collect::<Vec<_>>().join(","),
+        );
+        let kubelet_args = parser.pairs("kubeletArgs", &self.kubelet_args);
+        let ignore_preflight_errors = split_list(&self.ignore_preflight_errors)
+            .filter_map(|name| parser.optional("ignorePreflightErrors", name))
+            .collect();
         let name = match self.name.parse::<Ip>() {
             Ok(_) => None,
             Err(_) => parser.name("name", &self.name),
@@ -84,6 +112,9 @@ impl Row {
             },
             labels,
             taints: Vec::new(),
+            node_ip,
+            kubelet_args,
+            ignore_preflight_errors,
         };
         draft.add(Entry {
             host: Host {
@@ -140,16 +171,20 @@ impl FieldParser<'_> {
         self.check("port", port)
     }
 
-    fn labels(&mut self, pairs: &[(String, String)]) -> Labels {
-        let mut labels = Labels::new();
+    fn pairs<K, V>(&mut self, field: &str, pairs: &[(String, String)]) -> BTreeMap<K, V>
+    where
+        K: FromStr<Err: Display> + Ord,
+        V: FromStr<Err: Display>,
+    {
+        let mut map = BTreeMap::new();
         for (key, value) in pairs {
-            if let Some(key) = self.check("labels", key.parse())
-                && let Some(value) = self.check("labels", value.parse())
+            if let Some(key) = self.check(field, key.parse())
+                && let Some(value) = self.check(field, value.parse())
             {
-                labels.insert(key, value);
+                map.insert(key, value);
             }
         }
-        labels
+        map
     }
 
     fn check<T>(&mut self, field: &str, parsed: Result<T, impl Display>) -> Option<T> {

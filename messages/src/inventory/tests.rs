@@ -238,3 +238,35 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn every_format_gives_the_same_kubelet_settings() {
+    let expected = serde_json::json!([{
+        "name": "a",
+        "address": "10.0.0.1",
+        "nodeIp": "10.1.0.1,fd00::1",
+        "kubeletArgs": {"max-pods": "30", "system-reserved": "cpu=1,memory=1Gi"},
+        "ignorePreflightErrors": ["Swap", "CRI"],
+    }]);
+
+    for file in [
+        "name,ip,Node IP,kubelet-args,kubelet-arg:max-pods,ignore_preflight_errors\n\
+         a,10.0.0.1,10.1.0.1 fd00::1,\"system-reserved=cpu=1,memory=1Gi\",30,Swap CRI",
+        "[all]\na ansible_host=10.0.0.1 muster_node_ip=10.1.0.1,fd00::1 \
+         muster_kubelet_args='max-pods=30 system-reserved=cpu=1,memory=1Gi' \
+         muster_ignore_preflight_errors=Swap,CRI",
+        "all: {hosts: {a: {ansible_host: 10.0.0.1, muster_node_ip: [10.1.0.1, 'fd00::1'], \
+         muster_kubelet_args: {max-pods: 30, system-reserved: 'cpu=1,memory=1Gi'}, \
+         muster_ignore_preflight_errors: [Swap, CRI]}}}",
+        "defaults: {kubeletArgs: {max-pods: 9}, ignorePreflightErrors: [Swap]}\n\
+         hosts: [{name: a, address: 10.0.0.1, nodeIP: '10.1.0.1,fd00::1', \
+         kubeletArgs: {max-pods: 30, system-reserved: 'cpu=1,memory=1Gi'}, \
+         ignorePreflightErrors: [CRI]}]",
+    ] {
+        assert_eq!(
+            serde_json::json!(hosts(file.as_bytes())),
+            expected,
+            "{file}"
+        );
+    }
+}

@@ -23,7 +23,19 @@ const FIRST_RELEASE: [&str; 8] = [
 /// The settings that were added after their kind, each as `KIND.FIELD`.
 ///
 /// [`JobSpec::newer_settings`](super::JobSpec::newer_settings) returns those that a job uses.
-pub(super) const NEWER_SETTINGS: &[&str] = &[];
+pub(super) const NEWER_SETTINGS: &[&str] = &[
+    "Join.defaults.ignorePreflightErrors",
+    "Join.defaults.kubeletArgs",
+    "Join.defaults.nodeIp",
+    "Join.hosts.ignorePreflightErrors",
+    "Join.hosts.kubeletArgs",
+    "Join.hosts.nodeIp",
+    "Render.ignorePreflightErrors",
+    "Render.kubeletArgs",
+    "Render.machines.ignorePreflightErrors",
+    "Render.machines.kubeletArgs",
+    "Render.machines.nodeIp",
+];
 
 impl Feature {
     /// Returns the features of an agent that announces none.
@@ -45,6 +57,16 @@ impl Feature {
             .iter()
             .find(|code| code.to_string() == **waiver)
             .map(Self::waiver_named)
+    }
+
+    /// Returns a feature for each of the fields below `parent`, such as `Join.hosts`.
+    pub(super) fn for_fields(
+        parent: &str,
+        fields: impl Iterator<Item = &'static str>,
+    ) -> Vec<Self> {
+        let fields: BTreeSet<_> = fields.collect();
+        let feature = |field| Self(format!("{parent}.{field}"));
+        fields.into_iter().map(feature).collect()
     }
 
     pub(super) fn named(name: impl fmt::Display) -> Self {

@@ -160,12 +160,21 @@ impl Keadm {
         problems
     }
 
-    /// Returns the problems with the version that the job names, if it names one.
+    /// Returns the problems that can be found without knowing the cluster's version.
     pub(super) fn problems(&self) -> Vec<Problem> {
-        match &self.version {
+        let mut problems = match &self.version {
             Some(version) => self.problems_with(version),
             None => Vec::new(),
+        };
+
+        for (path, value) in &self.set {
+            if value.is_misread_as_map() {
+                let fix = "keadm reads braces with a colon in them as a map {KEY:VALUE,...}, so \
+                           an item of a list can't have one; set each item alone, as PATH[0]=ITEM";
+                problems.push(Problem::new(format!("keadm.set.{path}"), fix));
+            }
         }
+        problems
     }
 }
 

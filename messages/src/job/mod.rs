@@ -4,9 +4,11 @@
 //! that its agents get. Other crates ask a job through [`JobSpec`], and do not match on its kind.
 
 mod common;
+mod edgecore;
 mod feature;
 mod join_settings;
 mod kinds;
+mod kubeadm_checks;
 mod node_target;
 mod preparation;
 mod rollout;

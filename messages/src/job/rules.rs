@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::hash::Hash;
 
 use crate::document::{Field, Fields, Problem, Read};
-use crate::value::{NodeName, SiteName};
+use crate::value::{NodeIp, NodeName, SiteName};
 
 /// The items of a list in a job file that could be read.
 pub(super) struct Listed<T> {
@@ -96,6 +96,40 @@ pub(super) fn repeated_locations(
         )
     };
     repeats(locations.map(Some), positions)
+        .into_iter()
+        .map(problem)
+        .collect()
+}
+
+/// Returns a problem for each Node address that an earlier item of `list` has in the same network.
+pub(super) fn repeated_node_ips<'a, Network: Clone + Eq + Hash>(
+    list: &str,
+    node_ips: impl Iterator<Item = Option<(Network, &'a NodeIp)>>,
+    positions: &[usize],
+) -> Vec<Problem> {
+    let mut keys = Vec::new();
+    let mut owners = Vec::new();
+    for (item, &position) in node_ips.zip(positions) {
+        let Some((network, node_ip)) = item else {
+            continue;
+        };
+        for address in node_ip.addresses() {
+            keys.push(Some((network.clone(), address)));
+            owners.push(position);
+        }
+    }
+
+    let problem = |Repeat {
+                       key: (_, address),
+                       earlier,
+                       at,
+                   }| {
+        Problem::new(
+            format!("{list}[{at}].nodeIp"),
+            format!("{list}[{earlier}] also has {address}; give each Node its own address"),
+        )
+    };
+    repeats(keys.into_iter(), &owners)
         .into_iter()
         .map(problem)
         .collect()

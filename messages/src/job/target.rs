@@ -6,11 +6,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::common::Common;
-use super::rules::{Location, repeated_locations, repeated_names};
+use super::rules::{Location, repeated_locations, repeated_names, repeated_node_ips};
 use crate::document::{Field, Fields, Problem, Read};
 use crate::value::method::Method;
 use crate::value::ssh_access::SshAccess;
-use crate::value::{Address, HostKey, HostPort, Invalid, Labels, NodeName, SiteName, Taint};
+use crate::value::{
+    Address, HostKey, HostPort, Invalid, KubeadmCheck, KubeletArgs, Labels, NodeIp, NodeName,
+    SiteName, Taint,
+};
 
 /// The most hosts that one job or one inventory may list.
 pub const MOST_HOSTS: usize = 100_000;
@@ -71,6 +74,7 @@ impl Target {
 
 /// What a host can have of its own or take from `defaults`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 #[schemars(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct HostSettings {
@@ -83,17 +87,22 @@ pub struct HostSettings {
     /// The Node's taints, as KEY=VALUE:EFFECT; kubeadm only. A host's are added to the defaults.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub taints: Vec<Taint>,
+    /// The Node's address, or IPV4,IPV6 for dual stack.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node_ip: Option<NodeIp>,
+    /// Flags for the kubelet, by name. A host's are added to the defaults.
+    #[serde(default, skip_serializing_if = "KubeletArgs::is_empty")]
+    pub kubelet_args: KubeletArgs,
+    /// The names of kubeadm's checks that may fail, or all. A host's are added to the defaults.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ignore_preflight_errors: Vec<KubeadmCheck>,
 }
 
 impl HostSettings {
     /// Returns a problem for each of these settings that `method` cannot apply.
     pub fn problems_with(&self, method: Method) -> Vec<Problem> {
         match method {
-            Method::Keadm if self.taints.is_empty() => Vec::new(),
-            Method::Keadm => {
-                let fix = "keadm can't set taints; use kubectl taint after the join";
-                vec![Problem::new("taints", fix)]
-            }
+            Method::Keadm => self.keadm_problems(),
             Method::Kubeadm => {
                 let fix = "a kubelet may not set this label on its own Node; \
                            use kubectl label after the join";
@@ -120,14 +129,38 @@ impl HostSettings {
         taints.retain(|default| !is_overridden(default));
         taints.extend(self.taints.iter().cloned());
 
+        let mut kubelet_args = defaults.kubelet_args.clone();
+        kubelet_args.extend(self.kubelet_args.clone());
+
+        let mut ignore_preflight_errors = defaults.ignore_preflight_errors.clone();
+        ignore_preflight_errors.extend(self.ignore_preflight_errors.iter().cloned());
+
         Self {
             reach: self.reach.or(&defaults.reach),
             labels,
             taints,
+            node_ip: self.node_ip.as_ref().or(defaults.node_ip.as_ref()).cloned(),
+            kubelet_args,
+            ignore_preflight_errors,
         }
     }
 
-    /// Returns settings that have no labels and no taints.
+    /// Returns the names of the fields in use that an agent of the first release would ignore.
+    pub(super) fn newer_fields(&self) -> impl Iterator<Item = &'static str> + use<> {
+        let fields = [
+            ("nodeIp", self.node_ip.is_some()),
+            ("kubeletArgs", !self.kubelet_args.is_empty()),
+            (
+                "ignorePreflightErrors",
+                !self.ignore_preflight_errors.is_empty(),
+            ),
+        ];
+        fields
+            .into_iter()
+            .filter_map(|(name, is_used)| is_used.then_some(name))
+    }
+
+    /// Returns settings that say only how a host is reached.
     pub(super) fn with_access(reach: SshAccess) -> Self {
         Self {
             reach,
@@ -140,6 +173,9 @@ impl HostSettings {
             reach: SshAccess::read_from(fields),
             labels: fields.or_default("labels"),
             taints: fields.or_default("taints"),
+            node_ip: fields.optional("nodeIp"),
+            kubelet_args: fields.or_default("kubeletArgs"),
+            ignore_preflight_errors: fields.or_default("ignorePreflightErrors"),
         }
     }
 }
@@ -288,6 +324,26 @@ impl HostList<'_> {
         let locations = self.hosts.iter().map(|host| self.location(host));
         problems.extend(repeated_locations("hosts", locations, positions));
         problems
+    }
+
+    /// Returns a problem for each Node address that several hosts of one site would have.
+    pub(super) fn node_ip_problems(self, positions: &[usize]) -> Vec<Problem> {
+        let default = self.defaults.node_ip.as_ref();
+        let inheriting = self
+            .hosts
+            .iter()
+            .filter(|host| host.settings.node_ip.is_none());
+        if default.is_some_and(|ip| ip.addresses().next().is_some()) && inheriting.count() > 1 {
+            let fix = "--node-ip is one host's address; give each host its own nodeIp in a job \
+                       file, or use an inventory with a node-ip column";
+            return vec![Problem::new("defaults.nodeIp", fix)];
+        }
+
+        let node_ips = self.hosts.iter().map(|host| {
+            let node_ip = host.settings.node_ip.as_ref().or(default)?;
+            Some((self.location(host).site, node_ip))
+        });
+        repeated_node_ips("hosts", node_ips, positions)
     }
 
     fn location(self, host: &Host) -> Location {

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::kinds::{ApplyOrder, Job, JoinOrder, LeaveOrder, LogsOrder, RenderOrder};
 use super::target::Host;
 use super::watch_order::WatchOrder;
+use crate::check::Waiver;
 use crate::value::{Ip, NodeName, Selector};
 
 /// What a task tells its agent to do.
@@ -73,6 +74,14 @@ impl Job {
 }
 
 impl Work {
+    /// Returns the waivers that this work's own settings imply, beyond those of its job.
+    pub fn implied_waivers(&self) -> Vec<Waiver> {
+        match self {
+            Self::Join(order) => order.host.settings.implied_waivers(),
+            _ => Vec::new(),
+        }
+    }
+
     /// Returns what the task's agent may ask the cluster agent to do with an existing Node.
     ///
     /// This is a security boundary: a site agent has no credentials for the cluster, and gets no

@@ -49,7 +49,8 @@ fn setting_key(text: &str) -> Checked {
 }
 
 checked_text!(
-    /// The value of a setting in edgecore.yaml, for keadm's `--set`: a scalar, or a list `{a,b}`.
+    /// The value of a setting in edgecore.yaml, for keadm's `--set`: a scalar, a list `{a,b}` or a
+    /// map `{a:1,b:2}`.
     SettingValue, "a value that keadm's --set passes on whole", setting_value,
     ["string", "number", "boolean"]
 );
@@ -67,4 +68,22 @@ fn setting_value(text: &str) -> Checked {
 
     let fix = "use letters, digits and any of - _ . : / @ + %, or a list of such values as {a,b}";
     accept_if(is_valid, text, fix)
+}
+
+impl SettingValue {
+    /// Returns whether keadm takes this value for a map, though it is none.
+    pub(crate) fn is_misread_as_map(&self) -> bool {
+        let Some(items) = self
+            .strip_prefix('{')
+            .and_then(|rest| rest.strip_suffix('}'))
+        else {
+            return false;
+        };
+
+        let is_entry = |item: &str| match item.split(':').collect::<Vec<_>>()[..] {
+            [key, value] => !key.is_empty() && !value.is_empty() && !value.starts_with("//"),
+            _ => false,
+        };
+        items.contains(':') && !items.split(',').all(is_entry)
+    }
 }

@@ -15,6 +15,7 @@ mod boot;
 pub(crate) mod ids;
 mod invalid;
 mod keadm;
+mod kubelet;
 mod label;
 mod macros;
 mod managed;
@@ -34,6 +35,7 @@ pub use boot::{
 };
 pub use invalid::Invalid;
 pub use keadm::{ImageRepository, KeadmVersion, SettingKey, SettingValue};
+pub use kubelet::{KubeadmCheck, KubeletArgs, KubeletFlag, KubeletValue, NodeIp};
 pub use label::{Effect, LabelKey, LabelValue, Labels, Taint};
 pub(crate) use macros::{as_text, checked_text, choice, display_as_serialized};
 pub use managed::{Managed, MemberName, Workload};

@@ -16,13 +16,14 @@ mod verify;
 
 use muster_messages::call::Intent;
 use muster_messages::cluster_op::JoinEndpoint;
+use muster_messages::failure::{Code, Failure};
 use muster_messages::job::Method;
 use muster_messages::task::JoinOrder;
 
 use self::plan::Plan;
 use crate::host::{Facts, Remote};
-use crate::methods::NewNode;
 use crate::methods::programs::Program;
+use crate::methods::{self, NewNode};
 use crate::roles::site::Site;
 use crate::runtime::{Abort, Claim, Outcome};
 
@@ -64,6 +65,7 @@ pub(crate) async fn run(site: &Site, claim: &Claim, order: &JoinOrder) -> Result
 impl<'a> Join<'a> {
     async fn steps(&mut self) -> Result<Outcome, Abort> {
         let mut plan = self.inspect().await?;
+        self.check_host_settings(&plan)?;
         if self.claim.is_dry_run() {
             return Ok(Outcome::Planned(self.describe(&plan).await?));
         }
@@ -106,6 +108,20 @@ impl<'a> Join<'a> {
             facts: &plan.facts,
             host: &self.order.host.settings,
             settings: &self.order.settings,
+            waived: &self.claim.task.waive,
+        }
+    }
+
+    /// Fails if the join command could not apply the host's own settings.
+    fn check_host_settings(&self, plan: &Plan) -> Result<(), Failure> {
+        let endpoint = methods::through(&plan.endpoint);
+        match endpoint.host_problem(&self.order.host.settings, &self.order.settings) {
+            Some(problem) if plan.intent != Intent::Keep => Err(Failure::new(
+                Code::TASK_UNSUPPORTED,
+                problem.to_string(),
+                "change the job",
+            )),
+            _ => Ok(()),
         }
     }
 

@@ -19,8 +19,11 @@ pub(super) async fn profile(
     let method = settings.method.unwrap_or(methods::USER_DATA_DEFAULT);
     let discovery = Discovery::read(&cluster.api, settings, method).await?;
     let endpoint = discovery.endpoint();
+    let host = render.order.settings.host_settings(&render.order.machine);
 
-    if let Some(problem) = methods::through(&endpoint).problems(settings).first() {
+    let mut problems = methods::through(&endpoint).problems(settings);
+    problems.extend(methods::through(&endpoint).host_problem(&host, settings));
+    if let Some(problem) = problems.first() {
         let message = problem.to_string();
         return Err(Failure::new(
             Code::TASK_UNSUPPORTED,
@@ -41,8 +44,9 @@ pub(super) async fn profile(
     let machine = &render.order.machine;
     let first_boot = FirstBoot {
         name: &machine.name,
-        host: render.order.settings.host_settings(machine),
+        host,
         settings,
+        waived: &render.claim.task.waive,
         endpoint,
         kubernetes,
         download,

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use muster_messages::cluster_op::KeadmEndpoint;
-use muster_messages::job::{CgroupDriver, JoinSettings};
-use muster_messages::value::HostPort;
+use muster_messages::job::CgroupDriver;
+use muster_messages::value::{HostPort, NodeIp};
 
 use super::{command, release};
 use crate::host::Script;
@@ -15,6 +15,9 @@ use crate::methods::interface::NewNode;
 const FIRST_WITH_SET: u32 = 18;
 /// The tunnel's port that keadm writes to edgecore.yaml, whatever cloudcore uses.
 const DEFAULT_TUNNEL_PORT: u16 = 10004;
+
+/// The path of the Node's address. keadm's `--set` finds this key only by its name in Go.
+const NODE_IP_PATH: &str = "modules.edged.NodeIP";
 
 /// Returns the script that runs `keadm join`.
 pub(super) fn script(endpoint: &KeadmEndpoint, node: &NewNode<'_>, token: &str) -> Script {
@@ -27,7 +30,11 @@ pub(super) fn script(endpoint: &KeadmEndpoint, node: &NewNode<'_>, token: &str) 
         Some(address) if endpoint.version.minor() < FIRST_WITH_SET => address.to_string(),
         _ => String::new(),
     };
-    command::script("join with keadm", include_str!("join.sh"), &arguments).with("tunnel", &tunnel)
+    let node_ip = node_ip(node).map(ToString::to_string).unwrap_or_default();
+
+    command::script("join with keadm", include_str!("join.sh"), &arguments)
+        .with("tunnel", &tunnel)
+        .with("node_ip", &node_ip)
 }
 
 /// Returns all of keadm's arguments but the token.
@@ -75,7 +82,7 @@ pub(super) fn arguments(endpoint: &KeadmEndpoint, node: &NewNode<'_>) -> Vec<Str
     }
 
     // One flag holds them all, since in some releases only the last --set counts.
-    let overrides = edgecore_overrides(endpoint, settings);
+    let overrides = edgecore_overrides(endpoint, node);
     if minor >= FIRST_WITH_SET && !overrides.is_empty() {
         arguments.push(format!("--set={}", comma_separated(&overrides)));
     }
@@ -83,10 +90,8 @@ pub(super) fn arguments(endpoint: &KeadmEndpoint, node: &NewNode<'_>) -> Vec<Str
 }
 
 /// Returns the values to set in edgecore.yaml, by path. The job's own take precedence.
-fn edgecore_overrides(
-    endpoint: &KeadmEndpoint,
-    settings: &JoinSettings,
-) -> BTreeMap<String, String> {
+fn edgecore_overrides(endpoint: &KeadmEndpoint, node: &NewNode<'_>) -> BTreeMap<String, String> {
+    let settings = node.settings;
     let mut values = BTreeMap::new();
 
     // keadm accepts --certPath and then ignores it.
@@ -105,10 +110,26 @@ fn edgecore_overrides(
         }
     }
 
+    if let Some(node_ip) = node_ip(node) {
+        values.insert(NODE_IP_PATH.to_owned(), node_ip.to_string());
+    }
+    for (path, value) in node.host.edgecore_values() {
+        values.insert(path, value.to_string());
+    }
+
     for (path, value) in &settings.keadm.set {
         values.insert(path.to_string(), value.to_string());
     }
     values
+}
+
+/// Returns the Node's address, unless the job gives it with `--set`.
+fn node_ip<'a>(node: &NewNode<'a>) -> Option<&'a NodeIp> {
+    let mut paths = node.settings.keadm.set.keys();
+    if paths.any(|path| path.eq_ignore_ascii_case(NODE_IP_PATH)) {
+        return None;
+    }
+    node.host.node_ip.as_ref()
 }
 
 /// Returns the address of cloudcore's tunnel for logs and stats, if it has one.
@@ -129,7 +150,7 @@ fn comma_separated(values: &BTreeMap<String, impl Display>) -> String {
 
 #[cfg(test)]
 mod tests {
-    use muster_messages::job::HostSettings;
+    use muster_messages::job::{HostSettings, JoinSettings};
 
     use super::*;
     use crate::host::RuntimeKind::{self, Containerd, Docker};
@@ -160,6 +181,7 @@ mod tests {
             },
             host: &HostSettings::default(),
             settings,
+            waived: &[],
         };
 
         let common = format!(

@@ -15,7 +15,7 @@ use muster_messages::check::Check;
 use muster_messages::cluster_op::{JoinEndpoint, KeadmEndpoint};
 use muster_messages::document::Problem;
 use muster_messages::failure::Failure;
-use muster_messages::job::{JoinSettings, Method};
+use muster_messages::job::{HostSettings, JoinSettings, Method};
 use muster_messages::value::{HostPort, KeadmVersion};
 use muster_render::{KeadmDownload, Software};
 
@@ -159,6 +159,10 @@ impl Endpoint for KeadmEndpoint {
 
     fn problems(&self, settings: &JoinSettings) -> Vec<Problem> {
         settings.keadm.problems_with(&self.version)
+    }
+
+    fn host_problem(&self, host: &HostSettings, _: &JoinSettings) -> Option<Problem> {
+        host.problem_with_keadm(&self.version)
     }
 
     fn software(&self, _: &str, download: Option<KeadmDownload>) -> Result<Software, Failure> {

@@ -1,18 +1,78 @@
 //! Builds the JoinConfiguration for `kubeadm join`.
 
+use std::collections::BTreeMap;
+
 use muster_messages::cluster_op::KubeadmEndpoint;
+use muster_messages::document::Problem;
+use muster_messages::job::{HostSettings, JoinSettings};
+use muster_messages::value::KubeadmCheck;
 use serde_json::{Value, json};
 
+use super::waivers;
 use crate::host::Script;
 use crate::methods::interface::NewNode;
 use crate::methods::runtime::RuntimeChoice;
 use crate::version;
 
+/// The flag with which a kubelet requests its serving certificate from the cluster.
+const REQUEST_CERTIFICATE: &str = "rotate-server-certificates";
+
 /// Returns the script that writes the configuration and runs `kubeadm join`.
 pub(super) fn script(endpoint: &KubeadmEndpoint, node: &NewNode<'_>, token: &str) -> Script {
     // JSON is YAML, and needs no care with quoting.
     let configuration = configuration(endpoint, node, token).to_string();
-    Script::new("join with kubeadm", include_str!("join.sh")).with("configuration", &configuration)
+    // Older releases refuse `all` in a configuration file.
+    let flag = if ignores_all(node) {
+        "--ignore-preflight-errors=all"
+    } else {
+        ""
+    };
+
+    Script::new("join with kubeadm", include_str!("join.sh"))
+        .with("configuration", &configuration)
+        .with("flag", flag)
+}
+
+/// Describes [`script`] for a dry run.
+pub(super) fn describe(endpoint: &KubeadmEndpoint, node: &NewNode<'_>) -> String {
+    let mut text = format!(
+        "mint a bootstrap token, and run kubeadm join for {} at {}",
+        node.name, endpoint.api_server
+    );
+
+    let arguments = kubelet_arguments(node);
+    if !arguments.is_empty() {
+        text += ", with the kubelet flags";
+        for (name, value) in arguments {
+            text += &format!(" --{name}={value}");
+        }
+    }
+
+    let ignored = waivers::ignored_checks(node);
+    if ignores_all(node) {
+        text += ", ignoring all of kubeadm's checks";
+    } else if !ignored.is_empty() {
+        text += &format!(", ignoring kubeadm's checks {}", ignored.join(", "));
+    }
+    text
+}
+
+/// Returns a problem if one of the kubelet's arguments would undo another setting of the job.
+pub(super) fn conflict(host: &HostSettings, settings: &JoinSettings) -> Option<Problem> {
+    let mut arguments = host.kubelet_args.iter();
+    let (_, value) = arguments.find(|(flag, _)| &***flag == REQUEST_CERTIFICATE)?;
+    if !settings.approve_csrs || &**value == "true" {
+        return None;
+    }
+    Some(Problem::new(
+        format!("kubeletArgs.{REQUEST_CERTIFICATE}"),
+        "--approve-csrs needs this to be true; remove one of them",
+    ))
+}
+
+fn ignores_all(node: &NewNode<'_>) -> bool {
+    let ignored = &node.host.ignore_preflight_errors;
+    ignored.iter().any(KubeadmCheck::is_all)
 }
 
 /// Returns a JoinConfiguration in the API version that the host's kubeadm reads.
@@ -55,6 +115,12 @@ fn node_registration(node: &NewNode<'_>, api_version: &str) -> Value {
         registration["criSocket"] = socket.into();
     }
 
+    // kubeadm refuses single checks beside `all`.
+    let ignored = waivers::ignored_checks(node);
+    if !ignored.is_empty() && !ignores_all(node) {
+        registration["ignorePreflightErrors"] = ignored.into();
+    }
+
     // v1beta4 has a list of arguments where the earlier versions have a map.
     let arguments = kubelet_arguments(node).into_iter();
     registration["kubeletExtraArgs"] = if api_version == "v1beta4" {
@@ -67,9 +133,16 @@ fn node_registration(node: &NewNode<'_>, api_version: &str) -> Value {
     registration
 }
 
-/// Returns the names and values of the kubelet's extra flags.
-fn kubelet_arguments(node: &NewNode<'_>) -> Vec<(&'static str, String)> {
-    let mut arguments = Vec::new();
+/// Returns the names and values of the kubelet's extra flags. The job's own take precedence.
+fn kubelet_arguments<'a>(node: &NewNode<'a>) -> BTreeMap<&'a str, String> {
+    let mut arguments = BTreeMap::new();
+    for (name, value) in waivers::kubelet_arguments(node) {
+        arguments.insert(name, value.to_owned());
+    }
+
+    if let Some(node_ip) = &node.host.node_ip {
+        arguments.insert("node-ip", node_ip.to_string());
+    }
 
     let labels: Vec<_> = node
         .host
@@ -78,21 +151,23 @@ fn kubelet_arguments(node: &NewNode<'_>) -> Vec<(&'static str, String)> {
         .map(|(key, value)| format!("{key}={value}"))
         .collect();
     if !labels.is_empty() {
-        arguments.push(("node-labels", labels.join(",")));
+        arguments.insert("node-labels", labels.join(","));
     }
 
     // Without this, a kubelet signs its own serving certificate, unless the cluster's
     // configuration says otherwise.
     if node.settings.approve_csrs {
-        arguments.push(("rotate-server-certificates", "true".to_owned()));
+        arguments.insert(REQUEST_CERTIFICATE, "true".to_owned());
+    }
+
+    for (flag, value) in &node.host.kubelet_args {
+        arguments.insert(flag, value.to_string());
     }
     arguments
 }
 
 #[cfg(test)]
 mod tests {
-    use muster_messages::job::{HostSettings, JoinSettings};
-
     use super::*;
     use crate::host::Facts;
 
@@ -112,8 +187,43 @@ mod tests {
             facts: &facts,
             host: &host,
             settings: &JoinSettings::default(),
+            waived: &[],
         };
         configuration(&endpoint, &node, "t")
+    }
+
+    #[test]
+    fn a_waiver_reaches_kubeadm_and_the_kubelet_that_needs_it() {
+        let registration = |kubelet: &str, waived: &[&str]| {
+            let mut facts = Facts::default();
+            facts.system.versions = [("kubelet".into(), kubelet.into())].into();
+            facts.system.swap = Some("/swap".into());
+            let waived: Vec<_> = waived.iter().map(|code| code.parse().unwrap()).collect();
+
+            let node = NewNode {
+                name: &"n".parse().unwrap(),
+                facts: &facts,
+                host: &HostSettings::default(),
+                settings: &JoinSettings::default(),
+                waived: &waived,
+            };
+            node_registration(&node, "v1beta3")
+        };
+
+        let written = registration("v1.35.0", &["host.swap", "host.cgroups", "host.disk"]);
+        assert_eq!(
+            written["ignorePreflightErrors"],
+            json!(["Swap", "SystemVerification"])
+        );
+        assert_eq!(
+            written["kubeletExtraArgs"],
+            json!({"fail-swap-on": "false", "fail-cgroupv1": "false"})
+        );
+        assert_eq!(
+            registration("v1.30.0", &["host.cgroups"])["kubeletExtraArgs"],
+            json!({})
+        );
+        assert_eq!(registration("v1.35.0", &[])["kubeletExtraArgs"], json!({}));
     }
 
     #[test]

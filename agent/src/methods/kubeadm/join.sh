@@ -1,10 +1,10 @@
 # shellcheck shell=sh disable=SC2154
 # Joins the host with kubeadm.
-# Input: configuration, a JoinConfiguration.
+# Inputs: configuration, a JoinConfiguration; flag, which is empty or one more word for kubeadm.
 set -e
 
 # It holds the token. printf is a builtin, so the token is in no process's arguments.
 (umask 077 && printf '%s\n' "$configuration" >/run/muster/join.yaml)
 
 systemctl enable kubelet >/dev/null 2>&1 || true
-kubeadm join --config=/run/muster/join.yaml
+kubeadm join --config=/run/muster/join.yaml ${flag:+"$flag"}

@@ -4,6 +4,7 @@ mod checks;
 pub(super) mod cluster;
 mod join;
 mod reset;
+mod waivers;
 
 use muster_cluster::certificate::Certificate;
 use muster_cluster::survey::Permission;
@@ -11,7 +12,7 @@ use muster_messages::check::Check;
 use muster_messages::cluster_op::{JoinEndpoint, KubeadmEndpoint};
 use muster_messages::document::Problem;
 use muster_messages::failure::{Code, Failure};
-use muster_messages::job::{JoinSettings, Method};
+use muster_messages::job::{HostSettings, JoinSettings, Method};
 use muster_messages::value::{HostPort, Release};
 use muster_render::{KeadmDownload, Software};
 
@@ -141,6 +142,10 @@ impl Endpoint for KubeadmEndpoint {
         Vec::new()
     }
 
+    fn host_problem(&self, host: &HostSettings, settings: &JoinSettings) -> Option<Problem> {
+        join::conflict(host, settings)
+    }
+
     fn software(&self, kubernetes: &str, _: Option<KeadmDownload>) -> Result<Software, Failure> {
         match kubernetes.parse::<Release>() {
             Ok(release) => Ok(Software::Kubelet(release.to_string())),
@@ -157,9 +162,6 @@ impl Endpoint for KubeadmEndpoint {
     }
 
     fn describe_join(&self, node: &NewNode<'_>) -> String {
-        format!(
-            "mint a bootstrap token, and run kubeadm join for {} at {}",
-            node.name, self.api_server
-        )
+        join::describe(self, node)
     }
 }

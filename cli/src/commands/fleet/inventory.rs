@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU16;
 
 use muster_messages::job::Host;
-use muster_messages::value::{Address, LabelKey, LabelValue, NodeName, SiteName, UserName};
+use muster_messages::value::{
+    Address, KubeadmCheck, KubeletArgs, LabelKey, LabelValue, NodeIp, NodeName, SiteName, UserName,
+};
 use serde::Serialize;
 
 use crate::display::{self, Format, or_dash};
@@ -41,6 +43,7 @@ pub(crate) fn run(args: &Args, global: &GlobalFlags) -> Result<Status> {
 
 /// One line of the result.
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct ListedHost {
     name: Option<NodeName>,
     address: Address,
@@ -48,6 +51,12 @@ struct ListedHost {
     user: Option<UserName>,
     site: Option<SiteName>,
     labels: BTreeMap<LabelKey, LabelValue>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    node_ip: Option<NodeIp>,
+    #[serde(skip_serializing_if = "KubeletArgs::is_empty")]
+    kubelet_args: KubeletArgs,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    ignore_preflight_errors: Vec<KubeadmCheck>,
 }
 
 impl From<Host> for ListedHost {
@@ -60,6 +69,9 @@ impl From<Host> for ListedHost {
             user: access.user,
             site: access.site,
             labels: host.settings.labels,
+            node_ip: host.settings.node_ip,
+            kubelet_args: host.settings.kubelet_args,
+            ignore_preflight_errors: host.settings.ignore_preflight_errors,
         }
     }
 }

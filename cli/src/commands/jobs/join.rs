@@ -7,8 +7,8 @@ use muster_messages::value::{
 
 use crate::error::{Error, Result, Status};
 use crate::flags::{
-    GlobalFlags, InventoryFlags, KeadmFlags, MethodFlags, PreparationFlags, RunFlags, SourceFlags,
-    parse_pair,
+    GlobalFlags, InventoryFlags, KeadmFlags, MethodFlags, NodeFlags, PreparationFlags, RunFlags,
+    SourceFlags, parse_pair,
 };
 use crate::run::{JobHandler, JobOptions, run_job};
 
@@ -55,6 +55,8 @@ pub(crate) struct Args {
     #[command(flatten)]
     method: MethodFlags,
     #[command(flatten)]
+    node: NodeFlags,
+    #[command(flatten)]
     sources: SourceFlags,
     #[command(flatten)]
     keadm: KeadmFlags,
@@ -66,6 +68,7 @@ pub(super) async fn run(args: Args, global: &GlobalFlags) -> Result<Status> {
     let mut join = Join::default();
     join.hosts = args.inventory.hosts(&args.hosts, args.site.as_ref())?;
 
+    join.defaults = args.node.into_settings()?;
     let defaults = &mut join.defaults;
     defaults.reach.site = args.site;
     defaults.reach.credential = args.credential;

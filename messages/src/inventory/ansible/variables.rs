@@ -9,7 +9,7 @@ use crate::inventory::draft::Draft;
 use crate::inventory::lines::significant_lines;
 use crate::inventory::row::Row;
 
-const SUPPORTED: [&str; 11] = [
+const SUPPORTED: [&str; 14] = [
     "ansible_host",
     "ansible_ssh_host",
     "ansible_port",
@@ -21,7 +21,11 @@ const SUPPORTED: [&str; 11] = [
     "muster_site",
     "muster_credential",
     "muster_labels",
+    "muster_node_ip",
+    KUBELET_ARGS,
+    "muster_ignore_preflight_errors",
 ];
+const KUBELET_ARGS: &str = "muster_kubelet_args";
 /// How a file or a value that Ansible Vault has encrypted starts.
 const VAULT_HEADER: &str = "$ANSIBLE_VAULT";
 const DEFAULT_GROUP_PRIORITY: i32 = 1;
@@ -40,7 +44,9 @@ impl Variables {
     pub(super) fn from_yaml(entries: &[Entry], draft: &mut Draft) -> Self {
         let mut variables = Self::default();
         for entry in entries {
-            variables.set(&entry.key, &flatten(&entry.value), draft);
+            // The value of a kubelet flag may hold commas.
+            let terminator = if entry.key == KUBELET_ARGS { ' ' } else { ',' };
+            variables.set(&entry.key, &flatten(&entry.value, terminator), draft);
         }
         variables
     }
@@ -99,9 +105,12 @@ impl Variables {
             user: self.first_of(&["ansible_ssh_user", "ansible_user"], host)?,
             site: self.first_of(&["muster_site", "site"], host)?,
             credential: self.first_of(&["muster_credential"], host)?,
+            node_ip: self.first_of(&["muster_node_ip"], host)?,
+            ignore_preflight_errors: self.first_of(&["muster_ignore_preflight_errors"], host)?,
             ..Row::default()
         };
         row.add_labels(&self.first_of(&["muster_labels"], host)?);
+        row.add_kubelet_args(&self.first_of(&[KUBELET_ARGS], host)?)?;
         Ok(row)
     }
 
@@ -131,6 +140,11 @@ fn note_unsupported(key: &str, value: &str, draft: &mut Draft) {
             "{key} is not read, as in Ansible; write it in lower case"
         ));
     }
+    if matches!(key, "node_ip" | "kubelet_args" | "ignore_preflight_errors") {
+        return draft.note(format!(
+            "{key} is not read; for Muster, call it muster_{key}"
+        ));
+    }
     if !key.starts_with("ansible_") {
         return;
     }
@@ -148,19 +162,25 @@ fn note_unsupported(key: &str, value: &str, draft: &mut Draft) {
     }
 }
 
-/// Writes a YAML value as an INI file would have it. Each item of a list or a mapping ends in a
-/// comma, which only labels accept, so any other variable that is not a scalar is refused later.
-fn flatten(value: &Node) -> String {
+/// Writes a YAML value as an INI file would have it. Each item of a list or a mapping ends in
+/// `terminator`, which only lists accept, so any other variable that is not a scalar is refused later.
+fn flatten(value: &Node, terminator: char) -> String {
     match &value.content {
         Content::Null => String::new(),
         Content::Text(text) => text.clone(),
         Content::List(items) => items
             .iter()
-            .map(|item| format!("{},", item.text().unwrap_or("?")))
+            .map(|item| format!("{}{terminator}", item.text().unwrap_or("?")))
             .collect(),
         Content::Map(entries) => entries
             .iter()
-            .map(|entry| format!("{}={},", entry.key, entry.value.text().unwrap_or_default()))
+            .map(|entry| {
+                format!(
+                    "{}={}{terminator}",
+                    entry.key,
+                    entry.value.text().unwrap_or_default()
+                )
+            })
             .collect(),
     }
 }

@@ -20,6 +20,12 @@ pub(super) enum Column {
     Labels,
     /// The value of the label with this key.
     Label(String),
+    NodeIp,
+    /// A list of `KEY=VALUE` pairs.
+    KubeletArgs,
+    /// The value of the kubelet flag with this name.
+    KubeletArg(String),
+    IgnorePreflightErrors,
     /// Recognized only to tell the user that it is not read.
     Password,
     Unknown,
@@ -31,6 +37,12 @@ impl Column {
             && prefix.trim().eq_ignore_ascii_case("label")
         {
             return Self::Label(key.trim().to_owned());
+        }
+
+        if let Some((prefix, flag)) = title.split_once(':')
+            && normalize(prefix) == "kubeletarg"
+        {
+            return Self::KubeletArg(flag.trim().to_owned());
         }
 
         match normalize(title).trim_start_matches("ssh") {
@@ -46,6 +58,9 @@ impl Column {
             "hostkey" | "fingerprint" => Self::HostKey,
             "group" | "groups" => Self::Groups,
             "label" | "labels" => Self::Labels,
+            "nodeip" => Self::NodeIp,
+            "kubeletarg" | "kubeletargs" => Self::KubeletArgs,
+            "ignorepreflighterrors" => Self::IgnorePreflightErrors,
             "password" | "pass" | "passwd" | "pwd" | "passphrase" => Self::Password,
             _ => Self::Unknown,
         }

@@ -81,6 +81,10 @@ impl Table {
                 Column::Groups => row.add_groups(&cell),
                 Column::Labels => row.add_labels(&cell),
                 Column::Label(key) => row.labels.push((key.clone(), cell)),
+                Column::NodeIp => row.node_ip = cell,
+                Column::KubeletArgs => row.add_kubelet_args(&cell)?,
+                Column::KubeletArg(flag) => row.kubelet_args.push((flag.clone(), cell)),
+                Column::IgnorePreflightErrors => row.ignore_preflight_errors = cell,
                 Column::Password | Column::Unknown => {}
             }
         }

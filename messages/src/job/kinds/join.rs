@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::document::{Field, Fields, Problem};
 use crate::host::Route;
 use crate::job::common::{Common, DEFAULT_CONCURRENCY, DEFAULT_TIMEOUT};
+use crate::job::feature::Feature;
 use crate::job::is_default;
 use crate::job::join_settings::JoinSettings;
 use crate::job::rules::{note_all, positions_of, read_targets, retain_at, under};
@@ -85,6 +86,7 @@ impl Join {
     fn problems_at(&self, positions: &[usize]) -> Vec<Problem> {
         let settings = &self.settings;
         let mut problems = self.host_list().problems(positions);
+        problems.extend(self.host_list().node_ip_problems(positions));
 
         if let Some(method) = settings.chosen_method() {
             problems.extend(self.problems_with(method, positions));
@@ -176,6 +178,17 @@ impl JobSpec for Join {
 
     fn accepts_new_host_keys(&self) -> bool {
         self.settings.accept_new_host_keys
+    }
+
+    fn newer_settings(&self) -> Vec<Feature> {
+        let own = self
+            .hosts
+            .iter()
+            .flat_map(|host| host.settings.newer_fields());
+
+        let mut features = Feature::for_fields("Join.defaults", self.defaults.newer_fields());
+        features.extend(Feature::for_fields("Join.hosts", own));
+        features
     }
 
     fn inventory_mut(&mut self) -> Option<&mut Vec<Host>> {

@@ -16,7 +16,15 @@ use crate::job::{Completion, Feature, Job, JobKind};
 use crate::wire;
 
 /// The settings added since the first release that no agent needs to know, each as `KIND.FIELD`.
-const COORDINATOR_ONLY_SETTINGS: &[&str] = &[];
+const COORDINATOR_ONLY_SETTINGS: &[&str] = &[
+    // A scan shares its host type with a join, and uses none of these.
+    "HostKeys.defaults.ignorePreflightErrors",
+    "HostKeys.defaults.kubeletArgs",
+    "HostKeys.defaults.nodeIp",
+    "HostKeys.hosts.ignorePreflightErrors",
+    "HostKeys.hosts.kubeletArgs",
+    "HostKeys.hosts.nodeIp",
+];
 
 fn examples() -> impl Iterator<Item = (&'static JobKind, Job)> {
     JobKind::ALL

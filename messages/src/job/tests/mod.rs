@@ -1,2 +1,3 @@
 mod every_kind;
 mod files;
+mod host_settings;

@@ -7,13 +7,15 @@ use muster_messages::job::{
     Cloud, Job, JoinSettings, Method, Network, Openshift, Profile, Render, RenderTarget,
 };
 use muster_messages::value::{
-    Cidr, Image, Interface, Ip, LabelKey, LabelValue, MirrorUrl, Namespace, NodeName, Period,
-    Release, RuntimeEndpoint, ShellCommand, SshKey, Taint,
+    Cidr, Image, Interface, Ip, LabelKey, LabelValue, MirrorUrl, Namespace, NodeIp, NodeName,
+    Period, Release, RuntimeEndpoint, ShellCommand, SshKey, Taint,
 };
 
 use super::inputs::read_unix_text;
 use crate::error::{Error, Result};
-use crate::flags::{KeadmFlags, MethodFlags, PreparationFlags, parse_pair, parse_private};
+use crate::flags::{
+    KeadmFlags, MethodFlags, NodeFlags, PreparationFlags, parse_pair, parse_private,
+};
 use crate::input::read_job;
 
 /// The flags that describe the machines.
@@ -28,7 +30,7 @@ pub(super) struct RenderFlags {
     /// What the machines become [default: kubeadm]
     #[arg(long, value_name = "kubeadm|keadm|openshift|openshift-legacy")]
     profile: Option<Profile>,
-    /// Their cloud, such as aws, whose limit on the size is checked
+    /// Their cloud, such as aws, whose limit on the size is checked. A cloud controller manager also needs --kubelet-arg cloud-provider=external
     #[arg(long, value_name = "NAME")]
     cloud_provider: Option<Cloud>,
     /// A public key for the default user, or a file of them; may be repeated
@@ -75,6 +77,8 @@ pub(super) struct RenderFlags {
     dns: Vec<Ip>,
     #[command(flatten)]
     method: MethodFlags,
+    #[command(flatten)]
+    node: NodeFlags,
     #[command(flatten)]
     keadm: KeadmFlags,
     #[command(flatten)]
@@ -151,6 +155,9 @@ impl RenderFlags {
         settings.upgrade = self.upgrade;
         settings.labels = self.labels.into_iter().collect();
         settings.taints = self.taints;
+        let node = self.node.into_settings()?;
+        settings.kubelet_args = node.kubelet_args;
+        settings.ignore_preflight_errors = node.ignore_preflight_errors;
         settings.commands = self.commands;
         settings.template = self.template.as_deref().map(read_unix_text).transpose()?;
         settings.token_ttl = self.token_ttl;
@@ -169,7 +176,7 @@ impl RenderFlags {
             network.dns = self.dns;
         }
 
-        render.machines = machines(self.names, network)?;
+        render.machines = machines(self.names, network, node.node_ip)?;
         Ok(render)
     }
 }
@@ -205,9 +212,25 @@ fn choose_profile(given: Option<Profile>, method: Option<Method>) -> Result<Prof
     Ok(profile)
 }
 
-/// Returns a machine for each name. Only a single machine can have static network settings.
-fn machines(names: Vec<NodeName>, network: Network) -> Result<Vec<RenderTarget>> {
+/// Returns a machine for each name. Only a single machine can have addresses of its own.
+fn machines(
+    names: Vec<NodeName>,
+    network: Network,
+    node_ip: Option<NodeIp>,
+) -> Result<Vec<RenderTarget>> {
     let mut machines: Vec<_> = names.into_iter().map(RenderTarget::from).collect();
+
+    let is_specific = node_ip
+        .as_ref()
+        .is_some_and(|ip| ip.addresses().next().is_some());
+    if is_specific && machines.len() > 1 {
+        return Err(Error::bad_input(
+            "--node-ip is one machine's address; give each its own nodeIp in a job file",
+        ));
+    }
+    for machine in &mut machines {
+        machine.node_ip.clone_from(&node_ip);
+    }
 
     if let [only] = machines.as_mut_slice() {
         only.network = network;

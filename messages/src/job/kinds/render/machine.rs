@@ -5,7 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::document::{Field, Read};
 use crate::job::is_default;
-use crate::value::{Cidr, Interface, Ip, Labels, NodeName, Taint};
+use crate::job::target::HostSettings;
+use crate::value::{
+    Cidr, Interface, Ip, KubeadmCheck, KubeletArgs, Labels, NodeIp, NodeName, Taint,
+};
 
 /// A machine that has yet to boot.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -24,6 +27,29 @@ pub struct RenderTarget {
     /// Its static addresses. The default is what its image does.
     #[serde(default, skip_serializing_if = "is_default")]
     pub network: Network,
+    /// Its Node's address, or IPV4,IPV6 for dual stack.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node_ip: Option<NodeIp>,
+    /// Its kubelet's own flags, by name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kubelet_args: KubeletArgs,
+    /// The names of kubeadm's checks that may fail on it, or all.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ignore_preflight_errors: Vec<KubeadmCheck>,
+}
+
+impl RenderTarget {
+    /// Returns the machine's own settings, as a host of a join would have them.
+    pub(super) fn own_settings(&self) -> HostSettings {
+        HostSettings {
+            labels: self.labels.clone(),
+            taints: self.taints.clone(),
+            node_ip: self.node_ip.clone(),
+            kubelet_args: self.kubelet_args.clone(),
+            ignore_preflight_errors: self.ignore_preflight_errors.clone(),
+            ..HostSettings::default()
+        }
+    }
 }
 
 impl From<NodeName> for RenderTarget {
@@ -33,6 +59,9 @@ impl From<NodeName> for RenderTarget {
             labels: Labels::new(),
             taints: Vec::new(),
             network: Network::default(),
+            node_ip: None,
+            kubelet_args: KubeletArgs::new(),
+            ignore_preflight_errors: Vec::new(),
         }
     }
 }
@@ -44,11 +73,17 @@ impl Read for RenderTarget {
             let network = fields.or_default("network");
             let labels = fields.or_default("labels");
             let taints = fields.or_default("taints");
+            let node_ip = fields.optional("nodeIp");
+            let kubelet_args = fields.or_default("kubeletArgs");
+            let ignore_preflight_errors = fields.or_default("ignorePreflightErrors");
             Some(Self {
                 name: name?,
                 labels,
                 taints,
                 network,
+                node_ip,
+                kubelet_args,
+                ignore_preflight_errors,
             })
         })
     }

@@ -14,6 +14,7 @@ pub use self::settings::{Cloud, ExtraFile, Openshift, Profile, RenderSettings};
 use crate::document::{Field, Fields, Problem};
 use crate::host::Route;
 use crate::job::common::{Common, DEFAULT_CONCURRENCY, DEFAULT_TIMEOUT};
+use crate::job::feature::Feature;
 use crate::job::rules::{note_all, positions_of, read_targets, repeated_names, retain_at, under};
 use crate::job::spec::{Completion, JobSpec, Placement, Policy, Sealed, SshSettings};
 use crate::job::step::Step;
@@ -141,5 +142,15 @@ impl JobSpec for Render {
 
     fn ssh_mut(&mut self) -> Option<SshSettings<'_>> {
         None
+    }
+
+    fn newer_settings(&self) -> Vec<Feature> {
+        let shared = self.settings.shared_settings().newer_fields();
+        let machines = self.machines.iter();
+        let own = machines.flat_map(|machine| machine.own_settings().newer_fields());
+
+        let mut features = Feature::for_fields("Render", shared);
+        features.extend(Feature::for_fields("Render.machines", own));
+        features
     }
 }

@@ -2,7 +2,7 @@
 
 use super::machine::RenderTarget;
 use super::settings::Profile::{self, Keadm, Kubeadm, Openshift, OpenshiftLegacy};
-use super::settings::{RenderSettings, labels_and_taints};
+use super::settings::RenderSettings;
 use crate::document::Problem;
 use crate::job::is_default;
 use crate::value::Ip;
@@ -39,8 +39,7 @@ pub(super) fn check_settings(settings: &RenderSettings) -> Vec<Problem> {
         }
     }
     if let Some(method) = settings.profile.method() {
-        let shared = labels_and_taints(&settings.labels, &settings.taints);
-        problems.extend(shared.problems_with(method));
+        problems.extend(settings.shared_settings().problems_with(method));
     }
     problems
 }
@@ -52,6 +51,13 @@ pub(super) fn check_machine(machine: &RenderTarget, profile: Profile) -> Vec<Pro
     let mut ignored = Ignored::by(profile);
     ignored.check("labels", &machine.labels, JOINING);
     ignored.check("taints", &machine.taints, JOINING);
+    ignored.check("nodeIp", &machine.node_ip, JOINING);
+    ignored.check("kubeletArgs", &machine.kubelet_args, JOINING);
+    ignored.check(
+        "ignorePreflightErrors",
+        &machine.ignore_preflight_errors,
+        JOINING,
+    );
     ignored.check("network", network, JOINING);
     let mut problems = ignored.problems;
 
@@ -70,8 +76,7 @@ pub(super) fn check_machine(machine: &RenderTarget, profile: Profile) -> Vec<Pro
     }
 
     if let Some(method) = profile.method() {
-        let own = labels_and_taints(&machine.labels, &machine.taints);
-        problems.extend(own.problems_with(method));
+        problems.extend(machine.own_settings().problems_with(method));
     }
     problems
 }
@@ -107,6 +112,12 @@ fn ignored_settings(settings: &RenderSettings) -> Vec<Problem> {
     ignored.check("sshKeys", &settings.ssh_keys, CLOUD_INIT);
     ignored.check("labels", &settings.labels, JOINING);
     ignored.check("taints", &settings.taints, JOINING);
+    ignored.check("kubeletArgs", &settings.kubelet_args, JOINING);
+    ignored.check(
+        "ignorePreflightErrors",
+        &settings.ignore_preflight_errors,
+        JOINING,
+    );
     ignored.check("files", &settings.files, JOINING);
     ignored.check("commands", &settings.commands, JOINING);
     ignored.check("tokenTtl", &settings.token_ttl, WITH_TOKEN);

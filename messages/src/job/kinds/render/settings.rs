@@ -11,8 +11,8 @@ use crate::job::preparation::Preparation;
 use crate::job::target::HostSettings;
 use crate::value::method::Method;
 use crate::value::{
-    FileMode, HostPath, Image, Ip, Labels, MirrorUrl, Namespace, Period, Release, RuntimeEndpoint,
-    ShellCommand, SshKey, Taint, choice,
+    FileMode, HostPath, Image, Ip, KubeadmCheck, KubeletArgs, Labels, MirrorUrl, Namespace, Period,
+    Release, RuntimeEndpoint, ShellCommand, SshKey, Taint, choice,
 };
 
 /// What the machines of a job have in common.
@@ -47,6 +47,12 @@ pub struct RenderSettings {
     /// Their Nodes' taints.
     #[serde(default, skip_serializing_if = "is_default")]
     pub taints: Vec<Taint>,
+    /// Flags for their kubelets, by name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kubelet_args: KubeletArgs,
+    /// The names of kubeadm's checks that may fail, or all.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ignore_preflight_errors: Vec<KubeadmCheck>,
     /// Further files. The job is stored, so they should hold no secret.
     #[serde(default, skip_serializing_if = "is_default")]
     pub files: Vec<ExtraFile>,
@@ -96,10 +102,20 @@ impl RenderSettings {
         })
     }
 
-    /// Returns a machine's own labels and taints, merged over those that all machines have.
+    /// Returns a machine's own settings, merged over those that all machines have.
     pub fn host_settings(&self, machine: &RenderTarget) -> HostSettings {
-        let shared = labels_and_taints(&self.labels, &self.taints);
-        labels_and_taints(&machine.labels, &machine.taints).or(&shared)
+        machine.own_settings().or(&self.shared_settings())
+    }
+
+    /// Returns the host settings that all machines have.
+    pub(super) fn shared_settings(&self) -> HostSettings {
+        HostSettings {
+            labels: self.labels.clone(),
+            taints: self.taints.clone(),
+            kubelet_args: self.kubelet_args.clone(),
+            ignore_preflight_errors: self.ignore_preflight_errors.clone(),
+            ..HostSettings::default()
+        }
     }
 
     pub(super) fn read_from(fields: &mut Fields<'_>, profile: Profile) -> Self {
@@ -113,6 +129,8 @@ impl RenderSettings {
             ssh_keys: fields.or_default("sshKeys"),
             labels: fields.or_default("labels"),
             taints: fields.or_default("taints"),
+            kubelet_args: fields.or_default("kubeletArgs"),
+            ignore_preflight_errors: fields.or_default("ignorePreflightErrors"),
             files: fields.or_default("files"),
             commands: fields.or_default("commands"),
             template: fields.optional("template"),
@@ -125,15 +143,6 @@ impl RenderSettings {
             kubeadm: fields.or_default("kubeadm"),
             openshift: fields.or_default("openshift"),
         }
-    }
-}
-
-/// Returns host settings that have only these labels and taints.
-pub(super) fn labels_and_taints(labels: &Labels, taints: &[Taint]) -> HostSettings {
-    HostSettings {
-        labels: labels.clone(),
-        taints: taints.to_vec(),
-        ..HostSettings::default()
     }
 }
 
