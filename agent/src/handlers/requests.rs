@@ -120,6 +120,9 @@ async fn perform_on_node(cluster: &ClusterContext, grant: &Grant, op: ClusterOp)
         ClusterOp::Drain(uid) if rights.allows(NodeRight::Drain) => {
             seal(grant, node.drain(&uid).await)
         }
+        ClusterOp::Evict { uid, pods, timeout } if rights.allows(NodeRight::Drain) => {
+            seal(grant, node.evict(&uid, pods.as_deref(), timeout).await)
+        }
         ClusterOp::Uncordon { uid } if rights.allows(NodeRight::Uncordon) && !task.dry_run => {
             seal(grant, node.uncordon(&uid).await)
         }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use muster_messages::check::Check;
-use muster_messages::cluster_op::{ClusterOp, Drain, NodeDetail};
+use muster_messages::cluster_op::{ClusterOp, Drain, DrainRound, Holdup, NodeDetail, RemainingPod};
 use muster_messages::event::Step;
 use muster_messages::failure::{Code, Failure};
 use muster_messages::value::Period;
@@ -12,6 +12,7 @@ use tokio::time::Instant;
 use crate::runtime::{Abort, Claim};
 
 const MAKE_ROOM: &str = "make room for the pods on other nodes, or relax their disruption budget";
+const MAX_EVIDENCE: usize = 20;
 const MIN_PAUSE: Duration = Duration::from_millis(250);
 const MAX_PAUSE: Duration = Duration::from_secs(5);
 
@@ -22,9 +23,10 @@ pub(crate) struct DrainOptions {
     pub(crate) wait_for_pods: bool,
 }
 
-/// Cordons the Node and evicts its pods, until none is left.
+/// Cordons the Node, evicts the pods that it has at that moment, and waits until those are gone.
 ///
-/// When the time is up it fails with `drain.blocked`, and the Node stays cordoned.
+/// It fails with `drain.blocked` when the time is up, or at once if an eviction is denied for good.
+/// The Node then stays cordoned.
 pub(crate) async fn drain(
     claim: &Claim,
     node: &NodeDetail,
@@ -33,31 +35,52 @@ pub(crate) async fn drain(
     let started = Instant::now();
     claim.step(Step::Drain, "cordoning the Node").await?;
 
+    let mut awaited = None;
     loop {
-        let round = evict(claim, node).await?;
-        let (obstacle, fix) = if let Some(refusal) = round.refused.first() {
-            (format!("an eviction is refused: {refusal}"), MAKE_ROOM)
-        } else if options.wait_for_pods && !round.stopping.is_empty() {
-            let obstacle = format!("pods are still stopping: {}", abbreviate(&round.stopping));
-            (obstacle, "give a longer --drain-timeout")
-        } else {
+        let mut pods = evict(claim, node, awaited, options).await?.remaining;
+        let is_late = started.elapsed() >= options.timeout.duration();
+        pods.retain(|pod| is_awaited(pod.holdup, options, is_late));
+        pods.sort_by_key(|pod| pod.holdup);
+
+        let Some((worst, others)) = pods.split_first() else {
             return Ok(());
         };
-
-        if started.elapsed() >= options.timeout.duration() {
-            let failure = Failure::new(
-                Code::DRAIN_BLOCKED,
-                format!("after {}, {obstacle}", options.timeout),
-                format!("{fix}, and run the job again"),
-            );
-            let other_refusals = round.refused.into_iter().skip(1);
-            return Err(failure.with_evidence(other_refusals).into());
+        if worst.holdup == Holdup::Denied {
+            return Err(blocked(worst.cause.clone(), &worst.fix, others).into());
+        }
+        if is_late {
+            let message = format!("after {}, {}", options.timeout, worst.cause);
+            return Err(blocked(message, &worst.fix, others).into());
         }
 
-        claim.step(Step::Drain, obstacle).await?;
+        claim.step(Step::Drain, progress(worst, others)).await?;
+        awaited = Some(pods.into_iter().map(|pod| pod.uid).collect());
         // The longer a drain has taken, the less often it is worth asking.
         tokio::time::sleep((started.elapsed() / 4).clamp(MIN_PAUSE, MAX_PAUSE)).await;
     }
+}
+
+/// Returns whether a pod keeps the drain from being complete.
+fn is_awaited(holdup: Holdup, options: &DrainOptions, is_late: bool) -> bool {
+    match holdup {
+        Holdup::Denied | Holdup::Refused => true,
+        Holdup::Unconfirmed => options.wait_for_pods && !is_late,
+        _ => options.wait_for_pods,
+    }
+}
+
+fn progress(worst: &RemainingPod, others: &[RemainingPod]) -> String {
+    match others.len() {
+        0 => worst.cause.clone(),
+        more => format!("{} (and {more} more)", worst.cause),
+    }
+}
+
+fn blocked(message: String, fix: &str, others: &[RemainingPod]) -> Failure {
+    let fix = format!("{fix}, and run the job again");
+    let evidence = others.iter().take(MAX_EVIDENCE);
+    Failure::new(Code::DRAIN_BLOCKED, message, fix)
+        .with_evidence(evidence.map(|pod| pod.cause.clone()))
 }
 
 /// Undoes the cordon of this job's [`drain`].
@@ -69,13 +92,14 @@ pub(crate) async fn uncordon(claim: &Claim, node: &NodeDetail) -> Result<(), Fai
     claim.request(ClusterOp::Uncordon { uid }).await
 }
 
-/// Returns the checks of a drain: which pods would lose data and, in a dry run, whether a
-/// disruption budget is in the way.
+/// Returns the checks of a drain: which pods would lose data and, in a dry run, what would be in
+/// the way.
 ///
 /// `command` is the subcommand of `muster` that runs this kind of job.
 pub(crate) async fn checks(
     claim: &Claim,
     node: &NodeDetail,
+    options: &DrainOptions,
     command: &str,
 ) -> Result<Vec<Check>, Failure> {
     let mut checks = Vec::new();
@@ -93,26 +117,62 @@ pub(crate) async fn checks(
     }
 
     if claim.is_dry_run() {
-        checks.push(match evict(claim, node).await?.refused.first() {
-            Some(refusal) => Check::failed(
-                Code::DRAIN_BLOCKED,
-                format!("an eviction would be refused: {refusal}"),
-                MAKE_ROOM,
-            ),
-            None => Check::passed(
-                Code::DRAIN_BLOCKED,
-                "no disruption budget refuses any one eviction",
-            ),
-        });
+        checks.extend(evict(claim, node, None, options).await?.checks);
     }
     Ok(checks)
 }
 
-/// Asks for one round of evictions. In a dry run, the cluster agent only simulates them.
-async fn evict(claim: &Claim, node: &NodeDetail) -> Result<Drain, Failure> {
-    claim
-        .request(ClusterOp::Drain(node.state.uid.clone()))
-        .await
+/// Asks for one round of evictions, of the `awaited` pods or else of all. In a dry run, the cluster
+/// agent only simulates them.
+async fn evict(
+    claim: &Claim,
+    node: &NodeDetail,
+    awaited: Option<Vec<String>>,
+    options: &DrainOptions,
+) -> Result<DrainRound, Failure> {
+    let uid = &node.state.uid;
+    let op = ClusterOp::Evict {
+        uid: uid.clone(),
+        pods: awaited.clone(),
+        timeout: options.timeout,
+    };
+
+    match claim.request(op).await {
+        Err(failure) if failure.code == Code::TASK_UNSUPPORTED => {
+            let drain = claim.request(ClusterOp::Drain(uid.clone())).await?;
+            Ok(from_first_release(&drain, awaited.as_deref()))
+        }
+        result => result,
+    }
+}
+
+/// Converts the answer of a cluster agent of the first release. Names take the place of UIDs.
+fn from_first_release(drain: &Drain, awaited: Option<&[String]>) -> DrainRound {
+    let mut round = DrainRound::default();
+    for refusal in &drain.refused {
+        let name = refusal.split(':').next().unwrap_or_default();
+        let cause = format!("an eviction is refused: {refusal}");
+        let pod = RemainingPod::new(name, Holdup::Refused, cause, MAKE_ROOM.to_owned());
+        round.remaining.push(pod);
+    }
+    round.checks.push(match round.remaining.first() {
+        Some(pod) => Check::failed(Code::DRAIN_BLOCKED, &pod.cause, &pod.fix),
+        None => Check::passed(
+            Code::DRAIN_BLOCKED,
+            "no disruption budget refuses any one eviction",
+        ),
+    });
+
+    for name in &drain.stopping {
+        let cause = format!("the pod {name} is still stopping, or has a finalizer");
+        let fix = "remove the pod's finalizer, or give a longer --drain-timeout".to_owned();
+        let pod = RemainingPod::new(name, Holdup::Stopping, cause, fix);
+        round.remaining.push(pod);
+    }
+    if let Some(awaited) = awaited {
+        round.remaining.retain(|pod| awaited.contains(&pod.uid));
+    }
+    round
 }
 
 /// Lists the first few pods, and counts the rest.

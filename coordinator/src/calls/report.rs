@@ -23,6 +23,11 @@ impl CallContext<'_> {
 
     pub(super) async fn report(&self, mut report: Report) -> Result<AttemptStatus, Error> {
         let job = self.view.record();
+        let is_change = matches!(&report, Report::Step { step, .. } if step.changes_target());
+        if is_change && !job.is_dry_run() && self.is_working().await? {
+            self.handler.kinds.on_change(self.view, self.index).await?;
+        }
+
         let is_for_kinds =
             matches!(report, Report::Reserve { .. }) || report.completion().is_some();
         if is_for_kinds && job.expects(&report) && !job.is_dry_run() && self.is_working().await? {

@@ -73,11 +73,13 @@ impl AlreadyJoined<'_> {
         Ok(())
     }
 
-    /// Ends a candidate's task, unless another job is working on its node. A Node that is being
-    /// drained for a leave is still Ready.
+    /// Ends a candidate's task, unless another job is working on its node or a leave has changed
+    /// it. A Node is Ready during its drain, and for most of a minute after its host's reset.
     async fn finish_task(&self, candidate: &Candidate) -> Result<(), Error> {
         let name = &candidate.record.machine.name;
-        if !self.leases.is_held_by_non_join(self.job, name).await? {
+        let is_in_doubt = self.leases.is_held_by_non_join(self.job, name).await?
+            || self.hosts.is_leaving(&candidate.record).await?;
+        if !is_in_doubt {
             let input = Input::AlreadyJoined(name.clone());
             self.jobs.apply(self.view, candidate.index, &input).await?;
         }

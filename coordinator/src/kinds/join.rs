@@ -69,6 +69,7 @@ impl Reservations<'_> {
             return Ok(());
         };
         let name = &watch.machine.name;
+        self.hosts.unmark_leaving(cluster_uid, name).await?;
         self.hosts.mark_joined(cluster_uid, name, node).await
     }
 

@@ -1,4 +1,5 @@
-//! `Leave`: refuses a node that is being joined, and deletes the host record of one that has left.
+//! `Leave`: refuses a node that is being joined, marks the host record of one that is leaving, and
+//! deletes that of one that has left.
 
 use muster_messages::failure::Failure;
 use muster_messages::host::HostRecord;
@@ -24,6 +25,18 @@ pub(super) async fn objections(
     Ok(vec![busy_with_join(job, &record.machine.name)])
 }
 
+/// Marks the record of a node that the leave is about to change.
+pub(super) async fn mark_record(
+    hosts: &HostRecords,
+    job: &JobRecord,
+    target: &Target,
+) -> Result<(), Error> {
+    match (&job.cluster_uid, &target.node) {
+        (Some(cluster_uid), Some(name)) => hosts.mark_leaving(cluster_uid, name, &job.id).await,
+        _ => Ok(()),
+    }
+}
+
 /// Deletes the record of a node that has left, unless a new join has taken the name meanwhile.
 pub(super) async fn delete_record(
     jobs: &JobStore,
@@ -37,12 +50,13 @@ pub(super) async fn delete_record(
     loop {
         let stored = hosts.get_with_revision(cluster_uid, name).await?;
         let Some(record) = stored.value else {
-            return Ok(());
+            break;
         };
         if is_being_joined(jobs, &record).await? || hosts.delete(stored.revision, &record).await? {
-            return Ok(());
+            break;
         }
     }
+    hosts.unmark_leaving(cluster_uid, name).await
 }
 
 /// Returns whether the record is reserved by a join that has not ended.

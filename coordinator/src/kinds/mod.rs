@@ -98,6 +98,15 @@ impl Kinds {
         self.reservations(view, index).vet(machine, intent).await
     }
 
+    /// Stores what follows from a step that changes its target, before the agent may start it.
+    pub(crate) async fn on_change(&self, view: &JobView, index: usize) -> Result<(), Error> {
+        let record = view.record();
+        match record.job {
+            Job::Leave(_) => leave::mark_record(&self.hosts, &record, &view.targets[index]).await,
+            _ => Ok(()),
+        }
+    }
+
     /// Stores what follows from a reservation or a final report, before the task itself changes.
     ///
     /// It is called only for the holder of the claim, and never in a dry run. If it returns a

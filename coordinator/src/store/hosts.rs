@@ -5,7 +5,7 @@
 use jiff::Timestamp;
 use muster_messages::api::Page;
 use muster_messages::host::{HostRecord, Joined, NodeState};
-use muster_messages::value::{HostKey, NodeName};
+use muster_messages::value::{HostKey, JobId, NodeName};
 
 use super::kv::{Kv, Stored, Watch};
 use crate::error::Error;
@@ -20,6 +20,10 @@ pub(crate) struct HostRecords {
 
 fn key(cluster_uid: &str, name: &NodeName) -> String {
     format!("host.{cluster_uid}.{name}")
+}
+
+fn leaving_key(cluster_uid: &str, name: &NodeName) -> String {
+    format!("leaving.{cluster_uid}.{name}")
 }
 
 fn key_of(record: &HostRecord) -> String {
@@ -90,6 +94,44 @@ impl HostRecords {
     /// Deletes a record that was read at `revision`. Returns `false` if it has changed since.
     pub(crate) async fn delete(&self, revision: u64, record: &HostRecord) -> Result<bool, Error> {
         self.kv.delete(&key_of(record), revision).await
+    }
+
+    /// Notes that the leave `job` is about to change a recorded node, so that its record may no
+    /// longer hold. The note has a key of its own, since released clients read the record.
+    pub(crate) async fn mark_leaving(
+        &self,
+        cluster_uid: &str,
+        name: &NodeName,
+        job: &JobId,
+    ) -> Result<(), Error> {
+        if self.get(cluster_uid, name).await?.is_none() {
+            return Ok(());
+        }
+        let mark = |existing: Option<&JobId>| existing.is_none().then(|| job.clone());
+        self.kv
+            .modify(&leaving_key(cluster_uid, name), mark)
+            .await?;
+        Ok(())
+    }
+
+    /// Returns whether a leave has changed the node since a join last saw it Ready.
+    pub(crate) async fn is_leaving(&self, record: &HostRecord) -> Result<bool, Error> {
+        let key = leaving_key(&record.cluster_uid, &record.machine.name);
+        Ok(self.kv.get::<JobId>(&key).await?.value.is_some())
+    }
+
+    /// Removes the note of [`Self::mark_leaving`], if there is one.
+    pub(crate) async fn unmark_leaving(
+        &self,
+        cluster_uid: &str,
+        name: &NodeName,
+    ) -> Result<(), Error> {
+        let key = leaving_key(cluster_uid, name);
+        let stored = self.kv.get::<JobId>(&key).await?;
+        if stored.value.is_some() {
+            self.kv.delete(&key, stored.revision).await?;
+        }
+        Ok(())
     }
 
     /// Makes a record expect a new SSH key, and accept any machine that proves to hold that key.

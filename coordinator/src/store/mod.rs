@@ -6,6 +6,7 @@
 //! | `annex.JOB.SHA256.PART` | The hosts of a large job | [`JobStore`] |
 //! | `damaged.task.JOB.INDEX` | A task's record that could not be read | [`JobStore`] |
 //! | `host.CLUSTER_UID.NAME` | Which machine has a Node's name | [`HostRecords`] |
+//! | `leaving.CLUSTER_UID.NAME` | The leave that has changed a recorded node | [`HostRecords`] |
 //! | `lease.CLUSTER_UID.NAME` | Which task may work on a Node | [`LeaseRecords`] |
 //! | `pin.SITE.HASH` | A pinned SSH host key | [`Pins`] |
 //! | `role.ROLE.NAME` | The key that secrets for a role are encrypted to | [`RoleKeys`] |

@@ -190,6 +190,14 @@ fn guarded_metadata(node: &Node, owner: Option<&str>) -> Value {
     })
 }
 
+/// Returns the owner of the Node's cordon, if it has one that Muster made.
+pub(crate) fn owner(node: &Node) -> Option<&str> {
+    if !is_cordoned_by_muster(node) {
+        return None;
+    }
+    recorded_owner(node)
+}
+
 fn recorded_owner(node: &Node) -> Option<&str> {
     node.annotations().get(OWNER_ANNOTATION).map(String::as_str)
 }

@@ -11,7 +11,7 @@ use kube::{Api, ResourceExt};
 
 use crate::request::request;
 use crate::text::truncate;
-use crate::{Cluster, Error, quantity};
+use crate::{Cluster, Error, cordon, quantity};
 
 const UNREACHABLE_TAINT: &str = "node.kubernetes.io/unreachable";
 
@@ -59,6 +59,12 @@ pub struct NodeDetail {
     pub is_unreachable: bool,
     /// Whether it is cordoned.
     pub is_unschedulable: bool,
+    /// The owner of its cordon, while that is one that [`Cluster::cordon_as`] made.
+    pub cordon_owner: Option<String>,
+    /// Whether it has been deleted, and only its finalizers keep it.
+    pub is_being_deleted: bool,
+    /// The finalizers that must be removed before it can be deleted.
+    pub finalizers: Vec<String>,
     /// The version of its kubelet.
     pub kubelet_version: String,
     /// The port on which its kubelet listens.
@@ -130,6 +136,9 @@ impl From<&Node> for NodeDetail {
             conditions: condition_statuses(conditions(status)),
             is_unreachable: taints.iter().any(|taint| taint.key == UNREACHABLE_TAINT),
             is_unschedulable: spec.unschedulable.unwrap_or_default(),
+            cordon_owner: cordon::owner(node).map(str::to_owned),
+            is_being_deleted: node.metadata.deletion_timestamp.is_some(),
+            finalizers: node.finalizers().to_vec(),
             kubelet_version: truncate(version, MAX_VERSION_CHARS),
             kubelet_port: kubelet_port(status),
             capacity: amounts(status.capacity.as_ref()),

@@ -12,7 +12,7 @@ use crate::check::Check;
 use crate::host::NodeState;
 use crate::value::ids::Attempt;
 use crate::value::method::Method;
-use crate::value::{Address, HostPort, KeadmVersion, NodeName};
+use crate::value::{Address, HostPort, KeadmVersion, NodeName, Period};
 use crate::wire;
 
 /// A [`ClusterOp`] for one claimed attempt.
@@ -64,9 +64,10 @@ pub enum ClusterOp {
     AssistedToken,
     /// Returns the [`NodeDetail`] of the task's Node, if it exists.
     Leaver,
-    /// Cordons the task's Node, which has this UID, and evicts its pods. Returns a [`Drain`].
+    /// Cordons the task's Node, which has this UID, and evicts all pods that it has at present.
+    /// Returns a [`Drain`]. Only the first release's agents need it: see [`ClusterOp::Evict`].
     Drain(String),
-    /// Deletes the task's Node, which has this UID.
+    /// Deletes the task's Node, which has this UID, and fails if a finalizer keeps it.
     Removal(String),
     /// Returns the [`Artifact`]s of this software.
     Listing(Software),
@@ -78,6 +79,16 @@ pub enum ClusterOp {
     Uncordon {
         /// The Node's UID.
         uid: String,
+    },
+    /// Cordons the task's Node, and tries once to evict each pod. Returns a [`DrainRound`].
+    Evict {
+        /// The Node's UID.
+        uid: String,
+        /// The UIDs of the pods that the last round has left, or `None` in the first round. Pods
+        /// that have arrived since the first round are left alone.
+        pods: Option<Vec<String>>,
+        /// How long the whole drain may take.
+        timeout: Period,
     },
 }
 
@@ -154,6 +165,59 @@ pub struct Drain {
     pub refused: Vec<String>,
     /// The pods that are evicted and have not stopped yet.
     pub stopping: Vec<String>,
+}
+
+/// The result of one round of evictions.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct DrainRound {
+    /// The pods that are left. The drain is complete when there are none.
+    pub remaining: Vec<RemainingPod>,
+    /// In a dry run, the checks of whether the real run would get through.
+    pub checks: Vec<Check>,
+}
+
+/// A pod that a drain still waits for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct RemainingPod {
+    /// The pod's UID.
+    pub uid: String,
+    /// What it waits for.
+    pub holdup: Holdup,
+    /// The same for people, with the pod's name.
+    pub cause: String,
+    /// What to do if it stays.
+    pub fix: String,
+}
+
+impl RemainingPod {
+    /// Describes the pod with this UID.
+    pub fn new(uid: &str, holdup: Holdup, cause: String, fix: String) -> Self {
+        Self {
+            uid: uid.to_owned(),
+            holdup,
+            cause,
+            fix,
+        }
+    }
+}
+
+/// What keeps a pod on a Node that is being drained. The most serious sorts first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Holdup {
+    /// Its eviction is refused, and waiting will not change that.
+    Denied,
+    /// Its eviction is refused for now.
+    Refused,
+    /// It is evicted and should be gone, but a finalizer or its kubelet keeps it.
+    Stuck,
+    /// It is evicted, and within its grace period.
+    Stopping,
+    /// It is evicted, on a Node that is not Ready and so may never confirm that it has stopped.
+    Unconfirmed,
 }
 
 /// The server that hosts contact to join a cluster, and how they verify it.

@@ -38,6 +38,11 @@ impl InspectedHost {
         state: HostState::NotContacted,
         reset: None,
     };
+
+    /// Returns whether this leave resets the host, or an earlier one has.
+    pub(super) fn ends_up_reset(&self) -> bool {
+        self.reset.is_some() || self.state == HostState::AlreadyReset
+    }
 }
 
 impl HostState {
@@ -94,7 +99,7 @@ impl Leave<'_> {
         let mut checks = Vec::new();
         if let Some(node) = &self.node {
             checks.extend(self.check_not_alive(node, inspected.state));
-            checks.extend(drain::checks(self.claim, node, "leave").await?);
+            checks.extend(drain::checks(self.claim, node, &self.drain_options(), "leave").await?);
         } else if !self.is_known_without_node(inspected) {
             return Err(not_found(name).into());
         }
@@ -105,10 +110,7 @@ impl Leave<'_> {
     fn is_known_without_node(&self, inspected: &InspectedHost) -> bool {
         // An earlier attempt may have removed everything, and died before it could say so.
         let is_repeat = self.claim.task.attempt.number > 1;
-        is_repeat
-            || self.claim.record.is_some()
-            || inspected.reset.is_some()
-            || inspected.state == HostState::AlreadyReset
+        is_repeat || self.claim.record.is_some() || inspected.ends_up_reset()
     }
 
     /// Refuses to delete a Ready Node without resetting the machine behind it.

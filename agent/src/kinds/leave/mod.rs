@@ -3,10 +3,10 @@
 //! Each step checks before it acts, so any attempt may follow any other.
 
 mod inspect;
+mod remove;
 mod reset;
 
-use muster_messages::cluster_op::{ClusterOp, NodeDetail};
-use muster_messages::event::Step;
+use muster_messages::cluster_op::NodeDetail;
 use muster_messages::failure::Code;
 use muster_messages::task::LeaveOrder;
 
@@ -60,7 +60,7 @@ impl Leave<'_> {
         if let (Some(reset), Some(host)) = (&inspected.reset, &mut self.host) {
             reset.run(host, self.claim).await?;
         }
-        self.delete_node().await?;
+        self.remove_node(&inspected).await?;
 
         Ok(Outcome::Left(summary(&inspected)))
     }
@@ -69,12 +69,8 @@ impl Leave<'_> {
         let Some(node) = &self.node else {
             return Ok(());
         };
-        let options = DrainOptions {
-            timeout: self.order.settings.drain_timeout(),
-            wait_for_pods: !self.order.settings.unreachable,
-        };
 
-        match drain::drain(self.claim, node, &options).await {
+        match drain::drain(self.claim, node, &self.drain_options()).await {
             // The Node stays cordoned, so that the pods that have gone do not come back.
             Err(Abort::Failed(mut failure)) if failure.code == Code::DRAIN_BLOCKED => {
                 let name = &self.order.member.name;
@@ -85,14 +81,11 @@ impl Leave<'_> {
         }
     }
 
-    async fn delete_node(&self) -> Result<(), Abort> {
-        let Some(node) = &self.node else {
-            return Ok(());
-        };
-        self.claim.step(Step::Remove, "deleting the Node").await?;
-
-        let removal = ClusterOp::Removal(node.state.uid.clone());
-        Ok(self.claim.request(removal).await?)
+    fn drain_options(&self) -> DrainOptions {
+        DrainOptions {
+            timeout: self.order.settings.drain_timeout(),
+            wait_for_pods: !self.order.settings.unreachable,
+        }
     }
 
     /// Returns the steps that a real run would take.
@@ -118,7 +111,7 @@ impl Leave<'_> {
 
 /// Returns the final message of a leave that has succeeded.
 fn summary(inspected: &InspectedHost) -> String {
-    let host = if inspected.reset.is_some() || inspected.state == HostState::AlreadyReset {
+    let host = if inspected.ends_up_reset() {
         "the host is reset"
     } else if inspected.state == HostState::NotContacted {
         "the host was not contacted"

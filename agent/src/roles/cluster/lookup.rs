@@ -5,7 +5,7 @@ use muster_cluster::csr::State;
 use muster_cluster::node_cache::View;
 use muster_cluster::nodes::NodeSummary;
 use muster_messages::cluster_op::Lookup;
-use muster_messages::failure::Failure;
+use muster_messages::failure::{Code, Failure};
 use muster_messages::query::ReadyNode;
 use muster_messages::value::NodeName;
 
@@ -16,6 +16,8 @@ use super::convert::{cluster_failure, node_state};
 const CONCURRENCY: usize = 32;
 
 /// Returns the Node that has a host's name, and any other Node that has its machine id.
+///
+/// It fails with `node.busy` if the host's own Node is being removed.
 pub(crate) async fn for_host(
     cluster: &ClusterContext,
     name: &str,
@@ -28,11 +30,41 @@ pub(crate) async fn for_host(
         .await
         .map_err(cluster_failure)?;
     let node = cluster.api.node(name).await.map_err(cluster_failure)?;
+    if let Some(node) = &node
+        && node.machine_id == machine_id
+    {
+        check_not_leaving(node)?;
+    }
 
     Ok(Lookup {
         node: node.map(node_state),
         twin,
     })
+}
+
+/// Fails if the Node is being deleted, or if a leave has cordoned it. It may still show Ready.
+fn check_not_leaving(node: &NodeSummary) -> Result<(), Failure> {
+    let name = &node.name;
+    let finish = format!("run `muster leave {name}` to finish that, and then join the host again");
+
+    if node.detail.is_being_deleted {
+        let finalizers = node.detail.finalizers.join(", ");
+        let message =
+            format!("the Node {name} is being deleted, and waits for the finalizer {finalizers}");
+        return Err(Failure::new(Code::NODE_BUSY, message, finish));
+    }
+    if let Some(owner) = &node.detail.cordon_owner {
+        let job = owner.split('@').next().unwrap_or_default();
+        return Err(Failure::new(
+            Code::NODE_BUSY,
+            format!("the job {job} has started to remove the Node {name}, which is cordoned"),
+            format!(
+                "{finish}; if that job ended before it reset the host, `kubectl uncordon {name}` \
+                 keeps the node"
+            ),
+        ));
+    }
+    Ok(())
 }
 
 /// Returns the name of a Node that has this machine id, but another name.
@@ -45,7 +77,7 @@ fn find_twin(view: &View<'_>, name: &str, machine_id: &str) -> Option<String> {
         .map(|node| node.name.clone())
 }
 
-/// Returns those of the named Nodes that are Ready.
+/// Returns those of the named Nodes that are Ready, and are not being removed.
 ///
 /// Each is read from the API server, since the cache may be stale.
 pub(crate) async fn ready_nodes(
@@ -61,7 +93,7 @@ pub(crate) async fn ready_nodes(
     let ready: Vec<_> = nodes
         .into_iter()
         .flatten()
-        .filter(|node| node.not_ready.is_none())
+        .filter(|node| node.not_ready.is_none() && check_not_leaving(node).is_ok())
         .collect();
 
     cluster

@@ -105,6 +105,9 @@ impl Planner<'_> {
         if self.host.name.as_ref().is_some_and(|given| given != name) {
             return Err(other_name(name));
         }
+        if self.facts.history.was_reset() && !self.facts.history.was_member {
+            return Err(half_reset(name));
+        }
         // A Node still shows Ready for most of a minute after its service has stopped.
         if !membership.is_running() {
             return Err(service_down(membership));
@@ -174,6 +177,14 @@ fn service_down(membership: &Membership) -> Failure {
         Code::HOST_SERVICE_DOWN,
         format!("the host has joined as {name}, but its {service} is {state}"),
         format!("fix what the journal shows, and run `systemctl start {service}` on the host"),
+    )
+}
+
+fn half_reset(name: &NodeName) -> Failure {
+    Failure::new(
+        Code::NODE_BUSY,
+        format!("a leave has started to reset the host of {name}, and has not finished"),
+        format!("run `muster leave {name}` to finish that, and then join the host again"),
     )
 }
 

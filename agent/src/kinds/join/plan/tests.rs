@@ -134,3 +134,12 @@ fn a_joined_host_is_kept_only_while_it_runs_as_its_own_node() {
         "host.other_cluster"
     );
 }
+
+#[test]
+fn a_host_whose_reset_has_started_is_not_kept_unless_it_has_joined_since() {
+    let half_reset = || joined("ca", "active", "left attempt=j1.0.1");
+    let mine = Some("mine");
+
+    assert_eq!(decide(half_reset(), "h", mine), "node.busy");
+    assert_eq!(decide(once_registered(half_reset()), "h", mine), "Keep old");
+}
