@@ -26,9 +26,26 @@ set_up_lab() {
   build_once kubernetes "$KUBERNETES_VERSION ${KUBERNETES_PROGRAMS[*]}" build_kubernetes
   publish "$PART" "$CACHE/lab/kubernetes"
 
-  build_once host-root "$KUBERNETES_VERSION $(host_root_recipe)" build_host_root
-  publish "$PART" "$CACHE/lab/host-root"
-  remove_outdated_host_roots "$PART"
+  set_up_root host-root build_debian12_root
+  set_up_root debian13-root build_debian13_root
+}
+
+set_up_vm() {
+  [[ $(uname -m) == x86_64 ]] || die "the lab's QEMU guest needs an x86-64 machine"
+  set_up_lab
+  need_commands mkfs.ext4:e2fsprogs
+
+  build_once qemu trixie build_qemu
+  publish "$PART" "$CACHE/lab/qemu"
+
+  set_up_root guest-root build_guest_root
+}
+
+# set_up_root NAME BUILDER
+set_up_root() {
+  build_once "$1" "$KUBERNETES_VERSION $(host_root_recipe)" "$2"
+  publish "$PART" "$CACHE/lab/$1"
+  remove_outdated_roots "$1" "$PART"
 }
 
 build_etcd() {
@@ -74,23 +91,40 @@ build_kubernetes() {
   done
 }
 
+# Only unpacked, with its libraries: installing it could remove another version's packages from the machine.
+build_qemu() {
+  local mirror
+  need_bootstrap_tools
+  mirror=$(debian_mirror)
+  mmdebstrap --quiet --variant=extract --include=qemu-system-x86 trixie "$1/root" ${mirror:+"$mirror"}
+}
+
+need_bootstrap_tools() {
+  need_commands mmdebstrap:mmdebstrap gpg:gpg gpg-agent:gpg-agent
+  [[ -e /usr/share/keyrings/debian-archive-keyring.gpg ]] || install_packages debian-archive-keyring
+}
+
 host_root_recipe() {
   (cd "$REPO/tests/lab" && find host-root libexec/pack-image -type f -exec sha256sum {} + | LC_ALL=C sort)
 }
 
-build_host_root() {
-  need_commands mmdebstrap:mmdebstrap gpg:gpg gpg-agent:gpg-agent
-  [[ -e /usr/share/keyrings/debian-archive-keyring.gpg ]] || install_packages debian-archive-keyring
+build_debian12_root() { build_root debian12 "$1"; }
+build_debian13_root() { build_root debian13 "$1"; }
+build_guest_root() { build_root guest "$1"; }
+
+# build_root SYSTEM FOLDER
+build_root() {
+  need_bootstrap_tools
   # In its own namespaces, an interrupted build leaves no process and no mount behind.
   setpriv --pdeathsig KILL unshare --mount --pid --mount-proc --kill-child \
-    "$REPO/tests/lab/host-root/build" "$1/root" "$CACHE/lab/kubernetes" "$(debian_mirror)"
+    "$REPO/tests/lab/host-root/build" "$1" "$2/root" "$CACHE/lab/kubernetes" "$(debian_mirror)"
 }
 
-# Each takes most of a gigabyte. A running lab links to the one it booted from.
-remove_outdated_host_roots() {
-  local current=$1 root in_use
-  in_use=$(readlink "$CACHE"/labs/*/parts/host-root || true)
-  for root in "$CACHE"/parts/host-root-*; do
+# remove_outdated_roots NAME CURRENT: each takes most of a gigabyte. A running lab links to the one it booted from.
+remove_outdated_roots() {
+  local name=$1 current=$2 root in_use
+  in_use=$(readlink "$CACHE"/labs/*/parts/"$name" || true)
+  for root in "$CACHE/parts/$name"-*; do
     [[ $root -ef $current || $in_use == *"${root##*/}"* ]] && continue
     rm -f "$root/.complete"
     rm -rf --one-file-system "$root"

@@ -149,7 +149,7 @@ impl Host {
 
     /// Counts the SSH logins since the host booted.
     pub(crate) fn logins(&self) -> usize {
-        self.sh("journalctl --sync; journalctl -t sshd -o cat")
+        self.sh("journalctl --sync; journalctl -t sshd -t sshd-session -o cat")
             .matches("Accepted ")
             .count()
     }

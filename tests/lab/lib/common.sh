@@ -45,9 +45,10 @@ start_daemon() {
 
 # Prints the folder of something that scripts/setup installed. A lab keeps the ones it started with.
 part() {
-  local folder=$CACHE/lab/$1
+  local folder=$CACHE/lab/$1 group=lab
+  [[ $1 == guest-root || $1 == qemu ]] && group=vm
   [[ ${MUSTER_LAB:-} ]] && folder=$MUSTER_LAB/parts/$1
-  [[ -e $folder/.complete ]] || die "$1 is not installed; run scripts/setup lab"
+  [[ -e $folder/.complete ]] || die "$1 is not installed; run scripts/setup $group, then start a new lab"
   readlink -f "$folder"
 }
 

@@ -1,9 +1,13 @@
 # shellcheck shell=bash
-# Hosts: a disk, a place on the network, and power. libexec/boot-host is the firmware.
+# Hosts: a disk, a place on the network, and power. libexec/boot-host is the firmware, or
+# libexec/boot-guest for a QEMU guest.
 
 HOST_DISK_SIZE=8g
 # With these, root on a host would change the machine's kernel, clock or devices.
 WITHHELD_CAPABILITIES=-sys_module,-sys_time,-sys_rawio,-syslog,-audit_control,-audit_read
+# Gives the commands of `lab on` a clean environment.
+AS_ROOT_LOGIN=(/usr/bin/env -i PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin HOME=/root USER=root
+  ${TERM:+"TERM=$TERM"})
 
 # select_host NAME: sets HOST (its folder) and HOST_NAME.
 select_host() {
@@ -14,13 +18,25 @@ select_host() {
 
 require_host() { [[ -d $HOST ]] || die "there is no host $HOST_NAME"; }
 
+is_guest() { grep -qsx guest "$HOST/system"; }
+
+# Prints the name of the part that the host's disk starts from.
+root_part() {
+  case $(<"$HOST/system") in
+    debian12) echo host-root ;;
+    *) echo "$(<"$HOST/system")-root" ;;
+  esac
+}
+
 add_host() {
-  local kind=full user_data='' place='' octet address
+  local kind=full os='' vm='' user_data='' place='' system octet address
   select_host "$1"
   shift
   while (($#)); do
     case $1 in
       --light | --bare) kind=${1#--} ;;
+      --os) os=${2:-}; shift || usage; [[ $os == debian1[23] ]] || die "--os is debian12 or debian13, not '$os'" ;;
+      --vm) vm=yes ;;
       --user-data) user_data=${2:-}; shift || usage; [[ -r $user_data ]] || die "cannot read '$user_data'" ;;
       --at) place=${2:-}; shift || usage ;;
       *) usage ;;
@@ -28,12 +44,20 @@ add_host() {
     shift
   done
   [[ $kind != light || -z $user_data ]] || die "a light host does not run cloud-init"
+  system=${os:-debian12}
+  if [[ $vm ]]; then
+    [[ $os != debian12 ]] || die "a QEMU guest runs only Debian 13"
+    [[ $kind != light && -z $place ]] || die "--vm does not work with --light or --at"
+    part qemu >/dev/null
+    system=guest
+  fi
 
   take_turn "host-$HOST_NAME"
   [[ ! -e $HOST ]] || die "host $HOST_NAME already exists"
   mkdir "$HOST"
   trap remove_host EXIT
   echo "$kind" >"$HOST/kind"
+  echo "$system" >"$HOST/system"
   octet=$(claim_octet "host $HOST_NAME")
   echo "$octet" >"$HOST/octet"
   if [[ $place ]]; then
@@ -41,14 +65,15 @@ add_host() {
     plug_into_site "$HOST_NAME" "${place%:*}" "${place#*:}"
   else
     address=$SUBNET.$octet
-    plug_in "$HOST_NAME" "$octet"
+    if is_guest; then plug_in_guest "$octet"; else plug_in "$HOST_NAME" "$octet"; fi
   fi
   make_disk
   [[ $kind != bare ]] || strip_host
   give_identity "$octet" "$address"
   configure_pod_network "$octet"
-  copy_kernel_config
+  shorten_shutdown
   seed_cloud_init "$user_data"
+  if is_guest; then make_guest_image "$octet"; else copy_kernel_config; fi
   power_on
   trap - EXIT
   echo "$address"
@@ -56,13 +81,16 @@ add_host() {
 
 # In memory, so that a kubelet's eviction and image collection ignore how full the machine's disk is.
 make_disk() {
-  local disk=$HOST/disk
+  local disk=$HOST/disk base
+  base=$(part "$(root_part)")
   mkdir "$disk" "$HOST/root"
   mount -t tmpfs -o size=$HOST_DISK_SIZE,mode=755 disk "$disk"
   mkdir "$disk"/{changes,work,containerd}
-  mount -t overlay root "$HOST/root" \
-    -o "lowerdir=$MUSTER_LAB/parts/host-root/root,upperdir=$disk/changes,workdir=$disk/work"
+  mount -t overlay root "$HOST/root" -o "lowerdir=$base/root,upperdir=$disk/changes,workdir=$disk/work"
 }
+
+# For a host that has not booted. Debian 13's systemctl would warn that /proc is not mounted.
+systemctl_on_disk() { SYSTEMD_LOG_LEVEL=err chroot "$HOST/root" systemctl --quiet "$@"; }
 
 give_identity() {
   local octet=$1 root=$HOST/root machine_id type key
@@ -102,6 +130,14 @@ configure_pod_network() {
 END
 }
 
+# Unlike the real pause image, the stand-in ignores SIGTERM. Each reboot of a node would wait 90 s for it.
+shorten_shutdown() {
+  install -D -m 644 /dev/stdin "$HOST/root/usr/lib/systemd/system/cri-containerd-.scope.d/lab.conf" <<'END'
+[Scope]
+TimeoutStopSec=2
+END
+}
+
 # kubeadm's preflight fails without it, and most kernels have no /proc/config.gz.
 copy_kernel_config() {
   local release file
@@ -130,7 +166,9 @@ is_off() { ! is_powered; }
 has_booted() {
   local init
   init=/proc/$(init_pid) || return
-  if [[ $(<"$HOST/kind") == light ]]; then
+  if is_guest; then
+    [[ -s $HOST/ready ]]
+  elif [[ $(<"$HOST/kind") == light ]]; then
     grep -qsE ':[0-9A-F]{4} 0+:0000 0A ' "$init/net/tcp"
   else
     [[ -e $init/root/run/lab-ready ]]
@@ -140,12 +178,14 @@ has_booted() {
 has_booted_or_died() { has_booted || is_off; }
 
 power_on() {
-  rm -f "$HOST"/{init.pid,power-cut}
+  local seconds=120
+  if is_guest; then seconds=$GUEST_BOOT_SECONDS; fi
+  rm -f "$HOST"/{init.pid,power-cut,ready}
   {
     flock 8
     start_daemon "$HOST/console.log" "$LAB_SOURCE/libexec/power-host" "$HOST_NAME"
   } 8>"$HOST/alive"
-  wait_until 120 has_booted_or_died || true
+  wait_until "$seconds" has_booted_or_died || true
   has_booted && return
   if is_powered; then (run_on_host "$HOST_NAME" journalctl --boot --lines 30 --no-pager) >&2 || true; fi
   die_with_log "$HOST/console.log" "host $HOST_NAME did not boot"
@@ -202,9 +242,9 @@ run_on_host() {
   select_host "$1"
   require_host
   is_powered || die "host $1 is off"
+  if is_guest; then run_on_guest "${@:2}"; fi
   # Early in a boot, the first process still has the machine's root directory.
   if ! pid=$(init_pid) || [[ ! /proc/$pid/root -ef $HOST/root ]]; then die "host $1 is rebooting"; fi
   exec nsenter --target "$pid" --mount --pid --net --uts --ipc --cgroup --root --wd \
-    /usr/bin/env -i PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin HOME=/root USER=root \
-    ${TERM:+"TERM=$TERM"} setpriv --bounding-set="$WITHHELD_CAPABILITIES" -- "${@:2}" 7>&-
+    "${AS_ROOT_LOGIN[@]}" setpriv --bounding-set="$WITHHELD_CAPABILITIES" -- "${@:2}" 7>&-
 }

@@ -45,6 +45,10 @@ furnish_lab_folder() {
     source=$(part $name)
     ln -s "$source" "$folder/parts/$name"
   done
+  # Only some hosts need these, and say so if they are missing.
+  for name in debian13-root guest-root qemu; do
+    if source=$(part $name 2>/dev/null); then ln -s "$source" "$folder/parts/$name"; fi
+  done
   ln -s "$LAB_SOURCE/lab" "$folder"/parts/kubernetes/{kubeadm,kubectl} "$folder/bin/"
   ssh-keygen -q -t ed25519 -N '' -C lab -f "$folder/id"
   touch "$folder"/{known_hosts,log}

@@ -18,18 +18,32 @@ start_mirror() {
   wait_until 30 mirror_is_up || die_with_log "$folder.log" "the mirror did not start"
 }
 
+# Puts the packages of the host's system on the mirror, and prints their directory's name.
+serve_debian_packages() {
+  local name base
+  name=$(<"$HOST/system")
+  name=${name/debian12/debian}
+  base=$(part "$(root_part)")
+  exclusively "$MUSTER_LAB/locks/mirror" link_once "$base/repositories/debian" "$MUSTER_LAB/mirror/$name"
+  echo "$name"
+}
+
+link_once() { [[ -e $2 ]] || ln -s "$1" "$2"; }
+
 # Takes away the runtime, the CNI plugins and Kubernetes. The pod network's configuration stays, as an add-on's would.
 strip_host() {
-  local root=$HOST/root
+  local root=$HOST/root repository
   ensure_mirror
-  chroot "$root" systemctl --quiet disable kubelet.service
+  repository=$(serve_debian_packages)
+  systemctl_on_disk disable kubelet.service
   rm "$root"/usr/bin/kube{adm,let} "$root/usr/lib/systemd/system/kubelet.service"
   chroot "$root" dpkg --purge conntrack containerd containernetworking-plugins runc >"$HOST/strip.log" 2>&1 ||
     die_with_log "$HOST/strip.log" "could not strip host $HOST_NAME"
   touch "$root/var/lib/lab-pause-image-loaded"
-  cp "$MUSTER_LAB/mirror/debian/Release.key" "$root/etc/apt/trusted.gpg.d/lab.asc"
+  cp "$MUSTER_LAB/mirror/$repository/Release.key" "$root/etc/apt/trusted.gpg.d/lab.asc"
   rm -f "$root"/etc/apt/sources.list.d/*
-  echo "deb $MIRROR/debian/ /" >"$root/etc/apt/sources.list"
+  echo "deb $MIRROR/$repository/ /" >"$root/etc/apt/sources.list"
+  is_guest && return
   # Lowering the score takes CAP_SYS_RESOURCE, which sandboxed machines withhold.
   install -D -m 644 /dev/stdin "$root/etc/systemd/system/containerd.service.d/lab.conf" <<'END'
 [Service]

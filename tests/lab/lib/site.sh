@@ -51,5 +51,6 @@ switch_link() {
     up) ;;
     *) usage ;;
   esac
+  [[ -e /run/netns/$1 ]] || die "$1 is not a site or a host, or is a QEMU guest, whose link can't be cut"
   ip netns exec "$1" nft -f - <<<"$rules"
 }
