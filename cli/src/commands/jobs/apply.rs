@@ -10,6 +10,7 @@ use muster_messages::failure::Code;
 use muster_messages::job::{Apply, Job};
 use muster_messages::manifest::{self, Applied, ApplyResult};
 use muster_messages::value::{Namespace, Selector};
+use serde_json::Value;
 
 use crate::display::{self, Format, JobView, OrWarn, printable};
 use crate::error::{Error, Result, Status, with_file};
@@ -18,6 +19,9 @@ use crate::input::{is_hidden, read_bytes};
 use crate::run::{HookFuture, JobHandler, print_followed_job, run_job};
 
 const MANIFEST_EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
+
+/// The names under which kustomize looks for a directory's kustomization.
+const KUSTOMIZATION_FILES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
 #[derive(clap::Args)]
 #[command(after_help = "--cluster, --context, --workload and --member may be repeated.")]
@@ -68,12 +72,14 @@ fn read_manifests(paths: &[PathBuf], recursive: bool) -> Result<String> {
     for path in paths {
         for file in manifest_files(path, recursive)? {
             let in_file = |problem| Error::in_file(&file, vec![problem]);
-            objects.extend(manifest::read(&read_bytes(&file)?).map_err(in_file)?);
+            let found = manifest::read(&read_bytes(&file)?).map_err(in_file)?;
+            refuse_sources(&file, &found)?;
+            objects.extend(found);
         }
     }
 
     let is_empty = objects.is_empty();
-    let json = serde_json::Value::Array(objects).to_string();
+    let json = Value::Array(objects).to_string();
     if is_empty || json.len() > manifest::LARGEST {
         return Err(Error::bad_input(
             "give from one object to 64 MiB of them; in a folder, files must end in .yaml, .yml \
@@ -81,6 +87,39 @@ fn read_manifests(paths: &[PathBuf], recursive: bool) -> Result<String> {
         ));
     }
     Ok(json)
+}
+
+/// Fails for a kustomization or a Helm chart, since the files beside it are not meant to be
+/// applied as they are.
+fn refuse_sources(file: &Path, objects: &[Value]) -> Result<()> {
+    // A kustomization needs no `apiVersion`. Flux has a real kind that is often in such a file.
+    let is_kustomization = |object: &Value| match object["apiVersion"].as_str() {
+        Some(version) => version.starts_with("kustomize.config.k8s.io/"),
+        None => has_kustomization_name(file),
+    };
+    let is_chart = |object: &Value| file.ends_with("Chart.yaml") && object["kind"].is_null();
+
+    let (source, command) = if objects.iter().any(is_kustomization) {
+        ("a kustomization", "kubectl kustomize")
+    } else if objects.iter().any(is_chart) {
+        ("a Helm chart", "helm template RELEASE")
+    } else {
+        return Ok(());
+    };
+
+    // The leading `./` keeps the directory from being taken for a flag or a repository.
+    let directory = Path::new(".").join(file.parent().unwrap_or(file));
+    let directory = directory.to_string_lossy();
+    let directory = shlex::try_quote(&directory).unwrap_or_default();
+    Err(Error::bad_input(format!(
+        "{} is {source}, which must be built first; run `{command} {directory} | muster apply -f \
+         -`, with your other flags",
+        file.display()
+    )))
+}
+
+fn has_kustomization_name(path: &Path) -> bool {
+    KUSTOMIZATION_FILES.iter().any(|name| path.ends_with(name))
 }
 
 /// Returns `path` itself, or for a directory the manifests in it, by name.
@@ -92,7 +131,7 @@ fn manifest_files(path: &Path, recursive: bool) -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for entry in visible_entries(path).map_err(with_file(path))? {
         if !entry.is_dir() {
-            if has_manifest_extension(&entry) {
+            if has_manifest_extension(&entry) || has_kustomization_name(&entry) {
                 files.push(entry);
             }
         } else if recursive && !entry.is_symlink() {

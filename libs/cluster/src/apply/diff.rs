@@ -1,13 +1,12 @@
-//! Telling whether and how an apply changes an object. There is no I/O here.
+//! Showing how an apply changes an object. There is no I/O here.
 
 use std::time::Duration;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
-use kube::api::{DynamicObject, ObjectMeta};
+use kube::api::DynamicObject;
 use serde_json::Value;
 use similar::TextDiff;
 
-use super::{FIELD_MANAGER, secret};
+use super::secret;
 
 /// After this long, a diff that is not the shortest will do.
 const DIFF_TIMEOUT: Duration = Duration::from_secs(1);
@@ -22,32 +21,6 @@ const SERVER_METADATA: [&str; 5] = [
     "creationTimestamp",
     "generation",
 ];
-
-/// Returns whether an apply left an object as it was, going by its metadata before and after.
-pub(super) fn is_unchanged(before: &ObjectMeta, after: &ObjectMeta) -> bool {
-    if before.resource_version == after.resource_version {
-        return true;
-    }
-
-    // The version also moves when a controller writes the status, and when the API server rewrites
-    // the managers of an object in which we own nothing, such as a bare Namespace. In those cases
-    // the rest of the metadata decides.
-    let has_generation = before.generation.is_some();
-    let owns_nothing = own_fields(after).is_none();
-    if !has_generation && !owns_nothing {
-        return false;
-    }
-
-    before.generation == after.generation
-        && own_fields(before) == own_fields(after)
-        && before.labels == after.labels
-        && before.annotations == after.annotations
-}
-
-fn own_fields(metadata: &ObjectMeta) -> Option<&ManagedFieldsEntry> {
-    let mut entries = metadata.managed_fields.iter().flatten();
-    entries.find(|entry| entry.manager.as_deref() == Some(FIELD_MANAGER))
-}
 
 /// Returns a unified diff of two objects as YAML. It is empty if nothing changes.
 pub(super) fn between(

@@ -7,6 +7,7 @@ mod crd;
 mod diff;
 mod object;
 mod outcome;
+mod ownership;
 mod secret;
 mod send;
 

@@ -139,6 +139,10 @@ impl Object {
 
     /// Makes the object ready to send, or says why it must not be sent.
     pub(super) fn prepare(&mut self) -> Result<(), String> {
+        if self.id.group() == "kustomize.config.k8s.io" {
+            let fix = "apply the output of `kubectl kustomize` instead";
+            return Err(format!("it is input for kustomize; {fix}"));
+        }
         self.id.check_required_fields()?;
         let namespace = &self.body["metadata"]["namespace"];
         if !namespace.is_null() && !namespace.is_string() {

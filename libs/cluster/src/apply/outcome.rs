@@ -2,8 +2,8 @@
 
 use kube::api::DynamicObject;
 
-use super::diff;
 use super::object::Object;
+use super::{diff, ownership};
 use crate::error::{Error, describe};
 
 /// How the API server's message starts when other managers own a field. Other conflicts have the
@@ -32,9 +32,7 @@ impl Outcome {
     pub(super) fn of_change(before: Option<&DynamicObject>, after: &DynamicObject) -> Self {
         match before {
             None => Self::Created(None),
-            Some(before) if diff::is_unchanged(&before.metadata, &after.metadata) => {
-                Self::Unchanged
-            }
+            Some(before) if ownership::is_unchanged(before, after) => Self::Unchanged,
             Some(_) => Self::Configured(None),
         }
     }
@@ -45,13 +43,11 @@ impl Outcome {
         before: Option<&DynamicObject>,
         after: &DynamicObject,
     ) -> Self {
-        let diff = diff::between(before, after, object.id.is_secret());
-        if before.is_none() {
-            Self::Created(Some(diff))
-        } else if diff.is_empty() {
-            Self::Unchanged
-        } else {
-            Self::Configured(Some(diff))
+        let diff = || Some(diff::between(before, after, object.id.is_secret()));
+        match before {
+            None => Self::Created(diff()),
+            Some(before) if ownership::is_unchanged(before, after) => Self::Unchanged,
+            Some(_) => Self::Configured(diff()),
         }
     }
 

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures::{FutureExt, StreamExt, stream};
-use kube::api::{DynamicObject, ListParams, ObjectList, Patch, PatchParams};
+use kube::api::{DynamicObject, ListParams, Patch, PatchParams};
 use kube::{Api, ResourceExt};
 
 use super::crd::{self, Progress, VersionedKind};
@@ -25,7 +25,9 @@ const MAX_POLLS: usize = 300;
 
 /// From this many objects in one collection, one list costs less than reading each.
 const MIN_OBJECTS_TO_LIST: usize = 16;
-const MAX_LISTED_OBJECTS: u32 = 5000;
+/// A list is dropped if the collection has over this many objects for each one that is applied.
+const MAX_LISTED_PER_APPLIED: usize = 4;
+const MAX_LISTED_OBJECTS: usize = 5000;
 
 /// An object whose namespace is settled, with the client for its collection.
 pub(super) struct Resolved {
@@ -33,7 +35,7 @@ pub(super) struct Resolved {
     pub(super) api: Api<DynamicObject>,
 }
 
-/// The metadata of all objects in one collection, by name.
+/// All objects in one collection, by name.
 type Listing = HashMap<String, DynamicObject>;
 
 /// Sends the objects of one apply, and remembers what later ones may depend on.
@@ -97,7 +99,7 @@ impl<'a> Sender<'a> {
 
     /// Sends the objects of one phase concurrently, and returns their outcomes in the same order.
     pub(super) async fn send_all(&mut self, objects: &[Resolved]) -> Vec<Outcome> {
-        // A dry run needs whole objects for its diffs, and a listing has only their metadata.
+        // A diff needs each object as it is now, with the type that a list's items lack.
         if !self.options.dry_run {
             self.listings = self.list_large_collections(objects).await;
         }
@@ -146,15 +148,16 @@ impl<'a> Sender<'a> {
     /// Lists the collections that hold many of these objects. The objects of one that can't be
     /// listed are read one by one.
     async fn list_large_collections(&self, objects: &[Resolved]) -> HashMap<String, Listing> {
-        let mut counts = HashMap::<&str, usize>::new();
-        for resolved in objects {
-            *counts.entry(resolved.api.resource_url()).or_default() += 1;
+        let mut collections = HashMap::new();
+        for Resolved { api, .. } in objects {
+            let (_, count) = collections.entry(api.resource_url()).or_insert((api, 0));
+            *count += 1;
         }
 
         let mut listings = HashMap::new();
-        for (url, count) in counts {
+        for (url, (api, count)) in collections {
             if count >= MIN_OBJECTS_TO_LIST
-                && let Some(listing) = self.list_metadata(url).await
+                && let Some(listing) = Self::list(api, count).await
             {
                 listings.insert(url.to_owned(), listing);
             }
@@ -162,15 +165,12 @@ impl<'a> Sender<'a> {
         listings
     }
 
-    /// Lists one collection. Returns `None` if that is refused, or if it needs more than one page.
-    async fn list_metadata(&self, url: &str) -> Option<Listing> {
-        let params = ListParams::default().limit(MAX_LISTED_OBJECTS);
-        let list = kube::core::Request::new(url).list_metadata(&params).ok()?;
-        let response = self
-            .cluster
-            .client
-            .request::<ObjectList<DynamicObject>>(list);
-        let page = request("list", response).await.ok()?;
+    /// Lists a collection to which `count` objects are applied. Returns `None` if that is refused,
+    /// or if the collection is too large.
+    async fn list(api: &Api<DynamicObject>, count: usize) -> Option<Listing> {
+        let limit = (count * MAX_LISTED_PER_APPLIED).min(MAX_LISTED_OBJECTS);
+        let params = ListParams::default().limit(limit.try_into().ok()?);
+        let page = request("list", api.list(&params)).await.ok()?;
 
         let continue_token = page.metadata.continue_.as_deref().unwrap_or_default();
         if !continue_token.is_empty() {
