@@ -31,12 +31,14 @@ mod managed;
 pub mod node_cache;
 pub mod nodes;
 pub mod pods;
+mod proxy;
 mod quantity;
 mod request;
 mod secrets;
 mod source;
 pub mod survey;
 mod text;
+mod tls;
 
 pub use compat::mirror;
 pub use dynamic::Filter;

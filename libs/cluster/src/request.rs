@@ -120,10 +120,19 @@ fn contains_any(text: &str, phrases: &[&str]) -> bool {
 /// Formats kube's error as one line. The failure of an exec plugin gets other words, since kube's
 /// may quote the plugin's output, which holds secrets.
 pub(crate) fn describe_without_secrets(error: &kube::Error) -> String {
-    chain(error)
+    let description = chain(error)
         .filter_map(|cause| cause.downcast_ref())
         .find_map(describe_plugin_failure)
-        .unwrap_or_else(|| describe(error))
+        .unwrap_or_else(|| describe(error));
+
+    // A client certificate of version 1 gets here only from an exec plugin.
+    if description.contains("UnsupportedCertVersion") {
+        return format!(
+            "{description}; the certificate is of X.509 version 1, so issue it again with an \
+             extension, as `openssl x509 -req -extfile FILE` does"
+        );
+    }
+    description
 }
 
 fn describe_plugin_failure(error: &AuthError) -> Option<String> {

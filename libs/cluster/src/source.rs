@@ -2,14 +2,17 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 
 use kube::Config;
-use kube::config::{AuthInfo, Cluster as ClusterEntry, Kubeconfig, KubeconfigError};
+use kube::config::{
+    AuthInfo, Cluster as ClusterEntry, Context, ExecAuthCluster, Kubeconfig, KubeconfigError,
+};
+use tokio_rustls::rustls::pki_types::CertificateDer;
+use tokio_rustls::rustls::pki_types::pem::PemObject;
 
 use crate::error::{ConfigOrigin, Error};
-use crate::text::bare_host;
+use crate::proxy;
 
 /// A choice of kubeconfig, and of one of its contexts.
 #[derive(Clone, Debug, Default)]
@@ -150,7 +153,9 @@ pub(crate) fn describe_without_content(error: &KubeconfigError) -> String {
 }
 
 /// Returns the configuration of the current context, under that context's name.
-pub(crate) fn resolve_current_context(mut kubeconfig: Kubeconfig) -> Result<NamedConfig, String> {
+///
+/// kube's own conversion can't be used: it fails on proxy variables that kubectl accepts.
+pub(crate) fn resolve_current_context(kubeconfig: Kubeconfig) -> Result<NamedConfig, String> {
     let Some(name) = kubeconfig.current_context.clone() else {
         let known = context_names(&kubeconfig);
         return Err(format!(
@@ -158,29 +163,61 @@ pub(crate) fn resolve_current_context(mut kubeconfig: Kubeconfig) -> Result<Name
         ));
     };
 
-    let cluster = cluster_of_context(&mut kubeconfig, &name)?;
-    add_missing_scheme(cluster);
-    let own_proxy = cluster.proxy_url.as_ref().and_then(|url| url.parse().ok());
+    let (context, mut entry) = context_and_cluster(&kubeconfig, &name)?;
+    add_missing_scheme(&mut entry);
+    let cluster =
+        ExecAuthCluster::try_from(&entry).map_err(|error| describe_without_content(&error))?;
 
-    let mut config =
-        Config::try_from(kubeconfig).map_err(|error| describe_without_content(&error))?;
-    if config.root_cert.as_ref().is_some_and(Vec::is_empty) {
-        return Err("its certificate-authority holds no certificate in PEM".to_owned());
+    let mut config = server_config(&cluster)?;
+    config.disable_compression = entry.disable_compression.unwrap_or_default();
+    if let Some(namespace) = &context.namespace {
+        config.default_namespace.clone_from(namespace);
     }
-
-    let is_plain_http = config.cluster_url.scheme_str() == Some("http");
-    if own_proxy.is_some() {
-        // NO_PROXY does not override a cluster's own proxy.
-        config.proxy_url = own_proxy;
-    } else if is_plain_http || is_loopback(&config.cluster_url) {
-        // HTTPS_PROXY is for neither of these.
-        config.proxy_url = None;
+    // No credential is sent in clear text.
+    if config.cluster_url.scheme_str() != Some("http") {
+        config.auth_info = user_of(&kubeconfig, context);
     }
-    if is_plain_http {
-        // No credential is sent in clear text.
-        config.auth_info = AuthInfo::default();
+    if let Some(plugin) = &mut config.auth_info.exec
+        && plugin.provide_cluster_info
+    {
+        plugin.cluster = Some(cluster);
     }
     Ok(NamedConfig { name, config })
+}
+
+/// Returns the part of a configuration that says how to reach and verify the server.
+fn server_config(cluster: &ExecAuthCluster) -> Result<Config, String> {
+    let server = cluster.server.as_ref().ok_or("its cluster has no server")?;
+    let server = server
+        .parse()
+        .map_err(|error| format!("its server is not a URL: {error}"))?;
+
+    let mut config = Config::new(server);
+    config.accept_invalid_certs = cluster.insecure_skip_tls_verify.unwrap_or_default();
+    config.tls_server_name.clone_from(&cluster.tls_server_name);
+    config.proxy_url =
+        proxy::for_server(&config.cluster_url, cluster.proxy_url.as_deref(), |name| {
+            std::env::var(name).ok()
+        })?;
+
+    if let Some(pem) = &cluster.certificate_authority_data {
+        let certificates = CertificateDer::pem_slice_iter(pem).flatten();
+        let authorities: Vec<_> = certificates.map(|der| der.to_vec()).collect();
+        if authorities.is_empty() {
+            return Err("its certificate-authority holds no certificate in PEM".to_owned());
+        }
+        config.root_cert = Some(authorities);
+    }
+    Ok(config)
+}
+
+/// Returns a context's user. As in kubectl, one that is missing is anonymous.
+fn user_of(kubeconfig: &Kubeconfig, context: &Context) -> AuthInfo {
+    let mut users = kubeconfig.auth_infos.iter();
+    users
+        .find(|entry| Some(&entry.name) == context.user.as_ref())
+        .and_then(|entry| entry.auth_info.clone())
+        .unwrap_or_default()
 }
 
 fn context_names(kubeconfig: &Kubeconfig) -> String {
@@ -189,10 +226,10 @@ fn context_names(kubeconfig: &Kubeconfig) -> String {
     names.join(", ")
 }
 
-fn cluster_of_context<'a>(
-    kubeconfig: &'a mut Kubeconfig,
+fn context_and_cluster<'a>(
+    kubeconfig: &'a Kubeconfig,
     name: &str,
-) -> Result<&'a mut ClusterEntry, String> {
+) -> Result<(&'a Context, ClusterEntry), String> {
     let context = kubeconfig.contexts.iter().find(|entry| entry.name == name);
     let Some(context) = context.and_then(|entry| entry.context.as_ref()) else {
         let known = context_names(kubeconfig);
@@ -204,9 +241,9 @@ fn cluster_of_context<'a>(
     let wanted = &context.cluster;
     kubeconfig
         .clusters
-        .iter_mut()
+        .iter()
         .find(|entry| entry.name == *wanted)
-        .and_then(|entry| entry.cluster.as_mut())
+        .and_then(|entry| Some((context, entry.cluster.clone()?)))
         .ok_or_else(|| format!("its context {name} names the cluster {wanted:?}, which it lacks"))
 }
 
@@ -222,11 +259,6 @@ fn add_missing_scheme(cluster: &mut ClusterEntry) {
         let scheme = if uses_tls { "https://" } else { "http://" };
         server.insert_str(0, scheme);
     }
-}
-
-fn is_loopback(url: &http::Uri) -> bool {
-    let host = bare_host(url).unwrap_or_default();
-    host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback())
 }
 
 #[cfg(test)]

@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::time::Duration;
 
-use reqwest::{Client, Url};
+use hyper_util::client::proxy::matcher::Matcher;
+use reqwest::{Client, NoProxy, Proxy, Url};
 use tempfile::NamedTempFile;
 use tokio::io::AsyncWriteExt;
 
@@ -81,15 +82,35 @@ async fn save(url: &str, directory: &Path) -> Result<NamedTempFile, BoxError> {
 
 fn client_for(url: &str) -> reqwest::Result<Client> {
     let builder = || {
-        Client::builder()
+        let builder = Client::builder()
             .connect_timeout(CONNECT_TIMEOUT)
-            .read_timeout(READ_TIMEOUT)
+            .read_timeout(READ_TIMEOUT);
+        match socks5_proxy(url) {
+            Some(proxy) => builder.proxy(proxy),
+            None => builder,
+        }
     };
     match builder().build() {
         // A machine with no CA certificates can still use plain HTTP.
         Err(_) if url.starts_with("http://") => builder().tls_certs_only([]).build(),
         result => result,
     }
+}
+
+/// Returns the environment's proxy for `url` if its scheme is `socks5`, set to resolve names itself.
+///
+/// That is what the scheme means to kubectl. reqwest would look names up on this machine.
+fn socks5_proxy(url: &str) -> Option<Proxy> {
+    let found = Matcher::from_env().intercept(&url.parse().ok()?)?;
+    if found.uri().scheme_str() != Some("socks5") {
+        return None;
+    }
+
+    let mut proxy = Proxy::all(format!("socks5h://{}", found.uri().authority()?)).ok()?;
+    if let Some((user, password)) = found.raw_auth() {
+        proxy = proxy.basic_auth(user, password);
+    }
+    Some(proxy.no_proxy(NoProxy::from_env()))
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! The handle on one cluster, through which all operations run.
 
 mod cache;
+mod client;
 mod connector;
 mod loader;
 mod session;

@@ -6,8 +6,10 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, Client, Config};
 
+use super::client;
 use crate::error::{ConfigOrigin, Error};
-use crate::request::{describe_without_secrets, request};
+use crate::proxy;
+use crate::request::request;
 use crate::source::NamedConfig;
 
 /// A client that has reached its cluster. It is replaced when the credentials change.
@@ -28,7 +30,10 @@ impl Session {
         let client = make_client(config.clone()).await?;
 
         let namespaces = Api::<Namespace>::all(client.clone());
-        let operation = format!("read the namespace kube-system at {server}");
+        let mut operation = format!("read the namespace kube-system at {server}");
+        if let Some(url) = &config.proxy_url {
+            operation += &format!(" through the proxy {}", proxy::address(url));
+        }
         let kube_system = request(operation, namespaces.get("kube-system")).await?;
 
         Ok(Self {
@@ -62,9 +67,8 @@ impl Session {
 /// person.
 async fn make_client(config: Config) -> Result<Client, Error> {
     let name = format!("the credentials for {}", config.cluster_url);
-    let make = || Client::try_from(config).map_err(|error| describe_without_secrets(&error));
 
-    tokio::task::spawn_blocking(make)
+    tokio::task::spawn_blocking(|| client::build(config))
         .await
         .map_err(|_| Error::Cancelled)?
         .map_err(|cause| Error::config(ConfigOrigin::Credentials, name, cause))

@@ -12,7 +12,7 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tower::util::BoxCloneSyncService;
 use tower::{BoxError, ServiceBuilder, ServiceExt};
 
-use crate::{Cluster, ConfigOrigin, Error, Source};
+use crate::{Cluster, ConfigOrigin, Error, Source, tls};
 
 /// The CAs against which a kubelet's certificate is verified.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -52,7 +52,7 @@ impl Credentials {
         let header_source = ServiceBuilder::new()
             .option_layer(auth_layer)
             .service_fn(echo_headers);
-        let tls = config.rustls_client_config().map_err(credentials_error)?;
+        let tls = tls::client_config(&config).map_err(credentials_error)?;
 
         Ok(Self {
             tls: Arc::new(tls).into(),
@@ -83,7 +83,7 @@ async fn echo_headers(request: Request<String>) -> Result<Response<HeaderMap>, B
     Ok(Response::new(head.headers))
 }
 
-fn credentials_error(error: kube::Error) -> Error {
+fn credentials_error(error: impl Into<BoxError>) -> Error {
     Error::config(
         ConfigOrigin::Credentials,
         "the credentials for kubelets",
