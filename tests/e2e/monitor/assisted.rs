@@ -8,7 +8,11 @@ use crate::support::{
     Cluster, Fleet, Host, Muster, assert_has, assert_no_file_has, lab_file, public_file,
 };
 
-const TOKEN: &str = "marker-token-for-the-assisted-service";
+/// A JWT with the claims `{"auth_scheme":"watcherAuth"}`, as OpenShift 4.18 and later make.
+const TOKEN: &str = "e30.eyJhdXRoX3NjaGVtZSI6IndhdGNoZXJBdXRoIn0.marker-of-the-watcher";
+
+/// A JWT with no scheme among its claims, as OpenShift 4.17 makes.
+const OLD_TOKEN: &str = "e30.e30.marker-of-the-agent";
 
 /// A lab host that runs the stand-in, and the state from which it answers.
 struct Service {
@@ -17,10 +21,10 @@ struct Service {
 }
 
 impl Service {
-    fn start(name: &str, header: &str, cluster: Value, infra_env: Value) -> Self {
+    fn start(name: &str, release: &str, cluster: Value, infra_env: Value) -> Self {
         let state = json!({
-            "header": header,
-            "token": TOKEN,
+            "release": release,
+            "token": if release == "4.17" { OLD_TOKEN } else { TOKEN },
             "cluster": cluster,
             "infra_env": infra_env,
             "events": [],
@@ -46,10 +50,14 @@ impl Service {
 }
 
 fn store_token(cluster: &Cluster, key: &str) {
+    let token = match key {
+        "agentAuthToken" => OLD_TOKEN,
+        _ => TOKEN,
+    };
     cluster.apply("{apiVersion: v1, kind: Namespace, metadata: {name: openshift-config}}");
     cluster.apply(&format!(
         "{{apiVersion: v1, kind: Secret, metadata: {{name: agent-auth-token, \
-         namespace: openshift-config}}, stringData: {{{key}: {TOKEN}}}}}"
+         namespace: openshift-config}}, stringData: {{{key}: {token}}}}}"
     ));
 }
 
@@ -71,12 +79,7 @@ fn status_validations_progress_and_every_event_come_once_across_a_restart() {
     });
     let objects =
         json!({"id": "c1", "status": "adding-hosts", "validations_info": "", "hosts": [host]});
-    let mut service = Service::start(
-        "assisted",
-        "Watcher-Authorization",
-        objects,
-        json!({"id": "e1"}),
-    );
+    let mut service = Service::start("assisted", "4.18", objects, json!({"id": "e1"}));
     let _cluster_agent = fleet.cluster_agent(&cluster, "prod");
     let (site_agent, _) = fleet.site_agent("prod", "");
     let user = fleet.user();
@@ -88,6 +91,14 @@ fn status_validations_progress_and_every_event_come_once_across_a_restart() {
     );
     assert!(!refused.contains("assisted_available"), "{refused}");
 
+    // The service knows this token, but no route is open to it.
+    service.change(|state| state["token"] = OLD_TOKEN.into());
+    store_token(&cluster, "agentAuthToken");
+    site_agent.signal(Signal::TERM).exits(0);
+    let (site_agent, _) = fleet.site_agent("prod", "");
+    wait_for_event(&user, &job, "is up, but answers 403 to the cluster's token");
+
+    service.change(|state| state["token"] = TOKEN.into());
     store_token(&cluster, "watcherAuthToken");
     site_agent.signal(Signal::TERM).exits(0);
     let (site_agent, _) = fleet.site_agent("prod", "");
@@ -148,7 +159,7 @@ fn a_failed_host_ends_the_wait_early() {
         "hosts": [{"status": "error", "status_info": "the disk is too slow"}],
     });
     let cluster = Cluster::main();
-    let service = Service::start("doomed", "Authorization", objects, json!({"id": "e1"}));
+    let service = Service::start("doomed", "4.17", objects, json!({"id": "e1"}));
     store_token(&cluster, "agentAuthToken");
     let run = Muster::on(&cluster)
         .with("HTTP_PROXY", "http://10.77.0.250:1")
@@ -161,7 +172,7 @@ fn the_old_node_of_a_machine_that_is_being_reinstalled_stops_counting() {
     needs_lab!();
     let objects = json!({"id": "c1", "status": "adding-hosts", "hosts": []});
     let cluster = Cluster::edge();
-    let service = Service::start("reimaged", "Authorization", objects, json!({"id": "e1"}));
+    let service = Service::start("reimaged", "4.17", objects, json!({"id": "e1"}));
     let muster = Muster::on(&cluster);
     let addresses = [("InternalIP", &*service.host.address)];
 
@@ -201,12 +212,7 @@ fn the_real_services_published_objects_are_understood() {
     };
     let parse = |text: &str| serde_json::from_str::<Value>(text).unwrap();
     let cluster = Cluster::edge();
-    let mut service = Service::start(
-        "published",
-        "Authorization",
-        parse(&objects),
-        parse(&infra_env),
-    );
+    let mut service = Service::start("published", "4.17", parse(&objects), parse(&infra_env));
     let address = service.host.address.clone();
     let name = "test-infra-cluster-09987558-master-1";
 

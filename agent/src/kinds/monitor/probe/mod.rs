@@ -131,7 +131,9 @@ impl Probe<'_> {
                 findings.is_installing = true;
                 findings.memory = digest.memory;
             }
-            Err(ReadError::Unauthorized) => findings.doubts.push(self.unauthorized()),
+            Err(ReadError::Unauthorized(status)) => {
+                findings.doubts.push(self.unauthorized(status.as_u16()));
+            }
             Err(ReadError::Down) => {}
         }
 
@@ -158,7 +160,7 @@ impl Probe<'_> {
 
         let last_request = self.token_request.as_ref();
         let may_request = last_request.is_none_or(|last| last.at.elapsed() > TOKEN_INTERVAL);
-        if matches!(snapshot, Err(ReadError::Unauthorized)) && may_request {
+        if matches!(snapshot, Err(ReadError::Unauthorized(_))) && may_request {
             self.request_token().await;
             return assisted::read(self.address, self.token()).await;
         }
@@ -182,8 +184,8 @@ impl Probe<'_> {
         self.token_request.as_ref()?.answer.as_ref().ok()?.as_ref()
     }
 
-    /// Returns the warning for a 401, which says what the probe had sent.
-    fn unauthorized(&self) -> Check {
+    /// Returns the warning for a 401 or a 403, which says what the probe had sent.
+    fn unauthorized(&self, status: u16) -> Check {
         let sent = match self.token_request.as_ref().map(|request| &request.answer) {
             Some(Ok(Some(_))) => "the cluster's token".to_owned(),
             Some(Ok(None)) => "no token, and the cluster has none".to_owned(),
@@ -192,7 +194,7 @@ impl Probe<'_> {
         };
         Check::warning(
             Code::ASSISTED_UNAUTHORIZED,
-            format!("the assisted service is up, but answers 401 to {sent}"),
+            format!("the assisted service is up, but answers {status} to {sent}"),
             "check the Secret openshift-config/agent-auth-token; \
              a token lasts 48 hours, and must be the one in the machine's image",
         )
