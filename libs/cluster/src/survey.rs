@@ -8,15 +8,19 @@ use k8s_openapi::api::apps::v1::DaemonSet;
 use k8s_openapi::api::authorization::v1::{
     ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec,
 };
-use k8s_openapi::api::core::v1::PodSpec;
+use k8s_openapi::api::core::v1::{Node, PodSpec};
 use kube::api::{ListParams, PostParams};
 use kube::{Api, ResourceExt};
 
-use crate::request::request;
+use crate::nodes::NodeSummary;
+use crate::request::{if_permitted, request};
 use crate::{Cluster, Error};
 
 /// DaemonSets with one of these in their name only add to another CNI plugin's configuration.
 const CNI_ADD_ONS: [&str; 4] = ["multus", "istio", "linkerd", "whereabouts"];
+
+/// How many Nodes are read to see whether any is Ready.
+const SAMPLED_NODES: u32 = 50;
 
 /// An action that RBAC may allow.
 #[derive(Clone, Debug)]
@@ -134,8 +138,9 @@ impl Cluster {
 
     /// Returns the names of the DaemonSets that give every Linux node a CNI configuration.
     ///
-    /// Returns `None` if that can't be told: this client may not list DaemonSets, or each
-    /// installer runs only on some nodes.
+    /// Returns `None` if that can't be told: this client may not list DaemonSets, each
+    /// installer runs only on some nodes, or none is recognized though a DaemonSet could be one and
+    /// some Node is Ready.
     pub async fn cni_installers(&self) -> Result<Option<Vec<String>>, Error> {
         let api = Api::<DaemonSet>::all(self.client());
         let daemon_sets = match request("list DaemonSets", api.list(&ListParams::default())).await {
@@ -151,9 +156,27 @@ impl Cluster {
         if everywhere.is_empty() && !on_some_nodes.is_empty() {
             return Ok(None);
         }
+        if everywhere.is_empty()
+            && daemon_sets.iter().any(may_install_cni)
+            && self.may_have_ready_node().await?
+        {
+            return Ok(None);
+        }
         Ok(Some(
             everywhere.into_iter().map(ResourceExt::name_any).collect(),
         ))
+    }
+
+    /// Returns `false` only if Nodes can be listed, and none of the first few is Ready.
+    async fn may_have_ready_node(&self) -> Result<bool, Error> {
+        let api = Api::<Node>::all(self.client());
+        let some = ListParams::default().limit(SAMPLED_NODES);
+
+        let list = async { request("list Nodes", api.list(&some)).await.map(Some) };
+        Ok(if_permitted(list).await?.is_none_or(|nodes| {
+            let mut summaries = nodes.into_iter().map(NodeSummary::from);
+            summaries.any(|node| node.not_ready.is_none())
+        }))
     }
 }
 
@@ -175,22 +198,38 @@ fn failed_checks(body: &str) -> Vec<&str> {
         .collect()
 }
 
+/// Recognizes an installer by its mount of the CNI configuration. Weave Net mounts the parents of
+/// the configuration and of the plugins instead.
 fn installs_cni(daemon_set: &DaemonSet) -> bool {
+    let mounts = |directory| host_paths(daemon_set).any(|path| path == directory);
+    let mounts_configuration = host_paths(daemon_set).any(|path| path.contains("/etc/cni"));
+
+    is_candidate(daemon_set) && (mounts_configuration || (mounts("/etc") && mounts("/opt")))
+}
+
+/// Returns whether a DaemonSet mounts something through which it could install CNI.
+fn may_install_cni(daemon_set: &DaemonSet) -> bool {
+    let is_suitable = |path: &str| matches!(path, "" | "/etc") || path.contains("cni");
+    is_candidate(daemon_set) && host_paths(daemon_set).any(is_suitable)
+}
+
+fn is_candidate(daemon_set: &DaemonSet) -> bool {
     let name = daemon_set.name_any();
     let is_add_on = CNI_ADD_ONS.iter().any(|add_on| name.contains(add_on));
     let is_for_other_os =
         node_selector(daemon_set).any(|(label, value)| is_os_label(label) && value != "linux");
 
-    mounts_cni_directory(daemon_set) && !is_add_on && !is_for_other_os
+    !is_add_on && !is_for_other_os
 }
 
-fn mounts_cni_directory(daemon_set: &DaemonSet) -> bool {
+/// Returns the host's directories that a DaemonSet mounts, with no slash at the end.
+fn host_paths(daemon_set: &DaemonSet) -> impl Iterator<Item = &str> {
     let volumes = pod_spec(daemon_set).and_then(|pod| pod.volumes.as_deref());
     volumes
         .unwrap_or_default()
         .iter()
         .filter_map(|volume| volume.host_path.as_ref())
-        .any(|host_path| host_path.path.contains("/etc/cni"))
+        .map(|host_path| host_path.path.trim_end_matches('/'))
 }
 
 fn selects_only_by_os(daemon_set: &DaemonSet) -> bool {
