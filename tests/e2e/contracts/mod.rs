@@ -1,1 +1,7 @@
-//! What other projects' programs and servers expect of Muster.
+//! What Muster promises about other programs, compared with those programs.
+
+mod apply;
+mod certificates;
+mod network_add_ons;
+mod proxies;
+mod recipe;
