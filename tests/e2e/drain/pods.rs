@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{create_namespace, follow, pod_spec, suggested};
-use crate::support::{Cluster, Host, Muster, assert_has};
+use crate::support::{Cluster, Host, Muster, assert_has, wait_for};
 
 fn run_pod(cluster: &Cluster, metadata: Value, spec: Value) {
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec});
@@ -115,4 +115,44 @@ fn a_finalizer_and_a_long_grace_period_are_named_and_their_fixes_work() {
     muster.leave(&format!("lingering {longer}")).exits(0);
     assert_eq!(cluster.kubectl("-n lingering get pods -o name"), "");
     assert_eq!(cluster.node("lingering"), None);
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_pod_that_never_stops_blocks_the_drain_only_while_its_node_is_ready() {
+    needs_lab!();
+    let cluster = Cluster::main();
+    let host = Host::new("wedged");
+    let muster = Muster::on(&cluster);
+    muster.join(&host.arg()).exits(0);
+    create_namespace(&cluster, "wedged");
+    for name in ["first", "second", "finished"] {
+        let metadata = json!({"name": name, "namespace": "wedged"});
+        run_pod(&cluster, metadata, pod_spec(json!({"nodeName": "wedged"})));
+    }
+
+    // From here on, the test reports in the kubelet's place.
+    host.sh("systemctl stop kubelet");
+    let report_ready = |status: &str| {
+        let now = jiff::Timestamp::now().strftime("%FT%TZ").to_string();
+        let ready = json!({"type": "Ready", "status": status, "lastHeartbeatTime": now});
+        let patch = json!({"status": {"conditions": [ready]}});
+        cluster.patch("node wedged --subresource status", &patch);
+    };
+    let finished = json!({"status": {"phase": "Succeeded"}});
+    cluster.patch("-n wedged pod finished --subresource status", &finished);
+    cluster.kubectl("-n wedged delete pod first --wait=false");
+
+    let blocked = wait_for("the pod counts as stuck", || {
+        report_ready("True");
+        let run = muster.leave("wedged --drain-timeout 1s");
+        run.stdout.contains("has not stopped").then_some(run)
+    });
+    let failure = blocked.fails_with("drain.blocked");
+    follow(&cluster, &failure, "kubectl -n wedged delete pod first");
+    assert_eq!(cluster.kubectl("-n wedged get pods -o name"), "pod/second");
+
+    report_ready("False");
+    muster.leave("wedged --drain-timeout 1s").exits(0);
+    assert_eq!(cluster.node("wedged"), None);
 }
