@@ -83,6 +83,9 @@ async fn perform(cluster: &ClusterContext, grant: &Grant, op: ClusterOp) -> Opti
             let ticket = ticket::ticket(cluster, &task.attempt, order, machine).await?;
             seal(grant, ticket)
         }
+        (ClusterOp::ClusterCa {}, Work::Join(order)) => {
+            seal(grant, ticket::cluster_ca(cluster, order).await)
+        }
         (ClusterOp::Listing(software), Work::Join(order)) => {
             let mirror = order.settings.keadm.from.as_deref();
             seal(grant, artifacts.listing(mirror, &software).await)

@@ -8,12 +8,13 @@ use futures::future::join_all;
 use jiff::Timestamp;
 use muster_cluster::{Cluster, Error};
 use muster_messages::check::Check;
-use muster_messages::cluster_op::{JoinEndpoint, KubeadmEndpoint};
+use muster_messages::cluster_op::JoinEndpoint;
 use muster_messages::failure::{Code, Failure};
 use muster_messages::job::{JoinSettings, Method};
 use secrecy::SecretString;
 
 use super::keadm::cluster::CloudSide;
+use super::kubeadm::cluster::ApiServer;
 use super::{keadm, kubeadm};
 use crate::roles::cluster::{ClusterContext, cluster_failure};
 
@@ -64,7 +65,7 @@ pub(crate) struct Discovery(Found);
 
 enum Found {
     Keadm(Box<CloudSide>),
-    Kubeadm(KubeadmEndpoint),
+    Kubeadm(ApiServer),
 }
 
 /// Where the token for a join comes from.
@@ -87,7 +88,7 @@ impl Discovery {
     ) -> Result<Self, Failure> {
         let found = match method {
             Method::Keadm => Found::Keadm(Box::new(CloudSide::read(api, settings).await?)),
-            Method::Kubeadm => Found::Kubeadm(kubeadm::cluster::endpoint(api, settings).await?),
+            Method::Kubeadm => Found::Kubeadm(ApiServer::read(api, settings).await?),
         };
         Ok(Self(found))
     }
@@ -96,7 +97,7 @@ impl Discovery {
     pub(crate) fn endpoint(&self) -> JoinEndpoint {
         match &self.0 {
             Found::Keadm(cloud) => JoinEndpoint::Keadm(cloud.endpoint.clone()),
-            Found::Kubeadm(endpoint) => JoinEndpoint::Kubeadm(endpoint.clone()),
+            Found::Kubeadm(server) => JoinEndpoint::Kubeadm(server.endpoint.clone()),
         }
     }
 
@@ -118,7 +119,23 @@ impl Discovery {
     pub(super) async fn checks(&self, cluster: &ClusterContext, hosts: usize) -> Vec<Check> {
         match &self.0 {
             Found::Keadm(cloud) => keadm::cloudcore::checks(cloud, cluster, hosts).await,
-            Found::Kubeadm(endpoint) => kubeadm::cluster::checks(endpoint),
+            Found::Kubeadm(server) => server.checks(&cluster.api).await,
+        }
+    }
+
+    /// Returns the checks that still hold when a machine boots later, with its user-data.
+    pub(crate) async fn first_boot_checks(&self, api: &Cluster) -> Vec<Check> {
+        match &self.0 {
+            Found::Keadm(_) => Vec::new(),
+            Found::Kubeadm(server) => server.checks(api).await,
+        }
+    }
+
+    /// Returns the cluster's CAs in PEM, if the join command needs more than their hashes.
+    pub(crate) fn cluster_ca(&self) -> Option<String> {
+        match &self.0 {
+            Found::Keadm(_) => None,
+            Found::Kubeadm(server) => server.ca_for_override().map(str::to_owned),
         }
     }
 }

@@ -22,6 +22,8 @@ pub(crate) struct FirstBoot<'a> {
     pub(crate) settings: &'a JoinSettings,
     pub(crate) waived: &'a [Waiver],
     pub(crate) endpoint: JoinEndpoint,
+    /// The cluster's CAs in PEM, if the join command needs them.
+    pub(crate) cluster_ca: Option<String>,
     /// The API server's version.
     pub(crate) kubernetes: String,
     /// Where the machine downloads the method's program, if no package has it.
@@ -41,6 +43,7 @@ impl FirstBoot<'_> {
             host: &self.host,
             settings,
             waived: self.waived,
+            cluster_ca: self.cluster_ca.as_deref(),
         };
 
         Ok(Node {

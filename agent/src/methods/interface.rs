@@ -115,6 +115,8 @@ pub(crate) struct NewNode<'a> {
     pub(crate) settings: &'a JoinSettings,
     /// The checks that the job waives, which the join command must not fail on either.
     pub(crate) waived: &'a [Waiver],
+    /// The cluster's CAs in PEM, if the node is to use another address than the cluster advertises.
+    pub(crate) cluster_ca: Option<&'a str>,
 }
 
 /// What a method needs of a host, for the preflight checks that all methods share.

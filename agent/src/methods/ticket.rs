@@ -32,6 +32,18 @@ pub(crate) async fn ticket(
     Some(ticket)
 }
 
+/// Returns the cluster's CAs in PEM, if a job's join command needs more than their hashes.
+pub(crate) async fn cluster_ca(
+    cluster: &ClusterContext,
+    order: &JoinOrder,
+) -> Result<Option<String>, Failure> {
+    let Some(method) = order.settings.chosen_method() else {
+        return Ok(None);
+    };
+    let discovery = Discovery::read(&cluster.api, &order.settings, method).await?;
+    Ok(discovery.cluster_ca())
+}
+
 async fn issue(
     cluster: &ClusterContext,
     attempt: &Attempt,

@@ -59,6 +59,9 @@ pub(crate) struct KeadmFlags {
     /// Where hosts pull KubeEdge's images from
     #[arg(long, value_name = "REPOSITORY")]
     image_repository: Option<ImageRepository>,
+    /// Neither pull nor start the MQTT broker, as keadm up to v1.15 does by default
+    #[arg(long)]
+    no_mqtt: bool,
     /// A value for edgecore.yaml; may be repeated
     #[arg(long, value_name = "PATH=VALUE", value_parser = parse_pair::<SettingKey, SettingValue>)]
     set: Vec<(SettingKey, SettingValue)>,
@@ -69,6 +72,7 @@ impl KeadmFlags {
         keadm.cert_path = self.cert_path;
         keadm.cgroup_driver = self.cgroup_driver;
         keadm.image_repository = self.image_repository;
+        keadm.no_mqtt = self.no_mqtt;
         keadm.set = self.set.into_iter().collect();
     }
 }

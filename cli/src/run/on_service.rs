@@ -67,6 +67,9 @@ async fn prepare(
         agents.sealing_key(&role).map(str::to_owned)
     };
     client.upload_manifests(job, sealing_key).await?;
+    if job.has_secret_settings() {
+        agents.seal_settings(job, &client.keys().await?.or_warn())?;
+    }
     handler.warn_of_missing_agents(job, &agents);
 
     let targets = client.ssh_targets(job).await?.or_warn();

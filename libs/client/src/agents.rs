@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use muster_messages::api::AgentStatus;
+use muster_messages::api::{AgentStatus, RoleKey};
+use muster_messages::job::Job;
 use muster_messages::task::{QueueScope, Role};
 use muster_messages::value::{ClusterName, SiteName};
 
@@ -100,8 +101,34 @@ impl Agents {
             .ok_or_else(|| Error::NoSealingKey(role.clone()))
     }
 
-    pub(crate) fn has_role(&self, role: &Role) -> bool {
-        self.with_role(role).next().is_some()
+    /// Encrypts the job's settings that may be secret to the agents that need them.
+    ///
+    /// `last_known_keys` comes from [`Client::keys`], and serves the sites that have no agent here.
+    pub fn seal_settings(&self, job: &mut Job, last_known_keys: &[RoleKey]) -> Result<()> {
+        job.seal_secret_settings(|role, secrets| {
+            let key = match self.current_or_last_key(role, last_known_keys) {
+                // That error's advice is about SSH credentials.
+                Err(Error::UnknownSite(role)) => Err(Error::NoSealingKey(role)),
+                other => other,
+            }?;
+            Ok(muster_bus::seal(key, secrets)?)
+        })
+    }
+
+    /// Returns the key of a role's agents, or for a site that has none here, the last that it had.
+    pub(crate) fn current_or_last_key<'a>(
+        &'a self,
+        role: &Role,
+        last_known_keys: &'a [RoleKey],
+    ) -> Result<&'a str> {
+        if !matches!(role, Role::Site(_)) || self.with_role(role).next().is_some() {
+            return self.sealing_key(role);
+        }
+
+        match last_known_keys.iter().rfind(|known| known.role == *role) {
+            Some(known) => Ok(&known.key),
+            None => Err(Error::UnknownSite(role.clone())),
+        }
     }
 
     fn with_role<'a>(&'a self, role: &Role) -> impl Iterator<Item = &'a AgentStatus> {

@@ -12,7 +12,7 @@ use muster_messages::value::{NodeName, SiteName};
 use crate::agents::Agents;
 use crate::client::Client;
 use crate::decoded::Decoded;
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 /// A target that a job logs in to.
 #[derive(Clone, Debug)]
@@ -70,14 +70,7 @@ impl Agents {
             .collect();
 
         for site in sites {
-            let role = Role::Site(site.clone());
-            let key = if self.has_role(&role) {
-                self.sealing_key(&role)?
-            } else {
-                let last_known = last_known_keys.iter().rfind(|known| known.role == role);
-                &last_known.ok_or(Error::UnknownSite(role))?.key
-            };
-
+            let key = self.current_or_last_key(&Role::Site(site.clone()), last_known_keys)?;
             let sealed = muster_bus::seal(key, credential)?;
             let credentials = &mut job.common_mut().sealed_credentials;
             credentials.insert(site.clone(), sealed);

@@ -9,9 +9,12 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::Api;
 use kube::api::{DeleteParams, ObjectMeta};
 use kube::config::Kubeconfig;
+use reqwest::redirect::Policy;
+use reqwest::tls::TlsInfo;
 use ring::digest::{SHA256, digest};
 use secrecy::SecretString;
 use tokio::time::Instant;
+use tower::BoxError;
 
 use crate::certificate::Certificate;
 use crate::request::request;
@@ -26,6 +29,7 @@ const TOKEN_SECRET_CHARS: usize = 16;
 const TOKEN_NAMESPACE: &str = "kube-system";
 const TOKEN_GROUP: &str = "system:bootstrappers:kubeadm:default-node-token";
 const SIGNATURE_TIMEOUT: Duration = Duration::from_secs(20);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The content of a cluster's public ConfigMap, `cluster-info`.
 #[derive(Clone, Debug)]
@@ -40,6 +44,36 @@ pub struct ClusterInfo {
 }
 
 impl ClusterInfo {
+    /// Returns the certificate of the server at `url`, if one of this cluster's CAs has signed it.
+    ///
+    /// The certificate need not be valid for the URL's host. No credentials are sent.
+    pub async fn serving_certificate(&self, url: &str) -> Result<Certificate, Error> {
+        self.fetch_certificate(url)
+            .await
+            .map_err(|source| Error::Unavailable {
+                operation: format!("get the API server's certificate from {url}"),
+                source,
+            })
+    }
+
+    async fn fetch_certificate(&self, url: &str) -> Result<Certificate, BoxError> {
+        let client = reqwest::Client::builder()
+            .tls_certs_only(reqwest::Certificate::from_pem_bundle(self.pem.as_bytes())?)
+            .tls_danger_accept_invalid_hostnames(true)
+            .tls_info(true)
+            .no_proxy()
+            .redirect(Policy::none())
+            .timeout(PROBE_TIMEOUT)
+            .build()?;
+        let response = client.head(url).send().await?;
+
+        let tls = response.extensions().get::<TlsInfo>();
+        let certificate = tls
+            .and_then(TlsInfo::peer_certificate)
+            .and_then(Certificate::from_der);
+        Ok(certificate.ok_or("it shows no certificate")?)
+    }
+
     fn parse(config_map: &ConfigMap) -> Option<Self> {
         let text = config_map.data.as_ref()?.get("kubeconfig")?;
         let kubeconfig = Kubeconfig::from_yaml(text).ok()?;

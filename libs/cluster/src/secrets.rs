@@ -55,6 +55,7 @@ impl Cluster {
         let Some(mut existing) = existing.filter(is_own_user_data) else {
             return Ok(false);
         };
+        existing.labels_mut().extend(secret.labels().clone());
         existing.data = secret.data;
 
         let api = Api::<Secret>::namespaced(self.client(), namespace);

@@ -43,6 +43,8 @@ for pause in ${MUSTER_PAUSES:-5 10 20 40 80 160 300 300} last; do
   join 9>&- || status=$?
   rm -rf /run/muster
   if [ "$status" = 0 ]; then
+    ## Cluster API's providers take this file as the sign of success.
+    mkdir -p /run/cluster-api && echo success >/run/cluster-api/bootstrap-success.complete
     finish "the join has ended, and the Node should soon be Ready"
     rm -f join.sh kept.tar started
     exit

@@ -30,12 +30,22 @@ pub(super) const NEWER_SETTINGS: &[&str] = &[
     "Join.hosts.ignorePreflightErrors",
     "Join.hosts.kubeletArgs",
     "Join.hosts.nodeIp",
+    "Join.keadm.noMqtt",
+    "Join.sealedSettings",
     "Render.ignorePreflightErrors",
+    "Render.keadm.noMqtt",
     "Render.kubeletArgs",
     "Render.machines.ignorePreflightErrors",
     "Render.machines.kubeletArgs",
     "Render.machines.nodeIp",
+    "Render.sealedSettings",
 ];
+
+/// The Secret with a workload cluster's user-data is stored in that cluster's manager.
+pub(super) const SECRET_IN_MANAGER: &str = "render.secret_in_manager";
+
+/// What a job can ask for with released fields, though an agent of the first release would not do it.
+const NEWER_BEHAVIORS: &[&str] = &[SECRET_IN_MANAGER];
 
 impl Feature {
     /// Returns the features of an agent that announces none.
@@ -46,7 +56,10 @@ impl Feature {
     /// Returns the features of this build that are not kinds of job: its newer settings and
     /// waivers.
     pub fn settings_and_waivers() -> BTreeSet<Self> {
-        let settings = NEWER_SETTINGS.iter().map(Self::named);
+        let settings = NEWER_SETTINGS
+            .iter()
+            .chain(NEWER_BEHAVIORS)
+            .map(Self::named);
         let waivers = check::newer_waivable().iter().map(Self::waiver_named);
         settings.chain(waivers).collect()
     }

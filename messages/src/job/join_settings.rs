@@ -12,7 +12,7 @@ use crate::document::{Field, Fields, Problem, Read};
 use crate::value::method::Method;
 use crate::value::{
     HostPath, HostPort, ImageRepository, KeadmVersion, MirrorUrl, Namespace, Period,
-    RuntimeEndpoint, SettingKey, SettingValue, choice,
+    RuntimeEndpoint, SettingKey, SettingValue, SiteName, choice,
 };
 
 /// How the hosts of a job are joined.
@@ -51,6 +51,9 @@ pub struct JoinSettings {
     /// Settings for kubeadm.
     #[serde(default, skip_serializing_if = "is_default")]
     pub kubeadm: Kubeadm,
+    /// Secret values of keadm.set that the CLI has encrypted, each to its site's key.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub sealed_settings: BTreeMap<SiteName, String>,
 }
 
 impl JoinSettings {
@@ -96,6 +99,7 @@ impl JoinSettings {
             recheck: fields.or_default("recheck"),
             preparation: fields.or_default("preparation"),
             runtime_endpoint: fields.optional("runtimeEndpoint"),
+            sealed_settings: fields.or_default("sealedSettings"),
             ..Self::read_methods(fields)
         }
     }
@@ -132,6 +136,9 @@ pub struct Keadm {
     /// Where hosts pull KubeEdge's images from; v1.11 or later.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub image_repository: Option<ImageRepository>,
+    /// Neither pulls nor starts the MQTT broker, as releases up to v1.15 do by default.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub no_mqtt: bool,
     /// Values for edgecore.yaml, by path; v1.18 or later.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub set: BTreeMap<SettingKey, SettingValue>,
@@ -190,6 +197,7 @@ impl Read for Keadm {
                 namespace: fields.optional("namespace"),
                 cgroup_driver: fields.optional("cgroupDriver"),
                 image_repository: fields.optional("imageRepository"),
+                no_mqtt: fields.or_default("noMqtt"),
                 set: fields.or_default("set"),
             })
         })

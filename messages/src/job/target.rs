@@ -341,17 +341,27 @@ impl HostList<'_> {
 
         let node_ips = self.hosts.iter().map(|host| {
             let node_ip = host.settings.node_ip.as_ref().or(default)?;
-            Some((self.location(host).site, node_ip))
+            Some((self.site_of(host), node_ip))
         });
         repeated_node_ips("hosts", node_ips, positions)
+    }
+
+    /// Returns the site whose agents reach a host.
+    pub(super) fn site_of(self, host: &Host) -> SiteName {
+        let given = host
+            .settings
+            .reach
+            .site
+            .as_ref()
+            .or(self.defaults.reach.site.as_ref());
+        given.cloned().unwrap_or_else(|| self.common.default_site())
     }
 
     fn location(self, host: &Host) -> Location {
         let host = host.with_defaults(self.defaults);
         let (address, port) = host.place();
-        let site = host.settings.reach.site;
         Location {
-            site: site.unwrap_or_else(|| self.common.default_site()),
+            site: self.site_of(&host),
             address,
             port,
         }

@@ -75,6 +75,8 @@ pub enum ClusterOp {
     Piece(Software, String, u64),
     /// An operation that only a newer agent knows.
     Unknown,
+    /// Returns the cluster's CAs in PEM, if the task's join command needs more than their hashes.
+    ClusterCa {},
     /// Makes the task's Node schedulable again, if it was the task's own job that cordoned it.
     Uncordon {
         /// The Node's UID.

@@ -1,5 +1,7 @@
 //! Values that end up on keadm's command line.
 
+use url::Url;
+
 use super::checked_text;
 use super::rule::{Checked, accept_if, is_made_of, is_word};
 
@@ -70,7 +72,34 @@ fn setting_value(text: &str) -> Checked {
     accept_if(is_valid, text, fix)
 }
 
+/// How the names of settings that hold a secret end.
+const SECRET_ENDINGS: [&str; 9] = [
+    "accesskey",
+    "apikey",
+    "passphrase",
+    "passwd",
+    "password",
+    "privatekey",
+    "secret",
+    "secretkey",
+    "token",
+];
+
 impl SettingValue {
+    /// Returns whether this looks like a secret, by its path or by a password in a URL.
+    pub(crate) fn is_secret(&self, path: &str) -> bool {
+        let path = path.to_lowercase();
+        let has_secret_name = SECRET_ENDINGS.iter().any(|ending| path.ends_with(ending));
+        let has_password = Url::parse(self).is_ok_and(|url| url.password().is_some());
+
+        has_password || (has_secret_name && !matches!(&**self, "" | "true" | "false"))
+    }
+
+    /// Returns the value, and leaves an empty one.
+    pub(crate) fn take(&mut self) -> Self {
+        Self(std::mem::take(&mut self.0))
+    }
+
     /// Returns whether keadm takes this value for a map, though it is none.
     pub(crate) fn is_misread_as_map(&self) -> bool {
         let Some(items) = self

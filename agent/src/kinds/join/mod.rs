@@ -15,9 +15,9 @@ mod prepare;
 mod verify;
 
 use muster_messages::call::Intent;
-use muster_messages::cluster_op::JoinEndpoint;
+use muster_messages::cluster_op::{ClusterOp, JoinEndpoint};
 use muster_messages::failure::{Code, Failure};
-use muster_messages::job::Method;
+use muster_messages::job::{Method, SecretSettings};
 use muster_messages::task::JoinOrder;
 
 use self::plan::Plan;
@@ -39,10 +39,13 @@ struct Join<'a> {
     kubernetes: String,
     /// Whether `--install` has yet to prepare the host.
     will_install: bool,
+    /// The cluster's CAs in PEM, if the join command needs them. They are fetched after the checks.
+    cluster_ca: Option<String>,
 }
 
 /// Runs one attempt.
 pub(crate) async fn run(site: &Site, claim: &Claim, order: &JoinOrder) -> Result<Outcome, Abort> {
+    let order = &with_secrets(site, claim, order)?;
     let accept_new_key = order.settings.accept_new_host_keys;
     let mut join = Join {
         site,
@@ -52,6 +55,7 @@ pub(crate) async fn run(site: &Site, claim: &Claim, order: &JoinOrder) -> Result
         method: None,
         kubernetes: String::new(),
         will_install: order.settings.install,
+        cluster_ca: None,
     };
 
     let result = match tokio::time::timeout(claim.time_left(), join.steps()).await {
@@ -62,10 +66,32 @@ pub(crate) async fn run(site: &Site, claim: &Claim, order: &JoinOrder) -> Result
     result
 }
 
+/// Returns the order with its encrypted settings put back, and keeps those out of all reports.
+fn with_secrets(site: &Site, claim: &Claim, order: &JoinOrder) -> Result<JoinOrder, Failure> {
+    let mut order = order.clone();
+    let settings = &mut order.settings;
+
+    for sealed in settings.sealed_settings.values() {
+        let secrets: SecretSettings = site.agent.sealing_key.open(sealed).map_err(|error| {
+            Failure::new(
+                Code::SITE_CREDENTIAL,
+                format!("the job's secret settings can't be read: {error}"),
+                "give every agent of the site the same site.key, and submit the job again",
+            )
+        })?;
+        settings.keadm.set.extend(secrets.set);
+    }
+    for (_, value) in settings.keadm.secrets() {
+        claim.redactor.hide(value);
+    }
+    Ok(order)
+}
+
 impl<'a> Join<'a> {
     async fn steps(&mut self) -> Result<Outcome, Abort> {
         let mut plan = self.inspect().await?;
         self.check_host_settings(&plan)?;
+        self.cluster_ca = self.fetch_cluster_ca(&plan).await?;
         if self.claim.is_dry_run() {
             return Ok(Outcome::Planned(self.describe(&plan).await?));
         }
@@ -109,6 +135,25 @@ impl<'a> Join<'a> {
             host: &self.order.host.settings,
             settings: &self.order.settings,
             waived: &self.claim.task.waive,
+            cluster_ca: self.cluster_ca.as_deref(),
+        }
+    }
+
+    /// Returns the cluster's CAs, without which a node can't stay with the job's `--api-server`.
+    async fn fetch_cluster_ca(&self, plan: &Plan) -> Result<Option<String>, Failure> {
+        if self.order.settings.kubeadm.api_server.is_none() || plan.intent == Intent::Keep {
+            return Ok(None);
+        }
+
+        match self.claim.request(ClusterOp::ClusterCa {}).await {
+            // The join still works if the host also reaches the advertised address.
+            Err(failure) if failure.code == Code::TASK_UNSUPPORTED => {
+                let warning = "the cluster's agent is too old to make --api-server last, so the \
+                               host must also reach the address in cluster-info; upgrade that agent";
+                tracing::warn!("{}: {warning}", plan.name);
+                Ok(None)
+            }
+            answer => answer,
         }
     }
 

@@ -2,10 +2,11 @@
 
 use muster_cluster::Error;
 use muster_messages::failure::{Code, Failure, describe};
-use muster_messages::task::RenderOrder;
+use muster_messages::value::Managed;
 use serde_bytes::Bytes;
 
-use crate::roles::cluster::{ClusterContext, cluster_failure};
+use super::Render;
+use crate::roles::cluster::cluster_failure;
 
 /// Encrypts user-data to the public key `recipient`.
 pub(super) fn encrypt_to(recipient: &str, user_data: &[u8]) -> Result<String, Failure> {
@@ -19,18 +20,29 @@ pub(super) fn encrypt_to(recipient: &str, user_data: &[u8]) -> Result<String, Fa
 }
 
 /// Stores user-data in a Secret named after the machine, and returns `NAMESPACE/NAME`.
+///
+/// Cluster API looks for it beside a workload cluster's Cluster object, in the management cluster.
 pub(super) async fn store_in_secret(
-    cluster: &ClusterContext,
-    order: &RenderOrder,
+    render: &Render<'_>,
     user_data: &[u8],
 ) -> Result<String, Failure> {
-    let namespace = order.settings.namespace.as_deref().unwrap_or("default");
+    let (cluster, (default_namespace, cluster_name)) = match &render.claim.task.managed {
+        Some(Managed::Workload(workload)) => (render.own, workload.parts()),
+        _ => (render.cluster, ("default", &*render.cluster.name)),
+    };
+
+    let order = render.order;
+    let namespace = order
+        .settings
+        .namespace
+        .as_deref()
+        .unwrap_or(default_namespace);
     let name = &order.machine.name;
     let secret = format!("{namespace}/{name}");
 
     let storing = cluster
         .api
-        .store_user_data(namespace, name, &cluster.name, user_data);
+        .store_user_data(namespace, name, cluster_name, user_data);
     match storing.await {
         Ok(true) => Ok(secret),
         Ok(false) => Err(Failure::new(

@@ -14,12 +14,12 @@ mod userdata;
 use jiff::Timestamp;
 use muster_messages::check::Check;
 use muster_messages::failure::{Code, Failure};
-use muster_messages::job;
-use muster_messages::sealed::RenderInputs;
+use muster_messages::job::{self, SecretSettings};
 use muster_messages::task::RenderOrder;
 use muster_messages::value::Period;
 use muster_render::Profile;
 use secrecy::{ExposeSecret, SecretString};
+use serde::de::DeserializeOwned;
 
 pub use self::sandbox::{FILL_TEMPLATE, fill_template};
 pub use self::userdata::UserDataBuilder;
@@ -42,7 +42,9 @@ pub(crate) async fn run(
     let waiting = cluster.cache.until_server_is_up();
     waiting.await.map_err(cluster_failure)?;
 
+    let order = &with_secrets(&cluster, order)?;
     let mut render = Render {
+        own: clusters.own(),
         cluster: &cluster,
         claim,
         order,
@@ -59,8 +61,39 @@ pub(crate) async fn run(
     result
 }
 
+/// Returns the order with its encrypted settings put back.
+fn with_secrets(cluster: &ClusterContext, order: &RenderOrder) -> Result<RenderOrder, Failure> {
+    let mut order = order.clone();
+    let settings = &mut order.settings;
+
+    let secrets: SecretSettings = decrypt(cluster, settings.sealed_settings.as_deref())?;
+    settings.keadm.set.extend(secrets.set);
+    settings.commands.extend(secrets.commands);
+    Ok(order)
+}
+
+/// Decrypts what the CLI has encrypted to the cluster's agents, if there is anything.
+fn decrypt<T>(cluster: &ClusterContext, sealed: Option<&str>) -> Result<T, Failure>
+where
+    T: DeserializeOwned + Default,
+{
+    let Some(sealed) = sealed else {
+        return Ok(T::default());
+    };
+    cluster.agent.sealing_key.open(sealed).map_err(|error| {
+        Failure::new(
+            Code::RENDER_INPUT,
+            format!("the job's inputs can't be read: {error}"),
+            "give every agent of the cluster the same site.key",
+        )
+    })
+}
+
 /// One attempt at one machine.
 struct Render<'a> {
+    /// The agent's own cluster, which manages `cluster` if they differ.
+    own: &'a ClusterContext,
+    /// The cluster that the machine joins.
     cluster: &'a ClusterContext,
     claim: &'a Claim,
     order: &'a RenderOrder,
@@ -73,7 +106,8 @@ struct Render<'a> {
 impl Render<'_> {
     async fn steps(&mut self) -> Result<Outcome, Abort> {
         let order = self.order;
-        let builder = UserDataBuilder::new(&order.settings, self.decrypt_inputs()?)?;
+        let inputs = decrypt(self.cluster, order.settings.sealed_inputs.as_deref())?;
+        let builder = UserDataBuilder::new(&order.settings, inputs)?;
         let (profile, mut warnings) = self.profile(&builder).await?;
 
         let user_data = builder.build_sandboxed(&order.machine, &profile).await?;
@@ -87,30 +121,13 @@ impl Render<'_> {
         if let Some(recipient) = &order.settings.recipient {
             sealed = Some(deliver::encrypt_to(recipient, &user_data)?);
         } else {
-            let secret = deliver::store_in_secret(self.cluster, order, &user_data).await?;
+            let secret = deliver::store_in_secret(self, &user_data).await?;
             message += &format!(" in the Secret {secret}");
         }
         if let Some(expires) = self.token_expires {
             message += &format!("; its token expires at {expires:.0}");
         }
         Ok(Outcome::Rendered { message, sealed })
-    }
-
-    fn decrypt_inputs(&self) -> Result<RenderInputs, Failure> {
-        let Some(sealed) = &self.order.settings.sealed_inputs else {
-            return Ok(RenderInputs::default());
-        };
-        self.cluster
-            .agent
-            .sealing_key
-            .open(sealed)
-            .map_err(|error| {
-                Failure::new(
-                    Code::RENDER_INPUT,
-                    format!("the job's inputs can't be read: {error}"),
-                    "give every agent of the cluster the same site.key",
-                )
-            })
     }
 
     /// Returns the profile and warnings about it. The cluster supplies what the job's inputs lack.
@@ -124,8 +141,7 @@ impl Render<'_> {
 
         let settings = &self.order.settings;
         if let Some(join_settings) = settings.as_join() {
-            let profile = node::profile(self, &join_settings).await?;
-            Ok((profile, Vec::new()))
+            node::profile(self, &join_settings).await
         } else if settings.profile == job::Profile::Openshift {
             let pointer = openshift::find_pointer(self, builder.pool()).await?;
             Ok((builder.pointer_profile(pointer), Vec::new()))

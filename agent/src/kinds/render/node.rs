@@ -1,5 +1,6 @@
 //! The profile of a machine that joins with kubeadm or keadm, by the scripts of a join over SSH.
 
+use muster_messages::check::{Check, Outcome};
 use muster_messages::failure::{Code, Failure};
 use muster_messages::job::JoinSettings;
 use muster_render::Profile;
@@ -11,10 +12,12 @@ use crate::methods::{self, FirstBoot, programs};
 use crate::roles::cluster::cluster_failure;
 
 /// Finds the cluster's join endpoint and a token, and returns the profile that joins with them.
+///
+/// It also returns the warnings about that endpoint.
 pub(super) async fn profile(
     render: &mut Render<'_>,
     settings: &JoinSettings,
-) -> Result<Profile, Failure> {
+) -> Result<(Profile, Vec<Check>), Failure> {
     let cluster = render.cluster;
     let method = settings.method.unwrap_or(methods::USER_DATA_DEFAULT);
     let discovery = Discovery::read(&cluster.api, settings, method).await?;
@@ -31,6 +34,13 @@ pub(super) async fn profile(
             "change the job",
         ));
     }
+
+    let mut checks = discovery.first_boot_checks(&cluster.api).await;
+    if let Some(failure) = checks.iter().find_map(Check::failure) {
+        return Err(failure);
+    }
+    checks.retain(|check| check.outcome != Outcome::Passed);
+
     let download = programs::first_boot_download(&cluster.artifacts, settings, &endpoint).await?;
     let kubernetes = cluster.api.version().await.map_err(cluster_failure)?;
 
@@ -48,9 +58,10 @@ pub(super) async fn profile(
         settings,
         waived: &render.claim.task.waive,
         endpoint,
+        cluster_ca: discovery.cluster_ca(),
         kubernetes,
         download,
     };
     let node = first_boot.node(token.expose_secret(), expires)?;
-    Ok(Profile::Node(Box::new(node)))
+    Ok((Profile::Node(Box::new(node)), checks))
 }

@@ -37,8 +37,17 @@ pub(super) fn script(endpoint: &KeadmEndpoint, node: &NewNode<'_>, token: &str) 
         .with("node_ip", &node_ip)
 }
 
+/// Describes [`script`] for a dry run, without its secrets.
+pub(super) fn describe(endpoint: &KeadmEndpoint, node: &NewNode<'_>) -> String {
+    let mut line = arguments(endpoint, node).join(" ");
+    for (path, value) in node.settings.keadm.secrets() {
+        line = line.replace(&format!("{path}={value}"), &format!("{path}=…"));
+    }
+    format!("run keadm {line} --token=…")
+}
+
 /// Returns all of keadm's arguments but the token.
-pub(super) fn arguments(endpoint: &KeadmEndpoint, node: &NewNode<'_>) -> Vec<String> {
+fn arguments(endpoint: &KeadmEndpoint, node: &NewNode<'_>) -> Vec<String> {
     let minor = endpoint.version.minor();
     let settings = node.settings;
     let choice = release::runtime_choice(&endpoint.version);
@@ -71,6 +80,9 @@ pub(super) fn arguments(endpoint: &KeadmEndpoint, node: &NewNode<'_>) -> Vec<Str
     }
     if let Some(repository) = &settings.keadm.image_repository {
         arguments.push(format!("--image-repository={repository}"));
+    }
+    if settings.keadm.no_mqtt && minor <= 15 {
+        arguments.push("--with-mqtt=false".to_owned());
     }
 
     let labels = node.host.labels.iter();
@@ -182,6 +194,7 @@ mod tests {
             host: &HostSettings::default(),
             settings,
             waived: &[],
+            cluster_ca: None,
         };
 
         let common = format!(
@@ -211,6 +224,15 @@ mod tests {
             line("v1.16.0", both),
             format!("join … --cgroupdriver=systemd {remote}")
         );
+    }
+
+    #[test]
+    fn mqtt_is_turned_off_only_in_the_releases_that_start_it() {
+        let mut settings = JoinSettings::default();
+        settings.keadm.no_mqtt = true;
+
+        assert!(command_line("v1.15.2", &[], &settings).ends_with(" --with-mqtt=false"));
+        assert!(!command_line("v1.21.0", &[], &settings).contains("mqtt"));
     }
 
     #[test]

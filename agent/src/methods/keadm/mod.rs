@@ -174,8 +174,7 @@ impl Endpoint for KeadmEndpoint {
     }
 
     fn describe_join(&self, node: &NewNode<'_>) -> String {
-        let arguments = join::arguments(self, node);
-        format!("run keadm {} --token=…", arguments.join(" "))
+        join::describe(self, node)
     }
 }
 

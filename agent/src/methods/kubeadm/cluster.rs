@@ -4,6 +4,7 @@
 
 use std::num::NonZeroU16;
 
+use muster_cluster::bootstrap::ClusterInfo;
 use muster_cluster::{Cluster, Error};
 use muster_messages::check::Check;
 use muster_messages::cluster_op::KubeadmEndpoint;
@@ -11,6 +12,7 @@ use muster_messages::failure::{Code, Failure};
 use muster_messages::job::JoinSettings;
 use muster_messages::value::HostPort;
 
+use super::override_check;
 use crate::roles::cluster::cluster_failure;
 
 /// Returns whether kubeadm set the cluster up.
@@ -18,39 +20,63 @@ pub(in crate::methods) async fn detect(api: &Cluster) -> Result<bool, Error> {
     Ok(api.kubeadm_info().await?.is_some())
 }
 
-/// Reads the API server's address and the cluster's CAs from the ConfigMap `cluster-info`.
-pub(in crate::methods) async fn endpoint(
-    api: &Cluster,
-    settings: &JoinSettings,
-) -> Result<KubeadmEndpoint, Failure> {
-    let Some(info) = api.kubeadm_info().await.map_err(cluster_failure)? else {
-        return Err(Failure::new(
-            Code::CLUSTER_METHOD,
-            "the cluster lacks the ConfigMaps cluster-info and kubeadm-config, which kubeadm \
-             joins with",
-            "use a cluster that kubeadm set up, or --method keadm",
-        ));
-    };
-
-    let given = settings.kubeadm.api_server.clone();
-    let Some(api_server) = given.or_else(|| host_and_port(&info.server)) else {
-        return Err(Failure::new(
-            Code::CLUSTER_BOOTSTRAP,
-            format!("cluster-info gives the API server as {:?}", info.server),
-            "give its address with --api-server HOST:PORT",
-        ));
-    };
-
-    Ok(KubeadmEndpoint {
-        api_server,
-        ca_key_hashes: info.authorities.into_iter().map(|ca| ca.key_hash).collect(),
-    })
+/// A cluster's API server, as `cluster-info` and the job describe it.
+pub(in crate::methods) struct ApiServer {
+    pub(in crate::methods) endpoint: KubeadmEndpoint,
+    info: ClusterInfo,
 }
 
-/// Returns the cluster's checks for kubeadm, which needs nothing but its endpoint.
-pub(in crate::methods) fn checks(endpoint: &KubeadmEndpoint) -> Vec<Check> {
-    let message = format!("kubeadm finds the cluster at {}", endpoint.api_server);
-    vec![Check::passed(Code::CLUSTER_BOOTSTRAP, message)]
+impl ApiServer {
+    /// Reads the ConfigMap `cluster-info`. An address in the job takes precedence over its own.
+    pub(in crate::methods) async fn read(
+        api: &Cluster,
+        settings: &JoinSettings,
+    ) -> Result<Self, Failure> {
+        let Some(info) = api.kubeadm_info().await.map_err(cluster_failure)? else {
+            return Err(Failure::new(
+                Code::CLUSTER_METHOD,
+                "the cluster lacks the ConfigMaps cluster-info and kubeadm-config, which kubeadm \
+                 joins with",
+                "use a cluster that kubeadm set up, or --method keadm",
+            ));
+        };
+
+        let given = settings.kubeadm.api_server.clone();
+        let Some(api_server) = given.or_else(|| host_and_port(&info.server)) else {
+            return Err(Failure::new(
+                Code::CLUSTER_BOOTSTRAP,
+                format!("cluster-info gives the API server as {:?}", info.server),
+                "give its address with --api-server HOST:PORT",
+            ));
+        };
+
+        let authorities = info.authorities.iter();
+        let endpoint = KubeadmEndpoint {
+            api_server,
+            ca_key_hashes: authorities.map(|ca| ca.key_hash.clone()).collect(),
+        };
+        Ok(Self { endpoint, info })
+    }
+
+    /// Returns the cluster's CAs in PEM, if hosts use another address than `cluster-info` has.
+    pub(in crate::methods) fn ca_for_override(&self) -> Option<&str> {
+        self.is_overridden().then_some(&self.info.pem)
+    }
+
+    /// Returns the cluster's checks for kubeadm, which needs nothing but its endpoint.
+    pub(in crate::methods) async fn checks(&self, api: &Cluster) -> Vec<Check> {
+        let address = &self.endpoint.api_server;
+        if self.is_overridden() {
+            return override_check::checks(api, &self.info, address).await;
+        }
+
+        let message = format!("kubeadm finds the cluster at {address}");
+        vec![Check::passed(Code::CLUSTER_BOOTSTRAP, message)]
+    }
+
+    fn is_overridden(&self) -> bool {
+        host_and_port(&self.info.server).as_ref() != Some(&self.endpoint.api_server)
+    }
 }
 
 /// Returns the address in an HTTPS URL, or `None` if the URL has a path, which kubeadm can't use.

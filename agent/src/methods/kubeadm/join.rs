@@ -6,6 +6,7 @@ use muster_messages::cluster_op::KubeadmEndpoint;
 use muster_messages::document::Problem;
 use muster_messages::job::{HostSettings, JoinSettings};
 use muster_messages::value::KubeadmCheck;
+use muster_render::package;
 use serde_json::{Value, json};
 
 use super::waivers;
@@ -13,6 +14,9 @@ use crate::host::Script;
 use crate::methods::interface::NewNode;
 use crate::methods::runtime::RuntimeChoice;
 use crate::version;
+
+/// Where join.sh writes the kubeconfig for file discovery.
+const DISCOVERY_FILE: &str = "/run/muster/discovery.yaml";
 
 /// The flag with which a kubelet requests its serving certificate from the cluster.
 const REQUEST_CERTIFICATE: &str = "rotate-server-certificates";
@@ -28,8 +32,13 @@ pub(super) fn script(endpoint: &KubeadmEndpoint, node: &NewNode<'_>, token: &str
         ""
     };
 
+    let discovery = node
+        .cluster_ca
+        .map(|ca| discovery_file(endpoint, ca).to_string());
+
     Script::new("join with kubeadm", include_str!("join.sh"))
         .with("configuration", &configuration)
+        .with("discovery", &discovery.unwrap_or_default())
         .with("flag", flag)
 }
 
@@ -82,24 +91,42 @@ fn configuration(endpoint: &KubeadmEndpoint, node: &NewNode<'_>, token: &str) ->
         Some(22..31) => "v1beta3",
         Some(31..) | None => "v1beta4",
     };
-    let ca_hashes: Vec<_> = endpoint
-        .ca_key_hashes
-        .iter()
-        .map(|hash| format!("sha256:{hash}"))
-        .collect();
 
     json!({
         "apiVersion": format!("kubeadm.k8s.io/{api_version}"),
         "kind": "JoinConfiguration",
-        "discovery": {
-            "bootstrapToken": {
-                "apiServerEndpoint": endpoint.api_server,
-                "token": token,
-                "caCertHashes": ca_hashes,
-            },
-        },
+        "discovery": discovery(endpoint, node, token),
         "nodeRegistration": node_registration(node, api_version),
     })
+}
+
+/// Says how kubeadm finds the API server.
+///
+/// With only a token, it would use the job's address to read `cluster-info`, and from then on the
+/// address in that ConfigMap. The address in a discovery file also goes to the kubelet.
+fn discovery(endpoint: &KubeadmEndpoint, node: &NewNode<'_>, token: &str) -> Value {
+    if node.cluster_ca.is_some() {
+        return json!({"file": {"kubeConfigPath": DISCOVERY_FILE}, "tlsBootstrapToken": token});
+    }
+
+    let hashes = endpoint.ca_key_hashes.iter();
+    let hashes: Vec<_> = hashes.map(|hash| format!("sha256:{hash}")).collect();
+    json!({
+        "bootstrapToken": {
+            "apiServerEndpoint": endpoint.api_server,
+            "token": token,
+            "caCertHashes": hashes,
+        },
+    })
+}
+
+/// Returns a kubeconfig with the API server's address and its CAs, and no user.
+fn discovery_file(endpoint: &KubeadmEndpoint, ca: &str) -> Value {
+    let cluster = json!({
+        "server": format!("https://{}", endpoint.api_server),
+        "certificate-authority-data": package::base64(ca.as_bytes()),
+    });
+    json!({"apiVersion": "v1", "kind": "Config", "clusters": [{"name": "", "cluster": cluster}]})
 }
 
 fn node_registration(node: &NewNode<'_>, api_version: &str) -> Value {
@@ -188,6 +215,7 @@ mod tests {
             host: &host,
             settings: &JoinSettings::default(),
             waived: &[],
+            cluster_ca: None,
         };
         configuration(&endpoint, &node, "t")
     }
@@ -206,6 +234,7 @@ mod tests {
                 host: &HostSettings::default(),
                 settings: &JoinSettings::default(),
                 waived: &waived,
+                cluster_ca: None,
             };
             node_registration(&node, "v1beta3")
         };

@@ -3,6 +3,7 @@
 mod checks;
 pub(super) mod cluster;
 mod join;
+mod override_check;
 mod reset;
 mod waivers;
 

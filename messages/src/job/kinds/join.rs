@@ -67,11 +67,21 @@ impl Join {
     }
 
     pub(in crate::job) fn order(&self, index: usize) -> Option<JoinOrder> {
+        let host = self.host_list().get(index)?;
+        let own_site = self.site_of(&host);
+
+        let mut settings = self.settings.clone();
+        settings.sealed_settings.retain(|site, _| *site == own_site);
         Some(JoinOrder {
-            host: self.host_list().get(index)?,
-            settings: self.settings.clone(),
+            host,
+            settings,
             hosts: self.hosts.len(),
         })
+    }
+
+    /// Returns the site whose agents reach one of the job's hosts.
+    pub(in crate::job) fn site_of(&self, host: &Host) -> SiteName {
+        self.host_list().site_of(host)
     }
 
     fn host_list(&self) -> HostList<'_> {
@@ -94,6 +104,14 @@ impl Join {
         if !settings.install && !is_default(&settings.preparation) {
             let fix = "this is used only to install; turn that on too";
             problems.push(Problem::new("preparation", fix));
+        }
+
+        let sealed = &settings.sealed_settings;
+        let lacks_copy = |host: &Host| !sealed.contains_key(&self.site_of(host));
+        if !sealed.is_empty() && self.hosts.iter().any(lacks_copy) {
+            let fix =
+                "this lacks the site of some host; remove it, and give the values in keadm.set";
+            problems.push(Problem::new("sealedSettings", fix));
         }
 
         let runtime = settings.runtime_endpoint.as_ref();
@@ -188,7 +206,17 @@ impl JobSpec for Join {
 
         let mut features = Feature::for_fields("Join.defaults", self.defaults.newer_fields());
         features.extend(Feature::for_fields("Join.hosts", own));
+        if self.settings.keadm.no_mqtt {
+            features.push(Feature::named("Join.keadm.noMqtt"));
+        }
+        if !self.settings.sealed_settings.is_empty() {
+            features.push(Feature::named("Join.sealedSettings"));
+        }
         features
+    }
+
+    fn clear_generated_fields(&mut self) {
+        self.settings.sealed_settings.clear();
     }
 
     fn inventory_mut(&mut self) -> Option<&mut Vec<Host>> {

@@ -157,11 +157,10 @@ impl Rendering {
         scope: &QueueScope,
         global: &GlobalFlags,
     ) -> Result<Status> {
-        self.address_to_agent(client, scope).await?;
         let common = &mut self.job.common;
         common.timeout = global.timeout.or(common.timeout).or(Some(TIMEOUT));
 
-        let job = Job::Render(Box::new(self.job.clone()));
+        let job = self.address_to_agent(client, scope).await?;
         let id = client.submit(&job, scope).await?.job;
         let follower = Follower::new(client, &DefaultHandler, global.output);
         let Some(view) = follower.stream_events(&id).await? else {
@@ -188,8 +187,8 @@ impl Rendering {
         Ok(exit_status(&view.detail.summary))
     }
 
-    /// Chooses the job's cluster, and encrypts the local inputs to that cluster's agent.
-    async fn address_to_agent(&mut self, client: &Client, scope: &QueueScope) -> Result<()> {
+    /// Chooses the job's cluster, and returns the job with its secrets encrypted to that cluster's agent.
+    async fn address_to_agent(&mut self, client: &Client, scope: &QueueScope) -> Result<Job> {
         let agents = client.agents_of(scope).await?.or_warn();
         let common = &mut self.job.common;
         if scope.is_shared() {
@@ -201,7 +200,10 @@ impl Rendering {
             let sealed = muster_bus::seal(agents.sealing_key(&role)?, &self.inputs)?;
             self.job.settings.sealed_inputs = Some(sealed);
         }
-        Ok(())
+
+        let mut job = Job::Render(Box::new(self.job.clone()));
+        agents.seal_settings(&mut job, &[])?;
+        Ok(job)
     }
 }
 

@@ -27,10 +27,10 @@ pub(super) struct OutputFlags {
     /// Make it a NoCloud seed image, in ISO 9660
     #[arg(long, conflicts_with = "base64")]
     seed: bool,
-    /// Store it in the cluster, in a Secret named after the machine, as Cluster API reads it
+    /// Store it in a Secret named after the machine; with --workload, in the management cluster, for Cluster API
     #[arg(long, conflicts_with_all = ["out", "gzip", "base64", "seed"])]
     pub(super) secret: bool,
-    /// That Secret's namespace [default: default]
+    /// That Secret's namespace [default: that of --workload, else default]
     #[arg(long, value_name = "NAME", requires = "secret")]
     namespace: Option<Namespace>,
 }

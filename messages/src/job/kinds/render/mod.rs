@@ -14,12 +14,12 @@ pub use self::settings::{Cloud, ExtraFile, Openshift, Profile, RenderSettings};
 use crate::document::{Field, Fields, Problem};
 use crate::host::Route;
 use crate::job::common::{Common, DEFAULT_CONCURRENCY, DEFAULT_TIMEOUT};
-use crate::job::feature::Feature;
+use crate::job::feature::{Feature, SECRET_IN_MANAGER};
 use crate::job::rules::{note_all, positions_of, read_targets, repeated_names, retain_at, under};
 use crate::job::spec::{Completion, JobSpec, Placement, Policy, Sealed, SshSettings};
 use crate::job::step::Step;
 use crate::job::target::{Host, Target};
-use crate::value::{NodeName, SiteName};
+use crate::value::{Managed, NodeName, SiteName};
 
 pub(super) const EXAMPLE: &str = "profile: kubeadm\nmachines: [{name: till-1}]";
 
@@ -151,6 +151,21 @@ impl JobSpec for Render {
 
         let mut features = Feature::for_fields("Render", shared);
         features.extend(Feature::for_fields("Render.machines", own));
+        if self.settings.keadm.no_mqtt {
+            features.push(Feature::named("Render.keadm.noMqtt"));
+        }
+        if self.settings.sealed_settings.is_some() {
+            features.push(Feature::named("Render.sealedSettings"));
+        }
+
+        let is_for_workload = matches!(self.common.managed, Some(Managed::Workload(_)));
+        if is_for_workload && self.settings.recipient.is_none() {
+            features.push(Feature::named(SECRET_IN_MANAGER));
+        }
         features
+    }
+
+    fn clear_generated_fields(&mut self) {
+        self.settings.sealed_settings = None;
     }
 }

@@ -65,6 +65,9 @@ pub struct RenderSettings {
     /// Files and credentials that the CLI has encrypted to the cluster's key.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sealed_inputs: Option<String>,
+    /// Commands and secret values of keadm.set that the CLI has encrypted to the cluster's key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sealed_settings: Option<String>,
     /// How long each machine's bootstrap token lasts. The default is 24h.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub token_ttl: Option<Period>,
@@ -135,6 +138,7 @@ impl RenderSettings {
             commands: fields.or_default("commands"),
             template: fields.optional("template"),
             sealed_inputs: fields.optional("sealedInputs"),
+            sealed_settings: fields.optional("sealedSettings"),
             token_ttl: fields.optional("tokenTtl"),
             no_install: fields.or_default("noInstall"),
             preparation: fields.or_default("preparation"),
