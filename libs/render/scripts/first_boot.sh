@@ -16,20 +16,20 @@ give_up() {
 
 ## Makes one attempt. The file `started` means that an earlier attempt has to be cleaned up.
 join() {
-  # A join that got its credentials is not undone, whatever cut it short.
+  ## A join that got its credentials is not undone, whatever cut it short.
   [ ! -e "$credential" ] || return 0
   [ ! -e network.sh ] || sh network.sh || return
   sh prepare.sh || return
   if [ -e started ]; then
     sh clear.sh && tar -xf kept.tar -C / || return
   else
-    # Clearing a failed join also deletes what the image or the user put in these.
+    ## Clearing a failed join also deletes what the image or the user put in these.
     (umask 077 && tar -cf kept.tar -C / --ignore-failed-read etc/kubernetes etc/kubeedge var/lib/kubelet 2>/dev/null)
   fi
   : >started && sync && mkdir -p /run/muster && timeout 900 sh join.sh
 }
 
-# A join over SSH takes the same lock.
+## A join over SSH takes the same lock.
 exec 9>>../lock && flock 9
 ## Refuse a machine that is a node already, unless an earlier attempt here left the evidence.
 for trace in /etc/kubernetes/kubelet.conf /etc/kubeedge/config/edgecore.yaml /var/lib/rancher/*/agent "$credential"; do
