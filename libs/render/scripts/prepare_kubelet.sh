@@ -1,32 +1,71 @@
-# shellcheck shell=sh disable=SC2154
-## Continues prepare.sh for a kubeadm node: the kubelet and kubeadm, containerd, swap, SELinux and
-## the firewall.
+# shellcheck shell=sh disable=SC2086,SC2154
+## Ends prepare.sh for a kubeadm node: the kubelet and kubeadm, swap, SELinux and the firewall.
 ##
 ## Inputs:
 ##   version         the version of Kubernetes, such as 1.34.3
 ##   package_mirror  pkgs.k8s.io or a mirror of it
-repository=$package_mirror/core:/stable:/v${version%.*}
-if [ -n "$install" ] && ! { has kubeadm && [ "$(kubelet --version 2>/dev/null)" = "Kubernetes v$version" ]; }; then
-  if has apt-get; then
-    mkdir -p /etc/apt/keyrings
-    get "$repository/deb/Release.key" /etc/apt/keyrings/kubernetes.asc
-    echo "deb [signed-by=/etc/apt/keyrings/kubernetes.asc] $repository/deb/ /" | put /etc/apt/sources.list.d/kubernetes.list
-  else
-    yum_repo kubernetes "$repository/rpm/" "$repository/rpm/repodata/repomd.xml.key" 'kubelet kubeadm'
-  fi
-  add "--allow-downgrades kubelet=$version-* kubeadm=$version-* conntrack" "kubelet-$version kubeadm-$version conntrack-tools"
-  ! has apt-mark || apt-mark hold kubelet kubeadm
-fi
-set_up_containerd
+##
+## MUSTER_SKIP_MODULES in the environment lets a kernel pass that lacks overlay or br_netfilter.
+## if install
+minor=${version%.*}
+lacks_kubelet() {
+  [ "$(kubelet --version 2>/dev/null)" != "Kubernetes v$version" ] ||
+    ! kubeadm version -o short 2>/dev/null | grep -qF v$minor. ||
+    unfinished kube
+}
 
-# A kubelet refuses swap by default, and its containers need what SELinux and firewalld withhold.
-swapoff -a || true
-[ ! -e /etc/fstab ] || sed -i '/^[^#].*\sswap\s/ s/^/#/' /etc/fstab
-systemctl -q disable dphys-swapfile 2>/dev/null || true
-printf '[Unit]\nAfter=swap.target\n[Service]\nExecStartPre=-/sbin/swapoff -a\n' | put /etc/systemd/system/kubelet.service.d/muster.conf
-systemctl daemon-reload
-if [ -e /etc/selinux/config ]; then
-  setenforce 0 || true
-  sed -i 's/^SELINUX=enforcing/SELINUX=permissive/' /etc/selinux/config
-fi
-if systemctl -q is-active firewalld; then firewall-cmd --permanent --add-port=10250/tcp && firewall-cmd --reload; fi
+install_kubelet() {
+  base=$package_mirror/core:/stable:/v
+  if has apt-get; then
+    ## All minor versions share one key, but only those that get releases serve its renewed copy.
+    apt_repository kubernetes $base$minor/deb/ / "$(for n in $(seq 0 20); do echo ${base}1.$((${minor#1.} + n))/deb/Release.key; done)"
+  else
+    dnf_repository kubernetes $base$minor/rpm/ $base$minor/rpm/repodata/repomd.xml.key 'kubelet kubeadm'
+  fi
+  add "--allow-downgrades --allow-change-held-packages kubelet=$version-* kubeadm=$version-* $(has conntrack || echo conntrack)" "kubelet-$version kubeadm-$version conntrack-tools"
+  save_repository
+}
+
+## Unlike apt-get, apt-mark does not wait for dpkg's lock.
+hold() { apt_get check || :; apt-mark hold kubelet kubeadm; }
+
+install_packages() {
+  resume
+  install_tools
+  ! lacks_kubelet || install_kubelet
+  ! dpkg -s kubelet kubeadm >/dev/null 2>&1 || hold
+  ## if has_containerd
+  ! lacks_containerd || install_containerd
+  ## end
+  ## Without the version, the package would be that of a newer kernel than the one that runs.
+  [ "$MUSTER_SKIP_MODULES" ] || has_modules || add "linux-modules-extra-$(uname -r)" "kernel-modules-extra-$(uname -r)"
+}
+## end
+
+## A kubelet refuses swap by default, and its containers need what SELinux withholds.
+node_files() {
+  edit /etc/fstab '/^\s*[^#[:space:]]\S*\s+\S+\s+swap\b/ s/^/#/'
+  edit /etc/selinux/config 's/^SELINUX=enforcing/SELINUX=permissive/'
+  printf '[Service]\nExecStartPre=-/sbin/swapoff -a' | put /etc/systemd/system/kubelet.service.d/muster.conf
+}
+
+prepare() {
+  ## if install
+  install_packages
+  ## end
+  set_up_kernel
+  [ "$MUSTER_SKIP_MODULES" ] || has_modules || fail "the kernel cannot load overlay and br_netfilter"
+  ## if has_containerd
+  set_up_containerd
+  ## end
+  node_files
+  ## Swap units and zram-generator start through this target, unless they are enabled otherwise.
+  systemctl mask swap.target
+  for unit in dphys-swapfile zramswap zram-config $(cd /etc/systemd/system && echo *.swap); do systemctl -q disable $unit 2>/dev/null || :; done
+  swapoff -a || :
+  setenforce 0 2>/dev/null || :
+  systemctl enable kubelet
+  ## A reload would drop the rules that were not made permanent.
+  systemctl -q is-active firewalld || return 0
+  for when in '' --permanent; do firewall-cmd $when --add-port=10250/tcp --add-port=10256/tcp --add-port=30000-32767/tcp --add-port=30000-32767/udp; done
+}

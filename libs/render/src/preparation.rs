@@ -11,6 +11,10 @@ pub const REBOOT_STATUS: u32 = 75;
 
 const DEFAULT_PACKAGE_MIRROR: &str = "https://pkgs.k8s.io";
 const DEFAULT_CONTAINERD_MIRROR: &str = "https://download.docker.com";
+/// The oldest containerd that a kubelet can start with, from each minor version of Kubernetes on.
+///
+/// 1.26 needs version 1 of the CRI, and 1.38 is due to need the CRI call `RuntimeConfig`.
+const OLDEST_CONTAINERD: [(u32, &str); 2] = [(38, "2"), (26, "1.6")];
 /// The local, private and in-cluster destinations, which never go through a proxy.
 const ALWAYS_DIRECT: [&str; 10] = [
     "localhost",
@@ -44,7 +48,7 @@ pub struct Preparation {
     pub registry_mirrors: BTreeMap<String, String>,
     /// A mirror of `https://pkgs.k8s.io`.
     pub package_mirror: Option<String>,
-    /// A mirror of `https://download.docker.com`, where the RHEL family gets containerd.
+    /// A mirror of `https://download.docker.com`, which has the package `containerd.io`.
     pub containerd_mirror: Option<String>,
     /// The sandbox image to use instead of containerd's default.
     pub pause_image: Option<String>,
@@ -71,11 +75,19 @@ pub struct KeadmDownload {
 impl Preparation {
     /// Returns a script for `sh` that may be run any number of times.
     pub fn script(&self) -> String {
-        let software = match &self.software {
-            Software::Kubelet(version) => self.kubelet_script(version),
-            Software::Edgecore(download) => edgecore_script(download.as_ref()),
+        self.functions() + "prepare\n"
+    }
+
+    /// Returns the script without its last step, so that it only defines its functions.
+    ///
+    /// A preflight calls some of them to see what the script would do.
+    pub fn functions(&self) -> String {
+        let script = self.common_script();
+        let script = match &self.software {
+            Software::Kubelet(version) => self.for_kubelet(script, version),
+            Software::Edgecore(download) => for_edgecore(script, download.as_ref()),
         };
-        self.common_script().build() + &software.build_continuation()
+        script.build()
     }
 
     fn common_script(&self) -> Script {
@@ -92,29 +104,46 @@ impl Preparation {
             .unwrap_or(DEFAULT_CONTAINERD_MIRROR);
 
         Script::new(include_str!("../scripts/prepare.sh"))
+            .followed_by(include_str!("../scripts/prepare_packages.sh"))
+            .followed_by(include_str!("../scripts/prepare_containerd.sh"))
             .set_flag("install", self.install)
             .set_flag("has_containerd", self.has_containerd)
+            .set("oldest_containerd", self.oldest_containerd())
             .set("systemd_cgroup", &(!self.uses_cgroupfs).to_string())
             .set_optional("proxy", self.proxy.as_deref())
             .set("direct", &direct.join(","))
             .set("mirrors", &mirrors.join("\n"))
             .set("containerd_mirror", containerd_mirror)
+            .set_flag("prefers_docker", self.containerd_mirror.is_some())
             .set_optional("pause_image", self.pause_image.as_deref())
             .set("reboot_status", &REBOOT_STATUS.to_string())
     }
 
-    fn kubelet_script(&self, version: &str) -> Script {
+    fn for_kubelet(&self, script: Script, version: &str) -> Script {
         let mirror = self.package_mirror.as_deref();
-        Script::new(include_str!("../scripts/prepare_kubelet.sh"))
+        script
+            .followed_by(include_str!("../scripts/prepare_kubelet.sh"))
             .set("version", version)
             .set("package_mirror", mirror.unwrap_or(DEFAULT_PACKAGE_MIRROR))
     }
+
+    /// Returns the oldest containerd with which the node can start, or `0` if any will do.
+    fn oldest_containerd(&self) -> &'static str {
+        let minor = match &self.software {
+            Software::Kubelet(version) => version.split('.').nth(1),
+            Software::Edgecore(_) => None,
+        };
+        let minor = minor.and_then(|minor| minor.parse().ok()).unwrap_or(0);
+
+        let needed = OLDEST_CONTAINERD.iter().find(|(since, _)| minor >= *since);
+        needed.map_or("0", |(_, oldest)| oldest)
+    }
 }
 
-fn edgecore_script(download: Option<&KeadmDownload>) -> Script {
-    let script = Script::new(include_str!("../scripts/prepare_edgecore.sh"));
+fn for_edgecore(script: Script, download: Option<&KeadmDownload>) -> Script {
+    let script = script.followed_by(include_str!("../scripts/prepare_edgecore.sh"));
     let Some(download) = download else {
-        return script.set("version", "").set("archives", "");
+        return script.set("archives", "");
     };
 
     let archives: Vec<String> = download

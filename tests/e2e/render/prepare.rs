@@ -12,7 +12,9 @@ fn one_command_takes_a_bare_host_to_ready() {
     let join = |flags: &str| muster.join(&format!("{} {flags}", host.arg()));
 
     join("").exits(1).stdout_has("--install");
-    join("--install --dry-run").exits(0).stdout_has("install");
+    join(&format!("--install --dry-run {}", mirrors()))
+        .exits(0)
+        .stdout_has("install");
     assert!(!host.has("/usr/bin/containerd"));
     let failure =
         join(&format!("--install --package-mirror {}/none", mirror())).fails_with("install.failed");

@@ -9,7 +9,7 @@ use crate::methods;
 
 impl Join<'_> {
     /// Returns the steps that a real run would take.
-    pub(super) async fn describe(&self, plan: &Plan) -> Result<Vec<String>, Failure> {
+    pub(super) async fn describe(&mut self, plan: &Plan) -> Result<Vec<String>, Failure> {
         if plan.intent == Intent::Keep {
             let keep = format!("change nothing: the host has joined with {}", plan.method);
             return Ok(vec![keep, self.describe_wait(plan)]);
@@ -17,10 +17,7 @@ impl Join<'_> {
 
         let mut steps = Vec::new();
         if self.order.settings.install {
-            let service = plan.method.service();
-            steps.push(format!(
-                "install and configure containerd and what {service} needs"
-            ));
+            steps.extend(self.describe_preparation(plan).await?);
         }
         steps.extend(self.program(&plan.endpoint, &plan.facts).describe());
         for archive in self.image_archives(&plan.facts).await? {

@@ -5,9 +5,9 @@ use muster_messages::failure::{Code, Failure};
 use muster_render::REBOOT_STATUS;
 
 use super::Join;
+use super::packages::{OUTPUT_LINES, diagnose};
 use super::plan::Plan;
 use crate::host::{BootId, Limits, TaskCommand, TaskResult};
-use crate::methods;
 use crate::node_ops::reboot;
 use crate::runtime::Abort;
 
@@ -54,10 +54,7 @@ impl Join<'_> {
 
     /// Runs the preparation script, unless an earlier attempt has run it under this `name`.
     async fn install(&mut self, plan: &Plan, name: &str) -> Result<Prepared, Abort> {
-        let endpoint = methods::through(&plan.endpoint);
-        let settings = &self.order.settings;
-        let preparation =
-            methods::preparation(endpoint, &plan.facts, settings, &self.kubernetes, None)?;
+        let preparation = self.preparation(&plan.endpoint, &plan.facts)?;
 
         let message = "installing and configuring what the host lacks";
         self.claim.step(Step::Install, message).await?;
@@ -65,8 +62,11 @@ impl Join<'_> {
         let mut command = TaskCommand {
             id: format!("{}-{name}", self.claim.run_id()),
             marker: &plan.facts.history.marker,
-            commands: &preparation.script(),
-            limits: Limits::default(),
+            commands: &self.with_waivers(&preparation.script()),
+            limits: Limits {
+                output_lines: OUTPUT_LINES,
+                ..Limits::default()
+            },
         };
         let mut result = self.host.run_once(&command).await?;
         if result == TaskResult::Unknown {
@@ -88,9 +88,8 @@ impl Join<'_> {
             0 => Ok(Prepared::Fully),
             REBOOT_STATUS => Ok(Prepared::UpToReboot { output, boot }),
             _ => {
-                let cause = last_error(&output).unwrap_or_else(|| format!("exit status {status}"));
-                let fix = "fix the cause, or name a --package-mirror or --proxy";
-                Err(install_failed(&cause, fix, output))
+                let cause = diagnose(status, &output, &preparation);
+                Err(install_failed(&cause.message, &cause.fix, output))
             }
         }
     }
@@ -111,35 +110,11 @@ impl Join<'_> {
     }
 }
 
-/// Returns the last line in which apt, dnf, curl or the script itself reports an error.
-fn last_error(output: &[String]) -> Option<String> {
-    const PREFIXES: [&str; 4] = ["E: ", "error", "Error", "curl: "];
-
-    output
-        .iter()
-        .rfind(|line| PREFIXES.iter().any(|prefix| line.starts_with(prefix)))
-        .cloned()
-}
-
-fn install_failed(cause: &str, fix: &str, output: Vec<String>) -> Abort {
+/// Returns the failure of the script, with the end of its output as evidence.
+fn install_failed(cause: &str, fix: &str, mut output: Vec<String>) -> Abort {
     let message = format!("the installation failed: {cause}");
+    let evidence = output.split_off(output.len().saturating_sub(Limits::default().output_lines));
+
     let failure = Failure::new(Code::INSTALL_FAILED, message, fix);
-    failure.with_evidence(output).into()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::last_error;
-
-    #[test]
-    fn the_errors_of_apt_dnf_and_curl_are_recognized() {
-        for error in [
-            "E: Unable to locate package kubelet",
-            "Error: Unable to find a match: kubelet",
-            "curl: (22) The requested URL returned error: 404",
-        ] {
-            let output = [error, "cleaning up"].map(str::to_owned);
-            assert_eq!(last_error(&output).as_deref(), Some(error));
-        }
-    }
+    failure.with_evidence(evidence).into()
 }

@@ -36,6 +36,15 @@ versions() {
   ! has kubeadm || kubeadm version
   ! has keadm || keadm version
 }
+# kubeadm's package has not brought crictl since 1.32, but every containerd comes with ctr.
+runtime_info() {
+  if has crictl; then
+    with_timeout crictl info
+  else
+    with_timeout ctr version && with_timeout ctr plugins ls &&
+      with_timeout ctr --namespace k8s.io tasks ls
+  fi
+}
 
 emit versions.txt versions
 if has edgecore || [ -e /etc/kubeedge/config/edgecore.yaml ]; then
@@ -45,7 +54,7 @@ else
   emit kubelet-version.txt with_timeout kubelet --version
 fi
 emit containerd.log journal --unit=containerd.service
-emit containerd-info.txt with_timeout crictl info
+emit containerd-info.txt runtime_info
 ! has crio || emit crio.log journal --unit=crio.service
 emit kern.log journal --dmesg
 for name in cloud-init.log cloud-init-output.log; do

@@ -1,0 +1,452 @@
+//! Finds the root cause in the output of a failed preparation, or of its simulation.
+//!
+//! apt and dnf report a broken repository early and carry on. Their last error is often only its
+//! symptom, and as often the broken repository has nothing to do with it.
+
+use muster_messages::failure::{Code, Failure};
+use muster_render::Preparation;
+
+/// How many of the output's last lines are read, so as to reach back to the repositories' errors.
+pub(in crate::kinds::join) const OUTPUT_LINES: usize = 400;
+pub(super) const INLINE_MIRRORS_FIX: &str =
+    "take registry.mirrors out of /etc/containerd/config.toml, or leave out --registry-mirror";
+
+/// How the errors of apt, dnf, dpkg, containerd, systemctl and the script itself start.
+const ERROR_PREFIXES: [&str; 6] = [
+    "E: ",
+    "error: ",
+    "Error",
+    "dpkg: error",
+    "containerd: ",
+    "Failed to ",
+];
+/// The exit statuses of a command that `timeout` has stopped.
+const TIMED_OUT: [u32; 2] = [124, 137];
+
+/// Returns why the script exited with `status`. The code is that of the check in a dry run.
+pub(in crate::kinds::join) fn diagnose(
+    status: u32,
+    output: &[String],
+    preparation: &Preparation,
+) -> Failure {
+    let log = Log {
+        lines: output.iter().map(|line| line.trim()).collect(),
+        preparation,
+    };
+    if TIMED_OUT.contains(&status) {
+        return failure(
+            format!("it ran out of time at: {}", log.last_line()),
+            "run the job again, which finishes the installation",
+        );
+    }
+
+    log.own_error()
+        .or_else(|| log.full_disk())
+        .or_else(|| log.missing_package())
+        .or_else(|| log.package_manager_error())
+        .unwrap_or_else(|| log.other_error(status))
+}
+
+/// Returns the failure for a file that a repository should have, but does not.
+pub(super) fn absent_file(url: &str, preparation: &Preparation) -> Failure {
+    let download = Download {
+        url,
+        reason: "404 Not Found",
+    };
+    failure(download.describe(), download.fix(preparation))
+}
+
+fn failure(message: impl Into<String>, fix: impl Into<String>) -> Failure {
+    Failure::new(Code::HOST_PACKAGES, message, fix)
+}
+
+struct Log<'a> {
+    lines: Vec<&'a str>,
+    preparation: &'a Preparation,
+}
+
+impl<'a> Log<'a> {
+    /// Explains an error that the script itself has raised.
+    fn own_error(&self) -> Option<Failure> {
+        let error = self.last_line().strip_prefix("error: ")?;
+
+        if let Some(url) = error.strip_prefix("the signing key has expired for ") {
+            let flag = mirror_flag(url).unwrap_or("--package-mirror");
+            return Some(failure(
+                format!("the signing key of {url} has expired, and no renewed copy was found"),
+                format!("name a mirror that serves the renewed key with {flag}"),
+            ));
+        }
+        if let Some(url) = error.strip_prefix("cannot use the repository ") {
+            // apt may report the address to which it was redirected.
+            let reason = match self.failed_downloads().pop() {
+                Some(download) => download.reason,
+                None => self.last_starting_with("E: ")?,
+            };
+            let download = Download { url, reason };
+            return Some(failure(download.describe(), download.fix(self.preparation)));
+        }
+        if error.starts_with("containerd refused") {
+            return Some(self.refused_settings(error));
+        }
+        if error.contains("br_netfilter") {
+            return Some(missing_modules(error));
+        }
+        if error.contains("memory cgroup") {
+            let fix = "boot a kernel that has it, with cgroup_enable=memory on its command line";
+            return Some(failure(error, fix));
+        }
+        None
+    }
+
+    fn refused_settings(&self, error: &str) -> Failure {
+        let logged = self.lines.iter().rev().find_map(|line| {
+            let quoted = line.split_once(" error=").map(|(_, reason)| reason);
+            quoted.or(line.strip_prefix("containerd: "))
+        });
+        let Some(reason) = logged else {
+            let fix = "see `journalctl -u containerd`, and check the files that \
+                       /etc/containerd/config.toml imports, which override it";
+            return failure(error, fix);
+        };
+
+        let fix = if reason.contains("`mirrors`") {
+            INLINE_MIRRORS_FIX
+        } else {
+            "correct that in /etc/containerd/config.toml, or in a file that it imports"
+        };
+        failure(format!("{error}: {reason}"), fix)
+    }
+
+    fn full_disk(&self) -> Option<Failure> {
+        let line = self.last_containing(&["No space left on device", "enough free space"])?;
+        Some(failure(
+            format!("the host's disk is full: {line}"),
+            "free some space in /var and /usr, and run the job again",
+        ))
+    }
+
+    /// Explains why no repository has a package.
+    fn missing_package(&self) -> Option<Failure> {
+        let package = self.lines.iter().find_map(|line| missing_name(line))?;
+        if package.contains("-modules-extra") {
+            return Some(missing_modules(&format!(
+                "the kernel cannot load overlay and br_netfilter, and no repository has {package}"
+            )));
+        }
+
+        let flag = match package.as_str() {
+            name if name.starts_with("kube") => Some("--package-mirror"),
+            "containerd.io" => Some("--containerd-mirror"),
+            _ => None,
+        };
+        let mut broken = self.failed_downloads();
+        broken.retain(|download| flag.is_none() || mirror_flag(download.url) == flag);
+        broken.dedup_by_key(|download| download.url);
+
+        if let Some(first) = broken.first() {
+            let reasons: Vec<_> = broken.iter().take(3).map(Download::describe).collect();
+            let message = format!("{}; so {package} is not available", reasons.join("; "));
+            return Some(failure(message, first.fix(self.preparation)));
+        }
+        Some(match flag {
+            Some(flag) => failure(
+                format!("the repository has no {package} for this host's system and CPU"),
+                format!("name a mirror that has it with {flag}"),
+            ),
+            None => failure(
+                format!("none of the host's repositories has {package}"),
+                "add the distribution's repositories to the host's package sources",
+            ),
+        })
+    }
+
+    /// Explains the error with which apt or dpkg has stopped.
+    fn package_manager_error(&self) -> Option<Failure> {
+        let error = self.last_error()?;
+
+        if error.contains("frontend lock") || error.contains("Unable to lock") {
+            let holder = self.last_containing(&["held by process"]).unwrap_or(error);
+            return Some(failure(
+                format!("another program keeps the package manager locked: {holder}"),
+                "wait until it ends, and run the job again",
+            ));
+        }
+        if error.contains("list of sources could not be read") {
+            let detail = self.lines.iter().rev().find(|line| {
+                line.starts_with("E: ") && !line.contains("list of sources could not be read")
+            })?;
+            return Some(failure(
+                format!("apt can't read its sources: {}", with_host_paths(detail)),
+                "correct or remove that entry, until `apt-get update` works on the host",
+            ));
+        }
+        if error.contains("Unable to fetch some archives") {
+            let download = self.failed_downloads().pop()?;
+            return Some(failure(download.describe(), download.fix(self.preparation)));
+        }
+        if error.contains("remove is disabled") {
+            let heading = (self.lines.iter()).rposition(|line| line.ends_with("be REMOVED:"))?;
+            let names = self.lines.get(heading + 1)?;
+            return Some(failure(
+                format!("apt would have to remove {names}"),
+                format!("if they are not needed, run `apt-get remove {names}` on the host"),
+            ));
+        }
+        if error.contains("/usr/bin/dpkg returned an error") {
+            return self.failed_package();
+        }
+
+        let conflict = self.last_containing(&["Depends: ", "Conflicts: ", "Breaks: "])?;
+        Some(failure(
+            format!("apt can't satisfy a dependency: {conflict}"),
+            "release that package if `apt-mark showhold` lists it, or run `apt-get install \
+             --fix-broken` on the host",
+        ))
+    }
+
+    /// Names the package that dpkg failed on, which need not be one of Muster's.
+    fn failed_package(&self) -> Option<Failure> {
+        // Packages that depend on the failed one are reported after it.
+        let (line, reason) = self.pairs().rev().find(|(line, reason)| {
+            line.starts_with("dpkg: error processing") && !reason.starts_with("dependency problems")
+        })?;
+        Some(failure(
+            format!("{} {reason}", line.trim_start_matches("dpkg: ")),
+            "fix or remove that package, until `dpkg --configure -a` works on the host",
+        ))
+    }
+
+    fn other_error(&self, status: u32) -> Failure {
+        if let Some(line) = self.last_containing(&["by exclude filtering", "excluded packages"]) {
+            let fix = "take that package out of `exclude` in /etc/dnf/dnf.conf";
+            return failure(line, fix);
+        }
+
+        // dnf puts its reason on the line after `Error:`.
+        let problem = self.last_starting_with("Problem");
+        let message = match problem.or(self.last_error()).unwrap_or(self.last_line()) {
+            "" => format!("exit status {status}"),
+            line => line.to_owned(),
+        };
+        failure(message, "fix that on the host, and run the job again")
+    }
+
+    /// Returns every download that apt or dnf has given up on, in order.
+    fn failed_downloads(&self) -> Vec<Download<'a>> {
+        let of_apt = self.pairs().filter_map(|(line, reason)| {
+            let url = line.strip_prefix("Err:")?.split(' ').nth(1)?;
+            Some(Download { url, reason })
+        });
+        let of_dnf = self.lines.iter().filter_map(|line| {
+            let start = line.find("Status code: ").or(line.find("Curl error"))?;
+            let (reason, rest) = line[start..].split_once(" for ")?;
+            let url = rest.split(' ').next()?;
+            Some(Download { url, reason })
+        });
+        of_apt.chain(of_dnf).collect()
+    }
+
+    /// Returns each line with the one after it.
+    fn pairs(&self) -> impl DoubleEndedIterator<Item = (&'a str, &'a str)> {
+        self.lines.windows(2).map(|pair| (pair[0], pair[1]))
+    }
+
+    fn last_line(&self) -> &'a str {
+        let mut lines = self.lines.iter().copied();
+        lines.rfind(|line| !line.is_empty()).unwrap_or_default()
+    }
+
+    /// Returns the error that ended the output. Earlier ones were not fatal.
+    fn last_error(&self) -> Option<&'a str> {
+        const LAST_LINES: usize = 8;
+
+        let mut lines = self.lines.iter().copied().rev().take(LAST_LINES);
+        lines.find(|line| ERROR_PREFIXES.iter().any(|prefix| line.starts_with(prefix)))
+    }
+
+    fn last_starting_with(&self, prefix: &str) -> Option<&'a str> {
+        let mut lines = self.lines.iter().copied();
+        lines.rfind(|line| line.starts_with(prefix))
+    }
+
+    fn last_containing(&self, parts: &[&str]) -> Option<&'a str> {
+        let mut lines = self.lines.iter().copied();
+        lines.rfind(|line| parts.iter().any(|part| line.contains(part)))
+    }
+}
+
+/// A download that failed.
+struct Download<'a> {
+    url: &'a str,
+    reason: &'a str,
+}
+
+impl Download<'_> {
+    fn describe(&self) -> String {
+        let Self { url, reason } = self;
+        if reason.contains("EXPKEYSIG") || reason.contains("Expired on") {
+            return format!("the signing key of {url} has expired");
+        }
+        format!("the host can't use {url}: {reason}")
+    }
+
+    fn fix(&self, preparation: &Preparation) -> String {
+        let mentions = |part| self.reason.contains(part);
+        let elsewhere = match mirror_flag(self.url) {
+            Some(flag) => format!("name a mirror that works with {flag}"),
+            None => "correct that repository in the host's package sources".to_owned(),
+        };
+
+        if mentions("404") || mentions("signature") || mentions("sqv") {
+            elsewhere
+        } else if mentions("ertificate") {
+            format!("install ca-certificates and the server's CA on the host, or {elsewhere}")
+        } else if let Some(proxy) = &preparation.proxy {
+            format!("check the proxy {proxy}, bypass it with --no-proxy, or {elsewhere}")
+        } else {
+            format!("let the host reach it, name a proxy with --proxy, or {elsewhere}")
+        }
+    }
+}
+
+/// Returns the flag that replaces the server of this URL, if Muster chose the repository.
+fn mirror_flag(url: &str) -> Option<&'static str> {
+    const DOCKER_DIRECTORIES: [&str; 4] = ["debian", "raspbian", "rhel", "ubuntu"];
+
+    if url.contains("/core:/stable:/") {
+        return Some("--package-mirror");
+    }
+    let is_dockers = |name: &&str| url.contains(&format!("/linux/{name}"));
+    (DOCKER_DIRECTORIES.iter().any(is_dockers)).then_some("--containerd-mirror")
+}
+
+/// Returns the package that this line of apt's or dnf's calls unavailable.
+fn missing_name(line: &str) -> Option<String> {
+    let quoted: Vec<&str> = line.split('\'').collect();
+    match quoted[..] {
+        ["E: Version ", version, " for ", name, " was not found"] => {
+            return Some(format!("{name} {}", version.trim_end_matches("-*")));
+        }
+        ["E: Package ", name, " has no installation candidate"] => return Some(name.to_owned()),
+        _ => {}
+    }
+
+    let dependency = line
+        .strip_suffix(" but it is not installable")
+        .and_then(|line| line.split("Depends: ").nth(1)?.split(' ').next());
+    line.strip_prefix("E: Unable to locate package ")
+        .or(line.strip_prefix("No match for argument: "))
+        .or(dependency)
+        .map(str::to_owned)
+}
+
+fn missing_modules(message: &str) -> Failure {
+    Failure::new(
+        Code::HOST_KERNEL,
+        message,
+        "install a kernel that has them and reboot, or only reboot if the kernel has been \
+         upgraded; if the network add-on needs neither, add --waive host.kernel",
+    )
+}
+
+/// Replaces the paths of the script's copies of apt's sources with those of the host's own files.
+fn with_host_paths(line: &str) -> String {
+    let words = line.split(' ').map(|word| {
+        let copy = word.strip_prefix("/var/tmp/muster.");
+        match copy.and_then(|path| path.split_once("/sources/")) {
+            Some((_, name @ "sources.list")) => format!("/etc/apt/{name}"),
+            Some((_, name)) => format!("/etc/apt/sources.list.d/{name}"),
+            None => word.to_owned(),
+        }
+    });
+    words.collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use muster_render::Software;
+
+    use super::*;
+
+    /// The report of a repository that has nothing to do with the failure.
+    const UNRELATED: &str = "Err:3 http://vendor.test/apt stable Release\n  404  Not Found\n\
+                             E: The repository 'http://vendor.test/apt' has no Release file.\n";
+
+    fn diagnosed(status: u32, output: &str) -> Failure {
+        let preparation = Preparation {
+            software: Software::Kubelet("1.34.3".to_owned()),
+            install: true,
+            has_containerd: true,
+            uses_cgroupfs: false,
+            proxy: None,
+            no_proxy: Vec::new(),
+            registry_mirrors: [].into(),
+            package_mirror: None,
+            containerd_mirror: None,
+            pause_image: None,
+        };
+        let lines: Vec<_> = output.lines().map(str::to_owned).collect();
+        diagnose(status, &lines, &preparation)
+    }
+
+    #[test]
+    fn a_broken_repository_is_not_blamed_for_another_failure() {
+        let cases = [
+            (
+                "E: Version '1.34.3-*' for 'kubelet' was not found",
+                "has no kubelet 1.34.3",
+                "--package-mirror",
+            ),
+            (
+                "E: Could not get lock /var/lib/dpkg/lock-frontend. It is held by process 7 (apt)\n\
+                 E: Unable to acquire the dpkg frontend lock (/var/lib/dpkg/lock-frontend)",
+                "process 7 (apt)",
+                "wait until it ends",
+            ),
+            (
+                "dpkg: error processing package shop (--configure):\n script returned 1\n\
+                 dpkg: error processing package till (--configure):\n dependency problems\n\
+                 E: Sub-process /usr/bin/dpkg returned an error code (1)",
+                "package shop (--configure): script returned 1",
+                "dpkg --configure -a",
+            ),
+            (
+                "The following packages will be REMOVED:\n  podman runc\n\
+                 E: Packages need to be removed but remove is disabled.",
+                "remove podman runc",
+                "`apt-get remove podman runc`",
+            ),
+            (
+                " failed to write (No space left on device)\n\
+                 E: Sub-process /usr/bin/dpkg returned an error code (1)",
+                "disk is full",
+                "free some space",
+            ),
+            (
+                "  - Curl error (6): Couldn't resolve host name for https://k/core:/stable:/v1 []\n\
+                 No match for argument: kubelet-1.34.3\nError: Unable to find a match",
+                "resolve host name; so kubelet-1.34.3 is not available",
+                "--proxy",
+            ),
+            (
+                "No match for argument: kernel-modules-extra-6.12.0-55.el10.x86_64",
+                "br_netfilter",
+                "--waive host.kernel",
+            ),
+        ];
+        for (output, cause, fix) in cases {
+            let failure = diagnosed(100, &format!("{UNRELATED}{output}"));
+            assert!(failure.message.contains(cause), "{failure:?}");
+            assert!(failure.fix.contains(fix), "{failure:?}");
+            assert!(!failure.message.contains("vendor.test"), "{failure:?}");
+        }
+    }
+
+    #[test]
+    fn a_script_that_was_stopped_or_silent_is_still_explained() {
+        let stopped = diagnosed(124, "Get:1 http://slow.test kubelet\n");
+        assert!(stopped.message.contains("ran out of time at: Get:1"));
+        assert_eq!(diagnosed(3, "").message, "exit status 3");
+    }
+}
