@@ -20,7 +20,7 @@ work=$(mktemp -d /var/tmp/muster.XXXXXX); chmod 755 $work; trap 'rm -rf $work' E
 
 has() { command -v $1 >/dev/null; }
 fail() { echo "error: $*" >&2 && exit 1; }
-has_cni() { find /etc/cni/net.d 2>/dev/null | grep -Eq '\.(conf|conflist|json)$'; }
+has_cni() { find /etc/cni/net.d | grep -Eq '\.(conf|conflist|json)$'; }
 
 ## back_up PATH: copies a file that has content. It never overwrites an earlier copy.
 back_up() {
@@ -46,7 +46,8 @@ put() {
 ## edit PATH SCRIPT: changes a file with sed, if it exists.
 edit() { [ ! -e $1 ] || sed -E "$2" $1 | put $1 "$(stat -Lc %a $1)"; }
 
-has_memory_cgroup() { grep -qsw memory /sys/fs/cgroup/cgroup.controllers || [ -e /sys/fs/cgroup/memory/tasks ]; }
+## Succeeds if the memory cgroup is on.
+has_memcg() { grep -qsw memory /sys/fs/cgroup/cgroup.controllers || [ -e /sys/fs/cgroup/memory/tasks ]; }
 
 ## Turns the memory cgroup on in a Raspberry Pi's kernel command line. Fails on any other host.
 cmdline_files() {
@@ -69,9 +70,9 @@ kernel_files() {
 
 ## Sets the kernel up for pods, also for later boots. It may exit to ask for a reboot.
 set_up_kernel() {
-  if ! has_memory_cgroup; then
-    ! grep -q cgroup_enable=memory /proc/cmdline || fail "this kernel has no memory cgroup"
-    cmdline_files || fail "the memory cgroup is off; add cgroup_enable=memory to the kernel's command line"
+  if ! has_memcg; then
+    ! grep -q cgroup_enable=memory /proc/cmdline && cmdline_files ||
+      fail "the memory cgroup is off; boot a kernel that has it, with cgroup_enable=memory"
     sync
     exit $reboot_status
   fi

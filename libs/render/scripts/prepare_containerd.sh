@@ -3,7 +3,7 @@
 ##
 ## Inputs:
 ##   has_containerd     not empty if the runtime is containerd
-##   oldest_containerd  the oldest version with which the node can start
+##   oldest             the oldest version with which the node can start
 ##   containerd_mirror  download.docker.com or a mirror of it
 ##   prefers_docker     not empty to take Docker's package even if the distribution's would do
 ##   systemd_cgroup     `true` or `false`, for containerd's SystemdCgroup
@@ -12,8 +12,8 @@
 ## if has_containerd
 ## if install
 ## suits VERSION: succeeds if the node can use that containerd.
-suits() { printf '%s\n' $oldest_containerd "${1#v}" | sort -VC; }
-lacks_containerd() { ! suits "$(containerd -v 2>/dev/null | cut -d' ' -f3)" || unfinished containerd; }
+suits() { printf '%s\n' $oldest "${1#v}" | sort -VC; }
+lacks_containerd() { ! suits "$(containerd -v | cut -d' ' -f3)" || unfinished containerd; }
 
 ## Installs the distribution's containerd if that suits, and otherwise Docker's containerd.io.
 install_containerd() {
@@ -28,14 +28,14 @@ install_containerd() {
     ## end
     ## Replacing containerd.io would remove Docker. With no offer, apt's error tells why.
     if suits ${offered:-9} && ! dpkg -S bin/containerd 2>&1 | grep -q '\.io:'; then add containerd; return; fi
-    apt_repository containerd $docker/$ID "$VERSION_CODENAME stable" $docker/$ID/gpg
+    apt_repo containerd $docker/$ID "$VERSION_CODENAME stable" $docker/$ID/gpg
   else
     case $ID in fedora | amzn) add '' containerd; return ;; esac
-    dnf_repository containerd "$docker/rhel/\$releasever/\$basearch/stable" $docker/rhel/gpg
+    dnf_repo containerd "$docker/rhel/\$releasever/\$basearch/stable" $docker/rhel/gpg
   fi
   ## It takes the place of the distribution's containerd and runc, if the host has an old one.
   add "containerd.io $(! has containerd || echo --remove)" containerd.io
-  save_repository
+  save_repo
 }
 ## end
 
@@ -80,7 +80,7 @@ has_cri() { ctr plugins ls | grep -q 'grpc.v1  *cri .* ok *$'; }
 ## Succeeds if containerd runs with its present files, which an interrupted run may have changed.
 is_up_to_date() {
   ! grep -qs containerd $work/changed &&
-    [ -z "$(find /etc/containerd /etc/systemd/system/containerd* -type f -newer /run/containerd/containerd.sock 2>/dev/null)" ] &&
+    [ -z "$(find /etc/containerd /etc/systemd/system/containerd* -type f -newer /run/containerd/containerd.sock)" ] &&
     has_cri
 }
 
@@ -88,7 +88,7 @@ is_up_to_date() {
 set_up_containerd() {
   cp -p $config $work/last 2>/dev/null || : >$work/last
   containerd_files
-  systemctl daemon-reload
+  ## This also makes systemd read the drop-in.
   systemctl enable containerd
   is_up_to_date && return
   systemctl restart containerd && has_cri && containerd config dump | grep -q "SystemdCgroup = $systemd_cgroup" && return

@@ -9,8 +9,8 @@
 ## if install
 minor=${version%.*}
 lacks_kubelet() {
-  [ "$(kubelet --version 2>/dev/null)" != "Kubernetes v$version" ] ||
-    ! kubeadm version -o short 2>/dev/null | grep -qF v$minor. ||
+  [ "$(kubelet --version)" != "Kubernetes v$version" ] ||
+    ! kubeadm version -o short | grep -qF v$minor. ||
     unfinished kube
 }
 
@@ -18,12 +18,12 @@ install_kubelet() {
   base=$package_mirror/core:/stable:/v
   if has apt-get; then
     ## All minor versions share one key, but only those that get releases serve its renewed copy.
-    apt_repository kubernetes $base$minor/deb/ / "$(for n in $(seq 0 20); do echo ${base}1.$((${minor#1.} + n))/deb/Release.key; done)"
+    apt_repo kubernetes $base$minor/deb/ / "$(for n in $(seq 0 20); do echo ${base}1.$((${minor#1.} + n))/deb/Release.key; done)"
   else
-    dnf_repository kubernetes $base$minor/rpm/ $base$minor/rpm/repodata/repomd.xml.key 'kubelet kubeadm'
+    dnf_repo kubernetes $base$minor/rpm/ $base$minor/rpm/repodata/repomd.xml.key 'kubelet kubeadm'
   fi
   add "--allow-downgrades --allow-change-held-packages kubelet=$version-* kubeadm=$version-* $(has conntrack || echo conntrack)" "kubelet-$version kubeadm-$version conntrack-tools"
-  save_repository
+  save_repo
 }
 
 ## Unlike apt-get, apt-mark does not wait for dpkg's lock.
@@ -63,7 +63,7 @@ prepare() {
   systemctl mask swap.target
   for unit in dphys-swapfile zramswap zram-config $(cd /etc/systemd/system && echo *.swap); do systemctl -q disable $unit 2>/dev/null || :; done
   swapoff -a || :
-  setenforce 0 2>/dev/null || :
+  setenforce 0 || :
   systemctl enable kubelet
   ## A reload would drop the rules that were not made permanent.
   systemctl -q is-active firewalld || return 0

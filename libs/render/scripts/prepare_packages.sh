@@ -15,10 +15,10 @@ apt_get() { apt-get -qy $options -o DPkg::Lock::Timeout=300 -o DPkg::Options::=-
 ## Reads the package lists once. A broken repository matters only if a package is then missing.
 refresh() { [ "$fresh" ] || apt_get update || :; fresh=1; }
 ## unfinished [PREFIX]: succeeds if dpkg has left such a package half installed.
-unfinished() { dpkg -l 2>/dev/null | grep -q "^.[HUFWt]. *$1"; }
+unfinished() { dpkg -l | grep -q "^.[HUFWt]. *$1"; }
 
 ## Finishes a run of dpkg that was cut short. `apt-get check` first waits for one that is at work.
-resume() { [ -z "$(ls /var/lib/dpkg/updates 2>/dev/null)" ] || apt_get check || dpkg --force-confold --configure -a || :; }
+resume() { [ -z "$(ls /var/lib/dpkg/updates)" ] || apt_get check || dpkg --force-confold --configure -a || :; }
 
 ## add DEBIAN_PACKAGES RPM_PACKAGES: installs packages, and removes none.
 add() {
@@ -35,11 +35,11 @@ add() {
 ## get_key URL: downloads a repository's key, with apt's own settings for proxies and CAs.
 get_key() { rm -f $work/$name.asc && /usr/lib/apt/apt-helper $options download-file $1 $work/$name.asc; }
 
-## apt_repository NAME URL SUITE KEY_URLS: adds a repository, with the first key that verifies it.
-apt_repository() {
+## apt_repo NAME URL SUITE KEY_URLS: adds a repository, with the first key that verifies it.
+apt_repo() {
   name=muster-$1 url=$2 cause=
   ## apt refuses all its sources if two of them give one repository different keys.
-  sed -i "\|^ *deb.*$url|d" $sources/*.list 2>/dev/null || :
+  sed -i "\|^ *deb.*$url|d" $sources/*.list || :
   grep -lsF $url $sources/*.sources | xargs rm -f
   echo "deb [signed-by=$work/$name.asc] $url $3" >$sources/$name.list
   for key in $4; do
@@ -56,17 +56,17 @@ apt_repository() {
   fail "cannot use the repository $url"
 }
 
-## dnf_repository NAME URL KEY_URL EXCLUDED_PACKAGES: adds a repository.
-dnf_repository() {
+## dnf_repo NAME URL KEY_URL EXCLUDED_PACKAGES: adds a repository.
+dnf_repo() {
   name=muster-$1
   printf '%s\n' "[$name]" name=$name baseurl=$2 gpgcheck=1 gpgkey=$3 skip_if_unavailable=1 "exclude=$4" >$sources/$name.repo
 }
 
 ## Adds the latest repository to the host's own sources, unless apt has it already.
-save_repository() {
+save_repo() {
   has apt-get || { cp $sources/$name.repo /etc/yum.repos.d; return; }
   put /etc/apt/keyrings/$name.asc <$work/$name.asc
-  grep -qsF $url /etc/apt/sources.list /etc/apt/sources.list.d/* || sed "s|$work|/etc/apt/keyrings|" $sources/$name.list >/etc/apt/sources.list.d/$name.list
+  grep -rqsF $url /etc/apt/sources.list* || sed "s|$work|/etc/apt/keyrings|" $sources/$name.list >/etc/apt/sources.list.d/$name.list
 }
 
 install_tools() {

@@ -108,7 +108,7 @@ impl Preparation {
             .followed_by(include_str!("../scripts/prepare_containerd.sh"))
             .set_flag("install", self.install)
             .set_flag("has_containerd", self.has_containerd)
-            .set("oldest_containerd", self.oldest_containerd())
+            .set("oldest", self.oldest_containerd())
             .set("systemd_cgroup", &(!self.uses_cgroupfs).to_string())
             .set_optional("proxy", self.proxy.as_deref())
             .set("direct", &direct.join(","))

@@ -7,7 +7,7 @@
 //! - Inputs that the remaining lines do not read.
 //! - Other comments and the layout, unless the script has a here-document or is for bash. Every
 //!   other script keeps each string on one line, and each comment on a line of its own. No string
-//!   in it may depend on the spaces around `|`, `||` or `&&`.
+//!   in it may depend on the spaces around `|`, `||`, `&&` or a brace.
 
 use crate::quote;
 
@@ -135,7 +135,7 @@ fn compact(lines: &[&str]) -> String {
     for operator in ["||", "&&", "|"] {
         text = text.replace(&format!(" {operator} "), operator);
     }
-    text
+    text.replace("() {", "(){").replace("; }", ";}")
 }
 
 #[cfg(test)]
@@ -147,7 +147,7 @@ mod tests {
     #[test]
     fn only_the_lines_and_inputs_that_are_needed_are_kept() {
         let source = "#!/bin/sh\n## Greets.\n## if x\necho $x\n## if y\necho $y\n## end\n\
-                      ## end\n# Why.\n\ntrue\n";
+                      ## end\n\n# Why.\ntrue\n";
         let build = |x, y| Script::new(source).set("x", x).set_flag("y", y).build();
 
         assert_eq!(build("", true), "#!/bin/sh\ntrue\n");

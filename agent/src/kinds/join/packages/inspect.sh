@@ -20,7 +20,7 @@ put() {
 }
 resume() { :; }
 hold() { say holds yes; }
-save_repository() { :; }
+save_repo() { :; }
 modprobe() { command modprobe --dry-run "$@" 2>/dev/null; }
 ctr() { timeout 10 ctr "$@" 2>/dev/null; }
 
@@ -74,7 +74,7 @@ say_plugins_in_the_way() {
   install_packages
 )
 
-if ! has_memory_cgroup; then
+if ! has_memcg; then
   if ! grep -q cgroup_enable=memory /proc/cmdline && cmdline_files; then
     say reboots yes
   else
