@@ -42,7 +42,7 @@ pub(super) async fn fetch(
 
     let name = &artifact.name;
     let message = format!(
-        "fetching {name} from head office, from byte {}",
+        "fetching {name} through the cluster agent, from byte {}",
         partial.length
     );
     // If the claim is lost, the procedure is dropped anyway.

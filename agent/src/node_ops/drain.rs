@@ -86,7 +86,10 @@ fn blocked(message: String, fix: &str, others: &[RemainingPod]) -> Failure {
 /// Undoes the cordon of this job's [`drain`].
 ///
 /// A Node that an administrator cordoned, before the drain or after it, stays cordoned.
-#[expect(dead_code, reason = "a leave deletes its Node, or leaves it cordoned")]
+#[allow(
+    dead_code,
+    reason = "it is for any kind that returns a node to service"
+)]
 pub(crate) async fn uncordon(claim: &Claim, node: &NodeDetail) -> Result<(), Failure> {
     let uid = node.state.uid.clone();
     claim.request(ClusterOp::Uncordon { uid }).await

@@ -15,8 +15,15 @@ impl CallContext<'_> {
             return Ok(superseded());
         }
         let kinds = &self.handler.kinds;
+        let objections = kinds.on_vet(self.view, self.index, machine, intent).await?;
+
+        // The agent may install packages and reboot before it reserves the name.
+        let needs_lease = objections.is_empty() && self.view.record().takes_node_lease();
+        if needs_lease && !self.secure_lease_for_join(machine).await? {
+            return Ok(empty_answer(self.status().await?));
+        }
         Ok(Answer {
-            objections: kinds.on_vet(self.view, self.index, machine, intent).await?,
+            objections,
             ..empty_answer(AttemptStatus::Working)
         })
     }

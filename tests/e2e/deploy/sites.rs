@@ -109,7 +109,7 @@ fn two_sites_with_the_same_addresses_get_artifacts_through_the_cluster_agent_acr
     let progress = operator.run(&format!("watch {job}")).exits(0).stderr;
     assert_eq!(
         progress
-            .matches("fetching edge.tar from head office")
+            .matches("fetching edge.tar through the cluster agent")
             .count(),
         2,
         "{progress}"

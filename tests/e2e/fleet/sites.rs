@@ -75,7 +75,7 @@ fn an_image_comes_once_for_the_site_and_goes_on_from_what_had_arrived() {
         .exits(0)
         .stderr;
     assert_eq!(
-        progress.matches("from head office").count(),
+        progress.matches("through the cluster agent").count(),
         1,
         "{progress}"
     );

@@ -1,10 +1,10 @@
 //! Two jobs never work on one node at once.
 
-use muster_messages::call::AttemptStatus;
+use muster_messages::call::{AttemptStatus, CallBody, Intent};
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::support::scripted::{ScriptedAgent, ScriptedTask};
+use crate::support::scripted::{ScriptedAgent, ScriptedTask, machine};
 use crate::support::{Api, Fleet, assert_has};
 
 const JOIN: &str = "{apiVersion: muster/v1, kind: Join, hosts: [{name: till-1, address: a}]}";
@@ -106,4 +106,17 @@ fn another_node_and_a_dry_run_need_not_wait() {
         let job = held.api.submit(job);
         Held::assert_goes_on(&held.site, &job);
     }
+}
+
+#[test]
+fn a_join_with_no_name_waits_as_soon_as_it_has_identified_its_host() {
+    let held = Held::by(LEAVE);
+    let job = held.api.submit(JOIN.replace("name: till-1, ", ""));
+    let join = held.site.next_task();
+    join.claim();
+
+    let answer = join.call(CallBody::Vet(Box::new(machine("till-1")), Intent::Join));
+
+    assert!(!answer.standing.is_live());
+    held.api.wait_for_task(&job, 0, "waiting");
 }

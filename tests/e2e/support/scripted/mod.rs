@@ -19,5 +19,5 @@ mod samples;
 mod task;
 
 pub(crate) use agent::ScriptedAgent;
-pub(crate) use samples::{CLUSTER_UID, host_key};
+pub(crate) use samples::{CLUSTER_UID, host_key, machine};
 pub(crate) use task::ScriptedTask;
