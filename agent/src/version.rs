@@ -1,13 +1,19 @@
-//! Reads the release numbers of Kubernetes and KubeEdge, whose major version is always 1.
+//! Reads release numbers. The major version of Kubernetes and KubeEdge is always 1.
 
-/// Returns the second and third numbers of `v1.MINOR.PATCH`, ignoring whatever follows them.
+/// Returns the numbers of `vMAJOR.MINOR.PATCH`, ignoring whatever follows them.
+pub(crate) fn numbers(version: &str) -> Option<[u32; 3]> {
+    let text = version.trim().trim_start_matches('v');
+    let mut numbers = text.split(|c: char| !c.is_ascii_digit());
+    let mut next = || numbers.next()?.parse().ok();
+    Some([next()?, next()?, next()?])
+}
+
+/// Returns the second and third numbers of `v1.MINOR.PATCH`.
 pub(crate) fn minor_and_patch(version: &str) -> Option<(u32, u32)> {
-    let rest = version.trim().trim_start_matches('v').strip_prefix("1.")?;
-    let mut numbers = rest.split(|c: char| !c.is_ascii_digit());
-
-    let minor = numbers.next()?.parse().ok()?;
-    let patch = numbers.next()?.parse().ok()?;
-    Some((minor, patch))
+    match numbers(version)? {
+        [1, minor, patch] => Some((minor, patch)),
+        _ => None,
+    }
 }
 
 /// Returns the second number of `v1.MINOR.PATCH`.

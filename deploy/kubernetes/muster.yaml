@@ -30,6 +30,7 @@ rules:
   - {apiGroups: [""], resources: [nodes/stats], verbs: [get]}
   - {apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests], verbs: [get, list, watch]}
   - {apiGroups: [apps], resources: [daemonsets], verbs: [list]}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -67,7 +68,7 @@ metadata:
   name: "muster:muster-cluster-agent:kubeadm"
   namespace: "kube-system"
 rules:
-  - {apiGroups: [""], resources: [configmaps], resourceNames: [kubeadm-config], verbs: [get]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [kubeadm-config, kubelet-config], verbs: [get]}
   - {apiGroups: [""], resources: [secrets], verbs: [create, delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -36,6 +36,7 @@ pub const WAIVABLE: &[Code] = &[
     Code::HOST_RESOLV_CONF,
     Code::HOST_KERNEL,
     Code::HOST_RUNTIME_VERSION,
+    Code::HOST_SANDBOX_IMAGE,
     Code::HOST_REBOOT,
     Code::HOST_PACKAGES,
     Code::HOST_DATA_LOSS,

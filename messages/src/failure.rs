@@ -89,6 +89,7 @@ codes! {
     HOST_RESOLV_CONF = "host.resolv_conf", "The resolver file that the kubelet gives to pods is missing or unusable.";
     HOST_KERNEL = "host.kernel", "The kernel is too old, or lacks a module that the node needs.";
     HOST_RUNTIME_VERSION = "host.runtime_version", "The container runtime is too old for the kubelet.";
+    HOST_SANDBOX_IMAGE = "host.sandbox_image", "The host lacks the pause image that every pod needs, and can't pull it.";
     HOST_REBOOT = "host.reboot", "The node would not come back after a reboot.";
     HOST_PACKAGES = "host.packages", "The host's package manager or its repositories can't provide what `--install` needs.";
     HOST_DATA_LOSS = "host.data_loss", "The job would delete or overwrite something on the host that Muster did not create.";
@@ -119,7 +120,7 @@ codes! {
     NODE_CONTROL_PLANE = "node.control_plane", "The Node is part of the control plane, or its host runs cloudcore.";
     NODE_ALIVE = "node.alive", "The Node is Ready, though its host is called unreachable or has no credentials.";
     NODE_REPLACED = "node.replaced", "The node has joined since the job that removes it was accepted.";
-    NODE_BUSY = "node.busy", "Another job is joining a host under that name.";
+    NODE_BUSY = "node.busy", "Another job is working on the node, or a leave has not finished.";
     NODE_AMBIGUOUS = "node.ambiguous", "Several Nodes have the machine's address, or its name and its address lead to different ones.";
     NODE_PREEXISTING = "node.preexisting", "The Node is older than the job, so it may be that of an earlier machine.";
     CSR_NOT_ISSUED = "csr.not_issued", "The Node is Ready, but its kubelet got no serving certificate.";

@@ -136,7 +136,7 @@ fn each_check_for_kubeadm_has_a_host_that_fails_it() {
             .join(&format!("--dry-run {}", host.arg()))
             .exits(0)
             .checks(0, "warning"),
-        ["host.swap"]
+        ["host.runtime_version", "host.swap"]
     );
 
     host.sh(

@@ -58,6 +58,12 @@ impl Archive {
         metadata.len() == self.size && metadata.modified().ok() == Some(self.modified)
     }
 
+    /// Returns whether the archive has this image.
+    pub(crate) fn has_image(&self, image: &str) -> bool {
+        let mut own = self.images.iter();
+        own.any(|own| short_name(own) == short_name(image))
+    }
+
     /// Returns whether all of the archive's images are among those that are `present` on a host.
     pub(crate) fn is_among(&self, present: &[String]) -> bool {
         self.images.iter().all(|image| {

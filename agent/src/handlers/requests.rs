@@ -78,6 +78,14 @@ async fn perform(cluster: &ClusterContext, grant: &Grant, op: ClusterOp) -> Opti
         (ClusterOp::Lookup { name, machine_id }, Work::Join(_)) => {
             seal(grant, lookup::for_host(cluster, &name, &machine_id).await)
         }
+        (ClusterOp::KubeletConfig, Work::Join(_)) => seal(
+            grant,
+            cluster.api.kubelet_config().await.map_err(cluster_failure),
+        ),
+        (ClusterOp::KubeletDialError, Work::Join(_)) => {
+            let name = &grant.joining.as_ref()?.name;
+            seal(grant, Ok(cluster.api.kubelet_dial_error(name).await))
+        }
         (ClusterOp::Ticket, Work::Join(order)) => {
             let machine = grant.joining.as_ref()?;
             let ticket = ticket::ticket(cluster, &task.attempt, order, machine).await?;

@@ -31,6 +31,38 @@ impl Remote {
     }
 }
 
+/// Returns the line of [`Remote::journal`] that best says why the service last exited.
+pub(crate) fn cause_of_exit(journal: &[String]) -> Option<&str> {
+    /// What the kubelet, edgecore, Go's runtime and systemd say when a start fails.
+    const FATAL: [&str; 9] = [
+        "\"command failed\"",
+        "Failed to start ContainerManager",
+        "Error: ",
+        "panic: ",
+        "fatal error: ",
+        "Failed at step",
+        "Failed to locate executable",
+        "Failed to load environment files",
+        "unmet condition",
+    ];
+
+    let lines = journal.iter().filter_map(|line| line.split_once(": "));
+    let is_fatal = |(_, line): &(&str, &str)| {
+        klog_severity(line) == Some(b'F') || FATAL.iter().any(|words| line.contains(words))
+    };
+    // systemd's own lines start with the unit's name, and say only that the program has exited.
+    let is_own_error = |(service, line): &(&str, &str)| {
+        is_error(line) && !line.contains(&format!("{service}.service"))
+    };
+
+    let fatal = lines.clone().rfind(is_fatal);
+    let (_, line) = fatal.or_else(|| lines.clone().rfind(is_own_error))?;
+    match line.split_once("] ") {
+        Some((_, message)) if klog_severity(line).is_some() => Some(message),
+        _ => Some(line),
+    }
+}
+
 /// Returns the latest errors, once each, and the last lines.
 ///
 /// The last lines alone would not do: in a crash loop they are mostly a stack trace.
@@ -56,9 +88,16 @@ fn without_numbers(line: &str) -> String {
     line.replace(|c: char| c.is_ascii_digit() || c == ' ', "")
 }
 
+/// Returns the severity of a line from klog, which starts with that and the date, as in `E0102`.
+fn klog_severity(line: &str) -> Option<u8> {
+    match line.as_bytes() {
+        [severity, b'0' | b'1', ..] => Some(*severity),
+        _ => None,
+    }
+}
+
 fn is_error(line: &str) -> bool {
-    // klog starts a line with its severity and the date, as in E0102.
-    if let [severity, b'0' | b'1', ..] = line.as_bytes() {
+    if let Some(severity) = klog_severity(line) {
         return matches!(severity, b'E' | b'F');
     }
 
@@ -70,7 +109,38 @@ fn is_error(line: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use super::relevant_lines;
+    use super::{cause_of_exit, relevant_lines};
+
+    fn cause(journal: &str) -> Option<String> {
+        let lines: Vec<_> = journal
+            .lines()
+            .map(|line| format!("kubelet: {line}"))
+            .collect();
+        cause_of_exit(&lines).map(str::to_owned)
+    }
+
+    #[test]
+    fn the_cause_is_the_fatal_line_and_not_what_follows_it() {
+        let journal = "E0102 10:00:00.1 7 run.go:72] \"command failed\" err=\"unknown flag: --x\"\n\
+                       kubelet.service: Failed with result 'exit-code'.\n\
+                       E0102 10:00:10.1 8 kubelet.go:9] \"Image garbage collection failed once\"";
+
+        assert_eq!(
+            cause(journal).unwrap(),
+            r#""command failed" err="unknown flag: --x""#
+        );
+    }
+
+    #[test]
+    fn with_no_fatal_line_the_cause_is_the_programs_last_error_and_never_systemds_summary() {
+        let summary = "kubelet.service: Failed with result 'exit-code'.";
+
+        assert_eq!(
+            cause(&format!("open /x failed\n{summary}")).unwrap(),
+            "open /x failed"
+        );
+        assert_eq!(cause(summary), None);
+    }
 
     fn crash(pid: u32) -> Vec<String> {
         vec![

@@ -4,6 +4,7 @@
 //! Nothing here knows a particular join method or kind of job.
 
 mod boot;
+mod crash_loop;
 mod detached;
 mod facts;
 mod history;
@@ -15,11 +16,14 @@ mod ssh_failure;
 mod upload;
 
 pub(crate) use boot::BootId;
+pub(crate) use crash_loop::{CRASH_LOOP_SCRIPT, ServiceWatch};
 pub(crate) use detached::{Detached, Launch, Limits, TaskCommand, TaskResult};
 pub(crate) use facts::{
-    Cni, CriStatus, Facts, Membership, Runtime, RuntimeKind, ServingCertificate, System, Trace,
+    Cni, CriStatus, Facts, Membership, Probes, Resolver, Runtime, RuntimeKind, Service,
+    ServingCertificate, System, Trace,
 };
 pub(crate) use history::JoinMarker;
+pub(crate) use journal::cause_of_exit;
 pub(crate) use login::{HostLogin, PinOrigin};
 pub(crate) use remote::{Remote, parse_key};
 pub(crate) use script::{Reply, Script};

@@ -1,10 +1,9 @@
 //! Reads a host's facts, including each join method's part.
 
 use muster_messages::job::Method;
-use muster_messages::value::HostPort;
 
 use super::{by_precedence, of};
-use crate::host::{Facts, Remote, Reply, Script, Trace};
+use crate::host::{Facts, Probes, Remote, Reply, Script, Trace};
 use crate::runtime::{Abort, Claim};
 
 /// What to look for on a host, beyond the facts that are always read.
@@ -12,10 +11,7 @@ use crate::runtime::{Abort, Claim};
 pub(crate) struct FactsQuery<'a> {
     /// The job's method, if it is known. The other methods then skip their slow commands.
     pub(crate) method: Option<Method>,
-    /// The addresses that the host must try to connect to.
-    pub(crate) addresses: Vec<HostPort>,
-    /// The path of the runtime's socket, if the job gives one.
-    pub(crate) runtime_socket: Option<&'a str>,
+    pub(crate) probes: Probes<'a>,
 }
 
 /// Reads a host's facts. If a command is running on it, waits for that to end first.
@@ -36,7 +32,7 @@ fn script(query: &FactsQuery<'_>) -> Script {
     let services: Vec<_> = by_precedence().map(Method::service).collect();
     let method = query.method.map(|method| method.to_string());
 
-    Facts::script(&query.addresses, query.runtime_socket, parts)
+    Facts::script(&query.probes, parts)
         .with("method", &method.unwrap_or_default())
         .with("config_paths", &config_paths.join(" "))
         .with("services", &services.join(" "))
@@ -46,12 +42,16 @@ fn with_method_facts(mut facts: Facts, reply: &Reply) -> Facts {
     facts.membership = by_precedence().find_map(|method| of(method).membership(reply));
 
     for method in by_precedence() {
-        for description in reply.list(&format!("{method}_trace")) {
-            facts.traces.push(Trace {
+        let files = |key: &str| {
+            let descriptions = reply.list(&format!("{method}_{key}")).into_iter();
+            descriptions.map(move |description| Trace {
                 method,
                 description,
-            });
-        }
+            })
+        };
+        facts.traces.extend(files("trace"));
+        facts.deleted_by_reset.extend(files("deletes"));
+        facts.overwritten_by_join.extend(files("overwrites"));
     }
     facts
 }

@@ -8,10 +8,11 @@ use muster_messages::check::{Check, Waiver};
 use muster_messages::cluster_op::{JoinEndpoint, Survey};
 use muster_messages::document::Problem;
 use muster_messages::failure::Failure;
-use muster_messages::job::{HostSettings, JoinSettings};
+use muster_messages::job::{Host, HostSettings, JoinSettings};
 use muster_messages::value::{HostPort, NodeName};
 use muster_render::{KeadmDownload, Software};
 
+use super::kubelet_config::KubeletConfig;
 use super::runtime::RuntimeChoice;
 use crate::host::{Facts, Membership, Reply, Script, System};
 
@@ -31,6 +32,9 @@ pub(crate) trait JoinMethod: Sync {
     /// Returns the path of a file that each join with this method writes.
     fn config_path(&self) -> &'static str;
 
+    /// Returns the path of the file that a join writes just before it starts the node's service.
+    fn service_config_path(&self) -> &'static str;
+
     /// Returns the path of the file that shows that a host has received its credentials.
     fn credential_path(&self, settings: &JoinSettings) -> String;
 
@@ -48,6 +52,18 @@ pub(crate) trait JoinMethod: Sync {
 
     /// Returns the preflight checks that only this method has.
     fn checks(&self, candidate: &Candidate<'_>) -> Vec<Check>;
+
+    /// Returns the host's settings, with what the job leaves open filled in to suit the host.
+    fn host_settings(&self, candidate: &Candidate<'_>) -> HostSettings {
+        candidate.host.settings.clone()
+    }
+
+    /// Returns a script that runs the join command's own checks and changes nothing, if it has any.
+    ///
+    /// The script says `error` with `NAME: MESSAGE` for each check that fails.
+    fn rehearsal(&self, _node: &NewNode<'_>) -> Option<Script> {
+        None
+    }
 
     /// Returns the checks for a host that has already joined with this method.
     fn joined_checks(&self, membership: &Membership, settings: &JoinSettings) -> Vec<Check>;
@@ -104,6 +120,36 @@ pub(crate) struct Candidate<'a> {
     pub(crate) settings: &'a JoinSettings,
     /// The cluster agent's half of the preflight.
     pub(crate) cluster: &'a Survey,
+    /// The host as the job gives it.
+    pub(crate) host: &'a Host,
+    /// `None` if the cluster agent can't read it, or is of the first release.
+    pub(crate) kubelet_config: Option<&'a KubeletConfig>,
+    /// Whether `--install` has yet to prepare the host.
+    pub(crate) will_install: bool,
+}
+
+impl Candidate<'_> {
+    /// Returns the value that the host or the job gives to one of the kubelet's flags.
+    pub(crate) fn kubelet_flag(&self, name: &str) -> Option<&str> {
+        // The host's own arguments come last on the kubelet's command line, and so count.
+        let on_host = self.facts.service("kubelet").kubelet_flag(name);
+        on_host.or_else(|| kubelet_argument(&self.host.settings, name))
+    }
+
+    /// Returns the version that the kubelet has, or will have after `--install`.
+    pub(crate) fn kubelet_version(&self) -> &str {
+        match self.facts.system.version_of("kubelet") {
+            "" if self.will_install => &self.cluster.kubernetes,
+            installed => installed,
+        }
+    }
+}
+
+/// Returns the value that the job gives to one of a host's kubelet's flags.
+pub(crate) fn kubelet_argument<'a>(host: &'a HostSettings, name: &str) -> Option<&'a str> {
+    let mut arguments = host.kubelet_args.iter();
+    let (_, value) = arguments.find(|(flag, _)| &***flag == name)?;
+    Some(value)
 }
 
 /// A host as the join command sees it.

@@ -9,6 +9,7 @@
 //! | [`bootstrap_token`] | Where a join's bootstrap token is minted and deleted |
 //! | [`cluster`] | Finds a cluster's methods, endpoints and tokens |
 //! | [`preflight`], [`ticket`] | The cluster agent's answers to a site that joins a host |
+//! | [`data_loss`] | Asks for consent before a reset deletes other files |
 //! | [`programs`] | Gets a method's own programs to a host |
 //! | [`facts`], [`preparation`], [`first_boot`] | Scripts that are built from a method's parts |
 //!
@@ -17,11 +18,13 @@
 
 pub(crate) mod bootstrap_token;
 pub(crate) mod cluster;
+mod data_loss;
 mod facts;
 mod first_boot;
 mod interface;
 mod keadm;
 mod kubeadm;
+mod kubelet_config;
 pub(crate) mod preflight;
 mod preparation;
 pub(crate) mod programs;
@@ -31,11 +34,13 @@ pub(crate) mod ticket;
 use muster_messages::cluster_op::JoinEndpoint;
 use muster_messages::job::Method;
 
+pub(crate) use self::data_loss::check_reset;
 pub(crate) use self::facts::{FactsQuery, read_facts};
 pub(crate) use self::first_boot::FirstBoot;
 pub(crate) use self::interface::{
-    Candidate, ClusterAddress, Endpoint, JoinMethod, NewNode, Requirements, Reset,
+    Candidate, ClusterAddress, Endpoint, JoinMethod, NewNode, Requirements, Reset, kubelet_argument,
 };
+pub(crate) use self::kubelet_config::KubeletConfig;
 pub(crate) use self::preparation::preparation;
 pub(crate) use self::runtime::RuntimeChoice;
 use crate::host::Membership;

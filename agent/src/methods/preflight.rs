@@ -11,7 +11,7 @@ use muster_messages::job::{JoinSettings, Method};
 use muster_messages::task::{Task, Work};
 
 use super::cluster::{Discovery, allowed_methods};
-use super::of;
+use super::{kubeadm, of};
 use crate::roles::cluster::{ClusterContext, cluster_failure};
 
 /// Runs the preflight for a task. A job's tasks share the result for a few seconds.
@@ -142,6 +142,10 @@ impl Preflight<'_> {
         let discovery = discovery?;
         let checks = discovery.checks(self.cluster, self.hosts).await;
         survey.checks.extend(checks);
+        if method.uses_csrs() {
+            let checks = kubeadm::rights::checks(api, self.settings).await;
+            survey.checks.extend(checks.map_err(cluster_failure)?);
+        }
         survey.entrance = Some(discovery.endpoint());
         Ok(())
     }

@@ -27,7 +27,7 @@ const TOKEN_ID_CHARS: usize = 6;
 const TOKEN_SECRET_CHARS: usize = 16;
 
 const TOKEN_NAMESPACE: &str = "kube-system";
-const TOKEN_GROUP: &str = "system:bootstrappers:kubeadm:default-node-token";
+pub(crate) const TOKEN_GROUP: &str = "system:bootstrappers:kubeadm:default-node-token";
 const SIGNATURE_TIMEOUT: Duration = Duration::from_secs(20);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(3);
 

@@ -39,10 +39,12 @@ mod source;
 pub mod survey;
 mod text;
 mod tls;
+pub mod worker;
 
 pub use compat::mirror;
 pub use dynamic::Filter;
 pub use error::{ConfigOrigin, Error};
 pub use handle::{Cluster, Connector};
+pub use proxy::uses_proxy;
 pub use source::Source;
 pub use {k8s_openapi, kube};

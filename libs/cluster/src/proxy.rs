@@ -51,6 +51,12 @@ pub(crate) fn for_server(
     parse(&url, &format!("the variable {name}")).map(Some)
 }
 
+/// Returns whether a Go program with these environment variables would use a proxy for `url`.
+pub fn uses_proxy(url: &str, variable: impl Fn(&str) -> Option<String>) -> bool {
+    url.parse()
+        .is_ok_and(|server| for_server(&server, None, variable) != Ok(None))
+}
+
 /// Returns a proxy's `HOST:PORT`, without its user and password.
 pub(crate) fn address(proxy: &Uri) -> &str {
     let authority = proxy.authority().map_or("", |it| it.as_str());

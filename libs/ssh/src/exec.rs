@@ -84,6 +84,11 @@ impl Session {
 pub struct Streaming(Channel<client::Msg>);
 
 impl Streaming {
+    /// Stops reading. The script ends when it next writes.
+    pub async fn close(self) {
+        let _ = self.0.close().await;
+    }
+
     /// Returns the next chunk, or `None` at the end. `limit` is how long the script may be silent.
     pub async fn next(&mut self, limit: Duration) -> Result<Option<Vec<u8>>, Error> {
         let operation = "read a command's output";

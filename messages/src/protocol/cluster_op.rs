@@ -92,6 +92,10 @@ pub enum ClusterOp {
         /// How long the whole drain may take.
         timeout: Period,
     },
+    /// Returns the cluster's KubeletConfiguration in YAML, if it can be read.
+    KubeletConfig,
+    /// Returns why the API server cannot reach the kubelet that the task has joined, if it cannot.
+    KubeletDialError,
 }
 
 /// What a site agent can download through the cluster agent. Each names a CPU architecture.

@@ -2,17 +2,24 @@
 //!
 //! This module reads what every join method needs. `methods::read_facts` adds each method's part.
 
+mod network;
 mod runtime;
+mod service;
 mod system;
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use jiff::Timestamp;
 use muster_messages::event::Step;
+use muster_messages::failure::{Code, Failure};
 use muster_messages::job::Method;
 use muster_messages::value::{HostPort, NodeName};
 
+use self::network::Network;
+pub(crate) use self::network::Resolver;
 pub(crate) use self::runtime::{Cni, CriStatus, Runtime, RuntimeKind};
+pub(crate) use self::service::Service;
 pub(crate) use self::system::System;
 use super::detached::Limits;
 use super::history::{self, History};
@@ -28,6 +35,9 @@ pub(crate) struct Facts {
     /// Its IP addresses of global scope.
     pub(crate) addresses: Vec<String>,
     pub(crate) system: System,
+    pub(crate) network: Network,
+    /// The systemd services of the kubelet and of the running runtimes, by name.
+    pub(crate) services: BTreeMap<String, Service>,
     /// Its container runtimes, in order of preference.
     pub(crate) runtimes: Vec<Runtime>,
     pub(crate) cni: Cni,
@@ -35,7 +45,26 @@ pub(crate) struct Facts {
     pub(crate) membership: Option<Membership>,
     /// What any join has left on it, whether that join finished or not.
     pub(crate) traces: Vec<Trace>,
+    /// The files that a reset would delete, though no join has created them.
+    pub(crate) deleted_by_reset: Vec<Trace>,
+    /// The files that a join would overwrite.
+    pub(crate) overwritten_by_join: Vec<Trace>,
+    /// The manifests of its kubelet's static pods.
+    pub(crate) static_pods: Vec<String>,
     pub(crate) history: History,
+}
+
+/// What to try and to look for on a host that is to join.
+#[derive(Default)]
+pub(crate) struct Probes<'a> {
+    /// The addresses that the host must try to connect to, with the node's server first.
+    pub(crate) addresses: Vec<HostPort>,
+    /// The path of the runtime's socket, if the job gives one.
+    pub(crate) runtime_socket: Option<&'a str>,
+    /// The Node's name, if the job gives one.
+    pub(crate) node_name: Option<&'a str>,
+    /// The resolver file that the kubelet is told to use, if any.
+    pub(crate) resolver: Option<&'a str>,
 }
 
 /// The identity that a host has in the cluster that it has joined.
@@ -73,23 +102,26 @@ pub(crate) struct Trace {
 
 impl Facts {
     /// Returns the script that reads the facts, with the join methods' own `parts`.
-    ///
-    /// The host tries to connect to each of `addresses`, and looks for the runtime's `socket`.
     pub(crate) fn script(
-        addresses: &[HostPort],
-        socket: Option<&str>,
+        probes: &Probes<'_>,
         parts: impl IntoIterator<Item = &'static str>,
     ) -> Script {
-        let addresses: Vec<_> = addresses
+        let addresses: Vec<_> = probes
+            .addresses
             .iter()
             .map(|address| format!("{} {}", address.host, address.port))
             .collect();
 
-        let mut script = Script::new("read the host", include_str!("dial.sh"))
+        let mut script = Script::new("read the host", include_str!("shell.sh"))
             .with("addresses", &addresses.join("\n"))
-            .with("socket", socket.unwrap_or_default())
+            .with("socket", probes.runtime_socket.unwrap_or_default())
+            .with("node_name", probes.node_name.unwrap_or_default())
+            .with("resolver", probes.resolver.unwrap_or_default())
+            .followed_by(include_str!("network.sh"))
             .followed_by(history::READ_SCRIPT)
             .followed_by(include_str!("system.sh"))
+            .followed_by(include_str!("boot.sh"))
+            .followed_by(include_str!("service.sh"))
             .followed_by(include_str!("runtime.sh"));
         for part in parts {
             script = script.followed_by(part);
@@ -108,12 +140,22 @@ impl Facts {
             machine_id: reply.text("machine_id"),
             addresses: reply.list("address"),
             system: System::read(reply, during),
+            network: Network::read(reply),
+            services: Service::read_all(reply),
             runtimes: Runtime::read_all(reply),
             cni: Cni::read(reply),
             membership: None,
             traces: Vec::new(),
+            deleted_by_reset: Vec::new(),
+            overwritten_by_join: Vec::new(),
+            static_pods: reply.list("static_pod"),
             history: History::read(reply),
         }
+    }
+
+    /// Returns what is known of a systemd service.
+    pub(crate) fn service(&self, name: &str) -> &Service {
+        self.services.get(name).unwrap_or(Service::UNKNOWN)
     }
 
     /// Returns the descriptions of what joins with this method have left.
@@ -122,6 +164,15 @@ impl Facts {
             .iter()
             .filter(move |trace| trace.method == method)
             .map(|trace| trace.description.as_str())
+    }
+
+    /// Returns the files that a join with this method would overwrite, and that no join has written.
+    pub(crate) fn files_to_keep(&self, method: Method) -> impl Iterator<Item = &str> {
+        let are_own = self.history.unfinished_join().is_some();
+        self.overwritten_by_join
+            .iter()
+            .filter(move |file| file.method == method && !are_own)
+            .map(|file| file.description.as_str())
     }
 
     /// Returns whether a join with this method has left anything.
@@ -150,6 +201,9 @@ impl Remote {
         loop {
             let asked = Timestamp::now();
             let reply = self.run(script).await?;
+            if reply.has("cannot_run_programs") {
+                return Err(cannot_run_programs().into());
+            }
             if !reply.has("busy") {
                 return Ok((Facts::parse(&reply, asked..=Timestamp::now()), reply));
             }
@@ -159,4 +213,12 @@ impl Remote {
             self.wait_until_idle(Limits::default()).await?;
         }
     }
+}
+
+fn cannot_run_programs() -> Failure {
+    Failure::new(
+        Code::HOST_SHELL,
+        "root's shell on the host cannot run programs, as when sudo's option noexec is set",
+        "add `Defaults !noexec` to the end of the host's sudoers, or log in with --user root",
+    )
 }

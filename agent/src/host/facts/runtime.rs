@@ -18,6 +18,10 @@ pub(crate) struct Runtime {
     pub(crate) cri_status: Option<CriStatus>,
     /// Whether its configuration has changed since it started. Only containerd's is checked.
     pub(crate) needs_restart: bool,
+    /// The program that it starts containers with, if that is missing. Only containerd's is checked.
+    pub(crate) missing_program: Option<String>,
+    /// The image that every pod needs, if it has yet to be pulled. Only containerd's is checked.
+    pub(crate) missing_sandbox_image: Option<String>,
 }
 
 /// The container runtimes that Muster recognizes.
@@ -63,6 +67,8 @@ impl Runtime {
             cgroup_driver: driver,
             cri_status: None,
             needs_restart: false,
+            missing_program: None,
+            missing_sandbox_image: None,
         }
     }
 
@@ -85,6 +91,9 @@ impl Runtime {
             if runtime.kind == RuntimeKind::Containerd {
                 runtime.cri_status = reply.get("containerd_cri").map(CriStatus::parse);
                 runtime.needs_restart = reply.has("containerd_stale");
+                runtime.missing_program = reply.get("containerd_lacks").map(str::to_owned);
+                runtime.missing_sandbox_image =
+                    reply.get("missing_sandbox_image").map(str::to_owned);
             }
         }
         runtimes
@@ -107,6 +116,14 @@ impl RuntimeKind {
             Self::CriDockerd => "cri-dockerd",
             Self::Containerd => "containerd",
             Self::Docker => "docker",
+        }
+    }
+
+    /// Returns the name of the runtime's systemd service.
+    pub(crate) fn unit(self) -> &'static str {
+        match self {
+            Self::CriDockerd => "cri-docker",
+            _ => self.name(),
         }
     }
 

@@ -8,10 +8,12 @@ if [ -S /run/crio/crio.sock ]; then
   driver=systemd
   crio config 2>/dev/null | grep -q '^ *cgroup_manager *= *"cgroupfs"' && driver=cgroupfs
   say runtime "crio /run/crio/crio.sock $driver"
+  say_service crio
 fi
 
 if [ -S /run/cri-dockerd.sock ]; then
   say runtime "cri-dockerd /run/cri-dockerd.sock $(docker_driver)"
+  say_service cri-docker
 fi
 
 containerd_socket=/run/containerd/containerd.sock
@@ -22,6 +24,26 @@ if [ -S "$containerd_socket" ]; then
   echo "$containerd_config" | grep -Eq '^ *(SystemdCgroup|systemd_cgroup) *= *true' &&
     driver=systemd
   say runtime "containerd $containerd_socket $driver"
+  say_service containerd
+  say version "containerd $(containerd --version 2>/dev/null | cut -d' ' -f3)"
+
+  # containerd_value KEY: prints the first value that containerd's configuration has for a key.
+  containerd_value() { echo "$containerd_config" | sed -En "s/^ *$1 *= *[\"'](.*)[\"']/\1/p" | head -n 1; }
+
+  # containerd's own directory may be on its service's PATH only.
+  oci_runtime=$(containerd_value BinaryName)
+  if [ -n "$containerd_config" ] && ! PATH=$PATH:/opt/containerd/bin command -v "${oci_runtime:-runc}" >/dev/null &&
+    [ "$(containerd_value default_runtime_name)" = runc ]; then
+    say containerd_lacks "${oci_runtime:-runc}"
+  fi
+
+  # It was sandbox_image before containerd 2.
+  image=$(containerd_value 'sandbox_image')
+  image=${image:-$(containerd_value sandbox)}
+  if [ -n "$addresses" ] && [ -n "$image" ] &&
+    found=$(timeout 10 ctr -n k8s.io images ls -q 2>/dev/null) && ! echo "$found" | grep -qF -- "$image"; then
+    say missing_sandbox_image "$image"
+  fi
 
   if [ -n "$(find /etc/containerd -name '*.toml' -newer "$containerd_socket" 2>/dev/null)" ]; then
     say containerd_stale yes
@@ -69,6 +91,9 @@ done
 plugin_directories=${containerd_config:+$(containerd_paths 'bin_dirs\{0,1\}' | xargs)}
 for directory in ${plugin_directories:-/opt/cni/bin /usr/libexec/cni /usr/lib/cni}; do
   say cni_directory "$directory"
+  if findmnt -rn -o VFS-OPTIONS -T "$directory" 2>/dev/null | tail -n 1 | grep -q noexec; then
+    say no_exec "$directory"
+  fi
   for file in "$directory"/*; do
     [ -x "$file" ] && say cni_plugin "${file##*/}"
   done

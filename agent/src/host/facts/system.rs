@@ -1,4 +1,4 @@
-//! A host's machine and operating system, as `system.sh` and `dial.sh` report them.
+//! A host's machine and operating system, as `system.sh` reports them.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -32,8 +32,15 @@ pub(crate) struct System {
     pub(crate) running: Vec<String>,
     /// Whether anything listens on port 10250.
     pub(crate) is_kubelet_port_in_use: bool,
-    /// The connections that it tried. Empty if it has no program to try them with.
-    pub(crate) dials: Vec<Dial>,
+    /// The output of `uname -r`.
+    pub(crate) kernel: String,
+    /// The kernel modules that are neither loaded nor installed, of those that nodes use.
+    pub(crate) missing_modules: Vec<String>,
+    /// The directories of a node that are on a read-only file system.
+    pub(crate) read_only: Vec<String>,
+    /// The directories of a node from which no program may be run, though some are.
+    pub(crate) no_exec: Vec<String>,
+    pub(crate) next_boot: NextBoot,
     /// Whether there is a socket where the job says that the runtime's is.
     pub(crate) has_given_socket: bool,
 }
@@ -43,14 +50,25 @@ pub(crate) struct System {
 pub(crate) struct FreeSpace {
     pub(crate) directory: String,
     pub(crate) mib: u64,
+    /// How much of the file system is free, from 0 to 100.
+    pub(crate) percent: u64,
+    /// How many more files it can hold. `None` if it has no such limit.
+    pub(crate) inodes: Option<u64>,
 }
 
-/// The result of one try at a TCP connection from the host.
-#[derive(Clone, Debug)]
-pub(crate) struct Dial {
-    pub(crate) port: u16,
-    /// Why it failed, if it did.
-    pub(crate) error: Option<String>,
+/// What will be different after the host's next boot.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct NextBoot {
+    /// The file that turns swap on.
+    pub(crate) swap_file: Option<String>,
+    /// The sysctl file that has the last word on IP forwarding, if that turns it off.
+    pub(crate) forwarding_off_file: Option<String>,
+    /// Whether `br_netfilter` is loaded now, and no file loads it.
+    pub(crate) loses_br_netfilter: bool,
+    /// The files and directories of a node that are kept only in memory.
+    pub(crate) in_memory: Vec<String>,
+    /// The hostname that it will have, if it has a static one.
+    pub(crate) hostname: Option<String>,
 }
 
 impl System {
@@ -76,7 +94,11 @@ impl System {
             versions: versions.collect(),
             running: reply.list("running"),
             is_kubelet_port_in_use: reply.has("kubelet_port_in_use"),
-            dials: reply.all("dialed").filter_map(Dial::parse).collect(),
+            kernel: reply.text("kernel"),
+            missing_modules: reply.list("missing_module"),
+            read_only: reply.list("read_only"),
+            no_exec: reply.list("no_exec"),
+            next_boot: NextBoot::read(reply),
             has_given_socket: reply.has("given_socket"),
         }
     }
@@ -112,10 +134,17 @@ impl System {
 
 impl FreeSpace {
     fn parse(line: &str) -> Option<Self> {
-        let (directory, kib) = line.split_once(' ')?;
+        let (directory, numbers) = line.split_once(' ')?;
+        let numbers: Vec<u64> = numbers.split(' ').map_while(|it| it.parse().ok()).collect();
+        let [block_size, blocks, free_blocks, inodes, free_inodes] = numbers[..] else {
+            return None;
+        };
+
         Some(Self {
             directory: directory.to_owned(),
-            mib: kib.parse::<u64>().ok()? / 1024,
+            mib: free_blocks.saturating_mul(block_size) >> 20,
+            percent: free_blocks.saturating_mul(100).checked_div(blocks)?,
+            inodes: (inodes > 0).then_some(free_inodes),
         })
     }
 }
@@ -126,21 +155,16 @@ impl fmt::Display for FreeSpace {
     }
 }
 
-impl Dial {
-    fn parse(line: &str) -> Option<Self> {
-        let mut words = line.splitn(3, ' ');
-        let port = words.next()?.parse().ok()?;
-        let exit_status = words.next()?;
-        let cause = words.next().unwrap_or_default();
-
-        let error = if exit_status == "0" {
-            None
-        } else if cause.is_empty() {
-            Some("no answer in 5s".to_owned())
-        } else {
-            Some(cause.to_owned())
-        };
-        Some(Self { port, error })
+impl NextBoot {
+    fn read(reply: &Reply) -> Self {
+        let text = |key| reply.get(key).map(str::to_owned);
+        Self {
+            swap_file: text("swap_at_boot"),
+            forwarding_off_file: text("forwarding_off_at_boot"),
+            loses_br_netfilter: reply.has("loses_br_netfilter"),
+            in_memory: reply.list("in_memory"),
+            hostname: text("static_hostname"),
+        }
     }
 }
 

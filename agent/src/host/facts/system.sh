@@ -1,4 +1,4 @@
-# shellcheck shell=sh
+# shellcheck shell=sh disable=SC2154
 # Reports the machine and its operating system, and defines helpers for the join methods' scripts.
 
 # say_tools PROGRAM...: says those that are installed.
@@ -34,12 +34,9 @@ ip -o address show scope global 2>/dev/null | while read -r _ _ _ address _; do
   say address "${address%/*}"
 done
 
-# The first line of /proc/swaps and of df's output is a header.
+# The first line of /proc/swaps is a header.
 { read -r _ && read -r device _ && say swap "$device"; } 2>/dev/null </proc/swaps
-for directory in /var/lib /var/lib/containerd /usr/local; do
-  [ -d "$directory" ] || continue
-  df -Pk "$directory" | { read -r _ && read -r _ _ _ kib _ && say free "$directory $kib"; }
-done
+stat -f -c 'free=%n %S %b %a %c %d' /var/lib /var/lib/containerd /var/lib/kubelet /usr/local 2>/dev/null
 
 if [ -e /sys/fs/cgroup/cgroup.controllers ]; then
   say cgroup_v2 yes
@@ -56,3 +53,5 @@ say_running kubelet kube-proxy
 if grep -qsE ':280A 0+:0000 0A ' /proc/net/tcp /proc/net/tcp6; then
   say kubelet_port_in_use yes
 fi
+
+say_first kernel /proc/sys/kernel/osrelease

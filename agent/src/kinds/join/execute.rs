@@ -3,23 +3,19 @@
 use muster_messages::call::Intent;
 use muster_messages::cluster_op::{ClusterOp, Ticket};
 use muster_messages::event::Step;
-use muster_messages::failure::{Code, Failure};
-use muster_messages::job::Method;
 
 use super::Join;
+use super::cause::{self, CRASH_LOOP_STATUS};
 use super::plan::Plan;
-use crate::host::{Detached, JoinMarker, Launch, Limits, Script};
+use crate::host::{CRASH_LOOP_SCRIPT, Detached, JoinMarker, Launch, Limits, Script};
 use crate::methods;
 use crate::runtime::{Abort, Outcome};
-
-/// The exit statuses with which `timeout` reports that it ended a command.
-const TIMED_OUT: [u32; 2] = [124, 137];
 
 impl Join<'_> {
     /// Runs the join command, and waits for the Node to be Ready.
     pub(super) async fn execute_and_verify(&mut self, plan: &Plan) -> Result<Outcome, Abort> {
         let join = self.join_script(plan).await?;
-        let mut commands = join.text();
+        let mut commands = self.supervised(plan, &join).text();
         let mut message = format!("running {} join", plan.method);
         if let Some(clear) = self.clear_script(plan) {
             commands = format!("{} || exit\n{commands}", clear.subshell());
@@ -39,16 +35,48 @@ impl Join<'_> {
             limits: Limits::default(),
         };
         match self.host.run_detached(&launch).await {
-            Ok(Detached::Exited { status: 0, .. }) => self.verify().await,
+            Ok(Detached::Exited { status: 0, .. }) => {
+                self.warn_if_unreachable(plan).await?;
+                self.verify(plan.method).await
+            }
             Ok(Detached::Exited { status, output }) => {
-                let failure = join_failed(plan.method, status, &output);
-                Err(self.with_journal(failure).await.into())
+                let journal = self.host.journal(plan.method.service()).await;
+                Err(cause::join_failed(plan.method, status, &output, journal).into())
             }
             Ok(Detached::Preempted) => Err(retry("found another task at work on the host")),
             Ok(Detached::NoResult) => Err(retry("found the join cut short, as by a reboot")),
             Err(lost) if lost.code.area() == "ssh" => self.verify_without_host(lost).await,
             Err(failure) => Err(failure.into()),
         }
+    }
+
+    /// Wraps a method's join in what every join needs around it.
+    fn supervised(&self, plan: &Plan, join: &Script) -> Script {
+        let method = methods::of(plan.method);
+        let network = &plan.facts.network;
+
+        let addresses = methods::through(&plan.endpoint).addresses();
+        let direct_hosts: Vec<_> = addresses
+            .iter()
+            .filter(|used| network.has_reached(&used.address))
+            .map(|used| used.address.host.to_string())
+            .collect();
+
+        let choice = method.requirements(Some(&plan.endpoint)).runtime;
+        let runtime = choice.runtime(&plan.facts, &self.order.settings);
+        let unit = runtime.map(|runtime| runtime.kind.unit());
+        let disabled_unit = unit.filter(|unit| plan.facts.service(unit).is_disabled());
+        let kept_files: Vec<_> = plan.facts.files_to_keep(plan.method).collect();
+
+        Script::new("join", CRASH_LOOP_SCRIPT)
+            .followed_by(include_str!("supervise.sh"))
+            .with("join", &join.text())
+            .with("service", plan.method.service())
+            .with("config", method.service_config_path())
+            .with("crash_status", &CRASH_LOOP_STATUS.to_string())
+            .with("direct_hosts", &direct_hosts.join(","))
+            .with("runtime_units", disabled_unit.unwrap_or_default())
+            .with("kept_files", &kept_files.join(" "))
     }
 
     /// Gets a ticket from the cluster agent, and returns the script that joins with it.
@@ -76,82 +104,4 @@ impl Join<'_> {
 /// Ends an attempt whose plan does not fit the host any more. The next one reads the host again.
 fn retry(reason: &str) -> Abort {
     Abort::Retry(reason.to_owned())
-}
-
-/// Explains a join command that exited with an error, from the last lines of its output.
-fn join_failed(method: Method, status: u32, output: &[String]) -> Failure {
-    let message = if TIMED_OUT.contains(&status) {
-        format!("{method} join was killed, or still ran after 15 minutes")
-    } else if let Some(cause) = last_error(output) {
-        format!("{method} join failed: {}", cause.trim())
-    } else {
-        format!("{method} join failed with exit status {status}")
-    };
-
-    let lacks_image =
-        !TIMED_OUT.contains(&status) && last_error(output).is_some_and(is_about_image);
-    let fix = if lacks_image {
-        "give the host its images with --images-from or --image-repository,"
-    } else {
-        "fix the cause"
-    };
-
-    let fix = format!("{fix} and run the job again; it clears this attempt first");
-    let evidence = output.iter().map(|line| format!("{method}: {line}"));
-    Failure::new(Code::JOIN_FAILED, message, fix).with_evidence(evidence)
-}
-
-/// Returns the line that best names the cause. A failed preflight check says more than the summary
-/// that follows it.
-fn last_error(output: &[String]) -> Option<&str> {
-    let mut lines = output.iter().map(String::as_str);
-    let failed_check = lines.clone().rfind(|line| line.contains("[ERROR"));
-    failed_check.or_else(|| lines.rfind(|line| line.to_lowercase().starts_with("error")))
-}
-
-fn is_about_image(error: &str) -> bool {
-    let error = error.to_lowercase();
-    error.contains("pull image") || error.contains("sandbox image")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn failure(method: Method, status: u32, output: &str) -> Failure {
-        let lines: Vec<_> = output.lines().map(str::to_owned).collect();
-        join_failed(method, status, &lines)
-    }
-
-    #[test]
-    fn a_failed_check_is_preferred_to_the_summary_after_it() {
-        let output = "[preflight] Some fatal errors occurred:\n\
-                      \t[ERROR Port-10250]: Port 10250 is in use\n\
-                      error: error execution phase preflight: preflight checks failed";
-
-        assert_eq!(
-            failure(Method::Kubeadm, 1, output).message,
-            "kubeadm join failed: [ERROR Port-10250]: Port 10250 is in use"
-        );
-    }
-
-    #[test]
-    fn an_image_that_cannot_be_pulled_gets_its_own_fix() {
-        let output = "Error: edge node join failed: pull Images failed: rpc error: code = Unknown \
-                      desc = failed to pull and unpack image";
-
-        assert!(
-            failure(Method::Keadm, 1, output)
-                .fix
-                .contains("--images-from")
-        );
-    }
-
-    #[test]
-    fn a_command_that_was_killed_or_silent_is_explained_by_its_status() {
-        let message = |status| failure(Method::Keadm, status, "").message;
-
-        assert!(message(124).contains("still ran after 15 minutes"));
-        assert!(message(3).ends_with("exit status 3"));
-    }
 }

@@ -14,8 +14,8 @@ use tokio::time::Instant;
 use super::Join;
 use super::plan::{self, Plan, Planner};
 use super::preflight::Preflight;
-use crate::host::{Facts, Membership, ServingCertificate, parse_key};
-use crate::methods::{self, FactsQuery};
+use crate::host::{Facts, Membership, Probes, ServingCertificate, cause_of_exit, parse_key};
+use crate::methods::{self, Candidate, FactsQuery, KubeletConfig};
 use crate::runtime::{Abort, unsupported};
 
 /// How long a host that holds credentials has to register before its join counts as failed.
@@ -41,7 +41,7 @@ impl Join<'_> {
         let plan = match self.plan(&survey, &facts, &mut checks).await {
             Ok(plan) => plan,
             Err(failure) if failure.code == Code::HOST_SERVICE_DOWN => {
-                return Err(self.with_journal(failure).await.into());
+                return Err(self.with_cause_of_exit(failure).await.into());
             }
             Err(failure) => {
                 checks.push(failure.into());
@@ -49,6 +49,20 @@ impl Join<'_> {
             }
         };
         checks.extend(self.preflight(&survey, &facts, plan.as_ref()).await?);
+        for check in &mut checks {
+            check.waive(&self.claim.task.waive);
+        }
+
+        // The real run meets the join command's own checks soon enough, and leftovers fail them.
+        let is_fit = !self.will_install && checks.iter().all(|check| check.failure().is_none());
+        if let Some(plan) = &plan
+            && self.claim.is_dry_run()
+            && plan.intent == Intent::Join
+            && is_fit
+        {
+            checks.extend(self.rehearse(plan).await?);
+        }
+        self.checks.clone_from(&checks);
 
         let first_failure = checks.iter().find_map(Check::failure);
         let name = plan.as_ref().map(|plan| plan.name.clone());
@@ -80,18 +94,48 @@ impl Join<'_> {
     async fn read(&mut self, method: Option<Method>) -> Result<(Survey, Facts), Abort> {
         let survey: Survey = self.claim.request(ClusterOp::Survey(method)).await?;
 
-        let mut query = FactsQuery {
-            method: survey.method,
+        if survey
+            .method
+            .is_some_and(|method| methods::of(method).runs_kubelet())
+        {
+            self.kubelet_config = self.read_kubelet_config().await;
+        }
+
+        let host = &self.order.host;
+        let cluster_resolver = self
+            .kubelet_config
+            .as_ref()
+            .and_then(|it| it.resolv_conf.as_deref());
+        let mut probes = Probes {
             addresses: Vec::new(),
             runtime_socket: self.given_socket(),
+            node_name: host.name.as_deref(),
+            resolver: methods::kubelet_argument(&host.settings, "resolv-conf").or(cluster_resolver),
         };
         if let Some(endpoint) = &survey.entrance {
             let addresses = methods::through(endpoint).addresses();
-            query.addresses = addresses.into_iter().map(|used| used.address).collect();
+            probes.addresses = addresses.into_iter().map(|used| used.address).collect();
         }
 
+        let method = survey.method;
+        let query = FactsQuery { method, probes };
         let facts = methods::read_facts(&mut self.host, self.claim, &query).await?;
         Ok((survey, facts))
+    }
+
+    /// Returns the cluster's settings for kubelets. A cluster agent of the first release has none.
+    async fn read_kubelet_config(&self) -> Option<KubeletConfig> {
+        let yaml: Option<String> = self.claim.request(ClusterOp::KubeletConfig).await.ok()?;
+        KubeletConfig::parse(&yaml?)
+    }
+
+    /// Adds the journal to the failure of a service that is down, and its cause to the message.
+    async fn with_cause_of_exit(&mut self, failure: Failure) -> Failure {
+        let mut failure = self.with_journal(failure).await;
+        if let Some(cause) = cause_of_exit(&failure.evidence) {
+            failure.message = format!("{}; its last error: {cause}", failure.message);
+        }
+        failure
     }
 
     /// Makes the plan, and adds to `checks` whether another machine has this name or machine id.
@@ -182,7 +226,17 @@ impl Join<'_> {
         let Some(method) = survey.method else {
             return Ok(checks);
         };
-        let preflight = Preflight::new(method, survey, facts, self.order);
+        let kubelet_config = self.kubelet_config.clone();
+        let candidate = Candidate {
+            facts,
+            settings: &self.order.settings,
+            cluster: survey,
+            host: &self.order.host,
+            kubelet_config: kubelet_config.as_ref(),
+            will_install: self.will_install,
+        };
+        let preflight = Preflight::new(method, &candidate);
+        self.host_settings = methods::of(method).host_settings(&candidate);
 
         if let Some(membership) = &facts.membership {
             match plan {
@@ -203,9 +257,21 @@ impl Join<'_> {
             checks.extend(self.check_packages(survey, facts).await?);
         } else {
             checks.extend(preflight.before_join());
+            if let Some(runtime) = preflight.runtime() {
+                checks.extend(self.check_sandbox_image(facts, runtime).await?);
+            }
         }
         if let Some(endpoint) = &survey.entrance {
             checks.extend(self.program(endpoint, facts).check().await?);
+            if methods::of(method).runs_kubelet() {
+                checks.extend(
+                    self.check_proxy(facts, methods::through(endpoint).server())
+                        .await?,
+                );
+            }
+        }
+        if let Some(earlier) = facts.history.unfinished_join() {
+            checks.extend(methods::check_reset(facts, earlier.method));
         }
         checks.extend(self.check_images(facts).await);
         Ok(checks)

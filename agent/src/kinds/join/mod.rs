@@ -4,6 +4,7 @@
 //! kubeadm and keadm is in [`crate::methods`]. The join's bootstrap token is minted and deleted by
 //! the cluster agent, in [`crate::methods::bootstrap_token`].
 
+mod cause;
 mod describe;
 mod execute;
 mod images;
@@ -12,16 +13,19 @@ mod packages;
 mod plan;
 mod preflight;
 mod prepare;
+mod probes;
 mod verify;
 
 use muster_messages::call::Intent;
+use muster_messages::check::Check;
 use muster_messages::cluster_op::{ClusterOp, JoinEndpoint};
 use muster_messages::failure::{Code, Failure};
-use muster_messages::job::{Method, SecretSettings};
+use muster_messages::job::{HostSettings, Method, SecretSettings};
 use muster_messages::task::JoinOrder;
 
 use self::plan::Plan;
 use crate::host::{Facts, Remote};
+use crate::methods::KubeletConfig;
 use crate::methods::programs::Program;
 use crate::methods::{self, NewNode};
 use crate::roles::site::Site;
@@ -41,6 +45,12 @@ struct Join<'a> {
     will_install: bool,
     /// The cluster's CAs in PEM, if the join command needs them. They are fetched after the checks.
     cluster_ca: Option<String>,
+    /// The cluster's settings for kubelets, if they have been read.
+    kubelet_config: Option<KubeletConfig>,
+    /// The job's settings for this host, with what the preflight has filled in.
+    host_settings: HostSettings,
+    /// The checks that were last reported.
+    checks: Vec<Check>,
 }
 
 /// Runs one attempt.
@@ -56,6 +66,9 @@ pub(crate) async fn run(site: &Site, claim: &Claim, order: &JoinOrder) -> Result
         kubernetes: String::new(),
         will_install: order.settings.install,
         cluster_ca: None,
+        kubelet_config: None,
+        host_settings: order.host.settings.clone(),
+        checks: Vec::new(),
     };
 
     let result = match tokio::time::timeout(claim.time_left(), join.steps()).await {
@@ -104,7 +117,7 @@ impl<'a> Join<'a> {
 
         self.reserve(&plan).await?;
         if plan.intent == Intent::Keep {
-            return self.verify().await;
+            return self.verify(plan.method).await;
         }
 
         let program = self.program(&plan.endpoint, &plan.facts);
@@ -132,7 +145,7 @@ impl<'a> Join<'a> {
         NewNode {
             name: &plan.name,
             facts: &plan.facts,
-            host: &self.order.host.settings,
+            host: &self.host_settings,
             settings: &self.order.settings,
             waived: &self.claim.task.waive,
             cluster_ca: self.cluster_ca.as_deref(),

@@ -3,18 +3,35 @@
 //! The site stays connected meanwhile, to fetch the host's journal if that does not happen.
 
 use muster_messages::failure::Failure;
+use muster_messages::job::Method;
 use tokio::time::error::Elapsed;
 
-use super::Join;
+use super::{Join, cause};
+use crate::host::ServiceWatch;
 use crate::runtime::{Abort, Outcome};
 
 impl Join<'_> {
     /// Waits for the Node to be Ready, and records that on the host.
-    pub(super) async fn verify(&mut self) -> Result<Outcome, Abort> {
-        let Ok(result) = self.wait_for_ready().await else {
-            return Err(self.timed_out().await);
+    ///
+    /// It gives up early if the node's service keeps crashing.
+    pub(super) async fn verify(&mut self, method: Method) -> Result<Outcome, Abort> {
+        let mut watch = ServiceWatch::default();
+        let ready = tokio::select! {
+            result = self.wait_for_ready() => Some(result),
+            () = watch.crash_loop(&self.host, method.service()) => None,
         };
-        let joined = result?;
+        watch.stop().await;
+
+        let joined = match ready {
+            Some(Ok(result)) => result?,
+            Some(Err(Elapsed { .. })) => return Err(self.timed_out().await),
+            None => {
+                let journal = self.journal().await;
+                return Err(cause::crash_loop(method, &journal)
+                    .with_evidence(journal)
+                    .into());
+            }
+        };
 
         // The host record says the same, so the task has succeeded even if this fails.
         if let Err(failure) = self.host.mark_ready().await {

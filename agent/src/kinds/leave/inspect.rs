@@ -103,6 +103,7 @@ impl Leave<'_> {
         } else if !self.is_known_without_node(inspected) {
             return Err(not_found(name).into());
         }
+        checks.extend(inspected.reset.iter().flat_map(ResetPlan::checks));
         self.claim.report_checks(Some(name.clone()), checks).await
     }
 

@@ -1,5 +1,6 @@
 //! Decides what to reset on a leaving node's host, resets it, and checks the result.
 
+use muster_messages::check::Check;
 use muster_messages::event::Step;
 use muster_messages::failure::{Code, Failure};
 use muster_messages::job::Method;
@@ -50,6 +51,13 @@ impl ResetPlan {
     pub(super) fn describe(&self) -> String {
         let steps: Vec<_> = self.resets().map(|reset| reset.description).collect();
         steps.join(", and ")
+    }
+
+    /// Returns a failed check for each reset that would delete files that no join has created.
+    pub(super) fn checks(&self) -> impl Iterator<Item = Check> {
+        self.methods
+            .iter()
+            .filter_map(|method| methods::check_reset(&self.facts, *method))
     }
 
     /// Resets the host, and fails unless all that the joins left is gone.

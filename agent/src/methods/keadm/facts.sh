@@ -19,6 +19,23 @@ if [ -n "$has_traces" ] && [ "$method" != keadm ]; then
   say version "keadm $(keadm version -o short 2>/dev/null)"
 fi
 
+# Lists what a reset would delete, but neither keadm nor edgecore has created.
+if [ -n "$has_traces" ]; then
+  static_pods=$(edge_setting edged staticPodPath)
+  # keadm's own reset, which a join never runs, also empties the kubelet's directories.
+  set -- /etc/kubeedge
+  [ "$method" = keadm ] || pidof kubelet >/dev/null 2>&1 ||
+    set -- "$@" /var/lib/edged /var/lib/kubelet ${static_pods:+"$static_pods"}
+  find -H "$@" -xdev \
+    \( -name pods -o -name 'plugins*' -o -name pki -o -name device-plugins -o -name checkpoints \
+    -o -name image_manager -o -path '/etc/kubeedge/upgrade*' -o -path /etc/kubeedge/backup \
+    -o -path /etc/kubeedge/ca -o -path /etc/kubeedge/certs \) -prune -o -type f \
+    ! -path '/etc/kubeedge/config/edgecore.yaml*' ! -name edgecore.service \
+    ! -name '*_state' ! -name .kubelet-keep ! -name idle ! -path /etc/kubeedge/version \
+    ! -path "$(edge_setting edgeHub tlsCertFile)" ! -path "$(edge_setting edgeHub tlsPrivateKeyFile)" \
+    -print 2>/dev/null | sort -u | head -n 20 | say_lines keadm_deletes
+fi
+
 if [ -e "$edge_config" ]; then
   say_certificates keadm_ca "$(edge_setting edgeHub tlsCaFile)"
   say_certificates keadm_own "$(edge_setting edgeHub tlsCertFile)"

@@ -5,6 +5,14 @@ keadm=/usr/local/bin/keadm
 
 has_hash() { [ "$(sha256sum <"$1")" = "$2  -" ]; }
 
+# Keeps a keadm that Muster did not install, under another name.
+keep_original() {
+  if [ -e "$keadm" ] && [ ! -e "$state/keadm-installed" ]; then
+    ln -f "$keadm" "$keadm.before-muster" || return
+  fi
+  : >"$state/keadm-installed"
+}
+
 # Only the archive is hashed: it is a third of the program's size, and gzip checks what it unpacks.
 unpack_via() {
   has_hash "$archive" "$archive_sha256" &&
@@ -12,6 +20,7 @@ unpack_via() {
     tar -xzOf "$archive" -- "$member" >"$1" &&
     chmod 755 "$1" &&
     sync "$1" &&
+    keep_original &&
     mv -f "$1" "$keadm"
 }
 

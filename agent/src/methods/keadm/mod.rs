@@ -55,6 +55,10 @@ impl JoinMethod for Keadm {
         "/etc/kubeedge/config/edgecore.yaml"
     }
 
+    fn service_config_path(&self) -> &'static str {
+        self.config_path()
+    }
+
     fn credential_path(&self, settings: &JoinSettings) -> String {
         let directory = settings.keadm.cert_path.as_deref();
         format!("{}/server.crt", directory.unwrap_or("/etc/kubeedge/certs"))

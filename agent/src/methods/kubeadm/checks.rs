@@ -4,7 +4,9 @@ use muster_messages::check::Check;
 use muster_messages::failure::Code;
 use muster_messages::job::{CgroupDriver, JoinSettings};
 
-use crate::host::{Membership, ServingCertificate, System};
+use super::waivers::FIRST_TO_REFUSE_CGROUP_V1;
+use super::{node_ip, resolver, versions};
+use crate::host::{Facts, Membership, Runtime, RuntimeKind, ServingCertificate, System};
 use crate::methods::interface::Candidate;
 use crate::methods::runtime::RuntimeChoice;
 use crate::version;
@@ -13,9 +15,24 @@ use crate::version;
 pub(super) fn before_join(candidate: &Candidate<'_>) -> Vec<Check> {
     let system = &candidate.facts.system;
 
-    let mut checks = vec![swap(system), ip_forward(system)];
-    checks.extend(cgroup_driver(candidate));
-    checks.extend(version_skew(
+    let mut checks = vec![swap(candidate), ip_forward(system)];
+    checks.extend(kubelet_unit(candidate.facts));
+    checks.extend(bridge_filter(system));
+    checks.extend(cgroup_version(candidate));
+    checks.extend(node_ip::checks(candidate));
+    checks.extend(resolver::check(candidate));
+
+    if let Some(runtime) = RuntimeChoice::Cri.runtime(candidate.facts, candidate.settings) {
+        checks.extend(cgroup_driver(candidate, runtime));
+        if runtime.kind == RuntimeKind::Containerd {
+            let containerd = system.version_of("containerd");
+            checks.extend(versions::containerd(
+                containerd,
+                candidate.kubelet_version(),
+            ));
+        }
+    }
+    checks.extend(versions::version_skew(
         &candidate.cluster.kubernetes,
         system.version_of("kubelet"),
         system.version_of("kubeadm"),
@@ -41,107 +58,153 @@ pub(super) fn serving_certificate(
     ))
 }
 
-/// Warns of swap. It does not fail, since the cluster's kubelet configuration may allow swap.
-fn swap(system: &System) -> Check {
-    let Some(device) = &system.swap else {
-        return Check::passed(Code::HOST_SWAP, "swap is off");
+/// Checks that systemd can start the kubelet with the files that kubeadm writes.
+fn kubelet_unit(facts: &Facts) -> Option<Check> {
+    let unit = facts.service("kubelet");
+    if unit.is_masked() {
+        return Some(Check::failed(
+            Code::HOST_SERVICE_DOWN,
+            "kubelet.service is masked",
+            "run `systemctl unmask kubelet` on the host",
+        ));
+    }
+
+    let problem = if unit.is_missing() {
+        "the host has a kubelet, but no kubelet.service"
+    } else if unit.runs_directly("kubelet") && unit.kubelet_flag("bootstrap-kubeconfig").is_none() {
+        "kubelet.service does not pass --bootstrap-kubeconfig, as kubeadm's drop-in 10-kubeadm.conf does"
+    } else {
+        return None;
     };
-    Check::warning(
-        Code::HOST_SWAP,
-        format!("swap is on at {device}, and a kubelet refuses that unless failSwapOn is false"),
-        "run `swapoff -a`, and take swap out of /etc/fstab",
-    )
+    let fix = "install the packages kubelet and kubeadm again, which have the unit and the drop-in";
+    Some(Check::failed(Code::HOST_TOOL_MISSING, problem, fix))
+}
+
+/// Checks that swap is off now and after a reboot, unless the kubelet allows it.
+fn swap(candidate: &Candidate<'_>) -> Check {
+    const TURN_OFF: &str = "run `swapoff -a`, and take swap out of /etc/fstab";
+    let system = &candidate.facts.system;
+    let is_refused = match candidate.kubelet_flag("fail-swap-on") {
+        Some(value) => Some(value != "false"),
+        None => candidate
+            .kubelet_config
+            .map(|config| config.fail_swap_on != Some(false)),
+    };
+
+    match (&system.swap, &system.next_boot.swap_file) {
+        (Some(device), _) if is_refused == Some(true) => Check::failed(
+            Code::HOST_SWAP,
+            format!("swap is on at {device}, which the cluster's kubelets refuse"),
+            TURN_OFF,
+        ),
+        (Some(device), _) => Check::warning(
+            Code::HOST_SWAP,
+            format!(
+                "swap is on at {device}, and a kubelet refuses that unless failSwapOn is false"
+            ),
+            TURN_OFF,
+        ),
+        (None, Some(file)) if is_refused != Some(false) => Check::warning(
+            Code::HOST_REBOOT,
+            format!(
+                "swap is off, but {file} turns it on at boot, and the kubelet then won't start"
+            ),
+            format!("take swap out of {file}, or add --install"),
+        ),
+        (None, _) => Check::passed(Code::HOST_SWAP, "swap is off"),
+    }
 }
 
 fn ip_forward(system: &System) -> Check {
-    if system.forwards_ip {
-        return Check::passed(Code::HOST_IP_FORWARD, "IP forwarding is on");
+    if !system.forwards_ip {
+        return Check::failed(
+            Code::HOST_IP_FORWARD,
+            "IP forwarding is off",
+            "put net.ipv4.ip_forward=1 in a file in /etc/sysctl.d, and run `sysctl --system`",
+        );
     }
-    Check::failed(
-        Code::HOST_IP_FORWARD,
-        "IP forwarding is off",
-        "put net.ipv4.ip_forward=1 in a file in /etc/sysctl.d, and run `sysctl --system`",
-    )
+    match &system.next_boot.forwarding_off_file {
+        Some(file) => Check::warning(
+            Code::HOST_REBOOT,
+            format!("IP forwarding is on, but {file} turns it off at boot"),
+            format!("set net.ipv4.ip_forward=1 in {file}"),
+        ),
+        None => Check::passed(Code::HOST_IP_FORWARD, "IP forwarding is on"),
+    }
 }
 
-/// Warns of a runtime that does not use the kubelet's default cgroup driver.
-fn cgroup_driver(candidate: &Candidate<'_>) -> Option<Check> {
-    let runtime = RuntimeChoice::Cri.runtime(candidate.facts, candidate.settings)?;
-    if runtime.active_cgroup_driver()? != CgroupDriver::Cgroupfs {
-        return None;
+/// Checks for the module that kube-proxy and most network add-ons need.
+fn bridge_filter(system: &System) -> Option<Check> {
+    if !system
+        .missing_modules
+        .iter()
+        .any(|name| name == "br_netfilter")
+    {
+        return system.next_boot.loses_br_netfilter.then(|| {
+            Check::warning(
+                Code::HOST_REBOOT,
+                "the kernel module br_netfilter is loaded, but nothing loads it at boot",
+                "run `echo br_netfilter >/etc/modules-load.d/br_netfilter.conf` on the host",
+            )
+        });
     }
 
-    let message = format!(
-        "{} uses the cgroup driver cgroupfs; with kubeadm's default of systemd, pods may keep \
-         restarting",
-        runtime.kind
-    );
-    Some(Check::warning(
-        Code::HOST_CGROUP_DRIVER,
-        message,
-        "switch it to systemd; in containerd, SystemdCgroup = true",
+    let kernel = &system.kernel;
+    Some(Check::failed(
+        Code::HOST_KERNEL,
+        format!("the kernel {kernel} lacks the module br_netfilter, which pods' networks need"),
+        format!(
+            "install it: kernel-modules-extra-{kernel} on RHEL, linux-modules-extra-{kernel} on Ubuntu"
+        ),
     ))
 }
 
-/// Applies Kubernetes' version skew policy. Returns `None` if a version is not known.
-fn version_skew(server: &str, kubelet: &str, kubeadm: &str) -> Option<Check> {
-    let server_minor = version::minor(server)?;
-    let kubelet_minor = version::minor(kubelet)?;
-    let kubeadm_minor = version::minor(kubeadm)?;
-    let max_behind = if kubelet_minor < 25 { 2 } else { 3 };
-
-    let fix = format!("install kubeadm and the kubelet v1.{server_minor} on the host");
-    let failed = |message: String| Check::failed(Code::VERSION_SKEW, message, &fix);
-
-    let check = if kubelet_minor > server_minor {
-        failed(format!(
-            "the kubelet {kubelet} is newer than the API server {server}"
-        ))
-    } else if server_minor - kubelet_minor > max_behind {
-        failed(format!(
-            "the kubelet {kubelet} is more than {max_behind} releases behind the API server \
-             {server}"
-        ))
-    } else if kubeadm_minor > server_minor + 1 {
-        failed(format!(
-            "kubeadm {kubeadm} does not work with an API server as old as {server}"
-        ))
-    } else if kubeadm_minor < server_minor {
-        let message = format!(
-            "kubeadm {kubeadm} is older than the API server {server}, and may not read the \
-             cluster's configuration"
-        );
-        Check::warning(Code::VERSION_SKEW, message, &fix)
-    } else {
-        let message = format!("the kubelet {kubelet} suits the API server {server}");
-        Check::passed(Code::VERSION_SKEW, message)
-    };
-    Some(check)
+/// Fails on cgroup v1 with a kubelet that refuses it.
+fn cgroup_version(candidate: &Candidate<'_>) -> Option<Check> {
+    let kubelet = candidate.kubelet_version();
+    if candidate.facts.system.has_cgroup_v2 || version::minor(kubelet)? < FIRST_TO_REFUSE_CGROUP_V1
+    {
+        return None;
+    }
+    Some(Check::failed(
+        Code::HOST_CGROUPS,
+        format!("the host uses cgroup v1, which kubeadm and the kubelet {kubelet} refuse"),
+        "add systemd.unified_cgroup_hierarchy=1 to the kernel's command line, and reboot",
+    ))
 }
 
-#[cfg(test)]
-mod tests {
-    use muster_messages::check::Outcome;
+/// Warns of a runtime that does not use the kubelet's cgroup driver.
+fn cgroup_driver(candidate: &Candidate<'_>, runtime: &Runtime) -> Option<Check> {
+    let driver = runtime.active_cgroup_driver()?;
+    let configured = candidate
+        .kubelet_config
+        .and_then(|config| config.cgroup_driver);
+    let flag = candidate
+        .kubelet_flag("cgroup-driver")
+        .and_then(|value| value.parse().ok());
+    let kubelets = flag.or(configured).unwrap_or(CgroupDriver::Systemd);
 
-    use super::version_skew;
-
-    fn outcome(server: u32, kubelet: u32, kubeadm: u32) -> Outcome {
-        let version = |minor| format!("v1.{minor}.2");
-        let check = version_skew(&version(server), &version(kubelet), &version(kubeadm));
-        check.unwrap().outcome
+    // From these releases on, the kubelet asks the runtime for its driver.
+    let containerd = version::numbers(candidate.facts.system.version_of("containerd"));
+    let is_asked = runtime.kind == RuntimeKind::Containerd
+        && containerd >= Some([2, 0, 0])
+        && version::minor(candidate.kubelet_version()) >= Some(31);
+    if driver == kubelets || is_asked {
+        return None;
     }
 
-    #[test]
-    fn the_kubelet_may_be_three_releases_behind_and_none_ahead() {
-        assert_eq!(outcome(34, 34, 34), Outcome::Passed);
-        assert_eq!(outcome(34, 31, 35), Outcome::Passed);
-        assert_eq!(outcome(26, 24, 26), Outcome::Passed);
-
-        assert_eq!(outcome(34, 35, 34), Outcome::Failed);
-        assert_eq!(outcome(34, 30, 34), Outcome::Failed);
-        assert_eq!(outcome(27, 24, 27), Outcome::Failed);
-        assert_eq!(outcome(34, 34, 36), Outcome::Failed);
-
-        assert_eq!(outcome(34, 33, 33), Outcome::Warning);
-    }
+    let name = runtime.kind;
+    let is_systemd = kubelets == CgroupDriver::Systemd;
+    let origin = if is_systemd {
+        "kubeadm's default"
+    } else {
+        "the kubelet's setting"
+    };
+    Some(Check::warning(
+        Code::HOST_CGROUP_DRIVER,
+        format!(
+            "{name} uses the cgroup driver {driver}; with {origin} of {kubelets}, pods may keep restarting"
+        ),
+        format!("switch it to {kubelets}; in containerd, SystemdCgroup = {is_systemd}"),
+    ))
 }

@@ -10,9 +10,16 @@ if [ "${method:-kubeadm}" = kubeadm ] || [ -e /etc/kubernetes/kubelet.conf ]; th
 fi
 
 for path in /etc/kubernetes/kubelet.conf /etc/kubernetes/bootstrap-kubelet.conf \
-  /etc/kubernetes/pki/ca.crt /etc/kubernetes/manifests/*; do
+  /etc/kubernetes/pki/ca.crt /var/lib/kubelet/pki/kubelet-client-current.pem \
+  /etc/kubernetes/manifests/kube-apiserver.yaml /etc/kubernetes/manifests/etcd.yaml; do
   [ -e "$path" ] && say kubeadm_trace "$path"
 done
+for path in /etc/kubernetes/manifests/*; do
+  [ -e "$path" ] && say static_pod "$path"
+done
+if [ -s /var/lib/kubelet/config.yaml ]; then
+  say kubeadm_overwrites /var/lib/kubelet/config.yaml
+fi
 
 if [ -e /etc/kubernetes/kubelet.conf ]; then
   say_certificates kubeadm_ca /etc/kubernetes/pki/ca.crt

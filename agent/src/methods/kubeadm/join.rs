@@ -171,6 +171,12 @@ fn kubelet_arguments<'a>(node: &NewNode<'a>) -> BTreeMap<&'a str, String> {
         arguments.insert("node-ip", node_ip.to_string());
     }
 
+    // kubeadm leaves this out if the name is the hostname, which the next boot would change.
+    let next_hostname = node.facts.system.next_boot.hostname.as_ref();
+    if next_hostname.is_some_and(|next| *next != node.facts.hostname) {
+        arguments.insert("hostname-override", node.name.to_string());
+    }
+
     let labels: Vec<_> = node
         .host
         .labels

@@ -8,5 +8,8 @@ set -e
 (umask 077 && printf '%s\n' "$configuration" >/run/muster/join.yaml)
 [ -z "$discovery" ] || printf '%s\n' "$discovery" >/run/muster/discovery.yaml
 
+# kubeadm removes this when it fails, but not when it is stopped. With it, the kubelet would go on.
+trap 'rm -f /etc/kubernetes/bootstrap-kubelet.conf' TERM
+
 systemctl enable kubelet >/dev/null 2>&1 || true
 kubeadm join --config=/run/muster/join.yaml ${flag:+"$flag"}

@@ -3,8 +3,13 @@
 mod checks;
 pub(super) mod cluster;
 mod join;
+mod node_ip;
 mod override_check;
+mod rehearsal;
 mod reset;
+mod resolver;
+pub(super) mod rights;
+mod versions;
 mod waivers;
 
 use muster_cluster::certificate::Certificate;
@@ -59,6 +64,10 @@ impl JoinMethod for Kubeadm {
         "/etc/kubernetes/kubelet.conf"
     }
 
+    fn service_config_path(&self) -> &'static str {
+        "/var/lib/kubelet/config.yaml"
+    }
+
     fn credential_path(&self, _: &JoinSettings) -> String {
         "/var/lib/kubelet/pki/kubelet-client-current.pem".to_owned()
     }
@@ -102,6 +111,17 @@ impl JoinMethod for Kubeadm {
         checks::before_join(candidate)
     }
 
+    fn host_settings(&self, candidate: &Candidate<'_>) -> HostSettings {
+        let mut settings = candidate.host.settings.clone();
+        node_ip::fill_in(&mut settings, candidate);
+        resolver::fill_in(&mut settings, candidate);
+        settings
+    }
+
+    fn rehearsal(&self, node: &NewNode<'_>) -> Option<Script> {
+        Some(rehearsal::script(node))
+    }
+
     fn joined_checks(&self, membership: &Membership, settings: &JoinSettings) -> Vec<Check> {
         Vec::from_iter(checks::serving_certificate(membership, settings))
     }
@@ -116,8 +136,10 @@ impl JoinMethod for Kubeadm {
 
     fn reset(&self, facts: &Facts) -> Reset {
         Reset {
-            description: format!("run {RESET_COMMAND}"),
-            script: reset::script(facts, &JoinSettings::default()),
+            description: format!(
+                "run {RESET_COMMAND}, keeping static pods and other files that no join created"
+            ),
+            script: reset::script_for_leave(facts),
         }
     }
 

@@ -20,6 +20,11 @@ pub(super) fn script(facts: &Facts, settings: &JoinSettings) -> Script {
         .with("socket", &socket.unwrap_or_default())
 }
 
+/// Returns the same script, followed by one that ends the pods that kubeadm could not.
+pub(super) fn script_for_leave(facts: &Facts) -> Script {
+    script(facts, &JoinSettings::default()).followed_by(include_str!("end_pods.sh"))
+}
+
 /// Fails if the host has the static pod of an API server or of etcd.
 pub(super) fn refuse_control_plane(facts: &Facts) -> Result<(), Failure> {
     let has_control_plane = facts

@@ -6,7 +6,7 @@ use crate::methods::interface::NewNode;
 use crate::version;
 
 /// The first minor release whose kubelet refuses cgroup v1 by default.
-const FIRST_TO_REFUSE_CGROUP_V1: u32 = 35;
+pub(super) const FIRST_TO_REFUSE_CGROUP_V1: u32 = 35;
 
 /// Returns the names of the checks that kubeadm is to ignore: the job's own, and its waivers'.
 pub(super) fn ignored_checks(node: &NewNode<'_>) -> Vec<String> {

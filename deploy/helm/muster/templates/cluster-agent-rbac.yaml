@@ -10,6 +10,10 @@
 {{- $rules = concat $rules (list
   `{apiGroups: [apps], resources: [daemonsets], verbs: [list]}`) }}
 {{- end }}
+{{- if $features.kubeadm }}
+{{- $rules = concat $rules (list
+  `{apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}`) }}
+{{- end }}
 {{- if $features.approveCsrs }}
 {{- $rules = concat $rules (list
   `{apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests/approval], verbs: [update]}`
@@ -53,7 +57,7 @@
   `{apiGroups: [""], resources: [configmaps], resourceNames: [kurl-config], verbs: [get]}`)) $it) }}
 {{- if $features.kubeadm }}
 {{- include "muster.role" (merge (dict "namespace" "kube-system" "suffix" ":kubeadm" "rules" (list
-  `{apiGroups: [""], resources: [configmaps], resourceNames: [kubeadm-config], verbs: [get]}`
+  `{apiGroups: [""], resources: [configmaps], resourceNames: [kubeadm-config, kubelet-config], verbs: [get]}`
   `{apiGroups: [""], resources: [secrets], verbs: [create, delete]}`)) $it) }}
 {{- include "muster.role" (merge (dict "namespace" "kube-public" "suffix" ":kubeadm" "rules" (list
   `{apiGroups: [""], resources: [configmaps], resourceNames: [cluster-info], verbs: [get]}`)) $it) }}

@@ -141,10 +141,15 @@ impl Planner<'_> {
         let list: Vec<_> = foreign.iter().map(|trace| &*trace.description).collect();
         let list = list.join(", ");
         let reset = methods::of(first.method).manual_reset();
+        let mut fix = format!("if nothing there is needed, {reset} on the host");
+        if !self.facts.static_pods.is_empty() {
+            let manifests = self.facts.static_pods.join(", ");
+            fix += &format!("; that deletes static pods too, so first save {manifests}");
+        }
         Err(Failure::new(
             Code::HOST_LEFTOVERS,
             format!("the host has leftovers that are not from a failed join of Muster's: {list}"),
-            format!("if nothing there is needed, {reset} on the host"),
+            fix,
         ))
     }
 }

@@ -10,8 +10,7 @@ mod system;
 use muster_messages::check::{Check, Outcome};
 use muster_messages::cluster_op::Survey;
 use muster_messages::failure::Code;
-use muster_messages::job::Method;
-use muster_messages::task::JoinOrder;
+use muster_messages::job::{JoinSettings, Method};
 
 use crate::host::{Facts, Membership, Runtime};
 use crate::methods::{self, Candidate, Requirements};
@@ -24,9 +23,11 @@ const ORDER: &[Code] = &[
     Code::HOST_USERLAND,
     Code::VERSION_SKEW,
     Code::HOST_RUNTIME,
+    Code::HOST_RUNTIME_VERSION,
     Code::HOST_CRI,
     Code::HOST_CGROUP_DRIVER,
     Code::HOST_CNI,
+    Code::HOST_KERNEL,
     Code::HOST_CGROUPS,
     Code::HOST_KUBELET_RUNNING,
     Code::HOST_CLOCK,
@@ -40,39 +41,34 @@ const ORDER: &[Code] = &[
 pub(super) struct Preflight<'a> {
     method: Method,
     requirements: Requirements,
+    candidate: &'a Candidate<'a>,
     cluster: &'a Survey,
     facts: &'a Facts,
-    order: &'a JoinOrder,
+    settings: &'a JoinSettings,
 }
 
 impl<'a> Preflight<'a> {
-    pub(super) fn new(
-        method: Method,
-        cluster: &'a Survey,
-        facts: &'a Facts,
-        order: &'a JoinOrder,
-    ) -> Self {
+    pub(super) fn new(method: Method, candidate: &'a Candidate<'a>) -> Self {
+        let cluster = candidate.cluster;
         Self {
             method,
             requirements: methods::of(method).requirements(cluster.entrance.as_ref()),
+            candidate,
             cluster,
-            facts,
-            order,
+            facts: candidate.facts,
+            settings: candidate.settings,
         }
     }
 
     /// Returns the checks of a host that is to join. Those that do not apply are left out.
     pub(super) fn before_join(&self) -> Vec<Check> {
-        let mut checks = self.settings();
+        let mut checks = self.job_settings();
         checks.extend(self.system_checks());
         checks.extend(self.runtime_checks());
         checks.extend(self.cni());
         checks.extend(self.connectivity());
-        checks.extend(methods::of(self.method).checks(&Candidate {
-            facts: self.facts,
-            settings: &self.order.settings,
-            cluster: self.cluster,
-        }));
+        checks.extend(self.stale_bridge());
+        checks.extend(methods::of(self.method).checks(self.candidate));
 
         checks.sort_by_key(|check| {
             let position = ORDER.iter().position(|code| *code == check.code);
@@ -86,16 +82,21 @@ impl<'a> Preflight<'a> {
     /// They all run again after the installation.
     pub(super) fn before_install(&self) -> Vec<Check> {
         let fixed = self.fixed_by_install();
+        let controllers = self.cgroups();
 
         let mut checks = self.before_join();
         for check in &mut checks {
             if check.outcome == Outcome::Passed {
                 continue;
             }
-            if fixed.contains(&check.code) {
+            // The installation can turn a controller on, but can't change the version of cgroups.
+            let is_about_controllers = *check == controllers;
+            if fixed.contains(&check.code)
+                || (is_about_controllers && self.settings.preparation.reboot)
+            {
                 let message = format!("left to the installation: {}", check.message);
                 *check = Check::passed(check.code.clone(), message);
-            } else if check.code == Code::HOST_CGROUPS {
+            } else if is_about_controllers {
                 let fix = "add --reboot, to let Muster turn on a Raspberry Pi's memory cgroup";
                 *check = Check::failed(Code::HOST_CGROUPS, &check.message, fix);
             }
@@ -112,13 +113,13 @@ impl<'a> Preflight<'a> {
 
         // A Node still shows Ready for most of a minute after its host has been cut off.
         let mut checks = self.connectivity();
-        checks.extend(methods::of(self.method).joined_checks(membership, &self.order.settings));
+        checks.extend(methods::of(self.method).joined_checks(membership, self.settings));
         checks
     }
 
     /// Returns the codes of the problems that `--install` will fix on this host.
     fn fixed_by_install(&self) -> Vec<Code> {
-        let settings = &self.order.settings;
+        let settings = self.settings;
 
         let mut codes = vec![
             Code::VERSION_SKEW,
@@ -126,6 +127,9 @@ impl<'a> Preflight<'a> {
             Code::HOST_CGROUP_DRIVER,
             Code::HOST_IP_FORWARD,
             Code::HOST_SWAP,
+            Code::HOST_KERNEL,
+            Code::HOST_REBOOT,
+            Code::HOST_RUNTIME_VERSION,
         ];
         if self.can_launch_commands() {
             codes.push(Code::HOST_TOOL_MISSING);
@@ -137,19 +141,16 @@ impl<'a> Preflight<'a> {
         if self.requirements.install_provides_cni || self.facts.cni.file.is_some() {
             codes.push(Code::HOST_CNI);
         }
-        if settings.preparation.reboot {
-            codes.push(Code::HOST_CGROUPS);
-        }
         codes
     }
 
     /// Checks the job's settings against the method and its version.
     ///
     /// The coordinator could not do that if the job left either of them open.
-    fn settings(&self) -> Vec<Check> {
-        let mut problems = self.order.host.settings.problems_with(self.method);
+    fn job_settings(&self) -> Vec<Check> {
+        let mut problems = self.candidate.host.settings.problems_with(self.method);
         if let Some(endpoint) = &self.cluster.entrance {
-            problems.extend(methods::through(endpoint).problems(&self.order.settings));
+            problems.extend(methods::through(endpoint).problems(self.settings));
         }
 
         let fix = "change the job";
@@ -160,9 +161,9 @@ impl<'a> Preflight<'a> {
     }
 
     /// Returns the runtime that the node will use, if it is one that Muster recognizes.
-    fn runtime(&self) -> Option<&Runtime> {
+    pub(super) fn runtime(&self) -> Option<&'a Runtime> {
         let choice = self.requirements.runtime;
-        choice.runtime(self.facts, &self.order.settings)
+        choice.runtime(self.facts, self.settings)
     }
 }
 

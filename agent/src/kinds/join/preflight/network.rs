@@ -5,7 +5,7 @@ use muster_messages::failure::Code;
 use serde_json::Value;
 
 use super::{Preflight, missing};
-use crate::host::{Cni, Runtime};
+use crate::host::{Cni, Runtime, RuntimeKind};
 use crate::methods::{self, ClusterAddress};
 
 impl Preflight<'_> {
@@ -14,7 +14,7 @@ impl Preflight<'_> {
         let Some(endpoint) = &self.cluster.entrance else {
             return Vec::new();
         };
-        if self.facts.system.dials.is_empty() {
+        if self.facts.network.dials.is_empty() {
             return vec![Check::warning(
                 Code::HOST_CLOUD_UNREACHABLE,
                 "the host's way to the cluster is unchecked",
@@ -39,8 +39,20 @@ impl Preflight<'_> {
     /// Returns a failed check or a warning if the host could not connect to an address.
     fn unreachable(&self, used: &ClusterAddress) -> Option<Check> {
         let address = &used.address;
-        let mut dials = self.facts.system.dials.iter();
-        let dial = dials.find(|dial| dial.port == address.port.get())?;
+        let dial = self.facts.network.dial(address)?;
+        let flag = self.requirements.address_flag;
+        if dial.is_name_unknown && used.only_for.is_none() {
+            let name = &address.host;
+            return Some(Check::failed(
+                Code::HOST_CLOUD_UNREACHABLE,
+                format!(
+                    "the host can't look up the name {name}, at which it is to find the cluster"
+                ),
+                format!(
+                    "add {name} to DNS or to the host's /etc/hosts, or give an IP address with {flag}"
+                ),
+            ));
+        }
         let message = format!("the host can't reach {address}: {}", dial.error.as_ref()?);
 
         if let Some(features) = used.only_for {
@@ -50,11 +62,26 @@ impl Preflight<'_> {
                 "open it",
             ));
         }
-        let flag = self.requirements.address_flag;
         Some(Check::failed(
             Code::HOST_CLOUD_UNREACHABLE,
             message,
             format!("open the way, or give an address that the host reaches with {flag}"),
+        ))
+    }
+
+    /// Warns of a bridge with an address from an earlier cluster, which CNI refuses to change.
+    pub(super) fn stale_bridge(&self) -> Option<Check> {
+        let (name, address) = self.facts.network.pod_bridge.as_ref()?;
+        let (subnet, _) = address.rsplit_once('.')?;
+        if self.facts.cni.config.contains(&format!("\"{subnet}.")) {
+            return None;
+        }
+        Some(Check::warning(
+            Code::HOST_CNI,
+            format!(
+                "the bridge {name} still has the address {address}, and pods won't start if the Node gets another range"
+            ),
+            format!("run `ip link delete {name}` on the host"),
         ))
     }
 
@@ -74,10 +101,17 @@ impl Preflight<'_> {
 
     /// Checks that the host has the plugins that its CNI configuration names.
     fn cni_plugins(&self, file: &str, cni: &Cni) -> Check {
-        let plugins = plugins_named_in(&cni.config);
+        let mut plugins = plugins_named_in(&cni.config);
         if plugins.is_empty() {
             let message = format!("{file} is not a CNI configuration");
             return Check::failed(Code::HOST_CNI, message, "fix it or remove it");
+        }
+        // containerd runs this one for every pod, though no configuration names it.
+        if self
+            .runtime()
+            .is_some_and(|runtime| runtime.kind == RuntimeKind::Containerd)
+        {
+            plugins.push("loopback".to_owned());
         }
         let Some(absent) = missing(&plugins, &cni.plugins) else {
             return Check::passed(Code::HOST_CNI, format!("{file} has its plugins"));

@@ -13,8 +13,46 @@ impl Preflight<'_> {
         if let Some(runtime) = self.runtime() {
             checks.extend(runtime.cri_status.map(cri_plugin));
             checks.extend(pending_restart(runtime));
+            checks.extend(missing_program(runtime));
+            checks.extend(self.starts_at_boot(runtime));
         }
+        checks.extend(self.overlay_module());
         checks
+    }
+
+    /// Warns of a runtime that systemd does not know. One that is only disabled, the join enables.
+    fn starts_at_boot(&self, runtime: &Runtime) -> Option<Check> {
+        let unit = runtime.kind.unit();
+        let service = self.facts.service(unit);
+        if service.is_disabled() {
+            let message = format!("the join enables {unit}.service, so that it starts at boot");
+            return Some(Check::passed(Code::HOST_REBOOT, message));
+        }
+        if !service.is_missing() && !service.is_masked() {
+            return None;
+        }
+        Some(Check::warning(
+            Code::HOST_REBOOT,
+            format!("{unit}.service is missing or masked, so the runtime may not start at boot"),
+            format!("install its unit, and run `systemctl enable {unit}`"),
+        ))
+    }
+
+    /// Warns if the runtime can't use its usual storage driver. It may be set up with another.
+    fn overlay_module(&self) -> Option<Check> {
+        let system = &self.facts.system;
+        system
+            .missing_modules
+            .iter()
+            .find(|name| *name == "overlay")?;
+        Some(Check::warning(
+            Code::HOST_KERNEL,
+            format!(
+                "the kernel {} lacks the module overlay, which containers need",
+                system.kernel
+            ),
+            "install the kernel's modules, or reboot if the kernel has been upgraded",
+        ))
     }
 
     /// Checks that the host has a runtime that the method can use.
@@ -29,7 +67,7 @@ impl Preflight<'_> {
             return Check::failed(CODE, message, "start Docker, or use a later release");
         }
 
-        if let Some(endpoint) = &self.order.settings.runtime_endpoint {
+        if let Some(endpoint) = &self.settings.runtime_endpoint {
             if self.facts.system.has_given_socket {
                 return Check::passed(CODE, format!("there is a socket at {endpoint}"));
             }
@@ -89,4 +127,17 @@ fn pending_restart(runtime: &Runtime) -> Option<Check> {
     );
     let fix = format!("restart {name}");
     Some(Check::warning(Code::HOST_CGROUP_DRIVER, message, fix))
+}
+
+/// Fails if the runtime answers, but could start no container.
+fn missing_program(runtime: &Runtime) -> Option<Check> {
+    let program = runtime.missing_program.as_ref()?;
+    Some(Check::failed(
+        Code::HOST_CRI,
+        format!(
+            "{} starts containers with {program}, which is not installed",
+            runtime.kind
+        ),
+        format!("install {program}"),
+    ))
 }

@@ -14,12 +14,18 @@ const LAUNCH_TOOLS: &[&str] = &["flock", "setsid", "systemctl", "timeout"];
 const CLOCK_TOLERANCE_SECONDS: u64 = 30;
 /// The space for uploads, images and their unpacked layers.
 const DATA_MIB: u64 = 1024;
+/// About as many files as the images of a network add-on and kube-proxy have.
+const MIN_INODES: u64 = 20_000;
+/// The kubelet's default threshold for the file system that holds images.
+const EVICTION_PERCENT: u64 = 15;
 
 impl Preflight<'_> {
     pub(super) fn system_checks(&self) -> Vec<Check> {
         let mut checks = vec![self.tools(), self.cgroups(), self.other_kubelet()];
         checks.extend(self.clock());
         checks.extend(self.disk());
+        checks.extend(self.mounts());
+        checks.extend(self.overwritten_files());
         checks
     }
 
@@ -43,7 +49,7 @@ impl Preflight<'_> {
         Check::failed(Code::HOST_TOOL_MISSING, message, fix)
     }
 
-    fn cgroups(&self) -> Check {
+    pub(super) fn cgroups(&self) -> Check {
         let system = &self.facts.system;
         let version = if system.has_cgroup_v2 { "v2" } else { "v1" };
 
@@ -117,14 +123,79 @@ impl Preflight<'_> {
             };
             if free.mib < needed {
                 shortages.push(format!("{free} and needs {needed}"));
+            } else if let Some(inodes @ ..MIN_INODES) = free.inodes {
+                let directory = &free.directory;
+                shortages.push(format!(
+                    "{directory} has {inodes} free inodes and needs {MIN_INODES}"
+                ));
+            }
+        }
+        if !shortages.is_empty() {
+            let message = shortages.join("; ");
+            return Some(Check::failed(Code::HOST_DISK, message, "free some space"));
+        }
+
+        let mut data = free_space
+            .iter()
+            .filter(|free| free.directory != "/usr/local");
+        if let Some(full) = data.find(|free| free.percent < EVICTION_PERCENT) {
+            let message = format!(
+                "{} is {}% free, and below {EVICTION_PERCENT}% a kubelet evicts pods by default",
+                full.directory, full.percent
+            );
+            return Some(Check::warning(Code::HOST_DISK, message, "free some space"));
+        }
+        Some(Check::passed(
+            Code::HOST_DISK,
+            free_space.first()?.to_string(),
+        ))
+    }
+
+    /// Checks that the node's directories can be written, can run programs, and outlast a reboot.
+    fn mounts(&self) -> Vec<Check> {
+        let system = &self.facts.system;
+        let mut checks = Vec::new();
+
+        for (paths, problem, option) in [
+            (&system.read_only, "is read-only", "rw"),
+            (
+                &system.no_exec,
+                "is mounted noexec, so no pod could start",
+                "exec",
+            ),
+        ] {
+            if let Some(path) = paths.first() {
+                let message = format!("the file system of {path} {problem}");
+                let fix = format!("mount it with the option {option}, also in /etc/fstab");
+                checks.push(Check::failed(Code::HOST_DISK, message, fix));
             }
         }
 
-        if shortages.is_empty() {
-            let message = free_space.first()?.to_string();
-            return Some(Check::passed(Code::HOST_DISK, message));
+        if !system.next_boot.in_memory.is_empty() {
+            let paths = system.next_boot.in_memory.join(", ");
+            let message = format!("a reboot loses {paths}, which only memory holds");
+            checks.push(Check::warning(
+                Code::HOST_REBOOT,
+                message,
+                "put that on a disk",
+            ));
         }
-        let message = shortages.join("; ");
-        Some(Check::failed(Code::HOST_DISK, message, "free some space"))
+        checks
+    }
+
+    /// Names the files that the join replaces, and where it keeps them.
+    fn overwritten_files(&self) -> Vec<Check> {
+        self.facts
+            .files_to_keep(self.method)
+            .map(|path| {
+                Check::warning(
+                    Code::HOST_DATA_LOSS,
+                    format!(
+                        "the join replaces {path}, and keeps the old file as {path}.before-muster"
+                    ),
+                    "pass on what is still needed of it with --kubelet-arg",
+                )
+            })
+            .collect()
     }
 }

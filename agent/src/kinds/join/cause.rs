@@ -1,0 +1,123 @@
+//! Names the root cause of a join that has failed. Nothing here does I/O.
+
+use muster_messages::failure::{Code, Failure};
+use muster_messages::job::Method;
+
+use crate::host::cause_of_exit;
+
+/// The exit status with which `supervise.sh` reports a crash loop. Neither method uses it.
+pub(super) const CRASH_LOOP_STATUS: u32 = 86;
+/// The exit statuses with which `timeout` reports that it ended a command.
+const TIMED_OUT: [u32; 2] = [124, 137];
+
+const RUN_AGAIN: &str = "run the job again; it clears this attempt first";
+
+/// Explains a join command that exited with an error, from its last lines and the journal.
+pub(super) fn join_failed(
+    method: Method,
+    status: u32,
+    output: &[String],
+    journal: Vec<String>,
+) -> Failure {
+    let error = last_error(output);
+    let failure = if status == CRASH_LOOP_STATUS {
+        crash_loop(method, &journal)
+    } else if TIMED_OUT.contains(&status) {
+        let message = format!("{method} join was killed, or still ran after 15 minutes");
+        failed(message, "fix the cause")
+    } else if let Some(error) = error {
+        failed(
+            format!("{method} join failed: {}", error.trim()),
+            &fix_for(error),
+        )
+    } else {
+        failed(
+            format!("{method} join failed with exit status {status}"),
+            "fix the cause",
+        )
+    };
+
+    let output = output.iter().map(|line| format!("{method}: {line}"));
+    failure.with_evidence(output).with_evidence(journal)
+}
+
+/// Explains a node whose service can't stay up, in that service's own words.
+pub(super) fn crash_loop(method: Method, journal: &[String]) -> Failure {
+    let service = method.service();
+    let message = match cause_of_exit(journal) {
+        Some(cause) => format!("{service} keeps exiting: {cause}"),
+        None => format!("{service} does not stay up, and its journal does not say why"),
+    };
+    failed(
+        message,
+        &format!("fix that on the host, where `journalctl -u {service}` has more,"),
+    )
+}
+
+fn failed(message: String, fix: &str) -> Failure {
+    Failure::new(Code::JOIN_FAILED, message, format!("{fix} and {RUN_AGAIN}"))
+}
+
+/// Returns the line that best names the cause. A failed preflight check says more than the summary
+/// that follows it.
+fn last_error(output: &[String]) -> Option<&str> {
+    let mut lines = output.iter().map(String::as_str);
+    let failed_check = lines.clone().rfind(|line| line.contains("[ERROR"));
+    failed_check.or_else(|| lines.rfind(|line| line.to_lowercase().starts_with("error")))
+}
+
+fn fix_for(error: &str) -> String {
+    if let Some((_, rest)) = error.split_once("[ERROR ")
+        && let Some((check, _)) = rest.split_once(']')
+    {
+        return format!("fix that, or add --ignore-preflight-errors {check},");
+    }
+
+    let error = error.to_lowercase();
+    if error.contains("pull image") || error.contains("sandbox image") {
+        return "give the host its images with --images-from or --image-repository,".to_owned();
+    }
+    "fix the cause".to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn failure(method: Method, status: u32, output: &str) -> Failure {
+        let lines: Vec<_> = output.lines().map(str::to_owned).collect();
+        join_failed(method, status, &lines, Vec::new())
+    }
+
+    #[test]
+    fn a_failed_check_is_preferred_to_the_summary_after_it() {
+        let output = "[preflight] Some fatal errors occurred:\n\
+                      \t[ERROR Port-10250]: Port 10250 is in use\n\
+                      error: error execution phase preflight: preflight checks failed";
+
+        assert_eq!(
+            failure(Method::Kubeadm, 1, output).message,
+            "kubeadm join failed: [ERROR Port-10250]: Port 10250 is in use"
+        );
+    }
+
+    #[test]
+    fn an_image_that_cannot_be_pulled_gets_its_own_fix() {
+        let output = "Error: edge node join failed: pull Images failed: rpc error: code = Unknown \
+                      desc = failed to pull and unpack image";
+
+        assert!(
+            failure(Method::Keadm, 1, output)
+                .fix
+                .contains("--images-from")
+        );
+    }
+
+    #[test]
+    fn a_command_that_was_killed_or_silent_is_explained_by_its_status() {
+        let message = |status| failure(Method::Keadm, status, "").message;
+
+        assert!(message(124).contains("still ran after 15 minutes"));
+        assert!(message(3).ends_with("exit status 3"));
+    }
+}

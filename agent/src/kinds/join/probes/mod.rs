@@ -1,0 +1,185 @@
+//! The checks that have to try something on the host, and so take a round trip of their own.
+//!
+//! None of them changes the host, and most hosts need none.
+
+use muster_cluster::uses_proxy;
+use muster_messages::check::{Check, Outcome};
+use muster_messages::cluster_op::ClusterOp;
+use muster_messages::failure::Code;
+use muster_messages::value::HostPort;
+
+use super::Join;
+use super::plan::Plan;
+use crate::host::{Facts, Runtime, Script, Service};
+use crate::methods;
+use crate::runtime::Abort;
+
+impl Join<'_> {
+    /// Checks the proxy that the kubelet's own environment would send its requests to, if any.
+    pub(super) async fn check_proxy(
+        &mut self,
+        facts: &Facts,
+        server: &HostPort,
+    ) -> Result<Option<Check>, Abort> {
+        let kubelet = facts.service("kubelet");
+        let variable = |name: &str| kubelet.proxy_variable(name).map(str::to_owned);
+        if !uses_proxy(&format!("https://{server}"), variable) {
+            return Ok(None);
+        }
+
+        let script = with_proxies(
+            Script::new("try the proxy", include_str!("proxy.sh")),
+            kubelet,
+        )
+        .with("server", &server.to_string());
+        let reply = self.host.run(&script).await?;
+
+        let route = format!(
+            "kubelet.service has a proxy, and its NO_PROXY lacks {}",
+            server.host
+        );
+        let fix = format!(
+            "add {} to that NO_PROXY; `systemctl cat kubelet` shows where it is set",
+            server.host
+        );
+        Ok(Some(if let Some(error) = reply.get("error") {
+            let message = format!("{route}, which that proxy does not reach: {error}");
+            Check::failed(Code::HOST_PROXY, message, fix)
+        } else if reply.has("reached") {
+            Check::passed(
+                Code::HOST_PROXY,
+                format!("the kubelet's proxy reaches {server}"),
+            )
+        } else {
+            Check::warning(Code::HOST_PROXY, route, fix)
+        }))
+    }
+
+    /// Warns if the runtime lacks the image that every pod needs, and has nowhere to get it from.
+    ///
+    /// `kubeadm join` does not try that image, and the Node is Ready without it.
+    pub(super) async fn check_sandbox_image(
+        &mut self,
+        facts: &Facts,
+        runtime: &Runtime,
+    ) -> Result<Option<Check>, Abort> {
+        let Some(image) = &runtime.missing_sandbox_image else {
+            return Ok(None);
+        };
+        let archives = self.image_archives(facts).await.unwrap_or_default();
+        if archives.iter().any(|archive| archive.has_image(image)) {
+            return Ok(None);
+        }
+
+        let (registry, manifest) = manifest_location(image);
+        let script = Script::new("look for the sandbox image", include_str!("registry.sh"))
+            .with("registry", registry)
+            .with("manifest", &manifest);
+        let script = with_proxies(script, facts.service(runtime.kind.unit()));
+        if !self.host.run(&script).await?.has("unavailable") {
+            return Ok(None);
+        }
+
+        Ok(Some(Check::warning(
+            Code::HOST_SANDBOX_IMAGE,
+            format!(
+                "no pod can start without the image {image}, which the host lacks and can't pull"
+            ),
+            "bring it with --images-from, or add --install with --registry-mirror or --proxy",
+        )))
+    }
+
+    /// Runs the join command's own checks, and returns those that fail.
+    pub(super) async fn rehearse(&mut self, plan: &Plan) -> Result<Vec<Check>, Abort> {
+        let Some(script) = methods::of(plan.method).rehearsal(&self.new_node(plan)) else {
+            return Ok(Vec::new());
+        };
+        let reply = self.host.run(&script).await?;
+
+        let method = plan.method;
+        let errors = reply.all("error").filter_map(|line| line.split_once(": "));
+        let checks = errors.map(|(name, problem)| {
+            Check::failed(
+                Code::JOIN_FAILED,
+                format!("{method}'s check {name} fails: {problem}"),
+                format!("fix that, or add --ignore-preflight-errors {name}"),
+            )
+        });
+        Ok(checks.collect())
+    }
+
+    /// Warns if the API server can't reach the kubelet that has just joined.
+    ///
+    /// Such a node runs pods, and behind NAT it is the best that can be had, so the join goes on.
+    pub(super) async fn warn_if_unreachable(&mut self, plan: &Plan) -> Result<(), Abort> {
+        if !methods::of(plan.method).runs_kubelet() {
+            return Ok(());
+        }
+        // A cluster agent of the first release refuses the request.
+        let Ok(Some::<String>(error)) = self.claim.request(ClusterOp::KubeletDialError).await
+        else {
+            return Ok(());
+        };
+
+        let name = &plan.name;
+        let mut checks = std::mem::take(&mut self.checks);
+        checks.retain(|check| check.outcome != Outcome::Passed);
+        checks.push(Check::warning(
+            Code::HOST_NODE_IP,
+            format!("the API server can't reach the kubelet's port 10250, which `kubectl logs` and `exec` need: {error}"),
+            format!("open that port to the control plane, or run `muster leave {name}` and join again with --node-ip"),
+        ));
+        let node = Some(name.clone());
+        self.claim.report_checks(node, checks).await
+    }
+}
+
+/// Gives a script the proxy variables of a service, in place of those of the login.
+fn with_proxies(script: Script, service: &Service) -> Script {
+    let value = |name| service.proxy_variable(name).unwrap_or_default();
+    script
+        .with("https_proxy", value("HTTPS_PROXY"))
+        .with("http_proxy", value("HTTP_PROXY"))
+        .with("no_proxy", value("NO_PROXY"))
+}
+
+/// Returns an image's registry, and the path of its manifest below `/v2/`.
+fn manifest_location(image: &str) -> (&str, String) {
+    let (registry, name) = match image.split_once('/') {
+        Some((host, name)) if host.contains(['.', ':']) || host == "localhost" => (host, name),
+        _ => ("docker.io", image),
+    };
+    let (repository, reference) = match name.split_once('@') {
+        Some((tagged, digest)) => (tagged.split(':').next().unwrap_or(tagged), digest),
+        None => name.split_once(':').unwrap_or((name, "latest")),
+    };
+    (registry, format!("{repository}/manifests/{reference}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::manifest_location;
+
+    #[test]
+    fn an_image_is_found_by_its_registry_and_its_tag_or_digest() {
+        for (image, registry, manifest) in [
+            (
+                "registry.k8s.io/pause:3.10",
+                "registry.k8s.io",
+                "pause/manifests/3.10",
+            ),
+            (
+                "kubeedge/pause",
+                "docker.io",
+                "kubeedge/pause/manifests/latest",
+            ),
+            (
+                "r:5000/a/b:1@sha256:00",
+                "r:5000",
+                "a/b/manifests/sha256:00",
+            ),
+        ] {
+            assert_eq!(manifest_location(image), (registry, manifest.to_owned()));
+        }
+    }
+}

@@ -1,0 +1,29 @@
+//! Runs kubeadm's own preflight in a dry run, so that the real run meets no check for the first time.
+
+use muster_messages::value::KubeadmCheck;
+
+use super::waivers;
+use crate::host::Script;
+use crate::methods::interface::NewNode;
+use crate::methods::runtime::RuntimeChoice;
+
+/// Returns the script that reports each of kubeadm's checks that the join would fail.
+pub(super) fn script(node: &NewNode<'_>) -> Script {
+    let socket = RuntimeChoice::Cri.endpoint(node.facts, node.settings);
+    // kubeadm refuses single checks beside `all`.
+    let ignored = if node
+        .host
+        .ignore_preflight_errors
+        .iter()
+        .any(KubeadmCheck::is_all)
+    {
+        "all".to_owned()
+    } else {
+        waivers::ignored_checks(node).join(",")
+    };
+
+    Script::new("run kubeadm's checks", include_str!("rehearsal.sh"))
+        .with("name", node.name)
+        .with("socket", &socket.unwrap_or_default())
+        .with("ignored", &ignored)
+}

@@ -1,0 +1,101 @@
+//! No reset deletes what Muster did not create.
+
+use super::{assert_says, run_pod};
+use crate::support::{Cluster, Host, Muster, assert_has, keadm_release};
+
+/// Files that `kubeadm reset` by itself deletes.
+const OTHERS_FILES: [&str; 5] = [
+    "/etc/kubernetes/manifests/balancer.yaml",
+    "/etc/kubernetes/admin.conf",
+    "/etc/kubernetes/pki/etcd/peer.key",
+    "/var/lib/kubelet/config.json",
+    "/var/lib/kubelet/seccomp/audit.json",
+];
+
+#[test]
+fn a_crash_loop_is_named_and_neither_the_retry_nor_the_leave_deletes_other_files() {
+    needs_lab!();
+    let cluster = Cluster::main();
+    let host = Host::new("lived-in");
+    let muster = Muster::on(&cluster);
+    host.sh("mkdir -p /srv/disk; rm -rf /var/lib/kubelet; ln -s /srv/disk /var/lib/kubelet");
+    for file in OTHERS_FILES {
+        host.write(file, "{}");
+    }
+    host.write("/var/lib/kubelet/config.yaml", "from the image");
+    host.write(
+        "/etc/default/kubelet",
+        "KUBELET_EXTRA_ARGS=--container-runtime=remote",
+    );
+
+    // kubeadm by itself would wait for four minutes, which is longer than a test waits.
+    let run = muster.join(&host.arg()).exits(1);
+    assert_says(
+        &run,
+        "warning",
+        "host.data_loss",
+        "config.yaml.before-muster",
+    );
+    let message = &run.json()["tasks"][0]["failure"]["message"];
+    assert_has(
+        message.as_str().unwrap(),
+        "unknown flag: --container-runtime",
+    );
+
+    host.sh("rm /etc/default/kubelet");
+    muster
+        .join(&host.arg())
+        .exits(0)
+        .stderr_has("clearing an earlier attempt");
+    run_pod(&cluster, &host);
+
+    // A volume that is still in use, with a space in its path.
+    host.write("/srv/volume/data", "precious");
+    host.sh(
+        "volume='/var/lib/kubelet/plugins/csi/my volume'; mkdir -p \"$volume\"
+         mount --bind /srv/volume \"$volume\"; systemd-run --working-directory=\"$volume\" sleep 900",
+    );
+    muster.leave(&host.name).exits(0);
+
+    for file in OTHERS_FILES {
+        assert_eq!(host.sh(&format!("cat {file}")), "{}");
+    }
+    assert_eq!(
+        host.sh("cat /var/lib/kubelet/config.yaml.before-muster"),
+        "from the image"
+    );
+    assert_eq!(host.sh("cat /srv/volume/data"), "precious");
+    assert_eq!(host.sh("ctr -n k8s.io tasks ls -q; ls /var/lib/kubelet/pods /var/lib/kubelet/pki | grep -v : | xargs"), "");
+    assert!(!host.has("/etc/kubernetes/kubelet.conf"));
+}
+
+#[test]
+fn an_edge_nodes_other_files_are_deleted_only_with_consent() {
+    needs_lab!();
+    let cluster = Cluster::edge();
+    let release = keadm_release(None);
+    let host = Host::edge("edge-lived-in");
+    let muster = Muster::on(&cluster);
+    host.write("/usr/local/bin/keadm", "someone's own");
+    let from = format!("--keadm-from {}", release.path().display());
+    muster.join(&format!("{} {from}", host.arg())).exits(0);
+    assert_eq!(
+        host.sh("cat /usr/local/bin/keadm.before-muster"),
+        "someone's own"
+    );
+    muster.leave(&format!("{} --dry-run", host.name)).exits(0);
+
+    let manifest = "/etc/kubeedge/manifests/broker.yaml";
+    host.write(manifest, "{}");
+    assert_has(
+        &muster.leave(&host.name).fails_with("host.data_loss"),
+        manifest,
+    );
+    assert!(host.has(manifest));
+    cluster.assert_joined(&host);
+
+    muster
+        .leave(&format!("{} --waive host.data_loss", host.name))
+        .exits(0);
+    assert!(!host.has("/etc/kubeedge"));
+}
