@@ -19,6 +19,8 @@ use crate::runtime::{Claim, run_blocking};
 
 /// The file in which a mirror lists its archives.
 const MIRROR_INDEX: &str = "SHA256SUMS";
+const REPLACE_AT_SOURCE: &str = "save the image again by its name and tag, and replace the \
+                                 archive and its checksum where --images-from points";
 
 /// Copies of remote image archives, in one directory for each architecture.
 pub(super) struct ImageCache {
@@ -76,7 +78,11 @@ impl ImageCache {
         let copies = by_arch
             .entry(arch.to_owned())
             .or_insert_with(|| ImageDirectory::new(directory));
-        copies.archives(arch).await
+        copies.archives(arch).await.map_err(|mut failure| {
+            // A change to a copy would be undone by the next download.
+            failure.fix = REPLACE_AT_SOURCE.to_owned();
+            failure
+        })
     }
 
     /// Lists the mirror's archives, or the cluster agent's if there is no mirror that works.

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use muster_messages::failure::{Code, Failure};
+use muster_ssh::quote;
 
 use super::image_archive::{Archive, is_archive_name};
 use super::paths::{entries, file_name};
@@ -74,10 +75,14 @@ async fn verify(path: &Path) -> Result<Arc<Archive>, Failure> {
 }
 
 fn unusable(path: &Path, cause: &io::Error) -> Failure {
-    let name = file_name(path);
+    let archive = quote(&path.to_string_lossy());
+    let checksum_file = quote(&format!("{}.sha256", path.display()));
     Failure::new(
         Code::IMAGES_ARCHIVE,
         format!("{} can't be used: {cause}", path.display()),
-        format!("save the image again, and run `sha256sum {name} >{name}.sha256`"),
+        format!(
+            "save the image again by its name and tag, and run \
+             `sha256sum {archive} >{checksum_file}`"
+        ),
     )
 }

@@ -1,24 +1,33 @@
-//! An SSH login that remembers where its pinned host key came from.
+//! An SSH login that knows which command makes Muster trust another host key.
 
 use muster_messages::failure::Failure;
-use muster_ssh::{Error, Login};
+use muster_messages::job::Host;
+use muster_messages::value::{HostPort, NodeName, SiteName};
+use muster_ssh::{Error, Login, quote};
 
 use super::ssh_failure::ssh_failure;
 
 /// How to log in to one host.
 pub(crate) struct HostLogin {
     pub(crate) ssh: Login,
-    /// `None` if no key is pinned, and known_hosts decides.
-    pin_origin: Option<PinOrigin>,
+    trust: KeyTrust,
 }
 
-/// Where a pinned host key comes from. It decides the fix when the host presents another key.
-#[derive(Clone, Copy, Debug)]
+/// What decides the fix when a host presents a key that is unknown or has changed.
+struct KeyTrust {
+    /// `None` if no key is pinned, and known_hosts decides.
+    pin_origin: Option<PinOrigin>,
+    /// The arguments that select this host in `muster hostkeys`.
+    scan_arguments: String,
+}
+
+/// Where a pinned host key comes from.
+#[derive(Clone, Debug)]
 pub(crate) enum PinOrigin {
     /// The job's `hostKey`.
     Job,
-    /// The host record of the Node's name.
-    HostRecord,
+    /// The host record of this name.
+    HostRecord(NodeName),
     /// An earlier `muster hostkeys`.
     HostKeysCommand,
     /// The key that the host presented when this task first connected.
@@ -26,53 +35,94 @@ pub(crate) enum PinOrigin {
 }
 
 impl HostLogin {
-    /// Wraps a login that has no pinned key.
-    pub(crate) fn new(ssh: Login) -> Self {
-        Self {
-            ssh,
+    /// Wraps a login to `host` that has no pinned key.
+    pub(crate) fn new(ssh: Login, host: &Host, site: Option<&SiteName>) -> Self {
+        let trust = KeyTrust {
             pin_origin: None,
-        }
+            scan_arguments: scan_arguments(host, site),
+        };
+        Self { ssh, trust }
     }
 
     /// Accepts no other host key than `key`.
     pub(crate) fn pin(&mut self, key: &str, origin: PinOrigin) {
         let description = match origin {
             PinOrigin::Job => "the job",
-            PinOrigin::HostRecord => "the host record of that name",
+            PinOrigin::HostRecord(_) => "the host record of that name",
             PinOrigin::HostKeysCommand => "`muster hostkeys`",
             PinOrigin::FirstConnection => "this task's first connection",
         };
         self.ssh.pin(key, description);
-        self.pin_origin = Some(origin);
+        self.trust.pin_origin = Some(origin);
     }
 
     /// Converts an error of this login into a failure that tells the user what to do.
     pub(crate) fn failure(&self, error: Error) -> Failure {
-        login_failure(error, self.pin_origin)
+        self.trust.failure(error)
     }
 }
 
-fn login_failure(error: Error, pin_origin: Option<PinOrigin>) -> Failure {
-    // A jump host's error is wrapped in another variant, so this one is about the pinned key.
-    let is_about_pin = matches!(error, Error::HostKeyChanged { .. });
+impl KeyTrust {
+    fn failure(&self, error: Error) -> Failure {
+        // A jump host's error is wrapped in another variant, and no command pins its key.
+        let fix = match &error {
+            Error::HostKeyUnknown(_) => Some(self.how_to_trust()),
+            Error::HostKeyChanged { offered, .. } => self.how_to_replace(offered),
+            _ => None,
+        };
 
-    let mut failure = ssh_failure(error);
-    if is_about_pin && let Some(fix) = pin_origin.and_then(how_to_replace) {
-        failure.fix = format!("this may be another machine, or an attack; {fix}");
+        let mut failure = ssh_failure(error);
+        if let Some(fix) = fix {
+            failure.fix = fix;
+        }
+        failure
     }
-    failure
+
+    fn how_to_trust(&self) -> String {
+        format!(
+            "check the fingerprint on the host, then add it to known_hosts or to the job's \
+             hostKey, or run `muster hostkeys {}`; --accept-new-host-keys trusts it unchecked",
+            self.scan_arguments
+        )
+    }
+
+    /// Returns how to replace the pinned key, for the origins that have a command for it.
+    ///
+    /// `offered` is the new key's algorithm, followed by its fingerprint.
+    fn how_to_replace(&self, offered: &str) -> Option<String> {
+        let fingerprint = offered.split_whitespace().last()?;
+        let (occasion, command) = match self.pin_origin.as_ref()? {
+            PinOrigin::HostRecord(name) => (
+                "after a reinstall or a swap",
+                format!("muster hosts pin {name} {fingerprint}"),
+            ),
+            PinOrigin::HostKeysCommand => (
+                "if the host has a new key",
+                format!("muster hostkeys --replace {}", self.scan_arguments),
+            ),
+            PinOrigin::Job | PinOrigin::FirstConnection => return None,
+        };
+        Some(format!(
+            "this may be another machine, or an attack; {occasion}, check the fingerprint on the \
+             host, then run `{command}`"
+        ))
+    }
 }
 
-/// Returns how to replace a pinned key, for the origins that have a command for it.
-fn how_to_replace(origin: PinOrigin) -> Option<&'static str> {
-    match origin {
-        PinOrigin::HostRecord => {
-            Some("after a reinstall or a swap, run `muster hosts pin NAME KEY`")
+/// Returns the site, the address and the port, since a pin holds only for all three.
+fn scan_arguments(host: &Host, site: Option<&SiteName>) -> String {
+    let address = match host.settings.reach.port {
+        Some(port) => {
+            let host = host.address.clone();
+            HostPort { host, port }.to_string()
         }
-        PinOrigin::HostKeysCommand => {
-            Some("if the host has a new key, run `muster hostkeys --replace`")
-        }
-        PinOrigin::Job | PinOrigin::FirstConnection => None,
+        None => host.address.to_string(),
+    };
+
+    let address = quote(&address);
+    match site {
+        Some(site) => format!("--site {site} {address}"),
+        None => address,
     }
 }
 
@@ -80,26 +130,51 @@ fn how_to_replace(origin: PinOrigin) -> Option<&'static str> {
 mod tests {
     use super::*;
 
-    fn fix(expected_by: &str, pin_origin: Option<PinOrigin>) -> String {
-        let error = Error::HostKeyChanged {
+    fn changed_key(expected_by: &str) -> Error {
+        Error::HostKeyChanged {
             place: "till-1".into(),
-            offered: "SHA256:new".into(),
+            offered: "ssh-ed25519 SHA256:new".into(),
             expected_by: expected_by.into(),
+        }
+    }
+
+    fn fix(error: Error, pin_origin: Option<PinOrigin>) -> String {
+        let host = "ops@[fd00::21]:2222".parse().unwrap();
+        let trust = KeyTrust {
+            pin_origin,
+            scan_arguments: scan_arguments(&host, Some(&"shop".parse().unwrap())),
         };
-        login_failure(error, pin_origin).fix
+        trust.failure(error).fix
     }
 
     #[test]
     fn the_fix_for_a_changed_key_follows_the_origin_of_its_pin() {
-        let fix = |origin| fix("any words", Some(origin));
+        let fix = |origin| fix(changed_key("any words"), Some(origin));
+        let record = PinOrigin::HostRecord("till-1".parse().unwrap());
 
-        assert!(fix(PinOrigin::HostRecord).contains("muster hosts pin"));
-        assert!(fix(PinOrigin::HostKeysCommand).contains("muster hostkeys --replace"));
+        assert!(fix(record).contains("`muster hosts pin till-1 SHA256:new`"));
+        assert!(
+            fix(PinOrigin::HostKeysCommand)
+                .contains("`muster hostkeys --replace --site shop '[fd00::21]:2222'`")
+        );
         assert!(fix(PinOrigin::Job).contains("replace the old one there"));
     }
 
     #[test]
     fn the_path_of_a_known_hosts_file_is_not_mistaken_for_a_pin() {
-        assert!(fix("/etc/ssh/hostkeys:3", None).contains("replace the old one there"));
+        let fix = fix(changed_key("/etc/ssh/hostkeys:3"), None);
+
+        assert!(fix.contains("replace the old one there"));
+    }
+
+    #[test]
+    fn the_key_of_a_jump_host_is_never_offered_as_the_pin_of_the_host_behind_it() {
+        let error = Error::Jump {
+            place: "gate".into(),
+            source: changed_key("known_hosts:1").into(),
+        };
+        let record = PinOrigin::HostRecord("till-1".parse().unwrap());
+
+        assert!(!fix(error, Some(record)).contains("muster"));
     }
 }

@@ -5,6 +5,7 @@ use muster_ssh::Error;
 
 /// Converts an SSH error into a failure that tells the user what to do.
 pub(crate) fn ssh_failure(error: Error) -> Failure {
+    let widen_ranges;
     let (code, fix) = match error.cause() {
         Error::Unreachable { .. } | Error::Handshake { .. } => (
             Code::SSH_UNREACHABLE,
@@ -14,14 +15,16 @@ pub(crate) fn ssh_failure(error: Error) -> Failure {
             Code::SSH_UNREACHABLE,
             "check that `ssh` reaches the host with the same ssh_config",
         ),
-        Error::NotAllowed { .. } => (
-            Code::SITE_ADDRESS_REFUSED,
-            "correct the address, or widen the agent's --allow",
-        ),
+        Error::NotAllowed { address } => {
+            widen_ranges = format!(
+                "correct the address, or restart the agent with `--allow {address}` and an \
+                 --allow for each range that it has now"
+            );
+            (Code::SITE_ADDRESS_REFUSED, widen_ranges.as_str())
+        }
         Error::HostKeyUnknown(_) => (
             Code::SSH_HOST_KEY_UNKNOWN,
-            "check the fingerprint on the host, then add it to known_hosts or to the job's \
-             hostKey, or run `muster hostkeys`; --accept-new-host-keys trusts it unchecked",
+            "check the fingerprint on that host, then add it to known_hosts where the agent runs",
         ),
         Error::HostKeyChanged { .. } | Error::HostKeyRevoked { .. } => (
             Code::SSH_HOST_KEY_MISMATCH,

@@ -9,6 +9,7 @@ use muster_messages::api::{AgentStatus, ApiError, Diagnosis, DoctorRequest, Page
 use muster_messages::check::Check;
 use muster_messages::failure::{Code, describe};
 use muster_messages::host::HostRecord;
+use muster_messages::job::Feature;
 use muster_messages::query::Query;
 use muster_messages::refusal::Refusal;
 use muster_messages::subject::STATE_BUCKET;
@@ -173,6 +174,7 @@ impl Doctor<'_> {
         let online: Vec<_> = agents.iter().filter(|agent| agent.online).collect();
         let mut checks = vec![check_online(role, &online)];
         checks.extend(check_agreement(&online));
+        checks.extend(self.check_features(role));
 
         if let Role::Cluster(name) = role
             && !online.is_empty()
@@ -180,6 +182,22 @@ impl Doctor<'_> {
             checks.extend(self.check_cluster(name).await);
         }
         diagnoses_of(&role.to_string(), checks)
+    }
+
+    /// Warns of an agent that has the coordinator's version number, but is an older build.
+    fn check_features(&self, role: &Role) -> Option<Check> {
+        let features = Feature::settings_and_waivers();
+        let mut outdated = self.api.presence.outdated_agents(&self.lane, &features);
+        let agent = outdated.remove(role)?;
+        if agent.version != VERSION {
+            return None;
+        }
+
+        Some(Check::warning(
+            Code::AGENT_VERSION,
+            format!("{} is an older build than the coordinator", agent.name),
+            format!("upgrade {}", agent.name),
+        ))
     }
 
     async fn check_cluster(&self, cluster: &ClusterName) -> Vec<Check> {
@@ -235,7 +253,11 @@ fn check_online(role: &Role, online: &[&AgentStatus]) -> Check {
         return Check::passed(Code::AGENT_OFFLINE, format!("online: {}", names.join(", ")));
     }
 
-    let fix = format!("start `muster agent` for {role}");
+    let fix = match role {
+        Role::Cluster(name) => format!("start `muster agent --role cluster --cluster {name}`"),
+        Role::Site(name) => format!("start `muster agent --role site --site {name}`"),
+        _ => format!("start an agent for {role}"),
+    };
     match role {
         Role::Cluster(_) => Check::failed(Code::AGENT_OFFLINE, "no agent is online", fix),
         _ => {

@@ -62,7 +62,8 @@ fn ambiguous(name: &NodeName, records: &[HostRecord]) -> ApiError {
         .map(|record| format!("{} ({})", record.cluster, record.cluster_uid))
         .collect();
     let message = format!(
-        "the clusters {} each have a host {name}; name one, or give its UID",
+        "the clusters {} each have a host {name}; choose one with --cluster, or with \
+         --cluster-uid if their names are the same",
         clusters.join(", ")
     );
     ApiError::new(Code::REQUEST_INVALID, message)

@@ -105,7 +105,7 @@ pub(super) fn no_work(job: &JobRecord) -> Ending {
 /// Ends a task whose stored record can't be read.
 pub(super) fn record_lost(cause: &str) -> Ending {
     let message = format!("the task's record in the store can't be read: {cause}");
-    let fix = "check the target, and run `muster retry` if its work is not done";
+    let fix = "check the target, and run `muster retry JOB` if its work is not done";
     Ending::unknown(Failure::new(Code::STORE_DAMAGED, message, fix))
 }
 
@@ -129,7 +129,7 @@ pub(super) fn abandoned(task: &TaskRecord) -> Ending {
 /// Ends a task whose job has run out of time.
 pub(super) fn expired(task: &TaskRecord, job: &JobRecord, now: Timestamp) -> Ending {
     if task.observed.is_monitored && task.blocker.is_none() {
-        return monitor_expired(task, now);
+        return monitor_expired(task, job, now);
     }
     if let Some(watch) = &task.watch
         && task.status.state == TaskState::Verifying
@@ -154,6 +154,10 @@ pub(super) fn expired(task: &TaskRecord, job: &JobRecord, now: Timestamp) -> End
         Ending::expired(message, fix)
     } else if task.status.state == TaskState::Waiting {
         let fix = "start that agent (`muster agents` lists them), and submit the job again";
+        Ending::expired(message, fix)
+    } else if matches!(task.status.state, TaskState::Pending | TaskState::Queued) {
+        let fix = "submit the job again with a longer timeout; `muster agents` shows whether its \
+                   agents are online";
         Ending::expired(message, fix)
     } else {
         Ending::expired(message, "submit the job again with a longer timeout")
@@ -208,7 +212,11 @@ fn node_failure(watch: &NodeWatch, seen: &NodeObservation) -> Option<Failure> {
         return Some(Failure::new(
             Code::NODE_NOT_READY,
             format!("the Node {name} is not Ready: {reason}"),
-            read_journal,
+            // For its first two minutes, a kubelet does not log that the network is not ready.
+            format!(
+                "fix that, then run the job again; `journalctl -u {}` on the host may say more",
+                method.service()
+            ),
         ));
     }
     if watch.awaits_serving {
@@ -254,7 +262,7 @@ fn csr_holdup(seen: &NodeObservation) -> Option<Holdup> {
 }
 
 /// Ends a monitor whose machine did not get far enough in time.
-fn monitor_expired(task: &TaskRecord, now: Timestamp) -> Ending {
+fn monitor_expired(task: &TaskRecord, job: &JobRecord, now: Timestamp) -> Ending {
     let elapsed = now.duration_since(task.status.started.unwrap_or(now));
     let elapsed = SignedDuration::from_secs(elapsed.as_secs_f64().round() as i64);
     let progress = match task.status.stage {
@@ -262,13 +270,13 @@ fn monitor_expired(task: &TaskRecord, now: Timestamp) -> Ending {
         None => "had reached no stage".to_owned(),
     };
 
-    let Holdup { cause, fix } = monitor_holdup(task);
+    let Holdup { cause, fix } = monitor_holdup(task, job);
     let message = format!("after {elapsed:#}, the machine {progress}: {cause}");
     Ending::expired(message, fix)
 }
 
 /// Returns the most specific explanation of why a monitored machine has got no further.
-fn monitor_holdup(task: &TaskRecord) -> Holdup {
+fn monitor_holdup(task: &TaskRecord, job: &JobRecord) -> Holdup {
     let mut checks = task.status.checks.iter();
     if let Some(ambiguity) = checks.find(|check| check.code == Code::NODE_AMBIGUOUS) {
         return Holdup {
@@ -292,19 +300,21 @@ fn monitor_holdup(task: &TaskRecord) -> Holdup {
     {
         return holdup;
     }
-    last_message(advice_at(task.status.stage))
+    last_message(&advice_at(task.status.stage, job))
 }
 
 /// Returns what to check on a machine that has stopped at `stage`.
-fn advice_at(stage: Option<Stage>) -> &'static str {
-    match stage {
+fn advice_at(stage: Option<Stage>, job: &JobRecord) -> String {
+    let advice = match stage {
         None => "check the address, and that the machine is up and has begun to join",
         Some(Stage::AssistedAvailable) => {
-            "read the assisted service's messages with `muster explain`"
+            let id = &job.id;
+            return format!("read the assisted service's messages with `muster explain {id}`");
         }
         Some(Stage::Ready) => {
             "check that the kubelet has serverTLSBootstrap; an issued CSR is kept for only an hour"
         }
         Some(_) => "read the kubelet's journal on the machine",
-    }
+    };
+    advice.to_owned()
 }

@@ -72,7 +72,9 @@ pub(crate) fn reserve(
     }
 
     match intent {
-        Intent::Join | Intent::Retry if !has_same_id => Err(recorded_for_another(existing)),
+        Intent::Join | Intent::Retry if !has_same_id => {
+            Err(recorded_for_another(existing, &wanted))
+        }
         Intent::Retry => Err(has_been_ready(existing)),
         Intent::Keep if has_same_id => Ok(HostRecord {
             joined: Some(joined.clone()),
@@ -105,15 +107,16 @@ fn being_given_to_another(existing: &HostRecord) -> Failure {
     Failure::new(Code::NODE_NAME_TAKEN, message, GIVE_OWN_NAME)
 }
 
-fn recorded_for_another(existing: &HostRecord) -> Failure {
+fn recorded_for_another(existing: &HostRecord, wanted: &HostRecord) -> Failure {
     let name = &existing.machine.name;
+    let key = &wanted.machine.host_key;
     let machine = describe_machine(&existing.route);
     Failure::new(
         Code::NODE_NAME_TAKEN,
         format!("the name {name} is recorded for {machine}, whose machine id differs"),
         format!(
             "give this host another name, as NAME=HOST; if it replaces that one, run \
-             `muster hosts pin {name} KEY`"
+             `muster hosts pin {name} '{key}'`"
         ),
     )
 }
@@ -126,6 +129,9 @@ fn has_been_ready(existing: &HostRecord) -> Failure {
             "this host has been Ready as {name}, so what is on it is not the leftovers of a \
              failed join"
         ),
-        "restart its kubelet or edgecore, or run `muster leave` and join it again",
+        format!(
+            "run `systemctl restart {}` on the host, or run `muster leave {name}` and join it again",
+            existing.machine.method.service()
+        ),
     )
 }

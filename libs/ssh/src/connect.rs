@@ -162,8 +162,9 @@ async fn handshake_error(
     let place = login.host_and_port();
     if matches!(source, russh::Error::Disconnect | russh::Error::IO(_))
         && let Some(proxy_errors) = proxy_errors
-        && let Some(said) = proxy_errors.wait().await
     {
+        let said = proxy_errors.wait().await;
+        let said = said.unwrap_or_else(|| "its connection ended with no message".to_owned());
         return Error::Proxy { place, said };
     }
     Error::Handshake { place, source }

@@ -29,7 +29,10 @@ pub(crate) async fn from_host(
 ) -> Result<Outcome, Abort> {
     let Some(host) = order.source.host.host() else {
         let message = "the machine has no known address";
-        return Err(Failure::new(Code::LOGS_NONE, message, "name it as NAME=HOST").into());
+        // A machine's directory is named after it.
+        let name = order.source.folder.rsplit('/').next().unwrap_or_default();
+        let fix = format!("give its address, as {name}=HOST");
+        return Err(Failure::new(Code::LOGS_NONE, message, fix).into());
     };
     let connecting = format!("connecting to {}", host.address);
     claim.step(Step::Connect, connecting).await?;

@@ -8,7 +8,7 @@ use muster_messages::failure::{Code, Failure};
 use muster_messages::host::HostRecord;
 use muster_messages::job::Host;
 use muster_messages::sealed::SealedCredential;
-use muster_messages::value::{CredentialName, HostKey};
+use muster_messages::value::{CredentialName, HostKey, SiteName};
 use muster_ssh::{Credential, Destination, Key, Login, Setup};
 
 use crate::host::{HostLogin, PinOrigin, ssh_failure};
@@ -38,6 +38,8 @@ pub struct Access {
 /// What a task adds to the agent's own configuration.
 #[derive(Default)]
 pub(super) struct TaskAccess<'a> {
+    /// The site whose queue the task came from.
+    pub(super) site: Option<&'a SiteName>,
     /// The host record under the target's name.
     pub(super) record: Option<&'a HostRecord>,
     /// The host key that `muster hostkeys` pinned for the host's address.
@@ -70,11 +72,13 @@ impl Access {
             .login(&destination, credential)
             .map_err(ssh_failure)?;
 
-        let mut login = HostLogin::new(login);
+        let mut login = HostLogin::new(login, host, task.site);
         if let Some(key) = &host.host_key {
             login.pin(key, PinOrigin::Job);
-        } else if let Some(key) = task.record.and_then(HostRecord::pinned_key) {
-            login.pin(key, PinOrigin::HostRecord);
+        } else if let Some(record) = task.record
+            && let Some(key) = record.pinned_key()
+        {
+            login.pin(key, PinOrigin::HostRecord(record.machine.name.clone()));
         } else if let Some(key) = task.pinned {
             login.pin(key, PinOrigin::HostKeysCommand);
         }

@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use muster_messages::job::Host;
+use muster_messages::task::Role;
 use muster_messages::value::SiteName;
 use secrecy::ExposeSecret;
 
@@ -80,10 +81,15 @@ impl Site {
         let record = claim.record.clone();
         let pinned = claim.pinned.clone();
         let sealed = claim.task.sealed_credential.clone();
+        let site = match &claim.task.queue.role {
+            Role::Site(site) => Some(site.clone()),
+            _ => None,
+        };
 
         // ssh_config may run commands, which block.
         let resolving = run_blocking(move || {
             let task = TaskAccess {
+                site: site.as_ref(),
                 record: record.as_ref(),
                 pinned: pinned.as_ref(),
                 sealed: sealed.as_deref().map(|text| (text, &agent.sealing_key)),
