@@ -1,1 +1,29 @@
 //! Each fix that a failure suggests works when it is followed.
+//!
+//! A test provokes a failure, takes the command or the flag from its fix, and uses it. One host
+//! goes through many failures in a row.
+
+mod cluster;
+mod edge;
+mod fix;
+mod host;
+mod jobs;
+mod login;
+mod membership;
+mod readiness;
+mod render;
+mod service;
+mod user;
+
+use serde_json::json;
+
+use crate::support::Cluster;
+
+/// Marks the Node of a stopped kubelet as the node controller would, which takes it a minute.
+fn mark_silent(cluster: &Cluster, node: &str) {
+    let condition = json!({"type": "Ready", "status": "Unknown", "reason": "NodeStatusUnknown"});
+    cluster.patch(
+        &format!("node {node} --subresource status"),
+        &json!({"status": {"conditions": [condition]}}),
+    );
+}
