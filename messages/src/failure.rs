@@ -69,7 +69,7 @@ codes! {
     HOST_NAME = "host.name", "The host's own name can't be a Node's name.";
     HOST_MACHINE_ID = "host.machine_id", "The host has no machine id.";
     HOST_MACHINE_ID_TAKEN = "host.machine_id_taken", "Another Node, or another host of the job, has the same machine id.";
-    HOST_CPU = "host.cpu", "keadm is not built for the host's CPU.";
+    HOST_CPU = "host.cpu", "keadm or the kubelet is not built for the host's CPU.";
     HOST_TOOL_MISSING = "host.tool_missing", "A program that the join needs is not installed.";
     HOST_USERLAND = "host.userland", "The host lacks glibc, which keadm and edgecore need.";
     HOST_RUNTIME = "host.runtime", "No container runtime that the node can use is running.";
@@ -127,7 +127,7 @@ codes! {
     ASSISTED_UNAUTHORIZED = "assisted.unauthorized", "The machine's assisted service is up, and refuses the token.";
     ASSISTED_FAILED = "assisted.failed", "The machine's assisted service says that the installation has failed.";
     DRAIN_DATA_LOSS = "drain.data_loss", "The drain removes pods that no controller will replace, or that have emptyDir volumes.";
-    DRAIN_BLOCKED = "drain.blocked", "A disruption budget refused an eviction, or a pod did not stop in time.";
+    DRAIN_BLOCKED = "drain.blocked", "An eviction was refused, or a pod did not go in time.";
     APPLY_FAILED = "apply.failed", "An object is malformed, or the API server refused it.";
     APPLY_CONFLICT = "apply.conflict", "Another manager owns a field that the object would change.";
     LOGS_NONE = "logs.none", "Nothing could be collected from the target.";

@@ -7,14 +7,3 @@ scratch=/run/muster
 has() { command -v "$1" >/dev/null 2>&1; }
 # content FILE: prints the file, or nothing if it can't be read.
 content() { [ ! -e "$1" ] || cat "$1" 2>/dev/null || true; }
-
-# say KEY VALUE: adds a line to the reply.
-say() { printf '%s=%s\n' "$1" "$2"; }
-# say_lines KEY: says each line of the standard input.
-say_lines() { while IFS= read -r line || [ -n "$line" ]; do say "$1" "$line"; done; }
-# say_first KEY FILE: says the file's first line, without the cost of starting a process.
-say_first() {
-  line=
-  read -r line 2>/dev/null <"$2" || true
-  say "$1" "$line"
-}

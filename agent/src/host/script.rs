@@ -8,6 +8,7 @@ use std::time::Duration;
 use muster_ssh::quote;
 
 const PRELUDE: &str = include_str!("prelude.sh");
+const REPLY_FUNCTIONS: &str = include_str!("reply.sh");
 const DEFAULT_TIME_LIMIT: Duration = Duration::from_secs(60);
 
 /// A POSIX shell script with its inputs.
@@ -51,7 +52,11 @@ impl Script {
     /// Returns the whole script, ready for `sh`.
     pub(crate) fn text(&self) -> String {
         let body = compact(&self.parts.concat());
-        format!("{}{}{body}", compact(PRELUDE), self.inputs)
+        let mut prelude = compact(PRELUDE);
+        if body.contains("say") {
+            prelude += &compact(REPLY_FUNCTIONS);
+        }
+        format!("{prelude}{}{body}", self.inputs)
     }
 
     /// Returns the script in a subshell, so that it can run before another without affecting it.

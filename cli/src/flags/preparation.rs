@@ -25,7 +25,7 @@ pub(crate) struct PreparationFlags {
     /// A mirror of pkgs.k8s.io
     #[arg(long, value_name = "URL")]
     package_mirror: Option<MirrorUrl>,
-    /// A mirror of download.docker.com, where the RHEL family gets containerd
+    /// A mirror of download.docker.com, which has the package containerd.io
     #[arg(long, value_name = "URL")]
     containerd_mirror: Option<MirrorUrl>,
     /// The pause image [default: containerd's own]

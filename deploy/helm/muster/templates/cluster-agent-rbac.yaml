@@ -23,6 +23,7 @@
 {{- $rules = concat $rules (list
   `{apiGroups: [""], resources: [nodes], verbs: [patch, delete]}`
   `{apiGroups: [""], resources: [pods], verbs: [list]}`
+  `{apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}`
   `{apiGroups: [""], resources: [pods/eviction], verbs: [create]}`) }}
 {{- end }}
 {{- if $features.countPods }}
