@@ -61,7 +61,7 @@ impl TaskHandler for Site {
 impl TaskHandler for ClusterRegistry {
     async fn handle(&self, task: Task, slot: Slot) -> Ack {
         // A watch takes no claim, since it runs beside the site that holds it.
-        if let Work::Watch(order) = &task.work {
+        if let Some(order) = task.work.watch_order() {
             return monitor::watch(self, &task, order).await;
         }
         run_claimed(&self.own().agent, self, task, slot).await
@@ -112,7 +112,7 @@ fn site_can_run(work: &Work) -> bool {
 }
 
 fn cluster_can_run(work: &Work) -> bool {
-    matches!(work, Work::Watch(_)) || cluster_procedure(work).is_some()
+    work.watch_order().is_some() || cluster_procedure(work).is_some()
 }
 
 /// The first task of a kind's example job.

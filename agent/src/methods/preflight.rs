@@ -36,7 +36,19 @@ pub(crate) async fn for_task(
     let key = (task.attempt.task.job.clone(), method.map(Method::service));
     let cached = cluster.surveys.cell(key);
     let run = || preflight.run(settings.chosen_method().or(method));
-    cached.get_or_try_init(run).await.cloned()
+    let mut survey = cached.get_or_try_init(run).await?.clone();
+
+    // This depends on the task's own host, so it is not shared.
+    if let (Work::Join(order), Some(method)) = (&task.work, survey.method)
+        && !order.host.settings.labels_through_api(method).is_empty()
+    {
+        let purpose = "set labels that a kubelet may not set itself";
+        let needed = vec![Permission::new("patch", "nodes")];
+        survey
+            .checks
+            .push(cluster.check_permissions(purpose, needed).await?);
+    }
+    Ok(survey)
 }
 
 /// Returns the checks that `muster doctor` shows: those of the method that the settings choose, or

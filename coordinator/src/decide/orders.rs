@@ -3,6 +3,7 @@
 use muster_messages::call::Intent;
 use muster_messages::job::{Job, Join, Monitor, Until};
 use muster_messages::task::{Attempt, Role, Task, Work};
+use muster_messages::value::Labels;
 use muster_messages::watch::{Approval, Subject, WatchOrder};
 
 use super::job::JobRecord;
@@ -39,9 +40,27 @@ impl JobRecord {
             Job::Monitor(monitor) => self.watch_of_monitor(monitor, task)?,
             _ => return None,
         };
-        let work = Work::Watch(Box::new(order));
+        let order = Box::new(order);
+        let labels = self.labels_through_api(task).unwrap_or_default();
+        let work = if labels.is_empty() {
+            Work::Watch(order)
+        } else {
+            Work::WatchAndLabel { order, labels }
+        };
+
         let attempt = task.wanted_watch()?;
         self.task_for(self.cluster_role(), task.status.index, attempt, work)
+    }
+
+    /// Returns the labels that a task's watch sets. They come from the job, and never from a site.
+    fn labels_through_api(&self, task: &TaskRecord) -> Option<Labels> {
+        let index = task.status.index;
+        if let Job::Monitor(monitor) = &self.job {
+            return Some(monitor.machines.get(index)?.labels.clone());
+        }
+
+        let method = task.watch.as_ref()?.machine.method;
+        Some(self.job.host(index)?.settings.labels_through_api(method))
     }
 
     fn watch_of_join(&self, join: &Join, task: &TaskRecord) -> Option<WatchOrder> {

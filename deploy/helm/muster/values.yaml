@@ -65,6 +65,8 @@ features:
   # Reading cloudcore's token in this namespace, which must exist.
   keadmNamespace: ""
   approveCsrs: false
+  # Setting labels that a kubelet may not set itself, such as roles. It takes patch on every Node.
+  labelNodes: false
   # Reaching the Cluster API clusters in these namespaces. It takes get on every Secret there.
   workloadNamespaces: []
   # The same for the namespaces with the Secrets of Karmada's members.

@@ -32,6 +32,7 @@ pub(super) const NEWER_SETTINGS: &[&str] = &[
     "Join.hosts.nodeIp",
     "Join.keadm.noMqtt",
     "Join.sealedSettings",
+    "Monitor.machines.labels",
     "Render.ignorePreflightErrors",
     "Render.keadm.noMqtt",
     "Render.kubeletArgs",
@@ -44,8 +45,11 @@ pub(super) const NEWER_SETTINGS: &[&str] = &[
 /// The Secret with a workload cluster's user-data is stored in that cluster's manager.
 pub(super) const SECRET_IN_MANAGER: &str = "render.secret_in_manager";
 
+/// A join's labels that a kubelet may not set itself are set through the API.
+pub(super) const LABELS_THROUGH_API: &str = "join.labels_through_api";
+
 /// What a job can ask for with released fields, though an agent of the first release would not do it.
-const NEWER_BEHAVIORS: &[&str] = &[SECRET_IN_MANAGER];
+const NEWER_BEHAVIORS: &[&str] = &[LABELS_THROUGH_API, SECRET_IN_MANAGER];
 
 impl Feature {
     /// Returns the features of an agent that announces none.

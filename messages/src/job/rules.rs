@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::hash::Hash;
 
 use crate::document::{Field, Fields, Problem, Read};
-use crate::value::{NodeIp, NodeName, SiteName};
+use crate::value::{Labels, NodeIp, NodeName, SiteName};
 
 /// The items of a list in a job file that could be read.
 pub(super) struct Listed<T> {
@@ -72,6 +72,17 @@ pub(super) fn repeated_names<'a>(
         )
     };
     repeats(names, positions).into_iter().map(problem).collect()
+}
+
+/// Returns a problem for each label that would make a worker look like a control-plane node.
+pub(super) fn control_plane_labels(labels: &Labels) -> Vec<Problem> {
+    let fix =
+        "Muster adds only workers, and would never remove a Node with this label; leave it out";
+    labels
+        .keys()
+        .filter(|key| key.is_control_plane_role())
+        .map(|key| Problem::new(format!("labels.{key}"), fix))
+        .collect()
 }
 
 /// The place at which an agent connects to a machine. Different sites may use the same address.

@@ -6,13 +6,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::common::Common;
-use super::rules::{Location, repeated_locations, repeated_names, repeated_node_ips};
+use super::rules::{
+    Location, control_plane_labels, repeated_locations, repeated_names, repeated_node_ips,
+};
 use crate::document::{Field, Fields, Problem, Read};
 use crate::value::method::Method;
 use crate::value::ssh_access::SshAccess;
 use crate::value::{
-    Address, HostKey, HostPort, Invalid, KubeadmCheck, KubeletArgs, Labels, NodeIp, NodeName,
-    SiteName, Taint,
+    Address, HostKey, HostPort, Invalid, KubeadmCheck, KubeletArgs, LabelKey, Labels, NodeIp,
+    NodeName, SiteName, Taint,
 };
 
 /// The most hosts that one job or one inventory may list.
@@ -103,16 +105,20 @@ impl HostSettings {
     pub fn problems_with(&self, method: Method) -> Vec<Problem> {
         match method {
             Method::Keadm => self.keadm_problems(),
-            Method::Kubeadm => {
-                let fix = "a kubelet may not set this label on its own Node; \
-                           use kubectl label after the join";
-                self.labels
-                    .keys()
-                    .filter(|key| key.is_refused_by_kubelet())
-                    .map(|key| Problem::new(format!("labels.{key}"), fix))
-                    .collect()
-            }
+            Method::Kubeadm => control_plane_labels(&self.labels),
         }
+    }
+
+    /// Returns the labels that a node of `method` can't give itself, which are set through the API.
+    pub fn labels_through_api(&self, method: Method) -> Labels {
+        let mut labels = self.labels.clone();
+        labels.retain(|key, _| method == Method::Kubeadm && key.is_refused_by_kubelet());
+        labels
+    }
+
+    /// Returns whether a kubelet could not give itself one of the labels.
+    pub(super) fn has_reserved_label(&self) -> bool {
+        self.labels.keys().any(LabelKey::is_refused_by_kubelet)
     }
 
     /// Returns these settings merged over `defaults`.

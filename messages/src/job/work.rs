@@ -7,7 +7,7 @@ use super::kinds::{ApplyOrder, Job, JoinOrder, LeaveOrder, LogsOrder, RenderOrde
 use super::target::Host;
 use super::watch_order::WatchOrder;
 use crate::check::Waiver;
-use crate::value::{Ip, NodeName, Selector};
+use crate::value::{Ip, Labels, NodeName, Selector};
 
 /// What a task tells its agent to do.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -43,6 +43,13 @@ pub enum Work {
         /// The machine's address.
         address: Ip,
     },
+    /// For a cluster agent: the same as [`Self::Watch`], but label the Node before it counts as Ready.
+    WatchAndLabel {
+        /// The machine to watch for.
+        order: Box<WatchOrder>,
+        /// The labels to set on its Node.
+        labels: Labels,
+    },
     /// Work that only a newer coordinator knows.
     #[serde(other)]
     Unknown,
@@ -74,6 +81,14 @@ impl Job {
 }
 
 impl Work {
+    /// Returns the order of either kind of watch.
+    pub fn watch_order(&self) -> Option<&WatchOrder> {
+        match self {
+            Self::Watch(order) | Self::WatchAndLabel { order, .. } => Some(order),
+            _ => None,
+        }
+    }
+
     /// Returns the waivers that this work's own settings imply, beyond those of its job.
     pub fn implied_waivers(&self) -> Vec<Waiver> {
         match self {
@@ -97,6 +112,7 @@ impl Work {
             }),
             Self::Join(_)
             | Self::Watch(_)
+            | Self::WatchAndLabel { .. }
             | Self::Render(_)
             | Self::Nodes { .. }
             | Self::Apply(_)

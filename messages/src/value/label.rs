@@ -43,6 +43,12 @@ fn label_key(text: &str) -> Checked {
 }
 
 impl LabelKey {
+    /// Returns whether this label marks a Node as part of the control plane.
+    pub(crate) fn is_control_plane_role(&self) -> bool {
+        let role = self.strip_prefix("node-role.kubernetes.io/");
+        matches!(role, Some("control-plane" | "master"))
+    }
+
     /// Returns whether a kubelet exits when it is told to set this label on its own Node.
     pub(crate) fn is_refused_by_kubelet(&self) -> bool {
         let Some((domain, _name)) = self.split_once('/') else {

@@ -2,6 +2,7 @@
 
 mod api_server;
 mod kubelet;
+mod labels;
 mod secret_settings;
 
 use serde_json::Value;

@@ -106,7 +106,9 @@ impl<'a> Join<'a> {
         self.check_host_settings(&plan)?;
         self.cluster_ca = self.fetch_cluster_ca(&plan).await?;
         if self.claim.is_dry_run() {
-            return Ok(Outcome::Planned(self.describe(&plan).await?));
+            let mut steps = self.describe(&plan).await?;
+            steps.extend(self.describe_labels(&plan));
+            return Ok(Outcome::Planned(steps));
         }
 
         if self.will_install && plan.intent != Intent::Keep {
@@ -168,6 +170,24 @@ impl<'a> Join<'a> {
             }
             answer => answer,
         }
+    }
+
+    /// Describes the labels that the cluster agent's watch will set, if there are any.
+    fn describe_labels(&self, plan: &Plan) -> Option<String> {
+        let labels = self.order.host.settings.labels_through_api(plan.method);
+        if labels.is_empty() {
+            return None;
+        }
+
+        let pairs: Vec<_> = labels
+            .iter()
+            .map(|(key, value)| format!("{key}={value}"))
+            .collect();
+        Some(format!(
+            "label the Node {} with {}",
+            plan.name,
+            pairs.join(", ")
+        ))
     }
 
     /// Fails if the join command could not apply the host's own settings.

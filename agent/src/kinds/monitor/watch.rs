@@ -1,17 +1,19 @@
 //! The cluster agent's watch on one machine. Only a watch can report that a machine has joined.
 //!
 //! It reports each change of the machine's Node and CSRs, approves the CSRs that pass the rules,
-//! and has a join's bootstrap tokens deleted.
+//! sets the job's labels, and has a join's bootstrap tokens deleted.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use jiff::Timestamp;
 use muster_cluster::Error;
 use muster_cluster::csr::Request;
 use muster_cluster::node_cache::{Gap, Reader};
+use muster_cluster::nodes::NodeSummary;
 use muster_messages::call::{AttemptStatus, CallBody};
-use muster_messages::failure::describe;
-use muster_messages::task::Task;
+use muster_messages::failure::{Code, Failure, describe};
+use muster_messages::task::{Task, Work};
 use muster_messages::watch::{Observation, ProbeFindings, Subject, WatchOrder};
 use tokio::time::Instant;
 
@@ -176,6 +178,12 @@ impl<'a> Watch<'a> {
         {
             return None;
         }
+
+        if let Some(node) = found.ready_node()
+            && let Err(problem) = self.label(node).await
+        {
+            return Some(problem.into());
+        }
         Some(Assessment::of(self.task, self.order, found, csr_refusal))
     }
 
@@ -194,6 +202,29 @@ impl<'a> Watch<'a> {
             self.deleted_tokens_early = self.delete_tokens().await.is_ok();
         }
         Ok(())
+    }
+
+    /// Sets the task's labels, if `node` is its machine's. The error is what to report instead.
+    async fn label(&self, node: &NodeSummary) -> Result<(), Observation> {
+        let Work::WatchAndLabel { labels, .. } = &self.task.work else {
+            return Ok(());
+        };
+        if let Subject::Probed { machine_id, .. } = &self.order.subject
+            && node.machine_id != *machine_id
+        {
+            return Ok(());
+        }
+
+        let labels = labels
+            .iter()
+            .map(|(key, value)| (key.to_string(), value.to_string()));
+        let labels = labels.collect();
+        let api = &self.cluster.api;
+        match api.retry(|| api.label_node(node, &labels)).await {
+            Ok(()) => Ok(()),
+            Err(error) if error.is_transient() => Err(Observation::Blind(describe(&error))),
+            Err(error) => Err(Observation::Refused(unlabeled(node, &labels, &error))),
+        }
     }
 
     /// Deletes the bootstrap tokens of this attempt and of earlier ones, if the task mints any.
@@ -236,6 +267,33 @@ fn is_news(observation: &Observation, last_sent: Option<&Observation>) -> bool {
         (Observation::Blind(_), Some(Observation::Blind(_))) => false,
         _ => last_sent != Some(observation),
     }
+}
+
+/// Explains why a Ready Node lacks its labels.
+fn unlabeled(node: &NodeSummary, labels: &BTreeMap<String, String>, error: &Error) -> Failure {
+    let name = &node.name;
+    let pairs: Vec<_> = labels
+        .iter()
+        .map(|(key, value)| format!("{key}={value}"))
+        .collect();
+    let remedy = match error {
+        Error::Forbidden { .. } => {
+            "grant patch on nodes to the kubeconfig's user (features.labelNodes in the Helm chart)"
+        }
+        _ => "fix what the API server objects to",
+    };
+
+    Failure::new(
+        Code::NODE_LABELS,
+        format!(
+            "the Node {name} is Ready, but lacks its labels: {}",
+            describe(error)
+        ),
+        format!(
+            "{remedy} and run the job again, or run `kubectl label node {name} --overwrite {}`",
+            pairs.join(" ")
+        ),
+    )
 }
 
 fn forbidden(operation: &str, reason: String) -> Observation {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use muster_messages::cluster_op::KubeadmEndpoint;
 use muster_messages::document::Problem;
-use muster_messages::job::{HostSettings, JoinSettings};
+use muster_messages::job::{HostSettings, JoinSettings, Method};
 use muster_messages::value::KubeadmCheck;
 use muster_render::package;
 use serde_json::{Value, json};
@@ -177,10 +177,12 @@ fn kubelet_arguments<'a>(node: &NewNode<'a>) -> BTreeMap<&'a str, String> {
         arguments.insert("hostname-override", node.name.to_string());
     }
 
+    let through_api = node.host.labels_through_api(Method::Kubeadm);
     let labels: Vec<_> = node
         .host
         .labels
         .iter()
+        .filter(|(key, _)| !through_api.contains_key(*key))
         .map(|(key, value)| format!("{key}={value}"))
         .collect();
     if !labels.is_empty() {

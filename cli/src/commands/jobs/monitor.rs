@@ -3,11 +3,11 @@
 use muster_client::Agents;
 use muster_messages::job::{Job, Monitor, Until};
 use muster_messages::task::Role;
-use muster_messages::value::SiteName;
+use muster_messages::value::{LabelKey, LabelValue, SiteName};
 
 use crate::display::{self, JobLayout, WIDEST_STAGE};
 use crate::error::{Result, Status};
-use crate::flags::{GlobalFlags, SubmitFlags, parse_private, parse_targets};
+use crate::flags::{GlobalFlags, SubmitFlags, parse_pair, parse_private, parse_targets};
 use crate::run::{JobHandler, run_job};
 
 #[derive(clap::Args)]
@@ -24,6 +24,9 @@ pub(crate) struct Args {
     /// The user whose first client CSRs may be approved, such as system:bootstrap:TOKEN_ID
     #[arg(long, value_name = "USER")]
     bootstrapper: Option<String>,
+    /// A label to set on the Nodes once they are Ready; each machine needs its NAME; may be repeated
+    #[arg(long = "label", value_name = "K=V", value_parser = parse_pair::<LabelKey, LabelValue>)]
+    labels: Vec<(LabelKey, LabelValue)>,
     /// The site whose agents probe the machines [default: named after the cluster]
     #[arg(long, value_name = "NAME")]
     site: Option<SiteName>,
@@ -34,6 +37,9 @@ pub(crate) struct Args {
 pub(super) async fn run(args: Args, global: &GlobalFlags) -> Result<Status> {
     let mut monitor = Monitor::default();
     monitor.machines = parse_targets(&args.machines)?;
+    for machine in &mut monitor.machines {
+        machine.labels = args.labels.iter().cloned().collect();
+    }
     monitor.until = args.until;
     monitor.approve_csrs = args.approve_csrs;
     monitor.bootstrapper = parse_private(args.bootstrapper)?;

@@ -19,6 +19,10 @@
   `{apiGroups: [certificates.k8s.io], resources: [certificatesigningrequests/approval], verbs: [update]}`
   `{apiGroups: [certificates.k8s.io], resources: [signers], resourceNames: [kubernetes.io/kube-apiserver-client-kubelet, kubernetes.io/kubelet-serving], verbs: [approve]}`) }}
 {{- end }}
+{{- if $features.labelNodes }}
+{{- $rules = concat $rules (list
+  `{apiGroups: [""], resources: [nodes], verbs: [patch]}`) }}
+{{- end }}
 {{- if $features.leave }}
 {{- $rules = concat $rules (list
   `{apiGroups: [""], resources: [nodes], verbs: [patch, delete]}`

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::document::{Field, Fields, Problem};
 use crate::host::Route;
 use crate::job::common::{Common, DEFAULT_CONCURRENCY, DEFAULT_TIMEOUT};
-use crate::job::feature::Feature;
+use crate::job::feature::{Feature, LABELS_THROUGH_API};
 use crate::job::is_default;
 use crate::job::join_settings::JoinSettings;
 use crate::job::rules::{note_all, positions_of, read_targets, retain_at, under};
@@ -82,6 +82,14 @@ impl Join {
     /// Returns the site whose agents reach one of the job's hosts.
     pub(in crate::job) fn site_of(&self, host: &Host) -> SiteName {
         self.host_list().site_of(host)
+    }
+
+    /// Returns whether some label would be set through the API, unless the method turns out as keadm.
+    fn may_label_through_api(&self) -> bool {
+        let own = self.hosts.iter().map(|host| &host.settings);
+        let mut all = own.chain([&self.defaults]);
+        self.settings.chosen_method() != Some(Method::Keadm)
+            && all.any(HostSettings::has_reserved_label)
     }
 
     fn host_list(&self) -> HostList<'_> {
@@ -206,6 +214,9 @@ impl JobSpec for Join {
 
         let mut features = Feature::for_fields("Join.defaults", self.defaults.newer_fields());
         features.extend(Feature::for_fields("Join.hosts", own));
+        if self.may_label_through_api() {
+            features.push(Feature::named(LABELS_THROUGH_API));
+        }
         if self.settings.keadm.no_mqtt {
             features.push(Feature::named("Join.keadm.noMqtt"));
         }

@@ -10,15 +10,17 @@ use serde::{Deserialize, Serialize};
 use crate::document::{Field, Fields, Problem, Read};
 use crate::host::Route;
 use crate::job::common::Common;
+use crate::job::feature::Feature;
 use crate::job::is_default;
 use crate::job::rules::{
-    Location, note_all, positions_of, read_targets, repeated_locations, repeated_names, retain_at,
+    Location, control_plane_labels, note_all, positions_of, read_targets, repeated_locations,
+    repeated_names, retain_at, under,
 };
 use crate::job::spec::{Completion, JobSpec, Placement, Policy, Sealed, SshSettings};
 use crate::job::step::Step;
 use crate::job::target::{Host, Target};
 use crate::value::ssh_access::SshAccess;
-use crate::value::{Address, Invalid, Ip, KubeUser, NodeName, Period, SiteName, choice};
+use crate::value::{Address, Invalid, Ip, KubeUser, Labels, NodeName, Period, SiteName, choice};
 
 pub(super) const EXAMPLE: &str = "machines: [{name: till-1, address: 192.0.2.1}]";
 
@@ -112,6 +114,10 @@ impl Monitor {
     fn problems_at(&self, positions: &[usize]) -> Vec<Problem> {
         let mut problems = self.unused_settings();
         problems.extend(self.missing_names(positions));
+        for (machine, position) in self.machines.iter().zip(positions) {
+            let own = control_plane_labels(&machine.labels);
+            problems.extend(under(&format!("machines[{position}]"), own));
+        }
 
         let names = self.machines.iter().map(|machine| machine.name.as_ref());
         problems.extend(repeated_names("machines", names, positions));
@@ -135,7 +141,7 @@ impl Monitor {
             problems.push(Problem::new("concurrency", fix));
         }
         if self.common.dry_run {
-            let fix = "a Monitor has no dry run; without approveCsrs it changes nothing";
+            let fix = "a Monitor has no dry run; without approveCsrs and labels it changes nothing";
             problems.push(Problem::new("dryRun", fix));
         }
         if self.bootstrapper.is_some() && !self.approve_csrs {
@@ -164,6 +170,10 @@ impl Monitor {
             } else if self.approve_csrs {
                 let fix = "a CSR is approved only for a name that you give; \
                            write NAME=IP, or add name";
+                problems.push(Problem::new(field + ".name", fix));
+            } else if !machine.labels.is_empty() {
+                let fix =
+                    "a Node is labeled only by a name that you give; write NAME=IP, or add name";
                 problems.push(Problem::new(field + ".name", fix));
             } else if sites_by_address[&machine.address].len() > 1 {
                 // Sites reuse addresses, and a Node does not say which site it is in.
@@ -226,6 +236,17 @@ impl JobSpec for Monitor {
     fn ssh_mut(&mut self) -> Option<SshSettings<'_>> {
         None
     }
+
+    fn newer_settings(&self) -> Vec<Feature> {
+        if self
+            .machines
+            .iter()
+            .all(|machine| machine.labels.is_empty())
+        {
+            return Vec::new();
+        }
+        vec![Feature::named("Monitor.machines.labels")]
+    }
 }
 
 /// A machine that is joining.
@@ -247,6 +268,9 @@ pub struct MonitorTarget {
     /// The site whose agents probe it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub site: Option<SiteName>,
+    /// Labels to set on its Node once that is Ready. The machine then needs its name.
+    #[serde(default, skip_serializing_if = "Labels::is_empty")]
+    pub labels: Labels,
 }
 
 impl MonitorTarget {
@@ -257,6 +281,7 @@ impl MonitorTarget {
             address,
             other_addresses: Vec::new(),
             site: None,
+            labels: Labels::new(),
         }
     }
 }
@@ -269,6 +294,7 @@ impl Read for MonitorTarget {
                 address: fields.optional("address"),
                 other_addresses: fields.or_default("otherAddresses"),
                 site: fields.optional("site"),
+                labels: fields.or_default("labels"),
             })
         })
     }
@@ -291,6 +317,7 @@ impl FromStr for MonitorTarget {
             address: addresses.next().map(str::parse).transpose()?,
             other_addresses: addresses.map(str::parse).collect::<Result<_, _>>()?,
             site: None,
+            labels: Labels::new(),
         })
     }
 }

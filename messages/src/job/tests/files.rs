@@ -103,12 +103,12 @@ fn a_host_overrides_defaults_and_merges() {
 
 #[test]
 fn a_method_refuses_what_it_cannot_do() {
-    let labels = "method: kubeadm\nkeadm: {certPort: 1}\nhosts:\n- address: h\n  labels:\n    node-role.kubernetes.io/x: ''";
+    let labels = "method: kubeadm\nkeadm: {certPort: 1}\nhosts:\n- address: h\n  labels:\n    node-role.kubernetes.io/master: ''";
     assert_eq!(
         places(&parse(labels).unwrap_err()),
         [
             (4, "keadm"),
-            (8, "hosts[0].labels.node-role.kubernetes.io/x")
+            (8, "hosts[0].labels.node-role.kubernetes.io/master")
         ]
     );
     let taints = "method: keadm\ndefaults: {taints: ['a:NoExecute']}\nhosts: [{address: h}]";

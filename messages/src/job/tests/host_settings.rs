@@ -93,3 +93,19 @@ fn each_newer_setting_keeps_an_older_agent_away() {
         }
     }
 }
+
+#[test]
+fn a_label_for_the_api_needs_newer_agents_unless_edgecore_sets_it() {
+    let needs_newer = |fields: &str| {
+        let job = parse("Join", &format!("{fields}, hosts: [{{address: a}}]")).unwrap();
+        !job.required_features()
+            .is_subset(&Feature::of_first_release())
+    };
+    let role = "defaults: {labels: {node-role.kubernetes.io/worker: ''}}";
+
+    assert!(needs_newer(role));
+    assert!(!needs_newer(&format!("method: keadm, {role}")));
+    assert!(!needs_newer(
+        "defaults: {labels: {node.kubernetes.io/pool: a}}"
+    ));
+}

@@ -12,7 +12,7 @@ use muster_client::Client;
 use muster_messages::job::{Job, Monitor, MonitorTarget, Render, RenderTarget};
 use muster_messages::sealed::RenderInputs;
 use muster_messages::task::{QueueScope, Role};
-use muster_messages::value::{Ip, Period};
+use muster_messages::value::{Ip, Labels, Period};
 use serde_bytes::ByteBuf;
 use serde_json::json;
 
@@ -32,7 +32,7 @@ const TIMEOUT: Period = Period::minutes(15);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Then follow the machines until they are Ready; needs --out or --secret
+    /// Then follow the machines until they are Ready, and set the labels that a kubelet may not; needs --out or --secret
     #[arg(long)]
     monitor: bool,
     #[command(flatten)]
@@ -65,13 +65,15 @@ pub(super) async fn run(
     if !then_monitor || status != Status::Success {
         return Ok(status);
     }
-    let monitor = monitor_job(rendering.job);
+    let monitor = monitor_job(rendering.job, rendering.later_labels);
     run_job(monitor, monitor_handler, &JobOptions::default(), global).await
 }
 
 /// A checked `Render` job, with its local inputs and the place for its results.
 struct Rendering {
     job: Render,
+    /// With `--monitor`, each machine's labels that its kubelet may not set itself.
+    later_labels: Vec<Labels>,
     inputs: RenderInputs,
     output: OutputFlags,
     /// The key to which an agent encrypts the user-data. It exists only in this process.
@@ -89,6 +91,11 @@ impl Rendering {
         }
 
         let mut job = args.render.into_job()?;
+        let later_labels = if args.monitor {
+            job.take_labels_through_api()
+        } else {
+            Vec::new()
+        };
         let inputs = args.inputs.read(job.settings.profile)?;
         output.write_into(&mut job);
         output.prepare(&job)?;
@@ -108,6 +115,7 @@ impl Rendering {
         }
         Ok(Self {
             job,
+            later_labels,
             inputs,
             output,
             key,
@@ -214,15 +222,16 @@ fn note_findings(job: &JobView) {
     }
 }
 
-/// Returns the job that follows these machines until they are Ready.
-fn monitor_job(render: Render) -> Job {
+/// Returns the job that follows these machines until they are Ready, and sets their labels.
+fn monitor_job(render: Render, labels: Vec<Labels>) -> Job {
     let mut monitor = Monitor::default();
     monitor.common.cluster = render.common.cluster;
     monitor.common.managed = render.common.managed;
 
-    for machine in render.machines {
+    for (machine, labels) in render.machines.into_iter().zip(labels) {
         let address = static_address(&machine);
-        let target = MonitorTarget::named(machine.name, address);
+        let mut target = MonitorTarget::named(machine.name, address);
+        target.labels = labels;
         monitor.machines.push(target);
     }
     Job::Monitor(monitor)

@@ -19,7 +19,7 @@ use crate::job::rules::{note_all, positions_of, read_targets, repeated_names, re
 use crate::job::spec::{Completion, JobSpec, Placement, Policy, Sealed, SshSettings};
 use crate::job::step::Step;
 use crate::job::target::{Host, Target};
-use crate::value::{Managed, NodeName, SiteName};
+use crate::value::{LabelKey, Labels, Managed, NodeName, SiteName};
 
 pub(super) const EXAMPLE: &str = "profile: kubeadm\nmachines: [{name: till-1}]";
 
@@ -71,6 +71,31 @@ impl Render {
             machine: self.machines.get(index)?.clone(),
             settings: self.settings.clone(),
         })
+    }
+
+    /// Removes the labels that a kubelet may not set itself, and returns those of each machine.
+    ///
+    /// User-data can't hold them, so a `Monitor` job must set them.
+    pub fn take_labels_through_api(&mut self) -> Vec<Labels> {
+        let Some(method) = self.settings.profile.method() else {
+            return vec![Labels::new(); self.machines.len()];
+        };
+
+        let mut taken = Vec::new();
+        for machine in &mut self.machines {
+            let mut labels = self
+                .settings
+                .host_settings(machine)
+                .labels_through_api(method);
+            // These stay in the job, which is then refused.
+            labels.retain(|key, _| !key.is_control_plane_role());
+            machine.labels.retain(|key, _| !labels.contains_key(key));
+            taken.push(labels);
+        }
+
+        let is_taken = |key: &LabelKey| taken.iter().any(|labels| labels.contains_key(key));
+        self.settings.labels.retain(|key, _| !is_taken(key));
+        taken
     }
 
     /// Returns the job's problems, given each machine's position in the file.

@@ -5,7 +5,9 @@ use super::settings::Profile::{self, Keadm, Kubeadm, Openshift, OpenshiftLegacy}
 use super::settings::RenderSettings;
 use crate::document::Problem;
 use crate::job::is_default;
+use crate::job::target::HostSettings;
 use crate::value::Ip;
+use crate::value::method::Method;
 
 /// The profiles whose machines join with kubeadm or keadm.
 const JOINING: &[Profile] = &[Kubeadm, Keadm];
@@ -39,7 +41,7 @@ pub(super) fn check_settings(settings: &RenderSettings) -> Vec<Problem> {
         }
     }
     if let Some(method) = settings.profile.method() {
-        problems.extend(settings.shared_settings().problems_with(method));
+        problems.extend(check_host_settings(&settings.shared_settings(), method));
     }
     problems
 }
@@ -76,7 +78,24 @@ pub(super) fn check_machine(machine: &RenderTarget, profile: Profile) -> Vec<Pro
     }
 
     if let Some(method) = profile.method() {
-        problems.extend(machine.own_settings().problems_with(method));
+        problems.extend(check_host_settings(&machine.own_settings(), method));
+    }
+    problems
+}
+
+/// Returns a problem for each setting that a machine can't apply by itself.
+fn check_host_settings(host: &HostSettings, method: Method) -> Vec<Problem> {
+    let mut problems = host.problems_with(method);
+
+    for (key, value) in host.labels_through_api(method) {
+        if !key.is_control_plane_role() {
+            let fix = format!(
+                "a kubelet may not set this label itself; add --monitor to `muster render`, which \
+                 sets it once the Node is Ready; or leave it out here, and run `muster monitor \
+                 NAME= --label {key}={value}` before the machine boots"
+            );
+            problems.push(Problem::new(format!("labels.{key}"), fix));
+        }
     }
     problems
 }
