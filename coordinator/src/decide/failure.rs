@@ -103,9 +103,10 @@ pub(super) fn no_work(job: &JobRecord) -> Ending {
 }
 
 /// Ends a task whose stored record can't be read.
-pub(super) fn record_lost(cause: &str) -> Ending {
+pub(super) fn record_lost(job: &JobRecord, cause: &str) -> Ending {
     let message = format!("the task's record in the store can't be read: {cause}");
-    let fix = "check the target, and run `muster retry JOB` if its work is not done";
+    let id = &job.id;
+    let fix = format!("check the target, and run `muster retry {id}` if its work is not done");
     Ending::unknown(Failure::new(Code::STORE_DAMAGED, message, fix))
 }
 

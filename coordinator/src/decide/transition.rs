@@ -112,7 +112,7 @@ impl TaskRecord {
         task.status.changed = true;
 
         let mut transition = Transition { task, job, now };
-        transition.fail(failure::record_lost(cause));
+        transition.fail(failure::record_lost(job, cause));
         transition.task
     }
 

@@ -78,7 +78,7 @@ fn a_host_that_was_reset_or_is_in_another_cluster_joins_after_a_leave() {
 
     let other_user = User::on(&other);
     let fix = other_user.fails(&join, "host.other_cluster");
-    paste_leave(&user, &format!("{} fix-mover", fix.command("muster leave")));
+    paste_leave(&user, &fix.command("muster leave"));
     other_user.passes(&join);
     other.assert_joined(&host);
     assert_eq!(cluster.node(&host.name), None);

@@ -173,7 +173,7 @@ impl Render<'_> {
             Ok(Some(_)) => Some(Check::warning(
                 Code::NODE_NAME_TAKEN,
                 format!("a Node {name} exists, so this machine could not join"),
-                "take that node out with `muster leave` before the machine boots",
+                format!("take that node out with `muster leave {name}` before the machine boots"),
             )),
             Ok(None) | Err(_) => None,
         }

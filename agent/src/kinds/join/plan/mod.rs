@@ -158,7 +158,7 @@ fn other_cluster(Membership { name, method, .. }: &Membership) -> Failure {
     Failure::new(
         Code::HOST_OTHER_CLUSTER,
         format!("the host has joined another cluster, as {name}, with {method}"),
-        "check the kubeconfig, or run `muster leave` on that cluster first",
+        format!("check the kubeconfig, or run `muster leave {name}` on that cluster first"),
     )
 }
 
