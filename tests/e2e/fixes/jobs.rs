@@ -103,7 +103,7 @@ fn damaged_records_are_deleted_and_their_task_is_retried() {
     let fix = Fix::in_reply(&api.wait_for_end(&job), "store.damaged");
 
     let site = ScriptedAgent::site("default").start(&fleet);
-    let retry = fix.command("muster retry").replace("JOB", &job);
+    let retry = fix.command("muster retry");
     let retry = Process::start(&mut user.shell(&retry));
     site.next_task().succeed();
     retry.wait().exits(0);
