@@ -60,7 +60,8 @@ pub(crate) trait JoinMethod: Sync {
 
     /// Returns a script that runs the join command's own checks and changes nothing, if it has any.
     ///
-    /// The script says `error` with `NAME: MESSAGE` for each check that fails.
+    /// The script says `error` with `NAME: MESSAGE` for each check that fails, and
+    /// `service_error` if the node's service would refuse its flags.
     fn rehearsal(&self, _node: &NewNode<'_>) -> Option<Script> {
         None
     }

@@ -43,11 +43,11 @@ impl CallContext<'_> {
     fn has_current_agents(&self, agent: &str) -> bool {
         let job = self.view.record();
         let site = &self.view.targets[self.index].site;
-        let required = job.job.required_features();
+        let required = &self.view.required_features;
 
         let presence = &self.handler.presence;
-        let outdated = presence.outdated_agents(&job.lane, &required);
-        presence.supports(job.queue(self.expected_role()), agent, &required)
+        let outdated = presence.outdated_agents(&job.lane, required);
+        presence.supports(job.queue(self.expected_role()), agent, required)
             && job
                 .outdated_agent_for(self.index, site, &outdated)
                 .is_none()

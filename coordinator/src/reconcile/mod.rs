@@ -191,7 +191,7 @@ impl Reconciler {
         let online = self.presence.online_roles(&job.lane);
         let outdated = self
             .presence
-            .outdated_agents(&job.lane, &job.job.required_features());
+            .outdated_agents(&job.lane, &self.view.required_features);
         let due = decide::schedule(
             &job,
             &tasks,

@@ -1,12 +1,13 @@
 //! One job and its tasks, as this coordinator last saw them.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 
 use muster_messages::api::JobInfo;
 use muster_messages::failure::Failure;
 use muster_messages::host::Machine;
-use muster_messages::job::Target;
+use muster_messages::job::{Feature, Target};
 use muster_messages::value::JobId;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
@@ -24,6 +25,8 @@ type Latest<T> = watch::Sender<Stored<Arc<T>>>;
 pub(crate) struct JobView {
     pub(crate) id: JobId,
     pub(crate) targets: Vec<Target>,
+    /// What the job needs of its agents. Working it out takes a pass over all hosts.
+    pub(crate) required_features: BTreeSet<Feature>,
     record: Latest<JobRecord>,
     tasks: Vec<TaskView>,
     changed: Notify,
@@ -49,6 +52,7 @@ impl JobView {
         Self {
             id: record.value.id.clone(),
             targets,
+            required_features: record.value.job.required_features(),
             record: watch::Sender::new(record),
             tasks,
             changed: Notify::new(),

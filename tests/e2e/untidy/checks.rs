@@ -114,6 +114,12 @@ fn what_would_fail_the_join_fails_the_dry_run() {
                 "kubelet-client-current.pem",
                 None,
             ),
+            failed(
+                "echo KUBELET_EXTRA_ARGS=--network-plugin=cni >/etc/default/kubelet",
+                "join.failed",
+                "unknown flag: --network-plugin",
+                Some("rm /etc/default/kubelet"),
+            ),
             // Only kubeadm's own checks know of this one.
             failed(
                 "mv /usr/sbin/losetup /root",

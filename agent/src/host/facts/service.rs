@@ -60,6 +60,11 @@ impl Service {
         Some(words.next().unwrap_or_default())
     }
 
+    /// Returns the flags that the administrator gives the kubelet, as in `/etc/default/kubelet`.
+    pub(crate) fn extra_kubelet_flags(&self) -> &str {
+        self.get("KUBELET_EXTRA_ARGS")
+    }
+
     /// Returns a proxy variable as a Go program reads it: in upper case, or else in lower case.
     pub(crate) fn proxy_variable(&self, name: &str) -> Option<&str> {
         let values = [self.get(name), self.get(&name.to_lowercase())];

@@ -161,7 +161,7 @@ fn node_registration(node: &NewNode<'_>, api_version: &str) -> Value {
 }
 
 /// Returns the names and values of the kubelet's extra flags. The job's own take precedence.
-fn kubelet_arguments<'a>(node: &NewNode<'a>) -> BTreeMap<&'a str, String> {
+pub(super) fn kubelet_arguments<'a>(node: &NewNode<'a>) -> BTreeMap<&'a str, String> {
     let mut arguments = BTreeMap::new();
     for (name, value) in waivers::kubelet_arguments(node) {
         arguments.insert(name, value.to_owned());

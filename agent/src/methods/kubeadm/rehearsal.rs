@@ -2,7 +2,7 @@
 
 use muster_messages::value::KubeadmCheck;
 
-use super::waivers;
+use super::{join, waivers};
 use crate::host::Script;
 use crate::methods::interface::NewNode;
 use crate::methods::runtime::RuntimeChoice;
@@ -22,8 +22,15 @@ pub(super) fn script(node: &NewNode<'_>) -> Script {
         waivers::ignored_checks(node).join(",")
     };
 
+    let mut flags = String::new();
+    for (name, value) in join::kubelet_arguments(node) {
+        flags += &format!("--{name}={value} ");
+    }
+    flags += node.facts.service("kubelet").extra_kubelet_flags();
+
     Script::new("run kubeadm's checks", include_str!("rehearsal.sh"))
         .with("name", node.name)
         .with("socket", &socket.unwrap_or_default())
         .with("ignored", &ignored)
+        .with("flags", &flags)
 }

@@ -105,7 +105,17 @@ impl Join<'_> {
                 format!("fix that, or add --ignore-preflight-errors {name}"),
             )
         });
-        Ok(checks.collect())
+        let mut checks: Vec<_> = checks.collect();
+
+        if let Some(error) = reply.get("service_error") {
+            let service = method.service();
+            checks.push(Check::failed(
+                Code::JOIN_FAILED,
+                format!("{service} refuses its flags: {error}"),
+                format!("correct --kubelet-arg, or the file that `systemctl cat {service}` names"),
+            ));
+        }
+        Ok(checks)
     }
 
     /// Warns if the API server can't reach the kubelet that has just joined.
