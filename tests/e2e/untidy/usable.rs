@@ -70,3 +70,26 @@ fn a_service_that_crashes_after_its_join_command_has_ended_is_named_early() {
     let message = &run.exits(1).json()["tasks"][0]["failure"]["message"];
     assert_has(message.as_str().unwrap(), "/dev/kmsg");
 }
+
+#[test]
+#[ignore = "slow"]
+fn a_webhook_that_keeps_the_node_out_is_named_early() {
+    needs_lab!();
+    let cluster = Cluster::own("guarded");
+    let host = Host::new("unwelcome");
+    let muster = Muster::on(&cluster);
+    cluster.apply(
+        "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration,
+          metadata: {name: gate}, webhooks: [{name: gate.example.test, sideEffects: None,
+          admissionReviewVersions: [v1], clientConfig: {service: {namespace: default, name: gone}},
+          rules: [{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [nodes]}]}]}",
+    );
+
+    let run = muster.join(&host.arg()).exits(1);
+    let message = &run.json()["tasks"][0]["failure"]["message"];
+    assert_has(message.as_str().unwrap(), "gate.example.test");
+
+    cluster.kubectl("delete validatingwebhookconfiguration gate");
+    muster.join(&host.arg()).exits(0);
+    cluster.assert_joined(&host);
+}

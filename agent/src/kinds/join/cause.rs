@@ -54,6 +54,20 @@ pub(super) fn crash_loop(method: Method, journal: &[String]) -> Failure {
     )
 }
 
+/// Explains a Node that the API server will not create, in the API server's own words.
+pub(super) fn registration_refused(journal: &[String]) -> Failure {
+    let mut lines = journal.iter();
+    let line = lines.rfind(|line| line.contains("Unable to register node"));
+    let error = line.and_then(|line| line.split_once(" err="));
+    let cause = error.map_or("see the journal", |(_, error)| error);
+
+    Failure::new(
+        Code::NODE_NEVER_REGISTERED,
+        format!("the API server refuses to register the Node: {cause}"),
+        "fix the admission webhook or policy that refuses it, and run the job again",
+    )
+}
+
 fn failed(message: String, fix: &str) -> Failure {
     Failure::new(Code::JOIN_FAILED, message, format!("{fix} and {RUN_AGAIN}"))
 }

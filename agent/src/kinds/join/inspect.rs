@@ -49,6 +49,7 @@ impl Join<'_> {
             }
         };
         checks.extend(self.preflight(&survey, &facts, plan.as_ref()).await?);
+        let first_failure = checks.iter().find_map(Check::failure);
         for check in &mut checks {
             check.waive(&self.claim.task.waive);
         }
@@ -64,7 +65,6 @@ impl Join<'_> {
         }
         self.checks.clone_from(&checks);
 
-        let first_failure = checks.iter().find_map(Check::failure);
         let name = plan.as_ref().map(|plan| plan.name.clone());
         self.claim.report_checks(name, checks).await?;
 

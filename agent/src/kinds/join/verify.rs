@@ -7,29 +7,31 @@ use muster_messages::job::Method;
 use tokio::time::error::Elapsed;
 
 use super::{Join, cause};
-use crate::host::ServiceWatch;
+use crate::host::{ServiceWatch, Trouble};
 use crate::runtime::{Abort, Outcome};
 
 impl Join<'_> {
     /// Waits for the Node to be Ready, and records that on the host.
     ///
-    /// It gives up early if the node's service keeps crashing.
+    /// It gives up early if the node's service keeps crashing, or may not register.
     pub(super) async fn verify(&mut self, method: Method) -> Result<Outcome, Abort> {
         let mut watch = ServiceWatch::default();
         let ready = tokio::select! {
-            result = self.wait_for_ready() => Some(result),
-            () = watch.crash_loop(&self.host, method.service()) => None,
+            result = self.wait_for_ready() => Ok(result),
+            trouble = watch.trouble(&self.host, method.service()) => Err(trouble),
         };
         watch.stop().await;
 
         let joined = match ready {
-            Some(Ok(result)) => result?,
-            Some(Err(Elapsed { .. })) => return Err(self.timed_out().await),
-            None => {
+            Ok(Ok(result)) => result?,
+            Ok(Err(Elapsed { .. })) => return Err(self.timed_out().await),
+            Err(trouble) => {
                 let journal = self.journal().await;
-                return Err(cause::crash_loop(method, &journal)
-                    .with_evidence(journal)
-                    .into());
+                let failure = match trouble {
+                    Trouble::CrashLoop => cause::crash_loop(method, &journal),
+                    Trouble::Refused => cause::registration_refused(&journal),
+                };
+                return Err(failure.with_evidence(journal).into());
             }
         };
 
