@@ -30,7 +30,7 @@ pub struct Preparation {
     /// A mirror of pkgs.k8s.io.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub package_mirror: Option<MirrorUrl>,
-    /// A mirror of download.docker.com, which has the package containerd.io.
+    /// A mirror of download.docker.com, where the RHEL family gets containerd.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub containerd_mirror: Option<MirrorUrl>,
     /// The pause image, in place of containerd's own.

@@ -1,10 +1,12 @@
 # shellcheck shell=sh disable=SC2154
-# Ends the pods' processes that are left. kubeadm only warns if it can't, as with a broken CNI plugin.
+# Removes the pods' containers that are left. kubeadm only warns if it can't, as when CNI is broken.
 case $socket in
   */containerd.sock)
     has ctr || exit 0
-    for task in $(ctr -a "${socket#unix://}" -n k8s.io tasks ls -q); do
-      ctr -a "${socket#unix://}" -n k8s.io tasks rm --force "$task"
+    export CONTAINERD_ADDRESS="${socket#unix://}" CONTAINERD_NAMESPACE=k8s.io
+    for container in $(ctr containers ls -q); do
+      ctr tasks rm --force "$container" 2>/dev/null
+      ctr containers rm "$container"
     done
     ;;
 esac
