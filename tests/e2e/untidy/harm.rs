@@ -55,8 +55,10 @@ fn a_crash_loop_is_named_and_neither_the_retry_nor_the_leave_deletes_other_files
         "volume='/var/lib/kubelet/plugins/csi/my volume'; mkdir -p \"$volume\"
          mount --bind /srv/volume \"$volume\"; systemd-run --working-directory=\"$volume\" sleep 900",
     );
+    host.sh("ctr -n k8s.io containers create lab.invalid/pause:stand-in handmade");
     muster.leave(&host.name).exits(0);
 
+    assert_eq!(host.sh("ctr -n k8s.io containers ls -q"), "handmade");
     for file in OTHERS_FILES {
         assert_eq!(host.sh(&format!("cat {file}")), "{}");
     }

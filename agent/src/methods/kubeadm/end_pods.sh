@@ -4,7 +4,8 @@ case $socket in
   */containerd.sock)
     has ctr || exit 0
     export CONTAINERD_ADDRESS="${socket#unix://}" CONTAINERD_NAMESPACE=k8s.io
-    for container in $(ctr containers ls -q); do
+    # Only CRI sets this label, so containers that were made by hand stay.
+    for container in $(ctr containers ls -q 'labels."io.cri-containerd.kind"'); do
       ctr tasks rm --force "$container" 2>/dev/null
       ctr containers rm "$container"
     done

@@ -17,9 +17,9 @@ done
 for path in /etc/kubernetes/manifests/*; do
   [ -e "$path" ] && say static_pod "$path"
 done
-if [ -s /var/lib/kubelet/config.yaml ]; then
-  say kubeadm_overwrites /var/lib/kubelet/config.yaml
-fi
+for name in config.yaml instance-config.yaml kubeadm-flags.env; do
+  [ -s "/var/lib/kubelet/$name" ] && say kubeadm_overwrites "/var/lib/kubelet/$name"
+done
 
 if [ -e /etc/kubernetes/kubelet.conf ]; then
   say_certificates kubeadm_ca /etc/kubernetes/pki/ca.crt

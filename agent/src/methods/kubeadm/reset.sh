@@ -16,7 +16,8 @@ unshare -m sh -c 'mount -t tmpfs none /etc/kubernetes && mount -t tmpfs none /va
 rm -rf config.yaml instance-config.yaml kubeadm-flags.env pki/kubelet[-.]* ./*_manager_state \
   ./*_pods_state checkpoints device-plugins/* plugins_registry/* pod-resources/*
 
-# What a mounted volume holds is not the kubelet's.
+# What a mounted volume holds is not the kubelet's. Below an unusual path, the pattern would miss one.
+case $PWD in *[!A-Za-z0-9/._-]*) exit 0 ;; esac
 volumes() { cut -d' ' -f2 /proc/self/mounts | grep -E "^$PWD/(pods|plugins)/"; }
 volumes | sort -r | while read -r volume; do umount -l "$(printf %b "$volume")"; done
 ! volumes && rm -rf pods/* plugins/kubernetes.io
