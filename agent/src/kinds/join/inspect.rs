@@ -254,13 +254,14 @@ impl Join<'_> {
 
         if self.will_install {
             checks.extend(preflight.before_install());
-            checks.extend(self.check_packages(survey, facts).await?);
+            self.package_checks = self.check_packages(survey, facts).await?;
         } else {
             checks.extend(preflight.before_join());
             if let Some(runtime) = preflight.runtime() {
                 checks.extend(self.check_sandbox_image(facts, runtime).await?);
             }
         }
+        checks.extend(self.package_checks.iter().cloned());
         if let Some(endpoint) = &survey.entrance {
             checks.extend(self.program(endpoint, facts).check().await?);
             if methods::of(method).runs_kubelet() {

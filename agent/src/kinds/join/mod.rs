@@ -49,6 +49,8 @@ struct Join<'a> {
     kubelet_config: Option<KubeletConfig>,
     /// The job's settings for this host, with what the preflight has filled in.
     host_settings: HostSettings,
+    /// The checks of `--install`. They run once, and are reported again after the installation.
+    package_checks: Vec<Check>,
     /// The checks that were last reported.
     checks: Vec<Check>,
 }
@@ -68,6 +70,7 @@ pub(crate) async fn run(site: &Site, claim: &Claim, order: &JoinOrder) -> Result
         cluster_ca: None,
         kubelet_config: None,
         host_settings: order.host.settings.clone(),
+        package_checks: Vec::new(),
         checks: Vec::new(),
     };
 
