@@ -52,7 +52,16 @@ impl Script {
     /// Returns the whole script, ready for `sh`.
     pub(crate) fn text(&self) -> String {
         let body = compact(&self.parts.concat());
-        let mut prelude = compact(PRELUDE);
+
+        // Each of the prelude's functions is one line, and only those that the body names are sent.
+        let is_used = |line: &&str| {
+            line.split_once("()")
+                .is_none_or(|(name, _)| body.contains(name))
+        };
+        let mut prelude: String = compact(PRELUDE)
+            .split_inclusive('\n')
+            .filter(is_used)
+            .collect();
         if body.contains("say") {
             prelude += &compact(REPLY_FUNCTIONS);
         }

@@ -26,10 +26,12 @@ if [ -n "$has_traces" ]; then
   set -- /etc/kubeedge
   [ "$method" = keadm ] || pidof kubelet >/dev/null 2>&1 ||
     set -- "$@" /var/lib/edged /var/lib/kubelet ${static_pods:+"$static_pods"}
-  find -H "$@" -xdev \
+  # The reset unmounts the volumes below /var/lib, and so keeps what they hold.
+  find -H "$@" -mindepth 1 -xdev \
     \( -name pods -o -name 'plugins*' -o -name pki -o -name device-plugins -o -name checkpoints \
     -o -name image_manager -o -path '/etc/kubeedge/upgrade*' -o -path /etc/kubeedge/backup \
-    -o -path /etc/kubeedge/ca -o -path /etc/kubeedge/certs \) -prune -o -type f \
+    -o -path /etc/kubeedge/ca -o -path /etc/kubeedge/certs \
+    -o -path '/var/lib/*' -type d -exec mountpoint -q {} \; \) -prune -o -type f \
     ! -path '/etc/kubeedge/config/edgecore.yaml*' ! -name edgecore.service \
     ! -name '*_state' ! -name .kubelet-keep ! -name idle ! -path /etc/kubeedge/version \
     ! -path "$(edge_setting edgeHub tlsCertFile)" ! -path "$(edge_setting edgeHub tlsPrivateKeyFile)" \

@@ -12,6 +12,9 @@ socket=${used:-$socket}
 unshare -m sh -c 'mount -t tmpfs none /etc/kubernetes && mount -t tmpfs none /var/lib && exec "$@"' \
   sh $command ${socket:+"--cri-socket=$socket"} || exit
 
+# kubeadm only warns if it can't stop the kubelet, which must then keep its files.
+! systemctl -q is-active kubelet || exit
+
 (cd /etc/kubernetes && rm -f kubelet.conf bootstrap-kubelet.conf pki/ca.crt)
 rm -rf config.yaml instance-config.yaml kubeadm-flags.env pki/kubelet[-.]* ./*_manager_state \
   ./*_pods_state checkpoints device-plugins/* plugins_registry/* pod-resources/*
