@@ -49,6 +49,12 @@ fn each_check_for_kubeadm_has_a_host_that_fails_it() {
     let cni = "/etc/cni/net.d/10-pods.conflist";
     let cni_away = format!("mv {cni} /root/cni");
     let cni_back = format!("mv /root/cni {cni}");
+    // Such a kubelet also refuses cgroup v1, which hosts have if the machine does.
+    let too_new = if host.has("/sys/fs/cgroup/cgroup.controllers") {
+        "version.skew"
+    } else {
+        "version.skew host.cgroups"
+    };
     let rows = [
         [
             "systemctl stop containerd",
@@ -114,7 +120,7 @@ fn each_check_for_kubeadm_has_a_host_that_fails_it() {
         ],
         [
             &faking("kubelet", "echo Kubernetes v1.35.0; exit"),
-            "version.skew",
+            too_new,
             "newer than the API server",
             UNFAKE,
         ],

@@ -1,4 +1,4 @@
-# shellcheck shell=sh disable=SC2154,SC2016,SC2086
+# shellcheck shell=sh disable=SC2154
 # Undoes a join with kubeadm, and deletes only what kubeadm and the kubelet have created.
 # Inputs: command, the reset; socket, the CRI endpoint, which may be empty.
 mkdir -p /etc/kubernetes /var/lib/kubelet && cd -P /var/lib/kubelet || exit
@@ -9,6 +9,7 @@ socket=${used:-$socket}
 
 # kubeadm stops the kubelet and removes the pods. It would also empty /etc/kubernetes, static pods
 # and all, and /var/lib/kubelet, so it runs in a mount namespace that hides them.
+# shellcheck disable=SC2086
 unshare -m sh -c 'mount -t tmpfs none /etc/kubernetes && mount -t tmpfs none /var/lib && exec "$@"' \
   sh $command ${socket:+"--cri-socket=$socket"} || exit
 
