@@ -33,6 +33,9 @@ impl Default for Limits {
 }
 
 impl Limits {
+    /// The exit statuses with which `timeout` reports that it ended a command.
+    pub(crate) const TIMED_OUT: [u32; 2] = [124, 137];
+
     /// Returns a script that has the shared shell functions, and these limits as its inputs.
     fn script(&self, purpose: &'static str, body: &'static str) -> Script {
         Script::new(purpose, include_str!("common.sh"))

@@ -3,12 +3,10 @@
 use muster_messages::failure::{Code, Failure};
 use muster_messages::job::Method;
 
-use crate::host::cause_of_exit;
+use crate::host::{Limits, cause_of_exit};
 
 /// The exit status with which `supervise.sh` reports a crash loop. Neither method uses it.
 pub(super) const CRASH_LOOP_STATUS: u32 = 86;
-/// The exit statuses with which `timeout` reports that it ended a command.
-const TIMED_OUT: [u32; 2] = [124, 137];
 
 const RUN_AGAIN: &str = "run the job again; it clears this attempt first";
 
@@ -22,7 +20,7 @@ pub(super) fn join_failed(
     let error = last_error(output);
     let failure = if status == CRASH_LOOP_STATUS {
         crash_loop(method, &journal)
-    } else if TIMED_OUT.contains(&status) {
+    } else if Limits::TIMED_OUT.contains(&status) {
         let message = format!("{method} join was killed, or still ran after 15 minutes");
         failed(message, "fix the cause")
     } else if let Some(error) = error {

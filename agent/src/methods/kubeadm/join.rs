@@ -5,13 +5,12 @@ use std::collections::BTreeMap;
 use muster_messages::cluster_op::KubeadmEndpoint;
 use muster_messages::document::Problem;
 use muster_messages::job::{HostSettings, JoinSettings, Method};
-use muster_messages::value::KubeadmCheck;
 use muster_render::package;
 use serde_json::{Value, json};
 
 use super::waivers;
 use crate::host::Script;
-use crate::methods::interface::NewNode;
+use crate::methods::interface::{NewNode, kubelet_argument};
 use crate::methods::runtime::RuntimeChoice;
 use crate::version;
 
@@ -26,7 +25,7 @@ pub(super) fn script(endpoint: &KubeadmEndpoint, node: &NewNode<'_>, token: &str
     // JSON is YAML, and needs no care with quoting.
     let configuration = configuration(endpoint, node, token).to_string();
     // Older releases refuse `all` in a configuration file.
-    let flag = if ignores_all(node) {
+    let flag = if waivers::ignores_all(node) {
         "--ignore-preflight-errors=all"
     } else {
         ""
@@ -58,7 +57,7 @@ pub(super) fn describe(endpoint: &KubeadmEndpoint, node: &NewNode<'_>) -> String
     }
 
     let ignored = waivers::ignored_checks(node);
-    if ignores_all(node) {
+    if waivers::ignores_all(node) {
         text += ", ignoring all of kubeadm's checks";
     } else if !ignored.is_empty() {
         text += &format!(", ignoring kubeadm's checks {}", ignored.join(", "));
@@ -68,20 +67,14 @@ pub(super) fn describe(endpoint: &KubeadmEndpoint, node: &NewNode<'_>) -> String
 
 /// Returns a problem if one of the kubelet's arguments would undo another setting of the job.
 pub(super) fn conflict(host: &HostSettings, settings: &JoinSettings) -> Option<Problem> {
-    let mut arguments = host.kubelet_args.iter();
-    let (_, value) = arguments.find(|(flag, _)| &***flag == REQUEST_CERTIFICATE)?;
-    if !settings.approve_csrs || &**value == "true" {
+    let value = kubelet_argument(host, REQUEST_CERTIFICATE)?;
+    if !settings.approve_csrs || value == "true" {
         return None;
     }
     Some(Problem::new(
         format!("kubeletArgs.{REQUEST_CERTIFICATE}"),
         "--approve-csrs needs this to be true; remove one of them",
     ))
-}
-
-fn ignores_all(node: &NewNode<'_>) -> bool {
-    let ignored = &node.host.ignore_preflight_errors;
-    ignored.iter().any(KubeadmCheck::is_all)
 }
 
 /// Returns a JoinConfiguration in the API version that the host's kubeadm reads.
@@ -144,7 +137,7 @@ fn node_registration(node: &NewNode<'_>, api_version: &str) -> Value {
 
     // kubeadm refuses single checks beside `all`.
     let ignored = waivers::ignored_checks(node);
-    if !ignored.is_empty() && !ignores_all(node) {
+    if !ignored.is_empty() && !waivers::ignores_all(node) {
         registration["ignorePreflightErrors"] = ignored.into();
     }
 

@@ -1,7 +1,5 @@
 //! Runs kubeadm's own preflight in a dry run, so that the real run meets no check for the first time.
 
-use muster_messages::value::KubeadmCheck;
-
 use super::{join, waivers};
 use crate::host::Script;
 use crate::methods::interface::NewNode;
@@ -11,12 +9,7 @@ use crate::methods::runtime::RuntimeChoice;
 pub(super) fn script(node: &NewNode<'_>) -> Script {
     let socket = RuntimeChoice::Cri.endpoint(node.facts, node.settings);
     // kubeadm refuses single checks beside `all`.
-    let ignored = if node
-        .host
-        .ignore_preflight_errors
-        .iter()
-        .any(KubeadmCheck::is_all)
-    {
+    let ignored = if waivers::ignores_all(node) {
         "all".to_owned()
     } else {
         waivers::ignored_checks(node).join(",")

@@ -1,6 +1,7 @@
 //! Passes a job's waivers on to kubeadm and the kubelet, which check some of the same things.
 
 use muster_messages::failure::Code;
+use muster_messages::value::KubeadmCheck;
 
 use crate::methods::interface::NewNode;
 use crate::version;
@@ -21,6 +22,12 @@ pub(super) fn ignored_checks(node: &NewNode<'_>) -> Vec<String> {
     names.sort();
     names.dedup();
     names
+}
+
+/// Returns whether the job has kubeadm ignore all of its checks.
+pub(super) fn ignores_all(node: &NewNode<'_>) -> bool {
+    let ignored = &node.host.ignore_preflight_errors;
+    ignored.iter().any(KubeadmCheck::is_all)
 }
 
 /// Returns the flags without which the kubelet would exit on what the job has waived.

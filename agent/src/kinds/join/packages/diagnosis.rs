@@ -6,6 +6,8 @@
 use muster_messages::failure::{Code, Failure};
 use muster_render::Preparation;
 
+use crate::host::Limits;
+
 /// How many of the output's last lines are read, so as to reach back to the repositories' errors.
 pub(in crate::kinds::join) const OUTPUT_LINES: usize = 400;
 pub(super) const INLINE_MIRRORS_FIX: &str =
@@ -20,8 +22,6 @@ const ERROR_PREFIXES: [&str; 6] = [
     "containerd: ",
     "Failed to ",
 ];
-/// The exit statuses of a command that `timeout` has stopped.
-const TIMED_OUT: [u32; 2] = [124, 137];
 
 /// Returns why the script exited with `status`. The code is that of the check in a dry run.
 pub(in crate::kinds::join) fn diagnose(
@@ -33,7 +33,7 @@ pub(in crate::kinds::join) fn diagnose(
         lines: output.iter().map(|line| line.trim()).collect(),
         preparation,
     };
-    if TIMED_OUT.contains(&status) {
+    if Limits::TIMED_OUT.contains(&status) {
         return failure(
             format!("it ran out of time at: {}", log.last_line()),
             "run the job again, which finishes the installation",
