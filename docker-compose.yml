@@ -1,4 +1,4 @@
-# NATS, a coordinator, an agent, Prometheus and Grafana. See docs/deploy.md.
+# NATS, a coordinator, an agent, Prometheus and Grafana. See docs/guides/deploy.md.
 x-confined: &confined
   user: ${MUSTER_USER:-1000:1000}
   read_only: true

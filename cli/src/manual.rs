@@ -21,7 +21,7 @@ fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
 }
 
-/// Generates docs/commands.md.
+/// Generates docs/reference/commands.md.
 fn reference() -> String {
     let mut cli = Cli::command();
     cli.build();
@@ -102,7 +102,7 @@ fn row(flag: &Arg) -> String {
 #[test]
 fn the_reference_is_up_to_date() {
     let page = reference();
-    let path = repository().join("docs/commands.md");
+    let path = repository().join("docs/reference/commands.md");
     if std::env::var_os("UPDATE").is_some() {
         std::fs::write(&path, &page).unwrap();
     }

@@ -1,4 +1,4 @@
-# scripts/manifests makes this from deploy/helm/muster. It needs the namespace muster and three Secrets; see docs/deploy.md.
+# scripts/manifests makes this from deploy/helm/muster. It needs the namespace muster and three Secrets; see docs/guides/deploy.md.
 ---
 apiVersion: v1
 kind: ServiceAccount

@@ -12,13 +12,11 @@ fn page(name: &str) -> String {
     read(&repository().join(name))
 }
 
-/// Returns the paths of the Markdown pages in `docs/`.
+/// Returns the paths of the Markdown pages under `docs/`.
 fn manual_pages() -> Vec<PathBuf> {
-    let entries = repository().join("docs").read_dir().unwrap();
-    entries
-        .map(|entry| entry.unwrap().path())
-        .filter(|path| path.extension().is_some_and(|extension| extension == "md"))
-        .collect()
+    let mut find = Command::new("find");
+    find.arg(repository().join("docs")).args(["-name", "*.md"]);
+    output_of(&mut find).lines().map(PathBuf::from).collect()
 }
 
 fn read(path: &Path) -> String {
@@ -63,14 +61,14 @@ fn every_code_is_listed_with_its_meaning() {
         .map(|(code, meaning)| format!("| `{code}` | {meaning} |\n"))
         .collect();
     assert!(
-        page("docs/failures.md").contains(&format!("|---|---|\n{rows}")),
-        "docs/failures.md should list:\n{rows}"
+        page("docs/reference/failures.md").contains(&format!("|---|---|\n{rows}")),
+        "docs/reference/failures.md should list:\n{rows}"
     );
 }
 
 #[test]
 fn the_preflight_page_marks_the_checks_that_cannot_be_waived() {
-    let manual = page("docs/preflight.md");
+    let manual = page("docs/reference/preflight.md");
     let rows: Vec<&str> = manual
         .lines()
         .filter_map(|line| line.strip_prefix("| `")?.split(" |").next())
@@ -135,7 +133,7 @@ fn every_link_leads_to_a_file_and_a_heading() {
 #[test]
 fn the_inventory_in_the_manual_is_read() {
     let muster = Muster::new();
-    let manual = page("docs/inventories.md");
+    let manual = page("docs/reference/inventories.md");
     muster.write("shops.csv", code_blocks(&manual, "csv")[0]);
     assert_eq!(
         muster.run("inventory -i shops.csv -o json").exits(0).json()[0]["site"],

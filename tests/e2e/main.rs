@@ -1,4 +1,4 @@
-//! Muster, run as a user would run it. `docs/testing.md` describes the tiers of these tests.
+//! Muster, run as a user would run it. `docs/internals/testing.md` describes the tiers of these tests.
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 #[macro_use]

@@ -13,7 +13,7 @@ const LEAVE: &str = "{apiVersion: muster/v1, kind: Leave, nodes: [{name: till-1,
 
 #[test]
 fn the_documented_script_fails_unless_the_job_succeeds() {
-    let page = std::fs::read_to_string(repository().join("docs/nats-api.md")).unwrap();
+    let page = std::fs::read_to_string(repository().join("docs/reference/nats-api.md")).unwrap();
     let (_, rest) = page.split_once("```sh\n").unwrap();
     let (recipe, _) = rest.split_once("```").unwrap();
 

@@ -21,7 +21,7 @@ fn digest(muster: &Muster, user_data: &str) -> Value {
     serde_json::from_str(&output_of(Command::new("python").arg(script).arg(file))).unwrap()
 }
 
-/// Changes a sample's digest in each way that `docs/render.md` lists as a difference.
+/// Changes a sample's digest in each way that `docs/guides/render.md` lists as a difference.
 fn with_our_differences(mut sample: Value, ours: &Value) -> Value {
     for secret in SECRET_FILES {
         sample["modes"][secret] = "0600".into();

@@ -1,4 +1,4 @@
-//! The `lab` command, which `docs/lab.md` describes.
+//! The `lab` command, which `docs/internals/lab.md` describes.
 
 use std::process::Command;
 

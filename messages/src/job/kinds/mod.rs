@@ -1,6 +1,6 @@
 //! The list of job kinds. Each kind has its own module, and this file has only declarations.
 //!
-//! `docs/adding-a-job-kind.md` shows how to add one.
+//! `docs/internals/adding-a-job-kind.md` shows how to add one.
 
 mod apply;
 mod host_keys;
