@@ -11,7 +11,9 @@ fn joins_that_begin_while_the_api_server_restarts_wait_for_it() {
     let _site_agent = fleet.site_agent("prod", "");
     let user = fleet.user();
     let host = Host::new("patient");
-    let submit = |flags: &str| {
+    // A dry run would find the real join's files, so the two have different hosts.
+    let checked = Host::new("patient-dry");
+    let submit = |host: &Host, flags: &str| {
         user.run(&format!("join --detach -o json {flags} {}", host.arg()))
             .exits(0)
             .job()
@@ -23,10 +25,10 @@ fn joins_that_begin_while_the_api_server_restarts_wait_for_it() {
         let starting = scope.spawn(|| cluster.api_server("start"));
         (0..40)
             .take_while(|_| !starting.is_finished())
-            .map(|_| submit("--dry-run"))
+            .map(|_| submit(&checked, "--dry-run"))
             .collect()
     });
-    for job in jobs.iter().chain([&submit("")]) {
+    for job in jobs.iter().chain([&submit(&host, "")]) {
         user.run(&format!("watch {job}")).exits(0);
     }
     cluster.assert_joined(&host);

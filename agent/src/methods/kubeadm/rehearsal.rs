@@ -5,6 +5,10 @@ use crate::host::Script;
 use crate::methods::interface::NewNode;
 use crate::methods::runtime::RuntimeChoice;
 
+/// kubeadm tests the kubelet's port by listening on it, so two dry runs at once would fail each
+/// other. Muster's own preflight looks at that port without opening it.
+const PORT_CHECK: &str = "Port-10250";
+
 /// Returns the script that reports each of kubeadm's checks that the join would fail.
 pub(super) fn script(node: &NewNode<'_>) -> Script {
     let socket = RuntimeChoice::Cri.endpoint(node.facts, node.settings);
@@ -12,7 +16,9 @@ pub(super) fn script(node: &NewNode<'_>) -> Script {
     let ignored = if waivers::ignores_all(node) {
         "all".to_owned()
     } else {
-        waivers::ignored_checks(node).join(",")
+        let mut names = waivers::ignored_checks(node);
+        names.push(PORT_CHECK.into());
+        names.join(",")
     };
 
     let mut flags = String::new();

@@ -44,6 +44,10 @@ pub(in crate::methods) async fn checks(
         api.refuses(JoinRight::AutoApproval),
     )?;
 
+    if refusals.contains(&true) {
+        ensure_roles_are_loaded(api).await?;
+    }
+
     let mut checks = Vec::new();
     for ((right, problem, command), is_refused) in REQUIRED.into_iter().zip(refusals) {
         if !is_refused || !is_needed(right, api, settings).await? {
@@ -62,6 +66,18 @@ pub(in crate::methods) async fn checks(
         ));
     }
     Ok(checks)
+}
+
+/// Reports an outage if the API server is not ready. One that is starting loads Roles and
+/// ClusterRoles separately, and refuses what it has not loaded yet.
+async fn ensure_roles_are_loaded(api: &Cluster) -> Result<(), Error> {
+    match api.readiness().await {
+        Err(Error::NotReady(reason)) => Err(Error::Unavailable {
+            operation: "check the RBAC rules for joins".to_owned(),
+            source: reason.into(),
+        }),
+        _ => Ok(()),
+    }
 }
 
 async fn is_needed(
