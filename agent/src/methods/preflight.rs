@@ -2,12 +2,13 @@
 //!
 //! The host's half is in `kinds::join::preflight`.
 
+use muster_cluster::admission::NodeRefusal;
 use muster_cluster::csr::{CLIENT_SIGNER, SERVING_SIGNER};
 use muster_cluster::survey::Permission;
 use muster_messages::check::Check;
 use muster_messages::cluster_op::Survey;
 use muster_messages::failure::{Code, Failure};
-use muster_messages::job::{JoinSettings, Method};
+use muster_messages::job::{HostSettings, JoinSettings, Method};
 use muster_messages::task::{Task, Work};
 
 use super::cluster::{Discovery, allowed_methods};
@@ -31,6 +32,7 @@ pub(crate) async fn for_task(
         cluster,
         settings,
         hosts,
+        is_dry_run: task.dry_run && matches!(task.work, Work::Join(_)),
     };
 
     let key = (task.attempt.task.job.clone(), method.map(Method::service));
@@ -38,7 +40,7 @@ pub(crate) async fn for_task(
     let run = || preflight.run(settings.chosen_method().or(method));
     let mut survey = cached.get_or_try_init(run).await?.clone();
 
-    // This depends on the task's own host, so it is not shared.
+    // This depends on the task's own host, so it is not shared. `label_check` expects it last.
     if let (Work::Join(order), Some(method)) = (&task.work, survey.method)
         && !order.host.settings.labels_through_api(method).is_empty()
     {
@@ -49,6 +51,14 @@ pub(crate) async fn for_task(
             .push(cluster.check_permissions(purpose, needed).await?);
     }
     Ok(survey)
+}
+
+/// Returns a survey's check of the permission to set a host's labels, if the host needs that.
+pub(crate) fn label_check<'a>(survey: &'a Survey, host: &HostSettings) -> Option<&'a Check> {
+    if host.labels_through_api(survey.method?).is_empty() {
+        return None;
+    }
+    survey.checks.last()
 }
 
 /// Returns the checks that `muster doctor` shows: those of the method that the settings choose, or
@@ -62,6 +72,7 @@ pub(crate) async fn doctor_checks(
         cluster,
         settings,
         hosts,
+        is_dry_run: true,
     };
 
     let mut checks = Vec::new();
@@ -77,6 +88,8 @@ struct Preflight<'a> {
     settings: &'a JoinSettings,
     /// How many hosts the job has.
     hosts: usize,
+    /// Whether no real join follows, which would show if Nodes can register.
+    is_dry_run: bool,
 }
 
 impl Preflight<'_> {
@@ -158,8 +171,29 @@ impl Preflight<'_> {
             let checks = kubeadm::rights::checks(api, self.settings).await;
             survey.checks.extend(checks.map_err(cluster_failure)?);
         }
+        if self.is_dry_run {
+            let refusal = api.node_refusal().await.map_err(cluster_failure)?;
+            survey.checks.extend(refusal.and_then(admission_check));
+        }
         survey.entrance = Some(discovery.endpoint());
         Ok(())
+    }
+}
+
+/// Returns the check for a cluster that refuses a sample Node.
+fn admission_check(refusal: NodeRefusal) -> Option<Check> {
+    match refusal {
+        NodeRefusal::WebhookDown(reason) => Some(Check::failed(
+            Code::NODE_NEVER_REGISTERED,
+            format!("the API server can't create Nodes: {reason}"),
+            "repair that admission webhook, or delete its configuration",
+        )),
+        NodeRefusal::Denied(reason) => Some(Check::warning(
+            Code::NODE_NEVER_REGISTERED,
+            format!("the API server refuses a sample Node, and may refuse the real one: {reason}"),
+            "make sure that this admission webhook or policy allows the Node's name and labels",
+        )),
+        _ => None,
     }
 }
 

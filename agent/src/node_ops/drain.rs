@@ -113,8 +113,9 @@ pub(crate) async fn checks(
             Code::DRAIN_DATA_LOSS,
             format!("these pods have no controller, or lose an emptyDir: {pods}"),
             format!(
-                "`muster {command} --dry-run` shows this beforehand, in time to save what they \
-                 hold"
+                "save their data before the drain; `muster {command} --dry-run {}` lists them \
+                 and changes nothing",
+                node.state.name
             ),
         ));
     }

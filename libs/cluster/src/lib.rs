@@ -8,6 +8,7 @@
 #![doc = include_str!("../examples/workload.rs")]
 //! ```
 
+pub mod admission;
 pub mod apply;
 pub mod bootstrap;
 pub mod certificate;

@@ -59,7 +59,7 @@ fn a_host_with_no_resolver_and_no_pause_image_is_led_to_a_running_pod() {
     cluster.kubectl("wait --timeout 3m --for condition=Ready pod/fix-kubelet");
 
     let fix = rehearse(&user, "leave fix-kubelet", "drain.data_loss").unwrap();
-    let rehearsal = user.pastes(&format!("{} fix-kubelet", fix.command("muster leave")));
+    let rehearsal = user.pastes(&fix.command("muster leave"));
     rehearsal.stdout_has("default/fix-kubelet");
     cluster.assert_joined(&host);
 }

@@ -38,8 +38,7 @@ fn a_node_that_is_stopped_deleted_or_renamed_comes_back() {
 
     let first_uid = uid_of(&cluster, &host);
     cluster.kubectl("delete node fix-member");
-    user.fails(&join, "host.node_gone").names("restart kubelet");
-    host.sh("systemctl restart kubelet");
+    host.sh(&user.fails(&join, "host.node_gone").command("systemctl"));
     eventually("it registers again", || cluster.is_ready(&host.name));
     user.passes(&join);
     assert_ne!(uid_of(&cluster, &host), first_uid);
@@ -50,7 +49,7 @@ fn a_node_that_is_stopped_deleted_or_renamed_comes_back() {
     user.fails("leave --yes fix-member", "node.not_found")
         .names("fix-member=HOST");
     let leave = user.fails(&join, "host.node_gone").command("muster leave");
-    paste_leave(&user, &leave.replace("HOST", &host.address));
+    paste_leave(&user, &leave);
     assert!(!host.has(CREDENTIALS));
     user.passes(&join);
     cluster.assert_joined(&host);

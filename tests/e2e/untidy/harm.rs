@@ -1,7 +1,9 @@
 //! No reset deletes what Muster did not create.
 
+use serde_json::json;
+
 use super::{assert_says, run_pod};
-use crate::support::{Cluster, Host, Muster, assert_has, keadm_release};
+use crate::support::{Cluster, Host, Muster, assert_has, eventually, keadm_release};
 
 /// Files that `kubeadm reset` by itself deletes.
 const OTHERS_FILES: [&str; 5] = [
@@ -69,6 +71,43 @@ fn a_crash_loop_is_named_and_neither_the_retry_nor_the_leave_deletes_other_files
     assert_eq!(host.sh("cat /srv/volume/data"), "precious");
     assert_eq!(host.sh("ctr -n k8s.io tasks ls -q; ls /var/lib/kubelet/pods /var/lib/kubelet/pki | grep -v : | xargs"), "");
     assert!(!host.has("/etc/kubernetes/kubelet.conf"));
+}
+
+#[test]
+fn a_leave_ends_the_pods_of_a_host_with_no_cni_and_a_shared_kubelet_directory() {
+    needs_lab!();
+    let cluster = Cluster::main();
+    let host = Host::new("shared-mount");
+    let muster = Muster::on(&cluster);
+    // Storage drivers ask for this mount. Each mount below it then appears twice.
+    host.sh("mkdir -p /var/lib/kubelet; mount --make-shared /
+         mount --bind /var/lib/kubelet /var/lib/kubelet; mount --make-shared /var/lib/kubelet");
+    muster.join(&host.arg()).exits(0);
+
+    // A drain does not evict a static pod, so it is still running at the reset.
+    let pod = json!({
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": "resident"},
+        "spec": {
+            "volumes": [{"name": "v", "emptyDir": {"medium": "Memory"}}],
+            "containers": [{
+                "name": "c",
+                "image": "lab.invalid/pause:stand-in",
+                "volumeMounts": [{"name": "v", "mountPath": "/v"}],
+            }],
+        },
+    });
+    host.write("/etc/kubernetes/manifests/resident.json", &pod.to_string());
+    let running_tasks = || host.sh("ctr -n k8s.io tasks ls -q").lines().count();
+    eventually("the pod and its container run", || running_tasks() == 2);
+    host.sh("rm -r /etc/cni/net.d/* /usr/lib/cni/*");
+
+    muster.leave(&host.name).exits(0);
+
+    assert_eq!(running_tasks(), 0);
+    assert_eq!(host.sh("ls -A /var/lib/kubelet/pods"), "");
+    host.sh("mountpoint -q /var/lib/kubelet");
 }
 
 #[test]

@@ -85,6 +85,10 @@ fn a_webhook_that_keeps_the_node_out_is_named_early() {
           rules: [{apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [nodes]}]}]}",
     );
 
+    let dry_run = format!("--dry-run {}", host.arg());
+    let failure = muster.join(&dry_run).fails_with("node.never_registered");
+    assert_has(&failure, "gate.example.test");
+
     let run = muster.join(&host.arg()).exits(1);
     let message = &run.json()["tasks"][0]["failure"]["message"];
     assert_has(message.as_str().unwrap(), "gate.example.test");
@@ -92,4 +96,20 @@ fn a_webhook_that_keeps_the_node_out_is_named_early() {
     cluster.kubectl("delete validatingwebhookconfiguration gate");
     muster.join(&host.arg()).exits(0);
     cluster.assert_joined(&host);
+
+    // This policy allows the real Node, and denies the sample.
+    cluster.apply(
+        "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy,
+          metadata: {name: names}, spec: {matchConstraints: {resourceRules: [{apiGroups: [''],
+          apiVersions: [v1], operations: [CREATE], resources: [nodes]}]},
+          validations: [{expression: \"object.metadata.name.startsWith('un')\"}]}}",
+    );
+    cluster.apply(
+        "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding,
+          metadata: {name: names}, spec: {policyName: names, validationActions: [Deny]}}",
+    );
+    eventually("the policy is in force", || {
+        let report = muster.run("doctor --method kubeadm").exits(0);
+        report.text().contains("refuses a sample Node")
+    });
 }

@@ -54,12 +54,8 @@ impl Join<'_> {
             check.waive(&self.claim.task.waive);
         }
 
-        // The real run meets the join command's own checks soon enough, and leftovers fail them.
-        let is_fit = !self.will_install && checks.iter().all(|check| check.failure().is_none());
         if let Some(plan) = &plan
-            && self.claim.is_dry_run()
-            && plan.intent == Intent::Join
-            && is_fit
+            && self.should_rehearse(plan, &checks)
         {
             checks.extend(self.rehearse(plan).await?);
         }
@@ -72,6 +68,15 @@ impl Join<'_> {
         let plan = plan.ok_or_else(|| first_failure.unwrap_or_else(unsupported))?;
         self.method = Some(plan.method);
         Ok(plan)
+    }
+
+    /// Returns whether to run the join command's own checks now.
+    ///
+    /// A real run meets them soon enough. They would fail on a host that still has to be installed,
+    /// cleared or fixed.
+    fn should_rehearse(&self, plan: &Plan, checks: &[Check]) -> bool {
+        let is_fit = !self.will_install && checks.iter().all(|check| check.failure().is_none());
+        self.claim.is_dry_run() && plan.intent == Intent::Join && is_fit
     }
 
     /// Binds the Node's name to this machine, which also starts the cluster agent's watch.
@@ -241,7 +246,9 @@ impl Join<'_> {
         if let Some(membership) = &facts.membership {
             match plan {
                 Some(plan) if plan.intent == Intent::Keep => {
-                    return Ok(preflight.for_joined_host(membership));
+                    let mut checks = preflight.for_joined_host(membership);
+                    checks.extend(self.warn_about_labels(survey));
+                    return Ok(checks);
                 }
                 // The host can't join again, so only the cluster's problems are worth adding.
                 None => {
@@ -276,6 +283,21 @@ impl Join<'_> {
         }
         checks.extend(self.check_images(facts).await);
         Ok(checks)
+    }
+
+    /// Warns, in a dry run for a joined host, if the cluster agent could not add a missing label.
+    fn warn_about_labels(&self, survey: &Survey) -> Option<Check> {
+        if !self.claim.is_dry_run() {
+            return None;
+        }
+        let check = methods::preflight::label_check(survey, &self.order.host.settings)?;
+        let failure = check.failure()?;
+
+        let message = format!(
+            "{}; the real run fails unless the Node has them already",
+            failure.message
+        );
+        Some(Check::warning(failure.code, message, failure.fix))
     }
 
     /// Describes the machine for its host record.

@@ -5,7 +5,11 @@ macro_rules! released_binary {
     () => {
         match std::env::var_os("MUSTER_RELEASED") {
             Some(path) => std::path::PathBuf::from(path),
-            None => return $crate::support::skip("it needs MUSTER_RELEASED; see docs/internals/testing.md"),
+            None => {
+                return $crate::support::skip(
+                    "it needs MUSTER_RELEASED; see docs/internals/testing.md",
+                )
+            }
         }
     };
 }

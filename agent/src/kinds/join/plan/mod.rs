@@ -7,7 +7,7 @@ use muster_messages::cluster_op::JoinEndpoint;
 use muster_messages::failure::{Code, Failure};
 use muster_messages::host::NodeState;
 use muster_messages::job::{Host, Method};
-use muster_messages::value::NodeName;
+use muster_messages::value::{HostPort, NodeName};
 
 use crate::host::{Facts, Membership};
 use crate::methods;
@@ -48,13 +48,44 @@ fn new_name(facts: &Facts, host: &Host) -> Result<NodeName, Failure> {
     if let Some(name) = &host.name {
         return Ok(name.clone());
     }
-    facts.hostname.to_lowercase().parse().map_err(|error| {
+
+    let hostname = facts.hostname.to_lowercase();
+    let name = if hostname.split('.').next() == Some("localhost") {
+        Err(format!("is {hostname}, which many machines share"))
+    } else {
+        hostname
+            .parse::<NodeName>()
+            .map_err(|error| error.to_string())
+    };
+    name.map_err(|problem| {
         Failure::new(
             Code::HOST_NAME,
-            format!("the host's name {error}"),
-            "name the Node yourself, as NAME=HOST",
+            format!("the host's name {problem}"),
+            format!(
+                "give the Node a name of your own: write the host as NAME={}",
+                destination(host)
+            ),
         )
     })
+}
+
+/// Returns a host as it is written on the command line, without its name: `[USER@]HOST[:PORT]`.
+fn destination(host: &Host) -> String {
+    let access = &host.settings.reach;
+    let address = host.address.clone();
+    let location = match access.port {
+        Some(port) => HostPort {
+            host: address,
+            port,
+        }
+        .to_string(),
+        None => address.to_string(),
+    };
+    match &access.user {
+        // A backslash, as in DOMAIN\user, is the only character of a user name that a shell changes.
+        Some(user) => format!("{}@{location}", user.replace('\\', r"\\")),
+        None => location,
+    }
 }
 
 impl Planner<'_> {
@@ -64,7 +95,7 @@ impl Planner<'_> {
             return Err(Failure::new(
                 Code::HOST_MACHINE_ID,
                 "the host has no machine id, so its Node could not be told from another's",
-                "run systemd-machine-id-setup on it",
+                "run `systemd-machine-id-setup` on the host",
             ));
         }
 
@@ -96,11 +127,11 @@ impl Planner<'_> {
         let Some(node) = self.node else {
             return match self.facts.history.unfinished_join() {
                 Some(join) if join.cluster_uid == self.cluster_uid => self.clear_own_leftovers(),
-                _ => Err(node_gone(membership)),
+                _ => Err(node_gone(membership, self.host)),
             };
         };
         if !is_own_node && !node.machine_id.is_empty() {
-            return Err(name_taken(name));
+            return Err(name_taken(name, self.host));
         }
         if self.host.name.as_ref().is_some_and(|given| given != name) {
             return Err(other_name(name));
@@ -119,7 +150,7 @@ impl Planner<'_> {
         let name = new_name(self.facts, self.host)?;
         match self.node {
             Some(node) if node.is_of(&self.facts.machine_id) => Err(stale_node(&name)),
-            Some(_) => Err(name_taken(&name)),
+            Some(_) => Err(name_taken(&name, self.host)),
             None if self.facts.traces.is_empty() => Ok(Intent::Join),
             None => self.clear_own_leftovers(),
         }
@@ -162,14 +193,19 @@ fn other_cluster(Membership { name, method, .. }: &Membership) -> Failure {
     )
 }
 
-fn node_gone(Membership { name, method, .. }: &Membership) -> Failure {
+fn node_gone(Membership { name, method, .. }: &Membership, host: &Host) -> Failure {
     let service = method.service();
+    let mut leave = format!("muster leave {name}={}", destination(host));
+    if let Some(site) = &host.settings.reach.site {
+        leave += &format!(" --site {site}");
+    }
+
     Failure::new(
         Code::HOST_NODE_GONE,
         format!("the host has joined as {name}, but that Node is gone"),
         format!(
-            "restart {service} on the host to register it again, or run `muster leave \
-             {name}=HOST` and join it again"
+            "run `systemctl restart {service}` on the host to register it again, or run \
+             `{leave}` and join it again"
         ),
     )
 }
@@ -214,13 +250,14 @@ fn stale_node(name: &NodeName) -> Failure {
     )
 }
 
-fn name_taken(name: &NodeName) -> Failure {
+fn name_taken(name: &NodeName, host: &Host) -> Failure {
     Failure::new(
         Code::NODE_NAME_TAKEN,
         format!("the Node {name} belongs to another machine"),
         format!(
-            "give this host another name, as NAME=HOST, or, if that machine is gone, run `muster \
-             leave --unreachable {name}`"
+            "give this host another name, as NAME={}, or, if that machine is gone, run `muster \
+             leave --unreachable {name}`",
+            destination(host)
         ),
     )
 }

@@ -86,6 +86,13 @@ fn a_host_needs_a_valid_name_and_a_machine_id() {
     badly_named.hostname = "a_b".into();
     assert_eq!(decide(badly_named, "h", None), "host.name");
 
+    for hostname in ["localhost", "Localhost.localdomain"] {
+        let mut unnamed = clean();
+        unnamed.hostname = hostname.into();
+        assert_eq!(decide(unnamed.clone(), "h", None), "host.name");
+        assert_eq!(decide(unnamed, "n=h", None), "Join n");
+    }
+
     let mut without_id = clean();
     without_id.machine_id.clear();
     assert_eq!(decide(without_id, "h", None), "host.machine_id");
@@ -142,4 +149,13 @@ fn a_host_whose_reset_has_started_is_not_kept_unless_it_has_joined_since() {
 
     assert_eq!(decide(half_reset(), "h", mine), "node.busy");
     assert_eq!(decide(once_registered(half_reset()), "h", mine), "Keep old");
+}
+
+#[test]
+fn a_fix_writes_a_host_as_the_user_would_type_it() {
+    let typed = |host: &str| destination(&host.parse().unwrap());
+
+    assert_eq!(typed("n=10.0.0.1"), "10.0.0.1");
+    assert_eq!(typed("pi@[fd00::1]:2222"), "pi@[fd00::1]:2222");
+    assert_eq!(typed(r"SHOP\pi@h"), r"SHOP\\pi@h");
 }
