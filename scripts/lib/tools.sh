@@ -2,7 +2,10 @@
 # What building, linting and the tests outside the lab need.
 
 NATS_RELEASE=v2.10.27
-PYTHON_PACKAGES=('nats-py[nkeys]>=2.9,<3' 'jsonschema>=4.18,<5' 'PyYAML>=6,<7' 'Jinja2>=3,<4' 'ansible-core>=2.15,<3' 'ruff>=0.14,<0.15')
+PYTHON_PACKAGES=(
+  'nats-py[nkeys]>=2.9,<3' 'jsonschema>=4.18,<5' 'PyYAML>=6,<7' 'Jinja2>=3,<4' 'ansible-core>=2.15,<3' 'ruff>=0.14,<0.15'
+  'openpyxl>=3.1,<4' 'odfpy>=1.4,<2' 'xlwt>=1.3,<2'
+)
 PEERS=('ansible-core>=2.15,<3' 'pyinfra>=3,<4')
 
 set_up_tools() {
