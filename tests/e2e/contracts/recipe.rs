@@ -13,9 +13,11 @@ const LEAVE: &str = "{apiVersion: muster/v1, kind: Leave, nodes: [{name: till-1,
 
 #[test]
 fn the_documented_script_fails_unless_the_job_succeeds() {
-    let page = std::fs::read_to_string(repository().join("docs/reference/nats-api.md")).unwrap();
-    let (_, rest) = page.split_once("```sh\n").unwrap();
-    let (recipe, _) = rest.split_once("```").unwrap();
+    let page = std::fs::read_to_string(repository().join("docs/guides/automation.md")).unwrap();
+    let mut blocks = page
+        .split("```")
+        .filter_map(|part| part.strip_prefix("sh\n"));
+    let recipe = blocks.find(|block| block.contains("nats request")).unwrap();
 
     let mut fleet = Fleet::start();
     let _cluster = ScriptedAgent::cluster("default").start(&fleet);

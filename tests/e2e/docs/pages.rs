@@ -1,26 +1,19 @@
-//! The manual agrees with the program.
+//! The manual's links and examples are valid, and its lists of codes match the program.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use muster_messages::check::Waiver;
 use muster_messages::failure::Code;
 
+use super::{page, read};
 use crate::support::{Muster, output_of, repository};
-
-fn page(name: &str) -> String {
-    read(&repository().join(name))
-}
 
 /// Returns the paths of the Markdown pages under `docs/`.
 fn manual_pages() -> Vec<PathBuf> {
     let mut find = Command::new("find");
     find.arg(repository().join("docs")).args(["-name", "*.md"]);
     output_of(&mut find).lines().map(PathBuf::from).collect()
-}
-
-fn read(path: &Path) -> String {
-    std::fs::read_to_string(path).unwrap_or_else(|error| panic!("{path:?}: {error}"))
 }
 
 /// Returns the contents of a page's fenced code blocks in this language.
