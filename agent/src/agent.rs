@@ -71,7 +71,7 @@ impl Agent {
         move |page| {
             page.gauge(
                 "muster_agent_tasks",
-                "The tasks that this agent has in hand.",
+                "Number of tasks that this agent is running.",
                 [([], tasks.len() as f64)],
             )
         }

@@ -8,7 +8,7 @@ use muster_messages::subject::STATE_BUCKET;
 /// An operation on NATS or on the store that failed.
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum Error {
-    /// NATS did not carry out the operation. Trying again may help.
+    /// NATS did not complete the operation. Trying again may help.
     #[error(transparent)]
     Unavailable(#[from] muster_bus::Error),
     /// A stored record can't be decoded. Trying again does not help.
@@ -28,8 +28,8 @@ impl Damage {
     /// Returns the failure of whatever needed the record.
     pub(crate) fn failure(&self) -> Failure {
         let fix = format!(
-            "if a newer Muster wrote it, upgrade this coordinator; otherwise restore a backup, or \
-             delete it with `nats kv del {STATE_BUCKET} {}`",
+            "if a newer version of Muster wrote it, upgrade this coordinator; otherwise restore a \
+             backup, or delete the record with `nats kv del {STATE_BUCKET} {}`",
             self.key
         );
         Failure::new(Code::STORE_DAMAGED, self.to_string(), fix)

@@ -36,7 +36,7 @@ impl Lifetime {
         self.spawn(async move {
             // A new future starts from the store, and not from what the panic left half done.
             while AssertUnwindSafe(start()).catch_unwind().await.is_err() {
-                tracing::error!("{name} has panicked, which is a bug; starting it again");
+                tracing::error!("{name} panicked, which is a bug in Muster; restarting it");
                 tokio::time::sleep(RESTART_DELAY).await;
             }
         });

@@ -60,9 +60,9 @@ fn check_waiver(text: &str) -> Result<String, &'static str> {
     if WAIVABLE.iter().any(is_named) {
         Ok(text.to_owned())
     } else if Code::ALL.iter().any(|(code, _)| is_named(code)) {
-        Err("the job can't be done safely without it; fix what it reports")
+        Err("the job is not safe without this check; fix the problem that it reports")
     } else {
-        Err("give the code that the check reported, such as host.cni")
+        Err("use the code that the check reported, such as host.cni")
     }
 }
 

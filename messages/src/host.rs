@@ -54,11 +54,11 @@ impl Machine {
         Failure::new(
             Code::HOST_MACHINE_ID_TAKEN,
             format!(
-                "{holder} has the same machine id, {}: this is the same host, or a clone",
+                "{holder} has the same machine id, {}, so this is the same host or a clone of it",
                 self.machine_id
             ),
-            "on a clone, run \
-             `rm -f /etc/machine-id /var/lib/dbus/machine-id && systemd-machine-id-setup`",
+            "if this host is a clone, run `rm -f /etc/machine-id /var/lib/dbus/machine-id && \
+             systemd-machine-id-setup` on it",
         )
     }
 }

@@ -59,7 +59,7 @@ fn yaml_problem(error: &serde_saphyr::Error) -> Problem {
     let cause = unquoted.split(" at line").next().unwrap_or("");
     Problem {
         line: error.location().map(|location| location.line() as usize),
-        ..Problem::new("", format!("this is not YAML: {}", cause.trim()))
+        ..Problem::new("", format!("invalid YAML: {}", cause.trim()))
     }
 }
 
@@ -159,7 +159,7 @@ pub struct Applied {
 }
 
 impl Applied {
-    /// Names the object for people, such as `Deployment shop/till`.
+    /// Names the object for people, such as `Deployment shop/web`.
     pub fn title(&self) -> String {
         match &self.namespace {
             Some(namespace) => format!("{} {namespace}/{}", self.kind, self.name),

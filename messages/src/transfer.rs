@@ -187,7 +187,7 @@ impl Unpacker {
     /// Checks that all of `whole` was fed.
     pub fn verify(self, whole: &Transfer) -> Result<(), Damage> {
         if hex::encode(self.digest.finish()) != whole.sha256 {
-            return Err(Damage("its checksum differs"));
+            return Err(Damage("its checksum does not match"));
         }
         Ok(())
     }
@@ -230,7 +230,7 @@ mod tests {
         );
         assert_eq!(
             unpack(&parts[1..], &whole),
-            Err(Damage("its checksum differs"))
+            Err(Damage("its checksum does not match"))
         );
 
         let mut bomb = GzEncoder::new(Vec::new(), Compression::fast());

@@ -15,7 +15,10 @@ const VERSION: u8 = 1;
 #[non_exhaustive]
 pub enum DecodeError {
     /// The first byte is not a version that this build knows.
-    #[error("the message is not in format {VERSION}; if a newer Muster wrote it, upgrade this one")]
+    #[error(
+        "the message is not in format {VERSION}; if a newer version of Muster wrote it, upgrade \
+         this program"
+    )]
     Version,
     /// The rest does not have the expected shape.
     #[error("the message is malformed: {0}")]

@@ -103,7 +103,11 @@ fn find_checksum(archive: &Path) -> io::Result<Checksum> {
     ];
     for own_file in own_files {
         if let Some(checksums) = read_beside(archive, &own_file)? {
-            let no_digest = || io::Error::other(format!("{own_file} holds no SHA-256 or SHA-512"));
+            let no_digest = || {
+                io::Error::other(format!(
+                    "{own_file} contains no SHA-256 or SHA-512 checksum"
+                ))
+            };
             return checksums.first().cloned().ok_or_else(no_digest);
         }
     }
@@ -145,7 +149,9 @@ fn image_names(archive: &Path) -> io::Result<Vec<String>> {
     }
 
     if names.is_empty() {
-        return Err(io::Error::other("it holds no image with a name and a tag"));
+        return Err(io::Error::other(
+            "it contains no image with a name and a tag",
+        ));
     }
     Ok(names)
 }

@@ -19,8 +19,8 @@ use crate::runtime::{Claim, run_blocking};
 
 /// The file in which a mirror lists its archives.
 const MIRROR_INDEX: &str = "SHA256SUMS";
-const REPLACE_AT_SOURCE: &str = "save the image again by its name and tag, and replace the \
-                                 archive and its checksum where --images-from points";
+const REPLACE_AT_SOURCE: &str = "save the image again by its name and tag, then replace the \
+                                 archive and its checksum file at the --images-from location";
 
 /// Copies of remote image archives, in one directory for each architecture.
 pub(super) struct ImageCache {

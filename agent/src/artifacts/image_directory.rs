@@ -35,7 +35,7 @@ impl ImageDirectory {
             return Err(Failure::new(
                 Code::IMAGES_ARCHIVE,
                 format!("there is no .tar or .tar.gz in {directory} or {directory}/{arch}"),
-                "put the images there, as `docker save` writes them",
+                "save the images to that directory with `docker save`",
             ));
         }
 

@@ -150,7 +150,7 @@ impl Fetch<'_> {
             (Err(direct), Some(claim)) if direct.code == Code::KEADM_DOWNLOAD => {
                 self.fetch_through_relay(claim).await.map_err(|relayed| {
                     let message = format!(
-                        "{}; and from the cluster agent: {}",
+                        "{}; the download through the cluster agent failed too: {}",
                         direct.message, relayed.message
                     );
                     Failure::new(relayed.code, message, relayed.fix)
@@ -236,7 +236,8 @@ impl Fetch<'_> {
             Failure::new(
                 Code::KEADM_CHECKSUM,
                 format!("{} can't be used: {cause}", self.name),
-                "replace the archive and its checksum file with those of KubeEdge's release",
+                "replace the archive and its checksum file with the originals from the KubeEdge \
+                 release",
             )
         })
     }
@@ -250,8 +251,8 @@ impl Fetch<'_> {
 
     fn unavailable(&self, cause: String) -> Failure {
         let fix = format!(
-            "check the version, or give --keadm-from a directory or URL \
-             that has {} and its checksum file",
+            "check the version, or set --keadm-from to a directory or URL that has {} and its \
+             checksum file",
             self.name
         );
         Failure::new(Code::KEADM_DOWNLOAD, cause, fix)
@@ -274,7 +275,7 @@ async fn copy_to_temp_file(path: &Path, directory: &Path) -> io::Result<NamedTem
 fn read_release(archive: PathBuf, checksum_file: &Path) -> io::Result<Release> {
     if Hasher::of_file(&SHA512, &archive)? != read_sha512(checksum_file)? {
         return Err(io::Error::other(
-            "its SHA-512 is not the one in its checksum file",
+            "its SHA-512 does not match its checksum file",
         ));
     }
 

@@ -67,7 +67,9 @@ async fn download_from(
 pub(super) fn read_sha512(checksum_file: &Path) -> io::Result<String> {
     match ChecksumFile::read(checksum_file)?.first() {
         Some(checksum) if *checksum.algorithm == SHA512 => Ok(checksum.digest.clone()),
-        _ => Err(io::Error::other("its checksum file holds no SHA-512")),
+        _ => Err(io::Error::other(
+            "its checksum file contains no SHA-512 checksum",
+        )),
     }
 }
 
@@ -114,6 +116,6 @@ fn unusable(cause: String) -> Failure {
     Failure::new(
         Code::KEADM_DOWNLOAD,
         cause,
-        "give --keadm-from a URL that both the agent and the machines reach",
+        "set --keadm-from to a URL that both the agent and the machines can reach",
     )
 }

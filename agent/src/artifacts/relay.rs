@@ -42,7 +42,7 @@ pub(super) async fn fetch(
 
     let name = &artifact.name;
     let message = format!(
-        "fetching {name} through the cluster agent, from byte {}",
+        "downloading {name} through the cluster agent, from byte {}",
         partial.length
     );
     // If the claim is lost, the procedure is dropped anyway.
@@ -111,7 +111,7 @@ fn not_stored(software: &Software, artifact: &Artifact, error: &io::Error) -> Fa
     };
     Failure::new(
         code,
-        format!("could not keep {}: {error}", artifact.name),
+        format!("could not save {}: {error}", artifact.name),
         "check the free space in the agent's state directory, and run the job again",
     )
 }

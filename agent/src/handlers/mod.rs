@@ -39,10 +39,10 @@ pub(crate) async fn serve(clusters: &Arc<ClusterRegistry>) -> Result<(), Error> 
 
     let requests = subscribe(subject::all_tickets(&agent.lane, &own.name))
         .await
-        .during("listen for sites")?;
+        .during("subscribe to requests from site agents")?;
     let queries = subscribe(subject::examinations(&agent.lane, &own.name))
         .await
-        .during("listen for coordinators")?;
+        .during("subscribe to queries from coordinators")?;
 
     agent.spawn_until_stopping(receive(clusters.clone(), requests, Sender::Site));
     agent.spawn_until_stopping(receive(clusters.clone(), queries, Sender::Coordinator));
@@ -72,7 +72,7 @@ async fn receive(clusters: Arc<ClusterRegistry>, mut messages: Subscriber, sende
 }
 
 async fn reply_busy(agent: &AgentContext, message: &Message, sender: Sender) {
-    tracing::debug!(subject = %message.subject, "refused a message, since too many are open");
+    tracing::debug!(subject = %message.subject, "refused a message: too many in progress");
 
     match sender {
         // A site of any release takes the lack of an answer as temporary, and asks again.
@@ -80,7 +80,7 @@ async fn reply_busy(agent: &AgentContext, message: &Message, sender: Sender) {
         Sender::Coordinator => {
             let busy = Failure::new(
                 Code::CLUSTER_UNREACHABLE,
-                format!("the agent {} has too many open queries", agent.name),
+                format!("the agent {} has too many queries in progress", agent.name),
                 "try again, or start another agent for the cluster",
             );
             agent.bus.reply(message, &Err::<(), _>(busy)).await;

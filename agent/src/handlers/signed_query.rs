@@ -57,23 +57,26 @@ impl Rejection {
         const CHECK_SENDER: &str = "check that only coordinators publish on that NATS subject";
 
         let (problem, fix) = match self {
-            Self::Malformed => ("got a malformed query".to_owned(), CHECK_SENDER),
-            Self::Unknown => ("does not know that question".to_owned(), "upgrade it"),
+            Self::Malformed => ("received a malformed query".to_owned(), CHECK_SENDER),
+            Self::Unknown => (
+                "does not support this query".to_owned(),
+                "upgrade the agent",
+            ),
             Self::UntrustedKey => (
                 "does not trust this coordinator's key".to_owned(),
-                "give it the right --coordinator-key",
+                "set the agent's --coordinator-key to this coordinator's public key",
             ),
             Self::ExpiredKey(at) => (
-                format!("finds that this coordinator's key expired at {at}"),
-                "give the coordinator a new one with `muster enroll --coordinator`",
+                format!("rejected this coordinator's key, which expired at {at}"),
+                "issue a new credential for the coordinator with `muster enroll --coordinator`",
             ),
             Self::OtherCluster(name) => (
-                format!("got a query for another cluster, {name}"),
+                format!("received a query for another cluster, {name}"),
                 CHECK_SENDER,
             ),
             Self::Expired => (
-                "takes the request for expired".to_owned(),
-                "check its clock and the coordinator's",
+                "rejected the query as expired".to_owned(),
+                "check that the clocks of the agent and the coordinator are in sync",
             ),
         };
         Failure::new(

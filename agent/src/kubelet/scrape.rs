@@ -14,7 +14,7 @@ use super::usage;
 static SCRAPES: LazyLock<IntCounterVec> = LazyLock::new(|| {
     muster_metrics::counter(
         "muster_agent_scrapes_total",
-        "This agent's tries at kubelets.",
+        "Number of kubelet scrapes by this agent.",
         &["via", "outcome"],
     )
 });
@@ -22,7 +22,7 @@ static SCRAPES: LazyLock<IntCounterVec> = LazyLock::new(|| {
 static DURATIONS: LazyLock<HistogramVec> = LazyLock::new(|| {
     muster_metrics::histogram(
         "muster_agent_scrape_duration_seconds",
-        "How long they took.",
+        "Duration of this agent's kubelet scrapes.",
         &["via"],
         &[0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0],
     )
@@ -75,14 +75,16 @@ pub(crate) fn explain(via: Via, error: Error) -> Trouble {
 
 fn likely_fix(via: Via, error: &Error) -> Option<&'static str> {
     let fix = match (error, via) {
-        (Error::Tls(_), Via::Proxy) => "its serving CSR may be pending, see `muster csrs`",
+        (Error::Tls(_), Via::Proxy) => {
+            "the kubelet's serving CSR may be pending; run `muster csrs`"
+        }
         (Error::Tls(cause), Via::Node) if is_for_another_name(cause) => {
             "check --node and --kubelet"
         }
-        (Error::Tls(_), _) => "approve its serving CSR, or give --kubelet-ca",
-        (Error::NoCredentials, _) => "give --kubeconfig",
-        (Error::Forbidden(_), Via::Proxy) => "grant get on nodes/proxy",
-        (Error::Forbidden(_), _) => "grant get on nodes/stats",
+        (Error::Tls(_), _) => "approve the kubelet's serving CSR, or pass --kubelet-ca",
+        (Error::NoCredentials, _) => "pass --kubeconfig",
+        (Error::Forbidden(_), Via::Proxy) => "grant get on nodes/proxy with RBAC",
+        (Error::Forbidden(_), _) => "grant get on nodes/stats with RBAC",
         _ => return None,
     };
     Some(fix)
@@ -97,7 +99,7 @@ fn is_for_another_name(tls_error: &str) -> bool {
 pub(crate) fn timed_out(timeout: Period) -> Trouble {
     Trouble {
         reason: Reason::Timeout,
-        message: format!("no answer in {timeout}"),
+        message: format!("timed out after {timeout}"),
     }
 }
 
@@ -123,7 +125,7 @@ mod tests {
         assert_eq!(fix_for(wrong_name), Some("check --node and --kubelet"));
         assert_eq!(
             fix_for(CertificateError::UnknownIssuer),
-            Some("approve its serving CSR, or give --kubelet-ca")
+            Some("approve the kubelet's serving CSR, or pass --kubelet-ca")
         );
     }
 }

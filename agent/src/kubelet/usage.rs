@@ -21,7 +21,7 @@ pub(super) fn from_summary(node: &str, summary: &Summary) -> Result<Usage, Troub
         let other: String = summary.node_name.escape_debug().take(80).collect();
         return Err(Trouble {
             reason: Reason::WrongNode,
-            message: format!("the kubelet there is that of {other}, not of {node}"),
+            message: format!("the kubelet at that address belongs to {other}, not to {node}"),
         });
     }
 

@@ -60,7 +60,9 @@ pub(crate) async fn run_claimed(
         Some(Ok(claim)) => claim,
         Some(Err(AttemptStatus::Deferred)) | None => return Ack::Redeliver(CLAIM_AGAIN_AFTER),
         Some(Err(_)) => {
-            tracing::info!("refused a task that is cancelled, has ended or is in other hands");
+            tracing::info!(
+                "skipped a task that was cancelled, has ended, or was claimed by another agent"
+            );
             return Ack::Done;
         }
     };

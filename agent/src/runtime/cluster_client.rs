@@ -68,7 +68,7 @@ impl<'a> ClusterClient<'a> {
         Failure::new(
             Code::CLUSTER_UNREACHABLE,
             format!("no agent of cluster {cluster} answered: {cause}"),
-            "check that agent and its log, then run the job again",
+            "check the cluster agent and its log, then run the job again",
         )
     }
 }

@@ -36,7 +36,7 @@ pub(crate) async fn start(
         .client()
         .subscribe(subject::ROLL_CALL)
         .await
-        .during("listen for roll calls")?;
+        .during("subscribe to heartbeat requests")?;
     publish(agent, &mut announcements).await;
 
     let context = agent.clone();

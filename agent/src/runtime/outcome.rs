@@ -117,8 +117,8 @@ impl From<Failure> for Abort {
 pub(crate) fn unsupported() -> Failure {
     Failure::new(
         Code::TASK_UNSUPPORTED,
-        "an agent does not know this kind of task",
-        "`muster doctor` shows which to upgrade",
+        "an agent does not support this kind of task",
+        "run `muster doctor` to see which agent to upgrade",
     )
 }
 

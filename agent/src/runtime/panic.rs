@@ -45,7 +45,7 @@ fn message_of(payload: &(dyn Any + Send)) -> &str {
     } else if let Some(literal) = payload.downcast_ref::<&str>() {
         literal
     } else {
-        "it gave no message"
+        "no panic message"
     }
 }
 

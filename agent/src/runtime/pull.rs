@@ -85,7 +85,10 @@ impl<H: TaskHandler> Consumer<H> {
             if !has_warned && started.elapsed() > WARN_AFTER {
                 has_warned = true;
                 let cause = describe(error);
-                tracing::warn!("{cause}; check that a coordinator runs, and NATS's permissions");
+                tracing::warn!(
+                    "{cause}; check that a coordinator is running, and check this agent's NATS \
+                     permissions"
+                );
             }
         };
 

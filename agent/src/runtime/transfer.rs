@@ -50,7 +50,7 @@ fn unreadable(cause: impl Display) -> Failure {
     Failure::new(
         Code::TRANSFER_LOST,
         format!("the job's manifests can't be read: {cause}"),
-        "submit them again",
+        "submit the job again",
     )
 }
 

@@ -48,7 +48,7 @@ impl ClusterQueries {
                 Err(Failure::new(
                     Code::CLUSTER_UNREACHABLE,
                     format!("no agent of cluster {cluster} answered"),
-                    "`muster agents` lists the clusters and their agents",
+                    "run `muster agents` to see which cluster agents are online",
                 ))
             }
         }

@@ -34,7 +34,7 @@ impl CsrRenewals {
             .client()
             .queue_subscribe(subject::RENEWALS, QUEUE_GROUP.to_owned())
             .await
-            .during("listen for renewals")?;
+            .during("subscribe to CSR renewals")?;
 
         lifetime.spawn(async move {
             messages
@@ -53,7 +53,7 @@ impl CsrRenewals {
 
     /// Handles one call. Returns a signed mandate if one was asked for and is granted.
     async fn answer(&self, message: &Message) -> Result<Option<Vec<u8>>, Error> {
-        match wire::decode(&message.payload).during("read a call about a renewal")? {
+        match wire::decode(&message.payload).during("decode a message about a CSR renewal")? {
             RenewalCall::Mandate { cluster_uid, name } => {
                 let record = self.hosts.get(&cluster_uid, &name).await?;
                 let mandate = record.as_ref().and_then(mandate);

@@ -34,11 +34,11 @@ impl HeartbeatListener {
         let mut messages = client
             .subscribe(subject::HEARTBEATS)
             .await
-            .during("listen for heartbeats")?;
+            .during("subscribe to heartbeats")?;
         client
             .publish(subject::ROLL_CALL, Vec::new().into())
             .await
-            .during("ask for heartbeats")?;
+            .during("request heartbeats")?;
 
         self.lifetime.clone().spawn(async move {
             while let Some(message) = messages.next().await {

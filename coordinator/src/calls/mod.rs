@@ -42,7 +42,7 @@ pub(crate) async fn serve(
         .client()
         .queue_subscribe(subject::CALLS, QUEUE_GROUP.to_owned())
         .await
-        .during("listen for agents")?;
+        .during("subscribe to calls from agents")?;
 
     let server = Server {
         bus: bus.clone(),

@@ -40,8 +40,8 @@ impl CallContext<'_> {
         if kinds::output_limit(&job.job).is_none_or(|limit| part > last_part_within(limit)) {
             return Err(Failure::new(
                 Code::TRANSFER_LOST,
-                "the output is longer than the job allows",
-                "ask for less",
+                "the output exceeds the job's size limit",
+                "run the job again with a smaller selection",
             ));
         }
 
@@ -53,7 +53,7 @@ impl CallContext<'_> {
         let id = PartId { transfer, part };
         let stored = self.handler.transfers.put(&id, bytes).await;
         stored.map_err(|error| {
-            let fix = "check that NATS has room, and run the job again";
+            let fix = "check that NATS JetStream has free storage, then run the job again";
             Failure::new(Code::STORE_UNAVAILABLE, describe(&error), fix)
         })
     }

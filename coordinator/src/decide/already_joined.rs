@@ -27,7 +27,7 @@ pub(crate) fn matches_record(
     let has_same_key =
         given_key.is_none_or(|key| key.fingerprint() == recorded.host_key.fingerprint());
     let adds_approval = join.settings.approve_csrs && !record.approves_csrs;
-    // Only a watch can see to these labels.
+    // Only a watch can set these labels.
     let may_add_labels = !host.settings.labels_through_api(recorded.method).is_empty();
 
     let is_same_host = has_same_route && has_same_name && has_same_key;

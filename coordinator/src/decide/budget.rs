@@ -34,7 +34,7 @@ pub(crate) fn reason_to_pause(job: &JobRecord, tasks: &[Arc<TaskRecord>]) -> Opt
     let mut spent = Tally::default();
     for task in recent_failures {
         if task.status.wave == Some(CANARY) {
-            return Some(format!("the canary {} has failed", task.status.target));
+            return Some(format!("the canary {} failed", task.status.target));
         }
         let code = task.failure_code();
         if code.is_none_or(|code| !FREE_FAILURES.contains(code)) {
@@ -48,6 +48,6 @@ pub(crate) fn reason_to_pause(job: &JobRecord, tasks: &[Arc<TaskRecord>]) -> Opt
     }
     let failed = spent.targets;
     Some(format!(
-        "{failed} targets have failed, and the budget is {budget}"
+        "{failed} targets failed, and the failure budget is {budget}"
     ))
 }

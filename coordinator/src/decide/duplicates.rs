@@ -7,7 +7,7 @@ use muster_messages::host::Machine;
 use muster_messages::job::Target;
 use muster_messages::value::NodeName;
 
-use super::reservation::GIVE_OWN_NAME;
+use super::reservation::use_another_name;
 
 /// The position of the first of a job's targets to show each name and each machine id.
 ///
@@ -33,8 +33,9 @@ impl Duplicates {
         let first = *self.names.entry(name.clone()).or_insert(index);
         if first != index {
             let other = &targets[first].title;
-            let message = format!("{other}, in this job, is also to be named {name}");
-            conflicts.push(Failure::new(Code::NODE_NAME_TAKEN, message, GIVE_OWN_NAME));
+            let message = format!("another host in this job, {other}, also has the name {name}");
+            let fix = use_another_name(None);
+            conflicts.push(Failure::new(Code::NODE_NAME_TAKEN, message, fix));
         }
 
         let machine_id = machine.machine_id.clone();

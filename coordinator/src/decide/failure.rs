@@ -9,10 +9,6 @@ use muster_messages::watch::NodeObservation;
 use super::job::JobRecord;
 use super::task::{Blocker, NodeWatch, TaskRecord};
 
-const RUN_AGAIN: &str =
-    "run the job again: it takes up work that is under way, and never repeats it";
-const SUBMIT_AGAIN: &str = "submit the job again to go on";
-
 /// How a task ends when it does not succeed.
 pub(super) struct Ending {
     pub(super) state: TaskState,
@@ -32,7 +28,7 @@ impl Ending {
         Self { state, failure }
     }
 
-    fn cancelled(message: impl Into<String>, fix: &str) -> Self {
+    fn cancelled(message: impl Into<String>, fix: impl Into<String>) -> Self {
         Self {
             state: TaskState::Cancelled,
             failure: Failure::new(Code::TASK_CANCELLED, message, fix),
@@ -47,38 +43,59 @@ impl Ending {
     }
 }
 
-/// Why a machine has got no further, and what to do about it.
+/// Why a machine is making no progress, and what to do about it.
 struct Holdup {
     cause: String,
     fix: String,
 }
 
+/// Returns the advice to run a job's unfinished targets again.
+///
+/// Only a job that changes nodes gets `muster retry`. Other jobs may hand their results to the
+/// command that submitted them, so that command has to run again.
+fn run_again(job: &JobRecord) -> String {
+    if job.policy().takes_node_lease {
+        format!("run `muster retry {}`", job.id)
+    } else {
+        "run the job again".to_owned()
+    }
+}
+
+/// Returns [`run_again`] for a task that may have left work in progress on its target.
+fn continue_work(job: &JobRecord) -> String {
+    let run_again = run_again(job);
+    format!("{run_again}; Muster continues any work in progress, and does not repeat it")
+}
+
 /// Ends a task whose job was cancelled.
-pub(super) fn cancelled(task: &TaskRecord) -> Ending {
+pub(super) fn cancelled(task: &TaskRecord, job: &JobRecord) -> Ending {
+    let to_continue = format!("to continue, {}", run_again(job));
+
     if task.has_ever_changed_target() {
-        let message =
-            "cancelled after work on the host or in the cluster had begun, which may still finish";
-        Ending::cancelled(message, RUN_AGAIN)
+        let message = "cancelled after work on the host or in the cluster had started; that work \
+                       may still finish";
+        Ending::cancelled(message, continue_work(job))
     } else if task.observed.is_monitored {
-        let message = format!("cancelled; last: {}", task.status.message);
-        Ending::cancelled(message, SUBMIT_AGAIN)
+        let message = format!("cancelled; last status: {}", task.status.message);
+        Ending::cancelled(message, to_continue)
     } else if task.has_uploaded {
         let message =
             "cancelled after software may have been copied to the host; nothing else was changed";
-        Ending::cancelled(message, SUBMIT_AGAIN)
+        Ending::cancelled(message, to_continue)
     } else {
-        Ending::cancelled("cancelled before the host was changed", SUBMIT_AGAIN)
+        Ending::cancelled("cancelled before the host was changed", to_continue)
     }
 }
 
 /// Ends a task that must not start, because `target` has failed with a code that halts the job.
-pub(super) fn skipped(target: &str, code: &Code) -> Ending {
+pub(super) fn skipped(target: &str, code: &Code, job: &JobRecord) -> Ending {
     let message = if *code == Code::DRAIN_BLOCKED {
-        format!("not started, since the drain of {target} failed")
+        format!("not started because the drain of {target} failed")
     } else {
-        format!("not started, since {target} failed with {code}")
+        format!("not started because {target} failed with {code}")
     };
-    Ending::cancelled(message, "fix that, and run the job again")
+    let fix = format!("fix the failure of {target}, then {}", run_again(job));
+    Ending::cancelled(message, fix)
 }
 
 /// Ends a task whose agent has sent a report that does not fit the job.
@@ -87,8 +104,8 @@ pub(super) fn unexpected_report(job: &JobRecord) -> Ending {
     let run = if job.is_dry_run() { "dry run" } else { "job" };
     Ending::failed(Failure::new(
         Code::TASK_UNSUPPORTED,
-        format!("the agent sent a report that does not fit this {kind} {run}"),
-        "check what the task did to its target; `muster doctor` shows which agent to upgrade",
+        format!("the agent sent a report that is not valid for this {kind} {run}"),
+        "check the state of the target, and run `muster doctor` to see which agent to upgrade",
     ))
 }
 
@@ -97,7 +114,7 @@ pub(super) fn no_work(job: &JobRecord) -> Ending {
     let kind = job.job.job_kind();
     Ending::failed(Failure::new(
         Code::TASK_UNSUPPORTED,
-        format!("the {kind} job does not say what an agent is to do for this target"),
+        format!("the {kind} job defines no work for this target"),
         "check the job with `muster validate -f FILE`, and submit it again",
     ))
 }
@@ -111,13 +128,14 @@ pub(super) fn record_lost(job: &JobRecord, cause: &str) -> Ending {
 }
 
 /// Ends a task that has used up its attempts.
-pub(super) fn abandoned(task: &TaskRecord) -> Ending {
+pub(super) fn abandoned(task: &TaskRecord, job: &JobRecord) -> Ending {
     let attempts = task.status.attempt;
     let site = &task.status.site;
+    let continue_work = continue_work(job);
     let failure = Failure::new(
         Code::TASK_ABANDONED,
-        format!("{attempts} attempts were cut short by agents that stopped"),
-        format!("read the logs of the agents of site {site}, then {RUN_AGAIN}"),
+        format!("all {attempts} attempts were interrupted before they finished"),
+        format!("check the logs of the agents of site {site}, then {continue_work}"),
     );
 
     if task.has_ever_changed_target() {
@@ -135,26 +153,32 @@ pub(super) fn expired(task: &TaskRecord, job: &JobRecord, now: Timestamp) -> End
     if let Some(watch) = &task.watch
         && task.status.state == TaskState::Verifying
     {
-        return verification_expired(watch, task.observed.latest.as_ref());
+        return verification_expired(watch, task.observed.latest.as_ref(), job);
     }
 
     let limit = match job.rollout().deadline {
         Some(_) => "deadline".to_owned(),
         None => format!("timeout of {}", job.job.timeout()),
     };
-    let message = format!("the job's {limit} passed; last: {}", task.status.message);
+    let message = format!(
+        "the job's {limit} expired; last status: {}",
+        task.status.message
+    );
 
     if task.has_ever_changed_target() {
         let fix = match &task.blocker {
-            Some(blocker) => format!("{}, then {RUN_AGAIN}", how_to_remove(blocker)),
-            None => RUN_AGAIN.to_owned(),
+            Some(blocker) => format!("{}, then {}", how_to_remove(blocker), continue_work(job)),
+            None => continue_work(job),
         };
         Ending::unknown(Failure::new(Code::TASK_EXPIRED, message, fix))
     } else if let Some(blocker) = &task.blocker {
-        let fix = format!("{}, and submit the job again", how_to_remove(blocker));
+        let fix = format!("{}, then {}", how_to_remove(blocker), run_again(job));
         Ending::expired(message, fix)
     } else if task.status.state == TaskState::Waiting {
-        let fix = "start that agent (`muster agents` lists them), and submit the job again";
+        let fix = format!(
+            "start that agent (`muster agents` shows which are online), then {}",
+            run_again(job)
+        );
         Ending::expired(message, fix)
     } else if matches!(task.status.state, TaskState::Pending | TaskState::Queued) {
         let fix = "submit the job again with a longer timeout; `muster agents` shows whether its \
@@ -170,34 +194,41 @@ fn how_to_remove(blocker: &Blocker) -> String {
         Blocker::OutdatedAgent { name } => format!("upgrade the agent {name}"),
         Blocker::NodeLease { holder, .. } => {
             let job = &holder.job;
-            format!("let the job {job} end or run `muster cancel {job}`")
+            format!("wait for the job {job} to finish or run `muster cancel {job}`")
         }
     }
 }
 
 /// Ends a join whose host did its part, but whose Node was not confirmed in time.
-fn verification_expired(watch: &NodeWatch, seen: Option<&NodeObservation>) -> Ending {
-    if let Some(failure) = seen.and_then(|seen| node_failure(watch, seen)) {
+fn verification_expired(
+    watch: &NodeWatch,
+    seen: Option<&NodeObservation>,
+    job: &JobRecord,
+) -> Ending {
+    if let Some(failure) = seen.and_then(|seen| node_failure(watch, seen, job)) {
         return Ending::failed(failure);
     }
     let name = &watch.machine.name;
-    let message = format!("no agent of the cluster could confirm the Node {name}");
-    Ending::unknown(Failure::new(Code::CLUSTER_UNREACHABLE, message, RUN_AGAIN))
+    let message = format!("no cluster agent could confirm that the Node {name} is Ready");
+    Ending::unknown(Failure::new(
+        Code::CLUSTER_UNREACHABLE,
+        message,
+        continue_work(job),
+    ))
 }
 
 /// Returns what is wrong with a joining machine's Node, if the watch has seen anything wrong.
-fn node_failure(watch: &NodeWatch, seen: &NodeObservation) -> Option<Failure> {
+fn node_failure(watch: &NodeWatch, seen: &NodeObservation, job: &JobRecord) -> Option<Failure> {
     let name = &watch.machine.name;
     let method = watch.machine.method;
-    let read_journal = format!(
-        "fix what `journalctl -u {}` shows on the host, then run the job again",
-        method.service()
-    );
+    let journal = format!("`journalctl -u {}`", method.service());
+    let run_again = run_again(job);
+    let read_journal = format!("fix the error that {journal} shows on the host, then {run_again}");
 
     let Some(node) = &seen.node else {
         return Some(Failure::new(
             Code::NODE_NEVER_REGISTERED,
-            format!("{method} ended, but no Node {name} appeared"),
+            format!("{method} finished, but the Node {name} was never registered"),
             read_journal,
         ));
     };
@@ -205,8 +236,8 @@ fn node_failure(watch: &NodeWatch, seen: &NodeObservation) -> Option<Failure> {
     if !id.is_empty() && !node.is_of(&watch.machine.machine_id) {
         return Some(Failure::new(
             Code::NODE_NAME_TAKEN,
-            format!("the Node {name} reports the machine id {id}, which is not this host's"),
-            "give this host another name",
+            format!("the Node {name} reports the machine id {id}, which belongs to another host"),
+            "join this host under another name",
         ));
     }
     if let Some(reason) = &node.not_ready {
@@ -214,15 +245,12 @@ fn node_failure(watch: &NodeWatch, seen: &NodeObservation) -> Option<Failure> {
             Code::NODE_NOT_READY,
             format!("the Node {name} is not Ready: {reason}"),
             // For its first two minutes, a kubelet does not log that the network is not ready.
-            format!(
-                "fix that, then run the job again; `journalctl -u {}` on the host may say more",
-                method.service()
-            ),
+            format!("fix that error, then {run_again}; for details, run {journal} on the host"),
         ));
     }
     if watch.awaits_serving {
         let Holdup { cause, fix } = csr_holdup(seen).unwrap_or(Holdup {
-            cause: "it has asked for none".to_owned(),
+            cause: "the kubelet has not requested one".to_owned(),
             fix: read_journal,
         });
         return Some(Failure::new(
@@ -239,7 +267,8 @@ fn csr_holdup(seen: &NodeObservation) -> Option<Holdup> {
     let csr = seen.csrs.as_ref()?.last()?;
     let name = &csr.name;
     let reason = csr.reason.as_deref().unwrap_or_default();
-    let approve = format!("if it is this machine's, run `kubectl certificate approve {name}`");
+    let approve =
+        format!("if the CSR is from this machine, run `kubectl certificate approve {name}`");
     let holdup = |state: &str, fix: &str| Holdup {
         cause: format!("the {} CSR {name} {state}", csr.purpose),
         fix: fix.to_owned(),
@@ -249,15 +278,15 @@ fn csr_holdup(seen: &NodeObservation) -> Option<Holdup> {
         (CsrState::Issued, _) => return None,
         (CsrState::Pending, None) => holdup("is pending", &approve),
         (CsrState::Pending, Some(rule)) => {
-            holdup(&format!("breaks the rule {rule}: {reason}"), &approve)
+            holdup(&format!("violates the rule {rule}: {reason}"), &approve)
         }
         (CsrState::Approved, _) => holdup(
             "is approved, but not issued",
-            "check kube-controller-manager's signer",
+            "check the CSR signer in kube-controller-manager",
         ),
         (CsrState::Denied | CsrState::Failed, _) => holdup(
             &format!("was refused: {reason}"),
-            "fix that, and restart the kubelet",
+            "fix that error, then restart the kubelet",
         ),
     })
 }
@@ -267,8 +296,8 @@ fn monitor_expired(task: &TaskRecord, job: &JobRecord, now: Timestamp) -> Ending
     let elapsed = now.duration_since(task.status.started.unwrap_or(now));
     let elapsed = SignedDuration::from_secs(elapsed.as_secs_f64().round() as i64);
     let progress = match task.status.stage {
-        Some(stage) => format!("had stopped at the stage {stage}"),
-        None => "had reached no stage".to_owned(),
+        Some(stage) => format!("was still at the stage {stage}"),
+        None => "had not reached any stage".to_owned(),
     };
 
     let Holdup { cause, fix } = monitor_holdup(task, job);
@@ -276,7 +305,7 @@ fn monitor_expired(task: &TaskRecord, job: &JobRecord, now: Timestamp) -> Ending
     Ending::expired(message, fix)
 }
 
-/// Returns the most specific explanation of why a monitored machine has got no further.
+/// Returns the most specific explanation of why a monitored machine is making no progress.
 fn monitor_holdup(task: &TaskRecord, job: &JobRecord) -> Holdup {
     let mut checks = task.status.checks.iter();
     if let Some(ambiguity) = checks.find(|check| check.code == Code::NODE_AMBIGUOUS) {
@@ -291,7 +320,7 @@ fn monitor_holdup(task: &TaskRecord, job: &JobRecord) -> Holdup {
         fix: fix.to_owned(),
     };
     let Some(seen) = &task.observed.latest else {
-        return last_message("check the API server and the cluster's agent");
+        return last_message("check the API server and the cluster agent");
     };
 
     // A Node that is not Ready matters more than its CSRs.
@@ -307,13 +336,14 @@ fn monitor_holdup(task: &TaskRecord, job: &JobRecord) -> Holdup {
 /// Returns what to check on a machine that has stopped at `stage`.
 fn advice_at(stage: Option<Stage>, job: &JobRecord) -> String {
     let advice = match stage {
-        None => "check the address, and that the machine is up and has begun to join",
+        None => "check the address, and that the machine is running and has started to join",
         Some(Stage::AssistedAvailable) => {
             let id = &job.id;
             return format!("read the assisted service's messages with `muster explain {id}`");
         }
         Some(Stage::Ready) => {
-            "check that the kubelet has serverTLSBootstrap; an issued CSR is kept for only an hour"
+            "check that serverTLSBootstrap is enabled for the kubelet; Kubernetes deletes an \
+             issued CSR after one hour"
         }
         Some(_) => "read the kubelet's journal on the machine",
     };

@@ -143,7 +143,7 @@ impl JobRecord {
     }
 }
 
-/// Pausing, resuming, retrying and cancelling.
+/// Pausing, resuming, retrying and canceling.
 impl JobRecord {
     /// Records an action, unless it is not allowed or would change nothing.
     pub(crate) fn steer(&mut self, steer: Steer) {
@@ -336,6 +336,6 @@ impl JobRecord {
 fn describe_pause(pause: &Steer) -> String {
     match &pause.reason {
         Some(reason) => reason.clone(),
-        None => format!("{} has paused it", pause.by.as_deref().unwrap_or("someone")),
+        None => format!("requested by {}", pause.by.as_deref().unwrap_or("someone")),
     }
 }

@@ -149,7 +149,7 @@ fn all_milestones(
 pub(super) fn ready_milestone(node: &NodeState, csrs: Option<&[Csr]>) -> Milestone {
     let ready = format!("the Node {} is Ready", node.name);
     if csrs.is_none() && !node.is_edge {
-        return Milestone::new(Stage::Ready, format!("{ready}; its CSRs are unknown"));
+        return Milestone::new(Stage::Ready, format!("{ready}; its CSRs could not be read"));
     }
 
     let pending: Vec<&str> = csrs
@@ -172,7 +172,10 @@ fn csr_milestones(csr: &Csr) -> Vec<Milestone> {
         Purpose::Renewal => Stage::RenewalCsrPending,
         Purpose::Serving => Stage::ServingCsrPending,
     };
-    let requested = format!("is pending, from {} to {}", csr.requester, csr.signer);
+    let requested = format!(
+        "is pending (requester {}, signer {})",
+        csr.requester, csr.signer
+    );
     let pending = earlier_milestone(csr, CsrState::Pending, pending_stage, &requested);
     let approved = || earlier_milestone(csr, CsrState::Approved, Stage::CsrApproved, "is approved");
     let present = |stage, what: &str| csr_milestone(csr.clone(), stage, what);
@@ -181,7 +184,7 @@ fn csr_milestones(csr: &Csr) -> Vec<Milestone> {
     match (csr.state, &csr.rule) {
         (CsrState::Pending, None) => vec![pending],
         (CsrState::Pending, Some(rule)) => {
-            let held = format!("breaks the rule {rule}: {reason}");
+            let held = format!("violates the rule {rule}: {reason}");
             vec![pending, present(Stage::CsrHeld, &held)]
         }
         (CsrState::Approved, _) => vec![pending, present(Stage::CsrApproved, "is approved")],

@@ -13,7 +13,7 @@ use muster_messages::value::{Ip, JobId, NodeName};
 use serde::{Deserialize, Serialize};
 
 use super::job::JobRecord;
-use super::reservation::GIVE_OWN_NAME;
+use super::reservation::use_another_name;
 use super::task::TaskRecord;
 
 /// A task's exclusive hold on a Node, as it is stored.
@@ -137,7 +137,7 @@ fn contend_between_joins(contender: Contender<'_>, holder: Holder<'_>) -> Verdic
         Some(machine) if may_be_joining(holder, contender.party, machine) => {
             Verdict::Wait(holder.id())
         }
-        Some(_) => Verdict::Refuse(name_taken(holder, contender.node)),
+        Some(_) => Verdict::Refuse(name_taken(holder, contender)),
     }
 }
 
@@ -173,8 +173,8 @@ pub(crate) fn busy_with_join(job: &JobId, node: &NodeName) -> Failure {
         Code::NODE_BUSY,
         format!("the job {job} is joining {node}"),
         format!(
-            "let that job end, running its command again if that has stopped, or run \
-             `muster cancel {job}`"
+            "wait for that job to finish, or run `muster cancel {job}`; if its command was \
+             interrupted, run that command again"
         ),
     )
 }
@@ -182,17 +182,21 @@ pub(crate) fn busy_with_join(job: &JobId, node: &NodeName) -> Failure {
 fn busy_with_interrupted_job(job: &JobId, node: &NodeName) -> Failure {
     Failure::new(
         Code::NODE_BUSY,
-        format!("the job {job} was working on {node} when its command stopped"),
+        format!("the job {job} was working on {node} when its command was interrupted"),
         format!(
-            "run `muster resume {job}` to finish that job, or `muster cancel {job}` to drop it"
+            "run `muster resume {job}` to finish that job, or `muster cancel {job}` to cancel it"
         ),
     )
 }
 
-fn name_taken(holder: Party<'_>, node: &NodeName) -> Failure {
+fn name_taken(holder: Party<'_>, contender: Contender<'_>) -> Failure {
+    let node = contender.node;
     let job = &holder.job.id;
     let site = &holder.task.status.site;
-    let message =
-        format!("the job {job} is giving the name {node} to another machine, in site {site}");
-    Failure::new(Code::NODE_NAME_TAKEN, message, GIVE_OWN_NAME)
+    let message = format!("the job {job} is joining another machine as {node}, in site {site}");
+
+    let Party { job, task } = contender.party;
+    let host = job.job.host(task.status.index);
+    let fix = use_another_name(host.as_ref().map(|host| &host.address));
+    Failure::new(Code::NODE_NAME_TAKEN, message, fix)
 }

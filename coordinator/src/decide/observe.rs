@@ -58,7 +58,7 @@ impl Transition<'_> {
 
     fn show_outage(&mut self, cause: &str) {
         self.task.observed.latest = None;
-        self.set_message(&format!("the API server does not answer: {cause}"));
+        self.set_message(&format!("the API server is not responding: {cause}"));
         self.task.observed.shows_outage |= self.is_shown_by_watch();
     }
 
@@ -127,7 +127,7 @@ impl Transition<'_> {
 
         let name = &node.name;
         self.set_message(&format!(
-            "the Node {name} is gone, or is not this machine's"
+            "the Node {name} was deleted, or belongs to another machine"
         ));
     }
 

@@ -54,14 +54,14 @@ impl fmt::Display for Obstacle {
                 let lacks: Vec<_> = lacks.iter().map(Feature::to_string).collect();
                 write!(
                     f,
-                    "waiting for an upgrade of the agent {name} of {role}: version {version} \
-                     lacks {}",
+                    "waiting for an upgrade of the agent {name} of {role}: version {version} does \
+                     not support {}",
                     lacks.join(", ")
                 )
             }
             Self::Unbound(cluster) => write!(
                 f,
-                "waiting for the agents of cluster {cluster} to agree on which it is"
+                "waiting for all agents of cluster {cluster} to report the same cluster UID"
             ),
         }
     }

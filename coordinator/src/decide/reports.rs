@@ -136,7 +136,7 @@ impl Transition<'_> {
         let ready = list.nodes.iter().filter(|node| node.ready).count();
         let mut message = format!("{ready} of {} nodes are Ready", list.nodes.len());
         if list.next.is_some() {
-            message.push_str("; the request `nodes` gives the rest");
+            message.push_str("; use the `nodes` API request to list the rest");
         }
         self.task.status.list = Some(Box::new(list.clone()));
         self.finish(TaskState::Succeeded, message);

@@ -4,11 +4,17 @@ use muster_messages::call::Intent;
 use muster_messages::failure::{Code, Failure};
 use muster_messages::host::{HostRecord, Machine, Route};
 use muster_messages::job::Job;
-use muster_messages::value::SiteName;
+use muster_messages::value::{Address, SiteName};
 
 use super::job::JobRecord;
 
-pub(super) const GIVE_OWN_NAME: &str = "give this host its own name, as NAME=HOST";
+/// Returns the fix for a host whose Node name is taken, with its address if the job has one.
+pub(super) fn use_another_name(address: Option<&Address>) -> String {
+    match address {
+        Some(address) => format!("join this host under another name, as NAME={address}"),
+        None => "join this host under another name".to_owned(),
+    }
+}
 
 /// Returns the record that the join at `index` wants for the machine that its agent found.
 ///
@@ -60,10 +66,10 @@ pub(crate) fn reserve(
     // Clones of one image share a machine id, so a name that is being joined also stays at its
     // address.
     if is_contested && !(has_same_id && has_same_address(existing, &wanted)) {
-        return Err(being_given_to_another(existing));
+        return Err(reserved_for_another(existing, &wanted));
     }
 
-    // A record that a failed join left, or that was pinned to a new key, binds nobody.
+    // A record that a failed join left, or that was pinned to a new key, does not reserve the name.
     let Some(joined) = &existing.joined else {
         return Ok(wanted);
     };
@@ -99,25 +105,24 @@ fn describe_machine(route: &Route) -> String {
     format!("the machine at {} in site {}", route.address, route.site)
 }
 
-fn being_given_to_another(existing: &HostRecord) -> Failure {
+fn reserved_for_another(existing: &HostRecord, wanted: &HostRecord) -> Failure {
     let job = &existing.reserved_by.job;
     let name = &existing.machine.name;
     let machine = describe_machine(&existing.route);
-    let message = format!("the job {job} is giving the name {name} to {machine}");
-    Failure::new(Code::NODE_NAME_TAKEN, message, GIVE_OWN_NAME)
+    let message = format!("the job {job} is joining {machine} as {name}");
+    let fix = use_another_name(Some(&wanted.route.address));
+    Failure::new(Code::NODE_NAME_TAKEN, message, fix)
 }
 
 fn recorded_for_another(existing: &HostRecord, wanted: &HostRecord) -> Failure {
     let name = &existing.machine.name;
     let key = &wanted.machine.host_key;
+    let rename = use_another_name(Some(&wanted.route.address));
     let machine = describe_machine(&existing.route);
     Failure::new(
         Code::NODE_NAME_TAKEN,
-        format!("the name {name} is recorded for {machine}, whose machine id differs"),
-        format!(
-            "give this host another name, as NAME=HOST; if it replaces that one, run \
-             `muster hosts pin {name} '{key}'`"
-        ),
+        format!("the name {name} is recorded for {machine}, which has a different machine id"),
+        format!("{rename}; if it replaces that machine, run `muster hosts pin {name} '{key}'`"),
     )
 }
 
@@ -126,8 +131,8 @@ fn has_been_ready(existing: &HostRecord) -> Failure {
     Failure::new(
         Code::HOST_NODE_GONE,
         format!(
-            "this host has been Ready as {name}, so what is on it is not the leftovers of a \
-             failed join"
+            "this host has already been Ready as {name}, so Muster will not clear its files as \
+             those of a failed join"
         ),
         format!(
             "run `systemctl restart {}` on the host, or run `muster leave {name}` and join it again",

@@ -146,7 +146,7 @@ impl Transition<'_> {
             }
             Input::Defer if is_unclaimed => self.enter(TaskState::Pending, None, PENDING_MESSAGE),
             Input::Skip { target, code } if is_unclaimed => {
-                self.fail(failure::skipped(target, code))
+                self.fail(failure::skipped(target, code, self.job))
             }
             Input::Queue(_)
             | Input::Wait(_)
@@ -157,7 +157,7 @@ impl Transition<'_> {
             Input::Reopen => self.reopen(),
             Input::ClaimExpired => self.expire_claim(),
             Input::Restart => self.restart(),
-            Input::Cancel => self.fail(failure::cancelled(&self.task)),
+            Input::Cancel => self.fail(failure::cancelled(&self.task, self.job)),
             Input::Expire => self.fail(failure::expired(&self.task, self.job, self.now)),
             Input::Claim(caller, agent) => self.claim(caller, agent),
             Input::WaitForLease {
@@ -233,14 +233,14 @@ impl Transition<'_> {
         status.ended = None;
         status.stage = None;
         status.output = None;
-        self.enter(TaskState::Pending, None, "to be retried");
+        self.enter(TaskState::Pending, None, "waiting to be retried");
     }
 
     fn expire_claim(&mut self) {
         if let Some(claim) = &self.task.claim
             && claim.until <= self.now
         {
-            self.start_next_attempt("fell silent");
+            self.start_next_attempt("stopped responding");
         }
     }
 
@@ -269,7 +269,7 @@ impl Transition<'_> {
         let step = self.job.policy().first_step;
         let message = match step {
             Step::Connect => format!("connecting from {agent}"),
-            _ => format!("taken up by {agent}"),
+            _ => format!("started by {agent}"),
         };
         self.enter(TaskState::Running, Some(step), &message);
     }
@@ -366,7 +366,7 @@ impl Transition<'_> {
     /// `what_happened` follows the agent's name in the task's message.
     pub(super) fn start_next_attempt(&mut self, what_happened: &str) {
         if self.task.status.attempt >= self.task.retried_after() + MAX_ATTEMPTS {
-            self.fail(failure::abandoned(&self.task));
+            self.fail(failure::abandoned(&self.task, self.job));
             return;
         }
 
@@ -374,7 +374,7 @@ impl Transition<'_> {
         let agent = claim.as_ref().map_or("its agent", |claim| &claim.agent);
         self.task.offered = false;
         self.task.status.state = TaskState::Pending;
-        self.replace_message(format!("{agent} {what_happened}; another attempt follows"));
+        self.replace_message(format!("{agent} {what_happened}; retrying"));
         self.emit(EventKind::AttemptEnded);
         self.task.status.attempt += 1;
     }

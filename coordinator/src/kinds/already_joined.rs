@@ -56,7 +56,11 @@ impl AlreadyJoined<'_> {
                 Ok(confirmed) => confirmed,
                 Err(failure) => {
                     let job = &self.job.id;
-                    tracing::warn!(%job, "hosts that have joined are logged in to: {failure}");
+                    tracing::warn!(
+                        %job,
+                        "could not confirm which hosts have already joined, so each will be \
+                         checked over SSH: {failure}"
+                    );
                     break;
                 }
             };

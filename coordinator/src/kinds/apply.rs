@@ -79,8 +79,8 @@ async fn encrypt(key: String, objects: Arc<[Value]>) -> Result<(Vec<Part>, Trans
 
 fn no_usable_key(cluster: &ClusterName) -> ApiError {
     let message = format!(
-        "manifests are encrypted to cluster {cluster}, which has no agent online, or agents with \
-         different keys"
+        "could not encrypt the manifests for cluster {cluster}: it has no agent online, or its \
+         agents have different keys"
     );
     ApiError::new(Code::AGENT_OFFLINE, message)
 }

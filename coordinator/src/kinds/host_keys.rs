@@ -23,7 +23,7 @@ pub(super) async fn pin(
     }
     Ok(Some(Failure::new(
         Code::SSH_HOST_KEY_MISMATCH,
-        "another key has been pinned meanwhile",
+        "a different host key was pinned while this job was running",
         "scan the host again",
     )))
 }

@@ -79,7 +79,7 @@ impl Reservations<'_> {
         let Some(wanted) = reservation::wanted_record(&job, self.index, site, machine) else {
             return Ok(Plan::Refuse(Failure::new(
                 Code::TASK_UNSUPPORTED,
-                "only a join reserves a name",
+                "the agent tried to reserve a Node name in a job that is not a join",
                 "upgrade the agent",
             )));
         };

@@ -196,7 +196,7 @@ pub(crate) fn output_limit(job: &Job) -> Option<u64> {
 pub(crate) fn reason_against_retry(job: &Job) -> Option<&'static str> {
     match job {
         Job::Render(render) if render.settings.recipient.is_some() => {
-            Some("made user-data for a command that has gone; run that again")
+            Some("encrypted its user-data for a command that has exited; run that command again")
         }
         _ => None,
     }

@@ -15,7 +15,7 @@ use crate::decide::TaskRecord;
 static JOBS: LazyLock<IntCounterVec> = LazyLock::new(|| {
     counter(
         "muster_jobs_total",
-        "Jobs that have ended.",
+        "Number of jobs that have ended.",
         &["cluster", "kind", "outcome"],
     )
 });
@@ -23,7 +23,7 @@ static JOBS: LazyLock<IntCounterVec> = LazyLock::new(|| {
 static TASKS: LazyLock<IntCounterVec> = LazyLock::new(|| {
     counter(
         "muster_tasks_total",
-        "Tasks that have ended.",
+        "Number of tasks that have ended.",
         &["cluster", "kind", "outcome"],
     )
 });
@@ -31,7 +31,7 @@ static TASKS: LazyLock<IntCounterVec> = LazyLock::new(|| {
 static FAILURES: LazyLock<IntCounterVec> = LazyLock::new(|| {
     counter(
         "muster_failures_total",
-        "Tasks that did not succeed, by cause.",
+        "Number of tasks that did not succeed, by failure code.",
         &["cluster", "code"],
     )
 });
@@ -39,7 +39,7 @@ static FAILURES: LazyLock<IntCounterVec> = LazyLock::new(|| {
 static STEPS: LazyLock<HistogramVec> = LazyLock::new(|| {
     histogram(
         "muster_step_duration_seconds",
-        "How long tasks' steps took.",
+        "Duration of each step of a task.",
         &["cluster", "step"],
         &[0.25, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, 900.0],
     )

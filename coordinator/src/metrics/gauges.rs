@@ -74,27 +74,27 @@ impl JobGauges {
     pub(crate) fn write(self, page: &mut Page) {
         page.gauge(
             "muster_jobs_running",
-            "Jobs that have not ended.",
+            "Number of jobs that have not ended.",
             self.jobs.0,
         );
         page.gauge(
             "muster_job_idle_seconds",
-            "The longest that a running job has gone with no task moving on.",
+            "Longest time that a running job has made no progress.",
             self.idle_seconds.0,
         );
         page.gauge(
             "muster_job_tasks",
-            "The tasks of running jobs.",
+            "Number of tasks in running jobs.",
             self.tasks.0,
         );
         page.gauge(
             "muster_queue_depth",
-            "Tasks that no agent has taken up.",
+            "Number of tasks that no agent has started.",
             self.queue_depth.0,
         );
         page.gauge(
             "muster_queue_oldest_age_seconds",
-            "How long ago the oldest of them was accepted.",
+            "Age of the oldest task that no agent has started.",
             self.queue_age_seconds.0,
         );
     }
@@ -135,12 +135,12 @@ pub(crate) fn write_roles(page: &mut Page, roles: &BTreeMap<Role, RoleHealth>) {
     };
     page.gauge(
         "muster_agents_online",
-        "The agents that serve a cluster or a site.",
+        "Number of agents that are online for a cluster or a site.",
         series(|health| health.agents_online as f64),
     );
     page.gauge(
         "muster_agent_last_heartbeat_timestamp_seconds",
-        "When any of them was last heard.",
+        "Unix time of the last heartbeat from any agent of a cluster or a site.",
         series(|health| seconds(health.last_heartbeat)),
     );
 }

@@ -17,7 +17,7 @@ use crate::store::MAX_IN_FLIGHT;
 /// round of this one.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
-/// Looks after the node leases of one job's tasks.
+/// Manages the node leases of one job's tasks.
 pub(super) struct LeaseTracker {
     leases: NodeLeases,
     next_poll: Instant,

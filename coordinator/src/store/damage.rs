@@ -13,7 +13,7 @@ use crate::error::Damage;
 /// Bounds the memory, and the length of `doctor`'s reply.
 pub(super) const MAX_REPORTED: usize = 100;
 
-/// The unreadable records that this coordinator has come across. Clones share one log.
+/// The unreadable records that this coordinator has found. Clones share one log.
 #[derive(Clone, Default)]
 pub(super) struct DamageLog {
     by_key: Arc<Mutex<BTreeMap<String, DamagedRevision>>>,

@@ -72,7 +72,7 @@ impl JobStore {
             };
             while let Some(record) = updates.next().await {
                 if let Err(error) = self.cache_unless_damaged(record).await {
-                    tracing::warn!("{}; loading the jobs again", describe(&error));
+                    tracing::warn!("{}; reloading the jobs", describe(&error));
                     break;
                 }
             }

@@ -372,7 +372,7 @@ fn until_error<T, E: Display>(
     pattern: String,
 ) -> impl Stream<Item = T> {
     messages.scan((), move |(), message| {
-        let log = |error: &E| tracing::warn!("the watch on {pattern} in the store broke: {error}");
+        let log = |error: &E| tracing::warn!("the watch on {pattern} in the store failed: {error}");
         ready(message.inspect_err(log).ok())
     })
 }

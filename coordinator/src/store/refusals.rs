@@ -101,7 +101,7 @@ impl RefusalIntake {
 
 /// Puts `new` at the front of `entries`, and drops those that exceed the limits.
 ///
-/// A genuine task that is refused is offered again and again, so a repeat replaces its old entry.
+/// A valid task that is refused is offered repeatedly, so a repeat replaces its old entry.
 fn prepend(entries: Vec<Entry>, new: &Entry) -> Vec<Entry> {
     let mut kept = vec![new.clone()];
     let mut from_sender = 1;

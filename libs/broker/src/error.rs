@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 #[non_exhaustive]
 pub enum Error {
     /// A file or directory can't be read or written.
-    #[error("could not use {}", .0.display())]
+    #[error("could not access {}", .0.display())]
     File(PathBuf, #[source] io::Error),
     /// A key can't be read.
     #[error(transparent)]
@@ -19,23 +19,23 @@ pub enum Error {
     Bus(#[from] muster_bus::Error),
 
     /// The requested address can't be bound.
-    #[error("can't listen there")]
+    #[error("could not listen on the --listen address")]
     Listen(#[source] io::Error),
     /// The broker is running already, on this address and not on the requested one.
     #[error(
-        "this state folder's broker already listens on {0}; let the commands that use it end, \
-         or drop --listen"
+        "the embedded NATS server for this state directory already listens on {0}; wait for the \
+         commands that use it to finish, or remove --listen"
     )]
     AlreadyListening(SocketAddr),
     /// nats-server is not installed, and can't be downloaded for this reason.
-    #[error("nats-server is not on PATH, and {0}; install it, or give --nats")]
+    #[error("nats-server is not on PATH, and {0}; install it, or pass --nats")]
     ProgramMissing(String),
     /// The process that runs nats-server can't be spawned.
-    #[error("could not start the embedded broker")]
+    #[error("could not start the embedded NATS server")]
     Spawn(#[source] io::Error),
     /// nats-server exited, or never accepted a connection.
     #[error(
-        "the embedded nats-server did not start ({cause}); {} ends with: {last_line}",
+        "the embedded nats-server did not start ({cause}); the last line of {} is: {last_line}",
         log.display()
     )]
     NotStarted {
@@ -48,25 +48,31 @@ pub enum Error {
     },
 
     /// The directory holds no deployment.
-    #[error("{} is no deployment; run `muster init`, or give --deployment", .0.display())]
+    #[error(
+        "{} is not a deployment directory; run `muster init`, or pass --deployment",
+        .0.display()
+    )]
     NoDeployment(PathBuf),
     /// The file with the root keys can't be parsed. The parser's message could quote a key, and is
     /// left out.
     #[error("{} is damaged; restore it from a backup", .0.display())]
     Damaged(PathBuf),
     /// The deployment was created with this port, and another one was requested.
-    #[error("this deployment has the port {0}; change nats.conf, and give --nats")]
+    #[error(
+        "this deployment already uses port {0}; to use another port, edit nats.conf and pass --nats"
+    )]
     PortDiffers(u16),
     /// A certificate can't be created, for this reason.
-    #[error("could not make a certificate: {0}")]
+    #[error("could not create a certificate: {0}")]
     Certificate(String),
     /// No credential of this name was ever issued.
-    #[error("{0} has no credentials; see `muster enroll --list`")]
+    #[error("{0} has no credentials; run `muster enroll --list` to see the issued ones")]
     NeverIssued(String),
     /// Keeping only the latest credential would leave a role without one.
     #[error(
-        "the latest credentials, for {latest}, do not replace those for {earlier}; enroll the \
-         same roles again, or revoke those by all their roles"
+        "the latest credentials, for {latest}, do not cover all roles of the earlier ones, for \
+         {earlier}; enroll the same roles again, or name all of those roles to revoke the earlier \
+         credentials"
     )]
     NotReplaced {
         /// The name of the credential that would be kept.

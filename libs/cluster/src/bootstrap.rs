@@ -71,7 +71,7 @@ impl ClusterInfo {
         let certificate = tls
             .and_then(TlsInfo::peer_certificate)
             .and_then(Certificate::from_der);
-        Ok(certificate.ok_or("it shows no certificate")?)
+        Ok(certificate.ok_or("the server presented no certificate")?)
     }
 
     fn parse(config_map: &ConfigMap) -> Option<Self> {
@@ -109,7 +109,7 @@ impl Cluster {
         match ClusterInfo::parse(&cluster_info) {
             Some(info) => Ok(Some(info)),
             None => Err(Error::Bootstrap(
-                "kube-public/cluster-info holds no server address and CA".to_owned(),
+                "the ConfigMap kube-public/cluster-info has no server address and CA".to_owned(),
             )),
         }
     }
@@ -120,8 +120,9 @@ impl Cluster {
         self.delete_token(owner).await?;
 
         let token = self.create_token(owner, expires).await?;
-        token
-            .ok_or_else(|| Error::Bootstrap("a bootstrap token with the same id exists".to_owned()))
+        token.ok_or_else(|| {
+            Error::Bootstrap("a bootstrap token with the same id already exists".to_owned())
+        })
     }
 
     /// Creates a token that is left to expire, and waits until kubeadm can use it.
@@ -194,8 +195,8 @@ impl Cluster {
             }
         }
 
-        let reason =
-            "the controller manager's bootstrapsigner did not sign cluster-info for the token";
+        let reason = "the bootstrapsigner controller in kube-controller-manager did not sign \
+                      cluster-info for the token";
         Err(Error::Bootstrap(reason.to_owned()))
     }
 }

@@ -1,4 +1,4 @@
-//! What keeps the released API whole: the earlier names of renamed items, and auto traits.
+//! Keeps the released API working: the earlier names of renamed items, and auto traits.
 
 use std::panic::{RefUnwindSafe, UnwindSafe};
 

@@ -28,7 +28,7 @@ pub async fn inspect(name: &str) -> Result<Value, String> {
     let running = command(&["inspect", "--type", "container", "--", name]).output();
     let output = tokio::time::timeout(INSPECT_TIMEOUT, running)
         .await
-        .map_err(|_| "docker does not answer")?
+        .map_err(|_| "timed out waiting for docker")?
         .map_err(|error| format!("docker could not be run: {error}"))?;
 
     let mut containers: Vec<Value> = serde_json::from_slice(&output.stdout).unwrap_or_default();

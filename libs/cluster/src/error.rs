@@ -46,11 +46,11 @@ pub enum Error {
     /// There is no such cluster, kind or collector.
     #[error("{0}")]
     Absent(String),
-    /// The cluster is not ready, by its own account or that of the cluster that manages it.
+    /// The cluster is not ready, according to itself or to the cluster that manages it.
     #[error("{0}")]
     NotReady(String),
     /// The handle was canceled or shut down.
-    #[error("the handle is shut down")]
+    #[error("the cluster client was shut down")]
     Cancelled,
     /// The cluster's setup for bootstrap tokens is broken.
     #[error("{0}")]

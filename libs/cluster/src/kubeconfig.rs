@@ -36,14 +36,14 @@ impl Standalone {
     pub fn extract(text: &str, directory: &Path) -> Result<Self, String> {
         // The parser's message quotes the file, which holds keys.
         let config: Value =
-            serde_saphyr::from_str(text).map_err(|_| "it is not a kubeconfig in YAML")?;
+            serde_saphyr::from_str(text).map_err(|_| "it is not a valid kubeconfig")?;
 
         let context = entry(&config, "context", &config["current-context"]).unwrap_or_default();
         let mut cluster = entry(&config, "cluster", &context["cluster"])?;
         let mut user = entry(&config, "user", &context["user"])?;
         if user.get("exec").is_some() || user.get("auth-provider").is_some() {
-            let reason = "its user signs in through a program, which the machine does not have; \
-                          use a token";
+            let reason = "its user authenticates with an exec plugin or auth provider, which the \
+                          machine does not have; use a token";
             return Err(reason.to_owned());
         }
 
@@ -86,7 +86,7 @@ fn entry(config: &Value, kind: &str, name: &Value) -> Result<Value, String> {
     found
         .map(|entry| entry[kind].clone())
         .filter(Value::is_object)
-        .ok_or_else(|| format!("it does not settle on one {kind}; set its current-context"))
+        .ok_or_else(|| format!("it does not select exactly one {kind}; set its current-context"))
 }
 
 /// Replaces the path under `key` with the file's content under `KEY-data`.

@@ -95,7 +95,9 @@ impl Cluster {
         out: &Path,
     ) -> Result<Vec<(Subject, Result<(), Fault>)>, Error> {
         let Some(collector) = &self.settings.collector else {
-            return Err(Error::Absent("the handle has no log collector".to_owned()));
+            return Err(Error::Absent(
+                "the cluster client has no log collector".to_owned(),
+            ));
         };
 
         let subjects = self.log_subjects(namespace, name).await?;

@@ -212,7 +212,7 @@ fn why_not_ready(conditions: &[NodeCondition]) -> Option<String> {
             .as_ref()
             .or(ready.reason.as_ref())
             .unwrap_or(&ready.status),
-        None => "it has not reported its state",
+        None => "it has not reported its status",
     };
 
     let mut parts = vec![cause];

@@ -67,8 +67,8 @@ pub(crate) fn address(proxy: &Uri) -> &str {
 fn parse(url: &str, origin: &str) -> Result<Uri, String> {
     let invalid = || {
         format!(
-            "{origin} is not a proxy's URL; write it as SCHEME://[USER:PASSWORD@]HOST:PORT, with \
-             the scheme http, https or socks5"
+            "{origin} is not a valid proxy URL; use the form SCHEME://[USER:PASSWORD@]HOST:PORT, \
+             with the scheme http, https or socks5"
         )
     };
 

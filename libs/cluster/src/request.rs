@@ -42,7 +42,7 @@ pub(crate) async fn with_timeout<T>(
     let result = tokio::time::timeout(TIMEOUT, work).await;
     result.map_err(|_| Error::Unavailable {
         operation: operation.to_owned(),
-        source: format!("no answer in {TIMEOUT:?}").into(),
+        source: format!("timed out after {TIMEOUT:?}").into(),
     })
 }
 
@@ -128,8 +128,8 @@ pub(crate) fn describe_without_secrets(error: &kube::Error) -> String {
     // A client certificate of version 1 gets here only from an exec plugin.
     if description.contains("UnsupportedCertVersion") {
         return format!(
-            "{description}; the certificate is of X.509 version 1, so issue it again with an \
-             extension, as `openssl x509 -req -extfile FILE` does"
+            "{description}; the certificate is X.509 version 1, so reissue it with an extension, \
+             for example with `openssl x509 -req -extfile FILE`"
         );
     }
     description

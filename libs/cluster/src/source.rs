@@ -138,12 +138,9 @@ pub(crate) fn describe_without_content(error: &KubeconfigError) -> String {
     match error {
         KubeconfigError::Parse(error) => match error.location() {
             Some(location) => {
-                format!(
-                    "it is not a kubeconfig in YAML; see line {}",
-                    location.line()
-                )
+                format!("it is not a valid kubeconfig; see line {}", location.line())
             }
-            None => "it is not a kubeconfig in YAML".to_owned(),
+            None => "it is not a valid kubeconfig".to_owned(),
         },
         KubeconfigError::ReadConfig(cause, _) if cause.kind() == io::ErrorKind::InvalidData => {
             "it is not UTF-8 text; save it as UTF-8".to_owned()
@@ -204,7 +201,7 @@ fn server_config(cluster: &ExecAuthCluster) -> Result<Config, String> {
         let certificates = CertificateDer::pem_slice_iter(pem).flatten();
         let authorities: Vec<_> = certificates.map(|der| der.to_vec()).collect();
         if authorities.is_empty() {
-            return Err("its certificate-authority holds no certificate in PEM".to_owned());
+            return Err("its certificate-authority contains no PEM-encoded certificate".to_owned());
         }
         config.root_cert = Some(authorities);
     }
@@ -244,7 +241,9 @@ fn context_and_cluster<'a>(
         .iter()
         .find(|entry| entry.name == *wanted)
         .and_then(|entry| Some((context, entry.cluster.clone()?)))
-        .ok_or_else(|| format!("its context {name} names the cluster {wanted:?}, which it lacks"))
+        .ok_or_else(|| {
+            format!("its context {name} refers to the cluster {wanted:?}, which is not defined")
+        })
 }
 
 /// Makes a URL of a server that is written as `HOST:PORT`. It gets HTTPS if it has a TLS setting.

@@ -108,7 +108,7 @@ impl Cluster {
             ..Default::default()
         };
 
-        let review = request("review a permission", api.create(&params, &review)).await?;
+        let review = request("check an RBAC permission", api.create(&params, &review)).await?;
         Ok(review.status.is_some_and(|status| status.allowed))
     }
 
@@ -121,7 +121,7 @@ impl Cluster {
 
     /// Succeeds if the API server's `/readyz` does. Otherwise the error names the failed checks.
     pub async fn readiness(&self) -> Result<(), Error> {
-        let operation = "ask whether the API server is ready";
+        let operation = "check whether the API server is ready";
         let readyz = http::Request::get("/readyz")
             .body(Vec::new())
             .unwrap_or_default();

@@ -63,13 +63,13 @@ pub(crate) fn client_config(config: &Config) -> Result<ClientConfig, BoxError> {
     let key = read(data, user.client_key.as_ref())
         .ok()
         .and_then(|pem| PrivateKeyDer::from_pem_slice(&pem).ok())
-        .ok_or("its client key can't be read as a private key in PEM")?;
+        .ok_or("its client key is not a valid PEM-encoded private key")?;
     let key = tls.crypto_provider().key_provider.load_private_key(key)?;
     if key
         .public_key()
         .is_some_and(|public| public.as_ref() != certificate.public_key.as_slice())
     {
-        return Err("its client key does not belong to its client certificate".into());
+        return Err("its client key does not match its client certificate".into());
     }
 
     let identity = CertifiedKey::new(certificate.chain, key);
@@ -82,6 +82,6 @@ fn read(data: Option<&str>, file: Option<impl AsRef<Path>>) -> Result<Vec<u8>, B
     match (data, file) {
         (Some(data), _) => Ok(BASE64_STANDARD.decode(data)?),
         (None, Some(file)) => Ok(std::fs::read(file)?),
-        (None, None) => Err("it is not given".into()),
+        (None, None) => Err("it is not set".into()),
     }
 }

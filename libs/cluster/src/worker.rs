@@ -1,4 +1,4 @@
-//! What a cluster has in store for a new worker, and whether it can reach one.
+//! A cluster's settings and RBAC rules for a new worker, and whether it can reach that worker.
 
 use std::time::Duration;
 
@@ -100,7 +100,10 @@ impl Cluster {
         let review = async {
             let options = PostParams::default();
             let review = right.review();
-            let answer = request("review a join's rights", reviews.create(&options, &review));
+            let answer = request(
+                "check the RBAC permissions that a join needs",
+                reviews.create(&options, &review),
+            );
             Ok(answer.await?.status)
         };
         Ok(if_permitted(review)
@@ -126,7 +129,7 @@ impl Cluster {
                 Err(_) => {
                     // An API server that is itself silent says nothing about the node.
                     self.version().await.ok()?;
-                    return Some(format!("no answer in {DIAL_TIMEOUT:?}"));
+                    return Some(format!("timed out after {DIAL_TIMEOUT:?}"));
                 }
             }
         }

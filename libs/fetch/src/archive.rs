@@ -30,7 +30,7 @@ pub fn read_member(archive: &Path, name: &str, sink: &mut impl Write) -> io::Res
             return Ok(path);
         }
     }
-    Err(io::Error::other(format!("it holds no {name}")))
+    Err(io::Error::other(format!("it does not contain {name}")))
 }
 
 /// Opens a file, and decompresses it if it starts as gzip does.

@@ -1,4 +1,4 @@
-//! What keeps the released API whole.
+//! Keeps the released API working.
 
 use std::panic::{RefUnwindSafe, UnwindSafe};
 

@@ -72,7 +72,7 @@ impl Server {
         page.gauge("muster_build_info", "Always 1.", [([version], 1.0)]);
         page.gauge(
             "muster_ready",
-            "Whether this process has started and is connected.",
+            "Whether this process has started and is connected to NATS.",
             [([], self.is_ready().into())],
         );
         page.add_families(&prometheus::gather());

@@ -43,10 +43,10 @@ pub use renderer::Renderer;
 #[non_exhaustive]
 pub enum Error {
     /// A template has a mistake, or uses a value that does not exist.
-    #[error("the template can't be used: {0}")]
+    #[error("the template is invalid: {0}")]
     Template(String),
     /// The user-data is larger than the cloud accepts.
-    #[error("the user-data has {size} bytes, and {cloud} takes {limit}")]
+    #[error("the user-data is {size} bytes, but the limit on {cloud} is {limit}")]
     TooLarge {
         /// The cloud provider's name.
         cloud: String,

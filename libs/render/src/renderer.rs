@@ -141,7 +141,7 @@ struct BoundedBuffer(Vec<u8>);
 impl io::Write for BoundedBuffer {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         if self.0.len() + bytes.len() > MAX_OUTPUT_BYTES {
-            return Err(io::Error::other("it gives more than 1 MiB"));
+            return Err(io::Error::other("its output is larger than 1 MiB"));
         }
         self.0.write(bytes)
     }

@@ -45,7 +45,7 @@ impl Signer for Agent {
     type Error = AgentAuthError;
 
     /// Signs with the key of `offered`. An agent signs only for an identity that it holds, which
-    /// may be the bare key when a certificate is offered.
+    /// may be the plain key when a certificate is offered.
     async fn auth_sign(
         &mut self,
         offered: &AgentIdentity,

@@ -94,16 +94,16 @@ impl<'a> Authenticator<'a> {
     /// Returns the error for a failed login, with what was tried and what may have been missing.
     pub(crate) fn into_error(self) -> Error {
         let tried = if self.tried.is_empty() {
-            "nothing, for lack of a key or password that it could use".to_owned()
+            "no usable key or password was found".to_owned()
         } else {
-            self.tried.join(", ")
+            format!("tried {}", self.tried.join(", "))
         };
         let methods: Vec<&str> = self.server_methods.iter().map(<&str>::from).collect();
-        let mut details = format!("tried {tried}, and the server takes {}", methods.join(", "));
+        let mut details = format!("{tried}; the server accepts {}", methods.join(", "));
 
         let banner = self.banner.borrow();
         if let Some(line) = banner.lines().map(str::trim).find(|line| !line.is_empty()) {
-            details += &format!("; it said {line:?}");
+            details += &format!("; the server said {line:?}");
         }
         for key in &self.login.credential.keys {
             if key.is_locked() {
@@ -229,7 +229,7 @@ impl<'a> Authenticator<'a> {
                 if prompt.echo || has_answered {
                     let question = prompt.prompt.trim();
                     self.tried
-                        .push(format!("but could not answer {question:?}"));
+                        .push(format!("but could not answer the prompt {question:?}"));
                     return None;
                 }
                 answers.push(password.to_owned());

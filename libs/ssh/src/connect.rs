@@ -164,7 +164,8 @@ async fn handshake_error(
         && let Some(proxy_errors) = proxy_errors
     {
         let said = proxy_errors.wait().await;
-        let said = said.unwrap_or_else(|| "its connection ended with no message".to_owned());
+        let said =
+            said.unwrap_or_else(|| "the connection closed without an error message".to_owned());
         return Error::Proxy { place, said };
     }
     Error::Handshake { place, source }

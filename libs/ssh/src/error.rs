@@ -17,7 +17,7 @@ pub enum Error {
     Unreachable { place: String, source: io::Error },
     #[error("{address} is outside the allowed address ranges")]
     NotAllowed { address: IpAddr },
-    #[error("no SSH handshake with {place}")]
+    #[error("the SSH handshake with {place} failed")]
     Handshake { place: String, source: russh::Error },
     #[error("the ProxyCommand for {place} failed: {said}")]
     Proxy { place: String, said: String },
@@ -34,7 +34,7 @@ pub enum Error {
     },
     #[error("the host key of {place} is revoked in {revoked_by}")]
     HostKeyRevoked { place: String, revoked_by: String },
-    #[error("could not use {}", path.display())]
+    #[error("could not access {}", path.display())]
     File { path: PathBuf, source: io::Error },
     #[error("{place}: {problem}")]
     Config { place: String, problem: String },
@@ -42,7 +42,7 @@ pub enum Error {
     Jump { place: String, source: Arc<Error> },
     #[error("could not read the key {origin}: {reason}")]
     Key { origin: String, reason: String },
-    #[error("{user}@{place} refused the login; {account}")]
+    #[error("SSH authentication failed for {user}@{place}; {account}")]
     Denied {
         user: String,
         place: String,
@@ -53,7 +53,7 @@ pub enum Error {
     Sudo { user: String, reason: String },
     #[error("the connection was lost while trying to {operation}")]
     Lost { operation: &'static str },
-    #[error("no answer for {}s while trying to {operation}", limit.as_secs())]
+    #[error("timed out after {}s while trying to {operation}", limit.as_secs())]
     TimedOut {
         operation: &'static str,
         limit: Duration,

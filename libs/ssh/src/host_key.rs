@@ -159,7 +159,7 @@ impl HostKeyPolicy {
         }
 
         unknown.trust()?;
-        tracing::warn!("trusting the new host key of {unknown}, unverified");
+        tracing::warn!("trusting the new host key of {unknown} without verification");
         Ok(unknown.key)
     }
 

@@ -8,10 +8,11 @@ use russh::keys::ssh_key::public::KeyData;
 use russh::keys::{Certificate, PrivateKey, PublicKey};
 use secrecy::{ExposeSecret, SecretString};
 
+use crate::text::quote;
 use crate::{Error, pem};
 
 /// Why a key is locked if no passphrase has been tried on it.
-pub(crate) const NO_PASSPHRASE: &str = "it has a passphrase, and none was given";
+pub(crate) const NO_PASSPHRASE: &str = "it needs a passphrase, and none was given";
 
 /// The keys and the password with which a user logs in.
 #[derive(Clone, Default)]
@@ -50,7 +51,7 @@ impl Key {
     /// Serializes the certificate, if there is one, and the private key without its passphrase.
     pub fn export(&self) -> Result<SecretString, Error> {
         let Some(private) = &self.private else {
-            return Err(self.error("its private half is locked or absent"));
+            return Err(self.error("its private key is missing, or needs a passphrase"));
         };
 
         let key = private
@@ -105,7 +106,7 @@ impl Key {
         }
 
         let private = match passphrase {
-            Some(passphrase) => decrypt(text, passphrase).map(Some),
+            Some(passphrase) => decrypt(text, origin, passphrase).map(Some),
             None => decode_unless_encrypted(text),
         };
         match private.map_err(|reason| key.error(reason))? {
@@ -138,10 +139,11 @@ fn decode_unless_encrypted(text: &str) -> Result<Option<PrivateKey>, String> {
 }
 
 /// Decodes an encrypted private key. An error is the reason.
-fn decrypt(text: &str, passphrase: &SecretString) -> Result<PrivateKey, String> {
+fn decrypt(text: &str, origin: &Path, passphrase: &SecretString) -> Result<PrivateKey, String> {
     if let Some(cipher) = pem::unsupported_cipher(text) {
+        let path = quote(&origin.to_string_lossy());
         return Err(format!(
-            "{cipher} is not supported; `ssh-keygen -p -f FILE` converts it"
+            "the cipher {cipher} is not supported; convert the key with `ssh-keygen -p -f {path}`"
         ));
     }
 

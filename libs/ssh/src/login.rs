@@ -88,7 +88,7 @@ impl Setup {
             return Err(Error::Config {
                 place: "ProxyJump".to_owned(),
                 problem: format!(
-                    "{} is reached through itself; exclude it from that Host pattern",
+                    "{} is configured as its own jump host; exclude it from that Host pattern",
                     destination.host
                 ),
             });

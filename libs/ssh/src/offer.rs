@@ -77,7 +77,7 @@ fn usable_keys(login: &Login, agent_keys: &[AgentKey]) -> Vec<Offer> {
 
     if !login.settings.identities_only {
         keys.extend(agent_keys.iter().map(|held| Offer {
-            description: format!("the agent's key {:?}", held.comment),
+            description: format!("the ssh-agent key {:?}", held.comment),
             public: held.public.clone(),
             certificate: None,
             private: None,

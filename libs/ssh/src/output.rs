@@ -49,7 +49,7 @@ impl Output {
 
             if stdout.received + stderr.received > MAX_RECEIVED_BYTES {
                 return Err(Error::NoShell {
-                    reason: "it has printed more than 16 MiB".to_owned(),
+                    reason: "the command printed more than 16 MiB".to_owned(),
                 });
             }
             if is_at_eof && status.is_some() {

@@ -81,7 +81,8 @@ impl Session {
             }
         }
         Err(Error::NoShell {
-            reason: "the server opens no session (MaxSessions)".to_owned(),
+            reason: "the server refused to open a session; check MaxSessions in sshd_config"
+                .to_owned(),
         })
     }
 

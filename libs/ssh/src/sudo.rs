@@ -94,8 +94,8 @@ impl Sudo {
             NO_SUDO => return refused("sudo is not installed"),
             NO_SCRIPT => {
                 return refused(
-                    "sudo insists on a terminal (requiretty), and script is not installed to make \
-                     one",
+                    "sudo requires a terminal (requiretty), and the script program, which \
+                     provides one, is not installed",
                 );
             }
             _ => {}
@@ -113,7 +113,7 @@ impl Sudo {
         }
         if output.stderr.contains("is required") && self.password.is_none() {
             let Some(password) = password else {
-                return refused("sudo wants a password, and none was given");
+                return refused("sudo requires a password, and none was given");
             };
             self.password = Some(password.clone());
             return Probe::TryNext(self);

@@ -80,7 +80,7 @@ async fn open_through_jump(login: &Login, jump: &Login) -> Result<DuplexStream, 
             Err(unreachable(login, io::Error::other(message)))
         }
         Err(_) => Err(Error::Lost {
-            operation: "pass a jump host",
+            operation: "connect through a jump host",
         }),
     }
 }
@@ -180,7 +180,7 @@ async fn with_connect_timeout<T>(
         None => DEFAULT_CONNECT_TIMEOUT,
     };
     tokio::time::timeout(limit, work).await.map_err(|_| {
-        let message = format!("no answer in {}s", limit.as_secs());
+        let message = format!("timed out after {}s", limit.as_secs());
         io::Error::new(io::ErrorKind::TimedOut, message)
     })?
 }
@@ -193,5 +193,5 @@ fn unreachable(login: &Login, source: io::Error) -> Error {
 }
 
 fn no_address() -> io::Error {
-    io::Error::other("the name has no address that AddressFamily allows")
+    io::Error::other("the host name has no address that AddressFamily allows")
 }

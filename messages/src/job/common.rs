@@ -20,7 +20,7 @@ pub(super) const DEFAULT_CONCURRENCY: usize = 50;
 
 choice!(
     /// The version of the job format.
-    ApiVersion, "a version of the job format" {
+    ApiVersion, "a supported apiVersion" {
         /// The first version.
         V1 = "muster/v1",
     }
@@ -95,7 +95,7 @@ impl Common {
         (&self.cluster_name()).into()
     }
 
-    /// Returns whether `cluster_uid` is unfit to be part of a key in the store.
+    /// Returns whether `cluster_uid` is not valid as part of a key in the store.
     pub(super) fn has_malformed_cluster_uid(&self) -> bool {
         let Some(uid) = &self.cluster_uid else {
             return false;

@@ -39,8 +39,9 @@ impl HostSettings {
         if self.kubelet_args.is_empty() || version.minor() >= FIRST_WITH_CONVERSION {
             return None;
         }
-        let fix =
-            format!("keadm {version} can't set these; use v1.{FIRST_WITH_CONVERSION} or later");
+        let fix = format!(
+            "keadm {version} can't set kubelet flags; use v1.{FIRST_WITH_CONVERSION} or later"
+        );
         Some(Problem::new("kubeletArgs", fix))
     }
 
@@ -55,11 +56,12 @@ impl HostSettings {
         if let Some(node_ip) = &self.node_ip
             && node_ip.addresses().count() != 1
         {
-            let fix = "with keadm, give exactly one of the host's addresses";
+            let fix = "with keadm, set exactly one of the host's addresses";
             problems.push(Problem::new("nodeIp", fix));
         }
         if !self.ignore_preflight_errors.is_empty() {
-            let fix = "these are kubeadm's checks; with keadm, use --waive for Muster's own";
+            let fix = "this applies only to kubeadm's checks; with keadm, use --waive to skip one \
+                       of Muster's checks";
             problems.push(Problem::new("ignorePreflightErrors", fix));
         }
 
@@ -76,8 +78,8 @@ impl HostSettings {
 fn equivalent(flag: &str, value: &str) -> Result<(String, SettingValue), String> {
     let Some((_, key)) = EQUIVALENTS.iter().find(|(known, _)| *known == flag) else {
         return Err(format!(
-            "edgecore takes no kubelet flags, and Muster knows no equivalent of this one; if \
-             edgecore.yaml has a key for it, use --set {SECTION}.KEY=VALUE"
+            "edgecore has no kubelet flags, and Muster knows no equivalent setting for this one; \
+             if edgecore.yaml has a key for it, use --set {SECTION}.KEY=VALUE"
         ));
     };
 

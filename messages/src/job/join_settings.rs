@@ -150,7 +150,7 @@ impl Keadm {
         let mut problems = Vec::new();
         let mut require = |field: &str, minor| {
             if version.minor() < minor {
-                let fix = format!("keadm {version} lacks this; use v1.{minor} or later");
+                let fix = format!("keadm {version} does not support this; use v1.{minor} or later");
                 problems.push(Problem::new(field, fix));
             }
         };
@@ -176,8 +176,8 @@ impl Keadm {
 
         for (path, value) in &self.set {
             if value.is_misread_as_map() {
-                let fix = "keadm reads braces with a colon in them as a map {KEY:VALUE,...}, so \
-                           an item of a list can't have one; set each item alone, as PATH[0]=ITEM";
+                let fix = "a list item can't contain a colon, because keadm would read the list \
+                           as a map {KEY:VALUE,...}; set each item separately, as PATH[0]=ITEM";
                 problems.push(Problem::new(format!("keadm.set.{path}"), fix));
             }
         }

@@ -180,15 +180,18 @@ impl Job {
         let mut problems = Vec::new();
 
         if common.has_malformed_cluster_uid() {
-            let fix = "give the UID of the namespace kube-system, or leave this out";
+            let fix = "set this to the UID of the namespace kube-system, or remove it";
             problems.push(Problem::new("clusterUid", fix));
         }
         if !spec.policy().has_rollout && !is_default(&common.rollout) {
-            let fix = format!("a {} job has none; remove this", self.job_kind());
+            let fix = format!("a {} job has no rollout; remove this", self.job_kind());
             problems.push(Problem::new("rollout", fix));
         }
         if common.timeout.is_some() && common.rollout.deadline.is_some() {
-            problems.push(Problem::new("timeout", "give either this or a deadline"));
+            problems.push(Problem::new(
+                "timeout",
+                "set either a timeout or a deadline, not both",
+            ));
         }
 
         problems.extend(common.rollout.problems());

@@ -41,7 +41,7 @@ pub struct Preparation {
 impl Preparation {
     /// Returns a problem for each setting that does nothing when no package is installed.
     pub(super) fn problems_without_install(&self) -> Vec<Problem> {
-        let fix = "nothing is installed; remove it";
+        let fix = "this applies only when packages are installed; remove it";
         let mut problems = Vec::new();
         if self.package_mirror.is_some() {
             problems.push(Problem::new("preparation.packageMirror", fix));
@@ -59,7 +59,7 @@ impl Preparation {
             return problems;
         }
 
-        let reason = "it is for containerd, not for this runtime";
+        let reason = "this applies only to containerd, and the job uses another runtime";
         if !self.registry_mirrors.is_empty() {
             problems.push(Problem::new("preparation.registryMirrors", reason));
         }

@@ -52,7 +52,10 @@ impl Rollout {
         let mut problems = Vec::new();
         for (field, size) in [("rollout.canary", self.canary), ("rollout.wave", self.wave)] {
             if size.is_some_and(|size| size.of(100) == 0) {
-                problems.push(Problem::new(field, "it can't be 0; leave it out"));
+                problems.push(Problem::new(
+                    field,
+                    "it can't be 0; use a larger value, or remove it",
+                ));
             }
         }
 

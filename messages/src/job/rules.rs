@@ -68,7 +68,7 @@ pub(super) fn repeated_names<'a>(
     let problem = |Repeat { key, earlier, at }| {
         Problem::new(
             format!("{list}[{at}].name"),
-            format!("{list}[{earlier}] is also named {key}; give each name once"),
+            format!("{list}[{earlier}] is also named {key}; each name must be unique"),
         )
     };
     repeats(names, positions).into_iter().map(problem).collect()
@@ -77,7 +77,7 @@ pub(super) fn repeated_names<'a>(
 /// Returns a problem for each label that would make a worker look like a control-plane node.
 pub(super) fn control_plane_labels(labels: &Labels) -> Vec<Problem> {
     let fix =
-        "Muster adds only workers, and would never remove a Node with this label; leave it out";
+        "Muster adds only workers, and refuses to remove a Node with this label; remove the label";
     labels
         .keys()
         .filter(|key| key.is_control_plane_role())
@@ -103,7 +103,9 @@ pub(super) fn repeated_locations(
         let address = key.address;
         Problem::new(
             format!("{list}[{at}].address"),
-            format!("{list}[{earlier}] is also at {address}; remove one, or give each its site"),
+            format!(
+                "{list}[{earlier}] is also at {address}; remove one, or put them in different sites"
+            ),
         )
     };
     repeats(locations.map(Some), positions)

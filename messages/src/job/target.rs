@@ -265,7 +265,7 @@ impl FromStr for Host {
             .rsplit_once('@')
             .is_some_and(|(login, _)| login.contains(':'));
         if has_password {
-            let fix = "write USER@HOST, and give the password with --ask-password";
+            let fix = "use the form USER@HOST, and enter the password with --ask-password";
             return Err(Invalid::new(text, "a host", fix));
         }
 
@@ -320,7 +320,7 @@ impl HostList<'_> {
     pub(super) fn problems(self, positions: &[usize]) -> Vec<Problem> {
         let mut problems = Vec::new();
         if self.hosts.len() > MOST_HOSTS {
-            let fix = format!("there are more than {MOST_HOSTS}; split the job");
+            let fix = format!("there are more than {MOST_HOSTS} hosts; split the job");
             problems.push(Problem::new("hosts", fix));
         }
 
@@ -340,7 +340,7 @@ impl HostList<'_> {
             .iter()
             .filter(|host| host.settings.node_ip.is_none());
         if default.is_some_and(|ip| ip.addresses().next().is_some()) && inheriting.count() > 1 {
-            let fix = "--node-ip is one host's address; give each host its own nodeIp in a job \
+            let fix = "--node-ip applies to a single host; give each host its own nodeIp in a job \
                        file, or use an inventory with a node-ip column";
             return vec![Problem::new("defaults.nodeIp", fix)];
         }

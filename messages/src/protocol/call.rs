@@ -57,7 +57,7 @@ impl Call {
 
         let failure = Failure::new(
             Code::TASK_UNSUPPORTED,
-            "an agent has said what this coordinator does not know",
+            "an agent sent a message that this coordinator does not support",
             "upgrade the coordinators first",
         );
         let say = match holder {

@@ -12,12 +12,16 @@ checked_text!(
 
 fn ssh_key(text: &str) -> Checked {
     if text.contains("PRIVATE KEY") {
-        return Err("this is a private key; give its .pub file");
+        return Err("this is a private key; use its .pub file");
     }
     // A key starts with the length of its algorithm's name, whose zeros are AAAA in base64.
     let has_key = text.split_whitespace().any(|word| word.starts_with("AAAA"));
     let is_valid = has_key && !text.contains(char::is_control);
-    accept_if(is_valid, text, "give one line, as in ssh-ed25519 AAAA…")
+    accept_if(
+        is_valid,
+        text,
+        "expected one line, such as ssh-ed25519 AAAA…",
+    )
 }
 
 checked_text!(
@@ -27,7 +31,11 @@ checked_text!(
 
 fn shell_command(text: &str) -> Checked {
     let is_valid = !text.is_empty() && !text.contains('\0');
-    accept_if(is_valid, text, "give a line for sh, with no NUL")
+    accept_if(
+        is_valid,
+        text,
+        "expected a shell command that is not empty and has no NUL character",
+    )
 }
 
 checked_text!(
@@ -38,7 +46,7 @@ checked_text!(
 fn file_mode(text: &str) -> Checked {
     match u16::from_str_radix(text.trim_start_matches("0o"), 8) {
         Ok(mode @ ..=0o7777) if text.len() >= 3 => Ok(format!("{mode:04o}")),
-        _ => Err("write it in octal, as in 0644"),
+        _ => Err("expected an octal number, such as 0644"),
     }
 }
 
@@ -48,7 +56,7 @@ checked_text!(
 );
 
 fn cidr(text: &str) -> Checked {
-    const FIX: &str = "write it as in 192.168.1.21/24";
+    const FIX: &str = "use CIDR notation, such as 192.168.1.21/24";
 
     let (ip, length) = text.split_once('/').ok_or(FIX)?;
     let ip: IpAddr = ip.parse().map_err(|_| FIX)?;
@@ -59,11 +67,15 @@ fn cidr(text: &str) -> Checked {
 
 checked_text!(
     /// The name of a network interface.
-    Interface, "an interface's name", interface
+    Interface, "a network interface name", interface
 );
 
 fn interface(text: &str) -> Checked {
-    accept_if(is_word(text, "-_.", 15), text, "write it as in eth0")
+    accept_if(
+        is_word(text, "-_.", 15),
+        text,
+        "expected a name such as eth0",
+    )
 }
 
 checked_text!(
@@ -72,7 +84,7 @@ checked_text!(
 );
 
 fn image(text: &str) -> Checked {
-    let fix = "write it as in registry.example.com/pause:3.10";
+    let fix = "expected a name such as registry.example.com/pause:3.10";
     accept_if(is_word(text, "-_.:/@", 500), text, fix)
 }
 
@@ -82,7 +94,11 @@ checked_text!(
 );
 
 fn registry(text: &str) -> Checked {
-    accept_if(is_word(text, "-.:", 255), text, "write it as in docker.io")
+    accept_if(
+        is_word(text, "-.:", 255),
+        text,
+        "expected a host such as docker.io",
+    )
 }
 
 checked_text!(
@@ -91,7 +107,7 @@ checked_text!(
 );
 
 fn proxy_exception(text: &str) -> Checked {
-    let fix = "give a host, a .domain or a range";
+    let fix = "expected a host, a .domain or a CIDR range";
     accept_if(is_made_of(text, "-_.:/*", 255), text, fix)
 }
 
@@ -106,6 +122,6 @@ fn release(text: &str) -> Checked {
             "{}.{}.{}",
             version.major, version.minor, version.patch
         )),
-        Err(_) => Err("give all three numbers, as in v4.1.7"),
+        Err(_) => Err("use all three numbers, such as v4.1.7"),
     }
 }

@@ -13,8 +13,8 @@ checked_text!(
 fn keadm_version(text: &str) -> Checked {
     match semver::Version::parse(text.strip_prefix(['v', 'V']).unwrap_or(text)) {
         Ok(version) if version.major == 1 && version.minor >= 10 => Ok(format!("v{version}")),
-        Ok(_) => Err("Muster joins with v1.10.0 and later releases of KubeEdge 1"),
-        Err(_) => Err("give all three numbers, as in v1.23.1"),
+        Ok(_) => Err("Muster supports KubeEdge 1.x from v1.10.0 on"),
+        Err(_) => Err("use all three numbers, such as v1.23.1"),
     }
 }
 
@@ -36,24 +36,24 @@ checked_text!(
 fn image_repository(text: &str) -> Checked {
     let repository = text.trim_end_matches('/');
     let is_valid = is_word(repository, "-_.:/", 255) && !repository.contains("//");
-    let fix = "write it as in registry.example.com:5000/kubeedge";
+    let fix = "expected a name such as registry.example.com:5000/kubeedge";
     accept_if(is_valid, repository, fix)
 }
 
 checked_text!(
     /// The path of a setting in edgecore.yaml, for keadm's `--set`.
-    SettingKey, "a path into edgecore.yaml", setting_key
+    SettingKey, "a key in edgecore.yaml", setting_key
 );
 
 fn setting_key(text: &str) -> Checked {
-    let fix = "write it as in modules.edgeStream.enable";
+    let fix = "expected a path such as modules.edgeStream.enable";
     accept_if(is_made_of(text, ".[]-_/", 255), text, fix)
 }
 
 checked_text!(
     /// The value of a setting in edgecore.yaml, for keadm's `--set`: a scalar, a list `{a,b}` or a
     /// map `{a:1,b:2}`.
-    SettingValue, "a value that keadm's --set passes on whole", setting_value,
+    SettingValue, "a valid value for keadm's --set", setting_value,
     ["string", "number", "boolean"]
 );
 

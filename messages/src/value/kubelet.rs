@@ -25,13 +25,14 @@ impl FromStr for NodeIp {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let invalid = |fix| Invalid::new(text, "a Node's IP address", fix);
+        let invalid = |fix| Invalid::new(text, "a Node IP address", fix);
 
         let mut addresses = Vec::new();
         for item in text.split(',') {
             let Ok(ip) = item.trim().parse::<IpAddr>() else {
                 return Err(invalid(
-                    "write it as in 192.168.1.21, or 192.168.1.21,fd00::21 for dual stack",
+                    "expected an address such as 192.168.1.21, or 192.168.1.21,fd00::21 for dual \
+                     stack",
                 ));
             };
             addresses.push(ip.to_canonical());
@@ -48,9 +49,7 @@ impl FromStr for NodeIp {
             _ => false,
         };
         if !is_valid {
-            return Err(invalid(
-                "give one address, or one IPv4 and one IPv6 address",
-            ));
+            return Err(invalid("use one address, or one IPv4 and one IPv6 address"));
         }
         Ok(Self(addresses))
     }
@@ -89,18 +88,18 @@ fn kubelet_flag(text: &str) -> Checked {
         "node-ip" => Err("use --node-ip, or nodeIp in a file"),
         "node-labels" => Err("use --label, or labels in a file"),
         "register-with-taints" => Err("use --taint, or taints in a file"),
-        "hostname-override" => Err("give the Node's name with the host, as in NAME=HOST"),
+        "hostname-override" => Err("pass the Node's name with the host, as NAME=HOST"),
         "container-runtime-endpoint" => Err("use --runtime-endpoint, or runtimeEndpoint in a file"),
         "bootstrap-kubeconfig"
         | "cert-dir"
         | "config"
         | "healthz-port"
         | "kubeconfig"
-        | "register-node" => Err("the join depends on its default; leave it out"),
-        "help" | "runonce" | "version" => Err("the kubelet would exit; leave it out"),
+        | "register-node" => Err("the join needs this flag's default value; remove it"),
+        "help" | "runonce" | "version" => Err("this flag makes the kubelet exit; remove it"),
         _ => {
             let is_valid = is_word(&name, "-", 63) && name == name.to_lowercase();
-            let fix = "write it as `kubelet --help` does, as in max-pods";
+            let fix = "use a name from `kubelet --help`, such as max-pods";
             accept_if(is_valid, &name, fix)
         }
     }
@@ -120,11 +119,12 @@ fn kubelet_value(text: &str) -> Checked {
 
 checked_text!(
     /// The name of one of kubeadm's preflight checks, or `all`.
-    KubeadmCheck, "the name of one of kubeadm's checks", kubeadm_check
+    KubeadmCheck, "the name of a kubeadm preflight check", kubeadm_check
 );
 
 fn kubeadm_check(text: &str) -> Checked {
-    let fix = "give the name that kubeadm prints after ERROR, as in SystemVerification, or all";
+    let fix =
+        "use the name that kubeadm prints after ERROR, such as SystemVerification, or use all";
     accept_if(is_word(text, "-_.", 128), text, fix)
 }
 

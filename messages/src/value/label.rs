@@ -82,7 +82,7 @@ fn is_label_name(text: &str) -> bool {
 
 choice!(
     /// What a taint does to pods that don't tolerate it.
-    Effect, "a taint's effect" {
+    Effect, "a taint effect" {
         /// They are not scheduled.
         NoSchedule = "NoSchedule",
         /// They are scheduled elsewhere if possible.
@@ -108,7 +108,7 @@ impl FromStr for Taint {
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let Some((label, effect)) = text.rsplit_once(':') else {
-            let fix = "write KEY=VALUE:EFFECT, as in dedicated=till:NoSchedule";
+            let fix = "use the form KEY=VALUE:EFFECT, such as dedicated=gpu:NoSchedule";
             return Err(Invalid::new(text, "a taint", fix));
         };
 

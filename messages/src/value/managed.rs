@@ -18,7 +18,7 @@ checked_text!(
 fn workload(text: &str) -> Checked {
     let (namespace, name) = text.split_once('/').unwrap_or(("default", text));
     let is_valid = is_dns_label(namespace) && is_dns_subdomain(name);
-    let fix = "write NAMESPACE/NAME, in lower case";
+    let fix = "use the form NAMESPACE/NAME, in lowercase";
     accept_if(is_valid, &format!("{namespace}/{name}"), fix)
 }
 
@@ -31,11 +31,11 @@ impl Workload {
 
 checked_text!(
     /// The name of a Karmada member cluster.
-    MemberName, "a member's name", member_name
+    MemberName, "a member cluster name", member_name
 );
 
 fn member_name(text: &str) -> Checked {
-    let fix = "use the name that Karmada's Cluster object has";
+    let fix = "use the name of the Cluster object in Karmada";
     accept_if(is_dns_subdomain(text), text, fix)
 }
 
@@ -56,7 +56,9 @@ impl Managed {
             (None, None) => None,
             (Some(workload), None) => Some(Self::Workload(workload)),
             (None, Some(member)) => Some(Self::Member(member)),
-            (Some(_), Some(_)) => fields.refuse("member", "give either workload or member"),
+            (Some(_), Some(_)) => {
+                fields.refuse("member", "set either workload or member, not both")
+            }
         }
     }
 }

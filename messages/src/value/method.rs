@@ -4,7 +4,7 @@ use super::choice;
 
 choice!(
     /// The program that joins a host.
-    Method, "a way to join" {
+    Method, "a join method" {
         /// KubeEdge's keadm, for an edge node.
         Keadm = "keadm",
         /// Kubernetes' kubeadm, for a worker node.

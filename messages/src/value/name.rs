@@ -38,7 +38,7 @@ checked_text!(
 );
 
 fn dns_label(text: &str) -> Checked {
-    let fix = "use up to 63 lower-case letters, digits and '-', with no '-' at either end";
+    let fix = "use up to 63 lowercase letters, digits and '-', with no '-' at either end";
     accept_if(is_dns_label(text), text, fix)
 }
 
@@ -51,7 +51,7 @@ fn node_name(text: &str) -> Checked {
     // The kubelet copies the name into the label kubernetes.io/hostname, which holds 63 characters.
     let is_valid = is_dns_subdomain(text) && text.len() <= 63;
     let fix =
-        "use up to 63 lower-case letters, digits, '-' and '.', with a letter or digit at each end";
+        "use up to 63 lowercase letters, digits, '-' and '.', with a letter or digit at each end";
     accept_if(is_valid, text, fix)
 }
 
@@ -84,8 +84,8 @@ checked_text!(
 fn kube_user(text: &str) -> Checked {
     // A whole token, pasted in place of its id, must not end up in a stored job.
     let is_valid = is_made_of(text, "-_.:@/#+=", 512) && !ends_with_bootstrap_token(text);
-    let fix = "write system:bootstrap:ID with the token's first six characters, or another user's \
-               whole name";
+    let fix = "use system:bootstrap:ID, where ID is the token's first six characters, or the full \
+               name of another user";
     accept_if(is_valid, text, fix)
 }
 
@@ -120,7 +120,7 @@ impl JobId {
 
 checked_text!(
     /// The identifier of a transfer.
-    TransferId, "a transfer's id", transfer_id
+    TransferId, "a transfer id", transfer_id
 );
 
 fn transfer_id(text: &str) -> Checked {

@@ -38,7 +38,7 @@ fn address(text: &str) -> Checked {
 
     let name = text.strip_suffix('.').unwrap_or(text);
     let is_host_name = name.len() <= 253 && name.split('.').all(|part| is_word(part, "-_", 63));
-    let fix = "give an IP address or a host name, with no user or port";
+    let fix = "expected an IP address or a host name, without a user or port";
     accept_if(is_host_name, text, fix)
 }
 
@@ -56,7 +56,7 @@ impl FromStr for Ip {
             _ => Err(Invalid::new(
                 text,
                 "a machine's IP address",
-                "write it as in 192.168.1.21 or fd00::21, with no port",
+                "expected an address such as 192.168.1.21 or fd00::21, without a port",
             )),
         }
     }
@@ -111,7 +111,7 @@ impl FromStr for HostPort {
             (_, None) => Err(Invalid::new(
                 text,
                 "an address with a port",
-                "write HOST:PORT, or [IPV6]:PORT",
+                "use the form HOST:PORT, or [IPV6]:PORT",
             )),
         }
     }
@@ -149,8 +149,8 @@ fn host_key(text: &str) -> Checked {
     let algorithm = words.next().unwrap_or_default();
     let key = words.next().unwrap_or_default();
     let is_valid = is_word(algorithm, "-@.", 64) && key.starts_with("AAAA") && is_base64(key);
-    let fix = "give the line in the host's /etc/ssh/ssh_host_ed25519_key.pub, or its SHA256:… \
-               fingerprint";
+    let fix =
+        "use the line in the host's /etc/ssh/ssh_host_ed25519_key.pub, or its SHA256:… fingerprint";
     accept_if(is_valid, &format!("{algorithm} {key}"), fix)
 }
 
@@ -179,13 +179,13 @@ fn mirror_url(text: &str) -> Checked {
     let url = Url::parse(text).map_err(|_| USE_HTTP)?;
     if !url.username().is_empty() || url.password().is_some() || url.query().is_some() {
         return Err(
-            "a job can't carry a password or a query; only an agent's own --keadm-from may have \
-             one",
+            "a URL in a job can't contain a password or a query string; pass such a URL to the \
+             agent's own --keadm-from",
         );
     }
     // A URL may hold these, but a line of sources.list or of a unit file may not.
     if url.as_str().contains(['\'', '$', '\\', '#', '|']) {
-        return Err("leave out quotes, '$', '#' and '|'");
+        return Err("remove quotes, backslashes, '$', '#' and '|'");
     }
 
     let is_http = matches!(url.scheme(), "http" | "https");

@@ -12,7 +12,7 @@ checked_text!(
 
 fn host_path(text: &str) -> Checked {
     let path = text.trim_end_matches('/');
-    let fix = "give an absolute path of letters, digits, '-', '_' and '.'";
+    let fix = "use an absolute path that contains only letters, digits, '-', '_' and '.'";
     accept_if(is_plain_absolute_path(path), path, fix)
 }
 
@@ -23,7 +23,7 @@ checked_text!(
 
 fn runtime_endpoint(text: &str) -> Checked {
     let path = text.strip_prefix("unix://").unwrap_or(text);
-    let fix = "give a socket, as in unix:///run/containerd/containerd.sock";
+    let fix = "expected a socket such as unix:///run/containerd/containerd.sock";
     accept_if(is_plain_absolute_path(path), &format!("unix://{path}"), fix)
 }
 
@@ -38,7 +38,7 @@ fn relative_path(text: &str) -> Checked {
         is_made_of(name, "-_.:@+=,", 255) && !is_only_dots
     };
     let is_valid = text.len() <= MAX_PATH_BYTES && text.split('/').all(is_plain_name);
-    accept_if(is_valid, text, "use plain names, with / between them")
+    accept_if(is_valid, text, "use plain file names, separated by /")
 }
 
 fn is_plain_absolute_path(text: &str) -> bool {

@@ -31,9 +31,9 @@ impl FromStr for Portion {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let fix = "write a whole number, as in 50, 10% or 5sites";
+        let fix = "expected a whole number, such as 50, 10% or 5sites";
         parse(&text.trim().to_lowercase())
-            .ok_or_else(|| Invalid::new(text, "a share of the targets", fix))
+            .ok_or_else(|| Invalid::new(text, "a number of targets or sites", fix))
     }
 }
 

@@ -36,7 +36,7 @@ impl FromStr for Selector {
         let mut requirements = Vec::new();
         for part in split_outside_parentheses(text) {
             let Some(requirement) = Requirement::parse(part.trim()) else {
-                let fix = "write it as in ring=canary,tier!=test,!gpu,zone in (a,b)";
+                let fix = "expected a selector such as ring=canary,tier!=test,!gpu,zone in (a,b)";
                 return Err(Invalid::new(part, "a label selector", fix));
             };
             requirements.push(requirement);

@@ -19,7 +19,7 @@ impl FromStr for Size {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let fix = "write it as in 64MiB, from 1KiB to 4GiB";
+        let fix = "expected a size from 1KiB to 4GiB, such as 64MiB";
         match text.trim().parse::<ByteSize>() {
             Ok(size) if RANGE.contains(&size.as_u64()) => Ok(Self(size.as_u64())),
             _ => Err(Invalid::new(text, "a size", fix)),

@@ -41,16 +41,16 @@ impl FromStr for Period {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let invalid = |fix| Invalid::new(text, "a length of time", fix);
+        let invalid = |fix| Invalid::new(text, "a duration", fix);
         let period = text
             .trim()
             .parse::<Span>()
             .and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()))
             .map(Self)
-            .map_err(|_| invalid("give a number and its unit, as in 90s, 10m, 1h30m or 2d"))?;
+            .map_err(|_| invalid("expected a number and a unit, such as 90s, 10m, 1h30m or 2d"))?;
 
         if !(Self::seconds(1)..=Self::MAX).contains(&period) {
-            return Err(invalid("use 1s to 30d"));
+            return Err(invalid("use a duration from 1s to 30d"));
         }
         Ok(period)
     }
@@ -72,12 +72,12 @@ impl FromStr for Moment {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let fix = "give the date, the time and its offset, as in 2027-01-31T22:00+01:00 or \
+        let fix = "expected a date, a time and a UTC offset, such as 2027-01-31T22:00+01:00 or \
                    2027-01-31T21:00Z";
         text.trim()
             .parse()
             .map(Self)
-            .map_err(|_| Invalid::new(text, "a point in time", fix))
+            .map_err(|_| Invalid::new(text, "a timestamp", fix))
     }
 }
 

@@ -61,12 +61,14 @@ async fn explain(cluster: &ClusterContext, csr: &PendingCsr) -> Csr {
 
     let reason = match renewal::review(cluster, csr).await {
         Ok(Review::Breaks(violation)) => return describe_csr(request, Some(&violation)),
-        Ok(Review::Passes) => "it passes every rule, and waits for a service's agent \
-                               or a join with --approve-csrs"
-            .to_owned(),
+        Ok(Review::Passes) => {
+            "it passes every rule; a service's cluster agent or a join with --approve-csrs will \
+             approve it"
+                .to_owned()
+        }
         Ok(Review::NoMandate) => format!(
-            "nothing asks for its approval; if it is honest, \
-             run `kubectl certificate approve {}`",
+            "automatic approval is not enabled for this node; if you trust the request, run \
+             `kubectl certificate approve {}`",
             request.name
         ),
         Err(error) => describe(&error),

@@ -69,7 +69,10 @@ pub(super) fn purpose(request: &Request) -> Purpose {
 pub(super) fn content_of(request: &Request) -> Result<&Content, Violation> {
     match &request.content {
         Some(content) => Ok(content),
-        None => violation("format", "it is not one plain PKCS #10 request in PEM"),
+        None => violation(
+            "format",
+            "it does not contain exactly one valid PEM-encoded PKCS #10 request",
+        ),
     }
 }
 
@@ -106,25 +109,25 @@ impl Entitlement<'_> {
     fn check_bootstrap_requester(&self, request: &Request) -> Result<(), Violation> {
         let requester = &request.requester;
         if self.bootstrappers.is_empty() {
-            let reason = format!("it is from {requester}, and no --bootstrapper is named");
+            let reason = format!("it was requested by {requester}, and --bootstrapper is not set");
             return violation("requester", reason);
         }
         if !self.bootstrappers.contains(requester) {
             let allowed = self.bootstrappers.join(" or ");
-            let reason = format!("it is from {requester}, not from {allowed}");
+            let reason = format!("it was requested by {requester}, not by {allowed}");
             return violation("requester", reason);
         }
 
         let created = request.created;
         if !self.window.contains(&created) {
-            let reason = format!("it was made at {created}, outside the job's time");
+            let reason = format!("it was created at {created}, outside the job's time window");
             return violation("window", reason);
         }
 
         match self.registration {
             Registration::None => Ok(()),
             Registration::Own(_) | Registration::Foreign => {
-                violation("node", format!("a Node {} exists already", self.name))
+                violation("node", format!("a Node named {} already exists", self.name))
             }
         }
     }
@@ -135,7 +138,7 @@ impl Entitlement<'_> {
         let is_in_nodes_group = request.groups.iter().any(|group| group == "system:nodes");
         if request.requesting_node() != Some(name) || !is_in_nodes_group {
             let requester = &request.requester;
-            let reason = format!("it is from {requester}, not from the node {name} itself");
+            let reason = format!("it was requested by {requester}, not by the node {name} itself");
             return violation("requester", reason);
         }
 
@@ -143,7 +146,7 @@ impl Entitlement<'_> {
             Registration::Own(created) if request.created >= created => Ok(()),
             Registration::Own(_) => violation("node", "it is older than the Node"),
             Registration::Foreign => {
-                violation("node", "the Node of that name is not this machine's")
+                violation("node", "the Node with that name belongs to another machine")
             }
             Registration::None => violation("node", "the machine has no Node"),
         }
@@ -152,15 +155,21 @@ impl Entitlement<'_> {
     /// Checks the subject alternative names.
     fn check_names(&self, request: &Request, content: &Content) -> Result<(), Violation> {
         if content.has_other_names {
-            return violation("names", "it asks for an email address, a URI or the like");
+            return violation(
+                "names",
+                "it requests an alternative name that is not a DNS name or an IP address",
+            );
         }
 
         let has_names = !content.dns_names.is_empty() || !content.ips.is_empty();
         if has_names && !request.is_serving {
-            return violation("names", "a client certificate has no alternative names");
+            return violation(
+                "names",
+                "a client certificate must not have subject alternative names",
+            );
         }
         if !has_names && request.is_serving {
-            return violation("names", "it asks for no name or address");
+            return violation("names", "it requests no DNS name or IP address");
         }
 
         let unknown_names = content.dns_names.iter().filter(|name| !self.has_name(name));
@@ -174,7 +183,7 @@ impl Entitlement<'_> {
         }
 
         let reason = format!(
-            "it asks for {}, which Muster neither read on the host nor was given",
+            "it requests {}, which Muster did not find on the host or in the job",
             unknown.join(", ")
         );
         violation("names", reason)
@@ -198,7 +207,7 @@ fn check_signature(content: &Content) -> Result<(), Violation> {
     if content.is_signed {
         return Ok(());
     }
-    let reason = "its own key has not signed it, or is of an unusual kind";
+    let reason = "its signature is invalid, or its key type is not supported";
     violation("signature", reason)
 }
 
@@ -216,7 +225,10 @@ fn check_usages(request: &Request) -> Result<(), Violation> {
     if has_exactly(usages, &usual) || has_exactly(usages, &with_encipherment) {
         return Ok(());
     }
-    violation("usages", format!("its usages are {}", usages.join(", ")))
+    violation(
+        "usages",
+        format!("it requests unexpected key usages: {}", usages.join(", ")),
+    )
 }
 
 fn check_lifetime(request: &Request) -> Result<(), Violation> {
@@ -225,7 +237,7 @@ fn check_lifetime(request: &Request) -> Result<(), Violation> {
         .lifetime
         .is_some_and(|seconds| seconds > max_seconds)
     {
-        let reason = format!("it asks for more than {MAX_LIFETIME_DAYS} days");
+        let reason = format!("it requests a lifetime of more than {MAX_LIFETIME_DAYS} days");
         return violation("lifetime", reason);
     }
     Ok(())

@@ -34,7 +34,7 @@ pub(in crate::duties) async fn start(cluster: &Arc<ClusterContext>) -> Result<()
         .client()
         .subscribe(subject::heartbeats(&role))
         .await
-        .during("listen for the cluster's other agents")?;
+        .during("subscribe to the heartbeats of the cluster's other agents")?;
     let samples = bus.samples(subject::samples(&cluster.name)).await?;
 
     let sampler = Sampler {

@@ -9,8 +9,8 @@ use muster_messages::manifest::{Applied, ApplyResult};
 /// How many failed objects the task's failure quotes.
 const MAX_EVIDENCE: usize = 10;
 
-const CONFLICT_FIX: &str =
-    "leave another manager's fields out, or take them over with --force-conflicts";
+const CONFLICT_FIX: &str = "remove the conflicting fields from the manifest, or pass \
+                            --force-conflicts to take ownership of them";
 
 /// Returns the output record for one object.
 pub(super) fn applied(object: Identity, outcome: Outcome) -> Applied {
@@ -74,7 +74,11 @@ pub(super) fn failure(objects: &[Applied], summary: &str) -> Option<Failure> {
         .all(|object| object.result == ApplyResult::Skipped)
     {
         let message = "the selector matches no object";
-        return Some(Failure::new(Code::APPLY_FAILED, message, "correct it"));
+        return Some(Failure::new(
+            Code::APPLY_FAILED,
+            message,
+            "correct the selector",
+        ));
     }
 
     let failed: Vec<_> = objects

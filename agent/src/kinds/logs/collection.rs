@@ -50,7 +50,7 @@ async fn read_docker(child: &mut Child) -> Result<Option<Vec<u8>>, String> {
         Ok(Ok(0)) => Ok(None),
         Ok(Ok(_)) => Ok(Some(bytes)),
         Ok(Err(error)) => Err(error.to_string()),
-        Err(_) => Err("docker fell silent".to_owned()),
+        Err(_) => Err("timed out waiting for output from docker".to_owned()),
     }
 }
 
@@ -61,7 +61,7 @@ pub(super) struct Collection<'a> {
     output: Output<'a>,
     /// The files that have some text.
     files: BTreeSet<String>,
-    /// The files that are missing or cut short, each with the reason.
+    /// The files that are missing or truncated, each with the reason.
     gaps: Vec<String>,
 }
 
@@ -136,7 +136,7 @@ impl<'a> Collection<'a> {
     pub(super) async fn finish(self) -> Result<Outcome, Abort> {
         let collected = self.files.len();
         let message = format!(
-            "files: {collected} collected, {} missing or cut",
+            "files: {collected} collected, {} missing or truncated",
             self.gaps.len()
         );
 
@@ -144,8 +144,8 @@ impl<'a> Collection<'a> {
         if collected == 0 {
             let nothing = Failure::new(
                 Code::LOGS_NONE,
-                "nothing could be collected",
-                "fix what it reports",
+                "no logs could be collected",
+                "fix the errors in the evidence, then run the job again",
             );
             failure = Some(nothing.with_evidence(self.gaps));
         }

@@ -107,6 +107,6 @@ fn unreadable(cause: impl Into<String>) -> Failure {
     Failure::new(
         Code::LOGS_NONE,
         cause,
-        "check that the cluster's agent can use the Docker engine that runs it",
+        "check that the cluster agent has access to the Docker engine that runs the container",
     )
 }

@@ -31,7 +31,7 @@ pub(crate) async fn from_host(
         let message = "the machine has no known address";
         // A machine's directory is named after it.
         let name = order.source.folder.rsplit('/').next().unwrap_or_default();
-        let fix = format!("give its address, as {name}=HOST");
+        let fix = format!("pass its address, as {name}=HOST");
         return Err(Failure::new(Code::LOGS_NONE, message, fix).into());
     };
     let connecting = format!("connecting to {}", host.address);

@@ -154,7 +154,7 @@ async fn add_objects(
             collection.add_text(&file, &to_yaml(objects)).await?;
             return Ok(added);
         }
-        Ok(None) => "the cluster does not serve that kind".to_owned(),
+        Ok(None) => "the API server does not serve this kind".to_owned(),
         Err(error) => describe(&error),
     };
 

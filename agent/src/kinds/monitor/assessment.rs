@@ -67,8 +67,9 @@ impl Assessment {
             seen.csrs = None;
             seen.doubts.push(Check::warning(
                 Code::CLUSTER_FORBIDDEN,
-                format!("CSRs can't be followed: {reason}"),
-                "grant list and watch on them",
+                format!("could not watch CSRs: {reason}"),
+                "grant the kubeconfig's user RBAC permission to list and watch \
+                 certificatesigningrequests",
             ));
         }
 

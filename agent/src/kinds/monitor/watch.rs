@@ -278,15 +278,16 @@ fn unlabeled(node: &NodeSummary, labels: &BTreeMap<String, String>, error: &Erro
         .collect();
     let remedy = match error {
         Error::Forbidden { .. } => {
-            "grant patch on nodes to the kubeconfig's user (features.labelNodes in the Helm chart)"
+            "grant patch on nodes to the kubeconfig's user (RBAC; features.labelNodes in the Helm \
+             chart)"
         }
-        _ => "fix what the API server objects to",
+        _ => "fix the error that the API server reported",
     };
 
     Failure::new(
         Code::NODE_LABELS,
         format!(
-            "the Node {name} is Ready, but lacks its labels: {}",
+            "the Node {name} is Ready, but its labels could not be set: {}",
             describe(error)
         ),
         format!(

@@ -149,8 +149,8 @@ async fn empty_page(cluster: &ClusterContext, timeout: Period) -> NodeList {
             page.kurl_enabled = Some(kurl.is_some());
             page.ha = kurl.map_or(Some(false), |kurl| kurl.ha);
             if page.ha.is_none() {
-                let warning =
-                    "HA is unknown: ha in kube-system/kurl-config is neither true nor false";
+                let warning = "HA is unknown: the key ha in the ConfigMap kube-system/kurl-config \
+                               is neither true nor false";
                 page.warnings.push(warning.to_owned());
             }
         }
@@ -172,7 +172,7 @@ async fn within<T>(
 ) -> Result<T, String> {
     match tokio::time::timeout(timeout.duration(), read).await {
         Ok(result) => result,
-        Err(_) => Err(format!("no answer in {timeout}")),
+        Err(_) => Err(format!("timed out after {timeout}")),
     }
 }
 

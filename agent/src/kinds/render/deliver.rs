@@ -13,8 +13,8 @@ pub(super) fn encrypt_to(recipient: &str, user_data: &[u8]) -> Result<String, Fa
     muster_bus::seal(recipient, &Bytes::new(user_data)).map_err(|error| {
         Failure::new(
             Code::RENDER_INPUT,
-            format!("the recipient: {error}"),
-            "leave it out, to get a Secret",
+            format!("the job's recipient key is invalid: {error}"),
+            "remove the recipient from the job to store the user-data in a Secret",
         )
     })
 }
@@ -47,8 +47,8 @@ pub(super) async fn store_in_secret(
         Ok(true) => Ok(secret),
         Ok(false) => Err(Failure::new(
             Code::RENDER_SECRET,
-            format!("the Secret {secret} exists, and is not Muster's user-data"),
-            "use another name or --namespace",
+            format!("the Secret {secret} already exists, and is not user-data from Muster"),
+            "use another machine name, or another --namespace",
         )),
         // Creating an object gives a 404 when its namespace does not exist.
         Err(
@@ -58,7 +58,7 @@ pub(super) async fn store_in_secret(
         ) => Err(Failure::new(
             Code::RENDER_SECRET,
             describe(&error),
-            "create the namespace, or name another",
+            "create the namespace, or choose another with --namespace",
         )),
         Err(error) => Err(cluster_failure(error)),
     }

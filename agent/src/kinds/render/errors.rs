@@ -8,11 +8,11 @@ pub(super) fn render_failure(error: Error) -> Failure {
     let (code, fix) = match error {
         Error::TooLarge { .. } => (
             Code::RENDER_TOO_LARGE,
-            "use --gzip, or fetch large files with a --command",
+            "use --gzip, or download large files with a --command",
         ),
         Error::Template(_) => (
             Code::RENDER_TEMPLATE,
-            "fix the template; the manual lists its values and filters",
+            "fix the template; the manual lists the variables and filters that it can use",
         ),
         _ => (Code::RENDER_INPUT, "render it without --seed"),
     };

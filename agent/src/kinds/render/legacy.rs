@@ -53,7 +53,7 @@ pub(super) fn check(settings: &RenderSettings, files: &Files<'_>) -> Result<Vec<
         return Err(Failure::new(
             Code::RENDER_INPUT,
             "the pull secret is missing, or is not a JSON object",
-            "give it with --pull-secret FILE, or in OPENSHIFT_DOCKER_CFG",
+            "pass it with --pull-secret FILE, or set OPENSHIFT_DOCKER_CFG",
         ));
     }
 
@@ -63,25 +63,25 @@ pub(super) fn check(settings: &RenderSettings, files: &Files<'_>) -> Result<Vec<
     };
     if !pull_secret.contains_key("auths") {
         warn(
-            "the pull secret has no auths",
-            "use the one from Red Hat's console",
+            "the pull secret has no auths field",
+            "download the pull secret from the Red Hat console",
         );
     }
     if files.kubeconfig.contains("client-key-data") {
         warn(
-            "the kubeconfig has a client key, which may be an administrator's",
-            "use a bootstrap token",
+            "the kubeconfig contains a client key, which may grant administrator access",
+            "use a kubeconfig with a bootstrap token",
         );
     }
     if settings.openshift.dns.is_empty() {
         warn(
-            "no name server is given, so pods will not find Services",
-            "give the cluster's with --dns",
+            "no DNS server is set, so pods will not be able to resolve Services",
+            "pass the cluster's DNS address with --dns",
         );
     }
     warn(
-        "the kubelet's CSRs need an approver",
-        "follow the machine with `muster monitor --approve-csrs`, or approve them by hand",
+        "the kubelet's CSRs will need approval",
+        "run `muster monitor --approve-csrs` for the machine, or approve them manually",
     );
     Ok(warnings)
 }

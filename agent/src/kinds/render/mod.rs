@@ -83,7 +83,7 @@ where
     cluster.agent.sealing_key.open(sealed).map_err(|error| {
         Failure::new(
             Code::RENDER_INPUT,
-            format!("the job's inputs can't be read: {error}"),
+            format!("the job's inputs can't be decrypted: {error}"),
             "give every agent of the cluster the same site.key",
         )
     })
@@ -172,8 +172,10 @@ impl Render<'_> {
         match self.cluster.api.node(name).await {
             Ok(Some(_)) => Some(Check::warning(
                 Code::NODE_NAME_TAKEN,
-                format!("a Node {name} exists, so this machine could not join"),
-                format!("take that node out with `muster leave {name}` before the machine boots"),
+                format!(
+                    "a Node named {name} already exists, so this machine will not be able to join"
+                ),
+                format!("remove that node with `muster leave {name}` before the machine boots"),
             )),
             Ok(None) | Err(_) => None,
         }
@@ -186,7 +188,7 @@ fn check_size(user_data: &[u8]) -> Result<(), Failure> {
     }
     Err(Failure::new(
         Code::RENDER_TOO_LARGE,
-        format!("the user-data has over {} KiB", MAX_BYTES / 1024),
-        "fetch large files with a --command",
+        format!("the user-data is larger than {} KiB", MAX_BYTES / 1024),
+        "download large files with a --command",
     ))
 }

@@ -31,7 +31,7 @@ pub(super) async fn profile(
         return Err(Failure::new(
             Code::TASK_UNSUPPORTED,
             message,
-            "change the job",
+            "correct that setting in the job",
         ));
     }
 

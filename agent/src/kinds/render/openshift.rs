@@ -37,8 +37,8 @@ pub(super) async fn find_pointer(render: &Render<'_>, pool: &str) -> Result<Poin
     let message =
         format!("the cluster has no usable Secret {MACHINE_API_NAMESPACE}/{pool}-user-data");
     let fix = match render.order.settings.openshift.config_server {
-        Some(_) => "give the server's CA with --config-server-ca",
-        None => "check --pool, or give --config-server and --config-server-ca",
+        Some(_) => "pass the config server's CA with --config-server-ca",
+        None => "check --pool, or pass --config-server and --config-server-ca",
     };
     Err(Failure::new(Code::RENDER_INPUT, message, fix))
 }
@@ -120,8 +120,8 @@ async fn bootstrap_credential(render: &mut Render<'_>) -> Result<BootstrapCreden
     let Some(info) = cluster.api.kubeadm_info().await.map_err(cluster_failure)? else {
         return Err(Failure::new(
             Code::RENDER_INPUT,
-            "the cluster has no bootstrap credential to offer",
-            "give --bootstrap-kubeconfig",
+            "no bootstrap credential was found in the cluster",
+            "pass --bootstrap-kubeconfig",
         ));
     };
     let (token, _) = render.mint_token().await?;

@@ -38,7 +38,8 @@ pub(super) async fn fill(request: Vec<u8>) -> Result<String, Failure> {
         Ok(result) => result,
         // A child that hits a limit dies without writing its result.
         Err(_) => Err(failure(format!(
-            "the template takes more than {MAX_CPU_SECONDS} s or {MAX_MEBIBYTES} MiB"
+            "the template exceeded its limit of {MAX_CPU_SECONDS} s of CPU time or \
+             {MAX_MEBIBYTES} MiB of memory"
         ))),
     }
 }
@@ -61,7 +62,7 @@ async fn run_child(input: &[u8]) -> io::Result<Vec<u8>> {
 }
 
 fn failure(message: String) -> Failure {
-    let fix = "look for loops or values that grow without end";
+    let fix = "check the template for very long loops and very large values";
     Failure::new(Code::RENDER_TEMPLATE, message, fix)
 }
 

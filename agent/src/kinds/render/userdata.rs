@@ -32,7 +32,10 @@ impl<'a> UserDataBuilder<'a> {
             if file.path.starts_with(RESERVED_DIRECTORY) {
                 return Err(Failure::new(
                     Code::RENDER_INPUT,
-                    format!("{} is in Muster's own folder", file.path),
+                    format!(
+                        "{} is in a directory that is reserved for Muster",
+                        file.path
+                    ),
                     "choose another path",
                 ));
             }
@@ -211,7 +214,7 @@ fn check_ca(ca: &str) -> Vec<Check> {
     }
     vec![Check::warning(
         Code::RENDER_INPUT,
-        "the CA is not a certificate in PEM",
-        "give the cluster's own",
+        "the CA is not a PEM-encoded certificate",
+        "pass the cluster's CA certificate",
     )]
 }

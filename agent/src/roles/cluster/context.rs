@@ -93,7 +93,9 @@ impl ClusterContext {
         let grant: Grant = match self.agent.coordinator.verify(&signed) {
             Ok(grant) => grant,
             Err(error) => {
-                tracing::warn!("refused a ticket: {error}");
+                tracing::warn!(
+                    "refused a site's request because the coordinator's grant is invalid: {error}"
+                );
                 return None;
             }
         };
@@ -108,7 +110,7 @@ impl ClusterContext {
 
     /// Checks that the kubeconfig's user has the `needed` permissions.
     ///
-    /// `purpose` completes the sentence "the kubeconfig may …".
+    /// `purpose` completes the sentence "the kubeconfig has the RBAC permissions to …".
     pub(crate) async fn check_permissions(
         &self,
         purpose: &str,
@@ -116,15 +118,18 @@ impl ClusterContext {
     ) -> Result<Check, Failure> {
         let lacking = self.api.lacking(needed).await.map_err(cluster_failure)?;
         if lacking.is_empty() {
-            let message = format!("the kubeconfig may {purpose}");
+            let message = format!("the kubeconfig has the RBAC permissions to {purpose}");
             return Ok(Check::passed(Code::CLUSTER_FORBIDDEN, message));
         }
 
         let lacking: Vec<_> = lacking.iter().map(ToString::to_string).collect();
         Ok(Check::failed(
             Code::CLUSTER_FORBIDDEN,
-            format!("to {purpose}, the kubeconfig lacks: {}", lacking.join("; ")),
-            "grant those to the kubeconfig's user",
+            format!(
+                "to {purpose}, the kubeconfig needs these RBAC permissions: {}",
+                lacking.join("; ")
+            ),
+            "grant those permissions to the kubeconfig's user",
         ))
     }
 }

@@ -10,16 +10,19 @@ pub fn cluster_failure(error: Error) -> Failure {
     let (code, fix) = match error {
         Error::Forbidden { .. } => (
             Code::CLUSTER_FORBIDDEN,
-            "grant that permission to the kubeconfig's user",
+            "grant that RBAC permission to the kubeconfig's user",
         ),
-        Error::Absent(_) => (Code::CLUSTER_NOT_FOUND, "`muster clusters` lists them"),
+        Error::Absent(_) => (
+            Code::CLUSTER_NOT_FOUND,
+            "run `muster clusters` to list the available clusters",
+        ),
         Error::NotReady(_) => (
             Code::CLUSTER_NOT_READY,
-            "try again when `muster clusters` shows it healthy",
+            "try again when `muster clusters` shows that the cluster is healthy",
         ),
         Error::Config { .. } => (
             Code::CLUSTER_CONFIG,
-            "fix it in the cluster that manages this one",
+            "fix that configuration in the management cluster",
         ),
         Error::Bootstrap(_) => (
             Code::CLUSTER_BOOTSTRAP,
@@ -29,7 +32,7 @@ pub fn cluster_failure(error: Error) -> Failure {
             status: Some(_), ..
         } => (
             Code::CLUSTER_REJECTED,
-            "fix what the API server objects to, then run the job again",
+            "fix the error that the API server reported, then run the job again",
         ),
         // With no HTTP status, the request failed in TLS or in the client itself.
         Error::Rejected { status: None, .. } => (

@@ -45,12 +45,14 @@ pub(crate) async fn for_host(
 /// Fails if the Node is being deleted, or if a leave has cordoned it. It may still show Ready.
 fn check_not_leaving(node: &NodeSummary) -> Result<(), Failure> {
     let name = &node.name;
-    let finish = format!("run `muster leave {name}` to finish that, and then join the host again");
+    let finish =
+        format!("run `muster leave {name}` to finish the removal, then join the host again");
 
     if node.detail.is_being_deleted {
         let finalizers = node.detail.finalizers.join(", ");
-        let message =
-            format!("the Node {name} is being deleted, and waits for the finalizer {finalizers}");
+        let message = format!(
+            "the Node {name} is being deleted, and is waiting for the finalizer {finalizers}"
+        );
         return Err(Failure::new(Code::NODE_BUSY, message, finish));
     }
     if let Some(owner) = &node.detail.cordon_owner {
@@ -59,8 +61,8 @@ fn check_not_leaving(node: &NodeSummary) -> Result<(), Failure> {
             Code::NODE_BUSY,
             format!("the job {job} has started to remove the Node {name}, which is cordoned"),
             format!(
-                "{finish}; if that job ended before it reset the host, `kubectl uncordon {name}` \
-                 keeps the node"
+                "{finish}; if that job ended before it reset the host, you can keep the node with \
+                 `kubectl uncordon {name}`"
             ),
         ));
     }

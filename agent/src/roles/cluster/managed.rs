@@ -53,8 +53,8 @@ impl QueryDeadline {
             Ok(result) => result.map_err(cluster_failure),
             Err(_) => Err(Failure::new(
                 Code::CLUSTER_UNREACHABLE,
-                "it did not answer in time",
-                "check its API server",
+                "the cluster did not answer in time",
+                "check the cluster's API server",
             )),
         }
     }

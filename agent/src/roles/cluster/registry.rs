@@ -166,8 +166,14 @@ impl ClusterRegistry {
         let agent = &self.own.agent.name;
         Err(Failure::new(
             Code::CLUSTER_MISMATCH,
-            format!("the job is for the cluster {expected}, but the agent {agent} has {actual}"),
-            format!("check the kubeconfig of every agent of {}", self.own.name),
+            format!(
+                "the job is for the cluster {expected}, but the agent {agent} is connected to \
+                 {actual}"
+            ),
+            format!(
+                "check that all agents of cluster {} have a kubeconfig for the same cluster",
+                self.own.name
+            ),
         ))
     }
 }

@@ -113,7 +113,7 @@ impl Access {
         let known = known.join(", ");
         Err(Failure::new(
             Code::SITE_CREDENTIAL,
-            format!("the agent has no credential named {name}; it has [{known}]"),
+            format!("the agent has no SSH credential named {name}; its credentials are [{known}]"),
             "add it to the agent's --ssh-credentials file, or correct the job",
         ))
     }
@@ -127,7 +127,7 @@ impl Access {
         let keys = given
             .keys
             .iter()
-            .map(|key| Key::import(key.expose(), "that the job carries"))
+            .map(|key| Key::import(key.expose(), "in the job"))
             .collect::<Result<Vec<_>, _>>()
             .map_err(unusable_credential)?;
 

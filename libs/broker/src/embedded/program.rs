@@ -58,8 +58,11 @@ pub(super) async fn find(cache: &Path, on_download: fn(&str)) -> Result<PathBuf>
         return Ok(program);
     }
 
-    let build = Build::for_this_system()
-        .ok_or_else(|| Error::ProgramMissing("no download is known for this system".to_owned()))?;
+    let build = Build::for_this_system().ok_or_else(|| {
+        Error::ProgramMissing(
+            "no download is available for this operating system and CPU".to_owned(),
+        )
+    })?;
     on_download(VERSION);
     install(&build.url(), build.sha256, &program)
         .await
@@ -84,10 +87,12 @@ async fn install(
     sha256: &str,
     program: &Path,
 ) -> std::result::Result<(), Box<dyn std::error::Error>> {
-    let directory = program.parent().ok_or("it has no directory to go in")?;
+    let directory = program
+        .parent()
+        .ok_or("the installation path has no parent directory")?;
     let archive = muster_fetch::download(url, directory).await?;
     if Hasher::of_file(&SHA256, archive.path())? != sha256 {
-        return Err("its download does not have the expected checksum".into());
+        return Err("the download does not have the expected checksum".into());
     }
 
     let mut unpacked = tempfile::NamedTempFile::new_in(directory)?;

@@ -80,7 +80,7 @@ impl Identity {
             ("metadata.name", &self.name),
         ] {
             if value.is_empty() {
-                return Err(format!("it has no {field}, or one that is not text"));
+                return Err(format!("its {field} is missing, or is not a string"));
             }
         }
         Ok(())
@@ -96,7 +96,7 @@ impl Identity {
             .into_iter()
             .find(|segment| !is_safe_path_segment(segment))
         {
-            Some(segment) => Err(format!("{segment:?} can't be a name")),
+            Some(segment) => Err(format!("{segment:?} is not a valid name")),
             None => Ok(()),
         }
     }
@@ -141,12 +141,12 @@ impl Object {
     pub(super) fn prepare(&mut self) -> Result<(), String> {
         if self.id.group() == "kustomize.config.k8s.io" {
             let fix = "apply the output of `kubectl kustomize` instead";
-            return Err(format!("it is input for kustomize; {fix}"));
+            return Err(format!("it is a kustomize file; {fix}"));
         }
         self.id.check_required_fields()?;
         let namespace = &self.body["metadata"]["namespace"];
         if !namespace.is_null() && !namespace.is_string() {
-            return Err("its namespace is not text; put it in quotes".to_owned());
+            return Err("its namespace is not a string; put it in quotes".to_owned());
         }
         self.id.check_path_segments()?;
 

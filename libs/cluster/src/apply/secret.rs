@@ -16,7 +16,7 @@ pub(super) fn normalize(secret: &mut Value) -> Result<(), String> {
         let encoded = as_text("data", &key, &value)?.replace(['\r', '\n'], "");
         if BASE64_STANDARD.decode(&encoded).is_err() {
             return Err(format!(
-                "its data.{key} is not base64; plain text goes in stringData"
+                "its data.{key} is not base64; use stringData for plain text"
             ));
         }
         secret["data"][key] = encoded.into();
@@ -44,7 +44,9 @@ fn as_text<'a>(field: &str, key: &str, value: &'a Value) -> Result<&'a str, Stri
     match value {
         Value::String(text) => Ok(text),
         Value::Null => Ok(""),
-        _ => Err(format!("its {field}.{key} is not text; put it in quotes")),
+        _ => Err(format!(
+            "its {field}.{key} is not a string; put it in quotes"
+        )),
     }
 }
 

@@ -83,7 +83,7 @@ impl<'a> Sender<'a> {
                 return Err(Outcome::unchecked_creation(object));
             }
             return Err(Outcome::Failed(format!(
-                "the cluster serves no {} in {}; is its CRD there?",
+                "the cluster serves no {} in {}; check that its CRD is installed",
                 kind.kind, kind.api_version
             )));
         };
@@ -235,7 +235,7 @@ impl<'a> Sender<'a> {
         api: &Api<DynamicObject>,
         name: &str,
     ) -> Result<(), Error> {
-        let mut reason = "it is applied, but not established".to_owned();
+        let mut reason = "the CRD was applied, but is not established".to_owned();
         for _ in 0..MAX_POLLS {
             let definition = self.retry(|| request("read it", api.get(name))).await?;
             match crd::progress(&definition.data) {

@@ -50,6 +50,6 @@ async fn fetch(address: &str) -> Result<(Certificate, Certificate), BoxError> {
 
     match (serving, Certificate::from_der(&body)) {
         (Some(serving), Some(ca)) => Ok((serving, ca)),
-        _ => Err("what answers there is not cloudcore".into()),
+        _ => Err("the server at that address is not cloudcore".into()),
     }
 }

@@ -13,10 +13,10 @@ use secrecy::SecretString;
 #[non_exhaustive]
 pub enum TokenError {
     /// cloudcore has not made its Secret.
-    #[error("there is no Secret tokensecret")]
+    #[error("the Secret tokensecret does not exist")]
     Absent,
     /// The Secret does not hold a token.
-    #[error("the Secret tokensecret does not hold a KubeEdge token under tokendata")]
+    #[error("the Secret tokensecret has no valid KubeEdge token in the key tokendata")]
     Malformed,
 }
 

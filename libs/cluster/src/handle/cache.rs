@@ -100,7 +100,7 @@ impl Cluster {
         }
         Err(Error::Unavailable {
             operation,
-            source: "the list did not end".into(),
+            source: "the initial list did not finish".into(),
         })
     }
 }

@@ -91,7 +91,7 @@ where
 
         if error.is_transient() {
             if last_outage.is_none() {
-                tracing::warn!("{}; trying for up to {patience:?}", describe(&error));
+                tracing::warn!("{}; retrying for up to {patience:?}", describe(&error));
             }
             last_outage = Some(Instant::now());
         } else if !is_refusal_at_startup(&error, last_outage) {

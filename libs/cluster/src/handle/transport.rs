@@ -81,7 +81,7 @@ impl Transport {
         }
         let latest = self.session();
         let has_new_session = !Arc::ptr_eq(&latest, &session);
-        // A write that got no answer may have been carried out.
+        // A write that got no answer may still have succeeded.
         let is_safe_to_repeat = is_read || result.is_ok();
 
         match copy {
@@ -122,7 +122,7 @@ impl Transport {
         let next = Session::open(loaded).await?;
         if next.cluster_uid != current.cluster_uid {
             return Err(Error::Absent(format!(
-                "{} is now another cluster",
+                "{} now points to a different cluster",
                 next.name
             )));
         }

@@ -86,7 +86,7 @@ async fn echo_headers(request: Request<String>) -> Result<Response<HeaderMap>, B
 fn credentials_error(error: impl Into<BoxError>) -> Error {
     Error::config(
         ConfigOrigin::Credentials,
-        "the credentials for kubelets",
+        "the credentials for connecting to kubelets",
         error,
     )
 }
@@ -94,7 +94,7 @@ fn credentials_error(error: impl Into<BoxError>) -> Error {
 /// Reads the certificates in a PEM file, as DER. There must be at least one.
 fn read_authorities(path: &Path) -> Result<Vec<Vec<u8>>, Error> {
     let ca_error = |cause: BoxError| {
-        let name = format!("the kubelets' CA {}", path.display());
+        let name = format!("the kubelet CA {}", path.display());
         Error::config(ConfigOrigin::KubeletCa, name, cause)
     };
 
@@ -104,7 +104,7 @@ fn read_authorities(path: &Path) -> Result<Vec<Vec<u8>>, Error> {
         .map(|certificate| certificate.to_vec())
         .collect();
     if authorities.is_empty() {
-        return Err(ca_error("it holds no certificate in PEM".into()));
+        return Err(ca_error("it contains no PEM-encoded certificate".into()));
     }
     Ok(authorities)
 }

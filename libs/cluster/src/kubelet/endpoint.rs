@@ -62,6 +62,6 @@ impl FromStr for Endpoint {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        Self::parse(text).ok_or("write it as in https://10.0.0.5:10250")
+        Self::parse(text).ok_or("expected a URL such as https://10.0.0.5:10250")
     }
 }

@@ -23,7 +23,7 @@ where
     let body = Limited::new(body, MAX_BODY_BYTES)
         .collect()
         .await
-        .map_err(|error| Error::BadReply(format!("the answer can't be read: {error}")))?
+        .map_err(|error| Error::BadReply(format!("could not read the response: {error}")))?
         .to_bytes();
     if !head.status.is_success() {
         return Err(classify_failure(head.status, &body));
@@ -32,7 +32,7 @@ where
     let answered = date(&head.headers).unwrap_or_else(Timestamp::now);
     Summary::parse(&body, answered).map_err(|error| {
         let cause = excerpt(&error.to_string());
-        Error::BadReply(format!("the answer is not a summary: {cause}"))
+        Error::BadReply(format!("the response is not a stats summary: {cause}"))
     })
 }
 

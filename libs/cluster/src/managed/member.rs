@@ -84,7 +84,8 @@ impl MemberLoader {
         let server = spec["apiEndpoint"].as_str();
         let (Some(namespace), Some(secret), Some(server)) = (namespace, secret, server) else {
             return Err(self.config_error(
-                "it has no apiEndpoint and secretRef, as in pull mode; use its own kubeconfig",
+                "it has no apiEndpoint and secretRef, so it may be in pull mode; use the member's \
+                 own kubeconfig",
             ));
         };
 
@@ -125,7 +126,7 @@ impl MemberLoader {
 
 fn why_not_ready(member: &Value) -> Option<String> {
     let Some(ready) = condition(member, "Ready") else {
-        return Some("Karmada has not reported on it".to_owned());
+        return Some("Karmada has not reported its status".to_owned());
     };
     if ready["status"] == "True" {
         return None;

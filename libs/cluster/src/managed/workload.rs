@@ -142,8 +142,8 @@ fn parse_untrusted(text: &str) -> Result<Config, String> {
 
     if let Some(field) = field_with_local_access(&kubeconfig) {
         return Err(format!(
-            "its {field} would use a program or a file on this machine; \
-             if you trust it, save it and use it as a kubeconfig"
+            "its {field} would run a program or read a file on this machine; if you trust it, \
+             save it to a file and use that as the kubeconfig"
         ));
     }
     Ok(resolve_current_context(kubeconfig)?.config)
@@ -232,7 +232,7 @@ mod tests {
         }
 
         let error = parse_untrusted(&kubeconfig("certificate-authority: /ca", "")).unwrap_err();
-        assert!(error.contains("would use"));
+        assert!(error.contains("would run a program"));
     }
 
     #[test]

@@ -8,7 +8,7 @@ use crate::error::root_cause;
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Gap {
     /// It is being listed, and nothing has gone wrong.
-    #[error("it is being listed")]
+    #[error("the cache is still loading")]
     Listing,
     /// The API server does not answer.
     #[error("{0}")]

@@ -24,7 +24,7 @@ const MIN_RESTART_DELAY: Duration = Duration::from_millis(200);
 const MAX_RESTART_DELAY: Duration = Duration::from_secs(5);
 const READYZ_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// How long refusals are put down to an API server that is starting. Without a limit, a cluster
+/// How long refusals are blamed on an API server that is starting. Without a limit, a cluster
 /// that hides `/readyz` would seem to be starting forever.
 const STARTUP_GRACE: Duration = Duration::from_secs(30);
 
@@ -121,7 +121,7 @@ fn invalidate(state: &mut State, interruption: Interruption) {
     if let Gap::Outage(cause) = &gap
         && state.gap.is_none()
     {
-        tracing::warn!("lost the watch on Nodes and CSRs: {cause}; retrying");
+        tracing::warn!("the watch on Nodes and CSRs failed: {cause}; retrying");
     }
 
     state.nodes = None;
@@ -192,7 +192,7 @@ fn update<K: Watched>(state: &SharedState, name: &str, summary: Option<K::Summar
     }
 }
 
-/// Returns whether a refusal is put down to an API server that is starting. It is not if the
+/// Returns whether a refusal is blamed on an API server that is starting. It is not if the
 /// server was ready both before and after, or if the refusals have outlasted [`STARTUP_GRACE`].
 async fn is_server_starting(client: &Client, state: &SharedState, was_ready: bool) -> bool {
     if was_ready && is_server_ready(client).await {

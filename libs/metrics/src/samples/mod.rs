@@ -119,17 +119,17 @@ impl Page {
 
         self.gauge(
             "muster_cluster_up",
-            "Whether its agent can read its Nodes.",
+            "Whether the cluster agent can read the cluster's Nodes.",
             up,
         );
         self.gauge(
             "muster_cluster_pending_csrs",
-            "The kubelets' CSRs that nobody has decided on.",
+            "Number of pending kubelet CSRs.",
             pending_csrs,
         );
         self.gauge(
             "muster_cluster_certificate_expiry_timestamp_seconds",
-            "When this certificate expires.",
+            "Unix time at which the certificate expires.",
             expiries,
         );
     }
@@ -164,15 +164,17 @@ impl NodeGauges<'_> {
         });
         self.add(
             "connected",
-            "Whether the control plane hears from it.",
+            "Whether the node is connected to the control plane.",
             |node| Some(Series::new(node.facts?.connected)),
         );
-        self.add("schedulable", "Whether it is not cordoned.", |node| {
-            Some(Series::new(node.facts?.schedulable))
-        });
+        self.add(
+            "schedulable",
+            "Whether the Node is schedulable (not cordoned).",
+            |node| Some(Series::new(node.facts?.schedulable)),
+        );
         self.add(
             "condition",
-            "Whether it has this trouble.",
+            "Whether the Node has this condition.",
             condition_series,
         );
     }
@@ -183,7 +185,7 @@ impl NodeGauges<'_> {
         self.add_resource("pods", "", |figures| &figures.pods);
         self.add_resource("disk", "_bytes", |figures| &figures.disk);
 
-        let help = "Always 1; says why a figure is absent.";
+        let help = "Always 1. The labels say why usage is unknown.";
         self.add("usage_unknown", help, unknown_usage_series);
     }
 
@@ -195,34 +197,42 @@ impl NodeGauges<'_> {
     ) {
         let name = |amount: &str| format!("{resource}_{amount}{unit}");
 
-        self.add(&name("capacity"), "What the node has.", |node| {
+        self.add(&name("capacity"), "Total capacity of the node.", |node| {
             pick(&node.figures).capacity.map(Series::new)
         });
-        self.add(&name("allocatable"), "What pods may use.", |node| {
+        self.add(&name("allocatable"), "Amount that pods can use.", |node| {
             pick(&node.figures).allocatable.map(Series::new)
         });
-        self.add(&name("used"), "What is in use.", |node| {
+        self.add(&name("used"), "Amount in use.", |node| {
             pick(&node.figures).used.map(Series::new)
         });
-        self.add(&name("available"), "What is left.", |node| {
+        self.add(&name("available"), "Amount still available.", |node| {
             pick(&node.figures).available.map(Series::new)
         });
     }
 
     fn add_scrapes(&mut self) {
-        self.add("scrape_up", "Whether its kubelet gave a summary.", |node| {
-            let reading = node.reading?;
-            Some(Series::new(reading.outcome.is_ok()).label("via", reading.via))
-        });
-        self.add("scrape_duration_seconds", "How long that took.", |node| {
-            Some(Series::new(node.reading?.seconds))
-        });
-        self.add("scrape_timestamp_seconds", "When that was.", |node| {
-            Some(Series::new(seconds(node.reading?.time)))
-        });
+        self.add(
+            "scrape_up",
+            "Whether the last kubelet scrape succeeded.",
+            |node| {
+                let reading = node.reading?;
+                Some(Series::new(reading.outcome.is_ok()).label("via", reading.via))
+            },
+        );
+        self.add(
+            "scrape_duration_seconds",
+            "Duration of the last kubelet scrape.",
+            |node| Some(Series::new(node.reading?.seconds)),
+        );
+        self.add(
+            "scrape_timestamp_seconds",
+            "Unix time of the last kubelet scrape.",
+            |node| Some(Series::new(seconds(node.reading?.time))),
+        );
         self.add(
             "certificate_expiry_timestamp_seconds",
-            "When its serving certificate expires.",
+            "Unix time at which the kubelet's serving certificate expires.",
             |node| Some(Series::new(seconds(node.reading?.certificate_expires?))),
         );
     }

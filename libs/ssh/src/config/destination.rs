@@ -22,7 +22,7 @@ impl FromStr for Destination {
     fn from_str(text: &str) -> Result<Self, Error> {
         parse(text).ok_or_else(|| Error::Config {
             place: format!("the jump host {text:?}"),
-            problem: "write it as [USER@]HOST[:PORT]".into(),
+            problem: "use the form [USER@]HOST[:PORT]".into(),
         })
     }
 }

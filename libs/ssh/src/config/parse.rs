@@ -60,7 +60,9 @@ fn read_at_depth(path: &Path, include_base: &Path, depth: usize) -> Result<Vec<L
 /// Reads every file that the patterns of an `Include` line match.
 fn read_included(line: &Line, base: &Path, depth: usize) -> Result<Vec<Vec<Line>>, Error> {
     if depth >= MAX_INCLUDE_DEPTH {
-        return Err(line.error("Include is nested too deeply; does a file include itself?"));
+        return Err(
+            line.error("Include is nested too deeply; check whether a file includes itself")
+        );
     }
     let options = glob::MatchOptions {
         require_literal_leading_dot: true,

@@ -160,7 +160,11 @@ impl<'a> Resolver<'a> {
                     argument()?;
                     false
                 }
-                _ => return Err(line.error(format!("Match has no criterion {criterion}"))),
+                _ => {
+                    return Err(
+                        line.error(format!("Match does not support the criterion {criterion}"))
+                    );
+                }
             };
             all_hold &= holds != is_negated;
         }

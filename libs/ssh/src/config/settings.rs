@@ -107,7 +107,10 @@ impl Resolver<'_> {
         let argument = line.first_argument();
         match parse(&argument.to_lowercase()) {
             Some(value) => Ok(Some(value)),
-            None => Err(line.error(format!("{argument} is not a value for {}", line.keyword))),
+            None => Err(line.error(format!(
+                "{argument} is not a valid value for {}",
+                line.keyword
+            ))),
         }
     }
 

@@ -30,7 +30,7 @@ impl Resolver<'_> {
         let mut path = self.expand_tokens(parts.next().unwrap_or_default(), line)?;
         for part in parts {
             let Some((name, rest)) = part.split_once('}') else {
-                return Err(line.error("a ${ is not closed"));
+                return Err(line.error("a ${ has no closing }"));
             };
             path += &std::env::var(name)
                 .map_err(|_| line.error(format!("the variable {name} is not set")))?;

@@ -116,7 +116,10 @@ impl Apply {
         let objects = manifest::read(text.as_bytes())
             .map_err(|problem| Problem::new("manifests", problem.to_string()))?;
         if objects.is_empty() {
-            return Err(Problem::new("manifests", "there is no object in them"));
+            return Err(Problem::new(
+                "manifests",
+                "the manifests contain no objects",
+            ));
         }
         Ok(objects)
     }
@@ -191,13 +194,13 @@ impl JobSpec for Apply {
         let mut titles = HashSet::new();
         for Target { title, .. } in self.targets(&BTreeMap::new()) {
             if !titles.insert(title.clone()) {
-                let fix = format!("{title} is named twice; keep one");
+                let fix = format!("{title} is listed twice; remove one");
                 problems.push(Problem::new("", fix));
             }
         }
 
         if let Some(cluster) = self.cluster_without_objects() {
-            let message = format!("missing, and there is no upload for cluster {cluster}");
+            let message = format!("missing, and no manifests were uploaded for cluster {cluster}");
             problems.push(Problem::new("manifests", message));
         }
         problems.extend(self.objects().err());

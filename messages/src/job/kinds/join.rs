@@ -110,15 +110,15 @@ impl Join {
             problems.extend(self.problems_with(method, positions));
         }
         if !settings.install && !is_default(&settings.preparation) {
-            let fix = "this is used only to install; turn that on too";
+            let fix = "this applies only with install; set install: true, or pass --install";
             problems.push(Problem::new("preparation", fix));
         }
 
         let sealed = &settings.sealed_settings;
         let lacks_copy = |host: &Host| !sealed.contains_key(&self.site_of(host));
         if !sealed.is_empty() && self.hosts.iter().any(lacks_copy) {
-            let fix =
-                "this lacks the site of some host; remove it, and give the values in keadm.set";
+            let fix = "this has no entry for the site of at least one host; remove it, and put \
+                       the values in keadm.set";
             problems.push(Problem::new("sealedSettings", fix));
         }
 

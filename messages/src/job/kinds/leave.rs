@@ -82,8 +82,8 @@ impl LeaveOrder {
     pub fn replaced(name: &str) -> Failure {
         Failure::new(
             Code::NODE_REPLACED,
-            format!("{name} has joined since this job was accepted"),
-            "if the new node is to leave too, submit a new job",
+            format!("{name} joined after this job was submitted"),
+            "to remove the new node too, submit a new job",
         )
     }
 }

@@ -137,15 +137,17 @@ impl Monitor {
     fn unused_settings(&self) -> Vec<Problem> {
         let mut problems = Vec::new();
         if self.common.concurrency.is_some() {
-            let fix = "all machines are followed at once; remove this";
+            let fix = "a Monitor job watches all machines at once; remove this";
             problems.push(Problem::new("concurrency", fix));
         }
         if self.common.dry_run {
-            let fix = "a Monitor has no dry run; without approveCsrs and labels it changes nothing";
+            let fix =
+                "a Monitor job has no dry run; without approveCsrs and labels it changes nothing";
             problems.push(Problem::new("dryRun", fix));
         }
         if self.bootstrapper.is_some() && !self.approve_csrs {
-            let fix = "this is used only to approve CSRs; turn that on too";
+            let fix =
+                "this applies only with approveCsrs; set approveCsrs: true, or pass --approve-csrs";
             problems.push(Problem::new("bootstrapper", fix));
         }
         problems
@@ -166,18 +168,16 @@ impl Monitor {
             }
             let field = format!("machines[{position}]");
             if machine.address.is_none() {
-                problems.push(Problem::new(field, "give its address, its name or both"));
+                problems.push(Problem::new(field, "set its address, its name or both"));
             } else if self.approve_csrs {
-                let fix = "a CSR is approved only for a name that you give; \
-                           write NAME=IP, or add name";
+                let fix = "approving CSRs requires the Node's name; pass NAME=IP, or set name";
                 problems.push(Problem::new(field + ".name", fix));
             } else if !machine.labels.is_empty() {
-                let fix =
-                    "a Node is labeled only by a name that you give; write NAME=IP, or add name";
+                let fix = "setting labels requires the Node's name; pass NAME=IP, or set name";
                 problems.push(Problem::new(field + ".name", fix));
             } else if sites_by_address[&machine.address].len() > 1 {
                 // Sites reuse addresses, and a Node does not say which site it is in.
-                let fix = "a machine of another site has the same address; give this one's name";
+                let fix = "a machine in another site has the same address; set this machine's name";
                 problems.push(Problem::new(field + ".name", fix));
             }
         }

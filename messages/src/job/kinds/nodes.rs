@@ -71,7 +71,10 @@ impl JobSpec for Nodes {
     fn problems(&self) -> Vec<Problem> {
         let mut problems = Vec::new();
         if self.common.dry_run {
-            problems.push(Problem::new("dryRun", "a Nodes job changes nothing anyway"));
+            problems.push(Problem::new(
+                "dryRun",
+                "a Nodes job changes nothing, so it has no dry run",
+            ));
         }
         problems
     }

@@ -162,7 +162,7 @@ impl<'a> LogDemuxer<'a> {
             name = &file.name;
         }
 
-        let reason = format!("the rest, and any further file: {cause}");
+        let reason = format!("truncated, and later files were skipped: {cause}");
         self.records.push(missing_record(name, reason));
         self.is_done = true;
     }
@@ -173,7 +173,7 @@ impl<'a> LogDemuxer<'a> {
 
         if !self.is_done && (has_too_many_bytes || self.total_files > MAX_FILES) {
             self.interrupt(&format!(
-                "the machine has given its {limit}, or too many files"
+                "the machine reached its limit of {limit}, or has too many files"
             ));
         }
     }
@@ -212,7 +212,7 @@ impl<'a> LogDemuxer<'a> {
 
         let missing = if file.is_capped(self.settings) {
             let limit = self.settings.most_of_a_file();
-            Some(format!("some of it, since it is capped at about {limit}"))
+            Some(format!("truncated to about {limit}"))
         } else if ends_with_exit_status(errors) {
             Some(self.redactor.line(errors))
         } else {

@@ -122,7 +122,7 @@ impl Search<'_> {
         match self.with_given_name(nodes) {
             Some(node) if self.predates_job(node) => Choice::ambiguous(
                 format!("the Node {} is older than the job", node.name),
-                "give the machine's address too, or delete that Node",
+                "pass the machine's address too, or delete that Node",
             ),
             node => Choice::certain(node),
         }
@@ -150,12 +150,12 @@ impl Search<'_> {
                 warning: self.predates_job(node).then(|| preexisting(node)),
             },
             [] => Choice::ambiguous(
-                format!("{address} belongs to {names}, and to no Node of this name"),
-                "if that is this machine, correct the name",
+                format!("{address} belongs to {names}, not to a Node with the given name"),
+                "if that Node is this machine, correct the name",
             ),
             _ => Choice::ambiguous(
-                format!("it is ambiguous which Node is meant: {names} all have {address}"),
-                "give its name, as NAME=IP",
+                format!("the address is ambiguous: the Nodes {names} all have {address}"),
+                &format!("pass the machine's Node name too, as NAME={address}"),
             ),
         }
     }
@@ -167,11 +167,11 @@ impl Search<'_> {
         match self.with_given_name(nodes) {
             Some(node) if self.predates_job(node) => Choice::ambiguous(
                 format!(
-                    "the Node {} is older than the job, and lacks {address}",
+                    "the Node {} is older than the job, and does not have the address {address}",
                     node.name
                 ),
-                "give first an address that the Node reports; \
-                 if it is an earlier machine's, delete it",
+                "put one of the Node's addresses first; if the Node belongs to an earlier \
+                 machine, delete it",
             ),
             node => Choice::certain(node),
         }
@@ -298,10 +298,11 @@ fn preexisting(node: &NodeSummary) -> Check {
     Check::warning(
         Code::NODE_PREEXISTING,
         format!(
-            "the Node {} was made at {}, before this job",
+            "the Node {} was created at {}, before this job",
             node.name, node.created
         ),
-        "if the machine is new, that Node is another's: delete it, and monitor again",
+        "if the machine is new, that Node belongs to an earlier machine; delete the Node, then \
+         run the job again",
     )
 }
 

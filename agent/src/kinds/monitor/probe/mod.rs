@@ -188,15 +188,15 @@ impl Probe<'_> {
     fn unauthorized(&self, status: u16) -> Check {
         let sent = match self.token_request.as_ref().map(|request| &request.answer) {
             Some(Ok(Some(_))) => "the cluster's token".to_owned(),
-            Some(Ok(None)) => "no token, and the cluster has none".to_owned(),
-            Some(Err(failure)) => format!("no token: {}", failure.message),
-            None => "no token".to_owned(),
+            Some(Ok(None)) => "a request without a token (the cluster has none)".to_owned(),
+            Some(Err(failure)) => format!("a request without a token ({})", failure.message),
+            None => "a request without a token".to_owned(),
         };
         Check::warning(
             Code::ASSISTED_UNAUTHORIZED,
-            format!("the assisted service is up, but answers {status} to {sent}"),
-            "check the Secret openshift-config/agent-auth-token; \
-             a token lasts 48 hours, and must be the one in the machine's image",
+            format!("the assisted service is running, but returned HTTP {status} for {sent}"),
+            "check the Secret openshift-config/agent-auth-token; the token expires after 48 \
+             hours, and must match the one in the machine's image",
         )
     }
 
@@ -204,8 +204,11 @@ impl Probe<'_> {
         let address = self.address;
         let warning = Check::warning(
             Code::SITE_ADDRESS_REFUSED,
-            format!("{address} is not probed, since it is outside the ranges of the site's agent"),
-            "widen the agent's --allow",
+            format!(
+                "{address} is not probed because it is outside the site agent's allowed address \
+                 ranges"
+            ),
+            "restart the site agent with an --allow range that includes this address",
         );
 
         let findings = ProbeFindings {

@@ -164,22 +164,25 @@ impl JobSpec for Logs {
         for (index, host) in self.hosts.iter().enumerate() {
             let field = format!("hosts[{index}]");
             let Some(directory) = host.folder() else {
-                problems.push(Problem::new(field, "give a name or an address"));
+                problems.push(Problem::new(field, "set a name or an address"));
                 continue;
             };
             if !directories.insert(directory.clone()) {
-                let fix = format!("an earlier host also goes to {directory}; keep one");
+                let fix = format!("an earlier host is also saved to {directory}; remove one");
                 problems.push(Problem::new(field, fix));
             }
         }
 
         let is_for_workload = matches!(self.common.managed, Some(Managed::Workload(_)));
         if self.hosts.is_empty() && !is_for_workload {
-            let fix = "name at least one host, or a workload cluster";
+            let fix = "list at least one host, or set a workload cluster";
             problems.push(Problem::new("hosts", fix));
         }
         if self.common.dry_run {
-            problems.push(Problem::new("dryRun", "a Logs job changes nothing anyway"));
+            problems.push(Problem::new(
+                "dryRun",
+                "a Logs job changes nothing, so it has no dry run",
+            ));
         }
         problems
     }

@@ -139,7 +139,7 @@ impl Read for LogSource {
 choice!(
     /// How a source is read.
     #[schemars(rename = "Means")]
-    LogTransport, "a means of collecting" {
+    LogTransport, "a log collection method" {
         /// A machine, by its site's agent.
         Ssh = "ssh",
         /// A machine's container, by the cluster's agent.

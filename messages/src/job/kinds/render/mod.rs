@@ -105,7 +105,7 @@ impl Render {
 
         problems.extend(rules::check_settings(&self.settings));
         if self.common.dry_run {
-            problems.push(Problem::new("dryRun", "a Render has no dry run"));
+            problems.push(Problem::new("dryRun", "a Render job has no dry run"));
         }
         for (machine, position) in self.machines.iter().zip(positions) {
             let own = rules::check_machine(machine, self.settings.profile);

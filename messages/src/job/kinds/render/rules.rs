@@ -21,11 +21,14 @@ pub(super) fn check_settings(settings: &RenderSettings) -> Vec<Problem> {
     problems.extend(check_legacy_version(settings));
 
     if settings.gzip && settings.recipient.is_none() {
-        let reason = "a Secret holds its user-data uncompressed";
+        let reason = "user-data that is stored in a Secret can't be compressed";
         problems.push(Problem::new("gzip", reason));
     }
     if settings.namespace.is_some() && settings.recipient.is_some() {
-        problems.push(Problem::new("namespace", "this is only for a Secret"));
+        problems.push(Problem::new(
+            "namespace",
+            "this applies only when the user-data is stored in a Secret",
+        ));
     }
 
     if settings.no_install {
@@ -41,7 +44,11 @@ pub(super) fn check_settings(settings: &RenderSettings) -> Vec<Problem> {
         }
     }
     if let Some(method) = settings.profile.method() {
-        problems.extend(check_host_settings(&settings.shared_settings(), method));
+        problems.extend(check_host_settings(
+            &settings.shared_settings(),
+            "NAME",
+            method,
+        ));
     }
     problems
 }
@@ -69,30 +76,33 @@ pub(super) fn check_machine(machine: &RenderTarget, profile: Profile) -> Vec<Pro
     };
     if network.addresses.is_empty() {
         if !is_default(network) {
-            let fix = "missing; give the machine's address, as in 192.168.1.21/24";
+            let fix = "missing; set the machine's address, such as 192.168.1.21/24";
             problems.push(Problem::new("network.addresses", fix));
         }
     } else if !network.gateway.is_none_or(has_address_for) {
-        let reason = "the machine has no address of this IP version";
+        let reason = "the machine has no address in the gateway's IP family";
         problems.push(Problem::new("network.gateway", reason));
     }
 
     if let Some(method) = profile.method() {
-        problems.extend(check_host_settings(&machine.own_settings(), method));
+        let host = machine.own_settings();
+        problems.extend(check_host_settings(&host, &machine.name, method));
     }
     problems
 }
 
 /// Returns a problem for each setting that a machine can't apply by itself.
-fn check_host_settings(host: &HostSettings, method: Method) -> Vec<Problem> {
+///
+/// `name` stands for the machine in the suggested command.
+fn check_host_settings(host: &HostSettings, name: &str, method: Method) -> Vec<Problem> {
     let mut problems = host.problems_with(method);
 
     for (key, value) in host.labels_through_api(method) {
         if !key.is_control_plane_role() {
             let fix = format!(
-                "a kubelet may not set this label itself; add --monitor to `muster render`, which \
-                 sets it once the Node is Ready; or leave it out here, and run `muster monitor \
-                 NAME= --label {key}={value}` before the machine boots"
+                "a kubelet is not allowed to set this label; add --monitor to `muster render`, \
+                 which sets it once the Node is Ready; or remove it here, and run `muster monitor \
+                 {name}= --label {key}={value}` before the machine boots"
             );
             problems.push(Problem::new(format!("labels.{key}"), fix));
         }
@@ -118,7 +128,7 @@ impl Ignored {
     fn check<T: Default + PartialEq>(&mut self, field: &str, value: &T, used_by: &[Profile]) {
         if !is_default(value) && !used_by.contains(&self.profile) {
             let profile = self.profile;
-            let fix = format!("the profile {profile} has no use for this; remove it");
+            let fix = format!("the profile {profile} does not use this; remove it");
             self.problems.push(Problem::new(field, fix));
         }
     }
@@ -164,7 +174,7 @@ fn check_legacy_version(settings: &RenderSettings) -> Option<Problem> {
         return None;
     }
     let Some(version) = &settings.openshift.version else {
-        let fix = "missing; give OpenShift's version, as in v4.1.7";
+        let fix = "missing; set the OpenShift version, such as v4.1.7";
         return Some(Problem::new("openshift.version", fix));
     };
 
@@ -172,8 +182,8 @@ fn check_legacy_version(settings: &RenderSettings) -> Option<Problem> {
     if is_supported || settings.openshift.hyperkube_image.is_some() {
         return None;
     }
-    let fix = "this profile's kubelet flags suit 4.1 and 4.2; \
-               use the profile openshift, or name a hyperkube image";
+    let fix = "this profile supports only OpenShift 4.1 and 4.2; use the profile openshift, or \
+               set a hyperkube image";
     Some(Problem::new("openshift.version", fix))
 }
 

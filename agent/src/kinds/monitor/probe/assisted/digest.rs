@@ -67,7 +67,7 @@ impl Digest {
             Failure::new(
                 Code::ASSISTED_FAILED,
                 format!("the assisted service says that {problem}"),
-                "fix that, and boot the machine from its image again",
+                "fix that error, then boot the machine from its image again",
             )
         });
 
