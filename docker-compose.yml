@@ -15,7 +15,7 @@ x-muster: &muster
     nats: {condition: service_started}
 
 services:
-  # It keeps the keys that are there already.
+  # Creates keys and credentials in ./deployment. Existing keys are kept.
   init:
     image: ${MUSTER_IMAGE:-muster:0.1.0}
     build:
@@ -66,7 +66,7 @@ services:
       - ./deploy/helm/muster/rules.yaml:/etc/muster/rules.yaml:ro
       - prometheus:/prometheus
 
-  # Anyone on this machine can look, and nobody can log in.
+  # Anonymous read-only access from this machine. Login is disabled.
   grafana:
     <<: *confined
     user: "472:0"

@@ -1,4 +1,4 @@
-# scripts/manifests makes this from deploy/helm/muster. It needs the namespace muster and three Secrets; see docs/guides/deploy.md.
+# Generated from deploy/helm/muster by scripts/manifests. It needs the namespace muster and three Secrets; see docs/guides/deploy.md.
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -129,7 +129,7 @@ metadata:
     app.kubernetes.io/instance: "muster"
     app.kubernetes.io/component: node-agent
 spec:
-  # Offline nodes count against this, and must not hold up the rest.
+  # Offline nodes count as unavailable, and must not block the update of the other nodes.
   updateStrategy: {rollingUpdate: {maxUnavailable: 50%}}
   selector:
     matchLabels:
@@ -193,7 +193,7 @@ metadata:
     app.kubernetes.io/instance: "muster"
     app.kubernetes.io/component: edge-agent
 spec:
-  # Offline nodes count against this, and must not hold up the rest.
+  # Offline nodes count as unavailable, and must not block the update of the other nodes.
   updateStrategy: {rollingUpdate: {maxUnavailable: 50%}}
   selector:
     matchLabels:

@@ -1,7 +1,7 @@
 # promtool test rules rules.test.yaml
 rule_files: [rules.yaml]
 tests:
-  - name: an offline site raises one alert, and so does a lone node, whichever coordinators show them
+  - name: an offline site raises one alert, and so does a single offline node, however many coordinators export them
     input_series:
       - {series: 'muster_agents_online{instance="a",role="cluster",cluster="c"}', values: 1x60}
       - {series: 'muster_agents_online{instance="a",role="site",site="shop-1"}', values: 1x3 0x56}
@@ -62,7 +62,7 @@ tests:
           - {labels: '{alertname="MusterClusterCertificateExpiring"}', value: 1}
           - {labels: '{alertname="MusterCsrsPending"}', value: 1}
 
-  - name: a full disk, an unread kubelet and an API server that is away
+  - name: a full disk, a kubelet without stats and an API server that is down
     input_series:
       - {series: 'muster_agents_online{instance="a",role="cluster",cluster="c"}', values: 1x60}
       - {series: 'muster_cluster_up{cluster="c"}', values: 0x60}

@@ -1,4 +1,4 @@
-# Every coordinator shows the same gauges, so each rule takes their maximum.
+# Every coordinator exports the same gauges, so each rule takes their maximum.
 groups:
   - name: muster
     rules:
@@ -12,19 +12,19 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: No coordinator is being scraped, is connected to NATS, or has heard from an agent.
+          summary: Muster reports no agents. Check that Prometheus scrapes a coordinator, that it is connected to NATS, and that agents are running.
       - alert: MusterClusterUnseen
         expr: max by (cluster) (muster_agents_online{role="cluster"}) == 0 or max by (cluster) (muster_cluster_up) == 0
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: Cluster {{ $labels.cluster }} has no agent, or its agent can't read its Nodes.
+          summary: Cluster {{ $labels.cluster }} has no agent online, or its agent can't read Nodes from the API server.
       - alert: MusterSiteOffline
         expr: site:muster_node_connected:max == 0 or max by (site) (muster_agents_online{role="site"}) == 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: Site {{ $labels.site }} has lost all its nodes, or its agent.
+          summary: Site {{ $labels.site }} has no agent online, or none of its nodes is connected.
       - alert: MusterNodeNotReady
         expr: node:muster_node_ready:max == 0 unless on (site) site:muster_node_connected:max == 0
         for: 10m
@@ -36,34 +36,34 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: Node {{ $labels.node }} is near the 10% of free disk at which a kubelet evicts pods.
+          summary: Node {{ $labels.node }} has less than 12% free disk space. By default, the kubelet evicts pods below 10%.
       - alert: MusterKubeletsUnread
         expr: count by (cluster) (node:muster_node_ready:max == 1 unless on (cluster, node) muster_node_memory_used_bytes)
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value }} Ready nodes of {{ $labels.cluster }} give no stats; `muster nodes` says why."
+          summary: "{{ $value }} Ready nodes in cluster {{ $labels.cluster }} report no usage stats. Run `muster nodes` to see why."
       - alert: MusterRolloutStalled
         expr: max by (cluster, kind) (muster_job_idle_seconds{kind=~"Join|Leave"}) > 20 * 60
         for: 1m
         labels: {severity: warning}
         annotations:
-          summary: A {{ $labels.kind }} in {{ $labels.cluster }} has not moved for 20 minutes; see `muster jobs`.
+          summary: A {{ $labels.kind }} job in cluster {{ $labels.cluster }} has made no progress for 20 minutes. Run `muster jobs` to find it.
       - alert: MusterCsrsPending
         expr: max by (cluster) (muster_cluster_pending_csrs) > 0
         for: 30m
         labels: {severity: warning}
         annotations:
-          summary: Kubelets of {{ $labels.cluster }} wait for certificates; `muster csrs` says why.
+          summary: Cluster {{ $labels.cluster }} has had pending kubelet CSRs for 30 minutes. Run `muster csrs` to see why.
       - alert: MusterNodeCertificateExpiring
         expr: max by (cluster, site, node) (muster_node_certificate_expiry_timestamp_seconds) - time() < 14 * 86400
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: The serving certificate of {{ $labels.node }} expires within 14 days.
+          summary: The serving certificate of node {{ $labels.node }} expires within 14 days.
       - alert: MusterClusterCertificateExpiring
         expr: min by (cluster, certificate) (muster_cluster_certificate_expiry_timestamp_seconds) - time() < 30 * 86400
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: The certificate {{ $labels.certificate }} of {{ $labels.cluster }} expires within 30 days.
+          summary: The certificate {{ $labels.certificate }} of cluster {{ $labels.cluster }} expires within 30 days.

@@ -1,24 +1,25 @@
-# Each credentials Secret has one key, muster.creds, with a file from `muster init` or `muster enroll`.
-# The chart makes no Secret, and its agents take their cluster and sites from those files.
+# The chart does not create Secrets. Create each credentialsSecret below before you install it.
+# Each Secret has one key, muster.creds, which holds a file from `muster init` or `muster enroll`.
+# That file also tells an agent which cluster and sites it serves.
 
 image:
-  # Build deploy/Dockerfile, and push it to a registry of yours.
+  # Build deploy/Dockerfile, and push it to your own registry.
   repository: muster
   tag: ""
   pullPolicy: IfNotPresent
   pullSecrets: []
 
 nats:
-  # The default is the address in the credentials.
+  # The NATS server. The default is the address in the credentials file.
   url: ""
-  # For edge nodes, which can't reach a Service. The default is again the one in the credentials.
+  # The NATS server for KubeEdge nodes, which can't reach a Service. The default is the address in the credentials file.
   outsideUrl: ""
 
-# For every container, as in a pod's spec.
+# Environment variables for every container, in the format of a pod spec.
 env: []
 
 coordinator:
-  # A fleet needs coordinators in one place only.
+  # Set this to false if the coordinators run somewhere else. A fleet needs them in only one place.
   enabled: true
   credentialsSecret: muster-coordinator
   replicas: 1
@@ -32,7 +33,8 @@ coordinator:
 clusterAgent:
   enabled: true
   credentialsSecret: muster-cluster-agent
-  # For credentials that also have a site: a Secret whose files appear in ~/.ssh, such as id_ed25519, known_hosts and config.
+  # A Secret to mount at ~/.ssh, with files such as id_ed25519, known_hosts and config.
+  # It is needed only if the agent's credentials also include a site.
   sshSecret: ""
   replicas: 1
   args: []
@@ -45,11 +47,11 @@ clusterAgent:
 nodeAgent:
   enabled: true
   credentialsSecret: muster-node-agent
-  # As for clusterAgent. Raise the memory limit too.
+  # The same as clusterAgent.sshSecret. If you set it, raise the memory limit too.
   sshSecret: ""
-  # A second DaemonSet for KubeEdge nodes, on the host's network.
+  # Run a second DaemonSet for KubeEdge nodes. It uses the host network.
   edge: true
-  # Where that one serves its probes, on the host's loopback.
+  # The port on the host's loopback address at which that DaemonSet serves its health probes.
   edgePort: 9465
   args: []
   resources:
@@ -58,32 +60,34 @@ nodeAgent:
   nodeSelector: {}
   tolerations: [{operator: Exists}]
 
-# What the cluster's agent may do. It can always follow Nodes and CSRs, and read kubelets directly.
+# Each feature grants the cluster agent the RBAC permissions that it needs.
+# The agent can always watch Nodes and CSRs, and read stats directly from kubelets.
 features:
-  # Making bootstrap tokens, for join and render. It takes create and delete on Secrets in kube-system.
+  # Create bootstrap tokens for `muster join` and `muster render`. Grants create and delete on Secrets in kube-system.
   kubeadm: true
-  # Reading cloudcore's token in this namespace, which must exist.
+  # Join KubeEdge nodes. Grants access to cloudcore's token in this namespace, which must exist.
   keadmNamespace: ""
+  # Approve kubelets' certificate signing requests, for jobs that use --approve-csrs.
   approveCsrs: false
-  # Setting labels that a kubelet may not set itself, such as roles. It takes patch on every Node.
+  # Set labels that a kubelet is not allowed to set, such as node roles. Grants patch on every Node.
   labelNodes: false
-  # Reaching the Cluster API clusters in these namespaces. It takes get on every Secret there.
+  # Connect to the Cluster API workload clusters in these namespaces. Grants get on every Secret in them.
   workloadNamespaces: []
-  # The same for the namespaces with the Secrets of Karmada's members.
+  # Connect to the Karmada members whose Secrets are in these namespaces. Grants get on every Secret in them.
   memberNamespaces: []
-  # Listing all pods and events, for `muster logs`.
+  # Collect pods and events with `muster logs`. Grants list on all pods and events.
   logs: false
-  # Rules of a ClusterRole for `muster apply`, which needs get, create and patch on each kind.
+  # Extra ClusterRole rules for `muster apply`, which needs get, create and patch on each kind that it applies.
   applyRules: []
-  # Evicting any pod and deleting any Node.
+  # Remove nodes with `muster leave`. Allows the agent to evict any pod and delete any Node.
   leave: false
-  # Counting pods that have not started. It takes list and watch on all pods.
+  # Include pods that have not started in pod counts. Grants list and watch on all pods.
   countPods: true
-  # Stats through the API server. nodes/proxy also allows exec in any pod.
+  # Read kubelet stats through the API server. Grants get on nodes/proxy, which also allows exec in any pod.
   statsProxy: false
-  # Where Render jobs may store user-data. The agent can read every Secret there.
+  # The namespaces in which `muster render` may store user-data. The agent can read every Secret in them.
   renderNamespaces: []
-  # OpenShift's pointers, pull secret and bootstrap tokens.
+  # Render user-data for OpenShift. Grants access to its Ignition user-data Secrets, pull secret and bootstrap tokens.
   openshift: false
 
 # These need the Prometheus Operator.

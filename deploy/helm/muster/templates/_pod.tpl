@@ -15,7 +15,7 @@ labels:
   {{- include "muster.labels" . | nindent 2 }}
 {{- end }}
 
-{{/* A workload's selector and pod. It takes root, part, values and args, and perhaps account and isEdge. */}}
+{{/* Renders a workload's selector and pod template. Arguments: root, part, values and args. Optional: account and isEdge. */}}
 {{- define "muster.pod" -}}
 {{- $all := .root.Values }}
 {{- $url := ternary $all.nats.outsideUrl $all.nats.url (not (not .isEdge)) -}}

@@ -1,4 +1,4 @@
-{{/* A part's role and its binding. It takes root, part and rules, and a namespace unless it is for the whole cluster. */}}
+{{/* Renders an RBAC role and its binding. Arguments: root, part and rules. With namespace it is a Role, and otherwise a ClusterRole. */}}
 {{- define "muster.role" }}
 {{- $kind := ternary "Role" "ClusterRole" (not (not .namespace)) }}
 {{- $name := printf "%s:%s%s" .root.Release.Namespace (include "muster.name" .) (.suffix | default "") }}

@@ -8,7 +8,7 @@ kind: DaemonSet
 metadata:
   {{- include "muster.metadata" . | nindent 2 }}
 spec:
-  # Offline nodes count against this, and must not hold up the rest.
+  # Offline nodes count as unavailable, and must not block the update of the other nodes.
   updateStrategy: {rollingUpdate: {maxUnavailable: 50%}}
   {{- include "muster.pod" . | nindent 2 }}
 {{- end }}
