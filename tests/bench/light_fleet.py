@@ -15,7 +15,7 @@ KEY_EXCHANGE = "KexAlgorithms curve25519-sha256,curve25519-sha256@libssh.org\n"
 STAND_IN = """#!/bin/sh
 [ "$1" = join ] || { echo v1.23.1; exit; }
 sleep 10
-# The node controller remembers a name, and takes its next Node for lost unless the heartbeat is new.
+# The node controller remembers a name, and marks its next Node as lost unless the heartbeat is new.
 ready='{"type": "Ready", "status": "True", "lastHeartbeatTime": "'$(date -u +%FT%TZ)'"}'
 node='{"metadata": {"name": "'$(uname -n)'", "labels": {"node-role.kubernetes.io/edge": ""}},
   "status": {"nodeInfo": {"machineID": "'$(cat /etc/machine-id)'"}, "conditions": ['$ready']}}'
@@ -24,7 +24,7 @@ exec curl -skfo /dev/null -H 'Authorization: Bearer @TOKEN@' --json "$node" http
 
 
 def make_keadm(peak_megabytes: int) -> None:
-    """Leaves `keadm` and its release in this folder. Like the real one, it compresses to about 35%."""
+    """Leaves `keadm` and its release in this directory. Like the real one, it compresses to about 35%."""
     sh("lab kubeedge main --stand-in; kubectl create serviceaccount keadm")
     sh("kubectl create clusterrolebinding keadm --clusterrole cluster-admin --serviceaccount default:keadm")
     script, noise = (
@@ -64,6 +64,6 @@ def reset(hosts: dict[str, str]) -> None:
     for name in hosts:
         root = LAB / f"hosts/{name}/root"
         (root / "usr/local/bin/keadm").unlink(missing_ok=True)
-        for folder in ("var/lib/muster", "tmp/kubeedge"):
-            shutil.rmtree(root / folder, ignore_errors=True)
+        for directory in ("var/lib/muster", "tmp/kubeedge"):
+            shutil.rmtree(root / directory, ignore_errors=True)
     shutil.rmtree(os.environ["MUSTER_STATE_DIR"], ignore_errors=True)

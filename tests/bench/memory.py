@@ -1,4 +1,4 @@
-"""What an agent with both roles weighs while it joins many hosts at once.
+"""How much memory an agent with both roles uses while it joins many hosts at once.
 
 memory.py [HOSTS]   upload.py shows the same for one keadm of full size.
 """

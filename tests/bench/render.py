@@ -39,8 +39,8 @@ def seconds(command: list[str], count: int) -> float:
 count = int(sys.argv[1]) if sys.argv[1:] else 10_000
 kubeconfig = Path(os.environ["KUBECONFIG"]).read_text()
 os.environ["OPENSHIFT_DOCKER_CFG"] = '{"auths": {}}'
-with tempfile.TemporaryDirectory(dir=os.environ["CARGO_TARGET_DIR"]) as folder:
-    os.chdir(folder)
+with tempfile.TemporaryDirectory(dir=os.environ["CARGO_TARGET_DIR"]) as directory:
+    os.chdir(directory)
     machines = [{"name": f"worker-{number}"} for number in range(count)]
     job = {"apiVersion": "muster/v1", "kind": "Render", "profile": "openshift-legacy", "machines": machines}
     Path("job.json").write_text(json.dumps({**job, "openshift": {"version": "4.1.7"}}))

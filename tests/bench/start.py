@@ -24,7 +24,7 @@ def milliseconds(command: str) -> float:
 JOIN = f"muster join root@10.77.0.1:{{port}} {SSH_FLAGS}"
 with scratch():
     commands = {
-        "Muster, in a new state folder": f"{JOIN} --state-dir state-{{port}}",
+        "Muster, in a new state directory": f"{JOIN} --state-dir state-{{port}}",
         "Muster, in a used one": JOIN,
         "ssh": "ssh -p {port} root@10.77.0.1",
     }

@@ -25,7 +25,7 @@ FLEET, PEER = "http://127.0.0.1:9464/metrics", "http://127.0.0.1:9090"
 
 
 def measure(pids: dict[str, int], each_round: Callable[[], int]) -> None:
-    """`each_round` returns how many kubelets were last read well."""
+    """`each_round` returns how many kubelets were read successfully in the last round."""
     started, before, fewest = time.monotonic(), {name: cpu_seconds(pid) for name, pid in pids.items()}, NODES
     for number in range(1, ROUNDS + 1):
         fewest = min(fewest, each_round())

@@ -25,7 +25,7 @@ async def carry(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, log:
 
 
 async def measure(address: str, command: str) -> tuple[float, float]:
-    """Megabytes a second, and peak_megabytes sent."""
+    """Megabytes a second, and megabytes sent."""
     log: Log = []
 
     async def relay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -3,11 +3,11 @@
 
 KUBEEDGE_VERSION=v1.23.1
 
-# Prints the folder with the real KubeEdge programs.
+# Prints the directory with the real KubeEdge programs.
 real_kubeedge() {
   local name
   for name in keadm cloudcore edgecore crds; do
-    [[ -e $MUSTER_KUBEEDGE_DIR/$name ]] || die "MUSTER_KUBEEDGE_DIR holds no $name"
+    [[ -e $MUSTER_KUBEEDGE_DIR/$name ]] || die "MUSTER_KUBEEDGE_DIR does not contain $name"
   done
   readlink -f "$MUSTER_KUBEEDGE_DIR"
 }
@@ -15,11 +15,11 @@ real_kubeedge() {
 # cached_artifact NAME SOURCE BUILDER...: prints a file that `BUILDER... FILE` wrote, and writes
 # it again when the file SOURCE has changed.
 cached_artifact() {
-  local folder=$CACHE/artifacts/$1 stamp
+  local directory=$CACHE/artifacts/$1 stamp
   stamp=$(stat -L -c '%d-%i-%s-%Y' "$2")
-  mkdir -p "$folder"
-  exclusively "$folder.lock" build_artifact "$folder/$stamp" "${@:3}"
-  echo "$folder/$stamp"
+  mkdir -p "$directory"
+  exclusively "$directory.lock" build_artifact "$directory/$stamp" "${@:3}"
+  echo "$directory/$stamp"
 }
 
 build_artifact() {
@@ -58,24 +58,24 @@ pack_edge_image() {
     "$root/root/bin/busybox" "${programs[@]}"
 }
 
-# write_keadm_release FOLDER [VERSION] [ARCH]
+# write_keadm_release DIRECTORY [VERSION] [ARCH]
 write_keadm_release() {
-  local folder=$1 version=${2:-$KUBEEDGE_VERSION} cpu=${3:-} name keadm cached
-  [[ $version =~ ^v?1\.(1[0-9]|2[0-3])\.[0-9]+$ ]] || die "the keadm stand-in plays v1.10.0 to v1.23.x, not '$version'"
+  local directory=$1 version=${2:-$KUBEEDGE_VERSION} cpu=${3:-} name keadm cached
+  [[ $version =~ ^v?1\.(1[0-9]|2[0-3])\.[0-9]+$ ]] || die "the keadm stand-in supports v1.10.0 to v1.23.x, not '$version'"
   version=v${version#v}
   [[ $cpu ]] || cpu=$(uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/')
   check_name "$cpu"
   name=keadm-$version-linux-$cpu
-  mkdir -p "$folder"
+  mkdir -p "$directory"
 
   if [[ ${MUSTER_KUBEEDGE_DIR:-} && -z ${2:-} ]]; then
     keadm=$(real_kubeedge)/keadm
     cached=$(cached_artifact "$name" "$keadm" pack_keadm_release "$name" "$version" "$keadm")
-    put_in_place "$folder/$name.tar.gz" cp --reflink=auto "$cached"
+    put_in_place "$directory/$name.tar.gz" cp --reflink=auto "$cached"
   else
-    put_in_place "$folder/$name.tar.gz" pack_keadm_release "$name" "$version" ''
+    put_in_place "$directory/$name.tar.gz" pack_keadm_release "$name" "$version" ''
   fi
-  put_in_place "$folder/checksum_$name.tar.gz.txt" write_checksum "$folder/$name.tar.gz"
+  put_in_place "$directory/checksum_$name.tar.gz.txt" write_checksum "$directory/$name.tar.gz"
   echo "$version"
 }
 

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # Each full host's systemd gets a cgroup subtree to itself, below one that belongs to the lab.
-# The lab's file `cgroups` lists that cgroup's folder in every hierarchy.
+# The lab's file `cgroups` lists that cgroup's directory in every hierarchy.
 
 CGROUP_ROOT=/sys/fs/cgroup
 
@@ -10,7 +10,7 @@ has_only_cgroup_v2() { [[ $(stat -f -c %T $CGROUP_ROOT) == cgroup2fs ]]; }
 # caller's. Where systemd owns the tree, the lab asks it for a scope.
 needs_delegated_scope() { has_only_cgroup_v2 && [[ -d /run/systemd/system ]]; }
 
-# Prints "FOLDER_NAME CONTROLLERS PATH" for each mounted hierarchy of a v1 or hybrid machine.
+# Prints "DIRECTORY_NAME CONTROLLERS PATH" for each mounted hierarchy of a v1 or hybrid machine.
 v1_hierarchies() {
   local controllers path name
   while IFS=: read -r _ controllers path; do
@@ -37,7 +37,7 @@ pass_controllers_down() {
   done
 }
 
-# make_lab_cgroups LAB_FOLDER
+# make_lab_cgroups LAB_DIRECTORY
 make_lab_cgroups() {
   local list=$1/cgroups leaf name path parent
   leaf=muster-lab-$(</proc/sys/kernel/random/uuid)
@@ -63,7 +63,7 @@ make_lab_cgroups() {
   done <<<"$(v1_hierarchies)"
 }
 
-# warn_of_missing_controllers LAB_FOLDER
+# warn_of_missing_controllers LAB_DIRECTORY
 warn_of_missing_controllers() {
   local controller missing=''
   has_only_cgroup_v2 || return 0
@@ -75,10 +75,10 @@ warn_of_missing_controllers() {
 
 # enter_host_cgroups HOST
 enter_host_cgroups() {
-  local folder
-  while read -r folder; do
-    make_cgroup "$folder/host-$1"
-    echo $$ >"$folder/host-$1/cgroup.procs"
+  local directory
+  while read -r directory; do
+    make_cgroup "$directory/host-$1"
+    echo $$ >"$directory/host-$1/cgroup.procs"
   done <"$MUSTER_LAB/cgroups"
 }
 
@@ -104,28 +104,28 @@ mount_cgroups() {
   done <<<"$(v1_hierarchies)"
 }
 
-# thaw_cgroups LAB_FOLDER [HOST]: a process in a frozen v1 cgroup outlives even SIGKILL.
+# thaw_cgroups LAB_DIRECTORY [HOST]: a process in a frozen v1 cgroup outlives even SIGKILL.
 thaw_cgroups() {
-  local folder state
-  folder=$(grep -s "^$CGROUP_ROOT/freezer/" "$1/cgroups") || return 0
+  local directory state
+  directory=$(grep -s "^$CGROUP_ROOT/freezer/" "$1/cgroups") || return 0
   while read -r state; do
     echo THAWED 2>/dev/null >"$state" || true
-  done < <(find "$folder${2:+/host-$2}" -name freezer.state 2>/dev/null)
+  done < <(find "$directory${2:+/host-$2}" -name freezer.state 2>/dev/null)
 }
 
-# remove_cgroups LAB_FOLDER [HOST]: fails while a process is still in one.
+# remove_cgroups LAB_DIRECTORY [HOST]: fails while a process is still in one.
 remove_cgroups() {
-  local folder existing=()
+  local directory existing=()
   [[ -e $1/cgroups ]] || return 0
   thaw_cgroups "$@"
-  while read -r folder; do
-    folder+=${2:+/host-$2}
-    [[ ! -d $folder ]] || existing+=("$folder")
+  while read -r directory; do
+    directory+=${2:+/host-$2}
+    [[ ! -d $directory ]] || existing+=("$directory")
   done <"$1/cgroups"
   ((${#existing[@]} == 0)) || find "${existing[@]}" -depth -type d -delete 2>/dev/null
 }
 
-# remove_lab_remains LAB_FOLDER: the folder goes last, as it is the only record of the cgroups.
+# remove_lab_remains LAB_DIRECTORY: the directory goes last, as it is the only record of the cgroups.
 remove_lab_remains() {
   wait_until 10 remove_cgroups "$1" && rm -rf --one-file-system "$1"
 }

@@ -5,7 +5,7 @@ ETCD=http://127.0.0.1:2379
 
 kubeconfig_of() { echo "$MUSTER_LAB/clusters/$1/admin.conf"; }
 
-# ensure_cluster NAME: sets CLUSTER (its folder) and CLUSTER_ADDRESS.
+# ensure_cluster NAME: sets CLUSTER (its directory) and CLUSTER_ADDRESS.
 ensure_cluster() {
   check_name "$1"
   take_turn "cluster-$1"
@@ -26,7 +26,7 @@ drop_cluster() {
   [[ -e /run/netns/cluster:$1 ]] || die "there is no cluster $1 to drop; main stays as long as the lab"
   CLUSTER=$MUSTER_LAB/clusters/$1
   CLUSTER_ADDRESS=$(<"$CLUSTER/address")
-  wait_until 30 kill_servers "$1" || die "the servers of cluster $1 did not end"
+  wait_until 30 kill_servers "$1" || die "the servers of cluster $1 did not stop"
   unplug "cluster:$1" "${CLUSTER_ADDRESS##*.}"
   rm -rf "$CLUSTER"
 }
@@ -71,7 +71,7 @@ api_get() {
 
 api_has() { [[ $(api_get "$1") == *"$2"* ]]; }
 
-# kubeadm_config CLUSTER_NAME CERTIFICATES_FOLDER
+# kubeadm_config CLUSTER_NAME CERTIFICATES_DIRECTORY
 kubeadm_config() {
   cat <<END
 apiVersion: kubeadm.k8s.io/v1beta4
@@ -114,7 +114,7 @@ start_control_plane() {
   start_controllers
 
   cluster_kubectl create -f "$LAB_SOURCE/manifests/admin-bindings.yaml" >/dev/null
-  # A joining host takes the certificates folder from the stored configuration.
+  # A joining host takes the certificates directory from the stored configuration.
   kubeadm_config "$name" /etc/kubernetes/pki >"$CLUSTER/kubeadm-stored.yaml"
   kubeadm_phase upload-config all --config "$CLUSTER/kubeadm-stored.yaml" --kubeconfig "$admin"
   kubeadm_phase bootstrap-token --config "$CLUSTER/kubeadm.yaml" --kubeconfig "$admin" --skip-token-print
@@ -162,7 +162,7 @@ switch_api_server() {
 start_controllers() {
   local shared=(--kubeconfig=super-admin.conf --leader-elect=false --secure-port=0)
   start_server kube-scheduler "$MUSTER_LAB/parts/kubernetes/kube-scheduler" "${shared[@]}"
-  # At the default 20 requests a second, signing tokens and certificates would pace a mass join.
+  # At the default 20 requests a second, signing tokens and certificates would slow down a large join.
   start_server kube-controller-manager "$MUSTER_LAB/parts/kubernetes/kube-controller-manager" "${shared[@]}" \
     --cluster-signing-cert-file=pki/ca.crt \
     --cluster-signing-key-file=pki/ca.key \

@@ -13,10 +13,10 @@ die_with_log() {
 }
 
 check_name() {
-  [[ $1 =~ ^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$ ]] || die "'$1' is not a usable name"
+  [[ $1 =~ ^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$ ]] || die "'$1' is not a valid name"
 }
 
-# take_turn NAME: waits for other commands on the same thing, and holds it until this one ends.
+# take_turn NAME: locks a host or cluster against other commands, until this command ends.
 take_turn() {
   exec 7>"$MUSTER_LAB/locks/$1"
   flock 7
@@ -38,18 +38,18 @@ wait_until() {
   done
 }
 
-# start_daemon LOG CMD...: the process outlives the caller, and keeps none of its pipes or turns.
+# start_daemon LOG CMD...: the process outlives the caller, and keeps none of its pipes or locks.
 start_daemon() {
   setsid --fork "${@:2}" </dev/null >>"$1" 2>&1 7>&- 9>&-
 }
 
-# Prints the folder of something that scripts/setup installed. A lab keeps the ones it started with.
+# Prints the directory of something that scripts/setup installed. A lab keeps the ones it started with.
 part() {
-  local folder=$CACHE/lab/$1 group=lab
+  local directory=$CACHE/lab/$1 group=lab
   [[ $1 == guest-root || $1 == qemu ]] && group=vm
-  [[ ${MUSTER_LAB:-} ]] && folder=$MUSTER_LAB/parts/$1
-  [[ -e $folder/.complete ]] || die "$1 is not installed; run scripts/setup $group, then start a new lab"
-  readlink -f "$folder"
+  [[ ${MUSTER_LAB:-} ]] && directory=$MUSTER_LAB/parts/$1
+  [[ -e $directory/.complete ]] || die "$1 is not installed; run scripts/setup $group, then start a new lab"
+  readlink -f "$directory"
 }
 
 # For scripts that become process 1 of a new namespace, while /proc is still the outer one.

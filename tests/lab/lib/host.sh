@@ -9,7 +9,7 @@ WITHHELD_CAPABILITIES=-sys_module,-sys_time,-sys_rawio,-syslog,-audit_control,-a
 AS_ROOT_LOGIN=(/usr/bin/env -i PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin HOME=/root USER=root
   ${TERM:+"TERM=$TERM"})
 
-# select_host NAME: sets HOST (its folder) and HOST_NAME.
+# select_host NAME: sets HOST (its directory) and HOST_NAME.
 select_host() {
   check_name "$1"
   HOST_NAME=$1

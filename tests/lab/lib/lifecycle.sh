@@ -22,15 +22,15 @@ check_support() {
 }
 
 sweep_dead_labs() {
-  local folder
-  for folder in "$LABS"/*/; do
-    [[ -d $folder ]] || continue
-    is_held "$folder/alive" || remove_lab_remains "$folder" || echo "lab: could not remove $folder" >&2
+  local directory
+  for directory in "$LABS"/*/; do
+    [[ -d $directory ]] || continue
+    is_held "$directory/alive" || remove_lab_remains "$directory" || echo "lab: could not remove $directory" >&2
   done
 }
 
-# claim_lab_folder FOLDER: leaves descriptor 8 holding it, so that no sweep takes it.
-claim_lab_folder() {
+# claim_lab_directory DIRECTORY: leaves descriptor 8 holding it, so that sweep_dead_labs does not remove it.
+claim_lab_directory() {
   sweep_dead_labs
   [[ ! -e $1 ]] || die "lab '${1##*/}' is already up"
   mkdir -m 700 "$1"
@@ -38,46 +38,46 @@ claim_lab_folder() {
   flock 8
 }
 
-furnish_lab_folder() {
-  local folder=$1 name source
-  mkdir "$folder"/{addresses,bin,clusters,hosts,locks,parts,private}
+populate_lab_directory() {
+  local directory=$1 name source
+  mkdir "$directory"/{addresses,bin,clusters,hosts,locks,parts,private}
   for name in etcd kubernetes host-root; do
     source=$(part $name)
-    ln -s "$source" "$folder/parts/$name"
+    ln -s "$source" "$directory/parts/$name"
   done
   # Only some hosts need these, and say so if they are missing.
   for name in debian13-root guest-root qemu; do
-    if source=$(part $name 2>/dev/null); then ln -s "$source" "$folder/parts/$name"; fi
+    if source=$(part $name 2>/dev/null); then ln -s "$source" "$directory/parts/$name"; fi
   done
-  ln -s "$LAB_SOURCE/lab" "$folder"/parts/kubernetes/{kubeadm,kubectl} "$folder/bin/"
-  ssh-keygen -q -t ed25519 -N '' -C lab -f "$folder/id"
-  touch "$folder"/{known_hosts,log}
+  ln -s "$LAB_SOURCE/lab" "$directory"/parts/kubernetes/{kubeadm,kubectl} "$directory/bin/"
+  ssh-keygen -q -t ed25519 -N '' -C lab -f "$directory/id"
+  touch "$directory"/{known_hosts,log}
 }
 
 lab_has_settled() { [[ -e $1/ready ]] || ! kill -0 "$KEEPER" 2>/dev/null; }
 
-# start_lab FOLDER [OWNER_PID]: sets KEEPER. With an owner, the lab ends when that process does.
+# start_lab DIRECTORY [OWNER_PID]: sets KEEPER. With an owner, the lab ends when that process does.
 start_lab() {
-  local folder=$1 owner=${2:-} launch=(setsid)
+  local directory=$1 owner=${2:-} launch=(setsid)
   check_support >&2
   part host-root >/dev/null
   mkdir -p "$LABS"
-  exclusively "$LABS/.lock" claim_lab_folder "$folder"
-  furnish_lab_folder "$folder"
+  exclusively "$LABS/.lock" claim_lab_directory "$directory"
+  populate_lab_directory "$directory"
 
   if needs_delegated_scope; then launch+=(systemd-run --quiet --scope --collect --property Delegate=yes); fi
   if [[ $owner ]]; then launch+=(setpriv --pdeathsig TERM); fi
-  "${launch[@]}" "$LAB_SOURCE/libexec/keeper" "$folder" "$owner" </dev/null >"$folder/log" 2>&1 &
+  "${launch[@]}" "$LAB_SOURCE/libexec/keeper" "$directory" "$owner" </dev/null >"$directory/log" 2>&1 &
   KEEPER=$!
   # The keeper removes the log when it fails; an open descriptor still reads it.
-  exec 8<"$folder/log"
+  exec 8<"$directory/log"
   trap stop_own_lab EXIT
-  wait_until 30 lab_has_settled "$folder" || true
-  [[ -e $folder/ready ]] || { cat <&8 >&2; die "the lab did not start"; }
+  wait_until 30 lab_has_settled "$directory" || true
+  [[ -e $directory/ready ]] || { cat <&8 >&2; die "the lab did not start"; }
   exec 8<&-
 
-  warn_of_missing_controllers "$folder"
-  enter_lab "$folder" lab cluster main >/dev/null
+  warn_of_missing_controllers "$directory"
+  enter_lab "$directory" lab cluster main >/dev/null
 }
 
 stop_own_lab() {
@@ -86,18 +86,18 @@ stop_own_lab() {
   wait "$KEEPER" || true
 }
 
-# enter_lab FOLDER CMD...
+# enter_lab DIRECTORY CMD...
 enter_lab() {
-  local folder=$1 status=0 waiter
+  local directory=$1 status=0 waiter
   shift
   # Ctrl-C reaches CMD from the terminal, and CMD decides what it means. As a background job
   # nsenter ignores it, and so stays to report the exit status.
   trap : INT QUIT
-  nsenter --target "$(<"$folder/init.pid")" --mount --pid --net \
+  nsenter --target "$(<"$directory/init.pid")" --mount --pid --net \
     env --chdir="$PWD" --default-signal=INT,QUIT \
     --unset={http,https,ftp,all,no}_proxy --unset={HTTP,HTTPS,FTP,ALL,NO}_PROXY \
-    MUSTER_LAB="$folder" KUBECONFIG="$folder/clusters/main/admin.conf" KUBECACHEDIR="$folder/kubectl-cache" \
-    PATH="$folder/bin:$CACHE/bin:$PATH" "$@" <&0 &
+    MUSTER_LAB="$directory" KUBECONFIG="$directory/clusters/main/admin.conf" KUBECACHEDIR="$directory/kubectl-cache" \
+    PATH="$directory/bin:$CACHE/bin:$PATH" "$@" <&0 &
   waiter=$!
   while kill -0 $waiter 2>/dev/null; do wait $waiter || true; done
   wait $waiter || status=$?
@@ -106,11 +106,11 @@ enter_lab() {
 }
 
 run_in_new_lab() {
-  local folder
-  folder=$LABS/run-$(cut -c1-8 /proc/sys/kernel/random/uuid)
+  local directory
+  directory=$LABS/run-$(cut -c1-8 /proc/sys/kernel/random/uuid)
   unset MUSTER_LAB
-  start_lab "$folder" $$
-  enter_lab "$folder" "$@"
+  start_lab "$directory" $$
+  enter_lab "$directory" "$@"
 }
 
 start_kept_lab() {

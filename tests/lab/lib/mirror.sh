@@ -8,14 +8,14 @@ mirror_is_up() { curl --disable --silent --fail --max-time 5 --output /dev/null 
 ensure_mirror() { exclusively "$MUSTER_LAB/locks/mirror" start_mirror; }
 
 start_mirror() {
-  local folder=$MUSTER_LAB/mirror
-  [[ ! -e $folder ]] || return 0
-  mkdir -p "$folder/images"
-  ln -s "$(part host-root)"/repositories/* "$folder/"
-  write_pause_image "$folder/images/pause.tar"
-  write_edge_image "$folder/images/installation-package.tar"
-  start_daemon "$folder.log" python3 -B "$LAB_SOURCE/stand-ins/mirror.py" "$folder" "$GATEWAY" "${MIRROR##*:}"
-  wait_until 30 mirror_is_up || die_with_log "$folder.log" "the mirror did not start"
+  local directory=$MUSTER_LAB/mirror
+  [[ ! -e $directory ]] || return 0
+  mkdir -p "$directory/images"
+  ln -s "$(part host-root)"/repositories/* "$directory/"
+  write_pause_image "$directory/images/pause.tar"
+  write_edge_image "$directory/images/installation-package.tar"
+  start_daemon "$directory.log" python3 -B "$LAB_SOURCE/stand-ins/mirror.py" "$directory" "$GATEWAY" "${MIRROR##*:}"
+  wait_until 30 mirror_is_up || die_with_log "$directory.log" "the mirror did not start"
 }
 
 # Puts the packages of the host's system on the mirror, and prints their directory's name.
@@ -30,7 +30,7 @@ serve_debian_packages() {
 
 link_once() { [[ -e $2 ]] || ln -s "$1" "$2"; }
 
-# Takes away the runtime, the CNI plugins and Kubernetes. The pod network's configuration stays, as an add-on's would.
+# Removes the runtime, the CNI plugins and Kubernetes. The pod network's configuration stays, as an add-on's would.
 strip_host() {
   local root=$HOST/root repository
   ensure_mirror

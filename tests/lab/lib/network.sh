@@ -9,7 +9,7 @@ LAST_OCTET=249
 
 has_ipv6() { grep -qsx 0 /proc/sys/net/ipv6/conf/default/disable_ipv6; }
 
-# Fixed, so that neighbours' caches stay true when an address is given out again.
+# Fixed, so that ARP caches stay valid when an address is reused.
 mac_address() { printf '02:77:00:00:00:%02x' "$1"; }
 
 make_bridge() {
@@ -27,13 +27,13 @@ END
 claim_octet() { exclusively "$MUSTER_LAB/locks/addresses" claim_next_octet "$1"; }
 
 claim_next_octet() {
-  local folder=$MUSTER_LAB/addresses octet=$LAST_OCTET tries
-  [[ ! -e $folder/latest ]] || octet=$(<"$folder/latest")
+  local directory=$MUSTER_LAB/addresses octet=$LAST_OCTET tries
+  [[ ! -e $directory/latest ]] || octet=$(<"$directory/latest")
   for ((tries = FIRST_OCTET; tries <= LAST_OCTET; tries++)); do
     octet=$((octet == LAST_OCTET ? FIRST_OCTET : octet + 1))
-    [[ -e $folder/$octet ]] && continue
-    echo "$1" >"$folder/$octet"
-    echo $octet >"$folder/latest"
+    [[ -e $directory/$octet ]] && continue
+    echo "$1" >"$directory/$octet"
+    echo $octet >"$directory/latest"
     echo $octet
     return
   done

@@ -39,7 +39,7 @@ route add default via $SITE_SUBNET.1
 END
 }
 
-# switch_link HOST|site:SITE down|up: a link that is down drops packets, and tells nobody.
+# switch_link HOST|site:SITE down|up: a link that is down drops packets without sending an error.
 switch_link() {
   local rules='table inet cut; delete table inet cut'
   case $2 in

@@ -1,4 +1,4 @@
-"""kubelets.py CLUSTER_FOLDER PLAN [LOG]: stand-ins for any number of kubelets, at 10.77.0.1 with a port each.
+"""kubelets.py CLUSTER_DIRECTORY PLAN [LOG]: stand-ins for any number of kubelets, at 10.77.0.1 with a port each.
 
 Their certificate is the cluster's, and they ask for a client's. PLAN is JSON: `texts` by name, and `kubelets`, each with
 `port`, `name`, the text for each path in `replies`, and perhaps `status`. One with no reply stays silent.

@@ -1,6 +1,6 @@
-"""mirror.py FOLDER ADDRESS PORT: a stand-in for a package mirror, a container registry and a proxy.
+"""mirror.py DIRECTORY ADDRESS PORT: a stand-in for a package mirror, a container registry and a proxy.
 
-It serves FOLDER, and each FOLDER/images/NAME.tar as every tag of every repository that ends in NAME.
+It serves DIRECTORY, and each DIRECTORY/images/NAME.tar as every tag of every repository that ends in NAME.
 As a proxy it gives the same answers for any host, and forwards nothing.
 """
 
@@ -13,7 +13,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import urlsplit
 
-FOLDER = Path(sys.argv[1])
+DIRECTORY = Path(sys.argv[1])
 OCI = "application/vnd.oci.image"
 
 
@@ -24,7 +24,7 @@ def digest(blob: bytes) -> str:
 @functools.cache
 def image(name: str) -> dict[str, bytes]:
     """Its blobs by digest, and its manifest."""
-    with tarfile.open(FOLDER / "images" / f"{name}.tar") as archive:
+    with tarfile.open(DIRECTORY / "images" / f"{name}.tar") as archive:
         config, layer = (archive.extractfile(member).read() for member in ("image.json", "layer.tar"))
     manifest = {
         "schemaVersion": 2,
@@ -64,4 +64,4 @@ class Handler(SimpleHTTPRequestHandler):
             self.wfile.write(body)
 
 
-ThreadingHTTPServer((sys.argv[2], int(sys.argv[3])), functools.partial(Handler, directory=FOLDER)).serve_forever()
+ThreadingHTTPServer((sys.argv[2], int(sys.argv[3])), functools.partial(Handler, directory=DIRECTORY)).serve_forever()

@@ -1,4 +1,4 @@
-"""A stand-in for cloudcore. Arguments: the cluster's folder and its address."""
+"""A stand-in for cloudcore. Arguments: the cluster's directory and its address."""
 
 import sys
 import threading
@@ -11,9 +11,9 @@ from kube import Kube
 from server import Handler, Server
 
 
-def main(cluster_folder: Path, address: str) -> None:
-    kube = Kube(cluster_folder, address)
-    authority = Authority(cluster_folder / "cloudcore-stand-in", address)
+def main(cluster_directory: Path, address: str) -> None:
+    kube = Kube(cluster_directory, address)
+    authority = Authority(cluster_directory / "cloudcore-stand-in", address)
     servers = [
         Server(address, 10000, HubHandler, authority, kube, nodes_only=True),
         Server(address, 10002, EnrolmentHandler, authority, kube, nodes_only=False),

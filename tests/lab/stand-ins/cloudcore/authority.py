@@ -13,14 +13,14 @@ TOKEN_LIFETIME_SECONDS = 24 * 60 * 60
 
 
 class Authority:
-    def __init__(self, folder: Path, address: str) -> None:
-        folder.mkdir(exist_ok=True)
-        self._folder = folder
-        self.ca_file = folder / "ca.crt"
-        self.server_certificate = folder / "server.crt"
-        self.server_key = folder / "server.key"
+    def __init__(self, directory: Path, address: str) -> None:
+        directory.mkdir(exist_ok=True)
+        self._directory = directory
+        self.ca_file = directory / "ca.crt"
+        self.server_certificate = directory / "server.crt"
+        self.server_key = directory / "server.key"
 
-        (folder / "openssl.cnf").write_text(
+        (directory / "openssl.cnf").write_text(
             "[req]\ndistinguished_name = name\n[name]\n"
             "[ca]\nbasicConstraints = critical, CA:true\n"
             "keyUsage = critical, digitalSignature, keyCertSign\n"
@@ -69,7 +69,7 @@ class Authority:
 
     def _openssl(self, words: str, *arguments: str, stdin: bytes = b"") -> bytes:
         argv = ["openssl", *words.split(), *arguments]
-        return subprocess.check_output(argv, input=stdin, cwd=self._folder)
+        return subprocess.check_output(argv, input=stdin, cwd=self._directory)
 
 
 def _encode(data: bytes) -> str:

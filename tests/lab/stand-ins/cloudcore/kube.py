@@ -10,11 +10,11 @@ from pathlib import Path
 
 
 class Kube:
-    def __init__(self, cluster_folder: Path, address: str) -> None:
+    def __init__(self, cluster_directory: Path, address: str) -> None:
         self._address = address
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        self._tls.load_verify_locations(cluster_folder / "pki/ca.crt")
-        self._tls.load_cert_chain(cluster_folder / "super-admin.pem")
+        self._tls.load_verify_locations(cluster_directory / "pki/ca.crt")
+        self._tls.load_cert_chain(cluster_directory / "super-admin.pem")
 
     @contextmanager
     def request(

@@ -52,7 +52,7 @@ class Server(ThreadingTCPServer):
             self._tls.verify_mode = ssl.CERT_REQUIRED
 
     def finish_request(self, request: socket, client_address: tuple[str, int]) -> None:
-        """Shakes hands in the request's thread, so a silent client blocks no other."""
+        """Runs the TLS handshake in the request's thread, so a silent client blocks no other."""
         try:
             with self._tls.wrap_socket(request, server_side=True) as connection:
                 super().finish_request(connection, client_address)
