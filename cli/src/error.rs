@@ -10,8 +10,7 @@ use muster_messages::failure::{Code, Failure, describe};
 use crate::display::{self, Format, printable};
 
 /// The last paragraph of `muster --help`.
-pub(crate) const EXIT_STATUSES: &str = "Exit status: 0 every target succeeded; 1 some target did \
-    not; 2 bad input; 3 the service can't be reached; 130 interrupted.";
+pub(crate) const EXIT_STATUSES: &str = "Exit status: 0 success; 1 some target failed; 2 bad input; 3 service unreachable; 130 interrupted.";
 
 /// The process's exit status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,6 +65,12 @@ impl Error {
         }
     }
 
+    /// Adds a sentence to the end of the message.
+    pub(crate) fn with_hint(mut self, hint: &str) -> Self {
+        self.error.message += &format!("; {hint}");
+        self
+    }
+
     pub(crate) fn has_code(&self, code: &Code) -> bool {
         self.error.code == *code
     }
@@ -85,7 +90,7 @@ impl Error {
         }
         // With exactly one problem, the message only repeats it.
         if error.problems.len() != 1 {
-            display::note(&printable(&format!("error: {}", error.message)));
+            display::advice(&format!("error: {}", error.message));
         }
 
         if format == Format::Json {

@@ -5,9 +5,10 @@
 //! | Module | Purpose |
 //! |---|---|
 //! | [`commands`] | One file per command |
+//! | [`help`] | The layout of the help, and its examples |
 //! | [`run`] | Submits a job of any kind and follows it, on a service or embedded |
-//! | [`service`] | Connects to the service at `--nats`, or starts an embedded one |
-//! | [`flags`] | Flags that several commands share |
+//! | [`service`] | Connects to the selected service, or starts an embedded one |
+//! | [`flags`] | Flags that several commands share, and the contexts that save them |
 //! | [`input`], [`prompt`], [`state`], [`process`] | Files, questions, and the local machine |
 //! | [`error`] | Errors and exit statuses |
 //! | [`display`] | Everything that is printed |
@@ -16,6 +17,7 @@ mod commands;
 mod display;
 mod error;
 mod flags;
+mod help;
 mod input;
 #[cfg(test)]
 mod manual;
@@ -25,16 +27,15 @@ mod run;
 mod service;
 mod state;
 
-use clap::Parser;
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
 
 use crate::commands::Command;
+use crate::error::{Result, Status};
 use crate::flags::GlobalFlags;
 
-/// Brings machines into Kubernetes clusters and keeps watch over them.
-///
-/// With no --nats, a command runs its own broker, coordinator and agent.
+/// Muster joins machines to Kubernetes clusters and monitors them.
 #[derive(Parser)]
-#[command(name = "muster", version, after_help = error::EXIT_STATUSES)]
+#[command(name = "muster", version)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -56,18 +57,32 @@ fn main() -> std::io::Result<()> {
 }
 
 async fn run() {
-    let Cli { command, global } = Cli::parse();
+    let detail = help::Detail::of(std::env::args_os());
+    let matches = help::lay_out(Cli::command(), detail).get_matches();
+    let Cli { command, global } =
+        Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     install_tls_provider();
     process::raise_open_file_limit();
     display::start_logging(command.is_service(), global.log_format);
 
-    let status = match command.run(&global).await {
+    let format = global.output;
+    let status = match run_command(command, global, &matches).await {
         Ok(status) => status,
-        Err(error) => error.report(global.output),
+        Err(error) => error.report(format),
     };
 
     // Returning would make the runtime wait for any DNS lookup that is still blocked.
     std::process::exit(status as i32)
+}
+
+async fn run_command(
+    command: Command,
+    mut global: GlobalFlags,
+    matches: &ArgMatches,
+) -> Result<Status> {
+    global.to_carried(matches).install();
+    global.apply_defaults(command.defaults(), matches)?;
+    command.run(&global).await
 }
 
 #[expect(

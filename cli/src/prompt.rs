@@ -26,7 +26,7 @@ pub(crate) fn secret(question: &str, file_flag: &str) -> Result<SecretString> {
     match rpassword::prompt_password(question) {
         Ok(answer) => Ok(answer.into()),
         Err(error) => Err(Error::bad_input(format!(
-            "could not ask on a terminal ({error}); use {file_flag}"
+            "could not prompt on a terminal ({error}); use {file_flag}"
         ))),
     }
 }
@@ -113,8 +113,8 @@ async fn confirm_host_keys(access: &Access, hosts: &[Host]) -> Result<()> {
         }
 
         display::note(
-            "These host keys are not known. `ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key` on a \
-             host shows its own.",
+            "These host keys are not known. To verify one, compare it with the output of \
+             `ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key` on the host.",
         );
         for description in unknown.keys() {
             display::note(&format!("  {description}"));

@@ -1,13 +1,16 @@
 //! The service that a command talks to: the one at `--nats`, or else an embedded one.
 
 use std::fs::File;
+use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use muster_broker::{Broker, Listen};
 use muster_bus::{Bus, Endpoint, Signer, Storage};
 use muster_client::Client;
 use muster_coordinator::Coordinator;
+use muster_messages::api::RequestKind;
 use muster_messages::permission::Party;
+use muster_messages::subject;
 use muster_messages::task::QueueScope;
 
 use crate::error::{Error, Result};
@@ -49,24 +52,50 @@ pub(crate) async fn with_client_quietly<T>(
     result
 }
 
-/// Connects to a running service, as a person.
-async fn connect(endpoint: &Endpoint, global: &GlobalFlags) -> Result<Client> {
-    global.cluster.refuse_kubeconfig()?;
+/// Says whether a job runs embedded or on a service. Only a process's first call prints.
+pub(crate) fn announce_mode(global: &GlobalFlags) -> Result<()> {
+    static ONCE: Once = Once::new();
 
-    let enrollment = global.nats.enrollment()?;
-    let parties = enrollment.map_or_else(Vec::new, |enrollment| enrollment.parties);
-    for party in &parties {
-        if !matches!(party, Party::Operator(_) | Party::Subscriber(_)) {
-            return Err(Error::bad_input(format!(
-                "these credentials are for {party}; use an operator's"
-            )));
-        }
+    let mut line = match global.endpoint()? {
+        Some(endpoint) => format!("mode: service at {endpoint}"),
+        None => "mode: embedded (no service; this command does the work, from this machine)".into(),
+    };
+    if let Some(name) = global.active_context() {
+        line += &format!(" (context {name})");
     }
 
-    let client = new_client(Bus::connect(endpoint, "muster").await?);
-    match parties[..] {
-        [Party::Subscriber(_)] => Ok(client.read_only()),
-        _ => Ok(client),
+    ONCE.call_once(|| display::note(&line));
+    Ok(())
+}
+
+/// Returns the error for `--detach` in embedded mode.
+pub(crate) fn detach_needs_service() -> Error {
+    Error::bad_input(
+        "--detach needs a service, because an embedded job runs only while its command does; \
+         remove --detach, or start a service with `muster up` and pass --nats",
+    )
+}
+
+/// Connects to a running service, as a person.
+async fn connect(endpoint: &Endpoint, global: &GlobalFlags) -> Result<Client> {
+    let mention_context = |error| global.mention_context(error);
+    global
+        .cluster
+        .refuse_kubeconfig()
+        .map_err(mention_context)?;
+    let parties = global.nats.user_parties().map_err(mention_context)?;
+
+    let bus = Bus::connect(endpoint, "muster").await;
+    let client = new_client(bus.map_err(|error| mention_context(error.into()))?);
+    if !matches!(parties[..], [Party::Subscriber(_)]) {
+        return Ok(client);
+    }
+
+    let nodes = subject::request(RequestKind::Nodes);
+    if global.nats.lists_subject(&nodes) {
+        Ok(client.read_only())
+    } else {
+        Ok(client.read_only_without_cluster_queries())
     }
 }
 
@@ -109,9 +138,9 @@ impl EmbeddedService {
             if let Some(scope) = &info.lane
                 && is_abandoned(state, scope)
             {
-                display::note(&format!(
-                    "note: a {kind} of {targets} is unfinished; `muster resume {job}` goes on \
-                     with it, and `muster cancel {job}` drops it",
+                display::advice(&format!(
+                    "note: a {kind} job with {targets} is unfinished; continue it with \
+                     `muster resume {job}`, or cancel it with `muster cancel {job}`",
                     kind = info.kind,
                     targets = display::count(info.targets, "target"),
                     job = info.job,

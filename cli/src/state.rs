@@ -18,7 +18,7 @@ impl StateDir {
         let path = given
             .map(Path::to_owned)
             .or_else(default_path)
-            .ok_or_else(|| Error::bad_input("no home folder; give --state-dir"))?;
+            .ok_or_else(|| Error::bad_input("there is no home directory; pass --state-dir"))?;
 
         create_private_dir(&path)?;
         Ok(Self(path.canonicalize().map_err(with_file(&path))?))

@@ -40,3 +40,4 @@ mod stats;
 mod systems;
 mod terminal;
 mod untidy;
+mod usability;

@@ -5,14 +5,16 @@
 //! | [`jobs`] | Build a job of one kind from flags |
 //! | [`control`] | Submit, show and steer jobs of any kind |
 //! | [`fleet`] | List and check clusters, agents and hosts |
+//! | [`context`] | Save and select named contexts |
 //! | [`admin`] | Set up a deployment and its credentials |
 //! | [`serve`] | Run as a service |
-//! | [`help`] | Generate completions and man pages |
+//! | [`generate`] | Generate completions and man pages |
 
 mod admin;
+mod context;
 mod control;
 mod fleet;
-mod help;
+mod generate;
 mod jobs;
 mod serve;
 
@@ -20,7 +22,6 @@ use std::path::{Path, PathBuf};
 
 use clap::{CommandFactory, Subcommand};
 use muster_messages::event::Action;
-use muster_messages::value::JobId;
 
 use self::admin::{enroll, init, revoke};
 use self::control::{explain, job_file, list, steer, watch};
@@ -29,91 +30,93 @@ use self::jobs::{JobCommand, host_keys};
 use crate::Cli;
 use crate::display::Format;
 use crate::error::{Error, Result, Status};
-use crate::flags::GlobalFlags;
+use crate::flags::{Defaults, GlobalFlags};
+use crate::run::JobName;
 
-/// Every command, in the order of `muster --help`.
+/// Every command. The doc comments are the summaries in `muster --help`.
 #[derive(Subcommand)]
 pub(crate) enum Command {
     #[command(flatten)]
     Job(JobCommand),
-    /// Submit a job file, and follow the job
+    /// Read the SSH host keys of hosts, and trust them for later jobs
+    Hostkeys(host_keys::Args),
+    /// Run the job in a YAML or JSON job file
     Submit(Box<job_file::SubmitArgs>),
-    /// Check a job file, offline
+    /// Check a job file without running it
     Validate(job_file::JobFile),
-    /// Show an inventory as it is read, offline
+    /// Show the hosts that Muster finds in an inventory file
     Inventory(inventory::Args),
     /// Print the JSON Schema of job files
     Schema,
-    /// List jobs, or show one job's targets
-    Jobs {
-        /// The job to show
-        job: Option<JobId>,
-    },
-    /// Replay a job's events from the start, then follow them
+    /// List jobs, or show one job's targets or settings
+    Jobs(list::Args),
+    /// Follow a job's progress from its start
     Watch {
-        /// The job [default: the latest]
-        job: Option<JobId>,
+        /// Job ID, a unique prefix of it, or "latest"
+        #[arg(default_value = "latest")]
+        job: JobName,
     },
-    /// Show a job's timeline, with the cause, the evidence and the fix for what failed
+    /// Show what happened in a job, why a host failed, and how to fix it
     Explain {
-        /// The job
-        job: JobId,
-        /// A target or a Node's name [default: those that did not succeed]
+        /// Job ID, a unique prefix of it, or "latest"
+        #[arg(default_value = "latest")]
+        job: JobName,
+        /// Host or node to explain [default: all that did not succeed]
         target: Option<String>,
     },
-    /// Let no further target of a job start
+    /// Pause a job. Hosts in progress finish; no new ones start
     Pause {
-        /// The job
-        job: JobId,
+        /// Job ID, a unique prefix of it, or "latest"
+        job: JobName,
     },
-    /// Go on with a job that is paused, or whose embedded command has stopped
+    /// Continue a paused or interrupted job
     Resume(Box<steer::Args>),
-    /// Run a job's targets that failed again, and only those
+    /// Run a job again for only the hosts that failed
     Retry(Box<steer::Args>),
-    /// Cancel a job; a join that has started on a host runs to its end
+    /// Cancel a job. A join that is already running on a host finishes
     Cancel {
-        /// The job
-        job: JobId,
+        /// Job ID, a unique prefix of it, or "latest"
+        job: JobName,
     },
-    /// List the clusters that can be reached, and their health
+    /// List the clusters that Muster can reach, with their health
     Clusters,
-    /// List agents
+    /// List the agents, and whether they are online
     Agents,
-    /// List host records, or pin one to a new key
-    Hosts {
-        #[command(subcommand)]
-        action: Option<hosts::Action>,
-    },
-    // Not a `JobCommand`, so that the help lists it beside `hosts`.
-    /// Read hosts' SSH keys through their sites' agents, and pin them
-    Hostkeys(host_keys::Args),
-    /// List the kubelets' pending CSRs, and why each is pending
+    /// List the hosts that Muster has joined
+    Hosts(hosts::Args),
+    /// List pending kubelet certificate signing requests (CSRs), with the reason
     Csrs,
-    /// List the latest messages that agents took from their queues and would not run
+    /// List messages that agents refused to run, such as tasks with a bad signature
     Refused,
-    /// Check the broker, the agents and the cluster
+    /// Check NATS, the agents and the cluster, and suggest fixes
     Doctor(doctor::Args),
-    /// Run a broker, a coordinator and an agent as one service
+    /// Run a complete service in one process: NATS, a coordinator and an agent
     Up(Box<serve::up::Args>),
-    /// Run a coordinator
+    /// Run the coordinator, which stores jobs and schedules their tasks
     Coordinator(serve::coordinator::Args),
-    /// Run an agent
+    /// Run an agent, which does the work on a cluster or on a site's hosts
     Agent(Box<serve::agent::Args>),
-    /// Make a deployment: NATS's configuration, keys and the first credentials
+    /// Create the NATS configuration, keys and credentials for a new service
     Init(init::Args),
-    /// Make the credentials of a cluster's, a site's or the node agents, or of a person; or for each site of an inventory, an installer
+    /// Issue credentials for an agent or a person, or an installer for each site
     Enroll(enroll::Args),
-    /// Cut such credentials off
+    /// Revoke the credentials of an agent or a person
     Revoke(revoke::Args),
-    /// Print a shell's completion script
+    /// Save and switch between services and clusters
+    Context {
+        #[command(subcommand)]
+        action: Option<context::Action>,
+    },
+    /// Print a shell completion script
     Completions {
-        /// The shell
+        /// Shell to print the script for
         shell: clap_complete::Shell,
     },
     /// Write a man page for each command
     #[command(hide = true)]
     Manual {
-        #[arg(value_name = "FOLDER")]
+        /// Directory for the man pages
+        #[arg(value_name = "DIR")]
         directory: PathBuf,
     },
     // Muster runs these two as its own child processes.
@@ -129,6 +132,23 @@ impl Command {
         matches!(self, Self::Up(_) | Self::Coordinator(_) | Self::Agent(_))
     }
 
+    /// Returns where the command takes the values of the flags that are not given.
+    pub(crate) fn defaults(&self) -> Defaults {
+        match self {
+            Self::Up(_) | Self::Coordinator(_) | Self::Agent(_) => Defaults::Service,
+            Self::Init(_) | Self::Enroll(_) | Self::Revoke(_) => Defaults::Admin,
+            Self::Context { .. }
+            | Self::Validate(_)
+            | Self::Inventory(_)
+            | Self::Schema
+            | Self::Completions { .. }
+            | Self::Manual { .. }
+            | Self::KeepBroker { .. }
+            | Self::FillTemplate => Defaults::None,
+            _ => Defaults::User,
+        }
+    }
+
     pub(crate) async fn run(self, global: &GlobalFlags) -> Result<Status> {
         self.check_global_flags(global)?;
 
@@ -139,9 +159,8 @@ impl Command {
             Self::Submit(args) => job_file::submit(*args, global).await,
             Self::Validate(file) => job_file::validate(&file, global),
             Self::Schema => Ok(job_file::schema()),
-            Self::Jobs { job: None } => list::all_jobs(global).await,
-            Self::Jobs { job: Some(job) } => list::one_job(&job, global).await,
-            Self::Watch { job } => watch::run(job, global).await,
+            Self::Jobs(args) => list::run(args, global).await,
+            Self::Watch { job } => watch::run(&job, global).await,
             Self::Explain { job, target } => explain::run(&job, target.as_deref(), global).await,
             Self::Pause { job } => steer::pause(&job, global).await,
             Self::Resume(args) => steer::restart(Action::Resume, *args, global).await,
@@ -151,7 +170,7 @@ impl Command {
             Self::Inventory(args) => inventory::run(&args, global),
             Self::Clusters => clusters::run(global).await,
             Self::Agents => agents::run(global).await,
-            Self::Hosts { action } => hosts::run(action, global).await,
+            Self::Hosts(args) => hosts::run(args, global).await,
             Self::Csrs => csrs::run(global).await,
             Self::Refused => refused::run(global).await,
             Self::Doctor(args) => doctor::run(args, global).await,
@@ -164,8 +183,9 @@ impl Command {
             Self::Enroll(args) => enroll::run(&args, global),
             Self::Revoke(args) => revoke::run(&args, global).await,
 
-            Self::Completions { shell } => Ok(help::completions(&Cli::command(), shell)),
-            Self::Manual { directory } => help::manual(&Cli::command(), &directory),
+            Self::Context { action } => context::run(action, global),
+            Self::Completions { shell } => Ok(generate::completions(&Cli::command(), shell)),
+            Self::Manual { directory } => generate::manual(&Cli::command(), &directory),
             Self::KeepBroker { program } => keep_broker(&program),
             Self::FillTemplate => Ok(Status::success_if(muster_agent::fill_template().is_ok())),
         }
@@ -175,11 +195,11 @@ impl Command {
     fn check_global_flags(&self, global: &GlobalFlags) -> Result<()> {
         if global.cluster.names_several() && !matches!(self, Self::Job(JobCommand::Apply(_))) {
             return Err(Error::bad_input(
-                "only `muster apply` takes several clusters; name one",
+                "only the apply command accepts several clusters; pass just one",
             ));
         }
         if global.output == Format::Kurl && !matches!(self, Self::Job(JobCommand::Nodes(_))) {
-            return Err(Error::bad_input("-o kurl is only for `muster nodes`"));
+            return Err(Error::bad_input("-o kurl is only for the nodes command"));
         }
         Ok(())
     }

@@ -1,18 +1,15 @@
 //! Checks, plans and failures, as people read them.
 
-use muster_messages::api::{Diagnosis, TaskStatus};
+use muster_messages::api::{JobInfo, TaskStatus};
 use muster_messages::check::{Check, Outcome, WAIVABLE};
 
-use super::format::Format;
-use super::output::result;
-use super::table::json_list;
-use super::text::printable;
+use super::fixes::with_job_flags;
 
 /// The length of the longest outcome's name.
 const OUTCOME_WIDTH: usize = 7;
 
 /// Returns a task's checks, its failure and its plan, as indented lines.
-pub(crate) fn findings(task: &TaskStatus) -> Vec<String> {
+pub(crate) fn findings(task: &TaskStatus, job: &JobInfo) -> Vec<String> {
     let mut lines = Vec::new();
 
     for check in &task.checks {
@@ -21,7 +18,7 @@ pub(crate) fn findings(task: &TaskStatus) -> Vec<String> {
             if check.outcome == Outcome::Failed && WAIVABLE.contains(&check.code) {
                 line += &format!(" (or --waive {})", check.code);
             }
-            lines.push(line);
+            lines.push(with_job_flags(&line, job));
         }
     }
 
@@ -33,7 +30,7 @@ pub(crate) fn findings(task: &TaskStatus) -> Vec<String> {
         for line in &failure.evidence {
             lines.push(format!("  | {line}"));
         }
-        lines.push(format!("  fix: {}", failure.fix));
+        lines.push(format!("  fix: {}", with_job_flags(&failure.fix, job)));
     }
 
     for (number, step) in (1..).zip(&task.plan) {
@@ -42,24 +39,7 @@ pub(crate) fn findings(task: &TaskStatus) -> Vec<String> {
     lines
 }
 
-/// Prints the checks of `muster doctor`, under the part that each is about.
-pub(crate) fn diagnoses(format: Format, diagnoses: &[Diagnosis]) {
-    if format != Format::Table {
-        return json_list(format, diagnoses);
-    }
-
-    for group in diagnoses.chunk_by(|a, b| a.part == b.part) {
-        result(&printable(&group[0].part));
-        for Diagnosis { check, .. } in group {
-            result(&printable(&outcome_line(check)));
-            if let Some(line) = fix_line(check) {
-                result(&printable(&line));
-            }
-        }
-    }
-}
-
-fn outcome_line(check: &Check) -> String {
+pub(super) fn outcome_line(check: &Check) -> String {
     let outcome = check.outcome.to_string();
     let line = format!("  {outcome:OUTCOME_WIDTH$}  {}", check.message);
 
@@ -71,7 +51,7 @@ fn outcome_line(check: &Check) -> String {
     }
 }
 
-fn fix_line(check: &Check) -> Option<String> {
+pub(super) fn fix_line(check: &Check) -> Option<String> {
     if !matches!(check.outcome, Outcome::Failed | Outcome::Warning) {
         return None;
     }

@@ -110,7 +110,7 @@ pub(super) fn steps_line(tasks: &[TaskStatus]) -> Option<String> {
         .iter()
         .map(|((_, activity), number)| format!("{number} {activity}"))
         .collect();
-    Some(format!("at work: {}", parts.join(", ")))
+    Some(format!("in progress: {}", parts.join(", ")))
 }
 
 /// The tasks that failed with one code.
@@ -144,7 +144,7 @@ impl<'a> Cause<'a> {
     /// Returns the number of tasks, the code, and the first few targets.
     pub(super) fn line(&self) -> String {
         let remark = if *self.code == Code::SSH_UNREACHABLE {
-            " (down, in a site that is online)"
+            " (the site is online, but the hosts are down)"
         } else {
             ""
         };

@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, HashMap};
 use std::io::IsTerminal;
 
 use jiff::Timestamp;
-use muster_messages::api::{JobDetail, TaskStatus};
+use muster_messages::api::{JobDetail, JobInfo, TaskStatus};
 use muster_messages::check::{Check, Outcome};
 use serde::Serialize;
 use serde_json::json;
 
 use super::findings::findings;
+use super::fixes::with_user_flags;
 use super::fleet::{Cause, TARGETS_NAMED};
 use super::format::{Format, JobLayout};
 use super::nodes::nodes;
@@ -21,6 +22,8 @@ use super::wording::{activity, headline, running_time};
 
 /// With more targets than this, failures are grouped by their code.
 const LARGEST_SMALL_JOB: usize = 50;
+/// With more failures than this, they are grouped in a small job too.
+const MOST_FAILURES_LISTED: usize = 10;
 
 /// A job, with what is needed to print it.
 #[derive(Clone)]
@@ -47,21 +50,26 @@ pub(crate) fn job(format: Format, view: &JobView) {
 
     if is_large && std::io::stdout().is_terminal() && !view.layout.lists_every_target {
         let id = &info.job;
-        result(&format!("`muster jobs {id} | less` lists every target"));
+        let hint = format!("`muster jobs {id} | less` lists every target");
+        result(&with_user_flags(&hint));
     } else {
         let header = ["TARGET", "NODE", "STATE", "TIME", "DETAIL"];
         table(&header, tasks.iter().map(row));
     }
 
+    let has_failed = |task: &&TaskStatus| task.failure.is_some();
     if is_large {
-        print_causes(tasks);
+        print_causes(tasks, info);
         print_warnings(tasks);
+    } else if tasks.iter().filter(has_failed).count() > MOST_FAILURES_LISTED {
+        print_causes(tasks, info);
+        print_findings(tasks.iter().filter(|task| !has_failed(task)), info);
     } else {
-        print_findings(tasks);
+        print_findings(tasks.iter(), info);
     }
 
     for line in waiting_lines(tasks, &view.offline) {
-        result(&format!("\n{line}"));
+        result(&format!("\n{}", with_user_flags(&line)));
     }
     result(&format!("\n{}", headline(info)));
 }
@@ -110,12 +118,12 @@ fn failure_codes(task: &TaskStatus) -> Option<String> {
 }
 
 /// Prints each cause of failure, with the findings of one task as an example.
-fn print_causes(tasks: &[TaskStatus]) {
+fn print_causes(tasks: &[TaskStatus], job: &JobInfo) {
     for cause in Cause::all(tasks) {
         let example = cause.first_task();
         result(&format!("\n{}", cause.line()));
-        result(&format!("  for {}:", printable(&example.target)));
-        for line in findings(example) {
+        result(&format!("  for example, {}:", printable(&example.target)));
+        for line in findings(example, job) {
             result(&printable(&line));
         }
     }
@@ -136,16 +144,18 @@ fn print_warnings(tasks: &[TaskStatus]) {
     for (code, targets) in targets_by_code {
         let number = targets.len();
         let names = first_few(targets, TARGETS_NAMED);
-        result(&printable(&format!("{number} warned of {code}: {names}")));
+        result(&printable(&format!(
+            "{number} with the warning {code}: {names}"
+        )));
     }
 }
 
 /// Prints every task's findings. Targets that found the same share one paragraph.
-fn print_findings(tasks: &[TaskStatus]) {
+fn print_findings<'a>(tasks: impl Iterator<Item = &'a TaskStatus>, job: &JobInfo) {
     let mut paragraphs = Vec::new();
     let mut targets_by_paragraph = HashMap::<_, Vec<&str>>::new();
     for task in tasks {
-        let paragraph = findings(task);
+        let paragraph = findings(task, job);
         let targets = targets_by_paragraph.entry(paragraph.clone()).or_default();
         if targets.is_empty() && !paragraph.is_empty() {
             paragraphs.push(paragraph);

@@ -2,7 +2,9 @@
 //!
 //! Results go to standard output. Progress, warnings and logs go to standard error.
 
+mod doctor;
 mod findings;
+mod fixes;
 mod fleet;
 mod format;
 mod job;
@@ -16,7 +18,9 @@ mod text;
 mod waiting;
 mod wording;
 
-pub(crate) use findings::{diagnoses, findings};
+pub(crate) use doctor::diagnoses;
+pub(crate) use findings::findings;
+pub(crate) use fixes::{CarriedFlags, Flag, advice, with_user_flags};
 pub(crate) use format::{Format, JobLayout, LogFormat, WIDEST_STAGE};
 pub(crate) use job::{JobView, job, job_with_lists};
 pub(crate) use nodes::{appearance, nodes, usage};

@@ -74,13 +74,13 @@ fn print_table(list: &NodeList, show_labels: bool) {
     for line in unknown_figures(list) {
         result(&line);
     }
-    result(&format!(
-        "{}, {} Ready; kURL: {}; HA: {}",
-        count(list.nodes.len(), "node"),
-        list.nodes.iter().filter(|node| node.ready).count(),
-        yes_or_no(list.kurl_enabled),
-        yes_or_no(list.ha)
-    ));
+
+    let ready = list.nodes.iter().filter(|node| node.ready).count();
+    let mut summary = format!("{}, {ready} Ready", count(list.nodes.len(), "node"));
+    if list.kurl_enabled == Some(true) {
+        summary += &format!("; kURL: yes; HA: {}", yes_or_no(list.ha));
+    }
+    result(&summary);
 }
 
 fn yes_or_no(answer: Option<bool>) -> &'static str {

@@ -21,6 +21,7 @@ pub(crate) fn first_few(names: impl IntoIterator<Item: ToString>, limit: usize) 
         .collect();
 
     match names.count() {
+        0 if shown.is_empty() => "none".to_owned(),
         0 => shown.join(", "),
         rest => format!("{} and {rest} more", shown.join(", ")),
     }

@@ -46,8 +46,8 @@ pub(crate) fn describe_steer(steer: &Steer) -> String {
     let action = steer.action;
     let line = match (&steer.reason, &steer.by) {
         (Some(reason), _) => format!("{action}: {reason}"),
-        (None, Some(user)) => format!("{action}, asked by {user}"),
-        (None, None) => format!("{action}, asked by someone"),
+        (None, Some(user)) => format!("{action}, requested by {user}"),
+        (None, None) => format!("{action}, requested by an unknown user"),
     };
     printable(&line)
 }

@@ -9,6 +9,7 @@ use muster_messages::value::{ClusterName, Managed, MemberName, Workload};
 use serde::{Deserialize, Serialize};
 
 use super::parse::make_absolute;
+use crate::display::{CarriedFlags, Flag};
 use crate::error::{Error, Result};
 
 /// The longest name of a cluster.
@@ -18,27 +19,62 @@ const NAME_LENGTH: usize = 63;
 #[derive(Args, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct ClusterFlags {
-    /// The cluster's name [default: the service's only cluster, else "default"]
+    /// Cluster name in Muster [default: the only one] [env: MUSTER_CLUSTER]
     #[arg(long = "cluster", global = true, value_name = "NAME")]
     pub(crate) clusters: Vec<ClusterName>,
-    /// The kubeconfig [default: $KUBECONFIG, else ~/.kube/config]
+    /// Kubeconfig file [default: $KUBECONFIG or ~/.kube/config]
     #[arg(long, global = true, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
-    /// The kubeconfig's context
+    /// Context in the kubeconfig [default: its current context]
     #[arg(long = "context", global = true, value_name = "NAME")]
     pub(crate) contexts: Vec<String>,
-    /// Work on this Cluster API cluster, which that cluster manages
+    /// Use this Cluster API workload cluster, reached through its management cluster
     #[arg(long = "workload", global = true, value_name = "NAMESPACE/NAME")]
     pub(crate) workloads: Vec<Workload>,
-    /// Work on this member of Karmada, whose control plane that cluster is
+    /// Use this Karmada member cluster, reached through the Karmada control plane
     #[arg(long = "member", global = true, value_name = "NAME")]
     pub(crate) members: Vec<MemberName>,
+    /// The cluster of `MUSTER_CLUSTER` or of the user's context.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub(super) default: Option<ClusterName>,
 }
 
 impl ClusterFlags {
-    /// Returns the value of `--cluster`.
+    /// Returns the value of `--cluster`, or else the user's default cluster.
     pub(crate) fn name(&self) -> Option<ClusterName> {
+        self.name_for_job(None)
+    }
+
+    /// Returns the value of `--cluster`, or else the job's `own` cluster, or else the default.
+    pub(crate) fn name_for_job(&self, own: Option<ClusterName>) -> Option<ClusterName> {
+        self.flag().or(own).or_else(|| self.default.clone())
+    }
+
+    /// Returns the value of `--cluster`, and ignores the user's default cluster.
+    pub(crate) fn flag(&self) -> Option<ClusterName> {
         self.clusters.first().cloned()
+    }
+
+    /// Returns the given `service` flags together with these, for the commands in fixes.
+    pub(super) fn to_carried(&self, service: Vec<Flag>) -> CarriedFlags {
+        let mut carried = CarriedFlags {
+            service,
+            ..CarriedFlags::default()
+        };
+        if let Some(path) = &self.kubeconfig {
+            let flag = Flag::new("--kubeconfig", path.display());
+            carried.kubeconfig.push(flag);
+        }
+
+        // No command in a fix accepts several clusters.
+        if !self.names_several() {
+            let contexts = self.contexts.iter();
+            (carried.kubeconfig).extend(contexts.map(|name| Flag::new("--context", name)));
+            carried.cluster = self.flag();
+            carried.managed = self.managed();
+        }
+        carried
     }
 
     /// Returns the value of `--workload` or `--member`.
@@ -79,8 +115,8 @@ impl ClusterFlags {
     pub(crate) fn refuse_kubeconfig(&self) -> Result<()> {
         if self.names_kubeconfig() {
             return Err(Error::bad_input(
-                "--kubeconfig and --context belong to the agent that has the cluster role; here, \
-                 name its cluster with --cluster",
+                "--kubeconfig and --context have no effect here, because only the cluster agent \
+                 reads a kubeconfig; select a cluster with --cluster",
             ));
         }
         Ok(())

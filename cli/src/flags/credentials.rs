@@ -3,7 +3,7 @@
 //! That file names credentials and says where each secret is. It holds none itself.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use muster_agent::Account;
 use muster_messages::document::{self, Field, Read};
@@ -11,6 +11,7 @@ use muster_messages::value::{CredentialName, UserName};
 use muster_ssh::{Credential, Keyring};
 use secrecy::SecretString;
 
+use super::parse::resolve_path;
 use crate::error::{Error, Result, with_file};
 use crate::input::read_text;
 
@@ -48,7 +49,7 @@ impl Entry {
     fn load(self, directory: &Path, keyring: &Keyring) -> Result<Account> {
         let mut password = None;
         if let Some(file) = &self.password_file {
-            password = Some(secret_in_file(&resolve(directory, file))?);
+            password = Some(secret_in_file(&resolve_path(directory, file))?);
         } else if let Some(name) = &self.password_env {
             let unset = || Error::bad_input(format!("the variable {name} is not set"));
             password = Some(secret_in_variable(name).ok_or_else(unset)?);
@@ -56,11 +57,11 @@ impl Entry {
 
         let passphrase = self
             .passphrase_file
-            .map(|file| secret_in_file(&resolve(directory, &file)))
+            .map(|file| secret_in_file(&resolve_path(directory, &file)))
             .transpose()?;
         let mut keys = Vec::new();
         if let Some(file) = &self.identity {
-            keys.push(keyring.read_unlocked(&resolve(directory, file), passphrase.as_ref())?);
+            keys.push(keyring.read_unlocked(&resolve_path(directory, file), passphrase.as_ref())?);
         }
 
         Ok(Account {
@@ -88,14 +89,6 @@ pub(super) fn read_named(
         .into_iter()
         .map(|(name, entry)| Ok((name, entry.load(directory, keyring)?)))
         .collect()
-}
-
-/// Expands a leading `~/`, or else joins `path` to `directory`.
-fn resolve(directory: &Path, path: &str) -> PathBuf {
-    match (path.strip_prefix("~/"), std::env::home_dir()) {
-        (Some(rest), Some(home)) => home.join(rest),
-        _ => directory.join(path),
-    }
 }
 
 /// Reads a secret from a file's first line, without the line ending or a byte order mark.

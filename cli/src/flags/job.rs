@@ -4,7 +4,7 @@ use std::num::NonZeroU16;
 
 use muster_messages::check::Waiver;
 use muster_messages::job::{Job, Rollout};
-use muster_messages::value::IdempotencyKey;
+use muster_messages::value::{ClusterName, IdempotencyKey};
 
 use super::global::GlobalFlags;
 use super::rollout::RolloutFlags;
@@ -13,10 +13,10 @@ use super::ssh::SshFlags;
 /// The flags of every command that submits a job.
 #[derive(clap::Args, Default)]
 pub(crate) struct SubmitFlags {
-    /// Repeating the command with this key gives the same job
+    /// Unique name for this request. Repeating it returns the same job instead of creating another
     #[arg(long, value_name = "KEY")]
     idempotency_key: Option<IdempotencyKey>,
-    /// Print the job's id and leave it to the service
+    /// Print the job's ID and return at once. Needs a service
     #[arg(long)]
     pub(crate) detach: bool,
 }
@@ -24,13 +24,13 @@ pub(crate) struct SubmitFlags {
 /// The flags of the commands that change hosts.
 #[derive(clap::Args, Default)]
 pub(crate) struct RunFlags {
-    /// Print the checks and the plan, and change nothing
+    /// Run the checks and show the plan, without changing anything
     #[arg(long)]
     pub(crate) dry_run: bool,
-    /// Go on although the check with this code fails; may be repeated
+    /// Continue even if the check with this code fails, such as host.swap (repeatable)
     #[arg(long, value_name = "CODE", value_delimiter = ',')]
     waive: Vec<Waiver>,
-    /// How many hosts are worked on at once [default: 50; to leave, 1]
+    /// Number of hosts to work on at the same time [default: 50]
     #[arg(long, value_name = "N")]
     concurrency: Option<NonZeroU16>,
     #[command(flatten)]
@@ -53,11 +53,18 @@ impl From<SubmitFlags> for RunFlags {
 impl RunFlags {
     /// Writes these flags and the global ones into a job of any kind.
     pub(crate) fn write_into(&self, job: &mut Job, global: &GlobalFlags) {
+        // An `Apply` job can list its clusters, and then needs no default.
+        let lists_clusters = job.spec().clusters() != [ClusterName::default()].into();
+
         let common = job.common_mut();
         if !global.cluster.names_several() {
             override_with(&mut common.managed, global.cluster.managed());
         }
-        override_with(&mut common.cluster, global.cluster.name());
+        if lists_clusters {
+            override_with(&mut common.cluster, global.cluster.flag());
+        } else {
+            common.cluster = global.cluster.name_for_job(common.cluster.take());
+        }
         override_with(&mut common.timeout, global.timeout);
         override_with(&mut common.concurrency, self.concurrency);
         let idempotency_key = self.submit.idempotency_key.clone();

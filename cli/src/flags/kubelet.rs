@@ -12,9 +12,9 @@ use muster_messages::sample::Via;
 enum Routes {
     /// Directly, and through the API server where that fails
     Auto,
-    /// Only directly, which takes get on nodes/stats
+    /// Only directly, which needs the RBAC permission get on nodes/stats
     Direct,
-    /// Only through the API server, which takes get on nodes/proxy
+    /// Only through the API server, which needs get on nodes/proxy
     Proxy,
     /// Not at all; nodes may still report for themselves
     Off,
@@ -22,15 +22,15 @@ enum Routes {
 
 /// The flags that say how kubelets are reached and verified.
 #[derive(clap::Args, Default, PartialEq)]
-#[command(next_help_heading = "Reading kubelets")]
+#[command(next_help_heading = "Node usage")]
 pub(crate) struct KubeletFlags {
-    /// How the cluster role reaches kubelets [default: auto]
+    /// How to reach kubelets: direct (needs RBAC for nodes/stats), proxy (through the API server; needs nodes/proxy), auto (direct, then proxy) or off [default: auto]
     #[arg(long, value_name = "ROUTE")]
     stats_via: Option<Routes>,
-    /// The certificates by which kubelets are verified [default: the cluster's CA]
+    /// CA certificates to verify kubelets [default: the cluster's CA]
     #[arg(long, value_name = "FILE")]
     kubelet_ca: Option<PathBuf>,
-    /// Do not verify kubelets, so that anyone on the way can take a token
+    /// Do not verify the kubelets' certificates. An attacker on the network could then steal the token
     #[arg(long, conflicts_with = "kubelet_ca")]
     kubelet_insecure_tls: bool,
 }

@@ -11,24 +11,24 @@ use super::parse::parse_pair;
 
 /// The flags that choose the join method, and say where hosts reach the cluster.
 #[derive(clap::Args)]
-#[command(next_help_heading = "Entering the cluster")]
+#[command(next_help_heading = "Join method")]
 pub(crate) struct MethodFlags {
-    /// Needed only where the cluster allows both
+    /// Join with kubeadm, or with keadm for KubeEdge [default: detected]
     #[arg(long, value_name = "keadm|kubeadm")]
     method: Option<Method>,
-    /// Where hosts first reach the API server, with kubeadm [default: as in cluster-info]
+    /// For kubeadm: API server address that hosts connect to first [default: from the cluster-info ConfigMap]
     #[arg(long, value_name = "HOST:PORT")]
     api_server: Option<HostPort>,
-    /// The KubeEdge release [default: cloudcore's own]
+    /// For keadm: KubeEdge version to install [default: the same as cloudcore]
     #[arg(long, value_name = "VERSION")]
     keadm_version: Option<KeadmVersion>,
-    /// Where hosts reach cloudcore [default: found in the cluster]
+    /// For keadm: address at which hosts reach cloudcore [default: read from the cluster]
     #[arg(long, value_name = "HOST:PORT")]
     cloudcore: Option<HostPort>,
-    /// The port at which cloudcore issues certificates [default: found in the cluster, else 10002]
+    /// For keadm: port on which cloudcore issues certificates [default: read from the cluster, or else 10002]
     #[arg(long, value_name = "PORT")]
     cert_port: Option<NonZeroU16>,
-    /// cloudcore's namespace [default: kubeedge]
+    /// For keadm: namespace that cloudcore runs in [default: kubeedge]
     #[arg(long, value_name = "NAME")]
     kubeedge_namespace: Option<Namespace>,
 }
@@ -48,21 +48,21 @@ impl From<MethodFlags> for JoinSettings {
 
 /// The flags that are passed on to `keadm join`.
 #[derive(clap::Args)]
-#[command(next_help_heading = "keadm")]
+#[command(next_help_heading = "KubeEdge")]
 pub(crate) struct KeadmFlags {
-    /// The folder on the host for edgecore's certificate and key
-    #[arg(long, value_name = "FOLDER")]
+    /// Directory on the host for edgecore's certificate and key
+    #[arg(long, value_name = "DIR")]
     cert_path: Option<HostPath>,
-    /// [default: the container runtime's]
-    #[arg(long, value_name = "systemd|cgroupfs")]
+    /// Cgroup driver for edgecore: systemd or cgroupfs [default: the container runtime's]
+    #[arg(long, value_name = "DRIVER")]
     cgroup_driver: Option<CgroupDriver>,
-    /// Where hosts pull KubeEdge's images from
-    #[arg(long, value_name = "REPOSITORY")]
+    /// Repository from which hosts pull KubeEdge's images
+    #[arg(long, value_name = "NAME")]
     image_repository: Option<ImageRepository>,
-    /// Neither pull nor start the MQTT broker, as keadm up to v1.15 does by default
+    /// Do not pull or start the MQTT broker, which keadm v1.15 and older start by default
     #[arg(long)]
     no_mqtt: bool,
-    /// A value for edgecore.yaml; may be repeated
+    /// Set a value in edgecore.yaml (repeatable)
     #[arg(long, value_name = "PATH=VALUE", value_parser = parse_pair::<SettingKey, SettingValue>)]
     set: Vec<(SettingKey, SettingValue)>,
 }

@@ -3,6 +3,7 @@
 //! Doc comments on fields are the help texts, so they are neither wrapped nor end in a period.
 
 mod cluster;
+mod contexts;
 mod credentials;
 mod global;
 mod inventory;
@@ -18,13 +19,17 @@ mod sources;
 mod ssh;
 
 pub(crate) use cluster::{ClusterFlags, cluster_name_of_context};
-pub(crate) use global::GlobalFlags;
+pub(crate) use contexts::{ConfigFile, Context, ContextName};
+pub(crate) use global::{Defaults, GlobalFlags, context_in_variable};
 pub(crate) use inventory::InventoryFlags;
 pub(crate) use job::{RunFlags, SubmitFlags};
 pub(crate) use kubelet::KubeletFlags;
 pub(crate) use method::{KeadmFlags, MethodFlags};
+pub(crate) use nats::NatsFlags;
 pub(crate) use node::NodeFlags;
-pub(crate) use parse::{PRIVATE_RANGES, parse_pair, parse_private, parse_range, parse_targets};
+pub(crate) use parse::{
+    PRIVATE_RANGES, make_absolute, parse_pair, parse_private, parse_range, parse_targets,
+};
 pub(crate) use preparation::PreparationFlags;
 pub(crate) use sources::SourceFlags;
 pub(crate) use ssh::SshFlags;

@@ -5,78 +5,155 @@
 use std::fs::File;
 use std::path::PathBuf;
 
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
+use clap::ArgMatches;
 use jiff::Timestamp;
 use muster_bus::{Endpoint, Enrolment};
+use muster_messages::document::Fields;
+use muster_messages::permission::Party;
 use muster_messages::value::CredentialName;
+use serde::Serialize;
+use serde_json::Value;
 
+use super::parse::is_on_command_line;
+use crate::display::Flag;
 use crate::error::{Error, Result, with_file};
 use crate::input::read_text;
 
-/// The flags that say where NATS is and how to log in.
-#[derive(clap::Args)]
+/// The flags that say where NATS is and how to log in. A context saves them under the same names.
+#[derive(clap::Args, Clone, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub(crate) struct NatsFlags {
-    /// The NATS server of a running Muster service [default: the one in --creds]
-    #[arg(
-        long,
-        global = true,
-        env = "NATS_URL",
-        hide_env_values = true,
-        value_name = "URL"
-    )]
+    /// NATS server of the Muster service [default: the one in --creds]
+    #[arg(long, global = true, env = "NATS_URL", value_name = "URL")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     nats: Option<String>,
-    /// The credentials file for that server
+    /// Credentials file for the Muster service
     #[arg(long, global = true, env = "NATS_CREDS", value_name = "FILE")]
-    creds: Option<PathBuf>,
-    /// A file with an NKey's seed, in place of that
-    #[arg(
-        long,
-        global = true,
-        env = "NATS_NKEY",
-        value_name = "FILE",
-        hide_short_help = true
-    )]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) creds: Option<PathBuf>,
+    /// File with an NKey seed, to log in to NATS without --creds
+    #[arg(long, global = true, env = "NATS_NKEY", value_name = "FILE")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     nkey: Option<PathBuf>,
-    /// The CA of the server's certificate [default: the one in --creds, else the system's]
-    #[arg(
-        long,
-        global = true,
-        env = "NATS_CA",
-        value_name = "FILE",
-        hide_short_help = true
-    )]
+    /// CA certificate to verify the NATS server [default: the one in --creds, or else the system's]
+    #[arg(long, global = true, env = "NATS_CA", value_name = "FILE")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     tlsca: Option<PathBuf>,
-    /// A client certificate for the server
+    /// TLS client certificate to present to the NATS server
     #[arg(
         long,
         global = true,
         env = "NATS_CERT",
         value_name = "FILE",
-        hide_short_help = true,
         requires = "tlskey"
     )]
+    #[serde(skip_serializing_if = "Option::is_none")]
     tlscert: Option<PathBuf>,
-    /// Its key
+    /// Private key for --tlscert
     #[arg(
         long,
         global = true,
         env = "NATS_KEY",
         value_name = "FILE",
-        hide_short_help = true,
         requires = "tlscert"
     )]
+    #[serde(skip_serializing_if = "Option::is_none")]
     tlskey: Option<PathBuf>,
-    /// JetStream's domain
-    #[arg(
-        long,
-        global = true,
-        env = "MUSTER_JS_DOMAIN",
-        value_name = "NAME",
-        hide_short_help = true
-    )]
+    /// JetStream domain, if your NATS server has one
+    #[arg(long, global = true, env = "MUSTER_JS_DOMAIN", value_name = "NAME")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) js_domain: Option<CredentialName>,
 }
 
 impl NatsFlags {
+    /// Reads the fields of a context in the configuration file.
+    pub(super) fn read_from(fields: &mut Fields<'_>) -> Self {
+        let mut path = |key| fields.optional::<String>(key).map(PathBuf::from);
+        Self {
+            creds: path("creds"),
+            nkey: path("nkey"),
+            tlsca: path("tlsca"),
+            tlscert: path("tlscert"),
+            tlskey: path("tlskey"),
+            nats: fields.optional("nats"),
+            js_domain: fields.optional("jsDomain"),
+        }
+    }
+
+    /// Returns these flags without the values that come from environment variables.
+    pub(super) fn without_variables(&self, matches: &ArgMatches) -> Self {
+        let is_given = |id| is_on_command_line(matches, id);
+        let has_certificate = is_given("tlscert") || is_given("tlskey");
+
+        let all = self.clone();
+        Self {
+            nats: all.nats.filter(|_| is_given("nats")),
+            creds: all.creds.filter(|_| is_given("creds")),
+            nkey: all.nkey.filter(|_| is_given("nkey")),
+            tlsca: all.tlsca.filter(|_| is_given("tlsca")),
+            tlscert: all.tlscert.filter(|_| has_certificate),
+            tlskey: all.tlskey.filter(|_| has_certificate),
+            js_domain: all.js_domain.filter(|_| is_given("js_domain")),
+        }
+    }
+
+    /// Returns these flags, with a context's values in place of those that are not given.
+    pub(super) fn or(self, saved: Self) -> Self {
+        Self {
+            nats: self.url_flag().map(str::to_owned).or(saved.nats),
+            creds: self.creds.or(saved.creds),
+            nkey: self.nkey.or(saved.nkey),
+            tlsca: self.tlsca.or(saved.tlsca),
+            tlscert: self.tlscert.or(saved.tlscert),
+            tlskey: self.tlskey.or(saved.tlskey),
+            js_domain: self.js_domain.or(saved.js_domain),
+        }
+    }
+
+    /// Returns the path of each file that these flags name.
+    pub(crate) fn paths_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        let paths = [
+            &mut self.creds,
+            &mut self.nkey,
+            &mut self.tlsca,
+            &mut self.tlscert,
+            &mut self.tlskey,
+        ];
+        paths.into_iter().flatten()
+    }
+
+    pub(super) fn has_half_of_certificate(&self) -> bool {
+        self.tlscert.is_some() != self.tlskey.is_some()
+    }
+
+    /// Whether `--nats` holds a password or a token.
+    pub(crate) fn has_login_in_url(&self) -> bool {
+        self.url_flag().is_some_and(|urls| urls.contains('@'))
+    }
+
+    /// Returns these flags as a user would type them. A login in the URL becomes `LOGIN`.
+    pub(super) fn to_arguments(&self) -> Vec<Flag> {
+        let mut flags = Vec::new();
+        if let Some(urls) = self.url_flag() {
+            flags.push(Flag::new("--nats", hide_login(urls)));
+        }
+        for (name, path) in [
+            ("--creds", &self.creds),
+            ("--nkey", &self.nkey),
+            ("--tlsca", &self.tlsca),
+            ("--tlscert", &self.tlscert),
+            ("--tlskey", &self.tlskey),
+        ] {
+            flags.extend(path.iter().map(|path| Flag::new(name, path.display())));
+        }
+        if let Some(domain) = &self.js_domain {
+            flags.push(Flag::new("--js-domain", domain));
+        }
+        flags
+    }
+
     /// Returns what Muster added to the credentials file, if Muster issued that file.
     pub(crate) fn enrollment(&self) -> Result<Option<Enrolment>> {
         let Some(path) = &self.creds else {
@@ -88,19 +165,44 @@ impl NatsFlags {
         if let Some(Enrolment { expires, .. }) = &enrollment
             && *expires < Timestamp::now()
         {
-            let cause = format!("it expired at {expires}; `muster enroll` makes a new one");
+            let cause = format!("it expired at {expires}; issue a new one with `muster enroll`");
             return Err(Error::unusable_file(path, cause));
         }
         Ok(enrollment)
     }
 
-    /// Returns the address of the running service, or `None` if no flag or credential names one.
-    pub(super) fn endpoint(&self) -> Result<Option<Endpoint>> {
+    /// Returns whom the credentials are for, and fails if that is an agent or a coordinator.
+    pub(crate) fn user_parties(&self) -> Result<Vec<Party>> {
         let enrollment = self.enrollment()?;
-        let urls = match (&self.nats, &enrollment) {
-            (Some(urls), _) if !urls.trim().is_empty() => urls,
-            (_, Some(enrollment)) => &enrollment.nats,
-            _ => return Ok(None),
+        let parties = enrollment.map_or_else(Vec::new, |enrollment| enrollment.parties);
+
+        for party in &parties {
+            if !matches!(party, Party::Operator(_) | Party::Subscriber(_)) {
+                return Err(Error::bad_input(format!(
+                    "these credentials are for {party}; use an operator's credentials, such as \
+                     users/operator.creds in the deployment directory"
+                )));
+            }
+        }
+        Ok(parties)
+    }
+
+    /// Whether the credentials file lists `subject` among those that it may publish on.
+    pub(crate) fn lists_subject(&self, subject: &str) -> bool {
+        let text = self.creds.as_deref().and_then(|path| read_text(path).ok());
+        let claims = text.as_deref().and_then(jwt_claims).unwrap_or_default();
+
+        let allowed = claims["nats"]["pub"]["allow"].as_array();
+        allowed.is_some_and(|subjects| subjects.iter().any(|allowed| allowed == subject))
+    }
+
+    /// Returns the address of the running service, or `None` if no flag or credential names one.
+    pub(crate) fn endpoint(&self) -> Result<Option<Endpoint>> {
+        let enrollment = self.enrollment()?;
+        let urls = match (self.url_flag(), &enrollment) {
+            (Some(urls), _) => urls,
+            (None, Some(enrollment)) => &enrollment.nats,
+            (None, None) => return Ok(None),
         };
 
         let mut endpoint = Endpoint {
@@ -111,9 +213,10 @@ impl NatsFlags {
             domain: self.js_domain.as_ref().map(ToString::to_string),
             ..Endpoint::default()
         };
-        for url in urls.split(',') {
+        for url in urls.split(',').map(str::trim) {
+            refuse_websocket(url)?;
             // A URL may hold a password, so the error does not quote it.
-            let server = url.trim().parse().map_err(|_| {
+            let server = url.parse().map_err(|_| {
                 Error::bad_input(
                     "--nats (NATS_URL) is not a NATS address; write it as nats://HOST:4222",
                 )
@@ -129,6 +232,11 @@ impl NatsFlags {
         Ok(Some(endpoint))
     }
 
+    /// Returns the value of `--nats`. An empty one counts as not given.
+    fn url_flag(&self) -> Option<&str> {
+        self.nats.as_deref().filter(|urls| !urls.trim().is_empty())
+    }
+
     /// Reports a file that can't be read as bad input, and not later as a failure to connect.
     fn check_files(&self) -> Result<()> {
         if let Some(path) = &self.nkey {
@@ -140,5 +248,55 @@ impl NatsFlags {
             File::open(path).map_err(with_file(path))?;
         }
         Ok(())
+    }
+}
+
+fn refuse_websocket(url: &str) -> Result<()> {
+    let url = url.to_ascii_lowercase();
+    if url.starts_with("ws://") || url.starts_with("wss://") {
+        return Err(Error::bad_input(
+            "Muster can't connect to NATS over WebSocket; set --nats (NATS_URL) to the server's \
+             client port, as in tls://HOST:4222",
+        ));
+    }
+    Ok(())
+}
+
+/// Replaces everything between the scheme and the last `@` with a placeholder.
+fn hide_login(urls: &str) -> String {
+    let Some((login, address)) = urls.rsplit_once('@') else {
+        return urls.to_owned();
+    };
+    let scheme = if login.starts_with("tls://") {
+        "tls"
+    } else {
+        "nats"
+    };
+    format!("{scheme}://LOGIN@{address}")
+}
+
+/// Returns the claims of the JWT in a credentials file. It does not verify them.
+fn jwt_claims(credentials: &str) -> Option<Value> {
+    let mut lines = credentials.lines();
+    lines.find(|line| line.contains("BEGIN NATS USER JWT"))?;
+
+    let payload = lines.next()?.split('.').nth(1)?;
+    serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(payload).ok()?).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_part_of_a_login_is_shown() {
+        for (urls, shown) in [
+            ("tls://hub:4222", "tls://hub:4222"),
+            ("tls://ana:p@ss,word@hub:4222", "tls://LOGIN@hub:4222"),
+            ("token@hub", "nats://LOGIN@hub"),
+            ("ana:a://b@hub", "nats://LOGIN@hub"),
+        ] {
+            assert_eq!(hide_login(urls), shown);
+        }
     }
 }

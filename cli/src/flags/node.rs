@@ -8,12 +8,12 @@ use crate::error::{Error, Result};
 
 /// The flags that are passed on to the kubelet and to kubeadm.
 #[derive(clap::Args)]
-#[command(next_help_heading = "The kubelet")]
+#[command(next_help_heading = "Kubelet")]
 pub(crate) struct NodeFlags {
-    /// The Node's address, for a single host; IPV4,IPV6 for dual stack
+    /// IP address of the Node, for a single host. Use IPV4,IPV6 for dual stack
     #[arg(long, value_name = "IP")]
     node_ip: Option<NodeIp>,
-    /// A flag for the kubelet, as in cloud-provider=external; may be repeated
+    /// Extra kubelet flag, such as cloud-provider=external (repeatable)
     #[arg(
         long = "kubelet-arg",
         value_name = "K=V",
@@ -21,7 +21,7 @@ pub(crate) struct NodeFlags {
         value_parser = parse_pair::<KubeletFlag, KubeletValue>
     )]
     kubelet_args: Vec<(KubeletFlag, KubeletValue)>,
-    /// One of kubeadm's checks that may fail, or all; may be repeated
+    /// kubeadm preflight check whose errors to ignore, or "all" (repeatable)
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     ignore_preflight_errors: Vec<KubeadmCheck>,
 }
@@ -36,8 +36,8 @@ impl NodeFlags {
         for (flag, value) in self.kubelet_args {
             if settings.kubelet_args.insert(flag.clone(), value).is_some() {
                 return Err(Error::bad_input(format!(
-                    "--kubelet-arg has {flag} twice; give it once, with commas between the items \
-                     of a list"
+                    "--kubelet-arg has {flag} twice; pass it once, and separate the items of \
+                     a list with commas"
                 )));
             }
         }

@@ -1,9 +1,11 @@
 //! Parsers for the values of flags.
 
 use std::net::IpAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
+use clap::ArgMatches;
+use clap::parser::ValueSource;
 use ipnet::IpNet;
 use muster_messages::document::Problem;
 
@@ -71,8 +73,22 @@ pub(crate) fn parse_range(text: &str) -> Result<IpNet, &'static str> {
 }
 
 /// Resolves a relative path against the working directory, if that is known.
-pub(super) fn make_absolute(path: &mut PathBuf) {
+pub(crate) fn make_absolute(path: &mut PathBuf) {
     if let Ok(absolute) = std::path::absolute(&*path) {
         *path = absolute;
     }
+}
+
+/// Resolves a path that is written in a file in `directory`. It expands a leading `~/`.
+pub(super) fn resolve_path(directory: &Path, path: impl AsRef<Path>) -> PathBuf {
+    let path = path.as_ref();
+    match (path.strip_prefix("~"), std::env::home_dir()) {
+        (Ok(rest), Some(home)) => home.join(rest),
+        _ => directory.join(path),
+    }
+}
+
+/// Whether the flag with this id is on the command line, and not taken from a variable.
+pub(super) fn is_on_command_line(matches: &ArgMatches, id: &str) -> bool {
+    matches.value_source(id) == Some(ValueSource::CommandLine)
 }

@@ -8,27 +8,27 @@ use crate::error::Result;
 
 /// The flags that say how a bare host is prepared for a join.
 #[derive(clap::Args)]
-#[command(next_help_heading = "Preparing hosts")]
+#[command(next_help_heading = "Installation")]
 pub(crate) struct PreparationFlags {
-    /// Let a host reboot, if it has to for the memory cgroup
+    /// Allow a host to reboot if that is needed to enable the memory cgroup
     #[arg(long)]
     reboot: bool,
-    /// The proxy for packages, keadm and images
+    /// HTTP proxy through which hosts download packages, keadm and images
     #[arg(long, value_name = "URL")]
     proxy: Option<String>,
-    /// What is reached without it, beside the cluster and private addresses
+    /// Hosts to reach without the proxy, in addition to the cluster and private addresses
     #[arg(long, value_name = "HOST,...", value_delimiter = ',')]
     no_proxy: Vec<ProxyException>,
-    /// A mirror of a container registry; may be repeated
+    /// Mirror for a container registry, such as docker.io=https://mirror.example.com (repeatable)
     #[arg(long, value_name = "REGISTRY=URL", value_parser = parse_pair::<Registry, MirrorUrl>)]
     registry_mirror: Vec<(Registry, MirrorUrl)>,
-    /// A mirror of pkgs.k8s.io
+    /// Mirror of pkgs.k8s.io, for the Kubernetes packages
     #[arg(long, value_name = "URL")]
     package_mirror: Option<MirrorUrl>,
-    /// A mirror of download.docker.com, which has the package containerd.io
+    /// Mirror of download.docker.com, for the containerd.io package
     #[arg(long, value_name = "URL")]
     containerd_mirror: Option<MirrorUrl>,
-    /// The pause image [default: containerd's own]
+    /// Pause (sandbox) image for containerd [default: containerd's own]
     #[arg(long, value_name = "IMAGE")]
     pause_image: Option<Image>,
 }

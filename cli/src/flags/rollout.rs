@@ -9,22 +9,22 @@ use muster_messages::value::{Moment, Portion};
 #[derive(clap::Args, Default)]
 #[command(next_help_heading = "Rollout")]
 pub(crate) struct RolloutFlags {
-    /// Start with so many, and pause if one of them fails
+    /// Run this many hosts or sites first, and pause if any of them fails
     #[arg(long, value_name = "N|N%|Nsites")]
     canary: Option<Portion>,
-    /// Go on in waves of this size [default: all the rest]
+    /// Run the remaining hosts in batches of this size, one batch after another [default: all in one]
     #[arg(long, value_name = "N|N%|Nsites")]
     wave: Option<Portion>,
-    /// How many hosts of one site are worked on at once
+    /// Number of hosts in each site to work on at the same time
     #[arg(long, value_name = "N")]
     site_concurrency: Option<NonZeroU16>,
-    /// Pause when more than so many have failed
+    /// Pause the job when more than this many hosts or sites have failed
     #[arg(long, value_name = "N|N%|Nsites")]
     max_failures: Option<Portion>,
-    /// Start then, as in 2027-01-31T22:00+01:00
+    /// Wait until this time before starting, such as 2027-01-31T22:00+01:00
     #[arg(long, value_name = "DATE")]
     start_at: Option<Moment>,
-    /// End then, in place of --timeout
+    /// End the job at this time, instead of after --timeout
     #[arg(long, value_name = "DATE")]
     deadline: Option<Moment>,
 }

@@ -10,13 +10,13 @@ use crate::state::StateDir;
 /// The flags that say where artifacts come from. An embedded job saves them for `muster resume`.
 #[derive(Args, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-#[command(next_help_heading = "Software for hosts")]
+#[command(next_help_heading = "Downloads")]
 pub(crate) struct SourceFlags {
-    /// Where keadm's release archives and checksum files are [default: KubeEdge's releases on GitHub]
-    #[arg(long, value_name = "FOLDER|URL")]
+    /// Directory or mirror with keadm's release archives and checksums [default: KubeEdge's releases on GitHub]
+    #[arg(long, value_name = "DIR|URL")]
     pub(crate) keadm_from: Option<String>,
-    /// Image archives, with checksum files, to import on hosts that reach no registry
-    #[arg(long, value_name = "FOLDER|URL")]
+    /// Directory or URL with container image archives and checksums, to import on air-gapped hosts
+    #[arg(long, value_name = "DIR|URL")]
     images_from: Option<String>,
 }
 
@@ -70,7 +70,7 @@ fn parse_source(flag: &str, location: Option<&str>) -> Result<Option<Source>> {
     match std::fs::canonicalize(location) {
         Ok(path) if path.is_dir() => Ok(Some(Source::Folder(path))),
         _ => Err(Error::bad_input(format!(
-            "{flag} {location} is neither a folder nor an http(s) URL"
+            "{flag} {location} is neither a directory nor an http(s) URL"
         ))),
     }
 }

@@ -25,36 +25,36 @@ const NO_CONFIG: &str = "none";
 /// The SSH flags. None of them is a secret, so an embedded job saves them for `muster resume`.
 #[derive(Args, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-#[command(next_help_heading = "Reaching hosts")]
+#[command(next_help_heading = "SSH")]
 pub(crate) struct SshFlags {
-    /// The SSH user for hosts that name none [default: as in ssh_config, else your own]
+    /// SSH user for hosts without USER@ [default: from ssh_config, or your user name]
     #[arg(long, value_name = "NAME")]
     pub(crate) user: Option<UserName>,
-    /// A private key; may be repeated [default: as for ssh]
+    /// SSH private key (repeatable) [default: the keys that ssh would use]
     #[arg(long, value_name = "FILE")]
     identity: Vec<PathBuf>,
-    /// Read the keys' passphrase from this file [env: MUSTER_SSH_PASSPHRASE holds the passphrase itself]
+    /// File with the passphrase of the private keys [env: MUSTER_SSH_PASSPHRASE holds the passphrase itself]
     #[arg(long, value_name = "FILE")]
     passphrase_file: Option<PathBuf>,
-    /// Read the password for SSH and sudo from this file [env: MUSTER_SSH_PASSWORD holds the password itself]
+    /// File with the password for SSH and sudo [env: MUSTER_SSH_PASSWORD holds the password itself]
     #[arg(long, value_name = "FILE")]
     password_file: Option<PathBuf>,
-    /// Ask for that password on the terminal
+    /// Prompt for the password for SSH and sudo
     #[arg(long, conflicts_with = "password_file")]
     ask_password: bool,
-    /// The credentials that jobs may name
+    /// YAML file of named SSH credentials, which jobs select with --credential
     #[arg(long, value_name = "FILE")]
     ssh_credentials: Option<PathBuf>,
-    /// An ssh_config file, or none [default: ~/.ssh/config and the system's]
+    /// ssh_config file to use, or "none" [default: ~/.ssh/config and the system's]
     #[arg(long, value_name = "FILE")]
     ssh_config: Option<PathBuf>,
-    /// Jump hosts, nearest first, as for ssh -J
-    #[arg(long, value_name = "[USER@]HOST[:PORT],...")]
+    /// Jump hosts (bastions) to connect through, written as for ssh -J
+    #[arg(long, value_name = "HOST,...")]
     jump: Option<String>,
-    /// Trusted host keys; may be repeated [default: as for ssh]
+    /// known_hosts file with the trusted host keys (repeatable) [default: the files that ssh would use]
     #[arg(long, value_name = "FILE")]
     known_hosts: Vec<PathBuf>,
-    /// Trust and save the key of a host that is not known yet; a changed key is still refused
+    /// Trust and save unknown host keys without checking them. A changed key is still refused
     #[arg(long)]
     pub(crate) accept_new_host_keys: bool,
 }

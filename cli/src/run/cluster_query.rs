@@ -113,9 +113,9 @@ pub(crate) fn choose_cluster(
     if let Some(name) = &named
         && !known.contains(name)
     {
-        let known = display::first_few(known, usize::MAX);
         display::note(&format!(
-            "warning: no agent of cluster {name} is known; the service has [{known}]"
+            "warning: no agent of cluster {name} is known; the service's clusters: {}",
+            display::first_few(known, usize::MAX)
         ));
     }
 

@@ -94,7 +94,8 @@ pub(super) async fn show_events(
             last_connected = Instant::now();
         } else if last_connected.elapsed() > LONGEST_NATS_OUTAGE {
             return Err(Error::unreachable(format!(
-                "NATS has been away for a minute; `muster watch {job}` picks the job up again"
+                "NATS has been unreachable for a minute; when it is back, run `muster watch \
+                 {job}`"
             )));
         }
     }

@@ -52,7 +52,9 @@ impl<'a> Follower<'a> {
             Stopped::Idle(status) => Ok(status),
             Stopped::Interrupted => Ok(Status::Interrupted),
             Stopped::TimedOut => {
-                display::note(&format!("the job {job} is still running"));
+                display::advice(&format!(
+                    "the job {job} is still running; to keep following it, run `muster watch {job}`"
+                ));
                 Ok(Status::Failure)
             }
         }
@@ -80,12 +82,12 @@ impl<'a> Follower<'a> {
         match self.follow(job, time_left(&info) + DEADLINE_GRACE).await? {
             Stopped::Idle(status) => Ok(status),
             Stopped::TimedOut => Err(Error::unreachable(format!(
-                "no coordinator has ended the job, whose time is up; {advice}"
+                "the job is past its time limit, but no coordinator has ended it; {advice}"
             ))),
             Stopped::Interrupted => {
                 match self.handler.interruption_note() {
-                    Some(note) => display::note(&format!("interrupted; {note}; {advice}")),
-                    None => display::note(&format!("interrupted; {advice}")),
+                    Some(note) => display::advice(&format!("interrupted; {note}; {advice}")),
+                    None => display::advice(&format!("interrupted; {advice}")),
                 }
                 Ok(Status::Interrupted)
             }
@@ -98,7 +100,10 @@ impl<'a> Follower<'a> {
     pub(crate) async fn stream_events(&self, job: &JobId) -> Result<Option<JobView>> {
         let idle = tokio::select! {
             idle = show_events(self.client, job, self.format, self.handler.layout()) => idle?,
-            () = interruption() => return Ok(None),
+            () = interruption() => {
+                self.print_results_so_far(job).await;
+                return Ok(None);
+            }
         };
 
         let wait = match idle {
@@ -107,6 +112,25 @@ impl<'a> Follower<'a> {
         };
         let detail = self.client.job_detail(job, wait).await?;
         Ok(Some(self.view(detail).await))
+    }
+
+    /// Prints the job as it stands, if the user needs each target's result. The live display is
+    /// cleared when following stops, and those results would be lost with it.
+    async fn print_results_so_far(&self, job: &JobId) {
+        if self.format != Format::Table || !self.handler.layout().lists_every_target {
+            return;
+        }
+
+        let print = async {
+            if let Ok(detail) = self.client.job_detail(job, None).await {
+                display::job(self.format, &self.view(detail).await);
+            }
+        };
+        // A second Ctrl-C must not have to wait for a coordinator that is gone.
+        tokio::select! {
+            () = print => {}
+            () = interruption() => {}
+        }
     }
 
     /// Adds what is needed to print a job, after a warning if some of its tasks can't be read.
@@ -139,7 +163,9 @@ impl<'a> Follower<'a> {
             printed = self.handler.print_results(self.client, &view, self.format) => printed?,
             () = interruption() => return Ok(Stopped::Interrupted),
         }
-        explain_pause(&view.detail);
+        if let Some(advice) = next_step(&view.detail.summary) {
+            display::advice(&advice);
+        }
         Ok(Stopped::Idle(exit_status(&view.detail.summary)))
     }
 }
@@ -157,23 +183,24 @@ fn time_left(job: &JobInfo) -> Duration {
     left.try_into().unwrap_or_default()
 }
 
-/// Tells the user how to go on with a job that is paused.
-fn explain_pause(detail: &JobDetail) {
-    let Some(reason) = &detail.summary.paused else {
-        return;
-    };
-    let job = &detail.summary.job;
+/// Tells the user how to continue with a job that is paused or has failed.
+fn next_step(info: &JobInfo) -> Option<String> {
+    let job = &info.job;
+    let has_failures = info.counts.keys().any(|state| state.went_wrong());
 
-    let has_failures = detail.summary.counts.keys().any(|state| state.went_wrong());
-    let note = if has_failures {
-        format!(
-            "the job is paused: {reason}; `muster retry {job}` runs what failed again, and \
-             `muster resume {job}` goes on"
-        )
-    } else {
-        format!(
-            "the job was paused ({reason}), and has no failures now; `muster resume {job}` goes on"
-        )
-    };
-    display::note(&display::printable(&note));
+    match &info.paused {
+        Some(reason) if has_failures => Some(format!(
+            "the job is paused: {reason}; fix the errors above, then run `muster retry {job}` for \
+             the targets that failed, and `muster resume {job}` for the rest"
+        )),
+        Some(reason) => Some(format!(
+            "the job was paused ({reason}), and has no failures now; to continue, run \
+             `muster resume {job}`"
+        )),
+        None if info.state == JobState::Failed && !info.dry_run => Some(format!(
+            "for details, run `muster explain {job}`; to try again with the same settings, run \
+             `muster retry {job}`"
+        )),
+        None => None,
+    }
 }

@@ -42,7 +42,8 @@ pub(super) async fn run(
 
         let id = &submitted.job;
         let advice = format!(
-            "the job goes on: `muster watch {id}` follows it, and `muster cancel {id}` stops it"
+            "the job keeps running; follow it with `muster watch {id}`, or stop it with \
+             `muster cancel {id}`"
         );
         Follower::new(client, handler, global.output)
             .follow_submitted(&submitted, &advice)
@@ -89,7 +90,8 @@ async fn prepare(
 fn refuse_local_only(flag: Option<&str>) -> Result<()> {
     match flag {
         Some(flag) => Err(Error::bad_input(format!(
-            "with --nats, {flag} belongs to the site's agent"
+            "with a service, {flag} has no effect on this command; pass it to the site's \
+             agent instead"
         ))),
         None => Ok(()),
     }
@@ -106,8 +108,8 @@ fn warn_of_unknown_sites(targets: &[SshTarget], agents: &Agents) {
 
     if !unknown.is_empty() {
         display::note(&format!(
-            "warning: no agent of site {} is known, so its hosts wait; the service has [{}], and \
-             --site names one",
+            "warning: no agent of site {} is known, so its hosts will wait; start its agent, \
+             or pass --site with one of the service's sites: {}",
             first_few(unknown, SITES_NAMED),
             first_few(known, SITES_NAMED)
         ));

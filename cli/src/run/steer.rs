@@ -32,7 +32,8 @@ impl<'a> Restarted<'a> {
         let mut retried = HashSet::new();
         if running != *job {
             display::note(&format!(
-                "the job {job} has ended, so what did not succeed runs as the job {running}"
+                "the job {job} has ended, so the targets that did not succeed run as the new \
+                 job {running}"
             ));
         } else if action == Action::Retry && before.skipped == 0 {
             let failed = before
@@ -52,7 +53,7 @@ impl<'a> Restarted<'a> {
 
     /// Follows the job. A retry succeeds if its own tasks do, even if the job is still paused.
     pub(crate) async fn follow(&self, handler: &dyn JobHandler, format: Format) -> Result<Status> {
-        let advice = format!("`muster resume {}` takes it up again", self.job);
+        let advice = format!("to continue, run `muster resume {}`", self.job);
         let status = Follower::new(self.client, handler, format)
             .follow_until_idle(&self.job, &advice)
             .await?;

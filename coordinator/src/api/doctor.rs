@@ -1,4 +1,4 @@
-//! The request `doctor`: checks NATS and the agents, and has each cluster agent check its cluster.
+//! The requests `doctor` and `health`, which check NATS, the agents and each agent's cluster.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,7 +9,7 @@ use muster_messages::api::{AgentStatus, ApiError, Diagnosis, DoctorRequest, Page
 use muster_messages::check::Check;
 use muster_messages::failure::{Code, describe};
 use muster_messages::host::HostRecord;
-use muster_messages::job::Feature;
+use muster_messages::job::{Feature, Keadm, Kubeadm};
 use muster_messages::query::Query;
 use muster_messages::refusal::Refusal;
 use muster_messages::subject::STATE_BUCKET;
@@ -25,6 +25,20 @@ use crate::store::Kv;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// How long the warning about a refused message lasts.
 const REFUSAL_WARNING_PERIOD: SignedDuration = SignedDuration::from_hours(24);
+
+/// Runs every check for a subscriber, who may not make an agent connect to other addresses.
+pub(super) async fn diagnose_read_only(
+    api: &ApiContext,
+    request: &Request<'_>,
+) -> Result<Page<Diagnosis>, ApiError> {
+    let DoctorRequest { settings, .. } = request.parse()?;
+    if settings.keadm != Keadm::default() || settings.kubeadm != Kubeadm::default() {
+        let message = "a subscriber can't check other keadm or kubeadm settings than the cluster's \
+                       own; remove them, or use an operator's credentials";
+        return Err(ApiError::new(Code::REQUEST_INVALID, message));
+    }
+    diagnose(api, request).await
+}
 
 /// Runs every check. A part that can't be reached gives a failed check, and not an error.
 pub(super) async fn diagnose(
@@ -47,6 +61,9 @@ pub(super) async fn diagnose(
 
     broker_checks.extend(hosts_check);
     let mut diagnoses = diagnoses_of("broker", broker_checks);
+    if !roles.keys().any(|role| matches!(role, Role::Cluster(_))) {
+        diagnoses.extend(diagnoses_of("cluster", vec![no_cluster_agent()]));
+    }
     diagnoses.extend(role_checks.concat());
     Ok(page::whole(diagnoses))
 }
@@ -91,9 +108,8 @@ impl Doctor<'_> {
             Role::Cluster(name) => self.is_requested(name),
             _ => true,
         });
-        if !roles.keys().any(|role| matches!(role, Role::Cluster(_))) {
-            let cluster = self.request.cluster.clone().unwrap_or_default();
-            roles.insert(Role::Cluster(cluster), Vec::new());
+        if let Some(cluster) = &self.request.cluster {
+            roles.entry(Role::Cluster(cluster.clone())).or_default();
         }
         roles
     }
@@ -160,7 +176,7 @@ impl Doctor<'_> {
         for key in self.api.jobs.damaged_task_copies().await? {
             checks.push(Check::warning(
                 Code::STORE_DAMAGED,
-                format!("a task's record could not be read, and is set aside as {key}"),
+                format!("a task's record could not be read, and was moved to {key}"),
                 format!(
                     "check nats-server's disk; the copy is pruned with its job, or deleted by \
                      `nats kv del {STATE_BUCKET} {key}`"
@@ -222,7 +238,7 @@ fn check_version(bus: &Bus) -> Check {
 /// Writes to the store, since only a write shows a full disk or a stream with no leader.
 async fn check_write(kv: &Kv) -> Check {
     match kv.modify("doctor", |_| Some(Timestamp::now())).await {
-        Ok(_) => Check::passed(Code::STORE_UNAVAILABLE, "JetStream stored a write"),
+        Ok(_) => Check::passed(Code::STORE_UNAVAILABLE, "JetStream accepts writes"),
         Err(error) => Check::failed(
             Code::STORE_UNAVAILABLE,
             describe(&error),
@@ -242,9 +258,19 @@ fn check_refusals(refusals: &[Refusal], now: Timestamp) -> Option<Check> {
     Some(Check::warning(
         Code::TASK_REFUSED,
         format!("{agent} has refused a message in its queue: {reason}"),
-        "see `muster refused`; check who else may publish tasks, and for a wrong signature that \
-         agent's --coordinator-key",
+        "run `muster refused` for details; if the signature is wrong, check that agent's \
+         --coordinator-key, and otherwise check who else can publish tasks",
     ))
+}
+
+/// Returns the check for a service with no cluster agent. The cluster's name is not known then.
+fn no_cluster_agent() -> Check {
+    Check::failed(
+        Code::AGENT_OFFLINE,
+        "no cluster agent is online",
+        "on a machine that has the kubeconfig, start `muster agent --creds FILE` with the \
+         cluster's credentials from the deployment's agents/ directory",
+    )
 }
 
 fn check_online(role: &Role, online: &[&AgentStatus]) -> Check {
@@ -261,7 +287,7 @@ fn check_online(role: &Role, online: &[&AgentStatus]) -> Check {
     match role {
         Role::Cluster(_) => Check::failed(Code::AGENT_OFFLINE, "no agent is online", fix),
         _ => {
-            let message = "no agent is online, so its tasks wait";
+            let message = "no agent is online, so the site's tasks will wait";
             Check::warning(Code::AGENT_OFFLINE, message, fix)
         }
     }
@@ -275,7 +301,7 @@ fn check_agreement(online: &[&AgentStatus]) -> Vec<Check> {
             checks.push(Check::warning(
                 Code::AGENT_VERSION,
                 format!("{agent} is version {version}, and the coordinator is {VERSION}"),
-                "upgrade the older one",
+                "upgrade whichever is older",
             ));
         }
     }

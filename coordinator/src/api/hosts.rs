@@ -1,15 +1,15 @@
-//! The requests about host records: `hosts` and `pin`.
+//! The requests about host records and host keys: `hosts`, `pin` and `pins`.
 
 use std::collections::BTreeSet;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use muster_messages::api::{ApiError, HostsRequest, ListRequest, Page, PinRequest};
+use muster_messages::api::{ApiError, HostsRequest, ListRequest, Page, PinRequest, PinsRequest};
 use muster_messages::failure::Code;
 use muster_messages::host::HostRecord;
-use muster_messages::value::NodeName;
+use muster_messages::value::{ClusterName, HostKey, NodeName, SiteName};
 
 use super::page;
-use crate::store::{HostRecords, MAX_IN_FLIGHT};
+use crate::store::{HostRecords, MAX_IN_FLIGHT, Pins};
 
 const RECORDS_PER_PAGE: usize = 200;
 
@@ -49,6 +49,24 @@ pub(super) async fn pin(hosts: &HostRecords, request: PinRequest) -> Result<Host
     };
     let pinned = hosts.pin_key(cluster_uid, name, &request.host_key).await?;
     pinned.ok_or_else(|| no_record(name))
+}
+
+/// Returns the key that is pinned to each requested host, or `None`, in the request's order.
+pub(super) async fn pinned_keys(
+    pins: &Pins,
+    request: PinsRequest,
+) -> Result<Page<Option<HostKey>>, ApiError> {
+    let default_site = &SiteName::from(&ClusterName::default());
+
+    let keys = stream::iter(request.hosts)
+        .map(|host| async move {
+            let site = host.settings.reach.site.as_ref();
+            pins.get(site.unwrap_or(default_site), &host).await
+        })
+        .buffered(MAX_IN_FLIGHT)
+        .try_collect()
+        .await?;
+    Ok(page::whole(keys))
 }
 
 fn no_record(name: &NodeName) -> ApiError {

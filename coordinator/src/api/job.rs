@@ -1,11 +1,12 @@
-//! The requests that read jobs: `jobs`, `status`, `watch` and `userdata`.
+//! The requests that read jobs: `jobs`, `status`, `settings`, `watch` and `userdata`.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use muster_messages::api::{
-    ApiError, EventPage, JobDetail, JobInfo, JobRequest, ListRequest, Page, SealedUserData,
+    ApiError, EventPage, JobDetail, JobInfo, JobRequest, JobSettings, ListRequest, Page,
+    SealedUserData,
 };
 use muster_messages::failure::Code;
 use muster_messages::value::Period;
@@ -16,6 +17,7 @@ use super::context::ApiContext;
 use super::page;
 use super::request::Request;
 use crate::error::Error;
+use crate::offload::offload;
 use crate::store::{JobStore, JobView, MAX_IN_FLIGHT};
 
 /// How often `watch` looks for an event while it waits for one.
@@ -95,6 +97,29 @@ pub(super) async fn status(api: &ApiContext, request: &Request<'_>) -> Result<Jo
 
     let tasks = page::truncate(statuses, job.from, view.targets.len());
     Ok(JobDetail::new(summary, tasks.items, tasks.next))
+}
+
+/// Returns a job as a job file without its secrets, with a page of its hosts.
+pub(super) async fn settings(
+    api: &ApiContext,
+    request: &Request<'_>,
+) -> Result<JobSettings, ApiError> {
+    let RequestedJob { view, from, .. } = RequestedJob::find(&api.jobs, request).await?;
+    let record = view.record();
+
+    let build = move || {
+        let mut job = record.job.clone();
+        let mut next = None;
+        if let Some(hosts) = job.hosts_mut() {
+            let total = hosts.len();
+            let rest = hosts.split_off(total.min(from as usize));
+            let page = page::truncate(rest, from, total);
+            *hosts = page.items;
+            next = page.next;
+        }
+        JobSettings::new(job, next)
+    };
+    Ok(offload(build).await)
 }
 
 /// Returns a page of the encrypted user-data that a job's tasks have made.

@@ -38,7 +38,7 @@ pub(crate) async fn serve(api: ApiContext) -> Result<(), muster_bus::Error> {
         .bus
         .client()
         .service_builder()
-        .description("Brings machines into Kubernetes clusters")
+        .description("Joins machines to Kubernetes clusters")
         .start("muster", env!("CARGO_PKG_VERSION"))
         .await
         .during(OPERATION)?;
@@ -108,6 +108,7 @@ async fn route(
         RequestKind::Jobs => json(job::list(api, request).await?),
         RequestKind::Status => json(job::status(api, request).await?),
         RequestKind::Watch => json(job::events(api, request).await?),
+        RequestKind::Settings => json(job::settings(api, request).await?),
         RequestKind::Userdata => json(job::user_data(api, request).await?),
         RequestKind::Pause => json(steer::steer(api, request, Action::Pause).await?),
         RequestKind::Resume => json(steer::steer(api, request, Action::Resume).await?),
@@ -115,11 +116,13 @@ async fn route(
         RequestKind::Cancel => json(steer::steer(api, request, Action::Cancel).await?),
         RequestKind::Hosts => json(hosts::list(&api.hosts, request.parse()?).await?),
         RequestKind::Pin => json(hosts::pin(&api.hosts, request.parse()?).await?),
+        RequestKind::Pins => json(hosts::pinned_keys(&api.kinds.pins, request.parse()?).await?),
         RequestKind::Nodes => json(cluster::nodes(api, request).await?),
         RequestKind::Clusters => json(cluster::clusters(api, request).await?),
         RequestKind::Csrs => json(cluster::pending_csrs(api, request).await?),
         RequestKind::Sources => json(cluster::log_sources(api, request).await?),
         RequestKind::Doctor => json(doctor::diagnose(api, request).await?),
+        RequestKind::Health => json(doctor::diagnose_read_only(api, request).await?),
         RequestKind::Upload => transfers::upload(api, request).await,
         RequestKind::Download => transfers::download(&api.transfers, &request.parse()?).await,
         RequestKind::Agents => json(page::select(api.presence.list(), &request.parse()?)),

@@ -41,14 +41,15 @@ pub(super) async fn steer(
             Action::Cancel => Ok(view.summary()),
             Action::Retry => retry_as_new_job(api, view, &request.caller).await,
             _ => Err(conflict(format!(
-                "the job {id} has ended; `muster retry {id}` runs what did not succeed"
+                "the job {id} has ended; to run the targets that did not succeed again, run \
+                 `muster retry {id}`"
             ))),
         };
     }
     if record.is_at_action_limit() && record.steers.last() != Some(&steer) {
         return Err(conflict(format!(
-            "the job {id} has been steered too often; cancel it, and `muster retry {id}` goes on \
-             as a new one"
+            "the job {id} has been paused, resumed or retried too often; run `muster cancel \
+             {id}`, and then `muster retry {id}` to continue it as a new job"
         )));
     }
 
@@ -77,7 +78,9 @@ async fn retry_as_new_job(
 
     let id = &view.id;
     if !(0..tasks.len()).any(needs_retry) {
-        return Err(conflict(format!("the job {id} has nothing that failed")));
+        return Err(conflict(format!(
+            "the job {id} has no failed targets to retry"
+        )));
     }
     if let Some(reason) = kinds::reason_against_retry(&record.job) {
         return Err(conflict(format!("the job {id} {reason}")));

@@ -100,7 +100,8 @@ pub(super) async fn accept(
         return Ok(repeated(id));
     }
     let message = format!(
-        "the key {key} belongs to the job {id}, which asks for something else; use a new key"
+        "the idempotency key {key} belongs to the job {id}, which has other settings; use a \
+         new key"
     );
     Err(ApiError::new(Code::REQUEST_CONFLICT, message))
 }
@@ -144,7 +145,7 @@ fn check_deadline(job: &Job, now: Timestamp) -> Result<(), ApiError> {
     if let Some(deadline) = job.common().rollout.deadline
         && deadline.0 <= now
     {
-        return Err(invalid("rollout.deadline", "it has passed"));
+        return Err(invalid("rollout.deadline", "it is in the past"));
     }
     if JobRecord::deadline_of(job, now) > Period::MAX.after(now) {
         let message = format!("the job would end more than {} from now", Period::MAX);
@@ -171,7 +172,10 @@ fn check_size(job: &PackedJob, max_payload: usize) -> Result<(), ApiError> {
     if job.record_bytes + RECORD_MARGIN <= max_payload {
         return Ok(());
     }
-    let message = format!("the job does not fit a NATS message of {max_payload} bytes; split it");
+    let message = format!(
+        "the job does not fit in a NATS message of {max_payload} bytes; split it into smaller \
+         jobs"
+    );
     Err(invalid("", message))
 }
 
@@ -220,7 +224,7 @@ async fn recorded_sites(
 ) -> Result<BTreeMap<NodeName, SiteName>, ApiError> {
     let Some(cluster_uid) = &job.cluster_uid else {
         let message = format!(
-            "no agent of cluster {} is online to say which cluster that is; start one",
+            "no agent of cluster {} is online; start one, and submit the job again",
             job.job.cluster()
         );
         return Err(ApiError::new(Code::AGENT_OFFLINE, message));

@@ -42,7 +42,7 @@ impl Throttle {
         let cost = bytes.clamp(MIN_REQUEST_BYTES, MAX_BYTES) as u32;
         self.free_bytes
             .try_acquire_many(cost)
-            .map_err(|_| busy("the coordinator has too many requests in hand"))
+            .map_err(|_| busy("the coordinator is handling too many requests"))
     }
 
     /// Admits a new job, given how many are running.
@@ -56,12 +56,14 @@ impl Throttle {
 
         if window.jobs > MAX_JOBS_PER_SECOND {
             return Err(busy(&format!(
-                "more than {MAX_JOBS_PER_SECOND} jobs have come in a second, and one job can have \
-                 many hosts"
+                "more than {MAX_JOBS_PER_SECOND} jobs were submitted in one second (one job \
+                 can have many hosts)"
             )));
         }
         if running >= MAX_RUNNING_JOBS {
-            return Err(busy(&format!("{running} jobs have not ended")));
+            return Err(busy(&format!(
+                "{running} jobs are unfinished, which is the limit"
+            )));
         }
         Ok(())
     }

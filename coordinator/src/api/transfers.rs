@@ -99,7 +99,7 @@ impl JobReader {
         };
         match job.hosts_mut() {
             Some(hosts) if hosts.len() < MOST_HOSTS => hosts.push(document::read(record)?),
-            _ => return Err(unreadable("it has more hosts than it may")),
+            _ => return Err(unreadable("it has too many hosts")),
         }
         Ok(())
     }

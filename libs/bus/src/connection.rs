@@ -76,8 +76,10 @@ impl Bus {
         if !server.auth_required {
             warnings.push(Check::warning(
                 Code::BROKER_WEAK,
-                "NATS asks for no login, so whoever reaches it can run commands as root on hosts",
-                "see `muster init --existing-nats`",
+                "NATS requires no login, so anyone who can reach it can run commands as root \
+                 on your hosts",
+                "require a login, with the permissions that `muster init --existing-nats` \
+                 prints",
             ));
         }
 
@@ -87,7 +89,8 @@ impl Bus {
         if server.tls_required {
             warnings.push(Check::warning(
                 Code::BROKER_WEAK,
-                "an impostor could turn TLS off",
+                "TLS is not enforced by this client, so an attacker on the network could turn \
+                 it off",
                 "write the address as tls://",
             ));
         } else {
@@ -181,7 +184,7 @@ fn base_options(name: &str, is_closed: Arc<AtomicBool>) -> ConnectOptions {
 fn log_event(event: &Event) {
     match event {
         Event::Disconnected => tracing::warn!("lost the connection to NATS; reconnecting"),
-        Event::ServerError(error) => tracing::warn!(%error, "NATS refused something"),
+        Event::ServerError(error) => tracing::warn!(%error, "NATS reported an error"),
         other => tracing::debug!(event = %other, "NATS"),
     }
 }

@@ -160,7 +160,7 @@ fn read_user_seed(path: &Path) -> Result<String, Error> {
     text.split_whitespace()
         .find(|word| word.starts_with("SU"))
         .map(str::to_owned)
-        .ok_or("it holds no user's seed")
+        .ok_or("it contains no NKey user seed (a word that starts with SU)")
         .during(reading(path))
 }
 

@@ -47,7 +47,8 @@ pub enum KeyError {
     Signature,
     /// The message was signed by a key that expired at this time.
     #[error(
-        "the coordinator's key expired at {0}; give it a new one with `muster enroll --coordinator`"
+        "the coordinator's key expired at {0}; issue a new one with `muster enroll \
+         --coordinator`"
     )]
     Expired(Timestamp),
     /// The message was not encrypted to this key, or was altered.

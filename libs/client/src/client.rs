@@ -8,6 +8,7 @@ use muster_bus::Bus;
 use muster_messages::api::{
     CLIENT_HEADER, ErrorReply, IDEMPOTENCY_HEADER, LANE_HEADER, Page, RequestKind, USER_HEADER,
 };
+use muster_messages::permission::READS;
 use muster_messages::task::QueueScope;
 use muster_messages::value::Period;
 use muster_messages::{subject, wire};
@@ -34,7 +35,16 @@ const RETRY_BACKOFF: ConstantBuilder = ConstantBuilder::new()
 pub struct Client {
     bus: Bus,
     user: String,
-    is_read_only: bool,
+    rights: Rights,
+}
+
+/// What the client's credentials allow. NATS would refuse anything else only by not answering.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Rights {
+    All,
+    ReadOnly,
+    /// A subscriber's credentials from the first release, which allow only [`READS`].
+    ReadOnlyWithoutClusterQueries,
 }
 
 impl Client {
@@ -45,22 +55,27 @@ impl Client {
         Self {
             bus,
             user: user.replace(char::is_control, ""),
-            is_read_only: false,
+            rights: Rights::All,
         }
     }
 
     /// Marks the credentials as a subscriber's, so that other requests fail at once.
-    ///
-    /// NATS would refuse them only by not answering.
     #[must_use]
     pub fn read_only(mut self) -> Self {
-        self.is_read_only = true;
+        self.rights = Rights::ReadOnly;
         self
     }
 
-    /// Whether [`Client::read_only`] was called.
+    /// Does the same as [`Client::read_only`], for credentials that the first release issued.
+    #[must_use]
+    pub fn read_only_without_cluster_queries(mut self) -> Self {
+        self.rights = Rights::ReadOnlyWithoutClusterQueries;
+        self
+    }
+
+    /// Whether the credentials are marked as a subscriber's.
     pub fn is_read_only(&self) -> bool {
-        self.is_read_only
+        self.rights != Rights::All
     }
 
     /// Returns the connection to NATS.
@@ -106,9 +121,7 @@ impl Client {
 
     /// Sends a request until it is answered, and returns the reply unless that is an error.
     pub(crate) async fn send(&self, request: &Request) -> Result<Vec<u8>> {
-        if self.is_read_only && !request.kind.is_read_only() {
-            return Err(Error::ReadOnly(request.kind));
-        }
+        self.check_rights(request.kind)?;
 
         let mut first_failure = None;
         let should_retry = |error: &RequestError| {
@@ -131,6 +144,18 @@ impl Client {
                 cause,
             }),
         }
+    }
+
+    fn check_rights(&self, request: RequestKind) -> Result<()> {
+        if self.is_read_only() && !request.is_read_only() {
+            return Err(Error::ReadOnly(request));
+        }
+        if self.rights == Rights::ReadOnlyWithoutClusterQueries
+            && !READS.contains(&request.to_string().as_str())
+        {
+            return Err(Error::OutdatedCredentials(request));
+        }
+        Ok(())
     }
 
     async fn send_once(&self, request: &Request) -> std::result::Result<Vec<u8>, RequestError> {

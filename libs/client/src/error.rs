@@ -17,7 +17,7 @@ pub enum Error {
     #[error(transparent)]
     Refused(ApiError),
     /// No coordinator answered. After a timeout, the request may still have been carried out.
-    #[error("no coordinator answers on {} ({cause}); {}", subject::request(*request), fix_for(cause))]
+    #[error("no coordinator answers on {} ({cause}); {}", subject::request(*request), fix_for(*request, cause))]
     NoAnswer {
         /// The request that was sent.
         request: RequestKind,
@@ -36,10 +36,20 @@ pub enum Error {
     #[error("{} a newer CLI to be read", items_need(*.0))]
     Incomplete(usize),
     /// The client is read-only, and this request is not.
-    #[error("a subscriber's credentials do not allow the request {0}; use an operator's")]
+    #[error(
+        "a subscriber's credentials are read-only, and do not allow the request {0}; use an \
+         operator's credentials"
+    )]
     ReadOnly(RequestKind),
+    /// The client has a subscriber's credentials that were issued before this request was allowed.
+    #[error(
+        "these subscriber credentials come from an older version of Muster, and do not allow the \
+         request {0}; in the deployment, run `muster init` again, restart nats-server, and issue \
+         new ones with `muster enroll --subscriber NAME`"
+    )]
+    OutdatedCredentials(RequestKind),
     /// A request of this many bytes exceeds the server's `max_payload`.
-    #[error("at {0} bytes the job does not fit a NATS message; split it")]
+    #[error("at {0} bytes, the job does not fit in a NATS message; split it into smaller jobs")]
     TooLarge(usize),
     /// A download is incomplete or altered.
     #[error("{0}; run the job again")]
@@ -51,15 +61,15 @@ pub enum Error {
     #[error("the service has the clusters {}; choose one with --cluster", list(.0))]
     AmbiguousCluster(Vec<ClusterName>),
     /// The job names no cluster, and some agents can't be decoded. They may serve other clusters.
-    #[error("only a newer CLI can tell which clusters the service has; name one with --cluster")]
+    #[error("only a newer CLI can tell which clusters the service has; select one with --cluster")]
     UnknownClusters,
     /// No agent of this role has announced a key.
     #[error("no agent of {0} is known, so a secret can't be encrypted to it")]
     NoSealingKey(Role),
     /// SSH credentials are given for a site whose agents have never been heard from.
     #[error(
-        "no agent of {0} is known, so a secret can't be encrypted to it; leave the site out, or \
-         give its agent the key and leave out --identity"
+        "no agent of {0} is known, so a secret can't be encrypted to it; leave that site out \
+         of the job, or pass --identity to its agent instead of this command"
     )]
     UnknownSite(Role),
     /// The agents of this role have announced different keys.
@@ -88,6 +98,7 @@ impl Error {
             | Self::UnknownSite(_)
             | Self::Bus(_) => Code::SERVICE_UNREACHABLE,
             Self::ReadOnly(_)
+            | Self::OutdatedCredentials(_)
             | Self::TooLarge(_)
             | Self::InvalidManifests(_)
             | Self::AmbiguousCluster(_)
@@ -108,11 +119,15 @@ impl From<Error> for ApiError {
 }
 
 /// NATS says at once when nobody listens, so a timeout means that the request may have arrived.
-fn fix_for(cause: &RequestError) -> &'static str {
-    match cause.kind() {
-        RequestErrorKind::TimedOut => {
-            "it may be overloaded or cut off, and may yet carry out the request; see `muster jobs` \
-             before you repeat it"
+fn fix_for(request: RequestKind, cause: &RequestError) -> &'static str {
+    match (cause.kind(), request) {
+        (RequestErrorKind::TimedOut, _) => {
+            "it may be overloaded or disconnected, and may still carry out the request; check \
+             `muster jobs` before you try again"
+        }
+        (_, RequestKind::Settings | RequestKind::Pins | RequestKind::Health) => {
+            "the first release of the coordinator does not support this request; upgrade the \
+             coordinator, or start `muster coordinator` if none is running"
         }
         _ => "start `muster coordinator`",
     }

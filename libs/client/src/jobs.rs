@@ -1,8 +1,8 @@
 //! Requests that submit, read and steer one job.
 
 use muster_messages::api::{
-    JobDetail, JobInfo, JobRequest, RequestKind, SealedUserData, Submitted, TRANSFER_HEADER,
-    TaskStatus,
+    JobDetail, JobInfo, JobRequest, JobSettings, RequestKind, SealedUserData, Submitted,
+    TRANSFER_HEADER, TaskStatus,
 };
 use muster_messages::event::{Action, TaskState};
 use muster_messages::job::Job;
@@ -62,6 +62,23 @@ impl Client {
             next = page.next;
         }
         Ok(tasks.map(|tasks| JobDetail::new(first.summary, tasks, None)))
+    }
+
+    /// Returns a job as a job file, with all of its hosts and without its secrets.
+    pub async fn job_settings(&self, job: &JobId) -> Result<JobSettings> {
+        let page = |from| job_request(RequestKind::Settings, job, None, from).slow();
+
+        let mut settings: JobSettings = self.call(page(0)).await?;
+        while let Some(from) = settings.next {
+            let mut rest: JobSettings = self.call(page(from)).await?;
+            if let Some(Value::Array(hosts)) = settings.job.get_mut("hosts")
+                && let Some(Value::Array(more_hosts)) = rest.job.get_mut("hosts")
+            {
+                hosts.append(more_hosts);
+            }
+            settings.next = rest.next;
+        }
+        Ok(settings)
     }
 
     /// Pauses, resumes, retries or cancels a job.

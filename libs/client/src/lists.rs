@@ -78,8 +78,12 @@ impl Client {
         request: &DoctorRequest,
         scope: &QueueScope,
     ) -> Result<Decoded<Vec<Diagnosis>>> {
-        self.all_pages(|_| query(RequestKind::Doctor, request, scope))
-            .await
+        let kind = if self.is_read_only() {
+            RequestKind::Health
+        } else {
+            RequestKind::Doctor
+        };
+        self.all_pages(|_| query(kind, request, scope)).await
     }
 
     /// Lists the clusters that the agents of `scope` reach, and those that they manage.

@@ -2,15 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use muster_messages::api::RoleKey;
+use muster_messages::api::{Page, PinsRequest, RequestKind, RoleKey};
 use muster_messages::host::{HostRecord, Route};
 use muster_messages::job::{Host, Job};
 use muster_messages::sealed::SealedCredential;
 use muster_messages::task::Role;
-use muster_messages::value::{NodeName, SiteName};
+use muster_messages::value::{HostKey, NodeName, SiteName};
 
 use crate::agents::Agents;
-use crate::client::Client;
+use crate::client::{Client, Request};
 use crate::decoded::Decoded;
 use crate::error::Result;
 
@@ -49,6 +49,44 @@ impl Client {
             records = self.hosts_named(&names).await?;
         }
         Ok(records.map(|records| resolve_targets(job, indexes, records)))
+    }
+
+    /// Returns the hosts of a job's `targets`, each with the host key that its agent will require.
+    ///
+    /// That is the job's own key, or else the host record's, or else the one that a `HostKeys` job
+    /// has pinned. A host with none of these is checked against known_hosts.
+    pub async fn hosts_with_pinned_keys(
+        &self,
+        job: &Job,
+        targets: Vec<SshTarget>,
+    ) -> Result<Vec<Host>> {
+        let mut hosts = Vec::new();
+        for SshTarget { site, host, .. } in targets {
+            if let Some(mut host) = host {
+                host.settings.reach.site = Some(site);
+                hosts.push(host);
+            }
+        }
+
+        let names: Vec<_> = hosts.iter().filter_map(|host| host.name.clone()).collect();
+        let records = self.hosts_named(&names).await?.value;
+        let recorded_keys: BTreeMap<_, _> = records
+            .iter()
+            .filter(|record| is_in_cluster(record, job))
+            .filter_map(|record| Some((&record.machine.name, record.pinned_key()?)))
+            .collect();
+
+        for chunk in hosts.chunks_mut(PinsRequest::MOST_HOSTS) {
+            let request = Request::new(RequestKind::Pins, &PinsRequest::new(chunk.to_vec()));
+            let pins: Page<Option<HostKey>> = self.call(request).await?;
+
+            for (host, pinned) in chunk.iter_mut().zip(pins.items) {
+                let recorded = host.name.as_ref().and_then(|name| recorded_keys.get(name));
+                let recorded = recorded.map(|&key| key.clone());
+                host.host_key = host.host_key.take().or(recorded).or(pinned);
+            }
+        }
+        Ok(hosts)
     }
 }
 
@@ -112,15 +150,17 @@ fn resolve_targets(job: &Job, indexes: Vec<usize>, records: Vec<HostRecord>) -> 
 
 /// Returns how each recorded node of the job's cluster is reached.
 fn routes_in_cluster(job: &Job, records: Vec<HostRecord>) -> BTreeMap<NodeName, Route> {
-    let common = job.common();
-    let is_in_cluster = |record: &HostRecord| match &common.cluster_uid {
-        Some(uid) => record.cluster_uid == *uid,
-        None => record.cluster == job.cluster() && record.managed == common.managed,
-    };
-
     records
         .into_iter()
-        .filter(is_in_cluster)
+        .filter(|record| is_in_cluster(record, job))
         .map(|record| (record.machine.name, record.route))
         .collect()
+}
+
+fn is_in_cluster(record: &HostRecord, job: &Job) -> bool {
+    let common = job.common();
+    match &common.cluster_uid {
+        Some(uid) => record.cluster_uid == *uid,
+        None => record.cluster == job.cluster() && record.managed == common.managed,
+    }
 }

@@ -11,6 +11,7 @@ mod reply;
 mod request;
 mod request_kind;
 pub mod sample;
+mod settings;
 pub mod stage;
 mod state;
 mod status;
@@ -21,9 +22,10 @@ pub use self::reply::{
     AgentStatus, Diagnosis, EventPage, Page, RoleKey, SealedUserData, Submitted,
 };
 pub use self::request::{
-    CsrsRequest, DoctorRequest, HostsRequest, JobRequest, ListRequest, PinRequest,
+    CsrsRequest, DoctorRequest, HostsRequest, JobRequest, ListRequest, PinRequest, PinsRequest,
 };
 pub use self::request_kind::RequestKind;
+pub use self::settings::JobSettings;
 pub use self::status::{JobDetail, JobInfo, TaskStatus};
 pub use crate::compat::api::*;
 

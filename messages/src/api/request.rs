@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::document::{Field, Problem, Read};
-use crate::job::JoinSettings;
+use crate::job::{Host, JoinSettings};
 use crate::value::{ClusterName, HostKey, JobId, Managed, NodeName, Period};
 
 /// A request about one job, such as `status` or `pause`.
@@ -111,6 +111,37 @@ impl Read for PinRequest {
                 cluster,
                 cluster_uid,
             })
+        })
+    }
+}
+
+/// A request for the SSH host keys that a `HostKeys` job has pinned.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct PinsRequest {
+    /// The hosts. Only the site, the address and the port of each are used.
+    pub hosts: Vec<Host>,
+}
+
+impl PinsRequest {
+    /// The most hosts in one request.
+    pub const MOST_HOSTS: usize = 200;
+
+    /// Returns a request for the keys of these hosts.
+    pub fn new(hosts: Vec<Host>) -> Self {
+        Self { hosts }
+    }
+}
+
+impl Read for PinsRequest {
+    fn read(field: Field<'_>) -> Option<Self> {
+        field.record(|fields| {
+            let hosts: Vec<Host> = fields.required("hosts")?;
+            if hosts.len() > Self::MOST_HOSTS {
+                let fix = format!("ask for at most {} hosts at a time", Self::MOST_HOSTS);
+                field.note(Problem::new("hosts", fix));
+            }
+            Some(Self { hosts })
         })
     }
 }

@@ -52,6 +52,12 @@ pub enum RequestKind {
     Upload,
     /// Returns one part of a transfer.
     Download,
+    /// Returns a job as a job file, without its secrets.
+    Settings,
+    /// Returns the SSH host keys that are pinned to some hosts.
+    Pins,
+    /// Does the same as `Doctor`, but makes no agent connect to an address that the caller chose.
+    Health,
 }
 
 impl RequestKind {
@@ -78,6 +84,9 @@ impl RequestKind {
         Self::Sources,
         Self::Upload,
         Self::Download,
+        Self::Settings,
+        Self::Pins,
+        Self::Health,
     ];
 
     /// Returns the request that asks for `action`.
@@ -90,11 +99,19 @@ impl RequestKind {
         }
     }
 
-    /// Returns whether a subscriber may send the request: it changes nothing, and no agent acts.
+    /// Returns whether a subscriber may send the request: it changes no job, host or cluster.
     pub fn is_read_only(self) -> bool {
         matches!(
             self,
-            Self::Status | Self::Watch | Self::Jobs | Self::Agents | Self::Hosts
+            Self::Status
+                | Self::Watch
+                | Self::Jobs
+                | Self::Agents
+                | Self::Hosts
+                | Self::Nodes
+                | Self::Clusters
+                | Self::Csrs
+                | Self::Health
         )
     }
 }

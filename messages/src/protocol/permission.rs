@@ -12,7 +12,9 @@ use crate::api::RequestKind;
 use crate::value::ids::{Queue, QueueScope, Role};
 use crate::value::{ClusterName, CredentialName, SiteName};
 
-/// The names of the requests that change nothing and make no agent act.
+/// The names of the requests that the first release allowed a subscriber to send.
+///
+/// [`RequestKind::is_read_only`] says which ones new credentials allow.
 pub const READS: [&str; 5] = ["status", "watch", "jobs", "agents", "hosts"];
 const USUAL_INBOX: &str = "_INBOX.>";
 /// The subjects on which NATS delivers the answer to a request from another account.
@@ -314,10 +316,11 @@ mod tests {
     #[test]
     fn a_subscriber_may_send_exactly_the_read_only_requests() {
         let subscriber = Party::Subscriber("grafana".parse().unwrap());
-        let expected = READS.map(|name| format!("muster.v1.api.{name}"));
+        let names = READS.iter().chain(&["nodes", "clusters", "csrs", "health"]);
+        let expected = names.map(|name| format!("muster.v1.api.{name}"));
         assert_eq!(
             Permissions::of(&[subscriber], None).publish,
-            expected.into()
+            expected.collect()
         );
     }
 }

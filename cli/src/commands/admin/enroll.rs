@@ -6,12 +6,14 @@ use std::path::PathBuf;
 use ipnet::IpNet;
 use jiff::Timestamp;
 use muster_broker::{Deployment, Issued, credential_name};
+use muster_messages::permission::Party;
 use muster_messages::value::{Address, Ip, MirrorUrl, SiteName};
 use serde::Serialize;
 use serde_json::json;
 
 use super::flags::{DeploymentFlag, PartyFlags};
 use super::installer::Installer;
+use super::next_steps::{context_add_command, start_command};
 use crate::display::{self, Format};
 use crate::error::{Error, Result, Status};
 use crate::flags::{GlobalFlags, InventoryFlags, PRIVATE_RANGES, parse_range};
@@ -21,25 +23,25 @@ use crate::flags::{GlobalFlags, InventoryFlags, PRIVATE_RANGES, parse_range};
 pub(crate) struct Args {
     #[command(flatten)]
     parties: PartyFlags,
-    /// An address range that the site may connect to; may be repeated [default: around its hosts in the inventory, else as before, else the private ones]
+    /// IP range that the site's agent may connect to (repeatable) [default: the subnets in the inventory, the site's earlier ranges, or all private ranges]
     #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = parse_range, conflicts_with_all = ["coordinator", "operator", "subscriber"])]
     allow: Vec<IpNet>,
-    /// How long it lasts [default: 730; for a person, 365]
+    /// Number of days until the credentials expire [default: 730, or 365 for a person]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=7300))]
     days: Option<u16>,
-    /// Where the file goes [default: in the deployment's folder]
+    /// File to write the credentials to [default: a file in the deployment]
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
-    /// List all credentials, and make none
+    /// List the credentials that have been issued, and issue none
     #[arg(long, conflicts_with_all = ["PartyFlags", "allow", "days", "out", "inventory"])]
     list: bool,
-    /// For installers: the muster program for the sites' machines [default: this one]
+    /// With --inventory: the muster binary to put in the installers [default: this one]
     #[arg(long, value_name = "FILE", requires = "inventory")]
     binary: Option<PathBuf>,
-    /// Where they can download that program. With it, each site also gets user-data for cloud-init
+    /// With --inventory: URL from which sites can download that binary. Each site then also gets cloud-init user-data
     #[arg(long, value_name = "URL", requires = "inventory")]
     binary_url: Option<MirrorUrl>,
-    /// For installers: an SSH key for the agents, with no passphrase
+    /// With --inventory: SSH private key for the agents to log in to hosts with. It must have no passphrase
     #[arg(long, value_name = "FILE", requires = "inventory")]
     identity: Option<PathBuf>,
     #[command(flatten)]
@@ -63,20 +65,29 @@ pub(crate) fn run(args: &Args, global: &GlobalFlags) -> Result<Status> {
 
 fn issue_credential(deployment: &mut Deployment, args: &Args, global: &GlobalFlags) -> Result<()> {
     if !args.allow.is_empty() && !args.parties.names_a_site() {
-        return Err(Error::bad_input("--allow is for a site; give --site or -i"));
+        return Err(Error::bad_input(
+            "--allow is only for a site; add --site or --inventory",
+        ));
     }
 
     let parties = args.parties.to_parties(global.cluster.name())?;
     let allow = args.allow.iter().map(ToString::to_string).collect();
-    let (file, expires) = deployment.enroll(parties, args.days, allow, args.out.as_deref())?;
+    let (file, expires) =
+        deployment.enroll(parties.clone(), args.days, allow, args.out.as_deref())?;
 
     let file = file.to_string_lossy();
     match global.output {
         Format::Table => {
-            display::note(&format!(
-                "these credentials expire at {expires}; any earlier ones still work"
-            ));
+            let command = match parties[..] {
+                [Party::Operator(_) | Party::Subscriber(_)] => context_add_command(&file, None),
+                [Party::Coordinator] => start_command("coordinator", &file),
+                _ => start_command("agent", &file),
+            };
             display::result(&file);
+            display::note(&format!(
+                "These credentials expire at {expires:.0}. Earlier ones stay valid until you revoke \
+                 them.\nCopy the file to the machine that needs it, and run there:\n  {command}"
+            ));
         }
         format => display::document(format, &json!({"file": file, "expires": expires})),
     }
@@ -112,7 +123,7 @@ fn write_installers(deployment: &mut Deployment, args: &Args, global: &GlobalFla
         });
     }
 
-    let header = ["SITE", "ALLOWED", "FOLDER"];
+    let header = ["SITE", "ALLOWED", "DIRECTORY"];
     display::list(global.output, &enrolled, header, |row| {
         [
             row.site.to_string(),
@@ -121,7 +132,8 @@ fn write_installers(deployment: &mut Deployment, args: &Args, global: &GlobalFla
         ]
     });
     display::note(
-        "copy each folder to a machine in its site, and run `sh install.sh` there as root",
+        "Next, copy each directory to a machine in its site, and run `sh install.sh` there as \
+         root.",
     );
     Ok(())
 }
@@ -169,13 +181,14 @@ fn ranges_around(address: &Address) -> Vec<String> {
 fn own_binary() -> Result<PathBuf> {
     if !cfg!(target_os = "linux") {
         return Err(Error::bad_input(
-            "the sites run Linux, and this program is not for it; give --binary",
+            "the installers need a Linux build of muster, and this is not one; pass it with \
+             --binary",
         ));
     }
 
     std::env::current_exe().map_err(|error| {
         Error::bad_input(format!(
-            "could not find this program ({error}); give --binary"
+            "could not find the muster binary ({error}); pass it with --binary"
         ))
     })
 }

@@ -11,11 +11,11 @@ use crate::error::{Error, Result};
 /// The flag that names the deployment's directory.
 #[derive(clap::Args)]
 pub(super) struct DeploymentFlag {
-    /// The folder with the deployment's keys
+    /// Deployment directory, which holds the keys
     #[arg(
         long,
         env = "MUSTER_DEPLOYMENT",
-        value_name = "FOLDER",
+        value_name = "DIR",
         default_value = "deployment"
     )]
     pub(super) deployment: PathBuf,
@@ -24,19 +24,19 @@ pub(super) struct DeploymentFlag {
 /// The flags that say whom a credential is for. With `--cluster` alone, that cluster's agents.
 #[derive(clap::Args)]
 pub(super) struct PartyFlags {
-    /// A site's agents; may be repeated. With --cluster, agents that have both roles
+    /// For the agent of this site (repeatable). Add --cluster for an agent with both roles
     #[arg(long = "site", value_name = "NAME")]
     sites: Vec<SiteName>,
-    /// All node agents of --cluster
+    /// For all node agents of the cluster in --cluster
     #[arg(long)]
     nodes: bool,
-    /// The coordinators, with a signing key of their own
+    /// For the coordinator
     #[arg(long, conflicts_with_all = ["sites", "nodes", "operator", "subscriber"])]
     coordinator: bool,
-    /// Someone who submits and steers jobs
+    /// For a person or program with this name, who may submit and control jobs
     #[arg(long, value_name = "NAME", conflicts_with_all = ["sites", "nodes", "subscriber"])]
     operator: Option<CredentialName>,
-    /// Someone who only reads
+    /// For a person or program with this name, who may only read
     #[arg(long, value_name = "NAME", conflicts_with_all = ["sites", "nodes"])]
     subscriber: Option<CredentialName>,
 }
@@ -53,7 +53,7 @@ impl PartyFlags {
         if let Some(party) = self.party_for_all_clusters() {
             if cluster.is_some() {
                 return Err(Error::bad_input(format!(
-                    "{party} is for every cluster; leave out --cluster"
+                    "{party} credentials are valid for all clusters; remove --cluster"
                 )));
             }
             parties.insert(party);
@@ -65,8 +65,8 @@ impl PartyFlags {
 
         if parties.is_empty() {
             return Err(Error::bad_input(
-                "say for whom, with --cluster, --site, --nodes, --coordinator, --operator or \
-                 --subscriber",
+                "say whom the credentials are for: pass --cluster, --site, --nodes, \
+                 --coordinator, --operator or --subscriber",
             ));
         }
         Ok(parties.into_iter().collect())

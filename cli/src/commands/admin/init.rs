@@ -4,30 +4,31 @@ use std::path::Path;
 
 use muster_broker::{Deployment, credential_name, permissions_config};
 use muster_messages::permission::Party;
-use muster_messages::value::{Address, CredentialName, SiteName};
+use muster_messages::value::{Address, ClusterName, CredentialName, SiteName};
 use muster_ssh::quote;
 use serde_json::{Map, json};
 
 use super::flags::DeploymentFlag;
+use super::next_steps::{context_add_command, start_command};
 use crate::display::{self, Format};
 use crate::error::{Result, Status, with_file};
 use crate::flags::GlobalFlags;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// A name or address by which NATS is reached; may be repeated, and agents dial the first [default: 127.0.0.1]
+    /// DNS name or IP address of the NATS server (repeatable). Agents connect to the first [default: 127.0.0.1]
     #[arg(long = "host", value_name = "NAME")]
     hosts: Vec<Address>,
-    /// NATS's port [default: 4222]
+    /// Port of the NATS server [default: 4222]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
     port: Option<u16>,
-    /// Give the files to this user and group; for root, in a container
+    /// Make this user and group own the files, when running as root in a container
     #[arg(long, value_name = "UID:GID", value_parser = parse_owner)]
     owner: Option<Owner>,
-    /// Write nothing, and print the permissions that an existing account must grant
+    /// Create no files, and print the permissions to add to your own NATS server
     #[arg(long, conflicts_with_all = ["hosts", "port", "owner"])]
     existing_nats: bool,
-    /// With that: a site to print them for; may be repeated [default: named after the cluster]
+    /// With --existing-nats: site to print permissions for (repeatable) [default: the cluster's name]
     #[arg(long = "site", value_name = "NAME", requires = "existing_nats")]
     sites: Vec<SiteName>,
     #[command(flatten)]
@@ -61,15 +62,15 @@ pub(crate) fn run(args: &Args, global: &GlobalFlags) -> Result<Status> {
     for party in initial_parties() {
         enroll_once(&mut deployment, vec![party])?;
     }
-    if let Some(cluster) = global.cluster.name() {
-        let site = Party::Site(SiteName::from(&cluster));
-        enroll_once(&mut deployment, vec![Party::Cluster(cluster), site])?;
+    let cluster = global.cluster.name();
+    if let Some(cluster) = &cluster {
+        enroll_once(&mut deployment, agent_parties(cluster))?;
     }
     if let Some(owner) = args.owner {
         chown_recursively(&deployment.path(""), owner)?;
     }
 
-    print_next_steps(&deployment, global.output);
+    print_next_steps(&deployment, cluster.as_ref(), global.output);
     Ok(Status::Success)
 }
 
@@ -81,6 +82,11 @@ fn initial_parties() -> [Party; 3] {
         Party::Operator(name("operator")),
         Party::Subscriber(name("subscriber")),
     ]
+}
+
+/// Returns the parties of an agent that serves a cluster and the site of the same name.
+fn agent_parties(cluster: &ClusterName) -> Vec<Party> {
+    vec![Party::Cluster(cluster.clone()), Party::Site(cluster.into())]
 }
 
 /// Issues a credential, unless these parties have ever had one.
@@ -102,8 +108,8 @@ fn chown_recursively(path: &Path, owner: Owner) -> Result<()> {
     std::os::unix::fs::lchown(path, Some(owner.user), Some(owner.group)).map_err(with_file(path))
 }
 
-fn print_next_steps(deployment: &Deployment, format: Format) {
-    let path = |name| deployment.path(name).to_string_lossy().into_owned();
+fn print_next_steps(deployment: &Deployment, cluster: Option<&ClusterName>, format: Format) {
+    let path = |name: &str| deployment.path(name).to_string_lossy().into_owned();
     let url = deployment.url();
     let nats = path("nats/nats.conf");
     let coordinator = path("coordinator/coordinator.creds");
@@ -120,14 +126,25 @@ fn print_next_steps(deployment: &Deployment, format: Format) {
     }
 
     display::note(&format!(
-        "the deployment for {url} is ready; keep its folder authority/ safe. Next:"
+        "The deployment for {url} is ready. Keep {} secret: it can issue credentials.\n\
+         Next, start each server in its own terminal, and then save a context for your commands:",
+        path("authority")
     ));
-    display::result(&format!(
-        "nats-server --config {}\nmuster coordinator --creds {}\nexport NATS_CREDS={}",
-        quote(&nats),
-        quote(&coordinator),
-        quote(&operator)
-    ));
+    display::result(&format!("nats-server --config {}", quote(&nats)));
+    display::result(&start_command("coordinator", &coordinator));
+    if let Some(cluster) = cluster {
+        let name = credential_name(&agent_parties(cluster));
+        let agent = path(&format!("agents/{name}.creds"));
+        display::result(&start_command("agent", &agent));
+    }
+    display::result(&context_add_command(&operator, cluster));
+
+    if cluster.is_none() {
+        display::note(
+            "Each cluster also needs an agent. Issue its credentials with \
+             `muster enroll --cluster NAME`.",
+        );
+    }
 }
 
 fn print_permissions(args: &Args, global: &GlobalFlags) {
@@ -151,7 +168,8 @@ fn print_permissions(args: &Args, global: &GlobalFlags) {
         return display::document(global.output, &permissions);
     }
     display::result(
-        "# For nats-server's configuration, as in {user: …, permissions: $muster-operator}.\n\
+        "# Include this in nats-server's configuration, and give each user one of these variables,\n\
+         # as in {user: …, permissions: $muster-operator}.\n\
          # The account needs JetStream, and the server should have TLS and sync_interval: always.",
     );
     for (name, granted) in permissions {

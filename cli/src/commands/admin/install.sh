@@ -18,11 +18,11 @@ if [ -f "$(dirname "$0")/muster" ]; then
 elif [ -n "$url" ]; then
   curl --fail --silent --show-error --location --retry 5 --output "$new" "$url" || wget -qO "$new" "$url" || fail "could not download muster"
 else
-  fail "copy the site's whole folder, with the program muster in it"
+  fail "the muster binary is missing; copy the site's whole directory"
 fi
-[ "$(sha256sum <"$new")" = "$sha256  -" ] || fail "the program is not the one that this script was made for"
+[ "$(sha256sum <"$new")" = "$sha256  -" ] || fail "the checksum of the muster binary is wrong; copy or download it again"
 chmod 755 "$new"
-"$new" --version || fail "the program does not run here; give 'muster enroll' a --binary for this CPU and C library"
+"$new" --version || fail "the muster binary does not run here; run 'muster enroll' again with a --binary for this CPU and C library"
 mv "$new" /usr/local/bin/muster
 
 printf '%s' "$unit" >/etc/systemd/system/muster-agent.service

@@ -4,4 +4,5 @@ pub(super) mod enroll;
 mod flags;
 pub(super) mod init;
 mod installer;
+mod next_steps;
 pub(super) mod revoke;

@@ -12,7 +12,7 @@ use crate::flags::GlobalFlags;
 pub(crate) struct Args {
     #[command(flatten)]
     parties: PartyFlags,
-    /// Keep the latest credentials, which have replaced the others
+    /// Keep the newest credentials, and revoke only the older ones
     #[arg(long)]
     keep_latest: bool,
     #[command(flatten)]
@@ -28,8 +28,8 @@ pub(crate) async fn run(args: &Args, global: &GlobalFlags) -> Result<Status> {
     let server = global.endpoint().ok().flatten();
     if let Err(error) = deployment.push_accounts(server).await {
         display::note(
-            "the revocation is recorded, but NATS does not know of it yet; run this again, with \
-             --nats if need be",
+            "the revocation is saved, but NATS could not be told, so the credentials still \
+             work; run this command again, with --nats if the server has another address",
         );
         return Err(error.into());
     }

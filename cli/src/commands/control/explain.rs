@@ -1,25 +1,37 @@
 //! `muster explain`: says what happened to a job's targets, why, and what to do.
 
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use muster_messages::api::{ApiError, JobInfo, TaskStatus};
 use muster_messages::event::{Body, Event, Steer, Step, TaskEvent, TaskState};
 use muster_messages::failure::Code;
 use muster_messages::stage::Milestone;
-use muster_messages::value::JobId;
 use serde::Serialize;
 
 use crate::display::{self, Format, OrWarn, WIDEST_STAGE};
 use crate::error::{Result, Status};
 use crate::flags::GlobalFlags;
+use crate::run::JobName;
 use crate::service;
 
 /// How many targets are shown if none is named and all went well.
 const SUCCESSES_SHOWN: usize = 10;
+/// With more targets than this, the text shows one example for each cause.
+const MOST_TIMELINES: usize = 10;
+/// How many targets of one cause are named before "and N more".
+const TARGETS_NAMED: usize = 5;
 
-pub(crate) async fn run(job: &JobId, target: Option<&str>, global: &GlobalFlags) -> Result<Status> {
+pub(crate) async fn run(
+    job: &JobName,
+    target: Option<&str>,
+    global: &GlobalFlags,
+) -> Result<Status> {
     let (detail, events) = service::with_client(global, async |client| {
-        let detail = client.job_detail(job, None).await?.or_warn();
-        Ok((detail, client.events(job).await?.or_warn()))
+        let id = job.resolve(client, &global.cluster).await?;
+        let detail = client.job_detail(&id, None).await?.or_warn();
+        Ok((detail, client.events(&id).await?.or_warn()))
     })
     .await?;
 
@@ -27,6 +39,7 @@ pub(crate) async fn run(job: &JobId, target: Option<&str>, global: &GlobalFlags)
     if let Some(target) = target
         && tasks.is_empty()
     {
+        let job = &detail.summary.job;
         let message = format!("the job has no target {target}; `muster jobs {job}` lists them");
         return Err(ApiError::new(Code::REQUEST_NOT_FOUND, message).into());
     }
@@ -113,11 +126,11 @@ impl Explanation {
     fn lines(&self) -> Vec<String> {
         let job = &self.job;
         let mut origin = format!(
-            "a {} on cluster {}, accepted at {:.0}",
+            "{} job on cluster {}, submitted at {:.0}",
             job.kind, job.cluster, job.created
         );
         if let Some(user) = &job.by {
-            origin += &format!(" from {user}");
+            origin += &format!(" by {user}");
         }
 
         let mut lines = vec![display::headline(job), origin];
@@ -125,10 +138,45 @@ impl Explanation {
             let time = display::elapsed(job.created, steer.at);
             lines.push(format!("  {time:>7}  {}", display::describe_steer(steer)));
         }
+
+        if self.tasks.len() > MOST_TIMELINES {
+            lines.extend(self.lines_by_cause());
+            return lines;
+        }
         for history in &self.tasks {
             lines.push(String::new());
-            lines.extend(history.lines(job.created));
+            lines.extend(history.lines(job));
         }
+        lines
+    }
+
+    /// Groups the tasks by failure code or else by state, and shows the first task of each group.
+    fn lines_by_cause(&self) -> Vec<String> {
+        let mut by_cause = BTreeMap::<String, Vec<&TaskHistory>>::new();
+        for history in &self.tasks {
+            let cause = match &history.task.failure {
+                Some(failure) => failure.code.to_string(),
+                None => history.task.state.to_string(),
+            };
+            by_cause.entry(cause).or_default().push(history);
+        }
+        let mut groups = Vec::from_iter(by_cause);
+        groups.sort_by_key(|(_, group)| Reverse(group.len()));
+
+        let mut lines = Vec::new();
+        for (cause, group) in groups {
+            let targets = group.iter().map(|history| &history.task.target);
+            let targets = display::first_few(targets, TARGETS_NAMED);
+            lines.push(String::new());
+            lines.push(format!("{} {cause}: {targets}", group.len()));
+            lines.extend(group[0].lines(&self.job));
+        }
+
+        let job = &self.job.job;
+        lines.push(String::new());
+        lines.push(display::with_user_flags(&format!(
+            "Each cause has one example. To see another target, run `muster explain {job} TARGET`."
+        )));
         lines
     }
 }
@@ -141,21 +189,21 @@ impl TaskHistory {
         }
     }
 
-    /// Returns the task's state, timeline and findings. Times count from `start`.
-    fn lines(&self, start: Timestamp) -> Vec<String> {
+    /// Returns the task's state, timeline and findings. Times count from the job's start.
+    fn lines(&self, job: &JobInfo) -> Vec<String> {
         let task = &self.task;
         let title = format!("{} (site {}): {}", task.target, task.site, task.state);
 
         let mut lines = vec![title];
         for entry in &self.timeline {
-            let mut line = format!("  {:>7}  ", display::elapsed(start, entry.time));
+            let mut line = format!("  {:>7}  ", display::elapsed(job.created, entry.time));
             if task.attempt > 1 {
                 line += &format!("#{} ", entry.attempt);
             }
             line += &format!("{:WIDEST_STAGE$}  {}", entry.label, entry.message);
             lines.push(line);
         }
-        lines.extend(display::findings(task));
+        lines.extend(display::findings(task, job));
         lines
     }
 }

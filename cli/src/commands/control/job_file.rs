@@ -14,8 +14,8 @@ use crate::run::{JobOptions, run_job};
 /// The flag that names a job file.
 #[derive(clap::Args)]
 pub(crate) struct JobFile {
-    /// The job, in YAML or JSON; - reads standard input
-    #[arg(short, long, value_name = "JOB")]
+    /// Job file in YAML or JSON, or - for standard input
+    #[arg(short, long, value_name = "FILE")]
     file: PathBuf,
 }
 

@@ -1,6 +1,7 @@
 //! Commands that submit, show and steer jobs of any kind.
 
 pub(super) mod explain;
+mod filter;
 pub(super) mod job_file;
 pub(super) mod list;
 pub(super) mod steer;

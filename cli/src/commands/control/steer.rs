@@ -3,25 +3,22 @@
 use muster_client::Client;
 use muster_messages::api::JobInfo;
 use muster_messages::event::{Action, JobState};
-use muster_messages::value::JobId;
 
-use super::list::jobs_to_choose_from;
 use crate::commands::jobs::handler_for;
 use crate::display::{self, Format};
 use crate::error::{Error, Result, Status};
 use crate::flags::{GlobalFlags, SourceFlags, SshFlags};
-use crate::run::{JobOptions, Restarted, resume_embedded};
+use crate::run::{
+    JobName, JobOptions, Restarted, describe_candidates, jobs_of_cluster, resume_embedded,
+};
 use crate::service;
 
 /// The arguments of `resume` and `retry`.
 #[derive(clap::Args)]
-#[command(
-    after_help = "Embedded, the flags for hosts and for the cluster default to those that the job was started with."
-)]
 pub(crate) struct Args {
-    /// The job [default: the only one that has not ended]
-    job: Option<JobId>,
-    /// Leave it to the service
+    /// Job ID, a unique prefix of it, or "latest" [default: the only unfinished job]
+    job: Option<JobName>,
+    /// Return at once, and let the service run the job
     #[arg(long)]
     detach: bool,
     #[command(flatten)]
@@ -30,21 +27,21 @@ pub(crate) struct Args {
     sources: SourceFlags,
 }
 
-pub(crate) async fn pause(job: &JobId, global: &GlobalFlags) -> Result<Status> {
+pub(crate) async fn pause(job: &JobName, global: &GlobalFlags) -> Result<Status> {
     let info = steer(job, Action::Pause, global).await?;
 
     print_job(&info, global.output);
     Ok(Status::Success)
 }
 
-pub(crate) async fn cancel(job: &JobId, global: &GlobalFlags) -> Result<Status> {
+pub(crate) async fn cancel(job: &JobName, global: &GlobalFlags) -> Result<Status> {
     let info = steer(job, Action::Cancel, global).await?;
 
     if global.is_embedded()?
         && info.state == JobState::Cancelled
         && let Some(note) = handler_for(&info.kind).cancellation_note()
     {
-        display::note(note);
+        display::advice(note);
     }
     print_job(&info, global.output);
     Ok(Status::Success)
@@ -54,10 +51,9 @@ pub(crate) async fn cancel(job: &JobId, global: &GlobalFlags) -> Result<Status> 
 pub(crate) async fn restart(action: Action, args: Args, global: &GlobalFlags) -> Result<Status> {
     let is_embedded = global.is_embedded()?;
     if is_embedded && args.detach {
-        return Err(Error::bad_input(
-            "--detach needs a service to leave the job to",
-        ));
+        return Err(service::detach_needs_service());
     }
+    service::announce_mode(global)?;
 
     let has_agent_flags = args.ssh != SshFlags::default() || args.sources != SourceFlags::default();
     let mut options = JobOptions::default();
@@ -66,8 +62,11 @@ pub(crate) async fn restart(action: Action, args: Args, global: &GlobalFlags) ->
 
     service::with_client_quietly(global, async |client| {
         let info = match &args.job {
-            Some(job) => client.job_info(job).await?,
-            None => only_unfinished_job(client).await?,
+            Some(name) => {
+                let job = name.resolve(client, &global.cluster).await?;
+                client.job_info(&job).await?
+            }
+            None => only_unfinished_job(client, global).await?,
         };
         let handler = handler_for(&info.kind);
 
@@ -76,11 +75,12 @@ pub(crate) async fn restart(action: Action, args: Args, global: &GlobalFlags) ->
                 resume_embedded(client, &info, scope, action, handler, &options, global).await
             }
             Some(_) => Err(Error::bad_input(
-                "that is an embedded command's job; run this without --nats, on its machine",
+                "that job was started in embedded mode; run this command on the same machine, \
+                 with --use-context embedded",
             )),
             None if has_agent_flags => Err(Error::bad_input(
-                "a service's job keeps the credentials that it has; for others, run its command \
-                 again",
+                "SSH and download flags can't be changed for a job on a service; remove them, or \
+                 run the original command again with the new flags",
             )),
             None if args.detach => {
                 print_job(&client.steer(&info.job, action).await?, global.output);
@@ -95,27 +95,33 @@ pub(crate) async fn restart(action: Action, args: Args, global: &GlobalFlags) ->
     .await
 }
 
-async fn steer(job: &JobId, action: Action, global: &GlobalFlags) -> Result<JobInfo> {
-    service::with_client(global, async |client| Ok(client.steer(job, action).await?)).await
+async fn steer(job: &JobName, action: Action, global: &GlobalFlags) -> Result<JobInfo> {
+    service::with_client(global, async |client| {
+        let id = job.resolve(client, &global.cluster).await?;
+        Ok(client.steer(&id, action).await?)
+    })
+    .await
 }
 
 /// Returns the job that has not ended, if there is exactly one.
-async fn only_unfinished_job(client: &Client) -> Result<JobInfo> {
-    let jobs = jobs_to_choose_from(client).await?;
-    let unfinished: Vec<_> = jobs.iter().filter(|job| job.ended.is_none()).collect();
+async fn only_unfinished_job(client: &Client, global: &GlobalFlags) -> Result<JobInfo> {
+    let jobs = jobs_of_cluster(client, &global.cluster).await?;
+    let (unfinished, ended): (Vec<_>, Vec<_>) =
+        jobs.into_iter().partition(|job| job.ended.is_none());
 
-    let message = match unfinished[..] {
+    let message = match &unfinished[..] {
         [only] => return Ok(only.clone()),
-        [] => match jobs.iter().find(|job| job.state != JobState::Succeeded) {
+        [] => match ended.iter().find(|job| job.state != JobState::Succeeded) {
             Some(JobInfo { job, kind, .. }) => format!(
-                "every job has ended; `muster retry {job}` runs what did not succeed in the last \
-                 {kind} that failed"
+                "every job has ended; to retry the last {kind} job that did not succeed, run \
+                 `muster retry {job}`"
             ),
-            None => "there is no job to go on with".to_owned(),
+            None => "there is no unfinished job".to_owned(),
         },
-        _ => format!(
-            "{} jobs are unfinished; name one, as `muster jobs` lists it",
-            unfinished.len()
+        several => format!(
+            "{} jobs are unfinished: {}; pass the ID of one",
+            several.len(),
+            describe_candidates(several)
         ),
     };
     Err(Error::bad_input(message))

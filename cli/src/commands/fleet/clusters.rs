@@ -9,7 +9,7 @@ use crate::run::cluster_query::with_cluster_agent;
 
 pub(crate) async fn run(global: &GlobalFlags) -> Result<Status> {
     let request = ClustersRequest {
-        cluster: global.cluster.name(),
+        cluster: global.cluster.flag(),
     };
     let mut clusters = with_cluster_agent(global, async |client, scope| {
         Ok(client.clusters(&request, scope).await?.or_warn())

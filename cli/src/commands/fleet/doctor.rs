@@ -10,7 +10,7 @@ use crate::run::cluster_query::with_cluster_agent;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// How many hosts are to join, for the check of cloudcore's nodeLimit
+    /// Number of hosts that you plan to join, to check against KubeEdge's node limit
     #[arg(long, value_name = "N", default_value = "0")]
     hosts: u32,
     #[command(flatten)]

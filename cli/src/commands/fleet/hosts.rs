@@ -10,22 +10,31 @@ use crate::flags::GlobalFlags;
 use crate::service;
 
 #[derive(clap::Subcommand)]
-pub(crate) enum Action {
-    /// Give a name to the machine with this SSH key, after a reinstall or a hardware swap
+enum Action {
+    /// Accept a new SSH host key for a node whose machine was reinstalled or replaced
     Pin {
-        /// The Node's name
+        /// Name of the node
         name: NodeName,
-        /// The new host's public key, or its SHA256: fingerprint
+        /// New SSH host key, or its SHA256: fingerprint
         key: HostKey,
-        /// The cluster's UID, where several of one name have such a record
+        /// UID of the cluster, if several clusters with the same name have this node
         #[arg(long, value_name = "UID")]
         cluster_uid: Option<String>,
     },
 }
 
-pub(crate) async fn run(action: Option<Action>, global: &GlobalFlags) -> Result<Status> {
-    match action {
-        None => list(global).await?,
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// List the hosts of all clusters, even if you have a default cluster
+    #[arg(short = 'A', long)]
+    all_clusters: bool,
+    #[command(subcommand)]
+    action: Option<Action>,
+}
+
+pub(crate) async fn run(args: Args, global: &GlobalFlags) -> Result<Status> {
+    match args.action {
+        None => list(args.all_clusters, global).await?,
         Some(Action::Pin {
             name,
             key,
@@ -48,21 +57,22 @@ async fn pin(request: &PinRequest, global: &GlobalFlags) -> Result<()> {
         service::with_client(global, async |client| Ok(client.pin(request).await?)).await?;
 
     match global.output {
-        Format::Table => display::result(&format!(
-            "{} now belongs to the host with that key; if that is a new machine, delete the old \
-             Node and join it",
-            request.name
-        )),
+        Format::Table => display::result(&display::with_user_flags(&format!(
+            "{name} now belongs to the host with that key. If that is a new machine, run \
+             `kubectl delete node {name}`, and then join it",
+            name = request.name
+        ))),
         format => display::document(format, &record),
     }
     Ok(())
 }
 
-async fn list(global: &GlobalFlags) -> Result<()> {
+async fn list(all_clusters: bool, global: &GlobalFlags) -> Result<()> {
     let mut records =
         service::with_client(global, async |client| Ok(client.hosts().await?.or_warn())).await?;
     let filter = &global.cluster;
-    records.retain(|record| filter.selects(&record.cluster, record.managed.as_ref()));
+    records
+        .retain(|record| all_clusters || filter.selects(&record.cluster, record.managed.as_ref()));
 
     let header = [
         "NAME", "CLUSTER", "SITE", "ADDRESS", "METHOD", "VERSION", "JOINED",
@@ -75,7 +85,7 @@ fn row(record: &HostRecord) -> [String; 7] {
     let machine = &record.machine;
     // Pinning a record to a new key clears its machine id.
     let joined = if machine.machine_id.is_empty() {
-        "awaits its new host".to_owned()
+        "waiting for its new host".to_owned()
     } else if let Some(joined) = &record.joined {
         format!("{} ago", display::age(joined.at))
     } else {

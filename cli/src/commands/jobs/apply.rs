@@ -24,30 +24,29 @@ const MANIFEST_EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 const KUSTOMIZATION_FILES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
 #[derive(clap::Args)]
-#[command(after_help = "--cluster, --context, --workload and --member may be repeated.")]
 pub(crate) struct Args {
-    /// Manifests in YAML or JSON; may be repeated. - reads standard input
+    /// Manifest file, directory, or - for standard input (repeatable)
     #[arg(
         short,
         long = "filename",
         alias = "file",
         required = true,
-        value_name = "FILE|FOLDER|-"
+        value_name = "PATH"
     )]
     files: Vec<PathBuf>,
-    /// Also read the folders in a folder
+    /// Also read subdirectories
     #[arg(short = 'R', long)]
     recursive: bool,
-    /// Skip objects without these labels, as in app=till,!beta
+    /// Apply only objects that match this label selector, such as app=till,!beta
     #[arg(short = 'l', long, default_value = "", hide_default_value = true)]
     selector: Selector,
-    /// For objects that name none [default: the context's; with --nats, "default"]
+    /// Namespace for objects that have none [default: "default", or in embedded mode the kubeconfig's]
     #[arg(short, long, value_name = "NAME")]
     namespace: Option<Namespace>,
-    /// Take over the fields that other managers own
+    /// Take over fields that another field manager owns
     #[arg(long, alias = "force")]
     force_conflicts: bool,
-    /// Print what would change, and change nothing
+    /// Show what would change, without changing anything
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
@@ -82,8 +81,8 @@ fn read_manifests(paths: &[PathBuf], recursive: bool) -> Result<String> {
     let json = Value::Array(objects).to_string();
     if is_empty || json.len() > manifest::LARGEST {
         return Err(Error::bad_input(
-            "give from one object to 64 MiB of them; in a folder, files must end in .yaml, .yml \
-             or .json",
+            "pass at least one object and at most 64 MiB of manifests; in a directory, only \
+             files that end in .yaml, .yml or .json are read",
         ));
     }
     Ok(json)
@@ -138,7 +137,8 @@ fn manifest_files(path: &Path, recursive: bool) -> Result<Vec<PathBuf>> {
             files.extend(manifest_files(&entry, recursive)?);
         } else {
             display::note(&format!(
-                "warning: the folder {} is left out; -R reads those that are not links",
+                "warning: skipped the directory {}; -R reads subdirectories, but not symbolic \
+                 links",
                 entry.display()
             ));
         }
@@ -180,13 +180,15 @@ fn write_clusters(apply: &mut Apply, global: &GlobalFlags) -> Result<()> {
         apply.clusters.clone_from(&flags.clusters);
     } else if flags.clusters.len() > 1 || flags.contexts.len() > 1 {
         return Err(Error::bad_input(
-            "for several clusters, repeat either --context, or with a service --cluster",
+            "to apply to several clusters, repeat --context in embedded mode, or --cluster \
+             with a service",
         ));
     }
 
     if !apply.clusters.is_empty() && flags.managed().is_some() {
         return Err(Error::bad_input(
-            "--workload and --member need one cluster that manages them; name only that",
+            "--workload and --member need a single management cluster; pass only one \
+             --cluster or --context",
         ));
     }
     Ok(())

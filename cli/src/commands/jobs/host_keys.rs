@@ -13,20 +13,20 @@ const TIMEOUT: Period = Period::minutes(10);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The hosts
+    /// Hosts whose keys to read
     #[arg(
         required_unless_present = "inventory",
         conflicts_with = "inventory",
         value_name = "[NAME=]HOST[:PORT]"
     )]
     hosts: Vec<String>,
-    /// The site whose agents reach the hosts [default: named after the cluster]; of an inventory with sites, only this one
+    /// Site whose agent connects to the hosts [default: the cluster's name]. If the inventory has sites, use only this one
     #[arg(long, value_name = "NAME")]
     site: Option<SiteName>,
-    /// Pin a key even if another is expected
+    /// Replace a key that is already pinned
     #[arg(long)]
     replace: bool,
-    /// Print the fingerprints, and pin nothing
+    /// Print the fingerprints without pinning them
     #[arg(long)]
     dry_run: bool,
     #[command(flatten)]
@@ -45,8 +45,8 @@ pub(crate) async fn run(args: Args, global: &GlobalFlags) -> Result<Status> {
 
     if !args.dry_run {
         display::note(
-            "warning: each key is pinned as it is found; \
-             `ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key` on a host shows its own",
+            "warning: each key is pinned without being verified; compare its fingerprint with \
+             the output of `ssh-keygen -lf /etc/ssh/ssh_host_ed25519_key` on the host",
         );
     }
     run_job(Job::HostKeys(scan), &Handler, &args.submit.into(), global).await

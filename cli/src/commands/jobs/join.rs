@@ -14,38 +14,38 @@ use crate::run::{JobHandler, JobOptions, run_job};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The hosts. NAME is the Node's name [default: the host's own, in lower case]
+    /// Hosts to join. NAME is the Node's name [default: the hostname]
     #[arg(
         required_unless_present = "inventory",
         conflicts_with = "inventory",
         value_name = "[NAME=][USER@]HOST[:PORT]"
     )]
     hosts: Vec<String>,
-    /// A label for the Nodes; may be repeated
+    /// Label to add to the Nodes (repeatable)
     #[arg(long = "label", value_name = "K=V", value_parser = parse_pair::<LabelKey, LabelValue>)]
     labels: Vec<(LabelKey, LabelValue)>,
-    /// A taint for the Nodes, with kubeadm; may be repeated
+    /// Taint to add to the Nodes, with kubeadm only (repeatable)
     #[arg(long = "taint", value_name = "K=V:EFFECT")]
     taints: Vec<Taint>,
-    /// The site whose agents reach the hosts [default: named after the cluster]; of an inventory with sites, only this one
+    /// Site whose agent connects to the hosts [default: the cluster's name]. If the inventory has sites, use only this one
     #[arg(long, value_name = "NAME")]
     site: Option<SiteName>,
-    /// One of the agent's --ssh-credentials
+    /// Name of an SSH credential in the agent's --ssh-credentials file
     #[arg(long, value_name = "NAME")]
     credential: Option<CredentialName>,
-    /// How long a Node has to become Ready after the join command [default: 5m]
+    /// How long to wait for a Node to become Ready after the join command [default: 5m]
     #[arg(long, value_name = "TIME")]
     ready_timeout: Option<Period>,
-    /// Approve the kubelets' CSRs that pass every rule, now and when they renew; wait for the serving certificate
+    /// Approve the kubelets' certificate signing requests that pass Muster's checks, now and at each renewal, and wait for the serving certificate
     #[arg(long)]
     approve_csrs: bool,
-    /// The container runtime's socket [default: the one found on the host]
+    /// Socket of the container runtime [default: detected on the host]
     #[arg(long, value_name = "SOCKET")]
     runtime_endpoint: Option<RuntimeEndpoint>,
-    /// Install and configure what a host lacks: containerd, and the kubelet or what edgecore needs
+    /// Install missing software first, such as containerd and the kubelet
     #[arg(long)]
     install: bool,
-    /// Log in even to a recorded host whose Node is Ready
+    /// Log in and check hosts that have already joined, instead of skipping them
     #[arg(long)]
     recheck: bool,
     #[command(flatten)]
@@ -117,8 +117,8 @@ impl JobHandler for Handler {
 
         let url = source.parse().map_err(|_| {
             Error::bad_input(
-                "with --nats, --keadm-from must be a URL with no password; a folder belongs to \
-                 the site's agent",
+                "with a service, --keadm-from must be a URL with no password; to use a \
+                 directory, pass the flag to the site's agent instead",
             )
         })?;
         join.settings.keadm.from = Some(url);
@@ -127,8 +127,8 @@ impl JobHandler for Handler {
 
     fn cancellation_note(&self) -> Option<&'static str> {
         Some(
-            "if the job's own command has stopped, any bootstrap token of its lasts up to 15 \
-             minutes more; `kubeadm token list` shows them",
+            "note: if the job's command was interrupted, its bootstrap tokens stay valid for \
+             up to 15 minutes; `kubeadm token list` shows them",
         )
     }
 }

@@ -10,22 +10,22 @@ use crate::{display, prompt};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The Nodes. A host is reached as its host record says, else at its Node's address
+    /// Nodes to remove. Add =HOST if a host is no longer at its recorded address
     #[arg(required = true, value_name = "NAME[=[USER@]HOST[:PORT]]")]
     nodes: Vec<String>,
-    /// Do not ask first
+    /// Do not ask for confirmation
     #[arg(short, long)]
     yes: bool,
-    /// The hosts are dead or gone: remove their Nodes and records without resetting them
+    /// Remove the Nodes without resetting their hosts, for machines that are broken or gone
     #[arg(long)]
     unreachable: bool,
-    /// How long a node's pods have to go [default: 5m]
+    /// How long to wait for a node's pods to be evicted [default: 5m]
     #[arg(long, value_name = "TIME")]
     drain_timeout: Option<Period>,
-    /// The site whose agents reach the hosts [default: as recorded]
+    /// Site whose agent connects to the hosts [default: the one that joined them]
     #[arg(long, value_name = "NAME")]
     site: Option<SiteName>,
-    /// One of the agent's --ssh-credentials [default: as recorded]
+    /// Name of an SSH credential in the agent's --ssh-credentials file [default: the one that joined the host]
     #[arg(long, value_name = "NAME")]
     credential: Option<CredentialName>,
     #[command(flatten)]
@@ -53,13 +53,15 @@ pub(super) async fn run(args: Args, global: &GlobalFlags) -> Result<Status> {
 async fn confirm(leave: &Leave, global: &GlobalFlags) -> Result<bool> {
     if !prompt::is_possible() {
         return Err(Error::bad_input(
-            "there is no terminal to ask on; give --yes, or --dry-run to see the plan",
+            "there is no terminal to ask for confirmation; pass --yes to remove the nodes, or \
+             --dry-run to see the plan",
         ));
     }
 
     let cluster = describe_cluster(global).await?;
     display::note(&format!(
-        "This is {cluster}. Evicted pods lose their emptyDirs; --dry-run lists them."
+        "This is {cluster}. Evicted pods lose the data in their emptyDir volumes; --dry-run \
+         lists those pods."
     ));
 
     let steps = if leave.settings.unreachable {
@@ -93,6 +95,6 @@ pub(super) struct Handler;
 
 impl JobHandler for Handler {
     fn interruption_note(&self) -> Option<&'static str> {
-        Some("a Node that was being drained is cordoned")
+        Some("a Node that was being drained stays cordoned")
     }
 }

@@ -21,18 +21,18 @@ use crate::run::{DefaultHandler, JobHandler};
 /// The command of each kind of job. Its name is the kind's, in lower case.
 #[derive(clap::Subcommand)]
 pub(crate) enum JobCommand {
-    /// Join hosts over SSH, and wait until their Nodes are Ready
+    /// Join hosts to a cluster over SSH, and wait until their Nodes are Ready
     Join(Box<join::Args>),
-    /// Follow machines that join by other means, until their Nodes are Ready
+    /// Wait for machines that join by themselves, and show their progress
     Monitor(monitor::Args),
-    /// Make machines' first-boot user-data
+    /// Generate user-data with which a machine joins on its first boot
     #[command(disable_version_flag = true)]
     Render(Box<render::Args>),
-    /// List nodes, with their capacity and use
+    /// List nodes with their CPU, memory, pod and disk usage
     Nodes(nodes::Args),
-    /// Create or update objects, in one cluster or several
+    /// Apply Kubernetes manifests to one or more clusters
     Apply(apply::Args),
-    /// Collect the logs of hosts, or of all of a workload cluster, into a folder
+    /// Collect logs from hosts or from a Cluster API cluster into a directory
     Logs(Box<logs::Args>),
     /// Drain nodes, reset their hosts, and remove them from the cluster
     Leave(Box<leave::Args>),

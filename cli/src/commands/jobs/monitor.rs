@@ -12,22 +12,22 @@ use crate::run::{JobHandler, run_job};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The machines. NAME is the Node's name, and NAME= needs no address; each further ADDRESS may be in its serving certificate
+    /// Machines to wait for. NAME is the Node's name; write NAME= if you don't know the IP. Further addresses are allowed in the kubelet's serving certificate
     #[arg(required = true, value_name = "[NAME=]IP[,ADDRESS]...")]
     machines: Vec<String>,
-    /// Wait until the Node is Ready, or until its kubelet also has its serving certificate [default: ready; with --approve-csrs, serving]
+    /// Wait until the Node is Ready (ready), or until its kubelet also has a serving certificate (serving) [default: ready, or serving with --approve-csrs]
     #[arg(long, value_name = "ready|serving")]
     until: Option<Until>,
-    /// Approve the machines' CSRs that pass every rule; each machine needs its NAME
+    /// Approve the machines' certificate signing requests that pass Muster's checks. Each machine needs a NAME
     #[arg(long)]
     approve_csrs: bool,
-    /// The user whose first client CSRs may be approved, such as system:bootstrap:TOKEN_ID
+    /// With --approve-csrs: user that requests the kubelets' first client certificates, such as system:bootstrap:TOKEN_ID
     #[arg(long, value_name = "USER")]
     bootstrapper: Option<String>,
-    /// A label to set on the Nodes once they are Ready; each machine needs its NAME; may be repeated
+    /// Label to add to the Nodes once they are Ready (repeatable). Each machine needs a NAME
     #[arg(long = "label", value_name = "K=V", value_parser = parse_pair::<LabelKey, LabelValue>)]
     labels: Vec<(LabelKey, LabelValue)>,
-    /// The site whose agents probe the machines [default: named after the cluster]
+    /// Site whose agent checks the machines' ports [default: the cluster's name]
     #[arg(long, value_name = "NAME")]
     site: Option<SiteName>,
     #[command(flatten)]
@@ -57,7 +57,8 @@ impl JobHandler for Handler {
             && !agents.is_online(&Role::Site(site.clone()))
         {
             display::note(&format!(
-                "warning: site {site} has no agent online, so nothing is probed for now"
+                "warning: site {site} has no agent online, so the machines' ports are not \
+                 checked for now"
             ));
         }
     }

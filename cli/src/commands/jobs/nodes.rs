@@ -27,7 +27,7 @@ enum Order {
     /// Those that are not Ready first
     State,
     Version,
-    /// The fullest first, as for the others
+    /// The highest usage first. The same goes for the variants below
     Cpu,
     Memory,
     Pods,
@@ -36,16 +36,16 @@ enum Order {
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Only nodes with these labels, as in ring=canary,!gpu
+    /// List only nodes that match this label selector, such as ring=canary,!gpu
     #[arg(short = 'l', long, default_value = "", hide_default_value = true)]
     selector: Selector,
-    /// The order
+    /// Sort by name, state (not Ready first), version, or highest usage of cpu, memory, pods or disk
     #[arg(long, alias = "sort-by", value_name = "BY", default_value = "name")]
     sort: Order,
-    /// Show the list again whenever it changes
+    /// Keep running, and print the list again whenever it changes
     #[arg(short, long)]
     watch: bool,
-    /// Add the labels to the table
+    /// Add a column with the nodes' labels
     #[arg(long)]
     show_labels: bool,
     #[command(flatten)]
@@ -55,12 +55,13 @@ pub(crate) struct Args {
 pub(super) async fn run(args: Args, global: &GlobalFlags) -> Result<Status> {
     if !global.is_embedded()? && args.kubelets != KubeletFlags::default() {
         return Err(Error::bad_input(
-            "--stats-via and the --kubelet flags belong to the agent that has the cluster role",
+            "with a service, pass --stats-via and the --kubelet flags to the cluster agent \
+             instead",
         ));
     }
     if global.timeout > Some(NodesRequest::LONGEST) {
         return Err(Error::bad_input(format!(
-            "--timeout is how long kubelets have; use at most {}",
+            "--timeout is how long to wait for the kubelets; use at most {}",
             NodesRequest::LONGEST
         )));
     }

@@ -23,7 +23,7 @@ const KEY_FILE_POLLING: ConstantBuilder = ConstantBuilder::new()
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The coordinator's public keys, or a file with them [default: as in --creds, else coordinator.pub in the state folder]
+    /// Coordinator's public key for verifying tasks, or a file with it [default: the one in --creds, or else coordinator.pub in the state directory]
     #[arg(long, env = "MUSTER_COORDINATOR_KEY", value_name = "KEY|FILE")]
     coordinator_key: Option<String>,
     #[command(flatten)]
@@ -76,8 +76,8 @@ async fn wait_for_coordinator_key(state: &StateDir) -> Result<Verifier> {
         .await
         .map_err(|_| {
             Error::bad_input(
-                "the agent needs the coordinator's public key: give --coordinator-key its \
-                 coordinator.pub",
+                "the agent needs the coordinator's public key; pass --creds with a file from \
+                 `muster enroll`, or --coordinator-key with the coordinator's coordinator.pub",
             )
         })?;
 

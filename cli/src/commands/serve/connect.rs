@@ -26,8 +26,8 @@ pub(super) async fn connect(
 ) -> Result<Bus> {
     let Some(mut endpoint) = global.endpoint()? else {
         return Err(Error::bad_input(format!(
-            "`{name}` needs --nats, or --creds from `muster init`; `muster up` brings its own \
-             broker"
+            "{name} needs a NATS server; pass --nats, or --creds with a file from `muster \
+             init`; or run `muster up`, which starts its own"
         )));
     };
     endpoint.inbox = inbox;
@@ -36,7 +36,9 @@ pub(super) async fn connect(
         && enrollment.expires.duration_since(Timestamp::now()) < EXPIRY_NOTICE
     {
         let expires = enrollment.expires;
-        tracing::warn!("these credentials expire at {expires}; `muster enroll` makes new ones");
+        tracing::warn!(
+            "these credentials expire at {expires}; issue new ones with `muster enroll`"
+        );
     }
 
     let started = Instant::now();

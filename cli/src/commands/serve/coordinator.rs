@@ -15,16 +15,16 @@ use crate::service::start_coordinator;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// How many of NATS's servers hold each stream [default: 1, or as it is]
+    /// Number of JetStream replicas for each stream [default: unchanged, or 1 at first]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=5))]
     replicas: Option<u8>,
-    /// The size of each of the four streams, such as 2GiB [default: no limit, or as it is]
+    /// Size limit for each of the four streams, such as 2GiB [default: unchanged, or none at first]
     #[arg(long, value_name = "SIZE")]
     max_bytes: Option<bytesize::ByteSize>,
-    /// How long manifests, their results and logs stay on NATS [default: 24h, or as it is]
+    /// How long to keep uploaded manifests, their results and collected logs [default: unchanged, or 24h at first]
     #[arg(long, value_name = "TIME")]
     keep_transfers: Option<Period>,
-    /// How long a job that has ended is kept, with its events
+    /// How long to keep finished jobs and their events
     #[arg(long, value_name = "TIME|forever", default_value = "30d", value_parser = parse_retention)]
     keep_jobs: Duration,
     #[command(flatten)]
@@ -72,12 +72,15 @@ pub(crate) async fn run(args: &Args, global: &GlobalFlags) -> Result<Status> {
 fn signer(global: &GlobalFlags) -> Result<Signer> {
     let Some(enrollment) = global.nats.enrollment()? else {
         let signer = global.open_state()?.signer()?;
-        tracing::info!("agents take --coordinator-key {}", signer.verifier());
+        tracing::info!("start agents with --coordinator-key {}", signer.verifier());
         return Ok(signer);
     };
 
-    let key = enrollment
-        .signing_key
-        .ok_or_else(|| Error::bad_input("these credentials are not a coordinator's"))?;
+    let key = enrollment.signing_key.ok_or_else(|| {
+        Error::bad_input(
+            "these credentials are not a coordinator's; use coordinator/coordinator.creds in \
+             the deployment directory",
+        )
+    })?;
     Ok(key.parse()?)
 }

@@ -44,31 +44,31 @@ impl RoleName {
 /// The flags that `muster agent` and `muster up` share.
 #[derive(clap::Args)]
 pub(super) struct AgentFlags {
-    /// The agent's roles [default: as in --creds, else cluster,site]
+    /// Roles of the agent: cluster, site or node [default: as in --creds, or else cluster,site]
     #[arg(long = "role", value_name = "ROLE", value_delimiter = ',')]
     roles: Vec<RoleName>,
-    /// A site to serve; may be repeated [default: as in --creds, else named after the cluster]
+    /// Site to serve (repeatable) [default: as in --creds, or else the cluster's name]
     #[arg(long = "site", value_name = "NAME")]
     sites: Vec<SiteName>,
-    /// An address range that the agent may connect to; may be repeated [default: as in --creds, else the private ones]
+    /// IP range that the agent may connect to over SSH (repeatable) [default: as in --creds, or else all private ranges]
     #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = parse_range)]
     allow: Vec<IpNet>,
-    /// How many hosts of each site it works on at once
+    /// Number of hosts in each site to work on at the same time
     #[arg(long, value_name = "N", default_value = "200")]
     capacity: NonZeroU16,
-    /// Its name in events and listings [default: this machine's name and the process id]
+    /// Name of the agent in lists and events [default: the hostname and the process ID]
     #[arg(long)]
     name: Option<String>,
-    /// For the node role: its Node's name [default: this machine's name]
+    /// For the node role: name of this machine's Node [default: the hostname]
     #[arg(long, env = "MUSTER_NODE_NAME", value_name = "NAME")]
     node: Option<NodeName>,
-    /// For the node role: its kubelet [default: https://127.0.0.1:10250, else http://127.0.0.1:10350]
+    /// For the node role: URL of the kubelet [default: https://127.0.0.1:10250, or else http://127.0.0.1:10350]
     #[arg(long, value_name = "URL")]
     kubelet: Option<Endpoint>,
-    /// How often each kubelet is read
+    /// How often to read usage from each kubelet
     #[arg(long, value_name = "TIME", default_value = "15s", value_parser = parse_interval)]
     stats_interval: Period,
-    /// How long it has to answer
+    /// How long to wait for a kubelet to answer
     #[arg(long, value_name = "TIME", default_value = "5s", value_parser = parse_interval)]
     stats_timeout: Period,
     #[command(flatten)]
@@ -129,7 +129,8 @@ impl Assignment {
 
         let enrolled: Vec<_> = enrolled.iter().map(ToString::to_string).collect();
         Err(Error::bad_input(format!(
-            "these credentials are for {}, not for {wanted}; see `muster enroll`",
+            "these credentials are for {}, not for {wanted}; issue the right ones with \
+             `muster enroll`",
             enrolled.join(" and ")
         )))
     }
@@ -245,7 +246,7 @@ impl AgentFlags {
         }
         if !has_cluster_role && global.cluster.managed().is_some() {
             return Err(Error::bad_input(
-                "--workload and --member are for the cluster role",
+                "--workload and --member are only for the cluster role; add --role cluster",
             ));
         }
         if !has_node_role && self.kubelet.is_some() {
@@ -287,7 +288,7 @@ impl AgentFlags {
         let node = match &self.node {
             Some(node) => node.clone(),
             None => (process::hostname().to_lowercase().parse())
-                .map_err(|error| Error::bad_input(format!("{error}; give --node")))?,
+                .map_err(|error| Error::bad_input(format!("{error}; pass --node")))?,
         };
         let site = match self.sites.first().or(assignment.sites.first()) {
             Some(site) => site.clone(),

@@ -21,7 +21,7 @@ const NATS_PORT: u16 = 4222;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Where the broker listens [default: 127.0.0.1:4222, or a free port]
+    /// Address for the NATS server [default: 127.0.0.1:4222, or a free port if that is taken]
     #[arg(long, value_name = "IP:PORT")]
     listen: Option<SocketAddr>,
     #[command(flatten)]
@@ -33,8 +33,9 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: &Args, global: &GlobalFlags) -> Result<Status> {
     if !global.is_embedded()? {
         return Err(Error::bad_input(
-            "`muster up` runs its own broker, but --nats (NATS_URL) or --creds is set; unset it, \
-             or run `muster coordinator` and `muster agent` on that server",
+            "`muster up` starts its own NATS server, but --nats (NATS_URL) or --creds \
+             (NATS_CREDS) is set; unset it, or run `muster coordinator` and `muster agent` to \
+             use that server",
         ));
     }
 
@@ -71,7 +72,8 @@ fn listen(address: Option<SocketAddr>) -> Listen {
 
     if !address.ip().is_loopback() {
         tracing::warn!(
-            "the broker listens beyond loopback without TLS; keep it on a network that you trust"
+            "NATS is reachable from other machines without TLS; use this only on a network \
+             that you trust"
         );
     }
     Listen::Exactly(address)

@@ -61,7 +61,7 @@ pub(super) async fn lock_scope(state: &StateDir, scope: &QueueScope) -> Result<F
     let is_held = |error: &TryLockError| matches!(error, TryLockError::WouldBlock);
     let mut locked = file.try_lock();
     if locked.as_ref().is_err_and(is_held) {
-        display::note("the same command is running; waiting for it");
+        display::note("the same command is already running; waiting for it to finish");
         locked = (|| async { file.try_lock() })
             .retry(LOCK_POLLING)
             .when(is_held)

@@ -5,6 +5,7 @@
 mod agent;
 mod resume;
 mod saved_flags;
+mod sites;
 
 use muster_agent::{Access, Agent, ClusterConfig, Config, SiteConfig, StatsConfig};
 use muster_broker::Listen;
@@ -43,6 +44,7 @@ pub(super) async fn run(
         access: ssh.to_access(None)?,
         capacity: job.concurrency(),
     };
+    sites::refuse_shared_addresses(&job, &site.access).await?;
     let clusters = connect_clusters(&mut job, global).await?;
 
     let state = global.open_state()?;
@@ -109,8 +111,8 @@ async fn connect_cluster(
         Some(context) => flags.connect_context(context, wait).await,
         None if total == 1 => flags.connect(wait).await,
         None => Err(Error::bad_input(
-            "a job file for several clusters needs a service; or repeat --context in \
-             `muster apply`",
+            "a job file for several clusters needs a service; in embedded mode, use the apply \
+             command and repeat --context",
         )),
     }
 }
@@ -137,8 +139,8 @@ async fn submit_and_follow(
 
     let embedded_agent = Agent::start(client.bus().clone(), config).await?;
     let advice = format!(
-        "run the same command again or `muster resume {id}` to go on, or `muster cancel {id}` to \
-         drop the job"
+        "to continue, run the same command again or `muster resume {id}`; to cancel the job, run \
+         `muster cancel {id}`"
     );
     let result = Follower::new(client, handler, format)
         .follow_submitted(&submitted, &advice)
@@ -149,11 +151,11 @@ async fn submit_and_follow(
 
 /// Asks for passphrases and about unknown host keys, while the terminal is still free.
 async fn prompt_for_logins(job: &Job, client: &Client, mut access: Access) -> Result<()> {
+    if !prompt::is_possible() {
+        return Ok(());
+    }
     let targets = client.ssh_targets(job).await?.or_warn();
-    let hosts: Vec<_> = targets
-        .into_iter()
-        .filter_map(|target| target.host)
-        .collect();
+    let hosts = client.hosts_with_pinned_keys(job, targets).await?;
 
     access.setup.accept_new_host_keys |= job.accepts_new_host_keys();
     prompt::prepare_logins(&access, &hosts).await

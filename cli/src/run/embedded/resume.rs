@@ -62,7 +62,8 @@ async fn reconnect(
     };
     if flags.contexts.len() > 1 {
         return Err(Error::bad_input(
-            "that job is for several contexts; run its command again",
+            "a job for several kubeconfig contexts can't be resumed or retried; run its \
+             original command again",
         ));
     }
 
@@ -70,7 +71,8 @@ async fn reconnect(
     let bound = muster_agent::reach(&cluster, job.bound_managed_cluster()).await?;
     if bound.uid() != uid {
         return Err(Error::bad_input(format!(
-            "the job is not for the cluster at {}; give --kubeconfig or --context",
+            "the job is not for the cluster at {}; select its cluster with --kubeconfig or \
+             --context",
             cluster.server()
         )));
     }

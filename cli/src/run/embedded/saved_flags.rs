@@ -52,8 +52,8 @@ impl SavedFlags {
             && earlier != user
         {
             return Err(Error::bad_input(format!(
-                "the user {earlier} is part of the job; cancel it, and run its command with \
-                 --user {user}"
+                "the SSH user {earlier} is part of the job and can't be changed; cancel the \
+                 job, and run its original command with --user {user}"
             )));
         }
 

@@ -67,6 +67,8 @@ impl Deployment {
         }
         authority.hosts.retain(|earlier| !hosts.contains(earlier));
         authority.hosts = [hosts, &authority.hosts].concat();
+        // NATS loads an account only if it is newer, and an upgrade may have changed its exports.
+        authority.accounts.mark_revised();
 
         deployment.save()?;
         deployment.write_server_certificate()?;

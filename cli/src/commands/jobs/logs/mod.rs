@@ -10,13 +10,13 @@ use muster_client::Client;
 use muster_messages::failure::Code;
 use muster_messages::job::{Job, JobKind, Logs};
 use muster_messages::task::QueueScope;
-use muster_messages::value::{CredentialName, JobId, Period, SiteName, Size};
+use muster_messages::value::{CredentialName, Period, SiteName, Size};
 
 use crate::display::{self, Format, JobView, printable};
 use crate::error::{Error, Result, Status, with_file};
 use crate::flags::{GlobalFlags, RunFlags, SshFlags, SubmitFlags, parse_targets};
 use crate::run::cluster_query::{EmbeddedClusterAgent, resolve_cluster, with_cluster_agent_or};
-use crate::run::{Follower, HookFuture, JobHandler, print_followed_job, run_job};
+use crate::run::{Follower, HookFuture, JobHandler, JobName, print_followed_job, run_job};
 use crate::service;
 
 /// The job's default timeout. It is short, since nobody wants these logs a day later.
@@ -24,33 +24,33 @@ const TIMEOUT: Period = Period::minutes(30);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Nodes, Machines or hosts [default with --workload: all of that cluster]
+    /// Nodes, Cluster API Machines or hosts [default with --workload: all machines of that cluster]
     #[arg(value_name = "NAME|[NAME=][USER@]HOST[:PORT]")]
     hosts: Vec<String>,
-    /// The folder for the logs. Files of the same names are replaced
+    /// Directory to save the logs in. Existing files are overwritten
     #[arg(
         long,
-        value_name = "FOLDER",
+        value_name = "DIR",
         required_unless_present = "detach",
         conflicts_with = "detach"
     )]
     out: Option<PathBuf>,
-    /// Fetch what this earlier job has collected
+    /// Download the logs of this earlier job: its ID, a unique prefix, or "latest"
     #[arg(long = "job", value_name = "JOB", conflicts_with_all = ["hosts", "detach", "max_size", "since"])]
-    earlier: Option<JobId>,
-    /// The most of one log; a machine gives at most four times this [default: 256MiB]
+    earlier: Option<JobName>,
+    /// Size limit for each log. The limit for each machine is four times this [default: 256MiB]
     #[arg(long, value_name = "SIZE")]
     max_size: Option<Size>,
-    /// Leave out what is older, such as 2h
+    /// Collect only entries newer than this, such as 2h
     #[arg(long, value_name = "TIME")]
     since: Option<Period>,
-    /// The site whose agents reach the hosts [default: as recorded, else named after the cluster]
+    /// Site whose agent connects to the hosts [default: the one that joined them, or else the cluster's name]
     #[arg(long, value_name = "NAME")]
     site: Option<SiteName>,
-    /// One of the agent's --ssh-credentials [default: as recorded]
+    /// Name of an SSH credential in the agent's --ssh-credentials file [default: the one that joined the host]
     #[arg(long, value_name = "NAME")]
     credential: Option<CredentialName>,
-    /// How many machines are read at once [default: 50]
+    /// Number of machines to read at the same time [default: 50]
     #[arg(long, value_name = "N")]
     concurrency: Option<NonZeroU16>,
     #[command(flatten)]
@@ -84,16 +84,17 @@ pub(super) async fn run(args: Args, global: &GlobalFlags) -> Result<Status> {
 }
 
 /// Saves the logs of an earlier job, after following it if it is still running.
-async fn fetch_earlier(job: &JobId, handler: &Handler, global: &GlobalFlags) -> Result<Status> {
+async fn fetch_earlier(name: &JobName, handler: &Handler, global: &GlobalFlags) -> Result<Status> {
     service::with_client(global, async |client| {
-        if client.job_info(job).await?.kind != JobKind::Logs {
+        let job = name.resolve(client, &global.cluster).await?;
+        if client.job_info(&job).await?.kind != JobKind::Logs {
             return Err(Error::bad_input(format!(
-                "the job {job} is not a Logs job; `muster jobs` lists them"
+                "the job {job} is not a Logs job; `muster jobs --kind logs` lists them"
             )));
         }
 
         Follower::new(client, handler, global.output)
-            .follow_for(job, global.timeout)
+            .follow_for(&job, global.timeout)
             .await
     })
     .await
@@ -117,7 +118,7 @@ impl JobHandler for Handler {
     /// Counts hosts, since the targets are not known before [`find_sources`] has run.
     fn describe_targets(&self, job: &Job) -> String {
         match host_count(job) {
-            0 => "all of a workload cluster".to_owned(),
+            0 => "all machines of a workload cluster".to_owned(),
             hosts => display::count(hosts, "host"),
         }
     }
@@ -135,8 +136,8 @@ impl JobHandler for Handler {
 
             print_followed_job(format, job);
             let id = &job.detail.summary.job;
-            display::note(&format!(
-                "`muster logs --job {id} --out FOLDER` fetches the files"
+            display::advice(&format!(
+                "to download the logs, run `muster logs --job {id} --out logs`"
             ));
             Ok(())
         }

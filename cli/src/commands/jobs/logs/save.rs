@@ -45,7 +45,7 @@ pub(super) async fn save_job(
         "the logs are in {}; {} lists {}",
         out.display(),
         gaps_path.display(),
-        display::count(gap_lines.len(), "gap")
+        display::count(gap_lines.len(), "missing item")
     ));
 
     if job.skipped_tasks > 0 {
@@ -154,7 +154,7 @@ impl<'a> TaskWriter<'a> {
 
     fn open(&self, name: &str) -> io::Result<OpenLog> {
         if !is_safe_path(self.target) || !is_safe_path(name) {
-            return Err(io::Error::other("its name is not safe"));
+            return Err(io::Error::other("its name is not a safe file name"));
         }
 
         Ok(OpenLog {
@@ -189,7 +189,7 @@ pub(super) fn create_directory(path: &Path) -> io::Result<()> {
 fn create_file(out: &Path, relative: &Path) -> io::Result<File> {
     for ancestor in relative.ancestors() {
         if !ancestor.as_os_str().is_empty() && out.join(ancestor).is_symlink() {
-            return Err(io::Error::other("a link is in the way"));
+            return Err(io::Error::other("its path contains a symbolic link"));
         }
     }
 

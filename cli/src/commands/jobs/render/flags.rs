@@ -21,58 +21,58 @@ use crate::input::read_job;
 /// The flags that describe the machines.
 #[derive(clap::Args)]
 pub(super) struct RenderFlags {
-    /// A machine's name; may be repeated
+    /// Node name of a machine (repeatable)
     #[arg(long = "name", value_name = "NAME", required_unless_present = "job", num_args = 1..)]
     names: Vec<NodeName>,
-    /// A Render job, in place of --name and the flags that describe the machines
-    #[arg(short = 'f', value_name = "JOB", conflicts_with = "names")]
+    /// Job file of kind Render, instead of --name and the other machine settings
+    #[arg(short = 'f', value_name = "FILE", conflicts_with = "names")]
     job: Option<PathBuf>,
-    /// What the machines become [default: kubeadm]
-    #[arg(long, value_name = "kubeadm|keadm|openshift|openshift-legacy")]
+    /// Type of node: kubeadm, keadm (KubeEdge), openshift or openshift-legacy [default: kubeadm]
+    #[arg(long, value_name = "PROFILE")]
     profile: Option<Profile>,
-    /// Their cloud, such as aws, whose limit on the size is checked. A cloud controller manager also needs --kubelet-arg cloud-provider=external
+    /// Cloud that runs the machines, such as aws, to check its size limit for user-data. A cloud controller manager also needs --kubelet-arg cloud-provider=external
     #[arg(long, value_name = "NAME")]
     cloud_provider: Option<Cloud>,
-    /// A public key for the default user, or a file of them; may be repeated
+    /// SSH public key to authorize for the default user, or a file of keys (repeatable)
     #[arg(long, value_name = "FILE|KEY")]
     ssh_key: Vec<String>,
-    /// Upgrade all packages first, and reboot if that needs it
+    /// Upgrade all packages first, and reboot if needed
     #[arg(long)]
     upgrade: bool,
-    /// A label for the Nodes; may be repeated
+    /// Label to add to the Nodes (repeatable)
     #[arg(long = "label", value_name = "K=V", value_parser = parse_pair::<LabelKey, LabelValue>)]
     labels: Vec<(LabelKey, LabelValue)>,
-    /// A taint for the Nodes; may be repeated
+    /// Taint to add to the Nodes (repeatable)
     #[arg(long = "taint", value_name = "K=V:EFFECT")]
     taints: Vec<Taint>,
-    /// A command for sh, run before the set-up; may be repeated
+    /// Shell command to run before the machine is set up (repeatable)
     #[arg(long = "command", value_name = "LINE")]
     commands: Vec<ShellCommand>,
-    /// A Tera template, in place of the profile's
+    /// Tera template to use instead of the built-in one
     #[arg(long, value_name = "FILE")]
     template: Option<PathBuf>,
-    /// How long each machine's bootstrap token lasts [default: 24h]
+    /// How long each machine's bootstrap token is valid [default: 24h]
     #[arg(long, value_name = "TIME")]
     token_ttl: Option<Period>,
-    /// Install no package, for images that have them
+    /// Install no packages, because the machine image already has them
     #[arg(long)]
     no_install: bool,
-    /// The socket of the image's own runtime [default: containerd]
+    /// Socket of the container runtime in the machine image [default: containerd's]
     #[arg(long, value_name = "SOCKET")]
     runtime_endpoint: Option<RuntimeEndpoint>,
-    /// A mirror of KubeEdge's releases, which the machines reach too
+    /// Mirror of KubeEdge's releases from which the machines download keadm
     #[arg(long, value_name = "URL")]
     keadm_from: Option<String>,
-    /// A static address, for a single machine; may be repeated
+    /// Static IP address with its prefix length, for a single machine (repeatable)
     #[arg(long, value_name = "IP/LENGTH")]
     address: Vec<Cidr>,
-    /// Its default route
+    /// Default gateway for --address
     #[arg(long, value_name = "IP")]
     gateway: Option<Ip>,
-    /// Its interface [default: the first]
+    /// Network interface for --address [default: the first one]
     #[arg(long, value_name = "NAME")]
     interface: Option<Interface>,
-    /// Its name server, or for openshift-legacy the cluster's; may be repeated
+    /// DNS server for --address, or for openshift-legacy the cluster's DNS server (repeatable)
     #[arg(long, value_name = "IP")]
     dns: Vec<Ip>,
     #[command(flatten)]
@@ -91,25 +91,25 @@ pub(super) struct RenderFlags {
 #[derive(clap::Args)]
 #[command(next_help_heading = "OpenShift")]
 struct OpenshiftFlags {
-    /// The machine config pool [default: worker]
+    /// Machine config pool [default: worker]
     #[arg(long, value_name = "NAME")]
     pool: Option<Namespace>,
-    /// The machine-config server, as https://api-int.DOMAIN:22623 [default: as the cluster has it]
+    /// URL of the machine config server, such as https://api-int.DOMAIN:22623 [default: read from the cluster]
     #[arg(long, value_name = "URL")]
     config_server: Option<MirrorUrl>,
-    /// Legacy: OpenShift's version
+    /// For openshift-legacy: OpenShift version
     #[arg(long)]
     version: Option<Release>,
-    /// Legacy: the image that holds hyperkube
+    /// For openshift-legacy: container image that has hyperkube
     #[arg(long, value_name = "IMAGE")]
     hyperkube_image: Option<Image>,
-    /// Legacy: CRI-O's package
+    /// For openshift-legacy: URL of the CRI-O package
     #[arg(long, value_name = "URL")]
     crio_rpm: Option<MirrorUrl>,
-    /// Legacy: do not make SELinux permissive
+    /// For openshift-legacy: do not set SELinux to permissive
     #[arg(long)]
     keep_selinux: bool,
-    /// Legacy: do not turn firewalld off
+    /// For openshift-legacy: do not disable firewalld
     #[arg(long)]
     keep_firewalld: bool,
 }
@@ -125,13 +125,15 @@ impl RenderFlags {
 
         if from_flags != Render::default() {
             return Err(Error::bad_input(
-                "with -f, the job file alone describes the machines; move those flags into it",
+                "-f can't be combined with flags that describe the machines; move those \
+                 settings into the job file",
             ));
         }
         match read_job(&file)? {
             Job::Render(render) => Ok(*render),
             other => Err(Error::bad_input(format!(
-                "that is a {} job; run it with `muster submit`",
+                "the file holds a {} job, not a Render job; run it with `muster submit -f \
+                 FILE`",
                 other.job_kind()
             ))),
         }
@@ -206,7 +208,8 @@ fn choose_profile(given: Option<Profile>, method: Option<Method>) -> Result<Prof
     let profile = given.unwrap_or(implied);
     if profile != implied && profile != Profile::OpenshiftLegacy {
         return Err(Error::bad_input(format!(
-            "--method, or a flag of that method, does not fit the profile {profile}"
+            "--method, or a flag for that method, conflicts with --profile {profile}; remove \
+             one of them"
         )));
     }
     Ok(profile)
@@ -225,7 +228,8 @@ fn machines(
         .is_some_and(|ip| ip.addresses().next().is_some());
     if is_specific && machines.len() > 1 {
         return Err(Error::bad_input(
-            "--node-ip is one machine's address; give each its own nodeIp in a job file",
+            "--node-ip works only for a single machine; for several, give each its own \
+             nodeIp in a job file",
         ));
     }
     for machine in &mut machines {
@@ -236,7 +240,8 @@ fn machines(
         only.network = network;
     } else if network != Network::default() {
         return Err(Error::bad_input(
-            "a static address is for one machine; list several in a job file",
+            "a static address works only for a single machine; for several, set the network \
+             of each machine in a job file",
         ));
     }
     Ok(machines)

@@ -19,19 +19,19 @@ use crate::input::read_text;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Local files")]
 pub(super) struct InputFlags {
-    /// Copy a local file to the machines, with its mode; may be repeated
+    /// Copy the file LOCAL to PATH on the machines, with its permissions (repeatable)
     #[arg(long = "file", value_name = "PATH=LOCAL", value_parser = parse_pair::<HostPath, PathBuf>)]
     files: Vec<(HostPath, PathBuf)>,
-    /// Legacy: the cloud provider's configuration
+    /// For openshift-legacy: the cloud provider's configuration file
     #[arg(long, value_name = "FILE")]
     cloud_config: Option<PathBuf>,
-    /// Legacy: the kubelet's first kubeconfig. With it, no cluster is needed
+    /// For openshift-legacy: the kubelet's bootstrap kubeconfig. With it, Muster needs no access to the cluster
     #[arg(long, value_name = "FILE")]
     bootstrap_kubeconfig: Option<PathBuf>,
-    /// Legacy: the registries' credentials [env: OPENSHIFT_DOCKER_CFG holds them itself]
+    /// For openshift-legacy: credentials for container registries [env: OPENSHIFT_DOCKER_CFG holds them itself]
     #[arg(long, value_name = "FILE")]
     pull_secret: Option<PathBuf>,
-    /// The CA of --config-server. With both, no cluster is needed
+    /// CA certificate of --config-server. With both, Muster needs no access to the cluster
     #[arg(long, value_name = "FILE", requires = "config_server")]
     config_server_ca: Option<PathBuf>,
 }
@@ -41,7 +41,7 @@ impl InputFlags {
     pub(super) fn read(&self, profile: Profile) -> Result<RenderInputs> {
         if let Some(flag) = self.unused_flag(profile) {
             return Err(Error::bad_input(format!(
-                "the profile {profile} has no use for {flag}; check --profile"
+                "the profile {profile} does not use {flag}; remove it, or change --profile"
             )));
         }
 

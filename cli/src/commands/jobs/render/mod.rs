@@ -26,13 +26,14 @@ use crate::run::cluster_query::{EmbeddedClusterAgent, choose_cluster, with_clust
 use crate::run::{
     DefaultHandler, Follower, JobHandler, JobOptions, exit_status, print_followed_job, run_job,
 };
+use crate::service;
 
 /// The job's default timeout. It is short, since only this command can decrypt the result.
 const TIMEOUT: Period = Period::minutes(15);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Then follow the machines until they are Ready, and set the labels that a kubelet may not; needs --out or --secret
+    /// Then wait until the Nodes are Ready, and add labels that a kubelet may not set itself. Needs --out or --secret
     #[arg(long)]
     monitor: bool,
     #[command(flatten)]
@@ -55,6 +56,7 @@ pub(super) async fn run(
     let status = if rendering.build_locally(global.output).await? {
         Status::Success
     } else {
+        service::announce_mode(global)?;
         let embedded = EmbeddedClusterAgent::new(rendering.job.common.cluster.clone());
         with_cluster_agent_or(embedded, global, async |client, scope| {
             rendering.build_on_agent(client, scope, global).await
@@ -85,8 +87,8 @@ impl Rendering {
         let output = args.output;
         if output.is_stdout() && (args.monitor || global.output != Format::Table) {
             return Err(Error::bad_input(
-                "standard output is taken by the user-data; with --monitor or -o, give --out \
-                 FOLDER",
+                "--monitor and -o need standard output, where the user-data would go; pass \
+                 --out DIR",
             ));
         }
 
@@ -106,7 +108,7 @@ impl Rendering {
         } else {
             Some(key.public())
         };
-        job.common.cluster = global.cluster.name().or(job.common.cluster);
+        job.common.cluster = global.cluster.name_for_job(job.common.cluster);
         job.common.managed = global.cluster.managed().or(job.common.managed);
 
         let problems = Job::Render(Box::new(job.clone())).problems();
@@ -217,8 +219,10 @@ impl Rendering {
 
 /// Prints the tasks' findings on standard error, since standard output has the user-data.
 fn note_findings(job: &JobView) {
-    for line in job.detail.tasks.iter().flat_map(display::findings) {
-        display::note(&display::printable(&line));
+    for task in &job.detail.tasks {
+        for line in display::findings(task, &job.detail.summary) {
+            display::note(&display::printable(&line));
+        }
     }
 }
 

@@ -13,24 +13,24 @@ use crate::state::create_private_dir;
 
 /// The flags that say where user-data goes, and in which form.
 #[derive(clap::Args)]
-#[command(next_help_heading = "Output [default: standard output]")]
+#[command(next_help_heading = "Output")]
 pub(super) struct OutputFlags {
-    /// Write a file for each machine in this folder, with mode 0600
-    #[arg(long, value_name = "FOLDER")]
+    /// Write one file for each machine to this directory [default: standard output]
+    #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
-    /// Compress it, which cloud-init undoes by itself
+    /// Compress the user-data. cloud-init decompresses it automatically
     #[arg(long)]
     gzip: bool,
-    /// Encode it in base64
+    /// Encode the user-data in base64
     #[arg(long)]
     base64: bool,
-    /// Make it a NoCloud seed image, in ISO 9660
+    /// Write a cloud-init NoCloud seed image (ISO 9660)
     #[arg(long, conflicts_with = "base64")]
     seed: bool,
-    /// Store it in a Secret named after the machine; with --workload, in the management cluster, for Cluster API
+    /// Store the user-data in a Secret named after the machine. With --workload, the Secret is in the management cluster
     #[arg(long, conflicts_with_all = ["out", "gzip", "base64", "seed"])]
     pub(super) secret: bool,
-    /// That Secret's namespace [default: that of --workload, else default]
+    /// Namespace for --secret [default: that of --workload, or else "default"]
     #[arg(long, value_name = "NAME", requires = "secret")]
     namespace: Option<Namespace>,
 }
@@ -55,7 +55,7 @@ impl OutputFlags {
     pub(super) fn prepare(&self, render: &Render) -> Result<()> {
         if self.seed && render.settings.profile == Profile::Openshift {
             return Err(Error::bad_input(
-                "Ignition reads no NoCloud seed image; leave out --seed",
+                "Ignition does not support NoCloud seed images; remove --seed",
             ));
         }
         if let Some(directory) = &self.out {
@@ -67,13 +67,14 @@ impl OutputFlags {
 
         if render.machines.len() > 1 {
             return Err(Error::bad_input(
-                "standard output takes one machine's user-data; give --out FOLDER",
+                "only one machine's user-data can go to standard output; pass --out DIR",
             ));
         }
         let is_binary = self.seed || (render.settings.gzip && !self.base64);
         if is_binary && io::stdout().is_terminal() {
             return Err(Error::bad_input(
-                "this form is not text; redirect it, or give --out FOLDER",
+                "the output is binary, so it is not printed to a terminal; redirect it, or \
+                 pass --out DIR",
             ));
         }
         Ok(())

@@ -6,6 +6,7 @@ use clap::Command;
 
 use crate::display;
 use crate::error::{EXIT_STATUSES, Result, Status, with_file};
+use crate::help::{Detail, lay_out};
 
 /// Prints a shell's completion script for `cli`.
 pub(super) fn completions(cli: &Command, shell: clap_complete::Shell) -> Status {
@@ -30,13 +31,9 @@ pub(super) fn manual(cli: &Command, directory: &Path) -> Result<Status> {
     Ok(Status::Success)
 }
 
-/// Returns `cli` without its hidden commands, and with the help of every flag.
-///
-/// clap's generators would list hidden commands, and leave out the help that `-h` leaves out.
+/// Returns `cli` with its full help, and without the hidden commands that clap's generators list.
 fn documented(cli: &Command) -> Command {
-    let flags = cli
-        .get_arguments()
-        .map(|flag| flag.clone().hide_short_help(false));
+    let cli = lay_out(cli.clone(), Detail::Full);
     let commands = cli
         .get_subcommands()
         .filter(|command| !command.is_hide_set())
@@ -46,6 +43,6 @@ fn documented(cli: &Command) -> Command {
         .version(env!("CARGO_PKG_VERSION"))
         .about(cli.get_about().cloned().unwrap_or_default())
         .after_help(EXIT_STATUSES)
-        .args(flags)
+        .args(cli.get_arguments())
         .subcommands(commands)
 }

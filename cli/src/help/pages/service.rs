@@ -1,0 +1,196 @@
+//! Help for the commands that set up and run a service.
+
+use super::{CLUSTER, KUBECONFIG, LOG, MANAGED, NATS, OUTPUT, Page, SERVICE, STATE};
+
+pub(super) const PAGES: &[Page] = &[
+    Page {
+        command: "up",
+        description: "This is the quickest way to run a service. It prints two environment variables \
+            that make other commands use it. For sites behind NAT, create a deployment \
+            with the init command instead.",
+        basic_flags: Some("listen site allow user identity metrics-listen"),
+        global_flags: &[STATE, CLUSTER, KUBECONFIG, MANAGED, OUTPUT, LOG],
+        reworded: &[
+            (
+                "cluster",
+                "Name to give the cluster [default: default] [env: MUSTER_CLUSTER]",
+            ),
+            (
+                "state-dir",
+                "Directory for keys, jobs and downloads [default: ~/.local/state/muster]",
+            ),
+        ],
+        examples: &[
+            (
+                "Serve the cluster in your kubeconfig",
+                "muster up --cluster prod --identity ~/.ssh/fleet",
+            ),
+            (
+                "Allow SSH connections to one subnet only",
+                "muster up --allow 192.168.1.0/24",
+            ),
+        ],
+    },
+    Page {
+        command: "init",
+        description: "A deployment is a directory with the NATS server's configuration, a \
+            certificate authority, and credentials. This command creates it, and prints \
+            the commands that start the service. Running it again keeps the keys, and \
+            renews the server's certificate.",
+        basic_flags: None,
+        global_flags: &[CLUSTER, OUTPUT, "js-domain"],
+        reworded: &[
+            (
+                "cluster",
+                "Also issue credentials for an agent of the cluster with this name",
+            ),
+            (
+                "js-domain",
+                "With --existing-nats: the JetStream domain of your NATS server",
+            ),
+        ],
+        examples: &[
+            (
+                "Create a deployment that agents reach at hub.example.com",
+                "muster init --host hub.example.com --cluster prod",
+            ),
+            (
+                "Print the permissions to add to your own NATS server",
+                "muster init --existing-nats --cluster prod --site shop-017",
+            ),
+        ],
+    },
+    Page {
+        command: "enroll",
+        description: "Run this on the machine that has the deployment directory. Say whom the \
+            credentials are for with one of --cluster, --site, --nodes, --coordinator, \
+            --operator or --subscriber. With --inventory, it writes an installer for each \
+            site's agent.",
+        basic_flags: Some(
+            "site nodes coordinator operator subscriber allow days out list identity \
+            inventory deployment",
+        ),
+        global_flags: &[CLUSTER, OUTPUT],
+        reworded: &[("cluster", "For the cluster agent of this cluster")],
+        examples: &[
+            (
+                "Issue credentials for a person who runs jobs",
+                "muster enroll --operator ana",
+            ),
+            (
+                "Issue credentials for a site's agent",
+                "muster enroll --site shop-017 --allow 192.168.1.0/24",
+            ),
+            (
+                "Write an installer for each site in a spreadsheet",
+                "muster enroll -i shops.csv --identity ~/.ssh/fleet",
+            ),
+        ],
+    },
+    Page {
+        command: "revoke",
+        description: "Run this on the machine that has the deployment directory. NATS disconnects \
+            the revoked credentials at once. A revocation can't be undone.",
+        basic_flags: None,
+        global_flags: &[CLUSTER, OUTPUT, "nats"],
+        reworded: &[
+            ("cluster", "For the cluster agent of this cluster"),
+            (
+                "nats",
+                "Address of the NATS server to notify [default: the deployment's]",
+            ),
+        ],
+        examples: &[
+            (
+                "Revoke all credentials of a site",
+                "muster revoke --site shop-017",
+            ),
+            (
+                "Revoke a person's old credentials after issuing new ones",
+                "muster revoke --operator ana --keep-latest",
+            ),
+        ],
+    },
+    Page {
+        command: "coordinator",
+        description: "The coordinator connects to a running NATS server, and keeps all its data \
+            there. You can run several coordinators for high availability.",
+        basic_flags: None,
+        global_flags: &[NATS, STATE, LOG],
+        reworded: &[(
+            "state-dir",
+            "Directory for the signing key, if --creds has none [default: \
+                ~/.local/state/muster]",
+        )],
+        examples: &[
+            (
+                "Run the coordinator of a deployment",
+                "muster coordinator --creds deployment/coordinator/coordinator.creds",
+            ),
+            (
+                "Let Prometheus scrape it from other machines",
+                "muster coordinator --creds coordinator.creds --metrics-listen 0.0.0.0:9464",
+            ),
+        ],
+    },
+    Page {
+        command: "agent",
+        description: "An agent has one or more roles. A cluster agent holds a kubeconfig. A site \
+            agent logs in to the hosts on its network over SSH. A node agent reports the \
+            usage of its own node. Agents only make outgoing connections, so they work \
+            behind NAT.",
+        basic_flags: Some("role site allow user identity metrics-listen"),
+        global_flags: &[NATS, STATE, CLUSTER, KUBECONFIG, MANAGED, LOG],
+        reworded: &[
+            (
+                "cluster",
+                "Name of the cluster that the agent serves [default: as in --creds, or else \
+                \"default\"] [env: MUSTER_CLUSTER]",
+            ),
+            (
+                "state-dir",
+                "Directory for keys and downloads [default: ~/.local/state/muster]",
+            ),
+        ],
+        examples: &[
+            (
+                "Run a cluster agent",
+                "muster agent --creds cluster-prod.creds --kubeconfig prod.yaml",
+            ),
+            (
+                "Run a site agent",
+                "muster agent --creds site-shop-017.creds --identity shop.key",
+            ),
+        ],
+    },
+    Page {
+        command: "agents",
+        description: "An agent with several roles has one row for each role.",
+        basic_flags: None,
+        global_flags: &[SERVICE, OUTPUT],
+        reworded: &[],
+        examples: &[
+            ("List the agents", "muster agents"),
+            (
+                "List the agents of another service",
+                "muster agents --use-context staging",
+            ),
+        ],
+    },
+    Page {
+        command: "refused",
+        description: "An agent runs only tasks that the coordinator has signed. An entry here \
+            usually means that an agent has the wrong coordinator key, or that someone \
+            else can publish to its queue.",
+        basic_flags: None,
+        global_flags: &[SERVICE, OUTPUT],
+        reworded: &[],
+        examples: &[
+            ("List the refused messages", "muster refused"),
+            (
+                "Show the start of each message too",
+                "muster refused -o json",
+            ),
+        ],
+    },
+];
