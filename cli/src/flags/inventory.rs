@@ -3,137 +3,133 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use muster_messages::inventory::{self, Inventory, Selection};
+use muster_messages::inventory::{
+    Catalog, Entry, SelectError, Selected, Selection, split_patterns,
+};
 use muster_messages::job::Host;
 use muster_messages::value::{Selector, SiteName};
 
 use super::parse::parse_targets;
-use crate::display;
 use crate::error::{Error, Result};
-use crate::input::{is_hidden, is_stdin, read_bytes};
-
-/// The extensions of Ansible's files of variables, in the order in which Ansible tries them.
-const VARIABLES_EXTENSIONS: [&str; 4] = ["", "yml", "yaml", "json"];
+use crate::input::{inventory, read_text};
 
 /// The flags that name an inventory, and select hosts from it.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Inventory")]
 pub(crate) struct InventoryFlags {
-    /// Hosts in YAML, JSON, CSV or TSV, an Ansible inventory, a keadm batch file, or a plain list; - reads standard input
+    /// Read the hosts from this file or directory; can be repeated
+    ///
+    /// It can be a spreadsheet (CSV, TSV, .xlsx, .xls or .ods), an Ansible inventory, Muster's own
+    /// YAML or JSON, a keadm batch file, or a list with one host on each line. Use - for standard
+    /// input. Several inventories are merged, as in Ansible.
     #[arg(short, long, value_name = "FILE")]
-    pub(crate) inventory: Option<PathBuf>,
-    /// Only the hosts with such a name, address, group or site, as in 'shop-01*,!till-9'
-    #[arg(
-        long,
-        value_name = "PATTERN",
-        value_delimiter = ',',
-        requires = "inventory"
-    )]
+    pub(crate) inventory: Option<Vec<PathBuf>>,
+    /// Read this sheet of a workbook; can be repeated
+    ///
+    /// Give the sheet's name, or its position from 1. The default is the first visible sheet that
+    /// has a table of hosts.
+    #[arg(long, value_name = "NAME", requires = "inventory")]
+    sheet: Vec<String>,
+    /// Select hosts by name, address, group or site
+    ///
+    /// The patterns are Ansible's. Separate them with commas or colons, as in 'shop-01*,!till-9'.
+    /// A leading ! excludes the hosts that match, and a leading & excludes all others. ~REGEX is a
+    /// regular expression, and `GROUP[0:2]` is the first three hosts of a group. @FILE reads one
+    /// pattern from each line of a file. A pattern that matches nothing is an error.
+    #[arg(long, value_name = "PATTERN", requires = "inventory")]
     limit: Vec<String>,
-    /// Only the hosts with these labels, as in ring=canary,!gpu
+    /// Select hosts by their labels in the inventory
+    ///
+    /// The syntax is the same as for kubectl, as in 'ring=canary,!gpu'.
     #[arg(short = 'l', long, requires = "inventory")]
     selector: Option<Selector>,
 }
 
 impl InventoryFlags {
-    /// Returns the inventory's selected hosts, or without an inventory the hosts in `arguments`.
+    /// Returns the inventory's selected hosts, or the hosts in `arguments` if there is no inventory.
     pub(crate) fn hosts(&self, arguments: &[String], site: Option<&SiteName>) -> Result<Vec<Host>> {
-        match &self.inventory {
-            Some(path) => self.select(read_inventory(path)?, path, site),
-            None => parse_targets(arguments),
+        if self.inventory.is_none() {
+            return parse_targets(arguments);
         }
+        Ok(self.select(&self.read()?, site)?.into_hosts())
     }
 
-    /// Returns all hosts of each site in which some host is selected.
+    /// Returns the inventory's selected hosts, with their groups.
+    pub(crate) fn entries(&self, site: Option<&SiteName>) -> Result<Vec<Entry>> {
+        Ok(self.select(&self.read()?, site)?.entries)
+    }
+
+    /// Returns all valid hosts of each site in which some host is selected.
     pub(crate) fn hosts_of_selected_sites(&self) -> Result<Vec<Host>> {
-        let Some(path) = &self.inventory else {
+        if self.inventory.is_none() {
             return Ok(Vec::new());
-        };
-        let inventory = read_inventory(path)?;
+        }
+        let catalog = self.read()?;
 
-        let selected_sites: BTreeSet<_> = self
-            .select(inventory.clone(), path, None)?
-            .into_iter()
-            .map(|host| host.settings.reach.site)
-            .collect();
+        let selected = self.select(&catalog, None)?.into_hosts().into_iter();
+        let sites: BTreeSet<_> = selected.map(|host| host.settings.reach.site).collect();
 
-        let mut hosts = inventory
-            .select(&Selection::default())
-            .map_err(Error::bad_input)?;
-        hosts.retain(|host| selected_sites.contains(&host.settings.reach.site));
-        Ok(hosts)
+        let hosts = catalog.valid_entries().map(|entry| entry.host);
+        Ok(hosts
+            .filter(|host| sites.contains(&host.settings.reach.site))
+            .collect())
     }
 
-    fn select(
-        &self,
-        inventory: Inventory,
-        path: &Path,
-        site: Option<&SiteName>,
-    ) -> Result<Vec<Host>> {
+    fn paths(&self) -> &[PathBuf] {
+        self.inventory.as_deref().unwrap_or_default()
+    }
+
+    fn read(&self) -> Result<Catalog> {
+        inventory::read(self.paths(), &self.sheet)
+    }
+
+    fn select(&self, catalog: &Catalog, site: Option<&SiteName>) -> Result<Selected> {
         let selection = Selection {
-            patterns: self.limit.clone(),
+            patterns: self.patterns()?,
             selector: self.selector.clone().unwrap_or_default(),
             site: site.cloned(),
         };
-        inventory
-            .select(&selection)
-            .map_err(|cause| Error::bad_input(format!("{}: {cause}", path.display())))
+        match catalog.select(&selection) {
+            Ok(selected) => {
+                inventory::print_notes(&selected.notes);
+                Ok(selected)
+            }
+            Err(SelectError::Problems(problems)) => Err(inventory::error(self.paths(), problems)),
+            Err(other) => Err(Error::bad_input(other.to_string())),
+        }
+    }
+
+    /// Splits each `--limit` into single patterns, and reads those in files.
+    fn patterns(&self) -> Result<Vec<String>> {
+        let mut patterns = Vec::new();
+        for pattern in self.limit.iter().flat_map(|limit| split_patterns(limit)) {
+            match pattern.strip_prefix('@') {
+                Some(path) => patterns.extend(read_patterns(Path::new(path))?),
+                None => patterns.push(pattern.to_owned()),
+            }
+        }
+
+        // An empty shell variable must not select the whole fleet.
+        if patterns.is_empty() && !self.limit.is_empty() {
+            return Err(Error::bad_input(
+                "--limit is empty; give it a pattern, or leave it out to select every host",
+            ));
+        }
+        Ok(patterns)
     }
 }
 
-/// Reads an inventory, and prints its notes on how it was understood.
-fn read_inventory(path: &Path) -> Result<Inventory> {
-    let variables_beside = |name: &str| match path.parent() {
-        Some(directory) if !is_stdin(path) => read_variables(directory, name),
-        _ => Vec::new(),
-    };
-    let inventory = inventory::read(&read_bytes(path)?, &variables_beside)
-        .map_err(|problems| Error::in_file(path, problems))?;
+/// Reads a file that has one pattern on each line, and may have comments.
+fn read_patterns(path: &Path) -> Result<Vec<String>> {
+    let text = read_text(path)?;
+    let lines = text.lines().map(str::trim);
+    let patterns: Vec<String> = lines
+        .filter(|line| !line.is_empty() && !line.starts_with('#'))
+        .map(str::to_owned)
+        .collect();
 
-    for note in &inventory.notes {
-        let line = format!("note: {}: {note}", path.display());
-        display::note(&display::printable(&line));
+    if patterns.is_empty() {
+        return Err(Error::unusable_file(path, "it has no patterns for --limit"));
     }
-    Ok(inventory)
-}
-
-/// Returns the path and content of each file of Ansible variables for `name`.
-///
-/// `name` is like `group_vars/shops`. As in Ansible, the first of `NAME`, `NAME.yml`, `NAME.yaml`
-/// and `NAME.json` that exists counts, and it may be a directory of such files.
-fn read_variables(directory: &Path, name: &str) -> Vec<(String, Vec<u8>)> {
-    let base = directory.join(name);
-    let is_plain_name = name.matches('/').count() <= 1 && !name.contains("/.");
-    if !is_plain_name || !base.parent().is_some_and(Path::exists) {
-        return Vec::new();
-    }
-
-    let mut candidates = VARIABLES_EXTENSIONS
-        .iter()
-        .map(|extension| base.with_added_extension(extension));
-    let Some(found) = candidates.find(|path| path.exists()) else {
-        return Vec::new();
-    };
-
-    let mut files = match found.read_dir() {
-        Ok(entries) => entries
-            .flatten()
-            .map(|entry| entry.path())
-            .filter(|path| is_variables_file(path))
-            .collect(),
-        Err(_) => vec![found],
-    };
-    files.sort();
-
-    files
-        .into_iter()
-        .filter_map(|path| Some((path.display().to_string(), std::fs::read(&path).ok()?)))
-        .collect()
-}
-
-fn is_variables_file(path: &Path) -> bool {
-    let extension = path.extension().unwrap_or_default();
-    let is_backup = path.to_string_lossy().ends_with('~');
-
-    VARIABLES_EXTENSIONS.iter().any(|known| extension == *known) && !is_backup && !is_hidden(path)
+    Ok(patterns)
 }

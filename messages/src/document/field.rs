@@ -1,4 +1,4 @@
-//! Turns a tree into typed values. A problem is recorded and reading goes on, so that one pass
+//! Turns a tree into typed values. A problem is recorded and reading continues, so that one pass
 //! finds them all.
 
 use std::cell::RefCell;
@@ -130,7 +130,7 @@ impl<'a> Field<'a> {
     /// Returns the entries of a mapping. A repeated key is a problem, and is left out.
     fn unique_entries(&self) -> Option<Vec<&'a Entry>> {
         let Content::Map(entries) = &self.node.content else {
-            return self.refuse("expected a mapping of KEY: VALUE");
+            return self.refuse("expected a mapping of KEY: VALUE pairs");
         };
 
         let mut line_by_key = HashMap::new();
@@ -139,7 +139,7 @@ impl<'a> Field<'a> {
             match line_by_key.insert(&entry.key, entry.line) {
                 None => unique.push(entry),
                 Some(earlier) => {
-                    let message = format!("also given on line {earlier}; keep one");
+                    let message = format!("also given on line {earlier}; keep one of them");
                     self.child(entry).refuse_at(entry.line, message);
                 }
             }
@@ -168,7 +168,7 @@ impl<'a> Field<'a> {
 
 /// The entries of a mapping that [`Field::record`] is reading.
 ///
-/// Keys match whatever their case, and with `_` or `-` between their words.
+/// Keys match in any letter case, and may have `_` or `-` between their words.
 pub struct Fields<'a> {
     parent: Field<'a>,
     entries: Vec<&'a Entry>,
@@ -205,7 +205,7 @@ impl<'a> Fields<'a> {
         self.consume(key)?.refuse(message)
     }
 
-    /// Accepts the remaining keys unread, for when an earlier problem leaves their meaning open.
+    /// Accepts the remaining keys unread, for when an earlier problem makes their meaning unclear.
     pub(crate) fn skip_rest(&mut self) {
         let keys = self.entries.iter().map(|entry| entry.key.as_str());
         self.consumed.extend(keys);
@@ -249,13 +249,13 @@ impl<'a> Fields<'a> {
 
 fn unknown_key_message(key: &str, known: &[&str]) -> String {
     if let Some(name) = known.iter().find(|name| is_spelling_of(key, name)) {
-        return format!("{name} is given twice; keep one");
+        return format!("{name} is given twice; keep one of them");
     }
 
     let key = key.to_lowercase();
     if SECRET_KEYS.contains(&key.as_str()) {
-        return "unknown field; secrets are never written here, but read from a file, a variable \
-                or a prompt"
+        return "unknown field; secrets are never written in this file. Muster reads them from a \
+                separate file, an environment variable or a prompt"
             .to_owned();
     }
 

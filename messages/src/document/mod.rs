@@ -6,11 +6,12 @@
 //! A document is read in three stages:
 //!
 //! 1. `encoding` turns bytes into text.
-//! 2. `parser` turns the text into a `tree` of strings that remembers its lines.
+//! 2. `parser` turns the text into a `tree` of strings with line numbers.
 //! 3. Each type's [`Read`] implementation takes its value from a [`Field`] of that tree.
 
 mod encoding;
 mod field;
+mod hints;
 mod parser;
 mod problem;
 mod scalars;
@@ -18,7 +19,8 @@ pub(crate) mod tree;
 
 pub use encoding::{decode, decode_unicode};
 pub use field::{Field, Fields, Read};
-pub(crate) use parser::parse;
+pub(crate) use hints::{MARKDOWN_FENCE_HINT, is_markdown_fence};
+pub(crate) use parser::{parse, parse_optional};
 pub use problem::Problem;
 pub(crate) use scalars::UnicodeText;
 

@@ -6,8 +6,8 @@ use std::rc::Rc;
 
 use granit_parser::{Event, Parser, ScalarStyle};
 
-use super::Problem;
 use super::tree::{Content, Entry, Node};
+use super::{Problem, hints};
 
 const MAX_DEPTH: usize = 32;
 /// The most nodes in a document. An alias counts as everything it stands for, and long text as
@@ -22,15 +22,18 @@ const MERGE_KEY: &str = "<<";
 
 /// Parses text that holds exactly one YAML or JSON document.
 pub(crate) fn parse(text: &str) -> Result<Rc<Node>, Problem> {
-    build_tree(&escape_json_for_yaml(text)).map_err(|problem| with_hint(problem, text))
+    parse_optional(text)?.ok_or_else(|| Problem::at(1, "the document is empty"))
 }
 
-fn build_tree(text: &str) -> Result<Rc<Node>, Problem> {
+/// Parses text that holds one YAML or JSON document, or none.
+pub(crate) fn parse_optional(text: &str) -> Result<Option<Rc<Node>>, Problem> {
+    let escaped = escape_json_for_yaml(text);
+
     let mut builder = TreeBuilder::default();
-    for event in Parser::new_from_str(text) {
+    for event in Parser::new_from_str(&escaped) {
         let (event, span) = event.map_err(|error| {
             let message = format!("this is not YAML or JSON: {}", error.info());
-            Problem::at(error.marker().line(), message)
+            hints::add_to(Problem::at(error.marker().line(), message), text)
         })?;
         let line = span.start.line();
         builder.accept(event, line)?;
@@ -38,13 +41,11 @@ fn build_tree(text: &str) -> Result<Rc<Node>, Problem> {
     }
 
     let mut documents = builder.documents.into_iter().filter(|root| !root.is_null());
-    let Some(root) = documents.next() else {
-        return Err(Problem::at(1, "the document is empty"));
-    };
+    let root = documents.next();
     if let Some(second) = documents.next() {
         return Err(Problem::at(
             second.line,
-            "a second document starts here; put each in a file of its own",
+            "a second document starts here; put each document in its own file",
         ));
     }
     Ok(root)
@@ -79,34 +80,6 @@ fn is_json(text: &str) -> bool {
     serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok()
 }
 
-/// Adds the likely cause to a syntax error. Such causes are hard to see, and the parser notices
-/// them a line late, so the nearest one at or above the error is named.
-fn with_hint(mut problem: Problem, text: &str) -> Problem {
-    let nearest = (1..)
-        .zip(text.lines())
-        .take(problem.line.unwrap_or_default())
-        .filter_map(|(number, line)| Some((number, hint_for(line)?)))
-        .last();
-    if let Some((number, hint)) = nearest {
-        problem.message += &format!("; line {number} {hint}");
-    }
-    problem
-}
-
-/// Describes a common mistake on this line, if it has one.
-fn hint_for(line: &str) -> Option<&'static str> {
-    let line = line.trim_start_matches(' ');
-    if line.starts_with('\t') {
-        Some("is indented with a tab; use spaces")
-    } else if line.contains('\u{a0}') {
-        Some("has a no-break space, as pasted from a web page; use a plain one")
-    } else if line.starts_with("//") {
-        Some("has //, but a comment starts with #")
-    } else {
-        None
-    }
-}
-
 /// Assembles the parser's events into trees.
 #[derive(Default)]
 struct TreeBuilder {
@@ -120,6 +93,7 @@ struct TreeBuilder {
 
 /// A list or mapping whose end has not been read yet.
 struct OpenCollection {
+    is_mapping: bool,
     line: usize,
     anchor: usize,
     node_count_at_start: usize,
@@ -138,6 +112,9 @@ impl TreeBuilder {
     fn accept(&mut self, event: Event<'_>, line: usize) -> Result<(), Problem> {
         match event {
             Event::Scalar(text, style, anchor, _) => {
+                if style == ScalarStyle::Plain {
+                    hints::check_unquoted(&text, self.expects_key(), line)?;
+                }
                 let weight = 1 + text.len() / BYTES_PER_NODE;
                 let content = scalar(text, style);
                 let node = Rc::new(Node { line, content });
@@ -154,6 +131,7 @@ impl TreeBuilder {
             }
             Event::SequenceStart(_, anchor, _) | Event::MappingStart(_, anchor, _) => {
                 self.open.push(OpenCollection {
+                    is_mapping: matches!(event, Event::MappingStart(..)),
                     line,
                     anchor,
                     node_count_at_start: self.node_count,
@@ -166,6 +144,12 @@ impl TreeBuilder {
             _ => {}
         }
         Ok(())
+    }
+
+    /// Returns whether the next node is the key of a mapping.
+    fn expects_key(&self) -> bool {
+        let parent = self.open.last();
+        parent.is_some_and(|parent| parent.is_mapping && parent.children.len().is_multiple_of(2))
     }
 
     fn check_limits(&self, line: usize) -> Result<(), Problem> {
@@ -230,7 +214,7 @@ fn mapping(children: &[Rc<Node>]) -> Result<Content, Problem> {
         let Some(name) = key.text() else {
             return Err(Problem::at(
                 key.line,
-                "a key must be plain text; quote a value that starts with {{",
+                "a key must be plain text; put quotes around a value that starts with {{",
             ));
         };
         if name == MERGE_KEY {
@@ -255,7 +239,10 @@ fn merge(entries: &mut Vec<Entry>, sources: &[&Rc<Node>]) -> Result<(), Problem>
     let mut present: HashSet<String> = entries.iter().map(|entry| entry.key.clone()).collect();
     for source in sources {
         let Content::Map(inherited) = &source.content else {
-            return Err(Problem::at(source.line, "<< merges only mappings"));
+            return Err(Problem::at(
+                source.line,
+                "the value of << must be a mapping, or a list of mappings",
+            ));
         };
         for entry in inherited {
             if present.insert(entry.key.clone()) {

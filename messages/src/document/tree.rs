@@ -1,4 +1,4 @@
-//! A document as a tree of strings that remembers its lines.
+//! A document as a tree of strings, with line numbers.
 
 use std::rc::Rc;
 
@@ -48,6 +48,16 @@ impl Node {
             Content::Text(text) => Some(text),
             _ => None,
         }
+    }
+
+    /// Counts this node and all nodes below it, including the keys of mappings.
+    pub(crate) fn size(&self) -> usize {
+        let below = match &self.content {
+            Content::List(items) => items.iter().map(|item| item.size()).sum(),
+            Content::Map(entries) => entries.iter().map(|entry| 1 + entry.value.size()).sum(),
+            Content::Null | Content::Text(_) => 0,
+        };
+        1 + below
     }
 
     pub(crate) fn is_null(&self) -> bool {

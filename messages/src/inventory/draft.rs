@@ -1,110 +1,149 @@
-//! Collects what a reader finds, and checks the hosts against each other.
+//! Collects what the readers find, and stops them at the size limits.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 
-use super::{Entry, Inventory, MOST_HOSTS};
-use crate::document::Problem;
+use super::MOST_HOSTS;
+use super::groups::Groups;
+use super::limits::{MAX_NOTES, MAX_PROBLEMS, MAX_VALUES};
+use super::listing::Listing;
+use super::location::{self, LocatedProblem, Location};
 
-/// An inventory that is being read, with the problems found so far.
+/// How many of the earlier problems are listed when reading stops at a limit.
+const PROBLEMS_SHOWN_WITH_LIMIT: usize = 10;
+
+/// An inventory that is being read.
 #[derive(Default)]
 pub(super) struct Draft {
-    inventory: Inventory,
-    problems: Vec<Problem>,
+    pub(super) listings: Vec<Listing>,
+    pub(super) groups: Groups,
+    pub(super) notes: Vec<String>,
+    /// The notes so far, without their locations.
+    noted: HashSet<String>,
+    /// The problems that are not limited to one host.
+    problems: Vec<LocatedProblem>,
+    /// The number of all problems, including those of hosts.
+    problem_count: usize,
+    /// The first problems that were found before their hosts were added.
+    deferred: Vec<LocatedProblem>,
+    value_count: usize,
+    exceeded_limit: Option<LocatedProblem>,
 }
 
 impl Draft {
-    pub(super) fn add(&mut self, entry: Entry) {
-        self.inventory.entries.push(entry);
+    /// Adds a host, and makes it a direct member of each of its groups.
+    pub(super) fn add(&mut self, listing: Listing) {
+        for group in listing.groups.iter() {
+            self.groups.add_host(group, self.listings.len());
+        }
+        self.add_without_groups(listing);
     }
 
-    pub(super) fn add_problems(&mut self, problems: impl IntoIterator<Item = Problem>) {
-        self.problems.extend(problems);
+    /// Adds a host whose memberships the caller adds to [`Self::groups`].
+    pub(super) fn add_without_groups(&mut self, listing: Listing) {
+        self.check_host_count(&listing.location, self.listings.len() + 1);
+        self.count_values(&listing.location, listing.weight());
+        self.count_problems(&listing.location, listing.problems.len());
+        self.listings.push(listing);
     }
 
-    /// Records a problem with a whole line.
-    pub(super) fn refuse(&mut self, line: usize, message: impl Into<String>) {
-        self.problems.push(Problem::at(line, message));
+    /// Records a problem that is an error whichever hosts are selected.
+    pub(super) fn refuse(&mut self, location: &Location, message: impl Into<String>) {
+        self.add_problem(location.problem("", message));
     }
 
-    /// Records a remark for the user, unless it has been made already.
-    pub(super) fn note(&mut self, note: impl Into<String>) {
-        let note = note.into();
-        if !self.inventory.notes.contains(&note) {
-            self.inventory.notes.push(note);
+    /// Does the same as [`Self::refuse`], for a problem that exists already.
+    pub(super) fn add_problem(&mut self, problem: LocatedProblem) {
+        self.count_problems(&problem.location, 1);
+        self.problems.push(problem);
+    }
+
+    /// Counts a problem that will be added with its hosts, unless reading stops before that.
+    pub(super) fn count_deferred(&mut self, problem: &LocatedProblem) {
+        self.count_problems(&problem.location, 1);
+        if self.deferred.len() < PROBLEMS_SHOWN_WITH_LIMIT {
+            self.deferred.push(problem.clone());
         }
     }
 
-    /// Tells the user that a password in the file was ignored.
-    pub(super) fn note_password(&mut self) {
+    /// Records a note for the user, unless the same one has been recorded for any location.
+    pub(super) fn note(&mut self, location: &Location, note: &str) {
+        if self.notes.len() > MAX_NOTES || !self.noted.insert(note.to_owned()) {
+            return;
+        }
+        self.notes.push(if self.notes.len() < MAX_NOTES {
+            location.label(note)
+        } else {
+            format!("only the first {MAX_NOTES} notes about the inventory are shown")
+        });
+    }
+
+    /// Tells the user that a password was ignored.
+    pub(super) fn note_password(&mut self, location: &Location) {
         self.note(
-            "its passwords are not read; use --password-file, --ask-password or a named credential",
+            location,
+            "passwords are not read from an inventory; use --password-file, --ask-password or a \
+             named credential",
         );
     }
 
-    /// Returns whether the file is too large, so that reading should stop. Each problem counts as
-    /// a host.
+    /// Returns whether a limit is exceeded. A reader checks this in each of its loops, and stops.
     pub(super) fn is_over_limit(&self) -> bool {
-        self.inventory.entries.len() + self.problems.len() > MOST_HOSTS
+        self.exceeded_limit.is_some()
     }
 
-    /// Returns the inventory, or all its problems in the order of their lines.
-    pub(super) fn finish(mut self) -> Result<Inventory, Vec<Problem>> {
-        if self.is_over_limit() {
-            let message = format!("it lists more than {MOST_HOSTS} hosts; split it");
-            return Err(vec![Problem::new("", message)]);
-        }
-
-        let entries = &self.inventory.entries;
-        self.problems.extend(missing_site(entries));
-        self.problems.extend(duplicates(entries));
-        if !self.problems.is_empty() {
-            self.problems.sort_by_key(|problem| problem.line);
-            return Err(self.problems);
-        }
-        if entries.is_empty() {
-            return Err(vec![Problem::new("", "it lists no host")]);
-        }
-        Ok(self.inventory)
-    }
-}
-
-/// Reports the first host without a site, if other hosts have one.
-fn missing_site(entries: &[Entry]) -> Option<Problem> {
-    let has_site = |entry: &Entry| entry.host.settings.reach.site.is_some();
-    if !entries.iter().any(has_site) {
-        return None;
-    }
-
-    let entry = entries.iter().find(|entry| !has_site(entry))?;
-    Some(Problem::at(
-        entry.line,
-        "this host has no site, though others have; give it one, or it would be sought in \
-         another network",
-    ))
-}
-
-/// Reports each host that repeats a name, or an address and port within one site.
-pub(super) fn duplicates(entries: &[Entry]) -> Vec<Problem> {
-    let mut line_by_name = HashMap::new();
-    let mut line_by_location = HashMap::new();
-    let mut problems = Vec::new();
-
-    for &Entry { ref host, line, .. } in entries {
-        let location = (&host.settings.reach.site, host.place());
-        let same_location = line_by_location.insert(location, line);
-
-        if let Some(name) = &host.name
-            && let Some(earlier) = line_by_name.insert(name, line)
-        {
-            let message = format!("line {earlier} also has the name {name}; give each name once");
-            problems.push(Problem::at(line, message));
-        } else if let Some(earlier) = same_location {
-            let message = format!(
-                "line {earlier} is also at {}; remove one, or give each its site",
-                host.address
-            );
-            problems.push(Problem::at(line, message));
+    pub(super) fn check_host_count(&mut self, location: &Location, count: usize) {
+        if count > MOST_HOSTS {
+            self.exceed(location, || {
+                format!("the inventory has more than {MOST_HOSTS} hosts; split it into several")
+            });
         }
     }
-    problems
+
+    pub(super) fn count_values(&mut self, location: &Location, count: usize) {
+        self.value_count += count;
+        if self.value_count > MAX_VALUES {
+            self.exceed(location, || {
+                format!(
+                    "the inventory has more than {MAX_VALUES} values, counting the variables, \
+                     labels and groups of every host; split it into several"
+                )
+            });
+        }
+    }
+
+    fn count_problems(&mut self, location: &Location, count: usize) {
+        self.problem_count += count;
+        if self.problem_count > MAX_PROBLEMS {
+            self.exceed(location, || {
+                format!(
+                    "reading stopped here, after more than {MAX_PROBLEMS} problems; check that \
+                     the file is an inventory"
+                )
+            });
+        }
+    }
+
+    fn exceed(&mut self, location: &Location, message: impl FnOnce() -> String) {
+        self.exceeded_limit
+            .get_or_insert_with(|| location.problem("", message()));
+    }
+
+    /// Fails if there is a problem that is not limited to one host. The problems of hosts are then
+    /// listed too, so that the user can fix everything at once.
+    pub(super) fn finish(mut self) -> Result<Self, Vec<LocatedProblem>> {
+        if self.problems.is_empty() && !self.is_over_limit() {
+            return Ok(self);
+        }
+
+        let mut problems = self.problems;
+        problems.extend(self.deferred);
+        problems.extend(self.listings.drain(..).flat_map(|listing| listing.problems));
+        location::sort_and_deduplicate(&mut problems);
+
+        if let Some(limit) = self.exceeded_limit {
+            problems.truncate(PROBLEMS_SHOWN_WITH_LIMIT);
+            problems.push(limit);
+        }
+        Err(problems)
+    }
 }

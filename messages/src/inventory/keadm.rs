@@ -3,50 +3,83 @@
 use std::rc::Rc;
 
 use super::draft::Draft;
+use super::location::Location;
 use super::row::Row;
 use crate::document::tree::Node;
 
-/// Reads the items of the file's `nodes` list.
-pub(super) fn read(nodes: &[Rc<Node>], draft: &mut Draft) {
+/// Returns whether a document without a `nodes` list at the top is meant for `keadm batch`.
+pub(super) fn is_batch_file(root: &Node) -> bool {
+    root.get("keadm").is_some() || root.get("nodes").is_some()
+}
+
+/// Reads a `nodes` list that is indented too far, or reports that there is none.
+pub(super) fn read_misplaced_nodes(file: &Location, root: &Node, draft: &mut Draft) {
+    let Some((line, nodes)) = find_nodes(root) else {
+        return draft.refuse(
+            &file.at(root.get("nodes").unwrap_or(root).line),
+            "a keadm batch file needs a `nodes` list at the top level, with `-` before each node",
+        );
+    };
     draft.note(
-        "from a keadm batch file only the hosts, and their names and labels, are read; give keys \
-         and settings as flags",
+        &file.at(line),
+        "`nodes` is indented, so keadm would not find it; it belongs at the top level",
+    );
+    read(file, nodes, draft);
+}
+
+/// Finds a `nodes` list in a mapping or in the mappings below it, and returns it with its line.
+fn find_nodes(node: &Node) -> Option<(usize, &[Rc<Node>])> {
+    node.entries()
+        .iter()
+        .find_map(|entry| match entry.value.items() {
+            Some(nodes) if entry.key.eq_ignore_ascii_case("nodes") => Some((entry.line, nodes)),
+            _ => find_nodes(&entry.value),
+        })
+}
+
+/// Reads the items of the file's `nodes` list.
+pub(super) fn read(file: &Location, nodes: &[Rc<Node>], draft: &mut Draft) {
+    draft.note(
+        file,
+        "only the hosts, their names and their labels are read from a keadm batch file; pass SSH \
+         keys and other settings as flags",
     );
     for node in nodes {
-        read_node(node, draft);
+        if !text_at(node, &["ssh", "auth", "passwordAuth", "password"]).is_empty() {
+            draft.note_password(file);
+        }
+        let listing = read_node(file, node).check(draft);
+        draft.add(listing);
+        if draft.is_over_limit() {
+            return;
+        }
     }
 }
 
-fn read_node(node: &Node, draft: &mut Draft) {
+fn read_node(file: &Location, node: &Node) -> Row {
     let command = shlex::split(text_at(node, &["keadmCmd"])).unwrap_or_default();
-    if let Some(verb @ ("reset" | "upgrade")) = command.first().map(String::as_str) {
-        let message = format!("this node's command is {verb}, not join; remove the node");
-        draft.refuse(node.line, message);
-    }
-    if !text_at(node, &["ssh", "auth", "passwordAuth", "password"]).is_empty() {
-        draft.note_password();
-    }
-
-    let address = text_at(node, &["ssh", "ip"]);
-    if address.is_empty() {
-        return draft.refuse(node.line, "this node has no ssh.ip");
-    }
-
     // keadm uses nodeName only in its log, so the flag wins unless it is a template.
     let name = match flag_value(&command, &["--edgenode-name", "-i"]) {
         Some(name) if !name.contains("{{") => name,
         _ => text_at(node, &["nodeName"]),
     };
-    let mut row = Row {
-        line: node.line,
-        name: name.to_owned(),
-        address: address.to_owned(),
-        port: text_at(node, &["ssh", "port"]).to_owned(),
-        user: text_at(node, &["ssh", "username"]).to_owned(),
-        ..Row::default()
-    };
+
+    let mut row = Row::new(file.at(node.line));
+    row.name = name.to_owned();
+    row.address = text_at(node, &["ssh", "ip"]).to_owned();
+    row.port = text_at(node, &["ssh", "port"]).to_owned();
+    row.user = text_at(node, &["ssh", "username"]).to_owned();
     row.add_labels(flag_value(&command, &["--labels", "-l"]).unwrap_or_default());
-    row.add_to(draft);
+
+    if let Some(verb @ ("reset" | "upgrade")) = command.first().map(String::as_str) {
+        row.refuse(format!(
+            "this node's keadmCmd is {verb}, not join; remove the node from the file"
+        ));
+    }
+    if row.address.is_empty() {
+        row.refuse("this node has no ssh.ip; add its address there");
+    }
+    row
 }
 
 /// Returns the trimmed text below `node` at a path of keys, or the empty string.

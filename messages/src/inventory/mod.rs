@@ -1,44 +1,57 @@
 //! Reads lists of hosts in the formats that people already have.
 //!
+//! [`Catalog::read`] merges any number of [`Source`]s, and [`Catalog::select`] picks hosts from the
+//! result. [`read`] is a shortcut for one file in which every host must be valid.
+//!
 //! The format is detected from the content, never from the file's name:
 //!
 //! | Format | Module |
 //! |---|---|
-//! | CSV and TSV | `table` |
+//! | CSV, TSV and the sheets of a workbook | `table` |
 //! | Ansible's INI and YAML | `ansible` |
 //! | The configuration of `keadm batch` | `keadm` |
 //! | Muster's own YAML and JSON | `native` |
 //! | One host on each line | `list` |
 //!
-//! Each reader adds hosts and problems to a `Draft`, which then checks the hosts against each
-//! other.
+//! Each reader adds hosts and problems to a `Draft`. A problem with one host stays with that host,
+//! and is an error only if the host is selected. Any other problem is always an error.
 
 mod ansible;
+mod catalog;
+mod conflicts;
 mod draft;
+mod format;
+mod groups;
 mod keadm;
+mod limits;
 mod lines;
 mod list;
+mod listing;
+mod location;
+mod matcher;
 mod native;
+mod pattern;
 mod range;
+mod reader;
 mod row;
-mod select;
+mod source;
 mod table;
 
-pub use select::Selection;
+pub use catalog::{Catalog, SelectError, Selected, Selection};
+pub use location::LocatedProblem;
+pub use pattern::split_patterns;
+pub use source::Source;
+pub use table::{Sheet, SheetCell};
 
-use self::draft::Draft;
-use self::lines::significant_lines;
-use crate::document::tree::Node;
-use crate::document::{self, Problem};
+use crate::document::Problem;
 use crate::job::Host;
 pub use crate::job::target::MOST_HOSTS;
 
-/// How an `.xlsx` or `.ods` file starts.
-const ZIP_SIGNATURE: &[u8] = b"PK\x03\x04";
-/// How an `.xls` file starts.
-const OLE_SIGNATURE: &[u8] = b"\xd0\xcf\x11\xe0";
+/// The groups in which Kubespray lists the hosts of the control plane, with their older names.
+const CONTROL_PLANE_GROUPS: [&str; 4] =
+    ["kube_control_plane", "kube-master", "kube_master", "etcd"];
 
-/// Loads variable files from beside an Ansible inventory. Given a path such as `group_vars/all`,
+/// Loads the variable files next to an Ansible inventory. Given a path such as `group_vars/all`,
 /// it returns the name and the content of each file that belongs to that path.
 pub type Beside<'a> = dyn Fn(&str) -> Vec<(String, Vec<u8>)> + 'a;
 
@@ -48,8 +61,21 @@ pub type Beside<'a> = dyn Fn(&str) -> Vec<(String, Vec<u8>)> + 'a;
 pub struct Inventory {
     /// The hosts, in the file's order.
     pub entries: Vec<Entry>,
-    /// Remarks for the user about what was ignored or changed.
+    /// Notes for the user about what was ignored or changed.
     pub notes: Vec<String>,
+}
+
+impl Inventory {
+    /// Returns the selected hosts, or a message for the user if there are none.
+    ///
+    /// A pattern that matches nothing is an error too, because a mistyped `!PATTERN` would keep
+    /// the hosts that it was meant to exclude.
+    pub fn select(self, selection: &Selection) -> Result<Vec<Host>, String> {
+        match Catalog::from_entries(self.entries).select(selection) {
+            Ok(selected) => Ok(selected.into_hosts()),
+            Err(error) => Err(error.to_string()),
+        }
+    }
 }
 
 /// One host of an inventory.
@@ -60,69 +86,35 @@ pub struct Entry {
     pub host: Host,
     /// The groups that the host is in.
     pub groups: Vec<String>,
-    /// The line on which the host is first listed.
+    /// The line on which the host is first listed, or its row in a workbook.
     pub line: usize,
 }
 
-/// Reads an inventory in any supported format, or lists all its problems.
+impl Entry {
+    /// Returns whether the host is in one of Kubespray's groups for the control plane and etcd.
+    pub fn is_control_plane(&self) -> bool {
+        self.control_plane_groups().next().is_some()
+    }
+
+    fn control_plane_groups(&self) -> impl Iterator<Item = &str> {
+        let groups = self.groups.iter().map(String::as_str);
+        groups.filter(|group| CONTROL_PLANE_GROUPS.contains(group))
+    }
+}
+
+/// Reads an inventory in any supported text format, or lists all its problems.
 pub fn read(bytes: &[u8], beside: &Beside<'_>) -> Result<Inventory, Vec<Problem>> {
-    let text = decode(bytes).map_err(|problem| vec![problem])?;
-
-    let mut draft = Draft::default();
-    if !ansible::ini::has_sections(&text)
-        && let Some(layout) = table::Layout::detect(&text)
-    {
-        table::read(&text, &layout, &mut draft);
-    } else if ansible::ini::is_ini(&text) {
-        ansible::ini::read(&text, beside, &mut draft);
-    } else if is_yaml_or_json(&text) {
-        let root = document::parse(&text).map_err(|problem| vec![problem])?;
-        read_yaml_or_json(&root, beside, &mut draft);
-    } else {
-        list::read(&text, &mut draft);
-    }
-    draft.finish()
+    let source = Source::file("", bytes.to_vec());
+    reader::read(&[source], &[beside], reader::PlainLists::Separate)
+        .and_then(|draft| Catalog::from_draft(draft).into_inventory())
+        .map_err(|problems| problems.into_iter().map(with_file_as_field).collect())
 }
 
-/// Turns the file into text whose lines all end in `\n`.
-fn decode(bytes: &[u8]) -> Result<String, Problem> {
-    if bytes.starts_with(ZIP_SIGNATURE) || bytes.starts_with(OLE_SIGNATURE) {
-        return Err(Problem::new(
-            "",
-            "this is a spreadsheet's own file; save it as CSV",
-        ));
-    }
-
-    let text = document::decode(bytes);
-    if text.contains('\0') {
-        return Err(Problem::new(
-            "",
-            "this is not text, or is UTF-16 with no byte order mark; save it as UTF-8",
-        ));
-    }
-    Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
-}
-
-fn is_yaml_or_json(text: &str) -> bool {
-    let Some((_, first)) = significant_lines(text).next() else {
-        return false;
-    };
-    // An IPv6 address may start with a bracket or end with a colon.
-    if first.parse::<Host>().is_ok() {
-        return false;
-    }
-    first.starts_with(['{', '[', '-', '%']) || first.ends_with(':') || first.contains(": ")
-}
-
-fn read_yaml_or_json(root: &Node, beside: &Beside<'_>, draft: &mut Draft) {
-    let list_at = |key| root.get(key).and_then(Node::items);
-
-    if let Some(nodes) = list_at("nodes") {
-        keadm::read(nodes, draft);
-    } else if let Some(hosts) = root.items().or_else(|| list_at("hosts")) {
-        native::read(root, hosts, draft);
-    } else {
-        ansible::yaml::read(root, beside, draft);
+/// Moves the name of a variable file into the problem's field. The inventory itself has no name.
+fn with_file_as_field(problem: LocatedProblem) -> Problem {
+    match problem.text_file() {
+        Some("") | None => problem.into_problem(),
+        Some(file) => Problem::new(file.to_owned(), problem.into_problem().to_string()),
     }
 }
 

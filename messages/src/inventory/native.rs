@@ -2,11 +2,13 @@
 
 use std::rc::Rc;
 
-use super::Entry;
 use super::draft::Draft;
+use super::listing::Listing;
+use super::location::Location;
 use crate::document::tree::Node;
 use crate::document::{self, Field, Problem, Read};
 use crate::job::{Host, HostSettings};
+use crate::value::Labels;
 
 /// The top-level keys of an inventory, in lowercase.
 const KEYS: [&str; 3] = ["hosts", "defaults", "apiversion"];
@@ -27,36 +29,40 @@ impl Read for Item {
     }
 }
 
+/// Returns whether a list is an Ansible playbook, whose items have `hosts` themselves.
+pub(super) fn is_playbook(root: &Node) -> bool {
+    let items = root.items().unwrap_or_default();
+    items.iter().any(|item| item.get("hosts").is_some())
+}
+
 /// Reads the `hosts` of the document at `root`.
-pub(super) fn read(root: &Node, hosts: &[Rc<Node>], draft: &mut Draft) {
-    // A whole job file may serve as an inventory, and has other keys.
+pub(super) fn read(file: &Location, root: &Node, hosts: &[Rc<Node>], draft: &mut Draft) {
+    // A whole job file may be used as an inventory, and has other keys.
     if root.get("kind").is_none() {
-        refuse_unknown_keys(root, draft);
+        refuse_unknown_keys(file, root, draft);
     }
 
     let defaults = read_defaults(root).unwrap_or_else(|problems| {
-        draft.add_problems(problems);
+        for problem in problems {
+            draft.add_problem(file.locate(problem));
+        }
         HostSettings::default()
     });
 
     for node in hosts {
-        match read_item(node) {
-            Ok(Item { host, groups }) => draft.add(Entry {
-                host: host.with_defaults(&defaults),
-                groups,
-                line: node.line,
-            }),
-            Err(problems) => draft.add_problems(problems),
+        draft.add(read_item(&file.at(node.line), node, &defaults));
+        if draft.is_over_limit() {
+            return;
         }
     }
 }
 
-fn refuse_unknown_keys(root: &Node, draft: &mut Draft) {
+fn refuse_unknown_keys(file: &Location, root: &Node, draft: &mut Draft) {
     for entry in root.entries() {
         let key = &entry.key;
-        if !KEYS.contains(&key.to_lowercase().as_str()) {
-            let message = format!("unknown field {key:?}; an inventory has hosts and defaults");
-            draft.refuse(entry.line, message);
+        if !KEYS.contains(&key.to_lowercase().as_str()) && !draft.is_over_limit() {
+            let message = format!("unknown field {key:?}; the fields here are hosts and defaults");
+            draft.refuse(&file.at(entry.line), message);
         }
     }
 }
@@ -69,15 +75,51 @@ fn read_defaults(root: &Node) -> Result<HostSettings, Vec<Problem>> {
 }
 
 /// Reads a mapping, or the short form `[NAME=][USER@]HOST[:PORT]`.
-fn read_item(node: &Node) -> Result<Item, Vec<Problem>> {
-    let Some(text) = node.text() else {
-        return document::read_tree(node);
+fn read_item(location: &Location, node: &Node, defaults: &HostSettings) -> Listing {
+    let item = match node.text() {
+        Some(text) => match text.parse::<Host>() {
+            Ok(host) => Ok(Item {
+                host,
+                groups: Vec::new(),
+            }),
+            Err(error) => Err(vec![Problem::new("", error.to_string())]),
+        },
+        None => document::read_tree(node),
     };
-    match text.parse::<Host>() {
-        Ok(host) => Ok(Item {
-            host,
-            groups: Vec::new(),
-        }),
-        Err(error) => Err(vec![Problem::at(node.line, error.to_string())]),
+
+    match item {
+        Ok(item) => Listing::valid(
+            location.clone(),
+            item.host.with_defaults(defaults),
+            item.groups,
+        ),
+        Err(problems) => {
+            let problems = problems.into_iter().map(|problem| location.locate(problem));
+            let mut listing = Listing::invalid(location.clone(), "", problems.collect());
+            keep_valid_fields(&mut listing, node, defaults);
+            listing
+        }
     }
+}
+
+/// Keeps the fields of an invalid host that decide whether it is selected.
+fn keep_valid_fields(listing: &mut Listing, node: &Node, defaults: &HostSettings) {
+    listing.name = first_field(node, &["name", "hostname"]);
+    listing.address = first_field(node, &["address", "ip", "ipAddress", "host", "hostname"]);
+    listing.title = listing.name.as_deref().unwrap_or_default().to_owned();
+
+    let groups: Vec<String> = first_field(node, &["groups"]).unwrap_or_default();
+    listing.groups = groups.into();
+
+    let labels: Labels = first_field(node, &["labels"]).unwrap_or_default();
+    listing.settings.labels = defaults.labels.clone();
+    listing.settings.labels.extend(labels);
+    listing.settings.reach.site =
+        first_field(node, &["site"]).or_else(|| defaults.reach.site.clone());
+}
+
+/// Reads the first of `keys` that a mapping has, if its value is valid.
+fn first_field<T: Read>(node: &Node, keys: &[&str]) -> Option<T> {
+    let value = keys.iter().find_map(|key| node.get(key))?;
+    document::read_tree(value).ok()
 }

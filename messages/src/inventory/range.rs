@@ -11,7 +11,9 @@ const LETTERS: &str = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";
 /// Returns every host that `pattern` stands for, or a message for the user.
 pub(super) fn expand(pattern: &str) -> Result<Vec<String>, String> {
     if pattern.len() > MAX_PATTERN_BYTES {
-        return Err("this is too long for a host".to_owned());
+        return Err(format!(
+            "this is longer than {MAX_PATTERN_BYTES} bytes, which is too long for a host"
+        ));
     }
 
     let mut prefixes = vec![String::new()];
@@ -21,7 +23,9 @@ pub(super) fn expand(pattern: &str) -> Result<Vec<String>, String> {
     {
         let values = expand_brackets(inside)?;
         if prefixes.len() * values.len() > MOST_HOSTS {
-            return Err(format!("this stands for more than {MOST_HOSTS} hosts"));
+            return Err(format!(
+                "this range has more than {MOST_HOSTS} hosts; make it smaller"
+            ));
         }
 
         let mut longer = Vec::new();
@@ -43,7 +47,7 @@ fn expand_brackets(inside: &str) -> Result<Vec<String>, String> {
     }
     range_values(inside)
         .filter(|values| !values.is_empty())
-        .ok_or_else(|| format!("[{inside}] is not a range; write it as in [01:20] or [a:f]"))
+        .ok_or_else(|| format!("[{inside}] is not a range; write a range like [01:20] or [a:f]"))
 }
 
 /// Lists the values of `FIRST:LAST` or `FIRST:LAST:STEP`.

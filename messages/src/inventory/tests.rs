@@ -1,5 +1,7 @@
 //! Tests that read whole inventories, in every format.
 
+use std::collections::HashSet;
+
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
@@ -113,6 +115,9 @@ fn similar_formats_are_told_apart() {
             "-@fd00::1 t@a -@10.0.0.8 -@10.0.0.10",
         ),
         ("hostname\nA.example\n", "a.example@A.example"),
+        ("Name,Ana\n\nname,ip\na,10.0.0.1", "a@10.0.0.1"),
+        ("keadm:\n  nodes:\n  - {nodeName: a, ssh: {ip: b}}", "a@b"),
+        ("x: &x {ansible_host: b}\nall: {hosts: {a: *x}}", "a@b"),
         ("server\nagent", "-@server -@agent"),
         ("Hostname,Role,Account\nk1,node,user\nk2,a,b", "k1@k1 k2@k2"),
         ("# name, ip, user\n[a]\nb", "b@b"),
@@ -141,7 +146,11 @@ fn ambiguous_input_is_refused_with_its_line() {
             7,
             "line 4 also has the name a",
         ),
-        ("name,ip\na,10.0.0.1\nb,10.0.0.1", 3, "also at 10.0.0.1"),
+        (
+            "name,ip\na,10.0.0.1\nb,10.0.0.1",
+            3,
+            "also has the address 10.0.0.1",
+        ),
         ("name,ip,site\na,10.0.0.1,s\nb,10.0.0.2,", 3, "no site"),
         ("name,ip\na,", 2, "no address"),
         ("name,ip\na,192.168.001.021", 2, "leading zeros"),
@@ -162,13 +171,35 @@ fn ambiguous_input_is_refused_with_its_line() {
         (
             "all: {hosts: {a: {ansible_host: [b]}}}",
             1,
-            "not an address",
+            "expected a single value",
         ),
-        ("ip,port\na:22,23", 2, "another port"),
+        ("ip,port\na:22,23", 2, "different port"),
         ("a,10.0.0.1,swordfish", 1, "needs a header"),
-        ("[a]\nb ansible_host='{{ ip }}'", 2, "template"),
+        ("[a]\nb ansible_host='{{ ip }}'", 2, "ip is not defined"),
+        (
+            "[a]\nb ansible_host={{ip|trim}} ip=c",
+            2,
+            "not a plain reference",
+        ),
+        (
+            "[a]\nb ansible_user={{x}} x={{y}} y={{x}}",
+            2,
+            "refers to itself",
+        ),
+        (
+            "[a]\nb ansible_user={{ansible_password}} ansible_password=swordfish",
+            2,
+            "not defined",
+        ),
+        ("[a]\nb\n[web servers]\nc", 3, "write a section"),
+        ("[a\nb\n[c]\nd", 1, "write a section"),
+        ("name,ip,taints\na,10.0.0.1,gpu", 2, "not a taint"),
+        ("```csv\nname,ip\na,10.0.0.1\n```", 1, "Markdown code fence"),
+        ("all:\n\u{a0}\u{a0}hosts:\n    a:", 2, "no-break space"),
+        ("#!/bin/sh\necho '{}'", 1, "dynamic inventory"),
+        ("keadm:\n  keadmVersion: v1", 1, "`nodes` list at the top"),
         ("[a]\nb\n[c:vars]\nx=1", 3, "no section [c]"),
-        ("[a:children]\na", 1, "circle"),
+        ("[a:children]\na", 1, "cycle"),
         ("a[0:999][0:999]", 1, "more than"),
         (
             "hosts:\n- {address: a, password: swordfish}",
@@ -229,7 +260,10 @@ proptest! {
         match read_alone(text.as_bytes()) {
             Ok(inventory) => {
                 prop_assert!(!inventory.entries.is_empty());
-                prop_assert!(draft::duplicates(&inventory.entries).is_empty());
+                let hosts = inventory.entries.iter().map(|entry| &entry.host);
+                let places: HashSet<_> =
+                    hosts.map(|host| (&host.settings.reach.site, host.place())).collect();
+                prop_assert_eq!(places.len(), inventory.entries.len());
             }
             Err(problems) => {
                 let last_line = text.lines().count() + 1;
@@ -269,4 +303,124 @@ fn every_format_gives_the_same_kubelet_settings() {
             "{file}"
         );
     }
+}
+
+/// Selects hosts from one file that may have invalid hosts.
+fn select_from(text: &str, limit: &str) -> Result<Selected, SelectError> {
+    let catalog = Catalog::read(&[Source::file("file", text.into())], &[]).unwrap();
+    catalog.select(&Selection {
+        patterns: split_patterns(limit)
+            .into_iter()
+            .map(str::to_owned)
+            .collect(),
+        ..Selection::default()
+    })
+}
+
+#[test]
+fn a_problem_blocks_only_a_selection_that_includes_its_host() {
+    for text in [
+        "name,ip\ngood,10.0.0.1\nbad,10.0.0.300",
+        "name,ip\ngood,10.0.0.1\nbad,",
+        "name,ip\ngood,10.0.0.1\nbad,10.0.0.2,x",
+        "name,ip,site\ngood,10.0.0.1,s\nbad,10.0.0.2,",
+        "name,ip\ngood,10.0.0.1\nbad,10.0.0.2\nbad,10.0.0.3",
+        "good ansible_host=10.0.0.1\nbad ansible_port=x",
+        "good ansible_host=10.0.0.1 site=s\nbad",
+        "good ansible_host=10.0.0.1\nbad a='b",
+        "good ansible_host=10.0.0.1\n[g]\nbad\n[g:vars]\nstray",
+        "all: {hosts: {good: {ansible_host: 10.0.0.1}, bad: {ansible_user: '{{ x }}'}}}",
+        "hosts: [{name: good, ip: 10.0.0.1}, {name: bad, ip: b, port: x}]",
+        "nodes: [{nodeName: good, ssh: {ip: 10.0.0.1}}, {nodeName: bad}]",
+        "good=10.0.0.1\nbad=10.0.0.300",
+    ] {
+        for limit in ["good", "!bad"] {
+            let selected = select_from(text, limit).unwrap();
+            assert!(selected.notes[0].contains("not selected"), "{text}");
+            assert_eq!(summary(&selected.into_hosts()), "good@10.0.0.1");
+        }
+        for limit in ["bad", "all"] {
+            let error = select_from(text, limit).unwrap_err();
+            assert!(matches!(error, SelectError::Problems(_)), "{text}: {error}");
+            assert!(error.to_string().starts_with("file: line "), "{error}");
+        }
+    }
+}
+
+#[test]
+fn a_repeated_address_blocks_both_of_its_hosts() {
+    for limit in ["a", "b"] {
+        let error = select_from("name,ip\na,10.0.0.1\nb,10.0.0.1", limit).unwrap_err();
+        assert!(
+            error
+                .to_string()
+                .contains("line 3: line 2 also has the address")
+        );
+    }
+}
+
+#[test]
+fn patterns_match_addresses_sites_and_names_as_written() {
+    let text = "name,ip,site\nTill_1,10.0.0.2,north\napp-2,10.0.0.1,north\nc,fd00::1,south";
+    for (limit, expected) in [
+        ("TILL_1", "till-1@10.0.0.2"),
+        ("till-1", "till-1@10.0.0.2"),
+        ("*1", "till-1@10.0.0.2"),
+        ("a*", "app-2@10.0.0.1"),
+        ("*.0.1", "app-2@10.0.0.1"),
+        ("north[1]", "app-2@10.0.0.1"),
+        ("!10.0.*", "c@fd00::1"),
+        ("fd00::1", "c@fd00::1"),
+    ] {
+        let hosts = select_from(text, limit).unwrap().into_hosts();
+        assert_eq!(summary(&hosts), expected, "{limit}");
+    }
+}
+
+#[test]
+fn every_format_gives_the_same_taints() {
+    for file in [
+        "ip,Taints\na,gpu=1:NoSchedule; edge:NoExecute",
+        "a muster_taints=gpu=1:NoSchedule,edge:NoExecute",
+        "all: {hosts: {a: {node_taints: ['gpu=1:NoSchedule'], muster_taints: 'edge:NoExecute'}}}",
+        "hosts: [{address: a, taints: ['gpu=1:NoSchedule', 'edge:NoExecute']}]",
+    ] {
+        let taints = serde_json::json!(hosts(file.as_bytes())[0].settings.taints);
+        assert_eq!(
+            taints,
+            serde_json::json!(["gpu=1:NoSchedule", "edge:NoExecute"])
+        );
+    }
+}
+
+#[test]
+fn references_that_multiply_are_refused() {
+    let level = |n: usize| format!("v{n}={}\n", format!("{{{{v{}}}}}", n - 1).repeat(10));
+    let levels: String = (1..=12).map(level).collect();
+    let text = format!("a ansible_user={{{{v12}}}}\n[all:vars]\nv0=\n{levels}");
+
+    let problems = read_alone(text.as_bytes()).unwrap_err();
+    assert!(
+        problems[0].message.contains("expand to more than"),
+        "{problems:?}"
+    );
+}
+
+#[test]
+fn a_label_key_keeps_its_capitals_unless_the_whole_header_has_them() {
+    for (header, key) in [("IP,LABEL:GPU", "gpu"), ("IP,label:GPU", "GPU")] {
+        let hosts = hosts(format!("{header}\n10.0.0.1,A100").as_bytes());
+        let labels = serde_json::json!(hosts[0].settings.labels);
+        assert_eq!(labels, serde_json::json!({key: "A100"}));
+    }
+}
+
+#[test]
+fn an_inventory_without_hosts_says_what_was_skipped() {
+    let problems = read_alone(b"all:\n  host:\n    a:").unwrap_err();
+    assert!(
+        problems[0]
+            .message
+            .contains("line 2: \"host\" in the group all is skipped")
+    );
 }

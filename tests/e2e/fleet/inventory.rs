@@ -1,4 +1,4 @@
-//! `muster inventory`, beside Ansible's own reader.
+//! `muster inventory`, compared with `ansible-inventory`.
 
 use std::collections::BTreeSet;
 
@@ -91,7 +91,6 @@ fn read_by_muster(muster: &Muster, file: &str) -> BTreeSet<String> {
 
 #[test]
 fn ansible_agrees_on_hosts_addresses_ports_and_users() {
-    needs_lab!();
     let muster = Muster::new().with("LC_ALL", "C.UTF-8");
     muster.write(
         "filed/group_vars/all.yml",

@@ -1,12 +1,17 @@
 //! Reads Ansible's INI format.
 
-use std::collections::HashSet;
-
-use super::groups::{ALL, Groups, UNGROUPED};
-use super::variables::Variables;
-use crate::inventory::Beside;
+use super::hierarchy::{GroupId, Hierarchy, UNGROUPED};
+use super::variables::{Variable, Variables};
+use crate::document::tree::Content;
 use crate::inventory::draft::Draft;
+use crate::inventory::limits::weight;
 use crate::inventory::lines::significant_lines;
+use crate::inventory::location::Location;
+
+/// How much a variable counts toward the limit on values, apart from its text.
+const VARIABLE_WEIGHT: usize = 2;
+const INVALID_SECTION: &str =
+    "write a section as [GROUP], [GROUP:vars] or [GROUP:children], with no spaces in it";
 
 /// The header of a section: `[GROUP]` or `[GROUP:KIND]`.
 struct Section<'a> {
@@ -15,6 +20,7 @@ struct Section<'a> {
 }
 
 /// What the lines of a section list.
+#[derive(Clone, Copy)]
 enum SectionKind {
     Hosts,
     Variables,
@@ -49,18 +55,20 @@ impl<'a> Section<'a> {
 
 /// Returns whether any line is the header of a section.
 pub(in crate::inventory) fn has_sections(text: &str) -> bool {
-    significant_lines(text).any(|(_, line)| Section::parse(line).is_some())
+    text.contains('[') && significant_lines(text).any(|(_, line)| Section::parse(line).is_some())
 }
 
 /// Returns whether `text` starts as an INI inventory does, and has sections or variables.
-pub(in crate::inventory) fn is_ini(text: &str) -> bool {
+pub(in crate::inventory) fn is_ini(text: &str, has_sections: bool) -> bool {
     let Some((_, first)) = significant_lines(text).next() else {
         return false;
     };
-    if Section::parse(first).is_none() && !starts_with_host(first) {
+    // The first header may be mistyped.
+    let starts_with_header = first.starts_with('[') && has_sections;
+    if !starts_with_header && !starts_with_host(first) {
         return false;
     }
-    has_sections(text) || significant_lines(text).any(|(_, line)| has_variables(line))
+    has_sections || significant_lines(text).any(|(_, line)| has_variables(line))
 }
 
 /// Returns whether the first word could be a host, and is not a YAML key.
@@ -74,91 +82,115 @@ fn has_variables(line: &str) -> bool {
     second_word.is_some_and(|word| word.contains('='))
 }
 
-pub(in crate::inventory) fn read(text: &str, beside: &Beside<'_>, draft: &mut Draft) {
-    let mut groups = Groups::default();
-    let mut declared = HashSet::from([ALL, UNGROUPED]);
-    let mut section = Section {
-        group: UNGROUPED,
-        kind: SectionKind::Hosts,
-    };
+pub(in crate::inventory) fn read(
+    file: &Location,
+    text: &str,
+    hierarchy: &mut Hierarchy,
+    draft: &mut Draft,
+) {
+    let mut group = UNGROUPED;
+    let mut kind = SectionKind::Hosts;
 
     for (line, content) in significant_lines(text) {
-        let Some(header) = Section::parse(content) else {
-            read_line(content, line, &section, &mut groups, draft);
-            continue;
-        };
-
-        section = header;
-        groups.entry(section.group, line);
-        match section.kind {
-            SectionKind::Hosts | SectionKind::Children => {
-                declared.insert(section.group);
+        let location = file.at(line);
+        if let Some(section) = Section::parse(content) {
+            group = hierarchy.group(section.group, &location, draft);
+            kind = section.kind;
+            match kind {
+                SectionKind::Hosts | SectionKind::Children => hierarchy.define(group),
+                SectionKind::Variables => {}
+                SectionKind::Unknown => draft.refuse(&location, INVALID_SECTION),
             }
-            SectionKind::Variables => {}
-            SectionKind::Unknown => draft.refuse(
-                line,
-                "a section is [GROUP], [GROUP:vars] or [GROUP:children]",
-            ),
+        } else if is_mistyped_header(content) {
+            draft.refuse(&location, INVALID_SECTION);
+            kind = SectionKind::Unknown;
+        } else {
+            read_line(content, &location, group, kind, hierarchy, draft);
         }
-    }
 
-    for (name, group) in groups.iter() {
-        if !declared.contains(name.as_str()) {
-            let message = format!("there is no section [{name}]; check the name");
-            draft.refuse(group.line, message);
+        if draft.is_over_limit() {
+            return;
         }
     }
-    groups.finish(beside, draft);
+}
+
+/// Returns whether a line starts with a bracket, but not with a range or an IPv6 address.
+fn is_mistyped_header(line: &str) -> bool {
+    let word = line.split_whitespace().next().unwrap_or_default();
+    word.starts_with('[') && !(word.contains(']') && word.contains(':'))
 }
 
 /// Reads one line below a section's header.
 fn read_line(
     content: &str,
-    line: usize,
-    section: &Section<'_>,
-    groups: &mut Groups,
+    location: &Location,
+    group: GroupId,
+    kind: SectionKind,
+    hierarchy: &mut Hierarchy,
     draft: &mut Draft,
 ) {
-    match section.kind {
+    match kind {
         SectionKind::Variables => {
-            let Some((key, value)) = content.split_once('=') else {
-                return draft.refuse(line, "write a variable as KEY=VALUE");
-            };
-            let group = groups.entry(section.group, line);
-            group.variables.set(key.trim(), python_value(value), draft);
+            let variables = &mut hierarchy.groups[group].variables;
+            let fix = "write a variable as KEY=VALUE";
+            set_variable(variables, content, location, fix, draft);
         }
         SectionKind::Children => {
-            let child = groups.entry(python_value(without_comment(content)), line);
-            child.parents.insert(section.group.to_owned());
+            draft.count_values(location, 1);
+            let child = hierarchy.group(python_value(without_comment(content)), location, draft);
+            hierarchy.add_child(group, child);
         }
-        SectionKind::Hosts | SectionKind::Unknown => {
-            let Some((pattern, variables)) = parse_host(content, draft) else {
-                return draft.refuse(
-                    line,
-                    "write a host and then KEY=VALUE pairs, with quotes around a value that has \
-                     spaces",
-                );
-            };
-            groups.add_hosts(section.group, &pattern, &variables, line, draft);
+        SectionKind::Hosts => {
+            let (pattern, variables) = parse_host(content, location, draft);
+            hierarchy.add_hosts(group, &pattern, variables, location, draft);
         }
+        SectionKind::Unknown => {}
     }
 }
 
 /// Parses `PATTERN KEY=VALUE...`, whose words are quoted as in a shell.
-fn parse_host(line: &str, draft: &mut Draft) -> Option<(String, Variables)> {
-    let mut words = shlex::split(line)?.into_iter();
-    let pattern = words.next()?;
-
+fn parse_host(line: &str, location: &Location, draft: &mut Draft) -> (String, Variables) {
+    let fix = "write the host and then KEY=VALUE pairs, with quotes around a value that has spaces";
     let mut variables = Variables::default();
-    for word in words {
-        let (key, value) = word.split_once('=')?;
-        variables.set(key, python_value(value), draft);
+
+    let mut words = shlex::Shlex::new(line);
+    let pattern = words.next().unwrap_or_default();
+    for word in words.by_ref() {
+        set_variable(&mut variables, &word, location, fix, draft);
     }
-    Some((pattern, variables))
+    if words.had_error {
+        let problem =
+            location.problem("", "a quote on this line is not closed; close or remove it");
+        draft.count_deferred(&problem);
+        variables.refuse(problem);
+    }
+    (pattern, variables)
+}
+
+/// Sets a variable from `KEY=VALUE`. For any other text, it records a problem with `fix`.
+fn set_variable(
+    variables: &mut Variables,
+    assignment: &str,
+    location: &Location,
+    fix: &str,
+    draft: &mut Draft,
+) {
+    let Some((name, value)) = assignment.split_once('=') else {
+        let problem = location.problem("", fix);
+        draft.count_deferred(&problem);
+        return variables.refuse(problem);
+    };
+
+    let variable = match value.trim() {
+        "None" => Variable::new(Content::Null, location),
+        value => Variable::text(python_value(value), location),
+    };
+    draft.count_values(location, VARIABLE_WEIGHT + weight(assignment));
+    variables.set(name.trim(), variable, draft);
 }
 
 /// Reads a value as Ansible does: as a Python string or number if it is one, which may be followed
-/// by a comment, and otherwise as it stands.
+/// by a comment, and otherwise as it is written.
 fn python_value(value: &str) -> &str {
     let value = value.trim();
     for quote in ['"', '\''] {

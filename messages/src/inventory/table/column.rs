@@ -1,31 +1,27 @@
 //! Recognizes a table's columns by their titles.
 
+use std::collections::HashMap;
+
 use crate::inventory::draft::Draft;
+use crate::inventory::location::Location;
+use crate::inventory::row::Field;
+
+const NAME: Column = Column::Field(Field::Name);
+pub(super) const ADDRESS: Column = Column::Field(Field::Address);
+pub(super) const SITE: Column = Column::Field(Field::Site);
 
 /// What a column holds.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Column {
-    Name,
-    Address,
+    Field(Field),
     /// A title such as `hostname`: the address if the table has names but no addresses, and
     /// otherwise the name.
     NameOrAddress,
-    Port,
-    User,
-    Site,
-    Credential,
-    HostKey,
     Groups,
-    /// A list of `KEY=VALUE` pairs.
-    Labels,
     /// The value of the label with this key.
     Label(String),
-    NodeIp,
-    /// A list of `KEY=VALUE` pairs.
-    KubeletArgs,
     /// The value of the kubelet flag with this name.
     KubeletArg(String),
-    IgnorePreflightErrors,
     /// Recognized only to tell the user that it is not read.
     Password,
     Unknown,
@@ -47,27 +43,32 @@ impl Column {
 
         match normalize(title).trim_start_matches("ssh") {
             "name" | "node" | "nodename" | "machine" | "machinename" | "device" | "devicename"
-            | "computername" => Self::Name,
+            | "computername" => NAME,
             "address" | "addr" | "ip" | "ipaddress" | "ipaddr" | "ipv4" | "ipv4address"
-            | "hostip" | "hostaddress" | "ansiblehost" => Self::Address,
+            | "hostip" | "hostaddress" | "ansiblehost" => ADDRESS,
             "host" | "hostname" | "server" | "servername" | "fqdn" => Self::NameOrAddress,
-            "port" | "ansibleport" => Self::Port,
-            "user" | "username" | "login" | "ansibleuser" => Self::User,
-            "site" | "sitename" | "shop" | "store" | "location" | "branch" => Self::Site,
-            "credential" => Self::Credential,
-            "hostkey" | "fingerprint" => Self::HostKey,
+            "port" | "ansibleport" => Self::Field(Field::Port),
+            "user" | "username" | "login" | "ansibleuser" => Self::Field(Field::User),
+            "site" | "sitename" | "shop" | "store" | "location" | "branch" => SITE,
+            "credential" => Self::Field(Field::Credential),
+            "hostkey" | "fingerprint" => Self::Field(Field::HostKey),
             "group" | "groups" => Self::Groups,
-            "label" | "labels" => Self::Labels,
-            "nodeip" => Self::NodeIp,
-            "kubeletarg" | "kubeletargs" => Self::KubeletArgs,
-            "ignorepreflighterrors" => Self::IgnorePreflightErrors,
+            "label" | "labels" | "nodelabels" => Self::Field(Field::Labels),
+            "taint" | "taints" | "nodetaints" => Self::Field(Field::Taints),
+            "nodeip" => Self::Field(Field::NodeIp),
+            "kubeletarg" | "kubeletargs" => Self::Field(Field::KubeletArgs),
+            "ignorepreflighterrors" => Self::Field(Field::IgnorePreflightErrors),
             "password" | "pass" | "passwd" | "pwd" | "passphrase" => Self::Password,
             _ => Self::Unknown,
         }
     }
 
     pub(super) fn identifies_host(&self) -> bool {
-        matches!(self, Self::Name | Self::Address | Self::NameOrAddress)
+        [NAME, ADDRESS, Self::NameOrAddress].contains(self)
+    }
+
+    pub(super) fn is_read(&self) -> bool {
+        !matches!(self, Self::Password | Self::Unknown)
     }
 }
 
@@ -80,23 +81,37 @@ fn normalize(title: &str) -> String {
 
 /// Returns the column for each title of a header, and notes the ones that are not read. It fails
 /// if two titles mean the same.
-pub(super) fn read_header(titles: &[String], draft: &mut Draft) -> Result<Vec<Column>, String> {
+pub(super) fn read_header(
+    file: &Location,
+    titles: &[String],
+    draft: &mut Draft,
+) -> Result<Vec<Column>, String> {
     let mut columns: Vec<Column> = titles.iter().map(|t| Column::from_title(t)).collect();
     resolve_name_or_address(&mut columns);
+    if !titles
+        .iter()
+        .any(|title| title.contains(char::is_lowercase))
+    {
+        lowercase_keys(file, &mut columns, draft);
+    }
 
-    for (index, (column, title)) in columns.iter().zip(titles).enumerate() {
+    let mut title_by_column = HashMap::new();
+    for (column, title) in columns.iter().zip(titles) {
         match column {
-            Column::Password => draft.note_password(),
+            Column::Password => draft.note_password(file),
             Column::Unknown if title.is_empty() => {}
-            Column::Unknown => draft.note(format!(
-                "the column {title:?} is not read; for a label, call it label:KEY"
-            )),
+            Column::Unknown => draft.note(
+                file,
+                &format!(
+                    "the column \"{title:.80}\" is not read; to use it as a label, rename it to \
+                     label:KEY"
+                ),
+            ),
             _ => {
-                if let Some(first) = columns[..index].iter().position(|other| other == column) {
+                if let Some(earlier) = title_by_column.insert(column, title) {
                     return Err(format!(
-                        "the columns {:?} and {title:?} mean the same; rename the one that is not \
-                         meant",
-                        titles[first]
+                        "the columns {earlier:?} and {title:?} mean the same; rename or remove one \
+                         of them"
                     ));
                 }
             }
@@ -105,11 +120,26 @@ pub(super) fn read_header(titles: &[String], draft: &mut Draft) -> Result<Vec<Co
     Ok(columns)
 }
 
+/// Converts the keys in `label:KEY` and `kubelet-arg:NAME` to lowercase. It is for a header that is
+/// all in capitals, where the letter case is only a style.
+fn lowercase_keys(file: &Location, columns: &mut [Column], draft: &mut Draft) {
+    for column in columns {
+        if let Column::Label(key) | Column::KubeletArg(key) = column {
+            key.make_ascii_lowercase();
+            draft.note(
+                file,
+                "the header is all in capitals, so the keys in it are read in lowercase; to keep \
+                 their capitals, write the prefix in lowercase, as in label:GPU",
+            );
+        }
+    }
+}
+
 fn resolve_name_or_address(columns: &mut [Column]) {
-    let meaning = if columns.contains(&Column::Name) && !columns.contains(&Column::Address) {
-        Column::Address
+    let meaning = if columns.contains(&NAME) && !columns.contains(&ADDRESS) {
+        ADDRESS
     } else {
-        Column::Name
+        NAME
     };
     for column in columns {
         if *column == Column::NameOrAddress {

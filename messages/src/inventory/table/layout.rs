@@ -1,12 +1,10 @@
-//! Finds a table's header and its delimiter.
+//! Finds the header and the delimiter of CSV or TSV.
 
-use super::column::Column;
+use super::header::{self, Candidate, MAX_HEADER_ROW};
 use super::records::records;
+use crate::inventory::limits::MAX_LINE_BYTES;
 use crate::inventory::lines::significant_lines;
-use crate::value::Ip;
 
-/// How many lines at the top of a file are searched for a header.
-const MAX_HEADER_LINE: usize = 30;
 /// The possible delimiters. Of several that fit equally well, the last one wins.
 const DELIMITERS: [u8; 4] = [b'|', b'\t', b';', b','];
 
@@ -18,39 +16,25 @@ pub(in crate::inventory) struct Layout {
 
 impl Layout {
     /// Returns the layout of `text`, or `None` if it is not a table.
-    ///
-    /// The header is the first line with several cells of which one is a title for hosts, provided
-    /// that no IP address comes before it. Failing that, it is a first line with a single title.
     pub(in crate::inventory) fn detect(text: &str) -> Option<Self> {
         let first_significant_line = significant_lines(text).next().map(|(number, _)| number);
-        let mut single_column = None;
 
-        for (number, line) in (1..=MAX_HEADER_LINE).zip(text.lines()) {
+        let candidates = (1..=MAX_HEADER_ROW)
+            .zip(text.lines())
             // Brackets and braces belong to the other formats.
-            if line.contains(['{', '[']) {
-                continue;
-            }
-            let Some((delimiter, mut cells)) = best_split(line) else {
-                continue;
-            };
-            cells.retain(|cell| !cell.is_empty());
-            if cells.iter().any(|cell| cell.parse::<Ip>().is_ok()) {
-                break;
-            }
-
-            let layout = Self {
-                delimiter,
-                lines_before_header: number - 1,
-            };
-            if let [title] = &cells[..] {
-                if first_significant_line == Some(number) && is_unmistakable_title(title) {
-                    single_column = Some(layout);
-                }
-            } else if cells.iter().any(|cell| is_host_title(cell)) {
-                return Some(layout);
-            }
-        }
-        single_column
+            .filter(|(_, line)| line.len() <= MAX_LINE_BYTES && !line.contains(['{', '[']))
+            .filter_map(|(number, line)| {
+                let (delimiter, cells) = best_split(line)?;
+                Some(Candidate {
+                    position: Self {
+                        delimiter,
+                        lines_before_header: number - 1,
+                    },
+                    cells,
+                    is_first: first_significant_line == Some(number),
+                })
+            });
+        header::find(candidates).map(|header| header.position)
     }
 
     /// Returns `text` from its header on.
@@ -64,25 +48,7 @@ impl Layout {
 fn best_split(line: &str) -> Option<(u8, Vec<String>)> {
     DELIMITERS
         .into_iter()
-        .filter_map(|delimiter| Some((delimiter, records(line, delimiter).next()?.cells)))
-        .max_by_key(|(_, cells)| (count_known_titles(cells), cells.len()))
-}
-
-fn count_known_titles(cells: &[String]) -> usize {
-    cells
-        .iter()
-        .filter(|cell| Column::from_title(cell) != Column::Unknown)
-        .count()
-}
-
-fn is_host_title(cell: &str) -> bool {
-    Column::from_title(cell).identifies_host()
-}
-
-/// Returns whether a word alone on a line is a title. Not every title for hosts is: a plain list
-/// may well start with a host that is called `server` or `node`.
-fn is_unmistakable_title(word: &str) -> bool {
-    let compact = word.to_lowercase().replace(' ', "");
-    Column::from_title(word) == Column::Address
-        || matches!(compact.as_str(), "name" | "host" | "hostname")
+        .filter_map(|delimiter| Some((delimiter, records(line, delimiter).next()?)))
+        .max_by_key(|(_, record)| (header::count_known_titles(&record.cells), record.width))
+        .map(|(delimiter, record)| (delimiter, record.cells))
 }

@@ -1,5 +1,7 @@
 //! Reads the files that the user names.
 
+pub(crate) mod inventory;
+
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
@@ -12,12 +14,12 @@ use crate::error::{Error, Result, with_file};
 /// The size at which a file is refused. It is far more than the largest job or inventory.
 const SIZE_LIMIT: u64 = 64 << 20;
 
-/// Whether a path is `-`, which stands for standard input.
+/// Returns whether a path is `-`, which stands for standard input.
 pub(crate) fn is_stdin(path: &Path) -> bool {
     path.as_os_str() == "-"
 }
 
-/// Whether a file's name starts with a dot.
+/// Returns whether a file's name starts with a dot.
 pub(crate) fn is_hidden(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default();
     name.as_encoded_bytes().starts_with(b".")
@@ -25,12 +27,14 @@ pub(crate) fn is_hidden(path: &Path) -> bool {
 
 /// Reads a file, or standard input for `-`.
 pub(crate) fn read_bytes(path: &Path) -> Result<Vec<u8>> {
-    let source: Box<dyn Read> = if is_stdin(path) {
-        Box::new(std::io::stdin())
+    if is_stdin(path) {
+        read_limited(std::io::stdin(), path)
     } else {
-        Box::new(File::open(path).map_err(with_file(path))?)
-    };
+        read_limited(File::open(path).map_err(with_file(path))?, path)
+    }
+}
 
+fn read_limited(source: impl Read, path: &Path) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     source
         .take(SIZE_LIMIT)
@@ -39,7 +43,7 @@ pub(crate) fn read_bytes(path: &Path) -> Result<Vec<u8>> {
 
     if bytes.len() as u64 == SIZE_LIMIT {
         return Err(Error::bad_input(format!(
-            "{} is 64 MiB or more, too large to read",
+            "{} is too large; a file must be smaller than 64 MiB",
             path.display()
         )));
     }
@@ -53,9 +57,9 @@ pub(crate) fn read_job(path: &Path) -> Result<Job> {
 
 /// Reads a text file in UTF-8, or in UTF-16 with a byte order mark.
 ///
-/// Anything else is refused: a guess at the encoding would silently change a password or a key.
+/// Anything else is refused, because a guess at the encoding would silently change a password or a key.
 pub(crate) fn read_text(path: &Path) -> Result<String> {
-    let bytes = std::fs::read(path).map_err(with_file(path))?;
+    let bytes = read_limited(File::open(path).map_err(with_file(path))?, path)?;
     match document::decode_unicode(&bytes) {
         Ok(text) => Ok(text.into_owned()),
         Err(problem) => Err(Error::unusable_file(path, problem)),

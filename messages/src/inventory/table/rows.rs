@@ -1,0 +1,82 @@
+//! Turns the rows below a header into hosts.
+
+use super::column::{self, ADDRESS, Column, SITE};
+use crate::inventory::draft::Draft;
+use crate::inventory::location::Location;
+use crate::inventory::row::{Field, Row};
+
+/// What the header says about the rows below it.
+pub(super) struct Table {
+    titles: Vec<String>,
+    pub(super) columns: Vec<Column>,
+    has_address: bool,
+    has_site: bool,
+}
+
+impl Table {
+    /// Reads the header on a line of `file`. It returns `None` after recording a problem.
+    pub(super) fn new(
+        file: &Location,
+        line: usize,
+        titles: Vec<String>,
+        draft: &mut Draft,
+    ) -> Option<Self> {
+        match column::read_header(file, &titles, draft) {
+            Ok(columns) => Some(Self {
+                titles,
+                has_address: columns.contains(&ADDRESS),
+                has_site: columns.contains(&SITE),
+                columns,
+            }),
+            Err(message) => {
+                draft.refuse(&file.at(line), message);
+                None
+            }
+        }
+    }
+
+    pub(super) fn title(&self, column: usize) -> &str {
+        &self.titles[column]
+    }
+
+    /// Returns whether a row is blank, is a comment, or repeats the header.
+    pub(super) fn is_skipped(&self, cells: &[String]) -> bool {
+        cells.iter().all(String::is_empty) || cells[0].starts_with("# ") || cells == self.titles
+    }
+
+    /// Fills in `row` from its cells, and adds the host to `draft`.
+    pub(super) fn add_host(&self, mut row: Row, cells: Vec<String>, draft: &mut Draft) {
+        for (column, cell) in self.columns.iter().zip(cells) {
+            if cell.is_empty() {
+                continue;
+            }
+            match column {
+                Column::Field(Field::Address) if Column::from_title(&cell) == ADDRESS => {
+                    let message = "a second table starts here; merge the tables under one header";
+                    return draft.refuse(&row.location, message);
+                }
+                Column::Field(field) => row.set(*field, &cell),
+                Column::NameOrAddress => row.name = cell,
+                Column::Groups => row.add_groups(&cell),
+                Column::Label(key) => row.labels.push((key.clone(), cell)),
+                Column::KubeletArg(flag) => row.kubelet_args.push((flag.clone(), cell)),
+                Column::Password | Column::Unknown => {}
+            }
+        }
+
+        if row.problems.is_empty() {
+            self.check_required_cells(&mut row);
+        }
+        let listing = row.check(draft);
+        draft.add(listing);
+    }
+
+    fn check_required_cells(&self, row: &mut Row) {
+        if self.has_address && row.address.is_empty() {
+            row.refuse("this row has no address; fill it in, or remove the row");
+        } else if self.has_site && row.site.is_empty() {
+            // CSV saves a merged cell as empty cells, which would put the host in another network.
+            row.refuse("this row has no site; fill it in, even if it is the same as the one above");
+        }
+    }
+}
