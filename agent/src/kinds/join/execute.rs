@@ -62,8 +62,7 @@ impl Join<'_> {
             .map(|used| used.address.host.to_string())
             .collect();
 
-        let choice = method.requirements(Some(&plan.endpoint)).runtime;
-        let runtime = choice.runtime(&plan.facts, &self.order.settings);
+        let runtime = plan.runtime(&self.order.settings);
         let unit = runtime.map(|runtime| runtime.kind.unit());
         let disabled_unit = unit.filter(|unit| plan.facts.service(unit).is_disabled());
         let kept_files: Vec<_> = plan.facts.files_to_keep(plan.method).collect();

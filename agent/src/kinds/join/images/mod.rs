@@ -10,7 +10,6 @@ use super::Join;
 use super::plan::Plan;
 use crate::artifacts::Archive;
 use crate::host::{Facts, Reply, RuntimeKind, Script, Upload};
-use crate::methods;
 use crate::runtime::Abort;
 
 /// Long enough for a small board to hash and unpack a few hundred MB.
@@ -41,9 +40,7 @@ impl Join<'_> {
 
     /// Uploads and imports each archive whose images the host lacks.
     pub(super) async fn import_images(&mut self, plan: &Plan) -> Result<(), Abort> {
-        let requirements = methods::of(plan.method).requirements(Some(&plan.endpoint));
-        let choice = requirements.runtime;
-        let runtime = choice.runtime(&plan.facts, &self.order.settings);
+        let runtime = plan.runtime(&self.order.settings);
         let kind = runtime.map_or(RuntimeKind::Containerd, |runtime| runtime.kind);
         let found_socket = runtime.map(|runtime| runtime.socket.as_str());
         let socket = self.given_socket().or(found_socket).unwrap_or_default();

@@ -6,10 +6,10 @@ use muster_messages::call::Intent;
 use muster_messages::cluster_op::JoinEndpoint;
 use muster_messages::failure::{Code, Failure};
 use muster_messages::host::NodeState;
-use muster_messages::job::{Host, Method};
+use muster_messages::job::{Host, JoinSettings, Method};
 use muster_messages::value::{HostPort, NodeName};
 
-use crate::host::{Facts, Membership};
+use crate::host::{Facts, Membership, Runtime};
 use crate::methods;
 
 /// What to do with one host.
@@ -22,6 +22,14 @@ pub(super) struct Plan {
     pub(super) method: Method,
     pub(super) endpoint: JoinEndpoint,
     pub(super) facts: Facts,
+}
+
+impl Plan {
+    /// Returns the container runtime that the node will use, if it is one that Muster recognizes.
+    pub(super) fn runtime(&self, settings: &JoinSettings) -> Option<&Runtime> {
+        let requirements = methods::of(self.method).requirements(Some(&self.endpoint));
+        requirements.runtime.runtime(&self.facts, settings)
+    }
 }
 
 /// All that a plan follows from.
