@@ -36,7 +36,7 @@ fn each_check_of_cloudcore_has_a_cluster_that_fails_it() {
 
     assert_has(
         &doctor(&muster, "--hosts 1001"),
-        "cloudcore.node_limit: \"cloudcore takes 1000 nodes",
+        "cloudcore.node_limit: \"cloudcore accepts 1000 nodes",
     );
     assert_has(
         &doctor(&muster, "--kubeedge-namespace none"),
@@ -48,7 +48,7 @@ fn each_check_of_cloudcore_has_a_cluster_that_fails_it() {
     );
     assert_has(
         &doctor(&muster, &format!("--cloudcore {}:10000", other.address())),
-        "has another CA",
+        "does not match this cluster's token",
     );
 
     for port in [10000, 10002] {
@@ -67,7 +67,7 @@ fn each_check_of_cloudcore_has_a_cluster_that_fails_it() {
     );
     assert_has(
         &wrong_address,
-        &format!("{address}], but hosts would dial {}", relay.address),
+        &format!("{address}], but hosts would connect to {}", relay.address),
     );
 
     // The claims are {"exp":1000}.

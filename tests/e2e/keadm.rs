@@ -72,7 +72,7 @@ fn exit_0_without_a_node_fails_with_the_journal_and_the_next_run_clears_it() {
 
     host.sh("systemctl stop edgecore; mv /dev/kmsg.away /dev/kmsg");
     let retry = muster.join(&arguments).exits(0);
-    assert_has(&retry.stderr, "clearing an earlier attempt");
+    assert_has(&retry.stderr, "cleaning up an earlier attempt");
     assert!(
         !retry.stderr.contains("upload"),
         "the right keadm was there already"

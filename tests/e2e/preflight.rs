@@ -79,7 +79,7 @@ fn each_check_for_kubeadm_has_a_host_that_fails_it() {
         [
             "mv /usr/bin/kubelet /root",
             "host.tool_missing",
-            "lacks kubelet",
+            "missing on the host: kubelet",
             "mv /root/kubelet /usr/bin",
         ],
         [
@@ -103,7 +103,7 @@ fn each_check_for_kubeadm_has_a_host_that_fails_it() {
         [
             "iptables -A OUTPUT -p tcp --dport 6443 -j DROP",
             "host.cloud_unreachable",
-            ":6443: no answer",
+            ":6443: timed out",
             "iptables -F OUTPUT",
         ],
         [
@@ -150,7 +150,7 @@ fn each_check_for_kubeadm_has_a_host_that_fails_it() {
          /etc/containerd/config.toml",
     );
     for (change, words) in [
-        ("true", "has changed since it started"),
+        ("true", "was changed after the runtime started"),
         (
             "systemctl restart containerd",
             "kubeadm's default of systemd",
@@ -236,7 +236,7 @@ fn the_memory_controller_is_missed_on_both_cgroup_versions() {
             "mount -t tmpfs fixture /sys/fs/cgroup; cd /sys/fs/cgroup; {fixture}"
         ));
         muster.join(&host.arg()).exits(1).stdout_has(&format!(
-            "these cgroup {version} controllers are off: memory\""
+            "these cgroup {version} controllers are disabled: memory\""
         ));
     }
 }
@@ -282,7 +282,7 @@ fn every_problem_comes_at_once_and_a_waiver_lets_one_through() {
     muster
         .join(&format!("{} --waive host.leftovers", host.arg()))
         .exits(2)
-        .stderr_has("safely");
+        .stderr_has("not safe without this check");
 }
 
 #[test]
@@ -340,7 +340,7 @@ fn a_dry_run_changes_neither_the_host_nor_the_cluster() {
         .stdout;
     for part in [
         "passed   containerd's CRI",
-        "1. mint a bootstrap token",
+        "1. create a bootstrap token",
         "2. wait up to 5m",
         "1 planned",
     ] {

@@ -113,7 +113,7 @@ fn the_watch_finishes_a_join_whose_site_agent_and_coordinator_were_killed() {
         .user()
         .run(&format!("watch {job}"))
         .exits(0)
-        .stderr_has("fell silent");
+        .stderr_has("stopped responding");
     cluster.assert_joined(&host);
     assert_eq!(host.kubeadm_runs(), "join");
     assert_eq!(cluster.tokens_of(&job), 0);

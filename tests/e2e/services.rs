@@ -204,7 +204,7 @@ fn up_can_be_stopped_while_it_waits_for_its_cluster() {
     let away = sh(&format!("sed 's|:6443|:1|' {}", Cluster::main().kubeconfig));
     let waiting = admin
         .start(&format!("up --kubeconfig {}", admin.write("away", &away)))
-        .wait_for_log("trying for");
+        .wait_for_log("retrying for");
     assert_eq!(
         waiting.signal(Signal::TERM).status,
         None,

@@ -48,7 +48,7 @@ impl HostLogin {
     pub(crate) fn pin(&mut self, key: &str, origin: PinOrigin) {
         let description = match origin {
             PinOrigin::Job => "the job",
-            PinOrigin::HostRecord(_) => "the host record of that name",
+            PinOrigin::HostRecord(_) => "the host record for this name",
             PinOrigin::HostKeysCommand => "`muster hostkeys`",
             PinOrigin::FirstConnection => "this task's first connection",
         };
@@ -80,8 +80,9 @@ impl KeyTrust {
 
     fn how_to_trust(&self) -> String {
         format!(
-            "check the fingerprint on the host, then add it to known_hosts or to the job's \
-             hostKey, or run `muster hostkeys {}`; --accept-new-host-keys trusts it unchecked",
+            "verify the fingerprint on the host, then add the key to known_hosts or to the job's \
+             hostKey, or run `muster hostkeys {}`; or pass --accept-new-host-keys to trust it \
+             without verification",
             self.scan_arguments
         )
     }
@@ -93,7 +94,7 @@ impl KeyTrust {
         let fingerprint = offered.split_whitespace().last()?;
         let (occasion, command) = match self.pin_origin.as_ref()? {
             PinOrigin::HostRecord(name) => (
-                "after a reinstall or a swap",
+                "if the host was reinstalled or replaced",
                 format!("muster hosts pin {name} {fingerprint}"),
             ),
             PinOrigin::HostKeysCommand => (
@@ -103,7 +104,7 @@ impl KeyTrust {
             PinOrigin::Job | PinOrigin::FirstConnection => return None,
         };
         Some(format!(
-            "this may be another machine, or an attack; {occasion}, check the fingerprint on the \
+            "this may be another machine, or an attack; {occasion}, verify the fingerprint on the \
              host, then run `{command}`"
         ))
     }
@@ -157,14 +158,14 @@ mod tests {
             fix(PinOrigin::HostKeysCommand)
                 .contains("`muster hostkeys --replace --site shop '[fd00::21]:2222'`")
         );
-        assert!(fix(PinOrigin::Job).contains("replace the old one there"));
+        assert!(fix(PinOrigin::Job).contains("replace the old key in"));
     }
 
     #[test]
     fn the_path_of_a_known_hosts_file_is_not_mistaken_for_a_pin() {
         let fix = fix(changed_key("/etc/ssh/hostkeys:3"), None);
 
-        assert!(fix.contains("replace the old one there"));
+        assert!(fix.contains("replace the old key in"));
     }
 
     #[test]

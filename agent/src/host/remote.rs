@@ -63,7 +63,7 @@ impl Remote {
         let failure = Failure::new(
             Code::HOST_COMMAND,
             format!("could not {purpose} (exit status {})", output.status),
-            "fix what the host reports, then run the job again",
+            "fix the error that the host reported, then run the job again",
         );
         Err(failure.with_evidence(output.stderr.lines().map(str::to_owned)))
     }
@@ -121,7 +121,7 @@ pub(crate) fn parse_key(presented: &str) -> Result<HostKey, Failure> {
         Failure::new(
             Code::SSH_HOST_KEY_UNKNOWN,
             error.to_string(),
-            "give the host an Ed25519 key",
+            "create an Ed25519 host key on the host",
         )
     })
 }

@@ -9,31 +9,33 @@ pub(crate) fn ssh_failure(error: Error) -> Failure {
     let (code, fix) = match error.cause() {
         Error::Unreachable { .. } | Error::Handshake { .. } => (
             Code::SSH_UNREACHABLE,
-            "check the address and port, and that the host is up and runs sshd",
+            "check the address and port, and that the host is up and sshd is running",
         ),
         Error::Proxy { .. } => (
             Code::SSH_UNREACHABLE,
-            "check that `ssh` reaches the host with the same ssh_config",
+            "check that `ssh` can connect to the host with the same ssh_config",
         ),
         Error::NotAllowed { address } => {
             widen_ranges = format!(
-                "correct the address, or restart the agent with `--allow {address}` and an \
-                 --allow for each range that it has now"
+                "correct the address, or restart the agent with `--allow {address}` in addition \
+                 to its current --allow ranges"
             );
             (Code::SITE_ADDRESS_REFUSED, widen_ranges.as_str())
         }
         Error::HostKeyUnknown(_) => (
             Code::SSH_HOST_KEY_UNKNOWN,
-            "check the fingerprint on that host, then add it to known_hosts where the agent runs",
+            "verify the fingerprint on that host, then add the key to known_hosts on the agent's \
+             machine",
         ),
         Error::HostKeyChanged { .. } | Error::HostKeyRevoked { .. } => (
             Code::SSH_HOST_KEY_MISMATCH,
             "this may be another machine, or an attack; if the host has a new key, replace the \
-             old one there",
+             old key in the place that the error names",
         ),
-        Error::File { .. } | Error::Key { .. } | Error::Config { .. } => {
-            (Code::SITE_CREDENTIAL, "fix that file where the agent runs")
-        }
+        Error::File { .. } | Error::Key { .. } | Error::Config { .. } => (
+            Code::SITE_CREDENTIAL,
+            "fix that file on the agent's machine",
+        ),
         Error::Denied { .. } => (
             Code::SSH_AUTH,
             "check the user, and the key (--identity, --passphrase-file) or password \
@@ -41,12 +43,12 @@ pub(crate) fn ssh_failure(error: Error) -> Failure {
         ),
         Error::Sudo { .. } => (
             Code::SSH_SUDO,
-            "log in as root, or as a user with sudo, giving its password with --ask-password if \
-             it needs one",
+            "log in as root, or as a user with sudo; if sudo requires a password, pass \
+             --ask-password",
         ),
         Error::NoShell { .. } => (
             Code::SSH_AUTH,
-            "log in as a user that has a shell and a password that has not expired",
+            "log in as a user that has a login shell, and whose password has not expired",
         ),
         Error::Upload { .. } => (
             Code::HOST_COMMAND,
@@ -54,7 +56,7 @@ pub(crate) fn ssh_failure(error: Error) -> Failure {
         ),
         _ => (
             Code::SSH_LOST,
-            "check the link to the host, then run the job again",
+            "check the network connection to the host, then run the job again",
         ),
     };
     Failure::new(code, describe(&error), fix)

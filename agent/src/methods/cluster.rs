@@ -53,8 +53,8 @@ fn allowed_among(results: Vec<(Method, Result<bool, Error>)>) -> Result<Vec<Meth
     if allowed.is_empty() {
         return Err(Failure::new(
             Code::CLUSTER_METHOD,
-            "the cluster was not set up by kubeadm, and has no KubeEdge",
-            "install cloudcore, or name its namespace with --kubeedge-namespace",
+            "the cluster was not set up by kubeadm, and KubeEdge was not found in it",
+            "install cloudcore, or set its namespace with --kubeedge-namespace",
         ));
     }
     Ok(allowed)

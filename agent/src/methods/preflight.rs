@@ -44,7 +44,7 @@ pub(crate) async fn for_task(
     if let (Work::Join(order), Some(method)) = (&task.work, survey.method)
         && !order.host.settings.labels_through_api(method).is_empty()
     {
-        let purpose = "set labels that a kubelet may not set itself";
+        let purpose = "set labels that a kubelet is not allowed to set";
         let needed = vec![Permission::new("patch", "nodes")];
         survey
             .checks

@@ -47,6 +47,6 @@ pub(crate) fn no_address(name: &str) -> Failure {
     Failure::new(
         Code::SSH_UNREACHABLE,
         "the Node reports no address, and has no host record",
-        format!("write it as {name}=HOST"),
+        format!("pass its address, as {name}=HOST"),
     )
 }

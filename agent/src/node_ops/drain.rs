@@ -111,7 +111,9 @@ pub(crate) async fn checks(
         let pods = abbreviate(&node.at_risk);
         checks.push(Check::warning(
             Code::DRAIN_DATA_LOSS,
-            format!("these pods have no controller, or lose an emptyDir: {pods}"),
+            format!(
+                "these pods have no controller to replace them, or lose their emptyDir data: {pods}"
+            ),
             format!(
                 "save their data before the drain; `muster {command} --dry-run {}` lists them \
                  and changes nothing",
@@ -155,7 +157,7 @@ fn from_first_release(drain: &Drain, awaited: Option<&[String]>) -> DrainRound {
     let mut round = DrainRound::default();
     for refusal in &drain.refused {
         let name = refusal.split(':').next().unwrap_or_default();
-        let cause = format!("an eviction is refused: {refusal}");
+        let cause = format!("an eviction was refused: {refusal}");
         let pod = RemainingPod::new(name, Holdup::Refused, cause, MAKE_ROOM.to_owned());
         round.remaining.push(pod);
     }
@@ -163,13 +165,13 @@ fn from_first_release(drain: &Drain, awaited: Option<&[String]>) -> DrainRound {
         Some(pod) => Check::failed(Code::DRAIN_BLOCKED, &pod.cause, &pod.fix),
         None => Check::passed(
             Code::DRAIN_BLOCKED,
-            "no disruption budget refuses any one eviction",
+            "the disruption budgets allow each eviction on its own",
         ),
     });
 
     for name in &drain.stopping {
         let cause = format!("the pod {name} is still stopping, or has a finalizer");
-        let fix = "remove the pod's finalizer, or give a longer --drain-timeout".to_owned();
+        let fix = "remove the pod's finalizer, or pass a longer --drain-timeout".to_owned();
         let pod = RemainingPod::new(name, Holdup::Stopping, cause, fix);
         round.remaining.push(pod);
     }

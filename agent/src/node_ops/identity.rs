@@ -81,7 +81,7 @@ impl<'a> Identity<'a> {
                 "check the kubeconfig",
             )),
             None if self.machine_id.is_none() => {
-                Err(self.mismatch("can't be shown to belong to this cluster"))
+                Err(self.mismatch("could not be verified as a member of this cluster"))
             }
             Some(true) | None => Ok(Proof::Credentials(membership.method)),
         }
@@ -90,7 +90,7 @@ impl<'a> Identity<'a> {
     /// Fails if the host has another machine id than the node. [`Self::prove`] includes this.
     pub(crate) fn check_machine_id(&self, facts: &Facts) -> Result<(), Failure> {
         if self.machine_id.is_some_and(|id| id != facts.machine_id) {
-            return Err(self.mismatch(&format!("has another machine id than {}", self.name)));
+            return Err(self.mismatch(&format!("has a different machine id from {}", self.name)));
         }
         Ok(())
     }
@@ -99,7 +99,7 @@ impl<'a> Identity<'a> {
         Failure::new(
             Code::HOST_MISMATCH,
             format!("the host at that address {problem}"),
-            format!("give the right address as {}=HOST", self.name),
+            format!("pass the correct address, as {}=HOST", self.name),
         )
     }
 }

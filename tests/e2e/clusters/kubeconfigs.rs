@@ -26,9 +26,9 @@ fn unusual_kubeconfigs_lead_where_kubectl_goes_or_fail_with_the_cause() {
     let cases = [
         (no_scheme.into_bytes(), "", 3, "http://127.0.0.1:1"),
         (other_name.into_bytes(), "", 3, "https://127.0.0.1:1"),
-        (utf16(&bad_ca), "", 2, "no certificate in PEM"),
+        (utf16(&bad_ca), "", 2, "no PEM-encoded certificate"),
         (utf16(&bad_ca), "--context other", 2, "contexts are [shop]"),
-        (bad_ca.into_bytes(), "", 2, "no certificate in PEM"),
+        (bad_ca.into_bytes(), "", 2, "no PEM-encoded certificate"),
     ];
 
     for (content, flags, status, cause) in cases {
@@ -45,8 +45,8 @@ fn other_projects_kubeconfigs_lead_where_kubectl_goes_or_fail_with_the_cause() {
     let cases = [
         ("java-https", "", 3, "http://localhost:443"),
         ("java-tls-server-name", "", 3, "https://192.168.1.1:6443"),
-        ("kube-rs-utf8", "", 2, "no certificate in PEM"),
-        ("kube-rs-utf16le", "", 2, "no certificate in PEM"),
+        ("kube-rs-utf8", "", 2, "no PEM-encoded certificate"),
+        ("kube-rs-utf16le", "", 2, "no PEM-encoded certificate"),
         (
             "kube-rs-utf16le",
             "--context other",

@@ -91,7 +91,7 @@ fn one_agent_follows_a_rotated_secret_and_refuses_one_that_names_a_program_or_a_
         management.set_kubeconfig("east", &scratch.write("hostile", &hostile));
         user.run("nodes --workload shops/east")
             .exits(2)
-            .stderr_has("would use a program or a file");
+            .stderr_has("would run a program or read a file");
     }
     assert!(!std::fs::exists(witness).unwrap());
 }

@@ -323,5 +323,5 @@ fn what_only_a_newer_peer_knows_is_refused_and_not_ignored() {
     assert_eq!(wire::decode::<Work>(&newer_work).unwrap(), Work::Unknown);
 
     let newer_format = wire::decode::<Work>(&[2, 0x80]).unwrap_err();
-    assert!(newer_format.to_string().contains("upgrade this one"));
+    assert!(newer_format.to_string().contains("upgrade this program"));
 }

@@ -32,5 +32,5 @@ fn a_version_1_client_certificate_logs_in_and_a_wrong_key_is_named() {
 
     shell("openssl genrsa -out ann.key 2048");
     let refused = muster.run("clusters").exits(2).stderr;
-    assert_has(&refused, "does not belong to its client certificate");
+    assert_has(&refused, "does not match its client certificate");
 }

@@ -130,11 +130,11 @@ fn an_agent_refuses_a_task_that_is_unsigned_altered_expired_misaddressed_or_no_l
         ),
         (
             signer.sign(&task(&canceled)),
-            "is cancelled, has ended or is in other hands",
+            "was cancelled, has ended, or was claimed by another agent",
         ),
         (
             signer.sign(&task(&superseded)),
-            "is cancelled, has ended or is in other hands",
+            "was cancelled, has ended, or was claimed by another agent",
         ),
     ] {
         let logged_before = agent.stderr().len();

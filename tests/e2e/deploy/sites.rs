@@ -109,12 +109,16 @@ fn two_sites_with_the_same_addresses_get_artifacts_through_the_cluster_agent_acr
     let progress = operator.run(&format!("watch {job}")).exits(0).stderr;
     assert_eq!(
         progress
-            .matches("fetching edge.tar through the cluster agent")
+            .matches("downloading edge.tar through the cluster agent")
             .count(),
         2,
         "{progress}"
     );
-    assert_eq!(progress.matches("fetching keadm-").count(), 2, "{progress}");
+    assert_eq!(
+        progress.matches("downloading keadm-").count(),
+        2,
+        "{progress}"
+    );
     for till in &tills {
         cluster.assert_joined(till);
     }

@@ -65,7 +65,7 @@ fn templates_that_never_end_or_never_stop_growing() {
             "render --name bomb --template own.tera --secret -o json",
         )
         .fails_with("render.template");
-        assert_has(&failure, "more than 2 s or 256 MiB");
+        assert_has(&failure, "2 s of CPU time or 256 MiB of memory");
     }
 }
 

@@ -124,5 +124,5 @@ fn an_agent_that_gets_sigterm_finishes_its_join() {
     host.release_join();
     site_agent.wait().exits(0);
     let progress = fleet.user().run(&format!("watch {job}")).exits(0).stderr;
-    assert!(!progress.contains("fell silent"), "{progress}");
+    assert!(!progress.contains("stopped responding"), "{progress}");
 }

@@ -74,6 +74,10 @@ const FOLLOWED: &[(&str, &[Code])] = &[
         &[Code::NODE_BUSY, Code::TASK_EXPIRED],
     ),
     (
+        "fixes::jobs::a_leave_that_was_canceled_or_abandoned_is_retried",
+        &[Code::TASK_ABANDONED, Code::TASK_CANCELLED],
+    ),
+    (
         "fixes::jobs::damaged_records_are_deleted_and_their_task_is_retried",
         &[Code::STORE_DAMAGED],
     ),
@@ -279,8 +283,6 @@ const NOTHING_TO_RUN: &[Code] = &[
     Code::SERVICE_BUSY,
     Code::SSH_LOST,
     Code::STORE_UNAVAILABLE,
-    Code::TASK_ABANDONED,
-    Code::TASK_CANCELLED,
     Code::TRANSFER_LOST,
 ];
 

@@ -22,10 +22,10 @@ fn an_edge_join_is_led_to_each_flag_that_it_needs() {
     let join = format!("{join} --keadm-from {}", release.path().display());
 
     user.fails(&format!("{join} --keadm-version v1.24.0"), "version.skew")
-        .names("leave out --keadm-version");
+        .names("remove --keadm-version");
     let with_driver = format!("{join} --cgroup-driver cgroupfs");
     user.fails(&with_driver, "host.cgroup_driver")
-        .names("leave out --cgroup-driver");
+        .names("remove --cgroup-driver");
     user.passes(&format!("{join} --dry-run"));
 
     // This namespace has only cloudcore's token, so nothing else can be read from the cluster.
@@ -59,7 +59,7 @@ fn an_edge_join_is_led_to_each_flag_that_it_needs() {
     // A process of that name stands in for a cloudcore on the same host.
     host.sh("cp /bin/sleep /root/cloudcore; systemd-run -p Type=exec /root/cloudcore 900");
     user.fails("leave --yes fix-edge", "node.control_plane")
-        .names("stop edgecore by hand and use --unreachable");
+        .names("stop edgecore manually and use --unreachable");
     host.sh("systemctl stop edgecore");
     mark_silent(&cluster, &host.name);
     user.passes("leave --yes fix-edge --unreachable");

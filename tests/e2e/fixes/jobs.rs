@@ -62,6 +62,35 @@ fn a_job_that_holds_a_node_is_canceled_and_the_next_one_runs() {
 }
 
 #[test]
+fn a_leave_that_was_canceled_or_abandoned_is_retried() {
+    const MAX_ATTEMPTS: usize = 10;
+    let fleet = Fleet::start();
+    let api = fleet.api();
+    let user = User(fleet.user());
+    let _cluster = ScriptedAgent::cluster("default").start(&fleet);
+
+    let canceled = api.submit(LEAVE);
+    user.pastes(&format!("muster cancel {canceled}"));
+
+    let site = ScriptedAgent::site("default").start(&fleet);
+    let abandoned = api.submit(LEAVE);
+    for _ in 0..MAX_ATTEMPTS {
+        let task = site.next_task();
+        task.claim();
+        task.report(Report::Release("stopped".to_owned()));
+    }
+
+    for (job, code) in [(abandoned, "task.abandoned"), (canceled, "task.cancelled")] {
+        let retry = Fix::in_reply(&api.wait_for_end(&job), code).command("muster retry");
+        assert_eq!(retry, format!("muster retry {job}"));
+
+        let retry = Process::start(&mut user.shell(&retry));
+        site.next_task().succeed();
+        retry.wait().exits(0);
+    }
+}
+
+#[test]
 fn doctor_names_the_agent_to_upgrade_even_if_its_version_number_is_the_same() {
     let fleet = Fleet::start();
     let api = fleet.api();

@@ -96,7 +96,7 @@ fn a_clone_gets_its_own_identity_and_then_replaces_its_dead_original() {
     user.fails(&format!("{leave}={}", clone.address), "host.mismatch")
         .names("fix-original=HOST");
     user.fails(&format!("{leave} --unreachable"), "node.alive")
-        .names("leave out --unreachable");
+        .names("remove --unreachable");
     user.passes(&format!("{leave}={} --dry-run", original.address));
 
     clone.write("/etc/machine-id", &original.sh("cat /etc/machine-id"));

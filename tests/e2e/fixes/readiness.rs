@@ -33,7 +33,8 @@ fn a_node_that_is_not_ready_is_led_to_a_serving_certificate() {
     });
     cluster.apply(&twin.to_string());
     let unnamed = format!("monitor --timeout 5s {}", host.address);
-    user.fails(&unnamed, "node.ambiguous").names("NAME=IP");
+    user.fails(&unnamed, "node.ambiguous")
+        .names(&format!("NAME={}", host.address));
 
     let monitor = format!("monitor --until serving fix-not-ready={}", host.address);
     let fix = user.fails(&format!("{monitor} --timeout 5s"), "task.expired");

@@ -23,7 +23,7 @@ fn a_bad_canary_stops_the_rest_and_after_a_fix_retry_and_resume_finish() {
 
     let stopped = muster.join("-i hosts --canary 1 --wave 1").exits(1);
     let job = stopped.job();
-    assert_eq!(stopped.json()["paused"], "the canary canary has failed");
+    assert_eq!(stopped.json()["paused"], "the canary canary failed");
     muster
         .run("jobs")
         .exits(0)
@@ -131,7 +131,7 @@ fn a_host_that_is_down_fails_and_one_of_an_offline_site_expires_and_only_those_a
     );
     user.run(&format!("watch {}", again.job()))
         .exits(1)
-        .stderr_has("has paused it");
+        .stderr_has("requested by ");
     user.run(&format!("resume {}", run.job()))
         .exits(2)
         .stderr_has("has ended");

@@ -45,7 +45,7 @@ fn a_join_with_approval_ends_with_a_certificate_that_verifies_and_its_renewals_g
         .job();
     host.wait_for_join();
     Csr::client("certified", &bootstrapper(&cluster.join_command())).create(&cluster, "impostor");
-    wait_for_event(&user, &job, "impostor breaks the rule requester");
+    wait_for_event(&user, &job, "impostor violates the rule requester");
     host.release_join();
 
     let stages = stages_in(&events_of(
@@ -95,7 +95,7 @@ fn a_join_with_approval_ends_with_a_certificate_that_verifies_and_its_renewals_g
     assert_has(&judged().to_string(), r#""name":"client-renewal""#);
     user.run("csrs")
         .exits(0)
-        .stdout_has("it asks for 10.77.0.251, which Muster neither read");
+        .stdout_has("it requests 10.77.0.251, which Muster did not find");
     assert_eq!(
         ["claimed", "impostor"].map(|name| cluster.csr_state(name)),
         ["Pending"; 2]
@@ -227,14 +227,14 @@ fn a_csr_that_breaks_one_rule_stays_pending_with_that_rule_named() {
     for (name, csr) in &after_the_node {
         csr.create(&cluster, name);
     }
-    wait_for_event(&user, &job, "names.none breaks");
+    wait_for_event(&user, &job, "names.none violates");
     let unreadable = Csr {
         filter: "sed '1i note'".into(),
         ..client.clone()
     };
     unreadable.create(&cluster, "unreadable");
     let listed = user.run("csrs").exits(0).stdout;
-    assert_has(&listed, "it is from boot2, not from boot");
+    assert_has(&listed, "it was requested by boot2, not by boot");
     assert_has(
         listed
             .lines()
@@ -299,7 +299,7 @@ fn nothing_is_approved_unasked_or_after_a_cancel() {
     assert_has(&failure, &format!("kubectl certificate approve {pending}"));
     user.run("csrs")
         .exits(0)
-        .stdout_has("nothing asks for its approval");
+        .stdout_has("automatic approval is not enabled");
 
     assert_eq!(
         Muster::on(&cluster)

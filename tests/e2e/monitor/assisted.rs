@@ -87,7 +87,7 @@ fn status_validations_progress_and_every_event_come_once_across_a_restart() {
     let refused = wait_for_event(
         &user,
         &job,
-        "is up, but answers 401 to no token, and the cluster has none",
+        "returned HTTP 401 for a request without a token (the cluster has none)",
     );
     assert!(!refused.contains("assisted_available"), "{refused}");
 
@@ -96,7 +96,7 @@ fn status_validations_progress_and_every_event_come_once_across_a_restart() {
     store_token(&cluster, "agentAuthToken");
     site_agent.signal(Signal::TERM).exits(0);
     let (site_agent, _) = fleet.site_agent("prod", "");
-    wait_for_event(&user, &job, "is up, but answers 403 to the cluster's token");
+    wait_for_event(&user, &job, "returned HTTP 403 for the cluster's token");
 
     service.change(|state| state["token"] = TOKEN.into());
     store_token(&cluster, "watcherAuthToken");
@@ -188,7 +188,8 @@ fn the_old_node_of_a_machine_that_is_being_reinstalled_stops_counting() {
         .wait_for_log("before this job");
 
     service.host.sh("iptables -F INPUT");
-    let monitor = monitor.wait_for_log("the Node reimaged is gone, or is not this machine's");
+    let monitor =
+        monitor.wait_for_log("the Node reimaged was deleted, or belongs to another machine");
     cluster.kubectl("delete node reimaged");
     cluster.put_node("reimaged", &addresses, Ok(()));
     assert_eq!(

@@ -115,12 +115,12 @@ fn addresses_are_compared_as_parsed_and_a_shared_one_needs_a_name() {
     wait_for_event(
         &user,
         &job,
-        "it is ambiguous which Node is meant: twin-a, twin-b all have 10.77.1.3",
+        "the address is ambiguous: the Nodes twin-a, twin-b all have 10.77.1.3",
     );
     wait_for_event(
         &user,
         &job,
-        "10.77.1.4 belongs to shop-a, and to no Node of this name",
+        "10.77.1.4 belongs to shop-a, not to a Node with the given name",
     );
 
     cluster.put_node("shop-b", &[("InternalIP", "10.77.1.4")], Ok(()));

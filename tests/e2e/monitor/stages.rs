@@ -62,7 +62,7 @@ fn a_host_joined_by_hand_is_followed_through_both_csrs_by_the_cli_and_a_python_c
     host.join_by_hand(&command);
     let first = cluster.pending_csr_of(&bootstrapper(&command));
     let cli = cli.wait_for_log(&format!(
-        "{first} is pending, from {} to kubernetes.io/kube-apiserver-client-kubelet",
+        "{first} is pending (requester {}, signer kubernetes.io/kube-apiserver-client-kubelet)",
         bootstrapper(&command)
     ));
     cluster.kubectl(&format!("certificate approve {first}"));
@@ -119,7 +119,7 @@ fn a_restarted_api_server_and_a_restarted_agent_lose_no_stage() {
     wait_for_event(&user, &job, "client_csr_pending");
 
     cluster.api_server("stop");
-    wait_for_event(&user, &job, "the API server does not answer");
+    wait_for_event(&user, &job, "the API server is not responding");
     // The host joins while the agent can't look, and the agent's resource version does not outlive
     // the server.
     agent.send(Signal::STOP);
@@ -192,10 +192,10 @@ fn a_timeout_names_where_each_machine_stopped_and_a_cancel_acts_at_once() {
         .exits(1);
     assert_has(
         &run.stdout,
-        "s, the machine had stopped at the stage joined: the Node is not Ready: no CNI; \
+        "s, the machine was still at the stage joined: the Node is not Ready: no CNI; \
          DiskPressure",
     );
-    assert_has(&run.stdout, "the machine had reached no stage");
+    assert_has(&run.stdout, "the machine had not reached any stage");
 
     let _agent = fleet.cluster_agent(&cluster, "prod");
     let user = fleet.user();
@@ -241,7 +241,7 @@ fn a_missing_permission_is_reported_at_once() {
     cluster.put_node("open-eyed", &[("InternalIP", "10.77.0.252")], Ok(()));
     let without_csrs = monitor("").exits(0);
     assert_eq!(without_csrs.checks(0, "warning"), ["cluster.forbidden"]);
-    assert_has(&without_csrs.stdout, "its CSRs are unknown");
+    assert_has(&without_csrs.stdout, "its CSRs could not be read");
     let failure = monitor("--until serving").fails_with("cluster.forbidden");
     assert_has(&failure, "certificatesigningrequests");
 }

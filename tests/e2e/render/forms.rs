@@ -150,7 +150,7 @@ fn packed_forms_unpack_to_the_same_and_count_against_the_clouds_limit() {
     muster.write("cloud.conf", &"setting\n".repeat(2000));
     let refused = muster.run(&render).exits(2);
     assert!(refused.stdout.is_empty());
-    assert_has(&refused.stderr, "aws takes 16384");
+    assert_has(&refused.stderr, "the limit on aws is 16384");
     muster.run(&format!("{render} --gzip --base64")).exits(0);
 }
 
@@ -182,7 +182,7 @@ fn a_template_has_the_values_and_filters_and_nothing_else() {
     ] {
         muster.write("own.tera", template);
         let run = muster.run(&render).exits(2);
-        assert_has(&run.stderr, "the template can't be used");
+        assert_has(&run.stderr, "the template is invalid");
         assert!(!run.text().contains("not-for-templates"));
     }
 }
@@ -198,19 +198,19 @@ fn a_setting_that_would_do_nothing_or_do_harm_is_refused() {
         ),
         (
             "--no-install --package-mirror http://m",
-            "nothing is installed",
+            "only when packages are installed",
         ),
         (
             "--runtime-endpoint /run/crio/crio.sock --registry-mirror docker.io=http://m",
-            "it is for containerd",
+            "only to containerd",
         ),
         (
             "--address 10.0.0.2/8 --gateway fd00::1",
-            "no address of this IP version",
+            "no address in the gateway's IP family",
         ),
         (
             "--file /var/lib/muster/first-boot/run.sh=mine",
-            "Muster's own folder",
+            "reserved for Muster",
         ),
     ] {
         muster

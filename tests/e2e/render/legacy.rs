@@ -59,7 +59,10 @@ fn render_like_the_samples(muster: &Muster, version: &str) -> Value {
     let run = muster
         .run(&format!("render {} {inputs}", legacy_flags(muster)))
         .exits(0);
-    assert_has(&run.stderr, "warning: the CA is not a certificate");
+    assert_has(
+        &run.stderr,
+        "warning: the CA is not a PEM-encoded certificate",
+    );
     assert_has(&run.stderr, "warning: the pull secret has no auths");
     assert!(!muster.home.path().join("state").exists());
     digest(muster, &run.stdout)
@@ -174,15 +177,15 @@ fn what_would_not_work_is_refused() {
     let flags = legacy_flags(&muster);
     for (more, words) in [
         ("--name 'a; reboot' --version 4.1.0", "is not a Node name"),
-        ("--name a", "missing; give OpenShift's version"),
-        ("--name a --version v1.29.3", "suit 4.1 and 4.2"),
+        ("--name a", "missing; set the OpenShift version"),
+        ("--name a --version v1.29.3", "only OpenShift 4.1 and 4.2"),
         (
             "--name a --version 4.1.0 --address 10.0.0.2/8",
-            "has no use for this",
+            "does not use this",
         ),
         (
             "--name a --version 4.1.0 --proxy http://proxy",
-            "has no use for this",
+            "does not use this",
         ),
         (
             "--name a --version 4.1.0 --cloud-provider amazon",

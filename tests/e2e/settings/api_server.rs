@@ -52,12 +52,12 @@ fn the_given_address_serves_the_join_and_the_kubelet_after_a_reboot() {
     host.sh(&format!("echo '{address} uncovered.test' >>/etc/hosts"));
     let uncovered = format!("{} --dry-run --api-server uncovered.test:6443", host.arg());
     let failure = muster.join(&uncovered).fails_with("cluster.bootstrap");
-    assert_has(&failure, "hosts would dial uncovered.test");
+    assert_has(&failure, "hosts would connect to uncovered.test");
     assert_has(&failure, &address);
     muster
         .run("render --name far-away --api-server uncovered.test:6443")
         .exits(1)
-        .stderr_has("hosts would dial uncovered.test");
+        .stderr_has("hosts would connect to uncovered.test");
 
     let joined = muster.join(&format!("{} --api-server {address}:6443", host.arg()));
     assert_has(&joined.exits(0).stdout, "kube-proxy and pods still use");

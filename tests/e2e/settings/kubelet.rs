@@ -97,7 +97,7 @@ fn settings_that_cannot_work_are_refused_before_anything_starts() {
         ),
         (
             "render --name a --profile openshift --kubelet-arg v=1",
-            "has no use for this",
+            "does not use this",
         ),
         ("join a --set 'a.b={fd00::1}'", "as a map"),
     ] {

@@ -41,7 +41,7 @@ fn a_join_sets_them_on_a_new_host_and_on_one_that_has_joined() {
     muster.join(&first).exits(0);
     let second = format!("{} --label {INGRESS}=yes", host.arg());
     let planned = muster.join(&format!("{second} --dry-run")).exits(0);
-    planned.stdout_has("lacks: patch nodes; the real run fails unless");
+    planned.stdout_has("permissions: patch nodes; the real run fails unless");
     assert_has(
         &muster.join(&second).fails_with("node.labels"),
         "grant patch on nodes",

@@ -35,8 +35,8 @@ fn many_hosts_share_one_login_on_a_jump_host_that_takes_one_handshake_at_a_time(
 
     // Only a host that was reached and verified gets as far as refusing the user.
     for message in failures(&format!("--identity {}", lab_file("id"))) {
-        assert!(message.starts_with("nobody@"), "{message}");
-        assert_has(&message, "refused the login");
+        let start = "SSH authentication failed for nobody@";
+        assert!(message.starts_with(start), "{message}");
     }
     assert_eq!(gate.sshd_log(2201).matches("Accepted publickey").count(), 1);
     assert_eq!(gate.sshd_log(2201).matches("Connection from").count(), 1);
@@ -136,7 +136,7 @@ fn a_chain_of_jump_hosts_is_followed_and_the_hop_at_fault_is_named() {
     terminal.until("exit status 0");
     cluster.assert_joined(&host);
 
-    user.is_refused(&root, "ssh.auth", "refused the login");
+    user.is_refused(&root, "ssh.auth", "SSH authentication failed");
     let closed = outer.sshd(2201, "AllowTcpForwarding no");
     user.is_refused(
         &format!("{root} --jump root@{closed}"),
@@ -150,7 +150,7 @@ fn a_chain_of_jump_hosts_is_followed_and_the_hop_at_fault_is_named() {
     );
 
     user.write(".ssh/config", &format!("ProxyJump {DEAD_ADDRESS}"));
-    user.is_refused(&root, "site.credential", "reached through itself");
+    user.is_refused(&root, "site.credential", "its own jump host");
     user.write(
         ".ssh/config",
         "ProxyCommand sh -c 'echo no session for %r at %h port %p >&2'",

@@ -33,7 +33,7 @@ fn every_kind_of_key_logs_in_with_or_without_a_passphrase() {
     user.write("phrase", "open sesame\r\n");
     user.write("wrong", "open barley\n");
 
-    user.is_refused(&root, "ssh.auth", "tried nothing");
+    user.is_refused(&root, "ssh.auth", "no usable key or password");
     user.is_refused(
         &format!("{root} --identity {}", lab_file("id")),
         "ssh.auth",
@@ -65,7 +65,7 @@ fn every_kind_of_key_logs_in_with_or_without_a_passphrase() {
     user.is_refused(
         &locked,
         "ssh.auth",
-        "ed25519-locked is locked: it has a passphrase, and none was given",
+        "ed25519-locked is locked: it needs a passphrase, and none was given",
     );
     user.is_refused(
         &format!("{locked} --passphrase-file wrong"),
@@ -107,7 +107,7 @@ fn every_kind_of_key_logs_in_with_or_without_a_passphrase() {
     user.is_refused(
         &format!("{named} shed"),
         "site.credential",
-        "it has [lab, shop]",
+        "its credentials are [lab, shop]",
     );
 
     let user = user.with("MUSTER_SSH_PASSPHRASE", "open sesame");
@@ -118,7 +118,7 @@ fn every_kind_of_key_logs_in_with_or_without_a_passphrase() {
         &lab_file("id"),
     );
     user.write(".ssh/config", "IdentityFile none");
-    user.is_refused(&root, "ssh.auth", "tried nothing");
+    user.is_refused(&root, "ssh.auth", "no usable key or password");
 }
 
 #[test]
@@ -156,7 +156,7 @@ fn an_agent_and_certificates_log_in_and_a_named_key_goes_first() {
     );
     for config in ["IdentitiesOnly yes", "IdentityAgent none"] {
         user.write(".ssh/config", config);
-        user.is_refused(&root, "ssh.auth", "tried nothing");
+        user.is_refused(&root, "ssh.auth", "no usable key or password");
     }
 
     host.write(
@@ -216,9 +216,9 @@ fn a_locked_key_and_its_certificate_are_carried_to_a_service() {
 
     user.run(&format!("join {arguments}"))
         .exits(2)
-        .stderr_has("it has a passphrase");
+        .stderr_has("it needs a passphrase");
     let arguments = format!("{arguments} --passphrase-file phrase");
-    user.is_refused(&arguments, "ssh.auth", "the key that the job carries");
+    user.is_refused(&arguments, "ssh.auth", "the key in the job");
     user.sh("ssh-keygen -q -s ca -I test -n root -V -5m:+1h key.pub");
     user.joins(&arguments);
     cluster.assert_joined(&host);

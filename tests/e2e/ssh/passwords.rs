@@ -59,7 +59,7 @@ fn a_password_logs_in_by_either_method_and_a_wrong_one_is_sent_once() {
     user.is_refused(
         &key_alone,
         "ssh.auth",
-        "the server takes keyboard-interactive",
+        "the server accepts keyboard-interactive",
     );
 
     user.write("credentials.yaml", "shop: {user: ops, passwordEnv: SHOP}");

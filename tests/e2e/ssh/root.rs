@@ -46,7 +46,7 @@ fn sudo_works_whatever_the_password_shell_banner_and_locale() {
         host.write("/etc/sudoers.d/terminal", sudoers);
         output += &user.joins(&format!("fishy@{place} --password-file right"));
         output += &user.joins(&format!("free@{place} --password-file wrong"));
-        output += &user.is_refused(&format!("fishy@{place}"), "ssh.sudo", "wants a password");
+        output += &user.is_refused(&format!("fishy@{place}"), "ssh.sudo", "requires a password");
         output += &user.is_refused(
             &format!("fishy@{place} --password-file wrong"),
             "ssh.sudo",

@@ -79,7 +79,7 @@ impl BadLink {
     fn assert_resumed(&self, output: &str) {
         assert_has(output, "the connection was lost");
         assert!(
-            !output.contains("no answer for"),
+            !output.contains("s while trying to"),
             "only the upload's own deadline noticed:\n{output}"
         );
         eventually("the last connection ends", || {

@@ -75,7 +75,7 @@ fn what_would_fail_the_join_fails_the_dry_run() {
             failed(
                 &proxied,
                 "host.proxy",
-                "NO_PROXY lacks 10.77.0.1",
+                "NO_PROXY does not include 10.77.0.1",
                 Some(&excluded),
             ),
             failed(
@@ -237,7 +237,7 @@ fn a_cluster_that_no_host_could_enter_fails_the_dry_run() {
         "-n kube-public get configmap cluster-info -o yaml | sed s/{address}/lb.test/ | kubectl replace -f -"
     ));
     let failure = dry_run().fails_with("host.cloud_unreachable");
-    assert_has(&failure, "can't look up the name lb.test");
+    assert_has(&failure, "can't resolve the cluster's DNS name, lb.test");
     host.sh(&format!("echo {address} lb.test >>/etc/hosts"));
     dry_run().exits(0);
 

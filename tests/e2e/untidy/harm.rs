@@ -48,7 +48,7 @@ fn a_crash_loop_is_named_and_neither_the_retry_nor_the_leave_deletes_other_files
     muster
         .join(&host.arg())
         .exits(0)
-        .stderr_has("clearing an earlier attempt");
+        .stderr_has("cleaning up an earlier attempt");
     run_pod(&cluster, &host);
 
     // A volume that is still in use, with a space in its path.

@@ -218,7 +218,7 @@ impl Remote {
 fn cannot_run_programs() -> Failure {
     Failure::new(
         Code::HOST_SHELL,
-        "root's shell on the host cannot run programs, as when sudo's option noexec is set",
+        "root's shell on the host can't run programs; sudo's noexec option may be set",
         "add `Defaults !noexec` to the end of the host's sudoers, or log in with --user root",
     )
 }

@@ -86,7 +86,7 @@ impl Dial {
 
         let error = match (status, cause) {
             ("0", _) => None,
-            (_, "") => Some("no answer in 5s".to_owned()),
+            (_, "") => Some("timed out after 5s".to_owned()),
             _ => Some(cause.to_owned()),
         };
         Some(Self {

@@ -8,7 +8,7 @@ use crate::host::{Limits, cause_of_exit};
 /// The exit status with which `supervise.sh` reports a crash loop. Neither method uses it.
 pub(super) const CRASH_LOOP_STATUS: u32 = 86;
 
-const RUN_AGAIN: &str = "run the job again; it clears this attempt first";
+const RUN_AGAIN: &str = "run the job again; Muster first cleans up the failed attempt";
 
 /// Explains a join command that exited with an error, from its last lines and the journal.
 pub(super) fn join_failed(
@@ -21,7 +21,7 @@ pub(super) fn join_failed(
     let failure = if status == CRASH_LOOP_STATUS {
         crash_loop(method, &journal)
     } else if Limits::TIMED_OUT.contains(&status) {
-        let message = format!("{method} join was killed, or still ran after 15 minutes");
+        let message = format!("{method} join was killed, or timed out after 15 minutes");
         failed(message, "fix the cause")
     } else if let Some(error) = error {
         failed(
@@ -44,11 +44,11 @@ pub(super) fn crash_loop(method: Method, journal: &[String]) -> Failure {
     let service = method.service();
     let message = match cause_of_exit(journal) {
         Some(cause) => format!("{service} keeps exiting: {cause}"),
-        None => format!("{service} does not stay up, and its journal does not say why"),
+        None => format!("{service} keeps stopping, and its journal does not show why"),
     };
     failed(
         message,
-        &format!("fix that on the host, where `journalctl -u {service}` has more,"),
+        &format!("fix that error on the host (`journalctl -u {service}` has the details)"),
     )
 }
 
@@ -67,7 +67,11 @@ pub(super) fn registration_refused(journal: &[String]) -> Failure {
 }
 
 fn failed(message: String, fix: &str) -> Failure {
-    Failure::new(Code::JOIN_FAILED, message, format!("{fix} and {RUN_AGAIN}"))
+    Failure::new(
+        Code::JOIN_FAILED,
+        message,
+        format!("{fix}, then {RUN_AGAIN}"),
+    )
 }
 
 /// Returns the line that best names the cause. A failed preflight check says more than the summary
@@ -82,12 +86,12 @@ fn fix_for(error: &str) -> String {
     if let Some((_, rest)) = error.split_once("[ERROR ")
         && let Some((check, _)) = rest.split_once(']')
     {
-        return format!("fix that, or add --ignore-preflight-errors {check},");
+        return format!("fix that error, or add --ignore-preflight-errors {check}");
     }
 
     let error = error.to_lowercase();
     if error.contains("pull image") || error.contains("sandbox image") {
-        return "give the host its images with --images-from or --image-repository,".to_owned();
+        return "provide the images with --images-from or --image-repository".to_owned();
     }
     "fix the cause".to_owned()
 }
@@ -129,7 +133,7 @@ mod tests {
     fn a_command_that_was_killed_or_silent_is_explained_by_its_status() {
         let message = |status| failure(Method::Keadm, status, "").message;
 
-        assert!(message(124).contains("still ran after 15 minutes"));
+        assert!(message(124).contains("timed out after 15 minutes"));
         assert!(message(3).ends_with("exit status 3"));
     }
 }

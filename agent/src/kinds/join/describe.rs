@@ -11,7 +11,10 @@ impl Join<'_> {
     /// Returns the steps that a real run would take.
     pub(super) async fn describe(&mut self, plan: &Plan) -> Result<Vec<String>, Failure> {
         if plan.intent == Intent::Keep {
-            let keep = format!("change nothing: the host has joined with {}", plan.method);
+            let keep = format!(
+                "change nothing: the host has already joined with {}",
+                plan.method
+            );
             return Ok(vec![keep, self.describe_wait(plan)]);
         }
 
@@ -23,12 +26,12 @@ impl Join<'_> {
         for archive in self.image_archives(&plan.facts).await? {
             let images = archive.images.join(", ");
             steps.push(format!(
-                "import {}, unless the host has {images}",
+                "import {}, unless the host already has {images}",
                 archive.name
             ));
         }
         if plan.intent == Intent::Retry {
-            steps.push("clear what Muster's earlier attempt left".to_owned());
+            steps.push("clean up after Muster's earlier attempt".to_owned());
         }
         steps.push(methods::through(&plan.endpoint).describe_join(&self.new_node(plan)));
         steps.push(self.describe_wait(plan));

@@ -19,7 +19,7 @@ impl Join<'_> {
         let mut message = format!("running {} join", plan.method);
         if let Some(clear) = self.clear_script(plan) {
             commands = format!("{} || exit\n{commands}", clear.subshell());
-            message = format!("clearing an earlier attempt, then {message}");
+            message = format!("cleaning up an earlier attempt, then {message}");
         }
         self.claim.step(Step::Join, message).await?;
 
@@ -43,8 +43,10 @@ impl Join<'_> {
                 let journal = self.host.journal(plan.method.service()).await;
                 Err(cause::join_failed(plan.method, status, &output, journal).into())
             }
-            Ok(Detached::Preempted) => Err(retry("found another task at work on the host")),
-            Ok(Detached::NoResult) => Err(retry("found the join cut short, as by a reboot")),
+            Ok(Detached::Preempted) => Err(retry("found another task running on the host")),
+            Ok(Detached::NoResult) => Err(retry(
+                "found that the join was interrupted, for example by a reboot",
+            )),
             Err(lost) if lost.code.area() == "ssh" => self.verify_without_host(lost).await,
             Err(failure) => Err(failure.into()),
         }
@@ -82,7 +84,9 @@ impl Join<'_> {
     async fn join_script(&self, plan: &Plan) -> Result<Script, Abort> {
         let ticket: Ticket = self.claim.request(ClusterOp::Ticket).await?;
         let Some(token) = ticket.token else {
-            return Err(retry("found that a Node had taken the name meanwhile"));
+            return Err(retry(
+                "found that another Node took the name during the join",
+            ));
         };
         self.claim.redactor.hide(token.expose());
 

@@ -91,7 +91,7 @@ fn with_secrets(site: &Site, claim: &Claim, order: &JoinOrder) -> Result<JoinOrd
         let secrets: SecretSettings = site.agent.sealing_key.open(sealed).map_err(|error| {
             Failure::new(
                 Code::SITE_CREDENTIAL,
-                format!("the job's secret settings can't be read: {error}"),
+                format!("the job's secret settings can't be decrypted: {error}"),
                 "give every agent of the site the same site.key, and submit the job again",
             )
         })?;
@@ -166,8 +166,9 @@ impl<'a> Join<'a> {
         match self.claim.request(ClusterOp::ClusterCa {}).await {
             // The join still works if the host also reaches the advertised address.
             Err(failure) if failure.code == Code::TASK_UNSUPPORTED => {
-                let warning = "the cluster's agent is too old to make --api-server last, so the \
-                               host must also reach the address in cluster-info; upgrade that agent";
+                let warning = "the cluster agent is too old to keep --api-server after the join, \
+                               so the host must also reach the address in cluster-info; upgrade \
+                               that agent";
                 tracing::warn!("{}: {warning}", plan.name);
                 Ok(None)
             }
@@ -200,7 +201,7 @@ impl<'a> Join<'a> {
             Some(problem) if plan.intent != Intent::Keep => Err(Failure::new(
                 Code::TASK_UNSUPPORTED,
                 problem.to_string(),
-                "change the job",
+                "correct that setting in the job",
             )),
             _ => Ok(()),
         }

@@ -29,7 +29,7 @@ impl Join<'_> {
             return Ok(());
         };
         if !self.order.settings.preparation.reboot {
-            let cause = "the memory cgroup is off until a reboot";
+            let cause = "the memory cgroup is disabled until the host reboots";
             return Err(install_failed(
                 cause,
                 "reboot the host, or add --reboot",
@@ -42,7 +42,7 @@ impl Join<'_> {
         match self.install(plan, "install-after-reboot").await? {
             Prepared::Fully => Ok(()),
             Prepared::UpToReboot { output, .. } => {
-                let cause = "the memory cgroup is still off after a reboot";
+                let cause = "the memory cgroup is still disabled after a reboot";
                 Err(install_failed(
                     cause,
                     "check the kernel's command line",
@@ -56,7 +56,7 @@ impl Join<'_> {
     async fn install(&mut self, plan: &Plan, name: &str) -> Result<Prepared, Abort> {
         let preparation = self.preparation(&plan.endpoint, &plan.facts)?;
 
-        let message = "installing and configuring what the host lacks";
+        let message = "installing and configuring missing software";
         self.claim.step(Step::Install, message).await?;
 
         let mut command = TaskCommand {
@@ -80,7 +80,8 @@ impl Join<'_> {
             boot,
         } = result
         else {
-            let reason = "found the installation cut short, or another task at work";
+            let reason =
+                "found that the installation was interrupted, or that another task is running";
             return Err(Abort::Retry(reason.to_owned()));
         };
 
@@ -96,7 +97,7 @@ impl Join<'_> {
 
     /// Reboots the host, unless `boot` has already ended.
     async fn reboot(&mut self, boot: &BootId) -> Result<(), Abort> {
-        let message = "rebooting, to turn the memory cgroup on";
+        let message = "rebooting to enable the memory cgroup";
         self.claim.step(Step::Install, message).await?;
 
         if reboot::reboot(&mut self.host, boot).await?.is_none() {

@@ -80,7 +80,7 @@ impl Leave<'_> {
                 return Ok(InspectedHost::NOT_CONTACTED);
             }
             let mut failure = connect::no_address(&target.name);
-            failure.fix += "; for a dead host, add --unreachable";
+            failure.fix += "; if the host is permanently down, add --unreachable";
             return Err(failure.into());
         };
 
@@ -124,15 +124,15 @@ impl Leave<'_> {
             Some(Check::failed(
                 Code::NODE_ALIVE,
                 "the Node is Ready, so its host seems to be up",
-                "leave out --unreachable; if the host has only just died, wait a minute for the \
-                 Node to show it",
+                "remove --unreachable; if the host has just gone down, wait a minute for its Node \
+                 to become NotReady",
             ))
         } else if host == HostState::NoCredentials {
             Some(Check::failed(
                 Code::NODE_ALIVE,
-                "the Node is Ready, but this host has no credentials for it: it may be a clone of \
-                 the node's",
-                "check the address; if the host has only just been reset, wait a minute",
+                "the Node is Ready, but this host has no credentials for it; this host may be a \
+                 clone of the node's host",
+                "check the address; if the host was just reset, wait a minute and try again",
             ))
         } else {
             None
@@ -145,7 +145,8 @@ fn not_found(name: &str) -> Failure {
         Code::NODE_NOT_FOUND,
         format!("there is no Node or host record named {name}"),
         format!(
-            "check the name and the cluster; to reset a host whose Node is gone, write {name}=HOST"
+            "check the name and the cluster; to reset a host whose Node was deleted, pass \
+             {name}=HOST"
         ),
     )
 }

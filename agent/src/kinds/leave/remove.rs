@@ -64,7 +64,7 @@ impl Leave<'_> {
 fn still_there(name: &str) -> Failure {
     Failure::new(
         Code::NODE_NOT_DELETED,
-        format!("the Node {name} is marked for deletion, but a finalizer keeps it"),
+        format!("the Node {name} is marked for deletion, but a finalizer blocks it"),
         format!(
             "check the controller of each finalizer that `kubectl get node {name} -o yaml` shows, \
              and run the job again"

@@ -66,7 +66,8 @@ impl ResetPlan {
         claim.step(Step::Reset, message).await?;
 
         let Detached::Exited { output, .. } = host.run_detached(&self.launch(claim)).await? else {
-            let reason = "found the reset cut short, or another task at work on the host";
+            let reason =
+                "found that the reset was interrupted, or that another task is running on the host";
             return Err(Abort::Retry(reason.to_owned()));
         };
 
@@ -79,7 +80,7 @@ impl ResetPlan {
         let failure = Failure::new(
             Code::RESET_FAILED,
             format!("after its reset, the host still has {leftovers}"),
-            "remove that by hand, and run the job again",
+            "remove that manually, then run the job again",
         );
         Err(failure.with_evidence(output).into())
     }

@@ -25,7 +25,7 @@ fn cpu(system: &System) -> Check {
     match release::architecture(system) {
         Ok(architecture) => Check::passed(
             Code::HOST_CPU,
-            format!("{} runs KubeEdge's build for {architecture}", system.cpu),
+            format!("KubeEdge's build for {architecture} runs on {}", system.cpu),
         ),
         Err(failure) => failure.into(),
     }
@@ -53,8 +53,8 @@ fn cgroup_driver(candidate: &Candidate<'_>, version: &KeadmVersion) -> Option<Ch
     {
         return Some(Check::failed(
             Code::HOST_CGROUP_DRIVER,
-            format!("the job gives the cgroup driver {given}, but {name} uses {driver}"),
-            "leave out --cgroup-driver",
+            format!("the job sets the cgroup driver {given}, but {name} uses {driver}"),
+            "remove --cgroup-driver",
         ));
     }
 

@@ -28,7 +28,7 @@ fn token(cloud: &CloudSide) -> Check {
     match cloud.usable_token() {
         Ok(token) => Check::passed(
             Code::CLOUDCORE_TOKEN,
-            format!("cloudcore's token lasts until {}", token.expires),
+            format!("cloudcore's token is valid until {}", token.expires),
         ),
         Err(failure) => failure.into(),
     }
@@ -43,8 +43,8 @@ async fn certificate(cloud: &CloudSide) -> Check {
     match cloudcore::probe(&address.to_string()).await {
         Ok((_, authority)) if authority.hash != cloud.endpoint.ca_hash => Check::failed(
             Code::CLOUDCORE_CERTIFICATE,
-            format!("the cloudcore at {address} has another CA than this cluster's token"),
-            "check --cloudcore and the kubeconfig: they lead to different clusters",
+            format!("the CA of the cloudcore at {address} does not match this cluster's token"),
+            "check --cloudcore and the kubeconfig, because they point to different clusters",
         ),
         Ok((presented, _)) => certificate_names(&presented, &address),
         Err(error) => no_answer(cloud, &describe(&error)),
@@ -60,15 +60,15 @@ fn certificate_names(presented: &Certificate, address: &HostPort) -> Check {
     }
 
     let message = format!(
-        "cloudcore's certificate is for [{}], but hosts would dial {}",
+        "cloudcore's certificate is for [{}], but hosts would connect to {}",
         presented.names.join(", "),
         address.host
     );
     Check::failed(
         Code::CLOUDCORE_CERTIFICATE,
         message,
-        "use one of those with --cloudcore; or add this one to cloudcore's advertiseAddress, \
-         delete its Secret cloudcoresecret, and restart it",
+        "pass one of those addresses with --cloudcore; or add this address to cloudcore's \
+         advertiseAddress, delete the Secret cloudcoresecret, and restart cloudcore",
     )
 }
 
@@ -82,13 +82,13 @@ fn no_answer(cloud: &CloudSide, cause: &str) -> Check {
         return Check::failed(
             Code::CLOUDCORE_ABSENT,
             format!("no pod of cloudcore is ready, and the agent {cause}"),
-            format!("see why with `kubectl -n {namespace} describe pods -l kubeedge=cloudcore`"),
+            format!("to see why, run `kubectl -n {namespace} describe pods -l kubeedge=cloudcore`"),
         );
     }
     Check::warning(
         Code::CLOUDCORE_CERTIFICATE,
-        format!("cloudcore's certificate is unchecked, since the cluster's agent {cause}"),
-        "if the join times out, check that it has that address",
+        format!("cloudcore's certificate was not checked, because the cluster agent {cause}"),
+        "if the join times out, check that the certificate includes that address",
     )
 }
 
@@ -102,7 +102,7 @@ fn version_skew(cloud: &CloudSide) -> Option<Check> {
         return Some(Check::failed(
             Code::VERSION_SKEW,
             format!("edgecore {edgecore} would be newer than cloudcore {cloudcore}"),
-            "upgrade cloudcore first, or leave out --keadm-version",
+            "upgrade cloudcore first, or remove --keadm-version",
         ));
     }
     Some(Check::passed(
@@ -126,7 +126,7 @@ async fn ready_edge_nodes(cluster: &ClusterContext) -> usize {
 /// Some of those may already be connected, so the sum is only an upper bound, and only warns.
 fn node_limit(capacity: usize, connected: usize, hosts: usize) -> Check {
     let message = format!(
-        "cloudcore takes {capacity} nodes; {connected} are connected, and the job has {hosts}"
+        "cloudcore accepts {capacity} nodes; {connected} are connected, and the job has {hosts}"
     );
     let fix = "raise modules.cloudHub.nodeLimit in cloudcore's configuration, or add replicas";
 

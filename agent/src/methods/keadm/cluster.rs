@@ -93,18 +93,18 @@ fn deployed_version(cloudcore: &Cloudcore) -> Result<KeadmVersion, Failure> {
         Failure::new(
             Code::CLOUDCORE_VERSION,
             message,
-            "give the version with --keadm-version",
+            "pass the version with --keadm-version",
         )
     };
 
     let Some(tag) = cloudcore.image_tag() else {
         return Err(unknown(
-            "no Deployment named cloudcore could be read, to tell its version",
+            "cloudcore's version is unknown, because no Deployment named cloudcore could be read",
         ));
     };
     tag.parse().map_err(|_| {
         unknown(&format!(
-            "cloudcore's image has the tag {tag:?}, which is not a release from v1.10.0 on"
+            "cloudcore's image has the tag {tag:?}, which is not release v1.10.0 or later"
         ))
     })
 }
@@ -116,7 +116,7 @@ fn check_expiry(token: &Token, namespace: &str, now: Timestamp) -> Result<(), Fa
     }
 
     let problem = if expires > now {
-        format!("cloudcore's token expires at {expires}, too soon")
+        format!("cloudcore's token expires too soon, at {expires}")
     } else {
         format!("cloudcore's token expired at {expires}")
     };
@@ -127,7 +127,7 @@ fn no_address() -> Failure {
     Failure::new(
         Code::CLOUDCORE_ADDRESS,
         "cloudcore advertises no address, and no Service exposes it outside the cluster",
-        "give its address with --cloudcore HOST:PORT",
+        "pass its address with --cloudcore HOST:PORT",
     )
 }
 
@@ -138,7 +138,7 @@ fn unreadable_token(error: &TokenError, namespace: &str) -> Failure {
     Failure::new(
         Code::CLOUDCORE_ABSENT,
         format!("cloudcore has never run in the namespace {namespace}: {error}"),
-        "install cloudcore, or name its namespace with --kubeedge-namespace",
+        "install cloudcore, or set its namespace with --kubeedge-namespace",
     )
 }
 
@@ -147,8 +147,8 @@ fn bad_token(problem: &str, namespace: &str) -> Failure {
         Code::CLOUDCORE_TOKEN,
         format!("in the namespace {namespace}, {problem}"),
         format!(
-            "restart cloudcore, which makes a new one: \
-             kubectl -n {namespace} rollout restart deploy/cloudcore"
+            "restart cloudcore to create a new token, with `kubectl -n {namespace} rollout \
+             restart deploy/cloudcore`"
         ),
     )
 }

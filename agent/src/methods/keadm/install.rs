@@ -41,7 +41,7 @@ impl Installer<'_> {
         let check = match self.release().await {
             Ok(_) => Check::passed(
                 Code::KEADM_CHECKSUM,
-                format!("the agent has {title}, and its SHA-512 is right"),
+                format!("the agent has {title}, and its SHA-512 matches"),
             ),
             Err(failure) => failure.into(),
         };
@@ -72,14 +72,14 @@ impl Installer<'_> {
         let failure = if !is_installed(&reply) {
             Failure::new(
                 Code::KEADM_UPLOAD,
-                "keadm did not arrive whole on the host",
+                "keadm was not copied to the host intact",
                 "check the host's disk, and its free space under /usr/local",
             )
         } else if !reply.has("runs") {
             Failure::new(
                 Code::KEADM_UPLOAD,
                 "keadm does not run on the host",
-                "check that it uses glibc, and may run programs in /usr/local/bin",
+                "check that the host uses glibc, and allows running programs in /usr/local/bin",
             )
         } else {
             return Ok(());
@@ -90,7 +90,7 @@ impl Installer<'_> {
     /// Describes [`Self::install`] for a dry run.
     pub(in crate::methods) fn describe(&self) -> String {
         let version = self.version;
-        format!("upload keadm {version} to /usr/local/bin, unless it is there")
+        format!("upload keadm {version} to /usr/local/bin, unless it is already there")
     }
 
     async fn release(&self) -> Result<Arc<Release>, Failure> {

@@ -35,8 +35,8 @@ pub(super) fn refuse_cloudcore(facts: &Facts) -> Result<(), Failure> {
     if facts.system.runs("cloudcore") && facts.has_traces_of(Method::Keadm) {
         return Err(Failure::new(
             Code::NODE_CONTROL_PLANE,
-            "the host runs cloudcore, whose files a reset would remove",
-            "move cloudcore first, or stop edgecore by hand and use --unreachable",
+            "the host runs cloudcore, and a reset would remove cloudcore's files",
+            "move cloudcore first, or stop edgecore manually and use --unreachable",
         ));
     }
     Ok(())
@@ -44,11 +44,7 @@ pub(super) fn refuse_cloudcore(facts: &Facts) -> Result<(), Failure> {
 
 fn script(arguments: &str) -> Script {
     let arguments: Vec<_> = arguments.split_whitespace().map(str::to_owned).collect();
-    command::script(
-        "clear what keadm left",
-        include_str!("reset.sh"),
-        &arguments,
-    )
+    command::script("clean up after keadm", include_str!("reset.sh"), &arguments)
 }
 
 /// Returns the arguments with which the host's keadm resets it safely, or `None` if there are none.

@@ -52,7 +52,7 @@ pub(super) fn serving_certificate(
     }
     Some(Check::warning(
         Code::CSR_NOT_ISSUED,
-        "the kubelet signs its own serving certificate, and asks for none",
+        "the kubelet uses a self-signed serving certificate, and does not request one",
         "set serverTLSBootstrap: true in /var/lib/kubelet/config.yaml, restart the kubelet, and \
          join again",
     ))
@@ -72,17 +72,18 @@ fn kubelet_unit(facts: &Facts) -> Option<Check> {
     let problem = if unit.is_missing() {
         "the host has a kubelet, but no kubelet.service"
     } else if unit.runs_directly("kubelet") && unit.kubelet_flag("bootstrap-kubeconfig").is_none() {
-        "kubelet.service does not pass --bootstrap-kubeconfig, as kubeadm's drop-in 10-kubeadm.conf does"
+        "kubelet.service does not pass --bootstrap-kubeconfig, so kubeadm's drop-in \
+         10-kubeadm.conf may be missing"
     } else {
         return None;
     };
-    let fix = "install the packages kubelet and kubeadm again, which have the unit and the drop-in";
+    let fix = "reinstall the packages kubelet and kubeadm, which contain the unit and the drop-in";
     Some(Check::failed(Code::HOST_TOOL_MISSING, problem, fix))
 }
 
 /// Checks that swap is off now and after a reboot, unless the kubelet allows it.
 fn swap(candidate: &Candidate<'_>) -> Check {
-    const TURN_OFF: &str = "run `swapoff -a`, and take swap out of /etc/fstab";
+    const TURN_OFF: &str = "run `swapoff -a`, and remove swap from /etc/fstab";
     let system = &candidate.facts.system;
     let is_refused = match candidate.kubelet_flag("fail-swap-on") {
         Some(value) => Some(value != "false"),
@@ -94,13 +95,14 @@ fn swap(candidate: &Candidate<'_>) -> Check {
     match (&system.swap, &system.next_boot.swap_file) {
         (Some(device), _) if is_refused == Some(true) => Check::failed(
             Code::HOST_SWAP,
-            format!("swap is on at {device}, which the cluster's kubelets refuse"),
+            format!("swap is on at {device}, and this cluster's kubelets do not start with swap"),
             TURN_OFF,
         ),
         (Some(device), _) => Check::warning(
             Code::HOST_SWAP,
             format!(
-                "swap is on at {device}, and a kubelet refuses that unless failSwapOn is false"
+                "swap is on at {device}, and the kubelet does not start with swap unless \
+                 failSwapOn is false"
             ),
             TURN_OFF,
         ),
@@ -109,7 +111,7 @@ fn swap(candidate: &Candidate<'_>) -> Check {
             format!(
                 "swap is off, but {file} turns it on at boot, and the kubelet then won't start"
             ),
-            format!("take swap out of {file}, or add --install"),
+            format!("remove swap from {file}, or add --install"),
         ),
         (None, _) => Check::passed(Code::HOST_SWAP, "swap is off"),
     }
@@ -152,7 +154,9 @@ fn bridge_filter(system: &System) -> Option<Check> {
     let kernel = &system.kernel;
     Some(Check::failed(
         Code::HOST_KERNEL,
-        format!("the kernel {kernel} lacks the module br_netfilter, which pods' networks need"),
+        format!(
+            "the kernel {kernel} does not have the br_netfilter module, which pod networking needs"
+        ),
         format!(
             "install it: kernel-modules-extra-{kernel} on RHEL, linux-modules-extra-{kernel} on Ubuntu"
         ),
@@ -168,7 +172,7 @@ fn cgroup_version(candidate: &Candidate<'_>) -> Option<Check> {
     }
     Some(Check::failed(
         Code::HOST_CGROUPS,
-        format!("the host uses cgroup v1, which kubeadm and the kubelet {kubelet} refuse"),
+        format!("the host uses cgroup v1, which kubeadm and the kubelet {kubelet} do not support"),
         "add systemd.unified_cgroup_hierarchy=1 to the kernel's command line, and reboot",
     ))
 }
@@ -205,6 +209,9 @@ fn cgroup_driver(candidate: &Candidate<'_>, runtime: &Runtime) -> Option<Check> 
         format!(
             "{name} uses the cgroup driver {driver}; with {origin} of {kubelets}, pods may keep restarting"
         ),
-        format!("switch it to {kubelets}; in containerd, SystemdCgroup = {is_systemd}"),
+        format!(
+            "change the runtime's cgroup driver to {kubelets}; in containerd, set SystemdCgroup = \
+             {is_systemd}"
+        ),
     ))
 }

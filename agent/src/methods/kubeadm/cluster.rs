@@ -35,8 +35,8 @@ impl ApiServer {
         let Some(info) = api.kubeadm_info().await.map_err(cluster_failure)? else {
             return Err(Failure::new(
                 Code::CLUSTER_METHOD,
-                "the cluster lacks the ConfigMaps cluster-info and kubeadm-config, which kubeadm \
-                 joins with",
+                "the cluster does not have the ConfigMaps cluster-info and kubeadm-config, which \
+                 kubeadm join needs",
                 "use a cluster that kubeadm set up, or --method keadm",
             ));
         };
@@ -45,8 +45,11 @@ impl ApiServer {
         let Some(api_server) = given.or_else(|| host_and_port(&info.server)) else {
             return Err(Failure::new(
                 Code::CLUSTER_BOOTSTRAP,
-                format!("cluster-info gives the API server as {:?}", info.server),
-                "give its address with --api-server HOST:PORT",
+                format!(
+                    "cluster-info has an unusable API server address, {:?}",
+                    info.server
+                ),
+                "pass the API server's address with --api-server HOST:PORT",
             ));
         };
 

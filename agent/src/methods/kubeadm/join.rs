@@ -44,7 +44,7 @@ pub(super) fn script(endpoint: &KubeadmEndpoint, node: &NewNode<'_>, token: &str
 /// Describes [`script`] for a dry run.
 pub(super) fn describe(endpoint: &KubeadmEndpoint, node: &NewNode<'_>) -> String {
     let mut text = format!(
-        "mint a bootstrap token, and run kubeadm join for {} at {}",
+        "create a bootstrap token, and run kubeadm join for {} at {}",
         node.name, endpoint.api_server
     );
 

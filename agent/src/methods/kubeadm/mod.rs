@@ -175,7 +175,7 @@ impl Endpoint for KubeadmEndpoint {
             Err(error) => Err(Failure::new(
                 Code::VERSION_SKEW,
                 format!("the API server's {error}"),
-                "install the kubelet by other means",
+                "install the kubelet yourself",
             )),
         }
     }

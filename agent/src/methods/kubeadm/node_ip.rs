@@ -36,7 +36,7 @@ pub(super) fn checks(candidate: &Candidate<'_>) -> Vec<Check> {
         checks.push(Check::warning(
             Code::HOST_NODE_IP,
             "the host's firewall seems to block port 10250, which `kubectl logs` and `exec` need",
-            "allow TCP port 10250 from the control plane, as with `ufw allow 10250/tcp`",
+            "allow TCP port 10250 from the control plane, for example with `ufw allow 10250/tcp`",
         ));
     }
     checks
@@ -54,7 +54,7 @@ fn address(candidate: &Candidate<'_>) -> Option<Check> {
         return Some(Check::failed(
             CODE,
             message,
-            format!("give --node-ip one of {own}"),
+            format!("set --node-ip to one of {own}"),
         ));
     }
 

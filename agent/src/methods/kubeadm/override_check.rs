@@ -24,8 +24,8 @@ pub(super) async fn checks(api: &Cluster, info: &ClusterInfo, given: &HostPort) 
         Check::warning(
             CODE,
             format!("the kubelet will use {given}, but kube-proxy and pods still use {advertised}"),
-            "if the hosts can't reach that, give kube-proxy an address that they can: \
-             kubectl -n kube-system edit configmap kube-proxy",
+            "if the hosts can't reach that address, set one that they can reach with `kubectl -n \
+             kube-system edit configmap kube-proxy`",
         ),
     ]
 }
@@ -36,7 +36,8 @@ fn coverage(certificate: Option<&Certificate>, given: &HostPort) -> Check {
         return Check::warning(
             CODE,
             format!(
-                "the cluster's agent found no API server to ask whether {host} is in its certificate"
+                "the cluster agent could not reach the API server to check whether its \
+                 certificate includes {host}"
             ),
             format!("make sure that apiServer.certSANs in the ConfigMap kubeadm-config has {host}"),
         );
@@ -49,12 +50,12 @@ fn coverage(certificate: Option<&Certificate>, given: &HostPort) -> Check {
     let names = certificate.names.join(", ");
     Check::failed(
         CODE,
-        format!("the API server's certificate is for [{names}], but hosts would dial {host}"),
+        format!("the API server's certificate is for [{names}], but hosts would connect to {host}"),
         format!(
-            "give one of those with --api-server; or add {host} to apiServer.certSANs in the \
-             cluster's configuration, and on each control-plane node move \
-             /etc/kubernetes/pki/apiserver.crt and apiserver.key away and run `kubeadm init phase \
-             certs apiserver --config FILE`"
+            "pass one of those addresses with --api-server; or add {host} to apiServer.certSANs \
+             in the cluster's configuration, and then on each control-plane node move \
+             apiserver.crt and apiserver.key out of /etc/kubernetes/pki and run `kubeadm init \
+             phase certs apiserver --config FILE`"
         ),
     )
 }

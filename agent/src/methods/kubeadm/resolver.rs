@@ -27,12 +27,16 @@ pub(super) fn fill_in(settings: &mut HostSettings, candidate: &Candidate<'_>) {
 /// Checks the resolver file that the kubelet will use.
 pub(super) fn check(candidate: &Candidate<'_>) -> Option<Check> {
     const CODE: Code = Code::HOST_RESOLV_CONF;
-    let fix = format!("create a file with real name servers, and add --kubelet-arg {FLAG}=FILE");
+    let fix = format!(
+        "create a resolv.conf file with name servers that pods can reach, and add --kubelet-arg \
+         {FLAG}=FILE"
+    );
 
     let wanted = wanted_path(candidate)?;
     let replacement = replacement(candidate);
     let Some(file) = replacement.or(candidate.facts.network.resolver(wanted)) else {
-        let message = format!("the host lacks {wanted}, so the kubelet could start no pod");
+        let message =
+            format!("the host does not have {wanted}, so the kubelet could not start any pod");
         return Some(Check::failed(CODE, message, fix));
     };
 

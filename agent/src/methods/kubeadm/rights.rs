@@ -14,22 +14,22 @@ const RESTORE_CONFIG_RULES: &str = "kubeadm init phase upload-config all --confi
 const REQUIRED: [(JoinRight, &str, &str); 4] = [
     (
         JoinRight::ReadClusterInfo,
-        "anonymous users may not read the ConfigMap cluster-info",
+        "anonymous users are not allowed to read the ConfigMap cluster-info",
         RESTORE_TOKEN_RULES,
     ),
     (
         JoinRight::CreateCsr,
-        "bootstrap tokens may not create CSRs",
+        "bootstrap tokens are not allowed to create CSRs",
         RESTORE_TOKEN_RULES,
     ),
     (
         JoinRight::ReadKubeadmConfig,
-        "bootstrap tokens may not read the ConfigMap kubeadm-config",
+        "bootstrap tokens are not allowed to read the ConfigMap kubeadm-config",
         RESTORE_CONFIG_RULES,
     ),
     (
         JoinRight::ReadKubeletConfig,
-        "bootstrap tokens may not read the ConfigMap kubelet-config",
+        "bootstrap tokens are not allowed to read the ConfigMap kubelet-config",
         RESTORE_CONFIG_RULES,
     ),
 ];
@@ -61,7 +61,7 @@ pub(in crate::methods) async fn checks(
     if lacks_approval && !settings.approve_csrs {
         checks.push(Check::warning(
             Code::CLUSTER_BOOTSTRAP,
-            "the cluster does not approve a new kubelet's CSR by itself, so the join will wait",
+            "the cluster does not approve a new kubelet's CSR automatically, so the join will wait",
             "add --approve-csrs, or approve it with `kubectl certificate approve`",
         ));
     }

@@ -41,13 +41,14 @@ pub(super) fn containerd(containerd: &str, kubelet: &str) -> Option<Check> {
     let is_tested = |first: &[u32; 3]| installed[..2] == first[..2] && installed >= *first;
     if installed < *tested.last()? && !tested.iter().any(is_tested) {
         let message = format!(
-            "containerd {containerd} is older than is recommended for the kubelet {kubelet}"
+            "containerd {containerd} is older than the version recommended for the kubelet \
+             {kubelet}"
         );
         return Some(Check::warning(CODE, message, fix));
     }
     Some(Check::passed(
         CODE,
-        format!("containerd {containerd} suits the kubelet {kubelet}"),
+        format!("containerd {containerd} is compatible with the kubelet {kubelet}"),
     ))
 }
 
@@ -85,7 +86,7 @@ pub(super) fn version_skew(server: &str, kubelet: &str, kubeadm: &str) -> Option
         );
         Check::warning(Code::VERSION_SKEW, message, &fix)
     } else {
-        let message = format!("the kubelet {kubelet} suits the API server {server}");
+        let message = format!("the kubelet {kubelet} is compatible with the API server {server}");
         Check::passed(Code::VERSION_SKEW, message)
     };
     Some(check)

@@ -60,7 +60,7 @@ impl Forecast<'_> {
 
     fn budgets(&self) -> Check {
         let Some(shortfalls) = &self.shortfalls else {
-            let message = "no disruption budget refuses any one eviction";
+            let message = "the disruption budgets allow each eviction on its own";
             return Check::passed(Code::DRAIN_BLOCKED, message);
         };
         let Some(worst) = shortfalls.iter().min_by_key(|it| it.may_recover) else {

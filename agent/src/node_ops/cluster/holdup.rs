@@ -73,11 +73,14 @@ fn refused(pod: &DrainablePod, refusal: &Refusal) -> RemainingPod {
         ),
         Refuser::SeveralBudgets => (
             Holdup::Denied,
-            format!("leave the pod under one disruption budget ({budgets} lists them), {bypass}"),
+            format!(
+                "make sure that only one disruption budget selects the pod ({budgets} lists \
+                 them), {bypass}"
+            ),
         ),
         Refuser::Admission => (
             Holdup::Denied,
-            format!("have that webhook or policy allow the eviction, {bypass}"),
+            format!("change that webhook or policy to allow the eviction, {bypass}"),
         ),
         Refuser::AdmissionForNow => (
             Holdup::Refused,
@@ -88,18 +91,20 @@ fn refused(pod: &DrainablePod, refusal: &Refusal) -> RemainingPod {
         _ => (Holdup::Refused, "check the API server".to_owned()),
     };
 
-    let cause = format!("an eviction is refused: {pod}: {}", refusal.reason);
+    let cause = format!("an eviction was refused: {pod}: {}", refusal.reason);
     RemainingPod::new(pod.uid(), holdup, cause, fix)
 }
 
 fn held(pod: &DrainablePod) -> RemainingPod {
     let finalizers = pod.finalizers().join(", ");
-    let cause = format!("the pod {pod} has stopped, but the finalizer {finalizers} keeps it");
+    let cause =
+        format!("the pod {pod} has stopped, but the finalizer {finalizers} blocks its deletion");
     RemainingPod::new(pod.uid(), Holdup::Stuck, cause, release_pod(pod))
 }
 
 fn stuck(pod: &DrainablePod) -> RemainingPod {
-    let cause = format!("the kubelet has not stopped the pod {pod}, whose grace period is over");
+    let cause =
+        format!("the kubelet has not stopped the pod {pod}, although its grace period has expired");
     let fix = format!(
         "fix what `{}` and the kubelet's journal show, or stop waiting for the pod with `{} \
          --force --grace-period=0`",
@@ -122,7 +127,7 @@ fn stopping(pod: &DrainablePod, holdup: Holdup) -> RemainingPod {
 /// Returns the fix for a pod that may take all of its grace period to stop.
 pub(super) fn allow_time(grace: Duration) -> String {
     let minutes = grace.as_secs().div_ceil(60) + 1;
-    format!("give `--drain-timeout {minutes}m`")
+    format!("pass `--drain-timeout {minutes}m`")
 }
 
 /// Returns the fix for a pod that a finalizer keeps.

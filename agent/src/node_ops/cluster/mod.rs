@@ -195,7 +195,8 @@ impl TaskNode<'_> {
             Some(node) if node.is_control_plane => Err(Failure::new(
                 Code::NODE_CONTROL_PLANE,
                 format!("{name} is a control-plane node"),
-                "remove it with the tool that set the cluster up, which also takes it out of etcd",
+                "remove it with the tool that set the cluster up, which also removes its etcd \
+                 member",
             )),
             node => Ok(node),
         }
@@ -267,7 +268,7 @@ fn not_deleted(node: &NodeSummary) -> Failure {
     let release = holdup::release(&format!("kubectl patch node {name}"));
     Failure::new(
         Code::NODE_NOT_DELETED,
-        format!("the Node {name} is marked for deletion, but the finalizer {finalizers} keeps it"),
+        format!("the Node {name} is marked for deletion, but the finalizer {finalizers} blocks it"),
         format!("{release}, and run the job again"),
     )
 }

@@ -34,7 +34,7 @@ impl Join<'_> {
         };
 
         let names: Vec<_> = archives.iter().map(|archive| &*archive.name).collect();
-        let message = format!("the checksums of {} are right", names.join(", "));
+        let message = format!("the checksums of {} match", names.join(", "));
         Some(Check::passed(Code::IMAGES_ARCHIVE, message))
     }
 
@@ -77,15 +77,15 @@ impl Join<'_> {
         }
 
         let message = format!(
-            "the host's runtime lacks {} after the import of {}",
+            "the host's container runtime does not have {} after importing {}",
             archive.images.join(", "),
             archive.name
         );
         let failure = Failure::new(
             Code::IMAGES_IMPORT,
             message,
-            "check that the archive is for the host's CPU, and that the host has ctr, docker or \
-             podman",
+            "check that the archive is for the host's CPU architecture, and that ctr, docker or \
+             podman is installed on the host",
         );
         Err(failure.with_evidence(reply.list("error")).into())
     }

@@ -20,9 +20,9 @@ pub(super) fn list(preparation: &Preparation, forecast: &Forecast) -> Vec<String
         steps.push(format!("create {}", forecast.created_files.join(", ")));
     }
     if forecast.reboots {
-        steps.push("reboot, to turn the memory cgroup on".to_owned());
+        steps.push("reboot to enable the memory cgroup".to_owned());
     }
-    steps.push("load overlay and br_netfilter, and turn IP forwarding on".to_owned());
+    steps.push("load overlay and br_netfilter, and enable IP forwarding".to_owned());
 
     if forecast.containerd.restarts {
         steps.push("enable and restart containerd".to_owned());
@@ -52,7 +52,7 @@ fn packages(preparation: &Preparation, forecast: &Forecast) -> Vec<String> {
     }
     if !forecast.packages.is_empty() {
         let names = forecast.packages.join(", ");
-        steps.push(format!("install those that are missing of {names}"));
+        steps.push(format!("install any of these that are missing: {names}"));
     }
 
     if let Software::Kubelet(version) = &preparation.software
@@ -78,7 +78,7 @@ fn packages(preparation: &Preparation, forecast: &Forecast) -> Vec<String> {
         steps.push(format!("replace these plugins in /opt/cni/bin: {names}"));
     }
     if !forecast.needs_packages() {
-        steps.push("install no package, since the host has them all".to_owned());
+        steps.push("install no packages, because the host already has them all".to_owned());
     }
     steps
 }

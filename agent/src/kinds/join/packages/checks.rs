@@ -60,21 +60,20 @@ impl Installation<'_> {
                 "pkgs.k8s.io has no kubelet for a {bits}-bit system on {}",
                 system.cpu
             ),
-            "use a 64-bit system on amd64, arm64, ppc64le or s390x, or name a repository that has \
-             the packages with --package-mirror",
+            "use a 64-bit system on amd64, arm64, ppc64le or s390x, or set --package-mirror to a \
+             repository that has the packages",
         ))
     }
 
     /// Checks the package manager, and the simulation if there is one.
     fn packages(&self) -> Option<Check> {
         const CODE: Code = Code::HOST_PACKAGES;
-        const BY_HAND: &str =
-            "install the node's software by the system's own means, and join without --install";
+        const BY_HAND: &str = "install the node's software yourself, then join without --install";
         let forecast = self.forecast;
         let system = &forecast.system;
 
         if !forecast.needs_packages() {
-            return Some(Check::passed(CODE, "the host has every package"));
+            return Some(Check::passed(CODE, "every required package is installed"));
         }
         let Some(manager) = &forecast.manager else {
             let message = format!("the host ({system}) has neither apt nor dnf");
@@ -95,9 +94,9 @@ impl Installation<'_> {
         if let Some(package) = &simulation.unsuitable {
             return Some(Check::failed(
                 Code::HOST_RUNTIME_VERSION,
-                format!("the newest containerd on offer, {package}, is too old for the kubelet"),
-                "name a mirror of download.docker.com that has a newer containerd.io with \
-                 --containerd-mirror",
+                format!("the newest available containerd, {package}, is too old for the kubelet"),
+                "set --containerd-mirror to a mirror of download.docker.com that has a newer \
+                 containerd.io",
             ));
         }
 
@@ -140,8 +139,9 @@ impl Installation<'_> {
         }
         Some(Check::failed(
             Code::HOST_CGROUPS,
-            "the memory cgroup is off, and no change to a Raspberry Pi's cmdline.txt can turn it on",
-            "boot a kernel that has it, with cgroup_enable=memory on its command line",
+            "the memory cgroup is disabled, and Muster can enable it only in a Raspberry Pi's \
+             cmdline.txt",
+            "boot a kernel that supports it, with cgroup_enable=memory on the kernel command line",
         ))
     }
 
@@ -153,7 +153,7 @@ impl Installation<'_> {
             return Some(Check::failed(
                 Code::HOST_CRI,
                 format!("containerd can't read its configuration: {error}"),
-                "correct /etc/containerd/config.toml, or move it away",
+                "correct /etc/containerd/config.toml, or move it to another directory",
             ));
         }
 
@@ -161,8 +161,8 @@ impl Installation<'_> {
         let is_dry_run = self.forecast.simulation.is_some();
         let adds_mirrors = !self.preparation.registry_mirrors.is_empty();
         if is_dry_run && adds_mirrors && containerd.has_inline_mirrors {
-            let message = "containerd's configuration has registry.mirrors, beside which it \
-                           refuses the files that --registry-mirror writes";
+            let message = "containerd's configuration has registry.mirrors, which conflicts with \
+                           the files that --registry-mirror writes";
             return Some(Check::failed(Code::HOST_CRI, message, INLINE_MIRRORS_FIX));
         }
         None
@@ -185,7 +185,8 @@ impl Installation<'_> {
             return None;
         }
         let Program { path, version, .. } = program;
-        let message = format!("{path} {version} would be run in place of the new package's");
+        let message =
+            format!("{path} {version} would run instead of the program from the new package");
         let fix = format!("run `mv {path} {path}.old` on the host");
 
         let wanted = self.kubelet_version().and_then(version::minor);
@@ -220,8 +221,8 @@ impl Installation<'_> {
         Check::failed(
             Code::HOST_DATA_LOSS,
             format!("the installation would {}", losses.join("; and ")),
-            "allow that with --waive host.data_loss, or prepare the host yourself and leave out \
-             --install",
+            "allow that with --waive host.data_loss, or prepare the host yourself and join \
+             without --install",
         )
     }
 
@@ -232,8 +233,8 @@ impl Installation<'_> {
         }
         if program.name == "containerd" {
             return Some(format!(
-                "replace containerd {version}, which is too old for the kubelet, and may remove \
-                 runc and the packages that need either"
+                "replace containerd {version}, which is too old for the kubelet; this may remove \
+                 runc, and packages that depend on containerd or runc"
             ));
         }
 
@@ -273,12 +274,12 @@ impl Installation<'_> {
         let (message, fix) = if self.forecast.has_firewalld {
             (
                 "firewalld is active, and the installation opens only Kubernetes' own ports",
-                "open the network add-on's ports too, as in `firewall-cmd --permanent \
-                 --add-port=8472/udp` and `firewall-cmd --reload` for Flannel's VXLAN",
+                "open the network add-on's ports too; for Flannel's VXLAN, run `firewall-cmd \
+                 --permanent --add-port=8472/udp` and `firewall-cmd --reload`",
             )
         } else if self.forecast.has_ufw {
             (
-                "ufw is active, and the installation opens no port in it",
+                "ufw is active, and the installation does not open ports in ufw",
                 "run `ufw allow 10250,10256,30000:32767/tcp` and `ufw allow 30000:32767/udp`, and \
                  open the network add-on's ports",
             )

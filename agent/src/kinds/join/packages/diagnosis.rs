@@ -11,7 +11,7 @@ use crate::host::Limits;
 /// How many of the output's last lines are read, so as to reach back to the repositories' errors.
 pub(in crate::kinds::join) const OUTPUT_LINES: usize = 400;
 pub(super) const INLINE_MIRRORS_FIX: &str =
-    "take registry.mirrors out of /etc/containerd/config.toml, or leave out --registry-mirror";
+    "remove registry.mirrors from /etc/containerd/config.toml, or do not use --registry-mirror";
 
 /// How the errors of apt, dnf, dpkg, containerd, systemctl and the script itself start.
 const ERROR_PREFIXES: [&str; 6] = [
@@ -35,8 +35,8 @@ pub(in crate::kinds::join) fn diagnose(
     };
     if Limits::TIMED_OUT.contains(&status) {
         return failure(
-            format!("it ran out of time at: {}", log.last_line()),
-            "run the job again, which finishes the installation",
+            format!("it timed out at: {}", log.last_line()),
+            "run the job again to finish the installation",
         );
     }
 
@@ -74,7 +74,7 @@ impl<'a> Log<'a> {
             let flag = mirror_flag(url).unwrap_or("--package-mirror");
             return Some(failure(
                 format!("the signing key of {url} has expired, and no renewed copy was found"),
-                format!("name a mirror that serves the renewed key with {flag}"),
+                format!("set {flag} to a mirror that serves the renewed key"),
             ));
         }
         if let Some(url) = error.strip_prefix("cannot use the repository ") {
@@ -93,7 +93,8 @@ impl<'a> Log<'a> {
             return Some(missing_modules(error));
         }
         if error.contains("memory cgroup") {
-            let fix = "boot a kernel that has it, with cgroup_enable=memory on its command line";
+            let fix = "boot a kernel that supports it, with cgroup_enable=memory on the kernel \
+                       command line";
             return Some(failure(error, fix));
         }
         None
@@ -105,15 +106,15 @@ impl<'a> Log<'a> {
             quoted.or(line.strip_prefix("containerd: "))
         });
         let Some(reason) = logged else {
-            let fix = "see `journalctl -u containerd`, and check the files that \
-                       /etc/containerd/config.toml imports, which override it";
+            let fix = "run `journalctl -u containerd` on the host, and check the files that \
+                       /etc/containerd/config.toml imports, because they override it";
             return failure(error, fix);
         };
 
         let fix = if reason.contains("`mirrors`") {
             INLINE_MIRRORS_FIX
         } else {
-            "correct that in /etc/containerd/config.toml, or in a file that it imports"
+            "correct that setting in /etc/containerd/config.toml, or in a file that it imports"
         };
         failure(format!("{error}: {reason}"), fix)
     }
@@ -152,7 +153,7 @@ impl<'a> Log<'a> {
         Some(match flag {
             Some(flag) => failure(
                 format!("the repository has no {package} for this host's system and CPU"),
-                format!("name a mirror that has it with {flag}"),
+                format!("set {flag} to a mirror that has it"),
             ),
             None => failure(
                 format!("none of the host's repositories has {package}"),
@@ -168,8 +169,8 @@ impl<'a> Log<'a> {
         if error.contains("frontend lock") || error.contains("Unable to lock") {
             let holder = self.last_containing(&["held by process"]).unwrap_or(error);
             return Some(failure(
-                format!("another program keeps the package manager locked: {holder}"),
-                "wait until it ends, and run the job again",
+                format!("another program holds the package manager's lock: {holder}"),
+                "wait for that program to finish, then run the job again",
             ));
         }
         if error.contains("list of sources could not be read") {
@@ -178,7 +179,7 @@ impl<'a> Log<'a> {
             })?;
             return Some(failure(
                 format!("apt can't read its sources: {}", with_host_paths(detail)),
-                "correct or remove that entry, until `apt-get update` works on the host",
+                "correct or remove that entry, and check that `apt-get update` works on the host",
             ));
         }
         if error.contains("Unable to fetch some archives") {
@@ -200,7 +201,7 @@ impl<'a> Log<'a> {
         let conflict = self.last_containing(&["Depends: ", "Conflicts: ", "Breaks: "])?;
         Some(failure(
             format!("apt can't satisfy a dependency: {conflict}"),
-            "release that package if `apt-mark showhold` lists it, or run `apt-get install \
+            "unhold that package if `apt-mark showhold` lists it, or run `apt-get install \
              --fix-broken` on the host",
         ))
     }
@@ -213,13 +214,13 @@ impl<'a> Log<'a> {
         })?;
         Some(failure(
             format!("{} {reason}", line.trim_start_matches("dpkg: ")),
-            "fix or remove that package, until `dpkg --configure -a` works on the host",
+            "fix or remove that package, and check that `dpkg --configure -a` works on the host",
         ))
     }
 
     fn other_error(&self, status: u32) -> Failure {
         if let Some(line) = self.last_containing(&["by exclude filtering", "excluded packages"]) {
-            let fix = "take that package out of `exclude` in /etc/dnf/dnf.conf";
+            let fix = "remove that package from `exclude` in /etc/dnf/dnf.conf";
             return failure(line, fix);
         }
 
@@ -229,7 +230,10 @@ impl<'a> Log<'a> {
             "" => format!("exit status {status}"),
             line => line.to_owned(),
         };
-        failure(message, "fix that on the host, and run the job again")
+        failure(
+            message,
+            "fix that error on the host, then run the job again",
+        )
     }
 
     /// Returns every download that apt or dnf has given up on, in order.
@@ -294,7 +298,7 @@ impl Download<'_> {
     fn fix(&self, preparation: &Preparation) -> String {
         let mentions = |part| self.reason.contains(part);
         let elsewhere = match mirror_flag(self.url) {
-            Some(flag) => format!("name a mirror that works with {flag}"),
+            Some(flag) => format!("set {flag} to a working mirror"),
             None => "correct that repository in the host's package sources".to_owned(),
         };
 
@@ -305,7 +309,7 @@ impl Download<'_> {
         } else if let Some(proxy) = &preparation.proxy {
             format!("check the proxy {proxy}, bypass it with --no-proxy, or {elsewhere}")
         } else {
-            format!("let the host reach it, name a proxy with --proxy, or {elsewhere}")
+            format!("allow the host to connect to it, set a proxy with --proxy, or {elsewhere}")
         }
     }
 }
@@ -345,8 +349,8 @@ fn missing_modules(message: &str) -> Failure {
     Failure::new(
         Code::HOST_KERNEL,
         message,
-        "install a kernel that has them and reboot, or only reboot if the kernel has been \
-         upgraded; if the network add-on needs neither, add --waive host.kernel",
+        "install a kernel that has these modules and reboot (if the kernel was just upgraded, a \
+         reboot is enough); if the network add-on needs neither module, add --waive host.kernel",
     )
 }
 
@@ -402,7 +406,7 @@ mod tests {
                 "E: Could not get lock /var/lib/dpkg/lock-frontend. It is held by process 7 (apt)\n\
                  E: Unable to acquire the dpkg frontend lock (/var/lib/dpkg/lock-frontend)",
                 "process 7 (apt)",
-                "wait until it ends",
+                "wait for that program",
             ),
             (
                 "dpkg: error processing package shop (--configure):\n script returned 1\n\
@@ -446,7 +450,7 @@ mod tests {
     #[test]
     fn a_script_that_was_stopped_or_silent_is_still_explained() {
         let stopped = diagnosed(124, "Get:1 http://slow.test kubelet\n");
-        assert!(stopped.message.contains("ran out of time at: Get:1"));
+        assert!(stopped.message.contains("timed out at: Get:1"));
         assert_eq!(diagnosed(3, "").message, "exit status 3");
     }
 }

@@ -102,7 +102,7 @@ impl Planner<'_> {
         if self.facts.machine_id.is_empty() {
             return Err(Failure::new(
                 Code::HOST_MACHINE_ID,
-                "the host has no machine id, so its Node could not be told from another's",
+                "the host has no machine id, which Muster needs to identify its Node",
                 "run `systemd-machine-id-setup` on the host",
             ));
         }
@@ -180,14 +180,17 @@ impl Planner<'_> {
         let list: Vec<_> = foreign.iter().map(|trace| &*trace.description).collect();
         let list = list.join(", ");
         let reset = methods::of(first.method).manual_reset();
-        let mut fix = format!("if nothing there is needed, {reset} on the host");
+        let mut fix = format!("if those are no longer needed, {reset} on the host");
         if !self.facts.static_pods.is_empty() {
             let manifests = self.facts.static_pods.join(", ");
             fix += &format!("; that deletes static pods too, so first save {manifests}");
         }
         Err(Failure::new(
             Code::HOST_LEFTOVERS,
-            format!("the host has leftovers that are not from a failed join of Muster's: {list}"),
+            format!(
+                "the host has leftovers from an earlier join that Muster can't safely remove: \
+                 {list}"
+            ),
             fix,
         ))
     }
@@ -210,7 +213,7 @@ fn node_gone(Membership { name, method, .. }: &Membership, host: &Host) -> Failu
 
     Failure::new(
         Code::HOST_NODE_GONE,
-        format!("the host has joined as {name}, but that Node is gone"),
+        format!("the host has joined as {name}, but that Node no longer exists"),
         format!(
             "run `systemctl restart {service}` on the host to register it again, or run \
              `{leave}` and join it again"
@@ -225,7 +228,7 @@ fn service_down(membership: &Membership) -> Failure {
     Failure::new(
         Code::HOST_SERVICE_DOWN,
         format!("the host has joined as {name}, but its {service} is {state}"),
-        format!("fix what the journal shows, and run `systemctl start {service}` on the host"),
+        format!("fix the error in the journal, then run `systemctl start {service}` on the host"),
     )
 }
 
@@ -233,7 +236,7 @@ fn half_reset(name: &NodeName) -> Failure {
     Failure::new(
         Code::NODE_BUSY,
         format!("a leave has started to reset the host of {name}, and has not finished"),
-        format!("run `muster leave {name}` to finish that, and then join the host again"),
+        format!("run `muster leave {name}` to finish the removal, then join the host again"),
     )
 }
 
@@ -249,8 +252,8 @@ fn stale_node(name: &NodeName) -> Failure {
     Failure::new(
         Code::NODE_STALE,
         format!(
-            "a Node {name} has this machine's id, but the host has no credentials for it: it was \
-             reset, or is a clone"
+            "the Node {name} has this machine's id, but the host has no credentials for it, so \
+             the host was reset or is a clone"
         ),
         format!(
             "if it was reset, run `muster leave {name}`; a clone needs its own name and machine id"

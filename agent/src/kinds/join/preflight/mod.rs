@@ -94,10 +94,10 @@ impl<'a> Preflight<'a> {
             if fixed.contains(&check.code)
                 || (is_about_controllers && self.settings.preparation.reboot)
             {
-                let message = format!("left to the installation: {}", check.message);
+                let message = format!("the installation will fix this: {}", check.message);
                 *check = Check::passed(check.code.clone(), message);
             } else if is_about_controllers {
-                let fix = "add --reboot, to let Muster turn on a Raspberry Pi's memory cgroup";
+                let fix = "on a Raspberry Pi, add --reboot to let Muster enable the memory cgroup";
                 *check = Check::failed(Code::HOST_CGROUPS, &check.message, fix);
             }
         }
@@ -153,7 +153,7 @@ impl<'a> Preflight<'a> {
             problems.extend(methods::through(endpoint).problems(self.settings));
         }
 
-        let fix = "change the job";
+        let fix = "correct that setting in the job";
         problems
             .iter()
             .map(|problem| Check::failed(Code::TASK_UNSUPPORTED, problem.to_string(), fix))

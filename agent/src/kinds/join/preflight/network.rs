@@ -17,8 +17,8 @@ impl Preflight<'_> {
         if self.facts.network.dials.is_empty() {
             return vec![Check::warning(
                 Code::HOST_CLOUD_UNREACHABLE,
-                "the host's way to the cluster is unchecked",
-                "install bash or nc on it",
+                "could not test the host's connection to the cluster",
+                "install bash or nc on the host",
             )];
         }
 
@@ -32,7 +32,7 @@ impl Preflight<'_> {
         }
 
         let reached: Vec<_> = addresses.iter().map(|it| it.address.to_string()).collect();
-        let message = format!("the host reaches {}", reached.join(", "));
+        let message = format!("the host can reach {}", reached.join(", "));
         vec![Check::passed(Code::HOST_CLOUD_UNREACHABLE, message)]
     }
 
@@ -45,11 +45,10 @@ impl Preflight<'_> {
             let name = &address.host;
             return Some(Check::failed(
                 Code::HOST_CLOUD_UNREACHABLE,
+                format!("the host can't resolve the cluster's DNS name, {name}"),
                 format!(
-                    "the host can't look up the name {name}, at which it is to find the cluster"
-                ),
-                format!(
-                    "add {name} to DNS or to the host's /etc/hosts, or give an IP address with {flag}"
+                    "add {name} to DNS or to the host's /etc/hosts, or pass an IP address with \
+                     {flag}"
                 ),
             ));
         }
@@ -59,13 +58,16 @@ impl Preflight<'_> {
             return Some(Check::warning(
                 Code::HOST_CLOUD_UNREACHABLE,
                 format!("{message}; {features} need that port"),
-                "open it",
+                "open that port in the firewall",
             ));
         }
         Some(Check::failed(
             Code::HOST_CLOUD_UNREACHABLE,
             message,
-            format!("open the way, or give an address that the host reaches with {flag}"),
+            format!(
+                "check firewalls and routes, or use {flag} to set an address that the host can \
+                 reach"
+            ),
         ))
     }
 
@@ -103,8 +105,8 @@ impl Preflight<'_> {
     fn cni_plugins(&self, file: &str, cni: &Cni) -> Check {
         let mut plugins = plugins_named_in(&cni.config);
         if plugins.is_empty() {
-            let message = format!("{file} is not a CNI configuration");
-            return Check::failed(Code::HOST_CNI, message, "fix it or remove it");
+            let message = format!("{file} is not a valid CNI configuration");
+            return Check::failed(Code::HOST_CNI, message, "fix or remove that file");
         }
         // containerd runs this one for every pod, though no configuration names it.
         if self
@@ -114,12 +116,15 @@ impl Preflight<'_> {
             plugins.push("loopback".to_owned());
         }
         let Some(absent) = missing(&plugins, &cni.plugins) else {
-            return Check::passed(Code::HOST_CNI, format!("{file} has its plugins"));
+            return Check::passed(
+                Code::HOST_CNI,
+                format!("the plugins that {file} needs are installed"),
+            );
         };
 
         if let Some([_, ..]) = self.cluster.cni_installers.as_deref() {
             let message = format!(
-                "{file} needs CNI plugins that the host lacks, unless a DaemonSet installs them: \
+                "{file} needs CNI plugins that are missing, unless a DaemonSet installs them: \
                  {absent}"
             );
             let fix = "remove that file if an earlier cluster left it";

@@ -48,7 +48,7 @@ impl Preflight<'_> {
         Some(Check::warning(
             Code::HOST_KERNEL,
             format!(
-                "the kernel {} lacks the module overlay, which containers need",
+                "the kernel {} does not have the overlay module, which containers need",
                 system.kernel
             ),
             "install the kernel's modules, or reboot if the kernel has been upgraded",
@@ -63,7 +63,7 @@ impl Preflight<'_> {
         if let RuntimeChoice::DockerOnly { program } = self.requirements.runtime
             && !runtime.is_some_and(Runtime::is_docker)
         {
-            let message = format!("{program} joins only with Docker, which is not running");
+            let message = format!("{program} requires Docker, which is not running");
             return Check::failed(CODE, message, "start Docker, or use a later release");
         }
 
@@ -81,9 +81,9 @@ impl Preflight<'_> {
         let message = if self.facts.runtimes.is_empty() {
             "no container runtime is running"
         } else {
-            "Docker is the only container runtime, and it has no CRI"
+            "Docker is the only container runtime, and it does not serve CRI"
         };
-        let fix = "add --install, start a runtime, or give its socket with --runtime-endpoint";
+        let fix = "add --install, start a runtime, or pass its socket with --runtime-endpoint";
         Check::failed(CODE, message, fix)
     }
 }
@@ -91,7 +91,8 @@ impl Preflight<'_> {
 /// Checks containerd's CRI, which is a plugin. CRI-O and cri-dockerd serve nothing else.
 fn cri_plugin(status: CriStatus) -> Check {
     const CODE: Code = Code::HOST_CRI;
-    const SEE_JOURNAL: &str = "fix what `journalctl -u containerd` shows, and restart containerd";
+    const SEE_JOURNAL: &str =
+        "fix the error that `journalctl -u containerd` shows, then restart containerd";
 
     match status {
         CriStatus::Running => Check::passed(CODE, "containerd's CRI plugin is running"),
@@ -105,8 +106,9 @@ fn cri_plugin(status: CriStatus) -> Check {
         }
         CriStatus::Disabled => Check::failed(
             CODE,
-            "containerd's CRI plugin is disabled, as in Docker's package of it",
-            "take cri out of disabled_plugins in /etc/containerd/config.toml, and restart \
+            "containerd's CRI plugin is disabled, which is the default in Docker's containerd.io \
+             package",
+            "remove cri from disabled_plugins in /etc/containerd/config.toml, then restart \
              containerd",
         ),
     }
@@ -123,7 +125,8 @@ fn pending_restart(runtime: &Runtime) -> Option<Check> {
     let name = runtime.kind;
     let driver = runtime.cgroup_driver?;
     let message = format!(
-        "{name}'s configuration has the cgroup driver {driver}, but has changed since it started"
+        "{name}'s configuration sets the cgroup driver {driver}, but was changed after the \
+         runtime started"
     );
     let fix = format!("restart {name}");
     Some(Check::warning(Code::HOST_CGROUP_DRIVER, message, fix))

@@ -45,7 +45,7 @@ impl Preflight<'_> {
         } else {
             "install what is missing; --install itself needs util-linux, coreutils and systemd"
         };
-        let message = format!("the host lacks {absent}");
+        let message = format!("these programs are missing on the host: {absent}");
         Check::failed(Code::HOST_TOOL_MISSING, message, fix)
     }
 
@@ -63,8 +63,8 @@ impl Preflight<'_> {
         match missing(&needed, &system.cgroup_controllers) {
             Some(off) => Check::failed(
                 Code::HOST_CGROUPS,
-                format!("these cgroup {version} controllers are off: {off}"),
-                "turn them on and reboot; on a Raspberry Pi, add `cgroup_enable=memory \
+                format!("these cgroup {version} controllers are disabled: {off}"),
+                "enable them and reboot; on a Raspberry Pi, add `cgroup_enable=memory \
                  cgroup_memory=1` to cmdline.txt",
             ),
             None => Check::passed(
@@ -85,9 +85,9 @@ impl Preflight<'_> {
                 let service = self.method.service();
                 Check::failed(
                     Code::HOST_KUBELET_RUNNING,
-                    format!("the host runs {conflict}, beside which {service} can't start"),
-                    "stop and disable it; it may belong to another Kubernetes, such as k3s or \
-                     MicroK8s",
+                    format!("the host runs {conflict}, which prevents {service} from starting"),
+                    "stop and disable it; it may belong to another Kubernetes distribution, such \
+                     as k3s or MicroK8s",
                 )
             }
             _ => Check::passed(Code::HOST_KUBELET_RUNNING, "no other kubelet is running"),
@@ -108,7 +108,7 @@ impl Preflight<'_> {
         Some(Check::failed(
             Code::HOST_CLOCK,
             format!("the host's clock is {gap:#} {direction} the agent's"),
-            "set the one that is wrong, with `timedatectl set-ntp true`",
+            "run `timedatectl set-ntp true` on the machine whose clock is wrong",
         ))
     }
 
@@ -140,7 +140,8 @@ impl Preflight<'_> {
             .filter(|free| free.directory != "/usr/local");
         if let Some(full) = data.find(|free| free.percent < EVICTION_PERCENT) {
             let message = format!(
-                "{} is {}% free, and below {EVICTION_PERCENT}% a kubelet evicts pods by default",
+                "{} is only {}% free; by default, the kubelet evicts pods below \
+                 {EVICTION_PERCENT}%",
                 full.directory, full.percent
             );
             return Some(Check::warning(Code::HOST_DISK, message, "free some space"));
@@ -166,18 +167,19 @@ impl Preflight<'_> {
         ] {
             if let Some(path) = paths.first() {
                 let message = format!("the file system of {path} {problem}");
-                let fix = format!("mount it with the option {option}, also in /etc/fstab");
+                let fix = format!("remount it with the option {option}, and update /etc/fstab");
                 checks.push(Check::failed(Code::HOST_DISK, message, fix));
             }
         }
 
         if !system.next_boot.in_memory.is_empty() {
             let paths = system.next_boot.in_memory.join(", ");
-            let message = format!("a reboot loses {paths}, which only memory holds");
+            let message =
+                format!("a reboot would lose {paths}, because the file system is in memory");
             checks.push(Check::warning(
                 Code::HOST_REBOOT,
                 message,
-                "put that on a disk",
+                "mount a disk there",
             ));
         }
         checks
@@ -193,7 +195,7 @@ impl Preflight<'_> {
                     format!(
                         "the join replaces {path}, and keeps the old file as {path}.before-muster"
                     ),
-                    "pass on what is still needed of it with --kubelet-arg",
+                    "pass any settings that you still need with --kubelet-arg",
                 )
             })
             .collect()

@@ -28,14 +28,14 @@ impl Join<'_> {
         }
 
         let script = with_proxies(
-            Script::new("try the proxy", include_str!("proxy.sh")),
+            Script::new("test the proxy", include_str!("proxy.sh")),
             kubelet,
         )
         .with("server", &server.to_string());
         let reply = self.host.run(&script).await?;
 
         let route = format!(
-            "kubelet.service has a proxy, and its NO_PROXY lacks {}",
+            "kubelet.service uses a proxy, and its NO_PROXY does not include {}",
             server.host
         );
         let fix = format!(
@@ -43,7 +43,7 @@ impl Join<'_> {
             server.host
         );
         Ok(Some(if let Some(error) = reply.get("error") {
-            let message = format!("{route}, which that proxy does not reach: {error}");
+            let message = format!("{route}, which that proxy can't reach: {error}");
             Check::failed(Code::HOST_PROXY, message, fix)
         } else if reply.has("reached") {
             Check::passed(
@@ -83,9 +83,10 @@ impl Join<'_> {
         Ok(Some(Check::warning(
             Code::HOST_SANDBOX_IMAGE,
             format!(
-                "no pod can start without the image {image}, which the host lacks and can't pull"
+                "no pod can start without the image {image}, which the host does not have and \
+                 can't pull"
             ),
-            "bring it with --images-from, or add --install with --registry-mirror or --proxy",
+            "provide it with --images-from, or add --install with --registry-mirror or --proxy",
         )))
     }
 
@@ -102,7 +103,7 @@ impl Join<'_> {
             Check::failed(
                 Code::JOIN_FAILED,
                 format!("{method}'s check {name} fails: {problem}"),
-                format!("fix that, or add --ignore-preflight-errors {name}"),
+                format!("fix that error, or add --ignore-preflight-errors {name}"),
             )
         });
         let mut checks: Vec<_> = checks.collect();
@@ -111,8 +112,8 @@ impl Join<'_> {
             let service = method.service();
             checks.push(Check::failed(
                 Code::JOIN_FAILED,
-                format!("{service} refuses its flags: {error}"),
-                format!("correct --kubelet-arg, or the file that `systemctl cat {service}` names"),
+                format!("{service} rejects its flags: {error}"),
+                format!("correct --kubelet-arg, or the file shown by `systemctl cat {service}`"),
             ));
         }
         Ok(checks)
