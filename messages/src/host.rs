@@ -58,7 +58,7 @@ impl Machine {
                 self.machine_id
             ),
             "if this host is a clone, run `rm -f /etc/machine-id /var/lib/dbus/machine-id && \
-             systemd-machine-id-setup` on it",
+             systemd-machine-id-setup && systemctl restart systemd-journald` on it",
         )
     }
 }

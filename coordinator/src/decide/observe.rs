@@ -7,6 +7,7 @@ use std::mem;
 
 use muster_messages::call::{AttemptStatus, Report};
 use muster_messages::event::{Step, TaskState};
+use muster_messages::failure::{Code, Failure};
 use muster_messages::host::NodeState;
 use muster_messages::stage::{Csr, CsrState, Milestone, Purpose, Stage};
 use muster_messages::watch::{NodeObservation, Observation, Probed};
@@ -49,10 +50,18 @@ impl Transition<'_> {
         match observation {
             Observation::Seen(seen) => self.see(seen, status == AttemptStatus::Verifying),
             Observation::Blind(cause) => self.show_outage(cause),
-            Observation::Refused(failure) if self.task.status.changed => {
-                self.fail(Ending::unknown(failure.clone()));
-            }
-            Observation::Refused(failure) => self.fail(Ending::failed(failure.clone())),
+            Observation::Refused(failure) => self.end_on_refusal(failure),
+        }
+    }
+
+    /// Ends a task whose watch can't go on. If the host has been changed, the outcome is known
+    /// only if the watch has seen the Node, as it has when it can't label it.
+    fn end_on_refusal(&mut self, failure: &Failure) {
+        let has_seen_node = failure.code == Code::NODE_LABELS;
+        if self.task.status.changed && !has_seen_node {
+            self.fail(Ending::unknown(failure.clone()));
+        } else {
+            self.fail(Ending::failed(failure.clone()));
         }
     }
 

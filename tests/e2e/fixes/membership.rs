@@ -117,6 +117,8 @@ fn a_clone_gets_its_own_identity_and_then_replaces_its_dead_original() {
         cluster.node("fix-original").unwrap()["status"]["nodeInfo"]["machineID"],
         clone.sh("cat /etc/machine-id")
     );
+    // The journal is filed under the machine id, and a failed join is explained from it.
+    assert_ne!(clone.sh("journalctl --sync; journalctl -q -u kubelet"), "");
 }
 
 #[test]

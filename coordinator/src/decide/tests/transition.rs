@@ -2,7 +2,7 @@
 
 use muster_messages::call::{AttemptStatus, Report};
 use muster_messages::event::{Action, Body, Step, TaskState};
-use muster_messages::failure::Code;
+use muster_messages::failure::{Code, Failure};
 use muster_messages::watch::{NodeObservation, Observation};
 
 use super::fixtures::*;
@@ -111,6 +111,18 @@ fn the_outcome_of_an_expired_join_depends_on_what_is_known() {
     for (task, state, code) in cases {
         let expired = after(task, 600, &[Input::Expire]);
         assert_eq!(outcome(&expired), (state, Some(code)));
+    }
+}
+
+#[test]
+fn a_refused_watch_leaves_a_join_unknown_unless_only_its_labels_are_missing() {
+    for (code, state) in [
+        (Code::CLUSTER_FORBIDDEN, TaskState::Unknown),
+        (Code::NODE_LABELS, TaskState::Failed),
+    ] {
+        let refusal = Observation::Refused(Failure::new(code.clone(), "", ""));
+        let task = after(joining(), 1, &[Input::Observe(watch(1), refusal)]);
+        assert_eq!(outcome(&task), (state, Some(code)));
     }
 }
 
