@@ -49,14 +49,22 @@ fn anchors(page: &str) -> Vec<String> {
 
 #[test]
 fn every_code_is_listed_with_its_meaning() {
-    let rows: String = Code::ALL
+    let mut expected: Vec<_> = Code::ALL
         .iter()
-        .map(|(code, meaning)| format!("| `{code}` | {meaning} |\n"))
+        .map(|(code, meaning)| format!("| `{code}` | {meaning} |"))
         .collect();
-    assert!(
-        page("docs/reference/failures.md").contains(&format!("|---|---|\n{rows}")),
-        "docs/reference/failures.md should list:\n{rows}"
-    );
+    expected.sort_unstable();
+
+    // Each section has a table of codes. The table in the introduction lists fields.
+    let page = page("docs/reference/failures.md");
+    let (_, sections) = page.split_once("\n## ").unwrap();
+    let mut rows: Vec<_> = sections
+        .lines()
+        .filter(|line| line.starts_with("| `"))
+        .collect();
+    rows.sort_unstable();
+
+    assert_eq!(rows, expected);
 }
 
 #[test]
