@@ -407,8 +407,8 @@ fn references_that_multiply_are_refused() {
 }
 
 #[test]
-fn a_label_key_keeps_its_capitals_unless_the_whole_header_has_them() {
-    for (header, key) in [("IP,LABEL:GPU", "gpu"), ("IP,label:GPU", "GPU")] {
+fn a_label_key_keeps_its_capitals_unless_the_whole_title_has_them() {
+    for (header, key) in [("ip,LABEL:GPU", "gpu"), ("IP,label:GPU", "GPU")] {
         let hosts = hosts(format!("{header}\n10.0.0.1,A100").as_bytes());
         let labels = serde_json::json!(hosts[0].settings.labels);
         assert_eq!(labels, serde_json::json!({key: "A100"}));

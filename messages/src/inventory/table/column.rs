@@ -88,11 +88,8 @@ pub(super) fn read_header(
 ) -> Result<Vec<Column>, String> {
     let mut columns: Vec<Column> = titles.iter().map(|t| Column::from_title(t)).collect();
     resolve_name_or_address(&mut columns);
-    if !titles
-        .iter()
-        .any(|title| title.contains(char::is_lowercase))
-    {
-        lowercase_keys(file, &mut columns, draft);
+    for (column, title) in columns.iter_mut().zip(titles) {
+        lowercase_key(file, column, title, draft);
     }
 
     let mut title_by_column = HashMap::new();
@@ -120,18 +117,18 @@ pub(super) fn read_header(
     Ok(columns)
 }
 
-/// Converts the keys in `label:KEY` and `kubelet-arg:NAME` to lowercase. It is for a header that is
-/// all in capitals, where the letter case is only a style.
-fn lowercase_keys(file: &Location, columns: &mut [Column], draft: &mut Draft) {
-    for column in columns {
-        if let Column::Label(key) | Column::KubeletArg(key) = column {
-            key.make_ascii_lowercase();
-            draft.note(
-                file,
-                "the header is all in capitals, so the keys in it are read in lowercase; to keep \
-                 their capitals, write the prefix in lowercase, as in label:GPU",
-            );
-        }
+/// Converts the key in a title such as `LABEL:RING` to lowercase. In a title that is all in
+/// capitals, the letter case is only a style.
+fn lowercase_key(file: &Location, column: &mut Column, title: &str, draft: &mut Draft) {
+    if let Column::Label(key) | Column::KubeletArg(key) = column
+        && !title.contains(char::is_lowercase)
+    {
+        key.make_ascii_lowercase();
+        draft.note(
+            file,
+            "the key in a title that is all in capitals is read in lowercase; to keep its \
+             capitals, write the prefix in lowercase, as in label:GPU",
+        );
     }
 }
 
