@@ -85,7 +85,7 @@ impl Error {
         let Self { error, file } = self;
 
         let prefix = file.map(|file| format!("{file}: ")).unwrap_or_default();
-        for problem in &error.problems {
+        for problem in display::problem_lines(&error.problems) {
             display::note(&printable(&format!("error: {prefix}{problem}")));
         }
         // With exactly one problem, the message only repeats it.

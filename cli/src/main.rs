@@ -80,8 +80,8 @@ async fn run_command(
     mut global: GlobalFlags,
     matches: &ArgMatches,
 ) -> Result<Status> {
-    global.to_carried(matches).install();
     global.apply_defaults(command.defaults(), matches)?;
+    global.to_carried(matches).install();
     command.run(&global).await
 }
 

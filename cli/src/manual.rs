@@ -186,7 +186,15 @@ fn every_example_parses() {
         let words = shlex::split(example)
             .unwrap()
             .into_iter()
-            .take_while(|word| !word.starts_with(['<', '>', '|', '&']));
+            .take_while(|word| !word.starts_with(['<', '>', '|', '&']))
+            // The shell would replace a variable with its value.
+            .map(|word| {
+                if word.starts_with('$') {
+                    "value".to_owned()
+                } else {
+                    word
+                }
+            });
         if let Err(error) = Cli::try_parse_from(words) {
             panic!("{example}\n{error}");
         }

@@ -104,7 +104,7 @@ fn new_client(bus: Bus) -> Client {
     Client::new(bus, &user)
 }
 
-/// A coordinator in this process, on the broker that the state directory's commands share.
+/// A coordinator in this process, on the NATS server that the state directory's commands share.
 pub(crate) struct EmbeddedService {
     pub(crate) client: Client,
     pub(crate) coordinator: Coordinator,

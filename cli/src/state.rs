@@ -1,4 +1,4 @@
-//! The state directory: keys, the embedded broker's store, and downloads.
+//! The state directory: keys, the embedded NATS server's store, and downloads.
 
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
@@ -57,7 +57,7 @@ impl StateDir {
         self.0.join("coordinator.pub")
     }
 
-    /// Returns the key with which an agent opens sealed secrets.
+    /// Returns the key with which an agent decrypts the secrets in jobs.
     pub(crate) fn sealing_key(&self) -> Result<SealingKey> {
         let path = self.0.join("site.key");
         Ok(muster_bus::read_or_create(&path, SealingKey::generate)?)

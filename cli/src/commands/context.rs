@@ -63,12 +63,14 @@ fn add(file: &ConfigFile, name: ContextName, global: &GlobalFlags) -> Result<Str
     }
     let context = context_from_flags(global)?;
 
-    let is_current = file.update(|contexts| {
-        contexts.by_name.insert(name.clone(), context);
-        Ok(*contexts.current.get_or_insert_with(|| name.clone()) == name)
+    let (existed, is_current) = file.update(|contexts| {
+        let existed = contexts.by_name.insert(name.clone(), context).is_some();
+        let current = contexts.current.get_or_insert_with(|| name.clone());
+        Ok((existed, *current == name))
     })?;
 
-    let saved = format!("saved the context {name} in {}", file.path().display());
+    let verb = if existed { "replaced" } else { "saved" };
+    let saved = format!("{verb} the context {name} in {}", file.path().display());
     if is_current {
         Ok(format!("{saved}; it is the current context"))
     } else {

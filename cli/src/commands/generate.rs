@@ -37,7 +37,7 @@ fn documented(cli: &Command) -> Command {
     let commands = cli
         .get_subcommands()
         .filter(|command| !command.is_hide_set())
-        .cloned();
+        .map(with_description);
 
     Command::new("muster")
         .version(env!("CARGO_PKG_VERSION"))
@@ -45,4 +45,13 @@ fn documented(cli: &Command) -> Command {
         .after_help(EXIT_STATUSES)
         .args(cli.get_arguments())
         .subcommands(commands)
+}
+
+/// Adds the paragraph that `--help` shows to the description in the command's man page.
+fn with_description(command: &Command) -> Command {
+    let summary = command.get_about().cloned().unwrap_or_default();
+    let paragraph = command.get_before_help().cloned().unwrap_or_default();
+    command
+        .clone()
+        .long_about(format!("{summary}.\n\n{paragraph}"))
 }

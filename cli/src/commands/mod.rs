@@ -3,7 +3,7 @@
 //! | Module | Commands that |
 //! |---|---|
 //! | [`jobs`] | Build a job of one kind from flags |
-//! | [`control`] | Submit, show and steer jobs of any kind |
+//! | [`control`] | Submit, show and control jobs of any kind |
 //! | [`fleet`] | List and check clusters, agents and hosts |
 //! | [`context`] | Save and select named contexts |
 //! | [`admin`] | Set up a deployment and its credentials |

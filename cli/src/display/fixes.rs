@@ -35,6 +35,8 @@ pub(crate) struct CarriedFlags {
     pub(crate) kubeconfig: Vec<Flag>,
     pub(crate) cluster: Option<ClusterName>,
     pub(crate) managed: Option<Managed>,
+    /// The cluster that the user's next command would use without `--cluster`.
+    pub(crate) default_cluster: ClusterName,
 }
 
 impl CarriedFlags {
@@ -116,7 +118,7 @@ pub(crate) fn with_user_flags(text: &str) -> String {
 /// Does the same as [`with_user_flags`], and also points the commands at the cluster of `job`.
 pub(super) fn with_job_flags(text: &str, job: &JobInfo) -> String {
     let mut carried = CARRIED.get().cloned().unwrap_or_default();
-    if carried.cluster.is_some() || job.cluster != ClusterName::default() {
+    if carried.cluster.is_some() || job.cluster != carried.default_cluster {
         carried.cluster = Some(job.cluster.clone());
     }
     carried.managed.clone_from(&job.managed);
@@ -138,7 +140,7 @@ mod tests {
             service: vec![Flag::new("--creds", "my file")],
             kubeconfig: vec![Flag::new("--context", "lab")],
             cluster: Some("prod".parse().unwrap()),
-            managed: None,
+            ..CarriedFlags::default()
         };
 
         for (fix, completed) in [

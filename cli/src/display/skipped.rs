@@ -11,7 +11,7 @@ pub(crate) fn warn_of_skipped(skipped: usize) {
     }
 }
 
-/// For commands that can go on with part of a list.
+/// For commands that can work with part of a list.
 pub(crate) trait OrWarn<T> {
     /// Returns what could be decoded, after a warning if that is not everything.
     fn or_warn(self) -> T;

@@ -41,7 +41,7 @@ pub(crate) fn cluster_label(cluster: &ClusterName, managed: Option<&Managed>) ->
     }
 }
 
-/// Says how a job was steered, and why or by whom.
+/// Says that a job was paused, resumed, retried or canceled, and why or by whom.
 pub(crate) fn describe_steer(steer: &Steer) -> String {
     let action = steer.action;
     let line = match (&steer.reason, &steer.by) {

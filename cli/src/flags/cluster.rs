@@ -60,6 +60,7 @@ impl ClusterFlags {
     pub(super) fn to_carried(&self, service: Vec<Flag>) -> CarriedFlags {
         let mut carried = CarriedFlags {
             service,
+            default_cluster: self.default.clone().unwrap_or_default(),
             ..CarriedFlags::default()
         };
         if let Some(path) = &self.kubeconfig {

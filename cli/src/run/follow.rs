@@ -75,7 +75,7 @@ impl<'a> Follower<'a> {
 
     /// Follows a job until it has ended, or is paused with no task under way.
     ///
-    /// `advice` tells the user how to go on if following stops before that.
+    /// `advice` tells the user how to continue if following stops before that.
     pub(super) async fn follow_until_idle(&self, job: &JobId, advice: &str) -> Result<Status> {
         let info = self.client.job_info(job).await?;
 
@@ -198,7 +198,7 @@ fn next_step(info: &JobInfo) -> Option<String> {
              `muster resume {job}`"
         )),
         None if info.state == JobState::Failed && !info.dry_run => Some(format!(
-            "for details, run `muster explain {job}`; to try again with the same settings, run \
+            "for details, run `muster explain {job}`; after you fix the cause, run \
              `muster retry {job}`"
         )),
         None => None,

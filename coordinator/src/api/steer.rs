@@ -1,4 +1,4 @@
-//! The requests that steer a job: `pause`, `resume`, `retry` and `cancel`.
+//! The requests that control a job: `pause`, `resume`, `retry` and `cancel`.
 
 use std::time::Duration;
 
@@ -18,7 +18,7 @@ use crate::store::JobView;
 /// that clients usually wait for a reply.
 const MIN_WAIT_FOR_END: Duration = Duration::from_secs(3);
 
-/// Takes `action` on a job, and returns the job that goes on.
+/// Takes `action` on a job, and returns the job that continues.
 ///
 /// A retry of a job that has ended returns a new job.
 pub(super) async fn steer(

@@ -54,6 +54,6 @@ impl Enrolment {
         // The parser's message could quote a key.
         serde_json::from_str(json)
             .map(Some)
-            .map_err(|_| KeyError::Malformed("a whole credentials file; copy it again"))
+            .map_err(|_| KeyError::Malformed("a complete credentials file; copy it again"))
     }
 }

@@ -58,7 +58,7 @@ impl Bus {
         self.jetstream()
             .create_consumer_on_stream(config, TASK_STREAM)
             .await
-            .during(format!("make the queue {name}"))?;
+            .during(format!("create the queue {name}"))?;
         Ok(())
     }
 

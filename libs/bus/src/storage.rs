@@ -59,7 +59,7 @@ impl Bus {
     ) -> Result<(), Error> {
         let name = config.name.clone();
         let creating =
-            format!("make the stream {name}; does this account have JetStream, and room for it?");
+            format!("create the stream {name}; does this account have JetStream, and room for it?");
         let stream = self
             .jetstream()
             .get_or_create_stream(storage.apply_to(config))
@@ -182,18 +182,21 @@ fn stream_weaknesses(config: &stream::Config, is_clustered: bool) -> Vec<Check> 
 
     let mut warnings = Vec::new();
     if config.storage == StorageType::Memory {
-        warnings.push(warning("is only in memory", "make it again on disk"));
+        warnings.push(warning(
+            "is stored in memory, so a restart of NATS loses it",
+            "recreate the stream with file storage",
+        ));
     }
     if config.discard == DiscardPolicy::Old {
         warnings.push(warning(
-            "drops what it has when it is full",
-            "set it to discard new",
+            "deletes old messages when it is full",
+            "set the stream's discard policy to new",
         ));
     }
     if is_clustered && config.num_replicas < 3 {
         warnings.push(warning(
-            "stops with one server of the cluster",
-            "give the coordinator --replicas 3",
+            "has fewer than 3 replicas, so it is unavailable if one NATS server fails",
+            "start the coordinator with --replicas 3",
         ));
     }
     warnings

@@ -48,7 +48,7 @@ enum Rights {
 }
 
 impl Client {
-    /// Returns a client that submits and steers jobs in the name of `user`.
+    /// Returns a client that submits and controls jobs in the name of `user`.
     ///
     /// The name only appears in events. What the client may do depends on its NATS credentials.
     pub fn new(bus: Bus, user: &str) -> Self {

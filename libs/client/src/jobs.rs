@@ -1,4 +1,4 @@
-//! Requests that submit, read and steer one job.
+//! Requests that submit, read and control one job.
 
 use muster_messages::api::{
     JobDetail, JobInfo, JobRequest, JobSettings, RequestKind, SealedUserData, Submitted,
@@ -15,7 +15,7 @@ use crate::client::{Client, Request, decode_reply};
 use crate::decoded::Decoded;
 use crate::error::Result;
 
-/// How long the coordinator may wait for a job to end after it was steered.
+/// How long the coordinator may wait for a job to end after an action such as cancel.
 const STEER_WAIT: Period = Period::seconds(10);
 
 impl Client {

@@ -148,7 +148,7 @@ impl Body {
 pub enum Action {
     /// Start no further task.
     Pause,
-    /// Go on. The failures so far no longer count against the failure budget.
+    /// Continue. The failures so far no longer count against the failure budget.
     Resume,
     /// Run the failed tasks again.
     Retry,

@@ -235,9 +235,9 @@ fn plausible(used: f64, capacity: Option<f64>) -> Result<f64, Trouble> {
 fn trouble(reason: Reason) -> Trouble {
     let message = match reason {
         Reason::Unread => "no agent has read this kubelet",
-        Reason::Missing => "the kubelet's summary lacks it",
+        Reason::Missing => "the kubelet does not report it",
         Reason::Stale => "the kubelet has stopped updating it",
-        _ => "the kubelet's figure can't be true",
+        _ => "the kubelet reports an impossible value",
     };
     Trouble {
         reason,

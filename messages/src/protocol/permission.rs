@@ -26,7 +26,7 @@ const FOREIGN_INBOX: &str = "_R_.>";
 pub enum Party {
     /// The coordinators.
     Coordinator,
-    /// A person or program that submits and steers jobs.
+    /// A person or program that submits and controls jobs.
     Operator(CredentialName),
     /// A person or program that only reads.
     Subscriber(CredentialName),

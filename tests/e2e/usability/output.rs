@@ -33,6 +33,20 @@ fn a_command_in_a_fix_reaches_the_same_service_and_cluster() {
 }
 
 #[test]
+fn a_fix_names_the_jobs_cluster_if_the_user_has_another_default() {
+    let fleet = Fleet::start();
+    let site = ScriptedAgent::site("default").start(&fleet);
+    let scan = fleet.user().start("hostkeys a");
+    fail_next_task(&site, Code::SSH_UNREACHABLE, "run `muster leave a`");
+    scan.wait().exits(1).stdout_has("`muster leave a`");
+
+    let user = fleet.user().with("MUSTER_CLUSTER", "prod");
+    user.run("explain j")
+        .exits(0)
+        .stdout_has("`muster leave a --cluster default`");
+}
+
+#[test]
 fn many_failures_are_grouped_by_cause() {
     let fleet = Fleet::start();
     let site = ScriptedAgent::site("default").start(&fleet);

@@ -78,8 +78,10 @@ fn issue_credential(deployment: &mut Deployment, args: &Args, global: &GlobalFla
     let file = file.to_string_lossy();
     match global.output {
         Format::Table => {
-            let command = match parties[..] {
-                [Party::Operator(_) | Party::Subscriber(_)] => context_add_command(&file, None),
+            let command = match &parties[..] {
+                [Party::Operator(name) | Party::Subscriber(name)] => {
+                    context_add_command(name, &file, None)
+                }
                 [Party::Coordinator] => start_command("coordinator", &file),
                 _ => start_command("agent", &file),
             };

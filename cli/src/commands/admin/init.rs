@@ -137,7 +137,8 @@ fn print_next_steps(deployment: &Deployment, cluster: Option<&ClusterName>, form
         let agent = path(&format!("agents/{name}.creds"));
         display::result(&start_command("agent", &agent));
     }
-    display::result(&context_add_command(&operator, cluster));
+    let context = cluster.cloned().unwrap_or_default();
+    display::result(&context_add_command(&context, &operator, cluster));
 
     if cluster.is_none() {
         display::note(

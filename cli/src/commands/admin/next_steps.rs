@@ -3,15 +3,26 @@
 use muster_messages::value::ClusterName;
 use muster_ssh::quote;
 
-/// Returns the command that saves a person's credentials as a context, named after the cluster.
-pub(super) fn context_add_command(credentials: &str, cluster: Option<&ClusterName>) -> String {
-    let credentials = quote(credentials);
-    match cluster {
-        Some(name) if **name != *"embedded" => {
-            format!("muster context add {name} --creds {credentials} --cluster {name}")
-        }
-        _ => format!("muster context add default --creds {credentials}"),
+use crate::flags::ContextName;
+
+/// Returns the command that saves a person's credentials as a context.
+///
+/// The context is called `name`, or `default` if no context can have that name.
+pub(super) fn context_add_command(
+    name: &str,
+    credentials: &str,
+    cluster: Option<&ClusterName>,
+) -> String {
+    let name = match name.parse::<ContextName>() {
+        Ok(parsed) if !parsed.is_embedded() => name,
+        _ => "default",
+    };
+
+    let mut command = format!("muster context add {name} --creds {}", quote(credentials));
+    if let Some(cluster) = cluster {
+        command += &format!(" --cluster {cluster}");
     }
+    command
 }
 
 /// Returns the command that starts a coordinator or an agent with its credentials.

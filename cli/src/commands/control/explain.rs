@@ -173,9 +173,11 @@ impl Explanation {
         }
 
         let job = &self.job.job;
+        let last = self.tasks.last().map_or("", |history| &history.task.target);
         lines.push(String::new());
         lines.push(display::with_user_flags(&format!(
-            "Each cause has one example. To see another target, run `muster explain {job} TARGET`."
+            "Each cause has one example. To see another target, name it: `muster explain {job} {}`",
+            muster_ssh::quote(last)
         )));
         lines
     }

@@ -1,4 +1,4 @@
-//! Commands that submit, show and steer jobs of any kind.
+//! Commands that submit, show and control jobs of any kind.
 
 pub(super) mod explain;
 mod filter;

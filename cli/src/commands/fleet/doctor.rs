@@ -1,4 +1,4 @@
-//! `muster doctor`: checks the broker, the agents and the cluster. It connects to no host.
+//! `muster doctor`: checks NATS, the agents and the cluster. It connects to no host.
 
 use muster_messages::api::DoctorRequest;
 use muster_messages::check::Outcome;

@@ -49,7 +49,7 @@ pub(super) async fn run(args: Args, global: &GlobalFlags) -> Result<Status> {
     run_job(Job::Leave(leave), &Handler, &args.run.into(), global).await
 }
 
-/// Says which nodes of which cluster will be removed, and asks whether to go on.
+/// Says which nodes of which cluster will be removed, and asks for confirmation.
 async fn confirm(leave: &Leave, global: &GlobalFlags) -> Result<bool> {
     if !prompt::is_possible() {
         return Err(Error::bad_input(

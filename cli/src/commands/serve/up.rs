@@ -1,4 +1,4 @@
-//! `muster up`: runs a broker, a coordinator and an agent as one service.
+//! `muster up`: runs a NATS server, a coordinator and an agent as one service.
 
 use std::net::SocketAddr;
 
@@ -64,7 +64,7 @@ pub(crate) async fn run(args: &Args, global: &GlobalFlags) -> Result<Status> {
     Ok(Status::Success)
 }
 
-/// Returns where the broker listens, after a warning if other machines can reach it there.
+/// Returns where NATS listens, after a warning if other machines can reach it there.
 fn listen(address: Option<SocketAddr>) -> Listen {
     let Some(address) = address else {
         return Listen::Prefer(NATS_PORT);

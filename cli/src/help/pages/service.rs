@@ -13,7 +13,7 @@ pub(super) const PAGES: &[Page] = &[
         reworded: &[
             (
                 "cluster",
-                "Name to give the cluster [default: default] [env: MUSTER_CLUSTER]",
+                "Name to give the cluster [default: \"default\"] [env: MUSTER_CLUSTER]",
             ),
             (
                 "state-dir",

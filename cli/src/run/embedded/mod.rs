@@ -1,4 +1,4 @@
-//! Runs a job with a broker, a coordinator and an agent that this command starts.
+//! Runs a job with a NATS server, a coordinator and an agent that this command starts.
 //!
 //! The job has a queue scope of its own, so that no other agent takes its tasks.
 

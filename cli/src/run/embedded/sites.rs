@@ -129,7 +129,7 @@ fn shared_address(first: &SiteHost, second: &SiteHost) -> Error {
         "{} in site {} and {} in site {} are both at {host}, port {port}. Without a service, \
          Muster connects from this machine, so it would reach the same host for both. To use each \
          site's agent, select a service with `muster context use NAME` or --creds. If this machine \
-         is in one of the sites, pass --site with that site's name",
-        first.name, first.site, second.name, second.site
+         is in one of the sites, select only that one, as in --site {}",
+        first.name, first.site, second.name, second.site, first.site
     ))
 }

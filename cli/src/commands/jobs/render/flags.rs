@@ -132,9 +132,9 @@ impl RenderFlags {
         match read_job(&file)? {
             Job::Render(render) => Ok(*render),
             other => Err(Error::bad_input(format!(
-                "the file holds a {} job, not a Render job; run it with `muster submit -f \
-                 FILE`",
-                other.job_kind()
+                "the file holds a {} job, not a Render job; run it with `muster submit -f {}`",
+                other.job_kind(),
+                muster_ssh::quote(&file.to_string_lossy())
             ))),
         }
     }
