@@ -37,7 +37,7 @@ fn the_same_command_twice_at_once_waits_its_turn() {
     host.wait_for_join();
     let second = muster
         .start_join(&host.arg())
-        .wait_for_log("the same command is running");
+        .wait_for_log("the same command is already running");
     muster.leave("doubled").fails_with("node.busy");
     host.release_join();
     assert_eq!(first.wait().exits(0).json()["tasks"][0]["attempt"], 1);

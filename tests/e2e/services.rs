@@ -243,7 +243,7 @@ fn a_silent_coordinator_is_told_from_a_missing_one() {
     fleet.coordinator.as_ref().unwrap().send(Signal::STOP);
     user.run("jobs")
         .exits(3)
-        .stderr_has("may yet carry out the request");
+        .stderr_has("may still carry out the request");
     fleet.coordinator = None;
     user.run("jobs")
         .exits(3)

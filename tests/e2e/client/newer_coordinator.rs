@@ -167,7 +167,7 @@ fn explain_reads_past_a_page_of_unreadable_events() {
 
     let run = coordinator.user().run(&format!("explain {JOB}")).exits(0);
 
-    assert_has(&run.stdout, "cancel, asked by alice");
+    assert_has(&run.stdout, "cancel, requested by alice");
     assert_has(&run.stderr, ONE_SKIPPED);
 }
 

@@ -106,7 +106,7 @@ fn a_site_a_subscriber_and_the_nodes_can_do_only_their_own_part() {
     let never = [
         "pub muster.v1.api.submit",
         "pub muster.v1.api.cancel",
-        "pub muster.v1.api.nodes",
+        "pub muster.v1.api.doctor",
         "pub muster.v1.calls.site.own",
         "pub muster.v1.calls.cluster.prod",
         "pub muster.v1.heartbeats.site.own",
@@ -295,7 +295,7 @@ fn a_revoked_site_is_cut_off_for_good_and_the_signing_key_is_replaced_unnoticed(
         .admin
         .run("revoke --site lost")
         .exits(3)
-        .stderr_has("NATS does not know of it yet");
+        .stderr_has("NATS could not be told");
     drop(again);
     deployment.restart_server();
     holder_of(&lost).run("agent").exits(3);

@@ -129,7 +129,7 @@ fn a_weaker_server_gets_a_warning() {
         fleet.coordinator.as_ref().unwrap().stderr(),
         fleet.user().run("doctor").stdout,
     ] {
-        assert_has(&text, "NATS asks for no login");
+        assert_has(&text, "NATS requires no login");
         assert_has(&text, "is not encrypted");
     }
 }

@@ -49,7 +49,7 @@ fn a_bad_canary_stops_the_rest_and_after_a_fix_retry_and_resume_finish() {
     assert_eq!(cluster.tokens_of(&job), 0);
     muster
         .run(&format!("explain {job}"))
-        .stdout_has("resume, asked by root@");
+        .stdout_has("resume, requested by root@");
 }
 
 #[test]
@@ -203,7 +203,7 @@ fn two_hundred_hosts_fit_a_terminal() {
             let screen = terminal.rows();
             let parts = [
                 "150 of 200",
-                "150 ssh.unreachable (down",
+                "150 ssh.unreachable (the site is online",
                 "offline, with 50 targets waiting: site shop-3",
                 "shop-0  ██████████  50 failed",
             ];

@@ -194,7 +194,7 @@ fn a_setting_that_would_do_nothing_or_do_harm_is_refused() {
     for (flags, words) in [
         (
             "--profile kubeadm --method keadm",
-            "does not fit the profile",
+            "conflicts with --profile",
         ),
         (
             "--no-install --package-mirror http://m",

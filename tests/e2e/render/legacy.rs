@@ -21,7 +21,7 @@ fn digest(muster: &Muster, user_data: &str) -> Value {
     serde_json::from_str(&output_of(Command::new("python").arg(script).arg(file))).unwrap()
 }
 
-/// Changes a sample's digest in each way that `docs/guides/render.md` lists as a difference.
+/// Changes a sample's digest in each way that `docs/guides/openshift.md` lists as a difference.
 fn with_our_differences(mut sample: Value, ours: &Value) -> Value {
     for secret in SECRET_FILES {
         sample["modes"][secret] = "0600".into();
@@ -191,7 +191,7 @@ fn what_would_not_work_is_refused() {
             "--name a --version 4.1.0 --cloud-provider amazon",
             "is not a cloud provider",
         ),
-        ("--name a b --version 4.1.0", "give --out"),
+        ("--name a b --version 4.1.0", "pass --out"),
     ] {
         muster
             .run(&format!("render {flags} {more}"))

@@ -345,7 +345,7 @@ fn a_plain_client_asks_or_submits_and_a_watch_follows() {
     assert_eq!(stand_ins.requests_to("asked").len(), 1);
     user.run("nodes --stats-via proxy")
         .exits(2)
-        .stderr_has("belong to the agent");
+        .stderr_has("to the cluster agent instead");
     user.run("nodes --timeout 1m")
         .exits(2)
         .stderr_has("at most 20s");

@@ -101,7 +101,6 @@ fn every_route_gives_the_kubelets_own_figures() {
     for words in [
         "grant get on nodes/stats",
         "grant get on nodes/proxy",
-        "kURL: unknown",
         "only pods that have started",
     ] {
         assert_has(&refused, words);

@@ -191,10 +191,19 @@ fn every_released_environment_variable_is_still_read() {
     let current = Muster::new().program;
     let mut checked = 0;
 
+    // A command's help leaves out the global flags that it does not use, and `join` uses all.
+    let released_globals = help(&released, &[]);
+    let current_globals = help(&current, &["join".to_owned()]);
+
     for command in commands_under(&released, Vec::new()) {
-        let current_help = help(&current, &command);
+        let own_help = help(&current, &command);
         for rest in help(&released, &command).split("[env: ").skip(1) {
-            let variable = rest.split(['=', ']']).next().unwrap();
+            let variable = rest.split(['=', ']', ' ', '\n']).next().unwrap();
+            let current_help = if released_globals.contains(variable) {
+                &current_globals
+            } else {
+                &own_help
+            };
             assert!(current_help.contains(variable), "{command:?} {variable}");
             checked += 1;
         }
