@@ -46,7 +46,7 @@ impl Cell {
 }
 
 /// Writes a number without an exponent, a trailing `.0` or rounding errors.
-fn number_text(number: f64) -> String {
+pub(crate) fn number_text(number: f64) -> String {
     let rounded = format!("{number:.*e}", SIGNIFICANT_DIGITS - 1);
     rounded.parse().unwrap_or(number).to_string()
 }

@@ -18,6 +18,7 @@ mod cell;
 mod error;
 mod grid;
 mod limits;
+mod number_format;
 mod ods;
 mod xls;
 mod xlsx;

@@ -2,14 +2,16 @@
 
 use std::collections::HashMap;
 use std::io::Cursor;
+use std::rc::Rc;
 
-use calamine::{DataRef, Reader, Sheet, Style};
+use calamine::{DataRef, Reader, Sheet};
 
 use crate::archive::Archive;
 use crate::cell::Cell;
 use crate::error::Error;
 use crate::grid::{Grid, Position};
 use crate::limits::Budget;
+use crate::number_format::NumberFormat;
 
 /// The main part of an `.xlsb` file, which has the same kind of archive but is not XML.
 const XLSB_WORKBOOK: &str = "xl/workbook.bin";
@@ -40,7 +42,7 @@ impl<'a> Xlsx<'a> {
     }
 
     fn read_cells(&mut self, sheet: &str, grid: &mut Grid<'_>) -> Result<(), Error> {
-        let paddings = self.paddings(sheet)?;
+        let formats = self.number_formats(sheet)?;
         let cells = self.0.worksheet_cells_reader(sheet);
         let mut cells = cells.map_err(Error::unreadable)?;
 
@@ -48,9 +50,9 @@ impl<'a> Xlsx<'a> {
             .next_cell_with_formula_metadata()
             .map_err(Error::unreadable)?
         {
-            let cell = match (record.value, paddings.get(&record.pos)) {
+            let cell = match (record.value, formats.get(&record.pos)) {
                 (DataRef::Empty, _) if record.formula.is_some() => Some(Cell::Uncalculated),
-                (DataRef::Float(number), Some(padding)) => Some(Cell::Text(padding.apply(number))),
+                (DataRef::Float(number), Some(format)) => Some(format.apply(number)),
                 (value, _) => Cell::from_data(value.into()),
             };
             if let Some(cell) = cell {
@@ -60,15 +62,24 @@ impl<'a> Xlsx<'a> {
         Ok(())
     }
 
-    /// Finds the numbers whose format adds zeros to them.
-    fn paddings(&mut self, sheet: &str) -> Result<HashMap<Position, Padding>, Error> {
+    /// Finds the numbers whose format adds zeros or a prefix to them.
+    fn number_formats(
+        &mut self,
+        sheet: &str,
+    ) -> Result<HashMap<Position, Rc<NumberFormat>>, Error> {
         let cells = self.0.worksheet_cells_reader(sheet);
         let mut cells = cells.map_err(Error::unreadable)?;
-        let by_style: Vec<_> = cells.styles().iter().map(Padding::of).collect();
+        let by_style: Vec<_> = cells
+            .styles()
+            .iter()
+            .map(|style| {
+                NumberFormat::parse(&style.number_format.as_ref()?.format_code).map(Rc::new)
+            })
+            .collect();
 
-        let mut paddings = HashMap::new();
+        let mut formats = HashMap::new();
         if by_style.iter().all(Option::is_none) {
-            return Ok(paddings);
+            return Ok(formats);
         }
 
         let mut budget = Budget::default();
@@ -76,41 +87,12 @@ impl<'a> Xlsx<'a> {
             cells.next_cell_with_style_id().map_err(Error::unreadable)?
         {
             if let DataRef::Float(_) = cell.get_value()
-                && let Some(Some(padding)) = by_style.get(style)
+                && let Some(Some(format)) = by_style.get(style)
             {
                 budget.add_cells(1)?;
-                paddings.insert(cell.get_position(), *padding);
+                formats.insert(cell.get_position(), Rc::clone(format));
             }
         }
-        Ok(paddings)
-    }
-}
-
-/// A number format that consists of zeros, such as `000` for `017` or `0.00` for `1.20`.
-#[derive(Clone, Copy)]
-struct Padding {
-    width: u8,
-    decimals: u8,
-}
-
-impl Padding {
-    fn of(style: &Style) -> Option<Self> {
-        let code = &style.number_format.as_ref()?.format_code;
-        let (whole, fraction) = code.split_once('.').unwrap_or((code, ""));
-        let mut digits = whole.chars().chain(fraction.chars());
-        if code.len() < 2 || !digits.all(|digit| digit == '0') {
-            return None;
-        }
-
-        Some(Self {
-            width: code.len().try_into().ok()?,
-            decimals: fraction.len().try_into().ok()?,
-        })
-    }
-
-    fn apply(self, number: f64) -> String {
-        let width = usize::from(self.width);
-        let decimals = usize::from(self.decimals);
-        format!("{number:0width$.decimals$}")
+        Ok(formats)
     }
 }

@@ -11,6 +11,8 @@ use crate::job::Host;
 
 /// The first bytes of an `.xlsx` or `.ods` file, and of an `.xls` file.
 const WORKBOOK_SIGNATURES: [&[u8]; 2] = [b"PK\x03\x04", b"\xd0\xcf\x11\xe0"];
+/// The first characters of HTML and XML, which some programs export with the extension `.xls`.
+const MARKUP_SIGNATURES: [&str; 4] = ["<?xml", "<!doctype", "<html", "<table"];
 
 /// The format of a text file.
 pub(super) enum Format {
@@ -36,10 +38,23 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Cow<'_, str>, Problem> {
                        as UTF-8";
         return Err(Problem::new("", message));
     }
+    if is_markup(&text) {
+        let message = "this file is HTML or XML, which Muster does not read; open it in a \
+                       spreadsheet program, and save it as .xlsx or CSV";
+        return Err(Problem::new("", message));
+    }
     if text.contains('\r') {
         return Ok(text.replace("\r\n", "\n").replace('\r', "\n").into());
     }
     Ok(text)
+}
+
+fn is_markup(text: &str) -> bool {
+    let text = text.trim_start();
+    MARKUP_SIGNATURES.iter().any(|signature| {
+        text.get(..signature.len())
+            .is_some_and(|start| start.eq_ignore_ascii_case(signature))
+    })
 }
 
 impl Format {

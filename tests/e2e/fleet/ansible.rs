@@ -218,3 +218,9 @@ fn kubespray_gives_labels_and_taints_and_marks_the_control_plane() {
     let workers = muster.run(&format!("inventory -i k {fix}")).exits(0);
     assert!(!workers.text().contains("cp"), "{}", workers.text());
 }
+
+#[test]
+fn a_list_of_hosts_without_its_last_comma_is_explained() {
+    let run = Muster::new().run("inventory -i web1,web2").exits(2);
+    run.stderr_has("if this is a list of hosts, end it with a comma");
+}

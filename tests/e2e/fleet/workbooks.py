@@ -6,6 +6,7 @@ from datetime import date
 
 import openpyxl
 import xlwt
+from odf.office import Annotation
 from odf.opendocument import OpenDocumentSpreadsheet
 from odf.style import Style, TableProperties
 from odf.table import CoveredTableCell, Table, TableCell, TableRow
@@ -14,10 +15,14 @@ from odf.text import P
 
 @dataclass
 class Padded:
-    """A number that is shown with leading zeros."""
+    """A number that is shown with leading zeros. In .ods, its cell also has a comment."""
 
     number: int
     width: int
+    prefix: str = ""
+
+    def format_code(self):
+        return (f'"{self.prefix}"' if self.prefix else "") + "0" * self.width
 
 
 @dataclass
@@ -49,7 +54,7 @@ def save_xlsx(path, *sheets):
         page = book.create_sheet(sheet.name)
         for row, column, value in sheet.cells():
             if isinstance(value, Padded):
-                page.cell(row + 1, column + 1, value.number).number_format = "0" * value.width
+                page.cell(row + 1, column + 1, value.number).number_format = value.format_code()
             else:
                 page.cell(row + 1, column + 1, value)
         for top, bottom, left, right in sheet.merged:
@@ -112,7 +117,7 @@ def ods_cell(value, row, column, merged):
         return TableCell()
     if isinstance(value, Padded):
         attributes = {"valuetype": "float", "value": value.number}
-        shown = str(value.number).zfill(value.width)
+        shown = value.prefix + str(value.number).zfill(value.width)
     elif isinstance(value, bool):
         attributes = {"valuetype": "boolean", "booleanvalue": value}
     elif isinstance(value, (int, float)):
@@ -124,6 +129,10 @@ def ods_cell(value, row, column, merged):
     else:
         attributes = {"valuetype": "string"}
     cell = TableCell(**attributes, **spans)
+    if isinstance(value, Padded):
+        comment = Annotation()
+        comment.addElement(P(text="Opened in May"))
+        cell.addElement(comment)
     cell.addElement(P(text=shown))
     return cell
 

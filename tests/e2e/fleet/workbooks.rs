@@ -81,16 +81,69 @@ save("later", old, Sheet("Empty", []), Sheet("Cover", [["Name", "Ana"], ["Team",
 }
 
 #[test]
-fn a_number_keeps_the_zeros_that_its_format_shows() {
+fn a_number_keeps_the_zeros_and_the_prefix_that_its_format_shows() {
     let muster = Muster::new();
     write_workbooks(
         &muster,
-        r#"save("a", Sheet("Hosts", [["site", "ip"], [Padded(17, 3), "10.0.0.1"]]))"#,
+        r#"
+row = [Padded(17, 3), Padded(1, 2, "Till "), "10.0.0.1"]
+save("a", Sheet("Hosts", [["site", "name", "ip"], row]))
+"#,
     );
 
     for file in ["a.xlsx", "a.ods"] {
-        assert_eq!(hosts(&muster, file)[0]["site"], "017", "{file}");
+        let host = &hosts(&muster, file)[0];
+        assert_eq!(host["site"], "017", "{file}");
+        assert_eq!(host["name"], "till-01", "{file}");
     }
+}
+
+#[test]
+fn titles_totals_and_stray_cells_are_not_hosts() {
+    let muster = Muster::new();
+    muster.write("total.csv", "host,port\nt1,22\nTOTAL:,1\n");
+    muster.write("stray.csv", "host,,user\nt1,x,pi\n");
+    muster.write("named.csv", "site,host,port\nTotal,t1,22\n");
+    write_workbooks(
+        &muster,
+        r##"
+rows = [["Hostname", "User"], ["t1", "pi"], [], ["Total", 1], ["# Updated in May"]]
+save_xlsx("total.xlsx", Sheet("Hosts", rows))
+save_xlsx("stray.xlsx", Sheet("Hosts", [["Hostname", "Labels"], ["t1", "a=b", "c=d"]]))
+save_xlsx("server.xlsx", Sheet("Hosts", [["Server"], ["t1"]]))
+save_xlsx("titled.xlsx", Sheet("Hosts", [["Our tills"], [], ["IP address"], ["t1"]]))
+save_xlsx("bare.xlsx", Sheet("Hosts", [["t1"]]))
+"##,
+    );
+
+    for (file, note) in [
+        ("total.csv", Some("line 3: a row of totals is skipped")),
+        ("total.xlsx", Some("row 4: a row of totals is skipped")),
+        ("stray.csv", Some("line 2: a cell with no title")),
+        ("stray.xlsx", Some("row 2: a cell with no title")),
+        ("bare.xlsx", Some("every row is read as a host")),
+        ("named.csv", None),
+        ("server.xlsx", None),
+        ("titled.xlsx", None),
+    ] {
+        let run = muster.run(&format!("inventory -o json -i {file}")).exits(0);
+        assert_eq!(column(&run.json(), "address"), json!(["t1"]), "{file}");
+        if let Some(note) = note {
+            run.stderr_has(note);
+        }
+    }
+}
+
+#[test]
+fn a_web_page_with_the_name_of_a_workbook_is_refused() {
+    let muster = Muster::new();
+    muster.write(
+        "export.xls",
+        "<HTML>\n<table><tr><td>t1</td></tr></table>\n",
+    );
+
+    let run = muster.run("inventory -i export.xls").exits(2);
+    run.stderr_has("export.xls: this file is HTML or XML");
 }
 
 #[test]

@@ -112,6 +112,10 @@ impl Sources<'_> {
             self.list.push(Source::file(hosts, lines));
             return Ok(());
         }
+        if path.to_string_lossy().contains(',') && path.try_exists().is_ok_and(|exists| !exists) {
+            let cause = "there is no such file; if this is a list of hosts, end it with a comma";
+            return Err(Error::unusable_file(path, cause));
+        }
         if is_stdin(path) || !path.is_dir() {
             return self.add_file(path, Source::file);
         }

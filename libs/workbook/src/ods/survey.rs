@@ -12,6 +12,7 @@ use quick_xml::events::{BytesStart, Event};
 use crate::cell::Cell;
 use crate::error::Error;
 use crate::limits::{Budget, MAX_CELLS, too_many_cells};
+use crate::number_format::adds_prefix_or_zeros;
 
 /// How deeply elements may be nested. The XML parser keeps the name of each open element.
 const MAX_DEPTH: usize = 256;
@@ -74,6 +75,8 @@ struct OpenCell {
     has_value: bool,
     has_formula: bool,
     has_paragraph: bool,
+    /// Whether the scan is in one of the cell's own paragraphs, and not in a comment on the cell.
+    is_in_paragraph: bool,
     /// The value of a number, as the file writes it.
     number: Option<String>,
     /// The text that is shown for a number.
@@ -91,8 +94,9 @@ impl Survey {
         }
 
         match (element.name().0, &mut self.cell) {
-            ("text:p", Some(cell)) => {
+            ("text:p", Some(cell)) if self.depth == cell.depth + 1 => {
                 cell.has_paragraph = true;
+                cell.is_in_paragraph = true;
                 cell.text_bytes = cell.text_bytes.saturating_add(1);
             }
             ("text:s", Some(cell)) => {
@@ -123,8 +127,8 @@ impl Survey {
     fn text(&mut self, text: &str) {
         if let Some(cell) = &mut self.cell {
             cell.text_bytes = cell.text_bytes.saturating_add(text.len());
-            if cell.number.is_some() {
-                cell.shown.push_str(text.trim());
+            if cell.number.is_some() && cell.is_in_paragraph {
+                cell.shown.push_str(text);
             }
         }
     }
@@ -133,7 +137,9 @@ impl Survey {
         if let Some(cell) = self.cell.take_if(|cell| cell.depth == self.depth) {
             self.add_cell(&cell)?;
             self.column = self.column.saturating_add(cell.repeats);
-        } else if self.cell.is_none() && name == "table:table-row" {
+        } else if let Some(cell) = &mut self.cell {
+            cell.is_in_paragraph &= self.depth > cell.depth + 1;
+        } else if name == "table:table-row" {
             self.row = self.row.saturating_add(self.row_repeats);
         }
         self.depth = self.depth.saturating_sub(1);
@@ -230,12 +236,8 @@ impl OpenCell {
             return Some(Cell::Uncalculated);
         }
 
-        // A format such as `000` or `0.00` shows the same number with more zeros.
-        let number = self.number.as_ref()?;
-        let is_padded = self.shown != *number
-            && self.shown.chars().all(|c| c.is_ascii_digit() || c == '.')
-            && self.shown.parse::<f64>().ok()? == number.parse::<f64>().ok()?;
-        is_padded.then(|| Cell::Text(self.shown.clone()))
+        let shown = self.shown.trim();
+        adds_prefix_or_zeros(shown, self.number.as_ref()?).then(|| Cell::Text(shown.to_owned()))
     }
 }
 

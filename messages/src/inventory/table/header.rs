@@ -56,6 +56,12 @@ pub(super) fn has_address(cells: &[String]) -> bool {
     cells.iter().any(|cell| Column::from_title(cell) == ADDRESS)
 }
 
+/// Returns whether a cell is the header of a sheet that has a single column. A sheet is more likely
+/// to have a header than a text file is, so `Server` counts too, but `server` does not.
+pub(super) fn is_single_sheet_title(cell: &str) -> bool {
+    is_unmistakable_title(cell) || (is_host_title(cell) && cell.starts_with(char::is_uppercase))
+}
+
 fn is_host_title(cell: &str) -> bool {
     Column::from_title(cell).identifies_host()
 }

@@ -3,7 +3,7 @@
 use super::column::Column;
 use super::header::{self, Candidate, MAX_HEADER_ROW};
 use super::records::clean_cell;
-use super::rows::Table;
+use super::rows::{Table, UNTITLED_CELL};
 use crate::inventory::draft::Draft;
 use crate::inventory::list;
 use crate::inventory::location::Location;
@@ -88,11 +88,37 @@ impl Sheet {
     fn header(&self) -> Option<Candidate<usize>> {
         let first = self.rows.iter().position(|row| !row.is_heading);
         let rows = self.rows.iter().take(MAX_HEADER_ROW).enumerate();
-        header::find(rows.map(|(position, row)| Candidate {
+        let candidates = rows.map(|(position, row)| Candidate {
             position,
             cells: row.texts(),
             is_first: position == 0 || Some(position) == first,
-        }))
+        });
+        header::find(candidates).or_else(|| self.single_column_header())
+    }
+
+    /// Returns the header of a sheet with one value in each row, if no host comes before it.
+    fn single_column_header(&self) -> Option<Candidate<usize>> {
+        if self.rows.iter().any(|row| row.cells.len() > 1) {
+            return None;
+        }
+
+        for (position, row) in self.rows.iter().take(MAX_HEADER_ROW).enumerate() {
+            let text = row.cells.first()?.1.text();
+            if row.is_heading {
+                continue;
+            }
+            if header::is_single_sheet_title(text) {
+                return Some(Candidate {
+                    position,
+                    cells: row.texts(),
+                    is_first: position == 0,
+                });
+            }
+            if row.is_one_word() {
+                break;
+            }
+        }
+        None
     }
 
     pub(in crate::inventory) fn read(&self, draft: &mut Draft) {
@@ -112,7 +138,7 @@ impl Sheet {
                 continue;
             }
 
-            let cells = sheet_row.below(header, &table, &mut row);
+            let cells = sheet_row.below(header, &table, &mut row, draft);
             if !row.problems.is_empty() || !table.is_skipped(&cells) {
                 table.add_host(row, cells, draft);
             }
@@ -124,8 +150,7 @@ impl Sheet {
 
     /// Reads a single column of hosts as a plain list, and refuses anything else.
     fn read_without_header(&self, draft: &mut Draft) {
-        let is_one_word = |row: &SheetRow| matches!(&row.cells[..], [(_, SheetCell::Text(text))] if !text.trim().contains(' '));
-        if !self.rows.iter().all(is_one_word) {
+        if !self.rows.iter().all(SheetRow::is_one_word) {
             let message = format!(
                 "no header was found in the first {MAX_HEADER_ROW} rows; add a row with titles \
                  such as name and address above the hosts, or choose another sheet with --sheet"
@@ -133,6 +158,11 @@ impl Sheet {
             return draft.refuse(&self.location, message);
         }
 
+        if !self.is_empty() {
+            let note = "no header was found, so every row is read as a host; if the first row is \
+                        a title, change it to Hostname";
+            draft.note(&self.location, note);
+        }
         for row in &self.rows {
             list::read_pattern(&self.location.at(row.number), row.cells[0].1.text(), draft);
             if draft.is_over_limit() {
@@ -143,6 +173,10 @@ impl Sheet {
 }
 
 impl SheetRow {
+    fn is_one_word(&self) -> bool {
+        matches!(&self.cells[..], [(_, SheetCell::Text(text))] if !text.trim().contains(' '))
+    }
+
     fn texts(&self) -> Vec<String> {
         let cells = self.cells.iter();
         cells.map(|(_, cell)| cell.text().to_owned()).collect()
@@ -150,13 +184,14 @@ impl SheetRow {
 
     /// Returns the text below each cell of the header, up to the last value. A value that its
     /// column can't use becomes a problem of `row`.
-    fn below(&self, header: &Self, table: &Table, row: &mut Row) -> Vec<String> {
+    fn below(&self, header: &Self, table: &Table, row: &mut Row, draft: &mut Draft) -> Vec<String> {
         let mut texts = Vec::new();
         for (column, cell) in &self.cells {
             let Ok(index) = header
                 .cells
                 .binary_search_by_key(column, |(other, _)| *other)
             else {
+                draft.note(&row.location, UNTITLED_CELL);
                 continue;
             };
             texts.resize(index, String::new());
