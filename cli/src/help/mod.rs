@@ -116,7 +116,7 @@ fn lay_out_command(command: Command, parent: &str, globals: &[Arg], detail: Deta
 }
 
 fn lay_out_flag(flag: Arg, page: &Page, detail: Detail) -> Arg {
-    let mut flag = compact(flag);
+    let mut flag = merge_long_help(compact(flag), detail);
     let Some(long) = flag.get_long().map(str::to_owned) else {
         return flag;
     };
@@ -136,6 +136,25 @@ fn lay_out_flag(flag: Arg, page: &Page, detail: Detail) -> Arg {
         page.basic_flags.is_none_or(is_in)
     };
     flag.hide(!applies || !is_basic).help_heading(None)
+}
+
+/// Makes a help text of several paragraphs into one, or for `-h` keeps only the first.
+///
+/// A single flag with a long help would switch the whole page to clap's long layout.
+fn merge_long_help(flag: Arg, detail: Detail) -> Arg {
+    let Some(long) = flag.get_long_help().map(ToString::to_string) else {
+        return flag;
+    };
+
+    let flag = flag.long_help(None::<&str>);
+    if detail == Detail::Short {
+        return flag;
+    }
+    let paragraphs: Vec<_> = long
+        .split("\n\n")
+        .map(|text| text.trim_end_matches('.'))
+        .collect();
+    flag.help(paragraphs.join(". "))
 }
 
 fn examples(page: &Page) -> StyledStr {

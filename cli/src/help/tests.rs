@@ -1,6 +1,6 @@
 //! Checks that hold for the help of every command, so that a new command can't skip them.
 
-use clap::{Command, CommandFactory};
+use clap::{Arg, Command, CommandFactory};
 
 use super::pages::{self, GROUPS};
 use super::{Detail, WIDTH, lay_out};
@@ -72,6 +72,25 @@ fn each_short_help_fits_one_screen() {
         assert!(text.lines().count() <= MOST_LINES_IN_SHORT_HELP, "{text}");
         assert!(
             text.lines().all(|line| line.chars().count() <= WIDTH),
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn a_flag_with_several_paragraphs_keeps_the_compact_layout() {
+    let flag = Arg::new("sheet")
+        .long("sheet")
+        .help("First")
+        .long_help("First\n\nSecond.");
+    let cli = Command::new("muster").subcommand(Command::new("schema").arg(flag));
+
+    for (detail, expected) in [(Detail::Short, "First"), (Detail::Full, "First. Second")] {
+        let cli = lay_out(cli.clone(), detail);
+        let error = cli.try_get_matches_from(["muster", "schema", "--help"]);
+        let text = error.unwrap_err().to_string();
+        assert!(
+            text.contains(&format!("--sheet <sheet>  {expected}\n")),
             "{text}"
         );
     }
