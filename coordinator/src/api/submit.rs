@@ -26,6 +26,9 @@ use crate::store::{HostRecords, JobStore, JobView, MAX_IN_FLIGHT, PackedJob};
 /// The room that a job's NATS message needs for its headers, its actions and its outcome.
 const RECORD_MARGIN: usize = 64 * 1024;
 
+/// About the size of a task's first record.
+const TASK_BYTES: usize = 1024;
+
 /// A job that is to be accepted.
 pub(super) struct Submission {
     pub(super) job: Job,
@@ -156,10 +159,15 @@ fn check_deadline(job: &Job, now: Timestamp) -> Result<(), ApiError> {
 
 /// Refuses a new job if there are too many, or if the store is nearly full.
 async fn check_capacity(api: &ApiContext) -> Result<(), ApiError> {
-    let running = api.jobs.running().len();
-    api.throttle.admit_job(running, Instant::now())?;
+    let running = api.jobs.running();
+    api.throttle.admit_job(running.len(), Instant::now())?;
 
-    let Some(stream) = api.bus.full_stream().await.map_err(Error::from)? else {
+    // A task is first stored seconds after its job, so a burst of jobs would overfill the store.
+    let unstored = |job: &Arc<JobView>| job.targets.len() - job.stored_tasks().count();
+    let pending_bytes = running.iter().map(unstored).sum::<usize>() * TASK_BYTES;
+
+    let full_stream = api.bus.full_stream_with(pending_bytes as u64).await;
+    let Some(stream) = full_stream.map_err(Error::from)? else {
         return Ok(());
     };
     let message = format!(

@@ -110,12 +110,17 @@ impl Bus {
     ///
     /// The last quarter is reserved for the jobs that have been accepted.
     pub async fn full_stream(&self) -> Result<Option<String>, Error> {
+        self.full_stream_with(0).await
+    }
+
+    /// Like [`Bus::full_stream`], but counts `pending_bytes` as if each stream held them already.
+    pub async fn full_stream_with(&self, pending_bytes: u64) -> Result<Option<String>, Error> {
         let reads = ESSENTIAL_STREAMS.map(|name| self.jetstream().get_stream(name));
         let streams = try_join_all(reads).await.during("read the streams")?;
 
         let mut infos = streams.iter().map(stream::Stream::cached_info);
         Ok(infos
-            .find(|info| is_nearly_full(info))
+            .find(|info| is_nearly_full(info, pending_bytes))
             .map(|info| info.config.name.clone()))
     }
 
@@ -165,10 +170,10 @@ impl Bus {
     }
 }
 
-fn is_nearly_full(info: &stream::Info) -> bool {
+fn is_nearly_full(info: &stream::Info, pending_bytes: u64) -> bool {
     // A limit of 0 or -1 means that there is none.
     let limit = u64::try_from(info.config.max_bytes).unwrap_or(0);
-    limit > 0 && info.state.bytes > limit / 4 * 3
+    limit > 0 && info.state.bytes + pending_bytes > limit / 4 * 3
 }
 
 fn stream_weaknesses(config: &stream::Config, is_clustered: bool) -> Vec<Check> {

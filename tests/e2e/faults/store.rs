@@ -21,12 +21,18 @@ fn a_full_store_refuses_new_jobs_keeps_the_old_and_has_room_again_after_pruning(
         ))
     };
 
-    let jobs: Vec<_> = (0..500)
-        .map(submit)
-        .take_while(|run| run.status == Some(0))
-        .map(|run| run.job())
-        .collect();
-    assert_eq!(submit(999).exits(3).json()["error"]["code"], "store.full");
+    let mut jobs = Vec::new();
+    let refused = loop {
+        let run = submit(jobs.len());
+        if run.status != Some(0) || jobs.len() == 500 {
+            break run;
+        }
+        jobs.push(run.job());
+    };
+    assert_eq!(refused.exits(3).json()["error"]["code"], "store.full");
+
+    // The last jobs store their tasks only now, and must still leave room for the cancels.
+    fleet.wait_for_state(jobs.last().unwrap(), "waiting");
     assert_eq!(submit(0).exits(0).job(), jobs[0]);
     assert_eq!(user.run("jobs -o jsonl").stdout.lines().count(), jobs.len());
     for job in &jobs[1..10] {
