@@ -137,8 +137,14 @@ impl Join<'_> {
         checks.retain(|check| check.outcome != Outcome::Passed);
         checks.push(Check::warning(
             Code::HOST_NODE_IP,
-            format!("the API server can't reach the kubelet's port 10250, which `kubectl logs` and `exec` need: {error}"),
-            format!("open that port to the control plane, or run `muster leave {name}` and join again with --node-ip"),
+            format!(
+                "the API server can't reach the kubelet's port 10250, which `kubectl logs` and \
+                 `exec` need: {error}"
+            ),
+            format!(
+                "behind NAT this is expected, and pods still run; otherwise open that port to the \
+                 control plane, or run `muster leave {name}` and join again with --node-ip"
+            ),
         ));
         let node = Some(name.clone());
         self.claim.report_checks(node, checks).await
