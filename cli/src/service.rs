@@ -79,10 +79,12 @@ pub(crate) fn detach_needs_service() -> Error {
 /// Connects to a running service, as a person.
 async fn connect(endpoint: &Endpoint, global: &GlobalFlags) -> Result<Client> {
     let mention_context = |error| global.mention_context(error);
-    global
-        .cluster
-        .refuse_kubeconfig()
-        .map_err(mention_context)?;
+    if let Err(mut error) = global.cluster.refuse_kubeconfig() {
+        if !global.cluster.contexts.is_empty() {
+            error = error.with_hint("to select a Muster context, use --use-context");
+        }
+        return Err(mention_context(error));
+    }
     let parties = global.nats.user_parties().map_err(mention_context)?;
 
     let bus = Bus::connect(endpoint, "muster").await;
@@ -100,8 +102,12 @@ async fn connect(endpoint: &Endpoint, global: &GlobalFlags) -> Result<Client> {
 }
 
 fn new_client(bus: Bus) -> Client {
-    let user = format!("{}@{}", process::local_user(), process::hostname());
-    Client::new(bus, &user)
+    Client::new(bus, &author())
+}
+
+/// Returns the name under which this user submits jobs.
+pub(crate) fn author() -> String {
+    format!("{}@{}", process::local_user(), process::hostname())
 }
 
 /// A coordinator in this process, on the NATS server that the state directory's commands share.

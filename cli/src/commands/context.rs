@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::display::{self, Format, or_dash};
 use crate::error::{Error, Result, Status};
 use crate::flags::{
-    ConfigFile, Context, ContextName, GlobalFlags, NatsFlags, context_in_variable, make_absolute,
+    ConfigFile, Context, ContextName, GlobalFlags, context_in_variable, make_absolute,
 };
 
 #[derive(clap::Subcommand)]
@@ -64,6 +64,14 @@ fn add(file: &ConfigFile, name: ContextName, global: &GlobalFlags) -> Result<Str
     let context = context_from_flags(global)?;
 
     let (existed, is_current) = file.update(|contexts| {
+        let had_service = contexts.by_name.get(&name).is_some_and(Context::has_service);
+        if had_service && !context.has_service() {
+            return Err(Error::bad_input(format!(
+                "this would remove the service from the context {name}, so its commands would run \
+                 embedded; pass --creds or --nats again, or first run `muster context remove {name}`"
+            )));
+        }
+
         let existed = contexts.by_name.insert(name.clone(), context).is_some();
         let current = contexts.current.get_or_insert_with(|| name.clone());
         Ok((existed, *current == name))
@@ -89,19 +97,21 @@ fn context_from_flags(global: &GlobalFlags) -> Result<Context> {
         ));
     }
 
-    let mut nats = global.nats.clone();
-    let cluster = global.cluster.flag();
-    let has_only_cluster = cluster.is_some() && nats == NatsFlags::default();
-    if nats.endpoint()?.is_none() && !has_only_cluster {
+    let mut context = Context {
+        nats: global.nats.clone(),
+        cluster: global.cluster.flag(),
+    };
+    let has_only_cluster = context.cluster.is_some() && !context.has_service();
+    if context.nats.endpoint()?.is_none() && !has_only_cluster {
         return Err(Error::bad_input(
             "the context needs the service's address; pass --nats URL, or --creds with a file from \
              `muster init` or `muster enroll`",
         ));
     }
-    nats.user_parties()?;
+    context.nats.user_parties()?;
 
-    nats.paths_mut().for_each(make_absolute);
-    Ok(Context { nats, cluster })
+    context.nats.paths_mut().for_each(make_absolute);
+    Ok(context)
 }
 
 fn select(file: &ConfigFile, name: ContextName) -> Result<String> {
@@ -180,6 +190,14 @@ fn list(file: &ConfigFile, format: Format) -> Result<Status> {
     let contexts = file.load()?;
     let current = context_in_variable()?.or_else(|| contexts.current.clone());
     let current = current.unwrap_or_else(ContextName::embedded);
+    if !current.is_embedded()
+        && let Err(error) = contexts.get(&current)
+    {
+        let cause = error.message();
+        display::advice(&format!(
+            "warning: the current context can't be used: {cause}"
+        ));
+    }
 
     let listed: Vec<_> = (contexts.by_name.into_iter())
         .map(|(name, context)| ListedContext::new(name, context, &current))

@@ -38,7 +38,7 @@ use crate::run::JobName;
 pub(crate) enum Command {
     #[command(flatten)]
     Job(JobCommand),
-    /// Read the SSH host keys of hosts, and trust them for later jobs
+    /// Read the SSH host keys of hosts, and pin (trust) them for later jobs
     Hostkeys(host_keys::Args),
     /// Run the job in a YAML or JSON job file
     Submit(Box<job_file::SubmitArgs>),
@@ -61,7 +61,7 @@ pub(crate) enum Command {
         /// Job ID, a unique prefix of it, or "latest"
         #[arg(default_value = "latest")]
         job: JobName,
-        /// Host or node to explain [default: all that did not succeed]
+        /// Target or Node to explain, by its name in `muster jobs JOB` [default: all that did not succeed]
         target: Option<String>,
     },
     /// Pause a job. Hosts in progress finish; no new ones start
@@ -84,7 +84,7 @@ pub(crate) enum Command {
     Agents,
     /// List the hosts that Muster has joined
     Hosts(hosts::Args),
-    /// List pending kubelet certificate signing requests (CSRs), with the reason
+    /// List pending kubelet certificate signing requests (CSRs), and why they wait
     Csrs,
     /// List messages that agents refused to run, such as tasks with a bad signature
     Refused,
@@ -102,14 +102,14 @@ pub(crate) enum Command {
     Enroll(enroll::Args),
     /// Revoke the credentials of an agent or a person
     Revoke(revoke::Args),
-    /// Save and switch between services and clusters
+    /// Save and select the service and the cluster that commands use
     Context {
         #[command(subcommand)]
         action: Option<context::Action>,
     },
     /// Print a shell completion script
     Completions {
-        /// Shell to print the script for
+        /// Shell to print the script for: bash, elvish, fish, powershell or zsh
         shell: clap_complete::Shell,
     },
     /// Write a man page for each command

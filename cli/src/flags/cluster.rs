@@ -19,13 +19,13 @@ const NAME_LENGTH: usize = 63;
 #[derive(Args, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct ClusterFlags {
-    /// Cluster name in Muster [default: the only one] [env: MUSTER_CLUSTER]
+    /// Name of the cluster in Muster [default: the Muster context's cluster, or the only one] [env: MUSTER_CLUSTER]
     #[arg(long = "cluster", global = true, value_name = "NAME")]
     pub(crate) clusters: Vec<ClusterName>,
     /// Kubeconfig file [default: $KUBECONFIG or ~/.kube/config]
     #[arg(long, global = true, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
-    /// Context in the kubeconfig [default: its current context]
+    /// Context in the kubeconfig, which is not a Muster context [default: its current context]
     #[arg(long = "context", global = true, value_name = "NAME")]
     pub(crate) contexts: Vec<String>,
     /// Use this Cluster API workload cluster, reached through its management cluster
@@ -54,6 +54,15 @@ impl ClusterFlags {
     /// Returns the value of `--cluster`, and ignores the user's default cluster.
     pub(crate) fn flag(&self) -> Option<ClusterName> {
         self.clusters.first().cloned()
+    }
+
+    /// Returns the flags that filter a list. `--all-clusters` removes only the default cluster.
+    pub(crate) fn for_list(&self, all_clusters: bool) -> Self {
+        let mut flags = self.clone();
+        if all_clusters {
+            flags.default = None;
+        }
+        flags
     }
 
     /// Returns the given `service` flags together with these, for the commands in fixes.

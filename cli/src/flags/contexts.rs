@@ -80,6 +80,13 @@ pub(crate) struct Context {
     pub(crate) cluster: Option<ClusterName>,
 }
 
+impl Context {
+    /// Whether it has a service's settings. A context with only a cluster is for embedded mode.
+    pub(crate) fn has_service(&self) -> bool {
+        self.nats != NatsFlags::default()
+    }
+}
+
 impl Read for Context {
     fn read(field: Field<'_>) -> Option<Self> {
         let context = field.record(|fields| {

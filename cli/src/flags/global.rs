@@ -41,7 +41,7 @@ pub(crate) enum Defaults {
 #[derive(Args)]
 #[command(next_help_heading = "Service and cluster", next_display_order = 1000)]
 pub(crate) struct GlobalFlags {
-    /// Context to use for this command, or "embedded" [env: MUSTER_CONTEXT]
+    /// Muster context for this command, or "embedded" for no service [env: MUSTER_CONTEXT]
     #[arg(long, global = true, value_name = "NAME")]
     use_context: Option<ContextName>,
     #[command(flatten)]

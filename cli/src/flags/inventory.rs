@@ -17,14 +17,14 @@ use crate::input::{inventory, read_text};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Inventory")]
 pub(crate) struct InventoryFlags {
-    /// Read the hosts from this file or directory; can be repeated
+    /// Read the hosts from this file or directory (repeatable)
     ///
     /// It can be a spreadsheet (CSV, TSV, .xlsx, .xls or .ods), an Ansible inventory, Muster's own
     /// YAML or JSON, a keadm batch file, or a list with one host on each line. Use - for standard
     /// input. Several inventories are merged, as in Ansible.
     #[arg(short, long, value_name = "FILE")]
     pub(crate) inventory: Option<Vec<PathBuf>>,
-    /// Read this sheet of a workbook; can be repeated
+    /// Read this sheet of a workbook (repeatable)
     ///
     /// Give the sheet's name, or its position from 1. The default is the first visible sheet that
     /// has a table of hosts.
@@ -33,9 +33,9 @@ pub(crate) struct InventoryFlags {
     /// Select hosts by name, address, group or site
     ///
     /// The patterns are Ansible's. Separate them with commas or colons, as in 'shop-01*,!till-9'.
-    /// A leading ! excludes the hosts that match, and a leading & excludes all others. ~REGEX is a
-    /// regular expression, and `GROUP[0:2]` is the first three hosts of a group. @FILE reads one
-    /// pattern from each line of a file. A pattern that matches nothing is an error.
+    /// A leading ! excludes the hosts that match, and a leading & keeps only those that match.
+    /// ~REGEX is a regular expression, and `GROUP[0:2]` is the first three hosts of a group. @FILE
+    /// reads one pattern from each line of a file. A pattern that matches nothing is an error.
     #[arg(long, value_name = "PATTERN", requires = "inventory")]
     limit: Vec<String>,
     /// Select hosts by their labels in the inventory

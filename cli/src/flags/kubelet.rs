@@ -30,7 +30,7 @@ pub(crate) struct KubeletFlags {
     /// CA certificates to verify kubelets [default: the cluster's CA]
     #[arg(long, value_name = "FILE")]
     kubelet_ca: Option<PathBuf>,
-    /// Do not verify the kubelets' certificates. An attacker on the network could then steal the token
+    /// Do not verify the kubelets' certificates. An attacker on the network could then steal Muster's Kubernetes token
     #[arg(long, conflicts_with = "kubelet_ca")]
     kubelet_insecure_tls: bool,
 }

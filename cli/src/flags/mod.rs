@@ -25,7 +25,6 @@ pub(crate) use inventory::InventoryFlags;
 pub(crate) use job::{RunFlags, SubmitFlags};
 pub(crate) use kubelet::KubeletFlags;
 pub(crate) use method::{KeadmFlags, MethodFlags};
-pub(crate) use nats::NatsFlags;
 pub(crate) use node::NodeFlags;
 pub(crate) use parse::{
     PRIVATE_RANGES, make_absolute, parse_pair, parse_private, parse_range, parse_targets,

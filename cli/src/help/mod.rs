@@ -23,6 +23,14 @@ const LITERAL: Style = Style::new().bold();
 /// The global flags that `-h` shows, where they apply.
 const BASIC_GLOBAL_FLAGS: &str = "use-context nats creds cluster kubeconfig output";
 
+/// The end of `muster --help`. It explains the terms that every command's help uses.
+const CLOSING_HINTS: &str = "\
+A service is a Muster installation that keeps running. `muster context` selects one. Without a
+service, a command does the work itself, with your kubeconfig and SSH keys: this is embedded mode.
+A site is a network of hosts, such as one shop. A target is a host, node or cluster in a job.
+`muster COMMAND -h` shows the main flags, and --help shows all. -V prints the version.
+";
+
 /// How much a command's help shows.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Detail {
@@ -78,10 +86,7 @@ fn overview(cli: &Command) -> StyledStr {
         text += "\n";
     }
 
-    text +=
-        "Without a service (see `muster context`), commands run embedded: they need no setup.\n";
-    text +=
-        "`muster COMMAND -h` shows the main flags, and --help shows all. -V prints the version.\n";
+    text += CLOSING_HINTS;
     text += EXIT_STATUSES;
     text.into()
 }
@@ -122,6 +127,10 @@ fn lay_out_flag(flag: Arg, page: &Page, detail: Detail) -> Arg {
     };
     if let Some((_, help)) = page.reworded.iter().find(|(name, _)| *name == long) {
         flag = flag.help(*help);
+    }
+
+    if flag.get_env().is_some() && pages::IGNORING_VARIABLES.contains(&page.command) {
+        flag = flag.hide_env(true);
     }
 
     let is_in = |list: &str| list.split_whitespace().any(|name| name == long);

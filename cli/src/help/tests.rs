@@ -1,6 +1,6 @@
 //! Checks that hold for the help of every command, so that a new command can't skip them.
 
-use clap::{Arg, Command, CommandFactory};
+use clap::{Arg, Command, CommandFactory, ValueEnum};
 
 use super::pages::{self, GROUPS};
 use super::{Detail, WIDTH, lay_out};
@@ -162,4 +162,18 @@ fn a_flag_that_does_not_apply_is_not_shown_but_still_accepted() {
     cli(Detail::Full)
         .try_get_matches_from(line.split(' '))
         .unwrap();
+}
+
+#[test]
+fn a_variable_is_shown_only_where_it_is_read() {
+    assert!(help("jobs --help").contains("NATS_URL"));
+    assert!(!help("context add --help").contains("[env:"));
+}
+
+#[test]
+fn the_help_of_completions_names_every_shell() {
+    let text = help("completions -h");
+    for shell in clap_complete::Shell::value_variants() {
+        assert!(text.contains(&shell.to_string()), "{shell}");
+    }
 }

@@ -91,6 +91,7 @@ fn a_flag_beats_a_variable_which_beats_the_context() {
     let count = |arguments| user.run(arguments).exits(0).stdout.lines().count();
     assert_eq!(count("jobs -o jsonl"), 4);
     assert_eq!(count("jobs -o jsonl --all-clusters"), 8);
+    assert_eq!(count("jobs -o jsonl --all-clusters --cluster flag"), 2);
 }
 
 #[test]
@@ -190,4 +191,24 @@ fn a_password_in_a_url_is_stored_privately_and_never_printed() {
     assert!(!run("context list").contains("chmod"));
     assert!(user.succeeds(&format!("chmod 644 {CONFIG}")));
     assert!(run("context list").contains("chmod 600"));
+}
+
+#[test]
+fn ordinary_mistakes_with_contexts_are_explained() {
+    let user = Muster::new();
+    user.run("context add prod --nats nats://127.0.0.1:1")
+        .exits(0);
+
+    user.run("context add prod --cluster west")
+        .exits(2)
+        .stderr_has("would remove the service");
+    assert!(user.read(CONFIG).contains("127.0.0.1:1"));
+    user.run("jobs --context prod")
+        .exits(2)
+        .stderr_has("use --use-context");
+
+    user.write(CONFIG, "current: Prod\ncontexts:\n  prod: {cluster: a}");
+    user.run("context list")
+        .exits(0)
+        .stderr_has("there is no context named Prod");
 }

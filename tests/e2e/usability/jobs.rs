@@ -158,3 +158,28 @@ fn a_coordinator_of_the_first_release_lacks_only_settings() {
         .exits(3)
         .stderr_has("upgrade the coordinator");
 }
+
+#[test]
+fn only_a_full_id_changes_a_job_that_the_user_may_not_mean() {
+    let fleet = Fleet::start();
+    let ana = fleet.user().with("USER", "ana");
+    let bob = fleet.user().with("USER", "bob");
+    let of_ana = detach(&ana, "hostkeys a --cluster east");
+    let of_bob = detach(&bob, "hostkeys b --cluster west");
+    let prefix = &of_bob[..12];
+
+    for command in ["pause", "cancel", "resume --detach", "retry --detach"] {
+        ana.run(&format!("{command} latest"))
+            .exits(2)
+            .stderr_has(&format!("{of_bob} is the latest, but bob@"));
+        ana.run(&format!("{command} {prefix} --cluster east"))
+            .exits(2)
+            .stderr_has(&format!("{of_bob} is for another cluster, west"));
+    }
+    assert_eq!(fleet.api().status(&of_bob)["state"], "running");
+
+    let job_of = |arguments: &str| ana.run(&format!("{arguments} -o json")).exits(0).job();
+    assert_eq!(job_of(&format!("jobs {prefix} --cluster east")), of_bob);
+    assert_eq!(job_of("cancel latest --cluster east"), of_ana);
+    assert_eq!(job_of(&format!("cancel {of_bob} --cluster east")), of_bob);
+}

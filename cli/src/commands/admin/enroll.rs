@@ -23,7 +23,7 @@ use crate::flags::{GlobalFlags, InventoryFlags, PRIVATE_RANGES, parse_range};
 pub(crate) struct Args {
     #[command(flatten)]
     parties: PartyFlags,
-    /// IP range that the site's agent may connect to (repeatable) [default: the subnets in the inventory, the site's earlier ranges, or all private ranges]
+    /// IP range that the site's agent may connect to (repeatable) [default: the subnets of its hosts in the inventory, or else its earlier ranges, or else all private ranges]
     #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = parse_range, conflicts_with_all = ["coordinator", "operator", "subscriber"])]
     allow: Vec<IpNet>,
     /// Number of days until the credentials expire [default: 730, or 365 for a person]

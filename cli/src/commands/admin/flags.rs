@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 /// The flag that names the deployment's directory.
 #[derive(clap::Args)]
 pub(super) struct DeploymentFlag {
-    /// Deployment directory, which holds the keys
+    /// Deployment directory, which holds the service's keys and credentials
     #[arg(
         long,
         env = "MUSTER_DEPLOYMENT",

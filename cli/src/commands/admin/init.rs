@@ -16,7 +16,7 @@ use crate::flags::GlobalFlags;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// DNS name or IP address of the NATS server (repeatable). Agents connect to the first [default: 127.0.0.1]
+    /// DNS name or IP address of the NATS server (repeatable). Agents connect to the first one [default: 127.0.0.1]
     #[arg(long = "host", value_name = "NAME")]
     hosts: Vec<Address>,
     /// Port of the NATS server [default: 4222]

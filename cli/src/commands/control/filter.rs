@@ -26,7 +26,7 @@ pub(super) struct JobFilter {
     /// Only jobs of these kinds, such as join,leave
     #[arg(long, value_name = "KIND,...", value_delimiter = ',')]
     kind: Vec<JobKind>,
-    /// Only jobs that include this node or host
+    /// Only jobs that have a target or a Node with this name
     #[arg(long, value_name = "NAME")]
     node: Option<String>,
     /// Only jobs submitted by this author, as USER or USER@HOST

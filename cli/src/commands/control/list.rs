@@ -18,7 +18,7 @@ pub(crate) struct Args {
     /// Show this job's targets: its ID, a unique prefix of the ID, or "latest"
     #[arg(conflicts_with = "JobFilter")]
     job: Option<JobName>,
-    /// Print the job as a job file, without its secrets [default JOB: latest]
+    /// Print the job as a job file, without its secrets. Without JOB, print the latest job
     #[arg(long, conflicts_with = "JobFilter")]
     settings: bool,
     #[command(flatten)]
@@ -45,9 +45,8 @@ pub(crate) async fn run(args: Args, global: &GlobalFlags) -> Result<Status> {
 
 async fn list(client: &Client, filter: &JobFilter, global: &GlobalFlags) -> Result<()> {
     let mut jobs = client.jobs().await?.or_warn();
-    if !filter.all_clusters {
-        jobs.retain(|job| global.cluster.selects(&job.cluster, job.managed.as_ref()));
-    }
+    let cluster = global.cluster.for_list(filter.all_clusters);
+    jobs.retain(|job| cluster.selects(&job.cluster, job.managed.as_ref()));
     let jobs = filter.apply(jobs, client).await?;
 
     let header = [

@@ -63,7 +63,7 @@ pub(crate) async fn restart(action: Action, args: Args, global: &GlobalFlags) ->
     service::with_client_quietly(global, async |client| {
         let info = match &args.job {
             Some(name) => {
-                let job = name.resolve(client, &global.cluster).await?;
+                let job = name.resolve_for_change(client, &global.cluster).await?;
                 client.job_info(&job).await?
             }
             None => only_unfinished_job(client, global).await?,
@@ -97,7 +97,7 @@ pub(crate) async fn restart(action: Action, args: Args, global: &GlobalFlags) ->
 
 async fn steer(job: &JobName, action: Action, global: &GlobalFlags) -> Result<JobInfo> {
     service::with_client(global, async |client| {
-        let id = job.resolve(client, &global.cluster).await?;
+        let id = job.resolve_for_change(client, &global.cluster).await?;
         Ok(client.steer(&id, action).await?)
     })
     .await

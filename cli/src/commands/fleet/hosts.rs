@@ -70,9 +70,8 @@ async fn pin(request: &PinRequest, global: &GlobalFlags) -> Result<()> {
 async fn list(all_clusters: bool, global: &GlobalFlags) -> Result<()> {
     let mut records =
         service::with_client(global, async |client| Ok(client.hosts().await?.or_warn())).await?;
-    let filter = &global.cluster;
-    records
-        .retain(|record| all_clusters || filter.selects(&record.cluster, record.managed.as_ref()));
+    let filter = global.cluster.for_list(all_clusters);
+    records.retain(|record| filter.selects(&record.cluster, record.managed.as_ref()));
 
     let header = [
         "NAME", "CLUSTER", "SITE", "ADDRESS", "METHOD", "VERSION", "JOINED",

@@ -20,7 +20,7 @@ pub(crate) struct Args {
         value_name = "[NAME=]HOST[:PORT]"
     )]
     hosts: Vec<String>,
-    /// Site whose agent connects to the hosts [default: the cluster's name]. If the inventory has sites, use only this one
+    /// Site that the hosts are in. If the inventory has sites, this selects the hosts of one [default: the cluster's name]
     #[arg(long, value_name = "NAME")]
     site: Option<SiteName>,
     /// Replace a key that is already pinned

@@ -27,13 +27,13 @@ pub(crate) struct Args {
     /// Taint to add to the Nodes, with kubeadm only (repeatable)
     #[arg(long = "taint", value_name = "K=V:EFFECT")]
     taints: Vec<Taint>,
-    /// Site whose agent connects to the hosts [default: the cluster's name]. If the inventory has sites, use only this one
+    /// Site that the hosts are in. If the inventory has sites, this selects the hosts of one [default: the cluster's name]
     #[arg(long, value_name = "NAME")]
     site: Option<SiteName>,
     /// Name of an SSH credential in the agent's --ssh-credentials file
     #[arg(long, value_name = "NAME")]
     credential: Option<CredentialName>,
-    /// How long to wait for a Node to become Ready after the join command [default: 5m]
+    /// How long to wait for a Node to become Ready after kubeadm join or keadm join [default: 5m]
     #[arg(long, value_name = "TIME")]
     ready_timeout: Option<Period>,
     /// Approve the kubelets' certificate signing requests that pass Muster's checks, now and at each renewal, and wait for the serving certificate

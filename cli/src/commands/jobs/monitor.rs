@@ -12,7 +12,7 @@ use crate::run::{JobHandler, run_job};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Machines to wait for. NAME is the Node's name; write NAME= if you don't know the IP. Further addresses are allowed in the kubelet's serving certificate
+    /// Machines to wait for. NAME is the Node's name; write NAME= if you don't know the IP. After the IP, list any other addresses that the kubelet's serving certificate may contain
     #[arg(required = true, value_name = "[NAME=]IP[,ADDRESS]...")]
     machines: Vec<String>,
     /// Wait until the Node is Ready (ready), or until its kubelet also has a serving certificate (serving) [default: ready, or serving with --approve-csrs]

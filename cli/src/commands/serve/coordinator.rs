@@ -15,13 +15,13 @@ use crate::service::start_coordinator;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Number of JetStream replicas for each stream [default: unchanged, or 1 at first]
+    /// Number of JetStream replicas for each stream [default: the current number; 1 in a new service]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=5))]
     replicas: Option<u8>,
-    /// Size limit for each of the four streams, such as 2GiB [default: unchanged, or none at first]
+    /// Size limit for each of the four JetStream streams, such as 2GiB [default: the current limit; none in a new service]
     #[arg(long, value_name = "SIZE")]
     max_bytes: Option<bytesize::ByteSize>,
-    /// How long to keep uploaded manifests, their results and collected logs [default: unchanged, or 24h at first]
+    /// How long to keep uploaded manifests, their results and collected logs [default: the current value; 24h in a new service]
     #[arg(long, value_name = "TIME")]
     keep_transfers: Option<Period>,
     /// How long to keep finished jobs and their events

@@ -14,7 +14,7 @@ pub(super) const AGENT_PORT: u16 = 9465;
 /// The flag that says where the server listens.
 #[derive(clap::Args)]
 pub(super) struct MetricsFlags {
-    /// Address for /metrics, /healthz and /readyz [default: 127.0.0.1:9464, or port 9465 for an agent, or a free port if that is taken]
+    /// Address for /metrics, /healthz and /readyz [default: 127.0.0.1:9464, or a free port if that is taken]
     #[arg(long, env = "MUSTER_METRICS_LISTEN", value_name = "IP:PORT", value_parser = parse_address)]
     metrics_listen: Option<SocketAddr>,
 }

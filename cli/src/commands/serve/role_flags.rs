@@ -44,7 +44,7 @@ impl RoleName {
 /// The flags that `muster agent` and `muster up` share.
 #[derive(clap::Args)]
 pub(super) struct AgentFlags {
-    /// Roles of the agent: cluster, site or node [default: as in --creds, or else cluster,site]
+    /// Roles of the agent, separated by commas: cluster, site or node [default: as in --creds, or else cluster,site]
     #[arg(long = "role", value_name = "ROLE", value_delimiter = ',')]
     roles: Vec<RoleName>,
     /// Site to serve (repeatable) [default: as in --creds, or else the cluster's name]

@@ -90,7 +90,7 @@ pub(super) const PAGES: &[Page] = &[
             ("List all clusters", "muster clusters"),
             (
                 "Check the cluster in a kubeconfig, without a service",
-                "muster clusters --kubeconfig prod.yaml",
+                "muster clusters --use-context embedded --kubeconfig prod.yaml",
             ),
         ],
     },
@@ -157,10 +157,18 @@ pub(super) const PAGES: &[Page] = &[
             hosts; to check a host, run a join with --dry-run.",
         basic_flags: Some("hosts method"),
         global_flags: &[SERVICE, CLUSTER, KUBECONFIG, MANAGED, OUTPUT],
-        reworded: &[(
-            "cluster",
-            "Check only this cluster [default: all] [env: MUSTER_CLUSTER]",
-        )],
+        reworded: &[
+            (
+                "cluster",
+                "Check only this cluster [default: the Muster context's cluster, or all] [env: \
+                MUSTER_CLUSTER]",
+            ),
+            (
+                "method",
+                "Join method to check the cluster for: kubeadm, or keadm for KubeEdge [default: \
+                detected]",
+            ),
+        ],
         examples: &[
             ("Run all checks", "muster doctor"),
             (

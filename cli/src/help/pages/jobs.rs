@@ -2,6 +2,25 @@
 
 use super::{CLUSTER, KUBECONFIG, MANAGED, OUTPUT, Page, SERVICE, TIMEOUT};
 
+/// What `--cluster` means to a command that takes a job.
+const CLUSTER_OF_JOB: (&str, &str) = (
+    "cluster",
+    "Cluster in which to look for the job, if you don't give its ID [env: MUSTER_CLUSTER]",
+);
+
+/// What the shared flags mean to `resume` and `retry`.
+const RESTART_FLAGS: &[(&str, &str)] = &[
+    CLUSTER_OF_JOB,
+    (
+        "kubeconfig",
+        "Kubeconfig file, in embedded mode [default: the one that the job started with]",
+    ),
+    (
+        "context",
+        "Context in the kubeconfig [default: the one that the job started with]",
+    ),
+];
+
 pub(super) const PAGES: &[Page] = &[
     Page {
         command: "jobs",
@@ -42,10 +61,7 @@ pub(super) const PAGES: &[Page] = &[
         basic_flags: Some("timeout"),
         global_flags: &[SERVICE, CLUSTER, TIMEOUT, OUTPUT],
         reworded: &[
-            (
-                "cluster",
-                "Cluster whose newest job \"latest\" refers to [env: MUSTER_CLUSTER]",
-            ),
+            CLUSTER_OF_JOB,
             (
                 "timeout",
                 "Stop watching after this long, such as 10m [default: when the job ends]",
@@ -66,10 +82,7 @@ pub(super) const PAGES: &[Page] = &[
             for each cause.",
         basic_flags: None,
         global_flags: &[SERVICE, CLUSTER, OUTPUT],
-        reworded: &[(
-            "cluster",
-            "Cluster whose newest job \"latest\" refers to [env: MUSTER_CLUSTER]",
-        )],
+        reworded: &[CLUSTER_OF_JOB],
         examples: &[
             ("Explain the latest job", "muster explain"),
             (
@@ -83,13 +96,13 @@ pub(super) const PAGES: &[Page] = &[
         description: "The job stays paused until you resume or cancel it, or until its time limit.",
         basic_flags: None,
         global_flags: &[SERVICE, CLUSTER, OUTPUT],
-        reworded: &[(
-            "cluster",
-            "Cluster whose newest job \"latest\" refers to [env: MUSTER_CLUSTER]",
-        )],
+        reworded: &[CLUSTER_OF_JOB],
         examples: &[
             ("Pause a job", "muster pause j42008ce8"),
-            ("Pause the latest job", "muster pause latest"),
+            (
+                "Pause the latest job, if you submitted it",
+                "muster pause latest",
+            ),
         ],
     },
     Page {
@@ -99,20 +112,7 @@ pub(super) const PAGES: &[Page] = &[
             with. They can't be changed for a job on a service.",
         basic_flags: Some("detach identity ask-password"),
         global_flags: &[SERVICE, CLUSTER, KUBECONFIG, OUTPUT],
-        reworded: &[
-            (
-                "cluster",
-                "Cluster in which to look for the job, if you give no ID [env: MUSTER_CLUSTER]",
-            ),
-            (
-                "kubeconfig",
-                "Kubeconfig file, in embedded mode [default: the one that the job started with]",
-            ),
-            (
-                "context",
-                "Context in the kubeconfig [default: the one that the job started with]",
-            ),
-        ],
+        reworded: RESTART_FLAGS,
         examples: &[
             ("Continue the only unfinished job", "muster resume"),
             (
@@ -128,23 +128,10 @@ pub(super) const PAGES: &[Page] = &[
             the job started with. They can't be changed for a job on a service.",
         basic_flags: Some("detach identity ask-password"),
         global_flags: &[SERVICE, CLUSTER, KUBECONFIG, OUTPUT],
-        reworded: &[
-            (
-                "cluster",
-                "Cluster in which to look for the job, if you give no ID [env: MUSTER_CLUSTER]",
-            ),
-            (
-                "kubeconfig",
-                "Kubeconfig file, in embedded mode [default: the one that the job started with]",
-            ),
-            (
-                "context",
-                "Context in the kubeconfig [default: the one that the job started with]",
-            ),
-        ],
+        reworded: RESTART_FLAGS,
         examples: &[
             (
-                "Retry the hosts that failed in the latest job",
+                "Retry the hosts that failed in the latest job, if you submitted it",
                 "muster retry latest",
             ),
             (
@@ -159,13 +146,13 @@ pub(super) const PAGES: &[Page] = &[
             has already done.",
         basic_flags: None,
         global_flags: &[SERVICE, CLUSTER, OUTPUT],
-        reworded: &[(
-            "cluster",
-            "Cluster whose newest job \"latest\" refers to [env: MUSTER_CLUSTER]",
-        )],
+        reworded: &[CLUSTER_OF_JOB],
         examples: &[
             ("Cancel a job", "muster cancel j42008ce8"),
-            ("Cancel the latest job", "muster cancel latest"),
+            (
+                "Cancel the latest job, if you submitted it",
+                "muster cancel latest",
+            ),
         ],
     },
     Page {
@@ -197,8 +184,8 @@ pub(super) const PAGES: &[Page] = &[
     },
     Page {
         command: "validate",
-        description: "Every problem is listed with its line number. This command connects to \
-            nothing.",
+        description: "Every problem is listed with its line number. This command makes no \
+            network connection.",
         basic_flags: None,
         global_flags: &[OUTPUT],
         reworded: &[],

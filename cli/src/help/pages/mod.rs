@@ -50,6 +50,9 @@ pub(super) const GROUPS: [(&str, &[&str]); 5] = [
     ("Settings", &["context", "completions"]),
 ];
 
+/// The commands that read only the flags themselves, and not their environment variables.
+pub(super) const IGNORING_VARIABLES: [&str; 1] = ["context add"];
+
 // Sets of global flags, by their long names.
 const SERVICE: &str =
     "use-context nats creds nkey tlsca tlscert tlskey js-domain state-dir log-format";

@@ -31,17 +31,23 @@ pub(super) const PAGES: &[Page] = &[
     },
     Page {
         command: "leave",
-        description: "Muster drains each node, resets its host over SSH, and deletes the Node. It \
-            asks for confirmation first. Evicted pods lose the data in their emptyDir \
-            volumes.",
+        description: "Muster drains each node, runs kubeadm reset or keadm reset on its host over \
+            SSH, and deletes the Node. It asks for confirmation first. Evicted pods lose \
+            the data in their emptyDir volumes.",
         basic_flags: Some(
             "yes unreachable drain-timeout dry-run detach user identity ask-password",
         ),
         global_flags: &[SERVICE, CLUSTER, KUBECONFIG, MANAGED, TIMEOUT, OUTPUT],
-        reworded: &[(
-            "concurrency",
-            "Number of nodes to remove at the same time [default: 1]",
-        )],
+        reworded: &[
+            (
+                "concurrency",
+                "Number of nodes to remove at the same time [default: 1]",
+            ),
+            (
+                "waive",
+                "Continue even if the check with this code fails, such as drain.data_loss (repeatable)",
+            ),
+        ],
         examples: &[
             (
                 "Show the plan, and anything that would block the drain",
@@ -64,10 +70,16 @@ pub(super) const PAGES: &[Page] = &[
             contains a bootstrap token, so keep it secret.",
         basic_flags: Some("monitor name profile ssh-key label file out seed secret"),
         global_flags: &[SERVICE, CLUSTER, KUBECONFIG, MANAGED, TIMEOUT, OUTPUT],
-        reworded: &[(
-            "timeout",
-            "Time limit for building the user-data [default: 15m]",
-        )],
+        reworded: &[
+            (
+                "timeout",
+                "Time limit for building the user-data [default: 15m]",
+            ),
+            (
+                "method",
+                "Another way to write --profile kubeadm or --profile keadm",
+            ),
+        ],
         examples: &[
             (
                 "Print cloud-init user-data for one cloud machine",
@@ -123,7 +135,7 @@ pub(super) const PAGES: &[Page] = &[
     Page {
         command: "inventory",
         description: "Use this to check a spreadsheet or an Ansible inventory before you pass it to \
-            another command. It connects to nothing.",
+            another command. It makes no network connection.",
         basic_flags: None,
         global_flags: &[OUTPUT],
         reworded: &[],

@@ -19,6 +19,20 @@ pub(super) const PAGES: &[Page] = &[
                 "state-dir",
                 "Directory for keys, jobs and downloads [default: ~/.local/state/muster]",
             ),
+            (
+                "role",
+                "Roles of the agent, separated by commas: cluster, site or node [default: \
+                cluster,site]",
+            ),
+            (
+                "site",
+                "Site to serve (repeatable) [default: the cluster's name]",
+            ),
+            (
+                "allow",
+                "IP range that the agent may connect to over SSH (repeatable) [default: all \
+                private ranges]",
+            ),
         ],
         examples: &[
             (
@@ -62,16 +76,31 @@ pub(super) const PAGES: &[Page] = &[
     },
     Page {
         command: "enroll",
-        description: "Run this on the machine that has the deployment directory. Say whom the \
-            credentials are for with one of --cluster, --site, --nodes, --coordinator, \
-            --operator or --subscriber. With --inventory, it writes an installer for each \
-            site's agent.",
+        description: "Run this on the machine that has the deployment directory. Choose who \
+            gets the credentials with --cluster, --site, --nodes, --coordinator, --operator \
+            or --subscriber. With --inventory, it writes an installer for each site's agent.",
         basic_flags: Some(
             "site nodes coordinator operator subscriber allow days out list identity \
             inventory deployment",
         ),
         global_flags: &[CLUSTER, OUTPUT],
-        reworded: &[("cluster", "For the cluster agent of this cluster")],
+        reworded: &[
+            ("cluster", "For the cluster agent of this cluster"),
+            (
+                "inventory",
+                "Write an installer for each site in this spreadsheet or other inventory \
+                (repeatable)",
+            ),
+            (
+                "limit",
+                "Write installers only for the sites of the hosts that match this pattern, as \
+                in the join command",
+            ),
+            (
+                "selector",
+                "Write installers only for the sites of the hosts that have these labels",
+            ),
+        ],
         examples: &[
             (
                 "Issue credentials for a person who runs jobs",
@@ -89,8 +118,9 @@ pub(super) const PAGES: &[Page] = &[
     },
     Page {
         command: "revoke",
-        description: "Run this on the machine that has the deployment directory. NATS disconnects \
-            the revoked credentials at once. A revocation can't be undone.",
+        description: "Run this on the machine that has the deployment directory. Choose whose \
+            credentials to revoke with the same flags that enroll used. NATS at once \
+            disconnects everyone who uses them. A revocation can't be undone.",
         basic_flags: None,
         global_flags: &[CLUSTER, OUTPUT, "nats"],
         reworded: &[
@@ -150,6 +180,11 @@ pub(super) const PAGES: &[Page] = &[
             (
                 "state-dir",
                 "Directory for keys and downloads [default: ~/.local/state/muster]",
+            ),
+            (
+                "metrics-listen",
+                "Address for /metrics, /healthz and /readyz [default: 127.0.0.1:9465, or a free \
+                port if that is taken]",
             ),
         ],
         examples: &[

@@ -30,7 +30,7 @@ pub(super) struct RenderFlags {
     /// Type of node: kubeadm, keadm (KubeEdge), openshift or openshift-legacy [default: kubeadm]
     #[arg(long, value_name = "PROFILE")]
     profile: Option<Profile>,
-    /// Cloud that runs the machines, such as aws, to check its size limit for user-data. A cloud controller manager also needs --kubelet-arg cloud-provider=external
+    /// Cloud that runs the machines, such as aws. Muster checks that the user-data fits its size limit. If the cluster has a cloud controller manager, also pass --kubelet-arg cloud-provider=external
     #[arg(long, value_name = "NAME")]
     cloud_provider: Option<Cloud>,
     /// SSH public key to authorize for the default user, or a file of keys (repeatable)

@@ -28,7 +28,7 @@ pub(super) struct InputFlags {
     /// For openshift-legacy: the kubelet's bootstrap kubeconfig. With it, Muster needs no access to the cluster
     #[arg(long, value_name = "FILE")]
     bootstrap_kubeconfig: Option<PathBuf>,
-    /// For openshift-legacy: credentials for container registries [env: OPENSHIFT_DOCKER_CFG holds them itself]
+    /// For openshift-legacy: file with credentials for container registries [env: OPENSHIFT_DOCKER_CFG holds the credentials themselves]
     #[arg(long, value_name = "FILE")]
     pull_secret: Option<PathBuf>,
     /// CA certificate of --config-server. With both, Muster needs no access to the cluster

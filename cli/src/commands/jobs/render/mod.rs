@@ -33,7 +33,7 @@ const TIMEOUT: Period = Period::minutes(15);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Then wait until the Nodes are Ready, and add labels that a kubelet may not set itself. Needs --out or --secret
+    /// After rendering, wait until the Nodes are Ready, and add labels that a kubelet may not set itself. Needs --out or --secret
     #[arg(long)]
     monitor: bool,
     #[command(flatten)]
