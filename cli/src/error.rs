@@ -158,7 +158,14 @@ impl From<muster_broker::Error> for Error {
 
 impl From<muster_bus::Error> for Error {
     fn from(error: muster_bus::Error) -> Self {
-        Self::unreachable(describe(&error))
+        let unreachable = Self::unreachable(describe(&error));
+        if !error.is_login_refused() {
+            return unreachable;
+        }
+        unreachable.with_hint(
+            "the credentials are missing, expired, revoked or for another service; check them \
+             with `muster enroll --list` where you ran `muster init`",
+        )
     }
 }
 

@@ -38,8 +38,8 @@ pub(crate) fn ssh_failure(error: Error) -> Failure {
         ),
         Error::Denied { .. } => (
             Code::SSH_AUTH,
-            "check the user, and the key (--identity, --passphrase-file) or password \
-             (--ask-password)",
+            "check the user, and that the key (--identity, --passphrase-file) is in that user's \
+             ~/.ssh/authorized_keys; or log in with a password (--ask-password)",
         ),
         Error::Sudo { .. } => (
             Code::SSH_SUDO,

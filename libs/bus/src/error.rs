@@ -3,6 +3,7 @@
 use std::io;
 use std::path::PathBuf;
 
+use async_nats::{ConnectError, ConnectErrorKind};
 use jiff::Timestamp;
 use muster_messages::wire::DecodeError;
 
@@ -15,6 +16,14 @@ pub struct Error {
     operation: String,
     #[source]
     cause: Cause,
+}
+
+impl Error {
+    /// Returns whether the server refused the connection's credentials, or their absence.
+    pub fn is_login_refused(&self) -> bool {
+        let cause = self.cause.downcast_ref::<ConnectError>();
+        cause.is_some_and(|cause| cause.kind() == ConnectErrorKind::AuthorizationViolation)
+    }
 }
 
 /// Turns any error into an [`Error`] that names the operation it came from.

@@ -100,7 +100,8 @@ mod tests {
 
     #[test]
     fn no_secret_is_left_whether_or_not_the_client_encrypted_it() {
-        let set = "keadm: {set: {a.mqttPassword: SECRET, a.url: 'tcp://u:SECRET@h', a.port: 1}}";
+        let set = "keadm: {set: {a.mqttPassword: SECRET, a.url: 'tcp://u:SECRET@h', \
+                   a.server: 'tcp://SECRET@h', a.port: 1}}";
         let files = [
             format!("kind: Join\nhosts: [{{address: a}}]\nsealedCredentials: {{a: SECRET}}\n{set}"),
             format!(

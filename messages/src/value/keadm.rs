@@ -86,13 +86,15 @@ const SECRET_ENDINGS: [&str; 9] = [
 ];
 
 impl SettingValue {
-    /// Returns whether this looks like a secret, by its path or by a password in a URL.
+    /// Returns whether this looks like a secret, by its path or by a login in a URL.
     pub(crate) fn is_secret(&self, path: &str) -> bool {
         let path = path.to_lowercase();
         let has_secret_name = SECRET_ENDINGS.iter().any(|ending| path.ends_with(ending));
-        let has_password = Url::parse(self).is_ok_and(|url| url.password().is_some());
+        // A user name with no password may be a token.
+        let has_login = Url::parse(self)
+            .is_ok_and(|url| url.password().is_some() || !url.username().is_empty());
 
-        has_password || (has_secret_name && !matches!(&**self, "" | "true" | "false"))
+        has_login || (has_secret_name && !matches!(&**self, "" | "true" | "false"))
     }
 
     /// Returns the value, and leaves an empty one.

@@ -269,10 +269,9 @@ fn a_revoked_site_is_cut_off_for_good_and_the_signing_key_is_replaced_unnoticed(
     let _site = site.wait_for_log("Revoked");
     deployment.admin.run("init").exits(0);
     deployment.restart_server();
-    assert_has(
-        &holder_of(&lost).run("agent").exits(3).stderr.to_lowercase(),
-        "authorization violation",
-    );
+    let refused = holder_of(&lost).run("agent").exits(3);
+    assert_has(&refused.stderr.to_lowercase(), "authorization violation");
+    refused.stderr_has("expired, revoked or for another service");
 
     deployment.wait_for_agents(1);
     eventually("the others go on", || {

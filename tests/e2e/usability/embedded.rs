@@ -34,6 +34,14 @@ fn two_sites_with_one_address_are_refused_unless_their_routes_differ() {
 }
 
 #[test]
+fn an_empty_list_of_agents_says_that_no_service_is_selected() {
+    let run = Muster::new().run("agents -o json").exits(0);
+
+    assert_eq!(run.stdout.trim(), "[]");
+    run.stderr_has("no service is selected");
+}
+
+#[test]
 fn a_pinned_host_key_is_not_asked_about() {
     needs_lab!();
     let cluster = Cluster::main();

@@ -24,6 +24,13 @@ pub(crate) async fn run(global: &GlobalFlags) -> Result<Status> {
 
     let header = ["AGENT", "ROLE", "NAME", "STATE", "SEEN", "TASKS", "VERSION"];
     display::list(global.output, &agents, header, row);
+
+    if agents.is_empty() && global.is_embedded()? {
+        display::note(
+            "no service is selected, so there are no agents; to select one, run `muster context \
+             add` or `muster context use`",
+        );
+    }
     Ok(Status::Success)
 }
 
