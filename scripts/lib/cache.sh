@@ -1,12 +1,12 @@
 # shellcheck shell=bash
-# The cache folder, and parts that are built into it once.
+# The cache directory, and parts that are built into it once.
 
 CACHE=${MUSTER_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/muster}
 [[ $CACHE == /* ]] || CACHE=$PWD/$CACHE
 
 have() { command -v "$1" >/dev/null; }
 
-# Holds the cache until this process ends, and leaves an empty SCRATCH folder.
+# Holds the cache until this process ends, and leaves an empty SCRATCH directory.
 open_cache() {
   mkdir -p "$CACHE"/{bin,lab,parts}
   exec 9>"$CACHE/setup.lock"
@@ -29,8 +29,8 @@ sha256() {
   if have sha256sum; then sha256sum; else shasum -a 256; fi | cut -d' ' -f1
 }
 
-# build_once NAME RECIPE BUILDER: sets PART to a folder that `BUILDER FOLDER` has filled.
-# Each RECIPE text gets its own folder, so a rebuild never disturbs a running lab.
+# build_once NAME RECIPE BUILDER: sets PART to a directory that `BUILDER DIRECTORY` has filled.
+# Each RECIPE text gets its own directory, so a rebuild never disturbs a running lab.
 build_once() {
   local name=$1 recipe=$2 builder=$3 hash
   hash=$(sha256 <<<"$recipe")

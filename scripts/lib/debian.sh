@@ -35,10 +35,10 @@ debian_mirror() {
       ($1 == codename || $1 == "stable") && $2 == "main" && !found++ { print $3 }'
 }
 
-# unpack_from_trixie PACKAGE PROGRAM FOLDER: copies one program out of a package, so that no
+# unpack_from_trixie PACKAGE PROGRAM DIRECTORY: copies one program out of a package, so that no
 # service starts. Fails where there is no Debian mirror or the program does not run here.
 unpack_from_trixie() {
-  local package=$1 program=$2 folder=$3 work=$SCRATCH/trixie mirror
+  local package=$1 program=$2 directory=$3 work=$SCRATCH/trixie mirror
   mirror=$(debian_mirror)
   [[ $mirror ]] || return 1
   local apt=(apt-get -qq -o "Dir::Etc::SourceList=$work/sources.list" -o "Dir::Etc::SourceParts=$work/none"
@@ -53,6 +53,6 @@ unpack_from_trixie() {
   fi
   (cd "$work" && "${apt[@]}" download "$package") &&
     dpkg-deb -x "$work/$package"_*.deb "$work/$package" &&
-    cp "$work/$package/$program" "$folder/" &&
-    "$folder/${program##*/}" --version >/dev/null
+    cp "$work/$package/$program" "$directory/" &&
+    "$directory/${program##*/}" --version >/dev/null
 }

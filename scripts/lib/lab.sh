@@ -75,19 +75,19 @@ build_helm() {
 }
 
 build_kubernetes() {
-  local folder=$1 program platform url
+  local directory=$1 program platform url
   if have micromamba && micromamba create --quiet --yes --prefix "$SCRATCH/kubernetes" \
     --override-channels --channel conda-forge kubernetes-{server,node,client}="$KUBERNETES_VERSION"; then
     for program in "${KUBERNETES_PROGRAMS[@]}"; do
-      install -m 755 "$SCRATCH/kubernetes/bin/$program" "$folder/"
+      install -m 755 "$SCRATCH/kubernetes/bin/$program" "$directory/"
     done
     return
   fi
   platform=$(go_platform)
   for program in "${KUBERNETES_PROGRAMS[@]}"; do
     url=https://dl.k8s.io/release/v$KUBERNETES_VERSION/bin/${platform/-//}/$program
-    download_verified "$url" "$url.sha256" "$folder/$program"
-    chmod +x "$folder/$program"
+    download_verified "$url" "$url.sha256" "$directory/$program"
+    chmod +x "$directory/$program"
   done
 }
 
@@ -112,7 +112,7 @@ build_debian12_root() { build_root debian12 "$1"; }
 build_debian13_root() { build_root debian13 "$1"; }
 build_guest_root() { build_root guest "$1"; }
 
-# build_root SYSTEM FOLDER
+# build_root SYSTEM DIRECTORY
 build_root() {
   need_bootstrap_tools
   # In its own namespaces, an interrupted build leaves no process and no mount behind.

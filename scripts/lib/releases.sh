@@ -24,11 +24,11 @@ download_verified() {
   [[ $(sha256 <"$file") == "$expected" ]] || die "$url does not match $checksums"
 }
 
-# unpack_from_github REPOSITORY TAG PROGRAM FOLDER
+# unpack_from_github REPOSITORY TAG PROGRAM DIRECTORY
 unpack_from_github() {
-  local base=https://github.com/$1/releases/download/$2 program=$3 folder=$4 name
+  local base=https://github.com/$1/releases/download/$2 program=$3 directory=$4 name
   name=$program-$2-$(go_platform)
   download_verified "$base/$name.tar.gz" "$base/SHA256SUMS" "$SCRATCH/$name.tar.gz"
   tar -C "$SCRATCH" -xzf "$SCRATCH/$name.tar.gz"
-  install -m 755 "$SCRATCH/$name/$program" "$folder/"
+  install -m 755 "$SCRATCH/$name/$program" "$directory/"
 }

@@ -28,7 +28,7 @@ build_nats_server() {
     unpack_from_github nats-io/nats-server "$NATS_RELEASE" nats-server "$1"
 }
 
-# make_venv FOLDER PACKAGE...
+# make_venv DIRECTORY PACKAGE...
 make_venv() {
   python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
   python3 -m venv "$1"

@@ -59,5 +59,5 @@ def picture(frames: list[Frame]) -> str:
     return "\n".join([head, *groups, "</svg>"]).replace("@LENGTH@", f"{length:.1f}")
 
 
-with tempfile.TemporaryDirectory() as folder:
-    print(picture(record(sys.argv[1:], f"{folder}/tmux")))
+with tempfile.TemporaryDirectory() as directory:
+    print(picture(record(sys.argv[1:], f"{directory}/tmux")))

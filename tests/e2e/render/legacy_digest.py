@@ -15,12 +15,12 @@ PROGRAMS = ["hostnamectl", "mv", "podman", "rpm", "setenforce", "sysctl", "syste
 
 def commands_of(script: str) -> dict[str, Any]:
     """Runs it where every program only says that it was called, and no package is installed yet."""
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory() as directory:
         for name in PROGRAMS:
-            Path(folder, name).write_text(f'#!/bin/sh\necho {name} "$@"\n[ {name} != rpm ]\n')
-            Path(folder, name).chmod(0o700)
+            Path(directory, name).write_text(f'#!/bin/sh\necho {name} "$@"\n[ {name} != rpm ]\n')
+            Path(directory, name).chmod(0o700)
         run = subprocess.run(
-            ["/bin/bash"], input=script, env={"PATH": folder}, capture_output=True, text=True, check=True
+            ["/bin/bash"], input=script, env={"PATH": directory}, capture_output=True, text=True, check=True
         )
     lines = run.stdout.splitlines()
     packages = next(line for line in lines if " podman " in line)

@@ -27,7 +27,7 @@ fill_in() {
   text=$(<"$1")
   text=${text//@ADDRESS@/$CLUSTER_ADDRESS}
   text=${text//@VERSION@/$KUBEEDGE_VERSION}
-  echo "${text//@FOLDER@/"$CLUSTER"}"
+  echo "${text//@DIRECTORY@/"$CLUSTER"}"
 }
 
 start_real_cloudcore() {

@@ -1,8 +1,8 @@
-# For the real cloudcore, which runs in the cluster's folder.
+# For the real cloudcore, which runs in the cluster's directory.
 apiVersion: cloudcore.config.kubeedge.io/v1alpha1
 kind: CloudCore
 kubeAPIConfig:
-  kubeConfig: "@FOLDER@/super-admin.conf"
+  kubeConfig: "@DIRECTORY@/super-admin.conf"
 modules:
   cloudHub:
     advertiseAddress: ["@ADDRESS@"]

@@ -106,13 +106,13 @@ def _announce_labels(settings: config.Config) -> None:
 
 def _become_kubelet(settings: config.Config) -> NoReturn:
     edged = settings["modules"]["edged"]
-    kubeconfig = host.STATE_FOLDER / "stand-in-kubeconfig.json"
-    kubelet_config = host.STATE_FOLDER / "stand-in-kubelet.json"
+    kubeconfig = host.STATE_DIRECTORY / "stand-in-kubeconfig.json"
+    kubelet_config = host.STATE_DIRECTORY / "stand-in-kubelet.json"
     kubeconfig.write_text(json.dumps(_kubeconfig(settings)))
     kubelet_config.write_text(json.dumps(_kubelet_config(edged)))
     kubernetes_version = host.run(KUBELET, "--version").stdout.split()[-1]
     arguments = [
-        f"--cert-dir={host.STATE_FOLDER}/pki",
+        f"--cert-dir={host.STATE_DIRECTORY}/pki",
         f"--config={kubelet_config}",
         f"--hostname-override={edged['hostnameOverride']}",
         f"--kubeconfig={kubeconfig}",

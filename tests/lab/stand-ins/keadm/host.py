@@ -7,11 +7,11 @@ from pathlib import Path
 from output import Failure
 
 ARGV_LOG = Path("/var/log/keadm-stand-in.log")
-MANAGEMENT_FOLDER = Path("/etc/kubeedge")
-CONFIG_FILE = MANAGEMENT_FOLDER / "config/edgecore.yaml"
-BOOTSTRAP_FILE = MANAGEMENT_FOLDER / "bootstrap-edgecore.conf"
-STATE_FOLDER = Path("/var/lib/kubeedge")
-LOG_FOLDER = Path("/var/log/kubeedge")
+MANAGEMENT_DIRECTORY = Path("/etc/kubeedge")
+CONFIG_FILE = MANAGEMENT_DIRECTORY / "config/edgecore.yaml"
+BOOTSTRAP_FILE = MANAGEMENT_DIRECTORY / "bootstrap-edgecore.conf"
+STATE_DIRECTORY = Path("/var/lib/kubeedge")
+LOG_DIRECTORY = Path("/var/log/kubeedge")
 EDGECORE = Path("/usr/local/bin/edgecore")
 UNIT_FILE = Path("/etc/systemd/system/edgecore.service")
 CONTAINERD_ENDPOINT = "unix:///run/containerd/containerd.sock"

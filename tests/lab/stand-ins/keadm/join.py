@@ -54,9 +54,9 @@ def _check_host() -> None:
     if host.is_running("edgecore"):
         raise Failure("EdgeCore is already running on this node, please run reset to clean up first")
     step("Check if the management directory is clean")
-    folder = host.MANAGEMENT_FOLDER
-    if folder.exists() and any(folder.iterdir()):
-        raise Failure(f"the management directory {folder} is not clean, please remove it first")
+    directory = host.MANAGEMENT_DIRECTORY
+    if directory.exists() and any(directory.iterdir()):
+        raise Failure(f"the management directory {directory} is not clean, please remove it first")
 
 
 def _check_node_is_new(options: Options) -> None:
@@ -72,8 +72,8 @@ def _check_node_is_new(options: Options) -> None:
 
 def _install(options: Options) -> None:
     step("Create the necessary directories")
-    for folder in (host.CONFIG_FILE.parent, host.LOG_FOLDER, host.STATE_FOLDER):
-        folder.mkdir(parents=True, exist_ok=True)
+    for directory in (host.CONFIG_FILE.parent, host.LOG_DIRECTORY, host.STATE_DIRECTORY):
+        directory.mkdir(parents=True, exist_ok=True)
 
     step("Pull Images")
     runtime = options.get("runtimetype", "remote")

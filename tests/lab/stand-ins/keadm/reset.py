@@ -35,8 +35,8 @@ def reset_edge(options: Options) -> None:
     host.UNIT_FILE.unlink(missing_ok=True)
     host.run("systemctl", "daemon-reload")
     _remove_containers()
-    for folder in _wiped_folders():
-        shutil.rmtree(folder, ignore_errors=True)
+    for directory in _wiped_directories():
+        shutil.rmtree(directory, ignore_errors=True)
 
     if options.get("post-run"):
         try:
@@ -52,11 +52,11 @@ def _remove_containers() -> None:
         host.run(*ctr, "containers", "delete", container)
 
 
-def _wiped_folders() -> list[Path]:
+def _wiped_directories() -> list[Path]:
     names = ["/var/lib/edged"]
     if MINOR <= 19:
         names += ["/var/lib/cni", "/var/lib/dockershim", "/var/run/kubernetes"]
     if MINOR >= 21:
         names.append("/var/lib/kubelet")
-    own = [host.MANAGEMENT_FOLDER, host.LOG_FOLDER, host.STATE_FOLDER]
+    own = [host.MANAGEMENT_DIRECTORY, host.LOG_DIRECTORY, host.STATE_DIRECTORY]
     return own + [Path(name) for name in names]
