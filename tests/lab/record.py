@@ -10,7 +10,7 @@ import sys
 import tempfile
 import time
 
-COLUMNS, ROWS, CELL_WIDTH, CELL_HEIGHT, MARGIN = 108, 15, 8.4, 18, 12
+COLUMNS, ROWS, CELL_WIDTH, CELL_HEIGHT, MARGIN = 120, 19, 8.4, 18, 12
 INTERVAL, LAST_FRAME_SECONDS = 0.2, 6
 Frame = tuple[float, str]
 
