@@ -112,15 +112,7 @@ impl KeyTrust {
 
 /// Returns the site, the address and the port, since a pin holds only for all three.
 fn scan_arguments(host: &Host, site: Option<&SiteName>) -> String {
-    let address = match host.settings.reach.port {
-        Some(port) => {
-            let host = host.address.clone();
-            HostPort { host, port }.to_string()
-        }
-        None => host.address.to_string(),
-    };
-
-    let address = quote(&address);
+    let address = quote(&HostPort::join(&host.address, host.settings.reach.port));
     match site {
         Some(site) => format!("--site {site} {address}"),
         None => address,

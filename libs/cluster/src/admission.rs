@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::Node;
 use kube::Api;
 use kube::api::{ObjectMeta, PostParams};
 
-use crate::request::{classify, with_timeout};
+use crate::request::{WEBHOOK_DOWN, classify, with_timeout};
 use crate::survey::Permission;
 use crate::{Cluster, Error};
 
@@ -45,7 +45,7 @@ impl Cluster {
 
         match with_timeout(OPERATION, nodes.create(&dry_run, &sample)).await? {
             Ok(_) => Ok(None),
-            Err(kube::Error::Api(status)) if status.message.contains("failed calling webhook") => {
+            Err(kube::Error::Api(status)) if status.message.contains(WEBHOOK_DOWN) => {
                 Ok(Some(NodeRefusal::WebhookDown(status.message)))
             }
             Err(kube::Error::Api(status)) if matches!(status.code, 400 | 403 | 422) => {

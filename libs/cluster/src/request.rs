@@ -9,9 +9,12 @@ use crate::error::{Error, chain, describe};
 
 const TIMEOUT: Duration = Duration::from_secs(15);
 
+/// What the API server's message contains when an admission webhook does not answer.
+pub(crate) const WEBHOOK_DOWN: &str = "failed calling webhook";
+
 /// What the message of a 500 contains when the API server can't reach a webhook or etcd.
 const OUTAGE_PHRASES: [&str; 5] = [
-    "failed calling webhook",
+    WEBHOOK_DOWN,
     "conversion webhook",
     "etcdserver",
     "rpc error",

@@ -56,13 +56,7 @@ impl Target {
             return Self::named(name, site);
         }
 
-        let mut title = match access.port {
-            Some(port) => {
-                let host = address.clone();
-                HostPort { host, port }.to_string()
-            }
-            None => address.to_string(),
-        };
+        let mut title = HostPort::join(address, access.port);
         if access.site.is_some() {
             title = format!("{site}/{title}");
         }

@@ -100,6 +100,15 @@ impl HostPort {
         }
         Ok((text.parse()?, None))
     }
+
+    /// Writes an address that may have a port, in the form that [`HostPort::split`] reads.
+    pub fn join(host: &Address, port: Option<NonZeroU16>) -> String {
+        let host = host.clone();
+        match port {
+            Some(port) => Self { host, port }.to_string(),
+            None => host.to_string(),
+        }
+    }
 }
 
 impl FromStr for HostPort {

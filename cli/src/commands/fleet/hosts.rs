@@ -1,7 +1,7 @@
 //! `muster hosts`: lists the host records, or pins one to a new key.
 
 use muster_messages::api::PinRequest;
-use muster_messages::host::{HostRecord, Route};
+use muster_messages::host::HostRecord;
 use muster_messages::value::{HostKey, HostPort, NodeName};
 
 use crate::display::{self, Format, OrWarn};
@@ -95,17 +95,9 @@ fn row(record: &HostRecord) -> [String; 7] {
         machine.name.to_string(),
         display::cluster_label(&record.cluster, record.managed.as_ref()),
         record.route.site.to_string(),
-        address(&record.route),
+        HostPort::join(&record.route.address, record.route.port),
         machine.method.to_string(),
         machine.version.clone(),
         joined,
     ]
-}
-
-fn address(route: &Route) -> String {
-    let host = route.address.clone();
-    match route.port {
-        Some(port) => HostPort { host, port }.to_string(),
-        None => host.to_string(),
-    }
 }

@@ -2,6 +2,7 @@
 
 use kube::core::Status;
 
+use crate::request::WEBHOOK_DOWN;
 use crate::text::truncate;
 
 /// A webhook writes its own message, so what is kept of it is bounded.
@@ -50,7 +51,7 @@ impl Refusal {
             _ if is_admission => Refuser::Admission,
             429 if says("disruption budget") => Refuser::Budget,
             500 if says("more than one PodDisruptionBudget") => Refuser::SeveralBudgets,
-            500 if says("failed calling webhook") => Refuser::BrokenWebhook,
+            500 if says(WEBHOOK_DOWN) => Refuser::BrokenWebhook,
             403 if says("being terminated") => Refuser::TerminatingNamespace,
             403 if says("pod disruption budget") => Refuser::Budget,
             429 | 500 => Refuser::Server,

@@ -80,15 +80,7 @@ fn new_name(facts: &Facts, host: &Host) -> Result<NodeName, Failure> {
 /// Returns a host as it is written on the command line, without its name: `[USER@]HOST[:PORT]`.
 fn destination(host: &Host) -> String {
     let access = &host.settings.reach;
-    let address = host.address.clone();
-    let location = match access.port {
-        Some(port) => HostPort {
-            host: address,
-            port,
-        }
-        .to_string(),
-        None => address.to_string(),
-    };
+    let location = HostPort::join(&host.address, access.port);
     match &access.user {
         // A backslash, as in DOMAIN\user, is the only character of a user name that a shell changes.
         Some(user) => format!("{}@{location}", user.replace('\\', r"\\")),
