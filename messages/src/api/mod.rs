@@ -6,6 +6,7 @@ pub mod clusters;
 mod compatibility;
 mod error;
 pub mod event;
+pub mod fleet;
 pub mod nodes;
 mod reply;
 mod request;
