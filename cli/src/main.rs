@@ -9,6 +9,7 @@
 //! | [`run`] | Submits a job of any kind and follows it, on a service or embedded |
 //! | [`service`] | Connects to the selected service, or starts an embedded one |
 //! | [`flags`] | Flags that several commands share, and the contexts that save them |
+//! | [`selection`] | Decides which nodes the selectors match |
 //! | [`input`], [`prompt`], [`state`], [`process`] | Files, questions, and the local machine |
 //! | [`error`] | Errors and exit statuses |
 //! | [`display`] | Everything that is printed |
@@ -24,6 +25,7 @@ mod manual;
 mod process;
 mod prompt;
 mod run;
+mod selection;
 mod service;
 mod state;
 

@@ -14,6 +14,8 @@
 //! | `calls` | Answers agents' calls about their tasks: claims, renewals and reports |
 //! | `reconcile` | Runs one loop for each job, which queues tasks and publishes events |
 //! | `kinds` | The few things that one kind of job does in the store |
+//! | `samples` | Receives agents' samples, for the metrics page |
+//! | `fleet` | Puts host records, assignments and Nodes side by side |
 //! | `node_leases` | Keeps two jobs from working on one node at once |
 //! | `agents` | Tracks which agents are online, and queries cluster agents |
 //! | `store` | Reads and writes jobs, tasks, host records and transfers |
@@ -28,12 +30,14 @@ mod calls;
 mod compat;
 mod decide;
 mod error;
+mod fleet;
 mod kinds;
 mod lifetime;
 mod metrics;
 mod node_leases;
 mod offload;
 mod reconcile;
+mod samples;
 mod store;
 
 use jiff::Timestamp;
@@ -45,13 +49,15 @@ use muster_metrics::Page;
 use crate::agents::{ClusterQueries, CsrRenewals, HeartbeatListener, Presence};
 use crate::api::{ApiContext, Throttle};
 use crate::calls::CallHandler;
+use crate::fleet::Fleet;
 use crate::kinds::{Kinds, ManifestSealer};
 use crate::lifetime::Lifetime;
 use crate::metrics::gauges::{self, JobGauges};
 use crate::node_leases::NodeLeases;
 use crate::reconcile::{Pruner, Reconcilers};
 use crate::store::{
-    HostRecords, JobStore, Kv, LeaseRecords, NewJobs, Pins, Refusals, RoleKeys, Transfers,
+    Assignments, HostRecords, JobStore, Kv, LeaseRecords, NewJobs, Pins, Refusals, RoleKeys,
+    Transfers,
 };
 
 /// A running coordinator.
@@ -59,6 +65,7 @@ pub struct Coordinator {
     bus: Bus,
     jobs: JobStore,
     hosts: HostRecords,
+    fleet: Fleet,
     presence: Presence,
     lifetime: Lifetime,
 }
@@ -73,14 +80,21 @@ impl Coordinator {
             bus.ensure_transfer_stream(storage)
         )?;
         let (jobs, new_jobs) = JobStore::new(kv.clone());
+        let hosts = HostRecords::new(kv.clone());
+        let fleet = Fleet {
+            hosts: hosts.clone(),
+            assignments: Assignments::new(kv.clone()),
+            queries: ClusterQueries::new(bus.clone(), signer.clone()),
+        };
         let coordinator = Self {
             bus,
             jobs,
-            hosts: HostRecords::new(kv.clone()),
+            hosts,
+            fleet,
             presence: Presence::new(),
             lifetime: Lifetime::default(),
         };
-        let kinds = coordinator.kinds(&kv, &signer);
+        let kinds = coordinator.kinds(&kv);
 
         coordinator.listen_for_heartbeats(&kv).await?;
         coordinator
@@ -95,7 +109,7 @@ impl Coordinator {
     /// Starts to listen for samples, and returns a function that writes the fleet's gauges to a
     /// metrics page.
     pub async fn gauges(&self) -> Result<impl Fn(&mut Page) + use<>, Error> {
-        let samples = agents::samples::listen(&self.bus, &self.hosts, &self.lifetime).await?;
+        let samples = samples::listen(&self.bus, &self.fleet, &self.lifetime).await?;
         let bus = self.bus.clone();
         let jobs = self.jobs.clone();
         let presence = self.presence.clone();
@@ -131,17 +145,18 @@ impl Coordinator {
 
 /// The steps of [`Coordinator::start`].
 impl Coordinator {
-    fn kinds(&self, kv: &Kv, signer: &Signer) -> Kinds {
+    fn kinds(&self, kv: &Kv) -> Kinds {
         Kinds {
             jobs: self.jobs.clone(),
             hosts: self.hosts.clone(),
+            fleet: self.fleet.clone(),
             pins: Pins::new(kv.clone()),
             leases: NodeLeases {
                 records: LeaseRecords::new(kv.clone()),
                 jobs: self.jobs.clone(),
                 presence: self.presence.clone(),
             },
-            queries: ClusterQueries::new(self.bus.clone(), signer.clone()),
+            queries: self.fleet.queries.clone(),
             sealer: ManifestSealer {
                 presence: self.presence.clone(),
                 transfers: Transfers::new(self.bus.clone()),

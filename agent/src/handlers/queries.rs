@@ -3,14 +3,14 @@
 use async_nats::Message;
 use jiff::Timestamp;
 use muster_messages::failure::Failure;
-use muster_messages::query::Query;
+use muster_messages::query::{NodeQuery, Query, SignedQuery};
 use serde::Serialize;
 
-use super::signed_query::verify;
+use super::signed_query::{Rejection, verify};
 use crate::duties::csr;
 use crate::kinds::{logs, nodes};
 use crate::methods::preflight;
-use crate::roles::cluster::{ClusterRegistry, lookup, managed};
+use crate::roles::cluster::{ClusterRegistry, fleet, lookup, managed};
 
 /// Replies to one query with a `Result`, whose `Ok` type depends on the query.
 pub(super) async fn handle(clusters: &ClusterRegistry, message: &Message) {
@@ -23,13 +23,25 @@ pub(super) async fn handle(clusters: &ClusterRegistry, message: &Message) {
 async fn reply_with_answer(clusters: &ClusterRegistry, message: &Message) -> Result<(), Failure> {
     let own = clusters.own();
     let agent = &own.agent;
-    let query = verify(
-        &message.payload,
-        &agent.coordinator,
-        &own.name,
-        Timestamp::now(),
-    )
-    .map_err(|rejection| rejection.into_failure(&agent.name))?;
+    let payload = &message.payload;
+    let now = Timestamp::now();
+    let refuse = |rejection: Rejection| rejection.into_failure(&agent.name);
+
+    match verify(payload, &agent.coordinator, &own.name, now) {
+        Err(Rejection::Unknown) => {
+            let query = verify(payload, &agent.coordinator, &own.name, now).map_err(refuse)?;
+            answer_node_query(clusters, message, query).await
+        }
+        query => answer_query(clusters, message, query.map_err(refuse)?).await,
+    }
+}
+
+async fn answer_query(
+    clusters: &ClusterRegistry,
+    message: &Message,
+    query: SignedQuery,
+) -> Result<(), Failure> {
+    let own = clusters.own();
     let managed = query.managed.as_ref();
     let cluster = clusters.by_name(managed);
 
@@ -62,6 +74,31 @@ async fn reply_with_answer(clusters: &ClusterRegistry, message: &Message) -> Res
             let locations = logs::locate(own, managed, nodes).await;
             reply(clusters, message, locations).await;
         }
+    }
+    Ok(())
+}
+
+async fn answer_node_query(
+    clusters: &ClusterRegistry,
+    message: &Message,
+    query: SignedQuery<NodeQuery>,
+) -> Result<(), Failure> {
+    let cluster = clusters.by_name(query.managed.as_ref()).await?;
+
+    match query.question {
+        NodeQuery::Objects { from } => {
+            let page = fleet::objects(&cluster, from.as_ref()).await;
+            reply(clusters, message, page).await;
+        }
+        NodeQuery::LabeledSites { nodes } => {
+            let sites = fleet::labeled_sites(&cluster, &nodes).await;
+            reply(clusters, message, sites).await;
+        }
+        NodeQuery::SetSiteLabel { node, uid, site } => {
+            let labeled = fleet::set_site_label(&cluster, &node, &uid, &site).await;
+            reply(clusters, message, labeled).await;
+        }
+        _ => return Err(Rejection::Unknown.into_failure(&cluster.agent.name)),
     }
     Ok(())
 }

@@ -6,6 +6,8 @@ use muster_messages::failure::{Code, Failure};
 use muster_messages::query::SignedQuery;
 use muster_messages::value::ClusterName;
 use muster_messages::wire::{self, DecodeError};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 /// Why an agent does not answer a query.
 #[derive(Debug, PartialEq)]
@@ -25,17 +27,17 @@ pub(super) enum Rejection {
 }
 
 /// Returns the query in a message, if a `trusted` key signed it for `cluster` and it is current.
-pub(super) fn verify(
+pub(super) fn verify<Q: Serialize + DeserializeOwned>(
     payload: &[u8],
     trusted: &Verifier,
     cluster: &ClusterName,
     now: Timestamp,
-) -> Result<SignedQuery, Rejection> {
+) -> Result<SignedQuery<Q>, Rejection> {
     let signed: Vec<u8> = wire::decode(payload).map_err(|error| match error {
         DecodeError::Version => Rejection::Unknown,
         _ => Rejection::Malformed,
     })?;
-    let query: SignedQuery = trusted.verify(&signed).map_err(|error| match error {
+    let query: SignedQuery<Q> = trusted.verify(&signed).map_err(|error| match error {
         KeyError::Signature => Rejection::UntrustedKey,
         KeyError::Expired(at) => Rejection::ExpiredKey(at),
         KeyError::Decode(_) => Rejection::Unknown,
@@ -114,7 +116,7 @@ mod tests {
 
     /// Returns why an agent of the cluster `prod` rejects a message at the given second.
     fn rejection(payload: &[u8], trusted: &Signer, second: i64) -> Option<Rejection> {
-        verify(
+        verify::<Query>(
             payload,
             &trusted.verifier(),
             &"prod".parse().unwrap(),

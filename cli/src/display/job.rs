@@ -6,6 +6,8 @@ use std::io::IsTerminal;
 use jiff::Timestamp;
 use muster_messages::api::{JobDetail, JobInfo, TaskStatus};
 use muster_messages::check::{Check, Outcome};
+use muster_messages::fleet::labeled_site;
+use muster_messages::nodes::{ListedNode, NodeStatus};
 use serde::Serialize;
 use serde_json::json;
 
@@ -45,7 +47,11 @@ pub(crate) fn job(format: Format, view: &JobView) {
     let is_large = tasks.len() > LARGEST_SMALL_JOB;
 
     for list in tasks.iter().filter_map(|task| task.list.as_ref()) {
-        nodes(format, list, false);
+        let with_site = |node: NodeStatus| {
+            let site = labeled_site(&node.labels);
+            ListedNode::new(node, site)
+        };
+        nodes(format, &list.clone().map(with_site), false);
     }
 
     if is_large && std::io::stdout().is_terminal() && !view.layout.lists_every_target {

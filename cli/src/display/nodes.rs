@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use muster_messages::nodes::{Figure, NodeList, NodeStatus};
+use muster_messages::nodes::{Figure, ListedNode, NodeList, NodeStatus};
 use serde_json::{Value, json};
 
 use super::format::Format;
@@ -10,8 +10,8 @@ use super::output::{document, note, result};
 use super::table::{or_dash, table};
 use super::text::{bar, count, first_few, printable};
 
-const HEADER: [&str; 9] = [
-    "NAME", "STATE", "VERSION", "CPU", "MEMORY", "PODS", "DISK", "VIA", "LABELS",
+const HEADER: [&str; 10] = [
+    "NAME", "STATE", "SITE", "VERSION", "CPU", "MEMORY", "PODS", "DISK", "VIA", "LABELS",
 ];
 const GIB: f64 = 1024.0 * 1024.0 * 1024.0;
 const BAR_WIDTH: usize = 8;
@@ -21,7 +21,7 @@ const GAUGE_WIDTH: usize = BAR_WIDTH + " 100%".len();
 const NODES_NAMED: usize = 5;
 
 /// Prints the nodes, and the list's warnings on standard error.
-pub(crate) fn nodes(format: Format, list: &NodeList, show_labels: bool) {
+pub(crate) fn nodes(format: Format, list: &NodeList<ListedNode>, show_labels: bool) {
     for warning in &list.warnings {
         note(&printable(&format!("warning: {warning}")));
     }
@@ -34,7 +34,7 @@ pub(crate) fn nodes(format: Format, list: &NodeList, show_labels: bool) {
 }
 
 /// Returns a value that is equal for two lists that would look the same when printed.
-pub(crate) fn appearance(format: Format, list: &NodeList) -> Value {
+pub(crate) fn appearance(format: Format, list: &NodeList<ListedNode>) -> Value {
     if format != Format::Table {
         return json!(list);
     }
@@ -58,7 +58,7 @@ fn usable_total(figure: &Figure) -> Option<f64> {
     }
 }
 
-fn print_table(list: &NodeList, show_labels: bool) {
+fn print_table(list: &NodeList<ListedNode>, show_labels: bool) {
     let columns = if show_labels {
         HEADER.len()
     } else {
@@ -75,7 +75,7 @@ fn print_table(list: &NodeList, show_labels: bool) {
         result(&line);
     }
 
-    let ready = list.nodes.iter().filter(|node| node.ready).count();
+    let ready = list.nodes.iter().filter(|node| node.status.ready).count();
     let mut summary = format!("{}, {ready} Ready", count(list.nodes.len(), "node"));
     if list.kurl_enabled == Some(true) {
         summary += &format!("; kURL: yes; HA: {}", yes_or_no(list.ha));
@@ -91,7 +91,8 @@ fn yes_or_no(answer: Option<bool>) -> &'static str {
     }
 }
 
-fn row(node: &NodeStatus) -> [String; HEADER.len()] {
+fn row(listed: &ListedNode) -> [String; HEADER.len()] {
+    let node = &listed.status;
     let cores = |cores: f64| ((cores * 100.0).ceil() / 100.0).to_string();
     let gibibytes = |bytes: f64| format!("{:.1}Gi", bytes / GIB);
     let figures = &node.figures;
@@ -99,6 +100,7 @@ fn row(node: &NodeStatus) -> [String; HEADER.len()] {
     [
         node.name.clone(),
         state_words(node).join(","),
+        or_dash(listed.site.as_ref()),
         node.kubelet_version.clone(),
         figure_cell(&figures.cpu, cores),
         figure_cell(&figures.memory, gibibytes),
@@ -157,9 +159,9 @@ fn figure_cell(figure: &Figure, format_amount: impl Fn(f64) -> String) -> String
 }
 
 /// Explains the figures that are unknown: one line per cause, since an outage affects many nodes.
-fn unknown_figures(list: &NodeList) -> Vec<String> {
+fn unknown_figures(list: &NodeList<ListedNode>) -> Vec<String> {
     let mut nodes_by_cause = BTreeMap::<String, Vec<&str>>::new();
-    for node in &list.nodes {
+    for ListedNode { status: node, .. } in &list.nodes {
         let mut resources_by_message = BTreeMap::<&str, Vec<&str>>::new();
         for (resource, figure) in node.figures.named() {
             if let Some(reason) = &figure.unknown {
@@ -187,13 +189,17 @@ fn labels(node: &NodeStatus, separator: char) -> Vec<String> {
         .collect()
 }
 
-fn print_kurl(list: &NodeList) {
+fn print_kurl(list: &NodeList<ListedNode>) {
     // kURL's JSON has no field for these.
     for line in unknown_figures(list) {
         note(&line);
     }
 
-    let nodes: Vec<_> = list.nodes.iter().map(kurl_node).collect();
+    let nodes: Vec<_> = list
+        .nodes
+        .iter()
+        .map(|node| kurl_node(&node.status))
+        .collect();
     let kurl = json!({"nodes": nodes, "ha": list.ha, "isKurlEnabled": list.kurl_enabled});
     document(Format::Kurl, &kurl);
 }

@@ -13,17 +13,17 @@ use super::parse::parse_targets;
 use crate::error::{Error, Result};
 use crate::input::{inventory, read_text};
 
-/// The flags that name an inventory, and select hosts from it.
+/// The flags that name an inventory, and select hosts from it by name.
 #[derive(clap::Args)]
-#[command(next_help_heading = "Inventory")]
-pub(crate) struct InventoryFlags {
+#[group(skip)]
+pub(crate) struct InventoryFiles {
     /// Read the hosts from this file or directory (repeatable)
     ///
     /// It can be a spreadsheet (CSV, TSV, .xlsx, .xls or .ods), an Ansible inventory, Muster's own
     /// YAML or JSON, a keadm batch file, or a list with one host on each line. Use - for standard
     /// input. Several inventories are merged, as in Ansible.
     #[arg(short, long, value_name = "FILE")]
-    pub(crate) inventory: Option<Vec<PathBuf>>,
+    inventory: Option<Vec<PathBuf>>,
     /// Read this sheet of a workbook (repeatable)
     ///
     /// Give the sheet's name, or its position from 1. The default is the first visible sheet that
@@ -38,6 +38,14 @@ pub(crate) struct InventoryFlags {
     /// reads one pattern from each line of a file. A pattern that matches nothing is an error.
     #[arg(long, value_name = "PATTERN", requires = "inventory")]
     limit: Vec<String>,
+}
+
+/// The flags that select the hosts of an inventory, for commands that work on hosts before they join.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Inventory")]
+pub(crate) struct InventoryFlags {
+    #[command(flatten)]
+    pub(crate) files: InventoryFiles,
     /// Select hosts by their labels in the inventory
     ///
     /// The syntax is the same as for kubectl, as in 'ring=canary,!gpu'.
@@ -48,23 +56,23 @@ pub(crate) struct InventoryFlags {
 impl InventoryFlags {
     /// Returns the inventory's selected hosts, or the hosts in `arguments` if there is no inventory.
     pub(crate) fn hosts(&self, arguments: &[String], site: Option<&SiteName>) -> Result<Vec<Host>> {
-        if self.inventory.is_none() {
+        if !self.files.is_given() {
             return parse_targets(arguments);
         }
-        Ok(self.select(&self.read()?, site)?.into_hosts())
+        Ok(self.select(&self.files.read()?, site)?.into_hosts())
     }
 
     /// Returns the inventory's selected hosts, with their groups.
     pub(crate) fn entries(&self, site: Option<&SiteName>) -> Result<Vec<Entry>> {
-        Ok(self.select(&self.read()?, site)?.entries)
+        Ok(self.select(&self.files.read()?, site)?.entries)
     }
 
     /// Returns all valid hosts of each site in which some host is selected.
     pub(crate) fn hosts_of_selected_sites(&self) -> Result<Vec<Host>> {
-        if self.inventory.is_none() {
+        if !self.files.is_given() {
             return Ok(Vec::new());
         }
-        let catalog = self.read()?;
+        let catalog = self.files.read()?;
 
         let selected = self.select(&catalog, None)?.into_hosts().into_iter();
         let sites: BTreeSet<_> = selected.map(|host| host.settings.reach.site).collect();
@@ -75,6 +83,26 @@ impl InventoryFlags {
             .collect())
     }
 
+    fn select(&self, catalog: &Catalog, site: Option<&SiteName>) -> Result<Selected> {
+        let selector = self.selector.clone().unwrap_or_default();
+        self.files.select(catalog, selector, site)
+    }
+}
+
+impl InventoryFiles {
+    pub(crate) fn is_given(&self) -> bool {
+        self.inventory.is_some()
+    }
+
+    /// Returns the hosts that `--limit` selects, or `None` if there is no inventory.
+    pub(super) fn hosts(&self) -> Result<Option<Vec<Host>>> {
+        if !self.is_given() {
+            return Ok(None);
+        }
+        let selected = self.select(&self.read()?, Selector::default(), None)?;
+        Ok(Some(selected.into_hosts()))
+    }
+
     fn paths(&self) -> &[PathBuf] {
         self.inventory.as_deref().unwrap_or_default()
     }
@@ -83,10 +111,15 @@ impl InventoryFlags {
         inventory::read(self.paths(), &self.sheet)
     }
 
-    fn select(&self, catalog: &Catalog, site: Option<&SiteName>) -> Result<Selected> {
+    fn select(
+        &self,
+        catalog: &Catalog,
+        selector: Selector,
+        site: Option<&SiteName>,
+    ) -> Result<Selected> {
         let selection = Selection {
             patterns: self.patterns()?,
-            selector: self.selector.clone().unwrap_or_default(),
+            selector,
             site: site.cloned(),
         };
         match catalog.select(&selection) {

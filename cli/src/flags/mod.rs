@@ -15,6 +15,7 @@ mod node;
 mod parse;
 mod preparation;
 mod rollout;
+mod selection;
 mod sources;
 mod ssh;
 
@@ -30,5 +31,6 @@ pub(crate) use parse::{
     PRIVATE_RANGES, make_absolute, parse_pair, parse_private, parse_range, parse_targets,
 };
 pub(crate) use preparation::PreparationFlags;
+pub(crate) use selection::SelectionFlags;
 pub(crate) use sources::SourceFlags;
 pub(crate) use ssh::SshFlags;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use backon::{ConstantBuilder, Retryable};
 use muster_agent::{Agent, ClusterConfig, Config, Sources, StatsConfig};
 use muster_client::{Agents, Client};
+use muster_messages::fleet::{FleetNode, FleetRequest};
 use muster_messages::task::QueueScope;
 use muster_messages::value::ClusterName;
 
@@ -88,6 +89,16 @@ pub(crate) async fn with_cluster_agent_or<T>(
         let answer = query(client, &scope).await;
         agent.stop(Duration::ZERO).await;
         answer
+    })
+    .await
+}
+
+/// Lists what is known of each node of the cluster that the flags name.
+pub(crate) async fn read_fleet(global: &GlobalFlags) -> Result<Vec<FleetNode>> {
+    with_cluster_agent(global, async |client, scope| {
+        let cluster = resolve_cluster(client, scope, global.cluster.name()).await?;
+        let request = FleetRequest::new(cluster.unwrap_or_default(), global.cluster.managed());
+        Ok(client.fleet(&request, scope).await?.complete()?)
     })
     .await
 }

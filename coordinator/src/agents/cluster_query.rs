@@ -3,10 +3,11 @@
 use jiff::Timestamp;
 use muster_bus::{Bus, Signer};
 use muster_messages::failure::{Code, Failure, describe};
-use muster_messages::query::{Query, SignedQuery};
+use muster_messages::query::SignedQuery;
 use muster_messages::subject;
 use muster_messages::task::QueueScope;
 use muster_messages::value::{ClusterName, Managed, Period};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 /// How long to wait for an answer. It is longer than the cluster agent waits for its API server.
@@ -25,12 +26,14 @@ impl ClusterQueries {
     }
 
     /// Asks an agent of `cluster` about that cluster, or about the one that `managed` names.
+    ///
+    /// `query` is a `Query` or a `NodeQuery`.
     pub(crate) async fn query<T: DeserializeOwned>(
         &self,
         lane: &QueueScope,
         cluster: &ClusterName,
         managed: Option<&Managed>,
-        query: Query,
+        query: impl Serialize + DeserializeOwned,
     ) -> Result<T, Failure> {
         let signed = self.signer.sign(&SignedQuery {
             cluster: cluster.clone(),

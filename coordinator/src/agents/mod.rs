@@ -6,7 +6,6 @@ mod cluster_query;
 mod csr_renewals;
 mod heartbeats;
 mod presence;
-pub(crate) mod samples;
 
 pub(crate) use self::cluster_query::ClusterQueries;
 pub(crate) use self::csr_renewals::CsrRenewals;

@@ -1,4 +1,4 @@
-//! The requests that a cluster agent answers: `nodes`, `clusters`, `csrs` and `sources`.
+//! The requests that a cluster agent answers: `nodes`, `fleet`, `clusters`, `csrs` and `sources`.
 
 use std::collections::{BTreeSet, HashMap};
 
@@ -7,8 +7,9 @@ use jiff::Timestamp;
 use muster_messages::api::{ApiError, CsrsRequest, Page};
 use muster_messages::clusters::{ClusterStatus, ClustersRequest};
 use muster_messages::failure::Code;
+use muster_messages::fleet::{FleetPage, labeled_site};
 use muster_messages::job::{Job, LogSource};
-use muster_messages::nodes::{NodeList, NodesRequest};
+use muster_messages::nodes::{ListedNode, NodeList, NodesRequest};
 use muster_messages::query::Query;
 use muster_messages::stage::Csr;
 use muster_messages::task::{QueueScope, Role};
@@ -20,17 +21,37 @@ use super::request::Request;
 use crate::agents::{ClusterQueries, Presence};
 use crate::store::JobStore;
 
-/// Returns a page of a cluster's nodes.
-pub(super) async fn nodes(api: &ApiContext, request: &Request<'_>) -> Result<NodeList, ApiError> {
+/// Returns a page of a cluster's nodes, with their usage and their sites.
+pub(super) async fn nodes(
+    api: &ApiContext,
+    request: &Request<'_>,
+) -> Result<NodeList<ListedNode>, ApiError> {
     let lane = request.caller.lane()?;
     let body: NodesRequest = request.parse()?;
 
-    let query = Query::Nodes(body.clone());
+    let queries = &api.queries;
     let managed = body.managed.as_ref();
-    Ok(api
-        .queries
-        .query(&lane, &body.cluster, managed, query)
-        .await?)
+    let query = Query::Nodes(body.clone());
+    let list: NodeList = queries.query(&lane, &body.cluster, managed, query).await?;
+    let uid: String = (queries.query(&lane, &body.cluster, managed, Query::Identity)).await?;
+
+    let names: Vec<_> = list
+        .nodes
+        .iter()
+        .flat_map(|node| node.name.parse())
+        .collect();
+    let mut sites = api.kinds.fleet.stored_sites(&uid, &names).await?;
+    Ok(list.map(|node| {
+        let stored = node.name.parse().ok().and_then(|name| sites.remove(&name));
+        let site = stored.or_else(|| labeled_site(&node.labels));
+        ListedNode::new(node, site)
+    }))
+}
+
+/// Returns a page of what is known of each node of a cluster.
+pub(super) async fn fleet(api: &ApiContext, request: &Request<'_>) -> Result<FleetPage, ApiError> {
+    let lane = request.caller.lane()?;
+    api.kinds.fleet.page(&lane, &request.parse()?).await
 }
 
 /// Returns the health of one cluster or of all, and of the clusters that they manage.

@@ -118,6 +118,7 @@ async fn route(
         RequestKind::Pin => json(hosts::pin(&api.hosts, request.parse()?).await?),
         RequestKind::Pins => json(hosts::pinned_keys(&api.kinds.pins, request.parse()?).await?),
         RequestKind::Nodes => json(cluster::nodes(api, request).await?),
+        RequestKind::Fleet => json(cluster::fleet(api, request).await?),
         RequestKind::Clusters => json(cluster::clusters(api, request).await?),
         RequestKind::Csrs => json(cluster::pending_csrs(api, request).await?),
         RequestKind::Sources => json(cluster::log_sources(api, request).await?),

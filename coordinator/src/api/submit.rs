@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use muster_messages::api::{ApiError, IDEMPOTENCY_HEADER, Submitted};
 use muster_messages::document;
@@ -20,8 +19,9 @@ use super::request::{Caller, Request};
 use super::transfers;
 use crate::decide::{Input, JobRecord};
 use crate::error::{Error, invalid};
+use crate::fleet::Fleet;
 use crate::offload::offload;
-use crate::store::{HostRecords, JobStore, JobView, MAX_IN_FLIGHT, PackedJob};
+use crate::store::{JobStore, JobView, PackedJob};
 
 /// The room that a job's NATS message needs for its headers, its actions and its outcome.
 const RECORD_MARGIN: usize = 64 * 1024;
@@ -205,7 +205,7 @@ async fn new_record(
         record.cluster_uid = find_cluster_uid(api, &record).await?;
     }
     if record.policy().targets_nodes {
-        record.recorded_sites = recorded_sites(&api.hosts, &record).await?;
+        record.recorded_sites = recorded_sites(&api.kinds.fleet, &record).await?;
     }
     Ok(record)
 }
@@ -223,11 +223,11 @@ async fn find_cluster_uid(api: &ApiContext, job: &JobRecord) -> Result<Option<St
     Ok(Some(uid.await?))
 }
 
-/// Returns the sites that host records name for the job's nodes.
+/// Returns the sites that the job's nodes belong to.
 ///
 /// They are fixed at admission, since a task's site must not change when its record is deleted.
 async fn recorded_sites(
-    hosts: &HostRecords,
+    fleet: &Fleet,
     job: &JobRecord,
 ) -> Result<BTreeMap<NodeName, SiteName>, ApiError> {
     let Some(cluster_uid) = &job.cluster_uid else {
@@ -239,17 +239,9 @@ async fn recorded_sites(
     };
 
     let targets = job.targets().into_iter();
-    let names: Vec<_> = targets.filter_map(|target| target.node).collect();
-    let records: Vec<_> = stream::iter(names)
-        .map(|name| async move { hosts.get(cluster_uid, &name).await })
-        .buffered(MAX_IN_FLIGHT)
-        .try_collect()
-        .await?;
-
-    let records = records.into_iter().flatten();
-    Ok(records
-        .map(|record| (record.machine.name, record.route.site))
-        .collect())
+    let names = targets.filter_map(|target| target.node).collect();
+    let common = job.job.common();
+    Ok(fleet.sites(&job.lane, common, cluster_uid, names).await?)
 }
 
 /// Returns the job that an earlier run of the same embedded command left unfinished.

@@ -12,12 +12,14 @@
 //! | [`failure`] | What to tell the user when a task is cancelled or expires |
 //! | [`orders`] | What agents are sent |
 //! | [`reservation`], [`duplicates`] | Which machine may have a Node name |
+//! | [`assignment`] | Which site, labels and taints Muster has given a node |
 //! | [`node_lease`] | Which task may work on a node |
 //! | [`already_joined`] | When a join needs no SSH |
 //!
 //! They work on the stored records, which are in [`job`] and [`task`].
 
 pub(crate) mod already_joined;
+pub(crate) mod assignment;
 mod budget;
 mod duplicates;
 mod failure;

@@ -8,6 +8,7 @@ use muster_messages::job::Target;
 use crate::decide::JobRecord;
 use crate::decide::node_lease::busy_with_join;
 use crate::error::Error;
+use crate::fleet::Fleet;
 use crate::store::{HostRecords, JobStore};
 
 /// Returns the objections to a leave of the node with this record.
@@ -37,24 +38,28 @@ pub(super) async fn mark_record(
     }
 }
 
-/// Deletes the record of a node that has left, unless a new join has taken the name meanwhile.
+/// Deletes the record and the assignment of a node that has left, unless a new join has taken the
+/// name meanwhile.
 pub(super) async fn delete_record(
     jobs: &JobStore,
-    hosts: &HostRecords,
+    fleet: &Fleet,
     job: &JobRecord,
     target: &Target,
 ) -> Result<(), Error> {
     let (Some(cluster_uid), Some(name)) = (&job.cluster_uid, &target.node) else {
         return Ok(());
     };
+    let hosts = &fleet.hosts;
     loop {
         let stored = hosts.get_with_revision(cluster_uid, name).await?;
         let Some(record) = stored.value else {
+            fleet.assignments.delete(cluster_uid, name).await?;
             break;
         };
-        if is_being_joined(jobs, &record).await? || hosts.delete(stored.revision, &record).await? {
+        if is_being_joined(jobs, &record).await? {
             break;
         }
+        hosts.delete(stored.revision, &record).await?;
     }
     hosts.unmark_leaving(cluster_uid, name).await
 }

@@ -1,15 +1,17 @@
 //! `Logs`: finds the sources of the logs that a job asks for, and how to reach each one.
 
+use std::collections::BTreeMap;
+
 use futures::{StreamExt, TryStreamExt, stream};
 use muster_messages::api::ApiError;
 use muster_messages::host::HostRecord;
 use muster_messages::job::{JobSpec, LogHost, LogSource, LogTransport, Logs};
 use muster_messages::query::{LogLocations, Query};
 use muster_messages::task::QueueScope;
-use muster_messages::value::NodeName;
+use muster_messages::value::{NodeName, SiteName};
 
-use crate::agents::ClusterQueries;
 use crate::error::Error;
+use crate::fleet::Fleet;
 use crate::store::{HostRecords, MAX_IN_FLIGHT};
 
 /// The directory of the source that holds the cluster's objects and events.
@@ -20,13 +22,14 @@ const RESOURCES_DIRECTORY: &str = "resources";
 /// A job that names its hosts works without a cluster agent, since the cluster may be what is
 /// broken.
 pub(super) async fn find_sources(
-    queries: &ClusterQueries,
-    hosts: &HostRecords,
+    fleet: &Fleet,
     logs: &Logs,
     lane: &QueueScope,
 ) -> Result<Vec<LogSource>, ApiError> {
     let names = logs.hosts.iter().filter_map(|host| host.name.clone());
-    let query = Query::Whereabouts(names.collect());
+    let names: Vec<_> = names.collect();
+    let query = Query::Whereabouts(names.clone());
+    let queries = &fleet.queries;
     let managed = logs.common.managed.as_ref();
     let locations = match queries.query(lane, &logs.cluster(), managed, query).await {
         Ok(locations) => Some(locations),
@@ -35,10 +38,17 @@ pub(super) async fn find_sources(
     };
     let has_cluster_agent = locations.is_some();
 
+    let locations: LogLocations = locations.unwrap_or_default();
+    let sites = match &locations.uid {
+        Some(uid) => fleet.sites(lane, &logs.common, uid, names).await?,
+        None => assigned_sites(fleet, logs).await?,
+    };
+
     let finder = SourceFinder {
-        hosts,
+        hosts: &fleet.hosts,
         logs,
-        locations: locations.unwrap_or_default(),
+        locations,
+        sites,
     };
     let mut sources: Vec<_> = stream::iter(finder.candidates())
         .map(|candidate| finder.complete(candidate))
@@ -56,11 +66,24 @@ pub(super) async fn find_sources(
     Ok(sources)
 }
 
+/// Returns the assigned sites of a job's cluster. Without a cluster agent, only its name is known.
+async fn assigned_sites(fleet: &Fleet, logs: &Logs) -> Result<BTreeMap<NodeName, SiteName>, Error> {
+    let cluster = logs.cluster();
+    let assignments = fleet.assignments.snapshot().await?;
+    Ok(assignments
+        .values()
+        .filter(|record| record.cluster == cluster && record.managed == logs.common.managed)
+        .map(|record| (record.name.clone(), record.assignment.site.clone()))
+        .collect())
+}
+
 /// Combines what the job, the host records and the cluster say about each source.
 struct SourceFinder<'a> {
     hosts: &'a HostRecords,
     logs: &'a Logs,
     locations: LogLocations,
+    /// The sites of the named nodes, including those that have no host record.
+    sites: BTreeMap<NodeName, SiteName>,
 }
 
 /// A source whose SSH settings are not complete yet.
@@ -127,6 +150,7 @@ impl SourceFinder<'_> {
         defaults.reach = self.logs.defaults.clone();
 
         let mut recorded = LogHost::default();
+        recorded.reach.site = name.as_ref().and_then(|name| self.sites.get(name)).cloned();
         if let Some(name) = &name
             && let Some(record) = self.record(name).await?
         {

@@ -6,6 +6,7 @@
 
 mod already_joined;
 mod apply;
+mod assign;
 mod host_keys;
 mod join;
 mod leave;
@@ -22,9 +23,12 @@ use muster_messages::value::TransferId;
 
 use self::already_joined::AlreadyJoined;
 pub(crate) use self::apply::ManifestSealer;
+use self::assign::Assigner;
 use self::join::Reservations;
 use crate::agents::ClusterQueries;
+use crate::decide::JobRecord;
 use crate::error::Error;
+use crate::fleet::Fleet;
 use crate::node_leases::NodeLeases;
 use crate::store::{HostRecords, JobStore, JobView, Pins};
 
@@ -36,6 +40,7 @@ const DEFAULT_OUTPUT_LIMIT: u64 = 16 << 20;
 pub(crate) struct Kinds {
     pub(crate) jobs: JobStore,
     pub(crate) hosts: HostRecords,
+    pub(crate) fleet: Fleet,
     pub(crate) pins: Pins,
     pub(crate) leases: NodeLeases,
     pub(crate) queries: ClusterQueries,
@@ -126,15 +131,23 @@ impl Kinds {
                     machine, intent, ..
                 },
             ) => {
-                self.reservations(view, index)
-                    .reserve(machine, *intent)
-                    .await
+                let reservations = self.reservations(view, index);
+                let refusal = reservations.reserve(machine, *intent).await?;
+                if refusal.is_none() {
+                    let assigner = self.assigner(&record, view, index);
+                    assigner.joining(machine, *intent).await?;
+                }
+                Ok(refusal)
+            }
+            (Job::Render(render), Report::Rendered { .. }) => {
+                self.assigner(&record, view, index).rendered(render).await?;
+                Ok(None)
             }
             (Job::HostKeys(scan), Report::Scanned(key)) => {
                 host_keys::pin(&self.pins, scan, index, &target.site, key).await
             }
             (Job::Leave(_), Report::Left(_)) => {
-                leave::delete_record(&self.jobs, &self.hosts, &record, target).await?;
+                leave::delete_record(&self.jobs, &self.fleet, &record, target).await?;
                 Ok(None)
             }
             _ => Ok(None),
@@ -148,8 +161,13 @@ impl Kinds {
         index: usize,
         node: &NodeState,
     ) -> Result<(), Error> {
-        match view.record().job {
+        let record = view.record();
+        match &record.job {
             Job::Join(_) => self.reservations(view, index).confirm(node).await,
+            Job::Monitor(monitor) => {
+                let assigner = self.assigner(&record, view, index);
+                assigner.monitored(monitor, node).await
+            }
             _ => Ok(()),
         }
     }
@@ -160,7 +178,16 @@ impl Kinds {
         logs: &Logs,
         lane: &QueueScope,
     ) -> Result<Vec<LogSource>, ApiError> {
-        logs::find_sources(&self.queries, &self.hosts, logs, lane).await
+        logs::find_sources(&self.fleet, logs, lane).await
+    }
+
+    fn assigner<'a>(&'a self, job: &'a JobRecord, view: &'a JobView, index: usize) -> Assigner<'a> {
+        Assigner {
+            fleet: &self.fleet,
+            job,
+            target: &view.targets[index],
+            index,
+        }
     }
 
     fn reservations<'a>(&'a self, view: &'a JobView, index: usize) -> Reservations<'a> {

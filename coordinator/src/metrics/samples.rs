@@ -5,9 +5,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use muster_messages::host::HostRecord;
 use muster_messages::sample::{About, ClusterSample, Facts, NodeSample, Reading, Sample};
-use muster_messages::value::{ClusterName, SiteName};
+use muster_messages::value::{ClusterName, NodeName, SiteName};
 use muster_metrics::{Node, Page};
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -25,8 +24,8 @@ pub(crate) struct Samples {
 struct State {
     nodes: BTreeMap<NodeKey, NodeParts>,
     clusters: BTreeMap<ClusterName, Expiring<ClusterSample>>,
-    /// The sites that host records name. They override the site that a sample's sender gave.
-    recorded_sites: HashMap<NodeKey, SiteName>,
+    /// The sites that the store names. They override the site that a sample's sender gave.
+    stored_sites: HashMap<NodeKey, SiteName>,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -75,14 +74,17 @@ impl Samples {
         }
     }
 
-    /// Replaces all recorded sites with those of `records`.
-    pub(crate) fn set_recorded_sites(&self, records: impl Iterator<Item = HostRecord>) {
-        self.state.lock().recorded_sites = records.map(recorded_site).collect();
-    }
-
-    pub(crate) fn add_recorded_site(&self, record: HostRecord) {
-        let (key, site) = recorded_site(record);
-        self.state.lock().recorded_sites.insert(key, site);
+    /// Replaces all stored sites.
+    pub(crate) fn set_stored_sites(
+        &self,
+        sites: impl Iterator<Item = (ClusterName, NodeName, SiteName)>,
+    ) {
+        let with_key = |(cluster, node, site): (_, NodeName, _)| {
+            let node = node.to_string();
+            (NodeKey { cluster, node }, site)
+        };
+        let sites = sites.map(with_key).collect();
+        self.state.lock().stored_sites = sites;
     }
 
     pub(crate) fn remove_expired(&self) {
@@ -106,14 +108,6 @@ impl Samples {
         let nodes: Vec<_> = rows.iter().map(NodeRow::as_node).collect();
         page.nodes(&nodes);
     }
-}
-
-fn recorded_site(record: HostRecord) -> (NodeKey, SiteName) {
-    let key = NodeKey {
-        cluster: record.cluster,
-        node: record.machine.name.to_string(),
-    };
-    (key, record.route.site)
 }
 
 impl State {
@@ -147,7 +141,7 @@ impl State {
             if !self.node_exists(key, parts) {
                 continue;
             }
-            let recorded = self.recorded_sites.get(key).cloned();
+            let recorded = self.stored_sites.get(key).cloned();
             rows.push(NodeRow {
                 key: key.clone(),
                 site: recorded.unwrap_or_else(|| parts.reported_site(&key.cluster)),

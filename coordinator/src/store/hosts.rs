@@ -6,8 +6,10 @@ use jiff::Timestamp;
 use muster_messages::api::Page;
 use muster_messages::host::{HostRecord, Joined, NodeState};
 use muster_messages::value::{HostKey, JobId, NodeName};
+use tokio::sync::MutexGuard;
 
-use super::kv::{Kv, Stored, Watch};
+use super::kv::{Kv, Stored};
+use super::mirror::{Mirror, Snapshot};
 use crate::error::Error;
 
 const ALL_RECORDS: &str = "host.*.>";
@@ -16,9 +18,10 @@ const ALL_RECORDS: &str = "host.*.>";
 #[derive(Clone)]
 pub(crate) struct HostRecords {
     kv: Kv,
+    mirror: Mirror<HostRecord>,
 }
 
-fn key(cluster_uid: &str, name: &NodeName) -> String {
+fn key(cluster_uid: &str, name: &str) -> String {
     format!("host.{cluster_uid}.{name}")
 }
 
@@ -32,7 +35,8 @@ fn key_of(record: &HostRecord) -> String {
 
 impl HostRecords {
     pub(crate) fn new(kv: Kv) -> Self {
-        Self { kv }
+        let mirror = Mirror::new(kv.clone(), ALL_RECORDS);
+        Self { kv, mirror }
     }
 
     pub(crate) async fn get(
@@ -79,9 +83,9 @@ impl HostRecords {
         self.kv.page(ALL_RECORDS, from, limit).await
     }
 
-    /// Reads the records of all clusters, and follows their changes.
-    pub(crate) async fn watch(&self) -> Result<Watch<HostRecord>, Error> {
-        self.kv.watch(ALL_RECORDS).await
+    /// Returns the records of all clusters, from memory.
+    pub(crate) async fn snapshot(&self) -> Result<MutexGuard<'_, Snapshot<HostRecord>>, Error> {
+        self.mirror.read().await
     }
 
     /// Writes a record over `revision`. Returns `false` if another write came first.
@@ -178,5 +182,20 @@ impl HostRecords {
         };
         self.kv.modify(&key(cluster_uid, name), marked).await?;
         Ok(())
+    }
+}
+
+impl Snapshot<HostRecord> {
+    pub(crate) fn record(&self, cluster_uid: &str, name: &str) -> Option<&HostRecord> {
+        self.get(&key(cluster_uid, name))
+    }
+
+    /// Returns the records of one cluster in the order of their names, from the name `first`.
+    pub(crate) fn in_cluster(
+        &self,
+        cluster_uid: &str,
+        first: &str,
+    ) -> impl Iterator<Item = &HostRecord> {
+        self.range(key(cluster_uid, ""), first)
     }
 }

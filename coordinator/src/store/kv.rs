@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_nats::jetstream::Message;
+use async_nats::jetstream::consumer::DeliverPolicy;
 use async_nats::jetstream::consumer::pull::{Ordered, OrderedConfig};
 use async_nats::jetstream::kv::{self, UpdateErrorKind};
 use async_nats::jetstream::stream::{self, LastRawMessageErrorKind, RawMessageErrorKind};
@@ -258,7 +259,7 @@ impl Kv {
     {
         let mut current = Vec::new();
         let collect = |message: &Message| current.extend(self.decode_watched(message));
-        let later = self.scan(pattern, collect).await?;
+        let later = self.scan(pattern, NEVER_WRITTEN, collect).await?;
 
         let kv = self.clone();
         let updates = until_error(later, pattern.to_owned())
@@ -273,15 +274,56 @@ impl Kv {
     pub(super) async fn entries(&self, pattern: &str) -> Result<Vec<Entry>, Error> {
         let mut entries = Vec::new();
         let collect = |message: &Message| entries.extend(self.entry_of(message));
-        drop(self.scan(pattern, collect).await?);
+        drop(self.scan(pattern, NEVER_WRITTEN, collect).await?);
         Ok(entries)
     }
 
-    /// Passes each stored message under `pattern` to `visit`, and returns the stream of later ones.
-    async fn scan(&self, pattern: &str, mut visit: impl FnMut(&Message)) -> Result<Ordered, Error> {
+    /// Passes each key under `pattern` that was written after the revision `after` to `visit`,
+    /// oldest write first. A key that is deleted or unreadable has no value.
+    pub(super) async fn changes<T: DeserializeOwned>(
+        &self,
+        pattern: &str,
+        after: u64,
+        mut visit: impl FnMut(&str, Stored<Option<T>>),
+    ) -> Result<(), Error> {
+        // Usually nothing has changed, and one read is much cheaper than a consumer.
+        let subject = self.subject(pattern);
+        let stream = &self.bucket.stream;
+        match stream
+            .get_first_raw_message_by_subject(&subject, after + 1)
+            .await
+        {
+            Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => return Ok(()),
+            found => found.during(format!("list {pattern} in the store"))?,
+        };
+
+        let pass_on = |message: &Message| {
+            if let Ok(info) = message.info() {
+                let change = Stored {
+                    value: self.decode_watched(message).map(|stored| stored.value),
+                    revision: info.stream_sequence,
+                };
+                visit(self.key(&message.subject), change);
+            }
+        };
+        drop(self.scan(pattern, after, pass_on).await?);
+        Ok(())
+    }
+
+    /// Passes each message under `pattern` that is stored after the revision `after` to `visit`, and
+    /// returns the stream of later ones.
+    async fn scan(
+        &self,
+        pattern: &str,
+        after: u64,
+        mut visit: impl FnMut(&Message),
+    ) -> Result<Ordered, Error> {
         let operation = format!("watch {pattern} in the store");
         let config = OrderedConfig {
             filter_subject: self.subject(pattern),
+            deliver_policy: DeliverPolicy::ByStartSequence {
+                start_sequence: after + 1,
+            },
             ..OrderedConfig::default()
         };
         let stream = &self.bucket.stream;

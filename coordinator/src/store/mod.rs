@@ -7,6 +7,7 @@
 //! | `damaged.task.JOB.INDEX` | A task's record that could not be read | [`JobStore`] |
 //! | `host.CLUSTER_UID.NAME` | Which machine has a Node's name | [`HostRecords`] |
 //! | `leaving.CLUSTER_UID.NAME` | The leave that has changed a recorded node | [`HostRecords`] |
+//! | `assigned.CLUSTER_UID.NAME` | The site, labels and taints that Muster gave a node | [`Assignments`] |
 //! | `lease.CLUSTER_UID.NAME` | Which task may work on a Node | [`LeaseRecords`] |
 //! | `pin.SITE.HASH` | A pinned SSH host key | [`Pins`] |
 //! | `role.ROLE.NAME` | The key that secrets for a role are encrypted to | [`RoleKeys`] |
@@ -15,6 +16,7 @@
 //!
 //! Uploads and outputs are in a stream of their own, behind [`Transfers`].
 
+mod assignments;
 mod damage;
 mod damaged_tasks;
 mod host_chunks;
@@ -24,12 +26,14 @@ mod job_view;
 mod jobs;
 mod kv;
 mod leases;
+mod mirror;
 mod pins;
 mod refusals;
 mod role_keys;
 mod tasks;
 mod transfers;
 
+pub(crate) use self::assignments::Assignments;
 pub(crate) use self::host_chunks::PackedJob;
 pub(crate) use self::hosts::HostRecords;
 pub(crate) use self::job_view::JobView;

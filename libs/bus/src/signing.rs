@@ -36,7 +36,7 @@ impl Signable for Mandate {
     const PURPOSE: &str = "muster mandate\0";
 }
 
-impl Signable for SignedQuery {
+impl<Q: Serialize + DeserializeOwned> Signable for SignedQuery<Q> {
     const PURPOSE: &str = "muster examination\0";
 }
 

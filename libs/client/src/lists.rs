@@ -8,15 +8,17 @@ use muster_messages::api::{
 };
 use muster_messages::clusters::{ClusterStatus, ClustersRequest};
 use muster_messages::failure::Code;
+use muster_messages::fleet::{FleetNode, FleetPage, FleetRequest};
 use muster_messages::host::HostRecord;
 use muster_messages::job::{Job, LogSource};
-use muster_messages::nodes::{NodeList, NodeStatus, NodesRequest};
+use muster_messages::nodes::{ListedNode, NodeList, NodesRequest};
 use muster_messages::refusal::Refusal;
 use muster_messages::stage::Csr;
 use muster_messages::task::QueueScope;
 use muster_messages::value::{ClusterName, Managed, NodeName};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use crate::client::{Client, Request, decode_reply};
 use crate::decoded::Decoded;
@@ -119,7 +121,7 @@ impl Client {
         &self,
         request: &NodesRequest,
         scope: &QueueScope,
-    ) -> Result<Decoded<NodeList>> {
+    ) -> Result<Decoded<NodeList<ListedNode>>> {
         let (mut list, mut nodes) = self.nodes_page(request, scope).await?;
 
         while list.next.is_some() {
@@ -132,6 +134,27 @@ impl Client {
             list.next = page.next;
         }
         Ok(nodes.map(|nodes| NodeList { nodes, ..list }))
+    }
+
+    /// Lists what is known of each node of a cluster, by name. It reads no kubelet.
+    pub async fn fleet(
+        &self,
+        request: &FleetRequest,
+        scope: &QueueScope,
+    ) -> Result<Decoded<Vec<FleetNode>>> {
+        let mut request = request.clone();
+        let mut nodes = Decoded::default();
+        loop {
+            let page: FleetPage<Value> = self
+                .call(query(RequestKind::Fleet, &request, scope))
+                .await?;
+            nodes.append(Decoded::from_items(&page.items));
+
+            if page.next.is_none() {
+                return Ok(nodes);
+            }
+            request.from = page.next;
+        }
     }
 
     /// Lists the places from which a `Logs` job would collect logs.
@@ -159,7 +182,7 @@ impl Client {
         &self,
         request: &NodesRequest,
         scope: &QueueScope,
-    ) -> Result<(NodeList, Decoded<Vec<NodeStatus>>)> {
+    ) -> Result<(NodeList<ListedNode>, Decoded<Vec<ListedNode>>)> {
         let mut reply = self.call(query(RequestKind::Nodes, request, scope)).await?;
 
         let nodes = Decoded::take_from(&mut reply, "nodes");

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{Node, NodeCondition, NodeSpec, NodeStatus};
+use k8s_openapi::api::core::v1::{Node, NodeCondition, NodeSpec, NodeStatus, Taint};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use kube::{Api, ResourceExt};
 
@@ -55,6 +55,8 @@ pub struct NodeDetail {
     pub labels: BTreeMap<String, String>,
     /// The status of each condition, by type; `None` for Unknown.
     pub conditions: BTreeMap<String, Option<bool>>,
+    /// Its taints, each as `KEY=VALUE:EFFECT`.
+    pub taints: Vec<String>,
     /// Whether it has the taint `node.kubernetes.io/unreachable`.
     pub is_unreachable: bool,
     /// Whether it is cordoned.
@@ -134,6 +136,7 @@ impl From<&Node> for NodeDetail {
         Self {
             labels: node.labels().clone(),
             conditions: condition_statuses(conditions(status)),
+            taints: taints.iter().map(taint_text).collect(),
             is_unreachable: taints.iter().any(|taint| taint.key == UNREACHABLE_TAINT),
             is_unschedulable: spec.unschedulable.unwrap_or_default(),
             cordon_owner: cordon::owner(node).map(str::to_owned),
@@ -145,6 +148,11 @@ impl From<&Node> for NodeDetail {
             allocatable: amounts(status.allocatable.as_ref()),
         }
     }
+}
+
+fn taint_text(taint: &Taint) -> String {
+    let value = taint.value.as_deref().unwrap_or_default();
+    format!("{}={value}:{}", taint.key, taint.effect)
 }
 
 fn has_role(node: &Node, role: &str) -> bool {

@@ -14,6 +14,19 @@ use crate::value::{ClusterName, Labels, Managed, NodeName, SiteName, Taint};
 /// The label that names a Node's site.
 pub const SITE_LABEL: &str = "muster/site";
 
+/// Sets [`SITE_LABEL`] among `labels`, over any value that it has.
+pub fn set_site_label(labels: &mut Labels, site: &SiteName) {
+    // Every site name is a valid label value.
+    if let (Ok(key), Ok(value)) = (SITE_LABEL.parse(), site.parse()) {
+        labels.insert(key, value);
+    }
+}
+
+/// Returns the site that [`SITE_LABEL`] names among a Node's labels, if that is a valid name.
+pub fn labeled_site(labels: &BTreeMap<String, String>) -> Option<SiteName> {
+    labels.get(SITE_LABEL)?.parse().ok()
+}
+
 /// A request for a page of a cluster's [`FleetNode`]s.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[non_exhaustive]
@@ -75,7 +88,9 @@ impl<T> FleetPage<T> {
     }
 }
 
-/// One Node name in one cluster, with all that is known under it. At least one part is present.
+/// One Node name in one cluster, with all that is known under it.
+///
+/// A Node whose name is longer than a [`NodeName`] is never listed, since no job can name it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -114,12 +129,21 @@ impl FleetNode {
         if let Some(assigned) = &self.assigned {
             return Some(assigned.site.clone());
         }
-        self.node.as_ref()?.labeled_site()
+        labeled_site(&self.node.as_ref()?.labels)
     }
 
     /// Returns whether the cluster has the Node, and it is Ready.
     pub fn is_ready(&self) -> bool {
         self.node.as_ref().is_some_and(|node| node.ready)
+    }
+}
+
+impl From<&HostRecord> for FleetNode {
+    fn from(record: &HostRecord) -> Self {
+        Self {
+            host: Some(record.into()),
+            ..Self::named(record.machine.name.clone())
+        }
     }
 }
 
@@ -202,11 +226,4 @@ pub struct NodeObject {
     pub labels: BTreeMap<String, String>,
     /// Its taints, including those that Kubernetes sets itself.
     pub taints: Vec<Taint>,
-}
-
-impl NodeObject {
-    /// Returns the site that [`SITE_LABEL`] names, if that is a valid name.
-    pub fn labeled_site(&self) -> Option<SiteName> {
-        self.labels.get(SITE_LABEL)?.parse().ok()
-    }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::sample::{Facts, Reading, Reason, Resources, Trouble, Usage, Via};
 use crate::document::{Field, Problem, Read};
-use crate::value::{ClusterName, Managed, Period, Selector};
+use crate::value::{ClusterName, Managed, Period, Selector, SiteName};
 
 /// A request for a cluster's nodes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -56,7 +56,7 @@ impl Read for NodesRequest {
 /// A page of a cluster's nodes, sorted by name. `None` means unknown, and `warnings` says why.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct NodeList {
+pub struct NodeList<N = NodeStatus> {
     /// The name of the cluster.
     pub cluster: ClusterName,
     /// Whether kURL installed it.
@@ -66,10 +66,43 @@ pub struct NodeList {
     /// What could not be read.
     pub warnings: Vec<String>,
     /// As many nodes as fit one message.
-    pub nodes: Vec<NodeStatus>,
+    pub nodes: Vec<N>,
     /// The `from` of the next page, if there is one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub next: Option<String>,
+}
+
+impl<N> NodeList<N> {
+    /// Returns the same list with each node converted.
+    pub fn map<M>(self, convert: impl FnMut(N) -> M) -> NodeList<M> {
+        NodeList {
+            cluster: self.cluster,
+            kurl_enabled: self.kurl_enabled,
+            ha: self.ha,
+            warnings: self.warnings,
+            nodes: self.nodes.into_iter().map(convert).collect(),
+            next: self.next,
+        }
+    }
+}
+
+/// A node in the reply to the request `nodes`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ListedNode {
+    /// What the cluster agent reports.
+    #[serde(flatten)]
+    pub status: NodeStatus,
+    /// The node's site, if Muster manages the node.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub site: Option<SiteName>,
+}
+
+impl ListedNode {
+    /// Adds a site to a node's status.
+    pub fn new(status: NodeStatus, site: Option<SiteName>) -> Self {
+        Self { status, site }
+    }
 }
 
 /// The status and resources of one node.

@@ -58,6 +58,8 @@ pub enum RequestKind {
     Pins,
     /// Does the same as `Doctor`, but makes no agent connect to an address that the caller chose.
     Health,
+    /// Lists what is known of each node of a cluster, without reading any kubelet.
+    Fleet,
 }
 
 impl RequestKind {
@@ -87,6 +89,7 @@ impl RequestKind {
         Self::Settings,
         Self::Pins,
         Self::Health,
+        Self::Fleet,
     ];
 
     /// Returns the request that asks for `action`.
@@ -112,6 +115,7 @@ impl RequestKind {
                 | Self::Clusters
                 | Self::Csrs
                 | Self::Health
+                | Self::Fleet
         )
     }
 }

@@ -69,18 +69,24 @@ impl Read for NodeTarget {
     }
 }
 
+impl From<NodeName> for NodeTarget {
+    fn from(name: NodeName) -> Self {
+        Self {
+            name,
+            address: None,
+            host_key: None,
+            reach: SshAccess::default(),
+        }
+    }
+}
+
 impl FromStr for NodeTarget {
     type Err = Invalid;
 
     /// Reads `NAME` or `NAME=[USER@]HOST[:PORT]`.
     fn from_str(text: &str) -> Result<Self, Invalid> {
         let name = text.split('=').next().unwrap_or_default();
-        let mut node = Self {
-            name: name.parse()?,
-            address: None,
-            host_key: None,
-            reach: SshAccess::default(),
-        };
+        let mut node = Self::from(name.parse::<NodeName>()?);
 
         if text.contains('=') {
             let host: Host = text.parse()?;

@@ -9,11 +9,11 @@ use serde::{Deserialize, Serialize};
 use crate::api::nodes::NodesRequest;
 use crate::host::NodeState;
 use crate::job::{JoinSettings, LogSource};
-use crate::value::{Address, ClusterName, Managed, NodeName};
+use crate::value::{Address, ClusterName, Managed, NodeName, SiteName};
 
-/// A [`Query`] for one cluster, which the coordinator signs.
+/// A [`Query`] or a [`NodeQuery`] for one cluster, which the coordinator signs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct SignedQuery {
+pub struct SignedQuery<Q = Query> {
     /// The name of the cluster whose agent is asked.
     pub cluster: ClusterName,
     /// The cluster that the query is about, if it is one that `cluster` manages.
@@ -21,7 +21,7 @@ pub struct SignedQuery {
     /// When the query stops being valid.
     pub expires: Timestamp,
     /// What is asked.
-    pub question: Query,
+    pub question: Q,
 }
 
 /// What the coordinator can ask a cluster agent.
@@ -42,6 +42,36 @@ pub enum Query {
     Clusters,
     /// The [`LogLocations`] of these Nodes, and of a workload cluster's machines.
     Whereabouts(Vec<NodeName>),
+}
+
+/// What the coordinator can ask a cluster agent that is newer than the first release.
+///
+/// The released [`Query`] can't gain variants. An agent that does not know one of these answers that
+/// it needs an upgrade.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum NodeQuery {
+    /// A [`FleetPage`](crate::fleet::FleetPage) of Nodes, each as its name and a
+    /// [`NodeObject`](crate::fleet::NodeObject).
+    Objects {
+        /// The first name of the page.
+        from: Option<NodeName>,
+    },
+    /// A map from each of these Nodes to the site in its label, for those that have one.
+    LabeledSites {
+        /// The Nodes' names.
+        nodes: Vec<NodeName>,
+    },
+    /// Sets a Node's site label. The answer is empty.
+    SetSiteLabel {
+        /// The Node's name.
+        node: NodeName,
+        /// The Node's UID.
+        uid: String,
+        /// The label's value.
+        site: SiteName,
+    },
 }
 
 /// A Node that is Ready.

@@ -26,6 +26,7 @@ mod path;
 mod portion;
 mod rule;
 mod selector;
+mod site_pattern;
 mod size;
 pub(crate) mod ssh_access;
 mod time;
@@ -47,6 +48,7 @@ pub use net::{Address, HostKey, HostPort, Ip, MirrorUrl};
 pub use path::{Folder, HostPath, RuntimeEndpoint};
 pub use portion::Portion;
 pub use selector::Selector;
+pub use site_pattern::SitePattern;
 pub use size::Size;
 pub use time::{Moment, Period};
 

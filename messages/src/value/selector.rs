@@ -16,6 +16,11 @@ pub struct Selector {
 }
 
 impl Selector {
+    /// Returns whether it has no requirement, and so matches everything.
+    pub fn is_empty(&self) -> bool {
+        self.requirements.is_empty()
+    }
+
     /// Returns whether these labels meet every requirement.
     pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
         self.requirements

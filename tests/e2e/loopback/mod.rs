@@ -3,4 +3,5 @@
 mod agents;
 mod kinds;
 mod leases;
+mod selection;
 mod store;

@@ -5,9 +5,9 @@
 use std::time::Duration;
 
 use futures::future::join_all;
-use muster_cluster::node_cache::{Gap, View};
+use muster_cluster::node_cache::View;
 use muster_cluster::nodes::NodeSummary;
-use muster_messages::failure::{Code, Failure, describe};
+use muster_messages::failure::{Failure, describe};
 use muster_messages::nodes::{NodeList, NodeStatus, NodesRequest};
 use muster_messages::sample::{Resources, Via};
 use muster_messages::value::{Period, Selector};
@@ -15,7 +15,7 @@ use muster_messages::wire;
 
 use crate::duties::stats::publish_node;
 use crate::kubelet::CachedReading;
-use crate::roles::cluster::{ClusterContext, ClusterRegistry, cluster_failure};
+use crate::roles::cluster::{ClusterContext, ClusterRegistry};
 use crate::runtime::{Abort, Claim, Outcome};
 
 /// The size of a page. A job's record holds its list twice, and must fit in one NATS message.
@@ -45,19 +45,9 @@ pub(crate) async fn list(
     cluster: &ClusterContext,
     request: &NodesRequest,
 ) -> Result<NodeList, Failure> {
-    // Reading the cache would wait out an outage, which a user who wants a list does not expect.
-    if let Err(Gap::Outage(cause)) = cluster.cache.reader().read(|_| ()) {
-        return Err(Failure::new(
-            Code::CLUSTER_UNREACHABLE,
-            format!("could not list Nodes: {cause}"),
-            "check the API server",
-        ));
-    }
     let (mut nodes, has_ready_control_plane) = cluster
-        .cache
-        .read(|view| (select(view, request), has_ready_control_plane(view)))
-        .await
-        .map_err(cluster_failure)?;
+        .read_now(|view| (select(view, request), has_ready_control_plane(view)))
+        .await?;
 
     let timeout = request
         .timeout

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use muster_cluster::node_cache::NodeCache;
+use muster_cluster::node_cache::{Gap, NodeCache, View};
 use muster_cluster::survey::Permission;
 use muster_cluster::{Cluster, Error};
 use muster_messages::call::{CallBody, Grant};
@@ -76,6 +76,18 @@ impl ClusterContext {
             surveys: TtlCache::default(),
             runs_duties: false,
         }
+    }
+
+    /// Reads the cache, but does not wait out an outage, which a user who wants a list does not expect.
+    pub(crate) async fn read_now<T>(&self, look: impl Fn(&View<'_>) -> T) -> Result<T, Failure> {
+        if let Err(Gap::Outage(cause)) = self.cache.reader().read(|_| ()) {
+            return Err(Failure::new(
+                Code::CLUSTER_UNREACHABLE,
+                format!("could not list Nodes: {cause}"),
+                "check the API server",
+            ));
+        }
+        self.cache.read(look).await.map_err(cluster_failure)
     }
 
     /// Returns a client for calls about an attempt that this agent has not claimed.

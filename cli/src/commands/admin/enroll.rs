@@ -55,7 +55,7 @@ pub(crate) fn run(args: &Args, global: &GlobalFlags) -> Result<Status> {
 
     if args.list {
         list_credentials(&deployment, global.output);
-    } else if args.inventory.inventory.is_some() {
+    } else if args.inventory.files.is_given() {
         write_installers(&mut deployment, args, global)?;
     } else {
         issue_credential(&mut deployment, args, global)?;

@@ -1,83 +1,86 @@
-//! `muster hosts`: lists the host records, or pins one to a new key.
+//! `muster hosts`: lists the host records.
 
-use muster_messages::api::PinRequest;
+use std::collections::BTreeSet;
+
+use muster_messages::fleet::FleetNode;
 use muster_messages::host::HostRecord;
-use muster_messages::value::{HostKey, HostPort, NodeName};
+use muster_messages::value::{HostPort, NodeName};
 
-use crate::display::{self, Format, OrWarn};
-use crate::error::{Result, Status};
-use crate::flags::GlobalFlags;
+use super::pin_host;
+use crate::display::{self, OrWarn};
+use crate::error::{Error, Result, Status};
+use crate::flags::{GlobalFlags, SelectionFlags};
+use crate::run::cluster_query::read_fleet;
+use crate::selection::NodeSelection;
 use crate::service;
 
 #[derive(clap::Subcommand)]
 enum Action {
     /// Accept a new SSH host key for a node whose machine was reinstalled or replaced
-    Pin {
-        /// Name of the node
-        name: NodeName,
-        /// New SSH host key, or its SHA256: fingerprint
-        key: HostKey,
-        /// UID of the cluster, if several clusters with the same name have this node
-        #[arg(long, value_name = "UID")]
-        cluster_uid: Option<String>,
-    },
+    Pin(pin_host::Args),
 }
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
+    /// Nodes whose records to list [default: all]
+    #[arg(value_name = "NAME")]
+    names: Vec<NodeName>,
     /// List the hosts of all clusters, even if you have a default cluster
-    #[arg(short = 'A', long)]
+    #[arg(short = 'A', long, conflicts_with = "selector")]
     all_clusters: bool,
+    #[command(flatten)]
+    selection: SelectionFlags,
     #[command(subcommand)]
     action: Option<Action>,
 }
 
 pub(crate) async fn run(args: Args, global: &GlobalFlags) -> Result<Status> {
-    match args.action {
-        None => list(args.all_clusters, global).await?,
-        Some(Action::Pin {
-            name,
-            key,
-            cluster_uid,
-        }) => {
-            let request = PinRequest {
-                name,
-                host_key: key,
-                cluster: global.cluster.name(),
-                cluster_uid,
-            };
-            pin(&request, global).await?;
-        }
+    if let Some(Action::Pin(pin)) = args.action {
+        return pin_host::run(pin, global).await;
     }
-    Ok(Status::Success)
-}
+    let selection = args.selection.read(args.names)?;
 
-async fn pin(request: &PinRequest, global: &GlobalFlags) -> Result<()> {
-    let record =
-        service::with_client(global, async |client| Ok(client.pin(request).await?)).await?;
-
-    match global.output {
-        Format::Table => display::result(&display::with_user_flags(&format!(
-            "{name} now belongs to the host with that key. If that is a new machine, run \
-             `kubectl delete node {name}`, and then join it",
-            name = request.name
-        ))),
-        format => display::document(format, &record),
-    }
-    Ok(())
-}
-
-async fn list(all_clusters: bool, global: &GlobalFlags) -> Result<()> {
     let mut records =
         service::with_client(global, async |client| Ok(client.hosts().await?.or_warn())).await?;
-    let filter = global.cluster.for_list(all_clusters);
+    let filter = global.cluster.for_list(args.all_clusters);
     records.retain(|record| filter.selects(&record.cluster, record.managed.as_ref()));
+    let records = select(records, &selection, global).await?;
 
     let header = [
         "NAME", "CLUSTER", "SITE", "ADDRESS", "METHOD", "VERSION", "JOINED",
     ];
     display::list(global.output, &records, header, row);
-    Ok(())
+    Ok(Status::Success)
+}
+
+/// Returns the records that `selection` matches. Only labels need the cluster.
+async fn select(
+    mut records: Vec<HostRecord>,
+    selection: &NodeSelection,
+    global: &GlobalFlags,
+) -> Result<Vec<HostRecord>> {
+    let recorded: BTreeSet<_> = records.iter().map(|record| &record.machine.name).collect();
+    if let Some(name) = selection.names.iter().find(|name| !recorded.contains(name)) {
+        return Err(Error::bad_input(format!(
+            "there is no host record {name}; only a host that Muster joined over SSH has one, and \
+             `muster nodes` lists all nodes"
+        )));
+    }
+
+    let nodes = match selection.labels {
+        Some(_) => read_fleet(global).await?,
+        None => records.iter().map(FleetNode::from).collect(),
+    };
+    // Clusters may use the same names, but not the same machines.
+    let mut selected = BTreeSet::new();
+    for node in selection.filter(nodes)?.into_iter().map(|it| it.node) {
+        selected.extend(node.host.map(|host| (node.name, host.machine_id)));
+    }
+
+    records.retain(|HostRecord { machine, .. }| {
+        selected.contains(&(machine.name.clone(), machine.machine_id.clone()))
+    });
+    Ok(records)
 }
 
 fn row(record: &HostRecord) -> [String; 7] {

@@ -6,4 +6,5 @@ pub(super) mod csrs;
 pub(super) mod doctor;
 pub(super) mod hosts;
 pub(super) mod inventory;
+mod pin_host;
 pub(super) mod refused;

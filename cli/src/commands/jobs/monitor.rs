@@ -27,7 +27,7 @@ pub(crate) struct Args {
     /// Label to add to the Nodes once they are Ready (repeatable). Each machine needs a NAME
     #[arg(long = "label", value_name = "K=V", value_parser = parse_pair::<LabelKey, LabelValue>)]
     labels: Vec<(LabelKey, LabelValue)>,
-    /// Site whose agent checks the machines' ports [default: the cluster's name]
+    /// Site that the machines belong to. Its agent checks their ports [default: the cluster's name]
     #[arg(long, value_name = "NAME")]
     site: Option<SiteName>,
     #[command(flatten)]

@@ -7,7 +7,7 @@ pub(super) const PAGES: &[Page] = &[
         command: "nodes",
         description: "Usage comes from each node's kubelet. Where it is unknown, the reason is \
             printed below the table.",
-        basic_flags: Some("selector sort watch show-labels"),
+        basic_flags: Some("site selector inventory limit sort watch show-labels"),
         global_flags: &[SERVICE, CLUSTER, KUBECONFIG, MANAGED, TIMEOUT, OUTPUT],
         reworded: &[
             (
@@ -28,6 +28,10 @@ pub(super) const PAGES: &[Page] = &[
                 "Keep watching the nodes that have a label",
                 "muster nodes -l ring=canary --watch",
             ),
+            (
+                "List the nodes of some sites",
+                "muster nodes --site 'shop-01*'",
+            ),
         ],
     },
     Page {
@@ -35,8 +39,8 @@ pub(super) const PAGES: &[Page] = &[
         description: "Muster keeps a host record for each host that it joins. The record holds the \
             host's site, address and SSH host key, which later commands use to reach the \
             host.",
-        basic_flags: None,
-        global_flags: &[SERVICE, CLUSTER, MANAGED, OUTPUT],
+        basic_flags: Some("all-clusters site selector inventory limit"),
+        global_flags: &[SERVICE, CLUSTER, KUBECONFIG, MANAGED, OUTPUT],
         reworded: &[
             (
                 "cluster",
@@ -49,10 +53,7 @@ pub(super) const PAGES: &[Page] = &[
             ("member", "Only the hosts of this Karmada member cluster"),
         ],
         examples: &[
-            (
-                "List the hosts of one cluster",
-                "muster hosts --cluster prod",
-            ),
+            ("List the hosts of one site", "muster hosts --site shop-017"),
             ("Show every field of the records", "muster hosts -o json"),
         ],
     },
@@ -114,17 +115,23 @@ pub(super) const PAGES: &[Page] = &[
         description: "Muster reads each host's logs over SSH, and adds related objects and events \
             from the cluster. The file missing.txt lists anything that could not be \
             collected.",
-        basic_flags: Some("out job since site detach user identity"),
+        basic_flags: Some("out job since detach site selector inventory user identity"),
         global_flags: &[SERVICE, CLUSTER, KUBECONFIG, MANAGED, TIMEOUT, OUTPUT],
-        reworded: &[("timeout", "Time limit for the whole job [default: 30m]")],
+        reworded: &[
+            ("timeout", "Time limit for the whole job [default: 30m]"),
+            (
+                "site",
+                "Select the nodes of these sites, such as 'shop-01*,!shop-013'. With only hosts or --workload, a plain site name instead chooses the agent that connects to them",
+            ),
+        ],
         examples: &[
             (
                 "Collect the last two hours from a node and from a host that has not joined",
                 "muster logs till-1 ubuntu@192.168.1.22 --since 2h --out logs",
             ),
             (
-                "Collect from every machine of a Cluster API cluster",
-                "muster logs --workload shops/east --out logs",
+                "Collect from every node of a site",
+                "muster logs --site shop-017 --out logs",
             ),
             (
                 "Download what an earlier job collected",

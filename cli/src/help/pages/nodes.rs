@@ -35,10 +35,14 @@ pub(super) const PAGES: &[Page] = &[
             SSH, and deletes the Node. It asks for confirmation first. Evicted pods lose \
             the data in their emptyDir volumes.",
         basic_flags: Some(
-            "yes unreachable drain-timeout dry-run detach user identity ask-password",
+            "yes unreachable drain-timeout dry-run detach site selector inventory user identity",
         ),
         global_flags: &[SERVICE, CLUSTER, KUBECONFIG, MANAGED, TIMEOUT, OUTPUT],
         reworded: &[
+            (
+                "site",
+                "Select the nodes of these sites, such as 'shop-01*,!shop-013'. With only names, a plain site name instead chooses the agent that connects to them",
+            ),
             (
                 "concurrency",
                 "Number of nodes to remove at the same time [default: 1]",
@@ -54,8 +58,8 @@ pub(super) const PAGES: &[Page] = &[
                 "muster leave till-1 --dry-run",
             ),
             (
-                "Remove two nodes without being asked",
-                "muster leave till-1 till-2 --yes",
+                "Remove all nodes of one site without being asked",
+                "muster leave --site shop-017 --yes",
             ),
             (
                 "Remove a node whose machine is broken",
@@ -68,12 +72,20 @@ pub(super) const PAGES: &[Page] = &[
         description: "User-data is the cloud-init or Ignition file that a machine reads on its first \
             boot. The machine then joins the cluster by itself, without SSH. The file \
             contains a bootstrap token, so keep it secret.",
-        basic_flags: Some("monitor name profile ssh-key label file out seed secret"),
+        basic_flags: Some("monitor profile ssh-key label file out seed secret site inventory"),
         global_flags: &[SERVICE, CLUSTER, KUBECONFIG, MANAGED, TIMEOUT, OUTPUT],
         reworded: &[
             (
                 "timeout",
                 "Time limit for building the user-data [default: 15m]",
+            ),
+            (
+                "site",
+                "Site that the named machines belong to. With other selectors or with no names, select the machines of these sites, such as 'shop-01*'",
+            ),
+            (
+                "selector",
+                "Select machines by their labels in the inventory, or else joined nodes by theirs",
             ),
             (
                 "method",
@@ -88,6 +100,10 @@ pub(super) const PAGES: &[Page] = &[
             (
                 "Write a seed image for each of two KubeEdge nodes, and wait until they are Ready",
                 "muster render --name till-1 till-2 --profile keadm --seed --out seeds --monitor",
+            ),
+            (
+                "Write user-data for each of one site's hosts in a spreadsheet",
+                "muster render -i shops.csv --site shop-017 --out user-data",
             ),
         ],
     },

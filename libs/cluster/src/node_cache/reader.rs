@@ -105,6 +105,12 @@ impl<'a> View<'a> {
         self.nodes.values()
     }
 
+    /// Returns the Nodes in the order of their names, starting at the name `first`.
+    pub fn nodes_from(&self, first: &str) -> impl Iterator<Item = &'a NodeSummary> + use<'a> {
+        self.subscribe(NodeSummary::ALL_KEY);
+        self.nodes.values_from(first)
+    }
+
     /// Returns every CSR.
     pub fn requests(&self) -> impl Iterator<Item = &'a Request> + use<'a> {
         self.subscribe(Request::ALL_KEY);

@@ -1,6 +1,7 @@
 //! The cached objects of one kind, indexed by the node names and addresses that they carry.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Bound;
 
 use crate::csr::Request;
 use crate::nodes::NodeSummary;
@@ -40,14 +41,14 @@ impl Indexed for Request {
 
 /// Objects by name, with an index from each key to the names of the objects that have it.
 pub(super) struct Table<T> {
-    objects: HashMap<String, T>,
+    objects: BTreeMap<String, T>,
     index: HashMap<String, BTreeSet<String>>,
 }
 
 impl<T> Default for Table<T> {
     fn default() -> Self {
         Self {
-            objects: HashMap::new(),
+            objects: BTreeMap::new(),
             index: HashMap::new(),
         }
     }
@@ -60,6 +61,12 @@ impl<T: Indexed> Table<T> {
 
     pub(super) fn values(&self) -> impl Iterator<Item = &T> {
         self.objects.values()
+    }
+
+    /// Returns the objects in the order of their names, starting at the name `first`.
+    pub(super) fn values_from(&self, first: &str) -> impl Iterator<Item = &T> + use<'_, T> {
+        let names = (Bound::Included(first), Bound::Unbounded);
+        self.objects.range::<str, _>(names).map(|(_, value)| value)
     }
 
     /// Returns the objects that have this index key, in the order of their names.

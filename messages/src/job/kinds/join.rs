@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::document::{Field, Fields, Problem};
+use crate::fleet::set_site_label;
 use crate::host::Route;
 use crate::job::common::{Common, DEFAULT_CONCURRENCY, DEFAULT_TIMEOUT};
 use crate::job::feature::{Feature, LABELS_THROUGH_API};
@@ -42,7 +43,7 @@ pub struct Join {
 /// What a site agent needs to join one host.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct JoinOrder {
-    /// The host, with the job's defaults filled in.
+    /// The host, with the job's defaults and the label of its site filled in.
     pub host: Host,
     /// How to join it.
     pub settings: JoinSettings,
@@ -67,8 +68,9 @@ impl Join {
     }
 
     pub(in crate::job) fn order(&self, index: usize) -> Option<JoinOrder> {
-        let host = self.host_list().get(index)?;
+        let mut host = self.host_list().get(index)?;
         let own_site = self.site_of(&host);
+        set_site_label(&mut host.settings.labels, &own_site);
 
         let mut settings = self.settings.clone();
         settings.sealed_settings.retain(|site, _| *site == own_site);

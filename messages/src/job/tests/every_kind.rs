@@ -24,6 +24,8 @@ const COORDINATOR_ONLY_SETTINGS: &[&str] = &[
     "HostKeys.hosts.ignorePreflightErrors",
     "HostKeys.hosts.kubeletArgs",
     "HostKeys.hosts.nodeIp",
+    // The coordinator turns it into a label.
+    "Render.machines.site",
 ];
 
 fn examples() -> impl Iterator<Item = (&'static JobKind, Job)> {

@@ -11,6 +11,7 @@ use futures::StreamExt;
 use muster_bus::{Bus, Delivery, SealingKey, Verifier};
 use muster_messages::call::{Announcement, HEARTBEAT, Heartbeat};
 use muster_messages::failure::Failure;
+use muster_messages::fleet::NodeObject;
 use muster_messages::job::{Feature, JobKind};
 use muster_messages::query::Query;
 use muster_messages::task::{Queue, QueueScope, Role, Task};
@@ -163,6 +164,14 @@ impl ScriptedAgent {
         rule: impl Fn(&Query) -> Option<Result<T, Failure>> + Send + 'static,
     ) {
         self.responder.add_rule(rule);
+    }
+
+    /// Adds a Node to the scripted cluster, or replaces the one with this name.
+    pub(crate) fn put_node(&self, name: &str, node: NodeObject) {
+        self.responder
+            .nodes
+            .lock()
+            .insert(name.parse().unwrap(), node);
     }
 
     /// Sends a last heartbeat, and waits until the coordinator has taken the agent off its list.

@@ -1,6 +1,7 @@
 //! `muster logs`: collects the logs of hosts and clusters into a directory.
 
 mod save;
+mod select;
 
 use std::num::NonZeroU16;
 use std::path::PathBuf;
@@ -10,11 +11,11 @@ use muster_client::Client;
 use muster_messages::failure::Code;
 use muster_messages::job::{Job, JobKind, Logs};
 use muster_messages::task::QueueScope;
-use muster_messages::value::{CredentialName, Period, SiteName, Size};
+use muster_messages::value::{CredentialName, Period, Size};
 
 use crate::display::{self, Format, JobView, printable};
 use crate::error::{Error, Result, Status, with_file};
-use crate::flags::{GlobalFlags, RunFlags, SshFlags, SubmitFlags, parse_targets};
+use crate::flags::{GlobalFlags, RunFlags, SelectionFlags, SshFlags, SubmitFlags, parse_targets};
 use crate::run::cluster_query::{EmbeddedClusterAgent, resolve_cluster, with_cluster_agent_or};
 use crate::run::{Follower, HookFuture, JobHandler, JobName, print_followed_job, run_job};
 use crate::service;
@@ -36,7 +37,7 @@ pub(crate) struct Args {
     )]
     out: Option<PathBuf>,
     /// Download the logs of this earlier job: its ID, a unique prefix, or "latest"
-    #[arg(long = "job", value_name = "JOB", conflicts_with_all = ["hosts", "detach", "max_size", "since"])]
+    #[arg(long = "job", value_name = "JOB", conflicts_with_all = ["hosts", "selector", "inventory", "detach", "max_size", "since"])]
     earlier: Option<JobName>,
     /// Size limit for each log. The limit for each machine is four times this [default: 256MiB]
     #[arg(long, value_name = "SIZE")]
@@ -44,9 +45,6 @@ pub(crate) struct Args {
     /// Collect only entries newer than this, such as 2h
     #[arg(long, value_name = "TIME")]
     since: Option<Period>,
-    /// Site whose agent connects to the hosts [default: the one that joined them, or else the cluster's name]
-    #[arg(long, value_name = "NAME")]
-    site: Option<SiteName>,
     /// Name of an SSH credential in the agent's --ssh-credentials file [default: the one that joined the host]
     #[arg(long, value_name = "NAME")]
     credential: Option<CredentialName>,
@@ -57,6 +55,8 @@ pub(crate) struct Args {
     submit: SubmitFlags,
     #[command(flatten)]
     ssh: SshFlags,
+    #[command(flatten)]
+    selection: SelectionFlags,
 }
 
 pub(super) async fn run(args: Args, global: &GlobalFlags) -> Result<Status> {
@@ -67,7 +67,13 @@ pub(super) async fn run(args: Args, global: &GlobalFlags) -> Result<Status> {
 
     let mut logs = Logs::default();
     logs.hosts = parse_targets(&args.hosts)?;
-    logs.defaults.site = args.site;
+    let site = args.selection.sole_site();
+    let has_hosts = !logs.hosts.is_empty() || global.cluster.managed().is_some();
+    if args.selection.is_empty() || (has_hosts && site.is_some()) {
+        logs.defaults.site = site;
+    } else {
+        logs.hosts = select::hosts(logs.hosts, &args.selection, global).await?;
+    }
     logs.defaults.credential = args.credential;
     logs.settings.max_size = args.max_size;
     logs.settings.since = args.since;

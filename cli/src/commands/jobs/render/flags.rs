@@ -7,8 +7,8 @@ use muster_messages::job::{
     Cloud, Job, JoinSettings, Method, Network, Openshift, Profile, Render, RenderTarget,
 };
 use muster_messages::value::{
-    Cidr, Image, Interface, Ip, LabelKey, LabelValue, MirrorUrl, Namespace, NodeIp, NodeName,
-    Period, Release, RuntimeEndpoint, ShellCommand, SshKey, Taint,
+    Cidr, Image, Interface, Ip, LabelKey, LabelValue, MirrorUrl, Namespace, NodeIp, Period,
+    Release, RuntimeEndpoint, ShellCommand, SshKey, Taint,
 };
 
 use super::inputs::read_unix_text;
@@ -21,11 +21,8 @@ use crate::input::read_job;
 /// The flags that describe the machines.
 #[derive(clap::Args)]
 pub(super) struct RenderFlags {
-    /// Node name of a machine (repeatable)
-    #[arg(long = "name", value_name = "NAME", required_unless_present = "job", num_args = 1..)]
-    names: Vec<NodeName>,
-    /// Job file of kind Render, instead of --name and the other machine settings
-    #[arg(short = 'f', value_name = "FILE", conflicts_with = "names")]
+    /// Job file of kind Render, instead of names, selectors and the other machine settings
+    #[arg(short = 'f', value_name = "FILE")]
     job: Option<PathBuf>,
     /// Type of node: kubeadm, keadm (KubeEdge), openshift or openshift-legacy [default: kubeadm]
     #[arg(long, value_name = "PROFILE")]
@@ -115,10 +112,15 @@ struct OpenshiftFlags {
 }
 
 impl RenderFlags {
-    /// Returns the job in the file of `-f`, or else the one that the other flags describe.
-    pub(super) fn into_job(mut self) -> Result<Render> {
+    /// Returns the job in the file of `-f`, or else the one that the other flags describe for `machines`.
+    pub(super) fn into_job(mut self, machines: Vec<RenderTarget>) -> Result<Render> {
         let file = self.job.take();
-        let from_flags = self.job_from_flags()?;
+        if file.is_none() && machines.is_empty() {
+            return Err(Error::bad_input(
+                "no machine is selected; pass their names, --inventory, or a job file with -f",
+            ));
+        }
+        let from_flags = self.job_from_flags(machines)?;
         let Some(file) = file else {
             return Ok(from_flags);
         };
@@ -139,7 +141,7 @@ impl RenderFlags {
         }
     }
 
-    fn job_from_flags(self) -> Result<Render> {
+    fn job_from_flags(self, machines: Vec<RenderTarget>) -> Result<Render> {
         let mut render = Render::default();
         let settings = &mut render.settings;
 
@@ -178,7 +180,7 @@ impl RenderFlags {
             network.dns = self.dns;
         }
 
-        render.machines = machines(self.names, network, node.node_ip)?;
+        render.machines = with_addresses(machines, network, node.node_ip)?;
         Ok(render)
     }
 }
@@ -215,14 +217,12 @@ fn choose_profile(given: Option<Profile>, method: Option<Method>) -> Result<Prof
     Ok(profile)
 }
 
-/// Returns a machine for each name. Only a single machine can have addresses of its own.
-fn machines(
-    names: Vec<NodeName>,
+/// Gives the machines the addresses in the flags. Only a single machine can have its own.
+fn with_addresses(
+    mut machines: Vec<RenderTarget>,
     network: Network,
     node_ip: Option<NodeIp>,
 ) -> Result<Vec<RenderTarget>> {
-    let mut machines: Vec<_> = names.into_iter().map(RenderTarget::from).collect();
-
     let is_specific = node_ip
         .as_ref()
         .is_some_and(|ip| ip.addresses().next().is_some());
@@ -233,7 +233,7 @@ fn machines(
         ));
     }
     for machine in &mut machines {
-        machine.node_ip.clone_from(&node_ip);
+        machine.node_ip = machine.node_ip.take().or(node_ip.clone());
     }
 
     if let [only] = machines.as_mut_slice() {

@@ -4,6 +4,7 @@
 
 mod flags;
 mod inputs;
+mod machines;
 mod output;
 
 use muster_agent::UserDataBuilder;
@@ -18,6 +19,7 @@ use serde_json::json;
 
 use self::flags::RenderFlags;
 use self::inputs::InputFlags;
+use self::machines::MachineFlags;
 use self::output::OutputFlags;
 use crate::display::{self, Format, JobView, OrWarn};
 use crate::error::{Error, Result, Status};
@@ -42,6 +44,8 @@ pub(crate) struct Args {
     inputs: InputFlags,
     #[command(flatten)]
     output: OutputFlags,
+    #[command(flatten)]
+    machines: MachineFlags,
 }
 
 /// Builds the user-data. With `--monitor`, it then runs a `Monitor` job with `monitor_handler`.
@@ -51,7 +55,7 @@ pub(super) async fn run(
     monitor_handler: &dyn JobHandler,
 ) -> Result<Status> {
     let then_monitor = args.monitor;
-    let mut rendering = Rendering::new(args, global)?;
+    let mut rendering = Rendering::new(args, global).await?;
 
     let status = if rendering.build_locally(global.output).await? {
         Status::Success
@@ -83,7 +87,7 @@ struct Rendering {
 }
 
 impl Rendering {
-    fn new(args: Args, global: &GlobalFlags) -> Result<Self> {
+    async fn new(args: Args, global: &GlobalFlags) -> Result<Self> {
         let output = args.output;
         if output.is_stdout() && (args.monitor || global.output != Format::Table) {
             return Err(Error::bad_input(
@@ -92,7 +96,7 @@ impl Rendering {
             ));
         }
 
-        let mut job = args.render.into_job()?;
+        let mut job = args.render.into_job(args.machines.choose(global).await?)?;
         let later_labels = if args.monitor {
             job.take_labels_through_api()
         } else {
@@ -146,7 +150,7 @@ impl Rendering {
 
         let mut written = Vec::new();
         for machine in &self.job.machines {
-            let user_data = builder.build(machine, &profile)?;
+            let user_data = builder.build(&self.job.with_site_label(machine), &profile)?;
             let file = self.output.write(&self.job, machine, user_data)?;
             if format != Format::Table {
                 let file = file.map(|file| file.display().to_string());
@@ -235,6 +239,7 @@ fn monitor_job(render: Render, labels: Vec<Labels>) -> Job {
     for (machine, labels) in render.machines.into_iter().zip(labels) {
         let address = static_address(&machine);
         let mut target = MonitorTarget::named(machine.name, address);
+        target.site = machine.site;
         target.labels = labels;
         monitor.machines.push(target);
     }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::document::{Field, Read};
 use crate::job::is_default;
+use crate::job::node_target::NodeTarget;
 use crate::job::target::{Host, HostSettings};
 use crate::value::ssh_access::SshAccess;
 use crate::value::{Address, Folder, HostKey, Invalid, Ip, NodeName, choice};
@@ -98,13 +99,29 @@ impl FromStr for LogHost {
             });
         }
 
-        let host: Host = text.parse()?;
-        Ok(Self {
+        Ok(text.parse::<Host>()?.into())
+    }
+}
+
+impl From<Host> for LogHost {
+    fn from(host: Host) -> Self {
+        Self {
             name: host.name,
             address: Some(host.address),
-            host_key: None,
+            host_key: host.host_key,
             reach: host.settings.reach,
-        })
+        }
+    }
+}
+
+impl From<NodeTarget> for LogHost {
+    fn from(node: NodeTarget) -> Self {
+        Self {
+            name: Some(node.name),
+            address: node.address,
+            host_key: node.host_key,
+            reach: node.reach,
+        }
     }
 }
 

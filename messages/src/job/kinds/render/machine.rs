@@ -7,7 +7,7 @@ use crate::document::{Field, Read};
 use crate::job::is_default;
 use crate::job::target::HostSettings;
 use crate::value::{
-    Cidr, Interface, Ip, KubeadmCheck, KubeletArgs, Labels, NodeIp, NodeName, Taint,
+    Cidr, Interface, Ip, KubeadmCheck, KubeletArgs, Labels, NodeIp, NodeName, SiteName, Taint,
 };
 
 /// A machine that has yet to boot.
@@ -18,6 +18,9 @@ use crate::value::{
 pub struct RenderTarget {
     /// Its name, and its Node's.
     pub name: NodeName,
+    /// The site that it belongs to. Its Node gets the label muster/site.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub site: Option<SiteName>,
     /// Its Node's own labels.
     #[serde(default, skip_serializing_if = "is_default")]
     pub labels: Labels,
@@ -56,6 +59,7 @@ impl From<NodeName> for RenderTarget {
     fn from(name: NodeName) -> Self {
         Self {
             name,
+            site: None,
             labels: Labels::new(),
             taints: Vec::new(),
             network: Network::default(),
@@ -70,6 +74,7 @@ impl Read for RenderTarget {
     fn read(field: Field<'_>) -> Option<Self> {
         field.record(|fields| {
             let name = fields.required("name");
+            let site = fields.optional("site");
             let network = fields.or_default("network");
             let labels = fields.or_default("labels");
             let taints = fields.or_default("taints");
@@ -78,6 +83,7 @@ impl Read for RenderTarget {
             let ignore_preflight_errors = fields.or_default("ignorePreflightErrors");
             Some(Self {
                 name: name?,
+                site,
                 labels,
                 taints,
                 network,

@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 pub use self::machine::{Network, RenderTarget};
 pub use self::settings::{Cloud, ExtraFile, Openshift, Profile, RenderSettings};
 use crate::document::{Field, Fields, Problem};
+use crate::fleet::set_site_label;
 use crate::host::Route;
 use crate::job::common::{Common, DEFAULT_CONCURRENCY, DEFAULT_TIMEOUT};
 use crate::job::feature::{Feature, SECRET_IN_MANAGER};
@@ -68,9 +69,19 @@ impl Render {
 
     pub(in crate::job) fn order(&self, index: usize) -> Option<RenderOrder> {
         Some(RenderOrder {
-            machine: self.machines.get(index)?.clone(),
+            machine: self.with_site_label(self.machines.get(index)?),
             settings: self.settings.clone(),
         })
+    }
+
+    /// Returns one of the job's machines as its user-data describes it: with its site as a label.
+    pub fn with_site_label(&self, machine: &RenderTarget) -> RenderTarget {
+        let mut labeled = machine.clone();
+        // OpenShift's user-data can hold no labels.
+        if let (Some(site), Some(_)) = (&machine.site, self.settings.profile.method()) {
+            set_site_label(&mut labeled.labels, site);
+        }
+        labeled
     }
 
     /// Removes the labels that a kubelet may not set itself, and returns those of each machine.
@@ -147,10 +158,11 @@ impl JobSpec for Render {
     }
 
     fn targets(&self, _recorded: &BTreeMap<NodeName, SiteName>) -> Vec<Target> {
-        self.machines
-            .iter()
-            .map(|machine| Target::named(&machine.name, self.common.default_site()))
-            .collect()
+        let target = |machine: &RenderTarget| {
+            let site = machine.site.clone();
+            Target::named(&machine.name, site.unwrap_or(self.common.default_site()))
+        };
+        self.machines.iter().map(target).collect()
     }
 
     fn retain(&mut self, is_kept: &dyn Fn(usize) -> bool) {

@@ -1,0 +1,197 @@
+//! Decides which nodes a command's selectors match. It does no I/O.
+
+mod host_index;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use muster_messages::fleet::FleetNode;
+use muster_messages::job::{Host, NodeTarget};
+use muster_messages::value::{Labels, NodeName, Selector, SiteName, SitePattern};
+
+use self::host_index::HostIndex;
+use crate::display;
+use crate::error::{Error, Result};
+
+/// How many names an error lists.
+const NAMES_SHOWN: usize = 5;
+
+/// A command's selectors. A node must match each one that is given.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct NodeSelection {
+    pub(crate) names: BTreeSet<NodeName>,
+    pub(crate) site: Option<SitePattern>,
+    pub(crate) labels: Option<Selector>,
+    /// The hosts of the inventory that `--limit` selects.
+    pub(crate) inventory: Option<Vec<Host>>,
+}
+
+/// A node that a selection matches.
+#[derive(Debug)]
+pub(crate) struct SelectedNode {
+    pub(crate) node: FleetNode,
+    /// Its entry in the inventory, if the selection has one.
+    pub(crate) listed: Option<Host>,
+}
+
+impl NodeSelection {
+    /// Returns the matching nodes of `fleet`, for a command that lists them. There may be none.
+    ///
+    /// A name that no node has is an error.
+    pub(crate) fn filter(&self, fleet: Vec<FleetNode>) -> Result<Vec<SelectedNode>> {
+        let known = fleet.iter().map(|node| &node.name);
+        self.check_names(
+            known,
+            "the cluster has no node",
+            "`muster nodes` lists them",
+        )?;
+
+        let mut index = self.inventory.as_deref().map(HostIndex::new);
+        let mut selected = Vec::new();
+        for node in fleet {
+            if !self.matches(Some(&node.name), node.site().as_ref(), || labels_of(&node)) {
+                continue;
+            }
+            let listed = match &mut index {
+                Some(index) => match index.claim(&node)? {
+                    Some(host) => Some(host.clone()),
+                    None => continue,
+                },
+                None => None,
+            };
+            selected.push(SelectedNode { node, listed });
+        }
+        Ok(selected)
+    }
+
+    /// Returns the matching nodes of `fleet`, for a command that works on them.
+    ///
+    /// It also refuses what is likely a mistake: no match, an empty `-l`, or a term of `--site` that
+    /// matches no site. A mistyped `!SITE` would else keep the site that it was meant to exclude.
+    pub(crate) fn targets(&self, fleet: Vec<FleetNode>) -> Result<Vec<SelectedNode>> {
+        let sites = fleet.iter().filter_map(FleetNode::site).collect();
+        self.check_selectors(&sites, "`muster nodes` shows each node's site")?;
+
+        let selected = self.filter(fleet)?;
+        if selected.is_empty() {
+            return Err(Error::bad_input(
+                "no node matches all of the selectors; try them one at a time with `muster nodes`",
+            ));
+        }
+        Ok(selected)
+    }
+
+    /// Returns the matching hosts of the inventory, joined or not, by what the inventory says of them.
+    ///
+    /// If it has no sites, a plain `--site` puts all of its hosts in that one, as in a join.
+    pub(crate) fn inventory_hosts(&self) -> Result<Vec<Host>> {
+        const FIX: &str = "`muster inventory` lists its hosts";
+
+        let mut hosts = self.inventory.clone().unwrap_or_default();
+        if hosts.iter().all(|host| host.settings.reach.site.is_none()) {
+            let site = self.site.as_ref().and_then(SitePattern::as_name);
+            for host in &mut hosts {
+                host.settings.reach.site.clone_from(&site);
+            }
+        }
+
+        let names = hosts.iter().filter_map(|host| host.name.as_ref());
+        self.check_names(names, "the inventory has no host", FIX)?;
+        let sites = hosts.iter().map(|host| host.settings.reach.site.clone());
+        self.check_selectors(&sites.flatten().collect(), FIX)?;
+
+        hosts.retain(|host| {
+            let settings = &host.settings;
+            let labels = || as_text(&settings.labels);
+            self.matches(host.name.as_ref(), settings.reach.site.as_ref(), labels)
+        });
+        if hosts.is_empty() {
+            let message = format!("no host of the inventory matches all of the selectors; {FIX}");
+            return Err(Error::bad_input(message));
+        }
+        Ok(hosts)
+    }
+
+    /// Returns whether a machine matches every selector but the inventory.
+    fn matches(
+        &self,
+        name: Option<&NodeName>,
+        site: Option<&SiteName>,
+        labels: impl FnOnce() -> BTreeMap<String, String>,
+    ) -> bool {
+        let is_named = self.names.is_empty() || name.is_some_and(|name| self.names.contains(name));
+        let is_in_site = match &self.site {
+            Some(pattern) => site.is_some_and(|site| pattern.matches(site)),
+            None => true,
+        };
+        let has_labels = |selector: &Selector| selector.matches(&labels());
+        is_named && is_in_site && self.labels.as_ref().is_none_or(has_labels)
+    }
+
+    fn check_names<'a>(
+        &self,
+        known: impl Iterator<Item = &'a NodeName>,
+        problem: &str,
+        fix: &str,
+    ) -> Result<()> {
+        let mut unknown = self.names.clone();
+        for name in known {
+            unknown.remove(name);
+        }
+        if unknown.is_empty() {
+            return Ok(());
+        }
+
+        let names = display::first_few(unknown, NAMES_SHOWN);
+        Err(Error::bad_input(format!("{problem} named {names}; {fix}")))
+    }
+
+    fn check_selectors(&self, sites: &BTreeSet<SiteName>, fix: &str) -> Result<()> {
+        // An empty shell variable must not select the whole fleet.
+        if self.labels.as_ref().is_some_and(Selector::is_empty) {
+            return Err(Error::bad_input(
+                "--selector is empty; give it a requirement such as ring=canary, or leave it out",
+            ));
+        }
+        match self.site.as_ref().and_then(|site| site.unused_term(sites)) {
+            Some(term) => Err(Error::bad_input(format!(
+                "--site has {term}, but no node is in such a site; {fix}"
+            ))),
+            None => Ok(()),
+        }
+    }
+}
+
+impl SelectedNode {
+    /// Returns the node as a job names it.
+    ///
+    /// Its host record says how it is reached. Without one, the inventory does.
+    pub(crate) fn to_target(&self) -> NodeTarget {
+        let mut target = NodeTarget::from(self.node.name.clone());
+        if self.node.host.is_none()
+            && let Some(host) = &self.listed
+        {
+            target.address = Some(host.address.clone());
+            target.host_key.clone_from(&host.host_key);
+            target.reach = host.settings.reach.clone();
+            target.reach.site = self.node.site().or(target.reach.site);
+        }
+        target
+    }
+}
+
+/// Returns the labels of a node's Node, or while it has none, those that Muster gave it.
+fn labels_of(node: &FleetNode) -> BTreeMap<String, String> {
+    match (&node.node, &node.assigned) {
+        (Some(object), _) => object.labels.clone(),
+        (None, Some(assigned)) => as_text(&assigned.labels),
+        (None, None) => BTreeMap::new(),
+    }
+}
+
+fn as_text(labels: &Labels) -> BTreeMap<String, String> {
+    let labels = labels.iter();
+    let pairs = labels.map(|(key, value)| (key.to_string(), value.to_string()));
+    pairs.collect()
+}
