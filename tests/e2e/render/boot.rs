@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{KEY, keadm_from, mirrors};
-use crate::support::{Cluster, Host, Muster, assert_has, eventually, lab_file, mirror, sh};
+use crate::support::{Cluster, Fleet, Host, Muster, assert_has, eventually, lab_file, mirror, sh};
 
 const FIRST_BOOT: &str = "/var/lib/muster/first-boot";
 
@@ -206,4 +206,55 @@ fn a_second_try_keeps_the_users_files_and_a_node_is_not_joined_again() {
         &host.first_boot_result(),
         "a node already, since it has /etc/kubernetes/kubelet.conf",
     );
+}
+
+#[test]
+fn a_machine_from_user_data_belongs_to_its_site() {
+    needs_lab!();
+    let cluster = Cluster::main();
+    let fleet = Fleet::start();
+    let user = fleet.user();
+    let _cluster_agent = fleet.cluster_agent(&cluster, "prod");
+    let _site_agent = fleet.site_agent("kiosks", "");
+    let sheet = user.write(
+        "kiosks.csv",
+        "name,address,site,labels\nkiosk-1,10.0.0.1,kiosks,ring=kiosk\nelsewhere,10.0.0.1,depot,\n",
+    );
+
+    // Only the first machine is told its site. The second learns it from the monitor.
+    user.run(&format!(
+        "render -i {sheet} --site kiosks --no-install --out out"
+    ))
+    .exits(0);
+    user.run("render kiosk-2 --no-install --out out").exits(0);
+    assert!(!user.succeeds("test -e out/elsewhere.yaml"));
+    let hosts = ["kiosk-1", "kiosk-2"].map(|name| boot(&user, name, &[]));
+    user.run(&format!(
+        "monitor --site kiosks kiosk-2={}",
+        hosts[1].address
+    ))
+    .exits(0);
+
+    for host in &hosts {
+        let node = host.assert_set_up(&cluster);
+        assert_eq!(node["metadata"]["labels"]["muster/site"], "kiosks");
+    }
+    let listed = user
+        .run("nodes --site 'kiosk*' -l ring=kiosk -o json")
+        .exits(0)
+        .json();
+    let [only] = listed["nodes"].as_array().unwrap().as_slice() else {
+        panic!("{listed}");
+    };
+    assert_eq!([&only["name"], &only["site"]], ["kiosk-1", "kiosks"]);
+
+    // The cluster's default site has no agent, so these work only through the right one.
+    let ssh = "--accept-new-host-keys --user root --timeout 3m";
+    user.run(&format!("logs kiosk-2 --out logs {ssh}")).exits(0);
+    assert!(user.succeeds("test -s logs/machines/kiosk-2/kubelet.log"));
+    user.run(&format!("leave --site kiosks --yes {ssh}"))
+        .exits(0);
+    for host in &hosts {
+        assert!(cluster.node(&host.name).is_none() && !host.has("/etc/kubernetes/kubelet.conf"));
+    }
 }

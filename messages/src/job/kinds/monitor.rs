@@ -141,8 +141,7 @@ impl Monitor {
             problems.push(Problem::new("concurrency", fix));
         }
         if self.common.dry_run {
-            let fix =
-                "a Monitor job has no dry run; without approveCsrs and labels it changes nothing";
+            let fix = "a Monitor job has no dry run; without approveCsrs and labels it sets only the site label";
             problems.push(Problem::new("dryRun", fix));
         }
         if self.bootstrapper.is_some() && !self.approve_csrs {
