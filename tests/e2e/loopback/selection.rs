@@ -91,7 +91,8 @@ fn the_fleet_has_each_name_once_across_pages_and_forgets_a_node_that_leaves() {
 fn each_command_takes_the_same_selectors() {
     let fleet = Fleet::start();
     let _cluster = two_shops(&fleet);
-    let sheet = fleet.user().write(
+    let user = fleet.user();
+    let sheet = user.write(
         "shops.csv",
         "name,address,site\ntill-2,10.0.0.2,shop-1\nkiosk-1,10.0.0.1,shop-2\n",
     );
