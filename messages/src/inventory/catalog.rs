@@ -60,8 +60,9 @@ pub enum SelectError {
 
 /// The hosts that one or more inventory files list, including hosts that have problems.
 pub struct Catalog {
-    listings: Vec<Listing>,
-    groups: Groups,
+    pub(super) listings: Vec<Listing>,
+    pub(super) groups: Groups,
+    pub(super) comments: Vec<String>,
     conflicts: Vec<Conflict>,
     notes: Vec<String>,
 }
@@ -87,6 +88,7 @@ impl Catalog {
             conflicts: conflicts::duplicates(&draft.listings),
             listings: draft.listings,
             groups: draft.groups,
+            comments: draft.comments,
             notes: draft.notes,
         }
     }
@@ -104,6 +106,7 @@ impl Catalog {
         Self {
             listings: draft.listings,
             groups: draft.groups,
+            comments: draft.comments,
             conflicts: Vec::new(),
             notes: Vec::new(),
         }
@@ -140,7 +143,8 @@ impl Catalog {
     /// meant to exclude.
     pub fn select(&self, selection: &Selection) -> Result<Selected, SelectError> {
         let has_sites = self.has_sites();
-        let mut is_selected = matcher::select(&selection.patterns, &self.listings, &self.groups)
+        let listings: Vec<&Listing> = self.listings.iter().collect();
+        let mut is_selected = matcher::select(&selection.patterns, &listings, &self.groups)
             .map_err(|cause| self.no_match(&cause))?;
         for (is_selected, listing) in is_selected.iter_mut().zip(&self.listings) {
             let is_in_site =
@@ -184,7 +188,7 @@ impl Catalog {
     }
 
     /// Lists the problems of the marked hosts, in the order of their files and lines.
-    fn problems(&self, marks: &[bool]) -> Vec<LocatedProblem> {
+    pub(super) fn problems(&self, marks: &[bool]) -> Vec<LocatedProblem> {
         let mut problems = own_problems(self.marked(marks));
         if self.has_sites() {
             problems.extend(conflicts::missing_site(self.marked(marks)));
@@ -200,7 +204,7 @@ impl Catalog {
     }
 
     /// Summarizes the problems of all hosts, for when none of those hosts is selected.
-    fn problems_note(&self) -> Option<String> {
+    pub(super) fn problems_note(&self) -> Option<String> {
         let problems = self.problems(&vec![true; self.listings.len()]);
         let first = problems.first()?;
         Some(match problems.len() {
@@ -212,7 +216,7 @@ impl Catalog {
     }
 
     /// Explains an empty selection. An invalid site, group or label may be its cause.
-    fn no_match(&self, cause: &str) -> SelectError {
+    pub(super) fn no_match(&self, cause: &str) -> SelectError {
         SelectError::NoMatch(match self.problems_note() {
             Some(note) => format!("{cause}; {note}"),
             None => cause.to_owned(),

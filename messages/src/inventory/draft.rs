@@ -17,6 +17,8 @@ pub(super) struct Draft {
     pub(super) listings: Vec<Listing>,
     pub(super) groups: Groups,
     pub(super) notes: Vec<String>,
+    /// The lines and rows that were skipped as comments or headings.
+    pub(super) comments: Vec<String>,
     /// The notes so far, without their locations.
     noted: HashSet<String>,
     /// The problems that are not limited to one host.

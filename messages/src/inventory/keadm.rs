@@ -24,7 +24,7 @@ pub(super) fn read_misplaced_nodes(file: &Location, root: &Node, draft: &mut Dra
         &file.at(line),
         "`nodes` is indented, so keadm would not find it; it belongs at the top level",
     );
-    read(file, nodes, draft);
+    read(file, root, nodes, draft);
 }
 
 /// Finds a `nodes` list in a mapping or in the mappings below it, and returns it with its line.
@@ -38,17 +38,18 @@ fn find_nodes(node: &Node) -> Option<(usize, &[Rc<Node>])> {
 }
 
 /// Reads the items of the file's `nodes` list.
-pub(super) fn read(file: &Location, nodes: &[Rc<Node>], draft: &mut Draft) {
+pub(super) fn read(file: &Location, root: &Node, nodes: &[Rc<Node>], draft: &mut Draft) {
     draft.note(
         file,
-        "only the hosts, their names and their labels are read from a keadm batch file; pass SSH \
-         keys and other settings as flags",
+        "only the hosts, with their names, labels and versions, are read from a keadm batch file; \
+         pass SSH keys and other settings as flags",
     );
+    let version = text_at(root, &["keadm", "keadmVersion"]);
     for node in nodes {
         if !text_at(node, &["ssh", "auth", "passwordAuth", "password"]).is_empty() {
             draft.note_password(file);
         }
-        let listing = read_node(file, node).check(draft);
+        let listing = read_node(file, node, version).check(draft);
         draft.add(listing);
         if draft.is_over_limit() {
             return;
@@ -56,7 +57,7 @@ pub(super) fn read(file: &Location, nodes: &[Rc<Node>], draft: &mut Draft) {
     }
 }
 
-fn read_node(file: &Location, node: &Node) -> Row {
+fn read_node(file: &Location, node: &Node, default_version: &str) -> Row {
     let command = shlex::split(text_at(node, &["keadmCmd"])).unwrap_or_default();
     // keadm uses nodeName only in its log, so the flag wins unless it is a template.
     let name = match flag_value(&command, &["--edgenode-name", "-i"]) {
@@ -64,7 +65,13 @@ fn read_node(file: &Location, node: &Node) -> Row {
         _ => text_at(node, &["nodeName"]),
     };
 
+    let version = match flag_value(&command, &["--kubeedge-version"]) {
+        Some(version) if !version.contains("{{") => version,
+        _ => default_version,
+    };
+
     let mut row = Row::new(file.at(node.line));
+    row.version = version.to_owned();
     row.name = name.to_owned();
     row.address = text_at(node, &["ssh", "ip"]).to_owned();
     row.port = text_at(node, &["ssh", "port"]).to_owned();

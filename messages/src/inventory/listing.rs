@@ -6,7 +6,7 @@ use super::Entry;
 use super::limits::weight;
 use super::location::{LocatedProblem, Location};
 use crate::job::{Host, HostSettings};
-use crate::value::{Address, HostKey, NodeName, SiteName};
+use crate::value::{Address, HostKey, NodeName, NodeVersion, SiteName};
 
 /// A host with the fields that were valid. Those fields decide whether it is selected.
 pub(super) struct Listing {
@@ -19,6 +19,7 @@ pub(super) struct Listing {
     pub(super) address: Option<Address>,
     pub(super) host_key: Option<HostKey>,
     pub(super) settings: HostSettings,
+    pub(super) version: Option<NodeVersion>,
     /// All groups that contain the host, directly or through their children.
     pub(super) groups: Rc<[String]>,
     pub(super) problems: Vec<LocatedProblem>,
@@ -33,6 +34,7 @@ impl Listing {
             address: Some(host.address),
             host_key: host.host_key,
             settings: host.settings,
+            version: None,
             groups: groups.into(),
             problems: Vec::new(),
         }
@@ -46,6 +48,7 @@ impl Listing {
             address: None,
             host_key: None,
             settings: HostSettings::default(),
+            version: None,
             groups: Rc::default(),
             problems,
         }
@@ -81,6 +84,7 @@ impl Listing {
             },
             groups: self.groups.to_vec(),
             line: self.location.line().unwrap_or_default(),
+            version: self.version.clone(),
         })
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use super::CONTROL_PLANE_GROUPS;
 use super::groups::{ALL, Groups};
 use super::listing::Listing;
 use super::pattern::{Names, Operation, Pattern};
@@ -12,7 +13,7 @@ use super::pattern::{Names, Operation, Pattern};
 /// ordinary pattern (or there are none), every `&` pattern, and no `!` pattern.
 pub(super) fn select(
     patterns: &[String],
-    listings: &[Listing],
+    listings: &[&Listing],
     groups: &Groups,
 ) -> Result<Vec<bool>, String> {
     if patterns.is_empty() {
@@ -36,6 +37,25 @@ pub(super) fn select(
             && !votes.is_excluded
     };
     Ok(votes.into_iter().map(is_selected).collect())
+}
+
+/// Returns whether the patterns can be applied to a worker that is not in the inventory.
+///
+/// Such a host has no position, and nothing shows whether it was in a group that is excluded.
+pub(super) fn apply_to_unlisted(patterns: &[String], groups: &Groups) -> bool {
+    let index = Index::new(&[], groups);
+    let mut parsed = patterns.iter().filter_map(|text| Pattern::parse(text).ok());
+
+    let harmless: Vec<Target> = groups
+        .names()
+        .filter(|(_, name)| CONTROL_PLANE_GROUPS.contains(name))
+        .map(|(id, _)| Target::Group(id))
+        .collect();
+    let excludes_workers = |pattern: &Pattern| {
+        let targets = index.targets(&pattern.names);
+        pattern.operation == Operation::Exclude && !targets.iter().all(|it| harmless.contains(it))
+    };
+    !parsed.any(|pattern| pattern.subscript.is_some() || excludes_workers(&pattern))
 }
 
 /// The kinds of pattern that matched a host.
@@ -80,7 +100,7 @@ struct Index<'a> {
 }
 
 impl<'a> Index<'a> {
-    fn new(listings: &'a [Listing], groups: &'a Groups) -> Self {
+    fn new(listings: &[&'a Listing], groups: &'a Groups) -> Self {
         let mut keys = Vec::new();
         let mut add = |written: &'a str, target| {
             keys.push(Key {

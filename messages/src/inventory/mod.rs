@@ -18,6 +18,7 @@
 
 mod ansible;
 mod catalog;
+mod comparison;
 mod conflicts;
 mod draft;
 mod format;
@@ -38,6 +39,7 @@ mod source;
 mod table;
 
 pub use catalog::{Catalog, SelectError, Selected, Selection};
+pub use comparison::CatalogRow;
 pub use location::LocatedProblem;
 pub use pattern::split_patterns;
 pub use source::Source;
@@ -46,6 +48,7 @@ pub use table::{Sheet, SheetCell};
 use crate::document::Problem;
 use crate::job::Host;
 pub use crate::job::target::MOST_HOSTS;
+use crate::value::NodeVersion;
 
 /// The groups in which Kubespray lists the hosts of the control plane, with their older names.
 const CONTROL_PLANE_GROUPS: [&str; 4] =
@@ -88,6 +91,8 @@ pub struct Entry {
     pub groups: Vec<String>,
     /// The line on which the host is first listed, or its row in a workbook.
     pub line: usize,
+    /// The version that its node should run.
+    pub version: Option<NodeVersion>,
 }
 
 impl Entry {

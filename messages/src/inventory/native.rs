@@ -8,7 +8,7 @@ use super::location::Location;
 use crate::document::tree::Node;
 use crate::document::{self, Field, Problem, Read};
 use crate::job::{Host, HostSettings};
-use crate::value::Labels;
+use crate::value::{Labels, NodeVersion};
 
 /// The top-level keys of an inventory, in lowercase.
 const KEYS: [&str; 3] = ["hosts", "defaults", "apiversion"];
@@ -17,14 +17,38 @@ const KEYS: [&str; 3] = ["hosts", "defaults", "apiversion"];
 struct Item {
     host: Host,
     groups: Vec<String>,
+    version: Option<NodeVersion>,
 }
 
 impl Read for Item {
     fn read(field: Field<'_>) -> Option<Self> {
         field.record(|fields| {
             let groups = fields.or_default("groups");
+            let version = fields.optional("version");
             let host = Host::read_from(fields)?;
-            Some(Self { host, groups })
+            Some(Self {
+                host,
+                groups,
+                version,
+            })
+        })
+    }
+}
+
+/// What every host has, unless it has its own.
+#[derive(Default)]
+struct Defaults {
+    settings: HostSettings,
+    version: Option<NodeVersion>,
+}
+
+impl Read for Defaults {
+    fn read(field: Field<'_>) -> Option<Self> {
+        field.record(|fields| {
+            Some(Self {
+                settings: HostSettings::read_from(fields),
+                version: fields.optional("version"),
+            })
         })
     }
 }
@@ -46,7 +70,7 @@ pub(super) fn read(file: &Location, root: &Node, hosts: &[Rc<Node>], draft: &mut
         for problem in problems {
             draft.add_problem(file.locate(problem));
         }
-        HostSettings::default()
+        Defaults::default()
     });
 
     for node in hosts {
@@ -67,20 +91,21 @@ fn refuse_unknown_keys(file: &Location, root: &Node, draft: &mut Draft) {
     }
 }
 
-fn read_defaults(root: &Node) -> Result<HostSettings, Vec<Problem>> {
+fn read_defaults(root: &Node) -> Result<Defaults, Vec<Problem>> {
     match root.get("defaults") {
         Some(node) if !node.is_null() => document::read_tree(node),
-        _ => Ok(HostSettings::default()),
+        _ => Ok(Defaults::default()),
     }
 }
 
 /// Reads a mapping, or the short form `[NAME=][USER@]HOST[:PORT]`.
-fn read_item(location: &Location, node: &Node, defaults: &HostSettings) -> Listing {
+fn read_item(location: &Location, node: &Node, defaults: &Defaults) -> Listing {
     let item = match node.text() {
         Some(text) => match text.parse::<Host>() {
             Ok(host) => Ok(Item {
                 host,
                 groups: Vec::new(),
+                version: None,
             }),
             Err(error) => Err(vec![Problem::new("", error.to_string())]),
         },
@@ -88,15 +113,17 @@ fn read_item(location: &Location, node: &Node, defaults: &HostSettings) -> Listi
     };
 
     match item {
-        Ok(item) => Listing::valid(
-            location.clone(),
-            item.host.with_defaults(defaults),
-            item.groups,
-        ),
+        Ok(item) => {
+            let host = item.host.with_defaults(&defaults.settings);
+            Listing {
+                version: item.version.or_else(|| defaults.version.clone()),
+                ..Listing::valid(location.clone(), host, item.groups)
+            }
+        }
         Err(problems) => {
             let problems = problems.into_iter().map(|problem| location.locate(problem));
             let mut listing = Listing::invalid(location.clone(), "", problems.collect());
-            keep_valid_fields(&mut listing, node, defaults);
+            keep_valid_fields(&mut listing, node, &defaults.settings);
             listing
         }
     }

@@ -34,6 +34,23 @@ struct TextFile<'a> {
     is_optional: bool,
 }
 
+impl TextFile<'_> {
+    /// Returns the lines that are comments. A spreadsheet program may have put one in quotes.
+    fn comments(&self) -> impl Iterator<Item = String> {
+        let starts: &[char] = match self.format {
+            Format::Table(_) => &['#'],
+            _ => &['#', ';'],
+        };
+        let lines = self.text.lines();
+        lines
+            .filter(move |line| {
+                line.trim_start_matches([' ', '\t', '"'])
+                    .starts_with(starts)
+            })
+            .map(str::to_owned)
+    }
+}
+
 /// Reads all sources into one draft that has at least one host.
 pub(super) fn read(
     sources: &[Source],
@@ -140,6 +157,7 @@ struct Reader {
 impl Reader {
     fn read_text(&mut self, file: &TextFile<'_>) {
         let TextFile { location, text, .. } = file;
+        self.draft.comments.extend(file.comments());
         match &file.format {
             Format::Table(layout) => table::read(location, text, layout, &mut self.draft),
             Format::Ini => self.read_ini(file),
@@ -168,7 +186,7 @@ impl Reader {
 
         let list_at = |key| root.get(key).and_then(Node::items);
         if let Some(nodes) = list_at("nodes") {
-            keadm::read(location, nodes, draft);
+            keadm::read(location, root, nodes, draft);
         } else if let Some(hosts) = root.items().or_else(|| list_at("hosts")) {
             if file.is_optional && native::is_playbook(root) {
                 return note_skipped(location, draft);

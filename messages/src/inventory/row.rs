@@ -10,7 +10,7 @@ use super::limits::MAX_PROBLEMS_PER_HOST;
 use super::listing::Listing;
 use super::location::{LocatedProblem, Location};
 use crate::job::{HostSettings, SshAccess};
-use crate::value::{Address, HostPort, Ip};
+use crate::value::{Address, HostPort, Ip, NodeVersion};
 
 /// The fields of one host, as the file has them. An empty field was not given.
 pub(super) struct Row {
@@ -28,6 +28,7 @@ pub(super) struct Row {
     pub(super) kubelet_args: Vec<(String, String)>,
     pub(super) ignore_preflight_errors: Vec<String>,
     pub(super) groups: Vec<String>,
+    pub(super) version: String,
     /// The locations of the fields that are set elsewhere, such as in a group's variables.
     pub(super) field_locations: Vec<(Field, Location)>,
     /// The problems that the reader has found already.
@@ -88,6 +89,7 @@ impl Row {
             kubelet_args: Vec::new(),
             ignore_preflight_errors: Vec::new(),
             groups: Vec::new(),
+            version: String::new(),
             field_locations: Vec::new(),
             problems: Vec::new(),
         }
@@ -173,6 +175,8 @@ impl Row {
                 .list(Field::IgnorePreflightErrors, &self.ignore_preflight_errors),
         };
 
+        let version = parser.version();
+
         let problems = parser.problems;
         Listing {
             location: self.location,
@@ -185,6 +189,7 @@ impl Row {
             address,
             host_key,
             settings,
+            version,
             groups: self.groups.into(),
             problems,
         }
@@ -261,6 +266,17 @@ impl FieldParser<'_> {
             self.draft.note(&self.row.location, note);
         }
         self.optional(field, &hyphenated.to_lowercase())
+    }
+
+    /// Parses the version. An invalid one is only noted, because it may be another program's.
+    fn version(&mut self) -> Option<NodeVersion> {
+        let version = self.row.version.parse().ok();
+        if version.is_none() && !self.row.version.is_empty() {
+            let note = "a version is read only if it is one of Kubernetes or KubeEdge, such as \
+                        v1.34 or v1.34.3";
+            self.draft.note(&self.row.location, note);
+        }
+        version
     }
 
     fn port(&mut self, text: &str) -> Option<NonZeroU16> {

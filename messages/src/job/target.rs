@@ -120,11 +120,7 @@ impl HostSettings {
         let mut labels = defaults.labels.clone();
         labels.extend(self.labels.clone());
 
-        let is_overridden = |default: &Taint| {
-            self.taints
-                .iter()
-                .any(|own| own.key == default.key && own.effect == default.effect)
-        };
+        let is_overridden = |default: &Taint| self.taints.iter().any(|own| own.replaces(default));
         let mut taints = defaults.taints.clone();
         taints.retain(|default| !is_overridden(default));
         taints.extend(self.taints.iter().cloned());
@@ -168,7 +164,7 @@ impl HostSettings {
         }
     }
 
-    fn read_from(fields: &mut Fields<'_>) -> Self {
+    pub(crate) fn read_from(fields: &mut Fields<'_>) -> Self {
         Self {
             reach: SshAccess::read_from(fields),
             labels: fields.or_default("labels"),

@@ -103,6 +103,22 @@ pub struct Taint {
     pub effect: Effect,
 }
 
+impl Taint {
+    /// Returns whether both have the same key and effect. A Node can have only one such taint.
+    pub fn replaces(&self, other: &Self) -> bool {
+        self.key == other.key && self.effect == other.effect
+    }
+
+    /// Returns whether Kubernetes sets and removes this taint itself, to show a Node's condition.
+    pub fn is_managed_by_kubernetes(&self) -> bool {
+        let domain = self.key.split_once('/').map(|(domain, _name)| domain);
+        matches!(
+            domain,
+            Some("node.kubernetes.io" | "node.cloudprovider.kubernetes.io")
+        )
+    }
+}
+
 impl FromStr for Taint {
     type Err = Invalid;
 

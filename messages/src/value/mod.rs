@@ -22,6 +22,7 @@ mod managed;
 pub(crate) mod method;
 mod name;
 mod net;
+mod node_version;
 mod path;
 mod portion;
 mod rule;
@@ -45,6 +46,7 @@ pub use name::{
     TransferId, UserName,
 };
 pub use net::{Address, HostKey, HostPort, Ip, MirrorUrl};
+pub use node_version::NodeVersion;
 pub use path::{Folder, HostPath, RuntimeEndpoint};
 pub use portion::Portion;
 pub use selector::Selector;

@@ -5,8 +5,8 @@ use std::num::NonZeroU16;
 
 use muster_messages::inventory::Entry;
 use muster_messages::value::{
-    Address, KubeadmCheck, KubeletArgs, LabelKey, LabelValue, NodeIp, NodeName, SiteName, Taint,
-    UserName,
+    Address, KubeadmCheck, KubeletArgs, LabelKey, LabelValue, NodeIp, NodeName, NodeVersion,
+    SiteName, Taint, UserName,
 };
 use serde::Serialize;
 
@@ -64,6 +64,8 @@ struct ListedHost {
     kubelet_args: KubeletArgs,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     ignore_preflight_errors: Vec<KubeadmCheck>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    version: Option<NodeVersion>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     control_plane: bool,
 }
@@ -84,6 +86,7 @@ impl From<Entry> for ListedHost {
             node_ip: host.settings.node_ip,
             kubelet_args: host.settings.kubelet_args,
             ignore_preflight_errors: host.settings.ignore_preflight_errors,
+            version: entry.version,
             control_plane,
         }
     }

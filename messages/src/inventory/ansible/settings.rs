@@ -31,6 +31,20 @@ pub(super) fn to_row(scope: &Scope<'_>, draft: &mut Draft) -> Row {
         }
     }
 
+    // Kubespray's variable is often computed, which must not make the host invalid.
+    if let Some(version) = scope
+        .get("muster_version")
+        .or_else(|| scope.get("kube_version"))
+    {
+        match scope.text(&version) {
+            Ok(text) => row.version = text,
+            Err(_) => draft.note(
+                &version.location,
+                "this version is computed, so it is not read",
+            ),
+        }
+    }
+
     if row.node_ip.is_empty()
         && let Some(ip) = scope.get("ip")
         && ip.value.text() != Some(&row.address)

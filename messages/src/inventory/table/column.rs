@@ -10,6 +10,16 @@ const NAME: Column = Column::Field(Field::Name);
 pub(super) const ADDRESS: Column = Column::Field(Field::Address);
 pub(super) const SITE: Column = Column::Field(Field::Site);
 
+/// The titles that can only mean the version of a node, after [`normalize`].
+const VERSION_TITLES: [&str; 6] = [
+    "kubernetesversion",
+    "kubeversion",
+    "k8sversion",
+    "kubeletversion",
+    "kubeedgeversion",
+    "keadmversion",
+];
+
 /// What a column holds.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Column {
@@ -22,6 +32,8 @@ pub(super) enum Column {
     Label(String),
     /// The value of the kubelet flag with this name.
     KubeletArg(String),
+    /// The version that the node should run. It never makes a row a header, or a cell invalid.
+    Version,
     /// Recognized only to tell the user that it is not read.
     Password,
     Unknown,
@@ -68,7 +80,7 @@ impl Column {
     }
 
     pub(super) fn is_read(&self) -> bool {
-        !matches!(self, Self::Password | Self::Unknown)
+        !matches!(self, Self::Version | Self::Password | Self::Unknown)
     }
 }
 
@@ -88,6 +100,7 @@ pub(super) fn read_header(
 ) -> Result<Vec<Column>, String> {
     let mut columns: Vec<Column> = titles.iter().map(|t| Column::from_title(t)).collect();
     resolve_name_or_address(&mut columns);
+    mark_versions(&mut columns, titles);
     for (column, title) in columns.iter_mut().zip(titles) {
         lowercase_key(file, column, title, draft);
     }
@@ -96,6 +109,7 @@ pub(super) fn read_header(
     for (column, title) in columns.iter().zip(titles) {
         match column {
             Column::Password => draft.note_password(file),
+            Column::Version => {}
             Column::Unknown if title.is_empty() => {}
             Column::Unknown => draft.note(
                 file,
@@ -129,6 +143,19 @@ fn lowercase_key(file: &Location, column: &mut Column, title: &str, draft: &mut 
             "the key in a title that is all in capitals is read in lowercase; to keep its \
              capitals, write the prefix in lowercase, as in label:GPU",
         );
+    }
+}
+
+/// Marks the columns of versions. A plain `version` counts only if no title is more specific.
+fn mark_versions(columns: &mut [Column], titles: &[String]) {
+    let titles: Vec<String> = titles.iter().map(|title| normalize(title)).collect();
+    let is_specific = |title: &String| VERSION_TITLES.contains(&title.as_str());
+    let has_specific = titles.iter().any(is_specific);
+
+    for (column, title) in columns.iter_mut().zip(&titles) {
+        if is_specific(title) || (!has_specific && title == "version") {
+            *column = Column::Version;
+        }
     }
 }
 

@@ -68,6 +68,7 @@ impl Table {
                 }
                 Column::Field(field) => row.set(*field, &cell),
                 Column::NameOrAddress => row.name = cell,
+                Column::Version => row.version = cell,
                 Column::Groups => row.add_groups(&cell),
                 Column::Label(key) => row.labels.push((key.clone(), cell)),
                 Column::KubeletArg(flag) => row.kubelet_args.push((flag.clone(), cell)),

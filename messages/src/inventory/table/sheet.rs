@@ -80,6 +80,11 @@ impl Sheet {
         })
     }
 
+    /// Returns each row as one line, with commas between its cells.
+    pub(in crate::inventory) fn lines(&self) -> impl Iterator<Item = String> {
+        self.rows.iter().map(|row| row.texts().join(","))
+    }
+
     pub(in crate::inventory) fn location(&self) -> &Location {
         &self.location
     }
@@ -135,12 +140,15 @@ impl Sheet {
             if sheet_row.is_heading {
                 let note = "a row that is one merged cell is taken as a heading, and is skipped";
                 draft.note(&row.location, note);
+                draft.comments.push(sheet_row.texts().join(","));
                 continue;
             }
 
             let cells = sheet_row.below(header, &table, &mut row, draft);
             if !row.problems.is_empty() || !table.is_skipped(&cells) {
                 table.add_host(row, cells, draft);
+            } else {
+                draft.comments.push(cells.join(","));
             }
             if draft.is_over_limit() {
                 return;
