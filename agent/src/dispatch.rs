@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use muster_messages::job::{Feature, Job, JobKind, Placement};
 use muster_messages::task::{Task, Work};
 
-use crate::kinds::{apply, host_keys, join, leave, logs, monitor, nodes, render};
+use crate::kinds::{apply, host_keys, join, leave, logs, monitor, nodes, render, sync};
 use crate::roles::cluster::ClusterRegistry;
 use crate::roles::site::Site;
 use crate::runtime::pull::{Ack, Slot, TaskHandler};
@@ -43,6 +43,7 @@ fn cluster_procedure(work: &Work) -> Option<Procedure<'_, ClusterRegistry>> {
             procedure(|clusters, claim| nodes::run(clusters, claim, selector))
         }
         Work::Render(order) => procedure(|clusters, claim| render::run(clusters, claim, order)),
+        Work::Sync(order) => procedure(|clusters, claim| sync::run(clusters, claim, order)),
         _ => None,
     }
 }

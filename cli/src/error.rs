@@ -10,7 +10,7 @@ use muster_messages::failure::{Code, Failure, describe};
 use crate::display::{self, Format, printable};
 
 /// The last paragraph of `muster --help`.
-pub(crate) const EXIT_STATUSES: &str = "Exit status: 0 success; 1 some target failed; 2 bad input; 3 service unreachable; 130 interrupted.";
+pub(crate) const EXIT_STATUSES: &str = "Exit status: 0 success; 1 some target failed; 2 bad input; 3 unreachable; 4 drift; 130 interrupted.";
 
 /// The process's exit status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,6 +19,8 @@ pub(crate) enum Status {
     Failure = 1,
     BadInput = 2,
     Unreachable = 3,
+    /// `muster diff --exit-code` has found a difference.
+    Drift = 4,
     /// The status with which a shell reports Ctrl-C.
     Interrupted = 130,
 }

@@ -13,9 +13,11 @@
 //! | [`input`], [`prompt`], [`state`], [`process`] | Files, questions, and the local machine |
 //! | [`error`] | Errors and exit statuses |
 //! | [`display`] | Everything that is printed |
+//! | [`drift`] | Compares an inventory with a cluster, as pure functions |
 
 mod commands;
 mod display;
+mod drift;
 mod error;
 mod flags;
 mod help;

@@ -119,7 +119,10 @@ codes! {
     NODE_NOT_FOUND = "node.not_found", "No Node and no host record have that name.";
     NODE_CONTROL_PLANE = "node.control_plane", "The Node is part of the control plane, or its host runs cloudcore.";
     NODE_ALIVE = "node.alive", "The Node is still Ready, but the job says that its host is unreachable, or the host does not have the Node's credentials.";
-    NODE_REPLACED = "node.replaced", "The node joined after the job that removes it was submitted.";
+    NODE_REPLACED = "node.replaced", "The node joined after the job that removes or changes it was planned.";
+    NODE_UNMANAGED = "node.unmanaged", "The node is in no site, or in another site than the job says.";
+    NODE_NOT_OWNED = "node.not_owned", "The job would remove a label or taint that Muster did not set.";
+    NODE_DIFFERS = "node.differs", "The host has already joined, with other labels, taints or settings than the job gives. This is only a warning.";
     NODE_BUSY = "node.busy", "Another job is working on the node, or a leave has not finished.";
     NODE_AMBIGUOUS = "node.ambiguous", "Several Nodes have the machine's address, or its name and its address match different Nodes.";
     NODE_PREEXISTING = "node.preexisting", "The Node is older than the job, so it may belong to an earlier machine.";

@@ -37,6 +37,7 @@ mod services;
 mod settings;
 mod ssh;
 mod stats;
+mod sync;
 mod systems;
 mod terminal;
 mod untidy;

@@ -94,6 +94,10 @@ async fn answer_node_query(
             let sites = fleet::labeled_sites(&cluster, &nodes).await;
             reply(clusters, message, sites).await;
         }
+        NodeQuery::Named { nodes } => {
+            let objects = fleet::named(&cluster, &nodes).await;
+            reply(clusters, message, objects).await;
+        }
         NodeQuery::SetSiteLabel { node, uid, site } => {
             let labeled = fleet::set_site_label(&cluster, &node, &uid, &site).await;
             reply(clusters, message, labeled).await;

@@ -12,3 +12,4 @@ pub(crate) mod logs;
 pub(crate) mod monitor;
 pub(crate) mod nodes;
 pub(crate) mod render;
+pub(crate) mod sync;

@@ -15,6 +15,7 @@ use muster_messages::check::{self, Check};
 use muster_messages::cluster_op::ClusterOp;
 use muster_messages::event::{Progress, Step};
 use muster_messages::failure::Failure;
+use muster_messages::fleet::Assignment;
 use muster_messages::host::{HostRecord, Machine};
 use muster_messages::task::Task;
 use muster_messages::value::{HostKey, NodeName};
@@ -90,6 +91,8 @@ pub(crate) struct Claim {
     pub(crate) task: Task,
     /// The host record under the target's name, if the job gave a name and it has a record.
     pub(crate) record: Option<HostRecord>,
+    /// For a `Sync` task: the node's site, and the only labels and taints that may be removed.
+    pub(crate) assigned: Option<Assignment>,
     /// The SSH host key that is pinned for the host's address.
     pub(crate) pinned: Option<HostKey>,
     /// The coordinator's reasons why the task should not go ahead.
@@ -113,7 +116,12 @@ impl Claim {
         let key = SealingKey::ephemeral();
         let coordinator = CoordinatorClient::for_holder(&agent.bus, &task, &key);
 
-        let ClaimAnswer { answer, run_id, .. } = coordinator.claim(agent.name.clone()).await;
+        let ClaimAnswer {
+            answer,
+            run_id,
+            assigned,
+            ..
+        } = coordinator.claim(agent.name.clone()).await;
         if !answer.standing.is_live() {
             return Err(answer.standing);
         }
@@ -121,6 +129,7 @@ impl Claim {
         Ok(Self {
             task,
             record: answer.record,
+            assigned,
             pinned: answer.pinned,
             objections: answer.objections,
             redactor: Redactor::default(),

@@ -13,10 +13,6 @@ use muster_messages::value::HostKey;
 #[derive(Debug)]
 pub(crate) enum Outcome {
     /// The task has succeeded. A new kind of job ends this way, and needs no variant of its own.
-    #[allow(
-        dead_code,
-        reason = "each kind of the first release has its own ending"
-    )]
     Done {
         /// Tells the user what was done.
         message: String,

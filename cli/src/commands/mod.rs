@@ -25,7 +25,7 @@ use muster_messages::event::Action;
 
 use self::admin::{enroll, init, revoke};
 use self::control::{explain, job_file, list, steer, watch};
-use self::fleet::{agents, clusters, csrs, doctor, hosts, inventory, refused};
+use self::fleet::{agents, clusters, csrs, diff, doctor, hosts, inventory, refused};
 use self::jobs::{JobCommand, host_keys};
 use crate::Cli;
 use crate::display::Format;
@@ -46,6 +46,8 @@ pub(crate) enum Command {
     Validate(job_file::JobFile),
     /// Show the hosts that Muster finds in an inventory file
     Inventory(inventory::Args),
+    /// Show how the cluster differs from an inventory
+    Diff(diff::Args),
     /// Print the JSON Schema of job files
     Schema,
     /// List jobs, or show one job's targets or settings
@@ -168,6 +170,7 @@ impl Command {
             Self::Cancel { job } => steer::cancel(&job, global).await,
 
             Self::Inventory(args) => inventory::run(&args, global),
+            Self::Diff(args) => diff::run(&args, global).await,
             Self::Clusters => clusters::run(global).await,
             Self::Agents => agents::run(global).await,
             Self::Hosts(args) => hosts::run(args, global).await,

@@ -3,6 +3,7 @@
 //! Results go to standard output. Progress, warnings and logs go to standard error.
 
 mod doctor;
+mod drift;
 mod findings;
 mod fixes;
 mod fleet;
@@ -20,6 +21,7 @@ mod waiting;
 mod wording;
 
 pub(crate) use doctor::diagnoses;
+pub(crate) use drift::describe_plan;
 pub(crate) use findings::findings;
 pub(crate) use fixes::{CarriedFlags, Flag, advice, with_user_flags};
 pub(crate) use format::{Format, JobLayout, LogFormat, WIDEST_STAGE};

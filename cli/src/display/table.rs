@@ -32,6 +32,14 @@ pub(crate) fn json_list<T: Serialize>(format: Format, items: &[T]) {
 
 /// Prints aligned columns without borders, as kubectl does.
 pub(super) fn table(header: &[&str], rows: impl Iterator<Item: IntoIterator<Item = String>>) {
+    result(&aligned(header, rows));
+}
+
+/// Returns the text that [`table`] prints.
+pub(super) fn aligned(
+    header: &[&str],
+    rows: impl Iterator<Item: IntoIterator<Item = String>>,
+) -> String {
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_header(header);
 
@@ -42,7 +50,7 @@ pub(super) fn table(header: &[&str], rows: impl Iterator<Item: IntoIterator<Item
         column.set_padding((0, 2));
     }
 
-    result(&table.trim_fmt());
+    table.trim_fmt()
 }
 
 /// Returns the cell for a value that may be missing.

@@ -29,7 +29,7 @@ pub(crate) struct InventoryFiles {
     /// Give the sheet's name, or its position from 1. The default is the first visible sheet that
     /// has a table of hosts.
     #[arg(long, value_name = "NAME", requires = "inventory")]
-    sheet: Vec<String>,
+    pub(super) sheet: Vec<String>,
     /// Select hosts by name, address, group or site
     ///
     /// The patterns are Ansible's. Separate them with commas or colons, as in 'shop-01*,!till-9'.
@@ -37,7 +37,7 @@ pub(crate) struct InventoryFiles {
     /// ~REGEX is a regular expression, and `GROUP[0:2]` is the first three hosts of a group. @FILE
     /// reads one pattern from each line of a file. A pattern that matches nothing is an error.
     #[arg(long, value_name = "PATTERN", requires = "inventory")]
-    limit: Vec<String>,
+    pub(super) limit: Vec<String>,
 }
 
 /// The flags that select the hosts of an inventory, for commands that work on hosts before they join.
@@ -103,7 +103,7 @@ impl InventoryFiles {
         Ok(Some(selected.into_hosts()))
     }
 
-    fn paths(&self) -> &[PathBuf] {
+    pub(super) fn paths(&self) -> &[PathBuf] {
         self.inventory.as_deref().unwrap_or_default()
     }
 
@@ -133,7 +133,7 @@ impl InventoryFiles {
     }
 
     /// Splits each `--limit` into single patterns, and reads those in files.
-    fn patterns(&self) -> Result<Vec<String>> {
+    pub(super) fn patterns(&self) -> Result<Vec<String>> {
         let mut patterns = Vec::new();
         for pattern in self.limit.iter().flat_map(|limit| split_patterns(limit)) {
             match pattern.strip_prefix('@') {

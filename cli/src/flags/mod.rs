@@ -5,9 +5,11 @@
 mod cluster;
 mod contexts;
 mod credentials;
+mod drift;
 mod global;
 mod inventory;
 mod job;
+mod join;
 mod kubelet;
 mod method;
 mod nats;
@@ -21,9 +23,11 @@ mod ssh;
 
 pub(crate) use cluster::{ClusterFlags, cluster_name_of_context};
 pub(crate) use contexts::{ConfigFile, Context, ContextName};
+pub(crate) use drift::DriftFlags;
 pub(crate) use global::{Defaults, GlobalFlags, context_in_variable};
 pub(crate) use inventory::InventoryFlags;
 pub(crate) use job::{RunFlags, SubmitFlags};
+pub(crate) use join::JoinFlags;
 pub(crate) use kubelet::KubeletFlags;
 pub(crate) use method::{KeadmFlags, MethodFlags};
 pub(crate) use node::NodeFlags;

@@ -12,12 +12,12 @@ use crate::selection::NodeSelection;
 pub(crate) struct SelectionFlags {
     /// Select the nodes of these sites, such as 'shop-01*,!shop-013'
     #[arg(long, value_name = "PATTERN")]
-    site: Option<SitePattern>,
+    pub(super) site: Option<SitePattern>,
     /// Select nodes by their labels, such as 'ring=canary,!gpu'
     #[arg(short = 'l', long)]
-    selector: Option<Selector>,
+    pub(super) selector: Option<Selector>,
     #[command(flatten)]
-    inventory: InventoryFiles,
+    pub(super) inventory: InventoryFiles,
 }
 
 impl SelectionFlags {

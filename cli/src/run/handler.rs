@@ -3,6 +3,7 @@
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 use muster_client::{Agents, Client};
+use muster_messages::api::Submitted;
 use muster_messages::job::Job;
 
 use super::options::JobOptions;
@@ -43,6 +44,14 @@ pub(crate) trait JobHandler {
     /// Returns how the job's tasks are shown.
     fn layout(&self) -> JobLayout {
         JobLayout::default()
+    }
+
+    /// Prints a job that was submitted with `--detach`.
+    fn print_submitted(&self, submitted: &Submitted, format: Format) {
+        match format {
+            Format::Table => display::result(&submitted.job),
+            _ => display::document(format, submitted),
+        }
     }
 
     /// Prints the results of a job that was followed until it ended or paused.

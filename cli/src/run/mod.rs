@@ -4,6 +4,7 @@
 //! the command passes in.
 
 pub(crate) mod cluster_query;
+mod drift;
 mod embedded;
 mod events;
 mod follow;
@@ -15,6 +16,7 @@ mod options;
 mod steer;
 mod submit;
 
+pub(crate) use drift::DriftCheck;
 pub(crate) use embedded::resume_embedded;
 pub(crate) use follow::{Follower, exit_status};
 pub(crate) use handler::{DefaultHandler, HookFuture, JobHandler, print_followed_job};

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use muster_client::{Agents, Client, SshTarget};
-use muster_messages::api::Submitted;
 use muster_messages::job::{Host, Job};
 use muster_messages::task::{QueueScope, Role};
 use muster_messages::value::{ClusterName, HostKey};
@@ -13,7 +12,7 @@ use super::cluster_query::choose_cluster;
 use super::follow::Follower;
 use super::handler::JobHandler;
 use super::options::JobOptions;
-use crate::display::{self, Format, OrWarn, first_few};
+use crate::display::{self, OrWarn, first_few};
 use crate::error::{Error, Result, Status};
 use crate::flags::{GlobalFlags, SshFlags};
 use crate::service;
@@ -36,7 +35,7 @@ pub(super) async fn run(
         let submitted = client.submit(&job, &QueueScope::shared()).await?;
 
         if options.run.submit.detach {
-            print_submitted(&submitted, global.output);
+            handler.print_submitted(&submitted, global.output);
             return Ok(Status::Success);
         }
 
@@ -144,11 +143,4 @@ fn preferred_key(known_hosts: &KnownHosts, host: &Host) -> Result<Option<HostKey
 
     let ed25519 = keys.iter().find(|key| key.starts_with("ssh-ed25519"));
     Ok(ed25519.or(keys.first()).and_then(|key| key.parse().ok()))
-}
-
-fn print_submitted(submitted: &Submitted, format: Format) {
-    match format {
-        Format::Table => display::result(&submitted.job),
-        _ => display::document(format, submitted),
-    }
 }

@@ -35,7 +35,18 @@ impl CallContext<'_> {
             ..empty_answer(status)
         };
         let run_id = job.run_id(&self.task().await?);
-        Ok(Reply::Claimed(ClaimAnswer::new(answer, run_id)))
+        let mut claimed = ClaimAnswer::new(answer, run_id);
+
+        match self
+            .handler
+            .kinds
+            .assignment_for_claim(&job, self.index)
+            .await?
+        {
+            Ok(assigned) => claimed.assigned = assigned,
+            Err(objection) => claimed.answer.objections.push(objection),
+        }
+        Ok(Reply::Claimed(claimed))
     }
 
     /// Returns whether the agent of this name, and every other that may take part in the task,

@@ -22,6 +22,15 @@ impl CallContext<'_> {
         if needs_lease && !self.secure_lease_for_join(machine).await? {
             return Ok(empty_answer(self.status().await?));
         }
+
+        if intent == Intent::Keep
+            && let Some(warning) = kinds
+                .on_keep(&self.view.record(), self.index, machine)
+                .await?
+        {
+            self.apply(Input::Differs(self.caller.clone(), warning))
+                .await?;
+        }
         Ok(Answer {
             objections,
             ..empty_answer(AttemptStatus::Working)

@@ -15,6 +15,8 @@
 //! | [`assignment`] | Which site, labels and taints Muster has given a node |
 //! | [`node_lease`] | Which task may work on a node |
 //! | [`already_joined`] | When a join needs no SSH |
+//! | [`repeated_join`] | What such a join leaves different |
+//! | [`sync`] | Which labels and taints a sync makes Muster's own |
 //!
 //! They work on the stored records, which are in [`job`] and [`task`].
 
@@ -29,9 +31,11 @@ pub(crate) mod node_lease;
 mod observe;
 mod obstacles;
 mod orders;
+pub(crate) mod repeated_join;
 mod reports;
 pub(crate) mod reservation;
 mod schedule;
+pub(crate) mod sync;
 mod task;
 mod transition;
 mod waves;

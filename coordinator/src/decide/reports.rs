@@ -2,7 +2,7 @@
 
 use muster_messages::call::Report;
 use muster_messages::event::{Step, TaskState};
-use muster_messages::failure::Failure;
+use muster_messages::failure::{Code, Failure};
 use muster_messages::job::Completion;
 use muster_messages::nodes::NodeList;
 use muster_messages::task::Attempt;
@@ -61,7 +61,11 @@ impl Transition<'_> {
             Report::Checked { node, checks } => {
                 let status = &mut self.task.status;
                 status.node = node.clone().or(status.node.take());
-                status.checks.clone_from(checks);
+                // That one check is the coordinator's own.
+                status
+                    .checks
+                    .retain(|check| check.code == Code::NODE_DIFFERS);
+                status.checks.splice(..0, checks.iter().cloned());
             }
             Report::Reserve {
                 machine,

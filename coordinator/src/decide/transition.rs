@@ -5,6 +5,7 @@
 
 use jiff::Timestamp;
 use muster_messages::call::{CLAIM_DURATION, Report};
+use muster_messages::check::Check;
 use muster_messages::event::{Body, Event, Step, TaskEvent, TaskState};
 use muster_messages::failure::{Code, Failure};
 use muster_messages::job::Target;
@@ -38,8 +39,11 @@ pub(crate) enum Input {
     WaitForUpgrade { agent: String, message: String },
     /// Nothing is in the task's way, but the job has no room for it or is paused.
     Defer,
-    /// The task's host is recorded, and the Node of this name is Ready.
-    AlreadyJoined(NodeName),
+    /// The task's host is recorded, and the Node of this name is Ready. The warning says how it
+    /// differs from the job.
+    AlreadyJoined(NodeName, Option<Check>),
+    /// The caller has found that its host has joined before, and this warning says how it differs.
+    Differs(AgentCaller, Check),
     /// The task has failed, and is to be retried.
     Reopen,
     /// The task's claim has not been renewed in time.
@@ -153,7 +157,10 @@ impl Transition<'_> {
             | Input::WaitForUpgrade { .. }
             | Input::Defer
             | Input::Skip { .. } => {}
-            Input::AlreadyJoined(name) => self.succeed_as_already_joined(name),
+            Input::AlreadyJoined(name, warning) => {
+                self.succeed_as_already_joined(name, warning.as_ref());
+            }
+            Input::Differs(caller, warning) => self.warn_of_difference(caller, warning),
             Input::Reopen => self.reopen(),
             Input::ClaimExpired => self.expire_claim(),
             Input::Restart => self.restart(),
@@ -195,17 +202,26 @@ impl Transition<'_> {
         self.enter(TaskState::Waiting, None, message);
     }
 
-    fn succeed_as_already_joined(&mut self, name: &NodeName) {
+    fn succeed_as_already_joined(&mut self, name: &NodeName, warning: Option<&Check>) {
         if !self.task.is_unstarted() {
             return;
         }
 
         let status = &mut self.task.status;
         status.node = Some(name.clone());
+        status.checks.extend(warning.cloned());
         status.stage = Some(Stage::Ready);
         status.started = Some(self.now);
         let message = format!("already joined; the Node {name} is Ready");
         self.finish(TaskState::Succeeded, message);
+    }
+
+    fn warn_of_difference(&mut self, caller: &AgentCaller, warning: &Check) {
+        if self.is_live_holder(caller) {
+            let checks = &mut self.task.status.checks;
+            checks.retain(|check| check.code != warning.code);
+            checks.push(warning.clone());
+        }
     }
 
     /// Resets a failed task for a retry. It keeps its wave, and also its watch, which may have

@@ -6,15 +6,17 @@ use std::collections::HashMap;
 
 use futures::future::try_join_all;
 use futures::{StreamExt, TryStreamExt, stream};
+use muster_messages::check::Check;
 use muster_messages::failure::Failure;
 use muster_messages::host::HostRecord;
 use muster_messages::job::{Host, Join};
 use muster_messages::query::{Query, ReadyNode};
 
-use crate::agents::ClusterQueries;
+use super::repeated_join::{Differences, JoinedHost};
 use crate::decide::already_joined::{is_still_joined, matches_record};
 use crate::decide::{Input, JobRecord};
 use crate::error::Error;
+use crate::fleet::Fleet;
 use crate::node_leases::NodeLeases;
 use crate::store::{HostRecords, JobStore, JobView, MAX_IN_FLIGHT};
 
@@ -25,7 +27,7 @@ pub(super) struct AlreadyJoined<'a> {
     pub(super) jobs: &'a JobStore,
     pub(super) hosts: &'a HostRecords,
     pub(super) leases: &'a NodeLeases,
-    pub(super) queries: &'a ClusterQueries,
+    pub(super) fleet: &'a Fleet,
     pub(super) view: &'a JobView,
     pub(super) job: &'a JobRecord,
     pub(super) join: &'a Join,
@@ -44,6 +46,16 @@ struct Candidate {
     record: HostRecord,
 }
 
+impl Candidate {
+    fn as_joined_host(&self) -> JoinedHost<'_> {
+        JoinedHost {
+            index: self.index,
+            machine: &self.record.machine,
+            record: Some(&self.record),
+        }
+    }
+}
+
 impl AlreadyJoined<'_> {
     /// Ends the task of each host whose record matches the job, and whose Node is Ready.
     pub(super) async fn finish_tasks(&self) -> Result<(), Error> {
@@ -51,6 +63,7 @@ impl AlreadyJoined<'_> {
             return Ok(());
         }
 
+        let mut differences = Differences::new(self.jobs, self.fleet, self.job);
         for batch in self.candidates().await?.chunks(NAMES_PER_QUERY) {
             let confirmed = match self.confirm_with_cluster(batch).await {
                 Ok(confirmed) => confirmed,
@@ -65,9 +78,12 @@ impl AlreadyJoined<'_> {
                 }
             };
 
+            let hosts: Vec<_> = confirmed.iter().map(|it| it.as_joined_host()).collect();
+            let mut warnings = differences.warnings(&hosts).await?;
+
             let finishes: Vec<_> = confirmed
                 .into_iter()
-                .map(|candidate| self.finish_task(candidate))
+                .map(|candidate| self.finish_task(candidate, warnings.remove(&candidate.index)))
                 .collect();
             stream::iter(finishes)
                 .buffer_unordered(MAX_IN_FLIGHT)
@@ -79,12 +95,16 @@ impl AlreadyJoined<'_> {
 
     /// Ends a candidate's task, unless another job is working on its node or a leave has changed
     /// it. A Node is Ready during its drain, and for most of a minute after its host's reset.
-    async fn finish_task(&self, candidate: &Candidate) -> Result<(), Error> {
+    async fn finish_task(
+        &self,
+        candidate: &Candidate,
+        warning: Option<Check>,
+    ) -> Result<(), Error> {
         let name = &candidate.record.machine.name;
         let is_in_doubt = self.leases.is_held_by_non_join(self.job, name).await?
             || self.hosts.is_leaving(&candidate.record).await?;
         if !is_in_doubt {
-            let input = Input::AlreadyJoined(name.clone());
+            let input = Input::AlreadyJoined(name.clone(), warning);
             self.jobs.apply(self.view, candidate.index, &input).await?;
         }
         Ok(())
@@ -163,6 +183,7 @@ impl AlreadyJoined<'_> {
         let cluster = self.job.job.cluster();
         let managed = self.join.common.managed.as_ref();
         let nodes: Vec<ReadyNode> = self
+            .fleet
             .queries
             .query(&self.job.lane, &cluster, managed, query)
             .await?;

@@ -11,10 +11,14 @@ mod host_keys;
 mod join;
 mod leave;
 mod logs;
+mod repeated_join;
+mod sync;
 
 use muster_messages::api::ApiError;
 use muster_messages::call::{Intent, Report};
+use muster_messages::check::Check;
 use muster_messages::failure::Failure;
+use muster_messages::fleet::Assignment;
 use muster_messages::host::{HostRecord, Machine, NodeState};
 use muster_messages::job::{Completion, Job, LogSource, Logs};
 use muster_messages::manifest;
@@ -25,8 +29,11 @@ use self::already_joined::AlreadyJoined;
 pub(crate) use self::apply::ManifestSealer;
 use self::assign::Assigner;
 use self::join::Reservations;
+use self::repeated_join::{Differences, JoinedHost};
+use self::sync::SyncedNode;
 use crate::agents::ClusterQueries;
 use crate::decide::JobRecord;
+use crate::decide::sync::{after_change, before_change};
 use crate::error::Error;
 use crate::fleet::Fleet;
 use crate::node_leases::NodeLeases;
@@ -72,7 +79,7 @@ impl Kinds {
             jobs: &self.jobs,
             hosts: &self.hosts,
             leases: &self.leases,
-            queries: &self.queries,
+            fleet: &self.fleet,
             view,
             job: &record,
             join,
@@ -92,6 +99,18 @@ impl Kinds {
         }
     }
 
+    /// Returns the assignment that a task needs with its claim, or the objection to that task.
+    pub(crate) async fn assignment_for_claim(
+        &self,
+        job: &JobRecord,
+        index: usize,
+    ) -> Result<Result<Option<Assignment>, Failure>, Error> {
+        match SyncedNode::of(&self.fleet, job, index) {
+            Some(node) => Ok(node.assignment().await?.map(Some)),
+            None => Ok(Ok(None)),
+        }
+    }
+
     /// Returns the objections to joining `machine` as the target at `index`. Nothing is stored.
     pub(crate) async fn on_vet(
         &self,
@@ -103,9 +122,33 @@ impl Kinds {
         self.reservations(view, index).vet(machine, intent).await
     }
 
+    /// Returns a warning if `machine` has joined before, and its node differs from the job.
+    pub(crate) async fn on_keep(
+        &self,
+        job: &JobRecord,
+        index: usize,
+        machine: &Machine,
+    ) -> Result<Option<Check>, Error> {
+        let Some(cluster_uid) = &job.cluster_uid else {
+            return Ok(None);
+        };
+        let record = self.hosts.get(cluster_uid, &machine.name).await?;
+        let host = JoinedHost {
+            index,
+            machine: record.as_ref().map_or(machine, |record| &record.machine),
+            record: record.as_ref(),
+        };
+
+        let mut differences = Differences::new(&self.jobs, &self.fleet, job);
+        Ok(differences.warnings(&[host]).await?.remove(&index))
+    }
+
     /// Stores what follows from a step that changes its target, before the agent may start it.
     pub(crate) async fn on_change(&self, view: &JobView, index: usize) -> Result<(), Error> {
         let record = view.record();
+        if let Some(node) = SyncedNode::of(&self.fleet, &record, index) {
+            return node.record(before_change).await;
+        }
         match record.job {
             Job::Leave(_) => leave::mark_record(&self.hosts, &record, &view.targets[index]).await,
             _ => Ok(()),
@@ -141,6 +184,12 @@ impl Kinds {
             }
             (Job::Render(render), Report::Rendered { .. }) => {
                 self.assigner(&record, view, index).rendered(render).await?;
+                Ok(None)
+            }
+            (_, Report::Done { .. }) => {
+                if let Some(node) = SyncedNode::of(&self.fleet, &record, index) {
+                    node.record(after_change).await?;
+                }
                 Ok(None)
             }
             (Job::HostKeys(scan), Report::Scanned(key)) => {

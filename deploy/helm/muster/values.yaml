@@ -69,7 +69,8 @@ features:
   keadmNamespace: ""
   # Approve kubelets' certificate signing requests, for jobs that use --approve-csrs.
   approveCsrs: false
-  # Set labels that a kubelet is not allowed to set, such as node roles. Grants patch on every Node.
+  # Change labels and taints with `muster sync`, and set labels that a kubelet may not set, such as node roles.
+  # Grants patch on every Node.
   labelNodes: false
   # Connect to the Cluster API workload clusters in these namespaces. Grants get on every Secret in them.
   workloadNamespaces: []

@@ -58,6 +58,14 @@ impl Agents {
             .collect()
     }
 
+    /// Returns the site of each site agent that is online.
+    pub fn online_sites(&self) -> impl Iterator<Item = &SiteName> {
+        self.agents.iter().filter_map(|agent| match &agent.role {
+            Role::Site(name) if agent.online => Some(name),
+            _ => None,
+        })
+    }
+
     /// Whether some agent of this role is online.
     pub fn is_online(&self, role: &Role) -> bool {
         self.with_role(role).any(|agent| agent.online)

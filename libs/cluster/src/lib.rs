@@ -30,6 +30,7 @@ mod labels;
 pub mod logs;
 mod managed;
 pub mod node_cache;
+pub mod node_edit;
 pub mod nodes;
 pub mod pods;
 mod proxy;

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::kinds::{ApplyOrder, Job, JoinOrder, LeaveOrder, LogsOrder, RenderOrder};
+use super::kinds::{ApplyOrder, Job, JoinOrder, LeaveOrder, LogsOrder, RenderOrder, SyncOrder};
 use super::target::Host;
 use super::watch_order::WatchOrder;
 use crate::check::Waiver;
@@ -50,6 +50,8 @@ pub enum Work {
         /// The labels to set on its Node.
         labels: Labels,
     },
+    /// For a cluster agent: change a Node's labels and taints.
+    Sync(Box<SyncOrder>),
     /// Work that only a newer coordinator knows.
     #[serde(other)]
     Unknown,
@@ -76,6 +78,7 @@ impl Job {
                 host: Box::new(self.host(index)?),
                 replace: job.replace,
             },
+            Self::Sync(job) => Work::Sync(Box::new(job.order(index, accepted)?)),
         })
     }
 }
@@ -109,6 +112,11 @@ impl Work {
                 node: &order.member.name,
                 accepted: order.since,
                 rights: &[Read, Drain, Uncordon, Delete],
+            }),
+            Self::Sync(order) => Some(NodeRights {
+                node: &order.node.name,
+                accepted: order.since,
+                rights: &[Read],
             }),
             Self::Join(_)
             | Self::Watch(_)

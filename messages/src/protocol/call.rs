@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::task::Task;
 use super::watch::{Observation, ProbeFindings, Probed};
+use crate::api::fleet::Assignment;
 use crate::api::nodes::NodeList;
 use crate::check::Check;
 pub use crate::compat::call::*;
@@ -277,6 +278,9 @@ pub struct ClaimAnswer {
     /// idempotency key. A coordinator of the first release sends none.
     #[serde(default)]
     pub run_id: Option<String>,
+    /// For a `Sync` task: the node's site, and the only labels and taints that may be removed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub assigned: Option<Assignment>,
 }
 
 impl ClaimAnswer {
@@ -285,6 +289,7 @@ impl ClaimAnswer {
         Self {
             answer,
             run_id: Some(run_id),
+            assigned: None,
         }
     }
 }

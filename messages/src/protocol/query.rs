@@ -63,6 +63,11 @@ pub enum NodeQuery {
         /// The Nodes' names.
         nodes: Vec<NodeName>,
     },
+    /// A map from each of these names that a Node has to its [`NodeObject`](crate::fleet::NodeObject).
+    Named {
+        /// The Nodes' names.
+        nodes: Vec<NodeName>,
+    },
     /// Sets a Node's site label. The answer is empty.
     SetSiteLabel {
         /// The Node's name.

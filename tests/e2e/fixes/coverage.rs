@@ -241,6 +241,14 @@ const FOLLOWED: &[(&str, &[Code])] = &[
         "untidy::usable::a_kubelet_that_the_api_server_cannot_reach_is_a_warning",
         &[Code::HOST_NODE_IP],
     ),
+    (
+        "sync::embedded::a_repeated_join_names_what_differs_and_a_sync_changes_labels_address_and_name",
+        &[Code::NODE_DIFFERS],
+    ),
+    (
+        "sync::job::a_job_removes_only_what_muster_set_on_the_node_that_it_was_meant_for",
+        &[Code::NODE_NOT_OWNED, Code::NODE_UNMANAGED],
+    ),
 ];
 
 /// The codes whose fixes name a command that can't work in the lab, each with the reason.

@@ -60,6 +60,18 @@ fn object(node: &NodeSummary) -> NodeObject {
     object
 }
 
+/// Returns the Nodes that have these names.
+pub(crate) async fn named(
+    cluster: &ClusterContext,
+    names: &[NodeName],
+) -> Result<BTreeMap<NodeName, NodeObject>, Failure> {
+    let read = |view: &View<'_>| {
+        let with_object = |name: &NodeName| Some((name.clone(), object(view.node(name)?)));
+        names.iter().filter_map(with_object).collect()
+    };
+    cluster.read_now(read).await
+}
+
 /// Returns the site in the label of each of these Nodes that has one.
 pub(crate) async fn labeled_sites(
     cluster: &ClusterContext,

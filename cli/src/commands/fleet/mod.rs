@@ -3,6 +3,7 @@
 pub(super) mod agents;
 pub(super) mod clusters;
 pub(super) mod csrs;
+pub(super) mod diff;
 pub(super) mod doctor;
 pub(super) mod hosts;
 pub(super) mod inventory;

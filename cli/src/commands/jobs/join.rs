@@ -1,15 +1,10 @@
 //! `muster join`: joins hosts to a cluster.
 
-use muster_messages::job::{Job, Join, Method};
-use muster_messages::value::{
-    CredentialName, LabelKey, LabelValue, Period, RuntimeEndpoint, SiteName, Taint,
-};
+use muster_messages::job::Job;
+use muster_messages::value::{LabelKey, LabelValue, SiteName, Taint};
 
 use crate::error::{Error, Result, Status};
-use crate::flags::{
-    GlobalFlags, InventoryFlags, KeadmFlags, MethodFlags, NodeFlags, PreparationFlags, RunFlags,
-    SourceFlags, parse_pair,
-};
+use crate::flags::{GlobalFlags, InventoryFlags, JoinFlags, parse_pair};
 use crate::run::{JobHandler, JobOptions, run_job};
 
 #[derive(clap::Args)]
@@ -30,68 +25,24 @@ pub(crate) struct Args {
     /// Site that the hosts are in. If the inventory has sites, this selects the hosts of one [default: the cluster's name]
     #[arg(long, value_name = "NAME")]
     site: Option<SiteName>,
-    /// Name of an SSH credential in the agent's --ssh-credentials file
-    #[arg(long, value_name = "NAME")]
-    credential: Option<CredentialName>,
-    /// How long to wait for a Node to become Ready after kubeadm join or keadm join [default: 5m]
-    #[arg(long, value_name = "TIME")]
-    ready_timeout: Option<Period>,
-    /// Approve the kubelets' certificate signing requests that pass Muster's checks, now and at each renewal, and wait for the serving certificate
-    #[arg(long)]
-    approve_csrs: bool,
-    /// Socket of the container runtime [default: detected on the host]
-    #[arg(long, value_name = "SOCKET")]
-    runtime_endpoint: Option<RuntimeEndpoint>,
-    /// Install missing software first, such as containerd and the kubelet
-    #[arg(long)]
-    install: bool,
     /// Log in and check hosts that have already joined, instead of skipping them
     #[arg(long)]
     recheck: bool,
     #[command(flatten)]
-    run: RunFlags,
-    #[command(flatten)]
     inventory: InventoryFlags,
-    #[command(flatten)]
-    method: MethodFlags,
-    #[command(flatten)]
-    node: NodeFlags,
-    #[command(flatten)]
-    sources: SourceFlags,
-    #[command(flatten)]
-    keadm: KeadmFlags,
-    #[command(flatten)]
-    preparation: PreparationFlags,
+    #[command(flatten, next_help_heading = None)]
+    join: JoinFlags,
 }
 
 pub(super) async fn run(args: Args, global: &GlobalFlags) -> Result<Status> {
-    let mut join = Join::default();
+    let (mut join, run, sources) = args.join.into_parts()?;
     join.hosts = args.inventory.hosts(&args.hosts, args.site.as_ref())?;
+    join.defaults.reach.site = args.site;
+    join.defaults.labels = args.labels.into_iter().collect();
+    join.defaults.taints = args.taints;
+    join.settings.recheck = args.recheck;
 
-    join.defaults = args.node.into_settings()?;
-    let defaults = &mut join.defaults;
-    defaults.reach.site = args.site;
-    defaults.reach.credential = args.credential;
-    defaults.labels = args.labels.into_iter().collect();
-    defaults.taints = args.taints;
-
-    join.settings = args.method.into();
-    let settings = &mut join.settings;
-    if args.sources.keadm_from.is_some() {
-        settings.method.get_or_insert(Method::Keadm);
-    }
-    settings.ready_timeout = args.ready_timeout;
-    settings.approve_csrs = args.approve_csrs;
-    settings.runtime_endpoint = args.runtime_endpoint;
-    settings.install = args.install;
-    settings.recheck = args.recheck;
-    settings.preparation = args.preparation.into_preparation()?;
-    args.keadm.write_into(&mut settings.keadm);
-
-    let options = JobOptions {
-        run: args.run,
-        sources: args.sources,
-    };
+    let options = JobOptions { run, sources };
     run_job(Job::Join(join), &Handler, &options, global).await
 }
 

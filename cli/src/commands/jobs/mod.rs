@@ -11,6 +11,7 @@ mod logs;
 mod monitor;
 mod nodes;
 mod render;
+mod sync;
 
 use muster_messages::job::JobKind;
 
@@ -36,6 +37,8 @@ pub(crate) enum JobCommand {
     Logs(Box<logs::Args>),
     /// Drain nodes, reset their hosts, and remove them from the cluster
     Leave(Box<leave::Args>),
+    /// Make the cluster match an inventory: join hosts, and correct labels and taints
+    Sync(Box<sync::Args>),
 }
 
 impl JobCommand {
@@ -48,6 +51,7 @@ impl JobCommand {
             Self::Apply(args) => apply::run(args, global).await,
             Self::Logs(args) => logs::run(*args, global).await,
             Self::Leave(args) => leave::run(*args, global).await,
+            Self::Sync(args) => sync::run(*args, global, handler_for).await,
         }
     }
 }

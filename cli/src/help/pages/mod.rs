@@ -3,6 +3,7 @@
 //! A new command needs a place in [`GROUPS`], and a [`Page`] in the file of that group.
 
 mod clusters;
+mod drift;
 mod jobs;
 mod nodes;
 mod service;
@@ -15,6 +16,8 @@ pub(super) const GROUPS: [(&str, &[&str]); 5] = [
         &[
             "join",
             "leave",
+            "diff",
+            "sync",
             "render",
             "monitor",
             "hostkeys",
@@ -84,6 +87,7 @@ pub(super) struct Page {
 pub(super) fn all() -> impl Iterator<Item = &'static Page> {
     [
         nodes::PAGES,
+        drift::PAGES,
         clusters::PAGES,
         jobs::PAGES,
         service::PAGES,

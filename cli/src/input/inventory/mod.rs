@@ -19,10 +19,21 @@ use crate::error::{Error, Result};
 ///
 /// `sheets` names the sheets to read from each workbook.
 pub(crate) fn read(paths: &[PathBuf], sheets: &[String]) -> Result<Catalog> {
+    read_with(paths, workbook::Reader::new(sheets))
+}
+
+/// Does the same as [`read`], and adds the hosts on a workbook's other sheets to the comments.
+pub(crate) fn read_with_unread_sheets(paths: &[PathBuf], sheets: &[String]) -> Result<Catalog> {
+    let mut workbooks = workbook::Reader::new(sheets);
+    workbooks.unread = Some(Vec::new());
+    read_with(paths, workbooks)
+}
+
+fn read_with(paths: &[PathBuf], workbooks: workbook::Reader<'_>) -> Result<Catalog> {
     let files = FileReader::default();
     let mut sources = Sources {
         files: &files,
-        workbooks: workbook::Reader::new(sheets),
+        workbooks,
         list: Vec::new(),
     };
     for path in paths {
@@ -42,7 +53,10 @@ pub(crate) fn read(paths: &[PathBuf], sheets: &[String]) -> Result<Catalog> {
     if let Some(error) = variable_files.iter().find_map(VariableFiles::take_error) {
         return Err(error);
     }
-    let catalog = catalog.map_err(|problems| error(paths, problems))?;
+    let mut catalog = catalog.map_err(|problems| error(paths, problems))?;
+    for sheet in sources.workbooks.unread.iter().flatten() {
+        catalog.add_unread(sheet);
+    }
     print_notes(catalog.notes());
     Ok(catalog)
 }

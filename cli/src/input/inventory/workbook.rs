@@ -16,6 +16,8 @@ pub(super) struct Reader<'a> {
     wanted: &'a [String],
     has_read_workbook: bool,
     cell_count: usize,
+    /// The sheets that list hosts but were not chosen. They are looked for only if this is `Some`.
+    pub(super) unread: Option<Vec<Sheet>>,
 }
 
 impl<'a> Reader<'a> {
@@ -24,6 +26,7 @@ impl<'a> Reader<'a> {
             wanted,
             has_read_workbook: false,
             cell_count: 0,
+            unread: None,
         }
     }
 
@@ -40,10 +43,12 @@ impl<'a> Reader<'a> {
 
         if self.wanted.is_empty() {
             let (name, sheet) = self.default_sheet(path, &mut workbook, &all)?;
+            self.collect_unread(path, &mut workbook, &all, &[name]);
             return Ok((vec![sheet], other_sheets_note(path, name, &all)));
         }
 
         let mut sheets = Vec::new();
+        let mut chosen = Vec::new();
         for wanted in self.wanted {
             let Some(info) = find(&all, wanted) else {
                 let cause = format!(
@@ -53,8 +58,32 @@ impl<'a> Reader<'a> {
                 return Err(Error::unusable_file(path, cause));
             };
             sheets.push(self.load(path, &mut workbook, &info.name)?);
+            chosen.push(info.name.as_str());
         }
+        self.collect_unread(path, &mut workbook, &all, &chosen);
         Ok((sheets, None))
+    }
+
+    fn collect_unread(
+        &mut self,
+        path: &Path,
+        workbook: &mut Workbook<'_>,
+        all: &[SheetInfo],
+        chosen: &[&str],
+    ) {
+        let Some(mut unread) = self.unread.take() else {
+            return;
+        };
+        for info in all.iter().filter(|info| !chosen.contains(&&*info.name)) {
+            // A sheet that nobody asked for, such as a chart, must not make the workbook unusable.
+            if self.cell_count <= MAX_CELLS
+                && let Ok(sheet) = self.load(path, workbook, &info.name)
+                && sheet.has_host_table()
+            {
+                unread.push(sheet);
+            }
+        }
+        self.unread = Some(unread);
     }
 
     /// Fails if `--sheet` was given but had no effect. Call it after the last file.

@@ -10,6 +10,7 @@ mod logs;
 mod monitor;
 mod nodes;
 mod render;
+mod sync;
 
 use std::fmt;
 use std::str::FromStr;
@@ -28,6 +29,7 @@ pub use self::render::{
     Cloud, ExtraFile, Network, Openshift, Profile, Render, RenderOrder, RenderSettings,
     RenderTarget,
 };
+pub use self::sync::{SyncNodes, SyncOrder, SyncTarget};
 use super::common::Common;
 use super::feature::Feature;
 use super::spec::JobSpec;
@@ -56,6 +58,8 @@ pub enum Job {
     Logs(Logs),
     /// Reads hosts' SSH keys through their sites' agents, and pins them.
     HostKeys(HostKeys),
+    /// Sets labels and taints on joined nodes, and removes those that Muster has set.
+    Sync(SyncNodes),
 }
 
 /// The name of a kind of [`Job`], as job files, lists and events spell it.
@@ -78,6 +82,8 @@ pub enum JobKind {
     Logs,
     /// See [`HostKeys`].
     HostKeys,
+    /// See [`SyncNodes`].
+    Sync,
     /// The name of a kind that only a newer coordinator knows.
     #[serde(untagged)]
     Unknown(String),
@@ -95,6 +101,7 @@ impl Job {
             Self::Apply(_) => JobKind::Apply,
             Self::Logs(_) => JobKind::Logs,
             Self::HostKeys(_) => JobKind::HostKeys,
+            Self::Sync(_) => JobKind::Sync,
         }
     }
 
@@ -109,6 +116,7 @@ impl Job {
             Self::Apply(job) => job,
             Self::Logs(job) => job,
             Self::HostKeys(job) => job,
+            Self::Sync(job) => job,
         }
     }
 
@@ -123,6 +131,7 @@ impl Job {
             Self::Apply(job) => job,
             Self::Logs(job) => job,
             Self::HostKeys(job) => job,
+            Self::Sync(job) => job,
         }
     }
 }
@@ -138,6 +147,7 @@ impl JobKind {
         Self::Apply,
         Self::Logs,
         Self::HostKeys,
+        Self::Sync,
     ];
 
     /// Reads the fields of a job of this kind, and notes their problems on `file`.
@@ -156,6 +166,7 @@ impl JobKind {
             Self::Apply => Job::Apply(Apply::read(file, fields, common)),
             Self::Logs => Job::Logs(Logs::read(file, fields, common)),
             Self::HostKeys => Job::HostKeys(HostKeys::read(file, fields, common)?),
+            Self::Sync => Job::Sync(SyncNodes::read(file, fields, common)?),
             Self::Unknown(_) => return None,
         })
     }
@@ -171,6 +182,7 @@ impl JobKind {
             Self::Apply => apply::EXAMPLE,
             Self::Logs => logs::EXAMPLE,
             Self::HostKeys => host_keys::EXAMPLE,
+            Self::Sync => sync::EXAMPLE,
             Self::Unknown(_) => return None,
         })
     }
