@@ -4,7 +4,7 @@
 NATS_RELEASE=v2.10.27
 PYTHON_PACKAGES=(
   'nats-py[nkeys]>=2.9,<3' 'jsonschema>=4.18,<5' 'PyYAML>=6,<7' 'Jinja2>=3,<4' 'ansible-core>=2.15,<3' 'ruff>=0.14,<0.15'
-  'openpyxl>=3.1,<4' 'odfpy>=1.4,<2' 'xlwt>=1.3,<2'
+  'openpyxl>=3.1,<4' 'odfpy>=1.4,<2' 'xlwt>=1.3,<2' 'msgpack>=1,<2'
 )
 PEERS=('ansible-core>=2.15,<3' 'pyinfra>=3,<4')
 

@@ -1,0 +1,158 @@
+"""A fleet that is too large to join: Nodes in the lab's real API server, with no machines behind them.
+
+Their host records and assignments are written straight into the store, as a join would leave them. So this file
+depends on the storage format. The sites have real agents, which share them.
+"""
+
+import asyncio
+import contextlib
+import http.client
+import json
+import ssl
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgpack
+import nats
+from common import LAB, running, sh, wait_for_agents
+
+CLUSTER = LAB / "clusters/main"
+HOSTS_PER_SITE = 10
+SITE_AGENTS = 4
+NODE_WRITERS = 8
+RECORDS_AT_ONCE = 200
+VERSION = "v1.34.3"
+STORAGE_FORMAT = b"\x01"
+
+
+@dataclass(frozen=True)
+class Host:
+    """The host with this number, which is the same in a fleet of any size."""
+
+    number: int
+
+    @property
+    def site(self) -> str:
+        return f"shop-{self.number // HOSTS_PER_SITE:04}"
+
+    @property
+    def name(self) -> str:
+        return f"{self.site}-till-{self.number % HOSTS_PER_SITE}"
+
+    @property
+    def address(self) -> str:
+        return f"192.168.1.{20 + self.number % HOSTS_PER_SITE}"
+
+    @property
+    def machine_id(self) -> str:
+        return f"{self.number:032x}"
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return {"ring": "main", "model": "pos-7"}
+
+
+def hosts(count: int) -> list[Host]:
+    return [Host(number) for number in range(count)]
+
+
+def write_sheet(path: str, fleet: list[Host]) -> None:
+    header = "site,name,ip,user,version,label:ring,label:model\n"
+    rows = (
+        f"{host.site},{host.name},{host.address},root,{VERSION},{','.join(host.labels.values())}\n" for host in fleet
+    )
+    Path(path).write_text(header + "".join(rows))
+
+
+def create_nodes(fleet: list[Host]) -> None:
+    """Creates a Ready Node for each host that has none."""
+    # With no kubelet to renew their leases, it would mark them all as lost.
+    sh(f"kill $(cat {CLUSTER}/kube-controller-manager.pid) 2>/dev/null || true")
+    with ThreadPoolExecutor(NODE_WRITERS) as pool:
+        list(pool.map(post_nodes, (fleet[share::NODE_WRITERS] for share in range(NODE_WRITERS))))
+
+
+def post_nodes(fleet: list[Host]) -> None:
+    tls = ssl.create_default_context(cafile=CLUSTER / "pki/ca.crt")
+    tls.load_cert_chain(CLUSTER / "super-admin.pem")
+    with contextlib.closing(http.client.HTTPSConnection("10.77.0.1", 6443, context=tls)) as connection:
+        for host in fleet:
+            connection.request("POST", "/api/v1/nodes", json.dumps(node(host)), {"Content-Type": "application/json"})
+            response = connection.getresponse()
+            body = response.read()
+            assert response.status in (http.client.CREATED, http.client.CONFLICT), body
+
+
+def node(host: Host) -> dict[str, Any]:
+    labels = host.labels | {"muster/site": host.site, "kubernetes.io/hostname": host.name}
+    for prefix in ("kubernetes.io", "beta.kubernetes.io"):
+        labels |= {f"{prefix}/arch": "amd64", f"{prefix}/os": "linux"}
+    status = {
+        "addresses": [{"type": "InternalIP", "address": host.address}],
+        "conditions": [{"type": "Ready", "status": "True"}],
+        "nodeInfo": {"machineID": host.machine_id, "kubeletVersion": VERSION},
+    }
+    return {"metadata": {"name": host.name, "labels": labels}, "status": status}
+
+
+def records(host: Host, cluster_uid: str) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yields the keys and values that a join stores for a host."""
+    yield (
+        f"host.{cluster_uid}.{host.name}",
+        {
+            "cluster": "default",
+            "clusterUid": cluster_uid,
+            "name": host.name,
+            "machineId": host.machine_id,
+            "hostKey": "ssh-ed25519 " + "A" * 68,
+            "hostname": host.name,
+            "addresses": [host.address],
+            "method": "kubeadm",
+            "version": VERSION,
+            "site": host.site,
+            "address": host.address,
+            "user": "root",
+            "approvesCsrs": False,
+            "reservedBy": {"job": "j000000000000000", "target": host.number},
+            "joined": {"nodeUid": host.machine_id, "at": "2026-01-01T00:00:00Z"},
+        },
+    )
+    assignment = {"site": host.site, "labels": host.labels}
+    yield (
+        f"assigned.{cluster_uid}.{host.name}",
+        {"cluster": "default", "cluster_uid": cluster_uid, "name": host.name, "assignment": assignment},
+    )
+
+
+async def store_records(fleet: list[Host]) -> None:
+    """Needs `common.broker`, on which a coordinator has started."""
+    cluster_uid = sh("kubectl get namespace kube-system -o jsonpath={.metadata.uid}")
+    entries = [entry for host in fleet for entry in records(host, cluster_uid)]
+
+    client = await nats.connect("127.0.0.1:4333")
+    store = await client.jetstream(timeout=60).key_value("MUSTER_STATE")
+    for first in range(0, len(entries), RECORDS_AT_ONCE):
+        batch = entries[first : first + RECORDS_AT_ONCE]
+        await asyncio.gather(*(store.put(key, STORAGE_FORMAT + msgpack.packb(value)) for key, value in batch))
+    await client.close()
+
+
+@contextlib.contextmanager
+def service(fleet: list[Host]) -> Iterator[int]:
+    """Runs a coordinator and all agents for the fleet, inside `common.broker`. Yields the coordinator's process id."""
+    create_nodes(fleet)
+    sites = sorted({host.site for host in fleet})
+
+    with running("muster coordinator") as coordinator, contextlib.ExitStack() as agents:
+        agents.enter_context(running("muster agent --role cluster --stats-via off"))
+        wait_for_agents(1)
+        asyncio.run(store_records(fleet))
+
+        for first in range(min(SITE_AGENTS, len(sites))):
+            flags = " ".join(f"--site {site}" for site in sites[first::SITE_AGENTS])
+            agents.enter_context(running(f"muster agent --role site --allow 127.0.0.1 {flags}"))
+        wait_for_agents(1 + len(sites))
+        yield coordinator
