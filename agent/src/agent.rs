@@ -5,9 +5,11 @@ use std::time::Duration;
 
 use muster_bus::{Bus, Error, SealingKey, Verifier};
 use muster_messages::call::{Announcement, Heartbeat};
+use muster_messages::job::Feature;
 use muster_messages::task::{QueueScope, Role};
 
 use crate::artifacts::{ArtifactStore, Sources};
+use crate::kubelet::StatsConfig;
 use crate::roles::cluster::{ClusterConfig, ClusterRegistry};
 use crate::roles::site::{Site, SiteConfig};
 use crate::runtime::{AgentContext, heartbeat, pull};
@@ -43,6 +45,16 @@ pub struct Agent(Arc<AgentContext>);
 impl Agent {
     /// Announces the agent and starts to pull tasks. No coordinator has to be running yet.
     pub async fn start(bus: Bus, config: Config) -> Result<Self, Error> {
+        Self::start_with_site_stats(bus, config, None).await
+    }
+
+    /// Starts as [`Agent::start`] does. With `site_stats`, the site role also measures those of its
+    /// nodes that no other agent can read, with that interval and timeout.
+    pub async fn start_with_site_stats(
+        bus: Bus,
+        config: Config,
+        site_stats: Option<StatsConfig>,
+    ) -> Result<Self, Error> {
         let agent = Arc::new(AgentContext::new(
             bus,
             config.name,
@@ -58,7 +70,7 @@ impl Agent {
             announcements.push(start_cluster_role(&agent, &artifacts, cluster).await?);
         }
         if let Some(site) = config.site {
-            announcements.extend(start_site_role(&agent, &artifacts, site));
+            announcements.extend(start_site_role(&agent, &artifacts, site, site_stats).await?);
         }
         heartbeat::start(&agent, announcements).await?;
 
@@ -107,8 +119,10 @@ async fn start_cluster_role(
 
     handlers::serve(&clusters).await?;
     agent.spawn_until_draining(clusters.clone().close_idle());
+    let mut features = dispatch::cluster_features();
     if own.runs_duties {
         duties::start(own).await?;
+        features.insert(Feature::site_stats());
     }
 
     let heartbeat = Heartbeat {
@@ -116,23 +130,30 @@ async fn start_cluster_role(
         ..heartbeat::for_role(agent, Role::Cluster(own.name.clone()))
     };
     pull::start(agent, heartbeat.queue.clone(), CLUSTER_CAPACITY, clusters);
-    Ok(Announcement::new(heartbeat, dispatch::cluster_features()))
+    Ok(Announcement::new(heartbeat, features))
 }
 
 /// Starts the site role, and returns an announcement for each of its sites.
-fn start_site_role(
+async fn start_site_role(
     agent: &Arc<AgentContext>,
     artifacts: &Arc<ArtifactStore>,
     config: SiteConfig,
-) -> Vec<Announcement> {
-    let site = Arc::new(Site::new(agent, artifacts, config.access));
+    stats: Option<StatsConfig>,
+) -> Result<Vec<Announcement>, Error> {
+    let site = Arc::new(Site::new(agent, artifacts, &config.sites, config.access));
 
     let mut announcements = Vec::new();
     for name in config.sites {
+        let mut features = dispatch::site_features();
+        if let Some(stats) = &stats {
+            duties::stats::site::start(&site, name.clone(), stats.clone()).await?;
+            features.insert(Feature::site_stats());
+        }
+
         let heartbeat = heartbeat::for_role(agent, Role::Site(name));
         let queue = heartbeat.queue.clone();
         pull::start(agent, queue, config.capacity, site.clone());
-        announcements.push(Announcement::new(heartbeat, dispatch::site_features()));
+        announcements.push(Announcement::new(heartbeat, features));
     }
-    announcements
+    Ok(announcements)
 }

@@ -55,7 +55,10 @@ impl TaskHandler for Site {
             drop(slot);
             return monitor::probe(self, &task, address.0).await;
         }
-        run_claimed(&self.agent, self, task, slot).await
+        let role = task.queue.role.clone();
+        let ack = run_claimed(&self.agent, self, task, slot).await;
+        self.note_task_end(&role);
+        ack
     }
 }
 

@@ -36,3 +36,4 @@ pub mod wire;
 pub use api::{clusters, event, fleet, nodes, sample, stage};
 pub use compat::ticket;
 pub use protocol::{call, cluster_op, permission, query, refusal, sealed, subject, task, watch};
+pub use protocol::site_stats;

@@ -11,10 +11,11 @@ use muster_cluster::{Cluster, Error};
 use muster_messages::sample::{Facts, Reading, Resources, Sample, Via};
 use muster_messages::value::Period;
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 use tokio::time::{Instant, timeout_at};
 
 use super::config::StatsConfig;
+use super::latest::{CachedReading, Latest};
 use super::route::{Route, Routes};
 use super::scrape;
 
@@ -32,36 +33,14 @@ pub(crate) struct Kubelets {
     pod_counts: OnceLock<Census>,
     by_node: Mutex<HashMap<String, Arc<Kubelet>>>,
     permits: Semaphore,
-}
-
-/// A reading, and how long it stays valid.
-#[derive(Clone)]
-pub(crate) struct CachedReading {
-    pub(crate) reading: Reading,
-    pub(crate) taken: Instant,
-    pub(crate) valid_for: Duration,
+    started: Instant,
 }
 
 #[derive(Default)]
 struct Kubelet {
     /// Locked while the kubelet is being read.
     route: tokio::sync::Mutex<Route>,
-    latest: Mutex<Option<CachedReading>>,
-}
-
-impl Kubelet {
-    fn current(&self) -> Option<CachedReading> {
-        let latest = self.latest.lock().clone();
-        latest.filter(|cached| cached.taken.elapsed() < cached.valid_for)
-    }
-
-    /// Stores a reading, unless a better one is still valid.
-    fn store(&self, new: CachedReading) {
-        let current = self.current();
-        if current.is_none_or(|current| new.reading.replaces(&current.reading)) {
-            *self.latest.lock() = Some(new);
-        }
-    }
+    latest: watch::Sender<Latest>,
 }
 
 impl Kubelets {
@@ -83,6 +62,7 @@ impl Kubelets {
             pod_counts: OnceLock::new(),
             by_node: Mutex::default(),
             permits: Semaphore::new(CONCURRENCY),
+            started: Instant::now(),
         })
     }
 
@@ -95,14 +75,25 @@ impl Kubelets {
         self.pod_counts.get_or_init(|| self.routes.api.census())
     }
 
-    /// Returns the latest reading of a node's kubelet, if it is still valid.
-    pub(crate) fn current(&self, node: &str) -> Option<CachedReading> {
-        self.kubelet(node).current()
+    /// Returns whether the agent has run long enough to have heard from every node agent.
+    pub(crate) fn has_heard_node_agents(&self) -> bool {
+        self.started.elapsed() > self.config.interval.duration()
     }
 
-    /// Stores a reading that another agent took.
-    pub(crate) fn store(&self, node: &str, reading: CachedReading) {
-        self.kubelet(node).store(reading);
+    /// Calls `look` with a node's latest readings.
+    pub(crate) fn latest<T>(&self, node: &str, look: impl FnOnce(&Latest) -> T) -> T {
+        look(&self.kubelet(node).latest.borrow())
+    }
+
+    /// Changes a node's latest readings.
+    pub(crate) fn update(&self, node: &str, change: impl FnOnce(&mut Latest)) {
+        self.kubelet(node).latest.send_modify(change);
+    }
+
+    /// Waits until a node's latest readings satisfy `condition`.
+    pub(crate) async fn wait_until(&self, node: &str, condition: impl Fn(&Latest) -> bool) {
+        let kubelet = self.kubelet(node);
+        let _ = kubelet.latest.subscribe().wait_for(condition).await;
     }
 
     /// Forgets the kubelets of nodes for which `exists` returns false.
@@ -128,9 +119,10 @@ impl Kubelets {
         }
     }
 
-    /// Reads a node's kubelet, unless its current reading `is_good_enough`.
+    /// Reads a node's kubelet, unless its last reading `is_good_enough` or it is left to its site.
     ///
-    /// Returns `None` if the kubelet was not read. The wait for a turn counts toward `timeout`.
+    /// Returns the reading to publish, if there is a new one. The wait for a turn counts toward
+    /// `timeout`.
     pub(crate) async fn read(
         &self,
         node: &NodeSummary,
@@ -142,8 +134,11 @@ impl Kubelets {
         let kubelet = self.kubelet(&node.name);
 
         let mut route = timeout_at(deadline, kubelet.route.lock()).await.ok()?;
-        if self.routes.allowed.is_empty() || kubelet.current().as_ref().is_some_and(is_good_enough)
-        {
+        let is_due = {
+            let latest = kubelet.latest.borrow();
+            latest.is_worth_trying() && !latest.kubelet_reading().is_some_and(is_good_enough)
+        };
+        if self.routes.allowed.is_empty() || !is_due {
             return None;
         }
 
@@ -155,12 +150,19 @@ impl Kubelets {
         };
 
         let reading = scrape::record(&node.name, via, started.elapsed(), &route.link, answer);
-        kubelet.store(CachedReading {
-            reading: reading.clone(),
+        let cached = CachedReading {
+            reading,
             taken: started,
             valid_for: Sample::currency_of(self.config.interval).max(timeout.duration() * 2),
-        });
-        Some(reading)
+        };
+        kubelet.latest.send_modify(|latest| latest.store(cached));
+
+        // A failure must not replace the usage that the site has measured.
+        let latest = kubelet.latest.borrow();
+        if latest.is_measured_by_site() {
+            return None;
+        }
+        latest.current().map(|cached| cached.reading)
     }
 
     /// Runs `fetch` once a permit is free, and gives the permit up after [`PERMIT_TIME`].

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use muster_cluster::kubelet::{Error, Link, Summary};
-use muster_messages::sample::{Reading, Reason, Trouble, Via};
+use muster_messages::sample::{Reading, Reason, Trouble, Usage, Via};
 use muster_messages::value::Period;
 use prometheus::{HistogramVec, IntCounterVec};
 
@@ -37,25 +37,30 @@ pub(crate) fn record(
     answer: Result<Summary, Trouble>,
 ) -> Reading {
     let outcome = answer.and_then(|summary| usage::from_summary(node, &summary));
-    let seconds = took.as_secs_f64();
+    count(via, took, &outcome);
 
+    Reading {
+        via,
+        time: Timestamp::now(),
+        seconds: took.as_secs_f64(),
+        certificate_expires: link.certificate_expires(),
+        outcome,
+    }
+}
+
+/// Counts one attempt to read a node in the agent's metrics.
+pub(crate) fn count(via: Via, took: Duration, outcome: &Result<Usage, Trouble>) {
     let via_label = via.to_string();
-    let outcome_label = match &outcome {
+    let outcome_label = match outcome {
         Ok(_) => "ok".to_owned(),
         Err(trouble) => trouble.reason.to_string(),
     };
     SCRAPES
         .with_label_values(&[&via_label, &outcome_label])
         .inc();
-    DURATIONS.with_label_values(&[&via_label]).observe(seconds);
-
-    Reading {
-        via,
-        time: Timestamp::now(),
-        seconds,
-        certificate_expires: link.certificate_expires(),
-        outcome,
-    }
+    DURATIONS
+        .with_label_values(&[&via_label])
+        .observe(took.as_secs_f64());
 }
 
 /// Describes an error on the route `via`, with the likely fix.

@@ -21,7 +21,7 @@ pub(crate) const LOST_AT_START: Error = Error::Lost {
 /// A connection to one host, on which the user can run scripts as root.
 pub struct Session {
     handle: Handle,
-    /// `None` if the user is root.
+    /// `None` if the user is root, or is not to become root.
     sudo: Option<Sudo>,
     host_key: String,
 }
@@ -29,16 +29,22 @@ pub struct Session {
 impl Session {
     /// Connects, verifies the host's key, logs in and works out how to become root.
     pub async fn connect(login: &Login) -> Result<Self, Error> {
-        let connection = connect::open_authenticated(login).await?;
-        let mut session = Self {
-            handle: connection.handle,
-            sudo: None,
-            host_key: known_hosts::to_openssh(&connection.host_key),
-        };
+        let mut session = Self::connect_unprivileged(login).await?;
         if login.settings.user != "root" {
             session.sudo = session.probe_sudo(login).await?;
         }
         Ok(session)
+    }
+
+    /// Connects as [`Session::connect`] does, but never uses sudo. The session's scripts run as the
+    /// user who logged in.
+    pub async fn connect_unprivileged(login: &Login) -> Result<Self, Error> {
+        let connection = connect::open_authenticated(login).await?;
+        Ok(Self {
+            handle: connection.handle,
+            sudo: None,
+            host_key: known_hosts::to_openssh(&connection.host_key),
+        })
     }
 
     /// Returns the key that the host has proved to hold, in OpenSSH's format.

@@ -17,12 +17,15 @@ use crate::value::{ClusterName, Period, SiteName};
 /// Muster so needs no parser for that text, and serves no series that it does not know.
 pub const HEADER: &str = "Muster-Sample";
 
+/// Starts the `agent` of a sample that a site's agent has measured.
+const SITE_AGENT_PREFIX: &str = "site:";
+
 /// One agent's measurement of one node or cluster.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sample {
     /// The name of the cluster.
     pub cluster: ClusterName,
-    /// The agent's name.
+    /// The agent's name, or [`Sample::site_as_agent`].
     pub agent: String,
     /// The time until the agent's next sample.
     pub interval: Period,
@@ -39,6 +42,18 @@ impl Sample {
     /// It is long enough for one sample to be lost.
     pub fn currency_of(interval: Period) -> Duration {
         interval.min(Self::LONGEST_INTERVAL).duration() * 5 / 2
+    }
+
+    /// Returns the `agent` of the samples that a cluster agent publishes for `site`.
+    ///
+    /// Their route is [`Via::Node`], since the first release can decode no new one.
+    pub fn site_as_agent(site: &SiteName) -> String {
+        format!("{SITE_AGENT_PREFIX}{site}")
+    }
+
+    /// Returns whether a site's agent has measured this, and not a node agent or a cluster agent.
+    pub fn is_from_site(&self) -> bool {
+        self.agent.starts_with(SITE_AGENT_PREFIX)
     }
 
     /// Returns how long the sample is shown.
@@ -155,7 +170,7 @@ impl Reading {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Via {
-    /// An agent on the node itself.
+    /// On the node itself: by a node agent, or by the site's agent over SSH.
     Node,
     /// From the cluster agent, straight to the kubelet.
     Direct,
@@ -212,9 +227,13 @@ pub enum Reason {
     Stale,
     /// The figure can't be true.
     Impossible,
+    /// The node's site has no agent online.
+    SiteOffline = 11,
+    /// The site's agent can't log in to the host, or can't run a command there.
+    Ssh,
     /// A reason that a newer agent knows.
     #[serde(other)]
-    Other,
+    Other = 10,
 }
 
 display_as_serialized!(Reason);

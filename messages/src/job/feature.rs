@@ -68,6 +68,12 @@ impl Feature {
         settings.chain(waivers).collect()
     }
 
+    /// Returns the feature of a site agent that measures its nodes, and of a cluster agent that
+    /// takes those readings.
+    pub fn site_stats() -> Self {
+        Self::named("stats.from_site")
+    }
+
     /// Returns the feature that a waiver needs, or `None` if every agent can read the waiver.
     pub(super) fn for_waiver(waiver: &Waiver) -> Option<Self> {
         check::newer_waivable()

@@ -6,6 +6,7 @@
 //! | [`call`] | Any agent | The coordinator |
 //! | [`cluster_op`] | The agent that has claimed a task | The cluster agent |
 //! | [`query`] | The coordinator | The cluster agent, outside any job |
+//! | [`site_stats`] | A site's agent | The cluster agent, through the coordinator |
 
 pub mod call;
 pub mod cluster_op;
@@ -13,6 +14,7 @@ pub mod permission;
 pub mod query;
 pub mod refusal;
 pub mod sealed;
+pub mod site_stats;
 pub mod subject;
 pub mod task;
 pub mod watch;

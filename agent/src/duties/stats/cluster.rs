@@ -16,7 +16,7 @@ use muster_messages::sample::{About, ClusterSample, Sample, Via};
 use muster_messages::task::Role;
 use muster_messages::{subject, wire};
 use parking_lot::Mutex;
-use tokio::time::{Instant, MissedTickBehavior};
+use tokio::time::MissedTickBehavior;
 
 use super::peers::Peers;
 use super::publish::{publish_cluster, publish_node};
@@ -73,7 +73,7 @@ impl Sampler {
         }
     }
 
-    /// Stores a reading that a node agent or another cluster agent took.
+    /// Stores a reading that another agent took.
     fn on_sample(&self, sample: &Sample) {
         let About::Node(about) = &sample.about else {
             return;
@@ -82,15 +82,18 @@ impl Sampler {
             return;
         };
 
-        let is_own = reading.via != Via::Node && sample.agent == self.cluster.agent.name;
-        if !is_own {
-            let cached = CachedReading {
-                reading: reading.clone(),
-                taken: Instant::now(),
-                valid_for: Sample::currency_of(sample.interval),
-            };
-            self.cluster.kubelets.store(&about.node, cached);
+        if reading.via != Via::Node && sample.agent == self.cluster.agent.name {
+            return;
         }
+
+        let cached = CachedReading::received(reading.clone(), sample.interval);
+        self.cluster.kubelets.update(&about.node, |latest| {
+            if sample.is_from_site() {
+                latest.store_from_site(cached);
+            } else {
+                latest.store(cached);
+            }
+        });
     }
 
     /// Samples the cluster and this agent's nodes at each interval, for as long as it is awaited.

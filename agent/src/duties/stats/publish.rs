@@ -3,6 +3,7 @@
 use muster_bus::Bus;
 use muster_cluster::nodes::NodeSummary;
 use muster_messages::sample::{About, ClusterSample, Facts, NodeSample, Reading, Sample};
+use muster_messages::site_stats::SiteReport;
 use muster_metrics::Page;
 
 use crate::roles::cluster::ClusterContext;
@@ -32,6 +33,28 @@ pub(crate) async fn publish_node(
         reading,
     };
     publish_about(cluster, About::Node(Box::new(sample))).await;
+}
+
+/// Publishes a reading that a site's agent has taken.
+pub(super) async fn publish_for_site(
+    cluster: &ClusterContext,
+    report: &SiteReport,
+    node: &str,
+    reading: Reading,
+) {
+    let about = NodeSample {
+        node: node.to_owned(),
+        site: report.site.clone(),
+        facts: None,
+        reading: Some(reading),
+    };
+    let sample = Sample {
+        cluster: cluster.name.clone(),
+        agent: Sample::site_as_agent(&report.site),
+        interval: report.interval,
+        about: About::Node(Box::new(about)),
+    };
+    publish(&cluster.agent.bus, &sample).await;
 }
 
 /// Publishes the cluster agent's sample of the cluster as a whole.

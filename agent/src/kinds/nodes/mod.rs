@@ -5,16 +5,19 @@
 use std::time::Duration;
 
 use futures::future::join_all;
+use jiff::Timestamp;
 use muster_cluster::node_cache::View;
 use muster_cluster::nodes::NodeSummary;
 use muster_messages::failure::{Failure, describe};
+use muster_messages::fleet::SITE_LABEL;
 use muster_messages::nodes::{NodeList, NodeStatus, NodesRequest};
 use muster_messages::sample::{Resources, Via};
 use muster_messages::value::{Period, Selector};
 use muster_messages::wire;
+use tokio::time::Instant;
 
 use crate::duties::stats::publish_node;
-use crate::kubelet::CachedReading;
+use crate::kubelet::{CachedReading, Latest};
 use crate::roles::cluster::{ClusterContext, ClusterRegistry};
 use crate::runtime::{Abort, Claim, Outcome};
 
@@ -23,6 +26,9 @@ const PAGE_BYTES: usize = 256 * 1024;
 
 /// How long a reading is reused when no stats loop keeps it up to date.
 const REUSE_FOR: Duration = Duration::from_secs(5);
+
+/// For how long after a Node was created a list waits for its site to measure it.
+const NEW_FOR: Period = Period::minutes(2);
 
 /// Lists the first page of the nodes that match `selector`.
 pub(crate) async fn run(
@@ -100,14 +106,41 @@ async fn refresh(cluster: &ClusterContext, nodes: &mut [NodeSummary], timeout: P
     .await;
 }
 
+/// Gets a reading of a node, without waiting for a kubelet that is known to be out of reach.
 async fn refresh_node(cluster: &ClusterContext, node: &NodeSummary, timeout: Period) {
+    let kubelets = &cluster.kubelets;
+    let name = &node.name;
+    let is_left_to_site = |latest: &Latest| latest.is_out_of_reach() && latest.has_heard_from_site();
+
+    let read_or_expect_site = async {
+        let deadline = Instant::now() + timeout.duration();
+        read_unless_current(cluster, node, timeout).await;
+        if has_just_joined_a_site(cluster, node) && !kubelets.latest(name, Latest::is_kubelet_read) {
+            tokio::time::sleep_until(deadline).await;
+        }
+    };
+    tokio::select! {
+        biased;
+        () = kubelets.wait_until(name, is_left_to_site) => {}
+        () = read_or_expect_site => {}
+    }
+}
+
+/// Returns whether a site's first reading of the node may be about to arrive.
+fn has_just_joined_a_site(cluster: &ClusterContext, node: &NodeSummary) -> bool {
+    let is_new = Timestamp::now() < NEW_FOR.after(node.created);
+    cluster.runs_duties && is_new && node.detail.labels.contains_key(SITE_LABEL)
+}
+
+async fn read_unless_current(cluster: &ClusterContext, node: &NodeSummary, timeout: Period) {
     let kubelets = &cluster.kubelets;
     let is_usable = |cached: &CachedReading| {
         let node_agent_failed = cached.reading.via == Via::Node && cached.reading.outcome.is_err();
         let is_recent = cluster.runs_duties || cached.taken.elapsed() < REUSE_FOR;
         is_recent && !node_agent_failed
     };
-    if kubelets.current(&node.name).as_ref().is_some_and(is_usable) {
+    let current = kubelets.latest(&node.name, Latest::current);
+    if current.as_ref().is_some_and(is_usable) {
         return;
     }
 
@@ -173,7 +206,7 @@ fn status(
     has_ready_control_plane: bool,
 ) -> NodeStatus {
     let facts = cluster.kubelets.facts(node);
-    let cached = cluster.kubelets.current(&node.name);
+    let cached = cluster.kubelets.latest(&node.name, Latest::current);
     let reading = cached.as_ref().map(|cached| &cached.reading);
 
     let is_out_of_service = !facts.schedulable && !facts.connected;

@@ -8,6 +8,7 @@ use muster_messages::failure::{Code, Failure};
 use muster_messages::host::HostRecord;
 use muster_messages::job::Host;
 use muster_messages::sealed::SealedCredential;
+use muster_messages::site_stats::StatsTarget;
 use muster_messages::value::{CredentialName, HostKey, SiteName};
 use muster_ssh::{Credential, Destination, Key, Login, Setup};
 
@@ -81,6 +82,26 @@ impl Access {
             login.pin(key, PinOrigin::HostRecord(record.machine.name.clone()));
         } else if let Some(key) = task.pinned {
             login.pin(key, PinOrigin::HostKeysCommand);
+        }
+        Ok(login)
+    }
+
+    /// Returns the login for a host that is to be measured, with the host key that it must show.
+    pub(super) fn stats_login(
+        &self,
+        site: &SiteName,
+        target: &StatsTarget,
+    ) -> Result<HostLogin, Failure> {
+        let host = &target.host;
+        let known = TaskAccess {
+            site: Some(site),
+            pinned: target.pinned.as_ref(),
+            ..TaskAccess::default()
+        };
+
+        let mut login = self.login(host, &known)?;
+        if let (Some(key), Some(name)) = (&host.host_key, &host.name) {
+            login.pin(key, PinOrigin::HostRecord(name.clone()));
         }
         Ok(login)
     }

@@ -2,13 +2,17 @@
 
 mod access;
 
+use std::collections::HashMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use muster_messages::failure::Failure;
 use muster_messages::job::Host;
+use muster_messages::site_stats::StatsTarget;
 use muster_messages::task::Role;
 use muster_messages::value::SiteName;
 use secrecy::ExposeSecret;
+use tokio::sync::Notify;
 
 use self::access::TaskAccess;
 pub use self::access::{Access, Account};
@@ -31,18 +35,38 @@ pub(crate) struct Site {
     pub(crate) agent: Arc<AgentContext>,
     pub(crate) artifacts: Arc<ArtifactStore>,
     access: Arc<Access>,
+    /// Notified when a task of each site ends.
+    task_ends: HashMap<Role, Notify>,
 }
 
 impl Site {
     pub(crate) fn new(
         agent: &Arc<AgentContext>,
         artifacts: &Arc<ArtifactStore>,
+        sites: &[SiteName],
         access: Access,
     ) -> Self {
+        let roles = sites.iter().cloned().map(Role::Site);
         Self {
             agent: agent.clone(),
             artifacts: artifacts.clone(),
             access: Arc::new(access),
+            task_ends: roles.map(|role| (role, Notify::new())).collect(),
+        }
+    }
+
+    /// Notes that a task of `role` has ended.
+    pub(crate) fn note_task_end(&self, role: &Role) {
+        if let Some(ends) = self.task_ends.get(role) {
+            ends.notify_one();
+        }
+    }
+
+    /// Waits until a task of `site` has ended, since the last such wait.
+    pub(crate) async fn task_ended(&self, site: &SiteName) {
+        match self.task_ends.get(&Role::Site(site.clone())) {
+            Some(ends) => ends.notified().await,
+            None => std::future::pending().await,
         }
     }
 
@@ -97,5 +121,17 @@ impl Site {
             access.login(&host, &task)
         });
         Ok(resolving.await?)
+    }
+
+    /// Works out the login for a host of `site` that is to be measured, outside any task.
+    pub(crate) async fn stats_login(
+        &self,
+        site: &SiteName,
+        target: &StatsTarget,
+    ) -> Result<HostLogin, Failure> {
+        let access = self.access.clone();
+        let site = site.clone();
+        let target = target.clone();
+        run_blocking(move || access.stats_login(&site, &target)).await
     }
 }

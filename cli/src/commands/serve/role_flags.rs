@@ -65,10 +65,10 @@ pub(super) struct AgentFlags {
     /// For the node role: URL of the kubelet [default: https://127.0.0.1:10250, or else http://127.0.0.1:10350]
     #[arg(long, value_name = "URL")]
     kubelet: Option<Endpoint>,
-    /// How often to read usage from each kubelet
+    /// How often to read each node's usage. With `--stats-via off`, a site's agent reads none
     #[arg(long, value_name = "TIME", default_value = "15s", value_parser = parse_interval)]
     stats_interval: Period,
-    /// How long to wait for a kubelet to answer
+    /// How long to wait for a node's usage
     #[arg(long, value_name = "TIME", default_value = "5s", value_parser = parse_interval)]
     stats_timeout: Period,
     #[command(flatten)]
@@ -201,6 +201,7 @@ impl AgentFlags {
 
         let mut config = RolesConfig {
             agent: None,
+            site_stats: (!stats.routes.is_empty()).then(|| stats.clone()),
             node: None,
         };
         if assignment.has(RoleName::Node) {
