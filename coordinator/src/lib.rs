@@ -14,6 +14,7 @@
 //! | `calls` | Answers agents' calls about their tasks: claims, renewals and reports |
 //! | `reconcile` | Runs one loop for each job, which queues tasks and publishes events |
 //! | `kinds` | The few things that one kind of job does in the store |
+//! | `site_stats` | Has sites measure the nodes that no other agent can read |
 //! | `samples` | Receives agents' samples, for the metrics page |
 //! | `fleet` | Puts host records, assignments and Nodes side by side |
 //! | `node_leases` | Keeps two jobs from working on one node at once |
@@ -38,7 +39,10 @@ mod node_leases;
 mod offload;
 mod reconcile;
 mod samples;
+mod site_stats;
 mod store;
+
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use muster_bus::{Bus, During, Error, Signer, Storage};
@@ -55,6 +59,7 @@ use crate::lifetime::Lifetime;
 use crate::metrics::gauges::{self, JobGauges};
 use crate::node_leases::NodeLeases;
 use crate::reconcile::{Pruner, Reconcilers};
+use crate::site_stats::SiteStats;
 use crate::store::{
     Assignments, HostRecords, JobStore, Kv, LeaseRecords, NewJobs, Pins, Refusals, RoleKeys,
     Transfers,
@@ -208,7 +213,8 @@ impl Coordinator {
             lifetime: self.lifetime.clone(),
         };
         let refusals = Refusals::new(kv.clone());
-        calls::serve(&self.bus, handler, refusals, &self.lifetime).await?;
+        let site_stats = self.start_site_stats(kv, signer);
+        calls::serve(&self.bus, handler, refusals, site_stats, &self.lifetime).await?;
 
         let renewals = CsrRenewals {
             bus: self.bus.clone(),
@@ -216,6 +222,21 @@ impl Coordinator {
             hosts: self.hosts.clone(),
         };
         renewals.serve(&self.lifetime).await
+    }
+
+    fn start_site_stats(&self, kv: &Kv, signer: &Signer) -> Arc<SiteStats> {
+        let stats = Arc::new(SiteStats::new(
+            signer.clone(),
+            self.fleet.clone(),
+            Pins::new(kv.clone()),
+            self.presence.clone(),
+            self.lifetime.clone(),
+        ));
+
+        let shared = stats.clone();
+        let report = move || site_stats::report_forever(shared.clone());
+        self.lifetime.supervise("sites' stats".to_owned(), report);
+        stats
     }
 
     async fn serve_users(&self, kv: &Kv, kinds: &Kinds) -> Result<(), Error> {

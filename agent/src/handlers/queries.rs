@@ -7,7 +7,7 @@ use muster_messages::query::{NodeQuery, Query, SignedQuery};
 use serde::Serialize;
 
 use super::signed_query::{Rejection, verify};
-use crate::duties::csr;
+use crate::duties::{csr, stats};
 use crate::kinds::{logs, nodes};
 use crate::methods::preflight;
 use crate::roles::cluster::{ClusterRegistry, fleet, lookup, managed};
@@ -97,6 +97,10 @@ async fn answer_node_query(
         NodeQuery::Named { nodes } => {
             let objects = fleet::named(&cluster, &nodes).await;
             reply(clusters, message, objects).await;
+        }
+        NodeQuery::SiteStats { report } => {
+            let wanted = stats::relay(&cluster, report).await;
+            reply(clusters, message, Ok(wanted)).await;
         }
         NodeQuery::SetSiteLabel { node, uid, site } => {
             let labeled = fleet::set_site_label(&cluster, &node, &uid, &site).await;

@@ -83,6 +83,12 @@ impl Latest {
         self.site_reading().is_some_and(CachedReading::has_usage)
     }
 
+    /// Returns whether the reading to show is the site's.
+    pub(crate) fn is_from_site(&self) -> bool {
+        let is_only_reading = self.site_reading().is_some() && self.kubelet_reading().is_none();
+        is_only_reading || self.is_measured_by_site()
+    }
+
     /// Returns whether anything has come from the site since the kubelet was last read.
     pub(crate) fn has_heard_from_site(&self) -> bool {
         self.of_site.is_some()

@@ -106,9 +106,16 @@ fn row(listed: &ListedNode) -> [String; HEADER.len()] {
         figure_cell(&figures.memory, gibibytes),
         figure_cell(&figures.pods, |pods| pods.to_string()),
         figure_cell(&figures.disk, gibibytes),
-        or_dash(node.via),
+        route(listed),
         labels(node, '=').join(","),
     ]
+}
+
+fn route(listed: &ListedNode) -> String {
+    if listed.via_site {
+        return "site".to_owned();
+    }
+    or_dash(listed.status.via)
 }
 
 /// Returns the node's health, followed by whatever else is notable about it.

@@ -158,6 +158,21 @@ impl Presence {
         }
     }
 
+    /// Returns the names of each role's online agents in the service, and whether each has `feature`.
+    pub(crate) fn support_for(&self, feature: &Feature) -> HashMap<Role, Vec<(String, bool)>> {
+        let mut roles: HashMap<_, Vec<_>> = HashMap::new();
+        for agent in self.state.lock().online() {
+            let Heartbeat {
+                agent: name, queue, ..
+            } = &agent.heartbeat;
+            if queue.lane.is_shared() {
+                let agents = roles.entry(queue.role.clone()).or_default();
+                agents.push((name.clone(), agent.features.contains(feature)));
+            }
+        }
+        roles
+    }
+
     /// Returns the UID of the cluster that a queue's online agents serve, if they all agree.
     pub(crate) fn cluster_uid(&self, queue: &Queue) -> Option<String> {
         self.agreed_value(queue, |heartbeat| heartbeat.cluster_uid.as_ref())

@@ -32,19 +32,24 @@ pub(super) async fn nodes(
     let queries = &api.queries;
     let managed = body.managed.as_ref();
     let query = Query::Nodes(body.clone());
-    let list: NodeList = queries.query(&lane, &body.cluster, managed, query).await?;
+    let list: NodeList<ListedNode> = queries.query(&lane, &body.cluster, managed, query).await?;
     let uid: String = (queries.query(&lane, &body.cluster, managed, Query::Identity)).await?;
 
     let names: Vec<_> = list
         .nodes
         .iter()
-        .flat_map(|node| node.name.parse())
+        .flat_map(|node| node.status.name.parse())
         .collect();
     let mut sites = api.kinds.fleet.stored_sites(&uid, &names).await?;
-    Ok(list.map(|node| {
-        let stored = node.name.parse().ok().and_then(|name| sites.remove(&name));
-        let site = stored.or_else(|| labeled_site(&node.labels));
-        ListedNode::new(node, site)
+    Ok(list.map(|mut node| {
+        let status = &node.status;
+        let stored = status
+            .name
+            .parse()
+            .ok()
+            .and_then(|name| sites.remove(&name));
+        node.site = stored.or_else(|| labeled_site(&status.labels));
+        node
     }))
 }
 

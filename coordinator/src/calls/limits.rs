@@ -2,7 +2,7 @@
 //! coordinator's memory.
 //!
 //! A call past a bound gets no reply, and its agent calls again after a few seconds. Each role has
-//! three separate budgets, so neither waiting calls nor other work can keep a claim from being
+//! separate budgets, so neither waiting calls nor other work can keep a claim from being
 //! renewed.
 
 use std::collections::HashMap;
@@ -21,6 +21,8 @@ enum Budget {
     Renewing,
     /// Long polls, while they wait for a change.
     Waiting,
+    /// A site's calls about stats.
+    Stats,
     /// Every other call.
     Working,
 }
@@ -40,6 +42,8 @@ impl Budget {
             Self::Renewing | Self::Working => 16_384,
             // Each open task of a role may have a long poll, and one job may have 100,000 tasks.
             Self::Waiting => 131_072,
+            // Each agent of a site has one at a time, and it is well under 1 MiB.
+            Self::Stats => 256,
         }
     }
 }
@@ -68,9 +72,18 @@ pub(super) struct Permit {
 impl CallLimits {
     /// Admits a call of this size that came on `subject`, unless its role's budget is used up.
     pub(super) fn admit(&self, subject: &str, call: &Call, bytes: usize) -> Option<Permit> {
+        self.admit_to(Budget::of(call), subject, bytes)
+    }
+
+    /// Admits a call about stats as [`Self::admit`] does.
+    pub(super) fn admit_stats(&self, subject: &str, bytes: usize) -> Option<Permit> {
+        self.admit_to(Budget::Stats, subject, bytes)
+    }
+
+    fn admit_to(&self, budget: Budget, subject: &str, bytes: usize) -> Option<Permit> {
         let account = Account {
             subject: subject.to_owned(),
-            budget: Budget::of(call),
+            budget,
         };
         self.take(account, 1 + bytes / UNIT_BYTES)
     }

@@ -20,12 +20,14 @@ use futures::StreamExt;
 use muster_bus::{Bus, During};
 use muster_messages::call::Call;
 use muster_messages::failure::describe;
+use muster_messages::site_stats::StatsCall;
 use muster_messages::{subject, wire};
 
 pub(crate) use self::context::CallHandler;
 use self::limits::CallLimits;
 use crate::agents::QUEUE_GROUP;
 use crate::lifetime::Lifetime;
+use crate::site_stats::SiteStats;
 use crate::store::{RefusalIntake, Refusals};
 
 /// How long a coordinator that is stopping goes on answering the calls that were routed to it.
@@ -36,6 +38,7 @@ pub(crate) async fn serve(
     bus: &Bus,
     handler: CallHandler,
     refusals: Refusals,
+    site_stats: Arc<SiteStats>,
     lifetime: &Lifetime,
 ) -> Result<(), muster_bus::Error> {
     let messages = bus
@@ -48,6 +51,7 @@ pub(crate) async fn serve(
         bus: bus.clone(),
         handler: Arc::new(handler),
         limits: CallLimits::default(),
+        site_stats,
         refusals: refusals.start_intake(lifetime),
         lifetime: lifetime.clone(),
     };
@@ -59,6 +63,7 @@ struct Server {
     bus: Bus,
     handler: Arc<CallHandler>,
     limits: CallLimits,
+    site_stats: Arc<SiteStats>,
     refusals: RefusalIntake,
     lifetime: Lifetime,
 }
@@ -104,17 +109,37 @@ impl Server {
 
     /// Decodes a call.
     ///
-    /// Refusals come on the same subjects. They are queued here, before anything is spawned, to
-    /// keep their order.
+    /// Calls about stats and refusals come on the same subjects. Refusals are queued here, before
+    /// anything is spawned, to keep their order.
     fn decode(&self, message: &Message) -> Option<Call> {
         let error = match Call::read(&message.payload) {
             Ok(call) => return Some(call),
             Err(error) => error,
         };
+        if let Ok(call) = wire::decode(&message.payload) {
+            self.answer_stats(message.clone(), call);
+            return None;
+        }
         match wire::decode(&message.payload) {
             Ok(refusal) => self.refusals.add(&message.subject, refusal),
             Err(_) => tracing::warn!(%error, "ignoring a call on {}", message.subject),
         }
         None
+    }
+
+    /// Replies in the background. A coordinator that is stopping drops the call, and its readings.
+    fn answer_stats(&self, message: Message, call: StatsCall) {
+        let bytes = message.payload.len();
+        let Some(permit) = self.limits.admit_stats(&message.subject, bytes) else {
+            return;
+        };
+        let bus = self.bus.clone();
+        let site_stats = self.site_stats.clone();
+
+        self.lifetime.spawn(async move {
+            let answer = site_stats.answer(&message.subject, &call).await;
+            bus.reply(&message, &answer).await;
+            drop(permit);
+        });
     }
 }

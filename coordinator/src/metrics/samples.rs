@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use muster_messages::sample::{About, ClusterSample, Facts, NodeSample, Reading, Sample};
+use muster_messages::sample::{About, ClusterSample, Facts, NodeSample, Reading, Sample, Via};
 use muster_messages::value::{ClusterName, NodeName, SiteName};
 use muster_metrics::{Node, Page};
 use parking_lot::Mutex;
@@ -39,6 +39,8 @@ struct NodeKey {
 struct NodeParts {
     facts: Option<Expiring<Part<Facts>>>,
     reading: Option<Expiring<Part<Reading>>>,
+    /// Whether a site's agent has taken `reading`.
+    is_from_site: bool,
 }
 
 /// One part of a node's sample, with the site that its sender gave.
@@ -64,13 +66,14 @@ struct NodeRow {
 impl Samples {
     pub(crate) fn add(&self, sample: Sample) {
         let expires = Instant::now() + sample.lifetime();
+        let is_from_site = sample.is_from_site();
         let mut state = self.state.lock();
         match sample.about {
             About::Cluster(value) => {
                 let value = Expiring::new(value, expires);
                 state.clusters.insert(sample.cluster, value);
             }
-            About::Node(node) => state.add_node(sample.cluster, *node, expires),
+            About::Node(node) => state.add_node(sample.cluster, *node, is_from_site, expires),
         }
     }
 
@@ -111,7 +114,13 @@ impl Samples {
 }
 
 impl State {
-    fn add_node(&mut self, cluster: ClusterName, sample: NodeSample, expires: Instant) {
+    fn add_node(
+        &mut self,
+        cluster: ClusterName,
+        sample: NodeSample,
+        is_from_site: bool,
+        expires: Instant,
+    ) {
         let key = NodeKey {
             cluster,
             node: sample.node,
@@ -126,10 +135,10 @@ impl State {
             parts.facts = Some(Expiring::new(Part { data, site }, expires));
         }
 
-        let current = parts.reading.as_ref().filter(|part| !part.has_expired());
         if let Some(data) = sample.reading
-            && current.is_none_or(|current| data.replaces(&current.value.data))
+            && parts.takes(&data, is_from_site)
         {
+            parts.is_from_site = is_from_site;
             let site = sample.site;
             parts.reading = Some(Expiring::new(Part { data, site }, expires));
         }
@@ -171,6 +180,17 @@ impl State {
 }
 
 impl NodeParts {
+    /// Returns whether a new reading replaces the one that there is.
+    fn takes(&self, new: &Reading, is_from_site: bool) -> bool {
+        let Some(current) = self.reading.as_ref().filter(|part| !part.has_expired()) else {
+            return true;
+        };
+
+        // A site measures a node whose own agent fails, and both keep publishing.
+        let has_node_agent_failed = !is_from_site && new.via == Via::Node && new.outcome.is_err();
+        new.replaces(&current.value.data) && !(self.is_from_site && has_node_agent_failed)
+    }
+
     /// Returns the first site other than the cluster's default one that a sender gave.
     ///
     /// It depends only on the current parts, so every coordinator returns the same site.

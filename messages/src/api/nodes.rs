@@ -96,12 +96,19 @@ pub struct ListedNode {
     /// The node's site, if Muster manages the node.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub site: Option<SiteName>,
+    /// Whether its site's agent has measured it. Its `via` is then [`Via::Node`].
+    #[serde(default, rename = "viaSite")]
+    pub via_site: bool,
 }
 
 impl ListedNode {
     /// Adds a site to a node's status.
     pub fn new(status: NodeStatus, site: Option<SiteName>) -> Self {
-        Self { status, site }
+        Self {
+            status,
+            site,
+            via_site: false,
+        }
     }
 }
 

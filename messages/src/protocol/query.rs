@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::site_stats::SiteReport;
 use crate::api::nodes::NodesRequest;
 use crate::host::NodeState;
 use crate::job::{JoinSettings, LogSource};
@@ -67,6 +68,11 @@ pub enum NodeQuery {
     Named {
         /// The Nodes' names.
         nodes: Vec<NodeName>,
+    },
+    /// Passes on a site's readings. The answer is the set of its nodes that it is to measure.
+    SiteStats {
+        /// The site's nodes and readings.
+        report: SiteReport,
     },
     /// Sets a Node's site label. The answer is empty.
     SetSiteLabel {

@@ -2,13 +2,15 @@
 
 mod fleet;
 mod list;
+mod nat;
 mod routes;
+mod sites;
 
 use std::sync::atomic::{AtomicU16, Ordering};
 
 use serde_json::{Value, json};
 
-use crate::support::{Cluster, Muster, Process, repository, sh};
+use crate::support::{Cluster, Host, Muster, Process, repository, sh, wait_for};
 
 /// A summary with a quarter of a core, 1 GiB, 10 GiB of disk and two pods in use.
 const SUMMARY: &str = r#"{
@@ -112,6 +114,26 @@ fn named<'a>(list: &'a Value, name: &str) -> &'a Value {
         .iter()
         .find(|node| node["name"] == name)
         .unwrap_or_else(|| panic!("{name} is not in {list}"))
+}
+
+/// Waits until `muster nodes` shows a node in a way that satisfies `condition`, and returns it.
+#[track_caller]
+fn wait_for_node(user: &Muster, name: &str, condition: impl Fn(&Value) -> bool) -> Value {
+    wait_for(&format!("the node {name} is listed as expected"), || {
+        let list = user.run("nodes -o json").exits(0).json();
+        Some(named(&list, name).clone()).filter(&condition)
+    })
+}
+
+/// Returns whether a node in the output of `muster nodes` has figures from its site's agent.
+fn is_measured_by_site(node: &Value) -> bool {
+    node["viaSite"] == true && node["cpu"]["used"].is_f64()
+}
+
+/// Counts the open connections to a host's sshd.
+fn ssh_connections(host: &Host) -> usize {
+    let sockets = host.sh("ss -Htn state established 'sport = :22'");
+    sockets.lines().count()
 }
 
 /// Returns the value of the first series that starts with `series`.

@@ -10,7 +10,7 @@ use muster_cluster::node_cache::View;
 use muster_cluster::nodes::NodeSummary;
 use muster_messages::failure::{Failure, describe};
 use muster_messages::fleet::SITE_LABEL;
-use muster_messages::nodes::{NodeList, NodeStatus, NodesRequest};
+use muster_messages::nodes::{ListedNode, NodeList, NodeStatus, NodesRequest};
 use muster_messages::sample::{Resources, Via};
 use muster_messages::value::{Period, Selector};
 use muster_messages::wire;
@@ -43,14 +43,14 @@ pub(crate) async fn run(
     };
 
     let page = list(&cluster, &request).await?;
-    Ok(Outcome::Listed(Box::new(page)))
+    Ok(Outcome::Listed(Box::new(page.map(|node| node.status))))
 }
 
 /// Returns one page of nodes, sorted by name.
 pub(crate) async fn list(
     cluster: &ClusterContext,
     request: &NodesRequest,
-) -> Result<NodeList, Failure> {
+) -> Result<NodeList<ListedNode>, Failure> {
     let (mut nodes, has_ready_control_plane) = cluster
         .read_now(|view| (select(view, request), has_ready_control_plane(view)))
         .await?;
@@ -70,13 +70,14 @@ pub(crate) async fn list(
     nodes.sort_by(|a, b| a.name.cmp(&b.name));
     let mut bytes = 0;
     for node in &nodes {
-        let status = status(cluster, node, has_ready_control_plane);
-        bytes += wire::json(&status).len();
+        let mut row = ListedNode::new(status(cluster, node, has_ready_control_plane), None);
+        row.via_site = cluster.kubelets.latest(&node.name, Latest::is_from_site);
+        bytes += wire::json(&row).len();
         if bytes > PAGE_BYTES && !page.nodes.is_empty() {
-            page.next = Some(status.name);
+            page.next = Some(row.status.name);
             break;
         }
-        page.nodes.push(status);
+        page.nodes.push(row);
     }
     Ok(page)
 }
@@ -110,12 +111,14 @@ async fn refresh(cluster: &ClusterContext, nodes: &mut [NodeSummary], timeout: P
 async fn refresh_node(cluster: &ClusterContext, node: &NodeSummary, timeout: Period) {
     let kubelets = &cluster.kubelets;
     let name = &node.name;
-    let is_left_to_site = |latest: &Latest| latest.is_out_of_reach() && latest.has_heard_from_site();
+    let is_left_to_site =
+        |latest: &Latest| latest.is_out_of_reach() && latest.has_heard_from_site();
 
     let read_or_expect_site = async {
         let deadline = Instant::now() + timeout.duration();
         read_unless_current(cluster, node, timeout).await;
-        if has_just_joined_a_site(cluster, node) && !kubelets.latest(name, Latest::is_kubelet_read) {
+        if has_just_joined_a_site(cluster, node) && !kubelets.latest(name, Latest::is_kubelet_read)
+        {
             tokio::time::sleep_until(deadline).await;
         }
     };
@@ -152,7 +155,7 @@ async fn read_unless_current(cluster: &ClusterContext, node: &NodeSummary, timeo
 /// Returns a page with what is known of the cluster as a whole, and no nodes yet.
 ///
 /// What can't be read becomes a warning, and never fails the list.
-async fn empty_page(cluster: &ClusterContext, timeout: Period) -> NodeList {
+async fn empty_page(cluster: &ClusterContext, timeout: Period) -> NodeList<ListedNode> {
     let read_kurl = async { cluster.api.kurl().await.map_err(|error| describe(&error)) };
     let (kurl, pod_counts) = tokio::join!(
         within(timeout, read_kurl),

@@ -31,7 +31,9 @@ pub(super) struct Roles {
 impl Roles {
     pub(super) async fn start(bus: &Bus, config: RolesConfig) -> Result<Self> {
         let agent = match config.agent {
-            Some(agent) => Some(Agent::start_with_site_stats(bus.clone(), agent, config.site_stats).await?),
+            Some(agent) => {
+                Some(Agent::start_with_site_stats(bus.clone(), agent, config.site_stats).await?)
+            }
             None => None,
         };
         let node = config.node.map(|role| tokio::spawn(role.run(bus.clone())));

@@ -169,7 +169,10 @@ mod tests {
                 "sys/fs/cgroup/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod2.slice/x",
                 "",
             ),
-            ("sys/fs/cgroup/kubepods.slice/kubepods-besteffort.slice/x", ""),
+            (
+                "sys/fs/cgroup/kubepods.slice/kubepods-besteffort.slice/x",
+                "",
+            ),
             ("var/lib/kubelet/config.yaml", ""),
         ]);
         let usage = counters.usage_since(&at_boot());
@@ -191,7 +194,10 @@ mod tests {
                 "sys/fs/cgroup/memory/memory.stat",
                 "inactive_file 1\ntotal_inactive_file 100",
             ),
-            ("sys/fs/cgroup/memory/kubepods/besteffort/pod1/container/x", ""),
+            (
+                "sys/fs/cgroup/memory/kubepods/besteffort/pod1/container/x",
+                "",
+            ),
         ]);
 
         let expected = Resources {

@@ -47,8 +47,8 @@ pub(crate) async fn start(
     config: StatsConfig,
 ) -> Result<(), Error> {
     let client = site.agent.bus.client();
-    let roll_calls = (client.subscribe(subject::ROLL_CALL).await)
-        .during("subscribe to heartbeat requests")?;
+    let roll_calls =
+        (client.subscribe(subject::ROLL_CALL).await).during("subscribe to heartbeat requests")?;
 
     let collector = Collector {
         shared: Arc::new(Shared::new(site.clone(), name, config)),
