@@ -190,6 +190,10 @@ fn the_fleet_guide_joins_the_hosts_of_two_sites_behind_nat() {
         cluster.assert_joined(&site.host);
     }
     guide.run(on_hub, "kubectl get nodes");
+    eventually("the sites measure their nodes", || {
+        let nodes = hub.sh("muster nodes");
+        nodes.matches(" site\n").count() == sites.len() && !nodes.contains("unknown")
+    });
 
     // A site's machine stands in for the reader's own computer.
     let computer = &sites[0].machine;

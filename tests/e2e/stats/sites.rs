@@ -73,8 +73,7 @@ fn each_node_has_one_reader_and_each_obstacle_has_its_fix() {
         add_unreadable(&mut stand_ins, name, "shop", &host.address);
     }
     add_unreadable(&mut stand_ins, "outside", "shop", "10.77.0.250");
-    add_unreadable(&mut stand_ins, "swapped", "annex", &host.address)["status"]["nodeInfo"] =
-        json!({"machineID": "0123456789abcdef0123456789abcdef"});
+    add_unreadable(&mut stand_ins, "swapped", "annex", &host.address);
     for site in ["keyless", "quiet"] {
         add_unreadable(&mut stand_ins, site, site, &host.address);
     }
@@ -100,6 +99,8 @@ fn each_node_has_one_reader_and_each_obstacle_has_its_fix() {
         lab_file("known_hosts")
     ));
     stand_ins.start(&cluster);
+    let other_machine = json!({"status": {"nodeInfo": {"machineID": "0123456789abcdef"}}});
+    cluster.patch("node swapped --subresource status", &other_machine);
 
     let message = wait_for_reason(&user, "till-1", "ssh");
     let fix = format!("hostkeys --site shop {}", host.address);

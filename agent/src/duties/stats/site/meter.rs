@@ -104,10 +104,9 @@ struct MeterTask {
 
 impl MeterTask {
     async fn run(mut self, stop: CancellationToken) {
-        let mut last_reason = None;
         while let Some(setback) = self.measure_until_setback(&stop).await {
             let trouble = &setback.trouble;
-            if last_reason.replace(trouble.reason) != Some(trouble.reason) {
+            if self.backoff.is_first(&setback) {
                 tracing::warn!("could not measure {}: {}", self.node, trouble.message);
             }
             self.record(Err(trouble.clone()), Duration::ZERO);

@@ -75,6 +75,11 @@ pub(super) struct Backoff {
 }
 
 impl Backoff {
+    /// Returns whether no setback of this kind has been counted.
+    pub(super) fn is_first(&self, setback: &Setback) -> bool {
+        !self.failures.contains_key(setback.delays)
+    }
+
     /// Counts a setback, and returns how long to wait before the next login.
     pub(super) fn after(&mut self, setback: &Setback) -> Duration {
         let delays = setback.delays;
