@@ -62,7 +62,7 @@ fn send_reading(fleet: &Fleet, sender: &str, [site, agent, node]: [&str; 3], mes
 fn each_node_has_one_reader_and_each_obstacle_has_its_fix() {
     needs_lab!();
     let cluster = Cluster::own("site-stats");
-    let host = Host::light("tills");
+    let host = Host::bare("tills");
     let fleet = Fleet::start();
     let user = fleet.user();
 
