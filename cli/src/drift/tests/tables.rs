@@ -81,6 +81,15 @@ fn each_state_of_a_node_has_its_own_remedy() {
 }
 
 #[test]
+fn a_label_that_someone_has_taken_over_is_not_removed() {
+    let mut node = joined("n", "east", "10.0.0.1", "ours=a taken=a");
+    set_label(&mut node, "taken", "b");
+
+    let plan = plan(&format!("{HEADER}n,10.0.0.1,east"), &[node], "");
+    assert_eq!(differences(&plan), ["n label ours remove"]);
+}
+
+#[test]
 fn only_musters_own_workers_in_online_sites_are_pruned() {
     let mut control_plane = joined("cp", "east", "10.0.0.3", "");
     object(&mut control_plane).control_plane = true;

@@ -64,8 +64,8 @@ pub struct SyncTarget {
 impl SyncTarget {
     /// Returns the changes that give `node` the labels and taints of `declared`.
     ///
-    /// It removes only what `assigned` lists. What the Node has already is left out, so that Muster
-    /// does not come to own what someone else has set.
+    /// It removes only what `assigned` lists, and only while it has the value that Muster gave it.
+    /// What the Node has already is left out, so that Muster does not come to own it.
     pub fn between(
         name: &NodeName,
         declared: &HostSettings,
@@ -82,9 +82,9 @@ impl SyncTarget {
             remove_taints: Vec::new(),
         };
 
+        let has_label = |key: &str, value: &str| node.labels.get(key).is_some_and(|it| it == value);
         for (key, value) in &declared.labels {
-            let has_it = node.labels.get(&**key).is_some_and(|it| *it == **value);
-            if !has_it && **key != *SITE_LABEL {
+            if !has_label(key, value) && **key != *SITE_LABEL {
                 target.labels.insert(key.clone(), value.clone());
             }
         }
@@ -100,17 +100,14 @@ impl SyncTarget {
         let Some(assigned) = assigned else {
             return target;
         };
-        for key in assigned.labels.keys() {
-            if node.labels.contains_key(&**key) && !declared.labels.contains_key(key) {
+        for (key, value) in &assigned.labels {
+            if has_label(key, value) && !declared.labels.contains_key(key) {
                 target.remove_labels.push(key.clone());
             }
         }
-        for taint in &node.taints {
-            let is_in = |taints: &[Taint]| taints.iter().any(|it| it.replaces(taint));
-            if is_in(&assigned.taints)
-                && !is_in(&declared.taints)
-                && !taint.is_managed_by_kubernetes()
-            {
+        for taint in assigned.taints.iter().filter(|it| node.taints.contains(it)) {
+            let is_declared = declared.taints.iter().any(|it| it.replaces(taint));
+            if !is_declared && !taint.is_managed_by_kubernetes() {
                 target.remove_taints.push(taint.clone());
             }
         }

@@ -93,7 +93,9 @@ impl<'a> Runner<'a> {
             {
                 let status = self.run_one(job).await?;
                 if status == Status::Interrupted || self.progress.get_mut().is_paused {
-                    display::note("once that job has ended, run this command again for the rest");
+                    display::note(
+                        "any later jobs of this sync have not started; running it again does what is left",
+                    );
                     return Ok(status);
                 }
                 has_failed |= status != Status::Success;
