@@ -166,7 +166,7 @@ fn a_row_that_is_not_read_or_not_selected_keeps_its_node() {
         ("e2,10.0.0.2,east,,,,etcd", "", "w2"),
         ("e2,10.0.0.999,west", "site:east", ""),
         ("e!2,10.0.0.999,east", "e2 w2", "w2"),
-        ("e!2,10.0.0.2,ea!st", "site:east", ""),
+        ("e!2,10.0.0.2,ea!st", "e2 w2", ""),
     ] {
         let plan = plan(&format!("{}{row}", half()), &fleet(), flags);
         assert_eq!(pruned(&plan), expected, "{row}");
