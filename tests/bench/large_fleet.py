@@ -21,7 +21,7 @@ from common import LAB, running, sh, wait_for_agents
 
 CLUSTER = LAB / "clusters/main"
 HOSTS_PER_SITE = 10
-SITE_AGENTS = 4
+SITES_PER_AGENT = 100
 NODE_WRITERS = 8
 RECORDS_AT_ONCE = 200
 VERSION = "v1.34.3"
@@ -151,8 +151,10 @@ def service(fleet: list[Host]) -> Iterator[int]:
         wait_for_agents(1)
         asyncio.run(store_records(fleet))
 
-        for first in range(min(SITE_AGENTS, len(sites))):
-            flags = " ".join(f"--site {site}" for site in sites[first::SITE_AGENTS])
+        # One after another, since thousands of requests for a new queue would time out while each is synced.
+        for first in range(0, len(sites), SITES_PER_AGENT):
+            share = sites[first : first + SITES_PER_AGENT]
+            flags = " ".join(f"--site {site}" for site in share)
             agents.enter_context(running(f"muster agent --role site --allow 127.0.0.1 {flags}"))
-        wait_for_agents(1 + len(sites))
+            wait_for_agents(1 + first + len(share))
         yield coordinator
