@@ -8,7 +8,7 @@ use muster_messages::fleet::{FleetNode, FleetPage, FleetRequest, NodeObject};
 use muster_messages::job::Common;
 use muster_messages::query::NodeQuery;
 use muster_messages::task::QueueScope;
-use muster_messages::value::{ClusterName, NodeName, SiteName};
+use muster_messages::value::{ClusterName, Managed, NodeName, SiteName};
 use muster_messages::wire;
 use serde::de::DeserializeOwned;
 
@@ -34,6 +34,8 @@ pub(crate) struct Fleet {
 /// A node as the store alone knows it, so without its Node.
 pub(crate) struct StoredNode {
     pub(crate) cluster: ClusterName,
+    pub(crate) managed: Option<Managed>,
+    pub(crate) cluster_uid: String,
     pub(crate) node: FleetNode,
 }
 
@@ -87,15 +89,23 @@ impl Fleet {
             let name = &record.machine.name;
             let mut node = FleetNode::from(record);
             node.assigned = assignments.assignment(&record.cluster_uid, name).cloned();
-            let cluster = record.cluster.clone();
-            stored.push(StoredNode { cluster, node });
+            stored.push(StoredNode {
+                cluster: record.cluster.clone(),
+                managed: record.managed.clone(),
+                cluster_uid: record.cluster_uid.clone(),
+                node,
+            });
         }
         for record in assignments.values() {
             if hosts.record(&record.cluster_uid, &record.name).is_none() {
                 let mut node = FleetNode::named(record.name.clone());
                 node.assigned = Some(record.assignment.clone());
-                let cluster = record.cluster.clone();
-                stored.push(StoredNode { cluster, node });
+                stored.push(StoredNode {
+                    cluster: record.cluster.clone(),
+                    managed: record.managed.clone(),
+                    cluster_uid: record.cluster_uid.clone(),
+                    node,
+                });
             }
         }
         Ok(stored)

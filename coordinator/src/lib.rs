@@ -16,6 +16,7 @@
 //! | `kinds` | The few things that one kind of job does in the store |
 //! | `site_stats` | Has sites measure the nodes that no other agent can read |
 //! | `samples` | Receives agents' samples, for the metrics page |
+//! | `sites` | Keeps the stored list of sites up to date, and counts their nodes |
 //! | `fleet` | Puts host records, assignments and Nodes side by side |
 //! | `node_leases` | Keeps two jobs from working on one node at once |
 //! | `agents` | Tracks which agents are online, and queries cluster agents |
@@ -40,13 +41,16 @@ mod offload;
 mod reconcile;
 mod samples;
 mod site_stats;
+mod sites;
 mod store;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use muster_bus::{Bus, During, Error, Signer, Storage};
-use muster_messages::api::JobInfo;
+use muster_messages::api::sites::EnrolledSites;
+use muster_messages::api::{ApiError, JobInfo};
 use muster_messages::value::Period;
 use muster_metrics::Page;
 
@@ -60,10 +64,14 @@ use crate::metrics::gauges::{self, JobGauges};
 use crate::node_leases::NodeLeases;
 use crate::reconcile::{Pruner, Reconcilers};
 use crate::site_stats::SiteStats;
+use crate::sites::{CensusTaker, Sites, Tracker};
 use crate::store::{
     Assignments, HostRecords, JobStore, Kv, LeaseRecords, NewJobs, Pins, Refusals, RoleKeys,
-    Transfers,
+    SiteRecords, Transfers,
 };
+
+/// How long a stopping coordinator tries to store the heartbeats that it has last heard.
+const LAST_WRITE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// A running coordinator.
 pub struct Coordinator {
@@ -71,6 +79,7 @@ pub struct Coordinator {
     jobs: JobStore,
     hosts: HostRecords,
     fleet: Fleet,
+    sites: Sites,
     presence: Presence,
     lifetime: Lifetime,
 }
@@ -91,16 +100,23 @@ impl Coordinator {
             assignments: Assignments::new(kv.clone()),
             queries: ClusterQueries::new(bus.clone(), signer.clone()),
         };
+        let presence = Presence::new();
+        let sites = Sites {
+            records: SiteRecords::new(kv.clone()),
+            presence: presence.clone(),
+        };
         let coordinator = Self {
             bus,
             jobs,
             hosts,
             fleet,
-            presence: Presence::new(),
+            sites,
+            presence,
             lifetime: Lifetime::default(),
         };
         let kinds = coordinator.kinds(&kv);
 
+        coordinator.track_sites(&kv).await;
         coordinator.listen_for_heartbeats(&kv).await?;
         coordinator
             .reconcile_jobs(new_jobs, &signer, &kinds)
@@ -118,13 +134,18 @@ impl Coordinator {
         let bus = self.bus.clone();
         let jobs = self.jobs.clone();
         let presence = self.presence.clone();
+        let sites = self.sites.clone();
 
         Ok(move |page: &mut Page| {
             // Without NATS, every agent would look offline and every job stalled.
             if !bus.is_connected() {
                 return;
             }
-            gauges::write_roles(page, &presence.role_health());
+            let sites = sites.all();
+            let mut roles = presence.cluster_health();
+            roles.append(&mut metrics::sites::roles(&sites));
+            gauges::write_roles(page, &roles);
+            metrics::sites::write(page, &sites);
 
             let mut job_gauges = JobGauges::default();
             for view in jobs.running() {
@@ -133,6 +154,11 @@ impl Coordinator {
             job_gauges.write(page);
             samples.write(page);
         })
+    }
+
+    /// Stores the sites that a deployment has enrolled, as the request `register` does.
+    pub async fn register_sites(&self, sites: &EnrolledSites) -> Result<(), ApiError> {
+        self.sites.register(sites).await.map(drop)
     }
 
     /// Returns the jobs that have not ended.
@@ -144,6 +170,7 @@ impl Coordinator {
     /// Answers the requests in progress, and then stops. All state is already in the store.
     pub async fn stop(self) {
         self.lifetime.stop().await;
+        let _ = tokio::time::timeout(LAST_WRITE_TIMEOUT, self.sites.store_heartbeats()).await;
         self.bus.flush().await;
     }
 }
@@ -169,6 +196,19 @@ impl Coordinator {
         }
     }
 
+    async fn track_sites(&self, kv: &Kv) {
+        let mut tracker = Tracker::new(
+            self.sites.clone(),
+            self.jobs.clone(),
+            self.fleet.clone(),
+            RoleKeys::new(kv.clone()),
+        );
+        tracker.load().await;
+
+        let name = "the tracking of sites".to_owned();
+        self.lifetime.supervise(name, move || tracker.clone().run());
+    }
+
     async fn listen_for_heartbeats(&self, kv: &Kv) -> Result<(), Error> {
         let listener = HeartbeatListener {
             bus: self.bus.clone(),
@@ -190,6 +230,7 @@ impl Coordinator {
             bus: self.bus.clone(),
             signer: signer.clone(),
             jobs: self.jobs.clone(),
+            sites: self.sites.records.clone(),
             presence: self.presence.clone(),
             kinds: kinds.clone(),
             leases: kinds.leases.clone(),
@@ -245,6 +286,8 @@ impl Coordinator {
             kv: kv.clone(),
             jobs: self.jobs.clone(),
             hosts: self.hosts.clone(),
+            sites: self.sites.clone(),
+            census: CensusTaker::new(self.fleet.clone(), self.presence.clone()),
             role_keys: RoleKeys::new(kv.clone()),
             refusals: Refusals::new(kv.clone()),
             transfers: Transfers::new(self.bus.clone()),

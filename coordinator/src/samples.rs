@@ -42,7 +42,7 @@ async fn follow_stored_sites(fleet: Fleet, samples: Arc<Samples>) {
         let revision = retry_forever(POLL_INTERVAL, || fleet.stored_revision()).await;
         if known_revision.replace(revision) != Some(revision) {
             let nodes = retry_forever(POLL_INTERVAL, || fleet.stored()).await;
-            let with_site = |StoredNode { cluster, node }| {
+            let with_site = |StoredNode { cluster, node, .. }| {
                 let site = node.site()?;
                 Some((cluster, node.name, site))
             };

@@ -30,6 +30,53 @@ tests:
           - {labels: '{alertname="MusterSiteOffline",site="shop-1"}', value: 1}
           - {labels: '{alertname="MusterNodeNotReady",site="shop-2",node="till-3"}', value: 1}
 
+  - name: each kind of site raises its own alert, which keeps firing while the coordinator is down from minute 21 to 23
+    input_series:
+      - {series: 'muster_agents_online{role="cluster",cluster="c"}', values: 1x20 stale _x2 1x20}
+      - {series: 'muster_site_state{site="new",state="never-seen"}', values: 1x20 stale _x2 1x20}
+      - {series: 'muster_site_state{site="cut-off",state="offline"}', values: 1x20 stale _x2 1x20}
+      - {series: 'muster_agents_online{role="site",site="cut-off"}', values: 0x20 stale _x2 0x20}
+      - {series: 'muster_node_ready{cluster="c",site="cut-off",node="a"}', values: 0x20 stale _x3 0x20}
+      - {series: 'muster_node_ready{cluster="c",site="cut-off",node="b"}', values: 1x20 stale _x3 1x20}
+      - {series: 'muster_node_connected{cluster="c",site="cut-off",node="b"}', values: 1x20 stale _x3 1x20}
+      - {series: 'muster_site_state{site="open",state="never-seen"}', values: 0x20 stale _x2 0x20}
+      - {series: 'muster_site_state{site="open",state="retired"}', values: 0x20 stale _x2 0x20}
+      - {series: 'muster_agents_online{role="site",site="open"}', values: 1x20 stale _x2 1x20}
+      - {series: 'muster_node_ready{cluster="c",site="open",node="dead"}', values: 0x20 stale _x3 0x20}
+      - {series: 'muster_node_connected{cluster="c",site="open",node="dead"}', values: 0x20 stale _x3 0x20}
+      - {series: 'muster_site_state{site="closed",state="retired"}', values: 1x20 stale _x2 1x20}
+      - {series: 'muster_node_ready{cluster="c",site="closed",node="d"}', values: 0x20 stale _x3 0x20}
+      - {series: 'muster_node_connected{cluster="c",site="closed",node="d"}', values: 0x20 stale _x3 0x20}
+      - {series: 'muster_node_disk_available_bytes{cluster="c",site="closed",node="d"}', values: 1x44}
+      - {series: 'muster_node_disk_capacity_bytes{cluster="c",site="closed",node="d"}', values: 100x44}
+      - {series: 'muster_node_certificate_expiry_timestamp_seconds{cluster="c",site="closed",node="d"}', values: 1x44}
+    promql_expr_test:
+      - expr: count by (alertname, site, node) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples: &one-alert-each
+          - {labels: '{alertname="MusterSiteNeverSeen",site="new"}', value: 1}
+          - {labels: '{alertname="MusterSiteOffline",site="cut-off"}', value: 1}
+          - {labels: '{alertname="MusterNodeNotReady",site="open",node="dead"}', value: 1}
+      - expr: count by (alertname, site, node) (ALERTS{alertstate="firing"})
+        eval_time: 22m
+        exp_samples: *one-alert-each
+      - expr: count by (alertname, site, node) (ALERTS{alertstate="firing"})
+        eval_time: 26m
+        exp_samples: *one-alert-each
+
+  - name: a site that is retired stops alerting at once, and a credential alerts 30 days before it expires
+    input_series:
+      - {series: 'muster_agents_online{role="cluster",cluster="c"}', values: 1x30}
+      - {series: 'muster_agents_online{role="site",site="closed"}', values: 0x19 stale}
+      - {series: 'muster_site_state{site="closed",state="retired"}', values: 0x19 1x10}
+      - {series: 'muster_site_credential_expiry_timestamp_seconds{site="soon"}', values: 2500000x30}
+      - {series: 'muster_site_credential_expiry_timestamp_seconds{site="later"}', values: 2700000x30}
+    promql_expr_test:
+      - expr: count by (alertname, site, node) (ALERTS{alertstate="firing"})
+        eval_time: 21m
+        exp_samples:
+          - {labels: '{alertname="MusterSiteCredentialExpiring",site="soon"}', value: 1}
+
   - name: a stalled rollout alerts, and a monitor that waits does not
     input_series:
       - {series: 'muster_agents_online{instance="a",role="cluster",cluster="c"}', values: 1x60}

@@ -35,6 +35,7 @@ mod render;
 mod secrets;
 mod services;
 mod settings;
+mod sites;
 mod ssh;
 mod stats;
 mod sync;

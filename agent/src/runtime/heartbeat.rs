@@ -53,6 +53,7 @@ pub(crate) async fn start(
 /// Brings each announcement up to date, and publishes it.
 async fn publish(agent: &AgentContext, announcements: &mut [Announcement]) {
     for announcement in announcements {
+        announcement.credential_expires = agent.bus.credential_expires();
         let heartbeat = &mut announcement.heartbeat;
         heartbeat.tasks = agent.tasks.len();
         heartbeat.leaving = agent.stopping.is_cancelled();

@@ -25,7 +25,7 @@ use muster_messages::event::Action;
 
 use self::admin::{enroll, init, revoke};
 use self::control::{explain, job_file, list, steer, watch};
-use self::fleet::{agents, clusters, csrs, diff, doctor, hosts, inventory, refused};
+use self::fleet::{agents, clusters, csrs, diff, doctor, hosts, inventory, refused, sites};
 use self::jobs::{JobCommand, host_keys};
 use crate::Cli;
 use crate::display::Format;
@@ -84,6 +84,8 @@ pub(crate) enum Command {
     Clusters,
     /// List the agents, and whether they are online
     Agents,
+    /// List the sites with their health, or retire or change a site
+    Sites(sites::Args),
     /// List the hosts that Muster has joined
     Hosts(hosts::Args),
     /// List pending kubelet certificate signing requests (CSRs), and why they wait
@@ -173,6 +175,7 @@ impl Command {
             Self::Diff(args) => diff::run(&args, global).await,
             Self::Clusters => clusters::run(global).await,
             Self::Agents => agents::run(global).await,
+            Self::Sites(args) => sites::run(args, global).await,
             Self::Hosts(args) => hosts::run(args, global).await,
             Self::Csrs => csrs::run(global).await,
             Self::Refused => refused::run(global).await,
@@ -183,7 +186,7 @@ impl Command {
             Self::Agent(args) => serve::agent::run(&args, global).await,
 
             Self::Init(args) => init::run(&args, global),
-            Self::Enroll(args) => enroll::run(&args, global),
+            Self::Enroll(args) => enroll::run(&args, global).await,
             Self::Revoke(args) => revoke::run(&args, global).await,
 
             Self::Context { action } => context::run(action, global),

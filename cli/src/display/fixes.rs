@@ -89,7 +89,7 @@ impl CarriedFlags {
             // A job knows its cluster, and the lists are meant to show all clusters.
             "jobs" | "watch" | "explain" | "pause" | "resume" | "retry" | "cancel" | "agents"
             | "refused" => {}
-            "clusters" => flags.extend_from_slice(&self.kubeconfig),
+            "clusters" | "sites" => flags.extend_from_slice(&self.kubeconfig),
             _ => {
                 flags.extend(self.cluster.iter().map(|name| Flag::new("--cluster", name)));
                 flags.extend_from_slice(&self.kubeconfig);

@@ -17,6 +17,7 @@ mod node;
 mod parse;
 mod preparation;
 mod rollout;
+mod schedule;
 mod selection;
 mod sources;
 mod ssh;
@@ -35,6 +36,7 @@ pub(crate) use parse::{
     PRIVATE_RANGES, make_absolute, parse_pair, parse_private, parse_range, parse_targets,
 };
 pub(crate) use preparation::PreparationFlags;
+pub(crate) use schedule::ScheduleFlags;
 pub(crate) use selection::SelectionFlags;
 pub(crate) use sources::SourceFlags;
 pub(crate) use ssh::SshFlags;

@@ -6,6 +6,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
+use muster_messages::api::sites::EnrolledSites;
 use muster_messages::document;
 use muster_messages::job::Job;
 
@@ -53,6 +54,11 @@ fn read_limited(source: impl Read, path: &Path) -> Result<Vec<u8>> {
 /// Reads and checks a job file, or standard input for `-`.
 pub(crate) fn read_job(path: &Path) -> Result<Job> {
     Job::parse(&read_bytes(path)?).map_err(|problems| Error::in_file(path, problems))
+}
+
+/// Reads a deployment's list of sites, or standard input for `-`.
+pub(crate) fn read_enrolled_sites(path: &Path) -> Result<EnrolledSites> {
+    document::read(&read_bytes(path)?).map_err(|problems| Error::in_file(path, problems))
 }
 
 /// Reads a text file in UTF-8, or in UTF-16 with a byte order mark.

@@ -9,9 +9,12 @@ use muster_messages::api::AgentStatus;
 use muster_messages::call::{Announcement, HEARTBEAT, Heartbeat};
 use muster_messages::job::Feature;
 use muster_messages::task::{Queue, QueueScope, Role};
+use muster_messages::value::SiteName;
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use crate::decide::site::{HeardAgent, SiteAgent};
 use crate::decide::{OutdatedAgent, OutdatedAgents};
 use crate::metrics::gauges::RoleHealth;
 
@@ -21,8 +24,10 @@ const MISSED_HEARTBEATS: u32 = 3;
 pub(crate) const SETTLING_TIME: Duration = Duration::from_secs(2);
 /// How long a silent agent of the service stays in the list of agents.
 const AGENT_RETENTION: Duration = Duration::from_secs(24 * 3600);
-/// How long a role with no agent stays in the metrics, which keeps its alert firing.
-const ROLE_RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
+/// How long a cluster with no agent stays in the metrics, which keeps its alert firing.
+const CLUSTER_RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
+/// The most characters of a heartbeat's texts that go into a site's record.
+const MAX_STORED_CHARS: usize = 100;
 
 /// The agents that this coordinator has heard from. Clones share one state.
 #[derive(Clone)]
@@ -30,13 +35,16 @@ pub(crate) struct Presence {
     state: Arc<Mutex<State>>,
     /// When every running agent will have had time to be heard.
     settled_at: Instant,
+    site_agents_changed: Arc<Notify>,
 }
 
 #[derive(Default)]
 struct State {
     agents: HashMap<AgentKey, Agent>,
-    /// When each role of the service last sent a heartbeat, even from an agent that has left.
+    /// When each cluster of the service last sent a heartbeat, even from an agent that has left.
     last_heartbeats: BTreeMap<Role, Timestamp>,
+    /// For each site of the service, the last agent that has said that it is leaving.
+    departed: BTreeMap<SiteName, SiteAgent>,
 }
 
 /// Identifies one role of one agent.
@@ -50,6 +58,10 @@ struct AgentKey {
 struct Agent {
     heartbeat: Heartbeat,
     features: BTreeSet<Feature>,
+    credential_expires: Option<Timestamp>,
+    /// Whether another agent of its role has come online since. If this one stays silent, that was
+    /// its restart under a new name.
+    has_successor: bool,
     /// When the heartbeat came, by the monotonic clock.
     received: Instant,
     /// When the heartbeat came, by the wall clock.
@@ -61,6 +73,7 @@ impl Presence {
         Self {
             state: Arc::default(),
             settled_at: Instant::now() + SETTLING_TIME,
+            site_agents_changed: Arc::default(),
         }
     }
 
@@ -72,29 +85,75 @@ impl Presence {
             queue: heartbeat.queue.clone(),
             name: heartbeat.agent.clone(),
         };
-        if key.queue.lane.is_shared() {
+        if key.queue.lane.is_shared() && matches!(key.queue.role, Role::Cluster(_)) {
             let role = key.queue.role.clone();
             state.last_heartbeats.insert(role, Timestamp::now());
-        }
-        if heartbeat.leaving {
-            state.agents.remove(&key);
-            return false;
         }
 
         let agent = Agent {
             heartbeat,
             features: announcement.features,
+            credential_expires: announcement.credential_expires,
+            has_successor: false,
             received: Instant::now(),
             last_seen: Timestamp::now(),
         };
-        let previous = state.agents.insert(key, agent);
-        if previous.is_some_and(|agent| agent.is_online()) {
+        let has_come_online = !state.agents.get(&key).is_some_and(Agent::is_online);
+        if agent.site().is_some() && (has_come_online || agent.heartbeat.leaving) {
+            self.site_agents_changed.notify_one();
+        }
+
+        if agent.heartbeat.leaving {
+            state.agents.remove(&key);
+            if let Some(site) = agent.site() {
+                state.departed.insert(site.clone(), agent.as_site_agent());
+            }
             return false;
         }
 
-        let agents = &mut state.agents;
-        agents.retain(|_, agent| agent.received.elapsed() < AGENT_RETENTION);
-        true
+        if has_come_online {
+            state.agents.retain(|other_key, other| {
+                other.has_successor |= other_key.queue == key.queue;
+                other.received.elapsed() < AGENT_RETENTION && !other.is_replaced()
+            });
+        }
+        state.agents.insert(key, agent);
+        has_come_online
+    }
+
+    /// Waits until every running agent has had time to be heard.
+    pub(crate) async fn settled(&self) {
+        tokio::time::sleep_until(self.settled_at).await;
+    }
+
+    /// Waits until a site's agent has come online or left. Only one caller may wait at a time.
+    pub(crate) async fn site_agent_came_or_left(&self) {
+        self.site_agents_changed.notified().await;
+    }
+
+    /// Returns the service's agents of each site, online or not.
+    pub(crate) fn site_agents(&self) -> BTreeMap<SiteName, Vec<HeardAgent>> {
+        let newest_features = Feature::settings_and_waivers();
+        let state = self.state.lock();
+
+        let mut sites = BTreeMap::<_, Vec<_>>::new();
+        for (site, agent) in &state.departed {
+            sites.entry(site.clone()).or_default().push(HeardAgent {
+                agent: agent.clone(),
+                is_online: false,
+                is_older_build: false,
+            });
+        }
+        for agent in state.agents.values() {
+            if let Some(site) = agent.site() {
+                sites.entry(site.clone()).or_default().push(HeardAgent {
+                    agent: agent.as_site_agent(),
+                    is_online: agent.is_online(),
+                    is_older_build: !newest_features.is_subset(&agent.features),
+                });
+            }
+        }
+        sites
     }
 
     /// Returns the roles that have an agent online in `lane`.
@@ -115,7 +174,7 @@ impl Presence {
         if lane.is_shared() || !self.online_roles(lane).is_empty() {
             return false;
         }
-        tokio::time::sleep_until(self.settled_at).await;
+        self.settled().await;
         self.online_roles(lane).is_empty()
     }
 
@@ -199,13 +258,13 @@ impl Presence {
         all_agree.then(|| first.clone())
     }
 
-    /// Returns the health of each role of the service that has been heard from recently.
-    pub(crate) fn role_health(&self) -> BTreeMap<Role, RoleHealth> {
+    /// Returns the health of each cluster of the service that has been heard from recently.
+    pub(crate) fn cluster_health(&self) -> BTreeMap<Role, RoleHealth> {
         let now = Timestamp::now();
         let mut state = self.state.lock();
         state
             .last_heartbeats
-            .retain(|_, time| now.duration_since(*time).unsigned_abs() < ROLE_RETENTION);
+            .retain(|_, time| now.duration_since(*time).unsigned_abs() < CLUSTER_RETENTION);
 
         let mut roles = BTreeMap::new();
         for (role, &last_heartbeat) in &state.last_heartbeats {
@@ -241,7 +300,7 @@ impl Presence {
         let mut agents: Vec<_> = state
             .agents
             .values()
-            .filter(|agent| is_wanted(&agent.heartbeat.queue))
+            .filter(|agent| is_wanted(&agent.heartbeat.queue) && !agent.is_replaced())
             .map(Agent::status)
             .filter(|status| status.online || !status.embedded)
             .collect();
@@ -259,6 +318,30 @@ impl State {
 impl Agent {
     fn is_online(&self) -> bool {
         self.received.elapsed() < HEARTBEAT.duration() * MISSED_HEARTBEATS
+    }
+
+    fn is_replaced(&self) -> bool {
+        self.has_successor && !self.is_online()
+    }
+
+    /// Returns the site that the agent serves, unless it is embedded or has another role.
+    fn site(&self) -> Option<&SiteName> {
+        let queue = &self.heartbeat.queue;
+        match &queue.role {
+            Role::Site(site) if queue.lane.is_shared() => Some(site),
+            _ => None,
+        }
+    }
+
+    fn as_site_agent(&self) -> SiteAgent {
+        let shortened = |text: &str| text.chars().take(MAX_STORED_CHARS).collect();
+        SiteAgent {
+            name: shortened(&self.heartbeat.agent),
+            version: shortened(&self.heartbeat.version),
+            sealing_key: self.heartbeat.sealing_key.as_deref().map(shortened),
+            credential_expires: self.credential_expires,
+            seen: self.last_seen,
+        }
     }
 
     fn as_outdated(&self, required: &BTreeSet<Feature>) -> OutdatedAgent {
@@ -324,6 +407,24 @@ mod tests {
 
         announce(&presence, "a", &newer_features());
         assert!(presence.supports(queue(), "a", &newer_features()));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_restarted_agent_has_one_row_and_a_dead_one_of_a_pair_keeps_its_own() {
+        let presence = Presence::new();
+        let features = Feature::of_first_release();
+        let listed_after = async |heartbeats: &[&str]| {
+            for name in heartbeats {
+                announce(&presence, name, &features);
+            }
+            tokio::time::advance(HEARTBEAT.duration() * MISSED_HEARTBEATS).await;
+            let agents = presence.list().into_iter();
+            agents.map(|status| status.agent).collect::<Vec<_>>()
+        };
+
+        assert_eq!(listed_after(&["a-1", "a-2", "a-3"]).await, ["a-3"]);
+        let pair = listed_after(&["a-3", "b-1", "a-3"]).await;
+        assert_eq!(pair, ["a-3", "b-1"]);
     }
 
     #[test]

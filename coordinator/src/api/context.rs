@@ -6,6 +6,7 @@ use super::throttle::Throttle;
 use crate::agents::{ClusterQueries, Presence};
 use crate::kinds::{Kinds, ManifestSealer};
 use crate::lifetime::Lifetime;
+use crate::sites::{CensusTaker, Sites};
 use crate::store::{HostRecords, JobStore, Kv, Refusals, RoleKeys, Transfers};
 
 /// What the handlers of requests share. It has no behavior of its own.
@@ -14,6 +15,8 @@ pub(crate) struct ApiContext {
     pub(crate) kv: Kv,
     pub(crate) jobs: JobStore,
     pub(crate) hosts: HostRecords,
+    pub(crate) sites: Sites,
+    pub(crate) census: CensusTaker,
     pub(crate) role_keys: RoleKeys,
     pub(crate) refusals: Refusals,
     pub(crate) transfers: Transfers,

@@ -103,6 +103,14 @@ impl Doctor<'_> {
         for site in sites_in_use {
             roles.entry(Role::Site(site)).or_default();
         }
+        for site in self.api.sites.all() {
+            let role = Role::Site(site.record.site.clone());
+            if site.record.is_retired() {
+                roles.remove(&role);
+            } else if site.needs_agent() && self.lane.is_shared() {
+                roles.entry(role).or_default();
+            }
+        }
 
         roles.retain(|role, _| match role {
             Role::Cluster(name) => self.is_requested(name),
@@ -121,8 +129,7 @@ impl Doctor<'_> {
 
     /// Returns the service's sites that have a host record or a running job.
     ///
-    /// They are checked even if no agent of theirs is known. An agent is unknown if it has
-    /// stopped, or has been silent since before this coordinator started.
+    /// They are checked even if they have never had an agent.
     fn sites_in_use(&self, records: Vec<HostRecord>) -> BTreeSet<SiteName> {
         let mut sites = BTreeSet::new();
         if !self.lane.is_shared() {
@@ -281,7 +288,10 @@ fn check_online(role: &Role, online: &[&AgentStatus]) -> Check {
 
     let fix = match role {
         Role::Cluster(name) => format!("start `muster agent --role cluster --cluster {name}`"),
-        Role::Site(name) => format!("start `muster agent --role site --site {name}`"),
+        Role::Site(name) => format!(
+            "start `muster agent --role site --site {name}`; if the site has closed, run `muster \
+             sites retire {name}`"
+        ),
         _ => format!("start an agent for {role}"),
     };
     match role {

@@ -9,6 +9,7 @@ mod hosts;
 mod job;
 mod page;
 mod request;
+mod sites;
 mod steer;
 mod submit;
 mod throttle;
@@ -126,7 +127,10 @@ async fn route(
         RequestKind::Health => json(doctor::diagnose_read_only(api, request).await?),
         RequestKind::Upload => transfers::upload(api, request).await,
         RequestKind::Download => transfers::download(&api.transfers, &request.parse()?).await,
-        RequestKind::Agents => json(page::select(api.presence.list(), &request.parse()?)),
+        RequestKind::Sites => json(sites::list(api, request).await?),
+        RequestKind::Site => json(sites::change(api, request).await?),
+        RequestKind::Register => json(sites::register(api, request).await?),
+        RequestKind::Agents => json(page::select(api.sites.agents(), &request.parse()?)),
         RequestKind::Refused => json(page::select(api.refusals.list().await?, &request.parse()?)),
         RequestKind::Keys => {
             let ListRequest { from } = request.parse()?;

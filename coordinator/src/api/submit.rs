@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use muster_messages::api::{ApiError, IDEMPOTENCY_HEADER, Submitted};
@@ -28,6 +28,9 @@ const RECORD_MARGIN: usize = 64 * 1024;
 
 /// About the size of a task's first record.
 const TASK_BYTES: usize = 1024;
+
+/// How long a submission waits for its new sites to be stored. The rest follows in the background.
+const SITES_WAIT: Duration = Duration::from_secs(2);
 
 /// A job that is to be accepted.
 pub(super) struct Submission {
@@ -90,6 +93,7 @@ pub(super) async fn accept(
         let packed = PackedJob::new(record).await;
         check_size(&packed, api.bus.client().server_info().max_payload)?;
         if api.jobs.create(packed).await? {
+            note_sites(api, &id).await;
             return Ok(Submitted {
                 job: id,
                 repeated: false,
@@ -107,6 +111,13 @@ pub(super) async fn accept(
          new key"
     );
     Err(ApiError::new(Code::REQUEST_CONFLICT, message))
+}
+
+/// Stores the sites of a job that has been accepted, so that its submitter finds them listed.
+async fn note_sites(api: &ApiContext, id: &JobId) {
+    if let Ok(Some(view)) = api.jobs.find(id).await {
+        let _ = tokio::time::timeout(SITES_WAIT, api.sites.note_job(&view)).await;
+    }
 }
 
 fn repeated(job: JobId) -> Submitted {

@@ -9,8 +9,8 @@ use super::job::JobRecord;
 use super::task::TaskRecord;
 use super::waves::{CANARY, Tally};
 
-/// The failures that spend no budget, so that a site that keeps dropping out can't pause the job.
-const FREE_FAILURES: [Code; 2] = [Code::TASK_ABANDONED, Code::TASK_EXPIRED];
+/// The failures that spend no budget, so that a closed or unreliable site can't pause the job.
+const FREE_FAILURES: [Code; 3] = [Code::TASK_ABANDONED, Code::TASK_EXPIRED, Code::SITE_RETIRED];
 
 /// Returns why the job must be paused now, if it must. Only failures since the last resume count.
 pub(crate) fn reason_to_pause(job: &JobRecord, tasks: &[Arc<TaskRecord>]) -> Option<String> {

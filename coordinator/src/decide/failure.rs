@@ -3,6 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use muster_messages::event::TaskState;
 use muster_messages::failure::{Code, Failure};
+use muster_messages::job::Completion;
 use muster_messages::stage::{CsrState, Stage};
 use muster_messages::watch::NodeObservation;
 
@@ -96,6 +97,32 @@ pub(super) fn skipped(target: &str, code: &Code, job: &JobRecord) -> Ending {
     };
     let fix = format!("fix the failure of {target}, then {}", run_again(job));
     Ending::cancelled(message, fix)
+}
+
+/// Ends a task that can't start, because its site is retired.
+pub(super) fn site_retired(task: &TaskRecord, job: &JobRecord) -> Ending {
+    let site = &task.status.site;
+    let run_again = run_again(job);
+    let otherwise = match &task.status.node {
+        Some(node) if job.policy().completion == Completion::Left => {
+            format!("if the host is gone, run `muster leave {node} --unreachable`")
+        }
+        _ => "otherwise leave the site out of the job".to_owned(),
+    };
+    let failure = Failure::new(
+        Code::SITE_RETIRED,
+        format!("site {site} is retired"),
+        format!(
+            "to use the site again, run `muster sites restore {site}`, then {run_again}; \
+             {otherwise}"
+        ),
+    );
+
+    if task.has_ever_changed_target() {
+        Ending::unknown(failure)
+    } else {
+        Ending::failed(failure)
+    }
 }
 
 /// Ends a task whose agent has sent a report that does not fit the job.

@@ -283,7 +283,7 @@ impl JobRecord {
     /// Returns the role that must be online before the target at `index` can start.
     ///
     /// A task that only observes can do without its site, and then lacks only its probes.
-    pub(super) fn required_role(&self, index: usize, site: &SiteName) -> Role {
+    pub(crate) fn required_role(&self, index: usize, site: &SiteName) -> Role {
         if self.only_observes() {
             self.cluster_role()
         } else {

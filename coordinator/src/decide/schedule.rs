@@ -7,6 +7,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use muster_messages::event::TaskState;
+use muster_messages::job::Completion;
+use muster_messages::task::Role;
 use muster_messages::value::{Period, SiteName};
 
 use super::budget::reason_to_pause;
@@ -23,6 +25,8 @@ const DEADLINE_GRACE: Period = Period::seconds(15);
 pub(crate) struct ScheduleContext<'a> {
     pub(crate) now: Timestamp,
     pub(crate) agents: Availability<'a>,
+    /// Returns whether a site is retired.
+    pub(crate) is_retired: &'a dyn Fn(&SiteName) -> bool,
     /// Whether agents have had time to be heard. Until then, an agent's silence means nothing.
     pub(crate) is_settled: bool,
 }
@@ -120,6 +124,9 @@ impl<'a> Round<'a> {
         if self.context.now >= self.job.deadline {
             return Some(Input::Expire);
         }
+        if self.is_ended_by_retirement(task) {
+            return Some(Input::SiteRetired);
+        }
         if let Some(obstacle) = obstacle {
             return self.wait_for(obstacle, task);
         }
@@ -134,6 +141,21 @@ impl<'a> Round<'a> {
             TaskState::Waiting => Some(self.limits.try_start(task).unwrap_or(Input::Defer)),
             _ => self.limits.try_start(task),
         }
+    }
+
+    /// Returns whether a task would join a host to a retired site, or wait for that site's agent.
+    ///
+    /// Other tasks go on, so that the nodes of a retired site can still be removed.
+    fn is_ended_by_retirement(&self, task: &TaskRecord) -> bool {
+        let status = &task.status;
+        if status.state > TaskState::Queued || !(self.context.is_retired)(&status.site) {
+            return false;
+        }
+
+        let begins_join = self.job.policy().completion == Completion::Verified && !status.changed;
+        let role = self.job.required_role(status.index, &status.site);
+        let lacks_agent = matches!(role, Role::Site(_)) && !(self.context.agents.is_online)(&role);
+        begins_join || (lacks_agent && self.context.is_settled)
     }
 
     /// Returns the input that makes a task wait, unless it already shows this obstacle.

@@ -54,6 +54,8 @@ pub(crate) enum Input {
     Cancel,
     /// The task must not start, because another target has failed with a code that halts the job.
     Skip { target: String, code: Code },
+    /// The task can't start, because its site is retired.
+    SiteRetired,
     /// The job's deadline has passed.
     Expire,
     /// The agent of this name asks for the claim.
@@ -152,10 +154,14 @@ impl Transition<'_> {
             Input::Skip { target, code } if is_unclaimed => {
                 self.fail(failure::skipped(target, code, self.job))
             }
+            Input::SiteRetired if self.task.status.state <= TaskState::Queued => {
+                self.fail(failure::site_retired(&self.task, self.job))
+            }
             Input::Queue(_)
             | Input::Wait(_)
             | Input::WaitForUpgrade { .. }
             | Input::Defer
+            | Input::SiteRetired
             | Input::Skip { .. } => {}
             Input::AlreadyJoined(name, warning) => {
                 self.succeed_as_already_joined(name, warning.as_ref());

@@ -6,6 +6,7 @@
 mod counters;
 pub(crate) mod gauges;
 mod samples;
+pub(crate) mod sites;
 
 pub(crate) use self::counters::{Phase, count_job, count_task, initialize_counters};
 pub(crate) use self::samples::Samples;

@@ -24,12 +24,12 @@ use self::leases::LeaseTracker;
 pub(crate) use self::prune::Pruner;
 use self::publish::Publisher;
 use crate::agents::{Presence, SETTLING_TIME};
-use crate::decide::{self, Availability, JobRecord, ScheduleContext, TaskRecord};
+use crate::decide::{self, Availability, Input, JobRecord, ScheduleContext, TaskRecord};
 use crate::error::Error;
 use crate::kinds::Kinds;
 use crate::lifetime::Lifetime;
 use crate::node_leases::NodeLeases;
-use crate::store::{JobStore, JobView, NewJobs};
+use crate::store::{JobStore, JobView, NewJobs, SiteRecords};
 
 /// The longest time between two rounds. A change of the job starts one at once.
 const ROUND_INTERVAL: Duration = Duration::from_millis(500);
@@ -42,6 +42,7 @@ pub(crate) struct Reconcilers {
     pub(crate) bus: Bus,
     pub(crate) signer: Signer,
     pub(crate) jobs: JobStore,
+    pub(crate) sites: SiteRecords,
     pub(crate) presence: Presence,
     pub(crate) kinds: Kinds,
     pub(crate) leases: NodeLeases,
@@ -64,6 +65,7 @@ impl Reconcilers {
 /// The reconcile loop of one job.
 struct Reconciler {
     jobs: JobStore,
+    sites: SiteRecords,
     presence: Presence,
     kinds: Kinds,
     leases: LeaseTracker,
@@ -77,6 +79,7 @@ impl Reconciler {
     fn new(handles: &Reconcilers, view: Arc<JobView>) -> Self {
         Self {
             jobs: handles.jobs.clone(),
+            sites: handles.sites.clone(),
             presence: handles.presence.clone(),
             kinds: handles.kinds.clone(),
             leases: LeaseTracker::new(handles.leases.clone(), view.targets.len()),
@@ -102,6 +105,8 @@ impl Reconciler {
     /// Runs rounds while keeping the view's tasks up to date, until the job or the watch ends.
     async fn watch_and_reconcile(&mut self) -> Result<(), Error> {
         let view = self.view.clone();
+        // Another coordinator may have retired a site just before the job came.
+        self.sites.read().await?;
         let mut watch = self.jobs.watch_tasks(&view.id).await?;
 
         // No task is stored before this event is, so a job that has tasks has had it.
@@ -192,6 +197,7 @@ impl Reconciler {
         let outdated = self
             .presence
             .outdated_agents(&job.lane, &self.view.required_features);
+        let sites = self.sites.last_read();
         let due = decide::schedule(
             &job,
             &tasks,
@@ -201,9 +207,16 @@ impl Reconciler {
                     is_online: &|role| online.contains(role),
                     outdated: &outdated,
                 },
+                is_retired: &|site| sites.get(site).is_some_and(|record| record.is_retired()),
                 is_settled: self.started.elapsed() > SETTLING_TIME,
             },
         );
+
+        // A task must not fail over a site that another coordinator has just restored.
+        let is_over_retirement = |(_, input): &(_, Input)| matches!(input, Input::SiteRetired);
+        if due.iter().any(is_over_retirement) && self.sites.read().await? != sites {
+            return Ok(());
+        }
         self.jobs.apply_all(&self.view, due).await
     }
 

@@ -10,6 +10,7 @@
 //! | `assigned.CLUSTER_UID.NAME` | The site, labels and taints that Muster gave a node | [`Assignments`] |
 //! | `lease.CLUSTER_UID.NAME` | Which task may work on a Node | [`LeaseRecords`] |
 //! | `pin.SITE.HASH` | A pinned SSH host key | [`Pins`] |
+//! | `site.NAME` | A site: its settings, its last agent, and whether it is retired | [`SiteRecords`] |
 //! | `role.ROLE.NAME` | The key that secrets for a role are encrypted to | [`RoleKeys`] |
 //! | `refused` | The messages that agents have refused | [`Refusals`] |
 //! | `doctor` | When `doctor` last tested a write | [`Kv`] |
@@ -30,6 +31,7 @@ mod mirror;
 mod pins;
 mod refusals;
 mod role_keys;
+mod sites;
 mod tasks;
 mod transfers;
 
@@ -43,6 +45,7 @@ pub(crate) use self::leases::{LeaseKey, LeaseRecords};
 pub(crate) use self::pins::Pins;
 pub(crate) use self::refusals::{RefusalIntake, Refusals};
 pub(crate) use self::role_keys::RoleKeys;
+pub(crate) use self::sites::{SiteRecords, SitesByName};
 pub(crate) use self::transfers::Transfers;
 
 /// How many reads or writes of the store one piece of work has in flight.

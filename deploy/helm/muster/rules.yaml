@@ -2,10 +2,24 @@
 groups:
   - name: muster
     rules:
+      # While a coordinator restarts, these keep their last values, so that no alert clears.
+      - record: site_state:muster_site_state:max
+        expr: max by (site, state) (muster_site_state or (last_over_time(muster_site_state[5m]) unless on () muster_site_state))
+      - record: site:muster_agents_online:max
+        expr: max by (site) (muster_agents_online{role="site"} or (last_over_time(muster_agents_online{role="site"}[5m]) unless on () muster_agents_online))
       - record: site:muster_node_connected:max
-        expr: max by (site) (muster_node_connected)
+        expr: max by (site) (muster_node_connected or (last_over_time(muster_node_connected[5m]) unless on (cluster) muster_node_connected))
       - record: node:muster_node_ready:max
-        expr: max by (cluster, site, node) (muster_node_ready)
+        expr: max by (cluster, site, node) (muster_node_ready or (last_over_time(muster_node_ready[5m]) unless on (cluster) muster_node_ready))
+
+      - record: site:muster_site_retired:max
+        expr: max by (site) (site_state:muster_site_state:max{state="retired"}) == 1
+      # A site that has never had an agent is offline when none of its nodes is connected.
+      - record: site:muster_site_offline:max
+        expr: ((site:muster_agents_online:max or site:muster_node_connected:max) == bool 0) == 1 unless site:muster_site_retired:max
+      # The sites whose nodes raise no alerts of their own.
+      - record: site:muster_site_muted:max
+        expr: site:muster_site_offline:max or site:muster_site_retired:max
 
       - alert: MusterSilent
         expr: absent(muster_agents_online)
@@ -20,25 +34,37 @@ groups:
         annotations:
           summary: Cluster {{ $labels.cluster }} has no agent online, or its agent can't read Nodes from the API server.
       - alert: MusterSiteOffline
-        expr: site:muster_node_connected:max == 0 or max by (site) (muster_agents_online{role="site"}) == 0
+        expr: site:muster_site_offline:max
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: Site {{ $labels.site }} has no agent online, or none of its nodes is connected.
+          summary: Site {{ $labels.site }} is offline. If it has closed, run `muster sites retire {{ $labels.site }}`.
+      - alert: MusterSiteNeverSeen
+        expr: max by (site) (site_state:muster_site_state:max{state="never-seen"}) == 1
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: No agent of site {{ $labels.site }} has ever connected. Install its agent, or run `muster sites retire {{ $labels.site }}`.
+      - alert: MusterSiteCredentialExpiring
+        expr: min by (site) (muster_site_credential_expiry_timestamp_seconds) - time() < 30 * 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The credential of site {{ $labels.site }} expires within 30 days, or has expired. Issue a new one with `muster enroll`, and install it.
       - alert: MusterNodeNotReady
-        expr: node:muster_node_ready:max == 0 unless on (site) site:muster_node_connected:max == 0
+        expr: node:muster_node_ready:max == 0 unless on (site) site:muster_site_muted:max
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: Node {{ $labels.node }} is not Ready.
       - alert: MusterNodeDiskFull
-        expr: max by (cluster, site, node) (muster_node_disk_available_bytes / muster_node_disk_capacity_bytes) < 0.12
+        expr: max by (cluster, site, node) (muster_node_disk_available_bytes / muster_node_disk_capacity_bytes) < 0.12 unless on (site) site:muster_site_retired:max
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: Node {{ $labels.node }} has less than 12% free disk space. By default, the kubelet evicts pods below 10%.
       - alert: MusterKubeletsUnread
-        expr: count by (cluster) (node:muster_node_ready:max == 1 unless on (cluster, node) muster_node_memory_used_bytes)
+        expr: count by (cluster) (node:muster_node_ready:max == 1 unless on (cluster, node) muster_node_memory_used_bytes unless on (site) site:muster_site_muted:max)
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -56,7 +82,7 @@ groups:
         annotations:
           summary: Cluster {{ $labels.cluster }} has had pending kubelet CSRs for 30 minutes. Run `muster csrs` to see why.
       - alert: MusterNodeCertificateExpiring
-        expr: max by (cluster, site, node) (muster_node_certificate_expiry_timestamp_seconds) - time() < 14 * 86400
+        expr: max by (cluster, site, node) (muster_node_certificate_expiry_timestamp_seconds) - time() < 14 * 86400 unless on (site) site:muster_site_retired:max
         for: 15m
         labels: {severity: warning}
         annotations:

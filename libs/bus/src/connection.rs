@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use async_nats::connection::State;
 use async_nats::{Client, ConnectOptions, Event, Message, Request, jetstream};
+use jiff::Timestamp;
 use muster_messages::check::Check;
 use muster_messages::failure::Code;
 use muster_messages::{subject, wire};
@@ -27,6 +28,7 @@ pub struct Bus {
     /// Set by [`Bus::close`], after which losing the server is not logged.
     is_closed: Arc<AtomicBool>,
     endpoint: Arc<Endpoint>,
+    credential_expires: Option<Timestamp>,
 }
 
 impl Bus {
@@ -49,6 +51,7 @@ impl Bus {
             jetstream,
             is_closed,
             endpoint: Arc::new(endpoint.clone()),
+            credential_expires: endpoint.credential_expires(),
         })
     }
 
@@ -60,6 +63,13 @@ impl Bus {
     /// Returns the JetStream context.
     pub fn jetstream(&self) -> &jetstream::Context {
         &self.jetstream
+    }
+
+    /// Returns when the credentials of this connection expire, if Muster has issued them.
+    ///
+    /// Their file may have been replaced since, but a connection keeps those that it began with.
+    pub fn credential_expires(&self) -> Option<Timestamp> {
+        self.credential_expires
     }
 
     /// Returns whether the connection is up at this moment.

@@ -36,6 +36,8 @@ pub struct Client {
     bus: Bus,
     user: String,
     rights: Rights,
+    /// How long an unanswered request is repeated.
+    retry_period: Duration,
 }
 
 /// What the client's credentials allow. NATS would refuse anything else only by not answering.
@@ -56,6 +58,7 @@ impl Client {
             bus,
             user: user.replace(char::is_control, ""),
             rights: Rights::All,
+            retry_period: RETRY_PERIOD,
         }
     }
 
@@ -70,6 +73,13 @@ impl Client {
     #[must_use]
     pub fn read_only_without_cluster_queries(mut self) -> Self {
         self.rights = Rights::ReadOnlyWithoutClusterQueries;
+        self
+    }
+
+    /// Makes a request fail at once if no coordinator runs, for a caller that can do without one.
+    #[must_use]
+    pub fn without_retries(mut self) -> Self {
+        self.retry_period = Duration::ZERO;
         self
     }
 
@@ -126,7 +136,7 @@ impl Client {
         let mut first_failure = None;
         let should_retry = |error: &RequestError| {
             let failing_since = first_failure.get_or_insert_with(Instant::now);
-            !is_too_large(error) && failing_since.elapsed() <= RETRY_PERIOD
+            !is_too_large(error) && failing_since.elapsed() < self.retry_period
         };
         let sent = (|| self.send_once(request))
             .retry(RETRY_BACKOFF)

@@ -125,7 +125,15 @@ fn fix_for(request: RequestKind, cause: &RequestError) -> &'static str {
             "it may be overloaded or disconnected, and may still carry out the request; check \
              `muster jobs` before you try again"
         }
-        (_, RequestKind::Settings | RequestKind::Pins | RequestKind::Health) => {
+        (
+            _,
+            RequestKind::Settings
+            | RequestKind::Pins
+            | RequestKind::Health
+            | RequestKind::Sites
+            | RequestKind::Site
+            | RequestKind::Register,
+        ) => {
             "the first release of the coordinator does not support this request; upgrade the \
              coordinator, or start `muster coordinator` if none is running"
         }

@@ -13,6 +13,7 @@ mod request;
 mod request_kind;
 pub mod sample;
 mod settings;
+pub mod sites;
 pub mod stage;
 mod state;
 mod status;

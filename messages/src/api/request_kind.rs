@@ -30,6 +30,12 @@ pub enum RequestKind {
     Jobs,
     /// Lists the agents.
     Agents,
+    /// Lists the sites, with their health.
+    Sites,
+    /// Retires or restores some sites, or changes their settings.
+    Site,
+    /// Stores the sites that a deployment has enrolled.
+    Register,
     /// Lists the host records.
     Hosts,
     /// Lists the keys to which secrets for each role are encrypted.
@@ -75,6 +81,9 @@ impl RequestKind {
         Self::Cancel,
         Self::Jobs,
         Self::Agents,
+        Self::Sites,
+        Self::Site,
+        Self::Register,
         Self::Hosts,
         Self::Keys,
         Self::Refused,
@@ -110,6 +119,7 @@ impl RequestKind {
                 | Self::Watch
                 | Self::Jobs
                 | Self::Agents
+                | Self::Sites
                 | Self::Hosts
                 | Self::Nodes
                 | Self::Clusters

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::task::Task;
@@ -334,6 +335,9 @@ pub struct Announcement {
     /// What the agent supports in this role. An agent of the first release sends no such field.
     #[serde(default = "Feature::of_first_release")]
     pub features: BTreeSet<Feature>,
+    /// When the credentials that the agent has logged in with expire, if it knows.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub credential_expires: Option<Timestamp>,
 }
 
 impl Announcement {
@@ -342,6 +346,7 @@ impl Announcement {
         Self {
             heartbeat,
             features,
+            credential_expires: None,
         }
     }
 }

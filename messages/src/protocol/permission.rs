@@ -316,7 +316,7 @@ mod tests {
     #[test]
     fn a_subscriber_may_send_exactly_the_read_only_requests() {
         let subscriber = Party::Subscriber("grafana".parse().unwrap());
-        let newer = ["nodes", "clusters", "csrs", "health", "fleet"];
+        let newer = ["nodes", "clusters", "csrs", "health", "fleet", "sites"];
         let names = READS.iter().chain(&newer);
         let expected = names.map(|name| format!("muster.v1.api.{name}"));
         assert_eq!(

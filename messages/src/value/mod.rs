@@ -31,6 +31,8 @@ mod site_pattern;
 mod size;
 pub(crate) mod ssh_access;
 mod time;
+mod time_zone;
+mod window;
 
 pub use boot::{
     Cidr, FileMode, Image, Interface, ProxyException, Registry, Release, ShellCommand, SshKey,
@@ -53,6 +55,8 @@ pub use selector::Selector;
 pub use site_pattern::SitePattern;
 pub use size::Size;
 pub use time::{Moment, Period};
+pub use time_zone::TimeZone;
+pub use window::Window;
 
 #[cfg(test)]
 mod tests;

@@ -91,6 +91,10 @@ fn scrape() -> String {
     publish(&fleet, node("known", Ok(1.0)));
     publish(&fleet, node("unknown", Err(Reason::Stale)));
     publish(&fleet, cluster());
+    fleet.api().expect_ok(
+        "register",
+        "sites: [{site: new, credentials: {value: [2040-01-01T00:00Z], at: 2030-01-01T00:00Z}}]",
+    );
     fleet
         .api()
         .submit("{apiVersion: muster/v1, kind: Leave, nodes: [{name: a, address: a}]}");

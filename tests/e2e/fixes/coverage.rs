@@ -9,6 +9,10 @@ use crate::support::repository;
 /// Tests that follow a fix to success, each with the codes whose fixes it follows.
 const FOLLOWED: &[(&str, &[Code])] = &[
     (
+        "sites::retirement::no_task_waits_for_a_retired_site_and_its_nodes_can_still_leave",
+        &[Code::SITE_RETIRED],
+    ),
+    (
         "clusters::apply::a_conflict_names_its_manager_and_can_be_forced",
         &[Code::APPLY_CONFLICT],
     ),

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::{SUMMARY, StandIns, assert_promtool_passes, value_in};
 use crate::support::{
-    Cluster, DEAD_ADDRESS, Fleet, Host, Muster, Process, assert_has, eventually, repository, sh,
+    Cluster, DEAD_ADDRESS, Fleet, Host, Prometheus, assert_has, eventually, repository, sh,
 };
 
 #[test]
@@ -18,51 +18,6 @@ fn the_rules_pass_their_tests() {
         )),
         "SUCCESS",
     );
-}
-
-struct Prometheus {
-    address: String,
-    _server: (Process, Muster),
-}
-
-impl Prometheus {
-    fn scraping(targets: &[&Process]) -> Self {
-        let home = Muster::new();
-        let targets = targets
-            .iter()
-            .map(|target| target.metrics_address())
-            .collect::<Vec<_>>();
-        let config = format!(
-            "scrape_configs: [{{job_name: muster, scrape_interval: 1s, \
-             static_configs: [{{targets: {targets:?}}}]}}]"
-        );
-        home.write("prometheus.yml", &config);
-        let command = "exec prometheus --config.file prometheus.yml --storage.tsdb.path data \
-             --web.listen-address 127.0.0.1:0";
-        let server = Process::start(&mut home.shell(command)).wait_for_log("ready to receive");
-        let log = server.stderr();
-        let (_, rest) = log.split_once(r#""Listening on" address="#).unwrap();
-        let address = rest.lines().next().unwrap().to_owned();
-        Self {
-            address,
-            _server: (server, home),
-        }
-    }
-
-    fn values(&self, query: &str) -> Vec<f64> {
-        let reply = sh(&format!(
-            "curl -fsS http://{}/api/v1/query --data-urlencode 'query={query}'",
-            self.address
-        ));
-        let series = serde_json::from_str::<Value>(&reply).unwrap()["data"]["result"]
-            .as_array()
-            .cloned()
-            .unwrap();
-        series
-            .iter()
-            .map(|one| one["value"][1].as_str().unwrap().parse().unwrap())
-            .collect()
-    }
 }
 
 #[test]
@@ -78,7 +33,7 @@ fn with_two_coordinators_every_query_of_the_dashboard_has_data_and_counts_once()
         cluster.kubeconfig
     ));
     let (site_agent, _site_home) = fleet.site_agent("shop-1", "--log-format json");
-    let prometheus = Prometheus::scraping(&[first, &second, &agent]);
+    let prometheus = Prometheus::scraping(&[first, &second, &agent], "");
 
     eventually("the counters have been seen at zero", || {
         prometheus
@@ -158,10 +113,12 @@ fn with_two_coordinators_every_query_of_the_dashboard_has_data_and_counts_once()
         "grep -ohE '[ (]muster_[a-z_]+' {}/deploy/prometheus/rules.yaml | tr -d ' ('",
         repository().display()
     ));
-    for name in rules
-        .lines()
-        .filter(|name| *name != "muster_job_idle_seconds")
-    {
+    // This fleet has no job that could stall, and no credentials.
+    let absent = [
+        "muster_job_idle_seconds",
+        "muster_site_credential_expiry_timestamp_seconds",
+    ];
+    for name in rules.lines().filter(|name| !absent.contains(name)) {
         assert_has(&first.metrics(), &format!("\n{name}{{"));
     }
     for process in [first, &agent, &site_agent] {

@@ -10,6 +10,7 @@ mod deployment;
 mod host;
 mod lab;
 mod process;
+mod prometheus;
 pub(crate) mod scripted;
 mod service;
 
@@ -27,6 +28,7 @@ pub(crate) use deployment::{Deployment, holder_of, serve};
 pub(crate) use host::Host;
 pub(crate) use lab::{DEAD_ADDRESS, keadm_release, lab, lab_file, mirror};
 pub(crate) use process::{Process, Run};
+pub(crate) use prometheus::Prometheus;
 pub(crate) use service::{Fleet, sync_setting};
 pub(crate) use skip::{is_in_lab, public_file, public_path, report, skip};
 

@@ -123,7 +123,7 @@ fn services_and_credentials_do_not_depend_on_a_context() {
         .exits(0);
 
     user.run("init").exits(0);
-    user.run("enroll --site shop")
+    user.run("enroll --site shop --offline")
         .exits(0)
         .stdout_has("/site-shop.creds");
     user.run("revoke").exits(2).stderr_has("say whom");

@@ -1,11 +1,12 @@
 //! `muster enroll`: issues a credential, or an installer for each site of an inventory.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use ipnet::IpNet;
 use jiff::Timestamp;
 use muster_broker::{Deployment, Issued, credential_name};
+use muster_messages::job::Host;
 use muster_messages::permission::Party;
 use muster_messages::value::{Address, Ip, MirrorUrl, SiteName};
 use serde::Serialize;
@@ -14,6 +15,7 @@ use serde_json::json;
 use super::flags::{DeploymentFlag, PartyFlags};
 use super::installer::Installer;
 use super::next_steps::{context_add_command, start_command};
+use super::site_details::{HostsBySite, SiteDetailFlags};
 use crate::display::{self, Format};
 use crate::error::{Error, Result, Status};
 use crate::flags::{GlobalFlags, InventoryFlags, PRIVATE_RANGES, parse_range};
@@ -33,7 +35,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
     /// List the credentials that have been issued, and issue none
-    #[arg(long, conflicts_with_all = ["PartyFlags", "allow", "days", "out", "inventory"])]
+    #[arg(long, conflicts_with_all = ["PartyFlags", "allow", "days", "out", "inventory", "time_zone", "window"])]
     list: bool,
     /// With --inventory: the muster binary to put in the installers [default: this one]
     #[arg(long, value_name = "FILE", requires = "inventory")]
@@ -45,28 +47,41 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE", requires = "inventory")]
     identity: Option<PathBuf>,
     #[command(flatten)]
+    details: SiteDetailFlags,
+    #[command(flatten)]
     inventory: InventoryFlags,
     #[command(flatten)]
     directory: DeploymentFlag,
 }
 
-pub(crate) fn run(args: &Args, global: &GlobalFlags) -> Result<Status> {
+pub(crate) async fn run(args: &Args, global: &GlobalFlags) -> Result<Status> {
     let mut deployment = Deployment::open(&args.directory.deployment)?;
 
     if args.list {
         list_credentials(&deployment, global.output);
     } else if args.inventory.files.is_given() {
-        write_installers(&mut deployment, args, global)?;
+        write_installers(&mut deployment, args, global).await?;
     } else {
-        issue_credential(&mut deployment, args, global)?;
+        issue_credential(&mut deployment, args, global).await?;
     }
     Ok(Status::Success)
 }
 
-fn issue_credential(deployment: &mut Deployment, args: &Args, global: &GlobalFlags) -> Result<()> {
-    if !args.allow.is_empty() && !args.parties.names_a_site() {
+async fn issue_credential(
+    deployment: &mut Deployment,
+    args: &Args,
+    global: &GlobalFlags,
+) -> Result<()> {
+    let named = args.parties.sites().iter();
+    let sites: HostsBySite = named.map(|site| (site.clone(), Vec::new())).collect();
+    if sites.is_empty() && !args.allow.is_empty() {
         return Err(Error::bad_input(
             "--allow is only for a site; add --site or --inventory",
+        ));
+    }
+    if sites.is_empty() && !args.details.schedule.is_empty() {
+        return Err(Error::bad_input(
+            "--time-zone and --window are only for a site; add --site or --inventory",
         ));
     }
 
@@ -74,6 +89,7 @@ fn issue_credential(deployment: &mut Deployment, args: &Args, global: &GlobalFla
     let allow = args.allow.iter().map(ToString::to_string).collect();
     let (file, expires) =
         deployment.enroll(parties.clone(), args.days, allow, args.out.as_deref())?;
+    args.details.record(&sites, deployment, global).await?;
 
     let file = file.to_string_lossy();
     match global.output {
@@ -105,8 +121,16 @@ struct EnrolledSite {
     directory: String,
 }
 
-fn write_installers(deployment: &mut Deployment, args: &Args, global: &GlobalFlags) -> Result<()> {
-    let sites = ranges_by_site(args, global)?;
+async fn write_installers(
+    deployment: &mut Deployment,
+    args: &Args,
+    global: &GlobalFlags,
+) -> Result<()> {
+    let hosts = hosts_by_site(args, global)?;
+    let sites: Vec<_> = hosts
+        .iter()
+        .map(|(site, hosts)| (site.clone(), allowed_ranges(&args.allow, hosts)))
+        .collect();
     let binary = match &args.binary {
         Some(path) => path.clone(),
         None => own_binary()?,
@@ -125,6 +149,8 @@ fn write_installers(deployment: &mut Deployment, args: &Args, global: &GlobalFla
         });
     }
 
+    args.details.record(&hosts, deployment, global).await?;
+
     let header = ["SITE", "ALLOWED", "DIRECTORY"];
     display::list(global.output, &enrolled, header, |row| {
         [
@@ -140,25 +166,25 @@ fn write_installers(deployment: &mut Deployment, args: &Args, global: &GlobalFla
     Ok(())
 }
 
-/// Returns each selected site of the inventory, with the address ranges that it may connect to.
-fn ranges_by_site(args: &Args, global: &GlobalFlags) -> Result<Vec<(SiteName, Vec<String>)>> {
+/// Returns each selected site of the inventory, with its hosts.
+fn hosts_by_site(args: &Args, global: &GlobalFlags) -> Result<HostsBySite> {
     let default_site = SiteName::from(&global.cluster.name().unwrap_or_default());
 
-    let mut sites = BTreeMap::<SiteName, BTreeSet<String>>::new();
+    let mut sites = HostsBySite::new();
     for host in args.inventory.hosts_of_selected_sites()? {
         let site = host.settings.reach.site.as_ref().unwrap_or(&default_site);
-        let ranges = sites.entry(site.clone()).or_default();
-        if args.allow.is_empty() {
-            ranges.extend(ranges_around(&host.address));
-        } else {
-            ranges.extend(args.allow.iter().map(ToString::to_string));
-        }
+        sites.entry(site.clone()).or_default().push(host);
     }
+    Ok(sites)
+}
 
-    Ok(sites
-        .into_iter()
-        .map(|(site, ranges)| (site, ranges.into_iter().collect()))
-        .collect())
+/// Returns the address ranges that a site may connect to: those `given`, or else its hosts'.
+fn allowed_ranges(given: &[IpNet], hosts: &[Host]) -> Vec<String> {
+    let mut ranges: BTreeSet<_> = given.iter().map(ToString::to_string).collect();
+    if ranges.is_empty() {
+        ranges.extend(hosts.iter().flat_map(|host| ranges_around(&host.address)));
+    }
+    ranges.into_iter().collect()
 }
 
 /// Returns the ranges that a site needs in order to reach a host, and its likely neighbors.

@@ -42,8 +42,8 @@ pub(super) struct PartyFlags {
 }
 
 impl PartyFlags {
-    pub(super) fn names_a_site(&self) -> bool {
-        !self.sites.is_empty()
+    pub(super) fn sites(&self) -> &[SiteName] {
+        &self.sites
     }
 
     /// Returns the parties, sorted. `cluster` is the value of `--cluster`.

@@ -5,4 +5,6 @@ mod flags;
 pub(super) mod init;
 mod installer;
 mod next_steps;
+mod register;
 pub(super) mod revoke;
+mod site_details;

@@ -4,6 +4,7 @@ use muster_broker::{Deployment, credential_name};
 use serde_json::json;
 
 use super::flags::{DeploymentFlag, PartyFlags};
+use super::register::register;
 use crate::display::{self, Format};
 use crate::error::{Result, Status};
 use crate::flags::GlobalFlags;
@@ -32,6 +33,18 @@ pub(crate) async fn run(args: &Args, global: &GlobalFlags) -> Result<Status> {
              work; run this command again, with --nats if the server has another address",
         );
         return Err(error.into());
+    }
+
+    // A credential for a cluster may have served sites too.
+    if parties.iter().any(|party| party.role().is_some()) {
+        let retired = register(&deployment, global).await;
+        for site in args.parties.sites() {
+            if !args.keep_latest && !retired.contains(site) {
+                display::note(&format!(
+                    "if site {site} has closed, run `muster sites retire {site}` to stop its alerts"
+                ));
+            }
+        }
     }
 
     match global.output {

@@ -9,3 +9,4 @@ pub(super) mod hosts;
 pub(super) mod inventory;
 mod pin_host;
 pub(super) mod refused;
+pub(super) mod sites;

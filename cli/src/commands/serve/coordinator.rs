@@ -7,6 +7,7 @@ use muster_messages::subject;
 use muster_messages::value::{Invalid, Period};
 
 use super::connect::{connect, warn_of_weaknesses};
+use super::enrolled_sites::SitesFile;
 use super::metrics::{self, MetricsFlags};
 use crate::error::{Error, Result, Status};
 use crate::flags::GlobalFlags;
@@ -62,7 +63,14 @@ pub(crate) async fn run(args: &Args, global: &GlobalFlags) -> Result<Status> {
     let coordinator = start_coordinator(&bus, signer, args.storage()).await?;
     let stop = interruption();
     warn_of_weaknesses(&bus.storage_weaknesses().await);
-    metrics::serve_until(stop, &server, &bus, coordinator.gauges().await?).await;
+    let mut sites_file = SitesFile::beside_credentials(global);
+    sites_file.register_if_changed(&coordinator).await;
+
+    let gauges = coordinator.gauges().await?;
+    tokio::select! {
+        () = metrics::serve_until(stop, &server, &bus, gauges) => {}
+        () = sites_file.follow(&coordinator) => {}
+    }
 
     coordinator.stop().await;
     Ok(Status::Success)

@@ -3,6 +3,7 @@
 pub(super) mod agent;
 mod connect;
 pub(super) mod coordinator;
+mod enrolled_sites;
 mod metrics;
 mod role_flags;
 mod roles;

@@ -8,6 +8,7 @@ mod jobs;
 mod nodes;
 mod service;
 mod settings;
+mod sites;
 
 /// The sections of `muster --help`.
 pub(super) const GROUPS: [(&str, &[&str]); 5] = [
@@ -27,7 +28,7 @@ pub(super) const GROUPS: [(&str, &[&str]); 5] = [
     (
         "Work with clusters",
         &[
-            "nodes", "hosts", "clusters", "csrs", "logs", "apply", "doctor",
+            "nodes", "sites", "hosts", "clusters", "csrs", "logs", "apply", "doctor",
         ],
     ),
     (
@@ -89,6 +90,7 @@ pub(super) fn all() -> impl Iterator<Item = &'static Page> {
         nodes::PAGES,
         drift::PAGES,
         clusters::PAGES,
+        sites::PAGES,
         jobs::PAGES,
         service::PAGES,
         settings::PAGES,

@@ -78,14 +78,20 @@ pub(super) const PAGES: &[Page] = &[
         command: "enroll",
         description: "Run this on the machine that has the deployment directory. Choose who \
             gets the credentials with --cluster, --site, --nodes, --coordinator, --operator \
-            or --subscriber. With --inventory, it writes an installer for each site's agent.",
+            or --subscriber. With --inventory, it writes an installer for each site's agent. \
+            Enrolled sites appear in `muster sites`.",
         basic_flags: Some(
             "site nodes coordinator operator subscriber allow days out list identity \
             inventory deployment",
         ),
-        global_flags: &[CLUSTER, OUTPUT],
+        global_flags: &[CLUSTER, OUTPUT, "nats"],
         reworded: &[
             ("cluster", "For the cluster agent of this cluster"),
+            (
+                "nats",
+                "Address of the NATS server, to tell the service of new sites [default: the \
+                deployment's]",
+            ),
             (
                 "inventory",
                 "Write an installer for each site in this spreadsheet or other inventory \
@@ -200,7 +206,8 @@ pub(super) const PAGES: &[Page] = &[
     },
     Page {
         command: "agents",
-        description: "An agent with several roles has one row for each role.",
+        description: "An agent with several roles has one row for each role. An offline site keeps \
+            a row for its last agent, until you retire the site.",
         basic_flags: None,
         global_flags: &[SERVICE, OUTPUT],
         reworded: &[],

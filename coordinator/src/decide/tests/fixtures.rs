@@ -249,6 +249,7 @@ pub(super) fn due(
             is_online: &is_online,
             outdated: &OutdatedAgents::new(),
         },
+        is_retired: &|_| false,
         is_settled: true,
     };
     schedule(job, tasks, &context)

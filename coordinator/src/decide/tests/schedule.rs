@@ -53,6 +53,7 @@ fn due_with_outdated(role: Role, job: &JobRecord, tasks: &[Arc<TaskRecord>]) -> 
             is_online: &|_| true,
             outdated: &OutdatedAgents::from([(role, agent)]),
         },
+        is_retired: &|_| false,
         is_settled: true,
     };
     let due = schedule(job, tasks, &context).into_iter();

@@ -2,7 +2,9 @@
 
 use jiff::Timestamp;
 use muster_bus::KeyError;
+use muster_messages::api::RequestKind;
 use muster_messages::permission::{self, Bridge};
+use muster_messages::subject;
 use nkeys::KeyPair;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -14,8 +16,8 @@ use crate::jwt;
 /// An account without JetStream answers `$JS.API` by itself, so the import needs another prefix.
 pub(super) const JETSTREAM_DOMAIN: &str = "muster";
 
-/// How long the credentials for updating accounts last.
-const SYSTEM_CREDS_SECONDS: i64 = 3600;
+/// How long the credentials last that a command makes for its own use.
+const OWN_CREDS_SECONDS: i64 = 3600;
 
 /// One of the two accounts that credentials belong to.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -134,13 +136,25 @@ impl Accounts {
 
     /// Returns short-lived credentials that may update accounts on the running server.
     pub(super) fn system_credentials(&self) -> String {
-        let claims = json!({
-            "name": "muster revoke",
-            "exp": Timestamp::now().as_second() + SYSTEM_CREDS_SECONDS,
-            "nats": jwt::user_limits(),
-        });
-        jwt::credentials_file(&self.system_account.0, &KeyPair::new_user(), claims)
+        short_lived_credentials(&self.system_account.0, "muster revoke", jwt::user_limits())
     }
+
+    /// Returns short-lived credentials that may only tell the coordinator of enrolled sites.
+    pub(super) fn registrar_credentials(&self) -> String {
+        let mut rights = jwt::user_limits();
+        rights["pub"] = jwt::allow_only(&[subject::request(RequestKind::Register)].into());
+        rights["sub"] = jwt::allow_only(&["_INBOX.>".to_owned()].into());
+        short_lived_credentials(self.key(Account::Trusted), "muster enroll", rights)
+    }
+}
+
+fn short_lived_credentials(account: &KeyPair, name: &str, rights: Value) -> String {
+    let claims = json!({
+        "name": name,
+        "exp": Timestamp::now().as_second() + OWN_CREDS_SECONDS,
+        "nats": rights,
+    });
+    jwt::credentials_file(account, &KeyPair::new_user(), claims)
 }
 
 fn export(bridge: &Bridge) -> Value {

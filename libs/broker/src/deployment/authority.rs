@@ -1,9 +1,12 @@
 //! A deployment's root keys, and the record of every credential that they have issued. No I/O.
 
+use std::collections::BTreeMap;
+
 use jiff::{SignedDuration, Timestamp};
 use muster_bus::{Enrolment, SealingKey, Signer};
+use muster_messages::api::sites::SiteEnrollment;
 use muster_messages::permission::{Party, Permissions};
-use muster_messages::value::Address;
+use muster_messages::value::{Address, SiteName};
 use nkeys::KeyPair;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
@@ -24,6 +27,9 @@ pub(super) struct Authority {
     pub(super) hosts: Vec<Address>,
     pub(super) port: u16,
     pub(super) issued: Vec<Issued>,
+    /// What is known of sites, apart from their credentials.
+    #[serde(default)]
+    pub(super) sites: BTreeMap<SiteName, SiteEnrollment>,
     #[serde(flatten)]
     pub(super) accounts: Accounts,
     /// The signing key that agents trust. It endorses each coordinator's key.
@@ -66,6 +72,7 @@ impl Authority {
             hosts,
             port,
             issued: Vec::new(),
+            sites: BTreeMap::new(),
             accounts: Accounts::generate(),
             root_key: Signer::generate(),
             ca: tls::generate_ca()?,

@@ -4,10 +4,11 @@
 //! |---|---|
 //! | `authority/` | The root keys, and the record of issued credentials |
 //! | `nats/` | The server's configuration and certificate |
-//! | `coordinator/`, `agents/`, `users/` | Credentials |
+//! | `coordinator/`, `agents/`, `users/` | Credentials. `coordinator/` also has the list of enrolled sites |
 
 mod accounts;
 mod authority;
+mod sites;
 mod tls;
 
 use std::fs::File;
@@ -185,20 +186,9 @@ impl Deployment {
 
         let accounts = &self.authority.accounts;
         self.write(SYSTEM_CREDS_FILE, &accounts.system_credentials())?;
-        let servers = match server {
-            Some(endpoint) => endpoint.servers,
-            None => {
-                let source = self.path(AUTHORITY_FILE);
-                vec![self.url().parse().map_err(with_file(&source))?]
-            }
-        };
-        let endpoint = Endpoint {
-            servers,
-            creds: Some(self.path(SYSTEM_CREDS_FILE)),
-            enrolled_ca: Some(self.authority.ca.certificate.clone()),
-            ..Endpoint::default()
-        };
-        let bus = Bus::connect(&endpoint, "muster revoke").await?;
+        let bus = self
+            .connect(server, SYSTEM_CREDS_FILE, "muster revoke")
+            .await?;
 
         let revocations = self.authority.revocations();
         for account in Account::ALL {
@@ -217,14 +207,33 @@ impl Deployment {
         Ok(())
     }
 
-    /// Stores the authority, and the accounts that the server loads when it starts.
+    /// Connects to `server`, or else to the deployment's URL, with one of the deployment's files.
+    async fn connect(&self, server: Option<Endpoint>, creds: &str, name: &str) -> Result<Bus> {
+        let servers = match server {
+            Some(endpoint) => endpoint.servers,
+            None => {
+                let source = self.path(AUTHORITY_FILE);
+                vec![self.url().parse().map_err(with_file(&source))?]
+            }
+        };
+        let endpoint = Endpoint {
+            servers,
+            creds: Some(self.path(creds)),
+            enrolled_ca: Some(self.authority.ca.certificate.clone()),
+            ..Endpoint::default()
+        };
+        Ok(Bus::connect(&endpoint, name).await?)
+    }
+
+    /// Stores the authority, and what the server and the coordinator load when they start.
     fn save(&self) -> Result<()> {
         let authority = &self.authority;
         let json = serde_json::to_string_pretty(authority).expect("it is plain data");
         self.write(AUTHORITY_FILE, &json)?;
 
         let accounts = authority.accounts.server_config(&authority.revocations());
-        self.write("nats/accounts.conf", &accounts)
+        self.write("nats/accounts.conf", &accounts)?;
+        self.write_sites_file()
     }
 
     fn write_server_certificate(&self) -> Result<()> {

@@ -6,7 +6,10 @@ use rustix::process::Signal;
 use serde_json::Value;
 
 use crate::compatibility::samples::assert_covers;
-use crate::support::{Cluster, Deployment, Host, Muster, assert_has, holder_of, serve};
+use crate::sites::overview;
+use crate::support::{
+    Cluster, Deployment, Fleet, Host, Muster, assert_has, eventually, holder_of, serve,
+};
 
 /// Runs each command with JSON output, and returns it with what it printed.
 fn answers(user: &Muster, commands: &[String]) -> Vec<(String, Value)> {
@@ -131,4 +134,24 @@ fn a_released_deployment_keeps_its_jobs_and_its_credentials_keep_working() {
     deployment.admin.run("revoke --site lost").exits(0);
     let refused = holder_of(&lost_creds).run("agent").exits(3);
     assert_has(&refused.stderr.to_lowercase(), "authorization violation");
+}
+
+#[test]
+fn the_sites_of_a_released_store_are_listed_and_the_released_cli_reads_their_agents() {
+    let released = released_binary!();
+    let mut fleet = Fleet::start_server(Muster::new().running(&released));
+    let coordinator = fleet.start_coordinator();
+    let old_user = || fleet.user().running(&released);
+    let (agent, _machine) = fleet.agent_on(old_user(), "--role site --site shop");
+    eventually("the site's key is stored", || {
+        !fleet.api().list("keys").is_empty()
+    });
+    agent.signal(Signal::KILL);
+    coordinator.signal(Signal::TERM).exits(0);
+
+    let old_user = old_user();
+    fleet.admin.program = Muster::new().program;
+    let _coordinator = fleet.start_coordinator();
+    assert_eq!(overview(&fleet.user(), ""), ["shop offline 0/0 offline"]);
+    old_user.run("agents").exits(0).stdout_has("shop  offline");
 }

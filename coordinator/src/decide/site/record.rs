@@ -1,0 +1,161 @@
+//! A site as it is stored, and how enrollments, users and heartbeats change it.
+
+use jiff::{SignedDuration, Timestamp};
+use muster_messages::api::sites::{Dated, SiteChange, SiteEnrollment};
+use muster_messages::value::{SiteName, TimeZone, Window};
+use serde::{Deserialize, Serialize};
+
+/// How far the stored time of an online agent's last heartbeat may lag.
+///
+/// Each write waits for the disk, so 2,000 sites must not write with each heartbeat.
+const ONLINE_LAG: SignedDuration = SignedDuration::from_mins(15);
+/// The same for an offline agent. It covers the difference between two coordinators' clocks.
+const OFFLINE_LAG: SignedDuration = SignedDuration::from_secs(2);
+
+/// A site as it is stored. The names of its fields are part of the storage format.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct SiteRecord {
+    pub(crate) site: SiteName,
+    /// Whether the site is meant to have an agent: it was enrolled, has had one, or a job of the
+    /// service has needed one. A site that only embedded commands or user-data use is not.
+    pub(crate) needs_agent: bool,
+    /// The agent that was heard from last.
+    pub(crate) agent: Option<SiteAgent>,
+    /// When each credential that has not been revoked expires.
+    pub(super) credentials: Option<Dated<Vec<Timestamp>>>,
+    /// The enrolled hosts that have never been nodes, each by its Node name or its address.
+    pub(crate) unjoined: Dated<Vec<String>>,
+    pub(super) time_zone: Dated<TimeZone>,
+    pub(super) window: Dated<Option<Window>>,
+    /// When the site was retired.
+    pub(super) retired: Option<Timestamp>,
+}
+
+/// What a heartbeat has said about an agent of a site.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct SiteAgent {
+    pub(crate) name: String,
+    pub(crate) version: String,
+    pub(crate) sealing_key: Option<String>,
+    pub(crate) credential_expires: Option<Timestamp>,
+    /// When that heartbeat came.
+    pub(crate) seen: Timestamp,
+}
+
+impl SiteRecord {
+    pub(crate) fn new(site: SiteName) -> Self {
+        Self {
+            site,
+            needs_agent: false,
+            agent: None,
+            credentials: None,
+            unjoined: Dated::default(),
+            time_zone: Dated::default(),
+            window: Dated::default(),
+            retired: None,
+        }
+    }
+
+    pub(crate) fn is_retired(&self) -> bool {
+        self.retired.is_some()
+    }
+
+    /// Takes in the parts of an enrollment that are newer than the stored ones.
+    ///
+    /// A retired site stays retired, since renewing a whole inventory enrolls closed sites too.
+    pub(crate) fn enroll(&mut self, enrollment: &SiteEnrollment) {
+        let SiteEnrollment {
+            credentials,
+            hosts,
+            time_zone,
+            window,
+            ..
+        } = enrollment.clone();
+
+        self.needs_agent = true;
+        keep_later(&mut self.unjoined, hosts);
+        keep_later(&mut self.time_zone, time_zone);
+        keep_later(&mut self.window, window.map(|window| window.map(Some)));
+
+        // Each list dates all credentials anew, which alone is not worth a write.
+        if let Some(new) = credentials {
+            let stored = self.credentials.as_ref();
+            if stored.is_none_or(|stored| new.at > stored.at && new.value != stored.value) {
+                self.credentials = Some(new);
+            }
+        }
+    }
+
+    /// Applies a user's request.
+    pub(crate) fn change(&mut self, change: &SiteChange, now: Timestamp) {
+        match change.retired {
+            Some(true) => self.retired = self.retired.or(Some(now)),
+            Some(false) => self.retired = None,
+            None => {}
+        }
+        if let Some(time_zone) = &change.time_zone {
+            set(&mut self.time_zone, time_zone.clone(), now);
+        }
+        if change.window.is_some() || change.no_window {
+            set(&mut self.window, change.window, now);
+        }
+        if change.forget_unjoined {
+            set(&mut self.unjoined, Vec::new(), now);
+        }
+    }
+
+    /// Takes in an agent's last heartbeat, if it is news that is worth a write.
+    pub(crate) fn note_heartbeat(&mut self, agent: &SiteAgent, is_online: bool) {
+        let is_news = self.agent.as_ref().is_none_or(|stored| {
+            let lag = agent.seen.duration_since(stored.seen);
+            if !agent.is_same_as(stored) {
+                lag.is_positive()
+            } else if is_online {
+                lag > ONLINE_LAG
+            } else {
+                lag > OFFLINE_LAG
+            }
+        });
+        if is_news {
+            self.needs_agent = true;
+            self.agent = Some(agent.clone());
+        }
+    }
+}
+
+impl SiteAgent {
+    /// Returns the agent of which the first release has stored only a key, at the time `seen`.
+    pub(crate) fn with_only_key(key: String, seen: Timestamp) -> Self {
+        Self {
+            name: "unknown".to_owned(),
+            version: "unknown".to_owned(),
+            sealing_key: Some(key),
+            credential_expires: None,
+            seen,
+        }
+    }
+
+    /// Returns whether two heartbeats differ only in their time.
+    fn is_same_as(&self, other: &Self) -> bool {
+        let at_same_time = Self {
+            seen: self.seen,
+            ..other.clone()
+        };
+        *self == at_same_time
+    }
+}
+
+fn keep_later<T>(stored: &mut Dated<T>, new: Option<Dated<T>>) {
+    if let Some(new) = new
+        && new.at > stored.at
+    {
+        *stored = new;
+    }
+}
+
+/// Changes a value. Its time never goes back, so the enrollment that it replaces can't return.
+fn set<T: PartialEq>(stored: &mut Dated<T>, value: T, now: Timestamp) {
+    if stored.value != value {
+        *stored = Dated::new(value, now.max(stored.at));
+    }
+}
