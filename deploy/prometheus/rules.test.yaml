@@ -64,6 +64,23 @@ tests:
         eval_time: 26m
         exp_samples: *one-alert-each
 
+  - name: a node that is removed stops alerting at once, unless its coordinator has only just started
+    input_series:
+      - {series: 'muster_agents_online{instance="a",role="site",site="s"}', values: 1x40}
+      - {series: 'process_start_time_seconds{instance="a"}', values: 0x29 1790x10}
+      - {series: 'muster_node_ready{instance="a",cluster="c",site="s",node="removed"}', values: 0x19 stale}
+      - {series: 'muster_node_ready{instance="a",cluster="c",site="s",node="late"}', values: 0x29 stale 0x9}
+      - {series: 'muster_node_ready{instance="a",cluster="c",site="s",node="early"}', values: 0x40}
+    promql_expr_test:
+      - expr: count by (node) (ALERTS{alertstate="firing"})
+        eval_time: 21m
+        exp_samples: &both
+          - {labels: '{node="early"}', value: 1}
+          - {labels: '{node="late"}', value: 1}
+      - expr: count by (node) (ALERTS{alertstate="firing"})
+        eval_time: 32m
+        exp_samples: *both
+
   - name: a site that is retired stops alerting at once, and a credential alerts 30 days before it expires
     input_series:
       - {series: 'muster_agents_online{role="cluster",cluster="c"}', values: 1x30}

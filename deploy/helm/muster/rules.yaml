@@ -2,15 +2,18 @@
 groups:
   - name: muster
     rules:
+      # The coordinators that have run long enough to have a sample of every node.
+      - record: coordinators:settled:count
+        expr: count(time() - process_start_time_seconds > 60 and on (job, instance) muster_agents_online)
       # While a coordinator restarts, these keep their last values, so that no alert clears.
       - record: site_state:muster_site_state:max
         expr: max by (site, state) (muster_site_state or (last_over_time(muster_site_state[5m]) unless on () muster_site_state))
       - record: site:muster_agents_online:max
         expr: max by (site) (muster_agents_online{role="site"} or (last_over_time(muster_agents_online{role="site"}[5m]) unless on () muster_agents_online))
       - record: site:muster_node_connected:max
-        expr: max by (site) (muster_node_connected or (last_over_time(muster_node_connected[5m]) unless on (cluster) muster_node_connected))
+        expr: max by (site) (muster_node_connected or (last_over_time(muster_node_connected[5m]) unless on (cluster, node) muster_node_connected unless on () coordinators:settled:count))
       - record: node:muster_node_ready:max
-        expr: max by (cluster, site, node) (muster_node_ready or (last_over_time(muster_node_ready[5m]) unless on (cluster) muster_node_ready))
+        expr: max by (cluster, site, node) (muster_node_ready or (last_over_time(muster_node_ready[5m]) unless on (cluster, node) muster_node_ready unless on () coordinators:settled:count))
 
       - record: site:muster_site_retired:max
         expr: max by (site) (site_state:muster_site_state:max{state="retired"}) == 1
