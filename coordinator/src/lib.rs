@@ -66,8 +66,8 @@ use crate::reconcile::{Pruner, Reconcilers};
 use crate::site_stats::SiteStats;
 use crate::sites::{CensusTaker, Sites, Tracker};
 use crate::store::{
-    Assignments, HostRecords, JobStore, Kv, LeaseRecords, NewJobs, Pins, Refusals, RoleKeys,
-    SiteRecords, Transfers,
+    Assignments, HostRecords, JobStore, Kv, LeaseRecords, MoveRecords, NewJobs, Pins, Refusals,
+    Replacements, RoleKeys, SiteRecords, Transfers,
 };
 
 /// How long a stopping coordinator tries to store the heartbeats that it has last heard.
@@ -183,6 +183,8 @@ impl Coordinator {
             hosts: self.hosts.clone(),
             fleet: self.fleet.clone(),
             pins: Pins::new(kv.clone()),
+            moves: MoveRecords::new(kv.clone()),
+            replacements: Replacements::new(kv.clone()),
             leases: NodeLeases {
                 records: LeaseRecords::new(kv.clone()),
                 jobs: self.jobs.clone(),
@@ -246,7 +248,7 @@ impl Coordinator {
             signer: signer.clone(),
             jobs: self.jobs.clone(),
             hosts: self.hosts.clone(),
-            pins: Pins::new(kv.clone()),
+            pins: kinds.pins.clone(),
             transfers: Transfers::new(self.bus.clone()),
             presence: self.presence.clone(),
             leases: kinds.leases.clone(),

@@ -95,6 +95,7 @@ codes! {
     HOST_PACKAGES = "host.packages", "The host's package manager or its repositories can't provide what `--install` needs.";
     HOST_DATA_LOSS = "host.data_loss", "The job would delete or overwrite something on the host that Muster did not create.";
     HOST_MISMATCH = "host.mismatch", "The host at that address is a different machine from the Node's.";
+    HOST_MOVED = "host.moved", "The node's machine is at a different address from the recorded one. As a warning, Muster has followed it.";
     HOST_OTHER_CLUSTER = "host.other_cluster", "The host belongs to another cluster.";
     HOST_OTHER_NAME = "host.other_name", "The host has already joined this cluster under another name.";
     HOST_LEFTOVERS = "host.leftovers", "The host has files from an earlier join that Muster did not start.";

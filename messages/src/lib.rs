@@ -33,7 +33,7 @@ pub mod transfer;
 pub mod value;
 pub mod wire;
 
-pub use api::{clusters, event, fleet, nodes, sample, stage};
+pub use api::{clusters, event, fleet, nodes, pins, replacement, sample, stage};
 pub use compat::ticket;
 pub use protocol::site_stats;
 pub use protocol::{call, cluster_op, permission, query, refusal, sealed, subject, task, watch};

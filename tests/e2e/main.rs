@@ -32,6 +32,7 @@ mod preflight;
 mod recovery;
 mod refusals;
 mod render;
+mod replace;
 mod secrets;
 mod services;
 mod settings;

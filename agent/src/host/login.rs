@@ -19,6 +19,8 @@ struct KeyTrust {
     pin_origin: Option<PinOrigin>,
     /// The arguments that select this host in `muster hostkeys`.
     scan_arguments: String,
+    /// The host, as the task gives it.
+    host: Box<Host>,
 }
 
 /// Where a pinned host key comes from.
@@ -40,6 +42,7 @@ impl HostLogin {
         let trust = KeyTrust {
             pin_origin: None,
             scan_arguments: scan_arguments(host, site),
+            host: Box::new(host.clone()),
         };
         Self { ssh, trust }
     }
@@ -92,20 +95,21 @@ impl KeyTrust {
     /// `offered` is the new key's algorithm, followed by its fingerprint.
     fn how_to_replace(&self, offered: &str) -> Option<String> {
         let fingerprint = offered.split_whitespace().last()?;
-        let (occasion, command) = match self.pin_origin.as_ref()? {
-            PinOrigin::HostRecord(name) => (
-                "if the host was reinstalled or replaced",
-                format!("muster hosts pin {name} {fingerprint}"),
+        let remedy = match self.pin_origin.as_ref()? {
+            PinOrigin::HostRecord(name) => format!(
+                "if the machine was reinstalled or swapped, run `{} --host-key {fingerprint}`; if \
+                 only its key has changed, run `muster hosts pin {name} {fingerprint}`",
+                self.host.replace_command(name)
             ),
-            PinOrigin::HostKeysCommand => (
-                "if the host has a new key",
-                format!("muster hostkeys --replace {}", self.scan_arguments),
+            PinOrigin::HostKeysCommand => format!(
+                "if the host has a new key, run `muster hostkeys --replace {}`",
+                self.scan_arguments
             ),
             PinOrigin::Job | PinOrigin::FirstConnection => return None,
         };
         Some(format!(
-            "this may be another machine, or an attack; {occasion}, verify the fingerprint on the \
-             host, then run `{command}`"
+            "verify the fingerprint on the host, since this may be another machine or an attack; \
+             {remedy}"
         ))
     }
 }
@@ -136,6 +140,7 @@ mod tests {
         let trust = KeyTrust {
             pin_origin,
             scan_arguments: scan_arguments(&host, Some(&"shop".parse().unwrap())),
+            host: Box::new(host),
         };
         trust.failure(error).fix
     }
@@ -145,7 +150,11 @@ mod tests {
         let fix = |origin| fix(changed_key("any words"), Some(origin));
         let record = PinOrigin::HostRecord("till-1".parse().unwrap());
 
-        assert!(fix(record).contains("`muster hosts pin till-1 SHA256:new`"));
+        let of_record = fix(record);
+        assert!(of_record.contains("`muster hosts pin till-1 SHA256:new`"));
+        assert!(
+            of_record.contains("`muster replace till-1=ops@[fd00::21]:2222 --host-key SHA256:new`")
+        );
         assert!(
             fix(PinOrigin::HostKeysCommand)
                 .contains("`muster hostkeys --replace --site shop '[fd00::21]:2222'`")

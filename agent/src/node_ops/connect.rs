@@ -5,6 +5,7 @@ use muster_messages::event::Step;
 use muster_messages::failure::{Code, Failure};
 use muster_messages::job::NodeTarget;
 
+use super::relocate::connect_or_follow;
 use crate::host::Remote;
 use crate::roles::site::Site;
 use crate::runtime::{Abort, Claim};
@@ -21,7 +22,7 @@ pub(crate) async fn read_node(claim: &Claim) -> Result<Option<NodeDetail>, Failu
 }
 
 /// Logs in to a node's host, at the address from the job, the host record or the Node, in that
-/// order. Returns `None` if none of them has an address.
+/// order. Returns `None` if none of them has an address. It follows a host that has moved.
 ///
 /// An address is not an identity, so [`super::identity`] must follow before anything is changed.
 pub(crate) async fn log_in(
@@ -39,7 +40,8 @@ pub(crate) async fn log_in(
 
     let message = format!("connecting to {}", host.address);
     claim.step(Step::Connect, message).await?;
-    Ok(Some(site.connect(claim, &host, accept_new_key).await?))
+    let remote = connect_or_follow(site, claim, &host, accept_new_key).await?;
+    Ok(Some(remote))
 }
 
 /// Returns the failure for a Node whose host [`log_in`] has no address for.

@@ -3,6 +3,7 @@
 //! | Step | Where it runs | Module |
 //! |---|---|---|
 //! | Read the Node, and log in to its host | Site agent | [`connect`] |
+//! | Follow a host to a new address | Site agent | [`relocate`] |
 //! | Prove that the host is that Node | Site agent | [`identity`] |
 //! | Drain and uncordon | Site agent | [`drain`] |
 //! | Reboot | Site agent | [`reboot`] |
@@ -15,3 +16,4 @@ pub(crate) mod connect;
 pub(crate) mod drain;
 pub(crate) mod identity;
 pub(crate) mod reboot;
+pub(crate) mod relocate;

@@ -8,9 +8,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use muster_bus::SealingKey;
-use muster_messages::call::{
-    Answer, AttemptStatus, CLAIM_DURATION, CallBody, ClaimAnswer, Intent, Report,
-};
+use muster_messages::call::{Answer, AttemptStatus, CLAIM_DURATION, CallBody, Intent, Report};
 use muster_messages::check::{self, Check};
 use muster_messages::cluster_op::ClusterOp;
 use muster_messages::event::{Progress, Step};
@@ -18,7 +16,7 @@ use muster_messages::failure::Failure;
 use muster_messages::fleet::Assignment;
 use muster_messages::host::{HostRecord, Machine};
 use muster_messages::task::Task;
-use muster_messages::value::{HostKey, NodeName};
+use muster_messages::value::{Address, HostKey, NodeName};
 use muster_messages::{subject, wire};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
@@ -101,6 +99,10 @@ pub(crate) struct Claim {
     pub(crate) redactor: Redactor,
     /// `None` with a coordinator of the first release.
     run_id: Option<String>,
+    /// Whether the coordinator can say where a node has moved to.
+    can_locate: bool,
+    /// The warnings that stay with the task, whatever checks it reports later.
+    warnings: Mutex<Vec<Check>>,
     coordinator: CoordinatorClient,
     /// Identifies this claim's holder, and decrypts the cluster agent's answers to it.
     key: SealingKey,
@@ -116,12 +118,8 @@ impl Claim {
         let key = SealingKey::ephemeral();
         let coordinator = CoordinatorClient::for_holder(&agent.bus, &task, &key);
 
-        let ClaimAnswer {
-            answer,
-            run_id,
-            assigned,
-            ..
-        } = coordinator.claim(agent.name.clone()).await;
+        let claimed = coordinator.claim(agent.name.clone()).await;
+        let answer = claimed.answer;
         if !answer.standing.is_live() {
             return Err(answer.standing);
         }
@@ -129,11 +127,13 @@ impl Claim {
         Ok(Self {
             task,
             record: answer.record,
-            assigned,
+            assigned: claimed.assigned,
             pinned: answer.pinned,
             objections: answer.objections,
             redactor: Redactor::default(),
-            run_id,
+            run_id: claimed.run_id,
+            can_locate: claimed.can_locate,
+            warnings: Mutex::default(),
             coordinator,
             key,
             status: watch::Sender::new(answer.standing),
@@ -222,6 +222,7 @@ impl Claim {
         node: Option<NodeName>,
         mut checks: Vec<Check>,
     ) -> Result<(), Abort> {
+        checks.splice(..0, self.warnings.lock().clone());
         for check in &mut checks {
             check.waive(&self.task.waive);
         }
@@ -238,6 +239,36 @@ impl Claim {
             Some(failure) => Err(failure.into()),
             None => Ok(()),
         }
+    }
+
+    /// Reports a warning, and adds it to every later report of checks.
+    pub(crate) async fn warn(&self, warning: Check) -> Result<(), Abort> {
+        self.warnings.lock().push(warning);
+        self.report_checks(None, Vec::new()).await
+    }
+
+    /// Returns the node's host record with the address that its Node reports, if the coordinator
+    /// thinks that the machine has moved there from `tried`.
+    pub(crate) async fn locate(&self, tried: &Address) -> Option<HostRecord> {
+        if !self.can_locate {
+            return None;
+        }
+        self.coordinator.locate(tried.clone()).await.moved
+    }
+
+    /// Confirms a result of [`Self::locate`]. The coordinator stores it, except in a dry run.
+    pub(crate) async fn report_move(
+        &self,
+        from: &Address,
+        moved: &HostRecord,
+    ) -> Result<(), Abort> {
+        let body = CallBody::Moved {
+            cluster_uid: moved.cluster_uid.clone(),
+            from: from.clone(),
+            to: moved.route.address.clone(),
+        };
+        self.call(body).await?;
+        Ok(())
     }
 
     /// Returns this machine's conflicts with the host records and with the job's other hosts.

@@ -3,10 +3,13 @@
 use std::time::Duration;
 
 use muster_bus::{Bus, SealingKey};
-use muster_messages::call::{Answer, AttemptStatus, Call, CallBody, ClaimAnswer, HOLD};
+use muster_messages::call::{
+    Answer, AttemptStatus, Call, CallBody, ClaimAnswer, HOLD, LocateAnswer,
+};
 use muster_messages::failure::describe;
 use muster_messages::subject;
 use muster_messages::task::{Attempt, Role, Task};
+use muster_messages::value::Address;
 use serde::de::DeserializeOwned;
 
 use super::{fault, retry};
@@ -67,6 +70,11 @@ impl CoordinatorClient {
     pub(super) async fn claim(&self, agent: String) -> ClaimAnswer {
         let body = CallBody::Claim { agent };
         fault::step(|| self.send_until_answered(body.clone())).await
+    }
+
+    /// Asks where the task's node may be, if not at `tried`.
+    pub(super) async fn locate(&self, tried: Address) -> LocateAnswer {
+        self.send_until_answered(CallBody::Locate { tried }).await
     }
 
     /// Waits until the attempt's status differs from `known`, and renews the claim meanwhile.

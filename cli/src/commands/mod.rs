@@ -3,6 +3,7 @@
 //! | Module | Commands that |
 //! |---|---|
 //! | [`jobs`] | Build a job of one kind from flags |
+//! | [`replace`] | Replace a node's machine, with several jobs |
 //! | [`control`] | Submit, show and control jobs of any kind |
 //! | [`fleet`] | List and check clusters, agents and hosts |
 //! | [`context`] | Save and select named contexts |
@@ -16,6 +17,7 @@ mod control;
 mod fleet;
 mod generate;
 mod jobs;
+mod replace;
 mod serve;
 
 use std::path::{Path, PathBuf};
@@ -25,7 +27,7 @@ use muster_messages::event::Action;
 
 use self::admin::{enroll, init, revoke};
 use self::control::{explain, job_file, list, steer, watch};
-use self::fleet::{agents, clusters, csrs, diff, doctor, hosts, inventory, refused, sites};
+use self::fleet::{agents, clusters, csrs, diff, doctor, hosts, inventory, pins, refused, sites};
 use self::jobs::{JobCommand, host_keys};
 use crate::Cli;
 use crate::display::Format;
@@ -40,6 +42,10 @@ pub(crate) enum Command {
     Job(JobCommand),
     /// Read the SSH host keys of hosts, and pin (trust) them for later jobs
     Hostkeys(host_keys::Args),
+    /// List or delete the pinned SSH host keys
+    Pins(pins::Args),
+    /// Put a new or reinstalled machine under the name of a dead node
+    Replace(Box<replace::Args>),
     /// Run the job in a YAML or JSON job file
     Submit(Box<job_file::SubmitArgs>),
     /// Check a job file without running it
@@ -159,6 +165,8 @@ impl Command {
         match self {
             Self::Job(command) => command.run(global).await,
             Self::Hostkeys(args) => host_keys::run(args, global).await,
+            Self::Pins(args) => pins::run(args, global).await,
+            Self::Replace(args) => replace::run(*args, global).await,
 
             Self::Submit(args) => job_file::submit(*args, global).await,
             Self::Validate(file) => job_file::validate(&file, global),

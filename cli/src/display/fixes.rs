@@ -88,7 +88,7 @@ impl CarriedFlags {
             "agent" | "coordinator" => flags.retain(|flag| flag.name == "--nats"),
             // A job knows its cluster, and the lists are meant to show all clusters.
             "jobs" | "watch" | "explain" | "pause" | "resume" | "retry" | "cancel" | "agents"
-            | "refused" => {}
+            | "refused" | "pins" => {}
             "clusters" | "sites" => flags.extend_from_slice(&self.kubeconfig),
             _ => {
                 flags.extend(self.cluster.iter().map(|name| Flag::new("--cluster", name)));

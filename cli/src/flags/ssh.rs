@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use clap::Args;
 use ipnet::IpNet;
@@ -222,7 +222,7 @@ impl SshFlags {
         if let Some(path) = &self.password_file {
             secret_in_file(path).map(Some)
         } else if self.ask_password {
-            prompt::secret("Password for SSH and sudo: ", "--password-file").map(Some)
+            typed_password().map(Some)
         } else {
             Ok(secret_in_variable("MUSTER_SSH_PASSWORD"))
         }
@@ -235,6 +235,17 @@ impl SshFlags {
         };
         Ok(Keyring::new(passphrase))
     }
+}
+
+/// Asks for the password. A command that runs several jobs asks only once.
+fn typed_password() -> Result<SecretString> {
+    static TYPED: OnceLock<SecretString> = OnceLock::new();
+
+    if let Some(password) = TYPED.get() {
+        return Ok(password.clone());
+    }
+    let password = prompt::secret("Password for SSH and sudo: ", "--password-file")?;
+    Ok(TYPED.get_or_init(|| password).clone())
 }
 
 /// Reads a private key so that it can sign without ssh-agent. It may ask for the passphrase.

@@ -163,7 +163,9 @@ impl<'a> Follower<'a> {
             printed = self.handler.print_results(self.client, &view, self.format) => printed?,
             () = interruption() => return Ok(Stopped::Interrupted),
         }
-        if let Some(advice) = next_step(&view.detail.summary) {
+        if self.handler.suggests_next_step()
+            && let Some(advice) = next_step(&view.detail.summary)
+        {
             display::advice(&advice);
         }
         Ok(Stopped::Idle(exit_status(&view.detail.summary)))

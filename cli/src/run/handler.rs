@@ -68,6 +68,12 @@ pub(crate) trait JobHandler {
         .boxed_local()
     }
 
+    /// Returns whether to suggest `muster retry` or `muster resume` after the results. A command that
+    /// runs several jobs has its own advice.
+    fn suggests_next_step(&self) -> bool {
+        true
+    }
+
     /// Says what the job may have left half done, for a user who stops following it.
     fn interruption_note(&self) -> Option<&'static str> {
         None

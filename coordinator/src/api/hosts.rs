@@ -1,4 +1,4 @@
-//! The requests about host records and host keys: `hosts`, `pin` and `pins`.
+//! The requests about host records and host keys: `hosts`, `pin`, `pins`, `pinned` and `unpin`.
 
 use std::collections::BTreeSet;
 
@@ -6,6 +6,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use muster_messages::api::{ApiError, HostsRequest, ListRequest, Page, PinRequest, PinsRequest};
 use muster_messages::failure::Code;
 use muster_messages::host::HostRecord;
+use muster_messages::pins::{Pin, UnpinRequest};
 use muster_messages::value::{ClusterName, HostKey, NodeName, SiteName};
 
 use super::page;
@@ -31,8 +32,12 @@ pub(super) async fn list(
     Ok(page::select(records, &ListRequest { from }))
 }
 
-/// Makes a host record expect a new SSH key, and returns the changed record.
-pub(super) async fn pin(hosts: &HostRecords, request: PinRequest) -> Result<HostRecord, ApiError> {
+/// Makes a host record and the pin at its address expect a new SSH key, and returns the record.
+pub(super) async fn pin(
+    hosts: &HostRecords,
+    pins: &Pins,
+    request: PinRequest,
+) -> Result<HostRecord, ApiError> {
     let name = &request.name;
     let mut records = hosts.named(name).await?;
     if let Some(cluster) = &request.cluster {
@@ -48,7 +53,24 @@ pub(super) async fn pin(hosts: &HostRecords, request: PinRequest) -> Result<Host
         several => return Err(ambiguous(name, several)),
     };
     let pinned = hosts.pin_key(cluster_uid, name, &request.host_key).await?;
-    pinned.ok_or_else(|| no_record(name))
+    let record = pinned.ok_or_else(|| no_record(name))?;
+    pins.follow_record(None, &record).await?;
+    Ok(record)
+}
+
+/// Returns a page of all pins.
+pub(super) async fn list_pins(pins: &Pins, request: ListRequest) -> Result<Page<Pin>, ApiError> {
+    let (items, total) = pins.list(request.from as usize, page::MAX_ITEMS).await?;
+    Ok(page::truncate(items, request.from, total))
+}
+
+/// Deletes a pin, and returns it.
+pub(super) async fn unpin(pins: &Pins, request: UnpinRequest) -> Result<Pin, ApiError> {
+    let UnpinRequest { site, id, .. } = &request;
+    pins.delete(site, id).await?.ok_or_else(|| {
+        let message = format!("the site {site} has no pin {id}; `muster pins` lists them");
+        ApiError::new(Code::REQUEST_NOT_FOUND, message)
+    })
 }
 
 /// Returns the key that is pinned to each requested host, or `None`, in the request's order.

@@ -8,6 +8,7 @@ mod doctor;
 mod hosts;
 mod job;
 mod page;
+mod replacements;
 mod request;
 mod sites;
 mod steer;
@@ -116,8 +117,13 @@ async fn route(
         RequestKind::Retry => json(steer::steer(api, request, Action::Retry).await?),
         RequestKind::Cancel => json(steer::steer(api, request, Action::Cancel).await?),
         RequestKind::Hosts => json(hosts::list(&api.hosts, request.parse()?).await?),
-        RequestKind::Pin => json(hosts::pin(&api.hosts, request.parse()?).await?),
+        RequestKind::Pin => json(hosts::pin(&api.hosts, &api.kinds.pins, request.parse()?).await?),
         RequestKind::Pins => json(hosts::pinned_keys(&api.kinds.pins, request.parse()?).await?),
+        RequestKind::Pinned => json(hosts::list_pins(&api.kinds.pins, request.parse()?).await?),
+        RequestKind::Unpin => json(hosts::unpin(&api.kinds.pins, request.parse()?).await?),
+        RequestKind::Replacement => json(replacements::status(api, request).await?),
+        RequestKind::Replacing => json(replacements::save(api, request).await?),
+        RequestKind::Replaced => json(replacements::finish(api, request).await?),
         RequestKind::Nodes => json(cluster::nodes(api, request).await?),
         RequestKind::Fleet => json(cluster::fleet(api, request).await?),
         RequestKind::Clusters => json(cluster::clusters(api, request).await?),

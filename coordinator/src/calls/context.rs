@@ -1,7 +1,7 @@
 //! Finds the task that a call is about, checks the caller's role, and passes the call on.
 
 use muster_bus::Signer;
-use muster_messages::call::{Answer, AttemptStatus, Call, CallBody, ClaimAnswer};
+use muster_messages::call::{Answer, AttemptStatus, Call, CallBody, ClaimAnswer, LocateAnswer};
 use muster_messages::failure::Failure;
 use muster_messages::subject;
 use muster_messages::task::Role;
@@ -30,12 +30,13 @@ pub(crate) struct CallHandler {
     pub(crate) lifetime: Lifetime,
 }
 
-/// What a call is answered with. An agent can read either variant as an [`Answer`].
+/// What a call is answered with. An agent can read each variant as an [`Answer`].
 #[derive(Serialize)]
 #[serde(untagged)]
 pub(super) enum Reply {
     Plain(Answer),
     Claimed(ClaimAnswer),
+    Located(Box<LocateAnswer>),
 }
 
 impl CallHandler {
@@ -121,6 +122,15 @@ impl CallContext<'_> {
                 return Ok(answer.map(Reply::Plain));
             }
             CallBody::Claim { agent } => return self.claim(agent).await.map(Some),
+            CallBody::Locate { tried } => {
+                let answer = self.locate(&tried).await?;
+                return Ok(Some(Reply::Located(Box::new(answer))));
+            }
+            CallBody::Moved {
+                cluster_uid,
+                from,
+                to,
+            } => self.record_move(&cluster_uid, &from, &to).await?,
             CallBody::Vet(machine, intent) => self.vet(&machine, intent).await?,
             CallBody::Report(report) => empty_answer(self.report(report).await?),
             CallBody::Observe(observation) => empty_answer(self.observe(observation).await?),

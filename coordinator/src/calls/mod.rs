@@ -8,6 +8,7 @@ mod context;
 mod lease;
 mod limits;
 mod long_poll;
+mod relocate;
 mod report;
 mod transfer;
 

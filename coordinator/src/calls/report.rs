@@ -57,6 +57,13 @@ impl CallContext<'_> {
             if let Some(failure) = kinds.on_report(self.view, self.index, &report).await? {
                 report = Report::Failed(failure);
             }
+
+            let checks = kinds.warnings_about(self.view, self.index, &report).await?;
+            if !checks.is_empty() {
+                let checked = Box::new(Report::Checked { node: None, checks });
+                self.apply(Input::Report(self.caller.clone(), checked))
+                    .await?;
+            }
         }
         self.apply(Input::Report(self.caller.clone(), Box::new(report)))
             .await

@@ -13,6 +13,7 @@
 //! | [`orders`] | What agents are sent |
 //! | [`reservation`], [`duplicates`] | Which machine may have a Node name |
 //! | [`assignment`] | Which site, labels and taints Muster has given a node |
+//! | [`relocation`] | When a task may follow a machine to another address |
 //! | [`node_lease`] | Which task may work on a node |
 //! | [`already_joined`] | When a join needs no SSH |
 //! | [`repeated_join`] | What such a join leaves different |
@@ -32,6 +33,7 @@ pub(crate) mod node_lease;
 mod observe;
 mod obstacles;
 mod orders;
+pub(crate) mod relocation;
 pub(crate) mod repeated_join;
 mod reports;
 pub(crate) mod reservation;

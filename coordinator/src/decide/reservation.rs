@@ -3,7 +3,7 @@
 use muster_messages::call::Intent;
 use muster_messages::failure::{Code, Failure};
 use muster_messages::host::{HostRecord, Machine, Route};
-use muster_messages::job::Job;
+use muster_messages::job::{Host, Job};
 use muster_messages::value::{Address, SiteName};
 
 use super::job::JobRecord;
@@ -14,6 +14,30 @@ pub(super) fn use_another_name(address: Option<&Address>) -> String {
         Some(address) => format!("join this host under another name, as NAME={address}"),
         None => "join this host under another name".to_owned(),
     }
+}
+
+impl JobRecord {
+    /// Returns whether the job checks its hosts as if the nodes with their names had been removed.
+    pub(crate) fn checks_replacement(&self) -> bool {
+        matches!(&self.job, Job::Join(join) if join.settings.as_replacement)
+    }
+}
+
+/// Returns the objection to replacing a node with `machine`, if that is the node's own machine.
+pub(crate) fn vet_replacement(machine: &Machine, intent: Intent) -> Option<Failure> {
+    if intent != Intent::Keep {
+        return None;
+    }
+    let name = &machine.name;
+    let service = machine.method.service();
+    Some(Failure::new(
+        Code::HOST_LEFTOVERS,
+        format!("this host is the machine of {name} itself, and its {service} is running"),
+        format!(
+            "find out why the Node is not Ready with `muster logs {name}`; or reinstall the host, \
+             or pass the new machine's address, as {name}=HOST"
+        ),
+    ))
 }
 
 /// Returns the record that the join at `index` wants for the machine that its agent found.
@@ -116,13 +140,17 @@ fn reserved_for_another(existing: &HostRecord, wanted: &HostRecord) -> Failure {
 
 fn recorded_for_another(existing: &HostRecord, wanted: &HostRecord) -> Failure {
     let name = &existing.machine.name;
-    let key = &wanted.machine.host_key;
+    let key = wanted.machine.host_key.fingerprint();
+    let replace = Host::from(&wanted.route).replace_command(name);
     let rename = use_another_name(Some(&wanted.route.address));
     let machine = describe_machine(&existing.route);
     Failure::new(
         Code::NODE_NAME_TAKEN,
         format!("the name {name} is recorded for {machine}, which has a different machine id"),
-        format!("{rename}; if it replaces that machine, run `muster hosts pin {name} '{key}'`"),
+        format!(
+            "if this host replaces that machine, run `{replace} --host-key {key}`; otherwise \
+             {rename}"
+        ),
     )
 }
 

@@ -7,12 +7,14 @@ use muster_messages::host::{HostRecord, Machine, NodeState};
 
 use crate::decide::reservation;
 use crate::error::Error;
-use crate::store::{HostRecords, JobStore, JobView};
+use crate::store::{HostRecords, JobStore, JobView, MoveRecords, Pins, Stored};
 
 /// The host record of one join task.
 pub(super) struct Reservations<'a> {
     pub(super) jobs: &'a JobStore,
     pub(super) hosts: &'a HostRecords,
+    pub(super) pins: &'a Pins,
+    pub(super) moves: &'a MoveRecords,
     pub(super) view: &'a JobView,
     pub(super) index: usize,
 }
@@ -21,7 +23,10 @@ pub(super) struct Reservations<'a> {
 enum Plan {
     Refuse(Failure),
     LeaveUnchanged,
-    Write { revision: u64, record: HostRecord },
+    Write {
+        over: Box<Stored<Option<HostRecord>>>,
+        record: HostRecord,
+    },
 }
 
 impl Reservations<'_> {
@@ -36,7 +41,9 @@ impl Reservations<'_> {
             // The host has joined already, so it is the other target that must give way.
             objections.clear();
         }
-        if let Plan::Refuse(failure) = self.plan(machine, intent).await? {
+        if self.view.record().checks_replacement() {
+            objections.extend(reservation::vet_replacement(machine, intent));
+        } else if let Plan::Refuse(failure) = self.plan(machine, intent).await? {
             objections.push(failure);
         }
         Ok(objections)
@@ -52,8 +59,11 @@ impl Reservations<'_> {
             match self.plan(machine, intent).await? {
                 Plan::Refuse(failure) => return Ok(Some(failure)),
                 Plan::LeaveUnchanged => return Ok(None),
-                Plan::Write { revision, record } => {
-                    if self.hosts.replace(revision, &record).await? {
+                Plan::Write { over, record } => {
+                    self.pins
+                        .follow_record(over.value.as_ref(), &record)
+                        .await?;
+                    if self.hosts.replace(over.revision, &record).await? {
                         return Ok(None);
                     }
                 }
@@ -76,7 +86,7 @@ impl Reservations<'_> {
     async fn plan(&self, machine: &Machine, intent: Intent) -> Result<Plan, Error> {
         let job = self.view.record();
         let site = &self.view.targets[self.index].site;
-        let Some(wanted) = reservation::wanted_record(&job, self.index, site, machine) else {
+        let Some(mut wanted) = reservation::wanted_record(&job, self.index, site, machine) else {
             return Ok(Plan::Refuse(Failure::new(
                 Code::TASK_UNSUPPORTED,
                 "the agent tried to reserve a Node name in a job that is not a join",
@@ -89,6 +99,18 @@ impl Reservations<'_> {
             .get_with_revision(&wanted.cluster_uid, &machine.name)
             .await?;
         let existing = stored.value.as_ref();
+        // The job's address is out of date if this task has found the machine elsewhere.
+        if let Some(record) = existing
+            && record.route.address != wanted.route.address
+            && self
+                .moves
+                .of(record)
+                .await?
+                .was_followed_by(&wanted.reserved_by)
+        {
+            wanted.route.address = record.route.address.clone();
+        }
+
         let is_contested = match existing {
             Some(record) if record.reserved_by != wanted.reserved_by => {
                 self.jobs.is_open(&record.reserved_by).await?
@@ -101,7 +123,7 @@ impl Reservations<'_> {
             Err(failure) => Plan::Refuse(failure),
             Ok(record) if existing == Some(&record) => Plan::LeaveUnchanged,
             Ok(record) => Plan::Write {
-                revision: stored.revision,
+                over: Box::new(stored),
                 record,
             },
         })

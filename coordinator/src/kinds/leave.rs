@@ -9,7 +9,7 @@ use crate::decide::JobRecord;
 use crate::decide::node_lease::busy_with_join;
 use crate::error::Error;
 use crate::fleet::Fleet;
-use crate::store::{HostRecords, JobStore};
+use crate::store::{HostRecords, JobStore, MoveRecords, Pins};
 
 /// Returns the objections to a leave of the node with this record.
 ///
@@ -38,30 +38,49 @@ pub(super) async fn mark_record(
     }
 }
 
-/// Deletes the record and the assignment of a node that has left, unless a new join has taken the
-/// name meanwhile.
-pub(super) async fn delete_record(
-    jobs: &JobStore,
-    fleet: &Fleet,
-    job: &JobRecord,
-    target: &Target,
-) -> Result<(), Error> {
-    let (Some(cluster_uid), Some(name)) = (&job.cluster_uid, &target.node) else {
-        return Ok(());
-    };
-    let hosts = &fleet.hosts;
-    loop {
-        let stored = hosts.get_with_revision(cluster_uid, name).await?;
-        let Some(record) = stored.value else {
-            fleet.assignments.delete(cluster_uid, name).await?;
-            break;
+/// The stores that know of a node that has left.
+pub(super) struct Departure<'a> {
+    pub(super) jobs: &'a JobStore,
+    pub(super) fleet: &'a Fleet,
+    pub(super) pins: &'a Pins,
+    pub(super) moves: &'a MoveRecords,
+}
+
+impl Departure<'_> {
+    /// Deletes all that is stored about the node, unless a new join has taken the name meanwhile.
+    pub(super) async fn forget_node(
+        &self,
+        job: &JobRecord,
+        index: usize,
+        target: &Target,
+    ) -> Result<(), Error> {
+        let (Some(cluster_uid), Some(name)) = (&job.cluster_uid, &target.node) else {
+            return Ok(());
         };
-        if is_being_joined(jobs, &record).await? {
-            break;
+        let hosts = &self.fleet.hosts;
+
+        if hosts.get(cluster_uid, name).await?.is_none() {
+            let host = job.job.spec().host(index, None);
+            self.pins
+                .unpin_unrecorded(&target.site, name, host.as_ref())
+                .await?;
         }
-        hosts.delete(stored.revision, &record).await?;
+        loop {
+            let stored = hosts.get_with_revision(cluster_uid, name).await?;
+            let Some(record) = stored.value else {
+                self.fleet.assignments.delete(cluster_uid, name).await?;
+                break;
+            };
+            if is_being_joined(self.jobs, &record).await? {
+                break;
+            }
+            // The record goes last, since only it says where these are.
+            self.pins.unpin_record(&record).await?;
+            self.moves.delete(&record).await?;
+            hosts.delete(stored.revision, &record).await?;
+        }
+        hosts.unmark_leaving(cluster_uid, name).await
     }
-    hosts.unmark_leaving(cluster_uid, name).await
 }
 
 /// Returns whether the record is reserved by a join that has not ended.

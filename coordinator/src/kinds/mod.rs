@@ -29,6 +29,7 @@ use self::already_joined::AlreadyJoined;
 pub(crate) use self::apply::ManifestSealer;
 use self::assign::Assigner;
 use self::join::Reservations;
+use self::leave::Departure;
 use self::repeated_join::{Differences, JoinedHost};
 use self::sync::SyncedNode;
 use crate::agents::ClusterQueries;
@@ -37,7 +38,7 @@ use crate::decide::sync::{after_change, before_change};
 use crate::error::Error;
 use crate::fleet::Fleet;
 use crate::node_leases::NodeLeases;
-use crate::store::{HostRecords, JobStore, JobView, Pins};
+use crate::store::{HostRecords, JobStore, JobView, MoveRecords, Pins, Replacements};
 
 /// How many bytes of output a task may store, for a kind that ends with `Report::Done`.
 const DEFAULT_OUTPUT_LIMIT: u64 = 16 << 20;
@@ -49,6 +50,8 @@ pub(crate) struct Kinds {
     pub(crate) hosts: HostRecords,
     pub(crate) fleet: Fleet,
     pub(crate) pins: Pins,
+    pub(crate) moves: MoveRecords,
+    pub(crate) replacements: Replacements,
     pub(crate) leases: NodeLeases,
     pub(crate) queries: ClusterQueries,
     pub(crate) sealer: ManifestSealer,
@@ -196,10 +199,32 @@ impl Kinds {
                 host_keys::pin(&self.pins, scan, index, &target.site, key).await
             }
             (Job::Leave(_), Report::Left(_)) => {
-                leave::delete_record(&self.jobs, &self.fleet, &record, target).await?;
+                let departure = Departure {
+                    jobs: &self.jobs,
+                    fleet: &self.fleet,
+                    pins: &self.pins,
+                    moves: &self.moves,
+                };
+                departure.forget_node(&record, index, target).await?;
                 Ok(None)
             }
             _ => Ok(None),
+        }
+    }
+
+    /// Returns the warnings that a task gets along with its final report.
+    pub(crate) async fn warnings_about(
+        &self,
+        view: &JobView,
+        index: usize,
+        report: &Report,
+    ) -> Result<Vec<Check>, Error> {
+        match (report, view.record().job.host(index)) {
+            (Report::Scanned(key), Some(host)) => {
+                let site = &view.targets[index].site;
+                host_keys::conflicts(&self.hosts, site, &host, key).await
+            }
+            _ => Ok(Vec::new()),
         }
     }
 
@@ -243,6 +268,8 @@ impl Kinds {
         Reservations {
             jobs: &self.jobs,
             hosts: &self.hosts,
+            pins: &self.pins,
+            moves: &self.moves,
             view,
             index,
         }

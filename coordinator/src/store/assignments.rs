@@ -10,6 +10,7 @@ use tokio::sync::MutexGuard;
 
 use super::kv::Kv;
 use super::mirror::{Mirror, Snapshot};
+use super::replacements::Replacements;
 use crate::decide::JobRecord;
 use crate::error::Error;
 
@@ -49,7 +50,8 @@ impl Assignments {
 
     /// Stores what `change` makes of the assignment of a node in the cluster of `job`.
     ///
-    /// Nothing is written if `change` returns `None` or the same assignment.
+    /// Nothing is written if `change` returns `None` or the same assignment. What a replacement
+    /// restores for others is left out.
     pub(crate) async fn modify(
         &self,
         job: &JobRecord,
@@ -59,9 +61,18 @@ impl Assignments {
         let Some(cluster_uid) = &job.cluster_uid else {
             return Ok(());
         };
+        let replacements = Replacements::new(self.kv.clone());
+        let replacing = replacements.get(cluster_uid, name).await?;
+
         let change_record = |record: Option<&AssignmentRecord>| {
             let current = record.map(|record| &record.assignment);
-            let assignment = change(current).filter(|next| Some(next) != current)?;
+            let mut assignment = change(current)?;
+            if let Some(saved) = &replacing {
+                saved.replacement.disown_foreign(&mut assignment);
+            }
+            if Some(&assignment) == current {
+                return None;
+            }
             Some(AssignmentRecord {
                 cluster: job.job.cluster(),
                 managed: job.job.common().managed.clone(),
@@ -78,12 +89,7 @@ impl Assignments {
 
     /// Deletes a node's assignment, if it has one.
     pub(crate) async fn delete(&self, cluster_uid: &str, name: &NodeName) -> Result<(), Error> {
-        let key = key(cluster_uid, name);
-        let stored = self.kv.get_bytes(&key).await?;
-        if stored.value.is_some() {
-            self.kv.delete(&key, stored.revision).await?;
-        }
-        Ok(())
+        self.kv.remove(&key(cluster_uid, name)).await
     }
 }
 

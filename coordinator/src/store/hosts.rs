@@ -130,12 +130,7 @@ impl HostRecords {
         cluster_uid: &str,
         name: &NodeName,
     ) -> Result<(), Error> {
-        let key = leaving_key(cluster_uid, name);
-        let stored = self.kv.get::<JobId>(&key).await?;
-        if stored.value.is_some() {
-            self.kv.delete(&key, stored.revision).await?;
-        }
-        Ok(())
+        self.kv.remove(&leaving_key(cluster_uid, name)).await
     }
 
     /// Makes a record expect a new SSH key, and accept any machine that proves to hold that key.

@@ -201,6 +201,15 @@ impl Kv {
         }
     }
 
+    /// Deletes a key, if it has a value. A value that is written meanwhile stays.
+    pub(super) async fn remove(&self, key: &str) -> Result<(), Error> {
+        let stored = self.get_bytes(key).await?;
+        if stored.value.is_some() {
+            self.delete(key, stored.revision).await?;
+        }
+        Ok(())
+    }
+
     /// Removes the keys under `pattern` that were last written at or before `revision`.
     ///
     /// Unlike [`Self::delete`], it leaves no marker behind.

@@ -10,6 +10,9 @@
 //! | `assigned.CLUSTER_UID.NAME` | The site, labels and taints that Muster gave a node | [`Assignments`] |
 //! | `lease.CLUSTER_UID.NAME` | Which task may work on a Node | [`LeaseRecords`] |
 //! | `pin.SITE.HASH` | A pinned SSH host key | [`Pins`] |
+//! | `pinned.SITE.HASH` | The address that a pin is for | [`Pins`] |
+//! | `moved.CLUSTER_UID.NAME` | The former addresses of a node's machine | [`MoveRecords`] |
+//! | `replacing.CLUSTER_UID.NAME` | What a node's new machine inherits | [`Replacements`] |
 //! | `site.NAME` | A site: its settings, its last agent, and whether it is retired | [`SiteRecords`] |
 //! | `role.ROLE.NAME` | The key that secrets for a role are encrypted to | [`RoleKeys`] |
 //! | `refused` | The messages that agents have refused | [`Refusals`] |
@@ -28,8 +31,10 @@ mod jobs;
 mod kv;
 mod leases;
 mod mirror;
+mod moves;
 mod pins;
 mod refusals;
+mod replacements;
 mod role_keys;
 mod sites;
 mod tasks;
@@ -40,10 +45,12 @@ pub(crate) use self::host_chunks::PackedJob;
 pub(crate) use self::hosts::HostRecords;
 pub(crate) use self::job_view::JobView;
 pub(crate) use self::jobs::{JobStore, NewJobs};
-pub(crate) use self::kv::Kv;
+pub(crate) use self::kv::{Kv, Stored};
 pub(crate) use self::leases::{LeaseKey, LeaseRecords};
+pub(crate) use self::moves::MoveRecords;
 pub(crate) use self::pins::Pins;
 pub(crate) use self::refusals::{RefusalIntake, Refusals};
+pub(crate) use self::replacements::Replacements;
 pub(crate) use self::role_keys::RoleKeys;
 pub(crate) use self::sites::{SiteRecords, SitesByName};
 pub(crate) use self::transfers::Transfers;

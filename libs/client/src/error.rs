@@ -129,6 +129,8 @@ fn fix_for(request: RequestKind, cause: &RequestError) -> &'static str {
             _,
             RequestKind::Settings
             | RequestKind::Pins
+            | RequestKind::Pinned
+            | RequestKind::Replacement
             | RequestKind::Health
             | RequestKind::Sites
             | RequestKind::Site

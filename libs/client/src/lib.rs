@@ -58,6 +58,7 @@ mod error;
 mod events;
 mod jobs;
 mod lists;
+mod replacements;
 mod sites;
 mod ssh;
 mod transfers;

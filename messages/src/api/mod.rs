@@ -8,6 +8,8 @@ mod error;
 pub mod event;
 pub mod fleet;
 pub mod nodes;
+pub mod pins;
+pub mod replacement;
 mod reply;
 mod request;
 mod request_kind;

@@ -62,6 +62,16 @@ pub enum RequestKind {
     Settings,
     /// Returns the SSH host keys that are pinned to some hosts.
     Pins,
+    /// Lists all pinned SSH host keys.
+    Pinned,
+    /// Deletes a pinned SSH host key.
+    Unpin,
+    /// Returns a node with its host record and its unfinished replacement.
+    Replacement,
+    /// Stores a node's replacement.
+    Replacing,
+    /// Forgets a node's replacement.
+    Replaced,
     /// Does the same as `Doctor`, but makes no agent connect to an address that the caller chose.
     Health,
     /// Lists what is known of each node of a cluster, without reading any kubelet.
@@ -97,6 +107,11 @@ impl RequestKind {
         Self::Download,
         Self::Settings,
         Self::Pins,
+        Self::Pinned,
+        Self::Unpin,
+        Self::Replacement,
+        Self::Replacing,
+        Self::Replaced,
         Self::Health,
         Self::Fleet,
     ];

@@ -42,6 +42,9 @@ pub struct JoinSettings {
     /// Logs in even to a recorded host whose Node is Ready.
     #[serde(default, skip_serializing_if = "is_default")]
     pub recheck: bool,
+    /// Only in a dry run: checks each host as if the node that has its name had been removed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub as_replacement: bool,
     /// Proxies and mirrors for installing.
     #[serde(default, skip_serializing_if = "is_default")]
     pub preparation: Preparation,
@@ -97,6 +100,7 @@ impl JoinSettings {
             approve_csrs: fields.or_default("approveCsrs"),
             install: fields.or_default("install"),
             recheck: fields.or_default("recheck"),
+            as_replacement: fields.or_default("asReplacement"),
             preparation: fields.or_default("preparation"),
             runtime_endpoint: fields.optional("runtimeEndpoint"),
             sealed_settings: fields.or_default("sealedSettings"),

@@ -10,6 +10,7 @@ use super::rules::{
     Location, control_plane_labels, repeated_locations, repeated_names, repeated_node_ips,
 };
 use crate::document::{Field, Fields, Problem, Read};
+use crate::host::Route;
 use crate::value::method::Method;
 use crate::value::ssh_access::SshAccess;
 use crate::value::{
@@ -20,7 +21,7 @@ use crate::value::{
 /// The most hosts that one job or one inventory may list.
 pub const MOST_HOSTS: usize = 100_000;
 
-const SSH_PORT: u16 = 22;
+pub(crate) const SSH_PORT: u16 = 22;
 
 /// What one task of a job works on.
 #[derive(Clone, Debug, PartialEq)]
@@ -208,6 +209,26 @@ impl Host {
         (self.address.to_lowercase(), port)
     }
 
+    /// Returns `[USER@]HOST[:PORT]`, as it is typed in a shell.
+    pub fn destination(&self) -> String {
+        let access = &self.settings.reach;
+        let location = HostPort::join(&self.address, access.port);
+        match &access.user {
+            // A backslash, as in DOMAIN\user, is the only character of a user name that a shell changes.
+            Some(user) => format!("{}@{location}", user.replace('\\', r"\\")),
+            None => location,
+        }
+    }
+
+    /// Returns the command that puts this host in the place of the node `name`.
+    pub fn replace_command(&self, name: &NodeName) -> String {
+        let mut command = format!("muster replace {name}={}", self.destination());
+        if let Some(site) = &self.settings.reach.site {
+            command += &format!(" --site {site}");
+        }
+        command
+    }
+
     /// Returns the host with its settings merged over `defaults`.
     #[must_use]
     pub(crate) fn with_defaults(&self, defaults: &HostSettings) -> Self {
@@ -237,6 +258,17 @@ impl Host {
             host_key,
             settings,
         })
+    }
+}
+
+impl From<&Route> for Host {
+    fn from(route: &Route) -> Self {
+        Self {
+            name: None,
+            address: route.address.clone(),
+            host_key: None,
+            settings: HostSettings::with_access(route.reach()),
+        }
     }
 }
 

@@ -18,7 +18,7 @@ use crate::job::{Completion, Feature};
 use crate::transfer::{PartId, Transfer};
 pub use crate::value::ids::HEARTBEAT;
 use crate::value::ids::{Attempt, Queue};
-use crate::value::{HostKey, NodeName, Period};
+use crate::value::{Address, HostKey, NodeName, Period};
 use crate::wire;
 
 /// How long a claim lasts if its holder does not renew it.
@@ -100,6 +100,20 @@ pub enum CallBody {
     Keep(u64, #[serde(with = "serde_bytes")] Vec<u8>),
     /// Asks for a signed [`Grant`], from a cluster agent that has received a request.
     Vouch,
+    /// Asks where else the task's node may be. The answer is a [`LocateAnswer`].
+    Locate {
+        /// The address at which the agent did not find the node's machine.
+        tried: Address,
+    },
+    /// Reports that the node's machine has shown its recorded key and machine id at a new address.
+    Moved {
+        /// The UID of the cluster that the host record belongs to.
+        cluster_uid: String,
+        /// The address at which the agent did not find the machine.
+        from: Address,
+        /// The address at which it did.
+        to: Address,
+    },
 }
 
 /// What the holder of a claim has done.
@@ -279,6 +293,9 @@ pub struct ClaimAnswer {
     /// idempotency key. A coordinator of the first release sends none.
     #[serde(default)]
     pub run_id: Option<String>,
+    /// Whether the coordinator knows [`CallBody::Locate`]. One of the first release does not.
+    #[serde(default)]
+    pub can_locate: bool,
     /// For a `Sync` task: the node's site, and the only labels and taints that may be removed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub assigned: Option<Assignment>,
@@ -290,8 +307,28 @@ impl ClaimAnswer {
         Self {
             answer,
             run_id: Some(run_id),
+            can_locate: true,
             assigned: None,
         }
+    }
+}
+
+/// The [`Answer`] to [`CallBody::Locate`]. Each of the two can be decoded as the other.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct LocateAnswer {
+    /// The attempt's status.
+    #[serde(flatten)]
+    pub answer: Answer,
+    /// The node's host record with the address that its Node reports, if that is worth trying.
+    #[serde(default)]
+    pub moved: Option<HostRecord>,
+}
+
+impl LocateAnswer {
+    /// Adds the record of a node that may have moved to an answer.
+    pub fn new(answer: Answer, moved: Option<HostRecord>) -> Self {
+        Self { answer, moved }
     }
 }
 

@@ -164,6 +164,11 @@ fn host_key(text: &str) -> Checked {
 }
 
 impl HostKey {
+    /// Returns whether the two are the same key. Either may be a fingerprint.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        self.fingerprint() == other.fingerprint()
+    }
+
     /// Returns the key's fingerprint, as `ssh-keygen -l` shows it.
     pub fn fingerprint(&self) -> String {
         let Some((_algorithm, key)) = self.split_once(' ') else {

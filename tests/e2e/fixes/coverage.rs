@@ -284,6 +284,7 @@ const NOTHING_TO_RUN: &[Code] = &[
     Code::HOST_CPU,
     Code::HOST_DISK,
     Code::HOST_KUBELET_RUNNING,
+    Code::HOST_MOVED,
     Code::HOST_USERLAND,
     Code::IMAGES_IMPORT,
     Code::KEADM_CHECKSUM,

@@ -1,6 +1,5 @@
 //! Fixes for a join with keadm.
 
-use super::mark_silent;
 use super::user::User;
 use crate::support::{Cluster, Host, keadm_release, lab};
 
@@ -61,7 +60,7 @@ fn an_edge_join_is_led_to_each_flag_that_it_needs() {
     user.fails("leave --yes fix-edge", "node.control_plane")
         .names("stop edgecore manually and use --unreachable");
     host.sh("systemctl stop edgecore");
-    mark_silent(&cluster, &host.name);
+    cluster.mark_silent(&host.name);
     user.passes("leave --yes fix-edge --unreachable");
     assert_eq!(cluster.node(&host.name), None);
     assert!(host.has("/etc/kubeedge"));

@@ -2,15 +2,14 @@
 
 use serde_json::json;
 
-use super::mark_silent;
 use super::user::User;
 use crate::support::{Cluster, Host, eventually};
 
 const CREDENTIALS: &str = "/etc/kubernetes/kubelet.conf";
 
-/// Runs a `muster leave` from a fix. Without a terminal, `--yes` answers its question.
+/// Runs a `muster leave` or a `muster replace` from a fix. Without a terminal, `--yes` answers its question.
 #[track_caller]
-fn paste_leave(user: &User, command: &str) {
+fn paste_confirmed(user: &User, command: &str) {
     user.pastes(&format!("{command} --yes"));
 }
 
@@ -28,7 +27,7 @@ fn a_node_that_is_stopped_deleted_or_renamed_comes_back() {
     user.passes(&format!("join fix-misnamed={}", host.address));
 
     let fix = user.fails(&join, "host.other_name");
-    paste_leave(&user, &fix.command("muster leave"));
+    paste_confirmed(&user, &fix.command("muster leave"));
     user.passes(&join);
     assert_eq!(cluster.node("fix-misnamed"), None);
 
@@ -49,7 +48,7 @@ fn a_node_that_is_stopped_deleted_or_renamed_comes_back() {
     user.fails("leave --yes fix-member", "node.not_found")
         .names("fix-member=HOST");
     let leave = user.fails(&join, "host.node_gone").command("muster leave");
-    paste_leave(&user, &leave);
+    paste_confirmed(&user, &leave);
     assert!(!host.has(CREDENTIALS));
     user.passes(&join);
     cluster.assert_joined(&host);
@@ -67,17 +66,16 @@ fn a_host_that_was_reset_or_is_in_another_cluster_joins_after_a_leave() {
     user.passes(&join);
 
     host.sh("kubeadm reset --force");
-    let leave = user.fails(&join, "node.stale").command("muster leave");
-    user.fails(&leave.replace("muster leave", "leave --yes"), "node.alive")
+    let replace = user.fails(&join, "node.stale").command("muster replace");
+    user.fails("leave --yes fix-mover", "node.alive")
         .names("wait a minute");
     eventually("the Node shows it", || !cluster.is_ready(&host.name));
-    paste_leave(&user, &leave);
-    user.passes(&join);
+    paste_confirmed(&user, &replace);
     cluster.assert_joined(&host);
 
     let other_user = User::on(&other);
     let fix = other_user.fails(&join, "host.other_cluster");
-    paste_leave(&user, &fix.command("muster leave"));
+    paste_confirmed(&user, &fix.command("muster leave"));
     other_user.passes(&join);
     other.assert_joined(&host);
     assert_eq!(cluster.node(&host.name), None);
@@ -103,16 +101,15 @@ fn a_clone_gets_its_own_identity_and_then_replaces_its_dead_original() {
     let fix = user.fails(&format!("join {}", clone.arg()), "host.machine_id_taken");
     clone.sh(&fix.command("rm"));
 
-    let replace = format!("join fix-original={}", clone.address);
-    let fix = user.fails(&replace, "node.name_taken");
+    let join = format!("join fix-original={}", clone.address);
+    let fix = user.fails(&join, "node.name_taken");
     fix.names("another name, as NAME=");
     user.passes(&format!("join --dry-run {}", clone.arg()));
 
     original.sh("systemctl stop kubelet ssh");
-    mark_silent(&cluster, "fix-original");
+    cluster.mark_silent("fix-original");
     user.fails(leave, "ssh.unreachable").names("--unreachable");
-    paste_leave(&user, &fix.command("muster leave --unreachable"));
-    user.passes(&replace);
+    paste_confirmed(&user, &fix.command("muster replace"));
     assert_eq!(
         cluster.node("fix-original").unwrap()["status"]["nodeInfo"]["machineID"],
         clone.sh("cat /etc/machine-id")
@@ -137,8 +134,7 @@ fn a_host_that_was_reinstalled_with_its_old_key_gets_its_name_back() {
     );
     cluster.kubectl("delete node fix-reinstalled");
     let fix = user.fails(&join, "node.name_taken");
-    user.pastes(&fix.command("muster hosts pin"));
-    user.passes(&join);
+    user.pastes(&fix.command("muster replace"));
     cluster.assert_joined(&host);
 }
 

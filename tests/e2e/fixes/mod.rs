@@ -16,16 +16,3 @@ mod readiness;
 mod render;
 mod service;
 mod user;
-
-use serde_json::json;
-
-use crate::support::Cluster;
-
-/// Marks the Node of a stopped kubelet as the node controller would, which takes it a minute.
-fn mark_silent(cluster: &Cluster, node: &str) {
-    let condition = json!({"type": "Ready", "status": "Unknown", "reason": "NodeStatusUnknown"});
-    cluster.patch(
-        &format!("node {node} --subresource status"),
-        &json!({"status": {"conditions": [condition]}}),
-    );
-}

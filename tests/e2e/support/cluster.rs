@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Host, lab, sh};
 
@@ -177,6 +177,16 @@ impl Cluster {
             .into_iter()
             .flatten()
             .any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
+    }
+
+    /// Marks the Node of a stopped kubelet as the node controller would, which takes it a minute.
+    pub(crate) fn mark_silent(&self, node: &str) {
+        let condition =
+            json!({"type": "Ready", "status": "Unknown", "reason": "NodeStatusUnknown"});
+        self.patch(
+            &format!("node {node} --subresource status"),
+            &json!({"status": {"conditions": [condition]}}),
+        );
     }
 
     /// Asserts that the cluster has a Ready Node with this host's machine id, and returns it.

@@ -10,7 +10,7 @@ add_site() {
   octet=$(claim_octet "site $1")
   plug_in "$router" "$octet"
   ip -netns "$router" -batch - <<END
-link add lan up type bridge
+link add lan address $(mac_address 1) up type bridge
 address add $SITE_SUBNET.1/24 dev lan
 END
   ip netns exec "$router" sh -c 'echo 1 >/proc/sys/net/ipv4/ip_forward'
@@ -30,7 +30,8 @@ END
 # plug_into_site NAMESPACE SITE OCTET
 plug_into_site() {
   ip netns add "$1"
-  ip -netns "site:$2" link add "port$3" master lan up type veth peer name eth0 netns "$1"
+  ip -netns "site:$2" link add "port$3" master lan up type veth \
+    peer name eth0 address "$(mac_address "$3")" netns "$1"
   ip -netns "$1" -batch - <<END
 link set lo up
 link set eth0 up

@@ -27,6 +27,8 @@ use super::remote::Remote;
 use super::script::{Reply, Script};
 use crate::runtime::{Abort, Claim};
 
+const MACHINE_ID_SCRIPT: &str = include_str!("machine_id.sh");
+
 /// What a host is, and what has been done to it.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Facts {
@@ -100,6 +102,14 @@ pub(crate) struct Trace {
     pub(crate) description: String,
 }
 
+impl Remote {
+    /// Reads only the host's machine id. It is empty if the host has none.
+    pub(crate) async fn machine_id(&mut self) -> Result<String, Failure> {
+        let script = Script::new("read the machine id", MACHINE_ID_SCRIPT);
+        Ok(self.run(&script).await?.text("machine_id"))
+    }
+}
+
 impl Facts {
     /// Returns the script that reads the facts, with the join methods' own `parts`.
     pub(crate) fn script(
@@ -120,6 +130,7 @@ impl Facts {
             .followed_by(include_str!("network.sh"))
             .followed_by(history::READ_SCRIPT)
             .followed_by(include_str!("system.sh"))
+            .followed_by(MACHINE_ID_SCRIPT)
             .followed_by(include_str!("boot.sh"))
             .followed_by(include_str!("service.sh"))
             .followed_by(include_str!("runtime.sh"));

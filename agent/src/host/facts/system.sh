@@ -22,8 +22,6 @@ say_certificates() {
 }
 
 say_first hostname /proc/sys/kernel/hostname
-say_first machine_id /etc/machine-id
-say_first machine_id /var/lib/dbus/machine-id
 say cpu "$(uname -m)"
 say word_size "$(getconf LONG_BIT 2>/dev/null)"
 say libc "$(getconf GNU_LIBC_VERSION 2>/dev/null)"

@@ -162,6 +162,7 @@ impl Join<'_> {
             endpoint,
             node: lookup.node.as_ref(),
             cluster_uid: &self.claim.task.cluster_uid,
+            is_replacement: self.order.settings.as_replacement,
         };
 
         let plan = planner.plan()?;

@@ -28,6 +28,7 @@ use crate::host::{Facts, Remote};
 use crate::methods::KubeletConfig;
 use crate::methods::programs::Program;
 use crate::methods::{self, NewNode};
+use crate::node_ops::relocate::connect_or_follow;
 use crate::roles::site::Site;
 use crate::runtime::{Abort, Claim, Outcome};
 
@@ -63,7 +64,7 @@ pub(crate) async fn run(site: &Site, claim: &Claim, order: &JoinOrder) -> Result
         site,
         claim,
         order,
-        host: site.connect(claim, &order.host, accept_new_key).await?,
+        host: connect_or_follow(site, claim, &order.host, accept_new_key).await?,
         method: None,
         kubernetes: String::new(),
         will_install: order.settings.install,

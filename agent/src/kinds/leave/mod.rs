@@ -105,6 +105,12 @@ impl Leave<'_> {
         if self.claim.record.is_some() {
             steps.push("delete its host record".to_owned());
         }
+        let recorded = self.claim.record.as_ref().map(|it| &it.machine.host_key);
+        if let Some(pinned) = &self.claim.pinned
+            && recorded.is_none_or(|recorded| recorded.is_same_as(pinned))
+        {
+            steps.push("delete its pinned host key".to_owned());
+        }
         steps
     }
 }

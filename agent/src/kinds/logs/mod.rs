@@ -17,6 +17,7 @@ use muster_messages::task::LogsOrder;
 
 use self::collection::{Collection, CommandOutput};
 pub(crate) use self::locate::locate;
+use crate::node_ops::relocate::connect_or_follow;
 use crate::roles::cluster::ClusterRegistry;
 use crate::roles::site::Site;
 use crate::runtime::{Abort, Claim, Outcome};
@@ -37,7 +38,7 @@ pub(crate) async fn from_host(
     let connecting = format!("connecting to {}", host.address);
     claim.step(Step::Connect, connecting).await?;
     let accept_new_key = order.settings.accept_new_host_keys;
-    let remote = site.connect(claim, &host, accept_new_key).await?;
+    let remote = connect_or_follow(site, claim, &host, accept_new_key).await?;
 
     let mut collection = Collection::start(claim, order).await?;
     let output = CommandOutput::Ssh(remote.stream(&collection.script()).await?);

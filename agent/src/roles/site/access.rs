@@ -74,12 +74,15 @@ impl Access {
             .map_err(ssh_failure)?;
 
         let mut login = HostLogin::new(login, host, task.site);
-        if let Some(key) = &host.host_key {
-            login.pin(key, PinOrigin::Job);
-        } else if let Some(record) = task.record
+        // A `Logs` job gets the recorded key as its own, but it is still the record that decides.
+        let given = host.host_key.as_ref();
+        if let Some(record) = task.record
             && let Some(key) = record.pinned_key()
+            && given.is_none_or(|given| given.is_same_as(key))
         {
             login.pin(key, PinOrigin::HostRecord(record.machine.name.clone()));
+        } else if let Some(key) = given {
+            login.pin(key, PinOrigin::Job);
         } else if let Some(key) = task.pinned {
             login.pin(key, PinOrigin::HostKeysCommand);
         }

@@ -8,5 +8,6 @@ pub(super) mod doctor;
 pub(super) mod hosts;
 pub(super) mod inventory;
 mod pin_host;
+pub(super) mod pins;
 pub(super) mod refused;
 pub(super) mod sites;

@@ -1,6 +1,8 @@
 //! `muster hosts pin`: pins a host record to a new key.
 
 use muster_messages::api::PinRequest;
+use muster_messages::host::HostRecord;
+use muster_messages::job::Host;
 use muster_messages::value::{HostKey, NodeName};
 
 use crate::display::{self, Format};
@@ -30,12 +32,20 @@ pub(super) async fn run(args: Args, global: &GlobalFlags) -> Result<Status> {
         service::with_client(global, async |client| Ok(client.pin(&request).await?)).await?;
 
     match global.output {
-        Format::Table => display::result(&display::with_user_flags(&format!(
-            "{name} now belongs to the host with that key. If that is a new machine, run \
-             `kubectl delete node {name}`, and then join it",
-            name = request.name
-        ))),
+        Format::Table => display::result(&display::with_user_flags(&next_steps(&record))),
         format => display::document(format, &record),
     }
     Ok(Status::Success)
+}
+
+/// Says how the record gets a machine id again, which pinning has cleared.
+fn next_steps(record: &HostRecord) -> String {
+    let name = &record.machine.name;
+    let host = Host::from(&record.route).destination();
+    let site = &record.route.site;
+    format!(
+        "{name} now belongs to the host with that key. If that is the same machine, run `muster \
+         join {name}={host} --site {site}` to confirm it. If it was reinstalled or swapped, run \
+         `muster replace {name}`"
+    )
 }

@@ -9,7 +9,7 @@ use crate::flags::{GlobalFlags, InventoryFlags, SubmitFlags};
 use crate::run::{JobHandler, run_job};
 
 /// The job's default timeout. It is short, since someone is waiting to read the fingerprints.
-const TIMEOUT: Period = Period::minutes(10);
+pub(crate) const TIMEOUT: Period = Period::minutes(10);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {

@@ -60,8 +60,8 @@ pub(super) const PAGES: &[Page] = &[
     Page {
         command: "hosts pin",
         description: "Muster refuses a host whose SSH key differs from the one in its host record. \
-            After you reinstall or replace the machine, check the new key on the machine \
-            itself, and record it with this command.",
+            If only the key has changed, check the new one on the machine itself, and record it \
+            with this command. For a reinstalled or swapped machine, use the replace command.",
         basic_flags: None,
         global_flags: &[SERVICE, CLUSTER, OUTPUT],
         reworded: &[],

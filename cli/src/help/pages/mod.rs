@@ -17,11 +17,13 @@ pub(super) const GROUPS: [(&str, &[&str]); 5] = [
         &[
             "join",
             "leave",
+            "replace",
             "diff",
             "sync",
             "render",
             "monitor",
             "hostkeys",
+            "pins",
             "inventory",
         ],
     ),

@@ -68,6 +68,30 @@ pub(super) const PAGES: &[Page] = &[
         ],
     },
     Page {
+        command: "replace",
+        description: "Muster shows the new machine's SSH host key for confirmation, and checks the \
+            machine. It then deletes the old Node, and joins the machine with the old site, \
+            labels and taints. It refuses while the old Node is Ready. If the command is \
+            interrupted, run it again.",
+        basic_flags: Some("host-key yes dry-run site label install user identity ask-password"),
+        global_flags: &[SERVICE, CLUSTER, KUBECONFIG, MANAGED, TIMEOUT, OUTPUT],
+        reworded: &[("timeout", "Time limit for each of the jobs [default: 24h]")],
+        examples: &[
+            (
+                "Replace a machine that was reinstalled",
+                "muster replace till-1",
+            ),
+            (
+                "Install the node software on a new machine at another address, and use that",
+                "muster replace till-1=ubuntu@192.168.1.35 --install",
+            ),
+            (
+                "Give the expected host key instead of being asked",
+                "muster replace till-1 --host-key SHA256:uNiVztksCsDhcc0u9e8BujQXVUpKZIDTMczCvj3tD2s",
+            ),
+        ],
+    },
+    Page {
         command: "render",
         description: "User-data is the cloud-init or Ignition file that a machine reads on its first \
             boot. The machine then joins the cluster by itself, without SSH. The file \
@@ -143,9 +167,37 @@ pub(super) const PAGES: &[Page] = &[
                 "muster hostkeys -i shops.csv",
             ),
             (
-                "Pin the new key of a reinstalled host",
+                "Pin the new key of a host that has not joined yet",
                 "muster hostkeys --replace --site shop-017 192.168.1.21",
             ),
+        ],
+    },
+    Page {
+        command: "pins",
+        description: "A pin is the SSH host key that jobs require at one address of a site. The \
+            hostkeys command creates pins. The list notes each pin that differs from the host \
+            record at its address.",
+        basic_flags: None,
+        global_flags: &[SERVICE, OUTPUT],
+        reworded: &[],
+        examples: &[
+            ("List all pins", "muster pins"),
+            ("List the pins of one site", "muster pins --site shop-017"),
+        ],
+    },
+    Page {
+        command: "pins delete",
+        description: "Jobs then check the host against its host record, or else against \
+            known_hosts. The leave command deletes a node's pin by itself.",
+        basic_flags: None,
+        global_flags: &[SERVICE, OUTPUT],
+        reworded: &[],
+        examples: &[
+            (
+                "Delete the pin of an address",
+                "muster pins delete 192.168.1.21 --site shop-017",
+            ),
+            ("Delete the pin of a node", "muster pins delete till-1"),
         ],
     },
     Page {

@@ -3,6 +3,7 @@
 mod fixtures;
 mod kinds;
 mod node_lease;
+mod relocation;
 mod reservation;
 mod schedule;
 mod simulation;

@@ -23,7 +23,7 @@ enum Stored {
     StillJoined,
 }
 
-fn record(machine_id: &str, address: &str) -> HostRecord {
+pub(super) fn record(machine_id: &str, address: &str) -> HostRecord {
     HostRecord {
         cluster: ClusterName::default(),
         managed: None,

@@ -115,6 +115,10 @@ impl Join {
             let fix = "this applies only with install; set install: true, or pass --install";
             problems.push(Problem::new("preparation", fix));
         }
+        if settings.as_replacement && !self.common.dry_run {
+            let fix = "this applies only to a dry run; to replace a node, run `muster replace`";
+            problems.push(Problem::new("asReplacement", fix));
+        }
 
         let sealed = &settings.sealed_settings;
         let lacks_copy = |host: &Host| !sealed.contains_key(&self.site_of(host));

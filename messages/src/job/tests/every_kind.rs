@@ -26,6 +26,8 @@ const COORDINATOR_ONLY_SETTINGS: &[&str] = &[
     "HostKeys.hosts.nodeIp",
     // The coordinator turns it into a label.
     "Render.machines.site",
+    // An older agent runs the checks that it can, and reports that the name is taken.
+    "Join.asReplacement",
 ];
 
 fn examples() -> impl Iterator<Item = (&'static JobKind, Job)> {

@@ -7,7 +7,7 @@ use muster_messages::cluster_op::JoinEndpoint;
 use muster_messages::failure::{Code, Failure};
 use muster_messages::host::NodeState;
 use muster_messages::job::{Host, JoinSettings, Method};
-use muster_messages::value::{HostPort, NodeName};
+use muster_messages::value::NodeName;
 
 use crate::host::{Facts, Membership, Runtime};
 use crate::methods;
@@ -41,6 +41,8 @@ pub(super) struct Planner<'a> {
     /// The Node that has the host's [`current_name`], if any.
     pub(super) node: Option<&'a NodeState>,
     pub(super) cluster_uid: &'a str,
+    /// Whether to plan as if the Node that has the job's name had been removed.
+    pub(super) is_replacement: bool,
 }
 
 /// Returns the name that the host has joined as, or else the name that it would join as.
@@ -71,21 +73,10 @@ fn new_name(facts: &Facts, host: &Host) -> Result<NodeName, Failure> {
             format!("the host's name {problem}"),
             format!(
                 "give the Node a name of your own: write the host as NAME={}",
-                destination(host)
+                host.destination()
             ),
         )
     })
-}
-
-/// Returns a host as it is written on the command line, without its name: `[USER@]HOST[:PORT]`.
-fn destination(host: &Host) -> String {
-    let access = &host.settings.reach;
-    let location = HostPort::join(&host.address, access.port);
-    match &access.user {
-        // A backslash, as in DOMAIN\user, is the only character of a user name that a shell changes.
-        Some(user) => format!("{}@{location}", user.replace('\\', r"\\")),
-        None => location,
-    }
 }
 
 impl Planner<'_> {
@@ -131,7 +122,7 @@ impl Planner<'_> {
             };
         };
         if !is_own_node && !node.machine_id.is_empty() {
-            return Err(name_taken(name, self.host));
+            return Err(outdated_credentials(membership, self.is_replacement));
         }
         if self.host.name.as_ref().is_some_and(|given| given != name) {
             return Err(other_name(name));
@@ -148,8 +139,8 @@ impl Planner<'_> {
 
     fn without_credentials(&self) -> Result<Intent, Failure> {
         let name = new_name(self.facts, self.host)?;
-        match self.node {
-            Some(node) if node.is_of(&self.facts.machine_id) => Err(stale_node(&name)),
+        match self.node.filter(|_| !self.is_replacement) {
+            Some(node) if node.is_of(&self.facts.machine_id) => Err(stale_node(&name, self.host)),
             Some(_) => Err(name_taken(&name, self.host)),
             None if self.facts.traces.is_empty() => Ok(Intent::Join),
             None => self.clear_own_leftovers(),
@@ -198,7 +189,7 @@ fn other_cluster(Membership { name, method, .. }: &Membership) -> Failure {
 
 fn node_gone(Membership { name, method, .. }: &Membership, host: &Host) -> Failure {
     let service = method.service();
-    let mut leave = format!("muster leave {name}={}", destination(host));
+    let mut leave = format!("muster leave {name}={}", host.destination());
     if let Some(site) = &host.settings.reach.site {
         leave += &format!(" --site {site}");
     }
@@ -240,7 +231,7 @@ fn other_name(name: &NodeName) -> Failure {
     )
 }
 
-fn stale_node(name: &NodeName) -> Failure {
+fn stale_node(name: &NodeName, host: &Host) -> Failure {
     Failure::new(
         Code::NODE_STALE,
         format!(
@@ -248,7 +239,8 @@ fn stale_node(name: &NodeName) -> Failure {
              the host was reset or is a clone"
         ),
         format!(
-            "if it was reset, run `muster leave {name}`; a clone needs its own name and machine id"
+            "if it was reset or reinstalled, run `{}`; a clone needs its own name and machine id",
+            host.replace_command(name)
         ),
     )
 }
@@ -258,10 +250,28 @@ fn name_taken(name: &NodeName, host: &Host) -> Failure {
         Code::NODE_NAME_TAKEN,
         format!("the Node {name} belongs to another machine"),
         format!(
-            "give this host another name, as NAME={}, or, if that machine is gone, run `muster \
-             leave --unreachable {name}`",
-            destination(host)
+            "if this host replaces that machine, run `{}`; otherwise give it another name, as \
+             NAME={}",
+            host.replace_command(name),
+            host.destination()
         ),
+    )
+}
+
+/// Returns the failure for a host that once joined under a name that another machine has now.
+fn outdated_credentials(membership: &Membership, is_replacement: bool) -> Failure {
+    let name = &membership.name;
+    let reset = methods::of(membership.method).manual_reset();
+    // A replacement frees the name, but the credentials would still stop the join.
+    let code = if is_replacement {
+        Code::HOST_LEFTOVERS
+    } else {
+        Code::NODE_NAME_TAKEN
+    };
+    Failure::new(
+        code,
+        format!("the host has credentials for the Node {name}, which belongs to another machine"),
+        format!("{reset} on the host, and run this command again"),
     )
 }
 

@@ -47,6 +47,15 @@ fn once_registered(mut facts: Facts) -> Facts {
 ///
 /// `node_machine_id` is that of the Node that has the host's name, if there is one.
 fn decide(facts: Facts, host: &str, node_machine_id: Option<&str>) -> String {
+    decide_as(false, facts, host, node_machine_id)
+}
+
+fn decide_as(
+    is_replacement: bool,
+    facts: Facts,
+    host: &str,
+    node_machine_id: Option<&str>,
+) -> String {
     let endpoint = JoinEndpoint::Kubeadm(KubeadmEndpoint {
         api_server: "a:1".parse().unwrap(),
         ca_key_hashes: vec!["ca".into()],
@@ -64,6 +73,7 @@ fn decide(facts: Facts, host: &str, node_machine_id: Option<&str>) -> String {
         endpoint: &endpoint,
         node: node.as_ref(),
         cluster_uid: "here",
+        is_replacement,
     };
 
     match planner.plan() {
@@ -78,6 +88,19 @@ fn a_clean_host_joins_unless_a_node_has_the_name() {
     assert_eq!(decide(clean(), "n=h", None), "Join n");
     assert_eq!(decide(clean(), "h", Some("other")), "node.name_taken");
     assert_eq!(decide(clean(), "h", Some("mine")), "node.stale");
+}
+
+#[test]
+fn a_replacement_overlooks_the_old_node_and_nothing_on_the_host() {
+    let decide = |facts, node| decide_as(true, facts, "n=h", Some(node));
+    let leftovers = with_leftovers(Method::Kubeadm, "");
+    let member = || joined("ca", "active", "");
+
+    assert_eq!(decide(clean(), "other"), "Join n");
+    assert_eq!(decide(clean(), "mine"), "Join n");
+    assert_eq!(decide(leftovers, "other"), "host.leftovers");
+    assert_eq!(decide(member(), "other"), "host.leftovers");
+    assert_eq!(decide(member(), "mine"), "host.other_name");
 }
 
 #[test]
@@ -153,7 +176,7 @@ fn a_host_whose_reset_has_started_is_not_kept_unless_it_has_joined_since() {
 
 #[test]
 fn a_fix_writes_a_host_as_the_user_would_type_it() {
-    let typed = |host: &str| destination(&host.parse().unwrap());
+    let typed = |host: &str| host.parse::<Host>().unwrap().destination();
 
     assert_eq!(typed("n=10.0.0.1"), "10.0.0.1");
     assert_eq!(typed("pi@[fd00::1]:2222"), "pi@[fd00::1]:2222");
