@@ -75,7 +75,7 @@ fn an_empty_service_is_led_to_a_join() {
     let pin = format!("hosts pin misspelled {}", host.key_fingerprint());
     let explain = format!("explain {job} misspelled");
     for (arguments, listed) in [
-        ("watch j0", job.as_str()),
+        ("watch jz", job.as_str()),
         (explain.as_str(), "fix-service"),
         (pin.as_str(), "fix-service"),
     ] {
