@@ -14,6 +14,7 @@
 //! | [`error`] | Errors and exit statuses |
 //! | [`display`] | Everything that is printed |
 //! | [`drift`] | Compares an inventory with a cluster, as pure functions |
+//! | [`host_matching`] | Finds the node that each host of an inventory stands for |
 
 mod commands;
 mod display;
@@ -21,6 +22,7 @@ mod drift;
 mod error;
 mod flags;
 mod help;
+mod host_matching;
 mod input;
 #[cfg(test)]
 mod manual;

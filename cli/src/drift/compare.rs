@@ -7,12 +7,13 @@ use muster_messages::inventory::Entry;
 use muster_messages::value::{NodeName, SiteName};
 
 use super::listed::ListedNode;
-use super::pairing::{Pairing, place, recorded_place};
+use super::pairing::Pairing;
 use super::plan::{
     Action, Difference, HostToJoin, Ignored, Kind, Plan, Reason, Removal, UnknownSite,
 };
 use super::scope::Scope;
 use super::skipped::SkippedRows;
+use crate::host_matching::{place, recorded_place};
 
 /// All that a plan follows from.
 pub(crate) struct Comparison<'a> {

@@ -5,8 +5,8 @@ use muster_messages::inventory::Entry;
 use muster_messages::job::SyncTarget;
 use muster_messages::value::{Effect, Ip, KeadmVersion, SiteName, Taint};
 
-use super::pairing::{place, recorded_place};
 use super::plan::{Action, Difference, HostToJoin, Kind, NodeChange, Plan};
+use crate::host_matching::{place, recorded_place};
 
 /// A row whose host has a Node.
 pub(super) struct ListedNode<'a> {

@@ -7,7 +7,8 @@ use std::collections::HashSet;
 use muster_messages::fleet::FleetNode;
 use muster_messages::value::{HostPort, SiteName};
 
-use super::pairing::{Pairing, reported_addresses};
+use super::pairing::Pairing;
+use crate::host_matching::reported_addresses;
 
 /// What separates the values on a line, in any of the formats.
 const SEPARATORS: [char; 12] = [',', ';', '\t', '|', '"', '\'', '=', '@', '#', '{', '}', '/'];

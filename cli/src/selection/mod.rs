@@ -1,6 +1,5 @@
 //! Decides which nodes a command's selectors match. It does no I/O.
 
-mod host_index;
 #[cfg(test)]
 mod tests;
 
@@ -10,9 +9,9 @@ use muster_messages::fleet::FleetNode;
 use muster_messages::job::{Host, NodeTarget};
 use muster_messages::value::{Labels, NodeName, Selector, SiteName, SitePattern};
 
-use self::host_index::HostIndex;
 use crate::display;
 use crate::error::{Error, Result};
+use crate::host_matching::{SiteHint, pair};
 
 /// How many names an error lists.
 const NAMES_SHOWN: usize = 5;
@@ -47,20 +46,15 @@ impl NodeSelection {
             "`muster nodes` lists them",
         )?;
 
-        let mut index = self.inventory.as_deref().map(HostIndex::new);
+        let mut listed = self.listed_hosts(&fleet);
         let mut selected = Vec::new();
         for node in fleet {
-            if !self.matches(Some(&node.name), node.site().as_ref(), || labels_of(&node)) {
-                continue;
+            let listed = listed.remove(&node.name);
+            let is_listed = self.inventory.is_none() || listed.is_some();
+            let site = node.site();
+            if is_listed && self.matches(Some(&node.name), site.as_ref(), || labels_of(&node)) {
+                selected.push(SelectedNode { node, listed });
             }
-            let listed = match &mut index {
-                Some(index) => match index.claim(&node)? {
-                    Some(host) => Some(host.clone()),
-                    None => continue,
-                },
-                None => None,
-            };
-            selected.push(SelectedNode { node, listed });
         }
         Ok(selected)
     }
@@ -111,6 +105,21 @@ impl NodeSelection {
             return Err(Error::bad_input(message));
         }
         Ok(hosts)
+    }
+
+    /// Returns the inventory's host for each node that has one.
+    fn listed_hosts(&self, fleet: &[FleetNode]) -> BTreeMap<NodeName, Host> {
+        let hosts: Vec<_> = self.inventory.iter().flatten().map(Some).collect();
+        let site = self.site.as_ref().and_then(SitePattern::as_name);
+        let hint = SiteHint {
+            named: site.as_ref(),
+            default: None,
+        };
+
+        let pairs = pair(&hosts, fleet, hint).into_iter().zip(hosts);
+        pairs
+            .filter_map(|(node, host)| Some((node?.name.clone(), host?.clone())))
+            .collect()
     }
 
     /// Returns whether a machine matches every selector but the inventory.

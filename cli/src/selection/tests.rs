@@ -71,7 +71,7 @@ fn a_likely_mistake_selects_nothing() {
         ("site=shop-*,!shop-01", "--site has shop-01,"),
         ("label=", "--selector is empty"),
         ("till-1 site=shop-2", "no node matches"),
-        ("host=192.168.1.21", "could be till-1 or till-2"),
+        ("host=192.168.1.21", "no node matches"),
         ("host=shop-1/192.168.1.21:2222", "no node matches"),
     ] {
         let message = targets(selectors);
