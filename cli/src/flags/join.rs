@@ -3,7 +3,6 @@
 use muster_messages::job::{Join, Method};
 use muster_messages::value::{CredentialName, Period, RuntimeEndpoint};
 
-use super::job::RunFlags;
 use super::method::{KeadmFlags, MethodFlags};
 use super::node::NodeFlags;
 use super::preparation::PreparationFlags;
@@ -29,8 +28,6 @@ pub(crate) struct JoinFlags {
     #[arg(long)]
     install: bool,
     #[command(flatten)]
-    pub(crate) run: RunFlags,
-    #[command(flatten)]
     method: MethodFlags,
     #[command(flatten)]
     node: NodeFlags,
@@ -44,7 +41,7 @@ pub(crate) struct JoinFlags {
 
 impl JoinFlags {
     /// Returns a job that has no hosts yet, and the flags that are not part of a job.
-    pub(crate) fn into_parts(self) -> Result<(Join, RunFlags, SourceFlags)> {
+    pub(crate) fn into_parts(self) -> Result<(Join, SourceFlags)> {
         let mut join = Join::default();
         join.defaults = self.node.into_settings()?;
         join.defaults.reach.credential = self.credential;
@@ -61,6 +58,6 @@ impl JoinFlags {
         settings.preparation = self.preparation.into_preparation()?;
         self.keadm.write_into(&mut settings.keadm);
 
-        Ok((join, self.run, self.sources))
+        Ok((join, self.sources))
     }
 }

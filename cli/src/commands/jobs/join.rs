@@ -4,7 +4,7 @@ use muster_messages::job::Job;
 use muster_messages::value::{LabelKey, LabelValue, SiteName, Taint};
 
 use crate::error::{Error, Result, Status};
-use crate::flags::{GlobalFlags, InventoryFlags, JoinFlags, parse_pair};
+use crate::flags::{GlobalFlags, InventoryFlags, JoinFlags, RunFlags, parse_pair};
 use crate::run::{JobHandler, JobOptions, run_job};
 
 #[derive(clap::Args)]
@@ -31,18 +31,23 @@ pub(crate) struct Args {
     #[command(flatten)]
     inventory: InventoryFlags,
     #[command(flatten, next_help_heading = None)]
+    run: RunFlags,
+    #[command(flatten, next_help_heading = None)]
     join: JoinFlags,
 }
 
 pub(super) async fn run(args: Args, global: &GlobalFlags) -> Result<Status> {
-    let (mut join, run, sources) = args.join.into_parts()?;
+    let (mut join, sources) = args.join.into_parts()?;
     join.hosts = args.inventory.hosts(&args.hosts, args.site.as_ref())?;
     join.defaults.reach.site = args.site;
     join.defaults.labels = args.labels.into_iter().collect();
     join.defaults.taints = args.taints;
     join.settings.recheck = args.recheck;
 
-    let options = JobOptions { run, sources };
+    let options = JobOptions {
+        run: args.run,
+        sources,
+    };
     run_job(Job::Join(join), &Handler, &options, global).await
 }
 

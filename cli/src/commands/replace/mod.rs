@@ -13,7 +13,6 @@
 //! | [`inherit`] | Decides which labels and taints the new Node gets |
 
 mod confirm;
-mod flags;
 mod inherit;
 mod jobs;
 mod outcome;
@@ -26,14 +25,13 @@ use muster_messages::check::Waiver;
 use muster_messages::failure::Code;
 use muster_messages::job::NodeTarget;
 use muster_messages::replacement::ReplacementRequest;
-use muster_messages::value::{CredentialName, HostKey, Period, SiteName};
+use muster_messages::value::{HostKey, LabelKey, LabelValue, Period, SiteName, Taint};
 
 use self::confirm::Consent;
-use self::flags::MachineFlags;
 use self::jobs::Jobs;
 use self::procedure::Procedure;
 use crate::error::{Error, Result, Status};
-use crate::flags::{GlobalFlags, RunFlags, SshFlags};
+use crate::flags::{GlobalFlags, JoinFlags, RunFlags, SshFlags, parse_pair};
 use crate::process::interruption;
 use crate::run::JobOptions;
 use crate::run::cluster_query::{resolve_cluster, with_cluster_agent};
@@ -65,24 +63,30 @@ pub(crate) struct Args {
     /// Site that the new machine is in [default: the old one's]
     #[arg(long, value_name = "NAME")]
     site: Option<SiteName>,
-    /// Name of an SSH credential in the agent's --ssh-credentials file [default: the old machine's]
-    #[arg(long, value_name = "NAME")]
-    credential: Option<CredentialName>,
+    /// Label to add to those of the old Node (repeatable)
+    #[arg(long = "label", value_name = "K=V", value_parser = parse_pair::<LabelKey, LabelValue>)]
+    labels: Vec<(LabelKey, LabelValue)>,
+    /// Taint to add to those of the old Node (repeatable)
+    #[arg(long = "taint", value_name = "K=V:EFFECT")]
+    taints: Vec<Taint>,
     #[command(flatten)]
-    machine: MachineFlags,
+    join: JoinFlags,
     #[command(flatten)]
     ssh: SshFlags,
 }
 
 pub(crate) async fn run(args: Args, global: &GlobalFlags) -> Result<Status> {
     refuse_waiver_of_readiness(&args.waive)?;
+    let (mut template, sources) = args.join.into_parts()?;
+    template.defaults.labels = args.labels.into_iter().collect();
+    template.defaults.taints = args.taints;
+
     let mut target = args.node;
     target.host_key = args.host_key;
     target.reach.site = args.site;
-    target.reach.credential = args.credential;
+    target.reach.credential = template.defaults.reach.credential.take();
     target.reach.user = target.reach.user.or(args.ssh.user.clone());
 
-    let (mut template, sources) = args.machine.into_parts()?;
     let mut run = RunFlags::default();
     run.ssh = args.ssh;
     let options = JobOptions { run, sources };

@@ -75,7 +75,17 @@ pub(super) const PAGES: &[Page] = &[
             interrupted, run it again.",
         basic_flags: Some("host-key yes dry-run site label install user identity ask-password"),
         global_flags: &[SERVICE, CLUSTER, KUBECONFIG, MANAGED, TIMEOUT, OUTPUT],
-        reworded: &[("timeout", "Time limit for each of the jobs [default: 24h]")],
+        reworded: &[
+            ("timeout", "Time limit for each of the jobs [default: 24h]"),
+            (
+                "credential",
+                "Name of an SSH credential in the agent's --ssh-credentials file [default: the old machine's]",
+            ),
+            (
+                "approve-csrs",
+                "Approve the kubelet's certificate signing requests that pass Muster's checks [default: as for the old machine]",
+            ),
+        ],
         examples: &[
             (
                 "Replace a machine that was reinstalled",

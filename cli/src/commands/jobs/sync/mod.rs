@@ -12,7 +12,7 @@ use self::runner::{HandlerFor, Runner};
 use crate::display::{self, Format, count};
 use crate::drift::{Action, Plan};
 use crate::error::{Error, Result, Status};
-use crate::flags::{DriftFlags, GlobalFlags, JoinFlags};
+use crate::flags::{DriftFlags, GlobalFlags, JoinFlags, RunFlags};
 use crate::run::{DriftCheck, JobOptions};
 use crate::{prompt, service};
 
@@ -33,6 +33,8 @@ pub(crate) struct Args {
     #[command(flatten)]
     selection: DriftFlags,
     #[command(flatten, next_help_heading = None)]
+    run: RunFlags,
+    #[command(flatten, next_help_heading = None)]
     join: JoinFlags,
 }
 
@@ -49,8 +51,11 @@ pub(super) async fn run(
     global: &GlobalFlags,
     handler_for: HandlerFor,
 ) -> Result<Status> {
-    let (join, run, sources) = args.join.into_parts()?;
-    let options = JobOptions { run, sources };
+    let (join, sources) = args.join.into_parts()?;
+    let options = JobOptions {
+        run: args.run,
+        sources,
+    };
     if options.run.submit.detach && global.is_embedded()? {
         return Err(service::detach_needs_service());
     }
