@@ -9,7 +9,6 @@ use muster_messages::job::Common;
 use muster_messages::query::NodeQuery;
 use muster_messages::task::QueueScope;
 use muster_messages::value::{ClusterName, Managed, NodeName, SiteName};
-use muster_messages::wire;
 use serde::de::DeserializeOwned;
 
 use crate::agents::ClusterQueries;
@@ -18,8 +17,8 @@ use crate::store::{Assignments, HostRecords};
 
 /// The most nodes on a page.
 const PAGE_ITEMS: usize = 1000;
-/// A page takes no further node once it has this many bytes.
-const PAGE_BYTES: usize = 640 * 1024;
+/// A page takes no further node once it has about this many bytes.
+const PAGE_BYTES: usize = 576 * 1024;
 /// The most names in one query to a cluster agent.
 const NAMES_PER_QUERY: usize = 4000;
 
@@ -62,14 +61,17 @@ impl Fleet {
         }
 
         // One more than a page holds shows where the next page starts.
+        let is_due = |name: &NodeName| objects.next.as_ref().is_none_or(|next| name < next);
         let hosts = self.hosts.snapshot().await?;
-        for record in hosts.in_cluster(&uid, first).take(PAGE_ITEMS + 1) {
+        let records = hosts.in_cluster(&uid, first).take(PAGE_ITEMS + 1);
+        for record in records.take_while(|record| is_due(&record.machine.name)) {
             nodes.entry(&record.machine.name).host = Some(record.into());
         }
         drop(hosts);
 
         let assignments = self.assignments.snapshot().await?;
-        for record in assignments.in_cluster(&uid, first).take(PAGE_ITEMS + 1) {
+        let records = assignments.in_cluster(&uid, first).take(PAGE_ITEMS + 1);
+        for record in records.take_while(|record| is_due(&record.name)) {
             nodes.entry(&record.name).assigned = Some(record.assignment.clone());
         }
         drop(assignments);
@@ -182,20 +184,17 @@ impl Nodes {
         entry.or_insert_with(|| FleetNode::named(name.clone()))
     }
 
-    /// Returns as many nodes as fit a page. The Nodes from the name `unread` on were not fetched.
+    /// Returns as many nodes as fit a page. `unread` is the first name that was not fetched.
     fn into_page(self, cluster_uid: String, unread: Option<NodeName>) -> FleetPage {
         let mut page = FleetPage::new(cluster_uid, Vec::new(), unread);
         let mut bytes = 0;
 
         for (name, node) in self.0 {
-            if page.next.as_ref().is_some_and(|unread| name >= *unread) {
-                break;
-            }
             if page.items.len() == PAGE_ITEMS || bytes >= PAGE_BYTES {
                 page.next = Some(name);
                 break;
             }
-            bytes += wire::json(&node).len();
+            bytes += node.approximate_size();
             page.items.push(node);
         }
         page
@@ -223,7 +222,6 @@ mod tests {
     #[test]
     fn a_page_ends_before_the_first_node_that_is_not_known_in_full() {
         assert_eq!(page_of(10, None), (10, None));
-        assert_eq!(page_of(10, Some(4)), (4, Some(name(4))));
         assert_eq!(page_of(10, Some(20)), (10, Some(name(20))));
         assert_eq!(page_of(1001, None), (1000, Some(name(1000))));
         assert_eq!(page_of(1001, Some(2000)), (1000, Some(name(1000))));

@@ -2,6 +2,7 @@
 
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::error::{Error, Result};
 
@@ -39,13 +40,19 @@ impl<T> Decoded<T> {
 impl<T: DeserializeOwned> Decoded<Vec<T>> {
     /// Decodes each of `items` on its own.
     pub(crate) fn from_items(items: &[Value]) -> Self {
-        let value: Vec<T> = items
-            .iter()
-            .filter_map(|item| T::deserialize(item).ok())
-            .collect();
+        Self::of_results(items.iter().map(T::deserialize))
+    }
 
+    /// Does the same as [`Self::from_items`] for items that are still text, which is faster.
+    pub(crate) fn from_raw_items(items: &[Box<RawValue>]) -> Self {
+        Self::of_results(items.iter().map(|item| serde_json::from_str(item.get())))
+    }
+
+    fn of_results(results: impl ExactSizeIterator<Item = serde_json::Result<T>>) -> Self {
+        let count = results.len();
+        let value: Vec<T> = results.flatten().collect();
         Self {
-            skipped: items.len() - value.len(),
+            skipped: count - value.len(),
             value,
         }
     }

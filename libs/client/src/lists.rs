@@ -18,7 +18,7 @@ use muster_messages::task::QueueScope;
 use muster_messages::value::{ClusterName, Managed, NodeName};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::client::{Client, Request, decode_reply};
 use crate::decoded::Decoded;
@@ -144,16 +144,19 @@ impl Client {
     ) -> Result<Decoded<Vec<FleetNode>>> {
         let mut request = request.clone();
         let mut nodes = Decoded::default();
+        let mut undecoded = Vec::new();
         loop {
-            let page: FleetPage<Value> = self
-                .call(query(RequestKind::Fleet, &request, scope))
-                .await?;
-            nodes.append(Decoded::from_items(&page.items));
+            // The coordinator builds the next page while the last one is decoded.
+            let next_page = self.call(query(RequestKind::Fleet, &request, scope));
+            let decode = async { nodes.append(Decoded::from_raw_items(&undecoded)) };
+            let page: FleetPage<Box<RawValue>> = futures::join!(next_page, decode).0?;
 
-            if page.next.is_none() {
+            undecoded = page.items;
+            request.from = page.next;
+            if request.from.is_none() {
+                nodes.append(Decoded::from_raw_items(&undecoded));
                 return Ok(nodes);
             }
-            request.from = page.next;
         }
     }
 

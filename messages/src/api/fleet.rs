@@ -132,6 +132,23 @@ impl FleetNode {
         labeled_site(&self.node.as_ref()?.labels)
     }
 
+    /// Returns about how many bytes it takes in a message, without the cost of encoding it.
+    pub fn approximate_size(&self) -> usize {
+        const FIXED_FIELDS: usize = 300;
+
+        let assigned = self.assigned.as_ref().map_or(0, |assigned| {
+            let labels = assigned.labels.iter();
+            let labels: usize = labels.map(|(key, value)| pair_size(key, value)).sum();
+            labels + taints_size(&assigned.taints)
+        });
+        let address = self
+            .host
+            .as_ref()
+            .map_or(0, |host| host.route.address.len());
+        let object = self.node.as_ref().map_or(0, NodeObject::approximate_size);
+        FIXED_FIELDS + self.name.len() + address + assigned + object
+    }
+
     /// Returns whether the cluster has the Node, and it is Ready.
     pub fn is_ready(&self) -> bool {
         self.node.as_ref().is_some_and(|node| node.ready)
@@ -226,4 +243,30 @@ pub struct NodeObject {
     pub labels: BTreeMap<String, String>,
     /// Its taints, including those that Kubernetes sets itself.
     pub taints: Vec<Taint>,
+}
+
+impl NodeObject {
+    /// Returns about how many bytes it takes in a message, without the cost of encoding it.
+    pub fn approximate_size(&self) -> usize {
+        const FIXED_FIELDS: usize = 300;
+        const ADDRESS: usize = 42;
+
+        let labels = self.labels.iter();
+        FIXED_FIELDS
+            + self.addresses.len() * ADDRESS
+            + labels
+                .map(|(key, value)| pair_size(key, value))
+                .sum::<usize>()
+            + taints_size(&self.taints)
+    }
+}
+
+fn taints_size(taints: &[Taint]) -> usize {
+    const EFFECT: usize = "PreferNoSchedule".len();
+    let size = |taint: &Taint| pair_size(&taint.key, &taint.value) + EFFECT;
+    taints.iter().map(size).sum()
+}
+
+fn pair_size(key: &str, value: &str) -> usize {
+    key.len() + value.len() + r#""":"","#.len()
 }

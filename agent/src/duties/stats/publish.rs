@@ -2,14 +2,12 @@
 
 use muster_bus::Bus;
 use muster_cluster::nodes::NodeSummary;
+use muster_messages::fleet::labeled_site;
 use muster_messages::sample::{About, ClusterSample, Facts, NodeSample, Reading, Sample};
 use muster_messages::site_stats::SiteReport;
 use muster_metrics::Page;
 
 use crate::roles::cluster::ClusterContext;
-
-/// The Node label that gives the site of a node with no host record.
-const SITE_LABEL: &str = "muster/site";
 
 /// Publishes a sample, along with its form in Prometheus's text format.
 pub(super) async fn publish(bus: &Bus, sample: &Sample) {
@@ -23,12 +21,9 @@ pub(crate) async fn publish_node(
     facts: Option<Facts>,
     reading: Option<Reading>,
 ) {
-    let label = node.detail.labels.get(SITE_LABEL);
-    let labeled_site = label.and_then(|site| site.parse().ok());
-
     let sample = NodeSample {
         node: node.name.clone(),
-        site: labeled_site.unwrap_or_else(|| (&cluster.name).into()),
+        site: labeled_site(&node.detail.labels).unwrap_or_else(|| (&cluster.name).into()),
         facts,
         reading,
     };

@@ -7,13 +7,18 @@ use muster_cluster::nodes::NodeSummary;
 use muster_messages::failure::Failure;
 use muster_messages::fleet::{FleetPage, NodeObject, SITE_LABEL, labeled_site};
 use muster_messages::value::{NodeName, SiteName};
-use muster_messages::wire;
 
 use super::context::ClusterContext;
 use super::convert::cluster_failure;
 
 /// The size of a page. The coordinator adds to each Node, and its reply must fit one message too.
-const PAGE_BYTES: usize = 256 * 1024;
+const PAGE_BYTES: usize = 320 * 1024;
+
+// A kubelet writes these parts of its Node, and one huge Node must not keep the others from being listed.
+const MAX_MACHINE_ID_CHARS: usize = 64;
+const MAX_ADDRESSES: usize = 32;
+const MAX_LABELS: usize = 500;
+const MAX_TAINTS: usize = 100;
 
 /// Returns the page of Nodes that starts at the name `from`.
 pub(crate) async fn objects(
@@ -36,9 +41,9 @@ fn page(view: &View<'_>, uid: &str, from: Option<&NodeName>) -> FleetPage<(NodeN
             page.next = Some(name);
             break;
         }
-        let item = (name, object(node));
-        bytes += wire::encode(&item).len();
-        page.items.push(item);
+        let object = object(node);
+        bytes += object.approximate_size();
+        page.items.push((name, object));
     }
     page
 }
@@ -49,14 +54,15 @@ fn object(node: &NodeSummary) -> NodeObject {
     let mut object = NodeObject::default();
     object.uid.clone_from(&node.uid);
     object.created = node.created;
-    object.machine_id.clone_from(&node.machine_id);
+    object.machine_id = node.machine_id.chars().take(MAX_MACHINE_ID_CHARS).collect();
     object.ready = node.not_ready.is_none();
     object.control_plane = node.is_control_plane;
     object.edge = node.is_edge;
     object.kubelet_version.clone_from(&detail.kubelet_version);
-    object.addresses.clone_from(&node.addresses);
-    object.labels.clone_from(&detail.labels);
-    object.taints = detail.taints.iter().flat_map(|text| text.parse()).collect();
+    object.addresses = node.addresses.iter().take(MAX_ADDRESSES).copied().collect();
+    object.labels = detail.labels.clone().into_iter().take(MAX_LABELS).collect();
+    let taints = detail.taints.iter().take(MAX_TAINTS);
+    object.taints = taints.flat_map(|text| text.parse()).collect();
     object
 }
 
