@@ -161,6 +161,19 @@ impl Fleet {
         Ok(sites)
     }
 
+    /// Returns one Node of a job's cluster, or `None` if there is none or the agent does not say.
+    pub(crate) async fn node(
+        &self,
+        lane: &QueueScope,
+        job: &Common,
+        name: &NodeName,
+    ) -> Option<NodeObject> {
+        let nodes = vec![name.clone()];
+        let answer = self.ask(lane, job, NodeQuery::Named { nodes }).await;
+        let mut found: BTreeMap<NodeName, NodeObject> = answer.ok()?;
+        found.remove(name)
+    }
+
     /// Sends a query to the agent of a job's cluster.
     pub(crate) async fn ask<T: DeserializeOwned>(
         &self,

@@ -89,10 +89,12 @@ pub(crate) struct Claim {
     pub(crate) task: Task,
     /// The host record under the target's name, if the job gave a name and it has a record.
     pub(crate) record: Option<HostRecord>,
-    /// For a `Sync` task: the node's site, and the only labels and taints that may be removed.
+    /// For a task on a joined node: its site, and the only labels and taints that may be removed.
     pub(crate) assigned: Option<Assignment>,
     /// The SSH host key that is pinned for the host's address.
     pub(crate) pinned: Option<HostKey>,
+    /// Whether a leave has dropped that pin. The key is then trusted, and no longer required.
+    pub(crate) is_pin_dropped: bool,
     /// The coordinator's reasons why the task should not go ahead.
     pub(crate) objections: Vec<Failure>,
     /// Removes secrets from every report.
@@ -129,6 +131,7 @@ impl Claim {
             record: answer.record,
             assigned: claimed.assigned,
             pinned: answer.pinned,
+            is_pin_dropped: claimed.is_pin_dropped,
             objections: answer.objections,
             redactor: Redactor::default(),
             run_id: claimed.run_id,

@@ -166,7 +166,11 @@ impl Planner<'_> {
                  that node"
             ));
         } else if node.is_some_and(|node| node.host.as_ref().is_some_and(|host| host.joined)) {
-            difference.note = Some("it has joined before, but its Node is gone".to_owned());
+            difference.note = Some(format!(
+                "it has joined before, but its Node is gone; if its host is not reset, first run \
+                 `muster leave {}`",
+                difference.name
+            ));
         }
 
         self.plan.differences.push(difference);

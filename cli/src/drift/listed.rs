@@ -102,9 +102,9 @@ impl ListedNode<'_> {
         }
 
         let note = format!(
-            "a sync records the new address only if the same machine answers there; for another \
-             machine, run `muster replace {}={declared}`; if the inventory is out of date, correct \
-             it",
+            "if the machine has moved to {actual}, correct the inventory, since a sync can't; a sync \
+             records {declared} only if the same machine answers there; for another machine, run \
+             `muster replace {}={declared}`",
             self.node.name
         );
         Some(Difference {
@@ -200,7 +200,7 @@ impl ListedNode<'_> {
         Some(Difference {
             declared: Some(declared.to_string()),
             actual: Some(actual.clone()),
-            note: Some(note),
+            note: Some(note + "; the new Node has only the inventory's labels and taints"),
             ..self.difference(Kind::Version, Action::Manual)
         })
     }

@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 use muster_messages::call::{Answer, AttemptStatus, CLAIM_DURATION, ClaimAnswer, Grant};
 use muster_messages::host::HostRecord;
-use muster_messages::task::Task;
+use muster_messages::job::Host;
+use muster_messages::task::{Role, Task};
 use muster_messages::value::HostKey;
 
 use super::context::{CallContext, Reply, empty_answer, superseded};
@@ -24,18 +25,20 @@ impl CallContext<'_> {
 
         let job = self.view.record();
         let record = self.host_record().await?;
+        let (pinned, is_pin_dropped) = self.pinned_key(record.as_ref()).await?;
         let answer = Answer {
             objections: self
                 .handler
                 .kinds
                 .on_claim(&job.job, record.as_ref())
                 .await?,
-            pinned: self.pinned_key(record.as_ref()).await?,
+            pinned,
             record,
             ..empty_answer(status)
         };
         let run_id = job.run_id(&self.task().await?);
         let mut claimed = ClaimAnswer::new(answer, run_id);
+        claimed.is_pin_dropped = is_pin_dropped;
 
         match self
             .handler
@@ -73,13 +76,41 @@ impl CallContext<'_> {
         }
     }
 
-    async fn pinned_key(&self, record: Option<&HostRecord>) -> Result<Option<HostKey>, Error> {
-        let route = record.map(|record| &record.route);
-        let Some(host) = self.view.record().job.spec().host(self.index, route) else {
-            return Ok(None);
+    /// Returns the key that is or was pinned to the task's host, and whether a leave has dropped it.
+    async fn pinned_key(
+        &self,
+        record: Option<&HostRecord>,
+    ) -> Result<(Option<HostKey>, bool), Error> {
+        let Some(host) = self.host(record).await else {
+            return Ok((None, false));
         };
         let site = &self.view.targets[self.index].site;
-        self.handler.pins.get(site, &host).await
+        let pins = &self.handler.pins;
+
+        if let Some(pinned) = pins.get(site, &host).await? {
+            return Ok((Some(pinned), false));
+        }
+        let dropped = pins.dropped(site, &host).await?;
+        let is_dropped = dropped.is_some();
+        Ok((dropped, is_dropped))
+    }
+
+    /// Returns the host that the task logs in to. Without a record, that may be at its Node's address.
+    async fn host(&self, record: Option<&HostRecord>) -> Option<Host> {
+        let job = self.view.record();
+        let spec = job.job.spec();
+        let known = spec.host(self.index, record.map(|record| &record.route));
+        let runs_at_site = matches!(self.expected_role(), Role::Site(_));
+        if known.is_some() || !job.policy().targets_nodes || !runs_at_site {
+            return known;
+        }
+
+        let target = &self.view.targets[self.index];
+        let fleet = &self.handler.kinds.fleet;
+        let node = fleet
+            .node(&job.lane, job.job.common(), target.node.as_ref()?)
+            .await?;
+        spec.host(self.index, Some(&node.route_in(&target.site)?))
     }
 
     /// Signs a statement that the attempt is live, which the cluster agent needs before it serves

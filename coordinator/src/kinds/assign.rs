@@ -37,7 +37,7 @@ impl Assigner<'_> {
 
     /// Records what user-data gives a machine, if the job names its site.
     ///
-    /// A node that was joined over SSH keeps its assignment, since the user-data may never be used.
+    /// An existing node keeps its assignment, since the user-data may never be used.
     pub(super) async fn rendered(&self, render: &Render) -> Result<(), Error> {
         let Some(machine) = render.machines.get(self.index) else {
             return Ok(());
@@ -45,7 +45,9 @@ impl Assigner<'_> {
         let Some(site) = &machine.site else {
             return Ok(());
         };
-        if self.recorded_site(&machine.name).await?.is_some() {
+        let JobRecord { lane, job, .. } = self.job;
+        let node = self.fleet.node(lane, job.common(), &machine.name).await;
+        if node.is_some() || self.recorded_site(&machine.name).await?.is_some() {
             return Ok(());
         }
 

@@ -3,7 +3,8 @@
 
 use muster_messages::failure::Failure;
 use muster_messages::host::HostRecord;
-use muster_messages::job::Target;
+use muster_messages::job::{Job, Target};
+use muster_messages::pins::PinId;
 
 use crate::decide::JobRecord;
 use crate::decide::node_lease::busy_with_join;
@@ -59,8 +60,22 @@ impl Departure<'_> {
         };
         let hosts = &self.fleet.hosts;
 
-        if hosts.get(cluster_uid, name).await?.is_none() {
-            let host = job.job.spec().host(index, None);
+        let route = hosts
+            .get(cluster_uid, name)
+            .await?
+            .map(|record| record.route);
+        let host = job.job.spec().host(index, route.as_ref());
+        if let Some(host) = &host {
+            // A machine that the leave could not reach may be lost or stolen.
+            if matches!(&job.job, Job::Leave(leave) if leave.settings.unreachable) {
+                self.pins
+                    .stop_trusting(&target.site, &PinId::of(host))
+                    .await?;
+            } else {
+                self.pins.keep_trusting(&target.site, host).await?;
+            }
+        }
+        if route.is_none() {
             self.pins
                 .unpin_unrecorded(&target.site, name, host.as_ref())
                 .await?;

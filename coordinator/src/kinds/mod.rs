@@ -108,10 +108,18 @@ impl Kinds {
         job: &JobRecord,
         index: usize,
     ) -> Result<Result<Option<Assignment>, Failure>, Error> {
-        match SyncedNode::of(&self.fleet, job, index) {
-            Some(node) => Ok(node.assignment().await?.map(Some)),
-            None => Ok(Ok(None)),
+        if let Some(node) = SyncedNode::of(&self.fleet, job, index) {
+            return Ok(node.assignment().await?.map(Some));
         }
+        let (Job::Leave(leave), Some(cluster_uid)) = (&job.job, &job.cluster_uid) else {
+            return Ok(Ok(None));
+        };
+
+        // A machine that has user-data, and has never booted, is known by nothing else.
+        let assignments = self.fleet.assignments.snapshot().await?;
+        let name = leave.nodes.get(index).map(|node| &node.name);
+        let assigned = name.and_then(|name| assignments.assignment(cluster_uid, name));
+        Ok(Ok(assigned.cloned()))
     }
 
     /// Returns the objections to joining `machine` as the target at `index`. Nothing is stored.

@@ -13,6 +13,7 @@
 //! | `pinned.SITE.HASH` | The address that a pin is for | [`Pins`] |
 //! | `moved.CLUSTER_UID.NAME` | The former addresses of a node's machine | [`MoveRecords`] |
 //! | `replacing.CLUSTER_UID.NAME` | What a node's new machine inherits | [`Replacements`] |
+//! | `unpinned.SITE.HASH` | The key of a pin that a leave has dropped | [`Pins`] |
 //! | `site.NAME` | A site: its settings, its last agent, and whether it is retired | [`SiteRecords`] |
 //! | `role.ROLE.NAME` | The key that secrets for a role are encrypted to | [`RoleKeys`] |
 //! | `refused` | The messages that agents have refused | [`Refusals`] |

@@ -2,6 +2,9 @@
 //!
 //! A pin's store key has a hash, since it can't hold every address. The address is under a second
 //! key, because the first release reads a pin as a bare host key.
+//!
+//! A leave drops its node's pin, so that another machine can take the address. If it has reset the
+//! host, it keeps the key under a third key, so that the same machine can join again.
 
 use muster_messages::host::HostRecord;
 use muster_messages::job::Host;
@@ -28,6 +31,10 @@ fn address_key(site: &SiteName, id: &PinId) -> String {
     format!("pinned.{site}.{id}")
 }
 
+fn dropped_key(site: &SiteName, id: &PinId) -> String {
+    format!("unpinned.{site}.{id}")
+}
+
 /// The inverse of [`key`].
 fn parse_key(key: &str) -> Option<(SiteName, PinId)> {
     let (site, id) = key.strip_prefix("pin.")?.rsplit_once('.')?;
@@ -49,6 +56,33 @@ impl Pins {
 
     pub(crate) async fn get(&self, site: &SiteName, host: &Host) -> Result<Option<HostKey>, Error> {
         self.get_by_id(site, &PinId::of(host)).await
+    }
+
+    /// Returns the key that was pinned to a host until a leave reset that host.
+    pub(crate) async fn dropped(
+        &self,
+        site: &SiteName,
+        host: &Host,
+    ) -> Result<Option<HostKey>, Error> {
+        Ok(self
+            .kv
+            .get(&dropped_key(site, &PinId::of(host)))
+            .await?
+            .value)
+    }
+
+    /// Keeps the key of the pin at `host`, which is about to be dropped, for [`Self::dropped`].
+    pub(crate) async fn keep_trusting(&self, site: &SiteName, host: &Host) -> Result<(), Error> {
+        if let Some(pinned) = self.get(site, host).await? {
+            let key = dropped_key(site, &PinId::of(host));
+            self.kv.modify(&key, |_| Some(pinned.clone())).await?;
+        }
+        Ok(())
+    }
+
+    /// Undoes [`Self::keep_trusting`].
+    pub(crate) async fn stop_trusting(&self, site: &SiteName, id: &PinId) -> Result<(), Error> {
+        self.kv.remove(&dropped_key(site, id)).await
     }
 
     async fn get_by_id(&self, site: &SiteName, id: &PinId) -> Result<Option<HostKey>, Error> {
@@ -87,6 +121,7 @@ impl Pins {
             return Ok(false);
         }
 
+        self.stop_trusting(site, &id).await?;
         let host = PinnedHost::from(host);
         let describe = |known: Option<&PinnedHost>| (known != Some(&host)).then(|| host.clone());
         self.kv.modify(&address_key(site, &id), describe).await?;

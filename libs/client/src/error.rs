@@ -132,12 +132,13 @@ fn fix_for(request: RequestKind, cause: &RequestError) -> &'static str {
             | RequestKind::Pinned
             | RequestKind::Replacement
             | RequestKind::Health
+            | RequestKind::Fleet
             | RequestKind::Sites
             | RequestKind::Site
             | RequestKind::Register,
         ) => {
-            "the first release of the coordinator does not support this request; upgrade the \
-             coordinator, or start `muster coordinator` if none is running"
+            "start `muster coordinator`; if one is running, it is of the first release, which does \
+             not support this request, so upgrade the coordinator"
         }
         _ => "start `muster coordinator`",
     }

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use muster_messages::api::{Page, PinsRequest, RequestKind, RoleKey};
+use muster_messages::fleet::FleetRequest;
 use muster_messages::host::{HostRecord, Route};
 use muster_messages::job::{Host, Job};
 use muster_messages::sealed::SealedCredential;
-use muster_messages::task::Role;
+use muster_messages::task::{QueueScope, Role};
 use muster_messages::value::{HostKey, NodeName, SiteName};
 
 use crate::agents::Agents;
@@ -42,13 +43,34 @@ impl Client {
             return Ok(Decoded::default());
         }
 
-        let mut records = Decoded::default();
+        let mut routes = Decoded::default();
         if job.spec().policy().targets_nodes {
             let targets = job.targets().into_iter();
             let names: Vec<_> = targets.filter_map(|target| target.node).collect();
-            records = self.hosts_named(&names).await?;
+            let records = self.hosts_named(&names).await?;
+            routes = records.map(|records| routes_in_cluster(job, records));
+
+            if names.iter().any(|name| !routes.value.contains_key(name)) {
+                self.add_unrecorded_routes(job, &mut routes.value).await;
+            }
         }
-        Ok(records.map(|records| resolve_targets(job, indexes, records)))
+        Ok(routes.map(|routes| resolve_targets(job, indexes, &routes)))
+    }
+
+    /// Adds a route to each Node that has a site but no host record, such as one from user-data.
+    ///
+    /// It adds none if the service can't list the Nodes. The job may work without them.
+    async fn add_unrecorded_routes(&self, job: &Job, routes: &mut BTreeMap<NodeName, Route>) {
+        let request = FleetRequest::new(job.cluster(), job.common().managed.clone());
+        let fleet = self.fleet(&request, &QueueScope::shared()).await;
+
+        for node in fleet.map(|fleet| fleet.value).unwrap_or_default() {
+            if let (Some(site), Some(object)) = (node.site(), &node.node)
+                && let Some(route) = object.route_in(&site)
+            {
+                routes.entry(node.name).or_insert(route);
+            }
+        }
     }
 
     /// Returns the hosts of a job's `targets`, each with the host key that its agent will require.
@@ -126,9 +148,12 @@ fn login_indexes(job: &Job) -> Vec<usize> {
     }
 }
 
-/// Returns the targets at `indexes`. Host records supply what the job leaves open.
-fn resolve_targets(job: &Job, indexes: Vec<usize>, records: Vec<HostRecord>) -> Vec<SshTarget> {
-    let routes = routes_in_cluster(job, records);
+/// Returns the targets at `indexes`. `routes` supply what the job leaves open.
+fn resolve_targets(
+    job: &Job,
+    indexes: Vec<usize>,
+    routes: &BTreeMap<NodeName, Route>,
+) -> Vec<SshTarget> {
     let recorded_sites = routes
         .iter()
         .map(|(name, route)| (name.clone(), route.site.clone()))

@@ -21,6 +21,8 @@ pub(crate) struct PinnedKey {
 #[derive(Clone)]
 pub(crate) struct HostKeyPolicy {
     pub(crate) pin: Option<PinnedKey>,
+    /// A key in OpenSSH's format that is accepted, but unlike a pin rules out no other.
+    pub(crate) trusted_key: Option<String>,
     /// Whether to trust the host if it has no key in known_hosts.
     pub(crate) accept_new: bool,
     known_hosts: KnownHosts,
@@ -50,6 +52,7 @@ impl HostKeyPolicy {
         };
         Ok(Self {
             pin: None,
+            trusted_key: None,
             accept_new: false,
             known_hosts: known_hosts.clone(),
             principal: principal.clone(),
@@ -114,6 +117,10 @@ impl HostKeyPolicy {
             if !matches_pin(&key, pin) {
                 return Err(self.key_changed(&key, pin.origin));
             }
+            return Ok(key);
+        }
+
+        if self.trusted_key == Some(known_hosts::to_openssh(&key)) {
             return Ok(key);
         }
 

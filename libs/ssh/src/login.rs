@@ -52,6 +52,7 @@ pub struct Login {
     /// Whether to trust the host if it has no key in known_hosts.
     pub(crate) accept_new: bool,
     pub(crate) pin: Option<PinnedKey>,
+    trusted_key: Option<String>,
     /// The last jump host before this host.
     pub(crate) via: Option<Box<Login>>,
     pub(crate) allowed: Option<Vec<IpNet>>,
@@ -115,6 +116,7 @@ impl Setup {
             accept_new: self.accept_new_host_keys
                 || settings.strict_host_key_checking == Some(false),
             pin: None,
+            trusted_key: None,
             allowed: None,
             jumps: self.jumps.clone(),
             settings,
@@ -189,6 +191,11 @@ impl Login {
         });
     }
 
+    /// Accepts `key`, which is in OpenSSH's format, as well as any that known_hosts has for the host.
+    pub fn trust_host_key(&mut self, key: &str) {
+        self.trusted_key = Some(key.to_owned());
+    }
+
     /// Trusts the host if it has no key in known_hosts. Jump hosts are not affected.
     pub fn accept_new_host_key(&mut self) {
         self.accept_new = true;
@@ -240,6 +247,7 @@ impl Login {
     pub(crate) fn host_key_policy(&self) -> Result<HostKeyPolicy, Error> {
         let mut policy = HostKeyPolicy::load(&self.settings, &self.known_hosts)?;
         policy.pin.clone_from(&self.pin);
+        policy.trusted_key.clone_from(&self.trusted_key);
         policy.accept_new = self.accept_new;
         Ok(policy)
     }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::document::{Field, Read};
 use crate::host::{HostRecord, Route};
 use crate::value::method::Method;
-use crate::value::{ClusterName, Labels, Managed, NodeName, SiteName, Taint};
+use crate::value::{ClusterName, Ip, Labels, Managed, NodeName, SiteName, Taint};
 
 /// The label that names a Node's site.
 pub const SITE_LABEL: &str = "muster/site";
@@ -246,6 +246,17 @@ pub struct NodeObject {
 }
 
 impl NodeObject {
+    /// Returns the route to its first address, which stands in for that of a host record.
+    pub fn route_in(&self, site: &SiteName) -> Option<Route> {
+        Some(Route {
+            site: site.clone(),
+            address: (&Ip(*self.addresses.first()?)).into(),
+            port: None,
+            user: None,
+            credential: None,
+        })
+    }
+
     /// Returns about how many bytes it takes in a message, without the cost of encoding it.
     pub fn approximate_size(&self) -> usize {
         const FIXED_FIELDS: usize = 300;

@@ -97,7 +97,11 @@ pub struct ListedNode {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub site: Option<SiteName>,
     /// Whether its site's agent has measured it. Its `via` is then [`Via::Node`].
-    #[serde(default, rename = "viaSite")]
+    #[serde(
+        default,
+        rename = "viaSite",
+        skip_serializing_if = "std::ops::Not::not"
+    )]
     pub via_site: bool,
 }
 

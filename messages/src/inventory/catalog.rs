@@ -63,6 +63,7 @@ pub struct Catalog {
     pub(super) listings: Vec<Listing>,
     pub(super) groups: Groups,
     pub(super) comments: Vec<String>,
+    pub(super) cut_row: Option<Location>,
     conflicts: Vec<Conflict>,
     notes: Vec<String>,
 }
@@ -89,6 +90,7 @@ impl Catalog {
             listings: draft.listings,
             groups: draft.groups,
             comments: draft.comments,
+            cut_row: draft.cut_row,
             notes: draft.notes,
         }
     }
@@ -107,6 +109,7 @@ impl Catalog {
             listings: draft.listings,
             groups: draft.groups,
             comments: draft.comments,
+            cut_row: None,
             conflicts: Vec::new(),
             notes: Vec::new(),
         }

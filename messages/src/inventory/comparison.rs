@@ -73,12 +73,18 @@ impl Catalog {
     ///
     /// # Errors
     ///
-    /// Fails if a selected row has a problem.
+    /// Fails if a selected row has a problem, or if a file seems to be cut off.
     ///
     /// # Panics
     ///
     /// Panics unless `is_selected` has an item for each of the [`Self::rows`].
     pub fn check(&self, is_selected: &[bool]) -> Result<Option<String>, SelectError> {
+        if let Some(location) = &self.cut_row {
+            let message = "the file ends in the middle of this row, so it may be cut off; if it is \
+                           complete, add a line break at its end";
+            return Err(SelectError::Problems(vec![location.problem("", message)]));
+        }
+
         let problems = self.problems(is_selected);
         if !problems.is_empty() {
             return Err(SelectError::Problems(problems));

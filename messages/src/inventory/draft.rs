@@ -19,6 +19,8 @@ pub(super) struct Draft {
     pub(super) notes: Vec<String>,
     /// The lines and rows that were skipped as comments or headings.
     pub(super) comments: Vec<String>,
+    /// The last row of a file that may have been cut off in the middle of it.
+    pub(super) cut_row: Option<Location>,
     /// The notes so far, without their locations.
     noted: HashSet<String>,
     /// The problems that are not limited to one host.

@@ -296,9 +296,13 @@ pub struct ClaimAnswer {
     /// Whether the coordinator knows [`CallBody::Locate`]. One of the first release does not.
     #[serde(default)]
     pub can_locate: bool,
-    /// For a `Sync` task: the node's site, and the only labels and taints that may be removed.
+    /// For a task on a joined node: its site, and the only labels and taints that may be removed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub assigned: Option<Assignment>,
+    /// Whether a leave has dropped the pin in `pinned`. The key is then trusted, and no longer
+    /// required. An agent of the first release still requires it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_pin_dropped: bool,
 }
 
 impl ClaimAnswer {
@@ -309,6 +313,7 @@ impl ClaimAnswer {
             run_id: Some(run_id),
             can_locate: true,
             assigned: None,
+            is_pin_dropped: false,
         }
     }
 }

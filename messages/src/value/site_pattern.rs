@@ -71,6 +71,16 @@ impl FromStr for SitePattern {
     }
 }
 
+/// Joins patterns as if with commas, so that an exclusion in one applies to all.
+impl FromIterator<Self> for SitePattern {
+    fn from_iter<I: IntoIterator<Item = Self>>(patterns: I) -> Self {
+        let terms = patterns.into_iter().flat_map(|pattern| pattern.terms);
+        Self {
+            terms: terms.collect(),
+        }
+    }
+}
+
 impl Term {
     fn parse(text: &str) -> Option<Self> {
         let glob = text.strip_prefix('!').unwrap_or(text);
@@ -137,6 +147,15 @@ mod tests {
         for text in ["shop-*", "!depot", "depot,shop-1"] {
             assert_eq!(pattern(text).as_name(), None, "{text}");
         }
+    }
+
+    #[test]
+    fn an_exclusion_beside_a_name_selects_no_other_site() {
+        let joined = SitePattern::from_iter([pattern("depot"), pattern("!shop-1")]);
+        assert_eq!(
+            sites().map(|site| joined.matches(&site)),
+            [false, false, false, true]
+        );
     }
 
     #[test]

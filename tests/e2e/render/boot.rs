@@ -239,6 +239,12 @@ fn a_machine_from_user_data_belongs_to_its_site() {
         let node = host.assert_set_up(&cluster);
         assert_eq!(node["metadata"]["labels"]["muster/site"], "kiosks");
     }
+
+    // User-data that is never used moves no node, and a leave of the site forgets it.
+    user.run("render kiosk-1 --site depot --no-install --out spare")
+        .exits(0);
+    user.run("render kiosk-3 --site kiosks --no-install --out spare")
+        .exits(0);
     let listed = user
         .run("nodes --site 'kiosk*' -l ring=kiosk -o json")
         .exits(0)
@@ -249,12 +255,19 @@ fn a_machine_from_user_data_belongs_to_its_site() {
     assert_eq!([&only["name"], &only["site"]], ["kiosk-1", "kiosks"]);
 
     // The cluster's default site has no agent, so these work only through the right one.
-    let ssh = "--accept-new-host-keys --user root --timeout 3m";
+    let ssh = "--user root --timeout 3m";
+    let addresses = format!("{} {}", hosts[0].address, hosts[1].address);
+    user.run(&format!("hostkeys --site kiosks {addresses}"))
+        .exits(0);
     user.run(&format!("logs kiosk-2 --out logs {ssh}")).exits(0);
     assert!(user.succeeds("test -s logs/machines/kiosk-2/kubelet.log"));
-    user.run(&format!("leave --site kiosks --yes {ssh}"))
+    let key = lab_file("id");
+    user.run(&format!("leave --site kiosks --yes --identity {key} {ssh}"))
         .exits(0);
     for host in &hosts {
         assert!(cluster.node(&host.name).is_none() && !host.has("/etc/kubernetes/kubelet.conf"));
     }
+    user.run("nodes kiosk-3")
+        .exits(2)
+        .stderr_has("no node named kiosk-3");
 }

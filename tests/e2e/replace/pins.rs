@@ -6,8 +6,8 @@ use muster_messages::wire;
 use serde_json::{Value, json};
 
 use super::pins_of;
-use crate::support::Fleet;
 use crate::support::scripted::ScriptedAgent;
+use crate::support::{Cluster, Fleet, Host, lab_file};
 
 const OTHER_KEY: &str = "ssh-ed25519 AAAAother000";
 
@@ -67,4 +67,28 @@ fn a_pin_and_the_record_at_its_address_change_together_or_are_reported() {
     api.expect_ok("pin", json!({"name": "till", "hostKey": recorded}));
     assert_eq!(conflict(), Value::Null);
     assert_ne!(pins_of(&user), [other_pin("a")]);
+}
+
+#[test]
+fn after_a_leave_the_same_machine_can_join_again_and_another_key_is_only_unknown() {
+    needs_lab!();
+    let cluster = Cluster::main();
+    let fleet = Fleet::start();
+    let user = fleet.user();
+    let host = Host::new("rejoined");
+    let _cluster_agent = fleet.cluster_agent(&cluster, "default");
+    let _site_agent = fleet.agent(&format!("--role site --identity {}", lab_file("id")));
+    let join = format!("join {} -o json", host.arg());
+
+    user.run(&format!("hostkeys {}", host.arg())).exits(0);
+    user.run(&join).exits(0);
+    user.run("leave rejoined --yes").exits(0);
+    assert_eq!(pins_of(&user), [""; 0]);
+    user.run(&format!("{join} --dry-run")).exits(0);
+
+    host.sh("cd /etc/ssh; rm ssh_host_*; ssh-keygen -A");
+    host.reboot();
+    user.run(&join).fails_with("ssh.host_key_unknown");
+    user.run(&format!("{join} --accept-new-host-keys --dry-run"))
+        .exits(0);
 }

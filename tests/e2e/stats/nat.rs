@@ -122,7 +122,7 @@ fn sites_measure_kubeadm_and_edge_nodes_with_the_first_releases_credentials() {
     let creds = deployment.enroll("--nodes --cluster prod");
     let node_agent = agent_in(&south.name, &creds, "--node south-till");
     wait_for_node(&user, &south.name, |node| {
-        node["via"] == "node" && node["viaSite"] == false
+        node["via"] == "node" && node["viaSite"].is_null()
     });
     eventually("the site logs out", || ssh_connections(&south) == 0);
     drop(node_agent);

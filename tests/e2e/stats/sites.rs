@@ -130,7 +130,7 @@ fn each_node_has_one_reader_and_each_obstacle_has_its_fix() {
     assert!(times[4] - times[0] > 3.0 * 2.0, "{times:?}");
     assert_eq!(host.logins(), TILLS.len());
     let reachable = wait_for_node(&user, "reachable", |node| node["cpu"]["used"] == 0.25);
-    assert_eq!(reachable["viaSite"], false);
+    assert!(reachable["viaSite"].is_null(), "{reachable}");
 
     first.0.signal(Signal::KILL);
     eventually("the other agent has every till", || {

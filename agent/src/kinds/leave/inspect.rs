@@ -111,7 +111,8 @@ impl Leave<'_> {
     fn is_known_without_node(&self, inspected: &InspectedHost) -> bool {
         // An earlier attempt may have removed everything, and died before it could say so.
         let is_repeat = self.claim.task.attempt.number > 1;
-        is_repeat || self.claim.record.is_some() || inspected.ends_up_reset()
+        let is_stored = self.claim.record.is_some() || self.claim.assigned.is_some();
+        is_repeat || is_stored || inspected.ends_up_reset()
     }
 
     /// Refuses to delete a Ready Node without resetting the machine behind it.

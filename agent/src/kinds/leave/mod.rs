@@ -106,7 +106,11 @@ impl Leave<'_> {
             steps.push("delete its host record".to_owned());
         }
         let recorded = self.claim.record.as_ref().map(|it| &it.machine.host_key);
+        if self.claim.assigned.is_some() && self.node.is_none() && self.claim.record.is_none() {
+            steps.push("stop expecting this machine, which has no Node".to_owned());
+        }
         if let Some(pinned) = &self.claim.pinned
+            && !self.claim.is_pin_dropped
             && recorded.is_none_or(|recorded| recorded.is_same_as(pinned))
         {
             steps.push("delete its pinned host key".to_owned());

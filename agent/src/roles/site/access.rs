@@ -45,6 +45,8 @@ pub(super) struct TaskAccess<'a> {
     pub(super) record: Option<&'a HostRecord>,
     /// The host key that `muster hostkeys` pinned for the host's address.
     pub(super) pinned: Option<&'a HostKey>,
+    /// Whether that key is only trusted, because its node has left.
+    pub(super) is_pin_dropped: bool,
     /// The encrypted credential in the job, and the key that decrypts it.
     pub(super) sealed: Option<(&'a str, &'a SealingKey)>,
 }
@@ -84,7 +86,11 @@ impl Access {
         } else if let Some(key) = given {
             login.pin(key, PinOrigin::Job);
         } else if let Some(key) = task.pinned {
-            login.pin(key, PinOrigin::HostKeysCommand);
+            if task.is_pin_dropped {
+                login.ssh.trust_host_key(key);
+            } else {
+                login.pin(key, PinOrigin::HostKeysCommand);
+            }
         }
         Ok(login)
     }

@@ -104,6 +104,7 @@ impl Site {
         let host = host.clone();
         let record = claim.record.clone();
         let pinned = claim.pinned.clone();
+        let is_pin_dropped = claim.is_pin_dropped;
         let sealed = claim.task.sealed_credential.clone();
         let site = match &claim.task.queue.role {
             Role::Site(site) => Some(site.clone()),
@@ -116,6 +117,7 @@ impl Site {
                 site: site.as_ref(),
                 record: record.as_ref(),
                 pinned: pinned.as_ref(),
+                is_pin_dropped,
                 sealed: sealed.as_deref().map(|text| (text, &agent.sealing_key)),
             };
             access.login(&host, &task)

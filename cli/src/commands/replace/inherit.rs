@@ -35,7 +35,7 @@ const PASSING_TAINTS: [&str; 3] = [
     "node.cilium.io/agent-not-ready",
 ];
 
-/// Adds the labels and taints of the old Node. `assigned` says which of them Muster has set.
+/// Adds the labels and taints of the old Node. Those with the values in `assigned` are Muster's.
 pub(super) fn from_node(into: &mut Replacement, node: &NodeObject, assigned: Option<&Assignment>) {
     let settings = &mut into.host.settings;
 
@@ -43,7 +43,7 @@ pub(super) fn from_node(into: &mut Replacement, node: &NodeObject, assigned: Opt
         let (Ok(key), Ok(value)) = (key.parse::<LabelKey>(), value.parse()) else {
             continue;
         };
-        let is_own = assigned.is_some_and(|assigned| assigned.labels.contains_key(&key));
+        let is_own = assigned.is_some_and(|assigned| assigned.labels.get(&key) == Some(&value));
         if SELF_SET_LABELS.contains(&&*key) || (describes_hardware(&key) && !is_own) {
             continue;
         }
@@ -54,7 +54,7 @@ pub(super) fn from_node(into: &mut Replacement, node: &NodeObject, assigned: Opt
     }
 
     for taint in node.taints.iter().filter(|taint| !is_passing(taint)) {
-        let is_own = assigned.is_some_and(|it| it.taints.iter().any(|own| own.replaces(taint)));
+        let is_own = assigned.is_some_and(|it| it.taints.contains(taint));
         if !is_own && !settings.taints.contains(taint) {
             into.foreign_taints.push(taint.clone());
         }

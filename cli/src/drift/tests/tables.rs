@@ -49,14 +49,14 @@ fn each_change_to_a_row_is_one_difference() {
         ("n,10.0.0.1:2222,east,ring=a", Some("n address recheck")),
         ("n,10.0.0.1,east,ring=a,,v1.35.0", Some("n version manual")),
     ] {
-        let plan = plan(&format!("{HEADER}{row}"), &fleet, "");
+        let plan = plan(&format!("{HEADER}{row}\n"), &fleet, "");
         assert_eq!(differences(&plan), Vec::from_iter(expected), "{row}");
     }
 }
 
 #[test]
 fn each_state_of_a_node_has_its_own_remedy() {
-    let file = format!("{HEADER}n,10.0.0.1,east,ring=a");
+    let file = format!("{HEADER}n,10.0.0.1,east,ring=a\n");
     let after = |change: fn(&mut FleetNode)| {
         let mut node = joined("n", "east", "10.0.0.1", "ring=a");
         change(&mut node);
@@ -244,4 +244,14 @@ fn every_format_can_declare_a_version() {
         assert_eq!(differences(&plan), ["n version manual"], "{file}");
         assert_eq!(plan.differences[0].declared.as_deref(), Some("v1.35"));
     }
+}
+
+#[test]
+fn a_sheet_that_ends_in_the_middle_of_a_row_is_refused() {
+    let compare = |last_row| try_plan(&format!("{}{last_row}", half()), &fleet(), "");
+
+    let error = compare("e2,10.0.0.2,east,ri").err().unwrap().to_string();
+    assert!(error.contains("may be cut off"), "{error}");
+    assert!(compare("e2,10.0.0.2,east,ring=b,,,").is_ok());
+    assert!(compare("e2,10.0.0.2,east,ring=b\n").is_ok());
 }

@@ -10,7 +10,7 @@ use crate::inventory::location::Location;
 use crate::inventory::row::Row;
 
 pub(in crate::inventory) fn read(file: &Location, text: &str, layout: &Layout, draft: &mut Draft) {
-    let mut records = records(layout.skip_to_header(text), layout.delimiter);
+    let mut records = records(layout.skip_to_header(text), layout.delimiter).peekable();
     let Some(header) = records.next() else {
         return;
     };
@@ -27,13 +27,17 @@ pub(in crate::inventory) fn read(file: &Location, text: &str, layout: &Layout, d
         host_column: table.columns.iter().rposition(Column::identifies_host),
     };
 
-    for record in records {
+    while let Some(record) = records.next() {
         let location = file.at(layout.lines_before_header + record.line);
         if let Err(message) = check_size(&record) {
             return draft.refuse(&location, message);
         }
         if table.is_skipped(&record.cells) {
             continue;
+        }
+
+        if record.width < shape.width && !text.ends_with('\n') && records.peek().is_none() {
+            draft.cut_row = Some(location.clone());
         }
 
         if shape.has_swallowed_rows(&record.cells) {

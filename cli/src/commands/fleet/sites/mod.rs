@@ -128,19 +128,17 @@ async fn with_any_cluster_agent<T>(
     .await
 }
 
-/// Returns the sites that match any of the patterns. A term that matches no site is an error.
+/// Returns the sites that the patterns match together. A term that matches no site is an error.
 fn select(mut sites: Vec<SiteStatus>, patterns: &[SitePattern]) -> Result<Vec<SiteStatus>> {
+    let pattern = SitePattern::from_iter(patterns.iter().cloned());
     let names = || sites.iter().map(|row| &row.site);
-    if let Some(term) = patterns
-        .iter()
-        .find_map(|pattern| pattern.unused_term(names()))
-    {
+    if let Some(term) = pattern.unused_term(names()) {
         let known = display::first_few(names(), SITES_NAMED);
         return Err(Error::bad_input(format!(
             "no site matches {term}; `muster sites` lists the sites, which are: {known}"
         )));
     }
 
-    sites.retain(|row| patterns.iter().any(|pattern| pattern.matches(&row.site)));
+    sites.retain(|row| pattern.matches(&row.site));
     Ok(sites)
 }

@@ -113,7 +113,8 @@ fn fix(site: &SiteName, problem: &SiteProblem) -> Option<String> {
         }
         ProblemReason::HostsNotJoined => format!(
             "join the hosts; if they are no longer planned, run `muster sites set {site} \
-             --forget-unjoined`"
+             --forget-unjoined`, or for one with user-data or a failed join, `muster leave {node} \
+             --unreachable`"
         ),
         ProblemReason::NodesUnknown => "run `muster doctor` to check the cluster".to_owned(),
         _ => return None,

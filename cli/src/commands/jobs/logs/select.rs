@@ -32,7 +32,10 @@ pub(super) async fn hosts(
         let hosts = selection.inventory_hosts()?;
         hosts.into_iter().map(LogHost::from).collect()
     } else {
-        let nodes = selection.targets(read_fleet(global).await?)?;
+        let mut fleet = read_fleet(global).await?;
+        // A machine that has only been rendered has no address yet.
+        fleet.retain(|node| node.host.is_some() || node.node.is_some());
+        let nodes = selection.targets(fleet)?;
         nodes.iter().map(|node| node.to_target().into()).collect()
     };
 

@@ -85,7 +85,7 @@ pub(super) async fn run(
         display::note("nothing was changed");
         Status::Failure
     } else {
-        runner.run().await?
+        runner.run(must_ask).await?
     };
 
     if !args.prune && status == Status::Success {

@@ -64,14 +64,15 @@ impl<'a> Runner<'a> {
         self.progress.into_inner().results
     }
 
-    pub(super) async fn run(&mut self) -> Result<Status> {
+    /// `has_asked` says whether the user was asked to confirm the plan.
+    pub(super) async fn run(&mut self, has_asked: bool) -> Result<Status> {
         let confirmed = self.builder.confirmed;
         let flags = &self.options.run;
         let sees_changes = !flags.dry_run && !flags.submit.detach;
 
         let mut latest: Option<Plan> = None;
         // The question may have waited for a long time.
-        let mut is_stale = sees_changes && self.builder.removals() > 0;
+        let mut is_stale = sees_changes && (has_asked || self.builder.removals() > 0);
         let mut has_failed = false;
 
         for phase in Phase::ALL {
