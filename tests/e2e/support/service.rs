@@ -105,9 +105,11 @@ impl Fleet {
     }
 
     /// Starts a real agent for a site, which can log in to the lab's hosts.
+    ///
+    /// It measures no node, so that every login that a test counts is a task's.
     pub(crate) fn site_agent(&self, site: &str, arguments: &str) -> (Process, Muster) {
         self.agent(&format!(
-            "--role site --site {site} {} {arguments}",
+            "--role site --site {site} --stats-via off {} {arguments}",
             Muster::ssh_flags()
         ))
     }

@@ -77,8 +77,9 @@ pub(super) fn try_plan(file: &str, fleet: &[FleetNode], flags: &str) -> Result<P
     Ok(comparison.plan())
 }
 
+/// Does the same as [`try_plan`] for a valid file, whose last line need not be ended.
 pub(super) fn plan(file: &str, fleet: &[FleetNode], flags: &str) -> Plan {
-    try_plan(file, fleet, flags).unwrap()
+    try_plan(&format!("{file}\n"), fleet, flags).unwrap()
 }
 
 /// Returns each difference as its node, kind, key and action.

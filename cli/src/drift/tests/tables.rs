@@ -49,7 +49,7 @@ fn each_change_to_a_row_is_one_difference() {
         ("n,10.0.0.1:2222,east,ring=a", Some("n address recheck")),
         ("n,10.0.0.1,east,ring=a,,v1.35.0", Some("n version manual")),
     ] {
-        let plan = plan(&format!("{HEADER}{row}\n"), &fleet, "");
+        let plan = plan(&format!("{HEADER}{row}"), &fleet, "");
         assert_eq!(differences(&plan), Vec::from_iter(expected), "{row}");
     }
 }
@@ -171,7 +171,7 @@ fn a_row_that_is_not_read_or_not_selected_keeps_its_node() {
         let plan = plan(&format!("{}{row}", half()), &fleet(), flags);
         assert_eq!(pruned(&plan), expected, "{row}");
     }
-    assert!(try_plan(&format!("{}e2,10.0.0.999,east", half()), &fleet(), "").is_err());
+    assert!(try_plan(&format!("{}e2,10.0.0.999,east\n", half()), &fleet(), "").is_err());
 
     let ini = "[all]\ne1 ansible_host=10.0.0.1\n;e2 ansible_host=10.0.0.2\n";
     assert_eq!(pruned(&plan(ini, &fleet(), "site:east")), "");
