@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use muster_messages::api::{Page, PinsRequest, RequestKind, RoleKey};
-use muster_messages::fleet::FleetRequest;
+use muster_messages::fleet::{FleetNode, FleetRequest};
 use muster_messages::host::{HostRecord, Route};
 use muster_messages::job::{Host, Job};
 use muster_messages::sealed::SealedCredential;
@@ -43,34 +43,26 @@ impl Client {
             return Ok(Decoded::default());
         }
 
-        let mut routes = Decoded::default();
+        let mut known = Decoded::default();
         if job.spec().policy().targets_nodes {
             let targets = job.targets().into_iter();
             let names: Vec<_> = targets.filter_map(|target| target.node).collect();
             let records = self.hosts_named(&names).await?;
-            routes = records.map(|records| routes_in_cluster(job, records));
+            known = records.map(|records| KnownNodes::of_records(job, records));
 
-            if names.iter().any(|name| !routes.value.contains_key(name)) {
-                self.add_unrecorded_routes(job, &mut routes.value).await;
-            }
-        }
-        Ok(routes.map(|routes| resolve_targets(job, indexes, &routes)))
-    }
-
-    /// Adds a route to each Node that has a site but no host record, such as one from user-data.
-    ///
-    /// It adds none if the service can't list the Nodes. The job may work without them.
-    async fn add_unrecorded_routes(&self, job: &Job, routes: &mut BTreeMap<NodeName, Route>) {
-        let request = FleetRequest::new(job.cluster(), job.common().managed.clone());
-        let fleet = self.fleet(&request, &QueueScope::shared()).await;
-
-        for node in fleet.map(|fleet| fleet.value).unwrap_or_default() {
-            if let (Some(site), Some(object)) = (node.site(), &node.node)
-                && let Some(route) = object.route_in(&site)
+            if names
+                .iter()
+                .any(|name| !known.value.sites.contains_key(name))
             {
-                routes.entry(node.name).or_insert(route);
+                // The job may work without these, so a service that can't list them is no error.
+                let request = FleetRequest::new(job.cluster(), job.common().managed.clone());
+                let fleet = self.fleet(&request, &QueueScope::shared()).await;
+                known
+                    .value
+                    .add(fleet.map(|fleet| fleet.value).unwrap_or_default());
             }
         }
+        Ok(known.map(|known| resolve_targets(job, indexes, &known)))
     }
 
     /// Returns the hosts of a job's `targets`, each with the host key that its agent will require.
@@ -148,22 +140,46 @@ fn login_indexes(job: &Job) -> Vec<usize> {
     }
 }
 
-/// Returns the targets at `indexes`. `routes` supply what the job leaves open.
-fn resolve_targets(
-    job: &Job,
-    indexes: Vec<usize>,
-    routes: &BTreeMap<NodeName, Route>,
-) -> Vec<SshTarget> {
-    let recorded_sites = routes
-        .iter()
-        .map(|(name, route)| (name.clone(), route.site.clone()))
-        .collect();
-    let targets = job.targets_with(&recorded_sites);
+/// The site of each node of a job's cluster, and the route to it if it has an address.
+#[derive(Default)]
+struct KnownNodes {
+    sites: BTreeMap<NodeName, SiteName>,
+    routes: BTreeMap<NodeName, Route>,
+}
+
+impl KnownNodes {
+    fn of_records(job: &Job, records: Vec<HostRecord>) -> Self {
+        let mut known = Self::default();
+        for record in records.into_iter().filter(|it| is_in_cluster(it, job)) {
+            let name = record.machine.name;
+            known.sites.insert(name.clone(), record.route.site.clone());
+            known.routes.insert(name, record.route);
+        }
+        known
+    }
+
+    /// Adds the nodes that have a site but no host record, such as those from user-data.
+    fn add(&mut self, fleet: Vec<FleetNode>) {
+        for node in fleet.into_iter().filter(|node| node.host.is_none()) {
+            let Some(site) = node.site() else {
+                continue;
+            };
+            if let Some(route) = node.node.and_then(|object| object.route_in(&site)) {
+                self.routes.insert(node.name.clone(), route);
+            }
+            self.sites.insert(node.name, site);
+        }
+    }
+}
+
+/// Returns the targets at `indexes`. `known` supplies what the job leaves open.
+fn resolve_targets(job: &Job, indexes: Vec<usize>, known: &KnownNodes) -> Vec<SshTarget> {
+    let targets = job.targets_with(&known.sites);
 
     let mut resolved = Vec::new();
     for index in indexes {
         let target = &targets[index];
-        let route = target.node.as_ref().and_then(|name| routes.get(name));
+        let route = target.node.as_ref().and_then(|name| known.routes.get(name));
         resolved.push(SshTarget {
             index,
             site: target.site.clone(),
@@ -171,15 +187,6 @@ fn resolve_targets(
         });
     }
     resolved
-}
-
-/// Returns how each recorded node of the job's cluster is reached.
-fn routes_in_cluster(job: &Job, records: Vec<HostRecord>) -> BTreeMap<NodeName, Route> {
-    records
-        .into_iter()
-        .filter(|record| is_in_cluster(record, job))
-        .map(|record| (record.machine.name, record.route))
-        .collect()
 }
 
 fn is_in_cluster(record: &HostRecord, job: &Job) -> bool {

@@ -239,7 +239,8 @@ fn stale_node(name: &NodeName, host: &Host) -> Failure {
              the host was reset or is a clone"
         ),
         format!(
-            "if it was reset or reinstalled, run `{}`; a clone needs its own name and machine id",
+            "if it was reset or reinstalled, run `{}`, or remove the node with `muster leave \
+             {name}`; a clone needs its own name and machine id",
             host.replace_command(name)
         ),
     )
