@@ -13,7 +13,7 @@ fn a_repeated_join_names_what_differs_and_a_sync_changes_labels_address_and_name
     let declare = |rows: &str| {
         muster.write(
             "hosts.csv",
-            &format!("name,ip,labels,taints,version\n{rows}"),
+            &format!("name,ip,labels,taints,version\n{rows}\n"),
         )
     };
     // Other tests' nodes are in the same cluster.

@@ -141,6 +141,10 @@ impl<'a> Jobs<'a> {
     async fn run(&mut self, job: Job, options: &JobOptions) -> Result<Ended> {
         let collector = Collector::default();
         let status = Box::pin(run_job(job, &collector, options, self.global)).await?;
+        if status == Status::Interrupted {
+            // The command's own listener gets the same signal, and says how to go on.
+            std::future::pending::<()>().await;
+        }
 
         let Some(view) = collector.view.into_inner() else {
             return Err(Error::unreachable("a job was not followed to its end"));
