@@ -8,6 +8,7 @@ use muster_broker::{Broker, Listen};
 use muster_bus::{Bus, Endpoint, Signer, Storage};
 use muster_client::Client;
 use muster_coordinator::Coordinator;
+use muster_messages::access::User;
 use muster_messages::api::RequestKind;
 use muster_messages::permission::Party;
 use muster_messages::subject;
@@ -86,9 +87,19 @@ async fn connect(endpoint: &Endpoint, global: &GlobalFlags) -> Result<Client> {
         return Err(mention_context(error));
     }
     let parties = global.nats.user_parties().map_err(mention_context)?;
+    let user = global.nats.verified_user().map_err(mention_context)?;
 
-    let bus = Bus::connect(endpoint, "muster").await;
+    let mut endpoint = endpoint.clone();
+    endpoint.inbox = user.as_ref().map(User::inbox_prefix);
+    let bus = Bus::connect(&endpoint, "muster").await;
     let client = new_client(bus.map_err(|error| mention_context(error.into()))?);
+
+    if let Some(user) = user {
+        if global.nats.lists_subject(&format!("{}.*", subject::API)) {
+            return Ok(client.verified_if_supported(user));
+        }
+        return Ok(client.verified(user));
+    }
     if !matches!(parties[..], [Party::Subscriber(_)]) {
         return Ok(client);
     }
@@ -105,7 +116,7 @@ fn new_client(bus: Bus) -> Client {
     Client::new(bus, &author())
 }
 
-/// Returns the name under which this user submits jobs.
+/// Returns the name under which a user who is not verified submits jobs.
 pub(crate) fn author() -> String {
     format!("{}@{}", process::local_user(), process::hostname())
 }

@@ -6,7 +6,7 @@ use muster_messages::api::ApiError;
 use muster_messages::failure::Failure;
 use muster_messages::fleet::{FleetNode, FleetPage, FleetRequest, NodeObject};
 use muster_messages::job::Common;
-use muster_messages::query::NodeQuery;
+use muster_messages::query::{NodeQuery, Query};
 use muster_messages::task::QueueScope;
 use muster_messages::value::{ClusterName, Managed, NodeName, SiteName};
 use serde::de::DeserializeOwned;
@@ -77,6 +77,28 @@ impl Fleet {
         drop(assignments);
 
         Ok(nodes.into_page(uid, objects.next))
+    }
+
+    /// Returns the UID of a cluster, and all that is known under one name in it.
+    pub(crate) async fn find(
+        &self,
+        lane: &QueueScope,
+        cluster: &ClusterName,
+        managed: Option<&Managed>,
+        name: &NodeName,
+    ) -> Result<(String, FleetNode), ApiError> {
+        let nodes = vec![name.clone()];
+        let (uid, mut objects): (String, BTreeMap<NodeName, NodeObject>) = futures::try_join!(
+            (self.queries).query(lane, cluster, managed, Query::Identity),
+            (self.queries).query(lane, cluster, managed, NodeQuery::Named { nodes }),
+        )?;
+
+        let mut node = FleetNode::named(name.clone());
+        node.node = objects.remove(name);
+        node.host = self.hosts.get(&uid, name).await?.as_ref().map(Into::into);
+        let assignments = self.assignments.snapshot().await?;
+        node.assigned = assignments.assignment(&uid, name).cloned();
+        Ok((uid, node))
     }
 
     /// Returns the nodes of all clusters that have a host record or an assignment.

@@ -10,7 +10,7 @@
 //!
 //! | Module | Does |
 //! |---|---|
-//! | `api` | Serves users' requests. A job is admitted in `api/submit.rs` |
+//! | `api` | Serves users' requests. Rights are checked in `api/access/`, and a job is admitted in `api/submit.rs` |
 //! | `calls` | Answers agents' calls about their tasks: claims, renewals and reports |
 //! | `reconcile` | Runs one loop for each job, which queues tasks and publishes events |
 //! | `kinds` | The few things that one kind of job does in the store |
@@ -20,6 +20,7 @@
 //! | `fleet` | Puts host records, assignments and Nodes side by side |
 //! | `node_leases` | Keeps two jobs from working on one node at once |
 //! | `agents` | Tracks which agents are online, and queries cluster agents |
+//! | `audit` | Writes and reads the audit log |
 //! | `store` | Reads and writes jobs, tasks, host records and transfers |
 //! | `metrics` | The Prometheus counters and gauges |
 //! | `decide` | The decisions. Waves are scheduled in `decide/waves.rs` |
@@ -28,6 +29,7 @@
 
 mod agents;
 mod api;
+mod audit;
 mod calls;
 mod compat;
 mod decide;
@@ -51,11 +53,13 @@ use jiff::Timestamp;
 use muster_bus::{Bus, During, Error, Signer, Storage};
 use muster_messages::api::sites::EnrolledSites;
 use muster_messages::api::{ApiError, JobInfo};
+use muster_messages::failure::Failure;
 use muster_messages::value::Period;
 use muster_metrics::Page;
 
 use crate::agents::{ClusterQueries, CsrRenewals, HeartbeatListener, Presence};
-use crate::api::{ApiContext, Throttle};
+use crate::api::{ApiContext, Footprints, RefusalLimit, Throttle};
+use crate::audit::AuditLog;
 use crate::calls::CallHandler;
 use crate::fleet::Fleet;
 use crate::kinds::{Kinds, ManifestSealer};
@@ -81,6 +85,7 @@ pub struct Coordinator {
     fleet: Fleet,
     sites: Sites,
     presence: Presence,
+    audit: AuditLog,
     lifetime: Lifetime,
 }
 
@@ -105,14 +110,16 @@ impl Coordinator {
             records: SiteRecords::new(kv.clone()),
             presence: presence.clone(),
         };
+        let lifetime = Lifetime::default();
         let coordinator = Self {
+            audit: AuditLog::new(bus.clone(), storage, lifetime.clone()),
             bus,
             jobs,
             hosts,
             fleet,
             sites,
             presence,
-            lifetime: Lifetime::default(),
+            lifetime,
         };
         let kinds = coordinator.kinds(&kv);
 
@@ -154,6 +161,15 @@ impl Coordinator {
             job_gauges.write(page);
             samples.write(page);
         })
+    }
+
+    /// Opens the audit log now, and not when it is first needed.
+    ///
+    /// `retention` is how long entries are kept, and [`Duration::MAX`] stands for forever. If it is
+    /// `None`, it stays as it is, or is 365 days in a new log. Without the log, the coordinator
+    /// still serves every user who is not verified.
+    pub async fn open_audit_log(&self, retention: Option<Duration>) -> Result<(), Failure> {
+        self.audit.configure(retention).await
     }
 
     /// Stores the sites that a deployment has enrolled, as the request `register` does.
@@ -236,6 +252,7 @@ impl Coordinator {
             presence: self.presence.clone(),
             kinds: kinds.clone(),
             leases: kinds.leases.clone(),
+            audit: self.audit.clone(),
         };
         reconcilers.start(new_jobs, &self.lifetime);
 
@@ -297,6 +314,9 @@ impl Coordinator {
             presence: self.presence.clone(),
             queries: kinds.queries.clone(),
             kinds: kinds.clone(),
+            audit: self.audit.clone(),
+            refusal_limit: RefusalLimit::default(),
+            footprints: Footprints::default(),
             throttle: Throttle::new(),
             lifetime: self.lifetime.clone(),
         };

@@ -77,7 +77,7 @@ pub(crate) mod api {
 
     /// Copies the fields that [`JobInfo`] and [`JobSummary`] share, and converts the kind.
     macro_rules! convert {
-        ($from:ident => $to:ident) => {
+        ($from:ident => $to:ident { $($field:ident: $value:expr),* }) => {
             impl From<$from> for $to {
                 fn from(job: $from) -> Self {
                     Self {
@@ -96,14 +96,15 @@ pub(crate) mod api {
                         deadline: job.deadline,
                         cluster_uid: job.cluster_uid,
                         lane: job.lane,
+                        $($field: $value),*
                     }
                 }
             }
         };
     }
 
-    convert!(JobInfo => JobSummary);
-    convert!(JobSummary => JobInfo);
+    convert!(JobInfo => JobSummary {});
+    convert!(JobSummary => JobInfo { verified: false });
 }
 
 pub(crate) mod call {

@@ -24,6 +24,7 @@ macro_rules! codes {
 codes! {
     REQUEST_INVALID = "request.invalid", "The request or the job is invalid. The `problems` field lists each error.";
     REQUEST_CONFLICT = "request.conflict", "The idempotency key belongs to another job, or the job's state does not allow this request.";
+    REQUEST_FORBIDDEN = "request.forbidden", "The user's role or scope does not allow the request. The message names the missing right.";
     REQUEST_NOT_FOUND = "request.not_found", "The job, target or host record does not exist.";
     SERVICE_UNREACHABLE = "service.unreachable", "The CLI could not reach NATS or a coordinator.";
     CLIENT_OUTDATED = "client.outdated", "The coordinator sent a reply that only a newer CLI can read.";
@@ -31,6 +32,7 @@ codes! {
     STORE_FULL = "store.full", "A JetStream stream is nearly full, so the coordinator accepts no new jobs.";
     STORE_UNAVAILABLE = "store.unavailable", "JetStream did not respond, or refused a write.";
     STORE_DAMAGED = "store.damaged", "A stored record can't be read, so the coordinator skips it.";
+    AUDIT_UNAVAILABLE = "audit.unavailable", "The audit log can't be read or written, so verified users can change nothing.";
     BROKER_VERSION = "broker.version", "nats-server is older than 2.10.";
     BROKER_WEAK = "broker.weak", "NATS has no TLS or no authentication, or its storage settings can lose jobs.";
     AGENT_OFFLINE = "agent.offline", "A cluster or site has no agent online.";

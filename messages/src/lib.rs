@@ -5,6 +5,7 @@
 //! | What a user submits, and the rules of each kind of job | [`job`] |
 //! | Requests, replies and events that users see | [`api`] |
 //! | Messages between the coordinator and agents | [`task`], [`call`], [`cluster_op`], [`query`] |
+//! | Users, their roles and their scopes | [`access`] |
 //! | NATS subjects and who may use them | [`subject`], [`permission`] |
 //! | Readers for users' files | [`document`], [`inventory`], [`manifest`] |
 //! | Validated names, addresses and durations | [`value`] |
@@ -19,6 +20,7 @@
 //! assert_eq!(job.targets()[0].title, "till-1");
 //! ```
 
+pub mod access;
 pub mod api;
 pub mod check;
 mod compat;

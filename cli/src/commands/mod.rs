@@ -27,7 +27,9 @@ use muster_messages::event::Action;
 
 use self::admin::{enroll, init, revoke};
 use self::control::{explain, job_file, list, steer, watch};
-use self::fleet::{agents, clusters, csrs, diff, doctor, hosts, inventory, pins, refused, sites};
+use self::fleet::{
+    agents, audit, clusters, csrs, diff, doctor, hosts, inventory, pins, refused, sites,
+};
 use self::jobs::{JobCommand, host_keys};
 use crate::Cli;
 use crate::display::Format;
@@ -98,6 +100,8 @@ pub(crate) enum Command {
     Csrs,
     /// List messages that agents refused to run, such as tasks with a bad signature
     Refused,
+    /// Show who asked for what: changes, remote sessions and refusals
+    Audit(audit::Args),
     /// Check NATS, the agents and the cluster, and suggest fixes
     Doctor(doctor::Args),
     /// Run a complete service in one process: NATS, a coordinator and an agent
@@ -187,6 +191,7 @@ impl Command {
             Self::Hosts(args) => hosts::run(args, global).await,
             Self::Csrs => csrs::run(global).await,
             Self::Refused => refused::run(global).await,
+            Self::Audit(args) => audit::run(args, global).await,
             Self::Doctor(args) => doctor::run(args, global).await,
 
             Self::Up(args) => serve::up::run(&args, global).await,

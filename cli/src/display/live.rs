@@ -61,9 +61,10 @@ impl Live {
         }
     }
 
-    pub(super) fn update_pause(&mut self, steer: &Steer) {
+    pub(super) fn update_pause(&mut self, steer: &Steer, is_verified: bool) {
+        let is_unverified = !is_verified && self.job.summary.lane.is_none();
         match steer.action {
-            Action::Pause => self.pause = Some(describe_steer(steer)),
+            Action::Pause => self.pause = Some(describe_steer(steer, is_unverified)),
             // A retry leaves a paused job paused.
             Action::Retry => {}
             _ => self.pause = None,

@@ -34,4 +34,6 @@ pub(crate) use skipped::{OrWarn, warn_of_skipped};
 pub(crate) use table::{json_list, list, or_dash};
 pub(crate) use text::{age, count, elapsed, first_few, printable};
 pub(crate) use waiting::{OfflineRoles, has_waiting_tasks};
-pub(crate) use wording::{cluster_label, describe_event, describe_steer, headline, tally};
+pub(crate) use wording::{
+    author_label, cluster_label, describe_event, describe_steer, headline, tally, user_label,
+};

@@ -33,6 +33,7 @@ pub(crate) enum Progress {
     Plain {
         created: Timestamp,
         name_width: usize,
+        is_embedded: bool,
     },
     /// One JSON document per event, on standard output.
     JsonLines,
@@ -50,6 +51,7 @@ impl Progress {
         } else {
             Self::Plain {
                 created: job.summary.created,
+                is_embedded: job.summary.lane.is_some(),
                 name_width,
             }
         }
@@ -61,8 +63,9 @@ impl Progress {
             Self::Plain {
                 created,
                 name_width,
+                is_embedded,
             } => {
-                if let Some(line) = plain_line(event, *created, *name_width) {
+                if let Some(line) = plain_line(event, *created, *name_width, *is_embedded) {
                     note(&printable(&line));
                 }
             }
@@ -109,12 +112,17 @@ fn update_live(live: &mut Live, event: &Event) {
             }
             live.update_task(change.status.clone());
         }
-        Body::JobSteered(steered) => live.update_pause(&steered.steer),
+        Body::JobSteered(steered) => live.update_pause(&steered.steer, event.is_verified()),
         _ => {}
     }
 }
 
-fn plain_line(event: &Event, created: Timestamp, name_width: usize) -> Option<String> {
+fn plain_line(
+    event: &Event,
+    created: Timestamp,
+    name_width: usize,
+    is_embedded: bool,
+) -> Option<String> {
     match &event.body {
         Body::JobAccepted(_) => {
             let job = event.job_info()?;
@@ -127,7 +135,7 @@ fn plain_line(event: &Event, created: Timestamp, name_width: usize) -> Option<St
             ))
         }
         Body::JobSteered(steered) => {
-            let action = describe_steer(&steered.steer);
+            let action = describe_steer(&steered.steer, !is_embedded && !event.is_verified());
             Some(format!("job {}: {action}", steered.job))
         }
         Body::TaskChanged(change) => {

@@ -41,12 +41,29 @@ pub(crate) fn cluster_label(cluster: &ClusterName, managed: Option<&Managed>) ->
     }
 }
 
+/// Returns a user's name, marked if anyone could have given it.
+pub(crate) fn user_label(name: &str, is_unverified: bool) -> String {
+    if is_unverified {
+        format!("{name} (unverified)")
+    } else {
+        name.to_owned()
+    }
+}
+
+/// Returns who submitted a job. An embedded job has no other users, so its name is not marked.
+pub(crate) fn author_label(job: &JobInfo) -> Option<String> {
+    let is_unverified = !job.verified && job.lane.is_none();
+    Some(user_label(job.by.as_ref()?, is_unverified))
+}
+
 /// Says that a job was paused, resumed, retried or canceled, and why or by whom.
-pub(crate) fn describe_steer(steer: &Steer) -> String {
+///
+/// `is_unverified` says that the user's name is only the client's word.
+pub(crate) fn describe_steer(steer: &Steer, is_unverified: bool) -> String {
     let action = steer.action;
     let line = match (&steer.reason, &steer.by) {
         (Some(reason), _) => format!("{action}: {reason}"),
-        (None, Some(user)) => format!("{action}, requested by {user}"),
+        (None, Some(user)) => format!("{action}, requested by {}", user_label(user, is_unverified)),
         (None, None) => format!("{action}, requested by an unknown user"),
     };
     printable(&line)

@@ -21,6 +21,7 @@ mod schedule;
 mod selection;
 mod sources;
 mod ssh;
+mod time;
 
 pub(crate) use cluster::{ClusterFlags, cluster_name_of_context};
 pub(crate) use contexts::{ConfigFile, Context, ContextName};
@@ -40,3 +41,4 @@ pub(crate) use schedule::ScheduleFlags;
 pub(crate) use selection::SelectionFlags;
 pub(crate) use sources::SourceFlags;
 pub(crate) use ssh::SshFlags;
+pub(crate) use time::{parse_long_retention, parse_past_time};

@@ -10,6 +10,7 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use clap::ArgMatches;
 use jiff::Timestamp;
 use muster_bus::{Endpoint, Enrolment};
+use muster_messages::access::User;
 use muster_messages::document::Fields;
 use muster_messages::permission::Party;
 use muster_messages::value::CredentialName;
@@ -65,6 +66,15 @@ pub(crate) struct NatsFlags {
     #[arg(long, global = true, env = "MUSTER_JS_DOMAIN", value_name = "NAME")]
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) js_domain: Option<CredentialName>,
+    /// Subject prefix of your user on your own NATS server [default: the one in --creds]
+    #[arg(
+        long,
+        global = true,
+        env = "MUSTER_SUBJECT_PREFIX",
+        value_name = "PREFIX"
+    )]
+    #[serde(skip_serializing_if = "Option::is_none")]
+    subject_prefix: Option<User>,
 }
 
 impl NatsFlags {
@@ -79,6 +89,7 @@ impl NatsFlags {
             tlskey: path("tlskey"),
             nats: fields.optional("nats"),
             js_domain: fields.optional("jsDomain"),
+            subject_prefix: fields.optional("subjectPrefix"),
         }
     }
 
@@ -96,6 +107,7 @@ impl NatsFlags {
             tlscert: all.tlscert.filter(|_| has_certificate),
             tlskey: all.tlskey.filter(|_| has_certificate),
             js_domain: all.js_domain.filter(|_| is_given("js_domain")),
+            subject_prefix: all.subject_prefix.filter(|_| is_given("subject_prefix")),
         }
     }
 
@@ -109,6 +121,7 @@ impl NatsFlags {
             tlscert: self.tlscert.or(saved.tlscert),
             tlskey: self.tlskey.or(saved.tlskey),
             js_domain: self.js_domain.or(saved.js_domain),
+            subject_prefix: self.subject_prefix.or(saved.subject_prefix),
         }
     }
 
@@ -151,6 +164,9 @@ impl NatsFlags {
         if let Some(domain) = &self.js_domain {
             flags.push(Flag::new("--js-domain", domain));
         }
+        if let Some(user) = &self.subject_prefix {
+            flags.push(Flag::new("--subject-prefix", user));
+        }
         flags
     }
 
@@ -189,11 +205,34 @@ impl NatsFlags {
 
     /// Whether the credentials file lists `subject` among those that it may publish on.
     pub(crate) fn lists_subject(&self, subject: &str) -> bool {
-        let text = self.creds.as_deref().and_then(|path| read_text(path).ok());
-        let claims = text.as_deref().and_then(jwt_claims).unwrap_or_default();
+        self.listed_subjects()
+            .iter()
+            .any(|listed| listed == subject)
+    }
 
-        let allowed = claims["nats"]["pub"]["allow"].as_array();
-        allowed.is_some_and(|subjects| subjects.iter().any(|allowed| allowed == subject))
+    /// Returns the user whose subjects the credentials allow, if that is known.
+    pub(crate) fn verified_user(&self) -> Result<Option<User>> {
+        let subjects = self.listed_subjects();
+        let mut prefixes = subjects.iter().filter_map(|it| it.strip_suffix(".*"));
+        let listed: Option<User> = prefixes.find_map(|prefix| prefix.parse().ok());
+
+        match (listed, &self.subject_prefix) {
+            (Some(listed), Some(given)) if listed != *given => Err(Error::bad_input(format!(
+                "these credentials allow only the subject prefix {listed}; remove \
+                 --subject-prefix (MUSTER_SUBJECT_PREFIX)"
+            ))),
+            (listed, given) => Ok(listed.or_else(|| given.clone())),
+        }
+    }
+
+    /// Returns the subjects that the credentials file allows its user to publish on.
+    fn listed_subjects(&self) -> Vec<String> {
+        let text = self.creds.as_deref().and_then(|path| read_text(path).ok());
+        let mut claims = text.as_deref().and_then(jwt_claims).unwrap_or_default();
+
+        let allowed = claims.pointer_mut("/nats/pub/allow").map(Value::take);
+        let subjects = allowed.and_then(|list| serde_json::from_value(list).ok());
+        subjects.unwrap_or_default()
     }
 
     /// Returns the address of the running service, or `None` if no flag or credential names one.

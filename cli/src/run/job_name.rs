@@ -7,9 +7,9 @@ use muster_messages::api::JobInfo;
 use muster_messages::failure::Code;
 use muster_messages::value::{Invalid, JobId};
 
+use crate::display;
 use crate::error::{Error, Result};
 use crate::flags::ClusterFlags;
-use crate::{display, service};
 
 /// The length of the IDs that a coordinator assigns. Text of this length is not a prefix.
 const ID_LENGTH: usize = 16;
@@ -70,7 +70,7 @@ impl JobName {
             }
             Self::Latest => {
                 let job = find_latest(client, cluster).await?;
-                if job.by != Some(service::author()) {
+                if job.by.as_deref() != Some(client.author()) {
                     let author = job.by.as_deref().unwrap_or("someone else");
                     let reason = format!("is the latest, but {author} submitted it");
                     return Err(needs_full_id(&job, &reason));

@@ -2,8 +2,10 @@
 
 use muster_bus::Bus;
 
-use super::throttle::Throttle;
+use super::footprints::Footprints;
+use super::throttle::{RefusalLimit, Throttle};
 use crate::agents::{ClusterQueries, Presence};
+use crate::audit::AuditLog;
 use crate::kinds::{Kinds, ManifestSealer};
 use crate::lifetime::Lifetime;
 use crate::sites::{CensusTaker, Sites};
@@ -24,6 +26,9 @@ pub(crate) struct ApiContext {
     pub(crate) presence: Presence,
     pub(crate) queries: ClusterQueries,
     pub(crate) kinds: Kinds,
+    pub(crate) audit: AuditLog,
+    pub(crate) refusal_limit: RefusalLimit,
+    pub(crate) footprints: Footprints,
     pub(crate) throttle: Throttle,
     pub(crate) lifetime: Lifetime,
 }

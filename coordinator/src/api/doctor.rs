@@ -5,9 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
 use muster_bus::Bus;
+use muster_messages::access::{Scope, UserRole};
 use muster_messages::api::{AgentStatus, ApiError, Diagnosis, DoctorRequest, Page};
 use muster_messages::check::Check;
-use muster_messages::failure::{Code, describe};
+use muster_messages::failure::{Code, Failure, describe};
 use muster_messages::host::HostRecord;
 use muster_messages::job::{Feature, Keadm, Kubeadm};
 use muster_messages::query::Query;
@@ -16,6 +17,8 @@ use muster_messages::subject::STATE_BUCKET;
 use muster_messages::task::{QueueScope, Role};
 use muster_messages::value::{ClusterName, SiteName};
 
+use super::access::{self, VisibleSites};
+use super::caller::Caller;
 use super::context::ApiContext;
 use super::page;
 use super::request::Request;
@@ -49,10 +52,15 @@ pub(super) async fn diagnose(
         api,
         lane: request.caller.lane()?,
         request: request.parse()?,
+        scope: request.caller.scope(),
     };
+    require_rights(&request.caller, &doctor.request)?;
 
     let (records, hosts_check) = or_failed_check(api.hosts.all().await);
-    let roles = doctor.roles(doctor.sites_in_use(records));
+    let mut roles = doctor.roles(doctor.sites_in_use(records));
+    let visible = VisibleSites::of(doctor.scope, &api.hosts).await?;
+    roles.retain(|role, _| visible.contains_agents_of(role));
+
     let role_checks = roles
         .iter()
         .map(|(role, agents)| doctor.check_role(role, agents));
@@ -66,6 +74,22 @@ pub(super) async fn diagnose(
     }
     diagnoses.extend(role_checks.concat());
     Ok(page::whole(diagnoses))
+}
+
+/// Fails unless the caller may use the request's cluster and settings, as in a join.
+fn require_rights(caller: &Caller, request: &DoctorRequest) -> Result<(), ApiError> {
+    if let Some(cluster) = &request.cluster {
+        caller.require_cluster(cluster)?;
+    }
+
+    let settings = &request.settings;
+    if let Some(setting) = access::admin_setting(settings) {
+        caller.require_role(UserRole::Admin, format_args!("the setting {setting}"))
+    } else if settings.keadm != Keadm::default() {
+        caller.require_role(UserRole::Operator, "checking other keadm settings")
+    } else {
+        Ok(())
+    }
 }
 
 /// Returns the items that were read from the store, or else no items and a failed check.
@@ -91,6 +115,7 @@ struct Doctor<'a> {
     api: &'a ApiContext,
     lane: QueueScope,
     request: DoctorRequest,
+    scope: &'a Scope,
 }
 
 impl Doctor<'_> {
@@ -161,7 +186,17 @@ impl Doctor<'_> {
         let mut checks = vec![check_version(bus), check_write(&self.api.kv).await];
         checks.extend(bus.weaknesses());
         checks.extend(bus.storage_weaknesses().await);
+        if let Err(Failure {
+            code, message, fix, ..
+        }) = self.api.audit.check().await
+        {
+            checks.push(Check::warning(code, message, fix));
+        }
 
+        // The rest names agents, nodes and jobs of any site.
+        if self.scope.is_limited() {
+            return checks;
+        }
         let (refusals, failed) = or_failed_check(self.api.refusals.list().await);
         checks.extend(failed);
         checks.extend(check_refusals(&refusals, Timestamp::now()));

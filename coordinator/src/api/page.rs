@@ -16,8 +16,8 @@ pub(super) fn select<T: Serialize>(all: Vec<T>, request: &ListRequest) -> Page<T
     truncate(items.collect(), request.from, total)
 }
 
-/// Makes a page of as many `items` as fit. They start at position `from` of a list of `total`.
-pub(super) fn truncate<T: Serialize>(items: Vec<T>, from: u64, total: usize) -> Page<T> {
+/// Returns as many of the first `items` as fit a page.
+pub(super) fn fitting<T: Serialize>(items: Vec<T>) -> Vec<T> {
     let mut fitting = Vec::new();
     let mut bytes = 0;
     for item in items {
@@ -27,7 +27,12 @@ pub(super) fn truncate<T: Serialize>(items: Vec<T>, from: u64, total: usize) -> 
         bytes += wire::json(&item).len();
         fitting.push(item);
     }
+    fitting
+}
 
+/// Makes a page of as many `items` as fit. They start at position `from` of a list of `total`.
+pub(super) fn truncate<T: Serialize>(items: Vec<T>, from: u64, total: usize) -> Page<T> {
+    let fitting = fitting(items);
     let end = from.saturating_add(fitting.len() as u64);
     Page {
         items: fitting,

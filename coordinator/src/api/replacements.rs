@@ -3,14 +3,17 @@
 //! The replacement itself is ordinary jobs, which the client submits.
 
 use jiff::Timestamp;
+use muster_messages::access::UserRole;
 use muster_messages::api::ApiError;
+use muster_messages::api::audit::AuditTarget;
 use muster_messages::failure::Code;
-use muster_messages::fleet::{FleetNode, FleetRequest};
-use muster_messages::query::Query;
+use muster_messages::fleet::FleetNode;
+use muster_messages::job::Host;
 use muster_messages::replacement::{
     ReplacementRequest, ReplacementStatus, SaveReplacementRequest, SavedReplacement,
 };
 
+use super::access;
 use super::context::ApiContext;
 use super::request::Request;
 
@@ -19,25 +22,72 @@ pub(super) async fn status(
     api: &ApiContext,
     request: &Request<'_>,
 ) -> Result<ReplacementStatus, ApiError> {
+    let node: ReplacementRequest = request.parse()?;
+    let status = read_status(api, request, &node).await?;
+    for target in targets_of(&node, &status) {
+        request.caller.require_target(&target)?;
+    }
+    Ok(status)
+}
+
+async fn read_status(
+    api: &ApiContext,
+    request: &Request<'_>,
+    node: &ReplacementRequest,
+) -> Result<ReplacementStatus, ApiError> {
     let ReplacementRequest {
         cluster,
         managed,
         name,
         ..
-    } = request.parse()?;
+    } = node;
+    request.caller.require_cluster(cluster)?;
 
-    let mut from_name = FleetRequest::new(cluster, managed);
-    from_name.from = Some(name.clone());
     let lane = request.caller.lane()?;
-    let page = api.kinds.fleet.page(&lane, &from_name).await?;
-    let first = page.items.into_iter().find(|node| node.name == name);
-    let node = first.unwrap_or_else(|| FleetNode::named(name.clone()));
+    let found = api.kinds.fleet.find(&lane, cluster, managed.as_ref(), name);
+    let (uid, node) = found.await?;
 
-    let uid = page.cluster_uid;
     let mut status = ReplacementStatus::new(uid.clone(), node);
-    status.record = api.hosts.get(&uid, &name).await?;
-    status.saved = api.kinds.replacements.get(&uid, &name).await?;
+    status.record = api.hosts.get(&uid, name).await?;
+    status.saved = api.kinds.replacements.get(&uid, name).await?;
     Ok(status)
+}
+
+/// Returns the node once for each site that it is in: its old machine's, and its new machine's.
+fn targets_of(node: &ReplacementRequest, status: &ReplacementStatus) -> Vec<AuditTarget> {
+    let mut targets = Vec::new();
+    if status.node != FleetNode::named(node.name.clone()) {
+        targets.push(AuditTarget::new(&node.name, status.node.site()));
+    }
+    if let Some(saved) = &status.saved {
+        targets.push(new_machine(node, &saved.replacement.host));
+    }
+    targets
+}
+
+fn new_machine(node: &ReplacementRequest, host: &Host) -> AuditTarget {
+    let site = host.settings.reach.site.clone();
+    AuditTarget::new(&node.name, site.or_else(|| Some((&node.cluster).into())))
+}
+
+/// Checks and audits a change of a node's replacement, and returns the UID of its cluster.
+async fn permit(
+    api: &ApiContext,
+    request: &Request<'_>,
+    node: &ReplacementRequest,
+    new_host: Option<&Host>,
+) -> Result<String, ApiError> {
+    let status = read_status(api, request, node).await?;
+
+    let mut entry = request.entry();
+    entry.clusters.insert(node.cluster.clone());
+    entry.targets.extend(targets_of(node, &status));
+    entry
+        .targets
+        .extend(new_host.map(|it| new_machine(node, it)));
+    entry.detail = new_host.map(|host| format!("by the machine at {}", host.address));
+    access::permit(api, request, entry).await?;
+    Ok(status.cluster_uid)
 }
 
 /// Stores a replacement, unless one by another machine is in the way.
@@ -47,9 +97,16 @@ pub(super) async fn save(
 ) -> Result<SavedReplacement, ApiError> {
     let body: SaveReplacementRequest = request.parse()?;
     let name = &body.node.name;
-    let uid = cluster_uid(api, request, &body.node).await?;
+    let host = &body.replacement.host;
 
-    let by = request.caller.user.clone();
+    // Anyone may finish the replacement, with these settings and with their own rights.
+    if let Some(setting) = access::admin_setting(host) {
+        let setting = format!("the setting {setting}");
+        request.caller.require_role(UserRole::Admin, setting)?;
+    }
+    let uid = permit(api, request, &body.node, Some(host)).await?;
+
+    let by = request.caller.name.clone();
     let begun = SavedReplacement::new(body.replacement.clone(), Timestamp::now(), by);
     let change = |stored: Option<&SavedReplacement>| overwrite(stored, &begun, &body);
 
@@ -94,7 +151,7 @@ pub(super) async fn finish(
     request: &Request<'_>,
 ) -> Result<ReplacementRequest, ApiError> {
     let node: ReplacementRequest = request.parse()?;
-    let uid = cluster_uid(api, request, &node).await?;
+    let uid = permit(api, request, &node, None).await?;
     let replacements = &api.kinds.replacements;
 
     if let Some(saved) = replacements.get(&uid, &node.name).await?
@@ -105,15 +162,4 @@ pub(super) async fn finish(
     }
     replacements.delete(&uid, &node.name).await?;
     Ok(node)
-}
-
-async fn cluster_uid(
-    api: &ApiContext,
-    request: &Request<'_>,
-    node: &ReplacementRequest,
-) -> Result<String, ApiError> {
-    let lane = request.caller.lane()?;
-    let managed = node.managed.as_ref();
-    let uid = (api.queries).query(&lane, &node.cluster, managed, Query::Identity);
-    Ok(uid.await?)
 }

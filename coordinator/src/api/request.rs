@@ -1,37 +1,41 @@
 //! A request as the handlers get it. Its NATS headers are read here, once.
 
 use async_nats::Message;
-use jiff::Timestamp;
+use muster_messages::access::User;
+use muster_messages::api::audit::AuditEntry;
 use muster_messages::api::{
     ApiError, CLIENT_HEADER, CLUSTER_HEADER, IDEMPOTENCY_HEADER, LANE_HEADER, PART_HEADER,
-    TRANSFER_HEADER, USER_HEADER, is_released_client,
+    RequestKind, TRANSFER_HEADER, USER_HEADER, is_released_client,
 };
 use muster_messages::document::{self, Read};
-use muster_messages::event::{Action, Steer};
 use muster_messages::job::JobKind;
 use muster_messages::task::QueueScope;
+use parking_lot::Mutex;
 use serde::Serialize;
 
+use super::caller::Caller;
+use crate::audit;
 use crate::error::invalid;
 
 const MAX_USER_CHARS: usize = 100;
 
 /// A request from a client.
 pub(super) struct Request<'a> {
+    pub(super) kind: RequestKind,
     pub(super) caller: Caller,
     pub(super) body: &'a [u8],
     pub(super) transfer: TransferHeaders<'a>,
-}
-
-/// Who sent a request, according to its headers. Nothing verifies them.
-pub(super) struct Caller {
-    /// The name that the user gave, for the job's events.
-    pub(super) user: Option<String>,
-    pub(super) idempotency_key: Option<String>,
+    pub(super) trail: Mutex<Trail>,
     /// Whether the client has said that it can read jobs of any kind.
     has_client_header: bool,
-    /// An invalid lane fails only the requests that use it.
-    lane: Result<QueueScope, ApiError>,
+}
+
+/// What the audit log has about a request so far.
+#[derive(Default)]
+pub(super) struct Trail {
+    pub(super) has_entry: bool,
+    /// The entries that get the request's outcome.
+    pub(super) unfinished: Vec<AuditEntry>,
 }
 
 /// The headers that say how the body of `submit` or `upload` relates to a transfer.
@@ -45,15 +49,29 @@ pub(super) struct TransferHeaders<'a> {
 }
 
 impl<'a> Request<'a> {
-    pub(super) fn new(message: &'a Message) -> Self {
+    /// Reads a request. `verified` is the user that its subject names.
+    pub(super) fn new(kind: RequestKind, verified: Option<User>, message: &'a Message) -> Self {
         let header = |name: &str| Some(message.headers.as_ref()?.get(name)?.as_str());
+        let name = match &verified {
+            Some(user) => Some(user.name.to_string()),
+            None => header(USER_HEADER).map(sanitize_user),
+        };
+        // Only embedded commands have lanes of their own, and they have no verified users.
+        let lane = match header(LANE_HEADER) {
+            Some(lane) if verified.is_none() => parse_lane(lane),
+            _ => Ok(QueueScope::shared()),
+        };
+
         Self {
+            kind,
             caller: Caller {
-                user: header(USER_HEADER).map(sanitize_user),
+                verified,
+                name,
                 idempotency_key: header(IDEMPOTENCY_HEADER).map(str::to_owned),
-                has_client_header: header(CLIENT_HEADER).is_some(),
-                lane: header(LANE_HEADER).map_or(Ok(QueueScope::shared()), parse_lane),
+                lane,
             },
+            trail: Mutex::default(),
+            has_client_header: header(CLIENT_HEADER).is_some(),
             body: &message.payload,
             transfer: TransferHeaders {
                 is_uploaded_job: header(TRANSFER_HEADER).is_some(),
@@ -73,25 +91,13 @@ impl<'a> Request<'a> {
 
     /// Returns whether the client can read a job of this kind. `parsed` is the request's body.
     pub(super) fn can_read(&self, kind: &JobKind, parsed: &impl Serialize) -> bool {
-        kind.is_in_first_release()
-            || !is_released_client(self.caller.has_client_header, self.body, parsed)
-    }
-}
-
-impl Caller {
-    /// Returns the lane of the caller's agents: the service's, unless it is an embedded command.
-    pub(super) fn lane(&self) -> Result<QueueScope, ApiError> {
-        self.lane.clone()
+        kind.is_in_first_release() || !is_released_client(self.has_client_header, self.body, parsed)
     }
 
-    /// Returns the record of this caller taking `action` now.
-    pub(super) fn steer(&self, action: Action) -> Steer {
-        Steer {
-            action,
-            at: Timestamp::now(),
-            by: self.user.clone(),
-            reason: None,
-        }
+    /// Returns an audit entry for this request, to which a handler adds what it is about.
+    pub(super) fn entry(&self) -> AuditEntry {
+        let Caller { verified, name, .. } = &self.caller;
+        audit::new_entry(self.kind).by(verified.as_ref(), name.as_deref())
     }
 }
 

@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-use muster_messages::api::sites::{SiteChange, SiteStatus};
+use muster_messages::api::audit::AuditTarget;
+use muster_messages::api::sites::{EnrolledSites, SiteChange, SiteStatus};
 use muster_messages::api::{ApiError, ListRequest, Page};
 use muster_messages::failure::Code;
 use muster_messages::value::SiteName;
 
+use super::access::{self, VisibleSites};
 use super::context::ApiContext;
 use super::page;
 use super::request::Request;
@@ -31,7 +33,10 @@ pub(super) async fn list(
         _ => api.census.recent(&lane).await?,
     };
 
-    let sites = api.sites.all_and(census.sites());
+    let visible = VisibleSites::of(request.caller.scope(), &api.hosts).await?;
+    let mut sites = api.sites.all_and(census.sites());
+    sites.retain(|site| visible.contains(&site.record.site));
+
     let now = Timestamp::now();
     let status = |site: &SiteView| site.status(&census, !lane.is_shared(), now);
     let on_page = sites.iter().skip(from as usize).take(page::MAX_ITEMS);
@@ -49,13 +54,38 @@ pub(super) async fn change(
 ) -> Result<Page<SiteName>, ApiError> {
     let change: SiteChange = request.parse()?;
     let names: BTreeSet<_> = change.sites.iter().cloned().collect();
+    for site in &names {
+        request.caller.require_whole_site(site)?;
+    }
     check_existence(api, request, names.clone()).await?;
+
+    let mut entry = request.entry();
+    entry.targets = names.iter().map(as_target).collect();
+    entry.detail = Some(describe(&change));
+    access::permit(api, request, entry).await?;
 
     let names = Vec::from_iter(names);
     api.sites.check_room_for(&names).await?;
     let now = Timestamp::now();
     let apply = |record: &mut SiteRecord| record.change(&change, now);
     Ok(page::whole(api.sites.records.update(names, apply).await?))
+}
+
+fn as_target(site: &SiteName) -> AuditTarget {
+    AuditTarget::new(site, Some(site.clone()))
+}
+
+/// Says what a change does to each of its sites, for the audit log.
+fn describe(change: &SiteChange) -> String {
+    let retirement = |is_retired| if is_retired { "retire" } else { "restore" };
+    let parts = [
+        change.retired.map(|it| retirement(it).to_owned()),
+        (change.time_zone.as_ref()).map(|zone| format!("set the time zone {zone}")),
+        (change.window.as_ref()).map(|window| format!("set the window {window}")),
+        change.no_window.then(|| "remove the window".to_owned()),
+        (change.forget_unjoined).then(|| "forget the hosts that have not joined".to_owned()),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
 /// Fails unless each site has a record, an agent or a node.
@@ -88,5 +118,13 @@ pub(super) async fn register(
     api: &ApiContext,
     request: &Request<'_>,
 ) -> Result<Page<SiteName>, ApiError> {
-    Ok(page::whole(api.sites.register(&request.parse()?).await?))
+    request.caller.require_everything("the request register")?;
+    let enrolled: EnrolledSites = request.parse()?;
+
+    // Each `muster enroll` sends all sites, so the entry only counts them.
+    let mut entry = request.entry();
+    entry.detail = Some(format!("sites: {}", enrolled.sites.len()));
+    access::permit(api, request, entry).await?;
+
+    Ok(page::whole(api.sites.register(&enrolled).await?))
 }

@@ -6,11 +6,12 @@ use muster_messages::api::{ApiError, JobInfo};
 use muster_messages::event::Action;
 use muster_messages::failure::Code;
 
+use super::access;
 use super::context::ApiContext;
-use super::job::RequestedJob;
-use super::request::{Caller, Request};
+use super::request::Request;
+use super::requested_job::RequestedJob;
 use super::submit::{self, Submission};
-use crate::decide::{Input, TaskRecord};
+use crate::decide::{Input, JobRecord, TaskRecord};
 use crate::kinds;
 use crate::store::JobView;
 
@@ -26,12 +27,15 @@ pub(super) async fn steer(
     request: &Request<'_>,
     action: Action,
 ) -> Result<JobInfo, ApiError> {
-    let job = RequestedJob::find(&api.jobs, request).await?;
+    let job = RequestedJob::find(api, request).await?;
     let view = &*job.view;
     let id = &view.id;
+    permit(api, request, view, action).await?;
 
     let steer = request.caller.steer(action);
-    api.jobs.change(id, |job| job.steer(steer.clone())).await?;
+    let is_verified = request.caller.is_verified();
+    let add_steer = |job: &mut JobRecord| job.steer_as(steer.clone(), is_verified);
+    api.jobs.change(id, add_steer).await?;
     let record = view.record();
 
     if action == Action::Cancel || record.is_closing || record.is_cancelled() {
@@ -39,7 +43,7 @@ pub(super) async fn steer(
         api.lifetime.wait(limit, view.ended()).await;
         return match action {
             Action::Cancel => Ok(view.summary()),
-            Action::Retry => retry_as_new_job(api, view, &request.caller).await,
+            Action::Retry => retry_as_new_job(api, view, request).await,
             _ => Err(conflict(format!(
                 "the job {id} has ended; to run the targets that did not succeed again, run \
                  `muster retry {id}`"
@@ -65,11 +69,33 @@ pub(super) async fn steer(
     Ok(view.summary())
 }
 
+/// Checks and audits an action. One that lets the job go on needs the rights to submit it.
+async fn permit(
+    api: &ApiContext,
+    request: &Request<'_>,
+    view: &JobView,
+    action: Action,
+) -> Result<(), ApiError> {
+    let caller = &request.caller;
+    let record = view.record();
+
+    if matches!(action, Action::Pause | Action::Cancel) {
+        access::jobs::require_role_to_stop(caller, &record.job)?;
+    } else {
+        access::jobs::require_role_to_run(caller, &record.job).await?;
+        access::jobs::require_scope(api, caller, &record, &view.targets).await?;
+    }
+
+    let mut entry = access::jobs::entry_for(request, &record.job, &view.targets);
+    entry.job = Some(view.id.clone());
+    access::permit(api, request, entry).await
+}
+
 /// Submits a new job for the targets of an ended job that did not succeed.
 async fn retry_as_new_job(
     api: &ApiContext,
     view: &JobView,
-    caller: &Caller,
+    request: &Request<'_>,
 ) -> Result<JobInfo, ApiError> {
     api.jobs.refresh_tasks(view).await?;
     let record = view.record();
@@ -99,7 +125,7 @@ async fn retry_as_new_job(
         lane: record.lane.clone(),
         retry_of: Some(record.first_accepted()),
     };
-    let submitted = submit::accept(api, submission, caller).await?;
+    let submitted = submit::accept(api, submission, request).await?;
     let new_job = api.jobs.find(&submitted.job).await?;
     Ok(new_job.as_deref().unwrap_or(view).summary())
 }

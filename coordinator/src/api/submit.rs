@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
+use muster_messages::api::audit::AuditEntry;
 use muster_messages::api::{ApiError, IDEMPOTENCY_HEADER, Submitted};
-use muster_messages::document;
 use muster_messages::event::Action;
 use muster_messages::failure::Code;
 use muster_messages::job::Job;
@@ -14,8 +14,10 @@ use muster_messages::query::Query;
 use muster_messages::task::QueueScope;
 use muster_messages::value::{IdempotencyKey, JobId, NodeName, Period, SiteName};
 
+use super::access;
+use super::caller::Caller;
 use super::context::ApiContext;
-use super::request::{Caller, Request};
+use super::request::Request;
 use super::transfers;
 use crate::decide::{Input, JobRecord};
 use crate::error::{Error, invalid};
@@ -43,12 +45,17 @@ pub(super) struct Submission {
 /// Reads, checks and accepts a job.
 pub(super) async fn submit(api: &ApiContext, request: &Request<'_>) -> Result<Submitted, ApiError> {
     let job = if request.transfer.is_uploaded_job {
-        transfers::read_job(&api.transfers, &document::read(request.body)?).await?
+        transfers::read_job(api, request).await?
     } else {
         parse_job(request.body).await?
     };
     let caller = &request.caller;
     let lane = caller.lane()?;
+
+    access::jobs::require_role_to_run(caller, &job).await?;
+    for cluster in job.spec().clusters() {
+        caller.require_cluster(&cluster)?;
+    }
 
     // A repeated submission must get its job, even if a new one would be refused by now.
     let id = JobId::for_key(&idempotency_key(&job, caller)?);
@@ -56,7 +63,7 @@ pub(super) async fn submit(api: &ApiContext, request: &Request<'_>) -> Result<Su
         && let Some(earlier) = api.jobs.find(&id).await?
         && digest(&earlier.record().job).await == digest(&job).await
     {
-        return Ok(repeated(id));
+        return repeated(api, request, &earlier).await;
     }
 
     check_deadline(&job, Timestamp::now())?;
@@ -65,26 +72,28 @@ pub(super) async fn submit(api: &ApiContext, request: &Request<'_>) -> Result<Su
         lane,
         retry_of: None,
     };
-    accept(api, submission, caller).await
+    accept(api, submission, request).await
 }
 
 /// Stores a job, or resumes the interrupted job of the same embedded command.
 pub(super) async fn accept(
     api: &ApiContext,
     submission: Submission,
-    caller: &Caller,
+    request: &Request<'_>,
 ) -> Result<Submitted, ApiError> {
+    let caller = &request.caller;
     let key = idempotency_key(&submission.job, caller)?;
     if let Some(view) = interrupted_job(&api.jobs, &submission.lane) {
         resume_interrupted(&api.jobs, &view, caller).await?;
-        return Ok(repeated(view.id.clone()));
+        return repeated(api, request, &view).await;
     }
 
     let id = JobId::for_key(&key);
     if !api.jobs.is_cached(&id) {
         check_capacity(api).await?;
     }
-    let record = new_record(api, id.clone(), submission, caller).await?;
+    let mut record = new_record(api, id.clone(), submission, caller).await?;
+    let entry = authorize(api, request, &mut record).await?;
     let wanted = digest(&record.job).await;
 
     // Everything that can refuse the job comes before the first write, which would else be left
@@ -92,7 +101,9 @@ pub(super) async fn accept(
     if api.jobs.find(&id).await?.is_none() {
         let packed = PackedJob::new(record).await;
         check_size(&packed, api.bus.client().server_info().max_payload)?;
+        access::begin(api, request, entry).await?;
         if api.jobs.create(packed).await? {
+            access::hand_over(request);
             note_sites(api, &id).await;
             return Ok(Submitted {
                 job: id,
@@ -104,7 +115,7 @@ pub(super) async fn accept(
     if let Some(earlier) = api.jobs.find(&id).await?
         && digest(&earlier.record().job).await == wanted
     {
-        return Ok(repeated(id));
+        return repeated(api, request, &earlier).await;
     }
     let message = format!(
         "the idempotency key {key} belongs to the job {id}, which has other settings; use a \
@@ -120,11 +131,41 @@ async fn note_sites(api: &ApiContext, id: &JobId) {
     }
 }
 
-fn repeated(job: JobId) -> Submitted {
-    Submitted {
-        job,
+/// Checks that a new job is in the caller's scope, and returns its audit entry.
+///
+/// The record gets a copy of the entry without its targets, which the record has already.
+async fn authorize(
+    api: &ApiContext,
+    request: &Request<'_>,
+    record: &mut JobRecord,
+) -> Result<AuditEntry, ApiError> {
+    let targets = record.targets();
+    access::jobs::require_scope(api, &request.caller, record, &targets).await?;
+
+    let mut entry = access::jobs::entry_for_new(request, &record.job, &targets);
+    entry.job = Some(record.id.clone());
+
+    let audited = std::mem::take(&mut entry.targets);
+    record.audit = Some(Box::new(entry.clone()));
+    entry.targets = audited;
+    Ok(entry)
+}
+
+/// Returns the reply to a submission of a job that is already stored.
+async fn repeated(
+    api: &ApiContext,
+    request: &Request<'_>,
+    earlier: &JobView,
+) -> Result<Submitted, ApiError> {
+    let mut entry = access::jobs::entry_for_new(request, &earlier.record().job, &earlier.targets);
+    entry.job = Some(earlier.id.clone());
+    access::require_scope(&request.caller, &entry)?;
+    access::note_repeat(api, request, entry).await;
+
+    Ok(Submitted {
+        job: earlier.id.clone(),
         repeated: true,
-    }
+    })
 }
 
 /// Returns the job's idempotency key, or else the caller's, or else a new one.
@@ -205,15 +246,24 @@ async fn new_record(
     mut submission: Submission,
     caller: &Caller,
 ) -> Result<JobRecord, ApiError> {
+    let finds_sources = matches!(&submission.job, Job::Logs(logs) if logs.sources.is_empty());
     api.kinds
         .on_admit(&mut submission.job, &submission.lane)
         .await?;
+    if finds_sources && let Job::Logs(logs) = &mut submission.job {
+        access::jobs::limit_log_sources(caller, &mut logs.sources);
+    }
 
     let mut record = JobRecord::new(id, submission.job, submission.lane, Timestamp::now());
-    record.by.clone_from(&caller.user);
+    record.by.clone_from(&caller.name);
     record.retry_of = submission.retry_of;
     if record.cluster_uid.is_none() {
         record.cluster_uid = find_cluster_uid(api, &record).await?;
+    } else if caller.scope().is_limited()
+        && record.cluster_uid != find_cluster_uid(api, &record).await?
+    {
+        // The store knows clusters by their UIDs, and a scope knows them by their names.
+        caller.require_everything("a clusterUid that the cluster's agents do not report")?;
     }
     if record.policy().targets_nodes {
         record.recorded_sites = recorded_sites(&api.kinds.fleet, &record).await?;

@@ -1,5 +1,6 @@
 //! Limits on what users ask for at once. A request past a limit is refused, and never queued.
 
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use muster_messages::api::ApiError;
@@ -13,6 +14,8 @@ const MAX_BYTES: usize = 128 << 20;
 const MIN_REQUEST_BYTES: usize = 64 << 10;
 const MAX_JOBS_PER_SECOND: u32 = 100;
 const MAX_RUNNING_JOBS: usize = 2000;
+/// The most refused or invalid requests of one user that the audit log takes in a minute.
+const MAX_REFUSALS_PER_MINUTE: u32 = 600;
 
 /// Admits or refuses requests and new jobs.
 pub(crate) struct Throttle {
@@ -69,6 +72,44 @@ impl Throttle {
     }
 }
 
+/// Keeps a user who may change nothing from filling the audit log with refusals.
+#[derive(Default)]
+pub(crate) struct RefusalLimit {
+    /// By the name of a verified user. All other users share one count.
+    counts: Mutex<HashMap<Option<String>, RefusalCount>>,
+}
+
+struct RefusalCount {
+    start: Instant,
+    stored: u32,
+    left_out: u32,
+}
+
+impl RefusalLimit {
+    /// Counts a refusal. If it may be stored, returns how many were left out just before it.
+    pub(super) fn admit(&self, verified_user: Option<&str>, now: Instant) -> Option<u32> {
+        let mut counts = self.counts.lock();
+        let count = counts
+            .entry(verified_user.map(str::to_owned))
+            .or_insert(RefusalCount {
+                start: now,
+                stored: 0,
+                left_out: 0,
+            });
+        if now.duration_since(count.start) >= Duration::from_secs(60) {
+            count.start = now;
+            count.stored = 0;
+        }
+
+        if count.stored == MAX_REFUSALS_PER_MINUTE {
+            count.left_out = count.left_out.saturating_add(1);
+            return None;
+        }
+        count.stored += 1;
+        Some(std::mem::take(&mut count.left_out))
+    }
+}
+
 fn busy(cause: &str) -> ApiError {
     ApiError::new(Code::SERVICE_BUSY, format!("{cause}; try again later"))
 }
@@ -85,6 +126,19 @@ mod tests {
 
         drop(permits);
         assert!(throttle.admit_request(1 << 20).is_ok());
+    }
+
+    #[test]
+    fn a_flood_of_refusals_is_counted_and_hides_no_other_users() {
+        let limit = RefusalLimit::default();
+        let now = Instant::now();
+        let stored = (0..1000).flat_map(|_| limit.admit(Some("ana"), now));
+        assert_eq!(stored.count(), 600);
+        assert_eq!(limit.admit(Some("bo"), now), Some(0));
+
+        let later = now + Duration::from_secs(60);
+        assert_eq!(limit.admit(Some("ana"), later), Some(400));
+        assert_eq!(limit.admit(Some("ana"), later), Some(0));
     }
 
     #[test]

@@ -3,6 +3,8 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
+use muster_messages::access::UserRole;
+use muster_messages::api::audit::AuditTarget;
 use muster_messages::api::{ApiError, CLUSTER_HEADER};
 use muster_messages::failure::Code;
 use muster_messages::inventory::MOST_HOSTS;
@@ -13,17 +15,27 @@ use muster_messages::{document, manifest, wire};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::caller::Caller;
 use super::context::ApiContext;
 use super::request::Request;
+use super::requested_job::is_task_in_scope;
 use crate::error::invalid;
 use crate::offload::offload;
-use crate::store::Transfers;
+use crate::store::Owner;
 
 /// Stores one part that the client has packed itself, or encrypts and stores manifests.
 pub(super) async fn upload(api: &ApiContext, request: &Request<'_>) -> Result<Vec<u8>, ApiError> {
+    let caller = &request.caller;
     if let Some(id) = request.transfer.part {
         let id: PartId = document::read(id.as_bytes())?;
-        api.transfers.put(&id, request.body.to_vec()).await?;
+        let bytes = request.body.to_vec();
+        match &caller.verified {
+            Some(user) => {
+                let owner = Owner::User(user.name.clone());
+                api.transfers.put_owned(&id, bytes, &owner).await?;
+            }
+            None => api.transfers.put(&id, bytes).await?,
+        }
         return Ok(wire::json(&id));
     }
 
@@ -33,8 +45,12 @@ pub(super) async fn upload(api: &ApiContext, request: &Request<'_>) -> Result<Ve
             .map_err(|error| invalid(CLUSTER_HEADER, error.to_string()))?,
         None => ClusterName::default(),
     };
+    caller.require_role(UserRole::Admin, "uploading manifests")?;
+    caller.require_cluster(&cluster)?;
+    caller.require_target(&AuditTarget::new(&cluster, None))?;
+
     let objects = read_manifests(request.body).await?;
-    let lane = request.caller.lane()?;
+    let lane = caller.lane()?;
     let upload = api.sealer.seal(objects, &lane, &cluster).await?;
     Ok(wire::json(&upload))
 }
@@ -46,24 +62,60 @@ async fn read_manifests(body: &[u8]) -> Result<Arc<[Value]>, ApiError> {
 }
 
 /// Returns the bytes of one part.
-pub(super) async fn download(transfers: &Transfers, id: &PartId) -> Result<Vec<u8>, ApiError> {
-    transfers.get(id).await?.ok_or_else(|| {
+pub(super) async fn download(api: &ApiContext, request: &Request<'_>) -> Result<Vec<u8>, ApiError> {
+    read_part(api, &request.caller, &request.parse()?).await
+}
+
+async fn read_part(api: &ApiContext, caller: &Caller, id: &PartId) -> Result<Vec<u8>, ApiError> {
+    let Some((bytes, owner)) = api.transfers.get_with_owner(id).await? else {
         let message = "there is no such part; it may have expired, so run the job again";
-        ApiError::new(Code::REQUEST_NOT_FOUND, message)
-    })
+        return Err(ApiError::new(Code::REQUEST_NOT_FOUND, message));
+    };
+    require_access(api, caller, owner).await?;
+    Ok(bytes)
+}
+
+/// Fails unless a part is the output of a task in the caller's scope, or the caller's own upload.
+///
+/// An upload may be a job with its secrets, so only an admin may read those of other users.
+async fn require_access(
+    api: &ApiContext,
+    caller: &Caller,
+    owner: Option<Owner>,
+) -> Result<(), ApiError> {
+    let Some(user) = caller.verified.as_ref().filter(|it| !it.has_all_rights()) else {
+        return Ok(());
+    };
+
+    match owner {
+        Some(Owner::User(name)) if name == user.name => Ok(()),
+        Some(Owner::Task(task)) => {
+            let view = api.jobs.find_job_of(&task).await?;
+            if view.is_some_and(|view| is_task_in_scope(&view, task.target, &user.scope)) {
+                return Ok(());
+            }
+            let cause = "this output needs access to the cluster and the site of its target";
+            Err(caller.forbid(cause.to_owned()))
+        }
+        _ => {
+            let cause = "another user's transfer needs the role admin for all sites and clusters";
+            Err(caller.forbid(cause.to_owned()))
+        }
+    }
 }
 
 /// Reads and checks a job that was too large for one message.
-pub(super) async fn read_job(transfers: &Transfers, upload: &Transfer) -> Result<Job, ApiError> {
+pub(super) async fn read_job(api: &ApiContext, request: &Request<'_>) -> Result<Job, ApiError> {
+    let upload: Transfer = document::read(request.body)?;
     if upload.parts > (manifest::LARGEST / PART_BYTES) as u64 {
         return Err(unreadable("it is larger than 64 MiB"));
     }
 
     let mut reader = JobReader::default();
     for id in upload.part_ids() {
-        reader = reader.feed(download(transfers, &id).await?).await?;
+        let part = read_part(api, &request.caller, &id).await?;
+        reader = reader.feed(part).await?;
     }
-    let upload = upload.clone();
     offload(move || reader.finish(&upload)).await
 }
 

@@ -9,6 +9,7 @@ use muster_messages::value::TransferId;
 use super::context::{CallContext, empty_answer, superseded};
 use crate::error::Error;
 use crate::kinds;
+use crate::store::Owner;
 
 impl CallContext<'_> {
     /// Returns a part of one of the job's own uploads.
@@ -49,9 +50,10 @@ impl CallContext<'_> {
             task: job.task_id(self.index),
             number: self.caller.attempt,
         };
-        let transfer = TransferId::of(attempt);
+        let transfer = TransferId::of(&attempt);
         let id = PartId { transfer, part };
-        let stored = self.handler.transfers.put(&id, bytes).await;
+        let owner = Owner::Task(attempt.task);
+        let stored = self.handler.transfers.put_owned(&id, bytes, &owner).await;
         stored.map_err(|error| {
             let fix = "check that NATS JetStream has free storage, then run the job again";
             Failure::new(Code::STORE_UNAVAILABLE, describe(&error), fix)

@@ -1,10 +1,11 @@
 //! A job as it is stored.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use muster_messages::api::JobInfo;
+use muster_messages::api::audit::AuditEntry;
 use muster_messages::event::{Action, JobState, Steer, TaskState};
 use muster_messages::job::{Completion, Job, JobKind, Placement, Policy, Rollout, Target};
 use muster_messages::task::{Queue, QueueScope, Role, TaskId};
@@ -15,6 +16,9 @@ use super::task::TaskRecord;
 
 /// How many actions a job records. They must fit its one NATS message.
 const MAX_ACTIONS: usize = 250;
+
+/// The start of the reason for a pause that a user has asked for.
+pub(crate) const REQUESTED_BY: &str = "requested by ";
 
 /// A job as it is stored. The names of its fields are part of the storage format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,10 +43,16 @@ pub(crate) struct JobRecord {
     /// Set if the job's hosts are stored apart from this record.
     #[serde(rename = "annex")]
     pub(crate) host_chunks: Option<HostChunks>,
-    /// Who submitted the job, in their own words.
+    /// Who submitted the job. `audit` says whether that is verified.
     pub(crate) by: Option<String>,
+    /// The audit entry of the submission, without its targets. The job's end completes it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) audit: Option<Box<AuditEntry>>,
     /// Each pause, resume, retry and cancel, oldest first. Each is also published as an event.
     pub(crate) steers: Vec<Steer>,
+    /// The positions in `steers` of the actions of verified users.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) verified_steers: BTreeSet<usize>,
     /// Set once every task has ended. The job then accepts no further action.
     pub(crate) is_closing: bool,
     /// The final summary. It is set once every event has been published.
@@ -71,7 +81,9 @@ impl JobRecord {
             recorded_sites: BTreeMap::new(),
             host_chunks: None,
             by: None,
+            audit: None,
             steers: Vec::new(),
+            verified_steers: BTreeSet::new(),
             is_closing: false,
             outcome: None,
         }
@@ -147,9 +159,18 @@ impl JobRecord {
 impl JobRecord {
     /// Records an action, unless it is not allowed or would change nothing.
     pub(crate) fn steer(&mut self, steer: Steer) {
-        if self.accepts(&steer) {
-            self.steers.push(steer);
+        self.steer_as(steer, false);
+    }
+
+    /// Does the same as [`Self::steer`], for a user who may be verified.
+    pub(crate) fn steer_as(&mut self, steer: Steer, is_verified: bool) {
+        if !self.accepts(&steer) {
+            return;
         }
+        if is_verified {
+            self.verified_steers.insert(self.steers.len());
+        }
+        self.steers.push(steer);
     }
 
     fn accepts(&self, steer: &Steer) -> bool {
@@ -303,6 +324,7 @@ impl JobRecord {
         let mut info = JobInfo::new(self.id.clone(), &self.job, self.created);
         info.targets = tasks.len();
         info.by.clone_from(&self.by);
+        info.verified = self.audit.as_ref().is_some_and(|entry| entry.verified);
         info.deadline = Some(self.deadline);
         info.cluster_uid.clone_from(&self.cluster_uid);
         if !self.lane.is_shared() {
@@ -336,6 +358,6 @@ impl JobRecord {
 fn describe_pause(pause: &Steer) -> String {
     match &pause.reason {
         Some(reason) => reason.clone(),
-        None => format!("requested by {}", pause.by.as_deref().unwrap_or("someone")),
+        None => format!("{REQUESTED_BY}{}", pause.by.as_deref().unwrap_or("someone")),
     }
 }

@@ -46,7 +46,7 @@ mod waves;
 
 pub(crate) use self::budget::reason_to_pause;
 pub(crate) use self::duplicates::Duplicates;
-pub(crate) use self::job::{HostChunks, JobRecord};
+pub(crate) use self::job::{HostChunks, JobRecord, REQUESTED_BY};
 pub(crate) use self::obstacles::{Availability, OutdatedAgent, OutdatedAgents};
 pub(crate) use self::schedule::{ScheduleContext, schedule};
 pub(crate) use self::task::{AgentCaller, Blocker, TaskRecord, sequence_of};

@@ -24,6 +24,7 @@ use self::leases::LeaseTracker;
 pub(crate) use self::prune::Pruner;
 use self::publish::Publisher;
 use crate::agents::{Presence, SETTLING_TIME};
+use crate::audit::{self, AuditLog};
 use crate::decide::{self, Availability, Input, JobRecord, ScheduleContext, TaskRecord};
 use crate::error::Error;
 use crate::kinds::Kinds;
@@ -46,6 +47,7 @@ pub(crate) struct Reconcilers {
     pub(crate) presence: Presence,
     pub(crate) kinds: Kinds,
     pub(crate) leases: NodeLeases,
+    pub(crate) audit: AuditLog,
 }
 
 impl Reconcilers {
@@ -70,6 +72,7 @@ struct Reconciler {
     kinds: Kinds,
     leases: LeaseTracker,
     publisher: Publisher,
+    audit: AuditLog,
     view: Arc<JobView>,
     started: Instant,
     has_run_start_hook: bool,
@@ -84,6 +87,7 @@ impl Reconciler {
             kinds: handles.kinds.clone(),
             leases: LeaseTracker::new(handles.leases.clone(), view.targets.len()),
             publisher: Publisher::new(handles.bus.clone(), handles.signer.clone(), view.clone()),
+            audit: handles.audit.clone(),
             view,
             started: Instant::now(),
             has_run_start_hook: false,
@@ -258,6 +262,9 @@ impl Reconciler {
             return self.jobs.change(&job.id, close).await;
         }
 
+        if let Some(entry) = audit::entry_at_end(job, &self.view.targets, &summary) {
+            self.audit.record(&entry).await;
+        }
         self.publisher.publish_ended(ended, &summary).await?;
         let set_outcome = |current: &mut JobRecord| current.outcome = Some(summary.clone());
         self.jobs.change(&job.id, set_outcome).await?;

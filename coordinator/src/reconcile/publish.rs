@@ -11,7 +11,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use muster_bus::{Bus, Signer};
 use muster_messages::api::JobInfo;
-use muster_messages::event::{Body, Event, SteerEvent, TaskState};
+use muster_messages::event::{Event, SteerEvent, TaskState};
 use muster_messages::task::{Role, Task};
 use tokio::time::Instant;
 
@@ -92,7 +92,8 @@ impl Publisher {
                 sequence: self.published_steers + 1,
                 steer: steer.clone(),
             };
-            let event = Event::new(steer.at, Body::JobSteered(Box::new(steered)));
+            let is_verified = job.verified_steers.contains(&self.published_steers);
+            let event = Event::job_steered(steered, is_verified);
             self.output.publish(&event).await?;
             self.published_steers += 1;
         }

@@ -54,7 +54,7 @@ pub(crate) use self::refusals::{RefusalIntake, Refusals};
 pub(crate) use self::replacements::Replacements;
 pub(crate) use self::role_keys::RoleKeys;
 pub(crate) use self::sites::{SiteRecords, SitesByName};
-pub(crate) use self::transfers::Transfers;
+pub(crate) use self::transfers::{Owner, Transfers};
 
 /// How many reads or writes of the store one piece of work has in flight.
 pub(crate) const MAX_IN_FLIGHT: usize = 64;

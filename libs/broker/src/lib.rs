@@ -10,6 +10,8 @@ mod error;
 mod files;
 mod jwt;
 
-pub use deployment::{Deployment, Issued, credential_name, permissions_config};
+pub use deployment::{
+    Deployment, Issued, credential_name, permissions_config, user_permissions_config,
+};
 pub use embedded::{Broker, KEEPER_COMMAND, Listen, run_keeper};
 pub use error::Error;

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use async_nats::jetstream::context::PublishErrorKind;
+use async_nats::jetstream::message::PublishMessage;
 use async_nats::jetstream::stream::{self, LastRawMessageErrorKind};
 use muster_messages::subject::{self, TRANSFER_STREAM};
 use muster_messages::transfer::{Packer, Part, PartId, Transfer};
@@ -15,6 +17,8 @@ use crate::storage::Storage;
 
 /// How long a part is kept, unless [`Storage::keep_transfers`] says otherwise.
 const DEFAULT_MAX_AGE: Duration = Duration::from_secs(24 * 3600);
+
+const OWNER_HEADER: &str = "Muster-Owner";
 
 impl Bus {
     /// Creates the stream of transfers, if it does not exist.
@@ -38,8 +42,45 @@ impl Bus {
             .during("store a part of a transfer")
     }
 
+    /// Stores a part under the name of its owner.
+    ///
+    /// If the part is there already, it is replaced only if `replaces` accepts its owner.
+    pub async fn keep_owned_part(
+        &self,
+        id: &PartId,
+        bytes: Vec<u8>,
+        owner: &str,
+        replaces: impl Fn(Option<&str>) -> bool,
+    ) -> Result<(), Error> {
+        const OPERATION: &str = "store a part of a transfer";
+
+        let message = PublishMessage::build()
+            .payload(bytes.into())
+            .header(OWNER_HEADER, owner);
+        let first = message.clone().expected_last_subject_sequence(0);
+        match self.publish_acknowledged(subject::part(id), first).await {
+            Err(error) if error.kind() == PublishErrorKind::WrongLastSequence => {}
+            result => return result.during(OPERATION),
+        }
+
+        let stored = self.owned_part(id).await?;
+        if stored.is_none_or(|(_, owner)| replaces(owner.as_deref())) {
+            let published = self.publish_acknowledged(subject::part(id), message);
+            published.await.during(OPERATION)?;
+        }
+        Ok(())
+    }
+
     /// Reads a part. Returns `None` if it was never stored, or has expired.
     pub async fn part(&self, id: &PartId) -> Result<Option<Vec<u8>>, Error> {
+        Ok(self.owned_part(id).await?.map(|(bytes, _)| bytes))
+    }
+
+    /// Does the same as [`Bus::part`], and also returns the part's owner, if it has one.
+    pub async fn owned_part(
+        &self,
+        id: &PartId,
+    ) -> Result<Option<(Vec<u8>, Option<String>)>, Error> {
         const OPERATION: &str = "read a part of a transfer";
 
         let stream = self
@@ -51,7 +92,10 @@ impl Bus {
             .get_last_raw_message_by_subject(&subject::part(id))
             .await
         {
-            Ok(message) => Ok(Some(message.payload.into())),
+            Ok(message) => {
+                let owner = message.headers.get(OWNER_HEADER).map(ToString::to_string);
+                Ok(Some((message.payload.into(), owner)))
+            }
             Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => Ok(None),
             Err(error) => Err(error).during(OPERATION),
         }

@@ -1,10 +1,13 @@
 //! The client, and how it sends one request. The other modules add the typed methods.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_nats::{HeaderMap, RequestError, RequestErrorKind};
 use backon::{ConstantBuilder, Retryable};
 use muster_bus::Bus;
+use muster_messages::access::User;
 use muster_messages::api::{
     CLIENT_HEADER, ErrorReply, IDEMPOTENCY_HEADER, LANE_HEADER, Page, RequestKind, USER_HEADER,
 };
@@ -30,11 +33,18 @@ const RETRY_BACKOFF: ConstantBuilder = ConstantBuilder::new()
     .with_delay(Duration::from_millis(100))
     .without_max_times();
 
+/// The reply to one attempt at a request.
+type Sent = std::result::Result<Vec<u8>, RequestError>;
+
 /// A client of the coordinator's API. Clones share one connection.
 #[derive(Clone)]
 pub struct Client {
     bus: Bus,
-    user: String,
+    author: String,
+    /// The user that the credentials prove, if they prove one.
+    user: Option<User>,
+    /// Whether the coordinator has turned out to serve no verified users.
+    has_fallen_back: Arc<AtomicBool>,
     rights: Rights,
     /// How long an unanswered request is repeated.
     retry_period: Duration,
@@ -43,7 +53,10 @@ pub struct Client {
 /// What the client's credentials allow. NATS would refuse anything else only by not answering.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Rights {
+    /// Every request on `muster.v1.api.*`, and reading the stream of events.
     All,
+    /// Only the requests of a verified user, which the coordinator allows or refuses.
+    Verified,
     ReadOnly,
     /// A subscriber's credentials from the first release, which allow only [`READS`].
     ReadOnlyWithoutClusterQueries,
@@ -52,13 +65,37 @@ enum Rights {
 impl Client {
     /// Returns a client that submits and controls jobs in the name of `user`.
     ///
-    /// The name only appears in events. What the client may do depends on its NATS credentials.
+    /// The name is not verified, unless [`Client::verified`] replaces it. What the client may do
+    /// depends on its NATS credentials.
     pub fn new(bus: Bus, user: &str) -> Self {
         Self {
             bus,
-            user: user.replace(char::is_control, ""),
+            author: user.replace(char::is_control, ""),
+            user: None,
+            has_fallen_back: Arc::default(),
             rights: Rights::All,
             retry_period: RETRY_PERIOD,
+        }
+    }
+
+    /// Sends requests as `user`, whom the credentials must have been issued to.
+    ///
+    /// The connection must use [`User::inbox_prefix`] as its inbox.
+    #[must_use]
+    pub fn verified(mut self, user: User) -> Self {
+        self.author = user.name.to_string();
+        self.user = Some(user);
+        self.rights = Rights::Verified;
+        self
+    }
+
+    /// Does the same as [`Client::verified`], for credentials that also have the permissions of the
+    /// first release's operators. They work with a coordinator that knows no verified users, too.
+    #[must_use]
+    pub fn verified_if_supported(self, user: User) -> Self {
+        Self {
+            rights: Rights::All,
+            ..self.verified(user)
         }
     }
 
@@ -85,23 +122,26 @@ impl Client {
 
     /// Whether the credentials are marked as a subscriber's.
     pub fn is_read_only(&self) -> bool {
-        self.rights != Rights::All
+        !matches!(self.rights, Rights::All | Rights::Verified)
+    }
+
+    /// Returns the user that the credentials prove, if they prove one.
+    pub fn user(&self) -> Option<&User> {
+        self.user.as_ref()
+    }
+
+    /// Returns the name under which this client's jobs are recorded.
+    pub fn author(&self) -> &str {
+        &self.author
+    }
+
+    pub(crate) fn may_use_jetstream(&self) -> bool {
+        self.rights == Rights::All
     }
 
     /// Returns the connection to NATS.
     pub fn bus(&self) -> &Bus {
         &self.bus
-    }
-
-    /// Returns the headers that say who asks.
-    ///
-    /// They include a new idempotency key, so that a request which is repeated after a lost reply
-    /// can't create a second job.
-    pub(crate) fn identity_headers(&self) -> HeaderMap {
-        let mut headers = HeaderMap::new();
-        headers.insert(USER_HEADER, self.user.as_str());
-        headers.insert(IDEMPOTENCY_HEADER, uuid::Uuid::now_v7().to_string());
-        headers
     }
 
     /// Fetches all pages of a list. `request_from` builds the request for one page.
@@ -149,6 +189,9 @@ impl Client {
                 Err(_) => Ok(reply),
             },
             Err(cause) if is_too_large(&cause) => Err(Error::TooLarge(request.body.len())),
+            Err(cause) if self.rights == Rights::Verified && is_unserved(&cause) => {
+                Err(Error::NoVerifiedUsers)
+            }
             Err(cause) => Err(Error::NoAnswer {
                 request: request.kind,
                 cause,
@@ -168,10 +211,36 @@ impl Client {
         Ok(())
     }
 
-    async fn send_once(&self, request: &Request) -> std::result::Result<Vec<u8>, RequestError> {
-        let subject = subject::request(request.kind);
+    async fn send_once(&self, request: &Request) -> Sent {
+        let unverified = subject::request(request.kind);
+        let Some(user) = &self.user else {
+            return self.send_on(unverified, request).await;
+        };
+
+        if !self.has_fallen_back.load(Ordering::Relaxed) {
+            let verified = subject::user_request(user, request.kind);
+            match self.send_on(verified.clone(), request).await {
+                Err(error) if is_unserved(&error) && self.rights == Rights::All => {}
+                sent => return sent,
+            }
+
+            // Either no coordinator ran, or an older one. A newer one that has started meanwhile
+            // must not get the request without its user.
+            let probe = Request::with_bytes(RequestKind::Status, Vec::new());
+            self.send_on(subject::request(probe.kind), &probe).await?;
+            match self.send_on(verified, request).await {
+                Err(error) if is_unserved(&error) => {}
+                sent => return sent,
+            }
+            self.has_fallen_back.store(true, Ordering::Relaxed);
+        }
+        self.send_on(unverified, request).await
+    }
+
+    async fn send_on(&self, subject: String, request: &Request) -> Sent {
         let mut headers = request.headers.clone();
         headers.insert(CLIENT_HEADER, env!("CARGO_PKG_VERSION"));
+        headers.insert(USER_HEADER, self.author.as_str());
         let message = async_nats::Request::new()
             .payload(request.body.clone().into())
             .headers(headers)
@@ -185,6 +254,10 @@ impl Client {
 /// Decodes what is left of a reply after its list was taken out.
 pub(crate) fn decode_reply<T: DeserializeOwned>(request: RequestKind, reply: &Value) -> Result<T> {
     T::deserialize(reply).map_err(|cause| Error::UnreadableReply { request, cause })
+}
+
+fn is_unserved(error: &RequestError) -> bool {
+    error.kind() == RequestErrorKind::NoResponders
 }
 
 fn is_too_large(error: &RequestError) -> bool {
@@ -214,9 +287,10 @@ impl Request {
         }
     }
 
-    pub(crate) fn headers(mut self, headers: HeaderMap) -> Self {
-        self.headers = headers;
-        self
+    /// Adds a new idempotency key, so that repeating the request after a lost reply can't create a
+    /// second job.
+    pub(crate) fn idempotent(self) -> Self {
+        self.header(IDEMPOTENCY_HEADER, &uuid::Uuid::now_v7().to_string())
     }
 
     pub(crate) fn header(mut self, name: &'static str, value: &str) -> Self {

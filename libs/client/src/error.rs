@@ -24,6 +24,12 @@ pub enum Error {
         /// What NATS reported for the last try.
         cause: RequestError,
     },
+    /// No coordinator that serves verified users is running.
+    #[error(
+        "no coordinator answers on this user's subjects; start `muster coordinator`; if one is \
+         running, upgrade it, and restart it with new credentials from `muster enroll --coordinator`"
+    )]
+    NoVerifiedUsers,
     /// The reply is not one that this build can decode.
     #[error("the reply to {request} can't be read ({cause}); upgrade this CLI")]
     UnreadableReply {
@@ -93,6 +99,7 @@ impl Error {
             Self::DamagedTransfer(_) => Code::TRANSFER_LOST,
             Self::Incomplete(_) => Code::CLIENT_OUTDATED,
             Self::NoAnswer { .. }
+            | Self::NoVerifiedUsers
             | Self::UnreadableReply { .. }
             | Self::NoSealingKey(_)
             | Self::UnknownSite(_)
@@ -135,6 +142,7 @@ fn fix_for(request: RequestKind, cause: &RequestError) -> &'static str {
             | RequestKind::Fleet
             | RequestKind::Sites
             | RequestKind::Site
+            | RequestKind::Audit
             | RequestKind::Register,
         ) => {
             "start `muster coordinator`; if one is running, it is of the first release, which does \

@@ -28,7 +28,7 @@ impl Client {
         let mut from = 0;
         loop {
             let (page, next) = self.event_page(job, None, from).await?;
-            if page.value.is_empty() && page.skipped == 0 {
+            if next == from {
                 break;
             }
             events.append(page);
@@ -45,8 +45,7 @@ impl Client {
     /// The stream does not end with the job. An event may come twice, with the same id. A skipped
     /// event may have been the job's last, which only [`Client::job_info`] can then tell.
     pub async fn follow_events(&self, cluster: &ClusterName, job: &JobId) -> Result<EventStream> {
-        // A subscriber may not create a JetStream consumer.
-        if self.is_read_only() {
+        if !self.may_use_jetstream() {
             return Ok(self.poll_events(job));
         }
 
@@ -59,11 +58,17 @@ impl Client {
     }
 
     /// Follows the progress of a job's uploads to hosts. Earlier progress is not replayed.
+    ///
+    /// A user with a scope gets none, since its subject does not say which site it is from.
     pub async fn follow_uploads(
         &self,
         cluster: &ClusterName,
         job: &JobId,
     ) -> Result<BoxStream<'static, Progress>> {
+        if self.user().is_some_and(|user| user.scope.is_limited()) {
+            return Ok(stream::empty().boxed());
+        }
+
         let subject = subject::progress(cluster, job);
         let subscription = self.bus().client().subscribe(subject).await;
 

@@ -21,23 +21,20 @@ const STEER_WAIT: Period = Period::seconds(10);
 impl Client {
     /// Submits a job to the agents of `scope`. A job with many hosts is uploaded in parts.
     pub async fn submit(&self, job: &Job, scope: &QueueScope) -> Result<Submitted> {
-        let headers = self.identity_headers();
+        let is_limited = self.user().is_some_and(|user| user.scope.is_limited());
 
         let request = if let Some(transfer) = self.upload_if_large(job).await? {
             Request::new(RequestKind::Submit, &transfer)
-                .headers(headers)
                 .header(TRANSFER_HEADER, "job")
                 .slow()
-        } else if job.bound_managed_cluster().is_some() {
-            // The coordinator has to ask the cluster agent for that cluster's UID.
-            Request::new(RequestKind::Submit, job)
-                .headers(headers)
-                .slow()
+        } else if job.bound_managed_cluster().is_some() || is_limited {
+            // The coordinator has to ask the cluster agent for a UID, or for the sites of Nodes.
+            Request::new(RequestKind::Submit, job).slow()
         } else {
-            Request::new(RequestKind::Submit, job).headers(headers)
+            Request::new(RequestKind::Submit, job)
         };
 
-        self.call(request.scope(scope)).await
+        self.call(request.idempotent().scope(scope)).await
     }
 
     /// Returns a job without its tasks.
@@ -87,7 +84,7 @@ impl Client {
     pub async fn steer(&self, job: &JobId, action: Action) -> Result<JobInfo> {
         let kind = RequestKind::for_action(action);
         let request = job_request(kind, job, Some(STEER_WAIT), 0)
-            .headers(self.identity_headers())
+            .idempotent()
             .slow();
         decode_job(kind, self.call(request).await?)
     }

@@ -1,4 +1,4 @@
-//! The client for the coordinator's API, `muster.v1.api.*`.
+//! The client for the coordinator's API.
 //!
 //! [`Client`] has one method for each request. It fetches all pages of a list, and repeats a
 //! request while a coordinator restarts. It prints nothing, and its futures and streams are `Send`.
@@ -52,6 +52,7 @@
 //! | SSH credentials encrypted to its sites | [`Client::ssh_targets`], [`Agents::seal_credential`] |
 
 mod agents;
+mod audit;
 mod client;
 mod decoded;
 mod error;

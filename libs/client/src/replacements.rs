@@ -39,7 +39,7 @@ impl Client {
         save: &SaveReplacementRequest,
         scope: &QueueScope,
     ) -> Result<SavedReplacement> {
-        let request = Request::new(RequestKind::Replacing, save).headers(self.identity_headers());
+        let request = Request::new(RequestKind::Replacing, save);
         self.call(request.scope(scope).slow()).await
     }
 

@@ -36,6 +36,8 @@ pub struct Event {
     pub body: Body,
     /// The job's kind, if the [`JobSummary`] in `body` cannot name it.
     newer_kind: Option<JobKind>,
+    /// Whether the `by` in `body` is verified. The released types in `body` can't say that.
+    is_verified: bool,
 }
 
 /// An event's type and data.
@@ -73,6 +75,7 @@ impl Event {
             datacontenttype: "application/json".to_owned(),
             body,
             newer_kind: None,
+            is_verified: false,
         }
     }
 
@@ -80,6 +83,7 @@ impl Event {
     pub fn job_accepted(time: Timestamp, job: JobInfo) -> Self {
         Self {
             newer_kind: newer_kind(&job),
+            is_verified: job.verified,
             ..Self::new(time, Body::JobAccepted(job.into()))
         }
     }
@@ -88,18 +92,34 @@ impl Event {
     pub fn job_ended(time: Timestamp, job: JobInfo) -> Self {
         Self {
             newer_kind: newer_kind(&job),
+            is_verified: job.verified,
             ..Self::new(time, Body::JobEnded(job.into()))
+        }
+    }
+
+    /// Returns the event of a pause, resume, retry or cancel.
+    pub fn job_steered(steered: SteerEvent, is_verified: bool) -> Self {
+        Self {
+            is_verified,
+            ..Self::new(steered.steer.at, Body::JobSteered(Box::new(steered)))
         }
     }
 
     /// Returns the job's status with its true kind, if this is the job's first or last event.
     pub fn job_info(&self) -> Option<JobInfo> {
         match &self.body {
-            Body::JobAccepted(job) | Body::JobEnded(job) => {
-                Some(with_kind(job.clone(), self.newer_kind.clone()))
-            }
+            Body::JobAccepted(job) | Body::JobEnded(job) => Some(complete(
+                job.clone(),
+                self.newer_kind.clone(),
+                self.is_verified,
+            )),
             _ => None,
         }
+    }
+
+    /// Returns whether the event names a user in `by`, and NATS's permissions prove that name.
+    pub fn is_verified(&self) -> bool {
+        self.is_verified
     }
 }
 
@@ -165,7 +185,7 @@ pub struct Steer {
     pub action: Action,
     /// When it was asked for.
     pub at: Timestamp,
-    /// The name that the user gave.
+    /// The user's name. [`Event::is_verified`] says whether it is more than the client's word.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub by: Option<String>,
     /// The reason, if the coordinator took the action by itself.
@@ -228,7 +248,8 @@ pub struct Progress {
     pub total: u64,
 }
 
-/// An [`Event`] as it is published. Unlike [`Body`], it can name any kind of job.
+/// An [`Event`] as it is published. Unlike [`Body`], it can name any kind of job, and says whether
+/// its user is verified.
 #[derive(Serialize, Deserialize)]
 struct EncodedEvent {
     specversion: String,
@@ -249,15 +270,25 @@ enum EncodedBody {
     JobAccepted(JobInfo),
     #[serde(rename = "muster.v1.job.ended")]
     JobEnded(JobInfo),
+    #[serde(rename = "muster.v1.job.steered")]
+    JobSteered {
+        #[serde(flatten)]
+        steered: Box<SteerEvent>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        verified: bool,
+    },
     #[serde(untagged)]
     Other(Body),
 }
 
 impl From<Event> for EncodedEvent {
     fn from(event: Event) -> Self {
+        let verified = event.is_verified;
+        let info = |job| complete(job, event.newer_kind, verified);
         let body = match event.body {
-            Body::JobAccepted(job) => EncodedBody::JobAccepted(with_kind(job, event.newer_kind)),
-            Body::JobEnded(job) => EncodedBody::JobEnded(with_kind(job, event.newer_kind)),
+            Body::JobAccepted(job) => EncodedBody::JobAccepted(info(job)),
+            Body::JobEnded(job) => EncodedBody::JobEnded(info(job)),
+            Body::JobSteered(steered) => EncodedBody::JobSteered { steered, verified },
             other => EncodedBody::Other(other),
         };
         Self {
@@ -274,10 +305,18 @@ impl From<Event> for EncodedEvent {
 
 impl From<EncodedEvent> for Event {
     fn from(event: EncodedEvent) -> Self {
-        let (newer_kind, body) = match event.body {
-            EncodedBody::JobAccepted(job) => (newer_kind(&job), Body::JobAccepted(job.into())),
-            EncodedBody::JobEnded(job) => (newer_kind(&job), Body::JobEnded(job.into())),
-            EncodedBody::Other(body) => (None, body),
+        let (newer_kind, is_verified) = match &event.body {
+            EncodedBody::JobAccepted(job) | EncodedBody::JobEnded(job) => {
+                (newer_kind(job), job.verified)
+            }
+            EncodedBody::JobSteered { verified, .. } => (None, *verified),
+            EncodedBody::Other(_) => (None, false),
+        };
+        let body = match event.body {
+            EncodedBody::JobAccepted(job) => Body::JobAccepted(job.into()),
+            EncodedBody::JobEnded(job) => Body::JobEnded(job.into()),
+            EncodedBody::JobSteered { steered, .. } => Body::JobSteered(steered),
+            EncodedBody::Other(body) => body,
         };
         Self {
             specversion: event.specversion,
@@ -288,6 +327,7 @@ impl From<EncodedEvent> for Event {
             datacontenttype: event.datacontenttype,
             body,
             newer_kind,
+            is_verified,
         }
     }
 }
@@ -299,8 +339,10 @@ fn newer_kind(job: &JobInfo) -> Option<JobKind> {
     Some(job.kind.clone())
 }
 
-fn with_kind(job: JobSummary, newer_kind: Option<JobKind>) -> JobInfo {
+/// Adds to a job what its summary has no room for.
+fn complete(job: JobSummary, newer_kind: Option<JobKind>, is_verified: bool) -> JobInfo {
     let mut job = JobInfo::from(job);
+    job.verified = is_verified;
     if let Some(kind) = newer_kind {
         job.kind = kind;
     }
@@ -328,5 +370,22 @@ mod tests {
         assert!(matches!(&event.body, Body::JobEnded(job) if job.kind.to_string() == "Nodes"));
         assert_eq!(event.job_info(), Some(info));
         assert_eq!(json!(event), published);
+    }
+
+    #[test]
+    fn an_event_keeps_whether_its_user_is_verified() {
+        let job = Job::example(&JobKind::Join).unwrap();
+        let mut info = JobInfo::new("j1".parse().unwrap(), &job, Timestamp::UNIX_EPOCH);
+        info.verified = true;
+        let steered = json!({"job": "j1", "cluster": "a", "sequence": 1, "action": "pause", "at": info.created});
+
+        for event in [
+            Event::job_steered(serde_json::from_value(steered).unwrap(), true),
+            Event::job_accepted(info.created, info),
+        ] {
+            let published = json!(event);
+            assert_eq!(published["data"]["verified"], true);
+            assert_eq!(serde_json::from_value::<Event>(published).unwrap(), event);
+        }
     }
 }

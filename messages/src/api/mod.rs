@@ -1,7 +1,8 @@
-//! What users and their programs see: requests and replies on `muster.v1.api.*`, and events.
+//! What users and their programs see: requests, replies and events.
 //!
 //! A request is YAML or JSON, and a reply is JSON.
 
+pub mod audit;
 pub mod clusters;
 mod compatibility;
 mod error;
@@ -52,5 +53,5 @@ pub const PART_HEADER: &str = "Muster-Part";
 /// The transfer's first record is the job with its first host. Each further record is a host.
 pub const TRANSFER_HEADER: &str = "Muster-Transfer";
 
-/// A header with the user's name, for the job's events. Nothing verifies it.
+/// A header with the name of a user who is not verified. A verified user's is ignored.
 pub const USER_HEADER: &str = "Muster-User";

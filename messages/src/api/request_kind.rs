@@ -76,6 +76,8 @@ pub enum RequestKind {
     Health,
     /// Lists what is known of each node of a cluster, without reading any kubelet.
     Fleet,
+    /// Returns a page of the audit log.
+    Audit,
 }
 
 impl RequestKind {
@@ -114,6 +116,7 @@ impl RequestKind {
         Self::Replaced,
         Self::Health,
         Self::Fleet,
+        Self::Audit,
     ];
 
     /// Returns the request that asks for `action`.

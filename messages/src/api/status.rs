@@ -43,9 +43,12 @@ pub struct JobInfo {
     pub targets: usize,
     /// The number of tasks in each state.
     pub counts: BTreeMap<TaskState, usize>,
-    /// The name that the submitter gave.
+    /// The submitter's name. Unless it is `verified`, it is only what the client said.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub by: Option<String>,
+    /// Whether NATS's permissions prove that name.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub verified: bool,
     /// Why the job is paused, if it is.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub paused: Option<String>,
@@ -79,6 +82,7 @@ impl JobInfo {
             targets: 0,
             counts: BTreeMap::new(),
             by: None,
+            verified: false,
             paused: None,
             deadline: None,
             cluster_uid: None,

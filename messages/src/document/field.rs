@@ -205,8 +205,8 @@ impl<'a> Fields<'a> {
         self.consume(key)?.refuse(message)
     }
 
-    /// Accepts the remaining keys unread, for when an earlier problem makes their meaning unclear.
-    pub(crate) fn skip_rest(&mut self) {
+    /// Accepts the remaining keys unread, for when their meaning is unclear or does not matter.
+    pub fn skip_rest(&mut self) {
         let keys = self.entries.iter().map(|entry| entry.key.as_str());
         self.consumed.extend(keys);
     }

@@ -6,8 +6,9 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::subject::{
-    self, EVENT_STREAM, STATE_BUCKET, STATE_STREAM, TASK_STREAM, TRANSFER_STREAM,
+    self, AUDIT_STREAM, EVENT_STREAM, STATE_BUCKET, STATE_STREAM, TASK_STREAM, TRANSFER_STREAM,
 };
+use crate::access::User;
 use crate::api::RequestKind;
 use crate::value::ids::{Queue, QueueScope, Role};
 use crate::value::{ClusterName, CredentialName, SiteName};
@@ -27,6 +28,8 @@ pub enum Party {
     /// The coordinators.
     Coordinator,
     /// A person or program that submits and controls jobs.
+    ///
+    /// Its permissions are those of a verified admin, and also those of the first release.
     Operator(CredentialName),
     /// A person or program that only reads.
     Subscriber(CredentialName),
@@ -69,6 +72,12 @@ impl Permissions {
         for party in parties {
             all.publish.extend(party.publishes());
             all.subscribe.extend(party.subscribes());
+
+            if let Party::Operator(name) = party {
+                let mut verified = Self::of_user(&User::admin(name.clone()));
+                all.publish.append(&mut verified.publish);
+                all.subscribe.append(&mut verified.subscribe);
+            }
         }
 
         // A server checks a subject of its own domain without the domain, and any other as it is.
@@ -78,6 +87,27 @@ impl Permissions {
             all.publish.extend(prefixed);
         }
         all
+    }
+
+    /// Returns the permissions of a verified user.
+    ///
+    /// They allow every request under the user's own name, so that it is the coordinator that
+    /// refuses one, with a reason and an audit entry. They allow no use of JetStream, through which
+    /// a user could write to a stream.
+    pub fn of_user(user: &User) -> Self {
+        let mut granted = Self::default();
+        granted
+            .publish
+            .insert(format!("{}.*", user.subject_prefix()));
+        granted
+            .subscribe
+            .insert(format!("{}.>", user.inbox_prefix()));
+
+        // These subjects do not say which site a message is about.
+        if !user.scope.is_limited() {
+            granted.subscribe.extend(broadcasts());
+        }
+        granted
     }
 }
 
@@ -93,6 +123,15 @@ fn in_domain(subject: &str, domain: &str) -> Option<String> {
 
 fn owned<const N: usize>(subjects: [&str; N]) -> Vec<String> {
     subjects.map(str::to_owned).into()
+}
+
+/// Returns the subjects of events, samples and progress, which anyone who reads may subscribe to.
+fn broadcasts() -> Vec<String> {
+    owned([
+        subject::EVENTS,
+        subject::UNDER_METRICS,
+        subject::UNDER_PROGRESS,
+    ])
 }
 
 fn read_only_requests() -> Vec<String> {
@@ -158,6 +197,7 @@ fn coordinator_publishes() -> Vec<String> {
         subject::TASKS,
         subject::EVENTS,
         subject::TRANSFERS,
+        subject::AUDIT,
         subject::EXAMINATIONS,
         subject::ROLL_CALL,
         &format!("$KV.{STATE_BUCKET}.>"),
@@ -168,6 +208,9 @@ fn coordinator_publishes() -> Vec<String> {
     for stream in [TASK_STREAM, EVENT_STREAM, TRANSFER_STREAM, STATE_STREAM] {
         subjects.extend(owning(stream));
     }
+
+    let audit = owning(AUDIT_STREAM).into_iter();
+    subjects.extend(audit.filter(|subject| !subject.contains(".PURGE.")));
     subjects
 }
 
@@ -226,6 +269,7 @@ impl Party {
                 owned([
                     &inbox,
                     &api,
+                    subject::USER_REQUESTS,
                     "$SRV.>",
                     subject::CALLS,
                     subject::HEARTBEATS,
@@ -233,12 +277,9 @@ impl Party {
                     subject::SAMPLES,
                 ])
             }
-            Self::Operator(_) | Self::Subscriber(_) => owned([
-                USUAL_INBOX,
-                subject::EVENTS,
-                subject::UNDER_METRICS,
-                subject::UNDER_PROGRESS,
-            ]),
+            Self::Operator(_) | Self::Subscriber(_) => {
+                [owned([USUAL_INBOX]), broadcasts()].concat()
+            }
             Self::Cluster(name) => vec![
                 inbox,
                 subject::ROLL_CALL.to_owned(),

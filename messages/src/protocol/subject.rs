@@ -1,5 +1,6 @@
 //! Every NATS subject that Muster uses.
 
+use crate::access::User;
 use crate::api::RequestKind;
 use crate::api::event::Event;
 use crate::api::sample::{About, Sample};
@@ -17,8 +18,14 @@ pub const TRANSFER_STREAM: &str = "MUSTER_TRANSFERS";
 pub const STATE_BUCKET: &str = "MUSTER_STATE";
 /// The stream that backs [`STATE_BUCKET`].
 pub const STATE_STREAM: &str = "KV_MUSTER_STATE";
-/// The prefix of users' requests. See [`request`].
+/// The stream of the audit log.
+pub const AUDIT_STREAM: &str = "MUSTER_AUDIT";
+/// The subject of the audit log's records.
+pub const AUDIT: &str = "muster.v1.audit";
+/// The prefix of the requests of users who are not verified. See [`request`].
 pub const API: &str = "muster.v1.api";
+/// All requests of verified users. See [`user_request`].
+pub const USER_REQUESTS: &str = "muster.v1.users.*.*.*";
 /// All events.
 pub const EVENTS: &str = "muster.v1.events.>";
 /// All tasks.
@@ -42,9 +49,14 @@ pub const EXAMINATIONS: &str = "muster.v1.examinations.*.*";
 /// The subject on which a coordinator that has just started asks for heartbeats.
 pub const ROLL_CALL: &str = "muster.v1.rollcall";
 
-/// Returns the subject of an API request.
+/// Returns the subject of a request by a user who is not verified.
 pub fn request(kind: RequestKind) -> String {
     format!("{API}.{kind}")
+}
+
+/// Returns the subject of a request by a verified user.
+pub fn user_request(user: &User, kind: RequestKind) -> String {
+    format!("{}.{kind}", user.subject_prefix())
 }
 
 /// Returns an event's subject: `muster.v1.events.CLUSTER.JOB.TARGET`.

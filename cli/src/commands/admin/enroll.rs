@@ -6,25 +6,28 @@ use std::path::PathBuf;
 use ipnet::IpNet;
 use jiff::Timestamp;
 use muster_broker::{Deployment, Issued, credential_name};
+use muster_messages::access::{User, UserRole};
 use muster_messages::job::Host;
 use muster_messages::permission::Party;
 use muster_messages::value::{Address, Ip, MirrorUrl, SiteName};
 use serde::Serialize;
-use serde_json::json;
 
 use super::flags::{DeploymentFlag, PartyFlags};
 use super::installer::Installer;
 use super::next_steps::{context_add_command, start_command};
+use super::rights::{self, RightsFlags};
 use super::site_details::{HostsBySite, SiteDetailFlags};
-use crate::display::{self, Format};
+use crate::display::{self, Format, or_dash};
 use crate::error::{Error, Result, Status};
 use crate::flags::{GlobalFlags, InventoryFlags, PRIVATE_RANGES, parse_range};
 
 #[derive(clap::Args)]
-#[command(mut_arg("inventory", |flag| flag.conflicts_with_all(["PartyFlags", "out"])))]
+#[command(mut_arg("inventory", |flag| flag.conflicts_with_all(["PartyFlags", "RightsFlags", "out"])))]
 pub(crate) struct Args {
     #[command(flatten)]
     parties: PartyFlags,
+    #[command(flatten)]
+    rights: RightsFlags,
     /// IP range that the site's agent may connect to (repeatable) [default: the subnets of its hosts in the inventory, or else its earlier ranges, or else all private ranges]
     #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = parse_range, conflicts_with_all = ["coordinator", "operator", "subscriber"])]
     allow: Vec<IpNet>,
@@ -35,7 +38,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
     /// List the credentials that have been issued, and issue none
-    #[arg(long, conflicts_with_all = ["PartyFlags", "allow", "days", "out", "inventory", "time_zone", "window"])]
+    #[arg(long, conflicts_with_all = ["PartyFlags", "RightsFlags", "allow", "days", "out", "inventory", "time_zone", "window"])]
     list: bool,
     /// With --inventory: the muster binary to put in the installers [default: this one]
     #[arg(long, value_name = "FILE", requires = "inventory")]
@@ -87,9 +90,19 @@ async fn issue_credential(
 
     let parties = args.parties.to_parties(global.cluster.name())?;
     let allow = args.allow.iter().map(ToString::to_string).collect();
-    let (file, expires) =
-        deployment.enroll(parties.clone(), args.days, allow, args.out.as_deref())?;
+    let out = args.out.as_deref();
+    let (file, expires) = match args.rights.to_user(args.parties.operator())? {
+        Some(user) => deployment.enroll_user(&user, args.days, out)?,
+        None => deployment.enroll(parties.clone(), args.days, allow, out)?,
+    };
     args.details.record(&sites, deployment, global).await?;
+
+    let user = deployment.issued().last().and_then(Issued::verified_user);
+    if let Some(user) = &user {
+        for warning in rights::warnings(user, deployment.issued()) {
+            display::note(&warning);
+        }
+    }
 
     let file = file.to_string_lossy();
     match global.output {
@@ -102,14 +115,57 @@ async fn issue_credential(
                 _ => start_command("agent", &file),
             };
             display::result(&file);
+            if let Some(user) = &user {
+                display::note(&format!("{}: {}", user.name, rights::describe_rights(user)));
+            }
             display::note(&format!(
                 "These credentials expire at {expires:.0}. Earlier ones stay valid until you revoke \
                  them.\nCopy the file to the machine that needs it, and run there:\n  {command}"
             ));
         }
-        format => display::document(format, &json!({"file": file, "expires": expires})),
+        format => {
+            let issued = NewCredential {
+                file: &file,
+                expires,
+                rights: user.as_ref().map(Rights::from),
+            };
+            display::document(format, &issued);
+        }
     }
     Ok(())
+}
+
+/// The result of `muster enroll -o json`.
+#[derive(Serialize)]
+struct NewCredential<'a> {
+    file: &'a str,
+    expires: Timestamp,
+    #[serde(flatten)]
+    rights: Option<Rights>,
+}
+
+/// A verified user's rights, and the subjects that another NATS client needs to use them.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Rights {
+    role: UserRole,
+    sites: String,
+    clusters: String,
+    subject_prefix: String,
+    inbox_prefix: String,
+}
+
+impl From<&User> for Rights {
+    fn from(user: &User) -> Self {
+        let or_all = |pattern: Option<String>| pattern.unwrap_or_else(|| "*".to_owned());
+        Self {
+            role: user.role,
+            sites: or_all(user.scope.sites().map(ToString::to_string)),
+            clusters: or_all(user.scope.clusters().map(ToString::to_string)),
+            subject_prefix: user.subject_prefix(),
+            inbox_prefix: user.inbox_prefix(),
+        }
+    }
 }
 
 /// One line of the result of `muster enroll -i`.
@@ -229,6 +285,10 @@ struct ListedCredential {
     issued: Timestamp,
     expires: Timestamp,
     state: &'static str,
+    #[serde(flatten)]
+    rights: Option<Rights>,
+    #[serde(skip)]
+    is_person: bool,
 }
 
 impl From<&Issued> for ListedCredential {
@@ -246,6 +306,11 @@ impl From<&Issued> for ListedCredential {
             issued: credential.issued,
             expires: credential.expires,
             state,
+            rights: credential.verified_user().as_ref().map(Rights::from),
+            is_person: matches!(
+                credential.parties[..],
+                [Party::Operator(_) | Party::Subscriber(_)]
+            ),
         }
     }
 }
@@ -253,13 +318,20 @@ impl From<&Issued> for ListedCredential {
 fn list_credentials(deployment: &Deployment, format: Format) {
     let credentials: Vec<ListedCredential> = deployment.issued().iter().map(Into::into).collect();
 
-    let header = ["FOR", "ISSUED", "EXPIRES", "STATE"];
+    let header = [
+        "FOR", "ISSUED", "EXPIRES", "STATE", "ROLE", "SITES", "CLUSTERS",
+    ];
     display::list(format, &credentials, header, |credential| {
+        let rights = credential.rights.as_ref();
+        let role = rights.map(|rights| rights.role.to_string());
         [
             credential.name.clone(),
             credential.issued.to_string(),
             credential.expires.to_string(),
             credential.state.to_owned(),
+            or_dash(role.or_else(|| credential.is_person.then(|| "unverified".to_owned()))),
+            or_dash(rights.map(|rights| &rights.sites)),
+            or_dash(rights.map(|rights| &rights.clusters)),
         ]
     });
 }

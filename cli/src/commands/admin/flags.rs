@@ -33,10 +33,10 @@ pub(super) struct PartyFlags {
     /// For the coordinator
     #[arg(long, conflicts_with_all = ["sites", "nodes", "operator", "subscriber"])]
     coordinator: bool,
-    /// For a person or program with this name, who may submit and control jobs
+    /// For a person or program with this name, whose requests are recorded under it
     #[arg(long, value_name = "NAME", conflicts_with_all = ["sites", "nodes", "subscriber"])]
     operator: Option<CredentialName>,
-    /// For a person or program with this name, who may only read
+    /// For a program with this name, which reads events and lists, and is not verified
     #[arg(long, value_name = "NAME", conflicts_with_all = ["sites", "nodes"])]
     subscriber: Option<CredentialName>,
 }
@@ -46,14 +46,22 @@ impl PartyFlags {
         &self.sites
     }
 
+    pub(super) fn operator(&self) -> Option<&CredentialName> {
+        self.operator.as_ref()
+    }
+
     /// Returns the parties, sorted. `cluster` is the value of `--cluster`.
     pub(super) fn to_parties(&self, cluster: Option<ClusterName>) -> Result<Vec<Party>> {
         let mut parties: BTreeSet<_> = self.sites.iter().cloned().map(Party::Site).collect();
 
         if let Some(party) = self.party_for_all_clusters() {
             if cluster.is_some() {
+                let fix = match party {
+                    Party::Operator(_) => ", or limit them with `muster enroll --clusters`",
+                    _ => "",
+                };
                 return Err(Error::bad_input(format!(
-                    "{party} credentials are valid for all clusters; remove --cluster"
+                    "{party} credentials are valid for all clusters; remove --cluster{fix}"
                 )));
             }
             parties.insert(party);

@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use muster_broker::{Deployment, credential_name, permissions_config};
+use muster_broker::{Deployment, credential_name, permissions_config, user_permissions_config};
+use muster_messages::access::User;
 use muster_messages::permission::Party;
 use muster_messages::value::{Address, ClusterName, CredentialName, SiteName};
 use muster_ssh::quote;
@@ -10,6 +11,7 @@ use serde_json::{Map, json};
 
 use super::flags::DeploymentFlag;
 use super::next_steps::{context_add_command, start_command};
+use super::rights::{RightsFlags, describe_rights};
 use crate::display::{self, Format};
 use crate::error::{Result, Status, with_file};
 use crate::flags::GlobalFlags;
@@ -31,6 +33,16 @@ pub(crate) struct Args {
     /// With --existing-nats: site to print permissions for (repeatable) [default: the cluster's name]
     #[arg(long = "site", value_name = "NAME", requires = "existing_nats")]
     sites: Vec<SiteName>,
+    /// With --existing-nats: print only the permissions of the person or program with this name
+    #[arg(
+        long,
+        value_name = "NAME",
+        requires = "existing_nats",
+        conflicts_with = "sites"
+    )]
+    operator: Option<CredentialName>,
+    #[command(flatten)]
+    rights: RightsFlags,
     #[command(flatten)]
     directory: DeploymentFlag,
 }
@@ -53,6 +65,11 @@ fn parse_owner(text: &str) -> std::result::Result<Owner, &'static str> {
 }
 
 pub(crate) fn run(args: &Args, global: &GlobalFlags) -> Result<Status> {
+    let user = args.rights.to_user(args.operator.as_ref())?;
+    if let Some(user) = user.or_else(|| args.operator.clone().map(User::admin)) {
+        print_user_permissions(&user, global.output);
+        return Ok(Status::Success);
+    }
     if args.existing_nats {
         print_permissions(args, global);
         return Ok(Status::Success);
@@ -171,9 +188,30 @@ fn print_permissions(args: &Args, global: &GlobalFlags) {
     display::result(
         "# Include this in nats-server's configuration, and give each user one of these variables,\n\
          # as in {user: …, permissions: $muster-operator}.\n\
-         # The account needs JetStream, and the server should have TLS and sync_interval: always.",
+         # The account needs JetStream, and the server should have TLS and sync_interval: always.\n\
+         # For each person, add the output of `muster init --existing-nats --operator NAME --role ROLE`.",
     );
     for (name, granted) in permissions {
         display::result(&format!("muster-{name}: {granted:#}"));
     }
+}
+
+fn print_user_permissions(user: &User, format: Format) {
+    // A variable of nats-server's configuration can't have a dot in its name.
+    let name = format!("user-{}", user.name.replace('.', "-"));
+    let granted = user_permissions_config(user);
+    let prefix = user.subject_prefix();
+
+    if format != Format::Table {
+        return display::document(format, &json!({name: granted}));
+    }
+    display::result(&format!(
+        "# {}: {}. Put the user in the coordinator's account, as in\n\
+         # {{user: …, permissions: $muster-{name}}}, and have them run muster with\n\
+         # --subject-prefix {}\n\
+         muster-{name}: {granted:#}",
+        user.name,
+        describe_rights(user),
+        quote(&prefix),
+    ));
 }

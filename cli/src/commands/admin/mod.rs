@@ -7,4 +7,5 @@ mod installer;
 mod next_steps;
 mod register;
 pub(super) mod revoke;
+mod rights;
 mod site_details;

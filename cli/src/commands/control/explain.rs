@@ -73,8 +73,16 @@ struct Explanation {
     #[serde(flatten)]
     job: JobInfo,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    steers: Vec<Steer>,
+    steers: Vec<Steering>,
     tasks: Vec<TaskHistory>,
+}
+
+#[derive(Serialize)]
+struct Steering {
+    #[serde(flatten)]
+    steer: Steer,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    verified: bool,
 }
 
 #[derive(Serialize)]
@@ -107,8 +115,12 @@ impl Explanation {
         let mut tasks: Vec<_> = tasks.into_iter().map(TaskHistory::new).collect();
 
         for event in events {
+            let verified = event.is_verified();
             match event.body {
-                Body::JobSteered(steered) => steers.push(steered.steer),
+                Body::JobSteered(steered) => {
+                    let steer = steered.steer;
+                    steers.push(Steering { steer, verified });
+                }
                 Body::TaskChanged(change) => {
                     let index = change.status.index;
                     if let Ok(found) = tasks.binary_search_by_key(&index, |own| own.task.index) {
@@ -129,14 +141,15 @@ impl Explanation {
             "{} job on cluster {}, submitted at {:.0}",
             job.kind, job.cluster, job.created
         );
-        if let Some(user) = &job.by {
+        if let Some(user) = display::author_label(job) {
             origin += &format!(" by {user}");
         }
 
         let mut lines = vec![display::headline(job), origin];
-        for steer in &self.steers {
+        for Steering { steer, verified } in &self.steers {
             let time = display::elapsed(job.created, steer.at);
-            lines.push(format!("  {time:>7}  {}", display::describe_steer(steer)));
+            let action = display::describe_steer(steer, !verified && job.lane.is_none());
+            lines.push(format!("  {time:>7}  {action}"));
         }
 
         if self.tasks.len() > MOST_TIMELINES {

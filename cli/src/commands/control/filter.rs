@@ -1,17 +1,16 @@
 //! The flags that select jobs in `muster jobs`.
 
 use futures::{StreamExt, TryStreamExt, stream};
-use jiff::tz::TimeZone;
-use jiff::{Timestamp, civil};
+use jiff::Timestamp;
 use muster_client::Client;
 use muster_messages::api::JobInfo;
 use muster_messages::event::JobState;
 use muster_messages::failure::Code;
 use muster_messages::job::JobKind;
-use muster_messages::value::Period;
 
 use crate::display::OrWarn;
 use crate::error::Result;
+use crate::flags::parse_past_time;
 
 /// How many jobs `--node` reads at once.
 const CONCURRENT_READS: usize = 8;
@@ -29,14 +28,14 @@ pub(super) struct JobFilter {
     /// Only jobs that have a target or a Node with this name
     #[arg(long, value_name = "NAME")]
     node: Option<String>,
-    /// Only jobs submitted by this author, as USER or USER@HOST
+    /// Only jobs submitted by this author, as the AUTHOR column has it. For USER@HOST, USER is enough
     #[arg(long, value_name = "NAME")]
     author: Option<String>,
     /// Only jobs submitted since this time: 2h (ago), 2027-01-31 or 2027-01-31T22:00Z
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    #[arg(long, value_name = "TIME", value_parser = parse_past_time)]
     since: Option<Timestamp>,
     /// Only jobs submitted before this time, written as for --since
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    #[arg(long, value_name = "TIME", value_parser = parse_past_time)]
     until: Option<Timestamp>,
     /// List the jobs of all clusters, even if you have a default cluster
     #[arg(short = 'A', long)]
@@ -101,22 +100,4 @@ fn parse_state(text: &str) -> std::result::Result<JobState, &'static str> {
         "canceled" | "cancelled" => Ok(JobState::Cancelled),
         _ => Err("use running, paused, succeeded, failed or canceled"),
     }
-}
-
-/// Parses a time in the past: a length of time before now, or a date. Without an offset, a date
-/// is in the local time zone.
-fn parse_time(text: &str) -> std::result::Result<Timestamp, &'static str> {
-    const FIX: &str = "use a length of time from 1s to 30d, such as 2h, or a date, such as \
-                       2027-01-31 or 2027-01-31T22:00Z";
-
-    if let Ok(period) = text.parse::<Period>() {
-        let now = Timestamp::now();
-        return now.checked_sub(period.duration()).map_err(|_| FIX);
-    }
-    if let Ok(time) = text.parse() {
-        return Ok(time);
-    }
-
-    let local: civil::DateTime = text.parse().map_err(|_| FIX)?;
-    TimeZone::system().to_timestamp(local).map_err(|_| FIX)
 }

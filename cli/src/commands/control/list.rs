@@ -58,7 +58,7 @@ async fn list(client: &Client, filter: &JobFilter, global: &GlobalFlags) -> Resu
             job.kind.to_string(),
             display::cluster_label(&job.cluster, job.managed.as_ref()),
             state_label(job),
-            or_dash(job.by.as_ref()),
+            or_dash(display::author_label(job)),
             display::age(job.created),
             display::tally(&job.counts),
         ]

@@ -1,6 +1,7 @@
 //! Commands that list and check clusters, agents and hosts. None of them submits a job.
 
 pub(super) mod agents;
+pub(super) mod audit;
 pub(super) mod clusters;
 pub(super) mod csrs;
 pub(super) mod diff;

@@ -10,7 +10,7 @@ use super::connect::{connect, warn_of_weaknesses};
 use super::enrolled_sites::SitesFile;
 use super::metrics::{self, MetricsFlags};
 use crate::error::{Error, Result, Status};
-use crate::flags::GlobalFlags;
+use crate::flags::{GlobalFlags, parse_long_retention};
 use crate::process::interruption;
 use crate::service::start_coordinator;
 
@@ -19,7 +19,7 @@ pub(crate) struct Args {
     /// Number of JetStream replicas for each stream [default: the current number; 1 in a new service]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=5))]
     replicas: Option<u8>,
-    /// Size limit for each of the four JetStream streams, such as 2GiB [default: the current limit; none in a new service]
+    /// Size limit for each of the five JetStream streams, such as 2GiB [default: the current limit; none in a new service]
     #[arg(long, value_name = "SIZE")]
     max_bytes: Option<bytesize::ByteSize>,
     /// How long to keep uploaded manifests, their results and collected logs [default: the current value; 24h in a new service]
@@ -28,6 +28,9 @@ pub(crate) struct Args {
     /// How long to keep finished jobs and their events
     #[arg(long, value_name = "TIME|forever", default_value = "30d", value_parser = parse_retention)]
     keep_jobs: Duration,
+    /// How long to keep the entries of the audit log [default: the current value; 365d in a new service]
+    #[arg(long, value_name = "TIME|forever", value_parser = parse_long_retention)]
+    keep_audit: Option<Duration>,
     #[command(flatten)]
     metrics: MetricsFlags,
 }
@@ -62,6 +65,9 @@ pub(crate) async fn run(args: &Args, global: &GlobalFlags) -> Result<Status> {
 
     let coordinator = start_coordinator(&bus, signer, args.storage()).await?;
     let stop = interruption();
+    if let Err(failure) = coordinator.open_audit_log(args.keep_audit).await {
+        tracing::warn!("{}; {}", failure.message, failure.fix);
+    }
     warn_of_weaknesses(&bus.storage_weaknesses().await);
     let mut sites_file = SitesFile::beside_credentials(global);
     sites_file.register_if_changed(&coordinator).await;

@@ -47,6 +47,7 @@ pub(super) const GROUPS: [(&str, &[&str]); 5] = [
             "init",
             "enroll",
             "revoke",
+            "audit",
             "coordinator",
             "agent",
             "agents",
@@ -60,8 +61,7 @@ pub(super) const GROUPS: [(&str, &[&str]); 5] = [
 pub(super) const IGNORING_VARIABLES: [&str; 1] = ["context add"];
 
 // Sets of global flags, by their long names.
-const SERVICE: &str =
-    "use-context nats creds nkey tlsca tlscert tlskey js-domain state-dir log-format";
+const SERVICE: &str = "use-context nats creds nkey tlsca tlscert tlskey js-domain subject-prefix state-dir log-format";
 const NATS: &str = "nats creds nkey tlsca tlscert tlskey js-domain";
 const STATE: &str = "state-dir";
 const CLUSTER: &str = "cluster";

@@ -72,6 +72,10 @@ pub(super) const PAGES: &[Page] = &[
                 "Print the permissions to add to your own NATS server",
                 "muster init --existing-nats --cluster prod --site shop-017",
             ),
+            (
+                "Print those of one person",
+                "muster init --existing-nats --operator ana --role viewer",
+            ),
         ],
     },
     Page {
@@ -81,8 +85,8 @@ pub(super) const PAGES: &[Page] = &[
             or --subscriber. With --inventory, it writes an installer for each site's agent. \
             Enrolled sites appear in `muster sites`.",
         basic_flags: Some(
-            "site nodes coordinator operator subscriber allow days out list identity \
-            inventory deployment",
+            "site nodes coordinator operator role sites clusters subscriber allow days out list \
+            identity inventory deployment",
         ),
         global_flags: &[CLUSTER, OUTPUT, "nats"],
         reworded: &[
@@ -109,8 +113,8 @@ pub(super) const PAGES: &[Page] = &[
         ],
         examples: &[
             (
-                "Issue credentials for a person who runs jobs",
-                "muster enroll --operator ana",
+                "Issue credentials for a person who runs the built-in jobs in some sites",
+                "muster enroll --operator ana --role operator --sites 'shop-0*'",
             ),
             (
                 "Issue credentials for a site's agent",
@@ -144,6 +148,30 @@ pub(super) const PAGES: &[Page] = &[
             (
                 "Revoke a person's old credentials after issuing new ones",
                 "muster revoke --operator ana --keep-latest",
+            ),
+        ],
+    },
+    Page {
+        command: "audit",
+        description: "The audit log has an entry for every request that changes something, every \
+            remote session and every refusal. Entries are listed oldest first, and must match \
+            all filters. A user with a scope sees their own entries, and those about their sites \
+            and clusters.",
+        basic_flags: None,
+        global_flags: &[SERVICE, CLUSTER, OUTPUT],
+        reworded: &[("cluster", "Only entries about this cluster [default: all]")],
+        examples: &[
+            (
+                "See who has done what to a node",
+                "muster audit --node shop-017-worker-1",
+            ),
+            (
+                "List what a user was refused this week",
+                "muster audit --user ana --refused --since 7d",
+            ),
+            (
+                "Export a day, with one JSON object on each line",
+                "muster audit --since 2027-01-31 --until 2027-02-01 -o jsonl",
             ),
         ],
     },

@@ -34,7 +34,7 @@ pub(super) const PAGES: &[Page] = &[
             not environment variables. Files stay where they are: the context holds their \
             absolute paths.",
         basic_flags: Some("nkey tlsca tlscert tlskey"),
-        global_flags: &[NATS, CLUSTER, OUTPUT],
+        global_flags: &[NATS, "subject-prefix", CLUSTER, OUTPUT],
         reworded: &[("cluster", "Cluster that commands use by default")],
         examples: &[
             (

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
 use muster_bus::{Enrolment, SealingKey, Signer};
+use muster_messages::access::User;
 use muster_messages::api::sites::SiteEnrollment;
 use muster_messages::permission::{Party, Permissions};
 use muster_messages::value::{Address, SiteName};
@@ -52,6 +53,12 @@ pub struct Issued {
     pub expires: Timestamp,
     /// Whether it has been revoked.
     pub revoked: bool,
+    /// The role and scope of a person who was enrolled with one. Any other operator is an admin.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    rights: Option<User>,
+    /// Whether it has the permissions for verified users, which the first release did not issue.
+    #[serde(default)]
+    pub supports_verified_users: bool,
     /// The address ranges that a site may connect to. A renewal keeps them.
     allow: Vec<String>,
     /// An agent's private key for sealed secrets. A renewal keeps it, so that agents with the old
@@ -96,9 +103,23 @@ impl Authority {
         days: Option<u16>,
         allow: Vec<String>,
     ) -> Result<Credential> {
+        let key = KeyPair::new_user();
+        let record = self.new_record(parties, &key, days, allow);
+        self.sign(record, &key)
+    }
+
+    /// Issues and records a credential that allows only the requests of `user`.
+    pub(super) fn issue_to_user(&mut self, user: &User, days: Option<u16>) -> Result<Credential> {
+        let key = KeyPair::new_user();
+        let parties = vec![Party::Operator(user.name.clone())];
+        let mut record = self.new_record(parties, &key, days, Vec::new());
+        record.rights = Some(user.clone());
+        self.sign(record, &key)
+    }
+
+    /// Records a new credential, and returns its file.
+    fn sign(&mut self, record: Issued, user: &KeyPair) -> Result<Credential> {
         let root: Signer = self.root_key.parse()?;
-        let user = KeyPair::new_user();
-        let record = self.new_record(parties, &user, days, allow);
 
         let mut enrolment = Enrolment {
             parties: record.parties.clone(),
@@ -119,7 +140,7 @@ impl Authority {
             enrolment.signing_key = Some(root.delegate(record.expires));
         }
 
-        let nats_part = self.nats_credentials(&record, &user, enrolment.domain.as_deref());
+        let nats_part = self.nats_credentials(&record, user, enrolment.domain.as_deref());
         let credential = Credential {
             text: enrolment.after(&nats_part),
             expires: record.expires,
@@ -164,6 +185,8 @@ impl Authority {
             issued,
             expires: issued.checked_add(lifetime).unwrap_or(Timestamp::MAX),
             revoked: false,
+            rights: None,
+            supports_verified_users: true,
             allow,
             sealing_key,
         }
@@ -171,7 +194,10 @@ impl Authority {
 
     /// Returns the part of a credentials file that NATS's own tools read.
     fn nats_credentials(&self, record: &Issued, user: &KeyPair, domain: Option<&str>) -> String {
-        let permissions = Permissions::of(&record.parties, domain);
+        let permissions = match &record.rights {
+            Some(user) => Permissions::of_user(user),
+            None => Permissions::of(&record.parties, domain),
+        };
         let mut nats = jwt::user_limits();
         nats["pub"] = jwt::allow_only(&permissions.publish);
         nats["sub"] = jwt::allow_only(&permissions.subscribe);
@@ -231,6 +257,17 @@ impl Authority {
 }
 
 impl Issued {
+    /// Returns the user that the credential proves, if it proves one.
+    pub fn verified_user(&self) -> Option<User> {
+        match (&self.rights, &self.parties[..]) {
+            (Some(user), _) => Some(user.clone()),
+            (None, [Party::Operator(name)]) if self.supports_verified_users => {
+                Some(User::admin(name.clone()))
+            }
+            _ => None,
+        }
+    }
+
     fn covers(&self, parties: &[Party]) -> bool {
         parties.iter().all(|party| self.parties.contains(party))
     }
@@ -252,7 +289,15 @@ pub fn credential_name(parties: &[Party]) -> String {
 
 /// Returns the `permissions` block that an existing NATS server must grant to these parties.
 pub fn permissions_config(parties: &[Party], jetstream_domain: Option<&str>) -> Value {
-    let permissions = Permissions::of(parties, jetstream_domain);
+    as_config(&Permissions::of(parties, jetstream_domain))
+}
+
+/// Does the same as [`permissions_config`], for a verified user.
+pub fn user_permissions_config(user: &User) -> Value {
+    as_config(&Permissions::of_user(user))
+}
+
+fn as_config(permissions: &Permissions) -> Value {
     json!({
         "publish": jwt::allow_only(&permissions.publish),
         "subscribe": jwt::allow_only(&permissions.subscribe),

@@ -17,13 +17,14 @@ use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use muster_bus::{Bus, During, Endpoint};
+use muster_messages::access::User;
 use muster_messages::permission::Party;
 use muster_messages::value::{Address, SiteName};
 use serde_json::Value;
 
 use self::accounts::Account;
-use self::authority::{Authority, is_person};
-pub use self::authority::{Issued, credential_name, permissions_config};
+use self::authority::{Authority, Credential, is_person};
+pub use self::authority::{Issued, credential_name, permissions_config, user_permissions_config};
 use crate::error::{Error, Result, with_file};
 use crate::files::{create_private_dir, write_private};
 
@@ -138,6 +139,30 @@ impl Deployment {
     ) -> Result<(PathBuf, Timestamp)> {
         let default_file = default_credentials_file(&parties);
         let credential = self.authority.issue(parties, days, allow)?;
+        self.hand_out(&credential, out, &default_file)
+    }
+
+    /// Does the same as [`Deployment::enroll`], for a person or program with a role and a scope.
+    ///
+    /// [`Deployment::revoke`] knows the credential as an operator's.
+    pub fn enroll_user(
+        &mut self,
+        user: &User,
+        days: Option<u16>,
+        out: Option<&Path>,
+    ) -> Result<(PathBuf, Timestamp)> {
+        let default_file = default_credentials_file(&[Party::Operator(user.name.clone())]);
+        let credential = self.authority.issue_to_user(user, days)?;
+        self.hand_out(&credential, out, &default_file)
+    }
+
+    /// Stores the record of a new credential, and then writes its file.
+    fn hand_out(
+        &self,
+        credential: &Credential,
+        out: Option<&Path>,
+        default_file: &str,
+    ) -> Result<(PathBuf, Timestamp)> {
         self.save()?;
 
         let path = match out {
@@ -146,8 +171,8 @@ impl Deployment {
                 path.to_owned()
             }
             None => {
-                self.write(&default_file, &credential.text)?;
-                self.path(&default_file)
+                self.write(default_file, &credential.text)?;
+                self.path(default_file)
             }
         };
         Ok((path, credential.expires))

@@ -89,6 +89,10 @@ impl Responder {
                 };
                 ok(BTreeMap::from_iter(names.into_iter().filter_map(with_site)))
             }
+            NodeQuery::Named { nodes: names } => {
+                let named = nodes.iter().filter(|(name, _)| names.contains(name));
+                ok(BTreeMap::from_iter(named))
+            }
             NodeQuery::SetSiteLabel { node, site, .. } => {
                 if let Some(node) = nodes.get_mut(&node) {
                     node.labels.insert(SITE_LABEL.to_owned(), site.to_string());

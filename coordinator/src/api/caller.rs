@@ -1,0 +1,116 @@
+//! Who has sent a request, and the checks of their role and scope.
+
+use std::fmt::Display;
+
+use jiff::Timestamp;
+use muster_messages::access::{Scope, User, UserRole};
+use muster_messages::api::ApiError;
+use muster_messages::api::audit::AuditTarget;
+use muster_messages::event::{Action, Steer};
+use muster_messages::failure::Code;
+use muster_messages::task::QueueScope;
+use muster_messages::value::{ClusterName, SiteName};
+
+static UNLIMITED: Scope = Scope::UNLIMITED;
+
+/// The sender of a request.
+pub(super) struct Caller {
+    /// The user that the request's subject names. Anyone else has the rights of an admin, since
+    /// only NATS's permissions limit the first release's credentials.
+    pub(super) verified: Option<User>,
+    /// The verified user's name, or else the one that the client gave.
+    pub(super) name: Option<String>,
+    pub(super) idempotency_key: Option<String>,
+    /// An invalid lane fails only the requests that use it.
+    pub(super) lane: Result<QueueScope, ApiError>,
+}
+
+impl Caller {
+    /// Returns the lane of the caller's agents: the service's, unless it is an embedded command.
+    pub(super) fn lane(&self) -> Result<QueueScope, ApiError> {
+        self.lane.clone()
+    }
+
+    /// Returns the record of this caller taking `action` now.
+    pub(super) fn steer(&self, action: Action) -> Steer {
+        Steer {
+            action,
+            at: Timestamp::now(),
+            by: self.name.clone(),
+            reason: None,
+        }
+    }
+
+    pub(super) fn is_verified(&self) -> bool {
+        self.verified.is_some()
+    }
+
+    pub(super) fn role(&self) -> UserRole {
+        let user = self.verified.as_ref();
+        user.map_or(UserRole::Admin, |user| user.role)
+    }
+
+    pub(super) fn scope(&self) -> &Scope {
+        let user = self.verified.as_ref();
+        user.map_or(&UNLIMITED, |user| &user.scope)
+    }
+
+    /// Fails unless the caller has at least this role. `what` is the thing that needs it.
+    pub(super) fn require_role(&self, role: UserRole, what: impl Display) -> Result<(), ApiError> {
+        if self.role() >= role {
+            return Ok(());
+        }
+        Err(self.forbid(format!("{what} needs the role {role}")))
+    }
+
+    pub(super) fn require_cluster(&self, cluster: &ClusterName) -> Result<(), ApiError> {
+        if self.scope().has_cluster(cluster) {
+            return Ok(());
+        }
+        Err(self.forbid(format!("this needs access to the cluster {cluster}")))
+    }
+
+    pub(super) fn require_target(&self, target: &AuditTarget) -> Result<(), ApiError> {
+        let AuditTarget { name, site, .. } = target;
+        if self.scope().has_site(site.as_ref()) {
+            return Ok(());
+        }
+        Err(self.forbid(match site {
+            Some(site) if **site == **name => format!("this needs access to the site {site}"),
+            Some(site) => format!("{name} needs access to the site {site}"),
+            None => format!("{name} is in no one site, so it needs access to all sites"),
+        }))
+    }
+
+    /// Fails unless the caller may change a site itself, which all clusters share.
+    pub(super) fn require_whole_site(&self, site: &SiteName) -> Result<(), ApiError> {
+        let scope = self.scope();
+        if scope.clusters().is_some() && scope.sites().is_none() {
+            return Err(self.forbid(format!(
+                "the site {site} is shared by all clusters, so this needs access to that site by \
+                 name, or to all clusters"
+            )));
+        }
+        self.require_target(&AuditTarget::new(site, Some(site.clone())))
+    }
+
+    /// Fails if the caller's scope is limited. `what` is the thing that needs it not to be.
+    pub(super) fn require_everything(&self, what: impl Display) -> Result<(), ApiError> {
+        if !self.scope().is_limited() {
+            return Ok(());
+        }
+        Err(self.forbid(format!("{what} needs access to all sites and clusters")))
+    }
+
+    /// Returns the refusal of a request. `cause` names the missing right.
+    pub(super) fn forbid(&self, cause: String) -> ApiError {
+        let name = self.name.as_deref().unwrap_or_default();
+        let message = format!(
+            "{cause}, and {name} has the role {} for {}; use other credentials, or have new ones \
+             issued with `muster enroll --operator {name}`, --role, --sites and --clusters",
+            self.role(),
+            self.scope(),
+        );
+        ApiError::new(Code::REQUEST_FORBIDDEN, message)
+    }
+}
