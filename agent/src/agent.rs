@@ -1,5 +1,6 @@
 //! Starts an agent's roles, and stops them.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -11,7 +12,7 @@ use muster_messages::task::{QueueScope, Role};
 use crate::artifacts::{ArtifactStore, Sources};
 use crate::kubelet::StatsConfig;
 use crate::roles::cluster::{ClusterConfig, ClusterRegistry};
-use crate::roles::site::{Site, SiteConfig};
+use crate::roles::site::{RemoteAccess, Site, SiteConfig};
 use crate::runtime::{AgentContext, heartbeat, pull};
 use crate::{dispatch, duties, handlers};
 
@@ -39,22 +40,28 @@ pub struct Config {
     pub sources: Sources,
 }
 
+/// The site role's optional settings.
+#[derive(Default)]
+#[non_exhaustive]
+pub struct SiteOptions {
+    /// The interval and timeout with which it measures the nodes that no other agent can read.
+    /// Without them, it measures none.
+    pub stats: Option<StatsConfig>,
+    /// What it refuses, whoever asks.
+    pub denied: BTreeSet<RemoteAccess>,
+}
+
 /// A running agent.
 pub struct Agent(Arc<AgentContext>);
 
 impl Agent {
     /// Announces the agent and starts to pull tasks. No coordinator has to be running yet.
     pub async fn start(bus: Bus, config: Config) -> Result<Self, Error> {
-        Self::start_with_site_stats(bus, config, None).await
+        Self::start_with(bus, config, SiteOptions::default()).await
     }
 
-    /// Starts as [`Agent::start`] does. With `site_stats`, the site role also measures those of its
-    /// nodes that no other agent can read, with that interval and timeout.
-    pub async fn start_with_site_stats(
-        bus: Bus,
-        config: Config,
-        site_stats: Option<StatsConfig>,
-    ) -> Result<Self, Error> {
+    /// Starts as [`Agent::start`] does, with further settings for the site role.
+    pub async fn start_with(bus: Bus, config: Config, options: SiteOptions) -> Result<Self, Error> {
         let agent = Arc::new(AgentContext::new(
             bus,
             config.name,
@@ -70,7 +77,7 @@ impl Agent {
             announcements.push(start_cluster_role(&agent, &artifacts, cluster).await?);
         }
         if let Some(site) = config.site {
-            announcements.extend(start_site_role(&agent, &artifacts, site, site_stats).await?);
+            announcements.extend(start_site_role(&agent, &artifacts, site, options).await?);
         }
         heartbeat::start(&agent, announcements).await?;
 
@@ -138,9 +145,16 @@ async fn start_site_role(
     agent: &Arc<AgentContext>,
     artifacts: &Arc<ArtifactStore>,
     config: SiteConfig,
-    stats: Option<StatsConfig>,
+    options: SiteOptions,
 ) -> Result<Vec<Announcement>, Error> {
-    let site = Arc::new(Site::new(agent, artifacts, &config.sites, config.access));
+    let SiteOptions { stats, denied } = options;
+    let site = Arc::new(Site::new(
+        agent,
+        artifacts,
+        &config.sites,
+        config.access,
+        denied,
+    ));
 
     let mut announcements = Vec::new();
     for name in config.sites {

@@ -56,11 +56,11 @@ mod roles;
 mod runtime;
 mod version;
 
-pub use self::agent::{Agent, Config};
+pub use self::agent::{Agent, Config, SiteOptions};
 pub use self::artifacts::{Source, Sources};
 pub use self::compat::Press;
 pub use self::duties::stats::NodeRole;
 pub use self::kinds::render::{FILL_TEMPLATE, UserDataBuilder, fill_template};
 pub use self::kubelet::StatsConfig;
 pub use self::roles::cluster::{ClusterConfig, cluster_failure, reach};
-pub use self::roles::site::{Access, Account, SiteConfig};
+pub use self::roles::site::{Access, Account, RemoteAccess, SiteConfig};

@@ -61,6 +61,7 @@ codes! {
     VERSION_SKEW = "version.skew", "The version skew between the node and the cluster is not supported.";
     SITE_ADDRESS_REFUSED = "site.address_refused", "The address is outside the site agent's allowed ranges (`--allow`).";
     SITE_CREDENTIAL = "site.credential", "The site agent does not have the SSH credential, or can't read it.";
+    SITE_DENIED = "site.denied", "The site agent was started with `--deny`, and refuses `exec`, or `ssh` and `proxy`.";
     SITE_RETIRED = "site.retired", "The site is retired, so no host joins it, and no task waits for its agent.";
     SSH_UNREACHABLE = "ssh.unreachable", "No SSH server answered at the address.";
     SSH_HOST_KEY_UNKNOWN = "ssh.host_key_unknown", "The SSH host key is not trusted yet.";

@@ -1,8 +1,9 @@
 //! The site role's context: SSH access to the hosts of its sites.
 
 mod access;
+mod remote_access;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -16,6 +17,7 @@ use tokio::sync::Notify;
 
 use self::access::TaskAccess;
 pub use self::access::{Access, Account};
+pub use self::remote_access::RemoteAccess;
 use crate::artifacts::ArtifactStore;
 use crate::host::{HostLogin, Remote};
 use crate::runtime::{Abort, AgentContext, Claim, run_blocking};
@@ -35,6 +37,7 @@ pub(crate) struct Site {
     pub(crate) agent: Arc<AgentContext>,
     pub(crate) artifacts: Arc<ArtifactStore>,
     access: Arc<Access>,
+    denied: BTreeSet<RemoteAccess>,
     /// Notified when a task of each site ends.
     task_ends: HashMap<Role, Notify>,
 }
@@ -45,12 +48,14 @@ impl Site {
         artifacts: &Arc<ArtifactStore>,
         sites: &[SiteName],
         access: Access,
+        denied: BTreeSet<RemoteAccess>,
     ) -> Self {
         let roles = sites.iter().cloned().map(Role::Site);
         Self {
             agent: agent.clone(),
             artifacts: artifacts.clone(),
             access: Arc::new(access),
+            denied,
             task_ends: roles.map(|role| (role, Notify::new())).collect(),
         }
     }
@@ -68,6 +73,15 @@ impl Site {
             Some(ends) => ends.notified().await,
             None => std::future::pending().await,
         }
+    }
+
+    /// Fails if the agent was told to refuse this way of reaching a host.
+    #[allow(dead_code)]
+    pub(crate) fn check_allowed(&self, access: RemoteAccess) -> Result<(), Failure> {
+        if self.denied.contains(&access) {
+            return Err(access.refusal(&self.agent.name));
+        }
+        Ok(())
     }
 
     /// Returns whether `address` is in the ranges that the agent may connect to.

@@ -4,7 +4,9 @@ use std::num::NonZeroU16;
 
 use clap::ValueEnum;
 use ipnet::IpNet;
-use muster_agent::{ClusterConfig, Config, NodeRole, SiteConfig, StatsConfig};
+use muster_agent::{
+    ClusterConfig, Config, NodeRole, RemoteAccess, SiteConfig, SiteOptions, StatsConfig,
+};
 use muster_bus::{Enrolment, Verifier};
 use muster_cluster::kubelet::{Credentials, Endpoint, Trust};
 use muster_messages::permission::Party;
@@ -41,6 +43,24 @@ impl RoleName {
     }
 }
 
+/// The values of `--deny`.
+#[derive(Clone, Copy, ValueEnum)]
+enum Denied {
+    /// The jobs of `muster exec`
+    Exec,
+    /// The sessions of `muster ssh` and `muster proxy`
+    Ssh,
+}
+
+impl From<Denied> for RemoteAccess {
+    fn from(denied: Denied) -> Self {
+        match denied {
+            Denied::Exec => Self::Exec,
+            Denied::Ssh => Self::Ssh,
+        }
+    }
+}
+
 /// The flags that `muster agent` and `muster up` share.
 #[derive(clap::Args)]
 pub(super) struct AgentFlags {
@@ -53,6 +73,14 @@ pub(super) struct AgentFlags {
     /// IP range that the agent may connect to over SSH (repeatable) [default: as in --creds, or else all private ranges]
     #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = parse_range)]
     allow: Vec<IpNet>,
+    /// Remote access that the site role refuses, separated by commas: exec, or ssh, which includes proxy
+    #[arg(
+        long,
+        env = "MUSTER_DENY",
+        value_name = "ACCESS",
+        value_delimiter = ','
+    )]
+    deny: Vec<Denied>,
     /// Number of hosts in each site to work on at the same time
     #[arg(long, value_name = "N", default_value = "200")]
     capacity: NonZeroU16,
@@ -199,9 +227,13 @@ impl AgentFlags {
         };
         self.refuse_unused_flags(&assignment, global)?;
 
+        let mut site_options = SiteOptions::default();
+        site_options.stats = (!stats.routes.is_empty()).then(|| stats.clone());
+        site_options.denied = self.deny.iter().copied().map(RemoteAccess::from).collect();
+
         let mut config = RolesConfig {
             agent: None,
-            site_stats: (!stats.routes.is_empty()).then(|| stats.clone()),
+            site_options,
             node: None,
         };
         if assignment.has(RoleName::Node) {
@@ -248,6 +280,11 @@ impl AgentFlags {
         if !has_cluster_role && global.cluster.managed().is_some() {
             return Err(Error::bad_input(
                 "--workload and --member are only for the cluster role; add --role cluster",
+            ));
+        }
+        if !assignment.has(RoleName::Site) && !self.deny.is_empty() {
+            return Err(Error::bad_input(
+                "--deny is for the site role; pass it to each site's own agent",
             ));
         }
         if !has_node_role && self.kubelet.is_some() {

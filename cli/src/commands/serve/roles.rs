@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use muster_agent::{Agent, Config, NodeRole, StatsConfig};
+use muster_agent::{Agent, Config, NodeRole, SiteOptions};
 use muster_bus::Bus;
 use muster_metrics::Page;
 use tokio::task::JoinHandle;
@@ -17,8 +17,7 @@ const STOP_GRACE: Duration = Duration::from_secs(20);
 pub(super) struct RolesConfig {
     /// The cluster and site roles, which take tasks.
     pub(super) agent: Option<Config>,
-    /// How the site role measures its nodes, unless that is turned off.
-    pub(super) site_stats: Option<StatsConfig>,
+    pub(super) site_options: SiteOptions,
     pub(super) node: Option<NodeRole>,
 }
 
@@ -31,9 +30,7 @@ pub(super) struct Roles {
 impl Roles {
     pub(super) async fn start(bus: &Bus, config: RolesConfig) -> Result<Self> {
         let agent = match config.agent {
-            Some(agent) => {
-                Some(Agent::start_with_site_stats(bus.clone(), agent, config.site_stats).await?)
-            }
+            Some(agent) => Some(Agent::start_with(bus.clone(), agent, config.site_options).await?),
             None => None,
         };
         let node = config.node.map(|role| tokio::spawn(role.run(bus.clone())));
