@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use muster_messages::job::{Feature, Job, JobKind, Placement};
 use muster_messages::task::{Task, Work};
 
-use crate::kinds::{apply, host_keys, join, leave, logs, monitor, nodes, render, sync};
+use crate::kinds::{apply, exec, host_keys, join, leave, logs, monitor, nodes, render, sync};
 use crate::roles::cluster::ClusterRegistry;
 use crate::roles::site::Site;
 use crate::runtime::pull::{Ack, Slot, TaskHandler};
@@ -19,6 +19,7 @@ use crate::runtime::{Abort, Claim, Outcome, Procedures, run_claimed, unsupported
 /// Returns the procedure that a site runs for `work`, if it has one.
 fn site_procedure(work: &Work) -> Option<Procedure<'_, Site>> {
     match work {
+        Work::Exec(order) => procedure(|site, claim| exec::run(site, claim, order)),
         Work::Join(order) => procedure(|site, claim| join::run(site, claim, order)),
         Work::Leave(order) => procedure(|site, claim| leave::run(Some(site), claim, order)),
         Work::Logs(order) => procedure(|site, claim| logs::from_host(site, claim, order)),

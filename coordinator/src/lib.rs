@@ -62,7 +62,7 @@ use crate::api::{ApiContext, Footprints, RefusalLimit, Throttle};
 use crate::audit::AuditLog;
 use crate::calls::CallHandler;
 use crate::fleet::Fleet;
-use crate::kinds::{Kinds, ManifestSealer};
+use crate::kinds::{CommandOutputs, CommandSealer, Kinds, ManifestSealer};
 use crate::lifetime::Lifetime;
 use crate::metrics::gauges::{self, JobGauges};
 use crate::node_leases::NodeLeases;
@@ -121,7 +121,7 @@ impl Coordinator {
             presence,
             lifetime,
         };
-        let kinds = coordinator.kinds(&kv);
+        let kinds = coordinator.kinds(&kv, &signer);
 
         coordinator.track_sites(&kv).await;
         coordinator.listen_for_heartbeats(&kv).await?;
@@ -193,7 +193,7 @@ impl Coordinator {
 
 /// The steps of [`Coordinator::start`].
 impl Coordinator {
-    fn kinds(&self, kv: &Kv) -> Kinds {
+    fn kinds(&self, kv: &Kv, signer: &Signer) -> Kinds {
         Kinds {
             jobs: self.jobs.clone(),
             hosts: self.hosts.clone(),
@@ -207,6 +207,8 @@ impl Coordinator {
                 presence: self.presence.clone(),
             },
             queries: self.fleet.queries.clone(),
+            commands: CommandSealer::new(signer),
+            outputs: CommandOutputs::new(signer, Transfers::new(self.bus.clone())),
             sealer: ManifestSealer {
                 presence: self.presence.clone(),
                 transfers: Transfers::new(self.bus.clone()),

@@ -138,6 +138,9 @@ codes! {
     DRAIN_BLOCKED = "drain.blocked", "An eviction was refused, or a pod did not terminate in time.";
     APPLY_FAILED = "apply.failed", "An object is invalid, or the API server rejected it.";
     APPLY_CONFLICT = "apply.conflict", "Another field manager owns a field that the apply would change.";
+    EXEC_FAILED = "exec.failed", "The command ended with an exit status other than 0.";
+    EXEC_TIMED_OUT = "exec.timed_out", "The command was stopped, because it reached its own time limit or that of the job.";
+    EXEC_UNKNOWN = "exec.unknown", "The command may have run, but its result was lost, for example in a reboot. Muster does not run it again.";
     LOGS_NONE = "logs.none", "No logs could be collected from the target.";
     TRANSFER_LOST = "transfer.lost", "Uploaded manifests or stored results have expired, are corrupted, or are encrypted to another key.";
     RESET_FAILED = "reset.failed", "The host still has the node's credentials or service after the reset.";

@@ -15,6 +15,7 @@ mod deploy;
 mod docs;
 mod drain;
 mod edge;
+mod exec;
 mod faults;
 mod fixes;
 mod fleet;

@@ -14,6 +14,7 @@ mod script;
 mod service_watch;
 mod ssh_failure;
 mod upload;
+mod user_command;
 
 pub(crate) use boot::BootId;
 pub(crate) use detached::{Detached, Launch, Limits, TaskCommand, TaskResult};
@@ -29,3 +30,4 @@ pub(crate) use script::{Reply, Script};
 pub(crate) use service_watch::{CRASH_LOOP_SCRIPT, ServiceWatch, Trouble};
 pub(crate) use ssh_failure::ssh_failure;
 pub(crate) use upload::Upload;
+pub(crate) use user_command::{Exit, Follower, Stream, Update, UserCommand};

@@ -22,6 +22,8 @@ const OUTAGE_LIMIT: Duration = Duration::from_secs(120);
 pub(crate) struct Remote {
     login: HostLogin,
     pub(super) session: Session,
+    /// The machine id, once it has been read.
+    pub(super) machine_id: Option<String>,
 }
 
 impl Remote {
@@ -37,7 +39,11 @@ impl Remote {
             .map_err(|error| login.failure(error))?;
 
         login.pin(session.host_key(), PinOrigin::FirstConnection);
-        Ok(Self { login, session })
+        Ok(Self {
+            login,
+            session,
+            machine_id: None,
+        })
     }
 
     /// Returns the host's public key, in OpenSSH's format.
@@ -101,6 +107,11 @@ impl Remote {
             }
         }
         Err(self.login.failure(error))
+    }
+
+    /// Opens a second connection to the host, in one try.
+    pub(super) async fn connect_again(&self) -> Result<Session, Error> {
+        Session::connect(&self.login.ssh).await
     }
 
     /// Logs out.

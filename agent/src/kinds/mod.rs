@@ -5,6 +5,7 @@
 //! share belongs in a module below this one.
 
 pub(crate) mod apply;
+pub(crate) mod exec;
 pub(crate) mod host_keys;
 pub(crate) mod join;
 pub(crate) mod leave;

@@ -6,12 +6,14 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use jiff::Timestamp;
 use muster_bus::SealingKey;
 use muster_messages::call::{Answer, AttemptStatus, CLAIM_DURATION, CallBody, Intent, Report};
 use muster_messages::check::{self, Check};
 use muster_messages::cluster_op::ClusterOp;
 use muster_messages::event::{Progress, Step};
+use muster_messages::exec::ExecAccess;
 use muster_messages::failure::Failure;
 use muster_messages::fleet::Assignment;
 use muster_messages::host::{HostRecord, Machine};
@@ -81,6 +83,7 @@ pub(crate) async fn run_claimed(
         // If the report never arrives, the claim expires and the task gets another attempt.
         let _ = tokio::time::timeout(CLAIM_DURATION.duration(), claim.report(report)).await;
     }
+    agent.stopping.run_until_cancelled(claim.clean_up()).await;
     Ack::Done
 }
 
@@ -97,6 +100,8 @@ pub(crate) struct Claim {
     pub(crate) is_pin_dropped: bool,
     /// The coordinator's reasons why the task should not go ahead.
     pub(crate) objections: Vec<Failure>,
+    /// For an `Exec` task: its keys, and what earlier attempts have done.
+    pub(crate) exec_access: Option<ExecAccess>,
     /// Removes secrets from every report.
     pub(crate) redactor: Redactor,
     /// `None` with a coordinator of the first release.
@@ -108,10 +113,12 @@ pub(crate) struct Claim {
     coordinator: CoordinatorClient,
     /// Identifies this claim's holder, and decrypts the cluster agent's answers to it.
     key: SealingKey,
-    /// The attempt's status as of the last renewal.
+    /// The attempt's status as of the last renewal, or its final status.
     status: watch::Sender<AttemptStatus>,
     /// `None` once the task is only waiting, and has made room for another.
     slot: Mutex<Option<Slot>>,
+    /// What is left to do once the task has ended.
+    cleanup: Mutex<Option<BoxFuture<'static, ()>>>,
 }
 
 impl Claim {
@@ -133,6 +140,7 @@ impl Claim {
             pinned: answer.pinned,
             is_pin_dropped: claimed.is_pin_dropped,
             objections: answer.objections,
+            exec_access: claimed.sealed_access.and_then(|text| key.open(&text).ok()),
             redactor: Redactor::default(),
             run_id: claimed.run_id,
             can_locate: claimed.can_locate,
@@ -141,6 +149,7 @@ impl Claim {
             key,
             status: watch::Sender::new(answer.standing),
             slot: Mutex::new(Some(slot)),
+            cleanup: Mutex::default(),
         })
     }
 
@@ -156,6 +165,31 @@ impl Claim {
 
         if status == AttemptStatus::Succeeded {
             std::future::pending().await
+        }
+    }
+
+    /// Sets what to do once the task has ended in any way, also by being canceled.
+    ///
+    /// It is not done if the task goes on in another attempt, or if this agent stops first.
+    pub(crate) fn after_task(&self, cleanup: impl Future<Output = ()> + Send + 'static) {
+        *self.cleanup.lock() = Some(Box::pin(cleanup));
+    }
+
+    async fn clean_up(&self) {
+        let status = *self.status.borrow();
+        let cleanup = self.cleanup.lock().take();
+        if let Some(cleanup) = cleanup
+            && matches!(status, AttemptStatus::Succeeded | AttemptStatus::Ended)
+        {
+            *self.slot.lock() = None;
+            cleanup.await;
+        }
+    }
+
+    /// Notes the status in an answer if it is final, since no renewal may follow to report it.
+    fn note_if_final(&self, status: AttemptStatus) {
+        if !status.is_live() {
+            self.status.send_replace(status);
         }
     }
 
@@ -208,6 +242,7 @@ impl Claim {
         let is_verify = report == Report::Verify;
         let body = CallBody::Report(self.redactor.report(report));
         let status = self.coordinator.call(body).await.standing;
+        self.note_if_final(status);
 
         // If the Node is already Ready, the task succeeds on the report that hands it over.
         if status.is_live() || (is_verify && status == AttemptStatus::Succeeded) {
@@ -306,6 +341,7 @@ impl Claim {
     /// Calls the coordinator, and aborts if its answer shows that the claim is lost.
     pub(super) async fn call(&self, body: CallBody) -> Result<Answer, Abort> {
         let answer = self.coordinator.call(body).await;
+        self.note_if_final(answer.standing);
         if answer.standing.is_live() {
             Ok(answer)
         } else {

@@ -103,6 +103,14 @@ impl Redactor {
         LABELED.replace_all(&text, replacement).into_owned()
     }
 
+    /// Returns whether these lines end with the one label whose secret is on the next line.
+    pub(crate) fn needs_next_line(lines: &[u8]) -> bool {
+        const LABEL: &[u8] = b"certificate key:";
+
+        let end = lines.trim_ascii_end().last_chunk::<{ LABEL.len() }>();
+        end.is_some_and(|end| end.eq_ignore_ascii_case(LABEL))
+    }
+
     /// Redacts a message, and makes it one short line.
     ///
     /// It is shortened last, so that no part of a secret is left at the cut.

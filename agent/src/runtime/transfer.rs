@@ -100,7 +100,12 @@ impl<'a> Output<'a> {
 }
 
 async fn store(claim: &Claim, (id, bytes): Part) -> Result<(), Abort> {
-    let mut answer = claim.call(CallBody::Keep(id.part, bytes)).await?;
+    store_part(claim, id.part, bytes).await
+}
+
+/// Has the coordinator store the part of the task's output that has this position.
+pub(crate) async fn store_part(claim: &Claim, position: u64, bytes: Vec<u8>) -> Result<(), Abort> {
+    let mut answer = claim.call(CallBody::Keep(position, bytes)).await?;
     match answer.objections.pop() {
         Some(refusal) => Err(refusal.into()),
         None => Ok(()),

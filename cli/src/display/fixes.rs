@@ -56,7 +56,11 @@ impl CarriedFlags {
     }
 
     fn complete_command(&self, line: &str) -> String {
-        let (command, pipeline) = line.split_at(line.find(" | ").unwrap_or(line.len()));
+        // What follows either of these belongs to another program.
+        let ends = [" | ", " -- "]
+            .into_iter()
+            .filter_map(|mark| line.find(mark));
+        let (command, rest) = line.split_at(ends.min().unwrap_or(line.len()));
         let words: Vec<&str> = command.split_whitespace().collect();
 
         let mut completed = command.to_owned();
@@ -65,7 +69,7 @@ impl CarriedFlags {
                 completed += &format!(" {name} {}", muster_ssh::quote(&value));
             }
         }
-        completed + pipeline
+        completed + rest
     }
 
     /// Returns the flags that apply to the command with these words.
@@ -156,6 +160,10 @@ mod tests {
             (
                 "`muster doctor --cluster b`",
                 "`muster doctor --cluster b --creds 'my file' --context lab`",
+            ),
+            (
+                "`muster exec a -- ls --context`",
+                "`muster exec a --creds 'my file' --cluster prod --context lab -- ls --context`",
             ),
             ("`kubectl uncordon a`", "`kubectl uncordon a --context lab`"),
         ] {

@@ -34,6 +34,8 @@ pub(crate) struct JobLayout {
     pub(crate) activity_width: usize,
     /// Whether the result has a row for every target, even if they overflow the terminal.
     pub(crate) lists_every_target: bool,
+    /// Whether progress off a terminal has only the events that say why a task is held up.
+    pub(crate) shows_only_delays: bool,
 }
 
 impl Default for JobLayout {
@@ -41,6 +43,7 @@ impl Default for JobLayout {
         Self {
             activity_width: WIDEST_STATE,
             lists_every_target: false,
+            shows_only_delays: false,
         }
     }
 }

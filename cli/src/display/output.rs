@@ -69,6 +69,26 @@ pub(crate) fn result(text: &str) {
     }
 }
 
+/// Writes what a command on a host wrote, above the live display.
+///
+/// On a terminal it also ends the last line, which the live display would else draw over.
+pub(crate) fn relay(stdout: &str, stderr: &str) {
+    fn write_to(mut stream: impl Write + IsTerminal, text: &str) -> io::Result<()> {
+        stream.write_all(text.as_bytes())?;
+        if stream.is_terminal() && !text.is_empty() && !text.ends_with('\n') {
+            stream.write_all(b"\n")?;
+        }
+        stream.flush()
+    }
+
+    LIVE_AREA.suspend(|| {
+        if write_to(io::stdout(), stdout).is_err() {
+            IS_STDOUT_CLOSED.store(true, Ordering::Relaxed);
+        }
+        let _ = write_to(io::stderr(), stderr);
+    });
+}
+
 /// Whether a write to standard output has failed.
 pub(crate) fn is_stdout_closed() -> bool {
     IS_STDOUT_CLOSED.load(Ordering::Relaxed)

@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 
 use jiff::Timestamp;
 use muster_messages::api::JobDetail;
-use muster_messages::event::{Body, Event, Progress as Upload};
+use muster_messages::event::{Body, Event, Progress as Upload, Step, TaskState};
 use muster_messages::stage::Stage;
 
 use super::format::{Format, JobLayout, WIDEST_STAGE};
@@ -34,6 +34,7 @@ pub(crate) enum Progress {
         created: Timestamp,
         name_width: usize,
         is_embedded: bool,
+        shows_only_delays: bool,
     },
     /// One JSON document per event, on standard output.
     JsonLines,
@@ -52,6 +53,7 @@ impl Progress {
             Self::Plain {
                 created: job.summary.created,
                 is_embedded: job.summary.lane.is_some(),
+                shows_only_delays: layout.shows_only_delays,
                 name_width,
             }
         }
@@ -64,7 +66,11 @@ impl Progress {
                 created,
                 name_width,
                 is_embedded,
+                shows_only_delays,
             } => {
+                if *shows_only_delays && is_routine(event) {
+                    return;
+                }
                 if let Some(line) = plain_line(event, *created, *name_width, *is_embedded) {
                     note(&printable(&line));
                 }
@@ -99,6 +105,18 @@ impl Progress {
 
 fn can_redraw() -> bool {
     std::io::stderr().is_terminal() && std::env::var("TERM").is_ok_and(|name| name != "dumb")
+}
+
+/// Returns whether an event is about a task that is not held up.
+fn is_routine(event: &Event) -> bool {
+    let Body::TaskChanged(change) = &event.body else {
+        return false;
+    };
+    match change.status.state {
+        TaskState::Pending | TaskState::Waiting => false,
+        TaskState::Running => change.status.step != Some(Step::Check),
+        _ => true,
+    }
 }
 
 fn update_live(live: &mut Live, event: &Event) {

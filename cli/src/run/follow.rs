@@ -47,8 +47,9 @@ impl<'a> Follower<'a> {
     /// Follows a job until it is idle, or for at most `timeout`.
     pub(crate) async fn follow_for(&self, job: &JobId, timeout: Option<Period>) -> Result<Status> {
         let timeout = timeout.unwrap_or(Period::MAX).duration();
+        let info = self.client.job_info(job).await?;
 
-        match self.follow(job, timeout).await? {
+        match self.follow(&info, timeout).await? {
             Stopped::Idle(status) => Ok(status),
             Stopped::Interrupted => Ok(Status::Interrupted),
             Stopped::TimedOut => {
@@ -79,7 +80,10 @@ impl<'a> Follower<'a> {
     pub(super) async fn follow_until_idle(&self, job: &JobId, advice: &str) -> Result<Status> {
         let info = self.client.job_info(job).await?;
 
-        match self.follow(job, time_left(&info) + DEADLINE_GRACE).await? {
+        match self
+            .follow(&info, time_left(&info) + DEADLINE_GRACE)
+            .await?
+        {
             Stopped::Idle(status) => Ok(status),
             Stopped::TimedOut => Err(Error::unreachable(format!(
                 "the job is past its time limit, but no coordinator has ended it; {advice}"
@@ -151,16 +155,37 @@ impl<'a> Follower<'a> {
     }
 
     /// Shows a job's events for at most `timeout`, and then its results.
-    async fn follow(&self, job: &JobId, timeout: Duration) -> Result<Stopped> {
-        let Ok(streamed) = tokio::time::timeout(timeout, self.stream_events(job)).await else {
+    async fn follow(&self, job: &JobInfo, timeout: Duration) -> Result<Stopped> {
+        let mut output = self.handler.output_display(job, self.format);
+        let follow_output = async {
+            match &mut output {
+                Some(output) => output.follow(self.client).await,
+                None => std::future::pending().await,
+            }
+        };
+        let streamed = tokio::select! {
+            streamed = tokio::time::timeout(timeout, self.stream_events(&job.job)) => streamed,
+            never = follow_output => match never {},
+        };
+
+        if let Some(output) = &mut output
+            && !matches!(streamed, Ok(Ok(Some(_))))
+        {
+            output.stop();
+        }
+        let Ok(streamed) = streamed else {
             return Ok(Stopped::TimedOut);
         };
         let Some(view) = streamed? else {
             return Ok(Stopped::Interrupted);
         };
 
+        let print_results = match &mut output {
+            Some(output) => output.finish(self.client, &view),
+            None => self.handler.print_results(self.client, &view, self.format),
+        };
         tokio::select! {
-            printed = self.handler.print_results(self.client, &view, self.format) => printed?,
+            printed = print_results => printed?,
             () = interruption() => return Ok(Stopped::Interrupted),
         }
         if self.handler.suggests_next_step()

@@ -1,9 +1,11 @@
 //! The points at which a kind of job can change how the CLI runs it and shows it.
 
+use std::convert::Infallible;
+
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 use muster_client::{Agents, Client};
-use muster_messages::api::Submitted;
+use muster_messages::api::{JobInfo, Submitted};
 use muster_messages::job::Job;
 
 use super::options::JobOptions;
@@ -54,6 +56,11 @@ pub(crate) trait JobHandler {
         }
     }
 
+    /// Returns what shows the output of a job while it runs. It replaces [`Self::print_results`].
+    fn output_display(&self, _job: &JobInfo, _format: Format) -> Option<Box<dyn OutputDisplay>> {
+        None
+    }
+
     /// Prints the results of a job that was followed until it ended or paused.
     fn print_results<'a>(
         &'a self,
@@ -83,6 +90,18 @@ pub(crate) trait JobHandler {
     fn cancellation_note(&self) -> Option<&'static str> {
         None
     }
+}
+
+/// Shows output that is not in a job's events, beside them.
+pub(crate) trait OutputDisplay {
+    /// Shows the output as it arrives, until the future is dropped.
+    fn follow<'a>(&'a mut self, client: &'a Client) -> LocalBoxFuture<'a, Infallible>;
+
+    /// Shows the rest of the output, and the results of a job that has ended or paused.
+    fn finish<'a>(&'a mut self, client: &'a Client, job: &'a JobView) -> HookFuture<'a>;
+
+    /// Shows what it has held back, for a user who stops following the job.
+    fn stop(&mut self);
 }
 
 /// The handler of a kind that needs nothing special, or that this build does not know.

@@ -19,7 +19,9 @@ mod submit;
 pub(crate) use drift::DriftCheck;
 pub(crate) use embedded::resume_embedded;
 pub(crate) use follow::{Follower, exit_status};
-pub(crate) use handler::{DefaultHandler, HookFuture, JobHandler, print_followed_job};
+pub(crate) use handler::{
+    DefaultHandler, HookFuture, JobHandler, OutputDisplay, print_followed_job,
+};
 pub(crate) use job_name::{JobName, describe_candidates, jobs_of_cluster};
 pub(crate) use options::JobOptions;
 pub(crate) use steer::Restarted;

@@ -70,6 +70,7 @@ async fn prepare(
     if job.has_secret_settings() {
         agents.seal_settings(job, &client.keys().await?.or_warn())?;
     }
+    client.seal_command(job).await?;
     handler.warn_of_missing_agents(job, &agents);
 
     let targets = client.ssh_targets(job).await?.or_warn();

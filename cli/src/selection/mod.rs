@@ -80,46 +80,79 @@ impl NodeSelection {
     ///
     /// If it has no sites, a plain `--site` puts all of its hosts in that one, as in a join.
     pub(crate) fn inventory_hosts(&self) -> Result<Vec<Host>> {
+        Ok(self.split_inventory(Vec::new())?.1)
+    }
+
+    /// Returns the matching hosts of the inventory: those that are joined nodes of `fleet`, and the
+    /// others. A node is matched by its own site and labels, and any other host by the inventory's.
+    pub(crate) fn split_inventory(
+        &self,
+        mut fleet: Vec<FleetNode>,
+    ) -> Result<(Vec<SelectedNode>, Vec<Host>)> {
         const FIX: &str = "`muster inventory` lists its hosts";
 
-        let mut hosts = self.inventory.clone().unwrap_or_default();
-        if hosts.iter().all(|host| host.settings.reach.site.is_none()) {
-            let site = self.site.as_ref().and_then(SitePattern::as_name);
-            for host in &mut hosts {
-                host.settings.reach.site.clone_from(&site);
+        fleet.retain(is_joined_worker);
+        let listed = self.inventory.as_deref().unwrap_or_default();
+        let has_sites = listed.iter().any(|host| host.settings.reach.site.is_some());
+
+        let mut nodes = Vec::new();
+        let mut hosts = Vec::new();
+        for (mut host, node) in listed.iter().cloned().zip(self.pair_with(&fleet)) {
+            if !has_sites {
+                host.settings.reach.site = self.site.as_ref().and_then(SitePattern::as_name);
+            }
+            match node {
+                Some(node) => nodes.push(SelectedNode {
+                    node: node.clone(),
+                    listed: Some(host),
+                }),
+                None => hosts.push(host),
             }
         }
 
         let names = hosts.iter().filter_map(|host| host.name.as_ref());
+        let names = names.chain(nodes.iter().map(|selected| &selected.node.name));
         self.check_names(names, "the inventory has no host", FIX)?;
         let sites = hosts.iter().map(|host| host.settings.reach.site.clone());
+        let sites = sites.chain(nodes.iter().map(SelectedNode::site));
         self.check_selectors(&sites.flatten().collect(), FIX)?;
 
+        nodes.retain(|selected| {
+            let node = &selected.node;
+            self.matches(Some(&node.name), selected.site().as_ref(), || {
+                labels_of(node)
+            })
+        });
         hosts.retain(|host| {
             let settings = &host.settings;
             let labels = || as_text(&settings.labels);
             self.matches(host.name.as_ref(), settings.reach.site.as_ref(), labels)
         });
-        if hosts.is_empty() {
+        if nodes.is_empty() && hosts.is_empty() {
             let message = format!("no host of the inventory matches all of the selectors; {FIX}");
             return Err(Error::bad_input(message));
         }
-        Ok(hosts)
+        Ok((nodes, hosts))
     }
 
     /// Returns the inventory's host for each node that has one.
     fn listed_hosts(&self, fleet: &[FleetNode]) -> BTreeMap<NodeName, Host> {
+        let hosts = self.inventory.iter().flatten();
+        let pairs = self.pair_with(fleet).into_iter().zip(hosts);
+        pairs
+            .filter_map(|(node, host)| Some((node?.name.clone(), host.clone())))
+            .collect()
+    }
+
+    /// Returns the node of each host of the inventory.
+    fn pair_with<'a>(&self, fleet: &'a [FleetNode]) -> Vec<Option<&'a FleetNode>> {
         let hosts: Vec<_> = self.inventory.iter().flatten().map(Some).collect();
         let site = self.site.as_ref().and_then(SitePattern::as_name);
         let hint = SiteHint {
             named: site.as_ref(),
             default: None,
         };
-
-        let pairs = pair(&hosts, fleet, hint).into_iter().zip(hosts);
-        pairs
-            .filter_map(|(node, host)| Some((node?.name.clone(), host?.clone())))
-            .collect()
+        pair(&hosts, fleet, hint)
     }
 
     /// Returns whether a machine matches every selector but the inventory.
@@ -173,6 +206,12 @@ impl NodeSelection {
 }
 
 impl SelectedNode {
+    /// Returns the node's own site, or else the one that the inventory gives it.
+    fn site(&self) -> Option<SiteName> {
+        let listed = || self.listed.as_ref()?.settings.reach.site.clone();
+        self.node.site().or_else(listed)
+    }
+
     /// Returns the node as a job names it.
     ///
     /// Its host record says how it is reached. Without one, the inventory does.
@@ -184,9 +223,18 @@ impl SelectedNode {
             target.address = Some(host.address.clone());
             target.host_key.clone_from(&host.host_key);
             target.reach = host.settings.reach.clone();
-            target.reach.site = self.node.site().or(target.reach.site);
+            target.reach.site = self.site();
         }
         target
+    }
+}
+
+/// Returns whether a node has joined, over SSH or by itself, and is not part of the control plane.
+fn is_joined_worker(node: &FleetNode) -> bool {
+    match (&node.node, &node.host) {
+        (Some(object), _) => !object.control_plane,
+        (None, Some(record)) => record.joined,
+        (None, None) => false,
     }
 }
 

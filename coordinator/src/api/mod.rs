@@ -13,6 +13,7 @@ mod doctor;
 mod footprints;
 mod hosts;
 mod job;
+mod output;
 mod page;
 mod replacements;
 mod request;

@@ -3,6 +3,7 @@
 use async_nats::Message;
 use muster_messages::access::User;
 use muster_messages::api::audit::AuditEntry;
+use muster_messages::api::output::RECIPIENT_HEADER;
 use muster_messages::api::{
     ApiError, CLIENT_HEADER, CLUSTER_HEADER, IDEMPOTENCY_HEADER, LANE_HEADER, PART_HEADER,
     RequestKind, TRANSFER_HEADER, USER_HEADER, is_released_client,
@@ -46,6 +47,8 @@ pub(super) struct TransferHeaders<'a> {
     pub(super) part: Option<&'a str>,
     /// The cluster that the manifests in the body of `upload` are for.
     pub(super) cluster: Option<&'a str>,
+    /// The public key to which the reply to `output` is encrypted.
+    pub(super) recipient: Option<&'a str>,
 }
 
 impl<'a> Request<'a> {
@@ -77,6 +80,7 @@ impl<'a> Request<'a> {
                 is_uploaded_job: header(TRANSFER_HEADER).is_some(),
                 part: header(PART_HEADER),
                 cluster: header(CLUSTER_HEADER),
+                recipient: header(RECIPIENT_HEADER),
             },
         }
     }

@@ -92,7 +92,7 @@ impl<'a> RequestedJob<'a> {
         summary
     }
 
-    fn shows_task(&self, index: usize) -> bool {
+    pub(super) fn shows_task(&self, index: usize) -> bool {
         self.partial_scope
             .is_none_or(|scope| is_task_in_scope(&self.view, index, scope))
     }

@@ -9,7 +9,8 @@ use serde::Serialize;
 use super::context::ApiContext;
 use super::request::Request;
 use super::{
-    agents, audit, cluster, doctor, hosts, job, replacements, sites, steer, submit, transfers,
+    agents, audit, cluster, doctor, hosts, job, output, replacements, sites, steer, submit,
+    transfers,
 };
 
 /// Passes a request to its handler, and returns the body of the reply.
@@ -21,6 +22,8 @@ pub(super) async fn route(api: &ApiContext, request: &Request<'_>) -> Result<Vec
         RequestKind::Watch => json(job::events(api, request).await?),
         RequestKind::Settings => json(job::settings(api, request).await?),
         RequestKind::Userdata => json(job::user_data(api, request).await?),
+        RequestKind::Output => json(output::read(api, request).await?),
+        RequestKind::Sealkey => json(api.kinds.commands.seal_key()),
         RequestKind::Pause => json(steer::steer(api, request, Action::Pause).await?),
         RequestKind::Resume => json(steer::steer(api, request, Action::Resume).await?),
         RequestKind::Retry => json(steer::steer(api, request, Action::Retry).await?),

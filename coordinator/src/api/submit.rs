@@ -44,11 +44,12 @@ pub(super) struct Submission {
 
 /// Reads, checks and accepts a job.
 pub(super) async fn submit(api: &ApiContext, request: &Request<'_>) -> Result<Submitted, ApiError> {
-    let job = if request.transfer.is_uploaded_job {
+    let mut job = if request.transfer.is_uploaded_job {
         transfers::read_job(api, request).await?
     } else {
         parse_job(request.body).await?
     };
+    api.kinds.commands.seal(&mut job)?;
     let caller = &request.caller;
     let lane = caller.lane()?;
 

@@ -36,16 +36,14 @@ impl CallContext<'_> {
             record,
             ..empty_answer(status)
         };
-        let run_id = job.run_id(&self.task().await?);
-        let mut claimed = ClaimAnswer::new(answer, run_id);
+        let task = self.task().await?;
+        let mut claimed = ClaimAnswer::new(answer, job.run_id(&task));
+        let holder = self.caller.holder.as_deref();
+        let kinds = &self.handler.kinds;
+        claimed.sealed_access = kinds.access_for_claim(&job, &task, holder).await?;
         claimed.is_pin_dropped = is_pin_dropped;
 
-        match self
-            .handler
-            .kinds
-            .assignment_for_claim(&job, self.index)
-            .await?
-        {
+        match kinds.assignment_for_claim(&job, self.index).await? {
             Ok(assigned) => claimed.assigned = assigned,
             Err(objection) => claimed.answer.objections.push(objection),
         }

@@ -2,6 +2,7 @@
 
 use muster_messages::call::{Answer, AttemptStatus};
 use muster_messages::failure::{Code, Failure, describe};
+use muster_messages::job::Job;
 use muster_messages::task::Attempt;
 use muster_messages::transfer::{PART_BYTES, PartId};
 use muster_messages::value::TransferId;
@@ -37,7 +38,22 @@ impl CallContext<'_> {
     }
 
     async fn store_output_part(&self, part: u64, bytes: Vec<u8>) -> Result<(), Failure> {
+        let id = self.output_part_id(part, bytes.len())?;
+        let owner = Owner::Task(self.view.record().task_id(self.index));
+        let stored = self.handler.transfers.put_owned(&id, bytes, &owner).await;
+        stored.map_err(|error| {
+            let fix = "check that NATS JetStream has free storage, then run the job again";
+            Failure::new(Code::STORE_UNAVAILABLE, describe(&error), fix)
+        })
+    }
+
+    /// Returns the id under which a part of this size is stored, unless it is past the limits.
+    fn output_part_id(&self, part: u64, bytes: usize) -> Result<PartId, Failure> {
         let job = self.view.record();
+        if let Job::Exec(_) = job.job {
+            let task = self.view.task(self.index);
+            return self.handler.kinds.outputs.id_for(&job, &task, part, bytes);
+        }
         if kinds::output_limit(&job.job).is_none_or(|limit| part > last_part_within(limit)) {
             return Err(Failure::new(
                 Code::TRANSFER_LOST,
@@ -50,14 +66,8 @@ impl CallContext<'_> {
             task: job.task_id(self.index),
             number: self.caller.attempt,
         };
-        let transfer = TransferId::of(&attempt);
-        let id = PartId { transfer, part };
-        let owner = Owner::Task(attempt.task);
-        let stored = self.handler.transfers.put_owned(&id, bytes, &owner).await;
-        stored.map_err(|error| {
-            let fix = "check that NATS JetStream has free storage, then run the job again";
-            Failure::new(Code::STORE_UNAVAILABLE, describe(&error), fix)
-        })
+        let transfer = TransferId::of(attempt);
+        Ok(PartId { transfer, part })
     }
 }
 

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use muster_messages::event::TaskState;
 use muster_messages::failure::{Code, Failure};
-use muster_messages::job::Completion;
+use muster_messages::job::{Completion, JobKind};
 use muster_messages::stage::{CsrState, Stage};
 use muster_messages::watch::NodeObservation;
 
@@ -65,6 +65,9 @@ fn run_again(job: &JobRecord) -> String {
 /// Returns [`run_again`] for a task that may have left work in progress on its target.
 fn continue_work(job: &JobRecord) -> String {
     let run_again = run_again(job);
+    if job.kind() == JobKind::Exec {
+        return format!("check what the command did on the host; to repeat it, {run_again}");
+    }
     format!("{run_again}; Muster continues any work in progress, and does not repeat it")
 }
 
@@ -72,7 +75,11 @@ fn continue_work(job: &JobRecord) -> String {
 pub(super) fn cancelled(task: &TaskRecord, job: &JobRecord) -> Ending {
     let to_continue = format!("to continue, {}", run_again(job));
 
-    if task.has_ever_changed_target() {
+    if task.status.changed && job.kind() == JobKind::Exec {
+        let message = "cancelled after the command had started; it is stopped only if its agent \
+                       is still connected to the host";
+        Ending::cancelled(message, continue_work(job))
+    } else if task.has_ever_changed_target() {
         let message = "cancelled after work on the host or in the cluster had started; that work \
                        may still finish";
         Ending::cancelled(message, continue_work(job))
@@ -248,9 +255,10 @@ fn verification_expired(
 fn node_failure(watch: &NodeWatch, seen: &NodeObservation, job: &JobRecord) -> Option<Failure> {
     let name = &watch.machine.name;
     let method = watch.machine.method;
-    let journal = format!("`journalctl -u {}`", method.service());
+    let command = format!("journalctl -u {}", method.service());
+    let journal = format!("`{command}` on the host, or `muster exec {name} -- {command} -n 50`");
     let run_again = run_again(job);
-    let read_journal = format!("fix the error that {journal} shows on the host, then {run_again}");
+    let read_journal = format!("run {journal}; fix the error that it shows, then {run_again}");
 
     let Some(node) = &seen.node else {
         return Some(Failure::new(
@@ -272,7 +280,7 @@ fn node_failure(watch: &NodeWatch, seen: &NodeObservation, job: &JobRecord) -> O
             Code::NODE_NOT_READY,
             format!("the Node {name} is not Ready: {reason}"),
             // For its first two minutes, a kubelet does not log that the network is not ready.
-            format!("fix that error, then {run_again}; for details, run {journal} on the host"),
+            format!("fix that error, then {run_again}; for details, run {journal}"),
         ));
     }
     if watch.awaits_serving {

@@ -206,6 +206,10 @@ impl JobRecord {
         Some(steer.at)
     }
 
+    pub(crate) fn has_been_retried(&self) -> bool {
+        self.last_time_of(Action::Retry).is_some()
+    }
+
     pub(crate) fn is_cancelled(&self) -> bool {
         self.last_time_of(Action::Cancel).is_some()
     }

@@ -173,7 +173,7 @@ impl Transition<'_> {
     fn fail_as_reported(&mut self, failure: &Failure) {
         // If the connection is lost after a command has started, nobody knows how it ended.
         let has_lost_host = self.task.status.changed && failure.code.area() == "ssh";
-        if has_lost_host {
+        if has_lost_host || failure.code == Code::EXEC_UNKNOWN {
             self.fail(Ending::unknown(failure.clone()));
         } else {
             self.fail(Ending::failed(failure.clone()));

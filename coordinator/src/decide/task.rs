@@ -180,7 +180,7 @@ impl TaskRecord {
     }
 
     /// Returns the last attempt before the task was retried, or 0 if it never was.
-    pub(super) fn retried_after(&self) -> u32 {
+    pub(crate) fn retried_after(&self) -> u32 {
         self.reopened.map_or(0, |reopened| reopened.after_attempt)
     }
 

@@ -7,6 +7,7 @@
 mod already_joined;
 mod apply;
 mod assign;
+mod exec;
 mod host_keys;
 mod join;
 mod leave;
@@ -28,13 +29,14 @@ use muster_messages::value::TransferId;
 use self::already_joined::AlreadyJoined;
 pub(crate) use self::apply::ManifestSealer;
 use self::assign::Assigner;
+pub(crate) use self::exec::{CommandOutputs, CommandSealer};
 use self::join::Reservations;
 use self::leave::Departure;
 use self::repeated_join::{Differences, JoinedHost};
 use self::sync::SyncedNode;
 use crate::agents::ClusterQueries;
-use crate::decide::JobRecord;
 use crate::decide::sync::{after_change, before_change};
+use crate::decide::{JobRecord, TaskRecord};
 use crate::error::Error;
 use crate::fleet::Fleet;
 use crate::node_leases::NodeLeases;
@@ -55,6 +57,8 @@ pub(crate) struct Kinds {
     pub(crate) leases: NodeLeases,
     pub(crate) queries: ClusterQueries,
     pub(crate) sealer: ManifestSealer,
+    pub(crate) commands: CommandSealer,
+    pub(crate) outputs: CommandOutputs,
 }
 
 impl Kinds {
@@ -120,6 +124,23 @@ impl Kinds {
         let name = leave.nodes.get(index).map(|node| &node.name);
         let assigned = name.and_then(|name| assignments.assignment(cluster_uid, name));
         Ok(Ok(assigned.cloned()))
+    }
+
+    /// Returns the keys that a task needs with its claim, encrypted to the claim's `holder`.
+    pub(crate) async fn access_for_claim(
+        &self,
+        job: &JobRecord,
+        task: &TaskRecord,
+        holder: Option<&str>,
+    ) -> Result<Option<String>, Error> {
+        let (Job::Exec(exec), Some(holder)) = (&job.job, holder) else {
+            return Ok(None);
+        };
+        let mut earlier = None;
+        if task.status.changed {
+            earlier = Some(self.outputs.progress(job, task).await?);
+        }
+        Ok(self.commands.access_for(exec, holder, earlier))
     }
 
     /// Returns the objections to joining `machine` as the target at `index`. Nothing is stored.

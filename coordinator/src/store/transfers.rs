@@ -5,6 +5,7 @@ use muster_bus::Bus;
 use muster_messages::task::TaskId;
 use muster_messages::transfer::{Part, PartId};
 use muster_messages::value::CredentialName;
+use muster_messages::value::TransferId;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -36,6 +37,15 @@ impl Transfers {
     /// Reads a part. Returns `None` if it has expired or never existed.
     pub(crate) async fn get(&self, id: &PartId) -> Result<Option<Vec<u8>>, Error> {
         Ok(self.bus.part(id).await?)
+    }
+
+    /// Reads the first part of a transfer at or after a position in the stream, with its own.
+    pub(crate) async fn next(
+        &self,
+        transfer: &TransferId,
+        from: u64,
+    ) -> Result<Option<(u64, Part)>, Error> {
+        Ok(self.bus.next_part(transfer, from).await?)
     }
 
     /// Reads a part with its owner, if it has one.

@@ -30,7 +30,7 @@ pub use enrolment::Enrolment;
 pub use error::{During, Error, KeyError};
 pub use key_file::{read_or_create, write_private};
 pub use queue::{Delivery, Puller};
-pub use sealing::{SealingKey, seal};
+pub use sealing::{SealingKey, seal, seal_bytes};
 pub use signing::{Signable, Signer, Verifier};
 pub use storage::Storage;
 pub use transfers::seal_parts;

@@ -24,7 +24,16 @@ impl SealingKey {
 
     /// Generates a key, and returns its text.
     pub fn generate() -> String {
-        BASE64_STANDARD.encode(Self::ephemeral().0.to_bytes())
+        Self::ephemeral().private()
+    }
+
+    pub(crate) fn from_bytes(bytes: [u8; KEY_SIZE]) -> Self {
+        Self(bytes.into())
+    }
+
+    /// Returns the text of the private key.
+    pub fn private(&self) -> String {
+        BASE64_STANDARD.encode(self.0.to_bytes())
     }
 
     /// Returns the public key, in the form that [`seal`] takes.
@@ -41,7 +50,7 @@ impl SealingKey {
         Ok(wire::decode(&plain)?)
     }
 
-    /// Decrypts one of the parts that [`seal_parts`](crate::seal_parts) made.
+    /// Decrypts what [`seal_bytes`] made, such as a part of [`seal_parts`](crate::seal_parts).
     pub fn open_bytes(&self, sealed: &[u8]) -> Result<Vec<u8>, KeyError> {
         self.0.unseal(sealed).map_err(|_| KeyError::Sealed)
     }
@@ -61,7 +70,8 @@ pub fn seal(public_key: &str, message: &impl Serialize) -> Result<String, KeyErr
     Ok(BASE64_STANDARD.encode(encrypted))
 }
 
-pub(crate) fn seal_bytes(public_key: &str, bytes: &[u8]) -> Result<Vec<u8>, KeyError> {
+/// Encrypts bytes to a public key, for [`SealingKey::open_bytes`].
+pub fn seal_bytes(public_key: &str, bytes: &[u8]) -> Result<Vec<u8>, KeyError> {
     let key = PublicKey::from(parse_key(public_key)?);
     key.seal(&mut OsRng, bytes).map_err(|_| KeyError::Sealed)
 }

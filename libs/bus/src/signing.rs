@@ -13,10 +13,12 @@ use muster_messages::task::Task;
 use muster_messages::watch::Mandate;
 use muster_messages::wire;
 use nkeys::KeyPair;
+use ring::hmac;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::error::KeyError;
+use crate::sealing::SealingKey;
 
 /// A message that the coordinator signs.
 pub trait Signable: Serialize + DeserializeOwned {
@@ -114,6 +116,14 @@ impl Signer {
             .expect("a key pair's public key is well formed")
     }
 
+    /// Derives an encryption key. Only this signer and the same `purpose` give the same key.
+    pub fn derive_key(&self, purpose: &[u8]) -> SealingKey {
+        let secret = hmac::Key::new(hmac::HMAC_SHA256, seed_of(&self.key).as_bytes());
+        let mut bytes = [0; 32];
+        bytes.copy_from_slice(hmac::sign(&secret, purpose).as_ref());
+        SealingKey::from_bytes(bytes)
+    }
+
     /// Encodes and signs a message.
     pub fn sign<T: Signable>(&self, message: &T) -> Vec<u8> {
         let message = wire::encode(message);
@@ -148,8 +158,8 @@ impl FromStr for Signer {
     }
 }
 
-fn seed_of(new_key: &KeyPair) -> String {
-    new_key.seed().expect("a new key pair has its seed")
+fn seed_of(private_key: &KeyPair) -> String {
+    private_key.seed().expect("a private key has its seed")
 }
 
 /// The public keys that an agent trusts. There are two while one replaces the other.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_nats::jetstream::context::PublishErrorKind;
 use async_nats::jetstream::message::PublishMessage;
-use async_nats::jetstream::stream::{self, LastRawMessageErrorKind};
+use async_nats::jetstream::stream::{self, LastRawMessageErrorKind, RawMessageErrorKind};
 use muster_messages::subject::{self, TRANSFER_STREAM};
 use muster_messages::transfer::{Packer, Part, PartId, Transfer};
 use muster_messages::value::TransferId;
@@ -99,6 +99,32 @@ impl Bus {
             Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => Ok(None),
             Err(error) => Err(error).during(OPERATION),
         }
+    }
+
+    /// Returns the first part of a transfer that was stored at or after the stream's position
+    /// `from`, with its own position.
+    pub async fn next_part(
+        &self,
+        transfer: &TransferId,
+        from: u64,
+    ) -> Result<Option<(u64, Part)>, Error> {
+        const OPERATION: &str = "read the next part of a transfer";
+
+        let stream = self.jetstream().get_stream_no_info(TRANSFER_STREAM).await;
+        let stream = stream.during(OPERATION)?;
+        let filter = subject::parts(transfer);
+        let found = stream.get_first_raw_message_by_subject(&filter, from.max(1));
+        let message = match found.await {
+            Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => return Ok(None),
+            result => result.during(OPERATION)?,
+        };
+
+        let number = message.subject.rsplit('.').next().unwrap_or_default();
+        let id = PartId {
+            transfer: transfer.clone(),
+            part: number.parse().during(OPERATION)?,
+        };
+        Ok(Some((message.sequence, (id, message.payload.into()))))
     }
 }
 

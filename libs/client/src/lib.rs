@@ -49,6 +49,7 @@
 //! |---|---|
 //! | Its cluster chosen | [`Agents::choose_cluster`] |
 //! | Its manifests encrypted and uploaded | [`Client::upload_manifests`] |
+//! | Its command encrypted | [`Client::seal_command`] |
 //! | SSH credentials encrypted to its sites | [`Client::ssh_targets`], [`Agents::seal_credential`] |
 
 mod agents;
@@ -57,6 +58,7 @@ mod client;
 mod decoded;
 mod error;
 mod events;
+mod exec;
 mod jobs;
 mod lists;
 mod replacements;

@@ -9,6 +9,7 @@ mod error;
 pub mod event;
 pub mod fleet;
 pub mod nodes;
+pub mod output;
 pub mod pins;
 pub mod replacement;
 mod reply;

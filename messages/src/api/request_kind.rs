@@ -18,6 +18,10 @@ pub enum RequestKind {
     Watch,
     /// Returns the encrypted user-data of a `Render` job.
     Userdata,
+    /// Returns a page of the output of an `Exec` job.
+    Output,
+    /// Returns the key to which a client encrypts the command of an `Exec` job.
+    Sealkey,
     /// Pauses a job.
     Pause,
     /// Resumes a paused job.
@@ -87,6 +91,8 @@ impl RequestKind {
         Self::Status,
         Self::Watch,
         Self::Userdata,
+        Self::Output,
+        Self::Sealkey,
         Self::Pause,
         Self::Resume,
         Self::Retry,

@@ -67,6 +67,12 @@ fn remove_secrets(job: &mut Job) -> Vec<String> {
             apply.uploads.clear();
             fields.push(("manifests", true));
         }
+        Job::Exec(exec) => {
+            exec.take_command();
+            exec.sealed_command = None;
+            exec.command_id = None;
+            fields.push(("command", true));
+        }
         _ => {}
     }
 

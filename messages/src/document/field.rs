@@ -99,6 +99,11 @@ impl<'a> Field<'a> {
         value
     }
 
+    /// Returns whether the value is null, which [`Self::parse`] can't tell from an empty string.
+    pub(crate) fn is_null(&self) -> bool {
+        self.node.is_null()
+    }
+
     /// Records a problem with this value, and returns `None` for the caller to pass on.
     pub fn refuse<T>(&self, message: impl Display) -> Option<T> {
         self.refuse_at(self.node.line, message);

@@ -24,13 +24,17 @@ pub(super) fn read_targets<T: Read>(
         let singular = key.trim_end_matches('s');
         file.note(Problem::new(key, format!("list at least one {singular}")));
     }
+    Some(read_list(all))
+}
 
+/// Leaves out the items of a list that could not be read.
+pub(super) fn read_list<T>(all: Vec<Option<T>>) -> Listed<T> {
     let (positions, items) = all
         .into_iter()
         .enumerate()
         .filter_map(|(position, item)| Some((position, item?)))
         .unzip();
-    Some(Listed { items, positions })
+    Listed { items, positions }
 }
 
 /// Returns the positions of a list that has no gaps, as in a job that was built from flags.

@@ -31,6 +31,8 @@ pub enum Step {
     Apply,
     /// Collecting logs.
     Collect,
+    /// Running a user's command.
+    Run = 12,
     /// A step that only a newer agent knows.
     #[serde(other)]
     Other = 11,
@@ -50,6 +52,7 @@ impl Step {
         Self::Remove,
         Self::Apply,
         Self::Collect,
+        Self::Run,
     ];
 
     /// Returns whether the step changes the target in a way that must be finished or undone.
@@ -66,6 +69,7 @@ impl Step {
             | Self::Reset
             | Self::Remove
             | Self::Apply
+            | Self::Run
             | Self::Other => true,
         }
     }

@@ -3,7 +3,10 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::kinds::{ApplyOrder, Job, JoinOrder, LeaveOrder, LogsOrder, RenderOrder, SyncOrder};
+use super::kinds::{
+    ApplyOrder, ExecOrder, ExecTarget, Job, JoinOrder, LeaveOrder, LogsOrder, RenderOrder,
+    SyncOrder,
+};
 use super::target::Host;
 use super::watch_order::WatchOrder;
 use crate::check::Waiver;
@@ -52,6 +55,8 @@ pub enum Work {
     },
     /// For a cluster agent: change a Node's labels and taints.
     Sync(Box<SyncOrder>),
+    /// For a site agent: run a command on a host.
+    Exec(Box<ExecOrder>),
     /// Work that only a newer coordinator knows.
     #[serde(other)]
     Unknown,
@@ -79,6 +84,7 @@ impl Job {
                 replace: job.replace,
             },
             Self::Sync(job) => Work::Sync(Box::new(job.order(index, accepted)?)),
+            Self::Exec(job) => Work::Exec(Box::new(job.order(index, accepted)?)),
         })
     }
 }
@@ -118,6 +124,14 @@ impl Work {
                 accepted: order.since,
                 rights: &[Read],
             }),
+            Self::Exec(order) => match &order.target {
+                ExecTarget::Node(node) => Some(NodeRights {
+                    node: &node.name,
+                    accepted: order.since,
+                    rights: &[Read],
+                }),
+                ExecTarget::Host(_) => None,
+            },
             Self::Join(_)
             | Self::Watch(_)
             | Self::WatchAndLabel { .. }

@@ -303,6 +303,9 @@ pub struct ClaimAnswer {
     /// required. An agent of the first release still requires it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_pin_dropped: bool,
+    /// For an `Exec` task: its [`ExecAccess`](super::exec::ExecAccess), encrypted to the holder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sealed_access: Option<String>,
 }
 
 impl ClaimAnswer {
@@ -314,6 +317,7 @@ impl ClaimAnswer {
             can_locate: true,
             assigned: None,
             is_pin_dropped: false,
+            sealed_access: None,
         }
     }
 }

@@ -5,11 +5,13 @@
 //! | [`task`] | The coordinator | Any agent, through its queue |
 //! | [`call`] | Any agent | The coordinator |
 //! | [`cluster_op`] | The agent that has claimed a task | The cluster agent |
+//! | [`exec`] | The coordinator | The agent that runs a user's command, and back |
 //! | [`query`] | The coordinator | The cluster agent, outside any job |
 //! | [`site_stats`] | A site's agent | The cluster agent, through the coordinator |
 
 pub mod call;
 pub mod cluster_op;
+pub mod exec;
 pub mod permission;
 pub mod query;
 pub mod refusal;

@@ -6,7 +6,7 @@ use crate::api::event::Event;
 use crate::api::sample::{About, Sample};
 use crate::transfer::PartId;
 use crate::value::ids::{Attempt, Queue, QueueScope, Role};
-use crate::value::{ClusterName, JobId};
+use crate::value::{ClusterName, JobId, TransferId};
 
 /// The stream of tasks.
 pub const TASK_STREAM: &str = "MUSTER_TASKS";
@@ -111,6 +111,11 @@ pub fn job_tasks(job: &JobId) -> String {
 /// Returns the subject under which a part of a transfer is stored.
 pub fn part(PartId { transfer, part }: &PartId) -> String {
     format!("muster.v1.transfers.{transfer}.{part}")
+}
+
+/// Returns the filter for all parts of one transfer.
+pub fn parts(transfer: &TransferId) -> String {
+    format!("muster.v1.transfers.{transfer}.*")
 }
 
 /// Returns the filter for all tasks of one queue.

@@ -10,9 +10,11 @@ use crate::support::Muster;
 const PAGE: &str = "docs/reference/job-files.md";
 
 /// The fields that only Muster itself fills in.
-const INTERNAL: [&str; 7] = [
+const INTERNAL: [&str; 9] = [
+    "commandId",
     "gzip",
     "recipient",
+    "sealedCommand",
     "sealedCredentials",
     "sealedInputs",
     "sealedSettings",

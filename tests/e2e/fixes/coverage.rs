@@ -9,6 +9,18 @@ use crate::support::repository;
 /// Tests that follow a fix to success, each with the codes whose fixes it follows.
 const FOLLOWED: &[(&str, &[Code])] = &[
     (
+        "exec::embedded::limits_stop_a_command_and_nothing_of_it_stays_on_the_host",
+        &[Code::EXEC_FAILED, Code::EXEC_TIMED_OUT],
+    ),
+    (
+        "exec::faults::a_command_runs_at_most_once_whatever_is_lost_while_it_runs",
+        &[Code::EXEC_UNKNOWN],
+    ),
+    (
+        "exec::service::a_plain_client_runs_a_command_that_nobody_else_can_read",
+        &[Code::SITE_DENIED],
+    ),
+    (
         "sites::retirement::no_task_waits_for_a_retired_site_and_its_nodes_can_still_leave",
         &[Code::SITE_RETIRED],
     ),

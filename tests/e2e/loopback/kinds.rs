@@ -105,7 +105,12 @@ fn a_task_has_its_kinds_work_and_goes_only_to_the_role_that_runs_it() {
 
         let status = scenario.api.status(&scenario.id);
         let accepted = status["created"].as_str().unwrap().parse().unwrap();
-        assert_eq!(offered.task.work, scenario.job.work(0, accepted).unwrap());
+        let mut work = offered.task.work.clone();
+        if let Work::Exec(order) = &mut work {
+            // The coordinator fills this in.
+            assert_ne!(std::mem::take(&mut order.sealed_command), "");
+        }
+        assert_eq!(work, scenario.job.work(0, accepted).unwrap());
         assert_eq!(offered.task.attempt.task.job.to_string(), scenario.id);
 
         if scenario.completion() == Completion::Observed {

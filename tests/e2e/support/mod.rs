@@ -13,6 +13,7 @@ mod process;
 mod prometheus;
 pub(crate) mod scripted;
 mod service;
+mod site;
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -30,6 +31,7 @@ pub(crate) use lab::{DEAD_ADDRESS, keadm_release, lab, lab_file, mirror};
 pub(crate) use process::{Process, Run};
 pub(crate) use prometheus::Prometheus;
 pub(crate) use service::{Fleet, sync_setting};
+pub(crate) use site::Site;
 pub(crate) use skip::{is_in_lab, public_file, public_path, report, skip};
 
 /// How long a test waits for anything. It only keeps a broken test from hanging.

@@ -3,38 +3,9 @@
 use serde_json::json;
 
 use super::{differences, labels};
-use crate::support::{Cluster, Deployment, Host, Muster, Process, holder_of, lab, lab_file, serve};
+use crate::support::{Cluster, Deployment, Host, Site, holder_of, serve};
 
 const HEADER: &str = "Shop,Hostname,IP,User,label:ring\n";
-
-/// A site behind NAT, whose agent runs in the network of one of its hosts.
-struct Site {
-    agent: Option<Process>,
-    _machine: Muster,
-    _gateway: Host,
-}
-
-impl Site {
-    fn start(deployment: &Deployment, name: &str) -> Self {
-        lab(&["site", name]);
-        let gateway = Host::with_flags(
-            &format!("{name}-box"),
-            &["--light", "--at", &format!("{name}:2")],
-        );
-        let machine =
-            holder_of(&deployment.enroll(&format!("--site {name} --allow 192.168.1.0/24")));
-
-        let mut command = machine.shell(&format!(
-            "exec ip netns exec {name}-box muster agent --identity {} --accept-new-host-keys",
-            lab_file("id")
-        ));
-        Self {
-            agent: Some(Process::start(&mut command).wait_for_log("ready")),
-            _machine: machine,
-            _gateway: gateway,
-        }
-    }
-}
 
 #[test]
 fn an_edited_sheet_is_listed_and_applied_and_a_truncated_one_removes_nothing() {

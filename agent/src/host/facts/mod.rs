@@ -105,8 +105,12 @@ pub(crate) struct Trace {
 impl Remote {
     /// Reads only the host's machine id. It is empty if the host has none.
     pub(crate) async fn machine_id(&mut self) -> Result<String, Failure> {
+        if let Some(known) = &self.machine_id {
+            return Ok(known.clone());
+        }
         let script = Script::new("read the machine id", MACHINE_ID_SCRIPT);
-        Ok(self.run(&script).await?.text("machine_id"))
+        let read = self.run(&script).await?.text("machine_id");
+        Ok(self.machine_id.insert(read).clone())
     }
 }
 

@@ -12,10 +12,9 @@ use tokio::io::AsyncReadExt;
 use tokio::process::Child;
 
 use super::demux::{self, LogDemuxer};
-use super::private_keys::KeyFilter;
 use crate::host::Script;
 use crate::runtime::transfer::Output;
-use crate::runtime::{Abort, Claim, Outcome};
+use crate::runtime::{Abort, Claim, KeyFilter, Outcome};
 
 /// How long a command may print nothing.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);

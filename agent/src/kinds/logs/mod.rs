@@ -8,7 +8,6 @@ mod containers;
 mod demux;
 mod locate;
 mod objects;
-mod private_keys;
 
 use muster_messages::event::Step;
 use muster_messages::failure::{Code, Failure};

@@ -76,7 +76,6 @@ impl Site {
     }
 
     /// Fails if the agent was told to refuse this way of reaching a host.
-    #[allow(dead_code)]
     pub(crate) fn check_allowed(&self, access: RemoteAccess) -> Result<(), Failure> {
         if self.denied.contains(&access) {
             return Err(access.refusal(&self.agent.name));

@@ -4,6 +4,7 @@
 //! If it has a [`JobHandler`] of its own, it also needs an arm in [`handler_for`].
 
 mod apply;
+mod exec;
 pub(super) mod host_keys;
 mod join;
 mod leave;
@@ -39,6 +40,8 @@ pub(crate) enum JobCommand {
     Leave(Box<leave::Args>),
     /// Make the cluster match an inventory: join hosts, and correct labels and taints
     Sync(Box<sync::Args>),
+    /// Run a command as root on nodes or hosts
+    Exec(Box<exec::Args>),
 }
 
 impl JobCommand {
@@ -52,6 +55,7 @@ impl JobCommand {
             Self::Logs(args) => logs::run(*args, global).await,
             Self::Leave(args) => leave::run(*args, global).await,
             Self::Sync(args) => sync::run(*args, global, handler_for).await,
+            Self::Exec(args) => exec::run(*args, global).await,
         }
     }
 }
@@ -65,6 +69,7 @@ pub(super) fn handler_for(kind: &JobKind) -> &'static dyn JobHandler {
         JobKind::Apply => &apply::Handler,
         JobKind::Logs => &logs::Handler::WITHOUT_DIRECTORY,
         JobKind::HostKeys => &host_keys::Handler,
+        JobKind::Exec => &exec::Handler::GROUPING,
         _ => &DefaultHandler,
     }
 }

@@ -4,6 +4,7 @@
 
 mod clusters;
 mod drift;
+mod exec;
 mod jobs;
 mod nodes;
 mod service;
@@ -30,7 +31,7 @@ pub(super) const GROUPS: [(&str, &[&str]); 5] = [
     (
         "Work with clusters",
         &[
-            "nodes", "sites", "hosts", "clusters", "csrs", "logs", "apply", "doctor",
+            "nodes", "sites", "hosts", "clusters", "csrs", "exec", "logs", "apply", "doctor",
         ],
     ),
     (
@@ -92,6 +93,7 @@ pub(super) fn all() -> impl Iterator<Item = &'static Page> {
         nodes::PAGES,
         drift::PAGES,
         clusters::PAGES,
+        exec::PAGES,
         sites::PAGES,
         jobs::PAGES,
         service::PAGES,

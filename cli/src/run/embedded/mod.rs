@@ -127,6 +127,7 @@ async fn submit_and_follow(
     let sealing_key = |_: &ClusterName| Ok(config.sealing_key.public());
     client.upload_manifests(&mut job, sealing_key).await?;
     job.seal_secret_settings(|_, secrets| muster_bus::seal(&config.sealing_key.public(), secrets))?;
+    client.seal_command(&mut job).await?;
     if let Some(site) = &config.site {
         prompt_for_logins(&job, client, site.access.clone()).await?;
     }

@@ -30,6 +30,7 @@ pub(super) fn of(kind: RequestKind) -> Option<Rule> {
         Kind::Jobs | Kind::Status | Kind::Watch | Kind::Settings | Kind::Download => {
             (Viewer, Audit::Refusals)
         }
+        Kind::Sealkey => (Viewer, Audit::Refusals),
         Kind::Agents | Kind::Keys | Kind::Sites | Kind::Refused | Kind::Audit => {
             (Viewer, Audit::Refusals)
         }
@@ -46,6 +47,7 @@ pub(super) fn of(kind: RequestKind) -> Option<Rule> {
             (Operator, Audit::Required)
         }
 
+        Kind::Output => (Admin, Audit::Refusals),
         Kind::Register => (Admin, Audit::Required),
         _ => return None,
     };

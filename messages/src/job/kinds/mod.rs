@@ -3,6 +3,7 @@
 //! `docs/internals/adding-a-job-kind.md` shows how to add one.
 
 mod apply;
+mod exec;
 mod host_keys;
 mod join;
 mod leave;
@@ -19,6 +20,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::apply::{Apply, ApplyOrder, ApplySettings};
+pub use self::exec::{Exec, ExecCommand, ExecOrder, ExecSettings, ExecTarget};
 pub use self::host_keys::HostKeys;
 pub use self::join::{Join, JoinOrder};
 pub use self::leave::{Leave, LeaveOrder, LeaveSettings};
@@ -60,6 +62,8 @@ pub enum Job {
     HostKeys(HostKeys),
     /// Sets labels and taints on joined nodes, and removes those that Muster has set.
     Sync(SyncNodes),
+    /// Runs a command as root on hosts, at most once on each.
+    Exec(Exec),
 }
 
 /// The name of a kind of [`Job`], as job files, lists and events spell it.
@@ -84,6 +88,8 @@ pub enum JobKind {
     HostKeys,
     /// See [`SyncNodes`].
     Sync,
+    /// See [`Exec`].
+    Exec,
     /// The name of a kind that only a newer coordinator knows.
     #[serde(untagged)]
     Unknown(String),
@@ -102,6 +108,7 @@ impl Job {
             Self::Logs(_) => JobKind::Logs,
             Self::HostKeys(_) => JobKind::HostKeys,
             Self::Sync(_) => JobKind::Sync,
+            Self::Exec(_) => JobKind::Exec,
         }
     }
 
@@ -117,6 +124,7 @@ impl Job {
             Self::Logs(job) => job,
             Self::HostKeys(job) => job,
             Self::Sync(job) => job,
+            Self::Exec(job) => job,
         }
     }
 
@@ -132,6 +140,7 @@ impl Job {
             Self::Logs(job) => job,
             Self::HostKeys(job) => job,
             Self::Sync(job) => job,
+            Self::Exec(job) => job,
         }
     }
 }
@@ -148,6 +157,7 @@ impl JobKind {
         Self::Logs,
         Self::HostKeys,
         Self::Sync,
+        Self::Exec,
     ];
 
     /// Reads the fields of a job of this kind, and notes their problems on `file`.
@@ -167,6 +177,7 @@ impl JobKind {
             Self::Logs => Job::Logs(Logs::read(file, fields, common)),
             Self::HostKeys => Job::HostKeys(HostKeys::read(file, fields, common)?),
             Self::Sync => Job::Sync(SyncNodes::read(file, fields, common)?),
+            Self::Exec => Job::Exec(Exec::read(file, fields, common)),
             Self::Unknown(_) => return None,
         })
     }
@@ -183,6 +194,7 @@ impl JobKind {
             Self::Logs => logs::EXAMPLE,
             Self::HostKeys => host_keys::EXAMPLE,
             Self::Sync => sync::EXAMPLE,
+            Self::Exec => exec::EXAMPLE,
             Self::Unknown(_) => return None,
         })
     }

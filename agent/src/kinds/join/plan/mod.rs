@@ -211,7 +211,10 @@ fn service_down(membership: &Membership) -> Failure {
     Failure::new(
         Code::HOST_SERVICE_DOWN,
         format!("the host has joined as {name}, but its {service} is {state}"),
-        format!("fix the error in the journal, then run `systemctl start {service}` on the host"),
+        format!(
+            "fix the error in the journal, then run `systemctl start {service}` on the host, or \
+             `muster exec {name} -- systemctl start {service}`"
+        ),
     )
 }
 

@@ -13,8 +13,7 @@ use std::mem;
 
 use muster_messages::job::{LogRecord, LogsSettings};
 
-use super::private_keys::KeyFilter;
-use crate::runtime::Redactor;
+use crate::runtime::{KeyFilter, Redactor};
 
 /// The rough size of a record's text. A longer line is split.
 const CHUNK_BYTES: usize = 64 * 1024;

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::runtime::HIDDEN;
+use super::redact::HIDDEN;
 
 /// How much is removed after a key's first line if its last line does not come.
 const MAX_KEY_BYTES: usize = 8 * 1024;
@@ -18,14 +18,14 @@ static DELIMITER: LazyLock<Regex> = LazyLock::new(|| {
 
 /// Removes the private keys in one file, also those that span several pieces of it.
 #[derive(Default)]
-pub(super) struct KeyFilter {
+pub(crate) struct KeyFilter {
     /// How many more bytes may belong to a key that has begun.
     bytes_to_drop: usize,
 }
 
 impl KeyFilter {
     /// Returns the next piece of the file, with a placeholder for each private key.
-    pub(super) fn apply(&mut self, text: &str) -> String {
+    pub(crate) fn apply(&mut self, text: &str) -> String {
         let mut kept = String::new();
         let mut position = 0;
 

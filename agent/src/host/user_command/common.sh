@@ -1,0 +1,16 @@
+# shellcheck shell=sh disable=SC2154,SC2034
+# What the scripts for a user's command share.
+# Inputs: runs, id.
+
+# The command's directory. It is in memory, so it can be made on a host whose disk is full.
+run=$runs/muster-exec.$id
+
+# tell WORD...: writes a line that can't be mistaken for base64.
+tell() { printf ':%s\n' "$*"; }
+
+# require_tools: ends the script if the host lacks a program that it needs.
+require_tools() {
+  for tool in flock setsid timeout base64; do
+    has "$tool" || { tell missing "$tool"; exit; }
+  done
+}

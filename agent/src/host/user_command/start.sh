@@ -1,0 +1,101 @@
+# shellcheck shell=sh disable=SC2154
+# Starts a user's command in the background, if this attempt may. follow.sh comes next.
+# Inputs: may_start, takes_lock, words, script, seconds, blocks.
+#
+# The command and the two processes that store its output hold the lock on descriptor 8, so it is
+# free once the result is complete. Only `supervise` holds the host's lock, on descriptor 9.
+
+# capture STREAM: stores the first `blocks` of its input, and discards the rest.
+capture() {
+  exec 5>&- 9>&- >/dev/null 2>&1
+  trap '' XFSZ
+  (ulimit -f "$blocks" && exec cat >>"$run/$1") || exec cat
+}
+
+# Sets `now` to the hundredths of a second since the boot.
+read_clock() {
+  read -r now _ </proc/uptime
+  now=${now%.*}${now#*.}
+}
+
+# Runs the command in a process group of its own, and stores its exit status.
+supervise() {
+  exec 2>&1 >&5 5>&-
+  eval "set -- $words"
+  read_clock
+  began=$now
+  (umask 022 && cd / && unset LC_ALL && exec setsid timeout -k 5 "$seconds" "$@" 8>&- 9>&-) &
+  group=$!
+  exec >/dev/null 2>&1
+  echo "$group" >"$run/group"
+  wait "$group"
+  status=$?
+
+  # A command can exit with timeout's own statuses, so the clock decides.
+  read_clock
+  case $status in 124 | 137)
+    if [ $((now - began)) -ge $((seconds * 100)) ]; then
+      kill -s KILL -- "-$group"
+      status="124 timeout"
+    fi ;;
+  esac
+  [ -z "$script" ] || rm -f "$run/script"
+  echo "$status" >"$run/status"
+}
+
+# Takes the host's lock, or waits a while for it and ends the script.
+take_lock() {
+  [ -e "$state/lock" ] || { mkdir -p "$state" && true >>"$state/lock"; } 2>/dev/null
+  # If the disk can't hold the lock, no other command is running.
+  [ -e "$state/lock" ] || return 0
+  exec 9<"$state/lock"
+  flock -n 9 && return
+
+  # This proves to a later attempt that the command has not started.
+  true >"$run.waiting"
+  group=
+  for other in "$runs"/muster-exec.*/group; do
+    [ -e "${other%/*}/status" ] || read -r group <"$other"
+  done 2>/dev/null
+  tell busy "$group"
+  flock -w 10 9
+  exit
+}
+
+# Deletes the results that no agent has come back for within a day.
+prune() {
+  set -- "$runs"/muster-exec.*/status
+  [ -e "$1" ] || return 0
+  find "$@" -mmin +1440 2>/dev/null | while read -r old; do rm -rf "${old%/*}"; done
+}
+
+start() {
+  require_tools
+  umask 077
+  [ -z "$takes_lock" ] || take_lock
+
+  # Of two attempts that get here, only one can make the directory.
+  if ! mkdir "$run" 2>/dev/null; then
+    [ -e "$run" ] && return
+    tell unwritable
+    exit
+  fi
+  [ ! -e "$run.waiting" ] || rm "$run.waiting"
+  if ! { true >"$run/stdout" && true >"$run/stderr" && true >"$run/lock" &&
+    { [ -z "$script" ] || printf %s "$script" >"$run/script"; }; }; then
+    tell unwritable
+    exit
+  fi
+
+  exec 8<"$run/lock"
+  flock 8
+  trap '' HUP
+  (exec 5>&1; supervise | capture stderr &) | capture stdout &
+  prune
+}
+
+tell begin
+if [ ! -e "$run" ] && { [ -n "$may_start" ] || [ -e "$run.waiting" ]; }; then
+  start
+  exec 8>&- 9>&-
+fi
