@@ -14,7 +14,7 @@ use crate::kubelet::StatsConfig;
 use crate::roles::cluster::{ClusterConfig, ClusterRegistry};
 use crate::roles::site::{RemoteAccess, Site, SiteConfig};
 use crate::runtime::{AgentContext, heartbeat, pull};
-use crate::{dispatch, duties, handlers};
+use crate::{dispatch, duties, handlers, sessions};
 
 /// How many tasks a cluster role holds at once. Most are watches, which cost only a little memory.
 const CLUSTER_CAPACITY: usize = 100_000;
@@ -163,6 +163,9 @@ async fn start_site_role(
             duties::stats::site::start(&site, name.clone(), stats.clone()).await?;
             features.insert(Feature::site_stats());
         }
+
+        sessions::start(&site, name.clone()).await?;
+        features.insert(Feature::sessions());
 
         let heartbeat = heartbeat::for_role(agent, Role::Site(name));
         let queue = heartbeat.queue.clone();

@@ -19,6 +19,7 @@
 //! | `agent` | Starts and stops the roles |
 //! | `dispatch` | Which procedure runs each kind of task, in each role |
 //! | `handlers` | The cluster agent's answers to sites and to coordinators |
+//! | `sessions` | The site's end of `muster ssh` and `muster proxy` |
 //! | `kinds` | One directory for each kind of job |
 //! | `duties` | Work outside any job: node stats, and approving kubelets' CSRs |
 //! | `node_ops` | Operations on a joined node that kinds share |
@@ -54,6 +55,7 @@ mod methods;
 mod node_ops;
 mod roles;
 mod runtime;
+mod sessions;
 mod version;
 
 pub use self::agent::{Agent, Config, SiteOptions};

@@ -15,17 +15,31 @@ pub(crate) const EXIT_STATUSES: &str = "Exit status: 0 success; 1 some target fa
 /// The process's exit status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Status {
-    Success = 0,
-    Failure = 1,
-    BadInput = 2,
-    Unreachable = 3,
+    Success,
+    Failure,
+    BadInput,
+    Unreachable,
     /// `muster diff --exit-code` has found a difference.
-    Drift = 4,
-    /// The status with which a shell reports Ctrl-C.
-    Interrupted = 130,
+    Drift,
+    Interrupted,
+    /// The status of a session, which is usually that of a program on a host.
+    Remote(u8),
 }
 
 impl Status {
+    pub(crate) fn code(self) -> u8 {
+        match self {
+            Self::Success => 0,
+            Self::Failure => 1,
+            Self::BadInput => 2,
+            Self::Unreachable => 3,
+            Self::Drift => 4,
+            // This is how a shell reports Ctrl-C.
+            Self::Interrupted => 130,
+            Self::Remote(code) => code,
+        }
+    }
+
     pub(crate) fn success_if(succeeded: bool) -> Self {
         if succeeded {
             Self::Success

@@ -78,7 +78,7 @@ async fn run() {
     };
 
     // Returning would make the runtime wait for any DNS lookup that is still blocked.
-    std::process::exit(status as i32)
+    std::process::exit(status.code().into())
 }
 
 async fn run_command(

@@ -39,16 +39,24 @@ fn user_from_id() -> Option<String> {
 
 /// Resolves on Ctrl-C or SIGTERM. Signals count from this call, not from the first poll.
 pub(crate) fn interruption() -> impl Future<Output = ()> {
-    let interrupt = signal(SignalKind::interrupt());
-    let terminate = signal(SignalKind::terminate());
+    let interrupt = next_signal(SignalKind::interrupt());
+    let terminate = next_signal(SignalKind::terminate());
 
     async {
-        let (Ok(mut interrupt), Ok(mut terminate)) = (interrupt, terminate) else {
-            return std::future::pending().await;
-        };
         tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
+            () = interrupt => {}
+            () = terminate => {}
+        }
+    }
+}
+
+/// Resolves on the first such signal after this call. From then on, it no longer ends the process.
+pub(crate) fn next_signal(kind: SignalKind) -> impl Future<Output = ()> {
+    let signals = signal(kind);
+    async {
+        match signals {
+            Ok(mut signals) => signals.recv().await.unwrap_or_default(),
+            Err(_) => std::future::pending().await,
         }
     }
 }

@@ -129,7 +129,7 @@ impl Coordinator {
             .reconcile_jobs(new_jobs, &signer, &kinds)
             .await?;
         coordinator.serve_agents(&kv, &signer, &kinds).await?;
-        coordinator.serve_users(&kv, &kinds).await?;
+        coordinator.serve_users(&kv, &signer, &kinds).await?;
         coordinator.start_pruning(storage, kinds.leases);
         Ok(coordinator)
     }
@@ -276,7 +276,16 @@ impl Coordinator {
         };
         let refusals = Refusals::new(kv.clone());
         let site_stats = self.start_site_stats(kv, signer);
-        calls::serve(&self.bus, handler, refusals, site_stats, &self.lifetime).await?;
+        let audit = self.audit.clone();
+        calls::serve(
+            &self.bus,
+            handler,
+            refusals,
+            site_stats,
+            audit,
+            &self.lifetime,
+        )
+        .await?;
 
         let renewals = CsrRenewals {
             bus: self.bus.clone(),
@@ -301,9 +310,10 @@ impl Coordinator {
         stats
     }
 
-    async fn serve_users(&self, kv: &Kv, kinds: &Kinds) -> Result<(), Error> {
+    async fn serve_users(&self, kv: &Kv, signer: &Signer, kinds: &Kinds) -> Result<(), Error> {
         let context = ApiContext {
             bus: self.bus.clone(),
+            signer: signer.clone(),
             kv: kv.clone(),
             jobs: self.jobs.clone(),
             hosts: self.hosts.clone(),

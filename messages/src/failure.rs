@@ -63,6 +63,10 @@ codes! {
     SITE_CREDENTIAL = "site.credential", "The site agent does not have the SSH credential, or can't read it.";
     SITE_DENIED = "site.denied", "The site agent was started with `--deny`, and refuses `exec`, or `ssh` and `proxy`.";
     SITE_RETIRED = "site.retired", "The site is retired, so no host joins it, and no task waits for its agent.";
+    SESSION_UNAVAILABLE = "session.unavailable", "The NATS permissions or accounts are from before `muster ssh` and `muster proxy`.";
+    SESSION_GRANT = "session.grant", "The site agent refused a session's grant, because it is altered, expired, used or meant for others.";
+    SESSION_LIMIT = "session.limit", "The site agent has too many open sessions, in all or for this user.";
+    SESSION_LOST = "session.lost", "A session has ended because one side went silent, lost data, or had its credentials revoked.";
     SSH_UNREACHABLE = "ssh.unreachable", "No SSH server answered at the address.";
     SSH_HOST_KEY_UNKNOWN = "ssh.host_key_unknown", "The SSH host key is not trusted yet.";
     SSH_HOST_KEY_MISMATCH = "ssh.host_key_mismatch", "The SSH host key differs from the expected key, or is revoked.";

@@ -51,6 +51,11 @@ impl Remote {
         self.session.host_key()
     }
 
+    /// Returns the current connection, for work that must not be repeated if it breaks.
+    pub(crate) fn session(&self) -> &Session {
+        &self.session
+    }
+
     /// Runs a script as root, and fails unless it exits with 0.
     pub(crate) async fn run(&mut self, script: &Script) -> Result<Reply, Failure> {
         let text = script.text();

@@ -50,6 +50,10 @@ pub(crate) fn ssh_failure(error: Error) -> Failure {
             Code::SSH_AUTH,
             "log in as a user that has a login shell, and whose password has not expired",
         ),
+        Error::NoTerminal => (
+            Code::SSH_AUTH,
+            "pass -T to do without one, or allow it with PermitTTY in the host's sshd_config",
+        ),
         Error::Upload { .. } => (
             Code::HOST_COMMAND,
             "check the host's free space under /var/lib",

@@ -1,7 +1,11 @@
 //! The state that all of an agent's roles share.
 
+use std::collections::HashMap;
+
 use muster_bus::{Bus, SealingKey, Verifier};
-use muster_messages::task::QueueScope;
+use muster_messages::relay::ListenerId;
+use muster_messages::task::{QueueScope, Role};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -14,6 +18,8 @@ pub(crate) struct AgentContext {
     pub(crate) coordinator: Verifier,
     /// Decrypts the credentials and inputs in jobs.
     pub(crate) sealing_key: SealingKey,
+    /// The ID under which it takes each site's sessions. Heartbeats announce them.
+    pub(crate) listeners: watch::Sender<HashMap<Role, ListenerId>>,
     /// The first phase of a shutdown: no more tasks are pulled.
     pub(crate) draining: CancellationToken,
     /// The second phase of a shutdown: unfinished tasks are given back.
@@ -39,6 +45,7 @@ impl AgentContext {
             lane,
             coordinator,
             sealing_key,
+            listeners: watch::Sender::default(),
             draining: stopping.child_token(),
             stopping,
             tasks: TaskTracker::new(),

@@ -26,7 +26,8 @@ pub(crate) fn for_role(agent: &AgentContext, role: Role) -> Heartbeat {
     }
 }
 
-/// Publishes the announcements now, at each interval, on each roll call, and when the agent stops.
+/// Publishes the announcements now, at each interval, on each roll call, when a listener changes,
+/// and when the agent stops.
 pub(crate) async fn start(
     agent: &Arc<AgentContext>,
     mut announcements: Vec<Announcement>,
@@ -37,13 +38,18 @@ pub(crate) async fn start(
         .subscribe(subject::ROLL_CALL)
         .await
         .during("subscribe to heartbeat requests")?;
+    let mut listeners = agent.listeners.subscribe();
     publish(agent, &mut announcements).await;
 
     let context = agent.clone();
     agent.background.spawn(async move {
         while !context.stopping.is_cancelled() {
-            let next_due = tokio::time::timeout(HEARTBEAT.duration(), roll_calls.next());
-            context.stopping.run_until_cancelled(next_due).await;
+            tokio::select! {
+                () = tokio::time::sleep(HEARTBEAT.duration()) => {}
+                Some(_) = roll_calls.next() => {}
+                Ok(()) = listeners.changed() => {}
+                () = context.stopping.cancelled() => {}
+            }
             publish(&context, &mut announcements).await;
         }
     });
@@ -55,6 +61,7 @@ async fn publish(agent: &AgentContext, announcements: &mut [Announcement]) {
     for announcement in announcements {
         announcement.credential_expires = agent.bus.credential_expires();
         let heartbeat = &mut announcement.heartbeat;
+        announcement.listener = agent.listeners.borrow().get(&heartbeat.queue.role).cloned();
         heartbeat.tasks = agent.tasks.len();
         heartbeat.leaving = agent.stopping.is_cancelled();
 

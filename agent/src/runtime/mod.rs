@@ -14,7 +14,7 @@ mod panic;
 mod private_keys;
 pub(crate) mod pull;
 mod redact;
-mod retry;
+pub(crate) mod retry;
 pub(crate) mod transfer;
 mod ttl_cache;
 

@@ -16,7 +16,7 @@ pub(super) fn backoff() -> ExponentialBuilder {
 /// Repeats `operation` until it succeeds, and passes each error to `on_error`.
 ///
 /// The caller bounds the wait by dropping the future.
-pub(super) async fn until_ok<T, E, F>(
+pub(crate) async fn until_ok<T, E, F>(
     mut operation: impl FnMut() -> F,
     mut on_error: impl FnMut(&E),
 ) -> T

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | [`jobs`] | Build a job of one kind from flags |
 //! | [`replace`] | Replace a node's machine, with several jobs |
+//! | [`session`] | Open a shell or a connection on one host |
 //! | [`control`] | Submit, show and control jobs of any kind |
 //! | [`fleet`] | List and check clusters, agents and hosts |
 //! | [`context`] | Save and select named contexts |
@@ -19,6 +20,7 @@ mod generate;
 mod jobs;
 mod replace;
 mod serve;
+mod session;
 
 use std::path::{Path, PathBuf};
 
@@ -48,6 +50,10 @@ pub(crate) enum Command {
     Pins(pins::Args),
     /// Put a new or reinstalled machine under the name of a dead node
     Replace(Box<replace::Args>),
+    /// Open a root shell or run a command on one host, through its site's agent
+    Ssh(Box<session::ssh::Args>),
+    /// Connect standard input and output to a host's port, for ssh's ProxyCommand
+    Proxy(Box<session::proxy::Args>),
     /// Run the job in a YAML or JSON job file
     Submit(Box<job_file::SubmitArgs>),
     /// Check a job file without running it
@@ -171,6 +177,8 @@ impl Command {
             Self::Hostkeys(args) => host_keys::run(args, global).await,
             Self::Pins(args) => pins::run(args, global).await,
             Self::Replace(args) => replace::run(*args, global).await,
+            Self::Ssh(args) => Ok(session::ssh::run(&args, global).await),
+            Self::Proxy(args) => Ok(session::proxy::run(&args, global).await),
 
             Self::Submit(args) => job_file::submit(*args, global).await,
             Self::Validate(file) => job_file::validate(&file, global),

@@ -23,6 +23,7 @@ pub(crate) use handler::{
     DefaultHandler, HookFuture, JobHandler, OutputDisplay, print_followed_job,
 };
 pub(crate) use job_name::{JobName, describe_candidates, jobs_of_cluster};
+pub(crate) use on_service::{preferred_key, refuse_local_only};
 pub(crate) use options::JobOptions;
 pub(crate) use steer::Restarted;
 pub(crate) use submit::run_job;

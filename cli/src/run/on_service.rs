@@ -87,7 +87,8 @@ async fn prepare(
     write_host_keys(job, &targets, ssh)
 }
 
-fn refuse_local_only(flag: Option<&str>) -> Result<()> {
+/// Fails if a flag is given that only an agent on this machine could use.
+pub(crate) fn refuse_local_only(flag: Option<&str>) -> Result<()> {
     match flag {
         Some(flag) => Err(Error::bad_input(format!(
             "with a service, {flag} has no effect on this command; pass it to the site's \
@@ -138,7 +139,7 @@ fn write_host_keys(job: &mut Job, targets: &[SshTarget], ssh: &SshFlags) -> Resu
 }
 
 /// Returns a host's known Ed25519 key, or else its first known key. A job has room for only one.
-fn preferred_key(known_hosts: &KnownHosts, host: &Host) -> Result<Option<HostKey>> {
+pub(crate) fn preferred_key(known_hosts: &KnownHosts, host: &Host) -> Result<Option<HostKey>> {
     let port = host.settings.reach.port.map_or(SSH_PORT, u16::from);
     let keys = known_hosts.keys_of(&host.address, port)?;
 

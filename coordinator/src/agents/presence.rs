@@ -8,12 +8,14 @@ use jiff::Timestamp;
 use muster_messages::api::AgentStatus;
 use muster_messages::call::{Announcement, HEARTBEAT, Heartbeat};
 use muster_messages::job::Feature;
+use muster_messages::relay::ListenerId;
 use muster_messages::task::{Queue, QueueScope, Role};
 use muster_messages::value::SiteName;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use crate::decide::session::SessionAgent;
 use crate::decide::site::{HeardAgent, SiteAgent};
 use crate::decide::{OutdatedAgent, OutdatedAgents};
 use crate::metrics::gauges::RoleHealth;
@@ -59,6 +61,7 @@ struct Agent {
     heartbeat: Heartbeat,
     features: BTreeSet<Feature>,
     credential_expires: Option<Timestamp>,
+    listener: Option<ListenerId>,
     /// Whether another agent of its role has come online since. If this one stays silent, that was
     /// its restart under a new name.
     has_successor: bool,
@@ -94,6 +97,7 @@ impl Presence {
             heartbeat,
             features: announcement.features,
             credential_expires: announcement.credential_expires,
+            listener: announcement.listener,
             has_successor: false,
             received: Instant::now(),
             last_seen: Timestamp::now(),
@@ -232,6 +236,13 @@ impl Presence {
         roles
     }
 
+    /// Returns the online agents of a site's queue, for choosing one that relays a session.
+    pub(crate) fn session_agents(&self, queue: &Queue) -> Vec<SessionAgent> {
+        let state = self.state.lock();
+        let agents = state.online().filter(|it| it.heartbeat.queue == *queue);
+        agents.map(Agent::as_session_agent).collect()
+    }
+
     /// Returns the UID of the cluster that a queue's online agents serve, if they all agree.
     pub(crate) fn cluster_uid(&self, queue: &Queue) -> Option<String> {
         self.agreed_value(queue, |heartbeat| heartbeat.cluster_uid.as_ref())
@@ -341,6 +352,16 @@ impl Agent {
             sealing_key: self.heartbeat.sealing_key.as_deref().map(shortened),
             credential_expires: self.credential_expires,
             seen: self.last_seen,
+        }
+    }
+
+    fn as_session_agent(&self) -> SessionAgent {
+        SessionAgent {
+            name: self.heartbeat.agent.clone(),
+            supports_sessions: self.features.contains(&Feature::sessions()),
+            listener: self.listener.clone(),
+            sealing_key: self.heartbeat.sealing_key.clone(),
+            silence: self.received.elapsed(),
         }
     }
 

@@ -1,6 +1,6 @@
 //! The handles that the API's handlers work with.
 
-use muster_bus::Bus;
+use muster_bus::{Bus, Signer};
 
 use super::footprints::Footprints;
 use super::throttle::{RefusalLimit, Throttle};
@@ -14,6 +14,7 @@ use crate::store::{HostRecords, JobStore, Kv, Refusals, RoleKeys, Transfers};
 /// What the handlers of requests share. It has no behavior of its own.
 pub(crate) struct ApiContext {
     pub(crate) bus: Bus,
+    pub(crate) signer: Signer,
     pub(crate) kv: Kv,
     pub(crate) jobs: JobStore,
     pub(crate) hosts: HostRecords,

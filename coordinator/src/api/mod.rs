@@ -20,6 +20,7 @@ mod request;
 mod requested_job;
 mod route;
 mod server;
+mod sessions;
 mod sites;
 mod steer;
 mod submit;

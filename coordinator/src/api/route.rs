@@ -9,8 +9,8 @@ use serde::Serialize;
 use super::context::ApiContext;
 use super::request::Request;
 use super::{
-    agents, audit, cluster, doctor, hosts, job, output, replacements, sites, steer, submit,
-    transfers,
+    agents, audit, cluster, doctor, hosts, job, output, replacements, sessions, sites, steer,
+    submit, transfers,
 };
 
 /// Passes a request to its handler, and returns the body of the reply.
@@ -51,6 +51,7 @@ pub(super) async fn route(api: &ApiContext, request: &Request<'_>) -> Result<Vec
         RequestKind::Agents => json(agents::list(api, request).await?),
         RequestKind::Refused => json(agents::refusals(api, request).await?),
         RequestKind::Keys => json(agents::keys(api, request).await?),
+        RequestKind::Session => json(sessions::grant(api, request).await?),
         RequestKind::Audit => json(audit::read(api, request).await?),
         kind => Err(ApiError::new(
             Code::REQUEST_INVALID,

@@ -23,6 +23,8 @@ enum Budget {
     Waiting,
     /// A site's calls about stats.
     Stats,
+    /// A site's reports of sessions.
+    Sessions,
     /// Every other call.
     Working,
 }
@@ -44,6 +46,8 @@ impl Budget {
             Self::Waiting => 131_072,
             // Each agent of a site has one at a time, and it is well under 1 MiB.
             Self::Stats => 256,
+            // Each is one write to the audit log.
+            Self::Sessions => 64,
         }
     }
 }
@@ -78,6 +82,11 @@ impl CallLimits {
     /// Admits a call about stats as [`Self::admit`] does.
     pub(super) fn admit_stats(&self, subject: &str, bytes: usize) -> Option<Permit> {
         self.admit_to(Budget::Stats, subject, bytes)
+    }
+
+    /// Admits the report of a session as [`Self::admit`] does.
+    pub(super) fn admit_session_report(&self, subject: &str, bytes: usize) -> Option<Permit> {
+        self.admit_to(Budget::Sessions, subject, bytes)
     }
 
     fn admit_to(&self, budget: Budget, subject: &str, bytes: usize) -> Option<Permit> {

@@ -10,6 +10,7 @@ mod limits;
 mod long_poll;
 mod relocate;
 mod report;
+mod sessions;
 mod transfer;
 
 use std::future::ready;
@@ -21,12 +22,14 @@ use futures::StreamExt;
 use muster_bus::{Bus, During};
 use muster_messages::call::Call;
 use muster_messages::failure::describe;
+use muster_messages::relay::SessionReport;
 use muster_messages::site_stats::StatsCall;
 use muster_messages::{subject, wire};
 
 pub(crate) use self::context::CallHandler;
 use self::limits::CallLimits;
 use crate::agents::QUEUE_GROUP;
+use crate::audit::AuditLog;
 use crate::lifetime::Lifetime;
 use crate::site_stats::SiteStats;
 use crate::store::{RefusalIntake, Refusals};
@@ -40,6 +43,7 @@ pub(crate) async fn serve(
     handler: CallHandler,
     refusals: Refusals,
     site_stats: Arc<SiteStats>,
+    audit: AuditLog,
     lifetime: &Lifetime,
 ) -> Result<(), muster_bus::Error> {
     let messages = bus
@@ -53,6 +57,7 @@ pub(crate) async fn serve(
         handler: Arc::new(handler),
         limits: CallLimits::default(),
         site_stats,
+        audit,
         refusals: refusals.start_intake(lifetime),
         lifetime: lifetime.clone(),
     };
@@ -65,6 +70,7 @@ struct Server {
     handler: Arc<CallHandler>,
     limits: CallLimits,
     site_stats: Arc<SiteStats>,
+    audit: AuditLog,
     refusals: RefusalIntake,
     lifetime: Lifetime,
 }
@@ -110,8 +116,8 @@ impl Server {
 
     /// Decodes a call.
     ///
-    /// Calls about stats and refusals come on the same subjects. Refusals are queued here, before
-    /// anything is spawned, to keep their order.
+    /// Stats, sessions and refusals are reported on the same subjects. Refusals are queued here,
+    /// before anything is spawned, to keep their order.
     fn decode(&self, message: &Message) -> Option<Call> {
         let error = match Call::read(&message.payload) {
             Ok(call) => return Some(call),
@@ -121,11 +127,35 @@ impl Server {
             self.answer_stats(message.clone(), call);
             return None;
         }
+        if let Ok(report) = wire::decode(&message.payload) {
+            self.audit_session(message.clone(), &report);
+            return None;
+        }
         match wire::decode(&message.payload) {
             Ok(refusal) => self.refusals.add(&message.subject, refusal),
             Err(_) => tracing::warn!(%error, "ignoring a call on {}", message.subject),
         }
         None
+    }
+
+    /// Stores the end of a session in the background, and then replies.
+    fn audit_session(&self, message: Message, report: &SessionReport) {
+        let bytes = message.payload.len();
+        let Some(permit) = self.limits.admit_session_report(&message.subject, bytes) else {
+            return;
+        };
+        let own_key = self.handler.signer.verifier();
+        let entry = sessions::entry_for(report, &message.subject, &own_key);
+        let bus = self.bus.clone();
+        let audit = self.audit.clone();
+
+        self.lifetime.spawn_to_completion(async move {
+            if let Some(entry) = entry {
+                audit.record(&entry).await;
+            }
+            bus.reply(&message, &()).await;
+            drop(permit);
+        });
     }
 
     /// Replies in the background. A coordinator that is stopping drops the call, and its readings.

@@ -18,6 +18,7 @@
 //! | [`already_joined`] | When a join needs no SSH |
 //! | [`repeated_join`] | What such a join leaves different |
 //! | [`sync`] | Which labels and taints a sync makes Muster's own |
+//! | [`session`] | Which host a session goes to, and through which agent |
 //! | [`site`] | What state a site is in, and why it needs attention |
 //!
 //! They work on the stored records, which are in [`job`] and [`task`].
@@ -38,6 +39,7 @@ pub(crate) mod repeated_join;
 mod reports;
 pub(crate) mod reservation;
 mod schedule;
+pub(crate) mod session;
 pub(crate) mod site;
 pub(crate) mod sync;
 mod task;

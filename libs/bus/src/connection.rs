@@ -15,6 +15,7 @@ use serde::de::DeserializeOwned;
 
 use crate::endpoint::Endpoint;
 use crate::error::{During, Error};
+use crate::notices::Notices;
 
 const PING_INTERVAL: Duration = Duration::from_secs(10);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -27,6 +28,7 @@ pub struct Bus {
     jetstream: jetstream::Context,
     /// Set by [`Bus::close`], after which losing the server is not logged.
     is_closed: Arc<AtomicBool>,
+    notices: Notices,
     endpoint: Arc<Endpoint>,
     credential_expires: Option<Timestamp>,
 }
@@ -35,7 +37,8 @@ impl Bus {
     /// Connects, with no retry. `name` is what the server's monitoring shows for this client.
     pub async fn connect(endpoint: &Endpoint, name: &str) -> Result<Self, Error> {
         let is_closed = Arc::new(AtomicBool::new(false));
-        let options = base_options(name, is_closed.clone());
+        let notices = Notices::default();
+        let options = base_options(name, is_closed.clone(), notices.clone());
         let client = endpoint
             .configure(options)?
             .connect(&endpoint.servers)
@@ -50,6 +53,7 @@ impl Bus {
             client,
             jetstream,
             is_closed,
+            notices,
             endpoint: Arc::new(endpoint.clone()),
             credential_expires: endpoint.credential_expires(),
         })
@@ -63,6 +67,10 @@ impl Bus {
     /// Returns the JetStream context.
     pub fn jetstream(&self) -> &jetstream::Context {
         &self.jetstream
+    }
+
+    pub(crate) fn notices(&self) -> &Notices {
+        &self.notices
     }
 
     /// Returns when the credentials of this connection expire, if Muster has issued them.
@@ -178,13 +186,14 @@ impl Bus {
 }
 
 /// Returns the options that do not depend on the endpoint.
-fn base_options(name: &str, is_closed: Arc<AtomicBool>) -> ConnectOptions {
+fn base_options(name: &str, is_closed: Arc<AtomicBool>, notices: Notices) -> ConnectOptions {
     ConnectOptions::new()
         .name(name)
         .ping_interval(PING_INTERVAL)
         .connection_timeout(CONNECT_TIMEOUT)
         .event_callback(move |event| {
-            if !is_closed.load(Ordering::Relaxed) {
+            let is_handled = notices.record(&event);
+            if !is_handled && !is_closed.load(Ordering::Relaxed) {
                 log_event(&event);
             }
             std::future::ready(())

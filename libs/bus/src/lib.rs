@@ -7,6 +7,7 @@
 //! |---|---|---|
 //! | Requests and replies | Core NATS | [`Bus::request`] |
 //! | Samples of nodes and clusters | Core NATS | [`Bus::publish_sample`] |
+//! | Sessions of `muster ssh` and `muster proxy` | Core NATS | [`relay`] |
 //! | Tasks | A work-queue stream | [`Bus::offer`], [`Puller`] |
 //! | Events | A stream | [`Bus::publish_event`], [`Bus::follow_events`] |
 //! | Transfers, in parts | A stream | [`Bus::keep_part`] |
@@ -17,7 +18,9 @@ mod enrolment;
 mod error;
 mod events;
 mod key_file;
+mod notices;
 mod queue;
+pub mod relay;
 mod samples;
 mod sealing;
 mod signing;

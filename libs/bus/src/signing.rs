@@ -8,6 +8,7 @@ use base64::prelude::BASE64_STANDARD;
 use jiff::Timestamp;
 use muster_messages::call::Grant;
 use muster_messages::query::SignedQuery;
+use muster_messages::relay::SessionGrant;
 use muster_messages::site_stats::StatsOrder;
 use muster_messages::task::Task;
 use muster_messages::watch::Mandate;
@@ -37,6 +38,10 @@ impl Signable for Grant {
 
 impl Signable for Mandate {
     const PURPOSE: &str = "muster mandate\0";
+}
+
+impl Signable for SessionGrant {
+    const PURPOSE: &str = "muster session grant\0";
 }
 
 impl Signable for StatsOrder {

@@ -3,7 +3,7 @@
 use async_nats::{RequestError, RequestErrorKind};
 use muster_messages::api::{ApiError, RequestKind};
 use muster_messages::document::Problem;
-use muster_messages::failure::{Code, describe};
+use muster_messages::failure::{Code, Failure, describe};
 use muster_messages::subject;
 use muster_messages::task::Role;
 use muster_messages::transfer::Damage;
@@ -81,6 +81,9 @@ pub enum Error {
     /// The agents of this role have announced different keys.
     #[error("the agents of {0} have different keys; give them all the same site.key")]
     ConflictingSealingKeys(Role),
+    /// The site's agent has refused a session.
+    #[error("{}; {}", .0.message, .0.fix)]
+    SessionRefused(Failure),
     /// A secret can't be encrypted to an agent's key.
     #[error(transparent)]
     Key(#[from] muster_bus::KeyError),
@@ -96,6 +99,7 @@ impl Error {
     pub fn code(&self) -> Code {
         match self {
             Self::Refused(error) => error.code.clone(),
+            Self::SessionRefused(failure) => failure.code.clone(),
             Self::DamagedTransfer(_) => Code::TRANSFER_LOST,
             Self::Incomplete(_) => Code::CLIENT_OUTDATED,
             Self::NoAnswer { .. }
@@ -143,6 +147,7 @@ fn fix_for(request: RequestKind, cause: &RequestError) -> &'static str {
             | RequestKind::Sites
             | RequestKind::Site
             | RequestKind::Audit
+            | RequestKind::Session
             | RequestKind::Register,
         ) => {
             "start `muster coordinator`; if one is running, it is of the first release, which does \

@@ -62,6 +62,7 @@ mod exec;
 mod jobs;
 mod lists;
 mod replacements;
+mod sessions;
 mod sites;
 mod ssh;
 mod transfers;
@@ -70,6 +71,7 @@ pub use agents::Agents;
 pub use client::Client;
 pub use decoded::Decoded;
 pub use error::Error;
+pub use sessions::SessionDestination;
 pub use ssh::SshTarget;
 
 /// Fails to compile if a future or a stream can't move between threads, as a web server needs.

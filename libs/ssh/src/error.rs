@@ -60,6 +60,8 @@ pub enum Error {
     },
     #[error("the account can't run commands: {reason}")]
     NoShell { reason: String },
+    #[error("the SSH server refused to allocate a terminal")]
+    NoTerminal,
     #[error("could not write {path} on the host: {reason}")]
     Upload { path: String, reason: String },
 }

@@ -15,7 +15,7 @@ use crate::{Error, Output};
 /// Separates a script's output from whatever the login shell printed before it.
 const OUTPUT_MARKER: &str = "--muster-output--\n";
 /// The directories that a script searches before the user's own.
-const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+pub(crate) const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 impl Session {
     /// Runs a POSIX shell script as root, and waits up to `limit` for it to exit.

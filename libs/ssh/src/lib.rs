@@ -5,7 +5,8 @@
 //! 3. [`Session::connect`] verifies the host key, authenticates and works out how to become root.
 //! 4. [`Session::run`], [`Session::stream`] and [`Session::upload`] act on the host.
 //!
-//! Every wait has a deadline.
+//! Each of those waits has a deadline. For a person, [`Session::start_program`] runs a shell, and a
+//! [`Tunnel`] carries another client's connection. Both last for as long as they are used.
 //!
 //! ```no_run
 //! use std::sync::Arc;
@@ -36,6 +37,7 @@ mod exec;
 mod handler;
 mod host_key;
 mod host_name;
+mod interactive;
 mod jump;
 mod key;
 mod keyring;
@@ -50,12 +52,14 @@ mod stall;
 mod sudo;
 mod text;
 mod transport;
+mod tunnel;
 mod unknown_key;
 mod upload;
 
 pub use config::{Destination, Settings, SshConfig};
 pub use error::Error;
 pub use exec::Streaming;
+pub use interactive::{ProgramEvent, ProgramInput, ProgramOutput, Terminal};
 pub use key::{Credential, Key};
 pub use keyring::Keyring;
 pub use known_hosts::KnownHosts;
@@ -63,4 +67,5 @@ pub use login::{Login, Setup};
 pub use output::Output;
 pub use session::Session;
 pub use text::quote;
+pub use tunnel::Tunnel;
 pub use unknown_key::UnknownKey;

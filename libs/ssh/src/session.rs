@@ -59,6 +59,10 @@ impl Session {
         let _ = tokio::time::timeout(DISCONNECT_TIMEOUT, disconnect).await;
     }
 
+    pub(crate) fn sudo(&self) -> Option<&Sudo> {
+        self.sudo.as_ref()
+    }
+
     pub(crate) fn root_shell(&self) -> Shell {
         match &self.sudo {
             Some(sudo) => sudo.root_shell(),

@@ -121,15 +121,23 @@ impl Sudo {
         Probe::Refused(output.last_line())
     }
 
-    /// Returns the command line that runs `program` as root.
-    fn command(&self, program: &str) -> String {
+    pub(crate) fn password(&self) -> Option<&SecretString> {
+        self.password.as_ref()
+    }
+
+    /// Returns the command line that runs `program` as root, where it already has a terminal.
+    pub(crate) fn command_in_terminal(&self, program: &str, prompt: &str) -> String {
         // -k ignores a cached password, so that sudo always reads the same input: a password that
         // it did not ask for would reach the shell as a command.
-        let flags = match self.password {
-            Some(_) => "-S -k --prompt=",
-            None => "-n -k",
-        };
-        let sudo = format!("env LC_ALL=C sudo {flags} {program}");
+        match self.password {
+            Some(_) => format!("env LC_ALL=C sudo -S -k --prompt={prompt} {program}"),
+            None => format!("env LC_ALL=C sudo -n -k {program}"),
+        }
+    }
+
+    /// Returns the command line that runs `program` as root.
+    fn command(&self, program: &str) -> String {
+        let sudo = self.command_in_terminal(program, "");
         if !self.needs_terminal {
             return sudo;
         }

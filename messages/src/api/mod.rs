@@ -16,6 +16,7 @@ mod reply;
 mod request;
 mod request_kind;
 pub mod sample;
+pub mod session;
 mod settings;
 pub mod sites;
 pub mod stage;

@@ -82,6 +82,8 @@ pub enum RequestKind {
     Fleet,
     /// Returns a page of the audit log.
     Audit,
+    /// Grants a session on one host, for `muster ssh` or `muster proxy`.
+    Session,
 }
 
 impl RequestKind {
@@ -123,6 +125,7 @@ impl RequestKind {
         Self::Health,
         Self::Fleet,
         Self::Audit,
+        Self::Session,
     ];
 
     /// Returns the request that asks for `action`.

@@ -74,6 +74,11 @@ impl Feature {
         Self::named("stats.from_site")
     }
 
+    /// Returns the feature of a site agent that relays `muster ssh` and `muster proxy`.
+    pub fn sessions() -> Self {
+        Self::named("sessions")
+    }
+
     /// Returns the feature that a waiver needs, or `None` if every agent can read the waiver.
     pub(super) fn for_waiver(waiver: &Waiver) -> Option<Self> {
         check::newer_waivable()

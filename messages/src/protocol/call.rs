@@ -18,6 +18,7 @@ use crate::job::{Completion, Feature};
 use crate::transfer::{PartId, Transfer};
 pub use crate::value::ids::HEARTBEAT;
 use crate::value::ids::{Attempt, Queue};
+use crate::value::session::ListenerId;
 use crate::value::{Address, HostKey, NodeName, Period};
 use crate::wire;
 
@@ -384,6 +385,9 @@ pub struct Announcement {
     /// When the credentials that the agent has logged in with expire, if it knows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub credential_expires: Option<Timestamp>,
+    /// The ID under which a site's agent takes sessions, unless NATS does not permit that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub listener: Option<ListenerId>,
 }
 
 impl Announcement {
@@ -393,6 +397,7 @@ impl Announcement {
             heartbeat,
             features,
             credential_expires: None,
+            listener: None,
         }
     }
 }

@@ -7,6 +7,7 @@
 //! | [`cluster_op`] | The agent that has claimed a task | The cluster agent |
 //! | [`exec`] | The coordinator | The agent that runs a user's command, and back |
 //! | [`query`] | The coordinator | The cluster agent, outside any job |
+//! | [`relay`] | A user | A site's agent, and back |
 //! | [`site_stats`] | A site's agent | The cluster agent, through the coordinator |
 
 pub mod call;
@@ -15,6 +16,7 @@ pub mod exec;
 pub mod permission;
 pub mod query;
 pub mod refusal;
+pub mod relay;
 pub mod sealed;
 pub mod site_stats;
 pub mod subject;

@@ -6,9 +6,10 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::subject::{
-    self, AUDIT_STREAM, EVENT_STREAM, STATE_BUCKET, STATE_STREAM, TASK_STREAM, TRANSFER_STREAM,
+    self, AUDIT_STREAM, EVENT_STREAM, RELAY_TO_SITE, RELAY_TO_USER, STATE_BUCKET, STATE_STREAM,
+    TASK_STREAM, TRANSFER_STREAM,
 };
-use crate::access::User;
+use crate::access::{User, UserRole};
 use crate::api::RequestKind;
 use crate::value::ids::{Queue, QueueScope, Role};
 use crate::value::{ClusterName, CredentialName, SiteName};
@@ -107,6 +108,14 @@ impl Permissions {
         if !user.scope.is_limited() {
             granted.subscribe.extend(broadcasts());
         }
+        if user.role >= UserRole::Admin {
+            granted
+                .publish
+                .insert(sessions_of(RELAY_TO_SITE, Some(user)));
+            granted
+                .subscribe
+                .insert(sessions_of(RELAY_TO_USER, Some(user)));
+        }
         granted
     }
 }
@@ -132,6 +141,11 @@ fn broadcasts() -> Vec<String> {
         subject::UNDER_METRICS,
         subject::UNDER_PROGRESS,
     ])
+}
+
+/// Returns the subjects of one user's sessions in one direction. A grant limits them to a site.
+fn sessions_of(direction: &str, verified: Option<&User>) -> String {
+    format!("{direction}.*.{}.>", subject::session_user(verified))
 }
 
 fn read_only_requests() -> Vec<String> {
@@ -221,6 +235,7 @@ fn operator_publishes() -> Vec<String> {
         "$JS.API.INFO",
         "$JS.API.STREAM.NAMES",
         &format!("$JS.FC.{EVENT_STREAM}.>"),
+        &sessions_of(RELAY_TO_SITE, None),
     ]);
     subjects.extend(reading(EVENT_STREAM));
     subjects
@@ -255,6 +270,7 @@ impl Party {
             Self::Site(name) => {
                 let mut subjects = running_tasks(Role::Site(name.clone()), "*");
                 subjects.push(subject::PROGRESS.to_owned());
+                subjects.push(format!("{RELAY_TO_USER}.{name}.>"));
                 subjects
             }
             Self::Nodes(name) => vec![subject::samples(name)],
@@ -277,9 +293,11 @@ impl Party {
                     subject::SAMPLES,
                 ])
             }
-            Self::Operator(_) | Self::Subscriber(_) => {
-                [owned([USUAL_INBOX]), broadcasts()].concat()
+            Self::Operator(_) => {
+                let sessions = sessions_of(RELAY_TO_USER, None);
+                [owned([USUAL_INBOX, &sessions]), broadcasts()].concat()
             }
+            Self::Subscriber(_) => [owned([USUAL_INBOX]), broadcasts()].concat(),
             Self::Cluster(name) => vec![
                 inbox,
                 subject::ROLL_CALL.to_owned(),
@@ -288,7 +306,10 @@ impl Party {
                 subject::all_tickets(&QueueScope::shared(), name),
                 subject::examinations(&QueueScope::shared(), name),
             ],
-            Self::Site(_) => owned([&inbox, subject::ROLL_CALL]),
+            Self::Site(name) => {
+                let sessions = format!("{RELAY_TO_SITE}.{name}.>");
+                owned([&inbox, subject::ROLL_CALL, &sessions])
+            }
             Self::Nodes(_) => Vec::new(),
         }
     }
@@ -321,6 +342,8 @@ pub fn bridges() -> Vec<Bridge> {
     for subject in [subject::ROLL_CALL, subject::EVENTS] {
         bridges.push(Bridge::stream(subject).exported_by_trusted());
     }
+    bridges.push(Bridge::stream(format!("{RELAY_TO_SITE}.>")).exported_by_trusted());
+    bridges.push(Bridge::stream(format!("{RELAY_TO_USER}.>")));
     bridges.push(Bridge::service(subject::EXAMINATIONS));
     bridges.extend([subject::HEARTBEATS, subject::SAMPLES, subject::PROGRESS].map(Bridge::stream));
     bridges

@@ -6,7 +6,8 @@ use crate::api::event::Event;
 use crate::api::sample::{About, Sample};
 use crate::transfer::PartId;
 use crate::value::ids::{Attempt, Queue, QueueScope, Role};
-use crate::value::{ClusterName, JobId, TransferId};
+use crate::value::session::{ListenerId, SessionAddress};
+use crate::value::{ClusterName, JobId, SiteName, TransferId};
 
 /// The stream of tasks.
 pub const TASK_STREAM: &str = "MUSTER_TASKS";
@@ -46,6 +47,10 @@ pub(crate) const UNDER_PROGRESS: &str = "muster.v1.progress.>";
 pub const PROGRESS: &str = "muster.v1.progress.*.*";
 /// All queries from coordinators to cluster agents.
 pub const EXAMINATIONS: &str = "muster.v1.examinations.*.*";
+/// The prefix of the subjects of sessions. The site, the user and the session's ID come later.
+pub const RELAY: &str = "muster.v1.relay";
+pub(crate) const RELAY_TO_SITE: &str = "muster.v1.relay.to-site";
+pub(crate) const RELAY_TO_USER: &str = "muster.v1.relay.to-user";
 /// The subject on which a coordinator that has just started asks for heartbeats.
 pub const ROLL_CALL: &str = "muster.v1.rollcall";
 
@@ -183,6 +188,50 @@ pub fn examinations(lane: &QueueScope, cluster: &ClusterName) -> String {
 /// Returns the subject on which a cluster's agents call about CSRs that belong to no job.
 pub fn renewals(cluster: &ClusterName) -> String {
     format!("muster.v1.renewals.{cluster}")
+}
+
+/// Returns the two tokens that stand for a user in a session's subjects.
+///
+/// All users who are not verified share theirs, which no name can give.
+pub fn session_user(verified: Option<&User>) -> String {
+    verified.map_or_else(|| "_.unverified".to_owned(), User::tokens)
+}
+
+/// Returns the subject of a session's frames from the user.
+pub fn session_to_site(SessionAddress { site, user, id }: &SessionAddress) -> String {
+    format!("{RELAY_TO_SITE}.{site}.{user}.{id}")
+}
+
+/// Returns the subject of a session's frames from the site.
+pub fn session_to_user(SessionAddress { site, user, id }: &SessionAddress) -> String {
+    format!("{RELAY_TO_USER}.{site}.{user}.{id}")
+}
+
+/// Returns the subject on which a user presents a session's grant to one agent.
+pub fn session_open(session: &SessionAddress, listener: &ListenerId) -> String {
+    format!("{}.{listener}", session_to_site(session))
+}
+
+/// Returns the filter for all grants that are presented to one agent.
+pub fn session_opens(site: &SiteName, listener: &ListenerId) -> String {
+    format!("{RELAY_TO_SITE}.{site}.*.*.*.{listener}")
+}
+
+/// Returns the session that a subject from [`session_open`] names.
+pub fn session_of(open_subject: &str) -> Option<SessionAddress> {
+    let tokens: Vec<_> = open_subject
+        .strip_prefix(RELAY_TO_SITE)?
+        .split('.')
+        .collect();
+    let ["", site, name, rights, id, _listener] = tokens[..] else {
+        return None;
+    };
+    let user = format!("{name}.{rights}");
+    Some(SessionAddress::new(
+        site.parse().ok()?,
+        user,
+        id.parse().ok()?,
+    ))
 }
 
 fn queue_prefix(queue: &Queue) -> String {

@@ -27,6 +27,7 @@ mod path;
 mod portion;
 mod rule;
 mod selector;
+pub(crate) mod session;
 mod site_pattern;
 mod size;
 pub(crate) mod ssh_access;

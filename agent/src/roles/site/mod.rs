@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use muster_messages::failure::Failure;
 use muster_messages::job::Host;
+use muster_messages::relay::{SessionGrant, Start};
 use muster_messages::site_stats::StatsTarget;
 use muster_messages::task::Role;
 use muster_messages::value::SiteName;
@@ -136,6 +137,36 @@ impl Site {
             access.login(&host, &task)
         });
         Ok(resolving.await?)
+    }
+
+    /// Works out the login for the host of a session, with what the user adds in `start`.
+    pub(crate) async fn session_login(
+        &self,
+        grant: &SessionGrant,
+        start: &Start,
+    ) -> Result<HostLogin, Failure> {
+        let access = self.access.clone();
+        let agent = self.agent.clone();
+        let site = grant.session.site.clone();
+        let sealed = start.sealed_credential.clone();
+        let mut target = grant.target.clone();
+        target.host.host_key = target.host.host_key.or_else(|| start.host_key.clone());
+
+        let resolving = run_blocking(move || {
+            let session = TaskAccess {
+                site: Some(&site),
+                record: target.record.as_ref(),
+                pinned: target.pinned.as_ref(),
+                is_pin_dropped: target.is_pin_dropped,
+                sealed: sealed.as_deref().map(|text| (text, &agent.sealing_key)),
+            };
+            access.login(&target.host, &session)
+        });
+        let mut login = resolving.await?;
+        if start.accept_new_host_key {
+            login.ssh.accept_new_host_key();
+        }
+        Ok(login)
     }
 
     /// Works out the login for a host of `site` that is to be measured, outside any task.

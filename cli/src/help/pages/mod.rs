@@ -8,6 +8,7 @@ mod exec;
 mod jobs;
 mod nodes;
 mod service;
+mod sessions;
 mod settings;
 mod sites;
 
@@ -31,7 +32,8 @@ pub(super) const GROUPS: [(&str, &[&str]); 5] = [
     (
         "Work with clusters",
         &[
-            "nodes", "sites", "hosts", "clusters", "csrs", "exec", "logs", "apply", "doctor",
+            "nodes", "sites", "hosts", "clusters", "csrs", "exec", "ssh", "proxy", "logs", "apply",
+            "doctor",
         ],
     ),
     (
@@ -95,6 +97,7 @@ pub(super) fn all() -> impl Iterator<Item = &'static Page> {
         clusters::PAGES,
         exec::PAGES,
         sites::PAGES,
+        sessions::PAGES,
         jobs::PAGES,
         service::PAGES,
         settings::PAGES,

@@ -2,6 +2,7 @@
 
 use muster_messages::api::RequestKind;
 use muster_messages::api::audit::{AuditEntry, AuditTarget};
+use muster_messages::api::session::SessionRequest;
 use muster_messages::document::{Field, Read};
 use muster_messages::job::Job;
 use muster_messages::value::{ClusterName, JobId, NodeName, SiteName};
@@ -26,12 +27,25 @@ pub(super) async fn entry_of_refusal(request: &Request<'_>) -> AuditEntry {
         if let Some(job) = submitted_job(request).await {
             entry = entry_for_new(request, &job, &job.targets());
         }
+    } else if request.kind == RequestKind::Session {
+        if let Ok(asked) = request.parse() {
+            add_session(asked, &mut entry);
+        }
     } else if let Ok(names) = request.parse::<Names>() {
         names.add_to(&mut entry);
     }
 
     entry.targets = entry.targets.into_iter().take(MAX_TARGETS).collect();
     entry
+}
+
+fn add_session(asked: SessionRequest, entry: &mut AuditEntry) {
+    let node = (asked.node).map(|node| AuditTarget::new(node.name, node.reach.site));
+    let host = (asked.host).map(|host| AuditTarget::new(host.address, host.settings.reach.site));
+
+    entry.action = asked.mode.to_string();
+    entry.clusters.extend(asked.cluster);
+    entry.targets.extend(node.or(host));
 }
 
 /// The fields by which requests name what they are about. Each is validated, so none is a secret.

@@ -48,7 +48,7 @@ pub(super) fn of(kind: RequestKind) -> Option<Rule> {
         }
 
         Kind::Output => (Admin, Audit::Refusals),
-        Kind::Register => (Admin, Audit::Required),
+        Kind::Register | Kind::Session => (Admin, Audit::Required),
         _ => return None,
     };
     Some(Rule { role, audit })

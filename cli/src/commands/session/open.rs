@@ -1,0 +1,147 @@
+//! Opens a session, on a service or with an embedded agent, and closes it again.
+
+use std::time::Duration;
+
+use muster_agent::{Access, Agent, Config, SiteConfig, Sources};
+use muster_bus::relay::Link;
+use muster_client::{Client, SessionDestination};
+use muster_messages::api::session::GrantedSession;
+use muster_messages::failure::Failure;
+use muster_messages::relay::SessionMode;
+use muster_messages::task::QueueScope;
+use muster_messages::value::SiteName;
+
+use crate::display::{self, Format};
+use crate::error::{Result, Status};
+use crate::flags::GlobalFlags;
+use crate::run::cluster_query::read_fleet;
+use crate::{process, service};
+
+/// The exit status after a failure at the site or on the way to it, as in OpenSSH.
+const FAILED: Status = Status::Remote(255);
+
+/// How a session has ended.
+pub(super) enum End {
+    /// The command is to exit with this status, and say nothing.
+    Exit(Status),
+    /// The session could not start, or has broken.
+    Failed(Failure),
+}
+
+/// Opens a session, has `relay` use it, and returns the command's exit status.
+///
+/// `embedded` is how this machine reaches hosts. It must be given if there is no service.
+pub(super) async fn with_session(
+    mode: SessionMode,
+    mut destination: SessionDestination,
+    embedded: Option<Access>,
+    global: &GlobalFlags,
+    relay: impl AsyncFnOnce(&Link, &GrantedSession) -> Result<End>,
+) -> Result<Status> {
+    service::with_client_quietly(global, async |client| {
+        let Some(access) = embedded else {
+            return run(client, mode, destination, &QueueScope::shared(), relay).await;
+        };
+
+        let scope = QueueScope::numbered(uuid::Uuid::now_v7().as_u128());
+        let sites = possible_sites(client, &mut destination, global).await?;
+        let agent = start_agent(client, &scope, sites, access, global).await?;
+        let status = run(client, mode, destination, &scope, relay).await;
+        agent.stop(Duration::ZERO).await;
+        status
+    })
+    .await
+}
+
+/// Prints an error as text whatever `--output` says, since standard output belongs to the session.
+pub(super) fn report_on_stderr(result: Result<Status>) -> Status {
+    result.unwrap_or_else(|error| error.report(Format::Table))
+}
+
+async fn run(
+    client: &Client,
+    mode: SessionMode,
+    destination: SessionDestination,
+    scope: &QueueScope,
+    relay: impl AsyncFnOnce(&Link, &GrantedSession) -> Result<End>,
+) -> Result<Status> {
+    let end = match client.open_session(mode, destination, scope).await {
+        Ok((link, granted)) => {
+            let end = relay(&link, &granted).await;
+            link.close(None).await;
+            end?
+        }
+        Err(muster_client::Error::SessionRefused(failure)) => End::Failed(failure),
+        Err(error) => return Err(error.into()),
+    };
+
+    match end {
+        End::Exit(status) => Ok(status),
+        End::Failed(failure) => {
+            display::advice(&format!("error: {failure}; {}", failure.fix));
+            Ok(FAILED)
+        }
+    }
+}
+
+/// Returns the sites that the coordinator may choose for the destination.
+///
+/// If only the cluster knows the node, its address is looked up and added to the destination.
+async fn possible_sites(
+    client: &Client,
+    destination: &mut SessionDestination,
+    global: &GlobalFlags,
+) -> Result<Vec<SiteName>> {
+    let default_site = SiteName::from(&destination.cluster.clone().unwrap_or_default());
+    let mut sites = Vec::new();
+
+    if let Some(node) = &destination.node {
+        let records = client.hosts_named(std::slice::from_ref(&node.name)).await?;
+        sites.extend(records.value.into_iter().map(|record| record.route.site));
+        sites.extend(node.reach.site.clone());
+
+        if sites.is_empty() && destination.host.is_none() {
+            let hint = format!("only the cluster can tell the address of {}", node.name);
+            let fleet = read_fleet(global)
+                .await
+                .map_err(|error| error.with_hint(&hint))?;
+            let found = fleet.into_iter().find(|found| found.name == node.name);
+            let route = found.and_then(|found| {
+                let site = found.site().unwrap_or(default_site.clone());
+                found.node?.route_in(&site)
+            });
+            destination.host = node.host(route.as_ref(), None);
+        }
+    }
+
+    let host = destination.host.as_ref();
+    let site = host.and_then(|host| host.settings.reach.site.clone());
+    sites.push(site.unwrap_or(default_site));
+    sites.sort();
+    sites.dedup();
+    Ok(sites)
+}
+
+async fn start_agent(
+    client: &Client,
+    scope: &QueueScope,
+    sites: Vec<SiteName>,
+    access: Access,
+    global: &GlobalFlags,
+) -> Result<Agent> {
+    let state = global.open_state()?;
+    let config = Config {
+        name: process::unique_name(),
+        lane: scope.clone(),
+        coordinator: state.signer()?.verifier(),
+        sealing_key: state.sealing_key()?,
+        clusters: Vec::new(),
+        site: Some(SiteConfig {
+            sites,
+            access,
+            capacity: 1,
+        }),
+        sources: Sources::default(),
+    };
+    Ok(Agent::start(client.bus().clone(), config).await?)
+}

@@ -1,0 +1,70 @@
+//! What the server has said about a connection's rights.
+//!
+//! NATS reports a denied subject and a revoked login only as an error on the connection, in fixed
+//! words that are part of its protocol.
+
+use std::collections::BTreeSet;
+
+use async_nats::{Event, ServerError};
+use muster_messages::subject;
+use tokio::sync::watch;
+
+/// The notices of one connection. Clones share them.
+#[derive(Clone, Default)]
+pub(crate) struct Notices(watch::Sender<State>);
+
+#[derive(Default)]
+struct State {
+    /// The subjects of sessions that the server has denied.
+    denied: BTreeSet<String>,
+    /// Whether the server has closed the connection because its credentials are no longer valid.
+    is_logged_out: bool,
+}
+
+impl Notices {
+    /// Takes in an event. Returns `true` if whoever it concerns reports it, so it needs no warning.
+    pub(crate) fn record(&self, event: &Event) -> bool {
+        let error = match event {
+            Event::ServerError(ServerError::Other(error)) => error,
+            Event::Connected => {
+                self.0.send_modify(|state| state.is_logged_out = false);
+                return false;
+            }
+            _ => return false,
+        };
+
+        if error.ends_with("Authentication Revoked") || error.ends_with("Authentication Expired") {
+            self.0.send_modify(|state| state.is_logged_out = true);
+        }
+        match denied_subject(error) {
+            Some(denied) if denied.starts_with(subject::RELAY) => {
+                self.0.send_modify(|state| {
+                    state.denied.insert(denied.to_owned());
+                });
+                true
+            }
+            _ => false,
+        }
+    }
+
+    /// Waits until the server denies a session's `subject`.
+    pub(crate) async fn denied(&self, subject: &str) {
+        self.wait_for(|state| state.denied.contains(subject)).await;
+    }
+
+    /// Waits until the credentials are revoked, or expire.
+    pub(crate) async fn logged_out(&self) {
+        self.wait_for(|state| state.is_logged_out).await;
+    }
+
+    async fn wait_for(&self, condition: impl FnMut(&State) -> bool) {
+        // It can't fail while this value holds the sender.
+        let _ = self.0.subscribe().wait_for(condition).await;
+    }
+}
+
+/// Reads an error such as `Permissions Violation for Publish to "SUBJECT"`.
+fn denied_subject(error: &str) -> Option<&str> {
+    let details = error.strip_prefix("Permissions Violation for ")?;
+    details.split('"').nth(1)
+}
