@@ -32,6 +32,7 @@ mod node_ops;
 mod preflight;
 mod recovery;
 mod refusals;
+mod relay;
 mod render;
 mod replace;
 mod secrets;

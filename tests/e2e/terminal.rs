@@ -30,6 +30,20 @@ impl<'a> Terminal<'a> {
         self.tmux(&format!("send-keys '{text}' Enter"));
     }
 
+    /// Presses keys, which are named as for `tmux send-keys`.
+    pub(crate) fn press(&self, keys: &str) {
+        self.tmux(&format!("send-keys {keys}"));
+    }
+
+    pub(crate) fn resize(&self, columns: usize, rows: usize) {
+        self.tmux(&format!("resize-window -x {columns} -y {rows}"));
+    }
+
+    /// Returns the process ID of the shell that runs `muster`.
+    pub(crate) fn shell_pid(&self) -> String {
+        self.tmux("display-message -p '#{pane_pid}'")
+    }
+
     /// Returns the screen, with wrapped lines left as separate rows.
     pub(crate) fn rows(&self) -> String {
         self.tmux("capture-pane -p")

@@ -120,7 +120,7 @@ fn too_many(limit: usize, whose: &str) -> Failure {
     Failure::new(
         Code::SESSION_LIMIT,
         format!("the site's agent already has {limit} sessions {whose}"),
-        "close some; for Ansible, lower --forks or ControlPersist",
+        "close some; Ansible keeps one open for each host, for as long as its ControlPersist",
     )
 }
 

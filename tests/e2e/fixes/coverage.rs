@@ -226,6 +226,14 @@ const FOLLOWED: &[(&str, &[Code])] = &[
         &[Code::HOST_KERNEL],
     ),
     (
+        "relay::upgrade::each_error_on_a_released_deployment_names_the_next_step_of_its_upgrade",
+        &[Code::SESSION_UNAVAILABLE],
+    ),
+    (
+        "relay::endings::a_revocation_and_a_cut_link_end_sessions_while_blocked_readers_outlast_the_coordinator",
+        &[Code::SESSION_LOST],
+    ),
+    (
         "render::prepare::an_edge_host_gets_a_bridge_and_its_memory_cgroup_but_reboots_only_when_allowed",
         &[Code::HOST_CGROUPS],
     ),
@@ -306,6 +314,8 @@ const NOTHING_TO_RUN: &[Code] = &[
     Code::RENDER_TEMPLATE,
     Code::RESET_FAILED,
     Code::SERVICE_BUSY,
+    Code::SESSION_GRANT,
+    Code::SESSION_LIMIT,
     Code::SSH_LOST,
     Code::STORE_UNAVAILABLE,
     Code::TRANSFER_LOST,

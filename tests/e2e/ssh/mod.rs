@@ -14,7 +14,7 @@ mod uploads;
 
 use crate::support::{Cluster, Host, Muster, Process, assert_has, eventually, lab_file, output_of};
 
-const PASSWORD: &str = "it's \"m4rker\" $(x) \\n é";
+pub(crate) const PASSWORD: &str = "it's \"m4rker\" $(x) \\n é";
 
 /// Creates a user whose `~/.ssh` has nothing but a `known_hosts` with the lab's host keys.
 fn user_on(cluster: &Cluster) -> Muster {
@@ -71,7 +71,7 @@ impl User for Muster {
 }
 
 /// What the SSH tests do on a host.
-trait Server {
+pub(crate) trait Server {
     /// Starts one more sshd, whose `settings` come ahead of the usual ones. Returns its
     /// `ADDRESS:PORT`.
     fn sshd(&self, port: u16, settings: &str) -> String;

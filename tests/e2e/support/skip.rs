@@ -27,6 +27,20 @@ macro_rules! needs_deployment {
     };
 }
 
+/// Returns the path of the released binary, or skips the rest of the test.
+macro_rules! released_binary {
+    () => {
+        match std::env::var_os("MUSTER_RELEASED") {
+            Some(path) => std::path::PathBuf::from(path),
+            None => {
+                return $crate::support::skip(
+                    "it needs MUSTER_RELEASED; see docs/internals/testing.md",
+                )
+            }
+        }
+    };
+}
+
 /// Returns whether the test runs in the lab, and records a skip if it does not.
 ///
 /// `scripts/test` gives its reason for having no lab in `MUSTER_NO_LAB`. In CI, a lab that is
