@@ -10,9 +10,9 @@ use muster_messages::relay::{ListenerId, SessionAddress, SessionGrant, SessionId
 use parking_lot::Mutex;
 
 /// The most sessions that one agent relays for a site.
-const MAX_SESSIONS: usize = 256;
+const MAX_SESSIONS: usize = 1024;
 /// The most of those that one user may have. Ansible keeps one open for each host.
-const MAX_SESSIONS_PER_USER: usize = 128;
+const MAX_SESSIONS_PER_USER: usize = 512;
 
 const ASK_AGAIN: &str = "connect again, which asks for a new grant";
 

@@ -7,12 +7,16 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use muster_messages::call::{Call, CallBody};
 use parking_lot::Mutex;
 
 /// A call costs one unit, and one more for each full chunk of this size in its message.
 const UNIT_BYTES: usize = 16 * 1024;
+
+/// How long the report of a session keeps its permit, so that a site can't flood the audit log.
+pub(super) const SESSION_REPORT_HOLD: Duration = Duration::from_secs(6);
 
 /// A budget that calls are counted against.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -46,8 +50,8 @@ impl Budget {
             Self::Waiting => 131_072,
             // Each agent of a site has one at a time, and it is well under 1 MiB.
             Self::Stats => 256,
-            // Each is one write to the audit log.
-            Self::Sessions => 64,
+            // With the time for which each is held, that is 600 in a minute.
+            Self::Sessions => 60,
         }
     }
 }

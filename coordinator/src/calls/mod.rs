@@ -27,7 +27,7 @@ use muster_messages::site_stats::StatsCall;
 use muster_messages::{subject, wire};
 
 pub(crate) use self::context::CallHandler;
-use self::limits::CallLimits;
+use self::limits::{CallLimits, SESSION_REPORT_HOLD};
 use crate::agents::QUEUE_GROUP;
 use crate::audit::AuditLog;
 use crate::lifetime::Lifetime;
@@ -138,7 +138,8 @@ impl Server {
         None
     }
 
-    /// Stores the end of a session in the background, and then replies.
+    /// Stores the end of a session in the background, and then replies. Without a reply, the agent
+    /// reports it again.
     fn audit_session(&self, message: Message, report: &SessionReport) {
         let bytes = message.payload.len();
         let Some(permit) = self.limits.admit_session_report(&message.subject, bytes) else {
@@ -149,11 +150,11 @@ impl Server {
         let bus = self.bus.clone();
         let audit = self.audit.clone();
 
-        self.lifetime.spawn_to_completion(async move {
-            if let Some(entry) = entry {
-                audit.record(&entry).await;
+        self.lifetime.spawn(async move {
+            if sessions::store(&audit, entry).await {
+                bus.reply(&message, &()).await;
             }
-            bus.reply(&message, &()).await;
+            tokio::time::sleep(SESSION_REPORT_HOLD).await;
             drop(permit);
         });
     }

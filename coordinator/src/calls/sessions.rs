@@ -8,6 +8,8 @@ use muster_messages::relay::{SessionGrant, SessionReport};
 use muster_messages::task::Role;
 use muster_messages::{subject, wire};
 
+use crate::audit::AuditLog;
+
 /// The most characters of an agent's text that go into an entry.
 const MAX_TEXT_CHARS: usize = 300;
 
@@ -43,6 +45,18 @@ pub(super) fn entry_for(
     };
     add_outcome(&mut entry, report);
     Some(entry)
+}
+
+/// Stores the entry of a report, if it has one. Returns `false` if the agent should try again.
+///
+/// As for requests, only a verified user's entry must be stored.
+pub(super) async fn store(audit: &AuditLog, entry: Option<AuditEntry>) -> bool {
+    match entry {
+        Some(entry) if entry.verified => return audit.append(&entry).await.is_ok(),
+        Some(entry) => audit.record(&entry).await,
+        None => {}
+    }
+    true
 }
 
 /// Returns an ID that a repeated report shares, and that no other entry has.

@@ -105,6 +105,7 @@ fn a_host_joins_through_an_account_with_only_the_printed_permissions() {
         "nodes -l none",
         "csrs",
         "hosts",
+        "ssh guest -- true",
         "leave guest --yes",
     ] {
         operator.run(command).exits(0);

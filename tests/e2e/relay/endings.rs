@@ -37,17 +37,17 @@ fn a_revocation_and_a_cut_link_end_sessions_while_blocked_readers_outlast_the_co
     let cut_off = start_sleeping(&ana, &west, 904);
     let agent_memory = agent.peak_memory();
 
-    // Each of these has 60 MB to send, and a reader that waits for the file `go`.
+    // Each of these has 40 MB to send, and a reader that waits for the file `go`.
     let ssh = format!("muster ssh {}", east.till());
     let wait = "until [ -e go ]; do sleep 0.2; done";
     east.till
-        .sh("setsid busybox nc -l -p 7000 -e head -c 60000000 /dev/zero &>/dev/null &");
+        .sh("setsid busybox nc -l -p 7000 -e head -c 40000000 /dev/zero &>/dev/null &");
     eventually("the server listens", || {
         east.till.sh("ss -ltn").contains(":7000")
     });
     let transfers = [
-        format!("exec {ssh} -- head -c 60000000 /dev/zero > >({wait}; wc -c >&2)"),
-        format!("exec {ssh} -- '{wait}; wc -c >&2' < <(head -c 60000000 /dev/zero)"),
+        format!("exec {ssh} -- head -c 40000000 /dev/zero > >({wait}; wc -c >&2)"),
+        format!("exec {ssh} -- '{wait}; wc -c >&2' < <(head -c 40000000 /dev/zero)"),
         format!(
             "exec muster proxy {} 7000 > >({wait}; wc -c >&2) < <({wait})",
             east.till()
@@ -85,7 +85,7 @@ fn a_revocation_and_a_cut_link_end_sessions_while_blocked_readers_outlast_the_co
     east.till.sh("touch /root/go");
     for transfer in transfers {
         eventually("every byte is counted", || !transfer.stderr().is_empty());
-        assert_eq!(transfer.wait().exits(0).stderr, "60000000\n");
+        assert_eq!(transfer.wait().exits(0).stderr, "40000000\n");
     }
 
     // The reports have waited for a coordinator.

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{Shop, TILL, audit_entry, person, script};
 use crate::sites;
 use crate::support::{
-    Cluster, Deployment, Muster, Process, assert_has, eventually, lab_file, serve, sh,
+    Cluster, Deployment, Muster, Process, assert_has, eventually, lab_file, repository, serve, sh,
 };
 
 /// Writes the ssh_config of the guide, and a known_hosts file with the key of each till.
@@ -128,10 +128,28 @@ fn tools_work_while_a_host_joins(prefix: &str, megabytes: usize) {
     );
     assert_eq!(west.till.sh("cat /tmp/tree/a/file"), "synced");
 
-    ana.write("hosts", "east\nwest\n");
-    let ping = "LC_ALL=C.UTF-8 python -m ansible adhoc -i hosts all -m ping \
-                --ssh-common-args \"-F $PWD/config\"";
-    assert_eq!(script(&ana, ping).matches(r#""ping": "pong""#).count(), 2);
+    // With the guide's settings, Ansible tells the two hosts at one address apart.
+    let guide = std::fs::read_to_string(repository().join("docs/guides/ssh.md")).unwrap();
+    let mut blocks = guide.split("```ini\n").skip(1);
+    let settings = blocks.find(|block| block.contains("{{ site }}")).unwrap();
+    let (settings, _) = settings.split_once("```").unwrap();
+    let inventory = format!(
+        "east site=east\nwest site=west\n[all:vars]\nansible_host={TILL}\nansible_user=root\n\
+         ansible_ssh_extra_args=-o UserKnownHostsFile={}\n{settings}",
+        ana.path("known_hosts")
+    );
+    ana.write("hosts", &inventory);
+    let ansible = format!(
+        "LC_ALL=C.UTF-8 python -m ansible adhoc -i hosts --private-key {} all",
+        lab_file("id")
+    );
+    let pinged = script(&ana, &format!("{ansible} -m ping"));
+    assert_eq!(pinged.matches(r#""ping": "pong""#).count(), 2, "{pinged}");
+    let names = script(&ana, &format!("{ansible} -m raw -a hostname"));
+    assert!(
+        names.contains(node) && names.contains(&west.till.name),
+        "{names}"
+    );
 
     // A Node that Muster has not joined is found through the cluster.
     let unrecorded = format!("{prefix}-unrecorded");

@@ -44,6 +44,8 @@ fn commands_pipes_and_exit_statuses_work_and_nothing_of_them_is_stored() {
     assert_eq!(exact.exits(0).stdout, "[a b][$HOME][][-o]");
     ana.run(&format!("{ssh} -- 'kill -9 $$'")).exits(137);
     ana.run(&format!("{ssh} -- no-such-program")).exits(127);
+    // nohup leaves standard input like this.
+    ana.run(&format!("{ssh} -- cat 0>/dev/null")).exits(0);
     ana.run(&format!("{ssh} -t -- tty"))
         .exits(0)
         .stdout_has("/dev/pts/");
@@ -155,23 +157,25 @@ fn a_full_screen_program_runs_in_a_terminal_that_is_restored_however_the_session
 
     let shell = terminal(&ana, &east.till());
     shell.until("root@screen-east-till:~#");
-    shell.type_line("stty size; busybox vi /tmp/note");
-    shell.until("/tmp/note 1/1");
-    assert!(shell.rows().lines().nth(39).unwrap().contains("/tmp/note"));
+    east.till.write("/tmp/note", "first");
+    shell.type_line("busybox vi /tmp/note; echo edited-$?");
 
-    // The editor draws its status line on the new last row.
+    // The editor draws its status line on the last row.
+    let wait_for_height = |height: usize| {
+        eventually("the editor fills the terminal", || {
+            let screen = shell.rows();
+            let status_line = screen.lines().nth(height - 1).unwrap_or_default();
+            screen.starts_with("first") && status_line.starts_with("- /tmp/note")
+        });
+    };
+    wait_for_height(40);
     shell.resize(100, 20);
-    shell.type_line("ityped in vi");
-    eventually("the editor follows the size", || {
-        let rows = shell.rows();
-        rows.starts_with("typed in vi")
-            && rows.lines().nth(19).is_some_and(|row| row.contains("note"))
-    });
-    shell.press("Escape");
-    shell.until("- /tmp/note");
+    wait_for_height(20);
+    shell.type_line(":s/first/second/");
+    shell.until("second");
     shell.type_line(":wq");
-    shell.until("40 80");
-    assert_eq!(east.till.sh("cat /tmp/note"), "typed in vi");
+    shell.until("edited-0");
+    assert_eq!(east.till.sh("cat /tmp/note"), "second");
 
     // Ctrl-C goes to the host.
     shell.type_line("stty size; sleep 901");

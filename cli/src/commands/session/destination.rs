@@ -18,7 +18,7 @@ const SITES_SHOWN: usize = 5;
 #[derive(clap::Args)]
 #[group(skip)]
 pub(super) struct DestinationFlags {
-    /// Node's name, or the address of a host, as `[NAME=][USER@]HOST[:PORT]`
+    /// Node's name or a host's address, with USER@ and :PORT if needed
     #[arg(value_name = "NODE")]
     destination: String,
     /// Site that the host is in. A node needs none [default: the cluster's name]

@@ -37,7 +37,7 @@ pub(crate) struct Args {
     #[arg(short, long, overrides_with = "tty")]
     tty: bool,
     /// Run without a terminal
-    #[arg(short = 'T', long, conflicts_with = "tty")]
+    #[arg(short = 'T', long, overrides_with = "tty")]
     no_tty: bool,
     /// Name of an SSH credential in the agent's --ssh-credentials file
     #[arg(long, value_name = "NAME")]

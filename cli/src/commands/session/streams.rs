@@ -6,6 +6,7 @@ use std::os::fd::AsFd;
 use muster_bus::relay::{Ending, Link, MAX_DATA_BYTES};
 use muster_messages::failure::{Code, Failure};
 use muster_messages::relay::{Item, Start};
+use rustix::io::Errno;
 use tokio::fs::File;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
@@ -49,6 +50,8 @@ impl Input {
     pub(super) async fn read(&mut self) -> Result<Option<Vec<u8>>> {
         match self.file.read(&mut self.buffer).await {
             Ok(0) => Ok(None),
+            // This is how nohup says that there is no input.
+            Err(error) if Errno::from_io_error(&error) == Some(Errno::BADF) => Ok(None),
             Ok(length) => Ok(Some(self.buffer[..length].to_vec())),
             Err(error) => Err(Error::bad_input(format!(
                 "could not read standard input: {error}"
