@@ -4,8 +4,10 @@ use std::net::IpAddr;
 use std::num::NonZeroU16;
 
 use muster_client::SessionDestination;
-use muster_messages::job::{Host, NodeTarget};
-use muster_messages::value::{CredentialName, HostKey, NodeName, SiteName, UserName};
+use muster_messages::job::{Host, NodeTarget, SshAccess};
+use muster_messages::value::{
+    Address, CredentialName, HostKey, Invalid, NodeName, SiteName, UserName,
+};
 
 use crate::display;
 use crate::error::{Error, Result};
@@ -43,18 +45,18 @@ impl DestinationFlags {
         inventory: &InventoryFlags,
         global: &GlobalFlags,
     ) -> Result<SessionDestination> {
-        let mut typed = parse(&self.destination)?;
+        let mut typed = Typed::parse(&self.destination)?;
         typed.host_key = overrides.host_key;
-        let reach = &mut typed.settings.reach;
+        let reach = &mut typed.reach;
         reach.site.clone_from(&self.site);
         reach.port = reach.port.or(overrides.port);
         reach.user = reach.user.take().or(overrides.user);
         reach.credential = overrides.credential;
 
         let mut destination = if inventory.files.is_given() {
-            from_inventory(&typed, inventory.hosts(&[], self.site.as_ref())?)?
+            typed.in_inventory(inventory.hosts(&[], self.site.as_ref())?)?
         } else {
-            from_argument(typed)
+            typed.by_itself()
         };
         destination.cluster = global.cluster.name();
         destination.managed = global.cluster.managed();
@@ -62,69 +64,105 @@ impl DestinationFlags {
     }
 }
 
-fn parse(text: &str) -> Result<Host> {
-    let parsed = text.parse::<Host>();
-    parsed.map_err(|error| Error::bad_input(error.to_string()))
+/// What the user has typed. It has a name, a host, or both.
+struct Typed {
+    /// The word that can only be a node's name.
+    name: Option<NodeName>,
+    /// The word that may be an address. Without a `name`, it may also be a node's name.
+    host: Option<Host>,
+    reach: SshAccess,
+    host_key: Option<HostKey>,
 }
 
-/// Returns the destination for an argument that may be a node's name, an address, or both.
-fn from_argument(typed: Host) -> SessionDestination {
-    let mut destination = SessionDestination::default();
-    if let Some(name) = typed.name.clone() {
-        let mut node = node_like(name, &typed);
-        node.address = Some(typed.address.clone());
-        destination.node = Some(node);
-        destination.host = Some(typed);
-        return destination;
+impl Typed {
+    /// Reads `[NAME=][USER@]HOST[:PORT]`.
+    fn parse(text: &str) -> Result<Self> {
+        let invalid = |error: Invalid| Error::bad_input(error.to_string());
+        let mut typed = Self {
+            name: None,
+            host: None,
+            reach: SshAccess::default(),
+            host_key: None,
+        };
+
+        // A node may be named by a number, which is not a valid address.
+        let (user, word) = text.rsplit_once('@').unzip();
+        let word = word.unwrap_or(text);
+        if word.parse::<u64>().is_ok() {
+            typed.name = Some(word.parse().map_err(invalid)?);
+            typed.reach.user = user.map(str::parse).transpose().map_err(invalid)?;
+            return Ok(typed);
+        }
+
+        let host: Host = text.parse().map_err(invalid)?;
+        typed.name.clone_from(&host.name);
+        typed.reach = host.settings.reach.clone();
+        typed.host = Some(host);
+        Ok(typed)
     }
 
-    // A Node may be named after its address, but within a site that is just an address.
-    let is_ip = typed.address.parse::<IpAddr>().is_ok();
-    if !is_ip || typed.settings.reach.site.is_none() {
-        let name = typed.address.to_lowercase().parse().ok();
-        destination.node = name.map(|name| node_like(name, &typed));
+    /// Returns the destination when there is no inventory.
+    fn by_itself(&self) -> SessionDestination {
+        let mut destination = SessionDestination::default();
+        destination.node = self.name.clone().map(|name| self.node(name));
+        let Some(host) = &self.host else {
+            return destination;
+        };
+
+        // A Node may be named after its address, but within a site that is just an address.
+        let is_ip = host.address.parse::<IpAddr>().is_ok();
+        if self.name.is_none() && (!is_ip || self.reach.site.is_none()) {
+            let name = host.address.to_lowercase().parse().ok();
+            destination.node = name.map(|name| self.node(name));
+        }
+        if is_ip || self.name.is_some() || destination.node.is_none() {
+            destination.host = Some(self.applied_to(host.clone()));
+        }
+        destination
     }
-    if is_ip || destination.node.is_none() {
-        destination.host = Some(typed);
+
+    /// Returns the destination for the one host of an inventory that has the typed name or address.
+    fn in_inventory(&self, mut hosts: Vec<Host>) -> Result<SessionDestination> {
+        let address = self.host.as_ref().map(|host| &*host.address);
+        let word = self.name.as_deref().or(address).unwrap_or_default();
+        let is_word = |text: &str| text.eq_ignore_ascii_case(word);
+        hosts.retain(|host| host.name.as_deref().is_some_and(is_word) || is_word(&host.address));
+
+        let [listed] = <[Host; 1]>::try_from(hosts).map_err(|hosts| not_one_host(word, &hosts))?;
+        let mut destination = SessionDestination::default();
+        // A host record knows better than the inventory, so the node gets only what was typed.
+        destination.node = listed.name.clone().map(|name| self.node(name));
+        destination.host = Some(self.applied_to(listed));
+        Ok(destination)
     }
-    destination
-}
 
-/// Returns the destination for the one host of an inventory that has the typed name or address.
-fn from_inventory(typed: &Host, mut hosts: Vec<Host>) -> Result<SessionDestination> {
-    let word = typed.name.as_deref().unwrap_or(&typed.address);
-    let is_word = |text: &str| text.eq_ignore_ascii_case(word);
-    hosts.retain(|host| host.name.as_deref().is_some_and(is_word) || is_word(&host.address));
-
-    let mut host = match <[Host; 1]>::try_from(hosts) {
-        Ok([host]) => host,
-        Err(hosts) => return Err(not_one_host(word, &hosts)),
-    };
-    let given = typed.settings.reach.clone();
-    let reach = &mut host.settings.reach;
-    reach.site = reach.site.take().or(given.site);
-    reach.user = given.user.or(reach.user.take());
-    reach.port = given.port.or(reach.port);
-    reach.credential = given.credential.or(reach.credential.take());
-    host.host_key = typed.host_key.clone().or(host.host_key);
-
-    // A host record knows better than the inventory, so the node gets only what was typed.
-    let mut destination = SessionDestination::default();
-    destination.node = host.name.clone().map(|name| node_like(name, typed));
-    if let (Some(node), Some(_)) = (&mut destination.node, &typed.name) {
-        node.address = Some(typed.address.clone());
-        host.address = typed.address.clone();
+    /// Returns the address in `NAME=HOST`, which takes the place of any other.
+    fn explicit_address(&self) -> Option<Address> {
+        let (_name, host) = self.name.as_ref().zip(self.host.as_ref())?;
+        Some(host.address.clone())
     }
-    destination.host = Some(host);
-    Ok(destination)
-}
 
-/// Returns the node of this name, with the login of `typed`.
-fn node_like(name: NodeName, typed: &Host) -> NodeTarget {
-    let mut node = NodeTarget::from(name);
-    node.reach = typed.settings.reach.clone();
-    node.host_key.clone_from(&typed.host_key);
-    node
+    fn node(&self, name: NodeName) -> NodeTarget {
+        let mut node = NodeTarget::from(name);
+        node.address = self.explicit_address();
+        node.reach = self.reach.clone();
+        node.host_key.clone_from(&self.host_key);
+        node
+    }
+
+    /// Returns `host` with the typed settings in place of its own.
+    fn applied_to(&self, mut host: Host) -> Host {
+        let typed = self.reach.clone();
+        let reach = &mut host.settings.reach;
+        reach.site = typed.site.or(reach.site.take());
+        reach.user = typed.user.or(reach.user.take());
+        reach.port = typed.port.or(reach.port);
+        reach.credential = typed.credential.or(reach.credential.take());
+
+        host.address = self.explicit_address().unwrap_or(host.address);
+        host.host_key = self.host_key.clone().or(host.host_key);
+        host
+    }
 }
 
 fn not_one_host(word: &str, matches: &[Host]) -> Error {
@@ -147,7 +185,7 @@ mod tests {
     use super::*;
 
     fn host(text: &str, site: &str) -> Host {
-        let mut host = parse(text).unwrap();
+        let mut host: Host = text.parse().unwrap();
         host.settings.reach.site = site.parse().ok();
         host
     }
@@ -168,11 +206,14 @@ mod tests {
             ("pi@till-1:2222", "shop", "till-1 -"),
             ("10.0.0.5", "", "10.0.0.5 10.0.0.5"),
             ("10.0.0.5", "shop", "- 10.0.0.5"),
+            ("pi@1234", "", "1234 -"),
             ("fd00::5", "", "- fd00::5"),
             ("back_office", "shop", "- back_office"),
             ("till-1=pi@10.0.0.9", "", "till-1 pi@10.0.0.9"),
         ] {
-            assert_eq!(summary(from_argument(host(text, site))), expected, "{text}");
+            let mut typed = Typed::parse(text).unwrap();
+            typed.reach.site = site.parse().ok();
+            assert_eq!(summary(typed.by_itself()), expected, "{text}");
         }
     }
 
@@ -184,10 +225,11 @@ mod tests {
                 host("till-2=10.0.0.5", "west"),
                 host("10.0.0.6", "west"),
             ];
-            from_inventory(&host(text, ""), hosts).map(summary)
+            Typed::parse(text)?.in_inventory(hosts).map(summary)
         };
 
         assert_eq!(find("root@till-1").unwrap(), "till-1 root@10.0.0.5:2222");
+        assert_eq!(find("till-2=10.0.0.9").unwrap(), "till-2 10.0.0.9");
         assert_eq!(find("10.0.0.6").unwrap(), "- 10.0.0.6");
         assert!(
             find("10.0.0.5")
