@@ -141,6 +141,20 @@ impl<'a> Follower<'a> {
     pub(crate) async fn view(&self, detail: Decoded<JobDetail>) -> JobView {
         display::warn_of_skipped(detail.skipped);
 
+        let received = detail.value.tasks.len() + detail.skipped;
+        let hidden = detail.value.summary.targets.saturating_sub(received);
+        if hidden > 0
+            && self
+                .client
+                .user()
+                .is_some_and(|user| user.scope.is_limited())
+        {
+            display::note(&format!(
+                "note: the job's state and totals include {} outside your sites",
+                display::count(hidden, "target")
+            ));
+        }
+
         let mut offline = OfflineRoles::default();
         if self.format == Format::Table && display::has_waiting_tasks(&detail.value.tasks) {
             offline = NeededRoles::of(&detail.value).offline(self.client).await;

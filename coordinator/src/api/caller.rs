@@ -11,6 +11,8 @@ use muster_messages::failure::Code;
 use muster_messages::task::QueueScope;
 use muster_messages::value::{ClusterName, SiteName};
 
+use super::right::Right;
+
 static UNLIMITED: Scope = Scope::UNLIMITED;
 
 /// The sender of a request.
@@ -60,14 +62,14 @@ impl Caller {
         if self.role() >= role {
             return Ok(());
         }
-        Err(self.forbid(format!("{what} needs the role {role}")))
+        Err(self.forbid(Right::Role(role), what))
     }
 
     pub(super) fn require_cluster(&self, cluster: &ClusterName) -> Result<(), ApiError> {
         if self.scope().has_cluster(cluster) {
             return Ok(());
         }
-        Err(self.forbid(format!("this needs access to the cluster {cluster}")))
+        Err(self.forbid(Right::Cluster(cluster), "this"))
     }
 
     pub(super) fn require_target(&self, target: &AuditTarget) -> Result<(), ApiError> {
@@ -75,21 +77,19 @@ impl Caller {
         if self.scope().has_site(site.as_ref()) {
             return Ok(());
         }
-        Err(self.forbid(match site {
-            Some(site) if **site == **name => format!("this needs access to the site {site}"),
-            Some(site) => format!("{name} needs access to the site {site}"),
-            None => format!("{name} is in no one site, so it needs access to all sites"),
-        }))
+        Err(match site {
+            Some(site) if **site == **name => self.forbid(Right::Site(site), "this"),
+            Some(site) => self.forbid(Right::Site(site), name),
+            None => self.forbid(Right::AllSites, format!("{name}, which is in no one site,")),
+        })
     }
 
     /// Fails unless the caller may change a site itself, which all clusters share.
     pub(super) fn require_whole_site(&self, site: &SiteName) -> Result<(), ApiError> {
         let scope = self.scope();
         if scope.clusters().is_some() && scope.sites().is_none() {
-            return Err(self.forbid(format!(
-                "the site {site} is shared by all clusters, so this needs access to that site by \
-                 name, or to all clusters"
-            )));
+            let what = "changing what all clusters share";
+            return Err(self.forbid(Right::Site(site), what));
         }
         self.require_target(&AuditTarget::new(site, Some(site.clone())))
     }
@@ -99,17 +99,18 @@ impl Caller {
         if !self.scope().is_limited() {
             return Ok(());
         }
-        Err(self.forbid(format!("{what} needs access to all sites and clusters")))
+        Err(self.forbid(Right::Everywhere, what))
     }
 
-    /// Returns the refusal of a request. `cause` names the missing right.
-    pub(super) fn forbid(&self, cause: String) -> ApiError {
+    /// Returns the refusal of a request. `what` is the thing that needs the missing right.
+    pub(super) fn forbid(&self, missing: Right<'_>, what: impl Display) -> ApiError {
         let name = self.name.as_deref().unwrap_or_default();
+        let role = self.role();
+        let scope = self.scope();
         let message = format!(
-            "{cause}, and {name} has the role {} for {}; use other credentials, or have new ones \
-             issued with `muster enroll --operator {name}`, --role, --sites and --clusters",
-            self.role(),
-            self.scope(),
+            "{what} needs {missing}; {name} is {role} of {scope}; to grant it, run `muster enroll \
+             --operator {name} {}` in the deployment",
+            missing.flags_to_add(role, scope),
         );
         ApiError::new(Code::REQUEST_FORBIDDEN, message)
     }

@@ -18,6 +18,7 @@ mod page;
 mod replacements;
 mod request;
 mod requested_job;
+mod right;
 mod route;
 mod server;
 mod sessions;

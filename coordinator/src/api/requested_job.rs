@@ -12,6 +12,7 @@ use muster_messages::value::Period;
 use super::context::ApiContext;
 use super::footprints::Visibility;
 use super::request::Request;
+use super::right::Right;
 use crate::audit::site_of_target;
 use crate::decide::REQUESTED_BY;
 use crate::store::JobView;
@@ -45,11 +46,8 @@ impl<'a> RequestedJob<'a> {
         let scope = request.caller.scope();
         let visibility = visibility(api, &view, scope);
         if visibility == Visibility::Hidden {
-            let cause = format!(
-                "the job {} needs access to its cluster and its sites",
-                body.job
-            );
-            return Err(request.caller.forbid(cause));
+            let what = format!("the job {}", body.job);
+            return Err(request.caller.forbid(Right::Unnamed, what));
         }
 
         let kind = view.record().kind();
@@ -77,9 +75,8 @@ impl<'a> RequestedJob<'a> {
     ) -> Result<Self, ApiError> {
         let job = Self::find(api, request).await?;
         if job.partial_scope.is_some() {
-            let id = &job.view.id;
-            let cause = format!("this needs access to the sites of all targets of the job {id}");
-            return Err(request.caller.forbid(cause));
+            let what = format!("the whole of the job {}", job.view.id);
+            return Err(request.caller.forbid(Right::Unnamed, what));
         }
         Ok(job)
     }

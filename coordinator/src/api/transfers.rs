@@ -19,6 +19,7 @@ use super::caller::Caller;
 use super::context::ApiContext;
 use super::request::Request;
 use super::requested_job::is_task_in_scope;
+use super::right::Right;
 use crate::error::invalid;
 use crate::offload::offload;
 use crate::store::Owner;
@@ -94,13 +95,9 @@ async fn require_access(
             if view.is_some_and(|view| is_task_in_scope(&view, task.target, &user.scope)) {
                 return Ok(());
             }
-            let cause = "this output needs access to the cluster and the site of its target";
-            Err(caller.forbid(cause.to_owned()))
+            Err(caller.forbid(Right::Unnamed, "this output"))
         }
-        _ => {
-            let cause = "another user's transfer needs the role admin for all sites and clusters";
-            Err(caller.forbid(cause.to_owned()))
-        }
+        _ => Err(caller.forbid(Right::Everything, "another user's upload")),
     }
 }
 

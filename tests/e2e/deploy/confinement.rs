@@ -22,7 +22,7 @@ impl Deployment {
     /// Asserts that NATS refuses these credentials everything in `refused`, and nothing in
     /// `allowed`.
     #[track_caller]
-    fn assert_confined(&self, creds: &str, allowed: &[&str], refused: &[&str]) {
+    pub(crate) fn assert_confined(&self, creds: &str, allowed: &[&str], refused: &[&str]) {
         let tries = allowed
             .iter()
             .chain(refused)

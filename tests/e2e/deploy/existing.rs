@@ -38,7 +38,7 @@ fn a_host_joins_through_an_account_with_only_the_printed_permissions() {
              accounts {{
                theirs {{ jetstream: enabled, users: [{{user: other, password: other, \
                  permissions: $muster-subscriber}}] }}
-               ours {{ jetstream {{max_file: 40MB, max_bytes_required: true}}, users: [{}, \
+               ours {{ jetstream {{max_file: 50MB, max_bytes_required: true}}, users: [{}, \
                  {{nkey: {public}, permissions: $muster-operator}}] }}
              }}",
             users.join(", ")
@@ -68,7 +68,7 @@ fn a_host_joins_through_an_account_with_only_the_printed_permissions() {
             r#"cat {}/jetstream/ours/streams/*/meta.inf | grep -o '"max_bytes":10485760' | wc -l"#,
             admin.path("")
         )),
-        "4"
+        "5"
     );
 
     // The agents trust two keys, as they do while one key replaces another.

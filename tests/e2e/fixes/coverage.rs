@@ -21,6 +21,14 @@ const FOLLOWED: &[(&str, &[Code])] = &[
         &[Code::SITE_DENIED],
     ),
     (
+        "access::matrix::each_role_and_scope_allows_exactly_its_requests",
+        &[Code::REQUEST_FORBIDDEN],
+    ),
+    (
+        "access::audit::a_full_log_stops_new_changes_but_not_a_cancel_and_its_fix_works",
+        &[Code::AUDIT_UNAVAILABLE],
+    ),
+    (
         "sites::retirement::no_task_waits_for_a_retired_site_and_its_nodes_can_still_leave",
         &[Code::SITE_RETIRED],
     ),

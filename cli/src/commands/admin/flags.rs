@@ -34,7 +34,7 @@ pub(super) struct PartyFlags {
     #[arg(long, conflicts_with_all = ["sites", "nodes", "operator", "subscriber"])]
     coordinator: bool,
     /// For a person or program with this name, whose requests are recorded under it
-    #[arg(long, value_name = "NAME", conflicts_with_all = ["sites", "nodes", "subscriber"])]
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["nodes", "subscriber"])]
     operator: Option<CredentialName>,
     /// For a program with this name, which reads events and lists, and is not verified
     #[arg(long, value_name = "NAME", conflicts_with_all = ["sites", "nodes"])]
@@ -54,6 +54,12 @@ impl PartyFlags {
     pub(super) fn to_parties(&self, cluster: Option<ClusterName>) -> Result<Vec<Party>> {
         let mut parties: BTreeSet<_> = self.sites.iter().cloned().map(Party::Site).collect();
 
+        if self.operator.is_some() && !self.sites.is_empty() {
+            return Err(Error::bad_input(
+                "--site is for a site's agent; remove it, or limit a person to some sites with \
+                 `muster enroll --sites`",
+            ));
+        }
         if let Some(party) = self.party_for_all_clusters() {
             if cluster.is_some() {
                 let fix = match party {

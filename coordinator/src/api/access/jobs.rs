@@ -17,6 +17,7 @@ use super::job_role::{admin_setting, is_for_operators};
 use crate::api::caller::Caller;
 use crate::api::context::ApiContext;
 use crate::api::request::Request;
+use crate::api::right::Right;
 use crate::audit::targets_of;
 use crate::decide::JobRecord;
 use crate::offload::offload;
@@ -145,8 +146,7 @@ async fn require_nodes(
 
     // Sites reuse addresses, so a machine's address alone could match the Node of any site.
     if matches!(job.job, Job::Monitor(_)) && names.len() < targets.len() {
-        let cause = "monitoring a machine without its name needs access to all sites";
-        return Err(caller.forbid(cause.to_owned()));
+        return Err(caller.forbid(Right::AllSites, "monitoring a machine without its name"));
     }
 
     if let Some(cluster_uid) = &job.cluster_uid {

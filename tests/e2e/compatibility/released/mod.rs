@@ -3,3 +3,4 @@
 mod commands;
 mod mixed;
 mod stored;
+mod users;
