@@ -143,12 +143,7 @@ impl<'a> Follower<'a> {
 
         let received = detail.value.tasks.len() + detail.skipped;
         let hidden = detail.value.summary.targets.saturating_sub(received);
-        if hidden > 0
-            && self
-                .client
-                .user()
-                .is_some_and(|user| user.scope.is_limited())
-        {
+        if hidden > 0 && self.client.has_limited_scope() {
             display::note(&format!(
                 "note: the job's state and totals include {} outside your sites",
                 display::count(hidden, "target")

@@ -71,13 +71,20 @@ async fn prepare(
         agents.seal_settings(job, &client.keys().await?.or_warn())?;
     }
     client.seal_command(job).await?;
-    handler.warn_of_missing_agents(job, &agents);
+
+    // An agent outside the user's scope would look missing.
+    let sees_all_agents = !client.has_limited_scope();
+    if sees_all_agents {
+        handler.warn_of_missing_agents(job, &agents);
+    }
 
     let targets = client.ssh_targets(job).await?.or_warn();
     if targets.is_empty() {
         return Ok(());
     }
-    warn_of_unknown_sites(&targets, &agents);
+    if sees_all_agents {
+        warn_of_unknown_sites(&targets, &agents);
+    }
     refuse_local_only(ssh.local_only_flag())?;
 
     if let Some(credential) = ssh.credential_to_seal()? {

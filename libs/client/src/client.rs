@@ -130,6 +130,11 @@ impl Client {
         self.user.as_ref()
     }
 
+    /// Whether the credentials are limited to some sites or clusters.
+    pub fn has_limited_scope(&self) -> bool {
+        self.user().is_some_and(|user| user.scope.is_limited())
+    }
+
     /// Returns the name under which this client's jobs are recorded.
     pub fn author(&self) -> &str {
         &self.author

@@ -65,7 +65,7 @@ impl Client {
         cluster: &ClusterName,
         job: &JobId,
     ) -> Result<BoxStream<'static, Progress>> {
-        if self.user().is_some_and(|user| user.scope.is_limited()) {
+        if self.has_limited_scope() {
             return Ok(stream::empty().boxed());
         }
 

@@ -21,13 +21,11 @@ const STEER_WAIT: Period = Period::seconds(10);
 impl Client {
     /// Submits a job to the agents of `scope`. A job with many hosts is uploaded in parts.
     pub async fn submit(&self, job: &Job, scope: &QueueScope) -> Result<Submitted> {
-        let is_limited = self.user().is_some_and(|user| user.scope.is_limited());
-
         let request = if let Some(transfer) = self.upload_if_large(job).await? {
             Request::new(RequestKind::Submit, &transfer)
                 .header(TRANSFER_HEADER, "job")
                 .slow()
-        } else if job.bound_managed_cluster().is_some() || is_limited {
+        } else if job.bound_managed_cluster().is_some() || self.has_limited_scope() {
             // The coordinator has to ask the cluster agent for a UID, or for the sites of Nodes.
             Request::new(RequestKind::Submit, job).slow()
         } else {

@@ -16,8 +16,16 @@ fn the_printed_permissions_verify_a_user_who_logs_in_with_a_password() {
     let prefix = ana_block.split("--subject-prefix ").nth(1).unwrap();
     let prefix = prefix.lines().next().unwrap();
 
-    let users = ["coordinator", "operator", "user-ana-b"]
-        .map(|name| format!("{{user: {name}, password: p, permissions: $muster-{name}}}"));
+    let users = [
+        "coordinator",
+        "operator",
+        "subscriber",
+        "cluster-default",
+        "nodes-default",
+        "site-default",
+        "user-ana-b",
+    ]
+    .map(|name| format!("{{user: {name}, password: p, permissions: $muster-{name}}}"));
     admin.write(
         "nats.conf",
         &format!(

@@ -85,7 +85,7 @@ impl Tester {
 
     /// Returns what is wrong with a reply, or with a command's output.
     fn faults(&self, case: &Case, output: &str, is_success: bool) -> Vec<String> {
-        let error = serde_json::from_str::<Value>(output).map(|mut reply| reply["error"].take());
+        let error = serde_json::from_str::<Value>(output).map(|reply| reply["error"].clone());
         let error = error.unwrap_or_default();
         let mut faults = Vec::new();
 

@@ -10,3 +10,4 @@ mod scopes;
 mod sites;
 
 pub(crate) use person::{Person, audit_rows};
+pub(crate) use requests::all as cases;

@@ -28,9 +28,9 @@ pub(super) enum Reach {
 }
 
 /// One request. `$JOIN`, `$LOGS`, `$OUTPUT` and `$KEY` stand for the fields of `TwoSites`.
-pub(super) struct Case {
-    pub(super) request: Kind,
-    pub(super) role: UserRole,
+pub(crate) struct Case {
+    pub(crate) request: Kind,
+    pub(crate) role: UserRole,
     pub(super) reach: Reach,
     pub(super) body: String,
     pub(super) header: Option<(&'static str, &'static str)>,
@@ -84,7 +84,7 @@ impl Case {
     }
 }
 
-pub(super) fn all() -> Vec<Case> {
+pub(crate) fn all() -> Vec<Case> {
     [reads(), changes(), jobs()].into_iter().flatten().collect()
 }
 
@@ -197,7 +197,7 @@ fn jobs() -> Vec<Case> {
             Node,
             "site: oslo, machines: [{name: oslo-1}]",
         )
-        .command("monitor oslo-1= --site oslo"),
+        .command("monitor oslo-1= --site oslo --detach"),
         job(JobKind::Render, Operator, Node, MACHINE)
             .command("render --name oslo-2 --site oslo --out rendered"),
         job(

@@ -13,7 +13,8 @@ from nats.errors import NoRespondersError
 
 
 async def request(subject: str, body: str) -> None:
-    client = await nats.connect(os.environ["NATS_URL"], allow_reconnect=False)
+    inbox = sys.argv[sys.argv.index("--inbox-prefix") + 1]
+    client = await nats.connect(os.environ["NATS_URL"], inbox_prefix=inbox, allow_reconnect=False)
     try:
         print((await client.request(subject, body.encode(), timeout=170)).data.decode())
     except (NoRespondersError, TimeoutError):

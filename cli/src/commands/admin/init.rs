@@ -187,7 +187,7 @@ fn print_permissions(args: &Args, global: &GlobalFlags) {
     }
     display::result(
         "# Include this in nats-server's configuration, and give each user one of these variables,\n\
-         # as in {user: …, permissions: $muster-operator}.\n\
+         # as in {user: …, permissions: $muster-operator}. Delete those that no user has, or it won't start.\n\
          # The account needs JetStream, and the server should have TLS and sync_interval: always.\n\
          # For each person, add the output of `muster init --existing-nats --operator NAME --role ROLE`.",
     );
