@@ -6,7 +6,7 @@ use backon::{ConstantBuilder, Retryable};
 use muster_agent::{Agent, ClusterConfig, Config, Sources, StatsConfig};
 use muster_client::{Agents, Client};
 use muster_messages::fleet::{FleetNode, FleetRequest};
-use muster_messages::task::QueueScope;
+use muster_messages::task::{QueueScope, Role};
 use muster_messages::value::ClusterName;
 
 use crate::display::{self, OrWarn};
@@ -123,6 +123,7 @@ pub(crate) fn choose_cluster(
     let known = agents.clusters();
     if let Some(name) = &named
         && !known.contains(name)
+        && agents.is_visible(&Role::Cluster(name.clone()))
     {
         display::note(&format!(
             "warning: no agent of cluster {name} is known; the service's clusters: {}",

@@ -74,8 +74,15 @@ impl HostRecords {
     /// Returns the records that have this Node name in any cluster, in the order of their last
     /// change.
     pub(crate) async fn named(&self, name: &NodeName) -> Result<Vec<HostRecord>, Error> {
-        let page = self.kv.page(&key("*", name), 0, usize::MAX).await?;
-        Ok(page.items)
+        let page: Page<HostRecord> = self.kv.page(&key("*", name), 0, usize::MAX).await?;
+
+        // A record that changes during the read comes twice, and the later one counts.
+        let mut records: Vec<HostRecord> = Vec::new();
+        for record in page.items {
+            records.retain(|earlier| earlier.cluster_uid != record.cluster_uid);
+            records.push(record);
+        }
+        Ok(records)
     }
 
     /// Returns up to `limit` records of all clusters, starting at the revision `from`.

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use muster_bus::SealingKey;
+use muster_messages::access::Scope;
 use muster_messages::api::{AgentStatus, RoleKey};
 use muster_messages::job::Job;
 use muster_messages::task::{QueueScope, Role};
@@ -17,6 +19,10 @@ pub struct Agents {
     agents: Vec<AgentStatus>,
     /// Whether every agent could be decoded.
     is_complete: bool,
+    /// The user's scope. The agents outside it are not listed.
+    user_scope: Scope,
+    /// A public key whose private key nobody has.
+    unusable_key: String,
 }
 
 impl Client {
@@ -28,9 +34,12 @@ impl Client {
             .retain(|agent| agent.embedded != scope.is_shared());
 
         let is_complete = listed.skipped == 0;
+        let user_scope = self.user().map_or(Scope::UNLIMITED, |it| it.scope.clone());
         Ok(listed.map(|agents| Agents {
             agents,
             is_complete,
+            user_scope,
+            unusable_key: SealingKey::ephemeral().public(),
         }))
     }
 }
@@ -66,6 +75,11 @@ impl Agents {
         })
     }
 
+    /// Whether this role is in the user's scope, so that its agents would be listed.
+    pub fn is_visible(&self, role: &Role) -> bool {
+        self.user_scope.has_agents_of(role)
+    }
+
     /// Whether some agent of this role is online.
     pub fn is_online(&self, role: &Role) -> bool {
         self.with_role(role).any(|agent| agent.online)
@@ -93,8 +107,14 @@ impl Agents {
 
     /// Returns the public key to which secrets for this role are encrypted.
     ///
-    /// Offline agents count only if none is online.
+    /// Offline agents count only if none is online. For a role outside the user's scope, it returns a
+    /// key that nobody can decrypt with. The job can then be sent to the coordinator, whose refusal
+    /// names the missing right, and is audited.
     pub fn sealing_key(&self, role: &Role) -> Result<&str> {
+        if !self.is_visible(role) {
+            return Ok(&self.unusable_key);
+        }
+
         let is_online = self.is_online(role);
         let mut keys: BTreeSet<&str> = self
             .with_role(role)
@@ -129,7 +149,8 @@ impl Agents {
         role: &Role,
         last_known_keys: &'a [RoleKey],
     ) -> Result<&'a str> {
-        if !matches!(role, Role::Site(_)) || self.with_role(role).next().is_some() {
+        let is_listed = self.with_role(role).next().is_some();
+        if !matches!(role, Role::Site(_)) || is_listed || !self.is_visible(role) {
             return self.sealing_key(role);
         }
 

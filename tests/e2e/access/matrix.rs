@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::requests::{self, Case, MANIFEST, Reach};
 use super::sites::TwoSites;
 use super::{Person, scopes};
+use crate::support::lab_file;
 
 const FORBIDDEN: &str = "request.forbidden";
 
@@ -132,6 +133,8 @@ fn fill_in(text: &str, fleet: &TwoSites) -> String {
     let later = Timestamp::now() + SignedDuration::from_hours(7 * 24);
     text.replace("$JOIN", &fleet.join)
         .replace("$LOGS", &fleet.logs)
+        .replace("$EXEC", &fleet.exec)
+        .replace("$IDENTITY", &lab_file("id"))
         .replace("$OUTPUT", fleet.logs_output.as_str().unwrap())
         .replace("$KEY", &fleet.oslo_key)
         .replace("$LATER", &format!("rollout: {{startAt: '{later}'}}"))

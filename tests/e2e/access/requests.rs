@@ -27,7 +27,7 @@ pub(super) enum Reach {
     Everywhere,
 }
 
-/// One request. `$JOIN`, `$LOGS`, `$OUTPUT` and `$KEY` stand for the fields of `TwoSites`.
+/// One request. Words that start with `$` are filled in when it is sent.
 pub(crate) struct Case {
     pub(crate) request: Kind,
     pub(crate) role: UserRole,
@@ -104,6 +104,8 @@ fn reads() -> Vec<Case> {
         list(Kind::Fleet, Cluster, IN_PROD),
         list(Kind::Status, Cluster, "job: $JOIN").command("explain $JOIN"),
         list(Kind::Watch, Cluster, "job: $JOIN").command("watch $JOIN"),
+        case(Kind::Sealkey, Viewer, Anywhere, ""),
+        case(Kind::Output, Admin, Node, "job: $EXEC"),
         case(Kind::Keys, Viewer, Anywhere, ""),
         case(Kind::Jobs, Viewer, Anywhere, "").command("jobs"),
         case(Kind::Clusters, Viewer, Cluster, IN_PROD).command("clusters"),
@@ -146,6 +148,7 @@ fn changes() -> Vec<Case> {
             .command("resume $LOGS")
             .fails_with(ENDED),
         steer(Kind::Retry).command("retry $LOGS").fails_with(ENDED),
+        case(Kind::Retry, Admin, Node, "job: $EXEC").fails_with(ENDED),
         steer(Kind::Cancel).command("cancel $LOGS"),
         case(Kind::Cancel, Operator, WholeCluster, "job: $JOIN"),
         case(Kind::Userdata, Operator, Node, "job: $LOGS"),
@@ -190,6 +193,13 @@ fn jobs() -> Vec<Case> {
         job(JobKind::HostKeys, Operator, Node, HOST),
         job(JobKind::Logs, Operator, Node, HOST),
         job(JobKind::Leave, Operator, Node, NODE).command("leave oslo-1 --yes $DETACHED"),
+        job(
+            JobKind::Exec,
+            Admin,
+            Node,
+            &format!("{NODE}, command: [id]"),
+        )
+        .command("exec oslo-1 --identity $IDENTITY $DETACHED -- id"),
         job(JobKind::Sync, Operator, Node, NODE),
         job(
             JobKind::Monitor,

@@ -12,6 +12,8 @@ pub(super) struct TwoSites {
     /// A `Logs` job for `oslo-1`, and its output.
     pub(super) logs: String,
     pub(super) logs_output: Value,
+    /// An `Exec` job for `oslo-1`.
+    pub(super) exec: String,
     pub(super) oslo_key: String,
     _services: Vec<(Process, Muster)>,
     _hosts: Vec<Host>,
@@ -54,7 +56,11 @@ impl TwoSites {
         assert!(local.cli.succeeds("grep -rq kubelet logs"));
         let logs = local.run("jobs latest -o json").exits(0).json();
 
+        let admin = Person::enroll(&deployment, "local-admin", "--role admin --sites oslo");
+        let exec = admin.run("exec oslo-1 -o json -- hostname").exits(0).job();
+
         Self {
+            exec,
             join,
             logs: logs["job"].as_str().unwrap().to_owned(),
             logs_output: logs["tasks"][0]["output"]["transfer"].clone(),

@@ -49,8 +49,8 @@ pub(super) async fn set(args: &SetArgs, global: &GlobalFlags) -> Result<Status> 
     }
 
     with_any_cluster_agent(global, async |client, scope| {
-        let selected = Selected::find(&args.sites, client, scope).await?;
-        selected.change(&change, "changed", global.output).await
+        let selected = Selected::find(&args.sites, &change, client, scope).await?;
+        selected.change("changed", global.output).await
     })
     .await
 }
@@ -60,13 +60,13 @@ pub(super) async fn retire(args: &RetireArgs, global: &GlobalFlags) -> Result<St
     change.retired = Some(true);
 
     with_any_cluster_agent(global, async |client, scope| {
-        let selected = Selected::find(&args.sites, client, scope).await?;
+        let selected = Selected::find(&args.sites, &change, client, scope).await?;
         let has_wide_pattern = selected.sites.len() > args.sites.len();
         if has_wide_pattern && !args.yes && !confirm_retirement(&selected.sites)? {
             return Ok(Status::Failure);
         }
 
-        let status = selected.change(&change, "retired", global.output).await?;
+        let status = selected.change("retired", global.output).await?;
         mention_nodes(&selected.sites);
         mention_credentials(&selected.sites);
         Ok(status)
@@ -79,8 +79,8 @@ pub(super) async fn restore(patterns: &[SitePattern], global: &GlobalFlags) -> R
     change.retired = Some(false);
 
     with_any_cluster_agent(global, async |client, scope| {
-        let selected = Selected::find(patterns, client, scope).await?;
-        selected.change(&change, "restored", global.output).await
+        let selected = Selected::find(patterns, &change, client, scope).await?;
+        selected.change("restored", global.output).await
     })
     .await
 }
@@ -89,6 +89,7 @@ pub(super) async fn restore(patterns: &[SitePattern], global: &GlobalFlags) -> R
 struct Selected<'a> {
     client: &'a Client,
     scope: &'a QueueScope,
+    change: &'a SiteChange,
     /// Their rows before the change, sorted by name.
     sites: Vec<SiteStatus>,
 }
@@ -96,20 +97,31 @@ struct Selected<'a> {
 impl<'a> Selected<'a> {
     async fn find(
         patterns: &[SitePattern],
+        change: &'a SiteChange,
         client: &'a Client,
         scope: &'a QueueScope,
     ) -> Result<Self> {
-        let sites = select(client.sites(scope).await?.complete()?, patterns)?;
+        let listed = client.sites(scope).await?.complete()?;
+
+        // The list lacks the sites outside the user's scope. The coordinator's refusal says why.
+        let mut unlisted = change.clone();
+        unlisted.sites = patterns.iter().filter_map(SitePattern::as_name).collect();
+        (unlisted.sites).retain(|name| listed.iter().all(|row| row.site != *name));
+        if client.has_limited_scope() && !unlisted.sites.is_empty() {
+            client.change_sites(&unlisted, scope).await?;
+        }
+
         Ok(Self {
             client,
             scope,
-            sites,
+            change,
+            sites: select(listed, patterns)?,
         })
     }
 
     /// Changes the sites. It prints the names of those that are now `done`, or for JSON all rows.
-    async fn change(&self, change: &SiteChange, done: &str, format: Format) -> Result<Status> {
-        let mut change = change.clone();
+    async fn change(&self, done: &str, format: Format) -> Result<Status> {
+        let mut change = self.change.clone();
         change.sites = self.sites.iter().map(|row| row.site.clone()).collect();
         let changed = self.client.change_sites(&change, self.scope).await?;
 
