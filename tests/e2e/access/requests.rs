@@ -140,6 +140,9 @@ fn changes() -> Vec<Case> {
     };
     let steer = |request| case(request, Operator, Node, "job: $LOGS");
     let logs = "{apiVersion: muster/v1, kind: Logs, cluster: prod, hosts: [{name: oslo-1}]}";
+    let key = "A".repeat(43) + "=";
+    let session = |mode: &str, target: &str| format!("{{mode: {mode}, key: '{key}', {target}}}");
+    let unjoined = "host: {site: oslo, address: 192.168.1.2}";
     let no_pin = format!("{{site: oslo, id: '{}'}}", "a".repeat(32));
 
     vec![
@@ -169,6 +172,14 @@ fn changes() -> Vec<Case> {
             "{sites: [oslo], timeZone: UTC}",
         )
         .command("sites set oslo --time-zone UTC"),
+        case(
+            Kind::Session,
+            Admin,
+            Node,
+            &session("ssh", "node: {name: oslo-1}"),
+        )
+        .command("ssh oslo-1 -- true"),
+        case(Kind::Session, Admin, WholeSite, &session("proxy", unjoined)),
         case(Kind::Register, Admin, Everywhere, "sites: []").command("sites import sites.json"),
     ]
 }

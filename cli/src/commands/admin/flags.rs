@@ -36,7 +36,7 @@ pub(super) struct PartyFlags {
     /// For a person or program with this name, whose requests are recorded under it
     #[arg(long, value_name = "NAME", conflicts_with_all = ["nodes", "subscriber"])]
     operator: Option<CredentialName>,
-    /// For a program with this name, which reads events and lists, and is not verified
+    /// For a program with this name, which may only read, and is not verified
     #[arg(long, value_name = "NAME", conflicts_with_all = ["sites", "nodes"])]
     subscriber: Option<CredentialName>,
 }

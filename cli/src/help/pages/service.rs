@@ -85,7 +85,7 @@ pub(super) const PAGES: &[Page] = &[
             or --subscriber. With --inventory, it writes an installer for each site's agent. \
             Enrolled sites appear in `muster sites`.",
         basic_flags: Some(
-            "site nodes coordinator operator role sites clusters subscriber allow days out list \
+            "site nodes coordinator operator role sites clusters subscriber allow out list \
             identity inventory deployment",
         ),
         global_flags: &[CLUSTER, OUTPUT, "nats"],

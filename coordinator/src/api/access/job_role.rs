@@ -150,7 +150,7 @@ rollout: {canary: 1}";
             (join("keadm: {set: {a.b: c}}"), "keadm.set"),
             (join("kubeadm: {apiServer: 'a:1'}"), "kubeadm.apiServer"),
             (join("runtimeEndpoint: unix:///a.sock"), "runtimeEndpoint"),
-            (join("sealedSettings: {a: b}"), "sealedSettings"),
+            (join("sealedSettings: {default: b}"), "sealedSettings"),
             (install("proxy: 'http://a'"), "preparation.proxy"),
             (install("pauseImage: 'a/b:1'"), "preparation.pauseImage"),
             (
