@@ -27,12 +27,14 @@ impl Client {
         let mut events = Decoded::default();
         let mut from = 0;
         loop {
-            let (page, next) = self.event_page(job, None, from).await?;
-            if next == from {
+            let (batch, page) = self.event_page(job, None, from).await?;
+            events.append(batch);
+
+            // A page with no events may still be followed by others, for a user with a scope.
+            if page.ended || page.next == from {
                 break;
             }
-            events.append(page);
-            from = next;
+            from = page.next;
         }
 
         let mut seen = HashSet::new();
@@ -82,24 +84,23 @@ impl Client {
     fn poll_events(&self, job: &JobId) -> EventStream {
         let start = (self.clone(), job.clone(), 0);
         let batches = stream::try_unfold(start, |(client, job, from)| async move {
-            let (batch, next) = client.event_page(&job, Some(WATCH_WAIT), from).await?;
-            Ok(Some((batch, (client, job, next))))
+            let (batch, page) = client.event_page(&job, Some(WATCH_WAIT), from).await?;
+            Ok(Some((batch, (client, job, page.next))))
         });
         batches.boxed()
     }
 
-    /// Returns the events at and after `from`, and the `from` of the next page.
+    /// Returns the events at and after `from`, and what else the reply says.
     async fn event_page(
         &self,
         job: &JobId,
         wait: Option<Period>,
         from: u64,
-    ) -> Result<(Decoded<Vec<Event>>, u64)> {
+    ) -> Result<(Decoded<Vec<Event>>, EventPage)> {
         let request = job_request(RequestKind::Watch, job, wait, from);
         let mut reply = self.call(request).await?;
 
         let events = Decoded::take_from(&mut reply, "events");
-        let page: EventPage = decode_reply(RequestKind::Watch, &reply)?;
-        Ok((events, page.next))
+        Ok((events, decode_reply(RequestKind::Watch, &reply)?))
     }
 }
