@@ -21,6 +21,7 @@ use super::access;
 use super::context::ApiContext;
 use super::request::Request;
 use crate::decide::session::{ChosenAgent, choose_agent, is_at, record_of_host, record_of_node};
+use crate::error::invalid;
 
 /// How long the cluster agent has to say where a Node is.
 const QUERY_TIMEOUT: Duration = Duration::from_secs(5);
@@ -121,7 +122,7 @@ async fn find(
             }
             None => host_named_like(node)?,
         },
-        (None, None) => return Err(not_found("that")),
+        (None, None) => return Err(invalid("node", "name a node, or else a host")),
     };
 
     let given_site = &mut host.settings.reach.site;
@@ -188,15 +189,14 @@ fn host_named_like(node: &NodeTarget) -> Result<Host, ApiError> {
     let address = node.name.parse().ok();
     let host = node.host(None, address.as_ref());
     let host = host.filter(|host| host.settings.reach.site.is_some());
-    host.ok_or_else(|| not_found(&node.name))
-}
-
-fn not_found(name: &str) -> ApiError {
-    let message = format!(
-        "no node is known as {name}; `muster nodes` lists them; for a host that has not joined, \
-         pass its address and --site, or its inventory with -i"
-    );
-    ApiError::new(Code::REQUEST_NOT_FOUND, message)
+    host.ok_or_else(|| {
+        let message = format!(
+            "no node is known as {}; `muster nodes` lists them; for a host that has not joined, \
+             pass its address and --site, or its inventory with -i",
+            node.name
+        );
+        ApiError::new(Code::REQUEST_NOT_FOUND, message)
+    })
 }
 
 async fn records_at(

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::document::{Field, Problem, Read};
+use crate::document::{Field, Read};
 use crate::job::{Host, NodeTarget};
 use crate::value::session::{ListenerId, SessionAddress, SessionKey, SessionMode};
 use crate::value::{ClusterName, Managed};
@@ -58,7 +58,7 @@ impl Read for SessionRequest {
             let managed = Managed::read(fields);
             let avoid = fields.or_default("avoid");
 
-            let request = Self {
+            Some(Self {
                 mode: mode?,
                 key: key?,
                 node,
@@ -66,11 +66,7 @@ impl Read for SessionRequest {
                 cluster,
                 managed,
                 avoid,
-            };
-            if request.node.is_none() && request.host.is_none() {
-                field.note(Problem::new("node", "name a node, or else a host"));
-            }
-            Some(request)
+            })
         })
     }
 }
