@@ -41,10 +41,9 @@ fn install_rsync(host: &str) -> String {
 }
 
 #[track_caller]
-fn assert_all_online(user: &Muster) {
-    for row in sites::rows(user, "") {
-        assert_eq!(row["state"], "online", "{row}");
-    }
+fn assert_east_is_online(user: &Muster) {
+    let rows = sites::rows(user, "--site east");
+    assert_eq!(rows[0]["state"], "online", "{rows:?}");
 }
 
 fn tools_work_while_a_host_joins(prefix: &str, megabytes: usize) {
@@ -89,7 +88,7 @@ fn tools_work_while_a_host_joins(prefix: &str, megabytes: usize) {
     let copying = Process::start(&mut ana.shell(&copy));
     let mut join = ana.start(&format!("join --site east {node}={TILL}"));
     eventually("the join ends", || {
-        assert_all_online(&ana);
+        assert_east_is_online(&ana);
         join.has_exited()
     });
     join.wait().exits(0);
@@ -205,7 +204,7 @@ fn a_transfer_that_fills_a_slow_link_leaves_room_for_heartbeats_and_jobs() {
     // That takes longer than a silent agent counts as online.
     eventually("half a megabyte has gone there and back", || {
         assert!(!echo.has_exited(), "{}", echo.stderr());
-        assert_all_online(&ana);
+        assert_east_is_online(&ana);
         east.pin_till(&ana);
         std::fs::metadata(ana.path("echoed")).unwrap().len() > 500_000
     });

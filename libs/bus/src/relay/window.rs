@@ -9,7 +9,8 @@ use std::time::{Duration, Instant};
 
 /// The largest window. It bounds the receiver's memory.
 pub(super) const MAX_BYTES: u64 = 1 << 20;
-const INITIAL_BYTES: u64 = 32 << 10;
+/// One frame, since many sessions may start at once on a slow link.
+const INITIAL_BYTES: u64 = 16 << 10;
 const MIN_BYTES: u64 = 4 << 10;
 /// The most that the window is multiplied by in one round trip.
 const MAX_GROWTH: u64 = 4;
