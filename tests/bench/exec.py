@@ -20,7 +20,7 @@ TOOLS = {
     "service": f"{MUSTER} --site shop -- {COMMAND}",
     "embedded": f"env -u NATS_URL MUSTER_STATE_DIR=embedded {MUSTER} {SSH_FLAGS} -- {COMMAND}",
     "openssh": f"xargs -a addresses -P{AT_ONCE} -I% {SSH} root@% {COMMAND}",
-    "ansible": f"ansible all -i hosts --forks {AT_ONCE} -m command -a '{COMMAND}' </dev/null",
+    "ansible": f"python -m ansible adhoc all -i hosts --forks {AT_ONCE} -m command -a '{COMMAND}' </dev/null",
 }
 # No tool keeps a connection from one run to the next.
 ANSIBLE_CONFIG = f"""[defaults]

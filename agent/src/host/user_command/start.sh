@@ -14,7 +14,8 @@ capture() {
 
 # Sets `now` to the hundredths of a second since the boot.
 read_clock() {
-  read -r now _ </proc/uptime
+  read -r now </proc/uptime
+  now=${now%% *}
   now=${now%.*}${now#*.}
 }
 

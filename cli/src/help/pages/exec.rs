@@ -8,7 +8,7 @@ pub(super) const PAGES: &[Page] = &[Page {
         lost, the host ends as unknown. Hosts with the same output are shown together. With an \
         inventory or an address, a host does not need to have joined. The exit status is 0 only if \
         the command's was 0 on every host.",
-    basic_flags: Some("script all yes command-timeout dry-run site selector inventory limit"),
+    basic_flags: Some("script all yes dry-run site selector inventory"),
     global_flags: &[SERVICE, CLUSTER, KUBECONFIG, MANAGED, TIMEOUT, OUTPUT],
     reworded: &[(
         "timeout",
