@@ -30,4 +30,4 @@ pub(crate) use script::{Reply, Script};
 pub(crate) use service_watch::{CRASH_LOOP_SCRIPT, ServiceWatch, Trouble};
 pub(crate) use ssh_failure::ssh_failure;
 pub(crate) use upload::Upload;
-pub(crate) use user_command::{Exit, Follower, Stream, Update, UserCommand};
+pub(crate) use user_command::{Exit, Follower, IdleShell, Stream, Update, UserCommand};

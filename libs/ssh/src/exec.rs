@@ -27,6 +27,16 @@ impl Session {
     ///
     /// The output begins with whatever the login shell prints.
     pub async fn stream(&self, script: &str, limit: Duration) -> Result<Streaming, Error> {
+        let streaming = self.stream_and_stay(script, limit).await?;
+        let ended = with_timeout(limit, "start a command", async {
+            streaming.0.eof().await.map_err(|_| LOST_AT_START)
+        });
+        ended.await.map(|()| streaming)
+    }
+
+    /// Does the same as [`Self::stream`], but unless the script exits, its shell then waits for
+    /// [`Streaming::finish_with`]. That costs a host much less than another login shell and sudo.
+    pub async fn stream_and_stay(&self, script: &str, limit: Duration) -> Result<Streaming, Error> {
         let shell = self.root_shell();
         let input = shell_input(&shell, script);
 
@@ -34,7 +44,6 @@ impl Session {
             let channel = self.start(&shell.command).await?;
             let sent = channel.data(input.as_bytes()).await;
             sent.map_err(|_| LOST_AT_START)?;
-            channel.eof().await.map_err(|_| LOST_AT_START)?;
             Ok(Streaming(channel))
         })
         .await
@@ -87,6 +96,20 @@ impl Streaming {
     /// Stops reading. The script ends when it next writes.
     pub async fn close(self) {
         let _ = self.0.close().await;
+    }
+
+    /// Runs a last script in the shell of [`Session::stream_and_stay`], and waits up to `limit` for
+    /// its end. Its output is dropped.
+    pub async fn finish_with(mut self, script: &str, limit: Duration) -> Result<(), Error> {
+        let input = format!("{{\n{script}\n}} </dev/null\n");
+        with_timeout(limit, "run a command", async {
+            let sent = self.0.data(input.as_bytes()).await;
+            sent.map_err(|_| LOST_AT_START)?;
+            self.0.eof().await.map_err(|_| LOST_AT_START)?;
+            while self.next(limit).await?.is_some() {}
+            Ok(())
+        })
+        .await
     }
 
     /// Returns the next chunk, or `None` at the end. `limit` is how long the script may be silent.

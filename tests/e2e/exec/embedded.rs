@@ -143,7 +143,7 @@ fn an_interrupted_command_is_collected_and_a_finished_one_runs_again() {
     let first = start("--script held.sh");
     eventually("the first line is shown", || first.stdout() == "before\n");
     first.signal(Signal::INT).exits(130);
-    assert_eq!(host.sh("stat -c %a /run/muster-exec.*"), "700");
+    assert_eq!(host.sh("stat -c %a /run/muster-exec.* | sort -u"), "600");
 
     let other = start("-- echo other").wait_for_log("waiting for an earlier command");
     assert_eq!(

@@ -2,7 +2,7 @@
 # What the scripts for a user's command share.
 # Inputs: runs, id.
 
-# The command's directory. It is in memory, so it can be made on a host whose disk is full.
+# The start of the names of the command's files. They are in memory, so a full disk does no harm.
 run=$runs/muster-exec.$id
 
 # tell WORD...: writes a line that can't be mistaken for base64.
@@ -10,7 +10,7 @@ tell() { printf ':%s\n' "$*"; }
 
 # require_tools: ends the script if the host lacks a program that it needs.
 require_tools() {
-  for tool in flock setsid timeout base64; do
+  for tool in flock setsid timeout base64 tee; do
     has "$tool" || { tell missing "$tool"; exit; }
   done
 }

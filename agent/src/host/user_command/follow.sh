@@ -1,17 +1,17 @@
 # shellcheck shell=sh disable=SC2154
 # Sends a command's output from its start, in base64, and then its exit status.
 
-[ -e "$run/lock" ] || { tell gone; exit; }
-exec 3<"$run/stdout" 4<"$run/stderr" 8<"$run/lock"
+[ -e "$run.stderr" ] || { tell gone; exit; }
+exec 3<"$run.stdout" 4<"$run.stderr" 8<"$run.lock"
 
 # Each descriptor keeps its position, so only new output is sent.
 send() {
-  [ ! -s "$run/stdout" ] || { tell stdout; base64 <&3; }
-  [ ! -s "$run/stderr" ] || { tell stderr; base64 <&4; }
+  [ ! -s "$run.stdout" ] || { tell stdout; base64 <&3; }
+  [ ! -s "$run.stderr" ] || { tell stderr; base64 <&4; }
 }
 
 is_running() {
-  [ ! -e "$run/status" ] && read -r group 2>/dev/null <"$run/group" && [ -e "/proc/$group" ]
+  [ ! -e "$run.status" ] && read -r group 2>/dev/null <"$run.group" && [ -e "/proc/$group" ]
 }
 
 # A daemon that the command leaves behind keeps the output open, and so the lock. It is not waited for.
@@ -25,5 +25,5 @@ done
 
 send
 status=
-read -r status 2>/dev/null <"$run/status"
+read -r status 2>/dev/null <"$run.status"
 tell ended "$status"

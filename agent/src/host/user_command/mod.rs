@@ -1,6 +1,6 @@
 //! Runs a user's command so that it outlives the SSH connection, and follows its output.
 //!
-//! One SSH channel starts the command, streams its output and returns its exit status. The host
+//! One SSH channel starts the command, streams its output, and cleans up after it. The host
 //! keeps all of that in memory until the task has ended. A reboot erases it, so the host can't say
 //! that a command has never run. The coordinator decides that, and lets only one attempt start it.
 
@@ -23,7 +23,7 @@ pub(crate) use self::protocol::{Exit, Stream, Update};
 use super::remote::{Outage, Remote};
 use super::script::Script;
 
-/// The directory in which each command has its own. It is backed by memory.
+/// The directory with the commands' files. It is backed by memory.
 const RUNS_DIRECTORY: &str = "/run";
 /// The unit of `ulimit -f`.
 const BLOCK_BYTES: usize = 512;
@@ -37,7 +37,7 @@ const REMOVE_LIMIT: Duration = Duration::from_secs(5);
 /// A command that a user has asked for.
 #[derive(Clone)]
 pub(crate) struct UserCommand {
-    /// Names the command's directory. It is the same in every attempt.
+    /// Names the command's files. It is the same in every attempt.
     pub(crate) id: String,
     pub(crate) command: ExecCommand,
     /// How long it may run, from its start.
@@ -83,7 +83,7 @@ impl UserCommand {
         let mut words = Vec::new();
         if let Some(script) = &self.command.script {
             words.extend(interpreter_of(script).into_iter().map(quote));
-            words.push(r#""$run/script""#.to_owned());
+            words.push(r#""$run.script""#.to_owned());
         }
         words.extend(self.command.words.iter().map(|word| quote(word)));
         words.join(" ")
@@ -117,6 +117,9 @@ pub(crate) struct Follower<'a> {
     outage: Outage,
 }
 
+/// The shell that has reported a command's exit status, and waits for another script.
+pub(crate) struct IdleShell(Streaming);
+
 /// One run of the scripts.
 struct Channel {
     output: Streaming,
@@ -146,6 +149,11 @@ impl Follower<'_> {
     /// Returns `false` if the command is certain not to have started.
     pub(crate) fn may_have_started(&self) -> bool {
         !self.may_start
+    }
+
+    /// Keeps the shell of a command that has exited, for [`Remote::remove`].
+    pub(crate) fn into_idle_shell(self) -> Option<IdleShell> {
+        Some(IdleShell(self.channel?.output))
     }
 
     /// Closes the channel, since a server may allow only one at a time.
@@ -199,7 +207,9 @@ impl Follower<'_> {
         let session = &self.remote.session;
 
         Ok(Channel {
-            output: session.stream(&script.text(), script.time_limit).await?,
+            output: session
+                .stream_and_stay(&script.text(), script.time_limit)
+                .await?,
             decoder: Decoder::default(),
             received: [0; 2],
             is_waiting: false,
@@ -245,23 +255,27 @@ impl Remote {
         Ok(reply.0.trim().strip_prefix(":missing ").map(str::to_owned))
     }
 
-    /// Deletes what the host keeps of a command, after stopping it unless it `has_ended`.
+    /// Stops a command if it is still running, and deletes what the host keeps of it.
     ///
     /// Nobody waits for this, so a host that does not answer is left as it is.
-    pub(crate) async fn remove(&self, command: &UserCommand, has_ended: bool) {
+    pub(crate) async fn remove(&self, command: &UserCommand, shell: Option<IdleShell>) {
         let script = command.remove_script(RUNS_DIRECTORY).text();
-        let limit = if has_ended { REMOVE_LIMIT } else { STOP_LIMIT };
-
-        let mut removed = self.session.run(&script, limit).await;
-        if removed.is_err()
-            && !has_ended
-            && let Ok(session) = self.connect_again().await
-        {
-            removed = session.run(&script, limit).await;
-            session.close().await;
-        }
+        let removed = match shell {
+            Some(IdleShell(shell)) => shell.finish_with(&script, REMOVE_LIMIT).await,
+            None => self.run_on_any_connection(&script).await,
+        };
         if let Err(error) = removed {
             tracing::info!("could not clean up after the command: {}", describe(&error));
         }
+    }
+
+    async fn run_on_any_connection(&self, script: &str) -> Result<(), Error> {
+        if self.session.run(script, STOP_LIMIT).await.is_ok() {
+            return Ok(());
+        }
+        let session = self.connect_again().await?;
+        let result = session.run(script, STOP_LIMIT).await;
+        session.close().await;
+        result.map(drop)
     }
 }

@@ -38,7 +38,7 @@ pub(crate) enum Update {
     Gone,
     /// It has not started, because the host lacks this program.
     MissingTool(String),
-    /// It has not started, because its directory can't be written.
+    /// It has not started, because its files can't be written.
     Unwritable,
 }
 

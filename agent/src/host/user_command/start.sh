@@ -2,6 +2,8 @@
 # Starts a user's command in the background, if this attempt may. follow.sh comes next.
 # Inputs: may_start, takes_lock, words, script, seconds, blocks.
 #
+# Starting a process is most of what this costs a host, so it starts as few as it can.
+#
 # The command and the two processes that store its output hold the lock on descriptor 8, so it is
 # free once the result is complete. Only `supervise` holds the host's lock, on descriptor 9.
 
@@ -9,7 +11,8 @@
 capture() {
   exec 5>&- 9>&- >/dev/null 2>&1
   trap '' XFSZ
-  (ulimit -f "$blocks" && exec cat >>"$run/$1") || exec cat
+  ulimit -f "$blocks"
+  exec tee -a "$run.$1"
 }
 
 # Sets `now` to the hundredths of a second since the boot.
@@ -23,12 +26,16 @@ read_clock() {
 supervise() {
   exec 2>&1 >&5 5>&-
   eval "set -- $words"
+  set -- timeout -k 5 "$seconds" "$@"
+  # sudo's requiretty leaves a terminal, at which a prompt would wait for ever.
+  if true 2>/dev/null </dev/tty; then set -- setsid "$@"; fi
+
   read_clock
   began=$now
-  (umask 022 && cd / && unset LC_ALL && exec setsid timeout -k 5 "$seconds" "$@" 8>&- 9>&-) &
+  (umask 022 && cd / && unset LC_ALL && exec "$@" 8>&- 9>&-) &
   group=$!
   exec >/dev/null 2>&1
-  echo "$group" >"$run/group"
+  echo "$group" >"$run.group"
   wait "$group"
   status=$?
 
@@ -40,8 +47,8 @@ supervise() {
       status="124 timeout"
     fi ;;
   esac
-  [ -z "$script" ] || rm -f "$run/script"
-  echo "$status" >"$run/status"
+  [ -z "$script" ] || rm -f "$run.script"
+  echo "$status" >"$run.status"
 }
 
 # Takes the host's lock, or waits a while for it and ends the script.
@@ -55,8 +62,8 @@ take_lock() {
   # This proves to a later attempt that the command has not started.
   true >"$run.waiting"
   group=
-  for other in "$runs"/muster-exec.*/group; do
-    [ -e "${other%/*}/status" ] || read -r group <"$other"
+  for other in "$runs"/muster-exec.*.group; do
+    [ -e "${other%.*}.status" ] || read -r group <"$other"
   done 2>/dev/null
   tell busy "$group"
   flock -w 10 9
@@ -65,9 +72,9 @@ take_lock() {
 
 # Deletes the results that no agent has come back for within a day.
 prune() {
-  set -- "$runs"/muster-exec.*/status
+  set -- "$runs"/muster-exec.*.status
   [ -e "$1" ] || return 0
-  find "$@" -mmin +1440 2>/dev/null | while read -r old; do rm -rf "${old%/*}"; done
+  find "$@" -mmin +1440 2>/dev/null | while read -r old; do rm -f "${old%.*}".*; done
 }
 
 start() {
@@ -75,20 +82,18 @@ start() {
   umask 077
   [ -z "$takes_lock" ] || take_lock
 
-  # Of two attempts that get here, only one can make the directory.
-  if ! mkdir "$run" 2>/dev/null; then
-    [ -e "$run" ] && return
-    tell unwritable
-    exit
-  fi
+  # Of two attempts that get here, only one can create the file.
+  set -C
+  true 2>/dev/null >"$run.lock" || { set +C; [ -e "$run.lock" ] && return; }
+  set +C
   [ ! -e "$run.waiting" ] || rm "$run.waiting"
-  if ! { true >"$run/stdout" && true >"$run/stderr" && true >"$run/lock" &&
-    { [ -z "$script" ] || printf %s "$script" >"$run/script"; }; }; then
+  if ! { [ -e "$run.lock" ] && true >"$run.stdout" && true >"$run.stderr" &&
+    { [ -z "$script" ] || printf %s "$script" >"$run.script"; }; }; then
     tell unwritable
     exit
   fi
 
-  exec 8<"$run/lock"
+  exec 8<"$run.lock"
   flock 8
   trap '' HUP
   (exec 5>&1; supervise | capture stderr &) | capture stdout &
@@ -96,7 +101,7 @@ start() {
 }
 
 tell begin
-if [ ! -e "$run" ] && { [ -n "$may_start" ] || [ -e "$run.waiting" ]; }; then
+if [ ! -e "$run.lock" ] && { [ -n "$may_start" ] || [ -e "$run.waiting" ]; }; then
   start
   exec 8>&- 9>&-
 fi

@@ -169,7 +169,7 @@ fn a_script_runs_in_its_interpreter_or_else_in_sh() {
         command.command.script = Some(script.to_owned());
 
         assert_eq!(host.follow(&command, true).result().1, expected);
-        assert!(!fs::exists(host.path("muster-exec.a/script")).unwrap());
+        assert!(!fs::exists(host.path("muster-exec.a.script")).unwrap());
     }
 }
 
@@ -185,8 +185,8 @@ fn a_later_attempt_reads_the_result_and_starts_nothing_once_it_is_gone() {
 
     assert_eq!(host.follow(&command, true).result(), expected);
     assert_eq!(host.follow(&command, false).result(), expected);
-    let kept = fs::metadata(host.path("muster-exec.a")).unwrap();
-    assert_eq!(kept.permissions().mode() & 0o777, 0o700);
+    let kept = fs::metadata(host.path("muster-exec.a.stdout")).unwrap();
+    assert_eq!(kept.permissions().mode() & 0o777, 0o600);
 
     host.remove(&command);
     assert_eq!(host.follow(&command, false).next(), Update::Gone);
@@ -246,7 +246,7 @@ fn a_command_waits_for_the_lock_until_its_holder_is_stopped() {
 
     host.remove(&holder);
     assert_ends(&child);
-    assert!(!fs::exists(host.path("muster-exec.a")).unwrap());
+    assert!(!fs::exists(host.path("muster-exec.a.stdout")).unwrap());
 
     // Any attempt may start a command that is known to have only waited.
     let mut last = host.follow(&waiter, false).result().0;
@@ -263,10 +263,10 @@ fn a_result_that_nobody_collects_is_deleted_after_a_day() {
     for id in ["old", "recent"] {
         host.follow(&sh(id, "true"), true).result();
     }
-    let status = fs::File::open(host.path("muster-exec.old/status")).unwrap();
+    let status = fs::File::open(host.path("muster-exec.old.status")).unwrap();
     status.set_modified(std::time::UNIX_EPOCH).unwrap();
 
     host.follow(&sh("new", "true"), true).result();
-    assert!(!fs::exists(host.path("muster-exec.old")).unwrap());
-    assert!(fs::exists(host.path("muster-exec.recent")).unwrap());
+    assert!(!fs::exists(host.path("muster-exec.old.stdout")).unwrap());
+    assert!(fs::exists(host.path("muster-exec.recent.stdout")).unwrap());
 }

@@ -20,7 +20,7 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 use tokio::time::{Instant, timeout_at};
 
 use self::output::Output;
-use crate::host::{Exit, Follower, Remote, Update, UserCommand};
+use crate::host::{Exit, Follower, IdleShell, Remote, Update, UserCommand};
 use crate::roles::site::{RemoteAccess, Site};
 use crate::runtime::{Abort, Claim, Outcome};
 
@@ -61,8 +61,8 @@ struct Task<'a> {
 /// The connection, which the cleanup takes over when the task has ended.
 struct Connection {
     remote: Remote,
-    /// Whether the command is known not to be running.
-    has_ended: bool,
+    /// The shell that has seen the command exit, if one has.
+    shell: Option<IdleShell>,
 }
 
 impl Task<'_> {
@@ -101,7 +101,7 @@ impl Task<'_> {
 
         match (connected.await, self.stored_exit()) {
             (Ok((remote, command)), Some(exit)) => {
-                self.hand_over(remote, &command).await.has_ended = true;
+                drop(self.hand_over(remote, &command).await);
                 ending::of_exit(exit, None, self.job())
             }
             (Ok((remote, command)), None) => {
@@ -125,8 +125,11 @@ impl Task<'_> {
         let ended = self
             .wait_for_exit(&mut follower, &mut output, command)
             .await;
-        follower.close().await;
-        connection.has_ended = ended.is_ok();
+        if ended.is_ok() {
+            connection.shell = follower.into_idle_shell();
+        } else {
+            follower.close().await;
+        }
 
         let refusal = output.finish(ended.as_ref().ok().copied()).await?;
         ending::of_exit(ended?, refusal, self.job())
@@ -193,16 +196,16 @@ impl Task<'_> {
         remote: Remote,
         command: &UserCommand,
     ) -> OwnedMutexGuard<Connection> {
-        let has_ended = false;
-        let shared = Arc::new(Mutex::new(Connection { remote, has_ended }));
+        let shell = None;
+        let shared = Arc::new(Mutex::new(Connection { remote, shell }));
         let connection = shared.clone().lock_owned().await;
 
         let command = command.clone();
         self.claim.after_task(async move {
             // The procedure has returned or was dropped, so this is the last reference.
             if let Some(connection) = Arc::into_inner(shared) {
-                let Connection { remote, has_ended } = connection.into_inner();
-                remote.remove(&command, has_ended).await;
+                let Connection { remote, shell } = connection.into_inner();
+                remote.remove(&command, shell).await;
                 remote.close().await;
             }
         });
