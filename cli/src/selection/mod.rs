@@ -230,7 +230,7 @@ impl SelectedNode {
 }
 
 /// Returns whether a node has joined, over SSH or by itself, and is not part of the control plane.
-fn is_joined_worker(node: &FleetNode) -> bool {
+pub(crate) fn is_joined_worker(node: &FleetNode) -> bool {
     match (&node.node, &node.host) {
         (Some(object), _) => !object.control_plane,
         (None, Some(record)) => record.joined,

@@ -104,3 +104,22 @@ fn a_plain_site_selects_from_an_inventory_with_sites_and_places_one_without() {
     assert_eq!(sites("host=a/10.0.0.1 host=b/10.0.0.1 site=b"), "b");
     assert_eq!(sites("host=10.0.0.1 host=10.0.0.2 site=b"), "b, b");
 }
+
+#[test]
+fn an_inventory_is_split_into_nodes_that_match_as_they_are_and_hosts_that_match_as_listed() {
+    let inventory = "host=shop-9/till-1=10.9.9.9 host=shop-2/192.168.1.21 host=shop-2/new=10.0.0.8";
+    for (selectors, expected) in [
+        ("", "till-1, till-2; 10.0.0.8"),
+        ("site=shop-1", "till-1; none"),
+        ("site=shop-2", "till-2; 10.0.0.8"),
+        ("label=ring=stable", "till-2; none"),
+        ("new", "none; 10.0.0.8"),
+    ] {
+        let selection = selection(&format!("{inventory} {selectors}"));
+        let (nodes, hosts) = selection.split_inventory(fleet()).unwrap();
+
+        let nodes = display::first_few(nodes.iter().map(|it| &it.node.name), usize::MAX);
+        let hosts = display::first_few(hosts.iter().map(|it| &it.address), usize::MAX);
+        assert_eq!(format!("{nodes}; {hosts}"), expected, "{selectors}");
+    }
+}

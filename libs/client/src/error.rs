@@ -148,6 +148,7 @@ fn fix_for(request: RequestKind, cause: &RequestError) -> &'static str {
             | RequestKind::Site
             | RequestKind::Audit
             | RequestKind::Session
+            | RequestKind::Sealkey
             | RequestKind::Register,
         ) => {
             "start `muster coordinator`; if one is running, it is of the first release, which does \

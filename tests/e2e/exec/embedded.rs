@@ -241,6 +241,7 @@ fn a_node_that_muster_has_not_joined_is_reached_at_its_own_address_if_it_is_that
     assert_eq!(of_tasks(&name().exits(0), "stdout"), json!(["x-foreign\n"]));
     report("0123456789abcdef0123456789abcdef");
     name().fails_with("host.mismatch");
+    exec(&user, &format!("{} -o json -- true", host.arg())).fails_with("host.mismatch");
 
     exec(&user, "x-absent -- true")
         .exits(2)

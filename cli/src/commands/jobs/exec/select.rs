@@ -9,7 +9,7 @@ use crate::display::{self, printable};
 use crate::error::{Error, Result};
 use crate::flags::{GlobalFlags, SelectionFlags, parse_targets};
 use crate::run::cluster_query::read_fleet;
-use crate::selection::{NodeSelection, SelectedNode};
+use crate::selection::{NodeSelection, SelectedNode, is_joined_worker};
 
 /// How many nodes a note names.
 const NAMES_SHOWN: usize = 5;
@@ -32,7 +32,13 @@ pub(super) async fn targets(
         }
     }
     if addressed.is_empty() {
-        return matching(&flags.read(names)?, global).await;
+        let has_only_names = !names.is_empty() && flags.is_empty();
+        return match matching(&flags.read(names)?, global).await {
+            Err(error) if has_only_names && may_mean_a_host(&error) => {
+                Err(error.with_hint("for a host that has not joined, pass USER@HOST"))
+            }
+            result => result,
+        };
     }
 
     let site = flags.sole_site();
@@ -46,24 +52,43 @@ pub(super) async fn targets(
     if !names.is_empty() {
         targets = matching(&flags.read(names)?, global).await?;
     }
-    targets.1.extend(in_sites(addressed, site, global).await);
+    let mut fleet = Vec::new();
+    if addressed.iter().any(|host| host.name.is_some()) {
+        // A host that has its address can be reached without its cluster.
+        fleet = read_fleet(global).await.unwrap_or_default();
+    }
+    for host in addressed {
+        add_addressed(&mut targets, host, site.as_ref(), &fleet);
+    }
     Ok(targets)
 }
 
-/// Puts hosts in `site`. Without one, a host that has a node's name is in that node's site.
-async fn in_sites(mut hosts: Vec<Host>, site: Option<SiteName>, global: &GlobalFlags) -> Vec<Host> {
-    let mut fleet = Vec::new();
-    if site.is_none() && hosts.iter().any(|host| host.name.is_some()) {
-        fleet = read_fleet(global).await.unwrap_or_default();
-    }
+/// Returns whether names were refused in a way that host names, mistaken for nodes, would cause.
+fn may_mean_a_host(error: &Error) -> bool {
+    error.has_code(&Code::REQUEST_INVALID) || error.has_code(&Code::CLUSTER_CONFIG)
+}
 
-    for host in &mut hosts {
-        let node = fleet
-            .iter()
-            .find(|node| host.name.as_ref() == Some(&node.name));
-        host.settings.reach.site = site.clone().or_else(|| node?.site());
+/// Adds a host that is given by its address. Under a node's name, it must prove to be that node.
+fn add_addressed(
+    targets: &mut Targets,
+    mut host: Host,
+    site: Option<&SiteName>,
+    fleet: &[FleetNode],
+) {
+    let node = fleet
+        .iter()
+        .find(|node| host.name.as_ref() == Some(&node.name));
+    host.settings.reach.site = site.cloned().or_else(|| node?.site());
+
+    match node.filter(|node| is_joined_worker(node)) {
+        Some(node) => {
+            let mut target = NodeTarget::from(node.name.clone());
+            target.address = Some(host.address);
+            target.reach = host.settings.reach;
+            targets.0.push(target);
+        }
+        None => targets.1.push(host),
     }
-    hosts
 }
 
 async fn matching(selection: &NodeSelection, global: &GlobalFlags) -> Result<Targets> {
