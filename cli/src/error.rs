@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use muster_cluster::ConfigOrigin;
+use muster_messages::access::User;
 use muster_messages::api::{ApiError, ErrorReply};
 use muster_messages::document::Problem;
 use muster_messages::failure::{Code, Failure, describe};
@@ -55,6 +56,8 @@ pub(crate) struct Error {
     error: ApiError,
     /// The file that the error's problems are in.
     file: Option<String>,
+    /// Whether something was not found in a list, which a user's scope may have shortened.
+    is_no_match: bool,
 }
 
 pub(crate) type Result<T> = std::result::Result<T, Error>;
@@ -62,6 +65,14 @@ pub(crate) type Result<T> = std::result::Result<T, Error>;
 impl Error {
     pub(crate) fn bad_input(message: impl Into<String>) -> Self {
         ApiError::new(Code::REQUEST_INVALID, message).into()
+    }
+
+    /// Reports that a name or a selector matches nothing in one of the service's lists.
+    pub(crate) fn no_match(message: impl Into<String>) -> Self {
+        Self {
+            is_no_match: true,
+            ..Self::bad_input(message)
+        }
     }
 
     pub(crate) fn unreachable(message: impl Into<String>) -> Self {
@@ -76,8 +87,8 @@ impl Error {
     /// Reports the problems in a file's content, one per line.
     pub(crate) fn in_file(file: &Path, problems: Vec<Problem>) -> Self {
         Self {
-            error: problems.into(),
             file: Some(file.display().to_string()),
+            ..problems.into()
         }
     }
 
@@ -85,6 +96,16 @@ impl Error {
     pub(crate) fn with_hint(mut self, hint: &str) -> Self {
         self.error.message += &format!("; {hint}");
         self
+    }
+
+    /// Adds the user's scope to the message, if that may be why nothing has matched.
+    pub(crate) fn mention_scope(self, limited_user: Option<User>) -> Self {
+        match limited_user {
+            Some(User { name, scope, .. }) if self.is_no_match => {
+                self.with_hint(&format!("{name} has access only to {scope}"))
+            }
+            _ => self,
+        }
     }
 
     pub(crate) fn has_code(&self, code: &Code) -> bool {
@@ -98,7 +119,7 @@ impl Error {
     /// Prints the error, and returns the exit status that goes with it.
     pub(crate) fn report(self, format: Format) -> Status {
         let status = self.status();
-        let Self { error, file } = self;
+        let Self { error, file, .. } = self;
 
         let prefix = file.map(|file| format!("{file}: ")).unwrap_or_default();
         for problem in display::problem_lines(&error.problems) {
@@ -136,7 +157,11 @@ pub(crate) fn with_file(path: &Path) -> impl Fn(std::io::Error) -> Error {
 
 impl From<ApiError> for Error {
     fn from(error: ApiError) -> Self {
-        Self { error, file: None }
+        Self {
+            error,
+            file: None,
+            is_no_match: false,
+        }
     }
 }
 

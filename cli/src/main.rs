@@ -88,7 +88,9 @@ async fn run_command(
 ) -> Result<Status> {
     global.apply_defaults(command.defaults(), matches)?;
     global.to_carried(matches).install();
-    command.run(&global).await
+
+    let result = command.run(&global).await;
+    result.map_err(|error| error.mention_scope(global.nats.limited_user()))
 }
 
 #[expect(

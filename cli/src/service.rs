@@ -10,7 +10,6 @@ use muster_client::Client;
 use muster_coordinator::Coordinator;
 use muster_messages::access::User;
 use muster_messages::api::RequestKind;
-use muster_messages::failure::Code;
 use muster_messages::permission::Party;
 use muster_messages::subject;
 use muster_messages::task::QueueScope;
@@ -28,7 +27,7 @@ pub(crate) async fn with_client<T>(
     command: impl AsyncFnOnce(&Client) -> Result<T>,
 ) -> Result<T> {
     if let Some(endpoint) = global.endpoint()? {
-        return on_service(&endpoint, global, command).await;
+        return command(&connect(&endpoint, global).await?).await;
     }
 
     let state = global.open_state()?;
@@ -45,32 +44,13 @@ pub(crate) async fn with_client_quietly<T>(
     command: impl AsyncFnOnce(&Client) -> Result<T>,
 ) -> Result<T> {
     if let Some(endpoint) = global.endpoint()? {
-        return on_service(&endpoint, global, command).await;
+        return command(&connect(&endpoint, global).await?).await;
     }
 
     let service = EmbeddedService::start(&global.open_state()?, Listen::Prefer(0)).await?;
     let result = command(&service.client).await;
     service.stop().await;
     result
-}
-
-async fn on_service<T>(
-    endpoint: &Endpoint,
-    global: &GlobalFlags,
-    command: impl AsyncFnOnce(&Client) -> Result<T>,
-) -> Result<T> {
-    let client = connect(endpoint, global).await?;
-    let result = command(&client).await;
-
-    // What is outside a scope is left out of lists, so it looks as if it did not exist.
-    match (result, client.user()) {
-        (Err(error), Some(User { name, scope, .. }))
-            if scope.is_limited() && error.has_code(&Code::REQUEST_INVALID) =>
-        {
-            Err(error.with_hint(&format!("{name} has access only to {scope}")))
-        }
-        (result, _) => result,
-    }
 }
 
 /// Says whether a job runs embedded or on a service. Only a process's first call prints.

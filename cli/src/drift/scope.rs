@@ -14,6 +14,8 @@ use super::plan::Work;
 pub(crate) struct Selectors {
     pub(crate) names: BTreeSet<NodeName>,
     pub(crate) sites: Option<SitePattern>,
+    /// The sites in the user's scope, if that is limited. Nothing is known of the others.
+    pub(crate) own_sites: Option<SitePattern>,
     pub(crate) labels: Selector,
     /// The patterns of `--limit`.
     pub(crate) patterns: Vec<String>,
@@ -102,8 +104,8 @@ impl Selectors {
     }
 
     fn selects_site(&self, site: Option<&SiteName>) -> bool {
-        let pattern = self.sites.as_ref();
-        pattern.is_none_or(|pattern| site.is_some_and(|site| pattern.matches(site)))
+        let mut patterns = self.sites.iter().chain(&self.own_sites);
+        patterns.all(|pattern| site.is_some_and(|site| pattern.matches(site)))
     }
 
     /// Returns whether the selector matches a Node's labels, with `overrides` set on top of them.

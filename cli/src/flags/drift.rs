@@ -39,6 +39,7 @@ impl DriftFlags {
         Ok(Selectors {
             names: self.names.iter().cloned().collect(),
             sites: self.selection.site.clone(),
+            own_sites: None,
             labels: selector.cloned().unwrap_or_default(),
             patterns: self.selection.inventory.patterns()?,
         })
@@ -50,7 +51,7 @@ impl DriftFlags {
             SelectError::Problems(problems) => {
                 inventory::error(self.selection.inventory.paths(), problems)
             }
-            other => Error::bad_input(other.to_string()),
+            other => Error::no_match(other.to_string()),
         }
     }
 

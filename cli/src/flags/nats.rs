@@ -225,6 +225,12 @@ impl NatsFlags {
         }
     }
 
+    /// Returns the same as [`Self::verified_user`], if that user is limited to some sites or clusters.
+    pub(crate) fn limited_user(&self) -> Option<User> {
+        let user = self.verified_user().ok()??;
+        user.scope.is_limited().then_some(user)
+    }
+
     /// Returns the subjects that the credentials file allows its user to publish on.
     fn listed_subjects(&self) -> Vec<String> {
         let text = self.creds.as_deref().and_then(|path| read_text(path).ok());

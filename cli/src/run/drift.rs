@@ -10,7 +10,7 @@ use crate::drift::{Comparison, Inventory, Pairing, Plan, Scope};
 use crate::error::Result;
 use crate::flags::{DriftFlags, GlobalFlags};
 use crate::input::inventory::print_notes;
-use crate::service;
+use crate::{display, service};
 
 /// An inventory that has been read once, and can be compared with the cluster several times.
 pub(crate) struct DriftCheck<'a> {
@@ -38,8 +38,15 @@ impl<'a> DriftCheck<'a> {
 
     /// Compares what the flags select.
     pub(crate) async fn plan(&self) -> Result<Plan> {
-        let selectors = self.flags.selectors()?;
+        let mut selectors = self.flags.selectors()?;
         service::announce_mode(self.global)?;
+
+        let user = self.global.nats.limited_user();
+        selectors.own_sites = user.and_then(|user| user.scope.sites().cloned());
+        if let Some(sites) = &selectors.own_sites {
+            display::note(&format!("note: only your sites are compared: {sites}"));
+        }
+
         let state = self.read_cluster().await?;
 
         let pairing = self.inventory.pair(&state.fleet, &state.default_site);

@@ -69,7 +69,7 @@ impl NodeSelection {
 
         let selected = self.filter(fleet)?;
         if selected.is_empty() {
-            return Err(Error::bad_input(
+            return Err(Error::no_match(
                 "no node matches all of the selectors; try them one at a time with `muster nodes`",
             ));
         }
@@ -186,7 +186,7 @@ impl NodeSelection {
         }
 
         let names = display::first_few(unknown, NAMES_SHOWN);
-        Err(Error::bad_input(format!("{problem} named {names}; {fix}")))
+        Err(Error::no_match(format!("{problem} named {names}; {fix}")))
     }
 
     fn check_selectors(&self, sites: &BTreeSet<SiteName>, fix: &str) -> Result<()> {
@@ -197,7 +197,7 @@ impl NodeSelection {
             ));
         }
         match self.site.as_ref().and_then(|site| site.unused_term(sites)) {
-            Some(term) => Err(Error::bad_input(format!(
+            Some(term) => Err(Error::no_match(format!(
                 "--site has {term}, but no node is in such a site; {fix}"
             ))),
             None => Ok(()),

@@ -20,7 +20,7 @@ pub struct Agents {
     /// Whether every agent could be decoded.
     is_complete: bool,
     /// The user's scope. The agents outside it are not listed.
-    user_scope: Scope,
+    pub(crate) user_scope: Scope,
     /// A public key whose private key nobody has.
     unusable_key: String,
 }

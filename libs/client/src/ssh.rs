@@ -115,9 +115,11 @@ impl Agents {
         targets: &[SshTarget],
         last_known_keys: &[RoleKey],
     ) -> Result<()> {
+        // A node that a user with a scope can't find is in another site than the one guessed here.
+        let is_hidden = |target: &SshTarget| target.host.is_none() && self.user_scope.is_limited();
         let sites: BTreeSet<&SiteName> = targets
             .iter()
-            .filter(|target| !target.names_credential())
+            .filter(|target| !target.names_credential() && !is_hidden(target))
             .map(|target| &target.site)
             .collect();
 

@@ -2,6 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 use muster_messages::access::UserRole;
+use muster_messages::api::RequestKind;
 use serde_json::{Value, json};
 
 use super::requests::{self, Case, MANIFEST, Reach};
@@ -183,7 +184,14 @@ fn faults_through_cli(fleet: &TwoSites, testers: &[Tester], cases: &[Case]) -> V
         let running: Vec<_> = (testers.iter().map(|it| it.person.cli.start(&arguments))).collect();
         for (tester, process) in testers.iter().zip(running) {
             let run = process.wait();
-            let found = tester.faults(case, &run.stdout, run.status == Some(0));
+
+            // The standard output of a session is the host's, so its error is only in words.
+            let mut output = run.stdout;
+            if case.request == RequestKind::Session && run.status == Some(2) {
+                let code = run.stderr.contains(" needs ").then_some(FORBIDDEN);
+                output = json!({"error": {"code": code, "message": run.stderr}}).to_string();
+            }
+            let found = tester.faults(case, &output, run.status == Some(0));
             faults.extend(
                 found
                     .iter()

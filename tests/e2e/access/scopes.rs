@@ -143,6 +143,17 @@ fn a_list_has_only_the_jobs_that_touch_the_scope(fleet: &TwoSites) {
         ]
     );
     assert_eq!(audit_rows(&cy.cli, "--node oslo-1"), [""; 0]);
+
+    let sheet = "site,name,ip\noslo,oslo-9,192.168.1.29\nrome,rome-1,192.168.1.21\n";
+    cy.cli.write("shops.csv", sheet);
+    let plan = cy.run("diff -i shops.csv --exit-code").exits(0);
+    assert!(!plan.text().contains("oslo"), "{}", plan.text());
+
+    let hidden = cy.run("nodes oslo-1").exits(2);
+    hidden.stderr_has("cy has access only to the sites rome");
+    let admin = Person::enroll(&fleet.deployment, "cy", "--role admin --sites rome");
+    let mistyped = admin.run("exec rome-1 rome-11 -- touch /ran").exits(2);
+    mistyped.stderr_has("has no node rome-11");
 }
 
 fn the_command_in_a_refusal_grants_the_missing_right(fleet: &TwoSites) {

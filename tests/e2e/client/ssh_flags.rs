@@ -69,6 +69,7 @@ fn coordinator_for(job: &Job, site_key: &SealingKey) -> ScriptedCoordinator {
     let coordinator = ScriptedCoordinator::start();
     coordinator.reply(RequestKind::Agents, json!({"items": []}));
     coordinator.reply(RequestKind::Keys, json!({"items": keys}));
+    coordinator.reply(RequestKind::Sealkey, json!({"key": site_key.public()}));
     coordinator.reply(RequestKind::Hosts, json!({"items": records}));
     coordinator.answer(RequestKind::Sources, |job| json!({"items": job["sources"]}));
     coordinator

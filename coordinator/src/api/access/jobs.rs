@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, HashSet};
 use muster_messages::access::UserRole;
 use muster_messages::api::ApiError;
 use muster_messages::api::audit::{AuditEntry, AuditTarget};
+use muster_messages::failure::Code;
 use muster_messages::fleet::{NodeObject, labeled_site};
 use muster_messages::job::{Host, Job, LogSource, LogTransport, Target};
 use muster_messages::query::NodeQuery;
@@ -97,16 +98,32 @@ pub(in crate::api) async fn require_scope(
     for cluster in job.job.spec().clusters() {
         caller.require_cluster(&cluster)?;
     }
+    require_nodes(api, caller, job, targets).await?;
     for target in targets_of(&job.job, targets) {
-        caller.require_target(&target)?;
+        let checked = caller.require_target(&target);
+        checked.map_err(|refusal| unknown_node(job, &target).unwrap_or(refusal))?;
     }
 
     let with_host = |(index, target): (usize, &Target)| {
         Some((target.site.clone(), job.job.spec().host(index, None)?))
     };
     let hosts = targets.iter().enumerate().filter_map(with_host).collect();
-    require_addresses(api, caller, hosts).await?;
-    require_nodes(api, caller, job, targets).await
+    require_addresses(api, caller, hosts).await
+}
+
+/// Returns the error for a target that is in the cluster's default site only because no node has
+/// its name. The user has likely mistyped it, and lacks no right.
+fn unknown_node(job: &JobRecord, target: &AuditTarget) -> Option<ApiError> {
+    let name = target.name.parse::<NodeName>().ok()?;
+    let cluster = job.job.cluster();
+    let is_in_default_site = target.site == Some((&cluster).into());
+    if !job.policy().targets_nodes || !is_in_default_site || job.recorded_sites.contains_key(&name)
+    {
+        return None;
+    }
+
+    let message = format!("the cluster {cluster} has no node {name}; `muster nodes` lists them");
+    Some(ApiError::new(Code::REQUEST_NOT_FOUND, message))
 }
 
 /// Fails if one of these addresses is recorded for a node of a cluster outside the caller's scope.

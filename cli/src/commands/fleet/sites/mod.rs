@@ -134,7 +134,7 @@ fn select(mut sites: Vec<SiteStatus>, patterns: &[SitePattern]) -> Result<Vec<Si
     let names = || sites.iter().map(|row| &row.site);
     if let Some(term) = pattern.unused_term(names()) {
         let known = display::first_few(names(), SITES_NAMED);
-        return Err(Error::bad_input(format!(
+        return Err(Error::no_match(format!(
             "no site matches {term}; `muster sites` lists the sites, which are: {known}"
         )));
     }

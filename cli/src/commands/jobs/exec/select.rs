@@ -109,6 +109,17 @@ async fn matching(selection: &NodeSelection, global: &GlobalFlags) -> Result<Tar
     };
     // A machine that has only been rendered has no address yet.
     fleet.retain(|node| node.host.is_some() || node.node.is_some());
+
+    // The list lacks the nodes outside the user's scope. A job for only those runs nothing, and the
+    // coordinator's refusal of it names the missing right.
+    let mut unlisted = selection.names.clone();
+    for node in &fleet {
+        unlisted.remove(&node.name);
+    }
+    if !unlisted.is_empty() && global.nats.limited_user().is_some() {
+        return Ok((unlisted.into_iter().map(Into::into).collect(), Vec::new()));
+    }
+
     of_nodes(selection, selection.targets(fleet)?)
 }
 
