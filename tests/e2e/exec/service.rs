@@ -160,7 +160,7 @@ fn a_plain_client_runs_a_command_that_nobody_else_can_read() {
     let mut traffic = block_on(listener.client().subscribe(">")).unwrap();
     block_on(listener.flush());
     let user = fleet.user().with("MUSTER_LOG", "trace");
-    let command = format!("exec {} --site shop -- sh -c '{script}'", host.arg());
+    let command = format!("exec root@{} --site shop -- sh -c '{script}'", host.address);
     user.run(&command).exits(0).stdout_has(OUTPUT);
     let planned = user
         .run(&command.replace(" -- ", " --dry-run -- "))
