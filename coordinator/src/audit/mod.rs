@@ -22,6 +22,7 @@ use tokio::time::Instant;
 pub(crate) use self::job::{entry_at_end, site_of_target, targets_of};
 use self::stream::AuditStream;
 use crate::lifetime::Lifetime;
+use crate::metrics;
 
 /// How long [`AuditLog::record`] does without a stream that could not be opened.
 const REOPEN_INTERVAL: Duration = Duration::from_secs(60);
@@ -70,15 +71,21 @@ impl AuditLog {
 
     /// Stores an entry, for a caller that must not go on without it.
     pub(crate) async fn append(&self, entry: &AuditEntry) -> Result<(), Failure> {
-        self.open().await?;
-        self.stream.append(entry).await.map_err(cannot_use)
+        let stored = match self.open().await {
+            Ok(()) => self.stream.append(entry).await.map_err(cannot_use),
+            Err(failure) => Err(failure),
+        };
+        stored.inspect_err(|_| metrics::count_audit_error())
     }
 
     /// Stores an entry if that is possible, and otherwise writes it to the coordinator's log.
     pub(crate) async fn record(&self, entry: &AuditEntry) {
-        if !self.is_known_to_be_closed() && self.append(entry).await.is_ok() {
+        if self.is_known_to_be_closed() {
+            metrics::count_audit_error();
+        } else if self.append(entry).await.is_ok() {
             return;
         }
+
         tracing::info!(
             user = entry.user,
             verified = entry.verified,

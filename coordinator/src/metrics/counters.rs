@@ -1,4 +1,4 @@
-//! Counts the jobs and tasks that have ended, and measures how long their steps took.
+//! Counts the jobs and tasks that have ended, their steps' durations, and refused requests.
 
 use std::sync::LazyLock;
 
@@ -8,7 +8,7 @@ use muster_messages::event::{JobState, Step, TaskState};
 use muster_messages::failure::Code;
 use muster_messages::job::{Job, JobKind};
 use muster_metrics::{counter, histogram};
-use prometheus::{HistogramVec, IntCounterVec};
+use prometheus::{HistogramVec, IntCounter, IntCounterVec};
 
 use crate::decide::TaskRecord;
 
@@ -45,6 +45,16 @@ static STEPS: LazyLock<HistogramVec> = LazyLock::new(|| {
     )
 });
 
+static REFUSALS: LazyLock<IntCounter> = LazyLock::new(|| {
+    let help = "Number of requests that were refused for lack of a right.";
+    counter("muster_requests_forbidden_total", help, &[]).with_label_values::<&str>(&[])
+});
+
+static AUDIT_ERRORS: LazyLock<IntCounter> = LazyLock::new(|| {
+    let help = "Number of records that could not be written to the audit log.";
+    counter("muster_audit_errors_total", help, &[]).with_label_values::<&str>(&[])
+});
+
 const JOB_OUTCOMES: [JobState; 3] = [JobState::Succeeded, JobState::Failed, JobState::Cancelled];
 
 const TASK_OUTCOMES: [TaskState; 6] = [
@@ -59,6 +69,9 @@ const TASK_OUTCOMES: [TaskState; 6] = [
 /// Creates every series of a cluster at 0, since Prometheus sees no increase in a series that
 /// starts at 1.
 pub(crate) fn initialize_counters(cluster: &str) {
+    LazyLock::force(&REFUSALS);
+    LazyLock::force(&AUDIT_ERRORS);
+
     for kind in JobKind::ALL {
         let kind = kind.to_string();
         for outcome in JOB_OUTCOMES {
@@ -80,6 +93,14 @@ pub(crate) fn initialize_counters(cluster: &str) {
 pub(crate) fn count_job(job: &JobInfo) {
     let labels = [&*job.cluster, &job.kind.to_string(), &job.state.to_string()];
     JOBS.with_label_values(&labels).inc();
+}
+
+pub(crate) fn count_refusal() {
+    REFUSALS.inc();
+}
+
+pub(crate) fn count_audit_error() {
+    AUDIT_ERRORS.inc();
 }
 
 /// What a task is doing, as far as the durations of steps are concerned.

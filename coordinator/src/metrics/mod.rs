@@ -8,5 +8,7 @@ pub(crate) mod gauges;
 mod samples;
 pub(crate) mod sites;
 
-pub(crate) use self::counters::{Phase, count_job, count_task, initialize_counters};
+pub(crate) use self::counters::{
+    Phase, count_audit_error, count_job, count_refusal, count_task, initialize_counters,
+};
 pub(crate) use self::samples::Samples;

@@ -10,6 +10,7 @@ use super::describe::entry_of_refusal;
 use super::rules::{self, Audit};
 use crate::api::context::ApiContext;
 use crate::api::request::Request;
+use crate::metrics;
 
 fn audit_of(request: &Request<'_>) -> Audit {
     rules::of(request.kind).map_or(Audit::Refusals, |rule| rule.audit)
@@ -64,6 +65,10 @@ pub(in crate::api) async fn conclude(
     request: &Request<'_>,
     error: Option<&ApiError>,
 ) {
+    if error.is_some_and(is_refusal) {
+        metrics::count_refusal();
+    }
+
     let trail = std::mem::take(&mut *request.trail.lock());
     for mut entry in trail.unfinished {
         set_outcome(&mut entry, error);
