@@ -69,7 +69,13 @@ impl Caller {
         if self.scope().has_cluster(cluster) {
             return Ok(());
         }
-        Err(self.forbid(Right::Cluster(cluster), "this"))
+        let is_default = *cluster == ClusterName::default();
+        let what = if is_default {
+            "without --cluster, this"
+        } else {
+            "this"
+        };
+        Err(self.forbid(Right::Cluster(cluster), what))
     }
 
     pub(super) fn require_target(&self, target: &AuditTarget) -> Result<(), ApiError> {
@@ -89,7 +95,7 @@ impl Caller {
         let scope = self.scope();
         if scope.clusters().is_some() && scope.sites().is_none() {
             let what = "changing what all clusters share";
-            return Err(self.forbid(Right::Site(site), what));
+            return Err(self.forbid(Right::SiteInAllClusters(site), what));
         }
         self.require_target(&AuditTarget::new(site, Some(site.clone())))
     }
@@ -109,7 +115,8 @@ impl Caller {
         let scope = self.scope();
         let message = format!(
             "{what} needs {missing}; {name} is {role} of {scope}; to grant it, run `muster enroll \
-             --operator {name} {}` in the deployment",
+             --operator {name} {}` in the deployment, or give those flags to `muster init \
+             --existing-nats`",
             missing.flags_to_add(role, scope),
         );
         ApiError::new(Code::REQUEST_FORBIDDEN, message)

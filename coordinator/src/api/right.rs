@@ -12,6 +12,8 @@ pub(super) enum Right<'a> {
     Cluster(&'a ClusterName),
     Site(&'a SiteName),
     AllSites,
+    /// All clusters, or else this site by its name.
+    SiteInAllClusters(&'a SiteName),
     /// All sites in all clusters.
     Everywhere,
     /// The sites and clusters of something that the user may not see, so they are not named.
@@ -32,6 +34,7 @@ impl Right<'_> {
             Self::Cluster(name) => clusters = with_name(clusters, name),
             Self::Site(name) => sites = with_name(sites, name),
             Self::AllSites => sites = None,
+            Self::SiteInAllClusters(_) => clusters = None,
             Self::Everywhere | Self::Unnamed => (sites, clusters) = (None, None),
             Self::Everything => (role, sites, clusters) = (UserRole::Admin, None, None),
         }
@@ -69,6 +72,9 @@ impl fmt::Display for Right<'_> {
             Self::Cluster(name) => write!(f, "access to the cluster {name}"),
             Self::Site(name) => write!(f, "access to the site {name}"),
             Self::AllSites => f.write_str("access to all sites"),
+            Self::SiteInAllClusters(name) => {
+                write!(f, "access to all clusters, or --sites that include {name}")
+            }
             Self::Everywhere => f.write_str("access to all sites and clusters"),
             Self::Unnamed => f.write_str("access to a site or cluster outside the user's scope"),
             Self::Everything => f.write_str("the role admin for all sites and clusters"),

@@ -14,8 +14,9 @@ const MAX_BYTES: usize = 128 << 20;
 const MIN_REQUEST_BYTES: usize = 64 << 10;
 const MAX_JOBS_PER_SECOND: u32 = 100;
 const MAX_RUNNING_JOBS: usize = 2000;
-/// The most refused or invalid requests of one user that the audit log takes in a minute.
-const MAX_REFUSALS_PER_MINUTE: u32 = 600;
+/// The most that the audit log takes in a minute of one user's refused or invalid requests. It is
+/// about 600 of them.
+const MAX_REFUSAL_BYTES_PER_MINUTE: usize = 256 << 10;
 
 /// Admits or refuses requests and new jobs.
 pub(crate) struct Throttle {
@@ -81,31 +82,36 @@ pub(crate) struct RefusalLimit {
 
 struct RefusalCount {
     start: Instant,
-    stored: u32,
+    bytes: usize,
     left_out: u32,
 }
 
 impl RefusalLimit {
-    /// Counts a refusal. If it may be stored, returns how many were left out just before it.
-    pub(super) fn admit(&self, verified_user: Option<&str>, now: Instant) -> Option<u32> {
+    /// Counts a refusal of this size. If it may be stored, returns how many were left out just before it.
+    pub(super) fn admit(
+        &self,
+        verified_user: Option<&str>,
+        bytes: usize,
+        now: Instant,
+    ) -> Option<u32> {
         let mut counts = self.counts.lock();
         let count = counts
             .entry(verified_user.map(str::to_owned))
             .or_insert(RefusalCount {
                 start: now,
-                stored: 0,
+                bytes: 0,
                 left_out: 0,
             });
         if now.duration_since(count.start) >= Duration::from_secs(60) {
             count.start = now;
-            count.stored = 0;
+            count.bytes = 0;
         }
 
-        if count.stored == MAX_REFUSALS_PER_MINUTE {
+        if count.bytes >= MAX_REFUSAL_BYTES_PER_MINUTE {
             count.left_out = count.left_out.saturating_add(1);
             return None;
         }
-        count.stored += 1;
+        count.bytes += bytes;
         Some(std::mem::take(&mut count.left_out))
     }
 }
@@ -132,13 +138,13 @@ mod tests {
     fn a_flood_of_refusals_is_counted_and_hides_no_other_users() {
         let limit = RefusalLimit::default();
         let now = Instant::now();
-        let stored = (0..1000).flat_map(|_| limit.admit(Some("ana"), now));
-        assert_eq!(stored.count(), 600);
-        assert_eq!(limit.admit(Some("bo"), now), Some(0));
+        let stored = (0..1000).flat_map(|_| limit.admit(Some("ana"), 1024, now));
+        assert_eq!(stored.count(), 256);
+        assert_eq!(limit.admit(Some("bo"), 1024, now), Some(0));
 
         let later = now + Duration::from_secs(60);
-        assert_eq!(limit.admit(Some("ana"), later), Some(400));
-        assert_eq!(limit.admit(Some("ana"), later), Some(0));
+        assert_eq!(limit.admit(Some("ana"), 1024, later), Some(744));
+        assert_eq!(limit.admit(Some("ana"), 1024, later), Some(0));
     }
 
     #[test]

@@ -6,9 +6,10 @@ use muster_messages::api::JobInfo;
 use muster_messages::api::audit::{AuditEntry, AuditOutcome, AuditTarget};
 use muster_messages::event::JobState;
 use muster_messages::job::{Job, LogTransport, Target};
-use muster_messages::value::SiteName;
+use muster_messages::value::{HostPort, SiteName};
 
 use crate::decide::JobRecord;
+use crate::store::JobView;
 
 /// Returns the site of a job's target, or `None` if it is a whole cluster or a part of no site.
 ///
@@ -29,20 +30,45 @@ pub(crate) fn site_of_target<'a>(
 /// Returns a job's targets, as the audit log lists them.
 pub(crate) fn targets_of(job: &Job, targets: &[Target]) -> BTreeSet<AuditTarget> {
     let convert = |(index, target): (usize, &Target)| {
-        let name = target.node.as_deref().unwrap_or(&target.title);
-        AuditTarget::new(name, site_of_target(job, index, target).cloned())
+        AuditTarget::new(
+            name_of(job, index, target),
+            site_of_target(job, index, target).cloned(),
+        )
     };
     targets.iter().enumerate().map(convert).collect()
+}
+
+/// Returns a target's Node name, or else its address. Its title may also have its site.
+fn name_of(job: &Job, index: usize, target: &Target) -> String {
+    if let Some(node) = &target.node {
+        return node.to_string();
+    }
+    if let Some(host) = job.spec().host(index, None) {
+        return HostPort::join(&host.address, host.settings.reach.port);
+    }
+    let in_site = target.title.strip_prefix(&format!("{}/", target.site));
+    in_site.unwrap_or(&target.title).to_owned()
 }
 
 /// Returns the entry of a job's submission with the job's outcome, if the job has such an entry.
 pub(crate) fn entry_at_end(
     job: &JobRecord,
-    targets: &[Target],
+    view: &JobView,
     summary: &JobInfo,
 ) -> Option<AuditEntry> {
     let mut entry = AuditEntry::clone(job.audit.as_ref()?);
-    entry.targets = targets_of(&job.job, targets);
+    entry.targets = targets_of(&job.job, &view.targets);
+
+    // A host that the job gave only by its address may have a Node's name by now.
+    for (index, target) in view.targets.iter().enumerate() {
+        if target.node.is_none()
+            && let Some(node) = &view.task(index).status.node
+        {
+            let site = Some(target.site.clone());
+            entry.targets.insert(AuditTarget::new(node, site));
+        }
+    }
+
     entry.outcome = match summary.state {
         JobState::Succeeded => AuditOutcome::Succeeded,
         JobState::Cancelled => AuditOutcome::Canceled,

@@ -82,18 +82,21 @@ impl AuditLog {
     pub(crate) async fn record(&self, entry: &AuditEntry) {
         if self.is_known_to_be_closed() {
             metrics::count_audit_error();
-        } else if self.append(entry).await.is_ok() {
-            return;
+            log_unstored(entry);
+        } else if self.append(entry).await.is_err() {
+            log_unstored(entry);
         }
+    }
 
-        tracing::info!(
-            user = entry.user,
-            verified = entry.verified,
-            action = entry.action,
-            job = entry.job.as_deref(),
-            outcome = %entry.outcome,
-            "not stored in the audit log; run `muster doctor`"
-        );
+    /// Does the same as [`Self::record`], but leaves the last quarter of the stream to other entries.
+    ///
+    /// It is for the requests that anyone can cause, which must not use up the room that changes need.
+    pub(crate) async fn record_if_room(&self, entry: &AuditEntry) {
+        if self.state.opened.initialized() && self.stream.is_nearly_full().await.unwrap_or(false) {
+            metrics::count_audit_error();
+            return log_unstored(entry);
+        }
+        self.record(entry).await;
     }
 
     /// Returns a page of the records that `select` keeps, oldest first.
@@ -153,6 +156,17 @@ impl AuditLog {
         }
         true
     }
+}
+
+fn log_unstored(entry: &AuditEntry) {
+    tracing::info!(
+        user = entry.user,
+        verified = entry.verified,
+        action = entry.action,
+        job = entry.job.as_deref(),
+        outcome = %entry.outcome,
+        "not stored in the audit log; run `muster doctor`"
+    );
 }
 
 const MAKE_ROOM: &str = "raise the coordinator's --max-bytes, or lower its --keep-audit";

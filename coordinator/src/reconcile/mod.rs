@@ -262,7 +262,7 @@ impl Reconciler {
             return self.jobs.change(&job.id, close).await;
         }
 
-        if let Some(entry) = audit::entry_at_end(job, &self.view.targets, &summary) {
+        if let Some(entry) = audit::entry_at_end(job, &self.view, &summary) {
             self.audit.record(&entry).await;
         }
         self.publisher.publish_ended(ended, &summary).await?;

@@ -69,6 +69,13 @@ impl Bus {
         &self.jetstream
     }
 
+    /// Waits until NATS denies this connection the subject of a user's request.
+    ///
+    /// The request itself would only time out.
+    pub async fn denied(&self, subject: &str) {
+        self.notices.denied(subject).await;
+    }
+
     pub(crate) fn notices(&self) -> &Notices {
         &self.notices
     }

@@ -15,7 +15,7 @@ pub(crate) struct Notices(watch::Sender<State>);
 
 #[derive(Default)]
 struct State {
-    /// The subjects of sessions that the server has denied.
+    /// The subjects of requests and sessions that the server has denied.
     denied: BTreeSet<String>,
     /// Whether the server has closed the connection because its credentials are no longer valid.
     is_logged_out: bool,
@@ -37,7 +37,7 @@ impl Notices {
             self.0.send_modify(|state| state.is_logged_out = true);
         }
         match denied_subject(error) {
-            Some(denied) if denied.starts_with(subject::RELAY) => {
+            Some(denied) if is_awaited(denied) => {
                 self.0.send_modify(|state| {
                     state.denied.insert(denied.to_owned());
                 });
@@ -47,7 +47,7 @@ impl Notices {
         }
     }
 
-    /// Waits until the server denies a session's `subject`.
+    /// Waits until the server denies the `subject` of a request or a session.
     pub(crate) async fn denied(&self, subject: &str) {
         self.wait_for(|state| state.denied.contains(subject)).await;
     }
@@ -61,6 +61,12 @@ impl Notices {
         // It can't fail while this value holds the sender.
         let _ = self.0.subscribe().wait_for(condition).await;
     }
+}
+
+/// Returns whether someone may be waiting to hear that this subject is denied.
+fn is_awaited(denied: &str) -> bool {
+    let prefixes = [subject::RELAY, subject::API, subject::USERS];
+    prefixes.iter().any(|prefix| denied.starts_with(prefix))
 }
 
 /// Reads an error such as `Permissions Violation for Publish to "SUBJECT"`.

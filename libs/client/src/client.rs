@@ -183,10 +183,18 @@ impl Client {
             let failing_since = first_failure.get_or_insert_with(Instant::now);
             !is_too_large(error) && failing_since.elapsed() < self.retry_period
         };
-        let sent = (|| self.send_once(request))
+        let sending = (|| self.send_once(request))
             .retry(RETRY_BACKOFF)
-            .when(should_retry)
-            .await;
+            .when(should_retry);
+
+        let own_subject = match &self.user {
+            Some(user) => subject::user_request(user, request.kind),
+            None => subject::request(request.kind),
+        };
+        let sent = tokio::select! {
+            sent = sending => sent,
+            () = self.bus.denied(&own_subject) => return Err(Error::Denied(own_subject)),
+        };
 
         match sent {
             Ok(reply) => match serde_json::from_slice(&reply) {
@@ -199,6 +207,7 @@ impl Client {
             }
             Err(cause) => Err(Error::NoAnswer {
                 request: request.kind,
+                subject: own_subject,
                 cause,
             }),
         }

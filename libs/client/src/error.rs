@@ -4,7 +4,6 @@ use async_nats::{RequestError, RequestErrorKind};
 use muster_messages::api::{ApiError, RequestKind};
 use muster_messages::document::Problem;
 use muster_messages::failure::{Code, Failure, describe};
-use muster_messages::subject;
 use muster_messages::task::Role;
 use muster_messages::transfer::Damage;
 use muster_messages::value::ClusterName;
@@ -17,13 +16,21 @@ pub enum Error {
     #[error(transparent)]
     Refused(ApiError),
     /// No coordinator answered. After a timeout, the request may still have been carried out.
-    #[error("no coordinator answers on {} ({cause}); {}", subject::request(*request), fix_for(*request, cause))]
+    #[error("no coordinator answers on {subject} ({cause}); {}", fix_for(*request, cause))]
     NoAnswer {
         /// The request that was sent.
         request: RequestKind,
+        /// The subject that it was sent on.
+        subject: String,
         /// What NATS reported for the last try.
         cause: RequestError,
     },
+    /// The login's NATS permissions do not include this subject.
+    #[error(
+        "NATS does not allow this login to publish on {0}; pass the --subject-prefix that `muster \
+         init --existing-nats --operator NAME` printed for you, or use other credentials"
+    )]
+    Denied(String),
     /// No coordinator that serves verified users is running.
     #[error(
         "no coordinator answers on this user's subjects; start `muster coordinator`; if one is \
@@ -100,6 +107,7 @@ impl Error {
         match self {
             Self::Refused(error) => error.code.clone(),
             Self::SessionRefused(failure) => failure.code.clone(),
+            Self::Denied(_) => Code::REQUEST_FORBIDDEN,
             Self::DamagedTransfer(_) => Code::TRANSFER_LOST,
             Self::Incomplete(_) => Code::CLIENT_OUTDATED,
             Self::NoAnswer { .. }

@@ -19,4 +19,5 @@ mod user;
 
 pub use self::role::UserRole;
 pub use self::scope::{ClusterPattern, Scope};
+pub(crate) use self::user::SUBJECT_ROOT;
 pub use self::user::User;

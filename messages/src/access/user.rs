@@ -6,7 +6,7 @@ use std::str::FromStr;
 use super::{Scope, UserRole};
 use crate::value::{CredentialName, Invalid, as_text};
 
-const SUBJECT_ROOT: &str = "muster.v1.users";
+pub(crate) const SUBJECT_ROOT: &str = "muster.v1.users";
 const INBOX_ROOT: &str = "_MUSTER.users";
 
 /// The longest scope. A request's subject and its reply subject both hold it, and NATS allows

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::access::{Scope, User, UserRole};
 use crate::document::{Field, Read};
 use crate::failure::Code;
-use crate::value::{ClusterName, JobId, Moment, SiteName, SitePattern, choice};
+use crate::value::{Address, ClusterName, HostPort, JobId, Moment, SiteName, SitePattern, choice};
 
 choice!(
     /// What became of a request.
@@ -214,11 +214,17 @@ impl AuditRequest {
             return true;
         }
         entry.targets.iter().any(|AuditTarget { name, site }| {
-            let is_node = |node: &String| node.eq_ignore_ascii_case(name);
+            let is_node = |node: &String| is_name_or_address(node, name);
             let is_site = |sites: &SitePattern| site.as_ref().is_some_and(|it| sites.matches(it));
             self.node.as_ref().is_none_or(is_node) && self.site.as_ref().is_none_or(is_site)
         })
     }
+}
+
+/// Returns whether `wanted` is a target's name, or its address without the port.
+fn is_name_or_address(wanted: &str, target: &str) -> bool {
+    let is_address = |(address, _port): (Address, _)| address.eq_ignore_ascii_case(wanted);
+    wanted.eq_ignore_ascii_case(target) || HostPort::split(target).is_ok_and(is_address)
 }
 
 impl Read for AuditRequest {
@@ -295,7 +301,7 @@ mod tests {
 
     #[test]
     fn an_entry_must_match_every_filter() {
-        let entry = join(&["a/shop-1", "b/shop-2"]);
+        let entry = join(&["a/shop-1", "b/shop-2", "10.0.0.21:2222/shop-2"]);
         for (filters, is_match) in [
             ("{}", true),
             ("{user: ana, action: Join, cluster: prod}", true),
@@ -304,6 +310,8 @@ mod tests {
             ("{node: a, site: shop-2}", false),
             ("{since: '1970-01-01T00:00Z'}", true),
             ("{until: '1970-01-01T00:00Z'}", false),
+            ("{node: 10.0.0.21}", true),
+            ("{node: 10.0.0.2}", false),
             ("{job: j1}", false),
             ("{refused: true}", false),
         ] {

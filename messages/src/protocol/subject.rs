@@ -25,7 +25,9 @@ pub const AUDIT_STREAM: &str = "MUSTER_AUDIT";
 pub const AUDIT: &str = "muster.v1.audit";
 /// The prefix of the requests of users who are not verified. See [`request`].
 pub const API: &str = "muster.v1.api";
-/// All requests of verified users. See [`user_request`].
+/// The prefix of the requests of verified users. See [`user_request`].
+pub const USERS: &str = crate::access::SUBJECT_ROOT;
+/// All requests of verified users.
 pub const USER_REQUESTS: &str = "muster.v1.users.*.*.*";
 /// All events.
 pub const EVENTS: &str = "muster.v1.events.>";

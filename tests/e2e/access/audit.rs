@@ -137,6 +137,10 @@ fn a_full_log_stops_new_changes_but_not_a_cancel_and_its_fix_works() {
 
     let refusals = vec![ana.request("register", "sites: []"); 300];
     deployment.send_from_python(&refusals);
+    ana.run("sites set default --time-zone UTC").exits(0);
+
+    let changes = vec![ana.request("site", "{sites: [default], timeZone: UTC}"); 100];
+    deployment.send_from_python(&changes);
     ana.run(submit)
         .exits(3)
         .stderr_has("lower its --keep-audit");

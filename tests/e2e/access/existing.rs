@@ -57,6 +57,11 @@ fn the_printed_permissions_verify_a_user_who_logs_in_with_a_password() {
         server.stderr()
     );
 
+    let lost = login("user-ana-b").run("jobs").exits(2);
+    lost.stderr_has("pass the --subject-prefix");
+    let mistyped = admin.run("init --existing-nats --operator bo --cluster prod");
+    mistyped.exits(2).stderr_has("use --clusters");
+
     // The permissions of `operator` also allow the usual inbox, which most clients use.
     let verified = "muster.v1.users.operator.admin.cancel";
     let job = ana.run("jobs -o json").json()[0]["job"].take();

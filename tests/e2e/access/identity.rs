@@ -135,6 +135,9 @@ fn a_lower_role_takes_effect_once_the_earlier_credentials_are_revoked() {
         (&last["role"], &last["state"]),
         (&json!("viewer"), &json!("valid"))
     );
+
+    let renewed = admin.run("enroll --operator ana").exits(0);
+    renewed.stderr_has("is now an admin of everything, and was viewer");
 }
 
 #[test]

@@ -91,6 +91,9 @@ fn a_job_cannot_claim_a_node_for_the_users_own_site(fleet: &TwoSites) {
         &jobs.each_ref().map(|(job, words)| (&**job, *words)),
     );
 
+    // The join gave this host no name.
+    let joins = audit_rows(&ana.cli, "--action join --node oslo-1");
+    assert_eq!(joins, ["builder join succeeded 192.168.1.21,oslo-1"]);
     assert!(fleet.cluster.node("theirs").is_some());
     assert_eq!(
         audit_rows(&fleet.deployment.operator(), "--user ana --node theirs"),
@@ -152,6 +155,12 @@ fn a_list_has_only_the_jobs_that_touch_the_scope(fleet: &TwoSites) {
     let hidden = cy.run("nodes oslo-1").exits(2);
     hidden.stderr_has("cy has access only to the sites rome");
     let admin = Person::enroll(&fleet.deployment, "cy", "--role admin --sites rome");
+    let unplaced = admin.run("render --name rome-2").exits(2);
+    unplaced.stderr_has("without --site, rome-2 needs");
+    admin.run("logs oslo-1 --out logs").exits(2);
+    let refusals = audit_rows(&admin.cli, "--refused --node oslo-1");
+    assert_eq!(refusals, ["cy logs refused oslo-1"]);
+
     let mistyped = admin.run("exec rome-1 rome-11 -- touch /ran").exits(2);
     mistyped.stderr_has("has no node rome-11");
 }

@@ -45,8 +45,7 @@ impl TwoSites {
 
         // An operator who is no admin sets the fleet up, which shows that the role is enough.
         let builder = Person::enroll(&deployment, "builder", "--role operator");
-        let sheet =
-            "site,name,ip,user\noslo,oslo-1,192.168.1.21,root\nrome,rome-1,192.168.1.21,root\n";
+        let sheet = "site,name,ip,user\noslo,,192.168.1.21,root\nrome,rome-1,192.168.1.21,root\n";
         builder.cli.write("shops.csv", sheet);
         builder.run("hostkeys -i shops.csv").exits(0);
         let join = builder.run("join -i shops.csv -o json").exits(0).job();

@@ -13,7 +13,7 @@ use super::flags::DeploymentFlag;
 use super::next_steps::{context_add_command, start_command};
 use super::rights::{RightsFlags, describe_rights};
 use crate::display::{self, Format};
-use crate::error::{Result, Status, with_file};
+use crate::error::{Error, Result, Status, with_file};
 use crate::flags::GlobalFlags;
 
 #[derive(clap::Args)]
@@ -67,6 +67,12 @@ fn parse_owner(text: &str) -> std::result::Result<Owner, &'static str> {
 pub(crate) fn run(args: &Args, global: &GlobalFlags) -> Result<Status> {
     let user = args.rights.to_user(args.operator.as_ref())?;
     if let Some(user) = user.or_else(|| args.operator.clone().map(User::admin)) {
+        if global.cluster.name().is_some() {
+            return Err(Error::bad_input(
+                "--cluster is for a cluster's agent; to limit a person, use --clusters",
+            ));
+        }
+        display::note(&format!("{}: {}", user.name, describe_rights(&user)));
         print_user_permissions(&user, global.output);
         return Ok(Status::Success);
     }

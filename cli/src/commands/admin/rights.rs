@@ -67,11 +67,19 @@ pub(super) fn warnings(user: &User, issued: &[Issued]) -> Vec<String> {
         verified.unwrap_or_else(|| User::admin(name.clone()))
     });
     if let Some(earlier) = earlier_rights.rfind(|earlier| earlier != user) {
-        warnings.push(format!(
-            "warning: {name} also has valid credentials as {}; to end those, run `muster revoke \
-             --operator {name} --keep-latest`",
-            describe_rights(&earlier)
-        ));
+        let earlier_rights = describe_rights(&earlier);
+        warnings.push(if user.has_all_rights() {
+            format!(
+                "warning: {name} is now an admin of everything, and was {earlier_rights}; if that \
+                 is a mistake, run `muster revoke --operator {name}`, and enroll {name} again with \
+                 --role, --sites and --clusters"
+            )
+        } else {
+            format!(
+                "warning: {name} also has valid credentials as {earlier_rights}; to end those, run \
+                 `muster revoke --operator {name} --keep-latest`"
+            )
+        });
     }
 
     let mut coordinators = valid().filter(|it| it.parties == [Party::Coordinator]);

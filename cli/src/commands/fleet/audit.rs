@@ -2,11 +2,12 @@
 
 use jiff::Timestamp;
 use muster_messages::api::audit::{AuditEntry, AuditRequest};
-use muster_messages::value::{JobId, Moment, SitePattern};
+use muster_messages::value::{Moment, SitePattern};
 
 use crate::display::{self, OrWarn, or_dash};
 use crate::error::{Result, Status};
 use crate::flags::{GlobalFlags, parse_past_time};
+use crate::run::JobName;
 use crate::service;
 
 /// How many targets a row names before it says "and N more".
@@ -15,7 +16,7 @@ const TARGETS_NAMED: usize = 3;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Filters")]
 pub(crate) struct Args {
-    /// Only entries about the node with this name, or the unnamed host with this address
+    /// Only entries about this node, or about this address if the request gave no name
     #[arg(long, value_name = "NAME")]
     node: Option<String>,
     /// Only entries about these sites, such as 'shop-1*' (repeatable)
@@ -27,9 +28,9 @@ pub(crate) struct Args {
     /// Only entries with this action, such as join, exec, ssh or cancel
     #[arg(long, value_name = "ACTION")]
     action: Option<String>,
-    /// Only entries about this job: its ID, or a prefix of it
+    /// Only entries about this job: its ID, a prefix of it, or "latest"
     #[arg(long, value_name = "JOB")]
-    job: Option<JobId>,
+    job: Option<JobName>,
     /// Only entries since this time: 2h (ago), 2027-01-31 or 2027-01-31T22:00Z
     #[arg(long, value_name = "TIME", value_parser = parse_past_time)]
     since: Option<Timestamp>,
@@ -47,7 +48,6 @@ pub(crate) async fn run(args: Args, global: &GlobalFlags) -> Result<Status> {
     filters.site = (!args.sites.is_empty()).then(|| args.sites.into_iter().collect());
     filters.user = args.user;
     filters.action = args.action;
-    filters.job = args.job;
     filters.since = args.since.map(Moment);
     filters.until = args.until.map(Moment);
     filters.refused = args.refused;
@@ -55,6 +55,12 @@ pub(crate) async fn run(args: Args, global: &GlobalFlags) -> Result<Status> {
     filters.cluster = global.cluster.for_list(true).name();
 
     let entries = service::with_client(global, async |client| {
+        // An entry outlasts its job, so a prefix is not looked up among the jobs.
+        filters.job = match args.job {
+            Some(JobName::Prefix(id)) => Some(id),
+            Some(latest) => Some(latest.resolve(client, &global.cluster).await?),
+            None => None,
+        };
         Ok(client.audit(&filters).await?.or_warn())
     })
     .await?;

@@ -1,4 +1,4 @@
-//! Finds out what a refused request was about, since its handler may not have got that far.
+//! Finds out what a refused or failed request was about, since its handler may not have got that far.
 
 use muster_messages::api::RequestKind;
 use muster_messages::api::audit::{AuditEntry, AuditTarget};
@@ -14,18 +14,19 @@ use crate::offload::offload;
 /// The most targets that the entry of a refusal lists.
 const MAX_TARGETS: usize = 100;
 
-/// Returns the job in the body of `submit`, if it is there and valid.
+/// Returns the job in the body of `submit` or `sources`, if it is there and valid.
 pub(super) async fn submitted_job(request: &Request<'_>) -> Option<Job> {
     let body = request.body.to_vec();
     offload(move || Job::parse(&body).ok()).await
 }
 
-/// Returns the entry of a refused request, with as much as its body tells.
-pub(super) async fn entry_of_refusal(request: &Request<'_>) -> AuditEntry {
+/// Returns the entry of a request that had no effect, with as much as its body tells.
+pub(super) async fn entry_of_error(request: &Request<'_>) -> AuditEntry {
     let mut entry = request.entry();
-    if request.kind == RequestKind::Submit {
+    if matches!(request.kind, RequestKind::Submit | RequestKind::Sources) {
         if let Some(job) = submitted_job(request).await {
             entry = entry_for_new(request, &job, &job.targets());
+            add_log_hosts(&job, &mut entry);
         }
     } else if request.kind == RequestKind::Session {
         if let Ok(asked) = request.parse() {
@@ -46,6 +47,20 @@ fn add_session(asked: SessionRequest, entry: &mut AuditEntry) {
     entry.action = asked.mode.to_string();
     entry.clusters.extend(asked.cluster);
     entry.targets.extend(node.or(host));
+}
+
+/// Adds the hosts of a `Logs` job, which has no targets until its sources have been found.
+fn add_log_hosts(job: &Job, entry: &mut AuditEntry) {
+    let Job::Logs(logs) = job else {
+        return;
+    };
+    for host in logs.hosts.iter().filter(|_| logs.sources.is_empty()) {
+        let name = host.name.as_deref().or(host.address.as_deref());
+        let site = host.reach.site.as_ref().or(logs.defaults.site.as_ref());
+        entry
+            .targets
+            .extend(name.map(|it| AuditTarget::new(it, site.cloned())));
+    }
 }
 
 /// The fields by which requests name what they are about. Each is validated, so none is a secret.

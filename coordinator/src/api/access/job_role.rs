@@ -23,7 +23,8 @@ const TARGET_FIELDS: &[&str] = &["defaults", "host", "hosts", "machines", "nodes
 
 /// The settings that an operator may use, each with all that is below it.
 ///
-/// Left out is whatever names a command, a file, an image, a mirror, a proxy or a control plane,
+/// Left out is whatever names a command, a file, an image, a mirror, a proxy, a control plane or more names
+/// for a certificate,
 /// and whatever is encrypted, apart from SSH credentials.
 const OPERATORS_SETTINGS: &[&[&str]] = &[
     // Every kind
@@ -35,7 +36,7 @@ const OPERATORS_SETTINGS: &[&[&str]] = &[
     &["hostKey", "acceptNewHostKeys", "sealedCredentials"],
     // The Node
     &["labels", "taints", "removeLabels", "removeTaints", "uid"],
-    &["nodeIp", "otherAddresses", "ignorePreflightErrors"],
+    &["nodeIp", "ignorePreflightErrors"],
     &["kubeletArgs.max-pods", "kubeletArgs.provider-id"],
     &["kubeletArgs.kube-reserved", "kubeletArgs.system-reserved"],
     &["kubeletArgs.eviction-hard", "kubeletArgs.cloud-provider"],

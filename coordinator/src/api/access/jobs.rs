@@ -100,8 +100,10 @@ pub(in crate::api) async fn require_scope(
     }
     require_nodes(api, caller, job, targets).await?;
     for target in targets_of(&job.job, targets) {
-        let checked = caller.require_target(&target);
-        checked.map_err(|refusal| unknown_node(job, &target).unwrap_or(refusal))?;
+        if !caller.scope().has_site(target.site.as_ref()) {
+            require_default_site(caller, job, &target)?;
+            caller.require_target(&target)?;
+        }
     }
 
     let with_host = |(index, target): (usize, &Target)| {
@@ -111,19 +113,28 @@ pub(in crate::api) async fn require_scope(
     require_addresses(api, caller, hosts).await
 }
 
-/// Returns the error for a target that is in the cluster's default site only because no node has
-/// its name. The user has likely mistyped it, and lacks no right.
-fn unknown_node(job: &JobRecord, target: &AuditTarget) -> Option<ApiError> {
-    let name = target.name.parse::<NodeName>().ok()?;
+/// Fails if a target that is outside the scope is in its cluster's default site.
+///
+/// The user has then most likely left out the site or mistyped the node, and lacks no right.
+fn require_default_site(
+    caller: &Caller,
+    job: &JobRecord,
+    target: &AuditTarget,
+) -> Result<(), ApiError> {
+    let name = &target.name;
     let cluster = job.job.cluster();
-    let is_in_default_site = target.site == Some((&cluster).into());
-    if !job.policy().targets_nodes || !is_in_default_site || job.recorded_sites.contains_key(&name)
-    {
-        return None;
+    let default_site = SiteName::from(&cluster);
+    if target.site.as_ref() != Some(&default_site) {
+        return Ok(());
     }
 
-    let message = format!("the cluster {cluster} has no node {name}; `muster nodes` lists them");
-    Some(ApiError::new(Code::REQUEST_NOT_FOUND, message))
+    if job.policy().targets_nodes && !job.recorded_sites.keys().any(|node| **node == **name) {
+        let message =
+            format!("the cluster {cluster} has no node {name}; `muster nodes` lists them");
+        return Err(ApiError::new(Code::REQUEST_NOT_FOUND, message));
+    }
+    let what = format!("without --site, {name}");
+    Err(caller.forbid(Right::Site(&default_site), what))
 }
 
 /// Fails if one of these addresses is recorded for a node of a cluster outside the caller's scope.

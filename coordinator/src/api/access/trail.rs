@@ -5,8 +5,9 @@ use std::time::Instant;
 use muster_messages::api::ApiError;
 use muster_messages::api::audit::{AuditEntry, AuditOutcome};
 use muster_messages::failure::Code;
+use muster_messages::wire;
 
-use super::describe::entry_of_refusal;
+use super::describe::entry_of_error;
 use super::rules::{self, Audit};
 use crate::api::context::ApiContext;
 use crate::api::request::Request;
@@ -88,23 +89,20 @@ pub(in crate::api) async fn conclude(
 
 /// Stores the entry of a request that was refused, or that failed before it had any effect.
 async fn note_error(api: &ApiContext, request: &Request<'_>, error: &ApiError) {
+    let mut entry = entry_of_error(request).await;
+    set_outcome(&mut entry, Some(error));
+
     let user = request.caller.verified.as_ref().map(|user| &*user.name);
-    let Some(left_out) = api.refusal_limit.admit(user, Instant::now()) else {
+    let bytes = wire::json(&entry).len();
+    let Some(left_out) = api.refusal_limit.admit(user, bytes, Instant::now()) else {
         return;
     };
-
-    let mut entry = if is_refusal(error) {
-        entry_of_refusal(request).await
-    } else {
-        request.entry()
-    };
-    set_outcome(&mut entry, Some(error));
     if left_out > 0 {
         let note = format!("{left_out} earlier refusals came too fast, and were not stored");
         let details: Vec<_> = entry.detail.take().into_iter().chain([note]).collect();
         entry.detail = Some(details.join("; "));
     }
-    api.audit.record(&entry).await;
+    api.audit.record_if_room(&entry).await;
 }
 
 fn is_refusal(error: &ApiError) -> bool {
