@@ -40,7 +40,7 @@
 //! | A Node is seen to be Ready, which ends a join | `kinds/monitor/watch.rs` |
 //! | What a site may ask of the cluster agent | `handlers/requests.rs` |
 //! | The rules for approving a CSR | `duties/csr/rules.rs` |
-//! | Secrets are removed from reports and logs | `runtime/redact.rs` |
+//! | Secrets are removed from reports and logs | `runtime/redact/` |
 
 mod agent;
 mod artifacts;

@@ -64,7 +64,9 @@ fn main() -> std::io::Result<()> {
 
 async fn run() {
     let detail = help::Detail::of(std::env::args_os());
-    let matches = help::lay_out(Cli::command(), detail).get_matches();
+    let matches = help::lay_out(Cli::command(), detail)
+        .try_get_matches()
+        .unwrap_or_else(|error| exit_with_usage(&error));
     let Cli { command, global } =
         Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     install_tls_provider();
@@ -72,13 +74,32 @@ async fn run() {
     display::start_logging(command.is_service(), global.log_format);
 
     let format = global.output;
-    let status = match run_command(command, global, &matches).await {
+    let mut status = match run_command(command, global, &matches).await {
         Ok(status) => status,
         Err(error) => error.report(format),
     };
+    if let Some(error) = display::write_error() {
+        display::note(&format!("error: could not write the output: {error}"));
+        if matches!(status, Status::Success | Status::Interrupted) {
+            status = Status::Failure;
+        }
+    }
 
     // Returning would make the runtime wait for any DNS lookup that is still blocked.
     std::process::exit(status.code().into())
+}
+
+/// Prints clap's error or help, with a tip if a command's flags may have been taken for Muster's.
+fn exit_with_usage(error: &clap::Error) -> ! {
+    let _ = error.print();
+
+    let partial = Cli::command().ignore_errors(true).try_get_matches();
+    let is_exec = partial.is_ok_and(|matches| matches.subcommand_name() == Some("exec"));
+    let has_command = std::env::args_os().any(|word| word == "--" || word == "--script");
+    if error.use_stderr() && is_exec && !has_command {
+        display::note("tip: put the command after --, as in `muster exec till-1 -- ls -l`");
+    }
+    std::process::exit(error.exit_code())
 }
 
 async fn run_command(

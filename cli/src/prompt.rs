@@ -1,7 +1,8 @@
 //! Questions for the person at the terminal. All are asked before a job starts.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, IsTerminal, Write};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, IsTerminal, Write};
 use std::path::Path;
 
 use futures::{StreamExt, stream};
@@ -33,10 +34,29 @@ pub(crate) fn secret(question: &str, file_flag: &str) -> Result<SecretString> {
 
 /// Asks a yes-or-no question. Any answer but yes means no.
 pub(crate) fn confirm(question: &str) -> bool {
-    let _ = write!(io::stderr(), "{question} [y/N] ");
+    ask(question, io::stdin().lock(), io::stderr())
+}
+
+/// Does the same as [`confirm`], even if the standard streams are redirected.
+///
+/// Returns `None` if the process has no terminal.
+pub(crate) fn confirm_on_any_terminal(question: &str) -> Option<bool> {
+    if is_possible() {
+        return Some(confirm(question));
+    }
+    let terminal = File::options()
+        .read(true)
+        .write(true)
+        .open("/dev/tty")
+        .ok()?;
+    Some(ask(question, BufReader::new(&terminal), &terminal))
+}
+
+fn ask(question: &str, mut input: impl BufRead, mut output: impl Write) -> bool {
+    let _ = write!(output, "{question} [y/N] ");
 
     let mut answer = String::new();
-    if io::stdin().read_line(&mut answer).is_err() {
+    if input.read_line(&mut answer).is_err() {
         return false;
     }
     matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")

@@ -53,6 +53,27 @@ pub(crate) async fn with_client_quietly<T>(
     result
 }
 
+/// Runs a command that may query the cluster before its job, with one embedded NATS server for both.
+pub(crate) async fn sharing_broker<T>(
+    global: &GlobalFlags,
+    command: impl Future<Output = Result<T>>,
+) -> Result<T> {
+    if !global.is_embedded()? || global.cluster.lacks_kubeconfig() {
+        return command.await;
+    }
+
+    let state = global.open_state()?;
+    let (broker, bus) = Broker::join(state.path(), Listen::Prefer(0), note_download).await?;
+    bus.close().await;
+    let result = command.await;
+    broker.leave().await;
+    result
+}
+
+fn note_download(version: &str) {
+    display::note(&format!("downloading nats-server {version}"));
+}
+
 /// Says whether a job runs embedded or on a service. Only a process's first call prints.
 pub(crate) fn announce_mode(global: &GlobalFlags) -> Result<()> {
     static ONCE: Once = Once::new();
@@ -131,10 +152,7 @@ pub(crate) struct EmbeddedService {
 impl EmbeddedService {
     pub(crate) async fn start(state: &StateDir, listen: Listen) -> Result<Self> {
         let signer = state.signer()?;
-        let on_download = |version: &str| {
-            display::note(&format!("downloading nats-server {version}"));
-        };
-        let (broker, bus) = Broker::join(state.path(), listen, on_download).await?;
+        let (broker, bus) = Broker::join(state.path(), listen, note_download).await?;
         let coordinator = start_coordinator(&bus, signer, Storage::default()).await?;
 
         Ok(Self {
@@ -151,14 +169,19 @@ impl EmbeddedService {
             return;
         }
 
-        for info in self.coordinator.unfinished() {
+        for info in self.coordinator.unfinished_jobs() {
             if let Some(scope) = &info.lane
                 && is_abandoned(state, scope)
             {
+                let kind = info.kind.to_string();
+                let article = if kind.starts_with(['A', 'E', 'I', 'O', 'U']) {
+                    "an"
+                } else {
+                    "a"
+                };
                 display::advice(&format!(
-                    "note: a {kind} job with {targets} is unfinished; continue it with \
+                    "note: {article} {kind} job with {targets} is unfinished; continue it with \
                      `muster resume {job}`, or cancel it with `muster cancel {job}`",
-                    kind = info.kind,
                     targets = display::count(info.targets, "target"),
                     job = info.job,
                 ));

@@ -15,7 +15,7 @@ RUNS = int(sys.argv[2]) if sys.argv[2:] else 5
 AT_ONCE = min(HOSTS, 50)
 COMMAND = "uname -n"
 SSH = f"ssh -n -i {LAB}/id -o UserKnownHostsFile={LAB}/known_hosts"
-MUSTER = f"muster exec -i hosts --concurrency {AT_ONCE}"
+MUSTER = f"muster exec -i hosts --yes --concurrency {AT_ONCE}"
 TOOLS = {
     "service": f"{MUSTER} --site shop -- {COMMAND}",
     "embedded": f"env -u NATS_URL MUSTER_STATE_DIR=embedded {MUSTER} {SSH_FLAGS} -- {COMMAND}",

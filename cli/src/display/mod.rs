@@ -27,7 +27,9 @@ pub(crate) use fixes::{CarriedFlags, Flag, advice, with_user_flags};
 pub(crate) use format::{Format, JobLayout, LogFormat, WIDEST_STAGE};
 pub(crate) use job::{JobView, job, job_with_lists};
 pub(crate) use nodes::{appearance, nodes, usage};
-pub(crate) use output::{document, is_stdout_closed, note, relay, result, start_logging};
+pub(crate) use output::{
+    document, is_stdout_closed, note, relay, result, start_logging, write_error,
+};
 pub(crate) use problems::problem_lines;
 pub(crate) use progress::Progress;
 pub(crate) use skipped::{OrWarn, warn_of_skipped};

@@ -1,8 +1,7 @@
 //! Writes to standard output and standard error.
 
 use std::io::{self, IsTerminal, Write};
-use std::sync::LazyLock;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{LazyLock, OnceLock};
 
 use indicatif::MultiProgress;
 use serde::Serialize;
@@ -15,7 +14,8 @@ use super::format::{Format, LogFormat};
 /// The part of the terminal that the live display redraws.
 pub(super) static LIVE_AREA: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
-static IS_STDOUT_CLOSED: AtomicBool = AtomicBool::new(false);
+/// The first error in writing results.
+static WRITE_ERROR: OnceLock<io::Error> = OnceLock::new();
 
 /// Standard error, written so that the text ends up above the live display.
 struct Stderr;
@@ -64,8 +64,8 @@ pub(crate) fn note(line: &str) {
 
 /// Prints text on standard output. A reader that has gone, as `head` does, does not stop the job.
 pub(crate) fn result(text: &str) {
-    if writeln!(io::stdout(), "{text}").is_err() {
-        IS_STDOUT_CLOSED.store(true, Ordering::Relaxed);
+    if let Err(error) = writeln!(io::stdout(), "{text}") {
+        let _ = WRITE_ERROR.set(error);
     }
 }
 
@@ -82,16 +82,26 @@ pub(crate) fn relay(stdout: &str, stderr: &str) {
     }
 
     LIVE_AREA.suspend(|| {
-        if write_to(io::stdout(), stdout).is_err() {
-            IS_STDOUT_CLOSED.store(true, Ordering::Relaxed);
+        let written = [
+            write_to(io::stdout(), stdout),
+            write_to(io::stderr(), stderr),
+        ];
+        if let Some(error) = written.into_iter().find_map(Result::err) {
+            let _ = WRITE_ERROR.set(error);
         }
-        let _ = write_to(io::stderr(), stderr);
     });
 }
 
-/// Whether a write to standard output has failed.
+/// Whether a write to standard output has failed, or one of [`relay`] to standard error.
 pub(crate) fn is_stdout_closed() -> bool {
-    IS_STDOUT_CLOSED.load(Ordering::Relaxed)
+    WRITE_ERROR.get().is_some()
+}
+
+/// Returns why results were lost, unless it is only that their reader has gone.
+pub(crate) fn write_error() -> Option<&'static io::Error> {
+    WRITE_ERROR
+        .get()
+        .filter(|error| error.kind() != io::ErrorKind::BrokenPipe)
 }
 
 /// Prints JSON on standard output: on one line for `-o jsonl`, and otherwise indented.

@@ -174,7 +174,8 @@ impl<'a> Follower<'a> {
         };
         let streamed = tokio::select! {
             streamed = tokio::time::timeout(timeout, self.stream_events(&job.job)) => streamed,
-            never = follow_output => match never {},
+            // Nobody reads the output any more, which counts as an interruption.
+            () = follow_output => Ok(Ok(None)),
         };
 
         if let Some(output) = &mut output

@@ -1,7 +1,5 @@
 //! The points at which a kind of job can change how the CLI runs it and shows it.
 
-use std::convert::Infallible;
-
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 use muster_client::{Agents, Client};
@@ -94,8 +92,8 @@ pub(crate) trait JobHandler {
 
 /// Shows output that is not in a job's events, beside them.
 pub(crate) trait OutputDisplay {
-    /// Shows the output as it arrives, until the future is dropped.
-    fn follow<'a>(&'a mut self, client: &'a Client) -> LocalBoxFuture<'a, Infallible>;
+    /// Shows the output as it arrives, until the future is dropped or the output can't be written.
+    fn follow<'a>(&'a mut self, client: &'a Client) -> LocalBoxFuture<'a, ()>;
 
     /// Shows the rest of the output, and the results of a job that has ended or paused.
     fn finish<'a>(&'a mut self, client: &'a Client, job: &'a JobView) -> HookFuture<'a>;

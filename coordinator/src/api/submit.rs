@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use muster_messages::api::audit::AuditEntry;
 use muster_messages::api::{ApiError, IDEMPOTENCY_HEADER, Submitted};
-use muster_messages::event::Action;
 use muster_messages::failure::Code;
 use muster_messages::job::Job;
 use muster_messages::query::Query;
@@ -19,7 +18,7 @@ use super::caller::Caller;
 use super::context::ApiContext;
 use super::request::Request;
 use super::transfers;
-use crate::decide::{Input, JobRecord};
+use crate::decide::{Input, JobRecord, actions_on_repeat};
 use crate::error::{Error, invalid};
 use crate::fleet::Fleet;
 use crate::offload::offload;
@@ -320,16 +319,18 @@ fn interrupted_job(jobs: &JobStore, lane: &QueueScope) -> Option<Arc<JobView>> {
     })
 }
 
-/// Resumes an interrupted job. If failures had paused it, they are retried.
+/// Resumes an interrupted job, which failures may have paused.
 async fn resume_interrupted(jobs: &JobStore, view: &JobView, caller: &Caller) -> Result<(), Error> {
     if view.record().pause().is_some() {
-        let retry = caller.steer(Action::Retry);
-        let resume = caller.steer(Action::Resume);
-        let retry_and_resume = |job: &mut JobRecord| {
-            job.steer(retry.clone());
-            job.steer(resume.clone());
+        jobs.refresh_tasks(view).await?;
+        let actions = actions_on_repeat(&view.record(), &view.tasks());
+        let steers: Vec<_> = actions.iter().map(|action| caller.steer(*action)).collect();
+        let add_steers = |job: &mut JobRecord| {
+            for steer in &steers {
+                job.steer(steer.clone());
+            }
         };
-        jobs.change(&view.id, retry_and_resume).await?;
+        jobs.change(&view.id, add_steers).await?;
     }
     resume_embedded(jobs, view).await
 }

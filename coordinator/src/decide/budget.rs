@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use muster_messages::event::Action;
 use muster_messages::failure::Code;
+use muster_messages::job::Job;
 
 use super::job::JobRecord;
 use super::task::TaskRecord;
@@ -50,4 +51,24 @@ pub(crate) fn reason_to_pause(job: &JobRecord, tasks: &[Arc<TaskRecord>]) -> Opt
     Some(format!(
         "{failed} targets failed, and the failure budget is {budget}"
     ))
+}
+
+/// Returns what repeating an embedded command does to its paused job.
+///
+/// It retries the failures, unless the job runs at most once on each target. Such a job stays paused
+/// for a failed canary, since the other targets would start although no canary has succeeded.
+pub(crate) fn actions_on_repeat(job: &JobRecord, tasks: &[Arc<TaskRecord>]) -> &'static [Action] {
+    if !matches!(job.job, Job::Exec(_)) {
+        return &[Action::Retry, Action::Resume];
+    }
+    let resumed = job.last_time_of(Action::Resume);
+    let has_failed_canary = tasks.iter().any(|task| {
+        let status = &task.status;
+        status.wave == Some(CANARY) && status.state.went_wrong() && status.ended > resumed
+    });
+    if has_failed_canary {
+        &[]
+    } else {
+        &[Action::Resume]
+    }
 }

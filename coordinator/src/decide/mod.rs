@@ -46,7 +46,7 @@ mod task;
 mod transition;
 mod waves;
 
-pub(crate) use self::budget::reason_to_pause;
+pub(crate) use self::budget::{actions_on_repeat, reason_to_pause};
 pub(crate) use self::duplicates::Duplicates;
 pub(crate) use self::job::{HostChunks, JobRecord, REQUESTED_BY};
 pub(crate) use self::obstacles::{Availability, OutdatedAgent, OutdatedAgents};

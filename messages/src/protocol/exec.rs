@@ -60,7 +60,7 @@ pub struct OutputProgress {
     pub stdout_bytes: usize,
     /// The bytes of standard error in them.
     pub stderr_bytes: usize,
-    /// Whether output past the job's limit was dropped.
+    /// Whether output was dropped, past the job's limit or for lack of room on the host.
     pub is_truncated: bool,
     /// The command's exit status, once it has ended.
     pub exit_status: Option<u32>,

@@ -27,7 +27,7 @@ fn each_host_gets_the_exact_arguments_as_root_and_equal_results_are_grouped() {
         odd.arg()
     );
     user.write("hosts.txt", &hosts);
-    let on_all = |arguments: &str| exec(&user, &format!("-i hosts.txt {arguments}"));
+    let on_all = |arguments: &str| exec(&user, &format!("-i hosts.txt --yes {arguments}"));
 
     let printed = on_all(r#"-o json -- printf '<%s>' 'a  b' '' "it's" $'1\n2' -n '$(id)' '*' é"#);
     let expected = "<a  b><><it's><1\n2><-n><$(id)><*><é>";
@@ -62,7 +62,7 @@ fn each_host_gets_the_exact_arguments_as_root_and_equal_results_are_grouped() {
     let terminal = Terminal::run(
         &user,
         &format!(
-            "exec {} -i hosts.txt -- touch /root/touched",
+            "exec {} -i hosts.txt -- touch /root/touched </dev/null 2>&1 | cat",
             Muster::ssh_flags()
         ),
     );
@@ -108,6 +108,15 @@ fn limits_stop_a_command_and_nothing_of_it_stays_on_the_host() {
     assert!(is_sleeping());
     assert_has(&on_host("-- 'id | cat'").fails_with("exec.failed"), "sh -c");
     on_host("-- sh -c 'id | cat'").exits(0);
+
+    host.sh("mount -o remount,size=$(($(df -k --output=used /run | tail -1) + 200))k /run");
+    let cut = on_host("-- seq 100000").exits(0);
+    assert_eq!(of_tasks(&cut, "truncated"), json!([true]));
+    host.sh("mount -o remount,size=100m /run");
+
+    user.write("odd.py", "#!/usr/bin/python9\n");
+    let planned = on_host("--dry-run --script odd.py");
+    assert_has(&planned.fails_with("host.tool_missing"), "#! line");
 
     // A full disk is a common reason to need a command.
     host.sh(
@@ -235,7 +244,7 @@ fn a_node_that_muster_has_not_joined_is_reached_at_its_own_address_if_it_is_that
             &json!({"status": status}),
         );
     };
-    let name = || exec(&user, "-l x=exec --user root -o json -- uname -n");
+    let name = || exec(&user, "-l x=exec --yes --user root -o json -- uname -n");
 
     report(&host.sh("cat /etc/machine-id"));
     assert_eq!(of_tasks(&name().exits(0), "stdout"), json!(["x-foreign\n"]));

@@ -30,7 +30,7 @@ fn a_command_runs_at_most_once_whatever_is_lost_while_it_runs() {
     let operator = deployment.operator();
     operator.write("hosts.csv", &sheet);
     operator.write("held.sh", HELD_SCRIPT);
-    let submitted = operator.run("exec -i hosts.csv --script held.sh --detach -o json");
+    let submitted = operator.run("exec -i hosts.csv --script held.sh --yes --detach -o json");
     let job = submitted.exits(0).job();
     let task = |index: usize| {
         let mut status = operator.run(&format!("jobs {job} -o json")).json();

@@ -13,6 +13,8 @@ fn a_mistake_is_named_and_runs_nothing() {
     for (arguments, cause) in [
         ("-- uptime", "no host is selected"),
         ("127.0.0.1 uptime", "put it after --"),
+        ("127.0.0.1 ls -l", "put the command after --"),
+        ("127.0.0.1 --max-output 0 -- id", "1KiB to 16MiB"),
         ("127.0.0.1 -- ''", "give a program"),
         ("127.0.0.1 -l a=b -- id", "only with --site"),
         ("127.0.0.1 127.0.0.1 -- id", "is also at 127.0.0.1"),

@@ -3,7 +3,9 @@
 mod embedded;
 mod faults;
 mod input;
+mod repeats;
 mod service;
+mod streams;
 
 use serde_json::Value;
 

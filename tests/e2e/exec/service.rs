@@ -33,7 +33,7 @@ fn nodes_and_hosts_of_two_sites_give_their_results_and_an_offline_site_is_waited
         "name,site,ip,user\nx-spare,x-east,192.168.1.22,root\nx-node,x-east,192.168.1.99,root\n\
          x-remote,x-west,192.168.1.21,root\n",
     );
-    let names = operator.start("exec -i hosts.csv -- uname -n");
+    let names = operator.start("exec -i hosts.csv --yes -- uname -n");
     let names = names.wait_for_log("site x-west");
     eventually("the results of the east are shown", || {
         names.stdout().contains("  x-node\n") && names.stdout().contains("  x-spare\n")
@@ -62,14 +62,17 @@ fn nodes_and_hosts_of_two_sites_give_their_results_and_an_offline_site_is_waited
     operator.run(join).exits(1).stdout_has(repair);
     operator.run(repair).exits(0);
     assert_eq!(node.sh("systemctl is-active kubelet"), "active");
-    operator.run("exec --all -- systemctl restart ssh").exits(0);
+    operator
+        .run("exec --all --yes -- systemctl restart ssh")
+        .exits(0);
 
     // A second job waits for the node, and a cancel stops the first one's command.
     operator.write("held.sh", HELD_SCRIPT);
     let held = operator.run("exec x-node --script held.sh --detach -o json");
     let held = held.exits(0).job();
     wait_for_start(&node);
-    let next = operator.start("exec --site x-east -- sh -c '! pgrep -f ^sh./run/muster-exec'");
+    let next =
+        operator.start("exec --site x-east --yes -- sh -c '! pgrep -f ^sh./run/muster-exec'");
     let next = next.wait_for_log(&format!("waiting for the job {held}"));
     let count = "exec x-node --no-lock -- pgrep -cf '^sh /run/muster-exec'";
     assert_eq!(operator.run(count).exits(0).stdout, "1\n");

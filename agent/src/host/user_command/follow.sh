@@ -11,7 +11,7 @@ send() {
 }
 
 is_running() {
-  [ ! -e "$run.status" ] && read -r group 2>/dev/null <"$run.group" && [ -e "/proc/$group" ]
+  ! read_value "$run.status" && read_value "$run.group" && [ -e "/proc/$value" ]
 }
 
 # A daemon that the command leaves behind keeps the output open, and so the lock. It is not waited for.
@@ -24,6 +24,9 @@ until flock -s -w 0.5 8; do
 done
 
 send
+for stream in stdout stderr; do
+  if read_value "$run.$stream-error"; then tell cut "$stream"; fi
+done
 status=
 read -r status 2>/dev/null <"$run.status"
 tell ended "$status"

@@ -51,10 +51,17 @@ pub(crate) struct UserCommand {
 
 impl UserCommand {
     fn script(&self, runs: &str, purpose: &'static str, body: &'static str) -> Script {
+        let script = self.command.script.as_deref().unwrap_or_default();
         Script::new(purpose, include_str!("common.sh"))
             .followed_by(body)
             .with("runs", runs)
             .with("id", &self.id)
+            .with("interpreter", program_needed_by(script))
+    }
+
+    fn check_script(&self) -> Script {
+        let body = "tell begin\nrequire_tools";
+        self.script(RUNS_DIRECTORY, "look for programs", body)
     }
 
     fn follow_script(&self, runs: &str, may_start: bool) -> Script {
@@ -101,6 +108,19 @@ fn interpreter_of(script: &str) -> Vec<&str> {
     match line.split_once([' ', '\t']) {
         Some((program, argument)) => vec![program, argument.trim_start()],
         None => vec![line],
+    }
+}
+
+/// Returns the program that reads a script. With `#!/usr/bin/env NAME`, that is NAME.
+fn program_needed_by(script: &str) -> &str {
+    let words = interpreter_of(script);
+    match words[..] {
+        [env, name]
+            if env.ends_with("/env") && !name.contains([' ', '=']) && !name.starts_with('-') =>
+        {
+            name
+        }
+        _ => words[0],
     }
 }
 
@@ -245,14 +265,14 @@ impl Remote {
         }
     }
 
-    /// Returns a program that the host lacks, and that any user's command needs.
-    pub(crate) async fn missing_tool(
+    /// Returns the update that a start would end with, if the host lacks a program for it.
+    pub(crate) async fn check_programs(
         &mut self,
         command: &UserCommand,
-    ) -> Result<Option<String>, Failure> {
-        let script = command.script(RUNS_DIRECTORY, "look for programs", "require_tools");
-        let reply = self.run(&script).await?;
-        Ok(reply.0.trim().strip_prefix(":missing ").map(str::to_owned))
+    ) -> Result<Option<Update>, Failure> {
+        let reply = self.run(&command.check_script()).await?;
+        let lines = format!("{}\n", reply.0);
+        Ok(Decoder::default().feed(lines.as_bytes()).pop())
     }
 
     /// Stops a command if it is still running, and deletes what the host keeps of it.

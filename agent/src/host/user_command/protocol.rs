@@ -30,6 +30,8 @@ pub(crate) enum Update {
     /// It has not started, because another command has the host's lock. That one's process group
     /// is known if it is a user's command too.
     Busy(Option<u32>),
+    /// The host has not kept all of this stream, because of the limit or for lack of room.
+    Cut(Stream),
     /// It has ended.
     Exited(Exit),
     /// It was killed together with the process that would have stored its exit status.
@@ -38,6 +40,8 @@ pub(crate) enum Update {
     Gone,
     /// It has not started, because the host lacks this program.
     MissingTool(String),
+    /// It has not started, because the host lacks the program in the script's `#!` line.
+    MissingInterpreter,
     /// It has not started, because its files can't be written.
     Unwritable,
 }
@@ -99,6 +103,9 @@ impl Decoder {
             "busy" => return Some(Update::Busy(words.next().and_then(|id| id.parse().ok()))),
             "gone" => return Some(Update::Gone),
             "missing" => return Some(Update::MissingTool(words.next()?.to_owned())),
+            "no-interpreter" => return Some(Update::MissingInterpreter),
+            "cut" if words.next()? == "stdout" => return Some(Update::Cut(Stream::Stdout)),
+            "cut" => return Some(Update::Cut(Stream::Stderr)),
             "unwritable" => return Some(Update::Unwritable),
             "ended" => return Some(read_ending(words)),
             _ => {}

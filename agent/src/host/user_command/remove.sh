@@ -1,11 +1,12 @@
 # shellcheck shell=sh disable=SC2154
 # Stops a command that is still running, and deletes all that is kept of it.
 
-if [ ! -e "$run.status" ]; then
+if ! read_value "$run.status"; then
   # The command may be starting at this moment.
-  [ -s "$run.group" ] || sleep 1
+  read_value "$run.group" || sleep 1
   # The lock is free if the command was killed, and its process id may then be another's.
-  if read -r group <"$run.group" && ! flock -s -n "$run.lock" true; then
+  if read_value "$run.group" && ! flock -s -n "$run.lock" true; then
+    group=$value
     kill -s TERM -- "-$group"
     flock -s -w 5 "$run.lock" true
     kill -s KILL -- "-$group"

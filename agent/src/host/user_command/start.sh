@@ -8,8 +8,9 @@
 # free once the result is complete. Only `supervise` holds the host's lock, on descriptor 9.
 
 # capture STREAM: stores the first `blocks` of its input, and discards the rest.
+# A complaint from tee shows that something was discarded, also if the directory is full.
 capture() {
-  exec 5>&- 9>&- >/dev/null 2>&1
+  exec 5>&- 9>&- >/dev/null 2<>"$run.$1-error"
   trap '' XFSZ
   ulimit -f "$blocks"
   exec tee -a "$run.$1"
@@ -35,7 +36,7 @@ supervise() {
   (umask 022 && cd / && unset LC_ALL && exec "$@" 8>&- 9>&-) &
   group=$!
   exec >/dev/null 2>&1
-  echo "$group" >"$run.group"
+  echo "$group" 1<>"$run.group"
   wait "$group"
   status=$?
 
@@ -48,7 +49,7 @@ supervise() {
     fi ;;
   esac
   [ -z "$script" ] || rm -f "$run.script"
-  echo "$status" >"$run.status"
+  echo "$status" 1<>"$run.status"
 }
 
 # Takes the host's lock, or waits a while for it and ends the script.
@@ -63,7 +64,7 @@ take_lock() {
   true >"$run.waiting"
   group=
   for other in "$runs"/muster-exec.*.group; do
-    [ -e "${other%.*}.status" ] || read -r group <"$other"
+    read_value "${other%.*}.status" || read -r group <"$other"
   done 2>/dev/null
   tell busy "$group"
   flock -w 10 9
@@ -74,7 +75,19 @@ take_lock() {
 prune() {
   set -- "$runs"/muster-exec.*.status
   [ -e "$1" ] || return 0
-  find "$@" -mmin +1440 2>/dev/null | while read -r old; do rm -f "${old%.*}".*; done
+  find "$@" -mmin +1440 2>/dev/null | while read -r old; do
+    if read_value "$old"; then rm -f "${old%.*}".*; fi
+  done
+}
+
+# Creates the command's files. An empty line reserves a page for each of the small ones, which are
+# later written in place, so they need no room by then.
+create_files() {
+  for name in group status stdout-error stderr-error; do
+    echo >"$run.$name" || return
+  done
+  [ -z "$script" ] || printf %s "$script" >"$run.script" || return
+  true >"$run.stdout" && true >"$run.stderr"
 }
 
 start() {
@@ -87,8 +100,7 @@ start() {
   true 2>/dev/null >"$run.lock" || { set +C; [ -e "$run.lock" ] && return; }
   set +C
   [ ! -e "$run.waiting" ] || rm "$run.waiting"
-  if ! { [ -e "$run.lock" ] && true >"$run.stdout" && true >"$run.stderr" &&
-    { [ -z "$script" ] || printf %s "$script" >"$run.script"; }; }; then
+  if ! { [ -e "$run.lock" ] && create_files 2>/dev/null; }; then
     tell unwritable
     exit
   fi

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::Read;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::{Child, Command, Stdio};
 
 use tempfile::TempDir;
@@ -69,12 +69,19 @@ impl Shell {
         }
     }
 
+    /// Returns the next update that says more than that the command is running.
+    fn next_news(&mut self) -> Update {
+        loop {
+            match self.next() {
+                Update::Running => {}
+                update => return update,
+            }
+        }
+    }
+
     /// Returns the last update, with the standard output and the standard error.
     fn result(mut self) -> (Update, String, String) {
-        let mut last = self.next();
-        while last == Update::Running {
-            last = self.next();
-        }
+        let last = self.next_news();
         let [stdout, stderr] =
             take(&mut self.output).map(|bytes| String::from_utf8(bytes).unwrap());
         (last, stdout, stderr)
@@ -196,7 +203,10 @@ fn a_later_attempt_reads_the_result_and_starts_nothing_once_it_is_gone() {
 #[test]
 fn the_host_keeps_little_more_than_the_limit_and_the_command_goes_on() {
     let command = sh("a", "seq 1000000 && echo done >&2");
-    let (last, stdout, stderr) = Host::new().follow(&command, true).result();
+    let host = Host::new();
+    let mut shell = host.follow(&command, true);
+    assert_eq!(shell.next_news(), Update::Cut(Stream::Stdout));
+    let (last, stdout, stderr) = shell.result();
 
     assert_eq!((last, &*stderr), (exited(0), "done\n"));
     assert!((2001..=4096).contains(&stdout.len()), "{}", stdout.len());
@@ -269,4 +279,42 @@ fn a_result_that_nobody_collects_is_deleted_after_a_day() {
     host.follow(&sh("new", "true"), true).result();
     assert!(!fs::exists(host.path("muster-exec.old.stdout")).unwrap());
     assert!(fs::exists(host.path("muster-exec.recent.stdout")).unwrap());
+}
+
+#[test]
+fn output_that_finds_no_room_is_reported_even_while_a_daemon_keeps_it_open() {
+    let host = Host::new();
+    symlink("/dev/full", host.path("muster-exec.a.stderr")).unwrap();
+    let mut shell = host.follow(&sh("a", "echo out; echo err >&2; sleep 5 &"), true);
+
+    assert_eq!(shell.next_news(), Update::Cut(Stream::Stderr));
+    assert_eq!(shell.result(), (exited(0), "out\n".into(), String::new()));
+}
+
+#[test]
+fn a_command_does_not_start_without_room_for_its_status() {
+    let host = Host::new();
+    symlink("/dev/full", host.path("muster-exec.a.status")).unwrap();
+    let touch = command("a", &["touch", &host.path("ran")]);
+
+    assert_eq!(host.follow(&touch, true).next(), Update::Unwritable);
+    assert!(!fs::exists(host.path("ran")).unwrap());
+}
+
+#[test]
+fn a_missing_interpreter_stops_both_a_dry_run_and_a_start() {
+    for script in ["#!/usr/bin/python9\n", "#!/usr/bin/env python9\n"] {
+        let host = Host::new();
+        let mut command = command("a", &[]);
+        command.command.script = Some(script.to_owned());
+
+        let checked = host.spawn(command.check_script()).wait_with_output();
+        let updates = Decoder::default().feed(&checked.unwrap().stdout);
+        assert_eq!(updates, [Update::MissingInterpreter]);
+        assert_eq!(
+            host.follow(&command, true).next(),
+            Update::MissingInterpreter
+        );
+    }
+    assert_eq!(program_needed_by("#!/bin/env -S sh -e"), "/bin/env");
 }

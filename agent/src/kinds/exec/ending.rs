@@ -1,16 +1,19 @@
 //! What an `Exec` task reports. Events carry it, so it never quotes the command or its output.
 
 use muster_messages::failure::{Code, Failure};
+use muster_messages::job::ExecCommand;
 use muster_messages::value::JobId;
 
 use crate::host::Exit;
 use crate::runtime::{Abort, Outcome};
 
-/// The exit statuses for a program that can't be started, and for one that does not exist.
-const NOT_STARTED: [u32; 2] = [126, 127];
-
 /// Returns the result of a command that has ended. `refusal` is why its output is incomplete.
-pub(super) fn of_exit(exit: Exit, refusal: Option<Failure>, job: &JobId) -> Result<Outcome, Abort> {
+pub(super) fn of_exit(
+    exit: Exit,
+    refusal: Option<Failure>,
+    is_script: bool,
+    job: &JobId,
+) -> Result<Outcome, Abort> {
     let message = format!("the command exited with status {}", exit.status);
 
     let failure = if let Some(refusal) = refusal {
@@ -25,9 +28,14 @@ pub(super) fn of_exit(exit: Exit, refusal: Option<Failure>, job: &JobId) -> Resu
             "the command reached its time limit, and was stopped",
             "run it again with a longer --command-timeout or --timeout",
         )
-    } else if NOT_STARTED.contains(&exit.status) {
-        let fix = "check that the host has the program; no shell reads the command, so for pipes, \
-                   variables and built-in commands, use `sh -c 'COMMAND'`";
+    } else if ExecCommand::NOT_STARTED.contains(&exit.status) {
+        let fix = if is_script {
+            "check that the host has the program in the script's #! line, and those that the \
+             script runs"
+        } else {
+            "check that the host has the program; no shell reads the command, so for pipes, \
+             variables and built-in commands, use `sh -c 'COMMAND'`"
+        };
         Failure::new(Code::EXEC_FAILED, message, fix)
     } else if exit.status != 0 {
         let fix = format!("read its output with `muster watch {job}`");
@@ -53,6 +61,14 @@ pub(super) fn missing_tool(tool: &str) -> Failure {
         Code::HOST_TOOL_MISSING,
         format!("the command was not started, because the host lacks {tool}"),
         "install util-linux and coreutils on the host",
+    )
+}
+
+pub(super) fn missing_interpreter() -> Failure {
+    Failure::new(
+        Code::HOST_TOOL_MISSING,
+        "the script was not started, because the host lacks its interpreter",
+        "correct the script's #! line, or install the program that it names",
     )
 }
 

@@ -36,9 +36,14 @@ impl<'a> Filter<'a> {
         }
     }
 
-    /// Returns whether anything was dropped because of the limit.
+    /// Returns whether anything was dropped, here or on the host.
     pub(super) fn is_truncated(&self) -> bool {
         self.is_truncated
+    }
+
+    /// Notes that the bytes end before the command's output did.
+    pub(super) fn mark_truncated(&mut self) {
+        self.is_truncated = true;
     }
 
     /// Returns the text of the lines that end in these bytes.
@@ -155,7 +160,8 @@ mod tests {
     #[test]
     fn secrets_are_hidden_across_chunks_lines_and_colors() {
         let output = "a hun\x1b[1mter2 b\nabcdef.0123456789abcdef\npassword=swordfish\n\
-                      Using certificate key:\n0a1b2c\n-----BEGIN PRIVATE KEY-----\nMIIE\n\
+                      Using certificate key:\n0a1b2c\n-----BEGIN PRIVATE KEY-----\n\
+                      MC4CAQAwBQYDK2VwBCIEIHunter2Hunter2Hunter2Hunter2\nMIIE\n\
                       -----END PRIVATE KEY-----\nend hunter2";
 
         assert_eq!(

@@ -14,6 +14,7 @@ use std::time::Duration;
 use muster_bus::SealingKey;
 use muster_messages::event::Step;
 use muster_messages::exec::ExecAccess;
+use muster_messages::failure::Failure;
 use muster_messages::job::{ExecCommand, ExecOrder};
 use muster_messages::value::{JobId, Period};
 use tokio::sync::{Mutex, OwnedMutexGuard};
@@ -69,10 +70,12 @@ impl Task<'_> {
     async fn plan(&self) -> Result<Outcome, Abort> {
         let command = self.command()?;
         let mut remote = connect::log_in(self.site, self.claim, self.order).await?;
-        let missing = remote.missing_tool(&command).await;
+        let missing = remote.check_programs(&command).await;
         remote.close().await;
-        if let Some(tool) = missing? {
-            return Err(ending::missing_tool(&tool).into());
+        match missing? {
+            Some(Update::MissingTool(tool)) => return Err(ending::missing_tool(&tool).into()),
+            Some(Update::MissingInterpreter) => return Err(ending::missing_interpreter().into()),
+            _ => {}
         }
 
         let what = command.command.script.map_or("command", |_| "script");
@@ -102,14 +105,14 @@ impl Task<'_> {
         match (connected.await, self.stored_exit()) {
             (Ok((remote, command)), Some(exit)) => {
                 drop(self.hand_over(remote, &command).await);
-                ending::of_exit(exit, None, self.job())
+                self.result_of(exit, None)
             }
             (Ok((remote, command)), None) => {
                 let message = "collecting the command's result";
                 self.claim.step(Step::Run, message).await?;
                 self.follow(remote, &command).await
             }
-            (Err(Abort::Failed(_)), Some(exit)) => ending::of_exit(exit, None, self.job()),
+            (Err(Abort::Failed(_)), Some(exit)) => self.result_of(exit, None),
             (Err(Abort::Failed(failure)), None) => Err(self.unknown(&failure.message)),
             (Err(other), _) => Err(other),
         }
@@ -132,7 +135,7 @@ impl Task<'_> {
         }
 
         let refusal = output.finish(ended.as_ref().ok().copied()).await?;
-        ending::of_exit(ended?, refusal, self.job())
+        self.result_of(ended?, refusal)
     }
 
     async fn wait_for_exit(
@@ -172,6 +175,7 @@ impl Task<'_> {
                     is_waiting = true;
                     self.claim.step(Step::Check, waiting_for(group)).await?;
                 }
+                Update::Cut(stream) => output.mark_truncated(stream),
                 Update::Exited(exit) => return Ok(exit),
                 Update::Killed => {
                     return Err(self.unknown("it was killed, for example by a shutdown"));
@@ -183,6 +187,7 @@ impl Task<'_> {
                     ));
                 }
                 Update::MissingTool(tool) => return Err(ending::missing_tool(&tool).into()),
+                Update::MissingInterpreter => return Err(ending::missing_interpreter().into()),
                 Update::Unwritable => return Err(ending::unwritable().into()),
             }
         }
@@ -236,6 +241,11 @@ impl Task<'_> {
             status: earlier.exit_status?,
             is_timed_out: earlier.is_timed_out,
         })
+    }
+
+    fn result_of(&self, exit: Exit, refusal: Option<Failure>) -> Result<Outcome, Abort> {
+        let is_script = self.command().is_ok_and(|it| it.command.script.is_some());
+        ending::of_exit(exit, refusal, is_script, self.job())
     }
 
     fn unknown(&self, cause: &str) -> Abort {

@@ -73,13 +73,15 @@ impl<'a> Output<'a> {
 
     /// Adds what the command has written, and stores each part that it fills.
     pub(super) async fn write(&mut self, stream: Stream, bytes: &[u8]) -> Result<(), Abort> {
-        let buffer = match stream {
-            Stream::Stdout => &mut self.stdout,
-            Stream::Stderr => &mut self.stderr,
-        };
+        let buffer = self.buffer(stream);
         let text = buffer.filter.push(bytes);
         buffer.append(&text);
         self.store_full_parts().await
+    }
+
+    /// Notes that the host has not kept all of a stream.
+    pub(super) fn mark_truncated(&mut self, stream: Stream) {
+        self.buffer(stream).filter.mark_truncated();
     }
 
     /// Stores the lines so far, unless the last ones were stored only just now.
@@ -110,6 +112,13 @@ impl<'a> Output<'a> {
             self.store_part().await?;
         }
         Ok(self.refusal)
+    }
+
+    fn buffer(&mut self, stream: Stream) -> &mut Buffer<'a> {
+        match stream {
+            Stream::Stdout => &mut self.stdout,
+            Stream::Stderr => &mut self.stderr,
+        }
     }
 
     fn unstored_bytes(&self) -> usize {

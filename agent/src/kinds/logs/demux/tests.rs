@@ -48,7 +48,9 @@ proptest! {
 
 #[test]
 fn a_private_key_is_hidden_even_across_records() {
-    let key = "-----BEGIN EC PRIVATE KEY-----\nhunter2\nhunter2\n-----END EC PRIVATE KEY-----\n";
+    let body = "Hunter2+".repeat(8);
+    let key =
+        format!("-----BEGIN EC PRIVATE KEY-----\n{body}\nhunter2=\n-----END EC PRIVATE KEY-----\n");
     let filler = "x\n".repeat(CHUNK_BYTES / 2 - 18);
 
     let collected = collect(&format!("{filler}{key}after"), 7);
@@ -65,7 +67,7 @@ fn labeled_secrets_are_hidden() {
         ("DB_PASSWORD=hunter2 ok", "DB_PASSWORD=[redacted] ok"),
         (
             r#"{"password": "hunter 2", "token":"t"}"#,
-            r#"{"password": [redacted], "token":[redacted]}"#,
+            r#"{"password": "[redacted]", "token":"[redacted]"}"#,
         ),
         (
             "Authorization: Bearer hunter2",

@@ -1,9 +1,11 @@
 //! `muster exec`: runs a command on hosts.
 
+mod lines;
 mod results;
 mod select;
 mod show;
 
+use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use muster_messages::api::JobInfo;
@@ -16,8 +18,8 @@ use crate::display::{self, Format, JobLayout};
 use crate::error::{Error, Result, Status};
 use crate::flags::{GlobalFlags, RunFlags, SelectionFlags};
 use crate::input::read_bytes;
-use crate::prompt;
 use crate::run::{JobHandler, OutputDisplay, run_job};
+use crate::{prompt, service};
 
 /// How many hosts the question names. A dry run lists them all.
 const NAMES_SHOWN: usize = 20;
@@ -43,7 +45,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "TIME")]
     command_timeout: Option<Period>,
     /// Keep this much of each host's stdout, and as much of its stderr, up to 16MiB [default: 1MiB]
-    #[arg(long, value_name = "SIZE")]
+    #[arg(long, value_name = "SIZE", value_parser = parse_max_output)]
     max_output: Option<Size>,
     /// Print each line as it arrives, after its host's name, instead of grouping equal results
     #[arg(long)]
@@ -83,19 +85,40 @@ pub(super) async fn run(args: Args, global: &GlobalFlags) -> Result<Status> {
             "no host is selected; pass their names, --site, --selector, --inventory or --all",
         ));
     }
-    (exec.nodes, exec.hosts) = select::targets(&args.targets, &args.selection, global).await?;
-    let job = Job::Exec(exec);
+    let select_and_run = async {
+        (exec.nodes, exec.hosts) = select::targets(&args.targets, &args.selection, global).await?;
+        let job = Job::Exec(exec);
+        warn_of_unread_input();
 
-    let must_ask = args.targets.is_empty() && !args.yes && !args.run.dry_run;
-    if must_ask && prompt::is_possible() && !confirm(&job) {
-        display::note("nothing was run");
-        return Ok(Status::Failure);
-    }
+        let must_ask = args.targets.is_empty() && !args.yes && !args.run.dry_run;
+        if must_ask && confirm(&job) == Some(false) {
+            display::note("nothing was run");
+            return Ok(Status::Failure);
+        }
 
-    let handler = Handler {
-        groups_hosts: !args.no_group,
+        let handler = Handler {
+            groups_hosts: !args.no_group,
+        };
+        run_job(job, &handler, &args.run.into(), global).await
     };
-    run_job(job, &handler, &args.run.into(), global).await
+    service::sharing_broker(global, Box::pin(select_and_run)).await
+}
+
+/// Reads `--max-output`. The job's own check refuses a size that is too large.
+fn parse_max_output(text: &str) -> std::result::Result<Size, &'static str> {
+    text.parse()
+        .map_err(|_| "expected a size from 1KiB to 16MiB, such as 4MiB")
+}
+
+/// Warns if data waits on standard input. An empty pipe, as CI systems leave, gives no warning.
+fn warn_of_unread_input() {
+    let stdin = io::stdin();
+    if !stdin.is_terminal() && rustix::io::ioctl_fionread(&stdin).is_ok_and(|bytes| bytes > 0) {
+        display::note(
+            "warning: the command does not get this standard input; to pass data to a host, use \
+             `muster ssh`, or put the data in a --script",
+        );
+    }
 }
 
 fn read_script(path: &Path) -> Result<String> {
@@ -105,12 +128,12 @@ fn read_script(path: &Path) -> Result<String> {
     }
 }
 
-/// Shows which hosts the selectors have matched, and asks for confirmation.
-fn confirm(job: &Job) -> bool {
+/// Shows which hosts the selectors have matched, and asks. Returns `None` without a terminal.
+fn confirm(job: &Job) -> Option<bool> {
     let targets = job.targets();
     let hosts = display::count(targets.len(), "host");
     let names = display::first_few(targets.iter().map(|target| &target.title), NAMES_SHOWN);
-    prompt::confirm(&format!("Run the command as root on {hosts}: {names}?"))
+    prompt::confirm_on_any_terminal(&format!("Run the command as root on {hosts}: {names}?"))
 }
 
 pub(super) struct Handler {

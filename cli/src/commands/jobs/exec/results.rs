@@ -26,7 +26,7 @@ impl HostResult {
             None => "no exit status".to_owned(),
         };
         if self.truncated {
-            summary += "; the output was cut at --max-output";
+            summary += "; the output was cut, by --max-output or a full /run";
         }
         summary
     }

@@ -1,6 +1,5 @@
 //! Shows the output of an `Exec` job while it runs, and its results afterward.
 
-use std::convert::Infallible;
 use std::io::IsTerminal;
 use std::time::Duration;
 
@@ -11,10 +10,12 @@ use muster_messages::api::output::{OutputChunk, OutputPage};
 use muster_messages::api::{JobInfo, TaskStatus};
 use muster_messages::event::TaskState;
 use muster_messages::failure::Code;
+use muster_messages::job::ExecCommand;
 use muster_messages::value::{JobId, Period};
 use serde_json::json;
 
-use super::results::{HostResult, Results, prefixed};
+use super::lines::Lines;
+use super::results::{HostResult, Results};
 use crate::display::{self, Format, JobView, printable};
 use crate::error::{Error, Result};
 use crate::run::{HookFuture, OutputDisplay, print_followed_job};
@@ -24,8 +25,8 @@ const QUIET_PERIOD: Period = Period::seconds(2);
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 /// How many hosts a heading names on a terminal.
 const NAMES_ON_TERMINAL: usize = 20;
-/// The exit statuses of a program that could not be started. Their failures have a useful fix.
-const NOT_STARTED: [u32; 2] = [126, 127];
+/// How long a job is still followed once its output can't be written, so that a short one ends.
+const CLOSED_OUTPUT_GRACE: Duration = Duration::from_secs(2);
 
 /// How output is shown.
 #[derive(Clone, Copy, PartialEq)]
@@ -49,6 +50,7 @@ pub(super) struct ExecDisplay {
     /// Whether the job had ended before it was followed.
     is_replay: bool,
     results: Results,
+    lines: Lines,
     /// The position of the next output.
     next: u64,
     is_complete: bool,
@@ -68,6 +70,7 @@ impl ExecDisplay {
             style,
             is_replay: job.ended.is_some(),
             results: Results::default(),
+            lines: Lines::default(),
             next: 0,
             is_complete: false,
         }
@@ -92,22 +95,30 @@ impl ExecDisplay {
         }
     }
 
-    fn show_chunk(&self, chunk: &OutputChunk) {
-        let stdout = || prefixed(&format!("{} | ", chunk.target), &chunk.stdout);
-        let stderr = || prefixed(&format!("{} ! ", chunk.target), &chunk.stderr);
-
+    fn show_chunk(&mut self, chunk: &OutputChunk) {
         match self.style {
             Style::Direct => display::relay(&chunk.stdout, &chunk.stderr),
-            Style::Prefixed => display::relay(&stdout(), &stderr()),
+            Style::Prefixed => {
+                let [stdout, stderr] = self.lines.add(chunk);
+                display::relay(&stdout, &stderr);
+            }
             // The lines of a command that is still running are progress. Its result comes later.
             Style::Grouped if chunk.exit_status.is_none() && !self.is_replay => {
-                display::relay("", &(stdout() + &stderr()));
+                display::relay("", &self.lines.add(chunk).concat());
             }
             Style::JsonLines => {
                 let line = json!({"type": "muster.v1.exec.output", "data": chunk});
                 display::document(Format::Jsonl, &line);
             }
             Style::Grouped | Style::Document => {}
+        }
+    }
+
+    /// Shows the lines that have no end, when no more output is read.
+    fn show_last_lines(&mut self) {
+        if self.style == Style::Prefixed {
+            let [stdout, stderr] = self.lines.finish();
+            display::relay(&stdout, &stderr);
         }
     }
 
@@ -189,7 +200,8 @@ impl ExecDisplay {
         let status = self.results.get(task.index).and_then(|it| it.exit_status);
         let failure = task.failure.as_ref();
 
-        status.is_some_and(|status| !NOT_STARTED.contains(&status))
+        // The failure of a program that could not be started has a useful fix.
+        status.is_some_and(|status| !ExecCommand::NOT_STARTED.contains(&status))
             && failure.is_none_or(|failure| failure.code == Code::EXEC_FAILED)
             && task.state.has_ended()
             && task.checks.is_empty()
@@ -210,9 +222,12 @@ impl ExecDisplay {
 }
 
 impl OutputDisplay for ExecDisplay {
-    fn follow<'a>(&'a mut self, client: &'a Client) -> LocalBoxFuture<'a, Infallible> {
+    fn follow<'a>(&'a mut self, client: &'a Client) -> LocalBoxFuture<'a, ()> {
         async move {
             while !self.is_complete {
+                if display::is_stdout_closed() {
+                    return tokio::time::sleep(CLOSED_OUTPUT_GRACE).await;
+                }
                 match client
                     .output(&self.job, self.next, Some(QUIET_PERIOD))
                     .await
@@ -253,6 +268,7 @@ impl OutputDisplay for ExecDisplay {
                 }
             }
 
+            self.show_last_lines();
             self.show_groups(true);
             match self.style {
                 Style::Direct | Style::Prefixed => self.note_summary(view),
@@ -266,6 +282,7 @@ impl OutputDisplay for ExecDisplay {
     }
 
     fn stop(&mut self) {
+        self.show_last_lines();
         self.show_groups(false);
     }
 }

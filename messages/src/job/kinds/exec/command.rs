@@ -17,6 +17,9 @@ pub struct ExecCommand {
 }
 
 impl ExecCommand {
+    /// The exit statuses for a program that can't be started, and for one that does not exist.
+    pub const NOT_STARTED: [u32; 2] = [126, 127];
+
     /// The size limit for the script and the words together. Linux allows no longer argument.
     pub const MAX_BYTES: usize = 128 * 1024 - 1;
 

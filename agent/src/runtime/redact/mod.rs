@@ -1,5 +1,7 @@
 //! Removes secrets from what an agent reports, and limits its size.
 
+mod labeled;
+
 use std::sync::LazyLock;
 
 use muster_messages::call::Report;
@@ -20,30 +22,6 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     let jwt = r"([0-9a-f]{64}\.)?eyJ[A-Za-z0-9_.-]{16,}";
 
     Regex::new(&format!("{bootstrap_token}|{jwt}")).expect("the pattern is fixed")
-});
-
-/// Matches secrets by the label before them. The named groups hold the text that is kept.
-static LABELED: LazyLock<Regex> = LazyLock::new(|| {
-    let labels = [
-        r#"(passw(or)?d|passphrase|api[_-]?key)\\?["']? ?[=:] ?"#,
-        r#"(secret|token|_key)(=|\\?": ?)"#,
-        r"(key-data|_secret): ",
-        r"certificate key:\s+",
-        r"bearer ",
-        r"authorization: basic ",
-        r"--(token|password|certificate-key)[ =]",
-    ]
-    .join("|");
-    let value = r#"(\\?"[^"\n]+"|'[^'\n]+'|[^\s"',;]+)"#;
-
-    let patterns = [
-        &format!("(?<label>(?i-u:{labels})){value}"),
-        // "secret: " and "token: " mostly introduce an error, so only a long token counts.
-        r"(?<long>token: )[A-Za-z0-9+/=_.-]{16,}",
-        // The password in a URL.
-        r"(?<login>://[^\s:/@]+:)[^\s/@]+(?<at>@)",
-    ];
-    Regex::new(&patterns.join("|")).expect("the pattern is fixed")
 });
 
 /// Hides the secrets that one task has used, and anything else that looks like a secret.
@@ -98,9 +76,7 @@ impl Redactor {
 
     /// Redacts whole lines of a log, which any program may have written.
     pub(crate) fn log(&self, text: &str) -> String {
-        let text = self.without_tokens(text);
-        let replacement = format!("${{label}}${{long}}${{login}}{HIDDEN}${{at}}");
-        LABELED.replace_all(&text, replacement).into_owned()
+        labeled::hide(&self.without_tokens(text))
     }
 
     /// Returns whether these lines end with the one label whose secret is on the next line.
