@@ -6,9 +6,10 @@ use std::collections::hash_map::Entry;
 use muster_messages::api::RequestKind;
 use muster_messages::api::audit::{AuditEntry, AuditRequest};
 
-use crate::client::{Client, Request};
+use crate::client::Client;
 use crate::decoded::Decoded;
 use crate::error::Result;
+use crate::request::Request;
 
 impl Client {
     /// Returns the entries of the audit log that match `filters`, oldest first.

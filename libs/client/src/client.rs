@@ -4,29 +4,23 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use async_nats::{HeaderMap, RequestError, RequestErrorKind};
+use async_nats::{RequestError, RequestErrorKind};
 use backon::{ConstantBuilder, Retryable};
 use muster_bus::Bus;
 use muster_messages::access::User;
-use muster_messages::api::{
-    CLIENT_HEADER, ErrorReply, IDEMPOTENCY_HEADER, LANE_HEADER, Page, RequestKind, USER_HEADER,
-};
+use muster_messages::api::{CLIENT_HEADER, ErrorReply, Page, RequestKind, USER_HEADER};
 use muster_messages::permission::READS;
-use muster_messages::task::QueueScope;
-use muster_messages::value::Period;
-use muster_messages::{subject, wire};
-use serde::Serialize;
+use muster_messages::subject;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::decoded::Decoded;
 use crate::error::{Error, Result};
+use crate::request::Request;
 
 /// How long the coordinator has to answer a request that needs nothing else.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(5);
-/// The extra time for a request that involves an agent or a large message.
-const SLOW_REPLY_TIME: Period = Period::seconds(45);
 /// How long an unanswered request is repeated. It is long enough for a coordinator to restart.
 const RETRY_PERIOD: Duration = Duration::from_secs(6);
 const RETRY_BACKOFF: ConstantBuilder = ConstantBuilder::new()
@@ -276,55 +270,4 @@ fn is_unserved(error: &RequestError) -> bool {
 
 fn is_too_large(error: &RequestError) -> bool {
     error.kind() == RequestErrorKind::MaxPayloadExceeded
-}
-
-/// A request that is ready to be sent.
-pub(crate) struct Request {
-    kind: RequestKind,
-    body: Vec<u8>,
-    headers: HeaderMap,
-    /// How much longer than usual the reply may take.
-    extra_time: Duration,
-}
-
-impl Request {
-    pub(crate) fn new(kind: RequestKind, body: &impl Serialize) -> Self {
-        Self::with_bytes(kind, wire::json(body))
-    }
-
-    pub(crate) fn with_bytes(kind: RequestKind, body: Vec<u8>) -> Self {
-        Self {
-            kind,
-            body,
-            headers: HeaderMap::new(),
-            extra_time: Duration::ZERO,
-        }
-    }
-
-    /// Adds a new idempotency key, so that repeating the request after a lost reply can't create a
-    /// second job.
-    pub(crate) fn idempotent(self) -> Self {
-        self.header(IDEMPOTENCY_HEADER, &uuid::Uuid::now_v7().to_string())
-    }
-
-    pub(crate) fn header(mut self, name: &'static str, value: &str) -> Self {
-        self.headers.insert(name, value);
-        self
-    }
-
-    /// Names the group of agents that the request is for.
-    pub(crate) fn scope(self, scope: &QueueScope) -> Self {
-        self.header(LANE_HEADER, &scope.to_string())
-    }
-
-    /// Allows for the time that the request tells the coordinator to wait.
-    pub(crate) fn waiting(mut self, wait: Option<Period>) -> Self {
-        self.extra_time = wait.map_or(Duration::ZERO, Period::duration);
-        self
-    }
-
-    /// Allows for the time that an agent or a large message takes.
-    pub(crate) fn slow(self) -> Self {
-        self.waiting(Some(SLOW_REPLY_TIME))
-    }
 }

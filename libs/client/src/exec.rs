@@ -6,9 +6,10 @@ use muster_messages::api::output::{OutputPage, RECIPIENT_HEADER, SealKey};
 use muster_messages::job::Job;
 use muster_messages::value::{JobId, Period};
 
-use crate::client::{Client, Request};
+use crate::client::Client;
 use crate::error::Result;
 use crate::jobs::job_request;
+use crate::request::Request;
 
 impl Client {
     /// Encrypts the command of an `Exec` job to the coordinator. Other jobs are unchanged.

@@ -11,9 +11,10 @@ use muster_messages::value::{JobId, Period};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::client::{Client, Request, decode_reply};
+use crate::client::{Client, decode_reply};
 use crate::decoded::Decoded;
 use crate::error::Result;
+use crate::request::Request;
 
 /// How long the coordinator may wait for a job to end after an action such as cancel.
 const STEER_WAIT: Period = Period::seconds(10);

@@ -62,6 +62,7 @@ mod exec;
 mod jobs;
 mod lists;
 mod replacements;
+mod request;
 mod sessions;
 mod sites;
 mod ssh;

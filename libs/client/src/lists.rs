@@ -20,9 +20,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use crate::client::{Client, Request, decode_reply};
+use crate::client::{Client, decode_reply};
 use crate::decoded::Decoded;
 use crate::error::{Error, Result};
+use crate::request::Request;
 
 impl Client {
     /// Lists the jobs, newest first.

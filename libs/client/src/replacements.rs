@@ -7,9 +7,10 @@ use muster_messages::replacement::{
 };
 use muster_messages::task::QueueScope;
 
-use crate::client::{Client, Request};
+use crate::client::Client;
 use crate::decoded::Decoded;
 use crate::error::Result;
+use crate::request::Request;
 
 impl Client {
     /// Lists the pinned host keys, by site.

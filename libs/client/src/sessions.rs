@@ -10,8 +10,9 @@ use muster_messages::relay::SessionMode;
 use muster_messages::task::QueueScope;
 use muster_messages::value::{ClusterName, Managed, SiteName};
 
-use crate::client::{Client, Request};
+use crate::client::Client;
 use crate::error::{Error, Result};
+use crate::request::Request;
 
 /// How many of a site's agents are tried. One that has just died still counts as online.
 const MAX_AGENTS_TRIED: usize = 3;

@@ -6,9 +6,10 @@ use muster_messages::task::QueueScope;
 use muster_messages::value::SiteName;
 use muster_messages::wire;
 
-use crate::client::{Client, Request};
+use crate::client::Client;
 use crate::decoded::Decoded;
 use crate::error::Result;
+use crate::request::Request;
 
 /// A `register` request takes no further site once it has this many bytes.
 const REGISTER_BYTES: usize = 128 * 1024;

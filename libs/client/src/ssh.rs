@@ -11,9 +11,10 @@ use muster_messages::task::{QueueScope, Role};
 use muster_messages::value::{HostKey, NodeName, SiteName};
 
 use crate::agents::Agents;
-use crate::client::{Client, Request};
+use crate::client::Client;
 use crate::decoded::Decoded;
 use crate::error::Result;
+use crate::request::Request;
 
 /// A target that a job logs in to.
 #[derive(Clone, Debug)]

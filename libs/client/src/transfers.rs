@@ -8,9 +8,10 @@ use muster_messages::transfer::{Packer, Part, Transfer, Unpacker};
 use muster_messages::value::{ClusterName, TransferId};
 use serde::de::DeserializeOwned;
 
-use crate::client::{Client, Request};
+use crate::client::Client;
 use crate::decoded::Decoded;
 use crate::error::{Error, Result};
+use crate::request::Request;
 
 /// The most hosts that fit one NATS message, if each has an RSA host key.
 const HOSTS_PER_MESSAGE: usize = 500;

@@ -5,19 +5,19 @@ use std::path::PathBuf;
 
 use ipnet::IpNet;
 use jiff::Timestamp;
-use muster_broker::{Deployment, Issued, credential_name};
-use muster_messages::access::{User, UserRole};
+use muster_broker::{Deployment, Issued};
 use muster_messages::job::Host;
 use muster_messages::permission::Party;
 use muster_messages::value::{Address, Ip, MirrorUrl, SiteName};
 use serde::Serialize;
 
+use super::credential_list::list_credentials;
 use super::flags::{DeploymentFlag, PartyFlags};
 use super::installer::Installer;
 use super::next_steps::{context_add_command, start_command};
-use super::rights::{self, RightsFlags};
+use super::rights::{self, Rights, RightsFlags};
 use super::site_details::{HostsBySite, SiteDetailFlags};
-use crate::display::{self, Format, or_dash};
+use crate::display::{self, Format};
 use crate::error::{Error, Result, Status};
 use crate::flags::{GlobalFlags, InventoryFlags, PRIVATE_RANGES, parse_range};
 
@@ -144,30 +144,6 @@ struct NewCredential<'a> {
     rights: Option<Rights>,
 }
 
-/// A verified user's rights, and the subjects that another NATS client needs to use them.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Rights {
-    role: UserRole,
-    sites: String,
-    clusters: String,
-    subject_prefix: String,
-    inbox_prefix: String,
-}
-
-impl From<&User> for Rights {
-    fn from(user: &User) -> Self {
-        let or_all = |pattern: Option<String>| pattern.unwrap_or_else(|| "*".to_owned());
-        Self {
-            role: user.role,
-            sites: or_all(user.scope.sites().map(ToString::to_string)),
-            clusters: or_all(user.scope.clusters().map(ToString::to_string)),
-            subject_prefix: user.subject_prefix(),
-            inbox_prefix: user.inbox_prefix(),
-        }
-    }
-}
-
 /// One line of the result of `muster enroll -i`.
 #[derive(Serialize)]
 struct EnrolledSite {
@@ -275,63 +251,4 @@ fn own_binary() -> Result<PathBuf> {
             "could not find the muster binary ({error}); pass it with --binary"
         ))
     })
-}
-
-/// One line of the result of `muster enroll --list`.
-#[derive(Serialize)]
-struct ListedCredential {
-    #[serde(rename = "for")]
-    name: String,
-    issued: Timestamp,
-    expires: Timestamp,
-    state: &'static str,
-    #[serde(flatten)]
-    rights: Option<Rights>,
-    #[serde(skip)]
-    is_person: bool,
-}
-
-impl From<&Issued> for ListedCredential {
-    fn from(credential: &Issued) -> Self {
-        let state = if credential.revoked {
-            "revoked"
-        } else if credential.expires < Timestamp::now() {
-            "expired"
-        } else {
-            "valid"
-        };
-
-        Self {
-            name: credential_name(&credential.parties),
-            issued: credential.issued,
-            expires: credential.expires,
-            state,
-            rights: credential.verified_user().as_ref().map(Rights::from),
-            is_person: matches!(
-                credential.parties[..],
-                [Party::Operator(_) | Party::Subscriber(_)]
-            ),
-        }
-    }
-}
-
-fn list_credentials(deployment: &Deployment, format: Format) {
-    let credentials: Vec<ListedCredential> = deployment.issued().iter().map(Into::into).collect();
-
-    let header = [
-        "FOR", "ISSUED", "EXPIRES", "STATE", "ROLE", "SITES", "CLUSTERS",
-    ];
-    display::list(format, &credentials, header, |credential| {
-        let rights = credential.rights.as_ref();
-        let role = rights.map(|rights| rights.role.to_string());
-        [
-            credential.name.clone(),
-            credential.issued.to_string(),
-            credential.expires.to_string(),
-            credential.state.to_owned(),
-            or_dash(role.or_else(|| credential.is_person.then(|| "unverified".to_owned()))),
-            or_dash(rights.map(|rights| &rights.sites)),
-            or_dash(rights.map(|rights| &rights.clusters)),
-        ]
-    });
 }

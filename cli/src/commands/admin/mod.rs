@@ -1,5 +1,6 @@
 //! Commands that set up a deployment and manage its credentials.
 
+mod credential_list;
 pub(super) mod enroll;
 mod flags;
 pub(super) mod init;

@@ -5,6 +5,7 @@ use muster_broker::Issued;
 use muster_messages::access::{ClusterPattern, Scope, User, UserRole};
 use muster_messages::permission::Party;
 use muster_messages::value::{CredentialName, SitePattern};
+use serde::Serialize;
 
 use crate::error::{Error, Result};
 
@@ -47,6 +48,30 @@ impl RightsFlags {
 
 fn join<P: Clone + FromIterator<P>>(patterns: &[P]) -> Option<P> {
     (!patterns.is_empty()).then(|| patterns.iter().cloned().collect())
+}
+
+/// A verified user's rights, and the subjects that another NATS client needs to use them.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Rights {
+    pub(super) role: UserRole,
+    pub(super) sites: String,
+    pub(super) clusters: String,
+    subject_prefix: String,
+    inbox_prefix: String,
+}
+
+impl From<&User> for Rights {
+    fn from(user: &User) -> Self {
+        let or_all = |pattern: Option<String>| pattern.unwrap_or_else(|| "*".to_owned());
+        Self {
+            role: user.role,
+            sites: or_all(user.scope.sites().map(ToString::to_string)),
+            clusters: or_all(user.scope.clusters().map(ToString::to_string)),
+            subject_prefix: user.subject_prefix(),
+            inbox_prefix: user.inbox_prefix(),
+        }
+    }
 }
 
 /// Describes a user's rights, as in `viewer of all sites in all clusters`.

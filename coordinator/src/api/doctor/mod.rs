@@ -1,9 +1,11 @@
 //! The requests `doctor` and `health`, which check NATS, the agents and each agent's cluster.
 
+mod agents;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use futures::future::join_all;
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use muster_bus::Bus;
 use muster_messages::access::{Scope, UserRole};
 use muster_messages::api::{AgentStatus, ApiError, Diagnosis, DoctorRequest, Page};
@@ -12,11 +14,11 @@ use muster_messages::failure::{Code, Failure, describe};
 use muster_messages::host::HostRecord;
 use muster_messages::job::{Feature, Keadm, Kubeadm};
 use muster_messages::query::Query;
-use muster_messages::refusal::Refusal;
 use muster_messages::subject::STATE_BUCKET;
 use muster_messages::task::{QueueScope, Role};
 use muster_messages::value::{ClusterName, SiteName};
 
+use self::agents::{VERSION, check_agreement, check_online, check_refusals, no_cluster_agent};
 use super::access::{self, VisibleSites};
 use super::caller::Caller;
 use super::context::ApiContext;
@@ -24,10 +26,6 @@ use super::page;
 use super::request::Request;
 use crate::error::Error;
 use crate::store::Kv;
-
-const VERSION: &str = env!("CARGO_PKG_VERSION");
-/// How long the warning about a refused message lasts.
-const REFUSAL_WARNING_PERIOD: SignedDuration = SignedDuration::from_hours(24);
 
 /// Runs every check for a subscriber, who may not make an agent connect to other addresses.
 pub(super) async fn diagnose_read_only(
@@ -289,92 +287,11 @@ async fn check_write(kv: &Kv) -> Check {
     }
 }
 
-/// Warns if an agent has recently refused a message. `refusals` has the newest first.
-fn check_refusals(refusals: &[Refusal], now: Timestamp) -> Option<Check> {
-    let Refusal {
-        agent, reason, at, ..
-    } = refusals.first()?;
-    if now.duration_since(*at) >= REFUSAL_WARNING_PERIOD {
-        return None;
-    }
-    Some(Check::warning(
-        Code::TASK_REFUSED,
-        format!("{agent} has refused a message in its queue: {reason}"),
-        "run `muster refused` for details; if the signature is wrong, check that agent's \
-         --coordinator-key, and otherwise check who else can publish tasks",
-    ))
-}
-
-/// Returns the check for a service with no cluster agent. The cluster's name is not known then.
-fn no_cluster_agent() -> Check {
-    Check::failed(
-        Code::AGENT_OFFLINE,
-        "no cluster agent is online",
-        "on a machine that has the kubeconfig, start `muster agent --creds FILE` with the \
-         cluster's credentials from the deployment's agents/ directory",
-    )
-}
-
-fn check_online(role: &Role, online: &[&AgentStatus]) -> Check {
-    if !online.is_empty() {
-        let names: Vec<_> = online.iter().map(|agent| agent.agent.as_str()).collect();
-        return Check::passed(Code::AGENT_OFFLINE, format!("online: {}", names.join(", ")));
-    }
-
-    let fix = match role {
-        Role::Cluster(name) => format!("start `muster agent --role cluster --cluster {name}`"),
-        Role::Site(name) => format!(
-            "start `muster agent --role site --site {name}`; if the site has closed, run `muster \
-             sites retire {name}`"
-        ),
-        _ => format!("start an agent for {role}"),
-    };
-    match role {
-        Role::Cluster(_) => Check::failed(Code::AGENT_OFFLINE, "no agent is online", fix),
-        _ => {
-            let message = "no agent is online, so the site's tasks will wait";
-            Check::warning(Code::AGENT_OFFLINE, message, fix)
-        }
-    }
-}
-
-/// Checks that a role's online agents have the coordinator's version, one cluster and one key.
-fn check_agreement(online: &[&AgentStatus]) -> Vec<Check> {
-    let mut checks = Vec::new();
-    for AgentStatus { agent, version, .. } in online {
-        if version != VERSION {
-            checks.push(Check::warning(
-                Code::AGENT_VERSION,
-                format!("{agent} is version {version}, and the coordinator is {VERSION}"),
-                "upgrade whichever is older",
-            ));
-        }
-    }
-
-    let cluster_uids: BTreeSet<_> = online.iter().map(|agent| &agent.cluster_uid).collect();
-    if cluster_uids.len() > 1 {
-        checks.push(Check::failed(
-            Code::CLUSTER_MISMATCH,
-            "its agents have kubeconfigs for different clusters",
-            "give each cluster its own --cluster name",
-        ));
-    }
-
-    let keys: BTreeSet<_> = online.iter().map(|agent| &agent.sealing_key).collect();
-    if keys.len() > 1 {
-        checks.push(Check::warning(
-            Code::SITE_CREDENTIAL,
-            "its agents have different keys, so a job can't carry a secret to them",
-            "give them all the same site.key",
-        ));
-    }
-    checks
-}
-
 #[cfg(test)]
 mod tests {
     use muster_bus::During;
     use muster_messages::check::Outcome;
+    use muster_messages::refusal::Refusal;
 
     use super::*;
 
@@ -386,16 +303,5 @@ mod tests {
         let check = check.unwrap();
         assert_eq!(check.outcome, Outcome::Failed);
         assert_eq!(check.code, Code::STORE_UNAVAILABLE);
-    }
-
-    #[test]
-    fn the_warning_about_a_refusal_lasts_a_day() {
-        let start = Timestamp::UNIX_EPOCH;
-        let refusals = [Refusal::new(start, "agent", "subject", "why", b"invalid")];
-        let after = |hours| start + SignedDuration::from_hours(hours);
-
-        assert!(check_refusals(&refusals, after(23)).is_some());
-        assert!(check_refusals(&refusals, after(24)).is_none());
-        assert!(check_refusals(&[], start).is_none());
     }
 }
