@@ -28,6 +28,8 @@ static LAST_LINE: LazyLock<Regex> = LazyLock::new(|| {
 pub(crate) struct KeyFilter {
     /// For how many more bytes a key that has begun may go on.
     bytes_to_watch: usize,
+    /// Whether the key began at the start of a line, and only lines of base64 have followed.
+    is_unbroken: bool,
     /// Whether the key's last line of base64 may come next.
     expects_last_line: bool,
     /// Whether the latest line that was kept has a placeholder, which stands for the next ones too.
@@ -64,6 +66,7 @@ impl KeyFilter {
                 *kept += HIDDEN;
                 *self = Self {
                     bytes_to_watch: MAX_GAP_BYTES,
+                    is_unbroken: before.trim().is_empty(),
                     expects_last_line: false,
                     follows_placeholder: true,
                 };
@@ -95,7 +98,10 @@ impl KeyFilter {
         if self.bytes_to_watch == 0 {
             return false;
         }
-        if has_base64(line) {
+
+        let text = line.trim();
+        self.is_unbroken &= text.chars().all(|c| is_base64_digit(c) || c == '=');
+        if has_base64(line) || (self.is_unbroken && !text.is_empty()) {
             self.bytes_to_watch = MAX_GAP_BYTES;
             self.expects_last_line = true;
             return true;
@@ -110,8 +116,12 @@ impl KeyFilter {
 
 /// Returns whether the text has a long word of base64. Hashes and paths rarely have capitals.
 fn has_base64(text: &str) -> bool {
-    let mut words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"+/".contains(c));
+    let mut words = text.split(|c| !is_base64_digit(c));
     words.any(|word| word.len() >= MIN_BASE64_WORD_BYTES && word.contains(char::is_uppercase))
+}
+
+fn is_base64_digit(c: char) -> bool {
+    c.is_ascii_alphanumeric() || "+/".contains(c)
 }
 
 /// Returns whether the line continues with ordinary words after a `BEGIN` delimiter.
@@ -174,6 +184,15 @@ mod tests {
                 key.matches("between").count()
             );
         }
+    }
+
+    #[test]
+    fn a_key_with_short_lines_is_hidden() {
+        let body = "Secret\n".repeat(100);
+        assert_eq!(
+            filtered(&format!("{BEGIN}\n{body}{END}\nafter")),
+            "[redacted]\nafter"
+        );
     }
 
     #[test]

@@ -161,8 +161,7 @@ mod tests {
     fn secrets_are_hidden_across_chunks_lines_and_colors() {
         let output = "a hun\x1b[1mter2 b\nabcdef.0123456789abcdef\npassword=swordfish\n\
                       Using certificate key:\n0a1b2c\n-----BEGIN PRIVATE KEY-----\n\
-                      MC4CAQAwBQYDK2VwBCIEIHunter2Hunter2Hunter2Hunter2\nMIIE\n\
-                      -----END PRIVATE KEY-----\nend hunter2";
+                      MIIE\n-----END PRIVATE KEY-----\nend hunter2";
 
         assert_eq!(
             filtered(output.as_bytes(), 1000).0,

@@ -48,9 +48,7 @@ proptest! {
 
 #[test]
 fn a_private_key_is_hidden_even_across_records() {
-    let body = "Hunter2+".repeat(8);
-    let key =
-        format!("-----BEGIN EC PRIVATE KEY-----\n{body}\nhunter2=\n-----END EC PRIVATE KEY-----\n");
+    let key = "-----BEGIN EC PRIVATE KEY-----\nhunter2\nhunter2\n-----END EC PRIVATE KEY-----\n";
     let filler = "x\n".repeat(CHUNK_BYTES / 2 - 18);
 
     let collected = collect(&format!("{filler}{key}after"), 7);
