@@ -66,6 +66,7 @@ codes! {
     SESSION_UNAVAILABLE = "session.unavailable", "The NATS permissions or accounts are from before `muster ssh` and `muster proxy`.";
     SESSION_GRANT = "session.grant", "The site agent refused a session's grant, because it is altered, expired, used or meant for others.";
     SESSION_LIMIT = "session.limit", "The site agent has too many open sessions, in all or for this user.";
+    SESSION_CANCELED = "session.canceled", "The user interrupted or closed a session before it had ended.";
     SESSION_LOST = "session.lost", "A session has ended because one side went silent, lost data, or had its credentials revoked.";
     SSH_UNREACHABLE = "ssh.unreachable", "No SSH server answered at the address.";
     SSH_HOST_KEY_UNKNOWN = "ssh.host_key_unknown", "The SSH host key is not trusted yet.";

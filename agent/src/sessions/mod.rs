@@ -5,9 +5,11 @@
 //! | `admission` | Decides whether a grant opens a session |
 //! | `shell` | Relays a program that runs as root |
 //! | `proxy` | Relays a connection to one port |
+//! | `ending` | Decides what the user's end of a session says about its outcome |
 //! | `report` | Tells the coordinator how each session has ended, for the audit log |
 
 mod admission;
+mod ending;
 mod proxy;
 mod report;
 mod shell;
@@ -25,6 +27,7 @@ use muster_messages::value::SiteName;
 use tokio::time::Instant;
 
 use self::admission::Admission;
+use self::ending::outcome_of;
 use self::report::Reporter;
 use crate::roles::site::{RemoteAccess, Site};
 
@@ -119,14 +122,16 @@ impl Server {
             agent.stopping.cancelled().await;
             tokio::time::sleep(STOP_GRACE).await;
         };
+        let relaying = async {
+            report.exit_status = Box::pin(self.relay(&link, &grant)).await?;
+            // Only the user knows whether the last of the output could be written.
+            outcome_of(link.ended().await)
+        };
         let outcome = tokio::select! {
-            outcome = Box::pin(self.relay(&link, &grant)) => outcome,
+            outcome = relaying => outcome,
             () = has_stopped => Err(agent_is_stopping()),
         };
-        match outcome {
-            Ok(exit_status) => report.exit_status = exit_status,
-            Err(failure) => report.failure = Some(failure),
-        }
+        report.failure = outcome.err();
         report.traffic = link.close(report.failure.clone()).await;
 
         // Only the agent knows its address ranges, so that is a refusal too.
@@ -143,7 +148,7 @@ impl Server {
         let start = match link.receive().await {
             Ok(Item::Start(start)) => *start,
             Ok(_) => return Err(unsupported()),
-            Err(ending) => return ending.into_failure().map_or(Ok(None), Err),
+            Err(ending) => return outcome_of(ending).map(|()| None),
         };
 
         let login = self.site.session_login(grant, &start).await?;

@@ -1,6 +1,5 @@
 //! Relays a connection to one port of a host.
 
-use std::convert::Infallible;
 use std::io;
 use std::time::Duration;
 
@@ -10,17 +9,37 @@ use muster_messages::relay::Item;
 use muster_ssh::Tunnel;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
+use super::ending::outcome_of;
 use crate::host::{HostLogin, ssh_failure};
 
 /// How long the host has to take the user's last bytes, once the user has gone.
 const LINGER: Duration = Duration::from_millis(200);
 
-/// Connects, and relays until the host closes the connection or the session ends.
+/// Connects, and relays until both directions are closed or the session ends.
 pub(super) async fn relay(link: &Link, login: &HostLogin) -> Result<(), Failure> {
     let mut tunnel = Tunnel::open(&login.ssh).await.map_err(ssh_failure)?;
     link.send(Item::Started).await;
 
+    let proxy_error = tunnel.proxy_error();
     let (from_host, to_host) = tunnel.split();
+    let output = async {
+        let copied = copy_to_user(from_host, link).await;
+        let has_answered = copied.map_err(connection_lost)?;
+        if !has_answered && let Some(error) = proxy_error.await {
+            return Err(ssh_failure(error));
+        }
+        link.send(Item::EndOfOutput).await;
+        Ok(())
+    };
+    // If a write fails, the user still gets what the host has sent.
+    let input = async { Ok(copy_to_host(link, to_host).await) };
+    let relaying = async {
+        let ((), written) = tokio::try_join!(output, input)?;
+        written.map_err(connection_lost)?;
+        link.send(Item::Exit(0)).await;
+        Ok(())
+    };
+
     let user_has_gone = async {
         let ending = link.ended().await;
         if ending == Ending::Closed(None) {
@@ -28,16 +47,10 @@ pub(super) async fn relay(link: &Link, login: &HostLogin) -> Result<(), Failure>
         }
         ending
     };
-    let has_answered = tokio::select! {
-        result = copy_to_user(from_host, link) => result.map_err(connection_lost)?,
-        never = copy_to_host(link, to_host) => match never {},
-        ending = user_has_gone => return ending.into_failure().map_or(Ok(()), Err),
-    };
-
-    if !has_answered && let Some(error) = tunnel.proxy_error().await {
-        return Err(ssh_failure(error));
+    tokio::select! {
+        outcome = relaying => outcome,
+        ending = user_has_gone => outcome_of(ending),
     }
-    Ok(())
 }
 
 /// Copies until the host closes its side. Returns whether it has sent anything.
@@ -54,16 +67,19 @@ async fn copy_to_user(mut from_host: impl AsyncRead + Unpin, link: &Link) -> io:
     }
 }
 
-/// Copies the user's bytes. A write fails only once the host has gone, which the read reports.
-async fn copy_to_host(link: &Link, mut to_host: impl AsyncWrite + Unpin) -> Infallible {
-    while let Ok(item) = link.receive().await {
-        let _ = match item {
-            Item::Data(bytes) => to_host.write_all(&bytes).await,
-            Item::EndOfInput => to_host.shutdown().await,
-            _ => Ok(()),
-        };
+/// Copies the user's bytes until their end, and passes that on.
+async fn copy_to_host(link: &Link, mut to_host: impl AsyncWrite + Unpin) -> io::Result<()> {
+    loop {
+        match link.receive().await {
+            Ok(Item::Data(bytes)) => to_host.write_all(&bytes).await?,
+            Ok(Item::EndOfInput) => break,
+            Ok(_) => {}
+            Err(_) => return Ok(()),
+        }
     }
-    std::future::pending().await
+    // It fails if the host has closed the connection, which is no fault at this point.
+    let _ = to_host.shutdown().await;
+    Ok(())
 }
 
 fn connection_lost(error: io::Error) -> Failure {

@@ -7,6 +7,7 @@ use muster_messages::failure::{Code, Failure};
 use muster_messages::relay::{Item, Start};
 use muster_ssh::{Error, ProgramEvent, ProgramInput, ProgramOutput, Session, Terminal};
 
+use super::ending::outcome_of;
 use crate::host::{HostLogin, Remote, ssh_failure};
 
 /// Logs in, and relays until the program exits or the session ends.
@@ -17,7 +18,7 @@ pub(super) async fn relay(
     login: HostLogin,
     start: &Start,
 ) -> Result<Option<u32>, Failure> {
-    let user_has_gone = async || link.ended().await.into_failure().map_or(Ok(None), Err);
+    let user_has_gone = async || outcome_of(link.ended().await).map(|()| None);
 
     let remote = tokio::select! {
         remote = Remote::connect(login) => remote?,
@@ -33,7 +34,8 @@ pub(super) async fn relay(
 
 async fn run_program(link: &Link, session: &Session, start: &Start) -> Result<u32, Error> {
     let terminal = start.terminal.clone();
-    let terminal = terminal.map(|(name, size)| Terminal::new(name, size.columns, size.rows));
+    let terminal =
+        terminal.map(|(name, size)| Terminal::new(name, size.columns, size.rows, start.erase_key));
     let (input, output) = session
         .start_program(&start.command, terminal.as_ref())
         .await?;

@@ -103,7 +103,7 @@ impl InventoryFiles {
         Ok(Some(selected.into_hosts()))
     }
 
-    pub(super) fn paths(&self) -> &[PathBuf] {
+    pub(crate) fn paths(&self) -> &[PathBuf] {
         self.inventory.as_deref().unwrap_or_default()
     }
 

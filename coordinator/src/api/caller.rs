@@ -90,11 +90,10 @@ impl Caller {
         })
     }
 
-    /// Fails unless the caller may change a site itself, which all clusters share.
-    pub(super) fn require_whole_site(&self, site: &SiteName) -> Result<(), ApiError> {
+    /// Fails unless the caller has a site itself, which all clusters share. `what` needs that.
+    pub(super) fn require_whole_site(&self, site: &SiteName, what: &str) -> Result<(), ApiError> {
         let scope = self.scope();
         if scope.clusters().is_some() && scope.sites().is_none() {
-            let what = "changing what all clusters share";
             return Err(self.forbid(Right::SiteInAllClusters(site), what));
         }
         self.require_target(&AuditTarget::new(site, Some(site.clone())))

@@ -104,7 +104,8 @@ pub(super) async fn list_pins(
 /// Deletes a pin, and returns it.
 pub(super) async fn unpin(api: &ApiContext, request: &Request<'_>) -> Result<Pin, ApiError> {
     let UnpinRequest { site, id, .. } = request.parse()?;
-    request.caller.require_whole_site(&site)?;
+    let what = "changing what all clusters share";
+    request.caller.require_whole_site(&site, what)?;
 
     let mut entry = request.entry();
     entry.targets = [AuditTarget::new(&site, Some(site.clone()))].into();

@@ -6,22 +6,22 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use muster_messages::api::ApiError;
-use muster_messages::api::audit::{AuditEntry, AuditTarget};
+use muster_messages::api::audit::AuditTarget;
 use muster_messages::api::session::{GrantedSession, SessionRequest};
 use muster_messages::failure::Code;
 use muster_messages::host::HostRecord;
-use muster_messages::job::{Host, NodeTarget};
+use muster_messages::job::Host;
 use muster_messages::relay::{SessionAddress, SessionGrant, SessionId, SessionTarget};
 use muster_messages::subject;
 use muster_messages::task::{Queue, QueueScope, Role};
-use muster_messages::value::{ClusterName, HostPort, NodeName, SiteName};
+use muster_messages::value::{ClusterName, NodeName, SiteName};
 use tokio::time::timeout;
 
 use super::access;
 use super::context::ApiContext;
 use super::request::Request;
-use crate::decide::session::{ChosenAgent, choose_agent, is_at, record_of_host, record_of_node};
-use crate::error::invalid;
+use crate::decide::session::{ChosenAgent, choose_agent, is_at, record_of_node};
+use crate::decide::session_host::{KnownNode, SessionHost, host_of};
 
 /// How long the cluster agent has to say where a Node is.
 const QUERY_TIMEOUT: Duration = Duration::from_secs(5);
@@ -33,22 +33,33 @@ pub(super) async fn grant(
 ) -> Result<GrantedSession, ApiError> {
     let asked: SessionRequest = request.parse()?;
     let lane = request.caller.lane()?;
-    let mut found = find(api, request, &asked, &lane).await?;
+    let (mut found, is_site_assumed) = find(api, request, &asked, &lane).await?;
     let site = found.site.clone();
 
     let id = SessionId::numbered(uuid::Uuid::now_v7().as_u128());
-    let mut entry = found.describe(request.entry());
+    let mut entry = request.entry();
     entry.id = id.to_string();
     entry.action = asked.mode.to_string();
-    // A host that is in no cluster belongs to its site, which all clusters share.
-    if found.clusters.is_empty() {
-        request.caller.require_whole_site(&site)?;
+    found.describe(&mut entry);
+    if found.needs_whole_site {
+        let what = "a session at an address that is not a node's own";
+        request.caller.require_whole_site(&site, what)?;
     }
     access::permit(api, request, entry.clone()).await?;
 
-    let agent = agent_for(api, &site, lane, &asked).await?;
-    found.add_pin(api).await?;
-    let shown = found.host_with_required_key();
+    let agent = match agent_for(api, &site, lane, &asked).await {
+        Err(error) if is_site_assumed && error.code == Code::AGENT_OFFLINE => {
+            let address = &found.target.host.address;
+            let message = format!(
+                "the address {address} needs --site, since the default site, {site}, has no agent \
+                 online; `muster sites` lists the sites"
+            );
+            return Err(ApiError::new(error.code, message));
+        }
+        other => other?,
+    };
+    add_pin(api, &site, &mut found.target).await?;
+    let shown = host_with_required_key(&found.target);
 
     let user = subject::session_user(request.caller.verified.as_ref());
     let session = SessionAddress::new(site, user, id);
@@ -86,69 +97,41 @@ async fn agent_for(
     Ok(choose()?)
 }
 
-/// The host of a session.
-struct Found {
-    site: SiteName,
-    target: SessionTarget,
-    /// The clusters that it, or another machine at its address, is a node of.
-    clusters: Vec<ClusterName>,
-    /// The nodes that are recorded at its address, unless it is one of them.
-    other_nodes: Vec<NodeName>,
-}
-
-/// Finds the host: by its record, else as the request describes it, else by its Node.
+/// Finds the host. Also returns whether its site is only the default one.
+///
+/// The caller's scope is checked before each step whose error could tell of a node outside it.
 async fn find(
     api: &ApiContext,
     request: &Request<'_>,
     asked: &SessionRequest,
     lane: &QueueScope,
-) -> Result<Found, ApiError> {
-    let mut record = None;
+) -> Result<(SessionHost, bool), ApiError> {
+    let caller = &request.caller;
+    let cluster = cluster_of(api, asked, lane);
+
+    let mut known = None;
     if let Some(node) = &asked.node {
         let named = api.hosts.named(&node.name).await?;
-        record = record_of_node(asked, node, named, request.caller.scope())?;
+        known = match record_of_node(asked, node, named, caller.scope())? {
+            Some(record) => Some(record.into()),
+            None => unrecorded_node(api, asked, &node.name, &cluster, lane).await,
+        };
     }
-    let recorded = asked.node.as_ref().zip(record.as_ref());
-    let recorded = recorded.and_then(|(node, record)| node.host(Some(&record.route), None));
+    if let Some(known) = &known {
+        caller.require_cluster(&known.cluster)?;
+        caller.require_target(&known.audit_target())?;
+    }
 
-    let cluster = cluster_of(api, asked, lane);
-    let mut clusters = Vec::from_iter(record.iter().map(|record| record.cluster.clone()));
-    let mut host = match (recorded.or_else(|| asked.host.clone()), &asked.node) {
-        (Some(host), _) => host,
-        (None, Some(node)) => match host_of_node(api, asked, node, &cluster, lane).await {
-            Some(host) => {
-                clusters.push(cluster.clone());
-                host
-            }
-            None => host_named_like(node)?,
-        },
-        (None, None) => return Err(invalid("node", "name a node, or else a host")),
-    };
-
+    let mut host = host_of(asked, known.as_ref())?;
     let given_site = &mut host.settings.reach.site;
+    let is_site_assumed = given_site.is_none();
     let site = given_site.get_or_insert_with(|| (&cluster).into()).clone();
+    let name = host.name.as_deref().unwrap_or(&host.address);
+    caller.require_target(&AuditTarget::new(name, Some(site.clone())))?;
+
     let at_address = records_at(api, &site, &host).await?;
-    clusters.extend(at_address.iter().map(|record| record.cluster.clone()));
-    if record.is_none()
-        && let Some(known) = record_of_host(&host, &at_address)
-    {
-        host = with_record(&host, known);
-        record = Some(known.clone());
-    }
-
-    let mut other_nodes: Vec<_> = at_address.into_iter().map(|it| it.machine.name).collect();
-    if host.name.iter().any(|name| other_nodes.contains(name)) {
-        other_nodes.clear();
-    }
-
-    let mut target = SessionTarget::from(host);
-    target.record = record;
-    Ok(Found {
-        site,
-        target,
-        clusters,
-        other_nodes,
-    })
+    let found = SessionHost::new(host, site, known, &at_address);
+    Ok((found, is_site_assumed))
 }
 
 /// Returns the cluster that the request names, or else the only one, or else the default.
@@ -164,38 +147,30 @@ fn cluster_of(api: &ApiContext, asked: &SessionRequest, lane: &QueueScope) -> Cl
     }
 }
 
-/// Returns the host of a Node that has no record, as after a join from user-data.
-async fn host_of_node(
+/// Returns a Node that has no host record, as after a join from user-data.
+async fn unrecorded_node(
     api: &ApiContext,
     asked: &SessionRequest,
-    node: &NodeTarget,
+    name: &NodeName,
     cluster: &ClusterName,
     lane: &QueueScope,
-) -> Option<Host> {
+) -> Option<KnownNode> {
     let role = Role::Cluster(cluster.clone());
     if !api.presence.online_roles(lane).contains(&role) {
         return None;
     }
     let fleet = &api.kinds.fleet;
-    let asking = fleet.find(lane, cluster, asked.managed.as_ref(), &node.name);
+    let asking = fleet.find(lane, cluster, asked.managed.as_ref(), name);
     let (_uid, found) = timeout(QUERY_TIMEOUT, asking).await.ok()?.ok()?;
 
-    let site = found.site().unwrap_or_else(|| cluster.into());
-    node.host(found.node?.route_in(&site).as_ref(), None)
-}
-
-/// Takes a name that no node has for a DNS name, if the request says in which site to look it up.
-fn host_named_like(node: &NodeTarget) -> Result<Host, ApiError> {
-    let address = node.name.parse().ok();
-    let host = node.host(None, address.as_ref());
-    let host = host.filter(|host| host.settings.reach.site.is_some());
-    host.ok_or_else(|| {
-        let message = format!(
-            "no node is known as {}; `muster nodes` lists them; for a host that has not joined, \
-             pass its address and --site, or its inventory with -i",
-            node.name
-        );
-        ApiError::new(Code::REQUEST_NOT_FOUND, message)
+    let site = found.site();
+    let reached_in = site.clone().unwrap_or_else(|| cluster.into());
+    Some(KnownNode {
+        name: name.clone(),
+        cluster: cluster.clone(),
+        site,
+        route: found.node?.route_in(&reached_in),
+        record: None,
     })
 }
 
@@ -209,48 +184,25 @@ async fn records_at(
     Ok(at_address.cloned().collect())
 }
 
-/// Returns a host with the name of its record, and with the login of that where it has none.
-fn with_record(host: &Host, record: &HostRecord) -> Host {
-    let mut node = NodeTarget::from(record.machine.name.clone());
-    node.reach = host.settings.reach.clone();
-    node.host_key.clone_from(&host.host_key);
-    node.host(Some(&record.route), None)
-        .unwrap_or_else(|| host.clone())
+async fn add_pin(
+    api: &ApiContext,
+    site: &SiteName,
+    target: &mut SessionTarget,
+) -> Result<(), ApiError> {
+    target.pinned = api.kinds.pins.get(site, &target.host).await?;
+    if target.pinned.is_none() {
+        target.pinned = api.kinds.pins.dropped(site, &target.host).await?;
+        target.is_pin_dropped = target.pinned.is_some();
+    }
+    Ok(())
 }
 
-impl Found {
-    /// Adds the host to an audit entry.
-    fn describe(&self, mut entry: AuditEntry) -> AuditEntry {
-        let host = &self.target.host;
-        let name = host.name.as_deref().unwrap_or(&host.address);
-        let place = HostPort::join(&host.address, host.settings.reach.port);
+/// Returns the host with the key that its agent will require, if there is one.
+fn host_with_required_key(target: &SessionTarget) -> Host {
+    let recorded = target.record.as_ref().and_then(HostRecord::pinned_key);
+    let pinned = target.pinned.as_ref().filter(|_| !target.is_pin_dropped);
 
-        entry.clusters.extend(self.clusters.iter().cloned());
-        let names = self.other_nodes.iter().map(|node| &**node).chain([name]);
-        let targets = names.map(|name| AuditTarget::new(name, Some(self.site.clone())));
-        entry.targets.extend(targets);
-        entry.detail = Some(format!("to {place}"));
-        entry
-    }
-
-    async fn add_pin(&mut self, api: &ApiContext) -> Result<(), ApiError> {
-        let target = &mut self.target;
-        target.pinned = api.kinds.pins.get(&self.site, &target.host).await?;
-        if target.pinned.is_none() {
-            target.pinned = api.kinds.pins.dropped(&self.site, &target.host).await?;
-            target.is_pin_dropped = target.pinned.is_some();
-        }
-        Ok(())
-    }
-
-    /// Returns the host with the key that its agent will require, if there is one.
-    fn host_with_required_key(&self) -> Host {
-        let target = &self.target;
-        let recorded = target.record.as_ref().and_then(HostRecord::pinned_key);
-        let pinned = target.pinned.as_ref().filter(|_| !target.is_pin_dropped);
-
-        let mut host = target.host.clone();
-        host.host_key = host.host_key.or_else(|| recorded.or(pinned).cloned());
-        host
-    }
+    let mut host = target.host.clone();
+    host.host_key = host.host_key.or_else(|| recorded.or(pinned).cloned());
+    host
 }

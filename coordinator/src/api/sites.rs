@@ -55,7 +55,8 @@ pub(super) async fn change(
     let change: SiteChange = request.parse()?;
     let names: BTreeSet<_> = change.sites.iter().cloned().collect();
     for site in &names {
-        request.caller.require_whole_site(site)?;
+        let what = "changing what all clusters share";
+        request.caller.require_whole_site(site, what)?;
     }
     check_existence(api, request, names.clone()).await?;
 

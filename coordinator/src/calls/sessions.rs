@@ -105,6 +105,7 @@ fn add_outcome(entry: &mut AuditEntry, report: &SessionReport) {
     entry.allowed = report.duration.is_some();
     entry.outcome = match (report.duration, &report.failure) {
         (None, _) => AuditOutcome::Refused,
+        (Some(_), Some(_)) if code == Some(&Code::SESSION_CANCELED) => AuditOutcome::Canceled,
         (Some(_), Some(_)) => AuditOutcome::Failed,
         (Some(_), None) => AuditOutcome::Succeeded,
     };

@@ -18,7 +18,8 @@
 //! | [`already_joined`] | When a join needs no SSH |
 //! | [`repeated_join`] | What such a join leaves different |
 //! | [`sync`] | Which labels and taints a sync makes Muster's own |
-//! | [`session`] | Which host a session goes to, and through which agent |
+//! | [`session`] | Which host record and which agent a session uses |
+//! | [`session_host`] | Which host a session goes to, and what its user needs access to |
 //! | [`site`] | What state a site is in, and why it needs attention |
 //!
 //! They work on the stored records, which are in [`job`] and [`task`].
@@ -40,6 +41,7 @@ mod reports;
 pub(crate) mod reservation;
 mod schedule;
 pub(crate) mod session;
+pub(crate) mod session_host;
 pub(crate) mod site;
 pub(crate) mod sync;
 mod task;

@@ -1,4 +1,4 @@
-//! Decides which host a session goes to, and through which agent.
+//! Chooses the host record and the agent of a session.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use muster_messages::failure::{Code, Failure};
 use muster_messages::host::HostRecord;
 use muster_messages::job::{Host, NodeTarget};
 use muster_messages::relay::ListenerId;
-use muster_messages::value::SiteName;
+use muster_messages::value::{NodeName, SiteName};
 
 /// Returns the host record of the request's node, if it has one.
 ///
@@ -38,8 +38,7 @@ pub(crate) fn record_of_node(
         let recorded = named[0].route.site.clone();
         named.retain(|record| record.route.site == *site);
         if named.is_empty() {
-            let message = format!("{name} is in site {recorded}, not {site}; leave out --site");
-            return Err(ApiError::new(Code::REQUEST_INVALID, message));
+            return Err(wrong_site(name, &recorded, site));
         }
     }
     if named.iter().any(|record| record.managed == request.managed) {
@@ -59,6 +58,13 @@ pub(crate) fn record_of_node(
         return Err(ApiError::new(Code::REQUEST_INVALID, message));
     }
     Ok(named.pop())
+}
+
+/// Returns the error for a node that is asked for in another site than its own.
+pub(super) fn wrong_site(name: &NodeName, own: &SiteName, given: &SiteName) -> ApiError {
+    let message =
+        format!("{name} is in site {own}, not {given}; leave out --site, or correct the inventory");
+    ApiError::new(Code::REQUEST_INVALID, message)
 }
 
 fn cluster_label(record: &HostRecord) -> String {
@@ -157,13 +163,13 @@ pub(crate) fn choose_agent(
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
     use muster_messages::relay::SessionMode;
     use serde_json::json;
 
     use super::*;
 
-    fn record(cluster: &str, site: &str, port: u16) -> HostRecord {
+    pub(in crate::decide) fn record(cluster: &str, site: &str, port: u16) -> HostRecord {
         let record = json!({
             "cluster": cluster, "clusterUid": cluster, "name": "till", "machineId": "1",
             "hostKey": "ssh-ed25519 AAAA", "hostname": "till", "addresses": [], "method": "kubeadm",

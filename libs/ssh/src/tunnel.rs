@@ -41,9 +41,12 @@ impl Tunnel {
     /// Returns the last error that the `ProxyCommand` has printed, if there is such a command.
     ///
     /// It explains a tunnel that has ended before the host sent anything.
-    pub async fn proxy_error(self) -> Option<Error> {
-        let said = self.proxy?.last_error_line().wait().await?;
-        let place = self.place;
-        Some(Error::Proxy { place, said })
+    pub fn proxy_error(&self) -> impl Future<Output = Option<Error>> + use<> {
+        let last_line = self.proxy.as_ref().map(ProxyCommand::last_error_line);
+        let place = self.place.clone();
+        async move {
+            let said = last_line?.wait().await?;
+            Some(Error::Proxy { place, said })
+        }
     }
 }

@@ -157,8 +157,10 @@ pub enum Item {
     EndOfInput,
     /// The user's terminal has a new size.
     Resize(TerminalSize),
-    /// The program has exited with this status.
+    /// The program has exited with this status. For a connection, 0 says that both sides are done.
     Exit(u32),
+    /// The host has no more to send on the connection, but may still be reading.
+    EndOfOutput,
 }
 
 /// What the agent is to run. For a proxy, all fields have their defaults.
@@ -170,6 +172,8 @@ pub struct Start {
     pub command: Vec<String>,
     /// The value of `TERM` and the size, if the program is to have a terminal.
     pub terminal: Option<(String, TerminalSize)>,
+    /// The character that the terminal's erase key sends.
+    pub erase_key: Option<u8>,
     /// An SSH credential that is encrypted to the site's key, for use in place of the site's own.
     pub sealed_credential: Option<String>,
     /// The host's key from the user's known_hosts, if the grant has none.

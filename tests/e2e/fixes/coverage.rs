@@ -322,6 +322,7 @@ const NOTHING_TO_RUN: &[Code] = &[
     Code::RENDER_TEMPLATE,
     Code::RESET_FAILED,
     Code::SERVICE_BUSY,
+    Code::SESSION_CANCELED,
     Code::SESSION_GRANT,
     Code::SESSION_LIMIT,
     Code::SSH_LOST,

@@ -119,6 +119,26 @@ fn tools_work_while_a_host_joins(prefix: &str, megabytes: usize) {
         refused.stderr_has("the cluster prod");
     }
 
+    // A node's name opens no other address to a user who has only its cluster.
+    let prod = person(&deployment, "cy", "--role admin --clusters prod");
+    prod.run(&format!("ssh {node} -- true")).exits(0);
+    for command in ["ssh", "proxy"] {
+        let refused = prod.run(&format!("{command} {node}=192.168.1.2")).exits(2);
+        refused.stderr_has("not a node's own needs access to all clusters");
+    }
+
+    // Nor does it lead to another site, or tell that site's users of the node.
+    ana.write("other.csv", &format!("site,name,ip\nwest,{node},{TILL}\n"));
+    let listed = ana
+        .run(&format!("ssh -i other.csv {TILL} -- true"))
+        .exits(2);
+    listed.stderr_has("is in site east, not west");
+    let westerner = person(&deployment, "di", "--role admin --sites west");
+    let refused = westerner.run(&format!("proxy --site west {node}")).exits(2);
+    refused.stderr_has("needs access to the site east");
+    let refused = westerner.run(&format!("proxy {}", east.till())).exits(2);
+    assert!(!refused.stderr.contains(node), "{}", refused.stderr);
+
     let rsync = install_rsync(&west.till.name);
     ana.write("tree/a/file", "synced");
     script(
@@ -166,6 +186,13 @@ fn tools_work_while_a_host_joins(prefix: &str, megabytes: usize) {
             .stdout
             .trim()
             == west.till.name
+    });
+    let elsewhere = ana.run(&format!("ssh --site east {unrecorded} -- true"));
+    elsewhere.exits(2).stderr_has("is in site west, not east");
+    cluster.kubectl(&format!("label node {unrecorded} muster/site-"));
+    eventually("a Node in no site needs all sites", || {
+        let run = westerner.run(&format!("ssh --site west {unrecorded} -- true"));
+        run.stderr.contains("needs access to all sites")
     });
     cluster.kubectl(&format!("delete node {unrecorded} {node}"));
 }

@@ -4,8 +4,19 @@ use serde_json::json;
 
 use super::{Shop, TILL, audit_entry, person, script};
 use crate::ssh::{PASSWORD, Server};
-use crate::support::{Deployment, Muster, assert_has, assert_no_file_has, eventually};
+use crate::support::{
+    Deployment, Muster, Process, assert_has, assert_no_file_has, eventually, lab_file,
+};
 use crate::terminal::Terminal;
+
+/// Closes its own side of a connection at once, and then counts the bytes that it gets.
+const HALF_CLOSING_SERVER: &str = "\
+import socket
+peer, _ = socket.create_server(('', 7002)).accept()
+peer.sendall(b'ready')
+peer.shutdown(socket.SHUT_WR)
+print(len(peer.makefile('rb').read()))
+";
 
 /// Runs `muster ssh` in a terminal, which then says whether its settings are as before.
 fn terminal<'a>(user: &'a Muster, arguments: &str) -> Terminal<'a> {
@@ -43,6 +54,9 @@ fn commands_pipes_and_exit_statuses_work_and_nothing_of_them_is_stored() {
     let exact = ana.run(&format!(r#"{ssh} printf '[%s]' 'a b' '$HOME' '' -o"#));
     assert_eq!(exact.exits(0).stdout, "[a b][$HOME][][-o]");
     ana.run(&format!("{ssh} -- 'kill -9 $$'")).exits(137);
+    ana.run(&format!("{ssh} -- 'kill -USR2 $$'")).exits(140);
+    let unnamed = ana.run(&format!("{ssh} -- 'kill -BUS $$'")).exits(255);
+    unnamed.stderr_has("ended by a signal");
     ana.run(&format!("{ssh} -- no-such-program")).exits(127);
     // nohup leaves standard input like this.
     ana.run(&format!("{ssh} -- cat 0>/dev/null")).exits(0);
@@ -70,6 +84,22 @@ fn commands_pipes_and_exit_statuses_work_and_nothing_of_them_is_stored() {
     let counted = format!("printf 12345 | muster proxy {} 7000", east.till());
     assert_eq!(script(&ana, &counted), "5");
 
+    // The end of the output reaches the user, who only then sends the input.
+    ana.write("server.py", HALF_CLOSING_SERVER);
+    let serve = format!("exec ip netns exec {} python server.py", east.till.name);
+    let server = Process::start(&mut ana.shell(&serve));
+    eventually("the server listens", || {
+        east.till.sh("ss -ltn").contains(":7002")
+    });
+    let half_closed = format!(
+        "mkfifo answer
+         {{ cat answer >greeting; head -c 3000000 /dev/zero; }} | muster proxy {} 7002 >answer
+         cat greeting",
+        east.till()
+    );
+    assert_eq!(script(&ana, &half_closed), "ready");
+    assert_eq!(server.wait().exits(0).stdout, "3000000\n");
+
     ana.write(
         "shops.csv",
         &format!("site,name,ip\neast,till-e,{TILL}\nwest,till-w,{TILL}\n"),
@@ -77,6 +107,7 @@ fn commands_pipes_and_exit_statuses_work_and_nothing_of_them_is_stored() {
     let listed = ana.run("ssh -i shops.csv till-e -- hostname").exits(0);
     assert_eq!(listed.stdout.trim(), east.till.name);
 
+    let reader = deployment.operator();
     let olga = person(&deployment, "olga", "--role operator");
     for (user, arguments, status, cause) in [
         (
@@ -115,6 +146,14 @@ fn commands_pipes_and_exit_statuses_work_and_nothing_of_them_is_stored() {
             255,
             "refused",
         ),
+        (&ana, format!("proxy {}:22 81", east.till()), 2, "22 and 81"),
+        (
+            &ana,
+            format!("ssh -i {} till", lab_file("id")),
+            2,
+            "--identity",
+        ),
+        (&reader, format!("ssh {TILL}"), 3, "needs --site"),
         (&olga, ssh.clone(), 2, "needs the role admin"),
         (
             &olga,
@@ -128,7 +167,18 @@ fn commands_pipes_and_exit_statuses_work_and_nothing_of_them_is_stored() {
         assert_eq!(run.stdout, "");
     }
 
-    let reader = deployment.operator();
+    let unknown = json!([{"name": "no-such-till"}]);
+    for wanted in [
+        json!({"action": "ssh", "targets": unknown, "outcome": "failed"}),
+        json!({"action": "ssh", "code": "session.canceled", "outcome": "canceled"}),
+    ] {
+        audit_entry(&reader, &wanted);
+    }
+    let unwritten = audit_entry(
+        &reader,
+        &json!({"code": "session.lost", "outcome": "failed"}),
+    );
+    assert_has(unwritten["detail"].as_str().unwrap(), "No space left");
     audit_entry(
         &reader,
         &json!({"user": "olga", "action": "ssh", "allowed": false}),
@@ -197,6 +247,7 @@ fn a_full_screen_program_runs_in_a_terminal_that_is_restored_however_the_session
     hung.press("'~' .");
     assert_has(&hung.until("exit status 130"), "restored");
     eventually("the host has hung up", || !east.till_runs("sleep 902"));
+    audit_entry(&ana, &json!({"user": "bo", "outcome": "canceled"}));
 
     let cy = person(&deployment, "cy", "--role admin");
     let killed = terminal(&cy, &format!("{} -- top", east.till()));
@@ -206,6 +257,19 @@ fn a_full_screen_program_runs_in_a_terminal_that_is_restored_however_the_session
         &format!("kill $(ps -o pid= --ppid {})", killed.shell_pid()),
     );
     assert_has(&killed.until("exit status 130"), "restored");
+    audit_entry(&ana, &json!({"user": "cy", "outcome": "canceled"}));
+
+    // The host gets the erase key, and a redirected standard error stays separate.
+    let di = person(&deployment, "di", "--role admin");
+    let till = east.till();
+    let commands = format!(
+        "{till} -- 'echo complaint >&2' 2>errors; stty erase ^H; muster ssh {till} -- stty"
+    );
+    assert_has(
+        &terminal(&di, &commands).until("exit status 0"),
+        "erase = ^H",
+    );
+    assert_eq!(di.read("errors"), "complaint\n");
 }
 
 #[test]

@@ -12,6 +12,7 @@ use muster_messages::value::{
 use crate::display;
 use crate::error::{Error, Result};
 use crate::flags::{GlobalFlags, InventoryFlags};
+use crate::input::read_text;
 
 /// How many sites an error lists.
 const SITES_SHOWN: usize = 5;
@@ -49,18 +50,39 @@ impl DestinationFlags {
         typed.host_key = overrides.host_key;
         let reach = &mut typed.reach;
         reach.site.clone_from(&self.site);
-        reach.port = reach.port.or(overrides.port);
+        reach.port = one_port(reach.port, overrides.port)?;
         reach.user = reach.user.take().or(overrides.user);
         reach.credential = overrides.credential;
 
         let mut destination = if inventory.files.is_given() {
-            typed.in_inventory(inventory.hosts(&[], self.site.as_ref())?)?
+            let hosts = inventory.hosts(&[], self.site.as_ref());
+            typed.in_inventory(
+                hosts.map_err(|error| key_as_inventory(inventory).unwrap_or(error))?,
+            )?
         } else {
             typed.by_itself()
         };
         destination.cluster = global.cluster.name();
         destination.managed = global.cluster.managed();
         Ok(destination)
+    }
+}
+
+/// Returns the error for `-i KEY`, which is how OpenSSH takes a key.
+fn key_as_inventory(inventory: &InventoryFlags) -> Option<Error> {
+    let mut files = inventory.files.paths().iter().filter(|path| path.is_file());
+    let key = files.find(|path| read_text(path).is_ok_and(|it| it.contains("PRIVATE KEY-----")))?;
+    let problem = "it is an SSH key, and -i takes an inventory; use `muster ssh --identity`";
+    Some(Error::unusable_file(key, problem))
+}
+
+/// Returns the port in `NODE:PORT` or in its own argument, unless they differ.
+fn one_port(in_node: Option<NonZeroU16>, own: Option<NonZeroU16>) -> Result<Option<NonZeroU16>> {
+    match (in_node, own) {
+        (Some(first), Some(second)) if first != second => Err(Error::bad_input(format!(
+            "the ports {first} and {second} are both given; leave out one"
+        ))),
+        _ => Ok(in_node.or(own)),
     }
 }
 
@@ -130,9 +152,19 @@ impl Typed {
 
         let [listed] = <[Host; 1]>::try_from(hosts).map_err(|hosts| not_one_host(word, &hosts))?;
         let mut destination = SessionDestination::default();
-        // A host record knows better than the inventory, so the node gets only what was typed.
-        destination.node = listed.name.clone().map(|name| self.node(name));
-        destination.host = Some(self.applied_to(listed));
+        let is_by_name = listed.name.as_deref().is_some_and(is_word);
+        let host = self.applied_to(listed);
+
+        // A host record knows the address and the login better than the inventory does. But a node
+        // in another site is another machine, and an address that was typed is meant.
+        if let Some(name) = &host.name {
+            let node = destination.node.insert(self.node(name.clone()));
+            node.reach.site.clone_from(&host.settings.reach.site);
+            if !is_by_name {
+                node.address = Some(host.address.clone());
+            }
+        }
+        destination.host = Some(host);
         Ok(destination)
     }
 
@@ -214,6 +246,28 @@ mod tests {
             let mut typed = Typed::parse(text).unwrap();
             typed.reach.site = site.parse().ok();
             assert_eq!(summary(typed.by_itself()), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_node_from_an_inventory_keeps_its_site_and_a_typed_address() {
+        for (text, address) in [("till-1", None), ("10.0.0.5", Some("10.0.0.5"))] {
+            let hosts = vec![host("till-1=10.0.0.5", "east")];
+            let destination = Typed::parse(text).unwrap().in_inventory(hosts).unwrap();
+
+            let node = destination.node.unwrap();
+            assert_eq!(node.reach.site.as_deref(), Some("east"));
+            assert_eq!(node.address.as_deref(), address);
+        }
+    }
+
+    #[test]
+    fn two_ports_must_agree() {
+        let port = |first, second| one_port(NonZeroU16::new(first), NonZeroU16::new(second));
+
+        assert!(port(22, 81).is_err());
+        for (first, second) in [(81, 81), (81, 0), (0, 81)] {
+            assert_eq!(port(first, second).unwrap(), NonZeroU16::new(81));
         }
     }
 

@@ -6,7 +6,7 @@ use muster_agent::{Access, Agent, Config, SiteConfig, Sources};
 use muster_bus::relay::Link;
 use muster_client::{Client, SessionDestination};
 use muster_messages::api::session::GrantedSession;
-use muster_messages::failure::Failure;
+use muster_messages::failure::{Code, Failure};
 use muster_messages::relay::SessionMode;
 use muster_messages::task::QueueScope;
 use muster_messages::value::SiteName;
@@ -24,6 +24,8 @@ const FAILED: Status = Status::Remote(255);
 pub(super) enum End {
     /// The command is to exit with this status, and say nothing.
     Exit(Status),
+    /// The user has ended it early. The command is to exit with this status, and say nothing.
+    Canceled(Status),
     /// The session could not start, or has broken.
     Failed(Failure),
 }
@@ -68,7 +70,7 @@ async fn run(
     let end = match client.open_session(mode, destination, scope).await {
         Ok((link, granted)) => {
             let end = relay(&link, &granted).await;
-            link.close(None).await;
+            link.close(failure_to_report(&end)).await;
             end?
         }
         Err(muster_client::Error::SessionRefused(failure)) => End::Failed(failure),
@@ -76,12 +78,24 @@ async fn run(
     };
 
     match end {
-        End::Exit(status) => Ok(status),
+        End::Exit(status) | End::Canceled(status) => Ok(status),
         End::Failed(failure) => {
             display::advice(&format!("error: {failure}; {}", failure.fix));
             Ok(FAILED)
         }
     }
+}
+
+/// Returns what the site's agent is to report for the audit log, unless all went well.
+fn failure_to_report(end: &Result<End>) -> Option<Failure> {
+    let (code, message) = match end {
+        Ok(End::Exit(_)) => return None,
+        Ok(End::Failed(failure)) => return Some(failure.clone()),
+        Ok(End::Canceled(_)) => (Code::SESSION_CANCELED, "the user ended the session early"),
+        // The error's own text could quote a secret.
+        Err(_) => (Code::SESSION_LOST, "muster failed on the user's machine"),
+    };
+    Some(Failure::new(code, message, "connect again"))
 }
 
 /// Returns the sites that the coordinator may choose for the destination.

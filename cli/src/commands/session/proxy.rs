@@ -55,7 +55,7 @@ async fn connect(args: &Args, global: &GlobalFlags) -> Result<Status> {
     with_session(mode, destination, access.transpose()?, global, relay).await
 }
 
-/// Relays until the host closes the connection.
+/// Relays until both directions are closed.
 async fn relay(link: &Link) -> Result<End> {
     let interrupted = process::interruption();
     let hung_up = process::next_signal(SignalKind::hangup());
@@ -77,12 +77,12 @@ async fn relay(link: &Link) -> Result<End> {
     };
     tokio::select! {
         end = relaying => end,
-        () = interrupted => Ok(End::Exit(Status::Interrupted)),
+        () = interrupted => Ok(End::Canceled(Status::Interrupted)),
     }
 }
 
 async fn copy_input(link: &Link) -> Result<()> {
-    let mut input = Input::open()?;
+    let input = Input::open()?;
     while let Some(bytes) = input.read().await? {
         link.send(Item::Data(bytes)).await;
     }

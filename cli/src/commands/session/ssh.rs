@@ -122,14 +122,15 @@ impl Args {
 
         if self.wants_terminal() {
             start.terminal = Some((terminal::name(), terminal::size()));
+            start.erase_key = terminal::erase_key();
         }
         Ok(start)
     }
 
-    /// A command whose output is redirected gets no terminal, which would alter that output.
+    /// A command with a redirected stream gets no terminal, which would alter and merge its output.
     fn wants_terminal(&self) -> bool {
-        let is_interactive =
-            io::stdin().is_terminal() && (self.command.is_empty() || io::stdout().is_terminal());
+        let shows_output = io::stdout().is_terminal() && io::stderr().is_terminal();
+        let is_interactive = io::stdin().is_terminal() && (self.command.is_empty() || shows_output);
         self.tty || (is_interactive && !self.no_tty)
     }
 }
@@ -153,7 +154,7 @@ async fn relay(link: &Link, start: Start) -> Result<End> {
     };
     tokio::select! {
         end = relaying => end,
-        () = interrupted => Ok(End::Exit(Status::Interrupted)),
+        () = interrupted => Ok(End::Canceled(Status::Interrupted)),
     }
 }
 
@@ -166,7 +167,7 @@ async fn relay_terminal(link: &Link) -> Result<End> {
         end = streams::copy_output(link) => end,
         end = copy_input(link, Some(Escape::default())) => end,
         never = terminal::follow_size(link) => match never {},
-        () = killed => Ok(End::Exit(Status::Interrupted)),
+        () = killed => Ok(End::Canceled(Status::Interrupted)),
     }
 }
 
@@ -174,12 +175,12 @@ async fn relay_terminal(link: &Link) -> Result<End> {
 async fn copy_input(link: &Link, mut escape: Option<Escape>) -> Result<End> {
     let (queue, queued) = mpsc::channel(READ_AHEAD);
     let read = async {
-        let mut input = Input::open()?;
+        let input = Input::open()?;
         while let Some(mut bytes) = input.read().await? {
             if let Some(escape) = &mut escape {
                 let Some(typed) = escape.filter(&bytes) else {
                     display::note("\r\nthe session was closed\r");
-                    return Ok(End::Exit(Status::Interrupted));
+                    return Ok(End::Canceled(Status::Interrupted));
                 };
                 bytes = typed;
             }

@@ -1,16 +1,15 @@
 //! Copies between a session and this process's standard streams.
 
-use std::io;
+use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
 
 use muster_bus::relay::{Ending, Link, MAX_DATA_BYTES};
 use muster_messages::failure::{Code, Failure};
 use muster_messages::relay::{Item, Start};
 use rustix::io::Errno;
-use tokio::fs::File;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use super::open::End;
+use super::stdio::{Stream, close_stdout};
 use crate::error::{Error, Result, Status};
 
 /// The status with which a shell reports a program whose reader has gone.
@@ -22,37 +21,25 @@ pub(super) async fn start(link: &Link, start: Start) -> Option<End> {
     link.receive().await.err().map(end_of)
 }
 
-/// Opens a standard stream without the standard library's buffer, which would hold bytes back.
-fn unbuffered(stream: impl AsFd) -> Result<File> {
-    match stream.as_fd().try_clone_to_owned() {
-        Ok(descriptor) => Ok(std::fs::File::from(descriptor).into()),
-        Err(error) => Err(Error::bad_input(format!(
-            "could not use a standard stream: {error}"
-        ))),
-    }
+fn open(stream: impl AsFd) -> Result<Stream> {
+    Stream::open(stream)
+        .map_err(|error| Error::bad_input(format!("could not use a standard stream: {error}")))
 }
 
 /// Standard input.
-pub(super) struct Input {
-    file: File,
-    buffer: Vec<u8>,
-}
+pub(super) struct Input(Stream);
 
 impl Input {
     pub(super) fn open() -> Result<Self> {
-        Ok(Self {
-            file: unbuffered(io::stdin())?,
-            buffer: vec![0; MAX_DATA_BYTES],
-        })
+        open(io::stdin()).map(Self)
     }
 
     /// Returns the next bytes, or `None` at the end.
-    pub(super) async fn read(&mut self) -> Result<Option<Vec<u8>>> {
-        match self.file.read(&mut self.buffer).await {
-            Ok(0) => Ok(None),
+    pub(super) async fn read(&self) -> Result<Option<Vec<u8>>> {
+        match self.0.read(MAX_DATA_BYTES).await {
+            Ok(bytes) => Ok(Some(bytes).filter(|bytes| !bytes.is_empty())),
             // This is how nohup says that there is no input.
             Err(error) if Errno::from_io_error(&error) == Some(Errno::BADF) => Ok(None),
-            Ok(length) => Ok(Some(self.buffer[..length].to_vec())),
             Err(error) => Err(Error::bad_input(format!(
                 "could not read standard input: {error}"
             ))),
@@ -77,13 +64,23 @@ pub(super) async fn copy_output(link: &Link) -> Result<End> {
 }
 
 async fn write_items(link: &Link) -> Result<End> {
-    let mut stdout = unbuffered(io::stdout())?;
-    let mut stderr = unbuffered(io::stderr())?;
+    let mut stdout = open(io::stdout())?;
+    let stderr = open(io::stderr())?;
 
     loop {
         let written = match link.receive().await {
-            Ok(Item::Data(bytes)) => write(&mut stdout, &bytes).await,
-            Ok(Item::Stderr(bytes)) => write(&mut stderr, &bytes).await,
+            Ok(Item::Data(bytes)) => stdout.write(bytes).await,
+            Ok(Item::Stderr(bytes)) => stderr.write(bytes).await,
+            // A person at a terminal would not see that the host is done.
+            Ok(Item::EndOfOutput) if io::stdin().is_terminal() && io::stdout().is_terminal() => {
+                return Ok(End::Exit(Status::Success));
+            }
+            Ok(Item::EndOfOutput) => {
+                let closed = close_stdout();
+                // This drops the last descriptor that kept the old one open.
+                stdout = open(io::stdout())?;
+                closed
+            }
             Ok(Item::Exit(status)) => {
                 let status = u8::try_from(status).unwrap_or(u8::MAX);
                 return Ok(End::Exit(Status::Remote(status)));
@@ -95,7 +92,7 @@ async fn write_items(link: &Link) -> Result<End> {
         match written {
             Ok(()) => {}
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => {
-                return Ok(End::Exit(BROKEN_PIPE));
+                return Ok(End::Canceled(BROKEN_PIPE));
             }
             Err(error) => {
                 return Ok(End::Failed(Failure::new(
@@ -106,11 +103,6 @@ async fn write_items(link: &Link) -> Result<End> {
             }
         }
     }
-}
-
-async fn write(file: &mut File, bytes: &[u8]) -> io::Result<()> {
-    file.write_all(bytes).await?;
-    file.flush().await
 }
 
 fn end_of(ending: Ending) -> End {

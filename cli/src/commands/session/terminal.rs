@@ -5,7 +5,9 @@ use std::io;
 
 use muster_bus::relay::Link;
 use muster_messages::relay::{Item, TerminalSize};
-use rustix::termios::{OptionalActions, Termios, tcgetattr, tcgetwinsize, tcsetattr};
+use rustix::termios::{
+    OptionalActions, SpecialCodeIndex, Termios, tcgetattr, tcgetwinsize, tcsetattr,
+};
 use tokio::signal::unix::SignalKind;
 
 use crate::error::{Error, Result};
@@ -55,6 +57,12 @@ pub(super) fn fatal_signal() -> impl Future<Output = ()> {
 /// Returns the terminal's type.
 pub(super) fn name() -> String {
     std::env::var("TERM").unwrap_or_else(|_| "dumb".to_owned())
+}
+
+/// Returns the character that erases the one before it, if there is a terminal.
+pub(super) fn erase_key() -> Option<u8> {
+    let settings = tcgetattr(io::stdin()).ok()?;
+    Some(settings.special_codes[SpecialCodeIndex::VERASE])
 }
 
 /// Returns the terminal's size, or a usual one if there is no terminal.

@@ -2,13 +2,13 @@
 
 use muster_messages::api::RequestKind;
 use muster_messages::api::audit::{AuditEntry, AuditTarget};
-use muster_messages::api::session::SessionRequest;
 use muster_messages::document::{Field, Read};
 use muster_messages::job::Job;
 use muster_messages::value::{ClusterName, JobId, NodeName, SiteName};
 
 use super::jobs::entry_for_new;
 use crate::api::request::Request;
+use crate::decide::session_host::describe_request;
 use crate::offload::offload;
 
 /// The most targets that the entry of a refusal lists.
@@ -30,7 +30,7 @@ pub(super) async fn entry_of_error(request: &Request<'_>) -> AuditEntry {
         }
     } else if request.kind == RequestKind::Session {
         if let Ok(asked) = request.parse() {
-            add_session(asked, &mut entry);
+            describe_request(&asked, &mut entry);
         }
     } else if let Ok(names) = request.parse::<Names>() {
         names.add_to(&mut entry);
@@ -38,15 +38,6 @@ pub(super) async fn entry_of_error(request: &Request<'_>) -> AuditEntry {
 
     entry.targets = entry.targets.into_iter().take(MAX_TARGETS).collect();
     entry
-}
-
-fn add_session(asked: SessionRequest, entry: &mut AuditEntry) {
-    let node = (asked.node).map(|node| AuditTarget::new(node.name, node.reach.site));
-    let host = (asked.host).map(|host| AuditTarget::new(host.address, host.settings.reach.site));
-
-    entry.action = asked.mode.to_string();
-    entry.clusters.extend(asked.cluster);
-    entry.targets.extend(node.or(host));
 }
 
 /// Adds the hosts of a `Logs` job, which has no targets until its sources have been found.

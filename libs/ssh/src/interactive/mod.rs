@@ -20,21 +20,28 @@ const LOST: Error = Error::Lost {
     operation: "run a command",
 };
 
+/// The exit status after a signal whose number is not known, as in OpenSSH.
+const UNKNOWN_SIGNAL_STATUS: u32 = 255;
+const UNKNOWN_SIGNAL_NOTE: &str =
+    "muster: the command was ended by a signal that SSH has no name for, such as SIGBUS";
+
 /// The terminal that a program is to run in.
 #[derive(Clone, Debug)]
 pub struct Terminal {
     name: String,
     columns: u16,
     rows: u16,
+    erase_key: Option<u8>,
 }
 
 impl Terminal {
-    /// Describes a terminal. `name` is the value of `TERM`.
-    pub fn new(name: String, columns: u16, rows: u16) -> Self {
+    /// Describes a terminal. `name` is the value of `TERM`, and `erase_key` what backspace sends.
+    pub fn new(name: String, columns: u16, rows: u16, erase_key: Option<u8>) -> Self {
         Self {
             name,
             columns,
             rows,
+            erase_key,
         }
     }
 }
@@ -76,7 +83,7 @@ impl Session {
 
             let (reader, writer) = channel.split();
             let input = ProgramInput(writer);
-            let mut output = ProgramOutput::new(reader);
+            let mut output = ProgramOutput::new(reader, terminal.is_some());
             input.write(launch.input.into_bytes()).await?;
 
             let startup = Startup::new(terminal.is_some(), launch.password);
@@ -94,7 +101,8 @@ async fn request_terminal(
     let columns = terminal.columns.into();
     let rows = terminal.rows.into();
     // With this mode, backspace erases a whole character.
-    let modes = [(Pty::IUTF8, 1)];
+    let mut modes = vec![(Pty::IUTF8, 1)];
+    modes.extend(terminal.erase_key.map(|key| (Pty::VERASE, key.into())));
     let sent = channel.request_pty(true, &terminal.name, columns, rows, 0, 0, &modes);
     sent.await.map_err(|_| LOST_AT_START)?;
 
@@ -154,15 +162,17 @@ pub struct ProgramOutput {
     pending: VecDeque<ProgramEvent>,
     status: Option<u32>,
     is_at_eof: bool,
+    has_terminal: bool,
 }
 
 impl ProgramOutput {
-    fn new(channel: ChannelReadHalf) -> Self {
+    fn new(channel: ChannelReadHalf, has_terminal: bool) -> Self {
         Self {
             channel,
             pending: VecDeque::new(),
             status: None,
             is_at_eof: false,
+            has_terminal,
         }
     }
 
@@ -181,7 +191,13 @@ impl ProgramOutput {
                 }
                 Some(ChannelMsg::ExitStatus { exit_status }) => self.status = Some(exit_status),
                 Some(ChannelMsg::ExitSignal { signal_name, .. }) => {
-                    self.status = Some(status_after(&signal_name));
+                    self.status = status_after(&signal_name);
+                    if self.status.is_none() {
+                        self.status = Some(UNKNOWN_SIGNAL_STATUS);
+                        let newline = if self.has_terminal { "\r\n" } else { "\n" };
+                        let note = format!("{UNKNOWN_SIGNAL_NOTE}{newline}");
+                        return Ok(ProgramEvent::Stderr(note.into()));
+                    }
                 }
                 Some(ChannelMsg::Eof) => self.is_at_eof = true,
                 Some(ChannelMsg::Failure) => {
@@ -197,7 +213,9 @@ impl ProgramOutput {
 }
 
 /// Returns the exit status that a shell on Linux reports for a program that `signal` has ended.
-fn status_after(signal: &Sig) -> u32 {
+///
+/// SSH names only these signals. OpenSSH reports every other as `SIG@openssh.com`.
+fn status_after(signal: &Sig) -> Option<u32> {
     let number = match signal {
         Sig::HUP => 1,
         Sig::INT => 2,
@@ -208,10 +226,11 @@ fn status_after(signal: &Sig) -> u32 {
         Sig::KILL => 9,
         Sig::USR1 => 10,
         Sig::SEGV => 11,
+        Sig::Custom(name) if name == "USR2" => 12,
         Sig::PIPE => 13,
         Sig::ALRM => 14,
         Sig::TERM => 15,
-        _ => return 255,
+        _ => return None,
     };
-    128 + number
+    Some(128 + number)
 }
