@@ -3,6 +3,9 @@
 
 KUBERNETES_VERSION=1.34.3
 KUBERNETES_PROGRAMS=(kube-apiserver kube-controller-manager kube-scheduler kubeadm kubectl kubelet)
+# The versions that nodes are upgraded from, and the programs that an upgrade replaces.
+OLDER_KUBERNETES_VERSIONS=(1.33.4 1.34.0)
+NODE_PROGRAMS=(kubeadm kubectl kubelet)
 ETCD_RELEASE=v3.5.16
 PROMETHEUS_VERSION=2.53.3
 HELM_VERSION=4.2.0
@@ -26,6 +29,7 @@ set_up_lab() {
   build_once kubernetes "$KUBERNETES_VERSION ${KUBERNETES_PROGRAMS[*]}" build_kubernetes
   publish "$PART" "$CACHE/lab/kubernetes"
 
+  set_up_releases
   set_up_root host-root build_debian12_root
   set_up_root debian13-root build_debian13_root
 }
@@ -41,11 +45,19 @@ set_up_vm() {
   set_up_root guest-root build_guest_root
 }
 
+set_up_releases() {
+  local files
+  files=$(recipe_of releases host-root/{sign-repositories,files/usr/lib/systemd/system/kubelet.service})
+  build_once releases "$KUBERNETES_VERSION ${OLDER_KUBERNETES_VERSIONS[*]} $files" build_releases
+  publish "$PART" "$CACHE/lab/releases"
+  remove_outdated_parts releases "$PART"
+}
+
 # set_up_root NAME BUILDER
 set_up_root() {
-  build_once "$1" "$KUBERNETES_VERSION $(host_root_recipe)" "$2"
+  build_once "$1" "$KUBERNETES_VERSION $(recipe_of host-root libexec/pack-image)" "$2"
   publish "$PART" "$CACHE/lab/$1"
-  remove_outdated_roots "$1" "$PART"
+  remove_outdated_parts "$1" "$PART"
 }
 
 build_etcd() {
@@ -74,21 +86,35 @@ build_helm() {
   tar -C "$1" --strip-components 1 -xzf "$SCRATCH/helm.tar.gz" "$platform/helm"
 }
 
-build_kubernetes() {
-  local directory=$1 program platform url
-  if have micromamba && micromamba create --quiet --yes --prefix "$SCRATCH/kubernetes" \
-    --override-channels --channel conda-forge kubernetes-{server,node,client}="$KUBERNETES_VERSION"; then
-    for program in "${KUBERNETES_PROGRAMS[@]}"; do
-      install -m 755 "$SCRATCH/kubernetes/bin/$program" "$directory/"
+build_kubernetes() { get_kubernetes "$KUBERNETES_VERSION" "$1" "${KUBERNETES_PROGRAMS[@]}"; }
+
+# get_kubernetes VERSION DIRECTORY PROGRAM...
+get_kubernetes() {
+  local version=$1 directory=$2 prefix=$SCRATCH/kubernetes-$1 program platform url
+  if have micromamba && micromamba create --quiet --yes --prefix "$prefix" \
+    --override-channels --channel conda-forge kubernetes-{server,node,client}="$version"; then
+    for program in "${@:3}"; do
+      install -m 755 "$prefix/bin/$program" "$directory/"
     done
     return
   fi
   platform=$(go_platform)
-  for program in "${KUBERNETES_PROGRAMS[@]}"; do
-    url=https://dl.k8s.io/release/v$KUBERNETES_VERSION/bin/${platform/-//}/$program
+  for program in "${@:3}"; do
+    url=https://dl.k8s.io/release/v$version/bin/${platform/-//}/$program
     download_verified "$url" "$url.sha256" "$directory/$program"
     chmod +x "$directory/$program"
   done
+}
+
+build_releases() {
+  local version directories=()
+  need_commands gpg:gpg gpg-agent:gpg-agent dpkg-deb:dpkg
+  for version in "${OLDER_KUBERNETES_VERSIONS[@]}"; do
+    mkdir "$SCRATCH/$version"
+    get_kubernetes "$version" "$SCRATCH/$version" "${NODE_PROGRAMS[@]}"
+    directories+=("$SCRATCH/$version")
+  done
+  "$REPO/tests/lab/releases/build" "$1" "${directories[@]}" "$CACHE/lab/kubernetes"
 }
 
 # Only unpacked, with its libraries: installing it could remove another version's packages from the machine.
@@ -104,8 +130,9 @@ need_bootstrap_tools() {
   [[ -e /usr/share/keyrings/debian-archive-keyring.gpg ]] || install_packages debian-archive-keyring
 }
 
-host_root_recipe() {
-  (cd "$REPO/tests/lab" && find host-root libexec/pack-image -type f -exec sha256sum {} + | LC_ALL=C sort)
+# recipe_of PATH...: prints a text that changes with these files and directories of tests/lab.
+recipe_of() {
+  (cd "$REPO/tests/lab" && find "$@" -type f -exec sha256sum {} + | LC_ALL=C sort)
 }
 
 build_debian12_root() { build_root debian12 "$1"; }
@@ -120,13 +147,13 @@ build_root() {
     "$REPO/tests/lab/host-root/build" "$1" "$2/root" "$CACHE/lab/kubernetes" "$(debian_mirror)"
 }
 
-# remove_outdated_roots NAME CURRENT: each takes most of a gigabyte. A running lab links to the one it booted from.
-remove_outdated_roots() {
-  local name=$1 current=$2 root in_use
+# remove_outdated_parts NAME CURRENT: each takes most of a gigabyte. A running lab links to the one it started with.
+remove_outdated_parts() {
+  local name=$1 current=$2 other in_use
   in_use=$(readlink "$CACHE"/labs/*/parts/"$name" || true)
-  for root in "$CACHE/parts/$name"-*; do
-    [[ $root -ef $current || $in_use == *"${root##*/}"* ]] && continue
-    rm -f "$root/.complete"
-    rm -rf --one-file-system "$root"
+  for other in "$CACHE/parts/$name"-*; do
+    [[ $other -ef $current || $in_use == *"${other##*/}"* ]] && continue
+    rm -f "$other/.complete"
+    rm -rf --one-file-system "$other"
   done
 }

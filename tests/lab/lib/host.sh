@@ -29,7 +29,7 @@ root_part() {
 }
 
 add_host() {
-  local kind=full os='' vm='' user_data='' place='' system octet address
+  local kind=full os='' vm='' user_data='' place='' kubernetes='' form=binaries system octet address
   select_host "$1"
   shift
   while (($#)); do
@@ -39,11 +39,15 @@ add_host() {
       --vm) vm=yes ;;
       --user-data) user_data=${2:-}; shift || usage; [[ -r $user_data ]] || die "cannot read '$user_data'" ;;
       --at) place=${2:-}; shift || usage ;;
+      --kubernetes) kubernetes=${2:-}; shift || usage ;;
+      --packages) form=packages ;;
       *) usage ;;
     esac
     shift
   done
   [[ $kind != light || -z $user_data ]] || die "a light host does not run cloud-init"
+  [[ $kind == full || -z $kubernetes ]] || die "--kubernetes does not work with --light or --bare"
+  [[ $form == binaries || $kubernetes ]] || die "--packages needs --kubernetes VERSION"
   system=${os:-debian12}
   if [[ $vm ]]; then
     [[ $os != debian12 ]] || die "a QEMU guest runs only Debian 13"
@@ -69,6 +73,7 @@ add_host() {
   fi
   make_disk
   [[ $kind != bare ]] || strip_host
+  [[ -z $kubernetes ]] || "install_kubernetes_$form" "$kubernetes"
   give_identity "$octet" "$address"
   configure_pod_network "$octet"
   shorten_shutdown

@@ -12,6 +12,7 @@ start_mirror() {
   [[ ! -e $directory ]] || return 0
   mkdir -p "$directory/images"
   ln -s "$(part host-root)"/repositories/* "$directory/"
+  ln -s "$MUSTER_LAB/parts/releases" "$directory/kubernetes"
   write_pause_image "$directory/images/pause.tar"
   write_edge_image "$directory/images/installation-package.tar"
   start_daemon "$directory.log" python3 -B "$LAB_SOURCE/stand-ins/mirror.py" "$directory" "$GATEWAY" "${MIRROR##*:}"
