@@ -10,7 +10,9 @@ use jiff::Timestamp;
 use muster_messages::job::{Feature, Job, JobKind, Placement};
 use muster_messages::task::{Task, Work};
 
-use crate::kinds::{apply, exec, host_keys, join, leave, logs, monitor, nodes, render, sync};
+use crate::kinds::{
+    apply, exec, host_keys, join, leave, logs, monitor, nodes, patch, reboot, render, sync, upgrade,
+};
 use crate::roles::cluster::ClusterRegistry;
 use crate::roles::site::Site;
 use crate::runtime::pull::{Ack, Slot, TaskHandler};
@@ -23,6 +25,9 @@ fn site_procedure(work: &Work) -> Option<Procedure<'_, Site>> {
         Work::Join(order) => procedure(|site, claim| join::run(site, claim, order)),
         Work::Leave(order) => procedure(|site, claim| leave::run(Some(site), claim, order)),
         Work::Logs(order) => procedure(|site, claim| logs::from_host(site, claim, order)),
+        Work::Patch(order) => procedure(|site, claim| patch::run(site, claim, order)),
+        Work::Reboot(order) => procedure(|site, claim| reboot::run(site, claim, order)),
+        Work::Upgrade(order) => procedure(|site, claim| upgrade::run(site, claim, order)),
         Work::Scan { host, replace } => {
             procedure(|site, claim| host_keys::run(site, claim, host, *replace))
         }

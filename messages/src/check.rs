@@ -40,6 +40,7 @@ pub const WAIVABLE: &[Code] = &[
     Code::HOST_REBOOT,
     Code::HOST_PACKAGES,
     Code::HOST_DATA_LOSS,
+    Code::NODE_UNHEALTHY,
 ];
 
 /// The number of codes in [`WAIVABLE`] that agents of the first release can read.

@@ -78,7 +78,7 @@ async fn perform(cluster: &ClusterContext, grant: &Grant, op: ClusterOp) -> Opti
         (ClusterOp::Lookup { name, machine_id }, Work::Join(_)) => {
             seal(grant, lookup::for_host(cluster, &name, &machine_id).await)
         }
-        (ClusterOp::KubeletConfig, Work::Join(_)) => seal(
+        (ClusterOp::KubeletConfig, Work::Join(_) | Work::Upgrade(_)) => seal(
             grant,
             cluster.api.kubelet_config().await.map_err(cluster_failure),
         ),
@@ -127,6 +127,12 @@ async fn perform_on_node(cluster: &ClusterContext, grant: &Grant, op: ClusterOp)
         // This has the cluster's CA, which a site needs to prove that a host is the Node.
         ClusterOp::Survey(method) if rights.allows(NodeRight::Read) => {
             seal(grant, preflight::for_task(cluster, task, method).await)
+        }
+        ClusterOp::Health {} if rights.allows(NodeRight::Verify) => {
+            seal(grant, node.health().await)
+        }
+        ClusterOp::Forecast { timeout } if rights.allows(NodeRight::Drain) => {
+            seal(grant, node.forecast_drain(timeout).await)
         }
         ClusterOp::Drain(uid) if rights.allows(NodeRight::Drain) => {
             seal(grant, node.drain(&uid).await)

@@ -7,7 +7,7 @@ use std::time::Duration;
 use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
 use muster_messages::failure::{Code, Failure, describe};
 use muster_messages::value::{HostKey, Invalid};
-use muster_ssh::{Error, Session, Streaming};
+use muster_ssh::{Error, Output, Session, Streaming};
 use tokio::time::Instant;
 
 use super::login::{HostLogin, PinOrigin};
@@ -66,17 +66,14 @@ impl Remote {
                 Err(error) => self.reconnect(error, &mut outage).await?,
             }
         };
+        into_reply(script, output)
+    }
 
-        if output.status == 0 {
-            return Ok(Reply(output.stdout));
-        }
-        let purpose = script.purpose;
-        let failure = Failure::new(
-            Code::HOST_COMMAND,
-            format!("could not {purpose} (exit status {})", output.status),
-            "fix the error that the host reported, then run the job again",
-        );
-        Err(failure.with_evidence(output.stderr.lines().map(str::to_owned)))
+    /// Does the same as [`Self::run`], but fails at once if the connection breaks.
+    pub(crate) async fn try_run(&self, script: &Script) -> Result<Reply, Failure> {
+        let text = script.text();
+        let output = fault::step(|| self.session.run(&text, script.time_limit)).await;
+        into_reply(script, output.map_err(ssh_failure)?)
     }
 
     /// Starts a script as root and returns its output as a stream. It is not started again if the
@@ -140,6 +137,19 @@ pub(crate) fn parse_key(presented: &str) -> Result<HostKey, Failure> {
             "create an Ed25519 host key on the host",
         )
     })
+}
+
+fn into_reply(script: &Script, output: Output) -> Result<Reply, Failure> {
+    if output.status == 0 {
+        return Ok(Reply(output.stdout));
+    }
+    let purpose = script.purpose;
+    let failure = Failure::new(
+        Code::HOST_COMMAND,
+        format!("could not {purpose} (exit status {})", output.status),
+        "fix the error that the host reported, then run the job again",
+    );
+    Err(failure.with_evidence(output.stderr.lines().map(str::to_owned)))
 }
 
 fn reconnect_backoff() -> ExponentialBuilder {

@@ -12,5 +12,8 @@ pub(crate) mod leave;
 pub(crate) mod logs;
 pub(crate) mod monitor;
 pub(crate) mod nodes;
+pub(crate) mod patch;
+pub(crate) mod reboot;
 pub(crate) mod render;
 pub(crate) mod sync;
+pub(crate) mod upgrade;

@@ -3,7 +3,7 @@
 use muster_messages::cluster_op::{ClusterOp, NodeDetail};
 use muster_messages::event::Step;
 use muster_messages::failure::{Code, Failure};
-use muster_messages::job::NodeTarget;
+use muster_messages::job::{Host, NodeTarget};
 
 use super::relocate::connect_or_follow;
 use crate::host::Remote;
@@ -32,16 +32,46 @@ pub(crate) async fn log_in(
     node: Option<&NodeDetail>,
     accept_new_key: bool,
 ) -> Result<Option<Remote>, Abort> {
-    let recorded = claim.record.as_ref().map(|record| &record.route);
-    let reported = node.and_then(|node| node.address.as_ref());
-    let Some(host) = target.host(recorded, reported) else {
+    let Some(host) = host_of(claim, target, node) else {
         return Ok(None);
     };
+    Ok(Some(log_in_at(site, claim, &host, accept_new_key).await?))
+}
 
+/// Returns the host that [`log_in`] tries first.
+pub(crate) fn host_of(
+    claim: &Claim,
+    target: &NodeTarget,
+    node: Option<&NodeDetail>,
+) -> Option<Host> {
+    let recorded = claim.record.as_ref().map(|record| &record.route);
+    let reported = node.and_then(|node| node.address.as_ref());
+    target.host(recorded, reported)
+}
+
+/// Logs in to a result of [`host_of`].
+pub(crate) async fn log_in_at(
+    site: &Site,
+    claim: &Claim,
+    host: &Host,
+    accept_new_key: bool,
+) -> Result<Remote, Abort> {
     let message = format!("connecting to {}", host.address);
     claim.step(Step::Connect, message).await?;
-    let remote = connect_or_follow(site, claim, &host, accept_new_key).await?;
-    Ok(Some(remote))
+    connect_or_follow(site, claim, host, accept_new_key).await
+}
+
+/// Returns whether a host that is shutting down or booting may fail in this way.
+///
+/// Meanwhile, PAM refuses every user but root.
+pub(crate) fn may_be_booting(failure: &Failure) -> bool {
+    let codes = [
+        Code::SSH_UNREACHABLE,
+        Code::SSH_LOST,
+        Code::SSH_AUTH,
+        Code::SSH_SUDO,
+    ];
+    codes.contains(&failure.code)
 }
 
 /// Returns the failure for a Node whose host [`log_in`] has no address for.

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use muster_messages::check::Check;
-use muster_messages::cluster_op::{ClusterOp, Drain, DrainRound, Holdup, NodeDetail, RemainingPod};
+use muster_messages::cluster_op::{
+    ClusterOp, Drain, DrainForecast, DrainRound, Holdup, NodeDetail, RemainingPod,
+};
 use muster_messages::event::Step;
 use muster_messages::failure::{Code, Failure};
 use muster_messages::value::Period;
@@ -60,6 +62,27 @@ pub(crate) async fn drain(
     }
 }
 
+/// Fails, before anything is cordoned, if waiting would not get the drain through.
+pub(crate) async fn check_possible(
+    claim: &Claim,
+    node: &NodeDetail,
+    options: &DrainOptions,
+) -> Result<(), Failure> {
+    if node.pods == 0 {
+        return Ok(());
+    }
+    let timeout = options.timeout;
+    let forecast: DrainForecast = claim.request(ClusterOp::Forecast { timeout }).await?;
+
+    match forecast.checks.iter().find_map(Check::failure) {
+        Some(mut failure) if !forecast.may_clear => {
+            failure.fix += "; --no-drain leaves the pods in place";
+            Err(failure)
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Returns whether a pod keeps the drain from being complete.
 fn is_awaited(holdup: Holdup, options: &DrainOptions, is_late: bool) -> bool {
     match holdup {
@@ -86,10 +109,6 @@ fn blocked(message: String, fix: &str, others: &[RemainingPod]) -> Failure {
 /// Undoes the cordon of this job's [`drain`].
 ///
 /// A Node that an administrator cordoned, before the drain or after it, stays cordoned.
-#[allow(
-    dead_code,
-    reason = "it is for any kind that returns a node to service"
-)]
 pub(crate) async fn uncordon(claim: &Claim, node: &NodeDetail) -> Result<(), Failure> {
     let uid = node.state.uid.clone();
     claim.request(ClusterOp::Uncordon { uid }).await

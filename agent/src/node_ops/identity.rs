@@ -44,7 +44,16 @@ impl<'a> Identity<'a> {
             let op = ClusterOp::Survey(Some(membership.method));
             endpoint = claim.request::<Survey>(op).await?.entrance;
         }
+        Ok(Self::of(claim, name, node, endpoint))
+    }
 
+    /// Does the same as [`Self::read`], for a caller that has the cluster's endpoint.
+    pub(crate) fn of(
+        claim: &'a Claim,
+        name: &'a str,
+        node: Option<&'a NodeDetail>,
+        endpoint: Option<JoinEndpoint>,
+    ) -> Self {
         let reported = node.map(|node| &node.state.machine_id);
         let recorded = claim.record.as_ref().map(|it| &it.machine.machine_id);
         let machine_id = [reported, recorded]
@@ -52,11 +61,11 @@ impl<'a> Identity<'a> {
             .flatten()
             .find(|id| !id.is_empty());
 
-        Ok(Self {
+        Self {
             name,
             machine_id: machine_id.map(String::as_str),
             endpoint,
-        })
+        }
     }
 
     /// Returns what shows that the host is this node, or fails if anything shows that it is not.

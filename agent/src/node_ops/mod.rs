@@ -7,6 +7,7 @@
 //! | Prove that the host is that Node | Site agent | [`identity`] |
 //! | Drain and uncordon | Site agent | [`drain`] |
 //! | Reboot | Site agent | [`reboot`] |
+//! | All of these around a change, and its verification | Site agent | [`maintenance`] |
 //! | Read, drain, uncordon and delete the Node for a site | Cluster agent | [`cluster`] |
 //!
 //! Every step is safe to repeat, since any attempt may follow any other.
@@ -15,5 +16,6 @@ pub(crate) mod cluster;
 pub(crate) mod connect;
 pub(crate) mod drain;
 pub(crate) mod identity;
+pub(crate) mod maintenance;
 pub(crate) mod reboot;
 pub(crate) mod relocate;

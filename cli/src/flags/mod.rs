@@ -19,6 +19,7 @@ mod preparation;
 mod rollout;
 mod schedule;
 mod selection;
+mod source_override;
 mod sources;
 mod ssh;
 mod time;
@@ -39,6 +40,7 @@ pub(crate) use parse::{
 pub(crate) use preparation::PreparationFlags;
 pub(crate) use schedule::ScheduleFlags;
 pub(crate) use selection::SelectionFlags;
+pub(crate) use source_override::override_source;
 pub(crate) use sources::SourceFlags;
 pub(crate) use ssh::SshFlags;
 pub(crate) use time::{parse_long_retention, parse_past_time};

@@ -67,7 +67,10 @@ async fn prepare(
         agents.sealing_key(&role).map(str::to_owned)
     };
     client.upload_manifests(job, sealing_key).await?;
+
+    let targets = client.ssh_targets(job).await?.or_warn();
     if job.has_secret_settings() {
+        job.name_sites(targets.iter().map(|target| target.site.clone()));
         agents.seal_settings(job, &client.keys().await?.or_warn())?;
     }
     client.seal_command(job).await?;
@@ -78,7 +81,6 @@ async fn prepare(
         handler.warn_of_missing_agents(job, &agents);
     }
 
-    let targets = client.ssh_targets(job).await?.or_warn();
     if targets.is_empty() {
         return Ok(());
     }

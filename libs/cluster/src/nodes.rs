@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{Node, NodeCondition, NodeSpec, NodeStatus, Taint};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use kube::{Api, ResourceExt};
@@ -12,6 +13,9 @@ use kube::{Api, ResourceExt};
 use crate::request::request;
 use crate::text::truncate;
 use crate::{Cluster, Error, cordon, quantity};
+
+/// The namespace of the Leases that kubelets renew.
+pub const LEASE_NAMESPACE: &str = "kube-node-lease";
 
 const UNREACHABLE_TAINT: &str = "node.kubernetes.io/unreachable";
 
@@ -22,6 +26,7 @@ const RESOURCES: [&str; 4] = ["cpu", "memory", "pods", "ephemeral-storage"];
 const MAX_CONDITIONS: usize = 32;
 const MAX_CONDITION_TYPE_CHARS: usize = 128;
 const MAX_VERSION_CHARS: usize = 64;
+const MAX_ID_CHARS: usize = 64;
 const MAX_REASON_CHARS: usize = 400;
 
 /// What Muster keeps of a Node.
@@ -69,6 +74,8 @@ pub struct NodeDetail {
     pub finalizers: Vec<String>,
     /// The version of its kubelet.
     pub kubelet_version: String,
+    /// The boot ID of its host.
+    pub boot_id: String,
     /// The port on which its kubelet listens.
     pub kubelet_port: Option<u16>,
     /// Its cores, bytes of memory, pods and bytes of disk, in that order.
@@ -83,6 +90,13 @@ impl Cluster {
         let api = Api::<Node>::all(self.client());
         let node = request(format!("read the Node {name}"), api.get_opt(name)).await?;
         Ok(node.map(NodeSummary::from))
+    }
+
+    /// Returns when a Node's kubelet last renewed its Lease, by the clock of the kubelet's host.
+    pub async fn lease_renewal(&self, node: &str) -> Result<Option<Timestamp>, Error> {
+        let api = Api::<Lease>::namespaced(self.client(), LEASE_NAMESPACE);
+        let lease = request(format!("read the Lease of {node}"), api.get_opt(node)).await?;
+        Ok(lease.and_then(|lease| Some(lease.spec?.renew_time?.0)))
     }
 }
 
@@ -128,10 +142,9 @@ impl From<&Node> for NodeDetail {
         let status = node.status.as_ref().unwrap_or(&empty_status);
 
         let taints = spec.taints.as_deref().unwrap_or_default();
-        let version = status
-            .node_info
-            .as_ref()
-            .map_or("", |info| &info.kubelet_version);
+        let info = status.node_info.as_ref();
+        let version = info.map_or("", |info| &info.kubelet_version);
+        let boot_id = info.map_or("", |info| &info.boot_id);
 
         Self {
             labels: node.labels().clone(),
@@ -143,6 +156,7 @@ impl From<&Node> for NodeDetail {
             is_being_deleted: node.metadata.deletion_timestamp.is_some(),
             finalizers: node.finalizers().to_vec(),
             kubelet_version: truncate(version, MAX_VERSION_CHARS),
+            boot_id: truncate(boot_id, MAX_ID_CHARS),
             kubelet_port: kubelet_port(status),
             capacity: amounts(status.capacity.as_ref()),
             allocatable: amounts(status.allocatable.as_ref()),

@@ -6,8 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::join_settings::Keadm;
 use super::kinds::Job;
+use super::maintenance::MaintenanceSettings;
+use super::node_target::NodeTarget;
 use crate::value::ids::Role;
-use crate::value::{SettingKey, SettingValue, ShellCommand};
+use crate::value::{SettingKey, SettingValue, ShellCommand, SiteName};
 
 /// The settings that the CLI has taken out of a job, and encrypts to the agents that need them.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -15,7 +17,7 @@ use crate::value::{SettingKey, SettingValue, ShellCommand};
 pub struct SecretSettings {
     /// The values for edgecore.yaml that look like secrets.
     pub set: BTreeMap<SettingKey, SettingValue>,
-    /// A `Render` job's commands, since nothing shows which of them holds a secret.
+    /// A `Render` job's commands, or a maintenance job's check, since nothing shows which of them holds a secret.
     pub commands: Vec<ShellCommand>,
 }
 
@@ -28,7 +30,21 @@ impl Job {
                 let settings = &render.settings;
                 !settings.commands.is_empty() || settings.keadm.secrets().next().is_some()
             }
+            Self::Upgrade(job) => job.maintenance.check.is_some(),
+            Self::Reboot(job) => job.maintenance.check.is_some(),
+            Self::Patch(job) => job.maintenance.check.is_some(),
             _ => false,
+        }
+    }
+
+    /// Names the site of each node in a job whose settings are to be encrypted to those sites.
+    ///
+    /// `sites` has one site for each target, in order.
+    pub fn name_sites(&mut self, sites: impl IntoIterator<Item = SiteName>) {
+        if let Some((_, nodes)) = self.maintenance_mut() {
+            for (node, site) in nodes.iter_mut().zip(sites) {
+                node.reach.site = Some(site);
+            }
         }
     }
 
@@ -61,9 +77,29 @@ impl Job {
                 secrets.commands = std::mem::take(&mut settings.commands);
                 settings.sealed_settings = Some(seal(&Role::Cluster(cluster), &secrets)?);
             }
-            _ => {}
+            _ => {
+                let sites: BTreeSet<_> = self.targets().into_iter().map(|it| it.site).collect();
+                let Some((settings, _)) = self.maintenance_mut() else {
+                    return Ok(());
+                };
+
+                secrets.commands.extend(settings.check.take());
+                for site in sites {
+                    let sealed = seal(&Role::Site(site.clone()), &secrets)?;
+                    settings.sealed_settings.insert(site, sealed);
+                }
+            }
         }
         Ok(())
+    }
+
+    fn maintenance_mut(&mut self) -> Option<(&mut MaintenanceSettings, &mut [NodeTarget])> {
+        match self {
+            Self::Upgrade(job) => Some((&mut job.maintenance, &mut job.nodes)),
+            Self::Reboot(job) => Some((&mut job.maintenance, &mut job.nodes)),
+            Self::Patch(job) => Some((&mut job.maintenance, &mut job.nodes)),
+            _ => None,
+        }
     }
 }
 
@@ -117,5 +153,26 @@ mod tests {
         let work = wire::json(&job.work(1, Timestamp::UNIX_EPOCH));
         let work = String::from_utf8(work).unwrap();
         assert!(work.contains("2 for t") && !work.contains("2 for s"));
+    }
+
+    #[test]
+    fn a_check_is_encrypted_to_the_site_of_each_node() {
+        let file = "{apiVersion: muster/v1, kind: Reboot, check: test hunter2, \
+                    nodes: [{name: a}, {name: b}]}";
+        let mut job = Job::parse(file.as_bytes()).unwrap();
+
+        job.name_sites(["s", "t"].map(|site| site.parse().unwrap()));
+        let seal = |role: &Role, secrets: &SecretSettings| {
+            Ok::<_, Infallible>(format!("{} for {role}", secrets.commands.len()))
+        };
+        job.seal_secret_settings(seal).unwrap();
+
+        let stored = String::from_utf8(wire::json(&job)).unwrap();
+        assert!(!stored.contains("hunter"));
+        assert_eq!(Job::parse(stored.as_bytes()).unwrap(), job);
+
+        let work = wire::json(&job.work(1, Timestamp::UNIX_EPOCH));
+        let work = String::from_utf8(work).unwrap();
+        assert!(work.contains("1 for site t") && !work.contains("1 for site s"));
     }
 }

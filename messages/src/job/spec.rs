@@ -1,6 +1,7 @@
 //! The questions that every kind of job must answer.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroU16;
 
 use super::common::Common;
 use super::feature::Feature;
@@ -51,6 +52,11 @@ pub trait JobSpec: Sealed + Send + Sync {
     /// Returns whether the job trusts a host whose SSH key is not known yet.
     fn accepts_new_host_keys(&self) -> bool {
         false
+    }
+
+    /// Returns how the job takes nodes out of service for a while, if it does.
+    fn disruption(&self) -> Option<Disruption> {
+        None
     }
 
     /// Returns the name of the cluster under which the job's events are published.
@@ -110,6 +116,17 @@ pub struct Policy {
     pub first_step: Step,
     /// What ends a task with success.
     pub completion: Completion,
+}
+
+/// How a job takes each of its nodes out of service.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Disruption {
+    /// The longest time that one node is out of service: its drain, the work, the verification and
+    /// a rollback.
+    pub duration: Period,
+    /// How many of the cluster's nodes may be out of service at once, if the job says.
+    pub max_unavailable: Option<NonZeroU16>,
 }
 
 /// What ends a task with success. A final report of another sort fails the task.

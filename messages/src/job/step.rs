@@ -33,6 +33,20 @@ pub enum Step {
     Collect,
     /// Running a user's command.
     Run = 12,
+    /// Getting new software to the host, which does not use it yet.
+    Download,
+    /// Installing another version of the kubelet or edgecore, and waiting for the Node to be Ready.
+    Upgrade,
+    /// Rebooting the host, and waiting for the Node to be Ready.
+    Reboot,
+    /// Installing operating system updates, and waiting for the Node to be Ready.
+    Patch,
+    /// Watching that a changed node stays Ready, and running the user's check.
+    Soak,
+    /// Restoring the version that the node had before.
+    Rollback,
+    /// Making the Node schedulable again.
+    Uncordon,
     /// A step that only a newer agent knows.
     #[serde(other)]
     Other = 11,
@@ -53,6 +67,13 @@ impl Step {
         Self::Apply,
         Self::Collect,
         Self::Run,
+        Self::Download,
+        Self::Upgrade,
+        Self::Reboot,
+        Self::Patch,
+        Self::Soak,
+        Self::Rollback,
+        Self::Uncordon,
     ];
 
     /// Returns whether the step changes the target in a way that must be finished or undone.
@@ -62,7 +83,12 @@ impl Step {
     /// this build does not know counts as a change, which is the safe assumption.
     pub fn changes_target(self) -> bool {
         match self {
-            Self::Connect | Self::Check | Self::Upload | Self::Verify | Self::Collect => false,
+            Self::Connect
+            | Self::Check
+            | Self::Upload
+            | Self::Verify
+            | Self::Collect
+            | Self::Download => false,
             Self::Install
             | Self::Join
             | Self::Drain
@@ -70,6 +96,12 @@ impl Step {
             | Self::Remove
             | Self::Apply
             | Self::Run
+            | Self::Upgrade
+            | Self::Reboot
+            | Self::Patch
+            | Self::Soak
+            | Self::Rollback
+            | Self::Uncordon
             | Self::Other => true,
         }
     }

@@ -4,9 +4,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::kinds::{
-    ApplyOrder, ExecOrder, ExecTarget, Job, JoinOrder, LeaveOrder, LogsOrder, RenderOrder,
-    SyncOrder,
+    ApplyOrder, ExecOrder, ExecTarget, Job, JoinOrder, LeaveOrder, LogsOrder, PatchSettings,
+    RebootSettings, RenderOrder, SyncOrder, UpgradeSettings,
 };
+use super::maintenance::MaintenanceOrder;
 use super::target::Host;
 use super::watch_order::WatchOrder;
 use crate::check::Waiver;
@@ -57,6 +58,12 @@ pub enum Work {
     Sync(Box<SyncOrder>),
     /// For a site agent: run a command on a host.
     Exec(Box<ExecOrder>),
+    /// For a site agent: upgrade a node.
+    Upgrade(Box<MaintenanceOrder<UpgradeSettings>>),
+    /// For a site agent: reboot a node's host.
+    Reboot(Box<MaintenanceOrder<RebootSettings>>),
+    /// For a site agent: install updates on a node's host.
+    Patch(Box<MaintenanceOrder<PatchSettings>>),
     /// Work that only a newer coordinator knows.
     #[serde(other)]
     Unknown,
@@ -85,6 +92,9 @@ impl Job {
             },
             Self::Sync(job) => Work::Sync(Box::new(job.order(index, accepted)?)),
             Self::Exec(job) => Work::Exec(Box::new(job.order(index, accepted)?)),
+            Self::Upgrade(job) => Work::Upgrade(Box::new(job.order(index, accepted)?)),
+            Self::Reboot(job) => Work::Reboot(Box::new(job.order(index, accepted)?)),
+            Self::Patch(job) => Work::Patch(Box::new(job.order(index, accepted)?)),
         })
     }
 }
@@ -132,6 +142,9 @@ impl Work {
                 }),
                 ExecTarget::Host(_) => None,
             },
+            Self::Upgrade(order) => Some(order.node_rights()),
+            Self::Reboot(order) => Some(order.node_rights()),
+            Self::Patch(order) => Some(order.node_rights()),
             Self::Join(_)
             | Self::Watch(_)
             | Self::WatchAndLabel { .. }
@@ -142,6 +155,22 @@ impl Work {
             | Self::Scan { .. }
             | Self::Probe { .. }
             | Self::Unknown => None,
+        }
+    }
+}
+
+impl<S> MaintenanceOrder<S> {
+    fn node_rights(&self) -> NodeRights<'_> {
+        use NodeRight::{Drain, Read, Uncordon, Verify};
+
+        NodeRights {
+            node: &self.node.name,
+            accepted: self.since,
+            rights: if self.maintenance.no_drain {
+                &[Read, Verify, Uncordon]
+            } else {
+                &[Read, Verify, Drain, Uncordon]
+            },
         }
     }
 }
@@ -176,4 +205,6 @@ pub enum NodeRight {
     Uncordon,
     /// Delete the Node.
     Delete,
+    /// Read the Node's version, boot ID and Lease.
+    Verify,
 }

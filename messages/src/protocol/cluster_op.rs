@@ -5,6 +5,7 @@
 
 use std::num::NonZeroU16;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::sealed::Secret;
@@ -96,6 +97,13 @@ pub enum ClusterOp {
     KubeletConfig,
     /// Returns why the API server cannot reach the kubelet that the task has joined, if it cannot.
     KubeletDialError,
+    /// Returns the [`NodeHealth`] of the task's Node, if it exists.
+    Health {},
+    /// Returns the [`DrainForecast`] of the task's Node, and changes nothing.
+    Forecast {
+        /// How long the whole drain may take.
+        timeout: Period,
+    },
 }
 
 /// What a site agent can download through the cluster agent. Each names a CPU architecture.
@@ -162,6 +170,45 @@ pub struct NodeDetail {
     pub pods: usize,
     /// Those of the pods that no controller would replace, or that would lose an emptyDir.
     pub at_risk: Vec<String>,
+}
+
+/// What a Node says about the software that it runs.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct NodeHealth {
+    /// The Node's identity, and whether it is Ready.
+    pub state: NodeState,
+    /// Its `kubeletVersion`.
+    pub kubelet_version: String,
+    /// The boot ID of its host.
+    pub boot_id: String,
+    /// When its Lease was last renewed, by its host's clock. `None` if it has no Lease.
+    pub lease_renewed: Option<Timestamp>,
+    /// Whether it is cordoned, by anyone.
+    pub is_cordoned: bool,
+}
+
+impl NodeHealth {
+    /// Describes a Node of which only `state` is known.
+    pub fn new(state: NodeState) -> Self {
+        Self {
+            state,
+            kubelet_version: String::new(),
+            boot_id: String::new(),
+            lease_renewed: None,
+            is_cordoned: false,
+        }
+    }
+}
+
+/// What would be in the way of a drain that began now.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct DrainForecast {
+    /// The checks of whether the drain would get through.
+    pub checks: Vec<Check>,
+    /// Whether a disruption budget is short only because some of its pods are being replaced.
+    pub may_clear: bool,
 }
 
 /// The pods that are left after one round of a drain. The drain is complete when there are none.

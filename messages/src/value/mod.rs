@@ -49,13 +49,13 @@ pub use name::{
     TransferId, UserName,
 };
 pub use net::{Address, HostKey, HostPort, Ip, MirrorUrl};
-pub use node_version::NodeVersion;
+pub use node_version::{NodeVersion, TargetVersion};
 pub use path::{Folder, HostPath, RuntimeEndpoint};
 pub use portion::Portion;
 pub use selector::Selector;
 pub use site_pattern::SitePattern;
 pub use size::Size;
-pub use time::{Moment, Period};
+pub use time::{Delay, Moment, Period};
 pub use time_zone::TimeZone;
 pub use window::Window;
 

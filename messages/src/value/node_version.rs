@@ -1,4 +1,4 @@
-//! The version that an inventory declares for a node.
+//! The versions that an inventory declares for a node, and that an upgrade moves it to.
 
 use super::checked_text;
 use super::rule::{Checked, accept_if, is_made_of};
@@ -35,6 +35,17 @@ impl NodeVersion {
     }
 }
 
+checked_text!(
+    /// One release of Kubernetes or KubeEdge, such as `v1.34.3`.
+    TargetVersion, "a release of Kubernetes or KubeEdge", target_version
+);
+
+fn target_version(text: &str) -> Checked {
+    let fix = "use all three numbers, such as v1.34.3";
+    let version = node_version(text).map_err(|_| fix)?;
+    accept_if(semver::Version::parse(&version[1..]).is_ok(), &version, fix)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -53,6 +64,14 @@ mod tests {
         ] {
             let declared: NodeVersion = declared.parse().unwrap();
             assert_eq!(declared.is_run_by(actual), expected, "{declared} {actual}");
+        }
+    }
+
+    #[test]
+    fn a_target_is_one_release() {
+        assert_eq!(&*"1.34.3".parse::<TargetVersion>().unwrap(), "v1.34.3");
+        for text in ["1.34", "latest", "1.34.3; id", "2.0.0"] {
+            assert!(text.parse::<TargetVersion>().is_err(), "{text}");
         }
     }
 

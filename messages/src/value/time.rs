@@ -31,8 +31,14 @@ impl Period {
         start.checked_add(self.0).unwrap_or(Timestamp::MAX)
     }
 
+    /// Returns the sum of two periods, or [`Period::MAX`] if that is less.
+    #[must_use]
+    pub fn saturating_add(self, other: Self) -> Self {
+        Self(self.0.saturating_add(other.0)).min(Self::MAX)
+    }
+
     /// Converts the period for use with timers.
-    pub fn duration(self) -> Duration {
+    pub const fn duration(self) -> Duration {
         self.0.unsigned_abs()
     }
 }
@@ -63,6 +69,33 @@ impl fmt::Display for Period {
 }
 
 as_text!(Period, "string");
+
+/// A [`Period`], or no time at all, which is written as `0`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Delay(pub Option<Period>);
+
+impl FromStr for Delay {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        let text = text.trim();
+        if text == "0" || text.parse::<Span>().is_ok_and(|span| span.is_zero()) {
+            return Ok(Self(None));
+        }
+        text.parse().map(|period| Self(Some(period)))
+    }
+}
+
+impl fmt::Display for Delay {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Some(period) => period.fmt(f),
+            None => f.pad("0s"),
+        }
+    }
+}
+
+as_text!(Delay, ["string", "integer"]);
 
 /// A point in time, written as a date and a time with its offset from UTC.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

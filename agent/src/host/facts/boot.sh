@@ -21,6 +21,8 @@ say_mount() {
   esac
 }
 
+say_first boot /proc/sys/kernel/random/boot_id
+
 # Only a join, which has addresses to try, needs these.
 if [ -n "$addresses" ]; then
   grep -qw overlay /proc/filesystems || say_module overlay

@@ -21,6 +21,7 @@ pub(crate) use self::network::Resolver;
 pub(crate) use self::runtime::{Cni, CriStatus, Runtime, RuntimeKind};
 pub(crate) use self::service::Service;
 pub(crate) use self::system::System;
+use super::boot::BootId;
 use super::detached::Limits;
 use super::history::{self, History};
 use super::remote::Remote;
@@ -34,6 +35,7 @@ const MACHINE_ID_SCRIPT: &str = include_str!("machine_id.sh");
 pub(crate) struct Facts {
     pub(crate) hostname: String,
     pub(crate) machine_id: String,
+    pub(crate) boot: BootId,
     /// Its IP addresses of global scope.
     pub(crate) addresses: Vec<String>,
     pub(crate) system: System,
@@ -153,6 +155,7 @@ impl Facts {
         Self {
             hostname: reply.text("hostname"),
             machine_id: reply.text("machine_id"),
+            boot: BootId::read(reply),
             addresses: reply.list("address"),
             system: System::read(reply, during),
             network: Network::read(reply),

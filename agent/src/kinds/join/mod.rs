@@ -20,7 +20,7 @@ use muster_messages::call::Intent;
 use muster_messages::check::Check;
 use muster_messages::cluster_op::{ClusterOp, JoinEndpoint};
 use muster_messages::failure::{Code, Failure};
-use muster_messages::job::{HostSettings, Method, SecretSettings};
+use muster_messages::job::{HostSettings, Method};
 use muster_messages::task::JoinOrder;
 
 use self::plan::Plan;
@@ -89,14 +89,7 @@ fn with_secrets(site: &Site, claim: &Claim, order: &JoinOrder) -> Result<JoinOrd
     let settings = &mut order.settings;
 
     for sealed in settings.sealed_settings.values() {
-        let secrets: SecretSettings = site.agent.sealing_key.open(sealed).map_err(|error| {
-            Failure::new(
-                Code::SITE_CREDENTIAL,
-                format!("the job's secret settings can't be decrypted: {error}"),
-                "give every agent of the site the same site.key, and submit the job again",
-            )
-        })?;
-        settings.keadm.set.extend(secrets.set);
+        settings.keadm.set.extend(site.open_settings(sealed)?.set);
     }
     for (_, value) in settings.keadm.secrets() {
         claim.redactor.hide(value);

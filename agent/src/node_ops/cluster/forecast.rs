@@ -1,4 +1,4 @@
-//! The checks of a dry run: what would keep the real run from draining or deleting a Node.
+//! What would keep a task from draining or deleting a Node.
 
 use std::time::Duration;
 
@@ -40,6 +40,13 @@ impl Forecast<'_> {
             checks.extend(pods().find_map(pod_finalizer));
         }
         checks
+    }
+
+    /// Returns whether what blocks the drain may pass by itself, as when another Node's pods are
+    /// being replaced. Without the permission to read budgets, that is assumed.
+    pub(super) fn may_clear(&self) -> bool {
+        let shortfalls = self.shortfalls.as_ref();
+        shortfalls.is_none_or(|all| !all.is_empty() && all.iter().all(|it| it.is_degraded))
     }
 
     /// Fails for a pod whose eviction is refused, or that is stuck already.

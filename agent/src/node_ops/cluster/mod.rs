@@ -5,6 +5,7 @@
 
 mod forecast;
 mod holdup;
+mod refusal;
 
 use std::time::Duration;
 
@@ -12,12 +13,11 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use muster_cluster::Error;
 use muster_cluster::drain::DrainablePod;
-use muster_cluster::nodes::NodeSummary;
+use muster_cluster::nodes::{LEASE_NAMESPACE, NodeSummary};
 use muster_cluster::survey::Permission;
-use muster_messages::check::Check;
-use muster_messages::cluster_op::{Drain, DrainRound, NodeDetail};
+use muster_messages::cluster_op::{Drain, DrainForecast, DrainRound, NodeDetail, NodeHealth};
 use muster_messages::failure::{Code, Failure};
-use muster_messages::task::{LeaveOrder, NodeRight, NodeRights, Task};
+use muster_messages::task::{NodeRight, NodeRights, Task};
 use muster_messages::value::Period;
 use tokio::time::Instant;
 
@@ -51,7 +51,7 @@ impl TaskNode<'_> {
         };
         // A job may wait for a day, and another machine may take the name meanwhile.
         if node.created > self.rights.accepted {
-            return Err(LeaveOrder::replaced(self.name()));
+            return Err(refusal::replaced(self.name(), &self.task.work));
         }
         self.check_permissions().await?;
 
@@ -68,6 +68,31 @@ impl TaskNode<'_> {
             pods: pods.len(),
             at_risk: at_risk.map(ToString::to_string).collect(),
         }))
+    }
+
+    /// Returns what the Node says about its software, or `None` if there is no such Node.
+    pub(crate) async fn health(&self) -> Result<Option<NodeHealth>, Failure> {
+        let api = &self.cluster.api;
+        let reads = futures::try_join!(api.node(self.name()), api.lease_renewal(self.name()));
+        let (node, lease_renewed) = reads.map_err(cluster_failure)?;
+
+        Ok(node.map(|node| {
+            let detail = node.detail.clone();
+            let mut health = NodeHealth::new(node_state(node));
+            health.kubelet_version.clone_from(&detail.kubelet_version);
+            health.boot_id.clone_from(&detail.boot_id);
+            health.lease_renewed = lease_renewed;
+            health.is_cordoned = detail.is_unschedulable;
+            health
+        }))
+    }
+
+    /// Returns what would be in the way of a drain. It changes nothing.
+    pub(crate) async fn forecast_drain(&self, timeout: Period) -> Result<DrainForecast, Failure> {
+        match self.worker().await? {
+            Some(node) => self.forecast(&node, self.pods(None).await?, timeout).await,
+            None => Ok(DrainForecast::default()),
+        }
     }
 
     /// Cordons the Node for the task's job, and tries once to evict each pod.
@@ -87,9 +112,9 @@ impl TaskNode<'_> {
         let pods = self.pods(only).await?;
 
         if self.task.dry_run {
-            round.checks = self.forecast(&node, pods, timeout).await?;
+            round.checks = self.forecast(&node, pods, timeout).await?.checks;
         } else {
-            let evictions = self.evict_each(pods).await?;
+            let evictions = self.evict_each(pods, false).await?;
             round.remaining = evictions
                 .iter()
                 .filter_map(|eviction| eviction.remaining(kubelet_of(&node), Timestamp::now()))
@@ -105,7 +130,8 @@ impl TaskNode<'_> {
             return Ok(drain);
         };
 
-        for Eviction { pod, refusal } in self.evict_each(self.pods(None).await?).await? {
+        let pods = self.pods(None).await?;
+        for Eviction { pod, refusal } in self.evict_each(pods, self.task.dry_run).await? {
             if let Some(refusal) = refusal {
                 drain.refused.push(format!("{pod}: {}", refusal.reason));
             } else if node.not_ready.is_none() {
@@ -153,15 +179,15 @@ impl TaskNode<'_> {
         Ok(node)
     }
 
-    /// Simulates the evictions, and returns the checks of a dry run.
+    /// Simulates the evictions, and returns what they show.
     async fn forecast(
         &self,
         node: &NodeSummary,
         pods: Vec<DrainablePod>,
         timeout: Period,
-    ) -> Result<Vec<Check>, Failure> {
+    ) -> Result<DrainForecast, Failure> {
         let shortfalls = self.cluster.api.budget_shortfalls(self.name(), &pods).await;
-        let evictions = self.evict_each(pods).await?;
+        let evictions = self.evict_each(pods, true).await?;
         let forecast = Forecast {
             evictions: &evictions,
             shortfalls: shortfalls.map_err(cluster_failure)?,
@@ -170,11 +196,13 @@ impl TaskNode<'_> {
             now: Timestamp::now(),
         };
 
-        let mut checks = forecast.checks();
+        let mut result = DrainForecast::default();
+        result.checks = forecast.checks();
+        result.may_clear = forecast.may_clear();
         if self.rights.allows(NodeRight::Delete) {
-            checks.extend(forecast::node_finalizer(node));
+            result.checks.extend(forecast::node_finalizer(node));
         }
-        Ok(checks)
+        Ok(result)
     }
 
     fn name(&self) -> &str {
@@ -192,12 +220,9 @@ impl TaskNode<'_> {
     async fn worker(&self) -> Result<Option<NodeSummary>, Failure> {
         let name = self.name();
         match self.cluster.api.node(name).await.map_err(cluster_failure)? {
-            Some(node) if node.is_control_plane => Err(Failure::new(
-                Code::NODE_CONTROL_PLANE,
-                format!("{name} is a control-plane node"),
-                "remove it with the tool that set the cluster up, which also removes its etcd \
-                 member",
-            )),
+            Some(node) if node.is_control_plane => {
+                Err(refusal::control_plane(name, &self.task.work))
+            }
             node => Ok(node),
         }
     }
@@ -210,13 +235,17 @@ impl TaskNode<'_> {
             (NodeRight::Drain, "list", "pods"),
             (NodeRight::Drain, "create", "pods/eviction"),
         ];
-        let needed = PERMISSIONS
+        let mut needed: Vec<_> = PERMISSIONS
             .into_iter()
             .filter(|(right, ..)| self.rights.allows(*right))
             .map(|(_, verb, resource)| Permission::new(verb, resource))
             .collect();
         let purpose = if self.rights.allows(NodeRight::Delete) {
             "remove a node"
+        } else if self.rights.allows(NodeRight::Verify) {
+            let leases = Permission::new("get", "leases.coordination.k8s.io");
+            needed.push(leases.within(LEASE_NAMESPACE));
+            "drain and verify a node"
         } else {
             "drain a node"
         };
@@ -235,20 +264,24 @@ impl TaskNode<'_> {
         pods.map_err(cluster_failure)
     }
 
-    async fn evict_each(&self, pods: Vec<DrainablePod>) -> Result<Vec<Eviction>, Failure> {
+    async fn evict_each(
+        &self,
+        pods: Vec<DrainablePod>,
+        dry_run: bool,
+    ) -> Result<Vec<Eviction>, Failure> {
         stream::iter(pods)
-            .map(|pod| self.evict_one(pod))
+            .map(|pod| self.evict_one(pod, dry_run))
             .buffered(CONCURRENT_EVICTIONS)
             .try_collect()
             .await
             .map_err(cluster_failure)
     }
 
-    async fn evict_one(&self, pod: DrainablePod) -> Result<Eviction, Error> {
+    async fn evict_one(&self, pod: DrainablePod, dry_run: bool) -> Result<Eviction, Error> {
         let refusal = if pod.is_stopping {
             None
         } else {
-            self.cluster.api.try_evict(&pod, self.task.dry_run).await?
+            self.cluster.api.try_evict(&pod, dry_run).await?
         };
         Ok(Eviction { pod, refusal })
     }

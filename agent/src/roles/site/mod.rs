@@ -7,8 +7,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use muster_messages::failure::Failure;
-use muster_messages::job::Host;
+use muster_messages::failure::{Code, Failure};
+use muster_messages::job::{Host, SecretSettings};
 use muster_messages::relay::{SessionGrant, Start};
 use muster_messages::site_stats::StatsTarget;
 use muster_messages::task::Role;
@@ -82,6 +82,17 @@ impl Site {
             return Err(access.refusal(&self.agent.name));
         }
         Ok(())
+    }
+
+    /// Decrypts the settings that a job has encrypted to this site.
+    pub(crate) fn open_settings(&self, sealed: &str) -> Result<SecretSettings, Failure> {
+        self.agent.sealing_key.open(sealed).map_err(|error| {
+            Failure::new(
+                Code::SITE_CREDENTIAL,
+                format!("the job's secret settings can't be decrypted: {error}"),
+                "give every agent of the site the same site.key, and submit the job again",
+            )
+        })
     }
 
     /// Returns whether `address` is in the ranges that the agent may connect to.

@@ -3,8 +3,8 @@
 use muster_messages::job::Job;
 use muster_messages::value::{LabelKey, LabelValue, SiteName, Taint};
 
-use crate::error::{Error, Result, Status};
-use crate::flags::{GlobalFlags, InventoryFlags, JoinFlags, RunFlags, parse_pair};
+use crate::error::{Result, Status};
+use crate::flags::{GlobalFlags, InventoryFlags, JoinFlags, RunFlags, override_source, parse_pair};
 use crate::run::{JobHandler, JobOptions, run_job};
 
 #[derive(clap::Args)]
@@ -61,24 +61,17 @@ impl JobHandler for Handler {
         options: &JobOptions,
         global: &GlobalFlags,
     ) -> Result<()> {
-        let (Job::Join(join), Some(source)) = (job, &options.sources.keadm_from) else {
+        let Job::Join(join) = job else {
             return Ok(());
         };
-
-        // An embedded agent is configured with the flag, which may then also name a directory.
-        if global.is_embedded()? {
-            join.settings.keadm.from = None;
-            return Ok(());
-        }
-
-        let url = source.parse().map_err(|_| {
-            Error::bad_input(
-                "with a service, --keadm-from must be a URL with no password; to use a \
-                 directory, pass the flag to the site's agent instead",
-            )
-        })?;
-        join.settings.keadm.from = Some(url);
-        Ok(())
+        let sources = &options.sources;
+        let settings = &mut join.settings;
+        override_source(
+            &mut settings.keadm.from,
+            "--keadm-from",
+            &sources.keadm_from,
+            global,
+        )
     }
 
     fn cancellation_note(&self) -> Option<&'static str> {

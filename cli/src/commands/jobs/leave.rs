@@ -1,27 +1,16 @@
 //! `muster leave`: takes nodes out of a cluster.
 
-use std::collections::BTreeMap;
-
-use muster_messages::job::{Job, Leave, NodeTarget};
+use muster_messages::job::{Job, Leave};
 use muster_messages::value::{CredentialName, Period};
 
+use super::workers::{self, WorkerFlags};
 use crate::error::{Error, Result, Status};
-use crate::flags::{GlobalFlags, RunFlags, SelectionFlags, parse_targets};
-use crate::run::cluster_query::read_fleet;
+use crate::flags::{GlobalFlags, RunFlags};
 use crate::run::{JobHandler, run_job};
 use crate::{display, prompt};
 
-/// How many nodes the question names. A dry run lists them all.
-const NAMES_SHOWN: usize = 50;
-
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// Nodes to remove. Add =HOST if a host is no longer at its recorded address
-    #[arg(value_name = "NAME[=[USER@]HOST[:PORT]]")]
-    nodes: Vec<String>,
-    /// Remove every node of the cluster, except the control plane
-    #[arg(long, conflicts_with_all = ["nodes", "site", "selector", "inventory"])]
-    all: bool,
     /// Do not ask for confirmation
     #[arg(short, long)]
     yes: bool,
@@ -36,20 +25,15 @@ pub(crate) struct Args {
     credential: Option<CredentialName>,
     #[command(flatten)]
     run: RunFlags,
-    #[command(flatten)]
-    selection: SelectionFlags,
+    #[command(flatten, next_help_heading = None)]
+    workers: WorkerFlags,
 }
 
 pub(super) async fn run(args: Args, global: &GlobalFlags) -> Result<Status> {
+    let selected = args.workers.select(global).await?;
     let mut leave = Leave::default();
-    let named = parse_targets(&args.nodes)?;
-    let site = args.selection.sole_site();
-    if !named.is_empty() && (site.is_some() || args.selection.is_empty()) {
-        leave.nodes = named;
-        leave.defaults.site = site;
-    } else {
-        leave.nodes = select(named, &args, global).await?;
-    }
+    leave.nodes = selected.nodes;
+    leave.defaults.site = selected.site;
     leave.defaults.credential = args.credential;
     leave.settings.unreachable = args.unreachable;
     leave.settings.drain_timeout = args.drain_timeout;
@@ -63,43 +47,6 @@ pub(super) async fn run(args: Args, global: &GlobalFlags) -> Result<Status> {
     run_job(Job::Leave(leave), &Handler, &args.run.into(), global).await
 }
 
-/// Returns the nodes that the selectors match. A control-plane node is taken only by its name.
-async fn select(
-    named: Vec<NodeTarget>,
-    args: &Args,
-    global: &GlobalFlags,
-) -> Result<Vec<NodeTarget>> {
-    if args.selection.is_empty() && !args.all {
-        return Err(Error::bad_input(
-            "no node is selected; pass their names, --site, --selector, --inventory or --all",
-        ));
-    }
-    let mut named: BTreeMap<_, _> = named.into_iter().map(|it| (it.name.clone(), it)).collect();
-    let selection = args.selection.read(named.keys().cloned())?;
-
-    let mut targets = Vec::new();
-    for selected in selection.targets(read_fleet(global).await?)? {
-        let name = &selected.node.name;
-        let object = selected.node.node.as_ref();
-        match named.remove(name) {
-            Some(target) if target.address.is_some() => targets.push(target),
-            None if object.is_some_and(|node| node.control_plane) => {
-                display::note(&format!(
-                    "note: {name} stays, since it is a control-plane node"
-                ));
-            }
-            _ => targets.push(selected.to_target()),
-        }
-    }
-
-    if targets.is_empty() {
-        return Err(Error::bad_input(
-            "only control-plane nodes are selected, so there is nothing to remove",
-        ));
-    }
-    Ok(targets)
-}
-
 /// Says which nodes of which cluster will be removed, and asks for confirmation.
 async fn confirm(leave: &Leave, global: &GlobalFlags) -> Result<bool> {
     if !prompt::is_possible() {
@@ -109,37 +56,16 @@ async fn confirm(leave: &Leave, global: &GlobalFlags) -> Result<bool> {
         ));
     }
 
-    let cluster = describe_cluster(global).await?;
-    display::note(&format!(
-        "This is {cluster}. Evicted pods lose the data in their emptyDir volumes; --dry-run \
-         lists those pods."
-    ));
+    let cluster = workers::describe_cluster(global).await?;
+    display::note(&format!("This is {cluster}. {}", workers::EVICTION_CAUTION));
 
     let steps = if leave.settings.unreachable {
         "Drain and delete"
     } else {
         "Drain, reset and delete"
     };
-    let names = display::first_few(leave.nodes.iter().map(|node| &node.name), NAMES_SHOWN);
-    let nodes = display::count(leave.nodes.len(), "node");
-    let question = format!("{steps} {nodes}: {names}?");
+    let question = format!("{steps} {}?", workers::list(&leave.nodes));
     Ok(prompt::confirm(&question))
-}
-
-async fn describe_cluster(global: &GlobalFlags) -> Result<String> {
-    let cluster = match (global.endpoint()?, global.cluster.name()) {
-        (Some(service), Some(name)) => format!("the cluster {name} of {service}"),
-        (Some(service), None) => format!("the cluster of {service}"),
-        (None, _) => {
-            let cluster = global.cluster.connect(global.api_server_wait()).await?;
-            format!("the cluster at {}", cluster.server())
-        }
-    };
-
-    Ok(match global.cluster.managed() {
-        Some(managed) => format!("the {managed} of {cluster}"),
-        None => cluster,
-    })
 }
 
 pub(super) struct Handler;

@@ -9,13 +9,16 @@ pub(super) mod host_keys;
 mod join;
 mod leave;
 mod logs;
+mod maintenance;
 mod monitor;
 mod nodes;
 mod render;
 mod sync;
+mod workers;
 
 use muster_messages::job::JobKind;
 
+use self::maintenance::{patch, reboot, upgrade};
 use crate::error::{Result, Status};
 use crate::flags::GlobalFlags;
 use crate::run::{DefaultHandler, JobHandler};
@@ -42,6 +45,12 @@ pub(crate) enum JobCommand {
     Sync(Box<sync::Args>),
     /// Run a command as root on nodes or hosts
     Exec(Box<exec::Args>),
+    /// Upgrade nodes to another version of Kubernetes or KubeEdge, and roll back failures
+    Upgrade(Box<upgrade::Args>),
+    /// Drain nodes, reboot their hosts, and wait until they are Ready
+    Reboot(Box<reboot::Args>),
+    /// Install operating system updates on nodes, and reboot them if required
+    Patch(Box<patch::Args>),
 }
 
 impl JobCommand {
@@ -56,6 +65,9 @@ impl JobCommand {
             Self::Leave(args) => leave::run(*args, global).await,
             Self::Sync(args) => sync::run(*args, global, handler_for).await,
             Self::Exec(args) => exec::run(*args, global).await,
+            Self::Upgrade(args) => upgrade::run(*args, global).await,
+            Self::Reboot(args) => reboot::run(*args, global).await,
+            Self::Patch(args) => patch::run(*args, global).await,
         }
     }
 }
@@ -70,6 +82,8 @@ pub(super) fn handler_for(kind: &JobKind) -> &'static dyn JobHandler {
         JobKind::Logs => &logs::Handler::WITHOUT_DIRECTORY,
         JobKind::HostKeys => &host_keys::Handler,
         JobKind::Exec => &exec::Handler::GROUPING,
+        JobKind::Upgrade => &upgrade::Handler,
+        JobKind::Patch => &patch::Handler,
         _ => &DefaultHandler,
     }
 }

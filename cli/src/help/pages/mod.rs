@@ -6,6 +6,7 @@ mod clusters;
 mod drift;
 mod exec;
 mod jobs;
+mod maintenance;
 mod nodes;
 mod service;
 mod sessions;
@@ -13,7 +14,7 @@ mod settings;
 mod sites;
 
 /// The sections of `muster --help`.
-pub(super) const GROUPS: [(&str, &[&str]); 5] = [
+pub(super) const GROUPS: [(&str, &[&str]); 6] = [
     (
         "Add and remove nodes",
         &[
@@ -29,6 +30,7 @@ pub(super) const GROUPS: [(&str, &[&str]); 5] = [
             "inventory",
         ],
     ),
+    ("Keep nodes up to date", &["upgrade", "patch", "reboot"]),
     (
         "Work with clusters",
         &[
@@ -94,6 +96,7 @@ pub(super) fn all() -> impl Iterator<Item = &'static Page> {
     [
         nodes::PAGES,
         drift::PAGES,
+        maintenance::PAGES,
         clusters::PAGES,
         exec::PAGES,
         sites::PAGES,

@@ -16,6 +16,9 @@ const OPERATORS_KINDS: &[JobKind] = &[
     JobKind::HostKeys,
     JobKind::Logs,
     JobKind::Nodes,
+    JobKind::Upgrade,
+    JobKind::Reboot,
+    JobKind::Patch,
 ];
 
 /// The fields that hold settings for targets. A setting is judged alike in them and outside.
@@ -54,6 +57,9 @@ const OPERATORS_SETTINGS: &[&[&str]] = &[
     // Leave, HostKeys, Monitor, Nodes and Logs
     &["unreachable", "drainTimeout", "replace", "until"],
     &["selector", "since", "maxSize", "folder", "means"],
+    // Upgrade, Reboot and Patch
+    &["noDrain", "soak", "maxUnavailable", "to", "ifRequired"],
+    &["noReboot", "rebootTimeout", "patchTimeout"],
 ];
 
 /// Returns whether an operator may run jobs of this kind, given harmless settings.
@@ -138,6 +144,12 @@ rollout: {canary: 1}";
         };
         let in_host =
             "hosts: [{address: a}, {address: b, kubeletArgs: {manifest-url: 'http://a'}}]";
+        let upgrade = |fields: &str| {
+            setting_in(
+                "Upgrade",
+                &format!("to: v1.34.3\nnodes: [{{name: a}}]\n{fields}"),
+            )
+        };
         let monitor = "machines: [{name: a}]\napproveCsrs: true\nbootstrapper: me";
 
         for (found, expected) in [
@@ -164,6 +176,11 @@ rollout: {canary: 1}";
             (render("template: a"), "template"),
             (render("sealedInputs: a"), "sealedInputs"),
             (setting_in("Monitor", monitor), "bootstrapper"),
+            (upgrade("check: id"), "check"),
+            (upgrade("kubernetesFrom: 'http://a'"), "kubernetesFrom"),
+            (upgrade("packageMirror: 'http://a'"), "packageMirror"),
+            (upgrade("keadmFrom: 'http://a'"), "keadmFrom"),
+            (upgrade("imageRepository: a/b"), "imageRepository"),
         ] {
             assert_eq!(found.as_deref(), Some(expected));
         }

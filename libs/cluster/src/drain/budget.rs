@@ -33,6 +33,8 @@ pub struct Shortfall {
     /// Whether enough of those pods have a controller, and a Node that may take a replacement.
     /// Free resources and affinities are not considered.
     pub may_recover: bool,
+    /// Whether some of the pods that it covers are not Ready, or have just been evicted.
+    pub is_degraded: bool,
 }
 
 impl Cluster {
@@ -85,7 +87,15 @@ fn shortfall(
         allowed: allowed(budget),
         needed: covered.len(),
         may_recover: lost.count() <= allowed(budget),
+        is_degraded: is_degraded(budget),
     }
+}
+
+fn is_degraded(budget: &PodDisruptionBudget) -> bool {
+    budget.status.as_ref().is_some_and(|status| {
+        let mut evicted = status.disrupted_pods.iter().flatten();
+        status.current_healthy < status.expected_pods || evicted.next().is_some()
+    })
 }
 
 fn allowed(budget: &PodDisruptionBudget) -> usize {

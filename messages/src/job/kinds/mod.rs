@@ -10,8 +10,11 @@ mod leave;
 mod logs;
 mod monitor;
 mod nodes;
+mod patch;
+mod reboot;
 mod render;
 mod sync;
+mod upgrade;
 
 use std::fmt;
 use std::str::FromStr;
@@ -27,11 +30,14 @@ pub use self::leave::{Leave, LeaveOrder, LeaveSettings};
 pub use self::logs::{LogHost, LogRecord, LogSource, LogTransport, Logs, LogsOrder, LogsSettings};
 pub use self::monitor::{Monitor, MonitorTarget, Until};
 pub use self::nodes::Nodes;
+pub use self::patch::{Patch, PatchSettings};
+pub use self::reboot::{Reboot, RebootSettings};
 pub use self::render::{
     Cloud, ExtraFile, Network, Openshift, Profile, Render, RenderOrder, RenderSettings,
     RenderTarget,
 };
 pub use self::sync::{SyncNodes, SyncOrder, SyncTarget};
+pub use self::upgrade::{Upgrade, UpgradeSettings};
 use super::common::Common;
 use super::feature::Feature;
 use super::spec::JobSpec;
@@ -64,6 +70,12 @@ pub enum Job {
     Sync(SyncNodes),
     /// Runs a command as root on hosts, at most once on each.
     Exec(Exec),
+    /// Upgrades the kubelet or edgecore of nodes. A host undoes an upgrade that is not confirmed.
+    Upgrade(Upgrade),
+    /// Reboots the hosts of nodes, at most once each.
+    Reboot(Reboot),
+    /// Installs operating system updates, and reboots if they require it. It can't be rolled back.
+    Patch(Patch),
 }
 
 /// The name of a kind of [`Job`], as job files, lists and events spell it.
@@ -90,6 +102,12 @@ pub enum JobKind {
     Sync,
     /// See [`Exec`].
     Exec,
+    /// See [`Upgrade`].
+    Upgrade,
+    /// See [`Reboot`].
+    Reboot,
+    /// See [`Patch`].
+    Patch,
     /// The name of a kind that only a newer coordinator knows.
     #[serde(untagged)]
     Unknown(String),
@@ -109,6 +127,9 @@ impl Job {
             Self::HostKeys(_) => JobKind::HostKeys,
             Self::Sync(_) => JobKind::Sync,
             Self::Exec(_) => JobKind::Exec,
+            Self::Upgrade(_) => JobKind::Upgrade,
+            Self::Reboot(_) => JobKind::Reboot,
+            Self::Patch(_) => JobKind::Patch,
         }
     }
 
@@ -125,6 +146,9 @@ impl Job {
             Self::HostKeys(job) => job,
             Self::Sync(job) => job,
             Self::Exec(job) => job,
+            Self::Upgrade(job) => job,
+            Self::Reboot(job) => job,
+            Self::Patch(job) => job,
         }
     }
 
@@ -141,6 +165,9 @@ impl Job {
             Self::HostKeys(job) => job,
             Self::Sync(job) => job,
             Self::Exec(job) => job,
+            Self::Upgrade(job) => job,
+            Self::Reboot(job) => job,
+            Self::Patch(job) => job,
         }
     }
 }
@@ -158,6 +185,9 @@ impl JobKind {
         Self::HostKeys,
         Self::Sync,
         Self::Exec,
+        Self::Upgrade,
+        Self::Reboot,
+        Self::Patch,
     ];
 
     /// Reads the fields of a job of this kind, and notes their problems on `file`.
@@ -178,6 +208,9 @@ impl JobKind {
             Self::HostKeys => Job::HostKeys(HostKeys::read(file, fields, common)?),
             Self::Sync => Job::Sync(SyncNodes::read(file, fields, common)?),
             Self::Exec => Job::Exec(Exec::read(file, fields, common)),
+            Self::Upgrade => Job::Upgrade(upgrade::read(file, fields, common)?),
+            Self::Reboot => Job::Reboot(reboot::read(file, fields, common)?),
+            Self::Patch => Job::Patch(patch::read(file, fields, common)?),
             Self::Unknown(_) => return None,
         })
     }
@@ -195,6 +228,9 @@ impl JobKind {
             Self::HostKeys => host_keys::EXAMPLE,
             Self::Sync => sync::EXAMPLE,
             Self::Exec => exec::EXAMPLE,
+            Self::Upgrade => upgrade::EXAMPLE,
+            Self::Reboot => reboot::EXAMPLE,
+            Self::Patch => patch::EXAMPLE,
             Self::Unknown(_) => return None,
         })
     }

@@ -1,4 +1,4 @@
-//! Reboots a host, at most once for each boot.
+//! Reboots a host that is not a node yet, at most once for each boot.
 
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ const POLL_INTERVAL: Duration = Duration::from_secs(2);
 /// Returns the new boot's id, or `None` if the host did not go down. If the host has already
 /// rebooted, this does nothing, so it may be repeated with the same id.
 pub(crate) async fn reboot(host: &mut Remote, current: &BootId) -> Result<Option<BootId>, Failure> {
-    let script = Script::new("reboot", include_str!("reboot.sh"));
+    let script = Script::new("reboot", include_str!("request.sh"));
     let script = script.with("boot_to_end", current.as_str());
 
     let started = Instant::now();
