@@ -30,7 +30,7 @@ pub use self::leave::{Leave, LeaveOrder, LeaveSettings};
 pub use self::logs::{LogHost, LogRecord, LogSource, LogTransport, Logs, LogsOrder, LogsSettings};
 pub use self::monitor::{Monitor, MonitorTarget, Until};
 pub use self::nodes::Nodes;
-pub use self::patch::{Patch, PatchSettings};
+pub use self::patch::{PackageChange, Patch, PatchSettings};
 pub use self::reboot::{Reboot, RebootSettings};
 pub use self::render::{
     Cloud, ExtraFile, Network, Openshift, Profile, Render, RenderOrder, RenderSettings,

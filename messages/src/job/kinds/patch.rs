@@ -51,6 +51,18 @@ impl Change for PatchSettings {
     }
 }
 
+/// A package that a patch has changed. A task's output has one such record for each.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct PackageChange {
+    /// The package's name, as its package manager writes it.
+    pub name: String,
+    /// Its version before the patch, or `None` if it is new.
+    pub from: Option<String>,
+    /// Its version now, or `None` if it was removed.
+    pub to: Option<String>,
+}
+
 pub(super) fn read(file: &Field<'_>, fields: &mut Fields<'_>, common: Common) -> Option<Patch> {
     let settings = PatchSettings {
         no_reboot: fields.or_default("noReboot"),
