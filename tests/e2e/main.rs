@@ -28,6 +28,7 @@ mod keadm;
 mod kubeadm;
 mod leave;
 mod loopback;
+mod maintenance;
 mod monitor;
 mod node_ops;
 mod preflight;

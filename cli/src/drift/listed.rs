@@ -3,7 +3,7 @@
 use muster_messages::fleet::{FleetNode, NodeObject, SITE_LABEL, labeled_site};
 use muster_messages::inventory::Entry;
 use muster_messages::job::SyncTarget;
-use muster_messages::value::{Effect, Ip, KeadmVersion, SiteName, Taint};
+use muster_messages::value::{Effect, Ip, NodeVersion, SiteName, Taint, TargetVersion};
 
 use super::plan::{Action, Difference, HostToJoin, Kind, NodeChange, Plan};
 use crate::host_matching::{place, recorded_place};
@@ -183,13 +183,24 @@ impl ListedNode<'_> {
             return None;
         }
 
+        let note = match upgrade_target(declared, actual) {
+            Some(to) => format!("run `muster upgrade {} --to {to}`", self.node.name),
+            None => self.rejoin_with(declared),
+        };
+        Some(Difference {
+            declared: Some(declared.to_string()),
+            actual: Some(actual.clone()),
+            note: Some(note),
+            ..self.difference(Kind::Version, Action::Manual)
+        })
+    }
+
+    /// Returns the advice for a version that no upgrade leads to.
+    fn rejoin_with(&self, declared: &NodeVersion) -> String {
         let leave = format!("muster leave {}", self.node.name);
         let sync = self.sync_command;
-        let note = if self.object.edge {
-            let release = match declared.parse::<KeadmVersion>() {
-                Ok(release) => release.to_string(),
-                Err(_) => format!("{declared}.0"),
-            };
+        let steps = if self.object.edge {
+            let release = first_release_of(declared);
             format!("run `{leave}`, and then `{sync} --method keadm --keadm-version {release}`")
         } else {
             format!(
@@ -197,15 +208,53 @@ impl ListedNode<'_> {
                  `{sync}`"
             )
         };
-        Some(Difference {
-            declared: Some(declared.to_string()),
-            actual: Some(actual.clone()),
-            note: Some(note + "; the new Node has only the inventory's labels and taints"),
-            ..self.difference(Kind::Version, Action::Manual)
-        })
+        steps + "; the new Node has only the inventory's labels and taints"
     }
 
     fn difference(&self, kind: Kind, action: Action) -> Difference {
         Difference::new(&self.node.name, self.site, kind, action)
+    }
+}
+
+/// Returns the declared release, or else the first one of the declared minor version.
+fn first_release_of(declared: &NodeVersion) -> String {
+    match declared.parse::<TargetVersion>() {
+        Ok(release) => release.to_string(),
+        Err(_) => format!("{declared}.0"),
+    }
+}
+
+/// Returns the release to upgrade to, if the declared one is newer by at most one minor version.
+fn upgrade_target(declared: &NodeVersion, kubelet_version: &str) -> Option<String> {
+    let minor_and_patch = |version: &str| {
+        let mut numbers = version
+            .split(['.', '-', '+'])
+            .skip(1)
+            .map(str::parse::<u32>);
+        Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
+    };
+    let release = first_release_of(declared);
+    let to = minor_and_patch(&release)?;
+    let from = minor_and_patch(kubelet_version.rsplit("-kubeedge-").next()?)?;
+
+    (from < to && to.0 - from.0 <= 1).then_some(release)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_upgrade_is_suggested_only_where_it_is_possible() {
+        for (declared, actual, expected) in [
+            ("1.34.3", "v1.34.0", Some("v1.34.3")),
+            ("1.34", "v1.33.4", Some("v1.34.0")),
+            ("1.23.1", "v1.31.2-kubeedge-v1.22.0", Some("v1.23.1")),
+            ("1.34.3", "v1.32.9", None),
+            ("1.33.4", "v1.34.3", None),
+        ] {
+            let target = upgrade_target(&declared.parse().unwrap(), actual);
+            assert_eq!(target.as_deref(), expected, "{declared} {actual}");
+        }
     }
 }

@@ -193,6 +193,7 @@ fn jobs() -> Vec<Case> {
     const NODE: &str = "$LATER, nodes: [{name: oslo-1}]";
     const MACHINE: &str = "profile: kubeadm, machines: [{name: oslo-2, site: oslo}]";
     let apply = format!("dryRun: true, manifests: '{MANIFEST}'");
+    let upgrade = format!("{NODE}, to: v1.34.3");
     let mirror = format!("{HOST}, install: true, preparation: {{packageMirror: 'http://a'}}");
 
     vec![
@@ -211,6 +212,17 @@ fn jobs() -> Vec<Case> {
             &format!("{NODE}, command: [id]"),
         )
         .command("exec oslo-1 --identity $IDENTITY $DETACHED -- id"),
+        job(JobKind::Reboot, Operator, Node, NODE).command("reboot oslo-1 --yes $DETACHED"),
+        job(JobKind::Reboot, Admin, Node, &format!("{NODE}, check: id"))
+            .command("reboot oslo-1 --check id --yes $DETACHED"),
+        job(JobKind::Patch, Operator, Node, NODE),
+        job(JobKind::Upgrade, Operator, Node, &upgrade),
+        job(
+            JobKind::Upgrade,
+            Admin,
+            Node,
+            &format!("{upgrade}, kubernetesFrom: 'http://a'"),
+        ),
         job(JobKind::Sync, Operator, Node, NODE),
         job(
             JobKind::Monitor,

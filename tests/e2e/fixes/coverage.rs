@@ -9,6 +9,10 @@ use crate::support::repository;
 /// Tests that follow a fix to success, each with the codes whose fixes it follows.
 const FOLLOWED: &[(&str, &[Code])] = &[
     (
+        "maintenance::reboot::a_blocked_drain_a_refused_shutdown_and_a_failed_check_are_retried_with_one_reboot",
+        &[Code::REBOOT_FAILED, Code::NODE_CHECK_FAILED],
+    ),
+    (
         "exec::embedded::limits_stop_a_command_and_nothing_of_it_stays_on_the_host",
         &[Code::EXEC_FAILED, Code::EXEC_TIMED_OUT],
     ),

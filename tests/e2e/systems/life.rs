@@ -1,6 +1,5 @@
 //! The steps in a node's life, each checked in the cluster and on the host.
 
-use std::process::Command;
 use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
@@ -71,20 +70,20 @@ impl<'a> Life<'a> {
         self.wait_for_pod();
     }
 
-    /// Reboots the host from inside, and waits until its Node and its pod are back.
+    /// Reboots the host with Muster, and waits until its pod is back.
     pub(super) fn reboot(&self) {
-        let name = &self.host.name;
         let first_boot = self.host.boot_id();
 
-        // The status is ignored, because the reboot may end the command that asked for it.
-        Command::new("lab")
-            .args(["on", name, "systemctl", "reboot"])
-            .output()
-            .unwrap();
-        patiently("the Node is Ready in a new boot", || {
-            self.reported_boot_id() != first_boot && self.cluster.is_ready(name)
-        });
+        let mut reboot = self.muster.start(&format!(
+            "reboot --yes --soak 0 {} {}",
+            Muster::ssh_flags(),
+            self.host.arg()
+        ));
+        patiently("the reboot ends", || reboot.has_exited());
+        reboot.wait().exits(0);
 
+        assert!(self.cluster.is_ready(&self.host.name));
+        assert_ne!(self.host.boot_id(), first_boot);
         assert_eq!(self.reported_boot_id(), self.host.boot_id());
         self.wait_for_pod();
     }

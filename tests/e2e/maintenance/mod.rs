@@ -1,0 +1,5 @@
+//! Upgrades, patches and reboots of joined nodes.
+
+#[allow(dead_code, reason = "the tests of upgrades use the rest")]
+mod fixtures;
+mod reboot;
