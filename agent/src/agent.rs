@@ -9,7 +9,7 @@ use muster_messages::call::{Announcement, Heartbeat};
 use muster_messages::job::Feature;
 use muster_messages::task::{QueueScope, Role};
 
-use crate::artifacts::{ArtifactStore, Sources};
+use crate::artifacts::{ArtifactStore, Source, Sources};
 use crate::kubelet::StatsConfig;
 use crate::roles::cluster::{ClusterConfig, ClusterRegistry};
 use crate::roles::site::{RemoteAccess, Site, SiteConfig};
@@ -49,6 +49,9 @@ pub struct SiteOptions {
     pub stats: Option<StatsConfig>,
     /// What it refuses, whoever asks.
     pub denied: BTreeSet<RemoteAccess>,
+    /// Kubernetes' binaries, laid out as on dl.k8s.io/release, which is the default. The cluster
+    /// role passes them on to the sites that can't download them.
+    pub kubernetes: Option<Source>,
 }
 
 /// A running agent.
@@ -70,7 +73,12 @@ impl Agent {
             config.sealing_key,
         ));
         let is_cluster_agent = !config.clusters.is_empty();
-        let artifacts = Arc::new(ArtifactStore::new(config.sources, !is_cluster_agent));
+        let kubernetes = options.kubernetes.clone();
+        let artifacts = Arc::new(ArtifactStore::new(
+            config.sources,
+            kubernetes,
+            !is_cluster_agent,
+        ));
 
         let mut announcements = Vec::new();
         for cluster in config.clusters {
@@ -147,7 +155,7 @@ async fn start_site_role(
     config: SiteConfig,
     options: SiteOptions,
 ) -> Result<Vec<Announcement>, Error> {
-    let SiteOptions { stats, denied } = options;
+    let SiteOptions { stats, denied, .. } = options;
     let site = Arc::new(Site::new(
         agent,
         artifacts,

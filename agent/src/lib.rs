@@ -25,7 +25,7 @@
 //! | `node_ops` | Operations on a joined node that kinds share |
 //! | `methods` | The join methods, kubeadm and keadm |
 //! | `roles` | What a procedure gets to work with: `Site` or `ClusterContext` |
-//! | `artifacts` | Downloads and caches keadm and image archives |
+//! | `artifacts` | Downloads and caches Kubernetes, keadm and image archives |
 //! | `kubelet` | Reads kubelets' stats |
 //! | `host` | Runs scripts on a host over SSH |
 //! | `runtime` | Pulls tasks, holds claims, and calls the coordinator and the cluster agent |

@@ -109,6 +109,9 @@ codes! {
     HOST_LEFTOVERS = "host.leftovers", "The host has files from an earlier join that Muster did not start.";
     HOST_NODE_GONE = "host.node_gone", "The host joined earlier, but its Node has been deleted.";
     HOST_SERVICE_DOWN = "host.service_down", "The host has joined, but its kubelet or edgecore is not running.";
+    KUBERNETES_DOWNLOAD = "kubernetes.download", "A Kubernetes binary, package or package index could not be downloaded, or the source lacks that version.";
+    KUBERNETES_CHECKSUM = "kubernetes.checksum", "A Kubernetes binary or package does not match its checksum, its signature or its version.";
+    KUBERNETES_KEY_EXPIRED = "kubernetes.key_expired", "The signing key of the Kubernetes package repository has expired.";
     KEADM_DOWNLOAD = "keadm.download", "The keadm archive or its checksum file could not be downloaded.";
     KEADM_CHECKSUM = "keadm.checksum", "The keadm archive does not match its checksum, or does not contain keadm.";
     KEADM_UPLOAD = "keadm.upload", "keadm was not copied to the host intact, or does not run there.";

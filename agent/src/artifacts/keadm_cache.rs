@@ -1,28 +1,22 @@
 //! keadm's release archives, each fetched and verified once however many hosts need it.
 
-use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use muster_fetch::{Hasher, SHA256, SHA512};
 use muster_messages::cluster_op::Software;
-use muster_messages::failure::{Code, Failure, describe};
+use muster_messages::failure::{Code, Failure};
 use muster_messages::value::KeadmVersion;
-use muster_messages::wire::sha256_hex;
-use parking_lot::Mutex;
 use tempfile::NamedTempFile;
 use tokio::fs;
 
-use super::keadm_mirror::{self, archive_name, checksum_name, read_sha512};
-use super::paths::exists;
+use super::fetches::Fetches;
+use super::keadm_mirror::{archive_name, checksum_name, read_sha512};
+use super::paths::persist;
 use super::relay;
 use super::source::Source;
 use crate::runtime::{Claim, run_blocking};
-
-/// How long a failure is reused, so that the hosts that waited for a fetch do not each repeat it.
-const FAILURE_TTL: Duration = Duration::from_secs(1);
 
 /// A verified archive of keadm in the cache.
 pub(crate) struct Release {
@@ -36,24 +30,11 @@ pub(crate) struct Release {
     pub(crate) sha256: String,
 }
 
-/// The result of the last fetch of one archive.
-#[derive(Default)]
-enum LastFetch {
-    #[default]
-    Never,
-    Succeeded(Arc<Release>),
-    Failed {
-        at: Instant,
-        failure: Failure,
-    },
-}
-
 /// The releases that an agent has fetched, from any source.
 pub(super) struct KeadmCache {
     default_source: Source,
     root: PathBuf,
-    /// By the archive's path. Each inner lock is held while that archive is fetched.
-    fetches: Mutex<HashMap<PathBuf, Arc<tokio::sync::Mutex<LastFetch>>>>,
+    fetches: Fetches<Release>,
 }
 
 impl KeadmCache {
@@ -61,7 +42,7 @@ impl KeadmCache {
         Self {
             default_source,
             root,
-            fetches: Mutex::default(),
+            fetches: Fetches::default(),
         }
     }
 
@@ -75,52 +56,17 @@ impl KeadmCache {
         arch: &str,
         relay: Option<&Claim>,
     ) -> Result<Arc<Release>, Failure> {
-        let source = match mirror {
-            Some(url) => Source::Url(url.to_owned()),
-            None => self.default_source.clone(),
-        };
+        let source = self.default_source.unless_given(mirror);
         let fetch = Fetch {
-            directory: self.directory_for(&source),
+            directory: source.directory_in(&self.root),
             source,
             version,
             arch,
             name: archive_name(version, arch),
         };
 
-        let entry = self.entry(fetch.archive_path());
-        let mut last = entry.lock().await;
-        match &*last {
-            LastFetch::Succeeded(release) if exists(&release.archive).await => {
-                return Ok(release.clone());
-            }
-            LastFetch::Failed { at, failure } if at.elapsed() < FAILURE_TTL => {
-                return Err(failure.clone());
-            }
-            _ => {}
-        }
-
-        let result = fetch.run(relay).await.map(Arc::new);
-        *last = match result.clone() {
-            Ok(release) => LastFetch::Succeeded(release),
-            Err(failure) => LastFetch::Failed {
-                at: Instant::now(),
-                failure,
-            },
-        };
-        result
-    }
-
-    /// Returns a source's own directory, so that one job's mirror can't supply another job's keadm.
-    fn directory_for(&self, source: &Source) -> PathBuf {
-        let location = match source {
-            Source::Url(url) => url.as_bytes(),
-            Source::Folder(path) => path.as_os_str().as_encoded_bytes(),
-        };
-        self.root.join(&sha256_hex(location)[..16])
-    }
-
-    fn entry(&self, archive: PathBuf) -> Arc<tokio::sync::Mutex<LastFetch>> {
-        self.fetches.lock().entry(archive).or_default().clone()
+        let archive = fetch.archive_path();
+        self.fetches.get(&archive, |_| true, fetch.run(relay)).await
     }
 }
 
@@ -148,13 +94,8 @@ impl Fetch<'_> {
     async fn run(&self, relay: Option<&Claim>) -> Result<Release, Failure> {
         match (self.fetch_from_source().await, relay) {
             (Err(direct), Some(claim)) if direct.code == Code::KEADM_DOWNLOAD => {
-                self.fetch_through_relay(claim).await.map_err(|relayed| {
-                    let message = format!(
-                        "{}; the download through the cluster agent failed too: {}",
-                        direct.message, relayed.message
-                    );
-                    Failure::new(relayed.code, message, relayed.fix)
-                })
+                let relayed = self.fetch_through_relay(claim).await;
+                relayed.map_err(|relayed| relay::failed_too(&direct.message, relayed))
             }
             (result, _) => result,
         }
@@ -175,8 +116,13 @@ impl Fetch<'_> {
 
         let mut release = self.verify(archive.path(), checksum.path()).await?;
         release.archive = self.archive_path();
-        self.persist(archive, self.archive_path()).await?;
-        self.persist(checksum, self.checksum_path()).await?;
+        for (file, path) in [
+            (archive, self.archive_path()),
+            (checksum, self.checksum_path()),
+        ] {
+            let persisted = persist(file, path).await;
+            persisted.map_err(|error| self.unwritable(&error))?;
+        }
         Ok(release)
     }
 
@@ -192,33 +138,17 @@ impl Fetch<'_> {
         self.verify_cached().await
     }
 
-    /// Copies one file of the release to a temporary file in the cache.
+    /// Copies `VERSION/NAME`, or else `NAME`, to a temporary file in the cache.
+    ///
+    /// If both fail, the error is that of the first.
     async fn copy_from_source(&self, name: &str) -> Result<NamedTempFile, Failure> {
-        match &self.source {
-            Source::Url(mirror) => {
-                match keadm_mirror::download(mirror, self.version, name, &self.directory).await {
-                    Ok(download) => Ok(download.file),
-                    Err(error) => Err(self.unavailable(describe(&error))),
-                }
+        let versioned = format!("{}/{name}", self.version);
+        match self.source.copy(&versioned, &self.directory).await {
+            Ok(file) => Ok(file),
+            Err(first) => {
+                let second = self.source.copy(name, &self.directory).await;
+                second.map_err(|_| self.unavailable(first.cause))
             }
-            Source::Folder(source) => {
-                let mut path = source.join(&**self.version).join(name);
-                if !exists(&path).await {
-                    path = source.join(name);
-                }
-                copy_to_temp_file(&path, &self.directory)
-                    .await
-                    .map_err(|error| {
-                        self.unavailable(format!("could not read {}: {error}", path.display()))
-                    })
-            }
-        }
-    }
-
-    async fn persist(&self, file: NamedTempFile, path: PathBuf) -> Result<(), Failure> {
-        match run_blocking(move || file.persist(path)).await {
-            Ok(_) => Ok(()),
-            Err(failed) => Err(self.unwritable(&failed.error)),
         }
     }
 
@@ -257,18 +187,6 @@ impl Fetch<'_> {
         );
         Failure::new(Code::KEADM_DOWNLOAD, cause, fix)
     }
-}
-
-async fn copy_to_temp_file(path: &Path, directory: &Path) -> io::Result<NamedTempFile> {
-    let path = path.to_owned();
-    let directory = directory.to_owned();
-
-    run_blocking(move || {
-        let copy = NamedTempFile::new_in(directory)?;
-        std::fs::copy(path, copy.path())?;
-        Ok(copy)
-    })
-    .await
 }
 
 /// Verifies an archive against its checksum file, and finds keadm in it. It blocks.

@@ -27,8 +27,8 @@ pub(super) fn checksum_name(archive_name: &str) -> String {
 }
 
 /// A file of a release, downloaded from a mirror.
-pub(super) struct Download {
-    pub(super) file: NamedTempFile,
+struct Download {
+    file: NamedTempFile,
     /// The URL of the directory that had it.
     directory_url: String,
 }
@@ -36,7 +36,7 @@ pub(super) struct Download {
 /// Downloads `MIRROR/VERSION/NAME`, or else `MIRROR/NAME`, into `directory`.
 ///
 /// If both fail, the error is that of the first.
-pub(super) async fn download(
+async fn download(
     mirror: &str,
     version: &KeadmVersion,
     name: &str,

@@ -1,13 +1,16 @@
-//! Downloads and caches the software that hosts need: keadm, and archives of container images.
+//! Downloads and caches the software that hosts need: Kubernetes, keadm and container images.
 //!
 //! Each artifact is fetched once for all hosts. A site's agent tries its own source first, and gets
 //! what it can't download from the cluster agent, over NATS ([`relay`] and [`serve`]).
 
+mod fetches;
 mod image_archive;
 mod image_cache;
 mod image_directory;
+mod job_sources;
 mod keadm_cache;
 mod keadm_mirror;
+mod kubernetes_cache;
 mod paths;
 mod relay;
 mod serve;
@@ -19,6 +22,7 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use muster_messages::cluster_op::{Freshness, SourceFile};
 use muster_messages::failure::Failure;
 use muster_messages::value::KeadmVersion;
 use muster_render::KeadmDownload;
@@ -27,14 +31,18 @@ use parking_lot::Mutex;
 pub(crate) use self::image_archive::Archive;
 use self::image_cache::ImageCache;
 use self::image_directory::ImageDirectory;
+pub(crate) use self::job_sources::JobSources;
 use self::keadm_cache::KeadmCache;
 pub(crate) use self::keadm_cache::Release;
+use self::kubernetes_cache::KubernetesCache;
+pub(crate) use self::kubernetes_cache::{CachedFile, OFFICIAL_PACKAGES};
 pub use self::source::{Source, Sources};
 use crate::runtime::{Claim, TtlCache};
 
 /// An agent's artifacts, and the sources that it gets them from.
 pub(crate) struct ArtifactStore {
     keadm: KeadmCache,
+    kubernetes: KubernetesCache,
     images: Images,
     /// Whether the agent may ask the cluster agent for artifacts. The cluster agent itself may not.
     may_relay: bool,
@@ -53,7 +61,8 @@ enum Images {
 }
 
 impl ArtifactStore {
-    pub(crate) fn new(sources: Sources, may_relay: bool) -> Self {
+    /// `kubernetes` is the source of Kubernetes' binaries, for jobs that name none.
+    pub(crate) fn new(sources: Sources, kubernetes: Option<Source>, may_relay: bool) -> Self {
         let image_cache = sources.cache.join("images");
         let images = match sources.images {
             Some(Source::Folder(path)) => Images::Local(ImageDirectory::new(path)),
@@ -66,6 +75,7 @@ impl ArtifactStore {
 
         Self {
             keadm: KeadmCache::new(keadm_source, sources.cache.join("keadm")),
+            kubernetes: KubernetesCache::new(kubernetes, sources.cache.join("kubernetes")),
             images,
             may_relay,
             offered: Mutex::default(),
@@ -83,6 +93,18 @@ impl ArtifactStore {
     ) -> Result<Arc<Release>, Failure> {
         let relay = self.relay_for(Some(claim));
         self.keadm.get(mirror, version, arch, relay).await
+    }
+
+    /// Returns a file of Kubernetes, from the source in the claim's job or else the agent's own.
+    pub(crate) async fn kubernetes(
+        &self,
+        claim: &Claim,
+        file: &SourceFile,
+        freshness: &Freshness,
+    ) -> Result<Arc<CachedFile>, Failure> {
+        let sources = JobSources::of(&claim.task.work).unwrap_or_default();
+        let relay = self.relay_for(Some(claim));
+        self.kubernetes.get(sources, file, freshness, relay).await
     }
 
     /// Returns the URLs and checksums with which a machine downloads keadm by itself.

@@ -1,6 +1,9 @@
 //! Small helpers for the files in a source or in the cache.
 
+use std::io;
 use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
 
 use crate::runtime::run_blocking;
 
@@ -27,4 +30,10 @@ pub(super) async fn exists(path: &Path) -> bool {
 pub(super) fn file_name(path: &Path) -> String {
     let name = path.file_name().unwrap_or_default();
     name.to_string_lossy().into_owned()
+}
+
+/// Gives a temporary file its final path.
+pub(super) async fn persist(file: NamedTempFile, path: PathBuf) -> io::Result<()> {
+    run_blocking(move || file.persist(path)).await?;
+    Ok(())
 }

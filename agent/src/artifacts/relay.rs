@@ -11,8 +11,7 @@ use std::time::Duration;
 
 use backon::{ConstantBuilder, Retryable};
 use muster_fetch::{Hasher, SHA256};
-use muster_messages::cluster_op::{Artifact, ClusterOp, Piece, Software};
-use muster_messages::event::Step;
+use muster_messages::cluster_op::{Artifact, ClusterOp, Freshness, Piece, Software, SourceFile};
 use muster_messages::failure::{Code, Failure};
 use serde::de::DeserializeOwned;
 use tokio::fs;
@@ -29,14 +28,63 @@ pub(super) async fn list(claim: &Claim, software: &Software) -> Result<Vec<Artif
     request(claim, ClusterOp::Listing(software.clone())).await
 }
 
+/// Returns the cluster agent's copy of a file from the job's source.
+pub(super) async fn find(
+    claim: &Claim,
+    file: &SourceFile,
+    freshness: &Freshness,
+) -> Result<Artifact, Failure> {
+    let op = ClusterOp::FindFile {
+        file: file.clone(),
+        freshness: freshness.clone(),
+    };
+    request(claim, op).await
+}
+
+/// What an artifact is a part of. It says how to ask for the artifact's pieces.
+pub(super) trait Relayed: Sync {
+    /// Returns the request for the piece at `offset`.
+    fn piece(&self, sha256: String, offset: u64) -> ClusterOp;
+
+    /// Returns the code with which a download fails.
+    fn failure_code(&self) -> Code;
+}
+
+impl Relayed for Software {
+    fn piece(&self, sha256: String, offset: u64) -> ClusterOp {
+        ClusterOp::Piece(self.clone(), sha256, offset)
+    }
+
+    fn failure_code(&self) -> Code {
+        match self {
+            Self::Images(_) => Code::IMAGES_ARCHIVE,
+            Self::Keadm(..) => Code::KEADM_DOWNLOAD,
+        }
+    }
+}
+
+impl Relayed for SourceFile {
+    fn piece(&self, sha256: String, offset: u64) -> ClusterOp {
+        ClusterOp::ReadFile {
+            file: self.clone(),
+            sha256,
+            offset,
+        }
+    }
+
+    fn failure_code(&self) -> Code {
+        Code::KUBERNETES_DOWNLOAD
+    }
+}
+
 /// Fetches an artifact to `path`, continuing from where an earlier task or process stopped.
 pub(super) async fn fetch(
     claim: &Claim,
-    software: &Software,
+    software: &impl Relayed,
     artifact: &Artifact,
     path: &Path,
 ) -> Result<(), Failure> {
-    let failed = |error| not_stored(software, artifact, &error);
+    let failed = |error| not_stored(software.failure_code(), artifact, &error);
     let partial_path = path.with_file_name(partial_name(artifact));
     let mut partial = PartialFile::open(&partial_path).await.map_err(failed)?;
 
@@ -46,10 +94,10 @@ pub(super) async fn fetch(
         partial.length
     );
     // If the claim is lost, the procedure is dropped anyway.
-    let _ = claim.step(Step::Upload, message).await;
+    let _ = claim.step(claim.transfer_step(), message).await;
 
     loop {
-        let op = ClusterOp::Piece(software.clone(), artifact.sha256.clone(), partial.length);
+        let op = software.piece(artifact.sha256.clone(), partial.length);
         let Piece { bytes, total } = request(claim, op).await?;
         let is_past_end = bytes.is_empty();
 
@@ -104,11 +152,16 @@ async fn request<T: DeserializeOwned>(claim: &Claim, op: ClusterOp) -> Result<T,
         .await
 }
 
-fn not_stored(software: &Software, artifact: &Artifact, error: &io::Error) -> Failure {
-    let code = match software {
-        Software::Images(_) => Code::IMAGES_ARCHIVE,
-        Software::Keadm(..) => Code::KEADM_DOWNLOAD,
-    };
+/// Adds why the `direct` download failed to the failure of the one through the cluster agent.
+pub(super) fn failed_too(direct: &str, relayed: Failure) -> Failure {
+    let message = format!(
+        "{direct}; the download through the cluster agent failed too: {}",
+        relayed.message
+    );
+    Failure::new(relayed.code, message, relayed.fix)
+}
+
+fn not_stored(code: Code, artifact: &Artifact, error: &io::Error) -> Failure {
     Failure::new(
         code,
         format!("could not save {}: {error}", artifact.name),

@@ -5,14 +5,14 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use muster_messages::cluster_op::{Artifact, Piece, Software};
+use muster_messages::cluster_op::{Artifact, Freshness, Piece, Software, SourceFile};
 use muster_messages::failure::{Code, Failure};
 use muster_messages::value::KeadmVersion;
 use muster_messages::wire::sha256_hex;
 
-use super::ArtifactStore;
 use super::keadm_mirror::{ARCHITECTURES, checksum_name};
 use super::paths::file_name;
+use super::{ArtifactStore, JobSources};
 use crate::runtime::{run_blocking, unsupported};
 
 /// The size of a piece. A link of 100 kbit/s carries one before the request times out.
@@ -62,13 +62,36 @@ impl ArtifactStore {
 
         // The site may have its listing from another agent, or from before a restart.
         self.listing(mirror, software).await?;
-        self.read_offered(sha256, offset).await.ok_or_else(|| {
-            Failure::new(
-                Code::TRANSFER_LOST,
-                "the cluster agent no longer has that file",
-                "run the job again",
-            )
+        self.read_offered(sha256, offset).await.ok_or_else(lost)
+    }
+
+    /// Fetches a file from the job's source if need be, and returns it as an artifact.
+    pub(crate) async fn find_file(
+        &self,
+        sources: JobSources<'_>,
+        file: &SourceFile,
+        freshness: &Freshness,
+    ) -> Result<Artifact, Failure> {
+        let cached = self.kubernetes.get(sources, file, freshness, None).await?;
+        Ok(Artifact {
+            name: file_name(&cached.path),
+            sha256: cached.sha256.clone(),
         })
+    }
+
+    /// Returns the piece at `offset` of a file from the job's source, which must have this SHA-256.
+    pub(crate) async fn read_file(
+        &self,
+        sources: JobSources<'_>,
+        file: &SourceFile,
+        sha256: String,
+        offset: u64,
+    ) -> Result<Piece, Failure> {
+        let freshness = Freshness::Sha256(sha256);
+        let cached = self.kubernetes.get(sources, file, &freshness, None).await?;
+
+        let piece = run_blocking(move || read_piece(&cached.path, offset));
+        piece.await.map_err(|_| lost())
     }
 
     async fn read_offered(&self, sha256: &str, offset: u64) -> Option<Piece> {
@@ -114,6 +137,14 @@ impl ArtifactStore {
     }
 }
 
+fn lost() -> Failure {
+    Failure::new(
+        Code::TRANSFER_LOST,
+        "the cluster agent no longer has that file",
+        "run the job again",
+    )
+}
+
 /// Reads the piece of a file that starts at `offset`. It blocks.
 fn read_piece(path: &Path, offset: u64) -> io::Result<Piece> {
     let file = File::open(path)?;
@@ -135,7 +166,7 @@ mod tests {
     fn a_piece_is_read_without_blocking() {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, vec![7; PIECE_BYTES + 3]).unwrap();
-        let store = ArtifactStore::new(Sources::default(), false);
+        let store = ArtifactStore::new(Sources::default(), None, false);
         store
             .offered
             .lock()

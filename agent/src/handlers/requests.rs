@@ -14,6 +14,7 @@ use muster_messages::subject;
 use muster_messages::task::{NodeRight, Work};
 use serde::Serialize;
 
+use crate::artifacts::JobSources;
 use crate::kinds::monitor;
 use crate::methods::{preflight, ticket};
 use crate::node_ops::cluster::TaskNode;
@@ -58,8 +59,7 @@ async fn cluster_for(
 ) -> Result<Arc<ClusterContext>, Failure> {
     let cluster = clusters.for_task(&grant.task).await?;
 
-    let is_for_artifacts = matches!(op, ClusterOp::Listing(_) | ClusterOp::Piece(..));
-    if !is_for_artifacts {
+    if !is_download(op) {
         let waiting = cluster.cache.until_server_is_up();
         waiting.await.map_err(cluster_failure)?;
     }
@@ -69,7 +69,6 @@ async fn cluster_for(
 /// Does `op` if the granted task may ask for it. Whatever this table does not list is refused.
 async fn perform(cluster: &ClusterContext, grant: &Grant, op: ClusterOp) -> Option<String> {
     let task = &grant.task;
-    let artifacts = &cluster.artifacts;
 
     match (op, &task.work) {
         (ClusterOp::Survey(method), Work::Join(_)) => {
@@ -94,19 +93,55 @@ async fn perform(cluster: &ClusterContext, grant: &Grant, op: ClusterOp) -> Opti
         (ClusterOp::ClusterCa {}, Work::Join(order)) => {
             seal(grant, ticket::cluster_ca(cluster, order).await)
         }
-        (ClusterOp::Listing(software), Work::Join(order)) => {
-            let mirror = order.settings.keadm.from.as_deref();
-            seal(grant, artifacts.listing(mirror, &software).await)
-        }
-        (ClusterOp::Piece(software, sha256, offset), Work::Join(order)) => {
-            let mirror = order.settings.keadm.from.as_deref();
-            let piece = artifacts.piece(mirror, &software, &sha256, offset).await;
-            seal(grant, piece)
-        }
+        (op, _) if is_download(&op) => perform_download(cluster, grant, op).await,
         (ClusterOp::AssistedToken, Work::Probe { .. }) => {
             seal(grant, monitor::assisted_token(cluster).await)
         }
         (op, _) => perform_on_node(cluster, grant, op).await,
+    }
+}
+
+fn is_download(op: &ClusterOp) -> bool {
+    matches!(
+        op,
+        ClusterOp::Listing(_)
+            | ClusterOp::Piece(..)
+            | ClusterOp::FindFile { .. }
+            | ClusterOp::ReadFile { .. }
+    )
+}
+
+/// Does `op` with the sources of the granted task's own job, if its kind downloads software.
+async fn perform_download(
+    cluster: &ClusterContext,
+    grant: &Grant,
+    op: ClusterOp,
+) -> Option<String> {
+    let Some(sources) = JobSources::of(&grant.task.work) else {
+        return seal::<()>(grant, Err(unsupported()));
+    };
+    let artifacts = &cluster.artifacts;
+
+    match op {
+        ClusterOp::Listing(software) => {
+            seal(grant, artifacts.listing(sources.keadm, &software).await)
+        }
+        ClusterOp::Piece(software, sha256, offset) => {
+            let piece = artifacts.piece(sources.keadm, &software, &sha256, offset);
+            seal(grant, piece.await)
+        }
+        ClusterOp::FindFile { file, freshness } => {
+            seal(grant, artifacts.find_file(sources, &file, &freshness).await)
+        }
+        ClusterOp::ReadFile {
+            file,
+            sha256,
+            offset,
+        } => {
+            let piece = artifacts.read_file(sources, &file, sha256, offset);
+            seal(grant, piece.await)
+        }
+        _ => seal::<()>(grant, Err(unsupported())),
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use muster_messages::event::Step;
 use muster_messages::failure::Failure;
 use tokio::sync::watch;
 
@@ -49,7 +48,7 @@ impl Remote {
                 break;
             }
             let message = format!("uploading {}", upload.title);
-            claim.step(Step::Upload, message).await?;
+            claim.step(claim.transfer_step(), message).await?;
 
             let path = self.send_with_progress(claim, upload).await?;
             reply = self.run(&installer.clone().with("archive", &path)).await?;

@@ -40,6 +40,7 @@ pub(crate) use self::first_boot::FirstBoot;
 pub(crate) use self::interface::{
     Candidate, ClusterAddress, Endpoint, JoinMethod, NewNode, Requirements, Reset, kubelet_argument,
 };
+pub(crate) use self::kubeadm::software::{FirstBinaries, Request as SoftwareRequest};
 pub(crate) use self::kubelet_config::KubeletConfig;
 pub(crate) use self::preparation::preparation;
 pub(crate) use self::runtime::RuntimeChoice;

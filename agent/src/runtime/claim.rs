@@ -17,7 +17,7 @@ use muster_messages::exec::ExecAccess;
 use muster_messages::failure::Failure;
 use muster_messages::fleet::Assignment;
 use muster_messages::host::{HostRecord, Machine};
-use muster_messages::task::Task;
+use muster_messages::task::{Task, Work};
 use muster_messages::value::{Address, HostKey, NodeName};
 use muster_messages::{subject, wire};
 use parking_lot::Mutex;
@@ -228,6 +228,14 @@ impl Claim {
         match tokio::time::timeout(self.time_left(), work).await {
             Ok(result) => result,
             Err(_) => Err(Abort::TimedOut(Vec::new())),
+        }
+    }
+
+    /// Returns the step under which this task gets software to its host.
+    pub(crate) fn transfer_step(&self) -> Step {
+        match self.task.work {
+            Work::Join(_) => Step::Upload,
+            _ => Step::Download,
         }
     }
 

@@ -27,6 +27,9 @@ pub(crate) struct JoinFlags {
     /// Install missing software first, such as containerd and the kubelet
     #[arg(long)]
     install: bool,
+    /// With --install, upload the kubelet and kubeadm as plain binaries instead of installing packages. --kubernetes-from implies it
+    #[arg(long)]
+    kubernetes_binaries: bool,
     #[command(flatten)]
     method: MethodFlags,
     #[command(flatten)]
@@ -55,6 +58,8 @@ impl JoinFlags {
         settings.approve_csrs = self.approve_csrs;
         settings.runtime_endpoint = self.runtime_endpoint;
         settings.install = self.install;
+        settings.kubernetes_binaries =
+            self.kubernetes_binaries || self.sources.kubernetes_from.is_some();
         settings.preparation = self.preparation.into_preparation()?;
         self.keadm.write_into(&mut settings.keadm);
 

@@ -1,7 +1,7 @@
 //! The flags that say where the software for hosts comes from.
 
 use clap::Args;
-use muster_agent::{Source, Sources};
+use muster_agent::{SiteOptions, Source, Sources};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
@@ -12,6 +12,9 @@ use crate::state::StateDir;
 #[serde(default)]
 #[command(next_help_heading = "Downloads")]
 pub(crate) struct SourceFlags {
+    /// Directory or mirror with the kubelet and kubeadm as plain binaries, laid out as dl.k8s.io/release [default: dl.k8s.io/release]
+    #[arg(long, value_name = "DIR|URL")]
+    pub(crate) kubernetes_from: Option<String>,
     /// Directory or mirror with keadm's release archives and checksums [default: KubeEdge's releases on GitHub]
     #[arg(long, value_name = "DIR|URL")]
     pub(crate) keadm_from: Option<String>,
@@ -24,6 +27,7 @@ impl SourceFlags {
     /// Returns flags that mean the same in any directory.
     pub(crate) fn to_absolute(&self) -> Self {
         Self {
+            kubernetes_from: self.kubernetes_from.as_deref().map(canonical_if_path),
             keadm_from: self.keadm_from.as_deref().map(canonical_if_path),
             images_from: self.images_from.as_deref().map(canonical_if_path),
         }
@@ -32,6 +36,7 @@ impl SourceFlags {
     /// Returns these flags, with an earlier command's in place of those that are not given.
     pub(crate) fn or(self, earlier: Self) -> Self {
         Self {
+            kubernetes_from: self.kubernetes_from.or(earlier.kubernetes_from),
             keadm_from: self.keadm_from.or(earlier.keadm_from),
             images_from: self.images_from.or(earlier.images_from),
         }
@@ -44,6 +49,13 @@ impl SourceFlags {
             images: parse_source("--images-from", self.images_from.as_deref())?,
             cache: state.cache()?,
         })
+    }
+
+    /// Returns the options that complete [`Self::to_sources`].
+    pub(crate) fn to_options(&self) -> Result<SiteOptions> {
+        let mut options = SiteOptions::default();
+        options.kubernetes = parse_source("--kubernetes-from", self.kubernetes_from.as_deref())?;
+        Ok(options)
     }
 
     /// Returns a given flag that only an agent on this machine could use.

@@ -35,7 +35,7 @@ mod renderer;
 mod script;
 
 pub use inputs::{File, Legacy, Machine, Network, Node, Pointer, Profile};
-pub use preparation::{KeadmDownload, Preparation, REBOOT_STATUS, Software};
+pub use preparation::{KeadmDownload, KubeletOrigin, Preparation, REBOOT_STATUS, Software};
 pub use renderer::Renderer;
 
 /// Why user-data could not be built.

@@ -63,6 +63,16 @@ pub enum Software {
     Edgecore(Option<KeadmDownload>),
 }
 
+/// How the kubelet and kubeadm get to a host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum KubeletOrigin {
+    /// The script installs their packages.
+    Packages,
+    /// They are on the host as plain binaries before the script runs, and it adds the service.
+    Uploaded,
+}
+
 /// Where a machine downloads keadm.
 #[derive(Clone)]
 pub struct KeadmDownload {
@@ -75,16 +85,29 @@ pub struct KeadmDownload {
 impl Preparation {
     /// Returns a script for `sh` that may be run any number of times.
     pub fn script(&self) -> String {
-        self.functions() + "prepare\n"
+        self.script_with(KubeletOrigin::Packages)
     }
 
     /// Returns the script without its last step, so that it only defines its functions.
     ///
     /// A preflight calls some of them to see what the script would do.
     pub fn functions(&self) -> String {
+        self.functions_with(KubeletOrigin::Packages)
+    }
+
+    /// Returns [`Self::script`] for a kubelet that gets to the host in this way.
+    pub fn script_with(&self, origin: KubeletOrigin) -> String {
+        self.functions_with(origin) + "prepare\n"
+    }
+
+    /// Returns [`Self::functions`] for a kubelet that gets to the host in this way.
+    pub fn functions_with(&self, origin: KubeletOrigin) -> String {
         let script = self.common_script();
         let script = match &self.software {
-            Software::Kubelet(version) => self.for_kubelet(script, version),
+            Software::Kubelet(version) => self
+                .for_kubelet(script, version)
+                .set_flag("packages", origin == KubeletOrigin::Packages)
+                .set_flag("binaries", origin == KubeletOrigin::Uploaded),
             Software::Edgecore(download) => for_edgecore(script, download.as_ref()),
         };
         script.build()

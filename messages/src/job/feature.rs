@@ -31,6 +31,8 @@ pub(super) const NEWER_SETTINGS: &[&str] = &[
     "Join.hosts.kubeletArgs",
     "Join.hosts.nodeIp",
     "Join.keadm.noMqtt",
+    "Join.kubernetesBinaries",
+    "Join.kubernetesFrom",
     "Join.sealedSettings",
     "Monitor.machines.labels",
     "Render.ignorePreflightErrors",

@@ -39,6 +39,13 @@ pub struct JoinSettings {
     /// needs.
     #[serde(default, skip_serializing_if = "is_default")]
     pub install: bool,
+    /// With install: uploads the kubelet and kubeadm as plain binaries, in place of their packages.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kubernetes_binaries: bool,
+    /// A mirror of dl.k8s.io/release for those binaries. The default is the agent's
+    /// --kubernetes-from, else dl.k8s.io.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kubernetes_from: Option<MirrorUrl>,
     /// Logs in even to a recorded host whose Node is Ready.
     #[serde(default, skip_serializing_if = "is_default")]
     pub recheck: bool,
@@ -62,7 +69,9 @@ pub struct JoinSettings {
 impl JoinSettings {
     /// Returns the method that the job names, or else the one that it has settings for.
     pub fn chosen_method(&self) -> Option<Method> {
-        self.method.or_else(|| self.configured_methods().next())
+        let for_binaries = self.installs_binaries().then_some(Method::Kubeadm);
+        let configured = || self.configured_methods().next().or(for_binaries);
+        self.method.or_else(configured)
     }
 
     /// Returns the namespace in which cloudcore runs.
@@ -73,6 +82,11 @@ impl JoinSettings {
     /// Returns how long a Node has to become Ready once the join command has ended.
     pub fn ready_timeout(&self) -> Period {
         self.ready_timeout.unwrap_or(Period::minutes(5))
+    }
+
+    /// Returns whether the kubelet and kubeadm are to be uploaded as plain binaries.
+    pub fn installs_binaries(&self) -> bool {
+        self.kubernetes_binaries || self.kubernetes_from.is_some()
     }
 
     /// Returns the methods whose own section has a setting.
@@ -99,6 +113,8 @@ impl JoinSettings {
             accept_new_host_keys: fields.or_default("acceptNewHostKeys"),
             approve_csrs: fields.or_default("approveCsrs"),
             install: fields.or_default("install"),
+            kubernetes_binaries: fields.or_default("kubernetesBinaries"),
+            kubernetes_from: fields.optional("kubernetesFrom"),
             recheck: fields.or_default("recheck"),
             as_replacement: fields.or_default("asReplacement"),
             preparation: fields.or_default("preparation"),

@@ -93,6 +93,22 @@ pub enum ClusterOp {
         /// How long the whole drain may take.
         timeout: Period,
     },
+    /// Gets a file from the job's source, and returns it as an [`Artifact`].
+    FindFile {
+        /// The file.
+        file: SourceFile,
+        /// Which copy of it will do.
+        freshness: Freshness,
+    },
+    /// Returns a [`Piece`] of a file from the job's source.
+    ReadFile {
+        /// The file.
+        file: SourceFile,
+        /// The SHA-256 that [`ClusterOp::FindFile`] has returned.
+        sha256: String,
+        /// Where the piece starts.
+        offset: u64,
+    },
     /// Returns the cluster's KubeletConfiguration in YAML, if it can be read.
     KubeletConfig,
     /// Returns why the API server cannot reach the kubelet that the task has joined, if it cannot.
@@ -114,6 +130,37 @@ pub enum Software {
     Keadm(KeadmVersion, String),
     /// The container image archives.
     Images(String),
+}
+
+/// A file of Kubernetes, by its path below a source. The job or the agent says where that source is.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum SourceFile {
+    /// Below dl.k8s.io/release, or a mirror of it.
+    Release(String),
+    /// Below pkgs.k8s.io, or a mirror of it.
+    Repository(String),
+}
+
+impl SourceFile {
+    /// Returns the path below the source.
+    pub fn path(&self) -> &str {
+        match self {
+            Self::Release(path) | Self::Repository(path) => path,
+        }
+    }
+}
+
+/// Which copy of a [`SourceFile`] is good enough.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Freshness {
+    /// Only the one that the source has now.
+    Latest,
+    /// Any that has this SHA-256, in hex.
+    Sha256(String),
 }
 
 /// A file that a site agent can download through the cluster agent.

@@ -194,7 +194,7 @@ fn mirror_url(text: &str) -> Checked {
     if !url.username().is_empty() || url.password().is_some() || url.query().is_some() {
         return Err(
             "a URL in a job can't contain a password or a query string; pass such a URL to the \
-             agent's own --keadm-from",
+             agent's own --keadm-from or --kubernetes-from",
         );
     }
     // A URL may hold these, but a line of sources.list or of a unit file may not.

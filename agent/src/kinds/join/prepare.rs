@@ -25,6 +25,8 @@ enum Prepared {
 impl Join<'_> {
     /// Prepares the host. If that takes a reboot and the job allows one, it reboots once.
     pub(super) async fn prepare(&mut self, plan: &Plan) -> Result<(), Abort> {
+        self.upload_binaries(plan).await?;
+
         let Prepared::UpToReboot { output, boot } = self.install(plan, "install").await? else {
             return Ok(());
         };
@@ -62,7 +64,7 @@ impl Join<'_> {
         let mut command = TaskCommand {
             id: format!("{}-{name}", self.claim.run_id()),
             marker: &plan.facts.history.marker,
-            commands: &self.with_waivers(&preparation.script()),
+            commands: &self.with_waivers(&preparation.script_with(self.kubelet_origin())),
             limits: Limits {
                 output_lines: OUTPUT_LINES,
                 ..Limits::default()

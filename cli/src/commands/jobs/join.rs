@@ -54,7 +54,7 @@ pub(super) async fn run(args: Args, global: &GlobalFlags) -> Result<Status> {
 pub(super) struct Handler;
 
 impl JobHandler for Handler {
-    /// Makes `--keadm-from` override the job's own source of keadm.
+    /// Makes `--kubernetes-from` and `--keadm-from` override the job's own sources.
     fn write_options(
         &self,
         job: &mut Job,
@@ -66,6 +66,14 @@ impl JobHandler for Handler {
         };
         let sources = &options.sources;
         let settings = &mut join.settings;
+        // An embedded job does not hold the source, but has to say that it wants binaries.
+        settings.kubernetes_binaries |= sources.kubernetes_from.is_some();
+        override_source(
+            &mut settings.kubernetes_from,
+            "--kubernetes-from",
+            &sources.kubernetes_from,
+            global,
+        )?;
         override_source(
             &mut settings.keadm.from,
             "--keadm-from",

@@ -4,9 +4,7 @@ use std::num::NonZeroU16;
 
 use clap::ValueEnum;
 use ipnet::IpNet;
-use muster_agent::{
-    ClusterConfig, Config, NodeRole, RemoteAccess, SiteConfig, SiteOptions, StatsConfig,
-};
+use muster_agent::{ClusterConfig, Config, NodeRole, RemoteAccess, SiteConfig, StatsConfig};
 use muster_bus::{Enrolment, Verifier};
 use muster_cluster::kubelet::{Credentials, Endpoint, Trust};
 use muster_messages::permission::Party;
@@ -227,7 +225,7 @@ impl AgentFlags {
         };
         self.refuse_unused_flags(&assignment, global)?;
 
-        let mut site_options = SiteOptions::default();
+        let mut site_options = self.sources.to_options()?;
         site_options.stats = (!stats.routes.is_empty()).then(|| stats.clone());
         site_options.denied = self.deny.iter().copied().map(RemoteAccess::from).collect();
 

@@ -7,7 +7,7 @@ mod resume;
 mod saved_flags;
 mod sites;
 
-use muster_agent::{Access, Agent, ClusterConfig, Config, SiteConfig, StatsConfig};
+use muster_agent::{Access, Agent, ClusterConfig, Config, SiteConfig, SiteOptions, StatsConfig};
 use muster_broker::Listen;
 use muster_client::Client;
 use muster_cluster::Cluster;
@@ -50,12 +50,21 @@ pub(super) async fn run(
     let state = global.open_state()?;
     let scope = QueueScope::private(&job);
     let config = agent::config(&state, &scope, clusters, site, &options.sources)?;
+    let agent_options = options.sources.to_options()?;
     let _lock = agent::lock_scope(&state, &scope).await?;
     SavedFlags::new(&global.cluster, &ssh, &options.sources).save(&state, &scope)?;
 
     let service = EmbeddedService::start(&state, Listen::Prefer(0)).await?;
     service.mention_abandoned_jobs(&state);
-    let result = submit_and_follow(job, config, &service.client, handler, global.output).await;
+    let result = submit_and_follow(
+        job,
+        config,
+        agent_options,
+        &service.client,
+        handler,
+        global.output,
+    )
+    .await;
     service.stop().await;
     result
 }
@@ -120,6 +129,7 @@ async fn connect_cluster(
 async fn submit_and_follow(
     mut job: Job,
     mut config: Config,
+    agent_options: SiteOptions,
     client: &Client,
     handler: &dyn JobHandler,
     format: Format,
@@ -138,7 +148,7 @@ async fn submit_and_follow(
         site.sites = agent::sites_of(client, id).await?;
     }
 
-    let embedded_agent = Agent::start(client.bus().clone(), config).await?;
+    let embedded_agent = Agent::start_with(client.bus().clone(), config, agent_options).await?;
     let advice = format!(
         "to continue, run the same command again or `muster resume {id}`; to cancel the job, run \
          `muster cancel {id}`"

@@ -41,11 +41,12 @@ pub(crate) async fn resume_embedded(
     prompt::unlock_identities(&site.access)?;
     let clusters = reconnect(job, &flags.cluster, global).await?;
     let config = agent::config(&state, scope, clusters, site, &flags.sources)?;
+    let agent_options = flags.sources.to_options()?;
     // A flag that fixes the canary must also apply when the rest of the job is resumed.
     flags.save(&state, scope)?;
 
     let restarted = Restarted::request(client, &job.job, action).await?;
-    let embedded_agent = Agent::start(client.bus().clone(), config).await?;
+    let embedded_agent = Agent::start_with(client.bus().clone(), config, agent_options).await?;
     let result = restarted.follow(handler, global.output).await;
     agent::stop(embedded_agent, &result).await;
     result

@@ -45,7 +45,7 @@ const OPERATORS_SETTINGS: &[&[&str]] = &[
     &["kubeletArgs.eviction-hard", "kubeletArgs.cloud-provider"],
     // Join
     &["method", "readyTimeout", "approveCsrs", "recheck"],
-    &["asReplacement", "install"],
+    &["asReplacement", "install", "kubernetesBinaries"],
     &["preparation.reboot", "preparation.noProxy"],
     &["keadm.version", "keadm.namespace", "keadm.certPort"],
     &["keadm.cgroupDriver", "keadm.noMqtt"],

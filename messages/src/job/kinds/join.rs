@@ -115,6 +115,7 @@ impl Join {
             let fix = "this applies only with install; set install: true, or pass --install";
             problems.push(Problem::new("preparation", fix));
         }
+        problems.extend(self.problem_with_binaries());
         if settings.as_replacement && !self.common.dry_run {
             let fix = "this applies only to a dry run; to replace a node, run `muster replace`";
             problems.push(Problem::new("asReplacement", fix));
@@ -132,6 +133,27 @@ impl Join {
         problems.extend(settings.preparation.problems_with_runtime(runtime));
         problems.extend(settings.keadm.problems());
         problems
+    }
+
+    /// Returns why the job can't install Kubernetes as plain binaries, if it asks for that.
+    fn problem_with_binaries(&self) -> Option<Problem> {
+        let settings = &self.settings;
+        let field = match settings.kubernetes_from {
+            Some(_) => "kubernetesFrom",
+            None if settings.kubernetes_binaries => "kubernetesBinaries",
+            None => return None,
+        };
+
+        let fix = if !settings.install {
+            "this applies only with install; set install: true, or pass --install"
+        } else if settings.chosen_method() == Some(Method::Keadm) {
+            "a KubeEdge node has no kubelet or kubeadm; remove this setting"
+        } else if settings.preparation.package_mirror.is_some() {
+            "plain binaries take the place of the packages; remove this setting or the package mirror"
+        } else {
+            return None;
+        };
+        Some(Problem::new(field, fix))
     }
 
     /// Returns a problem for each setting that `method` would ignore or cannot apply.
@@ -225,6 +247,12 @@ impl JobSpec for Join {
         }
         if self.settings.keadm.no_mqtt {
             features.push(Feature::named("Join.keadm.noMqtt"));
+        }
+        if self.settings.kubernetes_binaries {
+            features.push(Feature::named("Join.kubernetesBinaries"));
+        }
+        if self.settings.kubernetes_from.is_some() {
+            features.push(Feature::named("Join.kubernetesFrom"));
         }
         if !self.settings.sealed_settings.is_empty() {
             features.push(Feature::named("Join.sealedSettings"));

@@ -56,6 +56,12 @@ impl JobHandler for Handler {
         let sources = &options.sources;
         let settings = &mut job.settings;
         override_source(
+            &mut settings.kubernetes_from,
+            "--kubernetes-from",
+            &sources.kubernetes_from,
+            global,
+        )?;
+        override_source(
             &mut settings.keadm_from,
             "--keadm-from",
             &sources.keadm_from,

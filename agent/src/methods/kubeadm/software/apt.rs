@@ -1,0 +1,52 @@
+//! Finds packages in an apt repository.
+
+use muster_messages::failure::{Code, Failure};
+
+use super::packages::{Chosen, Index};
+use super::repository::Repository;
+use crate::host::Remote;
+
+const KEY: &str = "Release.key";
+
+/// How many later minor versions are asked for a renewed key. It is two years of releases.
+const LATER_MINORS: u32 = 6;
+
+/// Has the host's apt verify the repository, and choose the `wanted` packages.
+pub(super) async fn choose(
+    repository: Repository<'_>,
+    host: &mut Remote,
+    wanted: &[String],
+) -> Result<Chosen, Failure> {
+    let mut index = Index::new(include_str!("apt.sh"));
+    let release = repository.read(host, "InRelease").await?;
+    let is_compressed = String::from_utf8_lossy(&release).contains("Packages.gz");
+    let packages = if is_compressed {
+        "Packages.gz"
+    } else {
+        "Packages"
+    };
+    index.add("InRelease", &release);
+    index.add(packages, &repository.read(host, packages).await?);
+
+    let key = repository.read(host, KEY).await?;
+    let mut result = index.choose(repository, host, &key, wanted).await;
+
+    // All minor versions share one key, but only those that get releases serve its renewed copy.
+    for minor in repository.minor + 1..=repository.minor + LATER_MINORS {
+        if !matches!(&result, Err(failure) if failure.code == Code::KUBERNETES_KEY_EXPIRED) {
+            break;
+        }
+        let later = Repository {
+            minor,
+            ..repository
+        };
+        if let Ok(key) = later.read(host, KEY).await {
+            match index.choose(repository, host, &key, wanted).await {
+                // Another key is no renewal.
+                Err(failure) if failure.code == Code::KUBERNETES_CHECKSUM => {}
+                other => result = other,
+            }
+        }
+    }
+    result
+}
