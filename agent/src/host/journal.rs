@@ -19,16 +19,17 @@ impl Remote {
     pub(crate) async fn journal(&mut self, service: &str) -> Vec<String> {
         let script =
             Script::new("read the journal", include_str!("journal.sh")).with("service", service);
-        let lines = match tokio::time::timeout(TIME_LIMIT, self.run(&script)).await {
-            Ok(Ok(reply)) => relevant_lines(&reply.list("line")),
-            _ => vec!["the journal could not be read".to_owned()],
-        };
-
-        lines
-            .into_iter()
-            .map(|line| format!("{service}: {line}"))
-            .collect()
+        match tokio::time::timeout(TIME_LIMIT, self.run(&script)).await {
+            Ok(Ok(reply)) => journal_evidence(service, &reply.list("line")),
+            _ => vec![format!("{service}: the journal could not be read")],
+        }
     }
+}
+
+/// Returns what [`Remote::journal`] does, from lines that have already been read.
+pub(crate) fn journal_evidence(service: &str, lines: &[String]) -> Vec<String> {
+    let relevant = relevant_lines(lines).into_iter();
+    relevant.map(|line| format!("{service}: {line}")).collect()
 }
 
 /// Returns the line of [`Remote::journal`] that best says why the service last exited.

@@ -23,7 +23,7 @@ pub(crate) use facts::{
     ServingCertificate, System, Trace,
 };
 pub(crate) use history::JoinMarker;
-pub(crate) use journal::cause_of_exit;
+pub(crate) use journal::{cause_of_exit, journal_evidence};
 pub(crate) use login::{HostLogin, PinOrigin};
 pub(crate) use remote::{Remote, parse_key};
 pub(crate) use script::{Reply, Script};

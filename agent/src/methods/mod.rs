@@ -6,6 +6,7 @@
 //! | Module | What it holds |
 //! |---|---|
 //! | [`interface`] | The two traits that a method implements. They do no I/O |
+//! | [`upgrade`] | The trait with which a method upgrades a node |
 //! | [`bootstrap_token`] | Where a join's bootstrap token is minted and deleted |
 //! | [`cluster`] | Finds a cluster's methods, endpoints and tokens |
 //! | [`preflight`], [`ticket`] | The cluster agent's answers to a site that joins a host |
@@ -30,6 +31,7 @@ mod preparation;
 pub(crate) mod programs;
 mod runtime;
 pub(crate) mod ticket;
+mod upgrade;
 
 use muster_messages::cluster_op::JoinEndpoint;
 use muster_messages::job::Method;
@@ -44,6 +46,7 @@ pub(crate) use self::kubeadm::software::{FirstBinaries, Request as SoftwareReque
 pub(crate) use self::kubelet_config::KubeletConfig;
 pub(crate) use self::preparation::preparation;
 pub(crate) use self::runtime::RuntimeChoice;
+pub(crate) use self::upgrade::{Change, UpgradeMethod, UpgradeNode};
 use crate::host::Membership;
 
 /// The method of user-data whose job names none.
@@ -54,6 +57,14 @@ pub(crate) fn of(method: Method) -> &'static dyn JoinMethod {
     match method {
         Method::Keadm => &keadm::Keadm,
         Method::Kubeadm => &kubeadm::Kubeadm,
+    }
+}
+
+/// Returns a method's part in the upgrade of one node.
+pub(crate) fn upgrade_method(method: Method) -> Box<dyn UpgradeMethod> {
+    match method {
+        Method::Keadm => Box::<keadm::upgrade::KeadmUpgrade>::default(),
+        Method::Kubeadm => Box::<kubeadm::upgrade::KubeadmUpgrade>::default(),
     }
 }
 

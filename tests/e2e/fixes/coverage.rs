@@ -285,6 +285,18 @@ const FOLLOWED: &[(&str, &[Code])] = &[
         "sync::job::a_job_removes_only_what_muster_set_on_the_node_that_it_was_meant_for",
         &[Code::NODE_NOT_OWNED, Code::NODE_UNMANAGED],
     ),
+    (
+        "maintenance::checks::each_refusal_changes_nothing_and_the_nodes_own_settings_are_kept",
+        &[
+            Code::UPGRADE_KUBELET_FLAG,
+            Code::UPGRADE_SKEW,
+            Code::UPGRADE_UNSUPPORTED_HOST,
+        ],
+    ),
+    (
+        "maintenance::rollback::a_crashing_kubelet_is_rolled_back_and_stops_the_rollout_at_the_canary",
+        &[Code::UPGRADE_IN_PROGRESS, Code::UPGRADE_ROLLED_BACK],
+    ),
 ];
 
 /// The codes whose fixes name a command that can't work in the lab, each with the reason.
@@ -332,6 +344,9 @@ const NOTHING_TO_RUN: &[Code] = &[
     Code::SSH_LOST,
     Code::STORE_UNAVAILABLE,
     Code::TRANSFER_LOST,
+    Code::UPGRADE_FAILED,
+    Code::UPGRADE_KUBELET_SETTINGS,
+    Code::UPGRADE_ROLLBACK_FAILED,
 ];
 
 /// Returns whether the source has a test with this path, such as `leave::a_host_leaves`.

@@ -21,6 +21,8 @@ pub(crate) struct History {
     pub(crate) marker: String,
     /// Whether the host has registered a Node since the marker was written, by whatever means.
     pub(crate) was_member: bool,
+    /// The id of an upgrade that is neither confirmed nor rolled back. It starts with a run id.
+    pub(crate) unconfirmed_upgrade: Option<String>,
 }
 
 impl History {
@@ -28,6 +30,7 @@ impl History {
         Self {
             marker: reply.text("marker"),
             was_member: reply.has("was_member"),
+            unconfirmed_upgrade: reply.get("unconfirmed_upgrade").map(str::to_owned),
         }
     }
 

@@ -29,3 +29,7 @@ fi
 if was_member; then
   say was_member yes
 fi
+for phase in "$state"/tasks/*/armed "$state"/tasks/*/restoring; do
+  task=${phase%/*}
+  [ ! -e "$phase" ] || say unconfirmed_upgrade "${task##*/}"
+done

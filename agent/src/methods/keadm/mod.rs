@@ -8,6 +8,7 @@ pub(super) mod install;
 mod join;
 mod release;
 mod reset;
+pub(super) mod upgrade;
 
 use muster_cluster::certificate::Certificate;
 use muster_cluster::survey::Permission;

@@ -9,8 +9,8 @@ mod rehearsal;
 mod reset;
 mod resolver;
 pub(super) mod rights;
-#[allow(dead_code, unused_imports, reason = "the upgrade is still to come")]
 pub(super) mod software;
+pub(super) mod upgrade;
 mod versions;
 mod waivers;
 

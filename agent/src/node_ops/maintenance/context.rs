@@ -36,7 +36,6 @@ pub(crate) struct NodeContext<'a> {
     pub(crate) facts: Facts,
     /// The method that the host has joined with.
     pub(crate) method: Method,
-    #[allow(dead_code, reason = "it is for an upgrade's checks")]
     pub(crate) survey: Survey,
     /// Whether this agent runs on the host.
     pub(super) hosts_agent: bool,

@@ -47,6 +47,10 @@ struct Pipeline<'a, O> {
 
 impl<O: Operation> Pipeline<'_, O> {
     async fn steps(&mut self) -> Result<Outcome, Abort> {
+        if let Some(refusal) = check_no_other_upgrade(&self.cx) {
+            self.report(vec![refusal]).await?;
+        }
+
         let Assessment { checks, plan } = self.operation.assess(&mut self.cx).await?;
         match plan {
             Plan::Nothing(reason) => return self.skip(checks, reason).await,
@@ -202,6 +206,20 @@ impl<O: Operation> Pipeline<'_, O> {
         }
         steps
     }
+}
+
+/// Returns a failed check if the host may still roll back another run's upgrade.
+fn check_no_other_upgrade(cx: &NodeContext<'_>) -> Option<Check> {
+    let upgrade = cx.facts.history.unconfirmed_upgrade.as_ref()?;
+    if upgrade.starts_with(&format!("{}-", cx.claim.run_id())) {
+        return None;
+    }
+    Some(Check::failed(
+        Code::UPGRADE_IN_PROGRESS,
+        "an earlier upgrade of the host is neither confirmed nor rolled back yet",
+        "wait until the host has rolled it back, or run `sh /var/lib/muster/upgrade/rollback.sh now` \
+         there; then run the job again",
+    ))
 }
 
 /// Returns a check for a Node that is not Ready before the change.

@@ -33,7 +33,6 @@ impl NodeContext<'_> {
     }
 
     /// Waits until the Node is Ready and as expected, for at most the job's ready timeout.
-    #[allow(dead_code, reason = "it is for an operation that rolls back")]
     pub(crate) async fn wait_until_healthy(&mut self, expected: &Expectation) -> Result<(), Abort> {
         self.wait_for(&mut self.judge(expected)).await
     }
