@@ -13,13 +13,7 @@ pub(crate) fn findings(task: &TaskStatus, job: &JobInfo) -> Vec<String> {
     let mut lines = Vec::new();
 
     for check in &task.checks {
-        lines.push(outcome_line(check));
-        if let Some(mut line) = fix_line(check) {
-            if check.outcome == Outcome::Failed && WAIVABLE.contains(&check.code) {
-                line += &format!(" (or --waive {})", check.code);
-            }
-            lines.push(with_job_flags(&line, job));
-        }
+        lines.extend(check_lines(check, job));
     }
 
     // A failure that is one of the checks has its lines already.
@@ -35,6 +29,18 @@ pub(crate) fn findings(task: &TaskStatus, job: &JobInfo) -> Vec<String> {
 
     for (number, step) in (1..).zip(&task.plan) {
         lines.push(format!("  {number}. {step}"));
+    }
+    lines
+}
+
+/// Returns a check's outcome and its fix.
+pub(super) fn check_lines(check: &Check, job: &JobInfo) -> Vec<String> {
+    let mut lines = vec![outcome_line(check)];
+    if let Some(mut line) = fix_line(check) {
+        if check.outcome == Outcome::Failed && WAIVABLE.contains(&check.code) {
+            line += &format!(" (or --waive {})", check.code);
+        }
+        lines.push(with_job_flags(&line, job));
     }
     lines
 }

@@ -36,6 +36,8 @@ pub(crate) struct JobLayout {
     pub(crate) lists_every_target: bool,
     /// Whether progress off a terminal has only the events that say why a task is held up.
     pub(crate) shows_only_delays: bool,
+    /// Whether a dry run of several targets shows each problem once, in place of each target's checks.
+    pub(crate) sums_up_dry_run: bool,
 }
 
 impl Default for JobLayout {
@@ -44,6 +46,7 @@ impl Default for JobLayout {
             activity_width: WIDEST_STATE,
             lists_every_target: false,
             shows_only_delays: false,
+            sums_up_dry_run: false,
         }
     }
 }

@@ -14,6 +14,7 @@ use serde_json::json;
 use super::findings::findings;
 use super::fixes::with_user_flags;
 use super::fleet::{Cause, TARGETS_NAMED};
+use super::forecast::forecast;
 use super::format::{Format, JobLayout};
 use super::nodes::nodes;
 use super::output::{document, result};
@@ -64,7 +65,11 @@ pub(crate) fn job(format: Format, view: &JobView) {
     }
 
     let has_failed = |task: &&TaskStatus| task.failure.is_some();
-    if is_large {
+    if info.dry_run && view.layout.sums_up_dry_run && tasks.len() > 1 {
+        for line in forecast(tasks, info) {
+            result(&printable(&line));
+        }
+    } else if is_large {
         print_causes(tasks, info);
         print_warnings(tasks);
     } else if tasks.iter().filter(has_failed).count() > MOST_FAILURES_LISTED {

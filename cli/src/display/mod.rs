@@ -7,6 +7,7 @@ mod drift;
 mod findings;
 mod fixes;
 mod fleet;
+mod forecast;
 mod format;
 mod job;
 mod live;

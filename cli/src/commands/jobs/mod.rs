@@ -83,6 +83,7 @@ pub(super) fn handler_for(kind: &JobKind) -> &'static dyn JobHandler {
         JobKind::HostKeys => &host_keys::Handler,
         JobKind::Exec => &exec::Handler::GROUPING,
         JobKind::Upgrade => &upgrade::Handler,
+        JobKind::Reboot => &reboot::Handler,
         JobKind::Patch => &patch::Handler,
         _ => &DefaultHandler,
     }

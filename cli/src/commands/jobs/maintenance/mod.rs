@@ -10,10 +10,19 @@ use muster_messages::job::{Job, Maintenance};
 use muster_messages::value::{CredentialName, Delay, Period, ShellCommand};
 
 use super::workers::{self, WorkerFlags};
+use crate::display::JobLayout;
 use crate::error::{Error, Result, Status};
 use crate::flags::{GlobalFlags, RunFlags, SourceFlags};
 use crate::run::{JobHandler, JobOptions, run_job};
 use crate::{display, prompt};
+
+/// Returns how the three kinds of job are shown.
+fn layout() -> JobLayout {
+    JobLayout {
+        sums_up_dry_run: true,
+        ..JobLayout::default()
+    }
+}
 
 /// The flags of the three commands.
 #[derive(clap::Args)]

@@ -4,6 +4,7 @@ use muster_messages::job::{Job, PatchSettings};
 use muster_messages::value::Period;
 
 use super::{Action, MaintenanceFlags};
+use crate::display::JobLayout;
 use crate::error::{Result, Status};
 use crate::flags::{GlobalFlags, SourceFlags};
 use crate::run::JobHandler;
@@ -41,4 +42,8 @@ pub(crate) async fn run(args: Args, global: &GlobalFlags) -> Result<Status> {
 
 pub(crate) struct Handler;
 
-impl JobHandler for Handler {}
+impl JobHandler for Handler {
+    fn layout(&self) -> JobLayout {
+        super::layout()
+    }
+}

@@ -4,9 +4,10 @@ use muster_messages::job::{Job, RebootSettings};
 use muster_messages::value::Period;
 
 use super::{Action, MaintenanceFlags};
+use crate::display::JobLayout;
 use crate::error::{Result, Status};
 use crate::flags::{GlobalFlags, SourceFlags};
-use crate::run::DefaultHandler;
+use crate::run::JobHandler;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -37,5 +38,13 @@ pub(crate) async fn run(args: Args, global: &GlobalFlags) -> Result<Status> {
         caution: None,
         sources: SourceFlags::default(),
     };
-    args.maintenance.run(action, &DefaultHandler, global).await
+    args.maintenance.run(action, &Handler, global).await
+}
+
+pub(crate) struct Handler;
+
+impl JobHandler for Handler {
+    fn layout(&self) -> JobLayout {
+        super::layout()
+    }
 }

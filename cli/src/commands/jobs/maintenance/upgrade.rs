@@ -4,6 +4,7 @@ use muster_messages::job::{Job, UpgradeSettings};
 use muster_messages::value::{ImageRepository, MirrorUrl, TargetVersion};
 
 use super::{Action, MaintenanceFlags};
+use crate::display::JobLayout;
 use crate::error::{Result, Status};
 use crate::flags::{GlobalFlags, SourceFlags, override_source, parse_private};
 use crate::run::{JobHandler, JobOptions};
@@ -67,6 +68,10 @@ impl JobHandler for Handler {
             &sources.keadm_from,
             global,
         )
+    }
+
+    fn layout(&self) -> JobLayout {
+        super::layout()
     }
 
     fn interruption_note(&self) -> Option<&'static str> {
