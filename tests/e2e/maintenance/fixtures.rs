@@ -41,7 +41,8 @@ pub(super) fn crashing_source_flags() -> String {
     flags_for(&format!("{}/kubernetes/crashing", mirror()))
 }
 
-fn flags_for(url: &str) -> String {
+/// Returns the flags for a mirror with the directories `release` and `packages`.
+pub(super) fn flags_for(url: &str) -> String {
     format!("--kubernetes-from {url}/release --package-mirror {url}/packages")
 }
 

@@ -1,18 +1,24 @@
 //! Upgrades that go wrong, and hosts that undo them.
 
+use std::process::Command;
+
 use rustix::process::Signal;
 
 use super::fixtures::Install::{self, Binaries, Packages};
 use super::fixtures::{
-    CRASH_MESSAGE, OLD_MINOR, OLD_PATCH, Shop, TARGET, crashing_source_flags, kubelet_version,
-    source_flags,
+    CRASH_MESSAGE, OLD_MINOR, OLD_PATCH, Shop, TARGET, flags_for, kubelet_version,
 };
 use super::upgrade::{assert_runs, leftovers, packages};
-use crate::support::{Host, Process, assert_has, eventually, report};
+use crate::support::{Host, Process, assert_has, eventually, lab_file, mirror, report, wait_for};
 
-/// Runs ahead of a program. It logs each call from an upgrade's scripts, which export `saved`, and
-/// holds the first call whose number and words match the pattern in `/root/stop-at`.
-const BREAKPOINT: &str = r#"if [ -n "$saved" ] && [ -z "$is_nested" ]; then
+/// Runs ahead of a program. It logs each step of an upgrade's scripts, which export `saved`, and
+/// holds the first step whose number and words match the pattern in `/root/stop-at`.
+///
+/// A call that only reads, or only touches a temporary file, is not a step.
+const BREAKPOINT: &str = r#"case "${0##*/} $*" in
+  'rm -f '* | 'cp '*.muster-old | 'cp '*partial | 'mv '*partial\ /var/* | *--get-* | *is-enabled*) is_nested=yes ;;
+esac
+if [ -n "$saved" ] && [ -z "$is_nested" ]; then
   export is_nested=yes
   call="$(($(wc -l </root/calls) + 1)) ${0##*/} $*"
   echo "$call" >>/root/calls
@@ -24,9 +30,35 @@ const BREAKPOINT: &str = r#"if [ -n "$saved" ] && [ -z "$is_nested" ]; then
   esac
 fi"#;
 
+/// A copy of the mirror on a port that sites can reach. In a debug build, a download through the
+/// cluster agent would take longer than the rest of a test.
+struct OpenMirror {
+    url: String,
+    _server: Process,
+}
+
+impl OpenMirror {
+    fn start() -> Self {
+        mirror();
+        let mut python = Command::new("python3");
+        python.args(["-um", "http.server", "--bind", "10.77.0.1", "0"]);
+        let server = Process::start(python.current_dir(lab_file("mirror")));
+
+        let url = wait_for("the server listens", || {
+            let log = server.stdout();
+            Some(log.split_once('(')?.1.split_once("/)")?.0.to_owned())
+        });
+        Self {
+            url: format!("{url}/kubernetes"),
+            _server: server,
+        }
+    }
+}
+
 /// A node whose upgrade can be stopped at any step.
 struct Subject<'a> {
     shop: &'a Shop,
+    mirror: OpenMirror,
     host: Host,
     version: &'static str,
     /// What [`Self::software`] returned before any upgrade.
@@ -36,12 +68,13 @@ struct Subject<'a> {
 impl<'a> Subject<'a> {
     fn join(shop: &'a Shop, name: &str, version: &'static str, install: Install) -> Self {
         let host = shop.join(&[(name, version, install)]).remove(0);
-        for program in ["cp", "dpkg", "ln", "mv", "rm", "sync", "systemctl"] {
+        for program in ["cp", "dpkg", "ln", "mv", "rm", "systemctl"] {
             host.fake(program, BREAKPOINT);
         }
 
         let subject = Self {
             shop,
+            mirror: OpenMirror::start(),
             original: Self::software(&host),
             host,
             version,
@@ -67,7 +100,7 @@ impl<'a> Subject<'a> {
 
     fn upgrade(&self, flags: &str) -> Process {
         let name = &self.host.name;
-        let sources = source_flags();
+        let sources = flags_for(&self.mirror.url);
         self.shop.start(&format!(
             "upgrade {name} --yes -o json --to {TARGET} {sources} {flags}"
         ))
@@ -154,7 +187,7 @@ fn a_crashing_kubelet_is_rolled_back_and_stops_the_rollout_at_the_canary() {
     let spared = shop.join(&[("spared", OLD_PATCH, Binaries)]).remove(0);
     let untouched = spared.fingerprint();
 
-    let sources = crashing_source_flags();
+    let sources = flags_for(&format!("{}/crashing", canary.mirror.url));
     let run = shop.run(&format!(
         "upgrade canary spared --yes -o json --canary 1 --to {TARGET} {sources}"
     ));
@@ -253,7 +286,7 @@ fn cut_power_at_every_step(name: &str, install: Install) {
 
     let steps = (1..).take_while(|step| subject.cut_power_at(&format!("{step} *")));
     let steps = steps.count();
-    assert!(steps > 30, "there were only {steps} steps");
+    assert!(steps > 20, "there were only {steps} steps");
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::fixtures::Install::{Binaries, Packages};
-use super::fixtures::{OLD_MINOR, OLD_PATCH, Shop, TARGET, kubelet_version, source_flags};
+use super::fixtures::{OLD_MINOR, OLD_PATCH, Shop, TARGET, source_flags};
 use crate::support::{Cluster, Host, eventually};
 
 /// Asserts that a host runs `version`, and that its Node is Ready and schedulable with it.
@@ -90,9 +90,10 @@ fn packages_and_binaries_are_upgraded_while_a_deployment_stays_available() {
         source_flags()
     );
     let mut running = shop.start(&upgrade);
-    for host in &hosts {
-        eventually("the next node is upgraded", || {
-            running.has_exited() || kubelet_version(cluster, &host.name) == TARGET
+    while !running.has_exited() {
+        let log = running.stderr();
+        eventually("the job moves on", || {
+            running.has_exited() || running.stderr() != log
         });
     }
     running.wait().exits(0);

@@ -9,6 +9,7 @@ use muster_messages::check::Check;
 use muster_messages::cluster_op::ClusterOp;
 use muster_messages::failure::Failure;
 use muster_messages::job::JoinSettings;
+use serde_json::json;
 
 use self::flags::{KUBEADM_FLAGS_FILE, KubeletFlags};
 use self::settings::{CONFIG_FILE, KubeletSettings};
@@ -18,13 +19,15 @@ use crate::host::{Facts, RuntimeKind, Script};
 use crate::methods::runtime::RuntimeChoice;
 use crate::methods::upgrade::{Change, Forecast, Staged, UpgradeMethod, UpgradeNode};
 use crate::runtime::{Abort, unsupported};
+use crate::version;
+
+/// The file in which kubeadm keeps a node's CRI socket.
+const INSTANCE_FILE: &str = "/var/lib/kubelet/instance-config.yaml";
+/// The first minor release whose kubeadm uses that file by default.
+const FIRST_WITH_INSTANCE_FILE: u32 = 34;
 
 /// The files that `kubeadm upgrade node` writes.
-const KUBEADM_FILES: [&str; 3] = [
-    CONFIG_FILE,
-    KUBEADM_FLAGS_FILE,
-    "/var/lib/kubelet/instance-config.yaml",
-];
+const KUBEADM_FILES: [&str; 3] = [CONFIG_FILE, INSTANCE_FILE, KUBEADM_FLAGS_FILE];
 
 /// The files in the kubelet's root directory that another version may be unable to read.
 const CHECKPOINTS: [&str; 7] = [
@@ -174,6 +177,16 @@ impl Kubelet {
         checks
     }
 
+    /// Returns what kubeadm `to` would write to [`INSTANCE_FILE`], if it uses that file.
+    fn instance_config(&self, to: &str) -> Option<String> {
+        if version::minor(to)? < FIRST_WITH_INSTANCE_FILE {
+            return None;
+        }
+        let flag = self.flags.value("container-runtime-endpoint");
+        let socket = flag.or_else(|| self.settings.get("containerRuntimeEndpoint")?.as_str())?;
+        Some(json!({"containerRuntimeEndpoint": socket}).to_string())
+    }
+
     fn change(&self, facts: &Facts, to: &str) -> Change {
         let root = self
             .flags
@@ -193,6 +206,8 @@ impl Kubelet {
             .with("installer", INSTALLER)
             .with("kubeadm", &self.installation.kubeadm)
             .with("patch", &self.settings.patch())
+            .with("instance_file", INSTANCE_FILE)
+            .with("instance", &self.instance_config(to).unwrap_or_default())
             .with("ignored", ignored);
         let restore = Script::new("restore the kubelet", r#"sh "$installer" restore"#)
             .with("installer", INSTALLER);
