@@ -13,7 +13,7 @@ if [ -d "$record" ]; then
   exec 9>>"$state/lock"
   if ! flock --wait 20 9; then
     say busy yes
-  elif ! is_any_pending && [ -e "$upgrade" ]; then
+  elif ! is_any_pending; then
     # The upgrade was interrupted before it armed the rollback, or in the last step of its cleanup.
     systemctl stop "$unit" 2>/dev/null
     clean_up
