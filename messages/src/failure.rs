@@ -41,6 +41,7 @@ codes! {
     TASK_REFUSED = "task.refused", "An agent discarded a message in its queue that was malformed, unsigned or addressed to another role.";
     TASK_CANCELLED = "task.cancelled", "The job was cancelled.";
     TASK_EXPIRED = "task.expired", "The job reached its timeout or deadline before the task finished.";
+    TASK_BLOCKED = "task.blocked", "Nodes that a job has left out of service use up the limit of the site or the cluster, so the task did not start.";
     TASK_ABANDONED = "task.abandoned", "Every attempt at the task was interrupted, for example because its agent stopped.";
     TASK_UNSUPPORTED = "task.unsupported", "The agent, the join method or their version does not support what the job asks for.";
     CLUSTER_MISMATCH = "cluster.mismatch", "The agent is connected to a different cluster than the one that the job is for.";
@@ -62,6 +63,7 @@ codes! {
     SITE_ADDRESS_REFUSED = "site.address_refused", "The address is outside the site agent's allowed ranges (`--allow`).";
     SITE_CREDENTIAL = "site.credential", "The site agent does not have the SSH credential, or can't read it.";
     SITE_DENIED = "site.denied", "The site agent was started with `--deny`, and refuses `exec`, or `ssh` and `proxy`.";
+    SITE_WINDOW = "site.window", "The site's maintenance window is too short for the work on one node and its rollback.";
     SITE_RETIRED = "site.retired", "The site is retired, so no host joins it, and no task waits for its agent.";
     SESSION_UNAVAILABLE = "session.unavailable", "The NATS permissions or accounts are from before `muster ssh` and `muster proxy`.";
     SESSION_GRANT = "session.grant", "The site agent refused a session's grant, because it is altered, expired, used or meant for others.";

@@ -323,6 +323,15 @@ impl Claim {
         self.coordinator.call(body).await.objections
     }
 
+    /// Asks to take the task's node out of service. `hosts_agent` says whether this agent runs on it.
+    ///
+    /// If it is not the node's turn, the claim is lost, and the task starts over when it is.
+    #[allow(dead_code, reason = "it is for any kind that disrupts a node")]
+    pub(crate) async fn permit_disruption(&self, hosts_agent: bool) -> Result<(), Abort> {
+        self.call(CallBody::Permit { hosts_agent }).await?;
+        Ok(())
+    }
+
     /// Hands the task over to the cluster agent's watch, and waits until that sees the Node Ready.
     ///
     /// The task's slot is freed, since it only waits from here on.

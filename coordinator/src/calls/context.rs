@@ -136,6 +136,7 @@ impl CallContext<'_> {
             CallBody::Observe(observation) => empty_answer(self.observe(observation).await?),
             CallBody::Fetch(id) => self.fetch_upload(&id).await?,
             CallBody::Keep(part, bytes) => self.store_output(part, bytes).await?,
+            CallBody::Permit { .. } => empty_answer(self.status().await?),
             CallBody::Vouch => self.sign_grant().await?,
             _ => superseded(),
         };

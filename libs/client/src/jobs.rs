@@ -49,15 +49,18 @@ impl Client {
         job: &JobId,
         wait: Option<Period>,
     ) -> Result<Decoded<JobDetail>> {
-        let (first, mut tasks) = self.status_page(job, wait, 0).await?;
+        let (mut detail, mut tasks) = self.status_page(job, wait, 0).await?;
 
-        let mut next = first.next;
-        while let Some(from) = next {
+        while let Some(from) = detail.next {
             let (page, more_tasks) = self.status_page(job, None, from).await?;
             tasks.append(more_tasks);
-            next = page.next;
+            detail.windows.extend(page.windows);
+            detail.next = page.next;
         }
-        Ok(tasks.map(|tasks| JobDetail::new(first.summary, tasks, None)))
+        Ok(tasks.map(|tasks| {
+            detail.tasks = tasks;
+            detail
+        }))
     }
 
     /// Returns a job as a job file, with all of its hosts and without its secrets.

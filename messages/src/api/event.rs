@@ -15,6 +15,9 @@ use crate::wire;
 /// The start of the message of a task whose agent is offline. The agent's role follows.
 pub const WAITING_FOR: &str = "waiting for an agent of ";
 
+/// The start of the message of a task whose site's window is closed. When it opens follows.
+pub const WAITING_FOR_WINDOW: &str = "waiting for the window that opens ";
+
 /// Something that happened to a job or to one of its targets.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(from = "EncodedEvent", into = "EncodedEvent")]

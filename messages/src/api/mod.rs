@@ -33,7 +33,7 @@ pub use self::request::{
 };
 pub use self::request_kind::RequestKind;
 pub use self::settings::JobSettings;
-pub use self::status::{JobDetail, JobInfo, TaskStatus};
+pub use self::status::{JobDetail, JobInfo, SiteWindow, TaskStatus};
 pub use crate::compat::api::*;
 
 /// A header on `submit` with the job's idempotency key. The job's own `idempotencyKey` overrides

@@ -12,7 +12,8 @@ pub enum TaskState {
     /// The job's concurrency, waves, start time or pause holds the task back.
     #[default]
     Pending,
-    /// The task needs an agent that is offline or too old, or a node that another job holds.
+    /// The task needs an agent that is offline or too old, its window is closed, or another job is
+    /// in its way.
     Waiting,
     /// The task is offered to agents, and none has claimed it yet.
     Queued,

@@ -1,6 +1,7 @@
 //! The status of a job and of its tasks, as replies and events give it.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -14,7 +15,7 @@ use crate::job::step::Step;
 use crate::job::{Job, JobKind};
 use crate::transfer::Transfer;
 use crate::value::ids::QueueScope;
-use crate::value::{ClusterName, HostKey, JobId, Managed, NodeName, SiteName};
+use crate::value::{ClusterName, HostKey, JobId, Managed, NodeName, SiteName, TimeZone, Window};
 
 /// The status of a job without its tasks: one item of the reply to `jobs`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -110,6 +111,9 @@ pub struct JobDetail {
     pub summary: JobInfo,
     /// One page of its tasks, in the job's order.
     pub tasks: Vec<TaskStatus>,
+    /// The window of each site that has one, and has an unfinished task on this page.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub windows: BTreeMap<SiteName, SiteWindow>,
     /// The `from` of the next page, if there is one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub next: Option<u64>,
@@ -121,7 +125,35 @@ impl JobDetail {
         Self {
             summary,
             tasks,
+            windows: BTreeMap::new(),
             next,
+        }
+    }
+}
+
+/// When a job's tasks may next start in one site.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct SiteWindow {
+    /// The window that the job keeps to there.
+    pub window: Window,
+    /// The site's time zone.
+    pub time_zone: TimeZone,
+    /// When the window next opens with room for a task. It is in the past while a task may start.
+    pub opens: Timestamp,
+    /// When it then closes.
+    pub closes: Timestamp,
+}
+
+impl SiteWindow {
+    /// Describes one opening of a window.
+    pub fn new(window: Window, time_zone: TimeZone, opening: Range<Timestamp>) -> Self {
+        Self {
+            window,
+            time_zone,
+            opens: opening.start,
+            closes: opening.end,
         }
     }
 }

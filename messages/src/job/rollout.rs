@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::document::{Field, Problem, Read};
-use crate::value::{Moment, Portion};
+use crate::value::{Moment, Portion, WindowChoice};
 
 /// Waves, limits and times. Targets whose site is offline take no part in a wave or in the budget.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -32,6 +32,11 @@ pub struct Rollout {
     /// When the job ends, in place of its timeout.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deadline: Option<Moment>,
+    /// When targets may start in each site's time zone, such as Mon-Fri 01:00-05:00. The value
+    /// `site` takes each site's stored window, and `always` takes none. The default is `site` for
+    /// an Upgrade, a Reboot and a Patch, and otherwise `always`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub window: Option<WindowChoice>,
 }
 
 impl Rollout {
@@ -45,6 +50,7 @@ impl Rollout {
             max_failures: self.max_failures.or(other.max_failures),
             start_at: self.start_at.or(other.start_at),
             deadline: self.deadline.or(other.deadline),
+            window: self.window.or(other.window),
         }
     }
 
@@ -78,6 +84,7 @@ impl Read for Rollout {
                 max_failures: fields.optional("maxFailures"),
                 start_at: fields.optional("startAt"),
                 deadline: fields.optional("deadline"),
+                window: fields.optional("window"),
             })
         })
     }

@@ -115,6 +115,12 @@ pub enum CallBody {
         /// The address at which it did.
         to: Address,
     },
+    /// Asks to take the task's node out of service. If it may not yet, the caller loses its claim,
+    /// and the task is queued again when its turn comes.
+    Permit {
+        /// Whether the node's host runs the caller.
+        hosts_agent: bool,
+    },
 }
 
 /// What the holder of a claim has done.

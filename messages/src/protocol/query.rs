@@ -10,7 +10,7 @@ use super::site_stats::SiteReport;
 use crate::api::nodes::NodesRequest;
 use crate::host::NodeState;
 use crate::job::{JoinSettings, LogSource};
-use crate::value::{Address, ClusterName, Managed, NodeName, SiteName};
+use crate::value::{Address, ClusterName, JobId, Managed, NodeName, SiteName};
 
 /// A [`Query`] or a [`NodeQuery`] for one cluster, which the coordinator signs.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -83,6 +83,34 @@ pub enum NodeQuery {
         /// The label's value.
         site: SiteName,
     },
+    /// The [`ServiceStatus`] of a Node that a job has taken out of service, if the Node exists.
+    ServiceStatus {
+        /// The UID of the cluster that is meant. The agent of any other refuses the query.
+        cluster_uid: String,
+        /// The Node's name.
+        node: NodeName,
+        /// The job.
+        job: JobId,
+    },
+    /// Lifts a Node's cordon, if it is temporary and still has this owner. The answer is empty.
+    Uncordon {
+        /// The UID of the cluster that is meant. The agent of any other refuses the query.
+        cluster_uid: String,
+        /// The Node's name.
+        node: NodeName,
+        /// The owner that [`ServiceStatus::cordon_owner`] has named.
+        owner: String,
+    },
+}
+
+/// Whether a Node is back in service after a job.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ServiceStatus {
+    /// Whether the Node is Ready.
+    pub is_ready: bool,
+    /// The owner of its cordon, if that is a temporary one of the job.
+    pub cordon_owner: Option<String>,
 }
 
 /// A Node that is Ready.

@@ -57,7 +57,7 @@ pub use site_pattern::SitePattern;
 pub use size::Size;
 pub use time::{Delay, Moment, Period};
 pub use time_zone::TimeZone;
-pub use window::Window;
+pub use window::{Window, WindowChoice};
 
 #[cfg(test)]
 mod tests;

@@ -1,8 +1,12 @@
-//! Weekly maintenance windows.
+//! Weekly maintenance windows, and their text.
+
+mod choice;
+mod openings;
 
 use std::fmt;
 use std::str::FromStr;
 
+pub use self::choice::WindowChoice;
 use super::{Invalid, as_text};
 
 const DAY_NAMES: [&str; 7] = [
@@ -23,7 +27,7 @@ type Parsed<T> = Result<T, &'static str>;
 ///
 /// A window belongs to the day on which it opens, so `Sat 22:00-04:00` ends on Sunday. Without
 /// days, it opens every day.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Window {
     days: Days,
     /// When it opens, in minutes after midnight.
@@ -34,6 +38,8 @@ pub struct Window {
 
 impl Window {
     fn parse(text: &str) -> Parsed<Self> {
+        // A word processor turns a hyphen into an en dash.
+        let text = text.replace('–', "-");
         let times_start = text.find(|c: char| c.is_ascii_digit());
         let (days, times) = text.split_at(times_start.unwrap_or(text.len()));
         let Some((start, end)) = times.split_once('-') else {
@@ -104,7 +110,7 @@ impl fmt::Display for Window {
 as_text!(Window, "string");
 
 /// The days on which a window opens, from Monday.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Days([bool; 7]);
 
 impl Days {
@@ -166,6 +172,7 @@ mod tests {
             (" saturday , SUN 1:00 - 5:30 ", "Sat,Sun 01:00-05:30"),
             ("Fri-Mon 22:00-00:00", "Mon,Fri-Sun 22:00-24:00"),
             ("00:00-24:00", "Mon-Sun 00:00-24:00"),
+            ("Mon–Fri\u{a0}01:00–05:00", "Mon-Fri 01:00-05:00"),
         ] {
             assert_eq!(text.parse::<Window>().unwrap().to_string(), shown);
         }
