@@ -42,6 +42,12 @@ impl From<Error> for ApiError {
     }
 }
 
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        error.failure()
+    }
+}
+
 impl Error {
     /// Returns the error with its code, and with what to do about it.
     pub(crate) fn failure(&self) -> Failure {

@@ -18,6 +18,7 @@
 //! | `samples` | Receives agents' samples, for the metrics page |
 //! | `sites` | Keeps the stored list of sites up to date, and counts their nodes |
 //! | `fleet` | Puts host records, assignments and Nodes side by side |
+//! | `cordons` | Returns the nodes to service that no agent is working on |
 //! | `node_leases` | Keeps two jobs from working on one node at once |
 //! | `agents` | Tracks which agents are online, and queries cluster agents |
 //! | `audit` | Writes and reads the audit log |
@@ -32,6 +33,7 @@ mod api;
 mod audit;
 mod calls;
 mod compat;
+mod cordons;
 mod decide;
 mod error;
 mod fleet;
@@ -54,13 +56,15 @@ use muster_bus::{Bus, During, Error, Signer, Storage};
 use muster_messages::api::sites::EnrolledSites;
 use muster_messages::api::{ApiError, JobInfo};
 use muster_messages::failure::Failure;
-use muster_messages::value::Period;
+use muster_messages::task::QueueScope;
+use muster_messages::value::{ClusterName, NodeName, Period};
 use muster_metrics::Page;
 
 use crate::agents::{ClusterQueries, CsrRenewals, HeartbeatListener, Presence};
 use crate::api::{ApiContext, Footprints, RefusalLimit, Throttle};
 use crate::audit::AuditLog;
 use crate::calls::CallHandler;
+use crate::cordons::Cordons;
 use crate::fleet::Fleet;
 use crate::kinds::{CommandOutputs, CommandSealer, Kinds, ManifestSealer};
 use crate::lifetime::Lifetime;
@@ -70,8 +74,8 @@ use crate::reconcile::{Pruner, Reconcilers};
 use crate::site_stats::SiteStats;
 use crate::sites::{CensusTaker, Sites, Tracker};
 use crate::store::{
-    Assignments, HostRecords, JobStore, Kv, LeaseRecords, MoveRecords, NewJobs, Pins, Refusals,
-    Replacements, RoleKeys, SiteRecords, Transfers,
+    Assignments, HostRecords, JobStore, Kv, LeaseRecords, MoveRecords, NewJobs, PermitRecords,
+    Pins, Refusals, Replacements, RoleKeys, SiteRecords, Transfers,
 };
 
 /// How long a stopping coordinator tries to store the heartbeats that it has last heard.
@@ -85,6 +89,7 @@ pub struct Coordinator {
     fleet: Fleet,
     sites: Sites,
     presence: Presence,
+    cordons: Cordons,
     audit: AuditLog,
     lifetime: Lifetime,
 }
@@ -110,6 +115,12 @@ impl Coordinator {
             records: SiteRecords::new(kv.clone()),
             presence: presence.clone(),
         };
+        let cordons = Cordons {
+            permits: PermitRecords::new(kv.clone()),
+            jobs: jobs.clone(),
+            presence: presence.clone(),
+            queries: fleet.queries.clone(),
+        };
         let lifetime = Lifetime::default();
         let coordinator = Self {
             audit: AuditLog::new(bus.clone(), storage, lifetime.clone()),
@@ -119,6 +130,7 @@ impl Coordinator {
             fleet,
             sites,
             presence,
+            cordons,
             lifetime,
         };
         let kinds = coordinator.kinds(&kv, &signer);
@@ -131,6 +143,7 @@ impl Coordinator {
         coordinator.serve_agents(&kv, &signer, &kinds).await?;
         coordinator.serve_users(&kv, &signer, &kinds).await?;
         coordinator.start_pruning(storage, kinds.leases);
+        coordinator.start_lifting_cordons();
         Ok(coordinator)
     }
 
@@ -181,6 +194,24 @@ impl Coordinator {
     pub fn unfinished_jobs(&self) -> Vec<JobInfo> {
         let views = self.jobs.running();
         views.iter().map(|view| view.summary()).collect()
+    }
+
+    /// Returns the jobs that may have left a node cordoned, with no agent at work on it.
+    pub async fn jobs_with_nodes_out_of_service(&self) -> Result<Vec<JobInfo>, Failure> {
+        Ok(self.cordons.jobs_to_review().await?)
+    }
+
+    /// Has the agent of `cluster` in `scope` uncordon those nodes, and returns the ones that can't be
+    /// uncordoned yet.
+    ///
+    /// A coordinator does this by itself while a cluster's agent is online. An embedded command
+    /// calls it because it does not stay that long.
+    pub async fn return_nodes_to_service(
+        &self,
+        scope: QueueScope,
+        cluster: ClusterName,
+    ) -> Result<Vec<NodeName>, Failure> {
+        Ok(self.cordons.pass(Some(&(scope, cluster))).await?)
     }
 
     /// Answers the requests in progress, and then stops. All state is already in the store.
@@ -254,6 +285,7 @@ impl Coordinator {
             presence: self.presence.clone(),
             kinds: kinds.clone(),
             leases: kinds.leases.clone(),
+            cordons: self.cordons.clone(),
             audit: self.audit.clone(),
         };
         reconcilers.start(new_jobs, &self.lifetime);
@@ -271,6 +303,8 @@ impl Coordinator {
             transfers: Transfers::new(self.bus.clone()),
             presence: self.presence.clone(),
             leases: kinds.leases.clone(),
+            permits: self.cordons.permits.clone(),
+            sites: self.sites.records.clone(),
             kinds: kinds.clone(),
             lifetime: self.lifetime.clone(),
         };
@@ -333,6 +367,12 @@ impl Coordinator {
             lifetime: self.lifetime.clone(),
         };
         api::serve(context).await
+    }
+
+    fn start_lifting_cordons(&self) {
+        let cordons = self.cordons.clone();
+        let name = "the lifting of cordons".to_owned();
+        self.lifetime.supervise(name, move || cordons.clone().run());
     }
 
     fn start_pruning(&self, storage: Storage, leases: NodeLeases) {

@@ -10,7 +10,7 @@ use super::signed_query::{Rejection, verify};
 use crate::duties::{csr, stats};
 use crate::kinds::{logs, nodes};
 use crate::methods::preflight;
-use crate::roles::cluster::{ClusterRegistry, fleet, lookup, managed};
+use crate::roles::cluster::{ClusterRegistry, cordons, fleet, lookup, managed};
 
 /// Replies to one query with a `Result`, whose `Ok` type depends on the query.
 pub(super) async fn handle(clusters: &ClusterRegistry, message: &Message) {
@@ -105,6 +105,22 @@ async fn answer_node_query(
         NodeQuery::SetSiteLabel { node, uid, site } => {
             let labeled = fleet::set_site_label(&cluster, &node, &uid, &site).await;
             reply(clusters, message, labeled).await;
+        }
+        NodeQuery::ServiceStatus {
+            cluster_uid,
+            node,
+            job,
+        } => {
+            let status = cordons::service_status(&cluster, &cluster_uid, &node, &job).await;
+            reply(clusters, message, status).await;
+        }
+        NodeQuery::Uncordon {
+            cluster_uid,
+            node,
+            owner,
+        } => {
+            let lifted = cordons::lift(&cluster, &cluster_uid, &node, &owner).await;
+            reply(clusters, message, lifted).await;
         }
         _ => return Err(Rejection::Unknown.into_failure(&cluster.agent.name)),
     }

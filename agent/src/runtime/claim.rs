@@ -100,6 +100,8 @@ pub(crate) struct Claim {
     pub(crate) is_pin_dropped: bool,
     /// The coordinator's reasons why the task should not go ahead.
     pub(crate) objections: Vec<Failure>,
+    /// Whether an earlier attempt has taken the node out of service, and begun to change its host.
+    pub(crate) has_acted: bool,
     /// For an `Exec` task: its keys, and what earlier attempts have done.
     pub(crate) exec_access: Option<ExecAccess>,
     /// Removes secrets from every report.
@@ -141,6 +143,7 @@ impl Claim {
             is_pin_dropped: claimed.is_pin_dropped,
             objections: answer.objections,
             exec_access: claimed.sealed_access.and_then(|text| key.open(&text).ok()),
+            has_acted: claimed.has_acted,
             redactor: Redactor::default(),
             run_id: claimed.run_id,
             can_locate: claimed.can_locate,
@@ -326,7 +329,6 @@ impl Claim {
     /// Asks to take the task's node out of service. `hosts_agent` says whether this agent runs on it.
     ///
     /// If it is not the node's turn, the claim is lost, and the task starts over when it is.
-    #[allow(dead_code, reason = "it is for any kind that disrupts a node")]
     pub(crate) async fn permit_disruption(&self, hosts_agent: bool) -> Result<(), Abort> {
         self.call(CallBody::Permit { hosts_agent }).await?;
         Ok(())

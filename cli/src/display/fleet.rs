@@ -11,6 +11,7 @@ use muster_messages::event::TaskState;
 use muster_messages::failure::Code;
 
 use super::text::{bar, elapsed, first_few, printable};
+use super::waiting::next_opening;
 use super::wording::{activity, tally};
 
 const JOB_BAR_WIDTH: usize = 24;
@@ -158,9 +159,13 @@ impl<'a> Cause<'a> {
 /// Returns a line for each site, by [`Priority`]. A job with one site needs none.
 pub(super) fn site_lines(tasks: &[TaskStatus]) -> Vec<String> {
     let mut by_site = HashMap::<&str, BTreeMap<TaskState, usize>>::new();
+    let mut openings = HashMap::<&str, _>::new();
     for task in tasks {
         let counts = by_site.entry(&task.site).or_default();
         *counts.entry(task.state).or_default() += 1;
+        if let Some(opening) = next_opening(task) {
+            openings.insert(&task.site, opening);
+        }
     }
     if by_site.len() <= 1 {
         return Vec::new();
@@ -171,10 +176,14 @@ pub(super) fn site_lines(tasks: &[TaskStatus]) -> Vec<String> {
     let mut sites = Vec::from_iter(by_site);
     sites.sort_by_key(|(name, counts)| (counts.keys().copied().map(Priority::of).min(), *name));
 
-    sites
-        .iter()
-        .map(|(name, counts)| format!("  {name:width$}  {}  {}", site_bar(counts), tally(counts)))
-        .collect()
+    let line = |(name, counts)| {
+        let mut line = format!("  {name:width$}  {}  {}", site_bar(&counts), tally(&counts));
+        if let Some(opening) = openings.get(name) {
+            line += &format!("; opens {}", printable(opening));
+        }
+        line
+    };
+    sites.into_iter().map(line).collect()
 }
 
 fn site_bar(counts: &BTreeMap<TaskState, usize>) -> String {

@@ -20,7 +20,7 @@ use super::nodes::nodes;
 use super::output::{document, result};
 use super::table::{or_dash, table};
 use super::text::{first_few, printable};
-use super::waiting::{OfflineRoles, waiting_lines};
+use super::waiting::{OfflineRoles, waiting_lines, window_lines};
 use super::wording::{activity, headline, running_time};
 
 /// With more targets than this, failures are grouped by their code.
@@ -81,6 +81,10 @@ pub(crate) fn job(format: Format, view: &JobView) {
 
     for line in waiting_lines(tasks, &view.offline) {
         result(&format!("\n{}", with_user_flags(&line)));
+    }
+    let windows = window_lines(tasks);
+    if !windows.is_empty() {
+        result(&format!("\n{}", windows.join("\n")));
     }
     result(&format!("\n{}", headline(info)));
 }

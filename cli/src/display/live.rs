@@ -12,7 +12,7 @@ use super::fleet::{self, Cause, Priority};
 use super::format::JobLayout;
 use super::output::LIVE_AREA;
 use super::text::{bar, count, elapsed, printable};
-use super::waiting::{OfflineRoles, has_waiting_tasks, waiting_lines};
+use super::waiting::{OfflineRoles, has_waiting_tasks, waiting_lines, window_lines};
 use super::wording::{activity, describe_steer, running_time, tally};
 
 const SPINNER: [&str; 8] = ["⠋", "⠙", "⠹", "⠸", "⠴", "⠦", "⠧", "⠇"];
@@ -131,6 +131,9 @@ impl Live {
                 .iter()
                 .map(|line| yellow(line)),
         );
+
+        let windows = window_lines(tasks).iter().map(|it| yellow(it)).collect();
+        lines.extend(fit(windows, rows / 4, "window"));
 
         let cross = style("✗").for_stderr().red();
         let causes = Cause::all(tasks)

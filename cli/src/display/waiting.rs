@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use muster_messages::api::TaskStatus;
-use muster_messages::event::TaskState;
+use muster_messages::event::{TaskState, WAITING_FOR_WINDOW};
 use muster_messages::task::Role;
 use muster_messages::value::{ClusterName, SiteName};
 
@@ -35,11 +35,41 @@ pub(crate) fn has_waiting_tasks(tasks: &[TaskStatus]) -> bool {
     tasks.iter().any(|task| task.state == TaskState::Waiting)
 }
 
-/// Returns one line for the tasks whose agents are offline, and then the other tasks' messages.
+/// Returns when a task's window opens, if the task waits for that.
+pub(super) fn next_opening(task: &TaskStatus) -> Option<&str> {
+    if task.state != TaskState::Waiting {
+        return None;
+    }
+    task.message.strip_prefix(WAITING_FOR_WINDOW)
+}
+
+/// Returns a line for each time at which some sites' windows open.
+pub(super) fn window_lines(tasks: &[TaskStatus]) -> Vec<String> {
+    let mut sites_by_opening = BTreeMap::<_, BTreeSet<_>>::new();
+    for task in tasks {
+        if let Some(opening) = next_opening(task) {
+            // The date, which follows the day's name, puts the earliest first.
+            let key = (opening.split_once(' ').map(|(_, date)| date), opening);
+            sites_by_opening.entry(key).or_default().insert(&task.site);
+        }
+    }
+
+    let line = |((_, opening), sites)| {
+        let sites = first_few(sites, ROLES_NAMED);
+        printable(&format!("the window opens {opening}: {sites}"))
+    };
+    sites_by_opening.into_iter().map(line).collect()
+}
+
+/// Returns one line for the tasks whose agents are offline, and then the messages of those that wait
+/// for anything but a window.
 pub(super) fn waiting_lines(tasks: &[TaskStatus], offline: &OfflineRoles) -> Vec<String> {
     let mut tasks_by_role = BTreeMap::<String, usize>::new();
     let mut tasks_by_message = BTreeMap::<&str, usize>::new();
-    for task in tasks.iter().filter(|task| task.state == TaskState::Waiting) {
+    for task in tasks {
+        if task.state != TaskState::Waiting || next_opening(task).is_some() {
+            continue;
+        }
         match offline.blocking(task) {
             Some(role) => *tasks_by_role.entry(role.to_string()).or_default() += 1,
             None => *tasks_by_message.entry(&task.message).or_default() += 1,

@@ -17,6 +17,7 @@ mod node;
 mod parse;
 mod preparation;
 mod rollout;
+mod saved;
 mod schedule;
 mod selection;
 mod source_override;
@@ -38,6 +39,7 @@ pub(crate) use parse::{
     PRIVATE_RANGES, make_absolute, parse_pair, parse_private, parse_range, parse_targets,
 };
 pub(crate) use preparation::PreparationFlags;
+pub(crate) use saved::SavedFlags;
 pub(crate) use schedule::ScheduleFlags;
 pub(crate) use selection::SelectionFlags;
 pub(crate) use source_override::override_source;

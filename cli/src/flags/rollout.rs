@@ -3,7 +3,7 @@
 use std::num::NonZeroU16;
 
 use muster_messages::job::Rollout;
-use muster_messages::value::{Moment, Portion};
+use muster_messages::value::{Moment, Portion, WindowChoice};
 
 /// The flags that set a job's waves, limits and times.
 #[derive(clap::Args, Default)]
@@ -27,6 +27,9 @@ pub(crate) struct RolloutFlags {
     /// End the job at this time, instead of after --timeout
     #[arg(long, value_name = "DATE")]
     deadline: Option<Moment>,
+    /// Start hosts only at these times in each site's time zone, such as 'Mon-Fri 01:00-05:00'. Use 'site' for each site's stored window, or 'always' for none [default: site for upgrade, reboot and patch; otherwise always]
+    #[arg(long, value_name = "WINDOW")]
+    window: Option<WindowChoice>,
 }
 
 impl From<&RolloutFlags> for Rollout {
@@ -38,6 +41,7 @@ impl From<&RolloutFlags> for Rollout {
         rollout.max_failures = flags.max_failures;
         rollout.start_at = flags.start_at;
         rollout.deadline = flags.deadline;
+        rollout.window = flags.window;
         rollout
     }
 }

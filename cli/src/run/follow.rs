@@ -7,6 +7,7 @@ use muster_client::{Client, Decoded};
 use muster_messages::api::{JobDetail, JobInfo, Submitted};
 use muster_messages::event::JobState;
 use muster_messages::value::{JobId, Period};
+use tokio::time::sleep;
 
 use super::events::{Idle, show_events};
 use super::handler::JobHandler;
@@ -49,7 +50,7 @@ impl<'a> Follower<'a> {
         let timeout = timeout.unwrap_or(Period::MAX).duration();
         let info = self.client.job_info(job).await?;
 
-        match self.follow(&info, timeout).await? {
+        match self.follow(&info, sleep(timeout)).await? {
             Stopped::Idle(status) => Ok(status),
             Stopped::Interrupted => Ok(Status::Interrupted),
             Stopped::TimedOut => {
@@ -80,10 +81,7 @@ impl<'a> Follower<'a> {
     pub(super) async fn follow_until_idle(&self, job: &JobId, advice: &str) -> Result<Status> {
         let info = self.client.job_info(job).await?;
 
-        match self
-            .follow(&info, time_left(&info) + DEADLINE_GRACE)
-            .await?
-        {
+        match self.follow(&info, self.overdue(&info)).await? {
             Stopped::Idle(status) => Ok(status),
             Stopped::TimedOut => Err(Error::unreachable(format!(
                 "the job is past its time limit, but no coordinator has ended it; {advice}"
@@ -163,8 +161,21 @@ impl<'a> Follower<'a> {
         }
     }
 
-    /// Shows a job's events for at most `timeout`, and then its results.
-    async fn follow(&self, job: &JobInfo, timeout: Duration) -> Result<Stopped> {
+    /// Waits until a job is well past its deadline, which its windows may move meanwhile.
+    async fn overdue(&self, job: &JobInfo) {
+        let mut left = time_left(job);
+        loop {
+            sleep(left + DEADLINE_GRACE).await;
+            let current = self.client.job_info(&job.job).await;
+            left = current.as_ref().map(time_left).unwrap_or_default();
+            if left.is_zero() {
+                return;
+            }
+        }
+    }
+
+    /// Shows a job's events, and then its results, unless `timeout` comes first.
+    async fn follow(&self, job: &JobInfo, timeout: impl Future<Output = ()>) -> Result<Stopped> {
         let mut output = self.handler.output_display(job, self.format);
         let follow_output = async {
             match &mut output {
@@ -173,17 +184,18 @@ impl<'a> Follower<'a> {
             }
         };
         let streamed = tokio::select! {
-            streamed = tokio::time::timeout(timeout, self.stream_events(&job.job)) => streamed,
+            streamed = self.stream_events(&job.job) => Some(streamed),
+            () = timeout => None,
             // Nobody reads the output any more, which counts as an interruption.
-            () = follow_output => Ok(Ok(None)),
+            () = follow_output => Some(Ok(None)),
         };
 
         if let Some(output) = &mut output
-            && !matches!(streamed, Ok(Ok(Some(_))))
+            && !matches!(streamed, Some(Ok(Some(_))))
         {
             output.stop();
         }
-        let Ok(streamed) = streamed else {
+        let Some(streamed) = streamed else {
             return Ok(Stopped::TimedOut);
         };
         let Some(view) = streamed? else {

@@ -10,7 +10,7 @@ use muster_messages::call::{Announcement, HEARTBEAT, Heartbeat};
 use muster_messages::job::Feature;
 use muster_messages::relay::ListenerId;
 use muster_messages::task::{Queue, QueueScope, Role};
-use muster_messages::value::SiteName;
+use muster_messages::value::{ClusterName, SiteName};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
@@ -246,6 +246,26 @@ impl Presence {
     /// Returns the UID of the cluster that a queue's online agents serve, if they all agree.
     pub(crate) fn cluster_uid(&self, queue: &Queue) -> Option<String> {
         self.agreed_value(queue, |heartbeat| heartbeat.cluster_uid.as_ref())
+    }
+
+    /// Returns the lane and the name of an online cluster agent whose name and UID `is_wanted`.
+    ///
+    /// The service's agents come first.
+    pub(crate) fn find_cluster_agent(
+        &self,
+        is_wanted: impl Fn(&ClusterName, &str) -> bool,
+    ) -> Option<(QueueScope, ClusterName)> {
+        let state = self.state.lock();
+        let wanted = state.online().filter_map(|agent| {
+            let Heartbeat {
+                queue, cluster_uid, ..
+            } = &agent.heartbeat;
+            let Role::Cluster(name) = &queue.role else {
+                return None;
+            };
+            is_wanted(name, cluster_uid.as_ref()?).then(|| (queue.lane.clone(), name.clone()))
+        });
+        wanted.max_by_key(|(lane, _)| lane.is_shared())
     }
 
     /// Returns the public key of a queue's online agents, if they all have the same one.

@@ -1,8 +1,10 @@
 //! The requests that read jobs: `jobs`, `status`, `settings`, `watch` and `userdata`.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
+use jiff::Timestamp;
 use muster_messages::access::Scope;
 use muster_messages::api::{
     ApiError, EventPage, JobDetail, JobInfo, JobSettings, ListRequest, Page, SealedUserData,
@@ -15,6 +17,7 @@ use super::footprints::Visibility;
 use super::page;
 use super::request::Request;
 use super::requested_job::{RequestedJob, hide_reason};
+use crate::decide::JobRecord;
 use crate::error::Error;
 use crate::offload::offload;
 use crate::store::MAX_IN_FLIGHT;
@@ -89,7 +92,26 @@ pub(super) async fn status(api: &ApiContext, request: &Request<'_>) -> Result<Jo
 
     let tasks = page::fitting(statuses);
     let next = indices.get(tasks.len()).map(|&index| index as u64);
-    Ok(JobDetail::new(summary, tasks, next))
+    let mut detail = JobDetail::new(summary, tasks, next);
+    add_windows(api, &view.record(), &mut detail).await?;
+    Ok(detail)
+}
+
+/// Adds when each site opens next that has an unfinished task on the page.
+async fn add_windows(api: &ApiContext, job: &JobRecord, page: &mut JobDetail) -> Result<(), Error> {
+    if !job.has_windows() || job.is_dry_run() {
+        return Ok(());
+    }
+    let sites = api.sites.records.read().await?;
+    let now = Timestamp::now();
+
+    let unfinished = page.tasks.iter().filter(|task| !task.state.has_ended());
+    for site in BTreeSet::from_iter(unfinished.map(|task| &task.site)) {
+        if let Some(window) = job.next_window(site, &sites, now) {
+            page.windows.insert(site.clone(), window);
+        }
+    }
+    Ok(())
 }
 
 /// Returns a job as a job file without its secrets, with a page of its hosts.

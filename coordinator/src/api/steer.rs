@@ -103,6 +103,12 @@ async fn retry_as_new_job(
     let needs_retry = |index: usize| !tasks[index].status.state.went_well();
 
     let id = &view.id;
+    if tasks.iter().any(|task| task.outlasts_cancel()) {
+        return Err(conflict(format!(
+            "the job {id} is cancelled, but is still finishing the nodes that it had begun to \
+             change; wait for that with `muster watch {id}`"
+        )));
+    }
     if !(0..tasks.len()).any(needs_retry) {
         return Err(conflict(format!(
             "the job {id} has no failed targets to retry"

@@ -339,7 +339,9 @@ async fn resume_interrupted(jobs: &JobStore, view: &JobView, caller: &Caller) ->
 /// without waiting for their claims to expire.
 pub(super) async fn resume_embedded(jobs: &JobStore, view: &JobView) -> Result<(), Error> {
     let extend_deadline = |job: &mut JobRecord| {
-        job.deadline = JobRecord::deadline_of(&job.job, Timestamp::now());
+        let now = Timestamp::now();
+        job.deadline = JobRecord::deadline_of(&job.job, now);
+        job.resumed = job.has_windows().then_some(now);
     };
     jobs.change(&view.id, extend_deadline).await?;
     jobs.apply_to_stored(view, &Input::Restart, |_| true).await

@@ -42,6 +42,7 @@ impl CallContext<'_> {
         let kinds = &self.handler.kinds;
         claimed.sealed_access = kinds.access_for_claim(&job, &task, holder).await?;
         claimed.is_pin_dropped = is_pin_dropped;
+        claimed.has_acted = task.has_acted();
 
         match kinds.assignment_for_claim(&job, self.index).await? {
             Ok(assigned) => claimed.assigned = assigned,
@@ -116,7 +117,8 @@ impl CallContext<'_> {
     pub(super) async fn sign_grant(&self) -> Result<Answer, Error> {
         let job = self.view.record();
         let task = self.task().await?;
-        if task.status.attempt != self.caller.attempt || job.is_cancelled() {
+        let is_cancelled = job.is_cancelled() && !task.outlasts_cancel();
+        if task.status.attempt != self.caller.attempt || is_cancelled {
             return Ok(superseded());
         }
 

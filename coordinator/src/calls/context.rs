@@ -15,7 +15,7 @@ use crate::error::Error;
 use crate::kinds::Kinds;
 use crate::lifetime::Lifetime;
 use crate::node_leases::NodeLeases;
-use crate::store::{HostRecords, JobStore, JobView, Pins, Transfers};
+use crate::store::{HostRecords, JobStore, JobView, PermitRecords, Pins, SiteRecords, Transfers};
 
 /// The handles that answering calls takes.
 pub(crate) struct CallHandler {
@@ -26,6 +26,8 @@ pub(crate) struct CallHandler {
     pub(crate) transfers: Transfers,
     pub(crate) presence: Presence,
     pub(crate) leases: NodeLeases,
+    pub(crate) permits: PermitRecords,
+    pub(crate) sites: SiteRecords,
     pub(crate) kinds: Kinds,
     pub(crate) lifetime: Lifetime,
 }
@@ -136,7 +138,7 @@ impl CallContext<'_> {
             CallBody::Observe(observation) => empty_answer(self.observe(observation).await?),
             CallBody::Fetch(id) => self.fetch_upload(&id).await?,
             CallBody::Keep(part, bytes) => self.store_output(part, bytes).await?,
-            CallBody::Permit { .. } => empty_answer(self.status().await?),
+            CallBody::Permit { hosts_agent } => empty_answer(self.permit(hosts_agent).await?),
             CallBody::Vouch => self.sign_grant().await?,
             _ => superseded(),
         };

@@ -37,7 +37,7 @@ impl CallContext<'_> {
         self.secure_lease(&task, &machine.name, Some(machine)).await
     }
 
-    async fn secure_lease(
+    pub(super) async fn secure_lease(
         &self,
         task: &TaskRecord,
         node: &NodeName,

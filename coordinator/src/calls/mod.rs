@@ -8,6 +8,7 @@ mod context;
 mod lease;
 mod limits;
 mod long_poll;
+mod permit;
 mod relocate;
 mod report;
 mod sessions;

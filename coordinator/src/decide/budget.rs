@@ -10,8 +10,15 @@ use super::job::JobRecord;
 use super::task::TaskRecord;
 use super::waves::{CANARY, Tally};
 
-/// The failures that spend no budget, so that a closed or unreliable site can't pause the job.
-const FREE_FAILURES: [Code; 3] = [Code::TASK_ABANDONED, Code::TASK_EXPIRED, Code::SITE_RETIRED];
+/// The failures that spend no budget, so that a closed or unreliable site can't pause the job, and
+/// one broken node counts once.
+const FREE_FAILURES: [Code; 5] = [
+    Code::TASK_ABANDONED,
+    Code::TASK_BLOCKED,
+    Code::TASK_EXPIRED,
+    Code::SITE_RETIRED,
+    Code::SITE_WINDOW,
+];
 
 /// Returns why the job must be paused now, if it must. Only failures since the last resume count.
 pub(crate) fn reason_to_pause(job: &JobRecord, tasks: &[Arc<TaskRecord>]) -> Option<String> {
@@ -22,8 +29,13 @@ pub(crate) fn reason_to_pause(job: &JobRecord, tasks: &[Arc<TaskRecord>]) -> Opt
     if job.pause().is_some() || job.is_cancelled() || job.is_dry_run() {
         return None;
     }
-    // A pause only holds back tasks that have not started.
-    if !tasks.iter().any(|task| task.is_unstarted()) {
+    // A pause only holds back tasks that have not started, or have yet to ask for a permit.
+    let needs_permits = job.disruption().is_some();
+    let may_ask = |task: &TaskRecord| needs_permits && !task.has_ended() && !task.status.changed;
+    if !tasks
+        .iter()
+        .any(|task| task.is_unstarted() || may_ask(task))
+    {
         return None;
     }
 

@@ -1,10 +1,13 @@
 //! What to tell the user when the coordinator ends a task, with no answer from its agent.
 
+use std::collections::BTreeSet;
+
 use jiff::{SignedDuration, Timestamp};
 use muster_messages::event::TaskState;
 use muster_messages::failure::{Code, Failure};
 use muster_messages::job::{Completion, JobKind};
 use muster_messages::stage::{CsrState, Stage};
+use muster_messages::value::{NodeName, Window};
 use muster_messages::watch::NodeObservation;
 
 use super::job::JobRecord;
@@ -79,6 +82,13 @@ pub(super) fn cancelled(task: &TaskRecord, job: &JobRecord) -> Ending {
         let message = "cancelled after the command had started; it is stopped only if its agent \
                        is still connected to the host";
         Ending::cancelled(message, continue_work(job))
+    } else if job.disruption().is_some() && task.has_ever_changed_target() {
+        let message = if task.turn.has_acted || task.turn.had_acted {
+            "cancelled after the change had started; the Node is uncordoned once it is Ready"
+        } else {
+            "cancelled during the drain; the host is unchanged, and the Node is uncordoned"
+        };
+        Ending::cancelled(message, to_continue)
     } else if task.has_ever_changed_target() {
         let message = "cancelled after work on the host or in the cluster had started; that work \
                        may still finish";
@@ -130,6 +140,44 @@ pub(super) fn site_retired(task: &TaskRecord, job: &JobRecord) -> Ending {
     } else {
         Ending::failed(failure)
     }
+}
+
+/// Returns the failure of a task whose site's stored window has no room for it.
+pub(super) fn window_too_short(task: &TaskRecord, job: &JobRecord, window: Window) -> Failure {
+    let site = &task.status.site;
+    Failure::new(
+        Code::SITE_WINDOW,
+        format!(
+            "the window of site {site}, {window}, is too short: one node may take {}",
+            job.task_duration()
+        ),
+        format!(
+            "set a longer one with `muster sites set {site} --window WINDOW`, then {}; or submit \
+             the job again with shorter timeouts, or with `--window always`",
+            run_again(job)
+        ),
+    )
+}
+
+/// Returns the failure of a task for which the `stranded` nodes leave no room.
+pub(super) fn blocked(stranded: &BTreeSet<&NodeName>, job: &JobRecord) -> Failure {
+    const NAMED: usize = 3;
+
+    let names: Vec<_> = stranded.iter().take(NAMED).map(|name| &***name).collect();
+    let mut names = names.join(", ");
+    if stranded.len() > NAMED {
+        names += &format!(" and {} more", stranded.len() - NAMED);
+    }
+    Failure::new(
+        Code::TASK_BLOCKED,
+        format!("not started because a job has left {names} out of service"),
+        format!(
+            "repair {names}, or remove what is lost with `muster leave NAME --unreachable`, then \
+             {}; to go on regardless, submit the job again with a higher --site-concurrency or \
+             --max-unavailable",
+            run_again(job)
+        ),
+    )
 }
 
 /// Ends a task whose agent has sent a report that does not fit the job.
@@ -230,6 +278,8 @@ fn how_to_remove(blocker: &Blocker) -> String {
             let job = &holder.job;
             format!("wait for the job {job} to finish or run `muster cancel {job}`")
         }
+        Blocker::Window => "wait until the window is open".to_owned(),
+        Blocker::Unavailable => "wait for that job to finish".to_owned(),
     }
 }
 

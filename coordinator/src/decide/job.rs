@@ -33,6 +33,9 @@ pub(crate) struct JobRecord {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) retry_of: Option<Timestamp>,
     pub(crate) deadline: Timestamp,
+    /// For an embedded job with windows: when its command last gave it its whole timeout again.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) resumed: Option<Timestamp>,
     /// The UID of the cluster that the job is bound to. It is `None` until an agent of that cluster
     /// has been heard from.
     pub(crate) cluster_uid: Option<String>,
@@ -77,6 +80,7 @@ impl JobRecord {
             lane,
             created: now,
             retry_of: None,
+            resumed: None,
             other_uids: BTreeMap::new(),
             recorded_sites: BTreeMap::new(),
             host_chunks: None,

@@ -3,6 +3,11 @@
 //! | Module | Decides |
 //! |---|---|
 //! | [`schedule`] | Which tasks start, wait or expire in each round |
+//! | [`slots`] | How many tasks a job has room for |
+//! | [`window`] | When tasks may start in each site, and how that moves the deadline |
+//! | [`turn`] | When a task may go from its checks and downloads to its drain |
+//! | [`permit`] | How many nodes may be out of service, across all jobs |
+//! | [`return_to_service`] | When to uncordon a node that no agent works on |
 //! | [`waves`] | Which targets go in the canary and in each wave |
 //! | [`obstacles`] | Which tasks must wait for an agent that is offline or too old |
 //! | [`budget`] | When failures pause a job |
@@ -35,18 +40,23 @@ pub(crate) mod node_lease;
 mod observe;
 mod obstacles;
 mod orders;
+pub(crate) mod permit;
 pub(crate) mod relocation;
 pub(crate) mod repeated_join;
 mod reports;
 pub(crate) mod reservation;
+pub(crate) mod return_to_service;
 mod schedule;
 pub(crate) mod session;
 pub(crate) mod session_host;
 pub(crate) mod site;
+mod slots;
 pub(crate) mod sync;
 mod task;
 mod transition;
+mod turn;
 mod waves;
+mod window;
 
 pub(crate) use self::budget::{actions_on_repeat, reason_to_pause};
 pub(crate) use self::duplicates::Duplicates;
@@ -55,6 +65,7 @@ pub(crate) use self::obstacles::{Availability, OutdatedAgent, OutdatedAgents};
 pub(crate) use self::schedule::{ScheduleContext, schedule};
 pub(crate) use self::task::{AgentCaller, Blocker, TaskRecord, sequence_of};
 pub(crate) use self::transition::Input;
+pub(crate) use self::turn::TurnRequest;
 
 #[cfg(test)]
 mod tests;

@@ -2,7 +2,7 @@
 //!
 //! A task holds its node's lease from its claim until it ends, across all of its attempts. The
 //! lease has no expiry: it is free as soon as its holder's record says that the holder has ended,
-//! so a crash can't leak it.
+//! so a crash can't leak it. A task that waits for a window or for its turn gives its lease up.
 
 use jiff::Timestamp;
 use muster_messages::failure::{Code, Failure};
@@ -24,6 +24,16 @@ pub(crate) struct NodeLease {
     job_created: Timestamp,
     /// Tells the holder from itself after a retry, which must take the lease again.
     retried_after: u32,
+    /// Does the same for a holder that has given the lease up in order to wait.
+    #[serde(default)]
+    yields: u32,
+}
+
+impl NodeLease {
+    /// Returns whether the lease was taken by a task of `job`.
+    pub(crate) fn is_of(&self, job: &JobRecord) -> bool {
+        self.holder.job == job.id && self.job_created == job.created
+    }
 }
 
 /// A task with its job, which holds a lease or wants it.
@@ -85,6 +95,7 @@ impl Party<'_> {
             holder: self.id(),
             job_created: self.job.created,
             retried_after: self.task.retried_after(),
+            yields: self.task.turn.yields,
         }
     }
 

@@ -109,8 +109,12 @@ impl Transition<'_> {
     }
 
     fn begin_step(&mut self, step: Step, message: &str) {
+        if !self.may_begin(step) {
+            self.fail(failure::cancelled(&self.task, self.job));
+            return;
+        }
         self.task.status.changed |= step.changes_target();
-        self.task.has_uploaded |= step == Step::Upload;
+        self.task.has_uploaded |= matches!(step, Step::Upload | Step::Download);
         self.enter(TaskState::Running, Some(step), message);
     }
 

@@ -46,6 +46,8 @@ pub(crate) struct TaskRecord {
     /// What a waiting task waits for, unless that is only an agent to come online.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) blocker: Option<Blocker>,
+    #[serde(default, skip_serializing_if = "Turn::is_default")]
+    pub(super) turn: Turn,
     /// The sequence number of the task's last event.
     pub(super) sequence: u32,
     /// The events that are not yet known to be published. They are stored in the same write as the
@@ -85,6 +87,47 @@ pub(crate) enum Blocker {
     OutdatedAgent { name: String },
     /// Another task holds the lease of the task's node.
     NodeLease { node: NodeName, holder: TaskId },
+    /// The window of the task's site is closed.
+    Window,
+    /// Too many nodes are out of service.
+    Unavailable,
+}
+
+/// How far a task has come with [its turn](super::turn).
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Turn {
+    /// How often the task has given up its node lease and its permit in order to wait.
+    pub(super) yields: u32,
+    /// Whether its checks and downloads are done.
+    pub(super) is_prepared: bool,
+    /// Whether its host runs an agent of its site.
+    pub(super) hosts_agent: bool,
+    /// Whether the scheduler has given it a slot and a place in a wave.
+    pub(super) is_admitted: bool,
+    /// Whether it has gone past the drain, and has begun to change the host.
+    pub(super) has_acted: bool,
+    /// Whether it had done so before it was retried.
+    pub(super) had_acted: bool,
+    /// When its last claim ended.
+    pub(super) left: Option<Timestamp>,
+}
+
+impl Turn {
+    /// Returns the turn with which a retry starts.
+    pub(super) fn for_retry(&self) -> Self {
+        Self {
+            is_prepared: false,
+            is_admitted: false,
+            has_acted: false,
+            had_acted: self.had_acted || self.has_acted,
+            ..*self
+        }
+    }
+
+    fn is_default(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 /// The last time that a task was retried. It is stored as a pair.
@@ -160,6 +203,7 @@ impl TaskRecord {
             had_changed: false,
             has_uploaded: false,
             blocker: None,
+            turn: Turn::default(),
             sequence: 0,
             outbox: Vec::new(),
         }
@@ -172,6 +216,11 @@ impl TaskRecord {
     /// Returns whether the task has not ended, and no agent has begun it.
     pub(crate) fn is_unstarted(&self) -> bool {
         !self.has_ended() && self.status.started.is_none()
+    }
+
+    /// Returns whether the task has ever given its attempt back in order to wait.
+    pub(crate) fn has_yielded(&self) -> bool {
+        self.turn.yields > 0
     }
 
     /// Returns whether the task has changed its target, before or after a retry.
@@ -208,8 +257,12 @@ impl TaskRecord {
 
         let is_unclaimed = self.claim.is_none();
         if !self.is_served_by(caller) {
-            let may_claim_later =
-                is_unclaimed && !caller.is_watch() && caller.attempt == self.status.attempt;
+            // An agent would ask again every second, and a window may be days away.
+            let is_set_aside = self.has_yielded() && !self.offered;
+            let may_claim_later = is_unclaimed
+                && !is_set_aside
+                && !caller.is_watch()
+                && caller.attempt == self.status.attempt;
             return if may_claim_later {
                 AttemptStatus::Deferred
             } else {

@@ -33,6 +33,17 @@ const SEQUENCE_AFTER_LOSS: u32 = 1_000_000;
 pub(crate) enum Input {
     /// The task may start, in this wave if its job has waves.
     Queue(Option<u32>),
+    /// The task may run its checks and downloads, though its turn has not come.
+    Prepare,
+    /// The caller has prepared, and its turn has not come.
+    Yield {
+        caller: AgentCaller,
+        hosts_agent: bool,
+    },
+    /// The task can't start, because of its window or of other jobs' nodes. The text is its message.
+    HoldBack(Blocker, String),
+    /// The task can't start, and waiting would not help.
+    Reject(Failure),
     /// The task can't start until an agent comes online. This is its message.
     Wait(String),
     /// The task can't start until this agent is upgraded.
@@ -97,6 +108,9 @@ impl TaskRecord {
         if next.status.state != TaskState::Waiting {
             next.blocker = None;
         }
+        if let (Some(claim), None, Some(_)) = (&self.claim, &next.claim, job.disruption()) {
+            next.turn.left = Some(claim.until.min(now));
+        }
         if next.status.state != self.status.state || next.status.step != self.status.step {
             next.since = Some(now);
         }
@@ -145,12 +159,19 @@ impl Transition<'_> {
         let is_unclaimed = self.task.claim.is_none();
         match input {
             Input::Queue(wave) if is_unclaimed => self.queue(*wave),
+            Input::Prepare if is_unclaimed => self.prepare(),
+            Input::HoldBack(blocker, message) if is_unclaimed => {
+                self.hold_back(blocker.clone(), message);
+            }
+            Input::Reject(failure) if is_unclaimed && !self.job.has_begun(&self.task) => {
+                self.fail(Ending::failed(failure.clone()));
+            }
             Input::Wait(message) if is_unclaimed => self.wait(None, message),
             Input::WaitForUpgrade { agent, message } if is_unclaimed => {
                 let name = agent.clone();
                 self.wait(Some(Blocker::OutdatedAgent { name }), message);
             }
-            Input::Defer if is_unclaimed => self.enter(TaskState::Pending, None, PENDING_MESSAGE),
+            Input::Defer if is_unclaimed => self.defer(),
             Input::Skip { target, code } if is_unclaimed => {
                 self.fail(failure::skipped(target, code, self.job))
             }
@@ -158,6 +179,9 @@ impl Transition<'_> {
                 self.fail(failure::site_retired(&self.task, self.job))
             }
             Input::Queue(_)
+            | Input::Prepare
+            | Input::HoldBack(..)
+            | Input::Reject(_)
             | Input::Wait(_)
             | Input::WaitForUpgrade { .. }
             | Input::Defer
@@ -170,6 +194,7 @@ impl Transition<'_> {
             Input::Reopen => self.reopen(),
             Input::ClaimExpired => self.expire_claim(),
             Input::Restart => self.restart(),
+            Input::Cancel if self.task.outlasts_cancel() => {}
             Input::Cancel => self.fail(failure::cancelled(&self.task, self.job)),
             Input::Expire => self.fail(failure::expired(&self.task, self.job, self.now)),
             Input::Claim(caller, agent) => self.claim(caller, agent),
@@ -178,6 +203,10 @@ impl Transition<'_> {
                 node,
                 holder,
             } => self.wait_for_lease(caller, node, holder),
+            Input::Yield {
+                caller,
+                hosts_agent,
+            } => self.yield_turn(caller, *hosts_agent),
             Input::LeaseFreed(holder) => self.stop_waiting_for(holder),
             Input::Refuse(caller, failure) => self.refuse(caller, failure),
             Input::Renew(caller) => self.renew(caller),
@@ -186,7 +215,7 @@ impl Transition<'_> {
         }
     }
 
-    fn queue(&mut self, wave: Option<u32>) {
+    pub(super) fn queue(&mut self, wave: Option<u32>) {
         if self.job.only_observes() {
             self.start_monitoring();
             return;
@@ -200,10 +229,11 @@ impl Transition<'_> {
         status.wave = status.wave.or(wave);
         let role = self.job.required_role(status.index, &status.site);
         self.task.offered = true;
+        self.task.turn.is_admitted = self.job.disruption().is_some();
         self.enter(TaskState::Queued, None, &format!("queued for {role}"));
     }
 
-    fn wait(&mut self, blocker: Option<Blocker>, message: &str) {
+    pub(super) fn wait(&mut self, blocker: Option<Blocker>, message: &str) {
         self.task.blocker = blocker;
         self.enter(TaskState::Waiting, None, message);
     }
@@ -245,6 +275,7 @@ impl Transition<'_> {
         task.had_changed |= task.status.changed;
         task.offered = false;
         task.observed = Observed::default();
+        task.turn = task.turn.for_retry();
 
         let status = &mut task.status;
         status.attempt += 1;
@@ -363,7 +394,7 @@ impl Transition<'_> {
     }
 
     /// Returns whether the caller holds the claim, or is a probe that is still wanted.
-    fn is_live_holder(&self, caller: &AgentCaller) -> bool {
+    pub(super) fn is_live_holder(&self, caller: &AgentCaller) -> bool {
         !caller.is_watch() && self.task.status_for(caller).is_live()
     }
 }

@@ -1,8 +1,8 @@
 //! Schedules waves: which targets go in the canary and in each later wave, and when the next wave
 //! begins.
 //!
-//! A wave is filled in the job's order from the targets that can start. So an offline site can
-//! neither make a canary pass nor hold a wave open.
+//! A wave is filled in the job's order from the targets that can start. So a site that is offline,
+//! or whose window is closed, can neither make a canary pass nor hold a wave open.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -25,13 +25,15 @@ pub(super) struct Wave<'a> {
     /// How many targets the whole job has.
     total: usize,
     admitted: Tally<'a>,
+    /// Whether the wave is the canary, and can be filled with a host that runs no agent.
+    spares_agents: bool,
 }
 
 impl<'a> Wave<'a> {
     /// Returns the wave that new tasks would go in, or `None` if the job has no waves.
     ///
     /// That is the latest wave until it is full and its tasks have ended, and then the next one.
-    /// `can_start` says whether the agents that a task needs are available.
+    /// `can_start` says whether only the job's own limits can keep a task from starting.
     pub(super) fn current(
         job: &JobRecord,
         tasks: &'a [Arc<TaskRecord>],
@@ -54,6 +56,11 @@ impl<'a> Wave<'a> {
                 wave.admitted.add(task);
             }
         }
+
+        let is_other_candidate = |task: &Arc<TaskRecord>| {
+            !task.turn.hosts_agent && task.status.wave.is_none() && is_active(task)
+        };
+        wave.spares_agents = wave.number == CANARY && tasks.iter().any(is_other_candidate);
 
         let holds_wave_open = |task: &Arc<TaskRecord>| {
             is_active(task) && (task.status.wave.is_some() || wave.has_room_for(task))
@@ -89,6 +96,7 @@ impl<'a> Wave<'a> {
             size,
             total,
             admitted: Tally::default(),
+            spares_agents: false,
         }
     }
 
@@ -98,7 +106,8 @@ impl<'a> Wave<'a> {
         };
         let is_site_admitted =
             matches!(size, Portion::Sites(_)) && self.admitted.sites.contains(&task.status.site);
-        is_site_admitted || self.admitted.in_units_of(size) < size.of(self.total)
+        let is_spared = self.spares_agents && task.turn.hosts_agent;
+        is_site_admitted || (!is_spared && self.admitted.in_units_of(size) < size.of(self.total))
     }
 }
 
@@ -112,12 +121,15 @@ fn is_active(job: &JobRecord, task: &TaskRecord, can_start: bool) -> bool {
 
 /// Returns whether a task has ended in a way that shows how the rollout goes.
 ///
-/// A host that had already joined shows nothing, and gives its place in the wave to another.
+/// A host that had already joined, or a node that needed no change, shows nothing. It gives its place
+/// in the wave to another.
 fn has_meaningful_result(job: &JobRecord, task: &TaskRecord) -> bool {
-    let had_already_joined = task.status.state == TaskState::Succeeded
-        && !task.has_ever_changed_target()
-        && job.policy().completion == Completion::Verified;
-    task.has_ended() && !had_already_joined
+    let may_need_nothing =
+        job.policy().completion == Completion::Verified || job.disruption().is_some();
+    let needed_nothing = may_need_nothing
+        && task.status.state == TaskState::Succeeded
+        && !task.has_ever_changed_target();
+    task.has_ended() && !needed_nothing
 }
 
 /// Counts targets and their sites, to compare them with a [`Portion`].

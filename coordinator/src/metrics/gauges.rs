@@ -8,7 +8,7 @@ use muster_messages::event::TaskState;
 use muster_messages::task::Role;
 use muster_metrics::{Page, seconds};
 
-use crate::decide::{JobRecord, TaskRecord};
+use crate::decide::{Blocker, JobRecord, TaskRecord};
 
 type Label = (&'static str, String);
 
@@ -102,12 +102,13 @@ impl JobGauges {
 
 /// Returns whether a job that makes no progress has stalled.
 ///
-/// A task that waits for an offline site does not count, since that has an alert of its own. One
-/// that waits for an agent's upgrade or for another job's node does.
+/// A task that waits for an offline site does not count, since that has an alert of its own, and
+/// neither does one that waits for a window. One that waits for an agent's upgrade or for another
+/// job's node does.
 fn should_progress(job: &JobRecord, tasks: &[Arc<TaskRecord>], now: Timestamp) -> bool {
     let can_progress = |task: &Arc<TaskRecord>| {
         let waits_for_site = task.status.state == TaskState::Waiting && task.blocker.is_none();
-        !task.has_ended() && !waits_for_site
+        !task.has_ended() && !waits_for_site && task.blocker != Some(Blocker::Window)
     };
     job.pause().is_none() && job.is_past_start(now) && tasks.iter().any(can_progress)
 }

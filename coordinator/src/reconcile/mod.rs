@@ -5,6 +5,7 @@
 //! compare-and-set, and publishing something twice is harmless.
 
 mod leases;
+mod limits;
 mod prune;
 mod publish;
 
@@ -21,10 +22,12 @@ use muster_messages::task::Role;
 use tokio::time::Instant;
 
 use self::leases::LeaseTracker;
+use self::limits::LimitTracker;
 pub(crate) use self::prune::Pruner;
 use self::publish::Publisher;
 use crate::agents::{Presence, SETTLING_TIME};
 use crate::audit::{self, AuditLog};
+use crate::cordons::Cordons;
 use crate::decide::{self, Availability, Input, JobRecord, ScheduleContext, TaskRecord};
 use crate::error::Error;
 use crate::kinds::Kinds;
@@ -47,6 +50,7 @@ pub(crate) struct Reconcilers {
     pub(crate) presence: Presence,
     pub(crate) kinds: Kinds,
     pub(crate) leases: NodeLeases,
+    pub(crate) cordons: Cordons,
     pub(crate) audit: AuditLog,
 }
 
@@ -71,6 +75,7 @@ struct Reconciler {
     presence: Presence,
     kinds: Kinds,
     leases: LeaseTracker,
+    limits: LimitTracker,
     publisher: Publisher,
     audit: AuditLog,
     view: Arc<JobView>,
@@ -86,6 +91,7 @@ impl Reconciler {
             presence: handles.presence.clone(),
             kinds: handles.kinds.clone(),
             leases: LeaseTracker::new(handles.leases.clone(), view.targets.len()),
+            limits: LimitTracker::new(handles.cordons.clone()),
             publisher: Publisher::new(handles.bus.clone(), handles.signer.clone(), view.clone()),
             audit: handles.audit.clone(),
             view,
@@ -192,16 +198,25 @@ impl Reconciler {
         self.jobs.apply_all(&self.view, freed).await
     }
 
-    async fn apply_decisions(&self) -> Result<(), Error> {
+    async fn apply_decisions(&mut self) -> Result<(), Error> {
         let job = self.view.record();
         let tasks = self.view.tasks();
         self.pause_on_failures(&job, &tasks).await?;
+
+        let sites = self.sites.last_read();
+        if self
+            .limits
+            .extend_deadline(&job, &self.view, &sites)
+            .await?
+        {
+            return Ok(());
+        }
+        let permits = self.limits.permits(&job, &tasks).await?;
 
         let online = self.presence.online_roles(&job.lane);
         let outdated = self
             .presence
             .outdated_agents(&job.lane, &self.view.required_features);
-        let sites = self.sites.last_read();
         let due = decide::schedule(
             &job,
             &tasks,
@@ -211,15 +226,23 @@ impl Reconciler {
                     is_online: &|role| online.contains(role),
                     outdated: &outdated,
                 },
-                is_retired: &|site| sites.get(site).is_some_and(|record| record.is_retired()),
+                sites: &sites,
+                permits: &permits,
                 is_settled: self.started.elapsed() > SETTLING_TIME,
             },
         );
 
-        // A task must not fail over a site that another coordinator has just restored.
-        let is_over_retirement = |(_, input): &(_, Input)| matches!(input, Input::SiteRetired);
-        if due.iter().any(is_over_retirement) && self.sites.read().await? != sites {
-            return Ok(());
+        // A task must not fail over a site that has just been changed, or a node just repaired.
+        let fails =
+            |(_, input): &(_, Input)| matches!(input, Input::SiteRetired | Input::Reject(_));
+        if due.iter().any(fails) {
+            if !permits.0.is_empty() {
+                self.limits.review_nodes().await?;
+            }
+            let current_permits = self.limits.permits(&job, &tasks).await?;
+            if self.sites.read().await? != sites || current_permits != permits {
+                return Ok(());
+            }
         }
         self.jobs.apply_all(&self.view, due).await
     }

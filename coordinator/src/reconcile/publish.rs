@@ -23,6 +23,10 @@ use crate::store::{JobView, MAX_IN_FLIGHT};
 /// task removes it from the queue.
 const REOFFER_AFTER: Duration = Duration::from_secs(30);
 
+/// The same for a task that has yielded. The queue refuses its offer as a copy for as long as the
+/// agent that yielded it still holds the earlier one.
+const REOFFER_YIELDED_AFTER: Duration = Duration::from_secs(1);
+
 /// Publishes the events and tasks of one job.
 pub(super) struct Publisher {
     output: Output,
@@ -194,9 +198,11 @@ impl Offers {
 
     fn is_work_due(&self, task: &TaskRecord) -> bool {
         let is_current = |offer: Offer| {
+            let may_be_refused = task.has_yielded() && offer.at.elapsed() >= REOFFER_YIELDED_AFTER;
             offer.attempt == task.status.attempt
                 && self.queued_at == task.since
                 && !offer.is_stale()
+                && !may_be_refused
         };
         task.status.state == TaskState::Queued && !self.work.is_some_and(is_current)
     }

@@ -9,6 +9,7 @@
 //! | `leaving.CLUSTER_UID.NAME` | The leave that has changed a recorded node | [`HostRecords`] |
 //! | `assigned.CLUSTER_UID.NAME` | The site, labels and taints that Muster gave a node | [`Assignments`] |
 //! | `lease.CLUSTER_UID.NAME` | Which task may work on a Node | [`LeaseRecords`] |
+//! | `permits.CLUSTER_UID` | The nodes that jobs have taken out of service | [`PermitRecords`] |
 //! | `pin.SITE.HASH` | A pinned SSH host key | [`Pins`] |
 //! | `pinned.SITE.HASH` | The address that a pin is for | [`Pins`] |
 //! | `moved.CLUSTER_UID.NAME` | The former addresses of a node's machine | [`MoveRecords`] |
@@ -33,6 +34,7 @@ mod kv;
 mod leases;
 mod mirror;
 mod moves;
+mod permits;
 mod pins;
 mod refusals;
 mod replacements;
@@ -49,6 +51,7 @@ pub(crate) use self::jobs::{JobStore, NewJobs};
 pub(crate) use self::kv::{Kv, Stored};
 pub(crate) use self::leases::{LeaseKey, LeaseRecords};
 pub(crate) use self::moves::MoveRecords;
+pub(crate) use self::permits::PermitRecords;
 pub(crate) use self::pins::Pins;
 pub(crate) use self::refusals::{RefusalIntake, Refusals};
 pub(crate) use self::replacements::Replacements;

@@ -1,6 +1,5 @@
 //! The sites' records.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
@@ -10,11 +9,11 @@ use parking_lot::Mutex;
 use super::MAX_IN_FLIGHT;
 use super::kv::{Kv, NEVER_WRITTEN, Stored};
 use super::mirror::Mirror;
-use crate::decide::site::SiteRecord;
+use crate::decide::site::{SiteRecord, StoredSites};
 use crate::error::Error;
 
 /// All sites' records at one moment. It is cheap to clone.
-pub(crate) type SitesByName = Arc<BTreeMap<SiteName, Arc<SiteRecord>>>;
+pub(crate) type SitesByName = Arc<StoredSites>;
 
 /// A handle on the stored sites. Clones share one copy of them.
 #[derive(Clone)]

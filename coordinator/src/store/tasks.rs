@@ -30,7 +30,8 @@ impl JobStore {
         Ok(())
     }
 
-    pub(super) async fn ensure_tasks_loaded(&self, view: &JobView) -> Result<(), Error> {
+    /// Reads the tasks of a view, unless that has been done.
+    pub(crate) async fn ensure_tasks_loaded(&self, view: &JobView) -> Result<(), Error> {
         if view.has_ended() || view.has_loaded_tasks() {
             return Ok(());
         }

@@ -82,6 +82,8 @@ features:
   applyRules: []
   # Remove nodes with `muster leave`. Allows the agent to evict any pod and delete any Node.
   leave: false
+  # Drain and verify nodes for `muster upgrade`, `reboot` and `patch`. Allows the agent to evict any pod and patch any Node.
+  maintenance: false
   # Include pods that have not started in pod counts. Grants list and watch on all pods.
   countPods: true
   # Read kubelet stats through the API server. Grants get on nodes/proxy, which also allows exec in any pod.

@@ -22,6 +22,9 @@ use crate::{Cluster, Error};
 /// The annotation that names the owner of a cordon that Muster made.
 pub const OWNER_ANNOTATION: &str = "muster/cordoned-by";
 
+/// The end of an owner whose cordon is to be lifted as soon as the Node is healthy.
+const TEMPORARY_SUFFIX: &str = ",temporary";
+
 /// The field manager of cordons. It is not that of [`Cluster::apply`], since a server-side apply
 /// removes the fields that its manager set before and does not set again.
 const FIELD_MANAGER: &str = "muster-cordon";
@@ -45,6 +48,18 @@ pub enum CordonState {
     NodeGone,
 }
 
+/// Returns the owner of a cordon that lasts only while `name` maintains the Node.
+///
+/// Such an owner does not take over a cordon that is meant to stay, and so never lifts it.
+pub fn temporary_owner(name: &str) -> String {
+    format!("{name}{TEMPORARY_SUFFIX}")
+}
+
+/// Returns whether `owner` is a [`temporary_owner`].
+pub fn is_temporary(owner: &str) -> bool {
+    owner.ends_with(TEMPORARY_SUFFIX)
+}
+
 impl Cluster {
     /// Marks the Node unschedulable, if it still has this UID.
     ///
@@ -64,8 +79,10 @@ impl Cluster {
     /// Marks the Node unschedulable and records `owner`, who can undo that with
     /// [`Cluster::uncordon`].
     ///
-    /// A cordon that Muster made for another owner passes to this one. An administrator's cordon
-    /// is left as it is. This needs `get` and `patch` on Nodes.
+    /// A cordon that Muster made for another owner passes to this one, unless only this one is
+    /// [temporary](temporary_owner). An administrator's cordon is left as it is.
+    ///
+    /// This needs `get` and `patch` on Nodes.
     pub async fn cordon_as(
         &self,
         node: &str,
@@ -136,7 +153,8 @@ async fn update_node(
 
 fn plan_cordon(node: &Node, owner: &str) -> Plan {
     if is_cordoned(node) {
-        if !is_cordoned_by_muster(node) {
+        let is_meant_to_stay = !recorded_owner(node).is_some_and(is_temporary);
+        if !is_cordoned_by_muster(node) || (is_meant_to_stay && is_temporary(owner)) {
             return Plan::unchanged(CordonState::Foreign);
         }
         if recorded_owner(node) == Some(owner) {
@@ -296,6 +314,18 @@ mod tests {
             let plan = plan_cordon(&node, "a");
             assert_eq!(plan, Plan::unchanged(CordonState::Foreign));
         }
+    }
+
+    #[test]
+    fn a_temporary_owner_takes_over_only_a_temporary_cordon() {
+        let state = |earlier: &str, later: &str| {
+            plan_cordon(&node(Some(earlier), &[FIELD_MANAGER]), later).state
+        };
+        let temporary = temporary_owner("a");
+
+        assert_eq!(state("leave", &temporary), CordonState::Foreign);
+        assert_eq!(state(&temporary, "leave"), CordonState::Owned);
+        assert_eq!(state(&temporary, &temporary_owner("b")), CordonState::Owned);
     }
 
     #[test]

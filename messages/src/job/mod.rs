@@ -197,6 +197,9 @@ impl Job {
         }
 
         problems.extend(common.rollout.problems());
+        if let Some(disruption) = spec.disruption() {
+            problems.extend(common.rollout.problems_for(&disruption));
+        }
         problems
     }
 }

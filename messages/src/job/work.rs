@@ -201,7 +201,7 @@ pub enum NodeRight {
     Read,
     /// Cordon the Node and evict its pods.
     Drain,
-    /// Undo a cordon that the task's own job has made.
+    /// Undo a cordon that the task's own job has made, or a temporary one that a job has left.
     Uncordon,
     /// Delete the Node.
     Delete,

@@ -310,6 +310,9 @@ pub struct ClaimAnswer {
     /// required. An agent of the first release still requires it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_pin_dropped: bool,
+    /// Whether an earlier attempt of this run had a permit, and has begun to change the host.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_acted: bool,
     /// For an `Exec` task: its [`ExecAccess`](super::exec::ExecAccess), encrypted to the holder.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sealed_access: Option<String>,
@@ -324,6 +327,7 @@ impl ClaimAnswer {
             can_locate: true,
             assigned: None,
             is_pin_dropped: false,
+            has_acted: false,
             sealed_access: None,
         }
     }

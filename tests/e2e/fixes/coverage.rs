@@ -33,6 +33,14 @@ const FOLLOWED: &[(&str, &[Code])] = &[
         &[Code::AUDIT_UNAVAILABLE],
     ),
     (
+        "maintenance::windows::a_window_that_is_too_short_is_refused_and_its_fix_works",
+        &[Code::SITE_WINDOW],
+    ),
+    (
+        "maintenance::permits::a_node_that_is_left_unavailable_blocks_its_site_until_it_is_ready",
+        &[Code::TASK_BLOCKED],
+    ),
+    (
         "sites::retirement::no_task_waits_for_a_retired_site_and_its_nodes_can_still_leave",
         &[Code::SITE_RETIRED],
     ),

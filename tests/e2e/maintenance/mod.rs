@@ -1,8 +1,11 @@
 //! Upgrades, patches and reboots of joined nodes.
 
 mod checks;
+mod cordons;
 #[allow(dead_code, reason = "the tests of upgrades use the rest")]
 mod fixtures;
+mod permits;
 mod reboot;
 mod rollback;
 mod upgrade;
+mod windows;

@@ -11,10 +11,10 @@ use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
-use muster_cluster::Error;
 use muster_cluster::drain::DrainablePod;
 use muster_cluster::nodes::{LEASE_NAMESPACE, NodeSummary};
 use muster_cluster::survey::Permission;
+use muster_cluster::{Error, cordon};
 use muster_messages::cluster_op::{Drain, DrainForecast, DrainRound, NodeDetail, NodeHealth};
 use muster_messages::failure::{Code, Failure};
 use muster_messages::task::{NodeRight, NodeRights, Task};
@@ -141,11 +141,15 @@ impl TaskNode<'_> {
         Ok(drain)
     }
 
-    /// Makes the Node schedulable, if the task's own job cordoned it. Any other cordon stays.
+    /// Makes the Node schedulable, if the task's own job cordoned it, or if an earlier task has left a
+    /// temporary cordon. Any other cordon stays.
     pub(crate) async fn uncordon(&self, uid: &str) -> Result<(), Failure> {
-        self.worker().await?;
+        let node = self.worker().await?;
 
-        let owner = self.cordon_owner();
+        let owner = match node.and_then(|node| node.detail.cordon_owner.clone()) {
+            Some(earlier) if cordon::is_temporary(&earlier) => earlier,
+            _ => self.cordon_owner(),
+        };
         let uncordon = self.cluster.api.uncordon(self.name(), uid, &owner);
         uncordon.await.map_err(cluster_failure)?;
         Ok(())
@@ -211,9 +215,15 @@ impl TaskNode<'_> {
 
     /// Returns the name of the task's job in the record of who cordoned the Node.
     ///
-    /// The job's id is not enough: an idempotency key that is used again repeats it.
+    /// The job's id is not enough: an idempotency key that is used again repeats it. A temporary owner
+    /// also names the attempt, so that the coordinator can't lift the cordon of a later one.
     fn cordon_owner(&self) -> String {
-        format!("{}@{}", self.task.attempt.task.job, self.rights.accepted)
+        let attempt = &self.task.attempt;
+        let owner = format!("{}@{}", attempt.task.job, self.rights.accepted);
+        if self.rights.allows(NodeRight::Delete) {
+            return owner;
+        }
+        cordon::temporary_owner(&format!("{owner},attempt={}", attempt.number))
     }
 
     /// Reads the Node from the API server, and fails if it is a control plane's.

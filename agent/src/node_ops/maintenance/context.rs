@@ -121,7 +121,7 @@ async fn log_in(
     loop {
         match connect::log_in_at(site, claim, host, settings.accept_new_host_keys).await {
             Err(Abort::Failed(failure))
-                if claim.task.attempt.number > 1
+                if claim.has_acted
                     && connect::may_be_booting(&failure)
                     && started.elapsed() < RETURN_LIMIT =>
             {

@@ -113,7 +113,7 @@ impl<O: Operation> Pipeline<'_, O> {
     }
 
     async fn wait_for_turn(&self) -> Result<(), Abort> {
-        Ok(())
+        self.cx.claim.permit_disruption(self.cx.hosts_agent).await
     }
 
     /// Drains the Node. If that fails, the Node is uncordoned, since its host is still unchanged.

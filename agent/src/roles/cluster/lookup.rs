@@ -1,6 +1,7 @@
 //! Looks up the Nodes that a join needs to know about.
 
 use futures::{StreamExt, TryStreamExt, stream};
+use muster_cluster::cordon;
 use muster_cluster::csr::State;
 use muster_cluster::node_cache::View;
 use muster_cluster::nodes::NodeSummary;
@@ -11,6 +12,7 @@ use muster_messages::value::NodeName;
 
 use super::context::ClusterContext;
 use super::convert::{cluster_failure, node_state};
+use super::cordons;
 
 /// How many Nodes are read from the API server at once.
 const CONCURRENCY: usize = 32;
@@ -55,8 +57,10 @@ fn check_not_leaving(node: &NodeSummary) -> Result<(), Failure> {
         );
         return Err(Failure::new(Code::NODE_BUSY, message, finish));
     }
-    if let Some(owner) = &node.detail.cordon_owner {
-        let job = owner.split('@').next().unwrap_or_default();
+    if let Some(owner) = &node.detail.cordon_owner
+        && !cordon::is_temporary(owner)
+    {
+        let job = cordons::job_of(owner);
         return Err(Failure::new(
             Code::NODE_BUSY,
             format!("the job {job} has started to remove the Node {name}, which is cordoned"),

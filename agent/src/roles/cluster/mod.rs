@@ -2,6 +2,7 @@
 
 mod context;
 mod convert;
+pub(crate) mod cordons;
 pub(crate) mod fleet;
 pub(crate) mod lookup;
 pub(crate) mod managed;

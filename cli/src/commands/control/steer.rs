@@ -2,7 +2,7 @@
 
 use muster_client::Client;
 use muster_messages::api::JobInfo;
-use muster_messages::event::{Action, JobState};
+use muster_messages::event::{Action, JobState, TaskState};
 
 use crate::commands::jobs::handler_for;
 use crate::display::{self, Format};
@@ -42,6 +42,12 @@ pub(crate) async fn cancel(job: &JobName, global: &GlobalFlags) -> Result<Status
         && let Some(note) = handler_for(&info.kind).cancellation_note()
     {
         display::advice(note);
+    }
+    if info.counts.contains_key(&TaskState::Running) {
+        display::advice(&format!(
+            "the nodes that are being changed finish first; follow them with `muster watch {}`",
+            info.job
+        ));
     }
     print_job(&info, global.output);
     Ok(Status::Success)

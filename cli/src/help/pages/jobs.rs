@@ -143,7 +143,8 @@ pub(super) const PAGES: &[Page] = &[
     Page {
         command: "cancel",
         description: "Hosts that have not started are skipped. Canceling does not undo what the job \
-            has already done.",
+            has already done. A node that is being upgraded, patched or rebooted finishes first, \
+            and one that is being drained for that is uncordoned.",
         basic_flags: None,
         global_flags: &[SERVICE, CLUSTER, OUTPUT],
         reworded: &[CLUSTER_OF_JOB],

@@ -26,7 +26,8 @@ pub(super) const PAGES: &[Page] = &[
     Page {
         command: "sites set",
         description: "A window belongs to the day on which it opens, so 'Sat 22:00-04:00' ends on \
-            Sunday. Muster stores and shows the window, but jobs do not wait for it yet.",
+            Sunday. Upgrades, patches and reboots start nodes only within it. Other jobs do so \
+            with --window site.",
         basic_flags: None,
         global_flags: &[SERVICE, OUTPUT],
         reworded: &[],

@@ -4,7 +4,6 @@
 
 mod agent;
 mod resume;
-mod saved_flags;
 mod sites;
 
 use muster_agent::{Access, Agent, ClusterConfig, Config, SiteConfig, SiteOptions, StatsConfig};
@@ -16,13 +15,12 @@ use muster_messages::task::QueueScope;
 use muster_messages::value::ClusterName;
 
 pub(crate) use self::resume::resume_embedded;
-use self::saved_flags::SavedFlags;
 use super::follow::Follower;
 use super::handler::JobHandler;
 use super::options::JobOptions;
 use crate::display::{Format, OrWarn};
 use crate::error::{Error, Result, Status};
-use crate::flags::{GlobalFlags, SshFlags, cluster_name_of_context};
+use crate::flags::{GlobalFlags, SavedFlags, SshFlags, cluster_name_of_context};
 use crate::prompt;
 use crate::service::EmbeddedService;
 
@@ -65,6 +63,7 @@ pub(super) async fn run(
         global.output,
     )
     .await;
+    service.return_nodes_to_service(&state).await;
     service.stop().await;
     result
 }

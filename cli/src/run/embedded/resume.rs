@@ -7,9 +7,8 @@ use muster_messages::event::Action;
 use muster_messages::task::QueueScope;
 
 use super::agent;
-use super::saved_flags::SavedFlags;
 use crate::error::{Error, Result, Status};
-use crate::flags::{ClusterFlags, GlobalFlags};
+use crate::flags::{ClusterFlags, GlobalFlags, SavedFlags};
 use crate::prompt;
 use crate::run::handler::JobHandler;
 use crate::run::options::JobOptions;

@@ -6,7 +6,7 @@ mod record;
 mod view;
 
 pub(crate) use self::nodes::Census;
-pub(crate) use self::record::{SiteAgent, SiteRecord};
+pub(crate) use self::record::{SiteAgent, SiteRecord, StoredSites};
 pub(crate) use self::view::{HeardAgent, SiteView};
 
 #[cfg(test)]

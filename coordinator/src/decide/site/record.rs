@@ -1,5 +1,8 @@
 //! A site as it is stored, and how enrollments, users and heartbeats change it.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use jiff::{SignedDuration, Timestamp};
 use muster_messages::api::sites::{Dated, SiteChange, SiteEnrollment};
 use muster_messages::value::{SiteName, TimeZone, Window};
@@ -11,6 +14,9 @@ use serde::{Deserialize, Serialize};
 const ONLINE_LAG: SignedDuration = SignedDuration::from_mins(15);
 /// The same for an offline agent. It covers the difference between two coordinators' clocks.
 const OFFLINE_LAG: SignedDuration = SignedDuration::from_secs(2);
+
+/// All sites' records, by name.
+pub(crate) type StoredSites = BTreeMap<SiteName, Arc<SiteRecord>>;
 
 /// A site as it is stored. The names of its fields are part of the storage format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -58,6 +64,19 @@ impl SiteRecord {
 
     pub(crate) fn is_retired(&self) -> bool {
         self.retired.is_some()
+    }
+
+    pub(crate) fn window(&self) -> Option<Window> {
+        self.window.value
+    }
+
+    pub(crate) fn time_zone(&self) -> TimeZone {
+        self.time_zone.value.clone()
+    }
+
+    /// Returns when the window or the time zone was last set.
+    pub(crate) fn schedule_changed(&self) -> Timestamp {
+        self.window.at.max(self.time_zone.at)
     }
 
     /// Takes in the parts of an enrollment that are newer than the stored ones.

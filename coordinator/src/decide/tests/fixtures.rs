@@ -14,6 +14,8 @@ use muster_messages::transfer::Packer;
 use muster_messages::value::{ClusterName, TransferId};
 use muster_messages::watch::{NodeObservation, Observation};
 
+use crate::decide::permit::Permits;
+use crate::decide::site::StoredSites;
 use crate::decide::{
     AgentCaller, Availability, Input, JobRecord, OutdatedAgents, ScheduleContext, TaskRecord,
     schedule,
@@ -249,7 +251,8 @@ pub(super) fn due(
             is_online: &is_online,
             outdated: &OutdatedAgents::new(),
         },
-        is_retired: &|_| false,
+        sites: &StoredSites::new(),
+        permits: &Permits::default(),
         is_settled: true,
     };
     schedule(job, tasks, &context)

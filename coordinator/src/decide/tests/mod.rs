@@ -2,6 +2,7 @@
 
 mod fixtures;
 mod kinds;
+mod maintenance;
 mod node_lease;
 mod relocation;
 mod reservation;

@@ -7,6 +7,8 @@ use muster_messages::event::TaskState;
 use muster_messages::task::Role;
 
 use super::fixtures::*;
+use crate::decide::permit::Permits;
+use crate::decide::site::StoredSites;
 use crate::decide::{
     Availability, Input, JobRecord, OutdatedAgent, OutdatedAgents, ScheduleContext, TaskRecord,
     schedule,
@@ -53,7 +55,8 @@ fn due_with_outdated(role: Role, job: &JobRecord, tasks: &[Arc<TaskRecord>]) -> 
             is_online: &|_| true,
             outdated: &OutdatedAgents::from([(role, agent)]),
         },
-        is_retired: &|_| false,
+        sites: &StoredSites::new(),
+        permits: &Permits::default(),
         is_settled: true,
     };
     let due = schedule(job, tasks, &context).into_iter();

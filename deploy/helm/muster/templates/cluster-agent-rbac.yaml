@@ -30,6 +30,13 @@
   `{apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}`
   `{apiGroups: [""], resources: [pods/eviction], verbs: [create]}`) }}
 {{- end }}
+{{- if $features.maintenance }}
+{{- $rules = concat $rules (list
+  `{apiGroups: [""], resources: [nodes], verbs: [patch]}`
+  `{apiGroups: [""], resources: [pods], verbs: [list]}`
+  `{apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}`
+  `{apiGroups: [""], resources: [pods/eviction], verbs: [create]}`) }}
+{{- end }}
 {{- if $features.countPods }}
 {{- $rules = concat $rules (list
   `{apiGroups: [""], resources: [pods], verbs: [list, watch]}`) }}
@@ -65,6 +72,14 @@
   `{apiGroups: [""], resources: [configmaps], resourceNames: [kubeadm-config, kubelet-config], verbs: [get]}`
   `{apiGroups: [""], resources: [secrets], verbs: [create, delete]}`)) $it) }}
 {{- include "muster.role" (merge (dict "namespace" "kube-public" "suffix" ":kubeadm" "rules" (list
+  `{apiGroups: [""], resources: [configmaps], resourceNames: [cluster-info], verbs: [get]}`)) $it) }}
+{{- end }}
+{{- if $features.maintenance }}
+{{- include "muster.role" (merge (dict "namespace" "kube-node-lease" "suffix" ":maintenance" "rules" (list
+  `{apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get]}`)) $it) }}
+{{- include "muster.role" (merge (dict "namespace" "kube-system" "suffix" ":maintenance" "rules" (list
+  `{apiGroups: [""], resources: [configmaps], resourceNames: [kubeadm-config, kubelet-config], verbs: [get]}`)) $it) }}
+{{- include "muster.role" (merge (dict "namespace" "kube-public" "suffix" ":maintenance" "rules" (list
   `{apiGroups: [""], resources: [configmaps], resourceNames: [cluster-info], verbs: [get]}`)) $it) }}
 {{- end }}
 {{- with $features.keadmNamespace }}

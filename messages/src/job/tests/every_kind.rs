@@ -194,7 +194,9 @@ fn a_setting_that_an_older_agent_would_ignore_is_declared() {
     assert!(released.contains("Join.method=keadm"));
 
     let current = fields_of_released_kinds(&Job::schema());
-    let added: BTreeSet<&str> = current.difference(&released).map(String::as_str).collect();
+    let mut added: BTreeSet<&str> = current.difference(&released).map(String::as_str).collect();
+    // No agent is sent the rollout of any kind.
+    added.retain(|setting| !setting.contains(".rollout."));
     let declared = NEWER_SETTINGS.iter().chain(COORDINATOR_ONLY_SETTINGS);
     assert_eq!(
         added,

@@ -11,7 +11,9 @@ use muster_messages::check::Check;
 use muster_messages::clusters::ClusterStatus;
 use muster_messages::failure::Failure;
 use muster_messages::fleet::{FleetPage, NodeObject, SITE_LABEL, labeled_site};
-use muster_messages::query::{LogLocations, NodeQuery, Query, ReadyNode, SignedQuery};
+use muster_messages::query::{
+    LogLocations, NodeQuery, Query, ReadyNode, ServiceStatus, SignedQuery,
+};
 use muster_messages::stage::Csr;
 use muster_messages::value::NodeName;
 use muster_messages::wire;
@@ -99,6 +101,11 @@ impl Responder {
                 }
                 ok(())
             }
+            NodeQuery::ServiceStatus { node, .. } => ok(nodes.get(&node).map(|node| {
+                let mut status = ServiceStatus::default();
+                status.is_ready = node.ready;
+                status
+            })),
             other => panic!("a scripted agent has no answer to {other:?}"),
         }
     }

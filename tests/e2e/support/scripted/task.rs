@@ -5,6 +5,7 @@ use std::time::Duration;
 use muster_bus::{Bus, Delivery, SealingKey};
 use muster_messages::call::{Answer, AttemptStatus, Call, CallBody, ClaimAnswer, Intent, Report};
 use muster_messages::cluster_op::{ClusterOp, ClusterRequest};
+use muster_messages::event::Step;
 use muster_messages::failure::Failure;
 use muster_messages::subject;
 use muster_messages::task::{JoinOrder, Task, Work};
@@ -102,6 +103,18 @@ impl ScriptedTask {
     /// Sends a report, and returns the attempt's status after it.
     pub(crate) fn report(&self, report: Report) -> AttemptStatus {
         self.call(CallBody::Report(report)).standing
+    }
+
+    /// Reports that a step begins, and returns the attempt's status after that.
+    pub(crate) fn begin(&self, step: Step) -> AttemptStatus {
+        let message = step.to_string();
+        self.report(Report::Step { step, message })
+    }
+
+    /// Asks to take the task's node out of service, and returns whether the agent may go on.
+    pub(crate) fn is_permitted(&self) -> bool {
+        let answer = self.call(CallBody::Permit { hosts_agent: false });
+        answer.standing.is_live()
     }
 
     /// Sends a watch's observation, and returns the attempt's status after it.

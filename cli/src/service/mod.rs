@@ -1,5 +1,7 @@
 //! The service that a command talks to: the one at `--nats`, or else an embedded one.
 
+mod cordons;
+
 use std::fs::File;
 use std::sync::Once;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -33,6 +35,7 @@ pub(crate) async fn with_client<T>(
     let state = global.open_state()?;
     let service = EmbeddedService::start(&state, Listen::Prefer(0)).await?;
     let result = command(&service.client).await;
+    service.return_nodes_to_service(&state).await;
     service.mention_abandoned_jobs(&state);
     service.stop().await;
     result
@@ -47,8 +50,10 @@ pub(crate) async fn with_client_quietly<T>(
         return command(&connect(&endpoint, global).await?).await;
     }
 
-    let service = EmbeddedService::start(&global.open_state()?, Listen::Prefer(0)).await?;
+    let state = global.open_state()?;
+    let service = EmbeddedService::start(&state, Listen::Prefer(0)).await?;
     let result = command(&service.client).await;
+    service.return_nodes_to_service(&state).await;
     service.stop().await;
     result
 }
@@ -187,6 +192,11 @@ impl EmbeddedService {
                 ));
             }
         }
+    }
+
+    /// Uncordons the nodes that this or an earlier command has left cordoned, if they are healthy.
+    pub(crate) async fn return_nodes_to_service(&self, state: &StateDir) {
+        cordons::lift_all(&self.coordinator, self.client.bus(), state).await;
     }
 
     pub(crate) async fn stop(self) {

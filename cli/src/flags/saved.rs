@@ -3,8 +3,10 @@
 use muster_messages::task::QueueScope;
 use serde::{Deserialize, Serialize};
 
+use super::cluster::ClusterFlags;
+use super::sources::SourceFlags;
+use super::ssh::SshFlags;
 use crate::error::{Error, Result, with_file};
-use crate::flags::{ClusterFlags, SourceFlags, SshFlags};
 use crate::state::StateDir;
 
 /// How a job's command reached its cluster, its hosts and its artifacts.
@@ -12,15 +14,15 @@ use crate::state::StateDir;
 /// It is stored as JSON, so the names of the flags' fields must not change.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct SavedFlags {
+pub(crate) struct SavedFlags {
     #[serde(rename = "place")]
-    pub(super) cluster: ClusterFlags,
-    pub(super) ssh: SshFlags,
-    pub(super) sources: SourceFlags,
+    pub(crate) cluster: ClusterFlags,
+    pub(crate) ssh: SshFlags,
+    pub(crate) sources: SourceFlags,
 }
 
 impl SavedFlags {
-    pub(super) fn new(cluster: &ClusterFlags, ssh: &SshFlags, sources: &SourceFlags) -> Self {
+    pub(crate) fn new(cluster: &ClusterFlags, ssh: &SshFlags, sources: &SourceFlags) -> Self {
         Self {
             cluster: cluster.to_absolute(),
             ssh: ssh.to_absolute(),
@@ -29,12 +31,12 @@ impl SavedFlags {
     }
 
     /// Reads the flags of the job in `scope`. Without a readable file, no flag is set.
-    pub(super) fn load(state: &StateDir, scope: &QueueScope) -> Result<Self> {
+    pub(crate) fn load(state: &StateDir, scope: &QueueScope) -> Result<Self> {
         let json = std::fs::read(state.scope_file(scope)?).unwrap_or_default();
         Ok(serde_json::from_slice(&json).unwrap_or_default())
     }
 
-    pub(super) fn save(&self, state: &StateDir, scope: &QueueScope) -> Result<()> {
+    pub(crate) fn save(&self, state: &StateDir, scope: &QueueScope) -> Result<()> {
         let path = state.scope_file(scope)?;
         // JSON has no form for a path that is not UTF-8. `resume` then needs its flags again.
         let json = serde_json::to_vec(self).unwrap_or_default();
@@ -42,7 +44,7 @@ impl SavedFlags {
     }
 
     /// Replaces each saved flag that is given again.
-    pub(super) fn overridden_by(
+    pub(crate) fn overridden_by(
         self,
         cluster: &ClusterFlags,
         ssh: &SshFlags,
