@@ -290,6 +290,14 @@ const FOLLOWED: &[(&str, &[Code])] = &[
         &[Code::NODE_DIFFERS],
     ),
     (
+        "maintenance::binaries::a_site_fetches_each_binary_once_and_its_hosts_join_with_them",
+        &[Code::KUBERNETES_CHECKSUM, Code::KUBERNETES_DOWNLOAD],
+    ),
+    (
+        "maintenance::software::packages_are_verified_and_then_installed_and_restored_with_no_network",
+        &[Code::KUBERNETES_KEY_EXPIRED],
+    ),
+    (
         "sync::job::a_job_removes_only_what_muster_set_on_the_node_that_it_was_meant_for",
         &[Code::NODE_NOT_OWNED, Code::NODE_UNMANAGED],
     ),

@@ -3,7 +3,7 @@
 mod consent;
 mod dry_run;
 mod recovery;
-mod repositories;
+pub(crate) mod repositories;
 mod systems;
 
 use crate::support::{Host, Muster, Run, mirror};

@@ -1,5 +1,6 @@
 //! Upgrades, patches and reboots of joined nodes.
 
+mod binaries;
 mod checks;
 mod cordons;
 #[allow(dead_code, reason = "the tests of upgrades use the rest")]
@@ -7,5 +8,6 @@ mod fixtures;
 mod permits;
 mod reboot;
 mod rollback;
+mod software;
 mod upgrade;
 mod windows;

@@ -82,7 +82,11 @@ impl Index {
 impl Chosen {
     /// Returns how many bytes the packages take once they are installed.
     pub(super) fn installed_size(&self) -> u64 {
-        let sizes = self.packages.iter().map(|package| package.installed_size);
+        // An index need not state it.
+        let sizes = self
+            .packages
+            .iter()
+            .map(|it| it.installed_size.max(it.size));
         sizes.fold(0, u64::saturating_add)
     }
 

@@ -49,6 +49,7 @@ if ! errors=$(fetch "$partial" 2>&1); then
 elif errors=$(is_intact "$partial" 2>&1); then
   chmod "$mode" "$partial" && sync "$partial" && mv -f "$partial" "$target" && say received yes
 fi
-printf %s "$errors" | say_lines error
+# The URL of a mirror may hold a password.
+printf %s "$errors" | sed 's|//[^/ ]*@|//|g' | say_lines error
 rm -f "$partial" ${archive:+"$archive"}
 rmdir "$state/upload" 2>/dev/null || true
