@@ -30,6 +30,9 @@ set_up_lab() {
   publish "$PART" "$CACHE/lab/kubernetes"
 
   set_up_releases
+  build_once dnf bookworm build_dnf
+  publish "$PART" "$CACHE/lab/dnf"
+
   set_up_root host-root build_debian12_root
   set_up_root debian13-root build_debian13_root
 }
@@ -123,6 +126,14 @@ build_qemu() {
   need_bootstrap_tools
   mirror=$(debian_mirror)
   mmdebstrap --quiet --variant=extract --include=qemu-system-x86 trixie "$1/root" ${mirror:+"$mirror"}
+}
+
+# Debian's dnf and the tools that build a repository for it, which a test unpacks on a Debian 12 host.
+build_dnf() {
+  local mirror
+  need_bootstrap_tools
+  mirror=$(debian_mirror)
+  mmdebstrap --quiet --variant=extract --include=createrepo-c,dnf,rpm bookworm "$1/root" ${mirror:+"$mirror"}
 }
 
 need_bootstrap_tools() {

@@ -13,6 +13,7 @@ mod job_name;
 mod offline;
 mod on_service;
 mod options;
+mod records;
 mod steer;
 mod submit;
 
@@ -25,5 +26,6 @@ pub(crate) use handler::{
 pub(crate) use job_name::{JobName, describe_candidates, jobs_of_cluster};
 pub(crate) use on_service::{preferred_key, refuse_local_only};
 pub(crate) use options::JobOptions;
+pub(crate) use records::download_records;
 pub(crate) use steer::Restarted;
 pub(crate) use submit::run_job;

@@ -313,6 +313,14 @@ const FOLLOWED: &[(&str, &[Code])] = &[
         "maintenance::rollback::a_crashing_kubelet_is_rolled_back_and_stops_the_rollout_at_the_canary",
         &[Code::UPGRADE_IN_PROGRESS, Code::UPGRADE_ROLLED_BACK],
     ),
+    (
+        "maintenance::patch::a_broken_source_a_lock_a_failing_package_and_a_power_cut_are_named_or_overcome",
+        &[Code::PATCH_FAILED],
+    ),
+    (
+        "maintenance::patch::dnf_installs_updates_and_keeps_the_kubelet_and_a_changed_file",
+        &[Code::PATCH_UNSUPPORTED],
+    ),
 ];
 
 /// The codes whose fixes name a command that can't work in the lab, each with the reason.

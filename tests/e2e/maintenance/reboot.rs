@@ -14,7 +14,7 @@ fn reboot(muster: &Muster, arguments: &str) -> Run {
     ))
 }
 
-fn is_cordoned(cluster: &Cluster, host: &Host) -> bool {
+pub(super) fn is_cordoned(cluster: &Cluster, host: &Host) -> bool {
     cluster.node(&host.name).unwrap()["spec"]["unschedulable"] == true
 }
 

@@ -3,20 +3,21 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use futures::{FutureExt, TryStreamExt};
+use futures::FutureExt;
 use muster_client::Client;
-use muster_messages::api::TaskStatus;
-use muster_messages::failure::Code;
 use muster_messages::job::{Apply, Job};
 use muster_messages::manifest::{self, Applied, ApplyResult};
 use muster_messages::value::{Namespace, Selector};
 use serde_json::Value;
 
-use crate::display::{self, Format, JobView, OrWarn, printable};
+use crate::display::{self, Format, JobView, printable};
 use crate::error::{Error, Result, Status, with_file};
 use crate::flags::{GlobalFlags, SubmitFlags, cluster_name_of_context};
 use crate::input::{is_hidden, read_bytes};
-use crate::run::{HookFuture, JobHandler, print_followed_job, run_job};
+use crate::run::{HookFuture, JobHandler, download_records, print_followed_job, run_job};
+
+/// What a task's output holds.
+const RECORDS: &str = "the results of its objects";
 
 const MANIFEST_EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 
@@ -231,7 +232,7 @@ async fn print_results(client: &Client, job: &JobView, format: Format) -> Result
     if format != Format::Table {
         let mut objects = Vec::new();
         for task in tasks {
-            objects.push(download_results(client, task).await?);
+            objects.push(download_records::<Applied>(client, task, RECORDS).await?);
         }
         display::job_with_lists(format, job, "objects", &objects);
         return Ok(());
@@ -243,36 +244,13 @@ async fn print_results(client: &Client, job: &JobView, format: Format) -> Result
         } else {
             String::new()
         };
-        for object in download_results(client, task).await? {
+        for object in download_records(client, task, RECORDS).await? {
             print_object(&prefix, &object);
         }
     }
     display::result("");
     display::job(format, &without_evidence(job));
     Ok(())
-}
-
-async fn download_results(client: &Client, task: &TaskStatus) -> Result<Vec<Applied>> {
-    let mut objects = Vec::new();
-    let Some(output) = &task.output else {
-        return Ok(objects);
-    };
-
-    let mut batches = client.download(output);
-    loop {
-        match batches.try_next().await {
-            Ok(Some(batch)) => objects.extend(batch.or_warn()),
-            Ok(None) => return Ok(objects),
-            Err(error) if error.code() == Code::TRANSFER_LOST => {
-                let target = &task.target;
-                display::note(&format!(
-                    "{target}: the results of its objects are no longer stored"
-                ));
-                return Ok(objects);
-            }
-            Err(error) => return Err(error.into()),
-        }
-    }
 }
 
 fn print_object(prefix: &str, object: &Applied) {
