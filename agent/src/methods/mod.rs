@@ -11,6 +11,7 @@
 //! | [`cluster`] | Finds a cluster's methods, endpoints and tokens |
 //! | [`preflight`], [`ticket`] | The cluster agent's answers to a site that joins a host |
 //! | [`data_loss`] | Asks for consent before a reset deletes other files |
+//! | [`images`] | Gets container images to a host |
 //! | [`programs`] | Gets a method's own programs to a host |
 //! | [`facts`], [`preparation`], [`first_boot`] | Scripts that are built from a method's parts |
 //!
@@ -22,6 +23,7 @@ pub(crate) mod cluster;
 mod data_loss;
 mod facts;
 mod first_boot;
+pub(crate) mod images;
 mod interface;
 mod keadm;
 mod kubeadm;
@@ -63,7 +65,7 @@ pub(crate) fn of(method: Method) -> &'static dyn JoinMethod {
 /// Returns a method's part in the upgrade of one node.
 pub(crate) fn upgrade_method(method: Method) -> Box<dyn UpgradeMethod> {
     match method {
-        Method::Keadm => Box::<keadm::upgrade::KeadmUpgrade>::default(),
+        Method::Keadm => Box::new(keadm::upgrade::KeadmUpgrade),
         Method::Kubeadm => Box::<kubeadm::upgrade::KubeadmUpgrade>::default(),
     }
 }

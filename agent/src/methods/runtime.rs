@@ -24,9 +24,7 @@ impl RuntimeChoice {
     ) -> Option<&'a Runtime> {
         let mut runtimes = facts.runtimes.iter();
         if let Some(endpoint) = &settings.runtime_endpoint {
-            // /var/run is a link to /run.
-            return runtimes
-                .find(|runtime| endpoint.ends_with(runtime.socket.trim_start_matches("/var")));
+            return runtimes.find(|runtime| runtime.listens_at(endpoint));
         }
 
         match self {

@@ -33,7 +33,6 @@ pub(crate) trait UpgradeMethod: Send + Sync {
 }
 
 /// A node that is to be upgraded.
-#[expect(dead_code, reason = "only KubeEdge needs the name and the settings")]
 pub(crate) struct UpgradeNode<'a> {
     pub(crate) site: &'a Site,
     pub(crate) claim: &'a Claim,

@@ -5,6 +5,7 @@ mod checks;
 mod cordons;
 #[allow(dead_code, reason = "the tests of upgrades use the rest")]
 mod fixtures;
+mod kubeedge;
 mod patch;
 mod permits;
 mod reboot;

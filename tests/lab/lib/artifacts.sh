@@ -48,17 +48,43 @@ write_image() {
   "$LAB_SOURCE/libexec/pack-image" "$1" "$2" "$root/root/bin/busybox" "${@:3}"
 }
 
-write_edge_image() { put_in_place "$1" pack_edge_image; }
-
-pack_edge_image() {
-  local root programs=()
-  root=$(part host-root)
-  if [[ ${MUSTER_KUBEEDGE_DIR:-} ]]; then programs=("$(real_kubeedge)/edgecore"); fi
-  "$LAB_SOURCE/libexec/pack-image" "$1" "docker.io/kubeedge/installation-package:$KUBEEDGE_VERSION" \
-    "$root/root/bin/busybox" "${programs[@]}"
+# edge_programs VERSION: prints the directory with the real programs of a release.
+edge_programs() {
+  local directory
+  directory=$(real_kubeedge)
+  [[ $1 == "$KUBEEDGE_VERSION" ]] || directory+=/$1
+  [[ -e $directory/keadm && -e $directory/edgecore ]] || die "MUSTER_KUBEEDGE_DIR does not contain the release $1"
+  echo "$directory"
 }
 
-# write_keadm_release DIRECTORY [VERSION] [ARCH]
+# write_edge_image FILE [VERSION] [--real]: without a VERSION, it has the real edgecore if the lab does.
+write_edge_image() {
+  local version=${2:-$KUBEEDGE_VERSION} programs=''
+  if [[ ${3:-} || (${MUSTER_KUBEEDGE_DIR:-} && -z ${2:-}) ]]; then programs=$(edge_programs "$version"); fi
+  put_in_place "$1" pack_edge_image "$version" "$programs"
+}
+
+# pack_edge_image VERSION PROGRAMS FILE: an empty PROGRAMS means the stand-in.
+pack_edge_image() (
+  version=$1 programs=$2
+  if [[ -z $programs ]]; then
+    programs=$(mktemp -d)
+    trap 'rm -rf "$programs"' EXIT
+    "$LAB_SOURCE/stand-ins/pack_keadm.py" "$version" any "$programs/edgecore"
+  fi
+  write_image "$3" "docker.io/kubeedge/installation-package:$version" "$programs/edgecore"
+)
+
+# write_edge_release DIRECTORY VERSION [--real]: what both --keadm-from and --images-from need.
+write_edge_release() {
+  local directory=$1 version=$2 real=${3:-} image=installation-package-$2.tar
+  [[ -z $real || $real == --real ]] || usage
+  write_keadm_release "$directory" "$version" '' "$real"
+  write_edge_image "$directory/$image" "$version" "$real"
+  (cd "$directory" && sha256sum "$image" >"$image.sha256")
+}
+
+# write_keadm_release DIRECTORY [VERSION] [ARCH] [--real]
 write_keadm_release() {
   local directory=$1 version=${2:-$KUBEEDGE_VERSION} cpu=${3:-} name keadm cached
   [[ $version =~ ^v?1\.(1[0-9]|2[0-3])\.[0-9]+$ ]] || die "the keadm stand-in supports v1.10.0 to v1.23.x, not '$version'"
@@ -68,8 +94,8 @@ write_keadm_release() {
   name=keadm-$version-linux-$cpu
   mkdir -p "$directory"
 
-  if [[ ${MUSTER_KUBEEDGE_DIR:-} && -z ${2:-} ]]; then
-    keadm=$(real_kubeedge)/keadm
+  if [[ ${4:-} || (${MUSTER_KUBEEDGE_DIR:-} && -z ${2:-}) ]]; then
+    keadm=$(edge_programs "$version")/keadm
     cached=$(cached_artifact "$name" "$keadm" pack_keadm_release "$name" "$version" "$keadm")
     put_in_place "$directory/$name.tar.gz" cp --reflink=auto "$cached"
   else

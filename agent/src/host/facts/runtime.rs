@@ -59,6 +59,12 @@ pub(crate) struct Cni {
 }
 
 impl Runtime {
+    /// Returns whether a CRI endpoint, such as `unix:///run/crio/crio.sock`, is this runtime's.
+    pub(crate) fn listens_at(&self, endpoint: &str) -> bool {
+        // /var/run is a link to /run.
+        endpoint.ends_with(self.socket.trim_start_matches("/var"))
+    }
+
     /// Describes a runtime with nothing known to be wrong.
     pub(crate) fn new(kind: RuntimeKind, socket: &str, driver: Option<CgroupDriver>) -> Self {
         Self {

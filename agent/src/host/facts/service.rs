@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use crate::host::script::Reply;
+use crate::host::script::{Reply, Script};
 
 /// A service's properties and some of its environment variables, by name.
 #[derive(Clone, Default)]
@@ -38,6 +38,15 @@ impl Service {
     /// Returns whether it must be enabled to start at boot.
     pub(crate) fn is_disabled(&self) -> bool {
         matches!(self.get("UnitFileState"), "disabled" | "enabled-runtime")
+    }
+
+    /// Gives a script the service's proxy variables, in place of those of the login.
+    pub(crate) fn lend_proxies(&self, script: Script) -> Script {
+        let value = |name| self.proxy_variable(name).unwrap_or_default();
+        script
+            .with("https_proxy", value("HTTPS_PROXY"))
+            .with("http_proxy", value("HTTP_PROXY"))
+            .with("no_proxy", value("NO_PROXY"))
     }
 
     /// Returns whether it runs the program of this name itself, with no wrapper.

@@ -13,6 +13,11 @@ use crate::artifacts::{ArtifactStore, Release};
 use crate::host::{Remote, Reply, Script, System, Upload};
 use crate::runtime::{Abort, Claim};
 
+/// Where a host has keadm.
+pub(super) const KEADM: &str = "/usr/local/bin/keadm";
+/// Defines the shell function `put_keadm`.
+pub(super) const REPLACE_SCRIPT: &str = include_str!("replace.sh");
+
 /// Long enough for a small board to hash and unpack 100 MB.
 const TIME_LIMIT: Duration = Duration::from_secs(300);
 
@@ -50,9 +55,16 @@ impl Installer<'_> {
 
     /// Uploads and unpacks keadm, unless the host already has this very program.
     pub(in crate::methods) async fn install(&self, host: &mut Remote) -> Result<(), Abort> {
+        self.install_as(host, KEADM).await
+    }
+
+    /// Does the same as [`Self::install`], to another path in `/usr/local/bin`.
+    pub(super) async fn install_as(&self, host: &mut Remote, path: &str) -> Result<(), Abort> {
         let release = self.release().await?;
-        let script = Script::new("install keadm", include_str!("install.sh"))
+        let script = Script::new("install keadm", REPLACE_SCRIPT)
+            .followed_by(include_str!("install.sh"))
             .within(TIME_LIMIT)
+            .with("keadm", path)
             .with("sha256", &release.sha256)
             .with("archive_sha256", &release.archive_sha256)
             .with("member", &release.member);
@@ -61,7 +73,7 @@ impl Installer<'_> {
             path: &release.archive,
             size: release.size,
             sha256: &release.archive_sha256,
-            may_be_installed: self.system.has_tool("keadm"),
+            may_be_installed: path != KEADM || self.system.has_tool("keadm"),
         };
 
         let is_installed = |reply: &Reply| reply.has("installed");

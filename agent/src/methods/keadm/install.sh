@@ -1,17 +1,8 @@
 # shellcheck shell=sh disable=SC2154
 # Installs keadm from its release archive. With no archive, it only checks the installed one.
-# Inputs: archive and archive_sha256; member, keadm's path in the archive; sha256, of keadm itself.
-keadm=/usr/local/bin/keadm
-
+# Inputs: archive and archive_sha256; member, keadm's path in the archive; sha256, of keadm itself;
+#   keadm, where to put it.
 has_hash() { [ "$(sha256sum <"$1")" = "$2  -" ]; }
-
-# Keeps a keadm that Muster did not install, under another name.
-keep_original() {
-  if [ -e "$keadm" ] && [ ! -e "$state/keadm-installed" ]; then
-    ln -f "$keadm" "$keadm.before-muster" || return
-  fi
-  : >"$state/keadm-installed"
-}
 
 # Only the archive is hashed: it is a third of the program's size, and gzip checks what it unpacks.
 unpack_via() {
@@ -20,8 +11,7 @@ unpack_via() {
     tar -xzOf "$archive" -- "$member" >"$1" &&
     chmod 755 "$1" &&
     sync "$1" &&
-    keep_original &&
-    mv -f "$1" "$keadm"
+    put_keadm "$1" "$keadm"
 }
 
 if [ -z "$archive" ]; then

@@ -10,13 +10,17 @@ from flags import (
     Options,
     join_flags,
     parse,
+    pull_flags,
     reset_edge_flags,
     reset_flags,
+    upgrade_flags,
 )
+from images import pull_command
 from join import join
 from output import Failure, log
 from played import ARCH, MINOR, TAG
 from reset import bare_reset, reset_edge
+from upgrade import upgrade
 
 
 def run(arguments: list[str]) -> None:
@@ -49,6 +53,10 @@ def _dispatch(arguments: list[str]) -> None:
             reset_edge(parse(rest, reset_edge_flags()))
         case ["reset", *rest]:
             bare_reset(parse(rest, reset_flags()))
+        case ["upgrade", "edge", *rest] if MINOR >= 16:
+            upgrade(parse(rest, upgrade_flags()))
+        case ["config", "images", "pull", *rest] if MINOR >= 16:
+            pull_command(parse(rest, pull_flags()))
         case [command, *_] if not command.startswith("-"):
             raise Failure(f'unknown command "{command}" for "keadm"')
         case _:

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 from flags import Options
-from host import CONFIG_FILE, CONTAINERD_ENDPOINT
+from host import CONFIG_FILE, CONTAINERD_ENDPOINT, DATABASE
 from output import Failure
 from played import MINOR, TAG
 
@@ -63,6 +63,7 @@ def generate(options: Options) -> Config:
     config = {
         "apiVersion": f"edgecore.config.kubeedge.io/v1alpha{1 if MINOR < 12 else 2}",
         "kind": "EdgeCore",
+        "database": {"dataSource": str(DATABASE)},
         "edgecoreVersion": TAG,
         "modules": {
             "edgeHub": _edge_hub(options),

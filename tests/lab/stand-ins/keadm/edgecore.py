@@ -31,6 +31,7 @@ def run() -> NoReturn:
                 "Failed to check the running environment: kubelet should not running on edge node when running edgecore"
             )
         settings = config.load()
+        _migrate(settings)
         if not all(file.exists() for file in config.tls_files(settings)):
             _enrol(settings)
         _announce_labels(settings)
@@ -38,6 +39,14 @@ def run() -> NoReturn:
     except (Failure, OSError) as failure:
         log(str(failure), severity="F")
         sys.exit(1)
+
+
+def _migrate(settings: config.Config) -> None:
+    """Changes the files that a new release changes. The database only names its last user."""
+    if MINOR >= 21 and settings["edgecoreVersion"] != TAG:
+        settings["edgecoreVersion"] = TAG
+        config.save(settings)
+    Path(settings["database"]["dataSource"]).write_text(f"{TAG}\n")
 
 
 def _enrol(settings: config.Config) -> None:

@@ -135,5 +135,21 @@ def reset_edge_flags() -> list[Flag]:
     return flags + _script_flags()
 
 
+def upgrade_flags() -> list[Flag]:
+    flags = [
+        # As in v1.23.1, the default is not the release itself.
+        Flag("toVersion", f"v1.{MINOR}.0"),
+        Flag("fromVersion"),
+        Flag("image", "kubeedge/installation-package" if MINOR >= 21 else ""),
+        Flag("disable-backup", False),
+    ]
+    return [*flags, Flag("force", False)] if MINOR >= 21 else flags
+
+
+def pull_flags() -> list[Flag]:
+    names = ("kubeedge-version", "part", "remote-runtime-endpoint")
+    return [Flag("image-repository", "kubeedge"), *map(Flag, names)]
+
+
 def _script_flags() -> list[Flag]:
     return [Flag("pre-run"), Flag("post-run")] if MINOR >= 20 else []

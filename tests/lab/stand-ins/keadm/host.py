@@ -11,6 +11,7 @@ MANAGEMENT_DIRECTORY = Path("/etc/kubeedge")
 CONFIG_FILE = MANAGEMENT_DIRECTORY / "config/edgecore.yaml"
 BOOTSTRAP_FILE = MANAGEMENT_DIRECTORY / "bootstrap-edgecore.conf"
 STATE_DIRECTORY = Path("/var/lib/kubeedge")
+DATABASE = STATE_DIRECTORY / "edgecore.db"
 LOG_DIRECTORY = Path("/var/log/kubeedge")
 EDGECORE = Path("/usr/local/bin/edgecore")
 UNIT_FILE = Path("/etc/systemd/system/edgecore.service")

@@ -10,7 +10,7 @@ use muster_messages::value::HostPort;
 
 use super::Join;
 use super::plan::Plan;
-use crate::host::{Facts, Runtime, Script, Service};
+use crate::host::{Facts, Runtime, Script};
 use crate::methods;
 use crate::runtime::Abort;
 
@@ -27,11 +27,10 @@ impl Join<'_> {
             return Ok(None);
         }
 
-        let script = with_proxies(
-            Script::new("test the proxy", include_str!("proxy.sh")),
-            kubelet,
-        )
-        .with("server", &server.to_string());
+        let script = Script::new("test the proxy", include_str!("proxy.sh"));
+        let script = kubelet
+            .lend_proxies(script)
+            .with("server", &server.to_string());
         let reply = self.host.run(&script).await?;
 
         let route = format!(
@@ -71,12 +70,8 @@ impl Join<'_> {
             return Ok(None);
         }
 
-        let (registry, manifest) = manifest_location(image);
-        let script = Script::new("look for the sandbox image", include_str!("registry.sh"))
-            .with("registry", registry)
-            .with("manifest", &manifest);
-        let script = with_proxies(script, facts.service(runtime.kind.unit()));
-        if !self.host.run(&script).await?.has("unavailable") {
+        let service = facts.service(runtime.kind.unit());
+        if methods::images::may_be_pulled(&mut self.host, service, image).await? {
             return Ok(None);
         }
 
@@ -148,55 +143,5 @@ impl Join<'_> {
         ));
         let node = Some(name.clone());
         self.claim.report_checks(node, checks).await
-    }
-}
-
-/// Gives a script the proxy variables of a service, in place of those of the login.
-fn with_proxies(script: Script, service: &Service) -> Script {
-    let value = |name| service.proxy_variable(name).unwrap_or_default();
-    script
-        .with("https_proxy", value("HTTPS_PROXY"))
-        .with("http_proxy", value("HTTP_PROXY"))
-        .with("no_proxy", value("NO_PROXY"))
-}
-
-/// Returns an image's registry, and the path of its manifest below `/v2/`.
-fn manifest_location(image: &str) -> (&str, String) {
-    let (registry, name) = match image.split_once('/') {
-        Some((host, name)) if host.contains(['.', ':']) || host == "localhost" => (host, name),
-        _ => ("docker.io", image),
-    };
-    let (repository, reference) = match name.split_once('@') {
-        Some((tagged, digest)) => (tagged.split(':').next().unwrap_or(tagged), digest),
-        None => name.split_once(':').unwrap_or((name, "latest")),
-    };
-    (registry, format!("{repository}/manifests/{reference}"))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::manifest_location;
-
-    #[test]
-    fn an_image_is_found_by_its_registry_and_its_tag_or_digest() {
-        for (image, registry, manifest) in [
-            (
-                "registry.k8s.io/pause:3.10",
-                "registry.k8s.io",
-                "pause/manifests/3.10",
-            ),
-            (
-                "kubeedge/pause",
-                "docker.io",
-                "kubeedge/pause/manifests/latest",
-            ),
-            (
-                "r:5000/a/b:1@sha256:00",
-                "r:5000",
-                "a/b/manifests/sha256:00",
-            ),
-        ] {
-            assert_eq!(manifest_location(image), (registry, manifest.to_owned()));
-        }
     }
 }
