@@ -17,7 +17,7 @@ use serde::de::DeserializeOwned;
 
 use crate::agents::{ClusterQueries, Presence};
 use crate::decide::node_lease::Party;
-use crate::decide::permit::{NodeService, Permit};
+use crate::decide::permit::{Permit, Permits};
 use crate::decide::return_to_service::Absence;
 use crate::error::Error;
 use crate::store::{JobStore, JobView, MAX_IN_FLIGHT, PermitRecords};
@@ -88,8 +88,6 @@ impl Cordons {
     /// Does what is due for one permit. Returns whether its node stays cordoned with no agent.
     async fn review(&self, permit: &Permit, agent: Option<&ClusterAgent>) -> Result<bool, Failure> {
         let Some(absence) = self.absence(permit).await? else {
-            // A pass may have marked the permit just as its task was resumed.
-            self.store(permit, Some(NodeService::Out)).await?;
             return Ok(false);
         };
         if !absence.needs_look(permit, Timestamp::now()) {
@@ -110,35 +108,41 @@ impl Cordons {
         let verdict = absence.decide(permit, node.as_ref(), now);
 
         let owner = node.and_then(|node| node.cordon_owner);
-        if let Some(owner) = owner.clone()
-            && verdict.lifts_cordon
+        let stays_cordoned = owner.is_some() && !verdict.lifts_cordon;
+        if !verdict.lifts_cordon && verdict.state == Some(permit.state) {
+            return Ok(stays_cordoned);
+        }
+        // An agent that takes the node up after this check cordons under another owner, which stays.
+        if !self.is_still_unused(permit).await? {
+            return Ok(false);
+        }
+
+        if verdict.lifts_cordon
+            && let Some(owner) = owner
         {
             self.lift(&agent, permit, owner).await?;
         }
-        self.store(permit, verdict.state).await?;
-        Ok(owner.is_some() && !verdict.lifts_cordon)
+        let update = |all: &mut Permits| all.update(permit, verdict.state);
+        self.permits.change(&permit.cluster_uid, update).await?;
+        Ok(stays_cordoned)
     }
 
-    /// Lifts the cordon that was seen with this owner, unless an agent has since taken up the node.
-    ///
-    /// An agent that does so after this check cordons under another owner, which stays.
+    /// Returns whether no agent has taken the node up, under this permit or one that replaces it.
+    async fn is_still_unused(&self, permit: &Permit) -> Result<bool, Error> {
+        let current = self.permits.get(&permit.cluster_uid).await?;
+        let is_stored = current.0.iter().any(|other| other.lease == permit.lease);
+        Ok(is_stored && self.absence(permit).await?.is_some())
+    }
+
     async fn lift(
         &self,
         agent: &ClusterAgent,
         permit: &Permit,
         owner: String,
     ) -> Result<(), Failure> {
-        let cluster_uid = permit.cluster_uid.clone();
-        let current = self.permits.get(&cluster_uid).await?;
-        let is_replaced = current.0.iter().all(|other| other.lease != permit.lease);
-        if is_replaced || self.absence(permit).await?.is_none() {
-            return Ok(());
-        }
-
-        let node = permit.node.clone();
         let query = NodeQuery::Uncordon {
-            cluster_uid,
-            node,
+            cluster_uid: permit.cluster_uid.clone(),
+            node: permit.node.clone(),
             owner,
         };
         self.ask::<()>(agent, permit, query).await?;
@@ -193,14 +197,5 @@ impl Cordons {
     ) -> Result<T, Failure> {
         let managed = permit.managed.as_ref();
         self.queries.query(lane, cluster, managed, query).await
-    }
-
-    async fn store(&self, permit: &Permit, state: Option<NodeService>) -> Result<(), Error> {
-        if state == Some(permit.state) {
-            return Ok(());
-        }
-        let uid = &permit.cluster_uid;
-        let changed = self.permits.change(uid, |all| all.update(permit, state));
-        changed.await.map(drop)
     }
 }
