@@ -49,17 +49,22 @@ struct Cli {
     global: GlobalFlags,
 }
 
-/// The stack of each worker thread. An unoptimized build needs more than tokio's 2 MiB, since it
-/// copies nested futures. Pages that are never touched cost no memory.
-const WORKER_STACK_BYTES: usize = 8 << 20;
+/// The stack of each thread. An unoptimized build needs more than tokio's 2 MiB and the main
+/// thread's 8 MiB, since it copies nested futures. Pages that are never touched cost no memory.
+const STACK_BYTES: usize = 32 << 20;
 
 fn main() -> std::io::Result<()> {
-    tokio::runtime::Builder::new_multi_thread()
+    let runtime = tokio::runtime::Builder::new_multi_thread()
         .enable_all()
-        .thread_stack_size(WORKER_STACK_BYTES)
-        .build()?
-        .block_on(run());
-    Ok(())
+        .thread_stack_size(STACK_BYTES)
+        .build()?;
+
+    let command = std::thread::Builder::new()
+        .stack_size(STACK_BYTES)
+        .spawn(move || runtime.block_on(run()))?;
+    command
+        .join()
+        .map_err(|panic| std::panic::resume_unwind(panic))
 }
 
 async fn run() {
