@@ -198,7 +198,7 @@ impl Job {
 
         problems.extend(common.rollout.problems());
         if let Some(disruption) = spec.disruption() {
-            problems.extend(common.rollout.problems_for(&disruption));
+            problems.extend(disruption.problems(common.rollout.window));
         }
         problems
     }

@@ -5,12 +5,8 @@ use std::num::NonZeroU16;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::spec::Disruption;
 use crate::document::{Field, Problem, Read};
 use crate::value::{Moment, Portion, WindowChoice};
-
-/// The highest `maxUnavailable`. The record of a cluster's unavailable nodes must fit one message.
-const MOST_UNAVAILABLE: u16 = 1000;
 
 /// Waves, limits and times. Targets whose site is offline take no part in a wave or in the budget.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -73,27 +69,6 @@ impl Rollout {
             && end.0 <= start.0
         {
             problems.push(Problem::new("rollout.deadline", "it must be after startAt"));
-        }
-        problems
-    }
-
-    /// Returns the problems of a job that takes nodes out of service in this way.
-    pub(super) fn problems_for(&self, disruption: &Disruption) -> Vec<Problem> {
-        let mut problems = Vec::new();
-        if let Some(WindowChoice::Weekly(window)) = self.window
-            && !window.has_room_for(disruption.duration)
-        {
-            let fix = format!(
-                "it is too short, because one node may take {}; use a longer window, or shorter \
-                 timeouts",
-                disruption.duration
-            );
-            problems.push(Problem::new("rollout.window", fix));
-        }
-
-        if disruption.max_unavailable.map(NonZeroU16::get) > Some(MOST_UNAVAILABLE) {
-            let fix = format!("it must be at most {MOST_UNAVAILABLE}");
-            problems.push(Problem::new("maxUnavailable", fix));
         }
         problems
     }

@@ -12,7 +12,7 @@ use crate::failure::Code;
 use crate::host::Route;
 use crate::value::ids::Role;
 use crate::value::ssh_access::SshAccess;
-use crate::value::{ClusterName, HostKey, Managed, NodeName, Period, SiteName};
+use crate::value::{ClusterName, HostKey, Managed, NodeName, Period, SiteName, WindowChoice};
 
 /// What the coordinator and clients need to know about a job, whatever its kind.
 ///
@@ -127,6 +127,32 @@ pub struct Disruption {
     pub duration: Period,
     /// How many of the cluster's nodes may be out of service at once, if the job says.
     pub max_unavailable: Option<NonZeroU16>,
+}
+
+impl Disruption {
+    /// The highest `maxUnavailable`. The record of a cluster's unavailable nodes must fit one message.
+    const MOST_UNAVAILABLE: u16 = 1000;
+
+    /// Returns the problems of a job with this disruption and this window.
+    pub(super) fn problems(&self, window: Option<WindowChoice>) -> Vec<Problem> {
+        let mut problems = Vec::new();
+        if let Some(WindowChoice::Weekly(window)) = window
+            && !window.has_room_for(self.duration)
+        {
+            let fix = format!(
+                "it is too short, because one node may take {}; use a longer window, or shorter \
+                 timeouts",
+                self.duration
+            );
+            problems.push(Problem::new("rollout.window", fix));
+        }
+
+        if self.max_unavailable.map(NonZeroU16::get) > Some(Self::MOST_UNAVAILABLE) {
+            let fix = format!("it must be at most {}", Self::MOST_UNAVAILABLE);
+            problems.push(Problem::new("maxUnavailable", fix));
+        }
+        problems
+    }
 }
 
 /// What ends a task with success. A final report of another sort fails the task.
