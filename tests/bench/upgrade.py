@@ -23,7 +23,7 @@ FORMS = sys.argv[2:] or ["packages", "binaries"]
 OLD, NEW = "1.33.4", "1.34.3"
 MIRROR = sh("lab mirror").strip() + "/kubernetes"
 SOURCES = f"--kubernetes-from {MIRROR}/release --package-mirror {MIRROR}/packages"
-MUSTER = f"muster upgrade --all --yes --to v{NEW} {SSH_FLAGS} {SOURCES}"
+MUSTER = f"muster upgrade {{node}} --yes --to v{NEW} {SSH_FLAGS} {SOURCES}"
 TOOLS = {
     "Muster, `--soak 0`": f"{MUSTER} --soak 0",
     "Muster, with the default soak": MUSTER,
@@ -107,7 +107,7 @@ def measure(node: str, form: str, command: str) -> tuple[float, float]:
     """Returns how long the node was cordoned, and how long the whole command took."""
     with old_node(node, form) as address, cordon_changes(node) as times:
         write_playbook(form, node, address)
-        whole, _ = timed(command)
+        whole, _ = timed(command.format(node=node))
         wait_until(lambda: len(times) >= 3)
         _, cordoned, uncordoned = times
 

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::installation::Manager;
+use super::manager::Manager;
 use crate::host::Reply;
 
 /// The URL of a repository on pkgs.k8s.io or on a mirror. Some mirrors leave out the colons.

@@ -6,6 +6,7 @@ use muster_messages::failure::{Code, Failure};
 
 use super::DIRECTORY;
 use super::host_source::HostSource;
+use super::manager::Manager;
 use super::space::Space;
 use crate::host::{Remote, Reply, Script};
 
@@ -23,13 +24,6 @@ pub(crate) struct Installation {
     /// The Kubernetes repositories in the package manager's sources.
     pub(super) sources: Vec<HostSource>,
     pub(super) space: Space,
-}
-
-/// A package manager.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Manager {
-    Apt,
-    Dnf,
 }
 
 /// One installed program.
@@ -116,23 +110,6 @@ impl fmt::Display for Installation {
         match self.manager {
             Some(manager) => write!(f, "{} packages", manager.name()),
             None => f.write_str("plain binaries"),
-        }
-    }
-}
-
-impl Manager {
-    pub(super) fn name(self) -> &'static str {
-        match self {
-            Self::Apt => "apt",
-            Self::Dnf => "dnf",
-        }
-    }
-
-    /// Returns the extension of its packages, which also names their directory on pkgs.k8s.io.
-    pub(super) fn format(self) -> &'static str {
-        match self {
-            Self::Apt => "deb",
-            Self::Dnf => "rpm",
         }
     }
 }

@@ -15,6 +15,7 @@ mod binaries;
 mod dnf;
 mod host_source;
 mod installation;
+mod manager;
 mod new_file;
 mod packages;
 mod replacement;

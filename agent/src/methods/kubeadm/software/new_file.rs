@@ -115,7 +115,7 @@ impl NewFile {
             let message = format!("{title} could not be stored on the host");
             Failure::new(Code::KUBERNETES_DOWNLOAD, message, fix)
         } else if is_expired {
-            super::repository::expired_key(title)
+            expired_key(title)
         } else {
             let cause = errors.last().map_or("it was not stored", String::as_str);
             Failure::new(
@@ -126,4 +126,13 @@ impl NewFile {
         };
         failure.with_evidence(errors)
     }
+}
+
+/// Returns the failure for a repository or a package whose key has expired.
+pub(super) fn expired_key(signed: &str) -> Failure {
+    Failure::new(
+        Code::KUBERNETES_KEY_EXPIRED,
+        format!("the signing key of {signed} has expired, and no renewed copy was found"),
+        "check the host's clock, or set --package-mirror to a mirror that serves the renewed key",
+    )
 }

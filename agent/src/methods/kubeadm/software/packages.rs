@@ -7,13 +7,13 @@ use base64::prelude::BASE64_STANDARD;
 use muster_messages::failure::{Code, Failure};
 
 use super::DIRECTORY;
-use super::installation::Manager;
-use super::new_file::{Form, NewFile};
-use super::repository::{Repository, expired_key};
+use super::manager::Manager;
+use super::new_file::{Form, NewFile, expired_key};
+use super::repository::Repository;
 use crate::host::{Remote, Reply, Script};
 
 /// How long a host may take to read an index.
-pub(super) const TIME_LIMIT: Duration = Duration::from_secs(5 * 60);
+const TIME_LIMIT: Duration = Duration::from_secs(5 * 60);
 
 /// A copy of a repository's index, with the package manager's script that reads it.
 pub(super) struct Index {

@@ -7,7 +7,8 @@ use muster_messages::check::Check;
 use muster_messages::failure::{Code, Failure};
 
 use super::host_source::HostSource;
-use super::installation::{Installation, Manager, Program};
+use super::installation::{Installation, Program};
+use super::manager::Manager;
 use super::new_file::{NewFile, Origin};
 use super::packages::Chosen;
 use super::repository::{Repository, Route};

@@ -1,5 +1,7 @@
 //! Reads the package repository of one minor version, through the agent or through the host.
 
+use std::time::Duration;
+
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use muster_messages::cluster_op::{Freshness, SourceFile};
@@ -7,7 +9,7 @@ use muster_messages::failure::{Code, Failure};
 
 use super::Request;
 use super::host_source::HostSource;
-use super::installation::Manager;
+use super::manager::Manager;
 use super::new_file::Origin;
 use crate::artifacts::{JobSources, OFFICIAL_PACKAGES};
 use crate::host::{Remote, Script};
@@ -18,6 +20,9 @@ const CHANNEL: &str = "core:/stable:";
 
 /// The largest key or index. Those of pkgs.k8s.io have a tenth of this.
 const MAX_INDEX_BYTES: usize = 512 * 1024;
+
+/// How long a host may take to download one of those.
+const TIME_LIMIT: Duration = Duration::from_secs(3 * 60);
 
 /// Who downloads a host's packages.
 #[derive(Clone, Copy)]
@@ -102,7 +107,7 @@ impl Repository<'_> {
     ) -> Result<Vec<u8>, Failure> {
         let script = Script::new("read the host's mirror", include_str!("download.sh"))
             .followed_by(include_str!("read_mirror.sh"))
-            .within(super::packages::TIME_LIMIT)
+            .within(TIME_LIMIT)
             .with("url", url)
             .with("limit", &(MAX_INDEX_BYTES + 1).to_string());
         let reply = host.run(&script).await?;
@@ -127,13 +132,4 @@ impl Repository<'_> {
             "set --package-mirror to a mirror of pkgs.k8s.io that an agent can reach",
         )
     }
-}
-
-/// Returns the failure for a repository or a package whose key has expired.
-pub(super) fn expired_key(signed: &str) -> Failure {
-    Failure::new(
-        Code::KUBERNETES_KEY_EXPIRED,
-        format!("the signing key of {signed} has expired, and no renewed copy was found"),
-        "check the host's clock, or set --package-mirror to a mirror that serves the renewed key",
-    )
 }
