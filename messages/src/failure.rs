@@ -102,7 +102,7 @@ codes! {
     HOST_RUNTIME_VERSION = "host.runtime_version", "The container runtime is too old for the kubelet.";
     HOST_SANDBOX_IMAGE = "host.sandbox_image", "The host does not have the pause image that every pod needs, and can't pull it.";
     HOST_REBOOT = "host.reboot", "The node would not start again after a reboot.";
-    HOST_PACKAGES = "host.packages", "The host's package manager or its repositories can't provide what `--install` needs.";
+    HOST_PACKAGES = "host.packages", "The host's package manager or its repositories can't provide what `--install` or `muster patch` needs.";
     HOST_DATA_LOSS = "host.data_loss", "The job would delete or overwrite something on the host that Muster did not create.";
     HOST_MISMATCH = "host.mismatch", "The host at that address is a different machine from the Node's.";
     HOST_MOVED = "host.moved", "The node's machine is at a different address from the recorded one. As a warning, Muster has followed it.";
@@ -118,7 +118,7 @@ codes! {
     KEADM_CHECKSUM = "keadm.checksum", "The keadm archive does not match its checksum, or does not contain keadm.";
     KEADM_UPLOAD = "keadm.upload", "keadm was not copied to the host intact, or does not run there.";
     IMAGES_ARCHIVE = "images.archive", "An image archive can't be read, has no checksum, or does not match its checksum.";
-    IMAGES_IMPORT = "images.import", "The host's container runtime could not import an image archive.";
+    IMAGES_IMPORT = "images.import", "The host's container runtime could not import an image archive, or pull an image.";
     INSTALL_FAILED = "install.failed", "Installing or configuring the host's packages failed.";
     RENDER_INPUT = "render.input", "An input for the user-data is missing or invalid. As a warning, the input looks wrong.";
     RENDER_TEMPLATE = "render.template", "The user-data template is invalid, or exceeds its time or memory limit.";
@@ -157,12 +157,12 @@ codes! {
     UPGRADE_UNSUPPORTED_HOST = "upgrade.unsupported_host", "Muster can't upgrade the software as it is installed on the host.";
     UPGRADE_KUBELET_FLAG = "upgrade.kubelet_flag", "The kubelet runs with a flag that the new version has removed.";
     UPGRADE_KUBELET_SETTINGS = "upgrade.kubelet_settings", "The node has kubelet settings of its own, which an upgrade keeps.";
-    UPGRADE_IN_PROGRESS = "upgrade.in_progress", "An earlier upgrade of the host is neither confirmed nor rolled back yet.";
+    UPGRADE_IN_PROGRESS = "upgrade.in_progress", "An earlier upgrade of the host is neither confirmed nor rolled back yet, or keadm's lock file exists.";
     UPGRADE_FAILED = "upgrade.failed", "The new version could not be installed.";
     UPGRADE_ROLLED_BACK = "upgrade.rolled_back", "The upgrade failed or was not confirmed, and the node is back on its old version.";
     UPGRADE_ROLLBACK_FAILED = "upgrade.rollback_failed", "The upgrade failed, and Muster has not seen the node return to its old version.";
     REBOOT_FAILED = "reboot.failed", "The host did not shut down, or did not come back in time.";
-    PATCH_UNSUPPORTED = "patch.unsupported", "The host has neither apt nor dnf.";
+    PATCH_UNSUPPORTED = "patch.unsupported", "The host has neither apt nor dnf, or its `/usr` is read-only.";
     PATCH_FAILED = "patch.failed", "The updates could not be downloaded or installed.";
     LOGS_NONE = "logs.none", "No logs could be collected from the target.";
     TRANSFER_LOST = "transfer.lost", "Uploaded manifests or stored results have expired, are corrupted, or are encrypted to another key.";

@@ -21,6 +21,7 @@ mod jobs;
 mod replace;
 mod serve;
 mod session;
+mod workers;
 
 use std::path::{Path, PathBuf};
 

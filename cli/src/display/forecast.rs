@@ -116,7 +116,7 @@ mod tests {
         let failure = checks.iter().find_map(Check::failure);
         let task = json!({
             "target": name, "index": 0, "site": "shop", "state": "failed", "attempt": 1,
-            "message": "", "checks": checks, "failure": failure, "plan": plan,
+            "message": "", "changed": false, "checks": checks, "failure": failure, "plan": plan,
         });
         serde_json::from_value(task).unwrap()
     }

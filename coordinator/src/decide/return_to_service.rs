@@ -25,8 +25,8 @@ pub(crate) struct Absence {
     since: Timestamp,
     /// Whether the task has changed the host, beyond draining it.
     has_acted: bool,
-    /// Whether the agent saw the work to its end, and reported its result.
-    is_reported: bool,
+    /// Whether the agent has verified the node. After a failure, its kubelet may have just died.
+    is_verified: bool,
 }
 
 /// Whether a task will use its permit again.
@@ -64,7 +64,7 @@ impl Absence {
                 prospect: Prospect::Over,
                 since: Timestamp::UNIX_EPOCH,
                 has_acted: true,
-                is_reported: false,
+                is_verified: false,
             });
         };
         let task = holder.task;
@@ -86,7 +86,7 @@ impl Absence {
             prospect,
             since: since.unwrap_or(now),
             has_acted: task.turn.has_acted || task.turn.had_acted,
-            is_reported: matches!(task.status.state, TaskState::Failed | TaskState::Succeeded),
+            is_verified: task.status.state == TaskState::Succeeded,
         })
     }
 
@@ -106,7 +106,7 @@ impl Absence {
         let is_cordoned = node.is_some_and(|node| node.cordon_owner.is_some());
         let is_ready_believable = self.is_settled(now)
             || permit.state != NodeService::Out
-            || (self.is_reported && !is_cordoned);
+            || (self.is_verified && !is_cordoned);
 
         let state = match node {
             Some(node) if self.has_acted && !node.is_ready => NodeService::Stranded,

@@ -10,7 +10,11 @@ use crate::support::repository;
 const FOLLOWED: &[(&str, &[Code])] = &[
     (
         "maintenance::reboot::a_blocked_drain_a_refused_shutdown_and_a_failed_check_are_retried_with_one_reboot",
-        &[Code::REBOOT_FAILED, Code::NODE_CHECK_FAILED],
+        &[
+            Code::REBOOT_FAILED,
+            Code::NODE_CHECK_FAILED,
+            Code::NODE_UNHEALTHY,
+        ],
     ),
     (
         "exec::embedded::limits_stop_a_command_and_nothing_of_it_stays_on_the_host",

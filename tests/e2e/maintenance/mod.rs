@@ -3,7 +3,6 @@
 mod binaries;
 mod checks;
 mod cordons;
-#[allow(dead_code, reason = "the tests of upgrades use the rest")]
 mod fixtures;
 mod kubeedge;
 mod patch;

@@ -122,6 +122,19 @@ fn a_blocked_drain_a_refused_shutdown_and_a_failed_check_are_retried_with_one_re
     muster.run(&exec).exits(0);
     retry(&job).exits(0);
     assert_eq!(host.boot_id(), second_boot);
+
+    // The Node still shows Ready after each of these.
+    let no_runtime = "reboot-once --check 'systemctl stop containerd; exit 1'";
+    reboot(&muster, no_runtime).fails_with("node.check_failed");
+    assert!(is_cordoned(&cluster, &host));
+
+    host.sh("systemctl start containerd");
+    let no_kubelet = "reboot-once --no-drain --check 'systemctl stop kubelet'";
+    let failure = reboot(&muster, no_kubelet).fails_with("node.unhealthy");
+    assert_has(&failure, "`muster logs reboot-once`");
+    muster
+        .run(&format!("logs reboot-once {}", Muster::ssh_flags()))
+        .exits(0);
 }
 
 fn run_pod_that_may_not_be_evicted(cluster: &Cluster) {

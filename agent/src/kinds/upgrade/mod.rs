@@ -61,8 +61,10 @@ impl Operation for Upgrade<'_> {
         }
         let from = old_version(cx);
         if from == *self.settings.to {
-            let reason = format!("the node already runs {from}");
-            return Ok(unchecked(Plan::Nothing(reason)));
+            return Ok(Assessment {
+                checks: check_still_runs(cx, &from).await.into_iter().collect(),
+                plan: Plan::Nothing(format!("the node already runs {from}")),
+            });
         }
 
         let method = self.method.insert(methods::upgrade_method(cx.method));
@@ -165,6 +167,22 @@ impl Operation for Upgrade<'_> {
             Err(other) => Err(other),
         }
     }
+}
+
+/// Fails unless a Node's version is that of a service which runs now, and reaches the cluster.
+///
+/// A host that has rolled back while it was cut off has not told its Node.
+async fn check_still_runs(cx: &mut NodeContext<'_>, version: &str) -> Option<Check> {
+    if cx.is_healthy_now().await {
+        return None;
+    }
+    Some(Check::failed(
+        Code::NODE_UNHEALTHY,
+        format!(
+            "the Node last reported {version}, but the node is not healthy, so that may be stale"
+        ),
+        "repair the node or its connection to the cluster, and run the job again",
+    ))
 }
 
 /// Has the host roll back now. A host that has lost power may be back at another address.

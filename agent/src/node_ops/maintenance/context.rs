@@ -8,13 +8,12 @@ use muster_messages::job::{Host, MaintenanceSettings, Method, NodeTarget};
 use muster_messages::value::{NodeName, ShellCommand};
 use tokio::time::Instant;
 
-use super::user_check;
 use crate::host::{BootId, Facts, Remote, parse_key};
 use crate::methods::{self, FactsQuery};
 use crate::node_ops::connect;
 use crate::node_ops::identity::{Identity, Proof};
 use crate::node_ops::relocate::connect_or_follow;
-use crate::roles::site::Site;
+use crate::roles::site::{RemoteAccess, Site};
 use crate::runtime::{Abort, Claim};
 
 /// How long an attempt waits for a host that an earlier one may have rebooted.
@@ -53,7 +52,7 @@ impl<'a> NodeContext<'a> {
         maintenance: &'a MaintenanceSettings,
     ) -> Result<Self, Abort> {
         let name = &target.name;
-        let check = user_check::decrypt(site, maintenance)?;
+        let check = decrypt_check(site, maintenance)?;
         let node = connect::read_node(claim).await?;
         let node = node.ok_or_else(|| not_found(name))?;
 
@@ -108,6 +107,21 @@ impl<'a> NodeContext<'a> {
         self.host = host;
         Ok(())
     }
+}
+
+/// Returns the job's check. An agent that refuses `muster exec` refuses this too.
+fn decrypt_check(
+    site: &Site,
+    settings: &MaintenanceSettings,
+) -> Result<Option<ShellCommand>, Failure> {
+    if settings.has_check() {
+        site.check_allowed(RemoteAccess::Exec)?;
+    }
+    let Some(sealed) = settings.sealed_settings.values().next() else {
+        return Ok(settings.check.clone());
+    };
+
+    Ok(site.open_settings(sealed)?.commands.pop())
 }
 
 /// Logs in. It waits for a host that an earlier attempt may have rebooted.

@@ -9,25 +9,9 @@ use muster_messages::value::ShellCommand;
 
 use super::context::NodeContext;
 use crate::host::{Limits, TaskCommand, TaskResult};
-use crate::roles::site::{RemoteAccess, Site};
 use crate::runtime::Abort;
 
 const TIME_LIMIT: Duration = MaintenanceSettings::CHECK_TIMEOUT.duration();
-
-/// Returns the job's check. An agent that refuses `muster exec` refuses this too.
-pub(super) fn decrypt(
-    site: &Site,
-    settings: &MaintenanceSettings,
-) -> Result<Option<ShellCommand>, Failure> {
-    if settings.has_check() {
-        site.check_allowed(RemoteAccess::Exec)?;
-    }
-    let Some(sealed) = settings.sealed_settings.values().next() else {
-        return Ok(settings.check.clone());
-    };
-
-    Ok(site.open_settings(sealed)?.commands.pop())
-}
 
 impl NodeContext<'_> {
     /// Runs the check at most once for the task, and fails unless it exits with 0.
@@ -37,7 +21,8 @@ impl NodeContext<'_> {
         let command = TaskCommand {
             id: format!("{}-check", self.claim.run_id()),
             marker: &self.facts.history.marker,
-            commands: check,
+            // A process that the check leaves behind must not keep the host's lock.
+            commands: &format!("exec 9>&-\n{check}"),
             limits: Limits {
                 time: TIME_LIMIT,
                 ..Limits::default()

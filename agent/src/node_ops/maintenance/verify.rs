@@ -37,11 +37,27 @@ impl NodeContext<'_> {
         self.wait_for(&mut self.judge(expected)).await
     }
 
-    /// Returns whether the Node is Ready at this moment, with its service running.
-    pub(super) async fn is_healthy_now(&mut self) -> bool {
+    /// Returns whether the Node is Ready at this moment, with its service and its runtime running.
+    pub(crate) async fn is_healthy_now(&mut self) -> bool {
         let mut judge = self.judge(&Expectation::default());
         let observed = self.observe().await;
         observed.is_ok_and(|it| judge.decide(&it, Duration::ZERO) == Verdict::Healthy)
+            && !self.has_runtime_stopped().await
+    }
+
+    /// A kubelet takes half a minute to report that its container runtime has stopped.
+    async fn has_runtime_stopped(&mut self) -> bool {
+        let units: Vec<_> = self
+            .facts
+            .runtimes
+            .iter()
+            .map(|it| it.kind.unit())
+            .collect();
+        let script = Script::new("read the runtime's state", include_str!("runtime.sh"));
+        let script = script.with("units", &units.join(" "));
+
+        let reply = self.host.run(&script).await;
+        reply.is_ok_and(|reply| reply.has("stopped") && !reply.has("running"))
     }
 
     fn judge(&self, expectation: &Expectation) -> Judge {

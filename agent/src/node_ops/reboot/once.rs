@@ -36,7 +36,13 @@ impl RebootOnce {
 
     /// Reboots the host unless that has happened, logs in again, and returns the new boot's ID.
     pub(crate) async fn run(&self, cx: &mut NodeContext<'_>) -> Result<BootId, Abort> {
-        cx.claim.step(Step::Reboot, "rebooting the host").await?;
+        let message = if self.has_happened(&mut cx.host).await? {
+            "an earlier attempt has rebooted the host"
+        } else {
+            "rebooting the host"
+        };
+        cx.claim.step(Step::Reboot, message).await?;
+
         let script = self.record_script().followed_by(include_str!("start.sh"));
         let script = script.with("kept", &RECORDS_KEPT.to_string());
         let script = script.within(ANSWER_LIMIT);

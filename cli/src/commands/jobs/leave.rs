@@ -3,7 +3,7 @@
 use muster_messages::job::{Job, Leave};
 use muster_messages::value::{CredentialName, Period};
 
-use super::workers::{self, WorkerFlags};
+use crate::commands::workers::{self, WorkerFlags};
 use crate::error::{Error, Result, Status};
 use crate::flags::{GlobalFlags, RunFlags};
 use crate::run::{JobHandler, run_job};

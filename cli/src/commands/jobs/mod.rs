@@ -14,7 +14,6 @@ mod monitor;
 mod nodes;
 mod render;
 mod sync;
-mod workers;
 
 use muster_messages::job::JobKind;
 

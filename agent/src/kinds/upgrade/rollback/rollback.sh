@@ -6,6 +6,7 @@ set -e
 
 if [ "${1:-}" = now ]; then
   give_up manual || true
+  echo "rolling back; to follow it, run: journalctl --follow --unit $unit"
   exec systemctl start "$unit"
 fi
 
@@ -31,14 +32,22 @@ save_journal() {
 }
 
 restore_file() {
-  if [ -e "$saved/files$1" ] || [ -L "$saved/files$1" ]; then
-    mkdir -p "${1%/*}"
+  if [ -L "$saved/files$1" ] || [ -e "$saved/files$1" ]; then
+    mkdir -p "${1%/*}" &&
+      rm -f "$1.muster-old" &&
+      cp -a "$saved/files$1" "$1.muster-old" &&
+      mv -fT "$1.muster-old" "$1" && return
+    # A file that can't be replaced, such as a mount point, may not have changed either.
     rm -f "$1.muster-old"
-    cp -a "$saved/files$1" "$1.muster-old"
-    mv -fT "$1.muster-old" "$1"
+    cmp -s "$saved/files$1" "$1"
   else
     rm -f "$1"
   fi
+}
+
+# restore_files LIST: restores every file that it can, and prints the paths of the others.
+restore_files() {
+  while IFS= read -r path; do restore_file "$path" || printf '%s\n' "$path"; done <"$1"
 }
 
 start_service() {
@@ -50,23 +59,27 @@ start_service() {
 
 restore_old_version() {
   # After a failure, the service is not stopped again until the failed part works.
-  [ ! -e "$saved/failed" ] || sh -ec "$restore"
+  if [ -e "$saved/failed" ]; then
+    sh -ec "$restore"
+    [ -z "$(restore_files "$saved/failed")" ] || exit 1
+  fi
 
   save_journal || true
   # This fails if the upgrade was interrupted while it replaced the unit.
   systemctl stop "$service" || true
   status=0
   sh -ec "$restore" || status=$?
-  while IFS= read -r path; do restore_file "$path"; done <"$saved/list"
+  left=$(restore_files "$saved/list") || status=$?
+  [ -z "$left" ] || status=1
 
-  systemctl daemon-reload
-  [ ! -e "$saved/enabled" ] || systemctl enable --quiet "$service"
-  flush
+  systemctl daemon-reload || status=$?
+  [ ! -e "$saved/enabled" ] || systemctl enable --quiet "$service" || status=$?
+  flush || status=$?
 
   # Even a partial restore, as with a locked package database, may bring the node back.
   start_service
   if [ "$status" != 0 ]; then
-    : >"$saved/failed"
+    { [ -z "$left" ] || printf '%s\n' "$left"; } >"$saved/failed"
     exit "$status"
   fi
 }

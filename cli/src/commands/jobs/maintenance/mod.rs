@@ -9,7 +9,7 @@ use std::num::NonZeroU16;
 use muster_messages::job::{Job, Maintenance};
 use muster_messages::value::{CredentialName, Delay, Period, ShellCommand};
 
-use super::workers::{self, WorkerFlags};
+use crate::commands::workers::{self, WorkerFlags};
 use crate::display::JobLayout;
 use crate::error::{Error, Result, Status};
 use crate::flags::{GlobalFlags, RunFlags, SourceFlags};
