@@ -307,3 +307,21 @@ fn no_upgrade_starts_while_another_is_armed() {
     host.assert_has(OLD);
     assert!(host.path("state/upgrade/staged").exists());
 }
+
+#[test]
+fn a_file_that_cannot_be_restored_does_not_keep_the_service_stopped() {
+    let host = upgraded();
+    let obstacle = host.path("node/added");
+    fs::remove_file(&obstacle).unwrap();
+    fs::create_dir(&obstacle).unwrap();
+
+    for _ in 0..2 {
+        assert_eq!(host.boot(None), Some(1));
+        assert_eq!(host.systemctl_calls("start --no-block node"), 1);
+        host.assert_has(OLD);
+    }
+
+    fs::remove_dir(&obstacle).unwrap();
+    assert_eq!(host.run_unit(None), Some(0));
+    assert_eq!(host.record().phase, Phase::Restored);
+}
