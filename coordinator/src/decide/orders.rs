@@ -144,7 +144,7 @@ impl JobRecord {
                 number: attempt,
             },
             queue: self.queue(role),
-            expires: self.deadline,
+            expires: self.last_deadline(),
             cluster: placement.cluster.unwrap_or_else(|| self.job.cluster()),
             managed: placement.managed,
             cluster_uid,

@@ -137,7 +137,7 @@ impl<'a> Round<'a> {
             return Some(Input::Restart);
         }
         match &task.claim {
-            Some(claim) => self.input_for_claimed(claim.until),
+            Some(claim) => self.input_for_claimed(task, claim.until),
             None => self.input_for_unclaimed(task, obstacle),
         }
     }
@@ -147,9 +147,9 @@ impl<'a> Round<'a> {
         is_offline && self.context.is_settled && !self.job.lane.is_shared()
     }
 
-    fn input_for_claimed(&self, claimed_until: Timestamp) -> Option<Input> {
+    fn input_for_claimed(&self, task: &TaskRecord, claimed_until: Timestamp) -> Option<Input> {
         let now = self.context.now;
-        if now >= DEADLINE_GRACE.after(self.job.deadline) {
+        if now >= DEADLINE_GRACE.after(self.job.deadline_for(task)) {
             Some(Input::Expire)
         } else if self.context.is_settled && claimed_until <= now {
             Some(Input::ClaimExpired)
@@ -172,7 +172,7 @@ impl<'a> Round<'a> {
                 code: code.clone(),
             });
         }
-        if self.context.now >= self.job.deadline {
+        if self.context.now >= self.job.deadline_for(task) {
             return Some(Input::Expire);
         }
         if self.is_ended_by_retirement(task) {

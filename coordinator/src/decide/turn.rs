@@ -37,6 +37,22 @@ impl JobRecord {
         }
     }
 
+    /// Returns when even a task that is changing its host has to end. Stopping it at the deadline
+    /// could strand its node.
+    pub(super) fn last_deadline(&self) -> Timestamp {
+        let disruption = self.disruption();
+        disruption.map_or(self.deadline, |it| it.duration.after(self.deadline))
+    }
+
+    /// Returns when a task expires.
+    pub(super) fn deadline_for(&self, task: &TaskRecord) -> Timestamp {
+        if task.turn.has_acted {
+            self.last_deadline()
+        } else {
+            self.deadline
+        }
+    }
+
     /// Returns whether a task is under way only to prepare.
     pub(super) fn is_preparing(&self, task: &TaskRecord) -> bool {
         task.status.state.is_under_way() && !task.turn.is_admitted && self.disruption().is_some()

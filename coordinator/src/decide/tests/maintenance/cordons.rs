@@ -50,7 +50,7 @@ fn a_cordon_that_arrives_after_its_task_has_ended_is_lifted_too() {
 #[test]
 fn after_an_expiry_a_changed_node_is_uncordoned_once_its_ready_condition_can_be_trusted() {
     let mut cluster = at_work("timeout: 1m");
-    cluster.wait(75);
+    cluster.wait(75 + 30 * 60);
     assert_eq!(cluster.settle(), "uu");
     assert_eq!(cluster.cordoned(), "b1");
 

@@ -34,6 +34,9 @@ fn the_agents_host_goes_last_and_alone_even_if_the_job_allows_more() {
     assert_eq!(cluster.settle(), "pdd");
     cluster.succeed((0, 1));
     cluster.fail((0, 2));
+    // The failed node counts until its Ready condition can be trusted.
+    assert_eq!(cluster.settle(), "psf");
+    cluster.wait(60);
     assert_eq!(cluster.settle(), "dsf");
 
     cluster.reboot("a3", "rollout: {siteConcurrency: 3}");
@@ -97,6 +100,8 @@ fn a_node_that_is_left_unavailable_stops_its_site_until_it_is_repaired() {
     cluster.not_ready.insert("a1");
     cluster.fail((0, 0));
     cluster.fail((0, 2));
+    assert_eq!(cluster.settle(), "fffp");
+    cluster.wait(60);
     assert_eq!(cluster.settle(), "fffd");
     assert_eq!(
         cluster.task((0, 1)).failure_code(),

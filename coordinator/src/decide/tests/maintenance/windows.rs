@@ -100,6 +100,20 @@ fn waiting_for_a_window_uses_up_no_timeout_but_a_deadline_holds() {
 }
 
 #[test]
+fn a_node_that_is_being_changed_at_the_deadline_gets_the_time_to_finish() {
+    let mut cluster = Cluster::rebooting("a1 a2 b1 c1", "timeout: 10m");
+    assert_eq!(cluster.settle(), "dpdd");
+    cluster.act((0, 0));
+    cluster.act((0, 2));
+
+    cluster.set_time("2027-01-04T12:39Z");
+    assert_eq!(cluster.settle(), "reru");
+    cluster.succeed((0, 0));
+    cluster.set_time("2027-01-04T12:41Z");
+    assert_eq!(cluster.settle(), "seuu");
+}
+
+#[test]
 fn a_changed_window_applies_to_a_job_that_waits_and_gives_it_time() {
     let mut cluster = Cluster::new();
     cluster.set_site("a", "UTC", Some("Sat 01:00-05:00"));
