@@ -48,9 +48,12 @@ pub(crate) struct UpgradeNode<'a> {
 }
 
 /// Whether a node can be upgraded, and how.
+#[derive(Default)]
 pub(crate) struct Forecast {
     pub(crate) checks: Vec<Check>,
-    /// What the upgrade would do, for a dry run.
+    /// What the upgrade would do before the drain, for a dry run.
+    pub(crate) download_steps: Vec<String>,
+    /// What it would do after the drain.
     pub(crate) steps: Vec<String>,
 }
 

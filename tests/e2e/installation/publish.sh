@@ -3,6 +3,7 @@
 # Each is a stand-in for a public one, in a state that the lab's own is never in.
 #
 #   expired        pkgs.k8s.io with an expired key. The renewed copy is DIRECTORY/renewed.key
+#   renewed        pkgs.k8s.io for upgrades, with a renewed key. The expired copy is DIRECTORY/expired.gpg
 #   other-version  pkgs.k8s.io without the cluster's patch release
 #   partial        pkgs.k8s.io without the kubelet's file
 #   old-debian     Debian with a containerd that is too old for the kubelet, which is not a real one
@@ -20,7 +21,7 @@ gpg=(gpg --batch --quiet --passphrase '')
 # The key is made, and signs, in a year that is over.
 past=(--faked-system-time 20240101T000000!)
 lifetime=never
-[[ $kind != expired ]] || lifetime=1y
+[[ $kind != expired && $kind != renewed ]] || lifetime=1y
 "${gpg[@]}" "${past[@]}" --quick-generate-key 'A test' ed25519 sign $lifetime
 
 # pack NAME VERSION [FIELD...]: builds a package in the current directory, from $work/NAME.
@@ -47,6 +48,10 @@ sign() {
   "${gpg[@]}" --armor --export >Release.key
 }
 
+renew_key() {
+  "${gpg[@]}" --quick-set-expire "$(gpg --list-keys --with-colons | awk -F: '/^fpr/ { print $10 }')" never
+}
+
 case $kind in
   expired | other-version | partial)
     mkdir -p "$directory/$kubernetes" && cd "$_"
@@ -60,9 +65,16 @@ case $kind in
     sign Packages
     [[ $kind != partial ]] || rm kubelet_*.deb
 
-    fingerprint=$(gpg --list-keys --with-colons | awk -F: '/^fpr/ { print $10 }')
-    "${gpg[@]}" --quick-set-expire "$fingerprint" never
+    renew_key
     "${gpg[@]}" --armor --export >"$directory/renewed.key"
+    ;;
+  renewed)
+    mkdir -p "$directory/$kubernetes" && cd "$_"
+    ln -s "$mirror/kubernetes/packages/$kubernetes"/{*.deb,Packages} .
+    sign Packages
+    "${gpg[@]}" --export >"$directory/expired.gpg"
+    renew_key
+    "${gpg[@]}" --armor --export >Release.key
     ;;
   old-debian)
     mkdir -p "$directory" && cd "$_"

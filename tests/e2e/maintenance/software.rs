@@ -100,8 +100,7 @@ fn packages_are_verified_and_then_installed_and_restored_with_no_network() {
              cat /etc/apt/sources.list.d/* /etc/default/kubelet; sha256sum /etc/apt/keyrings/*",
         )
     };
-    // The host's copy of the key is out of date.
-    host.sh("truncate --size 10 /etc/apt/keyrings/kubernetes-apt-keyring.gpg");
+    switch_to_repository_with_renewed_key(&node);
     let before = (packages(), host.fingerprint());
 
     refuse_bad_repositories(&node);
@@ -172,6 +171,21 @@ fn packages_are_verified_and_then_installed_and_restored_with_no_network() {
         host.sh("find /usr/bin /var/lib/muster -name '*.muster*' -o -name software"),
         ""
     );
+}
+
+/// Gives the host a source whose key has been renewed, and the copy of that key which has expired.
+fn switch_to_repository_with_renewed_key(node: &Node) {
+    const KEYRING: &str = "/etc/apt/keyrings/kubernetes-apt-keyring.gpg";
+    let Repository { url, .. } = Repository::publish("renewed", "software-renewed");
+    node.host.sh(&format!(
+        "sed -i 's#http.*/packages#{url}#' /etc/apt/sources.list.d/kubernetes.list"
+    ));
+
+    // The repository serves the key that has signed it, but the host has pinned another.
+    let failure = node.dry_run("").fails_with("kubernetes.checksum");
+    assert_has(&failure, KEYRING);
+    node.host
+        .sh(&format!("curl -fsS {url}/expired.gpg >{KEYRING}"));
 }
 
 fn refuse_bad_repositories(node: &Node) {

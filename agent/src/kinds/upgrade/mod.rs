@@ -34,6 +34,7 @@ pub(crate) async fn run(
     let upgrade = Upgrade {
         settings: &order.settings,
         method: None,
+        download_steps: Vec::new(),
         change: None,
     };
     maintenance::run(site, claim, order, upgrade).await
@@ -43,6 +44,7 @@ struct Upgrade<'a> {
     settings: &'a UpgradeSettings,
     /// The method that has assessed the node in this attempt.
     method: Option<Box<dyn UpgradeMethod>>,
+    download_steps: Vec<String>,
     /// What this attempt has staged. `None` if an earlier attempt has begun the upgrade.
     change: Option<Change>,
 }
@@ -71,6 +73,7 @@ impl Operation for Upgrade<'_> {
         let mut forecast = method.assess(node(cx, self.settings, &from)).await?;
         refuse_downgrade(&mut forecast.checks, &from, &self.settings.to);
 
+        self.download_steps = forecast.download_steps;
         forecast.steps.push(format!(
             "have the host restore {from} by itself, unless the upgrade is confirmed in time"
         ));
@@ -78,6 +81,10 @@ impl Operation for Upgrade<'_> {
             checks: forecast.checks,
             plan: Plan::Start(forecast.steps),
         })
+    }
+
+    fn describe_download(&self) -> Vec<String> {
+        self.download_steps.clone()
     }
 
     async fn download(&mut self, cx: &mut NodeContext<'_>) -> Result<Vec<Check>, Abort> {

@@ -116,19 +116,25 @@ impl<O: Operation> Pipeline<'_, O> {
         self.cx.claim.permit_disruption(self.cx.hosts_agent).await
     }
 
-    /// Drains the Node. If that fails, the Node is uncordoned, since its host is still unchanged.
-    async fn drain(&self) -> Result<(), Abort> {
+    /// Drains the Node. If that fails and its host is still unchanged, the Node is uncordoned.
+    async fn drain(&mut self) -> Result<(), Abort> {
         let Some(options) = self.drain_options() else {
             return Ok(());
         };
         let NodeContext { claim, node, .. } = &self.cx;
-        drain::check_possible(claim, node, &options).await?;
+        let result = match drain::check_possible(claim, node, &options).await {
+            Ok(()) => drain::drain(claim, node, &options).await,
+            Err(failure) => Err(failure.into()),
+        };
 
-        let result = drain::drain(claim, node, &options).await;
-        if let Err(Abort::Failed(_)) = &result {
-            self.try_uncordon().await;
+        match result {
+            Err(Abort::Failed(cause)) if claim.has_acted => Err(self.recover(cause).await?.into()),
+            Err(Abort::Failed(cause)) => {
+                self.try_uncordon().await;
+                Err(cause.into())
+            }
+            other => other,
         }
-        result
     }
 
     /// Changes the node, sees that it works, and makes the change final.
@@ -184,14 +190,13 @@ impl<O: Operation> Pipeline<'_, O> {
     /// Returns the steps of a real run. They name no node, so that equal plans are shown together.
     fn describe(&self, own_steps: Vec<String>) -> Vec<String> {
         let settings = self.cx.maintenance;
-        let mut steps = Vec::new();
+        let mut steps = self.operation.describe_download();
 
         if self.cx.hosts_agent {
             steps.push("wait for the site's other nodes, since this host runs its agent".into());
         }
         if !settings.no_drain {
-            let pods = self.cx.node.pods;
-            steps.push(format!("cordon the Node, and evict its pods: {pods}"));
+            steps.push("cordon the Node, and evict its pods".to_owned());
         }
         steps.extend(own_steps);
         steps.push(match settings.soak() {

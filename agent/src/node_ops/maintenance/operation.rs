@@ -23,6 +23,11 @@ pub(crate) trait Operation: Send + Sync {
         cx: &mut NodeContext<'_>,
     ) -> impl Future<Output = Result<Assessment, Abort>> + Send;
 
+    /// Returns the steps of [`Self::download`], for a dry run.
+    fn describe_download(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Gets the new software to the host, and returns the checks that need it.
     ///
     /// It runs before the drain, also outside the window, and must be quick when it is repeated.

@@ -59,7 +59,7 @@ async fn assess(mut node: UpgradeNode<'_>) -> Result<Forecast, Abort> {
         // The other checks would look for software that may not exist.
         return Ok(Forecast {
             checks: vec![releases],
-            steps: Vec::new(),
+            ..Forecast::default()
         });
     }
 
@@ -69,12 +69,17 @@ async fn assess(mut node: UpgradeNode<'_>) -> Result<Forecast, Abort> {
     checks.extend(sources.installer(&node).check().await?);
     checks.extend(sources.check_image(&mut node).await?);
 
-    let mut steps = vec![format!("upload keadm {}", node.to)];
-    steps.extend(sources.describe_image());
-    steps.push("stop edgecore, and save it with its configuration and database".to_owned());
+    let mut download_steps = vec![format!("upload keadm {}", node.to)];
+    download_steps.extend(sources.describe_image());
     let arguments = upgrade_arguments(node.from, &sources.version, &sources.image);
-    steps.push(format!("run keadm {}", arguments.join(" ")));
-    Ok(Forecast { checks, steps })
+    Ok(Forecast {
+        checks,
+        download_steps,
+        steps: vec![
+            "stop edgecore, and save it with its configuration and database".to_owned(),
+            format!("run keadm {}", arguments.join(" ")),
+        ],
+    })
 }
 
 async fn stage(mut node: UpgradeNode<'_>) -> Result<Staged, Abort> {

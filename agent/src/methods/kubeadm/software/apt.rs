@@ -2,7 +2,7 @@
 
 use muster_messages::failure::{Code, Failure};
 
-use super::packages::{Chosen, Index};
+use super::packages::{Chosen, Index, Key};
 use super::repository::Repository;
 use crate::host::Remote;
 
@@ -28,8 +28,32 @@ pub(super) async fn choose(
     index.add("InRelease", &release);
     index.add(packages, &repository.read(host, packages).await?);
 
+    // A key that the host has pinned gives way only if it has signed the index, and has expired.
+    if let Some(keyring) = repository.keyring {
+        let key = Key::OnHost(keyring);
+        match index.choose(repository, host, key, wanted).await {
+            Err(failure) if failure.code == Code::KUBERNETES_KEY_EXPIRED => {}
+            Err(mut failure) if failure.code == Code::KUBERNETES_CHECKSUM => {
+                failure.message += &format!(" with the key in {keyring}");
+                failure.fix += "; if the repository has a new key, put it in that file";
+                return Err(failure);
+            }
+            result => return result,
+        }
+    }
+    choose_with_downloaded_key(&index, repository, host, wanted).await
+}
+
+async fn choose_with_downloaded_key(
+    index: &Index,
+    repository: Repository<'_>,
+    host: &mut Remote,
+    wanted: &[String],
+) -> Result<Chosen, Failure> {
     let key = repository.read(host, KEY).await?;
-    let mut result = index.choose(repository, host, &key, wanted).await;
+    let mut result = index
+        .choose(repository, host, Key::Downloaded(&key), wanted)
+        .await;
 
     // All minor versions share one key, but only those that get releases serve its renewed copy.
     for minor in repository.minor + 1..=repository.minor + LATER_MINORS {
@@ -41,7 +65,10 @@ pub(super) async fn choose(
             ..repository
         };
         if let Ok(key) = later.read(host, KEY).await {
-            match index.choose(repository, host, &key, wanted).await {
+            match index
+                .choose(repository, host, Key::Downloaded(&key), wanted)
+                .await
+            {
                 // Another key is no renewal.
                 Err(failure) if failure.code == Code::KUBERNETES_CHECKSUM => {}
                 other => result = other,

@@ -3,7 +3,7 @@
 
 # apt sees no other source, and runs none of the hooks that would update the host's own caches.
 mkdir -p "$work/lists/partial" "$work/cache/archives/partial"
-echo "deb [signed-by=$work/key.asc] file:$work/repository ./" >"$work/kubernetes.list"
+echo "deb [signed-by=${keyring:-$work/key.asc}] file:$work/repository ./" >"$work/kubernetes.list"
 printf '#clear %s;\n' APT::Update::Pre-Invoke APT::Update::Post-Invoke APT::Update::Post-Invoke-Success \
   AptCli::Hooks >"$work/apt.conf"
 options="-q -c $work/apt.conf -o Dir::Etc::SourceList=$work/kubernetes.list -o Dir::Etc::SourceParts=-"

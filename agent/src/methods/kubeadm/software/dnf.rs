@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use muster_messages::failure::Failure;
 use regex::Regex;
 
-use super::packages::{Chosen, Index};
+use super::packages::{Chosen, Index, Key};
 use super::repository::Repository;
 use crate::host::Remote;
 
@@ -33,7 +33,9 @@ pub(super) async fn choose(
     }
 
     let key = repository.read(host, &format!("{CONTENTS}.key")).await?;
-    index.choose(repository, host, &key, wanted).await
+    index
+        .choose(repository, host, Key::Downloaded(&key), wanted)
+        .await
 }
 
 /// Returns the files of an index, without the change logs and the copies in other formats.

@@ -27,7 +27,7 @@ pub(super) struct HostSource {
     /// a password.
     pub(super) channel: String,
     pub(super) minor: u32,
-    /// The file with the repository's key, if its name shows that it is for Kubernetes only.
+    /// The file with the repository's key, if the entry names one.
     pub(super) keyring: Option<String>,
 }
 
@@ -45,9 +45,12 @@ impl HostSource {
                 return None;
             }
 
-            // In the newer format, the key has a line of its own.
-            let own_lines = lines.iter().filter(|it| it.0 == file).map(|it| it.1);
-            let keyring = [line].into_iter().chain(own_lines).find_map(keyring_in);
+            let keyring = if line.trim_start().starts_with("deb") {
+                keyring_in(line)
+            } else {
+                let of_file = lines.iter().filter(|it| it.0 == file).map(|it| it.1);
+                keyring_on_own_line(&of_file.collect::<Vec<_>>())
+            };
             Some(Self {
                 file: file.to_owned(),
                 channel: url[1].to_owned(),
@@ -65,10 +68,21 @@ impl HostSource {
     }
 }
 
+/// Returns whether a keyring's name shows that no other repository uses it.
+pub(super) fn is_for_kubernetes_only(keyring: &str) -> bool {
+    let name = keyring.rsplit('/').next().unwrap_or_default();
+    name.contains("kube") || name.contains("k8s")
+}
+
 fn keyring_in(line: &str) -> Option<String> {
-    let path = KEYRING.captures(line)?.get(1)?.as_str();
-    let name = path.rsplit('/').next()?;
-    (name.contains("kube") || name.contains("k8s")).then(|| path.to_owned())
+    Some(KEYRING.captures(line)?[1].to_owned())
+}
+
+/// Returns the keyring of Kubernetes among the `URIs` and `Signed-By` lines of a `.sources` file.
+fn keyring_on_own_line(lines: &[&str]) -> Option<String> {
+    let has_one_entry = lines.len() == 2;
+    let mut keyrings = lines.iter().copied().filter_map(keyring_in);
+    keyrings.find(|path| has_one_entry || is_for_kubernetes_only(path))
 }
 
 #[cfg(test)]
@@ -108,6 +122,25 @@ mod tests {
                 Manager::Apt,
                 &["deb [signed-by=/k/company.gpg] http://m/k/core/stable/v1.33/deb/ /"],
                 "http://m/k/core/stable",
+                Some("/k/company.gpg"),
+            ),
+            (
+                Manager::Apt,
+                &[
+                    "deb [signed-by=/k/kube-tools.gpg] http://other/ /",
+                    "deb https://pkgs.k8s.io/core:/stable:/v1.33/deb/ /",
+                ],
+                official,
+                None,
+            ),
+            (
+                Manager::Apt,
+                &[
+                    "URIs: http://other/",
+                    "Signed-By: /k/other.gpg",
+                    "URIs: https://pkgs.k8s.io/core:/stable:/v1.33/deb",
+                ],
+                official,
                 None,
             ),
             (

@@ -4,6 +4,7 @@
 # Inputs:
 #   index      for each file, its path and its content in base64
 #   key        the repository's key
+#   keyring    for apt, a file of the host's to use in place of that key
 #   wanted     for each package, NAME=VERSION. A version may leave out its revision
 set -f
 umask 022

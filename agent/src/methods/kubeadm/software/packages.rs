@@ -22,11 +22,20 @@ pub(super) struct Index {
     files: String,
 }
 
+/// The key with which a package manager verifies a repository.
+#[derive(Clone, Copy)]
+pub(super) enum Key<'a> {
+    /// The path of the host's own copy.
+    OnHost(&'a str),
+    /// The copy that the repository serves.
+    Downloaded(&'a [u8]),
+}
+
 /// The packages that a package manager has chosen.
 #[derive(Debug)]
 pub(super) struct Chosen {
-    /// The key that they are signed with.
-    pub(super) key: String,
+    /// The key that they are signed with, if it was downloaded.
+    pub(super) key: Option<String>,
     packages: Vec<Candidate>,
 }
 
@@ -63,15 +72,22 @@ impl Index {
         &self,
         repository: Repository<'_>,
         host: &mut Remote,
-        key: &[u8],
+        key: Key<'_>,
         wanted: &[String],
     ) -> Result<Chosen, Failure> {
-        let key = String::from_utf8_lossy(key).replace(['\r', '\0'], "");
+        let (keyring, key) = match key {
+            Key::OnHost(path) => (path, None),
+            Key::Downloaded(key) => {
+                let text = String::from_utf8_lossy(key).replace(['\r', '\0'], "");
+                ("", Some(text))
+            }
+        };
         let script = Script::new("read the package index", include_str!("index.sh"))
             .followed_by(self.script)
             .within(TIME_LIMIT)
             .with("index", &self.files)
-            .with("key", &key)
+            .with("keyring", keyring)
+            .with("key", key.as_deref().unwrap_or_default())
             .with("wanted", &wanted.join(" "));
 
         let packages = read_choice(&host.run(&script).await?, &repository.title(), wanted.len())?;
@@ -103,7 +119,7 @@ impl Chosen {
                 Manager::Apt if package.sha256.is_some() => Form::Deb,
                 Manager::Apt => return Err(unverified(&repository.title())),
                 Manager::Dnf => Form::Rpm {
-                    key: self.key.clone(),
+                    key: self.key.clone().unwrap_or_default(),
                     package: format!("{name}-{version}"),
                 },
             };

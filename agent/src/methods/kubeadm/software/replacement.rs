@@ -6,7 +6,7 @@ use std::time::Duration;
 use muster_messages::check::Check;
 use muster_messages::failure::{Code, Failure};
 
-use super::host_source::HostSource;
+use super::host_source::{HostSource, is_for_kubernetes_only};
 use super::installation::{Installation, Program};
 use super::manager::Manager;
 use super::new_file::{NewFile, Origin};
@@ -30,7 +30,7 @@ pub(crate) struct Replacement {
     needs: Needs,
     /// The host's source of packages, if it has to move to another minor version.
     switched: Option<HostSource>,
-    /// The host's file with the repository's key, and the key that it is to hold.
+    /// The host's file with the repository's expired key, and the renewed key.
     renewed_key: Option<(String, String)>,
 }
 
@@ -88,11 +88,14 @@ impl Replacement {
         let minor = version::minor(request.version).unwrap_or_default();
         let source = HostSource::choose(&self.installation.sources, minor);
         let (route, is_hosts_repository) = Route::choose(request, source);
+        let own_source = source.filter(|_| is_hosts_repository);
+        let keyring = own_source.and_then(|source| source.keyring.as_deref());
         let repository = Repository {
             request,
             route,
             manager,
             minor,
+            keyring,
         };
 
         let version = request.version.trim_start_matches('v');
@@ -118,9 +121,8 @@ impl Replacement {
             programs: chosen.installed_size().saturating_mul(2),
         };
         self.switched = source.filter(|source| source.minor != minor).cloned();
-        if is_hosts_repository && let Some(keyring) = source.and_then(|it| it.keyring.clone()) {
-            self.renewed_key = Some((keyring, chosen.key));
-        }
+        let renewable = keyring.filter(|path| is_for_kubernetes_only(path));
+        self.renewed_key = renewable.map(str::to_owned).zip(chosen.key);
         Ok(())
     }
 
@@ -141,8 +143,8 @@ impl Replacement {
         checks
     }
 
-    /// Describes [`Self::stage`] and the change of the repository, for a dry run.
-    pub(crate) fn steps(&self) -> Vec<String> {
+    /// Describes [`Self::stage`], for a dry run.
+    pub(crate) fn describe_stage(&self) -> String {
         let Self {
             installation,
             version,
@@ -155,17 +157,19 @@ impl Replacement {
             "have the host download from its own mirror"
         };
 
-        let mut steps = vec![format!(
+        format!(
             "{verb} {} {version} as {installation}, and keep a copy of the old ones",
             installation.names()
-        )];
-        if let Some(HostSource { file, minor, .. }) = &self.switched {
-            steps.push(format!(
-                "switch the repository in {file} from v1.{minor} to {}",
-                self.minor()
-            ));
-        }
-        steps
+        )
+    }
+
+    /// Describes the change of the host's repository, if there is one.
+    pub(crate) fn describe_switch(&self) -> Option<String> {
+        let HostSource { file, minor, .. } = self.switched.as_ref()?;
+        Some(format!(
+            "switch the repository in {file} from v1.{minor} to {}",
+            self.minor()
+        ))
     }
 
     /// Puts the new software, a copy of the old, and [`INSTALLER`] on the host.

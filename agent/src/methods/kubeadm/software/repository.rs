@@ -54,6 +54,8 @@ pub(super) struct Repository<'a> {
     pub(super) route: Route<'a>,
     pub(super) manager: Manager,
     pub(super) minor: u32,
+    /// The host's file with the key, if this is the repository in the host's own sources.
+    pub(super) keyring: Option<&'a str>,
 }
 
 impl Repository<'_> {

@@ -65,7 +65,7 @@ impl UpgradeMethod for KubeadmUpgrade {
             let skew = checks::skew(&node.survey.kubernetes, node.from, node.to);
             let mut forecast = Forecast {
                 checks: Vec::from_iter(skew),
-                steps: Vec::new(),
+                ..Forecast::default()
             };
             if let Err(failure) = self.assess_host(node, &mut forecast).await {
                 forecast.checks.push(failure.into());
@@ -125,7 +125,8 @@ impl KubeadmUpgrade {
         };
         let replacement = Replacement::find(request, node.host, &kubelet.installation).await?;
         forecast.checks.extend(replacement.checks());
-        forecast.steps = replacement.steps();
+        forecast.download_steps.push(replacement.describe_stage());
+        forecast.steps.extend(replacement.describe_switch());
         forecast.steps.push(format!(
             "install kubeadm {to}, run kubeadm upgrade node, and install and start the kubelet {to}",
             to = node.to
