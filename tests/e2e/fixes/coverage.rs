@@ -309,6 +309,7 @@ const FOLLOWED: &[(&str, &[Code])] = &[
         "maintenance::checks::each_refusal_changes_nothing_and_the_nodes_own_settings_are_kept",
         &[
             Code::UPGRADE_KUBELET_FLAG,
+            Code::UPGRADE_ROLLBACK_FAILED,
             Code::UPGRADE_SKEW,
             Code::UPGRADE_UNSUPPORTED_HOST,
         ],
@@ -374,7 +375,6 @@ const NOTHING_TO_RUN: &[Code] = &[
     Code::TRANSFER_LOST,
     Code::UPGRADE_FAILED,
     Code::UPGRADE_KUBELET_SETTINGS,
-    Code::UPGRADE_ROLLBACK_FAILED,
 ];
 
 /// Returns whether the source has a test with this path, such as `leave::a_host_leaves`.

@@ -63,10 +63,24 @@ fn each_refusal_changes_nothing_and_the_nodes_own_settings_are_kept() {
     host.sh(&format!("mv /root/config.yaml {CONFIG}"));
     assert_eq!(kubelet_version(&cluster, "by-hand"), OLD_MINOR);
 
+    // Neither version runs without the runtime. The check's child must not hold up the rollback.
+    let check = "--check 'sleep 600 >/dev/null 2>&1 & systemctl mask --now containerd; false'";
+    let failure = upgrade(&format!("--to {TARGET} --ready-timeout 40s {check}"))
+        .fails_with("upgrade.rollback_failed");
+    assert_has(&failure, &format!("the host has {OLD_MINOR} again"));
+    host.sh("systemctl unmask containerd; systemctl restart containerd kubelet");
+    eventually("the node is Ready on its old version", || {
+        kubelet_version(&cluster, "by-hand") == OLD_MINOR && cluster.is_ready(&host.name)
+    });
+
     upgrade(&format!("--to {TARGET}")).exits(0);
     assert_runs(&cluster, &host, TARGET);
     let node = cluster.node("by-hand").unwrap();
     assert_eq!(node["status"]["capacity"]["pods"], "42");
     assert!(host.has("/var/lib/kubelet/instance-config.yaml"));
+
+    // The Node still reports the version, and that it is Ready.
+    host.sh("systemctl stop kubelet");
+    upgrade(&format!("--to {TARGET}")).fails_with("node.unhealthy");
     cluster.kubectl("delete node by-hand");
 }

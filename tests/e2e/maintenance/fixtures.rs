@@ -9,7 +9,7 @@ pub(super) const TARGET: &str = "v1.34.3";
 pub(super) const OLD_MINOR: &str = "v1.33.4";
 pub(super) const OLD_PATCH: &str = "v1.34.0";
 
-/// What the kubelet from [`crashing_source_flags`] logs before it exits.
+/// What the kubelet in the mirror's `kubernetes/crashing` logs before it exits.
 pub(super) const CRASH_MESSAGE: &str = "this kubelet always crashes";
 
 /// How a host has installed its kubelet and kubeadm.
@@ -34,11 +34,6 @@ pub(super) fn boot(name: &str, version: &str, install: Install, more_flags: &[&s
 /// Returns the flags with which an upgrade gets binaries and packages from the lab's mirror.
 pub(super) fn source_flags() -> String {
     flags_for(&format!("{}/kubernetes", mirror()))
-}
-
-/// Returns the same for a kubelet that reports [`TARGET`] as its version, and crashes.
-pub(super) fn crashing_source_flags() -> String {
-    flags_for(&format!("{}/kubernetes/crashing", mirror()))
 }
 
 /// Returns the flags for a mirror with the directories `release` and `packages`.

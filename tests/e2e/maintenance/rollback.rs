@@ -182,7 +182,7 @@ impl<'a> Subject<'a> {
 #[test]
 fn a_crashing_kubelet_is_rolled_back_and_stops_the_rollout_at_the_canary() {
     needs_deployment!();
-    let shop = Shop::open("canaries");
+    let mut shop = Shop::open("canaries");
     let canary = Subject::join(&shop, "canary", OLD_MINOR, Packages);
     let spared = shop.join(&[("spared", OLD_PATCH, Binaries)]).remove(0);
     let untouched = spared.fingerprint();
@@ -201,7 +201,7 @@ fn a_crashing_kubelet_is_rolled_back_and_stops_the_rollout_at_the_canary() {
     assert_eq!(spared.fingerprint(), untouched);
     shop.run(&format!("cancel {job}"));
 
-    // A job that is canceled leaves the rollback armed, and no other job may start meanwhile.
+    // A canceled job whose agent dies leaves the rollback armed, and no other job may start meanwhile.
     let running = canary.upgrade("--soak 1h");
     eventually("the new kubelet runs", || {
         kubelet_version(&shop.cluster, "canary") == TARGET
@@ -209,6 +209,21 @@ fn a_crashing_kubelet_is_rolled_back_and_stops_the_rollout_at_the_canary() {
     assert_eq!(packages(&canary.host), "hi 1.34.3-1.1 hi 1.34.3-1.1");
     let newest = shop.run("jobs latest -o json").job();
     shop.run(&format!("cancel {newest}"));
+    let Subject {
+        mirror,
+        host,
+        version,
+        original,
+        ..
+    } = canary;
+    shop.site.start_agent("");
+    let canary = Subject {
+        shop: &shop,
+        mirror,
+        host,
+        version,
+        original,
+    };
     running.wait();
 
     let failure = shop
