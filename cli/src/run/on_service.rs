@@ -71,7 +71,13 @@ async fn prepare(
     let targets = client.ssh_targets(job).await?.or_warn();
     if job.has_secret_settings() {
         job.name_sites(targets.iter().map(|target| target.site.clone()));
-        agents.seal_settings(job, &client.keys().await?.or_warn())?;
+        match agents.seal_settings(job, &client.keys().await?.or_warn()) {
+            Err(error) if client.has_limited_scope() => {
+                let hint = "a node outside your scope seems to be in the default site";
+                return Err(Error::from(error).with_hint(hint));
+            }
+            result => result?,
+        }
     }
     client.seal_command(job).await?;
 

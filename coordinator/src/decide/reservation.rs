@@ -34,8 +34,8 @@ pub(crate) fn vet_replacement(machine: &Machine, intent: Intent) -> Option<Failu
         Code::HOST_LEFTOVERS,
         format!("this host is the machine of {name} itself, and its {service} is running"),
         format!(
-            "find out why the Node is not Ready with `muster logs {name}`; or reinstall the host, \
-             or pass the new machine's address, as {name}=HOST"
+            "find out why the Node is not Ready with `muster logs {name} --out logs`; or \
+             reinstall the host, or pass the new machine's address, as {name}=HOST"
         ),
     ))
 }

@@ -214,7 +214,7 @@ fn jobs() -> Vec<Case> {
         .command("exec oslo-1 --identity $IDENTITY $DETACHED -- id"),
         job(JobKind::Reboot, Operator, Node, NODE).command("reboot oslo-1 --yes $DETACHED"),
         job(JobKind::Reboot, Admin, Node, &format!("{NODE}, check: id"))
-            .command("reboot oslo-1 --check id --yes $DETACHED"),
+            .command("reboot oslo-1 --site oslo --check id --yes $DETACHED"),
         job(JobKind::Patch, Operator, Node, NODE),
         job(JobKind::Upgrade, Operator, Node, &upgrade),
         job(

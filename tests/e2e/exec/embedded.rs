@@ -197,7 +197,6 @@ fn a_command_runs_at_most_once_wherever_the_process_dies() {
     run("repeat").exits(0);
     assert_eq!(runs(&host), 1);
 
-    let mut unknown = 0;
     for point in 1.. {
         host.sh("rm -f /root/runs");
         if run(&point.to_string()).status.is_some() {
@@ -217,13 +216,12 @@ fn a_command_runs_at_most_once_wherever_the_process_dies() {
             assert_eq!(of_tasks(&result, "stdout"), json!(["before\nafter\n"]));
             assert_eq!(runs(&host), 1, "at point {point}");
         } else {
+            // This is the moment between storing the step and starting the command.
+            assert_eq!(job["tasks"][0]["step"], "run", "at point {point}");
             result.fails_with("exec.unknown");
             assert_eq!(runs(&host), 0, "at point {point}");
-            unknown += 1;
         }
     }
-    // That is the moment between storing the step and starting the command.
-    assert_eq!(unknown, 1);
 }
 
 #[test]

@@ -131,9 +131,12 @@ fn a_blocked_drain_a_refused_shutdown_and_a_failed_check_are_retried_with_one_re
     host.sh("systemctl start containerd");
     let no_kubelet = "reboot-once --no-drain --check 'systemctl stop kubelet'";
     let failure = reboot(&muster, no_kubelet).fails_with("node.unhealthy");
-    assert_has(&failure, "`muster logs reboot-once`");
+    assert_has(&failure, "`muster logs reboot-once --out logs`");
     muster
-        .run(&format!("logs reboot-once {}", Muster::ssh_flags()))
+        .run(&format!(
+            "logs reboot-once --out logs {}",
+            Muster::ssh_flags()
+        ))
         .exits(0);
 }
 

@@ -185,7 +185,12 @@ fn a_crashing_kubelet_is_rolled_back_and_stops_the_rollout_at_the_canary() {
     let mut shop = Shop::open("canaries");
     let canary = Subject::join(&shop, "canary", OLD_MINOR, Packages);
     let spared = shop.join(&[("spared", OLD_PATCH, Binaries)]).remove(0);
-    let untouched = spared.fingerprint();
+    // It downloads the new version, and must not install it.
+    let spared_state = || {
+        let process = spared.sh("systemctl show kubelet -p InvocationID");
+        (Subject::software(&spared), process)
+    };
+    let untouched = spared_state();
 
     let sources = flags_for(&format!("{}/crashing", canary.mirror.url));
     let run = shop.run(&format!(
@@ -198,7 +203,7 @@ fn a_crashing_kubelet_is_rolled_back_and_stops_the_rollout_at_the_canary() {
         &format!("{CRASH_MESSAGE}; the node is back on {OLD_MINOR}"),
     );
     canary.assert_is_as_before();
-    assert_eq!(spared.fingerprint(), untouched);
+    assert_eq!(spared_state(), untouched);
     shop.run(&format!("cancel {job}"));
 
     // A canceled job whose agent dies leaves the rollback armed, and no other job may start meanwhile.

@@ -130,7 +130,7 @@ impl NodeContext<'_> {
             problem = format!("{problem}: {cause}");
         }
         let fix = format!(
-            "read the {service}'s journal with `muster logs {}`",
+            "read the {service}'s journal with `muster logs {} --out logs`",
             self.name
         );
         let failure = Failure::new(Code::NODE_UNHEALTHY, problem, fix);
