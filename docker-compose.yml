@@ -22,8 +22,8 @@ services:
       context: .
       dockerfile: deploy/Dockerfile
       args:
-        BUILDER: ${MUSTER_BUILDER_IMAGE:-rust:1.95-bookworm}
-        BASE: ${MUSTER_BASE_IMAGE:-gcr.io/distroless/cc-debian12:nonroot}
+        BUILDER: ${MUSTER_BUILDER_IMAGE:-rust:1.95-trixie}
+        BASE: ${MUSTER_BASE_IMAGE:-gcr.io/distroless/cc-debian13:nonroot}
     user: "0:0"
     network_mode: none
     command: >-

@@ -1,7 +1,7 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t muster:0.1.0 .
 # The two images must have the same C library.
-ARG BUILDER=rust:1.95-bookworm
-ARG BASE=gcr.io/distroless/cc-debian12:nonroot
+ARG BUILDER=rust:1.95-trixie
+ARG BASE=gcr.io/distroless/cc-debian13:nonroot
 
 FROM ${BUILDER} AS build
 COPY . /source
