@@ -14,7 +14,7 @@ set_up_lab() {
   [[ $(uname -s) == Linux ]] || die "the lab needs Linux"
   ((EUID == 0)) || die "the lab needs root"
   need_commands ip:iproute2 nft:nftables tmux:tmux unshare:util-linux curl:curl openssl:openssl \
-    python3:python3 ssh-keygen:openssh-client socat:socat rsync:rsync
+    python3:python3 ssh-keygen:openssh-client socat:socat rsync:rsync tinyproxy:tinyproxy-bin
 
   build_once etcd "$ETCD_RELEASE" build_etcd
   publish "$PART" "$CACHE/lab/etcd"

@@ -259,7 +259,6 @@ impl NatsFlags {
             ..Endpoint::default()
         };
         for url in urls.split(',').map(str::trim) {
-            refuse_websocket(url)?;
             // A URL may hold a password, so the error does not quote it.
             let server = url.parse().map_err(|_| {
                 Error::bad_input(
@@ -296,26 +295,14 @@ impl NatsFlags {
     }
 }
 
-fn refuse_websocket(url: &str) -> Result<()> {
-    let url = url.to_ascii_lowercase();
-    if url.starts_with("ws://") || url.starts_with("wss://") {
-        return Err(Error::bad_input(
-            "Muster can't connect to NATS over WebSocket; set --nats (NATS_URL) to the server's \
-             client port, as in tls://HOST:4222",
-        ));
-    }
-    Ok(())
-}
-
 /// Replaces everything between the scheme and the last `@` with a placeholder.
 fn hide_login(urls: &str) -> String {
     let Some((login, address)) = urls.rsplit_once('@') else {
         return urls.to_owned();
     };
-    let scheme = if login.starts_with("tls://") {
-        "tls"
-    } else {
-        "nats"
+    let scheme = match login.split_once("://") {
+        Some((scheme @ ("tls" | "ws" | "wss"), _)) => scheme,
+        _ => "nats",
     };
     format!("{scheme}://LOGIN@{address}")
 }

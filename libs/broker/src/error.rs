@@ -62,6 +62,18 @@ pub enum Error {
         "this deployment already uses port {0}; to use another port, edit nats.conf and pass --nats"
     )]
     PortDiffers(u16),
+    /// The WebSocket listener has this port, and another one was requested.
+    #[error("the WebSocket listener already has port {0}, which credentials name; pass that port")]
+    WebSocketPortDiffers(u16),
+    /// The requested port of the WebSocket listener is NATS's own.
+    #[error("port {0} is NATS's own; choose another --websocket-port, such as 443")]
+    PortTaken(u16),
+    /// A credential is to use the WebSocket listener, and there is none.
+    #[error(
+        "this deployment has no WebSocket listener; run `muster init --websocket-port 443`, and \
+         restart NATS"
+    )]
+    NoWebSocket,
     /// A certificate can't be created, for this reason.
     #[error("could not create a certificate: {0}")]
     Certificate(String),

@@ -11,7 +11,8 @@ mod files;
 mod jwt;
 
 pub use deployment::{
-    Deployment, Issued, credential_name, permissions_config, user_permissions_config,
+    Deployment, Issued, Replacement, Transport, credential_name, permissions_config,
+    user_permissions_config,
 };
 pub use embedded::{Broker, KEEPER_COMMAND, Listen, run_keeper};
 pub use error::Error;

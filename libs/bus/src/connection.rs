@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use async_nats::connection::State;
 use async_nats::{Client, ConnectOptions, Event, Message, Request, jetstream};
+use hyper_util::client::proxy::matcher::Matcher;
 use jiff::Timestamp;
 use muster_messages::check::Check;
 use muster_messages::failure::Code;
@@ -13,8 +14,10 @@ use muster_messages::{subject, wire};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::backoff::reconnect_delay;
 use crate::endpoint::Endpoint;
 use crate::error::{During, Error};
+use crate::http_proxy::Route;
 use crate::notices::Notices;
 
 const PING_INTERVAL: Duration = Duration::from_secs(10);
@@ -35,15 +38,13 @@ pub struct Bus {
 
 impl Bus {
     /// Connects, with no retry. `name` is what the server's monitoring shows for this client.
+    ///
+    /// A `wss://` address is reached through the proxy in `HTTPS_PROXY`, unless `NO_PROXY` lists it.
     pub async fn connect(endpoint: &Endpoint, name: &str) -> Result<Self, Error> {
         let is_closed = Arc::new(AtomicBool::new(false));
         let notices = Notices::default();
         let options = base_options(name, is_closed.clone(), notices.clone());
-        let client = endpoint
-            .configure(options)?
-            .connect(&endpoint.servers)
-            .await
-            .during(format!("connect to NATS at {endpoint}"))?;
+        let client = dial(endpoint, endpoint.configure(options)?).await?;
 
         let jetstream = match &endpoint.domain {
             Some(domain) => jetstream::with_domain(client.clone(), domain),
@@ -122,7 +123,7 @@ impl Bus {
             warnings.push(Check::warning(
                 Code::BROKER_WEAK,
                 "the connection to NATS is not encrypted",
-                "turn TLS on, and use tls://",
+                "turn TLS on, and use tls:// or wss://",
             ));
         }
         warnings
@@ -190,6 +191,33 @@ impl Bus {
         self.flush().await;
         self.is_closed.store(true, Ordering::Relaxed);
     }
+}
+
+/// Makes the first connection, directly or through a proxy, and sets how later ones are made.
+async fn dial(endpoint: &Endpoint, mut options: ConnectOptions) -> Result<Client, Error> {
+    let mut servers = endpoint.servers.clone();
+    let mut forwarder = None;
+    if let Some(route) = Route::find(&servers, &Matcher::from_env())? {
+        options = route.configure(options);
+        servers = vec![forwarder.insert(route.forward().await?).address.clone()];
+    }
+
+    // async-nats also asks for a delay before the first connection, which needs none.
+    let has_connected = Arc::new(AtomicBool::new(false));
+    let is_reconnecting = has_connected.clone();
+    let options = options.reconnect_delay_callback(move |attempt| {
+        // The client keeps this callback, and so the forwarder, for as long as it may reconnect.
+        let _keep = &forwarder;
+        if is_reconnecting.load(Ordering::Relaxed) {
+            reconnect_delay(attempt, &mut fastrand::Rng::new())
+        } else {
+            Duration::ZERO
+        }
+    });
+
+    let client = options.connect(servers).await;
+    has_connected.store(true, Ordering::Relaxed);
+    client.during(format!("connect to NATS at {endpoint}"))
 }
 
 /// Returns the options that do not depend on the endpoint.

@@ -77,7 +77,10 @@ impl Endpoint {
         self.ca.is_some()
             || self.enrolled_ca.is_some()
             || self.identity.is_some()
-            || self.servers.iter().all(ServerAddr::tls_required)
+            || self
+                .servers
+                .iter()
+                .all(|server| matches!(server.scheme(), "tls" | "wss"))
     }
 
     fn add_credentials(&self, mut options: ConnectOptions) -> Result<ConnectOptions, Error> {

@@ -12,11 +12,13 @@
 //! | Events | A stream | [`Bus::publish_event`], [`Bus::follow_events`] |
 //! | Transfers, in parts | A stream | [`Bus::keep_part`] |
 
+mod backoff;
 mod connection;
 mod endpoint;
 mod enrolment;
 mod error;
 mod events;
+mod http_proxy;
 mod key_file;
 mod notices;
 mod queue;

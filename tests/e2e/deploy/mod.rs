@@ -5,7 +5,9 @@ mod compose;
 mod confinement;
 mod existing;
 mod forged_tasks;
+mod renewal;
 mod sites;
+mod websocket;
 
 use crate::support::{Cluster, Deployment, Host, holder_of, lab_file, repository, serve, sh};
 

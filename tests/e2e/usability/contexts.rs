@@ -148,7 +148,7 @@ fn paths_work_from_any_directory_and_only_a_persons_credentials_are_saved() {
             "a --creds deployment/coordinator/coordinator.creds",
             "are for coordinator",
         ),
-        ("a --nats wss://hub", "WebSocket"),
+        ("a --nats https://hub", "not a NATS address"),
         ("a --cluster a --kubeconfig b", "can't save --kubeconfig"),
         ("a", "needs the service's address"),
         ("embedded --cluster a", "reserved"),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use ipnet::IpNet;
 use jiff::Timestamp;
-use muster_broker::{Deployment, Issued};
+use muster_broker::{Deployment, Issued, Transport};
 use muster_messages::job::Host;
 use muster_messages::permission::Party;
 use muster_messages::value::{Address, Ip, MirrorUrl, SiteName};
@@ -34,11 +34,14 @@ pub(crate) struct Args {
     /// Number of days until the credentials expire [default: 730, or 365 for a person]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=7300))]
     days: Option<u16>,
+    /// How the holder connects to NATS [default: as with its earlier credentials, or else tls]
+    #[arg(long, value_name = "KIND")]
+    transport: Option<TransportFlag>,
     /// File to write the credentials to [default: a file in the deployment]
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
     /// List the credentials that have been issued, and issue none
-    #[arg(long, conflicts_with_all = ["PartyFlags", "RightsFlags", "allow", "days", "out", "inventory", "time_zone", "window"])]
+    #[arg(long, conflicts_with_all = ["PartyFlags", "RightsFlags", "allow", "days", "transport", "out", "inventory", "time_zone", "window"])]
     list: bool,
     /// With --inventory: the muster binary to put in the installers [default: this one]
     #[arg(long, value_name = "FILE", requires = "inventory")]
@@ -57,8 +60,27 @@ pub(crate) struct Args {
     directory: DeploymentFlag,
 }
 
+/// The value of `--transport`.
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum TransportFlag {
+    Tls,
+    Websocket,
+}
+
+impl From<TransportFlag> for Transport {
+    fn from(flag: TransportFlag) -> Self {
+        match flag {
+            TransportFlag::Tls => Self::Tls,
+            TransportFlag::Websocket => Self::WebSocket,
+        }
+    }
+}
+
 pub(crate) async fn run(args: &Args, global: &GlobalFlags) -> Result<Status> {
     let mut deployment = Deployment::open(&args.directory.deployment)?;
+    if let Some(transport) = args.transport {
+        deployment.use_transport(transport.into())?;
+    }
 
     if args.list {
         list_credentials(&deployment, global.output);

@@ -24,11 +24,14 @@ pub(crate) struct Args {
     /// Port of the NATS server [default: 4222]
     #[arg(long, value_parser = clap::value_parser!(u16).range(1..))]
     port: Option<u16>,
+    /// Also listen for WebSockets on this port, such as 443, for sites that can reach no other
+    #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
+    websocket_port: Option<u16>,
     /// Make this user and group own the files, when running as root in a container
     #[arg(long, value_name = "UID:GID", value_parser = parse_owner)]
     owner: Option<Owner>,
     /// Create no files, and print the permissions to add to your own NATS server
-    #[arg(long, conflicts_with_all = ["hosts", "port", "owner"])]
+    #[arg(long, conflicts_with_all = ["hosts", "port", "websocket_port", "owner"])]
     existing_nats: bool,
     /// With --existing-nats: site to print permissions for (repeatable) [default: the cluster's name]
     #[arg(long = "site", value_name = "NAME", requires = "existing_nats")]
@@ -82,6 +85,13 @@ pub(crate) fn run(args: &Args, global: &GlobalFlags) -> Result<Status> {
     }
 
     let mut deployment = Deployment::init(&args.directory.deployment, &args.hosts, args.port)?;
+    if let Some(port) = args.websocket_port {
+        deployment.add_websocket_listener(port)?;
+        display::note(&format!(
+            "NATS listens for WebSockets on port {port} from its next start. For a site that needs \
+             that, pass --transport websocket to `muster enroll`."
+        ));
+    }
     for party in initial_parties() {
         enroll_once(&mut deployment, vec![party])?;
     }

@@ -23,14 +23,38 @@ fi
 [ "$(sha256sum <"$new")" = "$sha256  -" ] || fail "the checksum of the muster binary is wrong; copy or download it again"
 chmod 755 "$new"
 "$new" --version || fail "the muster binary does not run here; run 'muster enroll' again with a --binary for this CPU and C library"
+sync "$new"
 mv "$new" /usr/local/bin/muster
 
-printf '%s' "$unit" >/etc/systemd/system/muster-agent.service
+# put FILE: replaces FILE with standard input. A power cut leaves the old content or the new.
+put() {
+  cat >"$1.new"
+  sync "$1.new"
+  mv "$1.new" "$1"
+}
+
+# Prints the agent's settings, with the flag for the SSH key if there is one. All else stays as it is.
+settings() {
+  old=$(cat /etc/default/muster-agent 2>/dev/null || true)
+  flag=
+  if [ -s /etc/muster/agent/identity ]; then flag=$identity_flag; fi
+
+  if ! printf '%s\n' "$old" | grep -q '^[[:space:]]*MUSTER_FLAGS='; then
+    printf '%s\n' ${old:+"$old"} "MUSTER_FLAGS=$flag"
+  elif [ -z "$flag" ] || printf '%s\n' "$old" | grep -v '^[[:space:]]*#' | grep -qF "${flag#* }"; then
+    printf '%s\n' "$old"
+  else
+    printf '%s\n' "$old" | sed "s|^[[:space:]]*MUSTER_FLAGS=[\"']\{0,1\}|&$flag |"
+  fi
+}
+
+umask 022
+printf '%s' "$unit" | put /etc/systemd/system/muster-agent.service
 umask 077
 mkdir -p /etc/muster/agent /etc/default
-printf '%s' "$creds" >/etc/muster/agent/muster.creds
-[ -z "$identity" ] || printf '%s\n' "$identity" >/etc/muster/agent/identity
-printf 'MUSTER_FLAGS=%s\n' "$flags" >/etc/default/muster-agent
+printf '%s' "$creds" | put /etc/muster/agent/muster.creds
+[ -z "$identity" ] || printf '%s\n' "$identity" | put /etc/muster/agent/identity
+settings | put /etc/default/muster-agent
 systemctl daemon-reload
 systemctl enable muster-agent
 systemctl restart --no-block muster-agent

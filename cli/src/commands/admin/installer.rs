@@ -81,17 +81,17 @@ impl Installer {
     }
 
     fn script(&self, credential: &str) -> String {
-        let (identity, flags) = match &self.identity {
-            Some(key) => (key.expose_secret(), IDENTITY_FLAG),
-            None => ("", ""),
-        };
+        let identity = self
+            .identity
+            .as_ref()
+            .map_or("", ExposeSecret::expose_secret);
         let variables = [
             ("url", self.url.as_deref().unwrap_or_default()),
             ("sha256", &self.sha256),
             ("unit", UNIT),
             ("creds", credential),
             ("identity", identity),
-            ("flags", flags),
+            ("identity_flag", IDENTITY_FLAG),
         ];
 
         let assignments = variables.map(|(name, value)| format!("{name}={}\n", quote(value)));

@@ -7,6 +7,7 @@ pub(super) mod init;
 mod installer;
 mod next_steps;
 mod register;
+mod renewal;
 pub(super) mod revoke;
 mod rights;
 mod site_details;

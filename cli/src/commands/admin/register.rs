@@ -32,6 +32,12 @@ pub(super) async fn register(deployment: &Deployment, global: &GlobalFlags) -> B
 }
 
 async fn send(deployment: &Deployment, global: &GlobalFlags) -> Result<Vec<SiteName>> {
+    let client = connect(deployment, global).await?;
+    Ok(client.register_sites(&deployment.sites()).await?)
+}
+
+/// Connects to the service with the deployment's own credentials.
+pub(super) async fn connect(deployment: &Deployment, global: &GlobalFlags) -> Result<Client> {
     // Only the address is needed, so the user's own credentials may be unusable.
     let server = global.endpoint().ok().flatten();
     let connected = tokio::time::timeout(CONNECT_TIMEOUT, deployment.connect_to_register(server));
@@ -39,8 +45,7 @@ async fn send(deployment: &Deployment, global: &GlobalFlags) -> Result<Vec<SiteN
         .await
         .map_err(|_| Error::unreachable("NATS did not answer"))??;
 
-    let client = Client::new(bus, &service::author()).without_retries();
-    Ok(client.register_sites(&deployment.sites()).await?)
+    Ok(Client::new(bus, &service::author()).without_retries())
 }
 
 fn reason(error: &Error) -> &str {

@@ -5,6 +5,7 @@ use serde_json::json;
 
 use super::flags::{DeploymentFlag, PartyFlags};
 use super::register::register;
+use super::renewal;
 use crate::display::{self, Format};
 use crate::error::{Result, Status};
 use crate::flags::GlobalFlags;
@@ -16,6 +17,9 @@ pub(crate) struct Args {
     /// Keep the newest credentials, and revoke only the older ones
     #[arg(long)]
     keep_latest: bool,
+    /// With --keep-latest: revoke the older credentials even if an agent or a coordinator has no others
+    #[arg(long, requires = "keep_latest")]
+    force: bool,
     #[command(flatten)]
     directory: DeploymentFlag,
 }
@@ -23,6 +27,9 @@ pub(crate) struct Args {
 pub(crate) async fn run(args: &Args, global: &GlobalFlags) -> Result<Status> {
     let mut deployment = Deployment::open(&args.directory.deployment)?;
     let parties = args.parties.to_parties(global.cluster.name())?;
+    if args.keep_latest && !args.force {
+        renewal::check_installed(&deployment, &parties, global).await?;
+    }
     let revoked = deployment.revoke(&parties, args.keep_latest)?;
 
     // Only the address is needed. The user's own credentials may be the ones that have expired.

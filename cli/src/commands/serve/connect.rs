@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use backon::{ConstantBuilder, Retryable};
+use backon::{ExponentialBuilder, Retryable};
 use jiff::{SignedDuration, Timestamp};
 use muster_bus::Bus;
 use muster_messages::check::Check;
@@ -14,7 +14,8 @@ use crate::flags::GlobalFlags;
 
 /// How long a service waits for a NATS server that may be starting beside it.
 const STARTUP_WAIT: Duration = Duration::from_secs(10);
-const RETRY_DELAY: Duration = Duration::from_millis(200);
+const FIRST_RETRY_DELAY: Duration = Duration::from_millis(200);
+const LAST_RETRY_DELAY: Duration = Duration::from_secs(1);
 /// How long before its credentials expire a service warns of it.
 const EXPIRY_NOTICE: SignedDuration = SignedDuration::from_hours(30 * 24);
 
@@ -42,8 +43,10 @@ pub(super) async fn connect(
     }
 
     let started = Instant::now();
-    let backoff = ConstantBuilder::new()
-        .with_delay(RETRY_DELAY)
+    let backoff = ExponentialBuilder::new()
+        .with_min_delay(FIRST_RETRY_DELAY)
+        .with_max_delay(LAST_RETRY_DELAY)
+        .with_jitter()
         .without_max_times();
     let bus = (|| Bus::connect(&endpoint, name))
         .retry(backoff)

@@ -139,10 +139,12 @@ impl Accounts {
         short_lived_credentials(&self.system_account.0, "muster revoke", jwt::user_limits())
     }
 
-    /// Returns short-lived credentials that may only tell the coordinator of enrolled sites.
+    /// Returns short-lived credentials that may only tell the coordinator of enrolled sites, and
+    /// list the sites.
     pub(super) fn registrar_credentials(&self) -> String {
         let mut rights = jwt::user_limits();
-        rights["pub"] = jwt::allow_only(&[subject::request(RequestKind::Register)].into());
+        let requests = [RequestKind::Register, RequestKind::Sites];
+        rights["pub"] = jwt::allow_only(&requests.map(subject::request).into());
         rights["sub"] = jwt::allow_only(&["_INBOX.>".to_owned()].into());
         short_lived_credentials(self.key(Account::Trusted), "muster enroll", rights)
     }

@@ -14,6 +14,7 @@ use serde_json::{Map, Value, json};
 
 use super::accounts::{Account, Accounts, JETSTREAM_DOMAIN};
 use super::tls::{self, CertifiedKey};
+use super::websocket::Transport;
 use crate::error::{Error, Result};
 use crate::jwt;
 
@@ -27,6 +28,11 @@ pub(super) struct Authority {
     /// The names in NATS's certificate. New credentials dial the first.
     pub(super) hosts: Vec<Address>,
     pub(super) port: u16,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) websocket_port: Option<u16>,
+    /// The transport of new credentials, if the present command has chosen one.
+    #[serde(skip)]
+    pub(super) chosen_transport: Option<Transport>,
     pub(super) issued: Vec<Issued>,
     /// What is known of sites, apart from their credentials.
     #[serde(default)]
@@ -46,7 +52,7 @@ pub struct Issued {
     /// Whom the credential is for.
     pub parties: Vec<Party>,
     /// The NATS user's public key, which a revocation names.
-    user: String,
+    pub(super) user: String,
     /// When it was issued.
     pub issued: Timestamp,
     /// When it stops working.
@@ -61,6 +67,9 @@ pub struct Issued {
     pub supports_verified_users: bool,
     /// The address ranges that a site may connect to. A renewal keeps them.
     allow: Vec<String>,
+    /// Whether it dials the WebSocket listener. A renewal keeps that.
+    #[serde(default)]
+    uses_websocket: bool,
     /// An agent's private key for sealed secrets. A renewal keeps it, so that agents with the old
     /// and the new credential can work side by side.
     sealing_key: Option<String>,
@@ -78,6 +87,8 @@ impl Authority {
         Ok(Self {
             hosts,
             port,
+            websocket_port: None,
+            chosen_transport: None,
             issued: Vec::new(),
             sites: BTreeMap::new(),
             accounts: Accounts::generate(),
@@ -86,13 +97,25 @@ impl Authority {
         })
     }
 
-    /// Returns the URL that new credentials dial.
+    /// Returns the URL of NATS's own port.
     pub(super) fn url(&self) -> String {
+        self.url_with("tls", self.port)
+    }
+
+    /// Returns the URL that a credential dials.
+    fn url_for(&self, record: &Issued) -> String {
+        match self.websocket_port {
+            Some(port) if record.uses_websocket => self.url_with("wss", port),
+            _ => self.url(),
+        }
+    }
+
+    fn url_with(&self, scheme: &str, port: u16) -> String {
         let host: &str = self.hosts.first().map_or("", |host| host);
         if host.contains(':') {
-            format!("tls://[{host}]:{}", self.port)
+            format!("{scheme}://[{host}]:{port}")
         } else {
-            format!("tls://{host}:{}", self.port)
+            format!("{scheme}://{host}:{port}")
         }
     }
 
@@ -124,7 +147,7 @@ impl Authority {
         let mut enrolment = Enrolment {
             parties: record.parties.clone(),
             expires: record.expires,
-            nats: self.url(),
+            nats: self.url_for(&record),
             ca: self.ca.certificate.clone(),
             domain: None,
             allow: record.allow.clone(),
@@ -166,8 +189,14 @@ impl Authority {
         // A JWT counts in whole seconds.
         let issued = Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default();
 
+        let last = self.issued.iter().rfind(|last| last.parties == parties);
+        let uses_websocket = match self.chosen_transport {
+            Some(transport) => transport == Transport::WebSocket,
+            None => last.is_some_and(|last| last.uses_websocket),
+        };
+
         let mut sealing_key = None;
-        if let Some(last) = self.issued.iter().rfind(|last| last.parties == parties) {
+        if let Some(last) = last {
             if allow.is_empty() {
                 allow.clone_from(&last.allow);
             }
@@ -188,6 +217,7 @@ impl Authority {
             rights: None,
             supports_verified_users: true,
             allow,
+            uses_websocket,
             sealing_key,
         }
     }
@@ -268,7 +298,7 @@ impl Issued {
         }
     }
 
-    fn covers(&self, parties: &[Party]) -> bool {
+    pub(super) fn covers(&self, parties: &[Party]) -> bool {
         parties.iter().all(|party| self.parties.contains(party))
     }
 }

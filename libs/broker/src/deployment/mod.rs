@@ -10,6 +10,8 @@ mod accounts;
 mod authority;
 mod sites;
 mod tls;
+mod usage;
+mod websocket;
 
 use std::fs::File;
 use std::io::ErrorKind;
@@ -25,6 +27,8 @@ use serde_json::Value;
 use self::accounts::Account;
 use self::authority::{Authority, Credential, is_person};
 pub use self::authority::{Issued, credential_name, permissions_config, user_permissions_config};
+pub use self::usage::Replacement;
+pub use self::websocket::Transport;
 use crate::error::{Error, Result, with_file};
 use crate::files::{create_private_dir, write_private};
 
@@ -210,10 +214,7 @@ impl Deployment {
         const OPERATION: &str = "update NATS's accounts";
 
         let accounts = &self.authority.accounts;
-        self.write(SYSTEM_CREDS_FILE, &accounts.system_credentials())?;
-        let bus = self
-            .connect(server, SYSTEM_CREDS_FILE, "muster revoke")
-            .await?;
+        let bus = self.connect_as_system(server).await?;
 
         let revocations = self.authority.revocations();
         for account in Account::ALL {
@@ -230,6 +231,14 @@ impl Deployment {
                 .during(OPERATION)?;
         }
         Ok(())
+    }
+
+    /// Connects with short-lived credentials of NATS's system account.
+    async fn connect_as_system(&self, server: Option<Endpoint>) -> Result<Bus> {
+        let credentials = self.authority.accounts.system_credentials();
+        self.write(SYSTEM_CREDS_FILE, &credentials)?;
+        self.connect(server, SYSTEM_CREDS_FILE, "muster revoke")
+            .await
     }
 
     /// Connects to `server`, or else to the deployment's URL, with one of the deployment's files.
@@ -271,15 +280,18 @@ impl Deployment {
         self.write("users/ca.crt", &ca.certificate)
     }
 
+    /// Returns a path as a JSON string, which is also a string in NATS's configuration.
+    fn quoted_path(&self, name: &str) -> Value {
+        self.path(name).to_string_lossy().into()
+    }
+
     fn server_config(&self) -> String {
-        // A JSON string is also a string in NATS's configuration.
-        let quoted_path = |name| Value::from(self.path(name).to_string_lossy());
         format!(
             include_str!("nats.conf.in"),
             port = self.authority.port,
-            pem = quoted_path("nats/server.pem"),
-            store = quoted_path("nats/store"),
-            accounts = quoted_path("nats/accounts"),
+            pem = self.quoted_path("nats/server.pem"),
+            store = self.quoted_path("nats/store"),
+            accounts = self.quoted_path("nats/accounts"),
         )
     }
 }
