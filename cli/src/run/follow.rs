@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use muster_client::{Client, Decoded};
 use muster_messages::api::{JobDetail, JobInfo, Submitted};
-use muster_messages::event::JobState;
+use muster_messages::event::{JobState, TaskState};
 use muster_messages::value::{JobId, Period};
 use tokio::time::sleep;
 
@@ -168,7 +168,13 @@ impl<'a> Follower<'a> {
             sleep(left + DEADLINE_GRACE).await;
             let current = self.client.job_info(&job.job).await;
             left = current.as_ref().map(time_left).unwrap_or_default();
-            if left.is_zero() {
+
+            // A node that is being changed may finish after the deadline.
+            let is_finishing = current.is_ok_and(|info| {
+                let states = [TaskState::Queued, TaskState::Running, TaskState::Waiting];
+                states.iter().any(|state| info.counts.contains_key(state))
+            });
+            if left.is_zero() && !is_finishing {
                 return;
             }
         }

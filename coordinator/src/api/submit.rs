@@ -315,7 +315,7 @@ fn interrupted_job(jobs: &JobStore, lane: &QueueScope) -> Option<Arc<JobView>> {
     let now = Timestamp::now();
     jobs.running().into_iter().find(|view| {
         let job = view.record();
-        job.lane == *lane && !job.is_cancelled() && !job.is_closing && job.deadline > now
+        job.lane == *lane && !job.is_cancelled() && !job.is_closing && job.last_deadline() > now
     })
 }
 

@@ -39,7 +39,7 @@ impl JobRecord {
 
     /// Returns when even a task that is changing its host has to end. Stopping it at the deadline
     /// could strand its node.
-    pub(super) fn last_deadline(&self) -> Timestamp {
+    pub(crate) fn last_deadline(&self) -> Timestamp {
         let disruption = self.disruption();
         disruption.map_or(self.deadline, |it| it.duration.after(self.deadline))
     }

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use async_nats::connection::State;
 use async_nats::{Client, ConnectOptions, Event, Message, Request, jetstream};
-use hyper_util::client::proxy::matcher::Matcher;
 use jiff::Timestamp;
 use muster_messages::check::Check;
 use muster_messages::failure::Code;
@@ -197,7 +196,7 @@ impl Bus {
 async fn dial(endpoint: &Endpoint, mut options: ConnectOptions) -> Result<Client, Error> {
     let mut servers = endpoint.servers.clone();
     let mut forwarder = None;
-    if let Some(route) = Route::find(&servers, &Matcher::from_env())? {
+    if let Some(route) = Route::find(&servers, |name| std::env::var(name).ok())? {
         options = route.configure(options);
         servers = vec![forwarder.insert(route.forward().await?).address.clone()];
     }

@@ -19,6 +19,7 @@ use tower::ServiceExt;
 
 use crate::error::{During, Error};
 
+const CHOOSING: &str = "use the proxy in HTTPS_PROXY for NATS";
 const TUNNEL_TIMEOUT: Duration = Duration::from_secs(10);
 /// The pause after a connection could not be accepted, as when no file descriptor is free.
 const ACCEPT_PAUSE: Duration = Duration::from_secs(1);
@@ -41,38 +42,52 @@ pub(crate) struct Forwarder {
 
 impl Route {
     /// Returns `None` if all of `servers` are to be reached directly.
-    pub(crate) fn find(servers: &[ServerAddr], proxies: &Matcher) -> Result<Option<Self>, Error> {
-        const OPERATION: &str = "use the proxy in HTTPS_PROXY for NATS";
-
-        let Some(route) = servers.iter().find_map(|it| Self::to(it, proxies)) else {
-            return Ok(None);
-        };
-        if servers.len() > 1 {
-            return Err(
-                "only one address can be reached through it; name one server, or a load \
-                        balancer",
-            )
-            .during(OPERATION);
+    ///
+    /// `variable` returns the value of an environment variable.
+    pub(crate) fn find(
+        servers: &[ServerAddr],
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> Result<Option<Self>, Error> {
+        for server in servers.iter().filter(|server| server.scheme() == "wss") {
+            let Some(route) = Self::to(server, &variable)? else {
+                continue;
+            };
+            if servers.len() > 1 {
+                let cause = "only one address can be reached through it; name one server, or a \
+                             load balancer";
+                return Err(cause).during(CHOOSING);
+            }
+            return Ok(Some(route));
         }
-        if route.proxy.uri().scheme_str() != Some("http") {
-            return Err("its URL must start with http://").during(OPERATION);
-        }
-        Ok(Some(route))
+        Ok(None)
     }
 
-    fn to(server: &ServerAddr, proxies: &Matcher) -> Option<Self> {
-        if server.scheme() != "wss" {
-            return None;
-        }
+    fn to(
+        server: &ServerAddr,
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> Result<Option<Self>, Error> {
         let url = server.clone().into_inner();
-        let target = format!("https://{}:{}", url.host_str()?, server.port());
-        let target = target.parse().ok()?;
+        let host = url.host_str().unwrap_or_default();
+        let target: Uri = format!("https://{host}:{}", server.port())
+            .parse()
+            .during(CHOOSING)?;
 
-        Some(Self {
+        let Some(proxy) = muster_proxy::for_server(&target, None, variable).during(CHOOSING)?
+        else {
+            return Ok(None);
+        };
+        // The matcher separates the login from the address, and encodes it.
+        let matcher = Matcher::builder().all(proxy.to_string()).build();
+        let proxy = matcher.intercept(&target);
+        let proxy = proxy.filter(|proxy| proxy.uri().scheme_str() == Some("http"));
+
+        Ok(Some(Self {
             server: server.clone(),
-            proxy: proxies.intercept(&target)?,
             target,
-        })
+            proxy: proxy
+                .ok_or("its URL must start with http://")
+                .during(CHOOSING)?,
+        }))
     }
 
     /// Makes a client verify the server's name, and dial no address that the server announces.
@@ -137,12 +152,11 @@ impl Route {
     }
 
     async fn open_tunnel(&self) -> Result<TcpStream, Error> {
-        // The proxy's URI has no password.
         let operation = format!(
             "reach NATS at {}:{} through the proxy {}, which HTTPS_PROXY names",
             self.server.host(),
             self.server.port(),
-            self.proxy.uri()
+            muster_proxy::address(self.proxy.uri())
         );
 
         let mut connector = HttpConnector::new();
@@ -162,12 +176,23 @@ impl Route {
 mod tests {
     use super::*;
 
-    fn find(servers: &str, proxy: &str) -> Result<Option<String>, String> {
+    fn find(servers: &str, proxy: &str) -> Result<Option<Route>, String> {
         let servers: Vec<_> = servers.split(',').map(|it| it.parse().unwrap()).collect();
-        let proxies = Matcher::builder().https(proxy).no("near.test").build();
+        let variable = |name: &str| match name {
+            "HTTPS_PROXY" => Some(proxy.to_owned()),
+            "NO_PROXY" => Some("near.test".to_owned()),
+            _ => None,
+        };
+        Route::find(&servers, variable).map_err(|error| describe(&error))
+    }
 
-        let route = Route::find(&servers, &proxies).map_err(|error| describe(&error))?;
-        Ok(route.map(|route| route.target.to_string()))
+    #[test]
+    fn a_password_may_have_an_at_sign() {
+        let route = find("wss://hub.test", "http://a:b@c@proxy:3128")
+            .unwrap()
+            .unwrap();
+        assert_eq!(route.proxy.uri(), "http://proxy:3128/");
+        assert_eq!(route.proxy.basic_auth().unwrap(), "Basic YTpiQGM=");
     }
 
     #[test]
@@ -179,19 +204,26 @@ mod tests {
                 Some("https://[fd00::1]:8443/"),
             ),
             ("wss://near.test", None),
+            ("wss://127.0.0.1", None),
             ("ws://hub.test", None),
             ("tls://hub.test", None),
         ] {
-            assert_eq!(find(server, "proxy:3128").unwrap().as_deref(), target);
+            let route = find(server, "proxy:3128").unwrap();
+            assert_eq!(route.map(|it| it.target.to_string()).as_deref(), target);
         }
     }
 
     #[test]
     fn a_route_that_can_not_work_is_refused_with_its_fix() {
         let several = find("wss://a.test,wss://b.test", "proxy:3128");
-        assert!(several.unwrap_err().contains("name one server"));
+        assert!(several.err().unwrap().contains("name one server"));
+
+        let malformed = find("wss://a.test", "http://a:open sesame@proxy")
+            .err()
+            .unwrap();
+        assert!(malformed.contains("not a valid proxy URL") && !malformed.contains("sesame"));
 
         let socks = find("wss://a.test", "socks5://proxy");
-        assert!(socks.unwrap_err().ends_with("must start with http://"));
+        assert!(socks.err().unwrap().ends_with("must start with http://"));
     }
 }

@@ -12,7 +12,6 @@ use tokio_rustls::rustls::pki_types::CertificateDer;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 
 use crate::error::{ConfigOrigin, Error};
-use crate::proxy;
 
 /// A choice of kubeconfig, and of one of its contexts.
 #[derive(Clone, Debug, Default)]
@@ -193,7 +192,7 @@ fn server_config(cluster: &ExecAuthCluster) -> Result<Config, String> {
     config.accept_invalid_certs = cluster.insecure_skip_tls_verify.unwrap_or_default();
     config.tls_server_name.clone_from(&cluster.tls_server_name);
     config.proxy_url =
-        proxy::for_server(&config.cluster_url, cluster.proxy_url.as_deref(), |name| {
+        muster_proxy::for_server(&config.cluster_url, cluster.proxy_url.as_deref(), |name| {
             std::env::var(name).ok()
         })?;
 

@@ -52,12 +52,15 @@ fn a_site_behind_a_proxy_keeps_its_settings_through_a_renewal_and_joins_a_host()
 
     let refused = deployment.admin.run(&format!("enroll {enroll}")).exits(2);
     refused.stderr_has("`muster init --websocket-port 443`");
-    for _ in 0..2 {
-        deployment.admin.run("init --websocket-port 443").exits(0);
+    for port in [4433, 443] {
+        deployment
+            .admin
+            .run(&format!("init --websocket-port {port}"))
+            .exits(0);
     }
-    deployment.admin.run("init --websocket-port 8443").exits(2);
     deployment.restart_server();
     deployment.enroll(&enroll);
+    deployment.admin.run("init --websocket-port 8443").exits(2);
 
     let _coordinator = deployment.coordinator();
     let agent = format!("agent --stats-via off --kubeconfig {}", cluster.kubeconfig);
@@ -103,4 +106,7 @@ fn a_site_behind_a_proxy_keeps_its_settings_through_a_renewal_and_joins_a_host()
         .run(&format!("join -i {sheet}"))
         .exits(0);
     cluster.assert_joined(&till);
+
+    let widened = deployment.enroll("--site walled --site annex");
+    assert_has(&sh(&format!("cat {widened}")), "wss://10.77.0.1:443");
 }

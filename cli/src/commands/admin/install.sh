@@ -36,15 +36,16 @@ put() {
 # Prints the agent's settings, with the flag for the SSH key if there is one. All else stays as it is.
 settings() {
   old=$(cat /etc/default/muster-agent 2>/dev/null || true)
+  assignment='^[[:space:]]*MUSTER_FLAGS[[:space:]]*=[[:space:]]*'
   flag=
   if [ -s /etc/muster/agent/identity ]; then flag=$identity_flag; fi
 
-  if ! printf '%s\n' "$old" | grep -q '^[[:space:]]*MUSTER_FLAGS='; then
+  if ! printf '%s\n' "$old" | grep -q "$assignment"; then
     printf '%s\n' ${old:+"$old"} "MUSTER_FLAGS=$flag"
-  elif [ -z "$flag" ] || printf '%s\n' "$old" | grep -v '^[[:space:]]*#' | grep -qF "${flag#* }"; then
+  elif [ -z "$flag" ] || printf '%s\n' "$old" | grep -v '^[[:space:]]*#' | grep -qwF "${flag#* }"; then
     printf '%s\n' "$old"
   else
-    printf '%s\n' "$old" | sed "s|^[[:space:]]*MUSTER_FLAGS=[\"']\{0,1\}|&$flag |"
+    printf '%s\n' "$old" | sed "s|${assignment}[\"']\{0,1\}|&$flag |"
   fi
 }
 

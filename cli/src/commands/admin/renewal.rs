@@ -51,15 +51,13 @@ async fn check_offline_sites(
     global: &GlobalFlags,
 ) -> Result<()> {
     if !parties.iter().any(|party| matches!(party, Party::Site(_))) {
+        note_unknown(parties, "it is not connected");
         return Ok(());
     }
     let sites = match list_sites(deployment, global).await {
         Ok(sites) => sites,
         Err(error) => {
-            display::note(&format!(
-                "note: it is not known which credentials the site last used: {}",
-                error.message()
-            ));
+            note_unknown(parties, error.message());
             return Ok(());
         }
     };
@@ -82,6 +80,13 @@ async fn check_offline_sites(
 async fn list_sites(deployment: &Deployment, global: &GlobalFlags) -> Result<Vec<SiteStatus>> {
     let client = connect(deployment, global).await?;
     Ok(client.sites(&QueueScope::shared()).await?.value)
+}
+
+fn note_unknown(parties: &[Party], cause: &str) {
+    display::note(&format!(
+        "note: it is not known whether {} has its new credentials: {cause}",
+        credential_name(parties)
+    ));
 }
 
 fn refusal(cause: &str) -> Error {

@@ -69,7 +69,7 @@ pub struct Issued {
     allow: Vec<String>,
     /// Whether it dials the WebSocket listener. A renewal keeps that.
     #[serde(default)]
-    uses_websocket: bool,
+    pub(super) uses_websocket: bool,
     /// An agent's private key for sealed secrets. A renewal keeps it, so that agents with the old
     /// and the new credential can work side by side.
     sealing_key: Option<String>,
@@ -189,14 +189,19 @@ impl Authority {
         // A JWT counts in whole seconds.
         let issued = Timestamp::from_second(Timestamp::now().as_second()).unwrap_or_default();
 
-        let last = self.issued.iter().rfind(|last| last.parties == parties);
+        // An agent that is given a further site or role still runs in the same network.
+        let has_same_holder = |it: &&Issued| it.parties.iter().any(|party| parties.contains(party));
         let uses_websocket = match self.chosen_transport {
             Some(transport) => transport == Transport::WebSocket,
-            None => last.is_some_and(|last| last.uses_websocket),
+            None => self
+                .issued
+                .iter()
+                .rfind(has_same_holder)
+                .is_some_and(|it| it.uses_websocket),
         };
 
         let mut sealing_key = None;
-        if let Some(last) = last {
+        if let Some(last) = self.issued.iter().rfind(|last| last.parties == parties) {
             if allow.is_empty() {
                 allow.clone_from(&last.allow);
             }

@@ -19,10 +19,16 @@ pub enum Transport {
 impl Deployment {
     /// Adds a WebSocket listener to the server's configuration. The server needs a restart.
     ///
-    /// Its port can't be changed afterward, since credentials name it.
+    /// Its port can't be changed while a credential names it.
     pub fn add_websocket_listener(&mut self, port: u16) -> Result<()> {
+        let is_named = self
+            .issued()
+            .iter()
+            .any(|it| it.uses_websocket && !it.revoked);
         match self.authority.websocket_port {
-            Some(earlier) if earlier != port => return Err(Error::WebSocketPortDiffers(earlier)),
+            Some(earlier) if earlier != port && is_named => {
+                return Err(Error::WebSocketPortDiffers(earlier));
+            }
             _ if port == self.authority.port => return Err(Error::PortTaken(port)),
             _ => {}
         }

@@ -8,7 +8,6 @@ use kube::{Api, Client, Config};
 
 use super::client;
 use crate::error::{ConfigOrigin, Error};
-use crate::proxy;
 use crate::request::request;
 use crate::source::NamedConfig;
 
@@ -32,7 +31,7 @@ impl Session {
         let namespaces = Api::<Namespace>::all(client.clone());
         let mut operation = format!("read the namespace kube-system at {server}");
         if let Some(url) = &config.proxy_url {
-            operation += &format!(" through the proxy {}", proxy::address(url));
+            operation += &format!(" through the proxy {}", muster_proxy::address(url));
         }
         let kube_system = request(operation, namespaces.get("kube-system")).await?;
 

@@ -1,16 +1,14 @@
-//! Chooses the proxy for an API server, by the rules that kubectl has from Go.
+//! Chooses the proxy for an API server or for NATS, by the rules that kubectl has from Go.
 
 use std::net::IpAddr;
 
 use http::Uri;
 use ipnet::IpNet;
 
-use crate::text::bare_host;
-
-/// Returns the proxy for `server`: the kubeconfig's own `proxy-url`, or else the environment's.
+/// Returns the proxy for `server`: a kubeconfig's own `proxy-url`, or else the environment's.
 ///
 /// An error never quotes the proxy's URL, which may hold a password.
-pub(crate) fn for_server(
+pub fn for_server(
     server: &Uri,
     proxy_url: Option<&str>,
     variable: impl Fn(&str) -> Option<String>,
@@ -34,7 +32,8 @@ pub(crate) fn for_server(
         return Ok(None);
     };
 
-    let host = bare_host(server).unwrap_or_default().to_lowercase();
+    let host = server.host().unwrap_or_default();
+    let host = host.trim_matches(['[', ']']).to_lowercase();
     let target = Target {
         ip: host.parse().ok().map(|ip: IpAddr| ip.to_canonical()),
         host,
@@ -58,7 +57,7 @@ pub fn uses_proxy(url: &str, variable: impl Fn(&str) -> Option<String>) -> bool 
 }
 
 /// Returns a proxy's `HOST:PORT`, without its user and password.
-pub(crate) fn address(proxy: &Uri) -> &str {
+pub fn address(proxy: &Uri) -> &str {
     let authority = proxy.authority().map_or("", |it| it.as_str());
     authority.rsplit('@').next().unwrap_or_default()
 }
@@ -93,7 +92,7 @@ fn parse(url: &str, origin: &str) -> Result<Uri, String> {
     url.parse().map_err(|_| invalid())
 }
 
-/// The API server's address, in the forms that entries of `NO_PROXY` are compared with.
+/// The server's address, in the forms that entries of `NO_PROXY` are compared with.
 struct Target {
     host: String,
     ip: Option<IpAddr>,
