@@ -4,18 +4,35 @@ use std::time::Duration;
 
 use fastrand::Rng;
 
-/// The longest wait before the first attempt. It doubles for each further one.
-const FIRST_LIMIT: Duration = Duration::from_secs(2);
-/// The longest wait of all. It is well below the time for which a task's claim lasts.
-const LAST_LIMIT: Duration = Duration::from_secs(8);
+/// How a client restores a connection that it has lost.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Reconnect {
+    /// As soon as it can, as suits a coordinator or a user's command.
+    Promptly,
+    /// Over several seconds, so that the agents of a fleet do not all return together.
+    Staggered,
+}
 
-/// Returns a random wait, so that the clients of a server that restarts do not return together.
-///
-/// `attempt` is 1 for the first attempt after the connection was lost.
-pub(crate) fn reconnect_delay(attempt: usize, random: &mut Rng) -> Duration {
-    let doublings = u32::try_from(attempt.saturating_sub(1)).unwrap_or(u32::MAX);
-    let limit = FIRST_LIMIT.saturating_mul(2_u32.saturating_pow(doublings));
-    limit.min(LAST_LIMIT).mul_f64(random.f64())
+impl Reconnect {
+    /// Returns a random wait. `attempt` is 1 for the first attempt after the connection was lost.
+    pub(crate) fn delay(self, attempt: usize, random: &mut Rng) -> Duration {
+        let (first_limit, last_limit) = self.limits();
+        let doublings = u32::try_from(attempt.saturating_sub(1)).unwrap_or(u32::MAX);
+
+        let limit = first_limit.saturating_mul(2_u32.saturating_pow(doublings));
+        limit.min(last_limit).mul_f64(random.f64())
+    }
+
+    /// Returns the longest wait before the first attempt, and the longest that it doubles up to.
+    fn limits(self) -> (Duration, Duration) {
+        match self {
+            // A command gives up on a coordinator after 6 s.
+            Self::Promptly => (Duration::from_millis(50), Duration::from_secs(2)),
+            // A task's claim lasts for 30 s.
+            Self::Staggered => (Duration::from_secs(2), Duration::from_secs(8)),
+        }
+    }
 }
 
 #[cfg(test)]
@@ -35,7 +52,7 @@ mod tests {
             let mut attempt = 0;
             while time < outage {
                 attempt += 1;
-                time += reconnect_delay(attempt, &mut random);
+                time += Reconnect::Staggered.delay(attempt, &mut random);
             }
             *returns_by_second.entry(time.as_secs()).or_default() += 1;
         }
@@ -47,7 +64,8 @@ mod tests {
     #[test]
     fn the_wait_is_bounded_after_any_number_of_attempts() {
         let mut random = Rng::with_seed(1);
-        assert!(reconnect_delay(1, &mut random) < FIRST_LIMIT);
-        assert!(reconnect_delay(usize::MAX, &mut random) < LAST_LIMIT);
+        for (reconnect, seconds) in [(Reconnect::Promptly, 2), (Reconnect::Staggered, 8)] {
+            assert!(reconnect.delay(usize::MAX, &mut random) < Duration::from_secs(seconds));
+        }
     }
 }

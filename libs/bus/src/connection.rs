@@ -13,7 +13,7 @@ use muster_messages::{subject, wire};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::backoff::reconnect_delay;
+use crate::backoff::Reconnect;
 use crate::endpoint::Endpoint;
 use crate::error::{During, Error};
 use crate::http_proxy::Route;
@@ -40,10 +40,19 @@ impl Bus {
     ///
     /// A `wss://` address is reached through the proxy in `HTTPS_PROXY`, unless `NO_PROXY` lists it.
     pub async fn connect(endpoint: &Endpoint, name: &str) -> Result<Self, Error> {
+        Self::connect_with(endpoint, name, Reconnect::Promptly).await
+    }
+
+    /// Does the same as [`Bus::connect`], and chooses how the connection is restored once it is lost.
+    pub async fn connect_with(
+        endpoint: &Endpoint,
+        name: &str,
+        reconnect: Reconnect,
+    ) -> Result<Self, Error> {
         let is_closed = Arc::new(AtomicBool::new(false));
         let notices = Notices::default();
         let options = base_options(name, is_closed.clone(), notices.clone());
-        let client = dial(endpoint, endpoint.configure(options)?).await?;
+        let client = dial(endpoint, endpoint.configure(options)?, reconnect).await?;
 
         let jetstream = match &endpoint.domain {
             Some(domain) => jetstream::with_domain(client.clone(), domain),
@@ -193,7 +202,11 @@ impl Bus {
 }
 
 /// Makes the first connection, directly or through a proxy, and sets how later ones are made.
-async fn dial(endpoint: &Endpoint, mut options: ConnectOptions) -> Result<Client, Error> {
+async fn dial(
+    endpoint: &Endpoint,
+    mut options: ConnectOptions,
+    reconnect: Reconnect,
+) -> Result<Client, Error> {
     let mut servers = endpoint.servers.clone();
     let mut forwarder = None;
     if let Some(route) = Route::find(&servers, |name| std::env::var(name).ok())? {
@@ -208,7 +221,7 @@ async fn dial(endpoint: &Endpoint, mut options: ConnectOptions) -> Result<Client
         // The client keeps this callback, and so the forwarder, for as long as it may reconnect.
         let _keep = &forwarder;
         if is_reconnecting.load(Ordering::Relaxed) {
-            reconnect_delay(attempt, &mut fastrand::Rng::new())
+            reconnect.delay(attempt, &mut fastrand::Rng::new())
         } else {
             Duration::ZERO
         }

@@ -29,6 +29,7 @@ mod signing;
 mod storage;
 mod transfers;
 
+pub use backoff::Reconnect;
 pub use connection::Bus;
 pub use endpoint::Endpoint;
 pub use enrolment::Enrolment;

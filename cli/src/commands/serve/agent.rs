@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use backon::{ConstantBuilder, Retryable};
-use muster_bus::Verifier;
+use muster_bus::{Reconnect, Verifier};
 
 use super::connect::connect;
 use super::metrics::{self, MetricsFlags};
@@ -37,7 +37,7 @@ pub(crate) async fn run(args: &Args, global: &GlobalFlags) -> Result<Status> {
     let enrollment = global.nats.enrollment()?;
     let enrollment = enrollment.as_ref();
     let inbox = args.agent.assignment(global, enrollment)?.inbox();
-    let bus = connect(global, "muster agent", inbox).await?;
+    let bus = connect(global, "muster agent", inbox, Reconnect::Staggered).await?;
 
     let enrolled_key = enrollment.and_then(|enrollment| enrollment.coordinator_key.as_deref());
     let verifier = async |state: &StateDir| match args.coordinator_key.as_deref().or(enrolled_key) {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
 use jiff::{SignedDuration, Timestamp};
-use muster_bus::Bus;
+use muster_bus::{Bus, Reconnect};
 use muster_messages::check::Check;
 use muster_messages::failure::describe;
 use tokio::time::Instant;
@@ -24,6 +24,7 @@ pub(super) async fn connect(
     global: &GlobalFlags,
     name: &str,
     inbox: Option<String>,
+    reconnect: Reconnect,
 ) -> Result<Bus> {
     let Some(mut endpoint) = global.endpoint()? else {
         return Err(Error::bad_input(format!(
@@ -48,7 +49,7 @@ pub(super) async fn connect(
         .with_max_delay(LAST_RETRY_DELAY)
         .with_jitter()
         .without_max_times();
-    let bus = (|| Bus::connect(&endpoint, name))
+    let bus = (|| Bus::connect_with(&endpoint, name, reconnect))
         .retry(backoff)
         .when(|_| started.elapsed() < STARTUP_WAIT)
         .notify(|error, _| tracing::debug!("{}", describe(error)))

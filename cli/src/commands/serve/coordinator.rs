@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use muster_bus::{Signer, Storage};
+use muster_bus::{Reconnect, Signer, Storage};
 use muster_messages::subject;
 use muster_messages::value::{Invalid, Period};
 
@@ -61,7 +61,8 @@ pub(crate) async fn run(args: &Args, global: &GlobalFlags) -> Result<Status> {
     global.cluster.refuse_kubeconfig()?;
     let server = args.metrics.listen(metrics::COORDINATOR_PORT).await?;
     let signer = signer(global)?;
-    let bus = connect(global, "muster coordinator", Some(subject::inbox(None))).await?;
+    let inbox = Some(subject::inbox(None));
+    let bus = connect(global, "muster coordinator", inbox, Reconnect::Promptly).await?;
 
     let coordinator = start_coordinator(&bus, signer, args.storage()).await?;
     let stop = interruption();
