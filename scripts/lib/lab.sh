@@ -48,6 +48,11 @@ set_up_vm() {
   set_up_root guest-root build_guest_root
 }
 
+set_up_debian11() {
+  set_up_lab
+  set_up_root debian11-root build_debian11_root
+}
+
 set_up_releases() {
   local files
   files=$(recipe_of releases host-root/{sign-repositories,files/usr/lib/systemd/system/kubelet.service})
@@ -146,6 +151,7 @@ recipe_of() {
   (cd "$REPO/tests/lab" && find "$@" -type f -exec sha256sum {} + | LC_ALL=C sort)
 }
 
+build_debian11_root() { build_root debian11 "$1"; }
 build_debian12_root() { build_root debian12 "$1"; }
 build_debian13_root() { build_root debian13 "$1"; }
 build_guest_root() { build_root guest "$1"; }

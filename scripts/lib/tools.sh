@@ -6,6 +6,7 @@ PYTHON_PACKAGES=(
   'nats-py[nkeys]>=2.9,<3' 'jsonschema>=4.18,<5' 'PyYAML>=6,<7' 'Jinja2>=3,<4' 'ansible-core>=2.15,<3' 'ruff>=0.14,<0.15'
   'openpyxl>=3.1,<4' 'odfpy>=1.4,<2' 'xlwt>=1.3,<2' 'msgpack>=1,<2'
 )
+ACTIONLINT_VERSION=1.7.12
 PEERS=('ansible-core>=2.15,<3' 'pyinfra>=3,<4')
 
 set_up_tools() {
@@ -21,6 +22,22 @@ set_up_tools() {
   publish "$PART/venv/bin/ansible-inventory" "$CACHE/bin/ansible-inventory"
 
   set_up_shellcheck
+
+  build_once actionlint "$ACTIONLINT_VERSION" build_actionlint
+  publish "$PART/actionlint" "$CACHE/bin/actionlint"
+}
+
+build_actionlint() {
+  local base=https://github.com/rhysd/actionlint/releases/download/v$ACTIONLINT_VERSION platform name
+  if have micromamba && micromamba create --quiet --yes --prefix "$SCRATCH/actionlint" \
+    --override-channels --channel conda-forge actionlint="$ACTIONLINT_VERSION"; then
+    install -m 755 "$SCRATCH/actionlint/bin/actionlint" "$1/"
+    return
+  fi
+  platform=$(go_platform)
+  name=actionlint_${ACTIONLINT_VERSION}_${platform/-/_}.tar.gz
+  download_verified "$base/$name" "$base/actionlint_${ACTIONLINT_VERSION}_checksums.txt" "$SCRATCH/$name"
+  tar -C "$1" -xzf "$SCRATCH/$name" actionlint
 }
 
 build_nats_server() {

@@ -47,6 +47,7 @@ start_daemon() {
 part() {
   local directory=$CACHE/lab/$1 group=lab
   [[ $1 == guest-root || $1 == qemu ]] && group=vm
+  [[ $1 == debian11-root ]] && group=debian11
   [[ ${MUSTER_LAB:-} ]] && directory=$MUSTER_LAB/parts/$1
   [[ -e $directory/.complete ]] || die "$1 is not installed; run scripts/setup $group, then start a new lab"
   readlink -f "$directory"

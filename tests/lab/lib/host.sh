@@ -35,7 +35,7 @@ add_host() {
   while (($#)); do
     case $1 in
       --light | --bare) kind=${1#--} ;;
-      --os) os=${2:-}; shift || usage; [[ $os == debian1[23] ]] || die "--os is debian12 or debian13, not '$os'" ;;
+      --os) os=${2:-}; shift || usage; [[ $os == debian1[123] ]] || die "--os is debian11, debian12 or debian13, not '$os'" ;;
       --vm) vm=yes ;;
       --user-data) user_data=${2:-}; shift || usage; [[ -r $user_data ]] || die "cannot read '$user_data'" ;;
       --at) place=${2:-}; shift || usage ;;
@@ -50,7 +50,7 @@ add_host() {
   [[ $form == binaries || $kubernetes ]] || die "--packages needs --kubernetes VERSION"
   system=${os:-debian12}
   if [[ $vm ]]; then
-    [[ $os != debian12 ]] || die "a QEMU guest runs only Debian 13"
+    [[ ${os:-debian13} == debian13 ]] || die "a QEMU guest runs only Debian 13"
     [[ $kind != light && -z $place ]] || die "--vm does not work with --light or --at"
     part qemu >/dev/null
     system=guest

@@ -46,7 +46,7 @@ populate_lab_directory() {
     ln -s "$source" "$directory/parts/$name"
   done
   # Only some hosts need these, and say so if they are missing.
-  for name in debian13-root dnf guest-root qemu releases; do
+  for name in debian11-root debian13-root dnf guest-root qemu releases; do
     if source=$(part $name 2>/dev/null); then ln -s "$source" "$directory/parts/$name"; fi
   done
   ln -s "$LAB_SOURCE/lab" "$directory"/parts/kubernetes/{kubeadm,kubectl} "$directory/bin/"
