@@ -13,7 +13,7 @@ use crate::artifacts::{ArtifactStore, Source, Sources};
 use crate::kubelet::StatsConfig;
 use crate::roles::cluster::{ClusterConfig, ClusterRegistry};
 use crate::roles::site::{RemoteAccess, Site, SiteConfig};
-use crate::runtime::{AgentContext, heartbeat, pull};
+use crate::runtime::{AgentContext, Supervision, heartbeat, pull};
 use crate::{dispatch, duties, handlers, sessions};
 
 /// How many tasks a cluster role holds at once. Most are watches, which cost only a little memory.
@@ -40,18 +40,20 @@ pub struct Config {
     pub sources: Sources,
 }
 
-/// The site role's optional settings.
+/// An agent's optional settings.
 #[derive(Default)]
 #[non_exhaustive]
-pub struct SiteOptions {
-    /// The interval and timeout with which it measures the nodes that no other agent can read.
+pub struct AgentOptions {
+    /// The interval and timeout with which a site measures the nodes that no other agent can read.
     /// Without them, it measures none.
     pub stats: Option<StatsConfig>,
-    /// What it refuses, whoever asks.
+    /// What a site refuses, whoever asks.
     pub denied: BTreeSet<RemoteAccess>,
     /// Kubernetes' binaries, laid out as on dl.k8s.io/release, which is the default. The cluster
     /// role passes them on to the sites that can't download them.
     pub kubernetes: Option<Source>,
+    /// Lets jobs replace its binary and its credentials.
+    pub supervision: Option<Supervision>,
 }
 
 /// A running agent.
@@ -60,18 +62,27 @@ pub struct Agent(Arc<AgentContext>);
 impl Agent {
     /// Announces the agent and starts to pull tasks. No coordinator has to be running yet.
     pub async fn start(bus: Bus, config: Config) -> Result<Self, Error> {
-        Self::start_with(bus, config, SiteOptions::default()).await
+        Self::start_with(bus, config, AgentOptions::default()).await
     }
 
-    /// Starts as [`Agent::start`] does, with further settings for the site role.
-    pub async fn start_with(bus: Bus, config: Config, options: SiteOptions) -> Result<Self, Error> {
-        let agent = Arc::new(AgentContext::new(
+    /// Starts as [`Agent::start`] does, with further settings.
+    pub async fn start_with(
+        bus: Bus,
+        config: Config,
+        mut options: AgentOptions,
+    ) -> Result<Self, Error> {
+        let mut agent = AgentContext::new(
             bus,
             config.name,
             config.lane,
             config.coordinator,
             config.sealing_key,
-        ));
+        );
+        if let Some(supervision) = options.supervision.take() {
+            agent.supervise(supervision);
+        }
+        let agent = Arc::new(agent);
+
         let is_cluster_agent = !config.clusters.is_empty();
         let kubernetes = options.kubernetes.clone();
         let artifacts = Arc::new(ArtifactStore::new(
@@ -102,6 +113,11 @@ impl Agent {
                 [([], tasks.len() as f64)],
             )
         }
+    }
+
+    /// Resolves when a job has changed the agent. It must then be stopped, and its process must exit.
+    pub async fn wants_restart(&self) {
+        self.0.restarting.cancelled().await;
     }
 
     /// Lets running tasks finish for up to `grace`, and gives the rest back to the coordinator.
@@ -153,9 +169,9 @@ async fn start_site_role(
     agent: &Arc<AgentContext>,
     artifacts: &Arc<ArtifactStore>,
     config: SiteConfig,
-    options: SiteOptions,
+    options: AgentOptions,
 ) -> Result<Vec<Announcement>, Error> {
-    let SiteOptions { stats, denied, .. } = options;
+    let AgentOptions { stats, denied, .. } = options;
     let site = Arc::new(Site::new(
         agent,
         artifacts,

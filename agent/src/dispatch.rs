@@ -11,16 +11,24 @@ use muster_messages::job::{Feature, Job, JobKind, Placement};
 use muster_messages::task::{Task, Work};
 
 use crate::kinds::{
-    apply, exec, host_keys, join, leave, logs, monitor, nodes, patch, reboot, render, sync, upgrade,
+    agent_renew, agent_upgrade, apply, exec, host_keys, join, leave, logs, monitor, nodes, patch,
+    reboot, render, sync, upgrade,
 };
 use crate::roles::cluster::ClusterRegistry;
 use crate::roles::site::Site;
 use crate::runtime::pull::{Ack, Slot, TaskHandler};
-use crate::runtime::{Abort, Claim, Outcome, Procedures, run_claimed, unsupported};
+use crate::runtime::{Abort, AgentContext, Claim, Outcome, Procedures, run_claimed, unsupported};
+use crate::self_update;
 
 /// Returns the procedure that a site runs for `work`, if it has one.
 fn site_procedure(work: &Work) -> Option<Procedure<'_, Site>> {
     match work {
+        Work::AgentRenew(order) => {
+            procedure(|site: &Site, claim| agent_renew::run(&site.agent, claim, order))
+        }
+        Work::AgentUpgrade(order) => {
+            procedure(|site: &Site, claim| agent_upgrade::run(&site.agent, claim, order))
+        }
         Work::Exec(order) => procedure(|site, claim| exec::run(site, claim, order)),
         Work::Join(order) => procedure(|site, claim| join::run(site, claim, order)),
         Work::Leave(order) => procedure(|site, claim| leave::run(Some(site), claim, order)),
@@ -38,6 +46,12 @@ fn site_procedure(work: &Work) -> Option<Procedure<'_, Site>> {
 /// Returns the procedure that the cluster agent runs for `work`, if it has one.
 fn cluster_procedure(work: &Work) -> Option<Procedure<'_, ClusterRegistry>> {
     match work {
+        Work::AgentRenew(order) => procedure(|clusters: &ClusterRegistry, claim| {
+            agent_renew::run(&clusters.own().agent, claim, order)
+        }),
+        Work::AgentUpgrade(order) => procedure(|clusters: &ClusterRegistry, claim| {
+            agent_upgrade::run(&clusters.own().agent, claim, order)
+        }),
         Work::Apply(order) => procedure(|clusters, claim| apply::run(clusters, claim, order)),
         Work::Leave(order) if order.settings.unreachable => {
             procedure(|_, claim| leave::run(None, claim, order))
@@ -62,7 +76,7 @@ impl TaskHandler for Site {
             return monitor::probe(self, &task, address.0).await;
         }
         let role = task.queue.role.clone();
-        let ack = run_claimed(&self.agent, self, task, slot).await;
+        let ack = run_in_turn(&self.agent, self, task, slot).await;
         self.note_task_end(&role);
         ack
     }
@@ -74,7 +88,20 @@ impl TaskHandler for ClusterRegistry {
         if let Some(order) = task.work.watch_order() {
             return monitor::watch(self, &task, order).await;
         }
-        run_claimed(&self.own().agent, self, task, slot).await
+        run_in_turn(&self.own().agent, self, task, slot).await
+    }
+}
+
+/// Claims and runs a task, unless it would change the agent and has to wait for that.
+async fn run_in_turn(
+    agent: &AgentContext,
+    procedures: &impl Procedures,
+    task: Task,
+    slot: Slot,
+) -> Ack {
+    match self_update::take_turn(agent, &task) {
+        Ok(_turn) => run_claimed(agent, procedures, task, slot).await,
+        Err(delay) => Ack::Redeliver(delay),
     }
 }
 

@@ -28,6 +28,7 @@
 //! | `artifacts` | Downloads and caches Kubernetes, keadm and image archives |
 //! | `kubelet` | Reads kubelets' stats |
 //! | `host` | Runs scripts on a host over SSH |
+//! | `self_update` | The steps with which the agent replaces its own binary or credentials |
 //! | `runtime` | Pulls tasks, holds claims, and calls the coordinator and the cluster agent |
 //! | `version` | Compares release numbers |
 //!
@@ -55,10 +56,11 @@ mod methods;
 mod node_ops;
 mod roles;
 mod runtime;
+mod self_update;
 mod sessions;
 mod version;
 
-pub use self::agent::{Agent, Config, SiteOptions};
+pub use self::agent::{Agent, AgentOptions, Config};
 pub use self::artifacts::{Source, Sources};
 pub use self::compat::Press;
 pub use self::duties::stats::NodeRole;
@@ -66,3 +68,4 @@ pub use self::kinds::render::{FILL_TEMPLATE, UserDataBuilder, fill_template};
 pub use self::kubelet::StatsConfig;
 pub use self::roles::cluster::{ClusterConfig, cluster_failure, reach};
 pub use self::roles::site::{Access, Account, RemoteAccess, SiteConfig};
+pub use self::runtime::{EndpointBuilder, Supervision};

@@ -23,7 +23,7 @@ pub(crate) enum Status {
     /// `muster diff --exit-code` has found a difference.
     Drift,
     Interrupted,
-    /// The status of a session, which is usually that of a program on a host.
+    /// The status of another program: that of a session, or a supervised agent.
     Remote(u8),
 }
 

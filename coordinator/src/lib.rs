@@ -144,6 +144,7 @@ impl Coordinator {
         coordinator.serve_users(&kv, &signer, &kinds).await?;
         coordinator.start_pruning(storage, kinds.leases);
         coordinator.start_lifting_cordons();
+        coordinator.start_keeping_uploads();
         Ok(coordinator)
     }
 
@@ -161,6 +162,7 @@ impl Coordinator {
             if !bus.is_connected() {
                 return;
             }
+            gauges::write_credentials(page, &sites.agents());
             let sites = sites.all();
             let mut roles = presence.cluster_health();
             roles.append(&mut metrics::sites::roles(&sites));
@@ -373,6 +375,14 @@ impl Coordinator {
         let cordons = self.cordons.clone();
         let name = "the lifting of cordons".to_owned();
         self.lifetime.supervise(name, move || cordons.clone().run());
+    }
+
+    fn start_keeping_uploads(&self) {
+        let bus = self.bus.clone();
+        let jobs = self.jobs.clone();
+        let keep = move || reconcile::keep_uploads(bus.clone(), jobs.clone());
+        self.lifetime
+            .supervise("the keeping of uploads".to_owned(), keep);
     }
 
     fn start_pruning(&self, storage: Storage, leases: NodeLeases) {

@@ -94,6 +94,27 @@ tests:
         exp_samples:
           - {labels: '{alertname="MusterSiteCredentialExpiring",site="soon"}', value: 1}
 
+  - name: an alert names the credential that an agent uses, and its date
+    input_series:
+      - {series: 'muster_agents_online{role="cluster",cluster="c"}', values: 1x30}
+      - {series: 'muster_agent_credential_expiry_timestamp_seconds{role="cluster",cluster="c",credential="UA"}', values: 2500000x30}
+      - {series: 'muster_agent_credential_expiry_timestamp_seconds{role="site",site="pair",credential="UB"}', values: 864000x30}
+      - {series: 'muster_agent_credential_expiry_timestamp_seconds{role="site",site="pair",credential="UC"}', values: 2700000x30}
+      - {series: 'muster_site_credential_expiry_timestamp_seconds{site="pair"}', values: 864000x30}
+    promql_expr_test:
+      - expr: count by (alertname, credential) (ALERTS{alertstate="firing"})
+        eval_time: 21m
+        exp_samples:
+          - {labels: '{alertname="MusterClusterCredentialExpiring",credential="UA"}', value: 1}
+          - {labels: '{alertname="MusterSiteCredentialExpiring",credential="UB"}', value: 1}
+    alert_rule_test:
+      - alertname: MusterSiteCredentialExpiring
+        eval_time: 21m
+        exp_alerts:
+          - exp_labels: {severity: warning, site: pair, credential: UB}
+            exp_annotations:
+              summary: The credential UB of site pair is valid until 1970-01-11 00:00:00 +0000 UTC. Run `muster agents renew --site pair`.
+
   - name: a stalled rollout alerts, and a monitor that waits does not
     input_series:
       - {series: 'muster_agents_online{instance="a",role="cluster",cluster="c"}', values: 1x60}

@@ -38,6 +38,12 @@ codes! {
     AGENT_OFFLINE = "agent.offline", "A cluster or site has no agent online.";
     AGENT_VERSION = "agent.version", "An agent's version differs from the coordinator's.";
     AGENT_PANIC = "agent.panic", "An agent panicked during the task. This is a bug in Muster.";
+    AGENT_UNSUPERVISED = "agent.unsupervised", "The agent can't change itself, because it runs in a container or was not started by `muster supervise`.";
+    AGENT_SIGNATURE = "agent.signature", "A binary or a credential for the agent is not signed by the root key, or its signature is too old.";
+    AGENT_BINARY = "agent.binary", "The job has no binary for the agent's architecture, or the binary does not run on its machine.";
+    AGENT_CREDENTIAL = "agent.credential", "The agent could not connect to NATS with its new credential, and has kept the old one.";
+    AGENT_STORAGE = "agent.storage", "The agent can't write to its state directory, for example because the disk is full.";
+    AGENT_REVERTED = "agent.reverted", "The restarted agent crashed or did not reach the coordinator in time, and is back on its old binary and credential.";
     TASK_REFUSED = "task.refused", "An agent discarded a message in its queue that was malformed, unsigned or addressed to another role.";
     TASK_CANCELLED = "task.cancelled", "The job was cancelled.";
     TASK_EXPIRED = "task.expired", "The job reached its timeout or deadline before the task finished.";
@@ -165,7 +171,7 @@ codes! {
     PATCH_UNSUPPORTED = "patch.unsupported", "The host has neither apt nor dnf, or its `/usr` is read-only.";
     PATCH_FAILED = "patch.failed", "The updates could not be downloaded or installed.";
     LOGS_NONE = "logs.none", "No logs could be collected from the target.";
-    TRANSFER_LOST = "transfer.lost", "Uploaded manifests or stored results have expired, are corrupted, or are encrypted to another key.";
+    TRANSFER_LOST = "transfer.lost", "Uploads or stored results have expired, are corrupted, or are encrypted to another key.";
     RESET_FAILED = "reset.failed", "The host still has the node's credentials or service after the reset.";
 }
 

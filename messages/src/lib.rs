@@ -38,4 +38,4 @@ pub mod wire;
 pub use api::{clusters, event, fleet, nodes, pins, replacement, sample, stage};
 pub use compat::ticket;
 pub use protocol::{call, cluster_op, permission, query, refusal, sealed, subject, task, watch};
-pub use protocol::{exec, relay, site_stats};
+pub use protocol::{exec, relay, self_update, site_stats};

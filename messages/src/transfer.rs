@@ -123,12 +123,8 @@ impl Packer {
 
     /// Compresses the first `length` pending bytes into the next part.
     fn cut(&mut self, length: usize) -> Part {
-        let mut encoder = GzEncoder::new(Vec::new(), Compression::new(3));
         self.digest.update(&self.lines[..length]);
-        let part = encoder
-            .write_all(&self.lines[..length])
-            .and_then(|()| encoder.finish())
-            .expect("memory can be written");
+        let part = compress_part(&self.lines[..length]);
         self.lines.drain(..length);
 
         let id = self.next.clone();
@@ -136,6 +132,30 @@ impl Packer {
         (id, part)
     }
 }
+
+/// Compresses up to [`PART_BYTES`] into one part.
+pub fn compress_part(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::new(3));
+    encoder
+        .write_all(bytes)
+        .and_then(|()| encoder.finish())
+        .expect("memory can be written")
+}
+
+/// Returns the content of one part, unless it is longer than [`PART_BYTES`].
+pub fn decompress_part(part: &[u8]) -> Result<Vec<u8>, Damage> {
+    let mut bytes = Vec::new();
+    GzDecoder::new(part)
+        .take(PART_BYTES as u64 + 1)
+        .read_to_end(&mut bytes)
+        .map_err(|_| Damage("a part is not gzip"))?;
+    if bytes.len() > PART_BYTES {
+        return Err(TOO_LONG);
+    }
+    Ok(bytes)
+}
+
+const TOO_LONG: Damage = Damage("a part or a record is too long");
 
 /// The error for parts that differ from what was sent.
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -162,15 +182,12 @@ impl Unpacker {
     ///
     /// The records are not known to be intact until [`Unpacker::verify`] succeeds.
     pub fn feed<T: DeserializeOwned>(&mut self, part: &[u8]) -> Result<Vec<T>, Damage> {
-        let start = self.lines.len();
-        let length = GzDecoder::new(part)
-            .take(PART_BYTES as u64 + 1)
-            .read_to_end(&mut self.lines)
-            .map_err(|_| Damage("a part is not gzip"))?;
-        if length > PART_BYTES || self.lines.len() > LONGEST_RECORD {
-            return Err(Damage("a part or a record is too long"));
+        let bytes = decompress_part(part)?;
+        self.digest.update(&bytes);
+        self.lines.extend(bytes);
+        if self.lines.len() > LONGEST_RECORD {
+            return Err(TOO_LONG);
         }
-        self.digest.update(&self.lines[start..]);
 
         let end = self
             .lines

@@ -38,6 +38,7 @@ mod relay;
 mod render;
 mod replace;
 mod secrets;
+mod self_update;
 mod services;
 mod settings;
 mod sites;

@@ -4,6 +4,8 @@
 //! and returns `Result<Outcome, Abort>`. A kind never imports another kind: code that two kinds
 //! share belongs in a module below this one.
 
+pub(crate) mod agent_renew;
+pub(crate) mod agent_upgrade;
 pub(crate) mod apply;
 pub(crate) mod exec;
 pub(crate) mod host_keys;

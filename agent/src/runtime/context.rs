@@ -1,13 +1,25 @@
 //! The state that all of an agent's roles share.
 
 use std::collections::HashMap;
+use std::path::Path;
+use std::sync::LazyLock;
 
-use muster_bus::{Bus, SealingKey, Verifier};
+use muster_bus::{Bus, CredentialInfo, SealingKey, Verifier};
+use muster_messages::api::UpdateMethod;
 use muster_messages::relay::ListenerId;
 use muster_messages::task::{QueueScope, Role};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+
+use super::supervision::Supervision;
+
+/// Whether this process runs under Kubernetes, Docker or Podman.
+static IS_IN_CONTAINER: LazyLock<bool> = LazyLock::new(|| {
+    let markers = ["/.dockerenv", "/run/.containerenv"];
+    std::env::var_os("KUBERNETES_SERVICE_HOST").is_some()
+        || markers.iter().any(|marker| Path::new(marker).exists())
+});
 
 /// An agent's connection, its keys, and the signals that stop it.
 pub(crate) struct AgentContext {
@@ -20,6 +32,12 @@ pub(crate) struct AgentContext {
     pub(crate) sealing_key: SealingKey,
     /// The ID under which it takes each site's sessions. Heartbeats announce them.
     pub(crate) listeners: watch::Sender<HashMap<Role, ListenerId>>,
+    /// Set if jobs can replace the agent's binary and its credentials.
+    pub(crate) supervision: Option<Supervision>,
+    /// The credential that the agent depends on. Heartbeats announce it.
+    pub(crate) credential: watch::Sender<Option<CredentialInfo>>,
+    /// Canceled when the agent must exit, so that its supervisor can try a change.
+    pub(crate) restarting: CancellationToken,
     /// The first phase of a shutdown: no more tasks are pulled.
     pub(crate) draining: CancellationToken,
     /// The second phase of a shutdown: unfinished tasks are given back.
@@ -40,6 +58,9 @@ impl AgentContext {
     ) -> Self {
         let stopping = CancellationToken::new();
         Self {
+            supervision: None,
+            credential: watch::Sender::new(bus.credential().cloned()),
+            restarting: CancellationToken::new(),
             bus,
             name,
             lane,
@@ -50,6 +71,24 @@ impl AgentContext {
             stopping,
             tasks: TaskTracker::new(),
             background: TaskTracker::new(),
+        }
+    }
+
+    /// Lets jobs replace the agent's binary and its credentials.
+    pub(crate) fn supervise(&mut self, supervision: Supervision) {
+        let confirmed = supervision.confirmed_credential.clone();
+        self.credential.send_replace(Some(confirmed));
+        self.supervision = Some(supervision);
+    }
+
+    /// Returns how the agent's binary and its credentials are replaced.
+    pub(crate) fn update_method(&self) -> UpdateMethod {
+        if self.supervision.is_some() {
+            UpdateMethod::Remote
+        } else if *IS_IN_CONTAINER {
+            UpdateMethod::Container
+        } else {
+            UpdateMethod::Manual
         }
     }
 

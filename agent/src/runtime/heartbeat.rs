@@ -26,8 +26,8 @@ pub(crate) fn for_role(agent: &AgentContext, role: Role) -> Heartbeat {
     }
 }
 
-/// Publishes the announcements now, at each interval, on each roll call, when a listener changes,
-/// and when the agent stops.
+/// Publishes the announcements now, at each interval, on each roll call, when a listener or the
+/// credential changes, and when the agent stops.
 pub(crate) async fn start(
     agent: &Arc<AgentContext>,
     mut announcements: Vec<Announcement>,
@@ -39,6 +39,7 @@ pub(crate) async fn start(
         .await
         .during("subscribe to heartbeat requests")?;
     let mut listeners = agent.listeners.subscribe();
+    let mut credential = agent.credential.subscribe();
     publish(agent, &mut announcements).await;
 
     let context = agent.clone();
@@ -48,6 +49,7 @@ pub(crate) async fn start(
                 () = tokio::time::sleep(HEARTBEAT.duration()) => {}
                 Some(_) = roll_calls.next() => {}
                 Ok(()) = listeners.changed() => {}
+                Ok(()) = credential.changed() => {}
                 () = context.stopping.cancelled() => {}
             }
             publish(&context, &mut announcements).await;
@@ -59,7 +61,7 @@ pub(crate) async fn start(
 /// Brings each announcement up to date, and publishes it.
 async fn publish(agent: &AgentContext, announcements: &mut [Announcement]) {
     for announcement in announcements {
-        announcement.credential_expires = agent.bus.credential_expires();
+        describe_installation(agent, announcement);
         let heartbeat = &mut announcement.heartbeat;
         announcement.listener = agent.listeners.borrow().get(&heartbeat.queue.role).cloned();
         heartbeat.tasks = agent.tasks.len();
@@ -71,4 +73,16 @@ async fn publish(agent: &AgentContext, announcements: &mut [Announcement]) {
             tracing::debug!(%error, "could not send a heartbeat");
         }
     }
+}
+
+fn describe_installation(agent: &AgentContext, announcement: &mut Announcement) {
+    let credential = agent.credential.borrow().clone();
+    let supervision = agent.supervision.as_ref();
+    announcement.credential_expires = credential.as_ref().map(|credential| credential.expires);
+
+    let installation = &mut announcement.installation;
+    installation.credential_id = credential.map(|credential| credential.id);
+    installation.binary_sha256 = supervision.map(|it| it.binary_sha256.clone());
+    installation.arch = Some(std::env::consts::ARCH.to_owned());
+    installation.updates = agent.update_method();
 }

@@ -15,6 +15,7 @@ mod private_keys;
 pub(crate) mod pull;
 mod redact;
 pub(crate) mod retry;
+mod supervision;
 pub(crate) mod transfer;
 mod ttl_cache;
 
@@ -26,4 +27,6 @@ pub(crate) use self::outcome::{Abort, Outcome, unsupported};
 pub(crate) use self::panic::run_blocking;
 pub(crate) use self::private_keys::KeyFilter;
 pub(crate) use self::redact::{HIDDEN, Redactor, one_line};
+pub(crate) use self::supervision::CredentialsFile;
+pub use self::supervision::{EndpointBuilder, Supervision};
 pub(crate) use self::ttl_cache::TtlCache;

@@ -54,6 +54,14 @@ pub(crate) enum Outcome {
 pub(crate) struct SeenReady(pub(super) ());
 
 impl Outcome {
+    /// Returns the success of a task that has no output.
+    pub(crate) fn done(message: String) -> Self {
+        Self::Done {
+            message,
+            output: None,
+        }
+    }
+
     /// Returns the task's final report, unless the coordinator already knows the outcome.
     pub(super) fn into_report(self) -> Option<Report> {
         let report = match self {

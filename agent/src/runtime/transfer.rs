@@ -6,7 +6,7 @@ use muster_bus::SealingKey;
 use muster_messages::call::CallBody;
 use muster_messages::failure::{Code, Failure};
 use muster_messages::manifest;
-use muster_messages::transfer::{PART_BYTES, Packer, Part, Transfer, Unpacker};
+use muster_messages::transfer::{PART_BYTES, Packer, Part, PartId, Transfer, Unpacker};
 use muster_messages::value::TransferId;
 use serde::Serialize;
 use serde_json::Value;
@@ -36,14 +36,19 @@ pub(crate) async fn fetch_uploads(
     for upload in uploads {
         let mut unpacker = Unpacker::default();
         for id in upload.part_ids() {
-            let answer = claim.call(CallBody::Fetch(id)).await?;
-            let sealed = answer.part.ok_or_else(|| unreadable("they have expired"))?;
+            let sealed = fetch_part(claim, id).await?;
+            let sealed = sealed.ok_or_else(|| unreadable("they have expired"))?;
             let part = key.open_bytes(&sealed).map_err(unreadable)?;
             objects.extend(unpacker.feed::<Value>(&part).map_err(unreadable)?);
         }
         unpacker.verify(upload).map_err(unreadable)?;
     }
     Ok(objects)
+}
+
+/// Fetches one part of the job's uploads. Returns `None` if it has expired.
+pub(crate) async fn fetch_part(claim: &Claim, id: PartId) -> Result<Option<Vec<u8>>, Abort> {
+    Ok(claim.call(CallBody::Fetch(id)).await?.part)
 }
 
 fn unreadable(cause: impl Display) -> Failure {

@@ -8,7 +8,7 @@
 //! | [`control`] | Submit, show and control jobs of any kind |
 //! | [`fleet`] | List and check clusters, agents and hosts |
 //! | [`context`] | Save and select named contexts |
-//! | [`admin`] | Set up a deployment and its credentials |
+//! | [`admin`] | Set up a deployment and its credentials, and change its agents |
 //! | [`serve`] | Run as a service |
 //! | [`generate`] | Generate completions and man pages |
 
@@ -97,8 +97,11 @@ pub(crate) enum Command {
     },
     /// List the clusters that Muster can reach, with their health
     Clusters,
-    /// List the agents, and whether they are online
-    Agents,
+    /// List the agents, or upgrade them and renew their credentials
+    Agents {
+        #[command(subcommand)]
+        action: Option<Box<admin::agents::Action>>,
+    },
     /// List the sites with their health, or retire or change a site
     Sites(sites::Args),
     /// List the hosts that Muster has joined
@@ -117,6 +120,8 @@ pub(crate) enum Command {
     Coordinator(serve::coordinator::Args),
     /// Run an agent, which does the work on a cluster or on a site's hosts
     Agent(Box<serve::agent::Args>),
+    /// Run an agent so that it can be upgraded and renewed remotely
+    Supervise(serve::supervise::Args),
     /// Create the NATS configuration, keys and credentials for a new service
     Init(init::Args),
     /// Issue credentials for an agent or a person, or an installer for each site
@@ -150,7 +155,10 @@ pub(crate) enum Command {
 impl Command {
     /// Whether the command runs until it is stopped, and so logs more.
     pub(crate) fn is_service(&self) -> bool {
-        matches!(self, Self::Up(_) | Self::Coordinator(_) | Self::Agent(_))
+        matches!(
+            self,
+            Self::Up(_) | Self::Coordinator(_) | Self::Agent(_) | Self::Supervise(_)
+        )
     }
 
     /// Returns where the command takes the values of the flags that are not given.
@@ -158,7 +166,11 @@ impl Command {
         match self {
             Self::Up(_) | Self::Coordinator(_) | Self::Agent(_) => Defaults::Service,
             Self::Init(_) | Self::Enroll(_) | Self::Revoke(_) => Defaults::Admin,
+            Self::Agents {
+                action: Some(action),
+            } if !action.needs_service() => Defaults::None,
             Self::Context { .. }
+            | Self::Supervise(_)
             | Self::Validate(_)
             | Self::Inventory(_)
             | Self::Schema
@@ -195,7 +207,10 @@ impl Command {
             Self::Inventory(args) => inventory::run(&args, global),
             Self::Diff(args) => diff::run(&args, global).await,
             Self::Clusters => clusters::run(global).await,
-            Self::Agents => agents::run(global).await,
+            Self::Agents { action: None } => agents::run(global).await,
+            Self::Agents {
+                action: Some(action),
+            } => action.run(global).await,
             Self::Sites(args) => sites::run(args, global).await,
             Self::Hosts(args) => hosts::run(args, global).await,
             Self::Csrs => csrs::run(global).await,
@@ -205,7 +220,8 @@ impl Command {
 
             Self::Up(args) => serve::up::run(&args, global).await,
             Self::Coordinator(args) => serve::coordinator::run(&args, global).await,
-            Self::Agent(args) => serve::agent::run(&args, global).await,
+            Self::Agent(args) => serve::agent::run(*args, global).await,
+            Self::Supervise(args) => serve::supervise::run(args, global).await,
 
             Self::Init(args) => init::run(&args, global),
             Self::Enroll(args) => enroll::run(&args, global).await,

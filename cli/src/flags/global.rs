@@ -38,7 +38,7 @@ pub(crate) enum Defaults {
 }
 
 /// The flags that every command accepts. Each command's help lists only those that it uses.
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Service and cluster", next_display_order = 1000)]
 pub(crate) struct GlobalFlags {
     /// Muster context for this command, or "embedded" for no service [env: MUSTER_CONTEXT]

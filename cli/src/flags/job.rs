@@ -41,6 +41,37 @@ pub(crate) struct RunFlags {
     pub(crate) ssh: SshFlags,
 }
 
+/// The flags of the commands that change agents.
+#[derive(clap::Args)]
+pub(crate) struct AgentRunFlags {
+    /// Run the checks and show the plan, without restarting any agent
+    #[arg(long)]
+    pub(crate) dry_run: bool,
+    /// Number of agents to work on at the same time [default: 50]
+    #[arg(long, value_name = "N")]
+    concurrency: Option<NonZeroU16>,
+    /// Print the job's ID and return at once
+    #[arg(long)]
+    pub(crate) detach: bool,
+    #[command(flatten)]
+    rollout: RolloutFlags,
+}
+
+impl From<AgentRunFlags> for RunFlags {
+    fn from(flags: AgentRunFlags) -> Self {
+        Self {
+            dry_run: flags.dry_run,
+            concurrency: flags.concurrency,
+            submit: SubmitFlags {
+                idempotency_key: None,
+                detach: flags.detach,
+            },
+            rollout: flags.rollout,
+            ..Self::default()
+        }
+    }
+}
+
 impl From<SubmitFlags> for RunFlags {
     fn from(submit: SubmitFlags) -> Self {
         Self {

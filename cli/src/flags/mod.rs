@@ -30,7 +30,7 @@ pub(crate) use contexts::{ConfigFile, Context, ContextName};
 pub(crate) use drift::DriftFlags;
 pub(crate) use global::{Defaults, GlobalFlags, context_in_variable};
 pub(crate) use inventory::InventoryFlags;
-pub(crate) use job::{RunFlags, SubmitFlags};
+pub(crate) use job::{AgentRunFlags, RunFlags, SubmitFlags};
 pub(crate) use join::JoinFlags;
 pub(crate) use kubelet::KubeletFlags;
 pub(crate) use method::{KeadmFlags, MethodFlags};

@@ -5,11 +5,9 @@
 use std::fs::File;
 use std::path::PathBuf;
 
-use base64::Engine;
-use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use clap::ArgMatches;
 use jiff::Timestamp;
-use muster_bus::{Endpoint, Enrolment};
+use muster_bus::{Endpoint, Enrolment, jwt_claims};
 use muster_messages::access::User;
 use muster_messages::document::Fields;
 use muster_messages::permission::Party;
@@ -193,7 +191,7 @@ impl NatsFlags {
         let parties = enrollment.map_or_else(Vec::new, |enrollment| enrollment.parties);
 
         for party in &parties {
-            if !matches!(party, Party::Operator(_) | Party::Subscriber(_)) {
+            if !party.is_user() {
                 return Err(Error::bad_input(format!(
                     "these credentials are for {party}; use an operator's credentials, such as \
                      users/operator.creds in the deployment directory"
@@ -305,15 +303,6 @@ fn hide_login(urls: &str) -> String {
         _ => "nats",
     };
     format!("{scheme}://LOGIN@{address}")
-}
-
-/// Returns the claims of the JWT in a credentials file. It does not verify them.
-fn jwt_claims(credentials: &str) -> Option<Value> {
-    let mut lines = credentials.lines();
-    lines.find(|line| line.contains("BEGIN NATS USER JWT"))?;
-
-    let payload = lines.next()?.split('.').nth(1)?;
-    serde_json::from_slice(&BASE64_URL_SAFE_NO_PAD.decode(payload).ok()?).ok()
 }
 
 #[cfg(test)]

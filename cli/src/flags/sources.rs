@@ -1,7 +1,7 @@
 //! The flags that say where the software for hosts comes from.
 
 use clap::Args;
-use muster_agent::{SiteOptions, Source, Sources};
+use muster_agent::{AgentOptions, Source, Sources};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
@@ -52,8 +52,8 @@ impl SourceFlags {
     }
 
     /// Returns the options that complete [`Self::to_sources`].
-    pub(crate) fn to_options(&self) -> Result<SiteOptions> {
-        let mut options = SiteOptions::default();
+    pub(crate) fn to_options(&self) -> Result<AgentOptions> {
+        let mut options = AgentOptions::default();
         options.kubernetes = parse_source("--kubernetes-from", self.kubernetes_from.as_deref())?;
         Ok(options)
     }

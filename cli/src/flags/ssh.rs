@@ -68,6 +68,11 @@ impl SshFlags {
         }
     }
 
+    /// Has these keys offered before those of `--identity`.
+    pub(crate) fn prefer_keys(&mut self, keys: Vec<PathBuf>) {
+        self.identity.splice(..0, keys);
+    }
+
     /// Returns how an agent on this machine reaches hosts.
     ///
     /// `allowed` limits the addresses that it connects to. It is `None` for an embedded agent,

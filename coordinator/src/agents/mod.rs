@@ -4,6 +4,7 @@
 
 mod cluster_query;
 mod csr_renewals;
+mod heard;
 mod heartbeats;
 mod presence;
 

@@ -5,31 +5,27 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use muster_messages::api::AgentStatus;
-use muster_messages::call::{Announcement, HEARTBEAT, Heartbeat};
+use muster_messages::api::{AgentInfo, AgentStatus};
+use muster_messages::call::{Announcement, Heartbeat};
 use muster_messages::job::Feature;
-use muster_messages::relay::ListenerId;
 use muster_messages::task::{Queue, QueueScope, Role};
 use muster_messages::value::{ClusterName, SiteName};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
+use super::heard::Agent;
+use crate::decide::OutdatedAgents;
 use crate::decide::session::SessionAgent;
 use crate::decide::site::{HeardAgent, SiteAgent};
-use crate::decide::{OutdatedAgent, OutdatedAgents};
 use crate::metrics::gauges::RoleHealth;
 
-/// An agent is offline after it has missed this many heartbeats.
-const MISSED_HEARTBEATS: u32 = 3;
 /// How long agents have to answer the roll call before they count as offline.
 pub(crate) const SETTLING_TIME: Duration = Duration::from_secs(2);
 /// How long a silent agent of the service stays in the list of agents.
 const AGENT_RETENTION: Duration = Duration::from_secs(24 * 3600);
 /// How long a cluster with no agent stays in the metrics, which keeps its alert firing.
 const CLUSTER_RETENTION: Duration = Duration::from_secs(7 * 24 * 3600);
-/// The most characters of a heartbeat's texts that go into a site's record.
-const MAX_STORED_CHARS: usize = 100;
 
 /// The agents that this coordinator has heard from. Clones share one state.
 #[derive(Clone)]
@@ -56,21 +52,6 @@ struct AgentKey {
     name: String,
 }
 
-/// The last heartbeat of one role of one agent.
-struct Agent {
-    heartbeat: Heartbeat,
-    features: BTreeSet<Feature>,
-    credential_expires: Option<Timestamp>,
-    listener: Option<ListenerId>,
-    /// Whether another agent of its role has come online since. If this one stays silent, that was
-    /// its restart under a new name.
-    has_successor: bool,
-    /// When the heartbeat came, by the monotonic clock.
-    received: Instant,
-    /// When the heartbeat came, by the wall clock.
-    last_seen: Timestamp,
-}
-
 impl Presence {
     pub(crate) fn new() -> Self {
         Self {
@@ -82,7 +63,8 @@ impl Presence {
 
     /// Takes in a heartbeat. Returns whether its agent has just come online.
     pub(super) fn update(&self, announcement: Announcement) -> bool {
-        let heartbeat = announcement.heartbeat;
+        let agent = Agent::new(announcement);
+        let heartbeat = &agent.heartbeat;
         let mut state = self.state.lock();
         let key = AgentKey {
             queue: heartbeat.queue.clone(),
@@ -93,24 +75,24 @@ impl Presence {
             state.last_heartbeats.insert(role, Timestamp::now());
         }
 
-        let agent = Agent {
-            heartbeat,
-            features: announcement.features,
-            credential_expires: announcement.credential_expires,
-            listener: announcement.listener,
-            has_successor: false,
-            received: Instant::now(),
-            last_seen: Timestamp::now(),
-        };
         let has_come_online = !state.agents.get(&key).is_some_and(Agent::is_online);
-        if agent.site().is_some() && (has_come_online || agent.heartbeat.leaving) {
+        let has_changed = state
+            .agents
+            .get(&key)
+            .is_some_and(|known| known.installation != agent.installation);
+        if agent.site().is_some() && (has_come_online || has_changed || agent.heartbeat.leaving) {
             self.site_agents_changed.notify_one();
         }
 
         if agent.heartbeat.leaving {
-            state.agents.remove(&key);
             if let Some(site) = agent.site() {
                 state.departed.insert(site.clone(), agent.as_site_agent());
+            }
+            // It will be back, and until then its credential must not count as unused.
+            if agent.keeps_name() {
+                state.agents.insert(key, agent);
+            } else {
+                state.agents.remove(&key);
             }
             return false;
         }
@@ -130,7 +112,7 @@ impl Presence {
         tokio::time::sleep_until(self.settled_at).await;
     }
 
-    /// Waits until a site's agent has come online or left. Only one caller may wait at a time.
+    /// Waits until a site's agent has come online, changed or left. Only one caller may wait at a time.
     pub(crate) async fn site_agent_came_or_left(&self) {
         self.site_agents_changed.notified().await;
     }
@@ -316,26 +298,27 @@ impl Presence {
     }
 
     /// Lists the agents of all lanes, sorted by role and name.
-    pub(crate) fn list(&self) -> Vec<AgentStatus> {
+    pub(crate) fn list(&self) -> Vec<AgentInfo> {
         self.list_where(|_| true)
     }
 
     /// Lists the agents of one lane, sorted by role and name.
     pub(crate) fn list_in(&self, lane: &QueueScope) -> Vec<AgentStatus> {
-        self.list_where(|queue| queue.lane == *lane)
+        let agents = self.list_where(|queue| queue.lane == *lane);
+        agents.into_iter().map(|agent| agent.status).collect()
     }
 
     /// Lists the agents of some queues. An embedded agent is listed only while it is online.
-    fn list_where(&self, is_wanted: impl Fn(&Queue) -> bool) -> Vec<AgentStatus> {
+    fn list_where(&self, is_wanted: impl Fn(&Queue) -> bool) -> Vec<AgentInfo> {
         let state = self.state.lock();
         let mut agents: Vec<_> = state
             .agents
             .values()
             .filter(|agent| is_wanted(&agent.heartbeat.queue) && !agent.is_replaced())
-            .map(Agent::status)
-            .filter(|status| status.online || !status.embedded)
+            .map(Agent::info)
+            .filter(|agent| agent.status.online || !agent.status.embedded)
             .collect();
-        agents.sort_by(|a, b| (&a.role, &a.agent).cmp(&(&b.role, &b.agent)));
+        agents.sort_by_cached_key(|agent| (agent.status.role.clone(), agent.status.agent.clone()));
         agents
     }
 }
@@ -346,75 +329,13 @@ impl State {
     }
 }
 
-impl Agent {
-    fn is_online(&self) -> bool {
-        self.received.elapsed() < HEARTBEAT.duration() * MISSED_HEARTBEATS
-    }
-
-    fn is_replaced(&self) -> bool {
-        self.has_successor && !self.is_online()
-    }
-
-    /// Returns the site that the agent serves, unless it is embedded or has another role.
-    fn site(&self) -> Option<&SiteName> {
-        let queue = &self.heartbeat.queue;
-        match &queue.role {
-            Role::Site(site) if queue.lane.is_shared() => Some(site),
-            _ => None,
-        }
-    }
-
-    fn as_site_agent(&self) -> SiteAgent {
-        let shortened = |text: &str| text.chars().take(MAX_STORED_CHARS).collect();
-        SiteAgent {
-            name: shortened(&self.heartbeat.agent),
-            version: shortened(&self.heartbeat.version),
-            sealing_key: self.heartbeat.sealing_key.as_deref().map(shortened),
-            credential_expires: self.credential_expires,
-            seen: self.last_seen,
-        }
-    }
-
-    fn as_session_agent(&self) -> SessionAgent {
-        SessionAgent {
-            name: self.heartbeat.agent.clone(),
-            supports_sessions: self.features.contains(&Feature::sessions()),
-            listener: self.listener.clone(),
-            sealing_key: self.heartbeat.sealing_key.clone(),
-            silence: self.received.elapsed(),
-        }
-    }
-
-    fn as_outdated(&self, required: &BTreeSet<Feature>) -> OutdatedAgent {
-        OutdatedAgent {
-            name: self.heartbeat.agent.clone(),
-            role: self.heartbeat.queue.role.clone(),
-            version: self.heartbeat.version.clone(),
-            lacks: required.difference(&self.features).cloned().collect(),
-        }
-    }
-
-    fn status(&self) -> AgentStatus {
-        let heartbeat = self.heartbeat.clone();
-        AgentStatus {
-            agent: heartbeat.agent,
-            role: heartbeat.queue.role,
-            online: self.is_online(),
-            embedded: !heartbeat.queue.lane.is_shared(),
-            last_seen: self.last_seen,
-            tasks: heartbeat.tasks,
-            version: heartbeat.version,
-            cluster_uid: heartbeat.cluster_uid,
-            sealing_key: heartbeat.sealing_key,
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use muster_messages::call::HEARTBEAT;
     use muster_messages::job::JobKind;
 
     use super::*;
+    use crate::agents::heard::MISSED_HEARTBEATS;
 
     fn queue() -> Queue {
         Queue {
@@ -460,7 +381,7 @@ mod tests {
             }
             tokio::time::advance(HEARTBEAT.duration() * MISSED_HEARTBEATS).await;
             let agents = presence.list().into_iter();
-            agents.map(|status| status.agent).collect::<Vec<_>>()
+            agents.map(|agent| agent.status.agent).collect::<Vec<_>>()
         };
 
         assert_eq!(listed_after(&["a-1", "a-2", "a-3"]).await, ["a-3"]);

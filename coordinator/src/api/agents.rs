@@ -1,6 +1,6 @@
 //! The requests about agents: `agents`, `keys` and `refused`.
 
-use muster_messages::api::{AgentStatus, ApiError, ListRequest, Page, RoleKey};
+use muster_messages::api::{AgentInfo, ApiError, ListRequest, Page, RoleKey};
 use muster_messages::refusal::Refusal;
 
 use super::access::VisibleSites;
@@ -12,11 +12,11 @@ use super::request::Request;
 pub(super) async fn list(
     api: &ApiContext,
     request: &Request<'_>,
-) -> Result<Page<AgentStatus>, ApiError> {
+) -> Result<Page<AgentInfo>, ApiError> {
     let visible = VisibleSites::of(request.caller.scope(), &api.hosts).await?;
 
     let mut agents = api.sites.agents();
-    agents.retain(|agent| visible.contains_agents_of(&agent.role));
+    agents.retain(|agent| visible.contains_agents_of(&agent.status.role));
     Ok(page::select(agents, &request.parse()?))
 }
 

@@ -22,6 +22,7 @@ pub(crate) fn site_of_target<'a>(
     let is_in_site = match job {
         Job::Apply(_) | Job::Nodes(_) => false,
         Job::Logs(logs) => logs.sources.get(index)?.means == LogTransport::Ssh,
+        Job::AgentUpgrade(_) | Job::AgentRenew(_) => job.spec().placement(index)?.runs_at_site,
         _ => true,
     };
     is_in_site.then_some(&target.site)

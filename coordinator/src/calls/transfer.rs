@@ -15,7 +15,7 @@ use crate::store::Owner;
 impl CallContext<'_> {
     /// Returns a part of one of the job's own uploads.
     pub(super) async fn fetch_upload(&self, id: &PartId) -> Result<Answer, Error> {
-        let is_own = kinds::has_upload(&self.view.record().job, &id.transfer);
+        let is_own = kinds::has_upload(&self.view.record().job, self.index, &id.transfer);
         if !is_own || !self.is_working().await? {
             return Ok(superseded());
         }

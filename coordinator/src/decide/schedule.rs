@@ -195,7 +195,7 @@ impl<'a> Round<'a> {
             TaskState::Queued if self.job.is_preparing(task) => None,
             TaskState::Queued => self.wait_for_window(task),
             TaskState::Running => None,
-            _ if task.turn.has_acted => Some(Input::Queue(None)),
+            _ if task.turn.has_acted || self.job.awaits_restart(task) => Some(Input::Queue(None)),
             _ => self.try_start(task).or_else(|| self.explain_wait(task)),
         }
     }

@@ -55,7 +55,9 @@ impl<'a> Slots<'a> {
             let state = task.status.state;
             if job.is_preparing(task) {
                 preparing.take(task);
-            } else if state.is_under_way() && (has_budget || state != TaskState::Verifying) {
+            } else if (state.is_under_way() && (has_budget || state != TaskState::Verifying))
+                || job.awaits_restart(task)
+            {
                 working.take(task);
             }
         }

@@ -37,6 +37,13 @@ impl JobRecord {
         }
     }
 
+    /// Returns whether a task is between the restart of its agent and the result of that.
+    ///
+    /// Its agent may be offline because of the change, so no other target takes its place.
+    pub(super) fn awaits_restart(&self, task: &TaskRecord) -> bool {
+        task.status.changed && !task.has_ended() && self.policy().restarts_agent
+    }
+
     /// Returns when even a task that is changing its host has to end. Stopping it at the deadline
     /// could strand its node.
     pub(crate) fn last_deadline(&self) -> Timestamp {

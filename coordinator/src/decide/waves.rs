@@ -116,16 +116,19 @@ fn is_active(job: &JobRecord, task: &TaskRecord, can_start: bool) -> bool {
     // A canary that changed its host is waited for even if its site is offline: the change may be
     // what cut the site off.
     let is_canary_in_doubt = task.status.changed && task.status.wave == Some(CANARY);
-    job.has_work_left(task) && (can_start || task.claim.is_some() || is_canary_in_doubt)
+    let is_in_doubt = is_canary_in_doubt || job.awaits_restart(task);
+    job.has_work_left(task) && (can_start || task.claim.is_some() || is_in_doubt)
 }
 
 /// Returns whether a task has ended in a way that shows how the rollout goes.
 ///
-/// A host that had already joined, or a node that needed no change, shows nothing. It gives its place
+/// A host that had already joined, or a node or an agent that needed no change, shows nothing. It gives its place
 /// in the wave to another.
 fn has_meaningful_result(job: &JobRecord, task: &TaskRecord) -> bool {
-    let may_need_nothing =
-        job.policy().completion == Completion::Verified || job.disruption().is_some();
+    let policy = job.policy();
+    let may_need_nothing = policy.completion == Completion::Verified
+        || policy.restarts_agent
+        || job.disruption().is_some();
     let needed_nothing = may_need_nothing
         && task.status.state == TaskState::Succeeded
         && !task.has_ever_changed_target();

@@ -305,10 +305,11 @@ impl Kinds {
     }
 }
 
-/// Returns whether a transfer is one of the job's uploads, which its agents may fetch.
-pub(crate) fn has_upload(job: &Job, id: &TransferId) -> bool {
+/// Returns whether a transfer is an upload that the agent of the target at `index` may fetch.
+pub(crate) fn has_upload(job: &Job, index: usize, id: &TransferId) -> bool {
     let Job::Apply(apply) = job else {
-        return false;
+        let uploads = job.spec().uploads(index);
+        return uploads.iter().any(|(upload, _)| upload == id);
     };
     let mut uploads = apply.uploads.values().flatten();
     uploads.any(|upload| upload.transfer == *id)

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use muster_messages::api::AgentInfo;
 use muster_messages::event::TaskState;
 use muster_messages::task::Role;
 use muster_metrics::{Page, seconds};
@@ -143,6 +144,21 @@ pub(crate) fn write_roles(page: &mut Page, roles: &BTreeMap<Role, RoleHealth>) {
         "muster_agent_last_heartbeat_timestamp_seconds",
         "Unix time of the last heartbeat from any agent of a cluster or a site.",
         series(|health| seconds(health.last_heartbeat)),
+    );
+}
+
+/// Writes when each credential that an agent uses expires.
+pub(crate) fn write_credentials(page: &mut Page, agents: &[AgentInfo]) {
+    let series = |agent: &AgentInfo| {
+        let [role, name] = role_labels(&agent.status.role)?;
+        let credential = ("credential", agent.installation.credential_id.clone()?);
+        Some(([role, name, credential], seconds(agent.credential_expires?)))
+    };
+    page.gauge(
+        "muster_agent_credential_expiry_timestamp_seconds",
+        "Unix time at which a credential that an agent uses expires.",
+        // Several agents may share a credential.
+        BTreeMap::from_iter(agents.iter().filter_map(series)),
     );
 }
 

@@ -8,6 +8,7 @@ mod leases;
 mod limits;
 mod prune;
 mod publish;
+mod uploads;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,6 +26,7 @@ use self::leases::LeaseTracker;
 use self::limits::LimitTracker;
 pub(crate) use self::prune::Pruner;
 use self::publish::Publisher;
+pub(crate) use self::uploads::keep_uploads;
 use crate::agents::{Presence, SETTLING_TIME};
 use crate::audit::{self, AuditLog};
 use crate::cordons::Cordons;

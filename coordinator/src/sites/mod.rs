@@ -10,7 +10,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use muster_messages::api::sites::{EnrolledSites, SiteState};
-use muster_messages::api::{AgentStatus, ApiError};
+use muster_messages::api::{AgentInfo, ApiError};
 use muster_messages::task::Role;
 use muster_messages::value::SiteName;
 
@@ -56,7 +56,7 @@ impl Sites {
     /// Lists the agents of all lanes by role and name, with a row for each site that is offline.
     ///
     /// The offline agents of a retired site are left out.
-    pub(crate) fn agents(&self) -> Vec<AgentStatus> {
+    pub(crate) fn agents(&self) -> Vec<AgentInfo> {
         let mut retired = BTreeSet::new();
         let mut unlisted = BTreeMap::new();
         for site in self.all() {
@@ -69,12 +69,12 @@ impl Sites {
         }
 
         let mut agents = self.presence.list();
-        agents.retain(|agent| agent.online || !retired.contains(&agent.role));
-        for agent in agents.iter().filter(|agent| !agent.embedded) {
-            unlisted.remove(&agent.role);
+        agents.retain(|agent| agent.status.online || !retired.contains(&agent.status.role));
+        for agent in agents.iter().filter(|agent| !agent.status.embedded) {
+            unlisted.remove(&agent.status.role);
         }
         agents.extend(unlisted.into_values());
-        agents.sort_by(|a, b| (&a.role, &a.agent).cmp(&(&b.role, &b.agent)));
+        agents.sort_by_cached_key(|agent| (agent.status.role.clone(), agent.status.agent.clone()));
         agents
     }
 

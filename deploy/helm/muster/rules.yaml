@@ -48,12 +48,20 @@ groups:
         labels: {severity: info}
         annotations:
           summary: No agent of site {{ $labels.site }} has ever connected. Install its agent, or run `muster sites retire {{ $labels.site }}`.
+      # An agent of the first release does not say which credential it uses, so only its site has a date.
+      # An agent of the first release does not say which credential it uses, so only its site has a date.
       - alert: MusterSiteCredentialExpiring
-        expr: min by (site) (muster_site_credential_expiry_timestamp_seconds) - time() < 30 * 86400
+        expr: min by (site, credential) (muster_agent_credential_expiry_timestamp_seconds{role="site"} or on (site) muster_site_credential_expiry_timestamp_seconds) < time() + 30 * 86400
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: The credential of site {{ $labels.site }} expires within 30 days, or has expired. Issue a new one with `muster enroll`, and install it.
+          summary: The credential {{ with $labels.credential }}{{ . }} {{ end }}of site {{ $labels.site }} is valid until {{ $value | humanizeTimestamp }}. Run `muster agents renew --site {{ $labels.site }}`.
+      - alert: MusterClusterCredentialExpiring
+        expr: min by (cluster, credential) (muster_agent_credential_expiry_timestamp_seconds{role="cluster"}) < time() + 30 * 86400
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The credential {{ $labels.credential }} of an agent of cluster {{ $labels.cluster }} is valid until {{ $value | humanizeTimestamp }}. Renew it with `muster agents renew` or `muster enroll`.
       - alert: MusterNodeNotReady
         expr: node:muster_node_ready:max == 0 unless on (site) site:muster_site_muted:max
         for: 10m

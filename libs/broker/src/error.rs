@@ -80,6 +80,9 @@ pub enum Error {
     /// No credential of this name was ever issued.
     #[error("{0} has no credentials; run `muster enroll --list` to see the issued ones")]
     NeverIssued(String),
+    /// The deployment has no valid credential with this ID.
+    #[error("credential {0} is revoked, has expired, or is from another deployment")]
+    UnknownCredential(String),
     /// Keeping only the latest credential would leave a role without one.
     #[error(
         "the latest credentials, for {latest}, do not cover all roles of the earlier ones, for \

@@ -11,8 +11,8 @@ mod files;
 mod jwt;
 
 pub use deployment::{
-    Deployment, Issued, Replacement, Transport, credential_name, permissions_config,
-    user_permissions_config,
+    Deployment, Issued, RenewalRequest, Revoked, Transport, Usage, credential_name,
+    permissions_config, user_permissions_config,
 };
 pub use embedded::{Broker, KEEPER_COMMAND, Listen, run_keeper};
 pub use error::Error;

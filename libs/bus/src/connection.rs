@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use async_nats::connection::State;
 use async_nats::{Client, ConnectOptions, Event, Message, Request, jetstream};
-use jiff::Timestamp;
 use muster_messages::check::Check;
 use muster_messages::failure::Code;
 use muster_messages::{subject, wire};
@@ -14,6 +13,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::backoff::Reconnect;
+use crate::credential::CredentialInfo;
 use crate::endpoint::Endpoint;
 use crate::error::{During, Error};
 use crate::http_proxy::Route;
@@ -32,7 +32,7 @@ pub struct Bus {
     is_closed: Arc<AtomicBool>,
     notices: Notices,
     endpoint: Arc<Endpoint>,
-    credential_expires: Option<Timestamp>,
+    credential: Option<CredentialInfo>,
 }
 
 impl Bus {
@@ -64,7 +64,7 @@ impl Bus {
             is_closed,
             notices,
             endpoint: Arc::new(endpoint.clone()),
-            credential_expires: endpoint.credential_expires(),
+            credential: endpoint.credential(),
         })
     }
 
@@ -89,11 +89,11 @@ impl Bus {
         &self.notices
     }
 
-    /// Returns when the credentials of this connection expire, if Muster has issued them.
+    /// Describes the credentials of this connection, if Muster has issued them.
     ///
     /// Their file may have been replaced since, but a connection keeps those that it began with.
-    pub fn credential_expires(&self) -> Option<Timestamp> {
-        self.credential_expires
+    pub fn credential(&self) -> Option<&CredentialInfo> {
+        self.credential.as_ref()
     }
 
     /// Returns whether the connection is up at this moment.

@@ -10,10 +10,9 @@ use async_nats::rustls::pki_types::pem::PemObject;
 use async_nats::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use async_nats::rustls::{ClientConfig, RootCertStore};
 use async_nats::{ConnectOptions, ServerAddr};
-use jiff::Timestamp;
 use percent_encoding::percent_decode_str;
 
-use crate::enrolment::Enrolment;
+use crate::credential::CredentialInfo;
 use crate::error::{During, Error};
 use crate::key_file::read_text;
 
@@ -29,7 +28,7 @@ pub struct Endpoint {
     pub creds: Option<PathBuf>,
     /// A file with an NKey's seed.
     pub nkey: Option<PathBuf>,
-    /// The CA from an [`Enrolment`], in PEM. With any CA, TLS is required.
+    /// The CA from an [`Enrolment`](crate::Enrolment), in PEM. With any CA, TLS is required.
     pub enrolled_ca: Option<String>,
     /// A file of CAs, which is used in place of [`Endpoint::enrolled_ca`].
     pub ca: Option<PathBuf>,
@@ -59,10 +58,9 @@ impl Endpoint {
         }
     }
 
-    /// Returns when the credentials file expires, if Muster has issued it.
-    pub(crate) fn credential_expires(&self) -> Option<Timestamp> {
-        let text = read_text(self.creds.as_ref()?).ok()?;
-        Some(Enrolment::within(&text).ok()??.expires)
+    /// Describes the credentials file, if Muster has issued it.
+    pub(crate) fn credential(&self) -> Option<CredentialInfo> {
+        CredentialInfo::within(&read_text(self.creds.as_ref()?).ok()?)
     }
 
     /// Returns whether every server is on this machine.

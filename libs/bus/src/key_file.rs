@@ -29,7 +29,7 @@ pub fn read_or_create<K: FromStr<Err = KeyError>>(
 }
 
 /// Reads a file in UTF-8, or in UTF-16 with a byte order mark, as a Windows shell saves one.
-pub(crate) fn read_text(path: &Path) -> io::Result<String> {
+pub fn read_text(path: &Path) -> io::Result<String> {
     let bytes = std::fs::read(path)?;
     match decode_unicode(&bytes) {
         Ok(text) => Ok(text.into_owned()),

@@ -14,6 +14,7 @@
 
 mod backoff;
 mod connection;
+mod credential;
 mod endpoint;
 mod enrolment;
 mod error;
@@ -31,12 +32,13 @@ mod transfers;
 
 pub use backoff::Reconnect;
 pub use connection::Bus;
+pub use credential::{CredentialInfo, jwt_claims};
 pub use endpoint::Endpoint;
 pub use enrolment::Enrolment;
 pub use error::{During, Error, KeyError};
-pub use key_file::{read_or_create, write_private};
+pub use key_file::{read_or_create, read_text, write_private};
 pub use queue::{Delivery, Puller};
 pub use sealing::{SealingKey, seal, seal_bytes};
-pub use signing::{Signable, Signer, Verifier};
+pub use signing::{Signable, Signer, Verifier, read_unverified};
 pub use storage::Storage;
 pub use transfers::seal_parts;

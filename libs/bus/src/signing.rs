@@ -1,4 +1,4 @@
-//! The coordinator's signatures. An agent acts only on a message that has one.
+//! The signatures of the coordinator and of the root key. An agent acts only on a message that has one.
 
 use std::fmt;
 use std::str::FromStr;
@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use muster_messages::call::Grant;
 use muster_messages::query::SignedQuery;
 use muster_messages::relay::SessionGrant;
+use muster_messages::self_update::{BinaryManifest, Renewal};
 use muster_messages::site_stats::StatsOrder;
 use muster_messages::task::Task;
 use muster_messages::watch::Mandate;
@@ -21,7 +22,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::KeyError;
 use crate::sealing::SealingKey;
 
-/// A message that the coordinator signs.
+/// A message that the coordinator or the root key signs.
 pub trait Signable: Serialize + DeserializeOwned {
     /// A prefix that is signed with the message, so that one type can't pass for another. It is
     /// part of the wire format.
@@ -46,6 +47,14 @@ impl Signable for SessionGrant {
 
 impl Signable for StatsOrder {
     const PURPOSE: &str = "muster stats order\0";
+}
+
+impl Signable for BinaryManifest {
+    const PURPOSE: &str = "muster agent binary\0";
+}
+
+impl Signable for Renewal {
+    const PURPOSE: &str = "muster agent renewal\0";
 }
 
 impl<Q: Serialize + DeserializeOwned> Signable for SignedQuery<Q> {
@@ -80,6 +89,11 @@ impl Signed {
     fn decode(bytes: &[u8]) -> Result<Self, KeyError> {
         wire::decode(bytes).map_err(|_| KeyError::Malformed("a signed message"))
     }
+}
+
+/// Decodes a signed message without checking its signature, for a client that only passes it on.
+pub fn read_unverified<T: Signable>(bytes: &[u8]) -> Result<T, KeyError> {
+    Ok(wire::decode(&Signed::decode(bytes)?.message)?)
 }
 
 /// Returns the bytes that the signature of an encoded message covers.
@@ -181,6 +195,13 @@ impl Verifier {
             Some(endorsed) => endorsed.verify_directly(&signed),
             None => self.verify_directly(&signed),
         }
+    }
+
+    /// Decodes a message, if one of these keys itself signed it.
+    ///
+    /// A key that they have endorsed does not count. That is the coordinator's, which is online.
+    pub fn verify_unendorsed<T: Signable>(&self, bytes: &[u8]) -> Result<T, KeyError> {
+        self.verify_directly(&Signed::decode(bytes)?)
     }
 
     /// Returns the key that a message's endorsement names, if one of these keys signed that.
@@ -308,6 +329,18 @@ mod tests {
         ] {
             assert!(!trusts(&root.verifier(), &untrusted));
         }
+    }
+
+    #[test]
+    fn an_endorsed_key_cannot_sign_in_the_place_of_the_root_key() {
+        let root = new_signer();
+        let verify = |signer: &Signer| {
+            let signed = signer.sign(&String::new());
+            root.verifier().verify_unendorsed::<String>(&signed)
+        };
+
+        assert!(verify(&root).is_ok());
+        assert!(verify(&delegate(&root, Timestamp::MAX)).is_err());
     }
 
     #[test]

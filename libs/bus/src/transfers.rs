@@ -1,9 +1,9 @@
 //! The stream that holds transfers for a while. Only coordinators use it; everyone else asks them.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use async_nats::jetstream::context::PublishErrorKind;
-use async_nats::jetstream::message::PublishMessage;
+use async_nats::jetstream::message::{PublishMessage, StreamMessage};
 use async_nats::jetstream::stream::{self, LastRawMessageErrorKind, RawMessageErrorKind};
 use muster_messages::subject::{self, TRANSFER_STREAM};
 use muster_messages::transfer::{Packer, Part, PartId, Transfer};
@@ -81,6 +81,13 @@ impl Bus {
         &self,
         id: &PartId,
     ) -> Result<Option<(Vec<u8>, Option<String>)>, Error> {
+        Ok(self.stored_part(id).await?.map(|message| {
+            let owner = message.headers.get(OWNER_HEADER).map(ToString::to_string);
+            (message.payload.into(), owner)
+        }))
+    }
+
+    async fn stored_part(&self, id: &PartId) -> Result<Option<StreamMessage>, Error> {
         const OPERATION: &str = "read a part of a transfer";
 
         let stream = self
@@ -92,13 +99,34 @@ impl Bus {
             .get_last_raw_message_by_subject(&subject::part(id))
             .await
         {
-            Ok(message) => {
-                let owner = message.headers.get(OWNER_HEADER).map(ToString::to_string);
-                Ok(Some((message.payload.into(), owner)))
-            }
+            Ok(message) => Ok(Some(message)),
             Err(error) if error.kind() == LastRawMessageErrorKind::NoMessageFound => Ok(None),
             Err(error) => Err(error).during(OPERATION),
         }
+    }
+
+    /// Returns how long a part is kept.
+    pub async fn part_lifetime(&self) -> Result<Duration, Error> {
+        let stream = self.jetstream().get_stream(TRANSFER_STREAM).await;
+        let stream = stream.during("read the stream of transfers")?;
+        Ok(stream.cached_info().config.max_age)
+    }
+
+    /// Stores a part again if it is older than `age`, so that it is kept for another lifetime.
+    pub async fn refresh_part(&self, id: &PartId, age: Duration) -> Result<(), Error> {
+        let Some(stored) = self.stored_part(id).await? else {
+            return Ok(());
+        };
+        if stored.time + age > SystemTime::now() {
+            return Ok(());
+        }
+
+        let mut message = PublishMessage::build().payload(stored.payload);
+        if let Some(owner) = stored.headers.get(OWNER_HEADER) {
+            message = message.header(OWNER_HEADER, owner.clone());
+        }
+        let published = self.publish_acknowledged(subject::part(id), message);
+        published.await.during("keep a part of a transfer")
     }
 
     /// Returns the first part of a transfer that was stored at or after the stream's position

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use muster_messages::api::{
-    AgentStatus, CsrsRequest, Diagnosis, DoctorRequest, HostsRequest, JobInfo, ListRequest,
-    PinRequest, RequestKind, RoleKey,
+    AgentInfo, AgentStatus, CsrsRequest, Diagnosis, DoctorRequest, HostsRequest, JobInfo,
+    ListRequest, PinRequest, RequestKind, RoleKey,
 };
 use muster_messages::clusters::{ClusterStatus, ClustersRequest};
 use muster_messages::failure::Code;
@@ -33,6 +33,11 @@ impl Client {
 
     /// Lists each role of each agent.
     pub async fn agents(&self) -> Result<Decoded<Vec<AgentStatus>>> {
+        self.list(RequestKind::Agents).await
+    }
+
+    /// Does the same as [`Client::agents`], with each agent's binary and credential.
+    pub async fn agent_details(&self) -> Result<Decoded<Vec<AgentInfo>>> {
         self.list(RequestKind::Agents).await
     }
 

@@ -4,7 +4,9 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use muster_messages::api::{PART_HEADER, RequestKind};
 use muster_messages::job::Job;
-use muster_messages::transfer::{Packer, Part, Transfer, Unpacker};
+use muster_messages::transfer::{
+    PART_BYTES, Packer, Part, PartId, Transfer, Unpacker, compress_part,
+};
 use muster_messages::value::{ClusterName, TransferId};
 use serde::de::DeserializeOwned;
 
@@ -43,6 +45,20 @@ impl Client {
         Ok(())
     }
 
+    /// Uploads the content of a file, and returns the upload's ID and its number of parts.
+    pub async fn upload_file(&self, content: &[u8]) -> Result<(TransferId, u64)> {
+        let transfer = new_transfer_id();
+        let chunks = content.chunks(PART_BYTES);
+        let count = chunks.len() as u64;
+
+        let parts = chunks.zip(0..).map(|(chunk, part)| {
+            let transfer = transfer.clone();
+            (PartId { transfer, part }, compress_part(chunk))
+        });
+        self.upload(parts).await?;
+        Ok((transfer, count))
+    }
+
     /// Downloads a transfer, and yields its records in batches.
     ///
     /// The checksum is verified last, so the records are genuine only if the stream ends without
@@ -79,7 +95,8 @@ impl Client {
         Ok(Some(transfer))
     }
 
-    async fn upload(&self, parts: Vec<Part>) -> Result<()> {
+    /// Uploads parts as they are.
+    pub async fn upload(&self, parts: impl IntoIterator<Item = Part>) -> Result<()> {
         stream::iter(parts)
             .map(Ok)
             .try_for_each_concurrent(CONCURRENT_PARTS, |part| self.upload_part(part))

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use russh::keys::ssh_key::LineEnding;
+use russh::keys::ssh_key::private::Ed25519Keypair;
 use russh::keys::ssh_key::public::KeyData;
 use russh::keys::{Certificate, PrivateKey, PublicKey};
 use secrecy::{ExposeSecret, SecretString};
@@ -46,6 +47,24 @@ impl Key {
             imported_certificate: Certificate::from_openssh(certificate).ok(),
             ..Self::parse(key, origin.as_ref(), None)?
         })
+    }
+
+    /// Generates an Ed25519 key. `comment` ends its line in `authorized_keys`.
+    pub fn generate(comment: &str) -> Self {
+        let mut private = PrivateKey::from(Ed25519Keypair::from_seed(&rand::random()));
+        private.set_comment(comment);
+        Self {
+            public: Some(private.public_key().key_data().clone()),
+            private: Some(Arc::new(private)),
+            imported_certificate: None,
+            origin: comment.into(),
+            lock_reason: String::new(),
+        }
+    }
+
+    /// Returns the public half of an unlocked key, as a line for `authorized_keys`.
+    pub fn authorized_line(&self) -> Option<String> {
+        self.private.as_ref()?.public_key().to_openssh().ok()
     }
 
     /// Serializes the certificate, if there is one, and the private key without its passphrase.

@@ -2,6 +2,7 @@
 //!
 //! A request is YAML or JSON, and a reply is JSON.
 
+mod agents;
 pub mod audit;
 pub mod clusters;
 mod compatibility;
@@ -23,6 +24,7 @@ pub mod stage;
 mod state;
 mod status;
 
+pub use self::agents::{AgentInfo, Installation, UpdateMethod};
 pub use self::compatibility::{CLIENT_HEADER, is_released_client};
 pub use self::error::{ApiError, ErrorReply};
 pub use self::reply::{

@@ -247,6 +247,7 @@ impl<S: Change> JobSpec for Maintenance<S> {
             takes_node_lease: true,
             binds_to_manager: false,
             placement_varies: false,
+            restarts_agent: false,
             halts_on: &[],
             first_step: Step::Check,
             completion: Completion::Done,

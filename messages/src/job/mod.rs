@@ -3,6 +3,7 @@
 //! Each kind of job has one module in `kinds`, with its fields, its reader, its rules and the order
 //! that its agents get. Other crates ask a job through [`JobSpec`], and do not match on its kind.
 
+mod agent_job;
 mod common;
 mod edgecore;
 mod feature;
@@ -27,6 +28,7 @@ use schemars::Schema;
 use schemars::transform::{RecursiveTransform, Transform};
 use serde_json::Value;
 
+pub use self::agent_job::{AgentChange, AgentJob, AgentOrder, AgentTarget};
 pub use self::common::{ApiVersion, Common};
 pub use self::feature::Feature;
 pub use self::join_settings::{CgroupDriver, JoinSettings, Keadm, Kubeadm};

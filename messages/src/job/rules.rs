@@ -78,6 +78,24 @@ pub(super) fn repeated_names<'a>(
     repeats(names, positions).into_iter().map(problem).collect()
 }
 
+/// Returns a problem for each agent that is listed a second time.
+pub(super) fn repeated_agents(
+    agents: impl Iterator<Item = impl ToString>,
+    positions: &[usize],
+) -> Vec<Problem> {
+    let problem = |Repeat { key, earlier, at }| {
+        Problem::new(
+            format!("agents[{at}]"),
+            format!("agents[{earlier}] is also {key}; remove one"),
+        )
+    };
+    let titles = agents.map(|agent| Some(agent.to_string()));
+    repeats(titles, positions)
+        .into_iter()
+        .map(problem)
+        .collect()
+}
+
 /// Returns a problem for each label that would make a worker look like a control-plane node.
 pub(super) fn control_plane_labels(labels: &Labels) -> Vec<Problem> {
     let fix =

@@ -12,7 +12,9 @@ use crate::failure::Code;
 use crate::host::Route;
 use crate::value::ids::Role;
 use crate::value::ssh_access::SshAccess;
-use crate::value::{ClusterName, HostKey, Managed, NodeName, Period, SiteName, WindowChoice};
+use crate::value::{
+    ClusterName, HostKey, Managed, NodeName, Period, SiteName, TransferId, WindowChoice,
+};
 
 /// What the coordinator and clients need to know about a job, whatever its kind.
 ///
@@ -76,6 +78,12 @@ pub trait JobSpec: Sealed + Send + Sync {
         Vec::new()
     }
 
+    /// Returns the uploads that the target at `index` may fetch for as long as the job runs, each
+    /// with its number of parts.
+    fn uploads(&self, _index: usize) -> Vec<(TransferId, u64)> {
+        Vec::new()
+    }
+
     /// Returns a host list that may be too long for one message, and is then stored in chunks.
     fn inventory_mut(&mut self) -> Option<&mut Vec<Host>> {
         None
@@ -110,6 +118,9 @@ pub struct Policy {
     pub binds_to_manager: bool,
     /// Whether the [`Placement`] may differ between two targets of one site.
     pub placement_varies: bool,
+    /// Whether a task restarts the agent that runs it. Such a task keeps its slot and its wave while
+    /// the agent is offline, and is queued as soon as the agent is back.
+    pub restarts_agent: bool,
     /// The failures after which no further target starts.
     pub halts_on: &'static [Code],
     /// The step that a task is at when an agent has claimed it.

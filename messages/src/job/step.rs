@@ -41,12 +41,14 @@ pub enum Step {
     Reboot,
     /// Installing operating system updates, and waiting for the Node to be Ready.
     Patch,
-    /// Watching that a changed node stays Ready, and running the user's check.
+    /// Watching that a changed node or agent keeps working, and running the user's check.
     Soak,
     /// Restoring the version that the node had before.
     Rollback,
     /// Making the Node schedulable again.
     Uncordon,
+    /// Restarting an agent with a new binary or new credentials.
+    Restart,
     /// A step that only a newer agent knows.
     #[serde(other)]
     Other = 11,
@@ -74,6 +76,7 @@ impl Step {
         Self::Soak,
         Self::Rollback,
         Self::Uncordon,
+        Self::Restart,
     ];
 
     /// Returns whether the step changes the target in a way that must be finished or undone.
@@ -102,6 +105,7 @@ impl Step {
             | Self::Soak
             | Self::Rollback
             | Self::Uncordon
+            | Self::Restart
             | Self::Other => true,
         }
     }

@@ -3,9 +3,10 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::agent_job::AgentOrder;
 use super::kinds::{
-    ApplyOrder, ExecOrder, ExecTarget, Job, JoinOrder, LeaveOrder, LogsOrder, PatchSettings,
-    RebootSettings, RenderOrder, SyncOrder, UpgradeSettings,
+    AgentUpgradeSettings, ApplyOrder, ExecOrder, ExecTarget, Job, JoinOrder, LeaveOrder, LogsOrder,
+    PatchSettings, RebootSettings, RenderOrder, RenewalOrder, SyncOrder, UpgradeSettings,
 };
 use super::maintenance::MaintenanceOrder;
 use super::target::Host;
@@ -64,6 +65,10 @@ pub enum Work {
     Reboot(Box<MaintenanceOrder<RebootSettings>>),
     /// For a site agent: install updates on a node's host.
     Patch(Box<MaintenanceOrder<PatchSettings>>),
+    /// For any agent: replace its own binary.
+    AgentUpgrade(Box<AgentOrder<AgentUpgradeSettings>>),
+    /// For any agent: replace its own credentials.
+    AgentRenew(Box<AgentOrder<RenewalOrder>>),
     /// Work that only a newer coordinator knows.
     #[serde(other)]
     Unknown,
@@ -95,6 +100,8 @@ impl Job {
             Self::Upgrade(job) => Work::Upgrade(Box::new(job.order(index, accepted)?)),
             Self::Reboot(job) => Work::Reboot(Box::new(job.order(index, accepted)?)),
             Self::Patch(job) => Work::Patch(Box::new(job.order(index, accepted)?)),
+            Self::AgentUpgrade(job) => Work::AgentUpgrade(Box::new(job.order(index)?)),
+            Self::AgentRenew(job) => Work::AgentRenew(Box::new(job.order(index)?)),
         })
     }
 }
@@ -154,6 +161,8 @@ impl Work {
             | Self::Logs(_)
             | Self::Scan { .. }
             | Self::Probe { .. }
+            | Self::AgentUpgrade(_)
+            | Self::AgentRenew(_)
             | Self::Unknown => None,
         }
     }

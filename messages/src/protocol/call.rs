@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::task::Task;
 use super::watch::{Observation, ProbeFindings, Probed};
+use crate::api::Installation;
 use crate::api::fleet::Assignment;
 use crate::api::nodes::NodeList;
 use crate::check::Check;
@@ -392,7 +393,10 @@ pub struct Announcement {
     /// What the agent supports in this role. An agent of the first release sends no such field.
     #[serde(default = "Feature::of_first_release")]
     pub features: BTreeSet<Feature>,
-    /// When the credentials that the agent has logged in with expire, if it knows.
+    /// The agent's binary and its credential.
+    #[serde(default)]
+    pub installation: Installation,
+    /// When that credential expires, if the agent knows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub credential_expires: Option<Timestamp>,
     /// The ID under which a site's agent takes sessions, unless NATS does not permit that.
@@ -406,6 +410,7 @@ impl Announcement {
         Self {
             heartbeat,
             features,
+            installation: Installation::default(),
             credential_expires: None,
             listener: None,
         }

@@ -8,6 +8,7 @@
 //! | [`exec`] | The coordinator | The agent that runs a user's command, and back |
 //! | [`query`] | The coordinator | The cluster agent, outside any job |
 //! | [`relay`] | A user | A site's agent, and back |
+//! | [`self_update`] | The holder of the root key | An agent, through a job |
 //! | [`site_stats`] | A site's agent | The cluster agent, through the coordinator |
 
 pub mod call;
@@ -18,6 +19,7 @@ pub mod query;
 pub mod refusal;
 pub mod relay;
 pub mod sealed;
+pub mod self_update;
 pub mod site_stats;
 pub mod subject;
 pub mod task;

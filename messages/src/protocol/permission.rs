@@ -251,6 +251,11 @@ impl Party {
         }
     }
 
+    /// Returns whether the party is a person or a user's program, and not a part of the service.
+    pub fn is_user(&self) -> bool {
+        matches!(self, Self::Operator(_) | Self::Subscriber(_))
+    }
+
     /// Returns whether the party belongs in the account that has JetStream. See [`bridges`].
     pub fn is_trusted(&self) -> bool {
         matches!(self, Self::Coordinator | Self::Operator(_))

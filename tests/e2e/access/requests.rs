@@ -223,6 +223,18 @@ fn jobs() -> Vec<Case> {
             Node,
             &format!("{upgrade}, kubernetesFrom: 'http://a'"),
         ),
+        job(
+            JobKind::AgentRenew,
+            Admin,
+            Node,
+            "renewals: t1, agents: [{site: oslo}]",
+        ),
+        job(
+            JobKind::AgentUpgrade,
+            Admin,
+            Node,
+            "binaries: [{transfer: t1, parts: 1, signature: s}], agents: [{site: oslo}]",
+        ),
         job(JobKind::Sync, Operator, Node, NODE),
         job(
             JobKind::Monitor,

@@ -20,13 +20,13 @@ fn older_credentials_are_revoked_only_once_the_site_uses_the_newest() {
     let renewed = deployment.enroll("--site shop --days 20");
 
     let refused = deployment.admin.run(REVOKE).exits(2);
-    refused.stderr_has("site-shop is connected only with the credentials that were issued at");
+    refused.stderr_has("site-shop is still connected with the credentials that were issued at");
 
     // A shop that is switched off at night still has the old file in the morning.
     first.0.signal(Signal::TERM);
     deployment.wait_for_agents(0);
     let refused = deployment.admin.run(REVOKE).exits(2);
-    refused.stderr_has("site shop is not connected, and was last seen with earlier credentials");
+    refused.stderr_has("of site shop was last seen with earlier credentials");
 
     deployment.server = None;
     let refused = deployment.admin.run(REVOKE).exits(3);

@@ -10,10 +10,11 @@ use crate::support::Muster;
 const PAGE: &str = "docs/reference/job-files.md";
 
 /// The fields that only Muster itself fills in.
-const INTERNAL: [&str; 9] = [
+const INTERNAL: [&str; 10] = [
     "commandId",
     "gzip",
     "recipient",
+    "renewals",
     "sealedCommand",
     "sealedCredentials",
     "sealedInputs",

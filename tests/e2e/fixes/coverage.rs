@@ -9,6 +9,26 @@ use crate::support::repository;
 /// Tests that follow a fix to success, each with the codes whose fixes it follows.
 const FOLLOWED: &[(&str, &[Code])] = &[
     (
+        "self_update::bad_binaries::each_bad_binary_leaves_the_site_online_on_its_old_version_and_says_why",
+        &[Code::AGENT_REVERTED, Code::AGENT_BINARY],
+    ),
+    (
+        "self_update::bad_binaries::only_the_root_keys_latest_signature_replaces_an_agent",
+        &[Code::AGENT_SIGNATURE],
+    ),
+    (
+        "self_update::bad_binaries::a_full_disk_fails_the_upgrade_and_gets_its_space_back",
+        &[Code::AGENT_STORAGE],
+    ),
+    (
+        "self_update::renew::a_credential_that_cannot_connect_is_not_used",
+        &[Code::AGENT_CREDENTIAL],
+    ),
+    (
+        "self_update::systems::a_released_agent_can_be_upgraded_after_one_manual_step",
+        &[Code::AGENT_UNSUPERVISED],
+    ),
+    (
         "maintenance::reboot::a_blocked_drain_a_refused_shutdown_and_a_failed_check_are_retried_with_one_reboot",
         &[
             Code::REBOOT_FAILED,

@@ -5,7 +5,7 @@ use super::{Deployment, Host, Muster, Process, holder_of, lab, lab_file};
 /// A site behind NAT, whose agent runs in the network of one of its hosts.
 pub(crate) struct Site {
     pub(crate) agent: Option<Process>,
-    machine: Muster,
+    pub(crate) machine: Muster,
     gateway: Host,
 }
 
@@ -31,9 +31,14 @@ impl Site {
 
     /// Starts the site's agent with these further flags. One that is running is killed first.
     pub(crate) fn start_agent(&mut self, flags: &str) {
+        self.start_as("muster agent", flags);
+    }
+
+    /// Does the same as [`Site::start_agent`], with `command` in place of `muster agent`.
+    pub(crate) fn start_as(&mut self, command: &str, flags: &str) {
         self.agent = None;
         let mut command = self.machine.shell(&format!(
-            "exec ip netns exec {} muster agent --identity {} --accept-new-host-keys {flags}",
+            "exec ip netns exec {} {command} --identity {} --accept-new-host-keys {flags}",
             self.gateway.name,
             lab_file("id")
         ));

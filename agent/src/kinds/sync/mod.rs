@@ -60,10 +60,7 @@ impl NodeSync<'_> {
             claim.step(Step::Apply, &message).await?;
             self.write(false).await?;
         }
-        Ok(Outcome::Done {
-            message,
-            output: None,
-        })
+        Ok(Outcome::done(message))
     }
 
     /// Changes the Node, checks what the API server has stored, and returns the changes.

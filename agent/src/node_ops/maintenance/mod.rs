@@ -242,8 +242,5 @@ fn check_ready(cx: &NodeContext<'_>, is_required: bool) -> Option<Check> {
 }
 
 fn done(message: String) -> Outcome {
-    Outcome::Done {
-        message,
-        output: None,
-    }
+    Outcome::done(message)
 }

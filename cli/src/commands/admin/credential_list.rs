@@ -2,7 +2,6 @@
 
 use jiff::Timestamp;
 use muster_broker::{Deployment, Issued, credential_name};
-use muster_messages::permission::Party;
 use serde::Serialize;
 
 use super::rights::Rights;
@@ -13,6 +12,7 @@ use crate::display::{self, Format, or_dash};
 struct ListedCredential {
     #[serde(rename = "for")]
     name: String,
+    id: String,
     issued: Timestamp,
     expires: Timestamp,
     state: &'static str,
@@ -34,14 +34,12 @@ impl From<&Issued> for ListedCredential {
 
         Self {
             name: credential_name(&credential.parties),
+            id: credential.id(),
             issued: credential.issued,
             expires: credential.expires,
             state,
             rights: credential.verified_user().as_ref().map(Rights::from),
-            is_person: matches!(
-                credential.parties[..],
-                [Party::Operator(_) | Party::Subscriber(_)]
-            ),
+            is_person: credential.is_for_user(),
         }
     }
 }
@@ -50,7 +48,7 @@ pub(super) fn list_credentials(deployment: &Deployment, format: Format) {
     let credentials: Vec<ListedCredential> = deployment.issued().iter().map(Into::into).collect();
 
     let header = [
-        "FOR", "ISSUED", "EXPIRES", "STATE", "ROLE", "SITES", "CLUSTERS",
+        "FOR", "ISSUED", "EXPIRES", "STATE", "ROLE", "SITES", "CLUSTERS", "ID",
     ];
     display::list(format, &credentials, header, |credential| {
         let rights = credential.rights.as_ref();
@@ -63,6 +61,7 @@ pub(super) fn list_credentials(deployment: &Deployment, format: Format) {
             or_dash(role.or_else(|| credential.is_person.then(|| "unverified".to_owned()))),
             or_dash(rights.map(|rights| &rights.sites)),
             or_dash(rights.map(|rights| &rights.clusters)),
+            credential.id.clone(),
         ]
     });
 }

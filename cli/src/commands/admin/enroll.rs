@@ -13,6 +13,7 @@ use serde::Serialize;
 
 use super::credential_list::list_credentials;
 use super::flags::{DeploymentFlag, PartyFlags};
+use super::identity::Identities;
 use super::installer::Installer;
 use super::next_steps::{context_add_command, start_command};
 use super::rights::{self, Rights, RightsFlags};
@@ -52,6 +53,9 @@ pub(crate) struct Args {
     /// With --inventory: SSH private key for the agents to log in to hosts with. It must have no passphrase
     #[arg(long, value_name = "FILE", requires = "inventory")]
     identity: Option<PathBuf>,
+    /// With --inventory: give each site an SSH key of its own, so that a stolen machine opens only that site's hosts
+    #[arg(long, requires = "inventory", conflicts_with = "identity")]
+    generate_identity: bool,
     #[command(flatten)]
     details: SiteDetailFlags,
     #[command(flatten)]
@@ -190,7 +194,9 @@ async fn write_installers(
         None => own_binary()?,
     };
     let url = args.binary_url.clone();
-    let installer = Installer::new(deployment, &binary, url, args.identity.as_deref())?;
+    let identities = Identities::new(args.identity.as_deref(), args.generate_identity)?;
+    let public_keys = identities.public_keys(deployment);
+    let installer = Installer::new(deployment, &binary, url, identities)?;
 
     let credentials = deployment.enroll_sites(sites.clone(), args.days)?;
     let mut enrolled = Vec::new();
@@ -217,6 +223,12 @@ async fn write_installers(
         "Next, copy each directory to a machine in its site, and run `sh install.sh` there as \
          root.",
     );
+    if let Some(path) = public_keys {
+        display::note(&format!(
+            "Also add {} to authorized_keys on each of that site's hosts.",
+            path.display()
+        ));
+    }
     Ok(())
 }
 

@@ -8,7 +8,17 @@ fail() {
   exit 1
 }
 [ "$(id -u)" = 0 ] || fail "run this as root"
-[ "$(systemctl --version | awk 'NR == 1 { print $2 + 0 }')" -ge 251 ] || fail "the agent's unit needs systemd 251 or later"
+systemd=$(systemctl --version | awk 'NR == 1 { print $2 + 0 }')
+[ "${systemd:-0}" -ge 239 ] || fail "the agent's unit needs systemd 239 or later"
+
+# The drop-in stays after an upgrade of systemd, since the agent's flags have its paths.
+drop_in=/etc/systemd/system/muster-agent.service.d/old-systemd.conf
+if [ "$systemd" -lt 251 ] || [ -e "$drop_in" ]; then
+  files=/run/muster-agent
+else
+  files=/run/credentials/muster-agent.service
+  drop_in=
+fi
 
 new=/usr/local/bin/muster.new
 trap 'rm -f "$new"' EXIT
@@ -38,7 +48,7 @@ settings() {
   old=$(cat /etc/default/muster-agent 2>/dev/null || true)
   assignment='^[[:space:]]*MUSTER_FLAGS[[:space:]]*=[[:space:]]*'
   flag=
-  if [ -s /etc/muster/agent/identity ]; then flag=$identity_flag; fi
+  if [ -s /etc/muster/agent/identity ]; then flag="--identity $files/file_identity"; fi
 
   if ! printf '%s\n' "$old" | grep -q "$assignment"; then
     printf '%s\n' ${old:+"$old"} "MUSTER_FLAGS=$flag"
@@ -51,6 +61,10 @@ settings() {
 
 umask 022
 printf '%s' "$unit" | put /etc/systemd/system/muster-agent.service
+if [ -n "$drop_in" ]; then
+  mkdir -p "${drop_in%/*}"
+  printf '%s' "$old_systemd" | put "$drop_in"
+fi
 umask 077
 mkdir -p /etc/muster/agent /etc/default
 printf '%s' "$creds" | put /etc/muster/agent/muster.creds

@@ -8,16 +8,17 @@ use base64::prelude::BASE64_STANDARD;
 use muster_broker::Deployment;
 use muster_fetch::{Hasher, SHA256};
 use muster_messages::value::{MirrorUrl, SiteName};
-use muster_ssh::{Keyring, quote};
+use muster_ssh::quote;
 use secrecy::{ExposeSecret, SecretString};
 
+use super::identity::Identities;
 use crate::error::{Result, with_file};
 use crate::state::create_private_dir;
 
 const SCRIPT: &str = include_str!("install.sh");
 const UNIT: &str = include_str!("../../../../deploy/systemd/muster-agent.service");
-/// The agent's flag for the SSH key, at the path where the unit's `LoadCredential` puts it.
-const IDENTITY_FLAG: &str = "--identity /run/credentials/muster-agent.service/file_identity";
+/// The drop-in that the unit needs before systemd 251.
+const OLD_SYSTEMD: &str = include_str!("../../../../deploy/systemd/muster-agent.old-systemd.conf");
 
 /// What the installers of all sites have in common.
 pub(super) struct Installer {
@@ -25,8 +26,7 @@ pub(super) struct Installer {
     sha256: String,
     /// Where a site can download the binary.
     url: Option<MirrorUrl>,
-    /// The agents' SSH key, unencrypted.
-    identity: Option<SecretString>,
+    identities: Identities,
 }
 
 impl Installer {
@@ -35,11 +35,8 @@ impl Installer {
         deployment: &Deployment,
         binary: &Path,
         url: Option<MirrorUrl>,
-        identity: Option<&Path>,
+        identities: Identities,
     ) -> Result<Self> {
-        let identity = identity
-            .map(|path| Keyring::new(None).read_unlocked(path, None)?.export())
-            .transpose()?;
         let sha256 = Hasher::of_file(&SHA256, binary).map_err(with_file(binary))?;
 
         create_private_dir(&deployment.path("sites"))?;
@@ -52,7 +49,7 @@ impl Installer {
             binary: copy,
             sha256,
             url,
-            identity,
+            identities,
         })
     }
 
@@ -64,7 +61,8 @@ impl Installer {
         credential: &str,
     ) -> Result<PathBuf> {
         let directory = deployment.path(&format!("sites/{site}"));
-        let script = self.script(credential);
+        let identity = self.identities.current(deployment, site)?;
+        let script = self.script(credential, identity.as_ref());
         deployment.write(&format!("sites/{site}/install.sh"), &script)?;
 
         for stale in ["muster", "cloud-init.yaml"] {
@@ -80,18 +78,15 @@ impl Installer {
         Ok(directory)
     }
 
-    fn script(&self, credential: &str) -> String {
-        let identity = self
-            .identity
-            .as_ref()
-            .map_or("", ExposeSecret::expose_secret);
+    fn script(&self, credential: &str, identity: Option<&SecretString>) -> String {
+        let identity = identity.map_or("", ExposeSecret::expose_secret);
         let variables = [
             ("url", self.url.as_deref().unwrap_or_default()),
             ("sha256", &self.sha256),
             ("unit", UNIT),
+            ("old_systemd", OLD_SYSTEMD),
             ("creds", credential),
             ("identity", identity),
-            ("identity_flag", IDENTITY_FLAG),
         ];
 
         let assignments = variables.map(|(name, value)| format!("{name}={}\n", quote(value)));

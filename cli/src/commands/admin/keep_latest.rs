@@ -1,7 +1,7 @@
-//! Keeps `revoke --keep-latest` from cutting off an agent that lacks its new credentials.
+//! Keeps `revoke --keep-latest` from cutting off an agent that still needs its earlier credentials.
 
-use jiff::Timestamp;
-use muster_broker::{Deployment, Replacement, credential_name};
+use muster_broker::{Deployment, Issued, Usage, credential_name};
+use muster_messages::api::AgentInfo;
 use muster_messages::api::sites::{SiteState, SiteStatus};
 use muster_messages::permission::Party;
 use muster_messages::task::QueueScope;
@@ -11,87 +11,104 @@ use crate::display;
 use crate::error::{Error, Result};
 use crate::flags::GlobalFlags;
 
-/// Fails if the agent or coordinator of `parties` is known to have only earlier credentials.
+/// Fails if an agent or a coordinator of `parties` is known to need earlier credentials.
 pub(super) async fn check_installed(
     deployment: &Deployment,
     parties: &[Party],
     global: &GlobalFlags,
 ) -> Result<()> {
     // A person's old credentials are revoked to take rights away, which must not wait for them.
-    if matches!(parties, [Party::Operator(_) | Party::Subscriber(_)]) {
+    if parties.iter().any(Party::is_user) {
         return Ok(());
     }
     let name = credential_name(parties);
 
     let server = global.endpoint().ok().flatten();
-    let replacement = deployment.replacement(parties, server).await;
-    let replacement = replacement.map_err(|error| {
+    let usage = deployment.usage(parties, server).await.map_err(|error| {
         Error::from(error).with_hint(&format!(
             "nothing was revoked, since {name} may still use its earlier credentials; pass --nats \
              if the server has another address, or --force to revoke them anyway"
         ))
     })?;
-
-    match replacement {
-        Replacement::Pending(issued) => Err(refusal(&format!(
-            "{name} is connected only with the credentials that were issued at {issued}"
-        ))),
-        Replacement::Unknown(expiries) => {
-            check_offline_sites(deployment, parties, &expiries, global).await
-        }
-        _ => Ok(()),
-    }
-}
-
-/// Fails if a site's agent was last seen with a credential that expires at one of `expiries`.
-async fn check_offline_sites(
-    deployment: &Deployment,
-    parties: &[Party],
-    expiries: &[Timestamp],
-    global: &GlobalFlags,
-) -> Result<()> {
-    if !parties.iter().any(|party| matches!(party, Party::Site(_))) {
-        note_unknown(parties, "it is not connected");
+    let Some(usage) = usage else {
+        return Ok(());
+    };
+    // Any coordinator can do all of the work, so the new one is enough.
+    if parties == [Party::Coordinator] && usage.is_latest_connected {
         return Ok(());
     }
-    let sites = match list_sites(deployment, global).await {
-        Ok(sites) => sites,
-        Err(error) => {
-            note_unknown(parties, error.message());
-            return Ok(());
-        }
-    };
-
-    let has_earlier = |site: &&SiteStatus| {
-        parties.contains(&Party::Site(site.site.clone()))
-            && matches!(site.state, SiteState::Offline | SiteState::Online)
-            && site
-                .credential_expires
-                .is_some_and(|it| expiries.contains(&it))
-    };
-    match sites.iter().find(has_earlier) {
-        Some(SiteStatus { site, .. }) => Err(refusal(&format!(
-            "the agent of site {site} is not connected, and was last seen with earlier credentials"
-        ))),
-        None => Ok(()),
+    if let Some(Issued { issued, .. }) = usage.connected_earlier {
+        return Err(refusal(&format!(
+            "{name} is still connected with the credentials that were issued at {issued}"
+        )));
     }
+
+    let (agents, sites) = list(deployment, global).await.unwrap_or_else(|error| {
+        tracing::debug!("{}", error.message());
+        Default::default()
+    });
+    if let Some(cause) = find_objection(&usage, &agents, &sites) {
+        return Err(refusal(&cause));
+    }
+    if !usage.is_latest_connected && !uses_latest(&usage, &agents) {
+        display::note(&format!(
+            "note: it is not known whether {name} has its new credentials: it is not connected"
+        ));
+    }
+    Ok(())
 }
 
-async fn list_sites(deployment: &Deployment, global: &GlobalFlags) -> Result<Vec<SiteStatus>> {
+/// Returns why the earlier credentials may be needed, though none of them is connected.
+fn find_objection(usage: &Usage<'_>, agents: &[AgentInfo], sites: &[SiteStatus]) -> Option<String> {
+    for earlier in &usage.earlier {
+        if let Some(AgentInfo { status, .. }) = agents.iter().find(|agent| uses(agent, earlier)) {
+            return Some(format!(
+                "the agent {} of {} was last seen with earlier credentials",
+                status.agent, status.role
+            ));
+        }
+
+        // An agent of the first release does not say which credential it has.
+        let may_have_it = |site: &&SiteStatus| {
+            earlier.parties.contains(&Party::Site(site.site.clone()))
+                && site.state == SiteState::Offline
+                && site.credential_id.is_none()
+                && site.credential_expires == Some(earlier.expires)
+        };
+        if let Some(SiteStatus { site, .. }) = sites.iter().find(may_have_it) {
+            return Some(format!(
+                "the agent of site {site} is not connected, and may have only earlier credentials"
+            ));
+        }
+    }
+
+    if usage.latest.is_renewal && !uses_latest(usage, agents) {
+        return Some("no agent is known to have confirmed the renewed credentials".to_owned());
+    }
+    None
+}
+
+fn uses(agent: &AgentInfo, credential: &Issued) -> bool {
+    agent.installation.credential_id == Some(credential.id())
+}
+
+fn uses_latest(usage: &Usage<'_>, agents: &[AgentInfo]) -> bool {
+    agents.iter().any(|agent| uses(agent, usage.latest))
+}
+
+async fn list(
+    deployment: &Deployment,
+    global: &GlobalFlags,
+) -> Result<(Vec<AgentInfo>, Vec<SiteStatus>)> {
     let client = connect(deployment, global).await?;
-    Ok(client.sites(&QueueScope::shared()).await?.value)
-}
-
-fn note_unknown(parties: &[Party], cause: &str) {
-    display::note(&format!(
-        "note: it is not known whether {} has its new credentials: {cause}",
-        credential_name(parties)
-    ));
+    let agents = client.agent_details().await?.value;
+    let sites = client.sites(&QueueScope::shared()).await?.value;
+    Ok((agents, sites))
 }
 
 fn refusal(cause: &str) -> Error {
     Error::bad_input(format!(
-        "{cause}, so nothing was revoked; install the new credentials there first, or pass --force \
-         to cut it off"
+        "{cause}, so nothing was revoked; first install the new credentials there or run `muster \
+         agents renew`, or pass --force to cut it off"
     ))
 }

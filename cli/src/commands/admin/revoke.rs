@@ -4,8 +4,8 @@ use muster_broker::{Deployment, credential_name};
 use serde_json::json;
 
 use super::flags::{DeploymentFlag, PartyFlags};
+use super::keep_latest;
 use super::register::register;
-use super::renewal;
 use crate::display::{self, Format};
 use crate::error::{Result, Status};
 use crate::flags::GlobalFlags;
@@ -17,7 +17,7 @@ pub(crate) struct Args {
     /// Keep the newest credentials, and revoke only the older ones
     #[arg(long)]
     keep_latest: bool,
-    /// With --keep-latest: revoke the older credentials even if an agent or a coordinator has no others
+    /// With --keep-latest: revoke the older credentials even if an agent or a coordinator still needs them
     #[arg(long, requires = "keep_latest")]
     force: bool,
     #[command(flatten)]
@@ -28,7 +28,7 @@ pub(crate) async fn run(args: &Args, global: &GlobalFlags) -> Result<Status> {
     let mut deployment = Deployment::open(&args.directory.deployment)?;
     let parties = args.parties.to_parties(global.cluster.name())?;
     if args.keep_latest && !args.force {
-        renewal::check_installed(&deployment, &parties, global).await?;
+        keep_latest::check_installed(&deployment, &parties, global).await?;
     }
     let revoked = deployment.revoke(&parties, args.keep_latest)?;
 

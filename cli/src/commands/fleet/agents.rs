@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use muster_messages::api::AgentStatus;
+use muster_messages::api::AgentInfo;
 use muster_messages::task::Role;
 
-use crate::display::{self, OrWarn};
+use crate::display::{self, OrWarn, or_dash};
 use crate::error::{Result, Status};
 use crate::flags::GlobalFlags;
 use crate::service;
@@ -18,11 +18,22 @@ pub(crate) async fn run(global: &GlobalFlags) -> Result<Status> {
         if global.is_embedded()? {
             tokio::time::sleep(HEARTBEAT_WAIT).await;
         }
-        Ok(client.agents().await?.or_warn())
+        Ok(client.agent_details().await?.or_warn())
     })
     .await?;
 
-    let header = ["AGENT", "ROLE", "NAME", "STATE", "SEEN", "TASKS", "VERSION"];
+    let header = [
+        "AGENT",
+        "ROLE",
+        "NAME",
+        "STATE",
+        "SEEN",
+        "TASKS",
+        "VERSION",
+        "BINARY",
+        "CREDENTIAL",
+        "EXPIRES",
+    ];
     display::list(global.output, &agents, header, row);
 
     if agents.is_empty() && global.is_embedded()? {
@@ -34,7 +45,9 @@ pub(crate) async fn run(global: &GlobalFlags) -> Result<Status> {
     Ok(Status::Success)
 }
 
-fn row(agent: &AgentStatus) -> [String; 7] {
+fn row(info: &AgentInfo) -> [String; 10] {
+    let agent = &info.status;
+    let installation = &info.installation;
     let (role, name) = match &agent.role {
         Role::Cluster(name) => ("cluster", name.to_string()),
         Role::Site(name) => ("site", name.to_string()),
@@ -56,5 +69,13 @@ fn row(agent: &AgentStatus) -> [String; 7] {
         format!("{} ago", display::age(agent.last_seen)),
         agent.tasks.to_string(),
         agent.version.clone(),
+        or_dash(
+            installation
+                .binary_sha256
+                .as_ref()
+                .map(|hash| format!("{hash:.8}")),
+        ),
+        or_dash(installation.credential_id.as_ref()),
+        or_dash(info.credential_expires.map(|time| time.strftime("%F"))),
     ]
 }

@@ -10,7 +10,14 @@ const SSH_FLAGS: [&str; 4] = ["user", "identity", "known-hosts", "accept-new-hos
 
 fn command_of(kind: &JobKind) -> Command {
     let name = kind.to_string().to_lowercase();
-    match Cli::command().find_subcommand(&name) {
+    let root = Cli::command();
+    let found = match name.strip_prefix("agent") {
+        Some(action) => root
+            .find_subcommand("agents")
+            .and_then(|agents| agents.find_subcommand(action)),
+        None => root.find_subcommand(&name),
+    };
+    match found {
         Some(command) => command.clone(),
         None => panic!("there is no `muster {name}`; add it to JobCommand"),
     }

@@ -4,12 +4,15 @@ use std::path::Path;
 use std::time::Duration;
 
 use backon::{ConstantBuilder, Retryable};
+use futures::future::select;
+use muster_agent::Supervision;
 use muster_bus::{Reconnect, Verifier};
 
 use super::connect::connect;
 use super::metrics::{self, MetricsFlags};
 use super::role_flags::AgentFlags;
 use super::roles::Roles;
+use super::supervise::find_supervision;
 use crate::error::{Error, Result, Status};
 use crate::flags::GlobalFlags;
 use crate::input::read_text;
@@ -32,7 +35,21 @@ pub(crate) struct Args {
     agent: AgentFlags,
 }
 
-pub(crate) async fn run(args: &Args, global: &GlobalFlags) -> Result<Status> {
+pub(crate) async fn run(mut args: Args, global: &GlobalFlags) -> Result<Status> {
+    let supervision = find_supervision(global)?;
+    let mut global = global.clone();
+    if let Some(supervision) = &supervision {
+        global.nats.creds = Some(supervision.credentials_path().to_owned());
+        args.agent.apply(supervision);
+    }
+    serve(&args, &global, supervision).await
+}
+
+async fn serve(
+    args: &Args,
+    global: &GlobalFlags,
+    supervision: Option<Supervision>,
+) -> Result<Status> {
     let server = args.metrics.listen(metrics::AGENT_PORT).await?;
     let enrollment = global.nats.enrollment()?;
     let enrollment = enrollment.as_ref();
@@ -44,10 +61,12 @@ pub(crate) async fn run(args: &Args, global: &GlobalFlags) -> Result<Status> {
         Some(key_or_path) => read_coordinator_key(key_or_path),
         None => wait_for_coordinator_key(state).await,
     };
-    let config = args.agent.configure(global, enrollment, verifier).await?;
+    let mut config = args.agent.configure(global, enrollment, verifier).await?;
+    config.agent_options.supervision = supervision;
 
     let roles = Roles::start(&bus, config).await?;
-    metrics::serve_until(interruption(), &server, &bus, roles.gauges()).await;
+    let stop = select(Box::pin(interruption()), Box::pin(roles.wants_restart()));
+    metrics::serve_until(stop, &server, &bus, roles.gauges()).await;
 
     roles.stop().await;
     Ok(Status::Success)

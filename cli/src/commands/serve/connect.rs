@@ -39,7 +39,7 @@ pub(super) async fn connect(
     {
         let expires = enrollment.expires;
         tracing::warn!(
-            "these credentials expire at {expires}; issue new ones with `muster enroll`"
+            "these credentials expire at {expires}; renew them with `muster agents renew` or `muster enroll`"
         );
     }
 

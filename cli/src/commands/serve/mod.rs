@@ -1,4 +1,4 @@
-//! The long-running commands: `up`, `coordinator` and `agent`.
+//! The long-running commands: `up`, `coordinator`, `agent` and `supervise`.
 
 pub(super) mod agent;
 mod connect;
@@ -7,4 +7,5 @@ mod enrolled_sites;
 mod metrics;
 mod role_flags;
 mod roles;
+pub(super) mod supervise;
 pub(super) mod up;

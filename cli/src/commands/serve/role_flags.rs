@@ -4,7 +4,9 @@ use std::num::NonZeroU16;
 
 use clap::ValueEnum;
 use ipnet::IpNet;
-use muster_agent::{ClusterConfig, Config, NodeRole, RemoteAccess, SiteConfig, StatsConfig};
+use muster_agent::{
+    ClusterConfig, Config, NodeRole, RemoteAccess, SiteConfig, StatsConfig, Supervision,
+};
 use muster_bus::{Enrolment, Verifier};
 use muster_cluster::kubelet::{Credentials, Endpoint, Trust};
 use muster_messages::permission::Party;
@@ -82,7 +84,7 @@ pub(super) struct AgentFlags {
     /// Number of hosts in each site to work on at the same time
     #[arg(long, value_name = "N", default_value = "200")]
     capacity: NonZeroU16,
-    /// Name of the agent in lists and events [default: the hostname and the process ID]
+    /// Name of the agent in lists and events [default: the hostname, and the process ID or the supervisor's ID]
     #[arg(long)]
     name: Option<String>,
     /// For the node role: name of this machine's Node [default: the hostname]
@@ -163,6 +165,13 @@ impl Assignment {
 }
 
 impl AgentFlags {
+    /// Adds the SSH keys that renewals have delivered, and a name that survives restarts.
+    pub(super) fn apply(&mut self, supervision: &Supervision) {
+        self.ssh.prefer_keys(supervision.ssh_keys());
+        let stable_name = || format!("{}-{}", process::hostname(), supervision.id());
+        self.name.get_or_insert_with(stable_name);
+    }
+
     /// Returns the agent's roles. The credentials decide what the flags leave open.
     pub(super) fn assignment(
         &self,
@@ -225,13 +234,13 @@ impl AgentFlags {
         };
         self.refuse_unused_flags(&assignment, global)?;
 
-        let mut site_options = self.sources.to_options()?;
-        site_options.stats = (!stats.routes.is_empty()).then(|| stats.clone());
-        site_options.denied = self.deny.iter().copied().map(RemoteAccess::from).collect();
+        let mut agent_options = self.sources.to_options()?;
+        agent_options.stats = (!stats.routes.is_empty()).then(|| stats.clone());
+        agent_options.denied = self.deny.iter().copied().map(RemoteAccess::from).collect();
 
         let mut config = RolesConfig {
             agent: None,
-            site_options,
+            agent_options,
             node: None,
         };
         if assignment.has(RoleName::Node) {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use muster_agent::{Agent, Config, NodeRole, SiteOptions};
+use muster_agent::{Agent, AgentOptions, Config, NodeRole};
 use muster_bus::Bus;
 use muster_metrics::Page;
 use tokio::task::JoinHandle;
@@ -17,7 +17,7 @@ const STOP_GRACE: Duration = Duration::from_secs(20);
 pub(super) struct RolesConfig {
     /// The cluster and site roles, which take tasks.
     pub(super) agent: Option<Config>,
-    pub(super) site_options: SiteOptions,
+    pub(super) agent_options: AgentOptions,
     pub(super) node: Option<NodeRole>,
 }
 
@@ -30,7 +30,7 @@ pub(super) struct Roles {
 impl Roles {
     pub(super) async fn start(bus: &Bus, config: RolesConfig) -> Result<Self> {
         let agent = match config.agent {
-            Some(agent) => Some(Agent::start_with(bus.clone(), agent, config.site_options).await?),
+            Some(agent) => Some(Agent::start_with(bus.clone(), agent, config.agent_options).await?),
             None => None,
         };
         let node = config.node.map(|role| tokio::spawn(role.run(bus.clone())));
@@ -45,6 +45,14 @@ impl Roles {
             if let Some(add_gauges) = &agent_gauges {
                 add_gauges(page);
             }
+        }
+    }
+
+    /// Resolves when a job has changed the agent, which must then exit.
+    pub(super) async fn wants_restart(&self) {
+        match &self.agent {
+            Some(agent) => agent.wants_restart().await,
+            None => std::future::pending().await,
         }
     }
 

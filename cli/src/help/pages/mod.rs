@@ -2,6 +2,7 @@
 //!
 //! A new command needs a place in [`GROUPS`], and a [`Page`] in the file of that group.
 
+mod agents;
 mod clusters;
 mod drift;
 mod exec;
@@ -55,6 +56,7 @@ pub(super) const GROUPS: [(&str, &[&str]); 6] = [
             "audit",
             "coordinator",
             "agent",
+            "supervise",
             "agents",
             "refused",
         ],
@@ -103,6 +105,7 @@ pub(super) fn all() -> impl Iterator<Item = &'static Page> {
         sessions::PAGES,
         jobs::PAGES,
         service::PAGES,
+        agents::PAGES,
         settings::PAGES,
     ]
     .into_iter()

@@ -233,21 +233,6 @@ pub(super) const PAGES: &[Page] = &[
         ],
     },
     Page {
-        command: "agents",
-        description: "An agent with several roles has one row for each role. An offline site keeps \
-            a row for its last agent, until you retire the site.",
-        basic_flags: None,
-        global_flags: &[SERVICE, OUTPUT],
-        reworded: &[],
-        examples: &[
-            ("List the agents", "muster agents"),
-            (
-                "List the agents of another service",
-                "muster agents --use-context staging",
-            ),
-        ],
-    },
-    Page {
         command: "refused",
         description: "An agent runs only tasks that the coordinator has signed. An entry here \
             usually means that an agent has the wrong coordinator key, or that someone \

@@ -7,7 +7,7 @@ pub(super) const PAGES: &[Page] = &[
         command: "sites",
         description: "A site is never-seen, online, offline or retired. READY is the number of its \
             Ready nodes out of those that it should have, in all clusters. VERSION is its \
-            agent's version, and EXPIRES is when that agent's credential expires.",
+            agent's version, and CREDENTIAL and EXPIRES describe that agent's credential.",
         basic_flags: None,
         global_flags: &[SERVICE, KUBECONFIG, OUTPUT],
         reworded: &[],

@@ -6,7 +6,7 @@ mod agent;
 mod resume;
 mod sites;
 
-use muster_agent::{Access, Agent, ClusterConfig, Config, SiteConfig, SiteOptions, StatsConfig};
+use muster_agent::{Access, Agent, AgentOptions, ClusterConfig, Config, SiteConfig, StatsConfig};
 use muster_broker::Listen;
 use muster_client::Client;
 use muster_cluster::Cluster;
@@ -128,7 +128,7 @@ async fn connect_cluster(
 async fn submit_and_follow(
     mut job: Job,
     mut config: Config,
-    agent_options: SiteOptions,
+    agent_options: AgentOptions,
     client: &Client,
     handler: &dyn JobHandler,
     format: Format,

@@ -28,6 +28,7 @@ impl SiteView {
         if let Some(agent) = self.agent() {
             status.agent = Some(agent.name.clone());
             status.agent_version = Some(agent.version.clone());
+            status.credential_id = agent.installation.credential_id.clone();
         } else if is_embedded && status.state == SiteState::NeverSeen && !self.needs_agent() {
             // An embedded command is the agent of every site that its job names.
             status.state = SiteState::Online;

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
+use muster_messages::api::Installation;
 use muster_messages::api::sites::{Dated, SiteChange, SiteEnrollment};
 use muster_messages::value::{SiteName, TimeZone, Window};
 use serde::{Deserialize, Serialize};
@@ -44,6 +45,8 @@ pub(crate) struct SiteAgent {
     pub(crate) version: String,
     pub(crate) sealing_key: Option<String>,
     pub(crate) credential_expires: Option<Timestamp>,
+    #[serde(default)]
+    pub(crate) installation: Installation,
     /// When that heartbeat came.
     pub(crate) seen: Timestamp,
 }
@@ -150,6 +153,7 @@ impl SiteAgent {
             version: "unknown".to_owned(),
             sealing_key: Some(key),
             credential_expires: None,
+            installation: Installation::default(),
             seen,
         }
     }

@@ -34,6 +34,7 @@ fn agent(seen: Timestamp, expires: Option<i64>) -> SiteAgent {
         version: env!("CARGO_PKG_VERSION").to_owned(),
         sealing_key: None,
         credential_expires: expires.map(day),
+        installation: Default::default(),
         seen,
     }
 }

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use muster_messages::api::AgentStatus;
 use muster_messages::api::sites::SiteState;
+use muster_messages::api::{AgentInfo, AgentStatus};
 use muster_messages::task::Role;
 
 use super::record::{SiteAgent, SiteRecord};
@@ -82,12 +82,12 @@ impl SiteView {
     }
 
     /// Returns the row for the list of agents that keeps an offline site from vanishing.
-    pub(crate) fn offline_agent(&self) -> Option<AgentStatus> {
+    pub(crate) fn offline_agent(&self) -> Option<AgentInfo> {
         if self.state() != SiteState::Offline {
             return None;
         }
         let agent = self.agent()?.clone();
-        Some(AgentStatus {
+        let status = AgentStatus {
             agent: agent.name,
             role: Role::Site(self.record.site.clone()),
             online: false,
@@ -97,7 +97,12 @@ impl SiteView {
             version: agent.version,
             cluster_uid: None,
             sealing_key: agent.sealing_key,
-        })
+        };
+        Some(AgentInfo::new(
+            status,
+            agent.credential_expires,
+            agent.installation,
+        ))
     }
 
     /// Returns when the credential of the site's agent expires, if that is known.

@@ -140,10 +140,14 @@ impl Accounts {
     }
 
     /// Returns short-lived credentials that may only tell the coordinator of enrolled sites, and
-    /// list the sites.
+    /// list the sites and the agents.
     pub(super) fn registrar_credentials(&self) -> String {
         let mut rights = jwt::user_limits();
-        let requests = [RequestKind::Register, RequestKind::Sites];
+        let requests = [
+            RequestKind::Register,
+            RequestKind::Sites,
+            RequestKind::Agents,
+        ];
         rights["pub"] = jwt::allow_only(&requests.map(subject::request).into());
         rights["sub"] = jwt::allow_only(&["_INBOX.>".to_owned()].into());
         short_lived_credentials(self.key(Account::Trusted), "muster enroll", rights)

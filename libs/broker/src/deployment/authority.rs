@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::{SignedDuration, Timestamp};
-use muster_bus::{Enrolment, SealingKey, Signer};
+use muster_bus::{CredentialInfo, Enrolment, SealingKey, Signer};
 use muster_messages::access::User;
 use muster_messages::api::sites::SiteEnrollment;
 use muster_messages::permission::{Party, Permissions};
@@ -18,8 +18,10 @@ use super::websocket::Transport;
 use crate::error::{Error, Result};
 use crate::jwt;
 
-const AGENT_DAYS: u16 = 730;
+pub(super) const AGENT_DAYS: u16 = 730;
 const PERSON_DAYS: u16 = 365;
+/// How far this machine's clock may be ahead of the NATS server's.
+const CLOCK_MARGIN: SignedDuration = SignedDuration::from_hours(30 * 24);
 
 /// The content of `authority.json`.
 #[derive(Serialize, Deserialize)]
@@ -72,7 +74,11 @@ pub struct Issued {
     pub(super) uses_websocket: bool,
     /// An agent's private key for sealed secrets. A renewal keeps it, so that agents with the old
     /// and the new credential can work side by side.
-    sealing_key: Option<String>,
+    pub(super) sealing_key: Option<String>,
+    /// Whether it was issued to be delivered over NATS. An agent may still revert such a credential
+    /// after it has connected with it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_renewal: bool,
 }
 
 /// A credential that has just been issued.
@@ -140,9 +146,14 @@ impl Authority {
         self.sign(record, &key)
     }
 
+    /// Returns the key that agents trust.
+    pub(super) fn root(&self) -> Result<Signer> {
+        Ok(self.root_key.parse()?)
+    }
+
     /// Records a new credential, and returns its file.
     fn sign(&mut self, record: Issued, user: &KeyPair) -> Result<Credential> {
-        let root: Signer = self.root_key.parse()?;
+        let root = self.root()?;
 
         let mut enrolment = Enrolment {
             parties: record.parties.clone(),
@@ -224,6 +235,7 @@ impl Authority {
             allow,
             uses_websocket,
             sealing_key,
+            is_renewal: false,
         }
     }
 
@@ -282,16 +294,34 @@ impl Authority {
     }
 
     /// Returns the revoked users, in the form of an account's JWT.
+    ///
+    /// The JWT has a size limit, so it leaves out the credentials that NATS refuses as long expired.
     pub(super) fn revocations(&self) -> Map<String, Value> {
+        let now = Timestamp::now();
         self.issued
             .iter()
-            .filter(|issued| issued.revoked)
+            .filter(|issued| issued.revoked && now.duration_since(issued.expires) < CLOCK_MARGIN)
             .map(|issued| (issued.user.clone(), issued.expires.as_second().into()))
             .collect()
     }
 }
 
 impl Issued {
+    /// Returns the ID under which lists and metrics show the credential.
+    pub fn id(&self) -> String {
+        CredentialInfo::id_of(&self.user)
+    }
+
+    /// Returns whether the credential is for a person or a user's program.
+    pub fn is_for_user(&self) -> bool {
+        is_person(&self.parties)
+    }
+
+    /// Returns whether NATS accepts the credential now.
+    pub fn is_valid(&self) -> bool {
+        !self.revoked && self.expires > Timestamp::now()
+    }
+
     /// Returns the user that the credential proves, if it proves one.
     pub fn verified_user(&self) -> Option<User> {
         match (&self.rights, &self.parties[..]) {
@@ -313,7 +343,7 @@ fn is_agent(parties: &[Party]) -> bool {
 }
 
 pub(super) fn is_person(parties: &[Party]) -> bool {
-    matches!(parties, [Party::Operator(_) | Party::Subscriber(_)])
+    parties.iter().any(Party::is_user)
 }
 
 /// Returns the name of a credential for these parties, as in its file's name and in listings.

@@ -2,12 +2,13 @@
 //!
 //! | Subdirectory | Content |
 //! |---|---|
-//! | `authority/` | The root keys, and the record of issued credentials |
+//! | `authority/` | The root keys, the record of issued credentials, and the SSH keys that were generated for sites |
 //! | `nats/` | The server's configuration and certificate |
 //! | `coordinator/`, `agents/`, `users/` | Credentials. `coordinator/` also has the list of enrolled sites |
 
 mod accounts;
 mod authority;
+mod renewal;
 mod sites;
 mod tls;
 mod usage;
@@ -27,7 +28,8 @@ use serde_json::Value;
 use self::accounts::Account;
 use self::authority::{Authority, Credential, is_person};
 pub use self::authority::{Issued, credential_name, permissions_config, user_permissions_config};
-pub use self::usage::Replacement;
+pub use self::renewal::{RenewalRequest, Revoked};
+pub use self::usage::Usage;
 pub use self::websocket::Transport;
 use crate::error::{Error, Result, with_file};
 use crate::files::{create_private_dir, write_private};
@@ -113,7 +115,7 @@ impl Deployment {
         self.directory.join(name)
     }
 
-    /// Returns the URL that new credentials dial.
+    /// Returns the URL of NATS's own port.
     pub fn url(&self) -> String {
         self.authority.url()
     }

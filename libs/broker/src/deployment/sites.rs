@@ -42,7 +42,7 @@ impl Deployment {
         self.save()
     }
 
-    /// Connects with short-lived credentials that may only send the requests `register` and `sites`.
+    /// Connects with short-lived credentials that may only send `register`, `sites` and `agents`.
     ///
     /// Only the addresses of `server` are used. The default is the deployment's own URL.
     pub async fn connect_to_register(&self, server: Option<Endpoint>) -> Result<Bus> {

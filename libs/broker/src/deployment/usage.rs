@@ -1,6 +1,5 @@
-//! Finds out whether a renewed credential has taken the place of the earlier ones.
+//! Finds out whether the credentials that a newer one is to replace are still connected.
 
-use jiff::Timestamp;
 use muster_bus::{Bus, During, Endpoint};
 use muster_messages::permission::Party;
 use serde_json::{Value, json};
@@ -8,54 +7,53 @@ use serde_json::{Value, json};
 use super::{Deployment, Issued};
 use crate::error::Result;
 
-/// How far the newest credential of some parties has replaced their earlier ones.
-#[derive(Clone, Debug, PartialEq)]
+/// The valid credentials of some parties, and which of them are connected.
 #[non_exhaustive]
-pub enum Replacement {
-    /// It is connected, or there is no earlier one to replace.
-    Complete,
-    /// Only an earlier one is connected, which was issued at this time.
-    Pending(Timestamp),
-    /// None of them is connected. These are the times at which the earlier ones expire.
-    Unknown(Vec<Timestamp>),
+pub struct Usage<'a> {
+    /// The newest credential.
+    pub latest: &'a Issued,
+    /// Whether it is connected.
+    pub is_latest_connected: bool,
+    /// The earlier ones. There is at least one.
+    pub earlier: Vec<&'a Issued>,
+    /// One of those that is connected.
+    pub connected_earlier: Option<&'a Issued>,
 }
 
 impl Deployment {
-    /// Asks NATS which of the credentials that cover `parties` are connected.
+    /// Asks NATS about the credentials that cover `parties`. Returns `None` if there is no earlier one.
     ///
     /// Only the addresses of `server` are used. The default is the deployment's own URL.
-    pub async fn replacement(
+    pub async fn usage(
         &self,
         parties: &[Party],
         server: Option<Endpoint>,
-    ) -> Result<Replacement> {
-        let mut earlier: Vec<_> = self
-            .issued()
-            .iter()
-            .filter(|it| it.covers(parties))
-            .collect();
+    ) -> Result<Option<Usage<'_>>> {
+        let mut earlier = Vec::from_iter(self.issued().iter().filter(|it| it.covers(parties)));
         let latest = earlier.pop();
-        earlier.retain(|it| !it.revoked && it.expires > Timestamp::now());
+        earlier.retain(|it| it.is_valid());
         let Some(latest) = latest.filter(|_| !earlier.is_empty()) else {
-            return Ok(Replacement::Complete);
+            return Ok(None);
         };
 
         let bus = self.connect_as_system(server).await?;
-        if is_connected(&bus, latest).await? {
-            return Ok(Replacement::Complete);
-        }
-        for credential in &earlier {
+        let mut connected_earlier = None;
+        for &credential in &earlier {
             if is_connected(&bus, credential).await? {
-                return Ok(Replacement::Pending(credential.issued));
+                connected_earlier = Some(credential);
             }
         }
-        Ok(Replacement::Unknown(
-            earlier.iter().map(|it| it.expires).collect(),
-        ))
+        Ok(Some(Usage {
+            latest,
+            is_latest_connected: is_connected(&bus, latest).await?,
+            earlier,
+            connected_earlier,
+        }))
     }
 }
 
-async fn is_connected(bus: &Bus, credential: &Issued) -> Result<bool> {
+/// Asks NATS, over a connection of its system account, whether anyone uses a credential.
+pub(super) async fn is_connected(bus: &Bus, credential: &Issued) -> Result<bool> {
     const OPERATION: &str = "ask NATS for its connections";
 
     let filter = json!({"user": credential.user}).to_string();

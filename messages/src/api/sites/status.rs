@@ -46,6 +46,9 @@ pub struct SiteStatus {
     pub last_seen: Option<Timestamp>,
     /// The versions that its Nodes report.
     pub kubelet_versions: Vec<String>,
+    /// The ID of the credential that its agent uses, or last used.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub credential_id: Option<String>,
     /// When its agent's credential expires.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub credential_expires: Option<Timestamp>,
@@ -74,6 +77,7 @@ impl SiteStatus {
             agent_version: None,
             last_seen: None,
             kubelet_versions: Vec::new(),
+            credential_id: None,
             credential_expires: None,
             time_zone: TimeZone::default(),
             window: None,

@@ -195,6 +195,7 @@ impl JobSpec for Join {
             takes_node_lease: true,
             binds_to_manager: false,
             placement_varies: false,
+            restarts_agent: false,
             halts_on: &[],
             first_step: Step::Connect,
             completion: Completion::Verified,

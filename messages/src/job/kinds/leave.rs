@@ -151,6 +151,7 @@ impl JobSpec for Leave {
             takes_node_lease: true,
             binds_to_manager: false,
             placement_varies: false,
+            restarts_agent: false,
             halts_on: HALTS_ON,
             first_step: Step::Check,
             completion: Completion::Left,

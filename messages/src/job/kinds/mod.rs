@@ -2,6 +2,8 @@
 //!
 //! `docs/internals/adding-a-job-kind.md` shows how to add one.
 
+mod agent_renew;
+mod agent_upgrade;
 mod apply;
 mod exec;
 mod host_keys;
@@ -22,6 +24,8 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::agent_renew::{AgentRenew, AgentRenewSettings, RenewalOrder};
+pub use self::agent_upgrade::{AgentBinary, AgentUpgrade, AgentUpgradeSettings};
 pub use self::apply::{Apply, ApplyOrder, ApplySettings};
 pub use self::exec::{Exec, ExecCommand, ExecOrder, ExecSettings, ExecTarget};
 pub use self::host_keys::HostKeys;
@@ -76,6 +80,10 @@ pub enum Job {
     Reboot(Reboot),
     /// Installs operating system updates, and reboots if they require it. It can't be rolled back.
     Patch(Patch),
+    /// Replaces the binaries of agents. An agent returns to its old one unless the new one works.
+    AgentUpgrade(AgentUpgrade),
+    /// Gives agents new credentials. An agent keeps its old ones unless the new ones work.
+    AgentRenew(AgentRenew),
 }
 
 /// The name of a kind of [`Job`], as job files, lists and events spell it.
@@ -108,6 +116,10 @@ pub enum JobKind {
     Reboot,
     /// See [`Patch`].
     Patch,
+    /// See [`AgentUpgrade`].
+    AgentUpgrade,
+    /// See [`AgentRenew`].
+    AgentRenew,
     /// The name of a kind that only a newer coordinator knows.
     #[serde(untagged)]
     Unknown(String),
@@ -130,6 +142,8 @@ impl Job {
             Self::Upgrade(_) => JobKind::Upgrade,
             Self::Reboot(_) => JobKind::Reboot,
             Self::Patch(_) => JobKind::Patch,
+            Self::AgentUpgrade(_) => JobKind::AgentUpgrade,
+            Self::AgentRenew(_) => JobKind::AgentRenew,
         }
     }
 
@@ -149,6 +163,8 @@ impl Job {
             Self::Upgrade(job) => job,
             Self::Reboot(job) => job,
             Self::Patch(job) => job,
+            Self::AgentUpgrade(job) => job,
+            Self::AgentRenew(job) => job,
         }
     }
 
@@ -168,6 +184,8 @@ impl Job {
             Self::Upgrade(job) => job,
             Self::Reboot(job) => job,
             Self::Patch(job) => job,
+            Self::AgentUpgrade(job) => job,
+            Self::AgentRenew(job) => job,
         }
     }
 }
@@ -188,6 +206,8 @@ impl JobKind {
         Self::Upgrade,
         Self::Reboot,
         Self::Patch,
+        Self::AgentUpgrade,
+        Self::AgentRenew,
     ];
 
     /// Reads the fields of a job of this kind, and notes their problems on `file`.
@@ -211,6 +231,8 @@ impl JobKind {
             Self::Upgrade => Job::Upgrade(upgrade::read(file, fields, common)?),
             Self::Reboot => Job::Reboot(reboot::read(file, fields, common)?),
             Self::Patch => Job::Patch(patch::read(file, fields, common)?),
+            Self::AgentUpgrade => Job::AgentUpgrade(agent_upgrade::read(file, fields, common)?),
+            Self::AgentRenew => Job::AgentRenew(agent_renew::read(file, fields, common)?),
             Self::Unknown(_) => return None,
         })
     }
@@ -231,6 +253,8 @@ impl JobKind {
             Self::Upgrade => upgrade::EXAMPLE,
             Self::Reboot => reboot::EXAMPLE,
             Self::Patch => patch::EXAMPLE,
+            Self::AgentUpgrade => agent_upgrade::EXAMPLE,
+            Self::AgentRenew => agent_renew::EXAMPLE,
             Self::Unknown(_) => return None,
         })
     }

@@ -62,6 +62,7 @@ impl JobSpec for Nodes {
             takes_node_lease: false,
             binds_to_manager: false,
             placement_varies: false,
+            restarts_agent: false,
             halts_on: &[],
             first_step: Step::Check,
             completion: Completion::Listed,

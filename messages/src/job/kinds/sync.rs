@@ -234,6 +234,7 @@ impl JobSpec for SyncNodes {
             takes_node_lease: true,
             binds_to_manager: false,
             placement_varies: false,
+            restarts_agent: false,
             halts_on: &[],
             first_step: Step::Check,
             completion: Completion::Done,

@@ -13,7 +13,16 @@ const VERSIONS_NAMED: usize = 2;
 /// Prints every site, and says how many need attention.
 pub(super) fn all(format: Format, sites: &[SiteStatus]) {
     let header = [
-        "SITE", "STATE", "AGENT", "SEEN", "READY", "VERSION", "KUBELET", "EXPIRES", "ZONE",
+        "SITE",
+        "STATE",
+        "AGENT",
+        "SEEN",
+        "READY",
+        "VERSION",
+        "KUBELET",
+        "CREDENTIAL",
+        "EXPIRES",
+        "ZONE",
         "WINDOW",
     ];
     display::list(format, sites, header, |row| {
@@ -26,6 +35,7 @@ pub(super) fn all(format: Format, sites: &[SiteStatus]) {
             readiness(row),
             or_dash(row.agent_version.as_ref()),
             or_dash((!versions.is_empty()).then(|| first_few(versions, VERSIONS_NAMED))),
+            or_dash(row.credential_id.as_ref()),
             or_dash(row.credential_expires.map(|time| time.strftime("%F"))),
             row.time_zone.to_string(),
             or_dash(row.window),
@@ -99,8 +109,11 @@ fn fix(site: &SiteName, problem: &SiteProblem) -> Option<String> {
         ProblemReason::Offline => {
             format!("check the site's power, its network and its agent's log; {or_retire}")
         }
-        ProblemReason::AgentVersion => "upgrade whichever is older".to_owned(),
-        ProblemReason::CredentialExpiring | ProblemReason::CredentialExpired => {
+        ProblemReason::AgentVersion => format!(
+            "upgrade whichever is older; for the agent, run `muster agents upgrade --site {site} --binary FILE`"
+        ),
+        ProblemReason::CredentialExpiring => format!("run `muster agents renew --site {site}`"),
+        ProblemReason::CredentialExpired => {
             "enroll the site again, and install its new credential".to_owned()
         }
         ProblemReason::CredentialRevoked => format!("enroll the site again; {or_retire}"),

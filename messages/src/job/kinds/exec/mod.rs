@@ -259,6 +259,7 @@ impl JobSpec for Exec {
             takes_node_lease: !self.settings.no_lock,
             binds_to_manager: false,
             placement_varies: !self.nodes.is_empty() && !self.hosts.is_empty(),
+            restarts_agent: false,
             halts_on: &[],
             first_step: Step::Connect,
             completion: Completion::Done,

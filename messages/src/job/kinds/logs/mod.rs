@@ -151,6 +151,7 @@ impl JobSpec for Logs {
             takes_node_lease: false,
             binds_to_manager: true,
             placement_varies: true,
+            restarts_agent: false,
             halts_on: &[],
             first_step: Step::Check,
             completion: Completion::Delivered,

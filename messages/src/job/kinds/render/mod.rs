@@ -147,6 +147,7 @@ impl JobSpec for Render {
             takes_node_lease: false,
             binds_to_manager: false,
             placement_varies: false,
+            restarts_agent: false,
             halts_on: &[],
             first_step: Step::Check,
             completion: Completion::Rendered,

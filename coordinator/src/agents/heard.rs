@@ -1,0 +1,135 @@
+//! The last heartbeat of one role of one agent, and the forms in which others see it.
+
+use std::collections::BTreeSet;
+
+use jiff::Timestamp;
+use muster_messages::api::{AgentInfo, AgentStatus, Installation, UpdateMethod};
+use muster_messages::call::{Announcement, HEARTBEAT, Heartbeat};
+use muster_messages::job::Feature;
+use muster_messages::relay::ListenerId;
+use muster_messages::task::Role;
+use muster_messages::value::SiteName;
+use tokio::time::Instant;
+
+use crate::decide::OutdatedAgent;
+use crate::decide::session::SessionAgent;
+use crate::decide::site::SiteAgent;
+
+/// An agent is offline after it has missed this many heartbeats.
+pub(super) const MISSED_HEARTBEATS: u32 = 3;
+/// The most characters of a heartbeat's texts that go into a site's record or a metric.
+const MAX_STORED_CHARS: usize = 100;
+
+/// The last heartbeat of one role of one agent.
+pub(super) struct Agent {
+    pub(super) heartbeat: Heartbeat,
+    pub(super) features: BTreeSet<Feature>,
+    pub(super) installation: Installation,
+    credential_expires: Option<Timestamp>,
+    listener: Option<ListenerId>,
+    /// Whether another agent of its role has come online since.
+    pub(super) has_successor: bool,
+    /// When the heartbeat came, by the monotonic clock.
+    pub(super) received: Instant,
+    /// When the heartbeat came, by the wall clock.
+    last_seen: Timestamp,
+}
+
+impl Agent {
+    /// Takes in a heartbeat that has just arrived.
+    pub(super) fn new(announcement: Announcement) -> Self {
+        let mut installation = announcement.installation;
+        for text in [
+            &mut installation.credential_id,
+            &mut installation.binary_sha256,
+            &mut installation.arch,
+        ] {
+            *text = text.as_deref().map(shortened);
+        }
+
+        Self {
+            heartbeat: announcement.heartbeat,
+            features: announcement.features,
+            installation,
+            credential_expires: announcement.credential_expires,
+            listener: announcement.listener,
+            has_successor: false,
+            received: Instant::now(),
+            last_seen: Timestamp::now(),
+        }
+    }
+
+    pub(super) fn is_online(&self) -> bool {
+        !self.heartbeat.leaving
+            && self.received.elapsed() < HEARTBEAT.duration() * MISSED_HEARTBEATS
+    }
+
+    /// Returns whether the agent has the same name after a restart, as a supervised one does.
+    pub(super) fn keeps_name(&self) -> bool {
+        self.installation.updates == UpdateMethod::Remote
+    }
+
+    /// Returns whether the agent has most likely restarted under a new name.
+    pub(super) fn is_replaced(&self) -> bool {
+        self.has_successor && !self.keeps_name() && !self.is_online()
+    }
+
+    /// Returns the site that the agent serves, unless it is embedded or has another role.
+    pub(super) fn site(&self) -> Option<&SiteName> {
+        let queue = &self.heartbeat.queue;
+        match &queue.role {
+            Role::Site(site) if queue.lane.is_shared() => Some(site),
+            _ => None,
+        }
+    }
+
+    pub(super) fn as_site_agent(&self) -> SiteAgent {
+        SiteAgent {
+            name: shortened(&self.heartbeat.agent),
+            version: shortened(&self.heartbeat.version),
+            sealing_key: self.heartbeat.sealing_key.as_deref().map(shortened),
+            credential_expires: self.credential_expires,
+            installation: self.installation.clone(),
+            seen: self.last_seen,
+        }
+    }
+
+    pub(super) fn as_session_agent(&self) -> SessionAgent {
+        SessionAgent {
+            name: self.heartbeat.agent.clone(),
+            supports_sessions: self.features.contains(&Feature::sessions()),
+            listener: self.listener.clone(),
+            sealing_key: self.heartbeat.sealing_key.clone(),
+            silence: self.received.elapsed(),
+        }
+    }
+
+    pub(super) fn as_outdated(&self, required: &BTreeSet<Feature>) -> OutdatedAgent {
+        OutdatedAgent {
+            name: self.heartbeat.agent.clone(),
+            role: self.heartbeat.queue.role.clone(),
+            version: self.heartbeat.version.clone(),
+            lacks: required.difference(&self.features).cloned().collect(),
+        }
+    }
+
+    pub(super) fn info(&self) -> AgentInfo {
+        let heartbeat = self.heartbeat.clone();
+        let status = AgentStatus {
+            agent: heartbeat.agent,
+            role: heartbeat.queue.role,
+            online: self.is_online(),
+            embedded: !heartbeat.queue.lane.is_shared(),
+            last_seen: self.last_seen,
+            tasks: heartbeat.tasks,
+            version: heartbeat.version,
+            cluster_uid: heartbeat.cluster_uid,
+            sealing_key: heartbeat.sealing_key,
+        };
+        AgentInfo::new(status, self.credential_expires, self.installation.clone())
+    }
+}
+
+fn shortened(text: &str) -> String {
+    text.chars().take(MAX_STORED_CHARS).collect()
+}
