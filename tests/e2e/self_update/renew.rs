@@ -23,7 +23,10 @@ fn an_old_credential_is_revoked_once_its_agent_has_switched_and_not_before() {
     });
     service.deployment.wait_for_agents(2);
     let first = service.agent_of("celle")["credentialId"].clone();
-    assert_eq!(service.valid_credentials("celle"), [first.clone()]);
+    assert_eq!(
+        service.valid_credentials("celle"),
+        [first.as_str().unwrap()]
+    );
 
     service.renew("--all --dry-run").exits(0);
     let nothing = service.renew("--all --expiring-within 700").exits(0);
