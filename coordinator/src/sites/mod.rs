@@ -6,9 +6,10 @@
 mod census;
 mod tracker;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use muster_messages::api::sites::{EnrolledSites, SiteState};
 use muster_messages::api::{AgentInfo, ApiError};
 use muster_messages::task::Role;
@@ -57,23 +58,29 @@ impl Sites {
     ///
     /// The offline agents of a retired site are left out.
     pub(crate) fn agents(&self) -> Vec<AgentInfo> {
-        let mut retired = BTreeSet::new();
-        let mut unlisted = BTreeMap::new();
+        let mut rows = HashMap::<_, Vec<_>>::new();
+        for agent in self.presence.list() {
+            let role = agent.status.role.clone();
+            rows.entry(role).or_default().push(agent);
+        }
+
+        let now = Timestamp::now();
         for site in self.all() {
             let role = Role::Site(site.record.site.clone());
+            let rows = rows.entry(role).or_default();
             if site.state() == SiteState::Retired {
-                retired.insert(role);
-            } else if let Some(agent) = site.offline_agent() {
-                unlisted.insert(role, agent);
+                rows.retain(|row| row.status.online);
+                continue;
+            }
+
+            rows.extend(site.unheard_agents());
+            rows.retain(|row| !site.is_obsolete(row, now));
+            if rows.iter().all(|row| row.status.embedded) {
+                rows.extend(site.offline_agent());
             }
         }
 
-        let mut agents = self.presence.list();
-        agents.retain(|agent| agent.status.online || !retired.contains(&agent.status.role));
-        for agent in agents.iter().filter(|agent| !agent.status.embedded) {
-            unlisted.remove(&agent.status.role);
-        }
-        agents.extend(unlisted.into_values());
+        let mut agents: Vec<_> = rows.into_values().flatten().collect();
         agents.sort_by_cached_key(|agent| (agent.status.role.clone(), agent.status.agent.clone()));
         agents
     }

@@ -136,18 +136,19 @@ impl Tracker {
 impl Sites {
     /// Stores each site's last heartbeat, where that is worth a write.
     pub(crate) async fn store_heartbeats(&self) -> Result<(), Error> {
-        let mut heartbeats = BTreeMap::new();
-        for site in self.all().iter().filter(|site| !site.heard.is_empty()) {
-            if let Some(agent) = site.agent() {
-                heartbeats.insert(site.record.site.clone(), (agent.clone(), site.is_online()));
-            }
-        }
+        let heard = self.all().into_iter().filter(|site| !site.heard.is_empty());
+        let sites: BTreeMap<_, _> = heard.map(|it| (it.record.site.clone(), it)).collect();
 
         let note = |record: &mut SiteRecord| {
-            let (agent, is_online) = &heartbeats[&record.site];
-            record.note_heartbeat(agent, *is_online);
+            let site = &sites[&record.site];
+            if let Some(agent) = site.agent() {
+                record.note_heartbeat(agent, site.is_online());
+            }
+            for heard in &site.heard {
+                record.note_supervised(&heard.agent, heard.is_online);
+            }
         };
-        let names = heartbeats.keys().cloned().collect();
+        let names = sites.keys().cloned().collect();
         self.records.update(names, note).await?;
         Ok(())
     }

@@ -5,7 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_nats::connection::State;
-use async_nats::{Client, ConnectOptions, Event, Message, Request, jetstream};
+use async_nats::{
+    Client, ClientError, ConnectErrorKind, ConnectOptions, Event, Message, Request, jetstream,
+};
 use muster_messages::check::Check;
 use muster_messages::failure::Code;
 use muster_messages::{subject, wire};
@@ -251,6 +253,11 @@ fn log_event(event: &Event) {
     match event {
         Event::Disconnected => tracing::warn!("lost the connection to NATS; reconnecting"),
         Event::ServerError(error) => tracing::warn!(%error, "NATS reported an error"),
+        Event::ClientError(ClientError::Other(cause))
+            if *cause == ConnectErrorKind::AuthorizationViolation.to_string() =>
+        {
+            tracing::warn!("NATS refuses the credentials; they may be revoked or may have expired");
+        }
         other => tracing::debug!(event = %other, "NATS"),
     }
 }

@@ -3,6 +3,7 @@
 //! | Path | Content |
 //! |---|---|
 //! | `state.json` | The [`State`] |
+//! | `state.copy.json` | The same, in case the disk damages the first |
 //! | `versions/SHA256/muster` | A binary |
 //! | `versions/SHA256/partial` | A binary that is being downloaded |
 //! | `secrets/SHA256` | A credentials file or an SSH key |
@@ -19,6 +20,7 @@ use tempfile::NamedTempFile;
 use crate::state::{Setup, State};
 
 const STATE: &str = "state.json";
+const STATE_COPY: &str = "state.copy.json";
 const VERSIONS: &str = "versions";
 const SECRETS: &str = "secrets";
 
@@ -44,16 +46,22 @@ impl Directory {
 
     /// Reads the state. A directory that has none gives an empty one.
     pub fn load(&self) -> io::Result<State> {
-        match fs::read(self.0.join(STATE)) {
-            Ok(bytes) => Ok(serde_json::from_slice(&bytes)?),
+        let read = |name| -> io::Result<State> {
+            Ok(serde_json::from_slice(&fs::read(self.0.join(name))?)?)
+        };
+        match read(STATE).or_else(|error| read(STATE_COPY).map_err(|_| error)) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(State::default()),
-            Err(error) => Err(error),
+            result => result,
         }
     }
 
     /// Replaces the state.
+    ///
+    /// It is stored twice, since only the state names the credential that has not been revoked.
     pub fn save(&self, state: &State) -> io::Result<()> {
-        replace(&self.0, STATE, &serde_json::to_vec_pretty(state)?)
+        let content = serde_json::to_vec_pretty(state)?;
+        replace(&self.0, STATE_COPY, &content)?;
+        replace(&self.0, STATE, &content)
     }
 
     /// Returns the path of the binary with this hash.

@@ -47,10 +47,15 @@ impl Supervisor {
         arguments: Vec<OsString>,
     ) -> io::Result<Self> {
         let lock = directory.lock()?;
-        let stored = directory.load().unwrap_or_else(|error| {
-            tracing::error!("the supervisor's state is lost ({error}); using what was installed");
-            State::default()
-        });
+        let stored = match directory.load() {
+            Ok(state) => state,
+            // The files may be intact, so they must not be replaced.
+            Err(error) if error.raw_os_error().is_some() => return Err(error),
+            Err(error) => {
+                tracing::error!("the stored state is damaged ({error}); using what was installed");
+                State::default()
+            }
+        };
 
         let mut state = stored.clone();
         state.recover(Hasher::of_file(&SHA256, &installed)?);

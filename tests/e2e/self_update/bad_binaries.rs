@@ -31,6 +31,7 @@ fn each_bad_binary_leaves_the_site_online_on_its_old_version_and_says_why() {
             "did not reach the coordinator within 3s",
         ),
         (stand_in("UNUSABLE"), "agent.binary", "GLIBC_9.9"),
+        ("/bin/true".to_owned(), "agent.binary", "it is not muster"),
         (foreign.clone(), "agent.binary", "a binary only for arm"),
     ] {
         let upgrade = service.upgrade(&format!("--all --binary {binary} --confirm-timeout 3s"));

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use rustix::process::Signal;
 use serde_json::Value;
 
 use crate::support::{
@@ -33,6 +34,13 @@ impl Service {
             coordinator: serve(&creds, &format!("coordinator {flags}")),
             deployment,
         }
+    }
+
+    /// Stops the coordinator, and starts one that has heard from no agent.
+    pub(super) fn restart_coordinator(&mut self) {
+        let creds = self.deployment.file("coordinator/coordinator.creds");
+        let (old, _) = std::mem::replace(&mut self.coordinator, serve(&creds, "coordinator"));
+        old.signal(Signal::TERM).exits(0);
     }
 
     pub(super) fn admin(&self) -> &Muster {

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::bad_binaries::plain_client;
 use super::fixtures::Service;
-use crate::support::{Site, assert_has, assert_no_file_has, eventually, lab, sh};
+use crate::support::{Muster, Site, assert_has, assert_no_file_has, eventually, lab, serve, sh};
 
 #[test]
 fn an_old_credential_is_revoked_once_its_agent_has_switched_and_not_before() {
@@ -74,11 +74,58 @@ fn an_old_credential_is_revoked_once_its_agent_has_switched_and_not_before() {
     let seed = sh(&format!("grep -h ^SU {secrets}/*"));
     assert_no_file_has(&service.deployment.file("nats"), &seed);
 
-    // The file that the agent is started with is revoked by now.
+    // The file that the agent is started with is revoked by now, so the state must not get lost.
     let [mut celle, _dorum] = sites;
     celle.agent.take().unwrap().signal(Signal::TERM).exits(0);
+    celle.machine.write("state/supervisor/state.json", "");
     celle.start_as("muster supervise agent", "");
     assert_eq!(service.wait_until_online("celle")["credentialId"], id);
+}
+
+#[test]
+fn a_spare_machine_that_is_switched_off_keeps_its_credential_until_that_is_forced() {
+    needs_deployment!();
+    let mut service = Service::start();
+    let creds = service.deployment.enroll("--site shop");
+    let (spare, _spare_machine) = serve(&creds, "supervise agent");
+    let _main = serve(&creds, "supervise agent");
+    service.deployment.wait_for_agents(2);
+    spare.signal(Signal::TERM).exits(0);
+    service.restart_coordinator();
+    service.deployment.wait_for_agents(1);
+
+    let renewal = service.renew("--all").exits(1);
+    renewal.stderr_has("it is offline, and another agent has its role");
+    renewal.stderr_has("the old credentials of site-shop stay valid");
+    service.run("revoke --site shop --keep-latest").exits(2);
+
+    service
+        .run("revoke --site shop --keep-latest --force")
+        .exits(0);
+    service.renew("--all").exits(0);
+}
+
+#[test]
+fn the_supervisor_and_its_agent_take_flags_from_either_side_of_the_word_agent() {
+    needs_deployment!();
+    let service = Service::start();
+    let creds = service.deployment.enroll("--site shop");
+
+    let machine = Muster::new();
+    for (flags, directory) in [
+        (format!("--creds {creds} agent --state-dir one"), "one"),
+        (format!("agent --state-dir=two --creds {creds}"), "two"),
+        (format!("--state-dir three agent --creds {creds}"), "three"),
+    ] {
+        let command = format!("supervise {flags} --metrics-listen 127.0.0.1:0");
+        let agent = machine.start(&command).wait_for_log("ready");
+        agent.signal(Signal::TERM).exits(0);
+        assert_has(
+            &machine.read(&format!("{directory}/supervisor/state.json")),
+            "installed",
+        );
+        assert!(machine.succeeds(&format!("test -d {directory}/cache")));
+    }
 }
 
 #[test]

@@ -85,7 +85,10 @@ async fn read_version(program: &Path) -> Result<String, Failure> {
         let failure = unusable(&format!("--version ended with {}", output.status));
         return Err(failure.with_evidence(first_line(&output.stderr)));
     }
-    first_line(&output.stdout).ok_or_else(|| unusable("--version printed nothing"))
+    match first_line(&output.stdout) {
+        Some(version) if version.starts_with("muster ") => Ok(version),
+        other => Err(unusable("--version shows that it is not muster").with_evidence(other)),
+    }
 }
 
 fn first_line(output: &[u8]) -> Option<String> {

@@ -138,6 +138,9 @@ async fn issue_credential(
                     context_add_command(name, &file, None)
                 }
                 [Party::Coordinator] => start_command("coordinator", &file),
+                _ if parties.iter().any(|party| party.role().is_some()) => {
+                    start_command("supervise agent", &file)
+                }
                 _ => start_command("agent", &file),
             };
             display::result(&file);
@@ -223,10 +226,10 @@ async fn write_installers(
         "Next, copy each directory to a machine in its site, and run `sh install.sh` there as \
          root.",
     );
-    if let Some(path) = public_keys {
+    if let Some(files) = public_keys {
         display::note(&format!(
-            "Also add {} to authorized_keys on each of that site's hosts.",
-            path.display()
+            "Before that, add {files}, to authorized_keys on that site's hosts. An installer \
+             replaces the SSH key that its machine has."
         ));
     }
     Ok(())

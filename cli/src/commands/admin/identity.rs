@@ -38,26 +38,28 @@ impl Identities {
     ) -> Result<Option<SecretString>> {
         match (self, latest_generated(deployment, site)) {
             (Self::Generated, Some(path)) => read(&path).map(Some),
-            _ => self.next(deployment, site),
+            _ => self.next(deployment, &[site]),
         }
     }
 
-    /// Returns the key that a site rotates to.
+    /// Returns the key that the agents of these sites rotate to.
     pub(super) fn next(
         &self,
         deployment: &Deployment,
-        site: &SiteName,
+        sites: &[&SiteName],
     ) -> Result<Option<SecretString>> {
         match self {
             Self::Unchanged => Ok(None),
             Self::Shared(key) => Ok(Some(key.clone())),
-            Self::Generated => generate(deployment, site).map(Some),
+            Self::Generated => generate(deployment, sites).map(Some),
         }
     }
 
-    /// Returns where the public keys are, if they were generated.
-    pub(super) fn public_keys(&self, deployment: &Deployment) -> Option<PathBuf> {
-        matches!(self, Self::Generated).then(|| deployment.path(&public_key_file("SITE")))
+    /// Returns where the public keys are, in words, if they were generated.
+    pub(super) fn public_keys(&self, deployment: &Deployment) -> Option<String> {
+        let directory = deployment.path("sites");
+        matches!(self, Self::Generated)
+            .then(|| format!("each site's identity.pub, in {}", directory.display()))
     }
 }
 
@@ -65,16 +67,22 @@ fn read(path: &Path) -> Result<SecretString> {
     Ok(Keyring::new(None).read_unlocked(path, None)?.export()?)
 }
 
-/// Generates a site's next key. Earlier ones are kept, since some host may trust no other.
-fn generate(deployment: &Deployment, site: &SiteName) -> Result<SecretString> {
+/// Generates the next key of some sites. Earlier ones are kept, since some host may trust no other.
+fn generate(deployment: &Deployment, sites: &[&SiteName]) -> Result<SecretString> {
     let time = Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ");
-    let key = Key::generate(&format!("muster-{site}-{time}"));
+    let name = sites.first().map_or("agent", |site| site);
+    let key = Key::generate(&format!("muster-{name}-{time}"));
     let private = key.export()?;
     let public = key.authorized_line().unwrap_or_default();
 
-    let private_file = format!("{}/{time}", private_keys_directory(site));
-    deployment.write(&private_file, private.expose_secret().trim_start())?;
-    deployment.write(&public_key_file(site), &format!("{public}\n"))?;
+    for site in sites {
+        let private_file = format!("{}/{time}", private_keys_directory(site));
+        deployment.write(&private_file, private.expose_secret().trim_start())?;
+        deployment.write(
+            &format!("sites/{site}/identity.pub"),
+            &format!("{public}\n"),
+        )?;
+    }
     Ok(private)
 }
 
@@ -88,8 +96,4 @@ fn latest_generated(deployment: &Deployment, site: &SiteName) -> Option<PathBuf>
 
 fn private_keys_directory(site: &SiteName) -> String {
     format!("authority/ssh/{site}")
-}
-
-fn public_key_file(site: &str) -> String {
-    format!("sites/{site}/identity.pub")
 }

@@ -4,7 +4,7 @@ use muster_broker::{Deployment, Issued, Usage, credential_name};
 use muster_messages::api::AgentInfo;
 use muster_messages::api::sites::{SiteState, SiteStatus};
 use muster_messages::permission::Party;
-use muster_messages::task::QueueScope;
+use muster_messages::task::{QueueScope, Role};
 
 use super::register::connect;
 use crate::display;
@@ -23,14 +23,16 @@ pub(super) async fn check_installed(
     }
     let name = credential_name(parties);
 
-    let server = global.endpoint().ok().flatten();
-    let usage = deployment.usage(parties, server).await.map_err(|error| {
-        Error::from(error).with_hint(&format!(
+    let not_known = |error: Error| {
+        error.with_hint(&format!(
             "nothing was revoked, since {name} may still use its earlier credentials; pass --nats \
              if the server has another address, or --force to revoke them anyway"
         ))
-    })?;
-    let Some(usage) = usage else {
+    };
+
+    let server = global.endpoint().ok().flatten();
+    let usage = deployment.usage(parties, server).await;
+    let Some(usage) = usage.map_err(|error| not_known(error.into()))? else {
         return Ok(());
     };
     // Any coordinator can do all of the work, so the new one is enough.
@@ -43,10 +45,12 @@ pub(super) async fn check_installed(
         )));
     }
 
-    let (agents, sites) = list(deployment, global).await.unwrap_or_else(|error| {
-        tracing::debug!("{}", error.message());
+    // Just after a restart of NATS, an agent that is running may not have reconnected yet.
+    let (agents, sites) = if parties.iter().any(|party| party.role().is_some()) {
+        list(deployment, global).await.map_err(not_known)?
+    } else {
         Default::default()
-    });
+    };
     if let Some(cause) = find_objection(&usage, &agents, &sites) {
         return Err(refusal(&cause));
     }
@@ -80,6 +84,17 @@ fn find_objection(usage: &Usage<'_>, agents: &[AgentInfo], sites: &[SiteStatus])
                 "the agent of site {site} is not connected, and may have only earlier credentials"
             ));
         }
+    }
+
+    // A coordinator stores the agents of sites, but forgets those of clusters when it restarts.
+    let is_listed = |role: &Role| agents.iter().any(|agent| agent.status.role == *role);
+    let mut roles = usage.latest.parties.iter().filter_map(Party::role);
+    if let Some(role) = roles.find(|role| matches!(role, Role::Cluster(_)) && !is_listed(role))
+        && !usage.is_latest_connected
+    {
+        return Some(format!(
+            "no agent of {role} is connected, and it may have only earlier credentials"
+        ));
     }
 
     if usage.latest.is_renewal && !uses_latest(usage, agents) {

@@ -1,6 +1,7 @@
 //! `muster supervise`: runs an agent that can be upgraded and renewed over NATS.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::ExitStatus;
@@ -12,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 use crate::error::{Error, Result, Status, with_file};
 use crate::flags::GlobalFlags;
 use crate::process::interruption;
+use crate::state::StateDir;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -29,7 +31,17 @@ pub(crate) async fn run(args: Args, global: &GlobalFlags) -> Result<Status> {
     }
     let installed = std::env::current_exe()
         .map_err(|error| Error::bad_input(format!("could not find the muster binary: {error}")))?;
-    let path = global.open_state()?.path().join("supervisor");
+    let state = match state_directory_in(&args.command) {
+        Some(path) => StateDir::open(Some(path))?,
+        None => global.open_state()?,
+    };
+    let path = state.path().join("supervisor");
+
+    // The agent also gets the flags that come before the word "agent".
+    let mut arguments: Vec<_> = std::env::args_os().skip(1).collect();
+    if let Some(position) = arguments.iter().position(|word| word == "supervise") {
+        arguments.remove(position);
+    }
 
     let stop = CancellationToken::new();
     let interrupted = interruption();
@@ -40,14 +52,25 @@ pub(crate) async fn run(args: Args, global: &GlobalFlags) -> Result<Status> {
     });
 
     let directory = Directory::open(path.clone()).map_err(with_file(&path))?;
-    let supervisor =
-        Supervisor::new(directory, installed, args.command).map_err(with_file(&path))?;
+    let supervisor = Supervisor::new(directory, installed, arguments).map_err(with_file(&path))?;
     match supervisor.run(stop).await {
         Ok(status) => Ok(Status::Remote(shell_status(status))),
         Err(error) => Err(Error::unreachable(format!(
             "could not run the agent: {error}"
         ))),
     }
+}
+
+/// Returns the value of `--state-dir` among the agent's flags.
+fn state_directory_in(words: &[OsString]) -> Option<&Path> {
+    let value = words.iter().enumerate().find_map(|(position, word)| {
+        match word.as_bytes().strip_prefix(b"--state-dir")? {
+            [] => words.get(position + 1).map(OsString::as_os_str),
+            [b'=', value @ ..] => Some(OsStr::from_bytes(value)),
+            _ => None,
+        }
+    });
+    value.map(Path::new)
 }
 
 /// Returns an exit status as a shell reports it.

@@ -111,8 +111,7 @@ pub(super) const PAGES: &[Page] = &[
         command: "supervise",
         description: "The supervisor starts the agent, and reverts an upgrade or a renewal that \
             the agent does not confirm. It keeps new binaries and credentials in the state \
-            directory, which must survive a reboot. Put the agent's flags after the word \
-            \"agent\". The installers from the enroll command set this up.",
+            directory, which must survive a reboot. The installers from the enroll command set this up.",
         basic_flags: None,
         global_flags: &[STATE, LOG],
         reworded: &[(
@@ -126,7 +125,7 @@ pub(super) const PAGES: &[Page] = &[
             ),
             (
                 "Choose where the supervisor keeps its files",
-                "muster supervise --state-dir /srv/muster agent --creds site-shop-017.creds",
+                "muster supervise agent --creds site-shop-017.creds --state-dir /srv/muster",
             ),
         ],
     },

@@ -1,11 +1,12 @@
 //! A site as it is stored, and how enrollments, users and heartbeats change it.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
-use muster_messages::api::Installation;
 use muster_messages::api::sites::{Dated, SiteChange, SiteEnrollment};
+use muster_messages::api::{Installation, UpdateMethod};
 use muster_messages::value::{SiteName, TimeZone, Window};
 use serde::{Deserialize, Serialize};
 
@@ -15,6 +16,8 @@ use serde::{Deserialize, Serialize};
 const ONLINE_LAG: SignedDuration = SignedDuration::from_mins(15);
 /// The same for an offline agent. It covers the difference between two coordinators' clocks.
 const OFFLINE_LAG: SignedDuration = SignedDuration::from_secs(2);
+/// How many supervised agents are stored for a site. Those that were heard last are kept.
+const MOST_SUPERVISED: usize = 16;
 
 /// All sites' records, by name.
 pub(crate) type StoredSites = BTreeMap<SiteName, Arc<SiteRecord>>;
@@ -28,6 +31,9 @@ pub(crate) struct SiteRecord {
     pub(crate) needs_agent: bool,
     /// The agent that was heard from last.
     pub(crate) agent: Option<SiteAgent>,
+    /// The agents that keep their names. One that is switched off still needs its credential.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) supervised: Vec<SiteAgent>,
     /// When each credential that has not been revoked expires.
     pub(super) credentials: Option<Dated<Vec<Timestamp>>>,
     /// The enrolled hosts that have never been nodes, each by its Node name or its address.
@@ -57,6 +63,7 @@ impl SiteRecord {
             site,
             needs_agent: false,
             agent: None,
+            supervised: Vec::new(),
             credentials: None,
             unjoined: Dated::default(),
             time_zone: Dated::default(),
@@ -128,20 +135,27 @@ impl SiteRecord {
 
     /// Takes in an agent's last heartbeat, if it is news that is worth a write.
     pub(crate) fn note_heartbeat(&mut self, agent: &SiteAgent, is_online: bool) {
-        let is_news = self.agent.as_ref().is_none_or(|stored| {
-            let lag = agent.seen.duration_since(stored.seen);
-            if !agent.is_same_as(stored) {
-                lag.is_positive()
-            } else if is_online {
-                lag > ONLINE_LAG
-            } else {
-                lag > OFFLINE_LAG
-            }
-        });
-        if is_news {
+        if agent.is_news(self.agent.as_ref(), is_online) {
             self.needs_agent = true;
             self.agent = Some(agent.clone());
         }
+    }
+
+    /// Does the same for the list of supervised agents, if `agent` is one.
+    pub(crate) fn note_supervised(&mut self, agent: &SiteAgent, is_online: bool) {
+        let stored = self.supervised.iter().find(|it| it.name == agent.name);
+        if agent.installation.updates == UpdateMethod::Remote && agent.is_news(stored, is_online) {
+            self.supervised.retain(|it| it.name != agent.name);
+            self.supervised.push(agent.clone());
+            self.supervised.sort_by_key(|it| Reverse(it.seen));
+            self.supervised.truncate(MOST_SUPERVISED);
+        }
+    }
+
+    /// Returns whether the credential with this expiry time can't connect any more.
+    pub(super) fn has_lapsed(&self, expires: Timestamp, now: Timestamp) -> bool {
+        let issued = self.credentials.as_ref();
+        expires < now || issued.is_some_and(|issued| !issued.value.contains(&expires))
     }
 }
 
@@ -156,6 +170,20 @@ impl SiteAgent {
             installation: Installation::default(),
             seen,
         }
+    }
+
+    /// Returns whether this heartbeat is worth a write that replaces the `stored` one.
+    fn is_news(&self, stored: Option<&Self>, is_online: bool) -> bool {
+        stored.is_none_or(|stored| {
+            let lag = self.seen.duration_since(stored.seen);
+            if !self.is_same_as(stored) {
+                lag.is_positive()
+            } else if is_online {
+                lag > ONLINE_LAG
+            } else {
+                lag > OFFLINE_LAG
+            }
+        })
     }
 
     /// Returns whether two heartbeats differ only in their time.

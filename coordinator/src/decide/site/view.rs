@@ -86,7 +86,26 @@ impl SiteView {
         if self.state() != SiteState::Offline {
             return None;
         }
-        let agent = self.agent()?.clone();
+        Some(self.offline_row(self.agent()?.clone()))
+    }
+
+    /// Returns rows for the stored supervised agents that this coordinator has not heard from.
+    pub(crate) fn unheard_agents(&self) -> impl Iterator<Item = AgentInfo> {
+        let is_heard = |agent: &SiteAgent| self.heard.iter().any(|it| it.agent.name == agent.name);
+        let stored = self.record.supervised.iter();
+        stored
+            .filter(move |agent| !is_heard(agent))
+            .map(|agent| self.offline_row(agent.clone()))
+    }
+
+    /// Returns whether a row is of an agent that can't return, and whose site no longer needs it.
+    pub(crate) fn is_obsolete(&self, row: &AgentInfo, now: Timestamp) -> bool {
+        let has_lapsed = |expires| self.record.has_lapsed(expires, now);
+        let stands_for_site = self.agent().is_some_and(|it| it.name == row.status.agent);
+        !row.status.online && !stands_for_site && row.credential_expires.is_some_and(has_lapsed)
+    }
+
+    fn offline_row(&self, agent: SiteAgent) -> AgentInfo {
         let status = AgentStatus {
             agent: agent.name,
             role: Role::Site(self.record.site.clone()),
@@ -98,11 +117,7 @@ impl SiteView {
             cluster_uid: None,
             sealing_key: agent.sealing_key,
         };
-        Some(AgentInfo::new(
-            status,
-            agent.credential_expires,
-            agent.installation,
-        ))
+        AgentInfo::new(status, agent.credential_expires, agent.installation)
     }
 
     /// Returns when the credential of the site's agent expires, if that is known.

@@ -1,5 +1,6 @@
 //! `muster agents renew`: issues and delivers new credentials, and then revokes the old ones.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
@@ -7,10 +8,11 @@ use jiff::{SignedDuration, Timestamp};
 use muster_broker::{Deployment, Issued, RenewalRequest, Revoked};
 use muster_messages::api::AgentInfo;
 use muster_messages::job::{AgentRenewSettings, Job};
+use muster_messages::permission::Party;
 use muster_messages::sealed::Secret;
 use muster_messages::task::Role;
 use muster_messages::transfer::Part;
-use muster_messages::value::TransferId;
+use muster_messages::value::{SiteName, TransferId};
 use secrecy::ExposeSecret;
 use serde_json::json;
 
@@ -152,21 +154,33 @@ fn issue(
     identities: &Identities,
     days: Option<u16>,
 ) -> Result<Vec<Part>> {
+    let sites_by_credential: HashMap<_, Vec<_>> = (deployment.issued().iter())
+        .map(|issued| {
+            (
+                issued.id(),
+                issued.parties.iter().filter_map(site_of).collect(),
+            )
+        })
+        .collect();
+
+    // An agent that serves several sites has one key for all of them, which their other agents share.
+    let mut agents: Vec<_> = selected.agents.iter().map(|(_, agent)| agent).collect();
+    let sites_of = |agent: &AgentInfo| &sites_by_credential[credential_id(agent)];
+    agents.sort_by_key(|agent| Reverse(sites_of(agent).len()));
     let mut site_keys = HashMap::new();
-    let mut requests = Vec::new();
-    for (target, agent) in &selected.agents {
-        if let Some(site) = &target.site
-            && !site_keys.contains_key(site)
-        {
-            let key = identities.next(deployment, site)?;
-            site_keys.insert(site, key.map(|key| Secret::new(key.expose_secret())));
+    for sites in agents.into_iter().map(sites_of) {
+        if !sites.is_empty() && !sites.iter().any(|site| site_keys.contains_key(site)) {
+            let key = identities.next(deployment, sites)?;
+            let key = key.map(|key| Secret::new(key.expose_secret()));
+            site_keys.extend(sites.iter().map(|site| (site, key.clone())));
         }
-        let key = target
-            .site
-            .as_ref()
-            .and_then(|site| site_keys[site].clone());
-        requests.push(RenewalRequest::new(credential_id(agent).to_owned(), key));
     }
+
+    let request = |(_, agent): &(_, AgentInfo)| {
+        let key = sites_of(agent).iter().find_map(|site| site_keys.get(site));
+        RenewalRequest::new(credential_id(agent).to_owned(), key.cloned().flatten())
+    };
+    let requests = selected.agents.iter().map(request).collect();
 
     let ids = selected
         .agents
@@ -175,12 +189,18 @@ fn issue(
     Ok(ids.zip(deployment.renew(requests, days)?).collect())
 }
 
+fn site_of(party: &Party) -> Option<&SiteName> {
+    match party {
+        Party::Site(site) => Some(site),
+        _ => None,
+    }
+}
+
 fn note_public_keys(identities: &Identities, deployment: &Deployment) {
-    if let Some(path) = identities.public_keys(deployment) {
+    if let Some(files) = identities.public_keys(deployment) {
         display::note(&format!(
-            "note: add {} to authorized_keys on each of that site's hosts; until then, its agent \
-             logs in with its earlier keys",
-            path.display()
+            "note: add {files}, to authorized_keys on that site's hosts; until then, its agent \
+             logs in with its earlier keys"
         ));
     }
 }

@@ -18,7 +18,8 @@ pub(super) type Obstacle = (&'static str, &'static str);
 
 const OFFLINE_BESIDE_OTHER: Obstacle = (
     "it is offline, and another agent has its role",
-    "run this command again when it is back",
+    "run this command again when it is back; if it is gone for good, renew the others, and then \
+     run `muster revoke --keep-latest --force` for their role",
 );
 
 /// The flags that select agents.
