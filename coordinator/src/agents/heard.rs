@@ -60,8 +60,21 @@ impl Agent {
     }
 
     pub(super) fn is_online(&self) -> bool {
-        !self.heartbeat.leaving
-            && self.received.elapsed() < HEARTBEAT.duration() * MISSED_HEARTBEATS
+        !self.heartbeat.leaving && Instant::now() < self.offline_at()
+    }
+
+    /// Returns when the agent counts as offline, unless another heartbeat comes.
+    pub(super) fn offline_at(&self) -> Instant {
+        self.received + HEARTBEAT.duration() * MISSED_HEARTBEATS
+    }
+
+    /// Returns whether two heartbeats differ in nothing that jobs or sites depend on.
+    pub(super) fn is_like(&self, other: &Self) -> bool {
+        self.heartbeat.leaving == other.heartbeat.leaving
+            && self.heartbeat.cluster_uid == other.heartbeat.cluster_uid
+            && self.heartbeat.version == other.heartbeat.version
+            && self.features == other.features
+            && self.installation == other.installation
     }
 
     /// Returns whether the agent has the same name after a restart, as a supervised one does.

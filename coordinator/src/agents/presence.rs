@@ -15,7 +15,7 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::heard::Agent;
-use crate::decide::OutdatedAgents;
+use crate::decide::OutdatedAgent;
 use crate::decide::session::SessionAgent;
 use crate::decide::site::{HeardAgent, SiteAgent};
 use crate::metrics::gauges::RoleHealth;
@@ -38,18 +38,16 @@ pub(crate) struct Presence {
 
 #[derive(Default)]
 struct State {
-    agents: HashMap<AgentKey, Agent>,
+    /// The agents of each queue, by name.
+    agents: HashMap<Queue, BTreeMap<String, Agent>>,
     /// When each cluster of the service last sent a heartbeat, even from an agent that has left.
     last_heartbeats: BTreeMap<Role, Timestamp>,
     /// For each site of the service, the last agent that has said that it is leaving.
     departed: BTreeMap<SiteName, SiteAgent>,
-}
-
-/// Identifies one role of one agent.
-#[derive(PartialEq, Eq, Hash)]
-struct AgentKey {
-    queue: Queue,
-    name: String,
+    /// See [`Presence::version`].
+    version: u64,
+    /// When to look for agents that have fallen silent. None can have before then.
+    next_sweep: Option<Instant>,
 }
 
 impl Presence {
@@ -64,47 +62,54 @@ impl Presence {
     /// Takes in a heartbeat. Returns whether its agent has just come online.
     pub(super) fn update(&self, announcement: Announcement) -> bool {
         let agent = Agent::new(announcement);
-        let heartbeat = &agent.heartbeat;
-        let mut state = self.state.lock();
-        let key = AgentKey {
-            queue: heartbeat.queue.clone(),
-            name: heartbeat.agent.clone(),
-        };
-        if key.queue.lane.is_shared() && matches!(key.queue.role, Role::Cluster(_)) {
-            let role = key.queue.role.clone();
-            state.last_heartbeats.insert(role, Timestamp::now());
-        }
+        let queue = agent.heartbeat.queue.clone();
+        let name = agent.heartbeat.agent.clone();
+        let is_leaving = agent.heartbeat.leaving;
 
-        let has_come_online = !state.agents.get(&key).is_some_and(Agent::is_online);
-        let has_changed = state
-            .agents
-            .get(&key)
-            .is_some_and(|known| known.installation != agent.installation);
-        if agent.site().is_some() && (has_come_online || has_changed || agent.heartbeat.leaving) {
-            self.site_agents_changed.notify_one();
+        let mut guard = self.state.lock();
+        let state = &mut *guard;
+        if queue.lane.is_shared() && matches!(queue.role, Role::Cluster(_)) {
+            state
+                .last_heartbeats
+                .insert(queue.role.clone(), Timestamp::now());
         }
+        state.next_sweep.get_or_insert(agent.offline_at());
 
-        if agent.heartbeat.leaving {
-            if let Some(site) = agent.site() {
-                state.departed.insert(site.clone(), agent.as_site_agent());
+        let peers = state.agents.entry(queue).or_default();
+        let known = peers.get(&name).filter(|known| known.is_online());
+        let has_come_online = known.is_none() && !is_leaving;
+        if known.is_none_or(|known| !known.is_like(&agent)) {
+            state.version += 1;
+            if agent.site().is_some() {
+                self.site_agents_changed.notify_one();
             }
-            // It will be back, and until then its credential must not count as unused.
-            if agent.keeps_name() {
-                state.agents.insert(key, agent);
-            } else {
-                state.agents.remove(&key);
-            }
-            return false;
         }
 
         if has_come_online {
-            state.agents.retain(|other_key, other| {
-                other.has_successor |= other_key.queue == key.queue;
-                other.received.elapsed() < AGENT_RETENTION && !other.is_replaced()
+            peers.retain(|_, peer| {
+                peer.has_successor = true;
+                !peer.is_replaced()
             });
         }
-        state.agents.insert(key, agent);
+        if is_leaving && let Some(site) = agent.site() {
+            state.departed.insert(site.clone(), agent.as_site_agent());
+        }
+        // A supervised agent will be back, and until then its credential must not count as unused.
+        if is_leaving && !agent.keeps_name() {
+            peers.remove(&name);
+        } else {
+            peers.insert(name, agent);
+        }
         has_come_online
+    }
+
+    /// Returns a number that changes whenever an agent comes online, goes offline, or changes.
+    pub(crate) fn version(&self) -> u64 {
+        let mut state = self.state.lock();
+        if state.next_sweep.is_some_and(|time| time <= Instant::now()) {
+            state.sweep();
+        }
+        state.version
     }
 
     /// Waits until every running agent has had time to be heard.
@@ -130,7 +135,7 @@ impl Presence {
                 is_older_build: false,
             });
         }
-        for agent in state.agents.values() {
+        for agent in state.all() {
             if let Some(site) = agent.site() {
                 sites.entry(site.clone()).or_default().push(HeardAgent {
                     agent: agent.as_site_agent(),
@@ -145,12 +150,13 @@ impl Presence {
     /// Returns the roles that have an agent online in `lane`.
     pub(crate) fn online_roles(&self, lane: &QueueScope) -> HashSet<Role> {
         let state = self.state.lock();
-        state
-            .online()
-            .map(|agent| &agent.heartbeat.queue)
-            .filter(|queue| queue.lane == *lane)
-            .map(|queue| queue.role.clone())
-            .collect()
+        let queues = state.online().map(|agent| &agent.heartbeat.queue);
+        let in_lane = queues.filter(|queue| queue.lane == *lane);
+        in_lane.map(|queue| queue.role.clone()).collect()
+    }
+
+    pub(crate) fn is_online(&self, queue: &Queue) -> bool {
+        self.state.lock().online_in(queue).next().is_some()
     }
 
     /// Returns whether `lane` belongs to an embedded command that is not running.
@@ -164,31 +170,19 @@ impl Presence {
         self.online_roles(lane).is_empty()
     }
 
-    /// Returns the online agents of `lane` that lack one of the `required` features.
+    /// Returns an online agent of `queue` that lacks one of the `required` features.
     ///
-    /// Of several in one role it returns the first by name, so that all coordinators name the same.
-    pub(crate) fn outdated_agents(
+    /// Of several it returns the first by name, so that all coordinators name the same.
+    pub(crate) fn outdated_agent(
         &self,
-        lane: &QueueScope,
+        queue: &Queue,
         required: &BTreeSet<Feature>,
-    ) -> OutdatedAgents {
+    ) -> Option<OutdatedAgent> {
         let state = self.state.lock();
-        let mut agents: Vec<_> = state
-            .agents
-            .values()
-            .filter(|agent| agent.heartbeat.queue.lane == *lane)
-            .filter(|agent| !required.is_subset(&agent.features) && agent.is_online())
-            .collect();
-        agents.sort_by_key(|agent| &agent.heartbeat.agent);
-
-        let mut outdated = OutdatedAgents::new();
-        for agent in agents {
-            let role = agent.heartbeat.queue.role.clone();
-            outdated
-                .entry(role)
-                .or_insert_with(|| agent.as_outdated(required));
-        }
-        outdated
+        let outdated = state
+            .online_in(queue)
+            .find(|agent| !required.is_subset(&agent.features));
+        outdated.map(|agent| agent.as_outdated(required))
     }
 
     /// Returns whether the agent of this name has all of the `required` features.
@@ -196,8 +190,8 @@ impl Presence {
     /// An agent can pull a task before its first heartbeat has arrived. Until then it is taken to
     /// have only the features of the first release.
     pub(crate) fn supports(&self, queue: Queue, name: &str, required: &BTreeSet<Feature>) -> bool {
-        let name = name.to_owned();
-        match self.state.lock().agents.get(&AgentKey { queue, name }) {
+        let state = self.state.lock();
+        match state.agents.get(&queue).and_then(|agents| agents.get(name)) {
             Some(agent) if agent.is_online() => required.is_subset(&agent.features),
             _ => required.is_subset(&Feature::of_first_release()),
         }
@@ -221,8 +215,10 @@ impl Presence {
     /// Returns the online agents of a site's queue, for choosing one that relays a session.
     pub(crate) fn session_agents(&self, queue: &Queue) -> Vec<SessionAgent> {
         let state = self.state.lock();
-        let agents = state.online().filter(|it| it.heartbeat.queue == *queue);
-        agents.map(Agent::as_session_agent).collect()
+        state
+            .online_in(queue)
+            .map(Agent::as_session_agent)
+            .collect()
     }
 
     /// Returns the UID of the cluster that a queue's online agents serve, if they all agree.
@@ -262,8 +258,7 @@ impl Presence {
     ) -> Option<String> {
         let state = self.state.lock();
         let mut values = state
-            .online()
-            .filter(|agent| agent.heartbeat.queue == *queue)
+            .online_in(queue)
             .filter_map(|agent| field(&agent.heartbeat));
 
         let first = values.next()?;
@@ -312,8 +307,7 @@ impl Presence {
     fn list_where(&self, is_wanted: impl Fn(&Queue) -> bool) -> Vec<AgentInfo> {
         let state = self.state.lock();
         let mut agents: Vec<_> = state
-            .agents
-            .values()
+            .all()
             .filter(|agent| is_wanted(&agent.heartbeat.queue) && !agent.is_replaced())
             .map(Agent::info)
             .filter(|agent| agent.status.online || !agent.status.embedded)
@@ -324,8 +318,39 @@ impl Presence {
 }
 
 impl State {
+    fn all(&self) -> impl Iterator<Item = &Agent> {
+        self.agents.values().flat_map(BTreeMap::values)
+    }
+
     fn online(&self) -> impl Iterator<Item = &Agent> {
-        self.agents.values().filter(|agent| agent.is_online())
+        self.all().filter(|agent| agent.is_online())
+    }
+
+    fn online_in(&self, queue: &Queue) -> impl Iterator<Item = &Agent> + use<'_> {
+        let agents = self
+            .agents
+            .get(queue)
+            .into_iter()
+            .flat_map(BTreeMap::values);
+        agents.filter(|agent| agent.is_online())
+    }
+
+    /// Notes the agents that have gone offline since the last sweep, and forgets those that are long gone.
+    fn sweep(&mut self) {
+        let since = self.next_sweep;
+        let has_gone_offline =
+            |agent: &Agent| !agent.is_online() && Some(agent.offline_at()) >= since;
+        let next_sweep = self.online().map(Agent::offline_at).min();
+        let has_changed = self.all().any(has_gone_offline);
+        self.version += u64::from(has_changed);
+        self.next_sweep = next_sweep;
+
+        self.agents.retain(|_, agents| {
+            agents.retain(|_, agent| {
+                agent.received.elapsed() < AGENT_RETENTION && !agent.is_replaced()
+            });
+            !agents.is_empty()
+        });
     }
 }
 
@@ -397,9 +422,36 @@ mod tests {
             announce(&presence, name, &Feature::of_first_release());
         }
 
-        let outdated = presence.outdated_agents(&QueueScope::shared(), &newer_features());
-        assert_eq!(outdated[&queue().role].name, "b");
-        let in_other_lane = presence.outdated_agents(&QueueScope::numbered(1), &newer_features());
-        assert!(in_other_lane.is_empty());
+        let outdated = presence.outdated_agent(&queue(), &newer_features());
+        assert_eq!(outdated.unwrap().name, "b");
+        let other_lane = Queue {
+            lane: QueueScope::numbered(1),
+            ..queue()
+        };
+        assert_eq!(
+            presence.outdated_agent(&other_lane, &newer_features()),
+            None
+        );
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_version_changes_when_an_agent_comes_changes_or_falls_silent() {
+        let presence = Presence::new();
+        let mut version = presence.version();
+        let mut has_changed = || std::mem::replace(&mut version, presence.version()) != version;
+
+        announce(&presence, "a", &newer_features());
+        assert!(has_changed());
+        for _ in 0..10 {
+            tokio::time::advance(HEARTBEAT.duration()).await;
+            announce(&presence, "a", &newer_features());
+            assert!(!has_changed());
+        }
+
+        announce(&presence, "a", &Feature::of_first_release());
+        assert!(has_changed());
+        tokio::time::advance(HEARTBEAT.duration() * MISSED_HEARTBEATS).await;
+        assert!(has_changed());
+        assert!(!has_changed());
     }
 }

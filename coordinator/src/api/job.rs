@@ -82,11 +82,14 @@ pub(super) async fn status(api: &ApiContext, request: &Request<'_>) -> Result<Jo
     // that is shown as running.
     let summary = job.show_summary(api.jobs.summary(view).await?);
 
+    // Whoever asks for a second page will most likely ask for all.
+    if job.from > 0 {
+        api.jobs.load_final_tasks(view).await?;
+    }
     let indices: Vec<_> = job.task_indices().take(page::MAX_ITEMS + 1).collect();
     let statuses = stream::iter(indices.iter().copied().take(page::MAX_ITEMS))
-        .map(|index| api.jobs.task(view, index))
+        .map(|index| api.jobs.task_status(view, index))
         .buffered(MAX_IN_FLIGHT)
-        .map_ok(|task| task.status)
         .try_collect()
         .await?;
 

@@ -215,7 +215,7 @@ async fn check_capacity(api: &ApiContext) -> Result<(), ApiError> {
     api.throttle.admit_job(running.len(), Instant::now())?;
 
     // A task is first stored seconds after its job, so a burst of jobs would overfill the store.
-    let unstored = |job: &Arc<JobView>| job.targets.len() - job.stored_tasks().count();
+    let unstored = |job: &Arc<JobView>| job.count_unstored_tasks();
     let pending_bytes = running.iter().map(unstored).sum::<usize>() * TASK_BYTES;
 
     let full_stream = api.bus.full_stream_with(pending_bytes as u64).await;

@@ -59,7 +59,7 @@ impl CallContext<'_> {
         let required = &self.view.required_features;
 
         let presence = &self.handler.presence;
-        let outdated = presence.outdated_agents(&job.lane, required);
+        let outdated = |role: &Role| presence.outdated_agent(&job.queue(role.clone()), required);
         presence.supports(job.queue(self.expected_role()), agent, required)
             && job
                 .outdated_agent_for(self.index, site, &outdated)

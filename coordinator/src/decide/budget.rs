@@ -1,5 +1,6 @@
 //! Decides when failures pause a job: a canary has failed, or the failure budget is spent.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use muster_messages::event::Action;
@@ -7,8 +8,9 @@ use muster_messages::failure::Code;
 use muster_messages::job::Job;
 
 use super::job::JobRecord;
+use super::tally::{Count, Growing, Tally};
 use super::task::TaskRecord;
-use super::waves::{CANARY, Tally};
+use super::waves::CANARY;
 
 /// The failures that spend no budget, so that a closed or unreliable site can't pause the job, and
 /// one broken node counts once.
@@ -20,49 +22,84 @@ const FREE_FAILURES: [Code; 5] = [
     Code::SITE_WINDOW,
 ];
 
-/// Returns why the job must be paused now, if it must. Only failures since the last resume count.
-pub(crate) fn reason_to_pause(job: &JobRecord, tasks: &[Arc<TaskRecord>]) -> Option<String> {
-    let rollout = job.rollout();
-    if rollout.canary.is_none() && rollout.max_failures.is_none() {
-        return None;
-    }
-    if job.pause().is_some() || job.is_cancelled() || job.is_dry_run() {
-        return None;
-    }
-    // A pause only holds back tasks that have not started, or have yet to ask for a permit.
-    let needs_permits = job.disruption().is_some();
-    let may_ask = |task: &TaskRecord| needs_permits && !task.has_ended() && !task.status.changed;
-    if !tasks
-        .iter()
-        .any(|task| task.is_unstarted() || may_ask(task))
-    {
-        return None;
-    }
+/// The failures of a job that may stop its other tasks.
+#[derive(Default)]
+pub(super) struct Failures {
+    /// The canaries that have failed since the last resume.
+    canaries: BTreeSet<usize>,
+    /// The failures since then that count against the budget.
+    spent: Tally,
+    /// The tasks whose failure keeps all other targets from starting.
+    halting: BTreeSet<usize>,
+    /// How many tasks a pause would hold back.
+    pausable: usize,
+}
 
-    let resumed = job.last_time_of(Action::Resume);
-    let recent_failures = tasks.iter().filter(|task| {
-        task.status.state.went_wrong() && task.status.ended > resumed && !job.is_due_for_retry(task)
-    });
-
-    let mut spent = Tally::default();
-    for task in recent_failures {
-        if task.status.wave == Some(CANARY) {
-            return Some(format!("the canary {} failed", task.status.target));
+impl Failures {
+    pub(super) fn count(&mut self, job: &JobRecord, task: &TaskRecord, count: Count) {
+        // A pause only holds back tasks that have not started, or have yet to ask for a permit.
+        let may_ask = || !task.has_ended() && !task.status.changed && job.disruption().is_some();
+        if task.is_unstarted() || may_ask() {
+            count.apply(&mut self.pausable);
         }
+        if !task.status.state.went_wrong() || job.is_dry_run() {
+            return;
+        }
+
         let code = task.failure_code();
-        if code.is_none_or(|code| !FREE_FAILURES.contains(code)) {
-            spent.add(task);
+        if code.is_some_and(|code| job.policy().halts_on.contains(code)) {
+            count.apply_to_set(&mut self.halting, task);
+        }
+        if task.status.ended <= job.last_time_of(Action::Resume) || job.is_due_for_retry(task) {
+            return;
+        }
+        if task.status.wave == Some(CANARY) {
+            count.apply_to_set(&mut self.canaries, task);
+        } else if code.is_none_or(|code| !FREE_FAILURES.contains(code)) {
+            self.spent.count(task, count);
         }
     }
 
-    let budget = rollout.max_failures?;
-    if spent.in_units_of(budget) <= budget.of(tasks.len()) {
-        return None;
+    /// Returns why the job must be paused now, if it must.
+    pub(super) fn reason_to_pause(
+        &self,
+        job: &JobRecord,
+        tasks: &[Arc<TaskRecord>],
+    ) -> Option<String> {
+        if job.pause().is_some() || job.is_cancelled() || self.pausable == 0 {
+            return None;
+        }
+        if let Some(&canary) = self.canaries.first() {
+            return Some(format!("the canary {} failed", tasks[canary].status.target));
+        }
+
+        let budget = job.rollout().max_failures?;
+        if Growing::new(Some(&self.spent)).in_units_of(budget) <= budget.of(tasks.len()) {
+            return None;
+        }
+        let failed = self.spent.targets;
+        Some(format!(
+            "{failed} targets failed, and the failure budget is {budget}"
+        ))
     }
-    let failed = spent.targets;
-    Some(format!(
-        "{failed} targets failed, and the failure budget is {budget}"
-    ))
+
+    /// Returns the position of a task whose failure keeps the job's other targets from starting.
+    ///
+    /// After a blocked drain, for example, going on would cordon every node and leave no room for the
+    /// pods that are in the way.
+    pub(super) fn halted_by(&self, job: &JobRecord, tasks: &[Arc<TaskRecord>]) -> Option<usize> {
+        let first = *self.halting.first()?;
+        (!job.is_due_for_retry(&tasks[first])).then_some(first)
+    }
+}
+
+/// Does the same as [`Failures::reason_to_pause`], from all of a job's tasks.
+pub(crate) fn reason_to_pause(job: &JobRecord, tasks: &[Arc<TaskRecord>]) -> Option<String> {
+    let mut failures = Failures::default();
+    for task in tasks {
+        failures.count(job, task, Count::In);
+    }
+    failures.reason_to_pause(job, tasks)
 }
 
 /// Returns what repeating an embedded command does to its paused job.

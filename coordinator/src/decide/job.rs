@@ -329,8 +329,19 @@ impl JobRecord {
             *counts.entry(task.status.state).or_default() += 1;
         }
 
+        let mut info = self.summarize_open(counts);
+        if !tasks.iter().any(|task| self.has_work_left(task)) {
+            info.state = self.final_state(&info.counts);
+            info.ended = tasks.iter().filter_map(|task| task.status.ended).max();
+            info.paused = None;
+        }
+        info
+    }
+
+    /// Returns the summary of a job that has work left, from the number of its tasks in each state.
+    pub(crate) fn summarize_open(&self, counts: BTreeMap<TaskState, usize>) -> JobInfo {
         let mut info = JobInfo::new(self.id.clone(), &self.job, self.created);
-        info.targets = tasks.len();
+        info.targets = counts.values().sum();
         info.by.clone_from(&self.by);
         info.verified = self.audit.as_ref().is_some_and(|entry| entry.verified);
         info.deadline = Some(self.deadline);
@@ -339,14 +350,9 @@ impl JobRecord {
             info.lane = Some(self.lane.clone());
         }
 
-        if !tasks.iter().any(|task| self.has_work_left(task)) {
-            info.state = self.final_state(&counts);
-            info.ended = tasks.iter().filter_map(|task| task.status.ended).max();
-        } else if let Some(pause) = self.pause() {
+        if let Some(pause) = self.pause() {
             info.state = JobState::Paused;
             info.paused = Some(describe_pause(pause));
-        } else {
-            info.state = JobState::Running;
         }
         info.counts = counts;
         info

@@ -10,6 +10,7 @@
 //! | [`return_to_service`] | When to uncordon a node that no agent works on |
 //! | [`waves`] | Which targets go in the canary and in each wave |
 //! | [`obstacles`] | Which tasks must wait for an agent that is offline or too old |
+//! | [`tally`] | Nothing: it has the counts that the scheduler keeps |
 //! | [`budget`] | When failures pause a job |
 //! | [`transition`] | How an [`Input`] changes a task: the task's state machine |
 //! | [`reports`], [`observe`] | Its parts for an agent's reports, and for the watch and the probe |
@@ -52,17 +53,20 @@ pub(crate) mod session_host;
 pub(crate) mod site;
 mod slots;
 pub(crate) mod sync;
+mod tally;
 mod task;
 mod transition;
 mod turn;
 mod waves;
 mod window;
 
-pub(crate) use self::budget::{actions_on_repeat, reason_to_pause};
+pub(crate) use self::budget::actions_on_repeat;
+#[cfg(test)]
+use self::budget::reason_to_pause;
 pub(crate) use self::duplicates::Duplicates;
 pub(crate) use self::job::{HostChunks, JobRecord, REQUESTED_BY};
-pub(crate) use self::obstacles::{Availability, OutdatedAgent, OutdatedAgents};
-pub(crate) use self::schedule::{ScheduleContext, schedule};
+pub(crate) use self::obstacles::{Availability, OutdatedAgent};
+pub(crate) use self::schedule::{Decisions, ScheduleContext, Scheduler};
 pub(crate) use self::task::{AgentCaller, Blocker, TaskRecord, sequence_of};
 pub(crate) use self::transition::Input;
 pub(crate) use self::turn::TurnRequest;

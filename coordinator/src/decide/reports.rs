@@ -120,7 +120,7 @@ impl Transition<'_> {
 
     fn start_watch(&mut self, watch: NodeWatch) {
         self.task.status.node = Some(watch.machine.name.clone());
-        self.task.watch = Some(watch);
+        self.task.watch = Some(Box::new(watch));
         self.task.observed.latest = None;
     }
 

@@ -1,13 +1,11 @@
-//! Lets tasks start as far as a job's concurrency and its current wave allow.
+//! Limits how many of a job's tasks are under way, in all and in each site.
 
-use std::collections::HashMap;
 use std::num::NonZeroU16;
-use std::sync::Arc;
 
 use muster_messages::event::TaskState;
-use muster_messages::value::SiteName;
 
 use super::job::JobRecord;
+use super::tally::{Count, Growing, Tally};
 use super::task::TaskRecord;
 use super::transition::Input;
 use super::waves::Wave;
@@ -15,63 +13,81 @@ use super::waves::Wave;
 /// How many tasks of one site prepare at once, unless the job lets more of them work at once.
 const PREPARING_PER_SITE: usize = 5;
 
-/// The room that a job has for more tasks in one round of the scheduler.
+/// The tasks that take up a slot.
+#[derive(Default)]
+pub(super) struct TakenSlots {
+    working: Tally,
+    preparing: Tally,
+}
+
+impl TakenSlots {
+    pub(super) fn count(&mut self, job: &JobRecord, task: &TaskRecord, count: Count) {
+        let state = task.status.state;
+        // A verifying task only waits. But it may still fail, so a failure budget has to wait for it.
+        let has_budget = job.rollout().max_failures.is_some();
+        let is_working = state.is_under_way() && (has_budget || state != TaskState::Verifying);
+
+        if job.is_preparing(task) {
+            self.preparing.count(task, count);
+        } else if is_working || job.awaits_restart(task) {
+            self.working.count(task, count);
+        }
+    }
+}
+
+/// The room for further tasks, in one round.
 pub(super) struct Slots<'a> {
     job: &'a JobRecord,
     working: Pool<'a>,
-    /// Preparing has slots of its own, so that a slow download costs no site its window.
+    /// For the tasks that check and download ahead of their turn. They have slots of their own, so
+    /// that a slow download costs no site its window.
     preparing: Pool<'a>,
     wave: Option<Wave<'a>>,
 }
 
-/// A number of slots, of which each site may take only some.
 struct Pool<'a> {
-    free: usize,
+    taken: Growing<'a>,
+    limit: usize,
     site_limit: usize,
-    taken_by_site: HashMap<&'a SiteName, usize>,
 }
 
 impl<'a> Slots<'a> {
-    /// Counts the slots that are taken. Unless `may_start`, there are no others.
+    /// There is no room at all unless `may_start`.
     pub(super) fn new(
         job: &'a JobRecord,
-        tasks: &'a [Arc<TaskRecord>],
+        taken: &'a TakenSlots,
         may_start: bool,
         wave: Option<Wave<'a>>,
     ) -> Self {
-        let rollout = job.rollout();
-        let total = if may_start { job.job.concurrency() } else { 0 };
-        let per_site = rollout
+        let per_site = job
+            .rollout()
             .site_concurrency
             .map(NonZeroU16::get)
             .map(usize::from);
-        let mut working = Pool::new(total, per_site.unwrap_or(usize::MAX));
-        let mut preparing = Pool::new(total, PREPARING_PER_SITE.max(per_site.unwrap_or(0)));
-
-        // A host that only waits for its Node costs its site nothing. It keeps its slot only if the
-        // job has a failure budget, which the host may yet spend.
-        let has_budget = rollout.max_failures.is_some();
-        for task in tasks {
-            let state = task.status.state;
-            if job.is_preparing(task) {
-                preparing.take(task);
-            } else if (state.is_under_way() && (has_budget || state != TaskState::Verifying))
-                || job.awaits_restart(task)
-            {
-                working.take(task);
-            }
-        }
+        let pool = |taken, site_limit| Pool {
+            taken: Growing::new(Some(taken)),
+            limit: if may_start { job.job.concurrency() } else { 0 },
+            site_limit,
+        };
 
         Self {
             job,
-            working,
-            preparing,
+            working: pool(&taken.working, per_site.unwrap_or(usize::MAX)),
+            preparing: pool(
+                &taken.preparing,
+                PREPARING_PER_SITE.max(per_site.unwrap_or(0)),
+            ),
             wave,
         }
     }
 
-    /// Gives a task a slot and a place in the wave, and returns the input that starts it.
-    pub(super) fn try_start(&mut self, task: &'a TaskRecord) -> Option<Input> {
+    /// Returns whether any task could still start. `has_wave` says whether it is in a wave already.
+    pub(super) fn has_room(&self, has_wave: bool) -> bool {
+        !self.working.is_full() && (has_wave || !self.wave.as_ref().is_some_and(Wave::is_full))
+    }
+
+    /// Returns the input that starts a task, if there is room for it.
+    pub(super) fn try_start(&mut self, task: &TaskRecord) -> Option<Input> {
         if !self.working.has_room_for(task) || self.job.is_paused_for(task) {
             return None;
         }
@@ -80,12 +96,12 @@ impl<'a> Slots<'a> {
             None => None,
         };
 
-        self.working.take(task);
+        self.working.taken.add(task);
         Some(Input::Queue(wave))
     }
 
-    /// Returns the input that lets a task prepare, if it has yet to and there is a slot for that.
-    pub(super) fn try_prepare(&mut self, task: &'a TaskRecord) -> Option<Input> {
+    /// Returns the input that lets a task prepare, if it has to and there is room for it.
+    pub(super) fn try_prepare(&mut self, task: &TaskRecord) -> Option<Input> {
         if task.turn.is_prepared || self.job.disruption().is_none() {
             return None;
         }
@@ -93,27 +109,17 @@ impl<'a> Slots<'a> {
             return None;
         }
 
-        self.preparing.take(task);
+        self.preparing.taken.add(task);
         Some(Input::Prepare)
     }
 }
 
-impl<'a> Pool<'a> {
-    fn new(free: usize, site_limit: usize) -> Self {
-        Self {
-            free,
-            site_limit,
-            taken_by_site: HashMap::new(),
-        }
+impl Pool<'_> {
+    fn is_full(&self) -> bool {
+        self.taken.targets() >= self.limit
     }
 
     fn has_room_for(&self, task: &TaskRecord) -> bool {
-        let taken = || self.taken_by_site.get(&task.status.site).copied();
-        self.free > 0 && taken().unwrap_or(0) < self.site_limit
-    }
-
-    fn take(&mut self, task: &'a TaskRecord) {
-        self.free = self.free.saturating_sub(1);
-        *self.taken_by_site.entry(&task.status.site).or_default() += 1;
+        !self.is_full() && self.taken.in_site(&task.status.site) < self.site_limit
     }
 }

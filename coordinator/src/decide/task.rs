@@ -27,7 +27,7 @@ pub(crate) struct TaskRecord {
     /// Whether the current attempt may be in an agent's queue.
     pub(super) offered: bool,
     pub(crate) claim: Option<Claim>,
-    pub(crate) watch: Option<NodeWatch>,
+    pub(crate) watch: Option<Box<NodeWatch>>,
     #[serde(rename = "trail")]
     pub(crate) observed: Observed,
     /// The result of a render, encrypted to a key that only the command that asked for it had.
@@ -239,7 +239,7 @@ impl TaskRecord {
 
     /// Returns the watch, if the current attempt has reserved a name and so started it.
     pub(super) fn current_watch(&self) -> Option<&NodeWatch> {
-        let watch = self.watch.as_ref()?;
+        let watch = self.watch.as_deref()?;
         (watch.attempt == self.status.attempt).then_some(watch)
     }
 
@@ -341,6 +341,16 @@ impl TaskRecord {
         let watch = self.current_watch()?;
         let is_joining = self.status.state == TaskState::Running && watch.intent != Intent::Keep;
         is_joining.then_some(&watch.machine)
+    }
+
+    /// Returns a copy with an empty outbox, if all events in it are among the first `published`.
+    pub(crate) fn without_events_through(&self, published: u32) -> Option<Self> {
+        if sequence_of(self.outbox.last()?) > published {
+            return None;
+        }
+        let mut copy = self.clone();
+        copy.outbox = Vec::new();
+        Some(copy)
     }
 
     /// Drops the events up to the sequence number `published` from the outbox.

@@ -4,18 +4,83 @@
 //! A wave is filled in the job's order from the targets that can start. So a site that is offline,
 //! or whose window is closed, can neither make a canary pass nor hold a wave open.
 
-use std::collections::HashSet;
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
 use muster_messages::event::TaskState;
 use muster_messages::job::Completion;
 use muster_messages::value::{Portion, SiteName};
 
 use super::job::JobRecord;
+use super::tally::{Count, Growing, Tally};
 use super::task::TaskRecord;
 
 /// The number of the canary wave.
 pub(super) const CANARY: u32 = 0;
+
+/// The counts from which the current wave follows.
+#[derive(Default)]
+pub(super) struct WaveCounts {
+    waves: BTreeMap<u32, Members>,
+    /// How many active tasks are in a wave.
+    active_in_waves: usize,
+    /// The active tasks that are in none.
+    candidates: Tally,
+    /// How many of those are for a host that runs an agent.
+    agent_hosts: usize,
+}
+
+/// The tasks that have been put in one wave.
+#[derive(Default)]
+struct Members {
+    all: usize,
+    /// Those that take up a place in it.
+    admitted: Tally,
+}
+
+impl WaveCounts {
+    /// `can_start` says whether only the job's own limits can keep the task from starting.
+    pub(super) fn count(
+        &mut self,
+        job: &JobRecord,
+        task: &TaskRecord,
+        can_start: bool,
+        count: Count,
+    ) {
+        if !job.has_waves() {
+            return;
+        }
+        let is_active = is_active(job, task, can_start);
+
+        let Some(number) = task.status.wave else {
+            if is_active {
+                self.candidates.count(task, count);
+            }
+            if is_active && task.turn.hosts_agent {
+                count.apply(&mut self.agent_hosts);
+            }
+            return;
+        };
+
+        let members = self.waves.entry(number).or_default();
+        count.apply(&mut members.all);
+        if is_active || has_meaningful_result(job, task) {
+            members.admitted.count(task, count);
+        }
+        if is_active {
+            count.apply(&mut self.active_in_waves);
+        }
+        if members.all == 0 {
+            self.waves.remove(&number);
+        }
+    }
+}
+
+impl JobRecord {
+    fn has_waves(&self) -> bool {
+        let rollout = self.rollout();
+        !self.is_dry_run() && (rollout.canary.is_some() || rollout.wave.is_some())
+    }
+}
 
 /// The wave that is being filled.
 pub(super) struct Wave<'a> {
@@ -24,7 +89,7 @@ pub(super) struct Wave<'a> {
     size: Option<Portion>,
     /// How many targets the whole job has.
     total: usize,
-    admitted: Tally<'a>,
+    admitted: Growing<'a>,
     /// Whether the wave is the canary, and can be filled with a host that runs no agent.
     spares_agents: bool,
 }
@@ -33,49 +98,41 @@ impl<'a> Wave<'a> {
     /// Returns the wave that new tasks would go in, or `None` if the job has no waves.
     ///
     /// That is the latest wave until it is full and its tasks have ended, and then the next one.
-    /// `can_start` says whether only the job's own limits can keep a task from starting.
-    pub(super) fn current(
-        job: &JobRecord,
-        tasks: &'a [Arc<TaskRecord>],
-        can_start: impl Fn(&TaskRecord) -> bool,
-    ) -> Option<Self> {
-        let rollout = job.rollout();
-        if job.is_dry_run() || (rollout.canary.is_none() && rollout.wave.is_none()) {
+    pub(super) fn current(job: &JobRecord, counts: &'a WaveCounts, total: usize) -> Option<Self> {
+        if !job.has_waves() {
             return None;
         }
-
-        let first = if rollout.canary.is_some() { CANARY } else { 1 };
-        let latest = tasks.iter().filter_map(|task| task.status.wave).max();
-        let mut wave = Self::empty(job, latest.unwrap_or(first), tasks.len());
-
-        let is_active = |task: &TaskRecord| is_active(job, task, can_start(task));
-        for task in tasks {
-            if task.status.wave == Some(wave.number)
-                && (is_active(task) || has_meaningful_result(job, task))
-            {
-                wave.admitted.add(task);
-            }
-        }
-
-        let is_other_candidate = |task: &Arc<TaskRecord>| {
-            !task.turn.hosts_agent && task.status.wave.is_none() && is_active(task)
+        let Some((&number, members)) = counts.waves.last_key_value() else {
+            let first = if job.rollout().canary.is_some() {
+                CANARY
+            } else {
+                1
+            };
+            return Some(Self::new(job, counts, first, total));
         };
-        wave.spares_agents = wave.number == CANARY && tasks.iter().any(is_other_candidate);
+        let wave = Self::new(job, counts, number, total);
 
-        let holds_wave_open = |task: &Arc<TaskRecord>| {
-            is_active(task) && (task.status.wave.is_some() || wave.has_room_for(task))
-        };
-        if wave.admitted.targets == 0 || tasks.iter().any(holds_wave_open) {
+        let has_candidates = |site: &SiteName| counts.candidates.in_site(site) > 0;
+        let is_open = members.admitted.targets == 0
+            || counts.active_in_waves > 0
+            || (counts.candidates.targets > 0 && wave.has_free_place())
+            || (wave.takes_whole_sites() && members.admitted.sites().any(has_candidates));
+        if is_open {
             Some(wave)
         } else {
-            Some(Self::empty(job, wave.number + 1, tasks.len()))
+            Some(Self::new(job, counts, number + 1, total))
         }
+    }
+
+    /// Returns whether the wave takes no further task of any site.
+    pub(super) fn is_full(&self) -> bool {
+        !self.has_free_place() && !self.takes_whole_sites()
     }
 
     /// Returns the number of the wave in which a task may start, or `None` if it must wait.
     ///
     /// A task that already has a wave stays in it.
-    pub(super) fn admit(&mut self, task: &'a TaskRecord) -> Option<u32> {
+    pub(super) fn admit(&mut self, task: &TaskRecord) -> Option<u32> {
         if task.status.wave.is_some() {
             return task.status.wave;
         }
@@ -86,7 +143,7 @@ impl<'a> Wave<'a> {
         Some(self.number)
     }
 
-    fn empty(job: &JobRecord, number: u32, total: usize) -> Self {
+    fn new(job: &JobRecord, counts: &'a WaveCounts, number: u32, total: usize) -> Self {
         let size = match number {
             CANARY => job.rollout().canary,
             _ => job.rollout().wave,
@@ -95,19 +152,25 @@ impl<'a> Wave<'a> {
             number,
             size,
             total,
-            admitted: Tally::default(),
-            spares_agents: false,
+            admitted: Growing::new(counts.waves.get(&number).map(|members| &members.admitted)),
+            spares_agents: number == CANARY && counts.candidates.targets > counts.agent_hosts,
         }
     }
 
     fn has_room_for(&self, task: &TaskRecord) -> bool {
-        let Some(size) = self.size else {
-            return true;
-        };
         let is_site_admitted =
-            matches!(size, Portion::Sites(_)) && self.admitted.sites.contains(&task.status.site);
+            self.takes_whole_sites() && self.admitted.in_site(&task.status.site) > 0;
         let is_spared = self.spares_agents && task.turn.hosts_agent;
-        is_site_admitted || (!is_spared && self.admitted.in_units_of(size) < size.of(self.total))
+        is_site_admitted || (!is_spared && self.has_free_place())
+    }
+
+    fn has_free_place(&self) -> bool {
+        self.size
+            .is_none_or(|size| self.admitted.in_units_of(size) < size.of(self.total))
+    }
+
+    fn takes_whole_sites(&self) -> bool {
+        matches!(self.size, Some(Portion::Sites(_)))
     }
 }
 
@@ -133,26 +196,4 @@ fn has_meaningful_result(job: &JobRecord, task: &TaskRecord) -> bool {
         && task.status.state == TaskState::Succeeded
         && !task.has_ever_changed_target();
     task.has_ended() && !needed_nothing
-}
-
-/// Counts targets and their sites, to compare them with a [`Portion`].
-#[derive(Default)]
-pub(super) struct Tally<'a> {
-    pub(super) targets: usize,
-    sites: HashSet<&'a SiteName>,
-}
-
-impl<'a> Tally<'a> {
-    pub(super) fn add(&mut self, task: &'a TaskRecord) {
-        self.targets += 1;
-        self.sites.insert(&task.status.site);
-    }
-
-    /// Returns the number of sites if `portion` counts sites, and else the number of targets.
-    pub(super) fn in_units_of(&self, portion: Portion) -> usize {
-        match portion {
-            Portion::Sites(_) => self.sites.len(),
-            _ => self.targets,
-        }
-    }
 }

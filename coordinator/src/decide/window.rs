@@ -12,7 +12,6 @@ use muster_messages::value::{Period, SiteName, TimeZone, Window, WindowChoice};
 
 use super::job::JobRecord;
 use super::site::{SiteRecord, StoredSites};
-use super::task::TaskRecord;
 
 /// The longest that windows can make a job last. Its events are kept no longer.
 const LONGEST_JOB: SignedDuration = SignedDuration::from_hours(90 * 24);
@@ -26,36 +25,31 @@ pub(super) enum Closure {
     TooShort(Window),
 }
 
-/// The sites in which a job may start no task at one moment.
-pub(super) struct Closures<'a>(HashMap<&'a SiteName, Option<Closure>>);
+/// Says why a job may start no task in a site, at one moment.
+pub(super) struct Closures<'a> {
+    job: &'a JobRecord,
+    sites: &'a StoredSites,
+    now: Timestamp,
+    /// Thousands of sites share a few schedules.
+    by_schedule: HashMap<Schedule, Option<Closure>>,
+}
 
 impl<'a> Closures<'a> {
-    pub(super) fn find(
-        job: &JobRecord,
-        tasks: &'a [Arc<TaskRecord>],
-        sites: &StoredSites,
-        now: Timestamp,
-    ) -> Self {
-        let mut by_site = HashMap::new();
-        if !job.has_windows() {
-            return Self(by_site);
+    pub(super) fn new(job: &'a JobRecord, sites: &'a StoredSites, now: Timestamp) -> Self {
+        Self {
+            job,
+            sites,
+            now,
+            by_schedule: HashMap::new(),
         }
-
-        // Thousands of sites share a few schedules.
-        let mut by_schedule = HashMap::new();
-        for task in tasks.iter().filter(|task| job.has_work_left(task)) {
-            let site = &task.status.site;
-            by_site.entry(site).or_insert_with(|| {
-                let entry = by_schedule.entry(job.schedule_in(site, sites)?);
-                let closure = entry.or_insert_with_key(|schedule| job.closure(schedule, now));
-                closure.clone()
-            });
-        }
-        Self(by_site)
     }
 
-    pub(super) fn of(&self, task: &TaskRecord) -> Option<&Closure> {
-        self.0.get(&task.status.site)?.as_ref()
+    pub(super) fn of(&mut self, site: &SiteName) -> Option<Closure> {
+        let entry = self
+            .by_schedule
+            .entry(self.job.schedule_in(site, self.sites)?);
+        let closure = entry.or_insert_with_key(|schedule| self.job.closure(schedule, self.now));
+        closure.clone()
     }
 }
 

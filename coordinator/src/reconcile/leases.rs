@@ -1,6 +1,7 @@
 //! The reconciler's part in node leases: it wakes the tasks that wait for one, and deletes the
 //! leases of tasks that have ended.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,6 +24,10 @@ pub(super) struct LeaseTracker {
     next_poll: Instant,
     /// For each task, the attempt after whose end its lease has been released.
     released: Vec<Option<u32>>,
+    /// The tasks that wait for a lease.
+    waiting: BTreeSet<usize>,
+    /// The tasks that have ended since leases were last released.
+    ended: BTreeSet<usize>,
 }
 
 impl LeaseTracker {
@@ -31,6 +36,20 @@ impl LeaseTracker {
             leases,
             next_poll: Instant::now(),
             released: vec![None; tasks],
+            waiting: BTreeSet::new(),
+            ended: BTreeSet::new(),
+        }
+    }
+
+    pub(super) fn note_task(&mut self, task: &TaskRecord) {
+        let index = task.status.index;
+        if matches!(task.blocker, Some(Blocker::NodeLease { .. })) {
+            self.waiting.insert(index);
+        } else {
+            self.waiting.remove(&index);
+        }
+        if task.has_ended() {
+            self.ended.insert(index);
         }
     }
 
@@ -46,8 +65,8 @@ impl LeaseTracker {
         self.next_poll = Instant::now() + POLL_INTERVAL;
 
         let mut polls = Vec::new();
-        for (index, task) in tasks.iter().enumerate() {
-            let Some(Blocker::NodeLease { node, holder }) = &task.blocker else {
+        for &index in &self.waiting {
+            let Some(Blocker::NodeLease { node, holder }) = &tasks[index].blocker else {
                 continue;
             };
             let is_held = self.leases.is_still_held_by(holder, job, node);
@@ -70,12 +89,15 @@ impl LeaseTracker {
     ///
     /// They are free already, so an error is only logged, and pruning deletes what is left.
     pub(super) async fn release_ended(&mut self, job: &JobRecord, tasks: &[Arc<TaskRecord>]) {
+        let ended = std::mem::take(&mut self.ended);
         if !job.takes_node_lease() {
             return;
         }
 
         let mut releases = Vec::new();
-        for (task, released) in tasks.iter().zip(&mut self.released) {
+        for index in ended {
+            let task = &tasks[index];
+            let released = &mut self.released[index];
             let attempt = Some(task.status.attempt);
             if task.has_ended() && task.may_have_taken_lease() && *released != attempt {
                 *released = attempt;

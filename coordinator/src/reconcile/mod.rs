@@ -30,15 +30,17 @@ pub(crate) use self::uploads::keep_uploads;
 use crate::agents::{Presence, SETTLING_TIME};
 use crate::audit::{self, AuditLog};
 use crate::cordons::Cordons;
-use crate::decide::{self, Availability, Input, JobRecord, ScheduleContext, TaskRecord};
+use crate::decide::{
+    Availability, Decisions, Input, JobRecord, ScheduleContext, Scheduler, TaskRecord,
+};
 use crate::error::Error;
 use crate::kinds::Kinds;
 use crate::lifetime::Lifetime;
 use crate::node_leases::NodeLeases;
-use crate::store::{JobStore, JobView, NewJobs, SiteRecords};
+use crate::store::{JobStore, JobView, NewJobs, SiteRecords, SitesByName};
 
-/// The longest time between two rounds. A change of the job starts one at once.
-const ROUND_INTERVAL: Duration = Duration::from_millis(500);
+/// How often time and silent agents are looked at. A change of the job starts a round at once.
+const TICK_INTERVAL: Duration = Duration::from_millis(500);
 
 const RETRY_DELAY: Duration = Duration::from_secs(1);
 
@@ -76,30 +78,44 @@ struct Reconciler {
     sites: SiteRecords,
     presence: Presence,
     kinds: Kinds,
+    scheduler: Scheduler,
     leases: LeaseTracker,
     limits: LimitTracker,
     publisher: Publisher,
     audit: AuditLog,
     view: Arc<JobView>,
     started: Instant,
+    /// When the scheduler and the publisher are next told that time has passed.
+    next_tick: Instant,
+    /// The version of the agents, and the sites, that the scheduler has last been told of.
+    surroundings: Option<(u64, SitesByName)>,
     has_run_start_hook: bool,
 }
 
 impl Reconciler {
     fn new(handles: &Reconcilers, view: Arc<JobView>) -> Self {
-        Self {
+        let mut reconciler = Self {
             jobs: handles.jobs.clone(),
             sites: handles.sites.clone(),
             presence: handles.presence.clone(),
             kinds: handles.kinds.clone(),
+            scheduler: Scheduler::new(view.record(), view.tasks()),
             leases: LeaseTracker::new(handles.leases.clone(), view.targets.len()),
             limits: LimitTracker::new(handles.cordons.clone()),
             publisher: Publisher::new(handles.bus.clone(), handles.signer.clone(), view.clone()),
             audit: handles.audit.clone(),
             view,
             started: Instant::now(),
+            next_tick: Instant::now(),
+            surroundings: None,
             has_run_start_hook: false,
+        };
+
+        // After a panic, an earlier reconciler has taken the view's changes.
+        for index in reconciler.view.stored_tasks() {
+            reconciler.note_task(reconciler.view.task(index));
         }
+        reconciler
     }
 
     /// Reconciles the job until it has ended.
@@ -119,16 +135,15 @@ impl Reconciler {
         let view = self.view.clone();
         // Another coordinator may have retired a site just before the job came.
         self.sites.read().await?;
-        let mut watch = self.jobs.watch_tasks(&view.id).await?;
+        let mut updates = self.jobs.watch_tasks(&view).await?;
 
         // No task is stored before this event is, so a job that has tasks has had it.
-        if watch.current.is_empty() {
+        if view.count_unstored_tasks() == view.targets.len() {
             self.publisher.publish_accepted().await?;
         }
-        view.load_tasks(watch.current);
 
         let follow_tasks = async {
-            while let Some(task) = watch.updates.next().await {
+            while let Some(task) = updates.next().await {
                 view.update_task(task);
             }
         };
@@ -141,25 +156,66 @@ impl Reconciler {
     async fn run_rounds(&mut self) -> Result<(), Error> {
         while !self.view.has_ended() {
             self.round().await?;
-            let _ = tokio::time::timeout(ROUND_INTERVAL, self.view.changed()).await;
+            let _ = tokio::time::timeout_at(self.next_tick, self.view.changed()).await;
         }
         Ok(())
     }
 
     async fn round(&mut self) -> Result<(), Error> {
+        self.note_time_and_surroundings();
         self.bind_clusters().await?;
         self.run_start_hook().await?;
         self.wake_tasks_with_free_leases().await?;
         self.apply_decisions().await?;
 
-        let job = self.view.record();
-        let tasks = self.view.tasks();
-        let online = self.presence.online_roles(&job.lane);
+        let job = self.note_changes();
+        let tasks = self.scheduler.tasks();
+        let is_online = |role: Role| self.presence.is_online(&job.queue(role));
         self.publisher.publish_steers(&job).await?;
-        self.publisher.publish_tasks(&job, &tasks, &online).await?;
+        self.publisher
+            .publish_tasks(&job, tasks, &is_online)
+            .await?;
+        self.leases.release_ended(&job, tasks).await;
 
-        self.leases.release_ended(&job, &tasks).await;
-        self.end_job_if_done(&job, job.summarize(&tasks)).await
+        // A later change has its own round, which publishes it.
+        if self.view.has_open_tasks() {
+            return Ok(());
+        }
+        self.end_job_if_done(&job, job.summarize(tasks)).await
+    }
+
+    fn note_time_and_surroundings(&mut self) {
+        if Instant::now() >= self.next_tick {
+            self.next_tick = Instant::now() + TICK_INTERVAL;
+            self.scheduler.note_time();
+            self.publisher.note_time();
+        }
+
+        let version = self.presence.version();
+        let sites = self.sites.last_read();
+        let is_known =
+            |known: &(u64, SitesByName)| known.0 == version && Arc::ptr_eq(&known.1, &sites);
+        if !self.surroundings.as_ref().is_some_and(is_known) {
+            self.surroundings = Some((version, sites));
+            self.scheduler.note_surroundings();
+            self.publisher.note_time();
+        }
+    }
+
+    /// Passes on what has changed in the view, and returns the job's record.
+    fn note_changes(&mut self) -> Arc<JobRecord> {
+        let job = self.view.record();
+        self.scheduler.note_job(&job);
+        for task in self.view.take_changed_tasks() {
+            self.note_task(task);
+        }
+        job
+    }
+
+    fn note_task(&mut self, task: Arc<TaskRecord>) {
+        self.leases.note_task(&task);
+        self.publisher.note_task(&task);
+        self.scheduler.note_task(task);
     }
 
     /// Binds each of the job's clusters to the UID that its agents report.
@@ -180,9 +236,8 @@ impl Reconciler {
             return Ok(());
         }
         let job = self.view.record();
-        let online = self.presence.online_roles(&job.lane);
         let is_cluster_available =
-            job.cluster_uid.is_some() && online.contains(&job.cluster_role());
+            job.cluster_uid.is_some() && self.presence.is_online(&job.queue(job.cluster_role()));
 
         if is_cluster_available && job.is_past_start(Timestamp::now()) {
             match self.kinds.on_start(&self.view).await {
@@ -195,16 +250,13 @@ impl Reconciler {
     }
 
     async fn wake_tasks_with_free_leases(&mut self) -> Result<(), Error> {
-        let job = self.view.record();
-        let freed = self.leases.poll_waiting(&job, &self.view.tasks()).await;
+        let job = self.note_changes();
+        let freed = self.leases.poll_waiting(&job, self.scheduler.tasks()).await;
         self.jobs.apply_all(&self.view, freed).await
     }
 
     async fn apply_decisions(&mut self) -> Result<(), Error> {
-        let job = self.view.record();
-        let tasks = self.view.tasks();
-        self.pause_on_failures(&job, &tasks).await?;
-
+        let job = self.note_changes();
         let sites = self.sites.last_read();
         if self
             .limits
@@ -213,51 +265,50 @@ impl Reconciler {
         {
             return Ok(());
         }
-        let permits = self.limits.permits(&job, &tasks).await?;
+        if !self.begin_round(&job, &sites) {
+            return Ok(());
+        }
 
-        let online = self.presence.online_roles(&job.lane);
-        let outdated = self
-            .presence
-            .outdated_agents(&job.lane, &self.view.required_features);
-        let due = decide::schedule(
-            &job,
-            &tasks,
-            &ScheduleContext {
-                now: Timestamp::now(),
-                agents: Availability {
-                    is_online: &|role| online.contains(role),
-                    outdated: &outdated,
-                },
-                sites: &sites,
-                permits: &permits,
-                is_settled: self.started.elapsed() > SETTLING_TIME,
-            },
-        );
+        let permits = self.limits.permits(&job, self.scheduler.tasks()).await?;
+        let Decisions { inputs, pause } = self.scheduler.decide(Timestamp::now(), &permits);
+        if let Some(reason) = pause {
+            // Unless this is stored, no later change may come to bring it up again.
+            let paused = self.pause(&job, reason).await;
+            paused.inspect_err(|_| self.scheduler.wake_all())?;
+        }
 
         // A task must not fail over a site that has just been changed, or a node just repaired.
         let fails =
             |(_, input): &(_, Input)| matches!(input, Input::SiteRetired | Input::Reject(_));
-        if due.iter().any(fails) {
+        if inputs.iter().any(fails) {
             if !permits.0.is_empty() {
                 self.limits.review_nodes().await?;
             }
-            let current_permits = self.limits.permits(&job, &tasks).await?;
+            let current_permits = self.limits.permits(&job, self.scheduler.tasks()).await?;
             if self.sites.read().await? != sites || current_permits != permits {
                 return Ok(());
             }
         }
-        self.jobs.apply_all(&self.view, due).await
+        self.jobs.apply_all(&self.view, inputs).await
     }
 
-    /// Pauses the job if its canary has failed, or its failure budget is spent.
-    async fn pause_on_failures(
-        &self,
-        job: &JobRecord,
-        tasks: &[Arc<TaskRecord>],
-    ) -> Result<(), Error> {
-        let Some(reason) = decide::reason_to_pause(job, tasks) else {
-            return Ok(());
-        };
+    /// Returns whether the scheduler has anything to decide.
+    fn begin_round(&mut self, job: &JobRecord, sites: &SitesByName) -> bool {
+        let presence = &self.presence;
+        let required = &self.view.required_features;
+        self.scheduler.begin_round(&ScheduleContext {
+            now: Timestamp::now(),
+            agents: Availability {
+                is_online: &|role| presence.is_online(&job.queue(role.clone())),
+                outdated: &|role| presence.outdated_agent(&job.queue(role.clone()), required),
+            },
+            sites,
+            is_settled: self.started.elapsed() > SETTLING_TIME,
+        })
+    }
+
+    /// Pauses a job whose canary has failed, or whose failure budget is spent.
+    async fn pause(&self, job: &JobRecord, reason: String) -> Result<(), Error> {
         let pause = Steer {
             action: Action::Pause,
             at: Timestamp::now(),
@@ -291,6 +342,7 @@ impl Reconciler {
             self.audit.record(&entry).await;
         }
         self.publisher.publish_ended(ended, &summary).await?;
+        self.view.mark_final();
         let set_outcome = |current: &mut JobRecord| current.outcome = Some(summary.clone());
         self.jobs.change(&job.id, set_outcome).await?;
         tracing::info!(job = %job.id, state = %summary.state, "job ended");

@@ -3,7 +3,7 @@
 //! What has been published is remembered only in memory, to avoid repeats. After a crash the same
 //! things are published again.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -27,11 +27,18 @@ const REOFFER_AFTER: Duration = Duration::from_secs(30);
 /// agent that yielded it still holds the earlier one.
 const REOFFER_YIELDED_AFTER: Duration = Duration::from_secs(1);
 
+/// Returns whether a role has an agent online.
+type IsOnline<'a> = dyn Fn(Role) -> bool + Sync + 'a;
+
 /// Publishes the events and tasks of one job.
 pub(super) struct Publisher {
     output: Output,
     /// What has been offered for each task.
     offers: Vec<Offers>,
+    /// The tasks to look at next.
+    unchecked: BTreeSet<usize>,
+    /// The tasks for which an offer may become due, though they do not change.
+    timed: BTreeSet<usize>,
     /// How many of the job's actions have been published.
     published_steers: usize,
 }
@@ -66,8 +73,19 @@ impl Publisher {
         Self {
             offers: vec![Offers::default(); view.targets.len()],
             output: Output { bus, signer, view },
+            unchecked: BTreeSet::new(),
+            timed: BTreeSet::new(),
             published_steers: 0,
         }
+    }
+
+    pub(super) fn note_task(&mut self, task: &TaskRecord) {
+        self.unchecked.insert(task.status.index);
+    }
+
+    /// Notes that time has passed, or that a site may have come online.
+    pub(super) fn note_time(&mut self) {
+        self.unchecked.append(&mut self.timed);
     }
 
     /// Publishes the job's first event.
@@ -109,35 +127,37 @@ impl Publisher {
         &mut self,
         job: &JobRecord,
         tasks: &[Arc<TaskRecord>],
-        online: &HashSet<Role>,
+        is_online: &IsOnline<'_>,
     ) -> Result<(), Error> {
         let output = &self.output;
-        let mut updates = Vec::new();
-        for (task, offers) in tasks.iter().zip(&mut self.offers) {
-            if output.has_new_events(task) || offers.is_any_due(task, online) {
-                updates.push(async move {
-                    let events = output.publish_new_events(task);
-                    let offered = output.offer_what_is_due(job, task, offers, online);
-                    futures::try_join!(events, offered).map(drop)
-                });
+        let publish = |(index, mut offers): (usize, Offers)| async move {
+            let task = &tasks[index];
+            let events = output.publish_new_events(task);
+            let offered = output.offer_what_is_due(job, task, &mut offers, is_online);
+            futures::try_join!(events, offered).map(|_| (index, offers))
+        };
+
+        let unchecked = self
+            .unchecked
+            .iter()
+            .map(|&index| (index, self.offers[index]));
+        let mut published = stream::iter(Vec::from_iter(unchecked))
+            .map(publish)
+            .buffer_unordered(MAX_IN_FLIGHT);
+        while let Some((index, offers)) = published.try_next().await? {
+            self.offers[index] = offers;
+            self.unchecked.remove(&index);
+            if offers.may_become_due(&tasks[index]) {
+                self.timed.insert(index);
             }
         }
-        stream::iter(updates)
-            .buffer_unordered(MAX_IN_FLIGHT)
-            .try_collect()
-            .await
+        Ok(())
     }
 }
 
 impl Output {
     async fn publish(&self, event: &Event) -> Result<(), Error> {
         Ok(self.bus.publish_event(event).await?)
-    }
-
-    fn has_new_events(&self, task: &TaskRecord) -> bool {
-        let published = self.view.published(task.status.index);
-        let last = task.outbox.last();
-        last.is_some_and(|event| sequence_of(event) > published)
     }
 
     async fn publish_new_events(&self, task: &TaskRecord) -> Result<(), Error> {
@@ -157,7 +177,7 @@ impl Output {
         job: &JobRecord,
         task: &TaskRecord,
         offers: &mut Offers,
-        online: &HashSet<Role>,
+        is_online: &IsOnline<'_>,
     ) -> Result<(), Error> {
         if offers.is_work_due(task)
             && let Some(work) = job.work(task)
@@ -166,7 +186,7 @@ impl Output {
             offers.queued_at = task.since;
         }
 
-        if offers.is_probe_due(task, online) {
+        if offers.is_probe_due(task, is_online) {
             if let Some(probe) = job.work(task) {
                 self.offer(&probe).await?;
             }
@@ -192,8 +212,12 @@ impl Output {
 }
 
 impl Offers {
-    fn is_any_due(&self, task: &TaskRecord, online: &HashSet<Role>) -> bool {
-        self.is_work_due(task) || self.is_probe_due(task, online) || self.is_watch_due(task)
+    fn may_become_due(&self, task: &TaskRecord) -> bool {
+        let awaits_watch = task.wanted_watch().is_some() && task.observed.latest.is_none();
+        let awaits_site = task
+            .wanted_probe()
+            .is_some_and(|wanted| Some(wanted) != self.probe);
+        !task.has_ended() && (task.status.state == TaskState::Queued || awaits_watch || awaits_site)
     }
 
     fn is_work_due(&self, task: &TaskRecord) -> bool {
@@ -208,11 +232,9 @@ impl Offers {
     }
 
     /// A probe is not offered while its site is offline, since the task may well end without it.
-    fn is_probe_due(&self, task: &TaskRecord, online: &HashSet<Role>) -> bool {
+    fn is_probe_due(&self, task: &TaskRecord, is_online: &IsOnline<'_>) -> bool {
         let wanted = task.wanted_probe();
-        wanted.is_some()
-            && wanted != self.probe
-            && online.contains(&Role::Site(task.status.site.clone()))
+        wanted.is_some() && wanted != self.probe && is_online(Role::Site(task.status.site.clone()))
     }
 
     fn is_watch_due(&self, task: &TaskRecord) -> bool {

@@ -5,6 +5,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use muster_messages::api::JobInfo;
+use muster_messages::inventory::MOST_HOSTS;
 use muster_messages::value::JobId;
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
@@ -15,7 +16,7 @@ use crate::decide::JobRecord;
 
 /// How many views of ended jobs are kept, and how many targets they may have together.
 const MAX_ENDED_VIEWS: usize = 32;
-const MAX_ENDED_TARGETS: usize = 200_000;
+const MAX_ENDED_TARGETS: usize = MOST_HOSTS;
 
 /// Holds a view of each running job, and the summary of each job that has ended.
 pub(super) struct JobCache {
@@ -105,6 +106,10 @@ impl JobCache {
 
         if let Some(outcome) = &job.outcome {
             jobs.insert(job.id.clone(), CachedJob::Ended(outcome.clone()));
+            // Whoever has followed the job is about to ask for its results.
+            if let Some(view) = view.clone().filter(|view| view.is_final()) {
+                self.keep_ended_view(view);
+            }
         }
         view
     }
@@ -123,13 +128,17 @@ impl JobCache {
     /// Builds the view of an ended job, and keeps it in place of those used least recently.
     pub(super) fn add_ended_view(&self, record: Stored<Arc<JobRecord>>) -> Arc<JobView> {
         let view = Arc::new(JobView::new(record));
+        self.keep_ended_view(view.clone());
+        view
+    }
+
+    fn keep_ended_view(&self, view: Arc<JobView>) {
         let mut views = self.ended_views.lock();
-        views.push_back(view.clone());
+        views.push_back(view);
 
         while views.len() > MAX_ENDED_VIEWS || count_targets(&views) > MAX_ENDED_TARGETS {
             views.pop_front();
         }
-        view
     }
 
     /// Forgets a job that has been pruned, unless a newer job has taken its id.

@@ -98,8 +98,14 @@ impl JobStore {
     }
 
     async fn cache_record(&self, mut record: Stored<JobRecord>) -> Result<(), Error> {
-        let has_view = self.cache.running_job(&record.value.id).is_some();
-        if has_view || record.value.outcome.is_none() {
+        let view = self.cache.running_job(&record.value.id);
+        if view
+            .as_ref()
+            .is_some_and(|view| view.revision() >= record.revision)
+        {
+            return Ok(());
+        }
+        if view.is_some() || record.value.outcome.is_none() {
             self.load_hosts(&mut record).await?;
         }
         self.cache.update(record.map(Arc::new));

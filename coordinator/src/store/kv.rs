@@ -67,9 +67,11 @@ impl<T> Stored<Option<T>> {
 pub(crate) struct Watch<T> {
     /// The values that were stored when the watch began, oldest write first.
     pub(crate) current: Vec<Stored<T>>,
-    /// The values that are written afterward. It ends if the watch breaks.
-    pub(crate) updates: BoxStream<'static, Stored<T>>,
+    pub(crate) updates: Updates<T>,
 }
+
+/// The values that are written after a watch began. It ends if the watch breaks.
+pub(crate) type Updates<T> = BoxStream<'static, Stored<T>>;
 
 /// A key that has a value.
 pub(super) struct Entry {
@@ -267,16 +269,32 @@ impl Kv {
         T: DeserializeOwned + Send + 'static,
     {
         let mut current = Vec::new();
-        let collect = |message: &Message| current.extend(self.decode_watched(message));
-        let later = self.scan(pattern, NEVER_WRITTEN, collect).await?;
+        let updates = self
+            .watch_with(pattern, |value| current.push(value))
+            .await?;
+        Ok(Watch { current, updates })
+    }
+
+    /// Does the same as [`Self::watch`], but passes each stored value to `visit` and keeps none.
+    pub(super) async fn watch_with<T>(
+        &self,
+        pattern: &str,
+        mut visit: impl FnMut(Stored<T>),
+    ) -> Result<Updates<T>, Error>
+    where
+        T: DeserializeOwned + Send + 'static,
+    {
+        let pass_on = |message: &Message| {
+            self.decode_watched(message)
+                .into_iter()
+                .for_each(&mut visit)
+        };
+        let later = self.scan(pattern, NEVER_WRITTEN, pass_on).await?;
 
         let kv = self.clone();
         let updates = until_error(later, pattern.to_owned())
             .filter_map(move |message| ready(kv.decode_watched(&message)));
-        Ok(Watch {
-            current,
-            updates: updates.boxed(),
-        })
+        Ok(updates.boxed())
     }
 
     /// Lists the keys under `pattern` that have a value, without decoding or keeping the values.

@@ -2,13 +2,14 @@
 
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
+use muster_messages::api::TaskStatus;
 use muster_messages::task::TaskId;
 use muster_messages::value::JobId;
 use muster_messages::wire;
 
 use super::job_view::JobView;
 use super::jobs::{JobStore, task_pattern};
-use super::kv::{Stored, Watch};
+use super::kv::{Stored, Updates};
 use super::{MAX_IN_FLIGHT, damaged_tasks};
 use crate::decide::{Input, TaskRecord};
 use crate::error::{Damage, Error};
@@ -19,15 +20,44 @@ fn task_key(id: &JobId, index: usize) -> String {
 }
 
 impl JobStore {
-    /// Reads a job's stored tasks, and follows their changes.
-    pub(crate) async fn watch_tasks(&self, id: &JobId) -> Result<Watch<TaskRecord>, Error> {
-        self.kv.watch(&task_pattern(id)).await
+    /// Reads a job's stored tasks into its view, and returns their later changes.
+    pub(crate) async fn watch_tasks(&self, view: &JobView) -> Result<Updates<TaskRecord>, Error> {
+        let pattern = task_pattern(&view.id);
+        let updates = self
+            .kv
+            .watch_with(&pattern, |task| view.update_task(task))
+            .await?;
+        view.mark_tasks_loaded();
+        Ok(updates)
     }
 
     /// Brings all tasks of a view up to date.
     pub(crate) async fn refresh_tasks(&self, view: &JobView) -> Result<(), Error> {
-        view.load_tasks(self.kv.list(&task_pattern(&view.id)).await?);
+        self.watch_tasks(view).await.map(drop)
+    }
+
+    /// Reads all tasks of a job that has ended, so that its further pages cost no reads.
+    pub(crate) async fn load_final_tasks(&self, view: &JobView) -> Result<(), Error> {
+        if view.has_ended() && !view.is_final() {
+            self.refresh_tasks(view).await?;
+            // A damaged record is skipped, and would look pending.
+            if !view.has_open_tasks() {
+                view.mark_final();
+            }
+        }
         Ok(())
+    }
+
+    /// Returns a task's status as it is in the store.
+    pub(crate) async fn task_status(
+        &self,
+        view: &JobView,
+        index: usize,
+    ) -> Result<TaskStatus, Error> {
+        if view.is_final() {
+            return Ok(view.task(index).status.clone());
+        }
+        Ok(self.task(view, index).await?.status)
     }
 
     /// Reads the tasks of a view, unless that has been done.
@@ -90,6 +120,7 @@ impl JobStore {
         self.refresh_tasks(view).await?;
         let inputs = view
             .stored_tasks()
+            .into_iter()
             .filter(|&index| is_selected(&view.task(index)))
             .map(|index| (index, input.clone()))
             .collect();

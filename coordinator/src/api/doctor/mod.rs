@@ -15,7 +15,7 @@ use muster_messages::host::HostRecord;
 use muster_messages::job::{Feature, Keadm, Kubeadm};
 use muster_messages::query::Query;
 use muster_messages::subject::STATE_BUCKET;
-use muster_messages::task::{QueueScope, Role};
+use muster_messages::task::{Queue, QueueScope, Role};
 use muster_messages::value::{ClusterName, SiteName};
 
 use self::agents::{VERSION, check_agreement, check_online, check_refusals, no_cluster_agent};
@@ -243,8 +243,11 @@ impl Doctor<'_> {
     /// Warns of an agent that has the coordinator's version number, but is an older build.
     fn check_features(&self, role: &Role) -> Option<Check> {
         let features = Feature::settings_and_waivers();
-        let mut outdated = self.api.presence.outdated_agents(&self.lane, &features);
-        let agent = outdated.remove(role)?;
+        let queue = Queue {
+            lane: self.lane.clone(),
+            role: role.clone(),
+        };
+        let agent = self.api.presence.outdated_agent(&queue, &features)?;
         if agent.version != VERSION {
             return None;
         }

@@ -1,5 +1,7 @@
 //! The jobs, machines and inputs that the tests share.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -11,14 +13,14 @@ use muster_messages::job::{Completion, Job, JobKind, Method};
 use muster_messages::nodes::NodeList;
 use muster_messages::task::{QueueScope, Role};
 use muster_messages::transfer::Packer;
+use muster_messages::value::JobId;
 use muster_messages::value::{ClusterName, TransferId};
 use muster_messages::watch::{NodeObservation, Observation};
 
 use crate::decide::permit::Permits;
 use crate::decide::site::StoredSites;
 use crate::decide::{
-    AgentCaller, Availability, Input, JobRecord, OutdatedAgents, ScheduleContext, TaskRecord,
-    schedule,
+    AgentCaller, Availability, Input, JobRecord, ScheduleContext, Scheduler, TaskRecord,
 };
 
 /// The id of the machine that every join finds.
@@ -249,11 +251,57 @@ pub(super) fn due(
         now: at(second),
         agents: Availability {
             is_online: &is_online,
-            outdated: &OutdatedAgents::new(),
+            outdated: &|_| None,
         },
         sites: &StoredSites::new(),
-        permits: &Permits::default(),
         is_settled: true,
     };
-    schedule(job, tasks, &context)
+    schedule(job, tasks, &context, &Permits::default())
+}
+
+/// Returns the inputs that a new scheduler finds due.
+///
+/// It also checks that a scheduler which has followed the job through the test's earlier calls, and
+/// so looks only at what has changed, decides the same.
+pub(super) fn schedule(
+    job: &JobRecord,
+    tasks: &[Arc<TaskRecord>],
+    context: &ScheduleContext<'_>,
+    permits: &Permits,
+) -> Vec<(usize, Input)> {
+    thread_local! {
+        static FOLLOWERS: RefCell<HashMap<JobId, (Arc<JobRecord>, Scheduler)>> = RefCell::default();
+    }
+    let new = || {
+        let job = Arc::new(job.clone());
+        (job.clone(), Scheduler::new(job, tasks.to_vec()))
+    };
+    let run = |scheduler: &mut Scheduler| {
+        let is_needed = scheduler.begin_round(context);
+        is_needed.then(|| scheduler.decide(context.now, permits))
+    };
+    let expected = run(&mut new().1).unwrap_or_default();
+
+    FOLLOWERS.with_borrow_mut(|followers| {
+        let (known, follower) = followers.entry(job.id.clone()).or_insert_with(new);
+        if known.job != job.job || follower.tasks().len() != tasks.len() {
+            (*known, *follower) = new();
+        } else if **known != *job {
+            *known = Arc::new(job.clone());
+            follower.note_job(known);
+        }
+        for task in tasks {
+            if follower.tasks()[task.status.index] != *task {
+                follower.note_task(task.clone());
+            }
+        }
+        follower.note_surroundings();
+        follower.note_time();
+
+        let decided = run(follower);
+        assert!(decided.as_ref().is_none_or(|it| it.pause == expected.pause));
+        let inputs = decided.unwrap_or_default().inputs;
+        assert_eq!(format!("{inputs:?}"), format!("{:?}", expected.inputs));
+    });
+    expected.inputs
 }

@@ -9,10 +9,7 @@ use muster_messages::task::Role;
 use super::fixtures::*;
 use crate::decide::permit::Permits;
 use crate::decide::site::StoredSites;
-use crate::decide::{
-    Availability, Input, JobRecord, OutdatedAgent, OutdatedAgents, ScheduleContext, TaskRecord,
-    schedule,
-};
+use crate::decide::{Availability, Input, JobRecord, OutdatedAgent, ScheduleContext, TaskRecord};
 
 #[test]
 fn an_offline_site_waits_and_takes_no_slot() {
@@ -21,6 +18,11 @@ fn an_offline_site_waits_and_takes_no_slot() {
     let due_at =
         |second, tasks: &[Arc<TaskRecord>]| format!("{:?}", due(&job, tasks, second, is_online));
 
+    let at_index = |index, mut task: TaskRecord| {
+        task.status.index = index;
+        Arc::new(task)
+    };
+
     let mut tasks = pending_tasks(&job);
     assert_eq!(
         due_at(0, &tasks),
@@ -28,12 +30,12 @@ fn an_offline_site_waits_and_takes_no_slot() {
     );
 
     tasks[0] = Arc::new(after(pending(), 0, &[Input::Cancel]));
-    tasks[1] = Arc::new(joining());
-    tasks[2] = Arc::new(joining());
+    tasks[1] = at_index(1, joining());
+    tasks[2] = at_index(2, joining());
     assert_eq!(due_at(1, &tasks), "[]");
 
     let verify_and_renew = [reports(Report::Verify), Input::Renew(holder(1, "a"))];
-    tasks[1] = Arc::new(after(joining(), 20, &verify_and_renew));
+    tasks[1] = at_index(1, after(joining(), 20, &verify_and_renew));
     assert_eq!(due_at(30, &tasks), "[(2, ClaimExpired), (3, Queue(None))]");
     assert_eq!(
         due_at(615, &tasks),
@@ -53,13 +55,12 @@ fn due_with_outdated(role: Role, job: &JobRecord, tasks: &[Arc<TaskRecord>]) -> 
         now: at(0),
         agents: Availability {
             is_online: &|_| true,
-            outdated: &OutdatedAgents::from([(role, agent)]),
+            outdated: &|asked| (*asked == role).then(|| agent.clone()),
         },
         sites: &StoredSites::new(),
-        permits: &Permits::default(),
         is_settled: true,
     };
-    let due = schedule(job, tasks, &context).into_iter();
+    let due = schedule(job, tasks, &context, &Permits::default()).into_iter();
     due.map(|(_, input)| input).collect()
 }
 

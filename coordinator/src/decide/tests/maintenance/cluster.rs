@@ -20,10 +20,9 @@ use crate::decide::node_lease::Party;
 use crate::decide::permit::{Permit, Permits};
 use crate::decide::return_to_service::Absence;
 use crate::decide::site::{SiteRecord, StoredSites};
-use crate::decide::tests::fixtures::{claim, holder, pending_tasks, steer, step};
+use crate::decide::tests::fixtures::{claim, holder, pending_tasks, schedule, steer, step};
 use crate::decide::{
-    Availability, Input, JobRecord, OutdatedAgents, ScheduleContext, TaskRecord, TurnRequest,
-    reason_to_pause, schedule,
+    Availability, Input, JobRecord, ScheduleContext, TaskRecord, TurnRequest, reason_to_pause,
 };
 
 /// A Monday. It is when each test starts.
@@ -186,13 +185,12 @@ impl Cluster {
             now: self.now,
             agents: Availability {
                 is_online: &|role| !matches!(role, Role::Site(site) if offline.contains(&**site)),
-                outdated: &OutdatedAgents::new(),
+                outdated: &|_| None,
             },
             sites: &self.sites,
-            permits: &self.permits,
             is_settled: true,
         };
-        schedule(record, tasks, &context)
+        schedule(record, tasks, &context, &self.permits)
     }
 
     /// Has an agent claim a queued task, and go on as far as its drain.

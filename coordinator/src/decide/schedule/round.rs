@@ -1,131 +1,86 @@
-//! Decides what happens next in a job: which tasks start, wait, are retried or expire.
-//!
-//! Which targets go in which wave is decided in [`super::waves`], and how many may start in
-//! [`super::slots`].
+//! Decides which input is due for one task.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use jiff::Timestamp;
 use muster_messages::event::TaskState;
 use muster_messages::job::Completion;
-use muster_messages::task::Role;
 use muster_messages::value::{NodeName, Period};
 
-use super::budget::reason_to_pause;
-use super::failure;
-use super::job::JobRecord;
-use super::obstacles::{Availability, Obstacle, Obstacles};
-use super::permit::{Permits, Room, Unavailable};
-use super::site::StoredSites;
-use super::slots::Slots;
-use super::task::{Blocker, TaskRecord};
-use super::transition::Input;
-use super::turn::UnfinishedSites;
-use super::waves::Wave;
-use super::window::{Closure, Closures};
+use super::groups::{Conditions, Groups};
+use crate::decide::failure;
+use crate::decide::job::JobRecord;
+use crate::decide::obstacles::Obstacle;
+use crate::decide::permit::{Room, Unavailable};
+use crate::decide::slots::Slots;
+use crate::decide::task::{Blocker, TaskRecord};
+use crate::decide::transition::Input;
+use crate::decide::turn::UnfinishedSites;
+use crate::decide::window::Closure;
 
 /// How long past the deadline an agent keeps its claim, so that it can fetch the host's journal.
 const DEADLINE_GRACE: Period = Period::seconds(15);
 
-/// What the scheduler knows besides the job and its tasks.
-pub(crate) struct ScheduleContext<'a> {
-    pub(crate) now: Timestamp,
-    pub(crate) agents: Availability<'a>,
-    pub(crate) sites: &'a StoredSites,
-    /// The permits of the job's cluster. They are empty for a job that needs none.
-    pub(crate) permits: &'a Permits,
-    /// Whether agents have had time to be heard. Until then, an agent's silence means nothing.
-    pub(crate) is_settled: bool,
-}
-
-/// Returns the inputs that are due, each with the position of its task.
-pub(crate) fn schedule(
-    job: &JobRecord,
-    tasks: &[Arc<TaskRecord>],
-    context: &ScheduleContext<'_>,
-) -> Vec<(usize, Input)> {
-    let obstacles = Obstacles::find(job, tasks, context.agents);
-    let closures = Closures::find(job, tasks, context.sites, context.now);
-    let unfinished_sites = UnfinishedSites::find(job, tasks);
-
-    let mut unavailable = Unavailable::new(job, context.permits);
-    for task in tasks {
-        if task.turn.is_admitted && task.status.state.is_under_way() {
-            unavailable.add(task);
-        }
-    }
-
-    let can_start = |task: &TaskRecord| {
-        let is_presumed_free = !context.is_settled && task.status.state != TaskState::Waiting;
-        let is_held_back = closures.of(task).is_some()
-            || unfinished_sites.hold_back(task)
-            || matches!(unavailable.room_for(task, false), Room::Lost(_));
-        (obstacles.of(task).is_none() || is_presumed_free) && (!is_held_back || job.has_begun(task))
-    };
-    let wave = Wave::current(job, tasks, can_start);
-
-    // The agent's host waits for the others of its site, so they can't wait for its repair.
-    let under_repair = tasks
-        .iter()
-        .filter(|task| job.has_work_left(task) && unavailable.is_stranded(task))
-        .filter(|task| !task.turn.hosts_agent)
-        .filter_map(|task| task.status.node.as_ref())
-        .collect();
-
-    let is_about_to_pause = reason_to_pause(job, tasks).is_some();
-    let is_early = !job.is_past_start(context.now) && !job.is_dry_run();
-    let mut round = Round {
-        job,
-        context,
-        halted_by: halting_task(job, tasks),
-        is_about_to_pause,
-        closures: &closures,
-        unfinished_sites,
-        unavailable,
-        under_repair,
-        slots: Slots::new(job, tasks, !is_early && !is_about_to_pause, wave),
-    };
-    let mut due = Vec::new();
-    for (index, task) in tasks.iter().enumerate() {
-        if let Some(input) = round.input_for(task, obstacles.of(task)) {
-            due.push((index, input));
-        }
-    }
-    due
-}
-
-/// Returns a task whose failure keeps the job's other targets from starting.
-///
-/// After a blocked drain, for example, going on would cordon every node and leave no room for the
-/// pods that are in the way.
-fn halting_task<'a>(job: &JobRecord, tasks: &'a [Arc<TaskRecord>]) -> Option<&'a TaskRecord> {
-    if job.is_dry_run() {
-        return None;
-    }
-    let codes = job.policy().halts_on;
-    let halts = |task: &TaskRecord| task.failure_code().is_some_and(|code| codes.contains(code));
-
-    let task = tasks.iter().find(|task| halts(task))?;
-    (!job.is_due_for_retry(task)).then_some(task)
-}
-
-/// One pass of the scheduler over a job's tasks.
-struct Round<'a> {
-    job: &'a JobRecord,
-    context: &'a ScheduleContext<'a>,
-    halted_by: Option<&'a TaskRecord>,
-    is_about_to_pause: bool,
-    closures: &'a Closures<'a>,
-    unfinished_sites: UnfinishedSites<'a>,
-    unavailable: Unavailable<'a>,
+/// One pass of the scheduler. It must get its tasks in the job's order.
+pub(super) struct Round<'a> {
+    pub(super) job: &'a JobRecord,
+    pub(super) now: Timestamp,
+    pub(super) is_settled: bool,
+    pub(super) groups: &'a Groups,
+    pub(super) halted_by: Option<&'a TaskRecord>,
+    pub(super) is_about_to_pause: bool,
+    pub(super) unfinished_sites: UnfinishedSites<'a>,
+    pub(super) unavailable: Unavailable<'a>,
     /// The stranded nodes that this job has yet to work on.
-    under_repair: HashSet<&'a NodeName>,
-    slots: Slots<'a>,
+    pub(super) under_repair: HashSet<&'a NodeName>,
+    pub(super) slots: Slots<'a>,
+}
+
+/// What can make an input due for a task that has none now, apart from a change to the task, to its
+/// job, or to the [`Conditions`] of its group.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Awaits {
+    Nothing,
+    /// A slot, and a place in a wave.
+    Room,
+    /// The passing of time, which may end its claim. Or the nodes that other jobs take out of service.
+    Time,
 }
 
 impl<'a> Round<'a> {
-    fn input_for(&mut self, task: &'a TaskRecord, obstacle: Option<&Obstacle>) -> Option<Input> {
+    /// Returns what a task is waiting for, if [`Self::input_for`] has no input for it.
+    pub(super) fn awaited_by(&self, task: &TaskRecord) -> Awaits {
+        if task.has_ended() {
+            return Awaits::Nothing;
+        }
+        if task.claim.is_some() {
+            return Awaits::Time;
+        }
+
+        let is_closed = self.closure_for(task).is_some();
+        if self.job.disruption().is_some() {
+            let is_set_aside =
+                self.conditions(task).obstacle.is_some() || (is_closed && task.turn.is_prepared);
+            return if is_set_aside {
+                Awaits::Nothing
+            } else {
+                Awaits::Time
+            };
+        }
+
+        let needs_only_room = task.status.state == TaskState::Pending
+            && self.conditions(task).obstacle.is_none()
+            && !is_closed
+            && !self.job.is_paused_for(task);
+        if needs_only_room {
+            Awaits::Room
+        } else {
+            Awaits::Nothing
+        }
+    }
+
+    pub(super) fn input_for(&mut self, task: &'a TaskRecord) -> Option<Input> {
+        let obstacle = self.conditions(task).obstacle.as_ref();
         if task.has_ended() {
             return self.job.is_due_for_retry(task).then_some(Input::Reopen);
         }
@@ -144,14 +99,14 @@ impl<'a> Round<'a> {
 
     fn has_command_stopped(&self, obstacle: Option<&Obstacle>) -> bool {
         let is_offline = matches!(obstacle, Some(Obstacle::Offline(_)));
-        is_offline && self.context.is_settled && !self.job.lane.is_shared()
+        is_offline && self.is_settled && !self.job.lane.is_shared()
     }
 
     fn input_for_claimed(&self, task: &TaskRecord, claimed_until: Timestamp) -> Option<Input> {
-        let now = self.context.now;
+        let now = self.now;
         if now >= DEADLINE_GRACE.after(self.job.deadline_for(task)) {
             Some(Input::Expire)
-        } else if self.context.is_settled && claimed_until <= now {
+        } else if self.is_settled && claimed_until <= now {
             Some(Input::ClaimExpired)
         } else {
             None
@@ -172,7 +127,7 @@ impl<'a> Round<'a> {
                 code: code.clone(),
             });
         }
-        if self.context.now >= self.job.deadline_for(task) {
+        if self.now >= self.job.deadline_for(task) {
             return Some(Input::Expire);
         }
         if self.is_ended_by_retirement(task) {
@@ -258,7 +213,11 @@ impl<'a> Round<'a> {
         if self.job.has_begun(task) {
             return None;
         }
-        self.closures.of(task)
+        self.conditions(task).closure.as_ref()
+    }
+
+    fn conditions(&self, task: &TaskRecord) -> &'a Conditions {
+        self.groups.conditions(task.status.index)
     }
 
     fn room_for(&self, task: &TaskRecord) -> Room<'_> {
@@ -270,21 +229,19 @@ impl<'a> Round<'a> {
     /// Other tasks go on, so that the nodes of a retired site can still be removed.
     fn is_ended_by_retirement(&self, task: &TaskRecord) -> bool {
         let status = &task.status;
-        let site = self.context.sites.get(&status.site);
-        if status.state > TaskState::Queued || !site.is_some_and(|site| site.is_retired()) {
+        let conditions = self.conditions(task);
+        if status.state > TaskState::Queued || !conditions.is_retired {
             return false;
         }
 
         let begins_join = self.job.policy().completion == Completion::Verified && !status.changed;
-        let role = self.job.required_role(status.index, &status.site);
-        let lacks_agent = matches!(role, Role::Site(_)) && !(self.context.agents.is_online)(&role);
-        begins_join || (lacks_agent && self.context.is_settled)
+        begins_join || (conditions.lacks_site_agent && self.is_settled)
     }
 
     /// Returns the input that makes a task wait, unless it already shows this obstacle.
     fn wait_for(&self, obstacle: &Obstacle, task: &TaskRecord) -> Option<Input> {
         let message = obstacle.to_string();
-        if !self.context.is_settled || task.status.message == message {
+        if !self.is_settled || task.status.message == message {
             return None;
         }
         Some(match obstacle {
