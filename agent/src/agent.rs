@@ -11,7 +11,7 @@ use muster_messages::task::{QueueScope, Role};
 
 use crate::artifacts::{ArtifactStore, Source, Sources};
 use crate::kubelet::StatsConfig;
-use crate::roles::cluster::{ClusterConfig, ClusterRegistry};
+use crate::roles::cluster::{ClusterConfig, ClusterRegistry, announce_outages};
 use crate::roles::site::{RemoteAccess, Site, SiteConfig};
 use crate::runtime::{AgentContext, Supervision, heartbeat, pull};
 use crate::{dispatch, duties, handlers, sessions};
@@ -150,6 +150,7 @@ async fn start_cluster_role(
 
     handlers::serve(&clusters).await?;
     agent.spawn_until_draining(clusters.clone().close_idle());
+    agent.spawn_until_draining(announce_outages(own.clone()));
     let mut features = dispatch::cluster_features();
     if own.runs_duties {
         duties::start(own).await?;

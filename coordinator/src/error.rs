@@ -28,8 +28,8 @@ impl Damage {
     /// Returns the failure of whatever needed the record.
     pub(crate) fn failure(&self) -> Failure {
         let fix = format!(
-            "if a newer version of Muster wrote it, upgrade this coordinator; otherwise restore a \
-             backup, or delete the record with `nats kv del {STATE_BUCKET} {}`",
+            "if a newer version of Muster wrote it, upgrade this coordinator; otherwise delete \
+             the record with `nats kv del {STATE_BUCKET} {}`",
             self.key
         );
         Failure::new(Code::STORE_DAMAGED, self.to_string(), fix)

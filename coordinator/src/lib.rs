@@ -13,6 +13,7 @@
 //! | `api` | Serves users' requests. Rights are checked in `api/access/`, and a job is admitted in `api/submit.rs` |
 //! | `calls` | Answers agents' calls about their tasks: claims, renewals and reports |
 //! | `reconcile` | Runs one loop for each job, which queues tasks and publishes events |
+//! | `backup` | Copies the store to a file, and back |
 //! | `kinds` | The few things that one kind of job does in the store |
 //! | `site_stats` | Has sites measure the nodes that no other agent can read |
 //! | `samples` | Receives agents' samples, for the metrics page |
@@ -31,6 +32,7 @@
 mod agents;
 mod api;
 mod audit;
+mod backup;
 mod calls;
 mod compat;
 mod cordons;
@@ -63,6 +65,7 @@ use muster_metrics::Page;
 use crate::agents::{ClusterQueries, CsrRenewals, HeartbeatListener, Presence};
 use crate::api::{ApiContext, Footprints, RefusalLimit, Throttle};
 use crate::audit::AuditLog;
+pub use crate::backup::{BackupError, Restored, Saved, backup, restore};
 use crate::calls::CallHandler;
 use crate::cordons::Cordons;
 use crate::fleet::Fleet;
@@ -75,7 +78,7 @@ use crate::site_stats::SiteStats;
 use crate::sites::{CensusTaker, Sites, Tracker};
 use crate::store::{
     Assignments, HostRecords, JobStore, Kv, LeaseRecords, MoveRecords, NewJobs, PermitRecords,
-    Pins, Refusals, Replacements, RoleKeys, SiteRecords, Transfers,
+    Pins, Refusals, Replacements, RoleKeys, SiteRecords, StoreMonitor, Transfers,
 };
 
 /// How long a stopping coordinator tries to store the heartbeats that it has last heard.
@@ -91,6 +94,7 @@ pub struct Coordinator {
     presence: Presence,
     cordons: Cordons,
     audit: AuditLog,
+    store_monitor: StoreMonitor,
     lifetime: Lifetime,
 }
 
@@ -124,6 +128,7 @@ impl Coordinator {
         let lifetime = Lifetime::default();
         let coordinator = Self {
             audit: AuditLog::new(bus.clone(), storage, lifetime.clone()),
+            store_monitor: StoreMonitor::new(bus.clone(), jobs.clone()),
             bus,
             jobs,
             hosts,
@@ -135,7 +140,7 @@ impl Coordinator {
         };
         let kinds = coordinator.kinds(&kv, &signer);
 
-        coordinator.track_sites(&kv).await;
+        futures::join!(coordinator.monitor_store(), coordinator.track_sites(&kv));
         coordinator.listen_for_heartbeats(&kv).await?;
         coordinator
             .reconcile_jobs(new_jobs, &signer, &kinds)
@@ -176,6 +181,20 @@ impl Coordinator {
             job_gauges.write(page);
             samples.write(page);
         })
+    }
+
+    /// Returns a function that says whether NATS is connected and the store can be used.
+    pub fn readiness(&self) -> impl Fn() -> bool + use<> {
+        let bus = self.bus.clone();
+        let monitor = self.store_monitor.clone();
+        move || bus.is_connected() && monitor.is_available()
+    }
+
+    /// Waits until NATS has lost the store, or has an earlier copy of it.
+    ///
+    /// What this coordinator has in memory is then wrong. Stop it, and start another.
+    pub async fn store_replaced(&self) {
+        self.store_monitor.replaced().await;
     }
 
     /// Opens the audit log now, and not when it is first needed.
@@ -247,6 +266,14 @@ impl Coordinator {
                 transfers: Transfers::new(self.bus.clone()),
             },
         }
+    }
+
+    async fn monitor_store(&self) {
+        let monitor = self.store_monitor.clone();
+        monitor.prepare().await;
+
+        let name = "the monitoring of the store".to_owned();
+        self.lifetime.supervise(name, move || monitor.clone().run());
     }
 
     async fn track_sites(&self, kv: &Kv) {
@@ -351,6 +378,7 @@ impl Coordinator {
             bus: self.bus.clone(),
             signer: signer.clone(),
             kv: kv.clone(),
+            store_monitor: self.store_monitor.clone(),
             jobs: self.jobs.clone(),
             hosts: self.hosts.clone(),
             sites: self.sites.clone(),

@@ -29,9 +29,11 @@ codes! {
     SERVICE_UNREACHABLE = "service.unreachable", "The CLI could not reach NATS or a coordinator.";
     CLIENT_OUTDATED = "client.outdated", "The coordinator sent a reply that only a newer CLI can read.";
     SERVICE_BUSY = "service.busy", "The coordinator has too many requests or unfinished jobs.";
+    SERVICE_CLOCK = "service.clock", "The clock of an agent or of NATS differs from the coordinator's by more than 30 seconds.";
     STORE_FULL = "store.full", "A JetStream stream is nearly full, so the coordinator accepts no new jobs.";
     STORE_UNAVAILABLE = "store.unavailable", "JetStream did not respond, or refused a write.";
     STORE_DAMAGED = "store.damaged", "A stored record can't be read, so the coordinator skips it.";
+    STORE_RESTORED = "store.restored", "The task had not ended in the backup that was restored, so its outcome is not known.";
     AUDIT_UNAVAILABLE = "audit.unavailable", "The audit log can't be read or written, so verified users can change nothing.";
     BROKER_VERSION = "broker.version", "nats-server is older than 2.10.";
     BROKER_WEAK = "broker.weak", "NATS has no TLS or no authentication, or its storage settings can lose jobs.";

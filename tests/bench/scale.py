@@ -2,17 +2,20 @@
 
 scale.py [SITES [TASKS...]]   Ten real agents share the sites. Each task is a scan of an address that its agent refuses,
 so it is queued, claimed and ended with no SSH: three writes to the store, three events and one queued message.
+The ended job is then read through a coordinator that has only just started.
 """
 
 import asyncio
 import contextlib
 import json
+import os
+import signal
 import sys
 import time
 from pathlib import Path
 
 import nats
-from common import broker, cpu_seconds, peak_megabytes, running, scratch, sh, wait_for_agents
+from common import broker, cpu_seconds, peak_megabytes, running, scratch, sh, timed, wait_for_agents, wait_until
 
 SITES = int(sys.argv[1]) if sys.argv[1:] else 1000
 AGENTS = 10
@@ -38,9 +41,20 @@ async def outcome(job: str) -> dict[str, int]:
     return json.loads(reply.data)["counts"]
 
 
-print("| Tasks | A second | Publishes a second | Ratio | CPU ms a task: coordinator, nats-server | Coordinator, MB |")
-print("|---|---|---|---|---|---|")
-for tasks in map(int, sys.argv[2:] or [2000, 20_000]):
+def first_read_seconds(command: str) -> float:
+    with running("muster coordinator"):
+        wait_until(lambda: "JOB" in sh("muster jobs || true"))
+        seconds = timed(f"muster {command} >output || test $? = 1")[0]
+    assert "failed" in Path("output").read_text()
+    return seconds
+
+
+print(
+    "| Tasks | A second | Publishes a second | Ratio | CPU ms a task: coordinator, nats-server | Coordinator, MB "
+    "| `jobs JOB`, s | `explain JOB TARGET`, s |"
+)
+print("|---|---|---|---|---|---|---|---|")
+for tasks in map(int, sys.argv[2:] or [2000, 20_000, 100_000]):
     with scratch(), broker() as server, running("muster coordinator") as coordinator, contextlib.ExitStack() as stack:
         peer = asyncio.run(publishes_a_second())
         for first in range(AGENTS):
@@ -56,13 +70,21 @@ for tasks in map(int, sys.argv[2:] or [2000, 20_000]):
         )
 
         started, before = time.monotonic(), [cpu_seconds(pid) for pid in (coordinator, server)]
-        assert asyncio.run(outcome(sh("muster submit -f job.json --detach").strip())) == {"failed": tasks}
+        name = sh("muster submit -f job.json --detach").strip()
+        assert asyncio.run(outcome(name)) == {"failed": tasks}
         rate = tasks / (time.monotonic() - started)
         costs = ", ".join(
             f"{(cpu_seconds(pid) - was) / tasks * 1000:.2f}"
             for pid, was in zip((coordinator, server), before, strict=True)
         )
+        memory = peak_megabytes(coordinator)
+
+        stack.close()
+        os.kill(coordinator, signal.SIGKILL)
+        table = first_read_seconds(f"jobs {name}")
+        explanation = first_read_seconds(f"explain {name} n{tasks - 1}")
         print(
-            f"| {tasks} | {rate:.0f} | {peer:.0f} | {rate / peer:.2f} | {costs} | {peak_megabytes(coordinator):.0f} |",
+            f"| {tasks} | {rate:.0f} | {peer:.0f} | {rate / peer:.2f} | {costs} | {memory:.0f} "
+            f"| {table:.2f} | {explanation:.2f} |",
             flush=True,
         )

@@ -2,6 +2,7 @@
 
 use jiff::Timestamp;
 use muster_bus::{KeyError, Verifier};
+use muster_messages::call::CLOCK_TOLERANCE;
 use muster_messages::failure::{Code, Failure};
 use muster_messages::query::SignedQuery;
 use muster_messages::value::ClusterName;
@@ -47,7 +48,7 @@ pub(super) fn verify<Q: Serialize + DeserializeOwned>(
     if query.cluster != *cluster {
         return Err(Rejection::OtherCluster(query.cluster));
     }
-    if query.expires <= now {
+    if CLOCK_TOLERANCE.after(query.expires) <= now {
         return Err(Rejection::Expired);
     }
     Ok(query)
@@ -126,12 +127,12 @@ mod tests {
     }
 
     #[test]
-    fn a_query_is_accepted_until_it_expires() {
+    fn a_query_is_accepted_until_two_minutes_after_it_expires() {
         let signer = new_signer();
         let query = message(&signer, "prod");
 
-        assert_eq!(rejection(&query, &signer, 99), None);
-        assert_eq!(rejection(&query, &signer, 100), Some(Rejection::Expired));
+        assert_eq!(rejection(&query, &signer, 219), None);
+        assert_eq!(rejection(&query, &signer, 220), Some(Rejection::Expired));
     }
 
     #[test]

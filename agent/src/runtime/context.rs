@@ -1,6 +1,6 @@
 //! The state that all of an agent's roles share.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::LazyLock;
 
@@ -32,6 +32,8 @@ pub(crate) struct AgentContext {
     pub(crate) sealing_key: SealingKey,
     /// The ID under which it takes each site's sessions. Heartbeats announce them.
     pub(crate) listeners: watch::Sender<HashMap<Role, ListenerId>>,
+    /// The cluster roles that have lost their API servers. Heartbeats announce them.
+    pub(crate) outages: watch::Sender<HashSet<Role>>,
     /// Set if jobs can replace the agent's binary and its credentials.
     pub(crate) supervision: Option<Supervision>,
     /// The credential that the agent depends on. Heartbeats announce it.
@@ -67,6 +69,7 @@ impl AgentContext {
             coordinator,
             sealing_key,
             listeners: watch::Sender::default(),
+            outages: watch::Sender::default(),
             draining: stopping.child_token(),
             stopping,
             tasks: TaskTracker::new(),

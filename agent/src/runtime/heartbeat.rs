@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use futures::StreamExt;
+use jiff::Timestamp;
 use muster_bus::{During, Error};
 use muster_messages::call::{Announcement, HEARTBEAT, Heartbeat};
 use muster_messages::task::{Queue, Role};
@@ -26,8 +27,8 @@ pub(crate) fn for_role(agent: &AgentContext, role: Role) -> Heartbeat {
     }
 }
 
-/// Publishes the announcements now, at each interval, on each roll call, when a listener or the
-/// credential changes, and when the agent stops.
+/// Publishes the announcements now, at each interval, on each roll call, when a listener, an
+/// outage or the credential changes, and when the agent stops.
 pub(crate) async fn start(
     agent: &Arc<AgentContext>,
     mut announcements: Vec<Announcement>,
@@ -40,6 +41,7 @@ pub(crate) async fn start(
         .during("subscribe to heartbeat requests")?;
     let mut listeners = agent.listeners.subscribe();
     let mut credential = agent.credential.subscribe();
+    let mut outages = agent.outages.subscribe();
     publish(agent, &mut announcements).await;
 
     let context = agent.clone();
@@ -49,6 +51,7 @@ pub(crate) async fn start(
                 () = tokio::time::sleep(HEARTBEAT.duration()) => {}
                 Some(_) = roll_calls.next() => {}
                 Ok(()) = listeners.changed() => {}
+                Ok(()) = outages.changed() => {}
                 Ok(()) = credential.changed() => {}
                 () = context.stopping.cancelled() => {}
             }
@@ -64,6 +67,8 @@ async fn publish(agent: &AgentContext, announcements: &mut [Announcement]) {
         describe_installation(agent, announcement);
         let heartbeat = &mut announcement.heartbeat;
         announcement.listener = agent.listeners.borrow().get(&heartbeat.queue.role).cloned();
+        announcement.is_api_server_down = agent.outages.borrow().contains(&heartbeat.queue.role);
+        announcement.clock = Some(Timestamp::now().as_second());
         heartbeat.tasks = agent.tasks.len();
         heartbeat.leaving = agent.stopping.is_cancelled();
 

@@ -122,6 +122,10 @@ pub(crate) enum Command {
     Agent(Box<serve::agent::Args>),
     /// Run an agent so that it can be upgraded and renewed remotely
     Supervise(serve::supervise::Args),
+    /// Save the jobs, host records, sites and audit log to a file
+    Backup(serve::backup::BackupArgs),
+    /// Add the records of a backup that are missing from the store
+    Restore(serve::backup::RestoreArgs),
     /// Create the NATS configuration, keys and credentials for a new service
     Init(init::Args),
     /// Issue credentials for an agent or a person, or an installer for each site
@@ -222,6 +226,8 @@ impl Command {
             Self::Coordinator(args) => serve::coordinator::run(&args, global).await,
             Self::Agent(args) => serve::agent::run(*args, global).await,
             Self::Supervise(args) => serve::supervise::run(args, global).await,
+            Self::Backup(args) => serve::backup::backup(&args, global).await,
+            Self::Restore(args) => serve::backup::restore(&args, global).await,
 
             Self::Init(args) => init::run(&args, global),
             Self::Enroll(args) => enroll::run(&args, global).await,

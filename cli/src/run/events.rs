@@ -19,6 +19,8 @@ const FRAME_INTERVAL: Duration = Duration::from_millis(100);
 const AGENTS_INTERVAL: Duration = Duration::from_secs(2);
 /// How long no event must have come before the coordinator is asked whether the job is idle.
 const QUIET_PERIOD: Duration = Duration::from_secs(1);
+/// The same for a job that has shown no sign of being idle. Its last event may have been lost.
+const LONG_QUIET_PERIOD: Duration = Duration::from_secs(15);
 const RESUBSCRIBE_DELAY: Duration = Duration::from_secs(1);
 const LONGEST_NATS_OUTAGE: Duration = Duration::from_secs(60);
 
@@ -51,6 +53,9 @@ pub(super) async fn show_events(
     layout: JobLayout,
 ) -> Result<Idle> {
     let detail = client.job_detail(job, None).await?.value;
+    if detail.summary.ended.is_some() && client.have_events_expired(job).await? {
+        return Ok(Idle::Ended);
+    }
     let cluster = detail.summary.cluster.clone();
     let mut uploads = client.follow_uploads(&cluster, job).await?;
     let mut events = client.follow_events(&cluster, job).await?;
@@ -155,7 +160,12 @@ impl Viewer {
         if self.has_ended {
             return Some(Idle::Ended);
         }
-        if !self.may_be_idle || self.quiet_since.elapsed() <= QUIET_PERIOD {
+        let period = if self.may_be_idle {
+            QUIET_PERIOD
+        } else {
+            LONG_QUIET_PERIOD
+        };
+        if self.quiet_since.elapsed() <= period || !client.bus().is_connected() {
             return None;
         }
 

@@ -58,6 +58,39 @@ pub(crate) async fn with_client_quietly<T>(
     result
 }
 
+/// Runs `command` with a connection that may read and write the store itself. It starts no coordinator.
+pub(crate) async fn with_store<T>(
+    global: &GlobalFlags,
+    command: impl AsyncFnOnce(&Bus) -> Result<T>,
+) -> Result<T> {
+    let Some(mut endpoint) = global.endpoint()? else {
+        let state = global.open_state()?;
+        display::note(&format!(
+            "mode: embedded (the store in {})",
+            state.path().display()
+        ));
+        let (broker, bus) = Broker::join(state.path(), Listen::Prefer(0), note_download).await?;
+        let result = command(&bus).await;
+        bus.close().await;
+        broker.leave().await;
+        return result;
+    };
+
+    if global
+        .nats
+        .enrollment()?
+        .is_some_and(|it| it.signing_key.is_none())
+    {
+        return Err(Error::bad_input(
+            "only a coordinator's credentials may use the store; pass --creds with \
+             coordinator/coordinator.creds in the deployment directory",
+        ));
+    }
+    announce_mode(global)?;
+    endpoint.inbox = Some(subject::inbox(None));
+    command(&Bus::connect(&endpoint, "muster").await?).await
+}
+
 /// Runs a command that may query the cluster before its job, with one embedded NATS server for both.
 pub(crate) async fn sharing_broker<T>(
     global: &GlobalFlags,

@@ -19,6 +19,10 @@ use crate::decide::site::SiteAgent;
 pub(super) const MISSED_HEARTBEATS: u32 = 3;
 /// The most characters of a heartbeat's texts that go into a site's record or a metric.
 const MAX_STORED_CHARS: usize = 100;
+/// A clock that differs by no more than this many seconds counts as right.
+const LEAST_SKEW: u64 = 30;
+/// A skew that changes by no more than this many seconds counts as the same. Heartbeats' delays vary.
+const SKEW_JITTER: u64 = 10;
 
 /// The last heartbeat of one role of one agent.
 pub(super) struct Agent {
@@ -27,6 +31,9 @@ pub(super) struct Agent {
     pub(super) installation: Installation,
     credential_expires: Option<Timestamp>,
     listener: Option<ListenerId>,
+    pub(super) is_api_server_down: bool,
+    /// How many seconds its clock is ahead, or behind.
+    pub(super) skew: Option<i64>,
     /// Whether another agent of its role has come online since.
     pub(super) has_successor: bool,
     /// When the heartbeat came, by the monotonic clock.
@@ -47,7 +54,13 @@ impl Agent {
             *text = text.as_deref().map(shortened);
         }
 
+        let now = Timestamp::now();
+        let skew = announcement
+            .clock
+            .map(|clock| clock.saturating_sub(now.as_second()));
         Self {
+            is_api_server_down: announcement.is_api_server_down,
+            skew: skew.filter(|seconds| seconds.unsigned_abs() > LEAST_SKEW),
             heartbeat: announcement.heartbeat,
             features: announcement.features,
             installation,
@@ -55,7 +68,17 @@ impl Agent {
             listener: announcement.listener,
             has_successor: false,
             received: Instant::now(),
-            last_seen: Timestamp::now(),
+            last_seen: now,
+        }
+    }
+
+    /// Keeps the skew of the agent's `earlier` heartbeat if it is about the same, so that the
+    /// messages which name it stay the same.
+    pub(super) fn steady_skew(&mut self, earlier: &Self) {
+        if let (Some(new), Some(old)) = (self.skew, earlier.skew)
+            && new.abs_diff(old) <= SKEW_JITTER
+        {
+            self.skew = earlier.skew;
         }
     }
 
@@ -73,6 +96,8 @@ impl Agent {
         self.heartbeat.leaving == other.heartbeat.leaving
             && self.heartbeat.cluster_uid == other.heartbeat.cluster_uid
             && self.heartbeat.version == other.heartbeat.version
+            && self.is_api_server_down == other.is_api_server_down
+            && self.skew == other.skew
             && self.features == other.features
             && self.installation == other.installation
     }
@@ -139,7 +164,9 @@ impl Agent {
             cluster_uid: heartbeat.cluster_uid,
             sealing_key: heartbeat.sealing_key,
         };
-        AgentInfo::new(status, self.credential_expires, self.installation.clone())
+        let mut info = AgentInfo::new(status, self.credential_expires, self.installation.clone());
+        info.clock_skew_seconds = self.skew.filter(|_| info.status.online);
+        info
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use muster_messages::api::{AgentInfo, AgentStatus};
 use muster_messages::call::{Announcement, Heartbeat};
 use muster_messages::job::Feature;
@@ -15,9 +15,9 @@ use tokio::sync::Notify;
 use tokio::time::Instant;
 
 use super::heard::Agent;
-use crate::decide::OutdatedAgent;
 use crate::decide::session::SessionAgent;
 use crate::decide::site::{HeardAgent, SiteAgent};
+use crate::decide::{Impairments, OutdatedAgent, WrongClock};
 use crate::metrics::gauges::RoleHealth;
 
 /// How long agents have to answer the roll call before they count as offline.
@@ -61,7 +61,7 @@ impl Presence {
 
     /// Takes in a heartbeat. Returns whether its agent has just come online.
     pub(super) fn update(&self, announcement: Announcement) -> bool {
-        let agent = Agent::new(announcement);
+        let mut agent = Agent::new(announcement);
         let queue = agent.heartbeat.queue.clone();
         let name = agent.heartbeat.agent.clone();
         let is_leaving = agent.heartbeat.leaving;
@@ -78,6 +78,9 @@ impl Presence {
         let peers = state.agents.entry(queue).or_default();
         let known = peers.get(&name).filter(|known| known.is_online());
         let has_come_online = known.is_none() && !is_leaving;
+        if let Some(known) = known {
+            agent.steady_skew(known);
+        }
         if known.is_none_or(|known| !known.is_like(&agent)) {
             state.version += 1;
             if agent.site().is_some() {
@@ -183,6 +186,27 @@ impl Presence {
             .online_in(queue)
             .find(|agent| !required.is_subset(&agent.features));
         outdated.map(|agent| agent.as_outdated(required))
+    }
+
+    /// Returns what is wrong around the online agents of `queue`.
+    pub(crate) fn impairments(&self, queue: &Queue) -> Impairments {
+        let state = self.state.lock();
+        let mut agents = state.online_in(queue).peekable();
+        let is_api_server_down = agents.peek().is_some() && agents.all(|it| it.is_api_server_down);
+
+        let skewed = state.online_in(queue).filter_map(|it| Some((it.skew?, it)));
+        let fastest = skewed
+            .max_by_key(|(skew, _)| *skew)
+            .and_then(|(skew, agent)| {
+                Some(WrongClock {
+                    ahead: SignedDuration::from_secs(skew),
+                    description: agent.info().describe_clock()?,
+                })
+            });
+        Impairments {
+            is_api_server_down,
+            fastest_wrong_clock: fastest,
+        }
     }
 
     /// Returns whether the agent of this name has all of the `required` features.
@@ -299,8 +323,13 @@ impl Presence {
 
     /// Lists the agents of one lane, sorted by role and name.
     pub(crate) fn list_in(&self, lane: &QueueScope) -> Vec<AgentStatus> {
-        let agents = self.list_where(|queue| queue.lane == *lane);
-        agents.into_iter().map(|agent| agent.status).collect()
+        let agents = self.details_in(lane).into_iter();
+        agents.map(|agent| agent.status).collect()
+    }
+
+    /// Does the same as [`Self::list_in`], with all that is known of each agent.
+    pub(crate) fn details_in(&self, lane: &QueueScope) -> Vec<AgentInfo> {
+        self.list_where(|queue| queue.lane == *lane)
     }
 
     /// Lists the agents of some queues. An embedded agent is listed only while it is online.

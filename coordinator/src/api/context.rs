@@ -9,13 +9,14 @@ use crate::audit::AuditLog;
 use crate::kinds::{Kinds, ManifestSealer};
 use crate::lifetime::Lifetime;
 use crate::sites::{CensusTaker, Sites};
-use crate::store::{HostRecords, JobStore, Kv, Refusals, RoleKeys, Transfers};
+use crate::store::{HostRecords, JobStore, Kv, Refusals, RoleKeys, StoreMonitor, Transfers};
 
 /// What the handlers of requests share. It has no behavior of its own.
 pub(crate) struct ApiContext {
     pub(crate) bus: Bus,
     pub(crate) signer: Signer,
     pub(crate) kv: Kv,
+    pub(crate) store_monitor: StoreMonitor,
     pub(crate) jobs: JobStore,
     pub(crate) hosts: HostRecords,
     pub(crate) sites: Sites,

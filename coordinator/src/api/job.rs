@@ -9,7 +9,7 @@ use muster_messages::access::Scope;
 use muster_messages::api::{
     ApiError, EventPage, JobDetail, JobInfo, JobSettings, ListRequest, Page, SealedUserData,
 };
-use muster_messages::wire;
+use muster_messages::{subject, wire};
 use tokio::time::Instant;
 
 use super::context::ApiContext;
@@ -82,8 +82,10 @@ pub(super) async fn status(api: &ApiContext, request: &Request<'_>) -> Result<Jo
     // that is shown as running.
     let summary = job.show_summary(api.jobs.summary(view).await?);
 
-    // Whoever asks for a second page will most likely ask for all.
-    if job.from > 0 {
+    // Whoever asks for a second page will most likely ask for all. And a Node's name may be only in
+    // its task's record.
+    let is_later_page = (1..view.targets.len() as u64).contains(&job.from);
+    if is_later_page || (job.target.is_some() && job.task_indices().next().is_none()) {
         api.jobs.load_final_tasks(view).await?;
     }
     let indices: Vec<_> = job.task_indices().take(page::MAX_ITEMS + 1).collect();
@@ -184,6 +186,10 @@ pub(super) async fn events(api: &ApiContext, request: &Request<'_>) -> Result<Ev
 async fn read_events(api: &ApiContext, job: &RequestedJob<'_>) -> Result<EventPage, Error> {
     let view = &job.view;
     let cluster = view.record().job.cluster();
+    let subject = match &job.target {
+        Some(target) => subject::target_events(&cluster, &view.id, target),
+        None => subject::job_events(&cluster, &view.id),
+    };
     let mut page = EventPage {
         events: Vec::new(),
         next: job.from,
@@ -198,14 +204,18 @@ async fn read_events(api: &ApiContext, job: &RequestedJob<'_>) -> Result<EventPa
 
         // This is read first: a job that has ended has published all of its events.
         let had_ended = view.has_ended();
-        let next = api.bus.next_event(&cluster, &view.id, page.next).await?;
+        let next = api.bus.next_event_on(&subject, page.next).await?;
         let Some((position, event)) = next else {
             page.ended = had_ended;
             break;
         };
 
         page.next = position + 1;
-        if let Some(event) = job.show_event(event) {
+        let is_requested = match (&job.target, &event.subject) {
+            (Some(wanted), Some(target)) => wanted == target,
+            _ => true,
+        };
+        if is_requested && let Some(event) = job.show_event(event) {
             bytes += wire::json(&event).len();
             page.events.push(event);
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use muster_messages::access::Scope;
-use muster_messages::api::{ApiError, JobInfo, JobRequest};
+use muster_messages::api::{ApiError, JobInfo, RequestKind, TargetRequest};
 use muster_messages::event::{Body, Event};
 use muster_messages::failure::Code;
 use muster_messages::value::Period;
@@ -27,6 +27,8 @@ pub(super) struct RequestedJob<'a> {
     pub(super) wait: Duration,
     /// Where the requested page starts.
     pub(super) from: u64,
+    /// The one target that the caller asks about.
+    pub(super) target: Option<String>,
     /// The caller's scope, if that has only some of the job's targets.
     partial_scope: Option<&'a Scope>,
 }
@@ -37,7 +39,14 @@ impl<'a> RequestedJob<'a> {
     /// Every such request begins here, so a user who can't see the job, or a client that can't read
     /// it, is refused before the request has any effect.
     pub(super) async fn find(api: &ApiContext, request: &'a Request<'_>) -> Result<Self, ApiError> {
-        let body: JobRequest = request.parse()?;
+        let TargetRequest {
+            request: body,
+            target,
+            ..
+        } = match request.kind {
+            RequestKind::Status | RequestKind::Watch => request.parse()?,
+            _ => TargetRequest::new(request.parse()?, None),
+        };
         let Some(view) = api.jobs.find(&body.job).await? else {
             let message = format!("there is no job {}; `muster jobs` lists them", body.job);
             return Err(ApiError::new(Code::REQUEST_NOT_FOUND, message));
@@ -64,6 +73,7 @@ impl<'a> RequestedJob<'a> {
             view,
             wait: body.wait.map_or(Duration::ZERO, Period::duration),
             from: body.from,
+            target,
             partial_scope: (visibility == Visibility::Partial).then_some(scope),
         })
     }
@@ -111,7 +121,14 @@ impl<'a> RequestedJob<'a> {
     /// Returns the positions of the job's tasks, from the start of the requested page.
     pub(super) fn task_indices(&self) -> impl Iterator<Item = usize> {
         let all = (0..self.view.targets.len()).skip(self.from as usize);
-        all.filter(|&index| self.shows_task(index))
+        all.filter(|&index| self.is_requested(index) && self.shows_task(index))
+    }
+
+    fn is_requested(&self, index: usize) -> bool {
+        self.target.as_deref().is_none_or(|name| {
+            let status = &self.view.task(index).status;
+            status.target == name || status.node.as_deref() == Some(name)
+        })
     }
 }
 

@@ -117,7 +117,7 @@ pub(super) async fn read_job(api: &ApiContext, request: &Request<'_>) -> Result<
 }
 
 /// Assembles a job from the records of a transfer: the job with its first host, and then each
-/// further host.
+/// further host, and each further site's credential as `[SITE, CREDENTIAL]`.
 #[derive(Default)]
 struct JobReader {
     unpacker: Unpacker,
@@ -146,6 +146,11 @@ impl JobReader {
             self.job = Some(Job::parse(record)?);
             return Ok(());
         };
+        if record.starts_with(b"[") {
+            let (site, credential) = serde_json::from_slice(record).map_err(unreadable)?;
+            job.common_mut().sealed_credentials.insert(site, credential);
+            return Ok(());
+        }
         match job.hosts_mut() {
             Some(hosts) if hosts.len() < MOST_HOSTS => hosts.push(document::read(record)?),
             _ => return Err(unreadable("it has too many hosts")),

@@ -123,8 +123,12 @@ impl CallContext<'_> {
         }
 
         let now = Timestamp::now();
+        let claim_time = self.handler.jobs.clock.now();
         let (holder, expires) = match (&task.claim, &task.observed.listener) {
-            (Some(claim), _) if claim.until > now => (claim.holder.clone(), claim.until),
+            (Some(claim), _) if claim.until > claim_time => {
+                let until = now.checked_add(claim.until.duration_since(claim_time));
+                (claim.holder.clone(), until.unwrap_or(now))
+            }
             (_, Some(probe)) if task.wanted_probe().is_some() => {
                 (probe.clone(), CLAIM_DURATION.after(now))
             }

@@ -11,6 +11,7 @@ use muster_messages::value::{NodeName, Window};
 use muster_messages::watch::NodeObservation;
 
 use super::job::JobRecord;
+use super::obstacles::remedy_for;
 use super::task::{Blocker, NodeWatch, TaskRecord};
 
 /// How a task ends when it does not succeed.
@@ -209,6 +210,18 @@ pub(super) fn record_lost(job: &JobRecord, cause: &str) -> Ending {
     Ending::unknown(Failure::new(Code::STORE_DAMAGED, message, fix))
 }
 
+/// Ends a task that had not ended in a backup of the time `saved`.
+pub(super) fn restored(job: &JobRecord, saved: Timestamp) -> Ending {
+    let message = format!(
+        "the job was restored from a backup of {saved:.0}, and this task may have run since"
+    );
+    let fix = format!(
+        "check the target, and only if its work is not done, {}",
+        run_again(job)
+    );
+    Ending::unknown(Failure::new(Code::STORE_RESTORED, message, fix))
+}
+
 /// Ends a task that has used up its attempts.
 pub(super) fn abandoned(task: &TaskRecord, job: &JobRecord) -> Ending {
     let attempts = task.status.attempt;
@@ -258,7 +271,8 @@ pub(super) fn expired(task: &TaskRecord, job: &JobRecord, now: Timestamp) -> End
         Ending::expired(message, fix)
     } else if task.status.state == TaskState::Waiting {
         let fix = format!(
-            "start that agent (`muster agents` shows which are online), then {}",
+            "{}, then {}",
+            remedy_for(&task.status.message),
             run_again(job)
         );
         Ending::expired(message, fix)

@@ -45,7 +45,10 @@ pub(crate) struct JobRecord {
     pub(crate) recorded_sites: BTreeMap<NodeName, SiteName>,
     /// Set if the job's hosts are stored apart from this record.
     #[serde(rename = "annex")]
-    pub(crate) host_chunks: Option<HostChunks>,
+    pub(crate) host_chunks: Option<Chunks>,
+    /// Set if its sites' SSH credentials are stored apart from this record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) credential_chunks: Option<Chunks>,
     /// Who submitted the job. `audit` says whether that is verified.
     pub(crate) by: Option<String>,
     /// The audit entry of the submission, without its targets. The job's end completes it.
@@ -62,9 +65,9 @@ pub(crate) struct JobRecord {
     pub(crate) outcome: Option<JobInfo>,
 }
 
-/// Identifies the chunks that hold a large job's hosts.
+/// Identifies the chunks that hold a large part of a job.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct HostChunks {
+pub(crate) struct Chunks {
     /// The hash of all chunks together, which is part of each chunk's key.
     pub(crate) sha256: String,
     pub(crate) parts: usize,
@@ -84,6 +87,7 @@ impl JobRecord {
             other_uids: BTreeMap::new(),
             recorded_sites: BTreeMap::new(),
             host_chunks: None,
+            credential_chunks: None,
             by: None,
             audit: None,
             steers: Vec::new(),

@@ -9,7 +9,7 @@
 //! | [`permit`] | How many nodes may be out of service, across all jobs |
 //! | [`return_to_service`] | When to uncordon a node that no agent works on |
 //! | [`waves`] | Which targets go in the canary and in each wave |
-//! | [`obstacles`] | Which tasks must wait for an agent that is offline or too old |
+//! | [`obstacles`] | Which tasks must wait for an agent, an API server or a clock |
 //! | [`tally`] | Nothing: it has the counts that the scheduler keeps |
 //! | [`budget`] | When failures pause a job |
 //! | [`transition`] | How an [`Input`] changes a task: the task's state machine |
@@ -64,8 +64,8 @@ pub(crate) use self::budget::actions_on_repeat;
 #[cfg(test)]
 use self::budget::reason_to_pause;
 pub(crate) use self::duplicates::Duplicates;
-pub(crate) use self::job::{HostChunks, JobRecord, REQUESTED_BY};
-pub(crate) use self::obstacles::{Availability, OutdatedAgent};
+pub(crate) use self::job::{Chunks, JobRecord, REQUESTED_BY};
+pub(crate) use self::obstacles::{Availability, Impairments, OutdatedAgent, WrongClock};
 pub(crate) use self::schedule::{Decisions, ScheduleContext, Scheduler};
 pub(crate) use self::task::{AgentCaller, Blocker, TaskRecord, sequence_of};
 pub(crate) use self::transition::Input;

@@ -175,6 +175,14 @@ impl Transition<'_> {
     }
 
     fn fail_as_reported(&mut self, failure: &Failure) {
+        let is_outage = failure.code == Code::CLUSTER_UNREACHABLE && self.job.waits_out_outages();
+        if is_outage && self.has_attempts_left() {
+            return self.start_next_attempt(&format!(
+                "could not reach the cluster ({})",
+                failure.message
+            ));
+        }
+
         // If the connection is lost after a command has started, nobody knows how it ended.
         let has_lost_host = self.task.status.changed && failure.code.area() == "ssh";
         if has_lost_host || failure.code == Code::EXEC_UNKNOWN {

@@ -89,6 +89,13 @@ pub(crate) enum Input {
     Observe(AgentCaller, Observation),
 }
 
+impl Input {
+    /// Returns whether the input sets or checks the time at which a claim ends.
+    pub(crate) fn times_claim(&self) -> bool {
+        matches!(self, Self::Claim(..) | Self::Renew(_) | Self::ClaimExpired)
+    }
+}
+
 impl TaskRecord {
     /// Returns the record after `input`, or `None` if the input changes nothing because it is late,
     /// repeated or from the wrong caller.
@@ -133,6 +140,22 @@ impl TaskRecord {
 
         let mut transition = Transition { task, job, now };
         transition.fail(failure::record_lost(job, cause));
+        transition.task
+    }
+
+    /// Returns the record with which this one comes back from a backup of the time `saved`.
+    ///
+    /// It has ended, because the task may have run since, or may have been canceled.
+    pub(crate) fn restored(self, job: &JobRecord, saved: Timestamp, now: Timestamp) -> Self {
+        let mut transition = Transition {
+            task: self,
+            job,
+            now,
+        };
+        if job.has_work_left(&transition.task) {
+            transition.fail(failure::restored(job, saved));
+        }
+        transition.task.outbox.clear();
         transition.task
     }
 
@@ -414,11 +437,15 @@ impl Transition<'_> {
         self.emit(EventKind::Changed);
     }
 
+    pub(super) fn has_attempts_left(&self) -> bool {
+        self.task.status.attempt < self.task.retried_after() + MAX_ATTEMPTS
+    }
+
     /// Ends the attempt and opens the next one, which the scheduler will queue.
     ///
     /// `what_happened` follows the agent's name in the task's message.
     pub(super) fn start_next_attempt(&mut self, what_happened: &str) {
-        if self.task.status.attempt >= self.task.retried_after() + MAX_ATTEMPTS {
+        if !self.has_attempts_left() {
             self.fail(failure::abandoned(&self.task, self.job));
             return;
         }

@@ -298,9 +298,11 @@ impl Reconciler {
         let required = &self.view.required_features;
         self.scheduler.begin_round(&ScheduleContext {
             now: Timestamp::now(),
+            claim_time: self.jobs.clock.now(),
             agents: Availability {
                 is_online: &|role| presence.is_online(&job.queue(role.clone())),
                 outdated: &|role| presence.outdated_agent(&job.queue(role.clone()), required),
+                impairments: &|role| presence.impairments(&job.queue(role.clone())),
             },
             sites,
             is_settled: self.started.elapsed() > SETTLING_TIME,

@@ -7,15 +7,18 @@ use futures::StreamExt;
 use futures::stream::BoxStream;
 use jiff::Timestamp;
 use muster_messages::api::JobInfo;
+use muster_messages::event::{Action, Steer};
 use muster_messages::failure::describe;
 use muster_messages::task::TaskId;
 use muster_messages::value::JobId;
 use tokio::sync::mpsc;
 
+use super::chunks::{self, ALL_CHUNKS, ChunkKey, PackedJob};
+use super::clock::ClaimClock;
 use super::damaged_tasks;
-use super::host_chunks::{self, ALL_CHUNKS, ChunkKey, PackedJob};
 use super::job_cache::JobCache;
 use super::job_view::JobView;
+use super::keys::{job_key, task_pattern};
 use super::kv::{Kv, NEVER_WRITTEN, Stored};
 use crate::decide::JobRecord;
 use crate::error::Error;
@@ -34,23 +37,16 @@ type JobUpdates = BoxStream<'static, Stored<JobRecord>>;
 #[derive(Clone)]
 pub(crate) struct JobStore {
     pub(super) kv: Kv,
+    pub(crate) clock: ClaimClock,
     cache: Arc<JobCache>,
-}
-
-fn job_key(id: &JobId) -> String {
-    format!("job.{id}")
-}
-
-/// Returns the key pattern of all tasks of a job.
-pub(super) fn task_pattern(id: &JobId) -> String {
-    format!("task.{id}.*")
 }
 
 impl JobStore {
     pub(crate) fn new(kv: Kv) -> (Self, NewJobs) {
         let (sender, new_jobs) = mpsc::unbounded_channel();
         let cache = Arc::new(JobCache::new(sender));
-        (Self { kv, cache }, new_jobs)
+        let clock = ClaimClock::default();
+        (Self { kv, clock, cache }, new_jobs)
     }
 
     /// Loads the stored jobs, and keeps the cache up to date with what other coordinators write.
@@ -106,27 +102,9 @@ impl JobStore {
             return Ok(());
         }
         if view.is_some() || record.value.outcome.is_none() {
-            self.load_hosts(&mut record).await?;
+            chunks::load(&self.kv, &mut record).await?;
         }
         self.cache.update(record.map(Arc::new));
-        Ok(())
-    }
-
-    /// Puts the hosts of a large job back into a record that was read from the store.
-    async fn load_hosts(&self, stored: &mut Stored<JobRecord>) -> Result<(), Error> {
-        let record = &mut stored.value;
-        let Some(chunks) = &record.host_chunks else {
-            return Ok(());
-        };
-
-        let loaded = host_chunks::read(&self.kv, &record.id, chunks).await?;
-        let (Some(loaded), Some(hosts)) = (loaded, record.job.hosts_mut()) else {
-            let cause = "its list of hosts is missing or malformed".to_owned();
-            return Err(self
-                .kv
-                .report_damage(&job_key(&record.id), stored.revision, cause));
-        };
-        *hosts = loaded;
         Ok(())
     }
 
@@ -152,7 +130,7 @@ impl JobStore {
             return Ok(Some(view));
         }
 
-        self.load_hosts(&mut record).await?;
+        chunks::load(&self.kv, &mut record).await?;
         let record = record.map(Arc::new);
         let running = self.cache.update(record.clone());
         Ok(Some(
@@ -235,6 +213,28 @@ impl JobStore {
         Ok(())
     }
 
+    /// Pauses each job that has not ended in the store, whatever the cache says.
+    pub(super) async fn pause_all_stored(&self, reason: &str) -> Result<(), Error> {
+        let pause = Steer {
+            action: Action::Pause,
+            at: Timestamp::now(),
+            by: None,
+            reason: Some(reason.to_owned()),
+        };
+        let paused = |current: Option<&JobRecord>| {
+            let mut next = current?.clone();
+            next.steer(pause.clone());
+            (Some(&next) != current).then_some(next)
+        };
+
+        for job in self.kv.list::<JobRecord>("job.*").await? {
+            if job.value.outcome.is_none() {
+                self.kv.modify(&job_key(&job.value.id), paused).await?;
+            }
+        }
+        Ok(())
+    }
+
     /// Returns the revision at which a job ended, or `None` if the store no longer has that job.
     pub(crate) async fn final_revision(&self, job: &JobInfo) -> Result<Option<u64>, Error> {
         let stored = self.kv.get::<JobRecord>(&job_key(&job.job)).await?;
@@ -251,7 +251,7 @@ impl JobStore {
         let patterns = [
             task_pattern(id),
             damaged_tasks::key(&task_pattern(id)),
-            host_chunks::pattern(id),
+            chunks::pattern(id),
             job_key(id),
         ];
         for pattern in patterns {

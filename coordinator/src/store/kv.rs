@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::future::ready;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use async_nats::jetstream::Message;
@@ -35,6 +36,7 @@ pub(crate) struct Kv {
     bus: Bus,
     bucket: Arc<kv::Store>,
     damage: DamageLog,
+    latest_revision: Arc<AtomicU64>,
 }
 
 /// A stored value with its revision, which grows with each write to the bucket.
@@ -107,7 +109,18 @@ impl Kv {
             bus: bus.clone(),
             bucket: Arc::new(bucket),
             damage: DamageLog::default(),
+            latest_revision: Arc::default(),
         })
+    }
+
+    /// Returns the highest revision that has been read or written through this handle or its clones.
+    pub(super) fn latest_revision(&self) -> u64 {
+        self.latest_revision.load(Ordering::Relaxed)
+    }
+
+    fn note_revision(&self, revision: u64) -> u64 {
+        self.latest_revision.fetch_max(revision, Ordering::Relaxed);
+        revision
     }
 
     /// Reads a key from the stream's leader, since a replica's answer may be stale.
@@ -158,10 +171,23 @@ impl Kv {
         revision: u64,
         value: &impl Serialize,
     ) -> Result<Option<u64>, Error> {
-        let bytes = wire::encode(value);
+        self.compare_and_set_bytes(key, revision, wire::encode(value))
+            .await
+    }
+
+    /// Does the same as [`Self::compare_and_set`], with a value that is already encoded.
+    pub(super) async fn compare_and_set_bytes(
+        &self,
+        key: &str,
+        revision: u64,
+        bytes: Vec<u8>,
+    ) -> Result<Option<u64>, Error> {
         match self.bucket.update(key, bytes.into(), revision).await {
             Err(error) if error.kind() == UpdateErrorKind::WrongLastRevision => Ok(None),
-            written => Ok(Some(written.during(format!("write {key} to the store"))?)),
+            written => {
+                let revision = written.during(format!("write {key} to the store"))?;
+                Ok(Some(self.note_revision(revision)))
+            }
         }
     }
 
@@ -305,6 +331,14 @@ impl Kv {
         Ok(entries)
     }
 
+    /// Passes each key and its encoded value to `visit`, oldest write first. A deleted key has none.
+    ///
+    /// A key that is written meanwhile comes again, so the last values are those of one moment.
+    pub(crate) async fn dump(&self, mut visit: impl FnMut(&str, &[u8])) -> Result<(), Error> {
+        let pass_on = |message: &Message| visit(self.key(&message.subject), &message.payload);
+        self.scan(">", NEVER_WRITTEN, pass_on).await.map(drop)
+    }
+
     /// Passes each key under `pattern` that was written after the revision `after` to `visit`,
     /// oldest write first. A key that is deleted or unreadable has no value.
     pub(super) async fn changes<T: DeserializeOwned>(
@@ -397,6 +431,7 @@ impl Kv {
         revision: u64,
         bytes: &[u8],
     ) -> Result<T, Error> {
+        self.note_revision(revision);
         wire::decode(bytes).map_err(|error| self.report_damage(key, revision, error.to_string()))
     }
 

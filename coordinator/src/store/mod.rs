@@ -3,7 +3,7 @@
 //! | Key | Holds | Handle |
 //! |---|---|---|
 //! | `job.JOB`, `task.JOB.INDEX` | A job and its tasks | [`JobStore`] |
-//! | `annex.JOB.SHA256.PART` | The hosts of a large job | [`JobStore`] |
+//! | `annex.JOB.SHA256.PART` | The hosts and the credentials of a large job | [`JobStore`] |
 //! | `damaged.task.JOB.INDEX` | A task's record that could not be read | [`JobStore`] |
 //! | `host.CLUSTER_UID.NAME` | Which machine has a Node's name | [`HostRecords`] |
 //! | `leaving.CLUSTER_UID.NAME` | The leave that has changed a recorded node | [`HostRecords`] |
@@ -23,38 +23,44 @@
 //! Uploads and outputs are in a stream of their own, behind [`Transfers`].
 
 mod assignments;
+mod chunks;
+mod clock;
 mod damage;
 mod damaged_tasks;
-mod host_chunks;
 mod hosts;
 mod job_cache;
 mod job_view;
 mod jobs;
+mod keys;
 mod kv;
 mod leases;
 mod mirror;
+mod monitor;
 mod moves;
 mod permits;
 mod pins;
 mod refusals;
 mod replacements;
+mod restorer;
 mod role_keys;
 mod sites;
 mod tasks;
 mod transfers;
 
 pub(crate) use self::assignments::Assignments;
-pub(crate) use self::host_chunks::PackedJob;
+pub(crate) use self::chunks::PackedJob;
 pub(crate) use self::hosts::HostRecords;
 pub(crate) use self::job_view::JobView;
 pub(crate) use self::jobs::{JobStore, NewJobs};
 pub(crate) use self::kv::{Kv, Stored};
 pub(crate) use self::leases::{LeaseKey, LeaseRecords};
+pub(crate) use self::monitor::StoreMonitor;
 pub(crate) use self::moves::MoveRecords;
 pub(crate) use self::permits::PermitRecords;
 pub(crate) use self::pins::Pins;
 pub(crate) use self::refusals::{RefusalIntake, Refusals};
 pub(crate) use self::replacements::Replacements;
+pub(crate) use self::restorer::Restorer;
 pub(crate) use self::role_keys::RoleKeys;
 pub(crate) use self::sites::{SiteRecords, SitesByName};
 pub(crate) use self::transfers::{Owner, Transfers};

@@ -4,20 +4,16 @@ use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use muster_messages::api::TaskStatus;
 use muster_messages::task::TaskId;
-use muster_messages::value::JobId;
 use muster_messages::wire;
 
 use super::job_view::JobView;
-use super::jobs::{JobStore, task_pattern};
+use super::jobs::JobStore;
+use super::keys::{task_key, task_pattern};
 use super::kv::{Stored, Updates};
 use super::{MAX_IN_FLIGHT, damaged_tasks};
 use crate::decide::{Input, TaskRecord};
 use crate::error::{Damage, Error};
 use crate::metrics;
-
-fn task_key(id: &JobId, index: usize) -> String {
-    format!("task.{id}.{index}")
-}
 
 impl JobStore {
     /// Reads a job's stored tasks into its view, and returns their later changes.
@@ -89,7 +85,12 @@ impl JobStore {
         input: &Input,
     ) -> Result<TaskRecord, Error> {
         let change = |task: &TaskRecord| {
-            let mut next = task.apply(&view.record(), input, Timestamp::now())?;
+            let now = if input.times_claim() {
+                self.clock.now()
+            } else {
+                Timestamp::now()
+            };
+            let mut next = task.apply(&view.record(), input, now)?;
             next.forget_events_through(view.published(index));
             Some(next)
         };

@@ -87,13 +87,22 @@ impl Bus {
         job: &JobId,
         from: u64,
     ) -> Result<Option<(u64, Event)>, Error> {
+        self.next_event_on(&subject::job_events(cluster, job), from)
+            .await
+    }
+
+    /// Does the same as [`Bus::next_event`], for the events on `subject`.
+    pub async fn next_event_on(
+        &self,
+        subject: &str,
+        from: u64,
+    ) -> Result<Option<(u64, Event)>, Error> {
         let stream = self.event_stream().await?;
-        let subject = subject::job_events(cluster, job);
 
         let mut position = from.max(1);
         loop {
             let message = match stream
-                .get_first_raw_message_by_subject(&subject, position)
+                .get_first_raw_message_by_subject(subject, position)
                 .await
             {
                 Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => {

@@ -23,7 +23,8 @@ pub fn read_or_create<K: FromStr<Err = KeyError>>(
 
     let text = read_text(path).map_err(file_error)?;
     text.parse().map_err(|error| {
-        let message = format!("{error}; restore it, or delete it to generate a new one");
+        let message =
+            format!("{error}; restore it from a backup, or move it away to generate a new one");
         file_error(io::Error::other(message))
     })
 }

@@ -16,6 +16,7 @@ use crate::error::{Error, Result};
 /// The agents that could run a job, online or not.
 #[derive(Clone, Debug)]
 pub struct Agents {
+    /// Sorted by role.
     agents: Vec<AgentStatus>,
     /// Whether every agent could be decoded.
     is_complete: bool,
@@ -32,6 +33,7 @@ impl Client {
         listed
             .value
             .retain(|agent| agent.embedded != scope.is_shared());
+        listed.value.sort_by(|one, other| one.role.cmp(&other.role));
 
         let is_complete = listed.skipped == 0;
         let user_scope = self.user().map_or(Scope::UNLIMITED, |it| it.scope.clone());
@@ -161,6 +163,8 @@ impl Agents {
     }
 
     fn with_role<'a>(&'a self, role: &Role) -> impl Iterator<Item = &'a AgentStatus> {
-        self.agents.iter().filter(move |agent| agent.role == *role)
+        let first = self.agents.partition_point(|agent| agent.role < *role);
+        let rest = self.agents[first..].iter();
+        rest.take_while(move |agent| agent.role == *role)
     }
 }

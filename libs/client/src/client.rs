@@ -23,6 +23,9 @@ use crate::request::Request;
 const REPLY_TIMEOUT: Duration = Duration::from_secs(5);
 /// How long an unanswered request is repeated. It is long enough for a coordinator to restart.
 const RETRY_PERIOD: Duration = Duration::from_secs(6);
+/// The same for a request that has reached a coordinator. That one may be frozen while others work,
+/// and this is about how long NATS then takes to drop it.
+const TIMEOUT_RETRY_PERIOD: Duration = Duration::from_secs(30);
 const RETRY_BACKOFF: ConstantBuilder = ConstantBuilder::new()
     .with_delay(Duration::from_millis(100))
     .without_max_times();
@@ -175,7 +178,7 @@ impl Client {
         let mut first_failure = None;
         let should_retry = |error: &RequestError| {
             let failing_since = first_failure.get_or_insert_with(Instant::now);
-            !is_too_large(error) && failing_since.elapsed() < self.retry_period
+            !is_too_large(error) && failing_since.elapsed() < self.retry_period_after(error)
         };
         let sending = (|| self.send_once(request))
             .retry(RETRY_BACKOFF)
@@ -204,6 +207,15 @@ impl Client {
                 subject: own_subject,
                 cause,
             }),
+        }
+    }
+
+    fn retry_period_after(&self, error: &RequestError) -> Duration {
+        let has_timed_out = error.kind() == RequestErrorKind::TimedOut && self.bus.is_connected();
+        if has_timed_out && !self.retry_period.is_zero() {
+            TIMEOUT_RETRY_PERIOD
+        } else {
+            self.retry_period
         }
     }
 

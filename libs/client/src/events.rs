@@ -1,20 +1,21 @@
 //! Reads and follows a job's events.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use muster_bus::During;
-use muster_messages::api::{EventPage, RequestKind};
+use muster_messages::api::{EventPage, RequestKind, TargetRequest};
 use muster_messages::event::{Event, Progress};
+use muster_messages::failure::Code;
 use muster_messages::subject;
 use muster_messages::value::{ClusterName, JobId, Period};
 use serde_json::Value;
 
 use crate::client::{Client, decode_reply};
 use crate::decoded::Decoded;
-use crate::error::Result;
-use crate::jobs::job_request;
+use crate::error::{Error, Result};
+use crate::jobs::target_request;
 
 /// How long one `watch` request waits for the next event.
 const WATCH_WAIT: Period = Period::seconds(10);
@@ -24,10 +25,44 @@ type EventStream = BoxStream<'static, Result<Decoded<Vec<Event>>>>;
 impl Client {
     /// Returns a job's events so far, each once.
     pub async fn events(&self, job: &JobId) -> Result<Decoded<Vec<Event>>> {
+        self.all_event_pages(job, None).await
+    }
+
+    /// Returns the events of the job itself, and then those of each of `targets`.
+    ///
+    /// A coordinator of the first release can't select any, so then all are returned.
+    pub async fn events_of(
+        &self,
+        job: &JobId,
+        targets: &BTreeSet<&str>,
+    ) -> Result<Decoded<Vec<Event>>> {
+        let mut events = Decoded::default();
+        for &target in [TargetRequest::JOB_ITSELF].iter().chain(targets) {
+            match self.all_event_pages(job, Some(target)).await {
+                Err(Error::Refused(refusal)) if refusal.code == Code::REQUEST_INVALID => {
+                    return self.events(job).await;
+                }
+                found => events.append(found?),
+            }
+        }
+        Ok(events)
+    }
+
+    /// Returns whether a job has ended, and its events are no longer stored.
+    pub async fn have_events_expired(&self, job: &JobId) -> Result<bool> {
+        let (_, page) = self.event_page(job, None, 0, None).await?;
+        Ok(page.ended && page.next == 0)
+    }
+
+    async fn all_event_pages(
+        &self,
+        job: &JobId,
+        target: Option<&str>,
+    ) -> Result<Decoded<Vec<Event>>> {
         let mut events = Decoded::default();
         let mut from = 0;
         loop {
-            let (batch, page) = self.event_page(job, None, from).await?;
+            let (batch, page) = self.event_page(job, None, from, target).await?;
             events.append(batch);
 
             // A page with no events may still be followed by others, for a user with a scope.
@@ -84,7 +119,9 @@ impl Client {
     fn poll_events(&self, job: &JobId) -> EventStream {
         let start = (self.clone(), job.clone(), 0);
         let batches = stream::try_unfold(start, |(client, job, from)| async move {
-            let (batch, page) = client.event_page(&job, Some(WATCH_WAIT), from).await?;
+            let (batch, page) = client
+                .event_page(&job, Some(WATCH_WAIT), from, None)
+                .await?;
             Ok(Some((batch, (client, job, page.next))))
         });
         batches.boxed()
@@ -96,8 +133,9 @@ impl Client {
         job: &JobId,
         wait: Option<Period>,
         from: u64,
+        target: Option<&str>,
     ) -> Result<(Decoded<Vec<Event>>, EventPage)> {
-        let request = job_request(RequestKind::Watch, job, wait, from);
+        let request = target_request(RequestKind::Watch, job, wait, from, target);
         let mut reply = self.call(request).await?;
 
         let events = Decoded::take_from(&mut reply, "events");

@@ -1,19 +1,23 @@
 //! Requests that submit, read and control one job.
 
+use std::collections::BTreeMap;
+
 use muster_messages::api::{
     JobDetail, JobInfo, JobRequest, JobSettings, RequestKind, SealedUserData, Submitted,
-    TRANSFER_HEADER, TaskStatus,
+    TRANSFER_HEADER, TargetRequest, TaskStatus,
 };
 use muster_messages::event::{Action, TaskState};
+use muster_messages::failure::Code;
 use muster_messages::job::Job;
 use muster_messages::task::QueueScope;
 use muster_messages::value::{JobId, Period};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use crate::client::{Client, decode_reply};
 use crate::decoded::Decoded;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::request::Request;
 
 /// How long the coordinator may wait for a job to end after an action such as cancel.
@@ -49,14 +53,46 @@ impl Client {
         job: &JobId,
         wait: Option<Period>,
     ) -> Result<Decoded<JobDetail>> {
-        let (mut detail, mut tasks) = self.status_page(job, wait, 0).await?;
+        self.all_status_pages(job, wait, None).await
+    }
 
-        while let Some(from) = detail.next {
-            let (page, more_tasks) = self.status_page(job, None, from).await?;
-            tasks.append(more_tasks);
-            detail.windows.extend(page.windows);
-            detail.next = page.next;
+    /// Returns a job with only the tasks whose target or Node is `name`.
+    pub async fn target_detail(&self, job: &JobId, name: &str) -> Result<Decoded<JobDetail>> {
+        match self.all_status_pages(job, None, Some(name)).await {
+            // A coordinator of the first release refuses the field `target`.
+            Err(Error::Refused(refusal)) if refusal.code == Code::REQUEST_INVALID => {
+                let is_named =
+                    |task: &TaskStatus| task.target == name || task.node.as_deref() == Some(name);
+                let mut detail = self.job_detail(job, None).await?;
+                detail.value.tasks.retain(is_named);
+                Ok(detail)
+            }
+            result => result,
         }
+    }
+
+    async fn all_status_pages(
+        &self,
+        job: &JobId,
+        wait: Option<Period>,
+        target: Option<&str>,
+    ) -> Result<Decoded<JobDetail>> {
+        let page = |wait, from| {
+            self.status_page(target_request(RequestKind::Status, job, wait, from, target))
+        };
+        let (mut detail, mut undecoded) = page(wait, 0).await?;
+
+        let mut tasks = Decoded::default();
+        while let Some(from) = detail.next {
+            // The coordinator builds the next page while the last one is decoded.
+            let decode = async { tasks.append(Decoded::from_raw_items(&undecoded)) };
+            let (rest, more_tasks) = futures::join!(page(None, from), decode).0?;
+            undecoded = more_tasks;
+            detail.windows.extend(rest.windows);
+            detail.next = rest.next;
+        }
+        tasks.append(Decoded::from_raw_items(&undecoded));
+
         Ok(tasks.map(|tasks| {
             detail.tasks = tasks;
             detail
@@ -97,18 +133,22 @@ impl Client {
             .await
     }
 
-    /// Returns one page of a job's status, with its tasks taken out and decoded one by one.
-    async fn status_page(
-        &self,
-        job: &JobId,
-        wait: Option<Period>,
-        from: u64,
-    ) -> Result<(JobDetail, Decoded<Vec<TaskStatus>>)> {
-        let request = job_request(RequestKind::Status, job, wait, from);
-        let mut reply = self.call(request).await?;
+    /// Returns one page of a job's status, with its tasks taken out and not yet decoded.
+    async fn status_page(&self, request: Request) -> Result<(JobDetail, Vec<Box<RawValue>>)> {
+        let unreadable = |cause| Error::UnreadableReply {
+            request: RequestKind::Status,
+            cause,
+        };
+        let mut fields: BTreeMap<String, Box<RawValue>> = self.call(request).await?;
 
-        let tasks = Decoded::take_from(&mut reply, "tasks");
-        Ok((decode_job(RequestKind::Status, reply)?, tasks))
+        let tasks = fields.remove("tasks");
+        let tasks = serde_json::from_str(tasks.as_deref().map_or("null", RawValue::get));
+        let mut rest = serde_json::to_value(fields).map_err(unreadable)?;
+        rest["tasks"] = Value::Array(Vec::new());
+        Ok((
+            decode_job(RequestKind::Status, rest)?,
+            tasks.map_err(unreadable)?,
+        ))
     }
 }
 
@@ -130,10 +170,22 @@ pub(crate) fn job_request(
     wait: Option<Period>,
     from: u64,
 ) -> Request {
-    let body = JobRequest {
+    target_request(kind, job, wait, from, None)
+}
+
+/// Builds a request about one job, or about only its `target`.
+pub(crate) fn target_request(
+    kind: RequestKind,
+    job: &JobId,
+    wait: Option<Period>,
+    from: u64,
+    target: Option<&str>,
+) -> Request {
+    let request = JobRequest {
         job: job.clone(),
         wait,
         from,
     };
+    let body = TargetRequest::new(request, target.map(str::to_owned));
     Request::new(kind, &body).waiting(wait)
 }

@@ -1,5 +1,7 @@
 //! Uploads and downloads what does not fit one NATS message.
 
+use std::collections::BTreeMap;
+
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use muster_messages::api::{PART_HEADER, RequestKind};
@@ -17,6 +19,8 @@ use crate::request::Request;
 
 /// The most hosts that fit one NATS message, if each has an RSA host key.
 const HOSTS_PER_MESSAGE: usize = 500;
+/// The most bytes of encrypted SSH credentials that fit one message beside those hosts.
+const CREDENTIAL_BYTES_PER_MESSAGE: usize = 512 * 1024;
 const CONCURRENT_PARTS: usize = 4;
 
 impl Client {
@@ -75,18 +79,31 @@ impl Client {
         stream::try_unfold(download, Download::next_batch).boxed()
     }
 
-    /// Uploads a job whose hosts do not fit one message. Returns `None` for any other job.
+    /// Uploads a job whose hosts or credentials do not fit one message. Returns `None` for any other.
     pub(crate) async fn upload_if_large(&self, job: &Job) -> Result<Option<Transfer>> {
         let mut head = job.clone();
         let other_hosts = match head.hosts_mut() {
             Some(hosts) if hosts.len() > HOSTS_PER_MESSAGE => hosts.split_off(1),
-            _ => return Ok(None),
+            _ => Vec::new(),
         };
+        let all_credentials = &mut head.common_mut().sealed_credentials;
+        let bytes: usize = all_credentials.values().map(String::len).sum();
+        let credentials = if bytes > CREDENTIAL_BYTES_PER_MESSAGE {
+            std::mem::take(all_credentials)
+        } else {
+            BTreeMap::new()
+        };
+        if other_hosts.is_empty() && credentials.is_empty() {
+            return Ok(None);
+        }
 
         let mut packer = Packer::new(new_transfer_id());
         let mut parts = packer.push(&head);
         for host in &other_hosts {
             parts.extend(packer.push(host));
+        }
+        for site_and_credential in &credentials {
+            parts.extend(packer.push(&site_and_credential));
         }
         let (last_part, transfer) = packer.finish();
         parts.push(last_part);

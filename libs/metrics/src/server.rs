@@ -72,7 +72,7 @@ impl Server {
         page.gauge("muster_build_info", "Always 1.", [([version], 1.0)]);
         page.gauge(
             "muster_ready",
-            "Whether this process has started and is connected to NATS.",
+            "Whether this process has started, is connected to NATS, and can use the store if it needs that.",
             [([], self.is_ready().into())],
         );
         page.add_families(&prometheus::gather());
@@ -95,7 +95,7 @@ async fn readiness(State(server): State<Server>) -> (StatusCode, &'static str) {
     if server.is_ready() {
         (StatusCode::OK, "ok\n")
     } else {
-        let reason = "starting, stopping, or not connected to NATS\n";
+        let reason = "starting, stopping, not connected to NATS, or without its store\n";
         (StatusCode::SERVICE_UNAVAILABLE, reason)
     }
 }

@@ -1,6 +1,6 @@
 //! The reply to `agents`, with what the first release did not list.
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::reply::AgentStatus;
@@ -16,6 +16,9 @@ pub struct AgentInfo {
     /// When its credential expires.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub credential_expires: Option<Timestamp>,
+    /// How many seconds its clock is ahead of the coordinator's, or behind, if that is over 30.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub clock_skew_seconds: Option<i64>,
     /// Its binary and its credential.
     #[serde(flatten)]
     pub installation: Installation,
@@ -31,8 +34,24 @@ impl AgentInfo {
         Self {
             status,
             credential_expires,
+            clock_skew_seconds: None,
             installation,
         }
+    }
+
+    /// Says how wrong the agent's clock is, if it is.
+    pub fn describe_clock(&self) -> Option<String> {
+        let skew = SignedDuration::from_secs(self.clock_skew_seconds?);
+        let direction = if skew.is_positive() {
+            "ahead of"
+        } else {
+            "behind"
+        };
+        let size = SignedDuration::try_from(skew.unsigned_abs()).ok()?;
+        let AgentStatus { agent, role, .. } = &self.status;
+        Some(format!(
+            "the clock of the agent {agent} of {role} is {size:#} {direction} the coordinator's"
+        ))
     }
 }
 

@@ -32,6 +32,7 @@ pub use self::reply::{
 };
 pub use self::request::{
     CsrsRequest, DoctorRequest, HostsRequest, JobRequest, ListRequest, PinRequest, PinsRequest,
+    TargetRequest,
 };
 pub use self::request_kind::RequestKind;
 pub use self::settings::JobSettings;

@@ -17,6 +17,45 @@ pub struct JobRequest {
     pub from: u64,
 }
 
+/// A `status` or `watch` request, which may be about only one of the job's targets.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct TargetRequest {
+    /// The job and the page.
+    #[serde(flatten)]
+    pub request: JobRequest,
+    /// A target. `status` also takes the name of its Node, and `watch` also takes [`Self::JOB_ITSELF`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub target: Option<String>,
+}
+
+impl TargetRequest {
+    /// Selects the events that are about no target, as the last token of their subject does.
+    pub const JOB_ITSELF: &str = "_job";
+
+    /// Limits a request to `target`, if there is one.
+    pub fn new(request: JobRequest, target: Option<String>) -> Self {
+        Self { request, target }
+    }
+}
+
+impl Read for TargetRequest {
+    fn read(field: Field<'_>) -> Option<Self> {
+        field.record(|fields| {
+            let job = fields.required("job");
+            let wait = fields.optional("wait");
+            let from = fields.or_default("from");
+            let target = fields.optional("target");
+            let request = JobRequest {
+                job: job?,
+                wait,
+                from,
+            };
+            Some(Self { request, target })
+        })
+    }
+}
+
 impl Read for JobRequest {
     fn read(field: Field<'_>) -> Option<Self> {
         field.record(|fields| {

@@ -26,6 +26,9 @@ use crate::wire;
 /// How long a claim lasts if its holder does not renew it.
 pub const CLAIM_DURATION: Period = Period::seconds(30);
 
+/// How long a cluster agent still accepts a grant or a query that has expired by its own clock.
+pub const CLOCK_TOLERANCE: Period = Period::minutes(2);
+
 /// The longest that the coordinator waits before it answers a [`CallBody::Hold`].
 pub const HOLD: Period = Period::seconds(8);
 
@@ -402,6 +405,12 @@ pub struct Announcement {
     /// The ID under which a site's agent takes sessions, unless NATS does not permit that.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub listener: Option<ListenerId>,
+    /// The time by the agent's clock, in seconds since 1970.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub clock: Option<i64>,
+    /// Whether a cluster's agent has lost its API server.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_api_server_down: bool,
 }
 
 impl Announcement {
@@ -413,6 +422,8 @@ impl Announcement {
             installation: Installation::default(),
             credential_expires: None,
             listener: None,
+            clock: None,
+            is_api_server_down: false,
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Every NATS subject that Muster uses.
 
+use std::fmt::Display;
+
 use crate::access::User;
 use crate::api::RequestKind;
 use crate::api::event::Event;
@@ -71,11 +73,13 @@ pub fn user_request(user: &User, kind: RequestKind) -> String {
 /// The last token is `_job` for an event about the whole job.
 pub fn event(event: &Event) -> String {
     let (cluster, job) = event.body.origin();
-    let target = event
-        .subject
-        .as_deref()
-        .map_or_else(|| "_job".to_owned(), token);
-    format!("muster.v1.events.{cluster}.{job}.{target}")
+    let target = event.subject.as_deref().unwrap_or("_job");
+    target_events(cluster, job, target)
+}
+
+/// Returns the subject of a target's events. Targets with similar names may share one.
+pub fn target_events(cluster: impl Display, job: impl Display, target: &str) -> String {
+    format!("muster.v1.events.{cluster}.{job}.{}", token(target))
 }
 
 /// Returns the filter for all events of one job.

@@ -9,6 +9,10 @@ use crate::support::repository;
 /// Tests that follow a fix to success, each with the codes whose fixes it follows.
 const FOLLOWED: &[(&str, &[Code])] = &[
     (
+        "loopback::backup::a_lost_store_is_restored_and_nothing_that_ran_or_was_canceled_since_starts_again",
+        &[Code::STORE_RESTORED],
+    ),
+    (
         "self_update::bad_binaries::each_bad_binary_leaves_the_site_online_on_its_old_version_and_says_why",
         &[Code::AGENT_REVERTED, Code::AGENT_BINARY],
     ),
@@ -353,6 +357,10 @@ const NOT_IN_THE_LAB: &[(Code, &str)] = &[
     (
         Code::CLOUDCORE_TOKEN,
         "cloudcore is not a pod there, so `kubectl rollout restart` does not restart it",
+    ),
+    (
+        Code::SERVICE_CLOCK,
+        "agents have the machine's clock, and no time server",
     ),
     (
         Code::HOST_CLOCK,

@@ -2,21 +2,13 @@
 
 use futures::TryStreamExt;
 use muster_messages::subject::STATE_BUCKET;
-use serde_json::{Value, json};
+use serde_json::json;
 
+use super::large::large_scan;
 use crate::support::scripted::{CLUSTER_UID, ScriptedAgent};
 use crate::support::{Api, Fleet, assert_has};
 
 const SCAN: &str = "{apiVersion: muster/v1, kind: HostKeys, hosts: [{address: a}]}";
-
-/// Returns a job whose hosts are too many for its record, and so are stored in chunks.
-fn large_scan() -> Value {
-    let long_domain = ".example".repeat(12);
-    let hosts: Vec<_> = (0..700)
-        .map(|number| json!({"address": format!("host-{number}{long_domain}")}))
-        .collect();
-    json!({"apiVersion": "muster/v1", "kind": "HostKeys", "hosts": hosts})
-}
 
 fn keys(fleet: &Fleet, prefix: &str) -> Vec<String> {
     let mut keys: Vec<String> = fleet.with_bus(async |bus| {
@@ -60,7 +52,7 @@ fn a_large_job_that_is_refused_for_its_key_leaves_no_hosts_behind() {
     let first = api.submit(SCAN);
     cancel(&api, &first);
 
-    let refusal = api.request("submit", large_scan());
+    let refusal = api.request("submit", large_scan(700, "default"));
 
     assert_eq!(refusal["error"]["code"], "request.conflict");
     assert_eq!(keys(&fleet, "annex."), [""; 0]);
@@ -70,7 +62,7 @@ fn a_large_job_that_is_refused_for_its_key_leaves_no_hosts_behind() {
 fn the_hosts_of_an_ended_job_are_read_once_for_all_pages_of_its_status() {
     let fleet = Fleet::start();
     let api = fleet.api();
-    let job = api.submit(large_scan());
+    let job = api.submit(large_scan(700, "default"));
     cancel(&api, &job);
     let first_page = api.status(&job);
 
@@ -84,7 +76,7 @@ fn the_hosts_of_an_ended_job_are_read_once_for_all_pages_of_its_status() {
 #[test]
 fn a_running_job_with_unreadable_hosts_does_not_stop_the_coordinators_start() {
     let mut fleet = Fleet::start();
-    fleet.api().submit(large_scan());
+    fleet.api().submit(large_scan(700, "default"));
     let healthy = fleet.api().submit(SCAN);
     let chunk = keys(&fleet, "annex.").remove(0);
 

@@ -73,6 +73,19 @@ impl Muster {
         self
     }
 
+    /// Moves the clock of this user's commands ahead by some seconds.
+    pub(crate) fn with_clock_ahead(self, seconds: i64) -> Self {
+        let library = self.path("clock.so");
+        let source = super::repository().join("tests/e2e/support/clock.c");
+        output_of(
+            Command::new("cc")
+                .args(["-shared", "-fPIC", "-o", &library])
+                .arg(source),
+        );
+        self.with("LD_PRELOAD", &library)
+            .with("SKEW_SECONDS", &seconds.to_string())
+    }
+
     /// Returns the path of a file in the home directory.
     pub(crate) fn path(&self, name: &str) -> String {
         self.home.path().join(name).to_str().unwrap().to_owned()

@@ -93,6 +93,12 @@ impl Process {
         sh(&format!("curl -fsS --noproxy '*' http://{address}/metrics"))
     }
 
+    /// Returns whether a Muster service's `/readyz` succeeds.
+    pub(crate) fn is_ready(&self) -> bool {
+        let address = self.metrics_address();
+        sh(&format!("curl -sS --noproxy '*' http://{address}/readyz")) == "ok"
+    }
+
     /// Waits until a Muster service's metrics contain `series`, and returns the page.
     #[track_caller]
     pub(crate) fn wait_for_metric(&self, series: &str) -> String {

@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use muster_bus::{Bus, Endpoint};
+use rustix::process::Signal;
 use serde_json::Value;
 
 use super::{Api, Cluster, Muster, Process, block_on, eventually, output_of, repository};
@@ -49,6 +50,18 @@ impl Fleet {
             coordinator: None,
             server,
         }
+    }
+
+    /// Stops the nats-server, runs `script` in its directory, and starts it again on the same port.
+    pub(crate) fn restart_server_after(&mut self, script: &str) {
+        self.server.send(Signal::TERM);
+        eventually("nats-server has stopped", || self.server.has_exited());
+        assert!(self.admin.succeeds(script), "{script}");
+
+        let port = self.url.rsplit(':').next().unwrap();
+        let command = format!("exec nats-server --config nats.conf --port {port}");
+        self.server =
+            Process::start(&mut self.admin.shell(&command)).wait_for_log("Server is ready");
     }
 
     /// Starts another coordinator with the same keys.

@@ -20,6 +20,8 @@ use crate::runtime::{Abort, unsupported};
 
 /// How long a host that holds credentials has to register before its join counts as failed.
 const REGISTRATION_GRACE: Duration = Duration::from_secs(20);
+/// How often a task that waits for cloudcore asks about it.
+const SURVEY_INTERVAL: Duration = Duration::from_secs(5);
 
 impl Join<'_> {
     /// Runs the preflight, reports its checks, and returns the plan if none of them failed.
@@ -95,9 +97,35 @@ impl Join<'_> {
         self.claim.report(report).await
     }
 
-    /// Asks the cluster agent for its half of the preflight, then reads the host.
+    /// Asks the cluster agent for its half of the preflight, until cloudcore is up if it needs that.
+    ///
+    /// The task keeps its slot meanwhile, so no further hosts start.
+    async fn survey(&self, method: Option<Method>) -> Result<Survey, Abort> {
+        let unwaived_failure = |check: &Check| {
+            let mut check = check.clone();
+            check.waive(&self.claim.task.waive);
+            check.failure()
+        };
+        loop {
+            let survey: Survey = self.claim.request(ClusterOp::Survey(method)).await?;
+
+            // A cloudcore that has never run has no endpoint, and waiting would not help.
+            let mut failures = survey.checks.iter().filter_map(unwaived_failure);
+            let outage = failures.find(|failure| failure.code == Code::CLOUDCORE_ABSENT);
+            match outage.filter(|_| survey.entrance.is_some()) {
+                Some(Failure { message, fix, .. }) if !self.claim.is_dry_run() => {
+                    let message = format!("waiting for cloudcore: {message}; {fix}");
+                    self.claim.step(Step::Check, message).await?;
+                    tokio::time::sleep(SURVEY_INTERVAL).await;
+                }
+                _ => return Ok(survey),
+            }
+        }
+    }
+
+    /// Gets the cluster's half of the preflight, then reads the host.
     async fn read(&mut self, method: Option<Method>) -> Result<(Survey, Facts), Abort> {
-        let survey: Survey = self.claim.request(ClusterOp::Survey(method)).await?;
+        let survey = self.claim.with_deadline(self.survey(method)).await?;
 
         if survey
             .method

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use muster_cluster::node_cache::{Gap, NodeCache, View};
 use muster_cluster::survey::Permission;
 use muster_cluster::{Cluster, Error};
-use muster_messages::call::{CallBody, Grant};
+use muster_messages::call::{CLOCK_TOLERANCE, CallBody, Grant};
 use muster_messages::check::Check;
 use muster_messages::cluster_op::Survey;
 use muster_messages::failure::{Code, Failure};
@@ -114,7 +114,7 @@ impl ClusterContext {
 
         let task = &grant.task;
         let is_for_this_attempt = task.attempt == *attempt && task.cluster == self.name;
-        if !is_for_this_attempt || task.expires <= Timestamp::now() {
+        if !is_for_this_attempt || CLOCK_TOLERANCE.after(task.expires) <= Timestamp::now() {
             return None;
         }
         Some(grant)

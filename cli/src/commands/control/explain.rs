@@ -1,7 +1,7 @@
 //! `muster explain`: says what happened to a job's targets, why, and what to do.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use muster_messages::api::{ApiError, JobInfo, TaskStatus};
@@ -22,6 +22,8 @@ const SUCCESSES_SHOWN: usize = 10;
 const MOST_TIMELINES: usize = 10;
 /// How many targets of one cause are named before "and N more".
 const TARGETS_NAMED: usize = 5;
+/// For more targets than this, all of the job's events are read, and not those of each target.
+const MOST_SEPARATE_READS: usize = 500;
 
 pub(crate) async fn run(
     job: &JobName,
@@ -30,12 +32,26 @@ pub(crate) async fn run(
 ) -> Result<Status> {
     let (detail, events) = service::with_client(global, async |client| {
         let id = job.resolve(client, &global.cluster).await?;
-        let detail = client.job_detail(&id, None).await?.or_warn();
-        Ok((detail, client.events(&id).await?.or_warn()))
+        let mut detail = match target {
+            Some(name) => client.target_detail(&id, name).await?.or_warn(),
+            None => client.job_detail(&id, None).await?.or_warn(),
+        };
+        if target.is_none() {
+            keep_notable(&mut detail.tasks);
+        }
+
+        let targets = timelines_shown(&detail.tasks, global.output);
+        let events = if targets.len() > MOST_SEPARATE_READS {
+            client.events(&id).await
+        } else {
+            client.events_of(&id, &targets).await
+        };
+        let events = events?.or_warn();
+        Ok((detail, events))
     })
     .await?;
 
-    let tasks = select_tasks(detail.tasks, target);
+    let tasks = detail.tasks;
     if let Some(target) = target
         && tasks.is_empty()
     {
@@ -55,16 +71,31 @@ pub(crate) async fn run(
     Ok(Status::Success)
 }
 
-/// Keeps the task whose target or Node is `name`, or without a name those that did not go well.
-fn select_tasks(mut tasks: Vec<TaskStatus>, name: Option<&str>) -> Vec<TaskStatus> {
-    if let Some(name) = name {
-        tasks.retain(|task| task.target == name || task.node.as_deref() == Some(name));
-    } else if tasks.iter().all(|task| task.state.went_well()) {
+/// Keeps the tasks that did not go well, or else the first few.
+fn keep_notable(tasks: &mut Vec<TaskStatus>) {
+    if tasks.iter().all(|task| task.state.went_well()) {
         tasks.truncate(SUCCESSES_SHOWN);
     } else {
         tasks.retain(|task| !task.state.went_well());
     }
-    tasks
+}
+
+/// Returns the targets whose events the output has.
+fn timelines_shown(tasks: &[TaskStatus], format: Format) -> BTreeSet<&str> {
+    let shows_all = format != Format::Table || tasks.len() <= MOST_TIMELINES;
+    let mut causes = BTreeSet::new();
+    let shown = tasks
+        .iter()
+        .filter(|task| shows_all || causes.insert(cause_of(task)));
+    shown.map(|task| task.target.as_str()).collect()
+}
+
+/// Returns a task's failure code, or else its state.
+fn cause_of(task: &TaskStatus) -> String {
+    match &task.failure {
+        Some(failure) => failure.code.to_string(),
+        None => task.state.to_string(),
+    }
 }
 
 /// A job, with the history of some of its tasks. It is the output of `-o json`.
@@ -167,11 +198,10 @@ impl Explanation {
     fn lines_by_cause(&self) -> Vec<String> {
         let mut by_cause = BTreeMap::<String, Vec<&TaskHistory>>::new();
         for history in &self.tasks {
-            let cause = match &history.task.failure {
-                Some(failure) => failure.code.to_string(),
-                None => history.task.state.to_string(),
-            };
-            by_cause.entry(cause).or_default().push(history);
+            by_cause
+                .entry(cause_of(&history.task))
+                .or_default()
+                .push(history);
         }
         let mut groups = Vec::from_iter(by_cause);
         groups.sort_by_key(|(_, group)| Reverse(group.len()));

@@ -35,6 +35,17 @@ pub(crate) async fn run(global: &GlobalFlags) -> Result<Status> {
         "EXPIRES",
     ];
     display::list(global.output, &agents, header, row);
+    let wrong_clocks: Vec<_> = agents
+        .iter()
+        .filter_map(AgentInfo::describe_clock)
+        .collect();
+    if let [first, others @ ..] = &wrong_clocks[..] {
+        display::note(&format!("warning: {}", display::printable(first)));
+        if !others.is_empty() {
+            let count = display::count(others.len(), "further wrong clock");
+            display::note(&format!("warning: `muster doctor` lists {count}"));
+        }
+    }
 
     if agents.is_empty() && global.is_embedded()? {
         display::note(

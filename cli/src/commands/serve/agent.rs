@@ -66,7 +66,8 @@ async fn serve(
 
     let roles = Roles::start(&bus, config).await?;
     let stop = select(Box::pin(interruption()), Box::pin(roles.wants_restart()));
-    metrics::serve_until(stop, &server, &bus, roles.gauges()).await;
+    let is_ready = move || bus.is_connected();
+    metrics::serve_until(stop, &server, is_ready, roles.gauges()).await;
 
     roles.stop().await;
     Ok(Status::Success)

@@ -1,5 +1,6 @@
 //! `muster coordinator`: runs a coordinator on an existing NATS server.
 
+use std::pin::pin;
 use std::time::Duration;
 
 use muster_bus::{Reconnect, Signer, Storage};
@@ -64,23 +65,30 @@ pub(crate) async fn run(args: &Args, global: &GlobalFlags) -> Result<Status> {
     let inbox = Some(subject::inbox(None));
     let bus = connect(global, "muster coordinator", inbox, Reconnect::Promptly).await?;
 
-    let coordinator = start_coordinator(&bus, signer, args.storage()).await?;
-    let stop = interruption();
-    if let Err(failure) = coordinator.open_audit_log(args.keep_audit).await {
-        tracing::warn!("{}; {}", failure.message, failure.fix);
-    }
-    warn_of_weaknesses(&bus.storage_weaknesses().await);
-    let mut sites_file = SitesFile::beside_credentials(global);
-    sites_file.register_if_changed(&coordinator).await;
+    let mut coordinator = start_coordinator(&bus, signer.clone(), args.storage()).await?;
+    let mut stop = pin!(interruption());
+    loop {
+        if let Err(failure) = coordinator.open_audit_log(args.keep_audit).await {
+            tracing::warn!("{}; {}", failure.message, failure.fix);
+        }
+        warn_of_weaknesses(&bus.storage_weaknesses().await);
+        let mut sites_file = SitesFile::beside_credentials(global);
+        sites_file.register_if_changed(&coordinator).await;
 
-    let gauges = coordinator.gauges().await?;
-    tokio::select! {
-        () = metrics::serve_until(stop, &server, &bus, gauges) => {}
-        () = sites_file.follow(&coordinator) => {}
-    }
+        let gauges = coordinator.gauges().await?;
+        let must_reload = tokio::select! {
+            () = metrics::serve_until(&mut stop, &server, coordinator.readiness(), gauges) => false,
+            () = sites_file.follow(&coordinator) => false,
+            () = coordinator.store_replaced() => true,
+        };
+        coordinator.stop().await;
+        if !must_reload {
+            return Ok(Status::Success);
+        }
 
-    coordinator.stop().await;
-    Ok(Status::Success)
+        tracing::info!("reloading from the store");
+        coordinator = start_coordinator(&bus, signer.clone(), args.storage()).await?;
+    }
 }
 
 /// Returns the key that signs tasks: the one in the credentials, or else the state directory's.

@@ -2,7 +2,6 @@
 
 use std::net::{Ipv4Addr, SocketAddr};
 
-use muster_bus::Bus;
 use muster_metrics::{Page, Server};
 use tokio::net::TcpListener;
 
@@ -49,15 +48,14 @@ fn parse_address(text: &str) -> std::result::Result<SocketAddr, &'static str> {
         .map_err(|_| "write it as in 0.0.0.0:9464")
 }
 
-/// Shows the service's gauges, and reports it as ready while it is connected, until `stop`.
+/// Shows the service's gauges, and reports it as ready while `is_ready` says so, until `stop`.
 pub(super) async fn serve_until(
     stop: impl Future,
     server: &Server,
-    bus: &Bus,
+    is_ready: impl Fn() -> bool + Send + Sync + 'static,
     gauges: impl Fn(&mut Page) + Send + Sync + 'static,
 ) {
-    let bus = bus.clone();
-    server.show(move || bus.is_connected(), gauges);
+    server.show(is_ready, gauges);
     tracing::info!("ready");
 
     stop.await;

@@ -1,6 +1,7 @@
 //! The long-running commands: `up`, `coordinator`, `agent` and `supervise`.
 
 pub(super) mod agent;
+pub(super) mod backup;
 mod connect;
 pub(super) mod coordinator;
 mod enrolled_sites;

@@ -57,11 +57,16 @@ pub(crate) async fn run(args: &Args, global: &GlobalFlags) -> Result<Status> {
         agent_gauges(page);
         coordinator_gauges(page);
     };
-    metrics::serve_until(stop, &server, bus, gauges).await;
+    let result = tokio::select! {
+        () = metrics::serve_until(stop, &server, service.coordinator.readiness(), gauges) => Ok(Status::Success),
+        () = service.coordinator.store_replaced() => Err(Error::unreachable(
+            "the store was deleted or replaced; start `muster up` again",
+        )),
+    };
 
     roles.stop().await;
     service.stop().await;
-    Ok(Status::Success)
+    result
 }
 
 /// Returns where NATS listens, after a warning if other machines can reach it there.

@@ -59,6 +59,8 @@ pub(super) const GROUPS: [(&str, &[&str]); 6] = [
             "supervise",
             "agents",
             "refused",
+            "backup",
+            "restore",
         ],
     ),
     ("Settings", &["context", "completions"]),

@@ -127,6 +127,44 @@ pub(super) const PAGES: &[Page] = &[
         ],
     },
     Page {
+        command: "backup",
+        description: "NATS and the coordinators keep running. With a service, this needs a \
+            coordinator's credentials. The file has no keys, so also keep a copy of the \
+            deployment directory.",
+        basic_flags: None,
+        global_flags: &[SERVICE, STATE, OUTPUT],
+        reworded: &[],
+        examples: &[
+            (
+                "Back up a service",
+                "muster backup monday.gz --creds deployment/coordinator/coordinator.creds",
+            ),
+            (
+                "Back up embedded mode's store",
+                "muster backup monday.gz --use-context embedded",
+            ),
+        ],
+    },
+    Page {
+        command: "restore",
+        description: "NATS and the coordinators keep running. No record is replaced by an older \
+            one, and no job starts or continues: the unfinished tasks in the backup end as \
+            unknown. With a service, this needs a coordinator's credentials.",
+        basic_flags: None,
+        global_flags: &[SERVICE, STATE, OUTPUT],
+        reworded: &[],
+        examples: &[
+            (
+                "Restore a service that has lost its store",
+                "muster restore monday.gz --creds deployment/coordinator/coordinator.creds",
+            ),
+            (
+                "Restore into a new state directory",
+                "muster restore monday.gz --use-context embedded --state-dir new",
+            ),
+        ],
+    },
+    Page {
         command: "revoke",
         description: "Run this on the machine that has the deployment directory. Choose whose \
             credentials to revoke with the same flags that enroll used. NATS at once \

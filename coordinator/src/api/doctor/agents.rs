@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use jiff::{SignedDuration, Timestamp};
-use muster_messages::api::AgentStatus;
+use muster_messages::api::{AgentInfo, AgentStatus};
 use muster_messages::check::Check;
 use muster_messages::failure::Code;
 use muster_messages::refusal::Refusal;
@@ -60,6 +60,14 @@ pub(super) fn check_online(role: &Role, online: &[&AgentStatus]) -> Check {
             Check::warning(Code::AGENT_OFFLINE, message, fix)
         }
     }
+}
+
+pub(super) fn check_clock(agent: &AgentInfo) -> Option<Check> {
+    Some(Check::warning(
+        Code::SERVICE_CLOCK,
+        agent.describe_clock()?,
+        "correct the clock that is wrong, for example with `timedatectl set-ntp true`",
+    ))
 }
 
 /// Checks that a role's online agents have the coordinator's version, one cluster and one key.

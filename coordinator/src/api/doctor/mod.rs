@@ -8,7 +8,7 @@ use futures::future::join_all;
 use jiff::Timestamp;
 use muster_bus::Bus;
 use muster_messages::access::{Scope, UserRole};
-use muster_messages::api::{AgentStatus, ApiError, Diagnosis, DoctorRequest, Page};
+use muster_messages::api::{AgentInfo, ApiError, Diagnosis, DoctorRequest, Page};
 use muster_messages::check::Check;
 use muster_messages::failure::{Code, Failure, describe};
 use muster_messages::host::HostRecord;
@@ -18,7 +18,9 @@ use muster_messages::subject::STATE_BUCKET;
 use muster_messages::task::{Queue, QueueScope, Role};
 use muster_messages::value::{ClusterName, SiteName};
 
-use self::agents::{VERSION, check_agreement, check_online, check_refusals, no_cluster_agent};
+use self::agents::{
+    VERSION, check_agreement, check_clock, check_online, check_refusals, no_cluster_agent,
+};
 use super::access::{self, VisibleSites};
 use super::caller::Caller;
 use super::context::ApiContext;
@@ -118,10 +120,13 @@ struct Doctor<'a> {
 
 impl Doctor<'_> {
     /// Returns the roles to check, each with its known agents.
-    fn roles(&self, sites_in_use: BTreeSet<SiteName>) -> BTreeMap<Role, Vec<AgentStatus>> {
+    fn roles(&self, sites_in_use: BTreeSet<SiteName>) -> BTreeMap<Role, Vec<AgentInfo>> {
         let mut roles = BTreeMap::<_, Vec<_>>::new();
-        for agent in self.api.presence.list_in(&self.lane) {
-            roles.entry(agent.role.clone()).or_default().push(agent);
+        for agent in self.api.presence.details_in(&self.lane) {
+            roles
+                .entry(agent.status.role.clone())
+                .or_default()
+                .push(agent);
         }
         for site in sites_in_use {
             roles.entry(Role::Site(site)).or_default();
@@ -182,6 +187,7 @@ impl Doctor<'_> {
     async fn check_broker(&self) -> Vec<Check> {
         let bus = &self.api.bus;
         let mut checks = vec![check_version(bus), check_write(&self.api.kv).await];
+        checks.extend(self.api.store_monitor.checks().await);
         checks.extend(bus.weaknesses());
         checks.extend(bus.storage_weaknesses().await);
         if let Err(Failure {
@@ -226,11 +232,13 @@ impl Doctor<'_> {
         Ok(checks)
     }
 
-    async fn check_role(&self, role: &Role, agents: &[AgentStatus]) -> Vec<Diagnosis> {
-        let online: Vec<_> = agents.iter().filter(|agent| agent.online).collect();
+    async fn check_role(&self, role: &Role, agents: &[AgentInfo]) -> Vec<Diagnosis> {
+        let statuses = agents.iter().map(|agent| &agent.status);
+        let online: Vec<_> = statuses.filter(|agent| agent.online).collect();
         let mut checks = vec![check_online(role, &online)];
         checks.extend(check_agreement(&online));
         checks.extend(self.check_features(role));
+        checks.extend(agents.iter().filter_map(check_clock));
 
         if let Role::Cluster(name) = role
             && !online.is_empty()

@@ -79,7 +79,7 @@ impl Groups {
             let site = &tasks[index].status.site;
             let role = job.required_role(index, site);
             let conditions = Conditions {
-                obstacle: find_obstacle(job, index, site, context.agents),
+                obstacle: find_obstacle(job, index, site, context.agents, context.now),
                 closure: closures.of(site),
                 is_retired: context
                     .sites

@@ -36,6 +36,8 @@ use super::waves::{Wave, WaveCounts};
 /// What the scheduler knows besides the job and its tasks.
 pub(crate) struct ScheduleContext<'a> {
     pub(crate) now: Timestamp,
+    /// The time by the clock that claims are timed with.
+    pub(crate) claim_time: Timestamp,
     pub(crate) agents: Availability<'a>,
     pub(crate) sites: &'a StoredSites,
     /// Whether agents have had time to be heard. Until then, an agent's silence means nothing.
@@ -58,6 +60,7 @@ pub(crate) struct Scheduler {
     groups: Groups,
     counts: Counts,
     phase: Phase,
+    claim_time: Timestamp,
     are_conditions_stale: bool,
     awake: BTreeSet<usize>,
     /// The tasks that [`Awaits::Time`].
@@ -99,6 +102,7 @@ impl Scheduler {
             groups: Groups::new(&job, &tasks),
             counts: Counts::new(tasks.len()),
             phase: Phase::default(),
+            claim_time: Timestamp::MIN,
             are_conditions_stale: true,
             awake: (0..tasks.len()).collect(),
             timed: BTreeSet::new(),
@@ -146,6 +150,7 @@ impl Scheduler {
             }
         }
 
+        self.claim_time = context.claim_time;
         let now = context.now;
         let phase = Phase {
             is_settled: context.is_settled,
@@ -248,6 +253,7 @@ impl Scheduler {
         Round {
             job,
             now,
+            claim_time: self.claim_time,
             is_settled: self.phase.is_settled,
             groups: &self.groups,
             halted_by: self.phase.halted_by.map(|index| &*self.tasks[index]),

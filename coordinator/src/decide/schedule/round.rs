@@ -25,6 +25,7 @@ const DEADLINE_GRACE: Period = Period::seconds(15);
 pub(super) struct Round<'a> {
     pub(super) job: &'a JobRecord,
     pub(super) now: Timestamp,
+    pub(super) claim_time: Timestamp,
     pub(super) is_settled: bool,
     pub(super) groups: &'a Groups,
     pub(super) halted_by: Option<&'a TaskRecord>,
@@ -103,10 +104,9 @@ impl<'a> Round<'a> {
     }
 
     fn input_for_claimed(&self, task: &TaskRecord, claimed_until: Timestamp) -> Option<Input> {
-        let now = self.now;
-        if now >= DEADLINE_GRACE.after(self.job.deadline_for(task)) {
+        if self.now >= DEADLINE_GRACE.after(self.job.deadline_for(task)) {
             Some(Input::Expire)
-        } else if self.is_settled && claimed_until <= now {
+        } else if self.is_settled && claimed_until <= self.claim_time {
             Some(Input::ClaimExpired)
         } else {
             None
@@ -249,7 +249,10 @@ impl<'a> Round<'a> {
                 agent: agent.name.clone(),
                 message,
             },
-            Obstacle::Offline(_) | Obstacle::Unbound(_) => Input::Wait(message),
+            Obstacle::Offline(_)
+            | Obstacle::Unbound(_)
+            | Obstacle::ApiServer(_)
+            | Obstacle::Clock(_) => Input::Wait(message),
         })
     }
 }

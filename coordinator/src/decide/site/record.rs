@@ -115,6 +115,28 @@ impl SiteRecord {
         }
     }
 
+    /// Returns this record with what it lacks of an `earlier` one, from a backup.
+    pub(crate) fn merged_with_earlier(&self, earlier: &Self) -> Self {
+        let mut merged = self.clone();
+        let earlier = earlier.clone();
+
+        merged.needs_agent |= earlier.needs_agent;
+        merged.agent = merged.agent.or(earlier.agent);
+        merged.credentials = merged.credentials.or(earlier.credentials);
+        for agent in &earlier.supervised {
+            merged.note_supervised(agent, true);
+        }
+        keep_later(&mut merged.unjoined, Some(earlier.unjoined));
+        keep_later(&mut merged.time_zone, Some(earlier.time_zone));
+        keep_later(&mut merged.window, Some(earlier.window));
+
+        // A site whose agent has been heard from since may have been put back into use.
+        let is_unused_since =
+            |time: &Timestamp| self.agent.as_ref().is_none_or(|it| it.seen < *time);
+        merged.retired = merged.retired.or(earlier.retired.filter(is_unused_since));
+        merged
+    }
+
     /// Applies a user's request.
     pub(crate) fn change(&mut self, change: &SiteChange, now: Timestamp) {
         match change.retired {

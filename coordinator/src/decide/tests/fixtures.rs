@@ -249,9 +249,11 @@ pub(super) fn due(
 ) -> Vec<(usize, Input)> {
     let context = ScheduleContext {
         now: at(second),
+        claim_time: at(second),
         agents: Availability {
             is_online: &is_online,
             outdated: &|_| None,
+            impairments: &|_| Default::default(),
         },
         sites: &StoredSites::new(),
         is_settled: true,

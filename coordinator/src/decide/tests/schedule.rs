@@ -53,9 +53,11 @@ fn due_with_outdated(role: Role, job: &JobRecord, tasks: &[Arc<TaskRecord>]) -> 
     };
     let context = ScheduleContext {
         now: at(0),
+        claim_time: at(0),
         agents: Availability {
             is_online: &|_| true,
             outdated: &|asked| (*asked == role).then(|| agent.clone()),
+            impairments: &|_| Default::default(),
         },
         sites: &StoredSites::new(),
         is_settled: true,

@@ -2,14 +2,16 @@
 //!
 //! They are JWTs, so that any NATS client can log in with `--creds`.
 
+use std::io;
 use std::path::Path;
 use std::str::FromStr;
 
 use muster_bus::KeyError;
+use muster_messages::subject::STATE_STREAM;
 use nkeys::KeyPair;
 use serde_json::json;
 
-use crate::error::Result;
+use crate::error::{Result, with_file};
 use crate::{files, jwt};
 
 /// The name of the one user's credentials file, in the broker's directory.
@@ -58,6 +60,8 @@ impl FromStr for Keys {
 /// Writes the credentials file, and returns the part of the server's configuration that accepts it.
 pub(super) fn set_up(directory: &Path) -> Result<String> {
     let keys: Keys = muster_bus::read_or_create(&directory.join("keys"), Keys::generate)?;
+    let store = directory.join("jetstream");
+    adopt_store(&store, &keys.account.public_key()).map_err(with_file(&store))?;
 
     let claims = json!({"name": "muster", "nats": jwt::user_limits()});
     let creds = jwt::credentials_file(&keys.account, &keys.user, claims);
@@ -79,4 +83,26 @@ pub(super) fn set_up(directory: &Path) -> Result<String> {
         jwt::operator(&keys.operator),
         keys.system.public_key()
     ))
+}
+
+/// Gives the stored data to `account`, if that has none because the keys were generated anew.
+///
+/// NATS keeps an account's streams in a directory that is named after the account's public key.
+fn adopt_store(store: &Path, account: &str) -> io::Result<()> {
+    let own = store.join(account);
+    if own.exists() || !store.exists() {
+        return Ok(());
+    }
+
+    let mut earlier = Vec::new();
+    for entry in store.read_dir()? {
+        let path = entry?.path();
+        if let Ok(state) = path.join("streams").join(STATE_STREAM).metadata() {
+            earlier.push((state.modified()?, path));
+        }
+    }
+    match earlier.into_iter().max() {
+        Some((_, latest)) => std::fs::rename(latest, own),
+        None => Ok(()),
+    }
 }

@@ -140,8 +140,11 @@ fn start(program: &Path, directory: &Path, listen: Listen, alive_lock: File) -> 
     } else {
         ""
     };
+    // A suspended command gets its share of all requests until the server drops it, which takes three
+    // unanswered pings.
+    let ping_seconds = if address.ip().is_loopback() { 3 } else { 10 };
     let config = format!(
-        "listen: \"{address}\"\njetstream {{\n  store_dir: \".\"\n  {sync}\n}}\n{}",
+        "listen: \"{address}\"\nping_interval: \"{ping_seconds}s\"\njetstream {{\n  store_dir: \".\"\n  {sync}\n}}\n{}",
         accounts::set_up(directory)?
     );
 

@@ -183,9 +183,11 @@ impl Cluster {
         let offline = self.offline;
         let context = ScheduleContext {
             now: self.now,
+            claim_time: self.now,
             agents: Availability {
                 is_online: &|role| !matches!(role, Role::Site(site) if offline.contains(&**site)),
                 outdated: &|_| None,
+                impairments: &|_| Default::default(),
             },
             sites: &self.sites,
             is_settled: true,

@@ -1,17 +1,19 @@
-//! Stores the hosts of a large job in chunks, since the job's record must fit one NATS message.
+//! Stores the hosts and the credentials of a large job in chunks, since the job's record must fit one NATS message.
 //!
 //! The chunks are written before the job, and never change.
 
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
-use muster_messages::job::Host;
 use muster_messages::transfer::PART_BYTES;
 use muster_messages::value::JobId;
 use muster_messages::wire;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_bytes::ByteBuf;
 
-use super::kv::Kv;
-use crate::decide::{HostChunks, JobRecord};
+use super::keys::job_key;
+use super::kv::{Kv, Stored};
+use crate::decide::{Chunks, JobRecord};
 use crate::error::Error;
 use crate::offload::offload;
 
@@ -19,12 +21,15 @@ use crate::offload::offload;
 pub(super) const ALL_CHUNKS: &str = "annex.*.*.*";
 
 /// Up to this size the hosts stay in the job's record, which is rewritten at each change.
-const MAX_INLINE_BYTES: usize = 64 * 1024;
+const MAX_INLINE_HOST_BYTES: usize = 64 * 1024;
+/// The same for credentials. It is higher, since a coordinator of the first release finds them only
+/// in the record.
+const MAX_INLINE_CREDENTIAL_BYTES: usize = 512 * 1024;
 const CONCURRENT_READS: usize = 8;
 /// How long a submission may take from writing its first chunk to writing its job.
 const SUBMISSION_GRACE: SignedDuration = SignedDuration::from_hours(1);
 
-fn key(job: &JobId, chunks: &HostChunks, part: usize) -> String {
+fn key(job: &JobId, chunks: &Chunks, part: usize) -> String {
     format!("annex.{job}.{}.{part}", chunks.sha256)
 }
 
@@ -35,63 +40,89 @@ pub(super) fn pattern(job: &JobId) -> String {
 
 /// A job in the form in which it is stored.
 pub(crate) struct PackedJob {
-    /// The job's record, without its hosts if they are too large.
+    /// The job's record, without the parts that are too large.
     pub(super) record: JobRecord,
-    /// The encoded hosts that were taken out of the record.
-    hosts: Vec<u8>,
+    /// Those parts, encoded.
+    parts: Vec<(Chunks, Vec<u8>)>,
     /// The size of the encoded record.
     pub(crate) record_bytes: usize,
 }
 
 impl PackedJob {
-    /// Moves a job's hosts out of its record, if they are too large to stay. Nothing is stored.
+    /// Moves what is too large to stay out of a job's record. Nothing is stored.
     pub(crate) async fn new(mut record: JobRecord) -> Self {
         offload(move || {
-            let hosts = take_hosts(&mut record).unwrap_or_default();
+            let hosts = (record.job.hosts_mut()).and_then(|it| take(it, MAX_INLINE_HOST_BYTES));
+            let credentials = &mut record.job.common_mut().sealed_credentials;
+            let credentials = take(credentials, MAX_INLINE_CREDENTIAL_BYTES);
+
+            let chunks_of = |part: &Option<(Chunks, _)>| Some(part.as_ref()?.0.clone());
+            record.host_chunks = chunks_of(&hosts);
+            record.credential_chunks = chunks_of(&credentials);
             Self {
                 record_bytes: wire::encode(&record).len(),
                 record,
-                hosts,
+                parts: hosts.into_iter().chain(credentials).collect(),
             }
         })
         .await
     }
 
     pub(super) async fn write_chunks(&self, kv: &Kv) -> Result<(), Error> {
-        let Some(chunks) = &self.record.host_chunks else {
-            return Ok(());
-        };
-        for (part, chunk) in self.hosts.chunks(PART_BYTES).enumerate() {
-            // An existing chunk is written again: it may belong to an older job with the same id,
-            // which is being pruned at this moment.
-            let key = key(&self.record.id, chunks, part);
-            kv.modify(&key, |_| Some(ByteBuf::from(chunk))).await?;
+        for (chunks, bytes) in &self.parts {
+            for (part, chunk) in bytes.chunks(PART_BYTES).enumerate() {
+                // An existing chunk is written again: it may belong to an older job with the same
+                // id, which is being pruned at this moment.
+                let key = key(&self.record.id, chunks, part);
+                kv.modify(&key, |_| Some(ByteBuf::from(chunk))).await?;
+            }
         }
         Ok(())
     }
 }
 
-fn take_hosts(record: &mut JobRecord) -> Option<Vec<u8>> {
-    let hosts = record.job.hosts_mut()?;
-    let bytes = wire::encode(hosts);
-    if bytes.len() <= MAX_INLINE_BYTES {
+/// Empties `value` and returns its encoding, if that has more than `limit` bytes.
+fn take<T: Default + Serialize>(value: &mut T, limit: usize) -> Option<(Chunks, Vec<u8>)> {
+    let bytes = wire::encode(value);
+    if bytes.len() <= limit {
         return None;
     }
 
-    *hosts = Vec::new();
-    record.host_chunks = Some(HostChunks {
+    *value = T::default();
+    let chunks = Chunks {
         sha256: wire::sha256_hex(&bytes),
         parts: bytes.len().div_ceil(PART_BYTES),
-    });
-    Some(bytes)
+    };
+    Some((chunks, bytes))
 }
 
-/// Reads a job's hosts. Returns `None` if a chunk is missing, or if they can't be decoded.
-pub(super) async fn read(
-    kv: &Kv,
-    job: &JobId,
-    chunks: &HostChunks,
-) -> Result<Option<Vec<Host>>, Error> {
+/// Puts the large parts back into a record that was read from the store.
+pub(super) async fn load(kv: &Kv, stored: &mut Stored<JobRecord>) -> Result<(), Error> {
+    let record = &mut stored.value;
+    let damage = |part: &str| {
+        let cause = format!("its {part} is missing or malformed");
+        kv.report_damage(&job_key(&record.id), stored.revision, cause)
+    };
+
+    if let Some(chunks) = &record.host_chunks {
+        match (read(kv, &record.id, chunks).await?, record.job.hosts_mut()) {
+            (Some(loaded), Some(hosts)) => *hosts = loaded,
+            _ => return Err(damage("list of hosts")),
+        }
+    }
+    if let Some(chunks) = &record.credential_chunks {
+        let loaded = read(kv, &record.id, chunks).await?;
+        record.job.common_mut().sealed_credentials =
+            loaded.ok_or_else(|| damage("list of credentials"))?;
+    }
+    Ok(())
+}
+
+/// Returns `None` if a chunk is missing, or if they can't be decoded.
+async fn read<T>(kv: &Kv, job: &JobId, chunks: &Chunks) -> Result<Option<T>, Error>
+where
+    T: DeserializeOwned + Send + 'static,
+{
     let parts: Vec<_> = stream::iter(0..chunks.parts)
         .map(|part| read_chunk(kv, key(job, chunks, part)))
         .buffered(CONCURRENT_READS)
@@ -135,8 +166,8 @@ impl<'a> ChunkKey<'a> {
     ) -> bool {
         match job {
             Some(job) => {
-                let chunks = job.host_chunks.as_ref();
-                chunks.is_none_or(|chunks| chunks.sha256 != self.sha256)
+                let mut own = job.host_chunks.iter().chain(&job.credential_chunks);
+                own.all(|chunks| chunks.sha256 != self.sha256)
             }
             None => now.duration_since(written) > SUBMISSION_GRACE,
         }
@@ -160,7 +191,7 @@ mod tests {
 
     #[test]
     fn a_chunk_is_an_orphan_if_its_job_has_others_or_never_came() {
-        let chunks = HostChunks {
+        let chunks = Chunks {
             sha256: "aa".to_owned(),
             parts: 1,
         };

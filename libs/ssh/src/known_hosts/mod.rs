@@ -2,21 +2,19 @@
 //!
 //! russh has a reader of its own, but it ignores wildcards, `@revoked` and `@cert-authority`.
 
+mod cache;
+mod file;
+
 use std::fs::OpenOptions;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-use ring::hmac;
 use russh::keys::PublicKey;
 use russh::keys::ssh_key::public::KeyData;
 
+use self::file::hash_name;
 use crate::host_name::{self, DEFAULT_PORT};
-use crate::{Error, UnknownKey, text};
-
-/// How a host name starts if `HashKnownHosts` has hashed it. `SALT|HASH` follows.
-const HASHED_PREFIX: &str = "|1|";
+use crate::{Error, UnknownKey};
 
 /// What a line says about its key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,7 +36,7 @@ pub(crate) struct Entry {
     pub(crate) origin: String,
 }
 
-/// A set of known_hosts files. They are read for each connection, so edits take effect at once.
+/// A set of known_hosts files. Each is read again when it has changed, so edits take effect at once.
 #[derive(Clone, Debug, Default)]
 pub struct KnownHosts {
     /// New keys are added to the first of these.
@@ -61,7 +59,10 @@ impl KnownHosts {
     pub fn keys_of(&self, host: &str, port: u16) -> Result<Vec<String>, Error> {
         let host = host_name::canonical(host);
         let on_port = self.entries(&entry_name(&host, port))?;
-        let on_default_port = self.entries(&entry_name(&host, DEFAULT_PORT))?;
+        let on_default_port = match port {
+            DEFAULT_PORT => Vec::new(),
+            _ => self.entries(&entry_name(&host, DEFAULT_PORT))?,
+        };
 
         let is_plain = |entry: &Entry| entry.marker == Marker::Plain;
         let is_revoked = |key: &KeyData| {
@@ -84,8 +85,8 @@ impl KnownHosts {
     pub(crate) fn entries(&self, name: &str) -> Result<Vec<Entry>, Error> {
         let mut entries = Vec::new();
         for path in self.user_files.iter().chain(&self.global_files) {
-            match text::read_file(path) {
-                Ok(text) => entries.extend(parse(&text, name, path)),
+            match cache::read(path) {
+                Ok(file) => entries.extend(file.entries(name, path)),
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
                 // Treating an unreadable file as empty would make a changed key look new.
                 Err(error) => return Err(Error::file(path, error)),
@@ -154,73 +155,6 @@ fn append_line(path: &Path, line: &str) -> io::Result<()> {
     file.write_all(format!("{separator}{line}\n").as_bytes())
 }
 
-/// Returns the lines of one file that apply to `name`.
-fn parse(text: &str, name: &str, path: &Path) -> Vec<Entry> {
-    let mut entries = Vec::new();
-    for (number, line) in (1..).zip(text.lines()) {
-        if let Some((marker, key)) = parse_line(line, name) {
-            entries.push(Entry {
-                marker,
-                key,
-                origin: format!("{}:{number}", path.display()),
-            });
-        }
-    }
-    entries
-}
-
-/// Parses `[MARKER] HOSTS ALGORITHM KEY` if it applies to `name`. Like OpenSSH, it skips a line
-/// that it cannot read.
-fn parse_line(line: &str, name: &str) -> Option<(Marker, KeyData)> {
-    let mut words = line.split_whitespace();
-    let (marker, hosts) = match words.next()? {
-        "@revoked" => (Marker::Revoked, words.next()?),
-        "@cert-authority" => (Marker::CertAuthority, words.next()?),
-        other if other.starts_with(['#', '@']) => return None,
-        hosts => (Marker::Plain, hosts),
-    };
-    if !hosts_match(hosts, name) {
-        return None;
-    }
-
-    let algorithm = words.next()?;
-    let base64 = words.next()?;
-    let key = PublicKey::from_openssh(&format!("{algorithm} {base64}")).ok()?;
-    Some((marker, key.key_data().clone()))
-}
-
-/// Returns whether the hosts field of a line covers `name`.
-fn hosts_match(hosts: &str, name: &str) -> bool {
-    if let Some(hashed) = hosts.strip_prefix(HASHED_PREFIX)
-        && let Some((salt, hash)) = hashed.split_once('|')
-    {
-        return match (BASE64_STANDARD.decode(salt), BASE64_STANDARD.decode(hash)) {
-            (Ok(salt), Ok(hash)) => salted_hash(&salt, name).as_ref() == hash,
-            _ => false,
-        };
-    }
-
-    // A fleet's file is read once for each of its hosts, so the usual line must be cheap.
-    if !hosts.contains(['*', '?', '!']) {
-        return hosts.split(',').any(|host| host.eq_ignore_ascii_case(name));
-    }
-    host_name::matches_patterns(hosts.to_lowercase().split(','), name)
-}
-
-fn hash_name(name: &str) -> String {
-    let salt: [u8; 20] = rand::random();
-    format!(
-        "{HASHED_PREFIX}{}|{}",
-        BASE64_STANDARD.encode(salt),
-        BASE64_STANDARD.encode(salted_hash(&salt, name))
-    )
-}
-
-fn salted_hash(salt: &[u8], name: &str) -> hmac::Tag {
-    let key = hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, salt);
-    hmac::sign(&key, name.as_bytes())
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -230,6 +164,17 @@ mod tests {
 
     const KEY: &str =
         "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f";
+
+    fn parse(text: &str, name: &str, path: &Path) -> Vec<Entry> {
+        file::ParsedFile::new(text).entries(name, path)
+    }
+
+    #[test]
+    fn a_hashed_line_applies_only_to_its_own_name() {
+        let text = format!("{} {KEY}\n|1|broken|| {KEY}", hash_name("a"));
+        assert_eq!(parse(&text, "a", Path::new("f")).len(), 1);
+        assert_eq!(parse(&text, "b", Path::new("f")).len(), 0);
+    }
 
     #[test]
     fn lines_apply_by_name_port_and_pattern() {
