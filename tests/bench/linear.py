@@ -40,7 +40,7 @@ def idle(sites: int) -> str:
     with service(sites) as coordinator:
         write_inventory(10, 10)
         for _ in range(sites // 10):
-            sh("muster join -i hosts.csv --detach --yes")
+            sh("muster join -i hosts.csv --detach --user root")
         time.sleep(IDLE_SECONDS)
 
         before = cpu_seconds(coordinator)
@@ -55,7 +55,7 @@ def known_hosts(hosts: int) -> str:
     sh("ssh-keygen -Hf known")
 
     with service(1):
-        seconds = timed("muster join -i hosts.csv --known-hosts known --detach --yes")[0]
+        seconds = timed("muster join -i hosts.csv --known-hosts known --detach --user root")[0]
     peer = timed("cut -d, -f2 hosts.csv | tail -n +2 | xargs -n 1 ssh-keygen -f known -F")[0]
     return f"{seconds:.2f} s; `ssh-keygen -F` for each host, {peer:.2f} s"
 
@@ -71,7 +71,7 @@ def identity(sites: int) -> str:
     write_inventory(sites, sites)
     sh("ssh-keygen -qt rsa -b 3072 -N '' -f key")
     with service(sites):
-        return f"{timed('muster join -i hosts.csv --identity key --detach --yes')[0]:.1f} s"
+        return f"{timed('muster join -i hosts.csv --identity key --detach --user root')[0]:.1f} s"
 
 
 CASES: dict[str, tuple[Callable[[int], str], int]] = {

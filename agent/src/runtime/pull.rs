@@ -23,6 +23,9 @@ const MAX_BATCH: usize = 256;
 /// How long the queue may be missing before the agent logs a warning.
 const WARN_AFTER: Duration = Duration::from_secs(30);
 
+/// The most that a long wait for the queue adds to the pause between two tries.
+const MOST_EXTRA_DELAY: Duration = Duration::from_secs(10);
+
 /// The pause before the queue is opened again after an error.
 const REOPEN_DELAY: Duration = Duration::from_millis(500);
 
@@ -92,7 +95,15 @@ impl<H: TaskHandler> Consumer<H> {
             }
         };
 
-        retry::until_ok(|| self.agent.bus.puller(&self.queue), warn_once).await
+        // After the loss of a store, a whole fleet asks while the coordinator creates its queues.
+        let open = || async {
+            let opened = self.agent.bus.puller(&self.queue).await;
+            if opened.is_err() {
+                tokio::time::sleep((started.elapsed() / 4).min(MOST_EXTRA_DELAY)).await;
+            }
+            opened
+        };
+        retry::until_ok(open, warn_once).await
     }
 
     /// Pulls batches of tasks and starts each, until the queue returns an error.

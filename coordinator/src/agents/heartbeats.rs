@@ -1,5 +1,7 @@
 //! Listens for heartbeats, and prepares for each agent that comes online.
 
+use std::sync::Arc;
+
 use async_nats::Message;
 use futures::StreamExt;
 use muster_bus::{Bus, During};
@@ -8,6 +10,7 @@ use muster_messages::call::{Announcement, HEARTBEAT, Heartbeat};
 use muster_messages::failure::describe;
 use muster_messages::task::Role;
 use muster_messages::{subject, wire};
+use tokio::sync::Semaphore;
 
 use super::presence::Presence;
 use crate::lifetime::{Lifetime, retry_forever};
@@ -16,6 +19,8 @@ use crate::store::{JobStore, RoleKeys};
 
 /// A longer text in a heartbeat is not a public key, and is not stored.
 const MAX_KEY_LENGTH: usize = 99;
+/// How many agents are prepared for at once. Thousands at once would all time out, and all try again.
+const CONCURRENT_ARRIVALS: usize = 8;
 
 /// Feeds [`Presence`] with heartbeats.
 #[derive(Clone)]
@@ -40,15 +45,16 @@ impl HeartbeatListener {
             .await
             .during("request heartbeats")?;
 
+        let turns = Arc::new(Semaphore::new(CONCURRENT_ARRIVALS));
         self.lifetime.clone().spawn(async move {
             while let Some(message) = messages.next().await {
-                self.receive(&message);
+                self.receive(&message, &turns);
             }
         });
         Ok(())
     }
 
-    fn receive(&self, message: &Message) {
+    fn receive(&self, message: &Message, turns: &Arc<Semaphore>) {
         let Ok(announcement) = wire::decode::<Announcement>(&message.payload) else {
             return;
         };
@@ -61,19 +67,25 @@ impl HeartbeatListener {
         let has_come_online = self.presence.update(announcement);
         if has_come_online {
             tracing::info!(agent = ?heartbeat.agent, role = %heartbeat.queue.role, "agent online");
-            self.lifetime.spawn(self.clone().on_agent_online(heartbeat));
+            self.lifetime
+                .spawn(self.clone().on_agent_online(heartbeat, turns.clone()));
         }
     }
 
     /// Creates the agent's queue, lets the jobs that wait for it go on, and stores its key.
-    async fn on_agent_online(self, heartbeat: Heartbeat) {
+    async fn on_agent_online(self, heartbeat: Heartbeat, turns: Arc<Semaphore>) {
         let queue = heartbeat.queue;
         if let Role::Cluster(name) = &queue.role {
             metrics::initialize_counters(name);
         }
 
-        let create_queue = || async { Ok(self.bus.ensure_queue(&queue).await?) };
-        retry_forever(HEARTBEAT.duration(), create_queue).await;
+        // A queue that can't be created gives up its turn until it is tried again.
+        let create_queue = || async {
+            let turn = turns.acquire().await;
+            self.bus.ensure_queue(&queue).await?;
+            Ok(turn)
+        };
+        let _turn = retry_forever(HEARTBEAT.duration(), create_queue).await;
         for view in self.jobs.running() {
             view.wake_reconciler();
         }

@@ -111,11 +111,6 @@ impl AuditLog {
         page.map_err(cannot_use)
     }
 
-    /// Returns whether the stream has ever been opened.
-    pub(crate) fn is_open(&self) -> bool {
-        self.state.opened.initialized()
-    }
-
     /// Fails if the log can't be opened, or is nearly full.
     pub(crate) async fn check(&self) -> Result<(), Failure> {
         self.open().await?;

@@ -48,7 +48,13 @@ pub struct Saved {
 }
 
 /// Writes a backup of the store as it is at one moment. The writes to `file` block.
-pub async fn backup(bus: &Bus, file: impl Write) -> Result<Saved, BackupError> {
+///
+/// `has_audit_log` is false for the first release's credentials, which do not allow that log.
+pub async fn backup(
+    bus: &Bus,
+    file: impl Write,
+    has_audit_log: bool,
+) -> Result<Saved, BackupError> {
     let kv = Kv::open(bus, Storage::default())
         .await
         .map_err(Error::from)?;
@@ -69,7 +75,9 @@ pub async fn backup(bus: &Bus, file: impl Write) -> Result<Saved, BackupError> {
         saved.audit_records += 1;
         writer.write(&Item::Audit(Box::new(entry)))
     };
-    read_audit_log(&audit_log(bus), write_entry).await?;
+    if has_audit_log {
+        read_audit_log(&audit_log(bus), write_entry).await?;
+    }
 
     writer.finish()?;
     Ok(saved)
@@ -86,14 +94,7 @@ async fn read_audit_log(
 ) -> Result<(), BackupError> {
     let mut request = AuditRequest::default();
     loop {
-        let page = match log.page(&request, Some).await {
-            // The first release's credentials do not allow the log, and its coordinators keep none.
-            Err(failure) if !log.is_open() => {
-                tracing::warn!("leaving out the audit log: {}", failure.message);
-                return Ok(());
-            }
-            page => page.map_err(BackupError::Store)?,
-        };
+        let page = log.page(&request, Some).await.map_err(BackupError::Store)?;
         page.items.into_iter().try_for_each(&mut visit)?;
 
         match page.next {

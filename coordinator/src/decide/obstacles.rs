@@ -6,7 +6,7 @@ use std::fmt;
 use jiff::{SignedDuration, Timestamp};
 use muster_messages::call::CLOCK_TOLERANCE;
 use muster_messages::event::WAITING_FOR;
-use muster_messages::job::Feature;
+use muster_messages::job::{Feature, JobKind};
 use muster_messages::task::Role;
 use muster_messages::value::{ClusterName, SiteName};
 
@@ -163,7 +163,7 @@ impl JobRecord {
     ///
     /// Other jobs either help to find the cause, or have a user who waits for their answer.
     pub(super) fn waits_out_outages(&self) -> bool {
-        self.policy().takes_node_lease
+        self.policy().takes_node_lease && self.kind() != JobKind::Exec
     }
 
     /// Returns an outdated agent of a role that takes part in the task of the target at `index`.

@@ -154,6 +154,11 @@ impl TaskRecord {
         };
         if job.has_work_left(&transition.task) {
             transition.fail(failure::restored(job, saved));
+            // Its node may be broken by now, and must then keep its cordon.
+            if job.disruption().is_some() {
+                transition.task.turn.had_acted = true;
+                transition.task.turn.left = Some(now);
+            }
         }
         transition.task.outbox.clear();
         transition.task

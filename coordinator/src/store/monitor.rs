@@ -14,6 +14,7 @@ use tokio::sync::watch;
 
 use super::clock::ClaimClock;
 use super::jobs::JobStore;
+use crate::lifetime::retry_forever;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(3);
@@ -155,9 +156,10 @@ impl StoreMonitor {
 
     /// Pauses the jobs that have not ended in the earlier state, which may have run or been canceled since.
     async fn handle_rewind(&self) -> Health {
-        if let Err(error) = self.jobs.pause_all_stored(PAUSE_REASON).await {
-            tracing::warn!("{}", describe(&error));
-        }
+        let cause = "it has gone back to an earlier state".to_owned();
+        self.health.send_replace(Health::Unavailable(cause));
+        retry_forever(INTERVAL, || self.jobs.pause_all_stored(PAUSE_REASON)).await;
+
         tracing::error!("the store has gone back to an earlier state; its running jobs are paused");
         Health::Replaced
     }

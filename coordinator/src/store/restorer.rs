@@ -25,6 +25,8 @@ pub(crate) struct Restorer {
     present: HashSet<String>,
     /// The backup's jobs that the store lacks.
     jobs: HashMap<JobId, SavedJob>,
+    /// The permits' keys and values. A permit whose job is missing would count as given up.
+    permits: Mutex<Vec<(String, Vec<u8>)>>,
     added: AtomicUsize,
 }
 
@@ -60,6 +62,7 @@ impl Restorer {
             kv,
             created,
             present,
+            permits: Mutex::default(),
             added: AtomicUsize::new(0),
         })
     }
@@ -93,12 +96,16 @@ impl Restorer {
                 }
                 _ => self.create(key, value).await,
             },
+            ["permits", _] => {
+                self.permits.lock().push((key.to_owned(), value));
+                Ok(())
+            }
             ["site", _] => self.merge_site(key, &value).await,
             _ => self.create(key, value).await,
         }
     }
 
-    /// Restores the jobs' own records, and returns the jobs that were running.
+    /// Restores the jobs' own records and then their permits. Returns the jobs that were running.
     pub(crate) async fn add_jobs(&self) -> Result<Vec<JobId>, Error> {
         let mut interrupted = Vec::new();
         for (id, job) in &self.jobs {
@@ -111,6 +118,11 @@ impl Restorer {
                 }
             }
         }
+        let permits = std::mem::take(&mut *self.permits.lock());
+        for (key, value) in permits {
+            self.create(&key, value).await?;
+        }
+
         interrupted.sort();
         Ok(interrupted)
     }
@@ -142,7 +154,7 @@ impl Restorer {
             let key = task_key(&job.id, task.status.index);
             self.create(&key, wire::encode(&**task)).await
         };
-        let writes = stream::iter(&tasks).map(|task| write(task));
+        let writes = stream::iter(&tasks).map(write);
         writes
             .buffer_unordered(MAX_IN_FLIGHT)
             .try_collect::<()>()

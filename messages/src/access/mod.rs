@@ -15,6 +15,8 @@
 
 mod role;
 mod scope;
+#[cfg(test)]
+mod tests;
 mod user;
 
 pub use self::role::UserRole;

@@ -111,6 +111,28 @@ proptest! {
     })]
 
     #[test]
+    fn a_selector_matches_if_all_of_its_parts_do_and_never_with_its_opposite(
+        noise in "[ab=!(), é]{0,8}",
+        key in "[ab]",
+        value in "[ab]",
+        labels in proptest::collection::btree_map("[ab]", "[ab]", 0..3),
+    ) {
+        let matches = |text: &str| Some(text.parse::<Selector>().ok()?.matches(&labels));
+        let has_label = labels.get(&key) == Some(&value);
+
+        for (text, opposite) in [
+            (format!("{key}={value}"), format!("{key} != {value}")),
+            (format!("{key} in (c, {value})"), format!("{key} notin ({value})")),
+        ] {
+            prop_assert_eq!(matches(&text), Some(has_label));
+            prop_assert_eq!(matches(&opposite), Some(!has_label));
+            if let Some(both) = matches(&format!("{text},{noise}")) {
+                prop_assert_eq!(Some(both), matches(&noise).map(|alone| alone && has_label));
+            }
+        }
+    }
+
+    #[test]
     fn accepted_text_holds_no_shell_syntax_and_round_trips(
         text in "/?[a-c1.:=/$`;'\"\n &|<>(*{},é-]{0,6}(:NoExecute|s)?",
     ) {

@@ -1,5 +1,7 @@
 //! Every step of each procedure is repeated, and its process is ended before and after it.
 
+use std::cell::Cell;
+
 use super::witness::Witness;
 use crate::support::{Cluster, Host, Muster, Process, Run, assert_has, eventually};
 
@@ -27,6 +29,11 @@ fn at_every_step(muster: &Muster, procedures: &[Procedure<'_>]) {
                 check(&first.exits(0));
             } else {
                 has_died = true;
+                // A sync that has done part of its work would make another job, which the first blocks.
+                if command.starts_with("sync") {
+                    let job = muster.run("jobs -o json").json()[0]["job"].take();
+                    muster.run(&format!("resume {}", job.as_str().unwrap()));
+                }
                 check(&run("", command).exits(0));
             }
         }
@@ -125,4 +132,67 @@ fn the_witness_sees_a_second_join_once_the_hosts_lock_is_taken_away() {
     eventually("the witness sees two joins", || {
         witness.double_join(&cluster) == Some("two joins ran at once")
     });
+}
+
+#[test]
+fn a_sync_survives_a_fault_at_every_step() {
+    needs_lab!();
+    let cluster = Cluster::main();
+    let host = Host::new("stepped-sync");
+    let muster = Muster::on(&cluster);
+    muster
+        .join(&format!("{} --label turn-0=x", host.arg()))
+        .exits(0);
+
+    let turn = Cell::new(0);
+    let declare_next = || {
+        turn.set(turn.get() + 1);
+        let row = format!("{},{},turn-{}=x", host.name, host.address, turn.get());
+        muster.write("hosts.csv", &format!("name,ip,labels\n{row}\n"));
+    };
+    let synced = |_: &Run| {
+        let node = cluster.node(&host.name).unwrap();
+        let keys = node["metadata"]["labels"].as_object().unwrap().keys();
+        let own: Vec<_> = keys.filter(|key| key.starts_with("turn-")).collect();
+        assert_eq!(own, [&format!("turn-{}", turn.get())]);
+        declare_next();
+    };
+
+    declare_next();
+    let flags = Muster::ssh_flags();
+    let sync = format!("sync -i hosts.csv --limit stepped-sync --yes --user root {flags}");
+    at_every_step(&muster, &[(sync, &synced)]);
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_reboot_happens_once_and_leaves_no_cordon_with_a_fault_at_every_step() {
+    needs_lab!();
+    let cluster = Cluster::own("stepped-reboot");
+    let host = Host::new("stepped-reboot");
+    let muster = Muster::on(&cluster);
+    muster.join(&host.arg()).exits(0);
+    host.write(
+        "/etc/systemd/system/count-boots.service",
+        "[Unit]\nBefore=kubelet.service\n\
+         [Service]\nType=oneshot\nExecStart=/bin/sh -c 'echo boot >>/var/boots'\n\
+         [Install]\nWantedBy=multi-user.target\n",
+    );
+    host.sh("systemctl enable count-boots");
+
+    // With a key, the command that is given again gets its job even if that has just ended.
+    muster.write("key", "first");
+    let rebooted = |run: &Run| {
+        assert_eq!(host.sh("cat /var/boots; rm /var/boots"), "boot");
+        let node = cluster.assert_joined(&host);
+        assert_eq!(node["status"]["nodeInfo"]["bootID"], host.boot_id());
+        assert_ne!(node["spec"]["unschedulable"], true);
+        muster.write("key", &run.job());
+    };
+    let flags = Muster::ssh_flags();
+    let reboot = format!(
+        "reboot {} --yes --soak 0 --idempotency-key $(cat key) {flags}",
+        host.name
+    );
+    at_every_step(&muster, &[(reboot, &rebooted)]);
 }

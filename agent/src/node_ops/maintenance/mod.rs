@@ -68,6 +68,10 @@ impl<O: Operation> Pipeline<'_, O> {
 
         let message = match Box::pin(self.change()).await {
             Ok(message) => message,
+            // An outage says nothing about the change. The next attempt judges it, as after a crash.
+            Err(Abort::Failed(cause)) if cause.code == Code::CLUSTER_UNREACHABLE => {
+                return Err(cause.into());
+            }
             Err(Abort::Failed(cause)) => return Err(self.recover(cause).await?.into()),
             Err(other) => return Err(other),
         };

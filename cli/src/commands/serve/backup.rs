@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use muster_bus::Bus;
 use muster_coordinator::{BackupError, Restored};
+use muster_messages::subject::AUDIT;
 use tempfile::NamedTempFile;
 
 use crate::display::{self, Format};
@@ -38,8 +39,9 @@ pub(crate) async fn backup(args: &BackupArgs, global: &GlobalFlags) -> Result<St
     let file =
         NamedTempFile::new_in(directory.unwrap_or(Path::new("."))).map_err(with_file(path))?;
 
+    let has_audit_log = global.nats.enrollment()?.is_none() || global.nats.lists_subject(AUDIT);
     let write = async |bus: &Bus| {
-        let result = muster_coordinator::backup(bus, file.as_file()).await;
+        let result = muster_coordinator::backup(bus, file.as_file(), has_audit_log).await;
         result.map_err(|error| convert(error, path))
     };
     let saved = service::with_store(global, write).await?;

@@ -26,6 +26,8 @@ pub(super) struct Groups {
     groups: Vec<Group>,
     /// The number of each task's group.
     numbers: Vec<usize>,
+    /// Whether some group's agent has a wrong clock, which matters more as the deadline nears.
+    pub(super) has_wrong_clock: bool,
 }
 
 #[derive(Default)]
@@ -53,7 +55,11 @@ impl Groups {
             groups[number].members.push(index);
             numbers.push(number);
         }
-        Self { groups, numbers }
+        Self {
+            groups,
+            numbers,
+            has_wrong_clock: false,
+        }
     }
 
     pub(super) fn number_of(&self, index: usize) -> usize {
@@ -73,11 +79,15 @@ impl Groups {
     ) -> Vec<usize> {
         let mut closures = Closures::new(job, context.sites, context.now);
         let mut affected = Vec::new();
+        self.has_wrong_clock = false;
 
         for group in &mut self.groups {
             let index = group.members[0];
             let site = &tasks[index].status.site;
             let role = job.required_role(index, site);
+            self.has_wrong_clock |= (context.agents.impairments)(&role)
+                .fastest_wrong_clock
+                .is_some();
             let conditions = Conditions {
                 obstacle: find_obstacle(job, index, site, context.agents, context.now),
                 closure: closures.of(site),

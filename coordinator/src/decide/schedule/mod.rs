@@ -136,7 +136,7 @@ impl Scheduler {
 
     /// Notes that time has passed, which may end claims, and open or close windows.
     pub(crate) fn note_time(&mut self) {
-        self.are_conditions_stale |= self.job.has_windows();
+        self.are_conditions_stale |= self.job.has_windows() || self.groups.has_wrong_clock;
         for index in std::mem::take(&mut self.timed) {
             self.wake(index);
         }

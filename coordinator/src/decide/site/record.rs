@@ -42,6 +42,9 @@ pub(crate) struct SiteRecord {
     pub(super) window: Dated<Option<Window>>,
     /// When the site was retired.
     pub(super) retired: Option<Timestamp>,
+    /// When it was last put back into use.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    reinstated: Option<Timestamp>,
 }
 
 /// What a heartbeat has said about an agent of a site.
@@ -69,6 +72,7 @@ impl SiteRecord {
             time_zone: Dated::default(),
             window: Dated::default(),
             retired: None,
+            reinstated: None,
         }
     }
 
@@ -130,10 +134,8 @@ impl SiteRecord {
         keep_later(&mut merged.time_zone, Some(earlier.time_zone));
         keep_later(&mut merged.window, Some(earlier.window));
 
-        // A site whose agent has been heard from since may have been put back into use.
-        let is_unused_since =
-            |time: &Timestamp| self.agent.as_ref().is_none_or(|it| it.seen < *time);
-        merged.retired = merged.retired.or(earlier.retired.filter(is_unused_since));
+        let still_holds = |time: &Timestamp| Some(*time) > self.reinstated;
+        merged.retired = merged.retired.or(earlier.retired.filter(still_holds));
         merged
     }
 
@@ -141,8 +143,8 @@ impl SiteRecord {
     pub(crate) fn change(&mut self, change: &SiteChange, now: Timestamp) {
         match change.retired {
             Some(true) => self.retired = self.retired.or(Some(now)),
-            Some(false) => self.retired = None,
-            None => {}
+            Some(false) if self.is_retired() => (self.retired, self.reinstated) = (None, Some(now)),
+            Some(false) | None => {}
         }
         if let Some(time_zone) = &change.time_zone {
             set(&mut self.time_zone, time_zone.clone(), now);

@@ -177,3 +177,18 @@ fn a_site_without_an_agent_is_a_problem_only_if_it_needs_one() {
     let problems = vec![ProblemReason::NeverSeen, ProblemReason::CredentialExpired];
     assert_eq!(status(&record, true), (SiteState::NeverSeen, problems));
 }
+
+#[test]
+fn a_backup_retires_a_site_unless_that_was_put_back_into_use_since() {
+    let with_retired = |mut record: SiteRecord, is_retired, second| {
+        let mut change = SiteChange::default();
+        change.retired = Some(is_retired);
+        record.change(&change, Timestamp::from_second(second).unwrap());
+        record
+    };
+    let saved = with_retired(record(), true, 1);
+    let reinstated = with_retired(saved.clone(), false, 2);
+
+    assert!(record().merged_with_earlier(&saved).is_retired());
+    assert!(!reinstated.merged_with_earlier(&saved).is_retired());
+}

@@ -29,7 +29,7 @@ fn an_offline_site_waits_and_takes_no_slot() {
         r#"[(0, Wait("waiting for an agent of site off")), (1, Queue(None)), (2, Queue(None))]"#
     );
 
-    tasks[0] = Arc::new(after(pending(), 0, &[Input::Cancel]));
+    tasks[0] = at_index(0, after(pending(), 0, &[Input::Cancel]));
     tasks[1] = at_index(1, joining());
     tasks[2] = at_index(2, joining());
     assert_eq!(due_at(1, &tasks), "[]");

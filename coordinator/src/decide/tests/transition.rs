@@ -163,3 +163,19 @@ fn a_cancel_after_an_upload_says_so_and_a_pause_still_holds_the_task_back() {
     steer(&mut job, Action::Pause, 2);
     assert!(job.is_paused_for(&uploaded));
 }
+
+#[test]
+fn an_unreachable_cluster_fails_only_the_last_attempt() {
+    let failure = Failure::new(Code::CLUSTER_UNREACHABLE, "down", "wait");
+    let mut task = joining();
+    assert_eq!(
+        after(task.clone(), 1, &[reports(Report::Failed(failure.clone()))])
+            .status
+            .state,
+        TaskState::Pending
+    );
+
+    task.status.attempt = 10;
+    let report = Input::Report(holder(10, "a"), Box::new(Report::Failed(failure.clone())));
+    assert_eq!(after(task, 1, &[report]).status.failure, Some(failure));
+}

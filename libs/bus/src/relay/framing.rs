@@ -161,6 +161,36 @@ mod tests {
     }
 
     #[test]
+    fn a_changed_cut_or_repeated_message_is_never_a_frame_and_any_plaintext_is_survived() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let now = Instant::now();
+        let is_frame = |result| matches!(result, Ok(Received::Frame { .. }));
+
+        for _ in 0..300 {
+            let (mut user, mut site) = sides();
+            let frame = [data(random.usize(..40)), Frame::Consumed(random.u64(..))]
+                [random.usize(..2)]
+            .clone();
+            let message = user.send(&frame, now);
+            let position = random.usize(..message.len());
+            let mut changed = message.clone();
+            changed[position] ^= random.u8(1..);
+
+            assert!(!is_frame(site.receive(&changed, now)));
+            assert!(!is_frame(site.receive(&message[..position], now)));
+            assert!(is_frame(site.receive(&message, now)));
+            assert!(!is_frame(site.receive(&message, now)));
+
+            // The peer has the key, and may be a site that has been broken into.
+            let mut plaintext = wire::encode(&frame);
+            let position = random.usize(..plaintext.len());
+            plaintext[position] = random.u8(..);
+            let result = site.receive(&user.cipher.seal(plaintext), now);
+            assert!(result == Err(Violation::Unreadable) || is_frame(result));
+        }
+    }
+
+    #[test]
     fn a_lost_frame_ends_the_session_and_a_stranger_does_not() {
         let (mut user, mut site) = sides();
         let now = Instant::now();

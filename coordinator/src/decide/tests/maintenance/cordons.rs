@@ -100,3 +100,24 @@ fn the_healthy_node_of_an_interrupted_command_blocks_no_other_job() {
     cluster.start_if_queued((1, 0));
     assert_eq!(cluster.settle(), "w d");
 }
+
+#[test]
+fn a_node_that_was_only_draining_in_a_backup_keeps_its_cordon_until_it_is_ready() {
+    let mut cluster = at_work("");
+    cluster.not_ready.insert("a1");
+    for task in &mut cluster.tasks[0] {
+        let saved = (**task).clone();
+        *task = saved
+            .restored(&cluster.jobs[0], cluster.now, cluster.now)
+            .into();
+    }
+
+    cluster.wait(61);
+    assert_eq!(cluster.settle(), "uu");
+    assert_eq!(cluster.cordoned(), "a1");
+
+    cluster.not_ready.clear();
+    cluster.settle();
+    assert_eq!(cluster.cordoned(), "");
+    assert!(cluster.permits.0.is_empty());
+}
