@@ -31,6 +31,25 @@ drop_cluster() {
   rm -rf "$CLUSTER"
 }
 
+# delete_earlier_nodes ADDRESS: deletes the Nodes that removed hosts have left with an address that is being reused.
+# A cluster that does not answer is skipped, since it may be stopped or about to be dropped.
+delete_earlier_nodes() {
+  local marker=$MUSTER_LAB/addresses/used-$1 ready node CLUSTER CLUSTER_ADDRESS
+  if [[ ! -e $marker ]]; then
+    touch "$marker"
+    return
+  fi
+
+  for ready in "$MUSTER_LAB"/clusters/*/ready; do
+    CLUSTER=${ready%/*}
+    CLUSTER_ADDRESS=$(cat "$CLUSTER/address") || continue
+    [[ $(api_get /api/v1/nodes) == *"\"$1\""* ]] || continue
+    cluster_kubectl get nodes -o 'jsonpath={range .items[*]}{.metadata.name} {.status.addresses[*].address} {"\n"}{end}' |
+      grep -F " $1 " | cut -d' ' -f1 |
+      while read -r node; do cluster_kubectl delete node "$node" --wait=false >/dev/null; done || true
+  done 2>/dev/null
+}
+
 # Succeeds once none is left. Only a cluster's servers run in its network namespace.
 kill_servers() {
   local servers

@@ -69,6 +69,7 @@ add_host() {
     plug_into_site "$HOST_NAME" "${place%:*}" "${place#*:}"
   else
     address=$SUBNET.$octet
+    delete_earlier_nodes "$address"
     if is_guest; then plug_in_guest "$octet"; else plug_in "$HOST_NAME" "$octet"; fi
   fi
   make_disk
