@@ -53,10 +53,10 @@ pub(super) async fn show_events(
     layout: JobLayout,
 ) -> Result<Idle> {
     let detail = client.job_detail(job, None).await?.value;
-    if detail.summary.ended.is_some() && client.have_events_expired(job).await? {
+    let cluster = detail.summary.cluster.clone();
+    if detail.summary.ended.is_some() && !client.has_events(&cluster, job).await? {
         return Ok(Idle::Ended);
     }
-    let cluster = detail.summary.cluster.clone();
     let mut uploads = client.follow_uploads(&cluster, job).await?;
     let mut events = client.follow_events(&cluster, job).await?;
 

@@ -3,6 +3,7 @@
 use std::future::ready;
 use std::time::Duration;
 
+use async_nats::jetstream::consumer::Consumer;
 use async_nats::jetstream::consumer::pull::OrderedConfig;
 use async_nats::jetstream::message::PublishMessage;
 use async_nats::jetstream::stream::{self, RawMessageErrorKind};
@@ -19,6 +20,8 @@ use crate::storage::{MAX_CONSUMERS, Storage};
 /// The age at which an event that belongs to no job is dropped. A job's events are removed with
 /// the job, so this is longer than a job runs and is kept.
 const MAX_AGE: Duration = Duration::from_secs(90 * 24 * 3600);
+
+const FOLLOWING: &str = "follow the job's events";
 
 impl Bus {
     /// Creates the stream of events, if it does not exist.
@@ -66,17 +69,15 @@ impl Bus {
         cluster: &ClusterName,
         job: &JobId,
     ) -> Result<impl Stream<Item = Result<Vec<u8>, Error>> + Send + use<>, Error> {
-        const OPERATION: &str = "follow the job's events";
+        let consumer = self.event_consumer(cluster, job).await?;
+        let messages = consumer.messages().await.during(FOLLOWING)?;
+        Ok(messages.map(|message| Ok(message.during(FOLLOWING)?.payload.to_vec())))
+    }
 
-        let config = OrderedConfig {
-            filter_subject: subject::job_events(cluster, job),
-            ..OrderedConfig::default()
-        };
-        let stream = self.event_stream().await?;
-        let consumer = stream.create_consumer(config).await.during(OPERATION)?;
-
-        let messages = consumer.messages().await.during(OPERATION)?;
-        Ok(messages.map(|message| Ok(message.during(OPERATION)?.payload.to_vec())))
+    /// Returns whether any event of a job is stored. It needs only the permissions to follow them.
+    pub async fn has_events(&self, cluster: &ClusterName, job: &JobId) -> Result<bool, Error> {
+        let consumer = self.event_consumer(cluster, job).await?;
+        Ok(consumer.cached_info().num_pending > 0)
     }
 
     /// Returns a job's first readable event at or after the stream position `from`, with that
@@ -115,6 +116,19 @@ impl Bus {
             }
             position = message.sequence + 1;
         }
+    }
+
+    async fn event_consumer(
+        &self,
+        cluster: &ClusterName,
+        job: &JobId,
+    ) -> Result<Consumer<OrderedConfig>, Error> {
+        let config = OrderedConfig {
+            filter_subject: subject::job_events(cluster, job),
+            ..OrderedConfig::default()
+        };
+        let stream = self.event_stream().await?;
+        stream.create_consumer(config).await.during(FOLLOWING)
     }
 
     async fn event_stream(&self) -> Result<stream::Stream<()>, Error> {

@@ -48,10 +48,13 @@ impl Client {
         Ok(events)
     }
 
-    /// Returns whether a job has ended, and its events are no longer stored.
-    pub async fn have_events_expired(&self, job: &JobId) -> Result<bool> {
+    /// Returns whether [`Client::follow_events`] would find any event of a job now.
+    pub async fn has_events(&self, cluster: &ClusterName, job: &JobId) -> Result<bool> {
+        if self.may_use_jetstream() {
+            return Ok(self.bus().has_events(cluster, job).await?);
+        }
         let (_, page) = self.event_page(job, None, 0, None).await?;
-        Ok(page.ended && page.next == 0)
+        Ok(page.next > 0)
     }
 
     async fn all_event_pages(

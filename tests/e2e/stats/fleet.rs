@@ -115,6 +115,7 @@ fn with_two_coordinators_every_query_of_the_dashboard_has_data_and_counts_once()
     ));
     // This fleet has no job that could stall, and no credentials.
     let absent = [
+        "muster_agent_credential_expiry_timestamp_seconds",
         "muster_job_idle_seconds",
         "muster_site_credential_expiry_timestamp_seconds",
     ];
