@@ -8,7 +8,7 @@ x-confined: &confined
 
 x-muster: &muster
   <<: *confined
-  image: ${MUSTER_IMAGE:-muster:0.1.0}
+  image: ${MUSTER_IMAGE:-muster:0.2.0}
   tmpfs: [/tmp]
   depends_on:
     init: {condition: service_completed_successfully}
@@ -17,7 +17,7 @@ x-muster: &muster
 services:
   # Creates keys and credentials in ./deployment. Existing keys are kept.
   init:
-    image: ${MUSTER_IMAGE:-muster:0.1.0}
+    image: ${MUSTER_IMAGE:-muster:0.2.0}
     build:
       context: .
       dockerfile: deploy/Dockerfile
@@ -54,6 +54,26 @@ services:
     volumes:
       - ./deployment/agents:/agents
       - ${MUSTER_KUBECONFIG:-~/.kube/config}:/kubeconfig:ro
+
+  # The web console, read-only. It starts only with `--profile console`, and logs its login link.
+  console:
+    <<: *muster
+    profiles: [console]
+    command: >-
+      console --nats tls://nats:${MUSTER_NATS_PORT:-4222} --creds /console.creds
+      --listen 0.0.0.0:8642 --insecure-http --url http://127.0.0.1:${MUSTER_CONSOLE_PORT:-8642}
+    depends_on:
+      console-credential: {condition: service_completed_successfully}
+    ports: ["127.0.0.1:${MUSTER_CONSOLE_PORT:-8642}:8642"]
+    volumes: ["./deployment/users/operator-console.creds:/console.creds:ro"]
+
+  console-credential:
+    <<: *muster
+    profiles: [console]
+    restart: "no"
+    network_mode: none
+    command: enroll --deployment /deployment --operator console --role viewer
+    volumes: ["./deployment:/deployment"]
 
   prometheus:
     <<: *confined

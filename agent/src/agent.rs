@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use muster_bus::{Bus, Error, SealingKey, Verifier};
-use muster_messages::call::{Announcement, Heartbeat};
+use muster_messages::call::{Announcement, HEARTBEAT, Heartbeat};
 use muster_messages::job::Feature;
 use muster_messages::task::{QueueScope, Role};
+use muster_messages::value::Period;
 
 use crate::artifacts::{ArtifactStore, Source, Sources};
 use crate::kubelet::StatsConfig;
@@ -54,6 +55,8 @@ pub struct AgentOptions {
     pub kubernetes: Option<Source>,
     /// Lets jobs replace its binary and its credentials.
     pub supervision: Option<Supervision>,
+    /// The time between a site's heartbeats, if it is not the default of 5 s.
+    pub heartbeat_interval: Option<Period>,
 }
 
 /// A running agent.
@@ -91,6 +94,7 @@ impl Agent {
             !is_cluster_agent,
         ));
 
+        let heartbeat_interval = options.heartbeat_interval.unwrap_or(HEARTBEAT);
         let mut announcements = Vec::new();
         for cluster in config.clusters {
             announcements.push(start_cluster_role(&agent, &artifacts, cluster).await?);
@@ -98,7 +102,7 @@ impl Agent {
         if let Some(site) = config.site {
             announcements.extend(start_site_role(&agent, &artifacts, site, options).await?);
         }
-        heartbeat::start(&agent, announcements).await?;
+        heartbeat::start(&agent, announcements, heartbeat_interval).await?;
 
         Ok(Self(agent))
     }

@@ -5,6 +5,7 @@
 //! reverted the change instead, the old agent gets the second attempt, and reports why.
 
 use std::io;
+use std::ops::Range;
 use std::time::Duration;
 
 use muster_messages::event::Step;
@@ -17,8 +18,19 @@ use tokio::sync::MutexGuard;
 
 use crate::runtime::{Abort, AgentContext, Claim, Supervision, run_blocking, unsupported};
 
-/// How soon a task is delivered again if it is not this agent's, or not yet.
+/// How soon a task is delivered again if it must wait for another change.
 const REDELIVERY_DELAY: Duration = Duration::from_secs(2);
+
+/// The range of a handover's delay. It is wide, so that two tasks soon change their order.
+const HANDOVER_MILLIS: Range<u64> = 100..4000;
+
+/// Returns how soon a task is delivered again if it is for another agent of the same queue.
+///
+/// NATS serves a queue's agents in turn. With a fixed delay, the tasks of two agents would come back
+/// in the same order, and each could go to the wrong agent every time.
+fn handover_delay(random: &mut fastrand::Rng) -> Duration {
+    Duration::from_millis(random.u64(HANDOVER_MILLIS))
+}
 
 /// Returns the lock to hold while `task` runs, if it changes the agent.
 ///
@@ -34,7 +46,7 @@ pub(crate) fn take_turn<'a>(
         _ => return Ok(None),
     };
     if addressee.as_ref().is_some_and(|name| *name != agent.name) {
-        return Err(REDELIVERY_DELAY);
+        return Err(handover_delay(&mut fastrand::Rng::new()));
     }
     let Some(supervision) = &agent.supervision else {
         return Ok(None);
@@ -188,4 +200,31 @@ fn unsupervised(agent: &AgentContext) -> Failure {
         agent.name
     );
     Failure::new(Code::AGENT_UNSUPERVISED, message, fix)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cmp::Reverse;
+    use std::collections::BinaryHeap;
+
+    use super::*;
+
+    #[test]
+    fn tasks_that_all_start_at_the_wrong_agent_reach_their_own() {
+        let mut random = fastrand::Rng::with_seed(1);
+
+        for agents in [2, 3, 4].repeat(100) {
+            // The agent with a task's number is its addressee. The turns start with the last agent.
+            let mut turns = (0..agents).cycle().skip(agents - 1);
+            let tasks = (0..agents).map(|task| Reverse((Duration::ZERO, task)));
+            let mut deliveries: BinaryHeap<_> = tasks.collect();
+
+            while let Some(Reverse((time, task))) = deliveries.pop() {
+                assert!(time < Duration::from_secs(90), "with {agents} agents");
+                if turns.next() != Some(task) {
+                    deliveries.push(Reverse((time + handover_delay(&mut random), task)));
+                }
+            }
+        }
+    }
 }

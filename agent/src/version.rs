@@ -1,5 +1,8 @@
 //! Reads release numbers. The major version of Kubernetes and KubeEdge is always 1.
 
+/// By how many minor versions a kubelet from v1.25 on may be older than the API server and kubeadm.
+pub(crate) const KUBELET_MAX_BEHIND: u32 = 3;
+
 /// Returns the numbers of `vMAJOR.MINOR.PATCH`, ignoring whatever follows them.
 pub(crate) fn numbers(version: &str) -> Option<[u32; 3]> {
     let text = version.trim().trim_start_matches('v');

@@ -74,7 +74,8 @@ async fn run() {
         .unwrap_or_else(|error| exit_with_usage(&error));
     let Cli { command, global } =
         Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    install_tls_provider();
+    // It fails only if a provider is installed already.
+    let _ = process::tls_provider().install_default();
     process::raise_open_file_limit();
     display::start_logging(command.is_service(), global.log_format);
 
@@ -117,13 +118,4 @@ async fn run_command(
 
     let result = command.run(&global).await;
     result.map_err(|error| error.mention_scope(global.nats.limited_user()))
-}
-
-#[expect(
-    deprecated,
-    reason = "ring lacks post-quantum key exchange, but builds anywhere with only a C compiler"
-)]
-fn install_tls_provider() {
-    // It fails only if a provider is installed already.
-    let _ = rustls::crypto::ring::default_provider().install_default();
 }

@@ -70,3 +70,12 @@ pub(crate) fn raise_open_file_limit() {
     limit.current = limit.current.map(|current| current.max(allowed));
     let _ = setrlimit(Resource::Nofile, limit);
 }
+
+/// Returns the cryptography that all TLS connections use.
+#[expect(
+    deprecated,
+    reason = "ring lacks post-quantum key exchange, but builds anywhere with only a C compiler"
+)]
+pub(crate) fn tls_provider() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}

@@ -65,7 +65,7 @@ use muster_metrics::Page;
 use crate::agents::{ClusterQueries, CsrRenewals, HeartbeatListener, Presence};
 use crate::api::{ApiContext, Footprints, RefusalLimit, Throttle};
 use crate::audit::AuditLog;
-pub use crate::backup::{BackupError, Restored, Saved, backup, restore};
+pub use crate::backup::{BackupError, Restored, Saved, StoreKind, backup, backup_source, restore};
 use crate::calls::CallHandler;
 use crate::cordons::Cordons;
 use crate::fleet::Fleet;

@@ -157,7 +157,7 @@ spec:
       securityContext: {runAsNonRoot: true, runAsUser: 65532, runAsGroup: 65532, fsGroup: 65532, seccompProfile: {type: RuntimeDefault}}
       containers:
         - name: muster
-          image: "muster:0.1.0"
+          image: "muster:0.2.0"
           imagePullPolicy: IfNotPresent
           command: [muster]
           args: ["agent","--kubelet","https://[$(HOST_IP)]:10250"]
@@ -222,7 +222,7 @@ spec:
       securityContext: {runAsNonRoot: true, runAsUser: 65532, runAsGroup: 65532, fsGroup: 65532, seccompProfile: {type: RuntimeDefault}}
       containers:
         - name: muster
-          image: "muster:0.1.0"
+          image: "muster:0.2.0"
           imagePullPolicy: IfNotPresent
           command: [muster]
           args: ["agent","--kubelet","http://127.0.0.1:10350"]
@@ -281,7 +281,7 @@ spec:
       securityContext: {runAsNonRoot: true, runAsUser: 65532, runAsGroup: 65532, fsGroup: 65532, seccompProfile: {type: RuntimeDefault}}
       containers:
         - name: muster
-          image: "muster:0.1.0"
+          image: "muster:0.2.0"
           imagePullPolicy: IfNotPresent
           command: [muster]
           args: ["agent","--stats-via","direct"]
@@ -342,7 +342,7 @@ spec:
       securityContext: {runAsNonRoot: true, runAsUser: 65532, runAsGroup: 65532, fsGroup: 65532, seccompProfile: {type: RuntimeDefault}}
       containers:
         - name: muster
-          image: "muster:0.1.0"
+          image: "muster:0.2.0"
           imagePullPolicy: IfNotPresent
           command: [muster]
           args: ["coordinator"]

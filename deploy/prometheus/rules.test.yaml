@@ -130,6 +130,22 @@ tests:
         exp_samples:
           - {labels: '{alertname="MusterRolloutStalled"}', value: 1}
 
+  - name: stalled maintenance alerts, and a step of two hours does not
+    input_series:
+      - {series: 'muster_agents_online{instance="a",role="cluster",cluster="c"}', values: 1x190}
+      - {series: 'muster_job_idle_seconds{instance="a",cluster="c",kind="Upgrade"}', values: 0+60x190}
+      - {series: 'muster_job_idle_seconds{instance="a",cluster="c",kind="Reboot"}', values: 0+60x190}
+      - {series: 'muster_job_idle_seconds{instance="a",cluster="c",kind="Patch"}', values: 0+60x120 0+60x69}
+    promql_expr_test:
+      - expr: count by (alertname, kind) (ALERTS{alertstate="firing"})
+        eval_time: 179m
+        exp_samples: []
+      - expr: count by (alertname, kind) (ALERTS{alertstate="firing"})
+        eval_time: 185m
+        exp_samples:
+          - {labels: '{alertname="MusterMaintenanceStalled",kind="Upgrade"}', value: 1}
+          - {labels: '{alertname="MusterMaintenanceStalled",kind="Reboot"}', value: 1}
+
   - name: certificates that expire soon, and requests for new ones
     input_series:
       - {series: 'muster_agents_online{instance="a",role="cluster",cluster="c"}', values: 1x60}

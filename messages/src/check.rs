@@ -3,8 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::failure::{Code, Failure};
-use crate::value::checked_text;
-use crate::value::display_as_serialized;
+use crate::value::{checked_text, display_as_serialized};
 
 /// The checks that a job may waive. Add new ones at the end.
 ///

@@ -33,7 +33,7 @@ codes! {
     STORE_FULL = "store.full", "A JetStream stream is nearly full, so the coordinator accepts no new jobs.";
     STORE_UNAVAILABLE = "store.unavailable", "JetStream did not respond, or refused a write.";
     STORE_DAMAGED = "store.damaged", "A stored record can't be read, so the coordinator skips it.";
-    STORE_RESTORED = "store.restored", "The task had not ended in the backup that was restored, so its outcome is not known.";
+    STORE_RESTORED = "store.restored", "The store was lost or restored. A task that had not ended in the backup has an unknown outcome.";
     AUDIT_UNAVAILABLE = "audit.unavailable", "The audit log can't be read or written, so verified users can change nothing.";
     BROKER_VERSION = "broker.version", "nats-server is older than 2.10.";
     BROKER_WEAK = "broker.weak", "NATS has no TLS or no authentication, or its storage settings can lose jobs.";
@@ -223,6 +223,17 @@ impl Failure {
         self.evidence.extend(lines);
         self
     }
+}
+
+/// Returns an object's name for a command that a user may paste, or else the placeholder `NAME`.
+///
+/// Kubernetes allows almost any text in the names of some kinds, such as CSRs.
+pub fn name_in_command(name: &str) -> &str {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "-._:".contains(c);
+    if name.starts_with('-') || !name.chars().all(is_plain) {
+        return "NAME";
+    }
+    name
 }
 
 /// Formats an error and its causes as one line. A cause that is already quoted is left out.

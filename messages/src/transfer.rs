@@ -227,7 +227,7 @@ mod tests {
     }
 
     #[test]
-    fn records_of_any_size_come_back_and_a_lost_or_swollen_part_is_noticed() {
+    fn records_of_any_size_come_back_and_a_lost_or_oversized_part_is_noticed() {
         let records = [
             "a".repeat(PART_BYTES - 3),
             String::new(),

@@ -1,12 +1,15 @@
 # shellcheck shell=bash
-# The cache directory, and parts that are built into it once.
+# The cache directory, and its parts: the tools and root filesystems that are built into it once.
 
 CACHE=${MUSTER_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/muster}
 [[ $CACHE == /* ]] || CACHE=$PWD/$CACHE
 
+say() { echo "${0##*/}: $*" >&2; }
+die() { say "$@"; exit 1; }
+
 have() { command -v "$1" >/dev/null; }
 
-# Holds the cache until this process ends, and leaves an empty SCRATCH directory.
+# Locks the cache until this process ends, and sets SCRATCH to an empty directory.
 open_cache() {
   mkdir -p "$CACHE"/{bin,lab,parts}
   exec 9>"$CACHE/setup.lock"
@@ -43,7 +46,7 @@ build_once() {
   touch "$PART/.complete"
 }
 
-# publish TARGET LINK
+# publish TARGET LINK: points the symbolic link LINK at TARGET.
 publish() {
   [[ $(readlink "$2") == "$1" ]] || ln -sfn "$1" "$2"
 }

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What builds Linux binaries for old systems and other CPUs, and what runs them in the tests.
+# Tools that build Linux binaries for old systems and other CPUs, and run them in the tests.
 
 # Zig is the C compiler and the linker. It has the symbols of every glibc, for every CPU.
 CROSS_PACKAGES=('cargo-zigbuild>=0.24,<0.25' 'ziglang>=0.15,<0.16')
@@ -27,6 +27,5 @@ set_up_arm64() {
 
 build_arm64_rust() {
   have micromamba || die "please add the Rust target $ARM64, or install micromamba"
-  micromamba create --quiet --yes --prefix "$1/rust" --override-channels --channel conda-forge \
-    rust="$CONDA_RUST_VERSION" rust-std-"$ARM64"="$CONDA_RUST_VERSION"
+  install_from_conda "$1/rust" rust="$CONDA_RUST_VERSION" rust-std-"$ARM64"="$CONDA_RUST_VERSION"
 }

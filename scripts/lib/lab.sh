@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# What tests/lab needs.
+# The programs and root filesystems that tests/lab needs.
 
 KUBERNETES_VERSION=1.34.3
 KUBERNETES_PROGRAMS=(kube-apiserver kube-controller-manager kube-scheduler kubeadm kubectl kubelet)
@@ -83,8 +83,7 @@ build_prometheus() {
 
 build_helm() {
   local platform url
-  if have micromamba && micromamba create --quiet --yes --prefix "$SCRATCH/helm" \
-    --override-channels --channel conda-forge kubernetes-helm="$HELM_VERSION"; then
+  if install_from_conda "$SCRATCH/helm" kubernetes-helm="$HELM_VERSION"; then
     install -m 755 "$SCRATCH/helm/bin/helm" "$1/"
     return
   fi
@@ -99,8 +98,7 @@ build_kubernetes() { get_kubernetes "$KUBERNETES_VERSION" "$1" "${KUBERNETES_PRO
 # get_kubernetes VERSION DIRECTORY PROGRAM...
 get_kubernetes() {
   local version=$1 directory=$2 prefix=$SCRATCH/kubernetes-$1 program platform url
-  if have micromamba && micromamba create --quiet --yes --prefix "$prefix" \
-    --override-channels --channel conda-forge kubernetes-{server,node,client}="$version"; then
+  if install_from_conda "$prefix" kubernetes-{server,node,client}="$version"; then
     for program in "${@:3}"; do
       install -m 755 "$prefix/bin/$program" "$directory/"
     done
@@ -125,20 +123,18 @@ build_releases() {
   "$REPO/tests/lab/releases/build" "$1" "${directories[@]}" "$CACHE/lab/kubernetes"
 }
 
-# Only unpacked, with its libraries: installing it could remove another version's packages from the machine.
-build_qemu() {
-  local mirror
-  need_bootstrap_tools
-  mirror=$(debian_mirror)
-  mmdebstrap --quiet --variant=extract --include=qemu-system-x86 trixie "$1/root" ${mirror:+"$mirror"}
-}
+# QEMU is only extracted: installing it could remove another version's packages from the machine.
+build_qemu() { extract_packages trixie qemu-system-x86 "$1/root"; }
 
 # Debian's dnf and the tools that build a repository for it, which a test unpacks on a Debian 12 host.
-build_dnf() {
-  local mirror
+build_dnf() { extract_packages bookworm createrepo-c,dnf,rpm "$1/root"; }
+
+# extract_packages SUITE PACKAGE,... DIRECTORY: extracts Debian packages and their dependencies.
+extract_packages() {
+  local suite=$1 packages=$2 directory=$3 mirror
   need_bootstrap_tools
   mirror=$(debian_mirror)
-  mmdebstrap --quiet --variant=extract --include=createrepo-c,dnf,rpm bookworm "$1/root" ${mirror:+"$mirror"}
+  mmdebstrap --quiet --variant=extract --include="$packages" "$suite" "$directory" ${mirror:+"$mirror"}
 }
 
 need_bootstrap_tools() {
@@ -146,7 +142,7 @@ need_bootstrap_tools() {
   [[ -e /usr/share/keyrings/debian-archive-keyring.gpg ]] || install_packages debian-archive-keyring
 }
 
-# recipe_of PATH...: prints a text that changes with these files and directories of tests/lab.
+# recipe_of PATH...: prints the checksums of the files at these paths in tests/lab, as a RECIPE for build_once.
 recipe_of() {
   (cd "$REPO/tests/lab" && find "$@" -type f -exec sha256sum {} + | LC_ALL=C sort)
 }
@@ -164,7 +160,8 @@ build_root() {
     "$REPO/tests/lab/host-root/build" "$1" "$2/root" "$CACHE/lab/kubernetes" "$(debian_mirror)"
 }
 
-# remove_outdated_parts NAME CURRENT: each takes most of a gigabyte. A running lab links to the one it started with.
+# remove_outdated_parts NAME CURRENT: removes a part's other versions, since each takes almost a gigabyte.
+# It keeps those that a running lab uses.
 remove_outdated_parts() {
   local name=$1 current=$2 other in_use
   in_use=$(readlink "$CACHE"/labs/*/parts/"$name" || true)

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The first release, which compatibility is checked against. Needs build.sh and a `die` function.
+# The first release, which compatibility is checked against. Source build.sh first.
 
 RELEASED_COMMIT=def14bf3f177014cc15b822b7b110f9b682ea4f5
 

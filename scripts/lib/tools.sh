@@ -1,11 +1,12 @@
 # shellcheck shell=bash
-# What building, linting and the tests outside the lab need.
+# Tools for building, linting, benchmarks and the tests outside the lab.
 
 NATS_RELEASE=v2.10.27
 PYTHON_PACKAGES=(
   'nats-py[nkeys]>=2.9,<3' 'jsonschema>=4.18,<5' 'PyYAML>=6,<7' 'Jinja2>=3,<4' 'ansible-core>=2.15,<3' 'ruff>=0.14,<0.15'
   'openpyxl>=3.1,<4' 'odfpy>=1.4,<2' 'xlwt>=1.3,<2' 'msgpack>=1,<2'
 )
+BROWSER_PACKAGES=('playwright>=1.49,<2' 'axe-playwright-python>=0.1.5,<0.2')
 ACTIONLINT_VERSION=1.7.12
 PEERS=('ansible-core>=2.15,<3' 'pyinfra>=3,<4')
 
@@ -29,8 +30,7 @@ set_up_tools() {
 
 build_actionlint() {
   local base=https://github.com/rhysd/actionlint/releases/download/v$ACTIONLINT_VERSION platform name
-  if have micromamba && micromamba create --quiet --yes --prefix "$SCRATCH/actionlint" \
-    --override-channels --channel conda-forge actionlint="$ACTIONLINT_VERSION"; then
+  if install_from_conda "$SCRATCH/actionlint" actionlint="$ACTIONLINT_VERSION"; then
     install -m 755 "$SCRATCH/actionlint/bin/actionlint" "$1/"
     return
   fi
@@ -52,8 +52,11 @@ make_venv() {
   "$1/bin/pip" install --quiet --disable-pip-version-check "${@:2}"
 }
 
-build_python() {
-  make_venv "$1/venv" "${PYTHON_PACKAGES[@]}"
+build_python() { make_python "$1" "${PYTHON_PACKAGES[@]}"; }
+
+# make_python DIRECTORY PACKAGE...: writes the program DIRECTORY/python, which has these packages.
+make_python() {
+  make_venv "$1/venv" "${@:2}"
   # Through a link, Python would not find its virtual environment.
   printf '#!/usr/bin/env bash\nexec %q "$@"\n' "$1/venv/bin/python" >"$1/python"
   chmod +x "$1/python"
@@ -95,8 +98,18 @@ install_rustup() {
   "$SCRATCH/rustup-init" -y --no-modify-path --profile minimal --component rustfmt,clippy >&2
 }
 
-# The tools that benchmarks run beside Muster.
+# Installs Chromium and Playwright, for the tests of the web console.
+set_up_browser() {
+  need_commands chromium:chromium
+  build_once browser "${BROWSER_PACKAGES[*]} $(python3 --version)" build_browser
+  publish "$PART/python" "$CACHE/bin/browser-python"
+}
+
+build_browser() { make_python "$1" "${BROWSER_PACKAGES[@]}"; }
+
+# Installs the tools that benchmarks compare Muster with, and those that add latency to a link.
 set_up_peers() {
+  need_commands vde_switch:vde-switch wirefilter:vde-wirefilter /usr/bin/time:time
   build_once peers "${PEERS[*]} $(python3 --version)" build_peers
   publish "$PART/bin/pyinfra" "$CACHE/bin/pyinfra"
   publish "$PART/bin/ansible-playbook" "$CACHE/bin/ansible-playbook"

@@ -1,6 +1,6 @@
 """How long many objects take to create, and to apply again unchanged.
 
-apply.py [OBJECTS]   The peer is `kubectl apply --server-side`. Each run has a namespace of its own.
+apply.py [OBJECTS]   The peer is `kubectl apply --server-side`. Each run has its own namespace.
 """
 
 import json
@@ -30,12 +30,14 @@ with tempfile.NamedTemporaryFile("w", suffix=".yaml") as file:
     file.flush()
     for run in range(3):
         for tool, command in TOOLS.items():
-            place = ["-n", f"{tool}-{run}"]
-            seconds(["kubectl", "create", "namespace", place[1]])
+            namespace = f"{tool}-{run}"
+            seconds(["kubectl", "create", "namespace", namespace])
             for work in ("new", "unchanged"):
-                times.setdefault((work, tool), []).append(seconds([*command, "-f", file.name, *place]))
-            made = subprocess.check_output(["kubectl", "get", "configmaps", "-l", "bench", "-o", "name", *place])
-            assert len(made.split()) == count
+                times.setdefault((work, tool), []).append(seconds([*command, "-f", file.name, "-n", namespace]))
+            created = subprocess.check_output(
+                ["kubectl", "get", "configmaps", "-l", "bench", "-o", "name", "-n", namespace]
+            )
+            assert len(created.split()) == count
 for work in ("new", "unchanged"):
     ours, peers = (statistics.median(times[work, tool]) for tool in TOOLS)
     print(f"{count} {work} objects: Muster {ours:.2f} s, kubectl {peers:.2f} s, {peers / ours:.1f} times as fast")

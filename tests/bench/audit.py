@@ -1,4 +1,4 @@
-"""How long `muster audit` takes to search and to export a log, beside nats-py reading the same records.
+"""How long `muster audit` takes to search and to export a log, compared with nats-py reading the same records.
 
 audit.py [ENTRIES...]   Each entry is a real one, of a job with ten targets, copied under other IDs and names.
 """
@@ -13,6 +13,7 @@ from pathlib import Path
 
 import nats
 from common import broker, peak_megabytes, running, scratch, sh, timed, wait_until
+from nats.js.api import AckPolicy, ConsumerConfig
 
 RUNS = 3
 TARGETS = 10
@@ -43,12 +44,11 @@ async def fill(entry: dict, count: int) -> None:
 async def read_directly(records: int) -> float:
     client = await nats.connect(os.environ["NATS_URL"])
     started = time.monotonic()
-    consumer = await client.jetstream().pull_subscribe("muster.v1.audit", stream="MUSTER_AUDIT")
+    config = ConsumerConfig(ack_policy=AckPolicy.NONE, mem_storage=True)
+    consumer = await client.jetstream().pull_subscribe("muster.v1.audit", stream="MUSTER_AUDIT", config=config)
     while records > 0:
         messages = await consumer.fetch(min(records, IN_FLIGHT), timeout=60)
         records -= len([json.loads(message.data) for message in messages])
-        for message in messages:
-            await message.ack()
     await client.close()
     return time.monotonic() - started
 
@@ -65,5 +65,6 @@ for count in map(int, sys.argv[1:] or [5000, 50_000]):
         wait_until(lambda: "ready" in Path("log").read_text())
         asyncio.run(fill(real_entry(), count))
         cells = [count, measure("--node shop-7-till-3", 1), measure("", count + 1)]
-        cells += [f"{asyncio.run(read_directly(2 * count)):.2f}", round(peak_megabytes(coordinator))]
+        peer = statistics.median(asyncio.run(read_directly(2 * count)) for _ in range(RUNS))
+        cells += [f"{peer:.2f}", round(peak_megabytes(coordinator))]
         print("|", " | ".join(map(str, cells)), "|", flush=True)

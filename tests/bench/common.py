@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import resource
+import ssl
 import subprocess
 import tempfile
 import time
@@ -12,7 +13,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 LAB = Path(os.environ["MUSTER_LAB"])
+CLUSTER = LAB / "clusters/main"
 SSH_FLAGS = f"--identity {LAB}/id --known-hosts {LAB}/known_hosts"
+OPENSSH_FLAGS = f"-i {LAB}/id -o UserKnownHostsFile={LAB}/known_hosts"
 
 
 def sh(script: str) -> str:
@@ -27,9 +30,17 @@ def get(url: str) -> str:
     return ""
 
 
+def admin_tls_context() -> ssl.SSLContext:
+    """Returns the TLS settings for connecting to the lab's API server as an administrator."""
+    tls = ssl.create_default_context(cafile=CLUSTER / "pki/ca.crt")
+    tls.load_cert_chain(CLUSTER / "super-admin.pem")
+    return tls
+
+
 def timed(script: str) -> tuple[float, float]:
-    """The wall time, and the CPU time of the processes that it waited for."""
-    before, started = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), time.monotonic()
+    """Runs a script. Returns the elapsed seconds, and the CPU seconds of the processes that it waited for."""
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    started = time.monotonic()
     sh(script)
     return time.monotonic() - started, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
 
@@ -57,7 +68,7 @@ def running(command: str) -> Iterator[int]:
 
 @contextlib.contextmanager
 def broker() -> Iterator[int]:
-    """A new nats-server that syncs each write."""
+    """Runs a new nats-server that syncs each write, and yields its process ID."""
     store = tempfile.mkdtemp(dir=".")
     Path("nats.conf").write_text(f"listen: '127.0.0.1:4333'\njetstream {{store_dir: '{store}', sync_interval: always}}")
     os.environ["NATS_URL"] = "127.0.0.1:4333"
@@ -67,9 +78,27 @@ def broker() -> Iterator[int]:
     del os.environ["NATS_URL"]
 
 
-def wait_until(holds: Callable[[], bool]) -> None:
+@contextlib.contextmanager
+def hub() -> Iterator[None]:
+    """Runs a deployment from `muster init` that sites can reach: NATS over TLS on port 4333, and a coordinator."""
+    sh("rm -rf deployment; muster init --host 10.77.0.1 --port 4333")
+    with running("nats-server --config deployment/nats/nats.conf"):
+        wait_until(lambda: "4333" in sh("ss -ltn"))
+        with running("muster coordinator --creds deployment/coordinator/coordinator.creds"):
+            os.environ["NATS_CREDS"] = "deployment/users/operator.creds"
+            yield
+            del os.environ["NATS_CREDS"]
+
+
+def enrolled_agent(enroll_flags: str, muster: str = "muster") -> str:
+    """Enrolls an agent, with flags such as `--site shop`, and returns the command that runs it."""
+    credentials = sh(f"muster enroll {enroll_flags} --offline").strip()
+    return f"env MUSTER_STATE_DIR={tempfile.mkdtemp(dir=Path.cwd())} {muster} agent --creds {credentials}"
+
+
+def wait_until(condition: Callable[[], bool]) -> None:
     started = time.monotonic()
-    while not holds():
+    while not condition():
         assert time.monotonic() < started + 240, Path("log").read_text()[-3000:]
         time.sleep(min(3, 0.1 + time.monotonic() - started))
 

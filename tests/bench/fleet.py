@@ -1,6 +1,8 @@
-"""How long `muster sites` and `muster diff` take against a service, beside kubectl listing the same Nodes.
+"""How long `muster sites` and `muster diff` take against a service, compared with kubectl listing the same Nodes.
 
-fleet.py [HOSTS...]   The sizes must rise. Each site has ten hosts, and one host in a hundred has a changed label.
+fleet.py [HOSTS...]   Give the sizes in ascending order.
+
+Each site has ten hosts, and one host in a hundred has a changed label.
 """
 
 import json
@@ -16,7 +18,7 @@ HOSTS_PER_CHANGE = 100
 
 
 def change_labels() -> int:
-    """Edits the sheet, and returns how many rows it has changed."""
+    """Edits the inventory, and returns how many rows it has changed."""
     header, *rows = Path("hosts.csv").read_text().splitlines(keepends=True)
     changed = [row.replace(",main,", ",canary,") for row in rows[::HOSTS_PER_CHANGE]]
     rows[::HOSTS_PER_CHANGE] = changed
@@ -40,7 +42,7 @@ def measure_sites(count: int) -> str:
 
 
 def measure_diff(fleet: list[large_fleet.Host]) -> str:
-    large_fleet.write_sheet("hosts.csv", fleet)
+    large_fleet.write_inventory("hosts.csv", fleet)
     changes = change_labels()
     figures = measure("muster diff -i hosts.csv -o json >diff.json")
     result = json.loads(Path("diff.json").read_text())

@@ -1,14 +1,14 @@
 """A fleet that is too large to join: Nodes in the lab's real API server, with no machines behind them.
 
 Their host records and assignments are written straight into the store, as a join would leave them. So this file
-depends on the storage format. The sites have real agents, which share them.
+depends on the storage format. Real agents serve the sites, and each agent serves many.
 """
 
 import asyncio
 import contextlib
 import http.client
 import json
-import ssl
+import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -17,9 +17,8 @@ from typing import Any
 
 import msgpack
 import nats
-from common import LAB, running, sh, wait_for_agents
+from common import CLUSTER, admin_tls_context, running, sh, wait_for_agents
 
-CLUSTER = LAB / "clusters/main"
 HOSTS_PER_SITE = 10
 SITES_PER_AGENT = 100
 NODE_WRITERS = 8
@@ -59,7 +58,7 @@ def hosts(count: int) -> list[Host]:
     return [Host(number) for number in range(count)]
 
 
-def write_sheet(path: str, fleet: list[Host]) -> None:
+def write_inventory(path: str, fleet: list[Host]) -> None:
     header = "site,name,ip,user,version,label:ring,label:model\n"
     rows = (
         f"{host.site},{host.name},{host.address},root,{VERSION},{','.join(host.labels.values())}\n" for host in fleet
@@ -69,15 +68,14 @@ def write_sheet(path: str, fleet: list[Host]) -> None:
 
 def create_nodes(fleet: list[Host]) -> None:
     """Creates a Ready Node for each host that has none."""
-    # With no kubelet to renew their leases, it would mark them all as lost.
+    # No kubelet renews their leases, so the node controller would mark all the Nodes as NotReady.
     sh(f"kill $(cat {CLUSTER}/kube-controller-manager.pid) 2>/dev/null || true")
     with ThreadPoolExecutor(NODE_WRITERS) as pool:
-        list(pool.map(post_nodes, (fleet[share::NODE_WRITERS] for share in range(NODE_WRITERS))))
+        list(pool.map(post_nodes, (fleet[writer::NODE_WRITERS] for writer in range(NODE_WRITERS))))
 
 
 def post_nodes(fleet: list[Host]) -> None:
-    tls = ssl.create_default_context(cafile=CLUSTER / "pki/ca.crt")
-    tls.load_cert_chain(CLUSTER / "super-admin.pem")
+    tls = admin_tls_context()
     with contextlib.closing(http.client.HTTPSConnection("10.77.0.1", 6443, context=tls)) as connection:
         for host in fleet:
             connection.request("POST", "/api/v1/nodes", json.dumps(node(host)), {"Content-Type": "application/json"})
@@ -128,11 +126,11 @@ def records(host: Host, cluster_uid: str) -> Iterator[tuple[str, dict[str, Any]]
 
 
 async def store_records(fleet: list[Host]) -> None:
-    """Needs `common.broker`, on which a coordinator has started."""
+    """Writes the hosts' records to the store. Call it inside `common.broker`, after a coordinator has started."""
     cluster_uid = sh("kubectl get namespace kube-system -o jsonpath={.metadata.uid}")
     entries = [entry for host in fleet for entry in records(host, cluster_uid)]
 
-    client = await nats.connect("127.0.0.1:4333")
+    client = await nats.connect(os.environ["NATS_URL"])
     store = await client.jetstream(timeout=60).key_value("MUSTER_STATE")
     for first in range(0, len(entries), RECORDS_AT_ONCE):
         batch = entries[first : first + RECORDS_AT_ONCE]
@@ -142,7 +140,7 @@ async def store_records(fleet: list[Host]) -> None:
 
 @contextlib.contextmanager
 def service(fleet: list[Host]) -> Iterator[int]:
-    """Runs a coordinator and all agents for the fleet, inside `common.broker`. Yields the coordinator's process id."""
+    """Runs a coordinator and all agents for the fleet, inside `common.broker`. Yields the coordinator's process ID."""
     create_nodes(fleet)
     sites = sorted({host.site for host in fleet})
 
@@ -153,8 +151,8 @@ def service(fleet: list[Host]) -> Iterator[int]:
 
         # One after another, since thousands of requests for a new queue would time out while each is synced.
         for first in range(0, len(sites), SITES_PER_AGENT):
-            share = sites[first : first + SITES_PER_AGENT]
-            flags = " ".join(f"--site {site}" for site in share)
+            agent_sites = sites[first : first + SITES_PER_AGENT]
+            flags = " ".join(f"--site {site}" for site in agent_sites)
             agents.enter_context(running(f"muster agent --role site --allow 127.0.0.1 {flags}"))
-            wait_for_agents(1 + first + len(share))
+            wait_for_agents(1 + first + len(agent_sites))
         yield coordinator

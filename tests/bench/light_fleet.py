@@ -3,14 +3,18 @@
 import os
 import random
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 from common import LAB, sh
 
 RELEASE = "keadm-v1.23.1-linux-amd64"
-# Such a host has no runtime. The checks still run.
-JOIN_FLAGS = "--method keadm --keadm-from releases/amd64 --waive host.runtime,host.cni,host.cgroups"
-# One algorithm, which paramiko knows only by its older name.
+ARCHIVE = f"releases/amd64/{RELEASE}.tar.gz"
+SOURCE_FLAGS = "--keadm-from releases/amd64"
+# These hosts have no container runtime. The waived checks still run.
+METHOD_FLAGS = "--method keadm --waive host.runtime,host.cni,host.cgroups"
+JOIN_FLAGS = f"{METHOD_FLAGS} {SOURCE_FLAGS}"
+# Two names for the same algorithm. paramiko knows only the older one.
 KEY_EXCHANGE = "KexAlgorithms curve25519-sha256,curve25519-sha256@libssh.org\n"
 STAND_IN = """#!/bin/sh
 [ "$1" = join ] || { echo v1.23.1; exit; }
@@ -23,43 +27,53 @@ exec curl -skfo /dev/null -H 'Authorization: Bearer @TOKEN@' --json "$node" http
 """
 
 
-def make_keadm(peak_megabytes: int) -> None:
-    """Leaves `keadm` and its release in this directory. Like the real one, it compresses to about 35%."""
+def make_keadm(megabytes: int) -> None:
+    """Writes `keadm` and its release archive to this directory. Like the real keadm, it compresses to about 35%."""
     sh("lab kubeedge main --stand-in; kubectl create serviceaccount keadm")
     sh("kubectl create clusterrolebinding keadm --clusterrole cluster-admin --serviceaccount default:keadm")
-    script, noise = (
-        STAND_IN.replace("@TOKEN@", sh("kubectl create token keadm --duration 9h").strip()),
-        random.Random(1),
-    )
+    script = STAND_IN.replace("@TOKEN@", sh("kubectl create token keadm --duration 9h").strip())
+    noise = random.Random(1)
     Path("keadm").write_bytes(
-        script.encode() + b"".join(noise.randbytes(3400) + bytes(6600) for _ in range(peak_megabytes * 100))
+        script.encode() + b"".join(noise.randbytes(3400) + bytes(6600) for _ in range(megabytes * 100))
     )
     sh(f"""chmod +x keadm; install -D keadm {RELEASE}/keadm/keadm; mkdir -p releases/amd64
-        tar -c {RELEASE} | gzip >releases/amd64/{RELEASE}.tar.gz
+        tar -c {RELEASE} | gzip >{ARCHIVE}
         cd releases/amd64; sha512sum <{RELEASE}.tar.gz >checksum_{RELEASE}.tar.gz.txt""")
 
 
+def make_host(name: str, flags: str = "") -> str:
+    """Returns the address of a new host. All tools get the same key exchange."""
+    address = sh(f"lab host {name} --light {flags}").strip()
+    (LAB / f"hosts/{name}/root/etc/ssh/sshd_config.d/10-bench.conf").write_text(KEY_EXCHANGE)
+    sh(f"kill -HUP $(cat {LAB}/hosts/{name}/init.pid)")
+    return address
+
+
+def trust(name: str, address: str, port: int) -> None:
+    """Adds a host's key to known_hosts, under another address and port."""
+    key = (LAB / f"hosts/{name}/root/etc/ssh/ssh_host_ed25519_key.pub").read_text()
+    with open(LAB / "known_hosts", "a") as known_hosts:
+        known_hosts.write(f"{address if port == 22 else f'[{address}]:{port}'} {key}")
+
+
 def make_hosts(count: int) -> dict[str, str]:
-    """Names and addresses, also in the file `hosts`. All tools get the same key exchange."""
-    hosts = {f"h{number}": sh(f"lab host h{number} --light").strip() for number in range(count)}
-    for name in hosts:
-        (LAB / f"hosts/{name}/root/etc/ssh/sshd_config.d/10-bench.conf").write_text(KEY_EXCHANGE)
-        sh(f"kill -HUP $(cat {LAB}/hosts/{name}/init.pid)")
+    """Returns the names and addresses of new hosts, and writes them to the file `hosts`."""
+    hosts = {f"h{number}": make_host(f"h{number}") for number in range(count)}
     Path("hosts").write_text(
         "".join(f"{name} ansible_host={address} ansible_user=root\n" for name, address in hosts.items())
     )
     return hosts
 
 
-def ready_nodes(or_lost: bool = False) -> int:
-    return sh("kubectl get nodes --no-headers").count("Ready " if or_lost else " Ready ")
+def ready_nodes(include_not_ready: bool = False) -> int:
+    return sh("kubectl get nodes --no-headers").count("Ready " if include_not_ready else " Ready ")
 
 
 def logins(hosts: dict[str, str]) -> int:
     return sum((LAB / f"hosts/{name}/console.log").read_text().count("Accepted ") for name in hosts)
 
 
-def reset(hosts: dict[str, str]) -> None:
+def reset(hosts: Iterable[str]) -> None:
     sh("kubectl delete --raw /api/v1/nodes")
     for name in hosts:
         root = LAB / f"hosts/{name}/root"

@@ -1,4 +1,4 @@
-"""Work whose cost must grow no faster than its input, each at a size and at ten times that size.
+"""How the cost of large inputs grows: each kind of work at one size, and at ten times that size.
 
 linear.py [NAME...]   The names are idle, known_hosts, limit and identity.
 """
@@ -26,7 +26,10 @@ def write_inventory(hosts: int, sites: int = 1) -> None:
 
 @contextlib.contextmanager
 def service(sites: int) -> Iterator[int]:
-    """Starts real agents for that many sites, and yields the coordinator. With no cluster agent, every join waits."""
+    """Starts real agents for that many sites, and yields the coordinator's process ID.
+
+    There is no cluster agent, so every join waits.
+    """
     with broker(), running("muster coordinator") as coordinator, contextlib.ExitStack() as stack:
         wait_until(lambda: Path("state/coordinator.pub").exists())
         for first in range(min(AGENTS, sites)):

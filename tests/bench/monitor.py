@@ -1,4 +1,4 @@
-"""How soon a Node's change reaches a subscriber, and how many API requests following it takes.
+"""How soon a Node's change reaches a subscriber, and how many API requests Muster sends to follow the Nodes.
 
 monitor.py [MACHINES...]   The peer is `kubectl get nodes --watch`, which stores nothing.
 """
@@ -8,7 +8,6 @@ import http.client
 import json
 import os
 import re
-import ssl
 import subprocess
 import sys
 import tempfile
@@ -17,12 +16,13 @@ from pathlib import Path
 from typing import Any
 
 import nats
+from common import CLUSTER, admin_tls_context
 
-CHANGES_A_SECOND = 20
-CLUSTER = Path(os.environ["MUSTER_LAB"], "clusters/main")
+CHANGES_PER_SECOND = 20
+EVENTS = "MUSTER_EVENTS"
 Change = tuple[str, str]
 
-# With a flow schema of its own, the API server counts Muster's requests apart from all others.
+# Muster gets its own FlowSchema, so that the API server counts its requests separately.
 ACCOUNT = """
 kubectl create serviceaccount bench
 kubectl create clusterrolebinding bench --clusterrole cluster-admin --serviceaccount default:bench
@@ -43,8 +43,7 @@ kubectl config set-context --current --user bench
 
 class ApiServer:
     def __init__(self) -> None:
-        tls = ssl.create_default_context(cafile=CLUSTER / "pki/ca.crt")
-        tls.load_cert_chain(CLUSTER / "super-admin.pem")
+        tls = admin_tls_context()
         self.connection = http.client.HTTPSConnection((CLUSTER / "address").read_text().strip(), 6443, context=tls)
 
     def call(self, method: str, path: str, body: Any = None) -> str:
@@ -55,18 +54,19 @@ class ApiServer:
         assert response.status < 300, text
         return text
 
-    def musters_requests(self) -> int:
+    def muster_request_count(self) -> int:
         pattern = r'^apiserver_flowcontrol_dispatched_requests_total\{flow_schema="bench".* (\d+)$'
         return sum(map(int, re.findall(pattern, self.call("GET", "/metrics"), re.MULTILINE)))
 
     def change_nodes(self, machines: dict[str, str]) -> dict[Change, float]:
-        """Makes each Node, and later makes it Ready. A change counts from before its request is sent."""
+        """Creates each Node, and later makes it Ready. Returns the time just before each request was sent."""
         changes = [(name, stage) for stage in ("joined", "ready") for name in machines]
-        # Ready follows within seconds, before the node controller gives up on a Node with no kubelet.
+        # Ready follows within seconds, before the node controller marks a Node with no kubelet as NotReady.
         changes.sort(key=lambda change: list(machines).index(change[0]) + (20 if change[1] == "ready" else 0))
-        times, start = {}, time.monotonic()
+        times = {}
+        start = time.monotonic()
         for number, (name, stage) in enumerate(changes):
-            time.sleep(max(0, start + number / CHANGES_A_SECOND - time.monotonic()))
+            time.sleep(max(0, start + number / CHANGES_PER_SECOND - time.monotonic()))
             status = {
                 "addresses": [{"type": "InternalIP", "address": machines[name]}],
                 "conditions": [{"type": "Ready", "status": str(stage == "ready"), "message": "starting"}],
@@ -83,7 +83,7 @@ async def start(*command: str) -> asyncio.subprocess.Process:
     return await asyncio.create_subprocess_exec(*command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
 
 
-async def note_kubectl(kubectl: asyncio.subprocess.Process, arrivals: dict[Change, float]) -> None:
+async def record_kubectl_changes(kubectl: asyncio.subprocess.Process, arrivals: dict[Change, float]) -> None:
     async for line in kubectl.stdout:
         name, state = line.decode().split()[:2]
         arrivals.setdefault((name, "ready" if state == "Ready" else "joined"), time.monotonic())
@@ -96,8 +96,10 @@ def percentiles(changes: dict[Change, float], arrivals: dict[Change, float]) -> 
 
 async def measure(count: int, kubeconfig: str) -> str:
     machines = {f"of-{count}-{n}": f"127.{count % 250}.{n // 250 + 1}.{n % 250 + 1}" for n in range(count)}
-    api, by_muster, by_kubectl = ApiServer(), {}, {}
-    requests_before = api.musters_requests()
+    api = ApiServer()
+    by_muster = {}
+    by_kubectl = {}
+    requests_before = api.muster_request_count()
     # On the machine's disk, since the broker syncs each write.
     with tempfile.TemporaryDirectory(dir=os.environ["CARGO_TARGET_DIR"]) as state:
         flags = ["--state-dir", state, "--kubeconfig", kubeconfig, "--allow", "127.0.0.0/8", "--stats-via", "off"]
@@ -105,7 +107,7 @@ async def measure(count: int, kubeconfig: str) -> str:
         url, creds = [(await muster.stdout.readline()).decode().strip().split("=", 1)[1] for _ in range(2)]
         client = await nats.connect(url, user_credentials=creds)
 
-        async def note_event(message: Any) -> None:
+        async def record_event(message: Any) -> None:
             data = json.loads(message.data)["data"]
             if "reached" in data:
                 by_muster.setdefault((data["node"], data["reached"]["stage"]), time.monotonic())
@@ -113,18 +115,18 @@ async def measure(count: int, kubeconfig: str) -> str:
         async def ask(name: str, body: Any) -> Any:
             return json.loads((await client.request(f"muster.v1.api.{name}", json.dumps(body).encode(), 70)).data)
 
-        await client.subscribe("muster.v1.events.>", cb=note_event)
+        await client.jetstream().subscribe("muster.v1.events.>", cb=record_event, stream=EVENTS, ordered_consumer=True)
         targets = [{"address": address} for address in machines.values()]
         job = await ask("submit", {"apiVersion": "muster/v1", "kind": "Monitor", "machines": targets})
         while min([agent["tasks"] for agent in (await ask("agents", {}))["items"]], default=0) < 2 * count:
             await asyncio.sleep(0.5)
         kubectl = await start("kubectl", "get", "nodes", "--watch-only", "--no-headers")
-        watching = asyncio.create_task(note_kubectl(kubectl, by_kubectl))
+        watching = asyncio.create_task(record_kubectl_changes(kubectl, by_kubectl))
         await asyncio.sleep(2)
 
         changes = await asyncio.to_thread(api.change_nodes, machines)
         assert (await ask("status", {**job, "wait": "1m"}))["state"] == "succeeded"
-        requests = api.musters_requests() - requests_before
+        requests = api.muster_request_count() - requests_before
         memory = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{muster.pid}/status").read_text())[1]) // 1024
         await client.close()
         for process in (kubectl, muster):

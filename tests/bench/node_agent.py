@@ -1,6 +1,6 @@
-"""How much memory a node agent takes beside a real kubelet with 30 pods.
+"""How much memory a node agent uses next to a real kubelet with 30 pods.
 
-node_agent.py   Fails if the agent outgrows the memory limit that the Helm chart gives it.
+node_agent.py   Fails if the agent reaches the memory limit that the Helm chart gives it.
 """
 
 import time

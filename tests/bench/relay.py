@@ -1,8 +1,9 @@
-"""`muster ssh` and `muster proxy` beside direct OpenSSH: a keystroke, a login, scp, and memory with a slow reader.
+"""`muster ssh` and `muster proxy` compared with direct OpenSSH.
 
 relay.py [MEGABYTES]   The size of the file for scp; the default is 200.
 
-The service is a deployment from `muster init`, so NATS uses TLS. The host is not behind NAT, or OpenSSH could not reach it.
+It measures a keystroke, a login, scp, and memory with a slow reader. The service is a deployment from `muster init`,
+so NATS uses TLS. The host is not behind NAT, so that OpenSSH can reach it directly.
 """
 
 import os
@@ -13,16 +14,26 @@ import sys
 import time
 import tty
 
-from common import LAB, SSH_FLAGS, peak_megabytes, running, scratch, sh, timed, wait_for_agents, wait_until
+from common import (
+    OPENSSH_FLAGS,
+    SSH_FLAGS,
+    enrolled_agent,
+    hub,
+    peak_megabytes,
+    running,
+    scratch,
+    sh,
+    timed,
+    wait_for_agents,
+)
 
 MEGABYTES = int(sys.argv[1]) if sys.argv[1:] else 200
-KEYSTROKES, RUNS = 1000, 5
-SLOW_READ_BYTES, SLOW_READS = 100_000, 200
-# OpenSSH 9.5 and later would hold each keystroke back on purpose.
-OPENSSH = (
-    f"-F none -i {LAB}/id -o UserKnownHostsFile={LAB}/known_hosts"
-    " -o IgnoreUnknown=ObscureKeystrokeTiming -o ObscureKeystrokeTiming=no"
-)
+KEYSTROKES = 1000
+RUNS = 5
+SLOW_READ_BYTES = 100_000
+SLOW_READS = 200
+# OpenSSH 9.5 and later delay keystrokes by default, to hide their timing.
+OPENSSH = f"-F none {OPENSSH_FLAGS} -o IgnoreUnknown=ObscureKeystrokeTiming -o ObscureKeystrokeTiming=no"
 PROXY = "-o 'ProxyCommand muster proxy --site shop %h %p'"
 
 
@@ -74,11 +85,12 @@ def compare(host: str, agent: int) -> None:
     direct = None
     for name, client in clients.items():
         times = keystroke_milliseconds(client.format(terminal="-t"))
-        median, slowest = statistics.median(times), statistics.quantiles(times, n=100)[-1]
+        median = statistics.median(times)
+        percentile_99 = statistics.quantiles(times, n=100)[-1]
         direct = direct or median
         login = median_seconds(client.format(terminal="-T") + " true </dev/null")
         print(
-            f"{name}: a keystroke {median:.2f} ms ({median - direct:+.2f}), 99th percentile {slowest:.2f} ms;"
+            f"{name}: a keystroke {median:.2f} ms ({median - direct:+.2f}), 99th percentile {percentile_99:.2f} ms;"
             f" running `true` {login * 1000:.0f} ms"
         )
 
@@ -97,16 +109,8 @@ def compare(host: str, agent: int) -> None:
         )
 
 
-with scratch():
+with scratch(), hub():
     address = sh("lab host far --light").strip()
-    sh("muster init --host 127.0.0.1 --port 4333")
-    site_creds = sh("muster enroll --site shop --offline").strip()
-    with running("nats-server --config deployment/nats/nats.conf"):
-        wait_until(lambda: "4333" in sh("ss -ltn"))
-        with (
-            running("muster coordinator --creds deployment/coordinator/coordinator.creds"),
-            running(f"muster agent --creds {site_creds} --stats-via off {SSH_FLAGS}") as agent_pid,
-        ):
-            os.environ["NATS_CREDS"] = "deployment/users/operator.creds"
-            wait_for_agents(1)
-            compare(f"root@{address}", agent_pid)
+    with running(f"{enrolled_agent('--site shop')} --stats-via off {SSH_FLAGS}") as agent_pid:
+        wait_for_agents(1)
+        compare(f"root@{address}", agent_pid)

@@ -5,7 +5,6 @@ render.py [MACHINES]   The peer is Jinja2, which only puts each name into Muster
 
 import json
 import os
-import resource
 import statistics
 import subprocess
 import sys
@@ -46,7 +45,9 @@ with tempfile.TemporaryDirectory(dir=os.environ["CARGO_TARGET_DIR"]) as director
     Path("job.json").write_text(json.dumps({**job, "openshift": {"version": "4.1.7"}}))
     Path("kubeconfig").write_text(kubeconfig)
     ours = statistics.median(seconds(MUSTER, count) for _ in range(5))
-    memory = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024
+    # A child of this process would start with this process's size as its peak.
+    seconds(["time", "--format", "%M", "--output", "peak", *MUSTER], count)
+    memory = int(Path("peak").read_text()) // 1024
     sample = next(Path().glob("*/worker-0.yaml")).read_text()
     Path("peer.j2").write_text(sample.replace("worker-0", "{{ name }}"))
     peers = statistics.median(seconds([sys.executable, "-c", PEER], count) for _ in range(5))

@@ -1,4 +1,4 @@
-"""Many tasks over many sites, beside the synced publishes that the same server takes in sequence.
+"""Many tasks over many sites, compared with one client that sends synced publishes to the same server.
 
 scale.py [SITES [TASKS...]]   Ten real agents share the sites. Each task is a scan of an address that its agent refuses,
 so it is queued, claimed and ended with no SSH: three writes to the store, three events and one queued message.
@@ -21,8 +21,8 @@ SITES = int(sys.argv[1]) if sys.argv[1:] else 1000
 AGENTS = 10
 
 
-async def publishes_a_second() -> float:
-    client = await nats.connect("127.0.0.1:4333")
+async def publishes_per_second() -> float:
+    client = await nats.connect(os.environ["NATS_URL"])
     stream = client.jetstream()
     await stream.add_stream(name="peer", subjects=["peer"])
     started = time.monotonic()
@@ -34,7 +34,7 @@ async def publishes_a_second() -> float:
 
 
 async def outcome(job: str) -> dict[str, int]:
-    client = await nats.connect("127.0.0.1:4333")
+    client = await nats.connect(os.environ["NATS_URL"])
     request = json.dumps({"job": job, "wait": "20m", "from": 10**6}).encode()
     reply = await client.request("muster.v1.api.status", request, timeout=1300)
     await client.close()
@@ -50,13 +50,13 @@ def first_read_seconds(command: str) -> float:
 
 
 print(
-    "| Tasks | A second | Publishes a second | Ratio | CPU ms a task: coordinator, nats-server | Coordinator, MB "
-    "| `jobs JOB`, s | `explain JOB TARGET`, s |"
+    "| Tasks | Tasks per second | Publishes per second | Ratio | CPU ms per task: coordinator, nats-server "
+    "| Coordinator, MB | `jobs JOB`, s | `explain JOB TARGET`, s |"
 )
 print("|---|---|---|---|---|---|---|---|")
 for tasks in map(int, sys.argv[2:] or [2000, 20_000, 100_000]):
     with scratch(), broker() as server, running("muster coordinator") as coordinator, contextlib.ExitStack() as stack:
-        peer = asyncio.run(publishes_a_second())
+        peer = asyncio.run(publishes_per_second())
         for first in range(AGENTS):
             sites = " ".join(f"--site s{number}" for number in range(first, SITES, AGENTS))
             stack.enter_context(running(f"muster agent --role site --allow 127.0.0.1 {sites}"))
@@ -64,14 +64,15 @@ for tasks in map(int, sys.argv[2:] or [2000, 20_000, 100_000]):
         time.sleep(20)
         rows = (f"n{number},192.168.1.{number // SITES + 1},s{number % SITES}\n" for number in range(tasks))
         Path("hosts.csv").write_text("name,ip,site\n" + "".join(rows))
-        job = json.loads(sh("muster inventory -i hosts.csv -o json"))
+        hosts = json.loads(sh("muster inventory -i hosts.csv -o json"))
         Path("job.json").write_text(
-            json.dumps({"apiVersion": "muster/v1", "kind": "HostKeys", "concurrency": 1000, "hosts": job})
+            json.dumps({"apiVersion": "muster/v1", "kind": "HostKeys", "concurrency": 1000, "hosts": hosts})
         )
 
-        started, before = time.monotonic(), [cpu_seconds(pid) for pid in (coordinator, server)]
-        name = sh("muster submit -f job.json --detach").strip()
-        assert asyncio.run(outcome(name)) == {"failed": tasks}
+        started = time.monotonic()
+        before = [cpu_seconds(pid) for pid in (coordinator, server)]
+        job = sh("muster submit -f job.json --detach").strip()
+        assert asyncio.run(outcome(job)) == {"failed": tasks}
         rate = tasks / (time.monotonic() - started)
         costs = ", ".join(
             f"{(cpu_seconds(pid) - was) / tasks * 1000:.2f}"
@@ -81,8 +82,8 @@ for tasks in map(int, sys.argv[2:] or [2000, 20_000, 100_000]):
 
         stack.close()
         os.kill(coordinator, signal.SIGKILL)
-        table = first_read_seconds(f"jobs {name}")
-        explanation = first_read_seconds(f"explain {name} n{tasks - 1}")
+        table = first_read_seconds(f"jobs {job}")
+        explanation = first_read_seconds(f"explain {job} n{tasks - 1}")
         print(
             f"| {tasks} | {rate:.0f} | {peer:.0f} | {rate / peer:.2f} | {costs} | {memory:.0f} "
             f"| {table:.2f} | {explanation:.2f} |",

@@ -1,4 +1,4 @@
-"""From the start of an embedded join to its first SSH connection, beside the same for `ssh`."""
+"""The time from the start of an embedded join to its first SSH connection, compared with `ssh`."""
 
 import socket
 import statistics
@@ -11,7 +11,8 @@ from common import SSH_FLAGS, scratch
 def milliseconds(command: str) -> float:
     with socket.create_server(("10.77.0.1", 0)) as server:
         server.settimeout(30)
-        words, started = command.format(port=server.getsockname()[1]).split(), time.monotonic()
+        words = command.format(port=server.getsockname()[1]).split()
+        started = time.monotonic()
         with (
             subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process,
             server.accept()[0],

@@ -6,27 +6,33 @@ The peer is Prometheus, which scrapes their /metrics/resource and also stores it
 
 import contextlib
 import json
-import os
 import re
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 
-from common import broker, cpu_seconds, get, peak_megabytes, real_node, running, scratch, sh, wait_until
+from common import CLUSTER, broker, cpu_seconds, get, peak_megabytes, real_node, running, scratch, sh, wait_until
 
 NODES = int(sys.argv[1]) if sys.argv[1:] else 5000
-INTERVAL, ROUNDS, FIRST_PORT = 15, 8, 20_000
+INTERVAL = 15
+ROUNDS = 8
+FIRST_PORT = 20_000
 # One process of stand-ins can't answer the first round's handshakes in time.
 PROCESSES = 4
-CLUSTER = Path(os.environ["MUSTER_LAB"], "clusters/main")
 STAND_INS = Path(__file__).resolve().parents[1] / "lab/stand-ins/kubelets.py"
-FLEET, PEER = "http://127.0.0.1:9464/metrics", "http://127.0.0.1:9090"
+MUSTER_METRICS = "http://127.0.0.1:9464/metrics"
+PROMETHEUS = "http://127.0.0.1:9090"
 
 
 def measure(pids: dict[str, int], each_round: Callable[[], int]) -> None:
-    """`each_round` returns how many kubelets were read successfully in the last round."""
-    started, before, fewest = time.monotonic(), {name: cpu_seconds(pid) for name, pid in pids.items()}, NODES
+    """Prints the CPU and memory use of each process.
+
+    `each_round` returns how many kubelets were read successfully in the last round.
+    """
+    started = time.monotonic()
+    before = {name: cpu_seconds(pid) for name, pid in pids.items()}
+    fewest = NODES
     for number in range(1, ROUNDS + 1):
         fewest = min(fewest, each_round())
         time.sleep(max(0, started + number * INTERVAL - time.monotonic()))
@@ -51,8 +57,8 @@ def capture() -> dict[str, str]:
 def make_fleet(texts: dict[str, str]) -> None:
     replies = {"/stats/summary": "summary", "/metrics/resource": "resource"}
     kubelets = [{"name": f"node-{n}", "port": FIRST_PORT + n, "replies": replies} for n in range(NODES)]
-    for share in range(PROCESSES):
-        Path(f"plan-{share}.json").write_text(json.dumps({"texts": texts, "kubelets": kubelets[share::PROCESSES]}))
+    for process in range(PROCESSES):
+        Path(f"plan-{process}.json").write_text(json.dumps({"texts": texts, "kubelets": kubelets[process::PROCESSES]}))
     size = {"cpu": "8", "memory": "32Gi", "pods": "110", "ephemeral-storage": "100Gi"}
     status = {"addresses": [{"type": "InternalIP", "address": "10.77.0.1"}], "capacity": size, "allocatable": size}
     status["conditions"] = [{"type": "Ready", "status": "True"}]
@@ -66,16 +72,16 @@ def make_fleet(texts: dict[str, str]) -> None:
         for kubelet in kubelets
     ]
     Path("nodes.json").write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": nodes}))
-    # With no kubelet to renew their leases, it would mark them all as lost.
+    # No kubelet renews their leases, so the node controller would mark all the Nodes as NotReady.
     sh(f"kill $(cat {CLUSTER}/kube-controller-manager.pid); kubectl create --validate=false -f nodes.json")
 
 
 def read_by_muster() -> int:
-    return len(re.findall(r"^muster_node_scrape_up\{.* 1$", get(FLEET), re.MULTILINE))
+    return len(re.findall(r"^muster_node_scrape_up\{.* 1$", get(MUSTER_METRICS), re.MULTILINE))
 
 
 def read_by_prometheus() -> int:
-    found = re.search(r'"value":\[[\d.]+,"(\d+)"', get(f"{PEER}/api/v1/query?query=sum(up)"))
+    found = re.search(r'"value":\[[\d.]+,"(\d+)"', get(f"{PROMETHEUS}/api/v1/query?query=sum(up)"))
     return int(found[1]) if found else 0
 
 
@@ -90,10 +96,10 @@ def prometheus_config() -> str:
 
 with scratch(), broker() as server, contextlib.ExitStack() as stack:
     make_fleet(capture())
-    for share in range(PROCESSES):
-        stack.enter_context(running(f"python -B {STAND_INS} {CLUSTER} plan-{share}.json"))
+    for process in range(PROCESSES):
+        stack.enter_context(running(f"python -B {STAND_INS} {CLUSTER} plan-{process}.json"))
     wait_until(lambda: Path("log").read_text().split().count("listening") == PROCESSES)
-    print("\n| Process | Millicores a node | Peak MB a node | Fewest read in a round |\n|---|---|---|---|")
+    print("\n| Process | Millicores per node | Peak MB per node | Fewest read in a round |\n|---|---|---|---|")
     with (
         running("muster coordinator") as coordinator,
         running("muster agent --role cluster --stats-via direct") as agent,

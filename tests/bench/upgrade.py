@@ -20,7 +20,8 @@ from common import LAB, SSH_FLAGS, scratch, sh, timed, wait_until
 
 RUNS = int(sys.argv[1]) if sys.argv[1:] else 3
 FORMS = sys.argv[2:] or ["packages", "binaries"]
-OLD, NEW = "1.33.4", "1.34.3"
+OLD = "1.33.4"
+NEW = "1.34.3"
 MIRROR = sh("lab mirror").strip() + "/kubernetes"
 SOURCES = f"--kubernetes-from {MIRROR}/release --package-mirror {MIRROR}/packages"
 MUSTER = f"muster upgrade {{node}} --yes --to v{NEW} {SSH_FLAGS} {SOURCES}"

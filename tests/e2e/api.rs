@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::job_files::{BAD_JOB, BAD_JOB_PROBLEMS};
-use crate::support::{Cluster, Fleet, Host, assert_no_file_has, keadm_release};
+use crate::support::{Cluster, Fleet, Host, assert_no_file_has, keadm_release, wait_for};
 
 /// Sends a request from nats-py, and returns the body of the reply.
 fn request(fleet: &Fleet, name: &str, body: &str) -> Value {
@@ -140,12 +140,16 @@ fn the_coordinator_answers_service_discovery() {
 #[test]
 fn a_repeated_submission_gets_its_job_even_after_the_deadline() {
     let fleet = Fleet::start();
-    let deadline = jiff::Timestamp::now() + std::time::Duration::from_secs(3);
-    let fields = format!("idempotencyKey: k2, rollout: {{deadline: '{deadline}'}},");
-    let body = join_job("c", &fields);
+    // On a busy machine, a submission may arrive after its deadline and be refused.
+    let (body, job) = wait_for("a submission arrives before its deadline", || {
+        let deadline = jiff::Timestamp::now() + std::time::Duration::from_secs(6);
+        let fields = format!("idempotencyKey: k2, rollout: {{deadline: '{deadline}'}},");
+        let body = join_job("c", &fields);
+        let job = request(&fleet, "submit", &body)["job"].take();
+        job.is_string().then_some((body, job))
+    });
 
-    let job = request(&fleet, "submit", &body)["job"].take();
-    let status = request(&fleet, "status", &format!("{{job: {job}, wait: 20s}}"));
+    let status = request(&fleet, "status", &format!("{{job: {job}, wait: 160s}}"));
     assert_eq!(status["state"], "failed");
 
     let repeated = request(&fleet, "submit", &body);

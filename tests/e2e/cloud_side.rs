@@ -57,7 +57,8 @@ fn each_check_of_cloudcore_has_a_cluster_that_fails_it() {
         ));
     }
     eventually("the relay listens", || {
-        relay.sh("ss -ltn").contains(":10002")
+        let sockets = relay.sh("ss -ltn");
+        sockets.contains(":10000") && sockets.contains(":10002")
     });
     let relayed = format!("--cloudcore {}:10000", relay.address);
     let wrong_address = doctor(&muster, &relayed);

@@ -70,7 +70,9 @@ fn a_host_with_no_images_gets_them_once_and_its_tunnel_is_on() {
 
     muster.leave(&host.name).exits(0);
     host.sh("rm /usr/local/bin/keadm");
+    host.leave_upload_behind(&format!("{directory}/pause.tar"));
     let second = join().exits(0).stderr;
+    assert!(!host.has("/var/lib/muster/upload"));
     assert_has(&second, "uploading keadm");
     assert!(!second.contains(".tar"), "{second}");
     cluster.assert_joined(&host);

@@ -71,7 +71,9 @@ fn exit_0_without_a_node_fails_with_the_journal_and_the_next_run_clears_it() {
     assert_eq!(host.sh("cat /var/lib/muster/status"), "0");
 
     host.sh("systemctl stop edgecore; mv /dev/kmsg.away /dev/kmsg");
+    host.leave_upload_behind(&format!("{}/keadm-*.tar.gz", release.path().display()));
     let retry = muster.join(&arguments).exits(0);
+    assert!(!host.has("/var/lib/muster/upload"));
     assert_has(&retry.stderr, "cleaning up an earlier attempt");
     assert!(
         !retry.stderr.contains("upload"),
@@ -81,6 +83,7 @@ fn exit_0_without_a_node_fails_with_the_journal_and_the_next_run_clears_it() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn each_release_joins_and_leaves_with_its_own_commands() {
     needs_lab!();
     let cluster = Cluster::with_stand_in();

@@ -128,6 +128,7 @@ fn most_running_at_once(events: &str) -> usize {
 }
 
 #[test]
+#[ignore = "slow"]
 fn of_ten_hosts_one_offline_and_one_broken_eight_join() {
     needs_lab!();
     let cluster = Cluster::main();

@@ -200,7 +200,7 @@ fn a_dead_host_leaves_only_as_unreachable_and_needs_no_site() {
         .exits(0)
         .stdout_has("not contacted");
     assert_eq!(cluster.node("dead-box"), None);
-    assert_eq!(user.run("hosts -o jsonl").stdout, "");
+    assert_eq!(user.run("hosts -o jsonl").exits(0).stdout, "");
 
     let successor = Host::new("dead-box-successor");
     let _other_site = fleet.site_agent("other", "");
@@ -223,53 +223,53 @@ fn a_dead_host_leaves_only_as_unreachable_and_needs_no_site() {
 fn leave_asks_first_and_spares_control_planes_and_other_machines() {
     needs_lab!();
     let cluster = Cluster::main();
-    let host = Host::new("by-hand");
+    let host = Host::new("self-joined");
     let bystander = Host::new("bystander");
 
     host.sh(&cluster.join_command());
     let muster = Muster::on(&cluster);
     muster.join(&bystander.arg()).exits(0);
-    eventually("the Node is Ready", || cluster.is_ready("by-hand"));
+    eventually("the Node is Ready", || cluster.is_ready("self-joined"));
     let state = || {
         (
             host.fingerprint(),
             bystander.fingerprint(),
-            cluster.node("by-hand").unwrap()["spec"]["unschedulable"].take(),
+            cluster.node("self-joined").unwrap()["spec"]["unschedulable"].take(),
         )
     };
     let before = state();
 
-    muster.run("leave by-hand").exits(2).stderr_has("--yes");
+    muster.run("leave self-joined").exits(2).stderr_has("--yes");
     muster
-        .leave(&format!("by-hand=root@{}", bystander.address))
+        .leave(&format!("self-joined=root@{}", bystander.address))
         .fails_with("host.mismatch");
 
-    let clone = Host::light("by-hand-clone");
+    let clone = Host::light("self-joined-clone");
     clone.write("/etc/machine-id", &host.sh("cat /etc/machine-id"));
     muster
-        .leave(&format!("by-hand=root@{}", clone.address))
+        .leave(&format!("self-joined=root@{}", clone.address))
         .fails_with("node.alive");
 
-    cluster.kubectl("label node by-hand node-role.kubernetes.io/control-plane=");
+    cluster.kubectl("label node self-joined node-role.kubernetes.io/control-plane=");
     for more in ["", "--unreachable --waive node.alive"] {
         muster
-            .leave(&format!("by-hand {more}"))
+            .leave(&format!("self-joined {more}"))
             .fails_with("node.control_plane");
     }
 
-    cluster.kubectl("label node by-hand node-role.kubernetes.io/control-plane-");
+    cluster.kubectl("label node self-joined node-role.kubernetes.io/control-plane-");
     for (answer, ending) in [("", "exit status 1"), ("y", "exit status 0")] {
         assert_eq!(state(), before);
         let user = Muster::on(&cluster);
         let terminal = Terminal::run(
             &user,
-            &format!("leave by-hand --user root {}", Muster::ssh_flags()),
+            &format!("leave self-joined --user root {}", Muster::ssh_flags()),
         );
-        terminal.until("Drain, reset and delete 1 node: by-hand? [y/N]");
+        terminal.until("Drain, reset and delete 1 node: self-joined? [y/N]");
         terminal.type_line(answer);
         terminal.until(ending);
     }
-    assert!(cluster.node("by-hand").is_none());
+    assert!(cluster.node("self-joined").is_none());
     assert!(!host.has("/etc/kubernetes/kubelet.conf"));
     muster.leave(&host.arg()).exits(0);
 

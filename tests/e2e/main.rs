@@ -11,6 +11,7 @@ mod client;
 mod cloud_side;
 mod clusters;
 mod compatibility;
+mod console;
 mod contracts;
 mod deploy;
 mod docs;

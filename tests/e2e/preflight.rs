@@ -83,7 +83,8 @@ fn each_check_for_kubeadm_has_a_host_that_fails_it() {
             "mv /root/kubelet /usr/bin",
         ],
         [
-            "systemd-run -u rival busybox nc -ll -p 10250 -e true; sleep 0.5",
+            "systemd-run -u rival busybox nc -ll -p 10250 -e true
+             timeout 180 sh -c 'until ss -ltn | grep -q :10250; do sleep 0.1; done'",
             "host.kubelet_running",
             "10250",
             "systemctl stop rival",
@@ -192,7 +193,7 @@ fn each_check_for_keadm_has_a_host_that_fails_it() {
         [&mips, "host.cpu", "no keadm for mips", UNFAKE],
         [&musl, "host.userland", "not glibc", UNFAKE],
         [
-            "cp /bin/sleep /root/kubelet; systemd-run -u rival /root/kubelet 900; sleep 0.5",
+            "cp /bin/sleep /root/kubelet; systemd-run -u rival -p Type=exec /root/kubelet 900",
             "host.kubelet_running",
             "edgecore",
             "systemctl stop rival",

@@ -125,7 +125,7 @@ fn canceling_deletes_the_token_and_starts_no_other_host() {
     let cluster = Cluster::main();
     let fleet = Fleet::start();
     let started = Host::new("cancelled");
-    let spared = Host::new("spared");
+    let spared = Host::new("never-started");
 
     started.hold_join();
     let _cluster_agent = fleet.cluster_agent(&cluster, "prod");

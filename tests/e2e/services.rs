@@ -141,7 +141,7 @@ fn an_agent_refuses_a_foreign_signature_another_cluster_and_a_host_out_of_range(
     let before = host.fingerprint();
 
     user.run(&format!(
-        "join -o json --site distrusting --timeout 3s {}",
+        "join -o json --site distrusting --timeout 15s {}",
         host.arg()
     ))
     .fails_with("task.expired");

@@ -97,6 +97,7 @@ fn a_prompt_then_a_live_line_for_each_host_then_a_summary() {
     terminal.type_line("typed-secret");
 
     terminal.until("running kubeadm join");
+    terminal.until("live-slow   join");
     let live = terminal.until("✓ live-quick");
     assert_has(&live, "live-slow   join");
     assert_eq!(

@@ -35,7 +35,10 @@ def record(commands: list[str], socket: str) -> list[Frame]:
 
 
 def draw(screen: str, start: float, end: float) -> str:
-    """The times are shares of the whole. A viewer that does not animate shows the last frame."""
+    """Draws one frame. `start` and `end` are fractions of the total duration.
+
+    A viewer that does not animate shows the last frame.
+    """
     lines = (
         f'<text x="{MARGIN}" y="{MARGIN + CELL_HEIGHT * (row + 0.8):.0f}">{html.escape(line)}</text>'
         for row, line in enumerate(screen.splitlines())

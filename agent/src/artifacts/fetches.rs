@@ -32,11 +32,18 @@ impl<T> Default for Fetches<T> {
 }
 
 impl<T> Fetches<T> {
-    /// Returns the last result for `path` if it is recent or `will_do`, and otherwise runs `fetch`.
+    /// Returns whether the last fetch of `path` has succeeded.
+    pub(super) fn has_fetched(&self, path: &Path) -> bool {
+        let entry = self.0.lock().get(path).cloned().unwrap_or_default();
+        let last = entry.try_lock();
+        last.is_ok_and(|last| matches!(*last, Some(Fetched { result: Ok(_), .. })))
+    }
+
+    /// Returns the last result for `path` if it is recent or `is_usable`, or else runs `fetch`.
     pub(super) async fn get(
         &self,
         path: &Path,
-        will_do: impl Fn(&T) -> bool,
+        is_usable: impl Fn(&T) -> bool,
         fetch: impl Future<Output = Result<T, Failure>>,
     ) -> Result<Arc<T>, Failure> {
         let entry = self.0.lock().entry(path.to_owned()).or_default().clone();
@@ -45,7 +52,7 @@ impl<T> Fetches<T> {
         if let Some(Fetched { at, result }) = &*last {
             let is_recent = at.elapsed() < SHARED_FOR;
             let is_reused = match result {
-                Ok(file) => (is_recent || will_do(file)) && exists(path).await,
+                Ok(file) => (is_recent || is_usable(file)) && exists(path).await,
                 Err(_) => is_recent,
             };
             if is_reused {
@@ -67,16 +74,18 @@ mod tests {
     use super::*;
 
     #[tokio::test(start_paused = true)]
-    async fn a_file_is_fetched_again_only_if_it_is_gone_or_will_not_do() {
+    async fn a_file_is_fetched_again_only_if_it_is_gone_or_unusable() {
         let file = tempfile::NamedTempFile::new().unwrap();
         let path = file.path().to_owned();
         let fetches = Fetches::default();
-        let get = async |will_do: bool, next: u8| {
-            let fetched = fetches.get(&path, |_| will_do, async { Ok(next) });
+        let get = async |is_usable: bool, next: u8| {
+            let fetched = fetches.get(&path, |_| is_usable, async { Ok(next) });
             *fetched.await.unwrap()
         };
 
+        assert!(!fetches.has_fetched(&path));
         assert_eq!(get(false, 1).await, 1);
+        assert!(fetches.has_fetched(&path));
         assert_eq!(get(false, 2).await, 1, "a recent fetch is shared");
 
         tokio::time::advance(SHARED_FOR).await;

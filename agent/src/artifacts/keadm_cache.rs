@@ -46,6 +46,12 @@ impl KeadmCache {
         }
     }
 
+    /// Returns whether [`Self::get`] has already fetched and verified this release.
+    pub(super) fn has(&self, mirror: Option<&str>, version: &KeadmVersion, arch: &str) -> bool {
+        let archive = self.fetch_of(mirror, version, arch).archive_path();
+        self.fetches.has_fetched(&archive)
+    }
+
     /// Returns a release from the cache, or fetches it from `mirror` or the default source.
     ///
     /// If that fails and there is a `relay` claim, the cluster agent is asked for the release.
@@ -56,17 +62,25 @@ impl KeadmCache {
         arch: &str,
         relay: Option<&Claim>,
     ) -> Result<Arc<Release>, Failure> {
+        let fetch = self.fetch_of(mirror, version, arch);
+        let archive = fetch.archive_path();
+        self.fetches.get(&archive, |_| true, fetch.run(relay)).await
+    }
+
+    fn fetch_of<'a>(
+        &self,
+        mirror: Option<&str>,
+        version: &'a KeadmVersion,
+        arch: &'a str,
+    ) -> Fetch<'a> {
         let source = self.default_source.unless_given(mirror);
-        let fetch = Fetch {
+        Fetch {
             directory: source.directory_in(&self.root),
             source,
             version,
             arch,
             name: archive_name(version, arch),
-        };
-
-        let archive = fetch.archive_path();
-        self.fetches.get(&archive, |_| true, fetch.run(relay)).await
+        }
     }
 }
 

@@ -98,9 +98,9 @@ impl KubernetesCache {
             freshness,
         };
 
-        let will_do = |cached: &CachedFile| cached.has(freshness);
+        let is_usable = |cached: &CachedFile| cached.has(freshness);
         let running = fetch.run(relay);
-        let cached = self.fetches.get(&fetch.path, will_do, running).await?;
+        let cached = self.fetches.get(&fetch.path, is_usable, running).await?;
         if matches!(freshness, Freshness::Sha256(_)) && !cached.has(freshness) {
             return Err(Failure::new(
                 Code::KUBERNETES_CHECKSUM,

@@ -12,6 +12,7 @@ mod keadm_cache;
 mod keadm_mirror;
 mod kubernetes_cache;
 mod paths;
+mod pieces;
 mod relay;
 mod serve;
 mod source;
@@ -93,6 +94,16 @@ impl ArtifactStore {
     ) -> Result<Arc<Release>, Failure> {
         let relay = self.relay_for(Some(claim));
         self.keadm.get(mirror, version, arch, relay).await
+    }
+
+    /// Returns whether [`Self::keadm`] has fetched this release since the agent started.
+    pub(crate) fn has_keadm(
+        &self,
+        mirror: Option<&str>,
+        version: &KeadmVersion,
+        arch: &str,
+    ) -> bool {
+        self.keadm.has(mirror, version, arch)
     }
 
     /// Returns a file of Kubernetes, from the source in the claim's job or else the agent's own.

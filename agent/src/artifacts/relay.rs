@@ -1,6 +1,6 @@
 //! A site's side of the relay: fetches artifacts from the cluster agent, over NATS.
 //!
-//! The site requests one piece at a time, and resumes from the bytes that it already has.
+//! The site requests them in pieces, and resumes from the bytes that it already has.
 
 use std::fs::File;
 use std::io;
@@ -16,9 +16,10 @@ use muster_messages::failure::{Code, Failure};
 use serde::de::DeserializeOwned;
 use tokio::fs;
 
+use super::pieces::Pieces;
 use crate::runtime::{Claim, run_blocking};
 
-/// How often a request that got no answer is repeated.
+/// How many times a request that got no answer is repeated.
 ///
 /// The cluster agent may itself be downloading for longer than one request lasts.
 const MAX_RETRIES: usize = 10;
@@ -96,16 +97,11 @@ pub(super) async fn fetch(
     // If the claim is lost, the procedure is dropped anyway.
     let _ = claim.step(claim.transfer_step(), message).await;
 
-    loop {
-        let op = software.piece(artifact.sha256.clone(), partial.length);
-        let Piece { bytes, total } = request(claim, op).await?;
-        let is_past_end = bytes.is_empty();
-
+    let request_piece = |offset| request(claim, software.piece(artifact.sha256.clone(), offset));
+    let mut pieces = Pieces::new(partial.length, request_piece);
+    while let Some(Piece { bytes, total }) = pieces.next().await? {
         partial.append(bytes).await.map_err(failed)?;
         claim.publish_progress(partial.length, total).await;
-        if is_past_end || partial.length >= total {
-            break;
-        }
     }
     verify_and_move(&partial_path, artifact, path)
         .await

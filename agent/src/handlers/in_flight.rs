@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-/// The limit for one subject. A task has one request open at a time.
+/// The limit for one subject. A task has one request open at a time, or a few for a download.
 const MAX_PER_SUBJECT: usize = 1024;
 
 /// The limit for all subjects together, since a client with no permissions set can use any subject.

@@ -8,10 +8,10 @@ use std::sync::Arc;
 
 use async_nats::Message;
 use muster_messages::call::Grant;
-use muster_messages::cluster_op::{ClusterOp, ClusterRequest};
+use muster_messages::cluster_op::{ClusterAnswer, ClusterCall, ClusterOp};
 use muster_messages::failure::Failure;
-use muster_messages::subject;
 use muster_messages::task::{NodeRight, Work};
+use muster_messages::{subject, wire};
 use serde::Serialize;
 
 use crate::artifacts::JobSources;
@@ -23,10 +23,10 @@ use crate::runtime::unsupported;
 
 /// Replies to one request. A message that is not a request gets no reply.
 pub(super) async fn handle(clusters: &ClusterRegistry, message: &Message) {
-    let Some(request) = ClusterRequest::read(&message.payload) else {
+    let Some(call) = ClusterCall::read(&message.payload) else {
         return;
     };
-    let answer = answer(clusters, &message.subject, request).await;
+    let answer = answer(clusters, &message.subject, call).await;
     clusters.own().agent.bus.reply(message, &answer).await;
 }
 
@@ -34,8 +34,9 @@ pub(super) async fn handle(clusters: &ClusterRegistry, message: &Message) {
 async fn answer(
     clusters: &ClusterRegistry,
     sent_on: &str,
-    request: ClusterRequest,
-) -> Option<String> {
+    call: ClusterCall,
+) -> Option<ClusterAnswer> {
+    let request = call.request;
     let own = clusters.own();
     let grant = own.grant(&request.attempt).await?;
 
@@ -44,11 +45,12 @@ async fn answer(
         return None;
     }
 
-    match cluster_for(clusters, &grant, &request.want).await {
+    let encoded = match cluster_for(clusters, &grant, &request.want).await {
         // Boxed, since it is as large as the largest operation.
-        Ok(cluster) => Box::pin(perform(&cluster, &grant, request.want)).await,
-        Err(failure) => seal::<()>(&grant, Err(failure)),
-    }
+        Ok(cluster) => Box::pin(perform(&cluster, &grant, request.want)).await?,
+        Err(failure) => encode::<()>(Err(failure)),
+    };
+    muster_bus::seal_answer(&grant.holder, &encoded, call.accepts_bytes).ok()
 }
 
 /// Returns the task's cluster, once its API server is up if `op` needs that.
@@ -67,38 +69,40 @@ async fn cluster_for(
 }
 
 /// Does `op` if the granted task may ask for it. Whatever this table does not list is refused.
-async fn perform(cluster: &ClusterContext, grant: &Grant, op: ClusterOp) -> Option<String> {
+///
+/// Returns the encoded answer, or `None` if the task has not got far enough to ask.
+async fn perform(cluster: &ClusterContext, grant: &Grant, op: ClusterOp) -> Option<Vec<u8>> {
     let task = &grant.task;
 
-    match (op, &task.work) {
+    let encoded = match (op, &task.work) {
         (ClusterOp::Survey(method), Work::Join(_)) => {
-            seal(grant, preflight::for_task(cluster, task, method).await)
+            encode(preflight::for_task(cluster, task, method).await)
         }
         (ClusterOp::Lookup { name, machine_id }, Work::Join(_)) => {
-            seal(grant, lookup::for_host(cluster, &name, &machine_id).await)
+            encode(lookup::for_host(cluster, &name, &machine_id).await)
         }
-        (ClusterOp::KubeletConfig, Work::Join(_) | Work::Upgrade(_)) => seal(
-            grant,
-            cluster.api.kubelet_config().await.map_err(cluster_failure),
-        ),
+        (ClusterOp::KubeletConfig, Work::Join(_) | Work::Upgrade(_)) => {
+            encode(cluster.api.kubelet_config().await.map_err(cluster_failure))
+        }
         (ClusterOp::KubeletDialError, Work::Join(_)) => {
             let name = &grant.joining.as_ref()?.name;
-            seal(grant, Ok(cluster.api.kubelet_dial_error(name).await))
+            encode(Ok(cluster.api.kubelet_dial_error(name).await))
         }
         (ClusterOp::Ticket, Work::Join(order)) => {
             let machine = grant.joining.as_ref()?;
             let ticket = ticket::ticket(cluster, &task.attempt, order, machine).await?;
-            seal(grant, ticket)
+            encode(ticket)
         }
         (ClusterOp::ClusterCa {}, Work::Join(order)) => {
-            seal(grant, ticket::cluster_ca(cluster, order).await)
+            encode(ticket::cluster_ca(cluster, order).await)
         }
         (op, _) if is_download(&op) => perform_download(cluster, grant, op).await,
         (ClusterOp::AssistedToken, Work::Probe { .. }) => {
-            seal(grant, monitor::assisted_token(cluster).await)
+            encode(monitor::assisted_token(cluster).await)
         }
         (op, _) => perform_on_node(cluster, grant, op).await,
-    }
+    };
+    Some(encoded)
 }
 
 fn is_download(op: &ClusterOp) -> bool {
@@ -112,26 +116,20 @@ fn is_download(op: &ClusterOp) -> bool {
 }
 
 /// Does `op` with the sources of the granted task's own job, if its kind downloads software.
-async fn perform_download(
-    cluster: &ClusterContext,
-    grant: &Grant,
-    op: ClusterOp,
-) -> Option<String> {
+async fn perform_download(cluster: &ClusterContext, grant: &Grant, op: ClusterOp) -> Vec<u8> {
     let Some(sources) = JobSources::of(&grant.task.work) else {
-        return seal::<()>(grant, Err(unsupported()));
+        return encode::<()>(Err(unsupported()));
     };
     let artifacts = &cluster.artifacts;
 
     match op {
-        ClusterOp::Listing(software) => {
-            seal(grant, artifacts.listing(sources.keadm, &software).await)
-        }
+        ClusterOp::Listing(software) => encode(artifacts.listing(sources.keadm, &software).await),
         ClusterOp::Piece(software, sha256, offset) => {
             let piece = artifacts.piece(sources.keadm, &software, &sha256, offset);
-            seal(grant, piece.await)
+            encode(piece.await)
         }
         ClusterOp::FindFile { file, freshness } => {
-            seal(grant, artifacts.find_file(sources, &file, &freshness).await)
+            encode(artifacts.find_file(sources, &file, &freshness).await)
         }
         ClusterOp::ReadFile {
             file,
@@ -139,17 +137,17 @@ async fn perform_download(
             offset,
         } => {
             let piece = artifacts.read_file(sources, &file, sha256, offset);
-            seal(grant, piece.await)
+            encode(piece.await)
         }
-        _ => seal::<()>(grant, Err(unsupported())),
+        _ => encode::<()>(Err(unsupported())),
     }
 }
 
 /// Does `op` to the granted task's own Node, if its kind has the right to.
-async fn perform_on_node(cluster: &ClusterContext, grant: &Grant, op: ClusterOp) -> Option<String> {
+async fn perform_on_node(cluster: &ClusterContext, grant: &Grant, op: ClusterOp) -> Vec<u8> {
     let task = &grant.task;
     let Some(rights) = task.work.node_rights() else {
-        return seal::<()>(grant, Err(unsupported()));
+        return encode::<()>(Err(unsupported()));
     };
     let node = TaskNode {
         cluster,
@@ -158,34 +156,29 @@ async fn perform_on_node(cluster: &ClusterContext, grant: &Grant, op: ClusterOp)
     };
 
     match op {
-        ClusterOp::Leaver if rights.allows(NodeRight::Read) => seal(grant, node.read().await),
+        ClusterOp::Leaver if rights.allows(NodeRight::Read) => encode(node.read().await),
         // This has the cluster's CA, which a site needs to prove that a host is the Node.
         ClusterOp::Survey(method) if rights.allows(NodeRight::Read) => {
-            seal(grant, preflight::for_task(cluster, task, method).await)
+            encode(preflight::for_task(cluster, task, method).await)
         }
-        ClusterOp::Health {} if rights.allows(NodeRight::Verify) => {
-            seal(grant, node.health().await)
-        }
+        ClusterOp::Health {} if rights.allows(NodeRight::Verify) => encode(node.health().await),
         ClusterOp::Forecast { timeout } if rights.allows(NodeRight::Drain) => {
-            seal(grant, node.forecast_drain(timeout).await)
+            encode(node.forecast_drain(timeout).await)
         }
-        ClusterOp::Drain(uid) if rights.allows(NodeRight::Drain) => {
-            seal(grant, node.drain(&uid).await)
-        }
+        ClusterOp::Drain(uid) if rights.allows(NodeRight::Drain) => encode(node.drain(&uid).await),
         ClusterOp::Evict { uid, pods, timeout } if rights.allows(NodeRight::Drain) => {
-            seal(grant, node.evict(&uid, pods.as_deref(), timeout).await)
+            encode(node.evict(&uid, pods.as_deref(), timeout).await)
         }
         ClusterOp::Uncordon { uid } if rights.allows(NodeRight::Uncordon) && !task.dry_run => {
-            seal(grant, node.uncordon(&uid).await)
+            encode(node.uncordon(&uid).await)
         }
         ClusterOp::Removal(uid) if rights.allows(NodeRight::Delete) && !task.dry_run => {
-            seal(grant, node.delete(&uid).await)
+            encode(node.delete(&uid).await)
         }
-        _ => seal::<()>(grant, Err(unsupported())),
+        _ => encode::<()>(Err(unsupported())),
     }
 }
 
-/// Encrypts an answer to the claim's holder.
-fn seal<T: Serialize>(grant: &Grant, answer: Result<T, Failure>) -> Option<String> {
-    muster_bus::seal(&grant.holder, &answer).ok()
+fn encode<T: Serialize>(answer: Result<T, Failure>) -> Vec<u8> {
+    wire::encode(&answer)
 }

@@ -61,7 +61,7 @@ impl Remote {
         let text = script.text();
         let mut outage = Outage::default();
         let output = loop {
-            match fault::step(|| self.session.run(&text, script.time_limit)).await {
+            match fault::step(|| self.session.run_reusing_shell(&text, script.time_limit)).await {
                 Ok(output) => break output,
                 Err(error) => self.reconnect(error, &mut outage).await?,
             }
@@ -72,7 +72,7 @@ impl Remote {
     /// Does the same as [`Self::run`], but fails at once if the connection breaks.
     pub(crate) async fn try_run(&self, script: &Script) -> Result<Reply, Failure> {
         let text = script.text();
-        let output = fault::step(|| self.session.run(&text, script.time_limit)).await;
+        let output = fault::step(|| self.session.run_reusing_shell(&text, script.time_limit)).await;
         into_reply(script, output.map_err(ssh_failure)?)
     }
 
@@ -139,7 +139,7 @@ pub(crate) fn parse_key(presented: &str) -> Result<HostKey, Failure> {
     })
 }
 
-fn into_reply(script: &Script, output: Output) -> Result<Reply, Failure> {
+pub(super) fn into_reply(script: &Script, output: Output) -> Result<Reply, Failure> {
     if output.status == 0 {
         return Ok(Reply(output.stdout));
     }

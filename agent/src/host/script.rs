@@ -32,6 +32,12 @@ impl Script {
         }
     }
 
+    /// Prepends more text, which runs in the same shell.
+    pub(crate) fn preceded_by(mut self, body: &'static str) -> Self {
+        self.parts.insert(0, body);
+        self
+    }
+
     /// Appends more text, which runs in the same shell.
     pub(crate) fn followed_by(mut self, body: &'static str) -> Self {
         self.parts.push(body);

@@ -5,12 +5,17 @@ use std::path::Path;
 use muster_messages::failure::Failure;
 use tokio::sync::watch;
 
-use super::remote::{Outage, Remote};
+use super::remote::{Outage, Remote, into_reply};
 use super::script::{Reply, Script};
-use crate::runtime::{Abort, Claim};
+use super::ssh_failure::ssh_failure;
+use crate::runtime::{Abort, Claim, fault};
 
-/// How often a file is sent. The second try starts from nothing, in case the first resumed from a
-/// damaged part.
+const UPLOAD_DIRECTORY: &str = "/var/lib/muster/upload";
+const REPORT_UPLOAD: &str = "[ ! -e \"$upload\" ] || say has_upload yes\n";
+const DELETE_UPLOAD: &str = r#"rm -f "$upload"; rmdir "${upload%/*}" 2>/dev/null || true"#;
+
+/// How many times a file is sent. The second try starts from nothing, in case the first resumed
+/// from a damaged part.
 const TRIES: usize = 2;
 
 /// A file on the agent's machine that a host needs.
@@ -23,6 +28,12 @@ pub(crate) struct Upload<'a> {
     pub(crate) sha256: &'a str,
     /// False if the host's facts show that it is not installed, which saves a round trip.
     pub(crate) may_be_installed: bool,
+}
+
+impl Upload<'_> {
+    fn path_on_host(&self) -> String {
+        format!("{UPLOAD_DIRECTORY}/{}", self.sha256)
+    }
 }
 
 impl Remote {
@@ -40,7 +51,7 @@ impl Remote {
     ) -> Result<Reply, Abort> {
         let mut reply = Reply::default();
         if upload.may_be_installed {
-            reply = self.run(&installer.clone().with("archive", "")).await?;
+            reply = self.check_installed(upload, installer, &is_done).await?;
         }
 
         for _ in 0..TRIES {
@@ -50,53 +61,79 @@ impl Remote {
             let message = format!("uploading {}", upload.title);
             claim.step(claim.transfer_step(), message).await?;
 
-            let path = self.send_with_progress(claim, upload).await?;
-            reply = self.run(&installer.clone().with("archive", &path)).await?;
+            let (sender, position) = watch::channel(0);
+            reply = tokio::select! {
+                reply = self.send_and_install(upload, installer, &is_done, &sender) => reply?,
+                never = claim.show_progress(position, upload.size) => match never {},
+            };
         }
         Ok(reply)
     }
 
-    async fn send_with_progress(
+    /// Runs the installer with no file, so that it only reports what is installed.
+    ///
+    /// An installer that was interrupted after its work has left its file behind. This deletes it.
+    async fn check_installed(
         &mut self,
-        claim: &Claim,
         upload: &Upload<'_>,
-    ) -> Result<String, Failure> {
-        let (sender, receiver) = watch::channel(0);
-        tokio::select! {
-            path = self.send(upload, &sender) => path,
-            never = claim.show_progress(receiver, upload.size) => match never {},
+        installer: &Script,
+        is_done: impl Fn(&Reply) -> bool,
+    ) -> Result<Reply, Failure> {
+        let path = upload.path_on_host();
+        let check = installer
+            .clone()
+            .preceded_by(REPORT_UPLOAD)
+            .with("upload", &path)
+            .with("archive", "");
+        let reply = self.run(&check).await?;
+
+        if is_done(&reply) && reply.has("has_upload") {
+            let delete = Script::new("delete an upload", DELETE_UPLOAD).with("upload", &path);
+            self.run(&delete).await?;
         }
+        Ok(reply)
     }
 
-    /// Sends what the host lacks of the file, and returns the file's path on the host.
-    async fn send(
+    /// Sends what the host lacks of the file, and runs the installer on it.
+    async fn send_and_install(
         &mut self,
         upload: &Upload<'_>,
-        progress: &watch::Sender<u64>,
-    ) -> Result<String, Failure> {
-        let prepare = Script::new("prepare the upload", include_str!("upload.sh"))
-            .with("sha256", upload.sha256);
-        let on_progress = |sent| _ = progress.send(sent);
+        installer: &Script,
+        is_done: impl Fn(&Reply) -> bool,
+        position: &watch::Sender<u64>,
+    ) -> Result<Reply, Failure> {
+        let path = upload.path_on_host();
+        let script = installer.clone().with("archive", &path);
+        let text = script.text();
+        let on_progress = |sent| _ = position.send_replace(sent);
+        let file = muster_ssh::Upload::new(upload.path, &path, &on_progress).await;
+        let file = file.map_err(ssh_failure)?;
+
         let mut outage = Outage::default();
         let mut furthest = 0;
-
         loop {
-            let reply = self.run(&prepare).await?;
-            let path = reply.text("path");
-            let offset = reply.text("size").parse().unwrap_or(0);
+            let send = || self.session.upload_and_run(&file, &text, script.time_limit);
+            let error = match fault::step(send).await {
+                Ok(output) => return into_reply(&script, output),
+                Err(error) => error,
+            };
 
             // A link that keeps breaking is not given up on while the upload advances.
-            if offset > furthest {
-                furthest = offset;
+            let reached = *position.borrow();
+            if reached > furthest {
+                furthest = reached;
                 outage = Outage::default();
             }
+            self.reconnect(error, &mut outage).await?;
 
-            let sent = self
-                .session
-                .upload(upload.path, &path, offset, &on_progress);
-            match sent.await {
-                Ok(()) => return Ok(path),
-                Err(error) => self.reconnect(error, &mut outage).await?,
+            // The installer may have run, and has then deleted the file.
+            if reached == upload.size {
+                let reply = self.check_installed(upload, installer, &is_done).await?;
+                if is_done(&reply) {
+                    return Ok(reply);
+                }
+                furthest = 0;
+                position.send_replace(0);
             }
         }
     }

@@ -21,7 +21,7 @@ const CONNECT_TRIES: usize = 3;
 const CONNECT_DELAY: Duration = Duration::from_secs(1);
 
 /// How many delivered SSH keys are kept. By default, sshd lets a client offer six keys.
-const MOST_SSH_KEYS: usize = 3;
+const MAX_SSH_KEYS: usize = 3;
 
 pub(crate) async fn run(
     agent: &AgentContext,
@@ -98,7 +98,7 @@ fn store(
         let name = directory.store_secret(key.expose())?;
         setup.ssh_keys.retain(|earlier| *earlier != name);
         setup.ssh_keys.insert(0, name);
-        setup.ssh_keys.truncate(MOST_SSH_KEYS);
+        setup.ssh_keys.truncate(MAX_SSH_KEYS);
     }
 
     let name = directory.store_secret(renewal.credentials.expose())?;

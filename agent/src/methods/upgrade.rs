@@ -43,7 +43,7 @@ pub(crate) struct UpgradeNode<'a> {
     pub(crate) settings: &'a UpgradeSettings,
     /// The version that it runs, such as `v1.33.4`.
     pub(crate) from: &'a str,
-    /// The job's version, which is not the same.
+    /// The version to upgrade to. It differs from `from`.
     pub(crate) to: &'a str,
 }
 
@@ -73,8 +73,6 @@ pub(crate) struct Change {
     pub(crate) files: Vec<String>,
     /// Whether the service must be stopped while they are copied, as for a database.
     pub(crate) stop_to_save: bool,
-    /// Saves more, into `$saved`.
-    pub(crate) save: Option<Script>,
     /// Installs the new version and starts it. If it fails, the host rolls back at once.
     pub(crate) apply: Script,
     /// Undoes what [`Self::files`] does not cover, with no network.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use backon::Retryable;
 use muster_bus::{Bus, SealingKey};
-use muster_messages::cluster_op::{ClusterOp, ClusterRequest};
+use muster_messages::cluster_op::{ClusterAnswer, ClusterCall, ClusterOp, ClusterRequest};
 use muster_messages::failure::{Code, Failure, describe};
 use muster_messages::subject;
 use muster_messages::task::Task;
@@ -34,33 +34,28 @@ impl<'a> ClusterClient<'a> {
 
     /// Asks the cluster agent to do `op`, and retries while the failure may be temporary.
     pub(crate) async fn request<T: DeserializeOwned>(&self, op: ClusterOp) -> Result<T, Failure> {
-        let request = ClusterRequest {
+        let call = ClusterCall::new(ClusterRequest {
             attempt: self.task.attempt.clone(),
             want: op,
-        };
-        let started = Instant::now();
-
-        let send = || fault::step(|| self.send(&request));
-        send.retry(retry::backoff())
-            .when(|failure| is_transient(&request.want, failure) && started.elapsed() < RETRY_FOR)
-            .await
+        });
+        let send = || fault::step(|| self.send(&call));
+        retry_while_transient(&call.request.want, send).await
     }
 
-    async fn send<T: DeserializeOwned>(&self, request: &ClusterRequest) -> Result<T, Failure> {
+    async fn send<T: DeserializeOwned>(&self, call: &ClusterCall) -> Result<T, Failure> {
         let subject = subject::tickets(&self.task.cluster, &self.task.queue);
-        let sealed: Option<String> = self
+        let answer: Option<ClusterAnswer> = self
             .bus
-            .request(subject, request, ANSWER_TIMEOUT)
+            .request(subject, call, ANSWER_TIMEOUT)
             .await
             .map_err(|error| self.no_answer(&describe(&error)))?;
-        let Some(sealed) = sealed else {
-            return Err(self.no_answer("it is too busy, or could not verify this task's claim"));
-        };
 
-        match self.key.open::<Result<T, Failure>>(&sealed) {
-            Ok(answer) => answer,
-            Err(error) => Err(self.no_answer(&error.to_string())),
-        }
+        let Some(answer) = answer else {
+            let cause = "it is too busy, or could not verify this task's claim";
+            return Err(self.no_answer(cause));
+        };
+        let opened = self.key.open_answer(&answer);
+        opened.map_err(|error| self.no_answer(&error.to_string()))?
     }
 
     fn no_answer(&self, cause: &str) -> Failure {
@@ -70,6 +65,27 @@ impl<'a> ClusterClient<'a> {
             format!("no agent of cluster {cluster} answered: {cause}"),
             "check the cluster agent and its log, then run the job again",
         )
+    }
+}
+
+/// Repeats `send` for a while. If an outage has used that time up, the failure is that outage, so
+/// that the task waits for it to end.
+async fn retry_while_transient<T, F>(op: &ClusterOp, send: impl FnMut() -> F) -> Result<T, Failure>
+where
+    F: Future<Output = Result<T, Failure>>,
+{
+    let started = Instant::now();
+    let mut outage = None;
+    let may_retry = |failure: &Failure| {
+        if failure.code == Code::CLUSTER_UNREACHABLE {
+            outage = Some(failure.clone());
+        }
+        is_transient(op, failure) && started.elapsed() < RETRY_FOR
+    };
+
+    match send.retry(retry::backoff()).when(may_retry).await {
+        Err(failure) if is_transient(op, &failure) => Err(outage.unwrap_or(failure)),
+        result => result,
     }
 }
 
@@ -99,5 +115,25 @@ mod tests {
             Code::CLUSTER_BOOTSTRAP
         ));
         assert!(!is_retried(ClusterOp::Ticket, Code::CLUSTER_REJECTED));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_token_that_is_still_unsigned_after_an_outage_counts_as_that_outage() {
+        for (outage, expected) in [
+            (55, Code::CLUSTER_UNREACHABLE),
+            (0, Code::CLUSTER_BOOTSTRAP),
+        ] {
+            let recovery = Instant::now() + Duration::from_secs(outage);
+            let send = async || {
+                let code = if Instant::now() < recovery {
+                    Code::CLUSTER_UNREACHABLE
+                } else {
+                    Code::CLUSTER_BOOTSTRAP
+                };
+                Err::<(), _>(Failure::new(code, "", ""))
+            };
+            let result = retry_while_transient(&ClusterOp::Ticket, send).await;
+            assert_eq!(result.unwrap_err().code, expected);
+        }
     }
 }

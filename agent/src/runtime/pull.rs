@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use muster_bus::{Delivery, Error, KeyError, Puller};
 use muster_messages::failure::describe;
 use muster_messages::refusal::Refusal;
-use muster_messages::task::{Queue, Task};
+use muster_messages::task::{Queue, Role, Task};
 use muster_messages::{subject, wire};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tracing::Instrument;
@@ -19,6 +19,12 @@ use super::context::AgentContext;
 use super::retry;
 
 const MAX_BATCH: usize = 256;
+
+/// How long one pull waits for tasks. A site doubles that after each pull that brings none.
+const SHORTEST_WAIT: Duration = Duration::from_secs(5);
+/// It must stay below the two minutes for which NATS routes answers between accounts, the default
+/// of an export's `response_threshold`.
+const LONGEST_WAIT: Duration = Duration::from_secs(100);
 
 /// How long the queue may be missing before the agent logs a warning.
 const WARN_AFTER: Duration = Duration::from_secs(30);
@@ -108,13 +114,21 @@ impl<H: TaskHandler> Consumer<H> {
 
     /// Pulls batches of tasks and starts each, until the queue returns an error.
     async fn pull(&self, puller: &Puller) -> Result<Infallible, Error> {
+        let mut wait = SHORTEST_WAIT;
         loop {
             // Ask for nothing until at least one slot is free.
             drop(self.slots.acquire().await);
             let batch_size = self.slots.available_permits().clamp(1, MAX_BATCH);
 
-            let mut batch = pin!(puller.pull(batch_size).await?);
+            let disconnection = pin!(self.agent.bus.next_disconnection());
+            let batch = pin!(puller.pull_for(batch_size, wait).await?);
+            let mut batch = batch.take_until(disconnection);
+            if matches!(self.queue.role, Role::Site(_)) {
+                wait = (wait * 2).min(LONGEST_WAIT);
+            }
+
             while let Some(delivery) = batch.next().await.transpose()? {
+                wait = SHORTEST_WAIT;
                 let Ok(slot) = self.slots.clone().acquire_owned().await else {
                     continue;
                 };
@@ -122,6 +136,10 @@ impl<H: TaskHandler> Consumer<H> {
                     Ok(task) => self.spawn(task, slot, delivery),
                     Err(reason) => self.refuse(delivery, &reason).await,
                 }
+            }
+            // A server that has only just started may lose the next pull too.
+            if batch.take_result().is_some() {
+                wait = SHORTEST_WAIT;
             }
         }
     }

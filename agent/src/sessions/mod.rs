@@ -131,13 +131,14 @@ impl Server {
             outcome = relaying => outcome,
             () = has_stopped => Err(agent_is_stopping()),
         };
+        let duration = started.elapsed();
         report.failure = outcome.err();
         report.traffic = link.close(report.failure.clone()).await;
 
         // Only the agent knows its address ranges, so that is a refusal too.
         let code = report.failure.as_ref().map(|failure| &failure.code);
         if code != Some(&Code::SITE_ADDRESS_REFUSED) {
-            report.duration = Some(started.elapsed());
+            report.duration = Some(duration);
         }
         self.reporter.report(report);
     }

@@ -7,12 +7,14 @@
 //! | [`session`] | Open a shell or a connection on one host |
 //! | [`control`] | Submit, show and control jobs of any kind |
 //! | [`fleet`] | List and check clusters, agents and hosts |
+//! | [`console`] | Show all of that in a browser |
 //! | [`context`] | Save and select named contexts |
 //! | [`admin`] | Set up a deployment and its credentials, and change its agents |
-//! | [`serve`] | Run as a service |
+//! | [`serve`] | Run a service, and back up and restore its store |
 //! | [`generate`] | Generate completions and man pages |
 
 mod admin;
+mod console;
 mod context;
 mod control;
 mod fleet;
@@ -104,6 +106,8 @@ pub(crate) enum Command {
     },
     /// List the sites with their health, or retire or change a site
     Sites(sites::Args),
+    /// Serve a web console that shows the fleet and its jobs live
+    Console(console::Args),
     /// List the hosts that Muster has joined
     Hosts(hosts::Args),
     /// List pending kubelet certificate signing requests (CSRs), and why they wait
@@ -216,6 +220,7 @@ impl Command {
                 action: Some(action),
             } => action.run(global).await,
             Self::Sites(args) => sites::run(args, global).await,
+            Self::Console(args) => console::run(args, global).await,
             Self::Hosts(args) => hosts::run(args, global).await,
             Self::Csrs => csrs::run(global).await,
             Self::Refused => refused::run(global).await,

@@ -71,7 +71,7 @@ pub(crate) fn result(text: &str) {
 
 /// Writes what a command on a host wrote, above the live display.
 ///
-/// On a terminal it also ends the last line, which the live display would else draw over.
+/// On a terminal it also ends the last line, which the live display would otherwise draw over.
 pub(crate) fn relay(stdout: &str, stderr: &str) {
     fn write_to(mut stream: impl Write + IsTerminal, text: &str) -> io::Result<()> {
         stream.write_all(text.as_bytes())?;

@@ -58,7 +58,7 @@ pub(crate) fn author_label(job: &JobInfo) -> Option<String> {
 
 /// Says that a job was paused, resumed, retried or canceled, and why or by whom.
 ///
-/// `is_unverified` says that the user's name is only the client's word.
+/// `is_unverified` says that the user's name comes from the client, and was not verified.
 pub(crate) fn describe_steer(steer: &Steer, is_unverified: bool) -> String {
     let action = steer.action;
     let line = match (&steer.reason, &steer.by) {

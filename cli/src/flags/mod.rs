@@ -45,4 +45,4 @@ pub(crate) use selection::SelectionFlags;
 pub(crate) use source_override::override_source;
 pub(crate) use sources::SourceFlags;
 pub(crate) use ssh::SshFlags;
-pub(crate) use time::{parse_long_retention, parse_past_time};
+pub(crate) use time::{parse_long_retention, parse_past_time, period_in};

@@ -68,7 +68,7 @@ impl SshFlags {
         }
     }
 
-    /// Has these keys offered before those of `--identity`.
+    /// Adds keys to try before those of `--identity`.
     pub(crate) fn prefer_keys(&mut self, keys: Vec<PathBuf>) {
         self.identity.splice(..0, keys);
     }

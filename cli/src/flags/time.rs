@@ -1,9 +1,11 @@
 //! Parsers for lengths of time and for times in the past, which may be years.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo, Timestamp, civil};
+use muster_messages::value::Period;
 
 /// The longest length of time: a hundred years.
 const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
@@ -15,6 +17,20 @@ fn parse_length(text: &str) -> Option<Duration> {
     (Duration::from_secs(1)..=LONGEST)
         .contains(&length)
         .then_some(length)
+}
+
+/// Returns a parser for a period that must be in `range`.
+pub(crate) fn period_in(
+    range: RangeInclusive<Period>,
+) -> impl Fn(&str) -> Result<Period, String> + Clone {
+    move |text| match text.parse() {
+        Ok(period) if range.contains(&period) => Ok(period),
+        _ => Err(format!(
+            "use a time from {} to {}",
+            range.start(),
+            range.end()
+        )),
+    }
 }
 
 /// Parses how long something is kept. `forever` is [`Duration::MAX`].
@@ -45,6 +61,16 @@ pub(crate) fn parse_past_time(text: &str) -> Result<Timestamp, &'static str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_period_outside_its_range_is_refused_with_that_range() {
+        let parse = period_in(Period::seconds(5)..=Period::minutes(1));
+
+        assert_eq!(parse("1m"), Ok(Period::seconds(60)));
+        for text in ["0s", "4s", "61s", "999d", "30"] {
+            assert_eq!(parse(text).unwrap_err(), "use a time from 5s to 1m");
+        }
+    }
 
     #[test]
     fn a_retention_may_be_years_but_not_nothing() {

@@ -6,7 +6,7 @@ use super::pages::{self, GROUPS};
 use super::{Detail, WIDTH, lay_out};
 use crate::Cli;
 
-const MOST_LINES_IN_OVERVIEW: usize = 69;
+const MOST_LINES_IN_OVERVIEW: usize = 70;
 const MOST_LINES_IN_SHORT_HELP: usize = 40;
 
 fn cli(detail: Detail) -> Command {

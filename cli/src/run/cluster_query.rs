@@ -1,9 +1,10 @@
 //! Queries a cluster agent outside any job: the service's, or one that this command starts.
 
+use std::cell::Cell;
 use std::time::Duration;
 
 use backon::{ConstantBuilder, Retryable};
-use muster_agent::{Agent, ClusterConfig, Config, Sources, StatsConfig};
+use muster_agent::{Agent, ClusterConfig, StatsConfig};
 use muster_client::{Agents, Client};
 use muster_messages::fleet::{FleetNode, FleetRequest};
 use muster_messages::task::{QueueScope, Role};
@@ -12,7 +13,7 @@ use muster_messages::value::ClusterName;
 use crate::display::{self, OrWarn};
 use crate::error::{Error, Result};
 use crate::flags::GlobalFlags;
-use crate::{process, service};
+use crate::service::{self, embedded_agent};
 
 /// How a command waits for the coordinator to hear of its agent.
 const HEARTBEAT_POLLING: ConstantBuilder = ConstantBuilder::new()
@@ -42,21 +43,14 @@ impl EmbeddedClusterAgent {
         scope: &QueueScope,
         global: &GlobalFlags,
     ) -> Result<Agent> {
-        let name = process::unique_name();
         let state = global.open_state()?;
         // Unlike a job, a query does not wait for an API server that is down.
         let cluster = global.cluster.connect(Duration::ZERO).await?;
         let cluster_name = self.cluster.unwrap_or_default();
 
-        let config = Config {
-            name: name.clone(),
-            lane: scope.clone(),
-            coordinator: state.signer()?.verifier(),
-            sealing_key: state.sealing_key()?,
-            clusters: vec![ClusterConfig::new(cluster_name, cluster, self.stats)?],
-            site: None,
-            sources: Sources::default(),
-        };
+        let mut config = embedded_agent::base_config(&state, scope)?;
+        config.clusters = vec![ClusterConfig::new(cluster_name, cluster, self.stats)?];
+        let name = config.name.clone();
         let agent = Agent::start(client.bus().clone(), config).await?;
 
         wait_for_heartbeat(client, &name).await?;
@@ -84,11 +78,47 @@ pub(crate) async fn with_cluster_agent_or<T>(
             return query(client, &QueueScope::shared()).await;
         }
 
-        let scope = QueueScope::numbered(uuid::Uuid::now_v7().as_u128());
+        let scope = embedded_agent::unique_scope();
         let agent = embedded.start(client, &scope, global).await?;
         let answer = query(client, &scope).await;
         agent.stop(Duration::ZERO).await;
         answer
+    })
+    .await
+}
+
+/// Runs `query` like [`with_cluster_agent`], but in embedded mode also if no cluster can be reached.
+pub(crate) async fn with_any_cluster_agent<T>(
+    global: &GlobalFlags,
+    query: impl AsyncFn(&Client, &QueueScope) -> Result<T>,
+) -> Result<T> {
+    let embedded = EmbeddedClusterAgent::new(global.cluster.name());
+    with_any_cluster_agent_or(embedded, global, query).await
+}
+
+/// Does the same as [`with_any_cluster_agent`], with `embedded` as the agent if there is no service.
+pub(crate) async fn with_any_cluster_agent_or<T>(
+    embedded: EmbeddedClusterAgent,
+    global: &GlobalFlags,
+    query: impl AsyncFn(&Client, &QueueScope) -> Result<T>,
+) -> Result<T> {
+    let has_begun = Cell::new(false);
+    let begin = async |client: &Client, scope: &QueueScope| {
+        has_begun.set(true);
+        query(client, scope).await
+    };
+    let cause = match with_cluster_agent_or(embedded, global, begin).await {
+        Err(cause) if !has_begun.get() && global.is_embedded()? => cause,
+        result => return result,
+    };
+
+    let scope = embedded_agent::unique_scope();
+    service::with_client(global, async |client| {
+        let cause = cause.message();
+        display::advice(&format!(
+            "warning: no cluster can be asked for its Nodes: {cause}"
+        ));
+        query(client, &scope).await
     })
     .await
 }

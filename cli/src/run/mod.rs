@@ -16,6 +16,7 @@ mod options;
 mod records;
 mod steer;
 mod submit;
+mod unknown_targets;
 
 pub(crate) use drift::DriftCheck;
 pub(crate) use embedded::resume_embedded;

@@ -1,8 +1,6 @@
 //! Runs a job on a service, whose agents can't read this machine's files.
 
-use std::collections::BTreeSet;
-
-use muster_client::{Agents, Client, SshTarget};
+use muster_client::{Client, SshTarget};
 use muster_messages::job::{Host, Job};
 use muster_messages::task::{QueueScope, Role};
 use muster_messages::value::{ClusterName, HostKey};
@@ -12,14 +10,11 @@ use super::cluster_query::choose_cluster;
 use super::follow::Follower;
 use super::handler::JobHandler;
 use super::options::JobOptions;
-use crate::display::{self, OrWarn, first_few};
+use super::unknown_targets::{refuse_unknown_nodes, warn_of_unknown_sites};
+use crate::display::OrWarn;
 use crate::error::{Error, Result, Status};
 use crate::flags::{GlobalFlags, SshFlags};
 use crate::service;
-
-const SSH_PORT: u16 = 22;
-/// How many sites a warning names before it says "and N more".
-const SITES_NAMED: usize = 4;
 
 /// Submits a job to the service's agents, and follows it unless `--detach` is given.
 pub(super) async fn run(
@@ -68,7 +63,13 @@ async fn prepare(
     };
     client.upload_manifests(job, sealing_key).await?;
 
+    // An agent outside the user's scope would look missing.
+    let sees_all_agents = !client.has_limited_scope();
     let targets = client.ssh_targets(job).await?.or_warn();
+    if sees_all_agents {
+        refuse_unknown_nodes(job, &targets, &agents)?;
+    }
+
     if job.has_secret_settings() {
         job.name_sites(targets.iter().map(|target| target.site.clone()));
         match agents.seal_settings(job, &client.keys().await?.or_warn()) {
@@ -81,8 +82,6 @@ async fn prepare(
     }
     client.seal_command(job).await?;
 
-    // An agent outside the user's scope would look missing.
-    let sees_all_agents = !client.has_limited_scope();
     if sees_all_agents {
         handler.warn_of_missing_agents(job, &agents);
     }
@@ -113,25 +112,6 @@ pub(crate) fn refuse_local_only(flag: Option<&str>) -> Result<()> {
     }
 }
 
-/// Warns of sites that have no agent at all. A site that is only offline is nothing unusual.
-fn warn_of_unknown_sites(targets: &[SshTarget], agents: &Agents) {
-    let known = agents.sites();
-    let unknown: BTreeSet<_> = targets
-        .iter()
-        .map(|target| &target.site)
-        .filter(|site| !known.contains(site))
-        .collect();
-
-    if !unknown.is_empty() {
-        display::note(&format!(
-            "warning: no agent of site {} is known, so its hosts will wait; start its agent, \
-             or pass --site with one of the service's sites: {}",
-            first_few(unknown, SITES_NAMED),
-            first_few(known, SITES_NAMED)
-        ));
-    }
-}
-
 /// Writes `--accept-new-host-keys` and the keys in `--known-hosts` into the job.
 fn write_host_keys(job: &mut Job, targets: &[SshTarget], ssh: &SshFlags) -> Result<()> {
     let Some(settings) = job.spec_mut().ssh_mut() else {
@@ -155,7 +135,7 @@ fn write_host_keys(job: &mut Job, targets: &[SshTarget], ssh: &SshFlags) -> Resu
 
 /// Returns a host's known Ed25519 key, or else its first known key. A job has room for only one.
 pub(crate) fn preferred_key(known_hosts: &KnownHosts, host: &Host) -> Result<Option<HostKey>> {
-    let port = host.settings.reach.port.map_or(SSH_PORT, u16::from);
+    let (_, port) = host.place();
     let keys = known_hosts.keys_of(&host.address, port)?;
 
     let ed25519 = keys.iter().find(|key| key.starts_with("ssh-ed25519"));

@@ -9,7 +9,9 @@ use serde::de::DeserializeOwned;
 use crate::display::{self, OrWarn};
 use crate::error::Result;
 
-/// Returns a task's records. If they have expired, it says so of `what` they are, and returns none.
+/// Returns a task's records, or as many as are still stored.
+///
+/// `what` names them in the note that is printed if they have expired.
 pub(crate) async fn download_records<T: DeserializeOwned + Send + 'static>(
     client: &Client,
     task: &TaskStatus,

@@ -62,7 +62,7 @@ impl NodeSelection {
     /// Returns the matching nodes of `fleet`, for a command that works on them.
     ///
     /// It also refuses what is likely a mistake: no match, an empty `-l`, or a term of `--site` that
-    /// matches no site. A mistyped `!SITE` would else keep the site that it was meant to exclude.
+    /// matches no site. A mistyped `!SITE` would otherwise keep the site that it was meant to exclude.
     pub(crate) fn targets(&self, fleet: Vec<FleetNode>) -> Result<Vec<SelectedNode>> {
         let sites = fleet.iter().filter_map(FleetNode::site).collect();
         self.check_selectors(&sites, "`muster nodes` shows each node's site")?;

@@ -4,24 +4,25 @@
 
 use std::time::Duration;
 
-use muster_agent::{Agent, ClusterConfig, Config, Sources, StatsConfig};
+use muster_agent::{Agent, ClusterConfig, StatsConfig};
 use muster_bus::Bus;
 use muster_coordinator::Coordinator;
 use muster_messages::api::JobInfo;
 use muster_messages::task::QueueScope;
 use muster_messages::value::NodeName;
 
+use super::embedded_agent;
+use crate::display;
 use crate::error::{Error, Result};
 use crate::flags::SavedFlags;
 use crate::state::StateDir;
-use crate::{display, process};
 
 /// How long this may delay a command, for each job.
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 const NODES_NAMED: usize = 4;
 
-/// Lifts the cordons that can be lifted now, and names the nodes that keep theirs.
-pub(super) async fn lift_all(coordinator: &Coordinator, bus: &Bus, state: &StateDir) {
+/// Uncordons the nodes that can return to service now, and names those that stay cordoned.
+pub(super) async fn uncordon_all(coordinator: &Coordinator, bus: &Bus, state: &StateDir) {
     let mut cordoned = Vec::new();
     let jobs = coordinator.jobs_with_nodes_out_of_service().await;
 
@@ -29,8 +30,8 @@ pub(super) async fn lift_all(coordinator: &Coordinator, bus: &Bus, state: &State
         let Some(scope) = &job.lane else {
             continue;
         };
-        let lifting = Box::pin(lift(coordinator, bus, state, &job, scope));
-        let result = tokio::time::timeout(TIME_LIMIT, lifting).await;
+        let attempt = Box::pin(uncordon_for_job(coordinator, bus, state, &job, scope));
+        let result = tokio::time::timeout(TIME_LIMIT, attempt).await;
         match result.unwrap_or_else(|_| Err(Error::unreachable("its cluster did not answer"))) {
             Ok(nodes) => cordoned.extend(nodes),
             Err(error) => display::note(&format!(
@@ -53,7 +54,9 @@ pub(super) async fn lift_all(coordinator: &Coordinator, bus: &Bus, state: &State
 }
 
 /// Starts an agent with the kubeconfig that a job had, and has the coordinator use it once.
-async fn lift(
+///
+/// Returns the nodes that stay cordoned.
+async fn uncordon_for_job(
     coordinator: &Coordinator,
     bus: &Bus,
     state: &StateDir,
@@ -65,16 +68,9 @@ async fn lift(
     let cluster = ClusterConfig::new(job.cluster.clone(), api, StatsConfig::default())?;
 
     // An agent in the job's own scope would make its command look as if it were running.
-    let scope = QueueScope::numbered(uuid::Uuid::now_v7().as_u128());
-    let config = Config {
-        name: process::unique_name(),
-        lane: scope.clone(),
-        coordinator: state.signer()?.verifier(),
-        sealing_key: state.sealing_key()?,
-        clusters: vec![cluster],
-        site: None,
-        sources: Sources::default(),
-    };
+    let scope = embedded_agent::unique_scope();
+    let mut config = embedded_agent::base_config(state, &scope)?;
+    config.clusters.push(cluster);
 
     let agent = Agent::start(bus.clone(), config).await?;
     let cordoned = coordinator.return_nodes_to_service(scope, job.cluster.clone());

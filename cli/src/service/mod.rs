@@ -1,6 +1,7 @@
 //! The service that a command talks to: the one at `--nats`, or else an embedded one.
 
 mod cordons;
+pub(crate) mod embedded_agent;
 
 use std::fs::File;
 use std::sync::Once;
@@ -229,7 +230,7 @@ impl EmbeddedService {
 
     /// Uncordons the nodes that this or an earlier command has left cordoned, if they are healthy.
     pub(crate) async fn return_nodes_to_service(&self, state: &StateDir) {
-        cordons::lift_all(&self.coordinator, self.client.bus(), state).await;
+        cordons::uncordon_all(&self.coordinator, self.client.bus(), state).await;
     }
 
     pub(crate) async fn stop(self) {

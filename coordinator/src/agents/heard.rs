@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 use muster_messages::api::{AgentInfo, AgentStatus, Installation, UpdateMethod};
-use muster_messages::call::{Announcement, HEARTBEAT, Heartbeat};
+use muster_messages::call::{Announcement, Heartbeat, ShortHeartbeat};
 use muster_messages::job::Feature;
 use muster_messages::relay::ListenerId;
 use muster_messages::task::Role;
-use muster_messages::value::SiteName;
+use muster_messages::value::{Period, SiteName};
 use tokio::time::Instant;
 
 use crate::decide::OutdatedAgent;
@@ -19,18 +19,21 @@ use crate::decide::site::SiteAgent;
 pub(super) const MISSED_HEARTBEATS: u32 = 3;
 /// The most characters of a heartbeat's texts that go into a site's record or a metric.
 const MAX_STORED_CHARS: usize = 100;
-/// A clock that differs by no more than this many seconds counts as right.
-const LEAST_SKEW: u64 = 30;
+/// A clock that differs by no more than this many seconds counts as correct.
+const SKEW_TOLERANCE: u64 = 30;
 /// A skew that changes by no more than this many seconds counts as the same. Heartbeats' delays vary.
 const SKEW_JITTER: u64 = 10;
 
 /// The last heartbeat of one role of one agent.
+#[derive(Clone)]
 pub(super) struct Agent {
     pub(super) heartbeat: Heartbeat,
     pub(super) features: BTreeSet<Feature>,
     pub(super) installation: Installation,
     credential_expires: Option<Timestamp>,
     listener: Option<ListenerId>,
+    /// The time between its heartbeats.
+    interval: Period,
     pub(super) is_api_server_down: bool,
     /// How many seconds its clock is ahead, or behind.
     pub(super) skew: Option<i64>,
@@ -45,6 +48,7 @@ pub(super) struct Agent {
 impl Agent {
     /// Takes in a heartbeat that has just arrived.
     pub(super) fn new(announcement: Announcement) -> Self {
+        let interval = announcement.interval();
         let mut installation = announcement.installation;
         for text in [
             &mut installation.credential_id,
@@ -54,13 +58,10 @@ impl Agent {
             *text = text.as_deref().map(shortened);
         }
 
-        let now = Timestamp::now();
-        let skew = announcement
-            .clock
-            .map(|clock| clock.saturating_sub(now.as_second()));
         Self {
+            interval,
             is_api_server_down: announcement.is_api_server_down,
-            skew: skew.filter(|seconds| seconds.unsigned_abs() > LEAST_SKEW),
+            skew: announcement.clock.and_then(skew_of),
             heartbeat: announcement.heartbeat,
             features: announcement.features,
             installation,
@@ -68,8 +69,21 @@ impl Agent {
             listener: announcement.listener,
             has_successor: false,
             received: Instant::now(),
-            last_seen: now,
+            last_seen: Timestamp::now(),
         }
+    }
+
+    /// Returns the agent as of a short heartbeat that has just arrived.
+    pub(super) fn renewed_by(&self, short: &ShortHeartbeat) -> Self {
+        let mut agent = Self {
+            skew: skew_of(short.clock),
+            has_successor: false,
+            received: Instant::now(),
+            last_seen: Timestamp::now(),
+            ..self.clone()
+        };
+        agent.heartbeat.tasks = short.tasks;
+        agent
     }
 
     /// Keeps the skew of the agent's `earlier` heartbeat if it is about the same, so that the
@@ -88,7 +102,7 @@ impl Agent {
 
     /// Returns when the agent counts as offline, unless another heartbeat comes.
     pub(super) fn offline_at(&self) -> Instant {
-        self.received + HEARTBEAT.duration() * MISSED_HEARTBEATS
+        self.received + self.interval.duration() * MISSED_HEARTBEATS
     }
 
     /// Returns whether two heartbeats differ in nothing that jobs or sites depend on.
@@ -168,6 +182,12 @@ impl Agent {
         info.clock_skew_seconds = self.skew.filter(|_| info.status.online);
         info
     }
+}
+
+/// Returns how many seconds a clock that shows `clock` now is ahead, unless it counts as correct.
+fn skew_of(clock: i64) -> Option<i64> {
+    let skew = clock.saturating_sub(Timestamp::now().as_second());
+    (skew.unsigned_abs() > SKEW_TOLERANCE).then_some(skew)
 }
 
 fn shortened(text: &str) -> String {

@@ -1,6 +1,7 @@
 //! Listens for heartbeats, and prepares for each agent that comes online.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_nats::Message;
 use futures::StreamExt;
@@ -8,11 +9,11 @@ use muster_bus::{Bus, During};
 use muster_messages::api::RoleKey;
 use muster_messages::call::{Announcement, HEARTBEAT, Heartbeat};
 use muster_messages::failure::describe;
-use muster_messages::task::Role;
+use muster_messages::task::{Queue, QueueScope, Role};
 use muster_messages::{subject, wire};
-use tokio::sync::Semaphore;
+use tokio::sync::{Notify, Semaphore};
 
-use super::presence::Presence;
+use super::presence::{Presence, UnknownAgent};
 use crate::lifetime::{Lifetime, retry_forever};
 use crate::metrics;
 use crate::store::{JobStore, RoleKeys};
@@ -21,6 +22,8 @@ use crate::store::{JobStore, RoleKeys};
 const MAX_KEY_LENGTH: usize = 99;
 /// How many agents are prepared for at once. Thousands at once would all time out, and all try again.
 const CONCURRENT_ARRIVALS: usize = 8;
+/// The least time between roll calls for unknown agents, since every agent answers each.
+const ROLL_CALL_PAUSE: Duration = Duration::from_secs(30);
 
 /// Feeds [`Presence`] with heartbeats.
 #[derive(Clone)]
@@ -40,36 +43,49 @@ impl HeartbeatListener {
             .subscribe(subject::HEARTBEATS)
             .await
             .during("subscribe to heartbeats")?;
-        client
-            .publish(subject::ROLL_CALL, Vec::new().into())
-            .await
-            .during("request heartbeats")?;
+        request_heartbeats(&self.bus).await?;
+
+        let needs_roll_call = Arc::new(Notify::new());
+        let repeating = repeat_roll_calls(self.bus.clone(), needs_roll_call.clone());
+        self.lifetime.spawn(repeating);
 
         let turns = Arc::new(Semaphore::new(CONCURRENT_ARRIVALS));
         self.lifetime.clone().spawn(async move {
             while let Some(message) = messages.next().await {
-                self.receive(&message, &turns);
+                match self.update_presence(&message) {
+                    Ok(Some(heartbeat)) => self.spawn_on_agent_online(heartbeat, &turns),
+                    Ok(None) => {}
+                    Err(UnknownAgent) => needs_roll_call.notify_waiters(),
+                }
             }
         });
         Ok(())
     }
 
-    fn receive(&self, message: &Message, turns: &Arc<Semaphore>) {
-        let Ok(announcement) = wire::decode::<Announcement>(&message.payload) else {
-            return;
-        };
-        let heartbeat = announcement.heartbeat.clone();
-        // NATS permissions go by subject, so an agent speaks only for the role in the subject.
-        if *message.subject != subject::heartbeats(&heartbeat.queue.role) {
-            return;
+    fn spawn_on_agent_online(&self, heartbeat: Heartbeat, turns: &Arc<Semaphore>) {
+        tracing::info!(agent = ?heartbeat.agent, role = %heartbeat.queue.role, "agent online");
+        self.lifetime
+            .spawn(self.clone().on_agent_online(heartbeat, turns.clone()));
+    }
+
+    /// Takes in a heartbeat of either form. Returns it if its agent has just come online.
+    ///
+    /// NATS permissions go by subject, so an agent speaks only for the role in the subject.
+    fn update_presence(&self, message: &Message) -> Result<Option<Heartbeat>, UnknownAgent> {
+        if let Ok(short) = wire::decode(&message.payload)
+            && let Some(queue) = site_queue(&message.subject)
+        {
+            return self.presence.renew(&queue, &short);
         }
 
-        let has_come_online = self.presence.update(announcement);
-        if has_come_online {
-            tracing::info!(agent = ?heartbeat.agent, role = %heartbeat.queue.role, "agent online");
-            self.lifetime
-                .spawn(self.clone().on_agent_online(heartbeat, turns.clone()));
+        let Ok(announcement) = wire::decode::<Announcement>(&message.payload) else {
+            return Ok(None);
+        };
+        let heartbeat = announcement.heartbeat.clone();
+        if *message.subject != subject::heartbeats(&heartbeat.queue.role) {
+            return Ok(None);
         }
+        Ok(self.presence.update(announcement).then_some(heartbeat))
     }
 
     /// Creates the agent's queue, lets the jobs that wait for it go on, and stores its key.
@@ -100,4 +116,35 @@ impl HeartbeatListener {
             }
         }
     }
+}
+
+async fn request_heartbeats(bus: &Bus) -> Result<(), muster_bus::Error> {
+    let request = bus.client().publish(subject::ROLL_CALL, Vec::new().into());
+    request.await.during("request heartbeats")
+}
+
+/// Sends a roll call whenever this coordinator may have missed a full heartbeat.
+async fn repeat_roll_calls(bus: Bus, is_needed: Arc<Notify>) {
+    loop {
+        let unknown_agent = async {
+            tokio::time::sleep(ROLL_CALL_PAUSE).await;
+            is_needed.notified().await;
+        };
+        tokio::select! {
+            // The roll call is then sent once the connection is back.
+            () = bus.next_disconnection() => {}
+            () = unknown_agent => {}
+        }
+        if let Err(error) = request_heartbeats(&bus).await {
+            tracing::warn!("{}", describe(&error));
+        }
+    }
+}
+
+/// Returns the service's queue of the site whose heartbeats have this subject.
+fn site_queue(heartbeat_subject: &str) -> Option<Queue> {
+    let (_, site) = heartbeat_subject.rsplit_once('.')?;
+    let role = Role::Site(site.parse().ok()?);
+    let lane = QueueScope::shared();
+    (heartbeat_subject == subject::heartbeats(&role)).then_some(Queue { lane, role })
 }

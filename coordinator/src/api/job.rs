@@ -9,6 +9,7 @@ use muster_messages::access::Scope;
 use muster_messages::api::{
     ApiError, EventPage, JobDetail, JobInfo, JobSettings, ListRequest, Page, SealedUserData,
 };
+use muster_messages::job::Job;
 use muster_messages::{subject, wire};
 use tokio::time::Instant;
 
@@ -82,6 +83,10 @@ pub(super) async fn status(api: &ApiContext, request: &Request<'_>) -> Result<Jo
     // that is shown as running.
     let summary = job.show_summary(api.jobs.summary(view).await?);
 
+    if job.changed_since.is_some() {
+        return changed_tasks(api, &job, summary).await;
+    }
+
     // Whoever asks for a second page will most likely ask for all. And a Node's name may be only in
     // its task's record.
     let is_later_page = (1..view.targets.len() as u64).contains(&job.from);
@@ -99,6 +104,30 @@ pub(super) async fn status(api: &ApiContext, request: &Request<'_>) -> Result<Jo
     let next = indices.get(tasks.len()).map(|&index| index as u64);
     let mut detail = JobDetail::new(summary, tasks, next);
     add_windows(api, &view.record(), &mut detail).await?;
+    Ok(detail)
+}
+
+/// Returns a page of the tasks that have changed, from memory, so that asking often costs little.
+async fn changed_tasks(
+    api: &ApiContext,
+    job: &RequestedJob<'_>,
+    summary: JobInfo,
+) -> Result<JobDetail, ApiError> {
+    let view = &*job.view;
+    api.jobs.load_final_tasks(view).await?;
+    let revision = view.next_task_revision();
+
+    let indices: Vec<_> = job.task_indices().take(page::MAX_ITEMS + 1).collect();
+    let on_page = indices.iter().take(page::MAX_ITEMS);
+    let tasks = page::fitting(
+        on_page
+            .map(|&index| view.task(index).status.clone())
+            .collect(),
+    );
+    let next = indices.get(tasks.len()).map(|&index| index as u64);
+
+    let mut detail = JobDetail::new(summary, tasks, next);
+    detail.revision = Some(revision);
     Ok(detail)
 }
 
@@ -128,7 +157,7 @@ pub(super) async fn settings(
     let record = view.record();
 
     let build = move || {
-        let mut job = record.job.clone();
+        let mut job = Job::clone(&record.job);
         let mut next = None;
         if let Some(hosts) = job.hosts_mut() {
             let total = hosts.len();

@@ -29,6 +29,8 @@ pub(super) struct RequestedJob<'a> {
     pub(super) from: u64,
     /// The one target that the caller asks about.
     pub(super) target: Option<String>,
+    /// The lowest revision of the tasks that the caller asks about.
+    pub(super) changed_since: Option<u64>,
     /// The caller's scope, if that has only some of the job's targets.
     partial_scope: Option<&'a Scope>,
 }
@@ -42,6 +44,7 @@ impl<'a> RequestedJob<'a> {
         let TargetRequest {
             request: body,
             target,
+            changed_since,
             ..
         } = match request.kind {
             RequestKind::Status | RequestKind::Watch => request.parse()?,
@@ -74,6 +77,7 @@ impl<'a> RequestedJob<'a> {
             wait: body.wait.map_or(Duration::ZERO, Period::duration),
             from: body.from,
             target,
+            changed_since,
             partial_scope: (visibility == Visibility::Partial).then_some(scope),
         })
     }
@@ -120,8 +124,14 @@ impl<'a> RequestedJob<'a> {
 
     /// Returns the positions of the job's tasks, from the start of the requested page.
     pub(super) fn task_indices(&self) -> impl Iterator<Item = usize> {
+        let is_new = |index| {
+            self.changed_since
+                .is_none_or(|since| self.view.task_revision(index) >= since)
+        };
         let all = (0..self.view.targets.len()).skip(self.from as usize);
-        all.filter(|&index| self.is_requested(index) && self.shows_task(index))
+        all.filter(move |&index| {
+            is_new(index) && self.is_requested(index) && self.shows_task(index)
+        })
     }
 
     fn is_requested(&self, index: usize) -> bool {

@@ -189,11 +189,9 @@ async fn add_pin(
     site: &SiteName,
     target: &mut SessionTarget,
 ) -> Result<(), ApiError> {
-    target.pinned = api.kinds.pins.get(site, &target.host).await?;
-    if target.pinned.is_none() {
-        target.pinned = api.kinds.pins.dropped(site, &target.host).await?;
-        target.is_pin_dropped = target.pinned.is_some();
-    }
+    let (pinned, is_dropped) = api.kinds.pins.get_or_dropped(site, &target.host).await?;
+    target.pinned = pinned;
+    target.is_pin_dropped = is_dropped;
     Ok(())
 }
 

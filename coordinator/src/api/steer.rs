@@ -38,7 +38,7 @@ pub(super) async fn steer(
     api.jobs.change(id, add_steer).await?;
     let record = view.record();
 
-    if action == Action::Cancel || record.is_closing || record.is_cancelled() {
+    if action == Action::Cancel || record.is_closing || record.is_canceled() {
         let limit = job.wait.max(MIN_WAIT_FOR_END);
         api.lifetime.wait(limit, view.ended()).await;
         return match action {

@@ -61,7 +61,7 @@ pub(super) async fn submit(api: &ApiContext, request: &Request<'_>) -> Result<Su
     let id = JobId::for_key(&idempotency_key(&job, caller)?);
     if lane.is_shared()
         && let Some(earlier) = api.jobs.find(&id).await?
-        && digest(&earlier.record().job).await == digest(&job).await
+        && digest(&earlier.record().job).await == digest(&Arc::new(job.clone())).await
     {
         return repeated(api, request, &earlier).await;
     }
@@ -191,7 +191,7 @@ async fn parse_job(body: &[u8]) -> Result<Job, ApiError> {
 }
 
 /// Returns the hash by which a repeated submission is told from another job with the same key.
-async fn digest(job: &Job) -> String {
+async fn digest(job: &Arc<Job>) -> String {
     let job = job.clone();
     offload(move || job.digest()).await
 }
@@ -229,7 +229,7 @@ async fn check_capacity(api: &ApiContext) -> Result<(), ApiError> {
 }
 
 fn check_size(job: &PackedJob, max_payload: usize) -> Result<(), ApiError> {
-    if job.record_bytes + RECORD_MARGIN <= max_payload {
+    if job.encoded.len() + RECORD_MARGIN <= max_payload {
         return Ok(());
     }
     let message = format!(
@@ -315,7 +315,7 @@ fn interrupted_job(jobs: &JobStore, lane: &QueueScope) -> Option<Arc<JobView>> {
     let now = Timestamp::now();
     jobs.running().into_iter().find(|view| {
         let job = view.record();
-        job.lane == *lane && !job.is_cancelled() && !job.is_closing && job.last_deadline() > now
+        job.lane == *lane && !job.is_canceled() && !job.is_closing && job.last_deadline() > now
     })
 }
 
@@ -355,6 +355,7 @@ mod tests {
     #[test]
     fn parsing_and_hashing_a_job_do_not_block_the_runtime() {
         let job = assert_offloaded(parse_job(b"{apiVersion: muster/v1, kind: Nodes}")).unwrap();
+        let job = Arc::new(job);
         assert_eq!(assert_offloaded(digest(&job)), job.digest());
     }
 }

@@ -23,6 +23,19 @@ const MAX_LINE_BYTES: u64 = 96 << 20;
 struct Header {
     muster_backup: u32,
     created: Timestamp,
+    #[serde(default)]
+    source: Option<StoreKind>,
+}
+
+/// Whose store a backup is of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub enum StoreKind {
+    /// That of a state directory.
+    Embedded,
+    /// That of a service.
+    Service,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -54,11 +67,12 @@ pub(super) fn decode_value(value: &str) -> io::Result<Vec<u8>> {
 pub(super) struct Writer<W: Write>(BufWriter<GzEncoder<W>>);
 
 impl<W: Write> Writer<W> {
-    pub(super) fn new(file: W, created: Timestamp) -> io::Result<Self> {
+    pub(super) fn new(file: W, created: Timestamp, source: StoreKind) -> io::Result<Self> {
         let mut writer = Self(BufWriter::new(GzEncoder::new(file, Compression::fast())));
         writer.write(&Header {
             muster_backup: VERSION,
             created,
+            source: Some(source),
         })?;
         Ok(writer)
     }
@@ -76,13 +90,22 @@ impl<W: Write> Writer<W> {
 /// Yields a backup's items. Only one that has reached its end without an error is known to be whole.
 pub(super) struct Reader<R> {
     pub(super) created: Timestamp,
+    pub(super) source: Option<StoreKind>,
     lines: BufReader<GzDecoder<R>>,
 }
 
 impl<R: Read> Reader<R> {
     pub(super) fn new(file: R) -> io::Result<Self> {
         let mut lines = BufReader::new(GzDecoder::new(file));
-        let header: Header = read_line(&mut lines)?.ok_or_else(|| unusable("it is empty"))?;
+        let header: Header = match read_line(&mut lines) {
+            Ok(Some(header)) => header,
+            Err(error) if error.kind() != ErrorKind::InvalidData => return Err(error),
+            _ => {
+                return Err(io::Error::other(
+                    "it is not a Muster backup; pass the file with the store, not the one with the keys",
+                ));
+            }
+        };
         if header.muster_backup != VERSION {
             return Err(io::Error::other(
                 "a newer version of Muster has made this backup; restore it with that version",
@@ -90,6 +113,7 @@ impl<R: Read> Reader<R> {
         }
         Ok(Self {
             created: header.created,
+            source: header.source,
             lines,
         })
     }
@@ -114,8 +138,7 @@ fn read_line<T: DeserializeOwned>(lines: &mut impl BufRead) -> io::Result<Option
 }
 
 fn unusable(cause: impl std::fmt::Display) -> io::Error {
-    let message =
-        format!("it is not a whole file from `muster backup` ({cause}); use another copy");
+    let message = format!("this backup is damaged or cut short ({cause}); use another copy");
     io::Error::new(ErrorKind::InvalidData, message)
 }
 
@@ -134,7 +157,7 @@ mod tests {
             Item::record("pin.b", b""),
         ];
         let mut file = Vec::new();
-        let mut writer = Writer::new(&mut file, Timestamp::UNIX_EPOCH).unwrap();
+        let mut writer = Writer::new(&mut file, Timestamp::UNIX_EPOCH, StoreKind::Service).unwrap();
         items.iter().for_each(|item| writer.write(item).unwrap());
         writer.finish().unwrap();
         assert_eq!(read(&file).unwrap(), items);

@@ -11,12 +11,13 @@ use muster_messages::api::audit::{AuditEntry, AuditRequest};
 use muster_messages::failure::Failure;
 use serde::Serialize;
 
+pub use self::file::StoreKind;
 use self::file::{Item, Writer};
-pub use self::restore::{Restored, restore};
+pub use self::restore::{Restored, backup_source, restore};
 use crate::audit::AuditLog;
 use crate::error::Error;
 use crate::lifetime::Lifetime;
-use crate::store::Kv;
+use crate::store::{Kv, Restorer};
 
 /// Why a backup could not be made or restored.
 #[derive(Debug, thiserror::Error)]
@@ -25,6 +26,9 @@ pub enum BackupError {
     /// The file can't be written or read, or is not a whole backup.
     #[error(transparent)]
     File(#[from] io::Error),
+    /// The store has nothing that is worth saving, as when it has just been lost.
+    #[error("the store has no jobs, no host records and no audit log")]
+    Empty,
     /// NATS has failed.
     #[error("{}", .0.message)]
     Store(Failure),
@@ -53,16 +57,19 @@ pub struct Saved {
 pub async fn backup(
     bus: &Bus,
     file: impl Write,
+    source: StoreKind,
     has_audit_log: bool,
 ) -> Result<Saved, BackupError> {
     let kv = Kv::open(bus, Storage::default())
         .await
         .map_err(Error::from)?;
-    let mut writer = Writer::new(file, Timestamp::now())?;
+    let mut writer = Writer::new(file, Timestamp::now(), source)?;
     let mut saved = Saved::default();
 
     let mut written = Ok(());
+    let mut has_history = false;
     let write_record = |key: &str, value: &[u8]| {
+        has_history |= Restorer::is_history(key);
         saved.records += usize::from(!value.is_empty());
         if written.is_ok() {
             written = writer.write(&Item::record(key, value));
@@ -79,6 +86,9 @@ pub async fn backup(
         read_audit_log(&audit_log(bus), write_entry).await?;
     }
 
+    if !has_history && saved.audit_records == 0 {
+        return Err(BackupError::Empty);
+    }
     writer.finish()?;
     Ok(saved)
 }

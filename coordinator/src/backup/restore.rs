@@ -11,13 +11,15 @@ use std::path::Path;
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::Timestamp;
 use muster_bus::{Bus, Storage};
-use muster_messages::api::audit::AuditEntry;
+use muster_messages::api::audit::{AuditEntry, AuditOutcome};
+use muster_messages::failure::Code;
 use muster_messages::value::JobId;
 use muster_messages::wire;
 use serde::Serialize;
 
-use super::file::{Item, Reader, decode_value};
+use super::file::{Item, Reader, StoreKind, decode_value};
 use super::{BackupError, audit_log, read_audit_log};
+use crate::audit::new_entry;
 use crate::error::Error;
 use crate::store::{Kv, MAX_IN_FLIGHT, Restorer};
 
@@ -36,8 +38,15 @@ pub struct Restored {
     pub interrupted_jobs: Vec<JobId>,
 }
 
+/// Returns whose store the backup at `path` is of, if it says.
+pub fn backup_source(path: &Path) -> Result<Option<StoreKind>, BackupError> {
+    Ok(Reader::new(File::open(path)?)?.source)
+}
+
 /// Restores the backup at `path`. Nothing is written unless all of it can be read. The reads block.
-pub async fn restore(bus: &Bus, path: &Path) -> Result<Restored, BackupError> {
+///
+/// The audit log names `user` for it, as unverified.
+pub async fn restore(bus: &Bus, path: &Path, user: &str) -> Result<Restored, BackupError> {
     let open = || Reader::new(File::open(path)?);
     let reader = open()?;
     let created = reader.created;
@@ -64,16 +73,31 @@ pub async fn restore(bus: &Bus, path: &Path) -> Result<Restored, BackupError> {
         .await?;
     let interrupted_jobs = restorer.add_jobs().await?;
 
-    Ok(Restored {
+    let mut restored = Restored {
         created,
         records: restorer.added(),
-        audit_records: if index.has_audit_log {
-            restore_audit_log(bus, open()?).await?
-        } else {
-            0
-        },
+        audit_records: 0,
         interrupted_jobs,
-    })
+    };
+    if index.has_audit_log {
+        restored.audit_records =
+            restore_audit_log(bus, open()?, &restored.interrupted_jobs).await?;
+        audit_restore(bus, &restored, user).await?;
+    }
+    Ok(restored)
+}
+
+async fn audit_restore(bus: &Bus, restored: &Restored, user: &str) -> Result<(), BackupError> {
+    let mut entry = new_entry("restore").by(None, Some(user));
+    entry.outcome = AuditOutcome::Succeeded;
+    entry.detail = Some(format!(
+        "records from the backup of {:.0}: {}",
+        restored.created, restored.records
+    ));
+    audit_log(bus)
+        .append(&entry)
+        .await
+        .map_err(BackupError::Store)
 }
 
 /// What has to be known of the whole file before any of it is restored.
@@ -105,7 +129,13 @@ impl Index {
 }
 
 /// Appends the records that the audit log lacks, and returns their number.
-async fn restore_audit_log(bus: &Bus, reader: Reader<File>) -> Result<usize, BackupError> {
+///
+/// It also records that the `interrupted` jobs have ended.
+async fn restore_audit_log(
+    bus: &Bus,
+    reader: Reader<File>,
+    interrupted: &[JobId],
+) -> Result<usize, BackupError> {
     let log = audit_log(bus);
     let hash = |entry: &AuditEntry| wire::sha256_hex(&wire::json(entry));
 
@@ -117,12 +147,21 @@ async fn restore_audit_log(bus: &Bus, reader: Reader<File>) -> Result<usize, Bac
     read_audit_log(&log, note).await?;
 
     let mut added = 0;
+    let mut unended = HashSet::<&JobId>::from_iter(interrupted);
     for item in reader {
-        if let Item::Audit(entry) = item?
-            && !present.contains(&hash(&entry))
-        {
+        let Item::Audit(mut entry) = item? else {
+            continue;
+        };
+        if !present.contains(&hash(&entry)) {
             log.append(&entry).await.map_err(BackupError::Store)?;
             added += 1;
+        }
+
+        // A job's first entry is its submission.
+        if entry.job.as_ref().is_some_and(|job| unended.remove(job)) {
+            entry.outcome = AuditOutcome::Failed;
+            entry.code = Some(Code::STORE_RESTORED);
+            log.append(&entry).await.map_err(BackupError::Store)?;
         }
     }
     Ok(added)

@@ -84,14 +84,7 @@ impl CallContext<'_> {
             return Ok((None, false));
         };
         let site = &self.view.targets[self.index].site;
-        let pins = &self.handler.pins;
-
-        if let Some(pinned) = pins.get(site, &host).await? {
-            return Ok((Some(pinned), false));
-        }
-        let dropped = pins.dropped(site, &host).await?;
-        let is_dropped = dropped.is_some();
-        Ok((dropped, is_dropped))
+        self.handler.pins.get_or_dropped(site, &host).await
     }
 
     /// Returns the host that the task logs in to. Without a record, that may be at its Node's address.
@@ -117,8 +110,8 @@ impl CallContext<'_> {
     pub(super) async fn sign_grant(&self) -> Result<Answer, Error> {
         let job = self.view.record();
         let task = self.task().await?;
-        let is_cancelled = job.is_cancelled() && !task.outlasts_cancel();
-        if task.status.attempt != self.caller.attempt || is_cancelled {
+        let is_canceled = job.is_canceled() && !task.outlasts_cancel();
+        if task.status.attempt != self.caller.attempt || is_canceled {
             return Ok(superseded());
         }
 

@@ -21,7 +21,7 @@ use std::time::Duration;
 use async_nats::{Message, Subscriber};
 use futures::StreamExt;
 use muster_bus::{Bus, During};
-use muster_messages::call::Call;
+use muster_messages::call::{Call, ShortHeartbeatQuery};
 use muster_messages::failure::describe;
 use muster_messages::relay::SessionReport;
 use muster_messages::site_stats::StatsCall;
@@ -117,7 +117,7 @@ impl Server {
 
     /// Decodes a call.
     ///
-    /// Stats, sessions and refusals are reported on the same subjects. Refusals are queued here,
+    /// Agents send their other messages on the same subjects. Refusals are queued here,
     /// before anything is spawned, to keep their order.
     fn decode(&self, message: &Message) -> Option<Call> {
         let error = match Call::read(&message.payload) {
@@ -130,6 +130,10 @@ impl Server {
         }
         if let Ok(report) = wire::decode(&message.payload) {
             self.audit_session(message.clone(), &report);
+            return None;
+        }
+        if wire::decode::<ShortHeartbeatQuery>(&message.payload).is_ok() {
+            self.confirm(message.clone());
             return None;
         }
         match wire::decode(&message.payload) {
@@ -158,6 +162,13 @@ impl Server {
             tokio::time::sleep(SESSION_REPORT_HOLD).await;
             drop(permit);
         });
+    }
+
+    /// Gives an empty answer in the background.
+    fn confirm(&self, message: Message) {
+        let bus = self.bus.clone();
+        self.lifetime
+            .spawn(async move { bus.reply(&message, &()).await });
     }
 
     /// Replies in the background. A coordinator that is stopping drops the call, and its readings.

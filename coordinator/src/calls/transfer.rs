@@ -50,7 +50,7 @@ impl CallContext<'_> {
     /// Returns the id under which a part of this size is stored, unless it is past the limits.
     fn output_part_id(&self, part: u64, bytes: usize) -> Result<PartId, Failure> {
         let job = self.view.record();
-        if let Job::Exec(_) = job.job {
+        if let Job::Exec(_) = *job.job {
             let task = self.view.task(self.index);
             return self.handler.kinds.outputs.id_for(&job, &task, part, bytes);
         }

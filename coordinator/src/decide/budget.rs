@@ -66,7 +66,7 @@ impl Failures {
         job: &JobRecord,
         tasks: &[Arc<TaskRecord>],
     ) -> Option<String> {
-        if job.pause().is_some() || job.is_cancelled() || self.pausable == 0 {
+        if job.pause().is_some() || job.is_canceled() || self.pausable == 0 {
             return None;
         }
         if let Some(&canary) = self.canaries.first() {
@@ -107,7 +107,7 @@ pub(crate) fn reason_to_pause(job: &JobRecord, tasks: &[Arc<TaskRecord>]) -> Opt
 /// It retries the failures, unless the job runs at most once on each target. Such a job stays paused
 /// for a failed canary, since the other targets would start although no canary has succeeded.
 pub(crate) fn actions_on_repeat(job: &JobRecord, tasks: &[Arc<TaskRecord>]) -> &'static [Action] {
-    if !matches!(job.job, Job::Exec(_)) {
+    if !matches!(*job.job, Job::Exec(_)) {
         return &[Action::Retry, Action::Resume];
     }
     let resumed = job.last_time_of(Action::Resume);

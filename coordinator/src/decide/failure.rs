@@ -33,7 +33,7 @@ impl Ending {
         Self { state, failure }
     }
 
-    fn cancelled(message: impl Into<String>, fix: impl Into<String>) -> Self {
+    fn canceled(message: impl Into<String>, fix: impl Into<String>) -> Self {
         Self {
             state: TaskState::Cancelled,
             failure: Failure::new(Code::TASK_CANCELLED, message, fix),
@@ -75,34 +75,34 @@ fn continue_work(job: &JobRecord) -> String {
     format!("{run_again}; Muster continues any work in progress, and does not repeat it")
 }
 
-/// Ends a task whose job was cancelled.
-pub(super) fn cancelled(task: &TaskRecord, job: &JobRecord) -> Ending {
+/// Ends a task whose job was canceled.
+pub(super) fn canceled(task: &TaskRecord, job: &JobRecord) -> Ending {
     let to_continue = format!("to continue, {}", run_again(job));
 
     if task.status.changed && job.kind() == JobKind::Exec {
         let message = "cancelled after the command had started; it is stopped only if its agent \
                        is still connected to the host";
-        Ending::cancelled(message, continue_work(job))
+        Ending::canceled(message, continue_work(job))
     } else if job.disruption().is_some() && task.has_ever_changed_target() {
         let message = if task.turn.has_acted || task.turn.had_acted {
             "cancelled after the change had started; the Node is uncordoned once it is Ready"
         } else {
             "cancelled during the drain; the host is unchanged, and the Node is uncordoned"
         };
-        Ending::cancelled(message, to_continue)
+        Ending::canceled(message, to_continue)
     } else if task.has_ever_changed_target() {
         let message = "cancelled after work on the host or in the cluster had started; that work \
                        may still finish";
-        Ending::cancelled(message, continue_work(job))
+        Ending::canceled(message, continue_work(job))
     } else if task.observed.is_monitored {
         let message = format!("cancelled; last status: {}", task.status.message);
-        Ending::cancelled(message, to_continue)
+        Ending::canceled(message, to_continue)
     } else if task.has_uploaded {
         let message =
             "cancelled after software may have been copied to the host; nothing else was changed";
-        Ending::cancelled(message, to_continue)
+        Ending::canceled(message, to_continue)
     } else {
-        Ending::cancelled("cancelled before the host was changed", to_continue)
+        Ending::canceled("cancelled before the host was changed", to_continue)
     }
 }
 
@@ -114,7 +114,7 @@ pub(super) fn skipped(target: &str, code: &Code, job: &JobRecord) -> Ending {
         format!("not started because {target} failed with {code}")
     };
     let fix = format!("fix the failure of {target}, then {}", run_again(job));
-    Ending::cancelled(message, fix)
+    Ending::canceled(message, fix)
 }
 
 /// Ends a task that can't start, because its site is retired.
@@ -248,7 +248,7 @@ pub(super) fn expired(task: &TaskRecord, job: &JobRecord, now: Timestamp) -> End
     if let Some(watch) = &task.watch
         && task.status.state == TaskState::Verifying
     {
-        return verification_expired(watch, task.observed.latest.as_ref(), job);
+        return verification_expired(watch, task.observed.latest.as_deref(), job);
     }
 
     let limit = match job.rollout().deadline {
@@ -366,8 +366,8 @@ fn csr_holdup(seen: &NodeObservation) -> Option<Holdup> {
     let csr = seen.csrs.as_ref()?.last()?;
     let name = &csr.name;
     let reason = csr.reason.as_deref().unwrap_or_default();
-    let approve =
-        format!("if the CSR is from this machine, run `kubectl certificate approve {name}`");
+    let command = csr.approve_command();
+    let approve = format!("if the CSR is from this machine, run `{command}`");
     let holdup = |state: &str, fix: &str| Holdup {
         cause: format!("the {} CSR {name} {state}", csr.purpose),
         fix: fix.to_owned(),

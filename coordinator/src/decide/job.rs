@@ -24,8 +24,9 @@ pub(crate) const REQUESTED_BY: &str = "requested by ";
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct JobRecord {
     pub(crate) id: JobId,
-    /// The job as it was submitted, with what admission filled in.
-    pub(crate) job: Job,
+    /// The job as it was submitted, with what admission filled in. It never changes, so all
+    /// revisions of the record share one copy of its hosts.
+    pub(crate) job: Arc<Job>,
     /// Which agents may run the job: those of the service, or those of one embedded command.
     pub(crate) lane: QueueScope,
     pub(crate) created: Timestamp,
@@ -73,13 +74,23 @@ pub(crate) struct Chunks {
     pub(crate) parts: usize,
 }
 
+/// Returns a pause that the coordinator itself decides on.
+pub(crate) fn automatic_pause(reason: String, now: Timestamp) -> Steer {
+    Steer {
+        action: Action::Pause,
+        at: now,
+        by: None,
+        reason: Some(reason),
+    }
+}
+
 impl JobRecord {
     pub(crate) fn new(id: JobId, job: Job, lane: QueueScope, now: Timestamp) -> Self {
         Self {
             id,
             deadline: Self::deadline_of(&job, now),
             cluster_uid: job.common().cluster_uid.clone(),
-            job,
+            job: Arc::new(job),
             lane,
             created: now,
             retry_of: None,
@@ -182,7 +193,7 @@ impl JobRecord {
     }
 
     fn accepts(&self, steer: &Steer) -> bool {
-        if self.is_closing || self.is_cancelled() {
+        if self.is_closing || self.is_canceled() {
             return false;
         }
         if steer.action == Action::Cancel {
@@ -203,7 +214,7 @@ impl JobRecord {
 
     /// Returns whether the job has had as many actions as it can record.
     ///
-    /// After that it can only be cancelled, or paused by its failures.
+    /// After that it can only be canceled, or paused by its failures.
     pub(crate) fn is_at_action_limit(&self) -> bool {
         self.steers.len() >= MAX_ACTIONS
     }
@@ -218,7 +229,7 @@ impl JobRecord {
         self.last_time_of(Action::Retry).is_some()
     }
 
-    pub(crate) fn is_cancelled(&self) -> bool {
+    pub(crate) fn is_canceled(&self) -> bool {
         self.last_time_of(Action::Cancel).is_some()
     }
 
@@ -234,7 +245,7 @@ impl JobRecord {
     pub(crate) fn is_due_for_retry(&self, task: &TaskRecord) -> bool {
         task.status.state.went_wrong()
             && task.status.ended <= self.last_time_of(Action::Retry)
-            && !self.is_cancelled()
+            && !self.is_canceled()
     }
 
     /// Returns whether a task has work left: it has not ended, or is about to be retried.
@@ -363,7 +374,7 @@ impl JobRecord {
     }
 
     fn final_state(&self, counts: &BTreeMap<TaskState, usize>) -> JobState {
-        if self.is_cancelled() && counts.contains_key(&TaskState::Cancelled) {
+        if self.is_canceled() && counts.contains_key(&TaskState::Cancelled) {
             JobState::Cancelled
         } else if counts.keys().all(|state| state.went_well()) {
             JobState::Succeeded

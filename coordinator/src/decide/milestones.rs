@@ -4,6 +4,7 @@
 //! pending, and then approved.
 
 use std::collections::BTreeSet;
+use std::sync::{Arc, LazyLock};
 
 use muster_messages::check::Check;
 use muster_messages::host::NodeState;
@@ -19,7 +20,7 @@ pub(crate) struct Observed {
     pub(crate) is_monitored: bool,
     /// The watch's last report. It is `None` before the first, and during an API server outage.
     #[serde(rename = "sighting")]
-    pub(crate) latest: Option<NodeObservation>,
+    pub(crate) latest: Option<Box<NodeObservation>>,
     /// What the probe has found.
     #[serde(rename = "clues")]
     pub(crate) findings: ProbeFindings,
@@ -32,6 +33,12 @@ pub(crate) struct Observed {
 }
 
 impl Observed {
+    /// Returns the value of a task that has observed nothing, which all such tasks share.
+    pub(super) fn nothing() -> Arc<Self> {
+        static NOTHING: LazyLock<Arc<Observed>> = LazyLock::new(Arc::default);
+        NOTHING.clone()
+    }
+
     /// Returns the warnings of the watch and of the probe.
     pub(super) fn warnings(&self) -> Vec<Check> {
         let of_watch = self.latest.iter().flat_map(|seen| &seen.doubts);

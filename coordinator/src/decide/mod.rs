@@ -15,7 +15,7 @@
 //! | [`transition`] | How an [`Input`] changes a task: the task's state machine |
 //! | [`reports`], [`observe`] | Its parts for an agent's reports, and for the watch and the probe |
 //! | [`milestones`] | Which stages of a machine to announce |
-//! | [`failure`] | What to tell the user when a task is cancelled or expires |
+//! | [`failure`] | What to tell the user when a task is canceled or expires |
 //! | [`orders`] | What agents are sent |
 //! | [`reservation`], [`duplicates`] | Which machine may have a Node name |
 //! | [`assignment`] | Which site, labels and taints Muster has given a node |
@@ -35,6 +35,7 @@ pub(crate) mod assignment;
 mod budget;
 mod duplicates;
 mod failure;
+mod input;
 mod job;
 mod milestones;
 pub(crate) mod node_lease;
@@ -64,11 +65,11 @@ pub(crate) use self::budget::actions_on_repeat;
 #[cfg(test)]
 use self::budget::reason_to_pause;
 pub(crate) use self::duplicates::Duplicates;
-pub(crate) use self::job::{Chunks, JobRecord, REQUESTED_BY};
+pub(crate) use self::input::Input;
+pub(crate) use self::job::{Chunks, JobRecord, REQUESTED_BY, automatic_pause};
 pub(crate) use self::obstacles::{Availability, Impairments, OutdatedAgent, WrongClock};
 pub(crate) use self::schedule::{Decisions, ScheduleContext, Scheduler};
 pub(crate) use self::task::{AgentCaller, Blocker, TaskRecord, sequence_of};
-pub(crate) use self::transition::Input;
 pub(crate) use self::turn::TurnRequest;
 
 #[cfg(test)]

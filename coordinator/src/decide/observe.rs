@@ -24,7 +24,7 @@ impl Transition<'_> {
     /// Starts a task that no agent claims, and that only its watch can end.
     pub(super) fn start_monitoring(&mut self) {
         self.task.offered = true;
-        self.task.observed.is_monitored = true;
+        self.task.observed_mut().is_monitored = true;
         self.task.status.started.get_or_insert(self.now);
 
         if self.task.status.state != TaskState::Running {
@@ -66,15 +66,20 @@ impl Transition<'_> {
     }
 
     fn show_outage(&mut self, cause: &str) {
-        self.task.observed.latest = None;
+        self.task.observed_mut().latest = None;
         self.set_message(&format!("the API server is not responding: {cause}"));
-        self.task.observed.shows_outage |= self.is_shown_by_watch();
+        self.task.observed_mut().shows_outage |= self.is_shown_by_watch();
     }
 
     /// Takes in the machine's Node and CSRs. A Ready Node ends the task only if `may_succeed`.
     fn see(&mut self, seen: &NodeObservation, may_succeed: bool) {
         let previous_node = self.own_node().cloned();
-        let follows_gap = self.task.observed.latest.replace(seen.clone()).is_none();
+        let follows_gap = self
+            .task
+            .observed_mut()
+            .latest
+            .replace(seen.clone().into())
+            .is_none();
         let node = self.own_node().cloned();
         let csrs = seen.csrs.as_deref();
 
@@ -88,7 +93,7 @@ impl Transition<'_> {
         }
         self.update_warnings();
 
-        let observed = &mut self.task.observed;
+        let observed = &mut self.task.observed_mut();
         for milestone in observed.new_milestones(csrs, node.as_ref(), may_succeed) {
             self.reach(milestone);
         }
@@ -123,7 +128,7 @@ impl Transition<'_> {
 
     /// Forgets a Node that was deleted, or that has turned out to be another machine's.
     fn lose_node(&mut self, node: &NodeState) {
-        self.task.observed.forget_node_milestones();
+        self.task.observed_mut().forget_node_milestones();
 
         let findings = &self.task.observed.findings;
         self.task.status.stage = if findings.has_kubelet {
@@ -182,7 +187,7 @@ impl Transition<'_> {
 impl Transition<'_> {
     pub(super) fn handle_probe_report(&mut self, caller: &AgentCaller, report: &Report) {
         match report {
-            Report::Listen => self.task.observed.listener.clone_from(&caller.holder),
+            Report::Listen => self.task.observed_mut().listener.clone_from(&caller.holder),
             Report::Failed(failure) => self.fail(Ending::failed(failure.clone())),
             Report::Probed(probed) => self.update_findings(probed),
             _ => {}
@@ -191,7 +196,7 @@ impl Transition<'_> {
 
     fn update_findings(&mut self, probed: &Probed) {
         let findings = &probed.clues;
-        let previous = mem::replace(&mut self.task.observed.findings, findings.clone());
+        let previous = mem::replace(&mut self.task.observed_mut().findings, findings.clone());
 
         if findings.is_installing && !previous.is_installing {
             let message = "the assisted service is available";

@@ -35,7 +35,7 @@ impl JobRecord {
     ///
     /// A join needs one once its agent has reserved a Node name.
     pub(crate) fn watch(&self, task: &TaskRecord) -> Option<Task> {
-        let order = match &self.job {
+        let order = match &*self.job {
             Job::Join(join) => self.watch_of_join(join, task)?,
             Job::Monitor(monitor) => self.watch_of_monitor(monitor, task)?,
             _ => return None,
@@ -55,7 +55,7 @@ impl JobRecord {
     /// Returns the labels that a task's watch sets. They come from the job, and never from a site.
     fn labels_through_api(&self, task: &TaskRecord) -> Option<Labels> {
         let index = task.status.index;
-        if let Job::Monitor(monitor) = &self.job {
+        if let Job::Monitor(monitor) = &*self.job {
             return Some(monitor.machines.get(index)?.labels.clone());
         }
 
@@ -114,7 +114,7 @@ impl JobRecord {
 
     /// Returns whether the job's watches approve the CSRs of their machines.
     pub(super) fn approves_csrs(&self) -> bool {
-        match &self.job {
+        match &*self.job {
             Job::Join(join) => join.settings.approve_csrs,
             Job::Monitor(monitor) => monitor.approve_csrs,
             _ => false,
@@ -123,7 +123,7 @@ impl JobRecord {
 
     /// Returns whether a task needs the kubelet's serving certificate as well as a Ready Node.
     pub(super) fn awaits_serving(&self, task: &TaskRecord) -> bool {
-        match (&self.job, &task.watch) {
+        match (&*self.job, &task.watch) {
             (Job::Monitor(monitor), _) => monitor.until() == Until::Serving,
             (_, Some(watch)) => watch.awaits_serving,
             (_, None) => false,

@@ -6,7 +6,7 @@ use muster_messages::value::{Address, SiteName};
 use serde::{Deserialize, Serialize};
 
 /// How many former addresses of one machine are remembered.
-const MOST_FORMER_ADDRESSES: usize = 8;
+const MAX_FORMER_ADDRESSES: usize = 8;
 
 /// The moves of one node's machine, as they are stored.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -24,7 +24,7 @@ impl Moves {
         if !former.contains(from) {
             former.push(from.clone());
         }
-        if former.len() > MOST_FORMER_ADDRESSES {
+        if former.len() > MAX_FORMER_ADDRESSES {
             // The oldest stays, since it is the one that the machine was joined at.
             former.remove(1);
         }

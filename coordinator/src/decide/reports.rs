@@ -110,7 +110,7 @@ impl Transition<'_> {
 
     fn begin_step(&mut self, step: Step, message: &str) {
         if !self.may_begin(step) {
-            self.fail(failure::cancelled(&self.task, self.job));
+            self.fail(failure::canceled(&self.task, self.job));
             return;
         }
         self.task.status.changed |= step.changes_target();
@@ -121,7 +121,7 @@ impl Transition<'_> {
     fn start_watch(&mut self, watch: NodeWatch) {
         self.task.status.node = Some(watch.machine.name.clone());
         self.task.watch = Some(Box::new(watch));
-        self.task.observed.latest = None;
+        self.task.observed_mut().latest = None;
     }
 
     fn finish_dry_run(&mut self, plan: &[String]) {

@@ -19,7 +19,7 @@ pub(super) fn use_another_name(address: Option<&Address>) -> String {
 impl JobRecord {
     /// Returns whether the job checks its hosts as if the nodes with their names had been removed.
     pub(crate) fn checks_replacement(&self) -> bool {
-        matches!(&self.job, Job::Join(join) if join.settings.as_replacement)
+        matches!(&*self.job, Job::Join(join) if join.settings.as_replacement)
     }
 }
 
@@ -49,7 +49,7 @@ pub(crate) fn wanted_record(
     site: &SiteName,
     machine: &Machine,
 ) -> Option<HostRecord> {
-    let Job::Join(join) = &job.job else {
+    let Job::Join(join) = &*job.job else {
         return None;
     };
     let host = job.job.host(index)?;

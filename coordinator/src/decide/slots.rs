@@ -4,10 +4,10 @@ use std::num::NonZeroU16;
 
 use muster_messages::event::TaskState;
 
+use super::input::Input;
 use super::job::JobRecord;
 use super::tally::{Count, Growing, Tally};
 use super::task::TaskRecord;
-use super::transition::Input;
 use super::waves::Wave;
 
 /// How many tasks of one site prepare at once, unless the job lets more of them work at once.

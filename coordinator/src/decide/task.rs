@@ -1,5 +1,7 @@
 //! A task as it is stored, and what follows from its record alone.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use muster_messages::api::TaskStatus;
 use muster_messages::call::{AttemptStatus, Intent};
@@ -19,17 +21,18 @@ pub(super) const PENDING_MESSAGE: &str = "waiting for its turn";
 
 /// A task as it is stored. The names of its fields are part of the storage format.
 ///
-/// A task that has never left `Pending` is not stored at all.
+/// A task that has never left `Pending` is not stored at all. A running job has all of its tasks in
+/// memory, so what most of them lack is behind a pointer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct TaskRecord {
     /// The part that users see.
     pub(crate) status: TaskStatus,
     /// Whether the current attempt may be in an agent's queue.
     pub(super) offered: bool,
-    pub(crate) claim: Option<Claim>,
+    pub(crate) claim: Option<Box<Claim>>,
     pub(crate) watch: Option<Box<NodeWatch>>,
     #[serde(rename = "trail")]
-    pub(crate) observed: Observed,
+    pub(crate) observed: Arc<Observed>,
     /// The result of a render, encrypted to a key that only the command that asked for it had.
     pub(crate) user_data: Option<String>,
     /// When the task's state or step last changed.
@@ -196,7 +199,7 @@ impl TaskRecord {
             offered: false,
             claim: None,
             watch: None,
-            observed: Observed::default(),
+            observed: Observed::nothing(),
             user_data: None,
             since: None,
             reopened: None,
@@ -206,6 +209,22 @@ impl TaskRecord {
             turn: Turn::default(),
             sequence: 0,
             outbox: Vec::new(),
+        }
+    }
+
+    pub(super) fn observed_mut(&mut self) -> &mut Observed {
+        Arc::make_mut(&mut self.observed)
+    }
+
+    /// Frees the memory that a record has to spare after it has been decoded.
+    pub(crate) fn compact(&mut self, target: &Target) {
+        if *self.observed == Observed::default() {
+            self.observed = Observed::nothing();
+        }
+        let status = &mut self.status;
+        if status.site == target.site && status.node == target.node {
+            status.site = target.site.clone();
+            status.node.clone_from(&target.node);
         }
     }
 

@@ -7,14 +7,14 @@ use jiff::Timestamp;
 use muster_messages::call::{CLAIM_DURATION, Report};
 use muster_messages::check::Check;
 use muster_messages::event::{Body, Event, Step, TaskEvent, TaskState};
-use muster_messages::failure::{Code, Failure};
+use muster_messages::failure::Failure;
 use muster_messages::job::Target;
 use muster_messages::stage::{Milestone, Stage};
 use muster_messages::task::TaskId;
 use muster_messages::value::{NodeName, Period};
-use muster_messages::watch::Observation;
 
 use super::failure::{self, Ending};
+use super::input::Input;
 use super::job::JobRecord;
 use super::milestones::Observed;
 use super::task::{AgentCaller, Blocker, Claim, PENDING_MESSAGE, Reopened, TaskRecord};
@@ -27,74 +27,6 @@ const RENEW_WITHIN: Period = Period::seconds(20);
 /// Where a task's events go on after its record is lost. It is past any event that the task can
 /// have had, since subscribers drop an event whose number they have seen.
 const SEQUENCE_AFTER_LOSS: u32 = 1_000_000;
-
-/// Something that happens to a task.
-#[derive(Clone, Debug)]
-pub(crate) enum Input {
-    /// The task may start, in this wave if its job has waves.
-    Queue(Option<u32>),
-    /// The task may run its checks and downloads, though its turn has not come.
-    Prepare,
-    /// The caller has prepared, and its turn has not come.
-    Yield {
-        caller: AgentCaller,
-        hosts_agent: bool,
-    },
-    /// The task can't start, because of its window or of other jobs' nodes. The text is its message.
-    HoldBack(Blocker, String),
-    /// The task can't start, and waiting would not help.
-    Reject(Failure),
-    /// The task can't start until an agent comes online. This is its message.
-    Wait(String),
-    /// The task can't start until this agent is upgraded.
-    WaitForUpgrade { agent: String, message: String },
-    /// Nothing is in the task's way, but the job has no room for it or is paused.
-    Defer,
-    /// The task's host is recorded, and the Node of this name is Ready. The warning says how it
-    /// differs from the job.
-    AlreadyJoined(NodeName, Option<Check>),
-    /// The caller has found that its host has joined before, and this warning says how it differs.
-    Differs(AgentCaller, Check),
-    /// The task has failed, and is to be retried.
-    Reopen,
-    /// The task's claim has not been renewed in time.
-    ClaimExpired,
-    /// The embedded command that ran the task was interrupted, and has been started again.
-    Restart,
-    /// The job has been cancelled.
-    Cancel,
-    /// The task must not start, because another target has failed with a code that halts the job.
-    Skip { target: String, code: Code },
-    /// The task can't start, because its site is retired.
-    SiteRetired,
-    /// The job's deadline has passed.
-    Expire,
-    /// The agent of this name asks for the claim.
-    Claim(AgentCaller, String),
-    /// The caller can't begin or go on, because `holder` has the lease of the task's node.
-    WaitForLease {
-        caller: AgentCaller,
-        node: NodeName,
-        holder: TaskId,
-    },
-    /// This task, whose node lease was waited for, is out of the way.
-    LeaseFreed(TaskId),
-    /// The caller can't begin or go on, and the task fails.
-    Refuse(AgentCaller, Failure),
-    /// The holder renews its claim.
-    Renew(AgentCaller),
-    /// The holder of the claim, or a probe, reports.
-    Report(AgentCaller, Box<Report>),
-    /// The watch reports.
-    Observe(AgentCaller, Observation),
-}
-
-impl Input {
-    /// Returns whether the input sets or checks the time at which a claim ends.
-    pub(crate) fn times_claim(&self) -> bool {
-        matches!(self, Self::Claim(..) | Self::Renew(_) | Self::ClaimExpired)
-    }
-}
 
 impl TaskRecord {
     /// Returns the record after `input`, or `None` if the input changes nothing because it is late,
@@ -169,7 +101,7 @@ impl TaskRecord {
         self.status.state == TaskState::Queued
             && self.status.attempt == caller.attempt
             && !caller.is_watch()
-            && !job.is_cancelled()
+            && !job.is_canceled()
             && !job.is_paused_for(self)
     }
 }
@@ -223,7 +155,7 @@ impl Transition<'_> {
             Input::ClaimExpired => self.expire_claim(),
             Input::Restart => self.restart(),
             Input::Cancel if self.task.outlasts_cancel() => {}
-            Input::Cancel => self.fail(failure::cancelled(&self.task, self.job)),
+            Input::Cancel => self.fail(failure::canceled(&self.task, self.job)),
             Input::Expire => self.fail(failure::expired(&self.task, self.job, self.now)),
             Input::Claim(caller, agent) => self.claim(caller, agent),
             Input::WaitForLease {
@@ -302,7 +234,7 @@ impl Transition<'_> {
         });
         task.had_changed |= task.status.changed;
         task.offered = false;
-        task.observed = Observed::default();
+        task.observed = Observed::nothing();
         task.turn = task.turn.for_retry();
 
         let status = &mut task.status;
@@ -341,11 +273,11 @@ impl Transition<'_> {
 
         self.task.status.started.get_or_insert(self.now);
         self.task.status.checks.clear();
-        self.task.claim = Some(Claim {
+        self.task.claim = Some(Box::new(Claim {
             holder: holder.clone(),
             agent: agent.to_owned(),
             until: CLAIM_DURATION.after(self.now),
-        });
+        }));
 
         let step = self.job.policy().first_step;
         let message = match step {
@@ -483,7 +415,7 @@ impl Transition<'_> {
     /// Replaces the task's message, with no event.
     pub(super) fn replace_message(&mut self, message: String) {
         self.task.status.message = message;
-        self.task.observed.shows_outage = false;
+        self.task.observed_mut().shows_outage = false;
     }
 
     /// Adds an event with the task's present status to its outbox.

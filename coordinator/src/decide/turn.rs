@@ -109,7 +109,7 @@ impl TurnRequest<'_> {
         }
 
         let is_about_to_pause = !task.status.changed && reason_to_pause(job, tasks).is_some();
-        let is_stopped = job.is_cancelled() || job.is_paused_for(task) || is_about_to_pause;
+        let is_stopped = job.is_canceled() || job.is_paused_for(task) || is_about_to_pause;
         task.turn.is_admitted && !is_stopped && job.is_open(&task.status.site, sites, now)
     }
 }
@@ -151,7 +151,7 @@ impl Transition<'_> {
         self.task.claim = None;
         self.task.turn.is_prepared = true;
         self.task.turn.hosts_agent |= hosts_agent;
-        self.let_go();
+        self.give_up_turn();
         self.enter(TaskState::Pending, None, PREPARED_MESSAGE);
     }
 
@@ -162,7 +162,7 @@ impl Transition<'_> {
         }
         // A join that has reserved a name needs its lease for its watch.
         if self.task.blocker.as_ref() != Some(&blocker) && self.task.watch.is_none() {
-            self.let_go();
+            self.give_up_turn();
         }
         self.wait(Some(blocker), message);
     }
@@ -172,7 +172,7 @@ impl Transition<'_> {
         let task = &self.task;
         let may_hold_node = task.offered || task.turn.is_admitted;
         if may_hold_node && self.job.disruption().is_some() && !task.turn.has_acted {
-            self.let_go();
+            self.give_up_turn();
         }
 
         let message = if self.task.turn.is_prepared {
@@ -189,12 +189,12 @@ impl Transition<'_> {
         if !acts || self.task.turn.has_acted || self.job.disruption().is_none() {
             return true;
         }
-        self.task.turn.has_acted = !self.job.is_cancelled();
+        self.task.turn.has_acted = !self.job.is_canceled();
         self.task.turn.has_acted
     }
 
     /// Gives up the task's node lease, its permit, and its place in the wave.
-    fn let_go(&mut self) {
+    fn give_up_turn(&mut self) {
         let task = &mut self.task;
         task.turn.yields += 1;
         task.turn.is_admitted = false;

@@ -185,8 +185,8 @@ fn is_active(job: &JobRecord, task: &TaskRecord, can_start: bool) -> bool {
 
 /// Returns whether a task has ended in a way that shows how the rollout goes.
 ///
-/// A host that had already joined, or a node or an agent that needed no change, shows nothing. It gives its place
-/// in the wave to another.
+/// A host that had already joined, or a node or an agent that needed no change, shows nothing. It
+/// gives its place in the wave to another.
 fn has_meaningful_result(job: &JobRecord, task: &TaskRecord) -> bool {
     let policy = job.policy();
     let may_need_nothing = policy.completion == Completion::Verified

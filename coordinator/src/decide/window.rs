@@ -18,7 +18,7 @@ const LONGEST_JOB: SignedDuration = SignedDuration::from_hours(90 * 24);
 
 /// Why no task may start in a site.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Closure {
+pub(super) enum WindowObstacle {
     /// The window is closed, or closes too soon. The text is the message of a task that waits.
     Closed(String),
     /// The window is never open for as long as one task may take.
@@ -26,15 +26,15 @@ pub(super) enum Closure {
 }
 
 /// Says why a job may start no task in a site, at one moment.
-pub(super) struct Closures<'a> {
+pub(super) struct WindowObstacles<'a> {
     job: &'a JobRecord,
     sites: &'a StoredSites,
     now: Timestamp,
     /// Thousands of sites share a few schedules.
-    by_schedule: HashMap<Schedule, Option<Closure>>,
+    by_schedule: HashMap<Schedule, Option<WindowObstacle>>,
 }
 
-impl<'a> Closures<'a> {
+impl<'a> WindowObstacles<'a> {
     pub(super) fn new(job: &'a JobRecord, sites: &'a StoredSites, now: Timestamp) -> Self {
         Self {
             job,
@@ -44,12 +44,13 @@ impl<'a> Closures<'a> {
         }
     }
 
-    pub(super) fn of(&mut self, site: &SiteName) -> Option<Closure> {
+    pub(super) fn of(&mut self, site: &SiteName) -> Option<WindowObstacle> {
         let entry = self
             .by_schedule
             .entry(self.job.schedule_in(site, self.sites)?);
-        let closure = entry.or_insert_with_key(|schedule| self.job.closure(schedule, self.now));
-        closure.clone()
+        let obstacle =
+            entry.or_insert_with_key(|schedule| self.job.window_obstacle(schedule, self.now));
+        obstacle.clone()
     }
 }
 
@@ -111,7 +112,7 @@ impl JobRecord {
     /// Returns whether a task may start in a site now, as far as its window goes.
     pub(super) fn is_open(&self, site: &SiteName, sites: &StoredSites, now: Timestamp) -> bool {
         let schedule = self.schedule_in(site, sites);
-        schedule.is_none_or(|schedule| self.closure(&schedule, now).is_none())
+        schedule.is_none_or(|schedule| self.window_obstacle(&schedule, now).is_none())
     }
 
     /// Returns the deadline at which the job has had its whole timeout in each of its sites.
@@ -165,10 +166,10 @@ impl JobRecord {
     }
 
     /// A dry run never waits, but fails where the real run could never start.
-    fn closure(&self, schedule: &Schedule, now: Timestamp) -> Option<Closure> {
+    fn window_obstacle(&self, schedule: &Schedule, now: Timestamp) -> Option<WindowObstacle> {
         let earliest = self.earliest_start(now);
         let Some(opening) = schedule.next_opening(self.task_duration(), earliest) else {
-            return Some(Closure::TooShort(schedule.window));
+            return Some(WindowObstacle::TooShort(schedule.window));
         };
         if opening.start <= earliest || self.is_dry_run() {
             return None;
@@ -177,7 +178,7 @@ impl JobRecord {
         let opens = opening.start.to_zoned(schedule.zone.rules());
         let opens = opens.strftime("%a %Y-%m-%d %H:%M");
         let message = format!("{WAITING_FOR_WINDOW}{opens} {}", schedule.zone);
-        Some(Closure::Closed(message))
+        Some(WindowObstacle::Closed(message))
     }
 
     /// Returns how long the window must stay open after a task has started.

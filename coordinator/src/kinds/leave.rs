@@ -67,7 +67,7 @@ impl Departure<'_> {
         let host = job.job.spec().host(index, route.as_ref());
         if let Some(host) = &host {
             // A machine that the leave could not reach may be lost or stolen.
-            if matches!(&job.job, Job::Leave(leave) if leave.settings.unreachable) {
+            if matches!(&*job.job, Job::Leave(leave) if leave.settings.unreachable) {
                 self.pins
                     .stop_trusting(&target.site, &PinId::of(host))
                     .await?;

@@ -79,7 +79,7 @@ impl Kinds {
     /// Each coordinator calls it, and calls it again after a restart.
     pub(crate) async fn on_start(&self, view: &JobView) -> Result<(), Error> {
         let record = view.record();
-        let Job::Join(join) = &record.job else {
+        let Job::Join(join) = &*record.job else {
             return Ok(());
         };
         let already_joined = AlreadyJoined {
@@ -115,7 +115,7 @@ impl Kinds {
         if let Some(node) = SyncedNode::of(&self.fleet, job, index) {
             return Ok(node.assignment().await?.map(Some));
         }
-        let (Job::Leave(leave), Some(cluster_uid)) = (&job.job, &job.cluster_uid) else {
+        let (Job::Leave(leave), Some(cluster_uid)) = (&*job.job, &job.cluster_uid) else {
             return Ok(Ok(None));
         };
 
@@ -133,7 +133,7 @@ impl Kinds {
         task: &TaskRecord,
         holder: Option<&str>,
     ) -> Result<Option<String>, Error> {
-        let (Job::Exec(exec), Some(holder)) = (&job.job, holder) else {
+        let (Job::Exec(exec), Some(holder)) = (&*job.job, holder) else {
             return Ok(None);
         };
         let mut earlier = None;
@@ -181,7 +181,7 @@ impl Kinds {
         if let Some(node) = SyncedNode::of(&self.fleet, &record, index) {
             return node.record(before_change).await;
         }
-        match record.job {
+        match *record.job {
             Job::Leave(_) => leave::mark_record(&self.hosts, &record, &view.targets[index]).await,
             _ => Ok(()),
         }
@@ -199,7 +199,7 @@ impl Kinds {
     ) -> Result<Option<Failure>, Error> {
         let record = view.record();
         let target = &view.targets[index];
-        match (&record.job, report) {
+        match (&*record.job, report) {
             (
                 _,
                 Report::Reserve {
@@ -265,7 +265,7 @@ impl Kinds {
         node: &NodeState,
     ) -> Result<(), Error> {
         let record = view.record();
-        match &record.job {
+        match &*record.job {
             Job::Join(_) => self.reservations(view, index).confirm(node).await,
             Job::Monitor(monitor) => {
                 let assigner = self.assigner(&record, view, index);
@@ -307,12 +307,8 @@ impl Kinds {
 
 /// Returns whether a transfer is an upload that the agent of the target at `index` may fetch.
 pub(crate) fn has_upload(job: &Job, index: usize, id: &TransferId) -> bool {
-    let Job::Apply(apply) = job else {
-        let uploads = job.spec().uploads(index);
-        return uploads.iter().any(|(upload, _)| upload == id);
-    };
-    let mut uploads = apply.uploads.values().flatten();
-    uploads.any(|upload| upload.transfer == *id)
+    let uploads = job.spec().uploads(index);
+    uploads.iter().any(|(upload, _)| upload == id)
 }
 
 /// Returns how many bytes of output one task may store, or `None` if the kind has no output.

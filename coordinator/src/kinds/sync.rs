@@ -21,7 +21,7 @@ pub(super) struct SyncedNode<'a> {
 impl<'a> SyncedNode<'a> {
     /// Returns the node of the task at `index`, or `None` if the job is of another kind.
     pub(super) fn of(fleet: &'a Fleet, job: &'a JobRecord, index: usize) -> Option<Self> {
-        let Job::Sync(sync) = &job.job else {
+        let Job::Sync(sync) = &*job.job else {
             return None;
         };
         Some(Self {

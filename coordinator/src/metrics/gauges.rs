@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use muster_messages::api::AgentInfo;
-use muster_messages::event::TaskState;
+use muster_messages::event::{Step, TaskState};
 use muster_messages::task::Role;
 use muster_metrics::{Page, seconds};
 
@@ -105,13 +105,20 @@ impl JobGauges {
 ///
 /// A task that waits for an offline site does not count, since that has an alert of its own, and
 /// neither does one that waits for a window. One that waits for an agent's upgrade or for another
-/// job's node does.
+/// job's node does. A soak lasts as long as the user has asked, and the other tasks wait for it.
 fn should_progress(job: &JobRecord, tasks: &[Arc<TaskRecord>], now: Timestamp) -> bool {
     let can_progress = |task: &Arc<TaskRecord>| {
         let waits_for_site = task.status.state == TaskState::Waiting && task.blocker.is_none();
         !task.has_ended() && !waits_for_site && task.blocker != Some(Blocker::Window)
     };
-    job.pause().is_none() && job.is_past_start(now) && tasks.iter().any(can_progress)
+    let is_soaking = |task: &Arc<TaskRecord>| {
+        task.status.state == TaskState::Running && task.status.step == Some(Step::Soak)
+    };
+
+    job.pause().is_none()
+        && job.is_past_start(now)
+        && tasks.iter().any(can_progress)
+        && !tasks.iter().any(is_soaking)
 }
 
 /// Returns when a job last started, was steered, or had a task move on.

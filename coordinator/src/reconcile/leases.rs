@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::{StreamExt, stream};
-use muster_messages::failure::describe;
+use futures::{StreamExt, TryStreamExt, stream};
 use tokio::time::Instant;
 
 use crate::decide::node_lease::Party;
 use crate::decide::{Blocker, Input, JobRecord, TaskRecord};
+use crate::error::Error;
 use crate::node_leases::NodeLeases;
 use crate::store::MAX_IN_FLIGHT;
 
@@ -85,31 +85,43 @@ impl LeaseTracker {
         inputs.into_iter().flatten().collect()
     }
 
-    /// Deletes the leases of the tasks that have ended since the last call.
-    ///
-    /// They are free already, so an error is only logged, and pruning deletes what is left.
-    pub(super) async fn release_ended(&mut self, job: &JobRecord, tasks: &[Arc<TaskRecord>]) {
-        let ended = std::mem::take(&mut self.ended);
-        if !job.takes_node_lease() {
-            return;
-        }
+    /// Deletes the leases of the tasks that have ended since the last call that succeeded.
+    pub(super) async fn release_ended(
+        &mut self,
+        job: &JobRecord,
+        tasks: &[Arc<TaskRecord>],
+    ) -> Result<(), Error> {
+        let is_due = |index: &usize| {
+            let task = &tasks[*index];
+            let is_released = self.released[*index] == Some(task.status.attempt);
+            job.takes_node_lease()
+                && task.has_ended()
+                && task.may_have_taken_lease()
+                && !is_released
+        };
+        self.ended.retain(is_due);
 
-        let mut releases = Vec::new();
-        for index in ended {
-            let task = &tasks[index];
-            let released = &mut self.released[index];
-            let attempt = Some(task.status.attempt);
-            if task.has_ended() && task.may_have_taken_lease() && *released != attempt {
-                *released = attempt;
-                releases.push(self.leases.release(Party { job, task }));
+        let leases = &self.leases;
+        let release = |index: usize| async move {
+            match leases
+                .release(Party {
+                    job,
+                    task: &tasks[index],
+                })
+                .await
+            {
+                // An unreadable lease must not keep the job from ending.
+                Ok(()) | Err(Error::Damaged(_)) => Ok(index),
+                Err(error) => Err(error),
             }
+        };
+        let mut released = stream::iter(self.ended.clone())
+            .map(release)
+            .buffer_unordered(MAX_IN_FLIGHT);
+        while let Some(index) = released.try_next().await? {
+            self.released[index] = Some(tasks[index].status.attempt);
+            self.ended.remove(&index);
         }
-
-        let mut results = stream::iter(releases).buffer_unordered(MAX_IN_FLIGHT);
-        while let Some(result) = results.next().await {
-            if let Err(error) = result {
-                tracing::warn!(job = %job.id, "{}", describe(&error));
-            }
-        }
+        Ok(())
     }
 }

@@ -10,14 +10,13 @@ mod prune;
 mod publish;
 mod uploads;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use futures::StreamExt;
 use jiff::Timestamp;
 use muster_bus::{Bus, Signer};
 use muster_messages::api::JobInfo;
-use muster_messages::event::{Action, Steer};
 use muster_messages::failure::describe;
 use muster_messages::task::Role;
 use tokio::time::Instant;
@@ -32,6 +31,7 @@ use crate::audit::{self, AuditLog};
 use crate::cordons::Cordons;
 use crate::decide::{
     Availability, Decisions, Input, JobRecord, ScheduleContext, Scheduler, TaskRecord,
+    automatic_pause,
 };
 use crate::error::Error;
 use crate::kinds::Kinds;
@@ -43,6 +43,14 @@ use crate::store::{JobStore, JobView, NewJobs, SiteRecords, SitesByName};
 const TICK_INTERVAL: Duration = Duration::from_millis(500);
 
 const RETRY_DELAY: Duration = Duration::from_secs(1);
+
+/// Returns the next tick. It is the same for all jobs, so an idle coordinator wakes once for all of them.
+fn next_common_tick() -> Instant {
+    static FIRST_TICK: LazyLock<Instant> = LazyLock::new(Instant::now);
+
+    let ticks = FIRST_TICK.elapsed().div_duration_f64(TICK_INTERVAL).floor();
+    *FIRST_TICK + TICK_INTERVAL.mul_f64(ticks + 1.0)
+}
 
 /// Starts a [`Reconciler`] for each running job, and has the handles that they share.
 #[derive(Clone)]
@@ -144,7 +152,7 @@ impl Reconciler {
 
         let follow_tasks = async {
             while let Some(task) = updates.next().await {
-                view.update_task(task);
+                view.update_watched_task(task);
             }
         };
         tokio::select! {
@@ -175,7 +183,7 @@ impl Reconciler {
         self.publisher
             .publish_tasks(&job, tasks, &is_online)
             .await?;
-        self.leases.release_ended(&job, tasks).await;
+        self.leases.release_ended(&job, tasks).await?;
 
         // A later change has its own round, which publishes it.
         if self.view.has_open_tasks() {
@@ -186,7 +194,7 @@ impl Reconciler {
 
     fn note_time_and_surroundings(&mut self) {
         if Instant::now() >= self.next_tick {
-            self.next_tick = Instant::now() + TICK_INTERVAL;
+            self.next_tick = next_common_tick();
             self.scheduler.note_time();
             self.publisher.note_time();
         }
@@ -311,12 +319,7 @@ impl Reconciler {
 
     /// Pauses a job whose canary has failed, or whose failure budget is spent.
     async fn pause(&self, job: &JobRecord, reason: String) -> Result<(), Error> {
-        let pause = Steer {
-            action: Action::Pause,
-            at: Timestamp::now(),
-            by: None,
-            reason: Some(reason),
-        };
+        let pause = automatic_pause(reason, Timestamp::now());
 
         // An action that has come meanwhile may have made the reason obsolete.
         let pause_if_current = |current: &mut JobRecord| {

@@ -28,7 +28,7 @@ pub(crate) struct Pruner {
 }
 
 impl Pruner {
-    /// Prunes now and then at intervals. It never returns.
+    /// Prunes at once, and then at intervals. It never returns.
     pub(crate) async fn run(self) {
         let interval = LONGEST_INTERVAL.min(self.retention / 4);
         loop {

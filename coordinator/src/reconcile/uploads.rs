@@ -16,7 +16,7 @@ use crate::store::JobStore;
 const LONGEST_INTERVAL: Duration = Duration::from_secs(3600);
 const RETRY_DELAY: Duration = Duration::from_secs(10);
 
-/// Refreshes the uploads now and then at intervals. It never returns.
+/// Refreshes the uploads at once, and then at intervals. It never returns.
 pub(crate) async fn keep_uploads(bus: Bus, jobs: JobStore) {
     loop {
         let interval = refresh(&bus, &jobs).await.unwrap_or_else(|error| {
@@ -27,7 +27,7 @@ pub(crate) async fn keep_uploads(bus: Bus, jobs: JobStore) {
     }
 }
 
-/// Stores each part again that has had half of its lifetime. Returns when to do that next.
+/// Stores each part again once half of its lifetime has passed. Returns when to check next.
 async fn refresh(bus: &Bus, jobs: &JobStore) -> Result<Duration, Error> {
     let lifetime = bus.part_lifetime().await?;
     // NATS takes a lifetime of zero as forever.
@@ -38,8 +38,11 @@ async fn refresh(bus: &Bus, jobs: &JobStore) -> Result<Duration, Error> {
     for (transfer, parts) in uploads_in_use(jobs) {
         for part in 0..parts {
             let transfer = transfer.clone();
-            bus.refresh_part(&PartId { transfer, part }, lifetime / 2)
-                .await?;
+            let id = PartId { transfer, part };
+            // A job may claim any number of parts, and an upload with a gap is of no use.
+            if !bus.refresh_part(&id, lifetime / 2).await? {
+                break;
+            }
         }
     }
     Ok(LONGEST_INTERVAL.min(lifetime / 4))

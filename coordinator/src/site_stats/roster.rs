@@ -23,11 +23,11 @@ use crate::store::Pins;
 
 /// After a roster is made, the next waits this many times as long as that took. So it takes a
 /// twentieth of the time at most, and a small cluster's is up to date at once.
-const REST_FACTOR: u32 = 20;
-const MAX_REST: Duration = Duration::from_secs(45);
+const COOLDOWN_FACTOR: u32 = 20;
+const MAX_COOLDOWN: Duration = Duration::from_secs(45);
 
 /// How long a caller waits for a new roster, before it makes do with the previous one.
-const PATIENCE: Duration = Duration::from_secs(3);
+const RENEWAL_WAIT: Duration = Duration::from_secs(3);
 
 /// How many pins are read at once.
 const CONCURRENCY: usize = 32;
@@ -63,7 +63,7 @@ struct Entry {
     /// It stays while the cluster's Nodes can't be listed, since their hosts can still be measured.
     latest: Option<Arc<Roster>>,
     is_being_made: bool,
-    rests_until: Option<Instant>,
+    cooldown_until: Option<Instant>,
 }
 
 impl Rosters {
@@ -87,7 +87,7 @@ impl Rosters {
                 rosters.renew(cluster).await;
                 drop(done);
             });
-            let _ = tokio::time::timeout(PATIENCE, finished).await;
+            let _ = tokio::time::timeout(RENEWAL_WAIT, finished).await;
         }
         self.entries.lock().get(cluster)?.latest.clone()
     }
@@ -97,8 +97,9 @@ impl Rosters {
         let mut entries = self.entries.lock();
         let entry = entries.entry(cluster.clone()).or_default();
 
-        let is_resting = entry.rests_until > Some(Instant::now());
-        let is_due = (wants_new || entry.latest.is_none()) && !is_resting && !entry.is_being_made;
+        let is_cooling_down = entry.cooldown_until > Some(Instant::now());
+        let is_due =
+            (wants_new || entry.latest.is_none()) && !is_cooling_down && !entry.is_being_made;
         entry.is_being_made |= is_due;
         is_due
     }
@@ -106,12 +107,12 @@ impl Rosters {
     async fn renew(&self, cluster: ClusterName) {
         let started = Instant::now();
         let roster = self.make(&cluster).await;
-        let rest = (started.elapsed() * REST_FACTOR).min(MAX_REST);
+        let cooldown = (started.elapsed() * COOLDOWN_FACTOR).min(MAX_COOLDOWN);
 
         let mut entries = self.entries.lock();
         let entry = entries.entry(cluster).or_default();
         entry.is_being_made = false;
-        entry.rests_until = Some(Instant::now() + rest);
+        entry.cooldown_until = Some(Instant::now() + cooldown);
         match roster {
             Ok(roster) => entry.latest = Some(Arc::new(roster)),
             Err(error) => tracing::debug!(?error, "could not list the sites' nodes"),

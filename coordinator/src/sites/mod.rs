@@ -113,9 +113,9 @@ impl Sites {
     pub(crate) async fn check_room_for(&self, sites: &[SiteName]) -> Result<(), ApiError> {
         let known = self.records.read().await?;
         let new = sites.iter().filter(|site| !known.contains_key(site));
-        if known.len() + new.count() > SiteRecords::MOST {
-            let most = SiteRecords::MOST;
-            let fix = format!("a service stores at most {most} sites; set up a second service");
+        if known.len() + new.count() > SiteRecords::MAX_SITES {
+            let limit = SiteRecords::MAX_SITES;
+            let fix = format!("a service stores at most {limit} sites; set up a second service");
             return Err(invalid("sites", fix));
         }
         Ok(())

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use muster_messages::failure::describe;
 use muster_messages::value::JobId;
+use tokio::time::Instant;
 
 use super::Sites;
 use crate::decide::site::{Census, SiteAgent, SiteRecord};
@@ -18,6 +19,8 @@ use crate::store::{JobStore, RoleKeys, SitesByName};
 const PASS_INTERVAL: Duration = Duration::from_secs(2);
 /// The shortest time between two passes, so that a burst of agents shares one.
 const PASS_GAP: Duration = Duration::from_millis(200);
+/// How often heartbeats are looked at while no agent comes, changes or leaves. That takes a pass over all sites.
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(60);
 const RETRY_DELAY: Duration = Duration::from_secs(10);
 
 /// The loop that updates the records, with what it has already dealt with.
@@ -29,6 +32,8 @@ pub(crate) struct Tracker {
     role_keys: RoleKeys,
     has_adopted: bool,
     noted_jobs: HashSet<JobId>,
+    /// The version of the agents whose heartbeats were last stored, and when that was.
+    stored_heartbeats: Option<(u64, Instant)>,
     /// The revision of the nodes, and the sites, when enrolled hosts were last compared with them.
     compared: Option<(u64, SitesByName)>,
 }
@@ -42,6 +47,7 @@ impl Tracker {
             role_keys,
             has_adopted: false,
             noted_jobs: HashSet::new(),
+            stored_heartbeats: None,
             compared: None,
         }
     }
@@ -55,7 +61,7 @@ impl Tracker {
         loop {
             let results = [
                 self.adopt_role_keys().await,
-                self.sites.store_heartbeats().await,
+                self.store_heartbeats_if_due().await,
                 self.note_running_jobs().await,
                 self.forget_joined_hosts().await,
             ];
@@ -88,6 +94,17 @@ impl Tracker {
         self.sites.records.update(names, adopt).await?;
 
         self.has_adopted = true;
+        Ok(())
+    }
+
+    async fn store_heartbeats_if_due(&mut self) -> Result<(), Error> {
+        let version = self.sites.presence.version();
+        let is_current =
+            |(known, at): (u64, Instant)| known == version && at.elapsed() < HEARTBEAT_INTERVAL;
+        if !self.stored_heartbeats.is_some_and(is_current) {
+            self.sites.store_heartbeats().await?;
+            self.stored_heartbeats = Some((version, Instant::now()));
+        }
         Ok(())
     }
 

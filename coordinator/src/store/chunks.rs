@@ -2,6 +2,8 @@
 //!
 //! The chunks are written before the job, and never change.
 
+use std::sync::Arc;
+
 use futures::{StreamExt, TryStreamExt, stream};
 use jiff::{SignedDuration, Timestamp};
 use muster_messages::transfer::PART_BYTES;
@@ -40,29 +42,42 @@ pub(super) fn pattern(job: &JobId) -> String {
 
 /// A job in the form in which it is stored.
 pub(crate) struct PackedJob {
-    /// The job's record, without the parts that are too large.
+    /// The job's whole record.
     pub(super) record: JobRecord,
+    /// The encoded record, without the parts that are too large.
+    pub(crate) encoded: Vec<u8>,
     /// Those parts, encoded.
     parts: Vec<(Chunks, Vec<u8>)>,
-    /// The size of the encoded record.
-    pub(crate) record_bytes: usize,
 }
 
 impl PackedJob {
-    /// Moves what is too large to stay out of a job's record. Nothing is stored.
+    /// Encodes a job's record, and apart from it what is too large to stay in it. Nothing is stored.
     pub(crate) async fn new(mut record: JobRecord) -> Self {
         offload(move || {
-            let hosts = (record.job.hosts_mut()).and_then(|it| take(it, MAX_INLINE_HOST_BYTES));
-            let credentials = &mut record.job.common_mut().sealed_credentials;
-            let credentials = take(credentials, MAX_INLINE_CREDENTIAL_BYTES);
+            let job = Arc::make_mut(&mut record.job);
+            let hosts = (job.hosts_mut()).and_then(|it| take(it, MAX_INLINE_HOST_BYTES));
+            let credentials = take(
+                &mut job.common_mut().sealed_credentials,
+                MAX_INLINE_CREDENTIAL_BYTES,
+            );
+            record.host_chunks = hosts.as_ref().map(|it| it.chunks.clone());
+            record.credential_chunks = credentials.as_ref().map(|it| it.chunks.clone());
+            let encoded = wire::encode(&record);
 
-            let chunks_of = |part: &Option<(Chunks, _)>| Some(part.as_ref()?.0.clone());
-            record.host_chunks = chunks_of(&hosts);
-            record.credential_chunks = chunks_of(&credentials);
+            let job = Arc::make_mut(&mut record.job);
+            let mut parts = Vec::new();
+            parts.extend(
+                hosts
+                    .zip(job.hosts_mut())
+                    .map(|(taken, place)| taken.put_back(place)),
+            );
+            parts.extend(
+                credentials.map(|taken| taken.put_back(&mut job.common_mut().sealed_credentials)),
+            );
             Self {
-                record_bytes: wire::encode(&record).len(),
                 record,
-                parts: hosts.into_iter().chain(credentials).collect(),
+                encoded,
+                parts,
             }
         })
         .await
@@ -81,19 +96,38 @@ impl PackedJob {
     }
 }
 
-/// Empties `value` and returns its encoding, if that has more than `limit` bytes.
-fn take<T: Default + Serialize>(value: &mut T, limit: usize) -> Option<(Chunks, Vec<u8>)> {
+/// A large part of a job that has been taken out of its record.
+struct Taken<T> {
+    value: T,
+    chunks: Chunks,
+    bytes: Vec<u8>,
+}
+
+impl<T> Taken<T> {
+    /// Returns the value to its `place`, and keeps its encoding.
+    fn put_back(self, place: &mut T) -> (Chunks, Vec<u8>) {
+        *place = self.value;
+        (self.chunks, self.bytes)
+    }
+}
+
+/// Empties `value`, if its encoding has more than `limit` bytes.
+fn take<T: Default + Serialize>(value: &mut T, limit: usize) -> Option<Taken<T>> {
     let bytes = wire::encode(value);
     if bytes.len() <= limit {
         return None;
     }
 
-    *value = T::default();
     let chunks = Chunks {
         sha256: wire::sha256_hex(&bytes),
         parts: bytes.len().div_ceil(PART_BYTES),
     };
-    Some((chunks, bytes))
+    let value = std::mem::take(value);
+    Some(Taken {
+        value,
+        chunks,
+        bytes,
+    })
 }
 
 /// Puts the large parts back into a record that was read from the store.
@@ -105,15 +139,19 @@ pub(super) async fn load(kv: &Kv, stored: &mut Stored<JobRecord>) -> Result<(), 
     };
 
     if let Some(chunks) = &record.host_chunks {
-        match (read(kv, &record.id, chunks).await?, record.job.hosts_mut()) {
+        match (
+            read(kv, &record.id, chunks).await?,
+            Arc::make_mut(&mut record.job).hosts_mut(),
+        ) {
             (Some(loaded), Some(hosts)) => *hosts = loaded,
             _ => return Err(damage("list of hosts")),
         }
     }
     if let Some(chunks) = &record.credential_chunks {
         let loaded = read(kv, &record.id, chunks).await?;
-        record.job.common_mut().sealed_credentials =
-            loaded.ok_or_else(|| damage("list of credentials"))?;
+        Arc::make_mut(&mut record.job)
+            .common_mut()
+            .sealed_credentials = loaded.ok_or_else(|| damage("list of credentials"))?;
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use muster_messages::api::JobInfo;
 use muster_messages::event::TaskState;
@@ -33,6 +33,8 @@ pub(crate) struct JobView {
     has_loaded_tasks: AtomicBool,
     /// Whether the job has ended, and the view has the last record of each task.
     is_final: AtomicBool,
+    /// The view has every write to a task up to this revision, and may have later ones.
+    watched_revision: AtomicU64,
 }
 
 struct Tasks {
@@ -81,6 +83,7 @@ impl JobView {
             duplicates: Mutex::default(),
             has_loaded_tasks: AtomicBool::new(false),
             is_final: AtomicBool::new(false),
+            watched_revision: AtomicU64::new(NEVER_WRITTEN),
         }
     }
 
@@ -94,6 +97,15 @@ impl JobView {
 
     pub(crate) fn task(&self, index: usize) -> Arc<TaskRecord> {
         self.tasks.lock().views[index].record.value.clone()
+    }
+
+    pub(crate) fn task_revision(&self, index: usize) -> u64 {
+        self.tasks.lock().views[index].record.revision
+    }
+
+    /// Returns the lowest revision that a change which the view has not seen can have.
+    pub(crate) fn next_task_revision(&self) -> u64 {
+        self.watched_revision.load(Ordering::Acquire) + 1
     }
 
     pub(crate) fn tasks(&self) -> Vec<Arc<TaskRecord>> {
@@ -234,9 +246,20 @@ impl JobView {
         self.is_final.store(true, Ordering::Release);
     }
 
+    /// Takes in a record from a watch on all of the job's tasks, which yields them in order.
+    pub(crate) fn update_watched_task(&self, task: Stored<TaskRecord>) {
+        let revision = task.revision;
+        self.update_task(task);
+        self.watched_revision.fetch_max(revision, Ordering::Release);
+    }
+
     /// Takes in a task's record, unless a later revision is known.
     pub(crate) fn update_task(&self, mut task: Stored<TaskRecord>) {
         let index = task.value.status.index;
+        let Some(target) = self.targets.get(index) else {
+            return;
+        };
+        task.value.compact(target);
         // Every event of a job that has ended has been published.
         if self.has_ended() {
             task.value.outbox = Vec::new();
@@ -244,10 +267,10 @@ impl JobView {
 
         let mut guard = self.tasks.lock();
         let tasks = &mut *guard;
-        let known = tasks.views.get_mut(index).map(|view| &mut view.record);
-        let Some(known) = known.filter(|known| task.revision > known.revision) else {
+        let known = &mut tasks.views[index].record;
+        if task.revision <= known.revision {
             return;
-        };
+        }
 
         let before = std::mem::replace(known, task.map(Arc::new));
         *tasks.counts.entry(known.value.status.state).or_default() += 1;

@@ -7,7 +7,6 @@ use futures::StreamExt;
 use futures::stream::BoxStream;
 use jiff::Timestamp;
 use muster_messages::api::JobInfo;
-use muster_messages::event::{Action, Steer};
 use muster_messages::failure::describe;
 use muster_messages::task::TaskId;
 use muster_messages::value::JobId;
@@ -20,7 +19,7 @@ use super::job_cache::JobCache;
 use super::job_view::JobView;
 use super::keys::{job_key, task_pattern};
 use super::kv::{Kv, NEVER_WRITTEN, Stored};
-use crate::decide::JobRecord;
+use crate::decide::{JobRecord, automatic_pause};
 use crate::error::Error;
 use crate::lifetime::{Lifetime, retry_forever};
 use crate::metrics;
@@ -101,8 +100,12 @@ impl JobStore {
         {
             return Ok(());
         }
-        if view.is_some() || record.value.outcome.is_none() {
-            chunks::load(&self.kv, &mut record).await?;
+        match view.map(|view| view.record()) {
+            Some(known) if known.created == record.value.created => {
+                record.value.job = known.job.clone();
+            }
+            None if record.value.outcome.is_some() => {}
+            _ => chunks::load(&self.kv, &mut record).await?,
         }
         self.cache.update(record.map(Arc::new));
         Ok(())
@@ -172,7 +175,7 @@ impl JobStore {
         let key = job_key(&record.id);
         let written = self
             .kv
-            .compare_and_set(&key, NEVER_WRITTEN, &record)
+            .compare_and_set_bytes(&key, NEVER_WRITTEN, job.encoded)
             .await?;
         let Some(revision) = written else {
             return Ok(false);
@@ -180,10 +183,10 @@ impl JobStore {
 
         tracing::info!(job = %record.id, "job accepted");
         let record = Stored {
-            value: record,
+            value: Arc::new(record),
             revision,
         };
-        self.cache_record(record).await?;
+        self.cache.update(record);
         Ok(true)
     }
 
@@ -215,12 +218,7 @@ impl JobStore {
 
     /// Pauses each job that has not ended in the store, whatever the cache says.
     pub(super) async fn pause_all_stored(&self, reason: &str) -> Result<(), Error> {
-        let pause = Steer {
-            action: Action::Pause,
-            at: Timestamp::now(),
-            by: None,
-            reason: Some(reason.to_owned()),
-        };
+        let pause = automatic_pause(reason.to_owned(), Timestamp::now());
         let paused = |current: Option<&JobRecord>| {
             let mut next = current?.clone();
             next.steer(pause.clone());

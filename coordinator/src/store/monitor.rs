@@ -1,6 +1,6 @@
 //! Notices when the store is unavailable, has been lost, or has gone back to an earlier state.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use async_nats::jetstream::ErrorCode;
 use async_nats::jetstream::response::Response;
@@ -9,26 +9,58 @@ use muster_bus::Bus;
 use muster_messages::check::Check;
 use muster_messages::failure::{Code, describe};
 use muster_messages::subject::STATE_STREAM;
+use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::sync::watch;
 
-use super::clock::ClaimClock;
 use super::jobs::JobStore;
 use crate::lifetime::retry_forever;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(3);
 /// A larger difference between the clocks of NATS and of the coordinator gives a warning.
-const MOST_SKEW: SignedDuration = SignedDuration::from_secs(30);
+const MAX_SKEW: SignedDuration = SignedDuration::from_secs(30);
 const PAUSE_REASON: &str =
     "the store has gone back to an earlier state, so some targets may be done";
+
+/// For how long `doctor` mentions that the store was replaced.
+const REPLACEMENT_NOTICE: SignedDuration = SignedDuration::from_hours(24);
+
+/// When this process last found its store replaced. The coordinator that found it has been
+/// replaced too by then, and the store is no place for it.
+static LAST_REPLACEMENT: Mutex<Option<(Timestamp, Replacement)>> = Mutex::new(None);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Replacement {
+    Lost,
+    Rewound,
+}
+
+impl Replacement {
+    fn warning(self, at: Timestamp) -> Check {
+        let (what, fix) = match self {
+            Self::Lost => (
+                "was lost",
+                "run `muster restore FILE` with your last backup, unless that is done",
+            ),
+            Self::Rewound => (
+                "went back to an earlier state",
+                "for each job in `muster jobs --state paused`, check its targets, and then cancel or resume it",
+            ),
+        };
+        Check::warning(
+            Code::STORE_RESTORED,
+            format!("the store {what} at {at:.0}"),
+            fix,
+        )
+    }
+}
 
 /// What is known of the store. Clones share it.
 #[derive(Clone)]
 pub(crate) struct StoreMonitor {
     bus: Bus,
     jobs: JobStore,
-    clock: ClaimClock,
     health: watch::Sender<Health>,
 }
 
@@ -38,7 +70,7 @@ enum Health {
     /// It can't be used now, for this reason.
     Unavailable(String),
     /// It is not the store that this coordinator has read. That is final.
-    Replaced,
+    Replaced(Replacement),
 }
 
 /// The part of a stream's info that is needed. async-nats leaves out the server's time.
@@ -72,7 +104,6 @@ impl StoreMonitor {
     pub(crate) fn new(bus: Bus, jobs: JobStore) -> Self {
         Self {
             bus,
-            clock: jobs.clock.clone(),
             jobs,
             health: watch::Sender::new(Health::Available),
         }
@@ -86,7 +117,9 @@ impl StoreMonitor {
     pub(crate) async fn replaced(&self) {
         let mut health = self.health.subscribe();
         // This fails only if the sender is dropped, and the sender is borrowed.
-        let _ = health.wait_for(|health| *health == Health::Replaced).await;
+        let _ = health
+            .wait_for(|health| matches!(health, Health::Replaced(_)))
+            .await;
     }
 
     /// Reads the clock of NATS, which must be known before any claim is timed.
@@ -104,13 +137,16 @@ impl StoreMonitor {
                 Reading::Position(_) => self.handle_rewind().await,
                 Reading::Missing => {
                     tracing::error!("NATS has lost the store; restore it with `muster restore`");
-                    Health::Replaced
+                    Health::Replaced(Replacement::Lost)
                 }
                 Reading::Unavailable(cause) => Health::Unavailable(cause),
             };
 
+            if let Health::Replaced(how) = health {
+                *LAST_REPLACEMENT.lock() = Some((Timestamp::now(), how));
+            }
             match (self.health.send_replace(health.clone()), health) {
-                (_, Health::Replaced) => return,
+                (_, Health::Replaced(_)) => return,
                 (Health::Available, Health::Unavailable(cause)) => {
                     tracing::warn!("the store is unavailable: {cause}");
                 }
@@ -135,8 +171,14 @@ impl StoreMonitor {
             ));
         }
 
-        let offset = self.clock.offset();
-        if offset.abs() > MOST_SKEW {
+        if let Some((at, how)) = *LAST_REPLACEMENT.lock()
+            && Timestamp::now().duration_since(at) < REPLACEMENT_NOTICE
+        {
+            checks.push(how.warning(at));
+        }
+
+        let offset = self.jobs.clock.offset();
+        if offset.abs() > MAX_SKEW {
             let direction = if offset.is_positive() {
                 "behind"
             } else {
@@ -161,7 +203,7 @@ impl StoreMonitor {
         retry_forever(INTERVAL, || self.jobs.pause_all_stored(PAUSE_REASON)).await;
 
         tracing::error!("the store has gone back to an earlier state; its running jobs are paused");
-        Health::Replaced
+        Health::Replaced(Replacement::Rewound)
     }
 
     /// Reads the store, and does so once more if a cluster's new leader may only be catching up.
@@ -180,7 +222,7 @@ impl StoreMonitor {
         if !self.bus.is_connected() {
             return Reading::Unavailable("NATS is not connected".to_owned());
         }
-        let asked = Timestamp::now();
+        let asked = Instant::now();
         let subject = format!("STREAM.INFO.{STATE_STREAM}");
         let request = self.bus.jetstream().request(subject, &());
 
@@ -196,7 +238,7 @@ impl StoreMonitor {
             Err(_) => return Reading::Unavailable("JetStream does not answer".to_owned()),
         };
         if let Some(time) = info.ts {
-            self.clock.note(time, asked, Timestamp::now());
+            self.jobs.clock.note(time, asked);
         }
 
         // Without a leader, a replica answers, and it may lag.

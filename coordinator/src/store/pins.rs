@@ -58,20 +58,24 @@ impl Pins {
         self.get_by_id(site, &PinId::of(host)).await
     }
 
-    /// Returns the key that was pinned to a host until a leave reset that host.
-    pub(crate) async fn dropped(
+    /// Returns the key that is pinned to a host, or else the one that was until a leave reset that
+    /// host. The flag is `true` in the second case.
+    pub(crate) async fn get_or_dropped(
         &self,
         site: &SiteName,
         host: &Host,
-    ) -> Result<Option<HostKey>, Error> {
-        Ok(self
-            .kv
-            .get(&dropped_key(site, &PinId::of(host)))
-            .await?
-            .value)
+    ) -> Result<(Option<HostKey>, bool), Error> {
+        let id = PinId::of(host);
+        if let Some(pinned) = self.get_by_id(site, &id).await? {
+            return Ok((Some(pinned), false));
+        }
+
+        let dropped: Option<HostKey> = self.kv.get(&dropped_key(site, &id)).await?.value;
+        let is_dropped = dropped.is_some();
+        Ok((dropped, is_dropped))
     }
 
-    /// Keeps the key of the pin at `host`, which is about to be dropped, for [`Self::dropped`].
+    /// Keeps the key of a pin that is about to be dropped, for [`Self::get_or_dropped`].
     pub(crate) async fn keep_trusting(&self, site: &SiteName, host: &Host) -> Result<(), Error> {
         if let Some(pinned) = self.get(site, host).await? {
             let key = dropped_key(site, &PinId::of(host));

@@ -72,6 +72,11 @@ impl Restorer {
         key.strip_prefix("job.")?.parse().ok()
     }
 
+    /// Returns whether a key is that of a job or a host record, which running agents would not bring back.
+    pub(crate) fn is_history(key: &str) -> bool {
+        key.starts_with("job.") || key.starts_with("host.")
+    }
+
     /// Returns how many records have been added.
     pub(crate) fn added(&self) -> usize {
         self.added.load(Ordering::Relaxed)

@@ -26,7 +26,7 @@ pub(crate) struct SiteRecords {
 
 impl SiteRecords {
     /// The most sites that are stored.
-    pub(crate) const MOST: usize = 20_000;
+    pub(crate) const MAX_SITES: usize = 20_000;
 
     pub(crate) fn new(kv: Kv) -> Self {
         let empty = Stored {
@@ -59,7 +59,7 @@ impl SiteRecords {
 
     /// Applies `change` to each of `sites`, and returns those that it has changed.
     ///
-    /// A site with no record gets one, up to [`Self::MOST`]. A site that `change` leaves as it is
+    /// A site with no record gets one, up to [`Self::MAX_SITES`]. A site that `change` leaves as it is
     /// costs no request. If some writes fail, the others are still done.
     pub(crate) async fn update(
         &self,
@@ -71,7 +71,7 @@ impl SiteRecords {
         }
         let known = self.read().await?;
 
-        let mut room = Self::MOST.saturating_sub(known.len());
+        let mut room = Self::MAX_SITES.saturating_sub(known.len());
         let mut writes = Vec::new();
         for site in sites {
             match known.get(&site) {

@@ -21,7 +21,7 @@ impl JobStore {
         let pattern = task_pattern(&view.id);
         let updates = self
             .kv
-            .watch_with(&pattern, |task| view.update_task(task))
+            .watch_with(&pattern, |task| view.update_watched_task(task))
             .await?;
         view.mark_tasks_loaded();
         Ok(updates)

@@ -4,8 +4,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use muster_bus::Bus;
 use muster_messages::task::TaskId;
 use muster_messages::transfer::{Part, PartId};
-use muster_messages::value::CredentialName;
-use muster_messages::value::TransferId;
+use muster_messages::value::{CredentialName, TransferId};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
@@ -39,7 +38,7 @@ impl Transfers {
         Ok(self.bus.part(id).await?)
     }
 
-    /// Reads the first part of a transfer at or after a position in the stream, with its own.
+    /// Returns the first part of a transfer at or after the stream position `from`, and its position.
     pub(crate) async fn next(
         &self,
         transfer: &TransferId,

@@ -48,8 +48,7 @@ groups:
         labels: {severity: info}
         annotations:
           summary: No agent of site {{ $labels.site }} has ever connected. Install its agent, or run `muster sites retire {{ $labels.site }}`.
-      # An agent of the first release does not say which credential it uses, so only its site has a date.
-      # An agent of the first release does not say which credential it uses, so only its site has a date.
+      # An agent of release 0.1.0 does not report which credential it uses, so the rule falls back to its site's expiry time.
       - alert: MusterSiteCredentialExpiring
         expr: min by (site, credential) (muster_agent_credential_expiry_timestamp_seconds{role="site"} or on (site) muster_site_credential_expiry_timestamp_seconds) < time() + 30 * 86400
         for: 15m
@@ -86,6 +85,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A {{ $labels.kind }} job in cluster {{ $labels.cluster }} has made no progress for 20 minutes. Run `muster jobs` to find it.
+      # The longest step is a patch's download, which may take 2 hours.
+      - alert: MusterMaintenanceStalled
+        expr: max by (cluster, kind) (muster_job_idle_seconds{kind=~"Upgrade|Patch|Reboot"}) > 3 * 3600
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: A job of kind {{ $labels.kind }} in cluster {{ $labels.cluster }} has made no progress for 3 hours. Run `muster jobs` to find it.
       - alert: MusterCsrsPending
         expr: max by (cluster) (muster_cluster_pending_csrs) > 0
         for: 30m

@@ -60,6 +60,18 @@ nodeAgent:
   nodeSelector: {}
   tolerations: [{operator: Exists}]
 
+# The web console. It has no Service: reach it with `kubectl port-forward`, and take the login link from its log.
+console:
+  enabled: false
+  # Everyone who logs in acts with these credentials, so issue them with `--role viewer`.
+  credentialsSecret: muster-console
+  args: []
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+    limits: {memory: 512Mi}
+  nodeSelector: {}
+  tolerations: []
+
 # Each feature grants the cluster agent the RBAC permissions that it needs.
 # The agent can always watch Nodes and CSRs, and read stats directly from kubelets.
 features:

@@ -24,7 +24,7 @@ impl Reconnect {
         limit.min(last_limit).mul_f64(random.f64())
     }
 
-    /// Returns the longest wait before the first attempt, and the longest that it doubles up to.
+    /// Returns the longest wait before the first attempt, and before any later one.
     fn limits(self) -> (Duration, Duration) {
         match self {
             // A command gives up on a coordinator after 6 s.

@@ -42,18 +42,23 @@ impl Bus {
     ///
     /// A `wss://` address is reached through the proxy in `HTTPS_PROXY`, unless `NO_PROXY` lists it.
     pub async fn connect(endpoint: &Endpoint, name: &str) -> Result<Self, Error> {
-        Self::connect_with(endpoint, name, Reconnect::Promptly).await
+        Self::connect_with(endpoint, name, Reconnect::Promptly, None).await
     }
 
     /// Does the same as [`Bus::connect`], and chooses how the connection is restored once it is lost.
+    ///
+    /// A silent server is pinged after 10 s, or after `ping_interval` if that is longer. Three
+    /// unanswered pings count as a loss.
     pub async fn connect_with(
         endpoint: &Endpoint,
         name: &str,
         reconnect: Reconnect,
+        ping_interval: Option<Duration>,
     ) -> Result<Self, Error> {
         let is_closed = Arc::new(AtomicBool::new(false));
         let notices = Notices::default();
-        let options = base_options(name, is_closed.clone(), notices.clone());
+        let options = base_options(name, is_closed.clone(), notices.clone())
+            .ping_interval(ping_interval.unwrap_or_default().max(PING_INTERVAL));
         let client = dial(endpoint, endpoint.configure(options)?, reconnect).await?;
 
         let jetstream = match &endpoint.domain {
@@ -85,6 +90,11 @@ impl Bus {
     /// The request itself would only time out.
     pub async fn denied(&self, subject: &str) {
         self.notices.denied(subject).await;
+    }
+
+    /// Returns a future that ends when the connection is next lost. Messages may be lost with it.
+    pub fn next_disconnection(&self) -> impl Future<Output = ()> + Send + use<> {
+        self.notices.next_disconnection()
     }
 
     pub(crate) fn notices(&self) -> &Notices {
@@ -238,7 +248,6 @@ async fn dial(
 fn base_options(name: &str, is_closed: Arc<AtomicBool>, notices: Notices) -> ConnectOptions {
     ConnectOptions::new()
         .name(name)
-        .ping_interval(PING_INTERVAL)
         .connection_timeout(CONNECT_TIMEOUT)
         .event_callback(move |event| {
             let is_handled = notices.record(&event);

@@ -41,28 +41,36 @@ pub fn read_text(path: &Path) -> io::Result<String> {
 /// Creates or replaces a file atomically, with mode 0600.
 pub fn write_private(path: &Path, content: &[u8]) -> io::Result<()> {
     write_temporary_beside(path, content)?.persist(path)?;
-    Ok(())
+    sync_directory_of(path)
 }
 
 /// Creates a file atomically, with mode 0600. One that exists is left as it is.
 fn create_if_absent(path: &Path, content: &[u8]) -> io::Result<()> {
     match write_temporary_beside(path, content)?.persist_noclobber(path) {
         Err(failure) if failure.error.kind() != io::ErrorKind::AlreadyExists => Err(failure.error),
-        _ => Ok(()),
+        // Another process that has just created the file may not have synced it yet.
+        _ => sync_directory_of(path),
     }
 }
 
 /// Writes and syncs a temporary file in the directory of `path`, so that it can be renamed to that.
 fn write_temporary_beside(path: &Path, content: &[u8]) -> io::Result<NamedTempFile> {
-    let directory = match path.parent() {
-        Some(parent) if !parent.as_os_str().is_empty() => parent,
-        _ => Path::new("."),
-    };
-
-    let mut file = NamedTempFile::new_in(directory)?;
+    let mut file = NamedTempFile::new_in(directory_of(path))?;
     file.write_all(content)?;
     file.as_file().sync_all()?;
     Ok(file)
+}
+
+/// Makes a rename to `path` survive a power cut.
+fn sync_directory_of(path: &Path) -> io::Result<()> {
+    std::fs::File::open(directory_of(path))?.sync_all()
+}
+
+fn directory_of(path: &Path) -> &Path {
+    match path.parent() {
+        Some(parent) if !parent.as_os_str().is_empty() => parent,
+        _ => Path::new("."),
+    }
 }
 
 #[cfg(test)]

@@ -38,7 +38,7 @@ pub use enrolment::Enrolment;
 pub use error::{During, Error, KeyError};
 pub use key_file::{read_or_create, read_text, write_private};
 pub use queue::{Delivery, Puller};
-pub use sealing::{SealingKey, seal, seal_bytes};
+pub use sealing::{SealingKey, seal, seal_answer, seal_bytes};
 pub use signing::{Signable, Signer, Verifier, read_unverified};
 pub use storage::Storage;
 pub use transfers::seal_parts;

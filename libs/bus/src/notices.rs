@@ -1,4 +1,4 @@
-//! What the server has said about a connection's rights.
+//! What the server has said about a connection's rights, and when the connection was lost.
 //!
 //! NATS reports a denied subject and a revoked login only as an error on the connection, in fixed
 //! words that are part of its protocol.
@@ -19,15 +19,21 @@ struct State {
     denied: BTreeSet<String>,
     /// Whether the server has closed the connection because its credentials are no longer valid.
     is_logged_out: bool,
+    /// How often the connection has been lost.
+    disconnections: u64,
 }
 
 impl Notices {
-    /// Takes in an event. Returns `true` if whoever it concerns reports it, so it needs no warning.
+    /// Records an event. Returns `true` if a waiting caller reports it, so it needs no warning.
     pub(crate) fn record(&self, event: &Event) -> bool {
         let error = match event {
             Event::ServerError(ServerError::Other(error)) => error,
             Event::Connected => {
                 self.0.send_modify(|state| state.is_logged_out = false);
+                return false;
+            }
+            Event::Disconnected => {
+                self.0.send_modify(|state| state.disconnections += 1);
                 return false;
             }
             _ => return false,
@@ -55,6 +61,16 @@ impl Notices {
     /// Waits until the credentials are revoked, or expire.
     pub(crate) async fn logged_out(&self) {
         self.wait_for(|state| state.is_logged_out).await;
+    }
+
+    /// Returns a future that ends when the connection is next lost, even before it is first polled.
+    pub(crate) fn next_disconnection(&self) -> impl Future<Output = ()> + Send + use<> {
+        let notices = self.clone();
+        let before = self.0.borrow().disconnections;
+        async move {
+            let is_later = |state: &State| state.disconnections > before;
+            notices.wait_for(is_later).await;
+        }
     }
 
     async fn wait_for(&self, condition: impl FnMut(&State) -> bool) {

@@ -90,9 +90,20 @@ impl Puller {
         &self,
         room: usize,
     ) -> Result<impl Stream<Item = Result<Delivery, Error>> + use<>, Error> {
+        self.pull_for(room, PULL_WAIT).await
+    }
+
+    /// Does the same as [`Self::pull`], for the time `wait`.
+    ///
+    /// The server forgets the request if the connection is lost, and the stream does not notice.
+    pub async fn pull_for(
+        &self,
+        room: usize,
+        wait: Duration,
+    ) -> Result<impl Stream<Item = Result<Delivery, Error>> + use<>, Error> {
         const OPERATION: &str = "pull tasks";
 
-        let batch = self.0.batch().max_messages(room).expires(PULL_WAIT);
+        let batch = self.0.batch().max_messages(room).expires(wait);
         let messages = batch.messages().await.during(OPERATION)?;
         Ok(messages.map(|message| message.map(Delivery).during(OPERATION)))
     }

@@ -6,6 +6,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use crypto_box::aead::OsRng;
 use crypto_box::{KEY_SIZE, PublicKey, SecretKey};
+use muster_messages::cluster_op::ClusterAnswer;
 use muster_messages::wire;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -50,6 +51,15 @@ impl SealingKey {
         Ok(wire::decode(&plain)?)
     }
 
+    /// Decrypts and decodes what [`seal_answer`] made.
+    pub fn open_answer<T: DeserializeOwned>(&self, answer: &ClusterAnswer) -> Result<T, KeyError> {
+        match answer {
+            ClusterAnswer::Text(sealed) => self.open(sealed),
+            ClusterAnswer::Bytes { sealed } => Ok(wire::decode(&self.open_bytes(sealed)?)?),
+            _ => Err(KeyError::Sealed),
+        }
+    }
+
     /// Decrypts what [`seal_bytes`] made, such as a part of [`seal_parts`](crate::seal_parts).
     pub fn open_bytes(&self, sealed: &[u8]) -> Result<Vec<u8>, KeyError> {
         self.0.unseal(sealed).map_err(|_| KeyError::Sealed)
@@ -70,6 +80,20 @@ pub fn seal(public_key: &str, message: &impl Serialize) -> Result<String, KeyErr
     Ok(BASE64_STANDARD.encode(encrypted))
 }
 
+/// Encrypts a cluster agent's encoded answer. It is in base64 unless the caller `accepts_bytes`.
+pub fn seal_answer(
+    public_key: &str,
+    encoded: &[u8],
+    accepts_bytes: bool,
+) -> Result<ClusterAnswer, KeyError> {
+    let sealed = seal_bytes(public_key, encoded)?;
+    Ok(if accepts_bytes {
+        ClusterAnswer::Bytes { sealed }
+    } else {
+        ClusterAnswer::Text(BASE64_STANDARD.encode(sealed))
+    })
+}
+
 /// Encrypts bytes to a public key, for [`SealingKey::open_bytes`].
 pub fn seal_bytes(public_key: &str, bytes: &[u8]) -> Result<Vec<u8>, KeyError> {
     let key = PublicKey::from(parse_key(public_key)?);
@@ -88,6 +112,19 @@ fn parse_key(text: &str) -> Result<[u8; KEY_SIZE], KeyError> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_answer_is_text_only_for_a_caller_that_needs_that() {
+        let key = SealingKey::ephemeral();
+
+        for accepts_bytes in [false, true] {
+            let answer =
+                seal_answer(&key.public(), &wire::encode(&"token"), accepts_bytes).unwrap();
+
+            assert_eq!(matches!(answer, ClusterAnswer::Text(_)), !accepts_bytes);
+            assert_eq!(key.open_answer::<String>(&answer).unwrap(), "token");
+        }
+    }
 
     #[test]
     fn only_the_recipient_opens_a_message() {

@@ -1,4 +1,4 @@
-//! What all of Muster's streams have in common: their settings, their upkeep, and their health.
+//! What all of Muster's streams have in common: their settings, their cleanup, and their health.
 
 use std::time::Duration;
 
@@ -133,10 +133,9 @@ impl Bus {
         let mut warnings = Vec::new();
         for name in ESSENTIAL_STREAMS {
             if let Ok(stream) = self.jetstream().get_stream(name).await {
-                warnings.extend(stream_weaknesses(
-                    &stream.cached_info().config,
-                    is_clustered,
-                ));
+                let info = stream.cached_info();
+                warnings.extend(stream_weaknesses(&info.config, is_clustered));
+                warnings.extend(missing_replicas(info));
             }
         }
         warnings
@@ -174,6 +173,33 @@ fn is_nearly_full(info: &stream::Info, pending_bytes: u64) -> bool {
     // A limit of 0 or -1 means that there is none.
     let limit = u64::try_from(info.config.max_bytes).unwrap_or(0);
     limit > 0 && info.state.bytes + pending_bytes > limit / 4 * 3
+}
+
+/// Warns of the servers of a NATS cluster that have no current copy of a stream.
+fn missing_replicas(info: &stream::Info) -> Option<Check> {
+    /// A follower hears from its leader every second.
+    const SILENCE: Duration = Duration::from_secs(5);
+
+    let replicas = &info.cluster.as_ref()?.replicas;
+    // One that has never answered this leader has an `active` of zero. A busy one may be a little behind.
+    let is_missing = |peer: &&stream::PeerInfo| {
+        peer.offline || peer.active > SILENCE || (!peer.current && peer.active.is_zero())
+    };
+    let names = Vec::from_iter(replicas.iter().filter(is_missing).map(|peer| &*peer.name));
+    if names.is_empty() {
+        return None;
+    }
+
+    Some(Check::warning(
+        Code::BROKER_WEAK,
+        format!(
+            "{} has no current copy on the NATS server {}",
+            info.config.name,
+            names.join(", ")
+        ),
+        "stop no other server until that one has caught up; if its disk was full, it has lost its \
+         Raft state, so make room and restart it",
+    ))
 }
 
 fn stream_weaknesses(config: &stream::Config, is_clustered: bool) -> Vec<Check> {

@@ -113,12 +113,14 @@ impl Bus {
     }
 
     /// Stores a part again if it is older than `age`, so that it is kept for another lifetime.
-    pub async fn refresh_part(&self, id: &PartId, age: Duration) -> Result<(), Error> {
+    ///
+    /// Returns whether the part exists.
+    pub async fn refresh_part(&self, id: &PartId, age: Duration) -> Result<bool, Error> {
         let Some(stored) = self.stored_part(id).await? else {
-            return Ok(());
+            return Ok(false);
         };
         if stored.time + age > SystemTime::now() {
-            return Ok(());
+            return Ok(true);
         }
 
         let mut message = PublishMessage::build().payload(stored.payload);
@@ -126,7 +128,8 @@ impl Bus {
             message = message.header(OWNER_HEADER, owner.clone());
         }
         let published = self.publish_acknowledged(subject::part(id), message);
-        published.await.during("keep a part of a transfer")
+        published.await.during("keep a part of a transfer")?;
+        Ok(true)
     }
 
     /// Returns the first part of a transfer that was stored at or after the stream's position

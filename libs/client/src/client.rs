@@ -199,7 +199,7 @@ impl Client {
                 Err(_) => Ok(reply),
             },
             Err(cause) if is_too_large(&cause) => Err(Error::TooLarge(request.body.len())),
-            Err(cause) if self.rights == Rights::Verified && is_unserved(&cause) => {
+            Err(cause) if self.rights == Rights::Verified && has_no_responders(&cause) => {
                 Err(Error::NoVerifiedUsers)
             }
             Err(cause) => Err(Error::NoAnswer {
@@ -240,7 +240,7 @@ impl Client {
         if !self.has_fallen_back.load(Ordering::Relaxed) {
             let verified = subject::user_request(user, request.kind);
             match self.send_on(verified.clone(), request).await {
-                Err(error) if is_unserved(&error) && self.rights == Rights::All => {}
+                Err(error) if has_no_responders(&error) && self.rights == Rights::All => {}
                 sent => return sent,
             }
 
@@ -249,7 +249,7 @@ impl Client {
             let probe = Request::with_bytes(RequestKind::Status, Vec::new());
             self.send_on(subject::request(probe.kind), &probe).await?;
             match self.send_on(verified, request).await {
-                Err(error) if is_unserved(&error) => {}
+                Err(error) if has_no_responders(&error) => {}
                 sent => return sent,
             }
             self.has_fallen_back.store(true, Ordering::Relaxed);
@@ -276,7 +276,7 @@ pub(crate) fn decode_reply<T: DeserializeOwned>(request: RequestKind, reply: &Va
     T::deserialize(reply).map_err(|cause| Error::UnreadableReply { request, cause })
 }
 
-fn is_unserved(error: &RequestError) -> bool {
+fn has_no_responders(error: &RequestError) -> bool {
     error.kind() == RequestErrorKind::NoResponders
 }
 

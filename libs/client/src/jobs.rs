@@ -53,12 +53,15 @@ impl Client {
         job: &JobId,
         wait: Option<Period>,
     ) -> Result<Decoded<JobDetail>> {
-        self.all_status_pages(job, wait, None).await
+        self.all_status_pages(about_job(job, wait)).await
     }
 
     /// Returns a job with only the tasks whose target or Node is `name`.
     pub async fn target_detail(&self, job: &JobId, name: &str) -> Result<Decoded<JobDetail>> {
-        match self.all_status_pages(job, None, Some(name)).await {
+        let mut request = about_job(job, None);
+        request.target = Some(name.to_owned());
+
+        match self.all_status_pages(request).await {
             // A coordinator of the first release refuses the field `target`.
             Err(Error::Refused(refusal)) if refusal.code == Code::REQUEST_INVALID => {
                 let is_named =
@@ -71,16 +74,24 @@ impl Client {
         }
     }
 
-    async fn all_status_pages(
-        &self,
-        job: &JobId,
-        wait: Option<Period>,
-        target: Option<&str>,
-    ) -> Result<Decoded<JobDetail>> {
+    /// Returns a job with only the tasks that have changed since an earlier reply's
+    /// [`JobDetail::revision`], and with all tasks for 0.
+    ///
+    /// A reply with a lower revision than `since` may lack changes, as after a restore. Start over then.
+    pub async fn job_changes(&self, job: &JobId, since: u64) -> Result<Decoded<JobDetail>> {
+        let mut request = about_job(job, None);
+        request.changed_since = Some(since);
+        self.all_status_pages(request).await
+    }
+
+    async fn all_status_pages(&self, first: TargetRequest) -> Result<Decoded<JobDetail>> {
         let page = |wait, from| {
-            self.status_page(target_request(RequestKind::Status, job, wait, from, target))
+            let mut body = first.clone();
+            body.request.wait = wait;
+            body.request.from = from;
+            self.status_page(Request::new(RequestKind::Status, &body).waiting(wait))
         };
-        let (mut detail, mut undecoded) = page(wait, 0).await?;
+        let (mut detail, mut undecoded) = page(first.request.wait, 0).await?;
 
         let mut tasks = Decoded::default();
         while let Some(from) = detail.next {
@@ -90,6 +101,8 @@ impl Client {
             undecoded = more_tasks;
             detail.windows.extend(rest.windows);
             detail.next = rest.next;
+            // Another coordinator may have answered, and may be behind.
+            detail.revision = detail.revision.min(rest.revision);
         }
         tasks.append(Decoded::from_raw_items(&undecoded));
 
@@ -181,11 +194,14 @@ pub(crate) fn target_request(
     from: u64,
     target: Option<&str>,
 ) -> Request {
-    let request = JobRequest {
-        job: job.clone(),
-        wait,
-        from,
-    };
-    let body = TargetRequest::new(request, target.map(str::to_owned));
+    let mut body = about_job(job, wait);
+    body.request.from = from;
+    body.target = target.map(str::to_owned);
     Request::new(kind, &body).waiting(wait)
+}
+
+/// Returns the body of a request for the first page of a whole job.
+fn about_job(job: &JobId, wait: Option<Period>) -> TargetRequest {
+    let job = job.clone();
+    TargetRequest::new(JobRequest { job, wait, from: 0 }, None)
 }

@@ -87,7 +87,8 @@ fn explain(error: DialError, site: &SiteName) -> Error {
         _ => Failure::new(
             Code::AGENT_OFFLINE,
             format!("the agent of site {site} did not answer"),
-            "check the site with `muster sites`",
+            "try again, since its link may only just have come back; if that fails too, check \
+             the site with `muster sites`",
         ),
     };
     Error::Refused(failure.into())

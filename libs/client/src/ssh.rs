@@ -26,6 +26,8 @@ pub struct SshTarget {
     pub site: SiteName,
     /// The host, unless only its Node knows the address.
     pub host: Option<Host>,
+    /// Whether the cluster has answered that no node in the user's scope has the target's name.
+    pub is_unknown_node: bool,
 }
 
 impl SshTarget {
@@ -57,10 +59,9 @@ impl Client {
             {
                 // The job may work without these, so a service that can't list them is no error.
                 let request = FleetRequest::new(job.cluster(), job.common().managed.clone());
-                let fleet = self.fleet(&request, &QueueScope::shared()).await;
-                known
-                    .value
-                    .add(fleet.map(|fleet| fleet.value).unwrap_or_default());
+                if let Ok(fleet) = self.fleet(&request, &QueueScope::shared()).await {
+                    known.value.add(fleet);
+                }
             }
         }
         Ok(known.map(|known| resolve_targets(job, indexes, &known)))
@@ -148,6 +149,8 @@ fn login_indexes(job: &Job) -> Vec<usize> {
 struct KnownNodes {
     sites: BTreeMap<NodeName, SiteName>,
     routes: BTreeMap<NodeName, Route>,
+    /// The names of all nodes, if the cluster has listed them.
+    all_names: Option<BTreeSet<NodeName>>,
 }
 
 impl KnownNodes {
@@ -162,8 +165,12 @@ impl KnownNodes {
     }
 
     /// Adds the nodes that have a site but no host record, such as those from user-data.
-    fn add(&mut self, fleet: Vec<FleetNode>) {
-        for node in fleet.into_iter().filter(|node| node.host.is_none()) {
+    fn add(&mut self, fleet: Decoded<Vec<FleetNode>>) {
+        if fleet.skipped == 0 {
+            self.all_names = Some(fleet.value.iter().map(|node| node.name.clone()).collect());
+        }
+
+        for node in fleet.value.into_iter().filter(|node| node.host.is_none()) {
             let Some(site) = node.site() else {
                 continue;
             };
@@ -172,6 +179,11 @@ impl KnownNodes {
             }
             self.sites.insert(node.name, site);
         }
+    }
+
+    fn is_unknown(&self, name: &NodeName) -> bool {
+        let all_names = self.all_names.as_ref();
+        all_names.is_some_and(|names| !names.contains(name))
     }
 }
 
@@ -182,11 +194,13 @@ fn resolve_targets(job: &Job, indexes: Vec<usize>, known: &KnownNodes) -> Vec<Ss
     let mut resolved = Vec::new();
     for index in indexes {
         let target = &targets[index];
-        let route = target.node.as_ref().and_then(|name| known.routes.get(name));
+        let name = target.node.as_ref();
+        let route = name.and_then(|name| known.routes.get(name));
         resolved.push(SshTarget {
             index,
             site: target.site.clone(),
             host: job.spec().host(index, route),
+            is_unknown_node: name.is_some_and(|name| known.is_unknown(name)),
         });
     }
     resolved

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use russh::client;
 use russh::keys::Algorithm;
 use russh::keys::ssh_key::public::KeyData;
+use russh::{cipher, client};
 use tokio::sync::watch;
 
 use crate::auth::Authenticator;
@@ -22,6 +22,15 @@ const DEFAULT_KEEPALIVE_SECONDS: u32 = 10;
 /// How many connections one login may take. sshd hangs up after six keys by default, and an
 /// ssh-agent may hold more.
 const MAX_CONNECTIONS: usize = 4;
+
+/// AES-GCM is first, because most CPUs have instructions for it, and OpenSSH's ChaCha20 is slower there.
+const CIPHERS: &[cipher::Name] = &[
+    cipher::AES_256_GCM,
+    cipher::CHACHA20_POLY1305,
+    cipher::AES_256_CTR,
+    cipher::AES_192_CTR,
+    cipher::AES_128_CTR,
+];
 
 /// A connection to a host whose key has been verified.
 pub(crate) struct Connection {
@@ -208,6 +217,7 @@ fn client_config(
         preferred: russh::Preferred {
             key: algorithms.to_vec().into(),
             host_key_certificates: certificate_algorithms.into(),
+            cipher: CIPHERS.into(),
             ..russh::Preferred::DEFAULT
         },
         keepalive_interval: Some(keepalive.interval),

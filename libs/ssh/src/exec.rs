@@ -8,12 +8,12 @@ use std::time::Duration;
 use russh::{Channel, ChannelMsg, client};
 
 use crate::error::with_timeout;
+use crate::output::{NotStarted, OUTPUT_MARKER};
+use crate::reused_shell::{Request, ReusedShell};
 use crate::session::{LOST_AT_START, Session};
 use crate::sudo::Shell;
-use crate::{Error, Output};
+use crate::{Error, Output, Upload};
 
-/// Separates a script's output from whatever the login shell printed before it.
-const OUTPUT_MARKER: &str = "--muster-output--\n";
 /// The directories that a script searches before the user's own.
 pub(crate) const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
@@ -21,6 +21,47 @@ impl Session {
     /// Runs a POSIX shell script as root, and waits up to `limit` for it to exit.
     pub async fn run(&self, script: &str, limit: Duration) -> Result<Output, Error> {
         self.run_in(&self.root_shell(), script, limit).await
+    }
+
+    /// Does the same as [`Session::run`], in a shell that stays open for the next script.
+    ///
+    /// What the script leaves running must not print.
+    pub async fn run_reusing_shell(&self, script: &str, limit: Duration) -> Result<Output, Error> {
+        self.run_request(&Request::new(script, limit, None)).await
+    }
+
+    /// Sends what the host lacks of a file, as root, and then does as [`Session::run_reusing_shell`].
+    ///
+    /// The script runs only if the file has its full size. It must still verify the content.
+    pub async fn upload_and_run(
+        &self,
+        upload: &Upload<'_>,
+        script: &str,
+        limit: Duration,
+    ) -> Result<Output, Error> {
+        let request = Request::new(script, limit, Some(upload));
+        self.run_request(&request).await
+    }
+
+    async fn run_request(&self, request: &Request<'_>) -> Result<Output, Error> {
+        let idle = self.idle_shell.lock().take();
+        if let Some(shell) = idle {
+            // If something has ended the shell meanwhile, the script has not started.
+            if let Ok(output) = shell.run(request, &self.idle_shell).await? {
+                return Ok(output);
+            }
+        }
+
+        let root = self.root_shell();
+        let channel = with_timeout(request.limit, "run a command", self.start(&root.command));
+        let preamble = format!("{}{}\n", root.preamble, set_environment());
+        let shell = ReusedShell::new(channel.await?, preamble);
+
+        let started = shell.run(request, &self.idle_shell).await?;
+        started.map_err(|NotStarted { reason }| match request.upload {
+            Some(upload) => upload.error(reason),
+            None => Error::NoShell { reason },
+        })
     }
 
     /// Starts a POSIX shell script as root, for output of any size. `limit` is for starting it.
@@ -60,16 +101,9 @@ impl Session {
         let execution = self.exec(&shell.command, &input);
         let output = with_timeout(limit, "run a command", execution).await?;
 
-        let Some(stdout) = after_marker(&output.stdout) else {
-            return Err(Error::NoShell {
-                reason: output.last_line(),
-            });
-        };
-        Ok(Output {
-            status: output.status,
-            stdout,
-            stderr: after_marker(&output.stderr).unwrap_or(output.stderr),
-        })
+        output
+            .after_marker()
+            .map_err(|NotStarted { reason }| Error::NoShell { reason })
     }
 
     /// Runs a command line with `input` on its standard input.
@@ -135,16 +169,17 @@ impl Streaming {
 /// commands can consume the rest as input.
 fn shell_input(shell: &Shell, script: &str) -> String {
     let preamble = &shell.preamble;
+    let environment = set_environment();
     format!(
         "{preamble}{{\n\
-         export LC_ALL=C PATH=\"{SYSTEM_PATH}:$PATH\"\n\
+         {environment}\n\
          printf %s '{OUTPUT_MARKER}'; printf %s '{OUTPUT_MARKER}' >&2\n\
          {script}\n\
          }} </dev/null\n"
     )
 }
 
-fn after_marker(output: &str) -> Option<String> {
-    let (_login_noise, own) = output.split_once(OUTPUT_MARKER)?;
-    Some(own.to_owned())
+/// Returns the command that gives scripts the same locale and programs on every host.
+fn set_environment() -> String {
+    format!("export LC_ALL=C PATH=\"{SYSTEM_PATH}:$PATH\"")
 }

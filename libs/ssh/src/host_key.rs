@@ -250,12 +250,12 @@ mod tests {
     #[test]
     fn a_pin_takes_the_place_of_known_hosts() {
         let file = tempfile::NamedTempFile::new().unwrap();
-        std::fs::write(&file, format!("till {}", known_hosts::to_openssh(&key(1)))).unwrap();
+        std::fs::write(&file, format!("edge {}", known_hosts::to_openssh(&key(1)))).unwrap();
         let setup = Setup {
             known_hosts: Some(KnownHosts::new(vec![file.path().into()])),
             ..Setup::default()
         };
-        let mut login = setup.login(&"till".parse().unwrap(), None).unwrap();
+        let mut login = setup.login(&"edge".parse().unwrap(), None).unwrap();
         assert!(verify(&login, key(1)).is_ok());
         assert!(verify(&login, key(2)).is_err());
 

@@ -3,7 +3,8 @@
 //! 1. A [`Setup`] holds what `ssh` takes from its flags, its files and its environment.
 //! 2. [`Setup::login`] resolves a [`Destination`] into a [`Login`], without connecting.
 //! 3. [`Session::connect`] verifies the host key, authenticates and works out how to become root.
-//! 4. [`Session::run`], [`Session::stream`] and [`Session::upload`] act on the host.
+//! 4. [`Session::run`], [`Session::stream`] and [`Session::upload_and_run`] act on the host. For many
+//!    scripts in a row, [`Session::run_reusing_shell`] is faster.
 //!
 //! Each of those waits has a deadline. For a person, [`Session::start_program`] runs a shell, and a
 //! [`Tunnel`] carries another client's connection. Both last for as long as they are used.
@@ -19,7 +20,7 @@
 //!         config: Arc::new(SshConfig::read_usual()?),
 //!         ..Setup::default()
 //!     };
-//!     let login = setup.login(&"ubuntu@till-1".parse()?, None)?;
+//!     let login = setup.login(&"ubuntu@edge-1".parse()?, None)?;
 //!
 //!     let session = Session::connect(&login).await?;
 //!     let output = session.run("uname -r", Duration::from_secs(10)).await?;
@@ -30,6 +31,7 @@
 
 mod agent;
 mod auth;
+mod compat;
 mod config;
 mod connect;
 mod error;
@@ -47,6 +49,7 @@ mod offer;
 mod output;
 mod pem;
 mod proxy_command;
+mod reused_shell;
 mod session;
 mod stall;
 mod sudo;
@@ -69,3 +72,4 @@ pub use session::Session;
 pub use text::quote;
 pub use tunnel::Tunnel;
 pub use unknown_key::UnknownKey;
+pub use upload::Upload;

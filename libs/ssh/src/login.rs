@@ -14,7 +14,7 @@ use crate::{Credential, Error, Key, Keyring, KnownHosts};
 
 /// The files in `~/.ssh` that are tried when no key is named.
 const DEFAULT_KEY_FILES: [&str; 3] = ["id_ed25519", "id_ecdsa", "id_rsa"];
-/// The most jump hosts on the way to a host. More are taken for a loop.
+/// The most jump hosts on the way to a host. More are treated as a loop.
 const MAX_JUMPS: usize = 8;
 
 /// What `ssh` would take from its flags, its files and its environment.

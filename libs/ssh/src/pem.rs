@@ -101,7 +101,7 @@ mod tests {
                  -----END RSA PRIVATE KEY-----"
             );
             let plain = decrypt(&text, "phrase").unwrap_or_default();
-            assert!(Key::import(plain.expose_secret(), "it").is_err());
+            assert!(Key::parse(plain.expose_secret(), "it".as_ref(), None).is_err());
         }
     }
 }

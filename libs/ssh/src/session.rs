@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use russh::{Channel, client};
 
 use crate::handler::Handle;
+use crate::reused_shell::ReusedShell;
 use crate::sudo::{Probe, Shell, Sudo};
 use crate::{Error, Login, connect, known_hosts};
 
 const SUDO_PROBE_TIMEOUT: Duration = Duration::from_secs(30);
-const PING_TIMEOUT: Duration = Duration::from_secs(10);
 const DISCONNECT_TIMEOUT: Duration = Duration::from_secs(1);
 const MAX_CHANNEL_ATTEMPTS: u32 = 5;
 
@@ -24,6 +25,8 @@ pub struct Session {
     /// `None` if the user is root, or is not to become root.
     sudo: Option<Sudo>,
     host_key: String,
+    /// The shell of [`Session::run_reusing_shell`], while it runs no script.
+    pub(crate) idle_shell: Mutex<Option<ReusedShell>>,
 }
 
 impl Session {
@@ -44,6 +47,7 @@ impl Session {
             handle: connection.handle,
             sudo: None,
             host_key: known_hosts::to_openssh(&connection.host_key),
+            idle_shell: Mutex::default(),
         })
     }
 
@@ -79,12 +83,16 @@ impl Session {
     }
 
     /// Opens a session channel. A refusal is retried, because a server with `MaxSessions 1`
-    /// refuses a channel until it has cleaned up the previous one.
+    /// refuses a channel until it has cleaned up the previous one, which may be the idle shell.
     pub(crate) async fn open_channel(&self) -> Result<Channel<client::Msg>, Error> {
         for attempt in 1..=MAX_CHANNEL_ATTEMPTS {
             match self.handle.channel_open_session().await {
                 Ok(channel) => return Ok(channel),
                 Err(russh::Error::ChannelOpenFailure(_)) => {
+                    let idle = self.idle_shell.lock().take();
+                    if let Some(shell) = idle {
+                        shell.exit().await;
+                    }
                     tokio::time::sleep(Duration::from_millis(10 << attempt)).await;
                 }
                 Err(_) => return Err(LOST_AT_START),
@@ -94,12 +102,6 @@ impl Session {
             reason: "the server refused to open a session; check MaxSessions in sshd_config"
                 .to_owned(),
         })
-    }
-
-    /// Returns whether the server still answers.
-    pub(crate) async fn is_alive(&self) -> bool {
-        let ping = tokio::time::timeout(PING_TIMEOUT, self.handle.send_ping()).await;
-        ping.is_ok() && !self.handle.is_closed()
     }
 
     /// Finds the way to run sudo that works. Returns `None` if the user is root already.

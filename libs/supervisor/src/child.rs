@@ -1,4 +1,4 @@
-//! The agent's process, as the supervisor starts it and as the agent itself sees that.
+//! Starts and stops the agent's process, and tells the agent how it was started.
 
 use std::collections::VecDeque;
 use std::ffi::OsString;
@@ -74,7 +74,7 @@ impl Child {
             .args(arguments)
             .env(DIRECTORY_VARIABLE, launch.directory.path())
             .stdin(Stdio::null())
-            // A terminal's Ctrl-C would else reach the agent twice, which cuts its tasks short.
+            // A terminal's Ctrl-C would otherwise reach the agent twice, which cuts its tasks short.
             .process_group(0);
         if launch.is_trial {
             command.env(TRIAL_VARIABLE, "1").stderr(Stdio::piped());

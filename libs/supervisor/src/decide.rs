@@ -11,8 +11,8 @@ use crate::state::State;
 const UNREACHABLE: i32 = 3;
 /// The exit status of a Rust program that has panicked.
 const PANICKED: i32 = 101;
-/// After this many crashes in a row, a confirmed binary gives way to the installed one.
-pub(crate) const MOST_CRASHES: u32 = 5;
+/// After this many crashes in a row, the installed binary replaces a confirmed one.
+const MAX_CRASHES: u32 = 5;
 
 /// How an agent's process has ended.
 #[derive(Debug)]
@@ -76,7 +76,7 @@ pub(crate) fn next(tried: Option<&str>, state: &State, ending: Ending, crashes: 
         (None, Ending::NotStarted(cause)) if is_upgraded => Next::UseInstalled(cause),
         (None, Ending::NotStarted(cause)) => Next::Fail(cause),
         (None, Ending::Exited(status)) if !is_upgraded || !is_crash => Next::Exit(status),
-        (None, Ending::Exited(_)) if crashes < MOST_CRASHES => Next::Repeat,
+        (None, Ending::Exited(_)) if crashes < MAX_CRASHES => Next::Repeat,
         (None, Ending::Exited(_)) => Next::UseInstalled("it keeps crashing".to_owned()),
     }
 }
@@ -154,9 +154,9 @@ mod tests {
         let after = |ending, crashes| next(None, &upgraded(), ending, crashes);
 
         assert!(matches!(after(exited(2), 0), Next::Exit(_)));
-        assert_eq!(after(exited(PANICKED), MOST_CRASHES - 1), Next::Repeat);
+        assert_eq!(after(exited(PANICKED), MAX_CRASHES - 1), Next::Repeat);
         assert!(matches!(
-            after(segfault(), MOST_CRASHES),
+            after(segfault(), MAX_CRASHES),
             Next::UseInstalled(_)
         ));
         assert!(matches!(
@@ -164,7 +164,7 @@ mod tests {
             Next::UseInstalled(_)
         ));
 
-        let installed = next(None, &State::default(), segfault(), MOST_CRASHES);
+        let installed = next(None, &State::default(), segfault(), MAX_CRASHES);
         assert!(matches!(installed, Next::Exit(_)));
     }
 }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 /// How many reverts are remembered. Each is needed only until its task has reported it.
-const MOST_REVERTS: usize = 16;
+const MAX_REVERTS: usize = 16;
 
 /// The content of `state.json`.
 ///
@@ -111,7 +111,7 @@ impl State {
     pub(crate) fn revert(&mut self, cause: String, log: Vec<String>) {
         if let Some(Trial { id, .. }) = self.trial.take() {
             self.reverts.insert(0, Revert { id, cause, log });
-            self.reverts.truncate(MOST_REVERTS);
+            self.reverts.truncate(MAX_REVERTS);
         }
     }
 

@@ -17,7 +17,7 @@ proptest! {
     })]
 
     #[test]
-    fn a_scope_is_the_same_after_its_way_through_a_subject(
+    fn a_scope_round_trips_through_a_subject(
         sites in PATTERN,
         clusters in PATTERN,
         site in "[ab]{1,3}",

@@ -213,18 +213,28 @@ impl AuditRequest {
         if self.node.is_none() && self.site.is_none() {
             return true;
         }
-        entry.targets.iter().any(|AuditTarget { name, site }| {
-            let is_node = |node: &String| is_name_or_address(node, name);
-            let is_site = |sites: &SitePattern| site.as_ref().is_some_and(|it| sites.matches(it));
-            self.node.as_ref().is_none_or(is_node) && self.site.as_ref().is_none_or(is_site)
-        })
+        entry
+            .targets
+            .iter()
+            .any(|target| self.matches_target(target))
+    }
+
+    /// Returns whether a target matches the fields `node` and `site`.
+    pub fn matches_target(&self, target: &AuditTarget) -> bool {
+        let AuditTarget { name, site } = target;
+        let is_node = |node: &String| is_name_or_address(node, name);
+        let is_site = |sites: &SitePattern| site.as_ref().is_some_and(|it| sites.matches(it));
+        self.node.as_ref().is_none_or(is_node) && self.site.as_ref().is_none_or(is_site)
     }
 }
 
 /// Returns whether `wanted` is a target's name, or its address without the port.
 fn is_name_or_address(wanted: &str, target: &str) -> bool {
     let is_address = |(address, _port): (Address, _)| address.eq_ignore_ascii_case(wanted);
-    wanted.eq_ignore_ascii_case(target) || HostPort::split(target).is_ok_and(is_address)
+    // Parsing every name of a large job would take most of a search's time.
+    let may_have_port = target.contains([':', '[']);
+    wanted.eq_ignore_ascii_case(target)
+        || (may_have_port && HostPort::split(target).is_ok_and(is_address))
 }
 
 impl Read for AuditRequest {

@@ -111,7 +111,7 @@ impl Event {
     /// Returns the job's status with its true kind, if this is the job's first or last event.
     pub fn job_info(&self) -> Option<JobInfo> {
         match &self.body {
-            Body::JobAccepted(job) | Body::JobEnded(job) => Some(complete(
+            Body::JobAccepted(job) | Body::JobEnded(job) => Some(to_job_info(
                 job.clone(),
                 self.newer_kind.clone(),
                 self.is_verified,
@@ -287,7 +287,7 @@ enum EncodedBody {
 impl From<Event> for EncodedEvent {
     fn from(event: Event) -> Self {
         let verified = event.is_verified;
-        let info = |job| complete(job, event.newer_kind, verified);
+        let info = |job| to_job_info(job, event.newer_kind, verified);
         let body = match event.body {
             Body::JobAccepted(job) => EncodedBody::JobAccepted(info(job)),
             Body::JobEnded(job) => EncodedBody::JobEnded(info(job)),
@@ -342,8 +342,8 @@ fn newer_kind(job: &JobInfo) -> Option<JobKind> {
     Some(job.kind.clone())
 }
 
-/// Adds to a job what its summary has no room for.
-fn complete(job: JobSummary, newer_kind: Option<JobKind>, is_verified: bool) -> JobInfo {
+/// Converts a summary, and adds the two facts that a [`JobSummary`] cannot hold.
+fn to_job_info(job: JobSummary, newer_kind: Option<JobKind>, is_verified: bool) -> JobInfo {
     let mut job = JobInfo::from(job);
     job.verified = is_verified;
     if let Some(kind) = newer_kind {

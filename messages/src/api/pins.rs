@@ -41,7 +41,7 @@ impl PinId {
         let address = address.to_lowercase();
         let port = port.map_or(SSH_PORT, u16::from);
         let hash = wire::sha256_hex(format!("{address} {port}").as_bytes());
-        Self(hash[..ID_CHARS].to_owned())
+        Self(hash[..ID_CHARS].into())
     }
 }
 

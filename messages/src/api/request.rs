@@ -27,6 +27,10 @@ pub struct TargetRequest {
     /// A target. `status` also takes the name of its Node, and `watch` also takes [`Self::JOB_ITSELF`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub target: Option<String>,
+    /// For `status`: the `revision` of an earlier reply, to get only the tasks that have changed
+    /// since. 0 gets all tasks, and a first `revision`.
+    #[serde(rename = "changedSince", skip_serializing_if = "Option::is_none")]
+    pub changed_since: Option<u64>,
 }
 
 impl TargetRequest {
@@ -35,7 +39,11 @@ impl TargetRequest {
 
     /// Limits a request to `target`, if there is one.
     pub fn new(request: JobRequest, target: Option<String>) -> Self {
-        Self { request, target }
+        Self {
+            request,
+            target,
+            changed_since: None,
+        }
     }
 }
 
@@ -46,12 +54,17 @@ impl Read for TargetRequest {
             let wait = fields.optional("wait");
             let from = fields.or_default("from");
             let target = fields.optional("target");
+            let changed_since = fields.optional("changedSince");
             let request = JobRequest {
                 job: job?,
                 wait,
                 from,
             };
-            Some(Self { request, target })
+            Some(Self {
+                request,
+                target,
+                changed_since,
+            })
         })
     }
 }

@@ -7,14 +7,13 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::value::display_as_serialized;
 use crate::value::ids::HEARTBEAT;
-use crate::value::{ClusterName, Period, SiteName};
+use crate::value::{ClusterName, Period, SiteName, display_as_serialized};
 
 /// The header that holds the encoded [`Sample`], for Muster. The body has the same as Prometheus
 /// text, for subscribers.
 ///
-/// Muster so needs no parser for that text, and serves no series that it does not know.
+/// This way, Muster needs no parser for that text, and serves no series that it does not know.
 pub const HEADER: &str = "Muster-Sample";
 
 /// Starts the `agent` of a sample that a site's agent has measured.

@@ -1,4 +1,6 @@
-//! The request for a session on a host, and its reply. [`relay`](crate::relay) has what follows.
+//! The request for a session on a host, and its reply.
+//!
+//! The messages of the session itself are in [`relay`](crate::relay).
 
 use serde::{Deserialize, Serialize};
 

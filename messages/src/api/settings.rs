@@ -5,7 +5,7 @@ use std::mem::take;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::job::{Job, Keadm};
+use crate::job::{Job, Keadm, MaintenanceSettings};
 
 /// A job's settings. A long list of hosts takes several replies, each with a part of the list.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -73,6 +73,9 @@ fn remove_secrets(job: &mut Job) -> Vec<String> {
             exec.command_id = None;
             fields.push(("command", true));
         }
+        Job::Upgrade(job) => fields.push(("check", remove_check(&mut job.maintenance))),
+        Job::Reboot(job) => fields.push(("check", remove_check(&mut job.maintenance))),
+        Job::Patch(job) => fields.push(("check", remove_check(&mut job.maintenance))),
         _ => {}
     }
 
@@ -81,6 +84,13 @@ fn remove_secrets(job: &mut Job) -> Vec<String> {
         .map(|(name, _)| name.to_owned())
         .chain(values)
         .collect()
+}
+
+/// Removes the user's check, and returns whether there was one. If encrypted, it is a generated field.
+fn remove_check(settings: &mut MaintenanceSettings) -> bool {
+    let had_check = settings.has_check();
+    settings.check = None;
+    had_check
 }
 
 /// Removes the secret values of `keadm.set`, and returns their paths.
@@ -130,6 +140,26 @@ mod tests {
                 assert_eq!(settings.job["keadm"]["set"], json!({"a.port": "1"}));
                 assert!(settings.omitted.contains(&"keadm.set.a.url".to_owned()));
                 Job::parse(text.as_bytes()).unwrap();
+            }
+        }
+    }
+
+    #[test]
+    fn a_check_is_left_out_and_listed_as_omitted() {
+        for kind in ["Upgrade\nto: v1.34.3", "Reboot", "Patch"] {
+            let file = format!(
+                "apiVersion: muster/v1\nkind: {kind}\nnodes: [{{name: a}}]\ncheck: echo SECRET"
+            );
+            let plain = Job::parse(file.as_bytes()).unwrap();
+            let mut sealed = plain.clone();
+            let seal = |_: &_, _: &_| Ok::<_, Infallible>("SECRET".to_owned());
+            sealed.seal_secret_settings(seal).unwrap();
+
+            for job in [plain, sealed] {
+                let settings = JobSettings::new(job, None);
+
+                assert!(!settings.job.to_string().contains("SECRET"), "{kind}");
+                assert_eq!(settings.omitted, ["check"]);
             }
         }
     }

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::failure::name_in_command;
 use crate::value::display_as_serialized;
 
 /// Something that Muster has observed while a machine joins.
@@ -105,6 +106,16 @@ pub struct Csr {
     pub reason: Option<String>,
 }
 
+impl Csr {
+    /// Returns the command that approves it.
+    pub fn approve_command(&self) -> String {
+        format!(
+            "kubectl certificate approve {}",
+            name_in_command(&self.name)
+        )
+    }
+}
+
 /// The certificate that a CSR asks for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -133,4 +144,32 @@ pub enum CsrState {
     Denied,
     /// The signer refused it.
     Failed,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_plain_name_goes_into_the_command_that_approves_a_csr() {
+        for (name, argument) in [
+            ("system:node:a_b-1.c", "system:node:a_b-1.c"),
+            ("a;$(reboot)", "NAME"),
+            ("--all", "NAME"),
+        ] {
+            let csr = Csr {
+                name: name.to_owned(),
+                node: None,
+                purpose: Purpose::Serving,
+                signer: String::new(),
+                requester: String::new(),
+                created: Timestamp::UNIX_EPOCH,
+                state: CsrState::Pending,
+                rule: None,
+                reason: None,
+            };
+            let expected = format!("kubectl certificate approve {argument}");
+            assert_eq!(csr.approve_command(), expected);
+        }
+    }
 }

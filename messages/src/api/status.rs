@@ -117,6 +117,9 @@ pub struct JobDetail {
     /// The `from` of the next page, if there is one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub next: Option<u64>,
+    /// If the request had `changedSince`: its next value. Of several pages, the lowest counts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<u64>,
 }
 
 impl JobDetail {
@@ -127,6 +130,7 @@ impl JobDetail {
             tasks,
             windows: BTreeMap::new(),
             next,
+            revision: None,
         }
     }
 }

@@ -217,7 +217,7 @@ impl<'a> Fields<'a> {
     }
 
     /// Returns which of a field's `names` the mapping uses, or the first if it uses none.
-    pub(crate) fn called(&self, names: &[&'static str]) -> &'static str {
+    pub(crate) fn key_in_use(&self, names: &[&'static str]) -> &'static str {
         let used = names.iter().find(|name| self.entry(name).is_some());
         used.or(names.first()).copied().unwrap_or_default()
     }

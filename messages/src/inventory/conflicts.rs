@@ -4,8 +4,7 @@ use std::collections::HashMap;
 
 use super::listing::Listing;
 use super::location::LocatedProblem;
-
-const SSH_PORT: u16 = 22;
+use crate::job::target::SSH_PORT;
 
 /// Two hosts with the same name or address. It is an error if either of them is selected, because
 /// nothing shows which one is wrong.

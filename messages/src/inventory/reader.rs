@@ -27,6 +27,15 @@ enum Input<'a> {
     Sheet(&'a Sheet),
 }
 
+impl Input<'_> {
+    fn may_be_ansible(&self) -> bool {
+        match self {
+            Self::Text(file) => matches!(file.format, Format::Ini | Format::YamlOrJson),
+            Self::Sheet(_) => false,
+        }
+    }
+}
+
 struct TextFile<'a> {
     location: Location,
     text: Cow<'a, str>,
@@ -63,12 +72,11 @@ pub(super) fn read(
         .filter_map(|source| identify(source, &mut draft))
         .collect();
 
-    let may_be_ansible = |input: &Input<'_>| matches!(input, Input::Text(file) if matches!(file.format, Format::Ini | Format::YamlOrJson));
     let mut reader = Reader {
         draft,
         hierarchy: None,
         lists_are_ini: plain_lists == PlainLists::JoinAnsible
-            && (!variables.is_empty() || inputs.iter().any(may_be_ansible)),
+            && (!variables.is_empty() || inputs.iter().any(Input::may_be_ansible)),
     };
     for input in inputs {
         if reader.draft.is_over_limit() {

@@ -17,7 +17,8 @@ use crate::value::{SettingKey, SettingValue, ShellCommand, SiteName};
 pub struct SecretSettings {
     /// The values for edgecore.yaml that look like secrets.
     pub set: BTreeMap<SettingKey, SettingValue>,
-    /// A `Render` job's commands, or a maintenance job's check, since nothing shows which of them holds a secret.
+    /// A `Render` job's commands, or a maintenance job's check. All are encrypted, since any of
+    /// them may hold a secret.
     pub commands: Vec<ShellCommand>,
 }
 

@@ -240,12 +240,12 @@ impl Host {
 
     /// Reads a host from a mapping that may have other fields too.
     pub(crate) fn read_from(fields: &mut Fields<'_>) -> Option<Self> {
-        let address_key = fields.called(&["address", "ip", "ipAddress", "host", "hostname"]);
+        let address_key = fields.key_in_use(&["address", "ip", "ipAddress", "host", "hostname"]);
         // `hostname` is the Node's name only if another field has the address.
         let name_key = if address_key == "hostname" {
             "name"
         } else {
-            fields.called(&["name", "hostname"])
+            fields.key_in_use(&["name", "hostname"])
         };
 
         let name = fields.optional(name_key);

@@ -1,25 +1,21 @@
 //! The calls that agents make to the coordinator, and its answers. Every call may be repeated.
 
-use std::collections::BTreeSet;
-
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub use super::heartbeat::{Announcement, Heartbeat, ShortHeartbeat, ShortHeartbeatQuery};
 use super::task::Task;
 use super::watch::{Observation, ProbeFindings, Probed};
-use crate::api::Installation;
 use crate::api::fleet::Assignment;
 use crate::api::nodes::NodeList;
 use crate::check::Check;
 pub use crate::compat::call::*;
 use crate::failure::{Code, Failure};
 use crate::host::{HostRecord, Machine};
+use crate::job::Completion;
 use crate::job::step::Step;
-use crate::job::{Completion, Feature};
 use crate::transfer::{PartId, Transfer};
+use crate::value::ids::Attempt;
 pub use crate::value::ids::HEARTBEAT;
-use crate::value::ids::{Attempt, Queue};
-use crate::value::session::ListenerId;
 use crate::value::{Address, HostKey, NodeName, Period};
 use crate::wire;
 
@@ -365,97 +361,4 @@ pub struct Grant {
     pub holder: String,
     /// The machine, once the site agent has reserved a name to join it under.
     pub joining: Option<Machine>,
-}
-
-/// Tells coordinators that an agent is online in one of its roles.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Heartbeat {
-    /// The agent's name.
-    pub agent: String,
-    /// The version of its binary.
-    pub version: String,
-    /// The queue that it pulls from.
-    pub queue: Queue,
-    /// For a cluster agent: the UID of the namespace kube-system.
-    pub cluster_uid: Option<String>,
-    /// The public key to which credentials and inputs for this role are encrypted.
-    pub sealing_key: Option<String>,
-    /// The number of tasks that it is working on.
-    pub tasks: usize,
-    /// Whether this is the last heartbeat of an agent that is stopping.
-    pub leaving: bool,
-}
-
-/// A [`Heartbeat`] with what the agent supports. Each of the two can be decoded as the other.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Announcement {
-    /// The agent's name, role and load.
-    #[serde(flatten)]
-    pub heartbeat: Heartbeat,
-    /// What the agent supports in this role. An agent of the first release sends no such field.
-    #[serde(default = "Feature::of_first_release")]
-    pub features: BTreeSet<Feature>,
-    /// The agent's binary and its credential.
-    #[serde(default)]
-    pub installation: Installation,
-    /// When that credential expires, if the agent knows.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub credential_expires: Option<Timestamp>,
-    /// The ID under which a site's agent takes sessions, unless NATS does not permit that.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub listener: Option<ListenerId>,
-    /// The time by the agent's clock, in seconds since 1970.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub clock: Option<i64>,
-    /// Whether a cluster's agent has lost its API server.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub is_api_server_down: bool,
-}
-
-impl Announcement {
-    /// Adds an agent's features to its heartbeat.
-    pub fn new(heartbeat: Heartbeat, features: BTreeSet<Feature>) -> Self {
-        Self {
-            heartbeat,
-            features,
-            installation: Installation::default(),
-            credential_expires: None,
-            listener: None,
-            clock: None,
-            is_api_server_down: false,
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::job::JobKind;
-    use crate::value::ids::{QueueScope, Role};
-
-    #[test]
-    fn heartbeats_and_announcements_are_read_as_each_other() {
-        let heartbeat = Heartbeat {
-            agent: "shop-1".to_owned(),
-            version: "0.1.0".to_owned(),
-            queue: Queue {
-                lane: QueueScope::shared(),
-                role: Role::Site("shop".parse().unwrap()),
-            },
-            cluster_uid: None,
-            sealing_key: Some("key".to_owned()),
-            tasks: 2,
-            leaving: false,
-        };
-        let features = BTreeSet::from([Feature::for_kind(&JobKind::Join)]);
-        let announcement = Announcement::new(heartbeat.clone(), features);
-
-        let sent = wire::encode(&announcement);
-        assert_eq!(wire::decode::<Announcement>(&sent).unwrap(), announcement);
-        assert_eq!(wire::decode::<Heartbeat>(&sent).unwrap(), heartbeat);
-
-        let released: Announcement = wire::decode(&wire::encode(&heartbeat)).unwrap();
-        assert_eq!(released.features, Feature::of_first_release());
-    }
 }

@@ -45,6 +45,57 @@ impl ClusterRequest {
     }
 }
 
+/// A [`ClusterRequest`] with the form in which its sender takes the answer. Each of the two can be
+/// decoded as the other.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct ClusterCall {
+    /// What the sender asks for.
+    #[serde(flatten)]
+    pub request: ClusterRequest,
+    /// Whether it can read [`ClusterAnswer::Bytes`]. A site agent of the first release can't.
+    #[serde(default)]
+    pub accepts_bytes: bool,
+}
+
+impl ClusterCall {
+    /// Returns the call of an agent of this release.
+    pub fn new(request: ClusterRequest) -> Self {
+        Self {
+            request,
+            accepts_bytes: true,
+        }
+    }
+
+    /// Decodes a call, as [`ClusterRequest::read`] does.
+    pub fn read(bytes: &[u8]) -> Option<Self> {
+        #[derive(Deserialize)]
+        struct Envelope {
+            accepts_bytes: bool,
+        }
+
+        Some(Self {
+            request: ClusterRequest::read(bytes)?,
+            accepts_bytes: wire::decode(bytes).is_ok_and(|it: Envelope| it.accepts_bytes),
+        })
+    }
+}
+
+/// The cluster agent's answer, encrypted to the holder of the claim.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(untagged)]
+#[non_exhaustive]
+pub enum ClusterAnswer {
+    /// In base64, which is a third larger. The first release knows only this form.
+    Text(String),
+    /// As raw bytes.
+    Bytes {
+        /// The encrypted answer.
+        #[serde(with = "serde_bytes")]
+        sealed: Vec<u8>,
+    },
+}
+
 /// An operation of the cluster agent. New variants have named fields, so that they can gain more.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

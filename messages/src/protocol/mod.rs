@@ -14,6 +14,7 @@
 pub mod call;
 pub mod cluster_op;
 pub mod exec;
+mod heartbeat;
 pub mod permission;
 pub mod query;
 pub mod refusal;

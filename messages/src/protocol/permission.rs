@@ -18,7 +18,8 @@ use crate::value::{ClusterName, CredentialName, SiteName};
 ///
 /// [`RequestKind::is_read_only`] says which ones new credentials allow.
 pub const READS: [&str; 5] = ["status", "watch", "jobs", "agents", "hosts"];
-const USUAL_INBOX: &str = "_INBOX.>";
+/// The subjects on which a NATS client gets replies, unless it sets its own inbox prefix.
+const DEFAULT_INBOX: &str = "_INBOX.>";
 /// The subjects on which NATS delivers the answer to a request from another account.
 const FOREIGN_INBOX: &str = "_R_.>";
 
@@ -216,7 +217,7 @@ fn coordinator_publishes() -> Vec<String> {
         subject::ROLL_CALL,
         &format!("$KV.{STATE_BUCKET}.>"),
         "$JS.API.INFO",
-        USUAL_INBOX,
+        DEFAULT_INBOX,
     ]);
     subjects.extend(answers());
     for stream in [TASK_STREAM, EVENT_STREAM, TRANSFER_STREAM, STATE_STREAM] {
@@ -300,9 +301,9 @@ impl Party {
             }
             Self::Operator(_) => {
                 let sessions = sessions_of(RELAY_TO_USER, None);
-                [owned([USUAL_INBOX, &sessions]), broadcasts()].concat()
+                [owned([DEFAULT_INBOX, &sessions]), broadcasts()].concat()
             }
-            Self::Subscriber(_) => [owned([USUAL_INBOX]), broadcasts()].concat(),
+            Self::Subscriber(_) => [owned([DEFAULT_INBOX]), broadcasts()].concat(),
             Self::Cluster(name) => vec![
                 inbox,
                 subject::ROLL_CALL.to_owned(),

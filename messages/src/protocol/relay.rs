@@ -136,7 +136,7 @@ pub enum Frame {
     Item(Item),
     /// How many bytes of items the sender has consumed in all. It is also the keep-alive.
     Consumed(u64),
-    /// The session is over, possibly because of a failure.
+    /// The session is over, possibly because of a failure. The peer confirms it with the same frame.
     Close(Option<Failure>),
 }
 

@@ -3,9 +3,9 @@
 use std::fmt::Display;
 
 use crate::access::User;
-use crate::api::RequestKind;
 use crate::api::event::Event;
 use crate::api::sample::{About, Sample};
+use crate::api::{RequestKind, TargetRequest};
 use crate::transfer::PartId;
 use crate::value::ids::{Attempt, Queue, QueueScope, Role};
 use crate::value::session::{ListenerId, SessionAddress};
@@ -57,6 +57,8 @@ pub(crate) const RELAY_TO_SITE: &str = "muster.v1.relay.to-site";
 pub(crate) const RELAY_TO_USER: &str = "muster.v1.relay.to-user";
 /// The subject on which a coordinator that has just started asks for heartbeats.
 pub const ROLL_CALL: &str = "muster.v1.rollcall";
+/// The prefix of the inboxes of coordinators and agents. See [`inbox`].
+pub(crate) const INBOXES: &str = "_MUSTER";
 
 /// Returns the subject of a request by a user who is not verified.
 pub fn request(kind: RequestKind) -> String {
@@ -73,7 +75,10 @@ pub fn user_request(user: &User, kind: RequestKind) -> String {
 /// The last token is `_job` for an event about the whole job.
 pub fn event(event: &Event) -> String {
     let (cluster, job) = event.body.origin();
-    let target = event.subject.as_deref().unwrap_or("_job");
+    let target = event
+        .subject
+        .as_deref()
+        .unwrap_or(TargetRequest::JOB_ITSELF);
     target_events(cluster, job, target)
 }
 
@@ -176,8 +181,6 @@ pub fn inbox(role: Option<&Role>) -> String {
         role.map_or_else(|| "coordinator".to_owned(), role_tokens)
     )
 }
-
-pub(crate) const INBOXES: &str = "_MUSTER";
 
 /// Returns whether it is safe to send an answer to this reply subject.
 ///

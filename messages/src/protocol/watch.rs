@@ -1,8 +1,7 @@
 //! What agents report while they follow a machine into a cluster, and their calls about renewals.
 //!
 //! The cluster agent *watches* the machine's Node and CSRs. For a `Monitor` job, the site agent
-//! also
-//! *probes* the machine's ports.
+//! also *probes* the machine's ports.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};

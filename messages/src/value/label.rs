@@ -61,7 +61,7 @@ impl LabelKey {
         };
         let is_reserved = RESERVED_DOMAINS.iter().any(is_within);
         let is_allowed =
-            KUBELET_DOMAINS.iter().any(is_within) || KUBELET_LABELS.contains(&self.0.as_str());
+            KUBELET_DOMAINS.iter().any(is_within) || KUBELET_LABELS.contains(&&*self.0);
         is_reserved && !is_allowed
     }
 }

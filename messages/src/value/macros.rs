@@ -39,7 +39,7 @@ macro_rules! as_text {
     };
 }
 
-/// Defines a string type that holds only text that `$rule` has accepted.
+/// Defines a string type that holds only text that `$rule` has accepted. Clones share the text.
 ///
 /// The rule gets the trimmed text, and returns its normal form or advice on how to fix it. `$what`
 /// completes the error message "... is not".
@@ -50,7 +50,7 @@ macro_rules! checked_text {
     ($(#[$doc:meta])* $name:ident, $what:literal, $rule:expr, $json_type:tt) => {
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        pub struct $name(String);
+        pub struct $name(std::sync::Arc<str>);
 
         impl std::str::FromStr for $name {
             type Err = $crate::value::Invalid;
@@ -58,7 +58,7 @@ macro_rules! checked_text {
             fn from_str(text: &str) -> Result<Self, Self::Err> {
                 let rule: fn(&str) -> Result<String, &'static str> = $rule;
                 rule(text.trim())
-                    .map(Self)
+                    .map(|text| Self(text.into()))
                     .map_err(|fix| $crate::value::Invalid::new(text, $what, fix))
             }
         }

@@ -16,7 +16,7 @@ checked_text!(
 
 impl Default for ClusterName {
     fn default() -> Self {
-        Self("default".to_owned())
+        Self("default".into())
     }
 }
 
@@ -114,7 +114,7 @@ impl JobId {
     pub fn for_key(key: &IdempotencyKey) -> Self {
         let hash = sha256_hex(key.as_bytes());
         // The leading letter keeps YAML from reading an id as a number.
-        Self(format!("j{}", &hash[..15]))
+        Self(format!("j{}", &hash[..15]).into())
     }
 }
 
@@ -132,6 +132,6 @@ impl TransferId {
     /// Derives the id from a name. The same name always gives the same id.
     pub fn of(name: impl fmt::Display) -> Self {
         let hash = sha256_hex(name.to_string().as_bytes());
-        Self(format!("t{}", &hash[..31]))
+        Self(format!("t{}", &hash[..31]).into())
     }
 }

@@ -72,7 +72,7 @@ as_text!(Ip, "string");
 
 impl From<&Ip> for Address {
     fn from(ip: &Ip) -> Self {
-        Self(ip.to_string())
+        Self(ip.to_string().into())
     }
 }
 

@@ -28,7 +28,7 @@ checked_text!(
 impl SessionId {
     /// Returns the ID that is named after a random number.
     pub fn numbered(number: u128) -> Self {
-        Self(format!("{number:032x}"))
+        Self(format!("{number:032x}").into())
     }
 }
 
@@ -40,7 +40,7 @@ checked_text!(
 impl ListenerId {
     /// Returns the ID that is named after random bytes.
     pub fn from_random(bytes: &[u8; 32]) -> Self {
-        Self(hex::encode(&bytes[..ID_BYTES]))
+        Self(hex::encode(&bytes[..ID_BYTES]).into())
     }
 }
 

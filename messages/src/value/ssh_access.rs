@@ -48,7 +48,7 @@ impl SshAccess {
     pub(crate) fn read_from(fields: &mut Fields<'_>) -> Self {
         Self {
             site: fields.optional("site"),
-            user: fields.optional(fields.called(&["user", "username"])),
+            user: fields.optional(fields.key_in_use(&["user", "username"])),
             port: fields.optional("port"),
             credential: fields.optional("credential"),
         }

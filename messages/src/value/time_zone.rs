@@ -18,7 +18,7 @@ impl TimeZone {
 
 impl Default for TimeZone {
     fn default() -> Self {
-        Self("UTC".to_owned())
+        Self("UTC".into())
     }
 }
 

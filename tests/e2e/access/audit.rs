@@ -37,7 +37,7 @@ fn entries_are_filtered_and_outlast_their_jobs_and_the_coordinator() {
     ana.run("sites retire depot").exits(0);
 
     eventually("the job is pruned", || {
-        !ana.run("jobs").stdout.contains(&job)
+        !ana.run("jobs").exits(0).stdout.contains(&job)
     });
     coordinator.0.signal(Signal::KILL);
     deployment.restart_server();

@@ -41,7 +41,13 @@ async def send_as_one_user(url, tls, creds, inbox, requests):
             violation.set()
 
     client = await nats.connect(
-        url, user_credentials=creds, inbox_prefix=inbox, tls=tls, error_cb=note, allow_reconnect=False
+        url,
+        user_credentials=creds,
+        inbox_prefix=inbox,
+        tls=tls,
+        error_cb=note,
+        allow_reconnect=False,
+        connect_timeout=170,
     )
     replies = [await send(client, violation, request) for request in requests]
     await client.close()

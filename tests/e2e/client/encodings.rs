@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::scripted_coordinator::ScriptedCoordinator;
-use crate::support::{Fleet, Muster, Run, assert_has};
+use crate::support::{Fleet, Muster, Run, assert_has, utf16};
 
 /// Part of every file's content, which no error may show.
 const SECRET: &str = "hunter2";
@@ -13,14 +13,6 @@ const LEGACY: &str = "render --name a --profile openshift-legacy --version v4.1.
 
 fn windows_1252(text: &str) -> Vec<u8> {
     text.chars().map(|c| u8::try_from(c).unwrap()).collect()
-}
-
-fn utf_16(text: &str) -> Vec<u8> {
-    let with_mark = format!("\u{feff}{text}");
-    with_mark
-        .encode_utf16()
-        .flat_map(u16::to_le_bytes)
-        .collect()
 }
 
 /// Runs a command beside a file `the-file` with these bytes.
@@ -131,7 +123,7 @@ fn utf_16_gives_the_same_user_data_as_utf_8() {
 
     assert_has(&expected, "café");
     assert_eq!(
-        run_with(&user, &utf_16(config), &render).exits(0).stdout,
+        run_with(&user, &utf16(config), &render).exits(0).stdout,
         expected
     );
 }

@@ -1,8 +1,9 @@
 //! `muster apply`.
 
+use rustix::process::Signal;
 use serde_json::json;
 
-use crate::support::{Cluster, Fleet, Muster, Run, assert_has, assert_no_file_has, sh};
+use crate::support::{Cluster, Fleet, Muster, Run, assert_has, assert_no_file_has, eventually, sh};
 
 /// Returns the result of each object in one task, separated by spaces.
 fn results(run: &Run, task: usize) -> String {
@@ -46,7 +47,7 @@ spec:
 fn a_crd_a_namespace_and_their_object_apply_in_either_order_and_then_are_unchanged() {
     needs_lab!();
     let cluster = Cluster::main();
-    let muster = Muster::on(&Cluster::main());
+    let muster = Muster::on(&cluster);
     for (group, is_reversed) in [("first", false), ("last", true)] {
         let mut documents = [
             till_crd(group),
@@ -104,7 +105,7 @@ fn a_crd_a_namespace_and_their_object_apply_in_either_order_and_then_are_unchang
 fn one_bad_object_of_ten_leaves_nine_applied() {
     needs_lab!();
     let cluster = Cluster::main();
-    let muster = Muster::on(&Cluster::main());
+    let muster = Muster::on(&cluster);
     cluster.kubectl("create namespace nine");
     for number in 0..10 {
         muster.write(
@@ -132,7 +133,7 @@ fn one_bad_object_of_ten_leaves_nine_applied() {
 fn a_conflict_names_its_manager_and_can_be_forced() {
     needs_lab!();
     let cluster = Cluster::main();
-    let muster = Muster::on(&Cluster::main());
+    let muster = Muster::on(&cluster);
     cluster.kubectl("create configmap contested --from-literal key=theirs --field-manager someone");
     muster.write("map.yaml", &config_map("contested", "ours"));
     let failure = muster
@@ -219,4 +220,28 @@ fn large_manifests_with_a_secret_reach_two_clusters_and_are_never_stored_or_show
     sh(&format!("grep -rq Apply {store}"));
     assert_no_file_has(&store, "swordfish");
     assert_no_file_has(&store, "c3dvcmRmaXNo");
+}
+
+#[test]
+fn manifests_are_kept_while_their_job_waits_for_longer_than_transfers_last() {
+    needs_lab!();
+    let cluster = Cluster::main();
+    let fleet = Fleet::start_server(Muster::new());
+    let coordinator = fleet.admin.start("coordinator --keep-transfers 20s");
+    let _coordinator = coordinator.wait_for_log("ready");
+    let (agent, _machine) = fleet.cluster_agent(&cluster, "a");
+    let user = fleet.user();
+    user.write("late.yaml", &config_map("applied-late", "x"));
+    eventually("the agent is online", || {
+        user.run("agents").stdout.contains(" online ")
+    });
+
+    agent.send(Signal::STOP);
+    let submitted = user.run("apply -f late.yaml --cluster a --detach -o json");
+    let job = submitted.exits(0).job();
+    std::thread::sleep(std::time::Duration::from_secs(25));
+    agent.send(Signal::CONT);
+
+    user.run(&format!("watch {job}")).exits(0);
+    cluster.kubectl("get configmap applied-late");
 }

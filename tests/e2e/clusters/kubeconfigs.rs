@@ -1,6 +1,6 @@
 //! Kubeconfigs load as they do in kubectl.
 
-use crate::support::{Cluster, Muster, assert_has, output_of, public_path};
+use crate::support::{Cluster, Muster, assert_has, output_of, public_path, utf16};
 
 /// Returns a kubeconfig whose only context, `shop`, has these fields in its cluster.
 fn kubeconfig(cluster: &str) -> String {
@@ -9,12 +9,6 @@ fn kubeconfig(cluster: &str) -> String {
          contexts: [{{name: shop, context: {{cluster: shop}}}}]\n\
          current-context: shop\n"
     )
-}
-
-/// Encodes text as PowerShell's `>` does: UTF-16, little-endian, with a byte order mark.
-fn utf16(text: &str) -> Vec<u8> {
-    let units = "\u{feff}".encode_utf16().chain(text.encode_utf16());
-    units.flat_map(u16::to_le_bytes).collect()
 }
 
 #[test]

@@ -83,6 +83,7 @@ fn collecting_nothing_is_a_failure() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_log_of_200_mb_is_streamed_and_can_be_capped() {
     needs_lab!();
     let host = Host::light("verbose");

@@ -48,19 +48,6 @@ fn stored_messages() -> Vec<(String, Vec<u8>)> {
     messages
 }
 
-/// Sends a request as a plain NATS client does, with no header.
-fn request(fleet: &Fleet, name: &str, body: &Value) -> Vec<u8> {
-    fleet.with_bus(async |bus| {
-        let subject = format!("muster.v1.api.{name}");
-        let reply = bus.client().request(subject, body.to_string().into()).await;
-        reply.unwrap().payload.to_vec()
-    })
-}
-
-fn request_json(fleet: &Fleet, name: &str, body: &Value) -> Value {
-    serde_json::from_slice(&request(fleet, name, body)).unwrap()
-}
-
 #[test]
 fn a_saved_store_opens_whole() {
     let fleet = service_with(read_hex_lines("store.txt"));
@@ -74,21 +61,23 @@ fn a_saved_store_opens_whole() {
 #[test]
 fn a_store_with_every_kind_of_value_gives_the_released_replies() {
     let fleet = service_with(stored_messages());
+    let api = fleet.api();
 
     // The two jobs that were stored unfinished are past their deadlines.
     eventually("every job has ended", || {
-        let jobs = request_json(&fleet, "jobs", &json!({}));
+        let jobs = api.request("jobs", "{}");
         let items = jobs["items"].as_array().unwrap();
         items.iter().all(|job| job["ended"].is_string())
     });
 
     for exchange in read_json::<Vec<Exchange>>("store/replies.json") {
-        let reply = request_json(&fleet, &exchange.request, &exchange.body);
+        let reply = api.request(&exchange.request, &exchange.body);
         assert_covers(&reply, &exchange.reply, &exchange.about);
     }
     for (subject, part) in read_json::<Map<String, Value>>("store/transfers.json") {
         let transfer = subject.split('.').nth(3).unwrap();
         let id = json!({"transfer": transfer, "part": 0});
-        assert_eq!(request(&fleet, "download", &id), as_bytes(&part).unwrap());
+        let downloaded = api.request_bytes("download", id.to_string().into_bytes());
+        assert_eq!(downloaded, as_bytes(&part).unwrap());
     }
 }

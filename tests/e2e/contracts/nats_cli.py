@@ -14,7 +14,7 @@ from nats.errors import NoRespondersError
 
 async def request(subject: str, body: str) -> None:
     inbox = sys.argv[sys.argv.index("--inbox-prefix") + 1]
-    client = await nats.connect(os.environ["NATS_URL"], inbox_prefix=inbox, allow_reconnect=False)
+    client = await nats.connect(os.environ["NATS_URL"], inbox_prefix=inbox, allow_reconnect=False, connect_timeout=170)
     try:
         print((await client.request(subject, body.encode(), timeout=170)).data.decode())
     except (NoRespondersError, TimeoutError):

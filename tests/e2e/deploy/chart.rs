@@ -2,7 +2,8 @@
 
 use super::Deployment;
 use crate::support::{
-    Cluster, Host, Muster, assert_has, eventually, lab_file, mirror, repository, sh,
+    Cluster, Host, Muster, Process, assert_has, eventually, lab_file, mirror, output_of,
+    repository, sh,
 };
 
 fn helm(arguments: &str) -> String {
@@ -10,6 +11,23 @@ fn helm(arguments: &str) -> String {
         "cd {}; helm {arguments} muster deploy/helm/muster --namespace muster",
         repository().display()
     ))
+}
+
+/// Opens a page of the chart's console as the manual says: with a forwarded port, and the link in its log.
+fn assert_console_shows(cluster: &Cluster, path: &str, text: &str) {
+    let user = Muster::on(cluster);
+    let console = "-n muster deployment/muster-console";
+    let forward =
+        Process::start(&mut user.shell(&format!("exec kubectl port-forward {console} 8642")));
+    eventually("the port is forwarded", || {
+        forward.stdout().contains("Forwarding")
+    });
+
+    let page = output_of(&mut user.shell(&format!(
+        "curl -fsS -c cookies $(kubectl logs {console} | grep ^http | tail -n 1) && curl -fsS -b cookies 127.0.0.1:8642{path}"
+    )));
+    assert_has(&page, text);
+    assert_has(&page, "viewer");
 }
 
 #[test]
@@ -59,7 +77,7 @@ fn its_pods_publish_samples_and_join_hosts_under_its_own_roles() {
     let image = deployment.admin.path("image.tar");
     let mirror = mirror();
     sh(&format!(
-        "lab image {image} docker.io/library/muster:0.1.0 {}",
+        "lab image {image} docker.io/library/muster:0.2.0 {}",
         deployment.admin.program.display()
     ));
     sh(&format!(
@@ -97,6 +115,10 @@ fn its_pods_publish_samples_and_join_hosts_under_its_own_roles() {
         creds(deployment.enroll("--cluster prod --nodes")),
     );
     secret(
+        "muster-console",
+        creds(deployment.enroll("--operator console --role viewer")),
+    );
+    secret(
         "ssh",
         format!(
             "--from-file id_ed25519={} --from-file {}",
@@ -109,7 +131,7 @@ fn its_pods_publish_samples_and_join_hosts_under_its_own_roles() {
     // The tests' build is not optimized, and its code counts as memory.
     let memory = "nodeAgent.resources.limits.memory=256Mi";
     helm(&format!(
-        "install --kubeconfig {} --set clusterAgent.sshSecret=ssh,{memory},{features}",
+        "install --kubeconfig {} --set console.enabled=true,clusterAgent.sshSecret=ssh,{memory},{features}",
         cluster.kubeconfig
     ));
     deployment.wait_for_agents(2);
@@ -157,6 +179,7 @@ fn its_pods_publish_samples_and_join_hosts_under_its_own_roles() {
         "-n muster wait --for condition=Ready --timeout 150s pods \
              --field-selector spec.nodeName!=helm-new",
     );
+    assert_console_shows(&cluster, "/nodes", "helm-edge");
     for (account, right) in [
         ("cluster-agent", "get nodes --subresource proxy"),
         ("cluster-agent", "get secrets -n kube-system"),

@@ -7,6 +7,7 @@ use std::process::Command;
 
 use crate::support::{
     Cluster, Muster, Process, assert_has, eventually, lab_file, output_of, repository, skip,
+    wait_for,
 };
 
 /// Builds the images that the Compose file names.
@@ -49,7 +50,9 @@ impl Drop for Stack {
             let logs = self.compose("logs --tail 15").output().unwrap();
             eprintln!("{}", String::from_utf8_lossy(&logs.stdout));
         }
-        let _ = self.compose("down --volumes --timeout 2").output();
+        let _ = self
+            .compose("--profile console down --volumes --timeout 2")
+            .output();
         let _ = self
             .0
             .shell("docker rmi $MUSTER_IMAGE $MUSTER_{BUILDER,NATS,PROMETHEUS,BASE}_IMAGE")
@@ -58,7 +61,7 @@ impl Drop for Stack {
 }
 
 #[test]
-fn the_stack_comes_up_runs_a_job_and_shows_it_in_prometheus() {
+fn the_stack_comes_up_runs_a_job_and_shows_it_in_prometheus_and_has_a_console() {
     needs_deployment!();
     let has_engine = "docker info && { docker compose version || docker-compose version; }";
     if !Muster::new().succeeds(has_engine) {
@@ -80,6 +83,7 @@ fn the_stack_comes_up_runs_a_job_and_shows_it_in_prometheus() {
     let stack = Stack(
         home.with("MUSTER_NATS_PORT", &port.to_string())
             .with("MUSTER_PROMETHEUS_PORT", &(port + 1).to_string())
+            .with("MUSTER_CONSOLE_PORT", &(port + 2).to_string())
             .with("COMPOSE_PROJECT_NAME", &id)
             .with("MUSTER_KUBECONFIG", "./kubeconfig")
             .with("DOCKER_BUILDKIT", "0"),
@@ -96,7 +100,9 @@ fn the_stack_comes_up_runs_a_job_and_shows_it_in_prometheus() {
     let relay = "exec socat UNIX-LISTEN:relay/api,fork TCP:10.77.0.1:6443";
     let _relay = Process::start(&mut stack.0.shell(relay));
     output_of(&mut stack.compose("build init"));
-    output_of(&mut stack.compose("up --detach kubernetes nats coordinator agent prometheus"));
+    output_of(&mut stack.compose(
+        "--profile console up --detach kubernetes nats coordinator agent prometheus console",
+    ));
 
     let muster = |arguments: &str| {
         let run = r#"docker run --rm -i --network ${COMPOSE_PROJECT_NAME}_default --user 1000 \
@@ -129,11 +135,22 @@ fn the_stack_comes_up_runs_a_job_and_shows_it_in_prometheus() {
     });
     assert_has(&ask("rules"), "MusterSiteOffline");
 
+    let login_link = wait_for("the console logs its link", || {
+        let log = output_of(&mut stack.compose("--profile console logs console"));
+        Some(log.split_once("/login")?.1.lines().next()?.to_owned())
+    });
+    let fetch = format!(
+        "printf 'GET /login{login_link} HTTP/1.0\\r\\nHost: 127.0.0.1\\r\\n\\r\\n' | socat -t 20 - TCP:console:8642,shut-none"
+    );
+    let response = output_of(&mut stack.compose(&format!(r#"exec -T kubernetes sh -c "{fetch}""#)));
+    assert_has(&response, "set-cookie: muster_session_");
+    assert_has(&stack.0.run("enroll --list").exits(0).stdout, "viewer");
+
     let facts = output_of(&mut stack.0.shell(
         "docker inspect -f '{{.Config.User}}' $MUSTER_IMAGE; \
          docker ps -f name=$COMPOSE_PROJECT_NAME --format '{{.Ports}}'",
     ));
     assert!(facts.starts_with("65532:65532"), "{facts}");
-    assert_eq!(facts.matches("127.0.0.1:").count(), 2, "{facts}");
+    assert_eq!(facts.matches("127.0.0.1:").count(), 3, "{facts}");
     assert!(!facts.contains("0.0.0.0"), "{facts}");
 }

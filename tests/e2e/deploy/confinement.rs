@@ -4,7 +4,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use muster_bus::{Bus, Endpoint};
+use muster_bus::Bus;
 use muster_messages::call::{Answer, AttemptStatus, Call, CallBody, Report};
 use muster_messages::cluster_op::{ClusterOp, ClusterRequest};
 use muster_messages::refusal::Refusal;
@@ -40,14 +40,8 @@ impl Deployment {
             lane: QueueScope::shared(),
             role: Role::Site(name.parse().unwrap()),
         };
-        let endpoint = Endpoint {
-            servers: vec![self.url.parse().unwrap()],
-            creds: Some(self.file(&format!("agents/site-{name}.creds")).into()),
-            ca: Some(self.file("users/ca.crt").into()),
-            inbox: Some(subject::inbox(Some(&queue.role))),
-            ..Endpoint::default()
-        };
-        let bus = block_on(Bus::connect(&endpoint, name)).unwrap();
+        let creds = self.file(&format!("agents/site-{name}.creds"));
+        let bus = self.connect(&creds, Some(&subject::inbox(Some(&queue.role))));
         block_on(action(&bus, &queue))
     }
 
@@ -190,8 +184,8 @@ fn a_site_a_subscriber_and_the_nodes_can_do_only_their_own_part() {
             Timestamp::now(),
             "other-1",
             "x",
-            "it is rubbish",
-            b"rubbish",
+            "it is invalid data",
+            b"invalid",
         );
         bus.client()
             .publish(subject::calls(&queue.role), wire::encode(&refusal).into())
@@ -204,7 +198,7 @@ fn a_site_a_subscriber_and_the_nodes_can_do_only_their_own_part() {
             .run("refused")
             .exits(0)
             .stdout
-            .contains("it is rubbish")
+            .contains("it is invalid data")
     });
     assert!(deployment.gets_an_answer("own", &attempt, ClusterOp::Survey(None)));
     assert!(!deployment.gets_an_answer("other", &attempt, ClusterOp::Ticket));

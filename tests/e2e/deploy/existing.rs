@@ -118,7 +118,7 @@ fn a_host_joins_through_an_account_with_only_the_printed_permissions() {
     assert!(
         !coordinator.stderr().contains("WARN"),
         "{}",
-        server.stderr()
+        coordinator.stderr()
     );
 }
 

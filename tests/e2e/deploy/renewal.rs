@@ -1,4 +1,4 @@
-//! Renewing a site's credentials without cutting it off.
+//! Renewing a site's credentials without taking it offline.
 
 use rustix::process::Signal;
 
@@ -40,13 +40,14 @@ fn older_credentials_are_revoked_only_once_the_site_uses_the_newest() {
     deployment.restart_server();
     let _coordinator = deployment.coordinator();
     let second = serve(&renewed, "agent");
+    deployment.wait_for_agents(1);
     deployment.admin.run(REVOKE).exits(0);
     assert_eq!(revoked_count(&deployment), 1);
     deployment.wait_for_agents(1);
 
     deployment.enroll("--site shop");
     deployment.admin.run(&format!("{REVOKE} --force")).exits(0);
-    eventually("the agent is cut off", || {
+    eventually("the agent logs the revocation", || {
         second.0.stderr().contains("Revoked")
     });
 }

@@ -118,12 +118,13 @@ fn every_link_leads_to_a_file_and_a_heading() {
         for link in relative_links(&read(&path)) {
             let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
             let target = match file {
-                "" => read(&path),
-                file => read(&path.with_file_name(file)),
+                "" => path.clone(),
+                file => path.with_file_name(file),
             };
+            assert!(target.is_file(), "{path:?}: {link}");
             if !anchor.is_empty() {
                 assert!(
-                    anchors(&target).contains(&anchor.to_owned()),
+                    anchors(&read(&target)).contains(&anchor.to_owned()),
                     "{path:?}: {link}"
                 );
             }

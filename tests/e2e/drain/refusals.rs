@@ -86,23 +86,23 @@ fn a_budget_that_runs_out_fails_the_dry_run_and_two_budgets_fail_at_once() {
 #[test]
 fn an_admission_policy_that_denies_evictions_is_not_taken_for_a_missing_permission() {
     needs_lab!();
-    let node = DeadNode::new("guarded");
+    let node = DeadNode::new("policed");
     node.add_pod("web-1");
     node.cluster.apply(
         "apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
-metadata: {name: guarded}
+metadata: {name: policed}
 spec:
   matchConstraints:
-    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: guarded}}
+    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: policed}}
     resourceRules:
     - {apiGroups: [''], apiVersions: [v1], operations: [CREATE], resources: [pods/eviction]}
   validations: [{expression: 'false', reason: Forbidden, message: not during opening hours}]
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
-metadata: {name: guarded}
-spec: {policyName: guarded, validationActions: [Deny]}",
+metadata: {name: policed}
+spec: {policyName: policed, validationActions: [Deny]}",
     );
     eventually("the policy is in force", || {
         node.leave("--dry-run").status == Some(1)

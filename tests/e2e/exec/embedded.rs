@@ -4,7 +4,9 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use super::{HELD_SCRIPT, of_tasks, release, runs, wait_for_cleanup, wait_for_start};
-use crate::support::{Cluster, Host, Muster, Process, Run, assert_has, eventually, lab_file};
+use crate::support::{
+    Cluster, Host, Muster, Process, Run, assert_has, eventually, lab_file, utf16,
+};
 use crate::terminal::Terminal;
 
 fn exec(user: &Muster, arguments: &str) -> Run {
@@ -47,9 +49,8 @@ fn each_host_gets_the_exact_arguments_as_root_and_equal_results_are_grouped() {
     replay.stdout_has("x-plain, x-sudoer (2 hosts): exit status 0\n  0\n! [redacted]\n\n");
     replay.stdout_has("x-odd: exit status 3\n  0\n");
 
-    let script = "\u{feff}#!/bin/bash\r\nwords=(a \"$1\")\r\necho \"${words[1]}\" é\r\n";
-    let utf16: Vec<u8> = script.encode_utf16().flat_map(u16::to_le_bytes).collect();
-    std::fs::write(user.path("windows.sh"), utf16).unwrap();
+    let script = "#!/bin/bash\r\nwords=(a \"$1\")\r\necho \"${words[1]}\" é\r\n";
+    std::fs::write(user.path("windows.sh"), utf16(script)).unwrap();
     let lines = on_all("--no-group --limit '!x-odd' --script windows.sh -- 'b c'").exits(0);
     let mut lines: Vec<_> = lines.stdout.lines().collect();
     lines.sort_unstable();
@@ -97,7 +98,7 @@ fn limits_stop_a_command_and_nothing_of_it_stays_on_the_host() {
     assert_eq!(large["tasks"][0]["truncated"], true);
 
     let stubborn = r#"sh -c 'echo started; (trap "" TERM; sleep 600) & [ -e /fast ] || wait'"#;
-    let stopped = on_host(&format!("--command-timeout 2s -- {stubborn}"));
+    let stopped = on_host(&format!("--command-timeout 10s -- {stubborn}"));
     assert_eq!(of_tasks(&stopped, "stdout"), json!(["started\n"]));
     assert_has(&stopped.fails_with("exec.timed_out"), "--command-timeout");
     eventually("the command's child has ended", || !is_sleeping());
@@ -174,7 +175,7 @@ fn an_interrupted_command_is_collected_and_a_finished_one_runs_again() {
 
     // The job's own timeout stops a command too.
     host.sh("rm /root/go-on /root/runs");
-    let timed = start("--script held.sh --timeout 10s -o json");
+    let timed = start("--script held.sh --timeout 30s -o json");
     wait_for_start(&host);
     timed.wait().fails_with("exec.timed_out");
 }

@@ -86,7 +86,7 @@ fn a_join_waits_for_a_cloudcore_that_is_down_and_starts_no_further_host() {
         &format!("--keadm-from {}", release.path().display()),
     );
     let user = fleet.user();
-    let hosts = ["silent-1", "silent-2"].map(Host::new);
+    let hosts = ["silent-1", "silent-2"].map(Host::edge);
     let signal_cloudcore = |signal: &str| {
         let directory = std::path::Path::new(&cluster.kubeconfig).parent().unwrap();
         sh(&format!(

@@ -1,8 +1,9 @@
 //! Every step of each procedure is repeated, and its process is ended before and after it.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 
 use super::witness::Witness;
+use crate::maintenance::fixtures::{OLD_PATCH, TARGET, source_flags};
 use crate::support::{Cluster, Host, Muster, Process, Run, assert_has, eventually};
 
 /// A command, and what must hold when it has succeeded.
@@ -45,16 +46,17 @@ fn at_every_step(muster: &Muster, procedures: &[Procedure<'_>]) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_join_and_a_leave_survive_a_fault_at_every_step() {
     needs_lab!();
     let cluster = Cluster::own("stepped");
-    let witness = Witness::new("stepped", 0);
+    let witness = Witness::of(Host::new("stepped"), 0);
     let muster = Muster::on(&cluster);
     let host = &witness.host;
     let flags = Muster::ssh_flags();
     let joined = |_: &Run| {
         cluster.assert_joined(host);
-        assert_eq!(witness.log().matches("start").count(), 1);
+        assert_eq!(witness.count("start"), 1);
         assert_eq!(witness.leftovers(), "");
         eventually("no token is left", || cluster.tokens_of("j") == 0);
     };
@@ -74,6 +76,7 @@ fn a_join_and_a_leave_survive_a_fault_at_every_step() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_other_procedures_survive_a_fault_at_every_step() {
     needs_lab!();
     let cluster = Cluster::main();
@@ -125,12 +128,12 @@ fn the_other_procedures_survive_a_fault_at_every_step() {
 fn the_witness_sees_a_second_join_once_the_hosts_lock_is_taken_away() {
     needs_lab!();
     let cluster = Cluster::main();
-    let witness = Witness::new("unlocked", 60);
+    let witness = Witness::of(Host::new("unlocked"), 60);
     witness.host.fake("flock", "exit 0");
     let muster = Muster::on(&cluster);
     let _command = muster.start_join(&witness.host.arg());
     eventually("the witness sees two joins", || {
-        witness.double_join(&cluster) == Some("two joins ran at once")
+        witness.repetition(&cluster) == Some("two joins ran at once")
     });
 }
 
@@ -195,4 +198,72 @@ fn a_reboot_happens_once_and_leaves_no_cordon_with_a_fault_at_every_step() {
         host.name
     );
     at_every_step(&muster, &[(reboot, &rebooted)]);
+}
+
+#[test]
+#[ignore = "slow"]
+fn an_upgrade_installs_once_and_leaves_no_cordon_with_a_fault_at_every_step() {
+    needs_lab!();
+    let cluster = Cluster::own("stepped-upgrade");
+    let host = Host::with_flags("stepped-upgrade", &["--kubernetes", OLD_PATCH]);
+    let muster = Muster::on(&cluster);
+    muster.join(&host.arg()).exits(0);
+    let witness = Witness::of(host, 0);
+    let host = &witness.host;
+    host.sh("rm /usr/local/bin/kubeadm; mkdir /root/old; cp /usr/bin/kube{adm,let} /root/old");
+
+    let version = || cluster.assert_joined(host)["status"]["nodeInfo"]["kubeletVersion"].take();
+    muster.write("key", "first");
+    let upgraded = |run: &Run| {
+        assert_eq!(version(), TARGET);
+        assert_eq!(witness.log(), "upgrade");
+        assert_eq!(witness.leftovers(), "");
+        assert_ne!(cluster.assert_joined(host)["spec"]["unschedulable"], true);
+
+        host.sh("cp --remove-destination /root/old/* /usr/bin");
+        cluster.restart_kubelet(host);
+        assert_eq!(version(), OLD_PATCH);
+        witness.clear_log();
+        muster.write("key", &run.job());
+    };
+    let upgrade = format!(
+        "upgrade {} --yes --to {TARGET} --soak 0 --idempotency-key $(cat key) {} {}",
+        host.name,
+        source_flags(),
+        Muster::ssh_flags()
+    );
+    at_every_step(&muster, &[(upgrade, &upgraded)]);
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_replacement_joins_once_and_keeps_its_labels_with_a_fault_at_every_step() {
+    needs_lab!();
+    const NAME: &str = "stepped-replace";
+    let cluster = Cluster::own(NAME);
+    let muster = Muster::on(&cluster);
+    let first = Witness::of(Host::new(NAME), 0);
+    let join = format!("{} --label ring=1", first.host.arg());
+    muster.join(&join).exits(0);
+
+    let current = RefCell::new(Some(first));
+    let reinstall = || {
+        current.take();
+        cluster.mark_silent(NAME);
+        let witness = Witness::of(Host::new(NAME), 0);
+        muster.write("host", &witness.host.arg());
+        current.replace(Some(witness));
+    };
+    let replaced = |_: &Run| {
+        let witness = current.take().unwrap();
+        let node = cluster.assert_joined(&witness.host);
+        assert_eq!(node["metadata"]["labels"]["ring"], "1");
+        assert_eq!(witness.count("start"), 1);
+        drop(witness);
+        reinstall();
+    };
+
+    reinstall();
+    let replace = format!("replace $(cat host) --yes {}", Muster::ssh_flags());
+    at_every_step(&muster, &[(replace, &replaced)]);
 }

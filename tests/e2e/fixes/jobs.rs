@@ -2,7 +2,6 @@
 
 use muster_messages::call::Report;
 use muster_messages::job::Feature;
-use muster_messages::subject::STATE_BUCKET;
 use rustix::process::Signal;
 
 use super::fix::Fix;
@@ -13,13 +12,6 @@ use crate::support::{Fleet, Muster, Process, wait_for};
 const JOIN: &str = "{apiVersion: muster/v1, kind: Join, hosts: [{name: till-1, address: a}]}";
 const LEAVE: &str = "{apiVersion: muster/v1, kind: Leave, nodes: [{name: till-1, address: a}]}";
 const SCAN: &str = "{apiVersion: muster/v1, kind: HostKeys, hosts: [{address: a}]}";
-
-fn damage(fleet: &Fleet, key: &str) {
-    fleet.with_bus(async |bus| {
-        let bucket = bus.jetstream().get_key_value(STATE_BUCKET).await.unwrap();
-        bucket.put(key, "not a record".into()).await.unwrap();
-    });
-}
 
 /// Stands in for `nats kv del BUCKET KEY`, since the tests do not have the `nats` CLI.
 fn run_nats_kv_del(fleet: &Fleet, command: &str) {
@@ -43,12 +35,13 @@ fn a_job_that_holds_a_node_is_canceled_and_the_next_one_runs() {
     let _cluster = ScriptedAgent::cluster("default").start(&fleet);
     let site = ScriptedAgent::site("default").start(&fleet);
 
-    // A leave fails at once during a join, and waits for another leave until its timeout.
+    // A leave fails at once during a join, and waits for another leave until its timeout. That
+    // timeout must outlast a stall of the test, but not the holder's claim.
     for (first, code) in [(JOIN, "node.busy"), (LEAVE, "task.expired")] {
         api.submit(first);
         let holder = site.next_task();
         holder.claim();
-        let second = api.submit(LEAVE.replace("Leave,", "Leave, timeout: 4s,"));
+        let second = api.submit(LEAVE.replace("Leave,", "Leave, timeout: 15s,"));
         site.next_task().try_claim();
 
         let fix = Fix::in_reply(&api.wait_for_end(&second), code);
@@ -127,7 +120,7 @@ fn damaged_records_are_deleted_and_their_task_is_retried() {
     api.wait_for_task(&job, 0, "waiting");
 
     fleet.coordinator = None;
-    damage(&fleet, &format!("task.{job}.0"));
+    fleet.damage_record(&format!("task.{job}.0"));
     fleet.coordinator = Some(fleet.start_coordinator());
     let fix = Fix::in_reply(&api.wait_for_end(&job), "store.damaged");
 
@@ -137,7 +130,7 @@ fn damaged_records_are_deleted_and_their_task_is_retried() {
     site.next_task().succeed();
     retry.wait().exits(0);
 
-    damage(&fleet, &format!("host.{CLUSTER_UID}.broken"));
+    fleet.damage_record(&format!("host.{CLUSTER_UID}.broken"));
     for record in ["host.", "damaged.task."] {
         let fix = diagnose(&user, "store.damaged").unwrap();
         run_nats_kv_del(&fleet, &fix.names(record).command("nats kv del"));

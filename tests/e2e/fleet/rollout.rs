@@ -108,7 +108,7 @@ fn a_host_that_is_down_fails_and_one_of_an_offline_site_expires_and_only_those_a
     let run = user
         .run(&format!(
             "join -i hosts.csv --max-failures 1 --wave 1 --start-at {start} --deadline {} -o json",
-            soon(60)
+            soon(100)
         ))
         .exits(1);
     assert_has(&run.stderr, "no agent of site off is known");

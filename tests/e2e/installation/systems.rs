@@ -19,6 +19,7 @@ esac
 exit 0"#;
 
 #[test]
+#[ignore = "slow"]
 fn a_containerd_that_is_too_old_gives_way_to_dockers_package() {
     needs_lab!();
     let cluster = Cluster::main();

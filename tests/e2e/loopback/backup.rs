@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::large::large_scan;
 use super::outages::{SCAN, wait_for_reloads};
+use crate::access::audit_rows;
 use crate::support::scripted::ScriptedAgent;
 use crate::support::{Deployment, Fleet, Muster, assert_has};
 
@@ -36,13 +37,36 @@ fn a_lost_store_is_restored_and_nothing_that_ran_or_was_canceled_since_starts_ag
     user.run("sites set default --window 'Sat 02:00-05:00'")
         .exits(0);
     user.run("backup saved.gz").exits(0);
-    let audit = user.run("audit -o json").exits(0).json();
+    let actions = || {
+        Vec::from_iter(
+            audit_rows(&user, "")
+                .iter()
+                .map(|row| row.split(' ').skip(1).take(2).collect::<Vec<_>>().join(" ")),
+        )
+    };
+    assert_eq!(
+        actions(),
+        [
+            "hostkeys succeeded",
+            "exec started",
+            "hostkeys started",
+            "site succeeded"
+        ]
+    );
 
     run_next();
     run_next();
     api.expect_ok("cancel", json!({"job": canceled}));
     fleet.restart_server_after("rm -r jetstream");
     wait_for_reloads(&fleet, 1);
+    user.run("backup saved.gz --force")
+        .exits(2)
+        .stderr_has("nothing was written");
+    let without_service = Muster::new();
+    without_service
+        .run(&format!("restore {}", user.path("saved.gz")))
+        .exits(2)
+        .stderr_has("a service's backup");
     let restored = user.run("restore saved.gz").exits(0);
     restored.stderr_has(&running);
 
@@ -58,7 +82,16 @@ fn a_lost_store_is_restored_and_nothing_that_ran_or_was_canceled_since_starts_ag
     );
     assert!(!site.has_task());
     user.run("sites -o json").exits(0).stdout_has("02:00-05:00");
-    assert_eq!(user.run("audit -o json").exits(0).json(), audit);
+    assert_eq!(
+        actions(),
+        [
+            "hostkeys succeeded",
+            "exec failed",
+            "hostkeys failed",
+            "site succeeded",
+            "restore succeeded"
+        ]
+    );
     user.run(&format!("watch {running}")).exits(1);
     user.run(&format!("explain {running} b"))
         .exits(0)
@@ -114,13 +147,14 @@ fn an_embedded_store_moves_to_another_machine_and_a_bad_file_changes_nothing() {
         .stderr_has("--force");
 
     let new = Muster::new();
-    for bad in [
-        old.path("cut.gz"),
-        old.write("empty.gz", ""),
-        old.write("text", "{}"),
+    for (bad, cause) in [
+        (old.path("cut.gz"), "damaged or cut short"),
+        (old.write("empty.gz", ""), "not a Muster backup"),
+        (old.write("text", "{}"), "not a Muster backup"),
     ] {
-        let refused = new.run(&format!("restore {bad}")).exits(2);
-        refused.stderr_has("not a whole file from `muster backup`");
+        new.run(&format!("restore {bad}"))
+            .exits(2)
+            .stderr_has(cause);
     }
     assert_eq!(new.run("jobs -o json").json(), json!([]));
 

@@ -8,7 +8,7 @@ use muster_messages::task::{Role, Work};
 use muster_messages::watch::Observation;
 use serde_json::{Value, json};
 
-use crate::support::scripted::{ScriptedAgent, ScriptedTask};
+use crate::support::scripted::{JobAgents, ScriptedAgent};
 use crate::support::{Api, Fleet, assert_has};
 
 /// One kind's example job, submitted to a new coordinator that has an agent of each role.
@@ -54,35 +54,18 @@ impl Scenario {
         self.job.spec().policy().completion
     }
 
-    /// Returns the agent that the kind's placement names, and then the other one.
-    fn worker_and_other(&self) -> (&ScriptedAgent, &ScriptedAgent) {
-        if self.job.spec().placement(0).unwrap().runs_at_site {
-            (&self.site, &self.cluster)
-        } else {
-            (&self.cluster, &self.site)
+    fn agents(&self) -> JobAgents<'_> {
+        JobAgents {
+            id: &self.id,
+            job: &self.job,
+            site: &self.site,
+            cluster: &self.cluster,
         }
-    }
-
-    /// Takes the task that can end the job, with its claim if it needs one.
-    fn start_task(&self) -> ScriptedTask {
-        if self.completion() == Completion::Observed {
-            return self.cluster.next_task();
-        }
-        let (worker, _) = self.worker_and_other();
-        let task = worker.next_task();
-        task.claim();
-        task
     }
 
     /// Has the agents do their parts well, and returns the status of the ended job.
     fn succeed(&self) -> Value {
-        let task = self.start_task();
-        let mut status = task.succeed();
-        if self.completion() == Completion::Verified {
-            assert_eq!(status, AttemptStatus::Verifying);
-            status = self.cluster.next_task().succeed();
-        }
-        assert_eq!(status, AttemptStatus::Succeeded);
+        self.agents().succeed();
         self.api.wait_for_end(&self.id)
     }
 
@@ -100,7 +83,7 @@ impl Scenario {
 #[test]
 fn a_task_has_its_kinds_work_and_goes_only_to_the_role_that_runs_it() {
     for scenario in scenarios() {
-        let (worker, other) = scenario.worker_and_other();
+        let (worker, other) = scenario.agents().worker_and_other();
         let offered = worker.next_task();
 
         let status = scenario.api.status(&scenario.id);
@@ -213,7 +196,7 @@ fn a_job_and_its_task_are_counted_from_zero() {
 #[test]
 fn a_running_job_can_be_canceled_and_its_agent_is_told() {
     for scenario in scenarios() {
-        let task = scenario.start_task();
+        let task = scenario.agents().start_task();
         scenario
             .api
             .expect_ok("cancel", json!({"job": scenario.id}));
@@ -228,7 +211,7 @@ fn a_running_job_can_be_canceled_and_its_agent_is_told() {
 #[test]
 fn a_failure_ends_a_job_with_the_agents_code() {
     for scenario in scenarios() {
-        let task = scenario.start_task();
+        let task = scenario.agents().start_task();
         let failure = Failure::new(Code::CLUSTER_FORBIDDEN, "it is refused", "allow it");
         if scenario.completion() == Completion::Observed {
             task.observe(Observation::Refused(failure));
@@ -242,7 +225,7 @@ fn a_failure_ends_a_job_with_the_agents_code() {
 #[test]
 fn a_final_report_that_does_not_fit_the_job_fails_its_task_at_once() {
     for scenario in scenarios() {
-        let (worker, _) = scenario.worker_and_other();
+        let (worker, _) = scenario.agents().worker_and_other();
         let task = worker.next_task();
         if scenario.completion() != Completion::Observed {
             task.claim();

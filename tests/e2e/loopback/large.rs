@@ -1,6 +1,6 @@
 //! Jobs that do not fit one message or one page.
 
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt};
 use muster_client::Client;
 use muster_messages::job::Job;
 use muster_messages::task::{QueueScope, Work};
@@ -31,7 +31,7 @@ fn explaining_one_target_reads_only_its_own_task_and_events() {
         .json();
 
     let bus = fleet.connect();
-    let reads = block_on(bus.client().subscribe("$JS.API.STREAM.MSG.GET.>")).unwrap();
+    let mut reads = block_on(bus.client().subscribe("$JS.API.STREAM.MSG.GET.>")).unwrap();
     block_on(bus.client().flush()).unwrap();
     let target = all["tasks"][1100]["target"].as_str().unwrap();
     let one = fleet
@@ -42,11 +42,10 @@ fn explaining_one_target_reads_only_its_own_task_and_events() {
 
     assert_eq!(one["tasks"], json!([all["tasks"][1100]]));
     assert_eq!(one["steers"], all["steers"]);
-    let reads = block_on(async {
-        let quiet = tokio::time::sleep(std::time::Duration::from_millis(100));
-        reads.take_until(quiet).count().await
-    });
-    assert!((1..100).contains(&reads), "{reads} reads");
+    // After a round trip to the server, every earlier message has arrived.
+    block_on(bus.jetstream().query_account()).unwrap();
+    let count = std::iter::from_fn(|| reads.next().now_or_never().flatten()).count();
+    assert!((1..100).contains(&count), "{count} reads");
 }
 
 #[test]

@@ -8,7 +8,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::support::scripted::ScriptedAgent;
-use crate::support::{Fleet, Muster, assert_has, eventually};
+use crate::support::{Fleet, Muster, assert_has, eventually, wait_for};
 
 pub(super) const SCAN: &str = "{apiVersion: muster/v1, kind: HostKeys, hosts: [{address: a}]}";
 
@@ -38,6 +38,10 @@ fn a_coordinator_forgets_the_jobs_of_a_store_that_is_lost_and_serves_new_ones() 
 
     let api = fleet.api();
     assert_eq!(api.list("jobs").len(), 0);
+    fleet
+        .user()
+        .run("doctor")
+        .stdout_has("the store was lost at");
     // The agent refuses this address, so it has to take the task to end it.
     let job = api.submit(SCAN.replace("address: a", "address: 127.0.0.1"));
     assert_eq!(api.wait_for_end(&job)["tasks"][0]["state"], "failed");
@@ -49,6 +53,9 @@ fn a_job_that_was_canceled_after_a_copy_of_the_store_was_made_comes_back_paused(
     let job = fleet.api().submit(SCAN);
     fleet.api().wait_for_task(&job, 0, "waiting");
     fleet.restart_server_after("cp -r jetstream copy");
+    eventually("the coordinator is back", || {
+        fleet.user().succeeds("muster jobs")
+    });
     fleet.user().run(&format!("cancel {job}")).exits(0);
     fleet.api().wait_for_end(&job);
     wait_for_reloads(&fleet, 0);
@@ -63,6 +70,10 @@ fn a_job_that_was_canceled_after_a_copy_of_the_store_was_made_comes_back_paused(
         "gone back to an earlier state",
     );
     assert!(!site.has_task(), "{status}");
+    fleet
+        .user()
+        .run("doctor")
+        .stdout_has("went back to an earlier state");
     fleet.user().run(&format!("cancel {job}")).exits(0);
 }
 
@@ -70,8 +81,13 @@ fn a_job_that_was_canceled_after_a_copy_of_the_store_was_made_comes_back_paused(
 fn a_coordinator_is_not_ready_while_nats_runs_without_jetstream() {
     let mut fleet = Fleet::start();
     fleet.restart_server_after("cp nats.conf whole.conf && sed -i /jetstream/d nats.conf");
-    let report = fleet.user().run("doctor").exits(1);
-    report.stdout_has("the store is unavailable");
+    let report = wait_for("doctor reports that the store is unavailable", || {
+        let run = fleet.user().run("doctor");
+        run.stdout
+            .contains("the store is unavailable")
+            .then_some(run)
+    });
+    report.exits(1);
     let coordinator = fleet.coordinator.as_ref().unwrap();
     eventually("the coordinator has noticed", || {
         coordinator.stderr().contains("the store is unavailable")
@@ -110,7 +126,11 @@ fn an_agent_whose_clock_is_past_the_deadline_is_named_and_still_runs_longer_jobs
     let short = scan("1h");
     api.wait_for_task(&short, 0, "waiting");
     for command in ["agents", "doctor", &format!("jobs {short}")] {
-        assert_has(&user.run(command).text(), "ahead of the coordinator's");
+        eventually(&format!("`muster {command}` names the clock"), || {
+            user.run(command)
+                .text()
+                .contains("ahead of the coordinator's")
+        });
     }
     assert_has(&user.run("doctor -o json").stdout, "service.clock");
     assert_eq!(api.wait_for_end(&scan("3h"))["tasks"][0]["state"], "failed");
@@ -153,6 +173,28 @@ fn coordinators_whose_clocks_differ_do_not_end_each_others_claims() {
     eventually("a coordinator with a wrong clock answers", || {
         fleet.user().run("doctor").stdout.contains("that of NATS")
     });
+}
+
+#[test]
+fn setting_a_coordinators_clock_ahead_ends_no_claim() {
+    let mut fleet = Fleet::start_server(Muster::new());
+    let state = fleet.admin.path("state");
+    let machine = fleet
+        .user()
+        .with("MUSTER_STATE_DIR", &state)
+        .with_clock_ahead(0);
+    fleet.coordinator = Some(machine.start("coordinator").wait_for_log("ready"));
+    let site = ScriptedAgent::site("default").start(&fleet);
+    fleet.api().submit(SCAN);
+    let task = site.next_task();
+    task.claim();
+
+    // The steps go on past the two seconds in which a coordinator expires no claim.
+    for minutes in 1..=5 {
+        machine.write("skew", &(minutes * 60).to_string());
+        std::thread::sleep(Duration::from_millis(1100));
+        assert_eq!(task.renew(), AttemptStatus::Working);
+    }
 }
 
 #[test]

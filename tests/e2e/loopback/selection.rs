@@ -139,3 +139,46 @@ fn each_command_takes_the_same_selectors() {
         assert_has(&refusal.stderr, cause);
     }
 }
+
+#[test]
+fn a_mistyped_name_is_refused_and_does_not_wait_for_the_default_site() {
+    let fleet = Fleet::start();
+    let _cluster = two_shops(&fleet);
+    let user = fleet.user();
+    user.write("uptime.sh", "uptime");
+
+    for command in [
+        "leave till-1 till-9",
+        "reboot till-9",
+        "patch till-9",
+        "upgrade till-9 --to v1.34.3",
+        "exec till-9 --script uptime.sh",
+    ] {
+        let refusal = user.run(&format!("{command} --yes --detach")).exits(2);
+        assert_has(&refusal.stderr, "the cluster has no node named till-9;");
+    }
+    assert_eq!(user.run("jobs -o json").json().as_array().unwrap().len(), 1);
+
+    // A Node with no site, and a name with an address or a site, may wait for an agent.
+    for (nodes, target) in [
+        ("main", "default/main"),
+        ("till-9=10.0.0.9", "default/till-9"),
+        ("till-9 --site shop-9", "shop-9/till-9"),
+    ] {
+        assert_eq!(targets_of(&fleet, &format!("leave -y {nodes}")), target);
+    }
+}
+
+#[test]
+fn a_leave_with_an_idempotency_key_can_be_repeated_after_its_node_has_left() {
+    let fleet = Fleet::start();
+    let cluster = two_shops(&fleet);
+    let user = fleet.user();
+    let leave = "leave till-2 --unreachable --yes --idempotency-key step-1 -o json";
+
+    let job = user.run(&format!("{leave} --detach")).exits(0).job();
+    cluster.next_task().succeed();
+    fleet.api().wait_for_end(&job);
+
+    assert_eq!(user.run(leave).exits(0).job(), job);
+}

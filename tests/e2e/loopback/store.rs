@@ -19,17 +19,10 @@ fn keys(fleet: &Fleet, prefix: &str) -> Vec<String> {
     keys
 }
 
-fn damage(fleet: &Fleet, key: &str) {
-    fleet.with_bus(async |bus| {
-        let bucket = bus.jetstream().get_key_value(STATE_BUCKET).await.unwrap();
-        bucket.put(key, "not a record".into()).await.unwrap();
-    });
-}
-
 /// Damages a record while no coordinator runs.
 fn damage_and_restart(fleet: &mut Fleet, key: &str) {
     fleet.coordinator = None;
-    damage(fleet, key);
+    fleet.damage_record(key);
     fleet.coordinator = Some(fleet.start_coordinator());
 }
 
@@ -67,7 +60,7 @@ fn the_hosts_of_an_ended_job_are_read_once_for_all_pages_of_its_status() {
     let first_page = api.status(&job);
 
     // From here on, only a coordinator that does not read the hosts again can answer.
-    damage(&fleet, &keys(&fleet, "annex.")[0]);
+    fleet.damage_record(&keys(&fleet, "annex.")[0]);
     let second_page = api.expect_ok("status", json!({"job": job, "from": first_page["next"]}));
 
     assert_eq!(second_page["tasks"][0]["index"], first_page["next"]);
@@ -115,7 +108,7 @@ fn an_unreadable_host_record_does_not_hide_the_others() {
     site.next_task().succeed();
 
     let key = format!("host.{CLUSTER_UID}.broken");
-    damage(&fleet, &key);
+    fleet.damage_record(&key);
 
     let records = api.list("hosts");
     assert_eq!(records.len(), 1);

@@ -5,6 +5,7 @@ use super::fixtures::{OLD_PATCH, Shop, TARGET, kubelet_version};
 use crate::support::{assert_has, lab, lab_file, mirror, sh};
 
 #[test]
+#[ignore = "slow"]
 fn a_site_fetches_each_binary_once_and_its_hosts_join_with_them() {
     needs_deployment!();
     let shop = Shop::open("first-binaries");

@@ -49,7 +49,7 @@ fn each_refusal_changes_nothing_and_the_nodes_own_settings_are_kept() {
 
     // No table has this flag, so only the new kubelet can refuse it.
     host.write("/etc/default/kubelet", "");
-    host.sh("systemctl daemon-reload && systemctl restart kubelet");
+    cluster.restart_kubelet(&host);
     host.write(
         "/etc/default/kubelet",
         "KUBELET_EXTRA_ARGS='--vendor-only 1'",
@@ -68,10 +68,9 @@ fn each_refusal_changes_nothing_and_the_nodes_own_settings_are_kept() {
     let failure = upgrade(&format!("--to {TARGET} --ready-timeout 40s {check}"))
         .fails_with("upgrade.rollback_failed");
     assert_has(&failure, &format!("the host has {OLD_MINOR} again"));
-    host.sh("systemctl unmask containerd; systemctl restart containerd kubelet");
-    eventually("the node is Ready on its old version", || {
-        kubelet_version(&cluster, "by-hand") == OLD_MINOR && cluster.is_ready(&host.name)
-    });
+    host.sh("systemctl unmask containerd; systemctl restart containerd");
+    cluster.restart_kubelet(&host);
+    assert_eq!(kubelet_version(&cluster, "by-hand"), OLD_MINOR);
 
     upgrade(&format!("--to {TARGET}")).exits(0);
     assert_runs(&cluster, &host, TARGET);

@@ -3,7 +3,7 @@
 mod binaries;
 mod checks;
 mod cordons;
-mod fixtures;
+pub(crate) mod fixtures;
 mod kubeedge;
 mod patch;
 mod permits;

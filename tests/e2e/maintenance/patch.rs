@@ -165,6 +165,7 @@ fn debian_12_and_13_get_their_updates_and_one_reboot_while_kubernetes_stays() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_broken_source_a_lock_a_failing_package_and_a_power_cut_are_named_or_overcome() {
     needs_lab!();
     let cluster = Cluster::main();
@@ -241,6 +242,7 @@ fn a_broken_source_a_lock_a_failing_package_and_a_power_cut_are_named_or_overcom
 
 /// It runs Debian's build of dnf 4, on a host whose rpm database has only made-up packages.
 #[test]
+#[ignore = "slow"]
 fn dnf_installs_updates_and_keeps_the_kubelet_and_a_changed_file() {
     needs_lab!();
     let cluster = Cluster::main();

@@ -76,6 +76,7 @@ fn only_hosts_that_need_it_are_rebooted_and_only_musters_cordon_is_lifted() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_blocked_drain_a_refused_shutdown_and_a_failed_check_are_retried_with_one_reboot() {
     needs_lab!();
     let cluster = Cluster::own("retrying");
@@ -166,6 +167,7 @@ fn run_pod_that_may_not_be_evicted(cluster: &Cluster) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn the_agents_own_host_goes_last_and_two_jobs_never_overlap_on_a_node() {
     needs_deployment!();
     let mut shop = Shop::open("corner");

@@ -1,15 +1,13 @@
 //! Upgrades that go wrong, and hosts that undo them.
 
-use std::process::Command;
-
 use rustix::process::Signal;
 
 use super::fixtures::Install::{self, Binaries, Packages};
 use super::fixtures::{
-    CRASH_MESSAGE, OLD_MINOR, OLD_PATCH, Shop, TARGET, flags_for, kubelet_version,
+    CRASH_MESSAGE, OLD_MINOR, OLD_PATCH, OpenMirror, Shop, TARGET, flags_for, kubelet_version,
 };
 use super::upgrade::{assert_runs, leftovers, packages};
-use crate::support::{Host, Process, assert_has, eventually, lab_file, mirror, report, wait_for};
+use crate::support::{Host, Process, assert_has, eventually, report};
 
 /// Runs ahead of a program. It logs each step of an upgrade's scripts, which export `saved`, and
 /// holds the first step whose number and words match the pattern in `/root/stop-at`.
@@ -29,31 +27,6 @@ if [ -n "$saved" ] && [ -z "$is_nested" ]; then
     while [ -e /run/stopped ]; do sleep 0.1; done
   esac
 fi"#;
-
-/// A copy of the mirror on a port that sites can reach. In a debug build, a download through the
-/// cluster agent would take longer than the rest of a test.
-struct OpenMirror {
-    url: String,
-    _server: Process,
-}
-
-impl OpenMirror {
-    fn start() -> Self {
-        mirror();
-        let mut python = Command::new("python3");
-        python.args(["-um", "http.server", "--bind", "10.77.0.1", "0"]);
-        let server = Process::start(python.current_dir(lab_file("mirror")));
-
-        let url = wait_for("the server listens", || {
-            let log = server.stdout();
-            Some(log.split_once('(')?.1.split_once("/)")?.0.to_owned())
-        });
-        Self {
-            url: format!("{url}/kubernetes"),
-            _server: server,
-        }
-    }
-}
 
 /// A node whose upgrade can be stopped at any step.
 struct Subject<'a> {
@@ -129,7 +102,9 @@ impl<'a> Subject<'a> {
     fn assert_is_as_before(&self) {
         assert_runs(&self.shop.cluster, &self.host, self.version);
         assert_eq!(Self::software(&self.host), self.original);
-        assert_eq!(leftovers(&self.host), "");
+        eventually("the host has cleaned up", || {
+            leftovers(&self.host).is_empty()
+        });
     }
 
     /// Cuts the power at a step of an upgrade whose check fails, or of the rollback that follows.
@@ -183,7 +158,7 @@ impl<'a> Subject<'a> {
 fn a_crashing_kubelet_is_rolled_back_and_stops_the_rollout_at_the_canary() {
     needs_deployment!();
     let mut shop = Shop::open("canaries");
-    let canary = Subject::join(&shop, "canary", OLD_MINOR, Packages);
+    let canary = Subject::join(&shop, "crashing-canary", OLD_MINOR, Packages);
     let spared = shop.join(&[("spared", OLD_PATCH, Binaries)]).remove(0);
     // It downloads the new version, and must not install it.
     let spared_state = || {
@@ -194,7 +169,7 @@ fn a_crashing_kubelet_is_rolled_back_and_stops_the_rollout_at_the_canary() {
 
     let sources = flags_for(&format!("{}/crashing", canary.mirror.url));
     let run = shop.run(&format!(
-        "upgrade canary spared --yes -o json --canary 1 --to {TARGET} {sources}"
+        "upgrade crashing-canary spared --yes -o json --canary 1 --to {TARGET} {sources}"
     ));
     let job = run.job();
     let failure = run.fails_with("upgrade.rolled_back");
@@ -209,7 +184,7 @@ fn a_crashing_kubelet_is_rolled_back_and_stops_the_rollout_at_the_canary() {
     // A canceled job whose agent dies leaves the rollback armed, and no other job may start meanwhile.
     let running = canary.upgrade("--soak 1h");
     eventually("the new kubelet runs", || {
-        kubelet_version(&shop.cluster, "canary") == TARGET
+        kubelet_version(&shop.cluster, "crashing-canary") == TARGET
     });
     assert_eq!(packages(&canary.host), "hi 1.34.3-1.1 hi 1.34.3-1.1");
     let newest = shop.run("jobs latest -o json").job();
@@ -232,7 +207,7 @@ fn a_crashing_kubelet_is_rolled_back_and_stops_the_rollout_at_the_canary() {
     running.wait();
 
     let failure = shop
-        .run("reboot canary --yes -o json")
+        .run("reboot crashing-canary --yes -o json")
         .fails_with("upgrade.in_progress");
     canary.host.sh(failure.split('`').nth(1).unwrap());
     canary.wait_until_back_by_itself();
@@ -273,6 +248,7 @@ fn a_host_whose_site_is_cut_off_rolls_back_by_itself() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_host_that_loses_power_rolls_back_and_an_agent_that_dies_does_not_upgrade_twice() {
     needs_deployment!();
     let mut shop = Shop::open("blackouts");

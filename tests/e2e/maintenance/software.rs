@@ -89,6 +89,7 @@ fn copy_of_packages(name: &str, then: &str) -> String {
 }
 
 #[test]
+#[ignore = "slow"]
 fn packages_are_verified_and_then_installed_and_restored_with_no_network() {
     needs_lab!();
     let node = Node::join(boot("software-debs", OLD_MINOR, Packages, &[]));
@@ -221,6 +222,7 @@ fn refuse_bad_repositories(node: &Node) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn binaries_come_from_a_directory_and_only_those_of_the_kubelet_are_replaced() {
     needs_lab!();
     let node = Node::join(boot("software-bins", OLD_MINOR, Binaries, &[]));

@@ -90,6 +90,7 @@ fn packages_and_binaries_are_upgraded_while_a_deployment_stays_available() {
         source_flags()
     );
     let mut running = shop.start(&upgrade);
+    // The whole job may outlast the limit of one wait, so each line of progress starts a new one.
     while !running.has_exited() {
         let log = running.stderr();
         eventually("the job moves on", || {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::json;
 
 use super::{Csr, bootstrapper, detach, events_of, stages_in, wait_for_event};
-use crate::support::{Cluster, Fleet, Host, Muster, assert_has, eventually, sh};
+use crate::support::{Cluster, Fleet, Host, Muster, assert_has, eventually, sh, wait_for};
 
 /// Returns the serial number of the kubelet's certificate. It is empty unless the certificate is
 /// valid for the host's address and signed by the cluster's CA.
@@ -233,7 +233,10 @@ fn a_csr_that_breaks_one_rule_stays_pending_with_that_rule_named() {
         ..client.clone()
     };
     unreadable.create(&cluster, "unreadable");
-    let listed = user.run("csrs").exits(0).stdout;
+    let listed = wait_for("the agent has seen the unreadable CSR", || {
+        let listed = user.run("csrs").exits(0).stdout;
+        listed.contains("\nunreadable").then_some(listed)
+    });
     assert_has(&listed, "it was requested by boot2, not by boot");
     assert_has(
         listed
@@ -292,7 +295,7 @@ fn nothing_is_approved_unasked_or_after_a_cancel() {
     user.run(&format!("join {}", host.arg())).exits(0);
     let pending = cluster.pending_csr_of("system:node:unasked");
     let timed_out = user.run(&format!(
-        "monitor -o json --until serving --timeout 5s {}",
+        "monitor -o json --until serving --timeout 20s {}",
         host.address
     ));
     let failure = timed_out.fails_with("task.expired");

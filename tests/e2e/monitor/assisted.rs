@@ -54,8 +54,11 @@ fn store_token(cluster: &Cluster, key: &str) {
         "agentAuthToken" => OLD_TOKEN,
         _ => TOKEN,
     };
-    cluster.apply("{apiVersion: v1, kind: Namespace, metadata: {name: openshift-config}}");
-    cluster.apply(&format!(
+    // Two tests may do this at once, and a client-side apply would then fail for one of them.
+    let apply = |object: &str| cluster.kubectl(&format!("apply --server-side -f - <<<'{object}'"));
+
+    apply("{apiVersion: v1, kind: Namespace, metadata: {name: openshift-config}}");
+    apply(&format!(
         "{{apiVersion: v1, kind: Secret, metadata: {{name: agent-auth-token, \
          namespace: openshift-config}}, stringData: {{{key}: {token}}}}}"
     ));

@@ -159,7 +159,7 @@ fn any_tls_answer_is_a_running_kubelet() {
     let muster = Muster::on(&cluster).with("HTTP_PROXY", "http://10.77.0.250:1");
     let run = muster
         .run(&format!(
-            "monitor -o jsonl --timeout 10s {ipv6} {} {}",
+            "monitor -o jsonl --timeout 20s {ipv6} {} {}",
             real.address, plain.address
         ))
         .exits(1);

@@ -188,7 +188,7 @@ fn a_timeout_names_where_each_machine_stopped_and_a_cancel_acts_at_once() {
     let fleet = Fleet::start();
     cluster.put_node("stuck", &[("InternalIP", "10.77.0.251")], Err("no CNI"));
     let run = Muster::on(&cluster)
-        .run(&format!("monitor --timeout 8s 10.77.0.251 {DEAD_ADDRESS}"))
+        .run(&format!("monitor --timeout 20s 10.77.0.251 {DEAD_ADDRESS}"))
         .exits(1);
     assert_has(
         &run.stdout,

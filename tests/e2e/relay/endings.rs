@@ -4,7 +4,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use super::{Shop, audit_entry, person, script};
-use crate::support::{Deployment, Muster, Process, eventually, lab};
+use crate::support::{Deployment, Muster, Process, eventually, lab, wait_for};
 
 /// How many megabytes a process may grow by while its reader is blocked.
 const MAX_GROWTH: u64 = 20;
@@ -100,7 +100,10 @@ fn a_revocation_and_a_cut_link_end_sessions_while_blocked_readers_outlast_the_co
     lab(&["link", &west.router, "up"]);
     deployment.wait_for_agents(2);
     ana.run("sites").exits(0);
-    ana.run(&format!("ssh {} -- true", west.till())).exits(0);
+    // Each end of a TCP connection retransmits on its own timer. So heartbeats can arrive for a
+    // while before anything reaches the agent.
+    let ssh = format!("ssh {} -- true", west.till());
+    eventually("sessions open again", || ana.run(&ssh).status == Some(0));
 }
 
 #[test]
@@ -129,6 +132,10 @@ fn any_living_agent_of_a_site_relays_unless_it_is_told_to_deny() {
         .stderr_has("the site's agent is stopping");
 
     let _denying = east.agent("--deny ssh");
+    eventually("the coordinator has heard of the new agent", || {
+        let run = ana.run(&format!("ssh {} -- true", east.till()));
+        run.stderr.contains("`--deny ssh`")
+    });
     for command in ["ssh", "proxy"] {
         let refused = ana.run(&format!("{command} {}", east.till())).exits(255);
         refused.stderr_has("`--deny ssh`");
@@ -137,4 +144,36 @@ fn any_living_agent_of_a_site_relays_unless_it_is_told_to_deny() {
             &json!({"action": command, "code": "site.denied", "allowed": false}),
         );
     }
+}
+
+/// A process that exits with data unread resets its connection, and NATS may then drop its last
+/// frame. That race is lost about once in 100 times, so this takes many sessions.
+#[test]
+#[ignore = "slow"]
+fn a_user_who_leaves_while_output_pours_in_is_recorded_as_having_canceled() {
+    const SESSIONS: usize = 300;
+
+    needs_deployment!();
+    let deployment = Deployment::start();
+    let east = Shop::new("flood", "east", &deployment, &["--light"]);
+    let _coordinator = deployment.coordinator();
+    let _agent = east.agent("");
+    let ana = deployment.operator();
+    east.pin_till(&ana);
+
+    let leave = format!("muster ssh {} -- yes | head -1 || true", east.till());
+    for _ in 0..SESSIONS {
+        assert_eq!(script(&ana, &leave), "y");
+    }
+
+    let mut codes = wait_for("every session has ended", || {
+        let log = ana.run("audit -o json").exits(0).json();
+        let entries = log.as_array().unwrap().iter();
+        let codes: Vec<_> = entries
+            .filter_map(|entry| entry.get("code").cloned())
+            .collect();
+        (codes.len() == SESSIONS).then_some(codes)
+    });
+    codes.retain(|code| code != "session.canceled");
+    assert!(codes.is_empty(), "other outcomes: {codes:?}");
 }

@@ -3,7 +3,7 @@
 use futures::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use muster_bus::relay::{DialError, dial};
-use muster_bus::{Bus, Endpoint, Enrolment, SealingKey, Signer};
+use muster_bus::{Bus, Enrolment, SealingKey, Signer};
 use muster_messages::api::session::GrantedSession;
 use muster_messages::relay::{Item, SessionGrant};
 use serde_json::json;
@@ -12,14 +12,7 @@ use super::{Shop, TILL, audit_entry, script};
 use crate::support::{Deployment, assert_has, block_on, holder_of};
 
 fn connect(deployment: &Deployment, creds: &str, inbox: &str) -> Bus {
-    let endpoint = Endpoint {
-        servers: vec![deployment.url.parse().unwrap()],
-        creds: Some(creds.into()),
-        ca: Some(deployment.file("users/ca.crt").into()),
-        inbox: Some(inbox.to_owned()),
-        ..Endpoint::default()
-    };
-    block_on(Bus::connect(&endpoint, "test")).unwrap()
+    deployment.connect(creds, Some(inbox))
 }
 
 fn coordinator_key(deployment: &Deployment) -> Signer {

@@ -32,6 +32,7 @@ fn commands_pipes_and_exit_statuses_work_and_nothing_of_them_is_stored() {
     let west = Shop::new("pipes", "west", &deployment, &["--light"]);
     let (coordinator, _home) = deployment.coordinator();
     let agents = [east.agent(""), west.agent("")];
+    deployment.wait_for_agents(2);
     let ana = person(&deployment, "ana", "--role admin --sites east");
     let ssh = format!("ssh {}", east.till());
 
@@ -191,8 +192,10 @@ fn commands_pipes_and_exit_statuses_work_and_nothing_of_them_is_stored() {
     assert_has(&log, "0 bytes to the host, 23 bytes from it; exit status 7");
     assert_has(&log, "3000000 bytes to the host, 3000000 bytes from it");
 
-    assert_no_file_has(&deployment.file("nats/store"), "t0p-");
-    assert!(!coordinator.stderr().contains("t0p-") && !agents[0].0.stderr().contains("t0p-"));
+    for secret in ["t0p-$((1+1))", "t0p-2-secret"] {
+        assert_no_file_has(&deployment.file("nats/store"), secret);
+        assert!(!coordinator.stderr().contains(secret) && !agents[0].0.stderr().contains(secret));
+    }
 }
 
 #[test]

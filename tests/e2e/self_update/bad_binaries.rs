@@ -1,10 +1,9 @@
 //! Binaries that must not replace an agent.
 
-use muster_bus::{Bus, Endpoint};
 use serde_json::json;
 
 use super::fixtures::{Service, sha256};
-use crate::support::{Api, Muster, assert_has, block_on, eventually, holder_of, sh};
+use crate::support::{Api, Muster, Process, assert_has, holder_of, sh};
 
 #[test]
 fn each_bad_binary_leaves_the_site_online_on_its_old_version_and_says_why() {
@@ -23,10 +22,10 @@ fn each_bad_binary_leaves_the_site_online_on_its_old_version_and_says_why() {
     ));
     let stand_in = |fault: &str| service.stand_in(fault, real, &format!("-D{fault}"));
 
-    for (binary, code, cause) in [
+    for (arguments, code, cause) in [
         (stand_in("CRASHES"), "agent.reverted", "SIGSEGV"),
         (
-            stand_in("HANGS"),
+            format!("{} --confirm-timeout 3s", stand_in("HANGS")),
             "agent.reverted",
             "did not reach the coordinator within 3s",
         ),
@@ -34,12 +33,9 @@ fn each_bad_binary_leaves_the_site_online_on_its_old_version_and_says_why() {
         ("/bin/true".to_owned(), "agent.binary", "it is not muster"),
         (foreign.clone(), "agent.binary", "a binary only for arm"),
     ] {
-        let upgrade = service.upgrade(&format!("--all --binary {binary} --confirm-timeout 3s"));
+        let upgrade = service.upgrade(&format!("--all --binary {arguments}"));
         assert_has(&upgrade.fails_with(code), cause);
-        assert_eq!(
-            service.wait_until_online("shop")["binarySha256"],
-            sha256(&old)
-        );
+        service.wait_for_binary("shop", &sha256(&old));
     }
     let trials = || agent.stderr().matches("trying the change").count();
     assert_eq!(trials(), 3, "a binary that has failed was tried again");
@@ -52,7 +48,7 @@ fn each_bad_binary_leaves_the_site_online_on_its_old_version_and_says_why() {
 
     std::fs::remove_file(trigger).unwrap();
     service.run(&retry).exits(0);
-    assert_eq!(service.agent_of("shop")["binarySha256"], sha256(&new));
+    service.wait_for_binary("shop", &sha256(&new));
 }
 
 #[test]
@@ -78,13 +74,8 @@ fn a_canary_that_hangs_keeps_the_binary_from_the_other_sites() {
 
 /// Connects a plain client of the API, with an admin's credentials.
 pub(super) fn plain_client(service: &Service) -> Api {
-    let endpoint = Endpoint {
-        servers: vec![service.deployment.url.parse().unwrap()],
-        creds: Some(service.deployment.file("users/operator.creds").into()),
-        ca: Some(service.deployment.file("users/ca.crt").into()),
-        ..Endpoint::default()
-    };
-    Api::new(block_on(Bus::connect(&endpoint, "test")).unwrap())
+    let creds = service.deployment.file("users/operator.creds");
+    Api::new(service.deployment.connect(&creds, None))
 }
 
 #[test]
@@ -148,7 +139,7 @@ fn only_the_root_keys_latest_signature_replaces_an_agent() {
     );
     service.run(&format!("agents sign {first}")).exits(0);
     upgrade(&first).exits(0);
-    assert_eq!(service.agent_of("shop")["binarySha256"], sha256(&first));
+    service.wait_for_binary("shop", &sha256(&first));
 }
 
 #[test]
@@ -158,7 +149,7 @@ fn a_full_disk_fails_the_upgrade_and_gets_its_space_back() {
     let machine = holder_of(&service.deployment.enroll("--site shop"));
     let script = "mkdir state; exec unshare --mount sh -ec 'mount -t tmpfs -o size=600k disk state
         head -c 300000 /dev/zero >state/filler; echo $$ >pid; exec muster supervise agent'";
-    let _agent = crate::support::Process::start(&mut machine.shell(script));
+    let _agent = Process::start(&mut machine.shell(script));
     service.wait_until_online("shop");
     let state = format!(
         "/proc/{}/root{}",
@@ -174,9 +165,7 @@ fn a_full_disk_fails_the_upgrade_and_gets_its_space_back() {
 
     sh(&format!("rm {state}/filler"));
     service.run(&retry).exits(0);
-    eventually("the agent is upgraded", || {
-        service.agent_of("shop")["binarySha256"] == sha256(&new)
-    });
+    service.wait_for_binary("shop", &sha256(&new));
 }
 
 #[test]

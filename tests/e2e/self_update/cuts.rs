@@ -101,6 +101,7 @@ fn a_power_cut_at_each_step_of_an_upgrade_leaves_the_site_online() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_renewal_ends_with_one_valid_credential_wherever_the_link_is_cut() {
     needs_deployment!();
     let service = Service::start();

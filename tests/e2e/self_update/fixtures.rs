@@ -85,6 +85,15 @@ impl Service {
         self.agent_of(name)
     }
 
+    /// Waits until a site's agent is online, and reports the binary with this SHA-256 hash.
+    #[track_caller]
+    pub(super) fn wait_for_binary(&self, site: &str, hash: &str) {
+        eventually(&format!("{site} is online with the binary {hash}"), || {
+            let agent = self.agent_of(site);
+            agent["online"] == true && agent["binarySha256"] == hash
+        });
+    }
+
     /// Returns the IDs of a site's credentials that have not been revoked, oldest first.
     pub(super) fn valid_credentials(&self, site: &str) -> Vec<Value> {
         let all = self.run("enroll --list -o json").exits(0).json();
@@ -102,16 +111,10 @@ impl Service {
         tasks.map(state).collect::<Vec<_>>().join(" ")
     }
 
-    /// Compiles `stand_in.c` with these flags, and pads it to two parts of a transfer. Unless a flag
-    /// makes it fail, it runs the binary at `real`.
+    /// Builds a stand-in in the admin's home directory, and returns its path.
     pub(super) fn stand_in(&self, name: &str, real: impl AsRef<Path>, flags: &str) -> String {
         let path = self.admin().path(name);
-        sh(&format!(
-            "cc -o {path} '-DREAL=\"{}\"' {flags} {}/tests/e2e/self_update/stand_in.c
-             head -c 400000 /dev/urandom >>{path}",
-            real.as_ref().display(),
-            repository().display()
-        ));
+        build_stand_in(&path, real.as_ref(), flags);
         path
     }
 
@@ -138,6 +141,17 @@ impl Service {
         sh(&format!("cp -r {directory} {home}"));
         machine.sh(&format!("sh /root/{site}/install.sh; rm -r /root/{site}"));
     }
+}
+
+/// Compiles `stand_in.c` with these flags, and pads it to two parts of a transfer. Unless a flag
+/// makes it fail, it runs the binary at `real`.
+pub(crate) fn build_stand_in(path: &str, real: &Path, flags: &str) {
+    sh(&format!(
+        "cc -o {path} '-DREAL=\"{}\"' {flags} {}/tests/e2e/self_update/stand_in.c
+         head -c 400000 /dev/urandom >>{path}",
+        real.display(),
+        repository().display()
+    ));
 }
 
 /// Makes a site behind NAT, and boots the machine for its agent with these flags of `lab host`.

@@ -2,7 +2,7 @@
 
 mod bad_binaries;
 mod cuts;
-mod fixtures;
+pub(crate) mod fixtures;
 mod format;
 mod renew;
 mod ssh_keys;

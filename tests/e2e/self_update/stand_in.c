@@ -1,6 +1,7 @@
 /* A stand-in for a release of muster. With no macro set, it runs the real binary at the path REAL. */
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -23,6 +24,9 @@ int main(int count, char **arguments) {
 #else
 #ifdef CRASHES_IF
   if (access(CRASHES_IF, F_OK) == 0) return raise(SIGSEGV);
+#endif
+#ifdef RELEASE
+  setenv("STAND_IN_RELEASE", RELEASE, 1);
 #endif
   return execv(REAL, arguments);
 #endif

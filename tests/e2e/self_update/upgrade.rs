@@ -61,11 +61,10 @@ fn two_sites_behind_nat_are_upgraded_by_one_command_and_a_running_join_finishes_
         aalen.sh("pgrep -cx muster || true") == "2"
     });
     for (site, machine) in [("aalen", &aalen), ("bonn", &bonn)] {
-        assert_eq!(running_binary(machine), sha256(&new), "{site}");
-        assert_eq!(
-            service.wait_until_online(site)["binarySha256"],
-            sha256(&new)
-        );
+        eventually(&format!("{site} runs the new binary"), || {
+            running_binary(machine) == sha256(&new)
+        });
+        service.wait_for_binary(site, &sha256(&new));
         assert_ne!(
             machine.sh(&format!("ps -o uid= -p $({AGENT_PID})")).trim(),
             "0"
@@ -131,7 +130,7 @@ fn a_binary_is_kept_while_its_job_waits_for_longer_than_transfers_last() {
     let _agent = machine.start("supervise agent");
 
     service.run(&format!("watch {job}")).exits(0);
-    assert_eq!(service.agent_of("shop")["binarySha256"], sha256(&new));
+    service.wait_for_binary("shop", &sha256(&new));
 }
 
 #[test]
@@ -159,13 +158,12 @@ fn an_upgrade_waits_for_its_window() {
 fn a_confirmed_binary_that_is_damaged_or_keeps_crashing_gives_way_to_the_installed_one() {
     needs_deployment!();
     let service = Service::start();
-    let (agent, machine) = service.supervised_site("shop");
+    let (mut agent, machine) = service.supervised_site("shop");
     let installed = service.wait_until_online("shop")["binarySha256"].clone();
     let trigger = service.admin().path("crash");
     let flags = format!("'-DCRASHES_IF=\"{trigger}\"'");
     let new = service.stand_in("new", &service.admin().program, &flags);
 
-    let mut agent = agent;
     for (harm, cause) in [
         ("echo >>state/supervisor/versions/$0/muster", "damaged"),
         (&*format!("touch {trigger}"), "keeps crashing"),
@@ -177,6 +175,6 @@ fn a_confirmed_binary_that_is_damaged_or_keeps_crashing_gives_way_to_the_install
         agent = machine
             .start("supervise agent")
             .wait_for_logs(&[cause, "ready"]);
-        assert_eq!(service.wait_until_online("shop")["binarySha256"], installed);
+        service.wait_for_binary("shop", installed.as_str().unwrap());
     }
 }

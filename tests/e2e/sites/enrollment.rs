@@ -22,7 +22,7 @@ fn enrolled_sites_are_listed_whether_or_not_the_service_could_be_told() {
         let names: Vec<_> = rows.iter().map(|row| row["site"].to_string()).collect();
         names.join(" ").replace('"', "")
     };
-    assert_eq!(names(), "early prod");
+    eventually("it has read the list", || names() == "early prod");
     deployment.enroll("--site quiet --offline");
     eventually("it has read the list again", || {
         names() == "early prod quiet"
@@ -74,7 +74,9 @@ fn the_expiry_is_that_of_the_credential_in_use_until_it_is_revoked() {
 
     let revoke = deployment.admin.run("revoke --site shop").exits(0);
     revoke.stderr_has("`muster sites retire shop`");
-    assert_eq!(shop(), "shop offline 0/0 offline credential-revoked");
+    eventually("the site is offline, with a revoked credential", || {
+        shop() == "shop offline 0/0 offline credential-revoked"
+    });
 
     operator.run("sites retire shop").exits(0);
     let again = deployment.admin.run("enroll --site shop").exits(0);

@@ -28,16 +28,19 @@ fn an_offline_site_outlives_its_coordinator_and_another_one_agrees() {
         .exits(0);
     user.run("join 192.0.2.1 --site typo --dry-run --detach")
         .exits(0);
-    user.run("sites set 'sh*' --time-zone asia/tokyo --window 'sat 22:00-4:00'")
-        .exits(0)
-        .stdout_has("changed 1 site: shop");
 
     let expected = [
         "dated online 0/0 agent-version",
         "planned never-seen 0/0 never-seen",
         "shop offline 0/0 offline",
     ];
-    assert_eq!(overview(&user, "--unhealthy"), expected);
+    eventually("the sites are stored", || {
+        overview(&user, "--unhealthy") == expected
+    });
+
+    user.run("sites set 'sh*' --time-zone asia/tokyo --window 'sat 22:00-4:00'")
+        .exits(0)
+        .stdout_has("changed 1 site: shop");
     let before = rows(&user, "--site shop").remove(0);
     assert_eq!(before["agent"], "box-200");
     assert_eq!(before["timeZone"], "Asia/Tokyo");
@@ -55,7 +58,7 @@ fn an_offline_site_outlives_its_coordinator_and_another_one_agrees() {
 
     let offline = r#"muster_agents_online{role="site",site="shop"} 0"#;
     for coordinator in &coordinators {
-        assert_has(&coordinator.metrics(), offline);
+        coordinator.wait_for_metric(offline);
     }
     user.run("sites retire shop").exits(0);
     for coordinator in &coordinators {

@@ -43,6 +43,7 @@ const CONFIGS: &[&str] = &[
      Match host=gate.*\n Port 11",
     "Host till\n HostName real.example\nHost real.*\n User second-pass\n\
      Match final host *.example\n Port 12",
+    "HostName fe80::1%%hub",
     "Match canonical\n Port 13\nHost real.*\n User never\nHost till\n HostName real.example",
     "User DOMAIN\\me\nHostKeyAlias key\n\
      UserKnownHostsFile /k/%h-%n-%p-%r-%u-%k-%% ~/k %d/l ${HOME}/m\n\
@@ -241,5 +242,20 @@ fn a_config_that_ssh_refuses_is_refused_with_its_line() {
         let resolved = SshConfig::read(path.as_ref())
             .and_then(|config| config.resolve(&"till".parse()?, "me"));
         assert_has(&resolved.expect_err(text).to_string(), "config:2");
+    }
+}
+
+#[test]
+fn a_match_criterion_that_is_not_evaluated_never_matches() {
+    let user = Muster::new();
+    let path = user.path("config");
+    for criterion in ["localnetwork", "!localnetwork"] {
+        user.write(
+            "config",
+            &format!("Match {criterion} 10.0.0.0/8\n Port 1\n"),
+        );
+        let config = SshConfig::read(path.as_ref()).unwrap();
+        let resolved = config.resolve(&"till".parse().unwrap(), "me").unwrap();
+        assert_eq!(resolved.port, 22);
     }
 }

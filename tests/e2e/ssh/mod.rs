@@ -9,6 +9,7 @@ mod jumps;
 mod keys;
 mod known_hosts;
 mod passwords;
+mod reused_shell;
 mod root;
 mod uploads;
 

@@ -123,10 +123,8 @@ fn an_upload_resumes_after_the_link_goes_silent_and_after_it_is_cut() {
 
     user.write(
         ".ssh/config",
-        &format!("HostKeyAlias {}\nServerAliveInterval 2", host.address),
+        &format!("HostKeyAlias {}\nServerAliveInterval 5", host.address),
     );
-    // Leaves SFTP as the only way.
-    host.sh("rm /usr/bin/dd");
     let release = big_release();
     refused_for_a_full_disk(
         &user,
@@ -140,7 +138,7 @@ fn an_upload_resumes_after_the_link_goes_silent_and_after_it_is_cut() {
 }
 
 #[test]
-fn an_upload_resumes_without_sftp_and_needs_no_programs_in_tmp() {
+fn an_upload_resumes_under_sudo_with_one_session_and_needs_no_programs_in_tmp() {
     needs_lab!();
     let cluster = Cluster::with_stand_in();
     let host = Host::new("ssh-no-sftp");
@@ -162,7 +160,7 @@ fn an_upload_resumes_without_sftp_and_needs_no_programs_in_tmp() {
     );
     user.write(
         ".ssh/config",
-        &format!("ProxyCommand {relay}\nServerAliveInterval 2"),
+        &format!("ProxyCommand {relay}\nServerAliveInterval 5"),
     );
     let output = user.joins(&arguments);
     cluster.assert_joined(&host);
@@ -170,7 +168,7 @@ fn an_upload_resumes_without_sftp_and_needs_no_programs_in_tmp() {
 }
 
 #[test]
-fn an_upload_resumes_through_a_jump_host_although_a_banner_garbles_sftp() {
+fn an_upload_resumes_through_a_jump_host_with_a_banner_and_a_sudo_that_needs_a_terminal() {
     needs_lab!();
     let cluster = Cluster::with_stand_in();
     let host = Host::new("ssh-garbled");
@@ -182,7 +180,7 @@ fn an_upload_resumes_through_a_jump_host_although_a_banner_garbles_sftp() {
     let user = logging_user(&cluster);
     let link = BadLink::to(format!("{}:22", gate.address));
     let config = format!(
-        "Host gate\nHostName 127.0.0.1\nHostKeyAlias {}\nServerAliveInterval 2",
+        "Host gate\nHostName 127.0.0.1\nHostKeyAlias {}\nServerAliveInterval 5",
         gate.address
     );
     // The host's own keepalives are too rare to help: it has to learn of the break from the jump

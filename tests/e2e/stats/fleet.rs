@@ -120,7 +120,7 @@ fn with_two_coordinators_every_query_of_the_dashboard_has_data_and_counts_once()
         "muster_site_credential_expiry_timestamp_seconds",
     ];
     for name in rules.lines().filter(|name| !absent.contains(name)) {
-        assert_has(&first.metrics(), &format!("\n{name}{{"));
+        first.wait_for_metric(&format!("\n{name}{{"));
     }
     for process in [first, &agent, &site_agent] {
         assert_promtool_passes(&process.metrics());
@@ -179,12 +179,10 @@ fn agents_share_the_nodes_take_over_from_each_other_and_forget_a_removed_one() {
 
     rounds(4);
     for agent in [&one, &two] {
-        assert!(
-            value_in(
-                &agent.metrics(),
-                r#"muster_agent_scrapes_total{outcome="ok",via="direct"}"#
-            ) > 0.0
-        );
+        let series = r#"muster_agent_scrapes_total{outcome="ok",via="direct"}"#;
+        eventually("each agent has read a node", || {
+            value_in(&agent.wait_for_metric(series), series) > 0.0
+        });
     }
     for times in names.iter().map(|name| stand_ins.requests_to(name)) {
         let intervals = (times[times.len() - 1] - times[0]) / INTERVAL;

@@ -106,14 +106,15 @@ impl StandIns {
 }
 
 /// Finds a node in the JSON output of `muster nodes`.
+fn find_node<'a>(list: &'a Value, name: &str) -> Option<&'a Value> {
+    let mut nodes = list["nodes"].as_array().unwrap().iter();
+    nodes.find(|node| node["name"] == name)
+}
+
+/// Returns a node that must be in the JSON output of `muster nodes`.
 #[track_caller]
 fn named<'a>(list: &'a Value, name: &str) -> &'a Value {
-    list["nodes"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .find(|node| node["name"] == name)
-        .unwrap_or_else(|| panic!("{name} is not in {list}"))
+    find_node(list, name).unwrap_or_else(|| panic!("{name} is not in {list}"))
 }
 
 /// Waits until `muster nodes` shows a node in a way that satisfies `condition`, and returns it.
@@ -121,7 +122,9 @@ fn named<'a>(list: &'a Value, name: &str) -> &'a Value {
 fn wait_for_node(user: &Muster, name: &str, condition: impl Fn(&Value) -> bool) -> Value {
     wait_for(&format!("the node {name} is listed as expected"), || {
         let list = user.run("nodes -o json").exits(0).json();
-        Some(named(&list, name).clone()).filter(&condition)
+        find_node(&list, name)
+            .filter(|node| condition(node))
+            .cloned()
     })
 }
 

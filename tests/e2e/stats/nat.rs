@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{assert_promtool_passes, is_measured_by_site, ssh_connections, wait_for_node};
 use crate::support::{
     Cluster, Deployment, Host, Muster, Process, assert_has, eventually, holder_of, keadm_release,
-    lab, lab_file, serve,
+    lab, lab_file, serve, sh,
 };
 
 /// Starts `muster agent` with these credentials, in a network namespace of the lab.
@@ -91,6 +91,10 @@ fn sites_measure_kubeadm_and_edge_nodes_with_the_first_releases_credentials() {
         "KUBELET_EXTRA_ARGS=--rotate-server-certificates=false",
     );
     north.sh("head -c 64M /dev/zero >/var/lib/only-in-north");
+    let image = release.path().join("edge.tar").display().to_string();
+    sh(&format!(
+        "lab edge-image {image}; lab on south-till ctr --namespace k8s.io images import - <{image}"
+    ));
     let user = deployment.operator();
     for (site, method) in [("north", "kubeadm"), ("south", "keadm")] {
         let flags = format!("--site {site} --method {method} --accept-new-host-keys");

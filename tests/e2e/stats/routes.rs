@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{assert_promtool_passes, named, value_in};
+use super::{assert_promtool_passes, find_node, value_in};
 use crate::support::{
     Cluster, Fleet, Host, Muster, Process, assert_has, eventually, keadm_release, lab_file, sh,
 };
@@ -39,7 +39,7 @@ fn in_list(muster: &Muster, flags: &str, name: &str, via: &str) -> Option<[f64; 
         ))
         .exits(0)
         .json();
-    let node = named(&list, name);
+    let node = find_node(&list, name)?;
     if node["via"] != via {
         return None;
     }

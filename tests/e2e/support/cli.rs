@@ -75,6 +75,13 @@ impl Muster {
 
     /// Moves the clock of this user's commands ahead by some seconds.
     pub(crate) fn with_clock_ahead(self, seconds: i64) -> Self {
+        let library = self.build_clock_library();
+        let skew = self.write("skew", &seconds.to_string());
+        self.with("LD_PRELOAD", &library).with("SKEW_FILE", &skew)
+    }
+
+    /// Compiles `clock.c`, and returns the path of the library.
+    pub(crate) fn build_clock_library(&self) -> String {
         let library = self.path("clock.so");
         let source = super::repository().join("tests/e2e/support/clock.c");
         output_of(
@@ -82,8 +89,7 @@ impl Muster {
                 .args(["-shared", "-fPIC", "-o", &library])
                 .arg(source),
         );
-        self.with("LD_PRELOAD", &library)
-            .with("SKEW_SECONDS", &seconds.to_string())
+        library
     }
 
     /// Returns the path of a file in the home directory.

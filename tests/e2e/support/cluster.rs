@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::{Host, lab, sh};
+use super::{Host, eventually, lab, sh};
 
 /// A cluster with a real control plane, driven with `kubectl`.
 #[derive(Clone)]
@@ -91,7 +91,7 @@ impl Cluster {
     /// Returns a cluster whose cloudcore is always the stand-in. It is for the releases of keadm
     /// that only the stand-in simulates.
     pub(crate) fn with_stand_in() -> Self {
-        Self::at(lab(&["kubeedge", "played", "--stand-in"]))
+        Self::at(lab(&["kubeedge", "stand-in", "--stand-in"]))
     }
 
     /// Runs `kubectl`, which must succeed. The arguments may go on as a bash script.
@@ -187,6 +187,18 @@ impl Cluster {
             &format!("node {node} --subresource status"),
             &json!({"status": {"conditions": [condition]}}),
         );
+    }
+
+    /// Restarts a host's kubelet, and waits until the new process reports Ready.
+    ///
+    /// A kubelet that has just started may first report NotReady, so the old status must not count.
+    pub(crate) fn restart_kubelet(&self, host: &Host) {
+        host.sh("systemctl daemon-reload; systemctl stop kubelet");
+        self.mark_silent(&host.name);
+        host.sh("systemctl start kubelet");
+        eventually("the restarted kubelet is Ready", || {
+            self.is_ready(&host.name)
+        });
     }
 
     /// Asserts that the cluster has a Ready Node with this host's machine id, and returns it.

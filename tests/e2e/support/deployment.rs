@@ -2,7 +2,9 @@
 
 use std::sync::atomic::{AtomicU16, Ordering};
 
-use super::{Muster, Process, eventually};
+use muster_bus::{Bus, Endpoint};
+
+use super::{Muster, Process, block_on, eventually};
 
 /// The files that `muster init` creates, with their nats-server running.
 pub(crate) struct Deployment {
@@ -56,6 +58,21 @@ impl Deployment {
 
     pub(crate) fn operator(&self) -> Muster {
         holder_of(&self.file("users/operator.creds"))
+    }
+
+    /// Connects with a credentials file. An agent or a verified user needs its own `inbox`.
+    pub(crate) fn connect(&self, creds: &str, inbox: Option<&str>) -> Bus {
+        block_on(Bus::connect(&self.endpoint(creds, inbox), "test")).unwrap()
+    }
+
+    pub(crate) fn endpoint(&self, creds: &str, inbox: Option<&str>) -> Endpoint {
+        Endpoint {
+            servers: vec![self.url.parse().unwrap()],
+            creds: Some(creds.into()),
+            ca: Some(self.file("users/ca.crt").into()),
+            inbox: inbox.map(str::to_owned),
+            ..Endpoint::default()
+        }
     }
 
     pub(crate) fn coordinator(&self) -> (Process, Muster) {

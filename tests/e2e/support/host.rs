@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use super::{eventually, lab};
+use super::{eventually, lab, sh};
 
 const ETCD_DATA: &str = "/var/lib/etcd/member/snap/db";
 
@@ -58,6 +58,13 @@ impl Host {
         lab(&["on", &self.name, "bash", "-euc", script])
     }
 
+    /// Returns whether the host has finished booting.
+    pub(crate) fn is_up(&self) -> bool {
+        let mut command = Command::new("lab");
+        command.args(["on", &self.name, "systemctl", "is-active", "lab-ready"]);
+        command.output().unwrap().status.success()
+    }
+
     /// Returns whether a file exists.
     pub(crate) fn has(&self, path: &str) -> bool {
         self.sh(&format!("if [ -e {path} ]; then echo yes; fi")) == "yes"
@@ -73,6 +80,12 @@ impl Host {
             path,
             content,
         ]);
+    }
+
+    /// Creates a file under the name that an upload of the local `file` has on a host.
+    pub(crate) fn leave_upload_behind(&self, file: &str) {
+        let sha256 = sh(&format!("sha256sum {file} | cut -d ' ' -f 1"));
+        self.write(&format!("/var/lib/muster/upload/{sha256}"), "left behind");
     }
 
     /// Wraps a program so that `script` runs first. It simulates what a lab host can't be, such as

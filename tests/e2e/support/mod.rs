@@ -96,6 +96,12 @@ pub(crate) fn wait_for<T>(what: &str, mut poll: impl FnMut() -> Option<T>) -> T 
     }
 }
 
+/// Encodes text as PowerShell's `>` does: UTF-16, little-endian, with a byte order mark.
+pub(crate) fn utf16(text: &str) -> Vec<u8> {
+    let units = "\u{feff}".encode_utf16().chain(text.encode_utf16());
+    units.flat_map(u16::to_le_bytes).collect()
+}
+
 /// Asserts that `text` contains `part`, and shows all of `text` if it does not.
 #[track_caller]
 pub(crate) fn assert_has(text: &str, part: &str) {

@@ -7,17 +7,19 @@ nats_client.py URL[#CREDS] run JOB                               submits, and pr
 """
 
 import asyncio
-import contextlib
 import json
 import sys
 from typing import Any
 
 import nats
 
+# In seconds. It only keeps a broken test from hanging; the defaults are too short for a busy machine.
+TIMEOUT = 170
+
 
 async def request(client: nats.NATS, subject: str, body: str, *header: str) -> dict[str, Any]:
     headers = {header[0]: header[1]} if header else None
-    reply = await client.request(subject, body.encode(), timeout=170, headers=headers)
+    reply = await client.request(subject, body.encode(), timeout=TIMEOUT, headers=headers)
     return {"body": json.loads(reply.data), "headers": reply.headers}
 
 
@@ -27,27 +29,25 @@ async def run(client: nats.NATS, job: str) -> dict[str, Any]:
     status = await request(client, "muster.v1.api.status", f"{{job: {job_id}, wait: 160s}}")
     events = []
     while not events or events[-1]["event"]["type"] != "muster.v1.job.ended":
-        message = await subscription.next_msg(timeout=10)
+        message = await subscription.next_msg(timeout=TIMEOUT)
         events.append({"subject": message.subject, "event": json.loads(message.data)})
     return {"events": events, "status": status["body"]}
 
 
 async def next_body(client: nats.NATS, subject: str) -> str:
-    return (await (await client.subscribe(subject)).next_msg(timeout=170)).data.decode()
+    return (await (await client.subscribe(subject)).next_msg(timeout=TIMEOUT)).data.decode()
 
 
 async def replay(client: nats.NATS, subject: str) -> list[Any]:
-    subscription = await client.jetstream().subscribe(subject, ordered_consumer=True)
-    events = []
-    with contextlib.suppress(TimeoutError):
-        while True:
-            events.append(json.loads((await subscription.next_msg(timeout=1)).data))
-    return events
+    subscription = await client.jetstream(timeout=TIMEOUT).subscribe(subject, ordered_consumer=True)
+    consumer = await subscription.consumer_info()
+    stored = consumer.delivered.consumer_seq + consumer.num_pending
+    return [json.loads((await subscription.next_msg(timeout=TIMEOUT)).data) for _ in range(stored)]
 
 
 async def main(server: str, command: str, *arguments: str) -> None:
     url, _, creds = server.partition("#")
-    client = await nats.connect(url, user_credentials=creds or None, allow_reconnect=False)
+    client = await nats.connect(url, user_credentials=creds or None, allow_reconnect=False, connect_timeout=TIMEOUT)
     commands = {"request": request, "run": run, "replay": replay, "next": next_body}
     print(json.dumps(await commands[command](client, *arguments)))
     await client.close()

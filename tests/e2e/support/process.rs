@@ -113,6 +113,13 @@ impl Process {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
+    /// Returns the IDs of the process's children.
+    pub(crate) fn children(&self) -> Vec<Pid> {
+        let ids = sh(&format!("pgrep -P {} || true", self.child.id()));
+        let parse = |id: &str| Pid::from_raw(id.parse().unwrap());
+        ids.lines().filter_map(parse).collect()
+    }
+
     /// Sends a signal, and waits for the process to exit.
     pub(crate) fn signal(self, signal: Signal) -> Run {
         self.send(signal);

@@ -3,10 +3,11 @@
 use std::process::Command;
 
 use muster_bus::{Bus, Endpoint};
+use muster_messages::subject::STATE_BUCKET;
 use rustix::process::Signal;
 use serde_json::Value;
 
-use super::{Api, Cluster, Muster, Process, block_on, eventually, output_of, repository};
+use super::{Api, Cluster, Muster, Process, block_on, eventually, output_of, repository, wait_for};
 
 /// A nats-server and a coordinator, to which a test adds real or scripted agents.
 pub(crate) struct Fleet {
@@ -54,7 +55,9 @@ impl Fleet {
 
     /// Stops the nats-server, runs `script` in its directory, and starts it again on the same port.
     pub(crate) fn restart_server_after(&mut self, script: &str) {
-        self.server.send(Signal::TERM);
+        if !self.server.has_exited() {
+            self.server.send(Signal::TERM);
+        }
         eventually("nats-server has stopped", || self.server.has_exited());
         assert!(self.admin.succeeds(script), "{script}");
 
@@ -82,6 +85,14 @@ impl Fleet {
     pub(crate) fn with_bus<T>(&self, action: impl AsyncFnOnce(&Bus) -> T) -> T {
         let bus = self.connect();
         block_on(action(&bus))
+    }
+
+    /// Overwrites a key of the store with a value that the coordinator can't decode.
+    pub(crate) fn damage_record(&self, key: &str) {
+        self.with_bus(async |bus| {
+            let bucket = bus.jetstream().get_key_value(STATE_BUCKET).await.unwrap();
+            bucket.put(key, "not a record".into()).await.unwrap();
+        });
     }
 
     /// Connects a plain client of the API.
@@ -130,11 +141,10 @@ impl Fleet {
     /// Waits until `muster jobs` shows the job's first task in this state, and returns the job.
     pub(crate) fn wait_for_state(&self, job: &str, state: &str) -> Value {
         let user = self.user();
-        let status = || user.run(&format!("jobs {job} -o json")).exits(0).json();
-        eventually(&format!("the task is {state}"), || {
-            status()["tasks"][0]["state"] == state
-        });
-        status()
+        wait_for(&format!("the task is {state}"), || {
+            let status = user.run(&format!("jobs {job} -o json")).exits(0).json();
+            (status["tasks"][0]["state"] == state).then_some(status)
+        })
     }
 
     /// Sends one request to the API from nats-py, and returns the reply's `body` and `headers`.

@@ -20,14 +20,14 @@ fn a_job_removes_only_what_muster_set_on_the_node_that_it_was_meant_for() {
     };
     grant("get,list,watch");
     cluster.apply(
-        "{apiVersion: v1, kind: Node, metadata: {name: by-hand, labels: {theirs: x}}, \
+        "{apiVersion: v1, kind: Node, metadata: {name: unmanaged, labels: {theirs: x}}, \
          spec: {taints: [{key: theirs, effect: NoSchedule}]}}",
     );
     let _agent = fleet.cluster_agent(&limited, "default");
 
     let api = fleet.api();
     let run = |mut node: Value| {
-        node["name"] = "by-hand".into();
+        node["name"] = "unmanaged".into();
         let job = api.submit(json!({"apiVersion": "muster/v1", "kind": "Sync", "nodes": [node]}));
         api.wait_for_end(&job);
         api.status(&job)["tasks"][0].take()
@@ -41,10 +41,10 @@ fn a_job_removes_only_what_muster_set_on_the_node_that_it_was_meant_for() {
     grant("patch");
     assert_eq!(run(set)["state"], "succeeded");
     assert_eq!(
-        labels(&cluster, "by-hand"),
+        labels(&cluster, "unmanaged"),
         json!({"muster/site": "shop", "ours": "1", "theirs": "x"})
     );
-    assert_eq!(taint_keys(&cluster, "by-hand"), ["ours", "theirs"]);
+    assert_eq!(taint_keys(&cluster, "unmanaged"), ["ours", "theirs"]);
 
     assert_eq!(
         code(json!({"removeLabels": ["ours", "theirs"]})),
@@ -58,20 +58,20 @@ fn a_job_removes_only_what_muster_set_on_the_node_that_it_was_meant_for() {
         code(json!({"uid": "earlier", "removeLabels": ["ours"]})),
         "node.replaced"
     );
-    assert_eq!(labels(&cluster, "by-hand")["ours"], "1");
+    assert_eq!(labels(&cluster, "unmanaged")["ours"], "1");
 
     let remove = json!({"removeLabels": ["ours"], "removeTaints": ["ours:NoSchedule"]});
     for _ in 0..2 {
         assert_eq!(run(remove.clone())["state"], "succeeded");
     }
     assert_eq!(
-        labels(&cluster, "by-hand"),
+        labels(&cluster, "unmanaged"),
         json!({"muster/site": "shop", "theirs": "x"})
     );
-    assert_eq!(taint_keys(&cluster, "by-hand"), ["theirs"]);
+    assert_eq!(taint_keys(&cluster, "unmanaged"), ["theirs"]);
 
     // A key that Muster has removed is no longer its own.
-    cluster.kubectl("label node by-hand ours=theirs-now");
+    cluster.kubectl("label node unmanaged ours=theirs-now");
     assert_eq!(code(remove), "node.not_owned");
-    cluster.kubectl("delete node by-hand");
+    cluster.kubectl("delete node unmanaged");
 }

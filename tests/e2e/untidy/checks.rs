@@ -58,7 +58,7 @@ fn what_would_fail_the_join_fails_the_dry_run() {
     let excluded = drop_in("Environment=HTTPS_PROXY=http://127.0.0.1:9 NO_PROXY=a,10.77.0.0/16");
 
     assert_each_is_named(
-        &Host::new("doomed"),
+        &Host::new("will-fail"),
         &[
             failed(
                 "systemctl mask kubelet",
@@ -250,7 +250,7 @@ fn a_cluster_that_no_host_could_enter_fails_the_dry_run() {
 #[test]
 fn a_sandbox_image_that_a_mirror_has_is_no_problem() {
     needs_lab!();
-    let host = Host::new("mirrored");
+    let host = Host::new("pause-mirrored");
     host.write(
         "/etc/containerd/certs.d/registry.k8s.io/hosts.toml",
         &format!("[host.\"{}\"]", mirror()),

@@ -12,8 +12,8 @@ real_kubeedge() {
   readlink -f "$MUSTER_KUBEEDGE_DIR"
 }
 
-# cached_artifact NAME SOURCE BUILDER...: prints a file that `BUILDER... FILE` wrote, and writes
-# it again when the file SOURCE has changed.
+# cached_artifact NAME SOURCE BUILDER...: prints the path of a file that `BUILDER... FILE` wrote.
+# The file is built again when the file SOURCE has changed.
 cached_artifact() {
   local directory=$CACHE/artifacts/$1 stamp
   stamp=$(stat -L -c '%d-%i-%s-%Y' "$2")
@@ -29,8 +29,8 @@ build_artifact() {
   mv "$1.partial" "$1"
 }
 
-# put_in_place FILE WRITER...: FILE appears whole or not at all.
-put_in_place() {
+# write_atomically FILE WRITER...: runs WRITER with a temporary path, then renames that file to FILE.
+write_atomically() {
   "${@:2}" "$1.$$.partial"
   mv "$1.$$.partial" "$1"
 }
@@ -38,7 +38,7 @@ put_in_place() {
 write_pause_image() {
   local root
   root=$(part host-root)
-  put_in_place "$1" cp "$root/root/usr/lib/lab/pause.tar"
+  write_atomically "$1" cp "$root/root/usr/lib/lab/pause.tar"
 }
 
 # write_image FILE TAG [PROGRAM...]
@@ -57,11 +57,11 @@ edge_programs() {
   echo "$directory"
 }
 
-# write_edge_image FILE [VERSION] [--real]: without a VERSION, it has the real edgecore if the lab does.
+# write_edge_image FILE [VERSION] [--real]: without a VERSION, it uses the real edgecore if MUSTER_KUBEEDGE_DIR is set.
 write_edge_image() {
   local version=${2:-$KUBEEDGE_VERSION} programs=''
   if [[ ${3:-} || (${MUSTER_KUBEEDGE_DIR:-} && -z ${2:-}) ]]; then programs=$(edge_programs "$version"); fi
-  put_in_place "$1" pack_edge_image "$version" "$programs"
+  write_atomically "$1" pack_edge_image "$version" "$programs"
 }
 
 # pack_edge_image VERSION PROGRAMS FILE: an empty PROGRAMS means the stand-in.
@@ -75,9 +75,9 @@ pack_edge_image() (
   write_image "$3" "docker.io/kubeedge/installation-package:$version" "$programs/edgecore"
 )
 
-# write_edge_release DIRECTORY VERSION [--real]: what both --keadm-from and --images-from need.
+# write_edge_release DIRECTORY VERSION [--real]: writes the files for both --keadm-from and --images-from.
 write_edge_release() {
-  local directory=$1 version=$2 real=${3:-} image=installation-package-$2.tar
+  local directory=$1 version=v${2#v} real=${3:-} image=installation-package-v${2#v}.tar
   [[ -z $real || $real == --real ]] || usage
   write_keadm_release "$directory" "$version" '' "$real"
   write_edge_image "$directory/$image" "$version" "$real"
@@ -97,11 +97,11 @@ write_keadm_release() {
   if [[ ${4:-} || (${MUSTER_KUBEEDGE_DIR:-} && -z ${2:-}) ]]; then
     keadm=$(edge_programs "$version")/keadm
     cached=$(cached_artifact "$name" "$keadm" pack_keadm_release "$name" "$version" "$keadm")
-    put_in_place "$directory/$name.tar.gz" cp --reflink=auto "$cached"
+    write_atomically "$directory/$name.tar.gz" cp --reflink=auto "$cached"
   else
-    put_in_place "$directory/$name.tar.gz" pack_keadm_release "$name" "$version" ''
+    write_atomically "$directory/$name.tar.gz" pack_keadm_release "$name" "$version" ''
   fi
-  put_in_place "$directory/checksum_$name.tar.gz.txt" write_checksum "$directory/$name.tar.gz"
+  write_atomically "$directory/checksum_$name.tar.gz.txt" write_checksum "$directory/$name.tar.gz"
   echo "$version"
 }
 

@@ -6,8 +6,8 @@ CGROUP_ROOT=/sys/fs/cgroup
 
 has_only_cgroup_v2() { [[ $(stat -f -c %T $CGROUP_ROOT) == cgroup2fs ]]; }
 
-# Under v2 a cgroup with processes cannot pass controllers down, so the lab cannot nest in its
-# caller's. Where systemd owns the tree, the lab asks it for a scope.
+# A v2 cgroup that has processes cannot enable controllers for its children, so the lab's cgroup cannot be
+# inside its caller's. Where systemd owns the tree, the lab asks it for a scope.
 needs_delegated_scope() { has_only_cgroup_v2 && [[ -d /run/systemd/system ]]; }
 
 # Prints "DIRECTORY_NAME CONTROLLERS PATH" for each mounted hierarchy of a v1 or hybrid machine.
@@ -30,7 +30,7 @@ make_cgroup() {
   done
 }
 
-pass_controllers_down() {
+enable_subtree_controllers() {
   local controller
   for controller in $(<"$1/cgroup.controllers"); do
     echo "+$controller" >"$1/cgroup.subtree_control"
@@ -47,11 +47,11 @@ make_lab_cgroups() {
       parent+=$(sed -n 's/^0:://p' /proc/self/cgroup)
       mkdir "$parent/keeper"
       echo $$ >"$parent/keeper/cgroup.procs"
-      pass_controllers_down "$parent"
+      enable_subtree_controllers "$parent"
     fi
     echo "$parent/$leaf" >"$list"
     make_cgroup "$parent/$leaf"
-    pass_controllers_down "$parent/$leaf"
+    enable_subtree_controllers "$parent/$leaf"
     return
   fi
   while read -r name _ path; do
@@ -70,7 +70,7 @@ warn_of_missing_controllers() {
   for controller in cpu cpuset memory pids; do
     grep -qw $controller "$(<"$1/cgroups")/cgroup.controllers" || missing+=" $controller"
   done
-  [[ -z $missing ]] || echo "lab: kubelets will fail: $CGROUP_ROOT does not pass down:$missing" >&2
+  [[ -z $missing ]] || echo "lab: kubelets will fail: $CGROUP_ROOT/cgroup.subtree_control does not enable:$missing" >&2
 }
 
 # enter_host_cgroups HOST
@@ -82,7 +82,7 @@ enter_host_cgroups() {
   done <"$MUSTER_LAB/cgroups"
 }
 
-# mount_cgroups TARGET: lays the hierarchies out as the machine has them. Call it in a new
+# mount_cgroups TARGET: mounts the same hierarchies as the machine has. Call it in a new
 # cgroup namespace, where they show only the host's subtree.
 mount_cgroups() {
   local target=$1 name controllers alias
@@ -125,7 +125,7 @@ remove_cgroups() {
   ((${#existing[@]} == 0)) || find "${existing[@]}" -depth -type d -delete 2>/dev/null
 }
 
-# remove_lab_remains LAB_DIRECTORY: the directory goes last, as it is the only record of the cgroups.
+# remove_lab_remains LAB_DIRECTORY: removes the directory last, because it is the only record of the cgroups.
 remove_lab_remains() {
   wait_until 10 remove_cgroups "$1" && rm -rf --one-file-system "$1"
 }

@@ -144,7 +144,7 @@ start_control_plane() {
 start_etcd() {
   start_server etcd "$MUSTER_LAB/parts/etcd/etcd" --data-dir=etcd --unsafe-no-fsync \
     --listen-client-urls=$ETCD --advertise-client-urls=$ETCD --listen-peer-urls=http://127.0.0.1:2380 \
-    --heartbeat-interval=10 --election-timeout=100
+    --election-timeout=500
 }
 
 start_api_server() {
@@ -170,10 +170,11 @@ start_api_server() {
 
 # switch_api_server CLUSTER stop|start
 switch_api_server() {
+  [[ -e $MUSTER_LAB/clusters/$1 ]] || die "there is no cluster $1"
   ensure_cluster "$1"
   case $2 in
     stop) kill -KILL "$(<"$CLUSTER/kube-apiserver.pid")" ;;
-    start) start_api_server ;;
+    start) api_has /readyz ok || start_api_server ;;
     *) usage ;;
   esac
 }

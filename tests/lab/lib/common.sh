@@ -1,8 +1,10 @@
 # shellcheck shell=bash
 # Errors, locks, waits and background processes.
 #
-# Descriptors: 7 guards the host or cluster being worked on, 8 is held by a running lab or host
-# for as long as it lives, and 9 guards short updates of shared files.
+# File descriptors that hold locks:
+#   7  the host or cluster that this command works on
+#   8  a lab or a host, for as long as it runs
+#   9  a shared file, during a short update
 
 die() { echo "lab: $*" >&2; exit 1; }
 
@@ -22,7 +24,7 @@ take_turn() {
   flock 7
 }
 
-# exclusively LOCK_FILE CMD...
+# exclusively LOCK_FILE CMD...: runs CMD while holding the lock.
 exclusively() {
   { flock 9; "${@:2}"; } 9>"$1"
 }
@@ -31,10 +33,11 @@ is_held() { [[ -e $1 ]] && ! flock --nonblock --shared 6 6<"$1"; }
 
 # wait_until SECONDS CMD...
 wait_until() {
-  local deadline=$((SECONDS + $1 * ${MUSTER_LAB_PATIENCE:-1}))
+  local deadline=$((SECONDS + $1 * ${MUSTER_LAB_PATIENCE:-1})) tries=0
   until "${@:2}"; do
     ((SECONDS < deadline)) || return 1
-    sleep 0.1
+    # A long wait usually means a busy machine, which frequent tries would slow down further.
+    if ((++tries <= 5)); then sleep 0.1; else sleep 0.4; fi
   done
 }
 
@@ -43,7 +46,7 @@ start_daemon() {
   setsid --fork "${@:2}" </dev/null >>"$1" 2>&1 7>&- 9>&-
 }
 
-# Prints the directory of something that scripts/setup installed. A lab keeps the ones it started with.
+# part NAME: prints the directory of a part that scripts/setup installed. A lab keeps the versions that it started with.
 part() {
   local directory=$CACHE/lab/$1 group=lab
   [[ $1 == guest-root || $1 == qemu ]] && group=vm
@@ -53,7 +56,8 @@ part() {
   readlink -f "$directory"
 }
 
-# For scripts that become process 1 of a new namespace, while /proc is still the outer one.
+# record_outer_pid FILE: writes the PID that this process has outside its new PID namespace.
+# Call it before the namespace's own /proc is mounted.
 record_outer_pid() {
   local pid
   read -r pid _ </proc/self/stat

@@ -3,10 +3,10 @@
 
 # shellcheck disable=SC2034 # host.sh reads it
 GUEST_BOOT_SECONDS=300
-# Of the sshd in guest-files, which serves only `lab on`.
+# The port of the sshd in guest-files, which serves only `lab on`.
 GUEST_SHELL_PORT=2202
 
-# plug_in_guest OCTET: the port has the name of any host's, so that `unplug` finds it.
+# plug_in_guest OCTET: the tap device is named like a host's veth, so that `unplug` finds it.
 plug_in_guest() {
   ip tuntap add "veth$1" mode tap
   ip link set "veth$1" master br0 up
@@ -17,7 +17,7 @@ make_guest_image() {
   local root=$HOST/root
   cp -r --no-preserve=mode "$LAB_SOURCE/guest-files/." "$root/"
   configure_guest_network "$1"
-  give_guest_shell_keys
+  install_guest_shell_keys
   [[ $(<"$HOST/kind") == bare ]] || prepare_guest_kernel
   systemctl_on_disk enable lab-shell.service systemd-networkd.service
   # Under emulation each of these costs seconds at every boot.
@@ -43,15 +43,15 @@ IPv6DuplicateAddressDetection=0
 END
 }
 
-# Copies of the keys, so that `lab on` still works after a test has changed the originals.
-give_guest_shell_keys() {
+# Uses copies of the keys, so that `lab on` still works after a test has changed the originals.
+install_guest_shell_keys() {
   local root=$HOST/root
   install -m 600 "$root/etc/ssh/ssh_host_ed25519_key" "$root/etc/lab-shell/host_key"
   install -m 600 "$MUSTER_LAB/id.pub" "$root/etc/lab-shell/authorized_keys"
   echo "* $(<"$root/etc/ssh/ssh_host_ed25519_key.pub")" >"$HOST/known_hosts"
 }
 
-# Does what the administrator of a host with Kubernetes installed has done.
+# Sets up the kernel modules and the sysctl that Kubernetes needs.
 prepare_guest_kernel() {
   printf '%s\n' overlay br_netfilter >"$HOST/root/etc/modules-load.d/lab.conf"
   echo net.ipv4.ip_forward=1 | install -D -m 644 /dev/stdin "$HOST/root/etc/sysctl.d/80-lab.conf"

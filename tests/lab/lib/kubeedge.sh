@@ -16,13 +16,13 @@ ensure_kubeedge() {
     return
   fi
 
-  fill_in "$LAB_SOURCE/manifests/cloudcore-chart.yaml" | cluster_kubectl apply -f - >/dev/null
+  render_manifest "$LAB_SOURCE/manifests/cloudcore-chart.yaml" | cluster_kubectl apply -f - >/dev/null
   if [[ $kind == real ]]; then start_real_cloudcore; else start_cloudcore_stand_in; fi
   wait_until 120 cloudcore_is_up || die_with_log "$CLUSTER/cloudcore.log" "cloudcore did not start"
   echo $kind >"$CLUSTER/kubeedge-ready"
 }
 
-fill_in() {
+render_manifest() {
   local text
   text=$(<"$1")
   text=${text//@ADDRESS@/$CLUSTER_ADDRESS}
@@ -37,7 +37,7 @@ start_real_cloudcore() {
   # `kubectl wait` fails at once on a CRD that has no conditions yet.
   wait_until 120 cluster_kubectl wait --for=condition=Established --all customresourcedefinitions >/dev/null ||
     die "KubeEdge's CRDs were not established"
-  fill_in "$LAB_SOURCE/manifests/cloudcore-config.yaml" >"$CLUSTER/cloudcore.yaml"
+  render_manifest "$LAB_SOURCE/manifests/cloudcore-config.yaml" >"$CLUSTER/cloudcore.yaml"
   start_server cloudcore "$programs/cloudcore" --config cloudcore.yaml
 }
 

@@ -120,12 +120,25 @@ start_kept_lab() {
   trap - EXIT
 }
 
-run_in_kept_lab() {
+require_kept_lab() {
   check_name "${MUSTER_LAB_NAME:-kept}"
   if ! is_held "$KEPT_LAB/alive" || [[ ! -e $KEPT_LAB/ready ]]; then
     die "lab '${KEPT_LAB##*/}' is not up"
   fi
+}
+
+run_in_kept_lab() {
+  require_kept_lab
   enter_lab "$KEPT_LAB" "$@"
+}
+
+# forward_port PORT: the relay is among the lab's processes, and so ends with it, but is on the machine's network.
+forward_port() {
+  require_kept_lab
+  [[ -z $(ss -Hltn "sport = :$1") ]] || die "port $1 is in use on this machine"
+  nsenter --target "$(<"$KEPT_LAB/init.pid")" --mount --pid setsid --fork \
+    socat "TCP-LISTEN:$1,bind=127.0.0.1,fork,reuseaddr" \
+    "EXEC:nsenter --net=/proc/1/ns/net socat - TCP\\:127.0.0.1\\:$1" </dev/null &>/dev/null
 }
 
 kept_lab_is_gone() { ! is_held "$KEPT_LAB/alive" && [[ ! -e /proc/$1/fd/8 ]]; }

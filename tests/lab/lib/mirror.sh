@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Hosts that lack a node's software, and the mirror from which they get it.
+# Bare hosts, which have no container runtime or Kubernetes, and the mirror that they install from.
 
 MIRROR=http://$GATEWAY:8080
 
@@ -9,7 +9,8 @@ ensure_mirror() { exclusively "$MUSTER_LAB/locks/mirror" start_mirror; }
 
 start_mirror() {
   local directory=$MUSTER_LAB/mirror
-  [[ ! -e $directory ]] || return 0
+  [[ ! -e $directory.ready ]] || return 0
+  [[ ! -e $directory ]] || die "the mirror failed to start earlier; start a new lab"
   mkdir -p "$directory/images"
   ln -s "$(part host-root)"/repositories/* "$directory/"
   ln -s "$MUSTER_LAB/parts/releases" "$directory/kubernetes"
@@ -17,6 +18,7 @@ start_mirror() {
   write_edge_image "$directory/images/installation-package.tar"
   start_daemon "$directory.log" python3 -B "$LAB_SOURCE/stand-ins/mirror.py" "$directory" "$GATEWAY" "${MIRROR##*:}"
   wait_until 30 mirror_is_up || die_with_log "$directory.log" "the mirror did not start"
+  touch "$directory.ready"
 }
 
 # Puts the packages of the host's system on the mirror, and prints their directory's name.
@@ -45,7 +47,7 @@ strip_host() {
   rm -f "$root"/etc/apt/sources.list.d/*
   echo "deb $MIRROR/$repository/ /" >"$root/etc/apt/sources.list"
   is_guest && return
-  # Lowering the score takes CAP_SYS_RESOURCE, which sandboxed machines withhold.
+  # Lowering an OOM score needs CAP_SYS_RESOURCE, which sandboxed machines do not grant.
   install -D -m 644 /dev/stdin "$root/etc/systemd/system/containerd.service.d/lab.conf" <<'END'
 [Service]
 ExecStartPre=-/usr/bin/sed -i "/restrict_oom_score_adj/ s/false/true/" /etc/containerd/config.toml

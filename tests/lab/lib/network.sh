@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# One bridge, and a network namespace on it for each host and each further cluster.
+# One bridge, and a network namespace on it for each host and each cluster other than main.
 
 SUBNET=10.77.0
 SUBNET6=fd77:
@@ -19,11 +19,11 @@ link add br0 address $(mac_address 1) up type bridge mcast_snooping 0
 address add $GATEWAY/24 dev br0
 END
   if has_ipv6; then ip address add $SUBNET6:1/64 dev br0 nodad; fi
-  # As a router with no routes, the gateway refuses packets for the outside instead of dropping them.
+  # As a router with no routes, the gateway rejects packets for other networks instead of dropping them.
   echo 1 >/proc/sys/net/ipv4/ip_forward
 }
 
-# claim_octet OWNER: prints a free last octet. A freed one is reused as late as possible.
+# claim_octet OWNER: reserves an address and prints its last octet. A freed address is reused as late as possible.
 claim_octet() { exclusively "$MUSTER_LAB/locks/addresses" claim_next_octet "$1"; }
 
 claim_next_octet() {
@@ -40,7 +40,7 @@ claim_next_octet() {
   die "no free address is left"
 }
 
-# plug_in NAMESPACE OCTET
+# plug_in NAMESPACE OCTET: creates a network namespace, and connects it to the bridge.
 plug_in() {
   local namespace=$1 octet=$2
   ip netns add "$namespace"
@@ -55,7 +55,7 @@ END
   if has_ipv6; then ip -netns "$namespace" address add "$SUBNET6:$octet/64" dev eth0 nodad; fi
 }
 
-# unplug NAMESPACE OCTET: also copes with one that was only partly plugged in.
+# unplug NAMESPACE OCTET: undoes plug_in, even a partial one, and frees the address.
 unplug() {
   ip link delete "veth$2" 2>/dev/null || true
   [[ ! -e /run/netns/$1 ]] || ip netns delete "$1"

@@ -1,35 +1,31 @@
 # shellcheck shell=bash
 # The versions of Kubernetes that nodes are upgraded from and to. releases/build publishes them.
 
-# release_of VERSION [--crashing]: prints the directory of a version, which has the layout of dl.k8s.io/release/VERSION.
+# release_of VERSION: prints the directory of a version, which has the layout of dl.k8s.io/release/VERSION.
 release_of() {
   local root
-  root=$(part releases)
-  case ${2:-} in
-    '') root+=/release ;;
-    --crashing) root+=/crashing/release ;;
-    *) usage ;;
-  esac
-  [[ -d $root/v${1#v} ]] || die "the lab has no such Kubernetes $1; choose from $(cd "$root" && echo *)"
+  root=$(part releases)/release
+  [[ -d $root/v${1#v} ]] || die "the lab has no Kubernetes $1; choose from $(cd "$root" && echo *)"
   echo "$root/v${1#v}"
 }
 
-# write_kubernetes_release DIRECTORY VERSION [--crashing]
+# write_kubernetes_release DIRECTORY VERSION
 write_kubernetes_release() {
   local release
-  release=$(release_of "${@:2}")
+  release=$(release_of "$2")
   mkdir -p "$1"
   cp -r --reflink=auto --remove-destination "$release" "$1/"
 }
 
-# install_kubernetes_binaries VERSION: for a host that has not booted.
+# install_kubernetes_binaries VERSION: copies kubeadm and kubelet to a host that has not booted.
 install_kubernetes_binaries() {
   local release
   release=$(release_of "$1")
   install "$release"/bin/linux/*/kube{adm,let} "$HOST/root/usr/bin/"
 }
 
-# install_kubernetes_packages VERSION: leaves a host that has not booted as the Kubernetes manual does.
+# install_kubernetes_packages VERSION: installs and holds the packages, as the Kubernetes manual describes.
+# The host must not have booted.
 install_kubernetes_packages() {
   local root=$HOST/root version=${1#v} keyring=/etc/apt/keyrings/kubernetes-apt-keyring.gpg path repository
   release_of "$1" >/dev/null

@@ -1,9 +1,9 @@
 # shellcheck shell=bash
-# Sites: a private network behind a router that does NAT. All have the same addresses.
+# Sites: a private network behind a router that does NAT. All sites use the same subnet.
 
 SITE_SUBNET=192.168.1
 
-# add_site NAME: nothing gets in, and its hosts can't reach the mirror.
+# add_site NAME: the router drops inbound connections, and blocks the site's hosts from the mirror.
 add_site() {
   local router=site:$1 octet
   check_name "$1"
@@ -30,6 +30,8 @@ END
 # plug_into_site NAMESPACE SITE OCTET
 plug_into_site() {
   ip netns add "$1"
+  # The namespace of a removed host keeps its link for as long as it has sockets that are closing.
+  ip -netns "site:$2" link delete "port$3" 2>/dev/null || true
   ip -netns "site:$2" link add "port$3" master lan up type veth \
     peer name eth0 address "$(mac_address "$3")" netns "$1"
   ip -netns "$1" -batch - <<END

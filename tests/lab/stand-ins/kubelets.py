@@ -1,7 +1,12 @@
 """kubelets.py CLUSTER_DIRECTORY PLAN [LOG]: stand-ins for any number of kubelets, at 10.77.0.1 with a port each.
 
-Their certificate is the cluster's, and they ask for a client's. PLAN is JSON: `texts` by name, and `kubelets`, each with
-`port`, `name`, the text for each path in `replies`, and perhaps `status`. One with no reply stays silent.
+The cluster's CA signs their certificate, and they require a client certificate. Each request adds a line to LOG.
+
+PLAN is a JSON file with two keys:
+  texts     response bodies, by name
+  kubelets  a list of objects with `port`, `name`, `replies` (a text's name for each path) and an optional `status`
+
+A request for a path that is not in `replies` is never answered.
 In a text, @NAME@ is the kubelet's name, @TIME@ and @MILLIS@ the time, and @RISING@ a number that grows.
 """
 
@@ -19,7 +24,7 @@ from typing import Any
 ADDRESS = "10.77.0.1"
 PKI = Path(sys.argv[1], "pki")
 PLAN = json.loads(Path(sys.argv[2]).read_text())
-# Every other piece is a placeholder.
+# The pieces at odd indexes are the names of placeholders.
 TEXTS = {name: text.encode().split(b"@") for name, text in PLAN["texts"].items()}
 
 
@@ -32,7 +37,8 @@ def tls() -> ssl.SSLContext:
         request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 9 -subj /CN=stand-in -keyout -"
         extensions = ["-addext", f"subjectAltName=IP:{ADDRESS}", "-addext", "basicConstraints=CA:FALSE"]
         signer = ["-CA", PKI / "ca.crt", "-CAkey", PKI / "ca.key"]
-        subprocess.run(["openssl", *request.split(), *extensions, *signer], stdout=both, stderr=subprocess.DEVNULL)
+        command = ["openssl", *request.split(), *extensions, *signer]
+        subprocess.run(command, stdout=both, stderr=subprocess.DEVNULL, check=True)
         context.load_cert_chain(both.name)
     return context
 

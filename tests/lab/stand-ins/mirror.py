@@ -23,7 +23,7 @@ def digest(blob: bytes) -> str:
 
 @functools.cache
 def image(name: str) -> dict[str, bytes]:
-    """Its blobs by digest, and its manifest."""
+    """Returns the image's blobs by digest, and its manifest under the key `manifest`."""
     with tarfile.open(DIRECTORY / "images" / f"{name}.tar") as archive:
         config, layer = (archive.extractfile(member).read() for member in ("image.json", "layer.tar"))
     manifest = {

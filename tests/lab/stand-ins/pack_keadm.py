@@ -9,7 +9,7 @@ from pathlib import Path
 def main(version: str, arch: str, file: str) -> None:
     sources = sorted((Path(__file__).parent / "keadm").glob("*.py"))
     members = {source.name: source.read_text() for source in sources}
-    members["played.txt"] = f"{version} {arch}\n"
+    members["release.txt"] = f"{version} {arch}\n"
     with open(file, "wb") as output:
         output.write(b"#!/usr/bin/python3\n# A stand-in for keadm, for tests only.\n")
         with zipfile.ZipFile(output, "w") as archive:

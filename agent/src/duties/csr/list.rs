@@ -59,6 +59,7 @@ async fn explain(cluster: &ClusterContext, csr: &PendingCsr) -> Csr {
         return describe_csr(request, Some(&violation));
     }
 
+    let described = describe_csr(request, None);
     let reason = match renewal::review(cluster, csr).await {
         Ok(Review::Breaks(violation)) => return describe_csr(request, Some(&violation)),
         Ok(Review::Passes) => {
@@ -67,14 +68,13 @@ async fn explain(cluster: &ClusterContext, csr: &PendingCsr) -> Csr {
                 .to_owned()
         }
         Ok(Review::NoMandate) => format!(
-            "automatic approval is not enabled for this node; if you trust the request, run \
-             `kubectl certificate approve {}`",
-            request.name
+            "automatic approval is not enabled for this node; if you trust the request, run `{}`",
+            described.approve_command()
         ),
         Err(error) => describe(&error),
     };
     Csr {
         reason: Some(reason),
-        ..describe_csr(request, None)
+        ..described
     }
 }

@@ -5,7 +5,7 @@
 take_lock() {
   has flock || { echo "the host lacks flock" >&2; exit 127; }
   umask 077
-  mkdir -p "$state" || exit
+  [ -d "$state" ] || mkdir -p "$state" || exit
   exec 9>>"$state/lock"
   flock --wait 2 9
 }

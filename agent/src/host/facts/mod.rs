@@ -1,5 +1,7 @@
 //! The facts about a host, read in one round trip that changes nothing.
 //!
+//! Starting a program is slow on a small host, so the scripts parse text in the shell where they can.
+//!
 //! This module reads what every join method needs. `methods::read_facts` adds each method's part.
 
 mod network;

@@ -29,17 +29,24 @@ say_dialed() {
   say dialed "$1 $2 $status ${error##*: }"
 }
 
-# word_after WORD: prints what follows the first such word of the standard input's first line.
-word_after() { sed -n "1s/.* $1 \([^ ]*\).*/\1/p"; }
+# find_word_after WORD TEXT: sets `word` to what follows the first such word, if there is one.
+find_word_after() {
+  word=
+  case $2 in *" $1 "*) word=${2#*" $1 "} ;; esac
+  word=${word%%[[:space:]]*}
+}
 
 # Says the host's IPv4 address on the way to a server, and the two that a kubelet chooses from.
 say_own_addresses() {
-  source=$(ip -4 -o route get "$(look_up "$1")" | word_after src)
-  device=$(ip -4 -o route show default | word_after dev)
-  default=${device:+$(ip -4 -o address show dev "$device" scope global | word_after inet)}
+  find_word_after src "$(ip -4 -o route get "$(look_up "$1")")"
+  source=$word
+  find_word_after dev "$(ip -4 -o route show default)"
+  find_word_after inet "${word:+$(ip -4 -o address show dev "$word" scope global)}"
+  default=${word%/*}
+
   say source_address "$source"
-  say default_address "${default%/*}"
-  if [ "$source" != "${default%/*}" ]; then
+  say default_address "$default"
+  if [ "$source" != "$default" ]; then
     say name_address "$(look_up "${node_name:-$(content /proc/sys/kernel/hostname)}")"
   fi
 }
@@ -49,9 +56,9 @@ say_firewall() {
   {
     iptables -S
     nft list ruleset
-  } | grep -E -e '10250' -e '^-P INPUT DROP' -e '^-A INPUT -j (DROP|REJECT)' \
+  } | grep -E -m 20 -e '10250' -e '^-P INPUT DROP' -e '^-A INPUT -j (DROP|REJECT)' \
     -e 'hook input .*policy drop' -e '^[[:space:]]*reject with icmpx (type )?admin-prohibited' |
-    head -n 20 | say_lines firewall
+    say_lines firewall
 }
 
 if [ -n "$addresses" ]; then
@@ -66,11 +73,14 @@ if [ -n "$addresses" ]; then
   {
     say_own_addresses "${addresses%% *}"
     say_firewall
-    ip -4 -o address show | sed -En 's/^[0-9]+: (cni0|kube-bridge) +inet ([^ ]*).*/pod_bridge=\1 \2/p'
   } 2>/dev/null &
 
   for file in "$resolver" /etc/resolv.conf /run/systemd/resolve/resolv.conf; do
     [ -f "$file" ] || continue
-    say resolver "$file $(sed -n 's/^nameserver[[:space:]]*//p' "$file" | tr '\n' ' ')"
+    servers=
+    while read -r key server _ || [ -n "$key" ]; do
+      [ "$key" != nameserver ] || servers="$servers$server "
+    done <"$file"
+    say resolver "$file $servers"
   done
 fi

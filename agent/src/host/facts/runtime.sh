@@ -91,9 +91,9 @@ done
 plugin_directories=${containerd_config:+$(containerd_paths 'bin_dirs\{0,1\}' | xargs)}
 for directory in ${plugin_directories:-/opt/cni/bin /usr/libexec/cni /usr/lib/cni}; do
   say cni_directory "$directory"
-  if findmnt -rn -o VFS-OPTIONS -T "$directory" 2>/dev/null | tail -n 1 | grep -q noexec; then
-    say no_exec "$directory"
-  fi
+  [ -d "$directory" ] || continue
+  find_mount "$directory"
+  case $mount in *,noexec*) say no_exec "$directory" ;; esac
   for file in "$directory"/*; do
     [ -x "$file" ] && say cni_plugin "${file##*/}"
   done

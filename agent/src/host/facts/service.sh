@@ -5,6 +5,7 @@
 say_service() {
   # Only a join, which has addresses to try, needs these.
   [ -n "$addresses" ] || return 0
+  : "${manager_environment=$(systemctl show-environment 2>/dev/null)}"
   properties=$(systemctl show "$1" \
     --property=LoadState,UnitFileState,ExecStart,Environment,EnvironmentFiles 2>/dev/null)
   files=$(printf '%s\n' "$properties" | sed -n 's/^EnvironmentFiles\{0,1\}=\([^ ]*\).*/\1/p')
@@ -18,7 +19,6 @@ say_service() {
     sed -En "s/^(LoadState|UnitFileState|ExecStart|KUBELET_[A-Z_]*|HTTPS?_PROXY|https?_proxy|NO_PROXY|no_proxy)=/service=$1 &/p"
 }
 
-manager_environment=${addresses:+$(systemctl show-environment 2>/dev/null)}
 if has kubelet; then
   say_service kubelet
 fi

@@ -28,8 +28,9 @@ say libc "$(getconf GNU_LIBC_VERSION 2>/dev/null)"
 say clock "$(date +%s)"
 
 say_first ip_forward /proc/sys/net/ipv4/ip_forward
-ip -o address show scope global 2>/dev/null | while read -r _ _ _ address _; do
-  say address "${address%/*}"
+ip -o address show 2>/dev/null | while read -r _ interface family address details; do
+  case $details in *'scope global'*) say address "${address%/*}" ;; esac
+  case $interface:$family in cni0:inet | kube-bridge:inet) say pod_bridge "$interface $address" ;; esac
 done
 
 # The first line of /proc/swaps is a header.
@@ -38,7 +39,8 @@ stat -f -c 'free=%n %S %b %a %c %d' /var/lib /var/lib/containerd /var/lib/kubele
 
 if [ -e /sys/fs/cgroup/cgroup.controllers ]; then
   say cgroup_v2 yes
-  tr ' ' '\n' </sys/fs/cgroup/cgroup.controllers | say_lines controller
+  read -r controllers </sys/fs/cgroup/cgroup.controllers
+  for controller in $controllers; do say controller "$controller"; done
 else
   for controller in cpu cpuacct cpuset memory pids; do
     [ -e "/sys/fs/cgroup/$controller/tasks" ] && say controller "$controller"
@@ -47,9 +49,5 @@ fi
 
 say_tools flock setsid systemctl timeout
 say_running kubelet kube-proxy
-# In these tables, 280A is port 10250 and 0A is the state LISTEN.
-if grep -qsE ':280A 0+:0000 0A ' /proc/net/tcp /proc/net/tcp6; then
-  say kubelet_port_in_use yes
-fi
 
 say_first kernel /proc/sys/kernel/osrelease

@@ -31,7 +31,7 @@ pub(super) async fn log_in(site: &Site, claim: &Claim, order: &ExecOrder) -> Res
 }
 
 /// Logs in as [`log_in`] does, but waits a while for a host that does not answer.
-pub(super) async fn log_in_patiently(
+pub(super) async fn log_in_with_retries(
     site: &Site,
     claim: &Claim,
     order: &ExecOrder,
@@ -49,6 +49,8 @@ pub(super) async fn log_in_patiently(
         .await
 }
 
+/// Logs in to a node's host, and checks its machine id.
+///
 /// The cluster is asked only about a node that has no host record, so a command can repair a node
 /// while its kubelet or the API server is down.
 async fn log_in_to_node(

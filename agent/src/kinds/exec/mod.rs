@@ -98,13 +98,13 @@ impl Task<'_> {
     async fn collect(&self) -> Result<Outcome, Abort> {
         let connected = async {
             let command = self.command()?;
-            let remote = connect::log_in_patiently(self.site, self.claim, self.order).await?;
+            let remote = connect::log_in_with_retries(self.site, self.claim, self.order).await?;
             Ok((remote, command))
         };
 
         match (connected.await, self.stored_exit()) {
             (Ok((remote, command)), Some(exit)) => {
-                drop(self.hand_over(remote, &command).await);
+                drop(self.schedule_cleanup(remote, &command).await);
                 self.result_of(exit, None)
             }
             (Ok((remote, command)), None) => {
@@ -120,7 +120,7 @@ impl Task<'_> {
 
     /// Follows the command to its end, and stores its output.
     async fn follow(&self, remote: Remote, command: &UserCommand) -> Result<Outcome, Abort> {
-        let mut connection = self.hand_over(remote, command).await;
+        let mut connection = self.schedule_cleanup(remote, command).await;
         let may_start = self.access.earlier.is_none();
         let mut follower = connection.remote.follow(command, may_start);
         let mut output = Output::new(self.claim, self.access, command.max_output);
@@ -196,7 +196,7 @@ impl Task<'_> {
     /// Arranges for the command to be stopped and removed from the host once the task has ended.
     ///
     /// That can't happen earlier, since another attempt may need the result.
-    async fn hand_over(
+    async fn schedule_cleanup(
         &self,
         remote: Remote,
         command: &UserCommand,

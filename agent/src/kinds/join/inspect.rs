@@ -74,8 +74,8 @@ impl Join<'_> {
 
     /// Returns whether to run the join command's own checks now.
     ///
-    /// A real run meets them soon enough. They would fail on a host that still has to be installed,
-    /// cleared or fixed.
+    /// Only a dry run needs that, since the join command runs them itself. They would fail on a
+    /// host that still has to be installed, cleared or fixed.
     fn should_rehearse(&self, plan: &Plan, checks: &[Check]) -> bool {
         let is_fit = !self.will_install && checks.iter().all(|check| check.failure().is_none());
         self.claim.is_dry_run() && plan.intent == Intent::Join && is_fit

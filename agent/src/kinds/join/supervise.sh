@@ -30,7 +30,7 @@ join_process=$!
 
 (
   # Until the join has configured it, a packaged kubelet is in a crash loop by design.
-  until [ -n "$(find "$config" -newer "$scratch/join.sh")" ] && wait_for_crash_loop; do
+  until [ -e "$config" ] && [ -n "$(find "$config" -newer "$scratch/join.sh")" ] && wait_for_crash_loop; do
     [ -e "$scratch/join.sh" ] || exit
     sleep 1
   done

@@ -7,9 +7,11 @@ exec 3>&1
 
 # emit FILE COMMAND...: prints the command's output as FILE. If the command fails, the closing
 # line holds its last error and its exit status.
-emit() {
-  printf '\n%s file %s\n' "$boundary" "$1"
-  shift
+emit() { emit_as file "$@"; }
+# emit_as DIRECTIVE FILE COMMAND...: the same, with a choice of the word in the opening line.
+emit_as() {
+  printf '\n%s %s %s\n' "$boundary" "$1" "$2"
+  shift 2
   errors=$({ { "$@" || echo "(exit status $?)" >&2; } | head -c "$max_bytes" >&3; } 2>&1 |
     tail -n 2 | tr '\n' ' ')
   printf '\n%s end %s\n' "$boundary" "$errors"
@@ -24,8 +26,17 @@ end_of() {
 }
 
 # With --since, --lines would keep the oldest.
-if [ -n "$minutes" ]; then span=--since=-${minutes}min; else span=--lines=$max_lines; fi
-journal() { end_of journalctl --no-pager --quiet --output=short-precise "$span" "$@"; }
+if [ -n "$minutes" ]; then
+  span=--since=-${minutes}min directive="file"
+else
+  span=--lines=$max_lines directive="tail"
+fi
+# emit_journal FILE FLAG...
+emit_journal() {
+  name=$1
+  shift
+  emit_as "$directive" "$name" end_of journalctl --no-pager --quiet --output=short-precise "$span" "$@"
+}
 with_timeout() { if has timeout; then timeout 20 "$@"; else "$@"; fi; }
 versions() {
   uname -a
@@ -48,19 +59,19 @@ runtime_info() {
 
 emit versions.txt versions
 if has edgecore || [ -e /etc/kubeedge/config/edgecore.yaml ]; then
-  emit edgecore.log journal --unit=edgecore.service
+  emit_journal edgecore.log --unit=edgecore.service
 else
-  emit kubelet.log journal --unit=kubelet.service
+  emit_journal kubelet.log --unit=kubelet.service
   emit kubelet-version.txt with_timeout kubelet --version
 fi
-emit containerd.log journal --unit=containerd.service
+emit_journal containerd.log --unit=containerd.service
 emit containerd-info.txt runtime_info
-! has crio || emit crio.log journal --unit=crio.service
-emit kern.log journal --dmesg
+! has crio || emit_journal crio.log --unit=crio.service
+emit_journal kern.log --dmesg
 for name in cloud-init.log cloud-init-output.log; do
   [ ! -e /var/log/$name ] || emit $name tail -c "$max_bytes" /var/log/$name
 done
-emit journal.log journal
+emit_journal journal.log
 find -L /var/log/pods -type f ${minutes:+-mmin -$minutes} 2>/dev/null | while IFS= read -r path; do
   name=${path#/var/log/}
   case $path in

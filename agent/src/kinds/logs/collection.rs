@@ -101,14 +101,14 @@ impl<'a> Collection<'a> {
         .await
     }
 
-    /// Adds all that a command prints, as one file.
+    /// Adds all that a command prints, as one file. The command must print at most `max_lines`.
     pub(super) async fn add_output_as(
         &mut self,
         file: &str,
         output: CommandOutput,
     ) -> Result<(), Abort> {
         let mut demuxer = self.demuxer();
-        demuxer.start_file(file);
+        demuxer.start_tail(file);
         self.add_output(output, demuxer, LogDemuxer::finish_single_file)
             .await
     }

@@ -8,7 +8,6 @@
 mod assessment;
 mod matching;
 mod probe;
-
 mod watch;
 
 pub(crate) use self::probe::{assisted_token, probe};

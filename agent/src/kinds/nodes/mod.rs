@@ -28,7 +28,7 @@ const PAGE_BYTES: usize = 256 * 1024;
 const REUSE_FOR: Duration = Duration::from_secs(5);
 
 /// For how long after a Node was created a list waits for its site to measure it.
-const NEW_FOR: Period = Period::minutes(2);
+const NEW_NODE_PERIOD: Period = Period::minutes(2);
 
 /// Lists the first page of the nodes that match `selector`.
 pub(crate) async fn run(
@@ -131,7 +131,7 @@ async fn refresh_node(cluster: &ClusterContext, node: &NodeSummary, timeout: Per
 
 /// Returns whether a site's first reading of the node may be about to arrive.
 fn has_just_joined_a_site(cluster: &ClusterContext, node: &NodeSummary) -> bool {
-    let is_new = Timestamp::now() < NEW_FOR.after(node.created);
+    let is_new = Timestamp::now() < NEW_NODE_PERIOD.after(node.created);
     cluster.runs_duties && is_new && node.detail.labels.contains_key(SITE_LABEL)
 }
 

@@ -25,7 +25,7 @@ use crate::roles::site::Site;
 use crate::runtime::transfer::Output;
 use crate::runtime::{Abort, Claim, Outcome};
 
-/// How often one run starts the installation, if power cuts keep interrupting it.
+/// How many times one run starts the installation, if power cuts keep interrupting it.
 const MAX_INSTALLATIONS: u32 = 3;
 /// How many of the installation's last lines are searched for the cause of a failure.
 const OUTPUT_LINES: usize = 400;

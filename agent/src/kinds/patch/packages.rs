@@ -28,7 +28,7 @@ pub(super) fn is_kubernetes(package: &str) -> bool {
         })
 }
 
-/// Builds a change from a host's text.
+/// Builds a change from text that a host has printed, with each value cut to one short line.
 pub(super) fn change(name: &str, from: Option<&str>, to: Option<&str>) -> PackageChange {
     let clean = |text| one_line(text, MAX_CHARS);
 

@@ -9,7 +9,7 @@ use crate::host::Script;
 const REFRESH_LIMIT: Duration = Duration::from_secs(15 * 60);
 /// How long a host may take to download its updates. It is enough for 200 MB at 256 kbit/s.
 const DOWNLOAD_LIMIT: Duration = Duration::from_secs(2 * 60 * 60);
-const LONGEST_LOCK_WAIT: Duration = Duration::from_secs(10 * 60);
+const MAX_LOCK_WAIT: Duration = Duration::from_secs(10 * 60);
 
 /// The scripts of one run of a task.
 pub(super) struct Scripts {
@@ -55,7 +55,7 @@ impl Scripts {
     }
 
     fn script(&self, purpose: &'static str, body: &'static str) -> Script {
-        let lock_wait = LONGEST_LOCK_WAIT.min(self.time_limit / 2);
+        let lock_wait = MAX_LOCK_WAIT.min(self.time_limit / 2);
         Script::new(purpose, include_str!("common.sh"))
             .followed_by(include_str!("apt.sh"))
             .followed_by(include_str!("dnf.sh"))

@@ -95,20 +95,10 @@ async fn pull_secret(cluster: &ClusterContext) -> Result<Option<SecretString>, F
 /// Returns OpenShift's own bootstrap credential, or else a new token for a kubeadm cluster.
 async fn bootstrap_credential(render: &mut Render<'_>) -> Result<BootstrapCredential, Failure> {
     let cluster = render.cluster;
-    let token = secret(
-        cluster,
-        BOOTSTRAPPER_NAMESPACE,
-        BOOTSTRAPPER_SECRET,
-        "token",
-    )
-    .await?;
-    let ca = secret(
-        cluster,
-        BOOTSTRAPPER_NAMESPACE,
-        BOOTSTRAPPER_SECRET,
-        "ca.crt",
-    )
-    .await?;
+    let read =
+        |key: &'static str| secret(cluster, BOOTSTRAPPER_NAMESPACE, BOOTSTRAPPER_SECRET, key);
+    let token = read("token").await?;
+    let ca = read("ca.crt").await?;
     if let (Some(token), Some(ca)) = (token, ca) {
         return Ok(BootstrapCredential {
             server: cluster.api.server().to_owned(),

@@ -79,7 +79,9 @@ fn position_of(taints: &[NodeTaint], taint: &Taint) -> Option<usize> {
     taints.iter().position(is_same)
 }
 
-/// `noun` is also the command of kubectl.
+/// Returns the failure for a label or taint that Muster did not set.
+///
+/// `noun` is `label` or `taint`, which is also the name of the kubectl command.
 fn not_owned(noun: &str, key: &str, node: &str) -> Failure {
     Failure::new(
         Code::NODE_NOT_OWNED,

@@ -17,8 +17,8 @@ use muster_messages::job::SyncOrder;
 use crate::roles::cluster::{ClusterRegistry, cluster_failure};
 use crate::runtime::{Abort, Claim, Outcome, unsupported};
 
-/// How often a write is tried while others keep changing the Node, as a kubelet does.
-const MOST_WRITES: usize = 20;
+/// How many times a write is tried while others keep changing the Node, as a kubelet does.
+const MAX_WRITE_ATTEMPTS: usize = 20;
 const PAUSE_AFTER_CONFLICT: Duration = Duration::from_millis(50);
 
 /// One attempt at one Node.
@@ -48,7 +48,7 @@ pub(crate) async fn run(
 
 impl NodeSync<'_> {
     async fn steps(&self, claim: &Claim) -> Result<Outcome, Abort> {
-        // The rehearsal finds a refusal before the coordinator records the labels as Muster's.
+        // A dry run finds a refusal before the coordinator records the labels as Muster's.
         let planned = self.write(true).await?;
         if claim.is_dry_run() {
             return Ok(Outcome::Planned(planned));
@@ -68,7 +68,7 @@ impl NodeSync<'_> {
         let api = self.api;
         let target = &self.order.node;
 
-        for _ in 0..MOST_WRITES {
+        for _ in 0..MAX_WRITE_ATTEMPTS {
             let mut node = self.read().await?;
             let changes = changes::apply(&mut node, target, self.assigned)?;
             if changes.is_empty() {

@@ -42,15 +42,15 @@ pub(super) fn not_reached(cause: Failure, error: &Failure) -> Failure {
 }
 
 /// An upgrade that was not confirmed.
-pub(super) struct Undone<'a> {
+pub(super) struct FailedUpgrade<'a> {
     pub(super) record: &'a Record,
     pub(super) service: &'a str,
     pub(super) to: &'a str,
-    /// What the agent saw go wrong. The host may know better.
+    /// What the agent saw go wrong. A cause in the host's record takes precedence.
     pub(super) cause: Failure,
 }
 
-impl Undone<'_> {
+impl FailedUpgrade<'_> {
     /// Returns the failure for a node that has been seen Ready on its old version.
     pub(super) fn back_on_old_version(self) -> Failure {
         let from = &self.record.from;
@@ -153,13 +153,13 @@ mod tests {
         };
         edit(&mut record);
 
-        let undone = Undone {
+        let failed = FailedUpgrade {
             record: &record,
             service: "kubelet",
             to: "v2",
             cause: Failure::new(Code::NODE_UNHEALTHY, "not Ready", "look"),
         };
-        undone.back_on_old_version()
+        failed.back_on_old_version()
     }
 
     #[test]

@@ -12,7 +12,7 @@ use muster_messages::event::Step;
 use muster_messages::failure::{Code, Failure};
 use muster_messages::job::{MaintenanceOrder, UpgradeSettings};
 
-use self::failures::Undone;
+use self::failures::FailedUpgrade;
 use self::rollback::{Phase, Record, Rollback};
 use crate::host::TaskResult;
 use crate::methods::{self, Change, UpgradeMethod, UpgradeNode};
@@ -158,7 +158,7 @@ impl Operation for Upgrade<'_> {
             record.from = old_version(cx);
         }
 
-        let undone = Undone {
+        let failed = FailedUpgrade {
             record: &record,
             service: cx.method.service(),
             to: &self.settings.to,
@@ -166,11 +166,11 @@ impl Operation for Upgrade<'_> {
         };
         if matches!(record.phase, Phase::Armed | Phase::Restoring) {
             let journal = cx.host.journal(rollback::SERVICE).await;
-            return Ok(undone.still_restoring(journal));
+            return Ok(failed.still_restoring(journal));
         }
         match cx.wait_until_healthy(&expect_version(&record.from)).await {
-            Ok(()) => Ok(undone.back_on_old_version()),
-            Err(Abort::Failed(problem)) => Ok(undone.not_healthy(problem)),
+            Ok(()) => Ok(failed.back_on_old_version()),
+            Err(Abort::Failed(problem)) => Ok(failed.not_healthy(problem)),
             Err(other) => Err(other),
         }
     }

@@ -40,8 +40,13 @@ impl Installer<'_> {
             return Ok(None);
         };
         let title = format!("keadm {} for {architecture}", self.version);
-        let message = format!("getting {title}");
-        self.claim.step(Step::Check, message).await?;
+        if !self
+            .artifacts
+            .has_keadm(self.mirror, self.version, architecture)
+        {
+            let message = format!("getting {title}");
+            self.claim.step(Step::Check, message).await?;
+        }
 
         let check = match self.release().await {
             Ok(_) => Check::passed(

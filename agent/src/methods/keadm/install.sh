@@ -7,7 +7,7 @@ has_hash() { [ "$(sha256sum <"$1")" = "$2  -" ]; }
 # Only the archive is hashed: it is a third of the program's size, and gzip checks what it unpacks.
 unpack_via() {
   has_hash "$archive" "$archive_sha256" &&
-    mkdir -p /usr/local/bin &&
+    { [ -d /usr/local/bin ] || mkdir -p /usr/local/bin; } &&
     tar -xzOf "$archive" -- "$member" >"$1" &&
     chmod 755 "$1" &&
     sync "$1" &&

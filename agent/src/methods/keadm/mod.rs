@@ -26,6 +26,9 @@ use super::interface::{
 use super::runtime::RuntimeChoice;
 use crate::host::{Facts, Membership, Reply, Script, ServingCertificate};
 
+/// edgecore's configuration, which `keadm join` writes.
+const CONFIG_FILE: &str = "/etc/kubeedge/config/edgecore.yaml";
+
 /// The keadm join method.
 pub(super) struct Keadm;
 
@@ -53,7 +56,7 @@ impl JoinMethod for Keadm {
     }
 
     fn config_path(&self) -> &'static str {
-        "/etc/kubeedge/config/edgecore.yaml"
+        CONFIG_FILE
     }
 
     fn service_config_path(&self) -> &'static str {

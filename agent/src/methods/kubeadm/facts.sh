@@ -9,6 +9,12 @@ if [ "${method:-kubeadm}" = kubeadm ] || [ -e /etc/kubernetes/kubelet.conf ]; th
   has kubelet && say version "kubelet $(kubelet --version 2>/dev/null | cut -d' ' -f2)"
 fi
 
+# The kernel is slow to list its sockets, and a join with keadm does not need the kubelet's port.
+# In these tables, 280A is port 10250 and 0A is the state LISTEN.
+if [ "$method" != keadm ] && grep -qsE ':280A 0+:0000 0A ' /proc/net/tcp /proc/net/tcp6; then
+  say kubelet_port_in_use yes
+fi
+
 for path in /etc/kubernetes/kubelet.conf /etc/kubernetes/bootstrap-kubelet.conf \
   /etc/kubernetes/pki/ca.crt /var/lib/kubelet/pki/kubelet-client-current.pem \
   /etc/kubernetes/manifests/kube-apiserver.yaml /etc/kubernetes/manifests/etcd.yaml; do
@@ -34,4 +40,26 @@ if [ -e /etc/kubernetes/kubelet.conf ]; then
       say kubeadm_serving awaited
     fi
   fi
+fi
+
+# What a kubelet needs, and what the next boot will change about that. Only a join has addresses to try.
+if [ -n "$addresses" ] && [ "$method" != keadm ]; then
+  [ -d /proc/sys/net/bridge ] || say_module br_netfilter
+  if [ -e /sys/module/br_netfilter/initstate ] &&
+    ! grep -qsrx br_netfilter /etc/modules /etc/modules-load.d /usr/lib/modules-load.d; then
+    say loses_br_netfilter yes
+  fi
+  say_first static_hostname /etc/hostname
+
+  if awk '$1 !~ /^#/ && $3 == "swap" && $4 !~ /noauto/ { found = 1 } END { exit !found }' /etc/fstab 2>/dev/null; then
+    say swap_at_boot /etc/fstab
+  fi
+  for file in /etc/systemd/system/*.wants/*.swap /etc/systemd/system/*.wants/dphys-swapfile.service \
+    /etc/systemd/system/*.wants/zramswap.service; do
+    [ -e "$file" ] && say swap_at_boot "$file"
+  done
+
+  # systemd reads these in the order of their names, and the last value counts.
+  last=$(grep -sHE '^[[:space:]]*net[./]ipv4[./]ip_forward[[:space:]]*=' /etc/sysctl.d/*.conf | tail -n 1)
+  case $last in *=0 | *'= 0') say forwarding_off_at_boot "${last%%:*}" ;; esac
 fi

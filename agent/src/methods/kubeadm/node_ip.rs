@@ -15,11 +15,11 @@ use crate::methods::interface::Candidate;
 #[derive(Debug, PartialEq)]
 enum Choice {
     /// The kubelet's own choice is right, or somebody else has made one.
-    Leave,
+    Keep,
     /// The kubelet would choose badly, and this address is right.
     Set(IpAddr),
     /// The kubelet would choose `default`, though the host reaches the cluster from `source`.
-    Doubt { default: IpAddr, source: IpAddr },
+    Uncertain { default: IpAddr, source: IpAddr },
 }
 
 /// Sets the Node's address if the job gives none, and the kubelet would choose the wrong one.
@@ -59,12 +59,12 @@ fn address(candidate: &Candidate<'_>) -> Option<Check> {
     }
 
     match choose(candidate) {
-        Choice::Leave => None,
+        Choice::Keep => None,
         Choice::Set(address) => Some(Check::passed(
             CODE,
             format!("the Node gets the address {address}, from which the host reaches the cluster"),
         )),
-        Choice::Doubt { default, source } => Some(Check::warning(
+        Choice::Uncertain { default, source } => Some(Check::warning(
             CODE,
             format!(
                 "the Node gets the address {default}, but the host reaches the cluster from {source}"
@@ -88,15 +88,15 @@ fn choose(candidate: &Candidate<'_>) -> Choice {
             let reached_at = candidate.host.address.parse().ok();
             choose_between(network.default_address, source, reached_at)
         }
-        _ => Choice::Leave,
+        _ => Choice::Keep,
     }
 }
 
 /// Overrides the kubelet only if it has no address, or if Muster too reached the host at `source`.
 fn choose_between(default: Option<IpAddr>, source: IpAddr, reached_at: Option<IpAddr>) -> Choice {
     match default {
-        Some(default) if default == source => Choice::Leave,
-        Some(default) if reached_at != Some(source) => Choice::Doubt { default, source },
+        Some(default) if default == source => Choice::Keep,
+        Some(default) if reached_at != Some(source) => Choice::Uncertain { default, source },
         _ => Choice::Set(source),
     }
 }
@@ -115,7 +115,7 @@ mod tests {
         let default = IpAddr::from([10, 0, 2, 15]);
         let source = IpAddr::from([192, 168, 56, 10]);
 
-        assert_eq!(choose_between(Some(source), source, None), Choice::Leave);
+        assert_eq!(choose_between(Some(source), source, None), Choice::Keep);
         assert_eq!(choose_between(None, source, None), Choice::Set(source));
         assert_eq!(
             choose_between(Some(default), source, Some(source)),
@@ -123,7 +123,7 @@ mod tests {
         );
         assert_eq!(
             choose_between(Some(default), source, Some(default)),
-            Choice::Doubt { default, source }
+            Choice::Uncertain { default, source }
         );
     }
 }

@@ -1,4 +1,4 @@
-//! Runs kubeadm's own preflight in a dry run, so that the real run meets no check for the first time.
+//! Runs kubeadm's own preflight in a dry run, to find the checks that the join would fail.
 
 use super::{join, waivers};
 use crate::host::Script;

@@ -3,7 +3,7 @@
 use muster_messages::check::Check;
 use muster_messages::failure::Code;
 
-use crate::version;
+use crate::version::{self, KUBELET_MAX_BEHIND};
 
 /// The first minor release whose kubelet needs a call that only containerd 2 has.
 const FIRST_TO_NEED_CONTAINERD_2: u32 = 38;
@@ -57,7 +57,11 @@ pub(super) fn version_skew(server: &str, kubelet: &str, kubeadm: &str) -> Option
     let server_minor = version::minor(server)?;
     let kubelet_minor = version::minor(kubelet)?;
     let kubeadm_minor = version::minor(kubeadm)?;
-    let max_behind = if kubelet_minor < 25 { 2 } else { 3 };
+    let max_behind = if kubelet_minor < 25 {
+        2
+    } else {
+        KUBELET_MAX_BEHIND
+    };
 
     let fix = format!("install kubeadm and the kubelet v1.{server_minor} on the host");
     let failed = |message: String| Check::failed(Code::VERSION_SKEW, message, &fix);
@@ -75,9 +79,10 @@ pub(super) fn version_skew(server: &str, kubelet: &str, kubeadm: &str) -> Option
         failed(format!(
             "kubeadm {kubeadm} does not work with an API server as old as {server}"
         ))
-    } else if kubeadm_minor > kubelet_minor + 3 {
+    } else if kubeadm_minor > kubelet_minor + KUBELET_MAX_BEHIND {
         failed(format!(
-            "the kubelet {kubelet} is more than 3 releases behind kubeadm {kubeadm}"
+            "the kubelet {kubelet} is more than {KUBELET_MAX_BEHIND} releases behind kubeadm \
+             {kubeadm}"
         ))
     } else if kubeadm_minor < server_minor {
         let message = format!(

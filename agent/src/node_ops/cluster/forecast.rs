@@ -7,7 +7,7 @@ use muster_cluster::drain::{DrainablePod, Shortfall, Termination};
 use muster_cluster::nodes::NodeSummary;
 use muster_messages::check::Check;
 use muster_messages::cluster_op::Holdup;
-use muster_messages::failure::Code;
+use muster_messages::failure::{Code, name_in_command};
 use muster_messages::value::Period;
 
 use super::holdup::{self, Eviction, Kubelet};
@@ -82,7 +82,8 @@ impl Forecast<'_> {
         let fix = format!(
             "make room for the pods on other nodes, or relax the budget with `kubectl -n {} edit \
              pdb {}`",
-            worst.namespace, worst.budget
+            worst.namespace,
+            name_in_command(&worst.budget)
         );
         if worst.may_recover {
             let message = format!("{problem}, so the rest wait until replacements are Ready");

@@ -76,7 +76,7 @@ impl<O: Operation> Pipeline<'_, O> {
             Err(other) => return Err(other),
         };
         self.uncordon().await?;
-        Ok(done(message))
+        Ok(Outcome::done(message))
     }
 
     /// Ends the task for a node that needs no change.
@@ -90,7 +90,7 @@ impl<O: Operation> Pipeline<'_, O> {
         if self.cx.health.is_cordoned && self.cx.health.state.not_ready.is_none() {
             drain::uncordon(self.cx.claim, &self.cx.node).await?;
         }
-        Ok(done(reason))
+        Ok(Outcome::done(reason))
     }
 
     /// Adds the checks that every operation shares, reports them all, and stops if one fails.
@@ -243,8 +243,4 @@ fn check_ready(cx: &NodeContext<'_>, is_required: bool) -> Option<Check> {
         let fix = "the task fails unless the Node is Ready afterward";
         Check::warning(Code::NODE_UNHEALTHY, message, fix)
     })
-}
-
-fn done(message: String) -> Outcome {
-    Outcome::done(message)
 }

@@ -19,22 +19,32 @@ pub(crate) async fn announce_outages(cluster: Arc<ClusterContext>) {
     let mut reader = cluster.cache.reader();
 
     loop {
-        until_down_is(true, &mut reader).await;
-        let recovery = tokio::time::timeout(SHORTEST_OUTAGE, until_down_is(false, &mut reader));
+        wait_until_down(&mut reader).await;
+        let recovery = tokio::time::timeout(SHORTEST_OUTAGE, wait_until_up(&mut reader));
         if recovery.await.is_ok() {
             continue;
         }
 
         tracing::warn!("the API server of cluster {name} does not answer; its tasks wait for it");
         outages.send_if_modified(|roles| roles.insert(role.clone()));
-        until_down_is(false, &mut reader).await;
+        wait_until_up(&mut reader).await;
         tracing::info!("the API server of cluster {name} is back");
         outages.send_if_modified(|roles| roles.remove(&role));
     }
 }
 
-async fn until_down_is(wanted: bool, reader: &mut Reader) {
-    while matches!(reader.read(|_| ()), Err(Gap::Outage(_))) != wanted {
+async fn wait_until_down(reader: &mut Reader) {
+    while !is_down(reader) {
         reader.changed().await;
     }
+}
+
+async fn wait_until_up(reader: &mut Reader) {
+    while is_down(reader) {
+        reader.changed().await;
+    }
+}
+
+fn is_down(reader: &mut Reader) -> bool {
+    matches!(reader.read(|_| ()), Err(Gap::Outage(_)))
 }

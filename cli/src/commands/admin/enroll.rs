@@ -35,7 +35,7 @@ pub(crate) struct Args {
     /// Number of days until the credentials expire [default: 730, or 365 for a person]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=7300))]
     days: Option<u16>,
-    /// How the holder connects to NATS [default: as with its earlier credentials, or else tls]
+    /// How the holder connects to NATS: tls or websocket [default: as with its earlier credentials, or else tls]
     #[arg(long, value_name = "KIND")]
     transport: Option<TransportFlag>,
     /// File to write the credentials to [default: a file in the deployment]

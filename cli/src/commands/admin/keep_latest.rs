@@ -1,4 +1,4 @@
-//! Keeps `revoke --keep-latest` from cutting off an agent that still needs its earlier credentials.
+//! Keeps `revoke --keep-latest` from revoking earlier credentials that an agent still needs.
 
 use muster_broker::{Deployment, Issued, Usage, credential_name};
 use muster_messages::api::AgentInfo;

@@ -1,4 +1,4 @@
-//! Tells the service of a deployment's sites, after `enroll` or `revoke` has changed them.
+//! Tells the service about a deployment's sites, after `enroll` or `revoke` has changed them.
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -56,7 +56,7 @@ fn reason(error: &Error) -> &str {
     }
 }
 
-/// Says how the service can still get to know the sites.
+/// Says why the sites were not registered, and how to register them later.
 pub(super) fn note_not_registered(deployment: &Deployment, reason: &str) {
     let file = deployment.sites_file();
     display::note(&format!(

@@ -18,7 +18,7 @@ const SELF_SET_LABELS: [&str; 9] = [
     "node-role.kubernetes.io/agent",
 ];
 
-/// How the keys of labels start that describe the hardware: those of cloud providers, of Node
+/// Key prefixes of the labels that describe the hardware: those of cloud providers, of Node
 /// Feature Discovery and of NVIDIA's GPU Feature Discovery.
 const HARDWARE_LABELS: [&str; 5] = [
     "beta.kubernetes.io/instance-type",
@@ -29,7 +29,7 @@ const HARDWARE_LABELS: [&str; 5] = [
 ];
 
 /// The taints that add-ons set for a while, and remove again.
-const PASSING_TAINTS: [&str; 3] = [
+const TEMPORARY_TAINTS: [&str; 3] = [
     "ToBeDeletedByClusterAutoscaler",
     "DeletionCandidateOfClusterAutoscaler",
     "node.cilium.io/agent-not-ready",
@@ -53,7 +53,7 @@ pub(super) fn from_node(into: &mut Replacement, node: &NodeObject, assigned: Opt
         }
     }
 
-    for taint in node.taints.iter().filter(|taint| !is_passing(taint)) {
+    for taint in node.taints.iter().filter(|taint| !is_temporary(taint)) {
         let is_own = assigned.is_some_and(|it| it.taints.contains(taint));
         if !is_own && !settings.taints.contains(taint) {
             into.foreign_taints.push(taint.clone());
@@ -79,8 +79,8 @@ fn describes_hardware(key: &LabelKey) -> bool {
     HARDWARE_LABELS.iter().any(|start| key.starts_with(start))
 }
 
-fn is_passing(taint: &Taint) -> bool {
-    taint.is_managed_by_kubernetes() || PASSING_TAINTS.contains(&&*taint.key)
+fn is_temporary(taint: &Taint) -> bool {
+    taint.is_managed_by_kubernetes() || TEMPORARY_TAINTS.contains(&&*taint.key)
 }
 
 fn set_taint(taints: &mut Vec<Taint>, taint: &Taint) {

@@ -71,8 +71,9 @@ impl Procedure<'_> {
         succeeded(self.jobs.join(&replacement).await?, UNFINISHED)?.show(format);
         self.restore_labels_and_taints(&replacement, format).await?;
 
-        let (client, request) = (self.client, &self.request);
-        client.finish_replacement(request, self.scope).await?;
+        self.client
+            .finish_replacement(&self.request, self.scope)
+            .await?;
         Ok(replacement.host)
     }
 

@@ -7,6 +7,8 @@ use backon::{ConstantBuilder, Retryable};
 use futures::future::select;
 use muster_agent::Supervision;
 use muster_bus::{Reconnect, Verifier};
+use muster_messages::call::{Announcement, HEARTBEAT};
+use muster_messages::value::Period;
 
 use super::connect::connect;
 use super::metrics::{self, MetricsFlags};
@@ -14,7 +16,7 @@ use super::role_flags::AgentFlags;
 use super::roles::Roles;
 use super::supervise::find_supervision;
 use crate::error::{Error, Result, Status};
-use crate::flags::GlobalFlags;
+use crate::flags::{GlobalFlags, period_in};
 use crate::input::read_text;
 use crate::process::interruption;
 use crate::state::StateDir;
@@ -29,6 +31,9 @@ pub(crate) struct Args {
     /// Coordinator's public key for verifying tasks, or a file with it [default: the one in --creds, or else coordinator.pub in the state directory]
     #[arg(long, env = "MUSTER_COORDINATOR_KEY", value_name = "KEY|FILE")]
     coordinator_key: Option<String>,
+    /// How often the site role reports that it is online, from 5s to 5m. Use 1m on a metered link. The site is offline after three missed reports
+    #[arg(long, env = "MUSTER_HEARTBEAT_INTERVAL", value_name = "TIME", default_value = "5s", value_parser = period_in(HEARTBEAT..=Announcement::LONGEST_INTERVAL))]
+    heartbeat_interval: Period,
     #[command(flatten)]
     metrics: MetricsFlags,
     #[command(flatten)]
@@ -53,8 +58,19 @@ async fn serve(
     let server = args.metrics.listen(metrics::AGENT_PORT).await?;
     let enrollment = global.nats.enrollment()?;
     let enrollment = enrollment.as_ref();
-    let inbox = args.agent.assignment(global, enrollment)?.inbox();
-    let bus = connect(global, "muster agent", inbox, Reconnect::Staggered).await?;
+    let assignment = args.agent.assignment(global, enrollment)?;
+    let inbox = assignment.inbox();
+    let ping_interval = assignment
+        .is_only_for_sites()
+        .then(|| args.heartbeat_interval.duration());
+    let bus = connect(
+        global,
+        "muster agent",
+        inbox,
+        Reconnect::Staggered,
+        ping_interval,
+    )
+    .await?;
 
     let enrolled_key = enrollment.and_then(|enrollment| enrollment.coordinator_key.as_deref());
     let verifier = async |state: &StateDir| match args.coordinator_key.as_deref().or(enrolled_key) {
@@ -63,6 +79,7 @@ async fn serve(
     };
     let mut config = args.agent.configure(global, enrollment, verifier).await?;
     config.agent_options.supervision = supervision;
+    config.agent_options.heartbeat_interval = Some(args.heartbeat_interval);
 
     let roles = Roles::start(&bus, config).await?;
     let stop = select(Box::pin(interruption()), Box::pin(roles.wants_restart()));

@@ -25,6 +25,7 @@ pub(super) async fn connect(
     name: &str,
     inbox: Option<String>,
     reconnect: Reconnect,
+    ping_interval: Option<Duration>,
 ) -> Result<Bus> {
     let Some(mut endpoint) = global.endpoint()? else {
         return Err(Error::bad_input(format!(
@@ -49,7 +50,7 @@ pub(super) async fn connect(
         .with_max_delay(LAST_RETRY_DELAY)
         .with_jitter()
         .without_max_times();
-    let bus = (|| Bus::connect_with(&endpoint, name, reconnect))
+    let bus = (|| Bus::connect_with(&endpoint, name, reconnect, ping_interval))
         .retry(backoff)
         .when(|_| started.elapsed() < STARTUP_WAIT)
         .notify(|error, _| tracing::debug!("{}", describe(error)))

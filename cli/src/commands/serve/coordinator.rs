@@ -63,7 +63,14 @@ pub(crate) async fn run(args: &Args, global: &GlobalFlags) -> Result<Status> {
     let server = args.metrics.listen(metrics::COORDINATOR_PORT).await?;
     let signer = signer(global)?;
     let inbox = Some(subject::inbox(None));
-    let bus = connect(global, "muster coordinator", inbox, Reconnect::Promptly).await?;
+    let bus = connect(
+        global,
+        "muster coordinator",
+        inbox,
+        Reconnect::Promptly,
+        None,
+    )
+    .await?;
 
     let mut coordinator = start_coordinator(&bus, signer.clone(), args.storage()).await?;
     let mut stop = pin!(interruption());

@@ -1,4 +1,5 @@
-//! The long-running commands: `up`, `coordinator`, `agent` and `supervise`.
+//! Commands that run a service (`up`, `coordinator`, `agent` and `supervise`), and that back up and
+//! restore its store.
 
 pub(super) mod agent;
 pub(super) mod backup;

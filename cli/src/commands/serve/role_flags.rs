@@ -1,6 +1,7 @@
 //! Works out an agent's roles from its flags and its credentials.
 
 use std::num::NonZeroU16;
+use std::ops::RangeInclusive;
 
 use clap::ValueEnum;
 use ipnet::IpNet;
@@ -17,7 +18,9 @@ use muster_messages::value::{ClusterName, NodeName, Period, SiteName};
 
 use super::roles::RolesConfig;
 use crate::error::{Error, Result};
-use crate::flags::{GlobalFlags, KubeletFlags, PRIVATE_RANGES, SourceFlags, SshFlags, parse_range};
+use crate::flags::{
+    GlobalFlags, KubeletFlags, PRIVATE_RANGES, SourceFlags, SshFlags, parse_range, period_in,
+};
 use crate::process;
 use crate::state::StateDir;
 
@@ -93,11 +96,11 @@ pub(super) struct AgentFlags {
     /// For the node role: URL of the kubelet [default: https://127.0.0.1:10250, or else http://127.0.0.1:10350]
     #[arg(long, value_name = "URL")]
     kubelet: Option<Endpoint>,
-    /// How often to read each node's usage. With `--stats-via off`, a site's agent reads none
-    #[arg(long, value_name = "TIME", default_value = "15s", value_parser = parse_interval)]
+    /// How often to read each node's usage, from 1s to 10m. With `--stats-via off`, a site's agent reads none
+    #[arg(long, value_name = "TIME", default_value = "15s", value_parser = period_in(STATS_INTERVALS))]
     stats_interval: Period,
-    /// How long to wait for a node's usage
-    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = parse_interval)]
+    /// How long to wait for a node's usage, from 1s to 10m
+    #[arg(long, value_name = "TIME", default_value = "5s", value_parser = period_in(STATS_INTERVALS))]
     stats_timeout: Period,
     #[command(flatten)]
     kubelets: KubeletFlags,
@@ -107,13 +110,7 @@ pub(super) struct AgentFlags {
     sources: SourceFlags,
 }
 
-fn parse_interval(text: &str) -> std::result::Result<Period, String> {
-    let period = text.parse::<Period>().map_err(|error| error.to_string())?;
-    if period > Sample::LONGEST_INTERVAL {
-        return Err(format!("use at most {}", Sample::LONGEST_INTERVAL));
-    }
-    Ok(period)
-}
+const STATS_INTERVALS: RangeInclusive<Period> = Period::seconds(1)..=Sample::LONGEST_INTERVAL;
 
 /// The roles that an agent has, and whom it serves in them.
 pub(super) struct Assignment {
@@ -128,6 +125,10 @@ impl Assignment {
     pub(super) fn inbox(&self) -> Option<String> {
         let role = self.parties().iter().find_map(Party::role)?;
         Some(subject::inbox(Some(&role)))
+    }
+
+    pub(super) fn is_only_for_sites(&self) -> bool {
+        self.roles.iter().all(|role| *role == RoleName::Site)
     }
 
     fn has(&self, role: RoleName) -> bool {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use muster_agent::{Access, Agent, Config, SiteConfig, Sources};
+use muster_agent::{Access, Agent, SiteConfig};
 use muster_bus::relay::Link;
 use muster_client::{Client, SessionDestination};
 use muster_messages::api::session::GrantedSession;
@@ -15,7 +15,7 @@ use crate::display::{self, Format};
 use crate::error::{Result, Status};
 use crate::flags::GlobalFlags;
 use crate::run::cluster_query::read_fleet;
-use crate::{process, service};
+use crate::service::{self, embedded_agent};
 
 /// The exit status after a failure at the site or on the way to it, as in OpenSSH.
 const FAILED: Status = Status::Remote(255);
@@ -45,7 +45,7 @@ pub(super) async fn with_session(
             return run(client, mode, destination, &QueueScope::shared(), relay).await;
         };
 
-        let scope = QueueScope::numbered(uuid::Uuid::now_v7().as_u128());
+        let scope = embedded_agent::unique_scope();
         let sites = possible_sites(client, &mut destination, global).await?;
         let agent = start_agent(client, &scope, sites, access, global).await?;
         let status = run(client, mode, destination, &scope, relay).await;
@@ -144,18 +144,11 @@ async fn start_agent(
     global: &GlobalFlags,
 ) -> Result<Agent> {
     let state = global.open_state()?;
-    let config = Config {
-        name: process::unique_name(),
-        lane: scope.clone(),
-        coordinator: state.signer()?.verifier(),
-        sealing_key: state.sealing_key()?,
-        clusters: Vec::new(),
-        site: Some(SiteConfig {
-            sites,
-            access,
-            capacity: 1,
-        }),
-        sources: Sources::default(),
-    };
+    let mut config = embedded_agent::base_config(&state, scope)?;
+    config.site = Some(SiteConfig {
+        sites,
+        access,
+        capacity: 1,
+    });
     Ok(Agent::start(client.bus().clone(), config).await?)
 }

@@ -52,7 +52,8 @@ impl Stream {
         operation: impl Fn(&File) -> io::Result<T> + Clone + Send + 'static,
     ) -> io::Result<T> {
         loop {
-            let (file, operation) = (self.0.clone(), operation.clone());
+            let file = self.0.clone();
+            let operation = operation.clone();
             match tokio::task::spawn_blocking(move || operation(&file)).await? {
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
                     self.ready(interest).await?;
@@ -74,7 +75,7 @@ impl Stream {
     }
 }
 
-/// Shows the reader of standard output its end, once each [`Stream`] for it has been dropped.
+/// Closes standard output. Its reader gets end-of-file once every [`Stream`] for it is dropped.
 pub(super) fn close_stdout() -> io::Result<()> {
     // A socket may be standard input too, and so stay open. On anything else this fails.
     let socket = UnixStream::from(io::stdout().as_fd().try_clone_to_owned()?);

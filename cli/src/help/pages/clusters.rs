@@ -4,6 +4,25 @@ use super::{CLUSTER, KUBECONFIG, MANAGED, OUTPUT, Page, SERVICE, TIMEOUT};
 
 pub(super) const PAGES: &[Page] = &[
     Page {
+        command: "console",
+        description: "The command prints a login link that works once, and runs until you stop it. \
+            Whoever opens the link acts with your credentials, so your role and your scope apply. \
+            The console can pause, resume, retry and cancel jobs. It starts no new work.",
+        basic_flags: None,
+        global_flags: &[SERVICE, CLUSTER, KUBECONFIG],
+        reworded: &[(
+            "cluster",
+            "In embedded mode, the name of the kubeconfig's cluster [default: default]",
+        )],
+        examples: &[
+            ("Open the console on this machine", "muster console"),
+            (
+                "Open it as a viewer, who can change nothing",
+                "muster console --creds viewer.creds",
+            ),
+        ],
+    },
+    Page {
         command: "nodes",
         description: "Usage comes from each node's kubelet. Where it is unknown, the reason is \
             printed below the table.",

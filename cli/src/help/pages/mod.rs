@@ -1,6 +1,6 @@
 //! What each command's help says, apart from its summary and the texts of its flags.
 //!
-//! A new command needs a place in [`GROUPS`], and a [`Page`] in the file of that group.
+//! A new command needs a place in [`GROUPS`], and a [`Page`] in one of the modules below.
 
 mod agents;
 mod clusters;
@@ -35,8 +35,8 @@ pub(super) const GROUPS: [(&str, &[&str]); 6] = [
     (
         "Work with clusters",
         &[
-            "nodes", "sites", "hosts", "clusters", "csrs", "exec", "ssh", "proxy", "logs", "apply",
-            "doctor",
+            "console", "nodes", "sites", "hosts", "clusters", "csrs", "exec", "ssh", "proxy",
+            "logs", "apply", "doctor",
         ],
     ),
     (

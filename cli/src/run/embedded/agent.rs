@@ -10,10 +10,11 @@ use muster_client::Client;
 use muster_messages::task::QueueScope;
 use muster_messages::value::{JobId, SiteName};
 
+use crate::display;
 use crate::error::{Error, Result, Status, with_file};
 use crate::flags::SourceFlags;
+use crate::service::embedded_agent;
 use crate::state::StateDir;
-use crate::{display, process};
 
 /// How long the agent has to clean up after a job: to delete tokens, and to mark hosts.
 const CLEANUP_GRACE: Duration = Duration::from_secs(15);
@@ -29,15 +30,11 @@ pub(super) fn config(
     site: SiteConfig,
     sources: &SourceFlags,
 ) -> Result<Config> {
-    Ok(Config {
-        name: process::unique_name(),
-        lane: scope.clone(),
-        coordinator: state.signer()?.verifier(),
-        sealing_key: state.sealing_key()?,
-        clusters,
-        site: Some(site),
-        sources: sources.to_sources(state)?,
-    })
+    let mut config = embedded_agent::base_config(state, scope)?;
+    config.clusters = clusters;
+    config.site = Some(site);
+    config.sources = sources.to_sources(state)?;
+    Ok(config)
 }
 
 /// Returns the sites of a job's tasks. The coordinator decides them, since host records name some.

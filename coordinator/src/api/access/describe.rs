@@ -45,7 +45,11 @@ fn add_log_hosts(job: &Job, entry: &mut AuditEntry) {
     let Job::Logs(logs) = job else {
         return;
     };
-    for host in logs.hosts.iter().filter(|_| logs.sources.is_empty()) {
+    if !logs.sources.is_empty() {
+        return;
+    }
+
+    for host in &logs.hosts {
         let name = host.name.as_deref().or(host.address.as_deref());
         let site = host.reach.site.as_ref().or(logs.defaults.site.as_ref());
         entry

@@ -1,34 +1,18 @@
-//! Which jobs an operator may run.
+//! Which settings of a job an operator may use.
 //!
-//! The lists here name what is allowed. So a new kind or a new setting needs an admin, until someone
+//! The lists here name what is allowed. So a new setting needs an admin, until someone
 //! has decided that it can't be used to run other code as root.
 
-use muster_messages::job::JobKind;
 use serde::Serialize;
 use serde_json::{Value, json};
-
-const OPERATORS_KINDS: &[JobKind] = &[
-    JobKind::Join,
-    JobKind::Leave,
-    JobKind::Sync,
-    JobKind::Monitor,
-    JobKind::Render,
-    JobKind::HostKeys,
-    JobKind::Logs,
-    JobKind::Nodes,
-    JobKind::Upgrade,
-    JobKind::Reboot,
-    JobKind::Patch,
-];
 
 /// The fields that hold settings for targets. A setting is judged alike in them and outside.
 const TARGET_FIELDS: &[&str] = &["defaults", "host", "hosts", "machines", "nodes", "sources"];
 
 /// The settings that an operator may use, each with all that is below it.
 ///
-/// Left out is whatever names a command, a file, an image, a mirror, a proxy, a control plane or more names
-/// for a certificate,
-/// and whatever is encrypted, apart from SSH credentials.
+/// Left out is whatever names a command, a file, an image, a mirror, a proxy, a control plane or
+/// more names for a certificate, and whatever is encrypted, apart from SSH credentials.
 const OPERATORS_SETTINGS: &[&[&str]] = &[
     // Every kind
     &["apiVersion", "kind", "cluster", "workload", "member"],
@@ -61,11 +45,6 @@ const OPERATORS_SETTINGS: &[&[&str]] = &[
     &["noDrain", "soak", "maxUnavailable", "to", "ifRequired"],
     &["noReboot", "rebootTimeout", "patchTimeout"],
 ];
-
-/// Returns whether an operator may run jobs of this kind, given harmless settings.
-pub(super) fn is_for_operators(kind: &JobKind) -> bool {
-    OPERATORS_KINDS.contains(kind)
-}
 
 /// Returns the first setting that needs an admin, in a job or in a part of one.
 pub(in crate::api) fn admin_setting(settings: &impl Serialize) -> Option<String> {
@@ -109,6 +88,9 @@ fn path_of(parent: &str, name: &str) -> String {
 mod tests {
     use muster_messages::job::Job;
 
+    use muster_messages::access::UserRole;
+    use muster_messages::job::JobKind;
+
     use super::*;
 
     fn setting_in(kind: &str, fields: &str) -> Option<String> {
@@ -118,7 +100,8 @@ mod tests {
 
     #[test]
     fn an_operator_may_run_the_example_of_each_of_their_kinds() {
-        for kind in OPERATORS_KINDS {
+        let is_for_operators = |kind: &&JobKind| kind.lowest_role() == UserRole::Operator;
+        for kind in JobKind::ALL.iter().filter(is_for_operators) {
             assert_eq!(admin_setting(&Job::example(kind)), None, "{kind}");
         }
     }

@@ -14,7 +14,7 @@ use muster_messages::job::{Host, Job, LogSource, LogTransport, Target};
 use muster_messages::query::NodeQuery;
 use muster_messages::value::{NodeName, SiteName};
 
-use super::job_role::{admin_setting, is_for_operators};
+use super::job_role::admin_setting;
 use crate::api::caller::Caller;
 use crate::api::context::ApiContext;
 use crate::api::request::Request;
@@ -29,12 +29,7 @@ const NAMES_PER_QUERY: usize = 200;
 /// Fails unless the caller may pause or cancel a job of this kind.
 pub(in crate::api) fn require_role_to_stop(caller: &Caller, job: &Job) -> Result<(), ApiError> {
     let kind = job.job_kind();
-    let role = if is_for_operators(&kind) {
-        UserRole::Operator
-    } else {
-        UserRole::Admin
-    };
-    caller.require_role(role, format_args!("a job of the kind {kind}"))
+    caller.require_role(kind.lowest_role(), format_args!("a job of the kind {kind}"))
 }
 
 /// Fails unless the caller may submit, resume or retry this job, with all of its settings.
@@ -45,7 +40,7 @@ pub(in crate::api) async fn require_role_to_run(
     if caller.role() == UserRole::Admin {
         return Ok(());
     }
-    if is_for_operators(&job.job_kind()) {
+    if job.job_kind().lowest_role() == UserRole::Operator {
         let job = job.clone();
         if let Some(setting) = offload(move || admin_setting(&job)).await {
             caller.require_role(UserRole::Admin, format_args!("the setting {setting}"))?;
@@ -173,7 +168,7 @@ async fn require_nodes(
     let mut names: Vec<_> = targets.iter().filter_map(|it| it.node.clone()).collect();
 
     // Sites reuse addresses, so a machine's address alone could match the Node of any site.
-    if matches!(job.job, Job::Monitor(_)) && names.len() < targets.len() {
+    if matches!(*job.job, Job::Monitor(_)) && names.len() < targets.len() {
         return Err(caller.forbid(Right::AllSites, "monitoring a machine without its name"));
     }
 

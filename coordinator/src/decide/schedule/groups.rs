@@ -9,13 +9,13 @@ use super::ScheduleContext;
 use crate::decide::job::JobRecord;
 use crate::decide::obstacles::{Obstacle, find_obstacle};
 use crate::decide::task::TaskRecord;
-use crate::decide::window::{Closure, Closures};
+use crate::decide::window::{WindowObstacle, WindowObstacles};
 
 /// What holds for all tasks of a group.
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Conditions {
     pub(super) obstacle: Option<Obstacle>,
-    pub(super) closure: Option<Closure>,
+    pub(super) window_obstacle: Option<WindowObstacle>,
     pub(super) is_retired: bool,
     /// Whether the tasks need an agent of their site, and none is online.
     pub(super) lacks_site_agent: bool,
@@ -77,7 +77,7 @@ impl Groups {
         tasks: &[Arc<TaskRecord>],
         context: &ScheduleContext<'_>,
     ) -> Vec<usize> {
-        let mut closures = Closures::new(job, context.sites, context.now);
+        let mut window_obstacles = WindowObstacles::new(job, context.sites, context.now);
         let mut affected = Vec::new();
         self.has_wrong_clock = false;
 
@@ -90,7 +90,7 @@ impl Groups {
                 .is_some();
             let conditions = Conditions {
                 obstacle: find_obstacle(job, index, site, context.agents, context.now),
-                closure: closures.of(site),
+                window_obstacle: window_obstacles.of(site),
                 is_retired: context
                     .sites
                     .get(site)

@@ -22,6 +22,7 @@ use self::groups::Groups;
 use self::ready::{Line, Ready};
 use self::round::{Awaits, Round};
 use super::budget::Failures;
+use super::input::Input;
 use super::job::JobRecord;
 use super::obstacles::Availability;
 use super::permit::{Permits, Room, Unavailable};
@@ -29,7 +30,6 @@ use super::site::StoredSites;
 use super::slots::{Slots, TakenSlots};
 use super::tally::Count;
 use super::task::TaskRecord;
-use super::transition::Input;
 use super::turn::UnfinishedSites;
 use super::waves::{Wave, WaveCounts};
 
@@ -84,8 +84,8 @@ struct Counts {
 struct Phase {
     is_settled: bool,
     has_started: bool,
-    /// Whether the job is past its deadline, and past its last deadline.
-    is_overdue: (bool, bool),
+    is_past_deadline: bool,
+    is_past_last_deadline: bool,
     halted_by: Option<usize>,
 }
 
@@ -155,7 +155,8 @@ impl Scheduler {
         let phase = Phase {
             is_settled: context.is_settled,
             has_started: self.job.is_past_start(now),
-            is_overdue: (now >= self.job.deadline, now >= self.job.last_deadline()),
+            is_past_deadline: now >= self.job.deadline,
+            is_past_last_deadline: now >= self.job.last_deadline(),
             ..self.phase
         };
         let are_woken_together = self.job.disruption().is_some() && !self.awake.is_empty();
@@ -277,7 +278,7 @@ impl Scheduler {
             let conditions = self.groups.conditions(index);
             let is_presumed_free =
                 !self.phase.is_settled && task.status.state != TaskState::Waiting;
-            let is_held_back = conditions.closure.is_some()
+            let is_held_back = conditions.window_obstacle.is_some()
                 || unfinished_sites.hold_back(task)
                 || matches!(unavailable.room_for(task, false), Room::Lost(_));
             let can_start = (conditions.obstacle.is_none() || is_presumed_free)

@@ -9,14 +9,14 @@ use muster_messages::value::{NodeName, Period};
 
 use super::groups::{Conditions, Groups};
 use crate::decide::failure;
+use crate::decide::input::Input;
 use crate::decide::job::JobRecord;
 use crate::decide::obstacles::Obstacle;
 use crate::decide::permit::{Room, Unavailable};
 use crate::decide::slots::Slots;
 use crate::decide::task::{Blocker, TaskRecord};
-use crate::decide::transition::Input;
 use crate::decide::turn::UnfinishedSites;
-use crate::decide::window::Closure;
+use crate::decide::window::WindowObstacle;
 
 /// How long past the deadline an agent keeps its claim, so that it can fetch the host's journal.
 const DEADLINE_GRACE: Period = Period::seconds(15);
@@ -58,7 +58,7 @@ impl<'a> Round<'a> {
             return Awaits::Time;
         }
 
-        let is_closed = self.closure_for(task).is_some();
+        let is_closed = self.window_obstacle_for(task).is_some();
         if self.job.disruption().is_some() {
             let is_set_aside =
                 self.conditions(task).obstacle.is_some() || (is_closed && task.turn.is_prepared);
@@ -85,10 +85,10 @@ impl<'a> Round<'a> {
         if task.has_ended() {
             return self.job.is_due_for_retry(task).then_some(Input::Reopen);
         }
-        if self.job.is_cancelled() && !task.outlasts_cancel() {
+        if self.job.is_canceled() && !task.outlasts_cancel() {
             return Some(Input::Cancel);
         }
-        if self.job.is_cancelled() && self.has_command_stopped(obstacle) {
+        if self.job.is_canceled() && self.has_command_stopped(obstacle) {
             // The command that cancels the job would not stay until the claim has expired.
             return Some(Input::Restart);
         }
@@ -133,7 +133,7 @@ impl<'a> Round<'a> {
         if self.is_ended_by_retirement(task) {
             return Some(Input::SiteRetired);
         }
-        if let Some(Closure::TooShort(window)) = self.closure_for(task) {
+        if let Some(WindowObstacle::TooShort(window)) = self.window_obstacle_for(task) {
             let failure = failure::window_too_short(task, self.job, *window);
             return Some(Input::Reject(failure));
         }
@@ -157,7 +157,7 @@ impl<'a> Round<'a> {
 
     /// Starts a task if its turn has come, or else lets it prepare.
     fn try_start(&mut self, task: &'a TaskRecord) -> Option<Input> {
-        let is_due = self.closure_for(task).is_none()
+        let is_due = self.window_obstacle_for(task).is_none()
             && !self.unfinished_sites.hold_back(task)
             && self.room_for(task) == Room::Free;
 
@@ -172,7 +172,7 @@ impl<'a> Round<'a> {
 
     /// Returns the input that shows why a task can't start, unless it shows that already.
     fn explain_wait(&self, task: &TaskRecord) -> Option<Input> {
-        if self.closure_for(task).is_some() {
+        if self.window_obstacle_for(task).is_some() {
             return self.wait_for_window(task);
         }
         let is_paused = self.is_about_to_pause || self.job.is_paused_for(task);
@@ -201,19 +201,19 @@ impl<'a> Round<'a> {
     }
 
     fn wait_for_window(&self, task: &TaskRecord) -> Option<Input> {
-        match self.closure_for(task)? {
-            Closure::Closed(message) if *message != task.status.message => {
+        match self.window_obstacle_for(task)? {
+            WindowObstacle::Closed(message) if *message != task.status.message => {
                 Some(Input::HoldBack(Blocker::Window, message.clone()))
             }
             _ => None,
         }
     }
 
-    fn closure_for(&self, task: &TaskRecord) -> Option<&Closure> {
+    fn window_obstacle_for(&self, task: &TaskRecord) -> Option<&WindowObstacle> {
         if self.job.has_begun(task) {
             return None;
         }
-        self.conditions(task).closure.as_ref()
+        self.conditions(task).window_obstacle.as_ref()
     }
 
     fn conditions(&self, task: &TaskRecord) -> &'a Conditions {

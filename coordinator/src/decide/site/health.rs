@@ -12,7 +12,7 @@ const EXPIRY_NOTICE: SignedDuration = SignedDuration::from_hours(30 * 24);
 /// How many nodes a problem's message names.
 const NODES_NAMED: usize = 3;
 /// The most kubelet versions in a row. A kubelet may report any text as its version.
-const MOST_VERSIONS: usize = 10;
+const MAX_VERSIONS: usize = 10;
 
 impl SiteView {
     /// Returns the site's row. `is_embedded` says whether an embedded command asks for it.
@@ -40,7 +40,7 @@ impl SiteView {
         status.nodes = nodes.expected();
         status.ready = nodes.ready;
         status.unknown = nodes.unknown_count();
-        let versions = nodes.kubelet_versions.iter().take(MOST_VERSIONS);
+        let versions = nodes.kubelet_versions.iter().take(MAX_VERSIONS);
         status.kubelet_versions = versions.cloned().collect();
 
         if status.state != SiteState::Retired {

@@ -17,7 +17,7 @@ const ONLINE_LAG: SignedDuration = SignedDuration::from_mins(15);
 /// The same for an offline agent. It covers the difference between two coordinators' clocks.
 const OFFLINE_LAG: SignedDuration = SignedDuration::from_secs(2);
 /// How many supervised agents are stored for a site. Those that were heard last are kept.
-const MOST_SUPERVISED: usize = 16;
+const MAX_SUPERVISED: usize = 16;
 
 /// All sites' records, by name.
 pub(crate) type StoredSites = BTreeMap<SiteName, Arc<SiteRecord>>;
@@ -172,7 +172,7 @@ impl SiteRecord {
             self.supervised.retain(|it| it.name != agent.name);
             self.supervised.push(agent.clone());
             self.supervised.sort_by_key(|it| Reverse(it.seen));
-            self.supervised.truncate(MOST_SUPERVISED);
+            self.supervised.truncate(MAX_SUPERVISED);
         }
     }
 

@@ -13,8 +13,7 @@ use muster_messages::job::{Completion, Job, JobKind, Method};
 use muster_messages::nodes::NodeList;
 use muster_messages::task::{QueueScope, Role};
 use muster_messages::transfer::Packer;
-use muster_messages::value::JobId;
-use muster_messages::value::{ClusterName, TransferId};
+use muster_messages::value::{ClusterName, JobId, TransferId};
 use muster_messages::watch::{NodeObservation, Observation};
 
 use crate::decide::permit::Permits;
@@ -247,14 +246,26 @@ pub(super) fn due(
     second: i64,
     is_online: impl Fn(&Role) -> bool,
 ) -> Vec<(usize, Input)> {
+    let agents = Availability {
+        is_online: &is_online,
+        outdated: &|_| None,
+        impairments: &|_| Default::default(),
+    };
+    due_with(job, tasks, second, 0, agents)
+}
+
+/// Does the same as [`due`], on a coordinator whose own clock is `skew` seconds ahead.
+pub(super) fn due_with(
+    job: &JobRecord,
+    tasks: &[Arc<TaskRecord>],
+    second: i64,
+    skew: i64,
+    agents: Availability<'_>,
+) -> Vec<(usize, Input)> {
     let context = ScheduleContext {
-        now: at(second),
+        now: at(second + skew),
         claim_time: at(second),
-        agents: Availability {
-            is_online: &is_online,
-            outdated: &|_| None,
-            impairments: &|_| Default::default(),
-        },
+        agents,
         sites: &StoredSites::new(),
         is_settled: true,
     };

@@ -26,7 +26,7 @@ fn after_report(job: &JobRecord, report: Report) -> TaskRecord {
 }
 
 fn as_dry_run(mut job: JobRecord) -> JobRecord {
-    job.job.common_mut().dry_run = true;
+    std::sync::Arc::make_mut(&mut job.job).common_mut().dry_run = true;
     job
 }
 

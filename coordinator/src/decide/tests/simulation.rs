@@ -1,5 +1,5 @@
 //! Agents and a stale scheduler send inputs over a network that repeats, delays, loses and
-//! reorders them.
+//! reorders them. Meanwhile the API server goes down, clocks are wrong, and agents are cut off.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use muster_messages::job::Completion;
 use muster_messages::watch::Observation;
 
 use super::fixtures::*;
-use crate::decide::{Input, JobRecord, TaskRecord};
+use crate::decide::{Availability, Impairments, Input, JobRecord, TaskRecord};
 
 const STEPS: usize = 1500;
 
@@ -20,6 +20,11 @@ const STEPS: usize = 1500;
 struct World {
     rng: Rng,
     second: i64,
+    is_api_server_down: bool,
+    /// How far a second coordinator's clock is ahead.
+    skew: i64,
+    /// Until this second, nothing from the agents arrives.
+    partition_end: i64,
     job: JobRecord,
     tasks: Vec<Arc<TaskRecord>>,
     network: Vec<(usize, Input)>,
@@ -35,6 +40,9 @@ impl World {
         let mut world = Self {
             rng: Rng::with_seed(seed),
             second: 0,
+            is_api_server_down: false,
+            skew: 0,
+            partition_end: 0,
             tasks: pending_tasks(&job),
             job,
             network: Vec::new(),
@@ -63,18 +71,55 @@ impl World {
                 let action = self.rng.choice(actions).unwrap();
                 steer(&mut self.job, action, self.second);
             }
-            2..7 => {
-                let is_online = self.rng.usize(..8) > 0;
-                let inputs = due(&self.job, &self.tasks, self.second, |_| is_online);
-                self.network.extend(inputs);
-            }
-            7..45 => {
+            2..7 => self.schedule(),
+            7 => self.change_surroundings(),
+            _ if self.second < self.partition_end => self.second += 5,
+            8..45 => {
                 let index = self.rng.usize(..self.tasks.len());
                 let input = self.agent_input(index);
                 self.network.push((index, input));
             }
             _ => self.use_network(),
         }
+    }
+
+    fn change_surroundings(&mut self) {
+        self.is_api_server_down = self.rng.usize(..4) == 0;
+        self.skew = self.rng.choice([0, 0, 0, -45, 45]).unwrap();
+        if self.rng.usize(..16) == 0 {
+            self.partition_end = self.second + 120;
+        }
+    }
+
+    /// Has one of two coordinators decide what is due.
+    fn schedule(&mut self) {
+        let is_online = self.second >= self.partition_end && self.rng.usize(..8) > 0;
+        let is_api_server_down = self.is_api_server_down;
+        let agents = Availability {
+            is_online: &|_| is_online,
+            outdated: &|_| None,
+            impairments: &|_| Impairments {
+                is_api_server_down,
+                fastest_wrong_clock: None,
+            },
+        };
+        let skew = if self.rng.bool() { self.skew } else { 0 };
+        let inputs = due_with(&self.job, &self.tasks, self.second, skew, agents);
+
+        for (index, input) in &inputs {
+            let task = &self.tasks[*index];
+            let next = task.apply(&self.job, input, at(self.second));
+            let is_offered = next
+                .as_ref()
+                .is_some_and(|next| next.status.state == TaskState::Queued);
+            let must_wait =
+                is_api_server_down && self.job.waits_out_outages() && task.is_unstarted();
+            assert!(
+                !(is_offered && must_wait),
+                "a task started while the API server was down"
+            );
+        }
+        self.network.extend(inputs);
     }
 
     /// Loses, repeats or delivers one of the inputs that are on their way.
@@ -220,7 +265,7 @@ fn every_join_ends_with_the_truth_and_with_its_events_in_order() {
     let final_states = simulate(150, |seed| {
         let mut record = join_job();
         if seed.is_multiple_of(2) {
-            record.job.common_mut().rollout.canary = Some("1".parse().unwrap());
+            Arc::make_mut(&mut record.job).common_mut().rollout.canary = Some("1".parse().unwrap());
         }
         record
     });

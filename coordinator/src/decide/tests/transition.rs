@@ -64,8 +64,8 @@ fn an_attempt_has_one_holder() {
     assert_eq!(task.status_for(&second), AttemptStatus::Superseded);
 
     assert_eq!(pending().status_for(&first), AttemptStatus::Deferred);
-    let cancelled = after(pending(), 0, &[Input::Queue(None), Input::Cancel, claim(1)]);
-    assert_eq!(cancelled.status_for(&first), AttemptStatus::Ended);
+    let canceled = after(pending(), 0, &[Input::Queue(None), Input::Cancel, claim(1)]);
+    assert_eq!(canceled.status_for(&first), AttemptStatus::Ended);
 }
 
 #[test]

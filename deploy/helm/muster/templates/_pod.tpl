@@ -15,7 +15,7 @@ labels:
   {{- include "muster.labels" . | nindent 2 }}
 {{- end }}
 
-{{/* Renders a workload's selector and pod template. Arguments: root, part, values and args. Optional: account and isEdge. */}}
+{{/* Renders a workload's selector and pod template. Arguments: root, part, values and args. Optional: account, isEdge and hasNoMetrics. */}}
 {{- define "muster.pod" -}}
 {{- $all := .root.Values }}
 {{- $url := ternary $all.nats.outsideUrl $all.nats.url (not (not .isEdge)) -}}
@@ -77,6 +77,7 @@ template:
           {{- range $all.env }}
           - {{ toJson . }}
           {{- end }}
+        {{- if not .hasNoMetrics }}
         {{- $probe := "port: metrics" }}
         {{- if .isEdge }}
         {{- $probe = printf "host: 127.0.0.1, port: %v" .values.edgePort }}
@@ -85,6 +86,7 @@ template:
         {{- end }}
         livenessProbe: {httpGet: {path: /healthz, {{ $probe }}}, timeoutSeconds: 5}
         readinessProbe: {httpGet: {path: /readyz, {{ $probe }}}, timeoutSeconds: 5}
+        {{- end }}
         resources: {{ toJson .values.resources }}
         securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
         volumeMounts:

@@ -145,7 +145,7 @@ impl Deployment {
     ) -> Result<(PathBuf, Timestamp)> {
         let default_file = default_credentials_file(&parties);
         let credential = self.authority.issue(parties, days, allow)?;
-        self.hand_out(&credential, out, &default_file)
+        self.save_credential(&credential, out, &default_file)
     }
 
     /// Does the same as [`Deployment::enroll`], for a person or program with a role and a scope.
@@ -159,11 +159,11 @@ impl Deployment {
     ) -> Result<(PathBuf, Timestamp)> {
         let default_file = default_credentials_file(&[Party::Operator(user.name.clone())]);
         let credential = self.authority.issue_to_user(user, days)?;
-        self.hand_out(&credential, out, &default_file)
+        self.save_credential(&credential, out, &default_file)
     }
 
     /// Stores the record of a new credential, and then writes its file.
-    fn hand_out(
+    fn save_credential(
         &self,
         credential: &Credential,
         out: Option<&Path>,

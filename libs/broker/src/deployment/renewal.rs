@@ -1,5 +1,5 @@
 //! What the root key does for agents that are changed over NATS: it signs their binaries, issues their
-//! next credentials, and revokes the ones that they have left behind.
+//! next credentials, and revokes the ones that they no longer use.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -15,12 +15,12 @@ use super::usage::is_connected;
 use super::{Deployment, Issued, credential_name};
 use crate::error::{Error, Result};
 
-/// A renewed credential expires up to this part of its lifetime early.
+/// A renewed credential expires early, by up to its lifetime divided by this.
 const SPREAD_DIVISOR: u16 = 5;
 
 /// Renewals add no revocation past this number. An account's JWT may have 1 MiB, which is room for
 /// about 11,000, and the rest is kept for credentials that were stolen.
-const MOST_REVOCATIONS: usize = 8000;
+const MAX_REVOCATIONS: usize = 8000;
 
 /// An agent whose credential is to be renewed.
 pub struct RenewalRequest {
@@ -80,7 +80,7 @@ impl Deployment {
         server: Option<Endpoint>,
     ) -> Result<Revoked> {
         let bus = self.connect_as_system(server.clone()).await?;
-        let room = MOST_REVOCATIONS.saturating_sub(self.authority.revocations().len());
+        let room = MAX_REVOCATIONS.saturating_sub(self.authority.revocations().len());
 
         let mut revoked = Revoked::default();
         for (position, is_needed) in replaced(self.issued(), roles, agents) {

@@ -30,11 +30,13 @@ impl Deployment {
         server: Option<Endpoint>,
     ) -> Result<Option<Usage<'_>>> {
         let mut earlier = Vec::from_iter(self.issued().iter().filter(|it| it.covers(parties)));
-        let latest = earlier.pop();
-        earlier.retain(|it| it.is_valid());
-        let Some(latest) = latest.filter(|_| !earlier.is_empty()) else {
+        let Some(latest) = earlier.pop() else {
             return Ok(None);
         };
+        earlier.retain(|it| it.is_valid());
+        if earlier.is_empty() {
+            return Ok(None);
+        }
 
         let bus = self.connect_as_system(server).await?;
         let mut connected_earlier = None;

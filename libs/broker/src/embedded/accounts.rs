@@ -85,7 +85,7 @@ pub(super) fn set_up(directory: &Path) -> Result<String> {
     ))
 }
 
-/// Gives the stored data to `account`, if that has none because the keys were generated anew.
+/// Gives the stored data to `account`, if that has none because the keys were generated again.
 ///
 /// NATS keeps an account's streams in a directory that is named after the account's public key.
 fn adopt_store(store: &Path, account: &str) -> io::Result<()> {

@@ -42,7 +42,7 @@ pub enum Listen {
     Exactly(SocketAddr),
 }
 
-/// A share in the running embedded broker. The server stops when the last share is given up.
+/// A handle that keeps the embedded broker running. The server stops when no process has one.
 pub struct Broker {
     users_lock: File,
     endpoint: Endpoint,
@@ -102,7 +102,7 @@ impl Broker {
         &self.endpoint
     }
 
-    /// Gives up this share. If it was the last one, this waits until the server has stopped.
+    /// Releases this handle. If it was the last one, this waits until the server has stopped.
     pub async fn leave(self) {
         let server_stopped = tokio::task::spawn_blocking(move || {
             let _ = self.users_lock.unlock();

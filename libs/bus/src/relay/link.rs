@@ -19,7 +19,7 @@ use super::framing::{Framing, MAX_DATA_BYTES, Received, data_bytes};
 use crate::Bus;
 
 const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(3);
-/// How long the last frames may take to be handed to a connection that is down.
+/// How long closing may take if the connection is down or the peer does not answer.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// How a session has ended, other than by [`Link::close`].
@@ -121,6 +121,8 @@ impl Link {
     }
 
     /// Ends the session after the items that have been sent, and returns how much it has carried.
+    ///
+    /// It waits up to 1 s for the peer to confirm, and discards the items that arrive meanwhile.
     pub async fn close(self, failure: Option<Failure>) -> Traffic {
         let _ = self.closing.send(failure);
         self.driver.await.unwrap_or_default()
@@ -145,12 +147,12 @@ impl Driver {
         ended: watch::Sender<Option<Ending>>,
     ) -> Traffic {
         match self.relay(close_request).await {
-            Ok(failure) => self.close(failure).await,
+            Ok(failure) => {
+                let _ = timeout(CLOSE_TIMEOUT, self.close_and_wait_for_peer(failure)).await;
+            }
             Err(ending) => {
                 ended.send_replace(Some(ending.clone()));
-                if let Ending::Broken(failure) = ending {
-                    self.close(Some(failure)).await;
-                }
+                let _ = timeout(CLOSE_TIMEOUT, self.close(ending.into_failure())).await;
             }
         }
         self.traffic
@@ -221,16 +223,33 @@ impl Driver {
         let _ = bus.client().publish(to_peer.clone(), message.into()).await;
     }
 
-    /// Sends the item that is waiting for room, if there is one, and then the last frame.
+    /// Sends the last frame.
     async fn close(&mut self, failure: Option<Failure>) {
-        let last_frames = async {
-            if let Ok(item) = self.to_send.try_recv() {
-                self.send(Frame::Item(item)).await;
+        self.send(Frame::Close(failure)).await;
+        self.wire.bus.flush().await;
+    }
+
+    /// Sends any item that is waiting for room, closes, and waits for the peer's last frame.
+    ///
+    /// A flush only writes to the socket. If this process then exited while frames still arrive,
+    /// the connection would be reset, and NATS could drop what it has not read yet.
+    async fn close_and_wait_for_peer(&mut self, failure: Option<Failure>) {
+        if let Ok(item) = self.to_send.try_recv() {
+            self.send(Frame::Item(item)).await;
+        }
+        self.close(failure).await;
+
+        while let Some(message) = self.wire.from_peer.next().await {
+            let now = std::time::Instant::now();
+            match self.framing.receive(&message.payload, now) {
+                Ok(Received::Frame {
+                    frame: Frame::Close(_),
+                    ..
+                })
+                | Err(_) => return,
+                Ok(_) => {}
             }
-            self.send(Frame::Close(failure)).await;
-            self.wire.bus.flush().await;
-        };
-        let _ = timeout(CLOSE_TIMEOUT, last_frames).await;
+        }
     }
 
     fn silence(&self) -> Ending {

@@ -17,10 +17,10 @@ const MAX_GROWTH: u64 = 4;
 
 /// How long a session may delay other traffic.
 const QUEUE_DELAY: Duration = Duration::from_millis(250);
-/// A longer round trip is taken for other sessions' queues, so that their delays do not add up.
+/// A longer round trip is blamed on other sessions' queues, so that their delays do not add up.
 const MAX_BASE_ROUND_TRIP: Duration = Duration::from_secs(1);
 
-/// The sender's account of what the receiver has not acknowledged.
+/// The sender's record of what the receiver has not acknowledged.
 pub(super) struct Window {
     size: u64,
     sent: u64,

@@ -1,4 +1,4 @@
-//! Fetching what cloudcore shows an edge node that comes for its certificate.
+//! Fetching cloudcore's serving certificate and CA, as a joining edge node does.
 
 use std::time::Duration;
 

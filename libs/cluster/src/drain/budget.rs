@@ -18,7 +18,7 @@ const MAX_NODES: u32 = 200;
 /// The taint that a cordon gives a Node.
 const CORDON_TAINT: &str = "node.kubernetes.io/unschedulable";
 
-/// A budget that covers more of a Node's pods than it lets go at once.
+/// A budget that covers more of a Node's pods than it allows to be evicted at once.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Shortfall {

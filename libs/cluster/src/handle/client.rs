@@ -1,4 +1,4 @@
-//! Makes kube's client, also for two things that kubectl takes and kube's own connector does not:
+//! Makes kube's client. It adds two things that kubectl supports and kube's own connector does not:
 //! a client certificate of [version 1](crate::tls), and a SOCKS proxy with a password.
 
 use std::time::Duration;
@@ -46,7 +46,7 @@ fn with_own_connector(config: &Config, proxy: Option<Intercept>) -> Result<Clien
     tcp.set_keepalive(Some(KEEPALIVE));
 
     let Some(proxy) = proxy else {
-        return over(tcp, config);
+        return client_through(tcp, config);
     };
     let address = proxy.uri().clone();
     if matches!(address.scheme_str(), Some("http" | "https")) {
@@ -54,14 +54,14 @@ fn with_own_connector(config: &Config, proxy: Option<Intercept>) -> Result<Clien
         if let Some(login) = proxy.basic_auth() {
             tunnel = tunnel.with_auth(login.clone());
         }
-        return over(tunnel, config);
+        return client_through(tunnel, config);
     }
 
     let mut socks = SocksV5::new(address, tcp);
     if let Some((user, password)) = proxy.raw_auth() {
         socks = socks.with_auth(user.to_owned(), password.to_owned());
     }
-    over(socks, config)
+    client_through(socks, config)
 }
 
 /// Adds TLS to a connector, for URLs that ask for it.
@@ -76,7 +76,7 @@ fn with_tls<C>(connector: C, config: &Config) -> Result<HttpsConnector<C>, BoxEr
 }
 
 /// Makes a client that reaches the API server through `connector`.
-fn over<C>(connector: C, config: &Config) -> Result<Client, BoxError>
+fn client_through<C>(connector: C, config: &Config) -> Result<Client, BoxError>
 where
     C: Service<Uri> + Clone + Send + Sync + 'static,
     C::Response: Connection + Read + Write + Send + Unpin + 'static,

@@ -81,7 +81,10 @@ impl<'a> Resolver<'a> {
 
         let alias = &self.destination.host;
         match self.argument("hostname") {
-            Some(name) => name.replace("%h", alias).replace("%%", "%"),
+            Some(name) => {
+                let parts = name.split("%%").map(|part| part.replace("%h", alias));
+                Vec::from_iter(parts).join("%")
+            }
             None => alias.clone(),
         }
     }
@@ -155,10 +158,11 @@ impl<'a> Resolver<'a> {
                     // The command is not run once an earlier criterion has failed.
                     all_hold && command_succeeds(&command)
                 }
-                // These are accepted but not evaluated.
+                // These are not evaluated, so the line never applies, even if they are negated.
                 "localnetwork" | "version" | "command" | "sessiontype" => {
                     argument()?;
-                    false
+                    all_hold = false;
+                    continue;
                 }
                 _ => {
                     return Err(

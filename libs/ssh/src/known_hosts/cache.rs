@@ -13,8 +13,8 @@ use super::file::ParsedFile;
 use crate::text;
 
 /// A file that is newer than this is not kept: a further write could leave it with the same times.
-const LEAST_AGE: Duration = Duration::from_millis(50);
-const MOST_FILES: usize = 64;
+const MIN_AGE: Duration = Duration::from_millis(50);
+const MAX_FILES: usize = 64;
 
 static FILES: Mutex<BTreeMap<PathBuf, (Version, Arc<ParsedFile>)>> = Mutex::new(BTreeMap::new());
 
@@ -43,11 +43,11 @@ pub(super) fn read(path: &Path) -> io::Result<Arc<ParsedFile>> {
     let is_new = metadata
         .modified()?
         .elapsed()
-        .is_ok_and(|age| age < LEAST_AGE);
+        .is_ok_and(|age| age < MIN_AGE);
     let file = Arc::new(ParsedFile::new(&text::read_file(path)?));
     if !is_new {
         let mut files = FILES.lock();
-        if files.len() >= MOST_FILES {
+        if files.len() >= MAX_FILES {
             files.clear();
         }
         files.insert(path.to_owned(), (version, file.clone()));
@@ -64,7 +64,7 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         let write = |text| {
             std::fs::write(&file, text).unwrap();
-            std::thread::sleep(LEAST_AGE);
+            std::thread::sleep(MIN_AGE);
             read(file.path()).unwrap()
         };
 

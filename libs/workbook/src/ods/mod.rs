@@ -1,12 +1,12 @@
 //! Reads `.ods` files.
 
-mod survey;
+mod scan;
 
 use std::io::{self, BufReader, Cursor, Read};
 
 use calamine::{Reader, Sheet};
 
-use self::survey::SheetDetails;
+use self::scan::SheetDetails;
 use crate::archive::Archive;
 use crate::error::Error;
 use crate::grid::Grid;
@@ -35,7 +35,7 @@ pub(crate) struct Ods<'a> {
 impl<'a> Ods<'a> {
     pub(crate) fn open(bytes: &'a [u8], archive: &mut Archive<'_>) -> Result<Self, Error> {
         let content = archive.by_name(CONTENT).map_err(Error::unreadable)?;
-        let details = survey::survey(BufReader::new(content))?;
+        let details = scan::scan(BufReader::new(content))?;
 
         let file = calamine::Ods::new(Cursor::new(bytes)).map_err(Error::unreadable)?;
         Ok(Self { file, details })

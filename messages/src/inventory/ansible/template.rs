@@ -148,22 +148,22 @@ impl<'a> Scope<'a> {
         Err(Unresolved::new(variable, message))
     }
 
-    /// Returns the value that an expression in `user` refers to.
+    /// Returns the value that an expression in `referrer` refers to.
     fn follow(
         &self,
         expression: &str,
-        user: &Variable,
+        referrer: &Variable,
         depth: usize,
     ) -> Result<Variable, Unresolved> {
         let Some((name, keys)) = parse_reference(expression) else {
-            return Err(Unresolved::new(user, NOT_PLAIN));
+            return Err(Unresolved::new(referrer, NOT_PLAIN));
         };
         let undefined = |what: &str| {
             let message = format!(
                 "{what} is not defined in the inventory, group_vars or host_vars; define it there. \
                  Muster does not read facts, roles or encrypted files"
             );
-            Unresolved::new(user, message)
+            Unresolved::new(referrer, message)
         };
 
         let mut value = self.get(name).ok_or_else(|| undefined(name))?;

@@ -144,11 +144,15 @@ impl Apply {
     }
 
     pub(in crate::job) fn order(&self, index: usize) -> Option<ApplyOrder> {
-        let cluster = self.placement(index)?.cluster?;
         Some(ApplyOrder {
-            uploads: self.uploads.get(&cluster)?.clone(),
+            uploads: self.uploads_of(index)?.to_vec(),
             settings: self.settings.clone(),
         })
+    }
+
+    fn uploads_of(&self, index: usize) -> Option<&[Transfer]> {
+        let cluster = self.placement(index)?.cluster?;
+        Some(self.uploads.get(&cluster)?)
     }
 
     /// Returns a cluster that the job has no objects for.
@@ -253,6 +257,13 @@ impl JobSpec for Apply {
 
     fn clusters(&self) -> BTreeSet<ClusterName> {
         self.agents()
+    }
+
+    fn uploads(&self, index: usize) -> Vec<(TransferId, u64)> {
+        let uploads = self.uploads_of(index).unwrap_or_default().iter();
+        uploads
+            .map(|upload| (upload.transfer.clone(), upload.parts))
+            .collect()
     }
 
     /// Each upload of the same objects gets a new id, and keeps its checksum.

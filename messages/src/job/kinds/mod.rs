@@ -45,6 +45,7 @@ pub use self::upgrade::{Upgrade, UpgradeSettings};
 use super::common::Common;
 use super::feature::Feature;
 use super::spec::JobSpec;
+use crate::access::UserRole;
 use crate::document::{Field, Fields, Read};
 use crate::value::Invalid;
 
@@ -209,6 +210,26 @@ impl JobKind {
         Self::AgentUpgrade,
         Self::AgentRenew,
     ];
+
+    /// Returns the lowest role that may run and control jobs of this kind. Some settings need more.
+    ///
+    /// A new kind needs an admin, until someone has decided that it can't run other code as root.
+    pub fn lowest_role(&self) -> UserRole {
+        match self {
+            Self::Join
+            | Self::Leave
+            | Self::Sync
+            | Self::Monitor
+            | Self::Render
+            | Self::HostKeys
+            | Self::Logs
+            | Self::Nodes
+            | Self::Upgrade
+            | Self::Reboot
+            | Self::Patch => UserRole::Operator,
+            _ => UserRole::Admin,
+        }
+    }
 
     /// Reads the fields of a job of this kind, and notes their problems on `file`.
     pub(super) fn read_job(

@@ -195,7 +195,7 @@ fn a_password_in_an_address_or_url_is_not_repeated() {
 }
 
 #[test]
-fn only_checks_that_guard_no_promise_can_be_waived() {
+fn a_waiver_must_name_a_waivable_check() {
     let problems = parse("waive:\n- host.cni\n- host.other_cluster\n- cni\nhosts: [{address: h}]")
         .unwrap_err();
     assert_eq!(places(&problems), [(5, "waive[1]"), (6, "waive[2]")]);
@@ -278,7 +278,7 @@ fn a_monitor_takes_each_address_once_and_approves_only_named_machines() {
 }
 
 #[test]
-fn a_syntax_error_names_the_usual_slip_on_its_line() {
+fn a_syntax_error_names_its_likely_cause() {
     for (body, hint) in [
         ("hosts:\n\t- address: h\n", "tab"),
         (

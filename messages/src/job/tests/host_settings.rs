@@ -59,7 +59,7 @@ fn a_list_that_keadm_would_read_as_a_map_is_refused() {
 }
 
 #[test]
-fn each_newer_setting_keeps_an_older_agent_away() {
+fn each_newer_setting_requires_a_feature() {
     for setting in [
         "nodeIp: 10.0.0.1",
         "kubeletArgs: {max-pods: 9}",

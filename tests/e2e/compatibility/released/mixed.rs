@@ -6,7 +6,7 @@ use muster_messages::job::{Job, JobKind};
 use serde_json::json;
 
 use crate::render::keadm_from;
-use crate::support::scripted::ScriptedAgent;
+use crate::support::scripted::{JobAgents, ScriptedAgent};
 use crate::support::{Cluster, Fleet, Host, Muster, Process};
 
 /// The binary that each part of a service runs.
@@ -127,6 +127,65 @@ fn the_released_cli_lists_its_own_kinds_after_a_job_of_every_kind() {
         if !kind.is_in_first_release() {
             user.run(&format!("watch {job}")).stderr_has("upgrade");
         }
+    }
+}
+
+#[test]
+fn the_released_store_cli_and_agent_work_after_a_job_of_every_kind_has_run() {
+    let released = released_binary!();
+    let current = Muster::new().program;
+    let mut fleet = Fleet::start_server(Muster::new().running(&released));
+    let old_coordinator = fleet.start_coordinator();
+    let _old_site = start_agent(
+        &fleet,
+        &released,
+        "--role site --site old --allow 127.0.0.1",
+    );
+    let old_user = fleet.user().running(&released);
+    let scan = || {
+        let run = old_user.run("hostkeys 192.0.2.1 --site old -o json");
+        assert_eq!(
+            run.json()["tasks"][0]["failure"]["code"],
+            "site.address_refused"
+        );
+        run.job()
+    };
+    let first = scan();
+    let before = old_user.run(&format!("jobs {first} -o json")).json();
+
+    drop(old_coordinator);
+    fleet.admin.program = current;
+    fleet.coordinator = Some(fleet.start_coordinator());
+    let api = fleet.api();
+    for kind in JobKind::ALL {
+        let job = &Job::example(kind).unwrap();
+        let site = ScriptedAgent::site(&job.targets()[0].site).start(&fleet);
+        let cluster = ScriptedAgent::cluster(&job.cluster()).start(&fleet);
+        let id = api.submit(json!(job));
+        JobAgents {
+            id: &id,
+            job,
+            site: &site,
+            cluster: &cluster,
+        }
+        .succeed();
+        assert_eq!(api.wait_for_end(&id)["state"], "succeeded", "{kind}");
+        site.stop();
+        cluster.stop();
+    }
+
+    scan();
+    assert_eq!(
+        old_user.run(&format!("jobs {first} -o json")).json(),
+        before
+    );
+    let listed = old_user.run("jobs -o json").exits(0).json();
+    let released_kinds = JobKind::ALL
+        .iter()
+        .filter(|kind| kind.is_in_first_release());
+    assert_eq!(listed.as_array().unwrap().len(), released_kinds.count() + 2);
+    for command in ["hosts", "agents", "refused"] {
+        old_user.run(command).exits(0);
     }
 }
 

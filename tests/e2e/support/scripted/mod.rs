@@ -14,10 +14,12 @@
 //! ```
 
 mod agent;
+mod job;
 mod queries;
 mod samples;
 mod task;
 
 pub(crate) use agent::ScriptedAgent;
+pub(crate) use job::JobAgents;
 pub(crate) use samples::{CLUSTER_UID, host_key, machine};
 pub(crate) use task::ScriptedTask;

@@ -5,7 +5,7 @@ import threading
 from pathlib import Path
 
 from authority import Authority
-from enrolment import EnrolmentHandler
+from enrollment import EnrollmentHandler
 from hub import HubHandler
 from kube import Kube
 from server import Handler, Server
@@ -16,7 +16,7 @@ def main(cluster_directory: Path, address: str) -> None:
     authority = Authority(cluster_directory / "cloudcore-stand-in", address)
     servers = [
         Server(address, 10000, HubHandler, authority, kube, nodes_only=True),
-        Server(address, 10002, EnrolmentHandler, authority, kube, nodes_only=False),
+        Server(address, 10002, EnrollmentHandler, authority, kube, nodes_only=False),
         Server(address, 10004, Handler, authority, kube, nodes_only=True),
     ]
     kube.create_secret("casecret", {"cadata": authority.ca_der, "cakeydata": authority.key_der})

@@ -41,7 +41,7 @@ class HubHandler(Handler):
         return json.dumps(node).encode()
 
     def _relay(self, response: HTTPResponse) -> None:
-        """In chunks as they come, because a watch has no end."""
+        """Sends each chunk as it arrives, because a watch never ends."""
         self.send_response(response.status)
         self.send_header("Content-Type", response.getheader("Content-Type", ""))
         self.send_header("Transfer-Encoding", "chunked")

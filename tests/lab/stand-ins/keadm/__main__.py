@@ -9,7 +9,7 @@ import commands
 import edgecore
 from host import ARGV_LOG
 from output import Failure
-from played import VERSION
+from release import VERSION
 
 
 def main() -> None:

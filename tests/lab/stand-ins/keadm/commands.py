@@ -1,4 +1,4 @@
-"""The sub-commands that each release has."""
+"""The subcommands that each release has."""
 
 import json
 import sys
@@ -6,7 +6,7 @@ import sys
 import yaml
 from flags import (
     Flag,
-    HelpWanted,
+    HelpRequested,
     Options,
     join_flags,
     parse,
@@ -18,7 +18,7 @@ from flags import (
 from images import pull_command
 from join import join
 from output import Failure, log
-from played import ARCH, MINOR, TAG
+from release import ARCH, MINOR, TAG
 from reset import bare_reset, reset_edge
 from upgrade import upgrade
 
@@ -26,9 +26,9 @@ from upgrade import upgrade
 def run(arguments: list[str]) -> None:
     try:
         _dispatch(arguments)
-    except HelpWanted as wanted:
+    except HelpRequested as request:
         print(f"A stand-in for keadm {TAG}.\n\nFlags:")
-        for flag in wanted.args[0]:
+        for flag in request.args[0]:
             print(f"      --{flag.name}")
 
 
@@ -61,7 +61,7 @@ def _dispatch(arguments: list[str]) -> None:
             raise Failure(f'unknown command "{command}" for "keadm"')
         case _:
             parse(arguments, [])
-            raise HelpWanted([])
+            raise HelpRequested([])
 
 
 def _beta_join(options: Options) -> None:

@@ -9,7 +9,7 @@ import yaml
 from flags import Options
 from host import CONFIG_FILE, CONTAINERD_ENDPOINT, DATABASE
 from output import Failure
-from played import MINOR, TAG
+from release import MINOR, TAG
 
 Config = dict[str, Any]
 
@@ -120,7 +120,7 @@ def _edged(options: Options) -> Config:
 
 
 def _apply_set(config: Config, item: str) -> None:
-    # keadm drops these without a word.
+    # The real keadm silently ignores these.
     if item.count("=") != 1:
         return
     path, text = item.split("=")

@@ -16,7 +16,7 @@ import cloud
 import config
 import host
 from output import Failure, log
-from played import MINOR, TAG
+from release import MINOR, TAG
 
 KUBELET = "/usr/lib/lab/edgecore"
 
@@ -33,7 +33,7 @@ def run() -> NoReturn:
         settings = config.load()
         _migrate(settings)
         if not all(file.exists() for file in config.tls_files(settings)):
-            _enrol(settings)
+            _enroll(settings)
         _announce_labels(settings)
         _become_kubelet(settings)
     except (Failure, OSError) as failure:
@@ -42,19 +42,19 @@ def run() -> NoReturn:
 
 
 def _migrate(settings: config.Config) -> None:
-    """Changes the files that a new release changes. The database only names its last user."""
+    """Changes the files that a new release changes. The database holds only the version that last started."""
     if MINOR >= 21 and settings["edgecoreVersion"] != TAG:
         settings["edgecoreVersion"] = TAG
         config.save(settings)
     Path(settings["database"]["dataSource"]).write_text(f"{TAG}\n")
 
 
-def _enrol(settings: config.Config) -> None:
+def _enroll(settings: config.Config) -> None:
     hub = settings["modules"]["edgeHub"]
     try:
         _fetch_certificates(settings)
     except Failure as failure:
-        # The real one echoes only a malformed token. This tests redaction harder.
+        # The real edgecore logs only a malformed token. Logging every token is a stricter test of redaction.
         raise Failure(f"failed to apply the edge certs with token {hub['token']}, err: {failure}") from None
     if MINOR >= 13:
         hub["token"] = ""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from host import CONTAINERD_ENDPOINT
 from output import Failure
-from played import MINOR, VERSION, has_fix
+from release import MINOR, VERSION, has_fix
 
 Options = dict[str, Any]
 
@@ -21,7 +21,7 @@ class Flag(NamedTuple):
     only_with_equals: bool = False
 
 
-class HelpWanted(Exception):
+class HelpRequested(Exception):
     """Carries the flags of the command that was asked about."""
 
 
@@ -35,7 +35,7 @@ def parse(arguments: list[str], flags: list[Flag]) -> Options:
             break
         if argument == "-" or not argument.startswith("-"):
             continue
-        flag, value = _recognise(argument, known)
+        flag, value = _recognize(argument, known)
         if isinstance(flag.default, bool):
             options[flag.name] = _boolean(flag, value)
             continue
@@ -50,11 +50,11 @@ def parse(arguments: list[str], flags: list[Flag]) -> Options:
         else:
             options[flag.name] = value
     if options["help"]:
-        raise HelpWanted(flags)
+        raise HelpRequested(flags)
     return options
 
 
-def _recognise(argument: str, flags: list[Flag]) -> tuple[Flag, str | None]:
+def _recognize(argument: str, flags: list[Flag]) -> tuple[Flag, str | None]:
     if argument.startswith("--"):
         name, equals, value = argument[2:].partition("=")
         for flag in flags:

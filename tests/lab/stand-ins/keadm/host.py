@@ -1,4 +1,4 @@
-"""KubeEdge's places on a host, and the host's services."""
+"""KubeEdge's paths on a host, and the host's services."""
 
 import socket
 import subprocess
@@ -32,7 +32,7 @@ def run_script(path: str) -> None:
         raise Failure(f"script {path} failed: exit status {status}")
 
 
-def answers(endpoint: str) -> bool:
+def is_listening(endpoint: str) -> bool:
     with socket.socket(socket.AF_UNIX) as client:
         return client.connect_ex(endpoint.removeprefix("unix://")) == 0
 

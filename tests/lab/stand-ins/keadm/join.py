@@ -10,9 +10,9 @@ import config
 import host
 from flags import Options
 from output import Failure, log, step
-from played import ARCHIVE, MINOR, has_fix
+from release import ARCHIVE, MINOR, has_fix
 
-# The real figures are 10 s between restarts and 300 s of waiting.
+# The real keadm sets RestartSec=10, and waits 300 s for the certificates.
 UNIT = f"""\
 [Unit]
 Description=edgecore.service
@@ -115,7 +115,7 @@ def _reach_runtime(runtime: str, endpoint: str) -> None:
         raise Failure(f"unsupport CRI runtime: {runtime}")
     elif MINOR == 10:
         raise Failure("remote runtime will be supported soon")
-    elif not endpoint or not host.answers(endpoint):
+    elif not endpoint or not host.is_listening(endpoint):
         raise Failure(f'pull Images failed: cannot connect to endpoint "{endpoint}"')
 
 
@@ -138,7 +138,7 @@ def _start_edgecore() -> None:
 
 
 def _wait_for_certificates(settings: config.Config) -> None:
-    """Gives up once edgecore has been restarted, as its next try will go no better."""
+    """Gives up once edgecore has been restarted, because its next attempt would fail too."""
     deadline = time.monotonic() + CERTIFICATE_WAIT_SECONDS
     while not all(file.exists() for file in config.tls_files(settings)):
         shown = host.run("systemctl", "show", "--value", "-pNRestarts", "edgecore")

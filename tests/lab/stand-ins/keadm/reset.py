@@ -7,7 +7,7 @@ from pathlib import Path
 import host
 from flags import Options
 from output import Failure, log
-from played import MINOR
+from release import MINOR
 
 
 def bare_reset(options: Options) -> None:

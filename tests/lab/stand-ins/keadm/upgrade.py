@@ -11,7 +11,7 @@ import images
 from flags import Options
 from join import UNIT
 from output import Failure, log
-from played import MINOR
+from release import MINOR
 
 LOCK_FILE = host.MANAGEMENT_DIRECTORY / "idempotency_record"
 REPORT_FILE = host.MANAGEMENT_DIRECTORY / "upgrade_report.json"

@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::counters::{self, Counters};
-use super::setback::{Backoff, Setback};
+use super::error::{Backoff, MeasureError};
 use crate::host::{Reply, ssh_failure};
 use crate::kubelet::{StatsConfig, scrape};
 use crate::roles::site::Site;
@@ -32,7 +32,7 @@ pub(super) struct Shared {
     pub(super) name: SiteName,
     pub(super) config: StatsConfig,
     /// Notified when a meter has a new reading.
-    pub(super) has_news: Notify,
+    pub(super) reading_taken: Notify,
     /// Intervals count from here, so that all hosts' readings go into one call.
     epoch: Instant,
     logins: Semaphore,
@@ -44,7 +44,7 @@ impl Shared {
             site,
             name,
             config,
-            has_news: Notify::new(),
+            reading_taken: Notify::new(),
             epoch: Instant::now(),
             logins: Semaphore::new(CONCURRENT_LOGINS),
         }
@@ -104,29 +104,29 @@ struct MeterTask {
 
 impl MeterTask {
     async fn run(mut self, stop: CancellationToken) {
-        while let Some(setback) = self.measure_until_setback(&stop).await {
-            let trouble = &setback.trouble;
-            if self.backoff.is_first(&setback) {
+        while let Some(error) = self.measure_until_error(&stop).await {
+            let trouble = &error.trouble;
+            if self.backoff.is_first(&error) {
                 tracing::warn!("could not measure {}: {}", self.node, trouble.message);
             }
             self.record(Err(trouble.clone()), Duration::ZERO);
 
-            let delay = tokio::time::sleep(self.backoff.after(&setback));
+            let delay = tokio::time::sleep(self.backoff.after(&error));
             stop.run_until_cancelled(delay).await;
         }
     }
 
     /// Logs in, measures the host for as long as that works, and logs out. Returns `None` on `stop`.
-    async fn measure_until_setback(&mut self, stop: &CancellationToken) -> Option<Setback> {
+    async fn measure_until_error(&mut self, stop: &CancellationToken) -> Option<MeasureError> {
         let session = match stop.run_until_cancelled(Box::pin(self.log_in())).await? {
             Ok(session) => session,
-            Err(failure) => return Some(Setback::of_ssh(&self.shared.name, &failure)),
+            Err(failure) => return Some(MeasureError::of_ssh(&self.shared.name, &failure)),
         };
 
         let ended = stop.run_until_cancelled(self.measure(&session)).await;
         session.close().await;
-        let Err(setback) = ended?;
-        Some(setback)
+        let Err(error) = ended?;
+        Some(error)
     }
 
     async fn log_in(&self) -> Result<Session, Failure> {
@@ -138,7 +138,7 @@ impl MeterTask {
         session.map_err(|error| login.failure(error))
     }
 
-    async fn measure(&mut self, session: &Session) -> Result<Infallible, Setback> {
+    async fn measure(&mut self, session: &Session) -> Result<Infallible, MeasureError> {
         let mut earlier = self.read_counters(session).await?;
         tokio::time::sleep(SHORTEST_SPAN).await;
 
@@ -153,16 +153,16 @@ impl MeterTask {
         }
     }
 
-    async fn read_counters(&self, session: &Session) -> Result<Counters, Setback> {
+    async fn read_counters(&self, session: &Session) -> Result<Counters, MeasureError> {
         let site = &self.shared.name;
         let timeout = self.shared.config.timeout.duration();
         let output = (session.run(&counters::script(), timeout).await)
-            .map_err(|error| Setback::of_ssh(site, &ssh_failure(error)))?;
+            .map_err(|error| MeasureError::of_ssh(site, &ssh_failure(error)))?;
 
         let counters = Counters::parse(&Reply(output.stdout));
         let expected = &self.target.machine_id;
         if !expected.is_empty() && counters.machine_id != *expected {
-            return Err(Setback::of_other_machine(site, &counters.machine_id));
+            return Err(MeasureError::of_other_machine(site, &counters.machine_id));
         }
         Ok(counters)
     }
@@ -170,6 +170,6 @@ impl MeterTask {
     fn record(&self, outcome: Result<Usage, Trouble>, took: Duration) {
         scrape::count(Via::Node, took, &outcome);
         *self.unsent.lock() = Some(HostReading::new(outcome, took));
-        self.shared.has_news.notify_one();
+        self.shared.reading_taken.notify_one();
     }
 }

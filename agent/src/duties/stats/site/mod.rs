@@ -2,8 +2,8 @@
 //! readings. [`muster_messages::site_stats`] describes the exchange.
 
 mod counters;
+mod error;
 mod meter;
-mod setback;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -30,7 +30,7 @@ const LINGER: Duration = Duration::from_millis(300);
 
 /// For how long after a task the agent calls once a second. A large cluster's list of nodes is
 /// not up to date at once.
-const HURRY_FOR: Duration = Duration::from_secs(4);
+const FAST_POLLING_TIME: Duration = Duration::from_secs(4);
 
 /// How long hosts are measured without the coordinator's confirmation. It covers a restart of the
 /// coordinator or of the cluster agent. After it, another agent may have the hosts.
@@ -39,6 +39,9 @@ const UNCONFIRMED_LIMIT: Duration = Duration::from_secs(60);
 /// The time between calls to a coordinator that ignores them, as the first release does with a
 /// warning in its log. A newer coordinator sends a roll call when it starts, which ends the wait.
 const IGNORED_CALL_INTERVAL: Duration = Duration::from_secs(300);
+
+/// After this many calls with no answer, the coordinator is assumed to ignore them.
+const MAX_IGNORED_CALLS: u32 = 8;
 
 /// Starts to measure the nodes of the site `name`.
 pub(crate) async fn start(
@@ -53,7 +56,7 @@ pub(crate) async fn start(
     let collector = Collector {
         shared: Arc::new(Shared::new(site.clone(), name, config)),
         clusters: BTreeMap::new(),
-        hurry_until: Instant::now() + HURRY_FOR,
+        fast_polling_until: Instant::now() + FAST_POLLING_TIME,
         unanswered_calls: Some(0),
     };
     site.agent.spawn_until_stopping(collector.run(roll_calls));
@@ -63,7 +66,7 @@ pub(crate) async fn start(
 struct Collector {
     shared: Arc<Shared>,
     clusters: BTreeMap<ClusterName, ClusterMeters>,
-    hurry_until: Instant,
+    fast_polling_until: Instant,
     /// How many calls were made before the first answer; `None` once there has been one.
     unanswered_calls: Option<u32>,
 }
@@ -81,11 +84,11 @@ impl Collector {
         loop {
             tokio::select! {
                 () = sleep(self.time_to_next_call()) => {}
-                () = shared.has_news.notified() => {}
-                () = shared.site.task_ended(&shared.name) => self.hurry(),
+                () = shared.reading_taken.notified() => {}
+                () = shared.site.task_ended(&shared.name) => self.start_fast_polling(),
                 Some(_) = roll_calls.next() => {
                     self.unanswered_calls = Some(0);
-                    self.hurry();
+                    self.start_fast_polling();
                 }
             }
             sleep(LINGER).await;
@@ -98,20 +101,23 @@ impl Collector {
         }
     }
 
-    fn hurry(&mut self) {
-        self.hurry_until = Instant::now() + HURRY_FOR;
+    fn start_fast_polling(&mut self) {
+        self.fast_polling_until = Instant::now() + FAST_POLLING_TIME;
     }
 
-    fn is_hurrying(&self) -> bool {
-        Instant::now() < self.hurry_until
+    fn is_polling_fast(&self) -> bool {
+        Instant::now() < self.fast_polling_until
     }
 
     /// Returns how long to wait if no reading comes.
     fn time_to_next_call(&self) -> Duration {
         let second = Duration::from_secs(1);
-        if self.is_hurrying() {
+        if self.is_polling_fast() {
             second
-        } else if self.unanswered_calls.is_some_and(|calls| calls >= 8) {
+        } else if self
+            .unanswered_calls
+            .is_some_and(|calls| calls >= MAX_IGNORED_CALLS)
+        {
             IGNORED_CALL_INTERVAL
         } else {
             // The extra time lets the next readings start the call.
@@ -138,7 +144,7 @@ impl Collector {
 
         for (cluster, signed) in answer {
             match signed.map(|signed| self.verify(&signed)) {
-                Some(Ok(order)) => self.carry_out(order),
+                Some(Ok(order)) => self.apply_order(order),
                 Some(Err(cause)) => tracing::warn!("refused an order to measure nodes: {cause}"),
                 None => self.confirm(&cluster),
             }
@@ -149,7 +155,7 @@ impl Collector {
         let shared = &self.shared;
         let agent = shared.site.agent.name.clone();
         let mut call = StatsCall::new(shared.name.clone(), agent, shared.config.interval);
-        call.after_task = self.is_hurrying();
+        call.after_task = self.is_polling_fast();
 
         for (name, cluster) in &self.clusters {
             let part = call.clusters.entry(name.clone()).or_default();
@@ -176,7 +182,7 @@ impl Collector {
     }
 
     /// Starts and stops meters to match an order. One whose target is unchanged keeps running.
-    fn carry_out(&mut self, order: StatsOrder) {
+    fn apply_order(&mut self, order: StatsOrder) {
         let digest = order.digest();
         let previous = self.clusters.remove(&order.cluster);
         let mut running = previous.map(|cluster| cluster.meters).unwrap_or_default();

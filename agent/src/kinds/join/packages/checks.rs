@@ -11,8 +11,6 @@ use crate::version;
 
 /// The CPUs for which pkgs.k8s.io has packages, as `uname -m` names them.
 const PACKAGED_CPUS: [&str; 4] = ["x86_64", "aarch64", "ppc64le", "s390x"];
-/// By how many minor versions a kubelet may be older than the API server and kubeadm.
-const KUBELET_MAX_BEHIND: u32 = 3;
 /// How many running containers a message names.
 const CONTAINERS_NAMED: usize = 5;
 
@@ -37,7 +35,7 @@ impl Installation<'_> {
                 .iter()
                 .map(|name| lacks_unit(name)),
         );
-        checks.extend(self.programs().filter_map(|found| self.hiding(found)));
+        checks.extend(self.programs().filter_map(|found| self.shadowing(found)));
         checks.push(self.data_loss());
         checks.extend(self.firewall());
         checks
@@ -180,7 +178,7 @@ impl Installation<'_> {
     }
 
     /// Reports a program that would still be run in place of the one from the new package.
-    fn hiding(&self, program: &Program) -> Option<Check> {
+    fn shadowing(&self, program: &Program) -> Option<Check> {
         if program.is_in_package_directory() {
             return None;
         }
@@ -194,7 +192,7 @@ impl Installation<'_> {
             .zip(version::minor(version))
             .and_then(|(wanted, found)| wanted.checked_sub(found));
         let may_work = program.name != "containerd"
-            && behind.is_some_and(|behind| behind <= KUBELET_MAX_BEHIND);
+            && behind.is_some_and(|behind| behind <= version::KUBELET_MAX_BEHIND);
         Some(if may_work {
             Check::warning(Code::HOST_PACKAGES, message, fix)
         } else {
@@ -226,6 +224,7 @@ impl Installation<'_> {
         )
     }
 
+    /// Describes what is lost if a package replaces this program.
     fn loss(&self, program: &Program) -> Option<String> {
         let Program { path, version, .. } = program;
         if !program.is_in_package_directory() {

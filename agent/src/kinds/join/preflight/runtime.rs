@@ -20,7 +20,7 @@ impl Preflight<'_> {
         checks
     }
 
-    /// Warns of a runtime that systemd does not know. One that is only disabled, the join enables.
+    /// Warns if the runtime's unit is missing or masked. The join enables a disabled one.
     fn starts_at_boot(&self, runtime: &Runtime) -> Option<Check> {
         let unit = runtime.kind.unit();
         let service = self.facts.service(unit);
@@ -41,10 +41,10 @@ impl Preflight<'_> {
     /// Warns if the runtime can't use its usual storage driver. It may be set up with another.
     fn overlay_module(&self) -> Option<Check> {
         let system = &self.facts.system;
-        system
-            .missing_modules
-            .iter()
-            .find(|name| *name == "overlay")?;
+        if !system.missing_modules.iter().any(|name| name == "overlay") {
+            return None;
+        }
+
         Some(Check::warning(
             Code::HOST_KERNEL,
             format!(

@@ -116,7 +116,7 @@ impl Join<'_> {
 
     /// Warns if the API server can't reach the kubelet that has just joined.
     ///
-    /// Such a node runs pods, and behind NAT it is the best that can be had, so the join goes on.
+    /// The join goes on, because such a node still runs pods, and behind NAT this is expected.
     pub(super) async fn warn_if_unreachable(&mut self, plan: &Plan) -> Result<(), Abort> {
         if !methods::of(plan.method).runs_kubelet() {
             return Ok(());

@@ -8,6 +8,8 @@
 //! BOUNDARY end ERRORS
 //! BOUNDARY done
 //! ```
+//!
+//! A file starts with `tail` in place of `file` if its command prints at most [`max_lines`].
 
 use std::mem;
 
@@ -70,6 +72,8 @@ struct OpenFile {
     buffer: Vec<u8>,
     bytes: u64,
     lines: u64,
+    /// Whether its command prints at most [`max_lines`].
+    is_tail: bool,
     key_filter: KeyFilter,
 }
 
@@ -84,10 +88,8 @@ impl OpenFile {
 
     /// Returns whether the script has cut the file short, going by its size.
     fn is_capped(&self, settings: &LogsSettings) -> bool {
-        let name = &self.name;
-        let is_journal =
-            name.ends_with(".log") && !name.contains('/') && !name.starts_with("cloud-init");
-        self.bytes > settings.most_of_a_file().0 || (is_journal && self.lines > max_lines(settings))
+        self.bytes > settings.most_of_a_file().0
+            || (self.is_tail && self.lines > max_lines(settings))
     }
 }
 
@@ -137,13 +139,9 @@ impl<'a> LogDemuxer<'a> {
         self.enforce_limits();
     }
 
-    /// Begins a file, as a `file` line does.
-    pub(super) fn start_file(&mut self, name: &str) {
-        self.total_files += 1;
-        self.current = Some(OpenFile {
-            name: self.redactor.line(name),
-            ..OpenFile::default()
-        });
+    /// Begins a file whose command prints at most [`max_lines`], as a `tail` line does.
+    pub(super) fn start_tail(&mut self, name: &str) {
+        self.start_file(name).is_tail = true;
     }
 
     /// Ends a stream that was the content of one file, with no boundary lines.
@@ -180,10 +178,19 @@ impl<'a> LogDemuxer<'a> {
     fn on_directive(&mut self, directive: &str) {
         let directive = directive.trim_end();
         match directive.split_once(' ').unwrap_or((directive, "")) {
-            ("file", name) => self.start_file(name),
+            ("file", name) => _ = self.start_file(name),
+            ("tail", name) => self.start_tail(name),
             ("end", errors) => self.end_file(errors),
             _ => self.is_done = true,
         }
+    }
+
+    fn start_file(&mut self, name: &str) -> &mut OpenFile {
+        self.total_files += 1;
+        self.current.insert(OpenFile {
+            name: self.redactor.line(name),
+            ..OpenFile::default()
+        })
     }
 
     fn on_content(&mut self, line: &[u8]) {

@@ -103,3 +103,18 @@ fn errors_that_only_mention_a_secret_are_kept() {
         assert_eq!(collect(line, 5), line);
     }
 }
+
+#[test]
+fn many_short_lines_are_truncated_only_if_their_command_has_a_line_limit() {
+    let settings = LogsSettings::default();
+    let redactor = Redactor::default();
+    let lines = "x\n".repeat(max_lines(&settings) as usize);
+
+    for (directive, is_truncated) in [("tail", true), ("file", false)] {
+        let mut demuxer = LogDemuxer::new("B", &settings, &redactor);
+        demuxer.feed(format!("B {directive} kubelet.log\n{lines}\nB end\n").as_bytes());
+
+        let last = demuxer.take_records().pop().unwrap();
+        assert_eq!(last.missing.is_some(), is_truncated, "{directive}");
+    }
+}

@@ -120,7 +120,6 @@ impl Rollback {
             .with("files", &change.files.join("\n"))
             .with("stop_to_save", if change.stop_to_save { "yes" } else { "" })
             .with("apply_seconds", &install_seconds)
-            .with("save", &text_of(change.save.as_ref()))
             .with("apply", &change.apply.text())
             .with("rollback", &rollback.text())
             .with("unit_file", include_str!("muster-rollback.service"))

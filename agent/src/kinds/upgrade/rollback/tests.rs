@@ -104,7 +104,6 @@ impl Host {
         Change {
             files: files.map(|it| self.path(it).display().to_string()).into(),
             stop_to_save: true,
-            save: None,
             apply: Script::new("apply", APPLY),
             restore: None,
         }

@@ -1,7 +1,7 @@
 # shellcheck shell=sh disable=SC2154
 # Arms the rollback, saves the old version, and installs the new one. It runs under the host's lock.
 # Inputs: service, from, files (one on each line), stop_to_save, apply_seconds, confirm_seconds;
-# save, apply and rollback, which are scripts; unit_file.
+# apply and rollback, which are scripts; unit_file.
 set -e
 
 arm() {
@@ -38,7 +38,6 @@ save_old_version() {
     # A program that writes to a link changes the file behind it.
     if [ -L "$path" ] && [ -f "$path" ]; then save_file "$(readlink -f "$path")"; fi
   done
-  sh -ec "$save"
   journalctl --lines=1 --show-cursor --quiet 2>/dev/null | sed -n 's/^-- cursor: //p' >"$record/cursor"
 
   sync -f "$saved"

@@ -4,8 +4,9 @@ use muster_messages::check::Check;
 use muster_messages::cluster_op::{JoinEndpoint, Survey};
 use muster_messages::failure::Code;
 
-use super::installation::{CONFIG_FILE, EDGECORE, Installation, LOCK_FILE};
+use super::installation::{EDGECORE, Installation, LOCK_FILE};
 use crate::host::{Facts, RuntimeKind};
+use crate::methods::keadm::CONFIG_FILE;
 use crate::version;
 
 /// The first minor release that has `keadm upgrade edge`.
@@ -17,13 +18,13 @@ const OLDEST_SOURCE: u32 = 12;
 const NEEDED_MIB: [(&str, u64); 2] = [("/usr/local", 400), ("/var/lib", 800)];
 
 /// One node's step between two releases, such as `v1.22.0` and `v1.23.1`.
-pub(super) struct Move<'a> {
+pub(super) struct VersionChange<'a> {
     pub(super) name: &'a str,
     pub(super) from: &'a str,
     pub(super) to: &'a str,
 }
 
-impl Move<'_> {
+impl VersionChange<'_> {
     /// Checks the two releases against each other and against cloudcore.
     pub(super) fn check_releases(&self, survey: &Survey) -> Check {
         let Self { name, from, to } = self;
@@ -206,8 +207,8 @@ mod tests {
     const USUAL: &str = "program=/usr/local/bin/edgecore\nroot_directory=/var/lib/edged\n\
                          endpoint=unix:///run/containerd/containerd.sock\n";
 
-    fn step<'a>(from: &'a str, to: &'a str) -> Move<'a> {
-        Move {
+    fn step<'a>(from: &'a str, to: &'a str) -> VersionChange<'a> {
+        VersionChange {
             name: "n",
             from,
             to,
@@ -215,7 +216,7 @@ mod tests {
     }
 
     /// Returns the messages of the checks that did not pass, on a host with this containerd.
-    fn problems(step: &Move<'_>, reply: &str, containerd: &str) -> String {
+    fn problems(step: &VersionChange<'_>, reply: &str, containerd: &str) -> String {
         let socket = "/run/containerd/containerd.sock";
         let mut facts = Facts::default();
         facts

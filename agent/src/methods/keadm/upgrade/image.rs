@@ -15,12 +15,14 @@ pub(super) struct Image {
 impl Image {
     /// Chooses the image for an upgrade from one release to another.
     ///
-    /// Without a `given` repository, it takes one that has the target among the images `at_hand`.
+    /// Without a `given` repository, it takes one that has the target among the `available` images.
     /// Failing that, it takes the one that the node was installed from.
-    pub(super) fn choose(given: Option<&str>, at_hand: &[&str], from: &str, to: &str) -> Self {
+    pub(super) fn choose(given: Option<&str>, available: &[&str], from: &str, to: &str) -> Self {
         let repository_with = |version| {
             let suffix = format!("/{NAME}:{version}");
-            at_hand.iter().find_map(|image| image.strip_suffix(&suffix))
+            available
+                .iter()
+                .find_map(|image| image.strip_suffix(&suffix))
         };
         let repository = given
             .or_else(|| repository_with(to))
@@ -57,11 +59,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_job_comes_before_an_image_at_hand_and_that_before_the_old_repository() {
+    fn the_job_comes_before_an_available_image_and_that_before_the_old_repository() {
         let old = "registry.example:5000/edge/installation-package:v1.22.0";
         let new = "docker.io/acme/installation-package:v1.23.1";
-        let repository = |given, at_hand: &[&str]| {
-            Image::choose(given, at_hand, "v1.22.0", "v1.23.1").repository
+        let repository = |given, available: &[&str]| {
+            Image::choose(given, available, "v1.22.0", "v1.23.1").repository
         };
 
         assert_eq!(repository(Some("given"), &[old, new]), "given");

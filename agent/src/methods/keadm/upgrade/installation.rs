@@ -4,13 +4,13 @@ use muster_messages::failure::Failure;
 
 use crate::host::{Facts, Remote, Reply, Runtime, RuntimeKind, Script};
 use crate::methods::images::ImageStore;
+use crate::methods::keadm::CONFIG_FILE;
 use crate::methods::keadm::install::KEADM;
 
 /// The only program that keadm replaces.
 pub(super) const EDGECORE: &str = "/usr/local/bin/edgecore";
 /// The file with which keadm keeps two of its commands from running at once.
 pub(super) const LOCK_FILE: &str = "/etc/kubeedge/idempotency_record";
-pub(super) const CONFIG_FILE: &str = "/etc/kubeedge/config/edgecore.yaml";
 
 const DEFAULT_DATABASE: &str = "/var/lib/kubeedge/edgecore.db";
 const DEFAULT_ENDPOINT: &str = "unix:///run/containerd/containerd.sock";

@@ -13,7 +13,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use muster_messages::value::KeadmVersion;
 
-use self::checks::Move;
+use self::checks::VersionChange;
 use self::image::Image;
 use self::sources::{NEW_KEADM, Sources};
 use super::command;
@@ -48,7 +48,7 @@ impl UpgradeMethod for KeadmUpgrade {
 }
 
 async fn assess(mut node: UpgradeNode<'_>) -> Result<Forecast, Abort> {
-    let step = Move {
+    let step = VersionChange {
         name: node.name,
         from: node.from,
         to: node.to,
@@ -98,7 +98,6 @@ async fn stage(mut node: UpgradeNode<'_>) -> Result<Staged, Abort> {
         change: Change {
             files: sources.installation.files(),
             stop_to_save: true,
-            save: None,
             apply,
             restore: Some(discard_script(node.to)),
         },

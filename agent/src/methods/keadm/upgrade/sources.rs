@@ -54,9 +54,9 @@ impl Sources {
         let archives = artifacts.images(Some(node.claim), architecture).await?;
 
         let archived = archives.iter().flat_map(|archive| &archive.images);
-        let at_hand: Vec<_> = archived.chain(&present).map(String::as_str).collect();
+        let available: Vec<_> = archived.chain(&present).map(String::as_str).collect();
         let given = node.settings.image_repository.as_deref();
-        let image = Image::choose(given, &at_hand, node.from, node.to);
+        let image = Image::choose(given, &available, node.from, node.to);
 
         let archive = archives.iter().find(|it| image.is_among(&it.images));
         let origin = match archive {

@@ -28,7 +28,7 @@ pub(super) async fn choose(
     index.add("InRelease", &release);
     index.add(packages, &repository.read(host, packages).await?);
 
-    // A key that the host has pinned gives way only if it has signed the index, and has expired.
+    // A key that the host has pinned is replaced only if it has signed the index, and has expired.
     if let Some(keyring) = repository.keyring {
         let key = Key::OnHost(keyring);
         match index.choose(repository, host, key, wanted).await {
@@ -69,7 +69,7 @@ async fn choose_with_downloaded_key(
                 .choose(repository, host, Key::Downloaded(&key), wanted)
                 .await
             {
-                // Another key is no renewal.
+                // This key has not signed the index, so it is not the renewed one.
                 Err(failure) if failure.code == Code::KUBERNETES_CHECKSUM => {}
                 other => result = other,
             }

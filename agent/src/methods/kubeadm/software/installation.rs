@@ -45,7 +45,7 @@ pub(super) struct Package {
     /// With its revision, such as `1.33.4-1.1`.
     pub(super) version: String,
     is_fully_installed: bool,
-    maker: String,
+    vendor: String,
 }
 
 impl Installation {
@@ -199,14 +199,14 @@ impl Package {
             name: next(),
             version: next(),
             is_fully_installed: next() == "installed",
-            maker: next(),
+            vendor: next(),
         })
     }
 
-    /// Returns whether both are of one maker and one minor version, which is what a repository has.
+    /// Returns whether both have the same vendor and minor version, and so the same repository.
     fn is_from_repository_of(&self, other: &Self) -> bool {
         let minor = |package: &Self| crate::version::minor(&package.version);
-        self.manager == other.manager && self.maker == other.maker && minor(self) == minor(other)
+        self.manager == other.manager && self.vendor == other.vendor && minor(self) == minor(other)
     }
 }
 

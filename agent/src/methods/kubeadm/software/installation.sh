@@ -12,7 +12,7 @@ find_kubelet() {
   esac
 }
 
-# Prints the manager, name, version, state and maker of the package that owns a file, if one does.
+# Prints the manager, name, version, state and vendor of the package that owns a file, if one does.
 owner_of() {
   if has dpkg-query && owner=$(dpkg-query --search "$1"); then
     case $owner in

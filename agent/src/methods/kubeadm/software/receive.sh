@@ -31,7 +31,7 @@ is_intact() {
   [ "$found" = "$package" ] || { echo "it is the package $found" && return 1; }
 }
 
-# The user who logged in can still write to the upload, so it is the copy that is verified.
+# The upload is copied: a broken connection may still have it open, and it could then not be run.
 fetch() {
   mkdir -p "${target%/*}" || return
   if [ -n "$url" ]; then download "$url" "$1"; else cat "$archive" >"$1"; fi

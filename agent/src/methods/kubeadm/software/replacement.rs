@@ -126,7 +126,7 @@ impl Replacement {
         Ok(())
     }
 
-    /// Returns that the version can be had, and whether the host has room for it.
+    /// Returns the checks that the version is available, and that the host has room for it.
     pub(crate) fn checks(&self) -> Vec<Check> {
         let Self {
             installation,

@@ -4,10 +4,8 @@ use muster_messages::check::Check;
 use muster_messages::failure::Code;
 
 use crate::methods::kubeadm::waivers::FIRST_TO_REFUSE_CGROUP_V1;
-use crate::version;
+use crate::version::{self, KUBELET_MAX_BEHIND};
 
-/// How many minor releases a kubelet may be behind the API server.
-const MAX_BEHIND: u32 = 3;
 /// KubeEdge's releases have numbers that Kubernetes had years ago, up to about this minor.
 const LAST_KUBEEDGE_MINOR: u32 = 25;
 
@@ -18,7 +16,7 @@ pub(super) fn skew(server: &str, from: &str, to: &str) -> Option<Check> {
     let from_minor = version::minor(from)?;
     let to_minor = version::minor(to)?;
 
-    let check = if to_minor <= LAST_KUBEEDGE_MINOR && to_minor + MAX_BEHIND < from_minor {
+    let check = if to_minor <= LAST_KUBEEDGE_MINOR && to_minor + KUBELET_MAX_BEHIND < from_minor {
         Check::failed(
             CODE,
             format!("{to} looks like a KubeEdge release, but the node was joined with kubeadm"),

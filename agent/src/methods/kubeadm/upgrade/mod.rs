@@ -216,7 +216,6 @@ impl Kubelet {
         Change {
             files,
             stop_to_save: false,
-            save: None,
             apply,
             restore: Some(restore),
         }

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 /// The file that kubeadm writes the kubelet's settings to.
 pub(super) const CONFIG_FILE: &str = "/var/lib/kubelet/config.yaml";
 
-/// kubeadm itself sets this for each node, so it is no news that it differs.
+/// kubeadm itself sets this for each node, so a difference is not reported.
 const SET_BY_KUBEADM: &str = "containerRuntimeEndpoint";
 
 type Settings = Map<String, Value>;

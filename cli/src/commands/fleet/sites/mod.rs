@@ -3,7 +3,6 @@
 mod change;
 mod table;
 
-use std::cell::Cell;
 use std::path::{Path, PathBuf};
 
 use muster_client::Client;
@@ -17,7 +16,7 @@ use crate::display::{self, Format, OrWarn};
 use crate::error::{Error, Result, Status};
 use crate::flags::GlobalFlags;
 use crate::input::read_enrolled_sites;
-use crate::run::cluster_query::with_cluster_agent;
+use crate::run::cluster_query::with_any_cluster_agent;
 use crate::service;
 
 /// How many of the existing sites an error names.
@@ -100,32 +99,6 @@ async fn import(file: &Path, global: &GlobalFlags) -> Result<Status> {
         format => display::document(format, &json!({"imported": count})),
     }
     Ok(Status::Success)
-}
-
-/// Runs `query` like [`with_cluster_agent`], but in embedded mode also if no cluster can be reached.
-async fn with_any_cluster_agent<T>(
-    global: &GlobalFlags,
-    query: impl AsyncFn(&Client, &QueueScope) -> Result<T>,
-) -> Result<T> {
-    let has_begun = Cell::new(false);
-    let begin = async |client: &Client, scope: &QueueScope| {
-        has_begun.set(true);
-        query(client, scope).await
-    };
-    let cause = match with_cluster_agent(global, begin).await {
-        Err(cause) if !has_begun.get() && global.is_embedded()? => cause,
-        result => return result,
-    };
-
-    let scope = QueueScope::numbered(uuid::Uuid::now_v7().as_u128());
-    service::with_client(global, async |client| {
-        let cause = cause.message();
-        display::advice(&format!(
-            "warning: no cluster can be asked for its Nodes: {cause}"
-        ));
-        query(client, &scope).await
-    })
-    .await
 }
 
 /// Returns the sites that the patterns match together. A term that matches no site is an error.

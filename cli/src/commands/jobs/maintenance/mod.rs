@@ -16,7 +16,7 @@ use crate::flags::{GlobalFlags, RunFlags, SourceFlags};
 use crate::run::{JobHandler, JobOptions, run_job};
 use crate::{display, prompt};
 
-/// Returns how the three kinds of job are shown.
+/// Returns how `Upgrade`, `Reboot` and `Patch` jobs are shown.
 fn layout() -> JobLayout {
     JobLayout {
         sums_up_dry_run: true,

@@ -22,7 +22,8 @@ use crate::decide::return_to_service::Absence;
 use crate::decide::site::{SiteRecord, StoredSites};
 use crate::decide::tests::fixtures::{claim, holder, pending_tasks, schedule, steer, step};
 use crate::decide::{
-    Availability, Input, JobRecord, ScheduleContext, TaskRecord, TurnRequest, reason_to_pause,
+    Availability, Impairments, Input, JobRecord, ScheduleContext, TaskRecord, TurnRequest,
+    reason_to_pause,
 };
 
 /// A Monday. It is when each test starts.
@@ -46,6 +47,7 @@ pub(super) struct Cluster {
     pub(super) needs_nothing: BTreeSet<&'static str>,
     /// The letters of the sites that have no agent.
     pub(super) offline: &'static str,
+    pub(super) is_api_server_down: bool,
     /// Whether the jobs belong to embedded commands that have stopped.
     pub(super) is_interrupted: bool,
 }
@@ -62,6 +64,7 @@ impl Cluster {
             not_ready: BTreeSet::new(),
             needs_nothing: BTreeSet::new(),
             offline: "",
+            is_api_server_down: false,
             is_interrupted: false,
         }
     }
@@ -187,7 +190,10 @@ impl Cluster {
             agents: Availability {
                 is_online: &|role| !matches!(role, Role::Site(site) if offline.contains(&**site)),
                 outdated: &|_| None,
-                impairments: &|_| Default::default(),
+                impairments: &|_| Impairments {
+                    is_api_server_down: self.is_api_server_down,
+                    fastest_wrong_clock: None,
+                },
             },
             sites: &self.sites,
             is_settled: true,

@@ -1,5 +1,5 @@
 //! Two jobs share a cluster while the scheduler's inputs are repeated, delayed and reordered, agents
-//! stop, nodes break, and users steer.
+//! stop, the API server goes down, nodes break, and users steer.
 
 use std::collections::BTreeSet;
 
@@ -28,9 +28,14 @@ impl World {
         let rollout = "rollout: {canary: 1, wave: 2, window: '11:00-15:00'}";
         let fields = format!("maxUnavailable: {CAP}, {rollout}");
         let mut cluster = Cluster::rebooting("a0 a1 a2 b1 b2 c1", &fields);
-        cluster.reboot(
+
+        // Each may take at least half an hour for a node, as the first job's reboots do.
+        let kinds = ["Reboot", "Upgrade, to: v1.34.3", "Patch"];
+        let kind = kinds[seed as usize % kinds.len()];
+        let fields = fields.replace("canary: 1, wave: 2, ", "");
+        cluster.submit(
             "a3 b3 c0 c2 d1",
-            &fields.replace("canary: 1, wave: 2, ", ""),
+            &format!("kind: {kind}, drainTimeout: 30m, {fields}"),
         );
         Self {
             rng: Rng::with_seed(seed),
@@ -55,7 +60,8 @@ impl World {
             }
             60..70 => cluster.offline = rng.choice(["", "", "", "a", "bc"]).unwrap(),
             70..75 => cluster.not_ready = rng.choice(FRAGILE_NODES).into_iter().collect(),
-            75..130 => cluster.review_permits(),
+            75..80 => cluster.is_api_server_down = rng.usize(..4) == 0,
+            80..130 => cluster.review_permits(),
             130..200 => {
                 let due = cluster.due(at.0).into_iter();
                 self.network
@@ -127,6 +133,7 @@ impl World {
     fn recover(&mut self) {
         let cluster = &mut self.cluster;
         cluster.offline = "";
+        cluster.is_api_server_down = false;
         cluster.not_ready.clear();
 
         for _ in 0..100 {
