@@ -11,8 +11,9 @@ fn joins_that_begin_while_the_api_server_restarts_wait_for_it() {
     let _site_agent = fleet.site_agent("prod", "");
     let user = fleet.user();
     let host = Host::new("patient");
-    // A dry run would find the real join's files, so the two have different hosts.
-    let checked = Host::new("patient-dry");
+    // Dozens of dry runs start at once, which overloads a host that runs kubeadm's checks for each.
+    // This one has no container runtime, so they end before those checks.
+    let checked = Host::light("patient-dry");
     let submit = |host: &Host, flags: &str| {
         user.run(&format!("join --detach -o json {flags} {}", host.arg()))
             .exits(0)
@@ -20,19 +21,23 @@ fn joins_that_begin_while_the_api_server_restarts_wait_for_it() {
     };
 
     cluster.api_server("stop");
-    // Many jobs, so that some reach the API server in that moment.
-    let jobs: Vec<_> = std::thread::scope(|scope| {
+    // An API server that is starting refuses everyone for a moment. Some of these reach it then.
+    let dry_runs: Vec<_> = std::thread::scope(|scope| {
         let starting = scope.spawn(|| cluster.api_server("start"));
         (0..40)
             .take_while(|_| !starting.is_finished())
             .map(|_| submit(&checked, "--dry-run"))
             .collect()
     });
-    for job in jobs.iter().chain([&submit(&host, "")]) {
-        user.run(&format!("watch {job}")).exits(0);
+    let join = submit(&host, "");
+
+    // The cluster's checks come first, so one that failed would be the cause.
+    for job in &dry_runs {
+        user.run(&format!("watch -o json {job}"))
+            .fails_with("host.runtime");
     }
+    user.run(&format!("watch {join}")).exits(0);
     cluster.assert_joined(&host);
-    cluster.api_server("stop");
 }
 
 #[test]
@@ -71,7 +76,6 @@ fn a_rollout_waits_out_a_long_outage_of_the_api_server_and_spends_no_failure_bud
     for host in &hosts {
         cluster.assert_joined(host);
     }
-    cluster.api_server("stop");
 }
 
 #[test]
@@ -109,5 +113,4 @@ fn a_join_waits_for_a_cloudcore_that_is_down_and_starts_no_further_host() {
     signal_cloudcore("CONT");
     user.run(&format!("watch {job}")).exits(0);
     assert!(hosts.iter().all(|host| cluster.is_ready(&host.name)));
-    cluster.api_server("stop");
 }
