@@ -155,6 +155,20 @@ fn uses_of(released: &Path, command: &[String], flag: &Flag) -> Vec<String> {
     uses
 }
 
+/// Returns the fewest lists of arguments that hold all uses, with no flag twice in one list.
+///
+/// Flags that exclude each other may share a list, since `--help` stops the parser before that check.
+fn command_lines(uses_by_flag: &[&[String]]) -> Vec<Vec<String>> {
+    let mut lines = vec![Vec::new()];
+    for uses in uses_by_flag {
+        lines.resize(lines.len().max(uses.len()), Vec::new());
+        for (line, one_use) in lines.iter_mut().zip(*uses) {
+            line.push(one_use.clone());
+        }
+    }
+    lines
+}
+
 #[test]
 fn every_released_command_and_flag_is_accepted() {
     let released = released_binary!();
@@ -163,15 +177,16 @@ fn every_released_command_and_flag_is_accepted() {
     let mut uses = HashMap::new();
 
     for command in &commands {
-        assert!(accepts(&current, command, &[]), "{command:?}");
-        for flag in flags_in(&help(&released, command)) {
-            let uses = uses
-                .entry(flag)
-                .or_insert_with_key(|flag| uses_of(&released, command, flag));
-            for one_use in uses {
-                let is_accepted = accepts(&current, command, std::slice::from_ref(one_use));
-                assert!(is_accepted, "{command:?} {one_use}");
-            }
+        let flags = flags_in(&help(&released, command));
+        for flag in &flags {
+            uses.entry(flag.clone())
+                .or_insert_with(|| uses_of(&released, command, flag));
+        }
+
+        let uses_by_flag: Vec<_> = flags.iter().map(|flag| uses[flag].as_slice()).collect();
+        for arguments in command_lines(&uses_by_flag) {
+            // This fails with the parser's error, which names the flag.
+            help(&current, &[command.as_slice(), &arguments].concat());
         }
     }
     for line in HIDDEN {
