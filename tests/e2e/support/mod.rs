@@ -77,13 +77,18 @@ pub(crate) fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
 }
 
 /// Polls until `poll` returns a value. `what` completes "gave up waiting until ...".
+///
+/// A poll that starts a program takes CPU time from the work that it waits for. So the longer a
+/// poll takes, the longer the pause after it.
 #[track_caller]
 pub(crate) fn wait_for<T>(what: &str, mut poll: impl FnMut() -> Option<T>) -> T {
-    const LONGEST_PAUSE: Duration = Duration::from_millis(200);
+    const USUAL_PAUSE: Duration = Duration::from_millis(200);
+    const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
     let started = Instant::now();
     let mut pause = Duration::from_millis(10);
     loop {
+        let poll_started = Instant::now();
         if let Some(value) = poll() {
             return value;
         }
@@ -91,8 +96,9 @@ pub(crate) fn wait_for<T>(what: &str, mut poll: impl FnMut() -> Option<T>) -> T 
             started.elapsed() < WAIT_LIMIT,
             "gave up waiting until {what}"
         );
-        std::thread::sleep(pause);
-        pause = LONGEST_PAUSE.min(pause * 2);
+
+        std::thread::sleep((poll_started.elapsed() * 3).clamp(pause, LONGEST_PAUSE));
+        pause = USUAL_PAUSE.min(pause * 2);
     }
 }
 
