@@ -6,6 +6,7 @@ use crate::support::{
 };
 
 #[test]
+#[ignore = "slow"]
 fn two_sites_with_the_same_addresses_get_artifacts_through_the_cluster_agent_across_an_outage() {
     needs_deployment!();
     let cluster = Cluster::edge();

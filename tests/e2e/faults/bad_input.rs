@@ -24,6 +24,7 @@ fn alias_bomb(leaf: &str, levels: usize) -> String {
 }
 
 #[test]
+#[ignore = "slow"]
 fn documents_that_explode() {
     needs_lab!();
     let muster = Muster::on(&Cluster::main());

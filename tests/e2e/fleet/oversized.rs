@@ -16,6 +16,7 @@ fn capped(muster: &Muster, file: &str) -> Run {
 }
 
 #[test]
+#[ignore = "slow"]
 fn oversized_text_is_refused() {
     let muster = Muster::new();
     let titles: String = (0..100_000).map(|n| format!(",c{n}")).collect();

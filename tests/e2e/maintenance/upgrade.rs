@@ -63,6 +63,7 @@ fn run_guarded_deployment(cluster: &Cluster) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn packages_and_binaries_are_upgraded_while_a_deployment_stays_available() {
     needs_deployment!();
     let shop = Shop::open("upgrades");

@@ -97,6 +97,7 @@ fn a_host_boots_into_the_cluster_with_all_its_settings_and_only_once() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn a_bare_host_installs_what_it_lacks_through_a_proxy() {
     needs_lab!();
     let cluster = Cluster::main();

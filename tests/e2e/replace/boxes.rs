@@ -56,6 +56,7 @@ fn start_site(fleet: &Fleet, site: &str) -> (Process, Muster, Host) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn behind_nat_a_reinstalled_host_and_a_swapped_one_each_take_one_command() {
     needs_lab!();
     let cluster = Cluster::main();

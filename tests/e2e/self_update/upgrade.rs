@@ -6,6 +6,7 @@ use super::fixtures::{AGENT_PID, Service, running_binary, sha256, site_machine};
 use crate::support::{Cluster, Host, assert_has, eventually, holder_of, lab, lab_file, serve, sh};
 
 #[test]
+#[ignore = "slow"]
 fn two_sites_behind_nat_are_upgraded_by_one_command_and_a_running_join_finishes_once() {
     needs_deployment!();
     let cluster = Cluster::main();

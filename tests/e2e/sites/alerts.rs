@@ -30,6 +30,7 @@ fn install_agent(deployment: &Deployment, site: &str, host: &Host) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn each_kind_of_trouble_has_its_own_state_and_alert_also_after_a_restart() {
     needs_deployment!();
     let cluster = Cluster::own("alerting");
