@@ -29,6 +29,7 @@ fn joins_that_begin_while_the_api_server_restarts_wait_for_it() {
             .map(|_| submit(&checked, "--dry-run"))
             .collect()
     });
+    assert!(!dry_runs.is_empty());
     let join = submit(&host, "");
 
     // The cluster's checks come first, so one that failed would be the cause.

@@ -68,6 +68,11 @@ fn accepts(program: &Path, command: &[String], arguments: &[String]) -> bool {
     process.env_clear().output().unwrap().status.success()
 }
 
+/// Fails with the parser's error unless the arguments are parsed.
+fn assert_accepts(program: &Path, command: &[String], arguments: &[String]) {
+    help(program, &[command, arguments].concat());
+}
+
 /// Returns `command` and every command below it.
 fn commands_under(program: &Path, command: Vec<String>) -> Vec<Vec<String>> {
     let help = help(program, &command);
@@ -185,8 +190,7 @@ fn every_released_command_and_flag_is_accepted() {
 
         let uses_by_flag: Vec<_> = flags.iter().map(|flag| uses[flag].as_slice()).collect();
         for arguments in command_lines(&uses_by_flag) {
-            // This fails with the parser's error, which names the flag.
-            help(&current, &[command.as_slice(), &arguments].concat());
+            assert_accepts(&current, command, &arguments);
         }
     }
     for line in HIDDEN {
